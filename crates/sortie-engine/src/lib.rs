@@ -1,0 +1,1 @@
+//! Run sortie plans on fleets of servers from Rust.

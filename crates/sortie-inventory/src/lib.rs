@@ -1,0 +1,1 @@
+//! Internal to sortie: hosts, groups, their sources and selectors.

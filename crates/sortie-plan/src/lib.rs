@@ -1,0 +1,1 @@
+//! Internal to sortie: the plan's types, checks and schema.

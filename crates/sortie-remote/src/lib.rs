@@ -1,0 +1,1 @@
+//! Internal to sortie: SSH and local connections, and the shell protocol.

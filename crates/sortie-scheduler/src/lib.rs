@@ -1,0 +1,1 @@
+//! Internal to sortie: the pure state machine that decides what starts next.

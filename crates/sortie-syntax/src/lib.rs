@@ -1,0 +1,1 @@
+//! Internal to sortie: source files, spanned YAML, templates and diagnostics.

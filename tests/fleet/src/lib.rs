@@ -1,0 +1,1 @@
+//! Real SSH servers for sortie's tests, benchmarks and first tries.
