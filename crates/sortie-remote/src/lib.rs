@@ -1,1 +1,8 @@
 //! Internal to sortie: SSH and local connections, and the shell protocol.
+
+mod connect;
+
+pub use connect::{
+    ConnectError, ConnectOptions, Connection, Connector, OpenError, Password, Pipe, Prompter,
+    Stage, Target,
+};

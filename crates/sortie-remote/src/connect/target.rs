@@ -1,0 +1,113 @@
+//! What to connect to, and the settings that a whole run shares.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One host. What is set here beats [`ConnectOptions`], which beats ssh_config.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The name in the inventory.
+    pub name: String,
+    /// What `ssh` would be given, if not the name. It is looked up in ssh_config.
+    pub address: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    /// A private key to try before all others.
+    pub key: Option<PathBuf>,
+    pub password: Option<Password>,
+    /// Run on this machine, without SSH.
+    pub local: bool,
+    /// Keywords and values, as `ssh -o` takes them.
+    pub options: Vec<(String, String)>,
+    /// The host to jump through.
+    pub via: Option<Box<Target>>,
+    /// Trust and record the host's key if it has none in known_hosts.
+    pub accept_new: bool,
+}
+
+impl Target {
+    /// A host reached over SSH by its name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// This machine.
+    pub fn local(name: impl Into<String>) -> Self {
+        Self { local: true, ..Self::named(name) }
+    }
+}
+
+/// A secret that `Debug` does not show.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Password(Arc<str>);
+
+impl Password {
+    pub fn new(text: String) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Password(hidden)")
+    }
+}
+
+/// Asks a person for a passphrase, a password or a one-time code.
+pub trait Prompter: Send + Sync {
+    /// Blocks until there is an answer; `None` declines. Calls never overlap.
+    fn ask_secret(&self, prompt: &str) -> Option<String>;
+}
+
+/// The settings that all of a run's connections share.
+#[derive(Clone, Default)]
+pub struct ConnectOptions {
+    pub user: Option<String>,
+    pub key: Option<PathBuf>,
+    /// Read this file instead of the user's and the system's, as `ssh -F` does.
+    pub ssh_config: Option<PathBuf>,
+    /// Trust and record the key of any host that has none in known_hosts.
+    pub accept_new: bool,
+    /// The time allowed for reaching a host and logging in, less any time at a prompt.
+    pub connect_timeout: Option<Duration>,
+    pub password: Option<Password>,
+    pub prompter: Option<Arc<dyn Prompter>>,
+    /// The folder that holds `.ssh`, instead of `$HOME`.
+    pub home: Option<PathBuf>,
+    /// The folder of the system's `ssh_config` and `ssh_known_hosts`, instead of `/etc/ssh`.
+    pub system_dir: Option<PathBuf>,
+    /// The agent's socket, instead of `$SSH_AUTH_SOCK`. An empty path means no agent.
+    pub agent_socket: Option<PathBuf>,
+}
+
+impl ConnectOptions {
+    /// Options that use `home/.ssh` and nothing else of this machine's: no agent, no `/etc/ssh`.
+    pub fn isolated(home: impl Into<PathBuf>) -> Self {
+        let home = home.into();
+        Self {
+            system_dir: Some(home.join("etc/ssh")),
+            home: Some(home),
+            agent_socket: Some(PathBuf::new()),
+            ..Self::default()
+        }
+    }
+}
+
+impl fmt::Debug for ConnectOptions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("ConnectOptions")
+            .field("user", &self.user)
+            .field("key", &self.key)
+            .field("ssh_config", &self.ssh_config)
+            .field("accept_new", &self.accept_new)
+            .field("connect_timeout", &self.connect_timeout)
+            .finish_non_exhaustive()
+    }
+}
