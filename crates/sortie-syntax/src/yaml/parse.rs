@@ -76,6 +76,7 @@ fn walk<'a>(
 /// A list or map whose end has not come yet.
 struct Open {
     start: usize,
+    is_map: bool,
     bracketed: bool,
     anchor: usize,
     tag: Option<Arc<str>>,
@@ -96,6 +97,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, range: Range<usize>) -> Result<(), Diagnostic> {
+        let is_list = matches!(event, Event::SequenceStart { .. });
         match event {
             Event::Scalar { style, anchor_id, tag, .. } if style.is_omitted() => {
                 let mut node = Node::scalar("", Style::Plain, self.place_of_nothing(range));
@@ -125,24 +127,42 @@ impl Builder<'_> {
             .help("if this is text that starts with `*`, put it in quotes")),
             Event::SequenceStart { style, anchor_id, tag, .. }
             | Event::MappingStart { style, anchor_id, tag, .. } => {
-                self.last_end = self.last_end.max(range.start);
+                let bracketed = style == StructureStyle::Flow;
+                let start =
+                    if is_list && !bracketed { self.dash_of(range.start) } else { range.start };
+                self.last_end = self.last_end.max(start);
                 self.open.push(Open {
-                    start: range.start,
-                    bracketed: style == StructureStyle::Flow,
+                    start,
+                    is_map: !is_list,
+                    bracketed,
                     anchor: anchor_id,
                     tag: tag.as_deref().map(tag_name),
                     first_child: self.children.len(),
                 });
                 Ok(())
             }
-            Event::SequenceEnd { .. } => self.close(false, range),
-            Event::MappingEnd { .. } => self.close(true, range),
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.close(range),
             _ => Ok(()),
         }
     }
 
     fn span(&self, range: Range<usize>) -> Span {
         Span::new(self.source, range)
+    }
+
+    /// The parser starts a list that is not indented under its key after the first dash.
+    fn dash_of(&self, start: usize) -> usize {
+        let before = self.source.text().get(self.last_end..start).unwrap_or_default();
+        match before.trim_end_matches(' ').strip_suffix('-') {
+            Some(indent) if indent.trim_end_matches(' ').ends_with('\n') && self.awaits_value() => {
+                self.last_end + indent.len()
+            }
+            _ => start,
+        }
+    }
+
+    fn awaits_value(&self) -> bool {
+        self.open.last().is_some_and(|parent| parent.is_map)
     }
 
     /// An omitted value stands right after its `:` or `-`, wherever the next token is.
@@ -164,14 +184,14 @@ impl Builder<'_> {
         }
     }
 
-    fn close(&mut self, is_map: bool, range: Range<usize>) -> Result<(), Diagnostic> {
+    fn close(&mut self, range: Range<usize>) -> Result<(), Diagnostic> {
         let Some(open) = self.open.pop() else { return Ok(()) };
         let rest = self.source.text().get(open.start..).unwrap_or_default();
         if open.bracketed && rest.starts_with(['{', '[']) {
             self.last_end = range.end.min(range.start + 1);
         }
         let span = self.span(open.start..self.last_end.max(open.start));
-        let kind = if !is_map {
+        let kind = if !open.is_map {
             Kind::List(self.children.drain(open.first_child..).collect())
         } else if open.bracketed && rest.starts_with("{{") {
             // Carry on with what was meant, so that the rest of the file is checked too.
