@@ -1,1 +1,36 @@
-//! End-to-end tests of the sortie binary.
+//! Runs the real `sortie` binary in a folder of its own, for the end-to-end tests.
+//!
+//! ```no_run
+//! use sortie_fleet::Fleet;
+//! use sortie_tests::Project;
+//!
+//! let fleet = Fleet::start(2);
+//! let project = Project::new().fleet(&fleet).plan(
+//!     "
+//!     targets: all
+//!     steps:
+//!       - {id: greet, run: echo hello}
+//!     ",
+//! );
+//! let result = project.run(["run", "plan.yaml", "--json"]).success().json();
+//! assert_eq!(result["hosts"]["host2"]["steps"]["greet"]["stdout"], "hello");
+//!
+//! project.run(["run", "nope.yaml"]).code(2).stdout_is("").stderr_has("nope.yaml");
+//! ```
+//!
+//! A [`Project`] makes an [`Invocation`], which gives an [`Outcome`], or a [`Running`] process to
+//! signal, type at and wait for. Every wait fails after [`DEADLINE`] rather than hang.
+
+mod invocation;
+mod outcome;
+mod project;
+mod running;
+mod text;
+
+pub use invocation::Invocation;
+pub use outcome::Outcome;
+pub use project::{Project, binary, repository};
+pub use running::Running;
+pub use rustix::process::Signal;
+pub use sortie_fleet::{DEADLINE, wait_for, wait_until};
+pub use text::unindent;

@@ -1,6 +1,7 @@
 //! The fleet's own tests, with the real `ssh` as the client.
 #![allow(clippy::unwrap_used)]
 
+mod binary;
 mod own_files;
 mod plain;
 mod relay;

@@ -1,0 +1,12 @@
+//! End-to-end tests of the `sortie` binary, a module for each feature.
+//!
+//! ```text
+//! cargo test -p sortie --test e2e [FILTER]
+//! ```
+//!
+//! They are declared in `crates/sortie/Cargo.toml`, so cargo builds the binary first, and their
+//! dependencies are that package's dev-dependencies. `sortie_tests` runs the binary, and
+//! `sortie_fleet` starts the servers.
+#![allow(clippy::unwrap_used)]
+
+mod harness;
