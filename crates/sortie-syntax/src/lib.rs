@@ -1,9 +1,15 @@
 //! Internal to sortie: source files, spanned YAML, templates and diagnostics.
 
+pub mod data;
 pub mod diagnostic;
+pub mod shell;
 mod snippets;
 pub mod source;
+pub mod template;
+pub mod value;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Label, Severity, printable, suggest};
+pub use minijinja::{self, Value};
 pub use source::{Source, Span};
+pub use template::{Data, Expr, Reference, Script, ScriptValue, Text};

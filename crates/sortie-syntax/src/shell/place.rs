@@ -1,0 +1,147 @@
+//! What the scanner learns about a script.
+
+use std::ops::Range;
+
+use crate::{Diagnostic, Span};
+
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    /// One for each hole, in order.
+    pub places: Vec<Place>,
+    /// The offset of the first `|` whose left side could fail unnoticed.
+    pub pipeline: Option<usize>,
+    pub(super) here_documents: Vec<HereDocument>,
+    /// Changes that keep the code before a hole from reaching into the value.
+    pub(super) repairs: Vec<Edit>,
+}
+
+/// What the shell is reading where a value goes.
+#[derive(Debug, Clone)]
+pub(crate) struct Place {
+    pub offset: usize,
+    pub quoting: Quoting,
+    /// Part of an argument of a program, where `ps` shows it.
+    pub argument: bool,
+    /// Part of what `eval` or `sh -c` runs.
+    pub evaluated: bool,
+    /// The shell evaluates this place as a number or a variable, even when it is quoted.
+    pub(super) integer_only: bool,
+    /// Inside a `$( )` that is itself inside a here-document, or the other way round.
+    pub(super) nested: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quoting {
+    Bare(Bare),
+    Single,
+    Double,
+    HereDocument { expands: bool },
+    Comment,
+    Refused(Refusal),
+}
+
+/// The word around an unquoted hole.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Bare {
+    /// The hole is the whole word.
+    pub(super) alone: bool,
+    /// A second word here would be taken for something else, such as the command.
+    pub(super) one_word: bool,
+    pub(super) caution: Caution,
+}
+
+/// Which plain words must be quoted all the same, since the text around would give them a meaning.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Caution {
+    #[default]
+    None,
+    KeywordsAndAssignments,
+    AllButNumbers,
+    All,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct HereDocument {
+    pub delimiter: String,
+    /// The word after `<<`, with its quotes.
+    pub opening: Range<usize>,
+    pub body: Range<usize>,
+    /// The delimiter on the last line, if the script has that line.
+    pub closing: Option<Range<usize>>,
+    pub expands: bool,
+    pub strips_tabs: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Edit {
+    pub range: Range<usize>,
+    pub text: String,
+}
+
+impl Edit {
+    pub fn insert(offset: usize, text: &str) -> Self {
+        Self { range: offset..offset, text: text.to_owned() }
+    }
+}
+
+/// Why a value can't go where it stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("a value can't be quoted safely between backticks")]
+    Backticks,
+    #[error("a value can't be quoted safely inside `${{…}}`")]
+    Parameter,
+    #[error("a value can't be quoted safely inside `$'…'`")]
+    DollarQuotes,
+    #[error("a value can't be part of a here-document's delimiter")]
+    Delimiter,
+    #[error("a value can't be quoted safely after {0}, which shells read in different ways")]
+    Unclear(&'static str),
+    #[error("the shell evaluates this place, so the value must be an integer")]
+    NotAnInteger,
+    #[error("a value with a line break can't stand in a comment")]
+    LineBreakInComment,
+    #[error("this list gives several words where the shell takes one")]
+    SeveralWords,
+    #[error("a script can't hold a NUL character")]
+    Nul,
+}
+
+impl Refusal {
+    pub fn diagnostic(self, span: &Span) -> Diagnostic {
+        let (code, help) = match self {
+            Self::Backticks => ("template::unsafe_place", "write `$( … )` instead of backticks"),
+            Self::Parameter => (
+                "template::unsafe_place",
+                "put it in a shell variable first: `fallback={{ x }}`, then `${name:-$fallback}`",
+            ),
+            Self::DollarQuotes => {
+                ("template::unsafe_place", "close the quotes first: `$'\\t'{{ x }}`")
+            }
+            Self::Delimiter => (
+                "template::unsafe_place",
+                "use a fixed delimiter; the values in the body can't end it",
+            ),
+            Self::Unclear(_) => (
+                "template::unsafe_place",
+                "put it in a shell variable at the top of the script: `name={{ x }}`",
+            ),
+            Self::NotAnInteger => (
+                "template::unsafe_value",
+                "arithmetic, array subscripts and `>&` take only integers; try `| int`",
+            ),
+            Self::LineBreakInComment => (
+                "template::unsafe_value",
+                "remove the value, or write a template comment: `{# … #}`",
+            ),
+            Self::SeveralWords => {
+                ("template::unsafe_value", "make one word of it with `| join(' ')` or `| to_json`")
+            }
+            Self::Nul => (
+                "template::unsafe_value",
+                "send binary data through `stdin`, or encode it with `| b64encode`",
+            ),
+        };
+        Diagnostic::error(code, self.to_string()).at(span, "here").help(help)
+    }
+}

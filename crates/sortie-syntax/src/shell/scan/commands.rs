@@ -1,0 +1,195 @@
+//! Lists of commands: operators, keywords and comments.
+
+use super::Scanner;
+use super::simple_command::SimpleCommand;
+use super::words::{Role, Word};
+use crate::shell::place::Quoting;
+
+/// The operators of `[[ ]]` that make bash evaluate their operands.
+const EVALUATING_TESTS: &[&str] = &["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
+
+/// What the next word would be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Expect {
+    /// The start of a command, where keywords count.
+    Command,
+    /// More of a simple command.
+    Rest,
+    FunctionName,
+    LoopName,
+    LoopIn,
+    LoopWords,
+    CaseSubject,
+    CaseIn,
+    FirstPattern,
+    Pattern,
+    /// The inside of bash's `[[ ]]`.
+    Test,
+}
+
+struct List<'a> {
+    expect: Expect,
+    command: SimpleCommand<'a>,
+    /// Between `if` and `then`, or the like, where a failure is an answer.
+    in_condition: bool,
+    /// Inside `[[ ]]`: the word before.
+    operand: Option<Word<'a>>,
+}
+
+impl List<'_> {
+    fn start(&mut self, expect: Expect) {
+        self.expect = expect;
+        self.command = SimpleCommand::default();
+    }
+}
+
+impl<'a> Scanner<'a> {
+    /// Reads commands up to and including an unmatched `)`, and says whether there was one.
+    pub(super) fn commands(&mut self) -> bool {
+        let mut list = List {
+            expect: Expect::Command,
+            command: SimpleCommand::default(),
+            in_condition: false,
+            operand: None,
+        };
+        loop {
+            self.skip_blanks();
+            let Some(byte) = self.peek() else { return false };
+            let in_pattern = matches!(list.expect, Expect::FirstPattern | Expect::Pattern);
+            let in_test = list.expect == Expect::Test;
+            match byte {
+                b'\n' => {
+                    self.line_break();
+                    if matches!(list.expect, Expect::Rest | Expect::LoopWords) {
+                        list.start(Expect::Command);
+                    }
+                }
+                b'#' => {
+                    if in_test {
+                        self.unsure("a `#` inside `[[ ]]`");
+                    }
+                    self.comment();
+                }
+                b';' => {
+                    self.at += 1;
+                    let ends_branch = self.eat(b';') | self.eat(b'&');
+                    list.start(if ends_branch { Expect::FirstPattern } else { Expect::Command });
+                }
+                b'(' | b')' | b'|' | b'&' | b'<' | b'>' if in_test => self.at += 1,
+                b'(' | b'|' if in_pattern => {
+                    self.at += 1;
+                    list.expect = Expect::Pattern;
+                }
+                b')' => {
+                    self.at += 1;
+                    if !in_pattern {
+                        return true;
+                    }
+                    list.start(Expect::Command);
+                }
+                b'(' => {
+                    self.at += 1;
+                    self.parentheses();
+                    list.start(Expect::Command);
+                }
+                b'|' => self.bar(&mut list),
+                b'&' => {
+                    self.at += 1;
+                    // After bash's `&>file` the same command goes on.
+                    if self.peek() != Some(b'>') {
+                        list.start(Expect::Command);
+                    }
+                }
+                b'<' | b'>' if !self.second_is(b'(') => {
+                    self.redirection();
+                    if list.expect == Expect::Command {
+                        list.expect = Expect::Rest;
+                    }
+                }
+                _ => {
+                    let word = self.word();
+                    self.take_word(word, &mut list);
+                }
+            }
+        }
+    }
+
+    pub(super) fn comment(&mut self) {
+        while self.byte_at(self.at).is_some_and(|byte| byte != b'\n') {
+            self.step(Quoting::Comment);
+        }
+        if self.in_here_document && self.text(0, self.at).ends_with('\\') {
+            self.unsure("a comment that ends in a backslash inside a here-document");
+        }
+    }
+
+    /// A subshell or bash's `(( ))`, after the first `(`.
+    fn parentheses(&mut self) {
+        self.descend(|scanner| {
+            if scanner.peek() == Some(b'(') {
+                scanner.arithmetic(b'(', b')');
+            } else {
+                scanner.commands();
+            }
+        });
+    }
+
+    fn bar(&mut self, list: &mut List<'a>) {
+        let offset = self.at;
+        self.at += 1;
+        if !self.eat(b'|') && !list.in_condition && !list.command.only_prints() {
+            self.layout.pipeline.get_or_insert(offset);
+        }
+        list.start(Expect::Command);
+    }
+
+    fn take_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
+        let (role, next) = match (list.expect, word.text.as_ref()) {
+            (Expect::Command, "if" | "elif" | "while" | "until") => {
+                list.in_condition = true;
+                return;
+            }
+            (Expect::Command | Expect::LoopIn, "then" | "do") => {
+                list.in_condition = false;
+                return list.start(Expect::Command);
+            }
+            (
+                Expect::Command,
+                "else" | "fi" | "done" | "esac" | "{" | "}" | "!" | "time" | "coproc",
+            ) => return,
+            (Expect::Command, "case") => return list.start(Expect::CaseSubject),
+            (Expect::Command, "for" | "select") => return list.start(Expect::LoopName),
+            (Expect::Command, "function") => return list.start(Expect::FunctionName),
+            (Expect::Command, "[[") => return list.start(Expect::Test),
+            (Expect::FirstPattern, "esac") | (Expect::Test, "]]") => {
+                list.operand = None;
+                return list.start(Expect::Command);
+            }
+            (Expect::Command | Expect::Rest, _) => {
+                list.expect = Expect::Rest;
+                return self.command_word(&word, &mut list.command);
+            }
+            (Expect::Test, _) => return self.test_word(word, list),
+            (Expect::FunctionName, _) => (Role::Syntax, Expect::Command),
+            (Expect::LoopName, _) => (Role::Syntax, Expect::LoopIn),
+            (Expect::LoopIn, _) => (Role::Syntax, Expect::LoopWords),
+            (Expect::LoopWords, _) => (Role::Argument, Expect::LoopWords),
+            (Expect::CaseSubject, _) => (Role::Operand, Expect::CaseIn),
+            (Expect::CaseIn, _) => (Role::Syntax, Expect::FirstPattern),
+            (Expect::FirstPattern | Expect::Pattern, _) => (Role::Syntax, Expect::Pattern),
+        };
+        self.settle(&word, role);
+        list.expect = next;
+    }
+
+    fn test_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
+        self.settle(&word, Role::Test);
+        let evaluates = |word: &Word| EVALUATING_TESTS.contains(&word.text.as_ref());
+        match &list.operand {
+            Some(before) if evaluates(before) => self.require_integers(&word),
+            Some(before) if evaluates(&word) => self.require_integers(before),
+            _ => {}
+        }
+        list.operand = Some(word);
+    }
+}

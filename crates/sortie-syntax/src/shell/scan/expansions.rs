@@ -1,0 +1,194 @@
+//! Quotes, and everything that starts with `$`.
+
+use super::{HOLE_BYTE, Scanner};
+use crate::shell::is_name_byte;
+use crate::shell::place::{Edit, Quoting, Refusal};
+
+impl Scanner<'_> {
+    /// A backslash and what it escapes. Before a value it is only a backslash.
+    pub(super) fn backslash(&mut self) {
+        self.at += 1;
+        match self.byte_at(self.at) {
+            Some(HOLE_BYTE) => self.layout.repairs.push(Edit::insert(self.at, "\\")),
+            Some(_) => self.at += 1,
+            None => {}
+        }
+    }
+
+    pub(super) fn single_quotes(&mut self, holes: &mut Vec<usize>) {
+        self.at += 1;
+        while let Some(byte) = self.byte_at(self.at) {
+            match byte {
+                b'\'' => return self.at += 1,
+                HOLE_BYTE => holes.push(self.layout.places.len()),
+                _ => {}
+            }
+            self.step(Quoting::Single);
+        }
+        self.unclosed();
+    }
+
+    pub(super) fn double_quotes(&mut self, holes: &mut Vec<usize>) {
+        self.at += 1;
+        while let Some(byte) = self.peek() {
+            match byte {
+                b'"' => return self.at += 1,
+                HOLE_BYTE => holes.push(self.layout.places.len()),
+                _ => {}
+            }
+            self.expanding_step(Quoting::Double);
+        }
+        self.unclosed();
+    }
+
+    /// Steps over one thing in text where only `\`, `$` and backticks are special.
+    pub(super) fn expanding_step(&mut self, quoting: Quoting) {
+        match self.peek() {
+            Some(b'\\') => self.backslash(),
+            Some(b'`') => self.backticks(),
+            Some(b'$') => self.dollar(true),
+            _ => self.step(quoting),
+        }
+    }
+
+    pub(super) fn backticks(&mut self) {
+        self.refuse_until(b'`', Refusal::Backticks);
+    }
+
+    /// Reads from an opening quote to its unescaped match.
+    fn refuse_until(&mut self, closing: u8, refusal: Refusal) {
+        self.at += 1;
+        while let Some(byte) = self.byte_at(self.at) {
+            if byte == closing {
+                return self.at += 1;
+            }
+            if byte == b'\\' {
+                self.at += 1;
+            }
+            self.step(Quoting::Refused(refusal));
+        }
+        self.unclosed();
+    }
+
+    pub(super) fn dollar(&mut self, quoted: bool) {
+        let dollar = self.at;
+        self.at += 1;
+        match self.peek() {
+            Some(HOLE_BYTE) => self.layout.repairs.push(Edit::insert(dollar, "\\")),
+            Some(b'(') => {
+                self.at += 1;
+                if self.peek() == Some(b'(') {
+                    self.descend(|scanner| scanner.arithmetic(b'(', b')'));
+                } else {
+                    self.substitution();
+                }
+            }
+            Some(b'[') => {
+                self.at += 1;
+                self.descend(|scanner| scanner.arithmetic(b'[', b']'));
+            }
+            Some(b'{') => self.descend(|scanner| scanner.parameter(quoted)),
+            Some(b'\'') if !quoted => {
+                let opening = self.at;
+                self.refuse_until(b'\'', Refusal::DollarQuotes);
+                if self.text(opening, self.at).matches('\'').count() > 2 {
+                    self.unsure(r"a `\'` inside `$'…'`");
+                }
+            }
+            Some(byte) if byte.is_ascii_digit() || b"$#?!*@-".contains(&byte) => self.at += 1,
+            Some(byte) if is_name_byte(byte) => self.variable(dollar),
+            _ => {}
+        }
+    }
+
+    /// `$name`, which gets braces if a value follows that would lengthen the name.
+    fn variable(&mut self, dollar: usize) {
+        while self.peek().is_some_and(is_name_byte) {
+            self.at += 1;
+        }
+        if self.peek() == Some(HOLE_BYTE) {
+            self.layout.repairs.extend([Edit::insert(dollar + 1, "{"), Edit::insert(self.at, "}")]);
+        }
+    }
+
+    /// The commands of `$( )` or `<( )`, after the `(`.
+    pub(super) fn substitution(&mut self) {
+        let outer = std::mem::take(&mut self.pending);
+        self.substitutions += 1;
+        self.descend(|scanner| {
+            if !scanner.commands() {
+                scanner.unclosed();
+            }
+        });
+        self.substitutions -= 1;
+        if !std::mem::replace(&mut self.pending, outer).is_empty() {
+            self.unsure("a here-document whose body is outside its `$( )`");
+        }
+    }
+
+    /// Reads past the bracket that closes one already open.
+    pub(super) fn arithmetic(&mut self, opening: u8, closing: u8) {
+        let start = self.at;
+        let mut holes = Vec::new();
+        let mut open = 1_usize;
+        while open > 0 {
+            let Some(byte) = self.peek() else {
+                self.unclosed();
+                break;
+            };
+            open = open + usize::from(byte == opening) - usize::from(byte == closing);
+            match byte {
+                b'\'' => self.single_quotes(&mut holes),
+                b'"' => self.double_quotes(&mut holes),
+                HOLE_BYTE => {
+                    holes.push(self.layout.places.len());
+                    self.hole(Quoting::Double);
+                }
+                _ => self.expanding_step(Quoting::Double),
+            }
+        }
+        for index in holes {
+            if let Some(place) = self.layout.places.get_mut(index) {
+                place.integer_only = true;
+            }
+        }
+        if opening == b'(' && !self.text(start, self.at).ends_with("))") {
+            self.unsure("a `((` that isn't closed by `))`");
+        }
+    }
+
+    /// `${…}`, from the `{`.
+    fn parameter(&mut self, quoted: bool) {
+        let refused = Quoting::Refused(Refusal::Parameter);
+        self.at += 1;
+        while self.peek().is_some_and(is_name_byte) {
+            self.at += 1;
+        }
+        // Inside double quotes, single quotes are quotes to every shell only in a pattern.
+        let has_quotes = !quoted || matches!(self.peek(), Some(b'#' | b'%' | b'/'));
+        let mut holes = Vec::new();
+        loop {
+            match self.peek() {
+                None => break self.unclosed(),
+                Some(b'}') => break self.at += 1,
+                Some(b'"') => self.double_quotes(&mut holes),
+                Some(b'$') => self.dollar(!has_quotes),
+                Some(b'\'') => {
+                    let opening = self.at;
+                    self.single_quotes(&mut holes);
+                    if !has_quotes
+                        && self.text(opening, self.at).contains(['}', '"', '`', '\\', '(', '{'])
+                    {
+                        self.unsure("a single quote inside `\"${…}\"`");
+                    }
+                }
+                Some(_) => self.expanding_step(refused),
+            }
+        }
+        for index in holes {
+            if let Some(place) = self.layout.places.get_mut(index) {
+                place.quoting = refused;
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Expressions: references, and the hooks that make undefined values strict.
+
+use minijinja::machinery::ast::{self, BinOpKind, Expr};
+
+use super::{Mode, Walker};
+use crate::template::hooks;
+use crate::template::tags::range_of;
+
+impl Walker<'_> {
+    pub(super) fn expression(&mut self, expression: &Expr) {
+        match expression {
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.lookup(expression, false),
+            Expr::Const(constant) => self.constant(constant),
+            Expr::Slice(slice) => {
+                self.expression(&slice.expr);
+                [&slice.start, &slice.stop, &slice.step]
+                    .into_iter()
+                    .flatten()
+                    .for_each(|part| self.required(part));
+            }
+            Expr::UnaryOp(operation) => self.required(&operation.expr),
+            Expr::BinOp(operation) => self.binary(operation),
+            Expr::Compare(comparison) => {
+                self.expression(&comparison.expr);
+                comparison.ops.iter().for_each(|operand| self.expression(&operand.expr));
+            }
+            Expr::IfExpr(choice) => {
+                self.guarding(|walker| walker.expression(&choice.true_expr));
+                self.expression(&choice.test_expr);
+                self.guarding(|walker| walker.optional(choice.false_expr.as_ref()));
+            }
+            Expr::Filter(filter) => self.filter(filter),
+            Expr::Test(test) => self.test(test),
+            Expr::Call(call) if self.mode == Mode::Script && self.calls_macro(call) => {
+                self.through(hooks::CAPTURED, expression, |walker| walker.call(call));
+            }
+            Expr::Call(call) => self.call(call),
+            Expr::List(list) => list.items.iter().for_each(|item| self.required(item)),
+            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.required(item)),
+            Expr::Map(map) => {
+                for (key, value) in map.keys.iter().zip(&map.values) {
+                    self.required(key);
+                    self.required(value);
+                }
+            }
+        }
+    }
+
+    pub(super) fn optional(&mut self, expression: Option<&Expr>) {
+        if let Some(expression) = expression {
+            self.expression(expression);
+        }
+    }
+
+    /// Walks an expression whose user would let an undefined value pass, or not name it.
+    pub(super) fn required(&mut self, expression: &Expr) {
+        if is_lookup(expression) {
+            self.through(hooks::DEFINED, expression, |walker| walker.expression(expression));
+        } else {
+            self.expression(expression);
+        }
+    }
+
+    /// Walks an expression that may be undefined at any level, like `a.b.c` before `| default`.
+    pub(super) fn lenient(&mut self, expression: &Expr) {
+        self.guarding(|walker| {
+            if is_lookup(expression) {
+                walker.lookup(expression, true)
+            } else {
+                walker.expression(expression)
+            }
+        });
+    }
+
+    /// Has the value of `expression` pass through a hook; `walk` walks the expression.
+    fn through(&mut self, hook: &str, expression: &Expr, walk: impl FnOnce(&mut Self)) {
+        let Some(start) = start_of(expression) else { return walk(self) };
+        self.found.rewrite.insert(start, "((");
+        walk(self);
+        self.found.rewrite.insert(range_of(expression.span()).end, format!(")|{hook})"));
+    }
+
+    fn binary(&mut self, operation: &ast::BinOp) {
+        match operation.op {
+            BinOpKind::ScAnd | BinOpKind::ScOr => {
+                self.expression(&operation.left);
+                self.guarding(|walker| walker.expression(&operation.right));
+            }
+            BinOpKind::Concat => {
+                for operand in [&operation.left, &operation.right] {
+                    match operand {
+                        Expr::Const(constant) if constant.value.as_str().is_some() => {
+                            self.constant(constant)
+                        }
+                        Expr::BinOp(inner) if matches!(inner.op, BinOpKind::Concat) => {
+                            self.binary(inner)
+                        }
+                        // minijinja would write `True` and `None`.
+                        _ => self.through("string", operand, |walker| walker.expression(operand)),
+                    }
+                }
+            }
+            _ => {
+                self.required(&operation.left);
+                self.required(&operation.right);
+            }
+        }
+    }
+
+    fn constant(&mut self, constant: &ast::Spanned<ast::Const>) {
+        let is_template = constant
+            .value
+            .as_str()
+            .is_some_and(|text| text.contains("{{ ") && text.contains(" }}"));
+        if self.mode == Mode::Bare && is_template {
+            let message = "`{{ }}` inside a string is not filled in".to_owned();
+            let help = "this is an expression already: write `name == 'a'`, and join text with `~`";
+            self.error("template::nested_braces", message, range_of(constant.span()), help);
+        }
+    }
+
+    /// A name with any attributes and subscripts after it.
+    fn lookup(&mut self, expression: &Expr, lenient: bool) {
+        if let Some(path) = constant_path(expression) {
+            self.read(path, expression);
+            return self.loosen(expression, lenient);
+        }
+        let Some(parent) = parent_of(expression) else { return };
+        if lenient {
+            self.through(hooks::OR_EMPTY, parent, |walker| walker.lenient(parent));
+        } else {
+            self.expression(parent);
+        }
+        if let Expr::GetItem(item) = expression {
+            self.required(&item.subscript_expr);
+        }
+    }
+
+    /// Lets each parent in a constant path be undefined.
+    fn loosen(&mut self, expression: &Expr, lenient: bool) {
+        if let Some(parent) = parent_of(expression).filter(|_| lenient) {
+            self.through(hooks::OR_EMPTY, parent, |walker| walker.loosen(parent, lenient));
+        }
+    }
+
+    pub(super) fn read(&mut self, path: Vec<String>, expression: &Expr) {
+        match path.first().and_then(|name| self.binding(name)) {
+            Some(binding) => {
+                let reads = binding.reads.clone();
+                self.reads.extend(reads);
+            }
+            None => {
+                let range = range_of(expression.span());
+                self.refer(path, start_of(expression).unwrap_or(range.start)..range.end);
+            }
+        }
+    }
+}
+
+fn is_lookup(expression: &Expr) -> bool {
+    matches!(expression, Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_))
+}
+
+fn parent_of<'e, 's>(expression: &'e Expr<'s>) -> Option<&'e Expr<'s>> {
+    match expression {
+        Expr::GetAttr(attribute) => Some(&attribute.expr),
+        Expr::GetItem(item) => Some(&item.expr),
+        _ => None,
+    }
+}
+
+pub(super) fn constant_text<'e>(expression: &'e Expr) -> Option<&'e str> {
+    match expression {
+        Expr::Const(constant) => constant.value.as_str(),
+        _ => None,
+    }
+}
+
+pub(super) fn constant_path(expression: &Expr) -> Option<Vec<String>> {
+    let (mut path, last) = match expression {
+        Expr::Var(variable) => (Vec::new(), variable.id),
+        Expr::GetAttr(attribute) => (constant_path(&attribute.expr)?, attribute.name),
+        Expr::GetItem(item) => (constant_path(&item.expr)?, constant_text(&item.subscript_expr)?),
+        _ => return None,
+    };
+    path.push(last.to_owned());
+    Some(path)
+}
+
+/// Where an expression starts, parentheses aside. The tree's own spans are right only for its leaves.
+fn start_of(expression: &Expr) -> Option<usize> {
+    match expression {
+        Expr::Var(_) | Expr::Const(_) | Expr::List(_) | Expr::Map(_) => {
+            Some(range_of(expression.span()).start)
+        }
+        Expr::GetAttr(_) | Expr::GetItem(_) => start_of(parent_of(expression)?),
+        Expr::Slice(slice) => start_of(&slice.expr),
+        Expr::BinOp(operation) => start_of(&operation.left),
+        Expr::Compare(comparison) => start_of(&comparison.expr),
+        Expr::IfExpr(choice) => start_of(&choice.true_expr),
+        Expr::Filter(filter) => start_of(filter.expr.as_ref()?),
+        Expr::Test(test) => start_of(&test.expr),
+        Expr::Call(call) => start_of(&call.expr),
+        Expr::UnaryOp(_) | Expr::Tuple(_) => None,
+    }
+}

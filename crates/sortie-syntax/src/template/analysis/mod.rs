@@ -1,0 +1,140 @@
+//! One walk over a template's syntax tree. It finds the references and the mistakes, plans the
+//! hooks to insert, and outlines a script.
+
+mod calls;
+mod expressions;
+mod statements;
+
+use std::ops::Range;
+
+use minijinja::machinery::ast;
+
+use super::Reference;
+use super::origin::Origin;
+use super::outline::Part;
+use super::rewrite::Rewrite;
+use super::tags::Tags;
+use crate::Diagnostic;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Text,
+    Script,
+    /// An expression with no `{{ }}` around it.
+    Bare,
+}
+
+/// A place where a script prints a value.
+pub(super) struct Site {
+    pub range: Range<usize>,
+    /// The references that the value comes from, also by way of `set` and `for`.
+    pub reads: Vec<usize>,
+    pub requoted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Analysis {
+    pub references: Vec<Reference>,
+    /// Where each reference stands in the template's text.
+    pub reference_ranges: Vec<Range<usize>>,
+    pub errors: Vec<Diagnostic>,
+    pub rewrite: Rewrite,
+    pub sites: Vec<Site>,
+    /// The outline of the script, and one of each of its macros.
+    pub outlines: Vec<Vec<Part>>,
+}
+
+pub(super) fn template(tree: &ast::Stmt, origin: &Origin, tags: &Tags, mode: Mode) -> Analysis {
+    let mut walker = Walker::new(origin, tags, mode);
+    let outline = walker.statement_list(std::slice::from_ref(tree));
+    walker.found.outlines.insert(0, outline);
+    walker.found
+}
+
+/// `tree` was parsed from the origin's text, with what is outside the expression blanked.
+pub(super) fn expression(tree: &ast::Expr, origin: &Origin, tags: &Tags, mode: Mode) -> Analysis {
+    let mut walker = Walker::new(origin, tags, mode);
+    walker.expression(tree);
+    walker.found
+}
+
+/// A name that the template itself defines.
+struct Binding {
+    name: String,
+    is_macro: bool,
+    reads: Vec<usize>,
+}
+
+struct Walker<'a> {
+    origin: &'a Origin,
+    tags: &'a Tags,
+    mode: Mode,
+    /// Innermost last.
+    bindings: Vec<Binding>,
+    guarded: bool,
+    /// Every reference read so far, again each time that a binding is.
+    reads: Vec<usize>,
+    found: Analysis,
+}
+
+impl<'a> Walker<'a> {
+    fn new(origin: &'a Origin, tags: &'a Tags, mode: Mode) -> Self {
+        Self {
+            origin,
+            tags,
+            mode,
+            bindings: Vec::new(),
+            guarded: false,
+            reads: Vec::new(),
+            found: Analysis::default(),
+        }
+    }
+
+    fn binding(&self, name: &str) -> Option<&Binding> {
+        self.bindings.iter().rev().find(|binding| binding.name == name)
+    }
+
+    fn bind(&mut self, name: &str, is_macro: bool, reads: &[usize]) {
+        self.bindings.push(Binding { name: name.to_owned(), is_macro, reads: reads.to_vec() });
+    }
+
+    fn scoped<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.bindings.len();
+        let result = walk(self);
+        self.bindings.truncate(outer);
+        result
+    }
+
+    fn guarding<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.guarded, true);
+        let result = walk(self);
+        self.guarded = outer;
+        result
+    }
+
+    /// The references that `walk` reads.
+    fn reading(&mut self, walk: impl FnOnce(&mut Self)) -> Vec<usize> {
+        let before = self.reads.len();
+        walk(self);
+        let mut reads = self.reads[before..].to_vec();
+        reads.sort_unstable();
+        reads.dedup();
+        reads
+    }
+
+    fn refer(&mut self, path: Vec<String>, range: Range<usize>) {
+        self.reads.push(self.found.references.len());
+        self.found.references.push(Reference {
+            path,
+            span: self.origin.span(range.clone()),
+            guarded: self.guarded,
+        });
+        self.found.reference_ranges.push(range);
+    }
+
+    fn error(&mut self, code: &str, message: String, range: Range<usize>, help: impl Into<String>) {
+        self.found.errors.push(
+            Diagnostic::error(code, message).at(&self.origin.span(range), "here").help(help.into()),
+        );
+    }
+}

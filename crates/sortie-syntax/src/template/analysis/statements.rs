@@ -1,0 +1,236 @@
+//! Statements: scopes, branches, and what a script prints.
+
+use std::ops::Range;
+
+use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
+
+use super::{Mode, Site, Walker};
+use crate::template::hooks;
+use crate::template::outline::Part;
+use crate::template::tags::range_of;
+
+impl Walker<'_> {
+    pub(super) fn statement_list(&mut self, statements: &[Stmt]) -> Vec<Part> {
+        let macros = statements.iter().filter_map(|statement| match statement {
+            Stmt::Macro(definition) => Some(definition),
+            _ => None,
+        });
+        for definition in macros.clone() {
+            self.bind(definition.name, true, &[]);
+        }
+        let mut parts = Vec::new();
+        for statement in statements {
+            self.statement(statement, &mut parts);
+        }
+        // A macro also sees what is set after it.
+        for definition in macros {
+            let outline = self.macro_body(definition);
+            self.found.outlines.push(outline);
+        }
+        parts
+    }
+
+    fn statement(&mut self, statement: &Stmt, parts: &mut Vec<Part>) {
+        match statement {
+            Stmt::Template(template) => parts.extend(self.statement_list(&template.children)),
+            Stmt::EmitRaw(raw) => parts.push(Part::Code(range_of(raw.span()))),
+            Stmt::EmitExpr(emit) => parts.push(self.emit(&emit.expr)),
+            Stmt::IfCond(condition) => {
+                self.expression(&condition.expr);
+                let branches = [&condition.true_body, &condition.false_body];
+                parts.push(Part::Choice(
+                    branches.map(|body| self.guarding(|walker| walker.statement_list(body))).into(),
+                ));
+            }
+            Stmt::ForLoop(for_loop) => parts.push(self.for_loop(for_loop)),
+            Stmt::WithBlock(with) => self.scoped(|walker| {
+                for (target, value) in &with.assignments {
+                    walker.assign(target, value);
+                }
+                parts.extend(walker.statement_list(&with.body));
+            }),
+            Stmt::Set(set) => self.assign(&set.target, &set.expr),
+            Stmt::SetBlock(block) => self.set_block(block),
+            Stmt::FilterBlock(block) => parts.push(self.filter_block(block)),
+            Stmt::CallBlock(block) => {
+                if !self.calls_macro(&block.call) {
+                    let message = "`call` takes a macro".to_owned();
+                    self.error(
+                        "template::syntax",
+                        message,
+                        range_of(block.call.span()),
+                        "define it with `{% macro %}`",
+                    );
+                }
+                self.call(&block.call);
+                parts.extend(self.macro_body(&block.macro_decl));
+            }
+            Stmt::Do(action) => self.call(&action.call),
+            Stmt::Macro(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
+            Stmt::AutoEscape(tag) => self.unsupported("autoescape", range_of(tag.span())),
+            Stmt::Block(tag) => self.unsupported("block", range_of(tag.span())),
+            Stmt::Extends(tag) => self.unsupported("extends", range_of(tag.span())),
+            Stmt::Include(tag) => self.unsupported("include", range_of(tag.span())),
+            Stmt::Import(tag) => self.unsupported("import", range_of(tag.span())),
+            Stmt::FromImport(tag) => self.unsupported("from", range_of(tag.span())),
+        }
+    }
+
+    fn unsupported(&mut self, keyword: &str, range: Range<usize>) {
+        let range = self.tags.around(range.start).map_or(range, |tag| tag.outer.clone());
+        let help = match keyword {
+            "autoescape" => "nothing is escaped unless you ask for it, with `| escape`",
+            _ => {
+                "a template stands alone; share text through `vars`, or a macro in the same template"
+            }
+        };
+        self.error(
+            "template::unsupported",
+            format!("`{{% {keyword} %}}` is not supported"),
+            range,
+            help,
+        );
+    }
+
+    fn for_loop(&mut self, for_loop: &ast::ForLoop) -> Part {
+        let reads = self.reading(|walker| walker.expression(&for_loop.iter));
+        self.guarding(|walker| {
+            let body = walker.scoped(|walker| {
+                walker.bind_target(&for_loop.target, &reads);
+                walker.optional(for_loop.filter_expr.as_ref());
+                walker.bind("loop", for_loop.recursive, &[]);
+                walker.statement_list(&for_loop.body)
+            });
+            let mut branches = vec![body];
+            if !for_loop.else_body.is_empty() {
+                branches.push(walker.statement_list(&for_loop.else_body));
+            }
+            Part::Choice(branches)
+        })
+    }
+
+    fn assign(&mut self, target: &Expr, value: &Expr) {
+        let reads = self.reading(|walker| walker.expression(value));
+        self.bind_target(target, &reads);
+    }
+
+    fn bind_target(&mut self, target: &Expr, reads: &[usize]) {
+        match target {
+            Expr::Var(variable) => self.bind(variable.id, false, reads),
+            Expr::List(list) => list.items.iter().for_each(|item| self.bind_target(item, reads)),
+            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.bind_target(item, reads)),
+            attribute => self.expression(attribute),
+        }
+    }
+
+    fn macro_body(&mut self, definition: &ast::Macro) -> Vec<Part> {
+        self.guarding(|walker| {
+            walker.scoped(|walker| {
+                walker.bind("caller", true, &[]);
+                definition.args.iter().for_each(|argument| walker.bind_target(argument, &[]));
+                definition.defaults.iter().for_each(|default| walker.expression(default));
+                walker.statement_list(&definition.body)
+            })
+        })
+    }
+
+    /// What a `set` block captures is text, also in a script.
+    fn set_block(&mut self, block: &Spanned<ast::SetBlock>) {
+        if self.mode == Mode::Script {
+            let end = range_of(block.span()).start;
+            let inner = self.tags.around(end).map_or(end..end, |tag| tag.inner.clone());
+            let first_filter = self.origin.text()[inner.clone()].find('|');
+            let offset = first_filter.map_or(inner.end, |offset| inner.start + offset);
+            self.found.rewrite.insert(offset, format!("|{}", hooks::CAPTURED));
+        }
+        let reads = self.reading(|walker| {
+            walker.optional(block.filter.as_ref());
+            walker.statement_list(&block.body);
+        });
+        self.bind_target(&block.target, &reads);
+    }
+
+    /// In a script, what a `filter` block gives is one value.
+    fn filter_block(&mut self, block: &Spanned<ast::FilterBlock>) -> Part {
+        let tag =
+            self.tags.around(range_of(block.span()).start).filter(|_| self.mode == Mode::Script);
+        if let Some(tag) = tag {
+            self.found
+                .rewrite
+                .insert(tag.inner.start + "filter".len(), format!(" {}|", hooks::CAPTURED));
+        }
+        let mut is_raw = false;
+        let reads = self.reading(|walker| {
+            is_raw = walker.printed(&block.filter) == Some("raw");
+            walker.statement_list(&block.body);
+        });
+        let Some(tag) = tag else { return Part::Unknown };
+        let (hook, part) =
+            self.site(Site { range: tag.outer.clone(), reads, requoted: false }, is_raw);
+        self.found.rewrite.insert(tag.inner.end, format!("|{hook} "));
+        part
+    }
+
+    fn emit(&mut self, expression: &Expr) -> Part {
+        if self.mode != Mode::Script {
+            self.expression(expression);
+            return Part::Unknown;
+        }
+        if let Expr::Call(call) = expression
+            && self.calls_macro(call)
+        {
+            // The macro's body is script, and has its own sites.
+            self.call(call);
+            return Part::Unknown;
+        }
+        let end = range_of(expression.span()).end;
+        let Some(tag) = self.tags.around(end.saturating_sub(1)) else {
+            self.error(
+                "template::syntax",
+                "this expression has no end".to_owned(),
+                end..end,
+                "close it with `}}`",
+            );
+            return Part::Unknown;
+        };
+        self.found.rewrite.insert(tag.inner.start, "(");
+        let mut last_filter = None;
+        let reads = self.reading(|walker| last_filter = walker.printed(expression));
+        let site = Site { range: tag.outer.clone(), reads, requoted: last_filter == Some("quote") };
+        let (hook, part) = self.site(site, last_filter == Some("raw"));
+        self.found.rewrite.insert(tag.inner.end, format!(")|{hook} "));
+        part
+    }
+
+    /// Walks what a tag prints, and returns its last filter if that one decides how it is quoted.
+    fn printed(&mut self, expression: &Expr) -> Option<&'static str> {
+        match expression {
+            Expr::Filter(filter) if filter.name == "raw" && filter.args.is_empty() => {
+                self.optional(filter.expr.as_ref());
+                Some("raw")
+            }
+            Expr::Filter(filter)
+                if filter.name == "quote" && filter.args.is_empty() && filter.expr.is_some() =>
+            {
+                self.optional(filter.expr.as_ref());
+                self.found.rewrite.insert(range_of(filter.span()).start, hooks::PREFIX);
+                Some("quote")
+            }
+            _ => {
+                self.expression(expression);
+                None
+            }
+        }
+    }
+
+    /// Records a site, and returns the hook that prints there.
+    fn site(&mut self, site: Site, is_raw: bool) -> (String, Part) {
+        if is_raw {
+            return (hooks::CODE.to_owned(), Part::Unknown);
+        }
+        let index = self.found.sites.len();
+        let hook = format!("{}({index}, {})", hooks::VALUE, site.requoted);
+        self.found.sites.push(site);
+        (hook, Part::Value(index))
+    }
+}

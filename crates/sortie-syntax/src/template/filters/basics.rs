@@ -1,0 +1,111 @@
+//! Defaults, booleans and text.
+
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
+use minijinja::{Error, ErrorKind, State, Value};
+
+use super::{argument, expected, invalid, items_of};
+use crate::template::environment::Library;
+use crate::template::hooks::{charge, is_omitted};
+use crate::{shell, value};
+
+pub(super) fn register(library: &mut Library) {
+    // minijinja's own would take a failed value for a defined one.
+    library.filter("default", default);
+    library.filter("d", default);
+    library.test("defined", |input: &Value| value::check(input).map(|()| !input.is_undefined()));
+    library.test("undefined", |input: &Value| value::check(input).map(|()| input.is_undefined()));
+    // And these would print `True` and `None`.
+    library.filter("string", string);
+    library.filter("join", join);
+
+    library.filter("mandatory", mandatory);
+    library.filter("bool", boolean);
+    library.filter("ternary", ternary);
+    library.filter("quote", quote);
+    library.filter("raw", |input: Value| input);
+}
+
+fn default(input: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    value::check(&input)?;
+    // Taken apart by hand, since an optional argument can't tell `none` from no argument.
+    let arguments: Vec<Value> = arguments.0.into_iter().map(Value::from).collect();
+    let (_, when_false, options): (Option<Value>, Option<bool>, Kwargs) = from_args(&arguments)?;
+    let fallback = arguments.first().filter(|first| !first.is_kwargs()).cloned();
+    let when_false = argument(when_false, &options, "boolean")?.unwrap_or(false);
+    options.assert_all_used()?;
+    let is_missing = input.is_undefined() || (when_false && !input.is_true());
+    Ok(if is_missing { fallback.unwrap_or_else(|| Value::from("")) } else { input })
+}
+
+fn string(state: &State, input: &Value) -> Result<String, Error> {
+    if is_omitted(state, input)? { Ok(String::new()) } else { value::print(input) }
+}
+
+fn join(
+    state: &mut State,
+    input: &Value,
+    separator: Option<&str>,
+    attribute: Option<&str>,
+    options: Kwargs,
+) -> Result<Value, Error> {
+    let separator = argument(separator, &options, "d")?.unwrap_or_default();
+    let attribute = argument(attribute, &options, "attribute")?;
+    options.assert_all_used()?;
+    let mut texts = Vec::new();
+    for mut item in input.try_iter()? {
+        for key in attribute.iter().flat_map(|path| path.split('.')) {
+            value::require(&item)?;
+            item =
+                item.get_item(&key.parse::<i64>().map_or_else(|_| Value::from(key), Value::from))?;
+        }
+        texts.push(string(state, &item)?);
+    }
+    // Paid for up front: a long separator makes far more text than went in.
+    charge(state, separator.len().saturating_mul(texts.len()))?;
+    Ok(Value::from(texts.join(separator)))
+}
+
+fn mandatory(input: Value, message: Option<String>, options: Kwargs) -> Result<Value, Error> {
+    let message = argument(message, &options, "msg")?;
+    options.assert_all_used()?;
+    match message {
+        Some(message) if input.is_undefined() => {
+            Err(Error::new(ErrorKind::UndefinedError, message))
+        }
+        _ => value::require(&input).map(|()| input),
+    }
+}
+
+fn boolean(input: &Value) -> Result<bool, Error> {
+    match input.kind() {
+        ValueKind::Bool | ValueKind::None | ValueKind::Number => Ok(input.is_true()),
+        ValueKind::String => match input.as_str().unwrap_or_default().trim() {
+            "1" => Ok(true),
+            "0" | "" => Ok(false),
+            text => value::parse_bool(text).ok_or_else(|| {
+                invalid("`bool` takes true, yes, on, 1, false, no, off, 0 or empty text")
+            }),
+        },
+        _ => Err(expected("a boolean, a number or text", input)),
+    }
+}
+
+fn ternary(
+    input: &Value,
+    if_true: Value,
+    if_false: Value,
+    if_none: Option<Value>,
+) -> Result<Value, Error> {
+    value::require(input)?;
+    Ok(match if_none {
+        Some(chosen) if input.is_none() => chosen,
+        _ if input.is_true() => if_true,
+        _ => if_false,
+    })
+}
+
+fn quote(input: &Value) -> Result<String, Error> {
+    let items = if value::is_list(input) { items_of(input)? } else { vec![input.clone()] };
+    let words = items.iter().map(|item| value::print(item).map(|text| shell::quote(&text)));
+    Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
+}

@@ -1,0 +1,133 @@
+//! Filters that the analysis inserts into templates. Users can't name them.
+//!
+//! A script's values never pass through its output. Each is set aside, and the output gets its
+//! number between two [`HOLE`]s.
+
+use minijinja::{Environment, Error, ErrorKind, State, Value};
+
+use crate::shell::{self, HOLE, Insert, Refusal};
+use crate::value::{self, Reach};
+
+pub(super) const PREFIX: &str = "__";
+/// Fails on an undefined value.
+pub(super) const DEFINED: &str = "__defined";
+/// Gives an undefined value something to look into.
+pub(super) const OR_EMPTY: &str = "__or_empty";
+/// The result of a whole expression.
+pub(super) const RESULT: &str = "__result";
+/// Sets a script's value aside.
+pub(super) const VALUE: &str = "__value";
+/// Prints a value as a script's code.
+pub(super) const CODE: &str = "__code";
+/// Turns captured script into plain text.
+pub(super) const CAPTURED: &str = "__captured";
+
+/// How many bytes of output minijinja counts as one instruction.
+const BYTES_PER_FUEL: usize = 64;
+
+/// The values of the script being rendered, each with its site.
+#[derive(Default)]
+pub(super) struct SetAside(Vec<(usize, Insert)>);
+
+pub(super) enum Piece<'a> {
+    Code(&'a str),
+    Value { site: usize, insert: &'a Insert },
+}
+
+/// Splits a script's output into its code and its values.
+pub(super) fn pieces<'a>(output: &'a str, state: &'a State) -> impl Iterator<Item = Piece<'a>> {
+    let values = state.get_extension::<SetAside>().map_or(&[][..], |aside| &aside.0);
+    output.split(HOLE).enumerate().filter_map(move |(position, part)| {
+        if position % 2 == 0 {
+            return Some(Piece::Code(part));
+        }
+        let (site, insert) = values.get(part.parse::<usize>().ok()?)?;
+        Some(Piece::Value { site: *site, insert })
+    })
+}
+
+pub(super) fn register(environment: &mut Environment) {
+    environment.add_filter(DEFINED, |input: Value| value::require(&input).map(|()| input));
+    environment.add_filter(
+        OR_EMPTY,
+        |input: Value| if input.is_undefined() { Value::from(()) } else { input },
+    );
+    environment.add_filter(RESULT, result);
+    environment.add_filter(VALUE, set_aside);
+    environment.add_filter(CODE, code);
+    environment.add_filter(CAPTURED, captured);
+    // A last `| quote` in a script is left to `set_aside`.
+    environment.add_filter(format!("{PREFIX}quote"), |input: Value| input);
+}
+
+/// Whether this is what `x if false` gives, which prints as nothing. Other undefined values fail.
+pub(super) fn is_omitted(state: &State, input: &Value) -> Result<bool, Error> {
+    Ok(input.is_undefined() && minijinja::filters::string(state, input).map(|_| true)?)
+}
+
+/// Counts text that is about to be made against the render's fuel.
+pub(super) fn charge(state: &State, bytes: usize) -> Result<(), Error> {
+    state.consume_fuel((bytes / BYTES_PER_FUEL) as u64)
+}
+
+fn result(state: &State, input: &Value) -> Result<Value, Error> {
+    if is_omitted(state, input)? {
+        Ok(Value::from(""))
+    } else {
+        value::settle(input, Reach::PlainData)
+    }
+}
+
+fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
+    if is_omitted(state, input)? {
+        return Ok(Insert { text: String::new(), words: Some(Vec::new()) });
+    }
+    let input = value::settle(input, Reach::Everything)?;
+    let words = if value::is_list(&input) {
+        Some(input.try_iter()?.map(|item| value::display(&item)).collect())
+    } else {
+        None
+    };
+    let text = value::display(&input);
+    charge(state, text.len())?;
+    Ok(Insert { text, words })
+}
+
+fn set_aside(
+    state: &mut State,
+    input: &Value,
+    site: usize,
+    requoted: bool,
+) -> Result<String, Error> {
+    let mut insert = insert(state, input)?;
+    if requoted {
+        // Outside quotes a value is quoted anyway, so `| quote` adds a level only inside them.
+        let words = insert.words.get_or_insert_with(|| vec![insert.text.clone()]);
+        insert.text = words.iter().map(|word| shell::quote(word)).collect::<Vec<_>>().join(" ");
+    }
+    let values = &mut state.get_or_insert_extension_with(SetAside::default).0;
+    values.push((site, insert));
+    Ok(format!("{HOLE}{}{HOLE}", values.len() - 1))
+}
+
+fn code(state: &State, input: &Value) -> Result<String, Error> {
+    let Insert { text, words } = insert(state, input)?;
+    let code = words.map_or(text, |words| words.join(" "));
+    if code.contains(HOLE) {
+        return Err(Error::new(ErrorKind::InvalidOperation, Refusal::Nul.to_string()));
+    }
+    Ok(code)
+}
+
+fn captured(state: &State, output: &str) -> Result<String, Error> {
+    let mut text = String::new();
+    for piece in pieces(output, state) {
+        let part = match piece {
+            Piece::Code(code) => code,
+            Piece::Value { insert, .. } => &insert.text,
+        };
+        charge(state, part.len())?;
+        text += part;
+    }
+    Ok(text)
+}

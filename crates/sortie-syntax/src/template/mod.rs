@@ -1,0 +1,39 @@
+//! Jinja templates and expressions: compiled once, rendered for many hosts.
+//!
+//! minijinja does the work. Before it compiles a template, `analysis` walks the syntax tree to find
+//! references and mistakes, and inserts calls to `hooks` into the source. Those add what minijinja
+//! lacks: stricter undefined values, and telling a script's values from its code.
+
+mod analysis;
+mod data;
+mod environment;
+mod errors;
+mod expr;
+mod filters;
+mod hooks;
+mod origin;
+mod outline;
+mod program;
+mod rewrite;
+mod script;
+mod tags;
+mod text;
+
+pub use data::Data;
+pub use expr::Expr;
+pub use script::{Script, ScriptValue};
+pub use text::Text;
+
+use crate::Span;
+
+/// A name that a template reads from its context.
+#[derive(Debug, Clone)]
+pub struct Reference {
+    /// The name and its attributes, as far as they are constant text: `["steps", "fetch", "stdout"]`.
+    /// `hosts('web')` is `["hosts", "web"]`.
+    pub path: Vec<String>,
+    pub span: Span,
+    /// It may be undefined without harm: `default` or `is defined` covers it, or it stands in a
+    /// branch that may not be taken.
+    pub guarded: bool,
+}

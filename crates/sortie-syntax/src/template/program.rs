@@ -1,0 +1,137 @@
+//! A compiled template or expression.
+
+use std::fmt;
+use std::ops::Range;
+
+use minijinja::{Captured, Environment, Error, Expression, Value, machinery};
+
+use super::analysis::{self, Analysis, Mode, Site};
+use super::errors::{self, Locator};
+use super::origin::Origin;
+use super::outline::Part;
+use super::tags::Tags;
+use super::{Reference, environment, hooks};
+use crate::{Diagnostic, Diagnostics, value};
+
+const NAME: &str = "template";
+
+pub(super) struct Program {
+    body: Body,
+    pub locator: Locator,
+    pub references: Vec<Reference>,
+}
+
+enum Body {
+    Expression(Expression<'static, 'static>),
+    /// An environment is what owns a template.
+    Template(Box<Environment<'static>>),
+}
+
+/// What the analysis found out about a script.
+pub(super) struct ScriptShape {
+    pub sites: Vec<Site>,
+    pub outlines: Vec<Vec<Part>>,
+}
+
+impl Program {
+    pub fn compile(origin: Origin, mode: Mode) -> Result<(Self, ScriptShape), Diagnostics> {
+        let text = origin.text();
+        let is_bare = mode == Mode::Bare && !text.trim_start().starts_with("{{");
+        let tags = Tags::read(text, is_bare)
+            .map_err(|error| errors::syntax(&error, &origin, None, mode))?;
+        let syntax_error = |error: Error| errors::syntax(&error, &origin, Some(&tags), mode);
+        let expression = match mode {
+            Mode::Text => tags.only_expression().map(|tag| tag.inner.clone()),
+            Mode::Bare => {
+                Some(tags.only_expression_trimmed().map_or(0..text.len(), |tag| tag.inner.clone()))
+            }
+            Mode::Script => None,
+        };
+        let Analysis { references, reference_ranges, errors, mut rewrite, sites, outlines } =
+            analyse(&origin, &tags, mode, expression.clone()).map_err(syntax_error)?;
+        if !errors.is_empty() {
+            let mut diagnostics = Diagnostics::default();
+            diagnostics.extend(errors);
+            return Err(diagnostics);
+        }
+
+        let source = tags.unmask(text, &mut rewrite);
+        if let Some(range) = &expression {
+            rewrite.insert_first(range.start, "(");
+            rewrite.insert(range.end, format!(")|{}", hooks::RESULT));
+        }
+        let (source, offsets) = rewrite.apply(&source, expression.clone().unwrap_or(0..text.len()));
+        let locator = Locator { origin, tags, offsets, reference_ranges };
+        let body = Body::compile(source, expression.is_some())
+            .map_err(|error| locator.explain(&error, &references))?;
+        Ok((Self { body, locator, references }, ScriptShape { sites, outlines }))
+    }
+
+    /// An expression's value, or a template's text.
+    pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
+        match &self.body {
+            Body::Expression(expression) => {
+                expression.eval(context.clone()).map_err(|error| self.explain(&error))
+            }
+            Body::Template(_) => self.render(context).map(Value::from),
+        }
+    }
+
+    pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
+        match &self.body {
+            Body::Expression(expression) => {
+                expression.eval(context.clone()).and_then(|result| value::print(&result))
+            }
+            Body::Template(owner) => {
+                owner.get_template(NAME).and_then(|template| template.render(context.clone()))
+            }
+        }
+        .map_err(|error| self.explain(&error))
+    }
+
+    /// Renders a script, keeping the state that holds its values.
+    pub fn capture(&self, context: &Value) -> Result<Captured<'_>, Diagnostic> {
+        let owner = match &self.body {
+            Body::Template(owner) => owner,
+            Body::Expression(_) => environment::shared(),
+        };
+        let captured =
+            owner.get_template(NAME).and_then(|template| template.render_captured(context.clone()));
+        captured.map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &Error) -> Diagnostic {
+        self.locator.explain(error, &self.references)
+    }
+}
+
+fn analyse(
+    origin: &Origin,
+    tags: &Tags,
+    mode: Mode,
+    expression: Option<Range<usize>>,
+) -> Result<Analysis, Error> {
+    let Some(range) = expression else {
+        let tree = machinery::parse(&tags.masked, NAME, environment::syntax())?;
+        return Ok(analysis::template(&tree, origin, tags, mode));
+    };
+    let padded = " ".repeat(range.start) + &origin.text()[range];
+    Ok(analysis::expression(&machinery::parse_expr(&padded)?, origin, tags, mode))
+}
+
+impl Body {
+    fn compile(source: String, is_expression: bool) -> Result<Self, Error> {
+        if is_expression {
+            return environment::shared().compile_expression_owned(source).map(Self::Expression);
+        }
+        let mut owner = Box::new(environment::shared().clone());
+        owner.add_template_owned(NAME, source)?;
+        Ok(Self::Template(owner))
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.locator.origin.text().fmt(formatter)
+    }
+}

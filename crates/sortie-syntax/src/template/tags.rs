@@ -1,0 +1,134 @@
+//! A first pass over a template's tokens: where its tags are, and which `${#` belong to the shell.
+
+use std::ops::Range;
+
+use minijinja::machinery::{self, Token};
+use minijinja::{Error, ErrorKind};
+
+use super::environment::syntax;
+use super::rewrite::Rewrite;
+
+/// Compiling recurses once per operator in a chain, so a tag can't have any number of them.
+const MAX_OPERATORS: usize = 400;
+
+/// A `{{ }}` or `{% %}`.
+#[derive(Debug, Clone)]
+pub(super) struct Tag {
+    pub outer: Range<usize>,
+    /// From the first token inside to the last.
+    pub inner: Range<usize>,
+    pub prints: bool,
+}
+
+pub(super) struct Tags {
+    tags: Vec<Tag>,
+    /// The text, with `${_` for each `${#`, so that none opens a comment.
+    pub masked: String,
+    /// Literal text and strings, and whether a `${#` there needs protecting.
+    kept: Vec<(Range<usize>, bool)>,
+    /// Where a tag starts that is never closed.
+    pub unclosed: Option<usize>,
+}
+
+pub(super) fn range_of(span: machinery::Span) -> Range<usize> {
+    span.start_offset as usize..span.end_offset as usize
+}
+
+impl Tags {
+    /// Reads as far as the tokens are valid; the parser reports the rest. `bare` is for an expression with no tags.
+    pub fn read(text: &str, bare: bool) -> Result<Self, Error> {
+        let masked = if bare { text.to_owned() } else { text.replace("${#", "${_") };
+        let (mut tags, mut kept) = (Vec::new(), Vec::new());
+        let mut open: Option<Tag> = None;
+        let mut operators = 0;
+        for (token, span) in machinery::tokenize(&masked, bare, syntax()).map_while(Result::ok) {
+            let range = range_of(span);
+            match token {
+                Token::TemplateData(_) => {
+                    kept.push((range.clone(), !opens_raw_block(&text[..range.start])))
+                }
+                Token::VariableStart | Token::BlockStart => {
+                    let prints = matches!(token, Token::VariableStart);
+                    open = Some(Tag { inner: range.end..range.end, outer: range, prints });
+                    operators = 0;
+                }
+                Token::VariableEnd | Token::BlockEnd => {
+                    tags.extend(
+                        open.take().map(|tag| Tag { outer: tag.outer.start..range.end, ..tag }),
+                    );
+                }
+                _ => {
+                    if let Some(tag) = &mut open {
+                        tag.inner = if tag.inner.is_empty() { range.start } else { tag.inner.start }
+                            ..range.end;
+                    }
+                    if matches!(token, Token::Str(_) | Token::String(_)) {
+                        kept.push((range, false));
+                    }
+                    operators += usize::from(is_operator(&token));
+                }
+            }
+            if operators > MAX_OPERATORS {
+                let message = format!("an expression can have at most {MAX_OPERATORS} operators");
+                return Err(Error::new(ErrorKind::SyntaxError, message));
+            }
+        }
+        Ok(Self { tags, masked, kept, unclosed: open.map(|tag| tag.outer.start) })
+    }
+
+    /// The `{{ }}` that is the whole text, if there is one.
+    pub fn only_expression(&self) -> Option<&Tag> {
+        self.tags.first().filter(|tag| tag.prints && tag.outer == (0..self.masked.len()))
+    }
+
+    /// The same, but blanks around it don't count.
+    pub fn only_expression_trimmed(&self) -> Option<&Tag> {
+        self.tags.first().filter(|tag| tag.prints && tag.outer.len() == self.masked.trim().len())
+    }
+
+    pub fn around(&self, offset: usize) -> Option<&Tag> {
+        self.tags
+            .get(self.tags.partition_point(|tag| tag.outer.end <= offset))
+            .filter(|tag| tag.outer.start <= offset)
+    }
+
+    /// The text to compile: `${#` is back wherever it will be printed, and is kept from opening a comment.
+    pub fn unmask(&self, text: &str, rewrite: &mut Rewrite) -> String {
+        let mut source = self.masked.clone();
+        for (range, protect) in &self.kept {
+            for (offset, _) in text[range.clone()].match_indices("${#") {
+                let brace = range.start + offset + 1;
+                source.replace_range(brace..brace + 2, "{#");
+                if *protect {
+                    rewrite.insert(brace, "{% raw %}");
+                    rewrite.insert(brace + 2, "{% endraw %}");
+                }
+            }
+        }
+        source
+    }
+}
+
+fn is_operator(token: &Token) -> bool {
+    match token {
+        Token::Ident(word) => matches!(*word, "and" | "or" | "not" | "if" | "is" | "in"),
+        Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Int128(_) | Token::Float(_) => {
+            false
+        }
+        Token::Comma
+        | Token::Colon
+        | Token::BracketClose
+        | Token::ParenClose
+        | Token::BraceClose => false,
+        _ => true,
+    }
+}
+
+/// Whether `before` ends in `{% raw %}`.
+fn opens_raw_block(before: &str) -> bool {
+    let padding = |character: char| character.is_whitespace() || matches!(character, '-' | '+');
+    let inside = before.trim_end().strip_suffix("%}").map(|rest| rest.trim_end_matches(padding));
+    inside
+        .and_then(|rest| rest.strip_suffix("raw"))
+        .is_some_and(|rest| rest.trim_end_matches(padding).ends_with("{%"))
+}

@@ -1,0 +1,226 @@
+//! Makes, prints and converts [`Value`]s, the one value type of plans, inventories and templates.
+
+use std::error::Error as _;
+
+use indexmap::IndexMap;
+use minijinja::value::ValueKind;
+use minijinja::{Error, ErrorKind, Value};
+use serde_json::Value as Json;
+
+use crate::Diagnostic;
+use crate::yaml::{Node, Style};
+
+/// Lazy objects can refer to each other without end.
+const MAX_DEPTH: usize = 128;
+
+/// Types a scalar as plans do. Unquoted `true`, `false` and `null` are typed, and so is a number
+/// that would print as it was written. Anything else is text; a node that is no scalar is none.
+pub fn from_scalar(node: &Node) -> Value {
+    let Some(scalar) = node.as_scalar() else { return Value::from(()) };
+    let text: &str = &scalar.text;
+    if !matches!(scalar.style, Style::Plain) || node.tag.is_some() {
+        return Value::from(text);
+    }
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::from(()),
+        "true" | "True" | "TRUE" => Value::from(true),
+        "false" | "False" | "FALSE" => Value::from(false),
+        _ => number(text)
+            .filter(|number| number.to_string() == text)
+            .unwrap_or_else(|| Value::from(text)),
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    let integer = text.parse::<i64>().ok().map(Value::from);
+    integer.or_else(|| text.parse::<f64>().ok().filter(|float| float.is_finite()).map(Value::from))
+}
+
+/// Reads `true`, `yes`, `on`, `false`, `no` and `off`, in any letter case.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    let is_one_of = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    is_one_of(["true", "yes", "on"])
+        .then_some(true)
+        .or_else(|| is_one_of(["false", "no", "off"]).then_some(false))
+}
+
+/// The value as a template prints it: text as it is, and anything else as JSON.
+pub fn display(value: &Value) -> String {
+    match value.kind() {
+        ValueKind::Bool => value.is_true().to_string(),
+        ValueKind::None | ValueKind::Invalid => "null".to_owned(),
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => spaced_json(&to_json(value)),
+        _ => value.to_string(),
+    }
+}
+
+/// JSON on one line, with a space after each comma and colon.
+pub(crate) fn spaced_json(json: &Json) -> String {
+    match json {
+        Json::Array(items) => {
+            format!("[{}]", items.iter().map(spaced_json).collect::<Vec<_>>().join(", "))
+        }
+        Json::Object(entries) => {
+            let entry = |(key, item): (&String, &Json)| {
+                format!("{}: {}", Json::from(key.as_str()), spaced_json(item))
+            };
+            format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
+    }
+}
+
+/// The value as JSON. What is undefined or [`failed`] becomes null: [`resolve`] reports it instead.
+pub fn to_json(value: &Value) -> Json {
+    json_at(value, 0).unwrap_or_default()
+}
+
+fn json_at(value: &Value, depth: usize) -> Option<Json> {
+    if depth > MAX_DEPTH {
+        return None;
+    }
+    Some(match value.kind() {
+        ValueKind::Undefined | ValueKind::None | ValueKind::Invalid => Json::Null,
+        ValueKind::Bool => Json::Bool(value.is_true()),
+        ValueKind::Number => {
+            serde_json::to_value(value).unwrap_or_else(|_| Json::String(value.to_string()))
+        }
+        ValueKind::Seq | ValueKind::Iterable => Json::Array(
+            value.try_iter().ok()?.map(|item| json_at(&item, depth + 1)).collect::<Option<_>>()?,
+        ),
+        ValueKind::Map => Json::Object(
+            entries(value)
+                .map(|(key, item)| Some((display(&key), json_at(&item, depth + 1)?)))
+                .collect::<Option<_>>()?,
+        ),
+        _ => Json::String(value.to_string()),
+    })
+}
+
+pub fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => match (number.as_i64(), number.as_u64()) {
+            (Some(integer), _) => Value::from(integer),
+            (_, Some(integer)) => Value::from(integer),
+            _ => Value::from(number.as_f64()),
+        },
+        Json::String(text) => Value::from(text),
+        Json::Array(items) => items.iter().map(from_json).collect(),
+        Json::Object(entries) => {
+            Value::from_pairs(entries.iter().map(|(key, item)| (key, from_json(item))))
+        }
+    }
+}
+
+/// A value that fails any render that reads it, with this diagnostic. Neither `default` nor
+/// `is defined` hides it.
+pub fn failed(diagnostic: Diagnostic) -> Value {
+    Value::from(
+        Error::new(ErrorKind::InvalidOperation, diagnostic.message.clone()).with_source(diagnostic),
+    )
+}
+
+/// The diagnostic in a [`failed`] value.
+pub fn failure(value: &Value) -> Option<Diagnostic> {
+    check(value).err().map(|error| diagnostic_of(&error))
+}
+
+/// Reads every lazy part of a value, and returns it as plain data or the first failure in it.
+pub fn resolve(value: &Value) -> Result<Value, Diagnostic> {
+    settle(value, Reach::Everything).map_err(|error| diagnostic_of(&error))
+}
+
+fn diagnostic_of(error: &Error) -> Diagnostic {
+    carried(error)
+        .cloned()
+        .unwrap_or_else(|| Diagnostic::error("template::failed", describe(error)))
+}
+
+/// The diagnostic of the [`failed`] value that caused an error.
+pub(crate) fn carried(error: &Error) -> Option<&Diagnostic> {
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .find_map(|cause| cause.downcast_ref())
+}
+
+/// An error's text, without minijinja's own idea of where it was.
+pub(crate) fn describe(error: &Error) -> String {
+    error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
+}
+
+/// Fails if the value is [`failed`].
+pub(crate) fn check(value: &Value) -> Result<(), Error> {
+    if value.kind() != ValueKind::Invalid {
+        return Ok(());
+    }
+    // Iterating is minijinja's one public way to the error inside.
+    Value::from(vec![value.clone()]).try_iter()?.checked().try_for_each(|item| item.map(drop))
+}
+
+/// Fails if the value is [`failed`] or undefined.
+pub(crate) fn require(value: &Value) -> Result<(), Error> {
+    if value.is_undefined() {
+        // This error remembers which name was undefined.
+        value.get_attr("")?;
+    }
+    check(value)
+}
+
+pub(crate) fn entries(map: &Value) -> impl Iterator<Item = (Value, Value)> + use<> {
+    map.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten()
+}
+
+pub(crate) fn is_list(value: &Value) -> bool {
+    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Everything,
+    /// Lazy maps, such as a host, stay lazy.
+    PlainData,
+}
+
+/// Copies a value, making sure that nothing in it is undefined or failed.
+pub(crate) fn settle(value: &Value, reach: Reach) -> Result<Value, Error> {
+    settle_at(value, reach, 0)
+}
+
+fn settle_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> {
+    require(value)?;
+    if depth > MAX_DEPTH {
+        let message = format!("the value is nested more than {MAX_DEPTH} deep, or contains itself");
+        return Err(Error::new(ErrorKind::InvalidOperation, message));
+    }
+    if is_list(value) {
+        return value.try_iter()?.map(|item| settle_at(&item, reach, depth + 1)).collect();
+    }
+    let is_plain = value.downcast_object_ref::<IndexMap<Value, Value>>().is_some();
+    if value.kind() != ValueKind::Map || !(is_plain || reach == Reach::Everything) {
+        return Ok(value.clone());
+    }
+    // A lazy map may list a key that it has no value for, as with a skipped step's output.
+    let present = entries(value).filter(|(_, item)| is_plain || !item.is_undefined());
+    let settled = present.map(|(key, item)| Ok((key, settle_at(&item, reach, depth + 1)?)));
+    Ok(Value::from_pairs(settled.collect::<Result<Vec<_>, Error>>()?))
+}
+
+/// [`display`], but failing on anything undefined or failed.
+pub(crate) fn print(value: &Value) -> Result<String, Error> {
+    Ok(display(&settle(value, Reach::Everything)?))
+}
+
+/// The kind of a value, as a message names it.
+pub(crate) fn kind_name(value: &Value) -> &'static str {
+    match value.kind() {
+        ValueKind::Undefined => "nothing",
+        ValueKind::None => "none",
+        ValueKind::Bool => "a boolean",
+        ValueKind::Number => "a number",
+        ValueKind::String | ValueKind::Bytes => "text",
+        ValueKind::Seq | ValueKind::Iterable => "a list",
+        ValueKind::Map => "a map",
+        _ => "an object",
+    }
+}
