@@ -85,8 +85,10 @@ impl Builder {
     }
 
     /// Serves from a network namespace that only [`Fleet::enter`] and [`Fleet::command`] reach.
-    /// Made for thousands of hosts: they are named by their addresses, and have no `$FLEET_HOST`
-    /// (`$SSH_CONNECTION` holds the address). Needs root.
+    /// Nothing can leave it, every port is free, and hosts may make further networks. Needs root.
+    ///
+    /// Without [`own_files`](Self::own_files) it is made for thousands of hosts: they are named by
+    /// their addresses, and have no `$FLEET_HOST` (`$SSH_CONNECTION` holds the address).
     pub fn private_network(mut self) -> Self {
         self.private_network = true;
         self
@@ -133,6 +135,10 @@ impl Builder {
             assert!(self.sshd_config.is_empty(), "Dropbear has no sshd_config");
         }
         Fleet::launch(&self)
+    }
+
+    pub(crate) fn names_hosts_by_address(&self) -> bool {
+        self.private_network && !self.own_files
     }
 
     /// Applies the settings that are changes to a running host.

@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::folder::{Folder, write_file};
 use crate::host::Host;
 use crate::keys::Key;
-use crate::machine::Machine;
+use crate::machine::{Blueprint, Machine};
 use crate::network::{Network, Port};
 use crate::process::{clean_command, run_for_text};
 use crate::relay::Relay;
@@ -81,7 +81,7 @@ impl Fleet {
         let mut known_names = String::from("127.0.1.1 fleet\n");
         let mut endpoints: Vec<Endpoint> = Vec::new();
         for (name, &address) in settings.names.iter().zip(&addresses) {
-            if settings.private_network {
+            if settings.names_hosts_by_address() {
                 endpoints.push((address.to_string(), address));
             } else {
                 known_names += &format!("{address} {name}\n");
@@ -92,10 +92,12 @@ impl Fleet {
         let server = Server { settings, layout: &self.layout, host_keys: &self.host_keys, port };
         let client_port = self.port();
         let home = if settings.own_files { Path::new("/home/ops") } else { &self.layout.home };
+        let (layout, private_network) = (&self.layout, settings.private_network);
+        let blueprint = Blueprint { layout, home, known_names: &known_names, private_network };
         for group in endpoints.chunks(if settings.own_files { 1 } else { endpoints.len() }) {
             let name = if settings.own_files { &group[0].0 } else { "fleet" };
             let prepare = |folder: &Path| server.prepare(folder, group);
-            let machine = Machine::start(name, &self.layout, home, &known_names, prepare);
+            let machine = Machine::start(name, &blueprint, prepare);
             let first = self.hosts.len();
             self.hosts.extend(group.iter().map(|(name, address)| Host {
                 name: name.clone(),

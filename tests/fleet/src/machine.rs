@@ -13,13 +13,23 @@ use crate::tools::{is_root, require, require_root};
 use crate::wait::wait_until;
 
 /// Root on a machine may not restart the real one, set its clock or change its kernel.
-const WITHOUT_DANGEROUS_CAPABILITIES: &str =
-    "--bounding-set=-sys_boot,-sys_time,-sys_module,-sys_rawio";
+const DROP_CAPABILITIES: &str = "--bounding-set=-sys_boot,-sys_time,-sys_module,-sys_rawio";
+
+/// What all the machines of a fleet have in common.
+pub(crate) struct Blueprint<'a> {
+    pub(crate) layout: &'a Layout,
+    /// The test user's home.
+    pub(crate) home: &'a Path,
+    /// Lines for `/etc/hosts`.
+    pub(crate) known_names: &'a str,
+    pub(crate) private_network: bool,
+}
 
 pub(crate) struct Machine {
     name: String,
     folder: PathBuf,
     layout: Layout,
+    private_network: bool,
     /// Files that appear once the servers listen.
     pid_files: Vec<PathBuf>,
     boot: Mutex<Option<Boot>>,
@@ -34,14 +44,13 @@ struct Boot {
 }
 
 impl Machine {
-    /// Makes a machine and boots it. `home` is the test user's; `known_names` is for `/etc/hosts`.
+    /// Makes a machine and boots it. `launch` prepares its servers in the folder that it is given.
     pub(crate) fn start(
         name: &str,
-        layout: &Layout,
-        home: &Path,
-        known_names: &str,
+        blueprint: &Blueprint,
         launch: impl FnOnce(&Path) -> Launch,
     ) -> Arc<Self> {
+        let &Blueprint { layout, home, known_names, private_network } = blueprint;
         let folder = layout.server.join(name);
         make_folder(&folder, 0o755);
         let Launch { script, pid_files } = launch(&folder);
@@ -52,7 +61,8 @@ impl Machine {
 
         let disk = is_root().then(|| make_disk(&folder, layout));
         let (name, layout, boot) = (name.to_owned(), layout.clone(), Mutex::default());
-        let machine = Arc::new(Self { name, folder, layout, pid_files, boot, disk });
+        let machine =
+            Arc::new(Self { name, folder, layout, private_network, pid_files, boot, disk });
         machine.boot();
         machine
     }
@@ -81,7 +91,7 @@ impl Machine {
         require_root("running a command inside a host");
         let pid = lock(&self.boot).as_ref().map(|boot| boot.pid.clone());
         let Some(pid) = pid else { panic!("{} is down", self.name) };
-        let mut command = enter(&pid);
+        let mut command = self.enter(&pid);
         command.args(["--uts", "--ipc", "--pid", "--", program]);
         command.env("HOME", "/root").env("FLEET_SHARED", &self.layout.shared);
         command
@@ -111,9 +121,19 @@ impl Machine {
             command.arg(format!("FLEET_SHARED={}", self.layout.shared.display()));
             return command;
         };
-        let mut command = enter(&disk.id().to_string());
+        let mut command = self.enter(&disk.id().to_string());
         command.args(["unshare", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "sh"]);
         command.arg(self.folder.join("init")).arg(&self.folder).arg(&self.name);
+        command
+    }
+
+    /// The start of a command that joins the mounts and network of process `pid`.
+    fn enter(&self, pid: &str) -> Command {
+        // Only a private network is the machine's to change.
+        let network = if self.private_network { "" } else { ",-net_admin" };
+        let mut command = clean_command(require("setpriv", "util-linux"));
+        command.arg(format!("{DROP_CAPABILITIES}{network}"));
+        command.args(["nsenter", "--target", pid, "--mount", "--net"]);
         command
     }
 
@@ -130,13 +150,6 @@ impl Machine {
             }
         });
     }
-}
-
-/// The start of a command that joins the mounts and network of process `pid`.
-fn enter(pid: &str) -> Command {
-    let mut command = clean_command(require("setpriv", "util-linux"));
-    command.args([WITHOUT_DANGEROUS_CAPABILITIES, "nsenter", "--target", pid, "--mount", "--net"]);
-    command
 }
 
 fn make_disk(folder: &Path, layout: &Layout) -> Tethered {

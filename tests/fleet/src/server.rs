@@ -117,7 +117,7 @@ MaxStartups 1000",
         lines.push(format!("SetEnv {environment}"));
         lines.extend(blocks);
         // sshd reads its configuration for each connection, which a benchmark would feel.
-        if !self.settings.private_network {
+        if !self.settings.names_hosts_by_address() {
             lines.extend(hosts.iter().map(|(name, address)| {
                 format!("Match LocalAddress {address}\n  SetEnv FLEET_HOST={name} {environment}")
             }));

@@ -8,6 +8,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use crate::network::{Network, Port, stop_listening};
 use crate::process::lock;
 use link::Link;
@@ -27,6 +29,8 @@ pub struct Counts {
 }
 
 /// Stands between clients and a server, as a network that can be slow or broken.
+///
+/// While the server is down, a client's connection is accepted and then closed.
 pub struct Relay {
     port: Port,
     addresses: Vec<Ipv4Addr>,
@@ -74,6 +78,7 @@ impl Relay {
     }
 
     fn new(addresses: Vec<Ipv4Addr>, target: Target, network: Network) -> Self {
+        raise_descriptor_limit();
         let (port, listeners, shared) = (Port::reserve(), Mutex::default(), Arc::default());
         let relay = Self { port, addresses, target, network, listeners, shared };
         relay.heal();
@@ -148,6 +153,16 @@ impl Relay {
             }
         });
         listener
+    }
+}
+
+/// A relay takes two descriptors for each host and each connection, and the usual limit is 1,024.
+fn raise_descriptor_limit() {
+    const AMPLE: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(AMPLE).min(AMPLE);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }
 

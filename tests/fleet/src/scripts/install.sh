@@ -25,6 +25,10 @@ root ALL=(ALL:ALL) ALL
 END
 chmod 440 /etc/sudoers
 
+# On a virtual machine Facter, and so Puppet, would ask the cloud's metadata service.
+mkdir -p /etc/facter
+echo 'facts: { blocklist: [EC2, GCE, az_metadata, cloud] }' >/etc/facter/facter.conf
+
 # These only signal the machine's own process 1, and at once, whatever time they are given.
 cat >/sbin/shutdown <<'END'
 #!/bin/sh

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use sortie_fleet::{Fleet, Mount, Sh, Sudo, wait_until};
+use sortie_fleet::{Fleet, Mount, Sh, Sudo, require, wait_until};
 
 use crate::{failure, ssh, stdout};
 
@@ -120,16 +120,41 @@ fn a_host_reboots_and_halts_only_itself() {
 }
 
 #[test]
-fn root_on_a_host_lacks_the_means_to_restart_this_machine() {
+fn root_on_a_host_lacks_the_means_to_restart_or_rewire_this_machine() {
+    const CAP_NET_ADMIN: u64 = 1 << 12;
     const CAP_SYS_BOOT: u64 = 1 << 22;
     let fleet = with_sudo(1);
     let host = fleet.host("host1");
     let script = "sed -n s/^CapBnd:.//p /proc/self/status";
     for capabilities in [host.sh(script), ssh(&fleet, "root@host1", script)] {
-        assert_eq!(u64::from_str_radix(&capabilities, 16).unwrap() & CAP_SYS_BOOT, 0);
+        assert_eq!(
+            u64::from_str_radix(&capabilities, 16).unwrap() & (CAP_SYS_BOOT | CAP_NET_ADMIN),
+            0
+        );
     }
     host.sh("test ! -f /proc/sysrq-trigger; test ! -w /proc/sys/kernel/panic");
     assert_eq!(host.sh("find /dev /run -xdev -type b -o -type s -o -name 'watchdog*'"), "");
+}
+
+#[test]
+fn hosts_in_a_private_network_keep_their_names_and_may_make_networks() {
+    let fleet = Fleet::builder().names(["node"]).own_files().private_network().start();
+    let node = fleet.host("node");
+    node.reboot();
+    assert_eq!(ssh(&fleet, "node", "echo $FLEET_HOST $(hostname)"), "node node");
+    node.sh("ip netns add vm; ip link add to-vm type veth peer name eth0 netns vm");
+    assert!(!Path::new("/sys/class/net/to-vm").exists());
+}
+
+#[test]
+fn facter_is_told_not_to_ask_for_cloud_metadata() {
+    require("facter", "facter");
+    let fleet = Fleet::builder().private_network().start();
+    let log = fleet.hosts()[0].sh("facter --debug kernel 2>&1");
+    let blocked = log.lines().find(|line| line.contains("blocking collection")).unwrap_or(&log);
+    for group in ["EC2", "GCE", "az_metadata", "cloud"] {
+        assert!(blocked.contains(group), "{blocked}");
+    }
 }
 
 #[test]
