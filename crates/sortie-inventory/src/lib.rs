@@ -1,5 +1,20 @@
 //! Internal to sortie: hosts, groups, their sources and selectors.
 
-mod id;
+mod builder;
+mod connection;
+mod fold;
+mod inventory;
+mod pattern;
+mod selector;
+mod sources;
+mod vars;
 
-pub use id::HostId;
+pub use connection::ConnectionVars;
+pub use fold::fold;
+pub use inventory::{HostId, Inventory};
+pub use selector::{FactNeeds, Selection, Selector};
+pub use sources::{InventorySource, LoadOptions, looks_like_inventory};
+pub use vars::Origin;
+
+/// The size limit of each file or answer that an inventory is read from.
+const MAX_BYTES: u64 = 256 << 20;

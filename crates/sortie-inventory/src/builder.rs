@@ -1,0 +1,159 @@
+//! Collects what the sources say, then puts hosts, groups and variables together.
+
+mod hierarchy;
+mod hosts;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use sortie_syntax::yaml::{self, MAX_NODES, Node};
+use sortie_syntax::{Diagnostic, Diagnostics, Severity, Source, Span};
+
+use crate::inventory::{ALL, GroupId, UNGROUPED};
+use crate::pattern::Pattern;
+use crate::vars::{Layer, Owner, Var};
+
+/// More than this many reports would only bury the first ones.
+const MAX_REPORTS: usize = 100;
+const PRIORITY: &str = "ansible_group_priority";
+
+/// One mention of hosts. Ranges are expanded only once the total is known to be within the limit.
+pub(crate) struct Entry {
+    pub pattern: Pattern,
+    pub span: Span,
+    pub group: GroupId,
+    pub vars: Vec<Var>,
+    /// Whether it is from a plain list, where a name must always have the same user and port.
+    pub from_list: bool,
+}
+
+struct GroupDraft {
+    children: IndexMap<GroupId, Span>,
+    priority: i64,
+    vars: Vec<Var>,
+    /// Where it was first referred to, for as long as nothing has declared it.
+    undeclared: Option<Span>,
+}
+
+pub(crate) struct Builder {
+    groups: IndexMap<Arc<str>, GroupDraft>,
+    entries: Vec<(Entry, Option<Arc<PathBuf>>)>,
+    host_mentions: u64,
+    diagnostics: Diagnostics,
+    pub files: IndexSet<PathBuf>,
+    /// The file being read, if it is one.
+    pub current_file: Option<Arc<PathBuf>>,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Builder {
+        let mut builder = Builder {
+            groups: IndexMap::new(),
+            entries: Vec::new(),
+            host_mentions: 0,
+            diagnostics: Diagnostics::new(),
+            files: IndexSet::new(),
+            current_file: None,
+        };
+        let built_in = [builder.declare_group("all"), builder.declare_group("ungrouped")];
+        debug_assert_eq!(built_in, [ALL, UNGROUPED]);
+        builder
+    }
+
+    pub(crate) fn report(&mut self, diagnostic: Diagnostic) {
+        let first_error = || diagnostic.is_error() && !self.diagnostics.has_errors();
+        if self.diagnostics.len() < MAX_REPORTS || first_error() {
+            self.diagnostics.push(diagnostic);
+        }
+    }
+
+    /// Reports a failure, and passes a success on.
+    pub(crate) fn check<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.report(diagnostic)).ok()
+    }
+
+    /// Parses YAML as Ansible does, where the last of two equal keys wins with a warning.
+    pub(crate) fn parse_yaml(&mut self, source: &Arc<Source>) -> Option<Node> {
+        let mut found = Diagnostics::new();
+        let root = yaml::parse(source, &mut found);
+        for mut diagnostic in found {
+            if diagnostic.code == "yaml::duplicate_key" {
+                diagnostic.severity = Severity::Warning;
+                diagnostic =
+                    diagnostic.help("the last one is used, as in Ansible; remove the other");
+            }
+            self.report(diagnostic);
+        }
+        root
+    }
+
+    pub(crate) fn declare_group(&mut self, name: &str) -> GroupId {
+        let id = self.group(name, None);
+        self.groups[id].undeclared = None;
+        id
+    }
+
+    /// A group that some source must declare, before or after.
+    pub(crate) fn refer_to_group(&mut self, name: &str, at: &Span) -> GroupId {
+        self.group(name, Some(at))
+    }
+
+    pub(crate) fn has_group(&self, name: &str) -> bool {
+        self.groups.contains_key(name)
+    }
+
+    fn group(&mut self, name: &str, referred_at: Option<&Span>) -> GroupId {
+        self.groups.get_index_of(name).unwrap_or_else(|| {
+            let draft = GroupDraft {
+                children: IndexMap::new(),
+                priority: 1,
+                vars: Vec::new(),
+                undeclared: referred_at.cloned(),
+            };
+            self.groups.insert_full(name.into(), draft).0
+        })
+    }
+
+    pub(crate) fn add_child(&mut self, parent: GroupId, child: GroupId, at: &Span) {
+        self.groups[parent].children.entry(child).or_insert_with(|| at.clone());
+    }
+
+    pub(crate) fn add_group_var(&mut self, group: GroupId, var: Var) {
+        if &*var.name != PRIORITY {
+            self.groups[group].vars.push(var);
+        } else if let Some(priority) = var.literal_text().and_then(|text| text.parse().ok()) {
+            self.groups[group].priority = priority;
+        } else {
+            let message = format!("`{PRIORITY}` must be a whole number");
+            self.report(
+                Diagnostic::error("inventory::bad_priority", message).at(var.span(), "here"),
+            );
+        }
+    }
+
+    pub(crate) fn add_hosts(&mut self, entry: Entry) {
+        let before = self.host_mentions;
+        self.host_mentions = before.saturating_add(entry.pattern.count());
+        if self.host_mentions <= MAX_NODES {
+            self.entries.push((entry, self.current_file.clone()));
+        } else if before <= MAX_NODES {
+            self.entries.clear();
+            let message =
+                "the inventory has more than 20 million hosts once its ranges are expanded";
+            self.report(
+                Diagnostic::error("inventory::too_large", message)
+                    .at(&entry.span, "the limit is passed here"),
+            );
+        }
+    }
+
+    /// Each group's variables from the sources themselves.
+    fn take_group_layers(&mut self) -> Vec<Vec<Arc<Layer>>> {
+        let layers = self.groups.iter_mut().map(|(name, draft)| {
+            let vars = std::mem::take(&mut draft.vars);
+            Layer::new(Owner::Group(name.clone()), vars).into_iter().collect()
+        });
+        layers.collect()
+    }
+}

@@ -1,0 +1,286 @@
+//! The variables that say how to reach a host.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sortie_syntax::{Diagnostic, value};
+
+use crate::pattern::parse_port;
+use crate::vars::{Var, hide_passwords};
+use crate::{HostId, Inventory};
+
+/// The names of one setting, strongest first. Ansible prefers its older `ansible_ssh_` spellings.
+type Names = &'static [&'static str];
+
+const ADDRESS: Names = &["sortie_host", "ansible_ssh_host", "ansible_host"];
+const PORT: Names = &["sortie_port", "ansible_ssh_port", "ansible_port"];
+const USER: Names = &["sortie_user", "ansible_ssh_user", "ansible_user"];
+const KEY: Names =
+    &["sortie_ssh_private_key_file", "ansible_ssh_private_key_file", "ansible_private_key_file"];
+const CONNECTION: Names = &["sortie_connection", "ansible_connection"];
+pub(crate) const PASSWORD: Names =
+    &["sortie_password", "ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
+pub(crate) const BECOME_PASSWORD: Names = &[
+    "sortie_become_password",
+    "ansible_sudo_pass",
+    "ansible_sudo_password",
+    "ansible_become_pass",
+    "ansible_become_password",
+];
+/// In the order that Ansible passes them to `ssh`, where the first value of an option wins.
+const SSH_ARGUMENTS: [Names; 3] = [
+    &["sortie_ssh_args", "ansible_ssh_args"],
+    &["sortie_ssh_common_args", "ansible_ssh_common_args"],
+    &["sortie_ssh_extra_args", "ansible_ssh_extra_args"],
+];
+const VIA: Names = &["sortie_via"];
+const ACCEPT_NEW: Names = &["sortie_accept_new"];
+
+/// How to reach a host, as far as the inventory says.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConnectionVars {
+    /// Missing where the host's name is its address.
+    pub address: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    /// As written: a leading `~` is not expanded.
+    pub key: Option<PathBuf>,
+    pub local: bool,
+    pub password: Option<String>,
+    pub become_password: Option<String>,
+    pub proxy_jump: Option<String>,
+    pub proxy_command: Option<String>,
+    /// Other `ssh -o` options, in order.
+    pub options: Vec<(String, String)>,
+    /// The host to jump through. Following these never leads in a circle.
+    pub via: Option<HostId>,
+    pub accept_new: bool,
+}
+
+impl fmt::Debug for ConnectionVars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectionVars")
+            .field("address", &self.address)
+            .field("port", &self.port)
+            .field("user", &self.user)
+            .field("local", &self.local)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A variable that is set, and its value as text.
+struct Setting<'a> {
+    var: &'a Var,
+    host: &'a str,
+    text: String,
+}
+
+impl Setting<'_> {
+    fn invalid(&self, why: impl fmt::Display) -> Diagnostic {
+        let message = format!("`{}` of {}: {why}", self.var.name, self.host);
+        hide_passwords(
+            Diagnostic::error("inventory::bad_connection", message).at(self.var.span(), "set here"),
+        )
+    }
+
+    /// The text, if it can be a host or a user on a command line.
+    fn word(self) -> Result<String, Diagnostic> {
+        if self.text.starts_with('-')
+            || self.text.contains(|c: char| c.is_whitespace() || c.is_control())
+        {
+            return Err(self.invalid("it cannot start with `-` or contain spaces"));
+        }
+        Ok(self.text)
+    }
+}
+
+impl Inventory {
+    /// Evaluates a host's connection variables.
+    ///
+    /// A sudo password that cannot be evaluated is left out, since many runs never need it;
+    /// [`Inventory::become_password`] says why.
+    pub fn connection(self: &Arc<Self>, host: HostId) -> Result<ConnectionVars, Diagnostic> {
+        let setting = |names| self.setting(host, names);
+        let mut vars = ConnectionVars {
+            become_password: self.become_password(host).unwrap_or_default(),
+            local: host == self.controller || setting(CONNECTION)?.map_or(Ok(false), is_local)?,
+            ..ConnectionVars::default()
+        };
+        if vars.local {
+            return Ok(vars);
+        }
+        vars.address = setting(ADDRESS)?.map(Setting::word).transpose()?;
+        vars.user = setting(USER)?.map(Setting::word).transpose()?;
+        // Ansible hands `ops@web1` to `ssh` whole, which works.
+        if let Some((user, address)) = self.address(host)?.rsplit_once('@') {
+            vars.user.get_or_insert_with(|| user.to_owned());
+            vars.address = Some(address.to_owned());
+        }
+        if let Some(port) = setting(PORT)? {
+            vars.port = Some(parse_port(&port.text).map_err(|why| port.invalid(why))?);
+        }
+        vars.key = setting(KEY)?.map(|key| key.text.into());
+        vars.password = setting(PASSWORD)?.map(|password| password.text);
+        if let Some(accept) = setting(ACCEPT_NEW)? {
+            vars.accept_new = value::parse_bool(&accept.text)
+                .ok_or_else(|| accept.invalid("it must be true or false"))?;
+        }
+        for names in SSH_ARGUMENTS {
+            if let Some(arguments) = setting(names)? {
+                vars.add_arguments(&arguments.text).map_err(|why| arguments.invalid(why))?;
+            }
+        }
+        vars.via = self.checked_via(host)?;
+        if vars.via.is_some() {
+            (vars.proxy_jump, vars.proxy_command) = (None, None);
+        }
+        Ok(vars)
+    }
+
+    /// A host's sudo password, or why it cannot be evaluated.
+    pub fn become_password(self: &Arc<Self>, host: HostId) -> Result<Option<String>, Diagnostic> {
+        Ok(self.setting(host, BECOME_PASSWORD)?.map(|password| password.text))
+    }
+
+    /// A host's `ansible_host`, or else its name.
+    pub fn address(self: &Arc<Self>, host: HostId) -> Result<String, Diagnostic> {
+        let address = if self.is_listed(host) { self.setting(host, ADDRESS)? } else { None };
+        Ok(address.map_or_else(|| self.name(host).to_owned(), |address| address.text))
+    }
+
+    /// Whether a listed `localhost` is meant as a server to log in to, not as the controller.
+    pub(crate) fn asks_for_ssh(&self, host: HostId) -> bool {
+        if let Some(connection) = CONNECTION.iter().find_map(|name| self.lookup(host, name)) {
+            return connection.literal_text().is_none_or(|kind| short_plugin_name(kind) != "local");
+        }
+        let is_own =
+            |name: &&str| self.host(host).layers.iter().any(|layer| layer.get(name).is_some());
+        [ADDRESS, PORT, USER, VIA].into_iter().flatten().any(is_own)
+    }
+
+    /// The strongest of `names` that is set. Null and empty text count as not set.
+    fn setting<'a>(
+        self: &'a Arc<Self>,
+        host: HostId,
+        names: Names,
+    ) -> Result<Option<Setting<'a>>, Diagnostic> {
+        let Some(var) = names.iter().find_map(|name| self.lookup(host, name)) else {
+            return Ok(None);
+        };
+        let mut setting = Setting { var, host: self.name(host), text: String::new() };
+        if let Some(text) = var.literal_text() {
+            setting.text = text.to_owned();
+        } else {
+            let value = self.evaluate(host, var)?;
+            if value.as_object().is_some() {
+                return Err(setting.invalid("it must be text, not a list or a map"));
+            } else if !value.is_none() {
+                setting.text = value::display(&value);
+            }
+        }
+        Ok(Some(setting).filter(|setting| !setting.text.is_empty()))
+    }
+
+    fn checked_via(self: &Arc<Self>, host: HostId) -> Result<Option<HostId>, Diagnostic> {
+        let mut route = indexmap::IndexSet::from([host]);
+        let mut current = host;
+        while let Some(via) = self.setting(current, VIA)? {
+            let next = self.find(&via.text).ok_or_else(|| {
+                via.invalid(format!("there is no host `{}`", via.text))
+                    .suggesting(&via.text, self.hosts.keys().map(|name| &**name))
+            })?;
+            // A jump host often inherits the variable that names it.
+            if next == current || next == self.controller {
+                break;
+            }
+            if !route.insert(next) {
+                let names: Vec<&str> =
+                    route.iter().chain([&next]).map(|&id| self.name(id)).collect();
+                return Err(
+                    via.invalid(format!("the jumps go in a circle: {}", names.join(" -> ")))
+                );
+            }
+            current = next;
+        }
+        Ok(route.get_index(1).copied())
+    }
+}
+
+fn short_plugin_name(name: &str) -> &str {
+    name.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+}
+
+fn is_local(connection: Setting<'_>) -> Result<bool, Diagnostic> {
+    match short_plugin_name(&connection.text) {
+        "local" => Ok(true),
+        "ssh" | "smart" | "paramiko" | "paramiko_ssh" => Ok(false),
+        other => Err(connection
+            .invalid(format!("`{other}` is not supported"))
+            .help("use `ssh` or `local`")),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ArgumentError {
+    #[error("a quote is not closed")]
+    Quoting,
+    #[error("`{0}` needs a value")]
+    MissingValue(String),
+    #[error("`{0}` is not supported here; write it as `-o Option=value`, or put it in ssh_config")]
+    Unsupported(String),
+    #[error("`-F` is not supported here; pass the file to sortie with `-F`")]
+    ConfigFile,
+}
+
+impl ConnectionVars {
+    /// Takes in arguments that are written for `ssh`.
+    fn add_arguments(&mut self, arguments: &str) -> Result<(), ArgumentError> {
+        let mut words = shlex::split(arguments).ok_or(ArgumentError::Quoting)?.into_iter();
+        while let Some(word) = words.next() {
+            let (flag, attached) = word.split_at_checked(2).unwrap_or((&word, ""));
+            let missing = || ArgumentError::MissingValue(flag.to_owned());
+            let mut value = || match attached {
+                "" => words.next().ok_or_else(missing),
+                _ => Ok(attached.to_owned()),
+            };
+            match (flag, attached) {
+                ("-o", _) => {
+                    let option = value()?;
+                    let (name, setting) = option
+                        .trim()
+                        .split_once(['=', ' ', '\t'])
+                        .ok_or_else(|| ArgumentError::MissingValue(option.clone()))?;
+                    self.add_option(name, setting.trim_start_matches(['=', ' ', '\t']));
+                }
+                ("-J", _) => self.add_option("ProxyJump", &value()?),
+                ("-i", _) => self.add_option("IdentityFile", &value()?),
+                ("-l", _) => self.add_option("User", &value()?),
+                ("-p", _) => self.add_option("Port", &value()?),
+                ("-F", _) => return Err(ArgumentError::ConfigFile),
+                ("-A", "") => self.add_option("ForwardAgent", "yes"),
+                ("-a", "") => self.add_option("ForwardAgent", "no"),
+                ("-4", "") => self.add_option("AddressFamily", "inet"),
+                ("-6", "") => self.add_option("AddressFamily", "inet6"),
+                ("-C", "") => self.add_option("Compression", "yes"),
+                // Chatter, terminals and X11 are not for the inventory to decide.
+                _ if word
+                    .strip_prefix('-')
+                    .is_some_and(|flags| flags.chars().all(|c| "qvtTx".contains(c))) => {}
+                _ => return Err(ArgumentError::Unsupported(word)),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_option(&mut self, name: &str, value: &str) {
+        let has_proxy = self.proxy_jump.is_some() || self.proxy_command.is_some();
+        match name.to_ascii_lowercase().as_str() {
+            "proxyjump" | "proxycommand" if has_proxy => {}
+            "proxyjump" => self.proxy_jump = Some(value.to_owned()),
+            "proxycommand" => self.proxy_command = Some(value.to_owned()),
+            _ => self.options.push((name.to_owned(), value.to_owned())),
+        }
+    }
+}

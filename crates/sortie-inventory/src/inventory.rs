@@ -1,0 +1,160 @@
+//! The loaded inventory: hosts, and the groups that they are in.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+use sortie_syntax::{Diagnostics, Value};
+
+use crate::builder::Builder;
+use crate::vars::Layer;
+
+/// A host's number. Numbers are dense and follow the order in which hosts were first named.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct HostId(pub u32);
+
+impl HostId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An index into `Inventory::groups`.
+pub(crate) type GroupId = usize;
+pub(crate) const ALL: GroupId = 0;
+pub(crate) const UNGROUPED: GroupId = 1;
+pub(crate) const LOCALHOST: &str = "localhost";
+
+#[derive(Default)]
+pub(crate) struct Group {
+    /// The hosts listed in the group itself, in the order written.
+    pub hosts: Vec<HostId>,
+    pub children: Vec<GroupId>,
+    pub members: OnceLock<Vec<HostId>>,
+    /// What templates see as `groups.NAME`.
+    pub member_names: OnceLock<Value>,
+}
+
+/// What all hosts in the same groups share.
+pub(crate) struct Profile {
+    /// Every group but `all`, parents included, by name.
+    pub groups: Vec<GroupId>,
+    /// Weakest first.
+    pub layers: Vec<Arc<Layer>>,
+}
+
+pub(crate) struct Host {
+    pub profile: Arc<Profile>,
+    /// Its own variables, weakest first.
+    pub layers: Vec<Arc<Layer>>,
+    /// The file that first named it.
+    pub file: Option<Arc<PathBuf>>,
+}
+
+/// Hosts, groups and variables. Methods panic if given a [`HostId`] of another inventory.
+pub struct Inventory {
+    pub(crate) hosts: IndexMap<Arc<str>, Host>,
+    pub(crate) groups: IndexMap<Arc<str>, Group>,
+    pub(crate) listed: Vec<HostId>,
+    pub(crate) controller: HostId,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) warnings: Diagnostics,
+}
+
+impl Inventory {
+    /// An inventory with only the implicit `localhost`.
+    pub fn empty() -> Inventory {
+        Builder::new().finish(&[]).0
+    }
+
+    /// How many host ids there are, the implicit `localhost` included.
+    pub fn len(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Whether no host is listed. The implicit `localhost` exists even so.
+    pub fn is_empty(&self) -> bool {
+        self.listed.is_empty()
+    }
+
+    /// The hosts of the group `all`.
+    pub fn all(&self) -> &[HostId] {
+        &self.listed
+    }
+
+    /// The controller. It is named `localhost`, unless the inventory reaches a host of that name
+    /// over SSH; then it is `(controller)`.
+    pub fn localhost(&self) -> HostId {
+        self.controller
+    }
+
+    pub fn find(&self, name: &str) -> Option<HostId> {
+        self.hosts.get_index_of(name).map(|index| HostId(index as u32))
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        self.hosts.get_index(host.index()).expect("a host id of this inventory").0
+    }
+
+    /// A host's groups and their parents, sorted, without `all`.
+    pub fn groups_of(&self, host: HostId) -> Vec<&str> {
+        let groups = self.host(host).profile.groups.iter();
+        groups.filter_map(|&group| self.groups.get_index(group)).map(|(name, _)| &**name).collect()
+    }
+
+    /// Every group, `all` and `ungrouped` included.
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.groups.keys().map(|name| &**name)
+    }
+
+    /// A group's hosts in the order that positions count: its own, then its children's, level by
+    /// level.
+    pub fn members(&self, group: &str) -> Option<&[HostId]> {
+        let (id, _, group) = self.groups.get_full(group)?;
+        if id == ALL {
+            return Some(&self.listed);
+        }
+        Some(group.members.get_or_init(|| self.gather_members(id)))
+    }
+
+    /// Every file that was read or run.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// What was odd in the sources but did not stop them from loading.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    pub(crate) fn host(&self, host: HostId) -> &Host {
+        &self.hosts[host.index()]
+    }
+
+    pub(crate) fn is_listed(&self, host: HostId) -> bool {
+        host.index() < self.listed.len()
+    }
+
+    fn gather_members(&self, root: GroupId) -> Vec<HostId> {
+        let mut queue = indexmap::IndexSet::from([root]);
+        let mut seen = HashSet::new();
+        let mut members = Vec::new();
+        let mut next = 0;
+        while let Some(group) = queue.get_index(next).map(|&id| &self.groups[id]) {
+            members.extend(group.hosts.iter().filter(|&&host| seen.insert(host)));
+            queue.extend(&group.children);
+            next += 1;
+        }
+        members
+    }
+}
+
+impl fmt::Debug for Inventory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Inventory({} hosts, {} groups)", self.listed.len(), self.groups.len())
+    }
+}

@@ -1,0 +1,240 @@
+//! Selectors: `web and not canary`, `db[0]`, `rack=r1`, `facts.os.family=debian`.
+
+mod condition;
+mod evaluate;
+mod hosts;
+mod parse;
+mod scanner;
+
+use std::fmt;
+use std::sync::Arc;
+
+use sortie_syntax::{Diagnostic, Source, Span, Value};
+
+use self::condition::{Condition, Subject};
+use self::evaluate::Resolved;
+use self::hosts::{Hosts, Naming};
+use crate::{HostId, Inventory, MAX_BYTES};
+
+/// A parsed selector. Cloning is cheap.
+#[derive(Clone)]
+pub struct Selector {
+    text: Arc<str>,
+    items: Arc<[(Role, Term)]>,
+}
+
+/// What an item of a list does, wherever in the list it stands. This is Ansible's rule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Add,
+    /// `&prod`
+    Intersect,
+    /// `!canary`
+    Exclude,
+}
+
+#[derive(Clone)]
+enum Term {
+    Hosts(Arc<Hosts>),
+    Condition(Arc<Condition>),
+    Not(Box<Term>),
+    And(Vec<Term>),
+    Or(Vec<Term>),
+}
+
+impl Term {
+    fn from_items(items: impl IntoIterator<Item = (Role, Term)>) -> Term {
+        let (mut added, mut required) = (Vec::new(), Vec::new());
+        for (role, term) in items {
+            match role {
+                Role::Add => added.push(term),
+                Role::Intersect => required.push(term),
+                Role::Exclude => required.push(Term::Not(Box::new(term))),
+            }
+        }
+        if !added.is_empty() || required.is_empty() {
+            required.insert(0, Term::Or(added));
+        }
+        Term::And(required)
+    }
+
+    fn conditions<'a>(&'a self, found: &mut Vec<&'a Condition>) {
+        match self {
+            Term::Hosts(_) => {}
+            Term::Condition(condition) => found.push(condition),
+            Term::Not(term) => term.conditions(found),
+            Term::And(terms) | Term::Or(terms) => {
+                terms.iter().for_each(|term| term.conditions(found))
+            }
+        }
+    }
+}
+
+/// Which facts a selector reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FactNeeds {
+    pub system: bool,
+    pub facter: bool,
+    pub classes: bool,
+}
+
+impl FactNeeds {
+    pub fn any(self) -> bool {
+        self.system || self.facter || self.classes
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// The hosts that match or may match, in inventory order.
+    pub hosts: Vec<HostId>,
+    /// Those of `hosts` that facts must decide.
+    pub undecided: Vec<HostId>,
+}
+
+impl Selector {
+    /// `span` is where the text is written, if it is in a file.
+    pub fn parse(text: &str, span: Option<&Span>) -> Result<Selector, Diagnostic> {
+        let span = span.cloned().unwrap_or_else(|| Span::whole(&Source::new("selector", text)));
+        // Exact places are known only if the text stands in the source as it is.
+        let exact = span.text().find(text).map(|at| span.slice(at..at + text.len()));
+        let place = |range| exact.as_ref().map_or_else(|| span.clone(), |exact| exact.slice(range));
+        Ok(Selector { text: text.into(), items: parse::parse(text, &place)?.into() })
+    }
+
+    /// Parses a flag's value, where `@FILE` stands for the names in that file, one a line.
+    pub fn from_argument(argument: &str) -> Result<Selector, Diagnostic> {
+        let Some(path) = argument.strip_prefix('@') else { return Selector::parse(argument, None) };
+        let source = Source::read(path, MAX_BYTES)?;
+        let mut items = Vec::new();
+        let mut end = 0;
+        for line in source.text().split_inclusive('\n') {
+            end += line.len();
+            let (name, start) = (line.trim(), end - line.trim_start().len());
+            if !name.is_empty() && !name.starts_with('#') {
+                let span = Span::new(&source, start..start + name.len());
+                let hosts = Hosts { naming: Naming::Exact(name.to_owned()), position: None, span };
+                items.push((Role::Add, Term::Hosts(Arc::new(hosts))));
+            }
+        }
+        if items.is_empty() {
+            return Err(Diagnostic::error("selector::empty", format!("{path} names no hosts")));
+        }
+        Ok(Selector { text: argument.into(), items: items.into() })
+    }
+
+    /// Several selectors as one, as if they were joined by commas.
+    pub fn union(selectors: impl IntoIterator<Item = Selector>) -> Selector {
+        let selectors: Vec<Selector> = selectors.into_iter().collect();
+        let texts: Vec<&str> = selectors.iter().map(|selector| &*selector.text).collect();
+        let items = selectors.iter().flat_map(|selector| selector.items.iter().cloned());
+        Selector { text: texts.join(", ").into(), items: items.collect() }
+    }
+
+    /// The hosts that this one leaves out, for `--skip`.
+    pub fn negated(&self) -> Selector {
+        let items = [(Role::Add, Term::Not(Box::new(self.term())))];
+        Selector { text: format!("not ({})", self.text).into(), items: items.into() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn needs_facts(&self) -> FactNeeds {
+        let mut needs = FactNeeds::default();
+        for condition in
+            self.conditions().into_iter().filter(|condition| condition.subject == Subject::Fact)
+        {
+            match condition.path.first().map(String::as_str) {
+                Some("facter") => needs.facter = true,
+                Some("classes") => needs.classes = true,
+                _ => needs.system = true,
+            }
+        }
+        needs
+    }
+
+    /// The hosts that match, or may once their facts are known. A name, glob or regex that matches
+    /// nothing is an error; an empty result is not (see [`Selector::nothing_selected`]).
+    pub fn select(&self, inventory: &Arc<Inventory>) -> Result<Selection, Diagnostic> {
+        let resolved = Resolved::new(&self.term(), inventory)?;
+        resolved.sift(&resolved.candidates(), None)
+    }
+
+    /// The hosts that match, given each one's facts. An undecided host without facts is left out.
+    pub fn decide(
+        &self,
+        inventory: &Arc<Inventory>,
+        facts: &dyn Fn(HostId) -> Option<Value>,
+    ) -> Result<Vec<HostId>, Diagnostic> {
+        let resolved = Resolved::new(&self.term(), inventory)?;
+        Ok(resolved.sift(&resolved.candidates(), Some(facts))?.decided())
+    }
+
+    /// Like `select`, but keeps or drops the given hosts, in their order. Positions still count in
+    /// the whole inventory.
+    pub fn filter(
+        &self,
+        inventory: &Arc<Inventory>,
+        hosts: &[HostId],
+    ) -> Result<Selection, Diagnostic> {
+        Resolved::new(&self.term(), inventory)?.sift(hosts, None)
+    }
+
+    /// Like `decide`, but keeps or drops the given hosts.
+    pub fn filter_by_facts(
+        &self,
+        inventory: &Arc<Inventory>,
+        hosts: &[HostId],
+        facts: &dyn Fn(HostId) -> Option<Value>,
+    ) -> Result<Vec<HostId>, Diagnostic> {
+        Ok(Resolved::new(&self.term(), inventory)?.sift(hosts, Some(facts))?.decided())
+    }
+
+    /// The error for an empty result where hosts are needed, with the likeliest cause.
+    pub fn nothing_selected(&self, inventory: &Arc<Inventory>) -> Diagnostic {
+        let diagnostic =
+            Diagnostic::error("selector::no_hosts", format!("`{}` selects no host", self.text));
+        let mut conditions = self.conditions().into_iter();
+        match conditions
+            .find_map(|condition| Some((condition, condition.why_unmatched(inventory)?)))
+        {
+            Some((condition, why)) => {
+                diagnostic.at(&condition.span, "this matches no host").help(why)
+            }
+            None if inventory.is_empty() => diagnostic.help(hosts::NO_INVENTORY),
+            None => diagnostic.help("`sortie hosts --json` lists each host's groups and variables"),
+        }
+    }
+
+    fn term(&self) -> Term {
+        Term::from_items(self.items.iter().cloned())
+    }
+
+    fn conditions(&self) -> Vec<&Condition> {
+        let mut found = Vec::new();
+        self.items.iter().for_each(|(_, term)| term.conditions(&mut found));
+        found
+    }
+}
+
+impl Selection {
+    fn decided(mut self) -> Vec<HostId> {
+        self.undecided.sort_unstable();
+        self.hosts.retain(|host| self.undecided.binary_search(host).is_err());
+        self.hosts
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Selector").field(&self.text).finish()
+    }
+}

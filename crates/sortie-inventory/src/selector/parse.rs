@@ -1,0 +1,200 @@
+//! The grammar of selectors, loosest first:
+//!
+//! ```text
+//! list = item { ("," | ":") item }      item = "&" or | "!" atom | or
+//! or   = and { "or" and }               and  = not { "and" not }
+//! not  = ("not" | "!") not | atom       atom = "(" list ")" | hosts | path operator value
+//! ```
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use regex::Regex;
+use sortie_syntax::yaml::MAX_DEPTH;
+use sortie_syntax::{Diagnostic, Span};
+
+use super::condition::{Condition, Operator, Wanted};
+use super::hosts::{Hosts, Naming, Position};
+use super::scanner::Scanner;
+use super::{Role, Term};
+
+type Items = Vec<(Role, Term)>;
+
+struct Parser<'a> {
+    scanner: Scanner<'a>,
+    place: &'a dyn Fn(Range<usize>) -> Span,
+    depth: usize,
+}
+
+pub(super) fn parse(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Result<Items, Diagnostic> {
+    if text.trim().is_empty() {
+        return Err(Diagnostic::error("selector::empty", "the selector is empty")
+            .at(&place(0..text.len()), "here")
+            .help("name a group or a host; `all` is every host"));
+    }
+    let mut parser = Parser { scanner: Scanner::new(text), place, depth: 0 };
+    let items = parser.list()?;
+    match parser.scanner.rest().chars().next() {
+        None => Ok(items),
+        Some(')') => Err(parser.unexpected("this `)` closes nothing")),
+        Some(_) => Err(parser.unexpected("expected `and`, `or` or a comma")),
+    }
+}
+
+impl Parser<'_> {
+    fn since(&self, start: usize) -> Span {
+        (self.place)(start..self.scanner.at)
+    }
+
+    fn error(&self, why: impl std::fmt::Display, range: Range<usize>) -> Diagnostic {
+        Diagnostic::error("selector::syntax", format!("invalid selector: {why}"))
+            .at(&(self.place)(range), "here")
+    }
+
+    fn unexpected(&mut self, why: &str) -> Diagnostic {
+        let length = self.scanner.rest().split_whitespace().next().unwrap_or_default().len();
+        self.error(why, self.scanner.at..self.scanner.at + length)
+    }
+
+    fn list(&mut self) -> Result<Items, Diagnostic> {
+        let mut items = vec![self.item()?];
+        while self.scanner.eat(",") || self.scanner.eat(":") {
+            items.push(self.item()?);
+        }
+        Ok(items)
+    }
+
+    fn item(&mut self) -> Result<(Role, Term), Diagnostic> {
+        if self.scanner.eat("&") {
+            return Ok((Role::Intersect, self.or()?));
+        }
+        let excludes = self.scanner.rest().starts_with('!');
+        Ok(match self.or()? {
+            Term::Not(term) if excludes => (Role::Exclude, *term),
+            term => (Role::Add, term),
+        })
+    }
+
+    fn or(&mut self) -> Result<Term, Diagnostic> {
+        self.joined("or", Parser::and, Term::Or)
+    }
+
+    fn and(&mut self) -> Result<Term, Diagnostic> {
+        self.joined("and", Parser::not, Term::And)
+    }
+
+    fn joined(
+        &mut self,
+        keyword: &str,
+        operand: fn(&mut Self) -> Result<Term, Diagnostic>,
+        join: fn(Vec<Term>) -> Term,
+    ) -> Result<Term, Diagnostic> {
+        let mut terms = vec![operand(self)?];
+        while self.scanner.eat_keyword(keyword) {
+            terms.push(operand(self)?);
+        }
+        Ok(if terms.len() == 1 { terms.remove(0) } else { join(terms) })
+    }
+
+    fn not(&mut self) -> Result<Term, Diagnostic> {
+        if self.depth > MAX_DEPTH {
+            return Err(self.unexpected(&format!("it is nested more than {MAX_DEPTH} deep")));
+        }
+        self.depth += 1;
+        let term = if self.scanner.eat_keyword("not") || self.scanner.eat("!") {
+            Term::Not(Box::new(self.not()?))
+        } else {
+            self.atom()?
+        };
+        self.depth -= 1;
+        Ok(term)
+    }
+
+    fn atom(&mut self) -> Result<Term, Diagnostic> {
+        let rest = self.scanner.rest();
+        let start = self.scanner.at;
+        if self.scanner.eat("(") {
+            let items = self.list()?;
+            return match self.scanner.eat(")") {
+                true => Ok(Term::from_items(items)),
+                false => Err(self.unexpected("expected `)`")),
+            };
+        }
+        let (naming, subscript) = if rest.starts_with('/') {
+            let pattern =
+                self.scanner.regex().ok_or_else(|| self.unexpected("a regex must end with `/`"))?;
+            (Naming::Regex(self.regex(pattern, start)?), self.scanner.subscript())
+        } else if self.scanner.eat("~") {
+            // Ansible matches from the start of the name.
+            let pattern = self.scanner.tilde_regex();
+            self.regex(pattern, start)?;
+            (Naming::Regex(self.regex(&format!("^(?:{pattern})"), start)?), "")
+        } else if rest.starts_with(['"', '\'']) {
+            (Naming::Exact(self.quoted()?.to_owned()), self.scanner.subscript())
+        } else {
+            let word = self.scanner.word();
+            let end = self.scanner.at;
+            if matches!(word, "" | "and" | "or") {
+                self.scanner.at = start;
+                return Err(self.unexpected("expected a host, a group or a condition"));
+            }
+            if let Some(operator) = self.operator() {
+                return self.condition(word, operator, start);
+            }
+            self.scanner.at = end;
+            let (name, subscript) = Position::split_off(word);
+            (Naming::Word(name.to_owned()), subscript)
+        };
+        let position = Position::parse(subscript);
+        if position.is_none() && !subscript.is_empty() {
+            return Err(
+                self.error("expected a position such as [0] or [1:3]", start..self.scanner.at)
+            );
+        }
+        Ok(Term::Hosts(Arc::new(Hosts { naming, position, span: self.since(start) })))
+    }
+
+    fn operator(&mut self) -> Option<Operator> {
+        let mut operators = Operator::SPELLINGS.into_iter();
+        operators.find(|(spelling, _)| self.scanner.eat(spelling)).map(|(_, operator)| operator)
+    }
+
+    fn condition(
+        &mut self,
+        path: &str,
+        operator: Operator,
+        start: usize,
+    ) -> Result<Term, Diagnostic> {
+        let wanted = if self.scanner.rest().starts_with(['"', '\'']) {
+            Wanted::Text(self.quoted()?.to_owned())
+        } else if let Some(pattern) = self.scanner.regex() {
+            Wanted::Regex(self.regex(pattern, start)?)
+        } else {
+            match self.scanner.value() {
+                "" | "and" | "or" => {
+                    let error = self.error("the condition has no value", start..self.scanner.at);
+                    return Err(error.help("write \"\" for empty text"));
+                }
+                text => Wanted::Text(text.to_owned()),
+            }
+        };
+        Ok(Term::Condition(Arc::new(Condition::new(path, operator, wanted, self.since(start))?)))
+    }
+
+    fn quoted(&mut self) -> Result<&str, Diagnostic> {
+        self.scanner.quoted().ok_or_else(|| self.unexpected("a quote is not closed"))
+    }
+
+    fn regex(&self, pattern: &str, start: usize) -> Result<Regex, Diagnostic> {
+        let range = start..self.scanner.at;
+        if pattern.is_empty() {
+            return Err(self.error("the regex is empty", range));
+        }
+        Regex::new(pattern).map_err(|error| {
+            // The message draws the pattern first, and ends with the cause.
+            let message = error.to_string();
+            let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            self.error(format!("bad regex: {cause}"), range)
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! Requests to Consul's HTTP API, set up by the variables that its own command line reads.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
+use sortie_syntax::value::parse_bool;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+
+use super::SCHEME;
+use crate::{LoadOptions, MAX_BYTES};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8500";
+pub(super) const TOKEN_HELP: &str =
+    "set CONSUL_HTTP_TOKEN to a token that may read nodes and services";
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ConsulError {
+    #[error("the address must be HOST:PORT, with nothing after it but `?dc=NAME`")]
+    Address,
+    #[error("{name}: {why}")]
+    Setting { name: &'static str, why: String },
+    #[error("{url}: {error}")]
+    Request { url: String, error: Box<ureq::Error> },
+    #[error("{url} answered {status}: {body}")]
+    Status { url: String, status: u16, body: String },
+    #[error("{url} did not answer as Consul does: {error}")]
+    Answer { url: String, error: serde_json::Error },
+    #[error("it shows no nodes")]
+    NoNodes,
+}
+
+impl ConsulError {
+    pub(super) fn help(&self) -> &'static str {
+        match self {
+            ConsulError::NoNodes | ConsulError::Status { status: 401 | 403, .. } => TOKEN_HELP,
+            _ => {
+                "check the address and the CONSUL_HTTP_* variables; `consul catalog nodes` reads the same ones"
+            }
+        }
+    }
+}
+
+struct Environment<'a>(&'a LoadOptions);
+
+impl Environment<'_> {
+    fn get(&self, name: &str) -> Option<String> {
+        let value = match &self.0.environment {
+            Some(variables) => variables.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        };
+        value.filter(|value| !value.is_empty())
+    }
+
+    fn flag(&self, name: &'static str) -> Result<Option<bool>, ConsulError> {
+        let parse = |text: String| match text.as_str() {
+            "1" => Ok(true),
+            "0" => Ok(false),
+            _ => parse_bool(&text).ok_or_else(|| invalid(name, "it must be true or false")),
+        };
+        self.get(name).map(parse).transpose()
+    }
+
+    fn file(&self, name: &'static str) -> Result<Option<Vec<u8>>, ConsulError> {
+        let read =
+            |path| std::fs::read(&path).map_err(|error| invalid(name, format!("{path}: {error}")));
+        self.get(name).map(read).transpose()
+    }
+
+    fn certificates(
+        &self,
+        name: &'static str,
+    ) -> Result<Option<Vec<Certificate<'static>>>, ConsulError> {
+        let Some(pem) = self.file(name)? else { return Ok(None) };
+        let certificates = parse_pem(&pem).filter_map(|item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        });
+        let certificates: Vec<_> = certificates.collect();
+        if certificates.is_empty() {
+            return Err(invalid(name, "the file holds no PEM certificate"));
+        }
+        Ok(Some(certificates))
+    }
+
+    fn tls(&self) -> Result<TlsConfig, ConsulError> {
+        const KEY: &str = "CONSUL_CLIENT_KEY";
+        let mut tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .disable_verification(self.flag("CONSUL_HTTP_SSL_VERIFY")? == Some(false));
+        if let Some(roots) = self.certificates("CONSUL_CACERT")? {
+            tls = tls.root_certs(RootCerts::new_with_certs(&roots));
+        }
+        if let Some(chain) = self.certificates("CONSUL_CLIENT_CERT")? {
+            let pem = self.file(KEY)?.ok_or_else(|| invalid(KEY, "CONSUL_CLIENT_CERT needs it"))?;
+            let key = PrivateKey::from_pem(&pem).map_err(|error| invalid(KEY, error))?;
+            tls = tls.client_cert(Some(ClientCert::new_with_certs(&chain, key)));
+        }
+        Ok(tls.build())
+    }
+
+    fn headers(&self) -> Result<Vec<(&'static str, String)>, ConsulError> {
+        let from_file = self
+            .file("CONSUL_HTTP_TOKEN_FILE")?
+            .map(|token| String::from_utf8_lossy(&token).into_owned());
+        let token = from_file
+            .or_else(|| self.get("CONSUL_HTTP_TOKEN"))
+            .map(|token| token.trim().to_owned());
+        let login = self.get("CONSUL_HTTP_AUTH").map(|mut login| {
+            if !login.contains(':') {
+                login.push(':');
+            }
+            format!("Basic {}", BASE64_STANDARD.encode(login))
+        });
+        let headers = [
+            ("X-Consul-Token", token),
+            ("Authorization", login),
+            ("X-Consul-Namespace", self.get("CONSUL_NAMESPACE")),
+        ];
+        Ok(headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    }
+}
+
+fn invalid(name: &'static str, why: impl ToString) -> ConsulError {
+    ConsulError::Setting { name, why: why.to_string() }
+}
+
+pub(super) struct Client {
+    agent: ureq::Agent,
+    base: String,
+    datacenter: Option<String>,
+    headers: Vec<(&'static str, String)>,
+    /// Whether an answer was cut down by Consul's access rules.
+    pub filtered: bool,
+}
+
+impl Client {
+    pub(super) fn new(url: &str, options: &LoadOptions) -> Result<Client, ConsulError> {
+        let environment = Environment(options);
+        let rest = url.strip_prefix(SCHEME).unwrap_or(url);
+        let (given, datacenter) = match rest.split_once("?dc=") {
+            Some((address, datacenter)) => (address, Some(datacenter.to_owned())),
+            None => (rest, None),
+        };
+        let address = match given {
+            "" => environment.get("CONSUL_HTTP_ADDR").unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()),
+            _ => given.to_owned(),
+        };
+        let secure =
+            address.starts_with("https://") || environment.flag("CONSUL_HTTP_SSL")? == Some(true);
+        let authority = address
+            .trim_start_matches("https://")
+            .trim_start_matches("http://")
+            .trim_end_matches('/');
+        if authority.is_empty() || authority.contains(['/', '?', '#', '@']) {
+            return Err(ConsulError::Address);
+        }
+        let has_port = crate::pattern::outside_brackets(authority, ':').next().is_some();
+        let port = if has_port || address.contains("://") { "" } else { ":8500" };
+
+        // A redirect would carry the token to another server.
+        let mut config = ureq::Agent::config_builder()
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(options.timeout))
+            .tls_config(environment.tls()?);
+        if ["127.", "localhost:", "[::1]"].iter().any(|loopback| authority.starts_with(loopback)) {
+            config = config.proxy(None);
+        }
+        Ok(Client {
+            agent: config.build().into(),
+            base: format!(
+                "{}://{authority}{port}/v1/catalog",
+                if secure { "https" } else { "http" }
+            ),
+            datacenter,
+            headers: environment.headers()?,
+            filtered: false,
+        })
+    }
+
+    /// Asks for `/v1/catalog/{endpoint}{name}`.
+    pub(super) fn get<T: DeserializeOwned>(
+        &mut self,
+        endpoint: &str,
+        name: Option<&str>,
+    ) -> Result<T, ConsulError> {
+        let url = format!("{}/{endpoint}{}", self.base, percent_encode(name.unwrap_or_default()));
+        let failed = |error| ConsulError::Request { url: url.clone(), error: Box::new(error) };
+        let mut request =
+            self.agent.get(&url).query_pairs(self.datacenter.iter().map(|name| ("dc", name)));
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let mut response = request.call().map_err(failed)?;
+        self.filtered |= response.headers().contains_key("X-Consul-Results-Filtered-By-ACLs");
+        let body =
+            response.body_mut().with_config().limit(MAX_BYTES).read_to_vec().map_err(failed)?;
+        match response.status().as_u16() {
+            200 => {
+                serde_json::from_slice(&body).map_err(|error| ConsulError::Answer { url, error })
+            }
+            status => {
+                let body = String::from_utf8_lossy(&body[..body.len().min(200)]).trim().to_owned();
+                Err(ConsulError::Status { url, status, body })
+            }
+        }
+    }
+}
+
+fn percent_encode(text: &str) -> String {
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    text.bytes().map(encode).collect()
+}

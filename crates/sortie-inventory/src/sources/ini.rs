@@ -1,0 +1,251 @@
+//! Ansible's INI format. A file without sections is a plain list of hosts.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_syntax::yaml::{Node, Style};
+use sortie_syntax::{Diagnostic, Source, Span};
+
+use super::list;
+use crate::builder::{Builder, Entry};
+use crate::inventory::{GroupId, UNGROUPED};
+use crate::pattern::Pattern;
+use crate::vars::{Dialect, Var};
+
+#[derive(Clone, Copy)]
+enum Section {
+    Hosts(GroupId),
+    Vars(GroupId),
+    Children(GroupId),
+    /// Under a header that was refused.
+    Broken,
+}
+
+struct Reader<'a> {
+    builder: &'a mut Builder,
+    dialect: Dialect,
+    section: Section,
+    is_plain_list: bool,
+    /// The parents of groups that are declared further down. Ansible joins them up only there,
+    /// which decides the order of a parent's hosts.
+    waiting: IndexMap<String, Vec<(GroupId, Span)>>,
+}
+
+pub(super) fn read(builder: &mut Builder, source: &Arc<Source>, dialect: Dialect) {
+    let text = source.text();
+    let mut reader = Reader {
+        builder,
+        dialect,
+        section: Section::Hosts(UNGROUPED),
+        is_plain_list: !lines(text).any(|(_, line)| header(line).is_some()),
+        waiting: IndexMap::new(),
+    };
+    for (at, line) in lines(text) {
+        let outcome = reader.line(&Span::new(source, at..at + line.len()));
+        reader.builder.check(outcome);
+    }
+    for (name, parents) in reader.waiting {
+        for (parent, span) in parents {
+            let child = builder.refer_to_group(&name, &span);
+            builder.add_child(parent, child, &span);
+        }
+    }
+}
+
+/// Whether this has sections that list hosts, unlike the INI files of other programs.
+pub(super) fn has_hosts_in_sections(text: &str) -> bool {
+    let mut kind = None;
+    let mut found = false;
+    for (_, line) in lines(text) {
+        let mut words = line.split_whitespace();
+        match (header(line), kind) {
+            (Some((_, new)), _) => kind = Some(new),
+            (None, Some("hosts")) => {
+                let is_host = words.next().is_some_and(|host| Pattern::parse_address(host).is_ok());
+                if !is_host || words.next().is_some_and(|word| word.starts_with('=')) {
+                    return false;
+                }
+                found = true;
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The trimmed lines that are neither blank nor comments, with their offsets.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut end = 0;
+    let trimmed = text.split_inclusive('\n').map(move |line| {
+        end += line.len();
+        (end - line.trim_start().len(), line.trim())
+    });
+    trimmed.filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
+}
+
+fn is_group_name(name: &str) -> bool {
+    !name.is_empty()
+        && !name.contains(|c: char| c == ':' || c == ']' || c.is_whitespace() || c.is_control())
+}
+
+fn is_comment_or_nothing(rest: &str) -> bool {
+    rest.trim_start().chars().next().is_none_or(|first| first == '#')
+}
+
+/// The group and the kind of a `[group]` or `[group:kind]` line.
+fn header(line: &str) -> Option<(&str, &str)> {
+    let (inside, rest) = line.strip_prefix('[')?.split_once(']')?;
+    let (name, kind) = inside.split_once(':').unwrap_or((inside, "hosts"));
+    let is_word = !kind.is_empty() && kind.chars().all(|c| c.is_alphanumeric() || c == '_');
+    (is_group_name(name) && is_word && is_comment_or_nothing(rest)).then_some((name, kind))
+}
+
+fn syntax_error(message: impl Into<String>, span: &Span) -> Diagnostic {
+    Diagnostic::error("inventory::syntax", message).at(span, "here")
+}
+
+impl Reader<'_> {
+    fn line(&mut self, line: &Span) -> Result<(), Diagnostic> {
+        let text = line.text();
+        if let Some((name, kind)) = header(text) {
+            self.section = Section::Broken;
+            self.section = self.open_section(name, kind, line)?;
+            return Ok(());
+        }
+        let is_address = || text.matches(':').count() > 1 && Pattern::parse_address(text).is_ok();
+        let in_brackets = text.starts_with('[') && (text.ends_with(']') || !text.contains(']'));
+        if in_brackets && !is_address() {
+            self.section = Section::Broken;
+            return Err(syntax_error("invalid section header", line)
+                .help("write [group], [group:vars] or [group:children], without spaces"));
+        }
+        match self.section {
+            Section::Hosts(group) => self.host_line(group, line),
+            Section::Vars(group) => self.var_line(group, line),
+            Section::Children(group) => self.child_line(group, line),
+            Section::Broken => Ok(()),
+        }
+    }
+
+    fn open_section(&mut self, name: &str, kind: &str, line: &Span) -> Result<Section, Diagnostic> {
+        if kind == "vars" {
+            return Ok(Section::Vars(self.builder.refer_to_group(name, line)));
+        }
+        let group = self.builder.declare_group(name);
+        for (parent, span) in self.waiting.swap_remove(name).unwrap_or_default() {
+            self.builder.add_child(parent, group, &span);
+        }
+        match kind {
+            "hosts" => Ok(Section::Hosts(group)),
+            "children" => Ok(Section::Children(group)),
+            _ => Err(syntax_error(format!("`{kind}` is not a kind of section"), line)
+                .help("use `vars` or `children`")
+                .suggesting(kind, ["vars", "children"])),
+        }
+    }
+
+    fn child_line(&mut self, parent: GroupId, line: &Span) -> Result<(), Diagnostic> {
+        let name =
+            line.text().split(|c: char| c == '#' || c.is_whitespace()).next().unwrap_or_default();
+        if !is_group_name(name) || !is_comment_or_nothing(&line.text()[name.len()..]) {
+            return Err(syntax_error("expected the name of one group", line));
+        }
+        let span = line.slice(0..name.len());
+        if self.builder.has_group(name) {
+            let child = self.builder.refer_to_group(name, &span);
+            self.builder.add_child(parent, child, &span);
+        } else {
+            self.waiting.entry(name.to_owned()).or_default().push((parent, span));
+        }
+        Ok(())
+    }
+
+    fn var_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
+        let var = self.assignment(line.text(), line, str::trim)?;
+        self.builder.add_group_var(group, var);
+        Ok(())
+    }
+
+    fn host_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
+        let mut words = words(line)?.into_iter();
+        let Some((host, span)) = words.next() else { return Ok(()) };
+        let vars = words.map(|(word, span)| self.assignment(&word, &span, |text| text));
+        let vars = vars.collect::<Result<Vec<_>, _>>()?;
+        if self.is_plain_list {
+            list::add(self.builder, &host, span, vars);
+        } else if host.contains('=') {
+            return Err(syntax_error("expected a host, but this sets a variable", &span)
+                .help("a group's variables go in a section of their own, [group:vars]"));
+        } else {
+            let pattern = Pattern::parse(&host).map_err(|error| error.at(&span))?;
+            self.builder.add_hosts(Entry { pattern, span, group, vars, from_list: false });
+        }
+        Ok(())
+    }
+
+    /// `text` is what `span` holds, less any quoting.
+    fn assignment(
+        &self,
+        text: &str,
+        span: &Span,
+        trim: fn(&str) -> &str,
+    ) -> Result<Var, Diagnostic> {
+        let Some((name, value)) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())
+        else {
+            return Err(syntax_error("expected name=value", span)
+                .help("a line has one host; after it, quote a value that has spaces, and put none around `=`"));
+        };
+        let (name, value) = (trim(name), trim(value));
+        let written = span.text();
+        let value_span = match written.rfind(value) {
+            Some(at) => span.slice(at..at + value.len()),
+            None => span.slice(written.find('=').map_or(0, |at| at + 1)..written.len()),
+        };
+        let node = Node::scalar(value, Style::Plain, value_span);
+        Ok(Var::new(name, span.slice(0..name.len()), node, self.dialect))
+    }
+}
+
+/// Splits a host line as Python's `shlex` does, where `#` starts a comment even inside a word.
+fn words(line: &Span) -> Result<Vec<(Cow<'_, str>, Span)>, Diagnostic> {
+    let text = line.text();
+    let mut words = Vec::new();
+    let mut rest = text;
+    while !is_comment_or_nothing(rest) {
+        let start = text.len() - rest.trim_start().len();
+        let (word, length) = word(&text[start..]).ok_or_else(|| {
+            syntax_error("a quote or a backslash is left open", &line.slice(start..text.len()))
+        })?;
+        words.push((word, line.slice(start..start + length)));
+        rest = &text[start + length..];
+    }
+    Ok(words)
+}
+
+/// The first word without its quoting, and its length with it.
+fn word(text: &str) -> Option<(Cow<'_, str>, usize)> {
+    let plain = text.find([' ', '\t', '#', '"', '\'', '\\']).unwrap_or(text.len());
+    if !text[plain..].starts_with(['"', '\'', '\\']) {
+        return Some((Cow::Borrowed(&text[..plain]), plain));
+    }
+    let mut word = String::new();
+    let mut quote = None;
+    let mut characters = text.char_indices();
+    while let Some((at, character)) = characters.next() {
+        match (quote, character) {
+            (None, ' ' | '\t' | '#') => return Some((word.into(), at)),
+            (None, '"' | '\'') => quote = Some(character),
+            (Some(open), _) if open == character => quote = None,
+            (None | Some('"'), '\\') => {
+                let (_, escaped) = characters.next()?;
+                if quote.is_some() && !matches!(escaped, '"' | '\\') {
+                    word.push('\\');
+                }
+                word.push(escaped);
+            }
+            _ => word.push(character),
+        }
+    }
+    quote.is_none().then(|| (word.into(), text.len()))
+}

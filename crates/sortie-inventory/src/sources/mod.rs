@@ -1,0 +1,240 @@
+//! Where inventories come from, and the readers of each format.
+
+mod consul;
+mod detect;
+mod ini;
+mod list;
+mod program;
+mod roster;
+mod tree;
+mod vars_folder;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use detect::looks_like_inventory;
+use indexmap::IndexSet;
+use sortie_syntax::yaml::{MAX_DEPTH, Node};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, Value, value};
+pub(crate) use vars_folder::VarsFolder;
+
+use crate::builder::Builder;
+use crate::vars::{Dialect, Syntax};
+use crate::{Inventory, MAX_BYTES};
+
+#[derive(Clone, Debug)]
+pub enum InventorySource {
+    /// A file, a folder, an executable, or `-` for stdin.
+    Path(PathBuf),
+    /// `consul://HOST:PORT`.
+    Consul(String),
+    /// YAML written in a plan.
+    Inline(Node),
+    /// A comma-separated list, as given to `-H`.
+    Hosts(String),
+    /// Data made during a run: a list of hosts, or groups as in YAML or in a program's JSON.
+    Value(Value),
+}
+
+impl InventorySource {
+    /// The source that an argument of `-i` names. As in Ansible, one with a comma that is not a
+    /// path is a list of hosts.
+    pub fn from_argument(argument: &str) -> InventorySource {
+        if argument.starts_with(consul::SCHEME) {
+            InventorySource::Consul(argument.to_owned())
+        } else if argument.contains(',') && !argument.contains('/') && !Path::new(argument).exists()
+        {
+            InventorySource::Hosts(argument.to_owned())
+        } else {
+            InventorySource::Path(argument.into())
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct LoadOptions {
+    /// More folders that may hold `group_vars/` and `host_vars/`, such as the plan's. They
+    /// override those beside the sources.
+    pub vars_folders: Vec<PathBuf>,
+    /// How long one run of a program, or one request to a service, may take.
+    pub timeout: Duration,
+    /// The `CONSUL_HTTP_*` variables and their like. `None` takes the process's own.
+    pub environment: Option<BTreeMap<String, String>>,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        LoadOptions {
+            vars_folders: Vec::new(),
+            timeout: Duration::from_secs(60),
+            environment: None,
+        }
+    }
+}
+
+impl Inventory {
+    /// Reads the sources in order and merges them. This blocks, and may run programs.
+    pub fn load(
+        sources: &[InventorySource],
+        options: &LoadOptions,
+    ) -> Result<Inventory, Diagnostics> {
+        let mut loader = Loader { builder: Builder::new(), options };
+        let mut folders = Vec::new();
+        for source in sources {
+            loader.builder.current_file = None;
+            let outcome = loader.source(source);
+            loader.builder.check(outcome);
+            match source {
+                InventorySource::Path(path) if path.is_dir() => folders.push(path.clone()),
+                InventorySource::Path(path) if path != Path::new("-") => {
+                    folders.extend(path.parent().map(Path::to_path_buf));
+                }
+                _ => {}
+            }
+        }
+        folders.extend(options.vars_folders.iter().cloned());
+        // Of two mentions of a folder the later decides precedence, so only that one is read.
+        let mut seen = IndexSet::new();
+        folders.reverse();
+        folders.retain(|folder| seen.insert(Path::new(".").join(folder).canonicalize().ok()));
+        folders.reverse();
+        match loader.builder.finish(&folders) {
+            (_, diagnostics) if diagnostics.has_errors() => Err(diagnostics),
+            (inventory, _) => Ok(inventory),
+        }
+    }
+}
+
+struct Loader<'a> {
+    builder: Builder,
+    options: &'a LoadOptions,
+}
+
+impl Loader<'_> {
+    fn source(&mut self, source: &InventorySource) -> Result<(), Diagnostic> {
+        match source {
+            InventorySource::Path(path) if path == Path::new("-") => {
+                let source = Source::read_from("stdin", std::io::stdin().lock(), MAX_BYTES)?;
+                if source.text().trim().is_empty() {
+                    return Err(Diagnostic::error(
+                        "inventory::empty",
+                        "there are no hosts on stdin",
+                    )
+                    .help("check the command that feeds it"));
+                }
+                self.text(&source, None, false)
+            }
+            InventorySource::Path(path) => self.path(path, &mut Vec::new()),
+            InventorySource::Consul(url) => {
+                let groups = consul::fetch(url, self.options, &mut self.builder)?;
+                self.data(url, &groups);
+                Ok(())
+            }
+            InventorySource::Inline(node) => {
+                tree::read(&mut self.builder, node, Dialect::YAML);
+                Ok(())
+            }
+            InventorySource::Hosts(hosts) => list::read_commas(&mut self.builder, hosts),
+            InventorySource::Value(data) => {
+                const NAME: &str = "the step's inventory";
+                match data.as_str() {
+                    Some(text) => self.text(&Source::decode(NAME, text)?, None, false),
+                    None => {
+                        self.data(NAME, &value::to_json(data));
+                        Ok(())
+                    }
+                }
+            }
+        }
+    }
+
+    fn data(&mut self, name: &str, data: &serde_json::Value) {
+        if let Some(root) = self.builder.parse_yaml(&Source::new(name, format!("{data:#}"))) {
+            tree::read(&mut self.builder, &root, Dialect::DATA);
+        }
+    }
+
+    /// `ancestors` are the folders that this path is being read for.
+    fn path(&mut self, path: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
+        if !path.is_dir() {
+            return self.file(path);
+        }
+        enter_folder(path, ancestors)?;
+        let entries = sorted_entries(path)?;
+        let inventories: Vec<_> =
+            entries.iter().filter(|entry| !detect::is_ignored(entry)).collect();
+        if entries.is_empty() && ancestors.len() == 1 {
+            let message = format!("the inventory folder {} is empty", path.display());
+            return Err(Diagnostic::error("inventory::empty", message));
+        }
+        for entry in inventories {
+            let outcome = self.path(entry, ancestors);
+            self.builder.check(outcome);
+        }
+        ancestors.pop();
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        self.builder.files.insert(path.to_owned());
+        self.builder.current_file = Some(Arc::new(path.to_owned()));
+        if detect::is_program(path) {
+            return program::read(&mut self.builder, path, self.options.timeout);
+        }
+        let source = Source::read(path, MAX_BYTES).map_err(|error| match path.exists() {
+            false if !path.to_string_lossy().contains('/') => {
+                error.help("to name hosts without a file, use -H")
+            }
+            _ => error,
+        })?;
+        // What comes through a pipe, as with `-i <(command)`, is a program's output.
+        self.text(&source, Some(path), path.is_file())
+    }
+
+    fn text(
+        &mut self,
+        source: &Arc<Source>,
+        path: Option<&Path>,
+        templates: bool,
+    ) -> Result<(), Diagnostic> {
+        let dialect = Dialect { syntax: detect::syntax(source, path)?, templates };
+        if dialect.syntax == Syntax::Ini {
+            ini::read(&mut self.builder, source, dialect);
+        } else if let Some(root) = self.builder.parse_yaml(source) {
+            match roster::is_roster(&root) {
+                true => roster::read(&mut self.builder, &root, dialect),
+                false => tree::read(&mut self.builder, &root, dialect),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Notes that a folder is being read, unless a link has led back into it.
+fn enter_folder(folder: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
+    let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    if ancestors.contains(&real) || ancestors.len() >= MAX_DEPTH {
+        let message = format!(
+            "{} links back to itself, or is nested more than {MAX_DEPTH} deep",
+            folder.display()
+        );
+        return Err(Diagnostic::error("inventory::too_deep", message));
+    }
+    ancestors.push(real);
+    Ok(())
+}
+
+fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    let entries =
+        folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.map_err(|error| {
+        Diagnostic::error(
+            "source::unreadable",
+            format!("cannot read {}: {error}", folder.display()),
+        )
+    })?;
+    entries.sort();
+    Ok(entries)
+}

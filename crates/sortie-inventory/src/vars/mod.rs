@@ -1,0 +1,120 @@
+//! Variables: how they are kept, typed and read.
+
+mod python;
+mod read;
+mod scope;
+mod secrets;
+mod typed;
+
+use std::sync::{Arc, OnceLock};
+
+pub use read::Origin;
+pub(crate) use secrets::{hide_passwords, is_password};
+use sha2::{Digest, Sha256};
+use sortie_syntax::yaml::{Node, Style};
+use sortie_syntax::{Source, Span};
+pub(crate) use typed::{Dialect, Syntax, Typed};
+
+/// One assignment. It is typed when first read.
+pub(crate) struct Var {
+    pub name: Arc<str>,
+    /// Where its name is written.
+    key: Span,
+    node: Node,
+    dialect: Dialect,
+    typed: OnceLock<Box<Typed>>,
+}
+
+impl Var {
+    pub(crate) fn new(name: impl Into<Arc<str>>, key: Span, node: Node, dialect: Dialect) -> Var {
+        Var { name: name.into(), key, node, dialect, typed: OnceLock::new() }
+    }
+
+    /// The variables of a YAML map.
+    pub(crate) fn from_map(entries: &[(Node, Node)], dialect: Dialect) -> Vec<Var> {
+        let var = |(key, value): &(Node, Node)| {
+            Some(Var::new(key.as_scalar()?.text.clone(), key.span.clone(), value.clone(), dialect))
+        };
+        entries.iter().filter_map(var).collect()
+    }
+
+    pub(crate) fn text(name: &str, text: &str, at: &Span) -> Var {
+        Var::new(name, at.clone(), Node::scalar(text, Style::Double, at.clone()), Dialect::DATA)
+    }
+
+    pub(crate) fn number(name: &str, number: u16, at: &Span) -> Var {
+        let node = Node::scalar(number.to_string(), Style::Plain, at.clone());
+        Var::new(name, at.clone(), node, Dialect::DATA)
+    }
+
+    /// Where the value is written.
+    pub(crate) fn span(&self) -> &Span {
+        &self.node.span
+    }
+
+    pub(crate) fn typed(&self) -> &Typed {
+        self.typed.get_or_init(|| Box::new(Typed::new(&self.node, self.dialect)))
+    }
+
+    /// The value as it is spelled, if it is a scalar that needs no evaluation and is not null.
+    pub(crate) fn literal_text(&self) -> Option<&str> {
+        match self.typed() {
+            Typed::Text(text) | Typed::Number { spelling: text, .. } => Some(text),
+            Typed::Bool(_) => self.node.as_str(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Owner {
+    Host,
+    Group(Arc<str>),
+}
+
+/// Variables that are set together, shared by every host that they apply to.
+pub(crate) struct Layer {
+    owner: Owner,
+    /// By name; of two with one name, the later wins.
+    vars: Vec<Var>,
+    /// A file encrypted with Ansible Vault, whose variables cannot be seen.
+    sealed: Option<Arc<Source>>,
+    digest: OnceLock<Box<[u8]>>,
+}
+
+impl Layer {
+    /// `None` if there is nothing to keep.
+    pub(crate) fn new(owner: Owner, mut vars: Vec<Var>) -> Option<Arc<Layer>> {
+        vars.sort_by(|a, b| a.name.cmp(&b.name));
+        vars.shrink_to_fit();
+        (!vars.is_empty())
+            .then(|| Arc::new(Layer { owner, vars, sealed: None, digest: OnceLock::new() }))
+    }
+
+    pub(crate) fn sealed(owner: Owner, file: Arc<Source>) -> Arc<Layer> {
+        Arc::new(Layer { owner, vars: Vec::new(), sealed: Some(file), digest: OnceLock::new() })
+    }
+
+    /// Every assignment to `name`, weakest first.
+    fn assignments(&self, name: &str) -> &[Var] {
+        let rest = &self.vars[self.vars.partition_point(|var| &*var.name < name)..];
+        &rest[..rest.partition_point(|var| &*var.name == name)]
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Var> {
+        self.assignments(name).last()
+    }
+
+    /// A hash of the variables as written, passwords left out.
+    fn digest(&self) -> &[u8] {
+        self.digest.get_or_init(|| {
+            let mut hasher = Sha256::new();
+            for var in self.vars.iter().filter(|var| !is_password(&var.name)) {
+                // `1.10` and `1.1` are one number in JSON, but reach a command differently.
+                let written = serde_json::json!([&*var.name, var.typed().to_json(true)]);
+                hasher.update(written.to_string());
+            }
+            hasher.finalize().to_vec().into()
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! Reads a host's variables by precedence, as written or evaluated.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json};
+use sha2::{Digest, Sha256};
+use sortie_syntax::{Diagnostic, Source, Span, Value, value};
+
+use super::secrets::{HIDDEN, hide_passwords, is_password};
+use super::{Layer, Owner, Typed, Var, scope};
+use crate::{HostId, Inventory};
+
+/// How long a chain of variables that read one another may be.
+const MAX_CHAIN: usize = 32;
+const VAULT_HELP: &str = "sortie does not decrypt Ansible Vault; give the value through the plan's \
+                          `secrets`, or decrypt it with `ansible-vault`";
+
+thread_local! {
+    /// The variables being evaluated on this thread, outermost first.
+    static READING: RefCell<Vec<(HostId, Arc<str>)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// One place that sets a variable for a host.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    pub file: String,
+    pub line: usize,
+    /// The group that it is set on, or `None` if it is set on the host.
+    pub group: Option<String>,
+    /// As written, with a password hidden.
+    pub value: Json,
+}
+
+impl Inventory {
+    /// Whether the variable is set anywhere that can be seen.
+    pub fn has_var(&self, host: HostId, name: &str) -> bool {
+        self.lookup(host, name).is_some()
+    }
+
+    /// The names of a host's variables, sorted.
+    pub fn var_names(&self, host: HostId) -> Vec<&str> {
+        let names = self.layers(host).flat_map(|layer| &layer.vars).map(|var| &*var.name);
+        names.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// A variable's value, with its templates evaluated. It is an error if the variable is not set
+    /// but an encrypted file may hold it.
+    pub fn var(self: &Arc<Self>, host: HostId, name: &str) -> Result<Option<Value>, Diagnostic> {
+        match (self.lookup(host, name), self.sealed_source(host)) {
+            (Some(var), _) => self.evaluate(host, var).map(Some),
+            (None, Some(file)) => Err(self.maybe_sealed(host, name, file)),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// A vault-encrypted file that sets variables for this host, which cannot be seen.
+    pub fn encrypted_file(&self, host: HostId) -> Option<&str> {
+        self.sealed_source(host).map(|file| file.name())
+    }
+
+    /// A host's variables with templates as written and passwords hidden.
+    pub fn vars_as_written(&self, host: HostId) -> Map<String, Json> {
+        let vars = self.var_names(host).into_iter().filter_map(|name| self.lookup(host, name));
+        vars.map(|var| (var.name.to_string(), as_written(var))).collect()
+    }
+
+    /// Every place that sets the variable for this host. The first wins.
+    pub fn explain(&self, host: HostId, name: &str) -> Vec<Origin> {
+        let origins = self.layers(host).flat_map(|layer| {
+            layer.assignments(name).iter().map(|var| Origin {
+                file: var.key.source.name().to_owned(),
+                line: var.key.line(),
+                group: match &layer.owner {
+                    Owner::Host => None,
+                    Owner::Group(name) => Some(name.to_string()),
+                },
+                value: as_written(var),
+            })
+        });
+        origins.rev().collect()
+    }
+
+    /// What a plan's templates see as `host`. Its variables are evaluated when read.
+    pub fn host_value(self: &Arc<Self>, host: HostId) -> Value {
+        scope::host(self, host)
+    }
+
+    /// A hash of a host's groups and of its variables as written, passwords left out.
+    pub fn fingerprint(&self, host: HostId) -> String {
+        let mut hasher = Sha256::new();
+        hasher.update(Json::from(self.groups_of(host)).to_string());
+        let has_other_vars =
+            |layer: &&Arc<Layer>| layer.vars.iter().any(|var| !is_password(&var.name));
+        self.layers(host).filter(has_other_vars).for_each(|layer| hasher.update(layer.digest()));
+        hasher.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Weakest first.
+    pub(super) fn layers(&self, host: HostId) -> impl DoubleEndedIterator<Item = &Arc<Layer>> {
+        let host = self.host(host);
+        host.profile.layers.iter().chain(&host.layers)
+    }
+
+    pub(crate) fn lookup(&self, host: HostId, name: &str) -> Option<&Var> {
+        self.layers(host).rev().find_map(|layer| layer.get(name))
+    }
+
+    fn sealed_source(&self, host: HostId) -> Option<&Arc<Source>> {
+        self.layers(host).rev().find_map(|layer| layer.sealed.as_ref())
+    }
+
+    fn maybe_sealed(&self, host: HostId, name: &str, file: &Arc<Source>) -> Diagnostic {
+        let header = file.text().lines().next().unwrap_or_default();
+        let message = format!(
+            "`{name}` is not set on {}, unless it is in {}, which is encrypted with Ansible Vault",
+            self.name(host),
+            file.name()
+        );
+        Diagnostic::error("inventory::vault", message)
+            .at(&Span::new(file, 0..header.len()), "encrypted")
+            .help(VAULT_HELP)
+    }
+
+    pub(crate) fn evaluate(self: &Arc<Self>, host: HostId, var: &Var) -> Result<Value, Diagnostic> {
+        self.evaluate_part(host, var, var.typed())
+    }
+
+    /// Evaluates `typed`, which is all or some of `var`.
+    pub(crate) fn evaluate_part(
+        self: &Arc<Self>,
+        host: HostId,
+        var: &Var,
+        typed: &Typed,
+    ) -> Result<Value, Diagnostic> {
+        // A part that fails spoils only what reads that part.
+        let part = |typed| self.evaluate_part(host, var, typed).unwrap_or_else(value::failed);
+        let result = match typed {
+            Typed::Null => Ok(Value::from(())),
+            Typed::Bool(value) => Ok(Value::from(*value)),
+            Typed::Number { spelling, value } => Ok(number(spelling, value.as_ref())),
+            Typed::Text(text) => Ok(Value::from(&**text)),
+            Typed::List(items) => Ok(items.iter().map(part).collect()),
+            Typed::Map(entries) => {
+                Ok(Value::from_pairs(entries.iter().map(|(key, value)| (&**key, part(value)))))
+            }
+            Typed::Template(template) => self.enter(host, var).and_then(|_reading| {
+                template.compiled()?.evaluate(&scope::template_context(self, host))
+            }),
+            Typed::Vault(_, span) => {
+                let message = format!("`{}` is encrypted with Ansible Vault", var.name);
+                Err(Diagnostic::error("inventory::vault", message)
+                    .at(span, "encrypted")
+                    .help(VAULT_HELP))
+            }
+            Typed::Unsupported(node) => {
+                let tag = node.tag.as_deref().unwrap_or_default();
+                let message = format!("`{}` cannot be read with the tag `{tag}`", var.name);
+                Err(Diagnostic::error("inventory::bad_tag", message).at(&node.span, "this value"))
+            }
+        };
+        result.map_err(hide_passwords)
+    }
+
+    /// Notes that a variable is being evaluated, unless it already is.
+    fn enter(&self, host: HostId, var: &Var) -> Result<Reading, Diagnostic> {
+        READING.with_borrow_mut(|chain| {
+            let link = (host, var.name.clone());
+            let message = if let Some(start) = chain.iter().position(|other| *other == link) {
+                let names: Vec<&str> =
+                    chain[start..].iter().chain([&link]).map(|(_, name)| &**name).collect();
+                format!(
+                    "`{}` on {} depends on itself: {}",
+                    var.name,
+                    self.name(host),
+                    names.join(" -> ")
+                )
+            } else if chain.len() >= MAX_CHAIN {
+                format!("variables read one another more than {MAX_CHAIN} deep")
+            } else {
+                chain.push(link);
+                return Ok(Reading);
+            };
+            Err(Diagnostic::error("inventory::variable_cycle", message)
+                .at(var.span(), "in this value"))
+        })
+    }
+}
+
+/// Ends the evaluation of a variable when dropped.
+struct Reading;
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        READING.with_borrow_mut(Vec::pop);
+    }
+}
+
+/// A number that would print differently from its spelling is passed on as that text.
+fn number(spelling: &str, number: Option<&serde_json::Number>) -> Value {
+    let number = number.map(|number| value::from_json(&Json::Number(number.clone())));
+    number.filter(|number| value::display(number) == spelling).unwrap_or_else(|| spelling.into())
+}
+
+fn as_written(var: &Var) -> Json {
+    match is_password(&var.name) && var.literal_text().is_some() {
+        true => HIDDEN.into(),
+        false => var.typed().to_json(false),
+    }
+}
