@@ -3,45 +3,62 @@
 mod error;
 mod local;
 mod target;
+mod terminal;
 
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::ssh;
+pub(crate) use error::out_of_descriptors;
 pub use error::{ConnectError, OpenError, Stage};
 pub use target::{ConnectOptions, Password, Prompter, Target};
 
-/// Makes a run's connections, and holds what they share.
-pub struct Connector {}
+/// Makes a run's connections, and holds what they share: settings, keys, known hosts and jump hosts.
+pub struct Connector {
+    ssh: ssh::Client,
+}
 
 impl Connector {
-    pub fn new(_options: ConnectOptions) -> Result<Arc<Self>, ConnectError> {
-        Ok(Arc::new(Self {}))
+    /// Reads nothing yet, but fails if the key or the ssh_config that `options` names is missing.
+    pub fn new(options: ConnectOptions) -> Result<Arc<Self>, ConnectError> {
+        Ok(Arc::new(Self { ssh: ssh::Client::new(options)? }))
     }
 
     /// Reaches `target` and logs in.
     pub async fn connect(&self, target: &Target) -> Result<Connection, ConnectError> {
-        if !target.local {
-            return Err(ConnectError::new(Stage::Config, "only local hosts are supported"));
-        }
-        Ok(Connection {})
+        let link =
+            if target.local { None } else { Some(Arc::new(self.ssh.connect(target).await?)) };
+        Ok(Connection { link })
     }
 }
 
-/// A logged-in connection to one host.
-pub struct Connection {}
+/// A logged-in connection to one host. If it is only dropped, it stays open for its pipes.
+pub struct Connection {
+    /// `None` for this machine.
+    link: Option<Arc<ssh::Link>>,
+}
 
 impl Connection {
     /// Starts `command` under the login shell, on a terminal if `pty`.
-    pub async fn open(&self, command: &str, _pty: bool) -> Result<Pipe, OpenError> {
-        local::open(command).map_err(|_| OpenError::Lost)
+    pub async fn open(&self, command: &str, pty: bool) -> Result<Pipe, OpenError> {
+        match &self.link {
+            Some(link) => link.exec(command, pty).await,
+            None if pty => terminal::open(command).map_err(|_| OpenError::Lost),
+            None => local::open(command).map_err(|_| OpenError::Lost),
+        }
     }
 
     pub fn is_closed(&self) -> bool {
-        false
+        self.link.as_ref().is_some_and(|link| link.is_closed())
     }
 
-    pub async fn close(self) {}
+    /// Logs out, which over SSH ends every pipe.
+    pub async fn close(self) {
+        if let Some(link) = self.link {
+            link.close().await;
+        }
+    }
 }
 
 /// The streams of a started command.

@@ -76,6 +76,8 @@ pub struct ConnectOptions {
     pub accept_new: bool,
     /// The time allowed for reaching a host and logging in, less any time at a prompt.
     pub connect_timeout: Option<Duration>,
+    /// How long a pipe's output may go unread while it holds up the connection's other pipes. Default 20 s.
+    pub stall_timeout: Option<Duration>,
     pub password: Option<Password>,
     pub prompter: Option<Arc<dyn Prompter>>,
     /// The folder that holds `.ssh`, instead of `$HOME`.

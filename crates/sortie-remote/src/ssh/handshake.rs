@@ -1,0 +1,313 @@
+//! Takes one hop from nothing to logged in, trying again where that may help.
+
+use std::net::IpAddr;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use russh::client::{self, Handle};
+use russh::{AlgorithmKind, ChannelOpenFailure, Limits, SshId};
+use tokio::sync::watch;
+
+use super::clock::Clock;
+use super::config::{Proxy, Settings};
+use super::handler::{Handler, HandshakeError, HostCheck};
+use super::link::Link;
+use super::login::Login;
+use super::proxy_command::ProxyCommand;
+use super::route::Route;
+use super::trust::Expectation;
+use super::wire::{Plug, Stream, Wire};
+use super::{Client, WINDOW, blocking, printable, tcp};
+use crate::{ConnectError, Stage};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// How often to try a port that hangs up, if nothing suggests that it is only busy.
+const BLIND_ATTEMPTS: u32 = 6;
+const STALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+enum Failure {
+    Final(ConnectError),
+    /// The other end hung up before SSH began, as sshd does past `MaxStartups`. `busy` if it said so.
+    Dropped {
+        error: ConnectError,
+        busy: bool,
+    },
+    HostKey(ConnectError),
+}
+
+impl From<ConnectError> for Failure {
+    fn from(error: ConnectError) -> Self {
+        Self::Final(error)
+    }
+}
+
+/// A byte stream that leads to the host's sshd.
+struct Carrier {
+    stream: Box<dyn Stream>,
+    peer: Option<IpAddr>,
+    proxy: Option<ProxyCommand>,
+}
+
+impl Client {
+    /// `target` is the name of the host that all this is for. Boxed, since a jump host is reached the same way.
+    pub(super) fn establish<'a>(
+        &'a self,
+        route: &'a Arc<Route>,
+        target: &'a str,
+    ) -> BoxFuture<'a, Result<Link, ConnectError>> {
+        async move {
+            let clock = Clock::start(route.settings.connect_timeout);
+            let mut expected = self.expectation(route, false).await?;
+            let mut thorough = false;
+            let (mut backoff, mut blind_attempts) = (FIRST_BACKOFF, 0);
+            loop {
+                let logins = self.logins.load(Ordering::Relaxed);
+                match self.attempt(route, target, &expected, &clock).await {
+                    Ok(link) => {
+                        self.logins.fetch_add(1, Ordering::Relaxed);
+                        return Ok(link);
+                    }
+                    Err(Failure::Final(error)) => return Err(error),
+                    // The quick look at known_hosts may have missed which type of key to ask for.
+                    Err(Failure::HostKey(error)) => {
+                        let better = self.expectation(route, true).await?;
+                        if std::mem::replace(&mut thorough, true) || better == expected {
+                            return Err(error);
+                        }
+                        expected = better;
+                    }
+                    Err(Failure::Dropped { error, busy }) => {
+                        let pause = backoff.mul_f64(0.5 + fastrand::f64());
+                        if blind_attempts == BLIND_ATTEMPTS || pause * 2 > clock.remaining() {
+                            return Err(error);
+                        }
+                        tokio::time::sleep(pause).await;
+                        backoff = (backoff * 2).min(LONGEST_BACKOFF);
+                        let others_got_in = self.logins.load(Ordering::Relaxed) != logins;
+                        blind_attempts = if busy || others_got_in { 0 } else { blind_attempts + 1 };
+                    }
+                }
+            }
+        }
+        .boxed()
+    }
+
+    async fn expectation(
+        &self,
+        route: &Arc<Route>,
+        thorough: bool,
+    ) -> Result<Expectation, ConnectError> {
+        let (trust, route) = (Arc::clone(&self.trust), Arc::clone(route));
+        blocking(move || trust.expectation(&route.settings, thorough)).await
+    }
+
+    async fn attempt(
+        &self,
+        route: &Arc<Route>,
+        target: &str,
+        expected: &Expectation,
+        clock: &Clock,
+    ) -> Result<Link, Failure> {
+        let settings = &route.settings;
+        let Carrier { stream, peer, proxy } = self.reach(route, target, clock).await?;
+        let write_limit = settings
+            .alive_interval
+            .map(|interval| interval.saturating_mul(settings.alive_count.saturating_add(1)));
+        let (wire, plug) = Wire::new(stream, write_limit);
+        let binding = Arc::<OnceLock<_>>::default();
+        let forward_agent = settings.forward_agent.clone().filter(|_| !route.is_jump);
+        let check = HostCheck {
+            trust: Arc::clone(&self.trust),
+            route: Arc::clone(route),
+            peer,
+            target: target.to_owned(),
+        };
+        let handler = Handler {
+            check: Some(check),
+            forward_agent: forward_agent.clone(),
+            binding: Arc::clone(&binding),
+        };
+
+        let exchange =
+            client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
+        let mut handle: Handle<Handler> = match clock.limit(exchange).await {
+            Some(Ok(handle)) => handle,
+            Some(Err(HandshakeError::HostKey(error))) => return Err(Failure::HostKey(error)),
+            Some(Err(HandshakeError::Protocol(error))) => {
+                return Err(explain(Some(error), settings, &plug, proxy).await);
+            }
+            None => return Err(explain(None, settings, &plug, proxy).await),
+        };
+        if let (Some(session), Some(_)) = (handle.agent_session_binding(), &forward_agent) {
+            let _ = binding.set(session.clone());
+        }
+        let login = clock.limit(Login::new(self, route, clock, &mut handle).run()).await;
+        login.ok_or_else(|| timed_out(Stage::Login, "logging in did not finish", settings))??;
+        Ok(Link {
+            handle,
+            plug,
+            _proxy: proxy,
+            env: settings.env.clone(),
+            forward_agent: forward_agent.is_some(),
+            stall_timeout: self.options.stall_timeout.unwrap_or(STALL_TIMEOUT),
+            waiting: Arc::default(),
+            closing: watch::Sender::new(false),
+        })
+    }
+
+    async fn reach(&self, route: &Route, target: &str, clock: &Clock) -> Result<Carrier, Failure> {
+        let settings = &route.settings;
+        match (&route.via, &settings.proxy) {
+            (Some(via), _) => {
+                // The jump host has a clock of its own.
+                let jump = clock.paused(self.jumps.get(via, self.establish(via, target))).await?;
+                let (from, to) = (&via.settings.host, place(settings));
+                let tunnel = clock.limit(jump.tunnel(&settings.host, settings.port)).await;
+                match tunnel.ok_or_else(|| {
+                    timed_out(Stage::Tcp, &format!("{from} did not reach {to}"), settings)
+                })? {
+                    Ok(stream) => Ok(Carrier { stream, peer: None, proxy: None }),
+                    Err(Some(ChannelOpenFailure::AdministrativelyProhibited)) => {
+                        let error = ConnectError::new(
+                            Stage::Jump,
+                            format!("{from} will not forward to {to}"),
+                        );
+                        Err(error
+                            .with_help("see AllowTcpForwarding and PermitOpen in its sshd_config")
+                            .into())
+                    }
+                    Err(Some(_)) => {
+                        let error = ConnectError::transient(
+                            Stage::Tcp,
+                            format!("the jump host {from} can't connect to {to}"),
+                        );
+                        Err(error.with_help("check that the jump host resolves the name, and that sshd is running").into())
+                    }
+                    Err(None) => {
+                        let error = ConnectError::transient(
+                            Stage::Jump,
+                            format!("the connection to {from} was lost"),
+                        );
+                        Err(Failure::Dropped { error, busy: false })
+                    }
+                }
+            }
+            (None, Proxy::Command(command)) => {
+                let (stream, proxy) = ProxyCommand::start(command)?;
+                Ok(Carrier { stream, peer: None, proxy: Some(proxy) })
+            }
+            (None, _) => {
+                let (stream, peer) = tcp::dial(settings, clock).await?;
+                Ok(Carrier { stream, peer: Some(peer), proxy: None })
+            }
+        }
+    }
+}
+
+fn protocol_config(settings: &Settings, expected: &Expectation) -> client::Config {
+    let most = Limits::default();
+    let bytes =
+        settings.rekey_bytes.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(usize::MAX);
+    client::Config {
+        client_id: SshId::Standard(concat!("SSH-2.0-sortie_", env!("CARGO_PKG_VERSION")).into()),
+        limits: Limits::new(
+            bytes.min(most.rekey_write_limit),
+            bytes.min(most.rekey_read_limit),
+            settings.rekey_time.unwrap_or(most.rekey_time_limit),
+        ),
+        window_size: WINDOW,
+        channel_buffer_size: 4,
+        preferred: settings.algorithms.offer(expected, settings.compression),
+        keepalive_interval: settings.alive_interval,
+        keepalive_max: settings.alive_count as usize,
+        ..client::Config::default()
+    }
+}
+
+fn place(settings: &Settings) -> String {
+    format!("{} port {}", settings.host, settings.port)
+}
+
+fn timed_out(stage: Stage, what: &str, settings: &Settings) -> ConnectError {
+    ConnectError::transient(stage, format!("{what} within {:?}", settings.connect_timeout))
+        .with_help("if the host is only slow, raise --connect-timeout")
+}
+
+/// Says why the key exchange failed, or with no `error`, why it took too long.
+async fn explain(
+    error: Option<russh::Error>,
+    settings: &Settings,
+    plug: &Plug,
+    proxy: Option<ProxyCommand>,
+) -> Failure {
+    let (place, greeting) = (place(settings), printable(&plug.greeting()));
+    let speaks_ssh = greeting.starts_with("SSH-");
+    let complaint = match &proxy {
+        Some(proxy) if !speaks_ssh => proxy.complaint().await,
+        _ => String::new(),
+    };
+    let stage = if proxy.is_some() && !speaks_ssh { Stage::Jump } else { Stage::Tcp };
+    let busy = ["MaxStartups", "Not allowed at this time", "exchange_identification"]
+        .iter()
+        .any(|sign| greeting.contains(sign) || complaint.contains(sign));
+    let error = match error {
+        Some(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
+            no_common_algorithm(&kind, &theirs, &place)
+        }
+        Some(russh::Error::WrongServerSig | russh::Error::UnknownKey) => ConnectError::new(
+            Stage::HostKey,
+            format!("{place} could not prove that it holds its key"),
+        ),
+        _ if busy => {
+            let error =
+                ConnectError::transient(stage, format!("{place} is turning connections away"));
+            return Failure::Dropped {
+                error: error.with_help("raise its MaxStartups, or lower -c"),
+                busy,
+            };
+        }
+        _ if !complaint.is_empty() => {
+            ConnectError::transient(stage, format!("the ProxyCommand failed: {complaint}"))
+        }
+        None if speaks_ssh => {
+            timed_out(stage, &format!("{place} did not finish the key exchange"), settings)
+        }
+        None if greeting.is_empty() => {
+            timed_out(stage, &format!("{place} took the connection but said nothing"), settings)
+        }
+        Some(error) if speaks_ssh => {
+            ConnectError::transient(stage, format!("the key exchange with {place} failed: {error}"))
+        }
+        Some(_) if greeting.is_empty() => {
+            let who = if proxy.is_some() { format!("the ProxyCommand for {place}") } else { place };
+            let error = ConnectError::transient(
+                stage,
+                format!("{who} closed the connection before SSH began"),
+            )
+            .with_help("sshd may be restarting, past its MaxStartups, or blocking this address");
+            return Failure::Dropped { error, busy };
+        }
+        _ => ConnectError::new(stage, format!("{place} does not speak SSH: it said {greeting:?}"))
+            .with_help("check the port"),
+    };
+    Failure::Final(error)
+}
+
+fn no_common_algorithm(kind: &AlgorithmKind, theirs: &[String], place: &str) -> ConnectError {
+    let (stage, keyword) = match kind {
+        AlgorithmKind::Key => (Stage::HostKey, "HostKeyAlgorithms"),
+        AlgorithmKind::Kex => (Stage::Config, "KexAlgorithms"),
+        AlgorithmKind::Cipher => (Stage::Config, "Ciphers"),
+        AlgorithmKind::Mac => (Stage::Config, "MACs"),
+        AlgorithmKind::Compression => (Stage::Config, "Compression"),
+    };
+    ConnectError::new(
+        stage,
+        format!("{place} has none of our {keyword}; it offers {}", printable(&theirs.join(", "))),
+    )
+    .with_help(format!("allow one of those in ssh_config, as in `{keyword} +NAME`"))
+}

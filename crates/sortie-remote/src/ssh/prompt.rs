@@ -1,0 +1,31 @@
+//! Asks a person, one question at a time.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, oneshot};
+
+use crate::Prompter;
+
+pub(super) struct Person {
+    prompter: Arc<dyn Prompter>,
+    turn: Arc<Mutex<()>>,
+}
+
+impl Person {
+    pub fn new(prompter: Arc<dyn Prompter>) -> Self {
+        Self { prompter, turn: Arc::default() }
+    }
+
+    pub async fn ask(&self, question: String) -> Option<String> {
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        let prompter = Arc::clone(&self.prompter);
+        let (answer, answered) = oneshot::channel();
+        // Not on the runtime's blocking pool, which an unanswered question would keep from shutting down.
+        let asking = std::thread::Builder::new().spawn(move || {
+            let _ = answer.send(prompter.ask_secret(&question));
+            drop(turn);
+        });
+        asking.ok()?;
+        answered.await.ok().flatten()
+    }
+}
