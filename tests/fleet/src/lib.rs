@@ -1,4 +1,4 @@
-//! Real SSH servers for sortie's tests, benchmarks and first tries.
+//! Real SSH servers for sortie's tests, benchmarks and first tries. Its API is internal to sortie.
 //!
 //! ```
 //! use sortie_fleet::Fleet;
