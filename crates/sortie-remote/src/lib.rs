@@ -1,9 +1,16 @@
 //! Internal to sortie: SSH and local connections, and the shell protocol.
 
 mod connect;
+mod lane;
+mod session;
 mod ssh;
 
 pub use connect::{
     ConnectError, ConnectOptions, Connection, Connector, OpenError, Password, Pipe, Prompter,
     Stage, Target,
 };
+pub use lane::{
+    Attached, Control, Cut, Exit, Lane, Lock, LockClaim, LockHolder, Locking, Lost, Outcome,
+    Output, OutputSink, Previous, Program, Reply, Request, SessionError, Spool, Stream,
+};
+pub use session::{Session, SessionOptions};

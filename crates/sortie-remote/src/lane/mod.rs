@@ -1,0 +1,271 @@
+//! The shell protocol. A lane is one long-lived `sh` on a host that runs requests in turn.
+//!
+//! `sh/` holds the host's side, and `docs/hosts.md` what it promises.
+
+mod attach;
+mod capture;
+mod lock;
+mod outcome;
+mod reply;
+mod request;
+mod script;
+pub(crate) mod shell;
+mod side;
+mod spool;
+pub(crate) mod sudo;
+mod transfer;
+mod wait;
+mod wire;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+pub use attach::Attached;
+pub use lock::{Lock, LockClaim, LockHolder, Locking, Previous};
+pub use outcome::{Cut, Exit, Lost, Outcome, Output, Reply, SessionError, Stream};
+pub use request::{Control, OutputSink, Program, Request};
+pub(crate) use script::{call, digest};
+pub use spool::Spool;
+
+use crate::Session;
+use capture::Live;
+use reply::{Event, ReplyReader};
+use script::nonce;
+use shell::{Channel, Shell};
+use side::Running;
+use spool::StepName;
+use wait::{Progress, Waiter, note_progress};
+
+/// A longer request waits for the lane's word, which costs a round trip but is read much faster.
+const LONGEST_INLINE: usize = 32 << 10;
+
+/// A shell on a host, as one user. Dropping it gives it back to its session if it is idle.
+pub struct Lane {
+    session: Session,
+    sudo: Option<String>,
+    boot_id: String,
+    spool: Option<Spool>,
+    /// None once it is spent, as a streamed step leaves it. The next request gets another.
+    shell: Option<Shell>,
+    /// The requests that have no reply yet, oldest first.
+    queue: VecDeque<Pending>,
+    chain: u64,
+    lost: Option<Lost>,
+}
+
+struct Pending {
+    step: StepName,
+    sending: Sending,
+    reader: ReplyReader,
+    progress: watch::Sender<Progress>,
+    timeout: Option<Duration>,
+    limit: usize,
+    ok_codes: Vec<i32>,
+}
+
+enum Sending {
+    Unsent(Vec<u8>),
+    /// The lane was told its length, and will ask for it.
+    Announced(Vec<u8>),
+    Sent,
+    Dropped,
+}
+
+impl Sending {
+    /// Sends `code`, or its length if it is long.
+    fn begin(code: Vec<u8>, channel: &Channel) -> Self {
+        if code.len() > LONGEST_INLINE {
+            channel.write(call("_bulk", &[&code.len().to_string()]));
+            return Self::Announced(code);
+        }
+        channel.write(code);
+        Self::Sent
+    }
+
+    /// Sends what was announced, and says whether anything was.
+    fn complete(&mut self, channel: &Channel) -> bool {
+        let Self::Announced(code) = self else { return false };
+        channel.write(std::mem::take(code));
+        *self = Self::Sent;
+        true
+    }
+}
+
+impl Lane {
+    pub(crate) fn new(session: Session, shell: Shell) -> Self {
+        Self {
+            session,
+            sudo: shell.sudo.clone(),
+            boot_id: shell.boot_id.clone(),
+            spool: shell.spool.clone(),
+            chain: shell.chain,
+            shell: Some(shell),
+            queue: VecDeque::new(),
+            lost: None,
+        }
+    }
+
+    /// Where the next request will be recorded. With none it is streamed, and can't be reattached.
+    pub fn spool(&self) -> Option<&Spool> {
+        self.spool.as_ref()
+    }
+
+    /// Changes when the host reboots. None if the host has nothing of the kind.
+    pub fn boot_id(&self) -> Option<&str> {
+        Some(self.boot_id.as_str()).filter(|&id| id != "-")
+    }
+
+    /// Runs `request` on a lane that has nothing queued.
+    pub async fn run(&mut self, request: &Request, control: Control) -> Result<Outcome, Lost> {
+        if !self.queue.is_empty() {
+            return Err(Lost::new("the lane has requests whose replies were not received"));
+        }
+        self.send(request).await;
+        match self.receive(control).await? {
+            Reply::Finished(outcome) => Ok(outcome),
+            Reply::Dropped => Err(Lost::new("the attempt's id was already claimed on the host")),
+        }
+    }
+
+    /// Queues `request`, without waiting. It starts when those before it have succeeded.
+    pub async fn send(&mut self, request: &Request) {
+        if self.queue.is_empty() {
+            self.chain += 1;
+        }
+        let id = request.id.clone().unwrap_or_else(nonce);
+        let step = match &self.spool {
+            Some(spool) => spool.step(&id),
+            None => StepName::new(&nonce(), &id),
+        };
+        let sending = match self.queue.back().map(|last| &last.sending) {
+            Some(Sending::Dropped) => Sending::Dropped,
+            _ => Sending::Unsent(request.encode(&step.file, &step.tag, self.chain, "_run")),
+        };
+        self.queue.push_back(Pending {
+            sending,
+            reader: ReplyReader::new(request.max_output, &step.tag, Live::default()),
+            step,
+            progress: watch::Sender::new(Progress::Queued),
+            timeout: request.timeout,
+            limit: request.max_output,
+            ok_codes: request.ok_codes.clone(),
+        });
+        if let (Some(shell), Some(_), None) = (&self.shell, &self.spool, &self.lost) {
+            send_ahead(&mut self.queue, &shell.channel);
+        }
+    }
+
+    /// Waits for the reply to the oldest request. If cancelled, it may be called again.
+    pub async fn receive(&mut self, control: Control) -> Result<Reply, Lost> {
+        if let Some(lost) = &self.lost {
+            return Err(lost.clone());
+        }
+        let reply = self.wait_for_reply(&control).await.inspect_err(|lost| {
+            self.lost = Some(lost.clone());
+            self.shell = None;
+        })?;
+        let Some(done) = self.queue.pop_front() else { return Ok(reply) };
+        let succeeded = matches!(&reply, Reply::Finished(outcome)
+            if outcome.exit.code().is_some_and(|code| done.ok_codes.contains(&code)));
+        let stopping = [&control.kill, &control.drop_queued]
+            .into_iter()
+            .any(|flag| flag.as_ref().is_some_and(|flag| *flag.borrow()));
+        let mut discarded = false;
+        if done.reader.is_streamed() {
+            discarded = self.spool.take().is_some();
+            self.shell = None;
+        }
+        for pending in &mut self.queue {
+            let unsent = matches!(pending.sending, Sending::Unsent(_));
+            if discarded || (unsent && (stopping || !succeeded)) {
+                pending.sending = Sending::Dropped;
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn wait_for_reply(&mut self, control: &Control) -> Result<Reply, Lost> {
+        let has_queue = self.queue.len() > 1;
+        let Some(first) = self.queue.front_mut() else {
+            return Err(Lost::new("the lane has no request to receive a reply to"));
+        };
+        if matches!(first.sending, Sending::Dropped) {
+            return Ok(Reply::Dropped);
+        }
+        let shell = match &mut self.shell {
+            Some(shell) => shell,
+            spent => {
+                let opened = Box::pin(self.session.open(self.sudo.as_deref(), false)).await;
+                spent.insert(opened.map_err(|error| Lost::new(error.to_string()))?)
+            }
+        };
+        if let Sending::Unsent(code) = &mut first.sending {
+            first.sending = Sending::begin(std::mem::take(code), &shell.channel);
+        }
+        first.reader.live.sink.clone_from(&control.output);
+        let step = first.step.clone();
+        let waiter = Waiter {
+            running: Running {
+                session: &self.session,
+                sudo: self.sudo.as_deref(),
+                spool: self.spool.as_ref(),
+                step: &step,
+                chain: self.chain,
+            },
+            progress: first.progress.subscribe(),
+            timeout: first.timeout,
+            limit: first.limit,
+            live: first.reader.live.clone(),
+            has_queue,
+        };
+        let reading = read_reply(&mut self.queue, &mut shell.channel, self.spool.is_some());
+        waiter.wait(control, reading).await
+    }
+}
+
+/// Sends the unsent requests, as far as one that the lane has yet to ask for.
+fn send_ahead(queue: &mut VecDeque<Pending>, channel: &Channel) {
+    for pending in queue {
+        if let Sending::Unsent(code) = &mut pending.sending {
+            pending.sending = Sending::begin(std::mem::take(code), channel);
+        }
+        if !matches!(pending.sending, Sending::Sent) {
+            break;
+        }
+    }
+}
+
+async fn read_reply(
+    queue: &mut VecDeque<Pending>,
+    channel: &mut Channel,
+    may_send_ahead: bool,
+) -> Result<Reply, Lost> {
+    while let Some(first) = queue.front_mut() {
+        let Some(event) = first.reader.accept(channel.wire.next().await?)? else { continue };
+        note_progress(&first.progress, &event);
+        match event {
+            Event::Started | Event::Streaming(_) => {}
+            Event::Feed if first.sending.complete(channel) => {
+                if may_send_ahead {
+                    send_ahead(queue, channel);
+                }
+            }
+            Event::Dropped => return Ok(Reply::Dropped),
+            Event::Finished(outcome) => return Ok(Reply::Finished(outcome)),
+            Event::Feed | Event::Idle => break,
+        }
+    }
+    Err(Lost::garbage())
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if let Some(mut shell) = self.shell.take().filter(|_| self.queue.is_empty()) {
+            shell.chain = self.chain;
+            shell.channel.wire.shrink();
+            self.session.keep(shell);
+        }
+    }
+}

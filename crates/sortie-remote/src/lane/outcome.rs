@@ -1,0 +1,108 @@
+//! What became of a request.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub exit: Exit,
+    pub stdout: Output,
+    pub stderr: Output,
+    pub duration: Duration,
+    /// The step was killed or timed out, but some of its processes could not be ended.
+    pub survivors: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    /// A shell can't tell this from an exit with 128 plus the signal's number.
+    Signal(i32),
+    TimedOut,
+    Killed,
+}
+
+impl Exit {
+    pub(super) fn from_status(status: u8) -> Self {
+        match status {
+            129..=159 => Self::Signal(i32::from(status) - 128),
+            _ => Self::Code(status.into()),
+        }
+    }
+
+    /// The status as `$?` gives it, which is what `ok_codes` are compared with.
+    pub fn code(self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(code),
+            Self::Signal(signal) => Some(128 + signal),
+            Self::TimedOut | Self::Killed => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What was kept of a stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    /// The head, then the tail.
+    pub bytes: Vec<u8>,
+    pub cut: Option<Cut>,
+    /// The host could not keep it all: its disk filled up, or the spool was damaged.
+    pub incomplete: bool,
+}
+
+impl Output {
+    /// The bytes, with those that aren't UTF-8 replaced.
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes)
+    }
+}
+
+/// `dropped` bytes are missing before `bytes[at]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub at: usize,
+    pub dropped: u64,
+}
+
+/// The answer to a request that was sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Finished(Outcome),
+    /// It did not start, and this lane never will start it.
+    Dropped,
+}
+
+/// A lane broke. What became of its requests is for `attach` to say.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Lost {
+    pub reason: String,
+}
+
+impl Lost {
+    pub(crate) fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into() }
+    }
+
+    pub(super) fn garbage() -> Self {
+        Self::new("the host sent something that is not a reply")
+    }
+}
+
+/// A failure of something that opens its own lane.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SessionError {
+    #[error(transparent)]
+    Connect(#[from] crate::ConnectError),
+    #[error(transparent)]
+    Lost(#[from] Lost),
+    /// Trying again will not help.
+    #[error("{0}")]
+    Failed(String),
+}

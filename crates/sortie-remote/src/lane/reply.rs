@@ -1,0 +1,201 @@
+//! Turns the pieces of one reply into an outcome, in bounded memory.
+
+use std::time::{Duration, Instant};
+
+use super::capture::{Capture, Live};
+use super::outcome::{Exit, Lost, Outcome, Stream};
+use super::wire::{Piece, Words};
+
+/// More than the host's segments of two streams can exceed their limits by.
+const SEGMENT_SLACK: u64 = 16 << 20;
+
+/// What a piece of a reply means to whoever waits for it.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Event {
+    /// The lane is ready for bulk data.
+    Feed,
+    Started,
+    /// The step has no record, and is this process.
+    Streaming(Process),
+    Dropped,
+    Finished(Outcome),
+    /// The lane has nothing more to send.
+    Idle,
+}
+
+/// A process on a host. Its start time tells it from a later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(super) struct Process {
+    pub pid: u32,
+    pub born: u64,
+}
+
+impl Process {
+    pub fn parse(words: &mut Words<'_>) -> Result<Self, Lost> {
+        Ok(Self { pid: words.number()?, born: words.number()? })
+    }
+}
+
+pub(super) struct ReplyReader {
+    pub live: Live,
+    captures: [Capture; 2],
+    /// The stream that raw bytes belong to.
+    current: Option<Stream>,
+    streamed: bool,
+    /// How much more the host may send, unless the step is streamed.
+    allowance: u64,
+    started: Option<Instant>,
+    ending: Option<Ending>,
+}
+
+/// The words of an `exit` frame.
+struct Ending {
+    exit: Exit,
+    survivors: bool,
+    duration: Duration,
+    kept: [Kept; 2],
+}
+
+/// What the host had of a stream when the step ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    Nothing,
+    Something,
+    Lost,
+}
+
+impl ReplyReader {
+    pub fn new(limit: usize, tag: &str, live: Live) -> Self {
+        Self {
+            live,
+            captures: [Stream::Stdout, Stream::Stderr].map(|each| Capture::new(each, limit, tag)),
+            current: None,
+            streamed: false,
+            allowance: allowance(limit),
+            started: None,
+            ending: None,
+        }
+    }
+
+    /// A reader that keeps nothing.
+    pub fn for_display(limit: usize, tag: &str, live: Live) -> Self {
+        Self { allowance: allowance(limit), ..Self::new(0, tag, live) }
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        self.streamed
+    }
+
+    pub fn accept(&mut self, piece: Piece<'_>) -> Result<Option<Event>, Lost> {
+        let event = match piece {
+            Piece::Raw(bytes) => {
+                self.spend(bytes.len())?;
+                let stream = self.current.ok_or_else(Lost::garbage)?;
+                self.captures[stream as usize].push(bytes, &self.live);
+                None
+            }
+            Piece::Frame(frame) => {
+                self.spend(frame.len() + 32)?;
+                let (kind, words) = frame.split();
+                self.accept_frame(kind, words)?
+            }
+        };
+        Ok(event.or_else(|| self.outcome().map(Event::Finished)))
+    }
+
+    fn accept_frame(&mut self, kind: &str, mut words: Words<'_>) -> Result<Option<Event>, Lost> {
+        match kind {
+            "feed" => return Ok(Some(Event::Feed)),
+            "idle" => return Ok(Some(Event::Idle)),
+            "dropped" => return Ok(Some(Event::Dropped)),
+            "start" if self.started.is_none() => {
+                self.started = Some(Instant::now());
+                return Ok(Some(Event::Started));
+            }
+            "pid" if self.streamed => {
+                return Ok(Some(Event::Streaming(Process::parse(&mut words)?)));
+            }
+            "streamed" if self.started.is_some() && self.current.is_none() => {
+                self.streamed = true;
+                self.current = Some(Stream::Stdout);
+            }
+            "hex" if self.streamed => {
+                let digits = words.rest().split_ascii_whitespace();
+                let bytes: Result<Vec<_>, _> =
+                    digits.map(|pair| u8::from_str_radix(pair, 16)).collect();
+                let bytes = bytes.map_err(|_| Lost::garbage())?;
+                self.captures[Stream::Stderr as usize].push(&bytes, &self.live);
+            }
+            "at" if !self.streamed => {
+                let stream = match words.word() {
+                    "o" => Stream::Stdout,
+                    "e" => Stream::Stderr,
+                    _ => return Err(Lost::garbage()),
+                };
+                self.captures[stream as usize].skip_to(words.number()?, &self.live);
+                self.current = Some(stream);
+            }
+            "exit" if self.ending.is_none() => self.ending = Some(Ending::parse(words)?),
+            "unwritable" => return Err(Lost::new("the host's spool can no longer be written")),
+            _ => return Err(Lost::garbage()),
+        }
+        Ok(None)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), Lost> {
+        if !self.streamed {
+            self.allowance = (self.allowance.checked_sub(bytes as u64))
+                .ok_or_else(|| Lost::new("the host sent more than a reply can hold"))?;
+        }
+        Ok(())
+    }
+
+    /// The outcome, once it is whole. A streamed step's output may trail its status.
+    fn outcome(&mut self) -> Option<Outcome> {
+        let kept = self.ending.as_ref()?.kept;
+        let mut streams = self.captures.iter().zip(kept);
+        if self.streamed && streams.any(|(it, kept)| kept == Kept::Something && !it.has_ended()) {
+            return None;
+        }
+        let Ending { exit, survivors, duration, .. } = self.ending.take()?;
+        let [stdout, stderr] = [0, 1].map(|index| {
+            let capture = &mut self.captures[index];
+            let vanished = kept[index] == Kept::Something && capture.is_empty();
+            capture.finish(vanished || kept[index] == Kept::Lost, &self.live)
+        });
+        // The host's clock is coarse, and ours is late for replies that arrive together.
+        let duration = match self.started {
+            Some(started) if duration < Duration::from_millis(20) => started.elapsed(),
+            _ => duration,
+        };
+        Some(Outcome { exit, stdout, stderr, duration, survivors })
+    }
+}
+
+/// The host keeps three segments of each stream, each of about half the limit.
+fn allowance(limit: usize) -> u64 {
+    (limit as u64).saturating_mul(3).saturating_add(SEGMENT_SLACK)
+}
+
+impl Ending {
+    fn parse(mut words: Words<'_>) -> Result<Self, Lost> {
+        let status = words.number::<u16>()?;
+        // ksh gives 256 plus the signal.
+        let status = u8::try_from(status).unwrap_or((status % 128 + 128) as u8);
+        let timed_out = words.number::<u8>()? != 0;
+        let survivors = words.number::<u8>()? != 0;
+        let (began, ended): (f64, f64) = (words.number()?, words.number()?);
+        let mut kept = || match words.word() {
+            "none" => Ok(Kept::Nothing),
+            "some" => Ok(Kept::Something),
+            "lost" => Ok(Kept::Lost),
+            _ => Err(Lost::garbage()),
+        };
+        Ok(Self {
+            exit: if timed_out { Exit::TimedOut } else { Exit::from_status(status) },
+            survivors,
+            duration: Duration::try_from_secs_f64(ended - began).unwrap_or_default(),
+            kept: [kept()?, kept()?],
+        })
+    }
+}

@@ -1,0 +1,177 @@
+# shellcheck shell=sh disable=SC2154
+# A lane: a shell that reads requests from stdin and runs each step as a child.
+#
+# The files of this folder are sent as one script, less indentation and whole-line comments.
+# Every name starts with an underscore, to keep clear of the environment that steps inherit.
+#
+# Descriptors: 3 wakes the lane, 4 leads to the controller, 5 carries a program's text,
+# 6 a verdict, 7 and 8 a step's stdout and stderr, and 9 leads to its watchdog.
+#
+# A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input and _locks,
+# defines _start, and calls _run. It stands in braces, so that a part of one does nothing.
+
+_say() {
+    printf '%s %s\n' "$_marker" "$*" >&4
+}
+
+_nap() {
+    sleep "$1" || sleep 1
+}
+
+_clock() {
+    read -r _now _rest </proc/uptime || _now=0
+}
+
+# MARKER [SPOOL_NAME FOLDER...]
+_open() {
+    _marker=$1 _spool='' _broken='' _ticking=''
+    exec 4>&1 >/dev/null 2>&1
+    _had_locale=${LC_ALL+1} _locale=${LC_ALL-}
+    export LC_ALL=C
+    # An ignored signal would stay ignored in steps; a caught one does not.
+    trap : HUP PIPE
+    _setsid=$(command -v setsid) || trap : TERM
+    # shellcheck disable=SC2164
+    [ -x . ] || cd || cd /
+    read -r _boot </proc/sys/kernel/random/boot_id || _boot=$(sysctl -n kern.boottime | tr -cd 0-9)
+    : "${_boot:=-}"
+    _identify
+    _lane_pid=$$ _lane_born=$_born
+    shift
+    [ $# -eq 0 ] || _make_spool "$@"
+    _say ready "$_boot" "$_lane_pid" "$_lane_born" "$_spool"
+}
+
+# NAME FOLDER...: the name is random and used once, so a spool is never shared or made again.
+_make_spool() {
+    _name=$1
+    shift
+    for _folder; do
+        case $_folder in /*) ;; *) continue ;; esac
+        _spool=$_folder/$_name
+        mkdir -m 700 "$_spool" || continue
+        if printf 1 >"$_spool/intact" && mkfifo "$_spool/wake" "$_spool/o" "$_spool/e"; then
+            exec 3<>"$_spool/wake"
+            return
+        fi
+        rm -rf "$_spool"
+    done
+    _spool=''
+}
+
+# BYTES: a long request. Some shells read their input a byte at a time; head does not.
+_bulk() {
+    _say feed || exit
+    eval "$(head -c "$1")"
+}
+
+_run() {
+    if [ "$_chain" = "$_broken" ] || { [ -n "$_spool" ] && [ -e "$_spool/stop.$_chain" ]; }; then
+        _drop
+        return
+    fi
+    # This write fails once the connection is gone, which drops what was sent ahead.
+    _say start || exit
+    _record=''
+    _clock
+    _began=$_now
+    _claim
+    case $? in
+    0) _run_spooled ;;
+    1) _drop ;;
+    2) _run_streamed ;;
+    *) _say unwritable; exit ;;
+    esac
+}
+
+_drop() {
+    _broken=$_chain
+    _say dropped || exit
+}
+
+# Gives 0 if the step can be spooled, 1 if its id is taken, 2 if it must be streamed,
+# and 3 if it must not run, since the spool would go on saying that it never started.
+_claim() {
+    [ -n "$_spool" ] || return 2
+    _base=$_spool/$_id
+    set -C
+    printf 'began %s\n' "$_max" >"$_base"
+    _status=$?
+    set +C
+    if [ "$_status" -eq 0 ]; then
+        [ -p "$_spool/o" ] && [ -p "$_spool/e" ] && return
+        return 2
+    fi
+    if [ -L "$_base" ] || [ -s "$_base" ]; then
+        return 1
+    fi
+    [ -e "$_base" ] || rm -f "$_spool/intact" || return 3
+    return 2
+}
+
+# Adds a line to the step's record, or tells the controller if there is none.
+_note() {
+    if [ -n "$_record" ]; then
+        printf '%s\n' "$*" >>"$_record"
+    else
+        _say "$@"
+    fi
+}
+
+_run_spooled() {
+    _record=$_base
+    _drain o <"$_spool/o" 4>&- &
+    _o_pid=$!
+    _drain e <"$_spool/e" 4>&- &
+    _e_pid=$!
+    exec 7>"$_spool/o" 8>"$_spool/e"
+    _supervise _launch
+    _note ended
+    exec 7>&- 8>&-
+    _settle
+    _result="$_verdict $_o $_e"
+    # A short link needs no block of a full disk.
+    _note result "$_result" || ln -s "$_result" "$_base.result"
+    case "$_ok" in *" ${_verdict%% *} "*) ;; *) _broken=$_chain ;; esac
+    [ "$_late" = 0 ] || _broken=$_chain
+    _send o 0
+    _send e 0
+    _say exit "$_result" || exit
+}
+
+# With nowhere to write. A daemon may go on writing to the controller, so the lane is spent.
+_run_streamed() {
+    _say streamed
+    {
+        {
+            _supervise _launch
+            _end_mark >&7
+            _end_mark >&8
+            _say exit "$_verdict" some some
+        } 8>&1 >/dev/null | { _forward _send_hex <&5 7>&- & } 5<&0 >/dev/null
+    } 7>&1 | { _forward _send_raw <&5 & } 5<&0
+    [ -z "$_spool" ] || ln -s streamed "$_base.result"
+    exec cat
+}
+
+# Runs a request with no record, on the lane's own streams.
+# BYTES: how much of the lane's input is the request's; all of it if empty.
+_transfer() {
+    _record=''
+    _say start || exit
+    _say streamed
+    _say feed
+    case $1 in
+    '') _relay; exec cat ;;
+    0) _relay </dev/null ;;
+    *) head -c "$1" | { _relay; cat; } ;;
+    esac
+    _say idle || exit
+}
+
+_relay() {
+    _clock
+    _began=$_now
+    _verdict=$({ { _supervise _launch_fed 7>&4; echo "$_verdict" >&6; } 8>&1 >/dev/null | _send_hex; } 6>&1)
+    _say exit "$_verdict" none none
+}

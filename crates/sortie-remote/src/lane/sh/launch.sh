@@ -1,0 +1,103 @@
+# shellcheck shell=sh disable=SC2154
+# Starting a step, and timing it out.
+
+# LAUNCHER: runs the step in the foreground, where it inherits no ignored signal.
+# Sets _verdict to: status, whether it timed out, whether processes survived that, start, end.
+_supervise() {
+    _path=/dev/fd/5
+    if [ "$_via" = file ]; then
+        if [ -n "$_record" ] && printf %b "$_text" >"$_base.run"; then
+            _path=$_base.run
+        else
+            _via=pipe
+        fi
+    fi
+    if [ -n "$_timeout" ]; then
+        # The two sides each print their part, in either order.
+        _parts=$({ { "$1" 9>&1 >/dev/null; echo "_status=$?" >&6; } | _watchdog; } 6>&1)
+        _status=137 _late=0 _survivors=0
+        eval "$_parts"
+    else
+        "$1"
+        _status=$? _late=0 _survivors=0
+    fi
+    [ -z "$_locks" ] || _leave_locks
+    [ "$_via" != file ] || rm -f "$_path"
+    _clock
+    _verdict="$_status $_late $_survivors $_began $_now"
+}
+
+# Reads the step's process from stdin, which ends when the step does.
+_watchdog() {
+    trap '' HUP
+    exec 4>&- 7>&- 8>&- 5<&0
+    read -r _victim _victim_born || return
+    # Not every sleep knows fractions.
+    case $_timeout in *.*) sleep 0.0 || _timeout=$((${_timeout%.*} + 1)) ;; esac
+    sleep "$_timeout" 6>&- &
+    _sleeper=$!
+    { read -r _rest <&5; kill -s KILL "$_sleeper"; } 6>&- &
+    _canceller=$!
+    wait "$_sleeper" || return
+    kill -s KILL "$_canceller"
+    _sweep "$_victim" "$_victim_born" "$_tag"
+    echo "_late=1 _survivors=$?" >&6
+}
+
+_launch() {
+    if [ "$_via" = pipe ]; then
+        _feed "$_text" | _launch_with_input 5<&0
+    else
+        _launch_with_input
+    fi
+}
+
+_launch_with_input() {
+    if [ -n "$_input" ]; then
+        _feed "$_input" | (_become)
+    else
+        (_become) </dev/null
+    fi
+}
+
+# Like _launch, but the step reads the caller's stdin.
+_launch_fed() {
+    if [ "$_via" = pipe ]; then
+        { _feed "$_text" | (_become) 5<&0 <&3; } 3<&0
+    else
+        (_become)
+    fi
+}
+
+# In the background, so that a daemon which holds the pipe unread holds up nobody.
+_feed() {
+    exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- </dev/null
+    printf %b "$1" &
+}
+
+# Turns this subshell into the step.
+_become() {
+    _identify
+    _note pid "$_pid" "$_born"
+    [ -z "$_timeout" ] || echo "$_pid $_born" >&9
+    [ -z "$_locks" ] || _join_locks "$_pid" "$_born"
+    if [ -n "$_had_locale" ]; then LC_ALL=$_locale; else unset LC_ALL; fi
+    exec >&7 2>&8 3>&- 4>&- 6>&- 7>&- 8>&- 9>&-
+    export SORTIE_STEP="$_tag"
+    _start
+}
+
+# STATUS MESSAGE
+_fail() {
+    printf 'sortie: %s\n' "$2" >&2
+    exit "$1"
+}
+
+_enter() {
+    [ -d "$1" ] || _fail 126 "the working directory $1 does not exist"
+    cd "$1" 2>/dev/null || _fail 126 "no permission to enter the working directory $1"
+}
+
+_need() {
+    command -v -- "$1" >/dev/null || [ -e "$1" ] || _fail 127 "$1: not found"
+}

@@ -1,0 +1,96 @@
+# shellcheck shell=sh disable=SC2154
+# Finding and ending processes. One is known by its pid and start time, since pids are reused.
+
+# PID: sets _pid, _parent, _group, _session and _born. Fails if it is gone or a zombie.
+_stat() {
+    read -r _line <"/proc/$1/stat" || return
+    _pid=${_line%% *}
+    # shellcheck disable=SC2086
+    set -- ${_line##*) }
+    [ $# -ge 20 ] || return
+    _parent=$2 _group=$3 _session=$4 _born=${20}
+    [ "$1" != Z ]
+}
+
+# Sets _pid and _born for the calling subshell, whose $$ is still the lane's.
+_identify() {
+    _stat self || { _pid=$(exec /bin/sh -c 'echo "$PPID"') _born=0; }
+}
+
+# PID BORN
+_alive() {
+    if [ -r "/proc/$1/stat" ]; then
+        _stat "$1" && [ "$_born" = "$2" ]
+    else
+        # There is no /proc, or it hides other users' processes.
+        _error=$(kill -0 "$1" 2>&1) || case $_error in *ermitted*) ;; *) false ;; esac
+    fi
+}
+
+# SINCE: prints pid, parent, group, session and start time of the processes that are no older.
+_processes() {
+    if [ -r /proc/self/stat ]; then
+        for _entry in /proc/[0-9]*; do
+            _stat "${_entry#/proc/}" && [ "$_born" -ge "$1" ] &&
+                echo "$_pid:$_parent:$_group:$_session:$_born"
+        done
+    else
+        ps -A -o pid= -o ppid= -o pgid= -o stat= | while read -r _pid _parent _group _state; do
+            case $_state in Z*) ;; *) echo "$_pid:$_parent:$_group:$_group:0" ;; esac
+        done
+    fi
+}
+
+# LEADER BORN TAG: sets _tree to the step's live processes, as " PID:BORN:GROUP " each.
+# They are those found before, in its session or with its tag, and their descendants.
+_find_tree() {
+    _known=" $1:$2: $_tree" _tree=' ' _leader=$1
+    _tagged=$(grep -l -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
+    # A pid is not reused while a session of that number has members.
+    if _stat "$1" && [ "$_born" != "$2" ]; then _leader=''; fi
+    _rows=$(_processes "$2")
+    if [ -z "$_rows" ] && [ ! -r /proc/self/stat ] && { kill -0 "-$1" || kill -0 "$1"; }; then
+        _rows=$1:0:$1:$1:0
+    fi
+    _before=''
+    while [ "$_tree" != "$_before" ]; do
+        _before=$_tree
+        for _row in $_rows; do
+            IFS=:
+            # shellcheck disable=SC2086
+            set -- $_row
+            unset IFS
+            case $_tree in *" $1:"*) continue ;; esac
+            case "$_known| $_leader |$_tagged" in
+            *" $1:$5:"* | *"| $4 |"* | *"/$1/"*) ;;
+            *) case $_tree in *" $2:"*) ;; *) continue ;; esac ;;
+            esac
+            _tree="$_tree$1:$5:$3 "
+        done
+    done
+}
+
+# SIGNAL: the leader's group gets it in one call, so that none of it outruns the signal.
+_signal_tree() {
+    _reached=''
+    case $_tree in *":$_leader "*) kill -s "$1" -- "-$_leader" || kill "-$1" "-$_leader" && _reached=$_leader ;; esac
+    for _member in $_tree; do
+        [ "${_member##*:}" = "$_reached" ] || kill -s "$1" "${_member%%:*}"
+    done
+}
+
+# LEADER BORN TAG: TERM, and KILL three seconds later. Gives 1 if processes survive even that.
+_sweep() {
+    _tree='' _round=0
+    while _find_tree "$@"; [ "$_tree" != ' ' ]; do
+        if [ "$_round" -eq 0 ]; then
+            _signal_tree TERM
+            _signal_tree CONT
+        elif [ "$_round" -ge 130 ]; then
+            return 1
+        elif [ "$_round" -ge 30 ]; then
+            _signal_tree KILL
+        fi
+        if sleep 0.1; then _round=$((_round + 1)); else sleep 1; _round=$((_round + 10)); fi
+    done
+}

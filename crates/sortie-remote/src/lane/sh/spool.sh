@@ -1,0 +1,138 @@
+# shellcheck shell=sh disable=SC2154
+# What one lane does to the spool of another: ask, look, kill, remove.
+
+# Someone else may have made a folder of the same name after ours was removed.
+_ours() {
+    # shellcheck disable=SC3067
+    [ -d "$1" ] && [ ! -L "$1" ] && [ -O "$1" ]
+}
+
+_read_record() {
+    _max=0 _victim='' _ended='' _result='' _killed='' _swept=''
+    while read -r _word _rest; do
+        case $_word in
+        began) _max=$_rest ;;
+        pid) _victim=$_rest ;;
+        ended) _ended=1 ;;
+        result) _result=$_rest ;;
+        killed) _killed=$_rest ;;
+        swept) _swept=$_rest ;;
+        esac
+    done <"$_base"
+    [ ! -L "$_base.result" ] || _result=$(readlink "$_base.result")
+}
+
+# SPOOL ID BOOT LANE_PID LANE_BORN: says what became of a step.
+_ask() {
+    _base=$1/$2
+    if ! _ours "$1"; then
+        _say unknown gone
+        return
+    fi
+    # Liveness comes first: a lane that is dead has written all that it will.
+    _lane_lives=''
+    [ "$3" = "$_boot" ] && _alive "$4" "$5" && _lane_lives=1
+    if [ ! -e "$_base" ] && [ ! -L "$_base" ]; then
+        # A power cut loses recent files, claims among them.
+        if [ "$3" != "$_boot" ] || [ "$_boot" = - ]; then
+            _say unknown rebooted
+            return
+        fi
+        # The old lane may still hold the request, so the id must be taken from it.
+        if ! ln -s never "$_base" && [ ! -e "$_base" ] && [ ! -L "$_base" ]; then
+            if [ -z "$_lane_lives" ] && [ -e "$1/intact" ]; then _say never; else _say unknown full; fi
+            return
+        fi
+    fi
+    if [ ! -L "$_base" ]; then
+        _answer "$3"
+    elif [ -e "$1/intact" ]; then
+        _say never
+    else
+        _say unknown gone
+    fi
+}
+
+# BOOT: for a step that was claimed.
+# shellcheck disable=SC2086
+_answer() {
+    _read_record
+    if [ "$1" = "$_boot" ] && [ -n "$_killed" ] && [ -z "$_swept" ] && _alive $_killed; then
+        _say running
+    elif [ "$_result" = streamed ]; then
+        _say unknown streamed
+    elif [ -n "$_result" ]; then
+        [ -z "$_killed" ] || [ -n "$_swept" ] || _read_record
+        _say finished "$_max" "${_killed:+killed}${_swept:+$_swept}"
+        _send o 0
+        _send e 0
+        _say exit "$_result"
+    elif [ "$1" != "$_boot" ]; then
+        _say unknown rebooted
+    elif [ "$_swept" = 1 ]; then
+        _say unknown unkillable
+    elif [ -n "$_lane_lives" ] || { [ -n "$_victim" ] && _alive $_victim; }; then
+        _say running
+    else
+        _say unknown died
+    fi
+}
+
+# SPOOL ID STDOUT_OFFSET STDERR_OFFSET: sends what a running step has printed since.
+_peek() {
+    _base=$1/$2
+    if _ours "$1"; then
+        _send o "$3"
+        _send e "$4"
+    fi
+    _say idle
+}
+
+# SPOOL CHAIN: the requests of that chain that have not started never will.
+_stop() {
+    _ours "$1" && true >"$1/stop.$2"
+    _say idle
+}
+
+# SPOOL ID TAG: kills a step by its record.
+_kill() {
+    _base=$1/$2 _round=0 _victim='' _ended=''
+    while _ours "$1" && [ ! -L "$_base" ] && [ "$_round" -lt 100 ]; do
+        _read_record
+        [ -z "$_victim$_ended$_result" ] || break
+        _round=$((_round + 1))
+        _nap 0.05
+    done
+    if [ -z "$_victim" ] || [ -n "$_ended" ]; then
+        _say spared
+        return
+    fi
+    echo "killed $_lane_pid $_lane_born" >>"$_base"
+    # shellcheck disable=SC2086
+    _sweep $_victim "$3"
+    _status=$?
+    echo "swept $_status" >>"$_base"
+    _say swept "$_status"
+}
+
+# PID BORN TAG: kills a step that has no record.
+_kill_streamed() {
+    if _alive "$1" "$2"; then
+        _sweep "$@"
+        _say swept $?
+    else
+        _say spared
+    fi
+}
+
+# PREFIX...: removes this user's spools whose paths start so.
+_remove() {
+    _count=$#
+    for _prefix; do
+        for _entry in "$_prefix"*; do
+            ! _ours "$_entry" || set -- "$@" "$_entry"
+        done
+    done
+    shift "$_count"
+    if [ $# -eq 0 ] || rm -rf "$@" || rm -rf "$@"; then _say idle; else _say failed; fi
+}

@@ -1,0 +1,185 @@
+//! Running a script on a stream of any length, in bounded memory.
+
+use std::future::pending;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{mpsc, watch};
+
+use super::Sending;
+use super::capture::Live;
+use super::outcome::{Exit, Lost, Outcome, Reply, SessionError};
+use super::reply::{Event, ReplyReader};
+use super::request::{Control, Request};
+use super::script::nonce;
+use super::shell::{Channel, Outgoing};
+use super::side::Running;
+use super::spool::StepName;
+use super::wait::{Progress, Waiter, note_progress};
+use super::wire::Piece;
+use crate::Session;
+
+const CHUNK: usize = 256 << 10;
+/// Up to this length an upload is counted off the lane's input, which costs a copy. A longer one
+/// takes the input over, which costs the lane.
+const LONGEST_COUNTED: u64 = 8 << 20;
+
+type Source<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
+type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
+
+impl Session {
+    /// Runs `request` with `length` bytes of `source` as its stdin.
+    ///
+    /// It is not recorded, and must leave no daemon. If the transfer is cut its input ends
+    /// early, so it should check what it got before it uses that.
+    pub async fn upload(
+        &self,
+        sudo: Option<&str>,
+        request: &Request,
+        mut source: impl AsyncRead + Send + Unpin,
+        length: u64,
+        control: Control,
+    ) -> Result<Outcome, SessionError> {
+        self.transfer(sudo, request, (&mut source, length), None, control).await
+    }
+
+    /// Runs `request` with its stdout written to `sink`, and not kept in the outcome.
+    ///
+    /// It is not recorded, and must leave no daemon.
+    pub async fn download(
+        &self,
+        sudo: Option<&str>,
+        request: &Request,
+        mut sink: impl AsyncWrite + Send + Unpin,
+        control: Control,
+    ) -> Result<Outcome, SessionError> {
+        let mut stdin = request.stdin.as_deref().unwrap_or_default();
+        let length = stdin.len() as u64;
+        self.transfer(sudo, request, (&mut stdin, length), Some(&mut sink), control).await
+    }
+
+    async fn transfer(
+        &self,
+        sudo: Option<&str>,
+        request: &Request,
+        (source, length): (Source<'_>, u64),
+        sink: Option<Sink<'_>>,
+        control: Control,
+    ) -> Result<Outcome, SessionError> {
+        let mut shell = self.helper(sudo).await?;
+        let counted = length <= LONGEST_COUNTED || shell.on_terminal;
+        let call = if counted { format!("_transfer {length}") } else { "_transfer ''".to_owned() };
+        let step = StepName::new(&nonce(), "");
+        let code = request.encode(&step.file, &step.tag, 0, &call);
+        let live = Live::new(control.output.clone());
+        let (chunks, outgoing) = mpsc::channel(2);
+        let transfer = Transfer {
+            sending: Sending::begin(code, &shell.channel),
+            channel: &mut shell.channel,
+            reader: ReplyReader::new(request.max_output, &step.tag, live.clone()),
+            progress: watch::Sender::new(Progress::Queued),
+            input: Some(outgoing),
+            counted,
+            sink,
+        };
+        let waiter = Waiter {
+            running: Running { session: self, sudo, spool: None, step: &step, chain: 0 },
+            progress: transfer.progress.subscribe(),
+            timeout: request.timeout,
+            limit: request.max_output,
+            live,
+            has_queue: false,
+        };
+        let mut all_sent = false;
+        let exchange = async {
+            let feeding = async {
+                feed(source, length, chunks).await?;
+                all_sent = true;
+                pending().await
+            };
+            tokio::select! {
+                biased;
+                failed = feeding => failed,
+                reply = transfer.read() => reply,
+            }
+        };
+        let Reply::Finished(outcome) = waiter.wait(&control, exchange).await? else {
+            return Err(Lost::garbage().into());
+        };
+        if counted && all_sent && outcome.exit == Exit::Code(0) {
+            let idle = shell.ask(String::new()).await;
+            if idle.is_ok_and(|frame| frame.split().0 == "idle") {
+                shell.channel.wire.shrink();
+                self.keep(shell);
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+struct Transfer<'a, 'b> {
+    channel: &'a mut Channel,
+    sending: Sending,
+    reader: ReplyReader,
+    progress: watch::Sender<Progress>,
+    /// The script's input, until the lane asks for it.
+    input: Option<mpsc::Receiver<Vec<u8>>>,
+    counted: bool,
+    sink: Option<Sink<'b>>,
+}
+
+impl Transfer<'_, '_> {
+    async fn read(mut self) -> Result<Reply, SessionError> {
+        let unwritable = |error| SessionError::Failed(format!("could not save the data: {error}"));
+        loop {
+            let event = match (self.channel.wire.next().await?, &mut self.sink) {
+                (Piece::Raw(bytes), Some(sink)) if self.reader.is_streamed() => {
+                    sink.write_all(bytes).await.map_err(unwritable)?;
+                    continue;
+                }
+                (piece, _) => self.reader.accept(piece)?,
+            };
+            let Some(event) = event else { continue };
+            note_progress(&self.progress, &event);
+            match event {
+                Event::Started | Event::Streaming(_) => {}
+                Event::Feed if self.sending.complete(self.channel) => {}
+                Event::Feed => {
+                    let input = self.input.take().ok_or_else(Lost::garbage)?;
+                    self.channel.queue(Outgoing::Chunks(input));
+                    if !self.counted {
+                        self.channel.queue(Outgoing::End);
+                    }
+                }
+                Event::Finished(outcome) => {
+                    if let Some(sink) = self.sink {
+                        sink.flush().await.map_err(unwritable)?;
+                    }
+                    return Ok(Reply::Finished(outcome));
+                }
+                Event::Dropped | Event::Idle => return Err(Lost::garbage().into()),
+            }
+        }
+    }
+}
+
+async fn feed(
+    source: Source<'_>,
+    length: u64,
+    chunks: mpsc::Sender<Vec<u8>>,
+) -> Result<(), SessionError> {
+    let unreadable = |reason| SessionError::Failed(format!("could not read the data: {reason}"));
+    let mut source = source.take(length);
+    while source.limit() > 0 {
+        let mut chunk = Vec::with_capacity(source.limit().min(CHUNK as u64) as usize);
+        match source.read_buf(&mut chunk).await {
+            Ok(0) => return Err(unreadable(format!("it ended before its {length} bytes"))),
+            Ok(_) => {}
+            Err(error) => return Err(unreadable(error.to_string())),
+        }
+        if chunks.send(chunk).await.is_err() {
+            // The replies tell why the lane takes no more.
+            return pending().await;
+        }
+    }
+    Ok(())
+}

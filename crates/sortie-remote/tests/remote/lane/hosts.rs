@@ -1,0 +1,154 @@
+//! Hosts that are odd, short of something, or broken.
+
+use std::time::Duration;
+
+use sortie_fleet::{Fleet, Mount, Sudo};
+use sortie_remote::{Attached, Control, Exit, Request, Stage};
+
+use super::support::{Place, in_time, killer, run, stdout};
+use super::{commands, kill};
+
+fn own_host() -> Fleet {
+    Fleet::builder().own_files().sudo(Sudo::NoPassword).start()
+}
+
+#[tokio::test]
+async fn login_shells_and_their_noise_make_no_difference() {
+    let fleet = own_host();
+    let host = fleet.host("host1");
+    host.sudoers("Defaults>nobody requiretty");
+    for (shell, startup) in
+        [("tcsh", ".cshrc"), ("fish", ".config/fish/config.fish"), ("bash", ".bashrc")]
+    {
+        host.write(host.home().join(startup), "printf 'noise\\nwith no newline'\nls /no/such\n");
+        host.sh(&format!("chown -R ops {}", host.home().display()));
+        host.set_login_shell("ops", shell);
+        commands::output_is_exact(Place::on(&fleet)).await;
+        for user in ["root", "nobody"] {
+            let mut lane = Place::on(&fleet).as_user(user).lane().await;
+            assert_eq!(stdout(&mut lane, &Request::script("id -un")).await.trim(), user);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_login_shell_that_starts_nothing_fails_alone() {
+    let fleet = own_host();
+    let host = fleet.host("host1");
+    host.set_login_shell("ops", "bash");
+    for (startup, message) in [
+        ("echo account closed; exit 1", "account closed"),
+        ("exec cat /dev/urandom", "prints without end"),
+    ] {
+        host.write(host.home().join(".bashrc"), startup);
+        let error = in_time(Place::on(&fleet).session().lane(None)).await.err().unwrap();
+        assert!(error.stage == Stage::Shell && error.message.contains(message), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_never_ends_is_given_up() {
+    let fleet = own_host();
+    fleet.host("host1").write("/usr/local/bin/cat", "#!/bin/sh\nexec yes\n");
+    let mut lane = Place::on(&fleet).lane().await;
+    let lost = in_time(lane.run(&Request::script("echo x"), Control::default())).await.unwrap_err();
+    assert!(lost.reason.contains("more than a reply can hold"), "{lost}");
+}
+
+#[tokio::test]
+async fn scripts_run_from_folders_that_allow_no_execution() {
+    let fleet = own_host();
+    let host = fleet.host("host1");
+    host.mount("/var/tmp", Mount::NoExec);
+    host.mount("/tmp", Mount::NoExec);
+    host.mount(host.home(), Mount::ReadOnly);
+    let place = || Place::on(&fleet).with_usual_folders();
+    assert!(place().lane().await.spool().unwrap().path().starts_with("/var/tmp/"));
+    commands::files_run_by_their_first_line(place()).await;
+    commands::files_run_by_their_first_line(place().as_user("nobody")).await;
+}
+
+#[tokio::test]
+async fn a_full_disk_is_passed_over() {
+    let fleet = own_host();
+    fleet.host("host1").mount("/var/tmp", Mount::Full);
+    let lane = Place::on(&fleet).with_usual_folders().lane().await;
+    assert!(lane.spool().unwrap().path().starts_with("/tmp/"));
+    assert_eq!(fleet.host("host1").sh("ls /var/tmp | grep sortie- | grep -v fleet || :"), "");
+}
+
+#[tokio::test]
+async fn rm_runs_on_a_disk_that_filled_up() {
+    let fleet = own_host();
+    let place = Place::on(&fleet).with_usual_folders();
+    for (options, filling) in [
+        ("size=64k", "cat /dev/zero >filler"),
+        ("nr_inodes=30", "for n in $(seq 30); do true >filler$n; done"),
+    ] {
+        fleet.host("host1").sh(&format!("mount -t tmpfs -o {options},mode=1777 small /var/tmp"));
+        let mut lane = place.lane().await;
+        let spool = lane.spool().unwrap().clone();
+        let fill = format!("cd /var/tmp; ({filling}) 2>/dev/null || :");
+        assert_eq!(run(&mut lane, &place.step("fill", &fill)).await.exit, Exit::Code(0));
+        let freeing = place.step("rm", "rm /var/tmp/filler*; echo freed");
+        assert_eq!(stdout(&mut lane, &freeing).await, "freed\n");
+        assert!(matches!(place.attach(&spool, "fill").await, Attached::Finished(_)));
+        assert!(matches!(in_time(place.attach(&spool, "rm")).await, Attached::Unknown(_)));
+    }
+}
+
+#[tokio::test]
+async fn output_that_does_not_fit_is_reported_and_spares_the_step() {
+    let fleet = own_host();
+    fleet.host("host1").sh("mount -t tmpfs -o size=64k,mode=1777 small /var/tmp");
+    let mut lane = Place::on(&fleet).with_usual_folders().lane().await;
+    let outcome = run(&mut lane, &Request::script("head -c 900000 /dev/zero; exit 5")).await;
+    assert!(outcome.exit == Exit::Code(5) && outcome.stdout.incomplete);
+}
+
+#[tokio::test]
+async fn one_session_per_connection_is_enough() {
+    let fleet = Fleet::builder().sshd_config("MaxSessions 1").start();
+    commands::output_shows_while_a_step_runs(Place::on(&fleet)).await;
+    commands::output_is_exact(Place::on(&fleet).with_nowhere_to_write()).await;
+    let place = Place::on(&fleet);
+    let session = place.session();
+    let (one, two) = tokio::join!(session.lane(None), session.lane(None));
+    let (mut one, mut two) = (one.unwrap(), two.unwrap());
+    let (first, second) =
+        (place.script("touch a; until_exists b"), place.script("touch b; until_exists a"));
+    tokio::join!(stdout(&mut one, &first), stdout(&mut two, &second));
+}
+
+#[tokio::test]
+async fn steps_run_and_die_without_setsid_and_proc() {
+    let fleet = own_host();
+    let host = fleet.host("host1");
+    host.sh("rm /usr/bin/setsid");
+    kill::a_timeout_ends_the_step(Place::on(&fleet)).await;
+    host.sh("mount -t tmpfs none /proc");
+    let place = Place::on(&fleet);
+    commands::stdin_is_the_steps_own(place.again()).await;
+    let mut lane = place.lane().await;
+    assert_eq!(lane.boot_id(), None);
+    let (request, (control, switch)) =
+        (place.script("touch started; until_exists never"), killer());
+    let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
+        place.until_exists("started").await;
+        switch.send_replace(true);
+    });
+    assert_eq!(outcome.unwrap().exit, Exit::Killed);
+}
+
+#[tokio::test]
+async fn a_step_costs_one_round_trip() {
+    let fleet = Fleet::builder().relay().start();
+    let mut lane = Place::on(&fleet).lane().await;
+    fleet.relay().set_delay(Duration::from_millis(10));
+    stdout(&mut lane, &Request::script("true")).await;
+    let before = fleet.relay().counts().round_trips;
+    for _ in 0..10 {
+        stdout(&mut lane, &Request::script("echo a; echo b >&2")).await;
+    }
+    assert_eq!(fleet.relay().counts().round_trips - before, 10);
+}

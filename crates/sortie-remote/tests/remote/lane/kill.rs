@@ -1,0 +1,105 @@
+//! Timeouts and kills.
+
+use std::time::Duration;
+
+use sortie_remote::{Exit, Request};
+
+use super::support::{Place, files_in, finished, killer, run, stdout};
+
+everywhere!(
+    a_timeout_ends_the_step,
+    a_kill_ends_the_whole_tree,
+    kills_work_under_sudo,
+    kills_work_with_nowhere_to_write,
+    a_timeout_holds_with_no_controller,
+    endless_output_is_bounded,
+    an_attached_step_can_be_killed,
+);
+
+fn within(millis: u64, request: Request) -> Request {
+    Request { timeout: Some(Duration::from_millis(millis)), ..request }
+}
+
+pub async fn a_timeout_ends_the_step(place: Place<'_>) {
+    let mut lane = place.lane().await;
+    let outcome = run(&mut lane, &within(200, place.script("sleep 600; touch late"))).await;
+    assert_eq!((outcome.exit, outcome.survivors), (Exit::TimedOut, false));
+    assert!(!place.path("late").exists());
+
+    let quick = run(&mut lane, &within(987_000, place.script("echo done; exit 3"))).await;
+    assert_eq!((quick.exit, &*quick.stdout.text()), (Exit::Code(3), "done\n"));
+    let sleepers = place.script("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
+    assert!(!stdout(&mut lane, &sleepers).await.contains("sleep 987"));
+}
+
+pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
+    let mut lane = place.lane().await;
+    let earlier = "(until_exists never) & echo $! >earlier";
+    stdout(&mut lane, &place.script(earlier)).await;
+    let request = place.script(
+        r#"trap 'echo terminated; exit 0' TERM
+        child='echo $$ >$0.new; mv $0.new $0; exec sleep 600'
+        setsid sh -c "$child" own_session &
+        (env -i sh -c "$child" orphan &)
+        (setsid sh -c "$child" detached &)
+        env -i setsid sh -c "trap '' TERM; $child" stubborn &
+        wait"#,
+    );
+    let children = ["own_session", "orphan", "detached", "stubborn"];
+    let (control, switch) = killer();
+    let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
+        for child in children {
+            place.until_exists(child).await;
+        }
+        switch.send_replace(true);
+    });
+    let outcome = outcome.unwrap();
+    assert_eq!((outcome.exit, outcome.survivors), (Exit::Killed, false));
+    assert_eq!(outcome.stdout.text(), "terminated\n");
+    for child in children {
+        assert!(!place.is_running(child).await, "{child} lives");
+    }
+    assert!(place.is_running("earlier").await);
+    assert_eq!(stdout(&mut lane, &Request::script("echo next")).await, "next\n");
+}
+
+async fn kills_work_under_sudo(place: Place<'_>) {
+    a_timeout_ends_the_step(place.again().as_user("root")).await;
+    a_kill_ends_the_whole_tree(place.as_user("nobody")).await;
+}
+
+async fn kills_work_with_nowhere_to_write(place: Place<'_>) {
+    a_timeout_ends_the_step(place.again().with_nowhere_to_write()).await;
+    a_kill_ends_the_whole_tree(place.with_nowhere_to_write()).await;
+}
+
+async fn a_timeout_holds_with_no_controller(place: Place<'_>) {
+    let request = within(2000, place.step("a", "echo $$ >pid; sleep 600"));
+    let spool = place.start_and_vanish(&request, "pid").await;
+    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::TimedOut);
+    assert!(!place.is_running("pid").await);
+}
+
+async fn endless_output_is_bounded(place: Place<'_>) {
+    let mut lane = place.lane().await;
+    let request =
+        Request { max_output: 1000, ..place.script("yes | head -c 30000000; touch much; yes") };
+    let (control, switch) = killer();
+    let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
+        place.until_exists("much").await;
+        switch.send_replace(true);
+    });
+    let kept = outcome.unwrap().stdout;
+    assert!(kept.bytes.len() == 1000 && kept.cut.unwrap().dropped >= 29_999_000);
+    let on_disk: usize = files_in(lane.spool().unwrap().path()).iter().map(Vec::len).sum();
+    assert!(on_disk < 5 << 20, "{on_disk}");
+}
+
+async fn an_attached_step_can_be_killed(place: Place<'_>) {
+    let spool = place.start_and_vanish(&place.step("a", "echo $$ >pid; sleep 600"), "pid").await;
+    let (control, switch) = killer();
+    switch.send_replace(true);
+    let outcome = finished(place.session().attach(&spool, "a", control).await.unwrap());
+    assert_eq!((outcome.exit, outcome.survivors), (Exit::Killed, false));
+    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::Killed);
+}

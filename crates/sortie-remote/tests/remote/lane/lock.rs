@@ -1,0 +1,125 @@
+//! Locks between runs.
+
+use std::fs;
+
+use futures_util::future::join_all;
+use sortie_fleet::Fleet;
+use sortie_remote::{Exit, Lock, LockHolder, Locking, Previous, Request, Session};
+
+use super::support::{Place, finished, in_time, run, until};
+
+everywhere!(
+    a_lock_has_one_holder,
+    a_running_step_keeps_the_lock,
+    a_step_does_not_start_under_a_lost_lock,
+    rivals_never_hold_a_lock_together,
+);
+
+async fn try_lock(session: &Session, who: &str) -> Result<Lock, String> {
+    let holder = LockHolder { id: "host1".to_owned(), description: format!("{who}'s run") };
+    match session.lock("de/ploy", &holder).await.unwrap() {
+        Locking::Held(lock) => Ok(lock),
+        Locking::Taken { holder } => Err(holder),
+    }
+}
+
+async fn wait_for_lock(session: &Session, who: &str) -> Lock {
+    in_time(async {
+        loop {
+            if let Ok(lock) = try_lock(session, who).await {
+                return lock;
+            }
+        }
+    })
+    .await
+}
+
+fn other(who: &str) -> Previous {
+    Previous::Other { holder: format!("{who}'s run") }
+}
+
+async fn a_lock_has_one_holder(place: Place<'_>) {
+    let (one, two) = (place.session(), place.session_of("run2", None));
+    let lock = try_lock(&one, "one").await.unwrap();
+    assert!(lock.is_held() && *lock.previous() == Previous::Nobody);
+    assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
+    let neighbour = LockHolder { id: "host2".to_owned(), description: String::new() };
+    assert!(matches!(one.lock("de/ploy", &neighbour).await, Ok(Locking::Taken { .. })));
+    assert!(matches!(one.lock("another", &neighbour).await, Ok(Locking::Held(_))));
+
+    // The first lock stands for a lane whose connection has been cut without a word.
+    let again = try_lock(&place.session(), "one").await.unwrap();
+    assert_eq!(*again.previous(), Previous::Same);
+    again.release().await.unwrap();
+    let second = try_lock(&two, "two").await.unwrap();
+    assert_eq!(*second.previous(), other("one"));
+    drop(second);
+    assert_eq!(*wait_for_lock(&one, "one").await.previous(), other("two"));
+}
+
+async fn a_running_step_keeps_the_lock(place: Place<'_>) {
+    let place = place.as_user("nobody");
+    let lock = try_lock(&place.session(), "one").await.unwrap();
+    let step = place.step("a", "touch started; until_exists go; (until_exists never) &");
+    let spool =
+        place.start_and_vanish(&Request { locks: vec![lock.claim()], ..step }, "started").await;
+    lock.release().await.unwrap();
+    let two = place.session_of("run2", None);
+    assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
+    try_lock(&place.session(), "one").await.unwrap().release().await.unwrap();
+    place.touch("go");
+    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::Code(0));
+    try_lock(&two, "two").await.unwrap().release().await.unwrap();
+    let entries = fs::read_dir(place.path("spools")).unwrap().map(Result::unwrap);
+    assert_eq!(entries.filter(|entry| entry.path().is_symlink()).count(), 1);
+}
+
+async fn a_step_does_not_start_under_a_lost_lock(place: Place<'_>) {
+    let lock = try_lock(&place.session(), "one").await.unwrap();
+    let request = Request { locks: vec![lock.claim()], ..place.script("touch ran") };
+    drop(lock);
+    wait_for_lock(&place.session_of("run2", None), "two").await.release().await.unwrap();
+    let outcome = run(&mut place.lane().await, &request).await;
+    assert!(outcome.stderr.text().contains("another run took the lock"), "{outcome:?}");
+    assert!(outcome.exit == Exit::Code(126) && !place.path("ran").exists());
+}
+
+async fn rivals_never_hold_a_lock_together(place: Place<'_>) {
+    let place = &place;
+    let rival = |number| async move {
+        let session = place.session_of(&format!("run{number}"), None);
+        for _ in 0..3 {
+            let lock = wait_for_lock(&session, "rival").await;
+            let alone = place.script("mkdir inside; sleep 0.01; rmdir inside");
+            let request = Request { locks: vec![lock.claim()], ..alone };
+            let outcome = run(&mut session.lane(None).await.unwrap(), &request).await;
+            assert_eq!(outcome.exit, Exit::Code(0), "{outcome:?}");
+            lock.release().await.unwrap();
+        }
+    };
+    join_all((0..3).map(rival)).await;
+}
+
+#[tokio::test]
+async fn locks_hold_between_users_and_across_cuts_and_reboots() {
+    let fleet = Fleet::builder().own_files().relay().start();
+    let host = fleet.host("host1");
+    host.add_user("deploy");
+    host.sh("mount -o remount,hidepid=2 /proc");
+    let place = Place::on(&fleet).with_usual_folders();
+    let (one, two) = (place.session(), place.session_of("run2", Some("deploy")));
+    let lock = try_lock(&one, "one").await.unwrap();
+    assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
+
+    fleet.relay().cut();
+    until(|| !lock.is_held()).await;
+    let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
+    assert_eq!(*lock.previous(), Previous::Same);
+
+    host.reboot();
+    until(|| !lock.is_held()).await;
+    two.disconnect().await;
+    try_lock(&two, "two").await.unwrap().release().await.unwrap();
+    let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
+    assert_eq!(*lock.previous(), other("two"));
+}
