@@ -100,6 +100,10 @@ fn spell(place: &Place, value: &Insert) -> String {
     match place.quoting {
         Quoting::Bare(bare) => join_words(value, |word| bare_word(word, bare.caution)),
         Quoting::Single => escape_single(&value.text),
+        // Bash uses these two as markers, and in an array doubles them if they are in double quotes.
+        Quoting::Double if value.text.contains(['\u{1}', '\u{7f}']) => {
+            format!("\"{}\"", single_quoted(&value.text))
+        }
         Quoting::Double => escape_double(&value.text),
         Quoting::HereDocument { expands: true } => escape_here_document(&value.text),
         Quoting::HereDocument { expands: false } | Quoting::Comment => value.text.clone(),

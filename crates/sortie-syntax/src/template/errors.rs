@@ -43,16 +43,7 @@ pub(super) fn syntax(
     }
     if let Some(start) = opening.filter(|&start| is_go_template(&text[start..])) {
         let end = text[start..].find("}}").map_or(text.len(), |offset| start + offset + 2);
-        let written = &text[start..end];
-        let help = format!(
-            "write `{{% raw %}}{written}{{% endraw %}}`, or tag the whole value with `!raw`"
-        );
-        return Diagnostic::error(
-            "template::foreign",
-            "this looks like a Go template, which is not Jinja",
-        )
-        .at(&origin.span(start..end), "sortie reads this as its own template")
-        .help(help);
+        return foreign(origin, start..end);
     }
     if let Some(start) =
         unclosed.filter(|&start| !text[start..].contains("}}") && !text[start..].contains("%}"))
@@ -74,6 +65,15 @@ pub(super) fn syntax(
         _ => LITERAL_BRACES,
     };
     Diagnostic::error("template::syntax", message).at(&origin.span(range), "here").help(help)
+}
+
+pub(super) fn foreign(origin: &Origin, tag: Range<usize>) -> Diagnostic {
+    let written = &origin.text()[tag.clone()];
+    let help =
+        format!("write `{{% raw %}}{written}{{% endraw %}}`, or tag the whole value with `!raw`");
+    Diagnostic::error("template::foreign", "this looks like a Go template, which is not Jinja")
+        .at(&origin.span(tag), "sortie reads this as its own template")
+        .help(help)
 }
 
 /// Whether a tag looks like `{{.Id}}` or `{{json .State}}`, as docker and kubectl take.

@@ -11,6 +11,8 @@ use crate::value::{self, Reach};
 pub(super) const PREFIX: &str = "__";
 /// Fails on an undefined value.
 pub(super) const DEFINED: &str = "__defined";
+/// Fails on a failed value.
+pub(super) const CHECKED: &str = "__checked";
 /// Gives an undefined value something to look into.
 pub(super) const OR_EMPTY: &str = "__or_empty";
 /// The result of a whole expression.
@@ -52,6 +54,7 @@ pub(super) fn register(environment: &mut Environment) {
         OR_EMPTY,
         |input: Value| if input.is_undefined() { Value::from(()) } else { input },
     );
+    environment.add_filter(CHECKED, |input: Value| value::check(&input).map(|()| input));
     environment.add_filter(RESULT, result);
     environment.add_filter(VALUE, set_aside);
     environment.add_filter(CODE, code);

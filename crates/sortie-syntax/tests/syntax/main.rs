@@ -3,4 +3,5 @@
 
 mod diagnostic;
 mod source;
+mod template;
 mod yaml;

@@ -75,6 +75,10 @@ impl<'a> Scanner<'a> {
                     let ends_branch = self.eat(b';') | self.eat(b'&');
                     list.start(if ends_branch { Expect::FirstPattern } else { Expect::Command });
                 }
+                b'<' if in_test && self.second_is(b'<') => {
+                    self.unsure("a `<<` inside `[[ ]]`");
+                    self.at += 1;
+                }
                 b'(' | b')' | b'|' | b'&' | b'<' | b'>' if in_test => self.at += 1,
                 b'(' | b'|' if in_pattern => {
                     self.at += 1;
@@ -127,7 +131,7 @@ impl<'a> Scanner<'a> {
     fn parentheses(&mut self) {
         self.descend(|scanner| {
             if scanner.peek() == Some(b'(') {
-                scanner.arithmetic(b'(', b')');
+                scanner.bash_arithmetic(b'(', b')');
             } else {
                 scanner.commands();
             }

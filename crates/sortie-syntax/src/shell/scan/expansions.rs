@@ -85,7 +85,7 @@ impl Scanner<'_> {
             }
             Some(b'[') => {
                 self.at += 1;
-                self.descend(|scanner| scanner.arithmetic(b'[', b']'));
+                self.descend(|scanner| scanner.bash_arithmetic(b'[', b']'));
             }
             Some(b'{') => self.descend(|scanner| scanner.parameter(quoted)),
             Some(b'\'') if !quoted => {
@@ -126,8 +126,21 @@ impl Scanner<'_> {
         }
     }
 
+    /// `(( ))` or `$[ ]`, which other shells read as commands and words.
+    pub(super) fn bash_arithmetic(&mut self, opening: u8, closing: u8) {
+        let start = self.at;
+        self.arithmetic(opening, closing);
+        let inside = self.text(start, self.at);
+        if inside.contains("<<")
+            || inside.contains(" #")
+            || (inside.contains('\n') && !self.pending.is_empty())
+        {
+            self.unsure("a `<<` or `#` in arithmetic outside `$(( ))`");
+        }
+    }
+
     /// Reads past the bracket that closes one already open.
-    pub(super) fn arithmetic(&mut self, opening: u8, closing: u8) {
+    fn arithmetic(&mut self, opening: u8, closing: u8) {
         let start = self.at;
         let mut holes = Vec::new();
         let mut open = 1_usize;

@@ -1,10 +1,10 @@
 //! Expressions: references, and the hooks that make undefined values strict.
 
-use minijinja::machinery::ast::{self, BinOpKind, Expr};
+use minijinja::machinery::ast::{self, BinOpKind, Expr, UnaryOpKind};
 
 use super::{Mode, Walker};
-use crate::template::hooks;
 use crate::template::tags::range_of;
+use crate::template::{errors, hooks};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
@@ -28,6 +28,14 @@ impl Walker<'_> {
                 self.guarding(|walker| walker.expression(&choice.true_expr));
                 self.expression(&choice.test_expr);
                 self.guarding(|walker| walker.optional(choice.false_expr.as_ref()));
+            }
+            // These pick a value out of another without seeing whether it failed.
+            Expr::Filter(filter) if matches!(filter.name, "attr" | "first" | "last") => {
+                self.through(hooks::CHECKED, expression, |walker| walker.filter(filter));
+            }
+            Expr::Call(call) if matches!(&call.expr, Expr::GetAttr(method) if method.name == "get") =>
+            {
+                self.through(hooks::CHECKED, expression, |walker| walker.call(call));
             }
             Expr::Filter(filter) => self.filter(filter),
             Expr::Test(test) => self.test(test),
@@ -63,13 +71,11 @@ impl Walker<'_> {
 
     /// Walks an expression that may be undefined at any level, like `a.b.c` before `| default`.
     pub(super) fn lenient(&mut self, expression: &Expr) {
-        self.guarding(|walker| {
-            if is_lookup(expression) {
-                walker.lookup(expression, true)
-            } else {
-                walker.expression(expression)
-            }
-        });
+        if is_lookup(expression) {
+            self.guarding(|walker| walker.lookup(expression, true));
+        } else {
+            self.expression(expression);
+        }
     }
 
     /// Has the value of `expression` pass through a hook; `walk` walks the expression.
@@ -96,6 +102,14 @@ impl Walker<'_> {
                             self.binary(inner)
                         }
                         // minijinja would write `True` and `None`.
+                        Expr::UnaryOp(negation) if matches!(negation.op, UnaryOpKind::Not) => {
+                            self.expression(operand);
+                            // It has no known start, but can stand here only in parentheses.
+                            let end = range_of(operand.span()).end;
+                            if let Some(offset) = self.origin.text()[end..].find(')') {
+                                self.found.rewrite.insert(end + offset + 1, "|string");
+                            }
+                        }
                         _ => self.through("string", operand, |walker| walker.expression(operand)),
                     }
                 }
@@ -151,10 +165,21 @@ impl Walker<'_> {
             }
             None => {
                 let range = range_of(expression.span());
-                self.refer(path, start_of(expression).unwrap_or(range.start)..range.end);
+                let range = start_of(expression).unwrap_or(range.start)..range.end;
+                // `{{json .State}}` happens to be valid Jinja.
+                if self.origin.text()[range.start..].strip_prefix(&path[0]).is_some_and(is_go_field)
+                    && let Some(tag) = self.tags.around(range.start)
+                {
+                    self.found.errors.push(errors::foreign(self.origin, tag.outer.clone()));
+                }
+                self.refer(path, range);
             }
         }
     }
+}
+
+fn is_go_field(text: &str) -> bool {
+    text.strip_prefix(" .").is_some_and(|field| field.starts_with(char::is_uppercase))
 }
 
 fn is_lookup(expression: &Expr) -> bool {

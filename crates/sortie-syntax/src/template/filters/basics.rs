@@ -3,6 +3,7 @@
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Error, ErrorKind, State, Value};
 
+use super::attributes::attribute_of;
 use super::{argument, expected, invalid, items_of};
 use crate::template::environment::Library;
 use crate::template::hooks::{charge, is_omitted};
@@ -52,12 +53,11 @@ fn join(
     let attribute = argument(attribute, &options, "attribute")?;
     options.assert_all_used()?;
     let mut texts = Vec::new();
-    for mut item in input.try_iter()? {
-        for key in attribute.iter().flat_map(|path| path.split('.')) {
-            value::require(&item)?;
-            item =
-                item.get_item(&key.parse::<i64>().map_or_else(|_| Value::from(key), Value::from))?;
-        }
+    for item in input.try_iter()? {
+        let item = match attribute {
+            Some(path) => attribute_of(&item, path)?,
+            None => item,
+        };
         texts.push(string(state, &item)?);
     }
     // Paid for up front: a long separator makes far more text than went in.

@@ -1,5 +1,6 @@
 //! The filters and tests that sortie adds or replaces, under the names that Ansible uses.
 
+mod attributes;
 mod basics;
 mod collections;
 mod encodings;
@@ -16,6 +17,7 @@ use super::environment::Library;
 use crate::value;
 
 pub(super) fn register(library: &mut Library) {
+    attributes::register(library);
     basics::register(library);
     collections::register(library);
     encodings::register(library);

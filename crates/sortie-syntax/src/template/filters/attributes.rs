@@ -1,0 +1,57 @@
+//! Filters that look into each item of a list. minijinja's own would compare a failed value like any other.
+
+use minijinja::value::{Rest, ValueOrKwargs};
+use minijinja::{Error, State, Value, filters};
+
+use crate::template::environment::Library;
+use crate::value;
+
+pub(super) fn register(library: &mut Library) {
+    // Each with whether its first argument, if it has no name, is the attribute.
+    for (name, filter, by_position) in [
+        ("selectattr", Value::from_function(filters::selectattr), true),
+        ("rejectattr", Value::from_function(filters::rejectattr), true),
+        ("groupby", Value::from_function(filters::groupby), true),
+        ("sum", Value::from_function(filters::sum), true),
+        ("sort", Value::from_function(filters::sort), false),
+        ("unique", Value::from_function(filters::unique), false),
+        ("min", Value::from_function(filters::min), false),
+        ("max", Value::from_function(filters::max), false),
+    ] {
+        library.filter(name, move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            let arguments: Vec<Value> = arguments.0.into_iter().map(Value::from).collect();
+            check_attributes(&arguments, by_position)?;
+            filter.call(state, &arguments)
+        });
+    }
+}
+
+fn check_attributes(arguments: &[Value], by_position: bool) -> Result<(), Error> {
+    let [list, rest @ ..] = arguments else { return Ok(()) };
+    let named = rest
+        .last()
+        .filter(|last| last.is_kwargs())
+        .and_then(|options| options.get_attr("attribute").ok());
+    let positional = rest.first().filter(|_| by_position);
+    let Some(paths) = named.iter().chain(positional).find_map(Value::as_str) else { return Ok(()) };
+    for item in list.try_iter()? {
+        for path in paths.split(',') {
+            attribute_of(&item, path.trim())?;
+        }
+    }
+    Ok(())
+}
+
+/// Follows a path such as `vars.ports.0`. It stops at an undefined value, and fails at a failed one.
+pub(super) fn attribute_of(item: &Value, path: &str) -> Result<Value, Error> {
+    let mut found = item.clone();
+    for key in path.split('.') {
+        value::check(&found)?;
+        if found.is_undefined() {
+            break;
+        }
+        found =
+            found.get_item(&key.parse::<i64>().map_or_else(|_| Value::from(key), Value::from))?;
+    }
+    value::check(&found).map(|()| found)
+}
