@@ -1,0 +1,313 @@
+//! Typed arguments, and the conversions that give them their types.
+
+use std::time::Duration;
+
+use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::{Data, Diagnostic, Span, Value, suggest, value};
+
+use crate::units::{parse_duration, parse_size};
+use crate::{Amount, Jitter};
+
+/// A typed argument: checked when the plan is read if it is literal, and else when it is evaluated.
+#[derive(Clone, Debug)]
+pub struct Arg<T> {
+    pub(crate) data: Data,
+    fixed: Option<T>,
+}
+
+impl<T: FromValue> Arg<T> {
+    pub(crate) fn new(data: Data) -> Result<Arg<T>, Diagnostic> {
+        let fixed = data.as_literal().map(|value| convert(value, data.span())).transpose()?;
+        Ok(Arg { data, fixed })
+    }
+
+    pub fn get(&self, context: &Value) -> Result<T, Diagnostic> {
+        match &self.fixed {
+            Some(fixed) => Ok(fixed.clone()),
+            None => convert(&self.data.evaluate(context)?, self.span()),
+        }
+    }
+
+    pub fn span(&self) -> &Span {
+        self.data.span()
+    }
+
+    /// The value, if no template decides it.
+    pub fn fixed(&self) -> Option<&T> {
+        self.fixed.as_ref()
+    }
+}
+
+fn convert<T: FromValue>(value: &Value, span: &Span) -> Result<T, Diagnostic> {
+    T::from_value(value).map_err(|problem| problem.at(span, ""))
+}
+
+/// A type that an argument can have.
+pub trait FromValue: Clone + std::fmt::Debug + Send + Sync + 'static {
+    /// The error has no label yet.
+    fn from_value(value: &Value) -> Result<Self, Diagnostic>;
+}
+
+pub(crate) fn invalid(message: impl ToString) -> Diagnostic {
+    Diagnostic::error("plan::invalid_value", message.to_string())
+}
+
+/// "expected a list, found `5`".
+pub(crate) fn expected(what: &str, found: &Value) -> Diagnostic {
+    let found = match found.kind() {
+        ValueKind::Seq | ValueKind::Iterable => "a list".to_owned(),
+        ValueKind::Map => "a map".to_owned(),
+        ValueKind::None | ValueKind::Undefined => "nothing".to_owned(),
+        _ => format!("`{}`", value::display(found)),
+    };
+    invalid(format!("expected {what}, found {found}"))
+}
+
+/// The spelling of a string, a number or a boolean.
+pub(crate) fn scalar(value: &Value, what: &str) -> Result<String, Diagnostic> {
+    match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => Err(expected(what, value)),
+        ValueKind::None | ValueKind::Undefined => Err(expected(what, value)),
+        _ => Ok(value::display(value)),
+    }
+}
+
+fn parsed<T>(
+    value: &Value,
+    what: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, Diagnostic> {
+    parse(scalar(value, what)?.trim()).ok_or_else(|| expected(what, value))
+}
+
+pub(crate) fn list_items(value: &Value) -> Option<Vec<Value>> {
+    let is_list = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable);
+    Some(value.try_iter().ok().filter(|_| is_list)?.collect())
+}
+
+pub(crate) fn map_entries(value: &Value) -> Option<Vec<(Value, Value)>> {
+    let keys = value.try_iter().ok().filter(|_| value.kind() == ValueKind::Map)?;
+    Some(keys.map(|key| (key.clone(), value.get_item(&key).unwrap_or_default())).collect())
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Names in backticks, with commas between them.
+pub(crate) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+/// Adds "did you mean", or else all the names if they are few.
+pub(crate) fn offering<'a>(
+    problem: Diagnostic,
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Diagnostic {
+    let known: Vec<&str> = known.into_iter().collect();
+    match suggest(typed, known.iter().copied()) {
+        Some(name) => problem.help(format!("did you mean `{name}`?")),
+        None if known.is_empty() || known.len() > 16 => problem,
+        None => problem.help(format!("known here: {}", quoted_list(known))),
+    }
+}
+
+/// One value stands for a list of one.
+impl<T: FromValue> FromValue for Vec<T> {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        match list_items(value) {
+            Some(items) => items.iter().map(T::from_value).collect(),
+            None => Ok(vec![T::from_value(value)?]),
+        }
+    }
+}
+
+impl FromValue for String {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        scalar(value, "text")
+    }
+}
+
+impl FromValue for bool {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "true or false", value::parse_bool)
+    }
+}
+
+impl FromValue for u16 {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "a number from 1 to 65535", |text| text.parse().ok().filter(|&n| n > 0))
+    }
+}
+
+impl FromValue for Duration {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parse_duration(&scalar(value, "a duration")?).map_err(invalid)
+    }
+}
+
+impl FromValue for Amount {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        scalar(value, "a number of hosts")?.parse().map_err(invalid)
+    }
+}
+
+impl FromValue for Jitter {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "true, false, a percentage or a duration", |text| {
+            if let Ok(Amount::Percent(percent)) = text.parse() {
+                return Some(Jitter::Share(percent / 100.0));
+            }
+            let switch = || value::parse_bool(text).map(|on| if on { 0.5 } else { 0.0 });
+            parse_duration(text).ok().map(Jitter::Time).or_else(|| switch().map(Jitter::Share))
+        })
+    }
+}
+
+/// Declares a wrapper whose value is read from one piece of text.
+macro_rules! parsed_from_text {
+    ($(#[$doc:meta])* $vis:vis $name:ident($inner:ty), $what:literal, $parse:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        $vis struct $name(pub $inner);
+
+        impl FromValue for $name {
+            fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+                parsed(value, $what, $parse).map($name)
+            }
+        }
+    };
+}
+
+parsed_from_text!(
+    /// Permission bits, read as octal however they are written.
+    pub Mode(u32),
+    "an octal mode, such as 0644",
+    |text| {
+        let digits = text.strip_prefix("0o").unwrap_or(text);
+        u32::from_str_radix(digits, 8).ok().filter(|&mode| mode <= 0o7777 && !text.starts_with('+'))
+    }
+);
+parsed_from_text!(pub(crate) Count(u32), "a whole number from 1 up", |text| {
+    text.parse().ok().filter(|&count| count > 0)
+});
+parsed_from_text!(pub(crate) Factor(f64), "a number from 1 up", |text| {
+    text.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor >= 1.0)
+});
+parsed_from_text!(pub(crate) ExitCode(i32), "an exit code from 0 to 255", |text| {
+    text.parse::<u8>().ok().map(i32::from)
+});
+parsed_from_text!(pub(crate) Size(usize), "a size above 0, such as 64KiB or 8MiB", |text| {
+    parse_size(text).ok().filter(|&size| size > 0)
+});
+parsed_from_text!(pub(crate) Period(Duration), "a duration above 0, such as 30s or 1h30m", |text| {
+    parse_duration(text).ok().filter(|period| !period.is_zero())
+});
+parsed_from_text!(pub(crate) Share(Amount), "a number of hosts above 0, such as 5 or 25%", |text| {
+    text.parse().ok().filter(|&amount| amount != Amount::Count(0) && amount != Amount::Percent(0.0))
+});
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sudo {
+    No,
+    User(String),
+}
+
+impl FromValue for Sudo {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "true, false or a user's name", |text| match value::parse_bool(text) {
+            Some(true) => Some(Sudo::User("root".to_owned())),
+            Some(false) => Some(Sudo::No),
+            None if text.is_empty() || text.starts_with('-') => None,
+            None => Some(Sudo::User(text.to_owned())),
+        })
+    }
+}
+
+/// Environment variables, whose names any shell accepts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Env(pub Vec<(String, String)>);
+
+impl Env {
+    pub(crate) fn check_name(name: &str) -> Result<(), Diagnostic> {
+        if is_identifier(name) {
+            return Ok(());
+        }
+        Err(invalid(format!("`{name}` can't name an environment variable"))
+            .help("use letters, digits and `_`, and don't begin with a digit"))
+    }
+}
+
+impl FromValue for Env {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        let entries = map_entries(value).ok_or_else(|| expected("a map of variables", value))?;
+        let variable = |(name, value): &(Value, Value)| {
+            let name = value::display(name);
+            Env::check_name(&name)?;
+            let text = scalar(value, &format!("text for `{name}`"))?;
+            Ok((name, text))
+        };
+        entries.iter().map(variable).collect::<Result<_, _>>().map(Env)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern(pub regex::Regex);
+
+impl FromValue for Pattern {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        let text = scalar(value, "a regular expression")?;
+        regex::Regex::new(&text).map(Pattern).map_err(|error| {
+            let report = error.to_string();
+            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            invalid(format!("`{text}` is not a regular expression: {cause}"))
+        })
+    }
+}
+
+/// Declares an enum whose variants are written as words. `NAMES` feeds the schema.
+macro_rules! words {
+    ($(#[$doc:meta])* $vis:vis $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        $vis enum $name { $($variant),+ }
+
+        impl $name {
+            pub const NAMES: &'static [&'static str] = &[$($word),+];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self { $(Self::$variant => $word),+ })
+            }
+        }
+
+        impl $crate::FromValue for $name {
+            fn from_value(
+                value: &sortie_syntax::Value,
+            ) -> Result<Self, sortie_syntax::Diagnostic> {
+                let what = format!("one of {}", Self::NAMES.join(", "));
+                match $crate::arg::scalar(value, &what)?.as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    typed => Err($crate::arg::expected(&what, value)
+                        .suggesting(typed, Self::NAMES.iter().copied())),
+                }
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words!(pub Parse { Json = "json", Yaml = "yaml", Lines = "lines" });
+words!(pub FileState { Directory = "directory", File = "file", Link = "link", Absent = "absent" });
+words!(pub Presence { Present = "present", Absent = "absent" });
+words!(pub PackageState { Present = "present", Latest = "latest", Absent = "absent" });
+words!(pub ServiceState {
+    Started = "started",
+    Stopped = "stopped",
+    Restarted = "restarted",
+    Reloaded = "reloaded",
+});
+words!(pub(crate) Unreachable { Fail = "fail", Skip = "skip" });

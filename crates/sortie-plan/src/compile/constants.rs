@@ -1,0 +1,52 @@
+//! The context of templates that are evaluated once, before the run.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_syntax::minijinja::value::Object;
+use sortie_syntax::{Diagnostic, Value, value};
+
+use crate::Plan;
+use crate::context::{Cache, nested};
+use crate::program::Binding;
+
+/// The code of the error for reading a param that differs by host.
+pub(super) const NOT_CONSTANT: &str = "plan::not_constant";
+
+/// Has `params`, and the `vars` that read nothing else.
+pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> Value {
+    let params = params.iter().map(|(name, binding)| match binding {
+        Binding::Fixed(value) => (name, value.clone()),
+        Binding::PerHost(data) => {
+            let message = format!("the included plan needs the param `{name}` before the run");
+            let problem = Diagnostic::error(NOT_CONSTANT, message)
+                .at(data.span(), "this is known only for each host")
+                .help("give it a value that reads only `params`");
+            (name, value::failed(problem))
+        }
+    });
+    let params = Value::from_pairs(params);
+    Arc::new(Vars { plan: Arc::clone(plan), params, values: Cache::default() }).context()
+}
+
+#[derive(Debug)]
+struct Vars {
+    plan: Arc<Plan>,
+    params: Value,
+    values: Cache<usize, Value>,
+}
+
+impl Vars {
+    fn context(self: &Arc<Self>) -> Value {
+        let vars = Value::from_dyn_object(Arc::clone(self));
+        Value::from_pairs([("params", self.params.clone()), ("vars", vars)])
+    }
+}
+
+impl Object for Vars {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let (index, _, var) = self.plan.vars.get_full(key.as_str()?)?;
+        let value = self.values.get_or(index, || nested(|| var.data.evaluate(&self.context())));
+        Some(value.unwrap_or_else(value::failed))
+    }
+}

@@ -1,0 +1,294 @@
+//! Lays a plan and those that it includes out as one graph, with its limits evaluated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use sortie_syntax::{Diagnostic, Text, Value, value};
+
+use super::constants::{self, NOT_CONSTANT};
+use super::{Draft, Origin};
+use crate::arg::{Count, Factor, Period, Share};
+use crate::keys::step::{FLOW, GUARDS, HANDLERS, LIMITS, SETTINGS};
+use crate::plan::local_path;
+use crate::program::Binding;
+use crate::written::{Include, Written, WrittenRetry, WrittenSecret};
+use crate::{
+    Action, Amount, Arg, FromValue, Graph, Group, Jitter, Limits, Node, Params, Plan, Retry, Scope,
+    ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window, context,
+};
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// The file whose steps are being laid out.
+struct InFile {
+    plan: Arc<Plan>,
+    scope: ScopeId,
+    constants: Value,
+    /// What its steps' keys begin with.
+    prefix: String,
+}
+
+/// What a step takes from the groups round it.
+#[derive(Clone, Default)]
+struct Inherited {
+    idempotent: Option<bool>,
+    sensitive: bool,
+    lock: Option<(StepId, LockIdentity)>,
+}
+
+/// A lock's name and host: as text where that is constant, and else as a template of one scope.
+type LockIdentity = Vec<(Option<ScopeId>, String)>;
+
+impl Draft<'_> {
+    pub(super) fn flatten(&mut self, plan: &Arc<Plan>, params: &Params) {
+        let params =
+            params.iter().map(|(name, value)| (name.clone(), Binding::Fixed(value.clone())));
+        let file = self.open(plan, params.collect(), Graph::ROOT, String::new());
+        self.add(&file, 0, None, &Inherited::default());
+        let budget = &mut self.graph[Graph::ROOT].limits.max_failures;
+        *budget = self.options.max_failures.or(*budget).or(Some(Amount::Count(0)));
+        if let Some(finally) = plan.finally.filter(|_| !self.options.included) {
+            let finally = self.add(&file, finally, None, &Inherited::default());
+            self.graph[finally].limits.max_failures = Some(Amount::Count(0));
+            self.finally = Some(finally);
+        }
+    }
+
+    fn open(
+        &mut self,
+        plan: &Arc<Plan>,
+        params: IndexMap<String, Binding>,
+        root: StepId,
+        prefix: String,
+    ) -> InFile {
+        let constants = constants::context(plan, &params);
+        let mut secrets = IndexMap::new();
+        for (name, (span, written)) in &plan.secrets {
+            let path = |text: &Text| Ok(local_path(&plan.folder, &text.render(&constants)?));
+            let from = written.as_ref().map(|written| match written {
+                WrittenSecret::Env(name) => name.render(&constants).map(SecretSource::Env),
+                WrittenSecret::Command(script) => {
+                    script.render(&constants).map(SecretSource::Command)
+                }
+                WrittenSecret::File(text) => path(text).map(SecretSource::File),
+                WrittenSecret::Age(text) => path(text).map(SecretSource::Age),
+            });
+            if let Some(from) = from.and_then(|from| self.ok(from)) {
+                let secret = Secret { from, folder: plan.folder.to_path_buf(), span: span.clone() };
+                secrets.insert(name.clone(), secret);
+            }
+        }
+        let scope = ScopeId(self.scopes.len() as u32);
+        let (outputs, steps) = (plan.outputs.clone(), vec![None; plan.steps.len()]);
+        self.scopes.push(Scope { plan: Arc::clone(plan), root, secrets, outputs, params, steps });
+        InFile { plan: Arc::clone(plan), scope, constants, prefix }
+    }
+
+    /// Adds a step and all that it holds.
+    fn add(
+        &mut self,
+        file: &InFile,
+        index: usize,
+        parent: Option<StepId>,
+        outer: &Inherited,
+    ) -> StepId {
+        let written = &file.plan.steps[index];
+        let id = StepId(self.steps.len() as u32);
+        let mut step = written.step.clone();
+        step.key = format!("{}{}", file.prefix, step.key);
+        step.scope = file.scope;
+        let mut inherited = outer.clone();
+        inherited.idempotent = written.idempotent.or(outer.idempotent);
+        inherited.sensitive |= step.sensitive;
+        step.sensitive = inherited.sensitive;
+        step.idempotent = match &step.action {
+            Action::Command(command) if command.read_only => true,
+            Action::Command(_) | Action::Reboot { .. } => inherited.idempotent.unwrap_or(false),
+            _ => written.idempotent.unwrap_or(true),
+        };
+        self.take_lock(file, id, &mut step, &mut inherited);
+
+        let mut node = self.node(file, written, &mut step);
+        node.parent = parent;
+        // The top level of an included plan runs on its caller's hosts and budget.
+        if index == 0 && parent.is_some() {
+            node.limits.max_failures = None;
+        } else if let Some(targets) =
+            written.targets.as_ref().filter(|_| index > 0 || !self.options.included)
+        {
+            let selectors = self.ok(targets.get(&file.constants));
+            self.targets.insert(id, selectors.map(|selectors| selectors.join(", ")));
+            node.own_targets = true;
+            node.limits.max_failures.get_or_insert(Amount::Count(0));
+        }
+        node.own_targets |= parent.is_none();
+        if let Some(group) = parent.and_then(|parent| self.graph[parent].group.as_mut()) {
+            match written.section {
+                Section::Steps => group.steps.push(id),
+                Section::OnFailure => group.on_failure.push(id),
+                Section::Always => group.always.push(id),
+            }
+        }
+        self.graph.add(node);
+        self.steps.push(step);
+        self.origins.push(Origin { plan: Arc::clone(&file.plan), index });
+        self.scopes[file.scope.index()].steps[index] = Some(id);
+
+        if let Some(include) = &written.include {
+            self.include(file, include, id, &inherited);
+        }
+        self.add_children(file, written, id, &inherited);
+        id
+    }
+
+    fn add_children(&mut self, file: &InFile, group: &Written, id: StepId, inherited: &Inherited) {
+        let added: Vec<StepId> = group
+            .children
+            .iter()
+            .map(|&child| self.add(file, child, Some(id), inherited))
+            .collect();
+        for (&child, step) in group.children.iter().zip(added) {
+            for &(needed, wait) in &file.plan.steps[child].order.needs {
+                if let Some(needed) = self.scopes[file.scope.index()].steps[needed] {
+                    self.graph.add_need(step, needed, wait);
+                }
+            }
+        }
+    }
+
+    fn include(&mut self, caller: &InFile, include: &Include, id: StepId, inherited: &Inherited) {
+        let mut params = IndexMap::new();
+        for (name, param) in &include.plan.params {
+            let binding = match include.with.get(name) {
+                None => Binding::Fixed(param.default.clone().unwrap_or_default()),
+                Some(data) if !include.constant.contains(name) => Binding::PerHost(data.clone()),
+                Some(data) => match data.evaluate(&caller.constants) {
+                    Err(problem) if problem.code == NOT_CONSTANT => Binding::PerHost(data.clone()),
+                    // Reported where it is evaluated again, which an `if` on the step may prevent.
+                    Err(problem) => Binding::Fixed(value::failed(problem)),
+                    Ok(given) => {
+                        let typed = param.accept(name, &given).map_err(|p| p.at(data.span(), ""));
+                        Binding::Fixed(
+                            self.ok(typed).unwrap_or_else(|| context::undecided("a param")),
+                        )
+                    }
+                },
+            };
+            params.insert(name.clone(), binding);
+        }
+        let prefix = format!("{}/", self.steps[id.index()].key);
+        let file = self.open(&include.plan, params, id, prefix);
+        self.steps[id.index()].action = Action::Plan { scope: file.scope };
+
+        let top = &file.plan.steps[0];
+        let keys =
+            [FLOW, LIMITS, GUARDS, SETTINGS, HANDLERS].into_iter().flatten().map(|key| key.name);
+        if keys.chain(["tags"]).any(|key| key != "max_failures" && top.key_span(key).is_some()) {
+            self.add(&file, 0, Some(id), inherited);
+        } else {
+            self.add_children(&file, top, id, inherited);
+        }
+    }
+
+    /// Drops a lock that a group round the step already holds, and refuses any other inside one.
+    fn take_lock(&mut self, file: &InFile, id: StepId, step: &mut Step, inherited: &mut Inherited) {
+        let Some(lock) = &step.lock else { return };
+        let part = |text: &Text| match text.render(&file.constants) {
+            Ok(constant)
+                if text
+                    .references()
+                    .iter()
+                    .all(|r| r.path.first().is_some_and(|root| root == "params")) =>
+            {
+                (None, constant)
+            }
+            _ => (Some(file.scope), text.source().to_owned()),
+        };
+        let identity: LockIdentity =
+            std::iter::once(&lock.name).chain(&lock.host).map(part).collect();
+        let Some((holder, held)) = &inherited.lock else {
+            inherited.lock = Some((id, identity));
+            return;
+        };
+        if let Some(outer) = self.steps[holder.index()].lock.as_ref().filter(|_| *held != identity)
+        {
+            self.problems.push(
+                Diagnostic::error("plan::nested_lock", "a lock can't be taken while another is held")
+                    .at(lock.name.span(), "taken here")
+                    .at(outer.name.span(), "while this is held")
+                    .help("two runs that take them in opposite orders would wait for ever: use one name for both"),
+            );
+        }
+        step.lock = None;
+    }
+
+    fn constant<T: FromValue>(&mut self, file: &InFile, arg: &Option<Arg<T>>) -> Option<T> {
+        self.ok(arg.as_ref()?.get(&file.constants))
+    }
+
+    /// The step's node, but for its place in the graph and its hosts.
+    fn node(&mut self, file: &InFile, written: &Written, step: &mut Step) -> Node {
+        let timeout = self.constant(file, &written.timeout).map(|Period(time)| time);
+        let group = step.action.is_group().then(|| Group {
+            guarded: !step.guards.is_empty(),
+            marker: step.guards.marker.is_some(),
+            timeout,
+            ..Group::default()
+        });
+        step.timeout = match &step.action {
+            Action::Group | Action::Plan { .. } => None,
+            Action::Wait(wait) if matches!(**wait, WaitFor::Time(_)) => timeout,
+            Action::Wait(_) | Action::Reboot { .. } => timeout.or(Some(DEFAULT_WAIT)),
+            _ => timeout,
+        };
+        let parallel = self.constant(file, &written.parallel).map_or(1, |Count(count)| count);
+        let conditional = step.retry_if.is_some() || step.until.is_some();
+        Node {
+            section: written.section,
+            group,
+            barrier: written.gathers_hosts(),
+            decided: step.condition.is_some() || step.foreach.is_some() || !step.per.is_empty(),
+            foreach: step.foreach.as_ref().map(|_| parallel),
+            limits: self.limits(file, written, step),
+            retry: written.retry.as_ref().map(|retry| self.retry(file, retry, conditional)),
+            allow_failure: self.constant(file, &written.limits.allow_failure).unwrap_or(false),
+            ..Node::default()
+        }
+    }
+
+    fn limits(&mut self, file: &InFile, written: &Written, step: &Step) -> Limits {
+        let limits = &written.limits;
+        let windows = limits.concurrency.iter().filter_map(|window| {
+            let Share(max) = self.ok(window.max.get(&file.constants))?;
+            Some(Window { max, per: window.per })
+        });
+        let concurrency = windows.collect();
+        let batches = self.constant(file, &limits.batches);
+        if let (Some([]), Some(arg)) = (batches.as_deref(), &limits.batches) {
+            self.problems.push(crate::arg::invalid("there are no batch sizes").at(arg.span(), ""));
+        }
+        Limits {
+            concurrency,
+            batches: batches.into_iter().flatten().map(|Share(size)| size).collect(),
+            pause: self.constant(file, &limits.pause).unwrap_or_default(),
+            busy: step.busy.is_some(),
+            lock: step.lock.is_some(),
+            patience: self.constant(file, &limits.patience).unwrap_or(DEFAULT_PATIENCE),
+            splay: self.constant(file, &limits.splay).unwrap_or_default(),
+            max_failures: self.constant(file, &limits.max_failures),
+        }
+    }
+
+    fn retry(&mut self, file: &InFile, retry: &WrittenRetry, conditional: bool) -> Retry {
+        Retry {
+            attempts: self.constant(file, &retry.attempts).map_or(3, |Count(count)| count),
+            delay: self.constant(file, &retry.delay).unwrap_or(Duration::from_secs(1)),
+            backoff: self.constant(file, &retry.backoff).map_or(1.0, |Factor(factor)| factor),
+            max_delay: self.constant(file, &retry.max_delay),
+            jitter: self.constant(file, &retry.jitter).unwrap_or(Jitter::Share(0.0)),
+            conditional,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The top of a context, and the lazy maps under it.
+
+use std::sync::Arc;
+
+use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
+use sortie_syntax::{Diagnostic, Value, value};
+
+use super::results::StepResult;
+use super::{Cache, Contexts, Site, nested, undecided};
+use crate::program::Binding;
+use crate::written::Varies;
+use crate::{Program, Scope, ScopeId};
+
+#[derive(Debug)]
+pub(super) struct Frame {
+    pub contexts: Contexts,
+    scope: ScopeId,
+    pub site: Site,
+    /// Vars that differ by task. A map or a list could hold this frame, so only scalars are kept.
+    scalars: Cache<usize, Value>,
+}
+
+impl Frame {
+    pub fn new(contexts: Contexts, scope: ScopeId, site: Site) -> Frame {
+        Frame { contexts, scope, site, scalars: Cache::default() }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.contexts.0.program
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.program()[self.scope]
+    }
+
+    /// The item of the innermost loop of this file that calls it `name`.
+    fn item(&self, name: &str) -> Option<Value> {
+        let program = self.program();
+        let steps = program.graph.lineage(self.site.step).map(|step| &program[step]);
+        let loops: Vec<_> =
+            steps.filter_map(|step| Some((step.scope, step.foreach.as_ref()?))).collect();
+        (loops.iter().rev().zip(&self.site.items))
+            .filter(|((scope, foreach), _)| *scope == self.scope && foreach.name() == name)
+            .map(|(_, item)| item.value.clone())
+            .next_back()
+    }
+
+    fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
+        let shared = &self.contexts.0;
+        let (index, _, var) = self.scope().plan.vars.get_full(name)?;
+        let evaluate = || nested(|| var.data.evaluate(&Value::from_dyn_object(Arc::clone(self))));
+        let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
+        Some(match if params_vary { Varies::ByTask } else { var.varies } {
+            Varies::ByTask => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
+                evaluate().inspect(|value| {
+                    if matches!(
+                        value.kind(),
+                        ValueKind::String | ValueKind::Number | ValueKind::Bool
+                    ) {
+                        self.scalars.insert(index, value.clone());
+                    }
+                })
+            }),
+            varies => {
+                let host = (varies == Varies::ByHost).then_some(self.site.host);
+                shared.vars.get_or((self.scope, index, host), evaluate)
+            }
+        })
+    }
+
+    fn param(&self, name: &str) -> Option<Result<Value, Diagnostic>> {
+        let scope = self.scope();
+        let data = match scope.params.get(name)? {
+            Binding::Fixed(value) => return Some(Ok(value.clone())),
+            Binding::PerHost(data) => data,
+        };
+        let param = scope.plan.params.get(name)?;
+        let caller = self.contexts.at(Site { step: scope.root, result: None, ..self.site.clone() });
+        let given = nested(|| data.evaluate(&caller));
+        Some(given.and_then(|given| {
+            param.accept(name, &given).map_err(|problem| problem.at(data.span(), ""))
+        }))
+    }
+}
+
+impl Object for Frame {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        let shared = &self.contexts.0;
+        let lazy = |names| Value::from_object(Lazy { frame: Arc::clone(self), names });
+        Some(match name {
+            "params" => shared.fixed_params[self.scope.index()]
+                .clone()
+                .unwrap_or_else(|| lazy(Names::Params)),
+            "vars" => lazy(Names::Vars),
+            "secrets" => lazy(Names::Secrets),
+            "host" | "hosts" | "steps" if !shared.hosts_known => undecided("the inventory"),
+            "steps" => lazy(Names::Steps),
+            "host" => shared.program.inventory.host_value(self.site.host),
+            "hosts" => {
+                let contexts = self.contexts.clone();
+                Value::from_function(move |selector: &str| contexts.list_hosts(selector))
+            }
+            "facts" => shared.live.facts(self.site.host),
+            "run" => shared.live.run(),
+            "result" => self.site.result.clone()?,
+            "failure" => self.site.failure.clone().unwrap_or(Value::from(())),
+            _ => self.item(name)?,
+        })
+    }
+}
+
+/// A map whose values are made when they are read.
+#[derive(Debug)]
+struct Lazy {
+    frame: Arc<Frame>,
+    names: Names,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Names {
+    Params,
+    Vars,
+    Secrets,
+    Steps,
+}
+
+impl Object for Lazy {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        let frame = &self.frame;
+        Some(match self.names {
+            Names::Params => frame.param(name)?.unwrap_or_else(value::failed),
+            Names::Vars => frame.var(name)?.unwrap_or_else(value::failed),
+            Names::Secrets => {
+                frame.scope().plan.secrets.get(name)?;
+                frame.contexts.0.live.secret(frame.scope, name)
+            }
+            Names::Steps => Value::from_object(StepResult::new(frame, frame.scope().step(name)?)),
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let scope = self.frame.scope();
+        let plan = &scope.plan;
+        Enumerator::Values(match self.names {
+            Names::Params => plan.params.keys().map(Value::from).collect(),
+            Names::Vars => plan.vars.keys().map(Value::from).collect(),
+            Names::Secrets => plan.secrets.keys().map(Value::from).collect(),
+            Names::Steps => {
+                plan.ids.keys().filter(|id| scope.step(id).is_some()).map(Value::from).collect()
+            }
+        })
+    }
+}

@@ -1,0 +1,288 @@
+//! The names that templates see. A context is lazy, and cheap to build.
+
+mod frame;
+mod results;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use sortie_inventory::Selector;
+use sortie_syntax::{Diagnostic, Span, Value, value};
+
+use self::frame::Frame;
+use crate::program::Binding;
+use crate::{HostId, Program, Scope, ScopeId, StepId};
+
+/// The code of the error that a template gives when it reads what only a run can know.
+pub const DECIDED_AT_RUN_TIME: &str = "run::decided_at_run_time";
+
+/// Every name but those of loop items.
+pub(crate) const NAMES: [&str; 10] =
+    ["params", "vars", "secrets", "host", "hosts", "facts", "steps", "result", "failure", "run"];
+
+/// What a run knows.
+pub trait Live: Send + Sync {
+    /// A map: `status`, `ok`, `stdout`, …, `items`, `outputs`. `items` are the indexes of the loops
+    /// round `step`. The context adds `hosts`, and picks the only host of a step on others.
+    fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value;
+    /// May be a [`value::failed`], which is never cached.
+    fn facts(&self, host: HostId) -> Value;
+    fn secret(&self, scope: ScopeId, name: &str) -> Value;
+    /// `id`, `started_at`, `scheduled_at`, `dry_run`; in `finally` and `notify` also `status` and `hosts`.
+    fn run(&self) -> Value;
+}
+
+/// Knows nothing of a run: each answer fails with [`DECIDED_AT_RUN_TIME`], but secrets are `***`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offline;
+
+pub(crate) fn undecided(what: &str) -> Value {
+    value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, format!("{what} is decided at run time")))
+}
+
+impl Live for Offline {
+    fn result(&self, _: StepId, _: HostId, _: &[u32]) -> Value {
+        undecided("a step's result")
+    }
+
+    fn facts(&self, _: HostId) -> Value {
+        undecided("a fact")
+    }
+
+    fn secret(&self, _: ScopeId, _: &str) -> Value {
+        Value::from("***")
+    }
+
+    fn run(&self) -> Value {
+        undecided("`run`")
+    }
+}
+
+/// Where a template is evaluated.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub step: StepId,
+    pub host: HostId,
+    /// Of each loop round the step, outermost first, and then its own, if that is bound.
+    pub items: Vec<Item>,
+    pub result: Option<Value>,
+    /// Templates see none if it is unset.
+    pub failure: Option<Value>,
+}
+
+impl Site {
+    /// Outside any loop or handler.
+    pub fn new(step: StepId, host: HostId) -> Site {
+        Site { step, host, items: Vec::new(), result: None, failure: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub index: u32,
+    pub value: Value,
+}
+
+/// Makes the contexts of one run, and keeps what they have in common.
+#[derive(Clone)]
+pub struct Contexts(Arc<Shared>);
+
+struct Shared {
+    program: Arc<Program>,
+    live: Arc<dyn Live>,
+    /// Without an inventory, all that is asked about hosts is undecided.
+    hosts_known: bool,
+    /// By scope; none where some param differs by host.
+    fixed_params: Vec<Option<Value>>,
+    vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
+    lists: Cache<String, Value>,
+    delegates: Cache<String, HostId>,
+}
+
+impl fmt::Debug for Contexts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Contexts").finish_non_exhaustive()
+    }
+}
+
+impl Contexts {
+    pub fn new(program: Arc<Program>, live: Arc<dyn Live>) -> Self {
+        Self::with_hosts(program, live, true)
+    }
+
+    pub(crate) fn with_hosts(
+        program: Arc<Program>,
+        live: Arc<dyn Live>,
+        hosts_known: bool,
+    ) -> Self {
+        let fixed_params = program.scopes.iter().map(fixed_params).collect();
+        Contexts(Arc::new(Shared {
+            program,
+            live,
+            hosts_known,
+            fixed_params,
+            vars: Cache::default(),
+            lists: Cache::default(),
+            delegates: Cache::default(),
+        }))
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.0.program
+    }
+
+    /// For the step's own templates.
+    pub fn at(&self, site: Site) -> Value {
+        self.in_scope(self.0.program[site.step].scope, site)
+    }
+
+    pub(crate) fn in_scope(&self, scope: ScopeId, site: Site) -> Value {
+        Value::from_object(Frame::new(self.clone(), scope, site))
+    }
+
+    /// A plan's outputs on one host, as plain data. `items` are those of the scope's root.
+    pub fn outputs(
+        &self,
+        scope: ScopeId,
+        host: HostId,
+        items: Vec<Item>,
+    ) -> Result<Value, Diagnostic> {
+        let Scope { root, outputs, .. } = &self.0.program[scope];
+        let context = self.in_scope(scope, Site { items, ..Site::new(*root, host) });
+        let evaluated = outputs.iter().map(|(name, data)| {
+            let plain = value::resolve(&data.evaluate(&context)?);
+            Ok((name, plain.map_err(|problem| problem.at(data.span(), "in this output"))?))
+        });
+        Ok(Value::from_pairs(evaluated.collect::<Result<Vec<_>, Diagnostic>>()?))
+    }
+
+    /// The one host that a selector names.
+    pub fn delegate(&self, selector: &str, span: &Span) -> Result<HostId, Diagnostic> {
+        let find = || match self.select(selector)?[..] {
+            [host] => Ok(host),
+            ref hosts => {
+                let message =
+                    format!("`{selector}` selects {} hosts, and one is needed", hosts.len());
+                let help = match hosts {
+                    [] => "add a host to it in the inventory",
+                    _ => "pick one of a group by position, as in `web[0]`",
+                };
+                Err(Diagnostic::error("plan::not_one_host", message).help(help))
+            }
+        };
+        self.0.delegates.get_or(selector.to_owned(), find).map_err(|problem| problem.at(span, ""))
+    }
+
+    fn select(&self, text: &str) -> Result<Vec<HostId>, Diagnostic> {
+        let selection = Selector::parse(text, None)?.select(&self.0.program.inventory)?;
+        if !selection.undecided.is_empty() {
+            let message = format!("`{text}` selects by facts, which only `targets` can do");
+            return Err(Diagnostic::error("plan::facts_in_selector", message)
+                .help("select by name, group or inventory variable"));
+        }
+        Ok(selection.hosts)
+    }
+
+    /// What `hosts('SELECTOR')` gives.
+    fn list_hosts(&self, selector: &str) -> Value {
+        let inventory = &self.0.program.inventory;
+        let list =
+            || Ok(self.select(selector)?.into_iter().map(|h| inventory.host_value(h)).collect());
+        self.0.lists.get_or(selector.to_owned(), list).unwrap_or_else(value::failed)
+    }
+}
+
+fn fixed_params(scope: &Scope) -> Option<Value> {
+    let fixed = scope.params.iter().map(|(name, binding)| match binding {
+        Binding::Fixed(value) => Some((name, value.clone())),
+        Binding::PerHost(_) => None,
+    });
+    fixed.collect::<Option<Vec<_>>>().map(Value::from_pairs)
+}
+
+/// Keeps values, and no failures. The lock is not held while one is made, since that may need another.
+#[derive(Debug)]
+pub(crate) struct Cache<K, V>(Mutex<HashMap<K, V>>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Cache(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq, V: Clone> Cache<K, V> {
+    fn get(&self, key: &K) -> Option<V> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
+    fn insert(&self, key: K, value: V) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key, value);
+    }
+
+    pub fn get_or(
+        &self,
+        key: K,
+        make: impl FnOnce() -> Result<V, Diagnostic>,
+    ) -> Result<V, Diagnostic> {
+        match self.get(&key) {
+            Some(value) => Ok(value),
+            None => make().inspect(|value| self.insert(key, value.clone())),
+        }
+    }
+}
+
+/// Evaluates a var or a param that another may be waiting for, and refuses a chain of them that
+/// would exhaust the stack. One that is named by an expression can read itself unseen.
+pub(crate) fn nested(
+    evaluate: impl FnOnce() -> Result<Value, Diagnostic>,
+) -> Result<Value, Diagnostic> {
+    const DEEPEST: usize = 32;
+    thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth >= DEEPEST {
+        let message = format!("vars read each other more than {DEEPEST} deep, or in a cycle");
+        return Err(Diagnostic::error("plan::var_cycle", message));
+    }
+    DEPTH.set(depth + 1);
+    let value = evaluate();
+    DEPTH.set(depth);
+    value
+}
+
+#[derive(Clone, Debug)]
+pub enum Decision {
+    Skip,
+    Run,
+    /// Each item, and whether its `if` holds.
+    Each(Vec<(Value, bool)>),
+}
+
+/// Evaluates `if` and `foreach` together. An `if` that doesn't read the item goes first, so that it
+/// can guard the list.
+pub fn decide(contexts: &Contexts, site: &Site) -> Result<Decision, Diagnostic> {
+    let program = contexts.program();
+    let step = &program[site.step];
+    let mut site = site.clone();
+    site.items.truncate(program.graph.loops_round(site.step));
+    let holds = |site: Site| match &step.condition {
+        Some(condition) => condition.holds(&contexts.at(site)),
+        None => Ok(true),
+    };
+    if !step.condition_per_item && !holds(site.clone())? {
+        return Ok(Decision::Skip);
+    }
+    let Some(foreach) = &step.foreach else { return Ok(Decision::Run) };
+    let items = foreach.items(&contexts.at(site.clone()))?;
+    let each = (0..).zip(items).map(|(index, value)| {
+        if !step.condition_per_item {
+            return Ok((value, true));
+        }
+        let mut site = site.clone();
+        site.items.push(Item { index, value: value.clone() });
+        Ok((value, holds(site)?))
+    });
+    each.collect::<Result<_, _>>().map(Decision::Each)
+}

@@ -1,0 +1,105 @@
+//! `steps.ID` and `steps.ID.hosts`.
+
+use std::sync::Arc;
+
+use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
+use sortie_syntax::{Diagnostic, Value, value};
+
+use super::frame::Frame;
+use crate::{HostId, Program, StepId};
+
+#[derive(Clone, Debug)]
+pub(super) struct StepResult {
+    frame: Arc<Frame>,
+    step: StepId,
+}
+
+impl StepResult {
+    pub fn new(frame: &Arc<Frame>, step: StepId) -> StepResult {
+        StepResult { frame: Arc::clone(frame), step }
+    }
+
+    fn hosts(&self) -> &[HostId] {
+        &self.frame.program().graph[self.step].hosts
+    }
+
+    fn on(&self, host: HostId) -> Value {
+        let loops = self.frame.program().graph.loops_round(self.step);
+        let items: Vec<u32> =
+            self.frame.site.items.iter().take(loops).map(|item| item.index).collect();
+        self.frame.contexts.0.live.result(self.step, host, &items)
+    }
+
+    /// This host's result, or the only host's.
+    fn own(&self) -> Value {
+        let host = self.frame.site.host;
+        match self.hosts() {
+            hosts if hosts.binary_search(&host).is_ok() => self.on(host),
+            [only] => self.on(*only),
+            [] => skipped(),
+            _ => value::failed(self.frame.program().result_is_ambiguous(self.step)),
+        }
+    }
+}
+
+/// The result of a step that has no host.
+fn skipped() -> Value {
+    let flags = [("ok", false), ("failed", false), ("skipped", true), ("changed", false)];
+    let flags = flags.map(|(name, flag)| (name, Value::from(flag)));
+    let rest = [("status", "skipped".into()), ("attempts", 0.into()), ("duration_s", 0.0.into())];
+    Value::from_pairs(flags.into_iter().chain(rest))
+}
+
+impl Program {
+    /// The error for reading a step of several hosts from a host that is not among them.
+    pub(crate) fn result_is_ambiguous(&self, step: StepId) -> Diagnostic {
+        let id = self[step].key.rsplit('/').next().unwrap_or_default();
+        let count = self.graph[step].hosts.len();
+        let message =
+            format!("`{id}` runs on {count} other hosts, so it has no one result to read");
+        Diagnostic::error("plan::ambiguous_result", message).help(format!(
+            "`steps.{id}.hosts` maps each of them to its result; or give the step one host"
+        ))
+    }
+}
+
+impl Object for StepResult {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        if key.as_str() == Some("hosts") {
+            return Some(Value::from_object(AllHosts(StepResult::clone(self))));
+        }
+        let own = self.own();
+        if own.kind() == ValueKind::Invalid {
+            return Some(own);
+        }
+        own.as_object()?.get_value(key)
+    }
+
+    // `hosts` is left out, so that printing a result doesn't print every host's.
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.own().try_iter() {
+            Ok(keys) => Enumerator::Values(keys.collect()),
+            // Reading this key gives the failure.
+            Err(_) => Enumerator::Str(&["status"]),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct AllHosts(StepResult);
+
+impl Object for AllHosts {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let host = self.0.frame.program().inventory.find(key.as_str()?)?;
+        self.0.hosts().binary_search(&host).ok().map(|_| self.0.on(host))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let inventory = &self.0.frame.program().inventory;
+        Enumerator::Values(self.0.hosts().iter().map(|&host| inventory.name(host).into()).collect())
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        Some(self.0.hosts().len())
+    }
+}

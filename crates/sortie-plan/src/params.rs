@@ -1,0 +1,170 @@
+//! A plan's params: their types, and the values given for them.
+
+use indexmap::IndexMap;
+use sortie_inventory::Selector;
+use sortie_syntax::yaml::{self, Kind, Node};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, Span, Value, value};
+
+use crate::arg::{expected, list_items, map_entries, offering, quoted_list, scalar, words};
+use crate::{FromValue, parse_duration};
+
+pub type Params = IndexMap<String, Value>;
+
+#[derive(Clone, Debug)]
+pub enum Given {
+    /// From `name=value`; the param's type says how to read it.
+    Text(String),
+    Typed(Value),
+}
+
+words!(pub ParamKind {
+    String = "string",
+    Int = "int",
+    Number = "number",
+    Bool = "bool",
+    List = "list",
+    Map = "map",
+    Duration = "duration",
+    Selector = "selector",
+});
+
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub kind: ParamKind,
+    /// Without one, the param is required.
+    pub default: Option<Value>,
+    pub description: Option<String>,
+    pub choices: Vec<Value>,
+    pub span: Span,
+}
+
+impl ParamKind {
+    pub(crate) fn convert(self, given: &Value) -> Result<Value, Diagnostic> {
+        match self {
+            Self::String => scalar(given, "text").map(Value::from),
+            Self::Int => {
+                let text = scalar(given, "a whole number")?;
+                let number = text.trim().parse::<i64>();
+                number.map(Value::from).map_err(|_| expected("a whole number", given))
+            }
+            Self::Number => Self::Int.convert(given).or_else(|_| {
+                let number = scalar(given, "a number")?.trim().parse::<f64>().ok();
+                let finite = number.filter(|number| number.is_finite());
+                finite.map(Value::from).ok_or_else(|| expected("a number", given))
+            }),
+            Self::Bool => bool::from_value(given).map(Value::from),
+            Self::List => to_list(given),
+            Self::Map => {
+                let map = given.as_str().map_or_else(|| Some(given.clone()), read_yaml);
+                map.filter(|map| map_entries(map).is_some())
+                    .ok_or_else(|| expected("a map, such as {a: 1}", given))
+            }
+            Self::Duration => {
+                let text = scalar(given, "a duration")?;
+                parse_duration(&text).map_err(crate::arg::invalid)?;
+                Ok(Value::from(text))
+            }
+            Self::Selector => {
+                let text = Vec::<String>::from_value(given)?.join(", ");
+                Selector::parse(&text, None)?;
+                Ok(Value::from(text))
+            }
+        }
+    }
+}
+
+fn to_list(given: &Value) -> Result<Value, Diagnostic> {
+    let wrong = || expected("a list, such as a,b or [a, b]", given);
+    let items = match given.as_str().map(str::trim) {
+        Some("") => Vec::new(),
+        Some(text) if text.starts_with('[') => {
+            read_yaml(text).as_ref().and_then(list_items).ok_or_else(wrong)?
+        }
+        Some(text) => text.split(',').map(|item| Value::from(item.trim())).collect(),
+        None => match list_items(given) {
+            Some(items) => items,
+            None => scalar(given, "").map(|_| vec![given.clone()]).map_err(|_| wrong())?,
+        },
+    };
+    Ok(Value::from(items))
+}
+
+fn read_yaml(text: &str) -> Option<Value> {
+    let mut problems = Diagnostics::new();
+    let node = yaml::parse(&Source::new("a param", text), &mut problems)?;
+    (!problems.has_errors()).then(|| untemplated(&node))
+}
+
+/// A node's value, in which `{{ }}` is only text.
+fn untemplated(node: &Node) -> Value {
+    match &node.kind {
+        Kind::Scalar(_) => value::from_scalar(node),
+        Kind::List(items) => items.iter().map(untemplated).collect(),
+        Kind::Map(entries) => Value::from_pairs(
+            entries.iter().map(|(key, item)| (key.as_str().unwrap_or_default(), untemplated(item))),
+        ),
+    }
+}
+
+impl Param {
+    /// Gives a value the param's type, and holds it to the choices. The error has no label yet.
+    pub(crate) fn accept(&self, name: &str, given: &Value) -> Result<Value, Diagnostic> {
+        if given.is_none() && self.default.as_ref().is_some_and(Value::is_none) {
+            return Ok(given.clone());
+        }
+        let about_param = |mut problem: Diagnostic| {
+            problem.code = "plan::invalid_param".to_owned();
+            problem.message = format!("param `{name}`: {}", problem.message);
+            problem
+        };
+        let value = self.kind.convert(given).map_err(about_param)?;
+        let choices: Vec<String> = self.choices.iter().map(value::display).collect();
+        let chosen = list_items(&value).unwrap_or_else(|| vec![value.clone()]);
+        let refused = |item: &&Value| !choices.contains(&value::display(item));
+        match chosen.iter().find(refused).filter(|_| !choices.is_empty()) {
+            None => Ok(value),
+            Some(item) => {
+                let choices = || choices.iter().map(String::as_str);
+                let problem = expected(&format!("one of {}", quoted_list(choices())), item);
+                Err(about_param(problem.suggesting(&value::display(item), choices())))
+            }
+        }
+    }
+
+    pub(crate) fn missing(&self, name: &str) -> Diagnostic {
+        let about = self.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        Diagnostic::error("plan::missing_param", format!("param `{name}` is required{about}"))
+    }
+}
+
+pub(crate) fn unknown(name: &str, declared: &IndexMap<String, Param>) -> Diagnostic {
+    let problem =
+        Diagnostic::error("plan::unknown_param", format!("the plan has no param `{name}`"));
+    if declared.is_empty() {
+        return problem.help("it declares no `params`");
+    }
+    offering(problem, name, declared.keys().map(String::as_str))
+}
+
+/// Types the given values and fills in defaults. Params that are missing or wrong are left out.
+pub(crate) fn bind_given(
+    declared: &IndexMap<String, Param>,
+    given: &[(String, Given)],
+    problems: &mut Diagnostics,
+) -> Params {
+    let strangers = given.iter().filter(|(name, _)| !declared.contains_key(name));
+    problems.extend(strangers.map(|(name, _)| unknown(name, declared)));
+    let mut params = Params::new();
+    for (name, param) in declared {
+        let value = match given.iter().rfind(|(given, _)| given == name) {
+            Some((_, Given::Text(text))) => param.accept(name, &Value::from(text)).map(Some),
+            Some((_, Given::Typed(value))) => param.accept(name, value).map(Some),
+            None => Ok(param.default.clone()),
+        };
+        match value {
+            Ok(value) => params.extend(value.map(|value| (name.clone(), value))),
+            Err(problem) => problems.push(problem.at(&param.span, "declared here")),
+        }
+    }
+    params
+}

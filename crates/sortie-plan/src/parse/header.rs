@@ -1,0 +1,172 @@
+//! The top of a plan file.
+
+use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::yaml::Node;
+use sortie_syntax::{Data, Diagnostic, Span, Value};
+
+use super::Parser;
+use super::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
+use crate::arg::Unreachable;
+use crate::keys::header::{PARAM, SECRET};
+use crate::plan::WrittenInventory;
+use crate::written::{Role, Var, Varies, Written, WrittenSecret};
+use crate::{Param, ParamKind, Section, Step};
+
+impl Parser<'_, '_> {
+    pub(super) fn root(&mut self, fields: &Fields) {
+        self.declarations(fields);
+        self.schedules(fields.get("schedule"));
+        self.notifications(fields.get("notify"));
+
+        let step = Step::bare(first_line(&fields.node.span), self.plan.folder.clone());
+        let mut root = Written::new(step, fields.node.clone(), None, Section::Steps);
+        self.common_keys(&mut root, fields);
+        let title = root.step.name.as_deref().unwrap_or(self.plan.source.name());
+        root.step.title = title.to_owned();
+        self.add(root, fields, fields.get("steps"));
+
+        if let (Some(steps), Some(span)) = (fields.get("finally"), fields.key_span("finally")) {
+            let mut step = Step::bare(span.clone(), self.plan.folder.clone());
+            step.key = "finally".to_owned();
+            step.title = step.key.clone();
+            let index = self.plan.steps.len();
+            self.plan.steps.push(Written::new(step, steps.clone(), None, Section::Steps));
+            self.plan.finally = Some(index);
+            self.section(index, Section::Steps, Some(steps));
+        }
+    }
+
+    fn declarations(&mut self, fields: &Fields) {
+        let (reader, plan) = (&mut self.reader, &mut self.plan);
+        let description = fields.get("description").and_then(Node::as_str);
+        plan.description = description.map(|text| text.trim().to_owned());
+        plan.skip_unreachable =
+            reader.literal(fields.get("unreachable")) == Some(Unreachable::Skip);
+        plan.inventory = match fields.get("inventory") {
+            Some(node) if node.as_map().is_some() => Some(WrittenInventory::Inline(node.clone())),
+            Some(node) if node.is_null() => None,
+            paths => reader.arg(paths, Role::Constant).map(WrittenInventory::Paths),
+        };
+        for entry in entries(fields.get("params")) {
+            reader.identifier(entry.name, entry.span, "a param's name");
+            plan.params.insert(entry.name.to_owned(), reader.param(&entry));
+        }
+        // What has an error is still declared, so that reading it is not reported too.
+        let nothing = |node: &Node| Data::literal(Value::from(()), node.span.clone());
+        for Entry { name, span, value } in entries(fields.get("vars")) {
+            reader.identifier(name, span, "a var's name");
+            let data = reader.ok(Data::parse(value)).unwrap_or_else(|| nothing(value));
+            let var = Var { data, node: value.clone(), varies: Varies::ByTask, reads_params: true };
+            plan.vars.insert(name.to_owned(), var);
+        }
+        for Entry { name, span, value } in entries(fields.get("secrets")) {
+            reader.identifier(name, span, "a secret's name");
+            plan.secrets.insert(name.to_owned(), (span.clone(), reader.secret(span, value)));
+        }
+        for Entry { name, value, .. } in entries(fields.get("outputs")) {
+            let data = reader.data(Some(value), Role::Output).unwrap_or_else(|| nothing(value));
+            plan.outputs.insert(name.to_owned(), data);
+        }
+    }
+}
+
+impl Reader {
+    fn param(&mut self, entry: &Entry) -> Param {
+        let mut param = Param {
+            kind: ParamKind::String,
+            default: None,
+            description: None,
+            choices: Vec::new(),
+            span: entry.span.clone(),
+        };
+        let fields = entry.value.as_map().and_then(|_| self.fields(entry.value, &PARAM));
+        let get = |key| fields.as_ref().and_then(|fields| fields.get(key));
+        let default = match &fields {
+            Some(fields) => fields.get("default"),
+            None => self.short_param(entry),
+        };
+        let typed = default.and_then(|node| self.literal_value(node));
+        let written_kind = self.literal(get("type"));
+        param.kind = written_kind.or(typed.as_ref().map(kind_of)).unwrap_or(ParamKind::String);
+        param.description = get("description").and_then(Node::as_str).map(str::to_owned);
+
+        let choice_kind =
+            if param.kind == ParamKind::List { ParamKind::String } else { param.kind };
+        for node in several(get("choices")) {
+            let Some(choice) = self.literal_value(&spelled(node)) else { continue };
+            let choice = choice_kind.convert(&choice).map_err(|problem| problem.at(&node.span, ""));
+            param.choices.extend(self.ok(choice));
+        }
+        if let Some(node) = default {
+            let accepted = match typed {
+                Some(value) if !value.is_none() => self.param_value(&param, entry.name, node),
+                _ => None,
+            };
+            // `default: null` makes the param optional.
+            param.default = Some(accepted.unwrap_or(Value::from(())));
+        }
+        param
+    }
+
+    /// In `name: VALUE`, the value is the default, unless it might be meant as the type.
+    fn short_param<'a>(&mut self, entry: &Entry<'a>) -> Option<&'a Node> {
+        let word = entry.value.as_str().unwrap_or_default();
+        if ParamKind::NAMES.contains(&word)
+            || ["str", "integer", "boolean", "required"].contains(&word)
+        {
+            let message = format!("`{word}` could be the type of `{}`, or its default", entry.name);
+            self.report(
+                Diagnostic::error("plan::ambiguous_param", message)
+                    .at(&entry.value.span, "")
+                    .help(format!("write `{{type: …}}` or `{{default: {word}}}`")),
+            );
+            return None;
+        }
+        Some(entry.value).filter(|value| !value.is_null())
+    }
+
+    fn literal_value(&mut self, node: &Node) -> Option<Value> {
+        self.literal_data(node)?.as_literal().cloned()
+    }
+
+    /// A literal value for a param, with the param's type.
+    pub(super) fn param_value(&mut self, param: &Param, name: &str, node: &Node) -> Option<Value> {
+        let value = self.literal_value(&as_given(node))?;
+        self.ok(param.accept(name, &value).map_err(|problem| problem.at(&node.span, "")))
+    }
+
+    fn secret(&mut self, name: &Span, node: &Node) -> Option<WrittenSecret> {
+        if node.as_map().is_none() {
+            self.report(
+                Diagnostic::error("plan::wrong_type", "a secret must say where it is read from")
+                    .at(name, "")
+                    .help("write `{env: NAME}`, `{file: PATH}`, `{command: CMD}` or `{age: PATH}`"),
+            );
+            return None;
+        }
+        let fields = self.fields(node, &SECRET)?;
+        let command =
+            self.script(fields.get("command"), Role::Constant).map(WrittenSecret::Command);
+        let mut text = |key| self.text(fields.get(key), Role::Constant);
+        command
+            .or(text("env").map(WrittenSecret::Env))
+            .or(text("file").map(WrittenSecret::File))
+            .or(text("age").map(WrittenSecret::Age))
+    }
+}
+
+/// A scalar given for a param stays text until the param's type converts it.
+pub(super) fn as_given(node: &Node) -> Node {
+    if node.as_scalar().is_some() && !node.is_null() { spelled(node) } else { node.clone() }
+}
+
+fn kind_of(default: &Value) -> ParamKind {
+    match default.kind() {
+        ValueKind::Bool => ParamKind::Bool,
+        ValueKind::Number if default.is_integer() => ParamKind::Int,
+        ValueKind::Seq => ParamKind::List,
+        ValueKind::Map => ParamKind::Map,
+        // Also `1.2`, which is more often a version than a quantity.
+        _ => ParamKind::String,
+    }
+}

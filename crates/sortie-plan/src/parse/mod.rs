@@ -1,0 +1,155 @@
+//! From YAML to a [`Plan`].
+
+mod actions;
+mod header;
+mod include;
+pub(crate) mod keying;
+mod limits;
+mod reader;
+mod schedule;
+mod step;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_syntax::yaml::{self, Node};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
+
+use self::reader::Reader;
+pub(crate) use self::reader::first_line;
+use crate::keys::header::{FORMAT, PLAN};
+use crate::resolve::resolve;
+use crate::{Plan, ReadPlan};
+
+/// Reads a plan and those that it includes, each file once.
+pub(crate) struct Loader<'a> {
+    read: ReadPlan<'a>,
+    /// The files being read, outermost first: their real paths and their names.
+    open: Vec<(PathBuf, String)>,
+    /// None for a file that is not even shaped like a plan.
+    loaded: HashMap<PathBuf, Option<Arc<Plan>>>,
+    problems: Diagnostics,
+}
+
+/// Builds the plan of one file.
+struct Parser<'l, 'a> {
+    loader: &'l mut Loader<'a>,
+    reader: Reader,
+    plan: Plan,
+    keys: keying::Generator,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(read: ReadPlan<'a>) -> Loader<'a> {
+        Loader { read, open: Vec::new(), loaded: HashMap::new(), problems: Diagnostics::new() }
+    }
+
+    pub fn load(
+        mut self,
+        source: Arc<Source>,
+        path: &Path,
+        folder: &Path,
+    ) -> Result<Arc<Plan>, Diagnostics> {
+        let plan = self.file(source, path, folder);
+        let problems = in_reading_order(self.problems);
+        match plan {
+            Some(mut plan) if !problems.has_errors() => {
+                plan.warnings = problems;
+                Ok(Arc::new(plan))
+            }
+            _ => Err(problems.into_iter().filter(Diagnostic::is_error).collect()),
+        }
+    }
+
+    /// Gives a plan even after errors, so that its caller's `with` can still be checked.
+    fn file(&mut self, source: Arc<Source>, path: &Path, folder: &Path) -> Option<Plan> {
+        let root = yaml::parse(&source, &mut self.problems)?;
+        if let Err(problem) = check_top_level(&root, &source) {
+            self.problems.push(problem);
+            return None;
+        }
+        self.open.push((real_path(path), source.name().to_owned()));
+        let plan = Plan {
+            source,
+            path: path.to_owned(),
+            folder: folder.into(),
+            description: None,
+            params: IndexMap::new(),
+            schedule: Vec::new(),
+            warnings: Diagnostics::new(),
+            vars: IndexMap::new(),
+            secrets: IndexMap::new(),
+            inventory: None,
+            skip_unreachable: false,
+            outputs: IndexMap::new(),
+            notify: Vec::new(),
+            steps: Vec::new(),
+            finally: None,
+            ids: IndexMap::new(),
+            first_barrier: None,
+            size: 0,
+            depth: 0,
+        };
+        let mut parser =
+            Parser { loader: self, reader: Reader::default(), plan, keys: Default::default() };
+        let fields = parser.reader.fields(&root, &PLAN);
+        if let Some(fields) = &fields {
+            parser.root(fields);
+        }
+        let Parser { reader, mut plan, .. } = parser;
+        self.open.pop();
+        self.problems.extend(reader.problems);
+        fields?;
+        resolve(&mut plan, &mut self.problems);
+        Some(plan)
+    }
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// Refuses a file of which nothing more can usefully be said.
+fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> {
+    if root.as_map().is_none() {
+        let playbook = reader::several(Some(root)).iter().any(|play| play.get("hosts").is_some());
+        let help = if playbook {
+            "this looks like an Ansible playbook: drop the leading `-`, and write `targets` for \
+             `hosts` and `steps` for `tasks`"
+        } else {
+            "a plan has `targets`, which names its hosts, and a list of `steps`"
+        };
+        let message =
+            format!("a plan must be a map, but {} holds {}", source.name(), root.describe());
+        let span = if root.is_null() { Span::whole(source) } else { root.span.clone() };
+        return Err(Diagnostic::error("plan::not_a_plan", message)
+            .at(&first_line(&span), "")
+            .help(help));
+    }
+    let Some(format) = root.get("format") else { return Ok(()) };
+    match format.as_str().and_then(|text| text.parse::<u64>().ok()) {
+        Some(number) if number > u64::from(FORMAT) => Err(Diagnostic::error(
+            "plan::newer_format",
+            format!("the plan has format {number}, and this sortie reads up to {FORMAT}"),
+        )
+        .at(&format.span, "")
+        .help("upgrade sortie")),
+        Some(1..) => Ok(()),
+        _ => Err(crate::arg::invalid(format!("`format` must be {FORMAT}")).at(&format.span, "")),
+    }
+}
+
+/// Sorts by file and place, and drops the repeats that aliases and shared vars give.
+pub(crate) fn in_reading_order(problems: Diagnostics) -> Diagnostics {
+    let place = |problem: &Diagnostic| {
+        problem.labels.first().map(|label| (label.file.clone(), label.line, label.column))
+    };
+    let mut seen = HashSet::new();
+    let mut problems: Vec<_> = (problems.into_iter())
+        .filter(|problem| seen.insert((place(problem), problem.message.clone())))
+        .collect();
+    problems.sort_by_cached_key(place);
+    problems.into_iter().collect()
+}

@@ -1,0 +1,166 @@
+//! A plan file, checked as far as is possible without params or hosts.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_inventory::InventorySource;
+use sortie_syntax::yaml::Node;
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Source, Span, Value};
+
+use crate::params::bind_given;
+use crate::parse::Loader;
+use crate::written::{Var, Written, WrittenSecret};
+use crate::{Arg, Given, Notify, Param, Params, Schedule};
+
+const MAX_PLAN_BYTES: u64 = 16 << 20;
+
+/// Gives the text of the plan file at an absolute path.
+pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
+
+/// A plan file, with the plans that it includes.
+#[derive(Debug)]
+pub struct Plan {
+    pub source: Arc<Source>,
+    /// Absolute.
+    pub path: PathBuf,
+    /// Absolute; what its local paths are relative to.
+    pub folder: Arc<Path>,
+    pub description: Option<String>,
+    pub params: IndexMap<String, Param>,
+    pub schedule: Vec<Schedule>,
+    pub warnings: Diagnostics,
+    pub(crate) vars: IndexMap<String, Var>,
+    pub(crate) secrets: IndexMap<String, (Span, Option<WrittenSecret>)>,
+    pub(crate) inventory: Option<WrittenInventory>,
+    pub(crate) skip_unreachable: bool,
+    pub(crate) outputs: IndexMap<String, Data>,
+    pub(crate) notify: Vec<Notify>,
+    /// A group comes before what it holds, and the plan itself is first.
+    pub(crate) steps: Vec<Written>,
+    pub(crate) finally: Option<usize>,
+    pub(crate) ids: IndexMap<String, usize>,
+    /// The first key that makes a barrier, here or in an included plan.
+    pub(crate) first_barrier: Option<Span>,
+    /// How many steps it has, and how deep they nest, with included plans.
+    pub(crate) size: usize,
+    pub(crate) depth: usize,
+}
+
+#[derive(Debug)]
+pub(crate) enum WrittenInventory {
+    Paths(Arg<Vec<String>>),
+    Inline(Node),
+}
+
+impl Plan {
+    pub fn load(path: &Path) -> Result<Arc<Plan>, Diagnostics> {
+        // Diagnostics name files the way that the user did.
+        let here = std::env::current_dir().ok().filter(|_| path.is_relative());
+        let whole = absolute(path);
+        Plan::load_with(path, &|file| {
+            let relative = here.as_ref().and_then(|here| file.strip_prefix(here).ok());
+            Source::read(
+                if file == whole { path } else { relative.unwrap_or(file) },
+                MAX_PLAN_BYTES,
+            )
+        })
+    }
+
+    /// Like [`Plan::load`], but plan files come from `read`.
+    pub fn load_with(path: &Path, read: ReadPlan) -> Result<Arc<Plan>, Diagnostics> {
+        let path = absolute(path);
+        Loader::new(read).load(read(&path)?, &path, path.parent().unwrap_or(&path))
+    }
+
+    /// For a plan that is not in a file. Its local paths are relative to `folder`.
+    pub fn parse(source: Arc<Source>, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+        let folder = absolute(folder);
+        let path = folder.join(source.name());
+        Loader::new(&|file| Source::read(file, MAX_PLAN_BYTES)).load(source, &path, &folder)
+    }
+
+    /// Checks and types the given params, and fills in defaults. Of two with one name, the last counts.
+    pub fn bind(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
+        let mut problems = Diagnostics::new();
+        let params = bind_given(&self.params, given, &mut problems);
+        for (name, param) in &self.params {
+            if param.default.is_none() && !given.iter().any(|(given, _)| given == name) {
+                let help = format!("add `{name}=<{}>` after the plan's path", param.kind);
+                problems.push(param.missing(name).at(&param.span, "it has no default").help(help));
+            }
+        }
+        if problems.has_errors() { Err(problems) } else { Ok(params) }
+    }
+
+    /// The header's `inventory`, if it has one.
+    pub fn inventory(&self, params: &Params) -> Result<Option<Vec<InventorySource>>, Diagnostics> {
+        let paths = match &self.inventory {
+            None => return Ok(None),
+            Some(WrittenInventory::Inline(node)) => {
+                return Ok(Some(vec![InventorySource::Inline(node.clone())]));
+            }
+            Some(WrittenInventory::Paths(paths)) => paths,
+        };
+        let context = Value::from_pairs([("params", Value::from_pairs(params.clone()))]);
+        let source = |text: &String| match InventorySource::from_argument(text) {
+            InventorySource::Path(path) => InventorySource::Path(absolute(&self.folder.join(path))),
+            other => other,
+        };
+        Ok(Some(paths.get(&context)?.iter().map(source).collect()))
+    }
+
+    /// Every plan file read, this one first.
+    pub fn sources(&self) -> Vec<(PathBuf, Arc<Source>)> {
+        let mut seen = HashSet::from([&self.path]);
+        let mut pending = vec![self];
+        let mut sources = Vec::new();
+        while let Some(plan) = pending.pop() {
+            sources.push((plan.path.clone(), Arc::clone(&plan.source)));
+            let included = plan.steps.iter().filter_map(Written::included);
+            pending.extend(included.filter(|plan| seen.insert(&plan.path)));
+        }
+        sources
+    }
+
+    /// Tells plans, also broken ones, from the other YAML files in a folder.
+    pub fn looks_like_plan(root: &Node) -> bool {
+        let has = |key| root.get(key).is_some();
+        root.get("steps").is_some_and(|steps| steps.as_list().is_some())
+            || has("targets")
+                && ["steps", "step", "tasks", "params", "schedule"].into_iter().any(has)
+    }
+
+    /// Whether it names its own hosts. One that doesn't can only be included.
+    pub fn has_targets(&self) -> bool {
+        self.steps[0].targets.is_some()
+    }
+
+    /// A step, then the groups round it, innermost first.
+    pub(crate) fn lineage(&self, step: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(step), |&step| self.steps[step].parent)
+    }
+}
+
+/// An absolute path with no `.`, and no `..` where dropping it keeps the meaning.
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir && clean.file_name().is_some() && !clean.is_symlink() {
+            clean.pop();
+        } else {
+            clean.push(part);
+        }
+    }
+    clean
+}
+
+/// A path written in a plan: relative to its folder, or to the home folder after `~/`.
+pub(crate) fn local_path(folder: &Path, written: &str) -> PathBuf {
+    match (written.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => absolute(&folder.join(written)),
+    }
+}

@@ -1,0 +1,113 @@
+//! A plan joined with its params and hosts.
+
+use std::ops::Index;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_inventory::{FactNeeds, Inventory};
+use sortie_syntax::{Data, Diagnostics, Span, Value};
+
+use crate::{Graph, HostId, Notify, Plan, Step, StepId};
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub graph: Arc<Graph>,
+    /// By [`StepId`], as in the graph.
+    pub steps: Vec<Step>,
+    /// By [`ScopeId`].
+    pub scopes: Vec<Scope>,
+    /// A second root: a group on localhost.
+    pub finally: Option<StepId>,
+    pub inventory: Arc<Inventory>,
+    /// Every host of any step but those of `finally`, in inventory order.
+    pub hosts: Vec<HostId>,
+    /// The candidates that a selector's facts must decide.
+    pub undecided: Vec<HostId>,
+    pub fact_needs: FactNeeds,
+    pub skip_unreachable: bool,
+    pub notify: Vec<Notify>,
+    /// Every local file or folder that a step sends, as far as is known before the run.
+    pub files: Vec<PathBuf>,
+    pub warnings: Diagnostics,
+}
+
+impl Program {
+    /// The step that has this key.
+    pub fn find(&self, key: &str) -> Option<StepId> {
+        self.graph.ids().find(|&step| self[step].key == key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ScopeId(pub u32);
+
+impl ScopeId {
+    /// The plan being run.
+    pub const ROOT: ScopeId = ScopeId(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One use of one plan file.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub plan: Arc<Plan>,
+    /// The plan itself, or the step that includes the file.
+    pub root: StepId,
+    pub secrets: IndexMap<String, Secret>,
+    pub outputs: IndexMap<String, Data>,
+    pub(crate) params: IndexMap<String, Binding>,
+    /// Where each of the file's steps is in the program.
+    pub(crate) steps: Vec<Option<StepId>>,
+}
+
+impl Scope {
+    /// The step that the file calls `id`.
+    pub(crate) fn step(&self, id: &str) -> Option<StepId> {
+        self.steps[*self.plan.ids.get(id)?]
+    }
+}
+
+/// The value of a param in one scope.
+#[derive(Clone, Debug)]
+pub(crate) enum Binding {
+    Fixed(Value),
+    /// Evaluated in the context of the step that includes the file.
+    PerHost(Data),
+}
+
+#[derive(Clone, Debug)]
+pub struct Secret {
+    pub from: SecretSource,
+    /// The folder of the plan that declares it.
+    pub folder: PathBuf,
+    pub span: Span,
+}
+
+/// Rendered, with absolute paths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretSource {
+    Env(String),
+    File(PathBuf),
+    Command(String),
+    Age(PathBuf),
+}
+
+impl Index<StepId> for Program {
+    type Output = Step;
+
+    fn index(&self, step: StepId) -> &Step {
+        &self.steps[step.index()]
+    }
+}
+
+impl Index<ScopeId> for Program {
+    type Output = Scope;
+
+    fn index(&self, scope: ScopeId) -> &Scope {
+        &self.scopes[scope.index()]
+    }
+}

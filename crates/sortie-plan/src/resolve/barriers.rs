@@ -1,0 +1,83 @@
+//! Keeps barriers out of the places where they could deadlock.
+
+use sortie_syntax::{Diagnostic, Diagnostics, Span};
+
+use crate::written::Written;
+use crate::{Plan, Section};
+
+/// A group with one of these lets hosts in a few at a time, or sends them round again.
+const CONFINING_KEYS: [&str; 5] = ["concurrency", "batches", "lock", "foreach", "retry"];
+
+/// Checks the file's barriers and gives the first, which any plan that includes the file must
+/// make room for. `from_reads` has the steps that wait because `steps.ID.hosts` is read.
+pub(super) fn check(
+    plan: &Plan,
+    from_reads: Vec<(usize, Span)>,
+    problems: &mut Diagnostics,
+) -> Option<Span> {
+    let own = written_barriers(plan).into_iter().chain(from_reads);
+    let own = own.map(|(step, barrier)| (confined(plan, step, &barrier), barrier));
+    let included = plan.steps.iter().enumerate().filter_map(|(step, written)| {
+        let barrier = written.include.as_ref()?.plan.first_barrier.clone()?;
+        let by_step = confining_key(written).map(|(key, span)| barrier_error(&barrier, key, span));
+        Some((by_step.or_else(|| confined(plan, step, &barrier)), barrier))
+    });
+    let mut first = None;
+    for (problem, barrier) in own.chain(included) {
+        match problem {
+            Some(problem) => problems.push(problem),
+            None => first = first.or(Some(barrier)),
+        }
+    }
+    first
+}
+
+/// The steps that wait for all hosts by a key of their own, and that key.
+fn written_barriers(plan: &Plan) -> Vec<(usize, Span)> {
+    let of_step = |(index, written): (usize, &Written)| {
+        let keys = [
+            ("targets", index > 0 && written.targets.is_some()),
+            ("batches", written.limits.batches.is_some()),
+            ("barrier", written.barrier),
+        ];
+        let own = keys.into_iter().find(|&(_, set)| set).and_then(|(key, _)| written.key_span(key));
+        own.map(|span| (index, span.clone()))
+    };
+    plan.steps.iter().enumerate().filter_map(of_step).collect()
+}
+
+/// Refuses a barrier that some hosts could be kept from by those that wait at it.
+fn confined(plan: &Plan, step: usize, barrier: &Span) -> Option<Diagnostic> {
+    plan.lineage(step).find_map(|inner| {
+        let (written, group) = (&plan.steps[inner], &plan.steps[plan.steps[inner].parent?]);
+        let (key, span) = match written.section {
+            Section::OnFailure => ("on_failure", group.key_span("on_failure")?),
+            Section::Always => ("always", group.key_span("always")?),
+            Section::Steps if written.parent == plan.finally => ("finally", &group.step.span),
+            Section::Steps => confining_key(group)?,
+        };
+        Some(barrier_error(barrier, key, span))
+    })
+}
+
+fn confining_key(group: &Written) -> Option<(&'static str, &Span)> {
+    CONFINING_KEYS.into_iter().find_map(|key| Some((key, group.key_span(key)?)))
+}
+
+fn barrier_error(barrier: &Span, key: &str, confining: &Span) -> Diagnostic {
+    let (place, why) = match key {
+        "on_failure" | "always" => ("in", "each host runs these on its own"),
+        "finally" => ("in", "these run on the controller alone"),
+        "foreach" | "retry" => ("under", "each host goes round on its own"),
+        _ => ("under", "only some hosts are inside at a time"),
+    };
+    let mut help = "to run a step on another host, use `delegate`; or move it out".to_owned();
+    if key == "concurrency" {
+        help += ". To cap how many hosts work at once, drop `concurrency` and pass `-c N`";
+    }
+    let message = format!("a barrier can't stand {place} `{key}`, where it might never open");
+    Diagnostic::error("plan::barrier_inside", message)
+        .at(barrier, "this waits for every host")
+        .at(confining, why)
+        .help(help)
+}

@@ -1,0 +1,124 @@
+//! Warnings for plans that compile but mislead.
+
+use std::collections::HashSet;
+
+use sortie_syntax::{Diagnostic, Diagnostics, Reference, Script, Span};
+
+use super::vars::VarGraph;
+use crate::written::{Written, WrittenSecret, path_of, root_of};
+use crate::{Action, Body, Plan, Recipient, Wait};
+
+pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
+    unused_params(plan, warnings);
+    let is_secret =
+        |reads: &[Reference]| vars.follow(reads).iter().any(|r| root_of(r) == "secrets");
+    for value in scripts(plan).flat_map(Script::values) {
+        if value.argument && is_secret(&value.references) {
+            warnings.push(secret_argument(&value.span));
+        }
+        if value.evaluated {
+            warnings.push(
+                Diagnostic::warning(
+                    "plan::value_evaluated",
+                    "a second shell reads this value as code",
+                )
+                .at(&value.span, "")
+                .help("pass it in `env` and use the variable there, or add `| quote`"),
+            );
+        }
+    }
+    for (index, written) in plan.steps.iter().enumerate() {
+        warnings.extend(overlapping_groups(plan, written));
+        let Action::Command(command) = &written.step.action else { continue };
+        match &command.body {
+            Body::Script(script) => warnings.extend(hidden_failure(plan, index, script)),
+            Body::Argv(args) | Body::File { args: Some(args), .. } => {
+                let secrets =
+                    args.data.references().iter().filter(|r| is_secret(std::slice::from_ref(r)));
+                warnings.extend(secrets.map(|reference| secret_argument(&reference.span)));
+            }
+            Body::File { .. } => {}
+        }
+    }
+}
+
+fn unused_params(plan: &Plan, warnings: &mut Diagnostics) {
+    if plan.steps.iter().any(|written| written.step.action.has_unseen_template()) {
+        return;
+    }
+    let mut used = HashSet::new();
+    for reference in plan.steps.iter().flat_map(|w| &w.uses).flat_map(|used| &used.reads) {
+        match path_of(reference)[..] {
+            ["params"] => return,
+            ["params", name, ..] => used.insert(name),
+            _ => continue,
+        };
+    }
+    for (name, param) in plan.params.iter().filter(|(name, _)| !used.contains(name.as_str())) {
+        warnings.push(
+            Diagnostic::warning("plan::unused_param", format!("nothing reads the param `{name}`"))
+                .at(&param.span, "")
+                .help(format!("read it as `params.{name}`, or remove it")),
+        );
+    }
+}
+
+fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
+    let of_steps = plan.steps.iter().flat_map(|Written { step, .. }| {
+        let of_action = match &step.action {
+            Action::Command(command) => match &command.body {
+                Body::Script(script) => Some(script),
+                _ => None,
+            },
+            Action::Copy(copy) | Action::Template(copy) => copy.validate.as_ref(),
+            Action::Reboot { command } => command.as_ref(),
+            _ => None,
+        };
+        [of_action, step.guards.unless.as_ref(), step.guards.only_if.as_ref(), step.busy.as_ref()]
+    });
+    let of_notify = plan.notify.iter().map(|notify| match &notify.to {
+        Recipient::Run(script) => Some(script),
+        Recipient::Webhook(_) => None,
+    });
+    let of_secrets = plan.secrets.values().map(|(_, secret)| match secret {
+        Some(WrittenSecret::Command(script)) => Some(script),
+        _ => None,
+    });
+    of_steps.chain(of_notify).chain(of_secrets).flatten()
+}
+
+fn secret_argument(span: &Span) -> Diagnostic {
+    Diagnostic::warning("plan::secret_in_argument", "a secret is passed as a program's argument")
+        .at(span, "any user of the host can see this with `ps`")
+        .help("pass it in `stdin` or `env`")
+}
+
+fn hidden_failure(plan: &Plan, step: usize, script: &Script) -> Option<Diagnostic> {
+    let pipe = script.pipeline()?;
+    let shell = plan.lineage(step).find_map(|step| plan.steps[step].step.settings.shell.as_ref());
+    let program = shell.map_or(Some("sh"), |shell| shell.as_literal()?.rsplit('/').next())?;
+    matches!(program, "sh" | "dash" | "ash").then(|| {
+        Diagnostic::warning("plan::pipeline_hides_failure", "`sh` ignores a failure before a `|`")
+            .at(pipe, "only the last command of a pipeline can fail the step")
+            .help("add `shell: bash`, which fails on any of them")
+    })
+}
+
+/// Each of two groups keeps its own limit, so with no barrier between them the hosts that skip the
+/// first are in the second while the others are still in the first.
+fn overlapping_groups(plan: &Plan, second: &Written) -> Option<Diagnostic> {
+    let limited = |written: &Written| {
+        written.step.action.is_group()
+            && written.step.condition.is_some()
+            && (!written.limits.concurrency.is_empty() || written.limits.batches.is_some())
+    };
+    let needs = &second.order.needs;
+    let &(first, _) = needs.iter().find(|&&(needed, _)| limited(&plan.steps[needed]))?;
+    (limited(second) && !needs.contains(&(first, Wait::Barrier))).then(|| {
+        let message = "these two groups can run at the same time, so their limits add up";
+        Diagnostic::warning("plan::limits_add_up", message)
+            .at(&second.step.span, "hosts that skip the group above start here at once")
+            .at(&plan.steps[first].step.span, "while others are still here")
+            .help("add `barrier: true` to the second group")
+    })
+}

@@ -1,0 +1,131 @@
+//! Checks what a file's templates read, and puts its steps in order.
+
+mod barriers;
+mod lints;
+mod names;
+mod order;
+mod reads;
+mod vars;
+
+use sortie_syntax::yaml::MAX_DEPTH;
+use sortie_syntax::{Diagnostic, Diagnostics};
+
+use self::vars::VarGraph;
+use crate::Plan;
+use crate::keys::actions;
+use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
+use crate::parse::keying::digest;
+use crate::written::{Role, Varies, Written, path_of, root_of};
+
+/// Included plans can multiply a few small files into more steps than fit in memory.
+const MAX_STEPS: usize = 1_000_000;
+
+pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
+    let vars = VarGraph::new(plan, problems);
+    names::check(plan, &vars, problems);
+    follow_vars(plan, &vars);
+    order::arrange(plan, problems);
+    measure(plan, problems);
+    for index in 0..plan.steps.len() {
+        plan.steps[index].step.fingerprint = fingerprint(plan, &plan.steps[index]);
+    }
+    lints::check(plan, &vars, problems);
+}
+
+/// Adds what each template reads through `vars`, and notes what follows from it.
+fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
+    for var in plan.vars.values_mut() {
+        let reads = vars.follow(var.data.references());
+        var.varies = Varies::of(&reads);
+        var.reads_params = reads.iter().any(|reference| root_of(reference) == "params");
+    }
+    for Written { step, uses, include, .. } in &mut plan.steps {
+        for used in uses.iter_mut() {
+            used.reads = vars.follow(&used.reads);
+        }
+        let conditions = uses.iter().filter(|used| used.role == Role::Condition);
+        let mut names = conditions.flat_map(|used| &used.reads).map(root_of);
+        step.condition_per_item =
+            step.foreach.as_ref().is_some_and(|foreach| names.any(|name| name == foreach.name()));
+        if let Some(include) = include {
+            let constant = (include.with.iter()).filter(|(_, data)| {
+                Varies::of(&vars.follow(data.references())) == Varies::ByParams
+            });
+            include.constant = constant.map(|(name, _)| name.clone()).collect();
+        }
+    }
+}
+
+fn measure(plan: &mut Plan, problems: &mut Diagnostics) {
+    for (index, written) in plan.steps.iter().enumerate() {
+        let included = written.included();
+        let (size, depth) = included.map_or((0, 0), |plan| (plan.size, plan.depth));
+        let already = size > MAX_STEPS || depth > MAX_DEPTH;
+        plan.size = plan.size.saturating_add(size).saturating_add(1);
+        let groups = std::iter::successors(Some(index), |&step| plan.steps[step].parent).count();
+        plan.depth = plan.depth.max(groups + depth);
+        let excess = if plan.size > MAX_STEPS {
+            format!("has more than {MAX_STEPS} steps")
+        } else if plan.depth > MAX_DEPTH {
+            format!("nests its steps more than {MAX_DEPTH} deep")
+        } else {
+            continue;
+        };
+        if !already {
+            let message = format!("with the plans that it includes, this plan {excess}");
+            problems.push(Diagnostic::error("plan::too_large", message).at(&written.step.span, ""));
+        }
+        return;
+    }
+}
+
+fn fingerprint(plan: &Plan, written: &Written) -> String {
+    let tables = [actions::ALL, COMMAND, GUARDS, INCLUDE].into_iter().flatten();
+    let keys = (tables.map(|key| key.name))
+        .chain(["if", "foreach", "as", "sudo", "env", "cwd", "shell", "delegate"])
+        .filter(|&key| key != "steps" && (key != "inventory" || written.parent.is_some()));
+    let own = keys.filter_map(|key| Some((key.to_owned(), written.node.get(key)?)));
+
+    let decides_effect = |role| {
+        matches!(role, Role::Condition | Role::Items | Role::Body | Role::OnDemand | Role::Verdict)
+    };
+    let reads = written.uses.iter().filter(|used| decides_effect(used.role)).flat_map(|u| &u.reads);
+    let vars = reads.filter_map(|reference| match path_of(reference)[..] {
+        ["vars", name, ..] => Some((format!("vars.{name}"), &plan.vars.get(name)?.node)),
+        _ => None,
+    });
+    let parts: std::collections::BTreeMap<_, _> = own.chain(vars).collect();
+    digest(parts.iter().map(|(name, &node)| (name.as_str(), node)))
+}
+
+/// "`a` → `b` → `a`".
+fn cycle_path<'a>(names: impl Iterator<Item = &'a str> + Clone) -> String {
+    let closed = names.clone().chain(names.take(1));
+    closed.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" → ")
+}
+
+/// One shortest cycle from each tangle of a graph, beginning at its lowest node. `edges` holds
+/// the successors of each node.
+fn cycles(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let graph = to_graph(edges);
+    let tangles = petgraph::algo::kosaraju_scc(&graph).into_iter();
+    let cycle_in = |tangle: Vec<petgraph::graph::NodeIndex>| {
+        let start = *tangle.iter().min()?;
+        if tangle.len() == 1 {
+            return graph.contains_edge(start, start).then(|| vec![start.index()]);
+        }
+        let closes = |node| node != start && graph.contains_edge(node, start);
+        let (_, path) = petgraph::algo::astar(&graph, start, closes, |_| 1, |_| 0)?;
+        Some(path.into_iter().map(|node| node.index()).collect())
+    };
+    tangles.filter_map(cycle_in).collect()
+}
+
+fn to_graph(edges: &[Vec<usize>]) -> petgraph::graph::DiGraph<(), ()> {
+    let mut graph = petgraph::graph::DiGraph::new();
+    let nodes: Vec<_> = edges.iter().map(|_| graph.add_node(())).collect();
+    for (from, successors) in edges.iter().enumerate() {
+        graph.extend_with_edges(successors.iter().map(|&to| (nodes[from], nodes[to])));
+    }
+    graph
+}

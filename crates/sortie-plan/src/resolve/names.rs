@@ -1,0 +1,249 @@
+//! Every name that a template reads must exist, and exist where the template stands.
+
+use sortie_inventory::Selector;
+use sortie_syntax::{Diagnostic, Diagnostics, Reference, suggest};
+
+use super::vars::VarGraph;
+use crate::arg::offering;
+use crate::context::NAMES;
+use crate::keys::hints;
+use crate::written::{Role, Use, Written, path_of, root_of};
+use crate::{Action, Plan, Section};
+
+const HOST: &[&str] = &["name", "address", "groups", "vars"];
+#[rustfmt::skip]
+const FACTS: &[&str] = &[
+    "hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s", "facter", "classes",
+];
+const OS: &[&str] = &["id", "family", "version"];
+const RUN: &[&str] = &["id", "started_at", "scheduled_at", "dry_run", "status", "hosts"];
+const FAILURE: &[&str] = &["step", "message"];
+#[rustfmt::skip]
+const RESULT: &[&str] = &[
+    "status", "ok", "failed", "skipped", "changed", "exit_code", "stdout", "stderr", "value",
+    "attempts", "duration_s", "items", "outputs", "hosts",
+];
+
+pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
+    let items: Vec<&str> = plan
+        .steps
+        .iter()
+        .filter_map(|written| Some(written.step.foreach.as_ref()?.name()))
+        .collect();
+    let names = Names { plan, items };
+    let in_vars = plan.vars.values().flat_map(|var| var.data.references());
+    problems.extend(in_vars.filter_map(|reference| names.exists(reference).err()));
+    for (index, written) in plan.steps.iter().enumerate() {
+        for used in &written.uses {
+            for reference in &used.reads {
+                problems.extend(names.check_use(index, used, reference, vars).err());
+            }
+        }
+    }
+}
+
+struct Names<'a> {
+    plan: &'a Plan,
+    /// What the file's loops call their items.
+    items: Vec<&'a str>,
+}
+
+impl Names<'_> {
+    fn check_use(
+        &self,
+        step: usize,
+        used: &Use,
+        reference: &Reference,
+        vars: &VarGraph,
+    ) -> Result<(), Diagnostic> {
+        self.exists(reference)?;
+        if used.role == Role::Constant && root_of(reference) != "params" {
+            let message = format!("`{}` can't be read here", root_of(reference));
+            return Err(Diagnostic::error("plan::not_constant", message)
+                .at(&reference.span, "")
+                .help("this key is settled before the run and for all hosts, so it sees only `params`"));
+        }
+        self.available(step, used.role, reference)?;
+        for inner in vars.follow(std::slice::from_ref(reference)).iter().filter(|r| !r.guarded) {
+            self.available(step, used.role, inner)
+                .map_err(|problem| problem.at(&reference.span, "through this var"))?;
+        }
+        Ok(())
+    }
+
+    /// Whether the name means something anywhere in the file.
+    fn exists(&self, reference: &Reference) -> Result<(), Diagnostic> {
+        let plan = self.plan;
+        let found = match path_of(reference)[..] {
+            ["params", name, ..] => declared("param", name, &plan.params),
+            ["vars", name, ..] => declared("var", name, &plan.vars).map_err(|problem| {
+                if problem.help.as_ref().is_some_and(|help| help.starts_with("did you")) {
+                    return problem;
+                }
+                problem
+                    .help(format!("declare it under `vars`; an inventory's is `host.vars.{name}`"))
+            }),
+            ["secrets", name, ..] => declared("secret", name, &plan.secrets),
+            ["steps", id, ref rest @ ..] => match plan.ids.get(id) {
+                Some(&step) => result_field(&plan.steps[step], rest, false),
+                None => Err(unknown_step(plan, id)),
+            },
+            ["host", name, ..] => field("host", name, HOST).map_err(|problem| {
+                let help = format!("an inventory variable is `host.vars.{name}`");
+                problem.help(help).suggesting(name, HOST.iter().copied())
+            }),
+            ["facts", "os", name, ..] => field("facts.os", name, OS),
+            ["facts", name, ..] => field("facts", name, FACTS),
+            ["run", name, ..] => field("run", name, RUN),
+            ["failure", name, ..] => field("failure", name, FAILURE),
+            ["hosts", selector, ..] => Selector::parse(selector, None).map(drop),
+            [name, ..]
+                if !NAMES.contains(&name) && name != "item" && !self.items.contains(&name) =>
+            {
+                Err(self.unknown_name(name))
+            }
+            _ => Ok(()),
+        };
+        found.map_err(|problem| problem.at(&reference.span, ""))
+    }
+
+    fn unknown_name(&self, name: &str) -> Diagnostic {
+        let plan = self.plan;
+        let owners = [
+            ("params", plan.params.contains_key(name)),
+            ("vars", plan.vars.contains_key(name)),
+            ("secrets", plan.secrets.contains_key(name)),
+            ("steps", plan.ids.contains_key(name)),
+        ];
+        let roots = NAMES.into_iter().chain(self.items.iter().copied());
+        let help = if let Some((owner, _)) = owners.into_iter().find(|&(_, owns)| owns) {
+            format!("write `{owner}.{name}`")
+        } else if let Some(replacement) = hints::for_name(name) {
+            format!("write `{replacement}`")
+        } else if let Some(root) = suggest(name, roots) {
+            format!("did you mean `{root}`?")
+        } else if matches!(name, "stdout" | "stderr" | "exit_code") {
+            format!("write `result.{name}` for this step's, or `steps.ID.{name}` for another's")
+        } else {
+            format!(
+                "write `host.vars.{name}` for an inventory variable, or `params.{name}` for a param"
+            )
+        };
+        Diagnostic::error("plan::unknown_name", format!("there is no `{name}` in templates"))
+            .help(help)
+    }
+
+    /// Whether the name exists for this template of this step.
+    fn available(&self, step: usize, role: Role, reference: &Reference) -> Result<(), Diagnostic> {
+        let plan = self.plan;
+        let after_steps = matches!(role, Role::Output | Role::Notify);
+        let (name, help) = match path_of(reference)[..] {
+            ["result", ref rest @ ..] if matches!(role, Role::Verdict | Role::Retry) => {
+                return result_field(&plan.steps[step], rest, true)
+                    .map_err(|problem| problem.at(&reference.span, ""));
+            }
+            ["result", ..] => (
+                "result".to_owned(),
+                "`fail_if`, `changed_if` and a retry's conditions see it; elsewhere read `steps.ID`",
+            ),
+            ["failure", ..]
+                if plan.lineage(step).all(|s| plan.steps[s].section == Section::Steps) =>
+            {
+                ("failure".to_owned(), "only the steps of `on_failure` and `always` see it")
+            }
+            ["run", name @ ("status" | "hosts"), ..]
+                if role != Role::Notify && plan.lineage(step).last() != plan.finally =>
+            {
+                (format!("run.{name}"), "only `finally` and `notify` see it")
+            }
+            [name, ..] if name == "item" || self.items.contains(&name) => {
+                let binds = |step: usize| plan.steps[step].step.foreach.as_ref().map(|f| f.name());
+                let whole_step = after_steps || matches!(role, Role::Items | Role::Slot);
+                if plan.lineage(step).skip(whole_step.into()).any(|s| binds(s) == Some(name)) {
+                    return Ok(());
+                }
+                let help = if binds(step) == Some(name) {
+                    "this key is evaluated once for the whole loop; put it on a step inside a group \
+                     that has the `foreach`"
+                } else if plan.lineage(step).any(|step| binds(step).is_some()) {
+                    "the loop round this step calls its item something else: see its `as`"
+                } else {
+                    "only a step with `foreach`, and the steps inside it, have an item"
+                };
+                (name.to_owned(), help)
+            }
+            _ => return Ok(()),
+        };
+        Err(Diagnostic::error("plan::name_not_here", format!("there is no `{name}` here"))
+            .at(&reference.span, "")
+            .help(help))
+    }
+}
+
+fn declared<T>(
+    noun: &str,
+    name: &str,
+    known: &indexmap::IndexMap<String, T>,
+) -> Result<(), Diagnostic> {
+    if known.contains_key(name) {
+        return Ok(());
+    }
+    let problem = Diagnostic::error(
+        &format!("plan::unknown_{noun}"),
+        format!("the plan has no {noun} `{name}`"),
+    )
+    .help(format!("declare it under `{noun}s`"));
+    Err(offering(problem, name, known.keys().map(String::as_str)))
+}
+
+pub(super) fn unknown_step(plan: &Plan, id: &str) -> Diagnostic {
+    let problem = Diagnostic::error("plan::unknown_step", format!("no step has the id `{id}`"));
+    if plan.steps.iter().any(|written| written.step.name.as_deref() == Some(id)) {
+        return problem.help("that is a step's `name`, which is only for people: give it an `id`");
+    }
+    let problem = problem.help(format!("give the step that you mean `id: {id}`"));
+    offering(problem, id, plan.ids.keys().map(String::as_str))
+}
+
+fn field(owner: &str, name: &str, known: &[&str]) -> Result<(), Diagnostic> {
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let problem = Diagnostic::error("plan::unknown_field", format!("`{owner}` has no `{name}`"));
+    Err(offering(problem, name, known.iter().copied()))
+}
+
+/// Checks the path into a step's result, or with `attempt`, into the result of one try at one item.
+fn result_field(written: &Written, path: &[&str], attempt: bool) -> Result<(), Diagnostic> {
+    let step = &written.step;
+    let owner = if attempt { "result".to_owned() } else { format!("steps.{}", step.key) };
+    let Some(&name) = path.first() else { return Ok(()) };
+    field(&owner, name, RESULT).map_err(|problem| match hints::for_result_field(name) {
+        Some(hint) => problem.help(hint),
+        None => problem,
+    })?;
+    let included = written.included();
+    let looped = step.foreach.is_some() && !attempt;
+    let output = matches!(name, "exit_code" | "stdout" | "stderr" | "value");
+    let help = match (path, included) {
+        _ if written.broken => return Ok(()),
+        (["hosts", ..], _) if attempt => "`result` is this host's alone",
+        (["hosts", _, rest @ ..], _) => return result_field(written, rest, attempt),
+        (["items", ..], _) if !looped => "only a step with `foreach` has items",
+        (["outputs", ..], None) => "only a step with `plan` has outputs",
+        _ if looped && (output || name == "outputs") => {
+            "this step has `foreach`, so there is one for each of its `items`"
+        }
+        (["outputs", output, ..], Some(plan)) => {
+            let known: Vec<&str> = plan.outputs.keys().map(String::as_str).collect();
+            return field(&format!("{owner}.outputs"), output, &known);
+        }
+        (_, Some(_)) if output => "an included plan passes values on in its `outputs`",
+        _ if output && step.action.is_group() => "a group has no output: read a step inside it",
+        (["value", ..], _) if matches!(&step.action, Action::Command(c) if c.parse.is_none()) => {
+            "give the step `parse: json`, `yaml` or `lines`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::error("plan::unknown_field", format!("`{owner}` has no `{name}`")).help(help))
+}

@@ -1,0 +1,96 @@
+//! What reading another step's result means for the order of steps.
+
+use sortie_syntax::{Diagnostic, Span};
+
+use crate::written::Role;
+use crate::{Plan, Section, Wait};
+
+/// One step must wait for another of the same list.
+#[derive(Clone)]
+pub(super) struct Need {
+    pub step: usize,
+    pub needed: usize,
+    pub wait: Wait,
+    /// The `needs` entry or the template that says so; none for the step above.
+    pub reason: Option<Span>,
+}
+
+/// A template of the step `reader` reads the result of `target`.
+pub(super) struct Read<'a> {
+    pub reader: usize,
+    pub role: Role,
+    pub target: usize,
+    /// It reads `steps.ID.hosts`.
+    pub all_hosts: bool,
+    pub span: &'a Span,
+}
+
+impl Read<'_> {
+    /// The need that the read adds, if any; an error if the result can't be there to read.
+    pub fn need(&self, plan: &Plan) -> Result<Option<Need>, Diagnostic> {
+        let steps = &plan.steps;
+        let path_to = |step| {
+            let mut path: Vec<usize> = plan.lineage(step).collect();
+            path.reverse();
+            path
+        };
+        let (to_reader, to_target) = (path_to(self.reader), path_to(self.target));
+        let shared = to_reader.iter().zip(&to_target).take_while(|(a, b)| a == b).count();
+        let (own, other) = (&to_reader[shared..], &to_target[shared..]);
+        let after_run = matches!(self.role, Role::Output | Role::Notify);
+
+        let round_target = if after_run { &to_target[..] } else { other };
+        if let Some((_, groups)) = round_target.split_last()
+            && let Some(&group) = groups.iter().find(|&&group| steps[group].step.foreach.is_some())
+        {
+            return Err(self
+                .refusal(plan, "runs once for each item of a loop that this is outside of")
+                .at(&steps[group].step.span, "the loop")
+                .help("read it inside the loop, or read the group's `items`"));
+        }
+        let (&step, &needed) = match (own.first(), other.first()) {
+            (None, None) => {
+                let help = "`fail_if`, `changed_if` and a retry's conditions see it as `result`";
+                return Err(self.refusal(plan, "is this very step").help(help));
+            }
+            (Some(_), None) => {
+                let help = "read a step inside it; a handler also sees `failure`";
+                return Err(self
+                    .refusal(plan, "is a group round this step, so it has not ended")
+                    .help(help));
+            }
+            (None, Some(_)) if after_run || self.role == Role::Retry => return Ok(None),
+            (None, Some(_)) => {
+                let help = "move this key to a later step inside the group";
+                return Err(self
+                    .refusal(plan, "is inside this group, so it has not run yet")
+                    .help(help));
+            }
+            (Some(step), Some(needed)) => (step, needed),
+        };
+
+        let stage = |step: usize| match steps[step].section {
+            _ if Some(step) == plan.finally => 3,
+            Section::Steps => 0,
+            Section::OnFailure => 1,
+            Section::Always => 2,
+        };
+        if stage(needed) > stage(step) && self.role != Role::Notify {
+            let help = "the order is `steps`, `on_failure`, `always`, `finally`";
+            return Err(self.refusal(plan, "only runs after this").help(help));
+        }
+        let in_handler = own[1..].iter().any(|&inner| steps[inner].section != Section::Steps);
+        if stage(needed) != stage(step) || in_handler {
+            return Ok(None);
+        }
+        let crosses_hosts = own.iter().chain(other).any(|&step| steps[step].targets.is_some());
+        let wait = if self.all_hosts || crosses_hosts { Wait::Barrier } else { Wait::PerHost };
+        Ok(Some(Need { step, needed, wait, reason: Some(self.span.clone()) }))
+    }
+
+    fn refusal(&self, plan: &Plan, why: &str) -> Diagnostic {
+        let id = &plan.steps[self.target].step.key;
+        Diagnostic::error("plan::unreadable_step", format!("`{id}` can't be read here: it {why}"))
+            .at(self.span, "")
+    }
+}

@@ -1,0 +1,160 @@
+//! A compiled step: its templates, and all else that the graph leaves out.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sortie_syntax::{Data, Diagnostic, Expr, Script, Span, Text, Value};
+
+use crate::arg::{expected, list_items, map_entries};
+use crate::{Action, Arg, Env, ScopeId, Sudo};
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Unique in the program: its id, after those of the steps that include it (`x/fetch`). It is
+    /// "" for the plan, "finally" for that root, and `x/` for the top level of an included plan
+    /// that has keys of its own. A generated id has a `-`, which a written one can't, and survives
+    /// edits to other steps and to this step's limits and retry.
+    pub key: String,
+    pub name: Option<String>,
+    /// For people: its name, else its written id, else a short form of the action.
+    pub title: String,
+    pub tags: Vec<String>,
+    /// The step's lines; for a group, the first.
+    pub span: Span,
+    /// A hash of what decides its effect, whatever the layout, comments and key order. It leaves
+    /// out the step's children, name, tags, limits, retry and timeout.
+    pub fingerprint: String,
+    /// Where its own templates are evaluated.
+    pub scope: ScopeId,
+    /// Absolute; what its local paths are relative to.
+    pub folder: Arc<Path>,
+    pub action: Action,
+    pub condition: Option<Expr>,
+    pub foreach: Option<Foreach>,
+    pub guards: Guards,
+    /// One for each `per` window, in order.
+    pub per: Vec<Expr>,
+    pub busy: Option<Script>,
+    pub lock: Option<Lock>,
+    pub retry_if: Option<Expr>,
+    pub until: Option<Expr>,
+    /// Of an action. A group's is in the graph.
+    pub timeout: Option<Duration>,
+    /// As written on this step. What is inherited is evaluated in its own step's context.
+    pub settings: Settings,
+    /// Written here or on a group round it, or true of the action.
+    pub idempotent: bool,
+    /// Written here or on a group round it.
+    pub sensitive: bool,
+    /// Some template reads `steps.ID`, or may.
+    pub result_is_read: bool,
+    /// Its `if` reads its own item, so it is evaluated for each.
+    pub(crate) condition_per_item: bool,
+}
+
+impl Step {
+    /// A group with no keys.
+    pub(crate) fn bare(span: Span, folder: Arc<Path>) -> Step {
+        Step {
+            key: String::new(),
+            name: None,
+            title: String::new(),
+            tags: Vec::new(),
+            span,
+            fingerprint: String::new(),
+            scope: ScopeId::ROOT,
+            folder,
+            action: Action::Group,
+            condition: None,
+            foreach: None,
+            guards: Guards::default(),
+            per: Vec::new(),
+            busy: None,
+            lock: None,
+            retry_if: None,
+            until: None,
+            timeout: None,
+            settings: Settings::default(),
+            idempotent: false,
+            sensitive: false,
+            result_is_read: false,
+            condition_per_item: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub sudo: Option<Arg<Sudo>>,
+    pub env: Option<Arg<Env>>,
+    pub cwd: Option<Text>,
+    pub shell: Option<Text>,
+    pub max_output: Option<usize>,
+    pub delegate: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Guards {
+    pub creates: Option<Text>,
+    pub unless: Option<Script>,
+    pub only_if: Option<Script>,
+    pub marker: Option<Text>,
+}
+
+impl Guards {
+    pub fn is_empty(&self) -> bool {
+        self.creates.is_none()
+            && self.unless.is_none()
+            && self.only_if.is_none()
+            && self.marker.is_none()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Lock {
+    pub name: Text,
+    pub host: Option<Text>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Foreach {
+    pub(crate) over: Over,
+    pub(crate) name: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Over {
+    Data(Data),
+    Expr(Expr),
+}
+
+impl Foreach {
+    /// A map gives `{key, value}` for each entry.
+    pub fn items(&self, context: &Value) -> Result<Vec<Value>, Diagnostic> {
+        let value = match &self.over {
+            Over::Data(data) => data.evaluate(context)?,
+            Over::Expr(expression) => expression.evaluate(context)?,
+        };
+        let entry = |(key, value)| Value::from_pairs([("key", key), ("value", value)]);
+        list_items(&value)
+            .or_else(|| Some(map_entries(&value)?.into_iter().map(entry).collect()))
+            .ok_or_else(|| {
+                expected("a list or a map to loop over", &value)
+                    .at(self.span(), "")
+                    .help("a command's output becomes a list with `parse: lines`, as its `value`")
+            })
+    }
+
+    /// What the item is called in templates.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn span(&self) -> &Span {
+        match &self.over {
+            Over::Data(data) => data.span(),
+            Over::Expr(expression) => expression.span(),
+        }
+    }
+}
