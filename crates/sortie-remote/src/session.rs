@@ -11,6 +11,10 @@ use crate::{
     Stage, Target,
 };
 
+/// A channel may close unused: its connection was already dead, or another command ended just
+/// then, which makes Dropbear close new channels too.
+const OPENING_TRIES: u32 = 4;
+
 #[derive(Clone, Debug)]
 pub struct SessionOptions {
     /// The run's id.
@@ -178,14 +182,26 @@ impl Session {
         let spool_prefix = for_steps.then(|| format!("sortie-{key}-"));
         let epoch = self.state().epoch;
         let recipe = Recipe { options, sudo, spool_prefix, epoch };
-        let shell = match sudo {
-            None => Shell::start(self.pipe(shell::BOOTSTRAP, false).await?, &recipe).await?,
-            Some(user) => self.open_as(user, &recipe).await?,
+        let mut tries = 0;
+        let shell = loop {
+            let opened = match sudo {
+                None => self.open_plain(&recipe).await,
+                Some(user) => self.open_as(user, &recipe).await,
+            };
+            tries += 1;
+            match opened {
+                Err(error) if error == shell::hung_up() && tries < OPENING_TRIES => {}
+                opened => break opened?,
+            }
         };
         if let Some(spool) = &shell.spool {
             add_family(&mut self.state().spools, spool);
         }
         Ok(shell)
+    }
+
+    async fn open_plain(&self, recipe: &Recipe<'_>) -> Result<Shell, ConnectError> {
+        Shell::start(self.pipe(shell::BOOTSTRAP, false).await?, recipe).await
     }
 
     async fn open_as(&self, user: &str, recipe: &Recipe<'_>) -> Result<Shell, ConnectError> {

@@ -69,6 +69,8 @@ enum Sending {
     Unsent(Vec<u8>),
     /// The lane was told its length, and will ask for it.
     Announced(Vec<u8>),
+    /// It is on its way, and nothing may follow until the lane has it: `head` reads ahead.
+    Feeding,
     Sent,
     Dropped,
 }
@@ -88,7 +90,7 @@ impl Sending {
     fn complete(&mut self, channel: &Channel) -> bool {
         let Self::Announced(code) = self else { return false };
         channel.write(std::mem::take(code));
-        *self = Self::Sent;
+        *self = Self::Feeding;
         true
     }
 }
@@ -246,12 +248,12 @@ async fn read_reply(
         let Some(event) = first.reader.accept(channel.wire.next().await?)? else { continue };
         note_progress(&first.progress, &event);
         match event {
-            Event::Started | Event::Streaming(_) => {}
-            Event::Feed if first.sending.complete(channel) => {
-                if may_send_ahead {
-                    send_ahead(queue, channel);
-                }
+            Event::Started if may_send_ahead => {
+                first.sending = Sending::Sent;
+                send_ahead(queue, channel);
             }
+            Event::Started | Event::Streaming(_) => {}
+            Event::Feed if first.sending.complete(channel) => {}
             Event::Dropped => return Ok(Reply::Dropped),
             Event::Finished(outcome) => return Ok(Reply::Finished(outcome)),
             Event::Feed | Event::Idle => break,

@@ -237,13 +237,14 @@ pub(super) fn new_marker() -> String {
     format!("\x1e{}", nonce())
 }
 
+pub(crate) fn hung_up() -> ConnectError {
+    ConnectError::transient(Stage::Shell, "the connection ended before /bin/sh answered")
+}
+
 pub(super) async fn no_shell(channel: Channel, silence: Silence) -> ConnectError {
     let said = channel.last_words().await;
     let problem = match silence {
-        Silence::Ended if said.is_empty() => {
-            let message = "the connection ended before /bin/sh answered";
-            return ConnectError::transient(Stage::Shell, message);
-        }
+        Silence::Ended if said.is_empty() => return hung_up(),
         Silence::Ended => "the login shell ended without starting /bin/sh",
         Silence::Endless => "the login shell prints without end",
         Silence::TimedOut => "/bin/sh did not answer within a minute",

@@ -94,7 +94,10 @@ fn command(user: &str, door: &str, has_password: bool, on_terminal: bool) -> Str
     );
     if on_terminal {
         // Between pipes, sudo makes no second terminal that would alter the bytes.
-        format!("echo {door} calling; cat | {sudo} | {{ cat; kill -s HUP 0; }}\n")
+        // BusyBox's cat would keep the pipe locked while it waits for the terminal.
+        format!(
+            "echo {door} calling; dd bs=65536 2>/dev/null | {sudo} | {{ cat; kill -s HUP 0; }}\n"
+        )
     } else {
         format!("echo {door} calling; exec {sudo}\n")
     }

@@ -6,6 +6,7 @@
 #
 # Descriptors: 3 wakes the lane, 4 leads to the controller, 5 carries a program's text,
 # 6 a verdict, 7 and 8 a step's stdout and stderr, and 9 leads to its watchdog.
+# What runs in the background closes them with exec: after `f 4>&-` the shell keeps a copy.
 #
 # A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input and _locks,
 # defines _start, and calls _run. It stands in braces, so that a part of one does nothing.
@@ -16,6 +17,11 @@ _say() {
 
 _nap() {
     sleep "$1" || sleep 1
+}
+
+# Copies stdin to descriptor 5. Under eval or $( ), `5<&0` crashes a bash 5.2 whose script is stdin.
+_copy_stdin() {
+    if [ -n "${BASH_VERSION-}" ]; then exec 5>&0; else exec 5<&0; fi
 }
 
 _clock() {
@@ -120,9 +126,9 @@ _note() {
 
 _run_spooled() {
     _record=$_base
-    _drain o <"$_spool/o" 4>&- &
+    _drain o &
     _o_pid=$!
-    _drain e <"$_spool/e" 4>&- &
+    _drain e &
     _e_pid=$!
     exec 7>"$_spool/o" 8>"$_spool/e"
     _supervise _launch
@@ -148,8 +154,8 @@ _run_streamed() {
             _end_mark >&7
             _end_mark >&8
             _say exit "$_verdict" some some
-        } 8>&1 >/dev/null | { _forward _send_hex <&5 7>&- & } 5<&0 >/dev/null
-    } 7>&1 | { _forward _send_raw <&5 & } 5<&0
+        } 8>&1 >/dev/null | { _copy_stdin; _forward _send_hex & }
+    } 7>&1 | { _copy_stdin; _forward _send_raw & }
     [ -z "$_spool" ] || ln -s streamed "$_base.result"
     exec cat
 }

@@ -30,7 +30,8 @@ _supervise() {
 # Reads the step's process from stdin, which ends when the step does.
 _watchdog() {
     trap '' HUP
-    exec 4>&- 7>&- 8>&- 5<&0
+    exec 4>&- 7>&- 8>&-
+    _copy_stdin
     read -r _victim _victim_born || return
     # Not every sleep knows fractions.
     case $_timeout in *.*) sleep 0.0 || _timeout=$((${_timeout%.*} + 1)) ;; esac
@@ -46,7 +47,7 @@ _watchdog() {
 
 _launch() {
     if [ "$_via" = pipe ]; then
-        _feed "$_text" | _launch_with_input 5<&0
+        _feed "$_text" | { _copy_stdin; _launch_with_input; }
     else
         _launch_with_input
     fi
@@ -63,7 +64,7 @@ _launch_with_input() {
 # Like _launch, but the step reads the caller's stdin.
 _launch_fed() {
     if [ "$_via" = pipe ]; then
-        { _feed "$_text" | (_become) 5<&0 <&3; } 3<&0
+        (_copy_stdin; exec 3<&5; _feed "$_text" | (_copy_stdin; exec <&3; _become))
     else
         (_become)
     fi

@@ -5,9 +5,10 @@
 # The first segment stays, and the last two. All but the last hold at least half of _max.
 _origin=1000000000000000
 
-# STREAM: copies stdin to segments, then tells the lane how that ended.
+# STREAM: copies it to segments, then tells the lane how that ended.
 _drain() {
     trap '' HUP
+    exec <"$_spool/$1" 4>&-
     cd / || :
     _at=$_origin _older=''
     while :; do
@@ -42,7 +43,7 @@ _settle() {
     while [ -z "$_o" ] || [ -z "$_e" ]; do
         if [ -z "$_ticking" ]; then
             _ticking=1
-            { trap '' HUP; _nap "$_pause"; echo tick >&3; } 4>&- &
+            { trap '' HUP; exec 4>&-; _nap "$_pause"; echo tick >&3; } &
         fi
         read -r _who _stream _state <&3
         case "$_who $_stream" in
@@ -73,7 +74,8 @@ _settle() {
 _look_for_end() {
     if [ "$_ticks" -eq 1 ]; then
         true >"$_base.end"
-        [ -p "$_spool/$1" ] && { _end_mark 1<>"$_spool/$1" 4>&- & } >/dev/null
+        [ -p "$_spool/$1" ] || return
+        { exec 1<>"$_spool/$1" 4>&-; _end_mark; } &
     elif [ ! -e "$_base.end" ] || [ ! -p "$_spool/$1" ]; then
         echo lost
     elif grep -q -F "sortie-end-$_tag" "$_base.$1".*; then
@@ -113,9 +115,10 @@ _send() {
     done
 }
 
-# SENDER: sends stdin for as long as the controller listens, and then discards it.
+# SENDER: sends descriptor 5 for as long as the controller listens, and then discards it.
 _forward() {
     trap '' HUP PIPE
+    exec <&5 5<&- 7>&-
     "$1"
     exec cat 4>&-
 }

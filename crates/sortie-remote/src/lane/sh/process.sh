@@ -45,7 +45,9 @@ _processes() {
 # They are those found before, in its session or with its tag, and their descendants.
 _find_tree() {
     _known=" $1:$2: $_tree" _tree=' ' _leader=$1
-    _tagged=$(grep -l -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
+    # Some greps stop at a NUL unless given -z, and others don't know -z.
+    _tagged=$(grep -l -z -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
+    [ -n "$_tagged" ] || _tagged=$(grep -l -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
     # A pid is not reused while a session of that number has members.
     if _stat "$1" && [ "$_born" != "$2" ]; then _leader=''; fi
     _rows=$(_processes "$2")

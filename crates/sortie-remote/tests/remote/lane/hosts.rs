@@ -25,7 +25,8 @@ async fn login_shells_and_their_noise_make_no_difference() {
         host.set_login_shell("ops", shell);
         commands::output_is_exact(Place::on(&fleet)).await;
         for user in ["root", "nobody"] {
-            let mut lane = Place::on(&fleet).as_user(user).lane().await;
+            let place = Place::on(&fleet).as_user(user);
+            let mut lane = place.lane().await;
             assert_eq!(stdout(&mut lane, &Request::script("id -un")).await.trim(), user);
         }
     }
@@ -50,7 +51,8 @@ async fn a_login_shell_that_starts_nothing_fails_alone() {
 async fn a_reply_that_never_ends_is_given_up() {
     let fleet = own_host();
     fleet.host("host1").write("/usr/local/bin/cat", "#!/bin/sh\nexec yes\n");
-    let mut lane = Place::on(&fleet).lane().await;
+    let place = Place::on(&fleet);
+    let mut lane = place.lane().await;
     let lost = in_time(lane.run(&Request::script("echo x"), Control::default())).await.unwrap_err();
     assert!(lost.reason.contains("more than a reply can hold"), "{lost}");
 }
@@ -101,7 +103,8 @@ async fn rm_runs_on_a_disk_that_filled_up() {
 async fn output_that_does_not_fit_is_reported_and_spares_the_step() {
     let fleet = own_host();
     fleet.host("host1").sh("mount -t tmpfs -o size=64k,mode=1777 small /var/tmp");
-    let mut lane = Place::on(&fleet).with_usual_folders().lane().await;
+    let place = Place::on(&fleet).with_usual_folders();
+    let mut lane = place.lane().await;
     let outcome = run(&mut lane, &Request::script("head -c 900000 /dev/zero; exit 5")).await;
     assert!(outcome.exit == Exit::Code(5) && outcome.stdout.incomplete);
 }
@@ -143,7 +146,8 @@ async fn steps_run_and_die_without_setsid_and_proc() {
 #[tokio::test]
 async fn a_step_costs_one_round_trip() {
     let fleet = Fleet::builder().relay().start();
-    let mut lane = Place::on(&fleet).lane().await;
+    let place = Place::on(&fleet);
+    let mut lane = place.lane().await;
     fleet.relay().set_delay(Duration::from_millis(10));
     stdout(&mut lane, &Request::script("true")).await;
     let before = fleet.relay().counts().round_trips;

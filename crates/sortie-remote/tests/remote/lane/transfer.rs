@@ -37,10 +37,16 @@ async fn failures_are_reported(place: Place<'_>) {
         assert_eq!(outcome.unwrap().exit, Exit::Code(code));
     }
     let (count, mut data) = (place.script("wc -c >new; mv new count"), Vec::new());
-    let short = session.upload(None, &count, &*commands, 1 << 20, Control::default());
+    let short = session.upload(
+        None,
+        &count,
+        tokio::io::repeat(0).take(4 << 20),
+        5 << 20,
+        Control::default(),
+    );
     let (short, ()) = tokio::join!(short, place.until_exists("count"));
     assert!(matches!(short, Err(SessionError::Failed(_))), "{short:?}");
-    assert!(place.read("count").trim().parse::<usize>().unwrap() <= commands.len());
+    assert!(place.read("count").trim().parse::<usize>().unwrap() <= 4 << 20);
 
     let missing = place.script("cat missing");
     let outcome = session.download(None, &missing, &mut data, Control::default()).await.unwrap();
