@@ -13,6 +13,7 @@ use crate::{ConnectError, Stage};
 
 /// A jump host that carries nothing for this long, or at most twice as long, is closed.
 const IDLE: Duration = Duration::from_secs(3);
+const REST_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 type Slot = tokio::sync::Mutex<State>;
 
@@ -39,10 +40,8 @@ impl Jumps {
         let mut state = slot.lock().await;
         match &*state {
             State::Up(link) if !link.is_closed() => return Ok(Arc::clone(link)),
-            // Those who waited for an attempt share its failure. A refused login is not repeated for every host.
-            State::Failed(error, at)
-                if *at >= asked || (!error.transient && error.stage == Stage::Login) =>
-            {
+            // Those who waited for an attempt share its failure.
+            State::Failed(error, at) if *at + rest_after(error) >= asked => {
                 return Err(through(route, error));
             }
             _ => {}
@@ -60,6 +59,15 @@ impl Jumps {
                 Err(reported)
             }
         }
+    }
+}
+
+/// A refused login is not repeated for every host behind the jump, which could get us banned.
+fn rest_after(error: &ConnectError) -> Duration {
+    if error.stage == Stage::Login && !error.transient {
+        REST_AFTER_REFUSAL
+    } else {
+        Duration::ZERO
     }
 }
 

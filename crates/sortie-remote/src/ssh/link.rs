@@ -9,15 +9,12 @@ use russh::{Channel, ChannelOpenFailure, Disconnect};
 use tokio::sync::watch;
 
 use super::handler::Handler;
-use super::pipe::{self, Waiting};
+use super::joined;
+use super::pipe::{self, Purpose, Waiting};
 use super::proxy_command::ProxyCommand;
 use super::wire::{Plug, Stream};
-use super::{WINDOW, joined};
 use crate::{OpenError, Pipe};
 
-const COMMAND_BUFFER: usize = 128 << 10;
-/// The windows of the connection inside a tunnel already bound what arrives, so this is room for all of them.
-const TUNNEL_BUFFER: usize = 16 * WINDOW as usize;
 const TIME_TO_SAY_GOODBYE: Duration = Duration::from_secs(1);
 
 /// Lives until it is closed, or until it and all of its pipes are dropped.
@@ -28,7 +25,7 @@ pub(crate) struct Link {
     pub(super) env: Vec<(String, String)>,
     pub(super) forward_agent: bool,
     pub(super) stall_timeout: Duration,
-    /// How many readers and openers are waiting for the host.
+    /// How many readers, writers and openers are waiting for the host.
     pub(super) waiting: Arc<AtomicUsize>,
     pub(super) closing: watch::Sender<bool>,
 }
@@ -40,7 +37,7 @@ impl Link {
         // In a task of its own, so that a caller who gives up leaves no channel open on the host.
         let opening = tokio::spawn(async move {
             let channel = link.start(command, pty).await?;
-            Ok(pipe::attach(channel, link, COMMAND_BUFFER))
+            Ok(pipe::attach(channel, link, Purpose::Command))
         });
         joined(opening).await.map_err(|error| match error {
             russh::Error::ChannelOpenFailure(_) => OpenError::Refused,
@@ -77,7 +74,7 @@ impl Link {
                 .handle
                 .channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 65535)
                 .await?;
-            Ok(pipe::attach(channel, link, TUNNEL_BUFFER))
+            Ok(pipe::attach(channel, link, Purpose::Tunnel))
         });
         match joined(opening).await {
             Ok(Pipe { stdin, stdout, .. }) => Ok(Box::new(tokio::io::join(stdout, stdin))),

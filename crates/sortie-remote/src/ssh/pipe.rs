@@ -19,13 +19,23 @@ use tokio::io::{
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::WINDOW;
 use super::link::Link;
 use crate::Pipe;
 
+const COMMAND_BUFFER: usize = 128 << 10;
+/// The windows of the connection inside a tunnel already bound what arrives, so this is room for all of them.
+const TUNNEL_BUFFER: usize = 16 * WINDOW as usize;
 const STDIN_BUFFER: usize = 64 << 10;
 const SMALLEST_CHUNK: usize = 512;
 /// How long a dropped pipe's last input may take to leave.
 const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Command,
+    Tunnel,
+}
 
 /// Counts its holder among those who wait for the host.
 pub(super) struct Waiting(Arc<AtomicUsize>);
@@ -43,18 +53,29 @@ impl Drop for Waiting {
     }
 }
 
-pub(super) fn attach(channel: Channel<Msg>, link: Arc<Link>, buffer: usize) -> Pipe {
+pub(super) fn attach(channel: Channel<Msg>, link: Arc<Link>, purpose: Purpose) -> Pipe {
+    let buffer = if purpose == Purpose::Tunnel { TUNNEL_BUFFER } else { COMMAND_BUFFER };
     let (in_use, user) = watch::channel(());
     let (stdin, input) = duplex(STDIN_BUFFER);
     let (stdout, stdout_sink) = output(buffer, Some(Arc::clone(&link.waiting)), user.clone());
     // Stderr is always being waited for and seldom comes, so it is no reason to give up on another stream.
     let (stderr, stderr_sink) = output(buffer, None, user.clone());
+    let stdin =
+        Writer { stream: stdin, count: Arc::clone(&link.waiting), waiting: None, _user: user };
     tokio::spawn(async move {
         let (mut incoming, outgoing) = channel.split();
         let mut closing = link.closing.subscribe();
+        let finished = async {
+            send(input, &outgoing).await;
+            in_use.closed().await;
+            // russh forgets a channel only if the host closes it first, and a jump host has thousands.
+            if purpose == Purpose::Tunnel {
+                sleep(LINGER).await;
+            }
+        };
         tokio::select! {
             () = receive(&mut incoming, stdout_sink, stderr_sink, &link) => {}
-            () = async { send(input, &outgoing).await; in_use.closed().await } => {}
+            () = finished => {}
             () = async { in_use.closed().await; sleep(LINGER).await } => {}
             _ = closing.wait_for(|closing| *closing) => {}
         }
@@ -62,11 +83,7 @@ pub(super) fn attach(channel: Channel<Msg>, link: Arc<Link>, buffer: usize) -> P
         drop(incoming);
         let _ = outgoing.close().await;
     });
-    Pipe {
-        stdin: Box::new(Writer { stream: stdin, _user: user }),
-        stdout: Box::new(stdout),
-        stderr: Box::new(stderr),
-    }
+    Pipe { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr) }
 }
 
 async fn send(mut input: DuplexStream, channel: &ChannelWriteHalf<Msg>) {
@@ -177,6 +194,8 @@ impl AsyncRead for Reader {
 
 struct Writer {
     stream: DuplexStream,
+    count: Arc<AtomicUsize>,
+    waiting: Option<Waiting>,
     _user: watch::Receiver<()>,
 }
 
@@ -186,7 +205,9 @@ impl AsyncWrite for Writer {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        self.waiting = written.is_pending().then(|| Waiting::on(&self.count));
+        written
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -50,7 +50,7 @@ impl Config {
         chosen.apply(&self.blocks)?;
         let canonical = chosen.canonical_host(resolves)?;
         let again = canonical.is_some() || self.wants_final_pass;
-        chosen.final_host = Some(canonical.map_or_else(|| chosen.host(), Ok)?);
+        chosen.final_host = Some(canonical.map_or_else(|| chosen.lower_case_host(), Ok)?);
         if again {
             chosen.apply(&self.blocks)?;
         }
@@ -84,10 +84,14 @@ impl<'a> Chosen<'a> {
         if let Some(host) = &self.final_host {
             return Ok(host.clone());
         }
-        let host = match self.get("hostname") {
-            Some(line) => self.tokens(self.query.alias)?.text(line, line.word()?)?,
-            None => self.query.alias.to_owned(),
-        };
+        match self.get("hostname") {
+            Some(line) => self.tokens(self.query.alias)?.text(line, line.word()?),
+            None => Ok(self.query.alias.to_owned()),
+        }
+    }
+
+    fn lower_case_host(&self) -> Result<String, ConnectError> {
+        let host = self.host()?;
         // An IPv6 address may end in the name of an interface, whose case matters.
         Ok(if host.contains('%') { host } else { host.to_ascii_lowercase() })
     }
@@ -201,6 +205,7 @@ impl<'a> Chosen<'a> {
             "localuser" => listed(&self.account.name),
             "tagged" => listed(self.get("tag").map_or(Ok(""), Line::word)?),
             "sessiontype" => listed("exec"),
+            "command" => listed("sh"),
             "exec" => {
                 let command = self.tokens(&self.host()?)?.command(line, argument)?;
                 let status = Command::new(user_shell())
@@ -230,7 +235,7 @@ impl<'a> Chosen<'a> {
         if !always && !line.flag()? {
             return Ok(None);
         }
-        let host = self.host()?;
+        let host = self.lower_case_host()?;
         let proxied = self.unless_none("proxyjump").or(self.unless_none("proxycommand")).is_some();
         if (proxied && !always) || host.parse::<IpAddr>().is_ok() {
             return Ok(Some(host));
@@ -267,6 +272,9 @@ impl<'a> Chosen<'a> {
 
 /// Has `ssh -G` test a criterion that is about this machine and its OpenSSH, not about the host.
 fn ask_openssh(line: &Line, criterion: &Criterion) -> Result<bool, ConnectError> {
+    if let Some(answer) = criterion.answer.get() {
+        return Ok(*answer);
+    }
     const SCRIPT: &str = r#"printf 'Match %s "%s"\nPort 1\n' "$1" "$2" | ssh -G -F /dev/fd/0 host"#;
     let output = Command::new("/bin/sh")
         .args(["-c", SCRIPT, "sh", &criterion.name, &criterion.argument])
@@ -280,5 +288,6 @@ fn ask_openssh(line: &Line, criterion: &Criterion) -> Result<bool, ConnectError>
             said.trim()
         )));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).lines().any(|line| line == "port 1"))
+    let matched = String::from_utf8_lossy(&output.stdout).lines().any(|line| line == "port 1");
+    Ok(*criterion.answer.get_or_init(|| matched))
 }

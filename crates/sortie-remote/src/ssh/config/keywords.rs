@@ -1,5 +1,8 @@
 //! The keywords of ssh_config.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 /// Read by `Settings`: honoured, or refused if they ask for what we can't do.
 const READ: &str = "addressfamily batchmode bindaddress bindinterface canonicaldomains canonicalizefallbacklocal \
     canonicalizehostname canonicalizemaxdots canonicalizepermittedcnames casignaturealgorithms certificatefile \
@@ -26,8 +29,8 @@ const PASSED_OVER: &str = "addkeystoagent afstokenpassing applemultipath channel
     userknownhostsfile2 useroaming usersh verifyhostkeydns versionaddendum visualhostkey warnweakcrypto xauthlocation";
 
 pub(super) fn is_known(keyword: &str) -> bool {
-    static KNOWN: std::sync::LazyLock<std::collections::HashSet<&str>> =
-        std::sync::LazyLock::new(|| READ.split(' ').chain(PASSED_OVER.split(' ')).collect());
+    static KNOWN: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| READ.split(' ').chain(PASSED_OVER.split(' ')).collect());
     KNOWN.contains(keyword)
 }
 

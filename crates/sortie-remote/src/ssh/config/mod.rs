@@ -5,6 +5,8 @@ mod keywords;
 mod line;
 mod parse;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 pub(super) use evaluate::Query;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Line;
 use super::tokens::Tokens;
@@ -40,6 +40,8 @@ pub(super) struct Criterion {
     pub negated: bool,
     pub name: String,
     pub argument: String,
+    /// Kept if it is the same for every host and slow to find.
+    pub answer: OnceLock<bool>,
 }
 
 #[derive(Debug)]
@@ -185,7 +187,12 @@ fn criteria(line: &Line) -> Result<Vec<Criterion>, ConnectError> {
                 .or_else(|| words.next())
                 .ok_or_else(|| line.error(format_args!("needs a value after {name:?}")))?,
         };
-        criteria.push(Criterion { negated, name, argument: argument.to_owned() });
+        criteria.push(Criterion {
+            negated,
+            name,
+            argument: argument.to_owned(),
+            answer: OnceLock::new(),
+        });
     }
     Ok(criteria)
 }
