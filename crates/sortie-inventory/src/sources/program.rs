@@ -31,6 +31,8 @@ enum ProgramError {
     TooLarge,
     #[error("failed with {0}{1}")]
     Failed(ExitStatus, String),
+    #[error("did not print a JSON object")]
+    NotObject,
     #[error("printed nothing")]
     Silent,
     #[error("did not print valid JSON: {0}")]
@@ -79,6 +81,9 @@ fn ask(
         return if arguments == ["--list"] { Err(failed(ProgramError::Silent)) } else { Ok(None) };
     }
     serde_json::from_str::<IgnoredAny>(source.text()).map_err(|error| failed(error.into()))?;
+    if !source.text().trim_start().starts_with('{') {
+        return Err(failed(ProgramError::NotObject));
+    }
     Ok(builder.parse_yaml(&source))
 }
 

@@ -1,5 +1,6 @@
 //! Variables: how they are kept, typed and read.
 
+mod chain;
 mod python;
 mod read;
 mod scope;

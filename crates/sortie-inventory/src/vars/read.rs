@@ -1,6 +1,5 @@
 //! Reads a host's variables by precedence, as written or evaluated.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,18 +8,11 @@ use sha2::{Digest, Sha256};
 use sortie_syntax::{Diagnostic, Source, Span, Value, value};
 
 use super::secrets::{HIDDEN, hide_passwords, is_password};
-use super::{Layer, Owner, Typed, Var, scope};
+use super::{Layer, Owner, Typed, Var, chain, scope};
 use crate::{HostId, Inventory};
 
-/// How long a chain of variables that read one another may be.
-const MAX_CHAIN: usize = 32;
 const VAULT_HELP: &str = "sortie does not decrypt Ansible Vault; give the value through the plan's \
                           `secrets`, or decrypt it with `ansible-vault`";
-
-thread_local! {
-    /// The variables being evaluated on this thread, outermost first.
-    static READING: RefCell<Vec<(HostId, Arc<str>)>> = const { RefCell::new(Vec::new()) };
-}
 
 /// One place that sets a variable for a host.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -146,7 +138,7 @@ impl Inventory {
             Typed::Map(entries) => {
                 Ok(Value::from_pairs(entries.iter().map(|(key, value)| (&**key, part(value)))))
             }
-            Typed::Template(template) => self.enter(host, var).and_then(|_reading| {
+            Typed::Template(template) => chain::follow(self, host, var, template, || {
                 template.compiled()?.evaluate(&scope::template_context(self, host))
             }),
             Typed::Vault(_, span) => {
@@ -162,39 +154,6 @@ impl Inventory {
             }
         };
         result.map_err(hide_passwords)
-    }
-
-    /// Notes that a variable is being evaluated, unless it already is.
-    fn enter(&self, host: HostId, var: &Var) -> Result<Reading, Diagnostic> {
-        READING.with_borrow_mut(|chain| {
-            let link = (host, var.name.clone());
-            let message = if let Some(start) = chain.iter().position(|other| *other == link) {
-                let names: Vec<&str> =
-                    chain[start..].iter().chain([&link]).map(|(_, name)| &**name).collect();
-                format!(
-                    "`{}` on {} depends on itself: {}",
-                    var.name,
-                    self.name(host),
-                    names.join(" -> ")
-                )
-            } else if chain.len() >= MAX_CHAIN {
-                format!("variables read one another more than {MAX_CHAIN} deep")
-            } else {
-                chain.push(link);
-                return Ok(Reading);
-            };
-            Err(Diagnostic::error("inventory::variable_cycle", message)
-                .at(var.span(), "in this value"))
-        })
-    }
-}
-
-/// Ends the evaluation of a variable when dropped.
-struct Reading;
-
-impl Drop for Reading {
-    fn drop(&mut self) {
-        READING.with_borrow_mut(Vec::pop);
     }
 }
 

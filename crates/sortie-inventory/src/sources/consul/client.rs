@@ -85,8 +85,10 @@ impl Environment<'_> {
 
     fn tls(&self) -> Result<TlsConfig, ConsulError> {
         const KEY: &str = "CONSUL_CLIENT_KEY";
+        #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
+        let provider = rustls::crypto::ring::default_provider();
         let mut tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(Arc::new(provider))
             .disable_verification(self.flag("CONSUL_HTTP_SSL_VERIFY")? == Some(false));
         if let Some(roots) = self.certificates("CONSUL_CACERT")? {
             tls = tls.root_certs(RootCerts::new_with_certs(&roots));

@@ -1,0 +1,87 @@
+//! Follows variables that read one another: finds cycles, and evaluates each link once.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sortie_syntax::{Diagnostic, Value};
+
+use super::Var;
+use super::typed::Template;
+use crate::{HostId, Inventory};
+
+const MAX_LENGTH: usize = 32;
+
+type Outcome = Result<Value, Diagnostic>;
+
+#[derive(Default)]
+struct Chain {
+    /// The variables being evaluated, outermost first.
+    open: Vec<(HostId, Arc<str>)>,
+    /// Kept until the outermost is done. A template may read a name twice, as it does to describe
+    /// a failure, and that would double the work at every link.
+    done: HashMap<(HostId, *const Template), Outcome>,
+}
+
+thread_local! {
+    static CHAIN: RefCell<Chain> = RefCell::default();
+}
+
+/// Runs `evaluate` for a template in `var`, unless it is already running or has just run.
+pub(super) fn follow(
+    inventory: &Inventory,
+    host: HostId,
+    var: &Var,
+    template: &Template,
+    evaluate: impl FnOnce() -> Outcome,
+) -> Outcome {
+    let key = (host, std::ptr::from_ref(template));
+    if let Some(outcome) = CHAIN.with_borrow(|chain| chain.done.get(&key).cloned()) {
+        return outcome;
+    }
+    let _link = CHAIN.with_borrow_mut(|chain| chain.enter(inventory, host, var))?;
+    let outcome = evaluate();
+    CHAIN.with_borrow_mut(|chain| chain.done.insert(key, outcome.clone()));
+    outcome
+}
+
+impl Chain {
+    fn enter(
+        &mut self,
+        inventory: &Inventory,
+        host: HostId,
+        var: &Var,
+    ) -> Result<Link, Diagnostic> {
+        let link = (host, var.name.clone());
+        let message = if let Some(start) = self.open.iter().position(|other| *other == link) {
+            let names: Vec<&str> =
+                self.open[start..].iter().chain([&link]).map(|(_, name)| &**name).collect();
+            format!(
+                "`{}` on {} depends on itself: {}",
+                var.name,
+                inventory.name(host),
+                names.join(" -> ")
+            )
+        } else if self.open.len() >= MAX_LENGTH {
+            format!("variables read one another more than {MAX_LENGTH} deep")
+        } else {
+            self.open.push(link);
+            return Ok(Link);
+        };
+        Err(Diagnostic::error("inventory::variable_cycle", message).at(var.span(), "in this value"))
+    }
+}
+
+/// Ends the evaluation of a variable when dropped.
+struct Link;
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        CHAIN.with_borrow_mut(|chain| {
+            chain.open.pop();
+            if chain.open.is_empty() {
+                chain.done = HashMap::new();
+            }
+        });
+    }
+}
