@@ -39,13 +39,19 @@ impl Agent {
         let listeners = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [http, https, server, serf] =
             listeners.map(|listener| listener.local_addr().unwrap().port());
-        let config = json!({
+        // Older spellings, since conda-forge's Consul does not know the newer ones.
+        let mut config = json!({
             "node_name": "agent", "bind_addr": "127.0.0.1", "client_addr": "127.0.0.1", "disable_update_check": true,
-            "ports": {"http": http, "https": https, "server": server, "serf_lan": serf, "serf_wan": -1, "dns": -1, "grpc": -1, "grpc_tls": -1},
-            "acl": {"enabled": true, "default_policy": "deny", "tokens": {"initial_management": TOKEN, "agent": TOKEN}},
-            "tls": {"https": {"ca_file": "consul-agent-ca.pem", "cert_file": "dc1-server-consul-0.pem",
-                              "key_file": "dc1-server-consul-0-key.pem", "verify_incoming": true}},
+            "ports": {"http": http, "https": https, "server": server, "serf_lan": serf, "serf_wan": -1, "dns": -1, "grpc": -1},
+            "acl": {"enabled": true, "default_policy": "deny", "tokens": {"master": TOKEN, "agent": TOKEN}},
+            "ca_file": "consul-agent-ca.pem", "cert_file": "dc1-server-consul-0.pem",
+            "key_file": "dc1-server-consul-0-key.pem", "verify_incoming_https": true,
         });
+        let help = consul(&project).args(["agent", "-help"]).output().unwrap();
+        if String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("-grpc-tls-port")
+        {
+            config["ports"]["grpc_tls"] = json!(-1);
+        }
         project.write("agent.json", config.to_string());
         let log = std::fs::File::create(project.path("log")).unwrap();
         let arguments = ["agent", "-dev", "-config-file", "agent.json"];

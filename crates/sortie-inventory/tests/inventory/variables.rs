@@ -132,11 +132,11 @@ fn a_vault_file_is_an_error_only_for_what_it_may_hold() {
 
 #[test]
 fn passwords_are_known_and_never_shown() {
-    let text = "[a]\nh ansible_password=first ansible_become_pass='sec ond' x={{nope}} ansible_port=no\n\
+    let text = "[a]\nh ansible_password=plover ansible_become_pass='sec ond' x={{nope}} ansible_port=no\n\
                 [a:vars]\nsortie_password={{ 'thi' ~ 'rd' }}\nansible_password=0123\n";
     let inventory = load(text).unwrap();
     let host = inventory.find("h").unwrap();
-    assert_eq!(inventory.passwords(), ["0123", "first", "sec ond", "third"]);
+    assert_eq!(inventory.passwords(), ["0123", "plover", "sec ond", "third"]);
     let shown = format!(
         "{} {:?} {:?} {:?} {:?}",
         listing(&inventory),
@@ -146,7 +146,7 @@ fn passwords_are_known_and_never_shown() {
         load(&text.replace("x={{nope}}", "oops")).unwrap_err(),
     );
     assert!(
-        !shown.contains("first") && !shown.contains("sec ond") && !shown.contains("0123"),
+        !shown.contains("plover") && !shown.contains("sec ond") && !shown.contains("0123"),
         "{shown}"
     );
     assert!(shown.contains("x={{nope}} ansible_port=no"));
