@@ -109,7 +109,8 @@ async fn receive(channel: &mut ChannelReadHalf, mut stdout: Sink, mut stderr: Si
     while let Some(message) = channel.wait().await {
         match message {
             ChannelMsg::Data { data } => {
-                if !stdout.deliver(&data, link).await {
+                let kept_up = stdout.deliver(&data, link).await;
+                if !kept_up {
                     return;
                 }
             }
