@@ -34,7 +34,7 @@ pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, 
 pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, StepId, Wait, Window};
 pub use params::{Given, Param, ParamKind, Params};
 pub use plan::{Plan, ReadPlan};
-pub use program::{Program, Scope, ScopeId, Secret, SecretSource};
+pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};
 pub use schedule::{CatchUp, Notify, Occasion, Overlap, Recipient, Schedule, When};
 pub use schema::schema;
 pub use sortie_inventory::HostId;

@@ -37,6 +37,23 @@ impl Program {
     pub fn find(&self, key: &str) -> Option<StepId> {
         self.graph.ids().find(|&step| self[step].key == key)
     }
+
+    /// The steps that read what `step` printed, and not only how it ended.
+    pub fn output_readers(&self, step: StepId) -> impl Iterator<Item = OutputReader> {
+        let scope = &self[self[step].scope];
+        self[step].output_reads.iter().map(move |&(reader, all_hosts)| {
+            let reader = scope.steps[reader].unwrap_or(scope.root);
+            let same_hosts = Arc::ptr_eq(&self.graph[reader].hosts, &self.graph[step].hosts);
+            OutputReader { step: reader, across_hosts: all_hosts || !same_hosts }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OutputReader {
+    pub step: StepId,
+    /// It may read the result of a host other than its own.
+    pub across_hosts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

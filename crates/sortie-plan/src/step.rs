@@ -49,6 +49,8 @@ pub struct Step {
     pub sensitive: bool,
     /// Some template reads `steps.ID`, or may.
     pub result_is_read: bool,
+    /// The steps of its file that read its output, and whether each reads that of all hosts.
+    pub(crate) output_reads: Vec<(usize, bool)>,
     /// Its `if` reads its own item, so it is evaluated for each.
     pub(crate) condition_per_item: bool,
 }
@@ -79,6 +81,7 @@ impl Step {
             idempotent: false,
             sensitive: false,
             result_is_read: false,
+            output_reads: Vec::new(),
             condition_per_item: false,
         }
     }

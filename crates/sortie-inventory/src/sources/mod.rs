@@ -28,6 +28,8 @@ use crate::{Inventory, MAX_BYTES};
 pub enum InventorySource {
     /// A file, a folder, an executable, or `-` for stdin.
     Path(PathBuf),
+    /// What stdin held, where the caller has read it already.
+    Stdin(Arc<Source>),
     /// `consul://HOST:PORT`.
     Consul(String),
     /// YAML written in a plan.
@@ -117,6 +119,9 @@ impl Loader<'_> {
         match source {
             InventorySource::Path(path) if path == Path::new("-") => {
                 let source = Source::read_from("stdin", std::io::stdin().lock(), MAX_BYTES)?;
+                self.source(&InventorySource::Stdin(source))
+            }
+            InventorySource::Stdin(source) => {
                 if source.text().trim().is_empty() {
                     return Err(Diagnostic::error(
                         "inventory::empty",
@@ -124,7 +129,7 @@ impl Loader<'_> {
                     )
                     .help("check the command that feeds it"));
                 }
-                self.text(&source, None, false)
+                self.text(source, None, false)
             }
             InventorySource::Path(path) => self.path(path, &mut Vec::new()),
             InventorySource::Consul(url) => {

@@ -12,10 +12,14 @@ use crate::{Plan, Wait};
 pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
     let mut needs = written_needs(plan, problems);
     let mut gathering_reads = Vec::new();
+    let mut output_reads = Vec::new();
     let mut read =
         vec![plan.steps.iter().any(|w| w.step.action.has_unseen_template()); plan.steps.len()];
     for each in reads(plan) {
         read[each.target] = true;
+        if each.output {
+            output_reads.push((each.target, each.reader, each.all_hosts));
+        }
         match each.need(plan) {
             Ok(Some(need)) => {
                 gathering_reads.extend(each.all_hosts.then(|| (need.step, each.span.clone())));
@@ -24,6 +28,9 @@ pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
             Ok(None) => {}
             Err(problem) => problems.push(problem),
         }
+    }
+    for (target, reader, all_hosts) in output_reads {
+        plan.steps[target].step.output_reads.push((reader, all_hosts));
     }
     plan.first_barrier = barriers::check(plan, gathering_reads, problems);
 
@@ -98,6 +105,7 @@ fn reads(plan: &Plan) -> Vec<Read<'_>> {
                     role: used.role,
                     target,
                     all_hosts,
+                    output: reads_output(&path_of(reference)),
                     span: &reference.span,
                 };
                 match path_of(reference)[..] {
@@ -117,6 +125,12 @@ fn reads(plan: &Plan) -> Vec<Read<'_>> {
         }
     }
     reads
+}
+
+fn reads_output(path: &[&str]) -> bool {
+    const HOW_IT_ENDED: [&str; 8] =
+        ["status", "ok", "failed", "skipped", "changed", "exit_code", "attempts", "duration_s"];
+    !path.get(2).is_some_and(|field| HOW_IT_ENDED.contains(field))
 }
 
 fn cycle_error(plan: &Plan, cycle: &[usize], needs: &[Need]) -> Diagnostic {

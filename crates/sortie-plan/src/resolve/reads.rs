@@ -22,6 +22,8 @@ pub(super) struct Read<'a> {
     pub target: usize,
     /// It reads `steps.ID.hosts`.
     pub all_hosts: bool,
+    /// It may read what the step printed, and not only how it ended.
+    pub output: bool,
     pub span: &'a Span,
 }
 
