@@ -112,8 +112,16 @@ impl Reader<'_> {
         let group = self.name(name, "the name of a group")?;
         let group = self.builder.declare_group(group);
         match body.filter(|body| !body.is_null()).map(|body| (body, &body.kind)) {
-            Some((_, Kind::Map(entries))) => {
-                entries.iter().for_each(|(key, value)| self.section(group, key, value))
+            Some((body, Kind::Map(entries))) => {
+                // A program may add keys of its own to a group.
+                let lenient = self.dialect.syntax == Syntax::Json
+                    && !self.dialect.templates
+                    && GROUP_KEYS.iter().any(|key| body.get(key).is_some());
+                for (key, value) in entries.iter() {
+                    if !lenient || key.as_str().is_some_and(|key| GROUP_KEYS.contains(&key)) {
+                        self.section(group, key, value);
+                    }
+                }
             }
             Some((body, Kind::List(_))) => self.hosts(group, body),
             Some((body, Kind::Scalar(_))) => {
@@ -139,10 +147,7 @@ impl Reader<'_> {
                     }
                 }
             }
-            // Ansible skips these with a warning, which loses hosts; a program may add its own.
-            _ if !self.dialect.templates
-                && value.as_map().is_none()
-                && value.as_list().is_none() => {}
+            // Ansible skips these with a warning, which loses hosts.
             other => self.builder.report(
                 Diagnostic::error(
                     "inventory::unknown_key",

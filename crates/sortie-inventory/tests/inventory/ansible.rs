@@ -274,7 +274,7 @@ fn programs_are_read_alike() {
     project.script(
         "with_meta",
         r#"echo '{"web": {"hosts": ["w1", "w2"], "vars": {"shadowed": "program", "t": "{{ x }}"}}, "db": ["d1"],
-                  "site": {"children": ["web", "db", "bare"]},
+                  "site": {"labels": ["extra"], "children": ["web", "db", "bare"]},
                   "_meta": {"hostvars": {"w1": {"n": 1e2, "s": "no"}, "stranger": {"a": 1}}}}'"#,
     );
     project.script(
@@ -289,9 +289,7 @@ struct Generator(Rng);
 impl Generator {
     /// A few assignments to a few names, so that many places compete for each.
     fn vars(&mut self, line: impl Fn(usize, u32) -> String) -> String {
-        (0..5)
-            .filter_map(|name| (self.0.u8(..3) == 0).then(|| line(name, self.0.u32(..))))
-            .collect()
+        self.some(0..5, 3).into_iter().map(|name| line(name, self.0.u32(..))).collect()
     }
 
     fn some(&mut self, numbers: std::ops::Range<usize>, one_in: u8) -> Vec<usize> {

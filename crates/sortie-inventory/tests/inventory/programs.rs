@@ -24,6 +24,7 @@ fn a_program_that_fails_is_an_error() {
         ("echo 'web: {hosts: {a: }}'", "valid JSON"),
         ("echo '{\"web\": [\"a\"'", "valid JSON"),
         ("echo '{\"error\": \"no credentials\"}'", "expected a group"),
+        ("echo '{\"error\": {\"code\": 403}}'", "no key `code`"),
         ("echo null", "JSON object"),
         ("[ $1 = --list ] && echo '{\"web\": [\"a\"]}'", "--host a` failed"),
     ] {
