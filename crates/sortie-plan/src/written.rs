@@ -1,6 +1,7 @@
 //! A file's steps as they are written, before params and hosts are known.
 
 use std::fmt::Debug;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,12 +38,13 @@ pub(crate) struct Written {
 }
 
 impl Written {
-    pub fn new(step: Step, node: Node, parent: Option<usize>, section: Section) -> Written {
-        Written {
-            step,
-            node,
-            parent,
-            section,
+    /// A group with no keys. Boxed, since one is on the stack for each level of nesting.
+    pub fn new(node: &Node, span: Span, folder: &Arc<Path>) -> Box<Written> {
+        Box::new(Written {
+            step: Step::bare(span, Arc::clone(folder)),
+            node: node.clone(),
+            parent: None,
+            section: Section::Steps,
             children: Vec::new(),
             include: None,
             broken: false,
@@ -56,7 +58,7 @@ impl Written {
             idempotent: None,
             uses: Vec::new(),
             order: Order::default(),
-        }
+        })
     }
 
     /// Where `key` is written on this step.

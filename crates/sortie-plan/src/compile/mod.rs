@@ -6,7 +6,6 @@ mod filter;
 mod flatten;
 mod hosts;
 mod preflight;
-mod sameness;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use crate::arg::Unreachable;
 use crate::keys::header::{PARAM, SECRET};
 use crate::plan::WrittenInventory;
 use crate::written::{Role, Var, Varies, Written, WrittenSecret};
-use crate::{Param, ParamKind, Section, Step};
+use crate::{Param, ParamKind, Section};
 
 impl Parser<'_, '_> {
     pub(super) fn root(&mut self, fields: &Fields) {
@@ -18,19 +18,17 @@ impl Parser<'_, '_> {
         self.schedules(fields.get("schedule"));
         self.notifications(fields.get("notify"));
 
-        let step = Step::bare(first_line(&fields.node.span), self.plan.folder.clone());
-        let mut root = Written::new(step, fields.node.clone(), None, Section::Steps);
+        let mut root = Written::new(fields.node, first_line(&fields.node.span), &self.plan.folder);
         self.common_keys(&mut root, fields);
         let title = root.step.name.as_deref().unwrap_or(self.plan.source.name());
         root.step.title = title.to_owned();
         self.add(root, fields, fields.get("steps"));
 
         if let (Some(steps), Some(span)) = (fields.get("finally"), fields.key_span("finally")) {
-            let mut step = Step::bare(span.clone(), self.plan.folder.clone());
-            step.key = "finally".to_owned();
-            step.title = step.key.clone();
-            let index = self.plan.steps.len();
-            self.plan.steps.push(Written::new(step, steps.clone(), None, Section::Steps));
+            let mut finally = Written::new(steps, span.clone(), &self.plan.folder);
+            finally.step.key = "finally".to_owned();
+            finally.step.title = "finally".to_owned();
+            let index = self.push(finally);
             self.plan.finally = Some(index);
             self.section(index, Section::Steps, Some(steps));
         }

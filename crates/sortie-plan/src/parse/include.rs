@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_syntax::yaml::{MAX_DEPTH, Node, Style};
+use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Expr, Span};
 
 use super::header::as_given;
@@ -23,10 +23,6 @@ impl Loader<'_> {
             return Err(Diagnostic::error("plan::include_cycle", "a plan includes itself")
                 .at(span, "")
                 .help(format!("the cycle is {}", cycle.join(" → "))));
-        }
-        if self.open.len() >= MAX_DEPTH {
-            let message = format!("plans include each other more than {MAX_DEPTH} deep");
-            return Err(Diagnostic::error("plan::too_large", message).at(span, ""));
         }
         if let Some(plan) = self.loaded.get(path) {
             return Ok(plan.clone());

@@ -23,11 +23,16 @@ use crate::keys::header::{FORMAT, PLAN};
 use crate::resolve::resolve;
 use crate::{Plan, ReadPlan};
 
+/// Aliases and included plans can multiply a small file into more steps than fit in memory.
+pub(crate) const MAX_STEPS: usize = 250_000;
+
 /// Reads a plan and those that it includes, each file once.
 pub(crate) struct Loader<'a> {
     read: ReadPlan<'a>,
     /// The files being read, outermost first: their real paths and their names.
     open: Vec<(PathBuf, String)>,
+    /// How many lists of steps are being read, in all of them.
+    depth: usize,
     /// None for a file that is not even shaped like a plan.
     loaded: HashMap<PathBuf, Option<Arc<Plan>>>,
     problems: Diagnostics,
@@ -43,7 +48,13 @@ struct Parser<'l, 'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(read: ReadPlan<'a>) -> Loader<'a> {
-        Loader { read, open: Vec::new(), loaded: HashMap::new(), problems: Diagnostics::new() }
+        Loader {
+            read,
+            open: Vec::new(),
+            depth: 0,
+            loaded: HashMap::new(),
+            problems: Diagnostics::new(),
+        }
     }
 
     pub fn load(
@@ -107,6 +118,16 @@ impl<'a> Loader<'a> {
     }
 }
 
+pub(crate) fn too_many_steps(span: &Span) -> Diagnostic {
+    let message = format!("the plan has more than {MAX_STEPS} steps, with those that it includes");
+    Diagnostic::error("plan::too_large", message).at(span, "")
+}
+
+pub(crate) fn too_deep(span: &Span) -> Diagnostic {
+    let message = format!("groups and included plans nest more than {} deep", yaml::MAX_DEPTH);
+    Diagnostic::error("plan::too_large", message).at(span, "")
+}
+
 fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
@@ -128,6 +149,9 @@ fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> 
             .at(&first_line(&span), "")
             .help(help));
     }
+    if count_steps(root) > MAX_STEPS {
+        return Err(too_many_steps(&first_line(&root.span)));
+    }
     let Some(format) = root.get("format") else { return Ok(()) };
     match format.as_str().and_then(|text| text.parse::<u64>().ok()) {
         Some(number) if number > u64::from(FORMAT) => Err(Diagnostic::error(
@@ -139,6 +163,12 @@ fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> 
         Some(1..) => Ok(()),
         _ => Err(crate::arg::invalid(format!("`format` must be {FORMAT}")).at(&format.span, "")),
     }
+}
+
+fn count_steps(group: &Node) -> usize {
+    let lists =
+        ["steps", "on_failure", "always", "finally"].map(|key| reader::several(group.get(key)));
+    1 + lists.into_iter().flatten().map(count_steps).sum::<usize>()
 }
 
 /// Sorts by file and place, and drops the repeats that aliases and shared vars give.

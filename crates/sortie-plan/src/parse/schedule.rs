@@ -66,6 +66,14 @@ impl Parser<'_, '_> {
     }
 }
 
+const CRON_FIELDS: [&str; 5] = [
+    "a minute from 0 to 59",
+    "an hour from 0 to 23",
+    "a day from 1 to 31",
+    "a month from 1 to 12, or jan to dec",
+    "a weekday from 0 to 7, or sun to sat",
+];
+
 fn cron(node: &Node) -> Result<When, Diagnostic> {
     let text = node.as_str().unwrap_or_default().trim();
     let invalid = |cause: String| {
@@ -82,15 +90,24 @@ fn cron(node: &Node) -> Result<When, Diagnostic> {
         [name] if name.starts_with('@') => return Err(invalid(format!("`{name}` is not a time"))),
         _ => return Err(invalid(format!("it needs 5 fields, and has {}", fields.len()))),
     };
-    let cron = CronParser::builder()
+    let parser = CronParser::builder()
         .seconds(Seconds::Disallowed)
         .year(Year::Disallowed)
         .sloppy_ranges(true)
         .dom_and_dow(both_days)
         .fixed_time_rule(FixedTimeRule::NoWildcard)
-        .build()
-        .parse(text)
-        .map_err(|error| invalid(error.to_string()))?;
+        .build();
+    let cron = parser.parse(text).map_err(|error| {
+        let fails_alone = |&(position, field): &(usize, &&str)| {
+            let mut alone = ["*"; 5];
+            alone[position] = field;
+            parser.parse(&alone.join(" ")).is_err()
+        };
+        invalid(match fields.iter().enumerate().find(fails_alone) {
+            Some((position, field)) => format!("`{field}` is not {}", CRON_FIELDS[position]),
+            None => error.to_string(),
+        })
+    })?;
     let start = jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0);
     if cron.find_next_occurrence(&start, true).is_err() {
         return Err(invalid("no date matches it".to_owned()));

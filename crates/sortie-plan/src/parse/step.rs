@@ -1,11 +1,11 @@
 //! Steps and groups, and the keys that any of them takes.
 
-use sortie_syntax::yaml::Node;
+use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Data, Diagnostic, Span};
 
-use super::Parser;
 use super::keying::short_form;
 use super::reader::{Entry, Fields, Reader, entries, first_line, several};
+use super::{Parser, too_deep};
 use crate::arg::{Size, quoted_list};
 use crate::context::NAMES;
 use crate::keys::actions;
@@ -16,23 +16,34 @@ use crate::{Action, Body, Env, Foreach, Guards, Section, Settings, Step, WaitFor
 
 impl Parser<'_, '_> {
     /// Adds a step whose own keys have been read, and then the steps inside it.
-    pub(super) fn add(&mut self, mut written: Written, fields: &Fields, steps: Option<&Node>) {
-        let index = self.plan.steps.len();
-        written.uses = std::mem::take(&mut self.reader.uses);
-        if let Some(parent) = written.parent {
-            self.plan.steps[parent].children.push(index);
-        }
-        self.plan.steps.push(written);
+    pub(super) fn add(&mut self, written: Box<Written>, fields: &Fields, steps: Option<&Node>) {
+        let index = self.push(written);
         self.reader.not_empty(steps);
         self.section(index, Section::Steps, steps);
         self.section(index, Section::OnFailure, fields.get("on_failure"));
         self.section(index, Section::Always, fields.get("always"));
     }
 
+    pub(super) fn push(&mut self, mut written: Box<Written>) -> usize {
+        let index = self.plan.steps.len();
+        written.uses = std::mem::take(&mut self.reader.uses);
+        if let Some(parent) = written.parent {
+            self.plan.steps[parent].children.push(index);
+        }
+        self.plan.steps.push(*written);
+        index
+    }
+
     pub(super) fn section(&mut self, parent: usize, section: Section, list: Option<&Node>) {
-        for node in several(list) {
+        let Some(list) = list else { return };
+        if self.loader.depth >= MAX_DEPTH {
+            return self.reader.report(too_deep(&first_line(&list.span)));
+        }
+        self.loader.depth += 1;
+        for node in several(Some(list)) {
             self.step(parent, section, node);
         }
+        self.loader.depth -= 1;
     }
 
     fn step(&mut self, parent: usize, section: Section, node: &Node) {
@@ -45,8 +56,8 @@ impl Parser<'_, '_> {
             );
         }
         let Some(fields) = self.reader.fields(node, &STEP) else { return };
-        let step = Step::bare(node.span.clone(), self.plan.folder.clone());
-        let mut written = Written::new(step, node.clone(), Some(parent), section);
+        let mut written = Written::new(node, node.span.clone(), &self.plan.folder);
+        (written.parent, written.section) = (Some(parent), section);
         self.common_keys(&mut written, &fields);
         written.named_needs = fields.get("needs").map(|needs| several(Some(needs)).to_vec());
         written.barrier = self.reader.literal(fields.get("barrier")).unwrap_or(false);

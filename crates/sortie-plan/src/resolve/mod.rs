@@ -7,18 +7,16 @@ mod order;
 mod reads;
 mod vars;
 
+use sortie_syntax::Diagnostics;
 use sortie_syntax::yaml::MAX_DEPTH;
-use sortie_syntax::{Diagnostic, Diagnostics};
 
 use self::vars::VarGraph;
 use crate::Plan;
 use crate::keys::actions;
 use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
 use crate::parse::keying::digest;
+use crate::parse::{MAX_STEPS, too_deep, too_many_steps};
 use crate::written::{Role, Varies, Written, path_of, root_of};
-
-/// Included plans can multiply a few small files into more steps than fit in memory.
-const MAX_STEPS: usize = 1_000_000;
 
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
     let vars = VarGraph::new(plan, problems);
@@ -60,20 +58,17 @@ fn measure(plan: &mut Plan, problems: &mut Diagnostics) {
     for (index, written) in plan.steps.iter().enumerate() {
         let included = written.included();
         let (size, depth) = included.map_or((0, 0), |plan| (plan.size, plan.depth));
-        let already = size > MAX_STEPS || depth > MAX_DEPTH;
         plan.size = plan.size.saturating_add(size).saturating_add(1);
-        let groups = std::iter::successors(Some(index), |&step| plan.steps[step].parent).count();
+        let groups = plan.lineage(index).count() - 1;
         plan.depth = plan.depth.max(groups + depth);
-        let excess = if plan.size > MAX_STEPS {
-            format!("has more than {MAX_STEPS} steps")
-        } else if plan.depth > MAX_DEPTH {
-            format!("nests its steps more than {MAX_DEPTH} deep")
-        } else {
+        if plan.size <= MAX_STEPS && plan.depth <= MAX_DEPTH {
             continue;
-        };
-        if !already {
-            let message = format!("with the plans that it includes, this plan {excess}");
-            problems.push(Diagnostic::error("plan::too_large", message).at(&written.step.span, ""));
+        }
+        // An included plan that is too large by itself has said so.
+        if size <= MAX_STEPS && plan.size > MAX_STEPS {
+            problems.push(too_many_steps(&written.step.span));
+        } else if depth <= MAX_DEPTH && plan.depth > MAX_DEPTH {
+            problems.push(too_deep(&written.step.span));
         }
         return;
     }

@@ -1,0 +1,128 @@
+//! Tries templates on many hosts, and folds their failures.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use sortie_inventory::fold;
+use sortie_syntax::Diagnostic;
+
+use super::{Place, Preflight, Visit};
+use crate::context::undecided;
+use crate::written::Use;
+use crate::{DECIDED_AT_RUN_TIME, HostId, Site};
+
+impl Preflight<'_> {
+    /// Tries each template, and gives the visits on which none failed.
+    pub(super) fn try_all<'u>(
+        &mut self,
+        place: Place,
+        uses: impl Iterator<Item = &'u Use>,
+        visits: Vec<Visit>,
+    ) -> Vec<Visit> {
+        let mut failed = HashSet::new();
+        for used in uses {
+            let complete = self.require_names(place, std::iter::once(used), visits.clone());
+            let contexts = self.contexts.clone();
+            let outcomes = self.evaluate(place, &[used], true, &complete, |site| {
+                match used.template.try_out(&contexts.in_scope(place.scope, site)) {
+                    Err(problem) if problem.code != DECIDED_AT_RUN_TIME => Err(problem),
+                    _ => Ok(()),
+                }
+            });
+            if complete.len() < visits.len() || outcomes.contains(&None) {
+                let passed = complete.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_some());
+                let passed: HashSet<HostId> = passed.map(|(visit, _)| visit.host).collect();
+                failed.extend(
+                    visits.iter().map(|visit| visit.host).filter(|host| !passed.contains(host)),
+                );
+            }
+        }
+        let mut visits = visits;
+        if !failed.is_empty() {
+            visits.retain(|visit| visit.doubtful || !failed.contains(&visit.host));
+        }
+        visits
+    }
+
+    /// Calls `evaluate` once for each set of visits on which `uses` come out alike. Gives each
+    /// visit's value, or none after an error.
+    pub(super) fn evaluate<T: Clone>(
+        &mut self,
+        place: Place,
+        uses: &[&Use],
+        any_text_will_do: bool,
+        visits: &[Visit],
+        evaluate: impl Fn(Site) -> Result<T, Diagnostic>,
+    ) -> Vec<Option<T>> {
+        let traits =
+            self.sameness.traits(self.program, place.scope, uses.iter().copied(), any_text_will_do);
+        let reads_nothing = uses.iter().all(|used| used.reads.is_empty());
+        let mut known: HashMap<Vec<u64>, Result<T, usize>> = HashMap::new();
+        let mut failures: IndexMap<String, (Diagnostic, Vec<HostId>)> = IndexMap::new();
+        let mut signature = Vec::new();
+        let mut outcomes = Vec::with_capacity(visits.len());
+        for visit in visits {
+            signature.clear();
+            // A decision carries the items round it, so it is not shared between them.
+            if !(reads_nothing && any_text_will_do) {
+                signature.push(Rc::as_ptr(&visit.items).addr() as u64);
+            }
+            self.sameness.sign(self.program, &traits, visit.host, &mut signature);
+            let outcome = known.get(&signature).cloned().unwrap_or_else(|| {
+                let unknown = Some(undecided("a step's result"));
+                let items = visit.items.to_vec();
+                let site = Site {
+                    items,
+                    result: unknown.clone(),
+                    failure: unknown,
+                    ..Site::new(place.step, visit.host)
+                };
+                let outcome = evaluate(site).map_err(|problem| {
+                    let entry = failures.entry(problem.message.clone());
+                    let index = entry.index();
+                    entry.or_insert((problem, Vec::new()));
+                    index
+                });
+                known.insert(signature.clone(), outcome.clone());
+                outcome
+            });
+            if let (&Err(index), false) = (&outcome, visit.doubtful) {
+                failures[index].1.push(visit.host);
+            }
+            outcomes.push(outcome.ok());
+        }
+        // Messages that quote a host's own value all differ, and a few of them tell the story.
+        let real = failures
+            .into_values()
+            .filter(|(problem, hosts)| problem.code != DECIDED_AT_RUN_TIME && !hosts.is_empty());
+        for (problem, hosts) in real.take(3) {
+            let problem =
+                if traits.is_empty() { problem } else { self.on_hosts(problem, hosts, visits) };
+            self.problems.push(problem);
+        }
+        outcomes
+    }
+
+    /// Adds "on 3 of 200 hosts" to a message, and their names to its label.
+    pub(super) fn on_hosts(
+        &self,
+        mut problem: Diagnostic,
+        mut hosts: Vec<HostId>,
+        visits: &[Visit],
+    ) -> Diagnostic {
+        if !self.hosts_known {
+            return problem;
+        }
+        hosts.dedup();
+        let total = visits.chunk_by(|a, b| a.host == b.host).count();
+        let names = fold(hosts.iter().map(|&host| self.program.inventory.name(host)));
+        let plural = if total == 1 { "" } else { "s" };
+        problem.message += &format!(" on {} of {total} host{plural}", hosts.len());
+        match problem.labels.first_mut() {
+            Some(label) => label.label = format!("on {names}"),
+            None => problem.message += &format!(": {names}"),
+        }
+        problem
+    }
+}

@@ -1,0 +1,69 @@
+//! What steps name outside the plan: other hosts, and local files.
+
+use sortie_inventory::Selector;
+use sortie_syntax::{Diagnostic, Text};
+
+use super::{MISSING_FILE, Place, Preflight, Visit};
+use crate::plan::local_path;
+use crate::{Action, StepId};
+
+impl Preflight<'_> {
+    pub(super) fn check_delegate(&mut self, place: Place, selector: &Text, visits: &[Visit]) {
+        let (contexts, hosts_known) = (self.contexts.clone(), self.hosts_known);
+        self.evaluate(place, &self.use_of(place, selector.references()), false, visits, |site| {
+            // A template that fails is reported with the step's others.
+            let Ok(text) = selector.render(&contexts.at(site)) else { return Ok(()) };
+            if hosts_known {
+                contexts.delegate(&text, selector.span()).map(drop)
+            } else {
+                Selector::parse(&text, Some(selector.span())).map(drop)
+            }
+        });
+    }
+
+    pub(super) fn check_file(&mut self, place: Place, visits: &[Visit]) {
+        let step = &self.program[place.step];
+        let Some(src) = step.action.local_source() else { return };
+        let (contexts, may_appear) = (self.contexts.clone(), self.files_may_appear);
+        let paths =
+            self.evaluate(place, &self.use_of(place, src.references()), false, visits, |site| {
+                let written = src.render(&contexts.at(site))?;
+                let path = local_path(&step.folder, &written);
+                let problem = match path.metadata() {
+                    Ok(found) if !found.is_dir() || matches!(step.action, Action::Copy(_)) => {
+                        return Ok(Some(path));
+                    }
+                    Ok(_) => {
+                        format!(
+                            "`{written}` is a folder, and `{}` takes a file",
+                            step.action.name()
+                        )
+                    }
+                    Err(_) if may_appear => return Ok(None),
+                    Err(error) => format!("cannot find the local file `{written}`: {error}"),
+                };
+                let help = "a local path is relative to the file that names it";
+                Err(Diagnostic::error(MISSING_FILE, problem).at(src.span(), "").help(help))
+            });
+        self.files.extend(paths.into_iter().flatten().flatten());
+    }
+
+    /// Whether a step fetches files, or is sent to the controller from a plan for other hosts.
+    pub(super) fn may_make_local_files(&self, id: StepId) -> bool {
+        let is_controller = |step: StepId| {
+            let written = self.origins[step.index()].written();
+            let targets = written.targets.as_ref().and_then(|targets| targets.fixed());
+            let delegate = written.step.settings.delegate.as_ref().and_then(Text::as_literal);
+            delegate == Some("localhost")
+                || targets.is_some_and(|targets| targets == &["localhost"])
+        };
+        match self.program[id].action {
+            Action::Fetch(_) => true,
+            Action::Print(_) | Action::Assert { .. } | Action::Approve(_) | Action::Ping => false,
+            _ => {
+                self.program.graph.lineage(id).any(is_controller)
+                    || self.program.finally.is_some_and(|f| id > f)
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sortie_plan::{
+    Action, Contexts, DECIDED_AT_RUN_TIME, Decision, HostId, Item, Live, Offline, Program, ScopeId,
+    Site, StepId, decide,
+};
+use sortie_syntax::{Diagnostic, Value, value};
+
+use crate::support::{project, steps};
+
+/// Each result says whose it is. Facts fail the first time.
+struct Run {
+    program: Arc<Program>,
+    gathered: AtomicBool,
+}
+
+impl Live for Run {
+    fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
+        let whose =
+            format!("{}@{}{items:?}", self.program[step].key, self.program.inventory.name(host));
+        Value::from_pairs([("stdout", whose)])
+    }
+
+    fn facts(&self, host: HostId) -> Value {
+        if self.gathered.swap(true, Ordering::SeqCst) {
+            return Value::from_pairs([("arch", "arm")]);
+        }
+        Offline.facts(host)
+    }
+
+    fn secret(&self, scope: ScopeId, name: &str) -> Value {
+        Value::from(format!("{name} of {}", scope.0))
+    }
+
+    fn run(&self) -> Value {
+        Value::from_pairs([("id", "r1")])
+    }
+}
+
+fn live(program: &Arc<Program>) -> Contexts {
+    let run = Run { program: Arc::clone(program), gathered: AtomicBool::new(false) };
+    Contexts::new(Arc::clone(program), Arc::new(run))
+}
+
+fn site(contexts: &Contexts, key: &str, host: &str, items: &[&str]) -> Site {
+    let program = contexts.program();
+    let items =
+        (5..).zip(items).map(|(index, &value)| Item { index, value: value.into() }).collect();
+    Site { items, ..Site::new(program.find(key).unwrap(), program.inventory.find(host).unwrap()) }
+}
+
+fn print(contexts: &Contexts, key: &str, host: &str, items: &[&str]) -> Result<String, Diagnostic> {
+    let site = site(contexts, key, host, items);
+    let Action::Print(data) = &contexts.program()[site.step].action else { panic!() };
+    Ok(value::display(&value::resolve(&data.evaluate(&contexts.at(site))?)?))
+}
+
+#[test]
+fn results_are_this_hosts_or_the_only_hosts() {
+    let program = steps(
+        "{id: a, run: x}, {id: m, targets: 'db[0]', run: x}, {id: e, targets: spare, run: x},
+         {id: p, print: '{{ steps.a.stdout }} {{ steps.m.stdout }} {{ steps.e.skipped }} {{ steps.a }}'},
+         {id: q, print: '{{ steps.a.hosts | list }} {{ steps.a.hosts.web3.stdout }}'}",
+    )
+    .program();
+    let contexts = live(&program);
+    assert_eq!(
+        print(&contexts, "p", "web2", &[]).unwrap(),
+        r#"a@web2[] m@db1[] true {"stdout": "a@web2[]"}"#
+    );
+    assert_eq!(print(&contexts, "q", "web1", &[]).unwrap(), r#"["web1", "web2", "web3"] a@web3[]"#);
+    let offline = Contexts::new(program, Arc::new(Offline));
+    assert_eq!(print(&offline, "p", "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+}
+
+#[test]
+fn vars_follow_the_host_and_the_item_and_keep_no_failure() {
+    let plan = "targets: web
+vars: {name: '{{ host.name }}', both: '{{ vars.name }}/{{ n }}', arch: '{{ facts.arch }}', lb: '{{ hosts(\"lb\")[0].name }}'}
+steps:
+  - {id: f, print: '{{ vars.arch }} {{ vars.lb }} {{ run.id }}'}
+  - foreach: [x]
+    as: n
+    steps: [{id: a, run: x}, {id: p, foreach: [y], print: '{{ vars.both }} {{ item }} {{ steps.a.stdout }}'}]";
+    let contexts = live(&project(plan).program());
+    assert_eq!(print(&contexts, "p", "web1", &["x", "y"]).unwrap(), "web1/x y a@web1[5]");
+    assert_eq!(print(&contexts, "p", "web1", &["z", "y"]).unwrap(), "web1/z y a@web1[5]");
+    assert_eq!(print(&contexts, "p", "web2", &["x", "y"]).unwrap(), "web2/x y a@web2[5]");
+    assert_eq!(print(&contexts, "f", "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+    assert_eq!(print(&contexts, "f", "web1", &[]).unwrap(), "arm lb1 r1");
+
+    let program = Arc::clone(contexts.program());
+    drop(contexts);
+    assert_eq!(Arc::strong_count(&program), 1, "a cached value holds the contexts");
+}
+
+#[test]
+fn an_included_plan_has_its_own_names() {
+    let inner = "params: {word: {}}
+secrets: {s: {env: S}}
+vars: {v: '{{ params.word }}!'}
+outputs: {out: '{{ steps.a.stdout }} {{ vars.v }}'}
+steps: [{id: a, run: x}, {id: p, print: '{{ vars.v }} {{ secrets.s }}'}]";
+    let caller = steps(
+        "{id: x, foreach: [i], plan: inner.yaml, with: {word: '{{ item }}-{{ host.name }}'}}",
+    );
+    let contexts = live(&caller.file("inner.yaml", inner).program());
+    assert_eq!(print(&contexts, "x/p", "web1", &["i"]).unwrap(), "i-web1! s of 1");
+    assert_eq!(print(&contexts, "x/p", "web1", &["j"]).unwrap(), "j-web1! s of 1");
+    let Site { host, items, .. } = site(&contexts, "x", "web2", &["i"]);
+    let outputs = contexts.outputs(ScopeId(1), host, items).unwrap();
+    assert_eq!(value::display(&outputs), r#"{"out": "x/a@web2[5] i-web2!"}"#);
+}
+
+#[test]
+fn if_goes_before_foreach_unless_it_reads_the_item() {
+    let program = steps(
+        "{id: a, if: host.vars.port is defined, foreach: '{{ [host.vars.port] }}', run: x},
+         {id: b, if: item.value > 1, foreach: {x: 1, y: 2}, run: x}, {id: c, if: true, run: x}",
+    )
+    .program();
+    let contexts = live(&program);
+    let decision = |key, host| match decide(&contexts, &site(&contexts, key, host, &[])).unwrap() {
+        Decision::Each(items) => {
+            items.iter().map(|(item, holds)| format!("{} {holds};", value::display(item))).collect()
+        }
+        other => format!("{other:?}"),
+    };
+    assert_eq!(
+        [decision("a", "web1"), decision("a", "web3"), decision("c", "web1")],
+        ["81 true;", "Skip", "Run"]
+    );
+    assert_eq!(
+        decision("b", "web1"),
+        r#"{"key": "x", "value": 1} false;{"key": "y", "value": 2} true;"#
+    );
+}
+
+#[test]
+fn a_cycle_hidden_behind_an_expression_is_an_error() {
+    let plan =
+        "targets: web\nvars: {key: a, a: '{{ vars[vars.key] }}'}\nsteps: [{print: '{{ vars.a }}'}]";
+    assert_eq!(project(plan).codes(), ["var_cycle"]);
+}

@@ -1,0 +1,109 @@
+use jiff::civil::{DateTime, date};
+use sortie_inventory::InventorySource;
+use sortie_plan::{Given, Plan, ScopeId, SecretSource, When};
+use sortie_syntax::{Diagnostics, Source, value, yaml};
+
+use crate::support::{codes, project};
+
+fn bound(declaration: &str, text: Option<&str>) -> Result<String, Vec<String>> {
+    let plan = project(&format!("params: {{p: {declaration}}}\nsteps: [{{run: x}}]")).load();
+    let plan = plan.map_err(|problems| codes(&problems))?;
+    let given: Vec<_> =
+        text.map(|text| ("p".to_owned(), Given::Text(text.to_owned()))).into_iter().collect();
+    let json = value::to_json(&plan.bind(&given).map_err(|problems| codes(&problems))?["p"]);
+    // A resume binds what the journal kept.
+    let again = plan.bind(&[("p".to_owned(), Given::Typed(value::from_json(&json)))]).unwrap();
+    assert_eq!(value::to_json(&again["p"]), json);
+    Ok(json.to_string())
+}
+
+#[test]
+fn params_get_their_types() {
+    for (declaration, text, json) in [
+        ("{type: bool}", Some("false"), "false"),
+        ("true", Some("OFF"), "false"),
+        ("{type: string}", Some("1.10"), r#""1.10""#),
+        ("{type: string, default: 1.10}", None, r#""1.10""#),
+        ("1.2", Some("1.2.3"), r#""1.2.3""#),
+        ("3", Some("4"), "4"),
+        ("{type: number}", Some("1.5"), "1.5"),
+        ("{type: list}", Some("a, b"), r#"["a","b"]"#),
+        ("{type: list}", Some("[1, 1.10, '{{ x }}']"), r#"[1,"1.10","{{ x }}"]"#),
+        ("[a]", Some(""), "[]"),
+        ("{type: map}", Some(r#"{"a": 1}"#), r#"{"a":1}"#),
+        ("{type: duration, default: 5m}", None, r#""5m""#),
+        ("{type: selector}", Some("web[0]"), r#""web[0]""#),
+        ("{type: int, choices: [1, 2]}", Some("2"), "2"),
+        ("{type: int, default: null}", None, "null"),
+    ] {
+        assert_eq!(bound(declaration, text).as_deref(), Ok(json), "{declaration}");
+    }
+}
+
+#[test]
+fn bad_params_are_refused() {
+    for (declaration, text, code) in [
+        ("{type: bool}", Some("maybe"), "invalid_param"),
+        ("{type: int}", Some("1.5"), "invalid_param"),
+        ("{type: number}", Some("inf"), "invalid_param"),
+        ("{type: map}", Some("a"), "invalid_param"),
+        ("{type: selector}", Some(""), "invalid_param"),
+        ("{type: list, choices: [a, b]}", Some("a,c"), "invalid_param"),
+        ("{default: c, choices: [a, b]}", None, "invalid_param"),
+        ("{}", None, "missing_param"),
+        ("string", None, "ambiguous_param"),
+        ("'{{ 1 }}'", None, "template_not_allowed"),
+    ] {
+        assert_eq!(bound(declaration, text), Err(vec![code.to_owned()]), "{declaration}");
+    }
+}
+
+#[test]
+fn secrets_and_inventories_are_relative_to_the_plan() {
+    let project = project(
+        "params: {env: prod}
+inventory: ['../{{ params.env }}.ini', 'consul://127.0.0.1:1']
+secrets: {a: {file: 'keys/{{ params.env }}'}, b: {command: 'pass {{ params.env }}'}}
+x-shared: &shared {run: x}
+targets: web
+steps: [{<<: *shared, run: y}]",
+    )
+    .param("env", "a b");
+    let program = project.program();
+    let secrets = &program[ScopeId::ROOT].secrets;
+    assert_eq!(secrets["a"].from, SecretSource::File(project.path("keys/a b")));
+    assert_eq!(secrets["b"].from, SecretSource::Command("pass 'a b'".to_owned()));
+    let plan = project.load().unwrap();
+    let sources = plan.inventory(&plan.bind(&[]).unwrap()).unwrap().unwrap();
+    let above = project.path("x").parent().unwrap().with_file_name("prod.ini");
+    assert!(
+        matches!(&sources[..], [InventorySource::Path(path), InventorySource::Consul(_)] if *path == above)
+    );
+}
+
+fn firings(cron: &str) -> Vec<String> {
+    let plan =
+        project(&format!("schedule: {{cron: '{cron}'}}\nsteps: [{{run: x}}]")).load().unwrap();
+    let When::Cron { cron, .. } = &plan.schedule[0].when else { panic!() };
+    let times = cron.iter_after(date(2027, 1, 1).at(0, 0, 0, 0)).take(3);
+    times.map(|time: DateTime| time.to_string()[5..16].to_owned()).collect()
+}
+
+#[test]
+fn cron_reads_as_a_crontab_does() {
+    assert_eq!(firings("0/20 * * * *"), ["01-01T00:20", "01-01T00:40", "01-01T01:00"]);
+    assert_eq!(firings("@daily"), ["01-02T00:00", "01-03T00:00", "01-04T00:00"]);
+    assert_eq!(firings("0 0 5 * sun"), ["01-03T00:00", "01-05T00:00", "01-10T00:00"]);
+    assert_eq!(firings("0 0 */2 * 7"), ["01-03T00:00", "01-17T00:00", "01-31T00:00"]);
+}
+
+#[test]
+fn plans_are_told_from_other_yaml() {
+    let is_plan = |text| {
+        Plan::looks_like_plan(
+            &yaml::parse(&Source::new("x", text), &mut Diagnostics::new()).unwrap(),
+        )
+    };
+    assert!(is_plan("steps: []") && is_plan("targets: a\ntasks: []"));
+    assert!(!is_plan("all: {hosts: {a: }}") && !is_plan("- hosts: a") && !is_plan("steps: 3"));
+}

@@ -1,0 +1,3 @@
+params: {n: 0}
+steps:
+  - print: "{{ params.n }}"

@@ -1,0 +1,13 @@
+#![allow(clippy::unwrap_used)]
+
+mod context;
+mod diagnostics;
+mod header;
+mod hosts;
+mod includes;
+mod order;
+mod preflight;
+mod schema;
+mod steps;
+mod support;
+mod warnings;
