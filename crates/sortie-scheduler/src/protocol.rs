@@ -1,5 +1,4 @@
 //! What goes into the scheduler and what comes out.
-//   restarts(&self, &Graph, &Place) -> bool   // it is, or lies in, a group that a resume restarts
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,13 +67,17 @@ pub enum Effect {
 pub enum Question {
     /// Evaluate `if`, `foreach` and `per`: [`Answer::Run`], or `No` to skip the step.
     Decide,
+    /// Evaluate only `per`: [`Answer::Run`] with no items. A resume asks it early of a host that held
+    /// such a slot, and where `Decide` would skip a step that is already under way.
+    Keys,
     /// Do the group's guards let it run? `Yes` or `No`.
     Guard,
     /// Create the group's marker. `Yes`.
     Mark,
     /// Try once to take the lock. `Yes` or `No`.
     Lock,
-    /// Is the host working for someone else? [`Answer::Busy`], or `No`.
+    /// Is the host working for someone else? [`Answer::Busy`], or `No`. Also asked of hosts that are
+    /// not at the step: their place has no items, and an error from them fails nothing yet.
     Busy,
     /// For a group whose retry is conditional: should it be tried again? `Yes` or `No`.
     /// `Yes` after a success means that `until` does not hold, so the attempt has failed.

@@ -1,0 +1,154 @@
+//! One step's batches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sortie_plan::{Amount, HostId};
+
+use crate::frame::FrameId;
+use crate::hosts::HostSet;
+
+#[derive(Debug)]
+pub(crate) struct Batches {
+    sizes: Vec<Amount>,
+    pause: Duration,
+    /// The hosts that have reached the step or never will. The batches are cut when none is missing.
+    accounted: HostSet,
+    missing: usize,
+    waiting: BTreeMap<HostId, FrameId>,
+    batches: Vec<Batch>,
+    batch_of: BTreeMap<HostId, usize>,
+    is_cut: bool,
+    next: usize,
+    /// The batch that hosts were last in.
+    latest: Option<usize>,
+    active: usize,
+    paused_until: Option<Duration>,
+}
+
+#[derive(Debug)]
+struct Batch {
+    hosts: Vec<HostId>,
+    failed: usize,
+}
+
+pub(crate) enum Turn {
+    Pause { until: Duration },
+    Start { number: u32, of: u32, members: Vec<(HostId, FrameId)> },
+}
+
+impl Batches {
+    /// `earlier` are the batches that earlier sessions started. They keep their hosts.
+    pub fn new(
+        sizes: &[Amount],
+        pause: Duration,
+        hosts: usize,
+        earlier: &[BTreeSet<HostId>],
+    ) -> Self {
+        let mut batches = Self {
+            sizes: sizes.to_vec(),
+            pause,
+            accounted: HostSet::default(),
+            missing: hosts,
+            waiting: BTreeMap::new(),
+            batches: Vec::new(),
+            batch_of: BTreeMap::new(),
+            is_cut: false,
+            next: 0,
+            latest: None,
+            active: 0,
+            paused_until: None,
+        };
+        for hosts in earlier {
+            batches.push(hosts.iter().copied().collect());
+        }
+        batches
+    }
+
+    fn push(&mut self, hosts: Vec<HostId>) {
+        self.batch_of.extend(hosts.iter().map(|&host| (host, self.batches.len())));
+        self.batches.push(Batch { hosts, failed: 0 });
+    }
+
+    fn account_for(&mut self, host: HostId) {
+        self.missing -= usize::from(self.accounted.insert(host));
+    }
+
+    pub fn join(&mut self, host: HostId, frame: FrameId) {
+        self.account_for(host);
+        self.waiting.insert(host, frame);
+    }
+
+    /// Lets in a host that was inside when the last session ended. No batch starts until it has left.
+    pub fn readmit(&mut self, host: HostId) {
+        self.account_for(host);
+        self.active += 1;
+        self.latest = self.batch_of.get(&host).copied().or(self.latest);
+    }
+
+    pub fn withdraw(&mut self, host: HostId) {
+        self.waiting.remove(&host);
+    }
+
+    pub fn leave(&mut self) {
+        self.active -= 1;
+    }
+
+    /// Records that a host is done with the step. Returns its batch's number if that has now failed on every host.
+    pub fn settle(&mut self, host: HostId, failed: bool) -> Option<u32> {
+        self.account_for(host);
+        let index = *self.batch_of.get(&host).filter(|_| failed)?;
+        let batch = &mut self.batches[index];
+        batch.failed += 1;
+        (batch.failed == batch.hosts.len()).then_some(index as u32 + 1)
+    }
+
+    pub fn turn(&mut self, now: Duration) -> Option<Turn> {
+        if self.missing > 0 || self.active > 0 || self.waiting.is_empty() {
+            return None;
+        }
+        if !std::mem::replace(&mut self.is_cut, true) {
+            self.cut();
+        }
+        while !self.batches.get(self.next)?.hosts.iter().any(|host| self.waiting.contains_key(host))
+        {
+            self.next += 1;
+        }
+        if !self.pause.is_zero() && self.latest.is_some_and(|latest| latest != self.next) {
+            match self.paused_until {
+                None => {
+                    return Some(Turn::Pause {
+                        until: *self.paused_until.insert(now.saturating_add(self.pause)),
+                    });
+                }
+                Some(until) if now < until => return None,
+                Some(_) => {}
+            }
+        }
+        let hosts = &self.batches[self.next].hosts;
+        let members: Vec<_> =
+            hosts.iter().filter_map(|host| self.waiting.remove_entry(host)).collect();
+        self.active = members.len();
+        self.paused_until = None;
+        self.latest = Some(self.next);
+        self.next += 1;
+        Some(Turn::Start { number: self.next as u32, of: self.batches.len() as u32, members })
+    }
+
+    fn cut(&mut self) {
+        let new: Vec<HostId> =
+            self.waiting.keys().copied().filter(|host| !self.batch_of.contains_key(host)).collect();
+        let total = self.batch_of.len() + new.len();
+        let mut rest = new.as_slice();
+        while !rest.is_empty() {
+            let size = self
+                .sizes
+                .get(self.batches.len())
+                .or(self.sizes.last())
+                .map_or(total, |size| size.of(total));
+            let (batch, later) = rest.split_at(size.clamp(1, rest.len()));
+            self.push(batch.to_vec());
+            rest = later;
+        }
+    }
+}

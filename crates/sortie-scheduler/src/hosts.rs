@@ -1,0 +1,118 @@
+//! The state of each host of a run.
+
+use std::ops::{Index, IndexMut};
+
+use sortie_plan::HostId;
+
+use crate::cap::Backlog;
+use crate::frame::{Failure, FrameId};
+use crate::protocol::{HostStatus, Place};
+
+/// A set of hosts, at a bit each.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HostSet(Vec<u64>);
+
+impl HostSet {
+    pub fn contains(&self, host: HostId) -> bool {
+        self.0.get(host.index() / 64).is_some_and(|word| word & (1 << (host.0 % 64)) != 0)
+    }
+
+    /// Returns whether the host is new.
+    pub fn insert(&mut self, host: HostId) -> bool {
+        let new = !self.contains(host);
+        self.0.resize(self.0.len().max(host.index() / 64 + 1), 0);
+        self.0[host.index() / 64] |= 1 << (host.0 % 64);
+        new
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = HostId> {
+        (0..self.0.len() as u32 * 64).map(HostId).filter(|&host| self.contains(host))
+    }
+}
+
+impl Extend<HostId> for HostSet {
+    fn extend<I: IntoIterator<Item = HostId>>(&mut self, hosts: I) {
+        for host in hosts {
+            self.insert(host);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Host {
+    pub frames: Vec<FrameId>,
+    pub backlog: Backlog,
+    /// Places whose `per` keys were asked for ahead of the host.
+    pub early_keys: Vec<Place>,
+    /// The `busy` polls that are with the engine.
+    pub polls: Vec<Place>,
+    /// The first failure that nothing lets pass or retries.
+    pub failure: Option<Failure>,
+    pub charged: bool,
+    pub unknown: bool,
+    pub skipped: bool,
+    /// Once it has left the plan: whether it got to the end.
+    pub finished: Option<bool>,
+    /// How many steps may yet poll it for `busy`.
+    pub watchers: u32,
+    pub ended: bool,
+}
+
+impl Host {
+    pub fn status(&self) -> HostStatus {
+        match &self.failure {
+            _ if self.unknown => HostStatus::Unknown,
+            Some(failure) if failure.unreachable => HostStatus::Unreachable,
+            Some(_) => HostStatus::Failed,
+            None if self.skipped => HostStatus::Skipped,
+            None if self.finished == Some(true) => HostStatus::Ok,
+            None => HostStatus::Stopped,
+        }
+    }
+
+    pub fn is_out_of_reach(&self) -> bool {
+        matches!(self.status(), HostStatus::Unreachable | HostStatus::Skipped)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Hosts {
+    ids: Vec<HostId>,
+    /// By host index: where its state is. The inventory may be far larger than the run.
+    positions: Vec<u32>,
+    states: Vec<Host>,
+}
+
+impl Hosts {
+    pub fn new(set: &HostSet) -> Self {
+        let ids: Vec<HostId> = set.iter().collect();
+        let mut positions = vec![u32::MAX; ids.last().map_or(0, |last| last.index() + 1)];
+        for (position, host) in ids.iter().enumerate() {
+            positions[host.index()] = position as u32;
+        }
+        Self { states: ids.iter().map(|_| Host::default()).collect(), ids, positions }
+    }
+
+    /// In inventory order.
+    pub fn ids(&self) -> &[HostId] {
+        &self.ids
+    }
+
+    pub fn contains(&self, host: HostId) -> bool {
+        self.positions.get(host.index()).is_some_and(|&position| position != u32::MAX)
+    }
+}
+
+impl Index<HostId> for Hosts {
+    type Output = Host;
+
+    fn index(&self, host: HostId) -> &Host {
+        &self.states[self.positions[host.index()] as usize]
+    }
+}
+
+impl IndexMut<HostId> for Hosts {
+    fn index_mut(&mut self, host: HostId) -> &mut Host {
+        &mut self.states[self.positions[host.index()] as usize]
+    }
+}

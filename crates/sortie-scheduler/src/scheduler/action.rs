@@ -1,0 +1,203 @@
+//! Attempts at an action, sending ahead, and the waits between attempts.
+
+use std::time::Duration;
+
+use sortie_plan::{Jitter, Retry, StepId};
+
+use super::{LONGEST_WAIT, Scheduler};
+use crate::cap::Work;
+use crate::frame::{Child, Failure, FrameId, Kind, Phase};
+use crate::protocol::{Effect, Note, Outcome, Place, Status};
+
+impl Scheduler {
+    pub(super) fn begin_action(&mut self, id: FrameId) {
+        self.carry_retries_on(id);
+        let frame = &mut self.frames[id];
+        frame.tries.reattaching = frame.summary.running || frame.summary.unknown;
+        self.next_attempt(id);
+    }
+
+    fn next_attempt(&mut self, id: FrameId) {
+        let latest = self.latest_attempt(&self.frames[id].place);
+        let tries = &mut self.frames[id].tries;
+        tries.attempt = if tries.reattaching { latest.max(1) } else { latest.saturating_add(1) };
+        self.queue_attempt(id);
+    }
+
+    fn queue_attempt(&mut self, id: FrameId) {
+        self.cap.push(&mut self.hosts, self.frames[id].place.host, Work::Frame(id));
+        self.shift(id, Phase::Attempt);
+    }
+
+    pub(super) fn latest_attempt(&self, place: &Place) -> u32 {
+        let earlier =
+            || self.history.find(&self.graph, place).map(|record| self.history[record].attempt);
+        self.attempts.get(place).copied().or_else(earlier).unwrap_or(0)
+    }
+
+    /// Marks the frame's attempt as made.
+    pub(super) fn count_attempt(&mut self, id: FrameId) {
+        let frame = &mut self.frames[id];
+        frame.begun = true;
+        if self.shape[frame.place.step].inside_retry || self.graph[frame.place.step].retry.is_some()
+        {
+            self.attempts.insert(frame.place.clone(), frame.tries.attempt);
+        }
+    }
+
+    pub(super) fn send_attempt(&mut self, id: FrameId) {
+        self.count_attempt(id);
+        let then = self.promise_followers(id);
+        let (place, tries) = (self.place(id), &self.frames[id].tries);
+        let (attempt, queued) = (tries.attempt, tries.queued);
+        self.note(Note::Started { place: place.clone(), attempt });
+        self.effects.push_back(Effect::Start { place, attempt, then, queued });
+        self.agenda.push_back(id);
+    }
+
+    /// Withdraws, recalls or kills an attempt, if something calls for that.
+    pub(super) fn mind_attempt(&mut self, id: FrameId) {
+        if self.obstacle(id).is_none() {
+            return;
+        }
+        let frame = &self.frames[id];
+        if !frame.sent {
+            if frame.tries.reattaching && self.stops.halted {
+                self.give_up(id);
+            } else if !frame.tries.queued && !frame.tries.reattaching {
+                self.end(id, Status::NotRun);
+            }
+            return;
+        }
+        let (host, step) = self.host_and_step(id);
+        if let (Some(parent), Some(follower)) = (frame.parent, self.shape[step].follower)
+            && self.child_mut(parent, follower).promised
+            && !std::mem::replace(&mut self.frames[parent].body.recalled, true)
+        {
+            self.effects.push_back(Effect::Recall(host));
+        }
+        if self.is_to_be_killed(id) && !std::mem::replace(&mut self.frames[id].tries.killed, true) {
+            self.effects.push_back(Effect::Kill(self.place(id)));
+        }
+    }
+
+    pub(super) fn finished(&mut self, id: FrameId, outcome: Outcome) {
+        if !matches!(outcome, Outcome::Ok | Outcome::Skipped) {
+            self.release_followers(id);
+        }
+        let host = self.frames[id].place.host;
+        let tries = &mut self.frames[id].tries;
+        let (queued, reattached) =
+            (std::mem::take(&mut tries.queued), std::mem::take(&mut tries.reattaching));
+        match outcome {
+            Outcome::Ok => self.end(id, Status::Ok),
+            Outcome::Skipped => self.end(id, Status::Skipped),
+            Outcome::Failed { retry } => self.attempt_failed(id, retry, false),
+            Outcome::Unreachable { first_contact } if !reattached => {
+                if first_contact && self.skip_host(host) {
+                    self.end(id, Status::NotRun);
+                } else {
+                    self.attempt_failed(id, true, true);
+                }
+            }
+            // What could not be reattached to may still be running.
+            Outcome::Unknown | Outcome::Unreachable { .. } => {
+                self.lose_track(id);
+                self.end(id, Status::Unknown);
+            }
+            // A recall takes back all of a host's queued steps, also those that are free to run.
+            Outcome::NotStarted if queued || reattached => self.queue_attempt(id),
+            Outcome::NotStarted => self.end(id, Status::NotRun),
+        }
+    }
+
+    fn attempt_failed(&mut self, id: FrameId, retry: bool, unreachable: bool) {
+        let killed = self.frames[id].tries.killed;
+        if retry && !killed && self.has_attempts_left(id) {
+            return self.delay_retry(id);
+        }
+        self.fail(id, Failure { place: self.place(id), unreachable, killed });
+        self.end(id, Status::Failed);
+    }
+
+    /// Whether another attempt would follow if the current one failed.
+    pub(super) fn has_attempts_left(&self, id: FrameId) -> bool {
+        let tries = &self.frames[id].tries;
+        !tries.last
+            && !self.options.dry_run
+            && self.node(id).retry.is_some_and(|retry| tries.failed + 1 < retry.attempts)
+    }
+
+    pub(super) fn delay_retry(&mut self, id: FrameId) {
+        let Some(retry) = self.node(id).retry else { return };
+        let tries = &mut self.frames[id].tries;
+        let delay = delay_after(&retry, tries.failed, self.random.f64());
+        tries.failed += 1;
+        let (attempt, attempts_left) = (tries.attempt, retry.attempts - tries.failed);
+        self.note(Note::Retrying { place: self.place(id), attempt, delay, attempts_left });
+        self.set_timer(id, delay);
+        self.shift(id, Phase::Delay);
+    }
+
+    pub(super) fn mind_delay(&mut self, id: FrameId) {
+        let frame = &self.frames[id];
+        if self.obstacle(id).is_some() {
+            self.end(id, Status::NotRun);
+        } else if frame.timer.is_none() {
+            if frame.kind == Kind::Action { self.next_attempt(id) } else { self.enter(id) }
+        }
+    }
+
+    /// The steps that may be queued behind this attempt. Each must be on its first, as `then` gives no numbers.
+    fn promise_followers(&mut self, id: FrameId) -> Vec<Place> {
+        let mut then = Vec::new();
+        let Some(parent) = self.frames[id].parent.filter(|_| self.obstacle(id).is_none()) else {
+            return then;
+        };
+        let mut step = self.frames[id].place.step;
+        while then.len() < self.options.max_ahead
+            && let Some(follower) = self.shape[step].follower
+        {
+            let place = Place { step: follower, ..self.place(id) };
+            let past = self.history.child(self.frames[parent].past, follower, None);
+            let is_over = past.is_some_and(|past| self.is_over(past));
+            if is_over || self.latest_attempt(&place) > 0 {
+                break;
+            }
+            self.child_mut(parent, follower).promised = true;
+            then.push(place);
+            step = follower;
+        }
+        then
+    }
+
+    /// After anything but a success, the host has dropped its queue.
+    fn release_followers(&mut self, id: FrameId) {
+        let Some(parent) = self.frames[id].parent else { return };
+        let mut step = self.frames[id].place.step;
+        while let Some(follower) = self.shape[step].follower
+            && std::mem::take(&mut self.child_mut(parent, follower).promised)
+        {
+            step = follower;
+        }
+    }
+
+    fn child_mut(&mut self, parent: FrameId, step: StepId) -> &mut Child {
+        &mut self.frames[parent].body.children[self.shape[step].position]
+    }
+}
+
+/// The wait before the next attempt, when `earlier` attempts failed before this one. `chance` is in 0..1.
+fn delay_after(retry: &Retry, earlier: u32, chance: f64) -> Duration {
+    if retry.delay.is_zero() && !matches!(retry.jitter, Jitter::Time(_)) {
+        return Duration::ZERO;
+    }
+    let longest = retry.max_delay.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT);
+    let factor = retry.backoff.powf(earlier.into()).min(f64::MAX);
+    let seconds = (retry.delay.as_secs_f64() * factor).min(longest.as_secs_f64());
+    let spread = match retry.jitter {
+        Jitter::Share(share) => seconds * share,
+        Jitter::Time(time) => time.as_secs_f64(),
+    };
+    Duration::from_millis(((seconds + spread * chance) * 1000.0).round() as u64).min(LONGEST_WAIT)
+}

@@ -1,0 +1,93 @@
+//! Hands work to the engine as the cap allows, and lets hosts through gates.
+
+use sortie_plan::StepId;
+
+use super::{Scheduler, Timer};
+use crate::batches::Turn;
+use crate::cap::Work;
+use crate::frame::{FrameId, Phase};
+use crate::protocol::{Effect, Note, Question};
+
+impl Scheduler {
+    pub(super) fn ask(&mut self, id: FrameId, question: Question) {
+        self.shift(id, Phase::Asking(question));
+        self.cap.push(&mut self.hosts, self.frames[id].place.host, Work::Frame(id));
+    }
+
+    /// Does one piece of work, if there is room for any.
+    pub(super) fn dispatch(&mut self) -> bool {
+        let Some((host, work)) = self.cap.pop(&mut self.hosts) else { return false };
+        match work {
+            Work::Turn(id) => self.begin(id),
+            Work::Poll(step) => self.send_poll(step, host),
+            Work::Keys(place) => self.send_early_keys(place),
+            Work::Frame(id) => {
+                self.frames[id].sent = true;
+                self.cap.sent(&mut self.hosts, host);
+                match self.frames[id].phase {
+                    Phase::Asking(question) => {
+                        self.effects.push_back(Effect::Ask { place: self.place(id), question })
+                    }
+                    _ => self.send_attempt(id),
+                }
+            }
+        }
+        true
+    }
+
+    /// Starts a step's next batch and grants its slots, where it can.
+    pub(super) fn serve(&mut self, step: StepId) {
+        match self.limits[step.index()].batches.as_mut().and_then(|batches| batches.turn(self.now))
+        {
+            Some(Turn::Pause { until }) => {
+                self.timers.insert((until, Timer::Gate(step)));
+                self.note(Note::Paused { step, duration: until - self.now });
+            }
+            Some(Turn::Start { number, of, members }) => {
+                let hosts = members.iter().map(|&(host, _)| host).collect();
+                self.note(Note::BatchStarted { step, number, of, hosts });
+                for (_, id) in members {
+                    self.frames[id].entry.in_batch = true;
+                    self.splay(id);
+                }
+            }
+            None => {}
+        }
+
+        let limits = &mut self.limits[step.index()];
+        let Some(slots) = &mut limits.slots else { return };
+        let served = slots.serve(self.now, limits.watch.as_deref());
+        if let Some(watch) = limits.watch.as_ref().filter(|_| served.held_up) {
+            self.timers.insert((watch.valid_until(), Timer::Gate(step)));
+        }
+        for id in served.granted {
+            self.frames[id].entry.ticket = None;
+            self.took_slot(id);
+        }
+        for id in served.hopeless {
+            self.give_up(id);
+        }
+        if served.wants_poll {
+            self.poll(step);
+        }
+    }
+
+    /// Slots kept for a host that is itself waiting can hold everything up. When nothing else can
+    /// move, one waiter is stopped at a time, which never breaks a limit.
+    pub(super) fn break_stall(&mut self) -> bool {
+        if self.unended == 0 || !self.cap.is_idle() || !self.timers.is_empty() {
+            return false;
+        }
+        let mut innermost = None;
+        for (step, limits) in self.graph.ids().zip(&mut self.limits) {
+            let Some(slots) = &mut limits.slots else { continue };
+            let Some(waiter) = slots.last_waiter() else { continue };
+            if slots.abandon_claims() {
+                self.unserved.insert(step);
+                return true;
+            }
+            innermost = Some(waiter);
+        }
+        innermost.map(|id| self.give_up(id)).is_some()
+    }
+}

@@ -1,0 +1,342 @@
+//! The way into a step: barrier, `if`, batch, splay, slots, lock, and a turn under the cap.
+
+use std::time::Duration;
+
+use sortie_plan::HostId;
+
+use super::Scheduler;
+use super::failure::Obstacle;
+use crate::barriers::Door;
+use crate::cap::Work;
+use crate::frame::{Body, Entry, Failure, Frame, FrameId, Kind, Phase, Tries, Trouble};
+use crate::history::RecordId;
+use crate::protocol::{Answer, Cause, Note, Place, Question, Reason, Status};
+use crate::shape::{Role, is_limited};
+use crate::watch::POLL_INTERVAL;
+
+impl Scheduler {
+    pub(super) fn spawn(
+        &mut self,
+        place: Place,
+        parent: Option<FrameId>,
+        role: Role,
+        past: Option<RecordId>,
+    ) -> FrameId {
+        let (host, node) = (place.host, &self.graph[place.step]);
+        let outer = parent.map(|parent| &self.frames[parent]);
+        let is_item = outer.is_some_and(|outer| outer.kind == Kind::Loop);
+        let kind = match role {
+            Role::Guest => Kind::Guest,
+            _ if node.foreach.is_some() && !is_item => Kind::Loop,
+            _ if node.group.is_some() => Kind::Group,
+            _ => Kind::Action,
+        };
+        let id = self.frames.insert(Frame {
+            place,
+            parent,
+            kind,
+            is_item,
+            phase: Phase::New,
+            sent: false,
+            timer: None,
+            past,
+            summary: self.history.summary(past),
+            frozen: outer.is_some_and(|outer| outer.frozen || outer.body.draining),
+            protected: outer.is_some_and(|outer| outer.protected || outer.in_handlers()),
+            begun: false,
+            entry: Entry { gated: parent.is_none() && role == Role::Member, ..Entry::default() },
+            tries: Tries::default(),
+            trouble: Trouble::default(),
+            body: Body::default(),
+        });
+        if kind == Kind::Loop {
+            self.list_items(id, &[]);
+        }
+        self.hosts[host].frames.push(id);
+        self.agenda.push_back(id);
+        id
+    }
+
+    /// Whether a frame that is on its way in may go no further.
+    pub(super) fn is_turned_away(&self, id: FrameId) -> bool {
+        let frame = &self.frames[id];
+        let summary = frame.summary;
+        if frame.tries.queued || frame.kind == Kind::Guest {
+            return false;
+        }
+        if frame.frozen && (summary.running || summary.unknown) {
+            return self.stops.halted;
+        }
+        match self.obstacle(id) {
+            Some(Obstacle::Freeze) => true,
+            Some(Obstacle::Kill) if summary.owed => {
+                matches!(frame.phase, Phase::Slot | Phase::LockWait)
+            }
+            Some(_) => !summary.owed,
+            None => {
+                frame.entry.gated && self.stops.winding_down && !frame.protected && !summary.resumed
+            }
+        }
+    }
+
+    /// Ends a frame that did not get in. If a task inside is still running, it goes in to reattach and no more.
+    pub(super) fn give_up(&mut self, id: FrameId) {
+        let frame = &mut self.frames[id];
+        if frame.summary.running && !self.stops.halted {
+            frame.frozen = true;
+            match frame.phase {
+                // The engine needs the items of a loop to reattach in it.
+                Phase::New => self.try_door(id),
+                Phase::Asking(Question::Decide) => {}
+                _ => {
+                    self.leave_lines(id);
+                    self.begin(id);
+                }
+            }
+            return;
+        }
+        let status = if frame.trouble.failure.is_some() { Status::Failed } else { Status::NotRun };
+        if frame.summary.unknown {
+            self.lose_track(id);
+        }
+        self.end(id, status);
+    }
+
+    /// Fails a frame on its way in.
+    pub(super) fn refuse(&mut self, id: FrameId, answer: &Answer, cause: Option<Cause>) {
+        self.leave_lines(id);
+        self.frames[id].phase = Phase::Turn;
+        self.frames[id].trouble.cause = cause;
+        self.question_failed(id, answer);
+        self.give_up(id);
+    }
+
+    /// Fails a frame for good, or skips its host, over a question that could not be answered.
+    pub(super) fn question_failed(&mut self, id: FrameId, answer: &Answer) {
+        if matches!(answer, Answer::Unreachable { first_contact: true })
+            && self.skip_host(self.frames[id].place.host)
+        {
+            return;
+        }
+        self.frames[id].tries.last = true;
+        self.fail(
+            id,
+            Failure {
+                unreachable: matches!(answer, Answer::Unreachable { .. }),
+                ..Failure::at(self.place(id))
+            },
+        );
+    }
+
+    pub(super) fn try_door(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        let frame = &mut self.frames[id];
+        if frame.is_item || frame.kind == Kind::Guest {
+            return self.begin(id);
+        }
+        if let Some(door) = self.barriers.door(step).filter(|_| !frame.summary.resumed) {
+            frame.entry.gated = true;
+            match door {
+                Door::Skip => return self.end(id, Status::Skipped),
+                Door::Shut => return self.give_up(id),
+                _ if self.is_turned_away(id) => return self.give_up(id),
+                Door::Waiting => {
+                    if std::mem::replace(&mut self.frames[id].phase, Phase::Barrier) == Phase::New {
+                        self.barriers.wait_at_door(step, host, id);
+                    }
+                    return;
+                }
+                Door::Open => {}
+            }
+        }
+
+        let node = &self.graph[step];
+        if node.excluded && !self.frames[id].summary.owed {
+            self.end(id, Status::Skipped);
+        } else if node.decided {
+            if node.limits.batches.is_empty() && self.splay_of(id).is_zero() {
+                let slots = self.limits[step.index()].slots.as_mut();
+                self.frames[id].entry.ticket = slots.map(|slots| slots.expect(host, id));
+            }
+            self.ask(id, Question::Decide);
+        } else {
+            self.seek_batch(id);
+        }
+    }
+
+    pub(super) fn answered(&mut self, id: FrameId, question: Question, answer: Answer) {
+        let frame = &self.frames[id];
+        match (question, answer) {
+            (Question::Again { .. } | Question::Mark, answer) => {
+                self.group_answered(id, question, &answer)
+            }
+            (Question::Decide | Question::Keys, Answer::Run { items, keys }) => {
+                if question == Question::Decide && frame.kind == Kind::Loop {
+                    self.list_items(id, &items);
+                }
+                self.frames[id].entry.keys = keys;
+                self.seek_batch(id);
+            }
+            (Question::Decide, Answer::No) if frame.summary.begun => {
+                if self.node(id).limits.concurrency.iter().any(|window| window.per) && !frame.frozen
+                {
+                    self.ask(id, Question::Keys);
+                } else {
+                    self.seek_batch(id);
+                }
+            }
+            (Question::Decide | Question::Guard, Answer::No) => self.end(id, Status::Skipped),
+            (Question::Guard, Answer::Yes) => {
+                self.frames[id].phase = Phase::Turn;
+                if self.is_turned_away(id) { self.give_up(id) } else { self.enter(id) }
+            }
+            (Question::Lock, Answer::Yes) => {
+                self.leave_lines(id);
+                self.frames[id].entry.has_lock = true;
+                self.seek_turn(id);
+            }
+            (Question::Lock, Answer::No) => self.locked_out(id),
+            (_, answer) => self.refuse(id, &answer, None),
+        }
+    }
+
+    fn seek_batch(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        self.leave_lines(id);
+        let gated = is_limited(self.node(id)) || !self.splay_of(id).is_zero();
+        let frame = &mut self.frames[id];
+        frame.phase = Phase::Turn;
+        if frame.kind == Kind::Loop && frame.body.children.iter().all(|item| item.blocked) {
+            // With no item to run, it takes no slot.
+            return self.begin(id);
+        }
+        frame.entry.gated |= gated;
+        if self.is_turned_away(id) {
+            return self.give_up(id);
+        }
+        let frame = &mut self.frames[id];
+        match &mut self.limits[step.index()].batches {
+            Some(batches) if frame.summary.resumed => {
+                batches.readmit(host);
+                frame.entry.in_batch = true;
+            }
+            Some(batches) => {
+                batches.join(host, id);
+                frame.phase = Phase::Batch;
+                self.unserved.insert(step);
+                return;
+            }
+            None => {}
+        }
+        if frame.frozen { self.begin(id) } else { self.splay(id) }
+    }
+
+    /// The host's stable share of the step's splay.
+    fn splay_of(&self, id: FrameId) -> Duration {
+        let (frame, splay) = (&self.frames[id], self.node(id).limits.splay);
+        if splay.is_zero() || self.options.dry_run || self.options.no_splay || frame.summary.resumed
+        {
+            return Duration::ZERO;
+        }
+        let millis = splay.as_millis().min(u64::MAX.into());
+        Duration::from_millis(((millis * u128::from(self.share(frame.place.host))) >> 64) as u64)
+    }
+
+    /// A fraction of 2^64. Names that differ by a digit may have hashes that are close, so they are mixed.
+    fn share(&self, host: HostId) -> u64 {
+        let hash = self.options.host_hashes.get(host.index()).copied().unwrap_or(host.0.into());
+        let hash = hash.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    pub(super) fn splay(&mut self, id: FrameId) {
+        let wait = self.splay_of(id);
+        if wait.is_zero() {
+            return self.seek_slot(id);
+        }
+        self.frames[id].phase = Phase::Splay;
+        self.set_timer(id, wait);
+        self.note(Note::Waiting { place: self.place(id), reason: Reason::Splay(wait) });
+    }
+
+    pub(super) fn seek_slot(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        let (frame, limits) = (&mut self.frames[id], &mut self.limits[step.index()]);
+        let Some(slots) = &mut limits.slots else { return self.seek_lock(id) };
+        frame.phase = Phase::Slot;
+        frame.entry.ticket = slots.join(host, id, &frame.place.items, &frame.entry.keys);
+        if let Some(watch) = &mut limits.watch {
+            watch.arrived(host);
+        }
+        self.unserved.insert(step);
+        if frame.entry.ticket.is_none() { self.took_slot(id) } else { self.agenda.push_back(id) }
+    }
+
+    pub(super) fn took_slot(&mut self, id: FrameId) {
+        self.frames[id].entry.has_slot = true;
+        self.seek_lock(id);
+    }
+
+    fn seek_lock(&mut self, id: FrameId) {
+        let step = self.frames[id].place.step;
+        if self.graph[step].limits.lock && !self.shape[step].inside_lock && !self.options.dry_run {
+            self.ask(id, Question::Lock);
+        } else {
+            self.seek_turn(id);
+        }
+    }
+
+    fn locked_out(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        let since = self.frames[id].entry.locked_out_since;
+        if since.is_none() {
+            self.frames[id].entry.locked_out_since = Some(self.now);
+            self.limits[step.index()].locked_out.insert((host, id));
+            self.note(Note::Waiting { place: self.place(id), reason: Reason::Lock });
+        }
+        let left =
+            self.node(id).limits.patience.saturating_sub(self.now - since.unwrap_or(self.now));
+        if left.is_zero() {
+            return self.refuse(id, &Answer::Failed, Some(Cause::LockedTooLong));
+        }
+        self.set_timer(id, left.min(POLL_INTERVAL));
+        self.shift(id, Phase::LockWait);
+    }
+
+    fn seek_turn(&mut self, id: FrameId) {
+        let frame = &self.frames[id];
+        if !frame.entry.gated || frame.summary.resumed {
+            return self.begin(id);
+        }
+        self.cap.push(&mut self.hosts, frame.place.host, Work::Turn(id));
+        self.shift(id, Phase::Turn);
+    }
+
+    pub(super) fn begin(&mut self, id: FrameId) {
+        self.frames[id].phase = Phase::Turn;
+        if self.is_turned_away(id) {
+            return self.give_up(id);
+        }
+        match self.frames[id].kind {
+            Kind::Action => self.begin_action(id),
+            Kind::Group | Kind::Guest => self.begin_group(id),
+            Kind::Loop => self.begin_items(id),
+        }
+    }
+
+    /// Takes a frame out of whatever it waits in.
+    pub(super) fn leave_lines(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        self.cancel_timer(id);
+        self.hosts[host].backlog.withdraw(id);
+        let (frame, limits) = (&mut self.frames[id], &mut self.limits[step.index()]);
+        if let (Some(ticket), Some(slots)) = (frame.entry.ticket.take(), &mut limits.slots) {
+            slots.leave(ticket);
+            self.unserved.insert(step);
+        }
+        if let (Phase::Batch, Some(batches)) = (frame.phase, &mut limits.batches) {
+            batches.withdraw(host);
+        }
+        limits.locked_out.remove(&(host, id));
+    }
+}

@@ -1,0 +1,133 @@
+//! How a failure spreads and is charged, and what keeps a frame from starting anything.
+
+use sortie_plan::{HostId, Section, StepId};
+
+use super::Scheduler;
+use crate::frame::{Failure, FrameId, Kind};
+use crate::protocol::{Cause, Note, Place, Stop, WindDown};
+
+/// Why nothing new may start. A wind-down is not among them: it only closes gates.
+#[derive(Debug, PartialEq)]
+pub(super) enum Obstacle<'a> {
+    /// Not even handlers run.
+    Freeze,
+    Failure(&'a Place),
+    Kill,
+    Interrupt,
+}
+
+impl Scheduler {
+    pub(super) fn obstacle(&self, id: FrameId) -> Option<Obstacle<'_>> {
+        let own = &self.frames[id];
+        let host = &self.hosts[own.place.host];
+        if self.stops.halted || host.unknown || host.skipped || own.frozen || own.body.draining {
+            return Some(Obstacle::Freeze);
+        }
+        for frame in self.frames.lineage(id) {
+            if let Some(failure) = frame.trouble.failure.as_ref().filter(|_| frame.trouble.cut) {
+                return Some(Obstacle::Failure(&failure.place));
+            }
+            if frame.in_handlers() {
+                return None;
+            }
+        }
+        match &host.failure {
+            Some(failure) => Some(Obstacle::Failure(&failure.place)),
+            None if self.stops.killed => Some(Obstacle::Kill),
+            None => (self.stops.interrupted && !own.protected).then_some(Obstacle::Interrupt),
+        }
+    }
+
+    pub(super) fn is_frozen(&self, id: FrameId) -> bool {
+        self.obstacle(id) == Some(Obstacle::Freeze)
+    }
+
+    /// Handlers are spared by whatever made them run.
+    pub(super) fn is_to_be_killed(&self, id: FrameId) -> bool {
+        let decisive =
+            self.frames.lineage(id).find(|frame| frame.in_handlers() || frame.trouble.timed_out);
+        decisive.map_or(self.stops.killed, |frame| !frame.in_handlers())
+    }
+
+    /// Cuts short the frame and those round it, up to one that allows the failure or may be retried.
+    /// If there is none, the host has failed, and is charged at once, before any slot is freed.
+    pub(super) fn fail(&mut self, id: FrameId, mut failure: Failure) {
+        let host = self.frames[id].place.host;
+        self.agenda.extend(&self.hosts[host].frames);
+        let mut next = Some(id);
+        while let Some(id) = next {
+            let frame = &mut self.frames[id];
+            frame.trouble.cut = true;
+            frame.trouble.spoiled |= failure.killed && frame.trouble.failure.is_none();
+            // A group whose rollback has failed is in no state to be tried again.
+            frame.tries.last |= frame.body.section != Section::Steps && !frame.body.draining;
+            failure = frame.trouble.failure.get_or_insert(failure).clone();
+            next = frame.parent;
+            let (draining, kind) = (frame.body.draining, frame.kind);
+            if draining
+                || self.node(id).allow_failure
+                || (kind == Kind::Group && self.has_attempts_left(id))
+            {
+                return;
+            }
+        }
+        self.fail_host(host, failure);
+    }
+
+    pub(super) fn fail_host(&mut self, host: HostId, failure: Failure) {
+        self.charge(host, failure.place.step);
+        self.hosts[host].failure.get_or_insert(failure);
+    }
+
+    /// A task at or inside the frame has an unknown outcome.
+    pub(super) fn lose_track(&mut self, id: FrameId) {
+        let (host, step) = self.host_and_step(id);
+        self.frames[id].trouble.unknown = true;
+        self.hosts[host].unknown = true;
+        self.agenda.extend(&self.hosts[host].frames);
+        self.charge(host, step);
+    }
+
+    /// Skips a host that can't be reached at first contact, if the plan says so and it is not half-way through.
+    pub(super) fn skip_host(&mut self, host: HostId) -> bool {
+        let past = self.history.root(host, self.shape.order[0]);
+        let skipped = self.options.skip_unreachable && !self.history.summary(past).worked;
+        if skipped {
+            self.hosts[host].skipped = true;
+            self.agenda.extend(&self.hosts[host].frames);
+        }
+        skipped
+    }
+
+    pub(super) fn time_out(&mut self, id: FrameId) {
+        let trouble = &mut self.frames[id].trouble;
+        trouble.timed_out = true;
+        trouble.cause = Some(Cause::TimedOut);
+        self.fail(id, Failure::at(self.place(id)));
+    }
+
+    /// Charges a host's first failure to the nearest budget.
+    pub(super) fn charge(&mut self, host: HostId, step: StepId) {
+        if std::mem::replace(&mut self.hosts[host].charged, true) {
+            return;
+        }
+        let nearest =
+            self.graph.lineage(step).find(|&step| self.graph[step].limits.max_failures.is_some());
+        let step = nearest.unwrap_or(self.shape.order[0]);
+        let node = &self.graph[step];
+        let allowed = node.limits.max_failures.map_or(0, |budget| budget.of(node.hosts.len()));
+        let limits = &mut self.limits[step.index()];
+        limits.failed += 1;
+        let failed = limits.failed;
+        if failed > allowed {
+            self.wind_down(WindDown::Budget { step, failed, allowed });
+        }
+    }
+
+    pub(super) fn wind_down(&mut self, reason: WindDown) {
+        if !self.stops.winding_down {
+            self.note(Note::WindingDown(reason));
+            self.stop(Stop::WindDown);
+        }
+    }
+}
