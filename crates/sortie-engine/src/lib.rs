@@ -1,1 +1,57 @@
-//! Run sortie plans on fleets of servers from Rust.
+//! Runs sortie plans on fleets of servers.
+//!
+//! Compile a [`Job`], run it, and read its [`RunReport`]:
+//!
+//! ```no_run
+//! use sortie_engine::{Job, Options};
+//!
+//! # async fn example() -> Result<(), sortie_engine::Error> {
+//! let mut options = Options::default();
+//! options.inventories.push("inventory.ini".into());
+//! let report = Job::exec("web*", "uptime", &options)?.run().await?;
+//! for (name, host) in &report.hosts {
+//!     println!("{name}: {}", host.steps["exec"].result.stdout);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Job::on_event`] follows a run as it goes, [`Controls`] stops it, and [`Journal`] reads past runs.
+
+#![warn(missing_docs)]
+
+mod actions;
+mod config;
+mod controls;
+mod error;
+mod event;
+mod executor;
+mod identity;
+mod job;
+mod journal;
+mod mask;
+mod options;
+mod receipt;
+mod recorder;
+mod report;
+mod secrets;
+
+pub use controls::Controls;
+pub use error::Error;
+pub use event::{
+    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Preview, RunInfo, RunKind,
+    RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
+};
+pub use job::{Job, LiveOutput};
+pub use journal::{Journal, JournalError, Retention, RunSummary};
+pub use options::{Exec, Options, Password, ResumeOptions};
+pub use receipt::Receipt;
+pub use report::{HostReport, RunReport, StepReport};
+pub use sortie_syntax::{Diagnostic, Diagnostics};
+
+/// What the `sortie` binary needs beyond the API. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::config::retention;
+    pub use crate::job::inputs::{host_filters, load_inventory};
+}

@@ -19,6 +19,8 @@ pub struct Place {
 pub struct Options {
     /// `-c`. Without it, 64 or the largest written `concurrency`.
     pub cap: Option<usize>,
+    /// What the controller has room for. It lowers the cap, wherever that comes from.
+    pub ceiling: Option<usize>,
     /// Skips `pause`, `splay`, `busy`, `lock` and retries.
     pub dry_run: bool,
     pub no_splay: bool,

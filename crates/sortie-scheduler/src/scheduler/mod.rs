@@ -117,7 +117,12 @@ impl Scheduler {
             stops: Stops::default(),
             unended: hosts.ids().len(),
             frames: Frames::default(),
-            cap: Cap::new(options.cap.unwrap_or_else(|| shape.default_cap(&graph))),
+            cap: Cap::new(
+                options
+                    .cap
+                    .unwrap_or_else(|| shape.default_cap(&graph))
+                    .min(options.ceiling.unwrap_or(usize::MAX)),
+            ),
             barriers: Barriers::new(&graph, &shape),
             attempts: BTreeMap::new(),
             timers: BTreeSet::new(),

@@ -1,0 +1,121 @@
+//! `run` and `script`.
+
+use std::sync::Arc;
+
+use sortie_plan::{Body, Command, Parse};
+use sortie_remote::{Outcome, Program, Request};
+use sortie_syntax::shell::quote;
+use sortie_syntax::{data, value};
+
+use crate::event::{Failure, Preview};
+use crate::executor::{Halt, Task, ending};
+
+pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
+    let request = prepare(task, command).await?;
+    let outcome = match (task.is_dry_run(), command.read_only) {
+        (true, true) if task.is_undecided() => {
+            return Err(Halt::Withheld(Preview::DecidedAtRunTime));
+        }
+        (true, true) => task.probe(&request).await?,
+        _ => task.execute(request).await?,
+    };
+    task.result.duration_s = outcome.duration.as_secs_f64();
+    task.result.changed = !command.read_only && command.changed_if.is_none();
+    task.absorb(&outcome)?;
+    judge(task, command, &outcome).await
+}
+
+/// Renders the request, and notes it in the result as people should see it.
+pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Request, Halt> {
+    let words =
+        |words: &[String]| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
+    let (request, shown) = match &command.body {
+        Body::Script(script) => {
+            let text = task.eval(|context| script.render(context)).await?;
+            (task.user_script(text.clone()), text)
+        }
+        Body::Argv(argv) => {
+            let argv = task.eval(|context| argv.get(context)).await?;
+            (task.request(Program::Argv(argv.clone())), words(&argv))
+        }
+        Body::File { src, args } => {
+            let src = task.eval(|context| src.render(context)).await?;
+            let args = task
+                .eval(|context| args.as_ref().map_or(Ok(Vec::new()), |args| args.get(context)))
+                .await?;
+            let shown = words(&[std::slice::from_ref(&src), &args].concat());
+            (task.request(Program::File { content: read_script(task, &src).await?, args }), shown)
+        }
+    };
+    task.result.command = Some(shown.into());
+    let stdin = task
+        .eval(|context| command.stdin.as_ref().map(|text| text.render(context)).transpose())
+        .await?;
+    Ok(Request {
+        stdin: stdin.map(String::into_bytes),
+        ok_codes: command.ok_codes.clone(),
+        ..request
+    })
+}
+
+async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
+    let path = task.step().folder.join(src);
+    let bytes = tokio::fs::read(&path).await;
+    let bytes = bytes.map_err(|error| {
+        Failure::action(format!("can't read the script {}: {error}", path.display()))
+    })?;
+    // A script saved on Windows would have its interpreter looked for with a CR in its name.
+    Ok(match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
+        Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes().into(),
+        None => bytes.into(),
+    })
+}
+
+async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<(), Halt> {
+    let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
+    let parsed = command.parse.as_ref().map(|format| parse(format, outcome)).transpose();
+    task.result.value = parsed.clone().ok().flatten().map(Box::new);
+    let changed = match &command.changed_if {
+        Some(condition) => task.judge(|context| condition.holds(context)).await,
+        None => Ok(task.result.changed),
+    };
+    task.result.changed = !command.read_only && *changed.as_ref().unwrap_or(&true);
+    // The exit code comes first: a command that failed seldom prints what `parse` and the conditions expect.
+    if !accepted {
+        let mut failure = Failure::action(format!("the command {}", ending(outcome.exit)));
+        if outcome.exit.code() == Some(127) {
+            failure = failure.help("127 means that a program was not found; steps get the PATH of a login without a terminal");
+        }
+        return Err(failure.into());
+    }
+    parsed?;
+    changed?;
+    if let Some(condition) = &command.fail_if
+        && task.judge(|context| condition.holds(context)).await?
+    {
+        return Err(Failure::action(format!(
+            "`fail_if` holds: {}",
+            condition.span().text().trim()
+        ))
+        .into());
+    }
+    Ok(())
+}
+
+fn parse(format: &Parse, outcome: &Outcome) -> Result<serde_json::Value, Failure> {
+    if outcome.stdout.cut.is_some() || outcome.stdout.incomplete {
+        return Err(Failure::action("the output was cut, so it can't be parsed")
+            .help("raise the step's `max_output`"));
+    }
+    let text = outcome.stdout.text();
+    let invalid = |name, error: &dyn std::fmt::Display| {
+        Failure::action(format!("the output is not {name}: {error}"))
+    };
+    match format {
+        Parse::Json => serde_json::from_str(&text).map_err(|error| invalid("JSON", &error)),
+        Parse::Yaml => data::from_yaml(&text)
+            .map(|parsed| value::to_json(&parsed))
+            .map_err(|error| invalid("YAML", &error)),
+        Parse::Lines => Ok(text.lines().collect()),
+    }
+}

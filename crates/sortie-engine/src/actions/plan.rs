@@ -1,0 +1,171 @@
+//! `plan` with `inventory`: a plan that is compiled when it is reached, for machines made during the run.
+
+use std::os::unix::fs::MetadataExt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_inventory::{Inventory, InventorySource, LoadOptions};
+use sortie_plan::{CompileOptions, Given, Graph, Plan};
+use sortie_scheduler::Stop;
+use sortie_syntax::{Data, Diagnostics, Value, value};
+use tokio::sync::watch;
+
+use crate::controls::raise;
+use crate::event::{EventKind, Failure, FailureKind, HostStatus};
+use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task, key_prefix, outline};
+use crate::job::{check_edits, decide_by_facts, inputs};
+use crate::secrets::Secrets;
+
+/// Boxed by hand, since a run inside a run makes the future's type recursive.
+pub(super) fn perform<'a>(
+    task: &'a mut Task,
+    plan: &'a Arc<Plan>,
+    with: &'a IndexMap<String, Data>,
+    inventory: &'a Data,
+) -> Pin<Box<dyn Future<Output = Result<(), Halt>> + Send + 'a>> {
+    Box::pin(async move {
+        let typed = |context: &Value| {
+            with.iter()
+                .map(|(name, data)| {
+                    Ok((name.clone(), Given::Typed(value::resolve(&data.evaluate(context)?)?)))
+                })
+                .collect()
+        };
+        let given: Vec<_> = task.eval(typed).await?;
+        let source = source(
+            task.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
+            inventory.as_literal().is_some(),
+            &task.step().folder,
+        );
+        let (execution, mut past, unasked) =
+            compile(task, plan, &given, source).await.map_err(first_error)?;
+        let history = execution.restore(&mut past);
+        let stops = watch::Sender::default();
+        let ending = tokio::select! {
+            ending = execution.drive(Graph::ROOT, history, unasked, stops.subscribe()) => ending,
+            ending = pass_on_stops(task, &stops) => ending,
+        };
+        execution.close().await;
+        task.result.changed = execution.has_changed_a_host();
+        task.result.outputs = Some(Box::new(execution.outputs_by_host()));
+        judge(task, &execution, &ending)
+    })
+}
+
+/// The inventory itself, or the path of a file that holds it. A literal is whatever `-i` would take.
+fn source(value: Value, literal: bool, folder: &std::path::Path) -> InventorySource {
+    match value
+        .as_str()
+        .filter(|text| !text.contains('\n'))
+        .map(|text| inputs::source(text, folder))
+    {
+        Some(source) if literal => source,
+        // A host may have printed the name, so it never makes us run a program or call a service.
+        Some(InventorySource::Path(path)) if is_data(&path) => InventorySource::Path(path),
+        _ => InventorySource::Value(value),
+    }
+}
+
+fn is_data(path: &std::path::Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 == 0)
+}
+
+async fn compile(
+    task: &Task,
+    plan: &Arc<Plan>,
+    given: &[(String, Given)],
+    source: InventorySource,
+) -> Result<(Arc<Execution>, Past, crate::job::Unasked), Diagnostics> {
+    let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
+    let params = plan.bind(given)?;
+    let loading =
+        tokio::task::spawn_blocking(move || Inventory::load(&[source], &LoadOptions::default()));
+    let inventory = Arc::new(
+        loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
+    );
+    run.access.passwords(&inventory).for_each(|password| run.masker.add(&password));
+    let with_facts = |facts: Option<&dyn Fn(_) -> _>| {
+        sortie_plan::compile(
+            plan,
+            &params,
+            &inventory,
+            &CompileOptions { included: true, facts, ..CompileOptions::default() },
+        )
+    };
+    let hosts = Hosts::new(run.access.clone(), inventory.clone(), Some(&caller));
+    let program = with_facts(None)?;
+    let (program, unasked) =
+        decide_by_facts(&program, &hosts, |facts| with_facts(Some(facts))).await?;
+    let secrets = Secrets::read(&program, &run.masker)?;
+    let prefix = key_prefix(Some(&caller));
+    let steps = outline(&program, &prefix);
+    let past = Past::read(&program, Some(&caller), task.take_included_events().iter());
+    check_edits(&program, &steps, &past)?;
+    let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
+    run.recorder.emit(EventKind::StepsAdded { caller: caller.clone(), steps, hosts: names });
+    Ok((
+        Execution::new(run.clone(), program, hosts, secrets, Some(Arc::new(caller))),
+        past,
+        unasked,
+    ))
+}
+
+fn first_error(diagnostics: Diagnostics) -> Failure {
+    let error = diagnostics.into_iter().find(|diagnostic| diagnostic.is_error());
+    error.map_or_else(|| Failure::action("the included plan does not compile"), Failure::from)
+}
+
+/// Never ends. The inner run stops as the outer does, unless its host must finish its group; a timeout kills it.
+async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Ending {
+    let must_finish = task.execution.must_finish(task.place.step);
+    let mut outer = task.execution.stops();
+    let relay = async {
+        loop {
+            let stop = outer
+                .borrow_and_update()
+                .filter(|&stop| stop == Stop::Halt || (!must_finish && stop < Stop::Kill));
+            stop.into_iter().for_each(|stop| raise(inner, stop));
+            if outer.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    };
+    _ = task.bounded("", relay).await;
+    raise(inner, Stop::Kill);
+    std::future::pending().await
+}
+
+fn judge(task: &Task, execution: &Execution, ending: &Ending) -> Result<(), Halt> {
+    if ending.is_success() {
+        return Ok(());
+    }
+    let named = |wanted: &dyn Fn(HostStatus) -> bool| {
+        let hosts = ending.hosts.iter().filter(|(_, status)| wanted(**status));
+        Some(sortie_inventory::fold(hosts.map(|(&host, _)| execution.program.inventory.name(host))))
+            .filter(|names| !names.is_empty())
+    };
+    if let Some(names) = named(&|status| status == HostStatus::Unknown) {
+        return Err(Failure::new(
+            FailureKind::Unknown,
+            format!("the included plan has a step of unknown outcome on {names}"),
+        )
+        .into());
+    }
+    if task.is_overdue() {
+        return Err(task.timed_out("the included plan was still running"));
+    }
+    match named(&HostStatus::is_failure) {
+        Some(names) => {
+            Err(Failure::new(FailureKind::Inner, format!("the included plan failed on {names}"))
+                .into())
+        }
+        None if task.execution.stops().borrow().is_some_and(|stop| stop >= Stop::Interrupt) => {
+            Err(Halt::NotStarted)
+        }
+        None => {
+            Err(Failure::action("the included plan was stopped before all its hosts had finished")
+                .into())
+        }
+    }
+}

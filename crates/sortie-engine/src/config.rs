@@ -1,0 +1,141 @@
+//! `sortie.toml`: a project's defaults.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+use sortie_syntax::{Diagnostic, Source, Span};
+
+use crate::error::Error;
+use crate::journal::Retention;
+use crate::options::Options;
+
+const FILE_NAME: &str = "sortie.toml";
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    #[serde(deserialize_with = "one_or_many")]
+    pub inventory: Vec<String>,
+    user: Option<String>,
+    key: Option<PathBuf>,
+    ssh_config: Option<PathBuf>,
+    accept_new: bool,
+    #[serde(deserialize_with = "duration")]
+    connect_timeout: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    reconnect_timeout: Option<Duration>,
+    concurrency: Option<std::num::NonZeroUsize>,
+    keep_days: Option<u32>,
+    keep_runs: Option<usize>,
+    /// What the file's paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Config {
+    /// The nearest file in or above the working folder, or else in or above the plan's.
+    pub(crate) fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
+        let starts = [Some(options.folder()), plan.and_then(Path::parent)].into_iter().flatten();
+        for start in starts.filter_map(|start| start.canonicalize().ok()) {
+            // Anyone can leave a file in a folder like /tmp, and this one can name a program to run.
+            let trusted = |folder: &&Path| {
+                *folder == start || folder.metadata().is_ok_and(|it| it.mode() & 0o002 == 0)
+            };
+            if let Some(folder) = start
+                .ancestors()
+                .take_while(trusted)
+                .find(|folder| folder.join(FILE_NAME).is_file())
+            {
+                return Self::read(folder);
+            }
+        }
+        Ok(Self::default())
+    }
+
+    fn read(folder: &Path) -> Result<Self, Diagnostic> {
+        let source = Source::read(folder.join(FILE_NAME), MAX_BYTES)?;
+        let config: Self = toml::from_str(source.text()).map_err(|error| {
+            let span = error
+                .span()
+                .map_or_else(|| Span::whole(&source), |range| Span::new(&source, range));
+            Diagnostic::error("config::invalid", error.message().trim()).at(&span, "here")
+        })?;
+        Ok(Self { folder: folder.to_owned(), ..config })
+    }
+
+    /// `options`, with what it leaves unset filled in, and its paths made whole.
+    pub(crate) fn complete(&self, options: &Options) -> Options {
+        let path = |given: &Option<PathBuf>, own: &Option<PathBuf>| match given {
+            Some(path) => Some(resolve(options.folder(), path)),
+            None => own.as_deref().map(|path| resolve(&self.folder, path)),
+        };
+        let from_environment =
+            std::env::var("SORTIE_SUDO_PASSWORD").ok().filter(|password| !password.is_empty());
+        Options {
+            user: options.user.clone().or(self.user.clone()),
+            key: path(&options.key, &self.key),
+            ssh_config: path(&options.ssh_config, &self.ssh_config),
+            accept_new: options.accept_new || self.accept_new,
+            connect_timeout: options.connect_timeout.or(self.connect_timeout),
+            reconnect_timeout: options.reconnect_timeout.or(self.reconnect_timeout),
+            concurrency: options.concurrency.or(self.concurrency.map(usize::from)),
+            sudo_password: options.sudo_password.clone().or(from_environment.map(Into::into)),
+            ..options.clone()
+        }
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        let default = Retention::default();
+        Retention {
+            older_than: self
+                .keep_days
+                .map_or(default.older_than, |days| Duration::from_hours(u64::from(days) * 24)),
+            keep: self.keep_runs.unwrap_or(default.keep),
+        }
+    }
+}
+
+/// The retention that `sortie.toml` sets.
+pub fn retention(options: &Options) -> Result<Retention, Error> {
+    Ok(Config::find(options, None)?.retention())
+}
+
+/// `path` as seen from `folder`, with `~/` expanded. A path from the current folder stays as it was typed.
+pub(crate) fn resolve(folder: &Path, path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ if folder == Path::new(".") => path.to_owned(),
+        _ => folder.join(path),
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a path or a list of paths")]
+    enum Paths {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Paths::deserialize(deserializer)? {
+        Paths::One(path) => vec![path],
+        Paths::Many(paths) => paths,
+    })
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a duration, such as \"30s\"")]
+    enum Written {
+        Seconds(u32),
+        Text(String),
+    }
+    match Written::deserialize(deserializer)? {
+        Written::Seconds(seconds) => Ok(Some(Duration::from_secs(seconds.into()))),
+        Written::Text(text) => {
+            sortie_plan::parse_duration(&text).map(Some).map_err(de::Error::custom)
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! How tasks, hosts and runs end.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sortie_syntax::Diagnostic;
+
+/// Declares a status whose JSON and printed form are the same word.
+macro_rules! status {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// The word used for it in JSON and in templates.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+status! {
+    /// The state of a run.
+    RunStatus {
+        /// No host failed.
+        Ok = "ok",
+        /// A host failed, was unreachable or is unknown.
+        Failed = "failed",
+        /// It was interrupted or cancelled, or its controller died.
+        Interrupted = "interrupted",
+        /// It is still going.
+        Running = "running",
+    }
+}
+
+status! {
+    /// The state of a host, from best to worst.
+    HostStatus {
+        /// It could not be reached, and the plan says `unreachable: skip`.
+        Skipped = "skipped",
+        /// It finished.
+        Ok = "ok",
+        /// The run is still going, and the host has not finished.
+        Running = "running",
+        /// It did not finish, through no fault of its own.
+        Stopped = "stopped",
+        /// It could not be reached.
+        Unreachable = "unreachable",
+        /// A step failed on it.
+        Failed = "failed",
+        /// Nobody knows how one of its steps ended.
+        Unknown = "unknown",
+    }
+}
+
+status! {
+    /// The state of a task, from best to worst.
+    TaskStatus {
+        /// A condition, a guard or a filter left it out.
+        Skipped = "skipped",
+        /// It succeeded.
+        Ok = "ok",
+        /// It was not reached, or a dry run withheld it.
+        NotRun = "not_run",
+        /// It has started, and the run is still going.
+        Running = "running",
+        /// It failed.
+        Failed = "failed",
+        /// It may have run, and nobody knows how it ended.
+        Unknown = "unknown",
+    }
+}
+
+impl HostStatus {
+    /// Whether the host makes its run fail.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Unreachable | Self::Unknown)
+    }
+}
+
+/// How a task, or one attempt at it, ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskResult {
+    /// How it ended.
+    pub status: TaskStatus,
+    /// It, or an earlier attempt, changed the host. In a dry run: it would.
+    pub changed: bool,
+    /// The command's exit code, if it exited.
+    pub exit_code: Option<i32>,
+    /// What the command printed. Bytes that aren't UTF-8 show as U+FFFD.
+    pub stdout: String,
+    /// What it printed on standard error, likewise.
+    pub stderr: String,
+    /// How many attempts were made.
+    pub attempts: u32,
+    /// How long the last one took.
+    pub duration_s: f64,
+    /// The signal that ended the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+    /// The exact bytes of `stdout`, where they aren't UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout_base64: Option<Box<str>>,
+    /// The exact bytes of `stderr`, where they aren't UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr_base64: Option<Box<str>>,
+    /// The middle of the output was left out, at a line that says so.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub cut: bool,
+    /// What `parse` made of the output, or what `print` showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Box<serde_json::Value>>,
+    /// The outputs of an included plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Box<serde_json::Value>>,
+    /// The item of this iteration.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Box<serde_json::Value>>,
+    /// The command as sent, or as a dry run would send it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Box<str>>,
+    /// The host that it ran on, where that is a delegate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<Box<str>>,
+    /// For people: what changed, or why it was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Box<str>>,
+    /// A unified diff of the files that changed, or would.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Box<str>>,
+    /// What a dry run withheld.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
+    /// In a dry run: a state action would change, or a command's `if` or guard would let it run.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub drift: bool,
+    /// A secret was masked in the output or the value, so they are not what the host printed.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub masked: bool,
+    /// The step is `sensitive`, so all of its output is masked.
+    #[serde(skip)]
+    pub(crate) sensitive: bool,
+    /// Why it failed or is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<Failure>>,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl TaskResult {
+    pub(crate) fn new(status: TaskStatus) -> Self {
+        Self {
+            status,
+            changed: false,
+            exit_code: None,
+            stdout: String::new(),
+            stderr: String::new(),
+            attempts: 0,
+            duration_s: 0.0,
+            signal: None,
+            stdout_base64: None,
+            stderr_base64: None,
+            cut: false,
+            value: None,
+            outputs: None,
+            item: None,
+            command: None,
+            delegate: None,
+            message: None,
+            diff: None,
+            preview: None,
+            drift: false,
+            masked: false,
+            sensitive: false,
+            failure: None,
+        }
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        self.status = if failure.kind == FailureKind::Unknown {
+            TaskStatus::Unknown
+        } else {
+            TaskStatus::Failed
+        };
+        self.failure = Some(Box::new(failure));
+    }
+}
+
+/// What a dry run did not do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preview {
+    /// A real run would send the command.
+    WouldRun,
+    /// A real run would make the change.
+    WouldChange,
+    /// It depends on something that did not run.
+    DecidedAtRunTime,
+}
+
+/// Why a task or a host failed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kind of fault.
+    pub kind: FailureKind,
+    /// What broke, in one sentence.
+    pub message: String,
+    /// What to try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
+    /// How far a connection got: `name`, `TCP`, `jump host`, `host key`, `login`, `sudo` and so on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// The place in the plan, for a template's fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnostic: Option<Box<Diagnostic>>,
+}
+
+/// The kinds of [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The action itself failed: an exit code, a `fail_if`, an `assert`.
+    Action,
+    /// A template or an expression could not be evaluated.
+    Template,
+    /// The step's `timeout` or `patience` ran out.
+    Timeout,
+    /// The run killed it.
+    Killed,
+    /// A host could not be reached or entered.
+    Connection,
+    /// Nobody knows how the command ended.
+    Unknown,
+    /// A step or an iteration inside it failed, and has a failure of its own.
+    Inner,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), help: None, stage: None, diagnostic: None }
+    }
+
+    pub(crate) fn action(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Action, message)
+    }
+
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        let mut failure = Self::new(FailureKind::Template, diagnostic.message.clone());
+        failure.help = diagnostic.help.clone();
+        failure.diagnostic = Some(Box::new(diagnostic));
+        failure
+    }
+}

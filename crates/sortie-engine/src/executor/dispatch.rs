@@ -1,0 +1,248 @@
+//! The one loop that feeds the scheduler: results, timers and stops go in, and its effects are set going.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sortie_plan::{HostId, StepId};
+use sortie_remote::Control;
+use sortie_scheduler::{Effect, History, Input, Note, Place, Question, Scheduler, Stop};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::notes::Ending;
+use super::{Execution, Task};
+use crate::controls::raise;
+use crate::event::{EventKind, Failure, StopReason};
+
+/// A queue runs on through a silent loss of the connection, so it is kept short.
+const MAX_AHEAD: usize = 15;
+/// How many running tasks a stop names.
+const NAMED_WHILE_STOPPING: usize = 20;
+
+struct Dispatcher {
+    execution: Arc<Execution>,
+    scheduler: Scheduler,
+    epoch: Instant,
+    /// Each gives the scheduler's next input, or nothing if it only tidies up.
+    work: JoinSet<Option<Input>>,
+    kills: HashMap<Place, watch::Sender<bool>>,
+    recalls: HashMap<HostId, watch::Sender<bool>>,
+    closing: Arc<Semaphore>,
+    ending: Ending,
+}
+
+impl Execution {
+    /// Runs the steps under `root` to their end. `unasked` are the hosts that are known to be unreachable.
+    pub(crate) async fn drive(
+        self: &Arc<Self>,
+        root: StepId,
+        history: History,
+        unasked: HashMap<HostId, Failure>,
+        mut stops: watch::Receiver<Option<Stop>>,
+    ) -> Ending {
+        let mut unreachable: Vec<_> = unasked.keys().copied().collect();
+        unreachable.sort();
+        self.stopping.send_replace(None);
+        let mut dispatcher = Dispatcher {
+            scheduler: Scheduler::new(
+                self.graph.clone(),
+                root,
+                self.scheduling(unreachable),
+                history,
+            ),
+            execution: self.clone(),
+            epoch: Instant::now(),
+            work: JoinSet::new(),
+            kills: HashMap::new(),
+            recalls: HashMap::new(),
+            closing: Arc::new(Semaphore::new(self.hosts.parallelism())),
+            ending: Ending::new(root, unasked),
+        };
+        let mut fault = self.run.recorder.writer().fault();
+        stops.mark_changed();
+        fault.mark_changed();
+        loop {
+            // Looked at first, so that a run that is stopped before it begins starts nothing.
+            if stops.has_changed().unwrap_or(false) {
+                let stop = *stops.borrow_and_update();
+                stop.into_iter().for_each(|stop| dispatcher.stop(stop));
+            }
+            if fault.has_changed().unwrap_or(false) && fault.borrow_and_update().is_some() {
+                dispatcher.stop(Stop::Halt);
+            }
+            dispatcher.act();
+            if dispatcher.scheduler.is_finished() && dispatcher.work.is_empty() {
+                return dispatcher.ending;
+            }
+            let deadline = dispatcher
+                .scheduler
+                .deadline()
+                .and_then(|after| dispatcher.epoch.checked_add(after));
+            tokio::select! {
+                Some(done) = dispatcher.work.join_next() => match done {
+                    Ok(input) => input.into_iter().for_each(|input| dispatcher.feed(input)),
+                    Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                    Err(_) => {}
+                },
+                () = tokio::time::sleep_until(deadline.unwrap_or(dispatcher.epoch)), if deadline.is_some() => {}
+                Ok(()) = stops.changed() => stops.mark_changed(),
+                Ok(()) = fault.changed() => fault.mark_changed(),
+            }
+        }
+    }
+
+    fn scheduling(&self, unreachable: Vec<HostId>) -> sortie_scheduler::Options {
+        let (run, inventory) = (&self.run, &self.program.inventory);
+        let hosts = (0..inventory.len() as u32).map(HostId);
+        sortie_scheduler::Options {
+            cap: run.options.concurrency,
+            ceiling: Some(run.access.room),
+            dry_run: run.options.dry_run,
+            no_splay: run.options.no_splay,
+            skip_unreachable: self.program.skip_unreachable,
+            max_ahead: if run.options.dry_run { 0 } else { MAX_AHEAD },
+            seed: fastrand::u64(..),
+            host_hashes: hosts.map(|host| stable_hash(inventory.name(host))).collect(),
+            keep_failures: run.keep_failures,
+            unreachable,
+        }
+    }
+}
+
+/// The same on every machine and in every release, unlike the standard hasher.
+fn stable_hash(name: &str) -> u64 {
+    use sha2::Digest;
+    sha2::Sha256::digest(name).iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
+}
+
+impl Dispatcher {
+    fn feed(&mut self, input: Input) {
+        if let Input::Finished { place, .. } = &input {
+            self.kills.remove(place);
+        }
+        self.scheduler.handle(input, self.epoch.elapsed());
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        let execution = self.execution.clone();
+        let announced = match stop {
+            _ if execution.caller.is_some() => None,
+            Stop::WindDown => None,
+            Stop::Interrupt => Some((StopReason::Interrupted, "starting nothing new".to_owned())),
+            Stop::Kill => Some((
+                StopReason::Killed,
+                "killing the running steps, then running the handlers".to_owned(),
+            )),
+            Stop::Halt => execution
+                .run
+                .recorder
+                .writer()
+                .fault()
+                .borrow()
+                .as_ref()
+                .map(|fault| (StopReason::Journal, format!("starting nothing new: {fault}"))),
+        };
+        if let Some((reason, message)) = announced {
+            self.announce_stop(reason, message);
+        }
+        raise(&execution.stopping, stop);
+        self.feed(Input::Stop(stop));
+    }
+
+    fn announce_stop(&self, reason: StopReason, message: String) {
+        let running: Vec<_> = self.scheduler.waiting_for().collect();
+        let waiting_for = running
+            .iter()
+            .take(NAMED_WHILE_STOPPING)
+            .map(|place| self.execution.task_ref(place))
+            .collect();
+        self.execution.emit(EventKind::RunStopping {
+            reason,
+            message,
+            running: running.len(),
+            waiting_for,
+        });
+    }
+
+    /// Sets going all that the scheduler wants now.
+    fn act(&mut self) {
+        while let Some(effect) = self.scheduler.next_effect(self.epoch.elapsed()) {
+            match effect {
+                Effect::Start { place, attempt, then, queued } => {
+                    self.start(place, attempt, then, queued)
+                }
+                Effect::Ask { place, question } => self.ask(place, question),
+                Effect::Unlock(place) => {
+                    if let Some(release) = self.execution.unlock(&place) {
+                        self.tidy(release);
+                    }
+                }
+                Effect::Kill(place) => {
+                    _ = self.kills.get(&place).map(|kill| kill.send_replace(true))
+                }
+                Effect::Recall(host) => {
+                    _ = self.recalls.entry(host).or_default().send_replace(true)
+                }
+                Effect::Note(note) => self.note(note),
+            }
+        }
+    }
+
+    fn start(&mut self, place: Place, attempt: u32, then: Vec<Place>, queued: bool) {
+        let mut task = Task::new(self.execution.clone(), place.clone());
+        let recall = self.recalls.entry(place.host).or_default();
+        if !queued && *recall.borrow() {
+            *recall = watch::Sender::default();
+        }
+        let kill = watch::Sender::default();
+        task.control = Control {
+            kill: Some(kill.subscribe()),
+            drop_queued: Some(recall.subscribe()),
+            output: None,
+        };
+        task.followers = then;
+        self.kills.insert(place.clone(), kill);
+        self.work.spawn(async move {
+            Some(Input::Finished { place, outcome: task.attempt(attempt, queued).await })
+        });
+    }
+
+    fn ask(&mut self, place: Place, question: Question) {
+        if question == Question::Decide
+            && let Some(answer) = self.execution.decide_at_once(&place)
+        {
+            return self.feed(Input::Answered { place, question, answer });
+        }
+        let task = Task::new(self.execution.clone(), place.clone());
+        self.work.spawn(async move {
+            Some(Input::Answered { place, question, answer: task.answer(question).await })
+        });
+    }
+
+    fn note(&mut self, note: Note) {
+        match note {
+            Note::WindingDown(why) => {
+                raise(&self.execution.stopping, Stop::WindDown);
+                self.announce_stop(StopReason::Failures, self.execution.explain_wind_down(why));
+            }
+            Note::HostEnded { host, status } => {
+                self.recalls.remove(&host);
+                self.execution.end_host(host, status, &mut self.ending);
+                let (execution, closing) = (self.execution.clone(), self.closing.clone());
+                self.tidy(async move {
+                    let _turn = closing.acquire().await;
+                    execution.release(host).await;
+                });
+            }
+            note => self.execution.report(note),
+        }
+    }
+
+    fn tidy(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        self.work.spawn(async move {
+            work.await;
+            None
+        });
+    }
+}

@@ -1,0 +1,85 @@
+//! `creates`, `unless`, `only_if` and `marker`.
+
+use sortie_syntax::{Script, Text};
+
+use super::{Halt, Task, complaint};
+use crate::actions::path_word;
+use crate::event::Failure;
+
+impl Task {
+    /// Gives [`Halt::Skipped`] if a guard says that the step is not needed.
+    pub(super) async fn check_guards(&self) -> Result<(), Halt> {
+        let guards = &self.step().guards;
+        for path in [&guards.marker, &guards.creates].into_iter().flatten() {
+            self.skip_if_exists(path).await?;
+        }
+        if let Some(script) = &guards.unless
+            && self.succeeds("unless", script).await?
+        {
+            return Err(Halt::Skipped("`unless` succeeded".into()));
+        }
+        if let Some(script) = &guards.only_if
+            && !self.succeeds("only_if", script).await?
+        {
+            return Err(Halt::Skipped("`only_if` failed".into()));
+        }
+        Ok(())
+    }
+
+    async fn skip_if_exists(&self, path: &Text) -> Result<(), Halt> {
+        let path = self.eval(|context| path.render(context)).await?;
+        // Behind a folder that we may not enter, `test -e` would say "absent" of what is there.
+        let script = format!(
+            "p={}; if [ -e \"$p\" ] || [ -L \"$p\" ]; then exit 0; fi\n\
+             while [ ! -e \"$p\" ]; do case $p in */*) p=${{p%/*}}; p=${{p:-/}} ;; *) exit 1 ;; esac; done\n\
+             if [ -d \"$p\" ] && [ ! -x \"$p\" ]; then echo \"no permission to look in $p\" >&2; exit 2; fi; exit 1",
+            path_word(&path)
+        );
+        let outcome = self.probe(&self.script(script)).await?;
+        match outcome.exit.code() {
+            Some(0) => Err(Halt::Skipped(format!("{path} exists"))),
+            Some(1) => Ok(()),
+            _ => Err(Failure::action(format!(
+                "can't tell whether {path} exists: {}",
+                complaint(&outcome)
+            ))
+            .into()),
+        }
+    }
+
+    async fn succeeds(&self, key: &str, script: &Script) -> Result<bool, Halt> {
+        let text = self.eval(|context| script.render(context)).await?;
+        let outcome = self.probe(&self.user_script(text)).await?;
+        match outcome.exit.code() {
+            Some(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
+                .help("exit codes 126 and 127 mean that a command is missing or not executable, which is no answer")
+                .into()),
+            code => Ok(code == Some(0)),
+        }
+    }
+
+    pub(super) async fn leave_marker(&self) -> Result<(), Halt> {
+        let Some(marker) = self.step().guards.marker.as_ref().filter(|_| !self.is_dry_run()) else {
+            return Ok(());
+        };
+        let path = self.eval(|context| marker.render(context)).await?;
+        let script = format!("p={}; mkdir -p \"$(dirname \"$p\")\"; : >>\"$p\"", path_word(&path));
+        // The step's work is done, so neither its timeout nor a kill may keep the marker from being written.
+        let request = sortie_remote::Request { timeout: None, ..self.script(script) };
+        let outcome = self
+            .execution
+            .hosts
+            .probe(self.on, self.settings.sudo.as_deref(), &request, &Default::default())
+            .await?;
+        if outcome.exit.code() == Some(0) {
+            return Ok(());
+        }
+        let message = format!(
+            "the step succeeded, but its marker {path} could not be written: {}",
+            complaint(&outcome)
+        );
+        Err(Failure::action(message)
+            .help("create the marker by hand, or the step will run again")
+            .into())
+    }
+}

@@ -1,0 +1,291 @@
+//! Does what the scheduler decides.
+//!
+//! A [`Run`] has one [`Execution`] for its plan, and one more for each plan that it includes with an
+//! inventory of its own. `dispatch` feeds the scheduler; each effect that takes time becomes a [`Task`].
+
+mod attempt;
+mod delivery;
+mod dispatch;
+mod facts;
+mod guards;
+mod hosts;
+mod live;
+mod locks;
+mod notes;
+mod outline;
+mod output;
+mod past;
+mod questions;
+mod reconnect;
+mod state;
+mod task;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use sortie_plan::{Contexts, Graph, HostId, Item, Program, Section, Site, StepId};
+use sortie_scheduler::{History, Key, Place, Stop};
+use sortie_syntax::Value;
+use tokio::sync::watch;
+
+pub(crate) use delivery::Recovered;
+pub(crate) use facts::FactParts;
+pub(crate) use hosts::{Access, Hosts};
+pub(crate) use notes::Ending;
+pub(crate) use outline::outline;
+pub(crate) use output::{complaint, ending};
+pub(crate) use past::Past;
+pub(crate) use task::{Halt, Task};
+
+use crate::controls::Controls;
+use crate::event::{EventKind, RunStatus, TaskRef};
+use crate::job::LiveOutput;
+use crate::mask::Masker;
+use crate::options::Options;
+use crate::recorder::Recorder;
+use crate::report::RunReport;
+use crate::secrets::Secrets;
+use live::RunValues;
+use state::HostState;
+
+/// What all the parts of one run share.
+pub(crate) struct Run {
+    pub id: String,
+    pub options: Options,
+    pub recorder: Recorder,
+    pub masker: Arc<Masker>,
+    pub access: Arc<Access>,
+    pub controls: Controls,
+    pub live_output: LiveOutput,
+    pub started_at: Timestamp,
+    pub scheduled_at: Option<Timestamp>,
+    pub rerun_unknown: bool,
+    pub keep_failures: bool,
+    /// The `approve` steps whose question has been put, and those whose answer has been recorded.
+    pub questions: Mutex<Questions>,
+    pub left_spools: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct Questions {
+    pub asked: HashSet<Arc<str>>,
+    pub answered: HashSet<Arc<str>>,
+}
+
+impl Run {
+    pub(crate) fn has_left_spools(&self) -> bool {
+        self.left_spools.load(Ordering::Relaxed)
+    }
+}
+
+/// One compiled plan at work on its hosts.
+pub(crate) struct Execution {
+    pub run: Arc<Run>,
+    pub program: Arc<Program>,
+    pub hosts: Arc<Hosts>,
+    pub contexts: Contexts,
+    /// The task that included this plan, if it is not the run's own.
+    pub caller: Option<Arc<TaskRef>>,
+    /// The program's graph, where a plan with outputs is marked, so that the scheduler stops for them to be evaluated.
+    graph: Arc<Graph>,
+    keys: Vec<Arc<str>>,
+    values: Arc<RunValues>,
+    /// How far the pass under way has been told to stop.
+    stopping: watch::Sender<Option<Stop>>,
+    /// The values of `per` expressions, numbered for the scheduler.
+    per_keys: Mutex<HashMap<String, Key>>,
+}
+
+impl Execution {
+    pub(crate) fn new(
+        run: Arc<Run>,
+        program: Arc<Program>,
+        hosts: Hosts,
+        secrets: Secrets,
+        caller: Option<Arc<TaskRef>>,
+    ) -> Arc<Self> {
+        let hosts = Arc::new(hosts);
+        let mut graph = Graph::clone(&program.graph);
+        for scope in program.scopes.iter().filter(|scope| !scope.outputs.is_empty()) {
+            if let Some(group) = &mut graph[scope.root].group {
+                group.marker = true;
+            }
+        }
+        let prefix = key_prefix(caller.as_deref());
+        let keys =
+            program.steps.iter().map(|step| format!("{prefix}{}", step.key).into()).collect();
+        let values = Arc::new(RunValues::new(&run, program.clone(), hosts.clone(), secrets));
+        let contexts = Contexts::new(program.clone(), values.clone());
+        let (stopping, per_keys) = Default::default();
+        Arc::new(Self {
+            run,
+            program,
+            hosts,
+            contexts,
+            caller,
+            graph: Arc::new(graph),
+            keys,
+            values,
+            stopping,
+            per_keys,
+        })
+    }
+
+    /// Takes over what earlier sessions did, and returns the scheduler's part of it.
+    pub(crate) fn restore(&self, past: &mut Past) -> History {
+        for (host, state) in past.states.drain() {
+            *self.state(host) = state;
+        }
+        past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
+        for (step, approval) in past.approvals.drain(..) {
+            self.run.controls.answer_as(&step, approval);
+            let mut questions = self.run.questions.lock();
+            questions.asked.insert(step.clone());
+            questions.answered.insert(step);
+        }
+        std::mem::take(&mut past.history)
+    }
+
+    /// Shows `finally` how the run went.
+    pub(crate) fn conclude(&self, status: RunStatus, report: Option<&RunReport>) {
+        self.values.conclude(status, report);
+    }
+
+    /// Removes the spools whose results are all in the journal, and closes every connection.
+    pub(crate) async fn close(&self) {
+        let journalled = self.run.recorder.commit().await.is_ok();
+        let awaited = self.values.hosts_with_commands_out();
+        let (removed, left) =
+            self.hosts.close_all(|host| !journalled || awaited.contains(&host)).await;
+        removed.into_iter().for_each(|host| self.note_spools_removed(host));
+        self.run.left_spools.fetch_or(left, Ordering::Relaxed);
+    }
+
+    /// The same for one host that has finished, so that few connections are open at once.
+    async fn release(&self, host: HostId) {
+        let awaited = {
+            let mut state = self.state(host);
+            state.queue = None;
+            !state.sent.is_empty()
+        };
+        // A delegate may yet be asked about another host's command, so it waits for the end.
+        let keep =
+            awaited || self.hosts.is_delegate(host) || self.run.recorder.commit().await.is_err();
+        if self.hosts.close(host, keep).await {
+            self.note_spools_removed(host);
+        }
+    }
+
+    fn note_spools_removed(&self, host: HostId) {
+        self.emit(EventKind::SpoolsRemoved {
+            host: self.hosts.name(host),
+            caller: self.caller.clone(),
+        });
+    }
+
+    pub(crate) fn emit(&self, event: EventKind) {
+        self.run.recorder.emit(event);
+    }
+
+    pub(crate) fn key(&self, step: StepId) -> Arc<str> {
+        self.keys[step.index()].clone()
+    }
+
+    pub(crate) fn task_ref(&self, place: &Place) -> TaskRef {
+        TaskRef {
+            host: self.hosts.name(place.host),
+            step: self.key(place.step),
+            items: place.items.clone(),
+            caller: self.caller.clone(),
+        }
+    }
+
+    fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
+        self.values.state(host)
+    }
+
+    /// Where the templates of `place` are evaluated: with its items, and in a handler with its group's failure.
+    fn site(&self, place: &Place) -> Site {
+        let graph = &self.graph;
+        let state = self.state(place.host);
+        let mut loops: Vec<_> =
+            graph.lineage(place.step).filter(|&step| graph[step].foreach.is_some()).collect();
+        loops.reverse();
+        let items =
+            loops.into_iter().zip(&place.items).enumerate().map(|(depth, (step, &index))| {
+                let whole = Place { host: place.host, step, items: place.items[..depth].to_vec() };
+                let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
+                Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
+            });
+        let handler = graph.lineage(place.step).find(|&step| graph[step].section != Section::Steps);
+        let group = handler
+            .and_then(|handler| graph[handler].parent)
+            .map(|group| enclosing(graph, place, group));
+        let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
+            let message = state.failure_message(failed);
+            Value::from_pairs([
+                ("step", Value::from(self.program[failed.step].key.as_str())),
+                ("message", message.into()),
+            ])
+        });
+        Site { step: place.step, host: place.host, items: items.collect(), result: None, failure }
+    }
+
+    fn intern(&self, per: String) -> Key {
+        let mut keys = self.per_keys.lock();
+        let next = Key(keys.len() as u32);
+        *keys.entry(per).or_insert(next)
+    }
+
+    pub(crate) fn stops(&self) -> watch::Receiver<Option<Stop>> {
+        self.stopping.subscribe()
+    }
+
+    pub(crate) fn has_changed_a_host(&self) -> bool {
+        self.program.hosts.iter().any(|&host| !self.state(host).changed.is_empty())
+    }
+
+    /// The plan's outputs on each host that got to its end.
+    pub(crate) fn outputs_by_host(&self) -> serde_json::Value {
+        let outputs =
+            |&host| Some((self.program.inventory.name(host), self.state(host).outputs(host)?));
+        self.program.hosts.iter().filter_map(outputs).collect()
+    }
+
+    /// Whether a host that is here goes on after the first Ctrl-C.
+    pub(crate) fn must_finish(&self, step: StepId) -> bool {
+        let mut groups = self.graph.lineage(step).skip(1).map(|group| &self.graph[group].limits);
+        groups.any(|limits| {
+            limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
+        })
+    }
+}
+
+/// What the keys of a plan included during the run start with.
+pub(crate) fn key_prefix(caller: Option<&TaskRef>) -> String {
+    caller.map(|caller| format!("{}/", caller.step)).unwrap_or_default()
+}
+
+/// The iteration of `group`, or else the group, that holds `place`.
+fn enclosing(graph: &Graph, place: &Place, group: StepId) -> Place {
+    let depth = graph.loops_round(group) + usize::from(graph[group].foreach.is_some());
+    Place {
+        host: place.host,
+        step: group,
+        items: place.items.iter().copied().take(depth).collect(),
+    }
+}
+
+/// `place`, then each iteration, loop and group round it, innermost first.
+fn outwards(graph: &Graph, place: &Place) -> impl Iterator<Item = Place> {
+    std::iter::successors(Some(place.clone()), |place| {
+        let depth = graph.loops_round(place.step);
+        if place.items.len() > depth {
+            return Some(Place { items: place.items[..depth].to_vec(), ..*place });
+        }
+        Some(enclosing(graph, place, graph[place.step].parent?))
+    })
+}

@@ -1,0 +1,264 @@
+//! Turns the scheduler's notes into events, joined with the results that the tasks left.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use sortie_plan::{Graph, HostId, StepId, format_duration};
+use sortie_scheduler::{Cause, Note, Place, Reason, Status, WindDown};
+use sortie_syntax::value;
+
+use super::Execution;
+use super::state::HostState;
+use crate::event::{EventKind, Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus};
+
+/// How the hosts of one pass over a plan ended.
+pub(crate) struct Ending {
+    root: StepId,
+    unasked: HashMap<HostId, Failure>,
+    pub hosts: BTreeMap<HostId, HostStatus>,
+}
+
+impl Ending {
+    pub(super) fn new(root: StepId, unasked: HashMap<HostId, Failure>) -> Self {
+        Self { root, unasked, hosts: BTreeMap::new() }
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        self.hosts.values().all(|status| matches!(status, HostStatus::Ok | HostStatus::Skipped))
+    }
+}
+
+impl Execution {
+    pub(super) fn report(&self, note: Note) {
+        let event = match note {
+            Note::Started { place, attempt } => {
+                let item = self.begin(&place, attempt);
+                EventKind::TaskStarted { task: self.task_ref(&place), attempt, item }
+            }
+            Note::Entered { place, attempt } => {
+                self.state(place.host).enter(&self.graph, &place, attempt);
+                let item = self.begin(&place, attempt);
+                EventKind::GroupEntered { task: self.task_ref(&place), attempt, item }
+            }
+            Note::HandlersBegan { place, cut_short, failure } => {
+                if let Some(failure) = &failure {
+                    self.state(place.host).cut_short_by.insert(place.clone(), failure.clone());
+                }
+                let failure = failure.map(|failure| self.task_ref(&failure));
+                EventKind::HandlersStarted { task: self.task_ref(&place), cut_short, failure }
+            }
+            Note::Retrying { place, delay, attempts_left, .. } => {
+                let result = self.conclude_attempt(&place, Status::Failed, None);
+                self.state(place.host).included.remove(&place);
+                EventKind::TaskRetrying {
+                    task: self.task_ref(&place),
+                    delay_s: delay.as_secs_f64(),
+                    attempts_left,
+                    result,
+                }
+            }
+            Note::Ended { place, status, cause } => EventKind::TaskFinished {
+                task: self.task_ref(&place),
+                result: self.conclude_attempt(&place, status, cause),
+            },
+            Note::Waiting { place, reason } => {
+                let message = match reason {
+                    Reason::Splay(share) => format!("splay of {:.1}s", share.as_secs_f64()),
+                    Reason::Busy => "the host is busy with other work".to_owned(),
+                    Reason::Lock => self.awaited_lock(&self.state(place.host), &place),
+                };
+                EventKind::TaskWaiting { task: self.task_ref(&place), message }
+            }
+            Note::BatchStarted { step, number, of, hosts } => {
+                let hosts = hosts.into_iter().map(|host| self.hosts.name(host)).collect();
+                EventKind::BatchStarted {
+                    step: self.key(step),
+                    number,
+                    of,
+                    hosts,
+                    caller: self.caller.clone(),
+                }
+            }
+            Note::Paused { step, duration } => {
+                EventKind::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }
+            }
+            // The dispatcher has more to do about these two.
+            Note::WindingDown(_) | Note::HostEnded { .. } => return,
+        };
+        self.emit(event);
+    }
+
+    /// Returns the item, if `place` is one iteration.
+    fn begin(&self, place: &Place, attempt: u32) -> Option<Box<serde_json::Value>> {
+        let mut state = self.state(place.host);
+        state.pending.remove(place);
+        state.began.insert(place.clone(), (attempt, Instant::now()));
+        self.item(&state, place)
+    }
+
+    fn item(&self, state: &HostState, place: &Place) -> Option<Box<serde_json::Value>> {
+        let (&index, outer) = place
+            .items
+            .split_last()
+            .filter(|_| place.items.len() > self.graph.loops_round(place.step))?;
+        let item =
+            state.items.get(&Place { items: outer.to_vec(), ..*place })?.get(index as usize)?;
+        Some(Box::new(value::to_json(item)))
+    }
+
+    fn awaited_lock(&self, state: &HostState, place: &Place) -> String {
+        state.lock_holders.get(place).cloned().unwrap_or_else(|| "the lock".to_owned())
+    }
+
+    /// The result of an attempt that is over: what its task left, completed with what the scheduler knows.
+    fn conclude_attempt(
+        &self,
+        place: &Place,
+        status: Status,
+        cause: Option<Cause>,
+    ) -> Arc<TaskResult> {
+        let mut state = self.state(place.host);
+        let began = state.began.remove(place);
+        let status = match status {
+            Status::Ok => TaskStatus::Ok,
+            Status::Skipped => TaskStatus::Skipped,
+            Status::Failed => TaskStatus::Failed,
+            Status::Unknown => TaskStatus::Unknown,
+            Status::NotRun => TaskStatus::NotRun,
+        };
+        let failed = matches!(status, TaskStatus::Failed | TaskStatus::Unknown);
+        // A wait to retry that was cut short ends with the attempt before it.
+        let earlier = || {
+            state
+                .results
+                .get(place)
+                .filter(|_| failed && began.is_none() && cause.is_none())
+                .map(|result| TaskResult::clone(result))
+        };
+        let earlier = earlier();
+        let mut result =
+            state.pending.remove(place).or(earlier).unwrap_or_else(|| TaskResult::new(status));
+        if !matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
+            || self.graph[place.step].group.is_some() && status == TaskStatus::Ok
+        {
+            result.status = status;
+        }
+        if let Some((attempt, since)) =
+            began.filter(|_| result.attempts == 0 && status != TaskStatus::NotRun)
+        {
+            (result.attempts, result.duration_s) = (attempt, since.elapsed().as_secs_f64());
+        }
+        if failed && (result.failure.is_none() || matches!(cause, Some(Cause::TimedOut))) {
+            result.failure = Some(Box::new(self.explain(&state, place, cause)));
+        }
+        if status == TaskStatus::Skipped && self.graph[place.step].excluded {
+            result.message = Some("left out by a filter".into());
+        }
+        result.changed |= state.changed.contains(place);
+        result.item = self.item(&state, place);
+        let result = Arc::new(result);
+        state.lock_holders.remove(place);
+        state.record(&self.program, place, &result);
+        result
+    }
+
+    fn explain(&self, state: &HostState, place: &Place, cause: Option<Cause>) -> Failure {
+        let node = &self.graph[place.step];
+        let patience = format_duration(node.limits.patience);
+        let timeout = |message: String| Failure::new(FailureKind::Timeout, message);
+        match cause {
+            Some(Cause::TimedOut) => {
+                let limit = node.group.as_ref().and_then(|group| group.timeout).unwrap_or_default();
+                timeout(format!("timed out after {}", format_duration(limit)))
+            }
+            Some(Cause::BusyTooLong) => {
+                timeout(format!("the host was still busy after {patience}"))
+                    .help("`patience` sets how long to wait")
+            }
+            Some(Cause::LockedTooLong) => {
+                timeout(format!("waited {patience} for {}", self.awaited_lock(state, place)))
+                    .help("`patience` sets how long to wait")
+            }
+            Some(Cause::Inner(inner)) => {
+                Failure::new(FailureKind::Inner, state.failure_message(&inner))
+            }
+            None => {
+                let inner = state
+                    .latest_failure(&self.graph, place)
+                    .and_then(|result| result.failure.as_ref());
+                Failure::new(
+                    FailureKind::Inner,
+                    inner.map_or("it was cut short", |failure| &failure.message),
+                )
+            }
+        }
+    }
+
+    pub(super) fn explain_wind_down(&self, why: WindDown) -> String {
+        let title = |step: StepId| {
+            if step == Graph::ROOT {
+                "the plan".to_owned()
+            } else {
+                format!("`{}`", self.program[step].title)
+            }
+        };
+        match why {
+            WindDown::Budget { step, failed, allowed } => {
+                let hosts = if failed == 1 { "host has" } else { "hosts have" };
+                format!(
+                    "{failed} {hosts} failed, and the max_failures of {} is {allowed}",
+                    title(step)
+                )
+            }
+            WindDown::BatchFailed { step, number } => {
+                format!("every host failed in batch {number} of {}", title(step))
+            }
+        }
+    }
+
+    pub(super) fn end_host(
+        &self,
+        host: HostId,
+        status: sortie_scheduler::HostStatus,
+        ending: &mut Ending,
+    ) {
+        use sortie_scheduler::HostStatus as Ended;
+        let status = match status {
+            Ended::Ok => HostStatus::Ok,
+            Ended::Skipped => HostStatus::Skipped,
+            Ended::Failed => HostStatus::Failed,
+            Ended::Unreachable => HostStatus::Unreachable,
+            Ended::Unknown => HostStatus::Unknown,
+            Ended::Stopped => HostStatus::Stopped,
+        };
+        ending.hosts.insert(host, status);
+        if ending.root != Graph::ROOT {
+            return;
+        }
+        let (outputs, failure) = {
+            let mut state = self.state(host);
+            // The plan itself is no step of the report, so its own failure is told here.
+            let own = state
+                .root(host)
+                .and_then(|root| root.failure.clone())
+                .filter(|failure| failure.kind != FailureKind::Inner);
+            let untold = std::mem::take(&mut state.pending)
+                .into_values()
+                .find_map(|result| result.failure)
+                .filter(|_| status.is_failure());
+            let outputs = state.outputs(host).and_then(|outputs| outputs.as_object().cloned());
+            (
+                outputs.unwrap_or_default(),
+                ending.unasked.remove(&host).map(Box::new).or(own).or(untold),
+            )
+        };
+        self.emit(EventKind::HostFinished {
+            host: self.hosts.name(host),
+            caller: self.caller.clone(),
+            status,
+            outputs,
+            failure,
+        });
+    }
+}

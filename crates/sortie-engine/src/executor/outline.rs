@@ -1,0 +1,64 @@
+//! Describes a program's steps for the journal and the reporters.
+
+use std::sync::Arc;
+
+use sortie_plan::{Graph, Program, StepId, Wait};
+
+use crate::event::{Section, StepInfo};
+
+/// A step's lines are for a failure's display, which has no room for more.
+const MOST_LINES: usize = 40;
+const MOST_COLUMNS: usize = 2000;
+
+/// Every step, by id, with `prefix` before its key.
+pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
+    let graph = &program.graph;
+    let key = |step: StepId| Arc::from(format!("{prefix}{}", program[step].key));
+    let describe = |id: StepId| {
+        let (step, node) = (&program[id], &graph[id]);
+        let needs = |wanted| {
+            let mut needs: Vec<_> =
+                graph.needs(id).filter(|&(_, wait)| wait == wanted).map(|(step, _)| step).collect();
+            needs.sort();
+            needs.into_iter().map(key).collect()
+        };
+        let own_hosts = node.own_targets || node.parent.is_none();
+        StepInfo {
+            key: key(id),
+            title: step.title.clone(),
+            action: step.action.name().to_owned(),
+            group: node.group.is_some(),
+            parent: node.parent.map(key),
+            section: match node.section {
+                sortie_plan::Section::Steps => Section::Steps,
+                sortie_plan::Section::OnFailure => Section::OnFailure,
+                sortie_plan::Section::Always => Section::Always,
+            },
+            finally: graph.lineage(id).last() != Some(Graph::ROOT),
+            needs: needs(Wait::PerHost),
+            barriers: needs(Wait::Barrier),
+            targets: own_hosts.then(|| {
+                node.hosts.iter().map(|&host| program.inventory.name(host).into()).collect()
+            }),
+            host_count: node.hosts.len(),
+            loops: graph.loops_round(id),
+            file: step.span.source.name().to_owned(),
+            line: step.span.line(),
+            source: whole_lines(&step.span),
+            fingerprint: step.fingerprint.clone(),
+        }
+    };
+    graph.ids().map(describe).collect()
+}
+
+fn whole_lines(span: &sortie_syntax::Span) -> String {
+    let text = span.source.text();
+    let start = text[..span.range.start].rfind('\n').map_or(0, |newline| newline + 1);
+    let count = span.text().trim_end().lines().count().clamp(1, MOST_LINES);
+    // A long line is left out whole, as cutting it could leave half a secret for the mask to miss.
+    let lines = text[start..]
+        .lines()
+        .take(count)
+        .map(|line| if line.len() > MOST_COLUMNS { "…" } else { line });
+    lines.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,126 @@
+//! Getting back to a host after its connection is lost.
+
+use std::time::Duration;
+
+use sortie_plan::HostId;
+use sortie_remote::{Control, Lost, Outcome, Request, SessionError};
+use tokio::time::Instant;
+
+use super::Hosts;
+use super::hosts::{LeasedLane, is_passing};
+use super::task::raised;
+use crate::event::{Failure, FailureKind};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Spaces out the tries at one host, until the time for reconnecting is used up or the task is killed.
+pub(crate) struct Tries {
+    timeout: Duration,
+    control: Control,
+    /// Set by the first failure, since the time before it was spent at work.
+    deadline: Option<Instant>,
+    pause: Duration,
+    last_try: Instant,
+}
+
+impl Tries {
+    /// Waits for the next try, or returns `failure` if there is to be none.
+    pub(crate) async fn wait(&mut self, failure: Failure) -> Result<(), Failure> {
+        let now = Instant::now();
+        let deadline = *self.deadline.get_or_insert(now + self.timeout);
+        if now >= deadline {
+            return Err(failure);
+        }
+        tokio::select! {
+            () = tokio::time::sleep_until(deadline.min(now + self.pause)) => {}
+            () = raised(self.control.kill.clone()) => return Err(failure),
+        }
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.last_try = Instant::now();
+        Ok(())
+    }
+
+    /// The same for the error of a session's own operation.
+    pub(crate) async fn after(&mut self, error: SessionError) -> Result<(), Failure> {
+        match error {
+            SessionError::Connect(error) if is_passing(&error) => self.wait(error.into()).await,
+            SessionError::Connect(error) => Err(error.into()),
+            SessionError::Lost(lost) => {
+                // A try that was connected for a good while ended in a new cut, which gets its own time.
+                if self.last_try.elapsed() > LONGEST_PAUSE * 5 {
+                    (self.deadline, self.pause) = (None, FIRST_PAUSE);
+                }
+                self.wait(lost.into()).await
+            }
+            SessionError::Failed(message) => Err(Failure::action(message)),
+        }
+    }
+}
+
+impl From<Lost> for Failure {
+    fn from(lost: Lost) -> Self {
+        Self::new(FailureKind::Connection, format!("the connection was lost: {lost}"))
+    }
+}
+
+impl Hosts {
+    pub(crate) fn tries(&self, control: &Control) -> Tries {
+        let control = Control { kill: control.kill.clone(), ..Control::default() };
+        Tries {
+            timeout: self.reconnect_timeout(),
+            control,
+            deadline: None,
+            pause: FIRST_PAUSE,
+            last_try: Instant::now(),
+        }
+    }
+
+    /// A lane on `host`. One that the run has been logged in to is waited for; any other gets one try.
+    pub(crate) async fn reach(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+        tries: &mut Tries,
+    ) -> Result<LeasedLane, Failure> {
+        // A host that was given up on is not waited for again by each handler.
+        let patient = self.was_contacted(host) && !self.is_given_up(host);
+        loop {
+            let lane = tokio::select! {
+                lane = self.lane(host, sudo) => lane,
+                () = raised(tries.control.kill.clone()) => return Err(super::task::killed()),
+            };
+            match lane {
+                Ok(lane) => return Ok(lane),
+                Err((failure, true)) if patient => {
+                    tries.wait(failure).await.inspect_err(|_| self.give_up(host))?
+                }
+                Err((failure, _)) => return Err(failure),
+            }
+        }
+    }
+
+    /// Runs a request that may be repeated.
+    pub(crate) async fn probe(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+        request: &Request,
+        control: &Control,
+    ) -> Result<Outcome, Failure> {
+        let mut tries = self.tries(control);
+        loop {
+            let lost = match self
+                .reach(host, sudo, &mut tries)
+                .await?
+                .lane
+                .run(request, control.clone())
+                .await
+            {
+                Ok(outcome) => return Ok(outcome),
+                Err(lost) => lost,
+            };
+            tries.wait(lost.into()).await?;
+        }
+    }
+}

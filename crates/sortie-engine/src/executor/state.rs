@@ -1,0 +1,136 @@
+//! What the engine remembers of one host. A live run and a replay of the journal change it through the same methods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use sortie_plan::{Graph, HostId, Program};
+use sortie_scheduler::Place;
+use sortie_syntax::Value;
+
+use super::delivery::Queue;
+use super::locks::HeldLock;
+use super::outwards;
+use crate::event::{Event, FailureKind, Preview, TaskResult, TaskStatus};
+use crate::receipt::Receipt;
+
+/// A command whose result is not yet in the journal.
+#[derive(Clone)]
+pub(crate) struct Sent {
+    pub on: HostId,
+    pub receipt: Receipt,
+}
+
+#[derive(Default)]
+pub(crate) struct HostState {
+    /// Only those that something may read: a template, a handler, a retry or the plan's outputs.
+    pub results: BTreeMap<Place, Arc<TaskResult>>,
+    /// Never cleared, so that a restart that a change calls for survives retries and resumes.
+    pub changed: BTreeSet<Place>,
+    pub sent: BTreeMap<Place, Sent>,
+    pub queue: Option<Queue>,
+    /// The items of each loop that has been reached.
+    pub items: BTreeMap<Place, Vec<Value>>,
+    /// The item of each iteration that an earlier session began, as journalled.
+    pub begun_items: BTreeMap<Place, serde_json::Value>,
+    /// For a group: the step whose failure ended its latest attempt.
+    pub cut_short_by: BTreeMap<Place, Place>,
+    /// What a task or a question found, until the scheduler says how the step ended.
+    pub pending: BTreeMap<Place, TaskResult>,
+    /// The number and start of each attempt under way.
+    pub began: BTreeMap<Place, (u32, Instant)>,
+    pub locks: BTreeMap<Place, Arc<HeldLock>>,
+    /// Locks that an earlier session took and did not give back.
+    pub inherited_locks: BTreeSet<Place>,
+    /// Who holds the lock that a step waits for.
+    pub lock_holders: BTreeMap<Place, String>,
+    /// What earlier sessions recorded inside a plan that a task included with its own inventory.
+    pub included: BTreeMap<Place, Vec<Event>>,
+    /// In a dry run: the steps that only a real run can tell whether to run.
+    pub undecided: BTreeSet<Place>,
+    /// In a dry run: the groups and loops that hold a step whose `changed` only a real run can tell.
+    pub may_change: BTreeSet<Place>,
+    /// In a dry run: something was withheld from this host, so its probes may see what a real run would not.
+    pub withheld: bool,
+}
+
+impl HostState {
+    /// A group starts from the top, so what ran inside it no longer counts.
+    pub fn enter(&mut self, graph: &Graph, group: &Place, attempt: u32) {
+        if attempt == 1 {
+            return;
+        }
+        let outside = |place: &Place| !outwards(graph, place).any(|round| round == *group);
+        self.results.retain(|place, _| outside(place));
+        self.cut_short_by.retain(|place, _| outside(place));
+        self.included.retain(|place, _| outside(place));
+        self.begun_items.retain(|place, _| place == group || outside(place));
+    }
+
+    /// An attempt has ended, for good or before a retry.
+    pub fn record(&mut self, program: &Program, place: &Place, result: &Arc<TaskResult>) {
+        let graph = &program.graph;
+        if result.status != TaskStatus::Unknown && result.status != TaskStatus::NotRun {
+            self.sent.remove(place);
+        }
+        if result.changed {
+            self.note_change(graph, place);
+        }
+        if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
+            self.may_change.extend(outwards(graph, place));
+        }
+        let is_read = program[place.step].result_is_read || graph[place.step].group.is_some();
+        if is_read || result.failure.is_some() {
+            self.results.insert(place.clone(), result.clone());
+        } else {
+            self.results.remove(place);
+        }
+    }
+
+    pub fn note_change(&mut self, graph: &Graph, place: &Place) {
+        self.changed.extend(outwards(graph, place));
+    }
+
+    pub fn failure_message(&self, place: &Place) -> &str {
+        self.results
+            .get(place)
+            .and_then(|result| result.failure.as_ref())
+            .map_or("it failed", |failure| &failure.message)
+    }
+
+    /// The innermost failure inside the latest attempt at `group`.
+    pub fn latest_failure(&self, graph: &Graph, group: &Place) -> Option<&TaskResult> {
+        if let Some(result) =
+            self.cut_short_by.get(group).and_then(|failed| self.results.get(failed))
+        {
+            return Some(result);
+        }
+        let own = |result: &TaskResult| {
+            result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner)
+        };
+        let inside = |place: &Place| {
+            !graph[place.step].allow_failure
+                && outwards(graph, place).skip(1).any(|round| round == *group)
+        };
+        self.results
+            .iter()
+            .find(|(place, result)| own(result) && inside(place))
+            .map(|(_, result)| &**result)
+    }
+
+    /// The plan's own result, which holds its outputs.
+    pub fn root(&self, host: HostId) -> Option<&TaskResult> {
+        self.results
+            .get(&Place { host, step: Graph::ROOT, items: Vec::new() })
+            .map(|result| &**result)
+    }
+
+    pub fn outputs(&self, host: HostId) -> Option<serde_json::Value> {
+        self.root(host)?.outputs.as_deref().cloned()
+    }
+
+    pub fn is_undecided(&self, graph: &Graph, place: &Place) -> bool {
+        !self.undecided.is_empty()
+            && outwards(graph, place).any(|place| self.undecided.contains(&place))
+    }
+}

@@ -1,0 +1,352 @@
+//! One attempt at one step on one host: all that an action may use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Site, Step, StepId, Sudo};
+use sortie_remote::{Control, Exit, Outcome, Program, Request};
+use sortie_scheduler::Place;
+use sortie_syntax::{Diagnostic, Value};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::delivery::Recovered;
+use super::{Execution, FactParts, Run, live, output};
+use crate::event::{EventKind, Failure, FailureKind, Preview, TaskResult, TaskStatus};
+
+const DEFAULT_MAX_OUTPUT: usize = 1 << 20;
+
+/// Why an action goes no further.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    Failed(Box<Failure>),
+    /// A guard said so, for this reason.
+    Skipped(String),
+    /// A dry run got as far as it may.
+    Withheld(Preview),
+    /// The run is stopping, and nothing was sent.
+    NotStarted,
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
+impl From<Diagnostic> for Halt {
+    fn from(diagnostic: Diagnostic) -> Self {
+        match diagnostic.code.as_str() {
+            DECIDED_AT_RUN_TIME => Self::Withheld(Preview::DecidedAtRunTime),
+            _ => Failure::from(diagnostic).into(),
+        }
+    }
+}
+
+/// What a step inherits from its groups, evaluated.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub sudo: Option<String>,
+    env: Vec<(String, String)>,
+    cwd: Option<String>,
+    shell: Option<String>,
+    max_output: Option<usize>,
+}
+
+pub(crate) struct Task {
+    pub execution: Arc<Execution>,
+    pub place: Place,
+    /// Where its commands run: its host, or that host's delegate.
+    pub on: HostId,
+    pub settings: Settings,
+    /// The action fills this in as it goes.
+    pub result: TaskResult,
+    /// What became of the command that an earlier session, or the step before, sent for this attempt.
+    pub recovered: Option<Recovered>,
+    pub(super) site: Site,
+    pub(super) control: Control,
+    pub(super) deadline: Option<Instant>,
+    /// The steps that may be queued behind this one.
+    pub(super) followers: Vec<Place>,
+}
+
+impl Task {
+    pub(super) fn new(execution: Arc<Execution>, place: Place) -> Self {
+        Self {
+            site: execution.site(&place),
+            on: place.host,
+            settings: Settings::default(),
+            result: TaskResult::new(TaskStatus::Ok),
+            recovered: None,
+            control: Control::default(),
+            deadline: None,
+            followers: Vec::new(),
+            execution,
+            place,
+        }
+    }
+
+    pub fn run(&self) -> &Arc<Run> {
+        &self.execution.run
+    }
+
+    pub fn step(&self) -> &Step {
+        &self.execution.program[self.place.step]
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.run().options.dry_run
+    }
+
+    /// In a dry run: only a real run can tell whether this task would be reached.
+    pub fn is_undecided(&self) -> bool {
+        self.execution.state(self.place.host).is_undecided(&self.execution.graph, &self.place)
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// What earlier sessions recorded inside the plan that this task includes.
+    pub fn take_included_events(&self) -> Vec<crate::Event> {
+        self.execution.state(self.place.host).included.remove(&self.place).unwrap_or_default()
+    }
+
+    /// Evaluates the step's templates, gathering facts if they turn out to be read.
+    pub async fn eval<T>(
+        &self,
+        evaluate: impl Fn(&Value) -> Result<T, Diagnostic>,
+    ) -> Result<T, Halt> {
+        self.with_facts(|| evaluate(&self.execution.contexts.at(self.site.clone()))).await
+    }
+
+    /// The same, with `result` as it stands.
+    pub async fn judge<T>(
+        &self,
+        evaluate: impl Fn(&Value) -> Result<T, Diagnostic>,
+    ) -> Result<T, Halt> {
+        let site = Site { result: Some(live::result_value(&self.result)), ..self.site.clone() };
+        self.with_facts(|| evaluate(&self.execution.contexts.at(site.clone()))).await
+    }
+
+    pub(super) async fn with_facts<T>(
+        &self,
+        evaluate: impl Fn() -> Result<T, Diagnostic>,
+    ) -> Result<T, Halt> {
+        loop {
+            let error = match evaluate() {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            let parts = FactParts::wanted_by(&error).ok_or(error)?;
+            let sudo = self
+                .inherited(|settings| settings.sudo.as_ref())
+                .and_then(|(step, sudo)| user(sudo.get(&self.context_of(step)).ok()?));
+            Box::pin(self.execution.hosts.gather_facts(self.place.host, parts, sudo.as_deref()))
+                .await?;
+        }
+    }
+
+    /// The nearest step, this one or a group round it, that has a setting.
+    fn inherited<T>(
+        &self,
+        setting: impl Fn(&sortie_plan::Settings) -> Option<&T>,
+    ) -> Option<(StepId, &T)> {
+        let program = &self.execution.program;
+        program
+            .graph
+            .lineage(self.place.step)
+            .find_map(|step| Some((step, setting(&program[step].settings)?)))
+    }
+
+    /// A group's templates see its own file and its own items.
+    fn context_of(&self, step: StepId) -> Value {
+        let place = super::enclosing(&self.execution.graph, &self.place, step);
+        self.execution.contexts.at(if step == self.place.step {
+            self.site.clone()
+        } else {
+            self.execution.site(&place)
+        })
+    }
+
+    pub(super) async fn resolve_delegate(&mut self) -> Result<(), Halt> {
+        let Some((step, delegate)) = self.inherited(|settings| settings.delegate.as_ref()) else {
+            return Ok(());
+        };
+        let contexts = &self.execution.contexts;
+        let on = self
+            .with_facts(|| {
+                contexts.delegate(&delegate.render(&self.context_of(step))?, delegate.span())
+            })
+            .await?;
+        if on != self.place.host {
+            self.execution.hosts.note_delegate(on);
+            self.result.delegate = Some(self.execution.program.inventory.name(on).into());
+        }
+        self.on = on;
+        Ok(())
+    }
+
+    pub(super) async fn resolve_settings(&mut self) -> Result<(), Halt> {
+        self.settings = self.with_facts(|| self.evaluate_settings()).await?;
+        Ok(())
+    }
+
+    fn evaluate_settings(&self) -> Result<Settings, Diagnostic> {
+        let program = &self.execution.program;
+        let render = |found: Option<(StepId, &sortie_syntax::Text)>| {
+            found.map(|(step, text)| text.render(&self.context_of(step))).transpose()
+        };
+        let sudo = self
+            .inherited(|settings| settings.sudo.as_ref())
+            .map(|(step, sudo)| sudo.get(&self.context_of(step)));
+        let mut env = Vec::new();
+        for step in program.graph.lineage(self.place.step) {
+            if let Some(own) = &program[step].settings.env {
+                // An outer group's variables go first, so that an inner one's win.
+                env.splice(..0, own.get(&self.context_of(step))?.0);
+            }
+        }
+        Ok(Settings {
+            sudo: sudo.transpose()?.and_then(user),
+            env,
+            cwd: render(self.inherited(|settings| settings.cwd.as_ref()))?,
+            shell: render(self.inherited(|settings| settings.shell.as_ref()))?,
+            max_output: self
+                .inherited(|settings| settings.max_output.as_ref())
+                .map(|(_, size)| *size),
+        })
+    }
+
+    /// `program` with the step's `env`, `cwd` and `max_output`, what is left of its timeout, and its locks on that host.
+    pub fn request(&self, program: Program) -> Request {
+        Request {
+            env: self.settings.env.clone(),
+            cwd: self.settings.cwd.clone(),
+            max_output: self.settings.max_output.unwrap_or(DEFAULT_MAX_OUTPUT),
+            timeout: self.time_left(),
+            locks: self.lock_claims(),
+            ..Request::new(program)
+        }
+    }
+
+    /// A script that the plan's author wrote, for the step's `shell`.
+    pub fn user_script(&self, text: String) -> Request {
+        self.request(Program::Script {
+            shell: self.settings.shell.clone().unwrap_or_else(|| "sh".to_owned()),
+            text,
+        })
+    }
+
+    /// A script of ours: always for `sh`, and with room for its output whatever `max_output` says.
+    pub fn script(&self, text: String) -> Request {
+        let request = self.request(Program::Script { shell: "sh".to_owned(), text });
+        Request { max_output: request.max_output.max(DEFAULT_MAX_OUTPUT), ..request }
+    }
+
+    /// Runs something that changes nothing, so that it is sent in a dry run too, and again after a cut.
+    /// A timeout or a kill is an error; the exit code is the caller's to judge.
+    pub async fn probe(&self, request: &Request) -> Result<Outcome, Halt> {
+        let outcome = self
+            .execution
+            .hosts
+            .probe(self.on, self.settings.sudo.as_deref(), request, &self.control)
+            .await?;
+        self.ensure_exited(&outcome)?;
+        Ok(outcome)
+    }
+
+    /// Says that the action is about to change the host. A dry run ends here.
+    pub async fn change(&mut self, summary: String) -> Result<(), Halt> {
+        self.result.changed = true;
+        self.result.message = Some(summary.as_str().into());
+        if self.is_dry_run() {
+            return Err(Halt::Withheld(Preview::WouldChange));
+        }
+        self.execution
+            .emit(EventKind::ChangeStarted { task: self.execution.task_ref(&self.place), summary });
+        self.commit().await
+    }
+
+    pub(super) async fn commit(&self) -> Result<(), Halt> {
+        self.run().recorder.commit().await.map_err(|_| Halt::NotStarted)
+    }
+
+    /// Makes a command's output the task's, and fails if it timed out or was killed.
+    pub fn absorb(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+        let has_secrets = !self.run().masker.is_empty();
+        output::absorb(&mut self.result, outcome, has_secrets);
+        self.ensure_exited(outcome)
+    }
+
+    pub fn ensure_exited(&self, outcome: &Outcome) -> Result<(), Halt> {
+        if outcome.survivors {
+            let message = format!(
+                "the command {}, but some of its processes could not be ended",
+                output::ending(outcome.exit)
+            );
+            return Err(Failure::new(FailureKind::Unknown, message)
+                .help("end them on the host, then resume with --rerun-unknown")
+                .into());
+        }
+        match outcome.exit {
+            Exit::Code(_) | Exit::Signal(_) => Ok(()),
+            Exit::TimedOut => Err(self.timed_out("it was still running")),
+            Exit::Killed => Err(killed().into()),
+        }
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        // Never zero, which a host's `sleep` would take for no time at all.
+        self.deadline.map(|deadline| {
+            deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
+        })
+    }
+
+    /// `state` says how things stood.
+    pub fn timed_out(&self, state: &str) -> Halt {
+        let timeout = sortie_plan::format_duration(self.step().timeout.unwrap_or_default());
+        Failure::new(FailureKind::Timeout, format!("timed out after {timeout}: {state}")).into()
+    }
+
+    /// Waits for `work`, unless the step is killed or times out first. `state` says what was still awaited.
+    pub async fn bounded<T>(&self, state: &str, work: impl Future<Output = T>) -> Result<T, Halt> {
+        let expired = async {
+            match self.deadline {
+                Some(deadline) => tokio::time::sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            done = work => Ok(done),
+            () = raised(self.control.kill.clone()) => Err(killed().into()),
+            () = expired => Err(self.timed_out(state)),
+        }
+    }
+
+    /// For a transfer, which reaches the session by itself.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+}
+
+fn user(sudo: Sudo) -> Option<String> {
+    match sudo {
+        Sudo::No => None,
+        Sudo::User(user) => Some(user),
+    }
+}
+
+pub(super) fn killed() -> Failure {
+    Failure::new(FailureKind::Killed, "it was killed")
+}
+
+/// Returns once the flag is true, which may be never.
+pub(super) async fn raised(flag: Option<watch::Receiver<bool>>) {
+    if let Some(mut flag) = flag
+        && flag.wait_for(|&raised| raised).await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,83 @@
+//! A plan with its params, inventory and filters: all that it takes to compile it, and the result.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sortie_inventory::Inventory;
+use sortie_plan::{Amount, CompileOptions, Given, HostId, Params, Plan, Program};
+use sortie_syntax::{Diagnostic, Diagnostics, Value};
+
+use super::{Recipe, inputs};
+use crate::config::Config;
+use crate::error::Error;
+use crate::journal::Retention;
+use crate::options::Options;
+
+/// The host names of each step that has its own, by the step's key.
+pub(crate) type Pinned = BTreeMap<String, Vec<String>>;
+
+pub(crate) struct Compiled {
+    pub plan: Arc<Plan>,
+    pub params: Params,
+    /// Completed from `sortie.toml`, with each `@FILE` read.
+    pub options: Options,
+    pub retention: Retention,
+    pub program: Arc<Program>,
+}
+
+impl Compiled {
+    pub(crate) fn new(
+        recipe: &Recipe,
+        plan: Arc<Plan>,
+        given: &[(String, Given)],
+        pinned: Option<&Pinned>,
+    ) -> Result<Self, Error> {
+        let config = Config::find(&recipe.options, recipe.plan_path().as_deref())?;
+        let mut options = config.complete(&recipe.options);
+        if options.concurrency == Some(0) {
+            return Err(Diagnostic::error("usage::concurrency", "`-c` must be at least 1").into());
+        }
+        (options.only, options.skip) = inputs::host_filters(&options)?;
+        let params = plan.bind(given)?;
+        let inventory =
+            inputs::load(&options, &config, recipe.stdin.as_deref(), Some((&plan, &params)))?;
+        let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
+        let program = sortie_plan::compile(
+            &plan,
+            &params,
+            &inventory,
+            &CompileOptions { pinned, ..filters(&options)? },
+        )?;
+        Ok(Self { plan, params, options, retention: config.retention(), program })
+    }
+
+    pub(crate) fn recompile(
+        &self,
+        facts: Option<&dyn Fn(HostId) -> Option<Value>>,
+        pinned: Option<&Pinned>,
+    ) -> Result<Arc<Program>, Diagnostics> {
+        let options = CompileOptions { facts, pinned, ..filters(&self.options)? };
+        sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
+    }
+}
+
+fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {
+    let max_failures = options.max_failures.as_deref().map(|text| {
+        text.parse::<Amount>().map_err(|_| {
+            Diagnostic::error(
+                "usage::max_failures",
+                format!("`--max-failures {text}` is not a number of hosts"),
+            )
+            .help("give a count or a share, such as `2` or `5%`")
+        })
+    });
+    Ok(CompileOptions {
+        only: options.only.clone(),
+        skip: options.skip.clone(),
+        steps: options.steps.clone(),
+        skip_steps: options.skip_steps.clone(),
+        tags: options.tags.clone(),
+        max_failures: max_failures.transpose()?,
+        ..CompileOptions::default()
+    })
+}

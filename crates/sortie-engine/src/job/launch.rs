@@ -1,0 +1,225 @@
+//! Takes a job from its first connection to its report.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use sortie_plan::{Graph, Program};
+use sortie_scheduler::Stop;
+use sortie_syntax::{Diagnostic, value};
+
+use super::selection::{Unasked, decide_by_facts};
+use super::{Job, Work, check_edits, recipe};
+use crate::error::Error;
+use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
+use crate::executor::{Access, Execution, Hosts, Past, Run, outline};
+use crate::identity;
+use crate::journal::{Journal, JournalError, RunSummary};
+use crate::mask::Masker;
+use crate::recorder::Recorder;
+use crate::report::{ReportBuilder, RunReport};
+use crate::secrets::Secrets;
+
+/// All that must hold before a run is recorded.
+struct Ready {
+    program: Arc<Program>,
+    unasked: Unasked,
+    steps: Vec<StepInfo>,
+    past: Past,
+}
+
+impl Job {
+    /// Runs it, on the current tokio runtime. An error means that no step ran; a host's failure is in the report.
+    ///
+    /// Dropping the future abandons the run as a crash would: use [`Job::controls`] to stop it.
+    pub async fn run(mut self) -> Result<RunReport, Error> {
+        let clock = Instant::now();
+        let options = self.compiled.options.clone();
+        let journal = Journal::open(options.state_dir.as_deref())?;
+        let masker = Arc::new(Masker::default());
+        let access = Access::new(&self.id, &options, self.prompter.take())?;
+        access
+            .passwords(&self.compiled.program.inventory)
+            .for_each(|password| masker.add(&password));
+        let secrets = Secrets::read(&self.compiled.program, &masker)?;
+        let hosts = Hosts::new(access.clone(), self.compiled.program.inventory.clone(), None);
+        let Ready { program, unasked, steps, past } = match self.ready(&hosts).await {
+            Ok(ready) => ready,
+            Err(error) => {
+                hosts.close_all(|_| false).await;
+                return Err(error);
+            }
+        };
+
+        let mut start = EventKind::RunStarted(Arc::new(self.describe(&program, steps, &unasked)));
+        masker.mask_event(&mut start);
+        let EventKind::RunStarted(info) = &start else {
+            unreachable!("masking keeps an event's kind")
+        };
+        let mut report = ReportBuilder::default();
+        let earlier = self.resumption.iter().flat_map(|resumption| &resumption.events);
+        earlier.clone().for_each(|event| report.apply(event));
+        let started_at = earlier.map(|event| event.at).next().unwrap_or_else(Timestamp::now);
+        let mut summary = RunSummary::running(info, started_at);
+        let (claim, rerun_unknown, unattended) = match self.resumption.take() {
+            Some(resumption) => (resumption.claim, resumption.rerun_unknown, resumption.unattended),
+            None => (journal.claim(&self.id)?, false, false),
+        };
+        let recipe = self.recipe.for_journal(&self.compiled, &masker);
+        let start = Event { at: Timestamp::now(), kind: start };
+        let writer = journal.begin(claim, &summary, &recipe, &start, self.controls.clone())?;
+        let run = Arc::new(Run {
+            id: self.id,
+            recorder: Recorder::new(masker.clone(), writer, report, self.observer),
+            masker,
+            access,
+            controls: self.controls,
+            live_output: self.live_output,
+            started_at,
+            scheduled_at: self.scheduled_at,
+            rerun_unknown,
+            keep_failures: unattended,
+            questions: Default::default(),
+            left_spools: Default::default(),
+            options,
+        });
+        run.recorder.announce(start);
+
+        let execution = Execution::new(run.clone(), program, hosts, secrets, None);
+        let status = run.conduct(&execution, past, unasked).await;
+        let error = run.recorder.commit().await.err().map(|error| error.to_string());
+        let status = if error.is_some() { RunStatus::Failed } else { status };
+        run.recorder.emit(EventKind::RunFinished {
+            status,
+            duration_s: clock.elapsed().as_secs_f64(),
+            error,
+        });
+        let report = run.recorder.close().await.finish(false);
+        let mut report =
+            report.ok_or_else(|| JournalError::Damaged("the run has no start".into()))?;
+
+        (summary.status, summary.finished_at, summary.hosts) =
+            (status, Some(Timestamp::now()), report.counts());
+        run.recorder.writer().summarise(summary, run.has_left_spools());
+        if let Err(error) = run.recorder.writer().close(self.compiled.retention).await {
+            (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
+        }
+        Ok(report)
+    }
+
+    /// The names of the selected hosts. It connects only where a selector needs facts, and runs nothing.
+    pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
+        let access = Access::new(&self.id, &self.compiled.options, self.prompter.take())?;
+        let hosts = Hosts::new(access, self.compiled.program.inventory.clone(), None);
+        let selected = self.select(&hosts).await;
+        hosts.close_all(|_| false).await;
+        let (program, unasked) = selected?;
+        if let Some((_, failure)) = unasked.iter().min_by_key(|(host, _)| **host) {
+            let names = program.hosts.iter().filter(|host| unasked.contains_key(host));
+            let names = sortie_inventory::fold(names.map(|&host| program.inventory.name(host)));
+            let message = format!(
+                "can't ask {names} for the facts that the selector reads: {}",
+                failure.message
+            );
+            let help = failure.help.as_deref().unwrap_or("leave those hosts out with --skip");
+            return Err(Diagnostic::error("selector::unreachable", message).help(help).into());
+        }
+        Ok(program.hosts.iter().map(|&host| program.inventory.name(host).to_owned()).collect())
+    }
+
+    async fn select(&mut self, hosts: &Hosts) -> Result<(Arc<Program>, Unasked), Error> {
+        let compiled = &self.compiled;
+        match &self.resumption {
+            Some(resumption) => resumption.select(compiled, hosts).await,
+            None => Ok(decide_by_facts(&compiled.program, hosts, |facts| {
+                compiled.recompile(Some(facts), None)
+            })
+            .await?),
+        }
+    }
+
+    async fn ready(&mut self, hosts: &Hosts) -> Result<Ready, Error> {
+        let (program, unasked) = self.select(hosts).await?;
+        let steps = outline(&program, "");
+        let past = Past::read(
+            &program,
+            None,
+            self.resumption.iter().flat_map(|resumption| &resumption.events),
+        );
+        check_edits(&program, &steps, &past)?;
+        Ok(Ready { program, unasked, steps, past })
+    }
+
+    fn describe(&self, program: &Program, steps: Vec<StepInfo>, unasked: &Unasked) -> RunInfo {
+        let plan = self.recipe.plan_path();
+        let name = |&host| Arc::from(program.inventory.name(host));
+        RunInfo {
+            run: self.id.clone(),
+            kind: self.recipe.kind(),
+            resumed: self.resumption.is_some(),
+            description: match &self.recipe.work {
+                Work::Exec { exec, .. } => Some(exec.command.clone()),
+                _ => self.compiled.plan.description.clone(),
+            },
+            params: self
+                .compiled
+                .params
+                .iter()
+                .map(|(name, param)| (name.clone(), value::to_json(param)))
+                .collect(),
+            dry_run: self.compiled.options.dry_run,
+            user: identity::operator(),
+            folder: recipe::absolute(self.compiled.options.folder()),
+            git: plan.as_deref().and_then(|plan| identity::git_state(plan.parent()?)),
+            plan,
+            scheduled_at: self.scheduled_at,
+            steps,
+            hosts: program.hosts.iter().map(name).collect(),
+            undecided: program
+                .hosts
+                .iter()
+                .filter(|host| unasked.contains_key(host))
+                .map(name)
+                .collect(),
+        }
+    }
+}
+
+impl Run {
+    /// The plan's steps, then its `finally`, then the tidying up.
+    async fn conduct(
+        &self,
+        execution: &Arc<Execution>,
+        mut past: Past,
+        unasked: Unasked,
+    ) -> RunStatus {
+        let history = execution.restore(&mut past);
+        let ending = execution.drive(Graph::ROOT, history, unasked, self.controls.stops()).await;
+        let mut status = match self.controls.stopped() {
+            Some(Stop::Interrupt | Stop::Kill) => RunStatus::Interrupted,
+            _ if ending.is_success() => RunStatus::Ok,
+            _ => RunStatus::Failed,
+        };
+        if let Some(finally) = execution.program.finally {
+            execution.conclude(status, self.recorder.report().finish(false).as_ref());
+            // It runs however the run ended, so only a stop that comes later can stop it.
+            let ending = execution
+                .drive(
+                    finally,
+                    past.unfinished_finally(),
+                    Unasked::new(),
+                    self.controls.later_stops(),
+                )
+                .await;
+            if !ending.is_success() && status == RunStatus::Ok {
+                status = if self.controls.stopped().is_some() {
+                    RunStatus::Interrupted
+                } else {
+                    RunStatus::Failed
+                };
+            }
+        }
+        execution.close().await;
+        status
+    }
+}

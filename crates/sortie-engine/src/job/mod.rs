@@ -1,0 +1,155 @@
+//! A run before it starts: what to do, compiled against its hosts.
+
+mod compiled;
+mod edits;
+pub(crate) mod inputs;
+mod launch;
+mod recipe;
+mod resume;
+mod selection;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_remote::Prompter;
+use sortie_syntax::Diagnostics;
+
+pub(crate) use compiled::Compiled;
+pub(crate) use edits::check_edits;
+pub(crate) use recipe::{Recipe, Work};
+pub(crate) use resume::remove_spools;
+pub(crate) use selection::{Unasked, decide_by_facts};
+
+use crate::controls::Controls;
+use crate::error::Error;
+use crate::event::Event;
+use crate::options::{Exec, Options};
+use crate::recorder::Observer;
+use resume::Resumption;
+
+/// A plan or a command that has been compiled and checked, and has not yet connected to anything.
+#[must_use = "a job does nothing until it is run"]
+pub struct Job {
+    id: String,
+    recipe: Recipe,
+    compiled: Compiled,
+    resumption: Option<Resumption>,
+    scheduled_at: Option<Timestamp>,
+    controls: Controls,
+    observer: Option<Observer>,
+    live_output: LiveOutput,
+    prompter: Option<Arc<dyn Prompter>>,
+}
+
+/// When to send [`EventKind::TaskPrinted`](crate::EventKind::TaskPrinted). Following a task's output costs its host some work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LiveOutput {
+    /// Never.
+    #[default]
+    Never,
+    /// Once a task has run for about a second.
+    Slow,
+    /// For all that a task prints.
+    Always,
+}
+
+impl Job {
+    /// Compiles a plan file.
+    pub fn plan(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        Self::new(Work::Plan(path.as_ref().to_owned()), options)
+    }
+
+    /// One command on the selected hosts, as the step `exec`. Any number of them may fail.
+    pub fn exec(
+        selector: &str,
+        command: impl Into<Exec>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::new(Work::Exec { selector: selector.to_owned(), exec: command.into() }, options)
+    }
+
+    /// Proves the connection to the selected hosts, as the step `ping`. Its value has `connect_s` and `round_trip_s`.
+    pub fn ping(selector: &str, options: &Options) -> Result<Self, Error> {
+        Self::new(Work::Ping(selector.to_owned()), options)
+    }
+
+    /// Gathers the facts of the selected hosts, as the value of the step `facts`.
+    pub fn facts(selector: &str, options: &Options) -> Result<Self, Error> {
+        Self::new(Work::Facts(selector.to_owned()), options)
+    }
+
+    fn new(work: Work, options: &Options) -> Result<Self, Error> {
+        let recipe = Recipe::new(work, options)?;
+        let given = options
+            .params
+            .iter()
+            .map(|(name, text)| (name.clone(), sortie_plan::Given::Text(text.clone())));
+        let compiled =
+            Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), None)?;
+        Ok(Self::assemble(format!("{:012x}", fastrand::u64(..1 << 48)), recipe, compiled))
+    }
+
+    fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
+        Self {
+            id,
+            recipe,
+            compiled,
+            resumption: None,
+            scheduled_at: None,
+            controls: Controls::default(),
+            observer: None,
+            live_output: LiveOutput::Never,
+            prompter: None,
+        }
+    }
+
+    /// The id that the run will have.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What compiles but may mislead.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.compiled.program.warnings
+    }
+
+    /// A handle that stops the run or answers its questions.
+    pub fn controls(&self) -> Controls {
+        self.controls.clone()
+    }
+
+    /// Shows every event to `observer`, in order, on a thread of its own. It has seen them all when the run returns.
+    pub fn on_event(mut self, observer: impl FnMut(&Event) + Send + 'static) -> Self {
+        self.observer = Some(Box::new(observer));
+        self
+    }
+
+    /// Asks for the tasks' output as they print it.
+    pub fn live_output(mut self, when: LiveOutput) -> Self {
+        self.live_output = when;
+        self
+    }
+
+    /// Lets the run ask for a key's passphrase or a one-time code. `ask` may block, and None declines.
+    pub fn prompt_with(
+        mut self,
+        ask: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        struct Ask<F>(F);
+        impl<F: Fn(&str) -> Option<String> + Send + Sync> Prompter for Ask<F> {
+            fn ask_secret(&self, prompt: &str) -> Option<String> {
+                self.0(prompt)
+            }
+        }
+        self.prompter = Some(Arc::new(Ask(ask)));
+        self
+    }
+}
+
+impl std::fmt::Debug for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Job").field("id", &self.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,159 @@
+//! What was asked for, as the journal keeps it for a resume.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+use sortie_plan::Plan;
+use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
+
+use super::{Compiled, inputs};
+use crate::config::resolve;
+use crate::error::Error;
+use crate::event::RunKind;
+use crate::mask::Masker;
+use crate::options::{Exec, Options};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub work: Work,
+    /// As given: `sortie.toml` is read afresh.
+    pub options: Options,
+    /// The inventory that came on standard input, which can't be read twice.
+    #[serde(default)]
+    pub stdin: Option<String>,
+    #[serde(default)]
+    pub sources: Vec<RecordedSource>,
+    /// A secret was masked in `work` or `stdin`, so they can't be used again.
+    #[serde(default)]
+    pub masked: bool,
+    #[serde(default)]
+    pub masked_params: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Plan(PathBuf),
+    Exec { selector: String, exec: Exec },
+    Ping(String),
+    Facts(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RecordedSource {
+    path: PathBuf,
+    text: String,
+    /// Only where `text` is masked: the hash of the real text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sha256: Option<String>,
+}
+
+impl Recipe {
+    pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
+        Ok(Self {
+            work,
+            options: options.clone(),
+            stdin: inputs::read_stdin(options)?,
+            sources: Vec::new(),
+            masked: false,
+            masked_params: Vec::new(),
+        })
+    }
+
+    pub(crate) fn kind(&self) -> RunKind {
+        match self.work {
+            Work::Plan(_) => RunKind::Plan,
+            Work::Exec { .. } => RunKind::Exec,
+            Work::Ping(_) => RunKind::Ping,
+            Work::Facts(_) => RunKind::Facts,
+        }
+    }
+
+    /// The plan's file, made absolute.
+    pub(crate) fn plan_path(&self) -> Option<PathBuf> {
+        let Work::Plan(path) = &self.work else { return None };
+        Some(absolute(&resolve(self.options.folder(), path)))
+    }
+
+    pub(crate) fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
+        // A JSON string is a YAML string, and `!raw` keeps it from being a template.
+        let raw = |text: &str| format!("!raw {}", Json::from(text));
+        let (selector, step) = match &self.work {
+            Work::Plan(path) => return Plan::load(&resolve(self.options.folder(), path)),
+            Work::Ping(selector) => (selector, "id: ping\n    ping: true".to_owned()),
+            Work::Facts(selector) => (selector, "id: facts\n    print: \"{{ facts }}\"".to_owned()),
+            Work::Exec { selector, exec } => {
+                let keys = [
+                    Some(format!("id: exec\n    run: {}", raw(&exec.command))),
+                    exec.sudo.as_deref().map(|user| format!("sudo: {}", raw(user))),
+                    exec.retry.map(|attempts| format!("retry: {attempts}")),
+                    exec.timeout.map(|timeout| {
+                        format!("timeout: {}", sortie_plan::format_duration(timeout))
+                    }),
+                ];
+                (selector, keys.into_iter().flatten().collect::<Vec<_>>().join("\n    "))
+            }
+        };
+        // Parsed here first, so that its faults are shown in the selector and not in a plan that nobody wrote.
+        sortie_inventory::Selector::parse(selector, None)?;
+        let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
+        Plan::parse(Source::new("the command line", text), self.options.folder())
+    }
+
+    /// The plan as it was when the run last started, whatever its files hold now.
+    pub(crate) fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
+        let Some(path) = self.plan_path() else { return self.load_plan() };
+        Plan::load_with(&path, &|path| {
+            let recorded =
+                self.sources.iter().find(|source| absolute(&source.path) == absolute(path));
+            let changed =
+                || Diagnostic::error("resume::source", format!("{} has changed", path.display()));
+            match recorded.ok_or_else(changed)? {
+                RecordedSource { text, sha256: None, .. } => {
+                    Ok(Source::new(path.to_string_lossy(), text.clone()))
+                }
+                // A mask is never input, so only the file itself will do.
+                RecordedSource { sha256: Some(hash), .. } => {
+                    let source = Source::read(path, u64::MAX)?;
+                    if sha256(source.text()) == *hash { Ok(source) } else { Err(changed()) }
+                }
+            }
+        })
+    }
+
+    /// The copy for the journal: whole wherever it is read from, and without secrets.
+    pub(crate) fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
+        let mut recipe = self.clone();
+        recipe.options.folder = Some(absolute(self.options.folder()));
+        recipe.masked = recipe.stdin.as_mut().is_some_and(|text| masker.mask_text(text));
+        match &mut recipe.work {
+            Work::Exec { exec, .. } => recipe.masked |= masker.mask_text(&mut exec.command),
+            Work::Plan(_) => {
+                let record = |(path, source): (PathBuf, Arc<Source>)| {
+                    let mut text = source.text().to_owned();
+                    let sha256 = masker.mask_text(&mut text).then(|| sha256(source.text()));
+                    RecordedSource { path, text, sha256 }
+                };
+                recipe.sources = compiled.plan.sources().into_iter().map(record).collect();
+            }
+            Work::Ping(_) | Work::Facts(_) => {}
+        }
+        let masked = compiled
+            .params
+            .iter()
+            .filter(|(_, param)| masker.mask_json(&mut value::to_json(param)));
+        recipe.masked_params = masked.map(|(name, _)| name.clone()).collect();
+        recipe
+    }
+}
+
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
+}
+
+fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,211 @@
+//! Makes a job out of an earlier run.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use sortie_plan::{Given, Program};
+use sortie_syntax::{Diagnostic, value};
+
+use super::compiled::Pinned;
+use super::selection::{Unasked, decide_by_facts};
+use super::{Compiled, Job, Recipe};
+use crate::error::Error;
+use crate::event::{Event, EventKind, RunInfo, RunStatus};
+use crate::executor::{Access, Hosts, Past};
+use crate::journal::{Claim, Journal, JournalError};
+use crate::options::{Options, ResumeOptions};
+
+pub(super) struct Resumption {
+    pub claim: Claim,
+    pub events: Vec<Event>,
+    /// How it was last started.
+    pub info: Arc<RunInfo>,
+    pub rerun_unknown: bool,
+    /// Nobody is there to decide, so the recorded plan, failures and spent budgets all stand.
+    pub unattended: bool,
+}
+
+impl Job {
+    /// Goes on with a failed or interrupted run, named by its id or a prefix of it. Its params, hosts
+    /// and flags come from the journal; its plan and secrets are read afresh.
+    pub fn resume(run: &str, options: &ResumeOptions) -> Result<Self, Error> {
+        Self::reopen(run, options, false)
+    }
+
+    pub(crate) fn reopen(
+        run: &str,
+        options: &ResumeOptions,
+        unattended: bool,
+    ) -> Result<Self, Error> {
+        let journal = Journal::open(options.options.state_dir.as_deref())?;
+        let id = journal.find(run)?.id;
+        let claim = journal.claim(&id)?;
+        let summary = journal.find(&id)?;
+        let refuse = |code, why: &str, help: &str| {
+            Diagnostic::error(code, format!("run {id} {why}")).help(help)
+        };
+        if summary.dry_run {
+            return Err(refuse(
+                "resume::dry_run",
+                "was a dry run",
+                "a dry run is never resumed: start it again",
+            )
+            .into());
+        }
+        if summary.status == RunStatus::Ok {
+            return Err(
+                refuse("resume::finished", "succeeded", "there is nothing left to do").into()
+            );
+        }
+        let mut recipe = journal.recipe(&id)?;
+        if recipe.masked {
+            let why = "was started with a secret in its command or its inventory, which the journal does not hold";
+            return Err(refuse(
+                "resume::masked",
+                why,
+                "start it again, on the hosts that are left",
+            )
+            .into());
+        }
+        recipe.options = overridden(recipe.options, &options.options);
+        let mut events = Vec::new();
+        journal.replay(&id, |event| events.push(event))?;
+        let info = latest_start(&events)
+            .ok_or_else(|| JournalError::Damaged(format!("run {id} has no start")))?;
+        let plan = if unattended { recipe.load_recorded_plan()? } else { recipe.load_plan()? };
+        let mut given = recorded_params(&info, &recipe, &options.options)?;
+        // A mended plan may have lost a param along with the step that read it.
+        given.retain(|(name, _)| plan.params.contains_key(name));
+        let compiled = Compiled::new(&recipe, plan, &given, Some(&pinned(&info)))?;
+        let mut job = Self::assemble(id, recipe, compiled);
+        job.scheduled_at = info.scheduled_at;
+        job.resumption = Some(Resumption {
+            claim,
+            events,
+            info,
+            rerun_unknown: options.rerun_unknown,
+            unattended,
+        });
+        Ok(job)
+    }
+}
+
+fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
+    events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::RunStarted(info) => Some(info.clone()),
+        _ => None,
+    })
+}
+
+fn overridden(recorded: Options, given: &Options) -> Options {
+    let whole = |path: &std::path::PathBuf| {
+        super::recipe::absolute(&crate::config::resolve(given.folder(), path))
+    };
+    Options {
+        concurrency: given.concurrency.or(recorded.concurrency),
+        max_failures: given.max_failures.clone().or(recorded.max_failures),
+        no_splay: given.no_splay || recorded.no_splay,
+        user: given.user.clone().or(recorded.user),
+        key: given.key.as_ref().map(whole).or(recorded.key),
+        ssh_config: given.ssh_config.as_ref().map(whole).or(recorded.ssh_config),
+        accept_new: given.accept_new || recorded.accept_new,
+        connect_timeout: given.connect_timeout.or(recorded.connect_timeout),
+        reconnect_timeout: given.reconnect_timeout.or(recorded.reconnect_timeout),
+        password: given.password.clone(),
+        sudo_password: given.sudo_password.clone(),
+        state_dir: given.state_dir.clone(),
+        ..recorded
+    }
+}
+
+fn recorded_params(
+    info: &RunInfo,
+    recipe: &Recipe,
+    options: &Options,
+) -> Result<Vec<(String, Given)>, Diagnostic> {
+    let is_masked = |name: &String| recipe.masked_params.contains(name);
+    if let Some((name, _)) =
+        options.params.iter().find(|(name, _)| info.params.contains_key(name) && !is_masked(name))
+    {
+        return Err(Diagnostic::error(
+            "resume::param",
+            format!("a resume can't change the param `{name}`"),
+        )
+        .help("finished steps ran with its old value; start a new run"));
+    }
+    let mut given: Vec<_> = options
+        .params
+        .iter()
+        .map(|(name, text)| (name.clone(), Given::Text(text.clone())))
+        .collect();
+    for (name, recorded) in &info.params {
+        if !is_masked(name) {
+            given.push((name.clone(), Given::Typed(value::from_json(recorded))));
+        } else if !options.params.iter().any(|(given, _)| given == name) {
+            return Err(Diagnostic::error(
+                "resume::masked",
+                format!("the param `{name}` was masked, as it held a secret"),
+            )
+            .help(format!("give it again: `sortie resume {} {name}=…`", info.run)));
+        }
+    }
+    Ok(given)
+}
+
+fn pinned(info: &RunInfo) -> Pinned {
+    let own = info
+        .steps
+        .iter()
+        .filter(|step| !step.finally)
+        .filter_map(|step| Some((step, step.targets.as_ref()?)));
+    own.map(|(step, hosts)| (step.key.to_string(), hosts.iter().map(ToString::to_string).collect()))
+        .collect()
+}
+
+impl Resumption {
+    /// The recorded hosts stand, but for candidates that were never asked for their facts: they stay only if those select them.
+    pub(super) async fn select(
+        &self,
+        compiled: &Compiled,
+        hosts: &Hosts,
+    ) -> Result<(Arc<Program>, Unasked), Error> {
+        let mut pinned = pinned(&self.info);
+        if self.info.undecided.is_empty() {
+            let recompile = |facts: &dyn Fn(_) -> _| compiled.recompile(Some(facts), Some(&pinned));
+            return Ok(decide_by_facts(&compiled.program, hosts, recompile).await?);
+        }
+        let unpinned = compiled.recompile(None, None)?;
+        let (fresh, mut unasked) =
+            decide_by_facts(&unpinned, hosts, |facts| compiled.recompile(Some(facts), None))
+                .await?;
+        let doubtful: HashSet<&str> = self.info.undecided.iter().map(|name| &**name).collect();
+        for step in fresh.graph.ids() {
+            let Some(names) = pinned.get_mut(&fresh[step].key) else { continue };
+            let selected: HashSet<&str> =
+                fresh.graph[step].hosts.iter().map(|&host| fresh.inventory.name(host)).collect();
+            names.retain(|name| {
+                !doubtful.contains(name.as_str()) || selected.contains(name.as_str())
+            });
+        }
+        unasked.retain(|&host, _| doubtful.contains(fresh.inventory.name(host)));
+        Ok((compiled.recompile(None, Some(&pinned))?, unasked))
+    }
+}
+
+/// Removes what a run that is being pruned left on its hosts, as far as they can still be found and reached.
+pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) {
+    let Some(info) = latest_start(events) else { return };
+    let compile = || {
+        let given = recorded_params(&info, recipe, &Options::default())?;
+        let compiled =
+            Compiled::new(recipe, recipe.load_recorded_plan()?, &given, Some(&pinned(&info)))?;
+        Ok::<_, Error>((Access::new(run, &compiled.options, None)?, compiled.program))
+    };
+    let Ok((access, program)) = compile() else { return };
+    let hosts = Hosts::new(access, program.inventory.clone(), None);
+    Past::read(&program, None, events.iter())
+        .spools
+        .into_iter()
+        .for_each(|(host, spool)| hosts.note_spool(host, &spool));
+    hosts.close_all(|_| false).await;
+}

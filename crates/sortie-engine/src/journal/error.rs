@@ -1,0 +1,77 @@
+//! What can go wrong with the journal.
+
+use std::path::PathBuf;
+
+use sortie_syntax::Diagnostic;
+
+/// The journal can't be used, or does not hold what was asked for.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum JournalError {
+    #[error("there is nowhere to keep the journal: HOME is not set")]
+    NoHome,
+    #[error("can't use {}: {reason}", path.display())]
+    Folder { path: PathBuf, reason: String },
+    #[error("can't use the journal: {0}")]
+    Storage(String),
+    #[error("the journal has format {found}, and this sortie knows up to {known}")]
+    TooNew { found: u32, known: u32 },
+    #[error("the journal holds a record that can't be read: {0}")]
+    Damaged(String),
+    #[error("no run has an id that starts with `{0}`")]
+    NoSuchRun(String),
+    #[error("`{prefix}` starts more than one run's id: {ids}")]
+    Ambiguous { prefix: String, ids: String },
+    #[error("there are no runs yet")]
+    Empty,
+    #[error("no failed or interrupted run was started from {}", .0.display())]
+    NothingToResume(PathBuf),
+    #[error("run {0} is still going")]
+    Alive(String),
+    #[error("run {0} is over")]
+    Over(String),
+    #[error("run {run} is not waiting for an answer to `{step}`")]
+    NotAsked { run: String, step: String },
+}
+
+impl JournalError {
+    pub(crate) fn diagnostic(&self) -> Diagnostic {
+        let elsewhere =
+            "free some space or mend the permissions, or set SORTIE_STATE_DIR to another folder";
+        let (code, help) = match self {
+            Self::NoHome => ("journal::folder", "set SORTIE_STATE_DIR"),
+            Self::Folder { .. } => ("journal::folder", elsewhere),
+            Self::Storage(_) => ("journal::storage", elsewhere),
+            Self::TooNew { .. } => ("journal::too_new", "upgrade sortie"),
+            Self::Damaged(_) => {
+                ("journal::damaged", "a newer sortie may have written it; if so, upgrade")
+            }
+            Self::NoSuchRun(_) | Self::Empty => {
+                ("journal::no_such_run", "`sortie runs` lists the runs")
+            }
+            Self::Ambiguous { .. } => ("journal::ambiguous_run", "give more of the id"),
+            Self::NothingToResume(_) => ("resume::nothing", "name a run: `sortie runs` lists them"),
+            Self::Alive(_) => {
+                ("resume::alive", "`sortie show` follows it, and `sortie cancel` stops it")
+            }
+            Self::Over(_) => ("journal::run_is_over", "`sortie show` says how it ended"),
+            Self::NotAsked { .. } => {
+                ("journal::not_asked", "`sortie show` says what it is waiting for")
+            }
+        };
+        Diagnostic::error(code, self.to_string()).help(help)
+    }
+}
+
+impl From<rusqlite::Error> for JournalError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for JournalError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

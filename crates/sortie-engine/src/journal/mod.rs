@@ -1,0 +1,251 @@
+//! The record of every run: one SQLite database that many processes share.
+
+mod claim;
+mod error;
+mod prune;
+mod schema;
+mod summary;
+mod writer;
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, Params, params};
+
+pub(crate) use claim::Claim;
+pub use error::JournalError;
+pub use prune::Retention;
+pub use summary::RunSummary;
+pub(crate) use writer::Writer;
+
+use crate::controls::Controls;
+use crate::error::Error;
+use crate::event::{Event, EventKind, RunStatus};
+use crate::job::Recipe;
+use crate::report::{ReportBuilder, RunReport};
+use writer::Request;
+
+/// Past and present runs.
+#[derive(Debug)]
+pub struct Journal {
+    connection: Connection,
+    folder: PathBuf,
+}
+
+impl Journal {
+    /// Opens or creates the journal in `state_dir`; by default in `$SORTIE_STATE_DIR`,
+    /// `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
+    pub fn open(state_dir: Option<&Path>) -> Result<Self, Error> {
+        let folder =
+            state_dir.map(Path::to_owned).or_else(default_folder).ok_or(JournalError::NoHome)?;
+        let fault = |error: std::io::Error| JournalError::Folder {
+            path: folder.clone(),
+            reason: error.to_string(),
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder.join("locks"))
+            .map_err(fault)?;
+        let path = folder.join("journal.db");
+        // Made here for its mode. An existing one is never opened: closing it would drop SQLite's locks.
+        if let Err(error) = File::options().write(true).create_new(true).mode(0o600).open(&path)
+            && error.kind() != std::io::ErrorKind::AlreadyExists
+        {
+            return Err(fault(error).into());
+        }
+        Ok(Self { connection: schema::open(&path)?, folder })
+    }
+
+    /// The latest runs, newest first.
+    pub fn runs(&self, limit: usize) -> Result<Vec<RunSummary>, Error> {
+        Ok(self.select("ORDER BY key DESC LIMIT ?1", [i64::try_from(limit).unwrap_or(i64::MAX)])?)
+    }
+
+    /// The run whose id starts with `prefix`.
+    pub fn find(&self, prefix: &str) -> Result<RunSummary, Error> {
+        let mut runs =
+            self.select("WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 5", [prefix])?;
+        if runs.len() > 1 {
+            let ids = runs.iter().map(|run| run.id.as_str()).collect::<Vec<_>>().join(", ");
+            return Err(JournalError::Ambiguous { prefix: prefix.to_owned(), ids }.into());
+        }
+        Ok(runs.pop().ok_or_else(|| JournalError::NoSuchRun(prefix.to_owned()))?)
+    }
+
+    /// The newest run.
+    pub fn last(&self) -> Result<RunSummary, Error> {
+        Ok(self.runs(1)?.pop().ok_or(JournalError::Empty)?)
+    }
+
+    /// The newest failed or interrupted run that was started by hand from `folder`.
+    pub fn last_resumable(&self, folder: &Path) -> Result<RunSummary, Error> {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let runs = self.select(
+            "WHERE summary ->> 'folder' = ?1 AND summary ->> 'status' != 'ok' AND summary ->> 'scheduled_at' IS NULL
+               AND NOT summary ->> 'dry_run' AND summary ->> 'kind' IN ('plan', 'exec') ORDER BY key DESC",
+            [folder.to_string_lossy()],
+        )?;
+        let (alive, dead): (Vec<_>, Vec<_>) =
+            runs.into_iter().partition(|run| run.status == RunStatus::Running);
+        let nothing = match alive.into_iter().next() {
+            Some(run) => JournalError::Alive(run.id),
+            None => JournalError::NothingToResume(folder),
+        };
+        Ok(dead.into_iter().next().ok_or(nothing)?)
+    }
+
+    /// Hands over each of a run's events so far, in order.
+    pub fn replay(&self, run: &str, mut observer: impl FnMut(Event)) -> Result<(), Error> {
+        let run = self.find(run)?.id;
+        let mut replay = || -> Result<(), JournalError> {
+            let mut select = self
+                .connection
+                .prepare("SELECT event FROM events WHERE run = (SELECT key FROM runs WHERE id = ?1) ORDER BY key")?;
+            let mut rows = select.query([&run])?;
+            while let Some(row) = rows.next()? {
+                observer(serde_json::from_str(&row.get::<_, String>(0)?)?);
+            }
+            Ok(())
+        };
+        Ok(replay()?)
+    }
+
+    /// A run's results, also while it is going.
+    pub fn report(&self, run: &str) -> Result<RunReport, Error> {
+        let run = self.find(run)?;
+        let mut report = ReportBuilder::default();
+        self.replay(&run.id, |event| report.apply(&event))?;
+        let report = report.finish(run.status == RunStatus::Running);
+        Ok(report.ok_or_else(|| JournalError::Damaged(format!("run {} has no start", run.id)))?)
+    }
+
+    /// Stops a run as Ctrl-C would: a second call, or `kill`, kills its running steps. A run whose
+    /// controller died is only marked, so that nothing resumes it unasked.
+    pub fn cancel(&self, run: &str, kill: bool) -> Result<(), Error> {
+        let run = self.find(run)?;
+        if matches!(run.status, RunStatus::Ok | RunStatus::Failed) {
+            return Err(JournalError::Over(run.id).into());
+        }
+        self.execute("UPDATE runs SET cancelled = 1 WHERE id = ?1", [&run.id])?;
+        Ok(self.request(&run.id, &Request::Cancel { kill })?)
+    }
+
+    /// The `approve` steps that a live run waits for: each one's key and question.
+    pub fn questions(&self, run: &str) -> Result<Vec<(String, String)>, Error> {
+        let run = self.find(run)?;
+        if run.status != RunStatus::Running {
+            return Err(JournalError::Over(run.id).into());
+        }
+        let mut open = Vec::new();
+        self.replay(&run.id, |event| match event.kind {
+            EventKind::RunStarted(_) => open.clear(),
+            EventKind::ApprovalRequested { step, question } => {
+                open.push((step.to_string(), question))
+            }
+            EventKind::ApprovalAnswered { step, .. } => open.retain(|(key, _)| **key != *step),
+            _ => {}
+        })?;
+        Ok(open)
+    }
+
+    /// Answers one of those.
+    pub fn answer(&self, run: &str, step: &str, approved: bool) -> Result<(), Error> {
+        let (run, step) = (self.find(run)?.id, step.to_owned());
+        if !self.questions(&run)?.iter().any(|(key, _)| *key == step) {
+            return Err(JournalError::NotAsked { run, step }.into());
+        }
+        Ok(self
+            .request(&run, &Request::Answer { step, approved, by: crate::identity::operator() })?)
+    }
+
+    pub(crate) fn claim(&self, run: &str) -> Result<Claim, JournalError> {
+        Claim::take(&self.folder, run)
+    }
+
+    pub(crate) fn recipe(&self, run: &str) -> Result<Recipe, JournalError> {
+        let text: String =
+            self.connection
+                .query_row("SELECT recipe FROM runs WHERE id = ?1", [run], |row| row.get(0))?;
+        Ok(serde_json::from_str(&text)?)
+    }
+
+    /// Adds a run, or reopens it for a resume, together with its first event.
+    pub(crate) fn begin(
+        mut self,
+        claim: Claim,
+        summary: &RunSummary,
+        recipe: &Recipe,
+        start: &Event,
+        controls: Controls,
+    ) -> Result<Writer, JournalError> {
+        let transaction =
+            self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let key: i64 = transaction.query_row(
+            "INSERT INTO runs (id, plan, summary, recipe, started_at) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (id) DO UPDATE SET summary = ?3, recipe = ?4, cancelled = 0, has_spools = 1 RETURNING key",
+            params![
+                summary.id,
+                summary.plan.as_ref().map(|path| path.to_string_lossy()),
+                serde_json::to_string(summary)?,
+                serde_json::to_string(recipe)?,
+                summary.started_at.as_second(),
+            ],
+            |row| row.get(0),
+        )?;
+        transaction.execute("DELETE FROM requests WHERE run = ?1", [key])?;
+        writer::insert(&transaction, key, start)?;
+        transaction.commit()?;
+        Ok(Writer::start(self, key, claim, controls))
+    }
+
+    fn request(&self, run: &str, request: &Request) -> Result<(), JournalError> {
+        let sql = "INSERT INTO requests (run, request) SELECT key, ?2 FROM runs WHERE id = ?1";
+        self.execute(sql, params![run, serde_json::to_string(request)?])
+    }
+
+    fn execute(&self, sql: &str, params: impl Params) -> Result<(), JournalError> {
+        self.connection.execute(sql, params)?;
+        Ok(())
+    }
+
+    pub(crate) fn select(
+        &self,
+        clauses: &str,
+        params: impl Params,
+    ) -> Result<Vec<RunSummary>, JournalError> {
+        let mut runs = self.stored(clauses, params)?;
+        for run in &mut runs {
+            if run.status == RunStatus::Running && !Claim::is_held(&self.folder, &run.id) {
+                // Read again: it may have finished between the two looks.
+                *run =
+                    self.stored("WHERE id = ?1", [&run.id])?.pop().unwrap_or_else(|| run.clone());
+                if run.status == RunStatus::Running {
+                    run.status = RunStatus::Interrupted;
+                }
+            }
+        }
+        Ok(runs)
+    }
+
+    fn stored(&self, clauses: &str, params: impl Params) -> Result<Vec<RunSummary>, JournalError> {
+        let mut select =
+            self.connection.prepare(&format!("SELECT summary, cancelled FROM runs {clauses}"))?;
+        let rows = select.query_and_then(params, |row| {
+            Ok(RunSummary {
+                cancelled: row.get(1)?,
+                ..serde_json::from_str(&row.get::<_, String>(0)?)?
+            })
+        })?;
+        rows.collect()
+    }
+}
+
+fn default_folder() -> Option<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    variable("SORTIE_STATE_DIR")
+        .or_else(|| Some(variable("XDG_STATE_HOME")?.join("sortie")))
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state/sortie")))
+}

@@ -1,0 +1,82 @@
+//! Forgets old runs.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::{Journal, JournalError, claim};
+use crate::error::Error;
+
+/// Which runs the journal keeps: those that are young enough, and the newest few however old.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Retention {
+    /// A run that started longer ago may be pruned. 90 days by default.
+    pub older_than: Duration,
+    /// This many of the newest runs stay. 100 by default.
+    pub keep: usize,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { older_than: Duration::from_secs(90 * 24 * 60 * 60), keep: 100 }
+    }
+}
+
+impl Journal {
+    /// Forgets the old runs that are not alive, and returns how many. For a run that left a spool on
+    /// a host, it first tries to connect and remove that.
+    pub async fn prune(&mut self, retention: &Retention) -> Result<usize, Error> {
+        let mut pruned = 0;
+        for (run, has_spools) in self.expired(retention, usize::MAX)? {
+            let Ok(_claim) = self.claim(&run) else { continue };
+            if has_spools {
+                let mut events = Vec::new();
+                self.replay(&run, |event| events.push(event))?;
+                let recipe = self.recipe(&run)?;
+                crate::job::remove_spools(&run, &recipe, &events).await;
+            }
+            self.forget(&run)?;
+            pruned += 1;
+        }
+        Ok(pruned)
+    }
+
+    /// What each run does as it ends: a few at a time, and never one that would need a connection.
+    pub(super) fn prune_quietly(&self, retention: &Retention) -> Result<(), JournalError> {
+        for (run, _) in
+            self.expired(retention, 20)?.into_iter().filter(|(_, has_spools)| !has_spools)
+        {
+            if let Ok(_claim) = self.claim(&run) {
+                self.forget(&run)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn expired(
+        &self,
+        retention: &Retention,
+        limit: usize,
+    ) -> Result<Vec<(String, bool)>, JournalError> {
+        let number = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
+        let before =
+            Timestamp::now().as_second().saturating_sub(number(retention.older_than.as_secs()));
+        let mut select = self.connection.prepare(
+            "SELECT id, has_spools FROM runs WHERE started_at <= ?1
+               AND key <= (SELECT key FROM runs ORDER BY key DESC LIMIT 1 OFFSET ?2) ORDER BY has_spools, key LIMIT ?3",
+        )?;
+        let params = params![before, number(retention.keep as u64), number(limit as u64)];
+        Ok(select
+            .query_map(params, |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn forget(&self, run: &str) -> Result<(), JournalError> {
+        self.execute("DELETE FROM runs WHERE id = ?1", [run])?;
+        // An empty file that stays behind harms nothing.
+        _ = std::fs::remove_file(claim::path(&self.folder, run));
+        Ok(())
+    }
+}

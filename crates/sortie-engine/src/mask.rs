@@ -1,0 +1,303 @@
+//! Hides secrets in text before it reaches the journal or a reporter.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use parking_lot::RwLock;
+use serde_json::Value as Json;
+
+use crate::event::{EventKind, Failure, TaskResult};
+
+pub(crate) const MASK: &str = "***";
+/// A line or a field of a secret that is shorter than this, such as `{`, would mask only noise.
+const SHORTEST_PART: usize = 4;
+/// Secrets are searched for one by one until this many wait, since each `sensitive` task adds some.
+const UNINDEXED: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Masker {
+    secrets: RwLock<Secrets>,
+}
+
+#[derive(Default)]
+struct Secrets {
+    all: HashSet<String>,
+    index: Option<AhoCorasick>,
+    unindexed: Vec<String>,
+}
+
+impl Masker {
+    /// Masks `secret` from now on: whole, line by line, and as quoting or encoding would spell it.
+    pub(crate) fn add(&self, secret: &str) {
+        let whole = secret.trim();
+        if whole.is_empty() {
+            return;
+        }
+        let lines = whole.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART);
+        let mut secrets = self.secrets.write();
+        for text in std::iter::once(whole).chain(lines) {
+            spellings(text).for_each(|spelling| secrets.insert(spelling));
+        }
+        if secret.len() >= SHORTEST_PART {
+            secrets.insert(BASE64.encode(secret));
+        }
+    }
+
+    /// Masks the strings inside a value that was parsed from a secret.
+    pub(crate) fn add_parts(&self, value: &Json) {
+        match value {
+            Json::String(text) if text.len() >= SHORTEST_PART => self.add(text),
+            Json::Array(items) => items.iter().for_each(|item| self.add_parts(item)),
+            Json::Object(fields) => fields.values().for_each(|field| self.add_parts(field)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.secrets.read().all.is_empty()
+    }
+
+    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let found = self.secrets.read().find(text);
+        if found.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let mut masked = String::with_capacity(text.len());
+        let mut done = 0;
+        for range in found {
+            if range.start >= done {
+                masked.push_str(&text[done..range.start]);
+                masked.push_str(MASK);
+            }
+            done = done.max(range.end);
+        }
+        masked.push_str(&text[done..]);
+        Cow::Owned(masked)
+    }
+
+    /// Returns whether there was anything to mask.
+    pub(crate) fn mask_text<T: AsRef<str> + From<String>>(&self, text: &mut T) -> bool {
+        let Cow::Owned(masked) = self.mask(text.as_ref()) else { return false };
+        *text = masked.into();
+        true
+    }
+
+    /// Returns whether there was anything to mask.
+    pub(crate) fn mask_json(&self, value: &mut Json) -> bool {
+        match value {
+            Json::String(text) => self.mask_text(text),
+            Json::Array(items) => {
+                items.iter_mut().fold(false, |any, item| self.mask_json(item) | any)
+            }
+            Json::Object(fields) => self.mask_fields(fields),
+            Json::Number(number) => {
+                let mut text = number.to_string();
+                let masked = self.mask_text(&mut text);
+                if masked {
+                    *value = Json::String(text);
+                }
+                masked
+            }
+            Json::Null | Json::Bool(_) => false,
+        }
+    }
+
+    fn mask_fields(&self, fields: &mut serde_json::Map<String, Json>) -> bool {
+        let mut any = false;
+        for (mut key, mut value) in std::mem::take(fields) {
+            any |= self.mask_text(&mut key) | self.mask_json(&mut value);
+            fields.insert(key, value);
+        }
+        any
+    }
+
+    fn mask_failure(&self, failure: &mut Failure) {
+        self.mask_text(&mut failure.message);
+        if let Some(help) = &mut failure.help {
+            self.mask_text(help);
+        }
+        if let Some(diagnostic) = &mut failure.diagnostic {
+            **diagnostic = diagnostic.clone().map_text(|text| self.mask(text).into_owned());
+        }
+    }
+
+    fn mask_result(&self, result: &mut TaskResult) {
+        if result.sensitive {
+            // Whole, since a number or a short field parsed from it is too short to mask wherever it appears.
+            result.masked |= result.value.as_mut().map(|value| **value = MASK.into()).is_some();
+            result.diff = None;
+        }
+        for (text, exact) in [
+            (&mut result.stdout, &mut result.stdout_base64),
+            (&mut result.stderr, &mut result.stderr_base64),
+        ] {
+            if self.mask_text(text) {
+                *exact = None;
+                result.masked = true;
+            }
+        }
+        for value in
+            [&mut result.value, &mut result.outputs, &mut result.item].into_iter().flatten()
+        {
+            result.masked |= self.mask_json(value);
+        }
+        for text in
+            [&mut result.command, &mut result.message, &mut result.diff].into_iter().flatten()
+        {
+            self.mask_text(text);
+        }
+        if let Some(failure) = &mut result.failure {
+            self.mask_failure(failure);
+        }
+    }
+
+    /// Masks every free text in an event. Host names and step keys stay, as the journal is keyed by them.
+    pub(crate) fn mask_event(&self, event: &mut EventKind) {
+        let sensitive = matches!(event, EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } if result.sensitive);
+        if self.is_empty() && !sensitive {
+            return;
+        }
+        let mask_steps = |steps: &mut [crate::StepInfo]| {
+            for step in steps {
+                self.mask_text(&mut step.title);
+                self.mask_text(&mut step.source);
+            }
+        };
+        match event {
+            EventKind::RunStarted(info) => {
+                let info = Arc::make_mut(info);
+                info.params.values_mut().for_each(|value| _ = self.mask_json(value));
+                info.description.iter_mut().for_each(|text| _ = self.mask_text(text));
+                mask_steps(&mut info.steps);
+            }
+            EventKind::StepsAdded { steps, .. } => mask_steps(steps),
+            EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } => {
+                self.mask_result(Arc::make_mut(result));
+            }
+            EventKind::GroupEntered { item, .. } | EventKind::TaskStarted { item, .. } => {
+                item.iter_mut().for_each(|item| _ = self.mask_json(item));
+            }
+            EventKind::HostFinished { outputs, failure, .. } => {
+                self.mask_fields(outputs);
+                failure.iter_mut().for_each(|failure| self.mask_failure(failure));
+            }
+            EventKind::TaskWaiting { message: text, .. }
+            | EventKind::LockTaken { name: text, .. }
+            | EventKind::ChangeStarted { summary: text, .. }
+            | EventKind::TaskPrinted { text, .. }
+            | EventKind::ApprovalRequested { question: text, .. }
+            | EventKind::WarningRaised { message: text, .. }
+            | EventKind::RunStopping { message: text, .. } => _ = self.mask_text(text),
+            EventKind::RunFinished { error, .. } => {
+                error.iter_mut().for_each(|text| _ = self.mask_text(text))
+            }
+            EventKind::BatchStarted { .. }
+            | EventKind::BatchPaused { .. }
+            | EventKind::HandlersStarted { .. }
+            | EventKind::LockReleased { .. }
+            | EventKind::CommandSent { .. }
+            | EventKind::CommandDropped { .. }
+            | EventKind::SpoolsRemoved { .. }
+            | EventKind::ApprovalAnswered { .. } => {}
+        }
+    }
+}
+
+impl Secrets {
+    fn insert(&mut self, secret: String) {
+        if !self.all.insert(secret.clone()) {
+            return;
+        }
+        self.unindexed.push(secret);
+        // Growing the wait with the set keeps the cost of rebuilding near linear.
+        if self.unindexed.len() > UNINDEXED.max(self.all.len() / 16)
+            && let Ok(index) = AhoCorasick::new(&self.all)
+        {
+            self.index = Some(index);
+            self.unindexed.clear();
+        }
+    }
+
+    /// Every match, those that overlap too, by start.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let indexed = self
+            .index
+            .iter()
+            .flat_map(|index| index.find_overlapping_iter(text))
+            .map(|found| found.range());
+        let others = self.unindexed.iter().flat_map(|secret| text.match_indices(secret.as_str()));
+        let mut found: Vec<_> =
+            indexed.chain(others.map(|(start, secret)| start..start + secret.len())).collect();
+        found.sort_by_key(|range| range.start);
+        found
+    }
+}
+
+/// How a text looks inside each kind of shell quoting, in JSON and in a URL.
+fn spellings(text: &str) -> impl Iterator<Item = String> {
+    let json = Json::from(text).to_string();
+    let url = text.bytes().map(|byte| match byte {
+        b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'.' | b'_' | b'/' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    });
+    sortie_syntax::shell::spellings(text)
+        .into_iter()
+        .chain([json[1..json.len() - 1].to_owned(), url.collect()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masker(secrets: &[&str]) -> Masker {
+        let masker = Masker::default();
+        secrets.iter().for_each(|secret| masker.add(secret));
+        masker
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_nothing() {
+        assert_eq!(masker(&["abcd", "cdef"]).mask("<abcdef> <abcd>"), "<***> <***>");
+    }
+
+    #[test]
+    fn each_line_of_a_secret_is_masked_alone() {
+        assert_eq!(
+            masker(&["first line\nsecond line\n"]).mask("+second line\n-first line"),
+            "+***\n-***"
+        );
+    }
+
+    #[test]
+    fn quoted_and_encoded_secrets_are_masked() {
+        let masker = masker(&["it's \"$x\""]);
+        for text in [
+            r#"it'\''s "$x""#,
+            r#"it's \"\$x\""#,
+            r#"it's \"$x\""#,
+            "aXQncyAiJHgi",
+            "it%27s%20%22%24x%22",
+        ] {
+            assert_eq!(masker.mask(text), MASK, "{text}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_found_before_and_after_indexing() {
+        let masker = Masker::default();
+        for n in 0..200 {
+            masker.add(&format!("token-{n}-end"));
+            assert_eq!(
+                masker.mask(&format!("token-0-end token-{n}-end token--end")),
+                "*** *** token--end"
+            );
+        }
+    }
+}

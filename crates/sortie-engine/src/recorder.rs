@@ -1,0 +1,116 @@
+//! The one door through which events leave the engine: masked, then journalled, folded and shown.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::event::{Event, EventKind};
+use crate::journal::{JournalError, Writer};
+use crate::mask::Masker;
+use crate::report::ReportBuilder;
+
+pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
+
+/// Live output that an observer has not caught up with is dropped past this many bytes.
+const LIVE_BACKLOG: usize = 32 << 20;
+
+pub(crate) struct Recorder {
+    masker: Arc<Masker>,
+    writer: Writer,
+    state: Mutex<State>,
+    backlog: Arc<AtomicUsize>,
+}
+
+struct State {
+    report: ReportBuilder,
+    observer: Option<(mpsc::Sender<Event>, std::thread::JoinHandle<()>)>,
+}
+
+impl Recorder {
+    pub(crate) fn new(
+        masker: Arc<Masker>,
+        writer: Writer,
+        report: ReportBuilder,
+        observer: Option<Observer>,
+    ) -> Self {
+        let backlog = Arc::new(AtomicUsize::new(0));
+        // On a thread of its own, so that a blocked terminal or pipe can't starve the connections.
+        let observer = observer.map(|mut observer| {
+            let (sender, events) = mpsc::channel::<Event>();
+            let backlog = backlog.clone();
+            let thread = std::thread::spawn(move || {
+                for event in events {
+                    observer(&event);
+                    backlog.fetch_sub(live_size(&event.kind), Ordering::Relaxed);
+                }
+            });
+            (sender, thread)
+        });
+        Self { masker, writer, state: Mutex::new(State { report, observer }), backlog }
+    }
+
+    pub(crate) fn emit(&self, mut kind: EventKind) {
+        self.masker.mask_event(&mut kind);
+        let live = matches!(kind, EventKind::TaskPrinted { .. });
+        if live && self.backlog.load(Ordering::Relaxed) > LIVE_BACKLOG {
+            return;
+        }
+        let mut state = self.state.lock();
+        let event = Event { at: Timestamp::now(), kind };
+        if !live {
+            self.writer.append(event.clone());
+        }
+        self.show(&mut state, event);
+    }
+
+    /// Folds and shows the run's first event, which was masked and journalled along with the run itself.
+    pub(crate) fn announce(&self, start: Event) {
+        self.show(&mut self.state.lock(), start);
+    }
+
+    fn show(&self, state: &mut State, event: Event) {
+        state.report.apply(&event);
+        if let Some((observer, _)) = &state.observer {
+            self.backlog.fetch_add(live_size(&event.kind), Ordering::Relaxed);
+            // An observer that panicked must not take the run with it.
+            _ = observer.send(event);
+        }
+    }
+
+    pub(crate) fn warn(&self, host: Option<Arc<str>>, message: impl Into<String>) {
+        self.emit(EventKind::WarningRaised { host, message: message.into() });
+    }
+
+    /// Returns once every event so far is on the disk.
+    pub(crate) async fn commit(&self) -> Result<(), JournalError> {
+        self.writer.commit().await
+    }
+
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// A copy of the events folded so far.
+    pub(crate) fn report(&self) -> ReportBuilder {
+        self.state.lock().report.clone()
+    }
+
+    /// Waits until the observer has seen every event, and gives up the report.
+    pub(crate) async fn close(&self) -> ReportBuilder {
+        let observer = self.state.lock().observer.take();
+        if let Some((sender, thread)) = observer {
+            drop(sender);
+            _ = tokio::task::spawn_blocking(move || thread.join()).await;
+        }
+        std::mem::take(&mut self.state.lock().report)
+    }
+}
+
+fn live_size(event: &EventKind) -> usize {
+    match event {
+        EventKind::TaskPrinted { text, .. } => text.len() + size_of::<Event>(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,99 @@
+//! One step's part of a host's report.
+
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::event::{TaskResult, TaskStatus};
+
+/// What happened to one step, or one iteration, on one host.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// Its latest result.
+    #[serde(flatten)]
+    pub result: Arc<TaskResult>,
+    /// When its latest attempt began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    /// Its iterations: those of its own `foreach`, or of the outermost one round it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<StepReport>,
+    /// The attempts before the latest, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Arc<TaskResult>>,
+}
+
+impl Default for StepReport {
+    fn default() -> Self {
+        static NOT_RUN: LazyLock<Arc<TaskResult>> =
+            LazyLock::new(|| Arc::new(TaskResult::new(TaskStatus::NotRun)));
+        NOT_RUN.clone().into()
+    }
+}
+
+impl From<Arc<TaskResult>> for StepReport {
+    fn from(result: Arc<TaskResult>) -> Self {
+        Self { result, started_at: None, items: Vec::new(), earlier: Vec::new() }
+    }
+}
+
+impl StepReport {
+    pub(super) fn item_mut(&mut self, path: &[u32]) -> &mut Self {
+        path.iter().fold(self, |report, &index| {
+            let index = index as usize;
+            if report.items.len() <= index {
+                report.items.resize_with(index + 1, Self::default);
+            }
+            &mut report.items[index]
+        })
+    }
+
+    pub(super) fn start(&mut self, attempt: u32, at: Timestamp) {
+        let mut running = TaskResult::new(TaskStatus::Running);
+        running.attempts = attempt;
+        self.replace(Arc::new(running));
+        self.started_at = Some(at);
+    }
+
+    pub(super) fn finish(&mut self, result: Arc<TaskResult>) {
+        self.replace(result);
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.replace(Self::default().result);
+        self.items.iter_mut().for_each(Self::reset);
+    }
+
+    fn replace(&mut self, result: Arc<TaskResult>) {
+        let old = std::mem::replace(&mut self.result, result);
+        // An attempt that a resume reattaches to, or a stop that ends a wait to retry, keeps its number.
+        let same_attempt = old.attempts == self.result.attempts;
+        if old.attempts > 0 && !same_attempt && old.status != TaskStatus::Running {
+            self.earlier.push(old);
+        }
+    }
+
+    /// `loops` counts the loops round the step, whose iterations no event sums up.
+    pub(super) fn settle(&mut self, loops: usize, group: bool, alive: bool) {
+        for item in &mut self.items {
+            item.settle(loops.saturating_sub(1), group, alive);
+        }
+        let unsummed = loops > 0 || self.result.status == TaskStatus::NotRun;
+        if let Some(worst) =
+            self.items.iter().map(|item| item.result.status).max().filter(|_| unsummed)
+        {
+            // A loop that was left half way has not run, however well its first items did.
+            let mut sum =
+                TaskResult::new(if loops > 0 { worst } else { worst.max(TaskStatus::NotRun) });
+            sum.changed = self.items.iter().any(|item| item.result.changed);
+            sum.duration_s = self.items.iter().map(|item| item.result.duration_s).sum();
+            self.result = Arc::new(sum);
+        }
+        if !alive && self.result.status == TaskStatus::Running {
+            Arc::make_mut(&mut self.result).status =
+                if group { TaskStatus::NotRun } else { TaskStatus::Unknown };
+        }
+    }
+}

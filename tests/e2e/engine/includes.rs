@@ -1,0 +1,72 @@
+//! Plans inside plans.
+
+use super::{Stage, assert_failure, statuses, step};
+
+const INNER: &str = "
+    params: {word: {type: string}}
+    targets: ignored
+    steps:
+      - {id: say, run: 'echo $FLEET_HOST {{ params.word }} >>$FLEET_SHARED/log; echo said {{ params.word }}'}
+      - {id: check, run: test ! -e $FLEET_SHARED/broken-$FLEET_HOST}
+    outputs: {reply: '{{ steps.say.stdout }}'}
+";
+
+#[test]
+fn an_included_plan_takes_params_and_gives_outputs() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        steps:
+          - {id: x, plan: inner.yaml, with: {word: 'to {{ host.name }}'}}
+          - run: note {{ steps.x.outputs.reply }}
+    ",
+    );
+    stage.project.write("inner.yaml", sortie_tests::unindent(INNER));
+    let report = stage.run(0);
+    assert_eq!(stage.notes("host1"), "to host1, said to host1");
+    assert_eq!(step(&report, "host1", "x/say")["status"], "ok");
+}
+
+fn with_machines_made_during_the_run() -> Stage {
+    let stage = Stage::new(
+        3,
+        r#"
+        targets: host1
+        steps:
+          - {id: make, run: 'note made; echo host2; echo host3', parse: lines}
+          - {id: x, plan: inner.yaml, inventory: "{{ steps.make.value }}", with: {word: hello}}
+          - run: note {{ steps.x.outputs.host3.reply }}
+    "#,
+    );
+    stage.project.write("inner.yaml", sortie_tests::unindent(INNER));
+    stage.project.write("inventory.ini", "host1\n");
+    stage
+}
+
+#[test]
+fn a_plan_runs_on_an_inventory_made_during_the_run() {
+    let stage = with_machines_made_during_the_run();
+    let report = stage.run(0);
+    assert_eq!(statuses(&report), "ok ok ok");
+    assert_eq!(step(&report, "host3", "x/say")["stdout"], "said hello\n");
+    assert_eq!(
+        (stage.notes("host1"), stage.notes("host2")),
+        ("made, said hello".into(), "hello".into())
+    );
+}
+
+#[test]
+fn a_resume_goes_on_inside_such_a_plan() {
+    let stage = with_machines_made_during_the_run();
+    stage.give("broken-host3");
+    let report = stage.run(1);
+    assert_eq!(statuses(&report), "failed ok failed");
+    assert_failure(step(&report, "host1", "x"), "failed on host3");
+    std::fs::remove_file(stage.shared("broken-host3")).unwrap();
+    assert_eq!(statuses(&stage.resume(0)), "ok ok ok");
+    assert_eq!(
+        [1, 2, 3].map(|n| stage.notes(&format!("host{n}"))),
+        ["made, said hello", "hello", "hello"]
+    );
+}

@@ -1,0 +1,106 @@
+//! The three Ctrl-Cs, and `cancel`.
+
+use sortie_tests::Signal;
+
+use super::{Stage, statuses, step};
+
+const PLAIN: &str = "
+    targets: all
+    steps:
+      - steps:
+          - {id: held, run: note began; await go; note ended}
+          - run: note queued
+        on_failure: [{run: note undo}]
+        always: [{run: note tidy}]
+      - run: note last
+";
+
+#[test]
+fn the_first_interrupt_starts_nothing_new_not_even_what_was_sent_ahead() {
+    let stage = Stage::new(
+        1,
+        "targets: all\nsteps: [{run: note began; await go; note ended}, {run: note queued}]",
+    );
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.signal(Signal::INT);
+    running.wait_for_output("starting nothing new");
+    // The recall is on its way to the host, and nothing says when it is there.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    stage.give("go");
+    let report = running.wait().code(130).json();
+    assert_eq!(
+        (report["status"].as_str(), statuses(&report).as_str()),
+        (Some("interrupted"), "stopped")
+    );
+    assert_eq!(stage.notes("host1"), "began, ended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "began, ended, queued");
+}
+
+#[test]
+fn a_host_inside_a_limited_group_finishes_it() {
+    let stage = Stage::new(2, &PLAIN.replace("- steps:", "- concurrency: 1\n        steps:"));
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.signal(Signal::TERM);
+    running.wait_for_output("starting nothing new");
+    stage.give("go");
+    running.wait().code(130);
+    assert_eq!(
+        (stage.notes("host1"), stage.notes("host2")),
+        ("began, ended, queued, tidy".into(), String::new())
+    );
+    stage.resume(0);
+    assert!(
+        ["host1", "host2"]
+            .iter()
+            .all(|host| stage.notes(host) == "began, ended, queued, tidy, last")
+    );
+}
+
+#[test]
+fn a_second_cancel_kills_the_step_and_runs_the_handlers_and_finally() {
+    let stage = Stage::new(
+        1,
+        &format!("{PLAIN}    finally: [{{run: 'echo {{{{ run.status }}}} >>finally'}}]"),
+    );
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    let id = stage.project.run(["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
+    stage.project.run(["cancel", &id]).success();
+    running.wait_for_output("starting nothing new");
+    stage.project.run(["cancel", &id[..6]]).success();
+    assert_eq!(
+        step(&running.wait().code(130).json(), "host1", "held")["failure"]["kind"],
+        "killed"
+    );
+    assert_eq!(
+        (stage.notes("host1"), stage.project.read("finally")),
+        ("began, undo, tidy".into(), "interrupted\n".into())
+    );
+    stage.give("go");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "began, undo, tidy, began, ended, queued, tidy, last");
+}
+
+#[test]
+fn the_third_interrupt_leaves_at_once_and_a_resume_goes_on() {
+    let stage = Stage::new(1, &PLAIN.replace("note undo", "note undo; await undone"));
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.signal(Signal::INT);
+    running.wait_for_output("starting nothing new");
+    running.signal(Signal::INT);
+    stage.wait_for_note(&mut running, "host1 undo");
+    running.signal(Signal::INT);
+    running.wait().code(130);
+    stage.give("undone");
+    stage.give("go");
+    stage.resume(0);
+    assert!(
+        stage.notes("host1").starts_with("began, undo, ")
+            && stage.notes("host1").ends_with("began, ended, queued, tidy, last")
+    );
+    assert_eq!(stage.notes("host1").matches("undo").count(), 1);
+}
