@@ -21,7 +21,7 @@ pub struct Schedule {
 
 #[derive(Clone, Debug)]
 pub enum When {
-    Cron { text: String, cron: croner::Cron },
+    Cron { text: String, cron: Box<croner::Cron> },
     Every(Duration),
 }
 

@@ -135,29 +135,29 @@ pub(crate) enum WrittenSecret {
 pub(crate) struct Var {
     pub data: Data,
     pub node: Node,
-    pub varies: Varies,
+    pub dependence: Dependence,
     pub reads_params: bool,
 }
 
 /// What a value depends on. Each takes in those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Varies {
-    ByParams,
-    ByInventory,
-    ByHost,
-    ByTask,
+pub(crate) enum Dependence {
+    Params,
+    Inventory,
+    Host,
+    Task,
 }
 
-impl Varies {
+impl Dependence {
     /// Of what is read, where `vars` have been followed to what they read.
-    pub fn of(reads: &[Reference]) -> Varies {
+    pub fn of(reads: &[Reference]) -> Dependence {
         let of_one = |reference| match path_of(reference)[..] {
-            ["params", ..] | ["vars", _, ..] => Varies::ByParams,
-            ["hosts", ..] => Varies::ByInventory,
-            ["host", ..] => Varies::ByHost,
-            _ => Varies::ByTask,
+            ["params", ..] | ["vars", _, ..] => Dependence::Params,
+            ["hosts", ..] => Dependence::Inventory,
+            ["host", ..] => Dependence::Host,
+            _ => Dependence::Task,
         };
-        reads.iter().map(of_one).max().unwrap_or(Varies::ByParams)
+        reads.iter().map(of_one).max().unwrap_or(Dependence::Params)
     }
 }
 

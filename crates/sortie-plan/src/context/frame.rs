@@ -8,7 +8,7 @@ use sortie_syntax::{Diagnostic, Value, value};
 use super::results::StepResult;
 use super::{Cache, Contexts, Site, nested, undecided};
 use crate::program::Binding;
-use crate::written::Varies;
+use crate::written::Dependence;
 use crate::{Program, Scope, ScopeId};
 
 #[derive(Debug)]
@@ -50,8 +50,8 @@ impl Frame {
         let (index, _, var) = self.scope().plan.vars.get_full(name)?;
         let evaluate = || nested(|| var.data.evaluate(&Value::from_dyn_object(Arc::clone(self))));
         let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
-        Some(match if params_vary { Varies::ByTask } else { var.varies } {
-            Varies::ByTask => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
+        Some(match if params_vary { Dependence::Task } else { var.dependence } {
+            Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
                 evaluate().inspect(|value| {
                     if matches!(
                         value.kind(),
@@ -61,8 +61,8 @@ impl Frame {
                     }
                 })
             }),
-            varies => {
-                let host = (varies == Varies::ByHost).then_some(self.site.host);
+            dependence => {
+                let host = (dependence == Dependence::Host).then_some(self.site.host);
                 shared.vars.get_or((self.scope, index, host), evaluate)
             }
         })

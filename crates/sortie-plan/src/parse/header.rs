@@ -9,7 +9,7 @@ use super::reader::{Entry, Fields, Reader, entries, first_line, several, spelled
 use crate::arg::Unreachable;
 use crate::keys::header::{PARAM, SECRET};
 use crate::plan::WrittenInventory;
-use crate::written::{Role, Var, Varies, Written, WrittenSecret};
+use crate::written::{Dependence, Role, Var, Written, WrittenSecret};
 use crate::{Param, ParamKind, Section};
 
 impl Parser<'_, '_> {
@@ -54,7 +54,8 @@ impl Parser<'_, '_> {
         for Entry { name, span, value } in entries(fields.get("vars")) {
             reader.identifier(name, span, "a var's name");
             let data = reader.ok(Data::parse(value)).unwrap_or_else(|| nothing(value));
-            let var = Var { data, node: value.clone(), varies: Varies::ByTask, reads_params: true };
+            let var =
+                Var { data, node: value.clone(), dependence: Dependence::Task, reads_params: true };
             plan.vars.insert(name.to_owned(), var);
         }
         for Entry { name, span, value } in entries(fields.get("secrets")) {

@@ -112,7 +112,7 @@ fn cron(node: &Node) -> Result<When, Diagnostic> {
     if cron.find_next_occurrence(&start, true).is_err() {
         return Err(invalid("no date matches it".to_owned()));
     }
-    Ok(When::Cron { text: text.to_owned(), cron })
+    Ok(When::Cron { text: text.to_owned(), cron: Box::new(cron) })
 }
 
 fn timezone(node: &Node) -> Result<TimeZone, Diagnostic> {

@@ -16,7 +16,7 @@ use crate::keys::actions;
 use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
 use crate::parse::keying::digest;
 use crate::parse::{MAX_STEPS, too_deep, too_many_steps};
-use crate::written::{Role, Varies, Written, path_of, root_of};
+use crate::written::{Dependence, Role, Written, path_of, root_of};
 
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
     let vars = VarGraph::new(plan, problems);
@@ -34,7 +34,7 @@ pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
 fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
     for var in plan.vars.values_mut() {
         let reads = vars.follow(var.data.references());
-        var.varies = Varies::of(&reads);
+        var.dependence = Dependence::of(&reads);
         var.reads_params = reads.iter().any(|reference| root_of(reference) == "params");
     }
     for Written { step, uses, include, .. } in &mut plan.steps {
@@ -47,7 +47,7 @@ fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
             step.foreach.as_ref().is_some_and(|foreach| names.any(|name| name == foreach.name()));
         if let Some(include) = include {
             let constant = (include.with.iter()).filter(|(_, data)| {
-                Varies::of(&vars.follow(data.references())) == Varies::ByParams
+                Dependence::of(&vars.follow(data.references())) == Dependence::Params
             });
             include.constant = constant.map(|(name, _)| name.clone()).collect();
         }

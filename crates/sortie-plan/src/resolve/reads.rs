@@ -48,7 +48,7 @@ impl Read<'_> {
             return Err(self
                 .refusal(plan, "runs once for each item of a loop that this is outside of")
                 .at(&steps[group].step.span, "the loop")
-                .help("read it inside the loop, or read the group's `items`"));
+                .help("read it inside the loop, or give it the `foreach` and read its `items`"));
         }
         let (&step, &needed) = match (own.first(), other.first()) {
             (None, None) => {

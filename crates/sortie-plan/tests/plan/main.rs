@@ -5,6 +5,7 @@ mod diagnostics;
 mod header;
 mod hosts;
 mod includes;
+mod mutation;
 mod order;
 mod preflight;
 mod schema;
