@@ -11,8 +11,11 @@ mod request;
 mod script;
 pub(crate) mod shell;
 mod side;
+mod simple;
 mod spool;
 pub(crate) mod sudo;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod wait;
 mod wire;

@@ -30,7 +30,7 @@ _clock() {
 
 # MARKER [SPOOL_NAME FOLDER...]
 _open() {
-    _marker=$1 _spool='' _broken='' _ticking=''
+    _marker=$1 _spool='' _broken='' _ticking='' _awake=''
     exec 4>&1 >/dev/null 2>&1
     _had_locale=${LC_ALL+1} _locale=${LC_ALL-}
     export LC_ALL=C
@@ -56,10 +56,7 @@ _make_spool() {
         case $_folder in /*) ;; *) continue ;; esac
         _spool=$_folder/$_name
         mkdir -m 700 "$_spool" || continue
-        if printf 1 >"$_spool/intact" && mkfifo "$_spool/wake" "$_spool/o" "$_spool/e"; then
-            exec 3<>"$_spool/wake"
-            return
-        fi
+        printf 1 >"$_spool/intact" && return
         rm -rf "$_spool"
     done
     _spool=''
@@ -105,7 +102,7 @@ _claim() {
     _status=$?
     set +C
     if [ "$_status" -eq 0 ]; then
-        [ -p "$_spool/o" ] && [ -p "$_spool/e" ] && return
+        _prepare_output && return
         return 2
     fi
     if [ -L "$_base" ] || [ -s "$_base" ]; then
@@ -126,15 +123,10 @@ _note() {
 
 _run_spooled() {
     _record=$_base
-    _drain o &
-    _o_pid=$!
-    _drain e &
-    _e_pid=$!
-    exec 7>"$_spool/o" 8>"$_spool/e"
+    _open_output
     _supervise _launch
     _note ended
-    exec 7>&- 8>&-
-    _settle
+    _close_output
     _result="$_verdict $_o $_e"
     # A short link needs no block of a full disk.
     _note result "$_result" || ln -s "$_result" "$_base.result"

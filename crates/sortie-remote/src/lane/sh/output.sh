@@ -5,6 +5,41 @@
 # The first segment stays, and the last two. All but the last hold at least half of _max.
 _origin=1000000000000000
 
+# Makes what _open_output needs, whose failure would end the lane.
+_prepare_output() {
+    if [ "$_via" = lane ]; then
+        true >"$_base.o.$_origin" && true >"$_base.e.$_origin"
+    elif [ -z "$_awake" ]; then
+        mkfifo "$_spool/wake" "$_spool/o" "$_spool/e" && exec 3<>"$_spool/wake" && _awake=1
+    else
+        { [ -p "$_spool/o" ] && [ -p "$_spool/e" ]; } || mkfifo "$_spool/o" "$_spool/e"
+    fi
+}
+
+# A simple command prints little and leaves no daemon, so it writes straight to the spool.
+_open_output() {
+    if [ "$_via" = lane ]; then
+        exec 7>>"$_base.o.$_origin" 8>>"$_base.e.$_origin"
+        return
+    fi
+    _drain o &
+    _o_pid=$!
+    _drain e &
+    _e_pid=$!
+    exec 7>"$_spool/o" 8>"$_spool/e"
+}
+
+# Sets _o and _e to none, some or lost.
+_close_output() {
+    exec 7>&- 8>&-
+    _o='' _e=''
+    [ "$_via" = lane ] || _settle
+    _judge o "$_o"
+    _o=$_state
+    _judge e "$_e"
+    _e=$_state
+}
+
 # STREAM: copies it to segments, then tells the lane how that ended.
 _drain() {
     trap '' HUP
@@ -34,10 +69,10 @@ _drain() {
     [ "$_state" = closed ] || exec cat 3>&-
 }
 
-# Waits until all that the step wrote is in the spool. Sets _o and _e to none, some or lost.
+# Waits until all that the step wrote is in the spool. Sets _o and _e to the drainers' states.
 # The streams usually close at once. If a daemon holds one, a mark shows where the step ended.
 _settle() {
-    _o='' _e='' _pause=0.2 _ticks=0
+    _pause=0.2 _ticks=0
     # One timer serves many quick steps, so the first tick may be an earlier step's.
     [ -z "$_ticking" ] || _ticks=-1
     while [ -z "$_o" ] || [ -z "$_e" ]; do
@@ -62,12 +97,7 @@ _settle() {
         wait "$_o_pid" "$_e_pid"
     else
         rm -f "$_spool/o" "$_spool/e"
-        mkfifo "$_spool/o" "$_spool/e"
     fi
-    _judge o "$_o"
-    _o=$_state
-    _judge e "$_e"
-    _e=$_state
 }
 
 # STREAM DRAINER: writes the end mark at the first tick; prints a state once there is one.

@@ -13,6 +13,7 @@ everywhere!(
     steps_do_not_see_each_other,
     stdin_is_the_steps_own,
     text_arrives_as_it_is,
+    simple_commands_behave_as_scripts_do,
     files_run_by_their_first_line,
     large_programs_run,
     bad_requests_fail_clearly,
@@ -118,6 +119,37 @@ async fn text_arrives_as_it_is(place: Place<'_>) {
     let cwd = place.path(text).to_str().unwrap().to_owned();
     let pwd = Request { cwd: Some(cwd.clone()), ..argv(&["pwd"]) };
     assert_eq!(stdout(&mut lane, &pwd).await, cwd + "\n");
+}
+
+async fn simple_commands_behave_as_scripts_do(place: Place<'_>) {
+    let mut lane = place.lane().await;
+    let env = vec![("V".to_owned(), "a  b".to_owned())];
+    for line in [
+        "true",
+        "false",
+        "pwd",
+        "echo \"$V\" $V '$V' ~",
+        "/bin/echo x >/dev/stderr",
+        "/bin/echo x >> /no/such",
+        "mkdir spools",
+        "uname -s",
+    ] {
+        let mut seen = Vec::new();
+        for text in [line.to_owned(), format!(":; {line}")] {
+            let request =
+                Request { env: env.clone(), cwd: place.script("").cwd, ..Request::script(text) };
+            let outcome = run(&mut lane, &request).await;
+            seen.push((outcome.exit, outcome.stdout, outcome.stderr.bytes.is_empty()));
+        }
+        assert_eq!(seen[0], seen[1], "{line}");
+    }
+    stdout(&mut lane, &place.script("mkfifo unread")).await;
+    let blocked = Request {
+        timeout: Some(std::time::Duration::from_millis(50)),
+        cwd: place.script("").cwd,
+        ..Request::script("/bin/echo x >unread")
+    };
+    assert_eq!(run(&mut lane, &blocked).await.exit, Exit::TimedOut);
 }
 
 pub async fn files_run_by_their_first_line(place: Place<'_>) {
