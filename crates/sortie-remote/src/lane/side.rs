@@ -97,7 +97,10 @@ impl Running<'_> {
     pub async fn drop_queue(&self) -> Result<(), SessionError> {
         let Some(spool) = self.spool else { return Ok(()) };
         let mut shell = self.session.helper(self.sudo).await?;
-        shell.ask(call("_stop", &[&spool.path, &self.chain.to_string()])).await?;
+        let answer = shell.ask(call("_stop", &[&spool.path, &self.chain.to_string()])).await?;
+        if answer.split().0 != "idle" {
+            return Err(SessionError::Failed("the spool can't be written".to_owned()));
+        }
         self.session.keep(shell);
         Ok(())
     }

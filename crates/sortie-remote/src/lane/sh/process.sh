@@ -41,19 +41,25 @@ _processes() {
     fi
 }
 
+# TAG: prints the paths of the environments that hold it, among the processes of _rows.
+_find_tag() {
+    set -- -l -F "SORTIE_STEP=$1" /dev/null
+    for _row in $_rows; do set -- "$@" "/proc/${_row%%:*}/environ"; done
+    # Some greps stop at a NUL unless given -z, and others don't know -z.
+    grep -z "$@" || grep "$@"
+}
+
 # LEADER BORN TAG: sets _tree to the step's live processes, as " PID:BORN:GROUP " each.
 # They are those found before, in its session or with its tag, and their descendants.
 _find_tree() {
     _known=" $1:$2: $_tree" _tree=' ' _leader=$1
-    # Some greps stop at a NUL unless given -z, and others don't know -z.
-    _tagged=$(grep -l -z -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
-    [ -n "$_tagged" ] || _tagged=$(grep -l -F "SORTIE_STEP=$3" /proc/[0-9]*/environ)
     # A pid is not reused while a session of that number has members.
     if _stat "$1" && [ "$_born" != "$2" ]; then _leader=''; fi
     _rows=$(_processes "$2")
     if [ -z "$_rows" ] && [ ! -r /proc/self/stat ] && { kill -0 "-$1" || kill -0 "$1"; }; then
         _rows=$1:0:$1:$1:0
     fi
+    _tagged=$(_find_tag "$3")
     _before=''
     while [ "$_tree" != "$_before" ]; do
         _before=$_tree
@@ -83,16 +89,19 @@ _signal_tree() {
 
 # LEADER BORN TAG: TERM, and KILL three seconds later. Gives 1 if processes survive even that.
 _sweep() {
-    _tree='' _round=0
+    _tree='' _naps=0 _kills=0
     while _find_tree "$@"; [ "$_tree" != ' ' ]; do
-        if [ "$_round" -eq 0 ]; then
+        # Searching is slow on a busy host, so the clock counts too, where there is one.
+        _clock
+        if [ "$_naps" -eq 0 ]; then
             _signal_tree TERM
             _signal_tree CONT
-        elif [ "$_round" -ge 130 ]; then
-            return 1
-        elif [ "$_round" -ge 30 ]; then
+            _since=$((${_now%.*} + 1))
+        elif [ "$_naps" -ge 30 ] || [ "${_now%.*}" -ge $((_since + 3)) ]; then
+            [ "$_kills" -lt 50 ] || return 1
+            _kills=$((_kills + 1))
             _signal_tree KILL
         fi
-        if sleep 0.1; then _round=$((_round + 1)); else sleep 1; _round=$((_round + 10)); fi
+        if sleep 0.1; then _naps=$((_naps + 1)); else sleep 1; _naps=$((_naps + 10)); fi
     done
 }

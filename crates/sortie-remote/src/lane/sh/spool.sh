@@ -90,8 +90,7 @@ _peek() {
 
 # SPOOL CHAIN: the requests of that chain that have not started never will.
 _stop() {
-    _ours "$1" && true >"$1/stop.$2"
-    _say idle
+    if _ours "$1" && true >"$1/stop.$2"; then _say idle; else _say failed; fi
 }
 
 # SPOOL ID TAG: kills a step by its record.

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use sortie_fleet::Fleet;
 use sortie_remote::{Attached, Control, Exit, Request, Spool};
 
@@ -78,6 +81,40 @@ async fn a_dead_lane_gives_unknown(place: Place<'_>) {
     });
     assert!(matches!(attached, Ok(Attached::Unknown(_))), "{attached:?}");
     assert!(place.path("done").exists());
+}
+
+/// The controller is this test again, in a process of its own that gets the signal.
+#[tokio::test]
+async fn a_local_step_outlives_a_controller_that_is_killed() {
+    const FOLDER: &str = "SORTIE_TEST_CONTROLLER_FOLDER";
+    let mut place = super::support::local();
+    if let Ok(folder) = std::env::var(FOLDER) {
+        place.options.folders = vec![format!("{folder}/spools")];
+        let mut lane = place.lane().await;
+        let text = "echo x >>count; until_exists go; echo after";
+        let request = Request { cwd: Some(folder.clone()), ..place.step("a", text) };
+        fs::write(format!("{folder}/spool"), serde_json::to_vec(&lane.spool()).unwrap()).unwrap();
+        run(&mut lane, &request).await;
+        return;
+    }
+    for signal in [Signal::KILL, Signal::INT] {
+        let place = place.again();
+        let mut controller = Command::new(std::env::current_exe().unwrap())
+            .arg("a_local_step_outlives_a_controller_that_is_killed")
+            .env(FOLDER, place.path(""))
+            .env("TMPDIR", place.path(""))
+            .stdout(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        place.until_exists("count").await;
+        kill_process_group(Pid::from_child(&controller), signal).unwrap();
+        place.touch("go");
+        controller.wait().unwrap();
+        let spool = serde_json::from_str(&place.read("spool")).unwrap();
+        assert_eq!(finished(place.attach(&spool, "a").await).stdout.text(), "after\n");
+        assert_eq!(place.read("count"), "x\n");
+    }
 }
 
 #[tokio::test]

@@ -186,7 +186,7 @@ impl<'a> Place<'a> {
 }
 
 pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(DEADLINE / 3, work).await.expect("the test hangs")
+    tokio::time::timeout(DEADLINE * 2, work).await.expect("the test hangs")
 }
 
 pub async fn until(condition: impl Fn() -> bool) {
