@@ -75,6 +75,8 @@ impl Server<'_> {
         let is_match = |line: &String| line.trim_start().to_lowercase().starts_with("match ");
         let blocks = lines.split_off(lines.iter().position(is_match).unwrap_or(lines.len()));
 
+        // Unlike other settings, the last of these wins.
+        lines.insert(0, "MaxStartups 1000".into());
         lines.push(match hosts {
             [(_, address)] => format!("ListenAddress {address}:{}", self.port),
             // sshd takes 16 addresses at most. This binds it to the loopback device instead.
@@ -91,8 +93,7 @@ UsePAM no
 StrictModes no
 PermitUserRC no
 PrintMotd no
-PrintLastLog no
-MaxStartups 1000",
+PrintLastLog no",
             pid_file.display(),
             self.layout.authorized_keys().display(),
         ));

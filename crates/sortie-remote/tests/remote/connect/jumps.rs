@@ -7,7 +7,7 @@ use sortie_fleet::Fleet;
 use sortie_remote::{ConnectOptions, Connector, Stage, Target};
 
 use super::support::{
-    Typist, configure, connector, eventually, host, max_startups, options, refused, run, visit,
+    Typist, configure, connector, eventually, host, options, refused, run, visit,
 };
 
 /// Has every host but `host1` reached through it, at the servers' own port: the relay sees only the jump.
@@ -23,7 +23,7 @@ async fn many_hosts_share_one_jump_connection_and_back_off() {
         .hosts(201)
         .relay()
         .sshd_config("MaxSessions 1")
-        .sshd_config(&max_startups("10:30:100"))
+        .sshd_config("MaxStartups 10:30:100")
         .start();
     behind_host1(&fleet);
     let connector = connector(&fleet);

@@ -10,7 +10,7 @@ use sortie_fleet::{Fleet, Folder, Key, KeyType, Port};
 use sortie_remote::{ConnectOptions, Connector, OpenError, Prompter, Stage, Target};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::support::{connector, eventually, host, max_startups, options, refused, run, visit};
+use super::support::{connector, eventually, host, options, refused, run, visit};
 
 fn loopback(port: u16) -> Target {
     Target { port: Some(port), ..Target::named("127.0.0.1") }
@@ -65,7 +65,7 @@ async fn another_protocol_is_quoted() {
 
 #[tokio::test]
 async fn a_handshake_waits_out_max_startups() {
-    let fleet = Fleet::builder().relay().sshd_config(&max_startups("1")).start();
+    let fleet = Fleet::builder().relay().sshd_config("MaxStartups 1").start();
     let host = fleet.host("host1");
     let holder = sortie_fleet::wait_for("the only place is ours", || {
         let mut stream = TcpStream::connect((host.address(), fleet.server_port())).unwrap();

@@ -46,11 +46,6 @@ pub fn remove_identity(fleet: &Fleet) {
     fs::remove_file(&fleet.client_key().path).unwrap();
 }
 
-/// A line for sshd_config. Unusually, the last `MaxStartups` wins, and a `Match` block comes last.
-pub fn max_startups(limit: &str) -> String {
-    format!("Match all\nMaxStartups {limit}")
-}
-
 pub fn new_key(folder: &Path, name: &str, kind: KeyType) -> Key {
     Key::generate(&folder.join(name), kind, "")
 }
