@@ -1,0 +1,277 @@
+//! Every limit at every instant, and that none is narrower than written.
+
+use sortie_plan::{Graph, HostId, StepId};
+use sortie_scheduler::{HostStatus, Place, Question, Status};
+
+use super::{Checker, State, Verdict, is_limited, require};
+
+impl Checker<'_> {
+    /// Work at `place` shows that its host is inside every limited step round it.
+    pub(super) fn take_slots(&mut self, place: &Place) -> Verdict {
+        let reattaching = self.session.reattaching;
+        for outer in self.lineage(place) {
+            let node = &self.graph[outer.step];
+            if node.foreach.is_some() && !self.is_item(&outer) {
+                let is_active = |(item, state): &(&Place, &State)| {
+                    matches!(state, State::Open | State::Running(_))
+                        && item.step == outer.step
+                        && self.parent(item).as_ref() == Some(&outer)
+                        && !self.holds(item, place)
+                };
+                let others = self.past.states.iter().filter(is_active).count() as u32;
+                require!(
+                    reattaching || self.sessions > 1 || Some(others) < node.foreach,
+                    "too many items at once: {place:?}"
+                );
+            }
+            if self.is_item(&outer) || !is_limited(node) {
+                continue;
+            }
+            let locked = self.session.locks.iter().any(|lock| self.holds(lock, &outer));
+            require!(
+                locked || reattaching || !node.limits.lock,
+                "at work without the lock: {place:?}"
+            );
+            // A host that is only reattached to may never get as far as its slots.
+            if self.past.inside.contains(&outer)
+                || (reattaching
+                    && self.state(place).is_some_and(|state| matches!(state, State::Unknown(_)))
+                    && self.is_troubled_or_handler(place))
+            {
+                continue;
+            }
+            self.past.kept.remove(&(outer.step, outer.host));
+            if !node.limits.concurrency.is_empty() {
+                self.has_room(&outer, &[], !self.session.inherited.contains(&outer))?;
+            }
+            let in_batch = self
+                .session
+                .batches
+                .get(&outer.step)
+                .is_some_and(|hosts| hosts.contains(&outer.host));
+            require!(
+                node.limits.batches.is_empty()
+                    || in_batch
+                    || self.session.inherited.contains(&outer),
+                "not in its batch: {outer:?}"
+            );
+            self.past.inside.insert(outer);
+        }
+        Ok(())
+    }
+
+    fn is_troubled_or_handler(&self, place: &Place) -> bool {
+        self.session.troubled.contains(&place.host) || self.is_handler(place.step)
+    }
+
+    /// Whether one more host fits into a step's windows, beside those inside and `others`.
+    fn has_room(&self, place: &Place, others: &[HostId], is_new: bool) -> Verdict {
+        let node = &self.graph[place.step];
+        let inside = self
+            .past
+            .inside
+            .iter()
+            .filter(|inside| inside.step == place.step)
+            .map(|inside| inside.host);
+        let ours: Vec<HostId> = inside.chain(others.iter().copied()).collect();
+        let is_busy =
+            |host: &HostId| node.limits.busy && is_new && self.facts.is_busy(*host, self.now);
+        require!(!is_busy(&place.host), "started a busy host: {place:?}");
+        let busy: Vec<HostId> = node
+            .hosts
+            .iter()
+            .copied()
+            .filter(|host| is_busy(host) && !ours.contains(host))
+            .collect();
+        let kept = self
+            .past
+            .kept
+            .iter()
+            .filter(|&&(step, host)| step == place.step && host != place.host && is_new);
+        let kept: Vec<HostId> = kept
+            .map(|&(_, host)| host)
+            .filter(|host| !ours.contains(host) && !busy.contains(host))
+            .collect();
+
+        let mut keyed = 0;
+        for window in &node.limits.concurrency {
+            let max = window.max.of(node.hosts.len()).max(1);
+            let key = |host: HostId| window.per.then(|| self.facts.keys(node, host)[keyed]);
+            let count = |hosts: &[HostId]| {
+                hosts.iter().filter(|&&host| key(host) == key(place.host)).count()
+            };
+            let (name, taken) = if window.per {
+                ("per window", count(&ours) + count(&kept))
+            } else {
+                ("window", count(&ours))
+            };
+            require!(taken < max, "{name} exceeded: {place:?} beside {ours:?} and failed {kept:?}");
+            require!(
+                taken + count(&busy) < max,
+                "{name} exceeded with busy hosts: {place:?} beside {busy:?}"
+            );
+            keyed += usize::from(window.per);
+        }
+        Ok(())
+    }
+
+    pub(super) fn free_slots(&mut self, place: &Place, status: Status) {
+        let may_fail = self.graph.lineage(place.step).any(|step| self.graph[step].allow_failure);
+        if self.past.inside.contains(place) {
+            self.session.last_left.insert(place.step, self.now);
+            if status == Status::Unknown || (status == Status::Failed && !may_fail) {
+                self.past.kept.insert((place.step, place.host));
+            }
+        }
+        let left: Vec<Place> =
+            self.past.inside.iter().filter(|inner| self.holds(place, inner)).cloned().collect();
+        self.past.inside.retain(|inner| !left.contains(inner));
+        if self.has_passed(place) {
+            let graph = self.graph;
+            self.past.kept.retain(|&(step, host)| {
+                host != place.host || !graph.lineage(step).any(|step| step == place.step)
+            });
+        }
+    }
+
+    /// Across a crash, hosts stay inside, but that one with an unknown task goes before one with none running.
+    pub(super) fn hand_slots_over(&mut self) {
+        let states = &self.past.states;
+        let has_unknown = |step| {
+            states.iter().any(|(place, state)| {
+                place.step == step
+                    && matches!(state, State::Unknown(_) | State::Ended(Status::Unknown))
+            }) || states.iter().any(|(task, state)| {
+                matches!(state, State::Unknown(_))
+                    && self.graph.lineage(task.step).any(|outer| outer == step)
+            })
+        };
+        let is_running = |outer| {
+            states
+                .iter()
+                .any(|(task, state)| matches!(state, State::Running(_)) && self.holds(outer, task))
+        };
+        let inside =
+            self.past.inside.iter().filter(|place| is_running(place) || !has_unknown(place.step));
+        self.past.inside = inside.cloned().collect();
+        // In a loop, a failed host's keys are known only once it is back.
+        let graph = self.graph;
+        self.past.kept.retain(|&(step, _)| graph.loops_round(step) == 0);
+    }
+
+    pub(super) fn batch_started(&mut self, step: StepId, number: u32, hosts: &[HostId]) -> Verdict {
+        let limits = &self.graph[step].limits;
+        require!(!self.session.winding_down, "a batch started while winding down");
+        require!(
+            self.past.inside.iter().all(|place| place.step != step),
+            "batches overlap: {step:?}"
+        );
+        let size = limits.batches.get(number as usize - 1).or(limits.batches.last()).unwrap();
+        require!(
+            hosts.len() <= size.of(self.graph[step].hosts.len()).max(1),
+            "batch too large: {hosts:?}"
+        );
+        for &host in hosts {
+            require!(
+                *self.past.batch_of.entry((step, host)).or_insert(number) == number,
+                "{host:?} changed its batch"
+            );
+        }
+        if let Some(earlier) = self.session.batches.insert(step, hosts.to_vec()) {
+            require!(
+                self.sessions > 1 || earlier.last() < hosts.first(),
+                "batches out of order: {step:?}"
+            );
+            let rested = self
+                .session
+                .last_left
+                .get(&step)
+                .is_none_or(|&left| self.now >= left + limits.pause);
+            require!(rested, "no pause between batches: {step:?}");
+        }
+        Ok(())
+    }
+
+    /// Where the plan's is the only budget, the run winds down if and when it is exceeded.
+    pub(super) fn budget_holds(&self) -> Verdict {
+        let root = &self.graph[Graph::ROOT];
+        if self.graph.ids().skip(1).all(|step| self.graph[step].limits.max_failures.is_none()) {
+            let is_failure = |status: &&HostStatus| {
+                matches!(status, HostStatus::Failed | HostStatus::Unreachable | HostStatus::Unknown)
+            };
+            let exceeded = self.session.ended.values().filter(is_failure).count()
+                > root.limits.max_failures.unwrap().of(root.hosts.len());
+            require!(!exceeded || self.session.winding_down, "the budget was exceeded unnoticed");
+            let batched = self.graph.ids().any(|step| !self.graph[step].limits.batches.is_empty());
+            let other_reason =
+                batched || self.session.stop.is_some() || self.session.options.keep_failures;
+            require!(
+                exceeded || other_reason || !self.session.winding_down,
+                "wound down within the budget"
+            );
+        }
+        Ok(())
+    }
+
+    /// No sound host waits at a step that has room for it.
+    pub(super) fn nothing_idles(&self) -> Verdict {
+        if self.sessions > 1 || self.session.winding_down || self.working().len() >= self.cap() {
+            return Ok(());
+        }
+        for step in self.graph.ids().filter(|&step| self.waits_for_slots_alone(step)) {
+            let asking = || self.session.asked.iter().filter(|(place, _)| place.step == step);
+            if self.graph[step].limits.concurrency.iter().any(|window| window.per)
+                && (asking().any(|(_, question)| *question == Question::Decide)
+                    || !self.session.troubled.is_empty() && self.has_unclear_failure(step))
+            {
+                continue;
+            }
+            let is_inside =
+                |host| self.past.inside.contains(&Place { host, step, items: Vec::new() });
+            let arriving: Vec<HostId> =
+                asking().map(|(place, _)| place.host).filter(|&host| !is_inside(host)).collect();
+            for &host in self.graph[step].hosts.iter().filter(|host| !arriving.contains(host)) {
+                let place = Place { host, step, items: Vec::new() };
+                require!(
+                    !self.has_reached(&place) || self.has_room(&place, &arriving, true).is_err(),
+                    "idle while {place:?} waits"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A host that failed at the step may keep a slot without the notes showing that it had one.
+    fn has_unclear_failure(&self, step: StepId) -> bool {
+        self.past.states.iter().any(|(place, state)| {
+            place.step == step
+                && matches!(state, State::Ended(Status::Failed | Status::NotRun))
+                && !self.past.kept.contains(&(step, place.host))
+        })
+    }
+
+    fn waits_for_slots_alone(&self, step: StepId) -> bool {
+        let (node, limits) = (&self.graph[step], &self.graph[step].limits);
+        let can_time_out = self.graph.lineage(step).any(|outer| {
+            self.graph[outer].group.as_ref().is_some_and(|group| group.timeout.is_some())
+        });
+        let has_barrier = node.parent.is_some()
+            && (node.own_targets || node.barrier || !self.barriers_of(step).is_empty());
+        !(self.may_repeat(step) || can_time_out || has_barrier || limits.busy || limits.lock)
+            && limits.batches.is_empty()
+            && limits.splay.is_zero()
+    }
+
+    fn has_reached(&self, place: &Place) -> bool {
+        let is_open = |group: Place| {
+            self.state(&group) == Some(State::Open) && !self.past.in_handlers.contains(&group)
+        };
+        self.state(place).is_none()
+            && !self.session.troubled.contains(&place.host)
+            && self.parent(place).is_none_or(is_open)
+            && self
+                .graph
+                .needs(place.step)
+                .all(|(step, _)| self.has_passed(&Place { step, ..place.clone() }))
+    }
+}

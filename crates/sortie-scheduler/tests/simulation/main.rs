@@ -1,0 +1,8 @@
+//! The scheduler against a fleet in virtual time: random plans under a checker, and an example for each rule.
+
+#![allow(clippy::unwrap_used)]
+
+mod checker;
+mod generate;
+mod random;
+mod world;
