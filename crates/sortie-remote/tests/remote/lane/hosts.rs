@@ -25,7 +25,7 @@ async fn login_shells_and_their_noise_make_no_difference() {
         host.set_login_shell("ops", shell);
         commands::output_is_exact(Place::on(&fleet)).await;
         for user in ["root", "nobody"] {
-            let place = Place::on(&fleet).as_user(user);
+            let place = Place::on(&fleet).with_sudo(user);
             let mut lane = place.lane().await;
             assert_eq!(stdout(&mut lane, &Request::script("id -un")).await.trim(), user);
         }
@@ -67,7 +67,7 @@ async fn scripts_run_from_folders_that_allow_no_execution() {
     let place = || Place::on(&fleet).with_usual_folders();
     assert!(place().lane().await.spool().unwrap().path().starts_with("/var/tmp/"));
     commands::files_run_by_their_first_line(place()).await;
-    commands::files_run_by_their_first_line(place().as_user("nobody")).await;
+    commands::files_run_by_their_first_line(place().with_sudo("nobody")).await;
 }
 
 #[tokio::test]

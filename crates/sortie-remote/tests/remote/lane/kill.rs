@@ -64,8 +64,8 @@ pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
 }
 
 async fn kills_work_under_sudo(place: Place<'_>) {
-    a_timeout_ends_the_step(place.again().as_user("root")).await;
-    a_kill_ends_the_whole_tree(place.as_user("nobody")).await;
+    a_timeout_ends_the_step(place.again().with_sudo("root")).await;
+    a_kill_ends_the_whole_tree(place.with_sudo("nobody")).await;
 }
 
 async fn kills_work_with_nowhere_to_write(place: Place<'_>) {

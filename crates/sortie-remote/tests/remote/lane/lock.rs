@@ -58,7 +58,7 @@ async fn a_lock_has_one_holder(place: Place<'_>) {
 }
 
 async fn a_running_step_keeps_the_lock(place: Place<'_>) {
-    let place = place.as_user("nobody");
+    let place = place.with_sudo("nobody");
     let lock = try_lock(&place.session(), "one").await.unwrap();
     let step = place.step("a", "touch started; until_exists go; (until_exists never) &");
     let spool =
@@ -122,4 +122,27 @@ async fn locks_hold_between_users_and_across_cuts_and_reboots() {
     try_lock(&two, "two").await.unwrap().release().await.unwrap();
     let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
     assert_eq!(*lock.previous(), other("two"));
+}
+
+/// The engine does all of this in tasks that move between threads.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_whole_visit_runs_in_a_task() {
+    let visit = tokio::spawn(async {
+        let place = super::support::local();
+        let (session, control) = (place.session(), sortie_remote::Control::default);
+        let lock = try_lock(&session, "one").await.unwrap();
+        let (mut lane, mut data) = (session.lane(None).await.unwrap(), Vec::new());
+        let (store, load) = (place.script("cat >data"), place.script("cat data"));
+        session.upload(None, &store, &b"a\n"[..], 2, control()).await.unwrap();
+        run(&mut lane, &place.step("b", "echo b >>data")).await;
+        let spool = lane.spool().unwrap().clone();
+        finished(session.attach(&spool, "b", control()).await.unwrap());
+        session.download(None, &load, &mut data, control()).await.unwrap();
+        assert!(matches!(lock.retake().await, Ok(Locking::Held(_))));
+        lock.release().await.unwrap();
+        session.remove_spools(&[spool]).await.unwrap();
+        session.disconnect().await;
+        data
+    });
+    assert_eq!(visit.await.unwrap(), b"a\nb\n");
 }

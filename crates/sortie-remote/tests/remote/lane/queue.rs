@@ -91,7 +91,8 @@ async fn a_lost_connection_drops_the_queue() {
     let spool = lane.spool().unwrap().clone();
     // The lane's parent is the connection's sshd.
     let outliving = "server=$(cut -d ' ' -f 4 /proc/$PPID/stat); touch started
-                     while [ -e /proc/$server/fd/0 ]; do sleep 0.02; done; echo $PPID >lane";
+                     while grep -qs '^State:.[^Z]' /proc/$server/status; do sleep 0.02; done
+                     echo $PPID >lane";
     lane.send(&place.step("a", outliving)).await;
     lane.send(&place.step("b", "touch ran")).await;
     place.until_exists("started").await;

@@ -41,7 +41,7 @@ async fn sudo_works_with_a_lecture_and_a_password_from_a_private_home() {
     let fleet = fleet(Sudo::Password, Sh::Dash, "Defaults lecture=always\nDefaults use_pty");
     let host = fleet.host("host1");
     host.sh(&format!("chmod 700 {}", host.home().display()));
-    let place = Place::on(&fleet).with_password(PASSWORD).as_user("nobody");
+    let place = Place::on(&fleet).with_password(PASSWORD).with_sudo("nobody");
     assert_eq!(stdout(&mut place.lane().await, &Request::script("ls >/dev/null")).await, "");
     all_works(place).await;
 }
@@ -49,23 +49,23 @@ async fn sudo_works_with_a_lecture_and_a_password_from_a_private_home() {
 #[tokio::test]
 async fn sudo_works_where_it_requires_a_terminal() {
     let fleet = fleet(Sudo::NoPassword, Sh::Bash, "Defaults requiretty\nDefaults !use_pty");
-    all_works(Place::on(&fleet).as_user("root")).await;
+    all_works(Place::on(&fleet).with_sudo("root")).await;
 }
 
 #[tokio::test]
 async fn sudo_works_with_a_terminal_of_its_own_and_a_password() {
     let fleet = fleet(Sudo::Password, Sh::BusyBox, "Defaults requiretty\nDefaults use_pty");
-    all_works(Place::on(&fleet).with_password(PASSWORD).as_user("nobody")).await;
-    let wrong = refusal(&Place::on(&fleet).with_password("wrong").as_user("root")).await;
+    all_works(Place::on(&fleet).with_password(PASSWORD).with_sudo("nobody")).await;
+    let wrong = refusal(&Place::on(&fleet).with_password("wrong").with_sudo("root")).await;
     assert!(wrong.message.contains("did not accept the password"), "{wrong}");
-    let missing = refusal(&Place::on(&fleet).as_user("root")).await;
+    let missing = refusal(&Place::on(&fleet).with_sudo("root")).await;
     assert!(missing.message.contains("password is required"), "{missing}");
 }
 
 #[tokio::test]
 async fn a_password_is_sent_only_when_asked_for() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "");
-    let place = Place::on(&fleet).with_password("touch /tmp/sent").as_user("root");
+    let place = Place::on(&fleet).with_password("touch /tmp/sent").with_sudo("root");
     assert_eq!(user_of(&place).await, "root\n");
     assert!(!fleet.host("host1").exists("/tmp/sent"));
 }
@@ -86,15 +86,18 @@ async fn a_wrong_password_is_sent_once_whatever_the_prompt() {
         assert!(error.stage == Stage::Sudo && error.message.contains("password"), "{error}");
     }
     assert_eq!(host.read("/tmp/tried"), "wrong");
-    assert_eq!(user_of(&Place::on(&fleet).with_password(PASSWORD).as_user("root")).await, "root\n");
+    assert_eq!(
+        user_of(&Place::on(&fleet).with_password(PASSWORD).with_sudo("root")).await,
+        "root\n"
+    );
 }
 
 #[tokio::test]
 async fn refusals_name_their_cause() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "");
-    let unknown = refusal(&Place::on(&fleet).as_user("no'body")).await;
+    let unknown = refusal(&Place::on(&fleet).with_sudo("no'body")).await;
     assert!(unknown.message.contains("unknown user no'body"), "{unknown}");
     fleet.host("host1").sh("rm /usr/bin/sudo");
-    let missing = refusal(&Place::on(&fleet).as_user("root")).await;
+    let missing = refusal(&Place::on(&fleet).with_sudo("root")).await;
     assert!(missing.message.contains("not found"), "{missing}");
 }

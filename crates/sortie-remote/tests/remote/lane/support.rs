@@ -97,7 +97,7 @@ impl<'a> Place<'a> {
     }
 
     /// As `user`, if the place has sudo.
-    pub fn as_user(mut self, user: &'a str) -> Self {
+    pub fn with_sudo(mut self, user: &'a str) -> Self {
         self.sudo = self.fleet.map(|_| user);
         self
     }
