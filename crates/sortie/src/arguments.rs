@@ -1,0 +1,172 @@
+//! Reads the command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{ColorChoice, CommandFactory, Parser, ValueEnum};
+use sortie_syntax::Diagnostic;
+
+use crate::commands::Command;
+use crate::console::text::clean;
+use crate::flags::OutputFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie init && sortie run plans/hello.yaml       Start a project and run its first plan
+  sortie exec web -i inventory.ini -- uptime       One command on a group of hosts
+  sortie run deploy.yaml version=1.4 --dry-run     See what a plan would do
+  sortie resume                                    Go on with the last run that failed
+
+Exit codes:
+  0    No host failed
+  1    A host failed, was unreachable or is unknown
+  2    Bad usage, plan or inventory; no step ran
+  3    --dry-run --fail-on-change found drift
+  130  Interrupted or cancelled";
+
+/// Run YAML plans on fleets of servers over SSH
+#[derive(Debug, Parser)]
+#[command(name = "sortie", bin_name = "sortie", version, after_help = EXAMPLES)]
+#[command(args_override_self = true, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+/// What the command line asks for.
+pub enum Request {
+    Command(Box<Cli>),
+    /// `sortie run PLAN --help`.
+    PlanHelp(PathBuf),
+    Help(String),
+    Misuse {
+        text: String,
+        diagnostic: Box<Diagnostic>,
+    },
+}
+
+/// The words after the program's name, with the command first.
+pub struct Words(Vec<OsString>);
+
+impl Words {
+    pub fn new(arguments: impl Iterator<Item = OsString>) -> Words {
+        let mut words: Vec<OsString> = arguments.skip(1).collect();
+        move_command_first(&mut words, &Cli::command());
+        Words(words)
+    }
+
+    /// The words that are ours, and not those of `exec`'s command.
+    fn own(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--")
+    }
+
+    /// Known before parsing, so that a usage error can be a document too.
+    pub fn wants_json(&self) -> bool {
+        self.own().any(|word| word == "--json")
+    }
+
+    /// Known before parsing, so that it holds for help and usage errors too.
+    pub fn color(&self) -> ColorChoice {
+        let apart = self.own().zip(self.own().skip(1).chain([""]));
+        let values = apart.filter_map(|(word, next)| match word {
+            "--color" => Some(next),
+            _ => word.strip_prefix("--color="),
+        });
+        values.last().and_then(|value| ColorChoice::from_str(value, false).ok()).unwrap_or_default()
+    }
+
+    pub fn parse(&self) -> Request {
+        let error = match parse(self.0.iter()) {
+            Ok(cli) => return Request::Command(Box::new(cli)),
+            Err(error) => error,
+        };
+        if error.kind() == ErrorKind::DisplayHelp {
+            let without_help = self.0.iter().filter(|word| *word != "--help" && *word != "-h");
+            if let Ok(Cli { command: Command::Run(run), .. }) = parse(without_help) {
+                return Request::PlanHelp(run.plan);
+            }
+        }
+        let text = error.render().ansi().to_string();
+        if !error.use_stderr() {
+            return Request::Help(text);
+        }
+        let plain = clean(&text);
+        let cause = plain.split("\n\n").next().unwrap_or_default();
+        let message = cause.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>();
+        let diagnostic = Diagnostic::error("usage::arguments", message.join(" "))
+            .help("`sortie help COMMAND` lists a command's arguments");
+        Request::Misuse { text, diagnostic: Box::new(diagnostic) }
+    }
+}
+
+fn parse<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(std::iter::once("sortie".into()).chain(words.cloned()))
+}
+
+/// Turns `-i hosts run plan.yaml` into `run -i hosts plan.yaml`, so a flag may stand anywhere.
+fn move_command_first(words: &mut [OsString], parent: &clap::Command) {
+    let mut index = 0;
+    while let Some(word) = words.get(index).and_then(|word| word.to_str()) {
+        if let Some(command) = parent.find_subcommand(word) {
+            words[..=index].rotate_right(1);
+            return move_command_first(&mut words[1..], command);
+        }
+        if !word.starts_with('-') || matches!(word, "--" | "-V" | "--version") {
+            return;
+        }
+        index += if value_follows(word, parent) { 2 } else { 1 };
+    }
+}
+
+/// Whether the word after this flag, or cluster of short flags, is its value.
+fn value_follows(word: &str, command: &clap::Command) -> bool {
+    let takes_value = |flag: &&clap::Arg| {
+        !flag.is_positional() && flag.get_action().takes_values() && !flag.is_require_equals_set()
+    };
+    let mut commands = vec![command];
+    let mut flags = Vec::new();
+    while let Some(command) = commands.pop() {
+        flags.extend(command.get_arguments().filter(takes_value));
+        commands.extend(command.get_subcommands());
+    }
+    match word.strip_prefix("--") {
+        Some(long) => {
+            long == "color"
+                || flags.iter().any(|flag| {
+                    flag.get_long() == Some(long)
+                        || flag.get_all_aliases().is_some_and(|aliases| aliases.contains(&long))
+                })
+        }
+        None => {
+            let is_valued = |short| flags.iter().any(|flag| flag.get_short() == Some(short));
+            word.find(is_valued).is_some_and(|at| at + 1 == word.len())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reordered(line: &str) -> String {
+        let words = Words::new(line.split(' ').map(OsString::from));
+        words.0.iter().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn flags_may_come_before_the_command() {
+        assert_eq!(reordered("sortie -i hosts run a.yaml"), "run -i hosts a.yaml");
+        assert_eq!(reordered("sortie -vi hosts --json hosts"), "hosts -vi hosts --json");
+        assert_eq!(reordered("sortie -ihosts --limit run ping"), "ping -ihosts --limit run");
+        assert_eq!(reordered("sortie --sudo exec all -- run"), "exec --sudo all -- run");
+        assert_eq!(reordered("sortie nonsense run"), "nonsense run");
+    }
+}

@@ -1,0 +1,37 @@
+//! `sortie cancel`
+
+use sortie_engine::{Journal, RunStatus};
+
+use crate::console::Console;
+use crate::exit::{Exit, Outcome};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie cancel 3fa2            Like Ctrl-C: running steps finish, and no new one starts
+  sortie cancel 3fa2 --kill     Like a second Ctrl-C";
+
+/// Stop a run from another shell
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The run's id, or the start of it
+    run: String,
+    /// Kill its running steps and run the handlers, as a second `cancel` does
+    #[arg(long)]
+    kill: bool,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let journal = Journal::open(None)?;
+        let run = journal.find(&self.run)?;
+        journal.cancel(&run.id, self.kill)?;
+        let id = &run.id;
+        console.remark(&match run.status {
+            RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),
+            RunStatus::Running => format!("Asked run {id} to stop. `sortie show {id}` says what it waits for."),
+            _ => format!("Run {id} was not running. It is marked as cancelled, so only `sortie resume` will go on with it."),
+        });
+        Ok(Exit::Ok)
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds the plans and inventories among other files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use sortie_inventory::looks_like_inventory;
+use sortie_plan::Plan;
+use sortie_syntax::yaml::{self, Node};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, suggest};
+
+/// Folders that hold other tools' files, or variables that are read with their inventory.
+const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
+/// Keys that CI systems with a top-level `steps` don't have.
+const OWN_KEYS: [&str; 5] = ["targets", "hosts", "params", "finally", "max_failures"];
+const MAX_BYTES: u64 = 16 << 20;
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(sortie_plan::schema);
+
+#[derive(Default)]
+pub struct Found {
+    pub plans: Vec<PathBuf>,
+    pub inventories: Vec<PathBuf>,
+}
+
+/// A file in `paths` is always taken. In a folder, only what looks like a plan or an inventory is.
+pub fn find(paths: &[PathBuf], report: &mut dyn FnMut(Diagnostic)) -> Found {
+    let mut found = Found::default();
+    if paths.is_empty() {
+        search(Path::new("."), &mut found, report);
+    }
+    for path in paths {
+        match fs::metadata(path) {
+            Err(error) => report(unreadable(path, &error)),
+            Ok(metadata) if metadata.is_dir() => search(path, &mut found, report),
+            // The engine reads sortie.toml, whose faults are always reported.
+            Ok(_) if path.ends_with("sortie.toml") => {}
+            Ok(metadata) if metadata.is_file() && is_named_inventory(path) => {
+                found.inventories.push(path.clone())
+            }
+            Ok(_) => found.plans.push(path.clone()),
+        }
+    }
+    for list in [&mut found.plans, &mut found.inventories] {
+        let mut seen = HashSet::new();
+        list.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    }
+    found
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+    Diagnostic::error("source::unreadable", format!("cannot read {}: {error}", path.display()))
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+}
+
+fn is_named_inventory(path: &Path) -> bool {
+    let has_steps = || {
+        Source::read(path, MAX_BYTES)
+            .is_ok_and(|source| top_level_keys(source.text()).contains(&"steps"))
+    };
+    !has_steps() && !is_plan(path) && (looks_like_inventory(path) || !is_yaml(path))
+}
+
+fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) {
+    if looks_like_inventory(folder) {
+        return found.inventories.push(folder.to_owned());
+    }
+    let entries =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match entries {
+        Ok(paths) => paths,
+        Err(error) => return report(unreadable(folder, &error)),
+    };
+    paths.sort();
+    for path in &paths {
+        let path = path.strip_prefix(".").unwrap_or(path);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with('.') {
+            continue;
+        }
+        if path.is_dir() {
+            // A link may lead in a circle.
+            if !path.is_symlink() && !SKIPPED.contains(&&*name) {
+                search(path, found, report);
+            }
+        } else if is_yaml(path) && path.is_file() && is_plan(path) {
+            found.plans.push(path.to_owned());
+        } else if looks_like_inventory(path) {
+            found.inventories.push(path.to_owned());
+        }
+    }
+}
+
+/// The keys at the start of a line, which can be told even where the YAML is broken.
+fn top_level_keys(text: &str) -> Vec<&str> {
+    let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0));
+    keys.filter(|key| key.starts_with(char::is_alphabetic) && !key.contains(' ')).collect()
+}
+
+fn keys(node: &Node) -> Vec<&str> {
+    node.as_map().unwrap_or_default().iter().filter_map(|(key, _)| key.as_str()).collect()
+}
+
+/// Whether each key is one that the schema's object has, or a slip for one.
+fn are_ours(keys: &[&str], object: &Value) -> bool {
+    let known = || {
+        object["properties"].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
+    };
+    keys.iter().all(|key| {
+        key.starts_with("x-") || known().any(|name| name == *key) || suggest(key, known()).is_some()
+    })
+}
+
+/// Whether a file is a plan, however broken. CI files have `steps` too, but other keys beside them.
+fn is_plan(path: &Path) -> bool {
+    let Ok(source) = Source::read(path, MAX_BYTES) else { return false };
+    let Some(root) = yaml::parse(&source, &mut Diagnostics::new()) else {
+        let keys = top_level_keys(source.text());
+        return keys.contains(&"steps") && (keys.contains(&"targets") || are_ours(&keys, &SCHEMA));
+    };
+    let top = keys(&root);
+    let has_own_key = OWN_KEYS.iter().any(|key| top.contains(key));
+    if !Plan::looks_like_plan(&root) {
+        return top.contains(&"targets")
+            && top.iter().any(|key| *key == "steps" || suggest(key, ["steps"]).is_some());
+    }
+    let is_our_step = |step: &Node| {
+        let (keys, schema) = (keys(step), &SCHEMA["definitions"]["step"]);
+        keys.iter().any(|key| *key != "name") && are_ours(&keys, schema)
+    };
+    let steps = root.get("steps").and_then(Node::as_list).unwrap_or_default();
+    has_own_key
+        || (are_ours(&top, &SCHEMA)
+            && (top.contains(&"description") || steps.iter().all(is_our_step)))
+}

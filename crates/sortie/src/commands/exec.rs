@@ -1,0 +1,90 @@
+//! `sortie exec`
+
+use std::time::Duration;
+
+use sortie_engine::{Exec, Job, Options};
+use sortie_syntax::Diagnostic;
+
+use crate::console::Console;
+use crate::drive::Drive;
+use crate::exit::Outcome;
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie exec web -- uptime
+  sortie exec all -H 'ops@web[01:20]' -- 'df -h / | tail -1'
+  sortie exec 'db and rack=r4' --sudo -c 2 -- systemctl restart postgresql
+  sortie exec db --sudo=postgres --timeout 30s --json -- psql -c \"'select 1'\"";
+
+/// Run one command on many hosts
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "sortie exec [OPTIONS] <SELECTOR> -- <COMMAND>...")]
+pub struct Arguments {
+    /// The hosts: a group, a name, a glob, `all` and so on
+    selector: Option<String>,
+    /// Taken only to explain the mistake: without `--`, a command's own flags would pass for ours.
+    #[arg(hide = true)]
+    stray: Vec<String>,
+    /// The command. Its words are joined into a script as ssh does, and are not a template
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// Run it as root, or with --sudo=USER as that user
+    #[arg(long, value_name = "USER", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "root", value_parser = flags::name)]
+    sudo: Option<String>,
+    /// Make up to this many attempts, the first included
+    #[arg(long, value_name = "N", value_parser = flags::at_least_one)]
+    retry: Option<u32>,
+    /// Kill an attempt that takes longer
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    timeout: Option<Duration>,
+    /// Run nothing; show what would be sent where
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let (selector, command) = self.selector_and_command()?;
+        let drive = Drive::new(console, self.report)?;
+        let mut exec = Exec::from(command.as_str());
+        exec.sudo = self.sudo;
+        exec.retry = self.retry;
+        exec.timeout = self.timeout;
+        let mut options = Options::default();
+        options.dry_run = self.dry_run;
+        self.hosts.apply(&mut options);
+        self.limits.apply(&mut options);
+        self.connection.apply(&mut options, console)?;
+        drive.run(Job::exec(&selector, exec, &options)?)
+    }
+
+    fn selector_and_command(&self) -> Result<(String, String), Diagnostic> {
+        let misuse =
+            |message: String, help: &str| Err(Diagnostic::error("usage::exec", message).help(help));
+        let example =
+            "write `sortie exec SELECTOR -- COMMAND`, such as `sortie exec all -- uptime`";
+        let command = self.command.join(" ");
+        match (&self.selector, self.stray.first()) {
+            (None, _) => misuse("`exec` needs a selector that names the hosts".into(), example),
+            (_, Some(word)) if self.command.is_empty() => {
+                misuse(format!("`--` must come before the command `{word}`"), example)
+            }
+            (_, Some(word)) => misuse(
+                format!("`exec` takes one selector, and `{word}` is a second"),
+                "quote a selector that has spaces; sudo's user is written `--sudo=USER`",
+            ),
+            _ if command.trim().is_empty() => misuse("`exec` needs a command".into(), example),
+            (Some(selector), None) => Ok((selector.clone(), command)),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! `sortie facts`
+
+use sortie_engine::Job;
+
+use super::ping::Survey;
+use crate::console::Console;
+use crate::exit::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie facts web01
+  sortie facts --json | jq '.hosts[].steps.facts.value.kernel'";
+
+/// Show hosts' facts
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    survey: Survey,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        self.survey.run(console, Job::facts)
+    }
+}

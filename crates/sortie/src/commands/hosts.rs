@@ -1,0 +1,150 @@
+//! `sortie hosts`
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use sortie_engine::{Job, Options, internal};
+use sortie_inventory::{HostId, Inventory, Origin, Selector};
+use sortie_syntax::Diagnostic;
+
+use crate::console::Console;
+use crate::console::text::{Style, one_line, table};
+use crate::drive;
+use crate::exit::{Exit, Outcome, Refusal};
+use crate::flags::{self, ConnectionFlags, HostFlags};
+use crate::report::{diagnostics, wording};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie hosts 'web and not canary'
+  sortie hosts web01 --json
+  sortie hosts web --explain ansible_user      Which file and line set it
+  sortie hosts facts.os.family=debian          Connects, to ask";
+
+/// List the hosts that a selector selects
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The hosts
+    #[arg(default_value = "all")]
+    selector: String,
+    /// Say where each host gets this variable from
+    #[arg(long, value_name = "VAR", value_parser = flags::name)]
+    explain: Option<String>,
+    /// Print each host's groups and variables, with templates as written
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let mut options = Options::default();
+        self.hosts.apply(&mut options);
+        self.connection.apply(&mut options, console)?;
+        let (inventory, hosts) = select(&self.selector, &options, console)?;
+        let by_name = |entry: &dyn Fn(HostId) -> Value| -> Map<String, Value> {
+            hosts.iter().map(|&host| (inventory.name(host).to_owned(), entry(host))).collect()
+        };
+        match (&self.explain, self.json) {
+            (Some(variable), json) => {
+                require_variable(&inventory, &hosts, variable)?;
+                if json {
+                    console.document(&by_name(&|host| json!(inventory.explain(host, variable))));
+                } else {
+                    console.result(&explanation(&inventory, &hosts, variable));
+                }
+            }
+            (None, true) => console.document(&by_name(&|host| {
+                json!({"groups": inventory.groups_of(host), "vars": inventory.vars_as_written(host)})
+            })),
+            (None, false) if hosts.is_empty() => {}
+            (None, false) => {
+                let names: Vec<String> = hosts.iter().map(|&host| one_line(inventory.name(host))).collect();
+                console.result(&names.join("\n"));
+            }
+        }
+        Ok(Exit::Ok)
+    }
+}
+
+fn select(
+    text: &str,
+    options: &Options,
+    console: &Console,
+) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
+    let selector = Selector::parse(text, None)?;
+    let (only, skip) = internal::host_filters(options)?;
+    let parse_all = |texts: &[String]| {
+        texts.iter().map(|text| Selector::parse(text, None)).collect::<Result<Vec<_>, _>>()
+    };
+    let mut filters: Vec<Selector> = parse_all(&skip)?.iter().map(Selector::negated).collect();
+    if !only.is_empty() {
+        filters.push(Selector::union(parse_all(&only)?));
+    }
+    if filters.iter().chain([&selector]).any(|selector| selector.needs_facts().any()) {
+        let job = drive::with_prompts(Job::ping(text, options)?, console);
+        let inventory = internal::inventory_of(&job);
+        let names = drive::runtime()?.block_on(job.hosts())?;
+        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
+        return Ok((inventory, hosts));
+    }
+    let inventory = internal::load_inventory(options, None)?.ok_or_else(|| {
+        Diagnostic::error("inventory::missing", "there is no inventory here")
+            .help("name one with `-i FILE`, or hosts with `-H LIST`; inventory.yaml and inventory.ini are found without a flag")
+    })?;
+    diagnostics::show(console, inventory.warnings());
+    let mut hosts = selector.select(&inventory)?.hosts;
+    for filter in &filters {
+        hosts = filter.filter(&inventory, &hosts)?.hosts;
+    }
+    Ok((inventory, hosts))
+}
+
+fn require_variable(
+    inventory: &Inventory,
+    hosts: &[HostId],
+    variable: &str,
+) -> Result<(), Diagnostic> {
+    if hosts.iter().any(|&host| inventory.has_var(host, variable)) {
+        return Ok(());
+    }
+    let known: std::collections::BTreeSet<&str> =
+        hosts.iter().flat_map(|&host| inventory.var_names(host)).collect();
+    let message = format!("`{variable}` is not set on any selected host");
+    Err(Diagnostic::error("inventory::unknown_variable", message).suggesting(variable, known))
+}
+
+/// A line for the place that wins on each host, and one for each place that it overrides.
+fn explanation(inventory: &Inventory, hosts: &[HostId], variable: &str) -> String {
+    let cells = |origin: &Origin| {
+        let place = if origin.line > 0 {
+            format!("{}:{}", origin.file, origin.line)
+        } else {
+            origin.file.clone()
+        };
+        let owner = origin
+            .group
+            .as_ref()
+            .map_or("on the host".to_owned(), |group| format!("on group {group}"));
+        [wording::compact(&origin.value), place, owner].map(|cell| one_line(&cell))
+    };
+    let mut rows = Vec::new();
+    for &host in hosts {
+        let name = Style::Bold.paint(one_line(inventory.name(host)));
+        let origins = inventory.explain(host, variable);
+        let Some((winner, overridden)) = origins.split_first() else {
+            rows.push(vec![name, Style::Dim.paint("(not set)")]);
+            continue;
+        };
+        rows.push([name].into_iter().chain(cells(winner)).collect());
+        for origin in overridden {
+            let row = ["  overrides".to_owned()].into_iter().chain(cells(origin));
+            rows.push(row.map(|cell| Style::Dim.paint(cell)).collect());
+        }
+    }
+    table(&rows)
+}

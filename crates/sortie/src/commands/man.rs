@@ -1,0 +1,63 @@
+//! `sortie man`
+
+use std::io;
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+use sortie_syntax::Diagnostic;
+
+use crate::arguments::Cli;
+use crate::console::Console;
+use crate::exit::{Exit, Outcome};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie man | man -l -
+  sortie man > ~/.local/share/man/man1/sortie.1";
+
+/// Print the man page
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let page = page().map_err(|error| {
+            Diagnostic::error("system::man", format!("cannot make the page: {error}"))
+        })?;
+        console.verbatim(&String::from_utf8_lossy(&page));
+        Ok(Exit::Ok)
+    }
+}
+
+/// One page, with each command's help as a section.
+fn page() -> io::Result<Vec<u8>> {
+    let mut sortie = Cli::command().disable_help_subcommand(true).term_width(72);
+    sortie.build();
+    let man = Man::new(sortie.clone());
+    let mut page = Vec::new();
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+
+    let mut roff = Roff::new();
+    let examples = sortie.get_after_help().map(ToString::to_string).unwrap_or_default();
+    verbatim(roff.control("SH", ["DESCRIPTION"]), &examples);
+    roff.control("SH", ["COMMANDS"]);
+    let mut pending: Vec<clap::Command> = sortie.get_subcommands().cloned().collect();
+    pending.reverse();
+    while let Some(mut command) = pending.pop() {
+        let name = command.get_bin_name().unwrap_or(command.get_name()).to_owned();
+        verbatim(roff.control("SS", [name.as_str()]), &command.render_help().to_string());
+        let first_inner = pending.len();
+        pending.extend(command.get_subcommands().cloned());
+        pending[first_inner..].reverse();
+    }
+    roff.to_writer(&mut page)?;
+    Ok(page)
+}
+
+fn verbatim(roff: &mut Roff, text: &str) {
+    roff.control("nf", []).text([roman(text.trim_end())]).control("fi", []);
+}

@@ -1,0 +1,63 @@
+//! `sortie resume`
+
+use std::path::Path;
+
+use sortie_engine::{Job, Journal, ResumeOptions};
+
+use crate::console::Console;
+use crate::drive::Drive;
+use crate::exit::Outcome;
+use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie resume                        The last failed or interrupted run started from this folder
+  sortie resume 3fa2 --rerun-unknown";
+
+/// Go on with a failed or interrupted run
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The run's id, or the start of it [default: the last one from this folder that needs it]
+    run: Option<String>,
+    /// Params that held a secret, and so were not recorded
+    #[arg(value_name = "NAME=VALUE", value_parser = flags::param)]
+    params: Vec<(String, String)>,
+    /// Start again the steps whose outcome can't be found out
+    #[arg(long)]
+    rerun_unknown: bool,
+    /// Don't wait for any `splay`
+    #[arg(long)]
+    no_splay: bool,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Arguments {
+    pub fn run(mut self, console: &Console) -> Outcome {
+        let mut drive = Drive::new(console, self.report)?;
+        if let Some(Ok(param)) = self.run.as_deref().map(flags::param) {
+            self.params.insert(0, param);
+            self.run = None;
+        }
+        let journal = Journal::open(None)?;
+        let id = self
+            .run
+            .map_or_else(|| journal.last_resumable(Path::new(".")), |run| journal.find(&run))?
+            .id;
+
+        let mut resume = ResumeOptions::default();
+        resume.rerun_unknown = self.rerun_unknown;
+        resume.options.params = self.params;
+        resume.options.no_splay = self.no_splay;
+        self.limits.apply(&mut resume.options);
+        self.connection.apply(&mut resume.options, console)?;
+        let job = Job::resume(&id, &resume)?;
+        journal.replay(&id, |event| drive.recall(&event))?;
+        drive.run(job)
+    }
+}

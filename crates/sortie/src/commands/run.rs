@@ -1,0 +1,109 @@
+//! `sortie run`
+
+use std::path::{Path, PathBuf};
+
+use sortie_engine::{Job, Options};
+use sortie_plan::{Param, Plan};
+use sortie_syntax::value;
+
+use crate::console::Console;
+use crate::console::text::{Style, indent, one_line, table};
+use crate::drive::Drive;
+use crate::exit::{Exit, Outcome};
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie run deploy.yaml version=1.4 -i production.ini
+  sortie run deploy.yaml --help                          List the plan's params
+  sortie run patch.yaml -H 'ops@web[01:20]' -c 5
+  sortie run site.yaml --dry-run --fail-on-change        Exit 3 if a host has drifted";
+
+/// Run a plan
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The plan's file
+    pub plan: PathBuf,
+    /// The plan's params
+    #[arg(value_name = "NAME=VALUE", value_parser = flags::param)]
+    params: Vec<(String, String)>,
+    /// Change nothing; show the commands and diffs
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// With --dry-run: exit 3 if there is drift
+    #[arg(long, requires = "dry_run")]
+    fail_on_change: bool,
+    /// Don't wait for any `splay`
+    #[arg(long)]
+    no_splay: bool,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    steps: StepFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let mut drive = Drive::new(console, self.report)?;
+        drive.fail_on_change = self.fail_on_change;
+        let mut options = Options::default();
+        options.params = self.params;
+        options.dry_run = self.dry_run;
+        options.no_splay = self.no_splay;
+        self.hosts.apply(&mut options);
+        self.steps.apply(&mut options);
+        self.limits.apply(&mut options);
+        self.connection.apply(&mut options, console)?;
+        drive.run(Job::plan(&self.plan, &options)?)
+    }
+}
+
+/// `sortie run PLAN --help`
+pub fn describe(path: &Path, console: &Console) -> Outcome {
+    let plan = Plan::load(path)?;
+    let mut usage = format!(
+        "{} sortie run {}",
+        Style::Bold.paint("Usage:"),
+        one_line(&path.display().to_string())
+    );
+    let mut rows = Vec::new();
+    for (name, param) in &plan.params {
+        let assignment = format!("{}=<{}>", one_line(name), param.kind);
+        usage += &if param.default.is_some() {
+            format!(" [{assignment}]")
+        } else {
+            format!(" {assignment}")
+        };
+        rows.push(vec![Style::Bold.paint(one_line(name)), param.kind.to_string(), about(param)]);
+    }
+    let params = match rows.is_empty() {
+        true => "This plan has no params.".to_owned(),
+        false => format!("{}\n{}", Style::Bold.paint("Params:"), indent("  ", &table(&rows))),
+    };
+    let parts = [usage + " [OPTIONS]", params, "`sortie run --help` lists the options.".to_owned()];
+    let parts: Vec<String> =
+        plan.description.as_deref().map(one_line).into_iter().chain(parts).collect();
+    console.result(&parts.join("\n\n"));
+    Ok(Exit::Ok)
+}
+
+fn about(param: &Param) -> String {
+    let mut words: Vec<String> = param.description.iter().cloned().collect();
+    words.push(match param.default.as_ref().map(value::to_json) {
+        None => "[required]".to_owned(),
+        Some(serde_json::Value::String(text)) if !text.is_empty() => format!("[default: {text}]"),
+        Some(other) => format!("[default: {other}]"),
+    });
+    if !param.choices.is_empty() {
+        let choices: Vec<String> = param.choices.iter().map(value::display).collect();
+        words.push(format!("[one of: {}]", choices.join(", ")));
+    }
+    one_line(&words.join(" "))
+}

@@ -1,0 +1,21 @@
+//! `sortie schema`
+
+use crate::console::Console;
+use crate::exit::{Exit, Outcome};
+
+const EXAMPLES: &str = "\
+Example:
+  sortie schema > plan.schema.json
+  Then start a plan with: # yaml-language-server: $schema=plan.schema.json";
+
+/// Print the JSON Schema of plans, for editors
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        console.document(&sortie_plan::schema());
+        Ok(Exit::Ok)
+    }
+}

@@ -1,0 +1,168 @@
+//! `sortie show`
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use sortie_engine::{Journal, RunReport};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
+use sortie_syntax::{Diagnostic, Source};
+
+use crate::console::text::{Style, indent, local_time, one_line, table};
+use crate::console::{Console, Verbosity};
+use crate::exit::{Exit, Outcome, Refusal};
+use crate::flags;
+use crate::report::{Audience, Reporter, details, wording};
+
+/// How much of each stream is shown without `-v` or a filter.
+const OUTPUT_LINES: usize = 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie show                              The newest run
+  sortie show 3fa2 --host web07            One host, with all its output
+  sortie show 3fa2 --step migrate --json";
+
+/// Show a run: every step and attempt, also while it is going
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The run's id, or the start of it [default: the newest]
+    run: Option<String>,
+    /// Show only these hosts: names, globs or a folded list
+    #[arg(long, value_name = "HOSTS", aliases = ["only", "limit"])]
+    host: Vec<String>,
+    /// Show only these steps, and those inside them
+    #[arg(long, value_name = "ID,…", alias = "steps", value_delimiter = ',', value_parser = flags::name)]
+    step: Vec<String>,
+    /// Print the result document
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let journal = Journal::open(None)?;
+        let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
+        let mut run = journal.report(&id)?;
+        keep_hosts(&mut run, &self.host)?;
+        keep_steps(&mut run, &self.step)?;
+        if self.json {
+            console.document(&run);
+            return Ok(Exit::Ok);
+        }
+
+        let console = console.with_notes_as_results();
+        let filtered = !self.host.is_empty() || !self.step.is_empty();
+        let mut reporter = Reporter::new(console.clone(), Audience::Replay);
+        console.result(&heading(&run));
+        if console.verbosity > Verbosity::Quiet {
+            if !filtered && run.plan.is_some() {
+                console.result("");
+                journal.replay(&id, |event| reporter.event(&event))?;
+                reporter.end_session();
+            }
+            let in_full = filtered || console.verbosity == Verbosity::Verbose;
+            details::history(&console, &run, (!in_full).then_some(OUTPUT_LINES));
+        }
+        reporter.finish(&run);
+        for (step, question) in journal.questions(&id).unwrap_or_default() {
+            let step = sortie_syntax::shell::quote(&step);
+            let mark = Style::Yellow.paint("?");
+            console.result(&format!(
+                "{mark} {}\n  Answer with: sortie approve {id} --step {step} [--deny]",
+                one_line(&question)
+            ));
+        }
+        Ok(Exit::Ok)
+    }
+}
+
+fn heading(run: &RunReport) -> String {
+    let info = &run.info;
+    let params =
+        info.params.iter().map(|(name, value)| format!("{name}={}", wording::compact(value)));
+    let git = info
+        .git
+        .as_ref()
+        .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
+    let facts = [
+        ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
+        (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
+        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
+        (
+            "started",
+            Some(format!(
+                "{} by {} in {}",
+                local_time(run.started_at),
+                info.user,
+                info.folder.display()
+            )),
+        ),
+        ("scheduled", info.scheduled_at.map(local_time)),
+        ("commit", git),
+    ];
+    let rows: Vec<_> = facts
+        .into_iter()
+        .filter_map(|(name, text)| Some(vec![Style::Dim.paint(name), one_line(&text?)]))
+        .collect();
+    let kind = if run.dry_run { "Dry run" } else { "Run" };
+    format!(
+        "{}\n{}",
+        Style::Bold.paint(format!("{kind} {}: {}", run.run, run.status)),
+        indent("  ", &table(&rows))
+    )
+}
+
+/// The journal has the hosts' names and no groups, so those are what the selectors see.
+fn keep_hosts(run: &mut RunReport, selectors: &[String]) -> Result<(), Refusal> {
+    if selectors.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<&str> = run.hosts.keys().map(|name| &**name).collect();
+    let listing = serde_json::json!({"all": {"hosts": names}}).to_string();
+    let source = InventorySource::Text(Source::new(format!("run {}", run.run), listing));
+    let inventory = Arc::new(Inventory::load(&[source], &LoadOptions::default())?);
+    let mut kept = HashSet::new();
+    for text in selectors {
+        kept.extend(
+            Selector::parse(text, None)?
+                .select(&inventory)?
+                .hosts
+                .into_iter()
+                .map(|host| inventory.name(host)),
+        );
+    }
+    run.hosts.retain(|name, _| kept.contains(&**name));
+    if !kept.contains("localhost") {
+        run.finally.clear();
+    }
+    Ok(())
+}
+
+fn keep_steps(run: &mut RunReport, wanted: &[String]) -> Result<(), Diagnostic> {
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let names =
+        |step: &sortie_engine::StepInfo, name: &String| *step.key == **name || step.title == *name;
+    if let Some(unknown) =
+        wanted.iter().find(|name| !run.steps.values().any(|step| names(step, name)))
+    {
+        let known: Vec<&str> =
+            run.steps.keys().map(|key| &**key).filter(|key| !key.is_empty()).collect();
+        return Err(Diagnostic::error(
+            "usage::unknown_step",
+            format!("run {} has no step `{unknown}`", run.run),
+        )
+        .help(format!("its steps are {}", known.join(", ")))
+        .suggesting(unknown, known));
+    }
+    let is_wanted = |key: &Arc<str>| {
+        let mut lineage =
+            std::iter::successors(run.steps.get(key), |step| run.steps.get(step.parent.as_ref()?));
+        lineage.any(|step| wanted.iter().any(|name| names(step, name)))
+    };
+    run.hosts.values_mut().for_each(|host| host.steps.retain(|key, _| is_wanted(key)));
+    run.finally.retain(|key, _| is_wanted(key));
+    Ok(())
+}

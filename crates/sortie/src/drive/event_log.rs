@@ -1,0 +1,68 @@
+//! `--events`: a line of JSON per event.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+
+use sortie_engine::{Event, EventKind};
+use sortie_syntax::Diagnostic;
+
+use crate::console::text::{Style, one_line};
+use crate::console::{Console, Stream, Verbosity, inert_json};
+use crate::flags::ReportFlags;
+
+pub struct EventLog {
+    console: Console,
+    target: Target,
+}
+
+enum Target {
+    Nowhere,
+    Stdout,
+    File { name: String, stream: Stream<File> },
+}
+
+impl EventLog {
+    pub fn open(flags: &ReportFlags, console: &Console) -> Result<EventLog, Diagnostic> {
+        let target = match &flags.events {
+            None => Target::Nowhere,
+            Some(_) if flags.events_on_stdout() => Target::Stdout,
+            Some(path) => {
+                let name = path.display().to_string();
+                // Events hold what hosts printed, so the file is as private as the journal.
+                let file =
+                    File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+                let file = file.map_err(|error| {
+                    Diagnostic::error(
+                        "usage::events_file",
+                        format!("cannot write events to {name}: {error}"),
+                    )
+                })?;
+                Target::File { name, stream: Stream::new(file) }
+            }
+        };
+        Ok(EventLog { console: console.clone(), target })
+    }
+
+    pub fn write(&mut self, event: &Event) {
+        // Without -v, live output is only fetched for the progress display.
+        let for_display = matches!(event.kind, EventKind::TaskPrinted { .. })
+            && self.console.verbosity != Verbosity::Verbose;
+        if for_display || matches!(self.target, Target::Nowhere) {
+            return;
+        }
+        let Ok(line) = serde_json::to_string(event).map(inert_json) else { return };
+        match &mut self.target {
+            Target::File { stream, .. } => stream.write(&line),
+            _ => self.console.verbatim(&line),
+        }
+    }
+
+    /// Whether every event was written. Says so if not.
+    pub fn close(&self) -> bool {
+        let Target::File { name, stream } = &self.target else { return true };
+        let Some(error) = stream.loss() else { return true };
+        let mark = Style::Red.paint("✗");
+        self.console.note(&format!("{mark} cannot write events to {}: {error}", one_line(name)));
+        false
+    }
+}

@@ -1,0 +1,132 @@
+//! Runs a job for a person: reporters, signals and prompts.
+
+mod approvals;
+mod event_log;
+mod signals;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::Serialize;
+use sortie_engine::{Event, Job, LiveOutput, RunReport};
+use sortie_syntax::{Diagnostic, Diagnostics};
+use tokio::runtime::Runtime;
+
+use crate::console::{Console, Secret, Verbosity, lock};
+use crate::exit::{Exit, Outcome, Refusal};
+use crate::flags::ReportFlags;
+use crate::report::{self, Audience, Reporter};
+use approvals::Approvals;
+use event_log::EventLog;
+use signals::Interrupts;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// A job, and how to report on it.
+pub struct Drive<'a> {
+    console: &'a Console,
+    flags: ReportFlags,
+    reporter: Reporter,
+    /// `--fail-on-change`.
+    pub fail_on_change: bool,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    report: &'a RunReport,
+    #[serde(skip_serializing_if = "Diagnostics::is_empty")]
+    diagnostics: &'a Diagnostics,
+}
+
+impl<'a> Drive<'a> {
+    pub fn new(console: &'a Console, flags: ReportFlags) -> Result<Self, Refusal> {
+        flags.check()?;
+        let results = !flags.json && !flags.events_on_stdout();
+        let reporter = Reporter::new(console.clone(), Audience::Live { results });
+        Ok(Drive { console, flags, reporter, fail_on_change: false })
+    }
+
+    /// Takes in an event of an earlier session, so that a resume counts what it keeps.
+    pub fn recall(&mut self, event: &Event) {
+        self.reporter.recall(event);
+    }
+
+    pub fn run(self, job: Job) -> Outcome {
+        let Drive { console, flags, reporter, fail_on_change } = self;
+        let warnings = job.warnings().clone();
+        let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
+        report::diagnostics::show(console, &warnings);
+
+        let reporter = Arc::new(Mutex::new(reporter));
+        let interrupts = Interrupts::new(job.id(), job.controls(), console.clone());
+        let observer = {
+            let (reporter, log, interrupts) = (reporter.clone(), log.clone(), interrupts.clone());
+            let approvals = Approvals::new(job.controls(), console.clone());
+            move |event: &Event| {
+                interrupts.observe(event);
+                lock(&log).write(event);
+                approvals.observe(event, || lock(&reporter).event(event));
+            }
+        };
+        let job = with_prompts(job.on_event(observer).live_output(live_output(console)), console);
+
+        let runtime = runtime()?;
+        interrupts.listen(&runtime)?;
+        let report = std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel::<()>();
+            let reporter = &reporter;
+            scope.spawn(move || {
+                while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                    lock(reporter).tick(jiff::Timestamp::now());
+                }
+            });
+            runtime.block_on(job.run())
+        });
+        // The runtime goes on listening for signals, and a prompt that is still open must not hold us.
+        std::mem::forget(runtime);
+        let report = report?;
+
+        if flags.json {
+            console.document(&Document { report: &report, diagnostics: &warnings });
+        }
+        let complete = lock(&log).close();
+        lock(&reporter).finish(&report);
+        Ok(match Exit::of(&report, fail_on_change) {
+            Exit::Ok if !complete => Exit::Failed,
+            exit => exit,
+        })
+    }
+}
+
+fn live_output(console: &Console) -> LiveOutput {
+    match console.verbosity {
+        Verbosity::Verbose => LiveOutput::Always,
+        Verbosity::Normal if console.is_terminal() => LiveOutput::Slow,
+        _ => LiveOutput::Never,
+    }
+}
+
+/// Lets the job ask for passphrases, if somebody is there to answer.
+pub fn with_prompts(job: Job, console: &Console) -> Job {
+    if !console.can_ask() {
+        return job;
+    }
+    let console = console.clone();
+    job.prompt_with(move |prompt| match console.ask_secret(prompt) {
+        Secret::Given(secret) => Some(secret),
+        Secret::Interrupted => {
+            signals::raise_interrupt();
+            None
+        }
+        Secret::Withheld | Secret::NoTerminal => None,
+    })
+}
+
+pub fn runtime() -> Result<Runtime, Diagnostic> {
+    Runtime::new().map_err(|error| {
+        Diagnostic::error("system::runtime", format!("cannot start: {error}"))
+            .help("check the limits on open files and processes (`ulimit -a`)")
+    })
+}

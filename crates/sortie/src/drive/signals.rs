@@ -1,0 +1,121 @@
+//! The three Ctrl-Cs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::time::Duration;
+
+use sortie_engine::{Controls, Event, EventKind, StopReason};
+use sortie_syntax::Diagnostic;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::console::Console;
+use crate::console::text::Style;
+use crate::exit::Exit;
+
+/// `timeout` signals its child and then its whole group, which is one request and not two.
+const ECHO_WINDOW: Duration = Duration::from_millis(20);
+/// How long the last words may take when stdout or stderr is a pipe that nobody reads.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+pub struct Interrupts {
+    run: String,
+    controls: Controls,
+    console: Console,
+    /// How many times the run has been asked to stop, by a signal or by `sortie cancel`.
+    requests: AtomicU8,
+    resumable: AtomicBool,
+}
+
+impl Interrupts {
+    pub fn new(run: &str, controls: Controls, console: Console) -> Arc<Interrupts> {
+        let (requests, resumable) = (AtomicU8::new(0), AtomicBool::new(false));
+        Arc::new(Interrupts { run: run.to_owned(), controls, console, requests, resumable })
+    }
+
+    pub fn observe(&self, event: &Event) {
+        let requests = match &event.kind {
+            EventKind::RunStarted(info) => {
+                return self.resumable.store(crate::report::is_resumable(info), Ordering::Relaxed);
+            }
+            EventKind::RunStopping { reason: StopReason::Interrupted, .. } => 1,
+            EventKind::RunStopping { reason: StopReason::Killed, .. } => 2,
+            _ => return,
+        };
+        self.requests.fetch_max(requests, Ordering::Relaxed);
+    }
+
+    pub fn listen(self: Arc<Self>, runtime: &Runtime) -> Result<(), Diagnostic> {
+        let _context = runtime.enter();
+        let subscribe = |kind| {
+            signal(kind).map_err(|error| {
+                Diagnostic::error("system::signals", format!("cannot listen for signals: {error}"))
+            })
+        };
+        if !ignores_hangups() {
+            let (mut hangups, interrupts) = (subscribe(SignalKind::hangup())?, self.clone());
+            // A terminal that goes away sends several, and must not kill the running steps.
+            runtime.spawn(async move {
+                if hangups.recv().await.is_some()
+                    && interrupts.requests.fetch_max(1, Ordering::Relaxed) == 0
+                {
+                    interrupts.controls.interrupt();
+                }
+            });
+        }
+        let mut ctrl_c = subscribe(SignalKind::interrupt())?;
+        let mut terminate = subscribe(SignalKind::terminate())?;
+        runtime.spawn(async move {
+            loop {
+                tokio::select! {
+                    Some(()) = ctrl_c.recv() => {}
+                    Some(()) = terminate.recv() => {
+                        let _ = tokio::time::timeout(ECHO_WINDOW, terminate.recv()).await;
+                    }
+                    else => return,
+                }
+                self.escalate();
+            }
+        });
+        Ok(())
+    }
+
+    fn escalate(&self) {
+        match self.requests.fetch_add(1, Ordering::Relaxed) {
+            0 => self.controls.interrupt(),
+            1 => self.controls.kill(),
+            _ => self.leave(),
+        }
+    }
+
+    fn leave(&self) -> ! {
+        let mut words = format!(
+            "{} Leaving now. Steps may still be running on the hosts.",
+            Style::Yellow.paint("!")
+        );
+        if self.resumable.load(Ordering::Relaxed) {
+            words.push_str(&format!("\n{}", crate::report::resume_hint(&self.run)));
+        }
+        let console = self.console.clone();
+        std::thread::spawn(move || {
+            console.note(&words);
+            console.exit(Exit::Interrupted)
+        });
+        std::thread::sleep(LAST_WORDS);
+        self.console.restore_terminal();
+        std::process::exit(Exit::Interrupted as i32)
+    }
+}
+
+/// Whether we were started under `nohup`, which a handler of ours would undo.
+fn ignores_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|mask| mask & 1 == 1)
+}
+
+/// Passes on a Ctrl-C that a prompt took as a key.
+pub fn raise_interrupt() {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::INT);
+}

@@ -1,0 +1,134 @@
+//! Step by step, what a dry run would do and what a run did.
+
+use sortie_engine::{RunReport, TaskResult, TaskStatus};
+
+use super::fold::Folded;
+use super::tally::State;
+use super::tasks::{self, Step, Task};
+use super::wording;
+use crate::console::Console;
+use crate::console::text::{Style, clean, indent, one_line, seconds};
+
+/// What to say about a task: the words after its hosts, and the lines below them.
+type Entry = (String, String);
+
+/// Shows each step with its hosts folded by what `describe` says of them.
+fn by_step(
+    console: &Console,
+    run: &RunReport,
+    timed: bool,
+    describe: impl Fn(&Step, &Task) -> Option<Entry>,
+) {
+    for step in tasks::steps(run) {
+        let mut folded = Folded::default();
+        let mut longest = std::collections::HashMap::new();
+        for task in step.tasks() {
+            let Some((summary, body)) = describe(&step, &task) else { continue };
+            let item = wording::with_item("", &task.items, &task.report.result);
+            let key = (task.items, item, summary, body);
+            let time: &mut f64 = longest.entry(key.clone()).or_default();
+            *time = time.max(task.report.result.duration_s);
+            folded.add(key, task.host, ());
+        }
+        if folded.is_empty() {
+            continue;
+        }
+        let mut lines = vec![format!("\n{}{}", Style::Bold.paint(&step.label), place(run, &step))];
+        for (key, hosts, ()) in folded.into_groups() {
+            let time = longest.get(&key).filter(|time| timed && **time > 0.0);
+            let time = time
+                .map(|time| Style::Dim.paint(format!("  {}", seconds(*time))))
+                .unwrap_or_default();
+            let (_, item, summary, body) = key;
+            lines.push(format!("  {}{item}: {summary}{time}", hosts.all()));
+            lines.extend((!body.is_empty()).then(|| indent("    ", &body)));
+        }
+        console.result(&lines.join("\n"));
+    }
+}
+
+fn place(run: &RunReport, step: &Step) -> String {
+    match run.plan {
+        Some(_) => Style::Dim.paint(format!("  {}:{}", one_line(&step.info.file), step.info.line)),
+        None => String::new(),
+    }
+}
+
+/// How a task ended, with what it changed or why it was skipped.
+fn summary(step: &Step, result: &TaskResult) -> String {
+    let state = State::of(result, step.allows_failure);
+    let mut text = match result.status {
+        TaskStatus::Running => Style::Cyan.paint("running"),
+        _ => state.style().paint(state.word()),
+    };
+    if let Some(delegate) = &result.delegate {
+        text += &format!(" on {}", one_line(delegate));
+    }
+    if result.drift {
+        text += &format!(" {}", Style::Yellow.paint("(drift)"));
+    }
+    let failure = result.failure.as_ref().map(|failure| failure.message.as_str());
+    match failure.or(result.message.as_deref()).map(one_line) {
+        Some(message) if !message.is_empty() && message != state.word() => {
+            format!("{text}: {message}")
+        }
+        _ => text,
+    }
+}
+
+fn command_and_diff(result: &TaskResult) -> Vec<String> {
+    let command = result.command.as_deref().map(wording::command);
+    command.into_iter().chain(result.diff.as_deref().map(wording::diff)).collect()
+}
+
+/// A group has news of its own only where its steps were not looked at.
+fn is_quiet_group(step: &Step, result: &TaskResult) -> bool {
+    let undecided = State::of(result, false) == State::Undecided;
+    step.info.group && result.status != TaskStatus::Skipped && !undecided
+}
+
+/// A dry run: commands as they would be sent, and diffs.
+pub fn preview(console: &Console, run: &RunReport) {
+    by_step(console, run, false, |step, task| {
+        let result = &task.report.result;
+        let unreached = State::of(result, false) == State::Missed && result.message.is_none();
+        if unreached || is_quiet_group(step, result) {
+            return None;
+        }
+        Some((summary(step, result), command_and_diff(result).join("\n")))
+    });
+}
+
+/// Every attempt at every step, with the last `lines` lines of its output, or all of it.
+pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
+    let attempt = |result: &TaskResult| {
+        let mut parts = command_and_diff(result);
+        for (name, output) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
+            let output = wording::tail(output, lines);
+            parts.extend((!output.is_empty()).then(|| wording::field(name, &output)));
+        }
+        if let Some(value) = result.value.as_ref().filter(|_| result.stdout.is_empty()) {
+            parts.push(wording::field("value", clean(&wording::expanded(value)).trim_end()));
+        }
+        parts.join("\n")
+    };
+    by_step(console, run, true, |step, task| {
+        let (latest, earlier) = (&task.report.result, &task.report.earlier);
+        let idle_handler = step.info.section != sortie_engine::Section::Steps
+            && latest.status == TaskStatus::NotRun;
+        if (idle_handler && earlier.is_empty()) || is_quiet_group(step, latest) {
+            return None;
+        }
+        if earlier.is_empty() {
+            return Some((summary(step, latest), attempt(latest)));
+        }
+        let mut body = Vec::new();
+        for (number, result) in
+            (1..).zip(earlier.iter().chain([latest])).filter(|(_, result)| result.attempts > 0)
+        {
+            body.push(format!("attempt {number}: {}", summary(step, result)));
+            body.extend(Some(indent("  ", &attempt(result))).filter(|text| !text.is_empty()));
+        }
+        Some((summary(step, latest), body.join("\n")))
+    });
+}

@@ -1,0 +1,90 @@
+//! Gathers hosts that have the same thing to show.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::console::text::{fit, one_line};
+
+/// Hosts by what they have in common, in the order first seen, with the first host's example.
+pub struct Folded<K, V = ()>(IndexMap<K, (Hosts, V)>);
+
+impl<K, V> Default for Folded<K, V> {
+    fn default() -> Self {
+        Folded(IndexMap::new())
+    }
+}
+
+impl<K: Hash + Eq, V> Folded<K, V> {
+    pub fn add(&mut self, key: K, host: &Arc<str>, example: V) {
+        let (hosts, _) = self.0.entry(key).or_insert_with(|| (Hosts::default(), example));
+        if hosts.0.last() != Some(host) {
+            hosts.0.push(host.clone());
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn into_groups(self) -> impl Iterator<Item = (K, Hosts, V)> {
+        self.0.into_iter().map(|(key, (hosts, example))| (key, hosts, example))
+    }
+}
+
+#[derive(Default)]
+pub struct Hosts(pub Vec<Arc<str>>);
+
+impl Hosts {
+    /// `web01`, or `web[001-198,200] (199)`.
+    pub fn all(&self) -> String {
+        self.within(usize::MAX)
+    }
+
+    /// The same, with the names cut to fit.
+    pub fn within(&self, columns: usize) -> String {
+        let mut names: Vec<&str> = self.0.iter().map(|name| &**name).collect();
+        names.sort_unstable();
+        names.dedup();
+        let total = names.len();
+        let folded = fit(&one_line(&sortie_inventory::fold(names)), columns);
+        if total > 1 { format!("{folded} ({total})") } else { folded }
+    }
+}
+
+/// Text with a host's own names taken out, so that it compares equal to another host's.
+pub fn without_own(text: &str, names: &[&str]) -> String {
+    let mut text = text.to_owned();
+    for name in names.iter().filter(|name| !name.is_empty()) {
+        let mut kept = String::with_capacity(text.len());
+        let mut from = 0;
+        for (start, _) in text.match_indices(name) {
+            let end = start + name.len();
+            let inside_word = text[..start].ends_with(char::is_alphanumeric)
+                || text[end..].starts_with(char::is_alphanumeric);
+            if !inside_word {
+                kept.push_str(&text[from..start]);
+                kept.push('\0');
+                from = end;
+            }
+        }
+        text = kept + &text[from..];
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_names_are_taken_out() {
+        let text = "web1: web10 at 10.0.0.1:22 and 10.0.0.12";
+        assert_eq!(without_own(text, &["web1", "10.0.0.1"]), "\0: web10 at \0:22 and 10.0.0.12");
+    }
+}

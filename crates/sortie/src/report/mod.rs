@@ -1,0 +1,217 @@
+//! What a person sees of a run. It is made from events alone, so `show` replays a run through it.
+
+pub mod details;
+pub mod diagnostics;
+mod failures;
+mod fold;
+mod live_output;
+mod narration;
+mod notices;
+mod progress;
+mod results;
+pub mod summary;
+mod tally;
+mod tasks;
+pub mod wording;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_engine::{Event, RunInfo, RunKind, RunReport};
+
+pub use summary::{is_resumable, resume_hint};
+
+use crate::console::text::{Style, one_line};
+use crate::console::{Console, Verbosity};
+use failures::Failures;
+use live_output::LiveOutput;
+use notices::Notices;
+use results::Prints;
+use tally::Tally;
+
+/// A run that is over in less than this many seconds never draws its progress.
+const FIRST_FRAME: f64 = 0.25;
+const FIRST_HEARTBEAT: f64 = 10.0;
+const HEARTBEAT: f64 = 30.0;
+const MAX_NOTICES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// Somebody who waits for the run. `results` is false when stdout carries JSON.
+    Live { results: bool },
+    /// Somebody who reads its history.
+    Replay,
+}
+
+pub struct Reporter {
+    console: Console,
+    audience: Audience,
+    /// The session that is being reported, and when it began.
+    session: Option<(Arc<RunInfo>, Timestamp)>,
+    tally: Tally,
+    label_width: usize,
+    /// Retries and waits.
+    delays: Notices,
+    warnings: Notices,
+    /// Early word of failures, dropped if the run ends first, since its end has them in full.
+    alarms: Notices,
+    /// Why the run winds down, kept until the failures that caused it have been shown.
+    wind_down: Option<String>,
+    prints: Prints,
+    output: LiveOutput,
+    next_heartbeat: f64,
+}
+
+impl Reporter {
+    pub fn new(console: Console, audience: Audience) -> Reporter {
+        Reporter {
+            output: LiveOutput::new(console.clone()),
+            console,
+            audience,
+            session: None,
+            tally: Tally::default(),
+            label_width: 0,
+            delays: Notices::new(MAX_NOTICES),
+            warnings: Notices::new(usize::MAX),
+            alarms: Notices::new(MAX_NOTICES),
+            wind_down: None,
+            prints: Prints::default(),
+            next_heartbeat: FIRST_HEARTBEAT,
+        }
+    }
+
+    /// Counts an event without showing it.
+    pub fn recall(&mut self, event: &Event) {
+        self.tally.apply(event);
+        self.tally.take_completed();
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        self.show_due(event.at);
+        if matches!(event.kind, sortie_engine::EventKind::RunStarted(_)) {
+            self.end_session();
+        }
+        self.tally.apply(event);
+        self.narrate(event);
+        self.show_completed();
+    }
+
+    /// Called several times a second while the run is going.
+    pub fn tick(&mut self, now: Timestamp) {
+        self.show_due(now);
+        self.output.release_old(now);
+        if self.prints.is_due(now) && std::io::stdout().is_terminal() {
+            self.prints.show_all(&self.console, &self.tally);
+        }
+        let Some((_, began)) =
+            self.session.as_ref().filter(|_| self.console.verbosity > Verbosity::Quiet)
+        else {
+            return;
+        };
+        let elapsed = now.duration_since(*began).as_secs_f64();
+        if self.console.is_terminal() {
+            if elapsed >= FIRST_FRAME {
+                self.console.draw(&progress::frame(&self.tally, now, elapsed, self.console.size()));
+            }
+        } else if elapsed >= self.next_heartbeat {
+            self.next_heartbeat = elapsed + HEARTBEAT;
+            self.console.note(&progress::heartbeat(&self.tally, now, elapsed));
+        }
+    }
+
+    /// Shows what is still held back. A session that died or is still going has no last event to do that.
+    pub fn end_session(&mut self) {
+        self.alarms.take();
+        self.tally.complete_all();
+        self.show_completed();
+        self.show_notices();
+        self.show_alarms();
+        self.session = None;
+        self.console.draw(&[]);
+    }
+
+    /// Shows the results, the failures and the last line.
+    pub fn finish(&mut self, run: &RunReport) {
+        self.end_session();
+        let console = &self.console;
+        if self.audience == (Audience::Live { results: true }) {
+            match run.info.kind {
+                _ if run.dry_run => details::preview(console, run),
+                RunKind::Exec if !self.output.is_result => results::exec(console, run),
+                RunKind::Ping => results::ping(console, run),
+                RunKind::Facts => results::facts(console, run),
+                _ => {}
+            }
+        }
+        if self.audience != (Audience::Live { results: false }) {
+            results::outputs(console, run);
+        }
+        let talkative = console.verbosity > Verbosity::Quiet;
+        let shortened = (self.audience != Audience::Replay).then_some(run.run.as_str());
+        let error = run
+            .error
+            .as_ref()
+            .map(|error| format!("{} {}", Style::Red.paint("✗"), one_line(error)));
+        let mut sections: Vec<String> =
+            Failures::of(run).render(shortened, talkative).into_iter().chain(error).collect();
+        let last_line = summary::last_line(run);
+        match summary::advice(run) {
+            Some(advice) => sections.push(format!("{advice}\n{last_line}")),
+            None if talkative || shortened.is_none() || !sections.is_empty() => {
+                sections.push(last_line)
+            }
+            None => return,
+        }
+        let stands_alone =
+            sections.len() == 1 && run.info.kind != RunKind::Plan && shortened.is_some();
+        console.note(&format!(
+            "{}{}",
+            if stands_alone || !talkative { "" } else { "\n" },
+            sections.join("\n\n")
+        ));
+    }
+
+    fn is_plan(&self) -> bool {
+        self.session.as_ref().is_some_and(|(info, _)| info.kind == RunKind::Plan)
+    }
+
+    fn show_due(&mut self, now: Timestamp) {
+        if self.delays.is_due(now) || self.warnings.is_due(now) {
+            self.show_notices();
+        }
+        if self.alarms.is_due(now) {
+            self.show_alarms();
+        }
+    }
+
+    fn show_notices(&mut self) {
+        if let Some(lines) = self.warnings.take() {
+            self.console.note(&lines);
+        }
+        if let Some(lines) = self.delays.take() {
+            self.console.remark(&lines);
+        }
+    }
+
+    fn show_alarms(&mut self) {
+        for lines in [self.alarms.take(), self.wind_down.take()].into_iter().flatten() {
+            self.console.remark(&lines);
+        }
+    }
+
+    fn show_completed(&mut self) {
+        for step in self.tally.take_completed() {
+            // A dry run's preview goes through the steps anyway.
+            let listed =
+                self.is_plan() && self.session.as_ref().is_some_and(|(info, _)| !info.dry_run);
+            if let Some(line) =
+                progress::step_line(&self.tally.steps[step], self.label_width).filter(|_| listed)
+            {
+                self.show_notices();
+                self.console.remark(&line);
+            }
+            self.prints.show(&self.console, &self.tally, step);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! What each event says to a person.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_engine::{
+    Event, EventKind, FailureKind, RunInfo, RunKind, StopReason, Stream, TaskRef, TaskResult,
+    TaskStatus,
+};
+
+use super::fold::{Folded, Hosts};
+use super::tally::State;
+use super::{Audience, Reporter, failures, progress, summary, wording};
+use crate::console::Verbosity;
+use crate::console::text::{Style, clean, fit, last_line, one_line, seconds, width};
+
+const HOST_COLUMNS: usize = 60;
+const MAX_HOST_WIDTH: usize = 32;
+
+impl Reporter {
+    pub(super) fn narrate(&mut self, event: &Event) {
+        let verbose = self.console.verbosity == Verbosity::Verbose;
+        match &event.kind {
+            EventKind::RunStarted(info) => self.started(info, event.at),
+            EventKind::BatchStarted { step, number, of, hosts, .. } => {
+                let hosts = Hosts(hosts.clone()).within(HOST_COLUMNS);
+                self.milestone(&format!(
+                    "{} {}: batch {number} of {of}: {hosts}",
+                    Style::Cyan.paint("▸"),
+                    self.label(step)
+                ));
+            }
+            EventKind::BatchPaused { step, duration_s, .. } => {
+                let pause = seconds(*duration_s);
+                self.milestone(&format!(
+                    "{} {}: pause of {pause} before the next batch",
+                    Style::Dim.paint("…"),
+                    self.label(step)
+                ));
+            }
+            EventKind::TaskWaiting { task, message, .. } => {
+                let before = format!("{} {} on", Style::Dim.paint("…"), self.label(&task.step));
+                self.delays.add(event.at, before, &task.host, one_line(message));
+            }
+            EventKind::TaskPrinted { task, stream, text, .. } if verbose => {
+                if self.tally.steps.get(&task.step).is_some_and(|step| step.retries) {
+                    self.output.hold(event.at, task, *stream, text);
+                } else {
+                    self.output.print(task, *stream, text);
+                }
+            }
+            EventKind::TaskRetrying { task, delay_s, attempts_left, result, .. } => {
+                self.output.discard(task);
+                let label = wording::with_item(&self.label(&task.step), &task.items, result);
+                let cause = wording::brief_cause(result)
+                    .map(|cause| format!("{cause}; "))
+                    .unwrap_or_default();
+                let after = cause + &wording::retry(*delay_s, *attempts_left);
+                self.delays.add(
+                    event.at,
+                    format!("{} {label} on", Style::Yellow.paint("↻")),
+                    &task.host,
+                    after,
+                );
+            }
+            EventKind::TaskFinished { task, result, .. } => {
+                self.task_finished(task, result, event.at)
+            }
+            EventKind::ApprovalRequested { step, question, .. } => {
+                self.approval_requested(step, question)
+            }
+            EventKind::ApprovalAnswered { step, approved, by, .. } => {
+                let verdict = if *approved {
+                    Style::Green.paint("approved")
+                } else {
+                    Style::Red.paint("denied")
+                };
+                self.milestone(&format!(
+                    "{} {}: {verdict} by {}",
+                    Style::Cyan.paint("▸"),
+                    self.label(step),
+                    one_line(by)
+                ));
+            }
+            EventKind::WarningRaised { host, message, .. } => {
+                let mark = Style::Yellow.paint("! Warning");
+                match host {
+                    Some(host) => {
+                        self.warnings.add(event.at, format!("{mark} for"), host, one_line(message))
+                    }
+                    None => self.console.note(&format!("{mark}: {}", clean(message))),
+                }
+            }
+            EventKind::RunStopping { reason, message, running, waiting_for, .. } => {
+                self.stopping(*reason, message, *running, waiting_for);
+            }
+            EventKind::RunFinished { .. } => self.end_session(),
+            _ => {}
+        }
+    }
+
+    fn label(&self, step: &str) -> String {
+        self.tally.steps.get(step).map_or_else(|| one_line(step), |step| step.label.clone())
+    }
+
+    fn started(&mut self, info: &Arc<RunInfo>, at: Timestamp) {
+        self.session = Some((info.clone(), at));
+        self.label_width = progress::label_width(&self.tally);
+        let verbose = self.console.verbosity == Verbosity::Verbose;
+        self.output.is_result = verbose
+            && info.kind == RunKind::Exec
+            && self.audience == Audience::Live { results: true };
+        self.output.host_width =
+            info.hosts.iter().map(|host| width(host)).max().unwrap_or(0).min(MAX_HOST_WIDTH);
+        if info.kind == RunKind::Plan || info.resumed {
+            self.console.remark(&summary::first_line(info));
+        }
+    }
+
+    /// Shows a line after all that came before it.
+    fn milestone(&mut self, line: &str) {
+        self.catch_up();
+        self.console.remark(line);
+    }
+
+    fn catch_up(&mut self) {
+        self.show_notices();
+        self.show_alarms();
+        self.prints.show_all(&self.console, &self.tally);
+    }
+
+    fn task_finished(&mut self, task: &TaskRef, result: &TaskResult, at: Timestamp) {
+        self.output.release(task);
+        let Some(step) = self.tally.steps.get(&task.step) else { return };
+        let dry_run = self.session.as_ref().is_some_and(|(info, _)| info.dry_run);
+        if step.info.action == "print"
+            && result.status == TaskStatus::Ok
+            && self.audience == (Audience::Live { results: true })
+            && let Some(value) = &result.value
+        {
+            self.prints.add(&self.tally, task, value, at);
+        }
+        if self.console.verbosity == Verbosity::Verbose
+            && self.audience != Audience::Replay
+            && result.changed
+            && !dry_run
+        {
+            for text in [&result.message, &result.diff].into_iter().flatten() {
+                self.output.print(task, Stream::Stderr, text);
+            }
+        }
+        let state = State::of(result, step.allows_failure);
+        let Some(failure) =
+            result.failure.as_deref().filter(|failure| failure.kind != FailureKind::Inner)
+        else {
+            return;
+        };
+        // Where a retry of the group may follow, the attempt's output is left to `show`.
+        let said = last_line(&result.stderr).filter(|_| !step.retries && state != State::Allowed);
+        let cause = wording::cause(result);
+        let cause = match said {
+            Some(line) if !cause.contains(&line) => format!("{cause}: {}", fit(&line, 120)),
+            _ => cause,
+        };
+        let before = match state {
+            State::Allowed => return,
+            State::Unreachable => format!("{} cannot reach", state.mark()),
+            _ => format!("{} {} {} on", state.mark(), step.label, state.word()),
+        };
+        self.alarms.add_folded_by(
+            at,
+            before,
+            &task.host,
+            failures::anonymous(&cause, &task.host, Some(failure)),
+            cause,
+        );
+    }
+
+    fn approval_requested(&mut self, step: &str, question: &str) {
+        self.catch_up();
+        let mut lines = format!(
+            "{} {}",
+            Style::Yellow.paint("?"),
+            Style::Bold.paint(clean(question).trim_end())
+        );
+        if let Some((info, _)) = self.session.as_ref().filter(|_| self.audience != Audience::Replay)
+        {
+            let several =
+                self.tally.steps.values().filter(|step| step.info.action == "approve").count() > 1;
+            let which = if several {
+                format!(" --step {}", sortie_syntax::shell::quote(step))
+            } else {
+                String::new()
+            };
+            let place = if self.console.can_ask() { "Answer here, or from" } else { "Answer from" };
+            lines +=
+                &format!("\n  {place} another shell: sortie approve {}{which} [--deny]", info.run);
+        }
+        self.console.note(&lines);
+    }
+
+    fn stopping(
+        &mut self,
+        reason: StopReason,
+        message: &str,
+        running: usize,
+        waiting_for: &[TaskRef],
+    ) {
+        let mut lines = format!("{} {}", Style::Yellow.paint("! Stopping:"), one_line(message));
+        if reason == StopReason::Failures {
+            self.wind_down = Some(lines);
+            if self.alarms.is_empty() {
+                self.show_alarms();
+            }
+            return;
+        }
+        let mut by_step = Folded::default();
+        waiting_for.iter().for_each(|task| by_step.add(&task.step, &task.host, ()));
+        for (step, hosts, ()) in by_step.into_groups() {
+            lines +=
+                &format!("\n  Waiting for {} on {}", self.label(step), hosts.within(HOST_COLUMNS));
+        }
+        if running > waiting_for.len() {
+            lines += &format!("\n  and for {} more", running - waiting_for.len());
+        }
+        let next = match reason {
+            _ if self.audience == Audience::Replay || running == 0 => None,
+            StopReason::Interrupted => {
+                Some("Ctrl-C again kills the running steps and runs the handlers.")
+            }
+            StopReason::Killed => Some("Ctrl-C again leaves at once."),
+            _ => None,
+        };
+        lines.extend(next.map(|next| format!("\n  {}", Style::Dim.paint(next))));
+        self.catch_up();
+        self.console.note(&lines);
+    }
+}

@@ -1,0 +1,151 @@
+//! How far a run has got: the display on a terminal, and plain lines for a log.
+
+use jiff::Timestamp;
+use sortie_engine::Section;
+
+use super::tally::{State, StepTally, Tally, Underway};
+use super::wording::{ENDS, step_counts};
+use crate::console::text::{Style, count, fit, indent, one_line, pad, seconds, table, width};
+
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const MAX_STEPS: usize = 10;
+const MAX_SLOWEST: usize = 5;
+const MAX_LABEL: usize = 44;
+const BAR: usize = 16;
+/// A task counts as slow after this many seconds.
+const SLOW: f64 = 1.0;
+
+pub fn label_width(tally: &Tally) -> usize {
+    let actions = tally.steps.values().filter(|step| !step.info.group);
+    actions.map(|step| width(&step.label)).max().unwrap_or(0).min(MAX_LABEL)
+}
+
+/// The line that a step leaves behind when it is over, if it has anything to say.
+pub fn step_line(step: &StepTally, label_width: usize) -> Option<String> {
+    let (first, last) = step.active?;
+    let worst = ENDS.into_iter().filter(|state| step.count(*state) > 0).max();
+    // A group's steps speak for it, unless they were never reached.
+    let counts = match step.info.group {
+        true if step.info.parent.is_some() && worst <= Some(State::Skipped) => {
+            step_counts(step, &[State::Skipped])
+        }
+        true => return None,
+        false => step_counts(step, &ENDS),
+    };
+    let worst = worst?;
+    let unreached = step.info.section == Section::Steps && step.info.loops == 0;
+    let rest = step_counts(step, if unreached { &[State::Missed, State::Pending] } else { &[] });
+    let time = Style::Dim.paint(seconds(last.duration_since(first).as_secs_f64()));
+    let counts = [counts, rest].concat().join(", ");
+    Some(format!("{} {}  {counts}  {time}", worst.mark(), pad(&step.label, label_width)))
+}
+
+fn is_busy(step: &StepTally) -> bool {
+    step.running + step.waiting > 0
+}
+
+fn done(step: &StepTally) -> usize {
+    step.hosts() - step.count(State::Pending)
+}
+
+fn activity(step: &StepTally) -> String {
+    let going = [(step.running, "running"), (step.waiting, "waiting")];
+    let going = going
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, word)| format!("{number} {word}"));
+    let bad = step_counts(step, &[State::Failed, State::Unreachable, State::Unknown]);
+    going.chain(bad).collect::<Vec<_>>().join(", ")
+}
+
+fn bar(step: &StepTally) -> String {
+    let filled = done(step) * BAR / step.hosts().max(1);
+    Style::Green.paint("━".repeat(filled)) + &Style::Dim.paint("─".repeat(BAR - filled))
+}
+
+fn slowest(tally: &Tally, now: Timestamp) -> impl Iterator<Item = (&Underway, f64)> {
+    let aged =
+        tally.underway().map(move |task| (task, now.duration_since(task.since).as_secs_f64()));
+    aged.take_while(|(_, age)| *age >= SLOW)
+}
+
+fn hosts_done(tally: &Tally, elapsed: f64) -> String {
+    let failed = match tally.failed_hosts {
+        0 => String::new(),
+        number => format!(", {number} failed"),
+    };
+    let hosts = count(tally.hosts.len(), "host");
+    format!("{} of {hosts} done{failed} · {}", tally.ended.len(), seconds(elapsed.floor().max(1.0)))
+}
+
+/// The display on a terminal of this size. It shows the steps at work, then those to come.
+pub fn frame(
+    tally: &Tally,
+    now: Timestamp,
+    elapsed: f64,
+    (columns, rows): (usize, usize),
+) -> Vec<String> {
+    let spinner = Style::Cyan.paint(SPINNER[(elapsed * 10.0) as usize % SPINNER.len()]);
+    let room = rows.saturating_sub(5).max(1);
+    let slow: Vec<_> = slowest(tally, now).take(MAX_SLOWEST.min(room / 2)).collect();
+    let label_room = (columns * 2 / 5).min(MAX_LABEL);
+
+    let is_shown = |step: &&StepTally| {
+        let expected =
+            step.active.is_some() || (step.info.section == Section::Steps && !step.info.finally);
+        is_busy(step)
+            || (!step.info.group && !step.complete && step.count(State::Pending) > 0 && expected)
+    };
+    let mut steps: Vec<(usize, &StepTally)> =
+        tally.steps.values().filter(is_shown).enumerate().collect();
+    let hidden = steps.len().saturating_sub(MAX_STEPS.min(room - slow.len()));
+    steps.sort_by_key(|(_, step)| !is_busy(step));
+    steps.truncate(steps.len() - hidden);
+    steps.sort_by_key(|(order, _)| *order);
+
+    let row = |(_, step): &(usize, &StepTally)| {
+        let label = pad(&fit(&step.label, label_room), label_width(tally).min(label_room));
+        if step.active.is_none() {
+            return vec![Style::Dim.paint(format!("· {}", label.trim_end()))];
+        }
+        let mark = if is_busy(step) { spinner.clone() } else { Style::Dim.paint("·") };
+        let bar = if columns >= 80 { bar(step) } else { String::new() };
+        vec![
+            format!("{mark} {label}"),
+            bar,
+            format!("{}/{}", done(step), step.hosts()),
+            activity(step),
+        ]
+    };
+    let mut frame = table(&steps.iter().map(row).collect::<Vec<_>>());
+    if hidden > 0 {
+        frame +=
+            &format!("\n{}", Style::Dim.paint(format!("  and {}", count(hidden, "more step"))));
+    }
+    if !slow.is_empty() {
+        let row = |(underway, age): &(&Underway, f64)| {
+            let step = tally.steps.get(&underway.task.step).map(|step| one_line(&step.info.title));
+            vec![
+                fit(&one_line(&underway.task.host), columns / 3),
+                Style::Dim.paint(fit(&step.unwrap_or_default(), columns / 4)),
+                seconds(age.floor()),
+                Style::Dim.paint(fit(&underway.doing, columns)),
+            ]
+        };
+        frame +=
+            &format!("\n\n{}", indent("  ", &table(&slow.iter().map(row).collect::<Vec<_>>())));
+    }
+    frame += &format!("\n{}", Style::Dim.paint(format!("  {}", hosts_done(tally, elapsed))));
+    frame.trim_start_matches('\n').lines().map(str::to_owned).collect()
+}
+
+/// One line that tells a log's reader that the run is alive, and what it waits for.
+pub fn heartbeat(tally: &Tally, now: Timestamp, elapsed: f64) -> String {
+    let mut parts = vec![hosts_done(tally, elapsed)];
+    let busy = tally.steps.values().filter(|step| is_busy(step)).take(3);
+    parts.extend(busy.map(|step| format!("{}: {}", step.label, activity(step))));
+    if let Some((underway, age)) = slowest(tally, now).next() {
+        parts.push(format!("slowest: {} ({})", one_line(&underway.task.host), seconds(age)));
+    }
+    format!("… {}", parts.join(" · "))
+}

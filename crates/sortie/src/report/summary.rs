@@ -1,0 +1,87 @@
+//! A run's first and last lines.
+
+use std::path::Path;
+
+use sortie_engine::{HostStatus, RunInfo, RunKind, RunReport, RunStatus, StepReport};
+
+use super::wording::host_counts;
+use crate::console::text::{Style, count, fit, one_line, seconds};
+
+/// What a run runs: its plan, or its command.
+pub fn subject(
+    kind: RunKind,
+    plan: Option<&Path>,
+    description: Option<&str>,
+    folder: &Path,
+) -> String {
+    match (plan, kind) {
+        (Some(plan), _) => {
+            one_line(&plan.strip_prefix(folder).unwrap_or(plan).display().to_string())
+        }
+        (None, RunKind::Ping) => "ping".to_owned(),
+        (None, RunKind::Facts) => "facts".to_owned(),
+        (None, _) => format!("exec {}", fit(&one_line(description.unwrap_or_default()), 50)),
+    }
+}
+
+pub fn first_line(info: &RunInfo) -> String {
+    let verb = match (info.resumed, info.dry_run) {
+        (true, _) => "Resuming",
+        (_, true) => "Dry run of",
+        _ => "Running",
+    };
+    let subject =
+        subject(info.kind, info.plan.as_deref(), info.description.as_deref(), &info.folder);
+    let run = Style::Dim.paint(format!("· run {}", info.run));
+    format!("{verb} {} on {} {run}", Style::Bold.paint(subject), count(info.hosts.len(), "host"))
+}
+
+pub fn is_resumable(info: &RunInfo) -> bool {
+    !info.dry_run && matches!(info.kind, RunKind::Plan | RunKind::Exec)
+}
+
+pub fn resume_hint(run: &str) -> String {
+    format!("To go on from here: {}", Style::Bold.paint(format!("sortie resume {run}")))
+}
+
+/// What to do about a run that did not succeed.
+pub fn advice(run: &RunReport) -> Option<String> {
+    if !matches!(run.status, RunStatus::Failed | RunStatus::Interrupted) || !is_resumable(&run.info)
+    {
+        return None;
+    }
+    let mut advice = resume_hint(&run.run);
+    if run.hosts.values().any(|host| host.status == HostStatus::Unknown) {
+        advice += "\nIt asks the hosts what became of unknown steps; `--rerun-unknown` starts again those that stay unknown.";
+    }
+    Some(advice)
+}
+
+fn has_drift(step: &StepReport) -> bool {
+    step.result.drift || step.items.iter().any(has_drift)
+}
+
+/// Hosts by outcome, and the time taken.
+pub fn last_line(run: &RunReport) -> String {
+    let hosts_with = |test: fn(&StepReport) -> bool| {
+        run.hosts.values().filter(|host| host.steps.values().any(test)).count()
+    };
+    let (mark, state) = match run.status {
+        RunStatus::Ok => (Style::Green.paint("✓"), ""),
+        RunStatus::Running => (Style::Cyan.paint("…"), "Still running. "),
+        RunStatus::Interrupted => (Style::Yellow.paint("!"), "Interrupted. "),
+        _ => (Style::Red.paint("✗"), ""),
+    };
+    let mut parts =
+        vec![format!("{}: {}", count(run.hosts.len(), "host"), host_counts(&run.counts()))];
+    if run.dry_run {
+        parts.push(match hosts_with(has_drift) {
+            0 => "dry run, no drift".to_owned(),
+            hosts => format!("dry run, {}", Style::Yellow.paint(format!("drift on {hosts}"))),
+        });
+    } else if run.info.kind == RunKind::Plan {
+        parts.push(format!("{} changed", hosts_with(|step| step.result.changed)));
+    }
+    parts.push(seconds(run.duration_s));
+    format!("{mark} {state}{}", parts.join(" · "))
+}

@@ -1,0 +1,88 @@
+//! Walks a run's report step by step.
+
+use std::sync::{Arc, LazyLock};
+
+use sortie_engine::{HostStatus, RunReport, StepInfo, StepReport};
+
+use super::wording;
+
+/// One step, or one iteration of it, on one host.
+pub struct Task<'a> {
+    pub host: &'a Arc<str>,
+    pub host_status: HostStatus,
+    pub items: Vec<u32>,
+    pub report: &'a StepReport,
+}
+
+pub struct Step<'a> {
+    pub info: &'a StepInfo,
+    pub label: String,
+    pub allows_failure: bool,
+    run: &'a RunReport,
+}
+
+/// Every step, in the plan's order.
+pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
+    run.steps.values().map(move |info| {
+        let lineage: Vec<&StepInfo> =
+            std::iter::successors(Some(info), |step| run.steps.get(step.parent.as_ref()?))
+                .collect();
+        let labelled =
+            lineage.iter().rev().fold(None, |parent: Option<(&StepInfo, String)>, step| {
+                Some((
+                    *step,
+                    wording::label(
+                        step,
+                        parent.as_ref().map(|(group, label)| (*group, label.as_str())),
+                    ),
+                ))
+            });
+        let label = labelled.map(|(_, label)| label).unwrap_or_default();
+        Step { info, label, allows_failure: lineage.iter().any(|step| step.allow_failure), run }
+    })
+}
+
+impl<'a> Step<'a> {
+    /// Its tasks in inventory order. A loop gives its iterations, and itself only where it has none
+    /// or failed for a reason of its own.
+    pub fn tasks(&self) -> Vec<Task<'a>> {
+        static CONTROLLER: LazyLock<Arc<str>> = LazyLock::new(|| "localhost".into());
+        let mut tasks = Vec::new();
+        if let Some(report) = self.run.finally.get(&self.info.key) {
+            collect(
+                &mut tasks,
+                Task {
+                    host: &CONTROLLER,
+                    host_status: HostStatus::Failed,
+                    items: Vec::new(),
+                    report,
+                },
+            );
+        }
+        for (host, entry) in &self.run.hosts {
+            if let Some(report) = entry.steps.get(&self.info.key) {
+                collect(
+                    &mut tasks,
+                    Task { host, host_status: entry.status, items: Vec::new(), report },
+                );
+            }
+        }
+        tasks
+    }
+}
+
+fn collect<'a>(tasks: &mut Vec<Task<'a>>, task: Task<'a>) {
+    for (index, report) in (0..).zip(&task.report.items) {
+        let items = [task.items.as_slice(), &[index]].concat();
+        collect(tasks, Task { items, report, ..task });
+    }
+    let own_failure = task
+        .report
+        .result
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.kind != sortie_engine::FailureKind::Inner);
+    if task.report.items.is_empty() || own_failure {
+        tasks.push(task);
+    }
+}

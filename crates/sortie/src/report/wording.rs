@@ -1,0 +1,195 @@
+//! Phrases that several displays share.
+
+use serde_json::Value;
+use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
+
+use super::tally::{State, StepTally};
+use crate::console::text::{Style, clean, count, fit, one_line, seconds};
+
+/// What to call a step: its title after those of its groups. `parent` is its group and that one's label.
+pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
+    let mut parts = Vec::new();
+    if let Some((_, label)) = parent.filter(|(group, _)| !group.key.is_empty()) {
+        parts.push(label.to_owned());
+    }
+    match step.section {
+        Section::OnFailure => parts.push("on_failure".to_owned()),
+        Section::Always => parts.push("always".to_owned()),
+        _ => {}
+    }
+    parts.push(if step.key.is_empty() { "the plan".to_owned() } else { one_line(&step.title) });
+    parts.join(" › ")
+}
+
+/// A step's label, with the item of an iteration.
+pub fn with_item(label: &str, items: &[u32], result: &TaskResult) -> String {
+    match (&result.item, items) {
+        (Some(item), _) => format!("{label} [{}]", fit(&one_line(&compact(item)), 40)),
+        (None, []) => label.to_owned(),
+        (None, _) => {
+            let numbers: Vec<String> = items.iter().map(|index| (index + 1).to_string()).collect();
+            format!("{label} [item {}]", numbers.join("."))
+        }
+    }
+}
+
+/// A string as it is, and anything else as JSON on one line.
+pub fn compact(value: &Value) -> String {
+    match value {
+        Value::String(text) => clean(text),
+        other => other.to_string(),
+    }
+}
+
+/// Like [`compact`], but a long list or map takes several lines.
+pub fn expanded(value: &Value) -> String {
+    match compact(value) {
+        long if long.len() > 72 && !value.is_string() => format!("{value:#}"),
+        short => short,
+    }
+}
+
+pub fn retry(delay_s: f64, attempts_left: u32) -> String {
+    let when = if delay_s > 0.0 { format!("in {}", seconds(delay_s)) } else { "now".to_owned() };
+    format!("retry {when}, {} left", count(attempts_left as usize, "attempt"))
+}
+
+/// How a command ended, if not with exit code 0.
+pub fn exit(result: &TaskResult) -> Option<String> {
+    match (result.signal, result.exit_code) {
+        (Some(signal), _) => Some(format!("signal {signal}")),
+        (None, Some(code)) if code != 0 => Some(format!("exit code {code}")),
+        _ => None,
+    }
+}
+
+/// Why an attempt failed, in a few words and without its output.
+pub fn brief_cause(result: &TaskResult) -> Option<String> {
+    match result.failure.as_ref().map(|failure| failure.kind) {
+        Some(FailureKind::Timeout) => Some("timed out".to_owned()),
+        Some(FailureKind::Connection) => Some("unreachable".to_owned()),
+        _ => exit(result),
+    }
+}
+
+/// Why a task failed, in a sentence.
+pub fn cause(result: &TaskResult) -> String {
+    let message = result.failure.as_ref().map(|failure| one_line(&failure.message));
+    message
+        .or_else(|| exit(result))
+        .unwrap_or_else(|| "it had not ended when the run did".to_owned())
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            State::Absent | State::Missed => "not run",
+            State::Pending => "to go",
+            State::Skipped => "skipped",
+            State::Ok => "ok",
+            State::Changed => "changed",
+            State::Undecided => "decided at run time",
+            State::WouldRun => "would run",
+            State::WouldChange => "would change",
+            State::Allowed => "failed (allowed)",
+            State::Unreachable => "unreachable",
+            State::Failed => "failed",
+            State::Unknown => "unknown",
+        }
+    }
+
+    pub fn style(self) -> Style {
+        match self {
+            State::Ok | State::Changed => Style::Green,
+            State::Undecided | State::WouldRun => Style::Cyan,
+            State::WouldChange | State::Allowed => Style::Yellow,
+            State::Unreachable | State::Failed | State::Unknown => Style::Red,
+            _ => Style::Dim,
+        }
+    }
+
+    pub fn mark(self) -> String {
+        self.style().paint(match self {
+            State::Ok | State::Changed => "✓",
+            State::Undecided | State::WouldRun | State::WouldChange => "~",
+            State::Allowed => "!",
+            State::Unreachable | State::Failed | State::Unknown => "✗",
+            _ => "-",
+        })
+    }
+}
+
+/// The states that a task can end in, as they are listed.
+pub const ENDS: [State; 10] = [
+    State::Ok,
+    State::Changed,
+    State::WouldRun,
+    State::WouldChange,
+    State::Undecided,
+    State::Skipped,
+    State::Allowed,
+    State::Failed,
+    State::Unreachable,
+    State::Unknown,
+];
+
+/// `198 ok`, `2 failed` and so on.
+pub fn step_counts(step: &StepTally, states: &[State]) -> Vec<String> {
+    let present = states.iter().filter(|state| step.count(**state) > 0);
+    present
+        .map(|state| state.style().paint(format!("{} {}", step.count(*state), state.word())))
+        .collect()
+}
+
+/// `198 ok, 2 failed`.
+pub fn host_counts<'a>(counts: impl IntoIterator<Item = (&'a HostStatus, &'a usize)>) -> String {
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(status, _)| (**status != HostStatus::Ok, !status.is_failure()));
+    let part = |(status, number): &(&HostStatus, &usize)| {
+        let style = match status {
+            HostStatus::Ok => Style::Green,
+            HostStatus::Running => Style::Cyan,
+            _ if status.is_failure() => Style::Red,
+            _ => Style::Yellow,
+        };
+        style.paint(format!("{number} {status}"))
+    };
+    counts.iter().map(part).collect::<Vec<_>>().join(", ")
+}
+
+/// A unified diff, in colour.
+pub fn diff(text: &str) -> String {
+    let line = |line: &str| match line.as_bytes() {
+        [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] => Style::Bold.paint(line),
+        [b'-', ..] => Style::Red.paint(line),
+        [b'+', ..] => Style::Green.paint(line),
+        [b'@', ..] => Style::Cyan.paint(line),
+        _ => line.to_owned(),
+    };
+    // A carriage return is shown, since it may be the whole difference.
+    clean(&text.replace('\r', "␍")).lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A command after a `$`, with its further lines below the first.
+pub fn command(text: &str) -> String {
+    format!("{} {}", Style::Dim.paint("$"), clean(text).trim_end().replace('\n', "\n  "))
+}
+
+/// Lines with a name in the margin beside the first.
+pub fn field(name: &str, text: &str) -> String {
+    let text = text.replace('\n', "\n         ");
+    format!("{}{text}", Style::Dim.paint(format!("{name:<9}")))
+}
+
+/// The last `lines` lines of some output, cleaned.
+pub fn tail(output: &str, lines: Option<usize>) -> String {
+    const LONGEST_LINE: usize = 400;
+    let output = clean(output);
+    let output = output.trim_end().trim_start_matches('\n');
+    let Some(lines) = lines else { return output.to_owned() };
+    let dropped = output.lines().count().saturating_sub(lines);
+    let notice =
+        (dropped > 0).then(|| Style::Dim.paint(format!("… {}", count(dropped, "earlier line"))));
+    let kept = output.lines().skip(dropped).map(|line| fit(line, LONGEST_LINE));
+    notice.into_iter().chain(kept).collect::<Vec<_>>().join("\n")
+}
