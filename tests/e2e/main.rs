@@ -9,4 +9,5 @@
 //! `sortie_fleet` starts the servers.
 #![allow(clippy::unwrap_used)]
 
+mod cli;
 mod harness;

@@ -54,4 +54,5 @@ pub use sortie_syntax::{Diagnostic, Diagnostics};
 pub mod internal {
     pub use crate::config::retention;
     pub use crate::job::inputs::{host_filters, load_inventory};
+    pub use crate::job::inventory_of;
 }

@@ -118,8 +118,8 @@ impl Masker {
 
     fn mask_failure(&self, failure: &mut Failure) {
         self.mask_text(&mut failure.message);
-        if let Some(help) = &mut failure.help {
-            self.mask_text(help);
+        for text in [&mut failure.help, &mut failure.address].into_iter().flatten() {
+            self.mask_text(text);
         }
         if let Some(diagnostic) = &mut failure.diagnostic {
             **diagnostic = diagnostic.clone().map_text(|text| self.mask(text).into_owned());

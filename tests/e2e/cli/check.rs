@@ -66,20 +66,22 @@ fn a_shared_file_is_reported_once() {
         .file("part.yaml", "steps:\n  - {run: 'true', retyr: 3}\n")
         .file("a/plan.yaml", includer)
         .file("b/plan.yaml", includer);
-    let outcome = project.sortie(["check", "--json", ".", "./part.yaml"]).arg(project.path("a")).run();
+    let outcome =
+        project.sortie(["check", "--json", ".", "./part.yaml"]).arg(project.path("a")).run();
     assert_eq!(outcome.code(2).json()["diagnostics"].as_array().unwrap().len(), 1);
 }
 
 #[test]
 fn params_and_inventories_make_the_check_stricter() {
-    let project = Project::new().file("good.yaml", GOOD).file("lab/hosts", "[web]\na port=1\nb\n").plan(
-        "
+    let project =
+        Project::new().file("good.yaml", GOOD).file("lab/hosts", "[web]\na port=1\nb\n").plan(
+            "
         params: {count: {type: int}}
         targets: web
         steps:
           - run: echo {{ params.count }} {{ host.vars.port }}
         ",
-    );
+        );
     project.run(["check", "plan.yaml", "good.yaml", "count=3"]).success();
     project.run(["check", "plan.yaml", "count=many"]).code(2).stderr_has("many");
     project.run(["check", "cuont=1"]).code(2).stderr_has("`count`");
@@ -99,6 +101,7 @@ fn warnings_fail_only_on_request() {
 
 #[test]
 fn faults_in_inventories_and_settings_are_found() {
-    let project = Project::new().file("inventory.ini", "[web\nweb01\n").file("sortie.toml", "usr = 1\n");
+    let project =
+        Project::new().file("inventory.ini", "[web\nweb01\n").file("sortie.toml", "usr = 1\n");
     project.run(["check"]).code(2).stderr_has("inventory.ini:1").stderr_has("sortie.toml:1");
 }

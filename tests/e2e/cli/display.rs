@@ -31,7 +31,10 @@ fn exec_folds_hosts_with_the_same_output() {
     let project = Project::new().fleet(&fleet);
     let script = "case $FLEET_HOST in web03) echo odd; echo careful >&2;; web0[56]) echo partly; \
                   echo \"no disk on $FLEET_HOST\" >&2; exit 4;; *) echo same; echo again;; esac";
-    insta::assert_snapshot!(transcript(&project, &project.run(["exec", "all", "-q", "--", script]).code(1)));
+    insta::assert_snapshot!(transcript(
+        &project,
+        &project.run(["exec", "all", "-q", "--", script]).code(1)
+    ));
 }
 
 #[test]
@@ -51,7 +54,8 @@ fn a_failure_shows_the_plan_the_command_and_the_way_on() {
         ",
     );
     insta::assert_snapshot!(transcript(&project, &project.run(["run", "plan.yaml", "-q"]).code(1)));
-    let outcome = project.run(["run", "plan.yaml"]).code(1).lacks("│ shrug").lacks("stderr   shrug");
+    let outcome =
+        project.run(["run", "plan.yaml"]).code(1).lacks("│ shrug").lacks("stderr   shrug");
     outcome.stderr_has("! optional failed, as allowed, on web[01-04] (4)");
 }
 
@@ -74,7 +78,8 @@ fn connection_failures_fold_and_name_their_stage() {
     let fleet = Fleet::builder().hosts(3).relay().start();
     let project = Project::new().fleet(&fleet);
     project.write(fleet.known_hosts(), "");
-    let unknown = project.run(["exec", "all", "-q", "--", "true"]).code(1).stderr_has("--accept-new");
+    let unknown =
+        project.run(["exec", "all", "-q", "--", "true"]).code(1).stderr_has("--accept-new");
     unknown.stderr_has("Cannot reach host[1-3] (3)").stderr_has("stage    host key");
     fleet.relay().refuse();
     let refused = project.run(["ping", "-q"]).code(1).stdout_has("host2  unreachable");
@@ -83,8 +88,12 @@ fn connection_failures_fold_and_name_their_stage() {
 
 #[test]
 fn many_different_failures_are_left_to_show() {
-    let project = local_plan(13, "max_failures: 13\nsteps:\n  - run: exit {{ host.name[3:] | int }}\n");
-    project.run(["run", "plan.yaml", "-q"]).code(1).stderr_has("3 other failures on web[11-13] (3)");
+    let project =
+        local_plan(13, "max_failures: 13\nsteps:\n  - run: exit {{ host.name[3:] | int }}\n");
+    project
+        .run(["run", "plan.yaml", "-q"])
+        .code(1)
+        .stderr_has("3 other failures on web[11-13] (3)");
     project.run(["show", "-q"]).success().stdout_has("failed on web13");
 }
 
@@ -100,7 +109,9 @@ fn a_retry_is_one_line_and_its_output_stays_in_show() {
         ",
     );
     let outcome = project.run(["run", "plan.yaml", "-v"]).success().lacks("in progress");
-    outcome.stderr_has("↻ agent on web01: exit code 1; retry in 20ms, 9 attempts left\n").stderr_has("web01 │ applied");
+    outcome
+        .stderr_has("↻ agent on web01: exit code 1; retry in 20ms, 9 attempts left\n")
+        .stderr_has("web01 │ applied");
     project.run(["show"]).success().stdout_has("in progress");
 }
 
@@ -118,7 +129,8 @@ fn verbose_output_arrives_while_the_step_runs() {
 fn batches_and_a_wind_down_are_announced() {
     let steps = "steps:\n  - {id: roll, batches: [1, 2], pause: 1ms, run: 'test {{ host.name }} = web01'}\n";
     let outcome = local_plan(5, steps).run(["run", "plan.yaml"]).code(1);
-    let outcome = outcome.stderr_has("roll: batch 2 of 3: web[02-03] (2)").stderr_has("pause of 1ms");
+    let outcome =
+        outcome.stderr_has("roll: batch 2 of 3: web[02-03] (2)").stderr_has("pause of 1ms");
     outcome.stderr_has("Stopping:").stderr_has("5 hosts: 1 ok, 2 failed, 2 stopped");
 }
 
@@ -158,7 +170,8 @@ fn what_a_host_prints_stays_text() {
         if fail {
             project.write("fail", "");
         }
-        for line in ["run plan.yaml -v", "run plan.yaml --json", "run plan.yaml --events -", "show"] {
+        for line in ["run plan.yaml -v", "run plan.yaml --json", "run plan.yaml --events -", "show"]
+        {
             let outcome = project.run(line.split(' '));
             let printed = outcome.stdout.clone() + &outcome.stderr;
             assert!(printed.contains("]0;b"), "{outcome}");
@@ -166,7 +179,10 @@ fn what_a_host_prints_stays_text() {
         }
     }
     let result = project.run(["show", "--json"]).json();
-    assert_eq!(result["hosts"]["web01"]["steps"]["say"]["stdout"], "a\x1b[2J\x1b]0;b\x07\x1b[31mc\rd\u{9b}\x08\x7f");
+    assert_eq!(
+        result["hosts"]["web01"]["steps"]["say"]["stdout"],
+        "a\x1b[2J\x1b]0;b\x07\x1b[31mc\rd\u{9b}\x08\x7f"
+    );
 }
 
 #[test]
@@ -177,5 +193,8 @@ fn events_are_json_lines() {
     assert_eq!(events.last().unwrap()["event"], "run_finished");
     project.run(["run", "plan.yaml", "--events", "log", "--json"]).success().json();
     assert_eq!(project.read("log").lines().count(), events.len());
-    project.run(["run", "plan.yaml", "--events", "/dev/full"]).code(1).stderr_has("cannot write events");
+    project
+        .run(["run", "plan.yaml", "--events", "/dev/full"])
+        .code(1)
+        .stderr_has("cannot write events");
 }

@@ -20,9 +20,15 @@ fn show_has_every_attempt_by_step_and_host() {
     let run = newest_run(&project);
     let shown = project.run(["show", &run[..4], "--host", "web[02-03]"]).success();
     insta::assert_snapshot!(transcript(&project, &shown));
-    project.run(["show"]).success().stdout_has("✓ first").stdout_has("1 attempt left").stderr_is("");
+    project
+        .run(["show"])
+        .success()
+        .stdout_has("✓ first")
+        .stdout_has("1 attempt left")
+        .stderr_is("");
 
-    let narrow = project.run(["show", "--json", "--host", "*3", "--step", "second"]).success().json();
+    let narrow =
+        project.run(["show", "--json", "--host", "*3", "--step", "second"]).success().json();
     assert_eq!(narrow["hosts"].as_object().unwrap().len(), 1);
     assert_eq!(narrow["hosts"]["web03"]["steps"].as_object().unwrap().len(), 1);
     project.run(["show", "--step", "secnod"]).code(2).stderr_has("`second`");
@@ -39,7 +45,12 @@ fn resume_finds_the_run_and_says_which() {
     project.sortie(["resume"]).current_dir("elsewhere").run().code(2);
 
     project.write("mended", "");
-    project.run(["resume"]).success().stderr_has(&run).stderr_matches("second +3 changed").stderr_has("3 ok");
+    project
+        .run(["resume"])
+        .success()
+        .stderr_has(&run)
+        .stderr_matches("second +3 changed")
+        .stderr_has("3 ok");
     assert_eq!(project.read("log").lines().count(), 3);
 }
 
@@ -61,7 +72,10 @@ fn runs_are_listed_and_pruned() {
 
 #[test]
 fn a_running_run_can_be_shown_and_cancelled() {
-    let project = local_plan(1, &format!("steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}'}}\n  - run: touch next\n"));
+    let project = local_plan(
+        1,
+        &format!("steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}'}}\n  - run: touch next\n"),
+    );
     let mut running = project.sortie(["run", "plan.yaml"]).spawn();
     running.wait_for_file("started");
     let run = newest_run(&project);
@@ -94,12 +108,17 @@ fn off_a_terminal_an_approval_comes_by_command() {
     running.wait_for_output("--step wipe");
     let run = newest_run(&project);
     assert!(running.stderr().contains(&format!("sortie approve {run}")));
-    running.wait_until("both questions in the journal", || project.run(["show"]).stdout.matches("Answer with").count() == 2);
+    running.wait_until("both questions in the journal", || {
+        project.run(["show"]).stdout.matches("Answer with").count() == 2
+    });
     project.run(["approve", &run]).code(2).stderr_has("--step wipe: Wipe it?");
 
     project.run(["approve", &run, "--step", "ship"]).success();
     running.wait_for_file("shipped");
-    project.run(["approve", &run, "--step", "wipe", "--deny"]).success().stderr_has("Denied: Wipe it?");
+    project
+        .run(["approve", &run, "--step", "wipe", "--deny"])
+        .success()
+        .stderr_has("Denied: Wipe it?");
     running.wait().code(1);
     assert!(!project.exists("wiped"));
 }

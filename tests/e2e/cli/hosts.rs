@@ -40,7 +40,9 @@ fn json_has_templates_as_written_and_no_password() {
 #[test]
 fn a_variable_is_traced_to_its_line() {
     let project = project();
-    insta::assert_snapshot!(project.run(["hosts", "web[0:1],db", "--explain", "port"]).success().stdout);
+    insta::assert_snapshot!(
+        project.run(["hosts", "web[0:1],db", "--explain", "port"]).success().stdout
+    );
     let origins = project.run(["hosts", "web2", "--explain", "port", "--json"]).success().json();
     assert_eq!(origins["web2"][1]["line"], 6);
     project.run(["hosts", "--explain", "prot"]).code(2).stderr_has("`port`");

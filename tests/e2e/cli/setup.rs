@@ -9,17 +9,24 @@ fn the_starter_project_runs_here_and_over_ssh() {
     let project = Project::new();
     project.run(["init"]).success().stderr_has("created plans/hello.yaml");
     project.run(["check", "--deny-warnings"]).success().stderr_has("1 plan and 1 inventory");
-    project.run(["run", "plans/hello.yaml"]).success().stdout_has("Hello from here, which runs Linux");
+    project
+        .run(["run", "plans/hello.yaml"])
+        .success()
+        .stdout_has("Hello from here, which runs Linux");
     project.run(["exec", "all", "--", "echo", "hi"]).success().stdout_has("hi");
 
     let fleet = Fleet::start(1);
     let project = project.fleet(&fleet);
-    project.run(["run", "plans/hello.yaml", "-H", "host1", "greeting=Hi"]).success().stdout_has("Hi from host1");
+    project
+        .run(["run", "plans/hello.yaml", "-H", "host1", "greeting=Hi"])
+        .success()
+        .stdout_has("Hi from host1");
 }
 
 #[test]
 fn init_neither_overwrites_nor_hides_a_file() {
-    let project = Project::new().file("site/plans/hello.yaml", "mine").file("site/inventory.ini", "web01");
+    let project =
+        Project::new().file("site/plans/hello.yaml", "mine").file("site/inventory.ini", "web01");
     project.run(["init", "site"]).success().stderr_has("kept    site/inventory.ini");
     assert_eq!(project.read("site/plans/hello.yaml"), "mine");
     assert!(project.exists("site/sortie.toml") && !project.exists("site/inventory.yaml"));

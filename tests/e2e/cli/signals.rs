@@ -5,7 +5,12 @@ use sortie_tests::{Project, Signal, binary};
 use super::{WAIT_FOR_GO, local_plan, newest_run};
 
 fn slow_then_next() -> Project {
-    local_plan(1, &format!("steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}; touch done'}}\n  - run: touch next\n"))
+    local_plan(
+        1,
+        &format!(
+            "steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}; touch done'}}\n  - run: touch next\n"
+        ),
+    )
 }
 
 #[test]
@@ -80,6 +85,7 @@ fn a_closed_pipe_neither_panics_nor_abandons_the_run() {
 #[test]
 fn a_result_that_cannot_be_written_is_a_failure() {
     let project = slow_then_next();
-    let outcome = project.command("sh").args(["-c", r#""$0" hosts > /dev/full"#]).arg(binary()).run();
+    let outcome =
+        project.command("sh").args(["-c", r#""$0" hosts > /dev/full"#]).arg(binary()).run();
     outcome.code(1).stderr_has("cannot write to stdout");
 }

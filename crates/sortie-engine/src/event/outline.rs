@@ -94,6 +94,12 @@ pub struct StepInfo {
     pub host_count: usize,
     /// How many groups round it have a `foreach`. A [`TaskRef`](crate::TaskRef) with more items is one of its own iterations.
     pub loops: usize,
+    /// It has `allow_failure`.
+    #[serde(default)]
+    pub allow_failure: bool,
+    /// It has `retry`.
+    #[serde(default)]
+    pub retries: bool,
     /// The file that it is written in.
     pub file: String,
     /// Its first line there, from 1.

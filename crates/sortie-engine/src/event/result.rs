@@ -229,6 +229,9 @@ pub struct Failure {
     /// How far a connection got: `name`, `TCP`, `jump host`, `host key`, `login`, `sudo` and so on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// The address that the inventory gives the host, where that is not its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
     /// The place in the plan, for a template's fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<Box<Diagnostic>>,
@@ -257,7 +260,14 @@ pub enum FailureKind {
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, stage: None, diagnostic: None }
+        Self {
+            kind,
+            message: message.into(),
+            help: None,
+            stage: None,
+            address: None,
+            diagnostic: None,
+        }
     }
 
     pub(crate) fn action(message: impl Into<String>) -> Self {

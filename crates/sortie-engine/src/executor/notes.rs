@@ -152,6 +152,10 @@ impl Execution {
         if failed && (result.failure.is_none() || matches!(cause, Some(Cause::TimedOut))) {
             result.failure = Some(Box::new(self.explain(&state, place, cause)));
         }
+        if let Some(failure) = &mut result.failure {
+            let connection = self.program.inventory.connection(place.host);
+            failure.address = connection.ok().and_then(|connection| connection.address);
+        }
         if status == TaskStatus::Skipped && self.graph[place.step].excluded {
             result.message = Some("left out by a filter".into());
         }

@@ -42,6 +42,8 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
             }),
             host_count: node.hosts.len(),
             loops: graph.loops_round(id),
+            allow_failure: node.allow_failure,
+            retries: node.retry.is_some(),
             file: step.span.source.name().to_owned(),
             line: step.span.line(),
             source: whole_lines(&step.span),

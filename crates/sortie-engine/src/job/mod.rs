@@ -148,6 +148,11 @@ impl Job {
     }
 }
 
+/// The inventory that a job was compiled against.
+pub fn inventory_of(job: &Job) -> Arc<sortie_inventory::Inventory> {
+    job.compiled.program.inventory.clone()
+}
+
 impl std::fmt::Debug for Job {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Job").field("id", &self.id).finish_non_exhaustive()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sortie_engine::{Journal, RunReport};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
-use sortie_syntax::{Diagnostic, Source};
+use sortie_syntax::{Diagnostic, value};
 
 use crate::console::text::{Style, indent, local_time, one_line, table};
 use crate::console::{Console, Verbosity};
@@ -119,8 +119,8 @@ fn keep_hosts(run: &mut RunReport, selectors: &[String]) -> Result<(), Refusal> 
         return Ok(());
     }
     let names: Vec<&str> = run.hosts.keys().map(|name| &**name).collect();
-    let listing = serde_json::json!({"all": {"hosts": names}}).to_string();
-    let source = InventorySource::Text(Source::new(format!("run {}", run.run), listing));
+    let listing = serde_json::json!({"all": {"hosts": names}});
+    let source = InventorySource::Value(value::from_json(&listing));
     let inventory = Arc::new(Inventory::load(&[source], &LoadOptions::default())?);
     let mut kept = HashSet::new();
     for text in selectors {

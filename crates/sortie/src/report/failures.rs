@@ -8,6 +8,7 @@ use sortie_engine::{
 };
 
 use super::fold::{Folded, Hosts, without_own};
+use super::tally::is_unreachable;
 use super::tasks::{self, Step, Task};
 use super::{diagnostics, wording};
 use crate::console::text::{Style, clean, count, fit, indent, one_line};
@@ -134,10 +135,9 @@ impl Failures {
         } else {
             step.info.key.to_string()
         };
-        let unreached =
-            kind == Some(FailureKind::Connection) && task.host_status == HostStatus::Unreachable;
+        let unreached = is_unreachable(result);
         let heading = match kind {
-            _ if unreached && result.delegate.is_none() => "Cannot reach".to_owned(),
+            _ if unreached => "Cannot reach".to_owned(),
             Some(FailureKind::Killed) => format!("{subject} was killed on"),
             _ if result.status == TaskStatus::Unknown => {
                 format!("{subject} has an unknown outcome on")
@@ -148,7 +148,7 @@ impl Failures {
         let has_place = failure.is_some_and(|failure| {
             failure.diagnostic.as_ref().is_some_and(|place| !place.labels.is_empty())
         });
-        if is_plan && !has_place && !(unreached && result.delegate.is_none()) {
+        if is_plan && !has_place && !unreached {
             parts.push(source(step.info));
         }
         parts.extend(evidence(result, is_plan));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use sortie_engine::{
-    Event, EventKind, FailureKind, HostStatus, Preview, RunInfo, StepInfo, TaskRef, TaskResult,
-    TaskStatus,
+    Event, EventKind, Failure, FailureKind, HostStatus, Preview, RunInfo, StepInfo, TaskRef,
+    TaskResult, TaskStatus,
 };
 
 use super::wording;
@@ -40,7 +40,7 @@ impl State {
         let kind = result.failure.as_ref().map(|failure| failure.kind);
         match (result.status, result.preview) {
             (TaskStatus::Unknown, _) => State::Unknown,
-            (TaskStatus::Failed, _) if kind == Some(FailureKind::Connection) => State::Unreachable,
+            (TaskStatus::Failed, _) if is_unreachable(result) => State::Unreachable,
             (TaskStatus::Failed, _) if allowed && kind != Some(FailureKind::Killed) => {
                 State::Allowed
             }
@@ -55,6 +55,14 @@ impl State {
             _ => State::Missed,
         }
     }
+}
+
+/// Whether the task's own host could not be logged in to.
+pub fn is_unreachable(result: &TaskResult) -> bool {
+    let before_login = |failure: &Failure| {
+        failure.kind == FailureKind::Connection && failure.stage.as_deref() != Some("sudo")
+    };
+    result.delegate.is_none() && result.failure.as_deref().is_some_and(before_login)
 }
 
 pub struct StepTally {
@@ -152,9 +160,10 @@ impl Tally {
             }
             EventKind::TaskFinished { task, result, .. } => self.finish(task, result, event.at),
             EventKind::HostFinished { host, caller, status, .. } => {
-                let top = caller.as_ref().map_or("", |caller| &caller.step);
+                let top =
+                    caller.as_ref().map(|caller| format!("{}/", caller.step)).unwrap_or_default();
                 if let (Some(top), Some(host)) =
-                    (self.steps.get_index_of(top), self.hosts.get_index_of(host))
+                    (self.steps.get_index_of(top.as_str()), self.hosts.get_index_of(host))
                 {
                     self.close_inside(top, host);
                 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
 
-use super::tally::{State, StepTally};
+use super::tally::{State, StepTally, is_unreachable};
 use crate::console::text::{Style, clean, count, fit, one_line, seconds};
 
 /// What to call a step: its title after those of its groups. `parent` is its group and that one's label.
@@ -67,7 +67,7 @@ pub fn exit(result: &TaskResult) -> Option<String> {
 pub fn brief_cause(result: &TaskResult) -> Option<String> {
     match result.failure.as_ref().map(|failure| failure.kind) {
         Some(FailureKind::Timeout) => Some("timed out".to_owned()),
-        Some(FailureKind::Connection) => Some("unreachable".to_owned()),
+        _ if is_unreachable(result) => Some("unreachable".to_owned()),
         _ => exit(result),
     }
 }
