@@ -49,7 +49,8 @@ fn a_failure_shows_the_plan_the_command_and_the_way_on() {
             run: |
               seq 1 20 >&2
               echo cannot serve {{ host.name }} >&2
-              {{ 'kill -9 $$' | raw if host.name == 'web04' else 'exit 7' | raw }}
+              test {{ host.name }} != web04 || kill -9 $$
+              exit 7
             retry: {attempts: 2, delay: 1ms}
         ",
     );
@@ -197,4 +198,35 @@ fn events_are_json_lines() {
         .run(["run", "plan.yaml", "--events", "/dev/full"])
         .code(1)
         .stderr_has("cannot write events");
+}
+
+#[test]
+fn a_wait_is_announced_with_its_reason() {
+    let steps = "steps:\n  - {id: patch, concurrency: 2, busy: test ! -e idle, run: 'true'}\n";
+    let project = local_plan(2, steps);
+    let mut running = project.sortie(["run", "plan.yaml"]).spawn();
+    running.wait_for_output("patch waits on web");
+    project.write("idle", "");
+    running.wait().success().stderr_has("busy");
+}
+
+#[test]
+fn a_large_fleet_takes_a_few_lines() {
+    let project = Project::new()
+        .file("inventory.ini", "[web]\nweb[0001:2000] ansible_connection=local\n")
+        .plan(
+            "
+        targets: web
+        max_failures: 100%
+        steps:
+          - {id: say, print: hello}
+          - id: odd
+            assert: {that: host.name == 'web0007', message: '{{ host.name }} is not the one'}
+        ",
+        );
+    let outcome =
+        project.run(["run", "plan.yaml"]).code(1).stdout_is("web[0001-2000] (2000): hello\n");
+    let outcome =
+        outcome.stderr_has("odd failed on web[0001-0006,0008-2000] (1999), as on web0001");
+    assert!(outcome.stderr.lines().count() < 100, "{outcome}");
 }

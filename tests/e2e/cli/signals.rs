@@ -4,11 +4,12 @@ use sortie_tests::{Project, Signal, binary};
 
 use super::{WAIT_FOR_GO, local_plan, newest_run};
 
+/// The `if` keeps the next step from being sent ahead, which a stop takes a moment to undo.
 fn slow_then_next() -> Project {
     local_plan(
         1,
         &format!(
-            "steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}; touch done'}}\n  - run: touch next\n"
+            "steps:\n  - {{id: slow, run: '{WAIT_FOR_GO}; touch done'}}\n  - {{run: touch next, if: steps.slow.ok}}\n"
         ),
     )
 }

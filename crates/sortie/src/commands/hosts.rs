@@ -121,11 +121,7 @@ fn require_variable(
 /// A line for the place that wins on each host, and one for each place that it overrides.
 fn explanation(inventory: &Inventory, hosts: &[HostId], variable: &str) -> String {
     let cells = |origin: &Origin| {
-        let place = if origin.line > 0 {
-            format!("{}:{}", origin.file, origin.line)
-        } else {
-            origin.file.clone()
-        };
+        let place = format!("{}:{}", origin.file.trim_start_matches("./"), origin.line);
         let owner = origin
             .group
             .as_ref()

@@ -10,7 +10,6 @@ use unicode_width::UnicodeWidthChar;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
-    Plain = 0,
     Bold = 1,
     Dim = 2,
     Red = 31,
@@ -21,10 +20,7 @@ pub enum Style {
 
 impl Style {
     pub fn paint(self, text: impl Display) -> String {
-        match self {
-            Style::Plain => text.to_string(),
-            _ => format!("\x1b[{}m{text}\x1b[0m", self as u8),
-        }
+        format!("\x1b[{}m{text}\x1b[0m", self as u8)
     }
 }
 

@@ -21,25 +21,24 @@ fn by_step(
 ) {
     for step in tasks::steps(run) {
         let mut folded = Folded::default();
-        let mut longest = std::collections::HashMap::new();
+
         for task in step.tasks() {
             let Some((summary, body)) = describe(&step, &task) else { continue };
             let item = wording::with_item("", &task.items, &task.report.result);
             let key = (task.items, item, summary, body);
-            let time: &mut f64 = longest.entry(key.clone()).or_default();
-            *time = time.max(task.report.result.duration_s);
-            folded.add(key, task.host, ());
+            let longest: &mut f64 = folded.add(key, task.host, 0.0);
+            *longest = longest.max(task.report.result.duration_s);
         }
         if folded.is_empty() {
             continue;
         }
         let mut lines = vec![format!("\n{}{}", Style::Bold.paint(&step.label), place(run, &step))];
-        for (key, hosts, ()) in folded.into_groups() {
-            let time = longest.get(&key).filter(|time| timed && **time > 0.0);
+        for ((_, item, summary, body), hosts, longest) in folded.into_groups() {
+            let time = Some(longest).filter(|time| timed && *time > 0.0);
             let time = time
-                .map(|time| Style::Dim.paint(format!("  {}", seconds(*time))))
+                .map(|time| Style::Dim.paint(format!("  {}", seconds(time))))
                 .unwrap_or_default();
-            let (_, item, summary, body) = key;
+
             lines.push(format!("  {}{item}: {summary}{time}", hosts.all()));
             lines.extend((!body.is_empty()).then(|| indent("    ", &body)));
         }
@@ -49,7 +48,7 @@ fn by_step(
 
 fn place(run: &RunReport, step: &Step) -> String {
     match run.plan {
-        Some(_) => Style::Dim.paint(format!("  {}:{}", one_line(&step.info.file), step.info.line)),
+        Some(_) => Style::Dim.paint(format!("  {}", step.place())),
         None => String::new(),
     }
 }
@@ -76,8 +75,8 @@ fn summary(step: &Step, result: &TaskResult) -> String {
     }
 }
 
-fn command_and_diff(result: &TaskResult) -> Vec<String> {
-    let command = result.command.as_deref().map(wording::command);
+fn command_and_diff(result: &TaskResult, with_command: bool) -> Vec<String> {
+    let command = result.command.as_deref().filter(|_| with_command).map(wording::command);
     command.into_iter().chain(result.diff.as_deref().map(wording::diff)).collect()
 }
 
@@ -95,14 +94,14 @@ pub fn preview(console: &Console, run: &RunReport) {
         if unreached || is_quiet_group(step, result) {
             return None;
         }
-        Some((summary(step, result), command_and_diff(result).join("\n")))
+        Some((summary(step, result), command_and_diff(result, true).join("\n")))
     });
 }
 
 /// Every attempt at every step, with the last `lines` lines of its output, or all of it.
 pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
-    let attempt = |result: &TaskResult| {
-        let mut parts = command_and_diff(result);
+    let attempt = |result: &TaskResult, with_command: bool| {
+        let mut parts = command_and_diff(result, with_command);
         for (name, output) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
             let output = wording::tail(output, lines);
             parts.extend((!output.is_empty()).then(|| wording::field(name, &output)));
@@ -120,14 +119,19 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
             return None;
         }
         if earlier.is_empty() {
-            return Some((summary(step, latest), attempt(latest)));
+            return Some((summary(step, latest), attempt(latest, true)));
         }
         let mut body = Vec::new();
+        let mut last_command = None;
         for (number, result) in
             (1..).zip(earlier.iter().chain([latest])).filter(|(_, result)| result.attempts > 0)
         {
             body.push(format!("attempt {number}: {}", summary(step, result)));
-            body.extend(Some(indent("  ", &attempt(result))).filter(|text| !text.is_empty()));
+            let is_new =
+                std::mem::replace(&mut last_command, result.command.clone()) != result.command;
+            body.extend(
+                Some(indent("  ", &attempt(result, is_new))).filter(|text| !text.is_empty()),
+            );
         }
         Some((summary(step, latest), body.join("\n")))
     });

@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_engine::{
-    Failure, FailureKind, HostStatus, RunKind, RunReport, StepInfo, TaskResult, TaskStatus,
-};
+use sortie_engine::{Failure, FailureKind, HostStatus, RunKind, RunReport, TaskResult, TaskStatus};
 
 use super::fold::{Folded, Hosts, without_own};
 use super::tally::is_unreachable;
@@ -28,11 +26,17 @@ struct Block {
     body: String,
 }
 
+/// The failure that is shown for all that are like it.
+struct Example {
+    block: Block,
+    host: Arc<str>,
+    /// Another host's text is not exactly this.
+    varies: bool,
+}
+
 #[derive(Default)]
 pub struct Failures {
-    blocks: Folded<Block, (Block, Arc<str>)>,
-    /// Which blocks stand for hosts whose text is not exactly the one shown.
-    texts: Folded<Block, Block>,
+    blocks: Folded<Block, Example>,
     mentions: Folded<(String, String), String>,
 }
 
@@ -121,8 +125,9 @@ impl Failures {
     fn add(&mut self, block: Block, host: &Arc<str>, failure: Option<&Failure>) {
         let key =
             Block { heading: block.heading.clone(), body: anonymous(&block.body, host, failure) };
-        self.texts.add(block.clone(), host, key.clone());
-        self.blocks.add(key, host, (block, host.clone()));
+        let example = Example { block: block.clone(), host: host.clone(), varies: false };
+        let example = self.blocks.add(key, host, example);
+        example.varies |= example.block != block;
     }
 
     fn add_task(&mut self, run: &RunReport, step: &Step, task: &Task) {
@@ -149,7 +154,7 @@ impl Failures {
             failure.diagnostic.as_ref().is_some_and(|place| !place.labels.is_empty())
         });
         if is_plan && !has_place && !unreached {
-            parts.push(source(step.info));
+            parts.push(source(step));
         }
         parts.extend(evidence(result, is_plan));
         parts.extend(failure.map(help).unwrap_or_default());
@@ -160,12 +165,6 @@ impl Failures {
     pub fn render(self, run: Option<&str>, mentions: bool) -> Option<String> {
         let (limit, columns) =
             if run.is_some() { (MAX_BLOCKS, HOST_COLUMNS) } else { (usize::MAX, usize::MAX) };
-        let mut seen = HashSet::new();
-        let varied: HashSet<Block> = self
-            .texts
-            .into_groups()
-            .filter_map(|(_, _, key)| (!seen.insert(key.clone())).then_some(key))
-            .collect();
         let mut sections = Vec::new();
         if mentions && !self.mentions.is_empty() {
             let lines =
@@ -179,10 +178,10 @@ impl Failures {
             sections.push(lines.collect::<Vec<_>>().join("\n"));
         }
         let mut blocks = self.blocks.into_groups();
-        for (key, hosts, (block, example)) in blocks.by_ref().take(limit) {
+        for (_, hosts, Example { block, host, varies }) in blocks.by_ref().take(limit) {
             let heading = Style::Bold.paint(format!("{} {}", block.heading, hosts.within(columns)));
-            let whose = if varied.contains(&key) {
-                Style::Dim.paint(format!(", as on {}:", one_line(&example)))
+            let whose = if varies {
+                Style::Dim.paint(format!(", as on {}:", one_line(&host)))
             } else {
                 String::new()
             };
@@ -259,18 +258,13 @@ fn help(failure: &Failure) -> Vec<String> {
 }
 
 /// The step's lines in the plan.
-fn source(step: &StepInfo) -> String {
+fn source(step: &Step) -> String {
+    let (place, step) = (step.place(), step.info);
     let text = clean(&step.source);
     let lines: Vec<&str> = text.trim_end().lines().collect();
     let digits = (step.line + lines.len().min(SOURCE_LINES).saturating_sub(1)).to_string().len();
     let margin = |number: &str, rule: &str| Style::Dim.paint(format!("{number:>digits$} {rule}"));
-    let mut shown = vec![format!(
-        "{}{}:{}{}",
-        margin("", "╭─["),
-        one_line(&step.file),
-        step.line,
-        Style::Dim.paint("]")
-    )];
+    let mut shown = vec![format!("{}{place}{}", margin("", "╭─["), Style::Dim.paint("]"))];
     for (number, line) in (step.line..).zip(&lines).take(SOURCE_LINES) {
         shown.push(format!("{} {}", margin(&number.to_string(), "│"), fit(line, 200)));
     }

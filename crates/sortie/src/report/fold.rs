@@ -17,11 +17,13 @@ impl<K, V> Default for Folded<K, V> {
 }
 
 impl<K: Hash + Eq, V> Folded<K, V> {
-    pub fn add(&mut self, key: K, host: &Arc<str>, example: V) {
-        let (hosts, _) = self.0.entry(key).or_insert_with(|| (Hosts::default(), example));
+    /// Returns the example that the group keeps.
+    pub fn add(&mut self, key: K, host: &Arc<str>, example: V) -> &mut V {
+        let (hosts, kept) = self.0.entry(key).or_insert_with(|| (Hosts::default(), example));
         if hosts.0.last() != Some(host) {
             hosts.0.push(host.clone());
         }
+        kept
     }
 
     pub fn len(&self) -> usize {

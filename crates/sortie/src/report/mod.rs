@@ -209,6 +209,10 @@ impl Reporter {
                 progress::step_line(&self.tally.steps[step], self.label_width).filter(|_| listed)
             {
                 self.show_notices();
+                // After a quick step the run may well end at once, and show its failures in full.
+                if self.tally.steps[step].duration() >= 1.0 {
+                    self.show_alarms();
+                }
                 self.console.remark(&line);
             }
             self.prints.show(&self.console, &self.tally, step);

@@ -39,7 +39,8 @@ impl Reporter {
                 ));
             }
             EventKind::TaskWaiting { task, message, .. } => {
-                let before = format!("{} {} on", Style::Dim.paint("…"), self.label(&task.step));
+                let before =
+                    format!("{} {} waits on", Style::Dim.paint("…"), self.label(&task.step));
                 self.delays.add(event.at, before, &task.host, one_line(message));
             }
             EventKind::TaskPrinted { task, stream, text, .. } if verbose => {
@@ -76,7 +77,7 @@ impl Reporter {
                     Style::Red.paint("denied")
                 };
                 self.milestone(&format!(
-                    "{} {}: {verdict} by {}",
+                    "{} {} · {verdict} by {}",
                     Style::Cyan.paint("▸"),
                     self.label(step),
                     one_line(by)
@@ -156,7 +157,8 @@ impl Reporter {
             return;
         };
         // Where a retry of the group may follow, the attempt's output is left to `show`.
-        let said = last_line(&result.stderr).filter(|_| !step.retries && state != State::Allowed);
+        let may_be_retried = step.retries && !step.info.retries;
+        let said = last_line(&result.stderr).filter(|_| !may_be_retried);
         let cause = wording::cause(result);
         let cause = match said {
             Some(line) if !cause.contains(&line) => format!("{cause}: {}", fit(&line, 120)),
@@ -215,7 +217,9 @@ impl Reporter {
             return;
         }
         let mut by_step = Folded::default();
-        waiting_for.iter().for_each(|task| by_step.add(&task.step, &task.host, ()));
+        for task in waiting_for {
+            by_step.add(&task.step, &task.host, ());
+        }
         for (step, hosts, ()) in by_step.into_groups() {
             lines +=
                 &format!("\n  Waiting for {} on {}", self.label(step), hosts.within(HOST_COLUMNS));

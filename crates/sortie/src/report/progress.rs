@@ -10,19 +10,19 @@ use crate::console::text::{Style, count, fit, indent, one_line, pad, seconds, ta
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MAX_STEPS: usize = 10;
 const MAX_SLOWEST: usize = 5;
-const MAX_LABEL: usize = 44;
+const MAX_LABEL: usize = 56;
 const BAR: usize = 16;
 /// A task counts as slow after this many seconds.
 const SLOW: f64 = 1.0;
 
 pub fn label_width(tally: &Tally) -> usize {
-    let actions = tally.steps.values().filter(|step| !step.info.group);
+    let actions = tally.steps.values().filter(|step| !step.info.key.is_empty());
     actions.map(|step| width(&step.label)).max().unwrap_or(0).min(MAX_LABEL)
 }
 
 /// The line that a step leaves behind when it is over, if it has anything to say.
 pub fn step_line(step: &StepTally, label_width: usize) -> Option<String> {
-    let (first, last) = step.active?;
+    step.active?;
     let worst = ENDS.into_iter().filter(|state| step.count(*state) > 0).max();
     // A group's steps speak for it, unless they were never reached.
     let counts = match step.info.group {
@@ -35,7 +35,7 @@ pub fn step_line(step: &StepTally, label_width: usize) -> Option<String> {
     let worst = worst?;
     let unreached = step.info.section == Section::Steps && step.info.loops == 0;
     let rest = step_counts(step, if unreached { &[State::Missed, State::Pending] } else { &[] });
-    let time = Style::Dim.paint(seconds(last.duration_since(first).as_secs_f64()));
+    let time = Style::Dim.paint(seconds(step.duration()));
     let counts = [counts, rest].concat().join(", ");
     Some(format!("{} {}  {counts}  {time}", worst.mark(), pad(&step.label, label_width)))
 }
@@ -74,7 +74,7 @@ fn hosts_done(tally: &Tally, elapsed: f64) -> String {
         0 => String::new(),
         number => format!(", {number} failed"),
     };
-    let hosts = count(tally.hosts.len(), "host");
+    let hosts = count(tally.expected.len(), "host");
     format!("{} of {hosts} done{failed} · {}", tally.ended.len(), seconds(elapsed.floor().max(1.0)))
 }
 
@@ -88,7 +88,7 @@ pub fn frame(
     let spinner = Style::Cyan.paint(SPINNER[(elapsed * 10.0) as usize % SPINNER.len()]);
     let room = rows.saturating_sub(5).max(1);
     let slow: Vec<_> = slowest(tally, now).take(MAX_SLOWEST.min(room / 2)).collect();
-    let label_room = (columns * 2 / 5).min(MAX_LABEL);
+    let label_room = label_width(tally).min(columns * 2 / 5).max(1);
 
     let is_shown = |step: &&StepTally| {
         let expected =
@@ -104,14 +104,14 @@ pub fn frame(
     steps.sort_by_key(|(order, _)| *order);
 
     let row = |(_, step): &(usize, &StepTally)| {
-        let label = pad(&fit(&step.label, label_room), label_width(tally).min(label_room));
+        let label = fit(&step.label, label_room);
         if step.active.is_none() {
-            return vec![Style::Dim.paint(format!("· {}", label.trim_end()))];
+            return vec![Style::Dim.paint(format!("· {label}"))];
         }
         let mark = if is_busy(step) { spinner.clone() } else { Style::Dim.paint("·") };
         let bar = if columns >= 80 { bar(step) } else { String::new() };
         vec![
-            format!("{mark} {label}"),
+            format!("{mark} {}", pad(&label, label_room)),
             bar,
             format!("{}/{}", done(step), step.hosts()),
             activity(step),

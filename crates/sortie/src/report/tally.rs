@@ -1,13 +1,13 @@
 //! Counts how far each step has got, from events. The work per event doesn't grow with the fleet.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use sortie_engine::{
-    Event, EventKind, Failure, FailureKind, HostStatus, Preview, RunInfo, StepInfo, TaskRef,
-    TaskResult, TaskStatus,
+    Event, EventKind, Failure, FailureKind, Preview, RunInfo, StepInfo, TaskRef, TaskResult,
+    TaskStatus,
 };
 
 use super::wording;
@@ -93,6 +93,11 @@ impl StepTally {
         self.counts[State::Pending as usize..].iter().sum()
     }
 
+    /// The seconds from its first event to its latest.
+    pub fn duration(&self) -> f64 {
+        self.active.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64())
+    }
+
     fn state(&self, host: usize) -> State {
         self.states.get(host).copied().unwrap_or(State::Absent)
     }
@@ -123,7 +128,9 @@ pub struct Underway {
 pub struct Tally {
     pub steps: IndexMap<Arc<str>, StepTally>,
     pub hosts: IndexSet<Arc<str>>,
-    pub ended: HashMap<Arc<str>, HostStatus>,
+    /// The hosts that the run waits for. `hosts` also has the controller, if there is a `finally`.
+    pub expected: HashSet<Arc<str>>,
+    pub ended: HashSet<Arc<str>>,
     pub failed_hosts: usize,
     /// Oldest first.
     underway: BTreeMap<u64, Underway>,
@@ -167,7 +174,7 @@ impl Tally {
                 {
                     self.close_inside(top, host);
                 }
-                if self.ended.insert(host.clone(), *status).is_none() && status.is_failure() {
+                if self.ended.insert(host.clone()) && status.is_failure() {
                     self.failed_hosts += 1;
                 }
             }
@@ -212,6 +219,7 @@ impl Tally {
 
     fn add(&mut self, steps: &[StepInfo], hosts: &[Arc<str>]) {
         self.hosts.extend(hosts.iter().cloned());
+        self.expected.extend(hosts.iter().cloned());
         let mut members: HashMap<&str, Arc<[usize]>> = HashMap::new();
         for info in steps {
             let own = info.targets.as_ref().map(|names| {

@@ -1,10 +1,12 @@
 //! Walks a run's report step by step.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use sortie_engine::{HostStatus, RunReport, StepInfo, StepReport};
 
 use super::wording;
+use crate::console::text::one_line;
 
 /// One step, or one iteration of it, on one host.
 pub struct Task<'a> {
@@ -43,6 +45,13 @@ pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
 }
 
 impl<'a> Step<'a> {
+    /// `FILE:LINE`, from the run's folder. A resume knows its plan by the whole path.
+    pub fn place(&self) -> String {
+        let file = Path::new(&self.info.file);
+        let file = file.strip_prefix(&self.run.info.folder).unwrap_or(file);
+        one_line(&format!("{}:{}", file.display(), self.info.line))
+    }
+
     /// Its tasks in inventory order. A loop gives its iterations, and itself only where it has none
     /// or failed for a reason of its own.
     pub fn tasks(&self) -> Vec<Task<'a>> {
