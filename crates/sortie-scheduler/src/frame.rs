@@ -76,6 +76,10 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    pub fn is_in_steps(self) -> bool {
+        matches!(self, Self::Steps | Self::Exit)
+    }
+
     /// Whether the frame is still on its way in.
     pub fn is_entry(self) -> bool {
         match self {
@@ -137,6 +141,8 @@ pub(crate) struct Trouble {
     pub incomplete: bool,
     /// A handler that was due did not run.
     pub withheld: bool,
+    /// It has `allow_failure`, and a barrier in it stays shut.
+    pub excused: bool,
 }
 
 #[derive(Clone, Debug)]

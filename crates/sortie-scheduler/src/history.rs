@@ -190,7 +190,7 @@ impl History {
             record.attempts_left = None;
         }
         let (whole, worked) =
-            (record.item.is_none(), record.attempt > 0 || !record.children.is_empty());
+            (record.item.is_none(), matches!(record.state, State::Open | State::Running));
         self.close(id);
         self.get_mut(id).state = State::Ended(status);
 
@@ -198,7 +198,7 @@ impl History {
             let key = (place.step, place.host);
             let allowed = graph.lineage(place.step).any(|step| graph[step].allow_failure);
             match status {
-                Status::Failed if !allowed => drop(self.unfinished.insert(key, worked)),
+                Status::Failed if !allowed => *self.unfinished.entry(key).or_default() |= worked,
                 Status::Unknown => drop(self.unfinished.insert(key, true)),
                 Status::NotRun if worked => drop(self.unfinished.entry(key).or_insert(false)),
                 Status::NotRun => {}

@@ -138,7 +138,10 @@ impl Scheduler {
             frame.entry.gated = true;
             match door {
                 Door::Skip => return self.end(id, Status::Skipped),
-                Door::Shut => return self.give_up(id),
+                Door::Shut => {
+                    self.excuse(id);
+                    return self.give_up(id);
+                }
                 _ if self.is_turned_away(id) => return self.give_up(id),
                 Door::Waiting => {
                     if std::mem::replace(&mut self.frames[id].phase, Phase::Barrier) == Phase::New {

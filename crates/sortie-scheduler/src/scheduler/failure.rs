@@ -99,6 +99,17 @@ impl Scheduler {
         skipped
     }
 
+    /// A barrier stays shut. If a group round it allows failure, the host skips the rest of that group and goes on.
+    pub(super) fn excuse(&mut self, id: FrameId) {
+        let allows =
+            |&id: &FrameId| self.frames[id].phase.is_in_steps() && self.node(id).allow_failure;
+        if let Some(group) =
+            std::iter::successors(Some(id), |&id| self.frames[id].parent).find(allows)
+        {
+            self.frames[group].trouble.excused = true;
+        }
+    }
+
     pub(super) fn time_out(&mut self, id: FrameId) {
         let trouble = &mut self.frames[id].trouble;
         trouble.timed_out = true;

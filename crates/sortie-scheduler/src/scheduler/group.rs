@@ -132,7 +132,11 @@ impl Scheduler {
                 }
                 return;
             }
-            Door::Waiting | Door::Shut => self.frames[id].trouble.incomplete = true,
+            Door::Waiting => self.frames[id].trouble.incomplete = true,
+            Door::Shut => {
+                self.frames[id].trouble.incomplete = true;
+                self.excuse(id);
+            }
             Door::Open | Door::Skip => {}
         }
         self.cancel_timer(id);
@@ -199,7 +203,13 @@ impl Scheduler {
             Some(Obstacle::Failure(place)) if cut_short => own_failure.or(Some(place)),
             _ => own_failure.or(earlier.and_then(|past| past.failure.as_deref())),
         };
-        let rolls_back = failure.is_some() || (cut_short && obstacle == Some(Obstacle::Kill));
+        let was_rolling_back = earlier.into_iter().flat_map(|past| &past.children).any(|&child| {
+            let child = &self.history[child];
+            child.state != State::Fresh && self.graph[child.step].section == Section::OnFailure
+        });
+        let rolls_back = failure.is_some()
+            || was_rolling_back
+            || (cut_short && obstacle == Some(Obstacle::Kill));
         let has = |section| !list(self.node(id), section).is_empty();
         let due = (rolls_back && has(Section::OnFailure)) || has(Section::Always);
         // The first Ctrl-C starts no new step: the group stays as it is, for a resume to go on with.
@@ -239,7 +249,9 @@ impl Scheduler {
                 self.end(id, Status::Failed);
             }
         } else if trouble.spoiled || trouble.incomplete {
-            self.end(id, Status::NotRun);
+            let goes_on =
+                trouble.excused && !self.stops.winding_down && self.obstacle(id).is_none();
+            self.end(id, if goes_on { Status::Skipped } else { Status::NotRun });
         } else if frame.kind == Kind::Group
             && self.node(id).group.as_ref().is_some_and(|group| group.marker)
             && !self.options.dry_run

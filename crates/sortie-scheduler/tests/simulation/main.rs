@@ -3,6 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod checker;
+mod example;
+mod failure;
 mod generate;
+mod limits;
+mod order;
 mod random;
+mod resume;
+mod stops;
 mod world;

@@ -133,7 +133,12 @@ fn random_session(rng: &mut Rng, cap: Option<usize>) -> Session {
         _ => Vec::new(),
     };
     let longest = [20, 60, 150][rng.usize(..3)];
-    Session { options, stops, crash_after: rng.bool().then(|| rng.usize(..longest)) }
+    Session {
+        options,
+        stops,
+        crash_after: rng.bool().then(|| rng.usize(..longest)),
+        crash_at: None,
+    }
 }
 
 /// Runs troubled sessions on `scheduled`, then calm ones, and holds all of them to `checked`.

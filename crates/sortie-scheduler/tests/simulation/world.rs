@@ -46,6 +46,10 @@ pub struct Session {
     pub stops: Vec<(Duration, Stop)>,
     /// The controller dies once it has written this many notes. Its tasks run on.
     pub crash_after: Option<usize>,
+    /// Or at this time.
+    pub crash_at: Option<Duration>,
+    /// A decision that takes no time is handed in before the next effect is taken, as the engine does.
+    pub decides_at_once: bool,
 }
 
 /// All that outlives a session.
@@ -118,7 +122,13 @@ impl World {
                 }
                 notes_left -= usize::from(matches!(effect, Effect::Note(_)));
                 self.record(Event::Effect(effect.clone()));
-                self.perform(effect, &mut wire, hosts);
+                if let Some(input) =
+                    self.perform(effect, &mut wire, hosts).filter(|_| session.decides_at_once)
+                {
+                    wire.inputs.retain(|_, sent| *sent != input);
+                    self.record(Event::Input(input.clone()));
+                    scheduler.handle(input, self.now - epoch);
+                }
             }
             self.record(Event::Rest);
             if scheduler.is_finished() {
@@ -130,6 +140,14 @@ impl World {
                 && wire.inputs.values().all(|input| matches!(input, Input::Stop(_)))
             {
                 return Err("deadlock".to_owned());
+            }
+            let next =
+                wire.inputs.keys().next().map(|&(at, _)| at).into_iter().chain(deadline).min();
+            if let Some(crash) =
+                session.crash_at.map(|after| epoch + after).filter(|&crash| Some(crash) < next)
+            {
+                self.now = crash;
+                return Ok(());
             }
             match wire
                 .inputs
@@ -148,7 +166,8 @@ impl World {
         Err("no end".to_owned())
     }
 
-    fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Hosts) {
+    /// Returns the answer, if it is a decision that took no time.
+    fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Hosts) -> Option<Input> {
         match effect {
             Effect::Start { place, attempt, then, queued } => {
                 if queued && !wire.queued.remove(&place) {

@@ -70,7 +70,7 @@ impl Checker<'_> {
                 state = State::Unknown(attempt)
             }
             Some(State::Running(attempt)) if status != Status::NotRun => {
-                drop(self.past.concluded.insert(place.clone(), attempt))
+                _ = self.past.concluded.insert(place.clone(), attempt);
             }
             _ if status == Status::Unknown => {}
             Some(State::Running(_) | State::Unknown(_)) => {
@@ -229,6 +229,9 @@ impl Checker<'_> {
             if self.state(place) != Some(State::Ended(Status::Ok)) || node.foreach.is_some() {
                 return Ok(());
             }
+        }
+        if node.allow_failure && !self.is_member(place) {
+            return Ok(());
         }
         let inner = node.group.iter().flat_map(|group| group.steps.iter().chain(&group.always));
         inner.into_iter().try_for_each(|&step| self.has_done_all(&Place { step, ..place.clone() }))

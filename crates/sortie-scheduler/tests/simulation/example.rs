@@ -1,0 +1,218 @@
+//! Scripted runs for the examples. A task is written `step@host`, or `step[item]@host`, and takes a second.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sortie_plan::Program;
+use sortie_scheduler::{Answer, Effect, Key, Note, Options, Outcome, Place, Question, Stop};
+
+use crate::world::{self, Event, Hosts, Session, World};
+
+/// For `per`, `a` and `b` share a key, and so do `c` and `d`.
+const INVENTORY: &str = "[web]\na\nb\nc\nd\n[two]\na\nb\n[data]\ndb\n[spare]\n";
+pub const FAILED: Outcome = Outcome::Failed { retry: true };
+
+type Reply = Box<dyn Fn(f64) -> (f64, Answer)>;
+
+pub struct Example {
+    script: Script,
+    session: Session,
+    pub world: World,
+    /// Where the latest session begins in the trace.
+    first_event: usize,
+}
+
+struct Script {
+    program: Arc<Program>,
+    durations: BTreeMap<String, f64>,
+    outcomes: BTreeMap<String, Vec<Outcome>>,
+    replies: Vec<(String, Question, Reply)>,
+}
+
+/// `header` and `steps` are the insides of a YAML flow map and list. `$x` is a command with the id `x`.
+pub fn plan(header: &str, steps: &str) -> Example {
+    plan_on(INVENTORY, header, steps)
+}
+
+pub fn plan_on(inventory: &str, header: &str, steps: &str) -> Example {
+    let text = format!("{{{header}, steps: [{steps}]}}").replace('$', "run: 'true', id: ");
+    let program = world::program(&text, inventory);
+    let world = World::new(program.graph.clone());
+    let script = Script {
+        program,
+        durations: BTreeMap::new(),
+        outcomes: BTreeMap::new(),
+        replies: Vec::new(),
+    };
+    Example { script, session: Session::default(), world, first_event: 0 }
+}
+
+impl Script {
+    fn name(&self, place: &Place) -> String {
+        let items: String = place.items.iter().map(|item| format!("[{item}]")).collect();
+        format!(
+            "{}{items}@{}",
+            self.program[place.step].key,
+            self.program.inventory.name(place.host)
+        )
+    }
+}
+
+impl Hosts for Script {
+    fn attempt(&mut self, place: &Place, _: u32) -> (Duration, Outcome) {
+        let name = self.name(place);
+        let outcome = self.outcomes.get_mut(&name).and_then(Vec::pop).unwrap_or(Outcome::Ok);
+        (Duration::from_secs_f64(self.durations.get(&name).copied().unwrap_or(1.0)), outcome)
+    }
+
+    fn answer(&mut self, place: &Place, question: Question, now: Duration) -> (Duration, Answer) {
+        let name = self.name(place);
+        if let Some((_, _, reply)) =
+            self.replies.iter().rfind(|reply| reply.0 == name && reply.1 == question)
+        {
+            let (seconds, answer) = reply(now.as_secs_f64());
+            return (Duration::from_secs_f64(seconds), answer);
+        }
+        let answer = match question {
+            Question::Decide | Question::Keys => {
+                let keys =
+                    self.program[place.step].per.iter().map(|_| Key(place.host.0 / 2)).collect();
+                Answer::Run { items: vec![true; 3], keys }
+            }
+            Question::Busy | Question::Again { failed: false } => Answer::No,
+            _ => Answer::Yes,
+        };
+        (Duration::ZERO, answer)
+    }
+}
+
+impl Example {
+    pub fn takes(mut self, task: &str, seconds: f64) -> Self {
+        self.script.durations.insert(task.to_owned(), seconds);
+        self
+    }
+
+    /// The outcomes of a task's next attempts. Later ones succeed.
+    pub fn gives(mut self, task: &str, outcomes: &[Outcome]) -> Self {
+        self.script.outcomes.insert(task.to_owned(), outcomes.iter().rev().copied().collect());
+        self
+    }
+
+    pub fn fails(self, tasks: &str) -> Self {
+        tasks.split(' ').fold(self, |example, task| example.gives(task, &[FAILED]))
+    }
+
+    pub fn answers(self, place: &str, question: Question, answer: Answer) -> Self {
+        self.replies(place, question, move |_| (0.0, answer.clone()))
+    }
+
+    /// `reply` gets the time, and gives the answer with how long it takes.
+    pub fn replies(
+        mut self,
+        place: &str,
+        question: Question,
+        reply: impl Fn(f64) -> (f64, Answer) + 'static,
+    ) -> Self {
+        self.script.replies.push((place.to_owned(), question, Box::new(reply)));
+        self
+    }
+
+    pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.session.options);
+        self
+    }
+
+    pub fn stop(mut self, seconds: f64, stop: Stop) -> Self {
+        self.session.stops.push((Duration::from_secs_f64(seconds), stop));
+        self
+    }
+
+    /// Runs a session: a resume, if it isn't the first.
+    #[track_caller]
+    pub fn run(mut self) -> Self {
+        self.first_event = self.world.trace.len();
+        self.world.run(&std::mem::take(&mut self.session), &mut self.script).unwrap();
+        self
+    }
+
+    /// Runs a session whose controller dies at that time.
+    pub fn crash(mut self, seconds: f64) -> Self {
+        self.session.crash_at = Some(Duration::from_secs_f64(seconds));
+        self.run()
+    }
+
+    /// What `describe` makes of each effect of the latest session, by the time since it began: `0: x y; 1: z`.
+    pub fn timeline(
+        &self,
+        describe: impl Fn(&Effect, &dyn Fn(&Place) -> String) -> Option<String>,
+    ) -> String {
+        let events = &self.world.trace[self.first_event..];
+        let mut moments: BTreeMap<Duration, String> = BTreeMap::new();
+        for (at, event) in events {
+            if let Event::Effect(effect) = event
+                && let Some(text) = describe(effect, &|place| self.script.name(place))
+            {
+                *moments.entry(*at - events[0].0).or_default() += &format!(" {text}");
+            }
+        }
+        moments
+            .iter()
+            .map(|(at, texts)| format!("{}:{texts}", at.as_secs_f64()))
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
+    pub fn start_times(&self) -> String {
+        self.timeline(|effect, name| match effect {
+            Effect::Start { place, .. } => Some(name(place)),
+            _ => None,
+        })
+    }
+
+    #[track_caller]
+    pub fn starts(self, expected: &str) -> Self {
+        assert_eq!(self.start_times(), expected);
+        self
+    }
+
+    #[track_caller]
+    pub fn ends(self, expected: &str) -> Self {
+        let ends = self.timeline(|effect, _| match effect {
+            Effect::Note(Note::HostEnded { host, status }) => {
+                Some(format!("{}={status:?}", self.script.program.inventory.name(*host)))
+            }
+            _ => None,
+        });
+        assert_eq!(ends, expected);
+        self
+    }
+
+    #[track_caller]
+    pub fn asks(self, asked: Question, expected: &str) -> Self {
+        let asks = self.timeline(|effect, name| match effect {
+            Effect::Ask { place, question } if *question == asked => Some(name(place)),
+            _ => None,
+        });
+        assert_eq!(asks, expected);
+        self
+    }
+
+    /// Expects an effect in the latest session whose debug form holds `text`.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let all = self.timeline(|effect, _| Some(format!("{effect:?}\n")));
+        assert!(all.contains(text), "{all}");
+        self
+    }
+
+    pub fn place(&self, step: &str, host: &str) -> Place {
+        let program = &self.script.program;
+        let step = program.graph.ids().find(|&id| program[id].key == step).unwrap();
+        Place { host: program.inventory.find(host).unwrap(), step, items: Vec::new() }
+    }
+
+    pub fn program(&self) -> Arc<Program> {
+        self.script.program.clone()
+    }
+}
