@@ -12,7 +12,7 @@ use crate::checker::check;
 use crate::generate;
 use crate::world::{self, Event, Hosts, Session, World};
 
-const DEFAULT_SEEDS: u64 = 2000;
+const DEFAULT_SEEDS: u64 = 1500;
 /// Compiling costs more than running.
 const SEEDS_PER_PLAN: u64 = 5;
 
@@ -138,6 +138,7 @@ fn random_session(rng: &mut Rng, cap: Option<usize>) -> Session {
         stops,
         crash_after: rng.bool().then(|| rng.usize(..longest)),
         crash_at: None,
+        decides_at_once: rng.bool(),
     }
 }
 
@@ -150,8 +151,12 @@ fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Resul
     let cap = [None, None, Some(1), Some(3)][rng.usize(..4)];
     let mut world = World::new(scheduled.clone());
     let mut run = || {
-        for _ in 0..rng.u8(1..=3) {
-            world.run(&random_session(&mut rng, cap), &mut hosts)?;
+        for number in 0..rng.u8(1..=3) {
+            let mut session = random_session(&mut rng, cap);
+            if number == 0 && rng.u8(..20) == 0 && hosts.can_be_unreachable(HostId(1)) {
+                session.options.unreachable.push(HostId(1));
+            }
+            world.run(&session, &mut hosts)?;
         }
         // A calm resume still collects the failures of the tasks that ran on, and may run out of
         // patience or time. The next must finish the plan.

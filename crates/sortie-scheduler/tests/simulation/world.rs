@@ -125,7 +125,7 @@ impl World {
                 if let Some(input) =
                     self.perform(effect, &mut wire, hosts).filter(|_| session.decides_at_once)
                 {
-                    wire.inputs.retain(|_, sent| *sent != input);
+                    wire.inputs.remove(&(self.now, wire.sent));
                     self.record(Event::Input(input.clone()));
                     scheduler.handle(input, self.now - epoch);
                 }
@@ -171,8 +171,8 @@ impl World {
         match effect {
             Effect::Start { place, attempt, then, queued } => {
                 if queued && !wire.queued.remove(&place) {
-                    return wire
-                        .send(self.now, Input::Finished { place, outcome: Outcome::NotStarted });
+                    wire.send(self.now, Input::Finished { place, outcome: Outcome::NotStarted });
+                    return None;
                 }
                 let key = (place.clone(), attempt);
                 let earlier = self
@@ -193,7 +193,9 @@ impl World {
             }
             Effect::Ask { place, question } => {
                 let (duration, answer) = hosts.answer(&place, question, self.now);
-                wire.send(self.now + duration, Input::Answered { place, question, answer });
+                let input = Input::Answered { place, question, answer };
+                wire.send(self.now + duration, input.clone());
+                return (question == Question::Decide && duration.is_zero()).then_some(input);
             }
             Effect::Kill(place) => {
                 let end = self.now + Duration::from_millis(10);
@@ -210,6 +212,7 @@ impl World {
             Effect::Recall(host) => wire.queued.retain(|place| place.host != host),
             Effect::Unlock(_) | Effect::Note(_) => {}
         }
+        None
     }
 
     fn record(&mut self, event: Event) {

@@ -8,7 +8,11 @@ use super::{Checker, State, Verdict, is_limited, require};
 impl Checker<'_> {
     /// Work at `place` shows that its host is inside every limited step round it.
     pub(super) fn take_slots(&mut self, place: &Place) -> Verdict {
-        let reattaching = self.session.reattaching;
+        let was_unknown = matches!(self.state(place), Some(State::Unknown(_)));
+        let reattaching = was_unknown || matches!(self.state(place), Some(State::Running(_)));
+        // A host that may start nothing more is reattached to without taking slots.
+        let only_looks = was_unknown
+            && (self.session.troubled.contains(&place.host) || self.is_handler(place.step));
         for outer in self.lineage(place) {
             let node = &self.graph[outer.step];
             if node.foreach.is_some() && !self.is_item(&outer) {
@@ -32,12 +36,7 @@ impl Checker<'_> {
                 locked || reattaching || !node.limits.lock,
                 "at work without the lock: {place:?}"
             );
-            // A host that is only reattached to may never get as far as its slots.
-            if self.past.inside.contains(&outer)
-                || (reattaching
-                    && self.state(place).is_some_and(|state| matches!(state, State::Unknown(_)))
-                    && self.is_troubled_or_handler(place))
-            {
+            if self.past.inside.contains(&outer) || only_looks {
                 continue;
             }
             self.past.kept.remove(&(outer.step, outer.host));
@@ -58,10 +57,6 @@ impl Checker<'_> {
             self.past.inside.insert(outer);
         }
         Ok(())
-    }
-
-    fn is_troubled_or_handler(&self, place: &Place) -> bool {
-        self.session.troubled.contains(&place.host) || self.is_handler(place.step)
     }
 
     /// Whether one more host fits into a step's windows, beside those inside and `others`.

@@ -79,8 +79,7 @@ struct Current {
     options: Options,
     stop: Option<Stop>,
     winding_down: bool,
-    /// Whether the coming `Start` reattaches.
-    reattaching: bool,
+
     running: BTreeMap<Place, u32>,
     asked: Vec<(Place, Question)>,
     /// What was in progress or unknown when the session began.
@@ -131,6 +130,7 @@ impl Checker<'_> {
         });
         let inherited = in_progress.map(|(place, _)| place.clone()).collect();
         self.session = Current { options: options.clone(), inherited, ..Current::default() };
+        self.session.troubled.extend(&options.unreachable);
         self.hand_slots_over();
     }
 

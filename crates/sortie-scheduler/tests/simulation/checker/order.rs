@@ -19,7 +19,7 @@ impl Checker<'_> {
             attempt > self.past.concluded.get(place).copied().unwrap_or(0),
             "attempt number reused: {place:?}"
         );
-        self.session.reattaching = earlier.is_some();
+
         if earlier.is_none() {
             self.may_begin(place, self.session.due.contains_key(place))?;
         }
@@ -37,7 +37,7 @@ impl Checker<'_> {
         );
         self.require_nothing_running(place)?;
         self.may_begin(place, false)?;
-        self.session.reattaching = false;
+
         self.take_slots(place)?;
 
         let inner: Vec<Place> =
