@@ -27,18 +27,21 @@ steps:
   - id: prepare
     cwd: "{{ steps.scratch.stdout }}"
     steps:
-      # Two branches: `needs: []` starts a step with its group, so these overlap on each host.
+      # The mirror fails once, so this is retried.
       - id: download
-        name: Download, from a mirror that fails once
+        name: Download
         run: |
           test -e tried || { touch tried; echo "mirror: 503" >&2; exit 1; }
           echo {{ params.version }} > release
         retry: {attempts: 3, delay: 200ms}
 
+      # A second branch: `needs: []` starts it with its group, beside the download.
       - id: disk
         name: Measure free space
         needs: []
-        run: df -Pk . | awk 'NR == 2 { print $4 }'
+        run: |
+          usage=$(df -Pk .)
+          echo "$usage" | awk 'NR == 2 { print $4 }'
         read_only: true
         parse: json
 
@@ -53,8 +56,9 @@ steps:
     run: echo '{"schema":42}'
     parse: json
 
+  # One canary, then the rest, and never two hosts of a rack at once.
   - id: roll
-    name: Roll out, one host per rack
+    name: Roll out
     batches: [1, 100%]
     concurrency: {max: 1, per: host.vars.rack}
     cwd: "{{ steps.scratch.stdout }}"
@@ -62,7 +66,8 @@ steps:
       # A value passed on, from a step on another host. Templates are quoted for the shell.
       - id: start
         run: echo "serving $(cat release) on schema {{ steps.migrate.value.schema }}"
-      - print: "{{ steps.start.stdout }}, in rack {{ host.vars.rack }}"
+      - name: Report
+        print: "{{ steps.start.stdout }}, in rack {{ host.vars.rack }}"
 
 always:
   - name: Remove the scratch folder

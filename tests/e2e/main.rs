@@ -10,4 +10,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod engine;
 mod harness;

@@ -19,7 +19,7 @@ fn a_commands_keys_decide_its_result() {
           - {id: yaml, run: 'echo "n: {{ steps.json.value.n | sum }}"', parse: yaml}
           - {id: bytes, run: printf 'x\377'}
           - {id: refused, run: echo ERROR, fail_if: "'ERROR' in result.stdout", allow_failure: true}
-          - {id: garbled, run: echo '{', parse: json, allow_failure: true}
+          - {id: garbled, run: 'echo {', parse: json, allow_failure: true}
           - {id: errexit, run: "false\nnote late", allow_failure: true}
           - {id: pipefail, shell: bash, run: false | true, allow_failure: true}
           - {id: signal, run: kill -9 $$, allow_failure: true}
@@ -202,7 +202,7 @@ fn plain_steps_are_sent_ahead_and_dropped_after_a_failure() {
     let twelve = round_trips();
     assert!(twelve < one + 8, "{one} round trips for one step, and {twelve} for twelve");
 
-    stage.project.write(stage.shared("log"), "");
+    stage.clear_log();
     stage.edit_plan("note 2\n", "'false'\n");
     stage.run(1);
     assert_eq!(stage.notes("host1"), "0, 1");

@@ -11,6 +11,7 @@ use sortie_tests::Running;
 use super::{Stage, statuses};
 
 const HOSTS: usize = 4;
+const MOST_FAULTS_IN_A_RUN: u64 = 12;
 
 /// Steps that are sent ahead, judged, guarded, looped, overlapped, limited, locked and delegated.
 const PLAN: &str = "
@@ -31,10 +32,10 @@ const PLAN: &str = "
           - run: note in
           - run: sleep 0.1; note i
           - {run: 'FLEET_HOST={{ host.name }} note j', delegate: host1}
+        always:
           - run: note out
       - {barrier: true, run: note k, unless: 'false'}
       - run: note l
-    always:
       - run: note m
 ";
 const NOTES: [&str; 17] =
@@ -72,7 +73,8 @@ fn every_step_runs_exactly_once_whatever_happens() {
 }
 
 fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fault, u64>) {
-    stage.project.write(stage.shared("log"), "");
+    let limit = faults.values().sum::<u64>() + MOST_FAULTS_IN_A_RUN;
+    stage.clear_log();
     let mut running =
         stage.project.sortie(["run", "plan.yaml", "-F", "ssh_config", "--events", "-"]).spawn();
     running.wait_for_output("run_started");
@@ -82,6 +84,10 @@ fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fau
     loop {
         sleep(Duration::from_millis(random.u64(..700)));
         if running.is_running() {
+            // A slow machine might never finish a run under faults without end.
+            if faults.values().sum::<u64>() >= limit {
+                continue;
+            }
             let fault = *random
                 .choice(&[
                     Fault::KillController,

@@ -36,7 +36,7 @@ fn with_machines_made_during_the_run() -> Stage {
         steps:
           - {id: make, run: 'note made; echo host2; echo host3', parse: lines}
           - {id: x, plan: inner.yaml, inventory: "{{ steps.make.value }}", with: {word: hello}}
-          - run: note {{ steps.x.outputs.host3.reply }}
+          - run: note {{ steps.x.value.host3.reply }}
     "#,
     );
     stage.project.write("inner.yaml", sortie_tests::unindent(INNER));

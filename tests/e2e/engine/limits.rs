@@ -62,7 +62,7 @@ fn a_batch_ends_before_the_next_and_a_failed_canary_stops_the_rest() {
     ");
     assert_eq!(statuses(&stage.run(1)), "failed stopped stopped stopped stopped");
     stage.give("mended");
-    stage.project.write(stage.shared("log"), "");
+    stage.clear_log();
     stage.resume(0);
     let batches: Vec<_> =
         stage.log().iter().map(|line| line[4..5].parse::<u32>().unwrap() / 2).collect();

@@ -14,6 +14,8 @@ mod stopping;
 mod values;
 mod waiting;
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -45,10 +47,8 @@ impl Stage {
         for (name, body) in TOOLS {
             project.write(fleet.shared().join("bin").join(name), format!("#!/bin/sh\n{body}\n"));
         }
-        project.write(fleet.shared().join("log"), "");
-        let everyone = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        std::fs::set_permissions(fleet.shared().join("log"), everyone).unwrap();
         let stage = Self { fleet, project };
+        stage.clear_log();
         stage.set_plan(plan);
         stage
     }
@@ -98,6 +98,11 @@ impl Stage {
 
     fn give(&self, name: &str) {
         self.project.write(self.shared(name), "");
+    }
+
+    fn clear_log(&self) {
+        self.project.write(self.shared("log"), "");
+        std::fs::set_permissions(self.shared("log"), Permissions::from_mode(0o666)).unwrap();
     }
 
     fn log(&self) -> Vec<String> {

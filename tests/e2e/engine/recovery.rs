@@ -14,9 +14,7 @@ const HELD: &str = "
 ";
 
 fn spools(stage: &Stage) -> String {
-    stage.fleet.host("host1").sh(
-        "ls -d /var/tmp/sortie-*-* /tmp/sortie-*-* 2>/dev/null | grep -v -e fleet -e tools || true",
-    )
+    stage.fleet.host("host1").sh("find /var/tmp -maxdepth 1 -user ops")
 }
 
 #[test]

@@ -93,7 +93,8 @@ fn a_reboot_waits_for_a_new_boot_then_retakes_the_lock_and_gathers_facts_again()
         lock: patching
         steps:
           - {id: refused, reboot: {command: echo no >&2; exit 1}, allow_failure: true}
-          - {sudo: true, run: 'note {{ facts.os.id }}; echo ID=patched >/etc/os-release'}
+          - run: note {{ facts.os.id }}
+          - {sudo: true, run: 'echo ID=patched >/etc/os-release'}
           - {reboot: true, sudo: true}
           - run: note {{ facts.os.id }}
     "#,

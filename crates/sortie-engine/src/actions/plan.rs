@@ -48,7 +48,10 @@ pub(super) fn perform<'a>(
         };
         execution.close().await;
         task.result.changed = execution.has_changed_a_host();
-        task.result.outputs = Some(Box::new(execution.outputs_by_host()));
+        let outputs = execution.outputs_by_host();
+        task.result.outputs =
+            outputs.values().next().filter(|_| ending.hosts.len() == 1).cloned().map(Box::new);
+        task.result.value = Some(Box::new(outputs.into()));
         judge(task, &execution, &ending)
     })
 }

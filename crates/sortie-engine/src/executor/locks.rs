@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_plan::HostId;
-use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous};
+use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
 use sortie_scheduler::Place;
 
-use super::hosts::Lease;
+use super::hosts::{Lease, is_passing};
 use super::{Execution, Halt, Task, outwards};
 use crate::event::{EventKind, Failure};
 use crate::identity;
@@ -103,7 +103,6 @@ impl Task {
             ),
             description: format!("run {run} of {}, for {host}", identity::operator()),
         };
-        let patient = hosts.was_contacted(on);
         let mut tries = hosts.tries(&self.control);
         loop {
             match hosts.lease(on).await?.session.lock(name, &holder).await {
@@ -111,8 +110,8 @@ impl Task {
                     hosts.note_contact(on);
                     return Ok(locking);
                 }
-                Err(sortie_remote::SessionError::Connect(error)) if !patient => {
-                    return Err(error.into());
+                Err(SessionError::Connect(error)) if is_passing(&error) => {
+                    hosts.wait_to_connect(on, &mut tries, error.into()).await?;
                 }
                 Err(error) => tries.after(error).await?,
             }

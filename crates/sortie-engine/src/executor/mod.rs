@@ -137,9 +137,12 @@ impl Execution {
     /// Takes over what earlier sessions did, and returns the scheduler's part of it.
     pub(crate) fn restore(&self, past: &mut Past) -> History {
         for (host, state) in past.states.drain() {
+            let delegates = state.sent.values().map(|sent| sent.on).filter(|&on| on != host);
+            delegates.for_each(|on| self.hosts.note_delegate(on));
             *self.state(host) = state;
         }
         past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
+        past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
         for (step, approval) in past.approvals.drain(..) {
             self.run.controls.answer_as(&step, approval);
             let mut questions = self.run.questions.lock();
@@ -171,9 +174,9 @@ impl Execution {
             state.queue = None;
             !state.sent.is_empty()
         };
+        let journalled = self.run.recorder.commit().await.is_ok();
         // A delegate may yet be asked about another host's command, so it waits for the end.
-        let keep =
-            awaited || self.hosts.is_delegate(host) || self.run.recorder.commit().await.is_err();
+        let keep = awaited || !journalled || self.hosts.is_delegate(host);
         if self.hosts.close(host, keep).await {
             self.note_spools_removed(host);
         }
@@ -249,9 +252,10 @@ impl Execution {
     }
 
     /// The plan's outputs on each host that got to its end.
-    pub(crate) fn outputs_by_host(&self) -> serde_json::Value {
-        let outputs =
-            |&host| Some((self.program.inventory.name(host), self.state(host).outputs(host)?));
+    pub(crate) fn outputs_by_host(&self) -> serde_json::Map<String, serde_json::Value> {
+        let outputs = |&host| {
+            Some((self.program.inventory.name(host).to_owned(), self.state(host).outputs(host)?))
+        };
         self.program.hosts.iter().filter_map(outputs).collect()
     }
 

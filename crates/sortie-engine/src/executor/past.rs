@@ -19,6 +19,8 @@ pub(crate) struct Past {
     pub(super) states: HashMap<HostId, HostState>,
     pub(super) approvals: Vec<(Arc<str>, Approval)>,
     pub spools: Vec<(HostId, Spool)>,
+    /// The hosts that were sent a command, for which this is no first contact.
+    pub(super) contacted: HashSet<HostId>,
     /// The steps as they were when each was last part of the plan, with their positions then.
     pub outline: HashMap<Arc<str>, (usize, StepInfo)>,
     /// The steps whose output is still needed, is masked, and can't be had by running them again.
@@ -321,6 +323,7 @@ impl Reader<'_> {
             }
             EventKind::CommandSent { on, receipt, .. } => {
                 let on = program.inventory.find(on).unwrap_or(place.host);
+                self.past.contacted.insert(on);
                 if let Some(spool) = &receipt.spool
                     && !self.past.spools.iter().rev().take(256).any(|(_, known)| known == spool)
                 {

@@ -13,6 +13,8 @@ use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A first contact that took longer than this to fail has timed out, and would again.
+const QUICK_FAILURE: Duration = Duration::from_millis(900);
 
 /// Spaces out the tries at one host, until the time for reconnecting is used up or the task is killed.
 pub(crate) struct Tries {
@@ -76,15 +78,29 @@ impl Hosts {
         }
     }
 
-    /// A lane on `host`. One that the run has been logged in to is waited for; any other gets one try.
+    /// After a failure to connect that may pass. A host that the run has been logged in to is waited
+    /// for. Any other, and one that was given up on, gets only a quick second and third try.
+    pub(super) async fn wait_to_connect(
+        &self,
+        host: HostId,
+        tries: &mut Tries,
+        failure: Failure,
+    ) -> Result<(), Failure> {
+        if self.was_contacted(host) && !self.is_given_up(host) {
+            return tries.wait(failure).await.inspect_err(|_| self.give_up(host));
+        }
+        let quick = tries.pause <= FIRST_PAUSE * 2 && tries.last_try.elapsed() < QUICK_FAILURE;
+        if quick { tries.wait(failure).await } else { Err(failure) }
+    }
+
+    /// A lane on `host`.
     pub(crate) async fn reach(
         &self,
         host: HostId,
         sudo: Option<&str>,
         tries: &mut Tries,
     ) -> Result<LeasedLane, Failure> {
-        // A host that was given up on is not waited for again by each handler.
-        let patient = self.was_contacted(host) && !self.is_given_up(host);
+        tries.last_try = Instant::now();
         loop {
             let lane = tokio::select! {
                 lane = self.lane(host, sudo) => lane,
@@ -92,9 +108,7 @@ impl Hosts {
             };
             match lane {
                 Ok(lane) => return Ok(lane),
-                Err((failure, true)) if patient => {
-                    tries.wait(failure).await.inspect_err(|_| self.give_up(host))?
-                }
+                Err((failure, true)) => self.wait_to_connect(host, tries, failure).await?,
                 Err((failure, _)) => return Err(failure),
             }
         }

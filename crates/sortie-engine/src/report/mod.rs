@@ -2,7 +2,7 @@
 
 mod step;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -157,6 +157,11 @@ impl ReportBuilder {
         });
         report.status = RunStatus::Running;
         report.error = None;
+        // A candidate whose facts turned out not to select it was never part of the run.
+        let doubtful: HashSet<_> = report.info.undecided.iter().cloned().collect();
+        let selected: HashSet<_> =
+            info.hosts.iter().filter(|host| doubtful.contains(*host)).collect();
+        report.hosts.retain(|host, _| !doubtful.contains(host) || selected.contains(host));
         report.info = info.clone();
         // The steps of a plan included during the run are not in `info`, and stay.
         let mut earlier = std::mem::take(&mut report.steps);

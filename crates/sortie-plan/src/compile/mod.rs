@@ -100,6 +100,8 @@ fn build(
 
     let hosts = draft.all_hosts();
     let Draft { graph, steps, scopes, inventory, origins, mut problems, .. } = draft;
+    let mut warnings = plan.warnings.clone();
+    warnings.extend(inventory.warnings().clone());
     let program = Arc::new(Program {
         graph: Arc::new(graph),
         steps,
@@ -112,7 +114,7 @@ fn build(
         skip_unreachable: plan.skip_unreachable && !options.included,
         notify: if options.included { Vec::new() } else { plan.notify.clone() },
         files: Vec::new(),
-        warnings: plan.warnings.clone(),
+        warnings,
     });
     let files = preflight::run(&program, &origins, draft.hosts_known, &mut problems);
     let program = Program { files, ..Arc::unwrap_or_clone(program) };
