@@ -218,6 +218,7 @@ fn a_large_fleet_takes_a_few_lines() {
             "
         targets: web
         max_failures: 100%
+        splay: 1s
         steps:
           - {id: say, print: hello}
           - id: odd
@@ -228,5 +229,19 @@ fn a_large_fleet_takes_a_few_lines() {
         project.run(["run", "plan.yaml"]).code(1).stdout_is("web[0001-2000] (2000): hello\n");
     let outcome =
         outcome.stderr_has("odd failed on web[0001-0006,0008-2000] (1999), as on web0001");
+    assert!(outcome.stderr.matches("splay").count() < 5, "{outcome}");
     assert!(outcome.stderr.lines().count() < 100, "{outcome}");
+}
+
+#[test]
+fn a_plan_with_its_own_inventory_is_named_after_its_step() {
+    let steps = "
+        steps:
+          - id: made
+            plan: part.yaml
+            inventory: {all: {hosts: {new1: {sortie_connection: local}}}}
+        ";
+    let project = local_plan(1, steps).file("part.yaml", "steps:\n  - {id: boot, run: exit 5}\n");
+    let outcome = project.run(["run", "plan.yaml"]).code(1);
+    outcome.stderr_matches("made › boot +1 failed").stderr_has("made › boot failed on new1\n");
 }

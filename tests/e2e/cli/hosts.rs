@@ -54,7 +54,7 @@ fn hosts_are_pinged_and_asked_for_facts() {
     let project = Project::new().fleet(&fleet);
     let pinged = project.run(["ping"]).success().stderr_has("2 ok");
     pinged.stdout_matches(r"(?m)^host2 +ok +login \S+s +round trip \S+s$");
-    project.run(["facts", "host1"]).success().stdout_matches(r"(?m)^os\.family +\w+$");
+    project.run(["facts", "host1"]).success().lacks("{").stdout_matches(r"(?m)^os\.family +\w+$");
     let facts = project.run(["facts", "--json"]).success().json();
     assert!(facts["hosts"]["host2"]["steps"]["facts"]["value"]["cpus"].as_u64() >= Some(1));
 

@@ -17,7 +17,7 @@ pub mod wording;
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
 
 pub use summary::{is_resumable, resume_hint};
@@ -51,8 +51,8 @@ pub struct Reporter {
     session: Option<(Arc<RunInfo>, Timestamp)>,
     tally: Tally,
     label_width: usize,
-    /// Retries and waits.
-    delays: Notices,
+    retries: Notices,
+    waits: Notices,
     warnings: Notices,
     /// Early word of failures, dropped if the run ends first, since its end has them in full.
     alarms: Notices,
@@ -72,7 +72,8 @@ impl Reporter {
             session: None,
             tally: Tally::default(),
             label_width: 0,
-            delays: Notices::new(MAX_NOTICES),
+            retries: Notices::new(MAX_NOTICES),
+            waits: Notices::new(MAX_NOTICES).at_most_every(SignedDuration::from_secs(30)),
             warnings: Notices::new(usize::MAX),
             alarms: Notices::new(MAX_NOTICES),
             wind_down: None,
@@ -177,7 +178,7 @@ impl Reporter {
     }
 
     fn show_due(&mut self, now: Timestamp) {
-        if self.delays.is_due(now) || self.warnings.is_due(now) {
+        if [&self.retries, &self.waits, &self.warnings].iter().any(|notices| notices.is_due(now)) {
             self.show_notices();
         }
         if self.alarms.is_due(now) {
@@ -189,7 +190,7 @@ impl Reporter {
         if let Some(lines) = self.warnings.take() {
             self.console.note(&lines);
         }
-        if let Some(lines) = self.delays.take() {
+        for lines in [self.waits.take(), self.retries.take()].into_iter().flatten() {
             self.console.remark(&lines);
         }
     }

@@ -8,7 +8,8 @@ use sortie_engine::{
     TaskStatus,
 };
 
-use super::fold::{Folded, Hosts};
+use super::fold::{Folded, Hosts, without_own};
+use super::notices::Notice;
 use super::tally::State;
 use super::{Audience, Reporter, failures, progress, summary, wording};
 use crate::console::Verbosity;
@@ -41,7 +42,10 @@ impl Reporter {
             EventKind::TaskWaiting { task, message, .. } => {
                 let before =
                     format!("{} {} waits on", Style::Dim.paint("…"), self.label(&task.step));
-                self.delays.add(event.at, before, &task.host, one_line(message));
+                let (host, after) = (&task.host, one_line(message));
+                // Each host has its own share of a splay.
+                let kind = without_own(&after, &[host]).replace(|c: char| c.is_ascii_digit(), "");
+                self.waits.add(event.at, Notice { before, host, after, kind });
             }
             EventKind::TaskPrinted { task, stream, text, .. } if verbose => {
                 if self.tally.steps.get(&task.step).is_some_and(|step| step.retries) {
@@ -56,13 +60,11 @@ impl Reporter {
                 let cause = wording::brief_cause(result)
                     .map(|cause| format!("{cause}; "))
                     .unwrap_or_default();
+                let before = format!("{} {label} on", Style::Yellow.paint("↻"));
+                // Jitter gives each host its own delay.
+                let kind = format!("{cause}{attempts_left}");
                 let after = cause + &wording::retry(*delay_s, *attempts_left);
-                self.delays.add(
-                    event.at,
-                    format!("{} {label} on", Style::Yellow.paint("↻")),
-                    &task.host,
-                    after,
-                );
+                self.retries.add(event.at, Notice { before, host: &task.host, after, kind });
             }
             EventKind::TaskFinished { task, result, .. } => {
                 self.task_finished(task, result, event.at)
@@ -87,7 +89,9 @@ impl Reporter {
                 let mark = Style::Yellow.paint("! Warning");
                 match host {
                     Some(host) => {
-                        self.warnings.add(event.at, format!("{mark} for"), host, one_line(message))
+                        let (before, after) = (format!("{mark} for"), one_line(message));
+                        let kind = without_own(&after, &[host]);
+                        self.warnings.add(event.at, Notice { before, host, after, kind });
                     }
                     None => self.console.note(&format!("{mark}: {}", clean(message))),
                 }
@@ -135,6 +139,7 @@ impl Reporter {
         let Some(step) = self.tally.steps.get(&task.step) else { return };
         let dry_run = self.session.as_ref().is_some_and(|(info, _)| info.dry_run);
         if step.info.action == "print"
+            && self.is_plan()
             && result.status == TaskStatus::Ok
             && self.audience == (Audience::Live { results: true })
             && let Some(value) = &result.value
@@ -169,13 +174,8 @@ impl Reporter {
             State::Unreachable => format!("{} cannot reach", state.mark()),
             _ => format!("{} {} {} on", state.mark(), step.label, state.word()),
         };
-        self.alarms.add_folded_by(
-            at,
-            before,
-            &task.host,
-            failures::anonymous(&cause, &task.host, Some(failure)),
-            cause,
-        );
+        let kind = failures::anonymous(&cause, &task.host, Some(failure));
+        self.alarms.add(at, Notice { before, host: &task.host, after: cause, kind });
     }
 
     fn approval_requested(&mut self, step: &str, question: &str) {

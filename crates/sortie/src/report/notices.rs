@@ -1,43 +1,56 @@
 //! One-line news about hosts. It waits a moment, so that a thousand hosts make one line.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::fold::{Folded, without_own};
-use crate::console::text::{Style, count};
+use super::fold::Folded;
+use crate::console::text::{Style, count, one_line};
 
 const GATHER: SignedDuration = SignedDuration::from_secs(1);
-const HOST_COLUMNS: usize = 60;
+const HOST_COLUMNS: usize = 40;
+
+/// A line about one host: `before HOST: after`.
+pub struct Notice<'a> {
+    pub before: String,
+    pub host: &'a Arc<str>,
+    pub after: String,
+    /// Notices with the same `before` and `kind` make one line, with the first one's `after`.
+    pub kind: String,
+}
+
+type Key = (String, String);
 
 pub struct Notices {
-    /// The text before the hosts and a key, to the text after them.
-    gathered: Folded<(String, String), String>,
+    /// Each line's `after`, and whether another host's was different.
+    gathered: Folded<Key, (String, bool)>,
     since: Option<Timestamp>,
     /// How many different lines may be shown at once.
     limit: usize,
+    /// How long a line that was shown is not shown again, for any host.
+    rest: SignedDuration,
+    shown: HashMap<Key, Timestamp>,
 }
 
 impl Notices {
     pub fn new(limit: usize) -> Notices {
-        Notices { gathered: Folded::default(), since: None, limit }
+        let (gathered, shown) = Default::default();
+        Notices { gathered, since: None, limit, rest: SignedDuration::ZERO, shown }
     }
 
-    pub fn add(&mut self, at: Timestamp, before: String, host: &Arc<str>, after: String) {
-        self.add_folded_by(at, before, host, without_own(&after, &[host]), after);
+    pub fn at_most_every(self, rest: SignedDuration) -> Notices {
+        Notices { rest, ..self }
     }
 
-    /// Lines with the same `before` and `key` become one, with the first `after`.
-    pub fn add_folded_by(
-        &mut self,
-        at: Timestamp,
-        before: String,
-        host: &Arc<str>,
-        key: String,
-        after: String,
-    ) {
+    pub fn add(&mut self, at: Timestamp, Notice { before, host, after, kind }: Notice) {
+        let key = (before, kind);
+        if self.shown.get(&key).is_some_and(|shown| at.duration_since(*shown) < self.rest) {
+            return;
+        }
         self.since.get_or_insert(at);
-        self.gathered.add((before, key), host, after);
+        let (first, varies) = self.gathered.add(key, host, (after.clone(), false));
+        *varies |= *first != after;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,16 +62,20 @@ impl Notices {
     }
 
     pub fn take(&mut self) -> Option<String> {
-        self.since.take()?;
+        let since = self.since.take()?;
         let gathered = std::mem::take(&mut self.gathered);
         let more = gathered.len().saturating_sub(self.limit);
-        let mut lines: Vec<String> = gathered
-            .into_groups()
-            .take(self.limit)
-            .map(|((before, _), hosts, after)| {
-                format!("{before} {}: {after}", hosts.within(HOST_COLUMNS))
-            })
-            .collect();
+        let mut lines = Vec::new();
+        for (key, hosts, (after, varies)) in gathered.into_groups().take(self.limit) {
+            let example = hosts.0.first().filter(|_| varies);
+            let whose =
+                example.map(|host| Style::Dim.paint(format!(" (as on {})", one_line(host))));
+            let hosts = hosts.within(HOST_COLUMNS);
+            lines.push(format!("{} {hosts}: {after}{}", key.0, whose.unwrap_or_default()));
+            if self.rest.is_positive() {
+                self.shown.insert(key, since);
+            }
+        }
         if more > 0 {
             lines.push(Style::Dim.paint(format!("  and {} like these", count(more, "more line"))));
         }

@@ -63,10 +63,14 @@ fn bar(step: &StepTally) -> String {
     Style::Green.paint("━".repeat(filled)) + &Style::Dim.paint("─".repeat(BAR - filled))
 }
 
+/// The tasks that have been running longest, then those that have been waiting longest.
 fn slowest(tally: &Tally, now: Timestamp) -> impl Iterator<Item = (&Underway, f64)> {
-    let aged =
-        tally.underway().map(move |task| (task, now.duration_since(task.since).as_secs_f64()));
-    aged.take_while(|(_, age)| *age >= SLOW)
+    [false, true].into_iter().flat_map(move |waiting| {
+        let aged = tally
+            .underway(waiting)
+            .map(move |task| (task, now.duration_since(task.since).as_secs_f64()));
+        aged.take_while(|(_, age)| *age >= SLOW)
+    })
 }
 
 fn hosts_done(tally: &Tally, elapsed: f64) -> String {
@@ -88,7 +92,6 @@ pub fn frame(
     let spinner = Style::Cyan.paint(SPINNER[(elapsed * 10.0) as usize % SPINNER.len()]);
     let room = rows.saturating_sub(5).max(1);
     let slow: Vec<_> = slowest(tally, now).take(MAX_SLOWEST.min(room / 2)).collect();
-    let label_room = label_width(tally).min(columns * 2 / 5).max(1);
 
     let is_shown = |step: &&StepTally| {
         let expected =
@@ -103,6 +106,8 @@ pub fn frame(
     steps.truncate(steps.len() - hidden);
     steps.sort_by_key(|(order, _)| *order);
 
+    let widest = steps.iter().map(|(_, step)| width(&step.label)).max().unwrap_or(0);
+    let label_room = widest.min(columns * 2 / 5);
     let row = |(_, step): &(usize, &StepTally)| {
         let label = fit(&step.label, label_room);
         if step.active.is_none() {
@@ -124,10 +129,13 @@ pub fn frame(
     }
     if !slow.is_empty() {
         let row = |(underway, age): &(&Underway, f64)| {
-            let step = tally.steps.get(&underway.task.step).map(|step| one_line(&step.info.title));
+            let step = tally
+                .steps
+                .get(&underway.task.step)
+                .map(|step| step.label.rsplit(" › ").next().unwrap_or_default());
             vec![
                 fit(&one_line(&underway.task.host), columns / 3),
-                Style::Dim.paint(fit(&step.unwrap_or_default(), columns / 4)),
+                Style::Dim.paint(fit(step.unwrap_or_default(), columns / 4)),
                 seconds(age.floor()),
                 Style::Dim.paint(fit(&underway.doing, columns)),
             ]

@@ -124,6 +124,9 @@ pub struct Underway {
     waiting: bool,
 }
 
+/// Whether a task is waiting, and a number that orders tasks by age.
+type Ticket = (bool, u64);
+
 #[derive(Default)]
 pub struct Tally {
     pub steps: IndexMap<Arc<str>, StepTally>,
@@ -132,9 +135,8 @@ pub struct Tally {
     pub expected: HashSet<Arc<str>>,
     pub ended: HashSet<Arc<str>>,
     pub failed_hosts: usize,
-    /// Oldest first.
-    underway: BTreeMap<u64, Underway>,
-    tickets: HashMap<TaskRef, u64>,
+    underway: BTreeMap<Ticket, Underway>,
+    tickets: HashMap<TaskRef, Ticket>,
     next_ticket: u64,
     completed: Vec<usize>,
 }
@@ -182,9 +184,9 @@ impl Tally {
         }
     }
 
-    /// The tasks that have begun and not ended, oldest first.
-    pub fn underway(&self) -> impl Iterator<Item = &Underway> {
-        self.underway.values()
+    /// The tasks that are running, or else those that are waiting, oldest first.
+    pub fn underway(&self, waiting: bool) -> impl Iterator<Item = &Underway> {
+        self.underway.range((waiting, 0)..=(waiting, u64::MAX)).map(|(_, task)| task)
     }
 
     /// The steps that have ended on all their hosts since the last call.
@@ -238,7 +240,7 @@ impl Tally {
 
     fn add_step(&mut self, info: &StepInfo) -> usize {
         let index = self.steps.len();
-        let parent = info.parent.as_ref().and_then(|key| self.steps.get_mut(key));
+        let parent = wording::outer_key(info).and_then(|key| self.steps.get_mut(key));
         let parent = parent.map(|parent| {
             parent.children.push(index);
             &*parent
@@ -278,10 +280,10 @@ impl Tally {
         let waiting = waiting_for.is_some();
         *(if waiting { &mut step.waiting } else { &mut step.running }) += 1;
         self.next_ticket += 1;
-        self.tickets.insert(task.clone(), self.next_ticket);
+        let ticket = (waiting, self.next_ticket);
+        self.tickets.insert(task.clone(), ticket);
         let doing = waiting_for.unwrap_or_default();
-        self.underway
-            .insert(self.next_ticket, Underway { task: task.clone(), since, doing, waiting });
+        self.underway.insert(ticket, Underway { task: task.clone(), since, doing, waiting });
     }
 
     fn leave(&mut self, task: &TaskRef) {

@@ -6,6 +6,11 @@ use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
 use super::tally::{State, StepTally, is_unreachable};
 use crate::console::text::{Style, clean, count, fit, one_line, seconds};
 
+/// The key of a step's group. For a plan that has its own inventory, that of the step that includes it.
+pub fn outer_key(step: &StepInfo) -> Option<&str> {
+    step.parent.as_deref().or_else(|| step.key.strip_suffix('/'))
+}
+
 /// What to call a step: its title after those of its groups. `parent` is its group and that one's label.
 pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
     let mut parts = Vec::new();
@@ -17,7 +22,11 @@ pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
         Section::Always => parts.push("always".to_owned()),
         _ => {}
     }
-    parts.push(if step.key.is_empty() { "the plan".to_owned() } else { one_line(&step.title) });
+    match &*step.key {
+        "" => parts.push("the plan".to_owned()),
+        key if key.ends_with('/') => {}
+        _ => parts.push(one_line(&step.title)),
+    }
     parts.join(" › ")
 }
 

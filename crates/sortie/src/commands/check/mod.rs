@@ -96,11 +96,14 @@ fn last_line(found: &Found, errors: usize, warnings: usize, passed: bool) -> Str
     format!("{mark} Checked {}{inventories}: {verdict}", count(found.plans.len(), "plan"))
 }
 
+/// A file, a line and a column.
+type Place = (PathBuf, usize, usize);
+
 #[derive(Default)]
 struct Findings {
     diagnostics: Diagnostics,
     /// A file that several plans use has its faults found several times, under several spellings of its path.
-    seen: HashSet<(String, String, Option<(PathBuf, usize, usize)>)>,
+    seen: HashSet<(String, String, Option<Place>)>,
 }
 
 impl Findings {
