@@ -106,6 +106,8 @@ pub(crate) struct Entry {
     pub keys: Vec<Key>,
     pub ticket: Option<Ticket>,
     pub has_slot: bool,
+    /// It came back for slots that were kept for it.
+    pub returned: bool,
     pub in_batch: bool,
     pub has_lock: bool,
     pub locked_out_since: Option<Duration>,

@@ -267,6 +267,7 @@ impl Scheduler {
         let (frame, limits) = (&mut self.frames[id], &mut self.limits[step.index()]);
         let Some(slots) = &mut limits.slots else { return self.seek_lock(id) };
         frame.phase = Phase::Slot;
+        frame.entry.returned = slots.has_claim(host);
         frame.entry.ticket = slots.join(host, id, &frame.place.items, &frame.entry.keys);
         if let Some(watch) = &mut limits.watch {
             watch.arrived(host);

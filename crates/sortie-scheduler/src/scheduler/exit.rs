@@ -107,6 +107,8 @@ impl Scheduler {
                 Status::Ok | Status::Skipped => false,
                 Status::Unknown => true,
                 Status::Failed => !self.shape[step].may_fail,
+                // A host that is stopped on its way back is no better than it was.
+                Status::NotRun if frame.entry.returned && !self.shape[step].may_fail => true,
                 Status::NotRun => frame.begun && (state.failure.is_some() || state.unknown),
             };
             slots.release(host, &frame.entry.keys, failed);

@@ -240,7 +240,10 @@ impl Scheduler {
             frame.trouble = Trouble::default();
             self.enter(id);
         } else if trouble.withheld {
-            self.end(id, Status::NotRun);
+            // A group that was refused, and went in only to reattach, must still say why its host failed.
+            let refused = frame.frozen
+                && trouble.failure.as_ref().is_some_and(|failure| failure.place == frame.place);
+            self.end(id, if refused { Status::Failed } else { Status::NotRun });
         } else if trouble.failure.is_some() {
             if self.has_attempts_left(id) {
                 self.frames[id].trouble = Trouble::default();

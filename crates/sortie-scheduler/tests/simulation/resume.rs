@@ -159,3 +159,26 @@ fn unattended_handlers_are_finished_rather_than_restarted() {
         .run()
         .starts("0: y@a; 1: undo@a; 2: tidy@a");
 }
+
+#[test]
+fn a_lock_that_can_not_be_retaken_fails_the_group_once_its_task_is_collected() {
+    let example = plan(
+        "targets: a",
+        "{id: g, lock: l, patience: 2s, steps: [{$x}, {$y}], always: [{$tidy}]}",
+    );
+    let example =
+        example.takes("x@a", 9.0).crash(1.0).answers("g@a", Question::Lock, Answer::No).run();
+    example.starts("2: x@a").says("LockedTooLong").ends("8: a=Failed");
+}
+
+#[test]
+fn a_failed_host_that_is_stopped_on_its_way_back_still_keeps_its_per_slot() {
+    let steps = "{$x, concurrency: {max: 1, per: host.name}, lock: l}, {$y, needs: []}";
+    let example = plan("targets: two, max_failures: 2", steps).fails("x@a y@a").run();
+    example
+        .answers("x@a", Question::Lock, Answer::No)
+        .fails("y@a")
+        .run()
+        .starts("0: y@a")
+        .ends("1: a=Failed b=Stopped");
+}
