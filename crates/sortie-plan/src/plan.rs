@@ -158,7 +158,7 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 }
 
 /// A path written in a plan: relative to its folder, or to the home folder after `~/`.
-pub(crate) fn local_path(folder: &Path, written: &str) -> PathBuf {
+pub fn local_path(folder: &Path, written: &str) -> PathBuf {
     match (written.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => absolute(&folder.join(written)),

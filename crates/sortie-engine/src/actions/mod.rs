@@ -3,17 +3,31 @@
 //! An action that changes state probes, compares, calls [`Task::change`] and then makes only that
 //! change. A dry run ends at that call, so no action asks whether it is in one.
 
+mod answer;
 mod approve;
+mod authorized_key;
 mod command;
 mod connection;
+mod copy;
+mod fetch;
+mod file;
+mod files;
+mod line;
+mod package;
 mod plan;
 mod print;
 mod reboot;
+mod remedy;
+mod service;
+mod user;
 mod wait;
 
-use sortie_plan::Action;
+use sortie_plan::{Action, Arg, FromValue};
 use sortie_remote::Request;
+use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
+
+pub(crate) use files::Shared as Files;
 
 use crate::executor::{Halt, Task};
 
@@ -22,6 +36,15 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     // Boxed, so that each task's future is only as large as its own action.
     match &program[task.place.step].action {
         Action::Command(command) => command::perform(task, command).await,
+        Action::Copy(copy) => Box::pin(copy::perform(task, copy, false)).await,
+        Action::Template(copy) => Box::pin(copy::perform(task, copy, true)).await,
+        Action::Fetch(fetch) => Box::pin(fetch::perform(task, fetch)).await,
+        Action::File(file) => Box::pin(file::perform(task, file)).await,
+        Action::Line(line) => Box::pin(line::perform(task, line)).await,
+        Action::Package(package) => Box::pin(package::perform(task, package)).await,
+        Action::Service(service) => Box::pin(service::perform(task, service)).await,
+        Action::User(user) => Box::pin(user::perform(task, user)).await,
+        Action::AuthorizedKey(key) => Box::pin(authorized_key::perform(task, key)).await,
         Action::Wait(condition) => Box::pin(wait::perform(task, condition)).await,
         Action::Ping => Box::pin(connection::ping(task)).await,
         Action::Reconnect => Box::pin(connection::reconnect(task)).await,
@@ -34,9 +57,6 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
         }
         // The scheduler runs a group's steps, and never starts the group itself.
         Action::Group | Action::Plan { .. } => Ok(()),
-        other => {
-            Err(crate::Failure::action(format!("`{}` is not available yet", other.name())).into())
-        }
     }
 }
 
@@ -45,6 +65,18 @@ pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
     let program = task.execution.program.clone();
     let Action::Command(command) = &program[task.place.step].action else { return None };
     command::prepare(task, command).await.ok()
+}
+
+async fn rendered(task: &Task, text: &Text) -> Result<String, Halt> {
+    task.eval(|context| text.render(context)).await
+}
+
+async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
+    task.eval(|context| text.as_ref().map(|text| text.render(context)).transpose()).await
+}
+
+async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {
+    task.eval(|context| arg.as_ref().map(|arg| arg.get(context)).transpose()).await
 }
 
 /// A path on a host as one shell word. `~/` is the user's home, and a relative path can't be taken for an option.

@@ -19,6 +19,7 @@ mod questions;
 mod reconnect;
 mod state;
 mod task;
+mod transfer;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -66,6 +67,7 @@ pub(crate) struct Run {
     pub keep_failures: bool,
     /// The `approve` steps whose question has been put, and those whose answer has been recorded.
     pub questions: Mutex<Questions>,
+    pub files: crate::actions::Files,
     pub left_spools: AtomicBool,
 }
 

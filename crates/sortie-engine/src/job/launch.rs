@@ -80,6 +80,7 @@ impl Job {
             rerun_unknown,
             keep_failures: unattended,
             questions: Default::default(),
+            files: Default::default(),
             left_spools: Default::default(),
             options,
         });

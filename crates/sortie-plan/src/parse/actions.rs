@@ -321,7 +321,7 @@ impl Reader {
 }
 
 /// Unlike a plan, a template keeps its line endings.
-fn read_template(path: &Path) -> Result<std::sync::Arc<Source>, Diagnostic> {
+pub fn read_template(path: &Path) -> Result<std::sync::Arc<Source>, Diagnostic> {
     let here = std::env::current_dir().unwrap_or_default();
     let name = path.strip_prefix(&here).unwrap_or(path).display().to_string();
     match std::fs::read_to_string(path) {

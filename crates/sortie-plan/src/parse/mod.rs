@@ -9,6 +9,8 @@ mod reader;
 mod schedule;
 mod step;
 
+pub use actions::read_template;
+
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,0 +1,162 @@
+//! `copy` and `template`.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use sortie_plan::{CopyFile, Origin, local_path, read_template};
+use sortie_syntax::shell::quote;
+use sortie_syntax::{Diagnostic, Text};
+
+use super::files::{
+    Asked, Attributes, Changes, Content, Folder, Found, Kind, LONGEST_COMPARED, Safeguards,
+    Secrecy, Wanted, blocking, converge, locate, unreadable,
+};
+use super::{argument, rendered};
+use crate::event::Failure;
+use crate::executor::{Halt, Task};
+
+/// One file, as it should be.
+struct Upload {
+    content: Content,
+    secrecy: Secrecy,
+    /// What it is called if `dest` is a folder.
+    name: Option<String>,
+    /// For a new file, unless a mode is asked for.
+    mode: u32,
+    dest: String,
+    asked: Asked,
+    safeguards: Safeguards,
+}
+
+pub(super) async fn perform(
+    task: &mut Task,
+    copy: &CopyFile,
+    is_template: bool,
+) -> Result<(), Halt> {
+    let dest = rendered(task, &copy.dest).await?;
+    let asked = Asked::evaluate(task, &copy.attributes).await?;
+    let safeguards = Safeguards {
+        validate: task
+            .eval(|context| copy.validate.as_ref().map(|script| script.render(context)).transpose())
+            .await?,
+        backup: argument(task, &copy.backup).await?.unwrap_or(false),
+    };
+    let src = match &copy.from {
+        Origin::Src(src) => rendered(task, src).await?,
+        Origin::Content(text) => {
+            let (content, secrecy) = render(task, text).await?;
+            return converge(
+                task,
+                &Upload { content, secrecy, name: None, mode: 0o644, dest, asked, safeguards },
+            )
+            .await;
+        }
+    };
+    if src.is_empty() {
+        return Err(Failure::action("`src` is empty").into());
+    }
+    let path = local_path(&task.step().folder, &src);
+    let meta = tokio::fs::metadata(&path).await.map_err(unreadable(&path))?;
+    let mut name = Path::new(&src).file_name().map(|name| name.to_string_lossy().into_owned());
+    let exclude = argument(task, &copy.exclude).await?.unwrap_or_default();
+    let delete = argument(task, &copy.delete).await?.unwrap_or(false);
+
+    if meta.is_dir() && !is_template {
+        let goes_inside = dest.ends_with('/') && !src.ends_with('/') && !src.ends_with("/.");
+        let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
+        return converge(
+            task,
+            &Folder { src: path, mode: meta.mode(), dest, asked, safeguards, exclude, delete },
+        )
+        .await;
+    }
+    if !meta.is_file() {
+        return Err(Failure::action(format!("{} is not a file", path.display())).into());
+    }
+    if delete || !exclude.is_empty() {
+        return Err(Failure::action(format!(
+            "`exclude` and `delete` are for a folder, and {} is a file",
+            path.display()
+        ))
+        .into());
+    }
+    let (content, secrecy) = if is_template {
+        name = name.map(|name| {
+            name.strip_suffix(".j2").filter(|stem| !stem.is_empty()).unwrap_or(&name).to_owned()
+        });
+        match &copy.template {
+            Some(template) => render(task, template).await?,
+            None => render(task, &blocking(move || Ok(parse(&path)?)).await?).await?,
+        }
+    } else {
+        (Content::of_file(task, path, &meta), Secrecy::default())
+    };
+    converge(
+        task,
+        &Upload { content, secrecy, name, mode: meta.mode() & 0o755, dest, asked, safeguards },
+    )
+    .await
+}
+
+async fn render(task: &Task, text: &Text) -> Result<(Content, Secrecy), Halt> {
+    Ok((rendered(task, text).await?.into_bytes().into(), Secrecy::of(text)))
+}
+
+/// A template that the plan could not read beforehand, since its path or the file itself comes of the run.
+fn parse(path: &Path) -> Result<Text, Diagnostic> {
+    let unparsed =
+        || Diagnostic::error("template::syntax", format!("{} is not a template", path.display()));
+    Text::file(read_template(path)?)
+        .map_err(|errors| errors.into_iter().next().unwrap_or_else(unparsed))
+}
+
+impl Upload {
+    fn calls(&self, digest: &str) -> Result<String, Failure> {
+        let into_folder = match (&self.name, self.dest.ends_with('/')) {
+            (Some(name), true) => format!("path=${{path%/}}/{}\n", quote(name)),
+            (Some(name), false) => {
+                format!("if [ -d \"$path\" ]; then path=${{path%/}}/{}; fi\n", quote(name))
+            }
+            (None, true) => {
+                return Err(Failure::action(format!(
+                    "{} is a folder, and `content` needs a file's name",
+                    self.dest
+                )));
+            }
+            (None, false) => String::new(),
+        };
+        let size = self.content.size();
+        let longest = if size <= LONGEST_COMPARED { LONGEST_COMPARED } else { 0 };
+        Ok(format!(
+            "{}{into_folder}follow\ndescribe\ninspect {size} '{digest}' {longest}",
+            locate(&self.dest)?
+        ))
+    }
+}
+
+impl Wanted for Upload {
+    async fn compare(&self, task: &Task) -> Result<Changes, Halt> {
+        // With the digest, a host whose file is the same need not send it for a diff.
+        let early = if self.content.size() <= LONGEST_COMPARED {
+            self.content.digest().await?
+        } else {
+            String::new()
+        };
+        let found = Found::by(task, &self.asked, &self.calls(&early)?).await?;
+        let mut changes = Changes::at(&found, self.safeguards.clone());
+        match found.expect(Kind::File)? {
+            Some(old)
+                if found.answer.has("digest")
+                    && self.content.digest().await? == found.answer.text("digest") =>
+            {
+                changes.set_attributes(&found.path, &old, found.asked);
+            }
+            _ => {
+                changes.make_parents(&found, Attributes::default());
+                changes.write_found(&found, self.content.clone(), found.asked, self.mode);
+                changes.show(task, &found, &self.content, self.secrecy).await?;
+            }
+        }
+        Ok(changes)
+    }
+}

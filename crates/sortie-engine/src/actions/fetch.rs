@@ -1,0 +1,166 @@
+//! `fetch`: brings a file to `dest/HOST/`.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use sortie_plan::{Fetch, local_path};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWrite;
+
+use super::answer::{COMMON, failure};
+use super::files::{Asked, Content, Found, Kind, functions, hex, locate, word};
+use super::remedy::unchanged;
+use super::rendered;
+use crate::event::Failure;
+use crate::executor::{Halt, Task};
+
+const SEND: &str = include_str!("fetch.sh");
+
+pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> {
+    let src = rendered(task, &fetch.src).await?;
+    let dest = local_path(&task.step().folder, &rendered(task, &fetch.dest).await?);
+    let inner = inner_path(&task.execution.hosts.name(task.place.host), &src);
+    let path = dest.join(&inner);
+    if let Some(link) = inner
+        .ancestors()
+        .filter(|part| part.file_name().is_some())
+        .map(|part| dest.join(part))
+        .find(|part| part.is_symlink())
+    {
+        return Err(Failure::action(format!(
+            "{} is a link, which could lead out of `dest`",
+            link.display()
+        ))
+        .into());
+    }
+    let ours = fs::metadata(&path)
+        .ok()
+        .filter(|meta| meta.is_file())
+        .map(|meta| Content::of_file(task, path.clone(), &meta));
+
+    // The files in /proc and /sys have sizes that say nothing of what they hold.
+    let size = ours.as_ref().map(|ours| ours.size().to_string()).unwrap_or_default();
+    let sizeless =
+        if ours.is_some() { "case $path in /proc/* | /sys/*) size=$wanted ;; esac\n" } else { "" };
+    let calls = format!(
+        "{}follow\ndescribe\nwanted='{size}'\n{sizeless}inspect \"$wanted\" '' -1",
+        locate(&src)?
+    );
+    let found = Found::by(task, &Asked::default(), &calls).await?;
+    let theirs = found
+        .meta
+        .ok_or_else(|| Failure::action(format!("{} does not exist", found.path.display())))?;
+    found.expect(Kind::File)?;
+    task.result.value = Some(Box::new(json!({"path": path.to_string_lossy()})));
+    if let Some(ours) = ours.filter(|_| found.answer.has("digest"))
+        && ours.digest().await? == found.answer.text("digest")
+    {
+        return Ok(());
+    }
+
+    task.change(format!("fetch {src} to {}", path.display())).await?;
+    let script = format!("{COMMON}{}{SEND}send {} {}", functions(), word(&found.path), theirs.size);
+    let mode = if theirs.mode & 0o004 == 0 { 0o600 } else { 0o644 };
+    let saved = save(task, &script, &path, mode).await;
+    if saved.is_err() {
+        unchanged(task);
+        task.result.value = None;
+    }
+    saved
+}
+
+/// `HOST/etc/hosts` for `/etc/hosts`. No name and no path leads out of it.
+fn inner_path(host: &str, src: &str) -> PathBuf {
+    let mut host = host.replace('%', "%25").replace('/', "%2F");
+    if matches!(host.as_str(), "." | "..") {
+        host = host.replace('.', "%2E");
+    }
+    let mut path = PathBuf::new();
+    for component in Path::new(src.strip_prefix("~/").unwrap_or(src)).components() {
+        match component {
+            Component::Normal(name) => path.push(name),
+            Component::ParentDir => _ = path.pop(),
+            Component::RootDir | Component::CurDir | Component::Prefix(_) => {}
+        }
+    }
+    Path::new(&host).join(path)
+}
+
+async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(), Halt> {
+    let unwritable =
+        |error: io::Error| Failure::action(format!("can't write {}: {error}", path.display()));
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).map_err(unwritable)?;
+    let mut tries = task.execution.hosts.tries(&task.control());
+    loop {
+        let (file, temporary) =
+            NamedTempFile::with_prefix_in(".sortie-", folder).map_err(unwritable)?.into_parts();
+        let mut sink = Hashing { file: file.into(), hasher: Sha256::new() };
+        let outcome = match task.download(&task.script(script.to_owned()), &mut sink).await? {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                tries.after(error).await?;
+                task.hold_locks().await?;
+                continue;
+            }
+        };
+        task.ensure_exited(&outcome)?;
+        let (said, digest) = (outcome.stderr.text(), hex(sink.hasher));
+        if outcome.exit.code() != Some(0) || said != digest {
+            let reason = said
+                .split_once('\n')
+                .map_or("what arrived is not what was sent", |(first, _)| first);
+            return Err(failure(task, format!("could not fetch the file: {reason}")).into());
+        }
+        fs::set_permissions(&temporary, Permissions::from_mode(mode)).map_err(unwritable)?;
+        return Ok(temporary.persist(path).map_err(|failed| unwritable(failed.error))?);
+    }
+}
+
+struct Hashing {
+    file: tokio::fs::File,
+    hasher: Sha256,
+}
+
+impl AsyncWrite for Hashing {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.file).poll_write(context, bytes))?;
+        self.hasher.update(&bytes[..written]);
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.file).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.file).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_or_path_leads_out() {
+        for (host, src, inner) in [
+            ("web", "/etc/hosts", "web/etc/hosts"),
+            ("web", "~/a/../../../b", "web/b"),
+            ("..", "../x", "%2E%2E/x"),
+            ("/etc/../a", "//x", "%2Fetc%2F..%2Fa/x"),
+        ] {
+            assert_eq!(inner_path(host, src), Path::new(inner));
+        }
+    }
+}

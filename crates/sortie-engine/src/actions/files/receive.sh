@@ -1,0 +1,113 @@
+# shellcheck shell=sh
+# Receives files on stdin, back to back and followed by their digests, and puts them in place.
+#
+# A file waits in a stage: a private folder on its own filesystem. Nothing else is touched until
+# every file has arrived and been checked. The caller defines `clean`, which removes the stages.
+
+umask 022
+digests=''
+trap 'trap "" HUP INT TERM PIPE; clean' EXIT
+trap 'exit 1' HUP INT TERM PIPE
+
+# STAGE...
+stage() {
+    for folder; do
+        # What a crash of the host left.
+        for old in "${folder%/*}"/.sortie-stage-????????????????; do
+            [ ! -d "$old" ] || find "$old" -prune -mtime +0 -exec rm -rf {} + 2>/dev/null || :
+        done
+    done
+    mkdir -m 700 "$@"
+}
+
+# BLOCK_SIZE COUNT: copies exactly that much. `head` may read ahead, and a plain `dd` may read short.
+blocks() {
+    [ "$1" = 0 ] || [ "$2" = 0 ] || dd bs="$1" count="$2" iflag=fullblock status=none
+}
+
+# SIZE FILE: for a small file, whose digest `add_digests` takes with many others.
+take() { blocks "$1" 1 >"$2"; }
+
+add_digests() { digests=$digests$(sha256sum "$@" | cut -c 1-64 | tr -d '\n'); }
+
+# SIZE FILE: a failed write spoils the digest, since a pipeline hides its exit code.
+take_and_digest() {
+    digests=$digests$({ blocks 65536 $(($1 / 65536)) && blocks $(($1 % 65536)) 1; } |
+        { tee "$2" || echo failed; } | digest "$1")
+}
+
+verify() { [ "$(cat)" = "$digests" ] || fail "what arrived is not what was sent; did the source change meanwhile?"; }
+
+# OLD NEW: carries over an ACL, a security label and other extended attributes, where cp can.
+inherit() { cp --attributes-only --preserve=mode,xattr "$1" "$2" 2>/dev/null || :; }
+
+# SCRIPT PATH: the script is kept out of any argv.
+validate() {
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    SORTIE_CHECK=$1 sh -ec 'eval "unset SORTIE_CHECK; $SORTIE_CHECK"' </dev/null >&2 && return
+    printf 'rejected %s\n' "$2"
+    exit 1
+}
+
+# PATH DIGEST BASE: goes on only if the file is as it was seen, an empty DIGEST meaning absent.
+# The lock, where there is flock, keeps other runs out until this one ends.
+expect() {
+    if has flock && [ -r "$3" ]; then
+        exec 9<"$3"
+        tries=0
+        until flock -n 9 2>/dev/null; do
+            if [ $? != 1 ] || [ "$tries" -ge 200 ]; then break; fi
+            tries=$((tries + 1))
+            sleep 0.05
+        done
+    fi
+    found=''
+    [ ! -e "$1" ] || found=$(digest 0 <"$1")
+    [ "$found" = "$2" ] || { echo outdated && exit 1; }
+}
+
+# From here on the host changes, so a lost connection must not stop it half way.
+commit() {
+    trap '' HUP PIPE
+    echo committing || :
+}
+
+# OLD SPARE BACKUP: by way of the stage, so that a backup is never partial or too open.
+back_up() {
+    cp -p "$1" "$2"
+    mv -f "$2" "$3"
+}
+
+# FOLDER STAGED...
+place() {
+    folder=$1
+    shift
+    mv -f "$@" "$folder/" 2>/dev/null && return
+    for staged; do
+        [ -e "$staged" ] || [ -L "$staged" ] || continue
+        said=$(LC_ALL=C mv -f "$staged" "$folder/" 2>&1) && continue
+        # A bind mount can't be renamed over.
+        case $said in *' busy') [ ! -L "$staged" ] ;; *) false ;; esac || fail "$said"
+        file=$folder/${staged##*/}
+        match_attributes "$staged" "$file"
+        overwrite "$staged" "$file"
+    done
+}
+
+# MODEL FILE
+match_attributes() {
+    wanted=$(stat -c %u:%g "$1")
+    [ "$wanted" = "$(stat -c %u:%g "$2")" ] || chown "$wanted" "$2"
+    wanted=$(stat -c %a "$1")
+    [ "$wanted" = "$(stat -c %a "$2")" ] || chmod "$wanted" "$2"
+}
+
+# STAGED FILE: for a file that can't be replaced. If the write fails, the old content is put back.
+overwrite() {
+    trap '' INT TERM
+    [ -w "$2" ] || fail "no permission to write $2, or its filesystem is read-only"
+    cat "$2" >"${1%/*}.old"
+    cat "$1" >"$2" && return
+    cat "${1%/*}.old" >"$2"
+    exit 1
+}

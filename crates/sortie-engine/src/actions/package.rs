@@ -1,0 +1,148 @@
+//! `package`, with apt, dnf or apk.
+
+use sortie_plan::{Package, PackageState};
+
+use super::answer::{Answer, COMMON, words};
+use super::remedy::{Remedy, converge, judge};
+use super::{argument, optional};
+use crate::event::{Failure, FailureKind, Preview};
+use crate::executor::{Halt, Task};
+
+const LOOK: &str = include_str!("package.sh");
+const ALL: &str = "*";
+/// Asks nothing, keeps edited configuration files, waits for another apt, and takes no name for a pattern.
+const APT: &str = "DEBIAN_FRONTEND=noninteractive apt-get -qy -o Dpkg::Options::=--force-confdef \
+    -o Dpkg::Options::=--force-confold -o DPkg::Lock::Timeout=300 -o APT::Cmd::Pattern-Only=true";
+
+pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Halt> {
+    let names = argument(task, &package.name).await?.unwrap_or_default();
+    let version = optional(task, &package.version).await?;
+    let state = argument(task, &package.state).await?.unwrap_or(PackageState::Present);
+    let update = argument(task, &package.update).await?.unwrap_or(false);
+    check(&names, version.as_deref(), state)?;
+
+    let stale = update && task.is_dry_run();
+    if update && !stale && task.recovered.is_none() {
+        // It may be repeated, and changes no package.
+        let outcome = task.probe(&task.script(format!("{COMMON}{LOOK}refresh"))).await?;
+        judge(task, "refresh the package lists", &outcome)?;
+    }
+    if names.is_empty() {
+        return if stale { Err(not_refreshed(task, Preview::WouldRun)) } else { Ok(()) };
+    }
+    let named = words(names.iter().filter(|name| *name != ALL));
+    let probe =
+        format!("{LOOK}look {state} {} {named}", words([version.as_deref().unwrap_or_default()]));
+    match converge(task, &probe, |found| Ok(compare(found, version.as_deref()))).await {
+        Ok(()) if stale && state == PackageState::Latest => {
+            Err(not_refreshed(task, Preview::DecidedAtRunTime))
+        }
+        Err(Halt::Failed(failure)) if stale && failure.kind == FailureKind::Action => {
+            task.result.stderr = failure.message;
+            Err(not_refreshed(task, Preview::DecidedAtRunTime))
+        }
+        ended => ended,
+    }
+}
+
+fn not_refreshed(task: &mut Task, preview: Preview) -> Halt {
+    task.result.message = Some("a real run refreshes the package lists first".into());
+    Halt::Withheld(preview)
+}
+
+/// Refuses what a manager would take for an option, a pattern, a file or an order to remove.
+fn check(names: &[String], version: Option<&str>, state: PackageState) -> Result<(), Failure> {
+    let is_word = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && !word.ends_with('-')
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:~^".contains(c))
+    };
+    if names.iter().any(|name| name == ALL) {
+        if names.len() > 1 || state != PackageState::Latest {
+            return Err(Failure::action(
+                "`*` stands for every package: give it alone, with `state: latest`",
+            ));
+        }
+    } else if let Some(name) = names.iter().find(|name| !is_word(name)) {
+        return Err(Failure::action(format!("`{name}` is not the name of a package"))
+            .help("give several names as a list, and a version with `version`"));
+    }
+    match version {
+        Some(_) if state != PackageState::Present => {
+            Err(Failure::action(format!("`version` can't go with `state: {state}`")))
+        }
+        Some(version) if !is_word(version) => {
+            Err(Failure::action(format!("`{version}` is not a version")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn compare(found: &Answer, version: Option<&str>) -> Remedy {
+    let mut remedy = Remedy::default();
+    let (manager, forecast) = (found.text("manager"), found.text("forecast"));
+    // The manager knows best: a name that is not installed may be provided by a package that is.
+    if found.has("forecast") && forecast.is_empty() {
+        return remedy;
+    }
+    for verb in ["install", "upgrade", "remove"] {
+        let names: Vec<_> = found.texts(verb).collect();
+        let pin = |name| match version {
+            Some(version) if manager == "dnf" => format!("{name}-{version}"),
+            Some(version) => format!("{name}={version}"),
+            None => format!("{name}"),
+        };
+        let names: Vec<_> = names.iter().map(pin).collect();
+        match &names[..] {
+            [] => {}
+            [all] if all == ALL => {
+                remedy.add("upgrade all packages".to_owned(), [upgrade_all(&manager)])
+            }
+            _ => {
+                let command =
+                    format!("{} {}", command(&manager, verb, version.is_some()), words(&names));
+                remedy.add(format!("{verb} {}", names.join(", ")), [command]);
+            }
+        }
+    }
+    let diff: String = forecast.lines().filter_map(diff_lines).collect();
+    remedy.diff = (!diff.is_empty()).then(|| format!("--- packages\n+++ packages\n{diff}"));
+    remedy
+}
+
+fn command(manager: &str, verb: &str, pinned: bool) -> String {
+    match (manager, verb) {
+        ("apt", "remove") => format!("{APT} remove"),
+        ("apt", _) if pinned => format!("{APT} --allow-downgrades install"),
+        ("apt", _) => format!("{APT} install"),
+        ("dnf", _) => format!("dnf -y {verb}"),
+        (_, "install") => "apk add".to_owned(),
+        (_, "upgrade") => "apk add --upgrade".to_owned(),
+        _ => "apk del".to_owned(),
+    }
+}
+
+fn upgrade_all(manager: &str) -> String {
+    match manager {
+        "apt" => format!("{APT} --with-new-pkgs upgrade"),
+        "dnf" => "dnf -y upgrade".to_owned(),
+        _ => "apk upgrade".to_owned(),
+    }
+}
+
+/// One line of apt's or apk's simulation, as the versions that go and come.
+fn diff_lines(line: &str) -> Option<String> {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let (name, old, new) = match words[..] {
+        ["Inst", name, old, new, ..] if old.starts_with('[') => (name, Some(old), Some(new)),
+        ["Inst" | "Installing", name, new, ..] => (name, None, Some(new)),
+        ["Remv" | "Purging", name, old, ..] => (name, Some(old), None),
+        [_, name, old, "->", new] => (name, Some(old), Some(new)),
+        _ => return None,
+    };
+    let side = |sign, version: Option<&str>| {
+        version
+            .map(|version| format!("{sign}{name} {}\n", version.trim_matches(['[', ']', '(', ')'])))
+    };
+    Some([side('-', old), side('+', new)].into_iter().flatten().collect())
+}

@@ -1,0 +1,156 @@
+# shellcheck shell=sh
+# Tells the package manager, the packages to `install`, `upgrade` or `remove`, and its own `forecast` if it gives one.
+
+export LC_ALL=C
+
+# A host may have another system's manager installed as a tool, with an empty database.
+if has apt-get && [ -s /var/lib/dpkg/status ]; then
+    manager=apt
+elif has dnf && has rpm; then
+    manager=dnf
+elif has apk; then
+    manager=apk
+else
+    fail "the host has none of apt, dnf and apk"
+fi
+
+refresh() {
+    case $manager in
+    apt) refresh_apt ;;
+    dnf) dnf -y --refresh makecache ;;
+    apk) apk update ;;
+    esac
+}
+
+# The lock on the lists, which a daily timer often holds, is one that apt will not wait for.
+refresh_apt() {
+    waited=0
+    until said=$(apt-get -q -o APT::Update::Error-Mode=any update 2>&1); do
+        case $said in *'Could not get lock'*) [ "$waited" -lt 300 ] ;; *) false ;; esac || fail "$said"
+        sleep 1
+        waited=$((waited + 1))
+    done
+}
+
+# STATE VERSION [NAME...]: no name, with `latest`, stands for all.
+look() {
+    say manager "$manager"
+    state=$1 version=$2 missing='' found=''
+    shift 2
+    for name; do
+        if "installed_$manager" "$name"; then found="$found $name"; else missing="$missing $name"; fi
+    done
+    # Names hold no blank and no pattern.
+    # shellcheck disable=SC2086
+    case $state in
+    present) [ -z "$missing" ] || "install_$manager" $missing ;;
+    absent) [ -z "$found" ] || "remove_$manager" $found ;;
+    latest) "upgrade_$manager" "$@" ;;
+    esac
+}
+
+# KEY NAME...
+say_each() {
+    key=$1
+    shift
+    for name; do say "$key" "$name"; done
+}
+
+# NAME...: prints each with the version that is asked for.
+pinned() {
+    for name; do printf '%s\n' "$name${version:+=$version}"; done
+}
+
+installed_apt() {
+    # shellcheck disable=SC2016 # dpkg-query expands them.
+    rows=$(dpkg-query -W -f '${Status} ${Version};' "$1" 2>/dev/null) || return 1
+    case $state:$version in
+    absent:*) case $rows in *' installed '* | *' half-'* | *' unpacked '* | *' triggers-'*) return 0 ;; esac ;;
+    *:) case $rows in *' installed '*) return 0 ;; esac ;;
+    *) case $rows in *" installed $version;"*) return 0 ;; esac ;;
+    esac
+    return 1
+}
+
+# The options keep a simulation from writing its caches and its log.
+simulate_apt() {
+    said=$(apt-get -sq -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner= \
+        -o APT::Cmd::Pattern-Only=true "$@")
+    say forecast "$(printf '%s\n' "$said" | grep -E '^(Inst|Conf|Remv) ' || :)"
+}
+
+install_apt() {
+    say_each install "$@"
+    # shellcheck disable=SC2046
+    simulate_apt install $(pinned "$@")
+}
+
+remove_apt() {
+    say_each remove "$@"
+    simulate_apt remove "$@"
+}
+
+upgrade_apt() {
+    if [ $# -eq 0 ]; then
+        say upgrade '*'
+        simulate_apt --with-new-pkgs upgrade
+    else
+        say_each upgrade "$@"
+        simulate_apt install "$@"
+    fi
+}
+
+installed_dnf() {
+    rpm -q "$1${version:+-$version}" >/dev/null 2>&1 && return
+    [ "$state" != absent ] && [ -z "$version" ] && rpm -q --whatprovides "$1" >/dev/null 2>&1
+}
+
+install_dnf() { say_each install "$@"; }
+
+remove_dnf() { say_each remove "$@"; }
+
+# shellcheck disable=SC2086
+upgrade_dnf() {
+    install_dnf $missing
+    [ $# -eq 0 ] || [ -n "$found" ] || return 0
+    status=0
+    dnf -q check-update $found >/dev/null || status=$?
+    case $status in
+    0) ;;
+    100) if [ $# -eq 0 ]; then say upgrade '*'; else say_each upgrade $found; fi ;;
+    *) exit "$status" ;;
+    esac
+}
+
+installed_apk() { apk info -e "$1${version:+=$version}" >/dev/null 2>&1; }
+
+simulate_apk() {
+    said=$(apk "$@" --simulate)
+    forecast=$(printf '%s\n' "$said" | sed -n 's|^( *[0-9]*/[0-9]*) ||p')
+    say forecast "$forecast"
+}
+
+install_apk() {
+    say_each install "$@"
+    # shellcheck disable=SC2046
+    simulate_apk add $(pinned "$@")
+}
+
+# apk reports success for a package that it keeps.
+remove_apk() {
+    say_each remove "$@"
+    simulate_apk del "$@"
+    for name; do
+        case $forecast in *"Purging $name "*) ;; *) fail "$name can't be removed, since other packages need it" ;; esac
+    done
+}
+
+upgrade_apk() {
+    if [ $# -eq 0 ]; then
+        say upgrade '*'
+        simulate_apk upgrade
+    else
+        say_each upgrade "$@"
+        simulate_apk add --upgrade "$@"
+    fi
+}
