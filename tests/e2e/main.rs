@@ -9,6 +9,7 @@
 //! `sortie_fleet` starts the servers.
 #![allow(clippy::unwrap_used)]
 
+mod actions;
 mod cli;
 mod engine;
 mod harness;

@@ -1,0 +1,108 @@
+//! `user` and `authorized_key`.
+
+use sortie_fleet::{Fleet, Key, KeyType, Sh};
+
+use super::Site;
+
+#[test]
+fn users_are_made_changed_and_removed() {
+    let site = Site::new();
+    site.sh("groupadd daemon2");
+    site.converge(
+        "
+        - user: {name: deploy, groups: [adm], shell: /bin/bash}
+        - user: {name: daemon2, system: true}
+        ",
+    );
+    assert_eq!(
+        site.sh("getent passwd deploy | cut -d: -f6,7; id -Gn deploy"),
+        "/home/deploy:/bin/bash\ndeploy adm"
+    );
+    assert_eq!(site.sh("getent shadow deploy | cut -d: -f2; id -gn daemon2"), "*\ndaemon2");
+    assert!(
+        site.sh("id -u daemon2").parse::<u32>().unwrap() < 1000
+            && !site.host().exists("/home/daemon2")
+    );
+
+    site.converge("- user: {name: deploy, groups: [staff], shell: /bin/sh, home: /srv}");
+    assert_eq!(
+        site.sh("getent passwd deploy | cut -d: -f6,7; id -Gn deploy"),
+        "/srv:/bin/sh\ndeploy adm staff"
+    );
+    site.refuses(&[
+        ("user: {name: other, groups: [strangers]}", "no group named strangers"),
+        ("user: {name: --help}", "not the name of a user"),
+        ("user: {name: other}, sudo: false", "could not create the user other"),
+    ]);
+    site.converge("- user: {name: deploy, state: absent}");
+    assert_eq!(site.sh("getent passwd deploy || ls /home | grep deploy"), "deploy");
+}
+
+#[test]
+fn busybox_gets_its_own_commands() {
+    let site = Site::with(Fleet::builder().sh(Sh::BusyBox));
+    site.sh("rm -f /usr/sbin/useradd /usr/sbin/adduser /usr/sbin/addgroup /usr/sbin/deluser /usr/sbin/chpasswd /usr/bin/getent");
+    for program in ["adduser", "addgroup", "deluser"] {
+        site.stand_in(program, "");
+    }
+    site.stand_in("chpasswd", "cat >>/run/calls");
+    site.run(
+        "
+        - user: {name: app, system: true, home: /srv/app, shell: /bin/sh, groups: adm}
+        - user: {name: games, state: absent}
+        ",
+    );
+    let expected = [
+        "addgroup -S app",
+        "adduser -D -S -h /srv/app -s /bin/sh -G app app",
+        "chpasswd -e",
+        "app:*",
+        "addgroup app adm",
+        "deluser games",
+    ];
+    assert_eq!(site.calls(), expected);
+    site.refuses(&[("user: {name: games, shell: /bin/sh}", "without usermod")]);
+}
+
+#[test]
+fn keys_are_added_replaced_and_removed() {
+    Site::on_every_shell(|site| {
+        let [one, two] = ["one", "two"].map(|name| {
+            Key::generate(&site.fleet.folder().join(name), KeyType::Ed25519, "");
+            site.project.read(site.fleet.folder().join(format!("{name}.pub"))).trim().to_owned()
+        });
+        site.host().add_user("deploy");
+        let file = "/home/deploy/.ssh/authorized_keys";
+        site.converge(&format!("- authorized_key: {{user: deploy, key: '{one}'}}\n- {{authorized_key: {{key: '{two}'}}, sudo: false}}"));
+        assert_eq!(
+            site.stat(&format!("/home/deploy/.ssh {file}")),
+            "700 deploy:deploy\n600 deploy:deploy"
+        );
+        assert_eq!(
+            site.host().read(site.host().home().join(".ssh/authorized_keys")),
+            format!("{two}\n")
+        );
+
+        site.host().write(file, format!("{one}\n# {one}\n{two}\n{one} again\n"));
+        let limited = format!("command=\"echo a b\" {one}");
+        site.converge(&format!("- authorized_key: {{user: deploy, key: '{limited}'}}"));
+        assert_eq!(site.host().read(file), format!("# {one}\n{two}\n{limited}\n"));
+        site.converge(&format!(
+            "- authorized_key: {{user: deploy, key: '{one} x', state: absent}}"
+        ));
+        assert_eq!(site.host().read(file), format!("# {one}\n{two}\n"));
+
+        site.sh(&format!("ln -sf /etc/hostname {file}"));
+        site.is_settled(&format!(
+            "- authorized_key: {{user: stranger, key: '{one}', state: absent}}"
+        ));
+        site.refuses(&[
+            (&format!("authorized_key: {{user: deploy, key: '{one}'}}"), "behind a link"),
+            (
+                &format!("authorized_key: {{user: stranger, key: '{one}'}}"),
+                "no user named stranger",
+            ),
+            ("authorized_key: {key: ~/.ssh/id_ed25519.pub}", "not a public key"),
+        ]);
+    });
+}

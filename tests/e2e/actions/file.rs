@@ -1,0 +1,52 @@
+//! `file`.
+
+use super::Site;
+
+#[test]
+fn every_state_is_reached() {
+    Site::on_every_shell(|site| {
+        site.sh("cd /srv; mkdir -p v1 v2 gone/deep shared; chmod 2775 shared; echo kept >v1/file
+            ln -s v1 current; ln -s v1 old-link; ln -s nowhere dangling");
+        site.converge(
+            "
+            - file: {path: /srv/a/b/, state: directory, mode: 0750, owner: nobody, group: adm}
+            - file: {path: /srv/shared, state: directory, mode: 0755}
+            - file: {path: /srv/c/empty, state: file, mode: 0600}
+            - file: {path: /srv/v1/file, state: file, owner: 1234}
+            - file: {path: /srv/v2, mode: 0700}
+            - file: {path: /srv/current, target: v2, owner: nobody}
+            - file: {path: /srv/d/link, state: link, target: /nowhere}
+            - file: {path: /srv/gone, state: absent}
+            - file: {path: /srv/old-link/, state: absent}
+            - file: {path: /srv/dangling, state: absent}
+            ",
+        );
+        assert_eq!(
+            site.sh("cd /srv; echo *; ls -A v1 v2 | grep -v :; cat v1/file; stat -c %u v1/file"),
+            "a c current d shared v1 v2\nfile\n\nkept\n1234"
+        );
+        let attributes = site.stat("/srv/a/b /srv/shared /srv/c/empty /srv/v2 /srv/current");
+        assert_eq!(
+            attributes,
+            "750 nobody:adm\n755 root:root\n600 root:root\n700 root:root\n777 nobody:root"
+        );
+        assert_eq!(site.sh("readlink /srv/current; readlink /srv/d/link"), "v2\n/nowhere");
+    });
+}
+
+#[test]
+fn nothing_of_another_kind_is_destroyed() {
+    let site = Site::new();
+    site.sh("cd /srv; mkdir folder; echo kept >file");
+    site.refuses(&[
+        ("file: {path: /srv/file, state: directory}", "is a file, not a folder"),
+        ("file: {path: /srv/folder, state: file}", "is a folder, not a file"),
+        ("file: {path: /srv/file, target: x}", "is a file, not a link"),
+        ("file: {path: /srv/missing, mode: 0600}", "does not exist"),
+        ("file: {path: /srv/folder/.., state: absent}", "is not removed"),
+        ("file: {path: '~/', state: absent}", "is not removed"),
+        ("file: {path: /srv/file, state: absent}, sudo: false", "Permission denied"),
+        ("file: {path: /srv/file, mode: 0600}, sudo: false", "not permitted"),
+    ]);
+    assert_eq!(site.sh("ls -A /srv; cat /srv/file"), "file\nfolder\nkept");
+}

@@ -1,0 +1,69 @@
+//! `line`.
+
+use sortie_fleet::Fleet;
+
+use super::Site;
+
+#[test]
+fn only_the_line_changes() {
+    Site::on_every_shell(|site| {
+        let cases: [(&str, &[u8], &[u8]); 7] = [
+            ("line: b", b"a\n", b"a\nb\n"),
+            ("line: b", b"\xff\0\r\na", b"\xff\0\r\na\r\nb\r\n"),
+            (
+                "line: port 2, match: '^#?port \\d$'",
+                b"#port 0\r\nport 1\r\nend",
+                b"#port 0\r\nport 2\r\nend",
+            ),
+            ("line: new, match: ^old", b"old 1\nold 2", b"old 1\nnew"),
+            ("line: 'a\\1 & $0', match: x", b"x\n", b"a\\1 & $0\n"),
+            ("line: a., state: absent", b"a.\nab\na.\n", b"ab\n"),
+            ("match: ^a, state: absent", b"ab\nba\nac", b"ba\n"),
+        ];
+        let mut steps = "- line: {path: /srv/new/file, line: first}\n".to_owned();
+        for (n, (arguments, before, _)) in cases.iter().enumerate() {
+            site.host().write(format!("/srv/{n}"), before);
+            steps += &format!("- {{id: s{n}, line: {{path: /srv/{n}, {arguments}}}}}\n");
+        }
+        site.sh("chown nobody /srv/0; chmod 600 /srv/0");
+        let done = site.converge(&steps);
+        for (n, (arguments, _, after)) in cases.iter().enumerate() {
+            assert_eq!(site.host().read_bytes(format!("/srv/{n}")), *after, "{arguments}");
+        }
+        assert_eq!(done["s0"]["diff"], "--- /srv/0\n+++ /srv/0\n@@ -1,0 +2 @@\n+b\n");
+        assert_eq!(site.stat("/srv/0"), "600 nobody:root");
+        assert_eq!(site.host().read("/srv/new/file"), "first\n");
+        site.is_settled("- line: {path: /srv/missing, line: a, state: absent}");
+    });
+}
+
+#[test]
+fn a_change_between_the_look_and_the_write_is_not_lost() {
+    let site = Site::new();
+    site.sh("echo first >/srv/file");
+    site.stand_in("dd", &format!("{}; exec /usr/bin/dd \"$@\"", site.gate()));
+    let mut running = site.start("- line: {path: /srv/file, line: ours}");
+    site.wait_at_gate(&mut running);
+    site.sh("echo theirs >>/srv/file");
+    site.open_gate();
+    running.wait().success();
+    assert_eq!(site.host().read("/srv/file"), "first\ntheirs\nours\n");
+}
+
+#[test]
+fn parallel_steps_and_hosts_that_share_a_file_lose_no_line() {
+    let fleet = Fleet::start(3);
+    let path = fleet.shared().join("folder/file");
+    let project = sortie_tests::Project::new().fleet(&fleet).plan(&format!(
+        "
+        targets: all
+        steps:
+          - line: {{path: {}, line: '{{{{ host.name }}}} {{{{ item }}}}'}}
+            foreach: [1, 2, 3, 4]
+            parallel: 4
+        ",
+        path.display()
+    ));
+    project.run(["run", "plan.yaml"]).success();
+    assert_eq!(project.read(&path).lines().count(), 12);
+}
