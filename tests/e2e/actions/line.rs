@@ -41,7 +41,7 @@ fn only_the_line_changes() {
 fn a_change_between_the_look_and_the_write_is_not_lost() {
     let site = Site::new();
     site.sh("echo first >/srv/file");
-    site.stand_in("dd", &format!("{}; exec /usr/bin/dd \"$@\"", site.gate()));
+    site.before_receiving(&site.gate());
     let mut running = site.start("- line: {path: /srv/file, line: ours}");
     site.wait_at_gate(&mut running);
     site.sh("echo theirs >>/srv/file");

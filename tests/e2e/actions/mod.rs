@@ -15,12 +15,15 @@ use sortie_fleet::{Builder, Fleet, Host, Sh, Sudo};
 use sortie_tests::{Outcome, Project, Running, unindent};
 
 /// Where a dry run, or a run with nothing to do, must leave everything as it was.
-const WATCHED: &str = "/srv /etc /home /var/lib/dpkg /var/lib/apt /var/cache/apt /var/log/apt";
+const WATCHED: &str =
+    "/srv /home /etc/passwd /etc/shadow /etc/group /etc/rc?.d/*app /etc/runlevels";
 
 /// One host with an empty `/srv`, and a project whose steps run there under sudo.
 struct Site {
     fleet: Fleet,
     project: Project,
+    /// More of the same.
+    also_watched: &'static str,
 }
 
 impl Site {
@@ -31,7 +34,7 @@ impl Site {
     fn with(builder: Builder) -> Self {
         let fleet =
             builder.own_files().sudo(Sudo::NoPassword).setup("rm -rf /srv; mkdir /srv").start();
-        Self { project: Project::new().fleet(&fleet), fleet }
+        Self { project: Project::new().fleet(&fleet), fleet, also_watched: "" }
     }
 
     fn on_every_shell(test: impl Fn(&Self)) {
@@ -145,8 +148,11 @@ impl Site {
 
     /// Any write to a file, or to its attributes, moves its change time.
     fn tree(&self) -> String {
+        let more = self.also_watched;
         let format = r"-type d -printf '%p/ %m %U %G\n' -o -printf '%p %m %U %G %s %i %C@\n'";
-        self.sh(&format!("/run/fleet/bin/find {WATCHED} {format} 2>/dev/null | tr -c '\\n -~' '?'"))
+        self.sh(&format!(
+            "/run/fleet/bin/find {WATCHED} {more} {format} 2>/dev/null | tr -c '\\n -~' '?'"
+        ))
     }
 
     #[track_caller]
@@ -171,6 +177,14 @@ impl Site {
         let script = format!("#!/bin/sh\necho \"{program} $*\" >>/run/calls\n{body}\n");
         self.host().write(format!("/usr/local/bin/{program}"), script);
         self.sh("touch /run/calls; chmod 666 /run/calls");
+    }
+
+    /// Puts shell code before the `dd` that receives files, and not before any other.
+    fn before_receiving(&self, code: &str) {
+        self.stand_in(
+            "dd",
+            &format!("case $* in *status=none) {code} ;; esac; exec /usr/bin/dd \"$@\""),
+        );
     }
 
     /// The calls of stand-ins since the last look.

@@ -2,10 +2,11 @@
 
 use super::Site;
 
+const APT_FOLDERS: &str = "/var/lib/dpkg /var/lib/apt /var/cache/apt /var/log/apt";
 /// Leaves the host with an empty package database, and a repository in /opt/repo as its only source.
 const EMPTY_APT: &str = "
-    rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/* /var/lib/apt/lists/* /var/lib/dpkg/info /var/lib/dpkg/triggers
-    mkdir -p /opt/repo /var/lib/dpkg/info /var/lib/dpkg/triggers
+    rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*
+    mkdir -p /opt/repo /var/lib/dpkg/info /var/lib/dpkg/updates /var/lib/apt/lists/partial /var/cache/apt/archives/partial
     printf '%s\\n' 'Package: base' 'Status: install ok installed' 'Version: 1' 'Architecture: all' \
         'Maintainer: tests' 'Description: base' >/var/lib/dpkg/status
     : >/var/lib/dpkg/info/base.list
@@ -26,8 +27,8 @@ fn publish(site: &Site, name: &str, version: &str, fields: &str) {
 
 #[test]
 fn apt_installs_upgrades_and_removes() {
-    let site = Site::new();
-    site.sh(EMPTY_APT);
+    let site = Site { also_watched: APT_FOLDERS, ..Site::new() };
+    site.sh(&format!("rm -rf {APT_FOLDERS}; mkdir {APT_FOLDERS}\n{EMPTY_APT}"));
     publish(&site, "lib", "1.0", "Provides: virtual\n");
     publish(&site, "app", "1.9", "Depends: lib\n");
     publish(&site, "app", "1.10", "Depends: lib\n");
@@ -44,6 +45,7 @@ fn apt_installs_upgrades_and_removes() {
     assert_eq!(site.host().read("/srv/app"), "1.9");
 
     publish(&site, "lib", "2.0", "");
+    publish(&site, "needy", "1", "Depends: nothing\n");
     site.run("- package: {name: '*', state: latest, update: true}");
     assert_eq!(site.sh("cat /srv/app /srv/lib"), "1.102.0");
     site.is_settled("- package: {name: '*', state: latest}");
@@ -53,6 +55,7 @@ fn apt_installs_upgrades_and_removes() {
     site.refuses(&[
         ("package: a.p", "Unable to locate package a.p"),
         ("package: {name: app, version: 3}", "was not found"),
+        ("package: needy", "Depends: nothing but it is not installable"),
         ("package: lib-", "not the name of a package"),
         ("package: app, sudo: false", "could not install app"),
     ]);

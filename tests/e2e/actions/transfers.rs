@@ -14,7 +14,7 @@ fn stalling() -> Site {
     site.sh("echo old >/srv/large");
     let once =
         format!("if mkdir /run/first 2>/dev/null; then head -c 1000000; {}; fi", site.gate());
-    site.stand_in("dd", &format!("{once}; exec /usr/bin/dd \"$@\""));
+    site.before_receiving(&once);
     site
 }
 
@@ -73,7 +73,7 @@ fn damaged_data_is_never_put_in_place() {
     let site = Site::new();
     site.project.write("large", noise(5 << 20));
     site.sh("echo old >/srv/file");
-    site.stand_in("dd", "/usr/bin/dd \"$@\" | tr e x");
+    site.before_receiving("/usr/bin/dd \"$@\" | tr e x; exit");
     site.refuses(&[
         ("copy: {content: new, dest: /srv/file}", "not what was sent"),
         ("copy: {src: large, dest: /srv/file}", "not what was sent"),

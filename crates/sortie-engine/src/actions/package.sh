@@ -75,7 +75,8 @@ installed_apt() {
 # The options keep a simulation from writing its caches and its log.
 simulate_apt() {
     said=$(apt-get -sq -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner= \
-        -o APT::Cmd::Pattern-Only=true "$@")
+        -o APT::Cmd::Pattern-Only=true "$@" 2>&1) ||
+        fail "$(printf '%s\n' "$said" | grep -E '^E: |Depends: |Conflicts: |Breaks: ' | head -n 3 | tr -s '\n ' ' ')"
     say forecast "$(printf '%s\n' "$said" | grep -E '^(Inst|Conf|Remv) ' || :)"
 }
 
