@@ -6,6 +6,7 @@ mod collections;
 mod encodings;
 mod paths;
 mod patterns;
+mod table;
 mod time;
 mod version;
 
@@ -23,6 +24,7 @@ pub(super) fn register(library: &mut Library) {
     encodings::register(library);
     paths::register(library);
     patterns::register(library);
+    table::register(library);
     time::register(library);
     version::register(library);
 }

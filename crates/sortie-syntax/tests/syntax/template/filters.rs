@@ -30,6 +30,18 @@ fn basics() {
 }
 
 #[test]
+fn tables() {
+    check(&[
+        (
+            r"[{'a': 'x', 'b': {'n': 1.256}, 'c': 'two\nlines'}, {'a': 'längst', 'b': {'n': 7}}, {'b': none}]
+                | table({'NAME': 'a', 'N': 'b.n', 'NOTE': 'c'})",
+            "NAME       N  NOTE\nx       1.26  two lines\nlängst     7  -\n-          -  -",
+        ),
+        ("[] | table({'Z': 'z', 'A': 'a'})", "Z  A"),
+    ]);
+}
+
+#[test]
 fn lists_and_maps() {
     check(&[
         ("{'a': {'b': 1}} | combine({'a': {'c': 2}}, {'d': 3})", r#"{"a": {"c": 2}, "d": 3}"#),
