@@ -26,6 +26,24 @@ fn a_run_lists_its_steps_and_prints_its_results() {
 }
 
 #[test]
+fn what_finally_prints_stands_for_the_outputs() {
+    let project = local_plan(
+        2,
+        r#"
+        outputs: {size: "{{ steps.inner.outputs.size }}"}
+        steps:
+          - {id: inner, plan: inner.yaml}
+        finally:
+          - print: "{{ run.hosts | dict2items | table({'HOST': 'key', 'SIZE': 'value.outputs.size'}) }}"
+        "#,
+    )
+    .file("inner.yaml", "{outputs: {size: 7}, steps: [{id: look, run: 'true'}]}");
+    let outcome = project.run(["run", "plan.yaml"]).success().stderr_has(" inner › look ");
+    outcome.stdout_is("HOST   SIZE\nweb01     7\nweb02     7\n");
+    project.run(["show"]).success().stdout_has("size: 7");
+}
+
+#[test]
 fn exec_folds_hosts_with_the_same_output() {
     let fleet = Fleet::builder().names((1..=6).map(|number| format!("web0{number}"))).start();
     let project = Project::new().fleet(&fleet);

@@ -145,7 +145,7 @@ impl Reporter {
                 _ => {}
             }
         }
-        if self.audience != (Audience::Live { results: false }) {
+        if self.audience != (Audience::Live { results: false }) && !self.prints.has_report {
             results::outputs(console, run);
         }
         let talkative = console.verbosity > Verbosity::Quiet;

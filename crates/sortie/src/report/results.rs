@@ -125,6 +125,8 @@ pub struct Prints {
     /// By step, then by iteration and host.
     waiting: BTreeMap<usize, BTreeMap<(Vec<u32>, usize), String>>,
     since: Option<Timestamp>,
+    /// Whether `finally` has printed. That is the plan's own report: it is about no one host.
+    pub has_report: bool,
 }
 
 impl Prints {
@@ -133,10 +135,10 @@ impl Prints {
             (tally.steps.get_index_of(&task.step), tally.hosts.get_index_of(&task.host))
         {
             self.since.get_or_insert(at);
-            self.waiting
-                .entry(step)
-                .or_default()
-                .insert((task.items.clone(), host), beside_or_below(value));
+            let is_report = tally.steps[step].info.finally;
+            self.has_report |= is_report;
+            let text = if is_report { wording::expanded(value) } else { beside_or_below(value) };
+            self.waiting.entry(step).or_default().insert((task.items.clone(), host), text);
         }
     }
 
@@ -150,7 +152,11 @@ impl Prints {
             folded.add((items, text), &tally.hosts[host], ());
         }
         for ((_, text), hosts, ()) in folded.into_groups() {
-            console.result(&format!("{}:{text}", Style::Bold.paint(hosts.all())));
+            if tally.steps[step].info.finally {
+                console.result(&text);
+            } else {
+                console.result(&format!("{}:{text}", Style::Bold.paint(hosts.all())));
+            }
         }
         if self.waiting.is_empty() {
             self.since = None;

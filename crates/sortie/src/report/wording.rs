@@ -15,6 +15,10 @@ pub fn outer_key(step: &StepInfo) -> Option<&str> {
 pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
     let mut parts = Vec::new();
     if let Some((_, label)) = parent.filter(|(group, _)| !group.key.is_empty()) {
+        // The top of an included file goes by the step that includes it.
+        if step.key.ends_with('/') {
+            return label.to_owned();
+        }
         parts.push(label.to_owned());
     }
     match step.section {
