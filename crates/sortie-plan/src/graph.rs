@@ -73,6 +73,8 @@ pub struct Group {
     /// It has `creates`, `unless`, `only_if` or `marker`. An action checks its own guards.
     pub guarded: bool,
     pub marker: bool,
+    /// It has outputs to evaluate once its steps have succeeded, also in a dry run. The engine sets this.
+    pub outputs: bool,
     /// For one attempt at the group's steps. An action keeps its own time.
     pub timeout: Option<Duration>,
 }

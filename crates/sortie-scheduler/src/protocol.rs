@@ -74,7 +74,7 @@ pub enum Question {
     Keys,
     /// Do the group's guards let it run? `Yes` or `No`.
     Guard,
-    /// Create the group's marker. `Yes`.
+    /// Evaluate the group's outputs, and create its marker. `Yes`.
     Mark,
     /// Try once to take the lock. `Yes` or `No`.
     Lock,

@@ -28,6 +28,32 @@ fn an_included_plan_takes_params_and_gives_outputs() {
     assert_eq!(step(&report, "host1", "x/say")["status"], "ok");
 }
 
+#[test]
+fn a_dry_run_gives_the_outputs_that_it_can_know() {
+    let stage = Stage::new(
+        1,
+        r#"
+        targets: all
+        steps:
+          - {id: known, plan: look.yaml}
+          - {id: unknown, plan: inner.yaml, with: {word: hello}}
+          - {id: one, if: steps.known.outputs.seen == 'no', run: note one}
+          - {id: two, if: steps.unknown.outputs.reply == 'no', run: note two}
+        outputs: {seen: "{{ steps.known.outputs.seen }}"}
+    "#,
+    );
+    stage.project.write("inner.yaml", sortie_tests::unindent(INNER));
+    stage.project.write(
+        "look.yaml",
+        "steps: [{id: look, run: echo it, read_only: true}]\noutputs: {seen: '{{ steps.look.stdout }}'}",
+    );
+    let report = stage.command(&["--dry-run"]).run().success().json();
+    assert_eq!(step(&report, "host1", "one")["status"], "skipped");
+    assert_eq!(step(&report, "host1", "two")["preview"], "decided_at_run_time");
+    assert_eq!(report["hosts"]["host1"]["outputs"]["seen"], "it");
+    assert_eq!(stage.log(), [""; 0]);
+}
+
 fn with_machines_made_during_the_run() -> Stage {
     let stage = Stage::new(
         3,

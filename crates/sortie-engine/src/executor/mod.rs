@@ -113,7 +113,7 @@ impl Execution {
         let mut graph = Graph::clone(&program.graph);
         for scope in program.scopes.iter().filter(|scope| !scope.outputs.is_empty()) {
             if let Some(group) = &mut graph[scope.root].group {
-                group.marker = true;
+                group.outputs = true;
             }
         }
         let prefix = key_prefix(caller.as_deref());

@@ -121,7 +121,10 @@ impl Scheduler {
         let (frame, node) = (&self.frames[id], self.node(id));
         // After the plan's last step, a host stays only for what the plan itself has left to do.
         let has_more = |group: &sortie_plan::Group| {
-            group.marker || !group.always.is_empty() || !group.on_failure.is_empty()
+            group.marker
+                || group.outputs
+                || !group.always.is_empty()
+                || !group.on_failure.is_empty()
         };
         let waits = frame.parent.is_some() || node.group.as_ref().is_some_and(has_more);
         match self.barriers.exit(step) {
@@ -256,8 +259,11 @@ impl Scheduler {
                 trouble.excused && !self.stops.winding_down && self.obstacle(id).is_none();
             self.end(id, if goes_on { Status::Skipped } else { Status::NotRun });
         } else if frame.kind == Kind::Group
-            && self.node(id).group.as_ref().is_some_and(|group| group.marker)
-            && !self.options.dry_run
+            && self
+                .node(id)
+                .group
+                .as_ref()
+                .is_some_and(|group| group.outputs || (group.marker && !self.options.dry_run))
         {
             self.ask(id, Question::Mark);
         } else {
