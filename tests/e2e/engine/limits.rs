@@ -126,6 +126,24 @@ fn patience_runs_out_and_a_busy_command_that_breaks_fails_its_host() {
 }
 
 #[test]
+fn a_poll_that_could_not_be_made_is_no_failure_of_a_host_that_never_waits() {
+    let stage = Stage::new(
+        2,
+        "
+        targets: all
+        max_failures: 1
+        steps:
+          - {id: ask, run: test $FLEET_HOST = host1 && echo 1, parse: json}
+          - {concurrency: 1, busy: 'exit {{ steps.ask.value }}', run: note ran}
+    ",
+    );
+    let report = stage.run(1);
+    assert_failure(step(&report, "host2", "ask"), "code 1");
+    assert_eq!(report["hosts"]["host2"].get("failure"), None);
+    assert_eq!(stage.log(), ["host1 ran"]);
+}
+
+#[test]
 fn a_splay_is_the_same_in_each_run_and_the_flag_turns_it_off() {
     let stage = Stage::new(1, "targets: all\nsteps: [{splay: 300ms, run: 'true'}]");
     let waits = |flags: &[&str]| {

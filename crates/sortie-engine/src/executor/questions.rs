@@ -70,6 +70,8 @@ impl Task {
 
     fn decide(&self) -> Result<Answer, Diagnostic> {
         let execution = &self.execution;
+        // A `busy` poll may have failed before the host got here, which is no part of the result.
+        execution.state(self.place.host).pending.remove(&self.place);
         let items = match sortie_plan::decide(&execution.contexts, &self.site) {
             Ok(Decision::Skip) => return Ok(Answer::No),
             Ok(Decision::Run) => Vec::new(),
