@@ -40,26 +40,36 @@ for release in /etc/os-release /usr/lib/os-release; do
     break
 done
 
+# Puppet gives a user other than root a home of its own, and makes it when asked anything.
+# So for such a user, the system's agent is looked for where packages put it.
+agent_homes='/opt/puppetlabs/puppet/cache /var/cache/puppet /var/lib/puppet'
+is_root() { [ "$(id -u)" = 0 ]; }
+
 if [ "${classes-}" = 1 ] && has puppet; then
-    # For a user other than root, Puppet names a file in the home folder, so the system's are tried too.
-    found=
-    for file in "$(puppet config print classfile --section agent 2>/dev/null)" \
-        /opt/puppetlabs/puppet/cache/state/classes.txt /var/cache/puppet/state/classes.txt /var/lib/puppet/state/classes.txt; do
-        if [ -r "$file" ]; then
-            while read -r class || [ -n "$class" ]; do say class "$class"; done <"$file"
-            found=1
-            break
-        fi
+    file=
+    if is_root || [ -d "$HOME/.puppet" ] || [ -d "$HOME/.puppetlabs" ]; then
+        file=$(puppet config print classfile --section agent) || exit
+    fi
+    is_root || for home in $agent_homes; do
+        [ -r "$file" ] || file=$home/state/classes.txt
     done
-    [ -n "$found" ] || [ "$(id -u)" = 0 ] || say classes_hidden 1
+    if [ -r "$file" ]; then
+        while read -r class || [ -n "$class" ]; do say class "$class"; done <"$file"
+    elif ! is_root; then
+        say classes_hidden 1
+    fi
 fi
 
 if [ "${facter-}" = 1 ] && has facter; then
     set --
-    if [ "$(id -u)" != 0 ]; then
-        # Only root gets the system's external facts unasked.
-        for folder in /etc/facter/facts.d /etc/puppetlabs/facter/facts.d /opt/puppetlabs/facter/facts.d "$HOME/.facter/facts.d"; do
-            [ -d "$folder" ] && set -- "$@" --external-dir "$folder"
+    if ! is_root; then
+        # Only root gets the system's external facts, and those from Puppet's modules, unasked.
+        for folder in /etc/facter /etc/puppetlabs/facter /opt/puppetlabs/facter $agent_homes \
+            "$HOME/.facter" "$HOME/.puppetlabs/opt/facter"; do
+            [ -r "$folder/facts.d" ] && set -- "$@" --external-dir "$folder/facts.d"
+        done
+        for home in $agent_homes; do
+            [ -r "$home/lib/facter" ] && export RUBYLIB="$home/lib${RUBYLIB:+:$RUBYLIB}"
         done
     elif has puppet; then
         set -- --puppet
