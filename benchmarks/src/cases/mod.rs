@@ -1,0 +1,65 @@
+//! What is measured, and the targets.
+
+mod exec;
+mod files;
+mod offline;
+mod steps;
+
+use crate::Result;
+use crate::bench::Bench;
+use crate::table::Table;
+use steps::Kind::{Echo, Ordinary};
+
+pub struct Case {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&Bench, &mut Table) -> Result<()>,
+}
+
+/// The quickest come first.
+pub static CASES: [Case; 11] = [
+    Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
+    Case {
+        name: "check",
+        about: "50 steps with barriers, on 10,000 hosts and on 1,000",
+        run: offline::check,
+    },
+    Case { name: "output", about: "100 hosts that each print 100 MB", run: exec::much_output },
+    Case {
+        name: "unchanged",
+        about: "2,000 unchanged files at 40 ms, against rsync",
+        run: files::unchanged,
+    },
+    Case {
+        name: "inventory",
+        about: "100,000 hosts and 10,000, against ansible-inventory",
+        run: offline::inventory,
+    },
+    Case {
+        name: "latency-ordinary",
+        about: "20 hosts and 20 ordinary steps at 40 ms",
+        run: |bench, table| steps::latency(bench, table, Ordinary),
+    },
+    Case {
+        name: "loopback-ordinary",
+        about: "50 hosts and 20 ordinary steps",
+        run: |bench, table| steps::loopback(bench, table, Ordinary),
+    },
+    Case { name: "upload", about: "A file of 1 GiB, against scp", run: files::upload },
+    Case {
+        name: "latency",
+        about: "20 hosts and 20 steps of /bin/echo at 40 ms",
+        run: |bench, table| steps::latency(bench, table, Echo),
+    },
+    Case {
+        name: "loopback",
+        about: "50 hosts and 20 steps of /bin/echo",
+        run: |bench, table| steps::loopback(bench, table, Echo),
+    },
+    Case { name: "scale", about: "10 steps on 10,000 hosts and on 1,000", run: steps::scale },
+];
+
+/// Fails unless a tool did as much as it should have.
+fn expect(what: &str, found: usize, wanted: usize) -> Result<()> {
+    if found == wanted { Ok(()) } else { Err(format!("{found} {what}, not {wanted}").into()) }
+}
