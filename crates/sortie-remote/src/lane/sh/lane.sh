@@ -5,7 +5,8 @@
 # Every name starts with an underscore, to keep clear of the environment that steps inherit.
 #
 # Descriptors: 3 wakes the lane, 4 leads to the controller, 5 carries a program's text,
-# 6 a verdict, 7 and 8 a step's stdout and stderr, and 9 leads to its watchdog.
+# 6 a verdict, 7 and 8 a step's stdout and stderr, and 9 leads to the drainers, or from
+# a step to its watchdog.
 # What runs in the background closes them with exec: after `f 4>&-` the shell keeps a copy.
 #
 # A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input and _locks,
@@ -30,7 +31,7 @@ _clock() {
 
 # MARKER [SPOOL_NAME FOLDER...]
 _open() {
-    _marker=$1 _spool='' _broken='' _ticking='' _awake=''
+    _marker=$1 _spool='' _broken='' _ticking='' _awake='' _o_pid=''
     exec 4>&1 >/dev/null 2>&1
     _had_locale=${LC_ALL+1} _locale=${LC_ALL-}
     export LC_ALL=C
@@ -132,14 +133,15 @@ _run_spooled() {
     _note result "$_result" || ln -s "$_result" "$_base.result"
     case "$_ok" in *" ${_verdict%% *} "*) ;; *) _broken=$_chain ;; esac
     [ "$_late" = 0 ] || _broken=$_chain
-    _send o 0
-    _send e 0
+    _send_short o "$_o_size" || _send o 0
+    _send_short e "$_e_size" || _send e 0
     _say exit "$_result" || exit
 }
 
 # With nowhere to write. A daemon may go on writing to the controller, so the lane is spent.
 _run_streamed() {
     _say streamed
+    _dismiss_drainers
     {
         {
             _supervise _launch

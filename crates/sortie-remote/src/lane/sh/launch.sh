@@ -30,7 +30,7 @@ _supervise() {
 # Reads the step's process from stdin, which ends when the step does.
 _watchdog() {
     trap '' HUP
-    exec 4>&- 7>&- 8>&-
+    exec 4>&- 7>&- 8>&- 9>&-
     _copy_stdin
     read -r _victim _victim_born || return
     # Not every sleep knows fractions.

@@ -4,35 +4,63 @@
 # A stream is kept in segments, each named by its offset plus _origin, so that names sort.
 # The first segment stays, and the last two. All but the last hold at least half of _max.
 _origin=1000000000000000
+_newline='
+'
 
 # Makes what _open_output needs, whose failure would end the lane.
 _prepare_output() {
     if [ "$_via" = lane ]; then
         true >"$_base.o.$_origin" && true >"$_base.e.$_origin"
-    elif [ -z "$_awake" ]; then
-        mkfifo "$_spool/wake" "$_spool/o" "$_spool/e" && exec 3<>"$_spool/wake" && _awake=1
     else
-        { [ -p "$_spool/o" ] && [ -p "$_spool/e" ]; } || mkfifo "$_spool/o" "$_spool/e"
+        # Overwritten, since some filesystems sync a file that was truncated.
+        echo "$_id $_max" 1<>"$_spool/next" && { _have_drainers || _start_drainers; }
     fi
+}
+
+_have_drainers() {
+    [ -n "$_o_pid" ] && [ -p "$_spool/o" ] && [ -p "$_spool/e" ] && kill -0 "$_o_pid" && kill -0 "$_e_pid"
+}
+
+# They serve step after step, until the lane closes descriptor 9.
+_start_drainers() {
+    _dismiss_drainers
+    set -- "$_spool/go" "$_spool/o" "$_spool/e" "$_spool/o.dd" "$_spool/e.dd"
+    if [ -z "$_awake" ]; then
+        mkfifo "$_spool/wake" "$@" && exec 3<>"$_spool/wake" && _awake=1 || return
+    else
+        rm -f "$@" && mkfifo "$@" || return
+    fi
+    exec 9<>"$_spool/go"
+    exec 5<"$_spool/go"
+    _drainer o &
+    _o_pid=$!
+    _drainer e &
+    _e_pid=$!
+    exec 5<&-
+}
+
+_dismiss_drainers() {
+    exec 9>&-
+    _o_pid=''
 }
 
 # A simple command prints little and leaves no daemon, so it writes straight to the spool.
 _open_output() {
     if [ "$_via" = lane ]; then
         exec 7>>"$_base.o.$_origin" 8>>"$_base.e.$_origin"
-        return
+    else
+        # One byte for each drainer. Neither is back for more before the step has run.
+        printf '\n\n' >&9
+        # Opening waits for the drainer, and BusyBox gives that up when any child ends.
+        for _round in 1 2 3 4 5 6 7 8; do command exec 7>"$_spool/o" && break; done || exit
+        for _round in 1 2 3 4 5 6 7 8; do command exec 8>"$_spool/e" && break; done || exit
     fi
-    _drain o &
-    _o_pid=$!
-    _drain e &
-    _e_pid=$!
-    exec 7>"$_spool/o" 8>"$_spool/e"
 }
 
-# Sets _o and _e to none, some or lost.
+# Sets _o and _e to none, some or lost, and _o_size and _e_size where they are known.
 _close_output() {
     exec 7>&- 8>&-
-    _o='' _e=''
+    _o='' _e='' _o_size='' _e_size=''
     [ "$_via" = lane ] || _settle
     _judge o "$_o"
     _o=$_state
@@ -40,33 +68,60 @@ _close_output() {
     _e=$_state
 }
 
-# STREAM: copies it to segments, then tells the lane how that ended.
-_drain() {
+# STREAM: drains it for each step, and tells the lane how that ended.
+_drainer() {
     trap '' HUP
-    exec <"$_spool/$1" 4>&-
+    exec 4>&- 9>&- 6<>"$_spool/$1.dd"
     cd / || :
-    _at=$_origin _older=''
+    while read -r _rest <&5; do
+        read -r _id _max <"$_spool/next"
+        _base=$_spool/$_id
+        exec <"$_spool/$1"
+        _drain "$1"
+        # Closed before the lane hears of it, so that its next opening waits for ours.
+        [ "$_state" != closed ] || exec </dev/null
+        [ "$_at" = "$_origin" ] || _size=''
+        echo "$_id $1 $_state $_size" >&3
+        # A daemon's writes must go on succeeding.
+        [ "$_state" = closed ] || exec cat 3>&- 5>&- 6>&-
+    done
+}
+
+# STREAM: copies stdin to segments. Sets _state, and _size to that of the last one if it is known.
+_drain() {
+    _at=$_origin _older='' _size=0
     while :; do
         _state=''
         [ ! -e "$_base.end" ] || _state=held
         # Unlike head, dd writes each read at once and never reads more than it writes.
-        if ! _reads=$(dd bs=65536 count=16 2>&1 >>"$_base.$1.$_at"); then
+        if ! dd bs=65536 count=16 2>&6 >>"$_base.$1.$_at"; then
             _state=lost
-            break
+            return
         fi
-        _reads=${_reads%% records in*}
-        [ $((${_reads##*[!0-9+]})) -eq 16 ] || _state=closed
-        [ -z "$_state" ] || break
-        _size=$(($(wc -c <"$_base.$1.$_at") + 0))
+        _read_counts
+        _size=${_bytes:+$((_size + ${_bytes:-0}))}
+        [ "$_reads" -eq 16 ] || _state=closed
+        [ -z "$_state" ] || return
+        [ -n "$_size" ] || _size=$(($(wc -c <"$_base.$1.$_at") + 0))
         if [ $((_size * 2)) -gt "$_max" ] && [ ! -e "$_base.end" ]; then
             [ -z "$_older" ] || rm -f "$_base.$1.$_older"
             [ "$_at" = "$_origin" ] || _older=$_at
-            _at=$((_at + _size))
+            _at=$((_at + _size)) _size=0
         fi
     done
-    echo "$_id $1 $_state" >&3
-    # A daemon's writes must go on succeeding.
-    [ "$_state" = closed ] || exec cat 3>&-
+}
+
+# Sets _reads and _bytes from what dd said. Not every dd counts bytes.
+# They come through a FIFO because `$(dd)` costs a fork, where a plain command costs a vfork.
+_read_counts() {
+    echo . >&6
+    _reads=0 _bytes=''
+    while read -r _count _unit _rest <&6 && [ "$_count" != . ]; do
+        case "$_unit $_rest" in
+        'records in') _reads=$((${_count##*[!0-9+]})) ;;
+        byte*) _bytes=$_count ;;
+        esac
+    done
 }
 
 # Waits until all that the step wrote is in the spool. Sets _o and _e to the drainers' states.
@@ -78,12 +133,12 @@ _settle() {
     while [ -z "$_o" ] || [ -z "$_e" ]; do
         if [ -z "$_ticking" ]; then
             _ticking=1
-            { trap '' HUP; exec 4>&-; _nap "$_pause"; echo tick >&3; } &
+            { trap '' HUP; exec 4>&- 9>&-; _nap "$_pause"; echo tick >&3; } &
         fi
-        read -r _who _stream _state <&3
+        read -r _who _stream _state _size <&3
         case "$_who $_stream" in
-        "$_id o") _o=$_state ;;
-        "$_id e") _e=$_state ;;
+        "$_id o") _o=$_state _o_size=$_size ;;
+        "$_id e") _e=$_state _e_size=$_size ;;
         'tick ')
             _ticking='' _ticks=$((_ticks + 1))
             [ "$_ticks" -gt 0 ] || continue
@@ -93,11 +148,8 @@ _settle() {
             ;;
         esac
     done
-    if [ "$_o $_e" = 'closed closed' ]; then
-        wait "$_o_pid" "$_e_pid"
-    else
-        rm -f "$_spool/o" "$_spool/e"
-    fi
+    # Neither a daemon nor a mark that is still on its way may reach the next step.
+    if [ "$_o $_e" != 'closed closed' ] || [ "$_ticks" -gt 0 ]; then _dismiss_drainers; fi
 }
 
 # STREAM DRAINER: writes the end mark at the first tick; prints a state once there is one.
@@ -105,7 +157,7 @@ _look_for_end() {
     if [ "$_ticks" -eq 1 ]; then
         true >"$_base.end"
         [ -p "$_spool/$1" ] || return
-        { exec 1<>"$_spool/$1" 4>&-; _end_mark; } &
+        { exec 1<>"$_spool/$1" 4>&- 9>&-; _end_mark; } &
     elif [ ! -e "$_base.end" ] || [ ! -p "$_spool/$1" ]; then
         echo lost
     elif grep -q -F "sortie-end-$_tag" "$_base.$1".*; then
@@ -128,6 +180,17 @@ _judge() {
     else
         _state=none
     fi
+}
+
+# STREAM SIZE: sends all of a short one without starting cat. Fails if it sent nothing.
+_send_short() {
+    [ "${2:-0}" -gt 0 ] && [ "$2" -le 1024 ] || return
+    _kept='' _line=''
+    while IFS= read -r _line; do _kept=$_kept$_line$_newline; done <"$_base.$1.$_origin"
+    _kept=$_kept$_line
+    # A shell drops the bytes that it can't hold.
+    [ "${#_kept}" -eq "$2" ] || return
+    printf '%s at %s 0\n%s' "$_marker" "$1" "$_kept" >&4 || :
 }
 
 # STREAM OFFSET: sends what the spool has from there on.

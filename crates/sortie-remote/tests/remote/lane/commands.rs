@@ -97,7 +97,9 @@ async fn steps_do_not_see_each_other(place: Place<'_>) {
 pub async fn stdin_is_the_steps_own(place: Place<'_>) {
     let mut lane = place.lane().await;
     assert_eq!(stdout(&mut lane, &Request::script("cat; read x || echo end")).await, "end\n");
-    for input in [(0..=255).chain(*br"\0101\c%s").collect(), random_bytes(3 << 20)] {
+    // Short output with no NUL is sent by the shell itself.
+    let all_from = |first: u8| (first..=255).chain(*b" \n\n \\0101\\c%s\xc3\xa9\\\n ").collect();
+    for input in [all_from(0), all_from(1), random_bytes(3 << 20)] {
         let stdin = Some(input.clone());
         let cat = Request { stdin, max_output: 4 << 20, ..Request::script("cat") };
         assert!(run(&mut lane, &cat).await.stdout.bytes == input, "{} bytes", input.len());
