@@ -13,3 +13,4 @@ mod actions;
 mod cli;
 mod engine;
 mod harness;
+mod report;

@@ -10,6 +10,7 @@ mod hosts;
 mod init;
 mod man;
 mod ping;
+mod report;
 mod resume;
 pub mod run;
 mod runs;
@@ -31,6 +32,7 @@ pub enum Command {
     Facts(facts::Arguments),
     Runs(runs::Arguments),
     Show(show::Arguments),
+    Report(report::Arguments),
     Resume(resume::Arguments),
     Cancel(cancel::Arguments),
     Approve(approve::Arguments),
@@ -51,6 +53,7 @@ impl Command {
             Command::Facts(arguments) => arguments.run(console),
             Command::Runs(arguments) => arguments.run(console),
             Command::Show(arguments) => arguments.run(console),
+            Command::Report(arguments) => arguments.run(console),
             Command::Resume(arguments) => arguments.run(console),
             Command::Cancel(arguments) => arguments.run(console),
             Command::Approve(arguments) => arguments.run(console),

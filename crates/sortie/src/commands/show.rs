@@ -7,11 +7,11 @@ use sortie_engine::{Journal, RunReport};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
 use sortie_syntax::{Diagnostic, value};
 
-use crate::console::text::{Style, indent, local_time, one_line, table};
+use crate::console::text::{Style, indent, one_line, table};
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, Outcome, Refusal};
 use crate::flags;
-use crate::report::{Audience, Reporter, details, wording};
+use crate::report::{Audience, Reporter, details};
 
 /// How much of each stream is shown without `-v` or a filter.
 const OUTPUT_LINES: usize = 20;
@@ -78,32 +78,9 @@ impl Arguments {
 }
 
 fn heading(run: &RunReport) -> String {
-    let info = &run.info;
-    let params =
-        info.params.iter().map(|(name, value)| format!("{name}={}", wording::compact(value)));
-    let git = info
-        .git
-        .as_ref()
-        .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
-    let facts = [
-        ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
-        (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
-        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
-        (
-            "started",
-            Some(format!(
-                "{} by {} in {}",
-                local_time(run.started_at),
-                info.user,
-                info.folder.display()
-            )),
-        ),
-        ("scheduled", info.scheduled_at.map(local_time)),
-        ("commit", git),
-    ];
-    let rows: Vec<_> = facts
+    let rows: Vec<_> = details::facts(run)
         .into_iter()
-        .filter_map(|(name, text)| Some(vec![Style::Dim.paint(name), one_line(&text?)]))
+        .map(|(name, text)| vec![Style::Dim.paint(name), text])
         .collect();
     let kind = if run.dry_run { "Dry run" } else { "Run" };
     format!(

@@ -7,7 +7,7 @@ use super::tally::State;
 use super::tasks::{self, Step, Task};
 use super::wording;
 use crate::console::Console;
-use crate::console::text::{Style, clean, indent, one_line, seconds};
+use crate::console::text::{Style, clean, indent, local_time, one_line, seconds};
 
 /// What to say about a task: the words after its hosts, and the lines below them.
 type Entry = (String, String);
@@ -135,4 +135,32 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
         }
         Some((summary(step, latest), body.join("\n")))
     });
+}
+
+/// What was run, by whom and when: a name and one line for each.
+pub fn facts(run: &RunReport) -> Vec<(&'static str, String)> {
+    let info = &run.info;
+    let params =
+        info.params.iter().map(|(name, value)| format!("{name}={}", wording::compact(value)));
+    let git = info
+        .git
+        .as_ref()
+        .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
+    let facts = [
+        ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
+        (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
+        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
+        (
+            "started",
+            Some(format!(
+                "{} by {} in {}",
+                local_time(run.started_at),
+                info.user,
+                info.folder.display()
+            )),
+        ),
+        ("scheduled", info.scheduled_at.map(local_time)),
+        ("commit", git),
+    ];
+    facts.into_iter().filter_map(|(name, text)| Some((name, one_line(&text?)))).collect()
 }

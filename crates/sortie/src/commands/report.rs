@@ -1,0 +1,54 @@
+//! `sortie report`
+
+use std::path::PathBuf;
+
+use sortie_engine::Journal;
+use sortie_syntax::Diagnostic;
+
+use crate::console::Console;
+use crate::console::text::one_line;
+use crate::exit::{Exit, Outcome};
+use crate::report::html::{self, Timeline};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie report -o run.html           The newest run
+  sortie report 3fa2 > run.html";
+
+/// Write a run as one self-contained HTML page
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The run's id, or the start of it [default: the newest]
+    run: Option<String>,
+    /// Where to write it [default: stdout; on a terminal, sortie-RUN.html]
+    #[arg(short, long = "out", value_name = "FILE", alias = "output")]
+    out: Option<PathBuf>,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let journal = Journal::open(None)?;
+        let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
+        let run = journal.report(&id)?;
+        let mut timeline = Timeline::new(&run);
+        journal.replay(&id, |event| timeline.event(&event))?;
+        let page = html::page(&run, timeline).map_err(|error| {
+            Diagnostic::error("report::page", format!("can't make the page: {error}"))
+        })?;
+
+        let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
+        let file = self.out.or_else(|| on_terminal.then(|| format!("sortie-{id}.html").into()));
+        match file.filter(|file| file.as_os_str() != "-") {
+            None => console.verbatim(&page),
+            Some(file) => {
+                let name = one_line(&file.to_string_lossy());
+                std::fs::write(&file, page).map_err(|error| {
+                    Diagnostic::error("report::write", format!("can't write {name}: {error}"))
+                })?;
+                console.remark(&format!("Wrote {name}"));
+            }
+        }
+        Ok(Exit::Ok)
+    }
+}

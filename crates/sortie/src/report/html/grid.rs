@@ -1,0 +1,128 @@
+//! The data of the hosts × steps grid.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use sortie_engine::{HostStatus, RunReport, TaskStatus};
+
+use crate::console::text::{clean, one_line};
+use crate::report::tally::State;
+use crate::report::tasks::{self, Step, Task};
+use crate::report::wording;
+
+const OUTPUT_LINES: usize = 40;
+/// Past this much text the page keeps only that of failures, so that a browser can still open it.
+const TEXT_BUDGET: usize = 16 << 20;
+/// The row of `finally`, which is no host of the run.
+const CONTROLLER: &str = "(finally)";
+
+#[derive(Serialize)]
+pub struct Grid {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Row>,
+    /// A state and a text each. Most hosts share theirs.
+    cells: IndexSet<(&'static str, String)>,
+}
+
+#[derive(Serialize)]
+pub struct Column {
+    #[serde(skip)]
+    pub key: Arc<str>,
+    pub label: String,
+    place: String,
+    /// How many hosts are in each state, best first.
+    #[serde(skip)]
+    pub counts: Vec<(&'static str, usize)>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: String,
+    status: Option<HostStatus>,
+    /// By column: an index into `cells`, or none where the step is not the host's.
+    cells: Vec<Option<usize>>,
+}
+
+impl Grid {
+    pub fn of(run: &RunReport) -> Grid {
+        let steps: Vec<Step> = tasks::steps(run).filter(|step| !step.info.group).collect();
+        let row = |name: &str, status| Row {
+            name: one_line(name),
+            status,
+            cells: vec![None; steps.len()],
+        };
+        let mut rows: Vec<Row> =
+            run.hosts.iter().map(|(name, host)| row(name, Some(host.status))).collect();
+        rows.extend((!run.finally.is_empty()).then(|| row(CONTROLLER, None)));
+        let mut grid = Grid { columns: Vec::new(), rows, cells: IndexSet::new() };
+        let mut spent = 0;
+        for (column, step) in steps.iter().enumerate() {
+            let mut counts: HashMap<&'static str, (State, usize)> = HashMap::new();
+            for tasks in step.tasks().chunk_by(|a, b| a.host == b.host) {
+                let states =
+                    tasks.iter().map(|task| State::of(&task.report.result, step.allows_failure));
+                let state = states.max().unwrap_or(State::Missed);
+                let running =
+                    tasks.iter().any(|task| task.report.result.status == TaskStatus::Running);
+                let word = if running { "running" } else { state.word() };
+                let text = match spent < TEXT_BUDGET || state >= State::Allowed {
+                    true => clean(&tasks.iter().map(describe).collect::<Vec<_>>().join("\n\n")),
+                    false => {
+                        "The page has no room for this output: `sortie show` has it.".to_owned()
+                    }
+                };
+                let size = text.len();
+                let (cell, new) = grid.cells.insert_full((word, text));
+                spent += if new { size } else { 0 };
+                if let Some(row) = row_of(run, tasks[0].host, step.info.finally) {
+                    grid.rows[row].cells[column] = Some(cell);
+                }
+                counts.entry(word).or_insert((state, 0)).1 += 1;
+            }
+            let mut counts: Vec<_> = counts.into_iter().collect();
+            counts.sort_by_key(|&(word, (state, _))| (state, word));
+            let counts = counts.into_iter().map(|(word, (_, count))| (word, count)).collect();
+            grid.columns.push(Column {
+                key: step.info.key.clone(),
+                label: step.label.clone(),
+                place: step.place(),
+                counts,
+            });
+        }
+        grid
+    }
+}
+
+pub fn row_of(run: &RunReport, host: &str, in_finally: bool) -> Option<usize> {
+    if in_finally { Some(run.hosts.len()) } else { run.hosts.get_index_of(host) }
+}
+
+fn describe(task: &Task) -> String {
+    let (report, result) = (task.report, &task.report.result);
+    let earlier = report.earlier.iter().map(|attempt| {
+        let ending = if attempt.failure.is_some() {
+            wording::cause(attempt)
+        } else {
+            attempt.status.to_string()
+        };
+        format!("attempt {}: {ending}", attempt.attempts)
+    });
+    let output = |name, text: &str| {
+        (!text.trim().is_empty())
+            .then(|| wording::field(name, &wording::tail(text, Some(OUTPUT_LINES))))
+    };
+    let lines = [
+        (!task.items.is_empty())
+            .then(|| wording::with_item(result.status.as_str(), &task.items, result)),
+        result.failure.is_some().then(|| wording::cause(result)),
+        result.message.as_deref().map(clean),
+        result.delegate.as_deref().map(|host| wording::field("ran on", &one_line(host))),
+        result.command.as_deref().map(wording::command),
+        output("stdout", &result.stdout),
+        output("stderr", &result.stderr),
+        result.diff.as_deref().map(wording::diff),
+    ];
+    lines.into_iter().flatten().chain(earlier).collect::<Vec<_>>().join("\n")
+}
