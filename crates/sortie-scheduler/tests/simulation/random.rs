@@ -1,5 +1,6 @@
 //! The seeded simulation. `SORTIE_SIMULATION_SEEDS` is how many seeds to run, or a range such as `41..42`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,6 +51,8 @@ struct RandomHosts {
     rng: Rng,
     /// The chance that anything goes wrong.
     trouble: f64,
+    /// Hosts that a task has reached.
+    contacted: BTreeSet<HostId>,
 }
 
 impl RandomHosts {
@@ -75,12 +78,15 @@ impl Hosts for RandomHosts {
         } else if self.goes_wrong(0.15) {
             Outcome::Unknown
         } else if self.goes_wrong(0.2) && self.can_be_unreachable(place.host) {
-            Outcome::Unreachable { first_contact: self.rng.bool() }
+            Outcome::Unreachable { first_contact: !self.contacted.contains(&place.host) }
         } else if self.rng.u8(..20) == 0 {
             Outcome::Skipped
         } else {
             Outcome::Ok
         };
+        if !matches!(outcome, Outcome::Unreachable { .. }) {
+            self.contacted.insert(place.host);
+        }
         // With no trouble, no group's timeout is reached either.
         (self.time(if self.trouble == 0.0 { 3 } else { 3000 }), outcome)
     }
@@ -94,7 +100,7 @@ impl Hosts for RandomHosts {
             Question::Busy if self.facts.is_busy(place.host, now) => Answer::Busy { keys },
             _ if self.goes_wrong(0.1) => Answer::Failed,
             _ if self.goes_wrong(0.05) && self.can_be_unreachable(place.host) => {
-                Answer::Unreachable { first_contact: self.rng.bool() }
+                Answer::Unreachable { first_contact: !self.contacted.contains(&place.host) }
             }
             Question::Busy => Answer::No,
             Question::Decide if facts.u8(..8) == 0 || self.goes_wrong(0.3) => Answer::No,
@@ -147,7 +153,13 @@ fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Resul
     let mut rng = Rng::with_seed(seed);
     let facts = Facts { seed };
     let trouble = [0.001, 0.03, 0.1, 0.25][rng.usize(..4)];
-    let mut hosts = RandomHosts { graph: scheduled.clone(), facts, rng: rng.fork(), trouble };
+    let mut hosts = RandomHosts {
+        graph: scheduled.clone(),
+        facts,
+        rng: rng.fork(),
+        trouble,
+        contacted: BTreeSet::new(),
+    };
     let cap = [None, None, Some(1), Some(3)][rng.usize(..4)];
     let mut world = World::new(scheduled.clone());
     let mut run = || {

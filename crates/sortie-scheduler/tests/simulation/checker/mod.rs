@@ -136,15 +136,6 @@ impl Checker<'_> {
 
     fn input(&mut self, input: &Input) {
         let session = &mut self.session;
-        if let Input::Finished { place, outcome: Outcome::Unreachable { first_contact: true } }
-        | Input::Answered {
-            place, answer: Answer::Unreachable { first_contact: true }, ..
-        } = input
-            && session.options.skip_unreachable
-        {
-            // A skipped host has not failed.
-            self.past.kept.retain(|&(_, host)| host != place.host);
-        }
         match input {
             Input::Stop(stop) => {
                 session.stop = session.stop.max(Some(*stop));
