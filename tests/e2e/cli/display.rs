@@ -263,3 +263,17 @@ fn a_plan_with_its_own_inventory_is_named_after_its_step() {
     let outcome = project.run(["run", "plan.yaml"]).code(1);
     outcome.stderr_matches("made › boot +1 failed").stderr_has("made › boot failed on new1\n");
 }
+
+#[test]
+fn a_dry_run_shows_a_diff_once_for_the_hosts_that_share_it() {
+    let steps = "
+        steps:
+          - {id: config, line: {path: app.conf, line: port=80, match: ^port=}}
+          - {id: restart, run: touch restarted, if: steps.config.changed}
+        ";
+    let project = local_plan(3, steps).file("app.conf", "name=app\nport=8080\n");
+    let outcome = project.run(["run", "plan.yaml", "--dry-run", "--fail-on-change"]).code(3);
+    insta::assert_snapshot!(transcript(&project, &outcome));
+    assert_eq!(project.read("app.conf"), "name=app\nport=8080\n");
+    project.run(["run", "plan.yaml", "-v", "--only", "web01"]).success().stderr_has("│ +port=80");
+}
