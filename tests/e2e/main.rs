@@ -11,6 +11,7 @@
 
 mod actions;
 mod cli;
+mod docs;
 mod engine;
 mod harness;
 mod report;
