@@ -15,3 +15,4 @@ mod docs;
 mod engine;
 mod harness;
 mod report;
+mod schedule;

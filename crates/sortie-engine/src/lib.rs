@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod actions;
+mod bounded;
 mod config;
 mod controls;
 mod error;
@@ -30,11 +31,13 @@ mod identity;
 mod job;
 mod journal;
 mod mask;
+mod notify;
 mod options;
 mod receipt;
 mod recorder;
 mod report;
 mod secrets;
+mod triggers;
 
 pub use controls::Controls;
 pub use error::Error;
@@ -55,4 +58,8 @@ pub mod internal {
     pub use crate::config::retention;
     pub use crate::job::inputs::{host_filters, load_inventory};
     pub use crate::job::inventory_of;
+    pub use crate::journal::{Firing, FiringStatus};
+    pub use crate::triggers::{
+        Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
+    };
 }

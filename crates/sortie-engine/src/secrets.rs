@@ -34,6 +34,12 @@ enum SecretError {
 impl Secrets {
     /// Reads them all, and has `masker` hide them.
     pub(crate) fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
+        let (secrets, errors) = Self::read_each(program, masker);
+        if errors.is_empty() { Ok(secrets) } else { Err(errors) }
+    }
+
+    /// Those that can be read, and what is wrong with the others.
+    pub(crate) fn read_each(program: &Program, masker: &Masker) -> (Self, Diagnostics) {
         let mut faults = Vec::new();
         let scopes = program.scopes.iter().map(|scope| {
             let read = scope.secrets.iter().filter_map(|(name, secret)| {
@@ -57,7 +63,7 @@ impl Secrets {
                     .map_text(|text| masker.mask(text).into_owned()),
             );
         }
-        if errors.is_empty() { Ok(secrets) } else { Err(errors) }
+        (secrets, errors)
     }
 
     pub(crate) fn get(&self, scope: usize, name: &str) -> Option<&str> {

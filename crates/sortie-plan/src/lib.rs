@@ -29,12 +29,12 @@ pub use arg::{
     Arg, Env, FileState, FromValue, Mode, PackageState, Parse, Pattern, Presence, ServiceState,
     Sudo,
 };
-pub use compile::{CompileOptions, check, compile};
+pub use compile::{CompileOptions, check, compile, compile_header};
 pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, Site, decide};
 pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, StepId, Wait, Window};
 pub use params::{Given, Param, ParamKind, Params};
 pub use parse::read_template;
-pub use plan::{Plan, ReadPlan, local_path};
+pub use plan::{Plan, ReadPlan, absolute, local_path};
 pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};
 pub use schedule::{CatchUp, Notify, Occasion, Overlap, Recipient, Schedule, When};
 pub use schema::schema;

@@ -12,7 +12,7 @@ use sortie_syntax::{Data, Diagnostic, Diagnostics, Source, Span, Value};
 use crate::params::bind_given;
 use crate::parse::Loader;
 use crate::written::{Var, Written, WrittenSecret};
-use crate::{Arg, Given, Notify, Param, Params, Schedule};
+use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
 
 const MAX_PLAN_BYTES: u64 = 16 << 20;
 
@@ -137,6 +137,11 @@ impl Plan {
         self.steps[0].targets.is_some()
     }
 
+    /// Whether somebody is told on this occasion.
+    pub fn notifies(&self, occasion: Occasion) -> bool {
+        self.notify.iter().any(|notify| notify.when.contains(&occasion))
+    }
+
     /// A step, then the groups round it, innermost first.
     pub(crate) fn lineage(&self, step: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(step), |&step| self.steps[step].parent)
@@ -144,7 +149,7 @@ impl Plan {
 }
 
 /// An absolute path with no `.`, and no `..` where dropping it keeps the meaning.
-pub(crate) fn absolute(path: &Path) -> PathBuf {
+pub fn absolute(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let mut clean = PathBuf::new();
     for part in path.components() {

@@ -173,6 +173,11 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
+    /// Whether somebody must be there to type a password.
+    pub fn asks(&self) -> bool {
+        self.ask_pass || self.ask_sudo_pass
+    }
+
     /// Also asks for the passwords that the flags call for.
     pub fn apply(self, options: &mut Options, console: &Console) -> Result<(), Refusal> {
         options.user = self.user;

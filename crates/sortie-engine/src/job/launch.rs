@@ -16,6 +16,7 @@ use crate::executor::{Access, Execution, Hosts, Past, Run, outline};
 use crate::identity;
 use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
+use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
@@ -65,6 +66,10 @@ impl Job {
             Some(resumption) => (resumption.claim, resumption.rerun_unknown, resumption.unattended),
             None => (journal.claim(&self.id)?, false, false),
         };
+        // It may have been cancelled while it was being reopened.
+        if unattended && journal.find(&self.id)?.cancelled {
+            return Err(JournalError::Over(self.id).into());
+        }
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
         let start = Event { at: Timestamp::now(), kind: start };
         let writer = journal.begin(claim, &summary, &recipe, &start, self.controls.clone())?;
@@ -90,11 +95,13 @@ impl Job {
         let status = run.conduct(&execution, past, unasked).await;
         let error = run.recorder.commit().await.err().map(|error| error.to_string());
         let status = if error.is_some() { RunStatus::Failed } else { status };
-        run.recorder.emit(EventKind::RunFinished {
-            status,
-            duration_s: clock.elapsed().as_secs_f64(),
-            error,
-        });
+        let duration_s = clock.elapsed().as_secs_f64();
+        let name = self
+            .recipe
+            .scheduled_as
+            .unwrap_or_else(|| PlanName::of_file(&self.compiled.plan.path, &summary.folder));
+        notify::after_run(&execution, &name, status, error.clone()).await;
+        run.recorder.emit(EventKind::RunFinished { status, duration_s, error });
         let report = run.recorder.close().await.finish(false);
         let mut report =
             report.ok_or_else(|| JournalError::Damaged("the run has no start".into()))?;

@@ -6,6 +6,7 @@ pub(crate) mod inputs;
 mod launch;
 mod recipe;
 mod resume;
+mod scheduled;
 mod selection;
 
 use std::path::Path;
@@ -88,7 +89,7 @@ impl Job {
             .map(|(name, text)| (name.clone(), sortie_plan::Given::Text(text.clone())));
         let compiled =
             Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), None)?;
-        Ok(Self::assemble(format!("{:012x}", fastrand::u64(..1 << 48)), recipe, compiled))
+        Ok(Self::assemble(new_run_id(), recipe, compiled))
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
@@ -151,6 +152,10 @@ impl Job {
 /// The inventory that a job was compiled against.
 pub fn inventory_of(job: &Job) -> Arc<sortie_inventory::Inventory> {
     job.compiled.program.inventory.clone()
+}
+
+pub(crate) fn new_run_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
 impl std::fmt::Debug for Job {

@@ -14,6 +14,7 @@ use crate::config::resolve;
 use crate::error::Error;
 use crate::event::RunKind;
 use crate::mask::Masker;
+use crate::notify::PlanName;
 use crate::options::{Exec, Options};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub(crate) struct Recipe {
     pub masked: bool,
     #[serde(default)]
     pub masked_params: Vec<String>,
+    /// Set if a schedule started it, where the plan's path may be that of one commit.
+    #[serde(default)]
+    pub scheduled_as: Option<PlanName>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +64,7 @@ impl Recipe {
             sources: Vec::new(),
             masked: false,
             masked_params: Vec::new(),
+            scheduled_as: None,
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod claim;
 mod error;
+mod firings;
 mod prune;
 mod schema;
 mod summary;
@@ -15,6 +16,8 @@ use rusqlite::{Connection, Params, params};
 
 pub(crate) use claim::Claim;
 pub use error::JournalError;
+pub use firings::{Firing, FiringStatus};
+pub(crate) use firings::{FiringRow, Sources};
 pub use prune::Retention;
 pub use summary::RunSummary;
 pub(crate) use writer::Writer;

@@ -72,6 +72,12 @@ pub fn check(
     in_reading_order(problems)
 }
 
+/// A program with no hosts, whatever is wrong with its steps. Only its `notify`, `secrets` and
+/// `vars` are of use: they tell of a run that could not start.
+pub fn compile_header(plan: &Arc<Plan>, params: &Params) -> Arc<Program> {
+    build(plan, params, None, &CompileOptions::default()).0
+}
+
 fn build(
     plan: &Arc<Plan>,
     params: &Params,

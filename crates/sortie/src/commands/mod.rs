@@ -14,6 +14,7 @@ mod report;
 mod resume;
 pub mod run;
 mod runs;
+mod schedule;
 mod schema;
 mod show;
 
@@ -36,6 +37,7 @@ pub enum Command {
     Resume(resume::Arguments),
     Cancel(cancel::Arguments),
     Approve(approve::Arguments),
+    Schedule(schedule::Arguments),
     Init(init::Arguments),
     Schema(schema::Arguments),
     Completions(completions::Arguments),
@@ -57,6 +59,7 @@ impl Command {
             Command::Resume(arguments) => arguments.run(console),
             Command::Cancel(arguments) => arguments.run(console),
             Command::Approve(arguments) => arguments.run(console),
+            Command::Schedule(arguments) => arguments.run(console),
             Command::Init(arguments) => arguments.run(console),
             Command::Schema(arguments) => arguments.run(console),
             Command::Completions(arguments) => arguments.run(console),

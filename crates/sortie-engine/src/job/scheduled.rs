@@ -1,0 +1,27 @@
+//! Makes a job out of a firing.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_plan::{Plan, Schedule};
+
+use super::{Compiled, Job, Recipe, Work};
+use crate::error::Error;
+use crate::notify::PlanName;
+use crate::options::Options;
+
+impl Job {
+    /// A run, with this id, of `plan` as it was loaded, whatever its files hold now.
+    pub(crate) fn scheduled(
+        id: &str,
+        (name, plan): (&PlanName, &Arc<Plan>),
+        (entry, at): (&Schedule, Timestamp),
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let options = Options { dry_run: entry.dry_run, ..options.clone() };
+        let mut recipe = Recipe::new(Work::Plan(plan.path.clone()), &options)?;
+        recipe.scheduled_as = Some(name.clone());
+        let compiled = Compiled::new(&recipe, plan.clone(), &entry.params, None)?;
+        Ok(Self { scheduled_at: Some(at), ..Self::assemble(id.to_owned(), recipe, compiled) })
+    }
+}

@@ -1,0 +1,239 @@
+//! What a notification says.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value as Json, json};
+use sortie_plan::Occasion;
+use sortie_syntax::{Value, printable, value};
+
+use super::PlanName;
+use crate::event::{FailureKind, HostStatus, RunStatus, TaskResult};
+use crate::mask::Masker;
+use crate::report::{RunReport, StepReport};
+
+/// How many failures the body holds, and how many of their hosts its `text` names.
+const FAILURES: usize = 10;
+const NAMED_HOSTS: usize = 3;
+const EXCERPT_CHARACTERS: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Ok,
+    Failed,
+    Interrupted,
+    Drift,
+    /// It failed before any step.
+    Invalid,
+    Skipped,
+}
+
+impl Verdict {
+    pub(crate) fn of(report: &RunReport) -> Self {
+        match report.status {
+            RunStatus::Ok if report.drift => Self::Drift,
+            RunStatus::Ok => Self::Ok,
+            RunStatus::Failed => Self::Failed,
+            RunStatus::Interrupted | RunStatus::Running => Self::Interrupted,
+        }
+    }
+
+    /// Its name in the body, and its words in `text`.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Ok => ("ok", "succeeded"),
+            Self::Failed => ("failed", "failed"),
+            Self::Interrupted => ("interrupted", "was interrupted"),
+            Self::Drift => ("drift", "found drift"),
+            Self::Invalid => ("invalid", "failed before any step"),
+            Self::Skipped => ("skipped", "was skipped"),
+        }
+    }
+}
+
+pub(crate) struct Message {
+    pub plan: PlanName,
+    pub verdict: Verdict,
+    pub dry_run: bool,
+    pub scheduled_at: Option<Timestamp>,
+    pub commit: Option<String>,
+    pub reason: Option<String>,
+    pub run: Option<String>,
+    started_at: Timestamp,
+    changed: bool,
+    duration_s: f64,
+    counts: BTreeMap<HostStatus, usize>,
+    failures: Vec<Fault>,
+}
+
+struct Fault {
+    host: String,
+    step: Option<String>,
+    message: String,
+    stderr: String,
+}
+
+impl Message {
+    pub(crate) fn new(plan: &PlanName, verdict: Verdict) -> Self {
+        Self {
+            plan: plan.clone(),
+            verdict,
+            dry_run: false,
+            scheduled_at: None,
+            commit: None,
+            reason: None,
+            run: None,
+            started_at: Timestamp::now(),
+            changed: false,
+            duration_s: 0.0,
+            counts: BTreeMap::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    pub(crate) fn of_run(plan: &PlanName, report: &RunReport) -> Self {
+        Self {
+            dry_run: report.dry_run,
+            scheduled_at: report.info.scheduled_at,
+            commit: report.info.git.as_ref().map(|git| git.commit.clone()),
+            reason: report.error.clone(),
+            run: Some(report.run.clone()),
+            started_at: report.started_at,
+            changed: report.changed,
+            duration_s: report.duration_s,
+            counts: report.counts(),
+            failures: faults(report),
+            ..Self::new(plan, Verdict::of(report))
+        }
+    }
+
+    pub(super) fn occasions(&self, had_failed: bool) -> Vec<Occasion> {
+        let ok = self.verdict == Verdict::Ok;
+        let skipped = self.verdict == Verdict::Skipped;
+        let all = [
+            (Occasion::Failure, !ok && !skipped),
+            (Occasion::Recovery, ok && had_failed),
+            (Occasion::Success, ok),
+            (Occasion::Change, self.changed || self.verdict == Verdict::Drift),
+            (Occasion::Skipped, skipped),
+        ];
+        all.into_iter().filter_map(|(occasion, applies)| applies.then_some(occasion)).collect()
+    }
+
+    /// What templates see as `run` where there is none.
+    pub(super) fn as_run_value(&self) -> Value {
+        let time = |at: Timestamp| format!("{at:.0}");
+        value::from_json(&json!({
+            "id": self.run,
+            "started_at": time(self.started_at),
+            "scheduled_at": self.scheduled_at.map(time),
+            "dry_run": self.dry_run,
+            "status": self.verdict.words().0,
+            "hosts": {},
+        }))
+    }
+
+    pub(super) fn body(&self, occasions: &[Occasion], masker: &Masker) -> Json {
+        let excerpt = |text: &str| {
+            let masked = masker.mask(text);
+            let start =
+                masked.char_indices().rev().nth(EXCERPT_CHARACTERS - 1).map_or(0, |(at, _)| at);
+            printable(masked[start..].trim_end()).into_owned()
+        };
+        let failures = self.failures.iter().map(|fault| {
+            json!({
+                "host": excerpt(&fault.host),
+                "step": fault.step.as_deref().map(excerpt),
+                "message": excerpt(&fault.message),
+                "stderr": excerpt(&fault.stderr),
+            })
+        });
+        json!({
+            "format": 1,
+            "text": self.text(occasions.contains(&Occasion::Recovery), masker),
+            "plan": excerpt(&self.plan.shown),
+            "status": self.verdict.words().0,
+            "when": occasions.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "run": self.run,
+            "counts": self.counts,
+            "changed": self.changed,
+            "dry_run": self.dry_run,
+            "duration_s": self.duration_s,
+            "scheduled_at": self.scheduled_at,
+            "commit": self.commit,
+            "reason": self.reason.as_deref().map(excerpt),
+            "failures": failures.collect::<Vec<_>>(),
+        })
+    }
+
+    /// Chat tools read this as markup, each in its own way. So it holds nothing that a host or a
+    /// program printed, and of names only the characters that mean nothing to any of them.
+    fn text(&self, recovered: bool, masker: &Masker) -> String {
+        let plain = |name: &str| -> String {
+            let is_inert =
+                |character: char| character.is_alphanumeric() || ".,-_/ ".contains(character);
+            masker
+                .mask(name)
+                .chars()
+                .take(200)
+                .map(|it| if is_inert(it) { it } else { '?' })
+                .collect()
+        };
+        let verb = if recovered { "recovered" } else { self.verdict.words().1 };
+        let mut text = format!("sortie: {} {verb}", plain(&self.plan.shown));
+        if !self.failures.is_empty() {
+            let named: Vec<_> =
+                self.failures.iter().take(NAMED_HOSTS).map(|fault| plain(&fault.host)).collect();
+            let more = if self.failures.len() > NAMED_HOSTS { " and more" } else { "" };
+            text += &format!(" on {}{more}", named.join(", "));
+        }
+        if let (Verdict::Skipped, Some(reason)) = (self.verdict, &self.reason) {
+            text += &format!(": {reason}");
+        }
+        if !self.counts.is_empty() {
+            text += &format!(": {}", host_counts(&self.counts));
+        }
+        text.extend(self.run.as_ref().map(|run| format!(" (run {run})")));
+        text
+    }
+}
+
+/// `198 ok, 2 failed`
+pub(crate) fn host_counts(counts: &BTreeMap<HostStatus, usize>) -> String {
+    counts.iter().map(|(status, hosts)| format!("{hosts} {status}")).collect::<Vec<_>>().join(", ")
+}
+
+fn faults(report: &RunReport) -> Vec<Fault> {
+    let in_step = |host: &str, (key, step): (&std::sync::Arc<str>, &StepReport)| {
+        let result = failed_result(step)?;
+        let message = result.failure.as_ref()?.message.clone();
+        Some(Fault {
+            host: host.to_owned(),
+            step: Some(key.to_string()),
+            message,
+            stderr: result.stderr.clone(),
+        })
+    };
+    let of_hosts =
+        report.hosts.iter().filter(|(_, host)| host.status.is_failure()).map(|(name, host)| {
+            host.steps.iter().rev().find_map(|step| in_step(name, step)).unwrap_or_else(|| {
+                let message = host
+                    .failure
+                    .as_ref()
+                    .map_or_else(|| host.status.to_string(), |it| it.message.clone());
+                Fault { host: name.to_string(), step: None, message, stderr: String::new() }
+            })
+        });
+    let of_finally = report.finally.iter().filter(|_| report.status != RunStatus::Ok);
+    of_hosts
+        .chain(of_finally.filter_map(|step| in_step("localhost", step)))
+        .take(FAILURES)
+        .collect()
+}
+
+/// A step's result, or one of its iterations', that holds a failure of its own.
+fn failed_result(step: &StepReport) -> Option<&TaskResult> {
+    let is_own =
+        step.result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner);
+    if is_own { Some(&step.result) } else { step.items.iter().find_map(failed_result) }
+}

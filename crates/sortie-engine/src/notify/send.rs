@@ -1,0 +1,119 @@
+//! Gets a notification to one recipient.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::http::Uri;
+use ureq::tls::TlsConfig;
+
+use crate::bounded::{self, ProgramError};
+
+/// The waits between attempts.
+const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) enum Address {
+    Webhook(String),
+    Script { script: String, folder: Arc<Path> },
+}
+
+/// None of these holds any part of a webhook's URL.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SendError {
+    #[error("the webhook is not an http:// or https:// URL")]
+    NotAUrl,
+    #[error("the webhook answered with status {0}")]
+    Status(u16),
+    #[error("the webhook did not answer in time")]
+    Timeout,
+    #[error("can't reach the webhook: {0}")]
+    Connection(String),
+    #[error("its script failed: {0}")]
+    Script(#[from] ProgramError),
+}
+
+impl SendError {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::NotAUrl => false,
+            Self::Status(status) => matches!(status, 408 | 429 | 500..),
+            Self::Timeout | Self::Connection(_) | Self::Script(_) => true,
+        }
+    }
+}
+
+impl Address {
+    /// Blocks until the body is delivered, or the attempts are used up.
+    pub(super) fn send(&self, body: &str) -> Result<(), SendError> {
+        for delay in DELAYS {
+            match self.attempt(body) {
+                Err(error) if error.may_pass() => std::thread::sleep(delay),
+                result => return result,
+            }
+        }
+        self.attempt(body)
+    }
+
+    fn attempt(&self, body: &str) -> Result<(), SendError> {
+        match self {
+            Self::Webhook(url) => post(url, body, WEBHOOK_TIMEOUT),
+            Self::Script { script, folder } => {
+                // Through the environment, since the script may hold a secret and an argv is public.
+                let mut sh = Command::new("sh");
+                sh.args(["-ec", r#"eval "unset SORTIE_NOTIFY_SCRIPT; $SORTIE_NOTIFY_SCRIPT""#]);
+                sh.env("SORTIE_NOTIFY_SCRIPT", script).current_dir(folder);
+                bounded::run(&mut sh, format!("{body}\n").as_bytes(), SCRIPT_TIMEOUT)?;
+                Ok(())
+            }
+        }
+    }
+}
+
+fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
+    let url = url
+        .trim()
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let url = url.ok_or(SendError::NotAUrl)?;
+    #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    // A redirect would turn the POST into a GET, which would pass for a delivery.
+    let mut config = ureq::Agent::config_builder()
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .timeout_global(Some(timeout))
+        .user_agent(concat!("sortie/", env!("CARGO_PKG_VERSION")))
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build());
+    let host = url.host().unwrap_or_default().to_owned();
+    if host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    {
+        config = config.proxy(None);
+    }
+    let agent = ureq::Agent::from(config.build());
+    match agent.post(url).content_type("application/json").send(body) {
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) => Err(SendError::Status(response.status().as_u16())),
+        Err(ureq::Error::Timeout(_)) => Err(SendError::Timeout),
+        Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err(SendError::NotAUrl),
+        // A certificate's error names the host.
+        Err(error) => Err(SendError::Connection(error.to_string().replace(&host, "its host"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_webhook_that_says_nothing_times_out() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/token", silent.local_addr().unwrap());
+        let error = post(&url, "{}", Duration::from_millis(50)).unwrap_err();
+        assert!(matches!(error, SendError::Timeout) && error.may_pass(), "{error}");
+    }
+}

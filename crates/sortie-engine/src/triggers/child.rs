@@ -1,0 +1,294 @@
+//! The process that runs one firing, or notifies of one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sortie_plan::Plan;
+use sortie_scheduler::Stop;
+use sortie_syntax::Diagnostic;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::catalog;
+use super::daemon::system;
+use super::log::{Level, Line, Log, brief};
+use super::order::Order;
+use crate::controls::{Controls, raise};
+use crate::error::Error;
+use crate::event::{Event, EventKind, FailureKind, RunStatus};
+use crate::job::Job;
+use crate::journal::{Firing, FiringStatus, Journal, RunSummary};
+use crate::notify::{self, Message, PlanName, Verdict};
+use crate::options::ResumeOptions;
+use crate::report::RunReport;
+
+/// The exit code of a child that was asked to stop, and left its firing to be taken up again.
+pub(super) const WOUND_DOWN: u8 = 130;
+
+struct Errand {
+    order: Order,
+    plan: Arc<Plan>,
+    journal: Journal,
+    stops: watch::Receiver<Option<Stop>>,
+    log: Log,
+}
+
+/// Carries out the order on standard input. Returns false if a signal cut its run short.
+pub async fn fire(log: Log) -> Result<bool, Error> {
+    let stops = listen()?;
+    let order: Order = serde_json::from_reader(std::io::stdin().lock()).map_err(|error| {
+        Diagnostic::error(
+            "schedule::order",
+            format!("this command is for `sortie schedule run` alone: {error}"),
+        )
+    })?;
+    end_with_parent(order.parent);
+    let (name, firing) = (order.name.clone(), order.row.firing.clone());
+    carry_out(order, stops, log.clone()).await.or_else(|error| {
+        // The daemon finds the firing unfinished, and deals with it as with a crash.
+        let message = brief(&error.into_diagnostics());
+        log(Line::new(Level::Error, "journal_failed", message).of(&name, &firing));
+        Ok(true)
+    })
+}
+
+async fn carry_out(
+    order: Order,
+    stops: watch::Receiver<Option<Stop>>,
+    log: Log,
+) -> Result<bool, Error> {
+    let (plan, journal) =
+        (catalog::restore(&order.sources)?, Journal::open(Some(&order.state_dir))?);
+    let mut errand = Errand { order, plan, journal, stops, log };
+    errand.order.options.state_dir = Some(errand.order.state_dir.clone());
+    if errand.order.row.firing.status == FiringStatus::Running {
+        return errand.run().await;
+    }
+    errand.notify().await;
+    Ok(true)
+}
+
+/// A service manager may send SIGTERM along with the daemon, so only SIGUSR1 kills.
+fn listen() -> Result<watch::Receiver<Option<Stop>>, Diagnostic> {
+    let (sender, stops) = watch::channel(None);
+    for (kind, stop) in
+        [(SignalKind::terminate(), Stop::Interrupt), (SignalKind::user_defined1(), Stop::Kill)]
+    {
+        let (mut signals, sender) =
+            (signal(kind).map_err(system("listen for signals"))?, sender.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                raise(&sender, stop);
+            }
+        });
+    }
+    Ok(stops)
+}
+
+/// No run goes on where no daemon can stop it. Its steps outlive it, and the next daemon reattaches to them.
+fn end_with_parent(parent: u32) {
+    std::thread::spawn(move || {
+        while std::os::unix::process::parent_id() == parent {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        std::process::exit(WOUND_DOWN.into());
+    });
+}
+
+impl Errand {
+    async fn run(mut self) -> Result<bool, Error> {
+        let id = self.order.row.firing.run.clone().unwrap_or_default();
+        let job = match self.summary(&id)? {
+            None => self.fresh(&id),
+            Some(run) if matches!(run.status, RunStatus::Ok | RunStatus::Failed) => {
+                return self.conclude(&self.journal.report(&id)?);
+            }
+            Some(run) if run.cancelled => {
+                return self.close(FiringStatus::Interrupted, Some("it was cancelled"));
+            }
+            Some(run) if run.dry_run => {
+                return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed").await;
+            }
+            Some(_) => {
+                let options = crate::Options {
+                    state_dir: self.order.options.state_dir.clone(),
+                    ..Default::default()
+                };
+                Job::reopen(&id, &ResumeOptions { options, ..ResumeOptions::default() }, true)
+            }
+        };
+        if self.stops.borrow().is_some() {
+            return Ok(false);
+        }
+        let result = match job {
+            Ok(job) => {
+                tokio::spawn(relay(self.stops.clone(), job.controls()));
+                let (name, firing, log) =
+                    (self.order.name.clone(), self.order.row.firing.clone(), self.log.clone());
+                job.on_event(move |event| {
+                    narrate(event, &name, &firing).into_iter().for_each(&*log)
+                })
+                .run()
+                .await
+            }
+            Err(error) => Err(error),
+        };
+        let run = self.summary(&id)?;
+        let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
+        match result {
+            Ok(report)
+                if report.status == RunStatus::Interrupted && !is_cancelled && !report.dry_run =>
+            {
+                let line =
+                    Line::new(Level::Warning, "run_suspended", format!("run {id} has wound down"));
+                (self.log)(line.of(&self.order.name, &self.order.row.firing));
+                Ok(false)
+            }
+            Ok(report) => self.conclude(&report),
+            Err(_) if is_cancelled => {
+                self.close(FiringStatus::Interrupted, Some("it was cancelled"))
+            }
+            Err(error) if run.is_some() => {
+                let reason = format!("it can't be resumed: {}", brief(&error.into_diagnostics()));
+                self.give_up(FiringStatus::Interrupted, &reason).await
+            }
+            Err(error) => {
+                self.order.row.firing.run = None;
+                self.give_up(FiringStatus::Invalid, &brief(&error.into_diagnostics())).await
+            }
+        }
+    }
+
+    fn summary(&self, id: &str) -> Result<Option<RunSummary>, Error> {
+        Ok(self.journal.select("WHERE id = ?1", [id])?.pop())
+    }
+
+    fn fresh(&self, id: &str) -> Result<Job, Error> {
+        let Order { name, row, entry, options, .. } = &self.order;
+        let entry = entry.and_then(|index| self.plan.schedule.get(index));
+        let entry = entry.ok_or_else(|| {
+            Diagnostic::error("schedule::entry", "its entry has left the schedule")
+        })?;
+        Job::scheduled(id, (name, &self.plan), (entry, row.firing.scheduled_at), options)
+    }
+
+    fn conclude(&mut self, report: &RunReport) -> Result<bool, Error> {
+        let firing = &mut self.order.row.firing;
+        (firing.counts, firing.duration_s) = (report.counts(), Some(report.duration_s));
+        // A firing that was taken up before its run began has run a later commit.
+        if let (Some(commit), Some(git)) = (&mut firing.commit, &report.info.git) {
+            commit.clone_from(&git.commit);
+        }
+        let status = match Verdict::of(report) {
+            Verdict::Ok => FiringStatus::Ok,
+            Verdict::Drift => FiringStatus::Drift,
+            Verdict::Interrupted => FiringStatus::Interrupted,
+            _ => FiringStatus::Failed,
+        };
+        self.close(status, report.error.as_deref())
+    }
+
+    /// Ends a firing that has no run to notify for it.
+    async fn give_up(&mut self, status: FiringStatus, reason: &str) -> Result<bool, Error> {
+        (self.order.row.firing.status, self.order.row.firing.reason) =
+            (status, Some(reason.to_owned()));
+        self.notify().await;
+        self.close(status, Some(reason))
+    }
+
+    fn close(&mut self, status: FiringStatus, reason: Option<&str>) -> Result<bool, Error> {
+        let row = &mut self.order.row;
+        self.journal.atomically(|| {
+            // The daemon may have noted that it replaced the run.
+            let noted = self.journal.firing(row.key)?.and_then(|row| row.firing.reason);
+            row.firing.reason =
+                noted.filter(|_| status == FiringStatus::Interrupted).or(reason.map(str::to_owned));
+            (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
+            self.journal.update_firing(row)
+        })?;
+        (self.log)(Line::ending(&self.order.name, &row.firing));
+        Ok(true)
+    }
+
+    async fn notify(&self) {
+        let Order { name, row, entry, state_dir, .. } = &self.order;
+        let firing = &row.firing;
+        let verdict = match firing.status {
+            FiringStatus::Skipped | FiringStatus::Missed => Verdict::Skipped,
+            FiringStatus::Invalid => Verdict::Invalid,
+            _ => Verdict::Interrupted,
+        };
+        let mut message = Message::new(name, verdict);
+        (message.dry_run, message.scheduled_at) = (firing.dry_run, Some(firing.scheduled_at));
+        (message.run, message.commit, message.reason) =
+            (firing.run.clone(), firing.commit.clone(), firing.reason.clone());
+        let given = self.plan.schedule.get(entry.unwrap_or(0)).map(|entry| &entry.params[..]);
+        let warnings = match self.plan.bind(given.unwrap_or_default()) {
+            Ok(params) => notify::without_run(&self.plan, &params, state_dir, message).await,
+            Err(problems) => vec![format!("nobody was notified: {}", brief(&problems))],
+        };
+        for warning in warnings {
+            (self.log)(Line::new(Level::Warning, "warning_raised", warning).of(name, firing));
+        }
+    }
+}
+
+async fn relay(mut stops: watch::Receiver<Option<Stop>>, controls: Controls) {
+    loop {
+        if let Some(stop) = *stops.borrow_and_update() {
+            controls.stop(stop);
+        }
+        if stops.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// The events that belong in a service's log. `sortie show` has the rest.
+fn narrate(event: &Event, name: &PlanName, firing: &Firing) -> Option<Line> {
+    let run = firing.run.as_deref().unwrap_or_default();
+    let (level, kind, message) = match &event.kind {
+        EventKind::RunStarted(info) if info.resumed => {
+            (Level::Info, "run_resumed", "resumed".to_owned())
+        }
+        EventKind::RunStarted(_) => (
+            Level::Info,
+            "run_started",
+            format!("started for the firing of {}", firing.scheduled_at),
+        ),
+        EventKind::RunStopping { message, .. } => {
+            (Level::Info, "run_stopping", format!("stopping: {message}"))
+        }
+        EventKind::ApprovalRequested { question, .. } => (
+            Level::Warning,
+            "approval_requested",
+            format!("waits for `sortie approve {run}`: {question}"),
+        ),
+        EventKind::WarningRaised { host: Some(host), message } => {
+            (Level::Warning, "warning_raised", format!("{host}: {message}"))
+        }
+        EventKind::WarningRaised { message, .. } => {
+            (Level::Warning, "warning_raised", message.clone())
+        }
+        EventKind::HostFinished { host, failure: Some(failure), .. } => {
+            (Level::Warning, "host_failed", format!("{host}: {}", failure.message))
+        }
+        EventKind::TaskFinished { task, result } if !task.step.is_empty() => {
+            match &result.failure {
+                Some(failure) if failure.kind != FailureKind::Inner => (
+                    Level::Warning,
+                    "task_failed",
+                    format!("{}: {}: {}", task.host, task.step, failure.message),
+                ),
+                _ => (
+                    Level::Debug,
+                    "task_finished",
+                    format!("{}: {}: {}", task.host, task.step, result.status),
+                ),
+            }
+        }
+        _ => return None,
+    };
+    Some(Line::new(level, kind, format!("run {run}: {message}")).of(name, firing))
+}

@@ -1,0 +1,314 @@
+//! The scheduler's process: its clock, its signals and its children.
+
+use std::ffi::OsString;
+use std::io::{self, Seek, Write};
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+use sortie_syntax::Diagnostic;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::catalog::Catalog;
+use super::child::WOUND_DOWN;
+use super::git::{Follower, Remote};
+use super::http::{self, State};
+use super::keeper::{Effect, Handover, Keeper};
+use super::log::{Level, Line, Log};
+use super::order::Order;
+use super::watch::Watcher;
+use crate::error::Error;
+use crate::journal::{FiringStatus, Journal, JournalError};
+use crate::options::Options;
+
+/// The wall clock is read afresh this often, since a longer sleep would miss its being set.
+const TICK: Duration = Duration::from_millis(100);
+/// `timeout` signals its child and then its whole group, which is one request and not two.
+const ECHO_WINDOW: Duration = Duration::from_millis(20);
+
+/// Where the plans come from.
+pub enum Origin {
+    /// This machine's files.
+    Files,
+    /// A repository, which is fetched this often.
+    Git(Remote, Duration),
+}
+
+/// `sortie schedule run`
+pub struct Daemon {
+    /// Files and folders: here, or within the repository.
+    pub paths: Vec<PathBuf>,
+    /// Where those are.
+    pub origin: Origin,
+    /// For every run.
+    pub options: Options,
+    /// Where to serve `/healthz` and `/metrics`.
+    pub listen: Option<SocketAddr>,
+    /// The `sortie` binary.
+    pub program: PathBuf,
+    /// The arguments that make it call [`fire`](super::fire).
+    pub fire_arguments: Vec<OsString>,
+    /// Takes what the daemon has to say.
+    pub log: Log,
+}
+
+struct Service {
+    daemon: Daemon,
+    keeper: Keeper,
+    children: Vec<(Child, Box<Handover>)>,
+    /// How many times it has been asked to stop.
+    stops: u8,
+}
+
+impl Daemon {
+    /// Runs plans until a signal has wound their runs down. Returns false if it left some unfinished.
+    pub async fn run(mut self) -> Result<bool, Error> {
+        let subscribe = |kind| signal(kind).map_err(system("listen for signals"));
+        let (mut terminate, mut ctrl_c) =
+            (subscribe(SignalKind::terminate())?, subscribe(SignalKind::interrupt())?);
+        // Edits are noticed anyway, and `systemctl reload` must not end the daemon.
+        let _hangups = subscribe(SignalKind::hangup())?;
+
+        self.anchor_paths()?;
+        let journal = Journal::open(self.options.state_dir.as_deref())?;
+        let state_dir = sortie_plan::absolute(journal.folder());
+        self.options.state_dir = Some(state_dir.clone());
+        let state = Arc::new(State::new(state_dir));
+        if let Some(address) = self.listen {
+            let address = http::serve(address, state.clone())
+                .map_err(system(&format!("listen on {address}")))?;
+            (self.log)(Line::new(
+                Level::Info,
+                "listening",
+                format!("listening on http://{address}"),
+            ));
+        }
+        let (owner, mut catalogs) = self.start_watching()?;
+        let keeper = Keeper::new(journal, owner, Timestamp::now());
+        let mut service = Service { daemon: self, keeper, children: Vec::new(), stops: 0 };
+
+        loop {
+            let is_signalled = tokio::select! {
+                biased;
+                Some(()) = terminate.recv() => {
+                    _ = tokio::time::timeout(ECHO_WINDOW, terminate.recv()).await;
+                    true
+                }
+                Some(()) = ctrl_c.recv() => true,
+                () = tokio::time::sleep(TICK) => false,
+            };
+            if is_signalled {
+                service.stop();
+            }
+            if catalogs.has_changed().is_err() && service.stops == 0 {
+                return Err(Diagnostic::error(
+                    "schedule::watcher",
+                    "the watch over the plans has stopped",
+                )
+                .into());
+            }
+            let catalog = catalogs.borrow_and_update().clone();
+            let fault = service.tick(catalog.as_ref()).err().map(|fault| fault.to_string());
+            if let Some(news) = state.report(catalog, fault, Instant::now()) {
+                service.say(Level::Error, "journal_failed", format!("nothing can start: {news}"));
+            }
+            if service.stops > 2 || (service.stops > 0 && service.children.is_empty()) {
+                service.say(Level::Info, "scheduler_stopped", "stopped");
+                return Ok(service.children.is_empty());
+            }
+        }
+    }
+
+    /// Refuses paths that can't work, and makes absolute those that a run must find from any folder.
+    fn anchor_paths(&mut self) -> Result<(), Diagnostic> {
+        let folder = sortie_plan::absolute(self.options.folder());
+        let anchored =
+            |path: &PathBuf| sortie_plan::absolute(&crate::config::resolve(&folder, path));
+        self.options.key = self.options.key.as_ref().map(anchored);
+        self.options.ssh_config = self.options.ssh_config.as_ref().map(anchored);
+        for path in &mut self.paths {
+            let leaves =
+                || path.is_absolute() || path.components().any(|part| part == Component::ParentDir);
+            match self.origin {
+                Origin::Git(..) if leaves() => {
+                    let message = format!("{} is not a path within the repository", path.display());
+                    return Err(Diagnostic::error("usage::git_path", message));
+                }
+                Origin::Git(..) => {}
+                Origin::Files => {
+                    anchored(path)
+                        .metadata()
+                        .map_err(system(&format!("read {}", path.display())))?;
+                    *path = anchored(path);
+                }
+            }
+        }
+        self.options.folder = Some(folder);
+        Ok(())
+    }
+
+    /// Returns what is watched, and the latest catalog. A fetch or an inventory may hang, so it takes a thread.
+    fn start_watching(&self) -> Result<(String, watch::Receiver<Option<Arc<Catalog>>>), Error> {
+        let (sender, catalogs) = watch::channel(None);
+        let publish = move |catalog| sender.send(Some(Arc::new(catalog))).is_ok();
+        let journal = Journal::open(self.options.state_dir.as_deref())?;
+        let (paths, options, log) = (self.paths.clone(), self.options.clone(), self.log.clone());
+        let mut watched: Vec<_> =
+            paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        let started = match &self.origin {
+            Origin::Files => {
+                thread.spawn(move || Watcher::new(paths, options, journal, log).watch(publish))
+            }
+            Origin::Git(remote, poll) => {
+                watched.insert(0, remote.id());
+                let (remote, poll, program) = (remote.clone(), *poll, self.program.clone());
+                thread.spawn(move || {
+                    Follower { remote, poll, paths, options, program, journal, log }.follow(publish)
+                })
+            }
+        };
+        started.map_err(system("start a thread"))?;
+        Ok((watched.join(" "), catalogs))
+    }
+}
+
+impl Service {
+    fn say(&self, level: Level, event: &'static str, message: impl Into<String>) {
+        (self.daemon.log)(Line::new(level, event, message));
+    }
+
+    fn stop(&mut self) {
+        self.stops += 1;
+        let (signal, what) = match self.stops {
+            1 => (Signal::TERM, "winding down; a second signal kills the running steps"),
+            2 => (Signal::USR1, "killing the running steps; a third signal leaves at once"),
+            _ => (Signal::KILL, "leaving; steps may still be running on the hosts"),
+        };
+        self.say(Level::Info, "scheduler_stopping", what);
+        for (child, _) in &self.children {
+            // One that has just ended is reaped at the next tick.
+            _ = kill_process(Pid::from_child(child), signal);
+        }
+    }
+
+    fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
+        self.reap()?;
+        let Some(catalog) = catalog.filter(|_| self.stops == 0) else { return Ok(()) };
+        let mut effects = Vec::new();
+        if !Arc::ptr_eq(catalog, &self.keeper.catalog) {
+            let is_first = self.keeper.catalog.folder == Path::new("");
+            effects = self.keeper.adopt(catalog.clone(), Timestamp::now())?;
+            if is_first {
+                let level = if catalog.plans.is_empty() { Level::Warning } else { Level::Info };
+                let message = format!("started; plans with a schedule: {}", catalog.plans.len());
+                effects.push(Effect::Say(Line::new(level, "scheduler_started", message)));
+            }
+        }
+        let mut result = self.keeper.advance(Timestamp::now(), &mut effects);
+        for effect in effects {
+            match effect {
+                Effect::Say(line) => (self.daemon.log)(line),
+                Effect::Hand(handover) => result = result.and(self.hand_over(handover)),
+            }
+        }
+        result
+    }
+
+    fn hand_over(&mut self, mut handover: Box<Handover>) -> Result<(), JournalError> {
+        let error = match self.spawn(&handover) {
+            Ok(child) => {
+                self.children.push((child, handover));
+                return Ok(());
+            }
+            Err(error) => format!("can't start a process for it: {error}"),
+        };
+        let name = &handover.version.name;
+        if handover.row.firing.status == FiringStatus::Running {
+            (handover.row.firing.status, handover.row.firing.reason) =
+                (FiringStatus::Invalid, Some(error));
+            self.keeper.journal.update_firing(&handover.row)?;
+            (self.daemon.log)(Line::ending(name, &handover.row.firing));
+        } else {
+            let message = format!("the notification was not delivered: {error}");
+            (self.daemon.log)(
+                Line::new(Level::Warning, "warning_raised", message).of(name, &handover.row.firing),
+            );
+        }
+        handover.lease.remove();
+        Ok(())
+    }
+
+    fn spawn(&self, Handover { row, version, lease }: &Handover) -> io::Result<Child> {
+        let folder = &self.keeper.catalog.folder;
+        let order = Order {
+            row: row.clone(),
+            name: version.name.clone(),
+            sources: version.sources.clone(),
+            entry: version.entry_of(row),
+            options: Options { folder: Some(folder.clone()), ..self.daemon.options.clone() },
+            state_dir: sortie_plan::absolute(self.keeper.journal.folder()),
+            parent: std::process::id(),
+        };
+        let mut file = lease.file.try_clone()?;
+        file.set_len(0)?;
+        file.rewind()?;
+        file.write_all(&serde_json::to_vec(&order)?)?;
+        file.rewind()?;
+        // In a group of its own, so that Ctrl-C reaches it only through us.
+        let mut command = Command::new(&self.daemon.program);
+        command
+            .arg0("sortie")
+            .args(&self.daemon.fire_arguments)
+            .current_dir(folder)
+            .process_group(0);
+        command.stdin(file).stdout(Stdio::null()).spawn()
+    }
+
+    fn reap(&mut self) -> Result<(), JournalError> {
+        for index in (0..self.children.len()).rev() {
+            let Ok(Some(status)) = self.children[index].0.try_wait() else { continue };
+            // The child stays in the list, with its lease, until the journal has how it ended.
+            let row = self.keeper.journal.firing(self.children[index].1.row.key)?;
+            let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
+                self.children.swap_remove(index).1.lease.remove();
+                continue;
+            };
+            if self.stops > 0 {
+                // The next scheduler takes it up.
+                self.children.swap_remove(index);
+                continue;
+            }
+            (row.firing.status, row.firing.finished_at) =
+                (FiringStatus::Interrupted, Some(Timestamp::now()));
+            row.firing.reason = Some(cause_of_death(status));
+            self.keeper.journal.update_firing(&row)?;
+            let (_, mut handover) = self.children.swap_remove(index);
+            (self.daemon.log)(Line::ending(&handover.version.name, &row.firing));
+            handover.row = row;
+            if status.code() == Some(WOUND_DOWN.into()) {
+                handover.lease.remove()
+            } else {
+                self.hand_over(handover)?
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cause_of_death(status: ExitStatus) -> String {
+    match status.code() == Some(WOUND_DOWN.into()) {
+        true => "its process was asked to stop".to_owned(),
+        false => format!("its process ended with {status}"),
+    }
+}
+
+pub(super) fn system(what: &str) -> impl FnOnce(io::Error) -> Diagnostic {
+    move |error| Diagnostic::error("schedule::system", format!("cannot {what}: {error}"))
+}

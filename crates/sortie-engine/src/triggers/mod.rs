@@ -1,0 +1,32 @@
+//! Runs plans on their schedules.
+//!
+//! A thread watches a folder or a repository, and hands each `Catalog` of good plans to the
+//! [`Daemon`]. Its `Keeper` decides, from the journal and a time that it is given, what is due and what
+//! may start. Each run is a child process, which calls [`fire`]. Every decision is a transaction in
+//! the journal, so a restart or a second daemon repeats none.
+
+mod catalog;
+mod child;
+mod daemon;
+mod git;
+mod http;
+mod keeper;
+mod log;
+mod metrics;
+mod order;
+mod timetable;
+mod watch;
+
+use sha2::{Digest, Sha256};
+
+pub use catalog::{Listed, list};
+pub use child::fire;
+pub use daemon::{Daemon, Origin};
+pub use git::Remote;
+pub use log::{Level, Line, Log};
+pub use timetable::Timetable;
+
+/// The same on every machine and in every release, since the journal holds what is made from it.
+fn stable_hash(text: &str) -> u64 {
+    Sha256::digest(text).iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
+}

@@ -1,0 +1,131 @@
+//! `sortie schedule run`
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sortie_engine::Options;
+use sortie_engine::internal::{self, Daemon, Origin};
+use sortie_syntax::Diagnostic;
+
+use super::log::{self, LogFormat};
+use super::{GitFlags, or_here};
+use crate::console::{Console, Verbosity};
+use crate::drive;
+use crate::exit::{Exit, Outcome};
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie schedule run plans/
+  sortie schedule run --git git@example.com:ops/fleet.git --ref main plans/ --listen 127.0.0.1:9464";
+
+/// Run every plan that has a `schedule`, until stopped
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(mut_arg("ask_pass", |flag| flag.hide(true)), mut_arg("ask_sudo_pass", |flag| flag.hide(true)))]
+pub struct Arguments {
+    /// Plans, and folders of them [default: here]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// With --git: how often to fetch
+    #[arg(long, value_name = "DURATION", default_value = "30s", requires = "git", value_parser = flags::duration)]
+    poll: Duration,
+    /// Serve /healthz and /metrics here, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// How to write the log, which goes to stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// The same as --log-format json
+    #[arg(long, conflicts_with = "log_format")]
+    json: bool,
+    #[command(flatten)]
+    git: GitFlags,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        let mut options = Options::default();
+        self.hosts.apply(&mut options);
+        self.limits.apply(&mut options);
+        if self.connection.asks() || options.inventories.iter().any(|source| source == "-") {
+            let message =
+                "a scheduled run can neither ask for a password nor read an inventory from stdin";
+            let help = "use a key, SORTIE_SUDO_PASSWORD and an inventory in a file";
+            return Err(Diagnostic::error("usage::unattended", message).help(help).into());
+        }
+        self.connection.apply(&mut options, console)?;
+
+        let format = if self.json { LogFormat::Json } else { self.log_format };
+        let fire_arguments = [
+            Some("schedule"),
+            Some("fire"),
+            (format == LogFormat::Json).then_some("--log-format=json"),
+            (console.verbosity == Verbosity::Quiet).then_some("--quiet"),
+            (console.verbosity == Verbosity::Verbose).then_some("--verbose"),
+        ];
+        let daemon = Daemon {
+            paths: or_here(self.paths),
+            origin: self
+                .git
+                .remote()?
+                .map_or(Origin::Files, |remote| Origin::Git(remote, self.poll)),
+            options,
+            listen: self.listen,
+            program: this_program()?,
+            fire_arguments: fire_arguments.into_iter().flatten().map(Into::into).collect(),
+            log: log::to_stderr(format, console),
+        };
+        finish(daemon.run())
+    }
+}
+
+/// Carry out one firing for `sortie schedule run`
+#[derive(Debug, clap::Args)]
+pub struct Fire {
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+impl Fire {
+    pub fn run(self, console: &Console) -> Outcome {
+        // It would show as `exe`.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::set_name(c"sortie");
+        finish(internal::fire(log::to_stderr(self.log_format, console)))
+    }
+}
+
+fn finish(work: impl Future<Output = Result<bool, sortie_engine::Error>>) -> Outcome {
+    let runtime = drive::runtime()?;
+    let is_complete = runtime.block_on(work);
+    // The runtime goes on listening for signals until the process ends.
+    std::mem::forget(runtime);
+    Ok(if is_complete? { Exit::Ok } else { Exit::Interrupted })
+}
+
+/// On Linux this stays the daemon's own version when an upgrade replaces the file.
+fn this_program() -> Result<PathBuf, Diagnostic> {
+    let running = PathBuf::from("/proc/self/exe");
+    if running.exists() {
+        return Ok(running);
+    }
+    std::env::current_exe().map_err(|error| {
+        Diagnostic::error("system::program", format!("cannot find this program: {error}"))
+    })
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    found.ok_or_else(|| {
+        "it must be an address and a port, such as 127.0.0.1:9464 or 0.0.0.0:9464".to_owned()
+    })
+}
