@@ -29,8 +29,9 @@ impl Table {
     }
 
     pub fn timing(&self, name: &str, runs: usize, sample: &Sample) {
-        let Sample { seconds, cpu, machine_cpu, .. } = sample;
-        let figure = format!("{seconds:.3} s (CPU: {cpu:.2} s of {machine_cpu:.2} s)");
+        let Sample { seconds, cpu, machine_cpu, megabytes } = sample;
+        let figure =
+            format!("{seconds:.3} s; CPU {cpu:.2} s of {machine_cpu:.2} s; {megabytes:.0} MB");
         let runs = if runs == 1 { "one run".to_owned() } else { format!("median of {runs}") };
         self.row(&format!("{name}, {runs}"), &figure, "", "");
     }

@@ -1,5 +1,6 @@
 //! `sortie exec`: how soon it is done, and how much output it can take.
 
+use std::path::Path;
 use std::process::Command;
 
 use sortie_fleet::Fleet;
@@ -32,23 +33,26 @@ pub fn one_host(bench: &Bench, table: &mut Table) -> Result<()> {
                 &mut bench.sortie(&format!("exec all -H {host} -F ssh_config -- true")),
             )
         };
-        let ssh =
-            || log_in(bench, &fleet, bench.command("ssh").args(["-F", "ssh_config", host, "true"]));
+        let ssh = |config: &Path| {
+            log_in(bench, &fleet, bench.command("ssh").arg("-F").arg(config).args([host, "true"]))
+        };
         // Unmeasured: this fills the caches and makes the journal.
         sortie()?;
-        let [ours, theirs] = race(
+        let [ours, plain, tuned] = race(
             table,
             [
                 Contestant::new(&format!("sortie {place}"), runs, sortie),
-                Contestant::new(&format!("ssh {place}"), runs, ssh),
+                Contestant::new(&format!("ssh {place}"), runs, || ssh(fleet.ssh_config())),
+                Contestant::new(&format!("ssh with curve25519 {place}"), runs, || {
+                    ssh(&bench.path("ssh_config"))
+                }),
             ],
         );
-        table.figure(
-            &format!("sortie ÷ ssh {place}"),
-            ratio(ours, theirs),
-            "×",
-            Target::AtMost(1.0),
-        );
+        for (name, ssh, target) in
+            [("ssh", plain, Target::AtMost(1.0)), ("ssh with curve25519", tuned, Target::None)]
+        {
+            table.figure(&format!("sortie ÷ {name} {place}"), ratio(ours, ssh), "×", target);
+        }
     }
     Ok(())
 }

@@ -111,9 +111,9 @@ impl Session {
         {
             let mut state = self.state();
             state.epoch += 1;
-            state.idle.clear();
+            state.idle = Vec::new();
         }
-        for connection in connections.drain(..) {
+        for connection in std::mem::take(&mut *connections) {
             connection.close().await;
         }
     }

@@ -174,6 +174,7 @@ impl Execution {
         let awaited = {
             let mut state = self.state(host);
             state.queue = None;
+            state.shrink();
             !state.sent.is_empty()
         };
         let journalled = self.run.recorder.commit().await.is_ok();

@@ -47,7 +47,8 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
             .map_or(tail.len(), |newline| newline + 1)..];
     }
     let dropped = cut.dropped + (output.bytes.len() - head.len() - tail.len()) as u64;
-    (format!("{}\n[… {dropped} bytes cut …]\n{}", lossy(head), lossy(tail)), None)
+    // Joined at its exact size, since it is kept to the end of the run.
+    ([lossy(head), format!("\n[… {dropped} bytes cut …]\n").into(), lossy(tail)].concat(), None)
 }
 
 /// How a command ended, to follow its name in a sentence.

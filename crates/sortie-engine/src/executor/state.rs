@@ -87,6 +87,18 @@ impl HostState {
         }
     }
 
+    /// Frees the kilobytes that each emptied map keeps, which add up over thousands of finished hosts.
+    pub fn shrink(&mut self) {
+        fn shrink<V>(map: &mut BTreeMap<Place, V>) {
+            if map.is_empty() {
+                *map = BTreeMap::new();
+            }
+        }
+        shrink(&mut self.sent);
+        shrink(&mut self.pending);
+        shrink(&mut self.began);
+    }
+
     pub fn note_change(&mut self, graph: &Graph, place: &Place) {
         self.changed.extend(outwards(graph, place));
     }

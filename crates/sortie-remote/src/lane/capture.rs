@@ -107,6 +107,7 @@ impl Capture {
         self.release(live);
         let mut bytes = std::mem::take(&mut self.head);
         let at = bytes.len();
+        bytes.reserve_exact(self.tail.len());
         bytes.extend(std::mem::take(&mut self.tail));
         let dropped = self.offset.saturating_sub(bytes.len() as u64);
         Output { bytes, cut: (dropped > 0).then_some(Cut { at, dropped }), incomplete }
@@ -129,6 +130,11 @@ impl Capture {
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(tail_limit)..];
         self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(tail_limit));
+        // Doubling would overshoot the limit, and a ring touches all that it has.
+        let needed = self.tail.len() + rest.len();
+        if needed > self.tail.capacity() {
+            self.tail.reserve_exact(needed.saturating_mul(2).min(tail_limit) - self.tail.len());
+        }
         self.tail.extend(rest);
         self.offset = self.offset.saturating_add(bytes.len() as u64);
     }
