@@ -135,7 +135,7 @@ fn a_failed_write_names_its_cause_and_leaves_the_old_file() {
     site.project.write("large", noise(9 << 20));
     site.refuses(&[
         ("copy: {content: new, dest: /srv/full/small}", "No space left on device"),
-        ("copy: {src: large, dest: /srv/full/large}", "/srv/full/large: No space left on device"),
+        ("copy: {src: large, dest: /srv/full/large}", "No space left on device"),
         ("copy: {content: new, dest: /srv/frozen/conf}", "read-only"),
         ("copy: {content: new, dest: /srv/conf}, sudo: false", "no permission to write /srv/conf"),
         ("copy: {content: new, dest: /srv/other}, sudo: false", "Permission denied"),

@@ -97,7 +97,7 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
         |error: io::Error| Failure::action(format!("can't write {}: {error}", path.display()));
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder).map_err(unwritable)?;
-    let mut tries = task.execution.hosts.tries(&task.control());
+    let mut cuts = task.cuts();
     loop {
         let (file, temporary) =
             NamedTempFile::with_prefix_in(".sortie-", folder).map_err(unwritable)?.into_parts();
@@ -105,8 +105,7 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
         let outcome = match task.download(&task.script(script.to_owned()), &mut sink).await? {
             Ok(outcome) => outcome,
             Err(error) => {
-                tries.after(error).await?;
-                task.hold_locks().await?;
+                task.get_over(&mut cuts, error).await?;
                 continue;
             }
         };

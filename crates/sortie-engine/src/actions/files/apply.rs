@@ -23,7 +23,7 @@ pub(crate) trait Wanted: Sync {
 }
 
 pub(crate) async fn converge(task: &mut Task, wanted: &impl Wanted) -> Result<(), Halt> {
-    let mut tries = task.execution.hosts.tries(&task.control());
+    let mut cuts = task.cuts();
     let (mut abandoned, mut conflicts) = (Vec::new(), 0);
     // Whether a try that was cut has changed something.
     let mut landed = false;
@@ -46,8 +46,7 @@ pub(crate) async fn converge(task: &mut Task, wanted: &impl Wanted) -> Result<()
                 if !landed && !matches!(error, SessionError::Lost(_)) {
                     take_back(task);
                 }
-                tries.after(error).await?;
-                task.hold_locks().await?;
+                task.get_over(&mut cuts, error).await?;
                 abandoned.extend(script.stages);
                 let left = wanted.compare(task).await?;
                 landed |= left.notes != changes.notes;
@@ -56,23 +55,20 @@ pub(crate) async fn converge(task: &mut Task, wanted: &impl Wanted) -> Result<()
             }
         };
         let verdict = outcome.stdout.text();
-        if !landed
-            && (!verdict.starts_with("committing") || is_as_before(task, wanted, &changes).await)
-        {
+        let (committed, outdated) =
+            (verdict.starts_with("committing\n"), verdict == "committing\noutdated\n");
+        if !landed && (outdated || !committed || is_as_before(task, wanted, &changes).await) {
             take_back(task);
         }
-        if !verdict.starts_with("outdated") {
+        if !outdated {
             task.absorb(&outcome)?;
             task.result.stdout.clear();
             return Err(explain(task, &changes, &script, &outcome).into());
         }
         conflicts += 1;
         if conflicts == MOST_CONFLICTS {
-            return Err(Failure::action(format!(
-                "something else keeps changing {}",
-                changes.root.display()
-            ))
-            .into());
+            let message = format!("something else keeps changing {}", changes.root.display());
+            return Err(Failure::action(message).into());
         }
         let pause = tokio::time::sleep(Duration::from_millis(fastrand::u64(..conflicts * 20)));
         task.bounded("something else kept changing the file", pause).await?;

@@ -89,19 +89,18 @@ impl std::fmt::Display for Note {
     }
 }
 
-/// They are made in the order of these fields.
+/// Changes are made in the order of the first six fields.
 #[derive(Default)]
 pub(crate) struct Changes {
-    pub(super) expected: Option<(PathBuf, Option<String>)>,
     /// What stands in the way of something of another kind.
     pub(super) obstacles: Vec<PathBuf>,
     pub(super) folders: Vec<PathBuf>,
     pub(super) attributes: Vec<(PathBuf, Attributes)>,
+    pub(super) expected: Option<(PathBuf, Option<String>)>,
     pub(super) writes: Vec<Write>,
     pub(super) removals: Vec<PathBuf>,
 
     pub(super) root: PathBuf,
-    pub(super) base: PathBuf,
     pub(super) safeguards: Safeguards,
     pub(super) notes: Vec<Note>,
     diffs: String,
@@ -111,7 +110,7 @@ pub(crate) struct Changes {
 impl Changes {
     /// None yet, to what was found or to things under it.
     pub fn at(found: &Found, safeguards: Safeguards) -> Self {
-        Self { root: found.path.clone(), base: found.base.clone(), safeguards, ..Self::default() }
+        Self { root: found.path.clone(), safeguards, ..Self::default() }
     }
 
     fn note(&mut self, verb: &'static str, path: &Path, details: Vec<String>) {

@@ -29,7 +29,7 @@ pub(super) use folder::Folder;
 pub(super) use local::{Content, blocking, hex, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
 
-/// Up to this size files are hashed many at a time. look.sh and digest.sh have the same figure.
+/// Up to this size files are hashed many at a time. The shell code has the same figure.
 const SMALL: u64 = 4 << 20;
 /// How much of a command line a list of paths may take.
 const LONGEST_ARGUMENTS: usize = 60 << 10;

@@ -25,16 +25,20 @@ blocks() {
     [ "$1" = 0 ] || [ "$2" = 0 ] || dd bs="$1" count="$2" iflag=fullblock status=none
 }
 
-# SIZE FILE: for a small file, whose digest `add_digests` takes with many others.
-take() { blocks "$1" 1 >"$2"; }
+# SIZE FILE
+take() {
+    if [ "$1" -le 4194304 ]; then
+        blocks "$1" 1
+    else
+        blocks 65536 $(($1 / 65536))
+        blocks $(($1 % 65536)) 1
+    fi >"$2"
+}
+
+# Files are read back to be hashed. Hashing them on their way, through `tee`, takes four times the extra work.
+add_digest() { digests=$digests$(digest "$1" <"$2"); }
 
 add_digests() { digests=$digests$(sha256sum "$@" | cut -c 1-64 | tr -d '\n'); }
-
-# SIZE FILE: a failed write spoils the digest, since a pipeline hides its exit code.
-take_and_digest() {
-    digests=$digests$({ blocks 65536 $(($1 / 65536)) && blocks $(($1 % 65536)) 1; } |
-        { tee "$2" || echo failed; } | digest "$1")
-}
 
 verify() { [ "$(cat)" = "$digests" ] || fail "what arrived is not what was sent; did the source change meanwhile?"; }
 
@@ -49,11 +53,11 @@ validate() {
     exit 1
 }
 
-# PATH DIGEST BASE: goes on only if the file is as it was seen, an empty DIGEST meaning absent.
+# PATH DIGEST: goes on only if the file is as it was seen, an empty DIGEST meaning absent.
 # The lock, where there is flock, keeps other runs out until this one ends.
 expect() {
-    if has flock && [ -r "$3" ]; then
-        exec 9<"$3"
+    if has flock && [ -r "${1%/*}/" ]; then
+        exec 9<"${1%/*}/"
         tries=0
         until flock -n 9 2>/dev/null; do
             if [ $? != 1 ] || [ "$tries" -ge 200 ]; then break; fi

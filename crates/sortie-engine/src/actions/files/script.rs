@@ -105,7 +105,6 @@ impl<'a> Script<'a> {
             self.reception(),
             attributes(renamed.map(|staged| (staged.path.as_path(), staged.write.attributes))),
             validation,
-            self.expectation(),
             "commit\n".to_owned(),
             self.backups()
                 .map(|(staged, backup)| {
@@ -120,6 +119,7 @@ impl<'a> Script<'a> {
             attributes(
                 changes.attributes.iter().map(|(path, attributes)| (path.as_path(), *attributes)),
             ),
+            self.expectation(),
             self.placement(),
             for_all("rm -rf", &changes.removals),
         ]
@@ -131,14 +131,14 @@ impl<'a> Script<'a> {
         for staged in &self.staged {
             lines += &match &staged.write.payload {
                 Payload::Link(target) => call("ln -s --", &[target, &staged.path]),
-                Payload::File(content) if staged.is_bulk() => {
-                    call(&format!("take {}", content.size()), &[&staged.path])
-                }
                 Payload::File(content) => {
-                    call(&format!("take_and_digest {}", content.size()), &[&staged.path])
+                    call(&format!("take {}", content.size()), &[&staged.path])
                 }
             };
         }
+        lines.extend(self.staged.iter().filter(|staged| !staged.is_bulk()).filter_map(|staged| {
+            Some(call(&format!("add_digest {}", staged.content()?.size()), &[&staged.path]))
+        }));
         lines += &for_all(
             "add_digests",
             self.staged.iter().filter(|staged| staged.is_bulk()).map(|staged| &staged.path),
@@ -179,12 +179,7 @@ impl<'a> Script<'a> {
 
     fn expectation(&self) -> String {
         let Some((path, digest)) = &self.changes.expected else { return String::new() };
-        format!(
-            "expect {} '{}' {}\n",
-            word(path),
-            digest.as_deref().unwrap_or_default(),
-            word(&self.changes.base)
-        )
+        format!("expect {} '{}'\n", word(path), digest.as_deref().unwrap_or_default())
     }
 
     fn backups(&self) -> impl Iterator<Item = (&Staged<'a>, PathBuf)> {
