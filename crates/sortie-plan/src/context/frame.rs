@@ -97,7 +97,7 @@ impl Object for Frame {
                 .unwrap_or_else(|| lazy(Names::Params)),
             "vars" => lazy(Names::Vars),
             "secrets" => lazy(Names::Secrets),
-            "host" | "hosts" | "steps" if !shared.hosts_known => undecided("the inventory"),
+            "host" | "steps" if !shared.hosts_known => undecided("the inventory"),
             "steps" => lazy(Names::Steps),
             "host" => shared.program.inventory.host_value(self.site.host),
             "hosts" => {

@@ -188,6 +188,9 @@ impl Contexts {
 
     /// What `hosts('SELECTOR')` gives.
     fn list_hosts(&self, selector: &str) -> Value {
+        if !self.0.hosts_known {
+            return undecided("the inventory");
+        }
         let inventory = &self.0.program.inventory;
         let list =
             || Ok(self.select(selector)?.into_iter().map(|h| inventory.host_value(h)).collect());

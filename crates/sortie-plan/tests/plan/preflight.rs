@@ -88,6 +88,12 @@ steps: [{run: 'x {{ host.vars.port }} {{ hosts(\"any\") }}', delegate: any}, {pr
     assert_eq!(codes(&project(plan).param("n", "0").checked()), ["invalid_value"]);
     assert_eq!(codes(&project(&plan.replace("map.a", "map.b")).checked()), ["template::undefined"]);
     assert_eq!(codes(&steps("{script: gone.sh}").checked()), ["missing_file"]);
+    for step in [
+        "{foreach: hosts('any'), print: '{{ item.name }}'}",
+        "{print: '{{ hosts(\"any\")[0].name }}'}",
+    ] {
+        assert!(steps(step).checked().is_empty(), "{step}");
+    }
 }
 
 #[test]
