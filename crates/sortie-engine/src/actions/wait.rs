@@ -30,6 +30,8 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             let host = task
                 .eval(|context| host.as_ref().map(|host| host.render(context)).transpose())
                 .await?;
+            // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
+            task.settings = Default::default();
             // A server may listen only on loopback, or only on the address that we came in by.
             let script = match &host {
                 Some(host) => format!("{LOOKS}port {} {port}", quote(host)),
