@@ -16,3 +16,4 @@ mod engine;
 mod harness;
 mod report;
 mod schedule;
+mod workflows;
