@@ -18,7 +18,13 @@ _prepare_output() {
 }
 
 _have_drainers() {
-    [ -n "$_o_pid" ] && [ -p "$_spool/o" ] && [ -p "$_spool/e" ] && kill -0 "$_o_pid" && kill -0 "$_e_pid"
+    [ -n "$_o_pid" ] && _has_drainer o "$_o_pid" && _has_drainer e "$_e_pid"
+}
+
+# STREAM PID: unlike kill, a look at its descriptors is not fooled by a zombie.
+_has_drainer() {
+    [ -p "$_spool/$1" ] || return
+    if [ -d /proc/self/fd ]; then [ -p "/proc/$2/fd/6" ]; else kill -0 "$2"; fi
 }
 
 # They serve step after step, until the lane closes descriptor 9.

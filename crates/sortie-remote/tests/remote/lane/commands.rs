@@ -19,6 +19,7 @@ everywhere!(
     bad_requests_fail_clearly,
     long_output_keeps_its_ends,
     daemons_outlive_their_step,
+    drainers_are_replaced_and_end_with_their_lane,
     output_shows_while_a_step_runs,
     secrets_stay_off_disk_and_out_of_arguments,
     spools_are_private_and_removed,
@@ -234,6 +235,27 @@ pub async fn daemons_outlive_their_step(place: Place<'_>) {
     session.disconnect().await;
     place.touch("go2");
     place.until_exists("wrote2").await;
+}
+
+async fn drainers_are_replaced_and_end_with_their_lane(place: Place<'_>) {
+    let (session, mut other) = (place.session(), place.lane().await);
+    let mut lane = session.lane(None).await.unwrap();
+    let drainers = format!(
+        "drainers() {{ ls -l /proc/[0-9]*/fd/6 2>/dev/null | grep -F {} | cut -d / -f 3; }}",
+        lane.spool().unwrap().path()
+    );
+    let until_gone = r#"while [ -n "$(drainers)" ]; do sleep 0.02; done"#;
+    let look = Request::script(format!("{drainers}; drainers; echo e >&2"));
+    assert_ne!(stdout(&mut lane, &look).await, "");
+
+    let kill = format!("{drainers}; kill -9 $(drainers) || :; {until_gone}");
+    stdout(&mut other, &Request::script(kill)).await;
+    let outcome = run(&mut lane, &look).await;
+    assert!(!outcome.stdout.bytes.is_empty() && outcome.stderr.text() == "e\n", "{outcome:?}");
+
+    drop(lane);
+    session.disconnect().await;
+    stdout(&mut other, &Request::script(format!("{drainers}; {until_gone}"))).await;
 }
 
 pub async fn output_shows_while_a_step_runs(place: Place<'_>) {
