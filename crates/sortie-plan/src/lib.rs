@@ -34,7 +34,7 @@ pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, 
 pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, StepId, Wait, Window};
 pub use params::{Given, Param, ParamKind, Params};
 pub use parse::read_template;
-pub use plan::{Plan, ReadPlan, absolute, local_path};
+pub use plan::{Plan, ReadPlan, ReadTemplate, absolute, local_path, template_on_disk};
 pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};
 pub use schedule::{CatchUp, Notify, Occasion, Overlap, Recipient, Schedule, When};
 pub use schema::schema;

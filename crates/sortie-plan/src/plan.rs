@@ -19,6 +19,14 @@ const MAX_PLAN_BYTES: u64 = 16 << 20;
 /// Gives the text of the plan file at an absolute path.
 pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
 
+/// Gives the text of the template file at an absolute path, or None if there is no such file yet.
+pub type ReadTemplate<'a> = &'a dyn Fn(&Path) -> Option<Result<Arc<Source>, Diagnostic>>;
+
+/// The usual [`ReadTemplate`].
+pub fn template_on_disk(path: &Path) -> Option<Result<Arc<Source>, Diagnostic>> {
+    path.is_file().then(|| crate::read_template(path))
+}
+
 /// A plan file, with the plans that it includes.
 #[derive(Debug)]
 pub struct Plan {
@@ -37,6 +45,7 @@ pub struct Plan {
     pub(crate) skip_unreachable: bool,
     pub(crate) outputs: IndexMap<String, Data>,
     pub(crate) notify: Vec<Notify>,
+    pub(crate) templates: Vec<(PathBuf, Arc<Source>)>,
     /// A group comes before what it holds, and the plan itself is first.
     pub(crate) steps: Vec<Written>,
     pub(crate) finally: Option<usize>,
@@ -70,15 +79,25 @@ impl Plan {
 
     /// Like [`Plan::load`], but plan files come from `read`.
     pub fn load_with(path: &Path, read: ReadPlan) -> Result<Arc<Plan>, Diagnostics> {
+        Plan::load_with_templates(path, read, &template_on_disk)
+    }
+
+    /// Like [`Plan::load_with`], but the files of `template` steps come from `templates`.
+    pub fn load_with_templates(
+        path: &Path,
+        read: ReadPlan,
+        templates: ReadTemplate,
+    ) -> Result<Arc<Plan>, Diagnostics> {
         let path = absolute(path);
-        Loader::new(read).load(read(&path)?, &path, path.parent().unwrap_or(&path))
+        Loader::new(read, templates).load(read(&path)?, &path, path.parent().unwrap_or(&path))
     }
 
     /// For a plan that is not in a file. Its local paths are relative to `folder`.
     pub fn parse(source: Arc<Source>, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
         let folder = absolute(folder);
         let path = folder.join(source.name());
-        Loader::new(&|file| Source::read(file, MAX_PLAN_BYTES)).load(source, &path, &folder)
+        Loader::new(&|file| Source::read(file, MAX_PLAN_BYTES), &template_on_disk)
+            .load(source, &path, &folder)
     }
 
     /// Checks and types the given params, and fills in defaults. Of two with one name, the last counts.
@@ -113,15 +132,27 @@ impl Plan {
 
     /// Every plan file read, this one first.
     pub fn sources(&self) -> Vec<(PathBuf, Arc<Source>)> {
+        self.with_included()
+            .into_iter()
+            .map(|plan| (plan.path.clone(), Arc::clone(&plan.source)))
+            .collect()
+    }
+
+    /// Every template file that was read along with them.
+    pub fn templates(&self) -> Vec<(PathBuf, Arc<Source>)> {
+        self.with_included().into_iter().flat_map(|plan| plan.templates.clone()).collect()
+    }
+
+    fn with_included(&self) -> Vec<&Plan> {
         let mut seen = HashSet::from([&self.path]);
         let mut pending = vec![self];
-        let mut sources = Vec::new();
+        let mut plans = Vec::new();
         while let Some(plan) = pending.pop() {
-            sources.push((plan.path.clone(), Arc::clone(&plan.source)));
+            plans.push(plan);
             let included = plan.steps.iter().filter_map(Written::included);
             pending.extend(included.filter(|plan| seen.insert(&plan.path)));
         }
-        sources
+        plans
     }
 
     /// Tells plans, also broken ones, from the other YAML files in a folder.

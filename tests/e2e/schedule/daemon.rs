@@ -124,6 +124,24 @@ fn an_edit_to_an_included_plan_is_noticed() {
 }
 
 #[test]
+fn a_template_belongs_to_the_last_good_version() {
+    let project = Project::new().file("motd.j2", "{{ 1 }}");
+    let (out, step) = (project.path("out"), "template: {src: motd.j2, dest: OUT}");
+    let step = step.replace("OUT", out.to_str().unwrap());
+    let project =
+        project.plan(&format!("targets: localhost\nschedule: {EVERY_SECOND}\nsteps: [{{{step}}}]"));
+    let mut daemon = start_daemon(&project, &[]);
+    project.write("motd.j2", "{{ 1 + 1 }}");
+    daemon.wait_until("the edit", || lines(&project, &out) == ["2"]);
+    project.write("motd.j2", "{{ 1 +");
+    daemon.wait_for_output("its last good version stays in force");
+    for _ in 0..2 {
+        std::fs::remove_file(&out).unwrap();
+        daemon.wait_until("a run", || lines(&project, &out) == ["2"]);
+    }
+}
+
+#[test]
 fn two_daemons_and_their_deaths_repeat_no_firing() {
     let fleet = Fleet::start(1);
     let project = Project::new().fleet(&fleet).plan(

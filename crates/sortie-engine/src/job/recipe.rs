@@ -111,12 +111,13 @@ impl Recipe {
     /// The plan as it was when the run last started, whatever its files hold now.
     pub(crate) fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let Some(path) = self.plan_path() else { return self.load_plan() };
-        Plan::load_with(&path, &|path| {
-            let recorded =
-                self.sources.iter().find(|source| absolute(&source.path) == absolute(path));
+        let recorded = |path: &Path| {
+            self.sources.iter().find(|source| absolute(&source.path) == absolute(path))
+        };
+        let read = |path: &Path| {
             let changed =
                 || Diagnostic::error("resume::source", format!("{} has changed", path.display()));
-            match recorded.ok_or_else(changed)? {
+            match recorded(path).ok_or_else(changed)? {
                 RecordedSource { text, sha256: None, .. } => {
                     Ok(Source::new(path.to_string_lossy(), text.clone()))
                 }
@@ -126,7 +127,11 @@ impl Recipe {
                     if sha256(source.text()) == *hash { Ok(source) } else { Err(changed()) }
                 }
             }
-        })
+        };
+        let template = |path: &Path| {
+            recorded(path).map(|_| read(path)).or_else(|| sortie_plan::template_on_disk(path))
+        };
+        Plan::load_with_templates(&path, &read, &template)
     }
 
     /// The copy for the journal: whole wherever it is read from, and without secrets.
@@ -142,7 +147,10 @@ impl Recipe {
                     let sha256 = masker.mask_text(&mut text).then(|| sha256(source.text()));
                     RecordedSource { path, text, sha256 }
                 };
-                recipe.sources = compiled.plan.sources().into_iter().map(record).collect();
+                // Only a scheduled run is resumed with nobody there to mend a template.
+                let templates = self.scheduled_as.iter().flat_map(|_| compiled.plan.templates());
+                recipe.sources =
+                    compiled.plan.sources().into_iter().chain(templates).map(record).collect();
             }
             Work::Ping(_) | Work::Facts(_) => {}
         }

@@ -15,7 +15,7 @@ const KEPT_FIRINGS: i64 = 1000;
 const OPEN: &str = "status IN ('waiting', 'queued', 'running')";
 const RAN: &str = "status IN ('ok', 'failed', 'interrupted', 'drift', 'invalid')";
 
-/// The path and text of each file of a plan, its own first.
+/// The path and text of each plan file and template of a plan, its own first.
 pub(crate) type Sources = Vec<(PathBuf, String)>;
 
 /// How a firing stands.

@@ -79,18 +79,26 @@ impl Version {
 }
 
 pub(super) fn sources(plan: &Plan) -> Sources {
-    plan.sources().into_iter().map(|(path, source)| (path, source.text().to_owned())).collect()
+    plan.sources()
+        .into_iter()
+        .chain(plan.templates())
+        .map(|(path, source)| (path, source.text().to_owned()))
+        .collect()
 }
 
 /// The plan that these texts make, whatever their files hold now.
 pub(super) fn restore(sources: &Sources) -> Result<Arc<Plan>, Diagnostics> {
     let path = sources.first().map_or(Path::new(""), |(path, _)| path);
-    Plan::load_with(path, &|wanted| {
-        let (_, text) = sources.iter().find(|(path, _)| path == wanted).ok_or_else(|| {
+    let recorded = |wanted: &Path| {
+        let (_, text) = sources.iter().find(|(path, _)| path == wanted)?;
+        Some(Source::new(wanted.to_string_lossy(), text.clone()))
+    };
+    let read = |wanted: &Path| {
+        recorded(wanted).ok_or_else(|| {
             Diagnostic::error("schedule::source", format!("{} is not on record", wanted.display()))
-        })?;
-        Ok(Source::new(wanted.to_string_lossy(), text.clone()))
-    })
+        })
+    };
+    Plan::load_with_templates(path, &read, &|wanted| recorded(wanted).map(Ok))
 }
 
 /// Each of `paths` that is a file, and the YAML files in each that is a folder; with whether it was named.

@@ -36,7 +36,7 @@ pub(super) struct Watcher {
 
 #[derive(Default)]
 struct Watched {
-    /// Of the file and those that it includes, when they were last read.
+    /// Of the file, its templates and the plans that it includes, when they were last read.
     stamps: Vec<(PathBuf, Stamp)>,
     /// The same at the last look, if they differed. A file is read once it has stopped changing.
     unsettled: Vec<Stamp>,
@@ -115,9 +115,14 @@ impl Watcher {
         let stamps = std::cell::RefCell::new(vec![(path.to_owned(), stamp(path))]);
         let is_plan = is_named || file.good.is_some() || catalog::looks_scheduled(path);
         let loaded = is_plan.then(|| {
-            Plan::load_with(path, &|source| {
-                stamps.borrow_mut().push((source.to_owned(), stamp(source)));
+            let note = |source: &Path| stamps.borrow_mut().push((source.to_owned(), stamp(source)));
+            let read = |source: &Path| {
+                note(source);
                 sortie_syntax::Source::read(source, catalog::MAX_BYTES)
+            };
+            Plan::load_with_templates(path, &read, &|source| {
+                note(source);
+                sortie_plan::template_on_disk(source)
             })
         });
         file.stamps = stamps.into_inner();

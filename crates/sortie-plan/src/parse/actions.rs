@@ -16,7 +16,7 @@ use crate::plan::local_path;
 use crate::written::Role::{self, Body as Task};
 use crate::{
     Action, Arg, Attributes, AuthorizedKey, Body, Command, CopyFile, Fetch, File, FileState, Line,
-    Origin, Package, PackageState, Presence, Service, User, WaitFor,
+    Origin, Package, PackageState, Plan, Presence, ReadTemplate, Service, User, WaitFor,
 };
 
 impl Parser<'_, '_> {
@@ -27,7 +27,9 @@ impl Parser<'_, '_> {
         Some(match name {
             "run" | "script" => Action::Command(reader.command(name, node, step)?.into()),
             "copy" => Action::Copy(reader.copy(node)?.into()),
-            "template" => Action::Template(reader.template(node, &self.plan.folder)?.into()),
+            "template" => Action::Template(
+                reader.template(node, &mut self.plan, self.loader.templates)?.into(),
+            ),
             "fetch" => Action::Fetch(reader.fetch(node)?.into()),
             "file" => Action::File(reader.file(node)?.into()),
             "line" => Action::Line(reader.line(node)?.into()),
@@ -145,17 +147,17 @@ impl Reader {
         Some(CopyFile { exclude, delete, ..self.upload(&fields)? })
     }
 
-    fn template(&mut self, node: &Node, folder: &Path) -> Option<CopyFile> {
+    fn template(&mut self, node: &Node, plan: &mut Plan, read: ReadTemplate) -> Option<CopyFile> {
         let fields = self.fields(node, &TEMPLATE)?;
         let mut upload = self.upload(&fields)?;
         if let Origin::Src(src) = &upload.from
             && let Some(written) = src.as_literal()
-            && let path = local_path(folder, written)
+            && let path = local_path(&plan.folder, written)
             // A missing file is reported with the hosts known, since a step may make it.
-            && path.is_file()
+            && let Some(source) = read(&path)
         {
-            let source =
-                self.ok(read_template(&path).map_err(|problem| problem.at(src.span(), "")))?;
+            let source = self.ok(source.map_err(|problem| problem.at(src.span(), "")))?;
+            plan.templates.push((path, source.clone()));
             let template = self.ok(Text::file(source))?;
             self.record(template.clone(), Task);
             upload.template = Some(template);

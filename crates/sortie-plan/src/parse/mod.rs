@@ -23,7 +23,7 @@ use self::reader::Reader;
 pub(crate) use self::reader::first_line;
 use crate::keys::header::{FORMAT, PLAN};
 use crate::resolve::resolve;
-use crate::{Plan, ReadPlan};
+use crate::{Plan, ReadPlan, ReadTemplate};
 
 /// Aliases and included plans can multiply a small file into more steps than fit in memory.
 pub(crate) const MAX_STEPS: usize = 250_000;
@@ -31,6 +31,7 @@ pub(crate) const MAX_STEPS: usize = 250_000;
 /// Reads a plan and those that it includes, each file once.
 pub(crate) struct Loader<'a> {
     read: ReadPlan<'a>,
+    templates: ReadTemplate<'a>,
     /// The files being read, outermost first: their real paths and their names.
     open: Vec<(PathBuf, String)>,
     /// How many lists of steps are being read, in all of them.
@@ -49,9 +50,10 @@ struct Parser<'l, 'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(read: ReadPlan<'a>) -> Loader<'a> {
+    pub fn new(read: ReadPlan<'a>, templates: ReadTemplate<'a>) -> Loader<'a> {
         Loader {
             read,
+            templates,
             open: Vec::new(),
             depth: 0,
             loaded: HashMap::new(),
@@ -98,6 +100,7 @@ impl<'a> Loader<'a> {
             skip_unreachable: false,
             outputs: IndexMap::new(),
             notify: Vec::new(),
+            templates: Vec::new(),
             steps: Vec::new(),
             finally: None,
             ids: IndexMap::new(),
