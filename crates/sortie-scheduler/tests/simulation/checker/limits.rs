@@ -59,6 +59,13 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// A host that is skipped has not failed after all, so the steps where it kept a slot are no longer held to that.
+    pub(super) fn may_be_skipped(&mut self, host: HostId) {
+        let kept =
+            self.past.kept.iter().filter(|&&(_, holder)| holder == host).map(|&(step, _)| step);
+        self.past.forgiven.extend(kept);
+    }
+
     /// Whether one more host fits into a step's windows, beside those inside and `others`.
     fn has_room(&self, place: &Place, others: &[HostId], is_new: bool) -> Verdict {
         let node = &self.graph[place.step];
@@ -78,11 +85,12 @@ impl Checker<'_> {
             .copied()
             .filter(|host| is_busy(host) && !ours.contains(host))
             .collect();
-        let kept = self
-            .past
-            .kept
-            .iter()
-            .filter(|&&(step, host)| step == place.step && host != place.host && is_new);
+        let kept = self.past.kept.iter().filter(|&&(step, host)| {
+            step == place.step
+                && host != place.host
+                && is_new
+                && !self.past.forgiven.contains(&step)
+        });
         let kept: Vec<HostId> = kept
             .map(|&(_, host)| host)
             .filter(|host| !ours.contains(host) && !busy.contains(host))
@@ -132,13 +140,11 @@ impl Checker<'_> {
     /// Across a crash, hosts stay inside, but that one with an unknown task goes before one with none running.
     pub(super) fn hand_slots_over(&mut self) {
         let states = &self.past.states;
-        let has_unknown = |step| {
-            states.iter().any(|(place, state)| {
-                place.step == step
-                    && matches!(state, State::Unknown(_) | State::Ended(Status::Unknown))
-            }) || states.iter().any(|(task, state)| {
-                matches!(state, State::Unknown(_))
-                    && self.graph.lineage(task.step).any(|outer| outer == step)
+        let unknown = states.iter().filter(|(_, state)| matches!(state, State::Unknown(_)));
+        self.past.overbooked.extend(unknown.flat_map(|(task, _)| self.graph.lineage(task.step)));
+        let may_wait = |step| {
+            self.graph.lineage(step).any(|outer| {
+                is_limited(&self.graph[outer]) && self.past.overbooked.contains(&outer)
             })
         };
         let is_running = |outer| {
@@ -147,7 +153,7 @@ impl Checker<'_> {
                 .any(|(task, state)| matches!(state, State::Running(_)) && self.holds(outer, task))
         };
         let inside =
-            self.past.inside.iter().filter(|place| is_running(place) || !has_unknown(place.step));
+            self.past.inside.iter().filter(|place| is_running(place) || !may_wait(place.step));
         self.past.inside = inside.cloned().collect();
         // In a loop, a failed host's keys are known only once it is back.
         let graph = self.graph;
@@ -238,11 +244,12 @@ impl Checker<'_> {
 
     /// A host that failed at the step may keep a slot without the notes showing that it had one.
     fn has_unclear_failure(&self, step: StepId) -> bool {
-        self.past.states.iter().any(|(place, state)| {
-            place.step == step
-                && matches!(state, State::Ended(Status::Failed | Status::NotRun))
-                && !self.past.kept.contains(&(step, place.host))
-        })
+        self.past.forgiven.contains(&step)
+            || self.past.states.iter().any(|(place, state)| {
+                place.step == step
+                    && matches!(state, State::Ended(Status::Failed | Status::NotRun))
+                    && !self.past.kept.contains(&(step, place.host))
+            })
     }
 
     fn waits_for_slots_alone(&self, step: StepId) -> bool {

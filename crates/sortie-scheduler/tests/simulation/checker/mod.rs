@@ -63,6 +63,10 @@ struct Past {
     inside: BTreeSet<Place>,
     /// Steps whose `per` slots a failed host keeps.
     kept: BTreeSet<(StepId, HostId)>,
+    /// Steps where a host kept a slot and was then skipped.
+    forgiven: BTreeSet<StepId>,
+    /// Steps that a host with an unknown task came back to, so that one who was inside may have had to wait.
+    overbooked: BTreeSet<StepId>,
     batch_of: BTreeMap<(StepId, HostId), u32>,
 }
 
@@ -135,6 +139,12 @@ impl Checker<'_> {
     }
 
     fn input(&mut self, input: &Input) {
+        if let Input::Finished { place, outcome: Outcome::Unreachable { first_contact: true } } =
+            input
+            && self.session.options.skip_unreachable
+        {
+            self.may_be_skipped(place.host);
+        }
         let session = &mut self.session;
         match input {
             Input::Stop(stop) => {
