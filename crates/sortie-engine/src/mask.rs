@@ -247,9 +247,9 @@ fn spellings(text: &str) -> impl Iterator<Item = String> {
         }
         _ => format!("%{byte:02X}"),
     });
-    sortie_syntax::shell::spellings(text)
-        .into_iter()
-        .chain([json[1..json.len() - 1].to_owned(), url.collect()])
+    // A script may hold its JSON, which is then quoted in turn.
+    let quoted = [text, &json[1..json.len() - 1]].map(sortie_syntax::shell::spellings);
+    quoted.into_iter().flatten().chain([url.collect()])
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub use fold::fold;
 pub use inventory::{HostId, Inventory};
 pub use selector::{FactNeeds, Selection, Selector};
 pub use sources::{InventorySource, LoadOptions, looks_like_inventory};
-pub use vars::Origin;
+pub use vars::{Origin, hide_inline_passwords};
 
 /// The size limit of each file or answer that an inventory is read from.
 const MAX_BYTES: u64 = 256 << 20;

@@ -73,7 +73,8 @@ async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
 
 async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<(), Halt> {
     let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
-    let parsed = command.parse.as_ref().map(|format| parse(format, outcome)).transpose();
+    let sensitive = task.step().sensitive;
+    let parsed = command.parse.as_ref().map(|format| parse(format, outcome, sensitive)).transpose();
     task.result.value = parsed.clone().ok().flatten().map(Box::new);
     let changed = match &command.changed_if {
         Some(condition) => task.judge(|context| condition.holds(context)).await,
@@ -102,14 +103,16 @@ async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<
     Ok(())
 }
 
-fn parse(format: &Parse, outcome: &Outcome) -> Result<serde_json::Value, Failure> {
+fn parse(format: &Parse, outcome: &Outcome, sensitive: bool) -> Result<serde_json::Value, Failure> {
     if outcome.stdout.cut.is_some() || outcome.stdout.incomplete {
         return Err(Failure::action("the output was cut, so it can't be parsed")
             .help("raise the step's `max_output`"));
     }
     let text = outcome.stdout.text();
     let invalid = |name, error: &dyn std::fmt::Display| {
-        Failure::action(format!("the output is not {name}: {error}"))
+        // A parser may quote a piece of the output, which no mask would match.
+        let cause = if sensitive { String::new() } else { format!(": {error}") };
+        Failure::action(format!("the output is not {name}{cause}"))
     };
     match format {
         Parse::Json => serde_json::from_str(&text).map_err(|error| invalid("JSON", &error)),

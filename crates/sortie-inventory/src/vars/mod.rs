@@ -10,6 +10,7 @@ mod typed;
 use std::sync::{Arc, OnceLock};
 
 pub use read::Origin;
+pub use secrets::hide_inline_passwords;
 pub(crate) use secrets::{hide_passwords, is_password};
 use sha2::{Digest, Sha256};
 use sortie_syntax::yaml::{Node, Style};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use sortie_syntax::{Diagnostic, value};
+use sortie_syntax::{Diagnostic, Diagnostics, value};
 
 use crate::connection::{BECOME_PASSWORD, PASSWORD};
 use crate::{HostId, Inventory};
@@ -43,7 +43,36 @@ pub(crate) fn hide_passwords(mut diagnostic: Diagnostic) -> Diagnostic {
     diagnostic
 }
 
+/// The same for a plan, whose lines are left alone unless they are an inventory's that sets a password.
+pub fn hide_inline_passwords(diagnostic: Diagnostic) -> Diagnostic {
+    let sets_password = |excerpt: &str| {
+        let mut after_names =
+            PASSWORD.iter().chain(BECOME_PASSWORD).flat_map(|name| excerpt.split(name).skip(1));
+        after_names.any(|after| after.trim_start_matches(['"', '\'', ' ']).starts_with(':'))
+    };
+    match diagnostic.labels.iter().any(|label| sets_password(&label.excerpt)) {
+        true => hide_passwords(diagnostic),
+        false => diagnostic,
+    }
+}
+
 impl Inventory {
+    /// Takes its passwords out of errors, which may quote the value that a template gave.
+    pub fn hide_passwords_in(self: &Arc<Self>, problems: Diagnostics) -> Diagnostics {
+        let mut passwords = if problems.is_empty() { Vec::new() } else { self.passwords() };
+        // One may be part of another.
+        passwords.sort_by_key(|password| std::cmp::Reverse(password.len()));
+        let hide = |text: &str| {
+            passwords.iter().fold(text.to_owned(), |text, password| text.replace(password, HIDDEN))
+        };
+        let hide_in = |mut problem: Diagnostic| {
+            problem.message = hide(&problem.message);
+            problem.help = problem.help.as_deref().map(hide);
+            problem
+        };
+        problems.into_iter().map(hide_in).collect()
+    }
+
     /// Every login and sudo password, for masking: those written out, also where overridden, and
     /// what templates give.
     pub fn passwords(self: &Arc<Self>) -> Vec<String> {

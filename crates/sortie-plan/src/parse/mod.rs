@@ -186,5 +186,5 @@ pub(crate) fn in_reading_order(problems: Diagnostics) -> Diagnostics {
         .filter(|problem| seen.insert((place(problem), problem.message.clone())))
         .collect();
     problems.sort_by_cached_key(place);
-    problems.into_iter().collect()
+    problems.into_iter().map(sortie_inventory::hide_inline_passwords).collect()
 }
