@@ -12,8 +12,14 @@
 mod actions;
 mod cli;
 mod docs;
+mod dry_run;
+mod engine;
 mod engine;
 mod harness;
+mod harness;
 mod report;
+mod report;
+mod review;
 mod schedule;
+mod secrets;
 mod workflows;

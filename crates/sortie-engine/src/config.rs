@@ -87,6 +87,11 @@ impl Config {
         }
     }
 
+    /// None where no file was found.
+    pub(crate) fn path(&self) -> Option<PathBuf> {
+        self.folder.is_absolute().then(|| self.folder.join(FILE_NAME))
+    }
+
     pub(crate) fn retention(&self) -> Retention {
         let default = Retention::default();
         Retention {

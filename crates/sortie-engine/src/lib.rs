@@ -33,6 +33,7 @@ mod journal;
 mod mask;
 mod notify;
 mod options;
+mod preview;
 mod receipt;
 mod recorder;
 mod report;
@@ -55,6 +56,14 @@ pub use sortie_syntax::{Diagnostic, Diagnostics};
 /// What the `sortie` binary needs beyond the API. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    /// `sortie plan`.
+    pub mod preview {
+        pub use crate::preview::{
+            Base, Change, ChangeKind, Comparison, Difference, Field, Hosts, Review, StepReview,
+            Task, Variant, compare, is_saved, review, save,
+        };
+    }
+
     pub use crate::config::retention;
     pub use crate::job::inputs::{host_filters, load_inventory};
     pub use crate::job::inventory_of;

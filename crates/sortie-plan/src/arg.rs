@@ -32,6 +32,10 @@ impl<T: FromValue> Arg<T> {
         self.data.span()
     }
 
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
     /// The value, if no template decides it.
     pub fn fixed(&self) -> Option<&T> {
         self.fixed.as_ref()

@@ -130,6 +130,11 @@ impl Plan {
         Ok(Some(paths.get(&context)?.iter().map(source).collect()))
     }
 
+    /// One of its `vars`, unevaluated.
+    pub fn var(&self, name: &str) -> Option<&Data> {
+        Some(&self.vars.get(name)?.data)
+    }
+
     /// Every plan file read, this one first.
     pub fn sources(&self) -> Vec<(PathBuf, Arc<Source>)> {
         self.with_included()

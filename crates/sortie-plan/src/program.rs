@@ -1,5 +1,6 @@
 //! A plan joined with its params and hosts.
 
+use std::collections::BTreeMap;
 use std::ops::Index;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +25,10 @@ pub struct Program {
     pub hosts: Vec<HostId>,
     /// The candidates that a selector's facts must decide.
     pub undecided: Vec<HostId>,
+    /// The selector of each step that has its own.
+    pub targets: BTreeMap<StepId, String>,
+    /// For each [`Action::PlanOn`](crate::Action::PlanOn): its plan, compiled without hosts.
+    pub later: BTreeMap<StepId, Arc<Program>>,
     pub fact_needs: FactNeeds,
     pub skip_unreachable: bool,
     pub notify: Vec<Notify>,
@@ -82,6 +87,14 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// The params that the including step evaluates for each host.
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, &Data)> {
+        self.params.iter().filter_map(|(name, binding)| match binding {
+            Binding::PerHost(data) => Some((name.as_str(), data)),
+            Binding::Fixed(_) => None,
+        })
+    }
+
     /// The step that the file calls `id`.
     pub(crate) fn step(&self, id: &str) -> Option<StepId> {
         self.steps[*self.plan.ids.get(id)?]

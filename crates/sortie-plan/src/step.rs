@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_syntax::{Data, Diagnostic, Expr, Script, Span, Text, Value};
+use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Span, Text, Value, value};
 
 use crate::arg::{expected, list_items, map_entries};
 use crate::{Action, Arg, Env, ScopeId, Sudo};
@@ -147,6 +147,20 @@ impl Foreach {
                     .at(self.span(), "")
                     .help("a command's output becomes a list with `parse: lines`, as its `value`")
             })
+    }
+
+    pub fn written(&self) -> String {
+        match &self.over {
+            Over::Data(data) => value::display(&data.as_written()),
+            Over::Expr(expression) => expression.source().to_owned(),
+        }
+    }
+
+    pub fn references(&self) -> &[Reference] {
+        match &self.over {
+            Over::Data(data) => data.references(),
+            Over::Expr(expression) => expression.references(),
+        }
     }
 
     /// What the item is called in templates.

@@ -11,6 +11,7 @@ use super::{Recipe, inputs};
 use crate::config::Config;
 use crate::error::Error;
 use crate::journal::Retention;
+use crate::mask::Masker;
 use crate::options::Options;
 
 /// The host names of each step that has its own, by the step's key.
@@ -49,6 +50,15 @@ impl Compiled {
             &CompileOptions { pinned, ..filters(&options)? },
         )?;
         Ok(Self { plan, params, options, retention: config.retention(), program })
+    }
+
+    /// Hides the passwords that are known without reading a secret.
+    pub(crate) fn masker(&self) -> Masker {
+        let masker = Masker::default();
+        let given = [&self.options.password, &self.options.sudo_password].into_iter().flatten();
+        given.for_each(|password| masker.add(&password.0));
+        self.program.inventory.passwords().iter().for_each(|password| masker.add(password));
+        masker
     }
 
     pub(crate) fn recompile(

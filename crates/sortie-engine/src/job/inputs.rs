@@ -11,7 +11,7 @@ use crate::config::{Config, resolve};
 use crate::error::Error;
 use crate::options::Options;
 
-const STDIN: &str = "-";
+pub(crate) const STDIN: &str = "-";
 const STDIN_NAME: &str = "standard input";
 const MAX_BYTES: u64 = 256 << 20;
 const DEFAULT_INVENTORIES: [&str; 4] =

@@ -18,14 +18,16 @@ use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
 pub(crate) use edits::check_edits;
-pub(crate) use recipe::{Recipe, Work};
+pub(crate) use recipe::{Recipe, Work, absolute, hex};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
 
+use crate::config::resolve;
 use crate::controls::Controls;
 use crate::error::Error;
 use crate::event::Event;
 use crate::options::{Exec, Options};
+use crate::preview::SavedPlan;
 use crate::recorder::Observer;
 use resume::Resumption;
 
@@ -57,9 +59,15 @@ pub enum LiveOutput {
 }
 
 impl Job {
-    /// Compiles a plan file.
+    /// Compiles a plan file, or a file that `sortie plan --out` saved.
+    ///
+    /// A saved plan brings its own params and filters. It is an error if `options` would change
+    /// them, or if the plan, its files or its inventory have changed since it was saved.
     pub fn plan(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        Self::new(Work::Plan(path.as_ref().to_owned()), options)
+        match SavedPlan::read(&resolve(options.folder(), path.as_ref()))? {
+            Some(saved) => saved.job(options),
+            None => Self::new(Work::Plan(path.as_ref().to_owned()), options),
+        }
     }
 
     /// One command on the selected hosts, as the step `exec`. Any number of them may fail.
@@ -81,7 +89,7 @@ impl Job {
         Self::new(Work::Facts(selector.to_owned()), options)
     }
 
-    fn new(work: Work, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
         let recipe = Recipe::new(work, options)?;
         let given = options
             .params
@@ -104,6 +112,14 @@ impl Job {
             live_output: LiveOutput::Never,
             prompter: None,
         }
+    }
+
+    pub(crate) fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    pub(crate) fn compiled(&self) -> &Compiled {
+        &self.compiled
     }
 
     /// The id that the run will have.

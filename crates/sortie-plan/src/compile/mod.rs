@@ -102,7 +102,7 @@ fn build(
     draft.filter_steps();
     draft.select_hosts();
     draft.mark_sendable_ahead();
-    draft.check_later_plans();
+    let later = draft.check_later_plans();
 
     let hosts = draft.all_hosts();
     let Draft { graph, steps, scopes, inventory, origins, mut problems, .. } = draft;
@@ -116,6 +116,8 @@ fn build(
         inventory,
         hosts,
         undecided: draft.undecided,
+        targets: draft.targets.into_iter().filter_map(|(step, text)| Some((step, text?))).collect(),
+        later,
         fact_needs: draft.fact_needs,
         skip_unreachable: plan.skip_unreachable && !options.included,
         notify: if options.included { Vec::new() } else { plan.notify.clone() },
@@ -124,6 +126,7 @@ fn build(
     });
     let files = preflight::run(&program, &origins, draft.hosts_known, &mut problems);
     let program = Program { files, ..Arc::unwrap_or_clone(program) };
+    let problems = program.inventory.hide_passwords_in(problems);
     (Arc::new(program), in_reading_order(problems))
 }
 
@@ -187,7 +190,8 @@ impl Draft<'_> {
     }
 
     /// Plans that are compiled when they are reached are checked now as far as they can be.
-    fn check_later_plans(&mut self) {
+    fn check_later_plans(&mut self) -> BTreeMap<StepId, Arc<Program>> {
+        let mut later = BTreeMap::new();
         for step in self.graph.ids().filter(|&step| !self.graph[step].excluded) {
             let Action::PlanOn { plan, with, .. } = &self.steps[step.index()].action else {
                 continue;
@@ -202,11 +206,13 @@ impl Draft<'_> {
                 (name.clone(), value.unwrap_or_else(|| undecided("a param")))
             };
             let options = CompileOptions { included: true, ..CompileOptions::default() };
-            let (_, problems) =
+            let (program, problems) =
                 build(plan, &plan.params.iter().map(param).collect(), None, &options);
             // A step may make the file before the plan is reached.
             self.problems
                 .extend(problems.into_iter().filter(|p| p.code != preflight::MISSING_FILE));
+            later.insert(step, program);
         }
+        later
     }
 }

@@ -113,11 +113,8 @@ impl Contexts {
         Self::with_hosts(program, live, true)
     }
 
-    pub(crate) fn with_hosts(
-        program: Arc<Program>,
-        live: Arc<dyn Live>,
-        hosts_known: bool,
-    ) -> Self {
+    /// Unless `hosts_known`, all that a template asks about hosts is decided at run time.
+    pub fn with_hosts(program: Arc<Program>, live: Arc<dyn Live>, hosts_known: bool) -> Self {
         let fixed_params = program.scopes.iter().map(fixed_params).collect();
         Contexts(Arc::new(Shared {
             program,

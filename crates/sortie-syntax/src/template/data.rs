@@ -91,6 +91,18 @@ impl Data {
         }
     }
 
+    /// The value, with its templates as text.
+    pub fn as_written(&self) -> Value {
+        match self {
+            Self::Literal(value, _) => value.clone(),
+            Self::Text(text) => text.source().into(),
+            Self::List { items, .. } => items.iter().map(Self::as_written).collect(),
+            Self::Map { entries, .. } => Value::from_pairs(
+                entries.iter().map(|(key, item)| (key.source(), item.as_written())),
+            ),
+        }
+    }
+
     /// The value, if it holds no template.
     pub fn as_literal(&self) -> Option<&Value> {
         match self {

@@ -10,6 +10,7 @@ mod hosts;
 mod init;
 mod man;
 mod ping;
+mod plan;
 mod report;
 mod resume;
 pub mod run;
@@ -28,6 +29,7 @@ pub enum Command {
     Run(run::Arguments),
     Exec(exec::Arguments),
     Check(check::Arguments),
+    Plan(plan::Arguments),
     Hosts(hosts::Arguments),
     Ping(ping::Arguments),
     Facts(facts::Arguments),
@@ -50,6 +52,7 @@ impl Command {
             Command::Run(arguments) => arguments.run(console),
             Command::Exec(arguments) => arguments.run(console),
             Command::Check(arguments) => arguments.run(console),
+            Command::Plan(arguments) => arguments.run(console),
             Command::Hosts(arguments) => arguments.run(console),
             Command::Ping(arguments) => arguments.run(console),
             Command::Facts(arguments) => arguments.run(console),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use sortie_engine::internal::preview;
 use sortie_engine::{Job, Options};
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
@@ -23,7 +24,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The plan's file
+    /// The plan's file, or one that `sortie plan --out` saved
     pub plan: PathBuf,
     /// The plan's params
     #[arg(value_name = "NAME=VALUE", value_parser = flags::param)]
@@ -67,6 +68,12 @@ impl Arguments {
 
 /// `sortie run PLAN --help`
 pub fn describe(path: &Path, console: &Console) -> Outcome {
+    if preview::is_saved(path) {
+        console.result(
+            "This is a saved plan, whose params are fixed. `sortie plan` shows what it would do.",
+        );
+        return Ok(Exit::Ok);
+    }
     let plan = Plan::load(path)?;
     let mut usage = format!(
         "{} sortie run {}",

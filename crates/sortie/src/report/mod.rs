@@ -3,7 +3,7 @@
 pub mod details;
 pub mod diagnostics;
 mod failures;
-mod fold;
+pub mod fold;
 pub mod html;
 mod live_output;
 mod narration;

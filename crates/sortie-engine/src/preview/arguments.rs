@@ -1,0 +1,315 @@
+//! Lists what is written on a step, for one host and item.
+
+use std::sync::Arc;
+
+use sortie_plan::{
+    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Graph, Origin, Recipient, ScopeId,
+    SecretSource, Site, Step, WaitFor, local_path,
+};
+use sortie_syntax::{Data, Expr, Script, Text, value};
+
+use super::Field;
+use super::field::{Evaluator, Template};
+use super::files::Upload;
+use super::places::Places;
+
+/// The fields of one task, as they are collected.
+pub(super) struct Sheet<'a, 'p> {
+    pub evaluator: &'a mut Evaluator<'p>,
+    pub places: &'a Places,
+    pub site: &'a Site,
+    pub fields: Vec<Arc<Field>>,
+    pub upload: Option<Upload>,
+}
+
+impl Sheet<'_, '_> {
+    pub fn fill(&mut self) {
+        let program = self.evaluator.program;
+        let step = &program[self.site.step];
+        self.surroundings(step);
+        self.action(step);
+        self.expression("retry.if", &step.retry_if);
+        self.expression("retry.until", &step.until);
+        if self.site.step == Graph::ROOT {
+            self.header(ScopeId::ROOT);
+            self.triggers();
+        }
+    }
+
+    fn add(&mut self, name: &str, template: Template) {
+        self.fields.push(self.evaluator.render(name, template, self.site));
+    }
+
+    fn plain(&mut self, name: &str, value: impl ToString) {
+        self.fields.push(self.evaluator.plain(name, value));
+    }
+
+    fn text<'t>(&mut self, name: &str, text: impl Into<Option<&'t Text>>) {
+        text.into().into_iter().for_each(|text| self.add(name, Template::Text(text)));
+    }
+
+    fn script(&mut self, name: &str, script: &Option<Script>) {
+        script.iter().for_each(|script| self.add(name, Template::Script(script)));
+    }
+
+    fn arg<T: FromValue>(&mut self, name: &str, arg: &Option<Arg<T>>) {
+        arg.iter().for_each(|arg| self.add(name, Template::Data(arg.data())));
+    }
+
+    fn expression<'e>(&mut self, name: &str, expressions: impl IntoIterator<Item = &'e Expr>) {
+        for expression in expressions {
+            self.fields.push(self.evaluator.expression(name, expression, self.site));
+        }
+    }
+
+    /// A selector of one host, shown as that host.
+    fn host(&mut self, name: &str, selector: Option<&Text>) {
+        let Some(selector) = selector else { return };
+        let text = selector.render(&self.evaluator.context(self.site));
+        match text.and_then(|text| self.evaluator.contexts.delegate(&text, selector.span())) {
+            Ok(host) => self.plain(name, self.evaluator.program.inventory.name(host)),
+            Err(_) => self.text(name, selector),
+        }
+    }
+
+    /// Each entry of a map as a field of its own.
+    fn entries(&mut self, name: &str, data: &Data) {
+        match data {
+            Data::Map { entries, .. }
+                if entries.iter().all(|(key, _)| key.as_literal().is_some()) =>
+            {
+                for (key, entry) in entries.iter() {
+                    self.add(&format!("{name}.{}", key.source()), Template::Data(entry));
+                }
+            }
+            Data::Literal(map, _) => {
+                for key in map.try_iter().into_iter().flatten() {
+                    self.plain(
+                        &format!("{name}.{key}"),
+                        value::display(&map.get_item(&key).unwrap_or_default()),
+                    );
+                }
+            }
+            _ => self.add(name, Template::Data(data)),
+        }
+    }
+
+    /// All that any step may have.
+    fn surroundings(&mut self, step: &Step) {
+        for per in &step.per {
+            match per.evaluate(&self.evaluator.context(self.site)) {
+                Ok(key) => self.plain("per", value::display(&key)),
+                Err(_) => self.expression("per", [per]),
+            }
+        }
+        self.script("busy", &step.busy);
+        if let Some(lock) = &step.lock {
+            self.text("lock", &lock.name);
+            self.host("lock.host", lock.host.as_ref());
+        }
+        let (settings, guards) = (&step.settings, &step.guards);
+        self.host("delegate", settings.delegate.as_ref());
+        self.arg("sudo", &settings.sudo);
+        settings.env.iter().for_each(|env| self.entries("env", env.data()));
+        self.text("cwd", &settings.cwd);
+        self.text("shell", &settings.shell);
+        self.text("marker", &guards.marker);
+        self.text("creates", &guards.creates);
+        self.script("unless", &guards.unless);
+        self.script("only_if", &guards.only_if);
+    }
+
+    fn action(&mut self, step: &Step) {
+        match &step.action {
+            Action::Group | Action::Ping | Action::Reconnect => {}
+            Action::Plan { scope } => {
+                let scope_of_plan = &self.evaluator.program[*scope];
+                self.plain("plan", self.places.name(&scope_of_plan.plan.path));
+                // The others show in the steps that read them.
+                for (name, data) in scope_of_plan.arguments() {
+                    let field = self.evaluator.render(
+                        &format!("with.{name}"),
+                        Template::Data(data),
+                        self.site,
+                    );
+                    self.fields.extend(field.decided_at_run_time.then_some(field));
+                }
+                self.header(*scope);
+            }
+            Action::PlanOn { plan, with, inventory } => {
+                self.plain("plan", self.places.name(&plan.path));
+                self.add("inventory", Template::Data(inventory));
+                with.iter().for_each(|(name, data)| {
+                    self.add(&format!("with.{name}"), Template::Data(data))
+                });
+            }
+            Action::Command(command) => self.command(step, command),
+            Action::Copy(copy) | Action::Template(copy) => self.copy(step, copy),
+            Action::Fetch(fetch) => {
+                self.text("src", &fetch.src);
+                self.text("dest", &fetch.dest);
+            }
+            Action::File(file) => {
+                self.text("path", &file.path);
+                self.arg("state", &file.state);
+                self.text("target", &file.target);
+                self.attributes(&file.attributes);
+            }
+            Action::Line(line) => {
+                self.text("path", &line.path);
+                self.text("line", &line.line);
+                self.arg("match", &line.matching);
+                self.arg("state", &line.state);
+            }
+            Action::Package(package) => {
+                self.arg("name", &package.name);
+                self.text("version", &package.version);
+                self.arg("state", &package.state);
+                self.arg("update", &package.update);
+            }
+            Action::Service(service) => {
+                self.text("name", &service.name);
+                self.arg("state", &service.state);
+                self.arg("enabled", &service.enabled);
+            }
+            Action::User(user) => {
+                self.text("name", &user.name);
+                self.arg("groups", &user.groups);
+                self.text("user.shell", &user.shell);
+                self.text("home", &user.home);
+                self.arg("system", &user.system);
+                self.arg("state", &user.state);
+            }
+            Action::AuthorizedKey(key) => {
+                self.text("user", &key.user);
+                self.text("key", &key.key);
+                self.arg("state", &key.state);
+            }
+            Action::Wait(wait) => self.wait(wait),
+            Action::Reboot { command } => self.script("command", command),
+            Action::Print(data) => self.add("print", Template::Data(data)),
+            Action::Assert { that, message } => {
+                self.expression("that", that);
+                self.text("message", message);
+            }
+            Action::Approve(question) => self.text("approve", question),
+        }
+    }
+
+    fn command(&mut self, step: &Step, command: &Command) {
+        match &command.body {
+            Body::Script(script) => self.add("run", Template::Script(script)),
+            Body::Argv(words) => self.add("run", Template::Words(words)),
+            Body::File { src, args } => {
+                self.source("script", step, src, Vec::new());
+                args.iter().for_each(|words| self.add("args", Template::Words(words)));
+            }
+        }
+        self.text("stdin", &command.stdin);
+        if command.ok_codes != [0] {
+            self.plain("ok_codes", format!("{:?}", command.ok_codes));
+        }
+        self.expression("fail_if", &command.fail_if);
+        self.expression("changed_if", &command.changed_if);
+        command.parse.iter().for_each(|format| self.plain("parse", format));
+        match (command.read_only, step.idempotent) {
+            (true, _) => self.plain("read_only", true),
+            (false, true) => self.plain("idempotent", true),
+            (false, false) => {}
+        }
+        if step.sensitive {
+            self.plain("sensitive", true);
+        }
+    }
+
+    fn source(&mut self, name: &str, step: &Step, src: &Text, exclude: Vec<String>) {
+        self.text(name, src);
+        self.upload = Some(match src.render(&self.evaluator.context(self.site)) {
+            Ok(written) => Upload::Known { path: local_path(&step.folder, &written), exclude },
+            Err(_) => Upload::undecided(&step.folder, src.source()),
+        });
+    }
+
+    fn copy(&mut self, step: &Step, copy: &CopyFile) {
+        if let Origin::Src(src) = &copy.from {
+            let exclude = copy
+                .exclude
+                .as_ref()
+                .and_then(|arg| arg.get(&self.evaluator.context(self.site)).ok());
+            self.source("src", step, src, exclude.unwrap_or_default());
+        }
+        self.text("dest", &copy.dest);
+        self.attributes(&copy.attributes);
+        self.script("validate", &copy.validate);
+        self.arg("backup", &copy.backup);
+        self.arg("exclude", &copy.exclude);
+        self.arg("delete", &copy.delete);
+        match (&copy.from, &copy.template, &self.upload) {
+            (Origin::Content(text), ..) | (_, Some(text), _) => self.text("content", text),
+            (.., Some(Upload::Known { path, .. }))
+                if matches!(step.action, Action::Template(_)) =>
+            {
+                self.fields.push(self.evaluator.render_file("content", path, self.site));
+            }
+            _ => {}
+        }
+    }
+
+    fn attributes(&mut self, attributes: &Attributes) {
+        self.arg("mode", &attributes.mode);
+        self.text("owner", &attributes.owner);
+        self.text("group", &attributes.group);
+    }
+
+    fn wait(&mut self, wait: &WaitFor) {
+        match wait {
+            WaitFor::Time(time) => self.add("wait", Template::Data(time.data())),
+            WaitFor::Port { port, host } => {
+                self.add("port", Template::Data(port.data()));
+                self.text("host", host);
+            }
+            WaitFor::Url { url, status } => {
+                self.text("url", url);
+                self.arg("status", status);
+            }
+            WaitFor::Path(path) => self.text("path", path),
+            WaitFor::Ssh => self.plain("ssh", true),
+        }
+    }
+
+    /// Where a plan file's secrets come from, and its outputs.
+    fn header(&mut self, scope: ScopeId) {
+        let scope = &self.evaluator.program[scope];
+        for (name, secret) in &scope.secrets {
+            let from = match &secret.from {
+                SecretSource::Env(variable) => format!("env {variable}"),
+                SecretSource::File(path) => format!("file {}", self.places.name(path)),
+                SecretSource::Command(command) => format!("command {command}"),
+                SecretSource::Age(path) => format!("age {}", self.places.name(path)),
+            };
+            self.plain(&format!("secrets.{name}"), from);
+        }
+        for (name, data) in &scope.outputs {
+            self.plain(&format!("outputs.{name}"), value::display(&data.as_written()));
+        }
+    }
+
+    /// When the plan runs by itself, and whom it tells. Neither is about a host, so both are as written.
+    fn triggers(&mut self) {
+        let program = self.evaluator.program;
+        for notify in &program.notify {
+            let when: Vec<String> = notify.when.iter().map(ToString::to_string).collect();
+            let to = match &notify.to {
+                Recipient::Webhook(url) => format!("webhook {}", url.source()),
+                Recipient::Run(script) => format!("run {}", script.source()),
+            };
+            self.plain("notify", format!("on {}: {to}", when.join(", ")));
+        }
+        for entry in &program[ScopeId::ROOT].plan.schedule {
+            self.plain(
+                "schedule",
+                entry.span.text().split_whitespace().collect::<Vec<_>>().join(" "),
+            );
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! What differs in one step on one host.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use similar::TextDiff;
+use sortie_syntax::Diagnostic;
+
+use crate::mask::Masker;
+use crate::preview::files::{Content, File, Uploads};
+use crate::preview::places::Places;
+use crate::preview::{Field, Task};
+
+/// A step's further files are named without a diff.
+const DIFFED_FILES: usize = 50;
+const LARGEST_DIFFED: u64 = 256 << 10;
+/// After this, a diff is still right but may not be the shortest.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// One key or one file that differs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Difference {
+    /// The key; or `file`, for a local file that the step sends.
+    pub name: String,
+    /// The items that it belongs to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<String>,
+    /// None where there was none. For a file: its name, and then its size.
+    pub before: Option<String>,
+    /// None where it has gone.
+    pub after: Option<String>,
+    /// A unified diff, for a file or a text of several lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// It is shown as written, since it reads something that only a run can know.
+    pub decided_at_run_time: bool,
+}
+
+impl Difference {
+    pub(super) fn of(name: &str, before: Option<String>, after: Option<String>) -> Option<Self> {
+        if before == after {
+            return None;
+        }
+        let is_long =
+            [&before, &after].into_iter().flatten().any(|text| text.trim_end().contains('\n'));
+        let differs_at_end =
+            before.as_deref().map(str::trim_end) == after.as_deref().map(str::trim_end);
+        let (old, new) =
+            (before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
+        let diff = (is_long || differs_at_end).then(|| unified(old, new));
+        Some(Self { name: name.to_owned(), before, after, diff, ..Self::default() })
+    }
+}
+
+fn unified(old: &str, new: &str) -> String {
+    TextDiff::configure().timeout(PATIENCE).diff_lines(old, new).unified_diff().to_string()
+}
+
+/// The local files of one revision.
+pub(super) struct Side<'a> {
+    pub uploads: Uploads,
+    pub places: &'a Places,
+}
+
+pub(super) struct Differ<'a> {
+    pub old: Side<'a>,
+    pub new: Side<'a>,
+    pub masker: &'a Masker,
+}
+
+impl Differ<'_> {
+    pub fn tasks(&mut self, old: &[Task], new: &[Task]) -> Result<Vec<Difference>, Diagnostic> {
+        let (old_tasks, new_tasks) =
+            (numbered(old, |task| &task.items), numbered(new, |task| &task.items));
+        let mut differences = Vec::new();
+        for (key, was, is) in union(&old_tasks, &new_tasks) {
+            let mut found = fields(was, is);
+            // What a step no longer sends is not worth reading.
+            if let Some(is) = is {
+                found.extend(self.files(was, is)?);
+            }
+            if found.is_empty() && was.is_some() != is.is_some() && !key.0.is_empty() {
+                let label = |task: Option<&Task>| task.map(|task| task.items.join(", "));
+                differences.extend(Difference::of("item", label(was), label(is)));
+            }
+            differences.extend(
+                found
+                    .into_iter()
+                    .map(|difference| Difference { items: key.0.clone(), ..difference }),
+            );
+        }
+        let order = |own: &IndexMap<(&Vec<String>, usize), _>, other: &IndexMap<_, _>| {
+            let shared = own.keys().filter(|key| other.contains_key(*key));
+            Some(shared.map(|(items, _)| items.join("/")).collect::<Vec<_>>().join(", "))
+        };
+        differences.extend(Difference::of(
+            "items",
+            order(&old_tasks, &new_tasks),
+            order(&new_tasks, &old_tasks),
+        ));
+        Ok(differences)
+    }
+
+    fn files(&mut self, was: Option<&Task>, is: &Task) -> Result<Vec<Difference>, Diagnostic> {
+        // A template shows in what it renders to, which may be the same on this host.
+        let Some(upload) =
+            is.upload.as_ref().filter(|_| is.fields.iter().all(|field| field.name != "content"))
+        else {
+            return Ok(Vec::new());
+        };
+        let old = was
+            .and_then(|task| task.upload.as_ref())
+            .map(|upload| self.old.uploads.files(upload))
+            .transpose()?;
+        let (old, new) = (old.unwrap_or_default(), self.new.uploads.files(upload)?);
+        let mut differences = Vec::new();
+        for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let (was, is) = (old.get(name), new.get(name));
+            let is_secret =
+                [was, is].into_iter().flatten().any(|file| file.content == Content::Secret);
+            if is_secret || was.map(|file| &file.content) == is.map(|file| &file.content) {
+                continue;
+            }
+            let describe = |side: &Side, file: &File| {
+                format!("{} ({})", side.places.name(&file.path), file.content)
+            };
+            let texts = (differences.len() < DIFFED_FILES)
+                .then(|| self.text(was).zip(self.text(is)))
+                .flatten();
+            differences.push(Difference {
+                name: "file".to_owned(),
+                before: was.map(|file| describe(&self.old, file)),
+                after: is.map(|file| describe(&self.new, file)),
+                diff: texts.filter(|(old, new)| old != new).map(|(old, new)| unified(&old, &new)),
+                ..Difference::default()
+            });
+        }
+        Ok(differences)
+    }
+
+    /// None for a file that is large or not text.
+    fn text(&self, file: Option<&File>) -> Option<String> {
+        let Some(file) = file else { return Some(String::new()) };
+        let is_small =
+            matches!(file.content, Content::Bytes { size, .. } if size <= LARGEST_DIFFED);
+        let text = std::fs::read_to_string(is_small.then_some(&file.path)?)
+            .ok()
+            .filter(|text| !text.contains('\0'))?;
+        Some(self.masker.mask(&text).into_owned())
+    }
+}
+
+fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
+    let [old, new] = [was, is]
+        .map(|task| numbered(task.map_or(&[][..], |task| &task.fields), |field| &field.name));
+    let mut differences = Vec::new();
+    for ((name, _), was, is) in union(&old, &new).filter(|(_, was, is)| was != is) {
+        let (was, is) = (was.map(|field| &**field), is.map(|field| &**field));
+        let value = |field: &Field| match &field.error {
+            Some(error) => format!("{}\n(this would fail: {error})", field.value.trim_end()),
+            None => field.value.clone(),
+        };
+        let decided_at_run_time = is.or(was).is_some_and(|field| field.decided_at_run_time);
+        let own = Difference::of(name, was.map(value), is.map(value));
+        differences.extend(own.map(|difference| Difference { decided_at_run_time, ..difference }));
+        for (read, after) in is.iter().flat_map(|field| &field.reads) {
+            let before = was.and_then(|field| field.reads.get(read)).cloned();
+            differences.extend(Difference::of(
+                &format!("{name} reads {read}"),
+                before,
+                Some(after.clone()),
+            ));
+        }
+        let unset = was.zip(is).filter(|(was, is)| was.value == is.value).into_iter();
+        for (read, before) in unset.flat_map(|(was, is)| {
+            was.reads.iter().filter(|(read, _)| !is.reads.contains_key(*read))
+        }) {
+            differences.extend(Difference::of(
+                &format!("{name} reads {read}"),
+                Some(before.clone()),
+                None,
+            ));
+        }
+    }
+    differences
+}
+
+/// Keys each entry by its name, and by how many before it have the same.
+fn numbered<'a, T, K: std::hash::Hash + Eq>(
+    entries: &'a [T],
+    name: impl Fn(&'a T) -> &'a K,
+) -> IndexMap<(&'a K, usize), &'a T> {
+    let mut counts: IndexMap<&K, usize> = IndexMap::new();
+    let number = |entry| {
+        let count = counts.entry(name(entry)).or_default();
+        *count += 1;
+        ((name(entry), *count), entry)
+    };
+    entries.iter().map(number).collect()
+}
+
+/// The keys that have gone, and then the others in their new order.
+fn union<'m, K: std::hash::Hash + Eq + Copy, V: Copy>(
+    old: &'m IndexMap<K, V>,
+    new: &'m IndexMap<K, V>,
+) -> impl Iterator<Item = (K, Option<V>, Option<V>)> + 'm {
+    let keys = old.keys().filter(|key| !new.contains_key(*key)).chain(new.keys());
+    keys.map(|key| (*key, old.get(key).copied(), new.get(key).copied()))
+}

@@ -1,0 +1,107 @@
+//! Compiles a job as it would have been at an exported revision.
+
+use std::path::Path;
+
+use sortie_inventory::InventorySource;
+use sortie_plan::{Given, Plan};
+use sortie_syntax::{Diagnostic, Diagnostics};
+
+use super::export::{Export, ExportError};
+use crate::config::Config;
+use crate::error::Error;
+use crate::job::{Compiled, Job, Recipe, Work, inputs};
+use crate::options::Options;
+use crate::preview::Review;
+
+pub(super) enum Earlier {
+    /// The revision has no such plan.
+    Absent,
+    Invalid(Diagnostics),
+    Compiled(Box<Compiled>),
+    /// The filters name hosts or steps that it did not have, so it is compiled without them.
+    Unfiltered(Box<Compiled>),
+}
+
+/// Lends the revision what the job uses from outside the repository, and an inventory that is not
+/// in git. Returns whether it lent such an inventory.
+pub(super) fn furnish(export: &Export, job: &Job, review: &Review) -> Result<bool, Diagnostic> {
+    let compiled = job.compiled();
+    let config = Config::find(&compiled.options, Some(&compiled.plan.path))?.path();
+    let plans = compiled.plan.sources().into_iter().map(|(path, _)| path);
+    let tasks =
+        review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
+    let sent = tasks.filter_map(|task| Some(task.upload.as_ref()?.path()?.to_owned()));
+    let inventory = compiled.program.inventory.files();
+    let is_outside = |path: &Path| export.places.inside(path).is_none();
+    let used: std::collections::BTreeSet<_> =
+        plans.chain(sent).chain(config).chain(inventory.iter().cloned()).collect();
+    for path in used.iter().filter(|path| is_outside(path) && !export.places.root.starts_with(path))
+    {
+        export.lend(path)?;
+    }
+    let inside: Vec<_> = inventory.iter().filter(|path| !is_outside(path)).collect();
+    if inside.iter().any(|path| export.twin(path).exists()) || export.tracks_any(&inside)? {
+        return Ok(false);
+    }
+    inside.iter().try_for_each(|path| export.lend(path).map(drop))?;
+    Ok(!inside.is_empty())
+}
+
+pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError> {
+    let now = job.compiled();
+    let path = export.twin(&now.plan.path);
+    if !path.exists() {
+        return Ok(Earlier::Absent);
+    }
+    let folder = export.twin(now.options.folder());
+    export.make_folder(&folder)?;
+    let inventory = |argument: &String| match inputs::source(argument, now.options.folder()) {
+        InventorySource::Path(path) if argument != inputs::STDIN => {
+            let path = if export.places.inside(&path).is_some() {
+                export.twin(&path)
+            } else {
+                crate::job::absolute(&path)
+            };
+            path.to_string_lossy().into_owned()
+        }
+        _ => argument.clone(),
+    };
+    let asked = &job.recipe().options;
+    let options = Options {
+        inventories: asked.inventories.iter().map(inventory).collect(),
+        only: now.options.only.clone(),
+        skip: now.options.skip.clone(),
+        folder: Some(folder),
+        ..asked.clone()
+    };
+    let mut recipe = Recipe { work: Work::Plan(path), options, ..job.recipe().clone() };
+    let plan = match recipe.load_plan() {
+        Ok(plan) => plan,
+        Err(problems) => return Ok(Earlier::Invalid(problems)),
+    };
+    let given = params(&plan, asked);
+    let compile = |recipe: &Recipe| {
+        Compiled::new(recipe, plan.clone(), &given, None)
+            .map(Box::new)
+            .map_err(Error::into_diagnostics)
+    };
+    let problems = match compile(&recipe) {
+        Ok(compiled) => return Ok(Earlier::Compiled(compiled)),
+        Err(problems) => problems,
+    };
+    let Options { only, skip, steps, skip_steps, tags, .. } = &mut recipe.options;
+    let dropped: usize = [only, skip, steps, skip_steps, tags]
+        .into_iter()
+        .map(|filter| std::mem::take(filter).len())
+        .sum();
+    Ok(match dropped {
+        0 => Earlier::Invalid(problems),
+        _ => compile(&recipe).map_or_else(Earlier::Invalid, Earlier::Unfiltered),
+    })
+}
+
+/// The given params that the plan already had.
+fn params(plan: &Plan, options: &Options) -> Vec<(String, Given)> {
+    let known = options.params.iter().filter(|(name, _)| plan.params.contains_key(name));
+    known.map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect()
+}

@@ -1,0 +1,194 @@
+//! Writes out a git revision in a temporary folder. The repository, its index and its work tree are only read.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use sortie_syntax::Diagnostic;
+use tempfile::TempDir;
+
+use crate::job::absolute;
+use crate::preview::places::{Places, repository};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ExportError {
+    #[error("{} is not in a git repository", .0.display())]
+    NoRepository(PathBuf),
+    #[error("`{0}` is not a revision of this repository")]
+    NoRevision(String),
+    #[error("can't run git: {0}")]
+    Spawn(std::io::Error),
+    #[error("git failed: {0}")]
+    Git(String),
+    #[error("can't export the revision to a temporary folder: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl From<ExportError> for Diagnostic {
+    fn from(error: ExportError) -> Self {
+        let (code, help) = match error {
+            ExportError::NoRepository(_) => {
+                ("git::no_repository", "`--against` compares with an earlier commit of the plan")
+            }
+            ExportError::NoRevision(_) => (
+                "git::no_revision",
+                "give a branch, a tag or a commit; a shallow clone has to fetch it first",
+            ),
+            _ => (
+                "git::failed",
+                "`--against` needs git, and room in $TMPDIR for a copy of the revision",
+            ),
+        };
+        Diagnostic::error(code, error.to_string()).help(help)
+    }
+}
+
+/// The revision lies at the repository's own path below a folder that stands for `/`, so that a `..` out of it can still be served.
+pub(super) struct Export {
+    pub commit: String,
+    pub places: Places,
+    mirror: PathBuf,
+    scratch: TempDir,
+}
+
+impl Export {
+    pub fn new(plan: &Path, revision: &str) -> Result<Self, ExportError> {
+        let folder = absolute(plan.parent().unwrap_or(plan));
+        let root = repository(&folder).ok_or_else(|| ExportError::NoRepository(plan.to_owned()))?;
+        let commit = find_commit(&root, revision)?;
+        let scratch = tempfile::Builder::new()
+            .prefix("sortie-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let mirror = scratch.path().canonicalize()?.join("tree");
+        let export =
+            Self { commit, places: Places { root, mirror: Some(mirror.clone()) }, mirror, scratch };
+        export.check_out(&export.places.root, &export.commit)?;
+        Ok(export)
+    }
+
+    /// Where a path of the work tree, or one outside it, is in the export.
+    pub fn twin(&self, path: &Path) -> PathBuf {
+        let path = self
+            .places
+            .inside(path)
+            .map_or_else(|| absolute(path), |inside| self.places.root.join(inside));
+        self.mirror.join(path.strip_prefix("/").unwrap_or(&path)).components().collect()
+    }
+
+    /// Lets the revision see a file that it does not have, as that is now. Returns whether it lacked it.
+    pub fn lend(&self, path: &Path) -> Result<bool, ExportError> {
+        let twin = self.twin(path);
+        if twin.symlink_metadata().is_ok() || !self.make_folder(twin.parent().unwrap_or(&twin))? {
+            return Ok(false);
+        }
+        std::os::unix::fs::symlink(std::path::absolute(path)?, twin)?;
+        Ok(true)
+    }
+
+    /// Returns false if a link or a file is in the way: writing through a link could leave the export.
+    pub fn make_folder(&self, folder: &Path) -> Result<bool, ExportError> {
+        let existing = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+        if !existing.is_some_and(|path| path.is_dir() && absolute(path) == path) {
+            return Ok(false);
+        }
+        std::fs::create_dir_all(folder)?;
+        Ok(true)
+    }
+
+    /// Whether git has been given any of these files of the work tree.
+    pub fn tracks_any(&self, paths: &[&PathBuf]) -> Result<bool, ExportError> {
+        let tracked = output(git(&self.places.root).args(["ls-files", "-z"]))?;
+        let wanted: HashSet<PathBuf> =
+            paths.iter().filter_map(|path| self.places.inside(path)).collect();
+        Ok(tracked
+            .split(|&byte| byte == 0)
+            .any(|path| wanted.contains(Path::new(OsStr::from_bytes(path)))))
+    }
+
+    fn check_out(&self, repository: &Path, commit: &str) -> Result<(), ExportError> {
+        let target = self.twin(repository);
+        std::fs::create_dir_all(&target)?;
+        let index = self.scratch.path().join("index");
+        let with_index = |arguments: &[&str]| {
+            let mut command = git(repository);
+            command.env("GIT_INDEX_FILE", &index).args(arguments);
+            command
+        };
+        output(&mut with_index(&["read-tree", commit]))?;
+        // Unlike `git archive`, this keeps `export-ignore` files, and runs the filters that made the work tree.
+        output(with_index(&["checkout-index", "--all", "--prefix"]).arg(target.join("")))?;
+        let entries = output(&mut with_index(&["ls-files", "--stage", "-z"]))?;
+        for (commit, path) in entries.split(|&byte| byte == 0).filter_map(submodule) {
+            let inner = repository.join(path);
+            if inner.join(".git").exists() {
+                self.check_out(&inner, &find_commit(&inner, commit)?)?;
+            }
+        }
+        // An ignored file, such as a build's product, is in no revision, and so is no difference between two.
+        let ignored = output(git(repository).args([
+            "ls-files",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+            "-z",
+        ]))?;
+        for path in ignored.split(|&byte| byte == 0).filter(|path| !path.is_empty()) {
+            self.lend(&repository.join(OsStr::from_bytes(path)))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads `160000 COMMIT STAGE\tPATH`.
+fn submodule(entry: &[u8]) -> Option<(&str, &Path)> {
+    let mut halves = entry.strip_prefix(b"160000 ")?.splitn(2, |&byte| byte == b'\t');
+    let commit = std::str::from_utf8(halves.next()?).ok()?.split(' ').next()?;
+    Some((commit, Path::new(OsStr::from_bytes(halves.next()?))))
+}
+
+fn find_commit(repository: &Path, revision: &str) -> Result<String, ExportError> {
+    let unknown = || ExportError::NoRevision(revision.to_owned());
+    let parse =
+        |name: &str| match output(git(repository).args(["rev-parse", "--verify", "--quiet", name]))
+        {
+            Err(ExportError::Git(complaint)) if complaint.is_empty() => Err(unknown()),
+            found => Ok(String::from_utf8_lossy(&found?).trim().to_owned()),
+        };
+    // git would take the one for an option, and answer the other with a negated id.
+    if revision.starts_with(['-', '^']) {
+        return Err(unknown());
+    }
+    // In two steps, since a suffix would become part of the pattern in `:/text`.
+    parse(&format!("{}^{{commit}}", parse(revision)?)).map_err(|_| unknown())
+}
+
+fn git(repository: &Path) -> Command {
+    let mut command = Command::new("git");
+    command.current_dir(repository).stdin(Stdio::null()).arg("--no-optional-locks");
+    // Each of these would write in the repository, start a program or leave files out.
+    for setting in [
+        "core.splitIndex=false",
+        "core.fsmonitor=false",
+        "core.hooksPath=/dev/null",
+        "core.sparseCheckout=false",
+    ] {
+        command.args(["-c", setting]);
+    }
+    // In a hook these point at the repository that is being committed to.
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>, ExportError> {
+    let output = command.output().map_err(ExportError::Spawn)?;
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => Err(ExportError::Git(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+    }
+}

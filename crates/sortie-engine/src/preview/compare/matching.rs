@@ -1,0 +1,175 @@
+//! Tells which step of an earlier revision each step is, also where it has no id.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::preview::StepReview;
+
+/// Two steps that have this share of their words in common are one, even if it has moved.
+const ALIKE: f64 = 0.5;
+/// With more pairs than this to weigh in one list, it has been rewritten rather than edited.
+const MOST_PAIRS: usize = 250_000;
+
+pub(super) struct Matching<'a> {
+    old: &'a [StepReview],
+    new: &'a [StepReview],
+    /// By new step.
+    pub earlier: Vec<Option<usize>>,
+    /// By old step.
+    pub later: Vec<Option<usize>>,
+}
+
+impl<'a> Matching<'a> {
+    pub fn new(old: &'a [StepReview], new: &'a [StepReview]) -> Self {
+        let mut matching =
+            Self { old, new, earlier: vec![None; new.len()], later: vec![None; old.len()] };
+        matching.by_key();
+        matching.groups_by_their_steps();
+        let (old_lists, new_lists) = (lists(old), lists(new));
+        // A group comes before its steps, so it has been matched by the time that they are.
+        for parent in 0..new.len() {
+            let Some(was) = matching.earlier[parent] else { continue };
+            for section in ["steps", "on_failure", "always"] {
+                if let (Some(old), Some(new)) =
+                    (old_lists.get(&(was, section)), new_lists.get(&(parent, section)))
+                {
+                    matching.by_likeness(old, new);
+                }
+            }
+        }
+        matching
+    }
+
+    fn pair(&mut self, old: usize, new: usize) {
+        if self.later[old].is_none() && self.earlier[new].is_none() {
+            (self.later[old], self.earlier[new]) = (Some(new), Some(old));
+        }
+    }
+
+    fn by_key(&mut self) {
+        let keys: HashMap<&str, usize> =
+            self.old.iter().enumerate().map(|(index, step)| (&*step.key, index)).collect();
+        for (new, step) in self.new.iter().enumerate().filter(|(_, step)| !is_positional(step)) {
+            keys.get(&*step.key).into_iter().for_each(|&old| self.pair(old, new));
+        }
+    }
+
+    fn groups_by_their_steps(&mut self) {
+        for new in (0..self.new.len()).rev() {
+            let was = self.earlier[new].and_then(|old| self.old[old].parent_index);
+            if let (Some(was), Some(parent)) = (was, self.new[new].parent_index)
+                && self.may_be_one(was, parent)
+            {
+                self.pair(was, parent);
+            }
+        }
+    }
+
+    fn may_be_one(&self, old: usize, new: usize) -> bool {
+        let (old, new) = (&self.old[old], &self.new[new]);
+        old.action == new.action && !(old.has_id() && new.has_id() && old.id() != new.id())
+    }
+
+    /// Pairs what is left of one list, the most alike first. Steps that stand in the same place need nothing in common.
+    fn by_likeness(&mut self, old: &[usize], new: &[usize]) {
+        let old = unmatched(old, self.old, |index| self.later[index]);
+        let new = unmatched(new, self.new, |index| self.earlier[index].map(|_| index));
+        if old.len() * new.len() > MOST_PAIRS {
+            return;
+        }
+        let mut pairs = Vec::new();
+        for (was, is) in old.iter().flat_map(|was| new.iter().map(move |is| (was, is))) {
+            let shared = was.words.intersection(&is.words).count() as f64;
+            let likeness = shared / (was.words.len() + is.words.len()).max(1) as f64 * 2.0;
+            let same_id =
+                self.old[was.index].id() == self.new[is.index].id() && self.new[is.index].has_id();
+            if self.may_be_one(was.index, is.index)
+                && (same_id || was.after == is.after || likeness >= ALIKE)
+            {
+                let same_hosts = self.old[was.index].hosts == self.new[is.index].hosts;
+                pairs.push(((same_id, likeness, same_hosts), was.index, is.index));
+            }
+        }
+        pairs.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
+        pairs.into_iter().for_each(|(_, old, new)| self.pair(old, new));
+    }
+
+    /// The nearest steps that a new step waits for and that both revisions have, so that adding a
+    /// step changes no other. Each is a new step's position.
+    pub fn new_order(&self, step: usize) -> BTreeSet<usize> {
+        waits(self.new, step, |index| self.earlier[index].map(|_| index))
+    }
+
+    /// The same for an old step, likewise as new steps' positions.
+    pub fn old_order(&self, step: usize) -> BTreeSet<usize> {
+        waits(self.old, step, |index| self.later[index])
+    }
+}
+
+fn waits(
+    steps: &[StepReview],
+    step: usize,
+    kept: impl Fn(usize) -> Option<usize>,
+) -> BTreeSet<usize> {
+    let (mut found, mut seen, mut pending) = (BTreeSet::new(), HashSet::new(), vec![step]);
+    while let Some(step) = pending.pop() {
+        for &(needed, _) in steps[step].waits.iter().filter(|(needed, _)| seen.insert(*needed)) {
+            match kept(needed) {
+                Some(position) => _ = found.insert(position),
+                None => pending.push(needed),
+            }
+        }
+    }
+    found
+}
+
+/// The steps of each group, by section.
+fn lists(steps: &[StepReview]) -> HashMap<(usize, &'static str), Vec<usize>> {
+    let mut lists: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, step) in steps.iter().enumerate() {
+        step.parent_index
+            .into_iter()
+            .for_each(|parent| lists.entry((parent, step.section)).or_default().push(index));
+    }
+    lists
+}
+
+struct Candidate<'a> {
+    index: usize,
+    /// The nearest matched step above it, as a new step's position.
+    after: Option<usize>,
+    words: HashSet<&'a str>,
+}
+
+fn unmatched<'a>(
+    list: &[usize],
+    steps: &'a [StepReview],
+    matched: impl Fn(usize) -> Option<usize>,
+) -> Vec<Candidate<'a>> {
+    let (mut candidates, mut after) = (Vec::new(), None);
+    for &index in list {
+        if let Some(position) = matched(index) {
+            after = Some(position);
+            continue;
+        }
+        let inside = steps[index + 1..].iter().take_while(|step| step.parent_index >= Some(index));
+        let words = [&steps[index]].into_iter().chain(inside).flat_map(words).collect();
+        candidates.push(Candidate { index, after, words });
+    }
+    candidates
+}
+
+fn words(step: &StepReview) -> impl Iterator<Item = &str> {
+    let task = step.variants.first().and_then(|variant| variant.tasks.first());
+    let values = task.into_iter().flat_map(|task| &task.fields).map(|field| &field.value);
+    let title = Some(&step.title).filter(|_| !is_positional(step));
+    let texts =
+        values.chain(title).chain(&step.condition).chain(&step.targets).chain(step.limits.values());
+    let words = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
+    words.filter(|word| !word.is_empty() && *word != step.action)
+}
+
+/// The key and the title of a group with no name only count the groups above it.
+fn is_positional(step: &StepReview) -> bool {
+    step.id().starts_with("group-")
+}

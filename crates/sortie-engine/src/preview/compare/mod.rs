@@ -1,0 +1,217 @@
+//! Compares a job with the same one at a git revision, host by host.
+
+mod difference;
+mod earlier;
+mod export;
+mod matching;
+mod steps;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+use sortie_inventory::Inventory;
+use sortie_syntax::{Diagnostic, Diagnostics};
+
+pub use difference::Difference;
+
+use super::files::Uploads;
+use super::places::Places;
+use super::{Hosts, Review, walk};
+use crate::error::Error;
+use crate::job::{Compiled, Job};
+use crate::mask::Masker;
+use difference::{Differ, Side};
+use earlier::Earlier;
+use export::Export;
+
+const FORMAT: u32 = 1;
+
+/// How a plan differs from a revision. Its JSON is what `sortie plan --against REV --format json` prints.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    /// The document's version, 1.
+    pub format: u32,
+    /// The plan's file, from the top of its repository.
+    pub plan: String,
+    /// The revision, as it was given.
+    pub against: String,
+    /// The commit that it names.
+    pub commit: String,
+    /// What was found there.
+    pub base: Base,
+    /// What a reader should know about the comparison itself.
+    pub notes: Vec<String>,
+    /// Every host with a difference.
+    pub hosts: Hosts,
+    /// The hosts that the plan did not run on.
+    pub hosts_added: Hosts,
+    /// The hosts that it no longer runs on. They have no `changes`.
+    pub hosts_removed: Hosts,
+    /// In the plan's order.
+    pub changes: Vec<Change>,
+}
+
+/// The plan at the revision. Where there is none to compare with, every step is added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Base {
+    /// It compiled.
+    Compiled,
+    /// It did not exist.
+    Absent,
+    /// It did not compile.
+    Invalid,
+}
+
+/// One step, and the hosts on which it differs in the same way.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// The step's key. It is empty for the plan itself, and for how its hosts are reached.
+    pub step: String,
+    /// For people.
+    pub title: String,
+    /// What became of it on these hosts.
+    pub kind: ChangeKind,
+    /// Never empty.
+    pub hosts: Hosts,
+    /// For a step that is added or removed, all that it has.
+    pub differences: Vec<Difference>,
+}
+
+/// What became of a step on a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// It did not run there.
+    Added,
+    /// It no longer runs there.
+    Removed,
+    /// It runs there in another way.
+    Changed,
+}
+
+pub(super) fn against(job: &Job, review: &Review, revision: &str) -> Result<Comparison, Error> {
+    let now = job.compiled();
+    let export = Export::new(&now.plan.path, revision).map_err(Diagnostic::from)?;
+    let places = Places::at(export.places.root.clone());
+    let masker = now.masker();
+    let mut notes = Vec::new();
+    if earlier::furnish(&export, job, review)? {
+        notes.push("The inventory is not in git, so both sides use it as it is now.".to_owned());
+    }
+    let (base, then, unfiltered) = match earlier::compile(&export, job).map_err(Diagnostic::from)? {
+        Earlier::Compiled(then) => (Base::Compiled, Some(then), false),
+        Earlier::Unfiltered(then) => (Base::Compiled, Some(then), true),
+        Earlier::Absent => {
+            notes.push(format!("The plan is new since {revision}, so all of it is shown."));
+            (Base::Absent, None, false)
+        }
+        Earlier::Invalid(problems) => {
+            let cause = first_cause(&problems, &export, &masker);
+            notes.push(format!(
+                "The plan did not compile at {revision}, so all of it is shown: {cause}"
+            ));
+            (Base::Invalid, None, false)
+        }
+    };
+    let (mut old, mut remasked) = (Review::default(), None);
+    if let Some(then) = &then {
+        let passwords = then.program.inventory.passwords();
+        // An old password may still be in use, and must be masked alike on both sides.
+        if passwords != now.program.inventory.passwords() {
+            passwords.iter().for_each(|password| masker.add(password));
+            remasked = Some(walk::review(now, &places, &masker));
+        }
+        old = walk::review(then, &export.places, &masker);
+    }
+    let new = remasked.as_ref().unwrap_or(review);
+    let present: HashSet<&Arc<str>> = new.hosts.iter().collect();
+    let former: HashSet<&Arc<str>> = old.hosts.iter().collect();
+    let hosts_added: Hosts =
+        new.hosts.iter().filter(|host| !former.contains(host)).cloned().collect();
+    // Without its filters the revision has hosts that were never asked about.
+    let hosts_removed: Hosts =
+        old.hosts.iter().filter(|host| !unfiltered && !present.contains(host)).cloned().collect();
+    let gone = old.hosts.iter().filter(|host| !present.contains(host)).collect();
+
+    let side =
+        |compiled: &Compiled, places| Side { uploads: Uploads::new(&compiled.program), places };
+    let mut differ = Differ {
+        old: side(then.as_deref().unwrap_or(now), &export.places),
+        new: side(now, &places),
+        masker: &masker,
+    };
+    let mut changes =
+        then.as_ref().map(|then| connections(then, now, &new.hosts, &masker)).unwrap_or_default();
+    changes.extend(steps::changes(&old, new, &gone, &mut differ)?);
+
+    let changed: IndexSet<&Arc<str>> =
+        changes.iter().flat_map(|change| &change.hosts).chain(&hosts_removed).collect();
+    let in_order =
+        new.hosts.iter().filter(|host| changed.contains(host)).chain(changed.iter().copied());
+    let hosts = in_order.collect::<IndexSet<_>>().into_iter().cloned().collect();
+    let (plan, against, commit) = (new.plan.clone(), revision.to_owned(), export.commit.clone());
+    Ok(Comparison {
+        format: FORMAT,
+        plan,
+        against,
+        commit,
+        base,
+        notes,
+        hosts,
+        hosts_added,
+        hosts_removed,
+        changes,
+    })
+}
+
+fn first_cause(problems: &Diagnostics, export: &Export, masker: &Masker) -> String {
+    let message =
+        problems.iter().find(|problem| problem.is_error()).map_or("", |problem| &problem.message);
+    let exported = export.twin(&export.places.root).join("");
+    masker.mask(&message.replace(&*exported.to_string_lossy(), "")).into_owned()
+}
+
+/// The same name may have come to mean another machine, or another user on it.
+fn connections(then: &Compiled, now: &Compiled, hosts: &Hosts, masker: &Masker) -> Vec<Change> {
+    let mut folded: IndexMap<Vec<Difference>, Hosts> = IndexMap::new();
+    for host in hosts {
+        let [Some(old), Some(new)] =
+            [then, now].map(|side| connection(&side.program.inventory, host))
+        else {
+            continue;
+        };
+        let mask = |text: Option<String>| text.map(|text| masker.mask(&text).into_owned());
+        let differs = |((name, old), (_, new))| Difference::of(name, mask(old), mask(new));
+        let differences: Vec<_> = old.into_iter().zip(new).filter_map(differs).collect();
+        if !differences.is_empty() {
+            folded.entry(differences).or_default().push(host.clone());
+        }
+    }
+    let change = |(differences, hosts)| Change {
+        step: String::new(),
+        title: "the connection".to_owned(),
+        kind: ChangeKind::Changed,
+        hosts,
+        differences,
+    };
+    folded.into_iter().map(change).collect()
+}
+
+fn connection(
+    inventory: &Arc<Inventory>,
+    host: &str,
+) -> Option<[(&'static str, Option<String>); 7]> {
+    let vars = inventory.connection(inventory.find(host)?).ok()?;
+    Some([
+        ("address", vars.address),
+        ("port", vars.port.map(|port| port.to_string())),
+        ("user", vars.user),
+        ("connection", Some(if vars.local { "local" } else { "ssh" }.to_owned())),
+        ("via", vars.via.map(|via| inventory.name(via).to_owned())),
+        ("ProxyJump", vars.proxy_jump),
+        ("ProxyCommand", vars.proxy_command),
+    ])
+}

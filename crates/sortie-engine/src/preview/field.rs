@@ -1,0 +1,341 @@
+//! Evaluates a step's templates as far as is possible before a run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+use sortie_inventory::{Selector, fold};
+use sortie_plan::{
+    Arg, Contexts, DECIDED_AT_RUN_TIME, HostId, Live, Offline, Program, ScopeId, Site, StepId,
+};
+use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::shell::quote;
+use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
+
+use crate::mask::{MASK, Masker};
+
+/// Tells one stand-in for a secret from the other.
+const TWIN: &str = "-twin";
+/// Vars that read each other are followed no further.
+const DEEPEST_VAR: usize = 32;
+
+/// One key of a step, and what it comes to.
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Field {
+    #[serde(skip)]
+    digest: u64,
+    /// The key, such as `run`, `dest` or `env.PATH`.
+    pub name: String,
+    /// Rendered; or as written, where it can't be.
+    pub value: String,
+    /// It reads something that only a run can know.
+    pub decided_at_run_time: bool,
+    /// What is known already of the names that it reads, where it is shown as written.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reads: BTreeMap<String, String>,
+    /// Why a run would fail to render it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Thousands of hosts may share one long value, so it is hashed once.
+impl Hash for Field {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Template<'a> {
+    Text(&'a Text),
+    Script(&'a Script),
+    Data(&'a Data),
+    /// A command's words.
+    Words(&'a Arg<Vec<String>>),
+}
+
+impl<'a> Template<'a> {
+    fn render(self, context: &Value) -> Result<String, Diagnostic> {
+        match self {
+            Self::Text(text) => text.render(context),
+            Self::Script(script) => script.render(context),
+            Self::Data(data) => Ok(value::display(&value::resolve(&data.evaluate(context)?)?)),
+            Self::Words(words) => {
+                Ok(words.get(context)?.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+            }
+        }
+    }
+
+    fn written(self) -> String {
+        match self {
+            Self::Text(text) => text.source().to_owned(),
+            Self::Script(script) => script.source().to_owned(),
+            Self::Data(data) => value::display(&data.as_written()),
+            Self::Words(words) => Self::Data(words.data()).written(),
+        }
+    }
+
+    fn references(self) -> &'a [Reference] {
+        match self {
+            Self::Text(text) => text.references(),
+            Self::Script(script) => script.references(),
+            Self::Data(data) => data.references(),
+            Self::Words(words) => words.data().references(),
+        }
+    }
+
+    /// Tells apart the files that one step renders for different hosts.
+    fn source(self) -> *const Source {
+        let span = match self {
+            Self::Text(text) => text.span(),
+            Self::Script(script) => script.span(),
+            Self::Data(data) => data.span(),
+            Self::Words(words) => words.span(),
+        };
+        Arc::as_ptr(&span.source)
+    }
+}
+
+/// Like [`Offline`], but a secret is a stand-in that ends as given, or else is unknown.
+struct StandIns(Option<&'static str>);
+
+impl Live for StandIns {
+    fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
+        Offline.result(step, host, items)
+    }
+
+    fn facts(&self, host: HostId) -> Value {
+        Offline.facts(host)
+    }
+
+    fn secret(&self, _: ScopeId, name: &str) -> Value {
+        self.0.map_or_else(undecided, |ending| format!("{MASK}{name}{ending}{MASK}").into())
+    }
+
+    fn run(&self) -> Value {
+        Offline.run()
+    }
+}
+
+pub(super) fn undecided() -> Value {
+    value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, "this is decided at run time"))
+}
+
+/// Makes the fields of one program.
+pub(super) struct Evaluator<'a> {
+    pub program: &'a Arc<Program>,
+    pub contexts: Contexts,
+    masker: &'a Masker,
+    with_stand_ins: [Contexts; 2],
+    /// None for a template that may differ by host or item.
+    constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
+    files: HashMap<PathBuf, Result<Text, String>>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(program: &'a Arc<Program>, hosts_known: bool, masker: &'a Masker) -> Self {
+        let contexts =
+            |ending| Contexts::with_hosts(program.clone(), Arc::new(StandIns(ending)), hosts_known);
+        Self {
+            program,
+            contexts: contexts(None),
+            masker,
+            with_stand_ins: [Some(""), Some(TWIN)].map(contexts),
+            constants: HashMap::new(),
+            files: HashMap::new(),
+        }
+    }
+
+    pub fn context(&self, site: &Site) -> Value {
+        self.contexts.at(site.clone())
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.masker.mask(text).into_owned()
+    }
+
+    /// A value that needs no evaluating.
+    pub fn plain(&self, name: &str, value: impl ToString) -> Arc<Field> {
+        self.finish(Field { name: name.to_owned(), value: value.to_string(), ..Field::default() })
+    }
+
+    pub fn render(&mut self, name: &str, template: Template, site: &Site) -> Arc<Field> {
+        let key = (site.step, name.to_owned(), template.source());
+        if let Some(Some(field)) = self.constants.get(&key) {
+            return field.clone();
+        }
+        let field = match self.rendered(template, site) {
+            Ok(text) => self.plain(name, text),
+            Err(problem) => self.as_written(
+                name,
+                template.written(),
+                template.references(),
+                site,
+                Some(problem),
+            ),
+        };
+        if !self.constants.contains_key(&key) {
+            let constant = self.is_constant(
+                self.program[site.step].scope,
+                template.references(),
+                &mut Vec::new(),
+            );
+            self.constants.insert(key, constant.then(|| field.clone()));
+        }
+        field
+    }
+
+    /// An expression is always shown as written, since its value alone says little.
+    pub fn expression(&self, name: &str, expression: &Expr, site: &Site) -> Arc<Field> {
+        let problem = expression.evaluate(&self.context(site)).err();
+        self.as_written(
+            name,
+            expression.source().to_owned(),
+            expression.references(),
+            site,
+            problem,
+        )
+    }
+
+    /// A template file whose path is known only for each host.
+    pub fn render_file(&mut self, name: &str, path: &Path, site: &Site) -> Arc<Field> {
+        let parsed = self.files.entry(path.to_owned()).or_insert_with(|| {
+            let text =
+                std::fs::read_to_string(path).map_err(|error| format!("can't read it: {error}"))?;
+            Text::file(Source::new(path.to_string_lossy(), text)).map_err(|problems| {
+                problems.into_iter().next().map(|problem| problem.message).unwrap_or_default()
+            })
+        });
+        match parsed.clone() {
+            Ok(text) => self.render(name, Template::Text(&text), site),
+            Err(error) => {
+                self.finish(Field { name: name.to_owned(), error: Some(error), ..Field::default() })
+            }
+        }
+    }
+
+    /// A secret that is only copied into the text is shown as its stand-in. One that is worked on,
+    /// or that decides a branch, makes the two stand-ins disagree or vanish.
+    fn rendered(&self, template: Template, site: &Site) -> Result<String, Diagnostic> {
+        template.render(&self.context(site)).or_else(|problem| {
+            let with = |contexts: &Contexts| template.render(&contexts.at(site.clone())).ok();
+            let [contexts, twins] = &self.with_stand_ins;
+            let is_copied = |text: &String| {
+                with(twins).is_some_and(|twin| {
+                    twin != *text && twin.replace(&format!("{TWIN}{MASK}"), MASK) == *text
+                })
+            };
+            with(contexts).filter(is_copied).ok_or(problem)
+        })
+    }
+
+    pub fn as_written(
+        &self,
+        name: &str,
+        value: String,
+        references: &[Reference],
+        site: &Site,
+        problem: Option<Diagnostic>,
+    ) -> Arc<Field> {
+        let mut reads = BTreeMap::new();
+        self.note_reads(references, site, &mut reads, 0);
+        let decided_at_run_time =
+            problem.as_ref().is_some_and(|problem| problem.code == DECIDED_AT_RUN_TIME);
+        let error = problem.filter(|_| !decided_at_run_time).map(|problem| problem.message);
+        self.finish(Field {
+            digest: 0,
+            name: name.to_owned(),
+            value,
+            decided_at_run_time,
+            reads,
+            error,
+        })
+    }
+
+    fn finish(&self, mut field: Field) -> Arc<Field> {
+        for text in
+            [&mut field.value].into_iter().chain(field.reads.values_mut()).chain(&mut field.error)
+        {
+            self.masker.mask_text(text);
+        }
+        let mut hasher = DefaultHasher::new();
+        (&field.name, &field.value, &field.reads, &field.error).hash(&mut hasher);
+        Arc::new(Field { digest: hasher.finish(), ..field })
+    }
+
+    /// Without these, a change of a param or a variable would not show in a template that also reads a fact.
+    fn note_reads(
+        &self,
+        references: &[Reference],
+        site: &Site,
+        reads: &mut BTreeMap<String, String>,
+        depth: usize,
+    ) {
+        let context = self.context(site);
+        for reference in references {
+            let path: Vec<&str> = reference.path.iter().map(String::as_str).collect();
+            if let ["hosts", selector] = path[..] {
+                let inventory = &self.program.inventory;
+                let selected =
+                    Selector::parse(selector, None).and_then(|selector| selector.select(inventory));
+                let names = selected
+                    .map(|selected| fold(selected.hosts.iter().map(|&host| inventory.name(host))));
+                reads.extend(names.ok().map(|names| (format!("hosts('{selector}')"), names)));
+            } else if let Some((name, known)) = known_value(&context, &path) {
+                reads.insert(name, known);
+            } else if let ["vars", name, ..] = path[..]
+                && let Some(data) = self.program[self.program[site.step].scope].plan.var(name)
+                && reads.insert(format!("vars.{name}"), Template::Data(data).written()).is_none()
+                && depth < DEEPEST_VAR
+            {
+                self.note_reads(data.references(), site, reads, depth + 1);
+            }
+        }
+    }
+
+    fn is_constant(
+        &self,
+        scope: ScopeId,
+        references: &[Reference],
+        seen: &mut Vec<String>,
+    ) -> bool {
+        references.iter().all(|reference| match &reference.path[..] {
+            [root, name, ..] if root == "vars" && seen.contains(name) => true,
+            [root, name, ..] if root == "vars" => {
+                seen.push(name.clone());
+                self.program[scope]
+                    .plan
+                    .var(name)
+                    .is_some_and(|data| self.is_constant(scope, data.references(), seen))
+            }
+            [root, ..] if root == "params" => self.program[scope].arguments().next().is_none(),
+            [root, ..] => {
+                ["hosts", "secrets", "facts", "result", "failure", "run"].contains(&root.as_str())
+            }
+            [] => true,
+        })
+    }
+}
+
+/// The value at a path, or at the part of it before a method.
+fn known_value(context: &Value, path: &[&str]) -> Option<(String, String)> {
+    let (mut found, mut length) = (context.clone(), 0);
+    for name in path {
+        match found.get_attr(name).ok().filter(|inner| !inner.is_undefined()) {
+            Some(inner) => (found, length) = (inner, length + 1),
+            None if found.kind() != ValueKind::Map
+                || ["items", "keys", "values", "get"].contains(name) =>
+            {
+                break;
+            }
+            None => return None,
+        }
+    }
+    // All of a host's variables would be shown, and some of them may be nobody's business.
+    if matches!(path[..length], [] | ["host"] | ["host", "vars"] | ["hosts"]) {
+        return None;
+    }
+    Some((path[..length].join("."), value::display(&value::resolve(&found).ok()?)))
+}

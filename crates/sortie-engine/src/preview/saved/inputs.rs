@@ -1,0 +1,200 @@
+//! The part of a saved plan that tells whether its plans, files and inventory are still the same.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use sortie_inventory::{Inventory, fold};
+use sortie_plan::HostId;
+use sortie_syntax::{Diagnostic, Diagnostics, Source};
+
+use crate::job::{Compiled, hex};
+use crate::preview::Review;
+use crate::preview::files::{Upload, Uploads};
+use crate::preview::places::Places;
+
+/// So many files are named, and the rest counted.
+const NAMED_FILES: usize = 20;
+
+type Hashes = BTreeMap<String, String>;
+
+/// Every hash is salted, since a file or a host's variables may be little more than a password.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Inputs {
+    hosts: Vec<String>,
+    pub salt: String,
+    plans: Hashes,
+    files: Hashes,
+    /// Every host, as a template may read any of them.
+    inventory: Hashes,
+    /// The order of the hosts and of each group's members, which batches and `db[0]` go by.
+    order: String,
+}
+
+impl Inputs {
+    /// `saved` is the saved plan's own file, which may lie in a folder that is sent.
+    pub fn of(
+        compiled: &Compiled,
+        review: &Review,
+        places: &Places,
+        salt: String,
+        saved: &Path,
+    ) -> Result<Self, Diagnostic> {
+        let inventory = &compiled.program.inventory;
+        let hash = |text: &str| salted(&salt, text);
+        let mut uploads = Uploads::new(&compiled.program);
+        let mut files = Hashes::new();
+        let tasks =
+            review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
+        for upload in tasks.filter_map(|task| task.upload.as_ref()).collect::<HashSet<_>>() {
+            for file in uploads.files(upload)?.values().filter(|file| file.path != saved) {
+                files.insert(places.name(&file.path), hash(&file.content.identity()));
+            }
+        }
+        let hosts = (0..inventory.len() as u32).map(HostId);
+        Ok(Self {
+            hosts: review.hosts.iter().map(ToString::to_string).collect(),
+            plans: compiled
+                .plan
+                .sources()
+                .iter()
+                .map(|(path, source)| (places.name(path), hash(source.text())))
+                .collect(),
+            files,
+            inventory: hosts
+                .map(|host| (inventory.name(host).to_owned(), hash(&inventory.fingerprint(host))))
+                .collect(),
+            order: hash(&order(inventory)),
+            salt,
+        })
+    }
+
+    /// Each is a clause, such as "the file a.conf has changed".
+    pub fn differences(&self, now: &Self, compiled: &Compiled, places: &Places) -> Vec<String> {
+        let plans = compare(&self.plans, &now.plans)
+            .map(|(name, how)| format!("the plan {name} {}", how.of_one()));
+        let mut differences: Vec<String> = plans.collect();
+        let mut files = compare(&self.files, &now.files)
+            .map(|(name, how)| format!("the file {name} {}", how.of_one()));
+        differences.extend(files.by_ref().take(NAMED_FILES));
+        differences.extend(
+            Some(files.count())
+                .filter(|&more| more > 0)
+                .map(|more| format!("{more} more files have changed")),
+        );
+
+        let sources: Vec<String> = compiled
+            .program
+            .inventory
+            .files()
+            .iter()
+            .take(1)
+            .map(|path| places.name(path))
+            .collect();
+        let inventory = [&["the inventory".to_owned()], &sources[..]].concat().join(" ");
+        let mut hosts: BTreeMap<How, Vec<&str>> = BTreeMap::new();
+        compare(&self.inventory, &now.inventory)
+            .for_each(|(name, how)| hosts.entry(how).or_default().push(name));
+        if hosts.is_empty() && self.order != now.order {
+            differences.push(format!("{inventory} has changed the order of its hosts"));
+        }
+        differences.extend(
+            hosts
+                .into_iter()
+                .map(|(how, names)| format!("{inventory} {} {}", how.of_hosts(), fold(names))),
+        );
+        if differences.is_empty() && self.hosts != now.hosts {
+            differences.push(format!(
+                "its hosts have changed from {} to {}",
+                fold(&self.hosts),
+                fold(&now.hosts)
+            ));
+        }
+        differences
+    }
+
+    /// The same for the plan files alone, where they no longer compile.
+    pub fn edited_plans(&self, places: &Places) -> Vec<String> {
+        let edit = |(name, hash): (&String, &String)| match Source::read(
+            places.path(name),
+            super::MAX_BYTES,
+        ) {
+            Ok(source) if salted(&self.salt, source.text()) == *hash => None,
+            Err(_) if !places.path(name).exists() => {
+                Some(format!("the plan {name} {}", How::Removed.of_one()))
+            }
+            _ => Some(format!("the plan {name} {}", How::Changed.of_one())),
+        };
+        self.plans.iter().filter_map(edit).collect()
+    }
+}
+
+/// A warning for each step that sends a file which can't be found before the run.
+pub(super) fn unchecked(review: &Review) -> Diagnostics {
+    let mut warnings = Diagnostics::new();
+    for step in &review.steps {
+        if step
+            .variants
+            .iter()
+            .flat_map(|variant| &variant.tasks)
+            .any(|task| task.upload == Some(Upload::Unknown))
+        {
+            let message = format!(
+                "the file that `{}` sends ({}:{}) is decided at run time, so the saved plan can't tell if it changes",
+                step.title, step.file, step.line
+            );
+            let help = "begin its path with a folder beside the plan, as in `files/{{ … }}`, and all of that folder is checked";
+            warnings.push(Diagnostic::warning("saved::unchecked_file", message).help(help));
+        }
+    }
+    warnings
+}
+
+fn salted(salt: &str, text: &str) -> String {
+    hex(&Sha256::new().chain_update(salt).chain_update(text).finalize()[..16])
+}
+
+fn order(inventory: &Inventory) -> String {
+    let names =
+        |hosts: &[HostId]| hosts.iter().map(|&host| inventory.name(host)).collect::<Vec<_>>();
+    let groups =
+        inventory.group_names().filter_map(|group| Some((group, names(inventory.members(group)?))));
+    let groups: BTreeMap<_, _> = groups.filter(|(_, members)| !members.is_empty()).collect();
+    json!([names(inventory.all()), groups]).to_string()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum How {
+    Added,
+    Removed,
+    Changed,
+}
+
+impl How {
+    fn of_one(self) -> &'static str {
+        match self {
+            Self::Added => "was added",
+            Self::Removed => "was removed",
+            Self::Changed => "has changed",
+        }
+    }
+
+    fn of_hosts(self) -> &'static str {
+        match self {
+            Self::Added => "has gained",
+            Self::Removed => "has lost",
+            Self::Changed => "has changed the variables or groups of",
+        }
+    }
+}
+
+fn compare<'a>(then: &'a Hashes, now: &'a Hashes) -> impl Iterator<Item = (&'a str, How)> {
+    let names: BTreeSet<&String> = then.keys().chain(now.keys()).collect();
+    names.into_iter().filter_map(|name| match (then.get(name), now.get(name)) {
+        (None, _) => Some((name.as_str(), How::Added)),
+        (_, None) => Some((name.as_str(), How::Removed)),
+        (then, now) => (then != now).then_some((name.as_str(), How::Changed)),
+    })
+}

@@ -1,0 +1,195 @@
+//! Saved plans: what was asked for, and hashes of all that decides what it does.
+
+mod inputs;
+mod request;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+use sortie_syntax::{Diagnostic, Diagnostics, Source};
+
+use super::places::{Places, relative, repository};
+use super::{Review, walk};
+use crate::error::Error;
+use crate::job::{Job, Work, absolute, hex};
+use crate::options::Options;
+use inputs::Inputs;
+use request::Request;
+
+const KIND: &str = "sortie saved plan";
+const FORMAT: u64 = 1;
+const CHECKSUM: &str = "checksum";
+const MAX_BYTES: u64 = 256 << 20;
+const SAVE_AGAIN: &str = "review the plan as it is now, and save it again with `sortie plan --out`";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedPlan {
+    kind: String,
+    format: u64,
+    saved_at: Timestamp,
+    /// The way from this file's folder to the top of the project, when it was saved.
+    project: PathBuf,
+    #[serde(flatten)]
+    request: Request,
+    #[serde(flatten)]
+    inputs: Inputs,
+    #[serde(skip)]
+    path: PathBuf,
+}
+
+impl SavedPlan {
+    pub(super) fn new(
+        job: &Job,
+        review: &Review,
+        path: &Path,
+    ) -> Result<(Self, Diagnostics), Error> {
+        let (places, path) = (Places::of(job), located(path));
+        let salt = format!("{:032x}", fastrand::u128(..));
+        let saved = Self {
+            kind: KIND.to_owned(),
+            format: FORMAT,
+            saved_at: Timestamp::now(),
+            project: relative(path.parent().unwrap_or(&path), &places.root),
+            request: Request::of(job, &places)?,
+            inputs: Inputs::of(job.compiled(), review, &places, salt, &path)?,
+            path,
+        };
+        Ok((saved, inputs::unchecked(review)))
+    }
+
+    /// None if the file is something else, or can't be read.
+    pub(crate) fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
+        let Some(text) = saved_text(path) else { return Ok(None) };
+        let damaged = |why: &dyn std::fmt::Display| {
+            Diagnostic::error(
+                "saved::damaged",
+                format!("the saved plan {} is damaged: {why}", path.display()),
+            )
+            .help(SAVE_AGAIN)
+        };
+        let mut json: Json = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
+        if let Some(format) = json["format"].as_u64().filter(|&format| format > FORMAT) {
+            let message = format!(
+                "the saved plan {} has format {format}, and this sortie reads {FORMAT}",
+                path.display()
+            );
+            return Err(Diagnostic::error("saved::format", message).help("upgrade sortie"));
+        }
+        let recorded = json.as_object_mut().and_then(|fields| fields.remove(CHECKSUM));
+        if recorded != Some(checksum(&json).into()) {
+            return Err(damaged(&"it was edited after it was saved"));
+        }
+        let saved: Self = serde_json::from_value(json).map_err(|error| damaged(&error))?;
+        Ok(Some(Self { path: located(path), ..saved }))
+    }
+
+    /// Replaces only an earlier saved plan or an empty file, and never leaves half of one.
+    pub(super) fn write(&self, path: &Path) -> Result<(), Diagnostic> {
+        let is_in_use = self.path.metadata().is_ok_and(|found| !found.is_file() || found.len() > 0);
+        if is_in_use && saved_text(&self.path).is_none() {
+            let message = format!("{} exists, and is not a saved plan", path.display());
+            return Err(Diagnostic::error("saved::overwrite", message)
+                .help("give `--out` another name, or remove it first"));
+        }
+        let write = || -> std::io::Result<()> {
+            let mut json = serde_json::to_value(self)?;
+            json[CHECKSUM] = checksum(&json).into();
+            let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+            let folder = self.path.parent().unwrap_or(&self.path);
+            let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+            file.write_all(format!("{json:#}\n").as_bytes())?;
+            file.persist(&self.path)?;
+            Ok(())
+        };
+        write().map_err(|error| {
+            Diagnostic::error(
+                "saved::unwritable",
+                format!("can't write {}: {}", path.display(), error.kind()),
+            )
+        })
+    }
+
+    /// The job that was saved, with the connection flags of `given`, if nothing has changed since.
+    pub(crate) fn job(&self, given: &Options) -> Result<Job, Error> {
+        let places = self.find_project(given)?;
+        let (plan, options) = self.request.options(given, &places)?;
+        let job =
+            Job::new(Work::Plan(plan), &options).map_err(|error| self.explain(error, &places))?;
+        let compiled = job.compiled();
+        let review = walk::review(compiled, &places, &compiled.masker());
+        let now = Inputs::of(compiled, &review, &places, self.inputs.salt.clone(), &self.path)?;
+        let mut differences = self.inputs.differences(&now, compiled, &places);
+        differences.extend(self.request.cap_difference(&compiled.options));
+        if differences.is_empty() { Ok(job) } else { Err(stale(differences).into()) }
+    }
+
+    /// The checkout that the user is in comes first, wherever the file is.
+    fn find_project(&self, given: &Options) -> Result<Places, Diagnostic> {
+        let working = absolute(given.folder());
+        let beside = self.path.parent().map(|folder| absolute(&folder.join(&self.project)));
+        let mut candidates =
+            [repository(&working), Some(working), beside].into_iter().flatten().map(Places::at);
+        candidates.find(|places| places.path(&self.request.plan).is_file()).ok_or_else(|| {
+            Diagnostic::error(
+                "saved::no_project",
+                format!("can't find {}, the plan that was saved", self.request.plan),
+            )
+            .help("run this in a checkout of the repository that it was saved from")
+        })
+    }
+
+    /// It compiled when it was saved, so a fault is a sign of a change.
+    fn explain(&self, error: Error, places: &Places) -> Diagnostics {
+        let edited = self.inputs.edited_plans(places);
+        if !edited.is_empty() {
+            return stale(edited);
+        }
+        let mut problems = error.into_diagnostics();
+        problems.extend(stale(vec![
+            "the inventory, or a file that the plan uses, has changed".to_owned(),
+        ]));
+        problems
+    }
+}
+
+fn stale(differences: Vec<String>) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    let last = differences.len();
+    for (number, difference) in (1..).zip(differences) {
+        let problem =
+            Diagnostic::error("saved::stale", format!("since the plan was saved, {difference}"));
+        problems.push(if number == last { problem.help(SAVE_AGAIN) } else { problem });
+    }
+    problems
+}
+
+/// The whole path, without links, of a file that may not exist yet.
+fn located(path: &Path) -> PathBuf {
+    let path = absolute(path);
+    path.parent()
+        .zip(path.file_name())
+        .map_or_else(|| path.clone(), |(folder, name)| absolute(folder).join(name))
+}
+
+/// The text of a saved plan, even a damaged one. A pipe is never read, as it can't be read again.
+fn saved_text(path: &Path) -> Option<String> {
+    let source = Source::read(Some(path).filter(|path| path.is_file())?, MAX_BYTES).ok()?;
+    let text = Some(source.text().trim_start())
+        .filter(|text| text.starts_with('{') && text.contains(KIND))?;
+    let is_saved = match serde_json::from_str::<Json>(text) {
+        Ok(json) => json["kind"] == KIND,
+        Err(_) => text.contains(&format!("\"kind\": \"{KIND}\"")),
+    };
+    is_saved.then(|| text.to_owned())
+}
+
+/// Catches an edit by hand, whatever the layout. Anyone can compute it, so it is no signature.
+fn checksum(json: &Json) -> String {
+    let mut json = json.clone();
+    json.sort_all_objects();
+    hex(&Sha256::digest(json.to_string()))
+}

@@ -1,0 +1,168 @@
+//! The part of a saved plan that stands in for the command line.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sortie_inventory::InventorySource;
+use sortie_syntax::Diagnostic;
+
+use crate::config::resolve;
+use crate::error::Error;
+use crate::job::{Job, absolute, inputs};
+use crate::options::Options;
+use crate::preview::places::{Places, relative};
+
+/// Its paths are names from [`Places`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Request {
+    pub plan: String,
+    /// The working folder, which decides the default inventory and `sortie.toml`.
+    folder: String,
+    params: BTreeMap<String, String>,
+    inventories: Vec<Origin>,
+    only: Vec<String>,
+    skip: Vec<String>,
+    steps: Vec<String>,
+    skip_steps: Vec<String>,
+    tags: Vec<String>,
+    concurrency: Option<usize>,
+    max_failures: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Origin {
+    Path(String),
+    /// Any other `-i`.
+    Source(String),
+    /// `-H`.
+    Hosts(String),
+}
+
+impl Request {
+    pub fn of(job: &Job, places: &Places) -> Result<Self, Diagnostic> {
+        let compiled = job.compiled();
+        let options = compiled.options.clone();
+        let named = options.inventories.iter().map(|argument| {
+            match inputs::source(argument, options.folder()) {
+                InventorySource::Path(path) if argument != inputs::STDIN => {
+                    Origin::Path(places.name(&std::path::absolute(&path).unwrap_or(path)))
+                }
+                _ => Origin::Source(argument.clone()),
+            }
+        });
+        let request = Self {
+            plan: places.name(&compiled.plan.path),
+            folder: places.name(&absolute(options.folder())),
+            inventories: named.chain(options.hosts.iter().cloned().map(Origin::Hosts)).collect(),
+            params: options.params.into_iter().collect(),
+            only: options.only,
+            skip: options.skip,
+            steps: options.steps,
+            skip_steps: options.skip_steps,
+            tags: options.tags,
+            concurrency: options.concurrency,
+            max_failures: options.max_failures,
+        };
+        let masker = compiled.masker();
+        match request.params.iter().find(|&(_, text)| masker.mask(text) != *text) {
+            None => Ok(request),
+            Some((name, _)) => Err(Diagnostic::error(
+                "saved::secret",
+                format!("the param `{name}` holds a password, so it can't be saved"),
+            )
+            .help("declare it under `secrets`, which are read when the plan runs")),
+        }
+    }
+
+    /// The plan's path and the options to run it with. The inventory may be given again, since what it holds is checked.
+    pub fn options(&self, given: &Options, places: &Places) -> Result<(PathBuf, Options), Error> {
+        self.refuse_changes(given)?;
+        let here = absolute(given.folder());
+        let folder = Some(places.path(&self.folder))
+            .filter(|folder| folder.is_dir())
+            .unwrap_or_else(|| places.root.clone());
+        // Relative where it can be, so that messages name files as the user would.
+        let locate = |name: &str| match places.path(name) {
+            path if path.starts_with(&places.root) && folder.starts_with(&places.root) => {
+                relative(&folder, &path)
+            }
+            path => path,
+        };
+        let whole = |path: &Path| resolve(&here, path);
+        let (mut inventories, mut hosts) = (Vec::new(), given.hosts.clone());
+        for argument in &given.inventories {
+            inventories.push(match inputs::source(argument, &here) {
+                InventorySource::Path(path) if argument != inputs::STDIN => {
+                    path.to_string_lossy().into_owned()
+                }
+                _ => argument.clone(),
+            });
+        }
+        if inventories.is_empty() && hosts.is_empty() {
+            for origin in &self.inventories {
+                match origin {
+                    Origin::Path(name) => inventories
+                        .push(Path::new(".").join(locate(name)).to_string_lossy().into_owned()),
+                    Origin::Source(argument) => inventories.push(argument.clone()),
+                    Origin::Hosts(list) => hosts.push(list.clone()),
+                }
+            }
+        }
+        let options = Options {
+            inventories,
+            hosts,
+            params: self.params.clone().into_iter().collect(),
+            only: self.only.clone(),
+            skip: self.skip.clone(),
+            steps: self.steps.clone(),
+            skip_steps: self.skip_steps.clone(),
+            tags: self.tags.clone(),
+            concurrency: self.concurrency,
+            max_failures: self.max_failures.clone(),
+            key: given.key.as_deref().map(whole),
+            ssh_config: given.ssh_config.as_deref().map(whole),
+            folder: if folder == here { given.folder.clone() } else { Some(folder.clone()) },
+            ..given.clone()
+        };
+        Ok((locate(&self.plan), options))
+    }
+
+    /// A flag that only repeats what was saved changes nothing.
+    fn refuse_changes(&self, given: &Options) -> Result<(), Error> {
+        let (only, skip) = inputs::host_filters(given)?;
+        let differs = |given: &[String], saved: &[String]| !given.is_empty() && given != saved;
+        let flags = [
+            ("--only", differs(&only, &self.only)),
+            ("--skip", differs(&skip, &self.skip)),
+            ("--steps", differs(&given.steps, &self.steps)),
+            ("--skip-steps", differs(&given.skip_steps, &self.skip_steps)),
+            ("--tags", differs(&given.tags, &self.tags)),
+            ("-c", given.concurrency.is_some() && given.concurrency != self.concurrency),
+            (
+                "--max-failures",
+                given.max_failures.is_some() && given.max_failures != self.max_failures,
+            ),
+            ("--no-splay", given.no_splay),
+        ];
+        let flags =
+            flags.into_iter().filter(|&(_, differs)| differs).map(|(flag, _)| format!("`{flag}`"));
+        let params = given.params.iter().filter(|(name, text)| self.params.get(name) != Some(text));
+        let changes: Vec<String> =
+            params.map(|(name, _)| format!("the param `{name}`")).chain(flags).collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let message = format!("{} would change what was saved and reviewed", changes.join(" and "));
+        Err(Diagnostic::error("saved::override", message)
+            .help("give that to `sortie plan --out`, and run the new file")
+            .into())
+    }
+
+    /// `sortie.toml` may have come to set a cap where there was none.
+    pub fn cap_difference(&self, options: &Options) -> Option<String> {
+        let cap = options.concurrency.filter(|_| self.concurrency.is_none())?;
+        Some(format!("sortie.toml has gained `concurrency = {cap}`"))
+    }
+}

@@ -1,0 +1,298 @@
+//! Takes every host through a program's steps.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_inventory::{Inventory, Selector};
+use sortie_plan::{Decision, Graph, HostId, Item, Section, Site, StepId, Wait, decide};
+use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::{Value, value};
+
+use super::arguments::Sheet;
+use super::field::{Evaluator, undecided};
+use super::places::Places;
+use super::{Field, Hosts, Review, StepReview, Task, Variant, limits};
+use crate::job::Compiled;
+use crate::mask::Masker;
+
+const FORMAT: u32 = 1;
+
+pub(super) fn review(compiled: &Compiled, places: &Places, masker: &Masker) -> Review {
+    let program = &compiled.program;
+    let mut walk = Walk { places, masker, names: names(&program.inventory), steps: Vec::new() };
+    let mut course = Course::new(Evaluator::new(program, true, masker), String::new(), false);
+    let controller = [Visit { host: program.inventory.localhost(), passes: vec![Vec::new()] }];
+    for root in [Graph::ROOT].into_iter().chain(program.finally) {
+        walk.step(&mut course, root, None, &controller);
+    }
+    walk.link(&course);
+    if let (Some(plan), Some(cap)) = (walk.steps.first_mut(), compiled.options.concurrency) {
+        plan.limits.insert("hosts_at_once", cap.to_string());
+    }
+    let param = |(name, param): (&String, &Value)| {
+        let mut json = value::to_json(param);
+        masker.mask_json(&mut json);
+        (name.clone(), json)
+    };
+    Review {
+        format: FORMAT,
+        plan: places.name(&compiled.plan.path),
+        description: compiled
+            .plan
+            .description
+            .as_deref()
+            .map(|text| masker.mask(text).into_owned()),
+        params: compiled.params.iter().map(param).collect(),
+        hosts: walk.hosts(program.hosts.iter().copied()),
+        undecided_hosts: walk.hosts(program.undecided.iter().copied()),
+        steps: walk.steps,
+    }
+}
+
+fn names(inventory: &Inventory) -> Hosts {
+    (0..inventory.len() as u32).map(|index| inventory.name(HostId(index)).into()).collect()
+}
+
+/// A host that reaches a step.
+struct Visit {
+    host: HostId,
+    /// Each time that it does, the items of the loops round the step.
+    passes: Vec<Vec<Item>>,
+}
+
+/// One program: the plan's, or that of a plan which it includes with an inventory.
+struct Course<'a> {
+    evaluator: Evaluator<'a>,
+    prefix: String,
+    /// Its own hosts are unknown, so its visits are by the hosts that include it.
+    is_included: bool,
+    positions: HashMap<StepId, usize>,
+}
+
+impl<'a> Course<'a> {
+    fn new(evaluator: Evaluator<'a>, prefix: String, is_included: bool) -> Self {
+        Self { evaluator, prefix, is_included, positions: HashMap::new() }
+    }
+
+    fn site(&self, step: StepId, host: HostId, items: Vec<Item>) -> Site {
+        let host =
+            if self.is_included { self.evaluator.program.inventory.localhost() } else { host };
+        Site { step, host, items, result: Some(undecided()), failure: Some(undecided()) }
+    }
+
+    /// The sites at which a step may run, each with the `if` or `foreach` that is still open there.
+    fn decide(&self, site: Site) -> Vec<(Site, Vec<Arc<Field>>)> {
+        let evaluator = &self.evaluator;
+        let step = &evaluator.program[site.step];
+        let with_item = |index, value| {
+            let mut site = site.clone();
+            site.items.push(Item { index, value });
+            site
+        };
+        let open = match (decide(&evaluator.contexts, &site), &step.foreach) {
+            (Ok(Decision::Skip), _) => return Vec::new(),
+            (Ok(Decision::Run), _) => return vec![(site, Vec::new())],
+            (Ok(Decision::Each(items)), _) => {
+                let kept = (0..).zip(items).filter(|(_, (_, holds))| *holds);
+                return kept
+                    .map(|(index, (value, _))| (with_item(index, value), Vec::new()))
+                    .collect();
+            }
+            (Err(_), None) => vec![(site, Vec::new())],
+            (Err(_), Some(foreach)) => match foreach.items(&evaluator.context(&site)) {
+                Ok(items) => (0..)
+                    .zip(items)
+                    .map(|(index, value)| (with_item(index, value), Vec::new()))
+                    .collect(),
+                Err(problem) => {
+                    let list = evaluator.as_written(
+                        "foreach",
+                        foreach.written(),
+                        foreach.references(),
+                        &site,
+                        Some(problem),
+                    );
+                    vec![(with_item(0, undecided()), vec![list])]
+                }
+            },
+        };
+        let weigh = |(site, mut fields): (Site, Vec<_>)| {
+            let Some(condition) = &step.condition else { return Some((site, fields)) };
+            match condition.holds(&evaluator.context(&site)) {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(_) => fields.push(evaluator.expression("if", condition, &site)),
+            }
+            Some((site, fields))
+        };
+        open.into_iter().filter_map(weigh).collect()
+    }
+
+    fn task(&mut self, places: &Places, site: &Site, open: Vec<Arc<Field>>) -> Task {
+        let items = site
+            .items
+            .iter()
+            .filter_map(|item| Some(self.evaluator.mask(&item_label(&item.value)?)))
+            .collect();
+        let mut sheet =
+            Sheet { evaluator: &mut self.evaluator, places, site, fields: open, upload: None };
+        sheet.fill();
+        Task { items, fields: sheet.fields, upload: sheet.upload }
+    }
+}
+
+/// None for an item that only a run knows. A map goes by its name, since it may be a whole host.
+fn item_label(item: &Value) -> Option<String> {
+    let is_scalar = |value: &Value| matches!(value.kind(), ValueKind::String | ValueKind::Number);
+    let name = ["name", "key"].iter().find_map(|key| item.get_attr(key).ok().filter(is_scalar));
+    Some(value::display(&value::resolve(name.as_ref().unwrap_or(item)).ok()?))
+}
+
+struct Walk<'a> {
+    places: &'a Places,
+    masker: &'a Masker,
+    /// By [`HostId`].
+    names: Hosts,
+    steps: Vec<StepReview>,
+}
+
+impl Walk<'_> {
+    fn hosts(&self, hosts: impl IntoIterator<Item = HostId>) -> Hosts {
+        hosts.into_iter().map(|host| self.names[host.index()].clone()).collect()
+    }
+
+    fn step(&mut self, course: &mut Course, id: StepId, parent: Option<usize>, arriving: &[Visit]) {
+        let program = course.evaluator.program;
+        let node = &program.graph[id];
+        let selected: Vec<Visit>;
+        let arriving = match arriving.first() {
+            _ if node.excluded => &[][..],
+            Some(first) if node.own_targets && !course.is_included => {
+                selected = node
+                    .hosts
+                    .iter()
+                    .map(|&host| Visit { host, passes: first.passes.clone() })
+                    .collect();
+                &selected
+            }
+            _ => arriving,
+        };
+        let mut review = self.outline(course, id, parent);
+        let entering = self.visit(course, id, arriving, &mut review);
+        let position = self.steps.len();
+        course.positions.insert(id, position);
+        self.steps.push(review);
+
+        for &child in node
+            .group
+            .iter()
+            .flat_map(|group| group.steps.iter().chain(&group.on_failure).chain(&group.always))
+        {
+            self.step(course, child, Some(position), &entering);
+        }
+        if let Some(included) = program.later.get(&id) {
+            let prefix = format!("{}/", self.steps[position].key);
+            let mut course =
+                Course::new(Evaluator::new(included, false, self.masker), prefix, true);
+            let callers: Vec<_> = entering
+                .iter()
+                .map(|visit| Visit { host: visit.host, passes: vec![Vec::new()] })
+                .collect();
+            self.step(&mut course, Graph::ROOT, Some(position), &callers);
+            self.link(&course);
+        }
+    }
+
+    /// Fills in what the step does on each host, and gives the visits that it makes to its own steps.
+    fn visit(
+        &self,
+        course: &mut Course,
+        id: StepId,
+        arriving: &[Visit],
+        review: &mut StepReview,
+    ) -> Vec<Visit> {
+        let mut variants: IndexMap<Vec<Task>, Hosts> = IndexMap::new();
+        let mut entering = Vec::new();
+        for visit in arriving {
+            let name = &self.names[visit.host.index()];
+            let (mut tasks, mut passes) = (Vec::new(), Vec::new());
+            for items in &visit.passes {
+                for (site, open) in course.decide(course.site(id, visit.host, items.clone())) {
+                    tasks.push(course.task(self.places, &site, open));
+                    passes.push(site.items);
+                }
+            }
+            if tasks.is_empty() {
+                review.skipped.push(name.clone());
+                continue;
+            }
+            review.hosts.push(name.clone());
+            variants.entry(tasks).or_default().push(name.clone());
+            if review.is_group {
+                entering.push(Visit { host: visit.host, passes });
+            }
+        }
+        review.variants =
+            variants.into_iter().map(|(tasks, hosts)| Variant { hosts, tasks }).collect();
+        if !course.is_included {
+            review.batches =
+                limits::batches(&course.evaluator.program.graph[id].limits.batches, &review.hosts);
+        }
+        entering
+    }
+
+    /// All that is the same for every host.
+    fn outline(&self, course: &Course, id: StepId, parent: Option<usize>) -> StepReview {
+        let program = course.evaluator.program;
+        let (node, step) = (&program.graph[id], &program[id]);
+        let mask = |text: &str| course.evaluator.mask(text.trim());
+        StepReview {
+            key: format!("{}{}", course.prefix, step.key),
+            title: mask(&step.title),
+            action: step.action.name(),
+            parent: parent.map(|parent| self.steps[parent].key.clone()),
+            section: match node.section {
+                _ if program.finally == Some(id) => "finally",
+                Section::Steps => "steps",
+                Section::OnFailure => "on_failure",
+                Section::Always => "always",
+            },
+            file: self.places.name(&program[step.scope].plan.path),
+            line: step.span.line(),
+            barrier: node.barrier,
+            excluded: node.excluded,
+            targets: program.targets.get(&id).map(|selector| mask(selector)),
+            targets_read_facts: (program.targets.get(&id)).is_some_and(|text| {
+                Selector::parse(text, None).is_ok_and(|selector| selector.needs_facts().any())
+            }),
+            condition: step.condition.as_ref().map(|condition| mask(condition.source())),
+            foreach: step.foreach.as_ref().map(|foreach| mask(&foreach.written())),
+            limits: limits::describe(program, id),
+            hosts_decided_at_run_time: course.is_included,
+            parent_index: parent,
+            is_group: node.group.is_some() || program.later.contains_key(&id),
+            ..StepReview::default()
+        }
+    }
+
+    /// Adds the needs, once every step has its position: a step may need one further down.
+    fn link(&mut self, course: &Course) {
+        for (&id, &position) in &course.positions {
+            let needs = course.evaluator.program.graph.needs(id);
+            let mut waits: Vec<_> = needs
+                .filter_map(|(needed, wait)| {
+                    Some((*course.positions.get(&needed)?, wait == Wait::Barrier))
+                })
+                .collect();
+            waits.sort_unstable();
+            let keys = |wanted: bool| {
+                let waits = waits.iter().filter(|&&(_, barrier)| barrier == wanted);
+                waits.map(|&(needed, _)| self.steps[needed].key.clone()).collect()
+            };
+            let (needs, barriers) = (keys(false), keys(true));
+            let step = &mut self.steps[position];
+            (step.needs, step.barriers, step.waits) = (needs, barriers, waits);
+        }
+    }
+}

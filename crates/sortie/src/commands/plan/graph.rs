@@ -1,0 +1,128 @@
+//! A plan as a graph, for Graphviz and for Mermaid. A step's node is named by its position, so no user's text is an identifier.
+
+use sortie_engine::internal::preview::{Review, StepReview};
+
+use super::wording;
+use crate::console::text::{fit, indent};
+
+const COLUMNS: usize = 60;
+
+/// An arrow from a step to one that waits for it.
+struct Edge {
+    from: usize,
+    to: usize,
+    is_barrier: bool,
+}
+
+fn edges(review: &Review) -> impl Iterator<Item = Edge> {
+    let steps = review.steps.iter().enumerate();
+    steps.flat_map(|(to, step)| {
+        step.waits.iter().map(move |&(from, is_barrier)| Edge { from, to, is_barrier })
+    })
+}
+
+/// The steps of each group.
+fn members(review: &Review) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); review.steps.len()];
+    for (index, step) in review.steps.iter().enumerate() {
+        step.parent_index.into_iter().for_each(|parent| members[parent].push(index));
+    }
+    members
+}
+
+fn label(step: &StepReview) -> Vec<String> {
+    let title = match step.section {
+        "on_failure" | "always" => format!("{}: {}", step.section, wording::title(step)),
+        _ => wording::title(step),
+    };
+    let barrier = (step.barrier && step.barriers.is_empty()).then(|| "barrier".to_owned());
+    let lines = [title, wording::whereabouts(step, COLUMNS - 10)]
+        .into_iter()
+        .chain(barrier)
+        .chain(wording::terms(step));
+    lines.map(|line| fit(&line, COLUMNS)).collect()
+}
+
+/// Draws every step, giving `draw` a group's steps as they were drawn.
+fn nest(
+    review: &Review,
+    draw: impl Fn(usize, &StepReview, Option<String>) -> String,
+) -> Vec<String> {
+    let members = members(review);
+    let mut drawn = vec![String::new(); review.steps.len()];
+    for (index, step) in review.steps.iter().enumerate().rev() {
+        let inner: Vec<String> =
+            members[index].iter().map(|&member| std::mem::take(&mut drawn[member])).collect();
+        drawn[index] =
+            draw(index, step, (!inner.is_empty()).then(|| indent("  ", &inner.join("\n"))));
+    }
+    drawn.into_iter().filter(|text| !text.is_empty()).collect()
+}
+
+pub fn dot(review: &Review) -> String {
+    let escape =
+        |line: &String| line.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+    let mut lines = vec!["compound=true;".to_owned(), "node [shape=box];".to_owned()];
+    lines.extend(nest(review, |index, step, inner| {
+        let label = label(step).iter().map(escape).collect::<Vec<_>>().join("\\n");
+        let style = if step.hosts.is_empty() { "dashed" } else { "solid" };
+        match inner {
+            Some(inner) => format!(
+                "subgraph cluster_{index} {{\n  label=\"{label}\"; style={style};\n{inner}\n}}"
+            ),
+            None => format!("s{index} [label=\"{label}\", style={style}];"),
+        }
+    }));
+    // An arrow joins two nodes, so one to a group aims at a step inside and is cut off at its frame.
+    let members = members(review);
+    let innermost = |mut step: usize, pick: fn(&[usize]) -> Option<&usize>| {
+        while let Some(&member) = pick(&members[step]) {
+            step = member;
+        }
+        step
+    };
+    for Edge { from, to, is_barrier } in edges(review) {
+        let frames = [("ltail", from), ("lhead", to)]
+            .into_iter()
+            .filter(|&(_, step)| !members[step].is_empty());
+        let frames = frames.map(|(end, step)| format!("{end}=cluster_{step}"));
+        let attributes: Vec<String> =
+            frames.chain(is_barrier.then(|| "label=\" barrier\", style=bold".to_owned())).collect();
+        let attributes = if attributes.is_empty() {
+            String::new()
+        } else {
+            format!(" [{}]", attributes.join(", "))
+        };
+        lines.push(format!(
+            "s{} -> s{}{attributes};",
+            innermost(from, <[usize]>::last),
+            innermost(to, <[usize]>::first)
+        ));
+    }
+    format!("digraph plan {{\n{}\n}}", indent("  ", &lines.join("\n")))
+}
+
+pub fn mermaid(review: &Review) -> String {
+    // Labels are read as HTML and as Markdown, so all that either could act on is written as a number.
+    let escape = |line: &String| {
+        let is_inert =
+            |character: char| character.is_alphanumeric() || " ,./=[]()-…".contains(character);
+        line.chars()
+            .map(|c| if is_inert(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+            .collect::<String>()
+    };
+    let mut lines = nest(review, |index, step, inner| {
+        let label = |separator| label(step).iter().map(escape).collect::<Vec<_>>().join(separator);
+        match inner {
+            // A subgraph has room for one line.
+            Some(inner) => {
+                format!("subgraph s{index} [\"{}\"]\n  direction TB\n{inner}\nend", label(" · "))
+            }
+            None => format!("s{index}[\"{}\"]", label("<br>")),
+        }
+    });
+    for Edge { from, to, is_barrier } in edges(review) {
+        lines.push(format!("s{from} {} s{to}", if is_barrier { "==>|barrier|" } else { "-->" }));
+    }
+    format!("flowchart TB\n{}", indent("  ", &lines.join("\n")))
+}

@@ -1,0 +1,120 @@
+//! `sortie plan`
+
+mod changes;
+mod graph;
+mod markdown;
+mod text;
+mod wording;
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use sortie_engine::internal::preview;
+use sortie_engine::{Job, Options};
+use sortie_syntax::Diagnostic;
+use sortie_syntax::shell::quote;
+
+use crate::console::Console;
+use crate::console::text::one_line;
+use crate::exit::{Exit, Outcome};
+use crate::flags::{self, HostFlags, LimitFlags, StepFlags};
+use crate::report::diagnostics;
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie plan deploy.yaml version=1.4                       What would run where
+  sortie plan deploy.yaml --against main --format markdown  What a branch changes, for its pull request
+  sortie plan deploy.yaml version=1.4 --out deploy.plan     Save it for `sortie run deploy.plan`
+  sortie plan deploy.yaml --format dot | dot -Tsvg >deploy.svg";
+
+/// Show what would run where, without connecting
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The plan's file, or a saved plan
+    plan: PathBuf,
+    /// The plan's params
+    #[arg(value_name = "NAME=VALUE", value_parser = flags::param)]
+    params: Vec<(String, String)>,
+    /// How to show it
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Also save it, for a run that refuses if anything has changed
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Show only what differs from this git revision
+    #[arg(long, value_name = "REV", value_parser = flags::name)]
+    against: Option<String>,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    steps: StepFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Dot,
+    Mermaid,
+    Markdown,
+}
+
+impl Arguments {
+    pub fn run(self, console: &Console) -> Outcome {
+        // A refusal under `--json` is made a document for every command alike.
+        let owes_document = self.format == Format::Json;
+        self.show(console).inspect_err(|refusal| {
+            if owes_document {
+                diagnostics::refusal_document(console, &refusal.0);
+            }
+        })
+    }
+
+    fn show(self, console: &Console) -> Outcome {
+        let format = if self.json { Format::Json } else { self.format };
+        if self.against.is_some() && matches!(format, Format::Dot | Format::Mermaid) {
+            return Err(Diagnostic::error(
+                "usage::format",
+                "`--against` can't be drawn as a graph",
+            )
+            .help("use `--format text`, `markdown` or `json`")
+            .into());
+        }
+        let mut options = Options::default();
+        options.params = self.params;
+        self.hosts.apply(&mut options);
+        self.steps.apply(&mut options);
+        self.limits.apply(&mut options);
+        let job = Job::plan(&self.plan, &options)?;
+        diagnostics::show(console, job.warnings());
+        let review = preview::review(&job);
+        let comparison =
+            self.against.map(|revision| preview::compare(&job, &review, &revision)).transpose()?;
+        if let Some(path) = &self.out {
+            diagnostics::show(console, &preview::save(&job, &review, path)?);
+        }
+        match (format, &comparison) {
+            (Format::Text, None) => console.result(&text::review(&review)),
+            (Format::Text, Some(comparison)) => console.result(&changes::text(comparison)),
+            (Format::Markdown, None) => console.result(&markdown::review(&review)),
+            (Format::Markdown, Some(comparison)) => {
+                console.result(&markdown::comparison(comparison))
+            }
+            (Format::Json, None) => console.document(&review),
+            (Format::Json, Some(comparison)) => console.document(comparison),
+            (Format::Dot, _) => console.result(&graph::dot(&review)),
+            (Format::Mermaid, _) => console.result(&graph::mermaid(&review)),
+        }
+        if let Some(path) = &self.out {
+            let path = one_line(&quote(&path.to_string_lossy()));
+            console.remark(&format!("\nSaved. To run exactly this: sortie run {path}"));
+        }
+        Ok(Exit::Ok)
+    }
+}
