@@ -218,6 +218,32 @@ fn the_output_of_a_sensitive_step_is_a_secret_from_then_on() {
 }
 
 #[test]
+fn a_diff_shows_neither_a_secret_nor_the_one_that_it_replaces() {
+    let fleet = Fleet::start(1);
+    let project = project(
+        &fleet,
+        r#"
+        secrets: {key: {env: KEY}}
+        vars: {changed: "{{ secrets.key | upper }}"}
+        steps:
+          - copy: {content: "key={{ secrets.key }}", dest: plain}
+          - copy: {content: "key={{ vars.changed }}", dest: by-var}
+          - {plan: inner.yaml, with: {key: "{{ vars.changed }}"}}
+          - {copy: {content: "gone", dest: sensitive}, sensitive: true}
+          - line: {path: line, match: ^key=, line: "key={{ secrets.key }}"}
+          - run: echo {{ secrets.key }}
+        "#,
+    )
+    .file("inner.yaml", "{params: {key: {type: string}}, steps: [{copy: {content: '{{ params.key }}', dest: by-param}}]}")
+    .env("KEY", "new-xyzzy");
+    for name in ["plain", "by-param", "by-var", "sensitive", "line"] {
+        project.write(fleet.shared().join(name), "key=old-xyzzy\n");
+    }
+    run_in_every_way(&project, 0);
+    assert_eq!(project.read(fleet.shared().join("by-var")), "key=NEW-XYZZY");
+}
+
+#[test]
 fn an_error_at_run_time_does_not_quote_a_secret() {
     let fleet = Fleet::start(1);
     let project = project(

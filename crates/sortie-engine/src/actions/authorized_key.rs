@@ -31,7 +31,7 @@ pub(super) async fn perform(task: &mut Task, wanted: &AuthorizedKey) -> Result<(
             .into());
     }
     let state = argument(task, &wanted.state).await?.unwrap_or(Presence::Present);
-    edit(task, &Keys { user, lines, state }, Secrecy::of(&wanted.key)).await
+    edit(task, &Keys { user, lines, state }, Secrecy::of(task, &wanted.key)).await
 }
 
 /// The key itself in a line of `[OPTIONS] TYPE KEY [COMMENT]`.

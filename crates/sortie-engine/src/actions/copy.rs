@@ -99,7 +99,7 @@ pub(super) async fn perform(
 }
 
 async fn render(task: &Task, text: &Text) -> Result<(Content, Secrecy), Halt> {
-    Ok((rendered(task, text).await?.into_bytes().into(), Secrecy::of(text)))
+    Ok((rendered(task, text).await?.into_bytes().into(), Secrecy::of(task, text)))
 }
 
 /// A template that the plan could not read beforehand, since its path or the file itself comes of the run.

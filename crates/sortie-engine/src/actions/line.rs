@@ -29,7 +29,8 @@ pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
             .help("give each its own step, or use `foreach`")
             .into());
     }
-    edit(task, &wanted, line.line.as_ref().map(Secrecy::of).unwrap_or_default()).await
+    edit(task, &wanted, line.line.as_ref().map(|text| Secrecy::of(task, text)).unwrap_or_default())
+        .await
 }
 
 impl Edit for LineEdit {

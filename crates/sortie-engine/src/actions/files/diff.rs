@@ -18,12 +18,8 @@ const PATIENCE: Duration = Duration::from_millis(200);
 pub(crate) struct Secrecy(bool);
 
 impl Secrecy {
-    pub fn of(text: &Text) -> Self {
-        Self(
-            text.references()
-                .iter()
-                .any(|reference| reference.path.first().is_some_and(|name| name == "secrets")),
-        )
+    pub fn of(task: &Task, text: &Text) -> Self {
+        Self(task.execution.program.reads_secret(task.place.step, text.references()))
     }
 }
 
