@@ -212,6 +212,33 @@ fn drift_is_a_command_that_its_condition_or_guard_would_let_run() {
 }
 
 #[test]
+fn a_probe_decides_what_depends_on_its_change() {
+    let fleet = Fleet::start(1);
+    let project = project(
+        &fleet,
+        r#"
+        steps:
+          - {id: config, copy: {content: "port 81\n", dest: app.conf}}
+          - {id: restart, run: touch restarted, if: steps.config.changed}
+        "#,
+    );
+    let check = ["run", "plan.yaml", "--dry-run", "--fail-on-change"];
+    project.write(fleet.shared().join("app.conf"), "port 80\n");
+    project.run(check).code(3).stdout_has("-port 80").stdout_has("+port 81");
+    let steps = dry_run(&project);
+    assert_eq!(
+        (&steps["config"]["preview"], &steps["restart"]["preview"]),
+        (&json!("would_change"), &json!("would_run"))
+    );
+    assert_eq!(project.read(fleet.shared().join("app.conf")), "port 80\n");
+
+    project.write(fleet.shared().join("app.conf"), "port 81\n");
+    project.run(check).success();
+    assert_eq!(dry_run(&project)["restart"]["status"], "skipped");
+    assert_eq!(traces(&fleet), ["app.conf"]);
+}
+
+#[test]
 fn a_run_mends_the_drift_that_a_dry_run_finds() {
     let fleet = Fleet::start(2);
     let project =

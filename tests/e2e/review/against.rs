@@ -358,6 +358,49 @@ fn passwords_of_either_revision_and_secrets_files_are_not_shown() {
 }
 
 #[test]
+fn a_sensitive_step_says_that_its_content_changed_and_not_how() {
+    let project = offline(
+        "
+        targets: db
+        sensitive: true
+        steps:
+          - template: {src: licence.j2, dest: /etc/licence}
+          - copy: {src: tls.key, dest: /etc/tls.key}
+        ",
+    )
+    .file("licence.j2", "private one\n")
+    .file("tls.key", "private one\n");
+    commit(&project);
+    assert_eq!(against(&project, &[])["hosts"], json!([]));
+    project.write("licence.j2", "private two\n");
+    project.write("tls.key", "private three\n");
+    project.run(["plan", "plan.yaml", "--json"]).success().lacks("private");
+    project.run(["plan", "plan.yaml", "--against", "HEAD"]).success().lacks("private");
+    assert_eq!(
+        changes(&against(&project, &[])),
+        [
+            "changed on db1: content *** → *** (changed)",
+            "changed on db1: file tls.key (12 bytes) → tls.key (14 bytes)"
+        ]
+    );
+}
+
+#[test]
+fn the_header_is_compared_by_what_it_means() {
+    let project = committed(
+        "{targets: db, schedule: [{cron: '30 2 * * *'}], secrets: {key: {file: a.txt}}, steps: [{run: cat, stdin: '{{ secrets.key }}'}]}",
+    );
+    edit(&project, "plan.yaml", "'30 2 * * *'", "\"30 2 * * *\", overlap: skip");
+    assert_eq!(against(&project, &[])["hosts"], json!([]));
+    edit(&project, "plan.yaml", "overlap: skip", "timezone: Europe/Berlin");
+    edit(&project, "plan.yaml", "a.txt", "b.txt");
+    let shown = project.run(["plan", "plan.yaml", "--against", "HEAD"]).success();
+    shown
+        .stdout_has("+ secrets.key: file b.txt")
+        .stdout_has("+ schedule: cron 30 2 * * * in Europe/Berlin");
+}
+
+#[test]
 fn a_bad_revision_is_refused_and_is_never_an_option() {
     let project = offline(SITE);
     project

@@ -1,7 +1,7 @@
 //! `sortie plan --out FILE`, and `sortie run FILE`.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 use sortie_fleet::Fleet;
@@ -147,6 +147,27 @@ fn what_the_run_does_not_use_may_change() {
     project.write("www/.index.swp", "left out");
     project.write("README", "unrelated");
     assert_eq!(hosts(&project.run(["run", "saved.plan", "--json"]).success().json()), ["web1"]);
+}
+
+#[test]
+fn a_link_counts_as_the_step_would_send_it() {
+    let project = site().file("same.html", "hello").plan(
+        "
+        params: {version: {type: string}}
+        targets: web1
+        steps:
+          - copy: {src: www/, dest: '/nowhere/{{ params.version }}'}
+          - copy: {src: www/link, dest: /nowhere}
+        ",
+    );
+    symlink("../same.html", project.path("www/link")).unwrap();
+    save(&project, &[]);
+    project.run(["plan", "saved.plan"]).success();
+    project.write("same.html", "other");
+    refused(&project, &[]).stderr_has("the file www/link has changed");
+    fs::remove_file(project.path("www/link")).unwrap();
+    symlink("index.html", project.path("www/link")).unwrap();
+    refused(&project, &[]).stderr_has("the file www/link has changed");
 }
 
 #[test]

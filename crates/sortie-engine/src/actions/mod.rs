@@ -27,7 +27,7 @@ use sortie_remote::Request;
 use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
 
-pub(crate) use files::Shared as Files;
+pub(crate) use files::{Exclusions, Shared as Files};
 
 use crate::executor::{Halt, Task};
 

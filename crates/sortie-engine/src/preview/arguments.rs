@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use sortie_plan::{
-    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Graph, Origin, Recipient, ScopeId,
-    SecretSource, Site, Step, WaitFor, local_path,
+    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Given, Graph, Origin, Recipient,
+    Schedule, ScopeId, SecretSource, Site, Step, WaitFor, When, format_duration, local_path,
 };
 use sortie_syntax::{Data, Expr, Script, Text, value};
 
@@ -28,6 +28,9 @@ impl Sheet<'_, '_> {
         let step = &program[self.site.step];
         self.surroundings(step);
         self.action(step);
+        if step.sensitive {
+            self.plain("sensitive", true);
+        }
         self.expression("retry.if", &step.retry_if);
         self.expression("retry.until", &step.until);
         if self.site.step == Graph::ROOT {
@@ -217,9 +220,6 @@ impl Sheet<'_, '_> {
             (false, true) => self.plain("idempotent", true),
             (false, false) => {}
         }
-        if step.sensitive {
-            self.plain("sensitive", true);
-        }
     }
 
     fn source(&mut self, name: &str, step: &Step, src: &Text, exclude: Vec<String>) {
@@ -244,15 +244,19 @@ impl Sheet<'_, '_> {
         self.arg("backup", &copy.backup);
         self.arg("exclude", &copy.exclude);
         self.arg("delete", &copy.delete);
-        match (&copy.from, &copy.template, &self.upload) {
-            (Origin::Content(text), ..) | (_, Some(text), _) => self.text("content", text),
+        let (evaluator, site) = (&mut *self.evaluator, self.site);
+        let content = match (&copy.from, &copy.template, &self.upload) {
+            (Origin::Content(text), ..) | (_, Some(text), _) => {
+                evaluator.render("content", Template::Text(text), site)
+            }
             (.., Some(Upload::Known { path, .. }))
                 if matches!(step.action, Action::Template(_)) =>
             {
-                self.fields.push(self.evaluator.render_file("content", path, self.site));
+                evaluator.render_file("content", path, site)
             }
-            _ => {}
-        }
+            _ => return,
+        };
+        self.fields.push(if step.sensitive { content.hidden() } else { content });
     }
 
     fn attributes(&mut self, attributes: &Attributes) {
@@ -306,10 +310,27 @@ impl Sheet<'_, '_> {
             self.plain("notify", format!("on {}: {to}", when.join(", ")));
         }
         for entry in &program[ScopeId::ROOT].plan.schedule {
-            self.plain(
-                "schedule",
-                entry.span.text().split_whitespace().collect::<Vec<_>>().join(" "),
-            );
+            self.plain("schedule", schedule(entry));
         }
     }
+}
+
+fn schedule(entry: &Schedule) -> String {
+    let when = match &entry.when {
+        When::Cron { text, .. } => {
+            format!("cron {text} in {}", entry.timezone.iana_name().unwrap_or("UTC"))
+        }
+        When::Every(period) => format!("every {}", format_duration(*period)),
+    };
+    let mut parts =
+        vec![when, format!("overlap {}", entry.overlap), format!("catch_up {}", entry.catch_up)];
+    parts.extend(
+        (!entry.jitter.is_zero()).then(|| format!("jitter {}", format_duration(entry.jitter))),
+    );
+    parts.extend(entry.dry_run.then(|| "dry_run".to_owned()));
+    parts.extend(entry.params.iter().map(|(name, given)| match given {
+        Given::Text(text) => format!("{name}={text}"),
+        Given::Typed(typed) => format!("{name}={}", value::display(typed)),
+    }));
+    parts.join(", ")
 }

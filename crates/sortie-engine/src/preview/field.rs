@@ -9,6 +9,7 @@ use serde::Serialize;
 use sortie_inventory::{Selector, fold};
 use sortie_plan::{
     Arg, Contexts, DECIDED_AT_RUN_TIME, HostId, Live, Offline, Program, ScopeId, Site, StepId,
+    read_template,
 };
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
@@ -44,6 +45,14 @@ pub struct Field {
 impl Hash for Field {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.digest.hash(state);
+    }
+}
+
+impl Field {
+    /// Shows nothing of the value, and still differs where that does.
+    pub(super) fn hidden(&self) -> Arc<Self> {
+        let (name, value) = (self.name.clone(), MASK.to_owned());
+        Arc::new(Self { name, value, reads: BTreeMap::new(), error: self.error.clone(), ..*self })
     }
 }
 
@@ -202,9 +211,8 @@ impl<'a> Evaluator<'a> {
     /// A template file whose path is known only for each host.
     pub fn render_file(&mut self, name: &str, path: &Path, site: &Site) -> Arc<Field> {
         let parsed = self.files.entry(path.to_owned()).or_insert_with(|| {
-            let text =
-                std::fs::read_to_string(path).map_err(|error| format!("can't read it: {error}"))?;
-            Text::file(Source::new(path.to_string_lossy(), text)).map_err(|problems| {
+            let source = read_template(path).map_err(|problem| problem.message)?;
+            Text::file(source).map_err(|problems| {
                 problems.into_iter().next().map(|problem| problem.message).unwrap_or_default()
             })
         });

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
 
+use crate::actions::Exclusions;
 use crate::job::hex;
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
@@ -178,25 +179,20 @@ impl Uploads {
     }
 }
 
+/// All but the folders, which git does not keep.
 fn list(top: &Path, exclude: &[String]) -> std::io::Result<Vec<PathBuf>> {
-    let mut globs = globset::GlobSetBuilder::new();
-    for pattern in exclude {
-        globs.add(globset::Glob::new(pattern.trim_matches('/')).map_err(std::io::Error::other)?);
-    }
-    let globs = globs.build().map_err(std::io::Error::other)?;
+    let exclusions =
+        Exclusions::new(exclude).map_err(|failure| std::io::Error::other(failure.message))?;
     let (mut names, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(folder) = pending.pop() {
         for entry in top.join(&folder).read_dir()? {
             let entry = entry?;
-            let name = folder.join(entry.file_name());
-            if !globs.is_match(&name) && !globs.is_match(entry.file_name()) {
-                if entry.file_type()?.is_dir() || (is_lent(&entry.path()) && entry.path().is_dir())
-                {
-                    &mut pending
-                } else {
-                    &mut names
-                }
-                .push(name);
+            let (name, path) = (folder.join(entry.file_name()), entry.path());
+            let is_folder = entry.file_type()?.is_dir() || (is_lent(&path) && path.is_dir());
+            match is_folder {
+                _ if exclusions.cover(&name, is_folder) => {}
+                true => pending.push(name),
+                false => names.push(name),
             }
         }
     }

@@ -107,6 +107,12 @@ pub struct Task {
     pub(super) upload: Option<Upload>,
 }
 
+impl Task {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field.name == name)
+    }
+}
+
 impl StepReview {
     /// Whether its key is one that the author wrote.
     pub fn has_id(&self) -> bool {

@@ -28,6 +28,7 @@ pub(super) use edit::{Edit, Lines, edit};
 pub(super) use folder::Folder;
 pub(super) use local::{Content, blocking, hex, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
+pub(crate) use survey::Exclusions;
 
 /// Up to this size files are hashed many at a time. The shell code has the same figure.
 const SMALL: u64 = 4 << 20;

@@ -17,7 +17,7 @@ use crate::event::Failure;
 
 /// What `exclude` leaves alone, on both sides.
 #[derive(Clone)]
-pub(super) struct Exclusions {
+pub(crate) struct Exclusions {
     any: GlobSet,
     folders: GlobSet,
     /// A test of find's for those that it reads as we do, to spare it the walk through them.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use similar::TextDiff;
 use sortie_syntax::Diagnostic;
 
-use crate::mask::Masker;
+use crate::mask::{MASK, Masker};
 use crate::preview::files::{Content, File, Uploads};
 use crate::preview::places::Places;
 use crate::preview::{Field, Task};
@@ -105,11 +105,10 @@ impl Differ<'_> {
 
     fn files(&mut self, was: Option<&Task>, is: &Task) -> Result<Vec<Difference>, Diagnostic> {
         // A template shows in what it renders to, which may be the same on this host.
-        let Some(upload) =
-            is.upload.as_ref().filter(|_| is.fields.iter().all(|field| field.name != "content"))
-        else {
+        let Some(upload) = is.upload.as_ref().filter(|_| !is.has("content")) else {
             return Ok(Vec::new());
         };
+        let is_sensitive = was.into_iter().chain([is]).any(|task| task.has("sensitive"));
         let old = was
             .and_then(|task| task.upload.as_ref())
             .map(|upload| self.old.uploads.files(upload))
@@ -126,7 +125,7 @@ impl Differ<'_> {
             let describe = |side: &Side, file: &File| {
                 format!("{} ({})", side.places.name(&file.path), file.content)
             };
-            let texts = (differences.len() < DIFFED_FILES)
+            let texts = (!is_sensitive && differences.len() < DIFFED_FILES)
                 .then(|| self.text(was).zip(self.text(is)))
                 .flatten();
             differences.push(Difference {
@@ -163,7 +162,11 @@ fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
             None => field.value.clone(),
         };
         let decided_at_run_time = is.or(was).is_some_and(|field| field.decided_at_run_time);
-        let own = Difference::of(name, was.map(value), is.map(value));
+        let (before, mut after) = (was.map(value), is.map(value));
+        if before.as_deref() == Some(MASK) && after == before {
+            after = Some(format!("{MASK} (changed)"));
+        }
+        let own = Difference::of(name, before, after);
         differences.extend(own.map(|difference| Difference { decided_at_run_time, ..difference }));
         for (read, after) in is.iter().flat_map(|field| &field.reads) {
             let before = was.and_then(|field| field.reads.get(read)).cloned();

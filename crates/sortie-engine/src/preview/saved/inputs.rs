@@ -45,12 +45,13 @@ impl Inputs {
         let inventory = &compiled.program.inventory;
         let hash = |text: &str| salted(&salt, text);
         let mut uploads = Uploads::new(&compiled.program);
-        let mut files = Hashes::new();
+        // One step may send a link as a link, and another the file that it leads to.
+        let mut files: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         let tasks =
             review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
         for upload in tasks.filter_map(|task| task.upload.as_ref()).collect::<HashSet<_>>() {
             for file in uploads.files(upload)?.values().filter(|file| file.path != saved) {
-                files.insert(places.name(&file.path), hash(&file.content.identity()));
+                files.entry(places.name(&file.path)).or_default().insert(file.content.identity());
             }
         }
         let hosts = (0..inventory.len() as u32).map(HostId);
@@ -62,7 +63,10 @@ impl Inputs {
                 .iter()
                 .map(|(path, source)| (places.name(path), hash(source.text())))
                 .collect(),
-            files,
+            files: files
+                .into_iter()
+                .map(|(name, contents)| (name, hash(&Vec::from_iter(contents).join("\n"))))
+                .collect(),
             inventory: hosts
                 .map(|host| (inventory.name(host).to_owned(), hash(&inventory.fingerprint(host))))
                 .collect(),

@@ -112,10 +112,8 @@ pub fn details(step: &StepReview) -> Vec<String> {
     lines.extend(shared.iter().map(|shared| field(shared)));
 
     let shared: HashSet<_> = shared.into_iter().collect();
-    let own = |tasks: &[Task]| {
-        tasks.iter().flat_map(|own| task(own, &shared)).collect::<Vec<_>>().join("\n")
-    };
-    let texts = step.variants.iter().map(|variant| (variant.hosts.clone(), own(&variant.tasks)));
+    let texts =
+        step.variants.iter().map(|variant| (variant.hosts.clone(), own(&variant.tasks, &shared)));
     let texts: Vec<_> = texts.filter(|(_, text)| !text.is_empty()).collect();
     match &texts[..] {
         [(hosts, text)] if hosts.len() == step.hosts.len() => lines.push(text.clone()),
@@ -140,6 +138,18 @@ fn batches(step: &StepReview) -> Vec<String> {
 fn shared_fields<'a>(tasks: &[&'a Task]) -> Vec<&'a Arc<Field>> {
     let fields = tasks.first().into_iter().flat_map(|task| &task.fields);
     fields.filter(|field| tasks.iter().all(|task| task.fields.contains(field))).collect()
+}
+
+/// What a host's tasks have beyond what is shared.
+fn own(tasks: &[Task], shared: &HashSet<&Arc<Field>>) -> String {
+    let is_plain = |task: &Task| {
+        !task.items.is_empty() && task.fields.iter().all(|field| shared.contains(field))
+    };
+    if tasks.iter().all(is_plain) {
+        let items: Vec<String> = tasks.iter().map(|task| task.items.join(", ")).collect();
+        return Style::Dim.paint(format!("for {}", line(&items.join("; "))));
+    }
+    tasks.iter().flat_map(|own| task(own, shared)).collect::<Vec<_>>().join("\n")
 }
 
 fn task(task: &Task, shared: &HashSet<&Arc<Field>>) -> Vec<String> {
