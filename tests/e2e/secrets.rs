@@ -1,6 +1,7 @@
 //! `secrets`, `sensitive` and inventory passwords: they reach the host, and nothing that we print or keep.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sortie_fleet::{Fleet, require};
@@ -238,6 +239,7 @@ fn a_diff_shows_neither_a_secret_nor_the_one_that_it_replaces() {
     .env("KEY", "new-xyzzy");
     for name in ["plain", "by-param", "by-var", "sensitive", "line"] {
         project.write(fleet.shared().join(name), "key=old-xyzzy\n");
+        fs::set_permissions(fleet.shared().join(name), Permissions::from_mode(0o666)).unwrap();
     }
     run_in_every_way(&project, 0);
     assert_eq!(project.read(fleet.shared().join("by-var")), "key=NEW-XYZZY");
