@@ -14,6 +14,9 @@ _stat() {
 
 # Sets _pid and _born for the calling subshell, whose $$ is still the lane's.
 _identify() {
+    # Every step comes here. A name with no space needs none of _stat's patterns, which dash is slow at.
+    read -r _pid _x _state _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _born _x </proc/self/stat &&
+        [ "$_state" = R ] && return
     _stat self || { _pid=$(exec /bin/sh -c 'echo "$PPID"') _born=0; }
 }
 
