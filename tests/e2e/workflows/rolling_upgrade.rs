@@ -2,6 +2,7 @@
 
 use std::{fs, thread};
 
+use sortie_fleet::require;
 use sortie_tests::{Invocation, repository, wait_until};
 
 use super::site::{BALANCERS, RELEASES, SERVERS, Site};
@@ -27,13 +28,23 @@ fn no_request_fails_during_an_upgrade() {
     upgrade(&site, "2").arg("--dry-run").run().success();
     assert_eq!(site.take_log(), [""; 0]);
 
+    let balancer = site.fleet.host("lb1");
+    let counting = format!(
+        "#!/bin/sh\necho >>/run/asked\nexec {} \"$@\"",
+        require("socat", "socat").display()
+    );
+    balancer.write("/usr/local/sbin/socat", counting);
+    balancer.write("/run/asked", "");
+
     thread::scope(|scope| {
         // As the balancer's first request, this one goes to the canary.
         let slow = scope.spawn(|| site.get("lb1", "/cgi-bin/slow"));
         site.project.wait_for_file(site.fleet.shared().join("begun"));
         let seen = site.visited_during(|| {
             let mut run = upgrade(&site, "2").spawn();
-            run.wait_until("the canary to drain", || site.states("lb1")[0] == "DRAIN");
+            // A plan that did not wait would have restarted the canary before it asked so often.
+            run.wait_until("HAProxy to be polled", || balancer.read("/run/asked").len() >= 10);
+            assert_eq!(site.states("lb1")[0], "DRAIN");
             assert_eq!(site.versions(), ["1"; 4]);
             fs::write(site.fleet.shared().join("finish"), "").unwrap();
             run.wait().success();
