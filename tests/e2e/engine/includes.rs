@@ -6,7 +6,7 @@ const INNER: &str = "
     params: {word: {type: string}}
     targets: ignored
     steps:
-      - {id: say, run: 'echo $FLEET_HOST {{ params.word }} >>$FLEET_SHARED/log; echo said {{ params.word }}'}
+      - {id: say, run: 'echo $FLEET_HOST {{ params.word }}$TONE >>$FLEET_SHARED/log; echo said {{ params.word }}'}
       - {id: check, run: test ! -e $FLEET_SHARED/broken-$FLEET_HOST}
     outputs: {reply: '{{ steps.say.stdout }}'}
 ";
@@ -36,7 +36,7 @@ fn a_dry_run_gives_the_outputs_that_it_can_know() {
         targets: all
         steps:
           - {id: known, plan: look.yaml}
-          - {id: unknown, plan: inner.yaml, with: {word: hello}}
+          - {id: unknown, plan: inner.yaml, with: {word: hello}, env: {TONE: "!"}}
           - {id: one, if: steps.known.outputs.seen == 'no', run: note one}
           - {id: two, if: steps.unknown.outputs.reply == 'no', run: note two}
         outputs: {seen: "{{ steps.known.outputs.seen }}"}
@@ -61,7 +61,7 @@ fn with_machines_made_during_the_run() -> Stage {
         targets: host1
         steps:
           - {id: make, run: 'note made; echo host2; echo host3', parse: lines}
-          - {id: x, plan: inner.yaml, inventory: "{{ steps.make.value }}", with: {word: hello}}
+          - {id: x, plan: inner.yaml, inventory: "{{ steps.make.value }}", with: {word: hello}, env: {TONE: "!"}}
           - run: note {{ steps.x.value.host3.reply }}
     "#,
     );
@@ -78,7 +78,7 @@ fn a_plan_runs_on_an_inventory_made_during_the_run() {
     assert_eq!(step(&report, "host3", "x/say")["stdout"], "said hello\n");
     assert_eq!(
         (stage.notes("host1"), stage.notes("host2")),
-        ("made, said hello".into(), "hello".into())
+        ("made, said hello".into(), "hello!".into())
     );
 }
 
@@ -93,6 +93,6 @@ fn a_resume_goes_on_inside_such_a_plan() {
     assert_eq!(statuses(&stage.resume(0)), "ok ok ok");
     assert_eq!(
         [1, 2, 3].map(|n| stage.notes(&format!("host{n}"))),
-        ["made, said hello", "hello", "hello"]
+        ["made, said hello", "hello!", "hello!"]
     );
 }

@@ -98,20 +98,19 @@ async fn compile(
     };
     let hosts = Hosts::new(run.access.clone(), inventory.clone(), Some(&caller));
     let program = with_facts(None)?;
-    let (program, unasked) =
+    let (mut program, unasked) =
         decide_by_facts(&program, &hosts, |facts| with_facts(Some(facts))).await?;
+    if task.step().sensitive {
+        Arc::make_mut(&mut program).steps.iter_mut().for_each(|step| step.sensitive = true);
+    }
     let secrets = Secrets::read(&program, &run.masker)?;
     let prefix = key_prefix(Some(&caller));
     let steps = outline(&program, &prefix);
     let past = Past::read(&program, Some(&caller), task.take_included_events().iter());
     check_edits(&program, &steps, &past)?;
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
-    run.recorder.emit(EventKind::StepsAdded { caller: caller.clone(), steps, hosts: names });
-    Ok((
-        Execution::new(run.clone(), program, hosts, secrets, Some(Arc::new(caller))),
-        past,
-        unasked,
-    ))
+    run.recorder.emit(EventKind::StepsAdded { caller, steps, hosts: names });
+    Ok((Execution::new(run.clone(), program, hosts, secrets, Some(task)), past, unasked))
 }
 
 fn first_error(diagnostics: Diagnostics) -> Failure {

@@ -224,7 +224,10 @@ impl Dispatcher {
         match note {
             Note::WindingDown(why) => {
                 raise(&self.execution.stopping, Stop::WindDown);
-                self.announce_stop(StopReason::Failures, self.execution.explain_wind_down(why));
+                // An included plan's failure is its caller's, and only that one may stop the run.
+                if self.execution.caller.is_none() {
+                    self.announce_stop(StopReason::Failures, self.execution.explain_wind_down(why));
+                }
             }
             Note::HostEnded { host, status } => {
                 self.recalls.remove(&host);

@@ -51,6 +51,7 @@ use crate::report::RunReport;
 use crate::secrets::Secrets;
 use live::RunValues;
 use state::HostState;
+use task::Settings;
 
 /// What all the parts of one run share.
 pub(crate) struct Run {
@@ -91,6 +92,8 @@ pub(crate) struct Execution {
     pub contexts: Contexts,
     /// The task that included this plan, if it is not the run's own.
     pub caller: Option<Arc<TaskRef>>,
+    /// What the plan inherits from that task.
+    inherited: Settings,
     /// The program's graph, where a plan with outputs is marked, so that the scheduler stops for them to be evaluated.
     graph: Arc<Graph>,
     keys: Vec<Arc<str>>,
@@ -107,8 +110,10 @@ impl Execution {
         program: Arc<Program>,
         hosts: Hosts,
         secrets: Secrets,
-        caller: Option<Arc<TaskRef>>,
+        included_by: Option<&Task>,
     ) -> Arc<Self> {
+        let caller = included_by.map(|task| Arc::new(task.execution.task_ref(&task.place)));
+        let inherited = included_by.map(|task| task.settings.clone()).unwrap_or_default();
         let hosts = Arc::new(hosts);
         let mut graph = Graph::clone(&program.graph);
         for scope in program.scopes.iter().filter(|scope| !scope.outputs.is_empty()) {
@@ -128,6 +133,7 @@ impl Execution {
             hosts,
             contexts,
             caller,
+            inherited,
             graph: Arc::new(graph),
             keys,
             values,

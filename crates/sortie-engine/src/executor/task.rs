@@ -207,14 +207,14 @@ impl Task {
                 env.splice(..0, own.get(&self.context_of(step))?.0);
             }
         }
+        let outer = self.execution.inherited.clone();
+        let max_output = self.inherited(|settings| settings.max_output.as_ref());
         Ok(Settings {
-            sudo: sudo.transpose()?.and_then(user),
-            env,
-            cwd: render(self.inherited(|settings| settings.cwd.as_ref()))?,
-            shell: render(self.inherited(|settings| settings.shell.as_ref()))?,
-            max_output: self
-                .inherited(|settings| settings.max_output.as_ref())
-                .map(|(_, size)| *size),
+            sudo: sudo.transpose()?.map_or(outer.sudo, user),
+            env: [outer.env, env].concat(),
+            cwd: render(self.inherited(|settings| settings.cwd.as_ref()))?.or(outer.cwd),
+            shell: render(self.inherited(|settings| settings.shell.as_ref()))?.or(outer.shell),
+            max_output: max_output.map(|(_, size)| *size).or(outer.max_output),
         })
     }
 

@@ -1,7 +1,7 @@
 //! Reads maps by their tables, and values by their types, collecting every error.
 
 use sortie_syntax::yaml::{Kind, Node, Style};
-use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Script, Span, Text, suggest};
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Script, Severity, Span, Text, suggest};
 
 use crate::arg::{invalid, is_identifier, offering, quoted_list};
 use crate::keys::header::{EXTENSION_PREFIX, PLAN};
@@ -158,9 +158,27 @@ impl Reader {
 
     /// Reports `name`, if it is written, as a key that does nothing `here`.
     pub fn refuse(&mut self, fields: &Fields, name: &str, here: &str, help: &str) {
+        self.report_useless(Severity::Error, fields, name, here, help);
+    }
+
+    /// The same as a warning, for a key that any step may have.
+    pub fn discourage(&mut self, fields: &Fields, name: &str, here: &str, help: &str) {
+        self.report_useless(Severity::Warning, fields, name, here, help);
+    }
+
+    fn report_useless(
+        &mut self,
+        severity: Severity,
+        fields: &Fields,
+        name: &str,
+        here: &str,
+        help: &str,
+    ) {
         if let Some(span) = fields.key_span(name) {
-            let message = format!("`{name}` does nothing {here}");
-            self.report(Diagnostic::error("plan::useless_key", message).at(span, "").help(help));
+            let mut problem =
+                Diagnostic::error("plan::useless_key", format!("`{name}` does nothing {here}"));
+            problem.severity = severity;
+            self.report(problem.at(span, "").help(help));
         }
     }
 

@@ -236,22 +236,21 @@ impl Reader {
             Action::Wait(wait) => matches!(**wait, WaitFor::Time(_)),
             _ => false,
         };
-        if !has_commands && (on_controller || name == "plan") {
-            let help = match name {
-                "plan" => "with `inventory`, write it at the top of the included plan",
-                _ => "this step runs nothing on a host",
-            };
+        if !has_commands && name == "plan" {
+            let help = "with `inventory`, write it at the top of the included plan";
+            self.refuse(fields, "delegate", &here, help);
+        } else if !has_commands && on_controller {
             for key in names(SETTINGS) {
-                self.refuse(fields, key, &here, help);
+                self.discourage(fields, key, &here, "this step runs nothing on a host");
             }
         } else if !has_commands
             && matches!(action, Action::Command(command) if !matches!(command.body, Body::Script(_)))
         {
             let help = "a list is run with no shell, and a `script` by its `#!` line";
-            self.refuse(fields, "shell", "here", help);
+            self.discourage(fields, "shell", "here", help);
         }
         if matches!(action, Action::Print(_) | Action::Assert { .. }) {
-            self.refuse(fields, "timeout", &here, "this step takes no time");
+            self.discourage(fields, "timeout", &here, "this step takes no time");
         }
     }
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use sortie_plan::{Action, Amount, Body, Jitter, Mode, Window, format_duration, parse_duration};
 
-use crate::support::{assert_codes, node, project, step, steps};
+use crate::support::{assert_codes, codes, node, project, step, steps};
 
 #[test]
 fn limits_take_templates_over_params() {
@@ -64,8 +64,6 @@ fn a_key_that_would_do_nothing_is_refused() {
         "{steps: [{run: x}], stdin: y}",
         "{run: x, with: {a: 1}}",
         "{run: x, on_failure: [{run: y}]}",
-        "{print: x, sudo: true}",
-        "{run: [x], shell: bash}",
         "{run: x, read_only: true, changed_if: true}",
         "{wait: {path: /x, status: 200}}",
         "{file: {path: /x, state: absent, mode: 644}}",
@@ -73,7 +71,15 @@ fn a_key_that_would_do_nothing_is_refused() {
         "{package: {name: a, state: latest, version: 1}}",
     ];
     assert_codes(&useless.map(|list| (list, "useless_key")));
-    assert_codes(&[("{print: x, sudo: true, creates: /x}", "")]);
+}
+
+#[test]
+fn a_key_that_any_step_takes_is_only_warned_of() {
+    let warnings = |step: &str| codes(&steps(step).load().unwrap().warnings).join(" ");
+    for step in ["{print: x, sudo: true}", "{run: [x], shell: bash}", "{print: x, timeout: 1s}"] {
+        assert_eq!(warnings(step), "useless_key", "{step}");
+    }
+    assert_eq!(warnings("{print: x, sudo: true, creates: /x}"), "");
 }
 
 #[test]
