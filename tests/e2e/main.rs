@@ -11,6 +11,7 @@
 
 mod actions;
 mod cli;
+mod compatibility;
 mod docs;
 mod dry_run;
 mod engine;

@@ -1,0 +1,172 @@
+//! What the first release accepted and stored must work in every later one. See `tests/fixtures/format-1/`.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+
+use regex::Regex;
+use serde_json::{Value, json};
+use sortie_fleet::{Fleet, Sudo, require};
+use sortie_tests::{Project, repository};
+
+fn fixture(path: &str) -> PathBuf {
+    repository().join("tests/fixtures/format-1").join(path)
+}
+
+fn project_from(folder: &str) -> Project {
+    let project = Project::new();
+    project.command("cp").arg("-R").arg(fixture(folder).join(".")).arg(".").run().success();
+    project
+}
+
+fn read_json(project: &Project, path: &str) -> Value {
+    serde_json::from_str(&project.read(path)).unwrap()
+}
+
+/// A document may gain fields, and nothing else.
+#[track_caller]
+fn assert_holds(now: &Value, then: &Value, path: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            for (key, value) in then {
+                assert!(now.contains_key(key), "{path}.{key} is gone");
+                assert_holds(&now[key], value, &format!("{path}.{key}"));
+            }
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter()
+                .zip(then)
+                .for_each(|(now, then)| assert_holds(now, then, &format!("{path}[]")));
+        }
+        _ => assert_eq!(now, then, "at {path}"),
+    }
+}
+
+fn serve_no_content() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .count();
+            _ = stream.write_all(b"HTTP/1.0 204 No Content\r\n\r\n");
+        }
+    });
+    port
+}
+
+#[test]
+fn the_plan_with_every_key_runs_and_keeps_its_steps_identities() {
+    let fleet = Fleet::builder().own_files().sudo(Sudo::NoPassword).start();
+    let project = project_from("every-key").fleet(&fleet).file("secret.txt", "second-secret\n");
+    project.command(require("age-keygen", "age")).args(["-o", "key"]).run().success();
+    project
+        .command(require("age", "age"))
+        .args(["-e", "-i", "key", "-o", "secret.age"])
+        .stdin("fourth-secret")
+        .run()
+        .success();
+
+    let run = project.sortie([
+        "run",
+        "plan.yaml",
+        "--json",
+        "--events",
+        "events",
+        &format!("port={}", serve_no_content()),
+    ]);
+    let report = run
+        .env("FIXTURE_SECRET", "first-secret")
+        .env("SORTIE_AGE_IDENTITY", "key")
+        .run()
+        .success()
+        .lacks("first-secret")
+        .json();
+    let outputs = json!({
+        "command": "word /etc false",
+        "tool": "script one",
+        "each": ["ok", "skipped"],
+        "guarded": "failed",
+        "included": "host1 later",
+    });
+    assert_eq!(report["hosts"]["host1"]["outputs"], outputs);
+    assert_eq!(report["finally"]["last"]["value"], "ok ok");
+    assert_eq!(project.read("fetched/host1/srv/web/app.conf"), "version = 1.10\nport = 1\n");
+    let state = fleet.host("host1").sh(
+        "cd /srv/current; stat -c '%a %U %G' .; ls site; cat plain; ls /etc/rc2.d | grep -c app$",
+    );
+    assert_eq!(state.trim(), "750 app adm\nindex.html\nplain\n1");
+    assert_eq!(read_json(&project, "notified.json")["run"], report["run"]);
+
+    let start: Value =
+        serde_json::from_str(project.read("events").lines().next().unwrap()).unwrap();
+    let steps = start["steps"].as_array().unwrap().iter();
+    let identities: Value =
+        steps.map(|step| (step["key"].as_str().unwrap(), step["fingerprint"].clone())).collect();
+    assert_eq!(
+        identities,
+        read_json(&project, "steps.json"),
+        "a resume would refuse the first release's runs: {identities:#}"
+    );
+}
+
+#[test]
+fn every_key_of_the_schema_is_in_a_fixture() {
+    fn gather(schema: &Value, keys: &mut BTreeSet<String>) {
+        keys.extend(
+            schema
+                .get("properties")
+                .and_then(Value::as_object)
+                .into_iter()
+                .flat_map(|known| known.keys().cloned()),
+        );
+        let inside = schema
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.values())
+            .chain(schema.as_array().into_iter().flatten());
+        inside.for_each(|part| gather(part, keys));
+    }
+    let mut keys = BTreeSet::new();
+    gather(&Project::new().run(["schema"]).success().json(), &mut keys);
+    assert!(keys.len() > 100);
+    let formats = std::fs::read_dir(repository().join("tests/fixtures")).unwrap();
+    let plans: String = formats
+        .filter_map(|format| {
+            std::fs::read_to_string(format.unwrap().path().join("every-key/plan.yaml")).ok()
+        })
+        .collect();
+    keys.retain(|key| !Regex::new(&format!(r"\b{key}:")).unwrap().is_match(&plans));
+    assert_eq!(keys, BTreeSet::new());
+}
+
+#[test]
+fn the_first_journal_opens_whole_and_its_runs_resume() {
+    for (name, resumed) in [
+        ("finished", None),
+        ("failed", Some("last web2 fixed\n")),
+        ("killed", Some("last web1 fixed\nlast web2 fixed\n")),
+    ] {
+        let project = project_from("journal").file("mended", "").file("log", "");
+        project.write(
+            project.state().join("journal.db"),
+            std::fs::read(fixture("journal/journal.db")).unwrap(),
+        );
+        let then = read_json(&project, &format!("{name}.json"));
+        let id = then["run"].as_str().unwrap();
+        assert_holds(&project.run(["show", id, "--json"]).success().json(), &then, name);
+        project.run(["runs"]).success().stdout_has(id);
+        project.run(["report", id]).success().stdout_has("web2");
+        if let Some(expected) = resumed {
+            // The journal knows the plan by its whole path.
+            let at_mnt =
+                ["unshare", "--mount", "sh", "-c", r#"mount --bind . /mnt && exec "$@""#, "sh"];
+            project.sortie(["resume", id, "-c", "1"]).under(at_mnt).run().success();
+            assert_eq!(project.read("log"), expected);
+        }
+    }
+}
