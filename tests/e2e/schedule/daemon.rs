@@ -249,7 +249,9 @@ fn firings_missed_while_no_daemon_ran_are_recorded_and_told() {
         body["text"].as_str().unwrap().contains("was skipped: no scheduler was there")
     };
     daemon.wait_until("a notification", || receiver.bodies().iter().any(is_told));
-    assert!(with_status(&project, "missed")[0]["count"].as_u64() >= Some(2));
+    assert!(
+        with_status(&project, "missed").iter().any(|missed| missed["count"].as_u64() >= Some(2))
+    );
 }
 
 #[test]
@@ -325,6 +327,24 @@ fn journald_gets_priorities_and_no_escape_sequence() {
         log.lines().all(|line| ["<3>", "<4>", "<6>"].iter().any(|level| line.starts_with(level))),
         "{log}"
     );
+}
+
+#[test]
+fn more_plans_may_fire_at_once_than_the_soft_limit_on_open_files() {
+    let project = Project::new();
+    for number in 0..12 {
+        project.write(
+            format!("{number}.yaml"),
+            "targets: localhost\nschedule: {every: 5s}\nsteps: [{approve: Go on?}]",
+        );
+    }
+    let mut daemon = project.sortie(["schedule", "run"]).under(["prlimit", "--nofile=24:"]).spawn();
+    let running = || {
+        let list = project.run(["schedule", "list", "--json", "--history", "1000"]).stdout;
+        list.matches(r#""status": "running""#).count()
+    };
+    daemon.wait_until("every plan's run", || running() == 12);
+    daemon.kill().lacks("Too many open files");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `schedule run --git`, against a real repository.
 
 use std::net::TcpListener;
+use std::path::PathBuf;
 
 use sortie_fleet::{Fleet, require};
 use sortie_tests::{Project, Running};
@@ -72,6 +73,11 @@ impl Team {
         start_daemon(&self.project, &[&SOURCE[..], &["--poll", "300ms"]].concat())
     }
 
+    /// Where the daemon keeps its copy.
+    fn repository(&self) -> PathBuf {
+        std::fs::read_dir(self.project.state().join("git")).unwrap().next().unwrap().unwrap().path()
+    }
+
     fn said(&self) -> Vec<String> {
         lines(&self.project, self.fleet.shared().join("log"))
     }
@@ -88,6 +94,8 @@ fn a_pushed_commit_takes_effect_and_a_broken_one_or_a_failed_fetch_does_not() {
     team.push(PLAN, "bad");
     let mut daemon = team.daemon();
     daemon.wait_until("the failure", || team.receiver.body("failed").is_some());
+    let repository = team.repository();
+    team.project.write(repository.join("repository/refs/sortie/fetched.lock"), "left by a crash");
     let good = team.push(PLAN, "good");
     daemon.wait_until("the recovery", || team.receiver.body("ok").is_some());
     let recovery = team.receiver.body("ok").unwrap();
@@ -124,12 +132,7 @@ fn a_run_keeps_its_commit_through_pushes_and_a_restart_and_other_checkouts_are_p
         daemon.wait_for_output(&format!("commit {commit} of"));
         commit
     });
-    let repository = std::fs::read_dir(team.project.state().join("git"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let repository = team.repository();
     assert!(
         repository.join("commits").join(&first).exists()
             && !repository.join("commits").join(&later[0]).exists()

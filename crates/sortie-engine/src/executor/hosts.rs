@@ -90,7 +90,7 @@ impl Access {
 }
 
 /// Returns the limit then in force.
-fn raise_open_file_limit() -> u64 {
+pub(crate) fn raise_open_file_limit() -> u64 {
     // Local steps inherit it, and some programs are slow to start under a far higher one.
     const ENOUGH: u64 = 1 << 16;
     let limit = getrlimit(Resource::Nofile);

@@ -34,7 +34,7 @@ use tokio::sync::watch;
 
 pub(crate) use delivery::Recovered;
 pub(crate) use facts::FactParts;
-pub(crate) use hosts::{Access, Hosts};
+pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};

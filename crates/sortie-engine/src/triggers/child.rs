@@ -176,10 +176,6 @@ impl Errand {
     fn conclude(&mut self, report: &RunReport) -> Result<bool, Error> {
         let firing = &mut self.order.row.firing;
         (firing.counts, firing.duration_s) = (report.counts(), Some(report.duration_s));
-        // A firing that was taken up before its run began has run a later commit.
-        if let (Some(commit), Some(git)) = (&mut firing.commit, &report.info.git) {
-            commit.clone_from(&git.commit);
-        }
         let status = match Verdict::of(report) {
             Verdict::Ok => FiringStatus::Ok,
             Verdict::Drift => FiringStatus::Drift,

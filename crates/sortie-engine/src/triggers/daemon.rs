@@ -76,6 +76,8 @@ impl Daemon {
         let _hangups = subscribe(SignalKind::hangup())?;
 
         self.anchor_paths()?;
+        // Each run's lease is an open file, and a thousand plans may fire at once.
+        crate::executor::raise_open_file_limit();
         let journal = Journal::open(self.options.state_dir.as_deref())?;
         let state_dir = sortie_plan::absolute(journal.folder());
         self.options.state_dir = Some(state_dir.clone());
@@ -207,7 +209,11 @@ impl Service {
             effects = self.keeper.adopt(catalog.clone(), Timestamp::now())?;
             if is_first {
                 let level = if catalog.plans.is_empty() { Level::Warning } else { Level::Info };
-                let message = format!("started; plans with a schedule: {}", catalog.plans.len());
+                let mut message =
+                    format!("started; plans with a schedule: {}", catalog.plans.len());
+                message.extend(
+                    catalog.checkout.as_ref().map(|it| format!(", from commit {}", it.commit)),
+                );
                 effects.push(Effect::Say(Line::new(level, "scheduler_started", message)));
             }
         }

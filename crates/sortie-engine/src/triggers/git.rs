@@ -215,6 +215,8 @@ impl Follower {
         if !self.folder().join("repository/HEAD").exists() {
             self.git("init", &["--quiet", "--bare"], TIMEOUT)?;
         }
+        // A fetch that was killed may have left this, and none of ours is going.
+        _ = fs::remove_file(self.folder().join(format!("repository/{FETCHED}.lock")));
         self.git(
             "fetch",
             &["--quiet", "--no-tags", "sortie", &format!("+{}:{FETCHED}", self.remote.reference)],

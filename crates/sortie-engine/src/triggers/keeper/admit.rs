@@ -21,19 +21,27 @@ impl Keeper {
     ) -> Result<Option<Effect>, JournalError> {
         let Some(lease) = Lease::take(self.journal.folder(), key)? else { return Ok(None) };
         // Read again: it may have ended just before its lease was given up.
-        let Some(row) =
+        let Some(mut row) =
             self.journal.firing(key)?.filter(|row| row.firing.status == FiringStatus::Running)
         else {
             lease.remove();
             return Ok(None);
         };
-        // Somebody may be resuming it by hand.
-        let is_alive = self
-            .journal
-            .select("WHERE id = ?1", [&row.firing.run])?
-            .iter()
-            .any(|run| run.status == RunStatus::Running);
-        Ok((!is_alive).then(|| hand(row, version, lease)))
+        match self.journal.select("WHERE id = ?1", [&row.firing.run])?.pop() {
+            // Somebody is resuming it by hand.
+            Some(run) if run.status == RunStatus::Running => return Ok(None),
+            Some(_) => {}
+            // Its run never began, and now starts from the commit in force.
+            None => {
+                row.firing.commit = self.commit();
+                self.journal.update_firing(&row)?;
+            }
+        }
+        Ok(Some(hand(row, version, lease)))
+    }
+
+    fn commit(&self) -> Option<String> {
+        self.catalog.checkout.as_ref().map(|checkout| checkout.commit.clone())
     }
 
     /// Decides on a firing whose time to start has come. It must be called within a transaction.
@@ -133,7 +141,7 @@ impl Keeper {
         };
         row.firing.status = FiringStatus::Running;
         row.firing.run = Some(crate::job::new_run_id());
-        row.firing.commit = self.catalog.checkout.as_ref().map(|checkout| checkout.commit.clone());
+        row.firing.commit = self.commit();
         self.journal.update_firing(&row)?;
         Ok(vec![hand(row, version, lease)])
     }
