@@ -32,6 +32,9 @@ const TICK: Duration = Duration::from_millis(100);
 /// `timeout` signals its child and then its whole group, which is one request and not two.
 const ECHO_WINDOW: Duration = Duration::from_millis(20);
 
+/// The latest catalog, once there is one.
+type Catalogs = watch::Receiver<Option<Arc<Catalog>>>;
+
 /// Where the plans come from.
 pub enum Origin {
     /// This machine's files.
@@ -156,7 +159,7 @@ impl Daemon {
     }
 
     /// Returns what is watched, and the latest catalog. A fetch or an inventory may hang, so it takes a thread.
-    fn start_watching(&self) -> Result<(String, watch::Receiver<Option<Arc<Catalog>>>), Error> {
+    fn start_watching(&self) -> Result<(String, Catalogs), Error> {
         let (sender, catalogs) = watch::channel(None);
         let publish = move |catalog| sender.send(Some(Arc::new(catalog))).is_ok();
         let journal = Journal::open(self.options.state_dir.as_deref())?;

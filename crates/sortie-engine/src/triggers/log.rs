@@ -39,7 +39,7 @@ pub struct Line {
     pub message: String,
     /// The firing that it is about.
     #[serde(flatten)]
-    pub firing: Option<Firing>,
+    pub firing: Option<Box<Firing>>,
 }
 
 impl Line {
@@ -59,7 +59,7 @@ impl Line {
     }
 
     pub(super) fn of(self, plan: &PlanName, firing: &Firing) -> Self {
-        Self { firing: Some(firing.clone()), ..self.about(plan) }
+        Self { firing: Some(Box::new(firing.clone())), ..self.about(plan) }
     }
 
     /// Says what came of a firing.
