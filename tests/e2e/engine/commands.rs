@@ -113,6 +113,21 @@ fn a_timeout_ends_the_whole_tree_before_the_retry() {
 }
 
 #[test]
+fn a_slow_login_does_not_use_up_a_steps_timeout() {
+    let stage = Stage::on(
+        Fleet::builder().relay().start(),
+        "targets: all\nsteps: [{run: sleep 0.1; note ran, timeout: 5s}]",
+    );
+    stage.fleet.relay().drop_silently();
+    let mut running = stage.spawn();
+    running.wait_until("a connection", || stage.fleet.relay().counts().total > 0);
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    stage.fleet.relay().heal();
+    running.wait().success();
+    assert_eq!(stage.notes("host1"), "ran");
+}
+
+#[test]
 fn retries_follow_their_conditions() {
     let stage = Stage::new(1, "
         targets: all

@@ -60,6 +60,15 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     }
 }
 
+/// False for the actions that need no login, and for those whose job is to wait for one.
+pub(crate) fn works_on_the_host(action: &Action) -> bool {
+    let waits = matches!(
+        action,
+        Action::Wait(_) | Action::Ping | Action::Reconnect | Action::PlanOn { .. }
+    );
+    !waits && !matches!(action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_))
+}
+
 /// The request of a step that is to be queued behind another, if it can be made now.
 pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
     let program = task.execution.program.clone();

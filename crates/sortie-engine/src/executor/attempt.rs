@@ -14,7 +14,6 @@ impl Task {
     /// `queued` says that the step before may have sent this one ahead.
     pub(super) async fn attempt(mut self, attempt: u32, queued: bool) -> Outcome {
         let began = Instant::now();
-        self.deadline = self.step().timeout.and_then(|timeout| began.checked_add(timeout));
         self.result.attempts = attempt;
         let performed = self.perform(queued).await;
         if self.result.duration_s == 0.0 {
@@ -44,6 +43,7 @@ impl Task {
         }
         self.resolve_delegate().await?;
         self.resolve_settings().await?;
+        self.start_clock().await?;
         if fresh {
             self.hold_locks().await?;
             self.check_guards().await?;
@@ -51,6 +51,16 @@ impl Task {
         actions::perform(self).await?;
         self.check_until().await?;
         self.leave_marker().await
+    }
+
+    /// A timeout is for the step's own work, so logging in comes before it, unless that is the work.
+    async fn start_clock(&mut self) -> Result<(), Halt> {
+        let Some(timeout) = self.step().timeout else { return Ok(()) };
+        if self.recovered.is_none() && actions::works_on_the_host(&self.step().action) {
+            self.lane().await?;
+        }
+        self.deadline = Instant::now().checked_add(timeout);
+        Ok(())
     }
 
     async fn check_until(&self) -> Result<(), Halt> {

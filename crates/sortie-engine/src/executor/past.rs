@@ -157,18 +157,14 @@ impl Reader<'_> {
         for place in &self.changing {
             self.past.states.entry(place.host).or_default().note_change(graph, place);
         }
-        for state in self.past.states.values_mut() {
-            // An item that failed and will run again from its start may be anything now.
-            let kept = self.past.ended.keys().filter(|place| self.past.history.keeps(graph, place));
-            if !state.begun_items.is_empty() {
-                let host = state.begun_items.keys().next().map(|place| place.host);
-                let used: HashSet<_> = kept
-                    .filter(|place| Some(place.host) == host)
-                    .chain(state.sent.keys())
-                    .flat_map(|place| outwards(graph, place))
-                    .collect();
-                state.begun_items.retain(|place, _| used.contains(place));
-            }
+        // An item that failed and will run again from its start may be anything now.
+        let Past { ended, history, states, .. } = &mut self.past;
+        let kept =
+            ended.keys().filter(|place| !place.items.is_empty() && history.keeps(graph, place));
+        let out = states.values().flat_map(|state| state.sent.keys());
+        let used: HashSet<_> = kept.chain(out).flat_map(|place| outwards(graph, place)).collect();
+        for state in states.values_mut() {
+            state.begun_items.retain(|place, _| used.contains(place));
         }
         self.past
     }
