@@ -16,6 +16,7 @@ mod docs;
 mod dry_run;
 mod engine;
 mod harness;
+mod puppet;
 mod report;
 mod review;
 mod schedule;
