@@ -50,6 +50,7 @@ pub fn ansible(bench: &Bench, fleet: &Fleet, steps: &[String], strategy: &str) -
         "[defaults]
 forks = {}
 gathering = explicit
+timeout = 120
 interpreter_python = /usr/bin/python3
 strategy = {strategy}
 strategy_plugins = {}
