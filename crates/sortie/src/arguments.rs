@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ColorChoice, CommandFactory, Parser, ValueEnum};
 use sortie_syntax::Diagnostic;
 
@@ -79,7 +79,7 @@ impl Words {
     }
 
     pub fn parse(&self) -> Request {
-        let error = match parse(self.0.iter()) {
+        let mut error = match parse(self.0.iter()) {
             Ok(cli) => return Request::Command(Box::new(cli)),
             Err(error) => error,
         };
@@ -89,6 +89,12 @@ impl Words {
                 return Request::PlanHelp(run.plan);
             }
         }
+        let tip = tip(&error);
+        if let Some(tip) = tip {
+            error.remove(ContextKind::SuggestedArg);
+            error.remove(ContextKind::SuggestedSubcommand);
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
         let text = error.render().ansi().to_string();
         if !error.use_stderr() {
             return Request::Help(text);
@@ -97,9 +103,30 @@ impl Words {
         let cause = plain.split("\n\n").next().unwrap_or_default();
         let message = cause.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>();
         let diagnostic = Diagnostic::error("usage::arguments", message.join(" "))
-            .help("`sortie help COMMAND` lists a command's arguments");
+            .help(tip.unwrap_or("`sortie help COMMAND` lists a command's arguments"));
         Request::Misuse { text, diagnostic: Box::new(diagnostic) }
     }
+}
+
+/// What to write instead, for the habits that people bring from other tools.
+fn tip(error: &clap::Error) -> Option<&'static str> {
+    let word = |kind| error.get(kind).map(ToString::to_string);
+    if let Some(command) = word(ContextKind::InvalidSubcommand) {
+        let is_plan = command.ends_with(".yaml") || command.ends_with(".yml");
+        return is_plan.then_some("to run a plan, write `sortie run PLAN`");
+    }
+    if error.kind() != ErrorKind::UnknownArgument {
+        return None;
+    }
+    Some(match word(ContextKind::InvalidArg)?.as_str() {
+        "--check" | "-C" | "--diff" | "--noop" => "`--dry-run` changes nothing, and shows diffs",
+        "--syntax-check" => "`sortie check PLAN` finds mistakes without connecting",
+        "-e" | "--extra-vars" => "give a param as `name=value`, with no flag",
+        "-b" | "--become" => "write `sudo: true` in a plan, or `--sudo` for `exec`",
+        "-f" | "--forks" => "`-c N` sets how many hosts work at once",
+        "--list-hosts" => "`sortie hosts SELECTOR` lists hosts",
+        _ => return None,
+    })
 }
 
 fn parse<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Cli, clap::Error> {

@@ -277,3 +277,17 @@ fn a_dry_run_shows_a_diff_once_for_the_hosts_that_share_it() {
     assert_eq!(project.read("app.conf"), "name=app\nport=8080\n");
     project.run(["run", "plan.yaml", "-v", "--only", "web01"]).success().stderr_has("│ +port=80");
 }
+
+#[test]
+fn a_retry_says_why_and_a_failed_dry_run_does_not_rule_out_drift() {
+    let steps = "steps: [{run: 'true', read_only: true, fail_if: result.stdout == '', retry: {attempts: 2, delay: 1ms}}]";
+    let project = local_plan(1, steps);
+    project.run(["run", "plan.yaml"]).code(1).stderr_has("holds: result.stdout == ''; retry in");
+    project.run(["run", "plan.yaml", "-n"]).code(1).stderr_has("dry run, incomplete");
+}
+
+#[test]
+fn exec_takes_a_pipeline_without_a_warning() {
+    let project = local_project(1);
+    project.run(["exec", "web", "--", "ls / | wc -l"]).success().lacks("pipeline_hides_failure");
+}

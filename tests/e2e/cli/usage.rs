@@ -9,8 +9,11 @@ const PLAN: &str = "
       - {id: touch, run: 'touch ran-{{ params.wipe }}', tags: [files]}
     ";
 
-const MISUSES: [(&str, &str); 33] = [
+const MISUSES: [(&str, &str); 36] = [
     ("rnu plan.yaml", "run"),
+    ("plan.yaml", "`sortie run PLAN`"),
+    ("run plan.yaml --check", "`--dry-run`"),
+    ("run plan.yaml -e wipe=true", "`name=value`"),
     ("run", "<PLAN>"),
     ("run missing.yaml", "missing.yaml"),
     ("run inventory.ini", "inventory.ini"),

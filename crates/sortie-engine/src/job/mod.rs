@@ -37,6 +37,7 @@ pub struct Job {
     id: String,
     recipe: Recipe,
     compiled: Compiled,
+    warnings: Diagnostics,
     resumption: Option<Resumption>,
     scheduled_at: Option<Timestamp>,
     controls: Controls,
@@ -101,7 +102,13 @@ impl Job {
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
+        // A pipeline in `exec` is as it is in `ssh`, and there is no plan in which to change that.
+        let applies = |warning: &&sortie_syntax::Diagnostic| {
+            recipe.plan_path().is_some() || warning.code != "plan::pipeline_hides_failure"
+        };
+        let warnings = compiled.program.warnings.iter().filter(applies).cloned().collect();
         Self {
+            warnings,
             id,
             recipe,
             compiled,
@@ -129,7 +136,7 @@ impl Job {
 
     /// What compiles but may mislead.
     pub fn warnings(&self) -> &Diagnostics {
-        &self.compiled.program.warnings
+        &self.warnings
     }
 
     /// A handle that stops the run or answers its questions.

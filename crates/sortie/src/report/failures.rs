@@ -290,8 +290,12 @@ fn evidence(result: &TaskResult, with_stdout: bool) -> Vec<String> {
     }
     add("command", lines.join("\n"));
     let said = wording::cause(result);
-    let ending =
-        result.signal.or(result.exit_code).filter(|number| !said.contains(&format!(" {number}")));
+    // Without a command to show, a success is that of an action's own look at the host.
+    let ending = result
+        .signal
+        .or(result.exit_code)
+        .filter(|number| *number != 0 || !command.is_empty())
+        .filter(|number| !said.contains(&format!(" {number}")));
     add(
         "ended",
         ending

@@ -58,6 +58,7 @@ impl Reporter {
                 self.output.discard(task);
                 let label = wording::with_item(&self.label(&task.step), &task.items, result);
                 let cause = wording::brief_cause(result)
+                    .or_else(|| result.failure.as_ref().map(|_| fit(&wording::cause(result), 80)))
                     .map(|cause| format!("{cause}; "))
                     .unwrap_or_default();
                 let before = format!("{} {label} on", Style::Yellow.paint("↻"));

@@ -76,7 +76,9 @@ pub fn last_line(run: &RunReport) -> String {
         vec![format!("{}: {}", count(run.hosts.len(), "host"), host_counts(&run.counts()))];
     if run.dry_run {
         parts.push(match hosts_with(has_drift) {
-            0 => "dry run, no drift".to_owned(),
+            0 if run.status == RunStatus::Ok => "dry run, no drift".to_owned(),
+            // What was never compared may have drifted.
+            0 => "dry run, incomplete".to_owned(),
             hosts => format!("dry run, {}", Style::Yellow.paint(format!("drift on {hosts}"))),
         });
     } else if run.info.kind == RunKind::Plan {
