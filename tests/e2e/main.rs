@@ -21,4 +21,5 @@ mod report;
 mod review;
 mod schedule;
 mod secrets;
+mod shipped_plans;
 mod workflows;

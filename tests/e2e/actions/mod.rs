@@ -6,7 +6,7 @@ mod fetch;
 mod file;
 mod folders;
 mod line;
-mod package;
+pub mod package;
 mod service;
 mod transfers;
 

@@ -4,7 +4,7 @@ use super::Site;
 
 const APT_FOLDERS: &str = "/var/lib/dpkg /var/lib/apt /var/cache/apt /var/log/apt";
 /// Leaves the host with an empty package database, and a repository in /opt/repo as its only source.
-const EMPTY_APT: &str = "
+pub const EMPTY_APT: &str = "
     rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*
     mkdir -p /opt/repo /var/lib/dpkg/info /var/lib/dpkg/updates /var/lib/apt/lists/partial /var/cache/apt/archives/partial
     printf '%s\\n' 'Package: base' 'Status: install ok installed' 'Version: 1' 'Architecture: all' \

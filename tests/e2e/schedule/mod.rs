@@ -4,7 +4,7 @@ mod daemon;
 mod export;
 mod git;
 mod notify;
-mod receiver;
+pub mod receiver;
 mod recovery;
 mod times;
 
