@@ -33,15 +33,14 @@ fn plans(page: &str) -> Vec<&str> {
 
 #[test]
 fn every_plan_in_the_docs_compiles() {
+    let local_file = Regex::new(r"\b(?:src|script): ([\w.][\w./-]*)").unwrap();
     let mut checked = 0;
     for (path, page) in pages() {
         for plan in plans(&page) {
             let project = Project::new();
             project.write("plan.yaml", plan);
             // The files that an example names are the reader's own.
-            for named in
-                Regex::new(r"\b(?:src|script): ([\w.][\w./-]*)").unwrap().captures_iter(plan)
-            {
+            for named in local_file.captures_iter(plan) {
                 project.write(
                     if named[1].ends_with('/') {
                         format!("{}file", &named[1])

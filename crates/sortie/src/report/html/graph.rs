@@ -32,9 +32,12 @@ struct Shape {
     height: f64,
     title: String,
     full_title: String,
-    /// For an action: how its hosts fared, in words and as the start, width and state of each part of a bar.
-    summary: Option<(String, Vec<(f64, f64, &'static str)>)>,
+    /// For an action: how its hosts fared, in words and as a bar.
+    summary: Option<(String, Vec<Share>)>,
 }
+
+/// The start, width and state of one part of a bar.
+type Share = (f64, f64, &'static str);
 
 #[derive(Serialize)]
 struct Edge {
