@@ -18,7 +18,7 @@ pub(crate) fn check_edits(
     let mut errors = Diagnostics::new();
     let refuse = |code, step: &StepInfo, what: &str| {
         Diagnostic::error(code, format!("the step `{}` has already run on some hosts, and {what}", step.title))
-            .help("undo that change and resume, or start a new run; a step that failed or has not run may be changed freely")
+            .help("undo that change and resume, or start a new run; only a step that has not succeeded on any host, or for any item, may be changed")
     };
     for step in past.removed_steps(program, &steps[0].key) {
         let what = format!("was edited or removed since (it was at {}:{})", step.file, step.line);
