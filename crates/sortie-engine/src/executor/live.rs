@@ -11,8 +11,8 @@ use sortie_syntax::{Diagnostic, Value, value};
 
 use super::state::HostState;
 use super::{Hosts, Run, outwards};
-use crate::event::{FailureKind, Preview, RunStatus, TaskResult, TaskStatus};
-use crate::report::{RunReport, StepReport};
+use crate::event::{Preview, RunStatus, TaskResult, TaskStatus};
+use crate::report::RunReport;
 use crate::secrets::Secrets;
 
 type Fields = Vec<(&'static str, Value)>;
@@ -73,7 +73,9 @@ impl RunValues {
     pub(super) fn conclude(&self, status: RunStatus, report: Option<&RunReport>) {
         let hosts = report.iter().flat_map(|report| &report.hosts).map(|(name, host)| {
             let in_step =
-                host.steps.iter().rev().find_map(|(key, step)| Some((Some(key), cause(step)?)));
+                report.and_then(|report| report.culprit(host)).and_then(|(key, result)| {
+                    Some((Some(key), result.failure.as_ref()?.message.as_str()))
+                });
             let failure =
                 in_step.or(host.failure.as_ref().map(|failure| (None, failure.message.as_str())));
             let failure = failure.filter(|_| host.status.is_failure());
@@ -137,12 +139,6 @@ impl RunValues {
         }
         Value::from_pairs(fields)
     }
-}
-
-/// The message of a step's own failure, or of one of its iterations'.
-fn cause(step: &StepReport) -> Option<&str> {
-    let own = step.result.failure.as_ref().filter(|failure| failure.kind != FailureKind::Inner);
-    own.map(|failure| failure.message.as_str()).or_else(|| step.items.iter().find_map(cause))
 }
 
 /// `result` as a template sees it.

@@ -8,9 +8,9 @@ use sortie_plan::Occasion;
 use sortie_syntax::{Value, printable, value};
 
 use super::PlanName;
-use crate::event::{FailureKind, HostStatus, RunStatus, TaskResult};
+use crate::event::{HostStatus, RunStatus, TaskResult};
 use crate::mask::Masker;
-use crate::report::{RunReport, StepReport};
+use crate::report::RunReport;
 
 /// How many failures the body holds, and how many of their hosts its `text` names.
 const FAILURES: usize = 10;
@@ -204,19 +204,18 @@ pub(crate) fn host_counts(counts: &BTreeMap<HostStatus, usize>) -> String {
 }
 
 fn faults(report: &RunReport) -> Vec<Fault> {
-    let in_step = |host: &str, (key, step): (&std::sync::Arc<str>, &StepReport)| {
-        let result = failed_result(step)?;
+    let in_step = |host: &str, (key, result): (&str, &TaskResult)| {
         let message = result.failure.as_ref()?.message.clone();
         Some(Fault {
             host: host.to_owned(),
-            step: Some(key.to_string()),
+            step: Some(key.to_owned()),
             message,
             stderr: result.stderr.clone(),
         })
     };
     let of_hosts =
         report.hosts.iter().filter(|(_, host)| host.status.is_failure()).map(|(name, host)| {
-            host.steps.iter().rev().find_map(|step| in_step(name, step)).unwrap_or_else(|| {
+            report.culprit(host).and_then(|step| in_step(name, step)).unwrap_or_else(|| {
                 let message = host
                     .failure
                     .as_ref()
@@ -226,14 +225,10 @@ fn faults(report: &RunReport) -> Vec<Fault> {
         });
     let of_finally = report.finally.iter().filter(|_| report.status != RunStatus::Ok);
     of_hosts
-        .chain(of_finally.filter_map(|step| in_step("localhost", step)))
+        .chain(
+            of_finally
+                .filter_map(|(key, step)| in_step("localhost", (&**key, step.failed_result()?))),
+        )
         .take(FAILURES)
         .collect()
-}
-
-/// A step's result, or one of its iterations', that holds a failure of its own.
-fn failed_result(step: &StepReport) -> Option<&TaskResult> {
-    let is_own =
-        step.result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner);
-    if is_own { Some(&step.result) } else { step.items.iter().find_map(failed_result) }
 }

@@ -79,6 +79,20 @@ impl RunReport {
         }
         counts
     }
+
+    /// The key and result of the step that made `host` fail. It is the first that was not allowed
+    /// to fail, since what fails after it is a handler or was killed in its wake.
+    pub(crate) fn culprit<'a>(&self, host: &'a HostReport) -> Option<(&'a str, &'a TaskResult)> {
+        let is_allowed = |key: &str| {
+            std::iter::successors(self.steps.get(key), |step| self.steps.get(step.parent.as_ref()?))
+                .any(|step| step.allow_failure)
+        };
+        let failed =
+            || host.steps.iter().filter_map(|(key, step)| Some((&**key, step.failed_result()?)));
+        // `allow_failure` doesn't cover everything, such as an unknown outcome.
+        let last = || failed().next_back().filter(|_| host.failure.is_none());
+        failed().find(|(key, _)| !is_allowed(key)).or_else(last)
+    }
 }
 
 /// Folds events into a [`RunReport`], for a live run and for a replay alike.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::event::{TaskResult, TaskStatus};
+use crate::event::{FailureKind, TaskResult, TaskStatus};
 
 /// What happened to one step, or one iteration, on one host.
 #[derive(Clone, Debug, Serialize)]
@@ -40,6 +40,13 @@ impl From<Arc<TaskResult>> for StepReport {
 }
 
 impl StepReport {
+    /// Its result, or one of its iterations', that holds a failure of its own.
+    pub(crate) fn failed_result(&self) -> Option<&TaskResult> {
+        let is_own =
+            self.result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner);
+        if is_own { Some(&self.result) } else { self.items.iter().find_map(Self::failed_result) }
+    }
+
     pub(super) fn item_mut(&mut self, path: &[u32]) -> &mut Self {
         path.iter().fold(self, |report, &index| {
             let index = index as usize;
