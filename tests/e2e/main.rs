@@ -12,6 +12,7 @@
 mod actions;
 mod cli;
 mod compatibility;
+mod contract;
 mod docs;
 mod dry_run;
 mod engine;
