@@ -208,6 +208,9 @@ impl Execution {
             }
         };
         match why {
+            WindDown::Budget { step, .. } if Some(step) == self.program.finally => {
+                "`finally` has failed".to_owned()
+            }
             WindDown::Budget { step, failed, allowed } => {
                 let hosts = if failed == 1 { "host has" } else { "hosts have" };
                 format!(

@@ -30,7 +30,15 @@ impl Arguments {
     pub fn run(self, console: &Console) -> Outcome {
         let journal = Journal::open(None)?;
         let id = journal.find(&self.run)?.id;
-        let open = journal.questions(&id)?;
+        let mut open = journal.questions(&id)?;
+        // A question is shown a moment before it is in the journal.
+        for _ in 0..10 {
+            if !open.is_empty() {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            open = journal.questions(&id)?;
+        }
         let meant: Vec<_> = open
             .iter()
             .filter(|(step, _)| self.step.as_ref().is_none_or(|wanted| wanted == step))
