@@ -58,11 +58,11 @@ fn a_groups_timeout_kills_its_step_and_runs_its_handlers() {
           - id: group
             timeout: 1s
             steps: [{run: await never}, {run: note late}]
-            on_failure: [{run: note undo}]
+            on_failure: [{run: 'note undo {{ failure.message }}'}]
     ",
     );
     assert_failure(step(&stage.run(1), "host1", "group"), "timed out after 1s");
-    assert_eq!(stage.notes("host1"), "undo");
+    assert_eq!(stage.notes("host1"), "undo timed out after 1s");
 }
 
 #[test]

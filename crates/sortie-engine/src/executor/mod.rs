@@ -237,7 +237,7 @@ impl Execution {
             .and_then(|handler| graph[handler].parent)
             .map(|group| enclosing(graph, place, group));
         let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
-            let message = state.failure_message(failed);
+            let message = self.reason_for_handlers(&state, failed);
             Value::from_pairs([
                 ("step", Value::from(self.program[failed.step].key.as_str())),
                 ("message", message.into()),

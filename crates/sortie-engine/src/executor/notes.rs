@@ -199,6 +199,19 @@ impl Execution {
         }
     }
 
+    /// A group that failed by itself has no result until its handlers end. Only its timeout leaves no trace before that.
+    pub(super) fn reason_for_handlers(&self, state: &HostState, failed: &Place) -> String {
+        let has_timeout =
+            self.graph[failed.step].group.as_ref().is_some_and(|group| group.timeout.is_some());
+        match state.pending.get(failed).and_then(|result| result.failure.as_ref()) {
+            Some(failure) => failure.message.clone(),
+            None if has_timeout && !state.results.contains_key(failed) => {
+                self.explain(state, failed, Some(Cause::TimedOut)).message
+            }
+            None => state.failure_message(failed).to_owned(),
+        }
+    }
+
     pub(super) fn explain_wind_down(&self, why: WindDown) -> String {
         let title = |step: StepId| {
             if step == Graph::ROOT {
