@@ -117,9 +117,12 @@ pub fn from_json(json: &Json) -> Value {
 /// A value that fails any render that reads it, with this diagnostic. Neither `default` nor
 /// `is defined` hides it.
 pub fn failed(diagnostic: Diagnostic) -> Value {
-    Value::from(
-        Error::new(ErrorKind::InvalidOperation, diagnostic.message.clone()).with_source(diagnostic),
-    )
+    Value::from(error(diagnostic))
+}
+
+/// The same for a function to return. A [`failed`] value that it returned could be indexed, and pass as undefined.
+pub fn error(diagnostic: Diagnostic) -> Error {
+    Error::new(ErrorKind::InvalidOperation, diagnostic.message.clone()).with_source(diagnostic)
 }
 
 /// The diagnostic in a [`failed`] value.

@@ -102,7 +102,10 @@ impl Object for Frame {
             "host" => shared.program.inventory.host_value(self.site.host),
             "hosts" => {
                 let contexts = self.contexts.clone();
-                Value::from_function(move |selector: &str| contexts.list_hosts(selector))
+                Value::from_function(move |selector: &str| {
+                    let hosts = contexts.list_hosts(selector);
+                    value::failure(&hosts).map_or(Ok(hosts), |failure| Err(value::error(failure)))
+                })
             }
             "facts" => shared.live.facts(self.site.host),
             "run" => shared.live.run(),
