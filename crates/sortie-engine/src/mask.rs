@@ -9,6 +9,7 @@ use aho_corasick::AhoCorasick;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::RwLock;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 use crate::event::{EventKind, Failure, TaskResult};
@@ -238,18 +239,16 @@ impl Secrets {
     }
 }
 
+/// What the `urlencode` filter escapes.
+const URLENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+
 /// How a text looks inside each kind of shell quoting, in JSON and in a URL.
 fn spellings(text: &str) -> impl Iterator<Item = String> {
     let json = Json::from(text).to_string();
-    let url = text.bytes().map(|byte| match byte {
-        b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'.' | b'_' | b'/' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    });
+    let url = utf8_percent_encode(text, URLENCODED).to_string();
     // A script may hold its JSON, which is then quoted in turn.
     let quoted = [text, &json[1..json.len() - 1]].map(sortie_syntax::shell::spellings);
-    quoted.into_iter().flatten().chain([url.collect()])
+    quoted.into_iter().flatten().chain([url])
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ pub use connect::{
 };
 pub use lane::{
     Attached, Control, Cut, Exit, Lane, Lock, LockClaim, LockHolder, Locking, Lost, Outcome,
-    Output, OutputSink, Previous, Program, Reply, Request, SessionError, Spool, Stream,
+    Output, OutputSink, Previous, Program, Reply, Request, SessionError, Spool, Stream, path_word,
+    raised,
 };
 pub use session::{Session, SessionOptions};

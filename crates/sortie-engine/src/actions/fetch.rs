@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use tokio::io::AsyncWrite;
 
 use super::answer::{COMMON, failure};
-use super::files::{Asked, Content, Found, Kind, functions, hex, locate, word};
+use super::files::{Asked, Content, Found, Kind, functions, locate, word};
 use super::remedy::unchanged;
 use super::rendered;
 use crate::event::Failure;
@@ -110,7 +110,7 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
             }
         };
         task.ensure_exited(&outcome)?;
-        let (said, digest) = (outcome.stderr.text(), hex(sink.hasher));
+        let (said, digest) = (outcome.stderr.text(), hex::encode(sink.hasher.finalize()));
         if outcome.exit.code() != Some(0) || said != digest {
             let reason = said
                 .split_once('\n')

@@ -25,7 +25,6 @@ mod wait;
 use sortie_plan::{Action, Arg, FromValue};
 use sortie_remote::Request;
 use sortie_syntax::Text;
-use sortie_syntax::shell::quote;
 
 pub(crate) use files::{Exclusions, Shared as Files};
 
@@ -86,14 +85,4 @@ async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Ha
 
 async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {
     task.eval(|context| arg.as_ref().map(|arg| arg.get(context)).transpose()).await
-}
-
-/// A path on a host as one shell word. `~/` is the user's home, and a relative path can't be taken for an option.
-pub(crate) fn path_word(path: &str) -> String {
-    match path.strip_prefix('~') {
-        Some("") => "\"$HOME\"".to_owned(),
-        Some(rest) if rest.starts_with('/') => format!("\"$HOME\"{}", quote(rest)),
-        _ if path.starts_with('/') => quote(path).to_string(),
-        _ => quote(&format!("./{path}")).to_string(),
-    }
 }

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use sortie_plan::WaitFor;
-use sortie_remote::{Exit, Request, Stage};
+use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
-use super::path_word;
 use crate::event::Failure;
 use crate::executor::{Halt, Task, complaint};
 

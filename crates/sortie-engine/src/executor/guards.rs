@@ -1,9 +1,9 @@
 //! `creates`, `unless`, `only_if` and `marker`.
 
+use sortie_remote::path_word;
 use sortie_syntax::{Script, Text};
 
 use super::{Halt, Task, complaint};
-use crate::actions::path_word;
 use crate::event::Failure;
 
 impl Task {

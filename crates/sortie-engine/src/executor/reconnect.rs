@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use sortie_plan::HostId;
-use sortie_remote::{Control, Lost, Outcome, Request, SessionError};
+use sortie_remote::{Control, Lost, Outcome, Request, SessionError, raised};
 use tokio::time::Instant;
 
 use super::Hosts;
 use super::hosts::{LeasedLane, is_passing};
-use super::task::raised;
 use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

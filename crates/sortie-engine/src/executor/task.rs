@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Site, Step, StepId, Sudo};
-use sortie_remote::{Control, Exit, Outcome, Program, Request};
+use sortie_remote::{Control, Exit, Outcome, Program, Request, raised};
 use sortie_scheduler::Place;
 use sortie_syntax::{Diagnostic, Value};
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::delivery::Recovered;
@@ -339,14 +338,4 @@ fn user(sudo: Sudo) -> Option<String> {
 
 pub(super) fn killed() -> Failure {
     Failure::new(FailureKind::Killed, "it was killed")
-}
-
-/// Returns once the flag is true, which may be never.
-pub(super) async fn raised(flag: Option<watch::Receiver<bool>>) {
-    if let Some(mut flag) = flag
-        && flag.wait_for(|&raised| raised).await.is_ok()
-    {
-        return;
-    }
-    std::future::pending().await
 }

@@ -18,7 +18,7 @@ use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
 pub(crate) use edits::check_edits;
-pub(crate) use recipe::{Recipe, Work, absolute, hex};
+pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
 

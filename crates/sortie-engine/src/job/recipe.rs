@@ -168,9 +168,5 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 }
 
 fn sha256(text: &str) -> String {
-    hex(&Sha256::digest(text))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(text))
 }

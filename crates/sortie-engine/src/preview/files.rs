@@ -12,7 +12,6 @@ use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
 
 use crate::actions::Exclusions;
-use crate::job::hex;
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -175,7 +174,11 @@ impl Uploads {
         }
         let metadata = file.metadata()?;
         let executable = metadata.permissions().mode() & 0o100 != 0;
-        Ok(Content::Bytes { sha256: hex(&hasher.finalize()), size: metadata.len(), executable })
+        Ok(Content::Bytes {
+            sha256: hex::encode(hasher.finalize()),
+            size: metadata.len(),
+            executable,
+        })
     }
 }
 

@@ -87,7 +87,7 @@ impl Inventory {
         let has_other_vars =
             |layer: &&Arc<Layer>| layer.vars.iter().any(|var| !is_password(&var.name));
         self.layers(host).filter(has_other_vars).for_each(|layer| hasher.update(layer.digest()));
-        hasher.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&hasher.finalize()[..16])
     }
 
     /// Weakest first.

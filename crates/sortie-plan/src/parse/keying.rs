@@ -9,7 +9,7 @@ use sortie_syntax::yaml::{Kind, Node};
 pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = (&'a str, &'a Node)>) -> String {
     let mut hasher = Sha256::new();
     feed_map(&mut hasher, parts.into_iter().collect());
-    hasher.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hasher.finalize()[..16])
 }
 
 fn feed_text(hasher: &mut Sha256, text: &str) {

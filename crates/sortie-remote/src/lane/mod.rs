@@ -29,7 +29,9 @@ pub use attach::Attached;
 pub use lock::{Lock, LockClaim, LockHolder, Locking, Previous};
 pub use outcome::{Cut, Exit, Lost, Outcome, Output, Reply, SessionError, Stream};
 pub use request::{Control, OutputSink, Program, Request};
+pub use script::path_word;
 pub(crate) use script::{call, digest};
+pub use side::raised;
 pub use spool::Spool;
 
 use crate::Session;

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::lock::LockClaim;
 use super::outcome::Stream;
-use super::script::{push_escaped, quote, quote_all};
+use super::script::{path_word, push_escaped, quote, quote_all};
 use super::simple;
 
 /// Longer scripts go through a pipe: Linux takes 128 KiB in one variable.
@@ -122,7 +122,7 @@ impl Request {
         let simple = self.simple_command();
         let mut body = if simple.is_some() { String::new() } else { words };
         if let Some(cwd) = &self.cwd {
-            body += &format!("_enter {}; ", directory(cwd));
+            body += &format!("_enter {}; ", path_word(cwd));
         }
         for (name, value) in &self.env {
             if !is_identifier(name) {
@@ -284,17 +284,6 @@ fn interpreter_name(words: &[String]) -> &str {
         .map(|word| word.rsplit('/').next().unwrap_or(word))
         .find(|name| !["env", "busybox"].contains(name))
         .unwrap_or_default()
-}
-
-/// `path` as a word that `cd` takes as it is, whatever `CDPATH` holds.
-fn directory(path: &str) -> String {
-    match path.strip_prefix('~') {
-        Some(rest) if rest.is_empty() || rest.starts_with('/') => {
-            format!("\"$HOME\"{}", quote(rest))
-        }
-        _ if path.starts_with('/') => quote(path),
-        _ => quote(&format!("./{path}")),
-    }
 }
 
 fn is_identifier(name: &str) -> bool {

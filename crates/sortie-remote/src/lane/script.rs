@@ -1,6 +1,5 @@
 //! The shell code that every lane is sent, and the means to write calls to it.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
@@ -28,6 +27,17 @@ pub(super) static LIBRARY: LazyLock<String> = LazyLock::new(|| {
 /// Quotes `text` as one word.
 pub(super) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A path on a host as one shell word. `~/` is the user's home, and a relative path is neither
+/// taken for an option nor looked up in `CDPATH`.
+pub fn path_word(path: &str) -> String {
+    match path.strip_prefix('~') {
+        Some("") => "\"$HOME\"".to_owned(),
+        Some(rest) if rest.starts_with('/') => format!("\"$HOME\"{}", quote(rest)),
+        _ if path.starts_with('/') => quote(path),
+        _ => quote(&format!("./{path}")),
+    }
 }
 
 /// Quotes `words`, with a space before each.
@@ -62,10 +72,7 @@ pub(crate) fn digest(parts: &[&str]) -> String {
         hasher.update(":");
         hasher.update(part);
     }
-    hasher.finalize().iter().take(10).fold(String::new(), |mut name, byte| {
-        let _ = write!(name, "{byte:02x}");
-        name
-    })
+    hex::encode(&hasher.finalize()[..10])
 }
 
 /// A name that nobody on the host can foresee.

@@ -39,7 +39,7 @@ impl Kill {
 }
 
 /// Waits until `flag` is true, which may be never.
-pub(super) async fn raised(flag: Option<watch::Receiver<bool>>) {
+pub async fn raised(flag: Option<watch::Receiver<bool>>) {
     if let Some(mut flag) = flag
         && flag.wait_for(|&raised| raised).await.is_ok()
     {

@@ -125,7 +125,7 @@ impl Content {
             hasher.update(chunk);
             Ok(())
         })?;
-        Ok(slot.insert(hex(hasher)).clone())
+        Ok(slot.insert(hex::encode(hasher.finalize())).clone())
     }
 
     pub async fn digest(&self) -> Result<String, Failure> {
@@ -146,10 +146,6 @@ impl Content {
         })
         .await
     }
-}
-
-pub(crate) fn hex(hasher: Sha256) -> String {
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(super) fn cannot_read(error: io::Error) -> Failure {

@@ -4,9 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use sortie_remote::path_word;
+
 use super::changes::Attributes;
 use crate::actions::answer::{Answer, ask, words};
-use crate::actions::{argument, optional, path_word};
+use crate::actions::{argument, optional};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 

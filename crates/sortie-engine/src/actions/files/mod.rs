@@ -26,7 +26,7 @@ pub(super) use changes::{Attributes, Changes, Safeguards};
 pub(super) use diff::{LONGEST_COMPARED, Secrecy};
 pub(super) use edit::{Edit, Lines, edit};
 pub(super) use folder::Folder;
-pub(super) use local::{Content, blocking, hex, unreadable};
+pub(super) use local::{Content, blocking, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
 pub(crate) use survey::Exclusions;
 

@@ -10,7 +10,7 @@ use sortie_inventory::{Inventory, fold};
 use sortie_plan::HostId;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use crate::job::{Compiled, hex};
+use crate::job::Compiled;
 use crate::preview::Review;
 use crate::preview::files::{Upload, Uploads};
 use crate::preview::places::Places;
@@ -157,7 +157,7 @@ pub(super) fn unchecked(review: &Review) -> Diagnostics {
 }
 
 fn salted(salt: &str, text: &str) -> String {
-    hex(&Sha256::new().chain_update(salt).chain_update(text).finalize()[..16])
+    hex::encode(&Sha256::new().chain_update(salt).chain_update(text).finalize()[..16])
 }
 
 fn order(inventory: &Inventory) -> String {

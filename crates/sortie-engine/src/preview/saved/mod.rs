@@ -15,7 +15,7 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source};
 use super::places::{Places, relative, repository};
 use super::{Review, walk};
 use crate::error::Error;
-use crate::job::{Job, Work, absolute, hex};
+use crate::job::{Job, Work, absolute};
 use crate::options::Options;
 use inputs::Inputs;
 use request::Request;
@@ -191,5 +191,5 @@ fn saved_text(path: &Path) -> Option<String> {
 fn checksum(json: &Json) -> String {
     let mut json = json.clone();
     json.sort_all_objects();
-    hex(&Sha256::digest(json.to_string()))
+    hex::encode(Sha256::digest(json.to_string()))
 }

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use sortie_syntax::value::parse_bool;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
 use super::SCHEME;
 use crate::{LoadOptions, MAX_BYTES};
+
+/// What can't stand in one segment of a URL's path.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8500";
 pub(super) const TOKEN_HELP: &str =
@@ -187,7 +191,8 @@ impl Client {
         endpoint: &str,
         name: Option<&str>,
     ) -> Result<T, ConsulError> {
-        let url = format!("{}/{endpoint}{}", self.base, percent_encode(name.unwrap_or_default()));
+        let name = utf8_percent_encode(name.unwrap_or_default(), ESCAPED);
+        let url = format!("{}/{endpoint}{name}", self.base);
         let failed = |error| ConsulError::Request { url: url.clone(), error: Box::new(error) };
         let mut request =
             self.agent.get(&url).query_pairs(self.datacenter.iter().map(|name| ("dc", name)));
@@ -208,12 +213,4 @@ impl Client {
             }
         }
     }
-}
-
-fn percent_encode(text: &str) -> String {
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encode).collect()
 }

@@ -97,7 +97,7 @@ impl<'a> Tokens<'a> {
             'C' => {
                 let Remote { host, port, user, jump, .. } = remote?;
                 let digest = Sha1::digest(format!("{}{host}{port}{user}{jump}", account.machine));
-                digest.iter().map(|byte| format!("{byte:02x}")).collect()
+                hex::encode(digest)
             }
             _ => return None,
         })

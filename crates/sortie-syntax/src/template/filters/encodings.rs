@@ -98,5 +98,5 @@ fn hash(input: &Value, algorithm: &str) -> Result<String, Error> {
         "sha512" => sha2::Sha512::digest(text).to_vec(),
         _ => return Err(invalid("`hash` takes md5, sha1, sha224, sha256, sha384 or sha512")),
     };
-    Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(digest))
 }
