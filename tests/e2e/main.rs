@@ -10,6 +10,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod actions;
+mod api;
 mod cli;
 mod compatibility;
 mod contract;

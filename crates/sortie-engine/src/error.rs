@@ -1,33 +1,99 @@
-//! Why a run did not start.
+//! Why a run did not start, and the mistakes that say so.
 
-use sortie_syntax::{Diagnostic, Diagnostics};
+use std::fmt;
+
+use serde::Serialize;
+use sortie_syntax::Diagnostics;
 
 use crate::journal::JournalError;
 
-/// A fault that kept every step from running. A host's failure is never an error: it is in the report.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The plan, the inventory, a secret or an option is wrong.
-    #[error(transparent)]
-    Invalid(#[from] Diagnostics),
-    /// The journal can't be used, or has no such run.
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-}
+/// A fault that kept every step from running: in the plan, the inventory, a secret, an option or the journal.
+/// A host's failure is never an error: it is in the report.
+#[derive(Debug)]
+pub struct Error(Vec<Diagnostic>);
 
-impl From<Diagnostic> for Error {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::Invalid(diagnostic.into())
+impl Error {
+    /// The [`Diagnostic::code`] of its first error, such as `journal::no_such_run`.
+    pub fn code(&self) -> &str {
+        self.0.iter().find(|diagnostic| diagnostic.is_error()).map_or("", Diagnostic::code)
+    }
+
+    /// Every mistake that was found, warnings among them.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0
+    }
+
+    #[doc(hidden)]
+    pub fn into_diagnostics(self) -> Diagnostics {
+        self.0.into_iter().map(|diagnostic| diagnostic.0).collect()
     }
 }
 
-impl Error {
-    /// The fault, with its code and help.
-    pub fn into_diagnostics(self) -> Diagnostics {
-        match self {
-            Self::Invalid(diagnostics) => diagnostics,
-            Self::Journal(error) => error.diagnostic().into(),
-        }
+/// A line for each diagnostic.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<Diagnostics> for Error {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self(diagnostics.into_iter().map(Diagnostic).collect())
+    }
+}
+
+#[doc(hidden)]
+impl From<sortie_syntax::Diagnostic> for Error {
+    fn from(diagnostic: sortie_syntax::Diagnostic) -> Self {
+        Self(vec![Diagnostic(diagnostic)])
+    }
+}
+
+#[doc(hidden)]
+impl From<JournalError> for Error {
+    fn from(error: JournalError) -> Self {
+        error.diagnostic().into()
+    }
+}
+
+/// One error or warning. It serialises as in the `diagnostics` of `--json`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Diagnostic(pub(crate) sortie_syntax::Diagnostic);
+
+impl Diagnostic {
+    /// False for a warning.
+    pub fn is_error(&self) -> bool {
+        self.0.is_error()
+    }
+
+    /// Its kind, such as `plan::unknown_key`. The manual's `errors.md` lists them.
+    pub fn code(&self) -> &str {
+        &self.0.code
+    }
+
+    /// What is wrong. The wording may change in any release.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What to try.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    /// The file, line and column that it points at. Both numbers count from 1.
+    pub fn place(&self) -> Option<(&str, usize, usize)> {
+        self.0.labels.first().map(|label| (label.file.as_str(), label.line, label.column))
+    }
+}
+
+/// `file:line:column: message`, with control characters made visible.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Diagnostics::from(self.0.clone()).fmt(f)
     }
 }

@@ -17,6 +17,9 @@
 //! ```
 //!
 //! [`Job::on_event`] follows a run as it goes, [`Controls`] stops it, and [`Journal`] reads past runs.
+//!
+//! What these pages show works in every later release. Structs and enums may grow, so match them with `..` and `_`.
+//! The only other crates in the API are `serde`, `serde_json` and `jiff`, each at version 1.
 
 #![warn(missing_docs)]
 
@@ -31,6 +34,7 @@ mod identity;
 mod job;
 mod journal;
 mod mask;
+mod name_map;
 mod notify;
 mod options;
 mod preview;
@@ -41,17 +45,23 @@ mod secrets;
 mod triggers;
 
 pub use controls::Controls;
-pub use error::Error;
+pub use error::{Diagnostic, Error};
 pub use event::{
     Event, EventKind, Failure, FailureKind, GitState, HostStatus, Preview, RunInfo, RunKind,
     RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
 };
+#[doc(no_inline)]
+pub use jiff::Timestamp;
 pub use job::{Job, LiveOutput};
-pub use journal::{Journal, JournalError, Retention, RunSummary};
+pub use journal::{Journal, RunSummary};
+pub use name_map::NameMap;
 pub use options::{Exec, Options, Password, ResumeOptions};
-pub use receipt::Receipt;
 pub use report::{HostReport, RunReport, StepReport};
-pub use sortie_syntax::{Diagnostic, Diagnostics};
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 /// What the `sortie` binary needs beyond the API. Any release may change it.
 #[doc(hidden)]
@@ -66,7 +76,7 @@ pub mod internal {
 
     pub use crate::config::retention;
     pub use crate::job::inputs::{host_filters, load_inventory};
-    pub use crate::job::inventory_of;
+    pub use crate::job::{inventory_of, warnings_of};
     pub use crate::journal::{Firing, FiringStatus};
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
+///
+/// It serialises as the journal keeps it: without `params`, the passwords and `state_dir`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -77,6 +79,12 @@ impl From<String> for Password {
     }
 }
 
+impl From<&str> for Password {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
 impl std::fmt::Debug for Password {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Password(***)")
@@ -98,9 +106,15 @@ pub struct Exec {
     pub timeout: Option<Duration>,
 }
 
+impl From<String> for Exec {
+    fn from(command: String) -> Self {
+        Self { command, ..Self::default() }
+    }
+}
+
 impl From<&str> for Exec {
     fn from(command: &str) -> Self {
-        Self { command: command.to_owned(), ..Self::default() }
+        command.to_owned().into()
     }
 }
 

@@ -95,7 +95,7 @@ fn the_rust_example_does_the_same() {
         return example::run();
     }
     let source = shipped("crates/sortie-engine/examples/exec.rs");
-    assert!(source.ends_with(&documented("library.md", "rust", "fn main")));
+    assert!(source.ends_with(&documented("library.md", "rust,no_run", "fn main")));
 
     let fleet = start_fleet();
     let project = Project::new().fleet(&fleet);

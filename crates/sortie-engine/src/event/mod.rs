@@ -72,9 +72,9 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         item: Option<Box<serde_json::Value>>,
     },
-    /// A group's `on_failure` or `always` begins. `failure` is the step that cut it short.
+    /// A group's `on_failure` or `always` begins. `failed_task` is the one that cut it short.
     #[non_exhaustive]
-    HandlersStarted { task: TaskRef, cut_short: bool, failure: Option<TaskRef> },
+    HandlersStarted { task: TaskRef, cut_short: bool, failed_task: Option<TaskRef> },
     /// A task waits for a splay, a lock, or a host that is busy.
     #[non_exhaustive]
     TaskWaiting { task: TaskRef, message: String },
@@ -94,12 +94,15 @@ pub enum EventKind {
         item: Option<Box<serde_json::Value>>,
     },
     /// A command is about to be sent to the host `on`. `receipt` is opaque: it lets a resume ask what became of it.
+    #[doc(hidden)]
     #[non_exhaustive]
     CommandSent { task: TaskRef, on: Arc<str>, receipt: crate::receipt::Receipt },
     /// The task's last command is known never to have started.
+    #[doc(hidden)]
     #[non_exhaustive]
     CommandDropped { task: TaskRef },
     /// The results kept on a host are all in the journal, and were removed from the host.
+    #[doc(hidden)]
     #[non_exhaustive]
     SpoolsRemoved {
         host: Arc<str>,

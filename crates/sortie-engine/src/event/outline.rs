@@ -107,6 +107,7 @@ pub struct StepInfo {
     /// Its lines.
     pub source: String,
     /// A hash of what it does, to tell whether it was edited.
+    #[doc(hidden)]
     pub fingerprint: String,
 }
 

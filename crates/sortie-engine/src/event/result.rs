@@ -234,6 +234,7 @@ pub struct Failure {
     pub address: Option<String>,
     /// The place in the plan, for a template's fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub diagnostic: Option<Box<Diagnostic>>,
 }
 
@@ -280,6 +281,7 @@ impl Failure {
     }
 }
 
+#[doc(hidden)]
 impl From<Diagnostic> for Failure {
     fn from(diagnostic: Diagnostic) -> Self {
         let mut failure = Self::new(FailureKind::Template, diagnostic.message.clone());

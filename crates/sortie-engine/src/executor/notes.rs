@@ -46,7 +46,11 @@ impl Execution {
                     self.state(place.host).cut_short_by.insert(place.clone(), failure.clone());
                 }
                 let failure = failure.map(|failure| self.task_ref(&failure));
-                EventKind::HandlersStarted { task: self.task_ref(&place), cut_short, failure }
+                EventKind::HandlersStarted {
+                    task: self.task_ref(&place),
+                    cut_short,
+                    failed_task: failure,
+                }
             }
             Note::Retrying { place, delay, attempts_left, .. } => {
                 let result = self.conclude_attempt(&place, Status::Failed, None);

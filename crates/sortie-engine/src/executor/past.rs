@@ -259,7 +259,7 @@ impl Reader<'_> {
 
     fn read_task(&mut self, event: &EventKind, place: Place) {
         let (program, graph) = (self.program, &self.program.graph);
-        let failure = if let EventKind::HandlersStarted { failure: Some(task), .. } = event {
+        let failure = if let EventKind::HandlersStarted { failed_task: Some(task), .. } = event {
             self.place(task)
         } else {
             None

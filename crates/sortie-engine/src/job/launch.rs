@@ -116,6 +116,7 @@ impl Job {
     }
 
     /// The names of the selected hosts. It connects only where a selector needs facts, and runs nothing.
+    #[doc(hidden)]
     pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
         let access = Access::new(&self.id, &self.compiled.options, self.prompter.take())?;
         let hosts = Hosts::new(access, self.compiled.program.inventory.clone(), None);

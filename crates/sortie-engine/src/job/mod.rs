@@ -24,7 +24,7 @@ pub(crate) use selection::{Unasked, decide_by_facts};
 
 use crate::config::resolve;
 use crate::controls::Controls;
-use crate::error::Error;
+use crate::error::{Diagnostic, Error};
 use crate::event::Event;
 use crate::options::{Exec, Options};
 use crate::preview::SavedPlan;
@@ -37,7 +37,7 @@ pub struct Job {
     id: String,
     recipe: Recipe,
     compiled: Compiled,
-    warnings: Diagnostics,
+    warnings: Vec<Diagnostic>,
     resumption: Option<Resumption>,
     scheduled_at: Option<Timestamp>,
     controls: Controls,
@@ -106,9 +106,9 @@ impl Job {
         let applies = |warning: &&sortie_syntax::Diagnostic| {
             recipe.plan_path().is_some() || warning.code != "plan::pipeline_hides_failure"
         };
-        let warnings = compiled.program.warnings.iter().filter(applies).cloned().collect();
+        let warnings = compiled.program.warnings.iter().filter(applies).cloned();
         Self {
-            warnings,
+            warnings: warnings.map(Diagnostic).collect(),
             id,
             recipe,
             compiled,
@@ -135,7 +135,7 @@ impl Job {
     }
 
     /// What compiles but may mislead.
-    pub fn warnings(&self) -> &Diagnostics {
+    pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
 
@@ -175,6 +175,11 @@ impl Job {
 /// The inventory that a job was compiled against.
 pub fn inventory_of(job: &Job) -> Arc<sortie_inventory::Inventory> {
     job.compiled.program.inventory.clone()
+}
+
+/// A job's warnings, in the form that can be drawn with their source.
+pub fn warnings_of(job: &Job) -> Diagnostics {
+    job.warnings.iter().map(|warning| warning.0.clone()).collect()
 }
 
 pub(crate) fn new_run_id() -> String {

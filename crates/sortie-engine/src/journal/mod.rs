@@ -18,7 +18,7 @@ pub(crate) use claim::Claim;
 pub use error::JournalError;
 pub use firings::{Firing, FiringStatus};
 pub(crate) use firings::{FiringRow, Sources};
-pub use prune::Retention;
+pub(crate) use prune::Retention;
 pub use summary::RunSummary;
 pub(crate) use writer::Writer;
 
@@ -78,11 +78,13 @@ impl Journal {
     }
 
     /// The newest run.
+    #[doc(hidden)]
     pub fn last(&self) -> Result<RunSummary, Error> {
         Ok(self.runs(1)?.pop().ok_or(JournalError::Empty)?)
     }
 
     /// The newest failed or interrupted run that was started by hand from `folder`.
+    #[doc(hidden)]
     pub fn last_resumable(&self, folder: &Path) -> Result<RunSummary, Error> {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let runs = self.select(

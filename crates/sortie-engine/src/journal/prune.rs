@@ -27,6 +27,7 @@ impl Default for Retention {
 impl Journal {
     /// Forgets the old runs that are not alive, and returns how many. For a run that left a spool on
     /// a host, it first tries to connect and remove that.
+    #[doc(hidden)]
     pub async fn prune(&mut self, retention: &Retention) -> Result<usize, Error> {
         let mut pruned = 0;
         for (run, has_spools) in self.expired(retention, usize::MAX)? {

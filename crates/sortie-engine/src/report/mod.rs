@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -16,6 +15,7 @@ use crate::event::{
     Event, EventKind, Failure, HostStatus, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult,
     TaskStatus,
 };
+use crate::name_map::NameMap;
 
 /// What happened in a run, by host and step. Its JSON is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -43,16 +43,16 @@ pub struct RunReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Every host, in inventory order.
-    pub hosts: IndexMap<Arc<str>, HostReport>,
+    pub hosts: NameMap<HostReport>,
     /// The plan's `finally` steps, if it has any.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub finally: IndexMap<Arc<str>, StepReport>,
+    #[serde(skip_serializing_if = "NameMap::is_empty")]
+    pub finally: NameMap<StepReport>,
     /// How it was last started.
     #[serde(skip)]
     pub info: Arc<RunInfo>,
     /// Every step by key, those of plans included during the run too.
     #[serde(skip)]
-    pub steps: IndexMap<Arc<str>, StepInfo>,
+    pub steps: NameMap<StepInfo>,
 }
 
 /// What happened on one host.
@@ -67,7 +67,7 @@ pub struct HostReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
     /// Its steps by key, in the plan's order.
-    pub steps: IndexMap<Arc<str>, StepReport>,
+    pub steps: NameMap<StepReport>,
 }
 
 impl RunReport {
@@ -132,7 +132,7 @@ impl ReportBuilder {
                 report.update(task, |step| step.finish(result.clone()));
             }
             EventKind::HostFinished { host, caller, status, outputs, failure } => {
-                let Some(entry) = report.hosts.get_mut(host) else { return };
+                let Some(entry) = report.hosts.0.get_mut(host) else { return };
                 // A host may serve both a plan and one that it includes, and then the worse end counts.
                 let first = entry.status == HostStatus::Running;
                 entry.status = if first { *status } else { entry.status.max(*status) };
@@ -164,10 +164,10 @@ impl ReportBuilder {
             changed: false,
             drift: false,
             error: None,
-            hosts: IndexMap::new(),
-            finally: IndexMap::new(),
+            hosts: NameMap::default(),
+            finally: NameMap::default(),
             info: info.clone(),
-            steps: IndexMap::new(),
+            steps: NameMap::default(),
         });
         report.status = RunStatus::Running;
         report.error = None;
@@ -185,10 +185,10 @@ impl ReportBuilder {
             earlier.retain(|key, _| {
                 let includer =
                     key.rmatch_indices('/').find_map(|(end, _)| report.steps.get(&key[..end]));
-                !report.steps.contains_key(key)
+                !report.steps.0.contains_key(key)
                     && includer.is_some_and(|step| step.action == "plan" && !step.group)
             });
-            report.steps.extend(earlier);
+            report.steps.0.extend(earlier);
         }
     }
 
@@ -205,14 +205,14 @@ impl ReportBuilder {
             if let Some(targets) = &step.targets {
                 self.targets.entry(step.key.clone()).or_default().extend(targets.iter().cloned());
             }
-            report.steps.insert(step.key.clone(), step.clone());
+            report.steps.0.insert(step.key.clone(), step.clone());
         }
         for host in hosts {
-            let entry = report.hosts.entry(host.clone()).or_insert_with(|| HostReport {
+            let entry = report.hosts.0.entry(host.clone()).or_insert_with(|| HostReport {
                 status: HostStatus::Running,
                 outputs: serde_json::Map::new(),
                 failure: None,
-                steps: IndexMap::new(),
+                steps: NameMap::default(),
             });
             entry.status = HostStatus::Running;
             entry.failure = None;
@@ -246,8 +246,8 @@ impl ReportBuilder {
 
 /// Puts a host's steps in the plan's order, and gives each its final status.
 fn settle(
-    reports: &mut IndexMap<Arc<str>, StepReport>,
-    steps: &IndexMap<Arc<str>, StepInfo>,
+    NameMap(reports): &mut NameMap<StepReport>,
+    NameMap(steps): &NameMap<StepInfo>,
     alive: bool,
 ) {
     // A step that a later edit removed is dropped, unless nobody knows how it ended.
@@ -270,18 +270,18 @@ impl RunReport {
         let Some(info) = self.steps.get(&task.step).filter(|info| info.parent.is_some()) else {
             return;
         };
-        let reports = match self.hosts.get_mut(&task.host) {
+        let reports = match self.hosts.0.get_mut(&task.host) {
             _ if info.finally => &mut self.finally,
             Some(host) => &mut host.steps,
             None => return,
         };
-        change(reports.entry(info.key.clone()).or_default().item_mut(&task.items));
+        change(reports.0.entry(info.key.clone()).or_default().item_mut(&task.items));
     }
 
     /// A group starts again, so the results inside it become history.
     fn reset_inside(&mut self, group: &TaskRef) {
-        let Some(host) = self.hosts.get_mut(&group.host) else { return };
-        for (key, report) in &mut host.steps {
+        let Some(host) = self.hosts.0.get_mut(&group.host) else { return };
+        for (key, report) in &mut host.steps.0 {
             let mut lineage = std::iter::successors(self.steps.get(key), |step| {
                 self.steps.get(step.parent.as_ref()?)
             });
@@ -295,14 +295,14 @@ impl RunReport {
         let not_run = StepReport::from(Arc::new(TaskResult::new(TaskStatus::NotRun)));
         for step in self.steps.values().filter(|step| step.parent.is_some()) {
             if step.finally {
-                self.finally.entry(step.key.clone()).or_insert_with(|| not_run.clone());
+                self.finally.0.entry(step.key.clone()).or_insert_with(|| not_run.clone());
                 continue;
             }
             let mut lineage =
                 std::iter::successors(Some(step), |step| self.steps.get(step.parent.as_ref()?));
             for name in lineage.find_map(|step| targets.get(&step.key)).into_iter().flatten() {
-                if let Some(host) = self.hosts.get_mut(name) {
-                    host.steps.entry(step.key.clone()).or_insert_with(|| not_run.clone());
+                if let Some(host) = self.hosts.0.get_mut(name) {
+                    host.steps.0.entry(step.key.clone()).or_insert_with(|| not_run.clone());
                 }
             }
         }

@@ -25,6 +25,7 @@ pub struct StepReport {
     pub earlier: Vec<Arc<TaskResult>>,
 }
 
+#[doc(hidden)]
 impl Default for StepReport {
     fn default() -> Self {
         static NOT_RUN: LazyLock<Arc<TaskResult>> =
@@ -33,6 +34,7 @@ impl Default for StepReport {
     }
 }
 
+#[doc(hidden)]
 impl From<Arc<TaskResult>> for StepReport {
     fn from(result: Arc<TaskResult>) -> Self {
         Self { result, started_at: None, items: Vec::new(), earlier: Vec::new() }

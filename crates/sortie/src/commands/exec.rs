@@ -56,7 +56,7 @@ impl Arguments {
     pub fn run(self, console: &Console) -> Outcome {
         let (selector, command) = self.selector_and_command()?;
         let drive = Drive::new(console, self.report)?;
-        let mut exec = Exec::from(command.as_str());
+        let mut exec = Exec::from(command);
         exec.sudo = self.sudo;
         exec.retry = self.retry;
         exec.timeout = self.timeout;

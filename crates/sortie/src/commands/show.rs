@@ -111,7 +111,7 @@ fn keep_hosts(run: &mut RunReport, selectors: &[String]) -> Result<(), Refusal> 
     }
     run.hosts.retain(|name, _| kept.contains(&**name));
     if !kept.contains("localhost") {
-        run.finally.clear();
+        run.finally = Default::default();
     }
     Ok(())
 }

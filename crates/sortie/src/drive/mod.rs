@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
-use sortie_engine::{Event, Job, LiveOutput, RunReport};
+use sortie_engine::{Event, Job, LiveOutput, RunReport, internal};
 use sortie_syntax::{Diagnostic, Diagnostics};
 use tokio::runtime::Runtime;
 
@@ -55,7 +55,7 @@ impl<'a> Drive<'a> {
 
     pub fn run(self, job: Job) -> Outcome {
         let Drive { console, flags, reporter, fail_on_change } = self;
-        let warnings = job.warnings().clone();
+        let warnings = internal::warnings_of(&job);
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
         report::diagnostics::show(console, &warnings);
 

@@ -9,7 +9,7 @@ mod wording;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use sortie_engine::internal::preview;
+use sortie_engine::internal::{preview, warnings_of};
 use sortie_engine::{Job, Options};
 use sortie_syntax::Diagnostic;
 use sortie_syntax::shell::quote;
@@ -92,7 +92,7 @@ impl Arguments {
         self.steps.apply(&mut options);
         self.limits.apply(&mut options);
         let job = Job::plan(&self.plan, &options)?;
-        diagnostics::show(console, job.warnings());
+        diagnostics::show(console, &warnings_of(&job));
         let review = preview::review(&job);
         let comparison =
             self.against.map(|revision| preview::compare(&job, &review, &revision)).transpose()?;

@@ -96,7 +96,7 @@ impl Grid {
 }
 
 pub fn row_of(run: &RunReport, host: &str, in_finally: bool) -> Option<usize> {
-    if in_finally { Some(run.hosts.len()) } else { run.hosts.get_index_of(host) }
+    if in_finally { Some(run.hosts.len()) } else { run.hosts.position(host) }
 }
 
 fn describe(task: &Task) -> String {
