@@ -9,7 +9,12 @@ use sortie_fleet::{Fleet, require, wait_until};
 
 use crate::{failure, ssh, stdout};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_sortie-fleet");
+/// It is an example, so that `sortie` is the only program that `cargo install --git` finds.
+fn binary() -> PathBuf {
+    let path = std::env::current_exe().unwrap().with_file_name("../examples/fleet");
+    assert!(path.exists(), "`cargo test` builds the example only when no `--test` is given");
+    path
+}
 
 /// Starts the binary, and gives the paths of its inventory and `ssh_config`.
 fn start(command: &mut Command) -> (Child, [PathBuf; 2]) {
@@ -33,7 +38,8 @@ fn nothing_is_left_however_it_ends() {
     for signal in [Signal::INT, Signal::KILL] {
         // SIGINT is ignored in whatever a script starts in the background.
         let mut command = Command::new("setpriv");
-        command.args(["--pdeathsig=KILL", "env", "--default-signal", BINARY, "--hosts", "3"]);
+        command.args(["--pdeathsig=KILL", "env", "--default-signal"]);
+        command.arg(binary()).args(["--hosts", "3"]);
         let (mut child, [inventory, config]) = start(&mut command);
         let text = fs::read_to_string(&inventory).unwrap();
         assert_eq!(text, "[web]\nweb1 rack=r1\nweb2 rack=r2\n\n[db]\ndb1 rack=r1\n\n");
@@ -58,7 +64,7 @@ fn nothing_is_left_however_it_ends() {
 fn it_works_without_root() {
     let outer = Fleet::builder().own_files().start();
     let host = outer.host("host1");
-    host.write("/usr/local/bin/sortie-fleet", fs::read(BINARY).unwrap());
+    host.write("/usr/local/bin/sortie-fleet", fs::read(binary()).unwrap());
     host.sh("chmod +x /usr/local/bin/sortie-fleet");
     let (mut child, [_, config]) = start(outer.ssh("host1").arg("echo $$ >pid; exec sortie-fleet"));
 
@@ -77,6 +83,6 @@ fn it_works_without_root() {
 #[test]
 fn a_bad_count_is_refused() {
     for count in ["0", "many", "251"] {
-        assert!(failure(Command::new(BINARY).args(["--hosts", count])).contains("Usage:"));
+        assert!(failure(Command::new(binary()).args(["--hosts", count])).contains("Usage:"));
     }
 }

@@ -5,7 +5,7 @@ use std::{env, fs, thread};
 
 use sortie_fleet::{Fleet, Sudo, is_root};
 
-const USAGE: &str = "Usage: cargo run -p sortie-fleet -- [--hosts N]
+const USAGE: &str = "Usage: cargo run -p sortie-fleet --example fleet -- [--hosts N]
 
 Starts N real SSH servers on loopback (5 by default, 250 at most) to try sortie on.";
 const RACKS: usize = 3;
