@@ -10,6 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use sortie_syntax::yaml::{self, MAX_NODES, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Severity, Source, Span};
 
+use crate::MAX_BYTES;
 use crate::inventory::{ALL, GroupId, UNGROUPED};
 use crate::pattern::Pattern;
 use crate::vars::{Layer, Owner, Var};
@@ -40,6 +41,7 @@ pub(crate) struct Builder {
     groups: IndexMap<Arc<str>, GroupDraft>,
     entries: Vec<(Entry, Option<Arc<PathBuf>>)>,
     host_mentions: u64,
+    name_bytes: u64,
     diagnostics: Diagnostics,
     pub files: IndexSet<PathBuf>,
     /// The file being read, if it is one.
@@ -52,6 +54,7 @@ impl Builder {
             groups: IndexMap::new(),
             entries: Vec::new(),
             host_mentions: 0,
+            name_bytes: 0,
             diagnostics: Diagnostics::new(),
             files: IndexSet::new(),
             current_file: None,
@@ -133,19 +136,25 @@ impl Builder {
     }
 
     pub(crate) fn add_hosts(&mut self, entry: Entry) {
-        let before = self.host_mentions;
-        self.host_mentions = before.saturating_add(entry.pattern.count());
-        if self.host_mentions <= MAX_NODES {
-            self.entries.push((entry, self.current_file.clone()));
-        } else if before <= MAX_NODES {
-            self.entries.clear();
-            let message =
-                "the inventory has more than 20 million hosts once its ranges are expanded";
-            self.report(
-                Diagnostic::error("inventory::too_large", message)
-                    .at(&entry.span, "the limit is passed here"),
-            );
+        if self.limit_passed().is_some() {
+            return;
         }
+        self.host_mentions = self.host_mentions.saturating_add(entry.pattern.count());
+        self.name_bytes = self.name_bytes.saturating_add(entry.pattern.bytes());
+        let Some(limit) = self.limit_passed() else {
+            return self.entries.push((entry, self.current_file.clone()));
+        };
+        self.entries.clear();
+        let message = format!("the inventory has more than {limit} once its ranges are expanded");
+        self.report(
+            Diagnostic::error("inventory::too_large", message)
+                .at(&entry.span, "the limit is passed here"),
+        );
+    }
+
+    fn limit_passed(&self) -> Option<&'static str> {
+        let hosts = (self.host_mentions > MAX_NODES).then_some("20 million hosts");
+        hosts.or((self.name_bytes > MAX_BYTES).then_some("256 MiB of names"))
     }
 
     /// Each group's variables from the sources themselves.

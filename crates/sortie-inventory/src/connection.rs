@@ -115,6 +115,10 @@ impl Inventory {
         vars.user = setting(USER)?.map(Setting::word).transpose()?;
         // Ansible hands `ops@web1` to `ssh` whole, which works.
         if let Some((user, address)) = self.address(host)?.rsplit_once('@') {
+            if [user, address].iter().any(|part| part.is_empty() || part.starts_with('-')) {
+                let message = format!("`{user}@{address}` is not a user and an address");
+                return Err(Diagnostic::error("inventory::bad_connection", message));
+            }
             vars.user.get_or_insert_with(|| user.to_owned());
             vars.address = Some(address.to_owned());
         }

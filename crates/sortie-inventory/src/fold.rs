@@ -4,11 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
+/// Longer numbers may not fit in 64 bits, and are not folded.
+const MOST_DIGITS: usize = 18;
+
 /// A name cut around one of its numbers: before, digits, after.
 type Cut<'a> = (&'a str, &'a str, &'a str);
 
 /// Folds names that differ in one number, and joins the rest with commas. The result can be given
-/// back as a selector.
+/// back as a selector, unless a name would need quotes there.
 pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let owned: Vec<S> = names.into_iter().collect();
     let names: IndexSet<&str> = owned.iter().map(AsRef::as_ref).collect();
@@ -36,7 +39,6 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 }
 
 fn cuts(name: &str) -> impl Iterator<Item = Cut<'_>> {
-    const MOST_DIGITS: usize = 18;
     let mut at = 0;
     let all = std::iter::from_fn(move || {
         let start = at + name[at..].find(|c: char| c.is_ascii_digit())?;
@@ -77,7 +79,7 @@ pub(crate) fn unfold(folded: &str, limit: usize) -> Option<HashSet<String>> {
     let mut names = HashSet::new();
     for run in runs.split(',') {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
-        let width = first.len();
+        let width = Some(first.len()).filter(|&width| width <= MOST_DIGITS)?;
         let (first, last) = (first.parse::<u64>().ok()?, last.parse::<u64>().ok()?);
         if last.checked_sub(first)? >= limit.saturating_sub(names.len()) as u64 {
             return None;

@@ -108,6 +108,15 @@ impl Pattern {
         })
     }
 
+    /// About how many bytes the names take together.
+    pub(crate) fn bytes(&self) -> u64 {
+        let length = |part: &Part| match part {
+            Part::Text(text) => text.len(),
+            Part::Range { width, .. } => width.unwrap_or(0).max(1),
+        };
+        self.count().saturating_mul(self.parts.iter().map(length).sum::<usize>() as u64)
+    }
+
     /// The names, with the last range turning fastest.
     pub(crate) fn names(&self) -> impl Iterator<Item = Arc<str>> {
         let total = self.count();

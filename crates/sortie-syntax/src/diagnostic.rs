@@ -13,7 +13,8 @@ use crate::snippets::Snippets;
 const MAX_EXCERPT_LINES: usize = 40;
 /// An excerpt keeps this many bytes on each side of a span, which matters in minified JSON.
 const MAX_EXCERPT_MARGIN: usize = 1000;
-const MAX_EXCERPT_SPAN: usize = 16_000;
+/// miette can't draw a line wider than 65,535 columns, and a tab takes four.
+const MAX_EXCERPT_SPAN: usize = 8000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

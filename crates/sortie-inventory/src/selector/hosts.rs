@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use globset::GlobBuilder;
+use globset::{Glob, GlobSet};
 use regex::Regex;
 use sortie_syntax::{Diagnostic, Span};
 
@@ -49,6 +49,11 @@ impl Position {
             Some((first, last)) => Some(Position::Slice(end(first, 0)?, end(last, -1)?)),
             None => inside.trim().parse().ok().map(Position::One),
         }
+    }
+
+    /// Whether it is empty however many hosts there are.
+    pub(super) fn is_backwards(self) -> bool {
+        matches!(self, Position::Slice(first, last) if first > last && (first < 0) == (last < 0))
     }
 
     /// `None` if a single position is beyond the hosts there are.
@@ -118,14 +123,14 @@ impl Hosts {
                 |name: &String| inventory.find(name).ok_or_else(|| self.unknown(inventory, name));
             return names.iter().map(find).collect();
         }
-        let glob = GlobBuilder::new(word).build().map_err(|error| {
+        // A set, since `compile_matcher` panics on a glob that is too large.
+        let glob = Glob::new(word).and_then(|glob| GlobSet::new([glob])).map_err(|error| {
             Diagnostic::error(
                 "selector::syntax",
                 format!("invalid selector: bad glob: {}", error.kind()),
             )
             .at(&self.span, "here")
         })?;
-        let glob = glob.compile_matcher();
         self.matching(inventory, word, |name| glob.is_match(name))
     }
 

@@ -151,6 +151,9 @@ impl Parser<'_> {
                 self.error("expected a position such as [0] or [1:3]", start..self.scanner.at)
             );
         }
+        if position.is_some_and(Position::is_backwards) {
+            return Err(self.error("the slice ends before it starts", start..self.scanner.at));
+        }
         Ok(Term::Hosts(Arc::new(Hosts { naming, position, span: self.since(start) })))
     }
 

@@ -164,7 +164,9 @@ fn number(spelling: &str, number: Option<&serde_json::Number>) -> Value {
 }
 
 fn as_written(var: &Var) -> Json {
-    match is_password(&var.name) && var.literal_text().is_some() {
+    let says_where_it_is =
+        matches!(var.typed(), Typed::Null | Typed::Template(_) | Typed::Vault(..));
+    match is_password(&var.name) && !says_where_it_is {
         true => HIDDEN.into(),
         false => var.typed().to_json(false),
     }

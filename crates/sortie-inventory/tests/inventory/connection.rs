@@ -82,3 +82,17 @@ fn the_controller_always_exists_and_is_always_local() {
     }
     assert!(!connection("localhost:2222", "localhost").unwrap().local);
 }
+
+#[test]
+fn both_sides_of_an_at_sign_must_be_words() {
+    for address in ["ops@", "@web", "ops@-oProxyCommand"] {
+        let error = connection(&format!("[a]\nh ansible_host={address}"), "h").unwrap_err();
+        assert_eq!(error.message, format!("`{address}` is not a user and an address"));
+    }
+}
+
+#[test]
+fn a_password_is_hidden_whatever_type_it_reads_as() {
+    let inventory = load("h ansible_password=12,34").unwrap();
+    assert_eq!(inventory.vars_as_written(inventory.all()[0])["ansible_password"], "********");
+}

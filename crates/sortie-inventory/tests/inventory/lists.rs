@@ -51,6 +51,7 @@ fn bad_lists_name_the_cause() {
         ("a:b:c", "IPv6"),
         ("a[0:18446744073709551615]", "20 million"),
         ("a[1:9999][1:9999]", "20 million"),
+        ("a-name-that-is-twenty-long[1:15000000]", "256 MiB of names"),
         ("a[1:15000000],b[1:15000000]", "20 million"),
     ] {
         let error = first_error(hosts(list));

@@ -225,3 +225,14 @@ fn a_variable_is_read_only_where_it_matters() {
     assert_eq!(select(&inventory, "v=1 and not b").unwrap(), "good");
     assert!(select(&inventory, "v=1").is_err());
 }
+
+#[test]
+fn backwards_slices_and_huge_patterns_are_errors() {
+    let inventory = load("[web]\nw[1:4]").unwrap();
+    let error = |selector: &str| select(&inventory, selector).unwrap_err().message;
+    assert!(error("web[3:1]").contains("ends before it starts"));
+    assert!(error("web[-1:-2]").contains("ends before it starts"));
+    assert_eq!(select(&inventory, "web[2:-1], web[-4:0], web[9:]").unwrap(), "w1 w3 w4");
+    assert!(error(&"?".repeat(300_000)).contains("bad glob"));
+    assert!(error(&format!("w[{}1-2]", "0".repeat(70_000))).contains("not a range"));
+}

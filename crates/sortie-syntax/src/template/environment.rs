@@ -6,6 +6,7 @@ use minijinja::functions::{self, Function};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{FunctionArgs, FunctionResult};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use minijinja_contrib::pycompat;
 
 use super::{filters, hooks};
 use crate::value;
@@ -52,6 +53,13 @@ pub(super) fn syntax() -> SyntaxConfig {
     SYNTAX.clone()
 }
 
+/// The most that the widths of a Python format, as in `{:>8}`, can add.
+fn padding_in(pattern: &str) -> usize {
+    let fields = pattern.split('{').skip(1).filter_map(|rest| rest.split('}').next());
+    let numbers = fields.flat_map(|field| field.split(|c: char| !c.is_ascii_digit()));
+    numbers.filter_map(|digits| digits.parse().ok()).fold(0, usize::saturating_add)
+}
+
 impl Library {
     fn new() -> Self {
         let mut environment = Environment::new();
@@ -62,8 +70,12 @@ impl Library {
         environment.set_fuel(Some(FUEL));
         environment.set_recursion_limit(RECURSION_LIMIT);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
-        environment
-            .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.set_unknown_method_callback(|state, receiver, method, arguments| {
+            if let ("format", Some(pattern)) = (method, receiver.as_str()) {
+                hooks::charge(state, padding_in(pattern))?;
+            }
+            pycompat::unknown_method_callback(state, receiver, method, arguments)
+        });
         environment.set_formatter(|output, _, printed| match printed.as_str() {
             Some(text) => Ok(output.write_str(text)?),
             // Only the harmless result of `x if false` gets this far.

@@ -54,7 +54,12 @@ pub(super) fn syntax(
         range = start..start + 2;
         message = "this `{#` opens a comment that is never closed".to_owned();
     }
+    let pasted = text[before.len()..].chars().next().filter(|c| !c.is_ascii());
     let help = match mode {
+        _ if let Some(character) = pasted.filter(|_| message.contains("unexpected character")) => {
+            message = format!("unexpected character U+{:04X}", u32::from(character));
+            "outside quotes only ASCII is read; pasted text may have curly quotes or no-break spaces"
+        }
         Mode::Bare if text.contains("&&") || text.contains("||") => {
             "combine conditions with `and`, `or` and `not`"
         }

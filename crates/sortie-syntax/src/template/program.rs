@@ -39,7 +39,7 @@ impl Program {
         let is_bare = mode == Mode::Bare && !text.trim_start().starts_with("{{");
         let tags = Tags::read(text, is_bare)
             .map_err(|error| errors::syntax(&error, &origin, None, mode))?;
-        let syntax_error = |error: Error| errors::syntax(&error, &origin, Some(&tags), mode);
+        let syntax_error = |error: &Error| errors::syntax(error, &origin, Some(&tags), mode);
         let expression = match mode {
             Mode::Text => tags.only_expression().map(|tag| tag.inner.clone()),
             Mode::Bare => {
@@ -47,8 +47,15 @@ impl Program {
             }
             Mode::Script => None,
         };
+        let analysis = analyse(&origin, &tags, mode, expression.clone());
+        let ran_out = |error: &Error| value::describe(error).contains("end of input");
+        if let Some(error) = &tags.unreadable
+            && analysis.as_ref().err().is_none_or(ran_out)
+        {
+            return Err(syntax_error(error).into());
+        }
         let Analysis { references, reference_ranges, errors, mut rewrite, sites, outlines } =
-            analyse(&origin, &tags, mode, expression.clone()).map_err(syntax_error)?;
+            analysis.map_err(|error| syntax_error(&error))?;
         if !errors.is_empty() {
             let mut diagnostics = Diagnostics::default();
             diagnostics.extend(errors);

@@ -28,6 +28,8 @@ pub(super) struct Tags {
     kept: Vec<(Range<usize>, bool)>,
     /// Where a tag starts that is never closed.
     pub unclosed: Option<usize>,
+    /// Why the tokens stopped early. The parser can take that for the end of the text.
+    pub unreadable: Option<Error>,
 }
 
 pub(super) fn range_of(span: machinery::Span) -> Range<usize> {
@@ -35,13 +37,15 @@ pub(super) fn range_of(span: machinery::Span) -> Range<usize> {
 }
 
 impl Tags {
-    /// Reads as far as the tokens are valid; the parser reports the rest. `bare` is for an expression with no tags.
+    /// Reads as far as the tokens are valid. `bare` is for an expression with no tags.
     pub fn read(text: &str, bare: bool) -> Result<Self, Error> {
         let masked = if bare { text.to_owned() } else { text.replace("${#", "${_") };
         let (mut tags, mut kept) = (Vec::new(), Vec::new());
         let mut open: Option<Tag> = None;
         let mut operators = 0;
-        for (token, span) in machinery::tokenize(&masked, bare, syntax()).map_while(Result::ok) {
+        let mut unreadable = None;
+        let tokens = machinery::tokenize(&masked, bare, syntax());
+        for (token, span) in tokens.map_while(|next| next.map_err(|e| unreadable = Some(e)).ok()) {
             let range = range_of(span);
             match token {
                 Token::TemplateData(_) => {
@@ -73,7 +77,7 @@ impl Tags {
                 return Err(Error::new(ErrorKind::SyntaxError, message));
             }
         }
-        Ok(Self { tags, masked, kept, unclosed: open.map(|tag| tag.outer.start) })
+        Ok(Self { tags, masked, kept, unclosed: open.map(|tag| tag.outer.start), unreadable })
     }
 
     /// The `{{ }}` that is the whole text, if there is one.

@@ -22,9 +22,9 @@ pub(super) enum Exceeded {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Size {
-    nodes: u64,
-    bytes: u64,
+pub(crate) struct Size {
+    pub nodes: u64,
+    pub bytes: u64,
     depth: usize,
 }
 
@@ -36,7 +36,7 @@ struct Open {
 
 #[derive(Default)]
 pub(super) struct Budget {
-    total: Size,
+    pub total: Size,
     open: Vec<Open>,
     anchors: HashMap<usize, Size>,
 }

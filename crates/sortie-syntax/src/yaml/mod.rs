@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use budget::{MAX_DEPTH, MAX_NODES};
+pub(crate) use parse::measure;
 pub use parse::parse;
 
 use crate::Span;

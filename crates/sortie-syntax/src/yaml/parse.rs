@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Options, Parser, ScalarKind, StructureStyle, Tag};
 
-use super::budget::{Budget, MAX_NODES};
+use super::budget::{Budget, MAX_NODES, Size};
 use super::mapping::{self, MAX_REPORTS};
 use super::{Kind, Node, Scalar, Style, errors};
 use crate::{Diagnostic, Diagnostics, Source, Span};
@@ -25,10 +25,10 @@ pub fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Node
         root: None,
         last_end: 0,
     };
-    let outcome = measure(source).and_then(|()| walk(source, |event, at| builder.take(event, at)));
+    let outcome = precheck(source).and_then(|()| walk(source, |event, at| builder.take(event, at)));
     diagnostics.extend(builder.diagnostics);
     match outcome {
-        Ok(()) => {
+        Ok(_) => {
             builder.root.or_else(|| Some(Node::scalar("", Style::Plain, Span::new(source, 0..0))))
         }
         Err(diagnostic) => {
@@ -40,23 +40,28 @@ pub fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Node
 
 /// Refuses, before any tree is built, a text whose tree could fill memory on the way to the limit.
 /// Aliases share their nodes, so that takes a huge text or merges, which copy entries.
-fn measure(source: &Arc<Source>) -> Result<(), Diagnostic> {
+fn precheck(source: &Arc<Source>) -> Result<(), Diagnostic> {
     let text = source.text();
     if let Some(at) = text.find('\0') {
         // The parser would take it for the end of the file.
         return Err(Diagnostic::error("yaml::syntax", "invalid YAML: a NUL character")
             .at(&Span::new(source, at..at + 1), "here"));
     }
-    if text.len() as u64 > MAX_NODES || text.contains("<<:") {
-        walk(source, |_, _| Ok(()))?;
+    if text.len() as u64 > MAX_NODES || text.contains("<<") {
+        measure(source)?;
     }
     Ok(())
+}
+
+/// How large a text is once its aliases are expanded, found without building anything.
+pub(crate) fn measure(source: &Arc<Source>) -> Result<Size, Diagnostic> {
+    walk(source, |_, _| Ok(()))
 }
 
 fn walk<'a>(
     source: &'a Arc<Source>,
     mut visit: impl FnMut(Event<'a>, Range<usize>) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
+) -> Result<Size, Diagnostic> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     options.emit_unresolved_aliases = true;
@@ -70,7 +75,7 @@ fn walk<'a>(
         }
         visit(event, range)?;
     }
-    Ok(())
+    Ok(budget.total)
 }
 
 /// A list or map whose end has not come yet.

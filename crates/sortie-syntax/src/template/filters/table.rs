@@ -1,11 +1,12 @@
 //! A list as aligned columns, for people to read.
 
 use minijinja::value::ValueKind;
-use minijinja::{Error, Value};
+use minijinja::{Error, State, Value};
 
 use super::attributes::attribute_of;
 use super::{expected, items_of};
 use crate::template::environment::Library;
+use crate::template::hooks::charge;
 use crate::value;
 
 const GAP: &str = "  ";
@@ -16,7 +17,7 @@ pub(super) fn register(library: &mut Library) {
 }
 
 /// `columns` maps each heading to the path of its value in a row.
-fn table(input: &Value, columns: &Value) -> Result<String, Error> {
+fn table(state: &State, input: &Value, columns: &Value) -> Result<String, Error> {
     let rows = items_of(input)?;
     if columns.kind() != ValueKind::Map {
         return Err(expected("a map from headings to attributes", columns));
@@ -31,9 +32,11 @@ fn table(input: &Value, columns: &Value) -> Result<String, Error> {
         let cells: Vec<String> =
             [&heading].into_iter().chain(&values).map(cell).collect::<Result<_, _>>()?;
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        charge(state, width.saturating_mul(cells.len()))?;
         for (line, cell) in lines.iter_mut().zip(cells) {
-            *line += &if numeric { format!("{cell:>width$}") } else { format!("{cell:<width$}") };
-            *line += GAP;
+            // `format!` panics at a width that a host's output can reach.
+            let padding = " ".repeat(width - cell.chars().count());
+            line.extend(if numeric { [&padding, &cell, GAP] } else { [&cell, &padding, GAP] });
         }
     }
     Ok(lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n"))

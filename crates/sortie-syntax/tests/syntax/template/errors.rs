@@ -179,3 +179,15 @@ fn runaway_templates_are_stopped() {
     let cyclic = "{% set n = namespace() %}{% set n.a = n %}{{ n }}";
     assert!(render(cyclic, &json!({})).unwrap_err().message.contains("contains itself"));
 }
+
+#[test]
+fn a_pasted_character_is_named() {
+    for (text, character) in [("'a'\u{A0}and b", "U+00A0"), ("a == ‘b’", "U+2018")] {
+        let bare = sortie_syntax::Expr::parse(&super::scalar(text)).map(drop).map_err(super::only);
+        let braced =
+            super::render(&format!("x {{{{ {text} }}}}"), &serde_json::json!({})).map(drop);
+        for error in [bare.unwrap_err(), braced.unwrap_err()] {
+            assert_eq!(error.message, format!("unexpected character {character}"));
+        }
+    }
+}

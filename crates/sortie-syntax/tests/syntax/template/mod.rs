@@ -1,6 +1,6 @@
 mod errors;
 mod filters;
-mod fuzz;
+mod limits;
 mod references;
 mod scripts;
 mod shells;
