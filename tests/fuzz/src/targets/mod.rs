@@ -1,0 +1,40 @@
+//! A module for each parser.
+
+mod inventory;
+mod selector;
+mod template;
+mod yaml;
+
+use crate::Target;
+
+/// Lists the targets, and makes a seeded test of each with the given number of cases.
+macro_rules! targets {
+    ($($name:ident: $target:path, $cases:literal;)*) => {
+        pub const TARGETS: &[Target] = &[$($target),*];
+
+        #[cfg(test)]
+        mod holds_for_seeded_inputs {
+            use super::*;
+
+            fn setting<T: std::str::FromStr<Err: std::fmt::Debug>>(name: &str, default: T) -> T {
+                std::env::var(name).map_or(default, |text| text.parse().expect(name))
+            }
+
+            $(#[test]
+            fn $name() {
+                let cases = setting("SORTIE_FUZZ_CASES", $cases);
+                crate::try_mutations(&$target, cases, setting("SORTIE_FUZZ_SEED", 1));
+            })*
+        }
+    };
+}
+
+targets! {
+    yaml: yaml::YAML, 4000;
+    ini: inventory::INI, 3000;
+    groups: inventory::GROUPS, 2000;
+    ranges: inventory::RANGES, 4000;
+    selector: selector::SELECTOR, 6000;
+    script: template::SCRIPT, 5000;
+    expression: template::EXPRESSION, 5000;
+}

@@ -1,0 +1,79 @@
+//! The YAML tree: every node knows its place, and the tree survives being written as JSON.
+
+use serde_json::Value as Json;
+use sortie_syntax::yaml::{self, Kind, MAX_DEPTH, Node, Scalar, Style};
+use sortie_syntax::{Diagnostic, Diagnostics, Source};
+
+use crate::Target;
+use crate::diagnostics::{accepted, check_drawable};
+
+#[rustfmt::skip]
+pub const YAML: Target = Target {
+    name: "yaml",
+    check,
+    samples: &[
+        "targets: web\nsteps:\n  - id: a\n    run: |\n      echo é\n\n      exit 1\n  - {run: \"x\\t\\u00e9 {{ y }}\", tags: [a, 'b''c']}\n",
+        "---\nx-base: &base {sudo: yes, env: {A: 1.10}}\nsteps:\n- <<: *base\n  sudo: no\n  run: >-\n    one\n    two # no comment\n- !raw plain\n  folded\n",
+        "a:\n? b\n: - ~\n  -\n  - - !!str 1 # comment\nc: []\n",
+        "{\"a\": [1, {\"b\": \"\\ud83d\\ude00\"}, []], \"c\": {}}",
+    ],
+    words: &[
+        ": ", ":", "- ", "-", "? ", "  ", "\n  ", "[", "]", "{", "}", "{{", "}}", ", ", "&a ", "*a", "*base", "<<: ", "!t ", "!!null ",
+        "|", ">", "|+\n", "|2\n", "#", "---\n", "...\n", "%YAML 1.2\n", "~", "''", "\\x41", "\\\n", "a", "run",
+    ],
+};
+
+fn check(bytes: &[u8]) -> bool {
+    let Some(source) = accepted(Source::decode("fuzz.yaml", bytes)) else { return false };
+    assert!(!source.text().contains(['\r', '\0']));
+    let mut diagnostics = Diagnostics::new();
+    let root = yaml::parse(&source, &mut diagnostics);
+    let Some(root) = root.filter(|_| !diagnostics.has_errors()) else {
+        assert!(diagnostics.iter().all(|diagnostic| !diagnostic.labels.is_empty()));
+        return accepted(Err::<(), _>(diagnostics)).is_some();
+    };
+    check_drawable(&Diagnostic::error("fuzz", "at the root").at(&root.span, "here"));
+    let mut nodes_left = 10_000;
+    if let Some(json) = to_json(&root, 0, &mut nodes_left) {
+        let again = yaml::parse(&Source::new("fuzz.json", format!("{json:#}")), &mut diagnostics);
+        let again = again.and_then(|root| to_json(&root, 0, &mut 10_000));
+        assert_eq!(again, Some(json), "{diagnostics}");
+    }
+    true
+}
+
+/// Checks each node on the way. `None` if aliases make the tree too large to walk.
+fn to_json(node: &Node, depth: usize, nodes_left: &mut usize) -> Option<Json> {
+    *nodes_left = nodes_left.checked_sub(1)?;
+    assert!(depth <= MAX_DEPTH);
+    let written = node.span.source.text().get(node.span.range.clone());
+    assert!(written.is_some(), "{:?} is not a range of characters", node.span.range);
+    Some(match &node.kind {
+        Kind::Scalar(scalar) => {
+            check_places(node, scalar);
+            Json::from(&*scalar.text)
+        }
+        Kind::List(items) => {
+            items.iter().map(|item| to_json(item, depth + 1, nodes_left)).collect::<Option<_>>()?
+        }
+        Kind::Map(entries) => {
+            let mut map = serde_json::Map::new();
+            for (key, value) in entries.iter() {
+                let name = key.as_str().expect("a key is a scalar").to_owned();
+                let earlier = map.insert(name, to_json(value, depth + 1, nodes_left)?);
+                assert!(earlier.is_none(), "a key is there twice");
+            }
+            map.into()
+        }
+    })
+}
+
+/// A letter of the text is found at the same letter of the source, or at an escape.
+fn check_places(node: &Node, scalar: &Scalar) {
+    let letters = scalar.text.char_indices().filter(|(_, letter)| letter.is_alphanumeric());
+    for (at, letter) in letters.take(50) {
+        let place = node.span_of(at..at + letter.len_utf8());
+        let is_escape = scalar.style == Style::Double && place.text().starts_with('\\');
+        assert!(place.text().chars().eq([letter]) || is_escape, "{letter} is not at {place}");
+    }
+}
