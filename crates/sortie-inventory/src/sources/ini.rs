@@ -11,7 +11,7 @@ use super::list;
 use crate::builder::{Builder, Entry};
 use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
-use crate::vars::{Dialect, Var};
+use crate::vars::{Dialect, Var, is_password};
 
 #[derive(Clone, Copy)]
 enum Section {
@@ -163,6 +163,18 @@ impl Reader<'_> {
 
     fn var_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
         let var = self.assignment(line.text(), line, str::trim)?;
+        if let Some(at) = line.text().find(" #")
+            && !var.span().text().starts_with(['#', '"', '\''])
+            && !is_password(&var.name)
+            && var.literal_text() == var.span().text().into()
+        {
+            let message = format!("this `#` is part of the value of `{}`, as in Ansible", var.name);
+            self.builder.report(
+                Diagnostic::warning("inventory::comment_in_value", message)
+                    .at(&line.slice(at + 1..line.text().len()), "not a comment")
+                    .help("give a comment a line of its own, or put the value in quotes"),
+            );
+        }
         self.builder.add_group_var(group, var);
         Ok(())
     }

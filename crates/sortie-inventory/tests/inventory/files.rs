@@ -152,3 +152,13 @@ fn a_large_fleet_shares_its_group_variables() {
     assert_eq!(var(&inventory, "web099999", "v1999").unwrap(), 1999);
     assert_eq!(select(&inventory, "v7=7 and not web[:-2]").unwrap(), "web100000");
 }
+
+#[test]
+fn a_comment_that_becomes_part_of_a_value_gets_a_warning() {
+    let text = "h\n[all:vars]\na=front # x\nb='front' # x\nc=80 # x\nd = #fff\ne='a #1'\nansible_password=a #1";
+    let inventory = load(text).unwrap();
+    assert_eq!(var(&inventory, "h", "a").unwrap(), "front # x");
+    let warnings = inventory.warnings().iter();
+    let found: Vec<_> = warnings.map(|warning| (&*warning.code, warning.labels[0].line)).collect();
+    assert_eq!(found, [("inventory::comment_in_value", 3)]);
+}

@@ -45,7 +45,10 @@ pub(super) fn syntax(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     }
     let diagnostic = Diagnostic::error("yaml::syntax", format!("invalid YAML: {}", error.info()))
         .at(&span, "here");
+    let previous_line = text[..line_start].lines().next_back().unwrap_or_default();
     match error.kind() {
+        _ if [previous_line, line].iter().any(|line| line.contains('\u{A0}')) => diagnostic
+            .help("this line or the one above has a no-break space, which YAML takes for a letter"),
         ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => diagnostic.help(
             "put a value that contains `: ` in quotes; if this is a key, check its indentation",
         ),

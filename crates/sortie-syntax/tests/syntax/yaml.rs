@@ -156,3 +156,10 @@ fn random_text_gives_a_tree_or_an_error_that_renders() {
         node.iter().for_each(|node| check_spans(node, &mut random));
     }
 }
+
+#[test]
+fn a_no_break_space_is_named_as_the_cause() {
+    for text in ["a:\u{A0}1\nb: 2\n", "a: 1\nb:\u{A0}2\nc: 3\n"] {
+        assert!(parse(text).1.remove(0).help.unwrap().contains("no-break space"), "{text}");
+    }
+}
