@@ -19,11 +19,14 @@ const MAX_BYTES: u64 = 1 << 20;
 pub(crate) struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub inventory: Vec<String>,
+    #[serde(deserialize_with = "filled")]
     user: Option<String>,
+    #[serde(deserialize_with = "filled")]
     key: Option<PathBuf>,
+    #[serde(deserialize_with = "filled")]
     ssh_config: Option<PathBuf>,
     accept_new: bool,
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "duration_above_zero")]
     connect_timeout: Option<Duration>,
     #[serde(deserialize_with = "duration")]
     reconnect_timeout: Option<Duration>,
@@ -68,7 +71,9 @@ impl Config {
 
     /// `options`, with what it leaves unset filled in, and its paths made whole.
     pub(crate) fn complete(&self, options: &Options) -> Options {
-        let path = |given: &Option<PathBuf>, own: &Option<PathBuf>| match given {
+        let path = |given: &Option<PathBuf>,
+                    own: &Option<PathBuf>,
+                    resolve: fn(&Path, &Path) -> _| match given {
             Some(path) => Some(resolve(options.folder(), path)),
             None => own.as_deref().map(|path| resolve(&self.folder, path)),
         };
@@ -76,8 +81,8 @@ impl Config {
             std::env::var("SORTIE_SUDO_PASSWORD").ok().filter(|password| !password.is_empty());
         Options {
             user: options.user.clone().or(self.user.clone()),
-            key: path(&options.key, &self.key),
-            ssh_config: path(&options.ssh_config, &self.ssh_config),
+            key: path(&options.key, &self.key, resolve),
+            ssh_config: path(&options.ssh_config, &self.ssh_config, resolve_ssh_config),
             accept_new: options.accept_new || self.accept_new,
             connect_timeout: options.connect_timeout.or(self.connect_timeout),
             reconnect_timeout: options.reconnect_timeout.or(self.reconnect_timeout),
@@ -117,6 +122,25 @@ pub(crate) fn resolve(folder: &Path, path: &Path) -> PathBuf {
     }
 }
 
+/// As with `ssh -F`, `none` is not a file.
+pub(crate) fn resolve_ssh_config(folder: &Path, path: &Path) -> PathBuf {
+    if path.as_os_str() == "none" { path.to_owned() } else { resolve(folder, path) }
+}
+
+/// An empty path would stand for the project's folder, whose programs an inventory would run.
+fn not_empty<E: de::Error>(text: String) -> Result<String, E> {
+    match text.trim() {
+        "" => Err(E::custom("this is empty; give it a value, or leave the key out")),
+        _ => Ok(text),
+    }
+}
+
+fn filled<'de, D: Deserializer<'de>, T: From<String>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(Some(not_empty::<D::Error>(String::deserialize(deserializer)?)?.into()))
+}
+
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a path or a list of paths")]
@@ -124,10 +148,20 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         One(String),
         Many(Vec<String>),
     }
-    Ok(match Paths::deserialize(deserializer)? {
+    let paths = match Paths::deserialize(deserializer)? {
         Paths::One(path) => vec![path],
         Paths::Many(paths) => paths,
-    })
+    };
+    paths.into_iter().map(not_empty).collect()
+}
+
+fn duration_above_zero<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    match duration(deserializer)? {
+        Some(Duration::ZERO) => Err(de::Error::custom("this must be more than zero")),
+        duration => Ok(duration),
+    }
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

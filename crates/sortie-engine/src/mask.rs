@@ -157,26 +157,28 @@ impl Masker {
         }
     }
 
+    fn mask_steps(&self, steps: &mut [crate::StepInfo]) {
+        for step in steps {
+            self.mask_text(&mut step.title);
+            self.mask_text(&mut step.source);
+        }
+    }
+
+    pub(crate) fn mask_start(&self, info: &mut crate::RunInfo) {
+        info.params.values_mut().for_each(|value| _ = self.mask_json(value));
+        info.description.iter_mut().for_each(|text| _ = self.mask_text(text));
+        self.mask_steps(&mut info.steps);
+    }
+
     /// Masks every free text in an event. Host names and step keys stay, as the journal is keyed by them.
     pub(crate) fn mask_event(&self, event: &mut EventKind) {
         let sensitive = matches!(event, EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } if result.sensitive);
         if self.is_empty() && !sensitive {
             return;
         }
-        let mask_steps = |steps: &mut [crate::StepInfo]| {
-            for step in steps {
-                self.mask_text(&mut step.title);
-                self.mask_text(&mut step.source);
-            }
-        };
         match event {
-            EventKind::RunStarted(info) => {
-                let info = Arc::make_mut(info);
-                info.params.values_mut().for_each(|value| _ = self.mask_json(value));
-                info.description.iter_mut().for_each(|text| _ = self.mask_text(text));
-                mask_steps(&mut info.steps);
-            }
-            EventKind::StepsAdded { steps, .. } => mask_steps(steps),
+            EventKind::RunStarted(info) => self.mask_start(Arc::make_mut(info)),
+            EventKind::StepsAdded { steps, .. } => self.mask_steps(steps),
             EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } => {
                 self.mask_result(Arc::make_mut(result));
             }

@@ -104,6 +104,9 @@ impl Words {
         let message = cause.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>();
         let diagnostic = Diagnostic::error("usage::arguments", message.join(" "))
             .help(tip.unwrap_or("`sortie help COMMAND` lists a command's arguments"));
+        // The text repeats the words, and their own colours must not pass for ours.
+        let has_escape = self.0.iter().any(|word| word.as_encoded_bytes().contains(&b'\x1b'));
+        let text = if has_escape { plain } else { text };
         Request::Misuse { text, diagnostic: Box::new(diagnostic) }
     }
 }
@@ -133,44 +136,65 @@ fn parse<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Cli, clap::Err
     Cli::try_parse_from(std::iter::once("sortie".into()).chain(words.cloned()))
 }
 
+/// The commands that people use, for the man page and completions, which would list a hidden one.
+pub fn documented() -> clap::Command {
+    Cli::command().mut_subcommand("schedule", |schedule| {
+        let listed = schedule.get_subcommands().filter(|command| !command.is_hide_set());
+        clap::Command::new("schedule")
+            .about(schedule.get_about().cloned().unwrap_or_default())
+            .after_help(schedule.get_after_help().cloned().unwrap_or_default())
+            .subcommand_required(true)
+            .subcommands(listed.cloned())
+    })
+}
+
 /// Turns `-i hosts run plan.yaml` into `run -i hosts plan.yaml`, so a flag may stand anywhere.
 fn move_command_first(words: &mut [OsString], parent: &clap::Command) {
-    let mut index = 0;
-    while let Some(word) = words.get(index).and_then(|word| word.to_str()) {
-        if let Some(command) = parent.find_subcommand(word) {
-            words[..=index].rotate_right(1);
-            return move_command_first(&mut words[1..], command);
-        }
-        if !word.starts_with('-') || matches!(word, "--" | "-V" | "--version") {
-            return;
-        }
-        index += if value_follows(word, parent) { 2 } else { 1 };
+    let found = words.iter().enumerate().find_map(|(index, word)| {
+        let command = parent.find_subcommand(word)?;
+        are_flags(&words[..index], command, parent).then_some((index, command))
+    });
+    if let Some((index, command)) = found {
+        words[..=index].rotate_right(1);
+        move_command_first(&mut words[1..], command);
     }
 }
 
-/// Whether the word after this flag, or cluster of short flags, is its value.
-fn value_follows(word: &str, command: &clap::Command) -> bool {
-    let takes_value = |flag: &&clap::Arg| {
-        !flag.is_positional() && flag.get_action().takes_values() && !flag.is_require_equals_set()
-    };
-    let mut commands = vec![command];
-    let mut flags = Vec::new();
-    while let Some(command) = commands.pop() {
-        flags.extend(command.get_arguments().filter(takes_value));
-        commands.extend(command.get_subcommands());
+/// Whether the words are flags with their values and nothing else, as `command` would read them.
+fn are_flags(words: &[OsString], command: &clap::Command, parent: &clap::Command) -> bool {
+    // Its own come first: `-n` has a value for `runs`, and none for `run`.
+    let flags = [flags_of(command), flags_of(parent)].concat();
+    let mut words = words.iter().map(|word| word.to_string_lossy());
+    while let Some(word) = words.next() {
+        let is_flag = word.starts_with('-') && !matches!(&*word, "--" | "-V" | "--version");
+        if !is_flag || (value_follows(&word, &flags) && words.next().is_none()) {
+            return false;
+        }
     }
+    true
+}
+
+fn flags_of(command: &clap::Command) -> Vec<&clap::Arg> {
+    command.get_arguments().chain(command.get_subcommands().flat_map(flags_of)).collect()
+}
+
+/// Whether the word after this flag, or cluster of short flags, is its value.
+fn value_follows(word: &str, flags: &[&clap::Arg]) -> bool {
+    let is_valued = |is_it: &dyn Fn(&clap::Arg) -> bool| {
+        let flag = flags.iter().find(|flag| is_it(flag));
+        flag.is_some_and(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
+    };
     match word.strip_prefix("--") {
         Some(long) => {
             long == "color"
-                || flags.iter().any(|flag| {
+                || is_valued(&|flag| {
                     flag.get_long() == Some(long)
                         || flag.get_all_aliases().is_some_and(|aliases| aliases.contains(&long))
                 })
         }
-        None => {
-            let is_valued = |short| flags.iter().any(|flag| flag.get_short() == Some(short));
-            word.find(is_valued).is_some_and(|at| at + 1 == word.len())
-        }
+        None => word
+            .find(|short| is_valued(&|flag| flag.get_short() == Some(short)))
+            .is_some_and(|at| at + 1 == word.len()),
     }
 }
 
@@ -194,6 +218,34 @@ mod tests {
         assert_eq!(reordered("sortie -vi hosts --json hosts"), "hosts -vi hosts --json");
         assert_eq!(reordered("sortie -ihosts --limit run ping"), "ping -ihosts --limit run");
         assert_eq!(reordered("sortie --sudo exec all -- run"), "exec --sudo all -- run");
+        assert_eq!(reordered("sortie -n run plan"), "run -n plan");
+        assert_eq!(reordered("sortie -n 5 runs"), "runs -n 5");
+        assert_eq!(
+            reordered("sortie -u check --color never run a"),
+            "run -u check --color never a"
+        );
+        assert_eq!(reordered("sortie -n 5 schedule list"), "schedule list -n 5");
         assert_eq!(reordered("sortie nonsense run"), "nonsense run");
+    }
+
+    #[test]
+    fn every_command_has_examples_and_they_parse() {
+        let mut commands = vec![documented()];
+        while let Some(command) = commands.pop() {
+            commands.extend(command.get_subcommands().cloned());
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let lines = help.lines().filter(|line| line.starts_with("  sortie "));
+            // An example ends where its remark begins.
+            let examples: Vec<_> =
+                lines.filter_map(|line| line.trim().split("  ").next()).collect();
+            assert!(!examples.is_empty(), "`{}` has no example", command.get_name());
+            for example in examples.iter().flat_map(|example| example.split(" && ")) {
+                let words = shlex::split(example).unwrap().into_iter();
+                let words = words.take_while(|word| !word.starts_with(['|', '>']));
+                if let Request::Misuse { text, .. } = Words::new(words.map(Into::into)).parse() {
+                    panic!("{example}\n{text}");
+                }
+            }
+        }
     }
 }

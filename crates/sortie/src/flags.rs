@@ -166,19 +166,11 @@ pub struct ConnectionFlags {
     reconnect_timeout: Option<Duration>,
     /// Ask for the password to log in with
     #[arg(short = 'k', long)]
-    ask_pass: bool,
-    /// Ask for sudo's password; else it is $SORTIE_SUDO_PASSWORD
-    #[arg(short = 'K', long, alias = "ask-become-pass")]
-    ask_sudo_pass: bool,
+    pub ask_pass: bool,
 }
 
 impl ConnectionFlags {
-    /// Whether somebody must be there to type a password.
-    pub fn asks(&self) -> bool {
-        self.ask_pass || self.ask_sudo_pass
-    }
-
-    /// Also asks for the passwords that the flags call for.
+    /// Also asks for the password, if the flags call for it.
     pub fn apply(self, options: &mut Options, console: &Console) -> Result<(), Refusal> {
         options.user = self.user;
         options.key = self.key;
@@ -190,6 +182,20 @@ impl ConnectionFlags {
             let instead = "use a key or an agent, or set `sortie_password` in the inventory";
             options.password = Some(ask(console, "SSH password: ", "--ask-pass", instead)?.into());
         }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Connection")]
+pub struct SudoFlags {
+    /// Ask for sudo's password; else it is $SORTIE_SUDO_PASSWORD
+    #[arg(short = 'K', long, alias = "ask-become-pass")]
+    pub ask_sudo_pass: bool,
+}
+
+impl SudoFlags {
+    pub fn apply(self, options: &mut Options, console: &Console) -> Result<(), Refusal> {
         if self.ask_sudo_pass {
             let instead = "put the password in SORTIE_SUDO_PASSWORD instead";
             let password = ask(console, "sudo password: ", "--ask-sudo-pass", instead)?;

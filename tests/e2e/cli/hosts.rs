@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sortie_fleet::Fleet;
-use sortie_tests::Project;
+use sortie_tests::{Project, binary};
 
 fn project() -> Project {
     Project::new().file("host_vars/web2.yaml", "port: 8080\n").file(
@@ -28,6 +28,21 @@ fn names_are_listed_one_a_line() {
     project.run(["hosts", "-H", "a[08:10]"]).success().stdout_is("a08\na09\na10\n");
     project.run(["hosts", "wbe"]).code(2).stderr_has("`web`");
     Project::new().run(["hosts"]).code(2).stderr_has("no inventory");
+}
+
+#[test]
+fn a_file_of_names_is_read_once() {
+    let project = super::local_plan(3, "steps: [{run: 'test -e mended; touch {{ host.name }}'}]")
+        .file("names", "\u{FEFF}# failed\r\nweb03 # slow\r\n\r\nweb01\r\n")
+        .file("nobody", "\n");
+    let piped = r#"cat names | "$0" hosts 'facts.cpus>0' --only @/dev/stdin --skip @nobody"#;
+    project.command("sh").args(["-c", piped]).arg(binary()).run().stdout_is("web01\nweb03\n");
+    project.run(["run", "plan.yaml", "--only", "@nobody"]).code(2).stderr_has("names no host");
+
+    project.run(["run", "plan.yaml", "--only", "@names"]).code(1);
+    std::fs::rename(project.path("names"), project.path("mended")).unwrap();
+    project.run(["resume"]).success();
+    assert!(project.exists("web01") && !project.exists("web02") && project.exists("web03"));
 }
 
 #[test]
@@ -62,4 +77,5 @@ fn hosts_are_pinged_and_asked_for_facts() {
     let piped = select("facts.cpus>=1").args(["-i", "-", "--json"]).stdin(fleet.inventory()).run();
     assert_eq!(piped.success().json().as_object().unwrap().len(), 2);
     select("host1 and facts.cpus>=1").run().success().stdout_is("host1\n");
+    select("facts.cpus=0").run().success().stdout_is("");
 }

@@ -2,10 +2,14 @@
 
 mod check;
 mod display;
+mod exec;
 mod history;
 mod hosts;
+mod json;
+mod settings;
 mod setup;
 mod signals;
+mod surroundings;
 mod terminal;
 mod usage;
 

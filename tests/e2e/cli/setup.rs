@@ -49,9 +49,22 @@ fn bash_completes_a_flag() {
 }
 
 #[test]
+fn fish_completes_the_commands_that_people_use() {
+    let project = Project::new();
+    project.write("sortie.fish", project.run(["completions", "fish"]).success().stdout);
+    let script = "source sortie.fish; complete -C 'sortie schedule '";
+    let offered = project.command(require("fish", "fish")).args(["-c", script]).run().success();
+    offered.stdout_has("export\t").lacks("fire\t");
+    for shell in ["zsh", "elvish", "powershell"] {
+        project.run(["completions", shell]).success().stdout_has("dry-run");
+    }
+}
+
+#[test]
 fn the_man_page_and_the_reference_have_every_command_and_flag() {
     let project = Project::new();
     let page = project.run(["man"]).success().stdout.replace("\\-", "-");
+    assert!(page.contains("sortie schedule export") && !page.contains("sortie schedule fire"));
     let reference = project.read(repository().join("docs/cli.md"));
     let help = project.run(["--help"]).success().stdout;
     let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();

@@ -9,7 +9,7 @@ const PLAN: &str = "
       - {id: touch, run: 'touch ran-{{ params.wipe }}', tags: [files]}
     ";
 
-const MISUSES: [(&str, &str); 36] = [
+const MISUSES: &[(&str, &str)] = &[
     ("rnu plan.yaml", "run"),
     ("plan.yaml", "`sortie run PLAN`"),
     ("run plan.yaml --check", "`--dry-run`"),
@@ -35,6 +35,8 @@ const MISUSES: [(&str, &str); 36] = [
     ("run plan.yaml -v -q", "--quiet"),
     ("run plan.yaml --ask-pass", "needs a terminal"),
     ("run plan.yaml --ask-sudo-pass", "SORTIE_SUDO_PASSWORD"),
+    ("run plan.yaml --inventory=", "`-i` is empty"),
+    ("ping --ask-sudo-pass", "unexpected argument"),
     ("exec web", "needs a command"),
     ("exec -- touch ran-false", "needs a selector"),
     ("exec web touch ran-false", "`--` must come before"),

@@ -43,6 +43,9 @@ pub(super) fn load(
     stdin: Option<&str>,
     plan: Option<(&Plan, &Params)>,
 ) -> Result<Option<Arc<Inventory>>, Error> {
+    if options.inventories.iter().any(String::is_empty) {
+        return Err(Diagnostic::error("usage::inventory", "`-i` is empty").into());
+    }
     let named = options.inventories.iter().map(|argument| match stdin {
         Some(text) if argument == STDIN => InventorySource::Stdin(Source::new(STDIN_NAME, text)),
         _ => source(argument, options.folder()),

@@ -35,6 +35,7 @@ impl Job {
     /// Dropping the future abandons the run as a crash would: use [`Job::controls`] to stop it.
     pub async fn run(mut self) -> Result<RunReport, Error> {
         let clock = Instant::now();
+        self.recipe.check_paths()?;
         let options = self.compiled.options.clone();
         let journal = Journal::open(options.state_dir.as_deref())?;
         let masker = Arc::new(Masker::default());
@@ -48,20 +49,17 @@ impl Job {
             Ok(ready) => ready,
             Err(error) => {
                 hosts.close_all(|_| false).await;
-                return Err(error);
+                return Err(self.recipe.explain(error));
             }
         };
 
-        let mut start = EventKind::RunStarted(Arc::new(self.describe(&program, steps, &unasked)));
-        masker.mask_event(&mut start);
-        let EventKind::RunStarted(info) = &start else {
-            unreachable!("masking keeps an event's kind")
-        };
+        let mut info = self.describe(&program, steps, &unasked);
+        masker.mask_start(&mut info);
         let mut report = ReportBuilder::default();
         let earlier = self.resumption.iter().flat_map(|resumption| &resumption.events);
         earlier.clone().for_each(|event| report.apply(event));
         let started_at = earlier.map(|event| event.at).next().unwrap_or_else(Timestamp::now);
-        let mut summary = RunSummary::running(info, started_at);
+        let mut summary = RunSummary::running(&info, started_at);
         let (claim, rerun_unknown, unattended) = match self.resumption.take() {
             Some(resumption) => (resumption.claim, resumption.rerun_unknown, resumption.unattended),
             None => (journal.claim(&self.id)?, false, false),
@@ -71,7 +69,7 @@ impl Job {
             return Err(JournalError::Over(self.id).into());
         }
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
-        let start = Event { at: Timestamp::now(), kind: start };
+        let start = Event { at: Timestamp::now(), kind: EventKind::RunStarted(Arc::new(info)) };
         let writer = journal.begin(claim, &summary, &recipe, &start, self.controls.clone())?;
         let run = Arc::new(Run {
             id: self.id,
@@ -122,7 +120,7 @@ impl Job {
         let hosts = Hosts::new(access, self.compiled.program.inventory.clone(), None);
         let selected = self.select(&hosts).await;
         hosts.close_all(|_| false).await;
-        let (program, unasked) = selected?;
+        let (program, unasked) = selected.map_err(|error| self.recipe.explain(error))?;
         if let Some((_, failure)) = unasked.iter().min_by_key(|(host, _)| **host) {
             let names = program.hosts.iter().filter(|host| unasked.contains_key(host));
             let names = sortie_inventory::fold(names.map(|&host| program.inventory.name(host)));

@@ -4,6 +4,7 @@ mod compiled;
 mod edits;
 pub(crate) mod inputs;
 mod launch;
+mod one_step;
 mod recipe;
 mod resume;
 mod scheduled;
@@ -96,8 +97,9 @@ impl Job {
             .params
             .iter()
             .map(|(name, text)| (name.clone(), sortie_plan::Given::Text(text.clone())));
-        let compiled =
-            Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), None)?;
+        let compile =
+            || Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), None);
+        let compiled = compile().map_err(|error| recipe.explain(error))?;
         Ok(Self::assemble(new_run_id(), recipe, compiled))
     }
 

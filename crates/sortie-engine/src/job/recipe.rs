@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use sortie_plan::Plan;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
-use super::{Compiled, inputs};
+use super::{Compiled, inputs, one_step};
 use crate::config::resolve;
 use crate::error::Error;
 use crate::event::RunKind;
@@ -84,28 +83,42 @@ impl Recipe {
     }
 
     pub(crate) fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
-        // A JSON string is a YAML string, and `!raw` keeps it from being a template.
-        let raw = |text: &str| format!("!raw {}", Json::from(text));
-        let (selector, step) = match &self.work {
-            Work::Plan(path) => return Plan::load(&resolve(self.options.folder(), path)),
-            Work::Ping(selector) => (selector, "id: ping\n    ping: true".to_owned()),
-            Work::Facts(selector) => (selector, "id: facts\n    print: \"{{ facts }}\"".to_owned()),
+        let folder = self.options.folder();
+        match &self.work {
+            Work::Plan(path) => Plan::load(&resolve(folder, path)),
+            Work::Ping(selector) => one_step::plan(selector, one_step::PING, folder),
+            Work::Facts(selector) => one_step::plan(selector, one_step::FACTS, folder),
             Work::Exec { selector, exec } => {
-                let keys = [
-                    Some(format!("id: exec\n    run: {}", raw(&exec.command))),
-                    exec.sudo.as_deref().map(|user| format!("sudo: {}", raw(user))),
-                    exec.retry.map(|attempts| format!("retry: {attempts}")),
-                    exec.timeout.map(|timeout| {
-                        format!("timeout: {}", sortie_plan::format_duration(timeout))
-                    }),
-                ];
-                (selector, keys.into_iter().flatten().collect::<Vec<_>>().join("\n    "))
+                one_step::plan(selector, &one_step::exec(exec), folder)
             }
+        }
+    }
+
+    /// An error in the terms that the work was asked in.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let (Work::Exec { selector, .. } | Work::Ping(selector) | Work::Facts(selector)) =
+            &self.work
+        else {
+            return error;
         };
-        // Parsed here first, so that its faults are shown in the selector and not in a plan that nobody wrote.
-        sortie_inventory::Selector::parse(selector, None)?;
-        let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
-        Plan::parse(Source::new("the command line", text), self.options.folder())
+        let diagnostics = error.into_diagnostics().into_iter();
+        Diagnostics::from_iter(diagnostics.map(|found| one_step::as_typed(found, selector))).into()
+    }
+
+    /// The journal and the events are JSON, so the paths in them must be text.
+    pub(super) fn check_paths(&self) -> Result<(), Diagnostic> {
+        let Options { key, ssh_config, .. } = &self.options;
+        let written = if let Work::Plan(path) = &self.work { Some(path.clone()) } else { None };
+        let folder = Some(absolute(self.options.folder()));
+        let paths = [folder, written, self.plan_path(), key.clone(), ssh_config.clone()];
+        match paths.into_iter().flatten().find(|path| path.to_str().is_none()) {
+            None => Ok(()),
+            Some(path) => {
+                let message = format!("the path {} is not valid UTF-8", path.display());
+                Err(Diagnostic::error("usage::path", message)
+                    .help("rename it: a run records its paths as text, for a resume"))
+            }
+        }
     }
 
     /// The plan as it was when the run last started, whatever its files hold now.
@@ -138,6 +151,9 @@ impl Recipe {
     pub(crate) fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
         let mut recipe = self.clone();
         recipe.options.folder = Some(absolute(self.options.folder()));
+        // The file of an `@FILE` may be a pipe, or gone by the time of a resume.
+        recipe.options.only = compiled.options.only.clone();
+        recipe.options.skip = compiled.options.skip.clone();
         recipe.masked = recipe.stdin.as_mut().is_some_and(|text| masker.mask_text(text));
         match &mut recipe.work {
             Work::Exec { exec, .. } => recipe.masked |= masker.mask_text(&mut exec.command),

@@ -8,7 +8,8 @@ use sortie_syntax::{Diagnostic, value};
 
 use super::compiled::Pinned;
 use super::selection::{Unasked, decide_by_facts};
-use super::{Compiled, Job, Recipe};
+use super::{Compiled, Job, Recipe, absolute};
+use crate::config::{resolve, resolve_ssh_config};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
 use crate::executor::{Access, Hosts, Past};
@@ -98,16 +99,18 @@ fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
 }
 
 fn overridden(recorded: Options, given: &Options) -> Options {
-    let whole = |path: &std::path::PathBuf| {
-        super::recipe::absolute(&crate::config::resolve(given.folder(), path))
-    };
+    let here = absolute(given.folder());
     Options {
         concurrency: given.concurrency.or(recorded.concurrency),
         max_failures: given.max_failures.clone().or(recorded.max_failures),
         no_splay: given.no_splay || recorded.no_splay,
         user: given.user.clone().or(recorded.user),
-        key: given.key.as_ref().map(whole).or(recorded.key),
-        ssh_config: given.ssh_config.as_ref().map(whole).or(recorded.ssh_config),
+        key: given.key.as_ref().map(|path| resolve(&here, path)).or(recorded.key),
+        ssh_config: given
+            .ssh_config
+            .as_ref()
+            .map(|path| resolve_ssh_config(&here, path))
+            .or(recorded.ssh_config),
         accept_new: given.accept_new || recorded.accept_new,
         connect_timeout: given.connect_timeout.or(recorded.connect_timeout),
         reconnect_timeout: given.reconnect_timeout.or(recorded.reconnect_timeout),

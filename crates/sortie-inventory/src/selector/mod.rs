@@ -13,8 +13,8 @@ use sortie_syntax::{Diagnostic, Source, Span, Value};
 
 use self::condition::{Condition, Subject};
 use self::evaluate::Resolved;
-use self::hosts::{Hosts, Naming};
-use crate::{HostId, Inventory, MAX_BYTES};
+use self::hosts::Hosts;
+use crate::{HostId, Inventory};
 
 /// A parsed selector. Cloning is cheap.
 #[derive(Clone)]
@@ -100,27 +100,6 @@ impl Selector {
         let exact = span.text().find(text).map(|at| span.slice(at..at + text.len()));
         let place = |range| exact.as_ref().map_or_else(|| span.clone(), |exact| exact.slice(range));
         Ok(Selector { text: text.into(), items: parse::parse(text, &place)?.into() })
-    }
-
-    /// Parses a flag's value, where `@FILE` stands for the names in that file, one a line.
-    pub fn from_argument(argument: &str) -> Result<Selector, Diagnostic> {
-        let Some(path) = argument.strip_prefix('@') else { return Selector::parse(argument, None) };
-        let source = Source::read(path, MAX_BYTES)?;
-        let mut items = Vec::new();
-        let mut end = 0;
-        for line in source.text().split_inclusive('\n') {
-            end += line.len();
-            let (name, start) = (line.trim(), end - line.trim_start().len());
-            if !name.is_empty() && !name.starts_with('#') {
-                let span = Span::new(&source, start..start + name.len());
-                let hosts = Hosts { naming: Naming::Exact(name.to_owned()), position: None, span };
-                items.push((Role::Add, Term::Hosts(Arc::new(hosts))));
-            }
-        }
-        if items.is_empty() {
-            return Err(Diagnostic::error("selector::empty", format!("{path} names no hosts")));
-        }
-        Ok(Selector { text: argument.into(), items: items.into() })
     }
 
     /// Several selectors as one, as if they were joined by commas.

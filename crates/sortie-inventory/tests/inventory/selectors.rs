@@ -203,7 +203,7 @@ fn facts_are_asked_only_of_hosts_that_the_rest_leaves_open() {
 }
 
 #[test]
-fn filters_keep_positions_and_read_names_from_files() {
+fn filters_keep_positions() {
     let inventory = fleet();
     let prod = inventory.members("prod").unwrap();
     let filter =
@@ -211,12 +211,6 @@ fn filters_keep_positions_and_read_names_from_files() {
     assert_eq!(filter(parse("web[0:1]")), "web2");
     assert_eq!(filter(parse("web:!canary").negated()), "web3 db1");
     assert_eq!(filter(Selector::union([parse("web"), parse("!canary"), parse("db")])), "web2 db1");
-
-    let project =
-        Project::new(&[("retry", "\u{FEFF}# failed\r\ndb1\r\n\r\nweb3\r\n"), ("empty", "\n")]);
-    let from_file = |name| Selector::from_argument(&format!("@{}", project.path(name).display()));
-    assert_eq!(filter(from_file("retry").unwrap()), "web3 db1");
-    assert_eq!(from_file("empty").unwrap_err().code, "selector::empty");
 }
 
 #[test]

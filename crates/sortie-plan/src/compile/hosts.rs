@@ -77,7 +77,7 @@ impl Draft<'_> {
             return Matched::default();
         }
         let selectors: Result<Vec<_>, _> =
-            arguments.iter().map(|text| Selector::from_argument(text)).collect();
+            arguments.iter().map(|text| Selector::parse(text, None)).collect();
         let matched = selectors.and_then(|all| self.matched(&Selector::union(all)));
         let matched = self.ok(matched.map_err(|mut problem| {
             problem.message = format!("{flag}: {}", problem.message);

@@ -1,9 +1,8 @@
 //! `sortie completions`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::arguments::Cli;
+use crate::arguments::documented;
 use crate::console::Console;
 use crate::exit::{Exit, Outcome};
 
@@ -24,7 +23,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, console: &Console) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "sortie", &mut script);
+        clap_complete::generate(self.shell, &mut documented(), "sortie", &mut script);
         console.verbatim(&String::from_utf8_lossy(&script));
         Ok(Exit::Ok)
     }

@@ -8,7 +8,7 @@ use sortie_syntax::Diagnostic;
 use crate::console::Console;
 use crate::drive::Drive;
 use crate::exit::Outcome;
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags};
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,6 +49,8 @@ pub struct Arguments {
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
+    sudo_password: SudoFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -65,6 +67,7 @@ impl Arguments {
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
+        self.sudo_password.apply(&mut options, console)?;
         drive.run(Job::exec(&selector, exec, &options)?)
     }
 

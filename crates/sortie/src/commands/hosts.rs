@@ -45,6 +45,8 @@ impl Arguments {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.connection.apply(&mut options, console)?;
+        // Read once, as a file may be a pipe.
+        (options.only, options.skip) = internal::host_filters(&options)?;
         let (inventory, hosts) = select(&self.selector, &options, console)?;
         let by_name = |entry: &dyn Fn(HostId) -> Value| -> Map<String, Value> {
             hosts.iter().map(|&host| (inventory.name(host).to_owned(), entry(host))).collect()
@@ -77,20 +79,16 @@ fn select(
     console: &Console,
 ) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
     let selector = Selector::parse(text, None)?;
-    let (only, skip) = internal::host_filters(options)?;
+    let Options { only, skip, .. } = options;
     let parse_all = |texts: &[String]| {
         texts.iter().map(|text| Selector::parse(text, None)).collect::<Result<Vec<_>, _>>()
     };
-    let mut filters: Vec<Selector> = parse_all(&skip)?.iter().map(Selector::negated).collect();
+    let mut filters: Vec<Selector> = parse_all(skip)?.iter().map(Selector::negated).collect();
     if !only.is_empty() {
-        filters.push(Selector::union(parse_all(&only)?));
+        filters.push(Selector::union(parse_all(only)?));
     }
     if filters.iter().chain([&selector]).any(|selector| selector.needs_facts().any()) {
-        let job = drive::with_prompts(Job::ping(text, options)?, console);
-        let inventory = internal::inventory_of(&job);
-        let names = drive::runtime()?.block_on(job.hosts())?;
-        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
-        return Ok((inventory, hosts));
+        return select_by_facts(text, options, console);
     }
     let inventory = internal::load_inventory(options, None)?.ok_or_else(|| {
         Diagnostic::error("inventory::missing", "there is no inventory here")
@@ -102,6 +100,27 @@ fn select(
         hosts = filter.filter(&inventory, &hosts)?.hosts;
     }
     Ok((inventory, hosts))
+}
+
+fn select_by_facts(
+    text: &str,
+    options: &Options,
+    console: &Console,
+) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
+    let runtime = drive::runtime()?;
+    let selected = Job::ping(text, options).and_then(|job| {
+        let inventory = internal::inventory_of(&job);
+        let names = runtime.block_on(drive::with_prompts(job, console).hosts())?;
+        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
+        Ok((inventory, hosts))
+    });
+    match selected {
+        // A run needs a host, but a list may be empty.
+        Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
+            Ok((Arc::new(Inventory::empty()), Vec::new()))
+        }
+        selected => Ok(selected?),
+    }
 }
 
 fn require_variable(

@@ -2,12 +2,11 @@
 
 use std::io;
 
-use clap::CommandFactory;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use sortie_syntax::Diagnostic;
 
-use crate::arguments::Cli;
+use crate::arguments::documented;
 use crate::console::Console;
 use crate::exit::{Exit, Outcome};
 
@@ -15,6 +14,19 @@ const EXAMPLES: &str = "\
 Examples:
   sortie man | man -l -
   sortie man > ~/.local/share/man/man1/sortie.1";
+
+const ENVIRONMENT: &str = "\
+SORTIE_STATE_DIR      Where the journal lives
+SORTIE_SUDO_PASSWORD  sudo's password, where nobody can be asked
+NO_COLOR              No colour, unless --color always
+SSH_AUTH_SOCK         The SSH agent
+CONSUL_HTTP_*         As for consul, with -i consul://";
+
+const FILES: &str = "\
+sortie.toml            A project's defaults, here or in a folder above
+inventory.yaml         The default inventory; or inventory.ini, or inventory/
+~/.local/state/sortie  The journal; under $XDG_STATE_HOME if that is set
+~/.ssh/config          Read as ssh reads it, and so is known_hosts";
 
 /// Print the man page
 #[derive(Debug, clap::Args)]
@@ -33,7 +45,7 @@ impl Arguments {
 
 /// One page, with each command's help as a section.
 fn page() -> io::Result<Vec<u8>> {
-    let mut sortie = Cli::command().disable_help_subcommand(true).term_width(72);
+    let mut sortie = documented().disable_help_subcommand(true).term_width(72);
     sortie.build();
     let man = Man::new(sortie.clone());
     let mut page = Vec::new();
@@ -54,6 +66,8 @@ fn page() -> io::Result<Vec<u8>> {
         pending.extend(command.get_subcommands().cloned());
         pending[first_inner..].reverse();
     }
+    verbatim(roff.control("SH", ["ENVIRONMENT"]), ENVIRONMENT);
+    verbatim(roff.control("SH", ["FILES"]), FILES);
     roff.to_writer(&mut page)?;
     Ok(page)
 }

@@ -7,7 +7,7 @@ use sortie_engine::{Job, Journal, ResumeOptions};
 use crate::console::Console;
 use crate::drive::Drive;
 use crate::exit::Outcome;
-use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags};
+use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,8 @@ pub struct Arguments {
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
+    sudo_password: SudoFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -56,6 +58,7 @@ impl Arguments {
         resume.options.no_splay = self.no_splay;
         self.limits.apply(&mut resume.options);
         self.connection.apply(&mut resume.options, console)?;
+        self.sudo_password.apply(&mut resume.options, console)?;
         let job = Job::resume(&id, &resume)?;
         journal.replay(&id, |event| drive.recall(&event))?;
         drive.run(job)

@@ -11,7 +11,9 @@ use crate::console::Console;
 use crate::console::text::{Style, indent, one_line, table};
 use crate::drive::Drive;
 use crate::exit::{Exit, Outcome};
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags};
+use crate::flags::{
+    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,6 +49,8 @@ pub struct Arguments {
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
+    sudo_password: SudoFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -62,6 +66,7 @@ impl Arguments {
         self.steps.apply(&mut options);
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
+        self.sudo_password.apply(&mut options, console)?;
         drive.run(Job::plan(&self.plan, &options)?)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
 use sortie_syntax::Diagnostic;
 
-use crate::config::resolve;
+use crate::config::{resolve, resolve_ssh_config};
 use crate::error::Error;
 use crate::job::{Job, absolute, inputs};
 use crate::options::Options;
@@ -122,7 +122,7 @@ impl Request {
             concurrency: self.concurrency,
             max_failures: self.max_failures.clone(),
             key: given.key.as_deref().map(whole),
-            ssh_config: given.ssh_config.as_deref().map(whole),
+            ssh_config: given.ssh_config.as_deref().map(|path| resolve_ssh_config(&here, path)),
             folder: if folder == here { given.folder.clone() } else { Some(folder.clone()) },
             ..given.clone()
         };

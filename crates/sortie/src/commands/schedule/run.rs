@@ -13,7 +13,7 @@ use super::{GitFlags, or_here};
 use crate::console::{Console, Verbosity};
 use crate::drive;
 use crate::exit::{Exit, Outcome};
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags};
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +48,8 @@ pub struct Arguments {
     limits: LimitFlags,
     #[command(flatten)]
     connection: ConnectionFlags,
+    #[command(flatten)]
+    sudo_password: SudoFlags,
 }
 
 impl Arguments {
@@ -55,7 +57,8 @@ impl Arguments {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
-        if self.connection.asks() || options.inventories.iter().any(|source| source == "-") {
+        let asks = self.connection.ask_pass || self.sudo_password.ask_sudo_pass;
+        if asks || options.inventories.iter().any(|source| source == "-") {
             let message =
                 "a scheduled run can neither ask for a password nor read an inventory from stdin";
             let help = "use a key, SORTIE_SUDO_PASSWORD and an inventory in a file";
