@@ -44,10 +44,16 @@ impl EventLog {
     }
 
     pub fn write(&mut self, event: &Event) {
-        // Without -v, live output is only fetched for the progress display.
-        let for_display = matches!(event.kind, EventKind::TaskPrinted { .. })
-            && self.console.verbosity != Verbosity::Verbose;
-        if for_display || matches!(self.target, Target::Nowhere) {
+        let is_wanted = match event.kind {
+            // Without -v, live output is only fetched for the progress display.
+            EventKind::TaskPrinted { .. } => self.console.verbosity == Verbosity::Verbose,
+            // The journal's own bookkeeping, which no script should come to depend on.
+            EventKind::CommandSent { .. }
+            | EventKind::CommandDropped { .. }
+            | EventKind::SpoolsRemoved { .. } => false,
+            _ => true,
+        };
+        if !is_wanted || matches!(self.target, Target::Nowhere) {
             return;
         }
         let Ok(line) = serde_json::to_string(event).map(inert_json) else { return };
