@@ -4,7 +4,7 @@ use serde_json::json;
 use sortie_inventory::{FactNeeds, HostId, Inventory, Selector};
 use sortie_syntax::{Source, Span, Value, value};
 
-use crate::support::{Project, load, names, select};
+use crate::support::{load, names, select};
 
 fn fleet() -> Arc<Inventory> {
     load(
