@@ -39,7 +39,7 @@ use capture::Live;
 use reply::{Event, ReplyReader};
 use script::nonce;
 use shell::{Channel, Shell};
-use side::Running;
+use side::{Recall, Running};
 use spool::StepName;
 use wait::{Progress, Waiter, note_progress};
 
@@ -57,6 +57,7 @@ pub struct Lane {
     /// The requests that have no reply yet, oldest first.
     queue: VecDeque<Pending>,
     chain: u64,
+    recall: Option<Recall>,
     lost: Option<Lost>,
 }
 
@@ -110,6 +111,7 @@ impl Lane {
             chain: shell.chain,
             shell: Some(shell),
             queue: VecDeque::new(),
+            recall: None,
             lost: None,
         }
     }
@@ -174,6 +176,7 @@ impl Lane {
             self.shell = None;
         })?;
         let Some(done) = self.queue.pop_front() else { return Ok(reply) };
+        self.recall.take_if(|_| self.queue.is_empty());
         let succeeded = matches!(&reply, Reply::Finished(outcome)
             if outcome.exit.code().is_some_and(|code| done.ok_codes.contains(&code)));
         let stopping = [&control.kill, &control.drop_queued]
@@ -228,7 +231,17 @@ impl Lane {
             has_queue,
         };
         let reading = read_reply(&mut self.queue, &mut shell.channel, self.spool.is_some());
-        waiter.wait(control, reading).await
+        let recalling = async {
+            if self.recall.is_none() {
+                raised(control.drop_queued.clone().filter(|_| has_queue)).await;
+            }
+            self.recall.get_or_insert_with(|| waiter.running.recall()).await
+        };
+        tokio::select! {
+            biased;
+            reply = waiter.wait(control, reading) => reply,
+            lost = recalling => Err(lost),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a second lane does for a step that is running: look, kill, drop the queue.
 
 use std::future::pending;
+use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -92,7 +93,26 @@ pub(super) struct Running<'a> {
     pub chain: u64,
 }
 
+/// The dropping of a lane's queue. It ends only if that fails, and giving the lane up then drops the queue too.
+pub(super) type Recall = Pin<Box<dyn Future<Output = Lost> + Send>>;
+
 impl Running<'_> {
+    /// It outlives the step, since a chain of quick steps would otherwise outrun it.
+    pub fn recall(&self) -> Recall {
+        let (session, sudo) = (self.session.clone(), self.sudo.map(str::to_owned));
+        let (spool, step, chain) = (self.spool.cloned(), self.step.clone(), self.chain);
+        Box::pin(async move {
+            let (sudo, spool) = (sudo.as_deref(), spool.as_ref());
+            match (Running { session: &session, sudo, spool, step: &step, chain })
+                .drop_queue()
+                .await
+            {
+                Ok(()) => pending().await,
+                Err(error) => Lost::new(format!("could not stop the queued steps: {error}")),
+            }
+        })
+    }
+
     /// Keeps the lane from starting anything more of this chain.
     pub async fn drop_queue(&self) -> Result<(), SessionError> {
         let Some(spool) = self.spool else { return Ok(()) };

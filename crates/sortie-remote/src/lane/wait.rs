@@ -70,7 +70,7 @@ impl Waiter<'_> {
                 let late = |_| Lost::new("the step did not end when it was killed");
                 (tokio::time::timeout(KILL_GRACE, reading).await.map_err(late)??, kill)
             }
-            lost = self.watch(control) => return Err(lost.into()),
+            lost = self.watch() => return Err(lost.into()),
         };
         if let Reply::Finished(outcome) = &mut reply {
             kill.apply(outcome);
@@ -102,22 +102,14 @@ impl Waiter<'_> {
         }
     }
 
-    /// Shows output and drops the queue when told to. Ends only if the lane must be given up.
-    async fn watch(&self, control: &Control) -> Lost {
+    /// Shows output. Ends only if the lane must be given up.
+    async fn watch(&self) -> Lost {
         let following = async {
             let _ = self.progress.clone().wait_for(|&now| now != Progress::Queued).await;
             if self.live.sink.is_some() {
                 let _ = Box::pin(self.running.follow(self.limit, &self.live)).await;
             }
             pending().await
-        };
-        let dropping = async {
-            raised(control.drop_queued.clone().filter(|_| self.has_queue)).await;
-            match Box::pin(self.running.drop_queue()).await {
-                Ok(()) => pending().await,
-                // Giving the lane up drops its queue too.
-                Err(error) => Lost::new(format!("could not stop the queued steps: {error}")),
-            }
         };
         let overdue = async {
             let Some(timeout) = self.timeout else { return pending().await };
@@ -126,7 +118,6 @@ impl Waiter<'_> {
         };
         tokio::select! {
             lost = following => lost,
-            lost = dropping => lost,
             lost = overdue => lost,
         }
     }
