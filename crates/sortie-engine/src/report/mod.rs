@@ -230,6 +230,7 @@ impl ReportBuilder {
         report.add_unreached(&self.targets);
         let steps = &report.steps;
         for host in report.hosts.values_mut() {
+            pass_skips_down(&mut host.steps, steps);
             settle(&mut host.steps, steps, alive);
             if !alive && host.status == HostStatus::Running {
                 let worst = host.steps.values().map(|step| step.result.status).max();
@@ -239,8 +240,20 @@ impl ReportBuilder {
                 };
             }
         }
+        pass_skips_down(&mut report.finally, steps);
         settle(&mut report.finally, steps, alive);
         Some(report)
+    }
+}
+
+/// No event tells of the steps inside a group that was skipped.
+fn pass_skips_down(NameMap(reports): &mut NameMap<StepReport>, steps: &NameMap<StepInfo>) {
+    for step in steps.values() {
+        if let Some(parent) = step.parent.as_ref().filter(|parent| !parent.is_empty())
+            && let [Some(report), Some(group)] = reports.get_disjoint_mut([&step.key, parent])
+        {
+            report.skip_with(group);
+        }
     }
 }
 

@@ -70,6 +70,25 @@ impl StepReport {
         self.replace(result);
     }
 
+    /// Marks it, or its iterations, as skipped where `group`, which holds it, was.
+    pub(super) fn skip_with(&mut self, group: &Self) {
+        static SKIPPED: LazyLock<Arc<TaskResult>> =
+            LazyLock::new(|| Arc::new(TaskResult::new(TaskStatus::Skipped)));
+        if group.result.status == TaskStatus::Skipped
+            && self.result.status == TaskStatus::NotRun
+            && self.items.is_empty()
+        {
+            self.result = SKIPPED.clone();
+        }
+        for (index, iteration) in (0..).zip(&group.items).filter(|(_, item)| item.has_skips()) {
+            self.item_mut(&[index]).skip_with(iteration);
+        }
+    }
+
+    fn has_skips(&self) -> bool {
+        self.result.status == TaskStatus::Skipped || self.items.iter().any(Self::has_skips)
+    }
+
     pub(super) fn reset(&mut self) {
         self.replace(Self::default().result);
         self.items.iter_mut().for_each(Self::reset);
