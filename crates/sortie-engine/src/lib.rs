@@ -27,6 +27,7 @@ mod actions;
 mod bounded;
 mod config;
 mod controls;
+mod environment;
 mod error;
 mod event;
 mod executor;

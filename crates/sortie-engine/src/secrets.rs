@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use sortie_plan::{Program, Secret, SecretSource};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
+use crate::environment::path_in;
 use crate::mask::Masker;
 
 /// By scope, then by name.
@@ -127,11 +128,9 @@ fn decrypt(path: &Path) -> Result<Vec<u8>, SecretError> {
 }
 
 fn identity_file() -> Option<PathBuf> {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("SORTIE_AGE_IDENTITY").or_else(|| variable("SOPS_AGE_KEY_FILE")).or_else(|| {
+    path_in("SORTIE_AGE_IDENTITY").or_else(|| path_in("SOPS_AGE_KEY_FILE")).or_else(|| {
         let config =
-            variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")))?;
+            path_in("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")))?;
         ["sortie/age.txt", "sops/age/keys.txt"]
             .map(|name| config.join(name))
             .into_iter()

@@ -69,7 +69,11 @@ pub enum EventKind {
         task: TaskRef,
         attempt: u32,
         /// The item, if this is one iteration.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(
+            default,
+            deserialize_with = "result::present",
+            skip_serializing_if = "Option::is_none"
+        )]
         item: Option<Box<serde_json::Value>>,
     },
     /// A group's `on_failure` or `always` begins. `failed_task` is the one that cut it short.
@@ -90,7 +94,11 @@ pub enum EventKind {
         task: TaskRef,
         attempt: u32,
         /// The item, if this is one iteration.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(
+            default,
+            deserialize_with = "result::present",
+            skip_serializing_if = "Option::is_none"
+        )]
         item: Option<Box<serde_json::Value>>,
     },
     /// A command is about to be sent to the host `on`. `receipt` is opaque: it lets a resume ask what became of it.

@@ -122,13 +122,13 @@ pub struct TaskResult {
     #[serde(default, skip_serializing_if = "is_false")]
     pub cut: bool,
     /// What `parse` made of the output, or what `print` showed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub value: Option<Box<serde_json::Value>>,
     /// The outputs of an included plan.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Box<serde_json::Value>>,
     /// The item of this iteration.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub item: Option<Box<serde_json::Value>>,
     /// The command as sent, or as a dry run would send it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -157,6 +157,13 @@ pub struct TaskResult {
     /// Why it failed or is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
+}
+
+/// Keeps a value that is null apart from no value.
+pub(super) fn present<'de, D: serde::Deserializer<'de>>(
+    json: D,
+) -> Result<Option<Box<serde_json::Value>>, D::Error> {
+    Box::deserialize(json).map(Some)
 }
 
 fn is_false(flag: &bool) -> bool {

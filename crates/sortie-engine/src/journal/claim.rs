@@ -19,11 +19,8 @@ pub(super) fn path(state_dir: &Path, run: &str) -> PathBuf {
 impl Claim {
     pub(super) fn take(state_dir: &Path, run: &str) -> Result<Self, JournalError> {
         let path = path(state_dir, run);
-        let fault = |error: std::io::Error| JournalError::Folder {
-            path: path.clone(),
-            reason: error.to_string(),
-        };
-        let file = File::create(&path).map_err(fault)?;
+        let fault = JournalError::at(&path);
+        let file = File::create(&path).map_err(&fault)?;
         // `is_held` takes the lock for an instant, which is not a live run.
         for _ in 0..20 {
             match file.try_lock() {

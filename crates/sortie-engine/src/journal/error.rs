@@ -1,7 +1,8 @@
 //! What can go wrong with the journal.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use rusqlite::ErrorCode;
 use sortie_syntax::Diagnostic;
 
 /// The journal can't be used, or does not hold what was asked for.
@@ -17,7 +18,7 @@ pub enum JournalError {
     Storage(String),
     #[error("the journal has format {found}, and this sortie knows up to {known}")]
     TooNew { found: u32, known: u32 },
-    #[error("the journal holds a record that can't be read: {0}")]
+    #[error("the journal is damaged: {0}")]
     Damaged(String),
     #[error("no run has an id that starts with `{0}`")]
     NoSuchRun(String),
@@ -36,6 +37,10 @@ pub enum JournalError {
 }
 
 impl JournalError {
+    pub(super) fn at(path: &Path) -> impl Fn(std::io::Error) -> Self {
+        move |error| Self::Folder { path: path.to_owned(), reason: error.to_string() }
+    }
+
     pub(crate) fn diagnostic(&self) -> Diagnostic {
         let elsewhere =
             "free some space or mend the permissions, or set SORTIE_STATE_DIR to another folder";
@@ -44,9 +49,10 @@ impl JournalError {
             Self::Folder { .. } => ("journal::folder", elsewhere),
             Self::Storage(_) => ("journal::storage", elsewhere),
             Self::TooNew { .. } => ("journal::too_new", "upgrade sortie"),
-            Self::Damaged(_) => {
-                ("journal::damaged", "a newer sortie may have written it; if so, upgrade")
-            }
+            Self::Damaged(_) => (
+                "journal::damaged",
+                "if a newer sortie wrote it, upgrade; otherwise move journal.db out of the state folder to begin a new one",
+            ),
             Self::NoSuchRun(_) | Self::Empty => {
                 ("journal::no_such_run", "`sortie runs` lists the runs")
             }
@@ -66,7 +72,21 @@ impl JournalError {
 
 impl From<rusqlite::Error> for JournalError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.to_string())
+        let is_corrupt = matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        );
+        let is_misread = matches!(
+            error,
+            rusqlite::Error::InvalidColumnType(..)
+                | rusqlite::Error::IntegralValueOutOfRange(..)
+                | rusqlite::Error::Utf8Error(..)
+        );
+        if is_corrupt || is_misread {
+            Self::Damaged(error.to_string())
+        } else {
+            Self::Storage(error.to_string())
+        }
     }
 }
 

@@ -3,13 +3,13 @@
 mod claim;
 mod error;
 mod firings;
+mod folder;
 mod prune;
+mod record;
 mod schema;
 mod summary;
 mod writer;
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, Params, params};
@@ -41,24 +41,8 @@ impl Journal {
     /// `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
     pub fn open(state_dir: Option<&Path>) -> Result<Self, Error> {
         let folder =
-            state_dir.map(Path::to_owned).or_else(default_folder).ok_or(JournalError::NoHome)?;
-        let fault = |error: std::io::Error| JournalError::Folder {
-            path: folder.clone(),
-            reason: error.to_string(),
-        };
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder.join("locks"))
-            .map_err(fault)?;
-        let path = folder.join("journal.db");
-        // Made here for its mode. An existing one is never opened: closing it would drop SQLite's locks.
-        if let Err(error) = File::options().write(true).create_new(true).mode(0o600).open(&path)
-            && error.kind() != std::io::ErrorKind::AlreadyExists
-        {
-            return Err(fault(error).into());
-        }
-        Ok(Self { connection: schema::open(&path)?, folder })
+            state_dir.map(Path::to_owned).or_else(folder::default).ok_or(JournalError::NoHome)?;
+        Ok(Self { connection: schema::open(&folder::prepare(&folder)?)?, folder })
     }
 
     /// The latest runs, newest first.
@@ -110,7 +94,7 @@ impl Journal {
                 .prepare("SELECT event FROM events WHERE run = (SELECT key FROM runs WHERE id = ?1) ORDER BY key")?;
             let mut rows = select.query([&run])?;
             while let Some(row) = rows.next()? {
-                observer(serde_json::from_str(&row.get::<_, String>(0)?)?);
+                observer(record::event(&row.get::<_, String>(0)?)?);
             }
             Ok(())
         };
@@ -193,8 +177,8 @@ impl Journal {
             params![
                 summary.id,
                 summary.plan.as_ref().map(|path| path.to_string_lossy()),
-                serde_json::to_string(summary)?,
-                serde_json::to_string(recipe)?,
+                record::encode(summary)?,
+                record::encode(recipe)?,
                 summary.started_at.as_second(),
             ],
             |row| row.get(0),
@@ -245,12 +229,4 @@ impl Journal {
         })?;
         rows.collect()
     }
-}
-
-fn default_folder() -> Option<PathBuf> {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("SORTIE_STATE_DIR")
-        .or_else(|| Some(variable("XDG_STATE_HOME")?.join("sortie")))
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state/sortie")))
 }

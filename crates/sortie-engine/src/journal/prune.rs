@@ -32,10 +32,12 @@ impl Journal {
         let mut pruned = 0;
         for (run, has_spools) in self.expired(retention, usize::MAX)? {
             let Ok(_claim) = self.claim(&run) else { continue };
-            if has_spools {
-                let mut events = Vec::new();
-                self.replay(&run, |event| events.push(event))?;
-                let recipe = self.recipe(&run)?;
+            let mut events = Vec::new();
+            // A run that is damaged can't say where its spools are, and must still go.
+            if has_spools
+                && self.replay(&run, |event| events.push(event)).is_ok()
+                && let Ok(recipe) = self.recipe(&run)
+            {
                 crate::job::remove_spools(&run, &recipe, &events).await;
             }
             self.forget(&run)?;

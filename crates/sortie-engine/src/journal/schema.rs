@@ -13,6 +13,15 @@ const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
+    connect(path).map_err(|error| match error {
+        JournalError::Damaged(reason) => {
+            JournalError::Damaged(format!("{}: {reason}", path.display()))
+        }
+        error => error,
+    })
+}
+
+fn connect(path: &Path) -> Result<Connection, JournalError> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // A commit must outlive a power cut, or a step could be sent twice.
