@@ -40,13 +40,13 @@ pub(crate) fn run(
     let is_flooded = |file: &File| file.metadata().is_ok_and(|file| file.len() > MAX_OUTPUT);
     let fault = loop {
         match child.try_wait()? {
+            _ if is_flooded(&stdout) || is_flooded(&stderr) => break ProgramError::Flood,
             Some(status) if status.success() => return Ok(text(stdout)?),
             Some(status) => {
                 let (stdout, stderr) = (text(stdout)?, text(stderr)?.trim().to_owned());
                 return Err(ProgramError::Failed { status, stdout, stderr });
             }
             None if started.elapsed() > timeout => break ProgramError::Timeout(timeout),
-            None if is_flooded(&stdout) || is_flooded(&stderr) => break ProgramError::Flood,
             None => std::thread::sleep(POLL),
         }
     };
@@ -76,7 +76,9 @@ mod tests {
         let long = Duration::from_secs(120);
         assert_eq!(sh("cat", long).unwrap(), "given");
         assert_eq!(sh("echo no >&2; exit 3", long).unwrap_err().to_string(), "exit status: 3: no");
-        assert!(matches!(sh("yes", long), Err(ProgramError::Flood)));
+        for flood in ["yes", "truncate -s 17M /dev/stdout"] {
+            assert!(matches!(sh(flood, long), Err(ProgramError::Flood)), "{flood}");
+        }
         assert!(matches!(
             sh("sleep 600", Duration::from_millis(20)),
             Err(ProgramError::Timeout(_))

@@ -333,6 +333,14 @@ impl History {
         id.map(|id| self[id].summary).unwrap_or_default()
     }
 
+    /// How many tasks at or inside a record are unknown.
+    pub(crate) fn unknown_tasks(&self, id: RecordId) -> usize {
+        if !self[id].summary.unknown {
+            return 0;
+        }
+        self[id].children.iter().map(|&child| self.unknown_tasks(child)).sum::<usize>().max(1)
+    }
+
     pub(crate) fn cuts(&self, step: StepId) -> &[BTreeSet<HostId>] {
         self.cuts.get(&step).map_or(&[], Vec::as_slice)
     }

@@ -70,7 +70,7 @@ pub enum Question {
     /// Evaluate `if`, `foreach` and `per`: [`Answer::Run`], or `No` to skip the step.
     Decide,
     /// Evaluate only `per`: [`Answer::Run`] with no items. A resume asks it early of a host that held
-    /// such a slot, and where `Decide` would skip a step that is already under way.
+    /// such a slot, with no items even in a loop, and where `Decide` would skip a step that is already under way.
     Keys,
     /// Do the group's guards let it run? `Yes` or `No`.
     Guard,
@@ -136,9 +136,10 @@ pub enum Outcome {
     },
     Unreachable {
         first_contact: bool,
+        retry: bool,
     },
     Unknown,
-    /// It did not begin: it was recalled, or the journal failed. The attempt does not count.
+    /// It did not begin: it was recalled or interrupted, or the journal failed. The attempt does not count.
     NotStarted,
 }
 

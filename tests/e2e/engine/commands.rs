@@ -157,6 +157,40 @@ fn retries_follow_their_conditions() {
 }
 
 #[test]
+fn a_retrys_condition_holds_for_an_unreachable_host_too() {
+    let stage = Stage::on(
+        Fleet::builder().relay().start(),
+        "
+        targets: all
+        steps:
+          - {id: any, ping: true, retry: {attempts: 2, delay: 10ms}, allow_failure: true}
+          - {id: some, run: 'true', retry: {attempts: 2, delay: 10ms, if: result.exit_code == 75}}
+    ",
+    );
+    stage.fleet.relay().refuse();
+    let report = stage.run(1);
+    assert_eq!(statuses(&report), "unreachable");
+    assert_eq!(["any", "some"].map(|key| &step(&report, "host1", key)["attempts"]), [2, 1]);
+}
+
+#[test]
+fn a_change_outlasts_a_retry_and_a_group_hands_down_its_max_output() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        steps:
+          - id: flaky
+            run: test -e $FLEET_SHARED/second || { give second; exit 1; }
+            changed_if: result.exit_code == 1
+            retry: {delay: 10ms}
+          - {max_output: 100, steps: [{id: long, if: steps.flaky.changed, run: seq 1000}]}
+    ",
+    );
+    assert_eq!(step(&stage.run(0), "host1", "long")["cut"], true);
+}
+
+#[test]
 fn guards_skip_steps_and_groups() {
     let stage = Stage::new(
         1,

@@ -90,9 +90,27 @@ fn a_resume_goes_on_inside_such_a_plan() {
     assert_eq!(statuses(&report), "failed ok failed");
     assert_failure(step(&report, "host1", "x"), "failed on host3");
     std::fs::remove_file(stage.shared("broken-host3")).unwrap();
-    assert_eq!(statuses(&stage.resume(0)), "ok ok ok");
+    stage.project.write("inner.yaml", stage.project.read("inner.yaml").replace("said", "spoke"));
+    assert_failure(step(&stage.resume(1), "host1", "x"), "was edited since");
+    let accepted = stage.project.run(["resume", "--json", "--accept-edits"]).success();
+    assert_eq!(statuses(&accepted.stderr_has("`say` was edited").json()), "ok ok ok");
     assert_eq!(
         [1, 2, 3].map(|n| stage.notes(&format!("host{n}"))),
         ["made, said hello", "hello!", "hello!"]
     );
+}
+
+#[test]
+fn such_a_plan_finishes_as_a_handler_though_the_run_winds_down() {
+    let stage = Stage::new(
+        3,
+        "
+        targets: host1
+        steps: [{run: 'false'}]
+        on_failure: [{plan: undo.yaml, inventory: [host2, host3]}]
+    ",
+    );
+    stage.project.write("undo.yaml", "steps: [{run: 'true'}, {concurrency: 1, run: note undone}]");
+    assert_eq!(statuses(&stage.run(1)), "failed ok ok");
+    assert_eq!(stage.log().len(), 2);
 }

@@ -1,6 +1,7 @@
 //! What plans do on real hosts, judged by what the hosts saw.
 
 mod commands;
+mod edits;
 mod faults;
 mod handlers;
 mod includes;
@@ -10,7 +11,9 @@ mod locks;
 mod order;
 mod recovery;
 mod resume;
+mod skipping;
 mod stopping;
+mod storage;
 mod values;
 mod waiting;
 

@@ -31,25 +31,6 @@ fn a_mended_plan_goes_on_with_the_recorded_params_hosts_and_results() {
 }
 
 #[test]
-fn a_finished_step_that_was_edited_moved_or_removed_is_refused() {
-    let stage = Stage::new(1, BROKEN);
-    stage.run(1);
-    let second = "      - {id: second, run: note second}\n";
-    for (plan, complaint) in [
-        (BROKEN.replace("note second", "note 2nd"), "was edited since"),
-        (BROKEN.replace(second, ""), "removed since"),
-        (
-            BROKEN.replace(second, "").replace("    steps:\n", &format!("    steps:\n{second}")),
-            "was moved since",
-        ),
-    ] {
-        stage.set_plan(&plan);
-        stage.project.run(["resume"]).code(2).stderr_has(complaint).stderr_has("`second`");
-    }
-    assert_eq!(stage.notes("host1"), "first, second, try");
-}
-
-#[test]
 fn a_group_whose_handlers_began_starts_again_and_changed_stays_true() {
     let stage = Stage::new(
         1,
@@ -111,4 +92,79 @@ fn a_live_run_is_not_resumed() {
     stage.project.run(["resume", shown["run"].as_str().unwrap()]).code(2).stderr_has("still going");
     stage.give("go");
     running.wait().success();
+}
+
+#[test]
+fn the_flags_for_inventories_steps_and_connections_are_the_recorded_ones() {
+    let stage = Stage::new(1, BROKEN);
+    let inventory = stage.project.read("inventory.ini");
+    stage.project.write("other.ini", inventory);
+    stage.project.write("inventory.ini", "[nobody]\n");
+    let ssh_config = stage.project.home().join(".ssh/config");
+    std::fs::rename(ssh_config, stage.project.path("ssh_config")).unwrap();
+    stage.edit_plan("run: note last {{ steps.first.stdout }}", "{id: last, run: note last}");
+    stage.command(&["-i", "other.ini", "-F", "ssh_config", "--skip-steps", "last"]).run().code(1);
+    stage.edit_plan("note try; exit 1", "note mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "first, second, try, mended");
+}
+
+#[test]
+fn a_value_comes_back_from_the_journal_as_it_was() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        steps:
+          - {id: nothing, run: echo null, parse: json}
+          - {run: test -e $FLEET_SHARED/mended}
+          - run: note {{ steps.nothing.value is none }}
+    ",
+    );
+    stage.run(1);
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "true");
+}
+
+#[test]
+fn a_rack_keeps_its_failed_hosts_slot_inside_a_loop() {
+    let plan = "
+        targets: all
+        max_failures: 100%
+        steps:
+          - foreach: [a, b]
+            steps: [{concurrency: {max: 1, per: host.vars.rack}, run: 'note {{ item }}; test -e $FLEET_SHARED/mended'}]
+    ";
+    let stage = Stage::new(2, plan);
+    stage.set_vars(&["rack=r1", "rack=r1"]);
+    assert_eq!(statuses(&stage.run(1)), "failed stopped");
+    // The failed host now fails before it gets back to its slot.
+    stage.set_plan(
+        &plan.replace("- foreach", "- run: test $FLEET_HOST = host2\n          - foreach"),
+    );
+    assert_eq!(statuses(&stage.resume(1)), "failed stopped");
+    assert_eq!(stage.log(), ["host1 a"]);
+    // A key that reads the item can't be had ahead of the host, and that fails nothing.
+    stage.edit_plan("per: host.vars.rack", "per: host.vars.rack ~ item");
+    stage.edit_plan("- run: test $FLEET_HOST = host2", "- run: 'true'");
+    stage.give("mended");
+    stage.project.run(["resume", "--accept-edits"]).success();
+}
+
+#[test]
+fn a_failure_that_a_group_allowed_on_another_host_is_kept() {
+    let stage = Stage::new(
+        2,
+        "
+        targets: host1
+        steps:
+          - {allow_failure: true, steps: [{targets: host2, run: note migrate; false}]}
+          - run: note deploy; test -e $FLEET_SHARED/mended
+    ",
+    );
+    assert_eq!(statuses(&stage.run(1)), "failed ok");
+    stage.give("mended");
+    assert_eq!(statuses(&stage.resume(0)), "ok ok");
+    assert_eq!(stage.log(), ["host2 migrate", "host1 deploy", "host1 deploy"]);
 }

@@ -1,5 +1,8 @@
 //! The three Ctrl-Cs, and `cancel`.
 
+use std::time::Duration;
+
+use sortie_fleet::Fleet;
 use sortie_tests::Signal;
 
 use super::{Stage, statuses, step};
@@ -26,7 +29,7 @@ fn the_first_interrupt_starts_nothing_new_not_even_what_was_sent_ahead() {
     running.signal(Signal::INT);
     running.wait_for_output("starting nothing new");
     // The recall is on its way to the host, and nothing says when it is there.
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    std::thread::sleep(Duration::from_secs(3));
     stage.give("go");
     let report = running.wait().code(130).json();
     assert_eq!(
@@ -36,6 +39,49 @@ fn the_first_interrupt_starts_nothing_new_not_even_what_was_sent_ahead() {
     assert_eq!(stage.notes("host1"), "began, ended");
     stage.resume(0);
     assert_eq!(stage.notes("host1"), "began, ended, queued");
+}
+
+#[test]
+fn steps_that_are_quicker_than_the_recall_do_not_outrun_it() {
+    let steps: String = (0..16)
+        .map(|n| format!("  - run: note {n}; test -e $FLEET_SHARED/go || sleep 0.4\n"))
+        .collect();
+    let stage =
+        Stage::on(Fleet::builder().relay().start(), &format!("targets: all\nsteps:\n{steps}"));
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 0");
+    stage.fleet.relay().set_delay(Duration::from_millis(250));
+    running.signal(Signal::INT);
+    running.wait().code(130);
+    assert!(stage.log().len() < 16, "they all ran");
+    stage.fleet.relay().set_delay(Duration::ZERO);
+    stage.give("go");
+    stage.resume(0);
+    assert_eq!(stage.log(), (0..16).map(|n| format!("host1 {n}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_step_that_was_still_logging_in_does_not_start() {
+    let stage = Stage::on(
+        Fleet::builder().relay().start(),
+        "
+        targets: all
+        steps:
+          - {id: command, run: note ran}
+          - {id: state, needs: [], file: {path: ~/made, state: directory}}
+    ",
+    );
+    stage.fleet.relay().drop_silently();
+    let mut running = stage.spawn();
+    running.wait_until("a connection", || stage.fleet.relay().counts().total > 0);
+    running.signal(Signal::INT);
+    running.wait_for_output("starting nothing new");
+    stage.fleet.relay().heal();
+    let report = running.wait().code(130).json();
+    assert_eq!((statuses(&report), stage.notes("host1")), ("stopped".into(), String::new()));
+    assert_eq!(step(&report, "host1", "state")["status"], "not_run");
+    assert_eq!(step(&stage.resume(0), "host1", "state")["changed"], true);
+    assert_eq!(stage.notes("host1"), "ran");
 }
 
 #[test]

@@ -13,8 +13,8 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::event::{EventKind, Failure, FailureKind, HostStatus};
-use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task, key_prefix, outline};
-use crate::job::{check_edits, decide_by_facts, inputs};
+use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task};
+use crate::job::{Reconciled, decide_by_facts, inputs, reconcile};
 use crate::secrets::Secrets;
 
 /// Boxed by hand, since a run inside a run makes the future's type recursive.
@@ -104,10 +104,9 @@ async fn compile(
         Arc::make_mut(&mut program).steps.iter_mut().for_each(|step| step.sensitive = true);
     }
     let secrets = Secrets::read(&program, &run.masker)?;
-    let prefix = key_prefix(Some(&caller));
-    let steps = outline(&program, &prefix);
-    let past = Past::read(&program, Some(&caller), task.take_included_events().iter());
-    check_edits(&program, &steps, &past)?;
+    let Reconciled { steps, past, accepted } =
+        reconcile(&mut program, Some(&caller), &task.take_included_events(), run.accept_edits)?;
+    accepted.into_iter().for_each(|edit| run.recorder.warn(None, edit));
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
     run.recorder.emit(EventKind::StepsAdded { caller, steps, hosts: names });
     Ok((Execution::new(run.clone(), program, hosts, secrets, Some(task)), past, unasked))

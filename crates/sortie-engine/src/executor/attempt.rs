@@ -1,8 +1,10 @@
 //! Takes one attempt from its start to the outcome that the scheduler is told.
 
+use serde_json::Value as Json;
 use sortie_plan::Action;
 use sortie_remote::Stage;
 use sortie_scheduler::Outcome;
+use sortie_syntax::yaml::MAX_DEPTH;
 use tokio::time::Instant;
 
 use super::delivery::unknown;
@@ -48,7 +50,9 @@ impl Task {
             self.hold_locks().await?;
             self.check_guards().await?;
         }
-        actions::perform(self).await?;
+        let performed = actions::perform(self).await;
+        let storable = self.drop_deep_values();
+        performed.and(storable)?;
         self.check_until().await?;
         self.leave_marker().await
     }
@@ -60,6 +64,18 @@ impl Task {
             self.lane().await?;
         }
         self.deadline = Instant::now().checked_add(timeout);
+        Ok(())
+    }
+
+    /// The journal could write a value that is nested too deep, and never read its run again.
+    pub(super) fn drop_deep_values(&mut self) -> Result<(), Halt> {
+        let dropped = [&mut self.result.value, &mut self.result.outputs]
+            .map(|value| value.take_if(|value| is_deeper(value, MAX_DEPTH)).is_some());
+        if dropped.contains(&true) {
+            return Err(
+                Failure::action(format!("the value is nested more than {MAX_DEPTH} deep")).into()
+            );
+        }
         Ok(())
     }
 
@@ -135,6 +151,7 @@ impl Task {
             FailureKind::Unknown => Outcome::Unknown,
             FailureKind::Connection if own_host => Outcome::Unreachable {
                 first_contact: !self.execution.hosts.was_contacted(self.place.host),
+                retry: true,
             },
             FailureKind::Template | FailureKind::Killed => Outcome::Failed { retry: false },
             _ => Outcome::Failed { retry: true },
@@ -148,7 +165,7 @@ impl Task {
         if !matches!(outcome, Outcome::Failed { retry: true } | Outcome::Unreachable { .. }) {
             return outcome;
         }
-        let skippable = outcome == Outcome::Unreachable { first_contact: true }
+        let skippable = matches!(outcome, Outcome::Unreachable { first_contact: true, .. })
             && self.execution.program.skip_unreachable;
         let awaited = self.step().until.as_ref().is_some_and(|until| {
             self.result
@@ -156,11 +173,15 @@ impl Task {
                 .as_ref()
                 .is_some_and(|failure| failure.message == until_failure(until).message)
         });
-        match if awaited || skippable { Ok(true) } else { self.failure_is_retried().await } {
-            Ok(true) => outcome,
-            Ok(false) if matches!(outcome, Outcome::Unreachable { .. }) => outcome,
-            Ok(false) => Outcome::Failed { retry: false },
-            Err(halt) => self.settle(Err(halt)),
+        let retried = if awaited || skippable { Ok(true) } else { self.failure_is_retried().await };
+        match (retried, outcome) {
+            (Ok(true), _) => outcome,
+            // A condition may well fail for want of a result, which must not hide the real cause.
+            (_, Outcome::Unreachable { first_contact, .. }) => {
+                Outcome::Unreachable { first_contact, retry: false }
+            }
+            (Ok(false), _) => Outcome::Failed { retry: false },
+            (Err(halt), _) => self.settle(Err(halt)),
         }
     }
 
@@ -187,6 +208,15 @@ impl Task {
             masker.add_parts(value);
         }
         result.sensitive = true;
+    }
+}
+
+fn is_deeper(value: &Json, levels: usize) -> bool {
+    match value {
+        Json::Array(_) | Json::Object(_) if levels == 0 => true,
+        Json::Array(items) => items.iter().any(|item| is_deeper(item, levels - 1)),
+        Json::Object(fields) => fields.values().any(|field| is_deeper(field, levels - 1)),
+        _ => false,
     }
 }
 

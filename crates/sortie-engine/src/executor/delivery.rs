@@ -110,7 +110,7 @@ impl Task {
                 receipt,
             });
         }
-        let committed = self.commit().await;
+        let committed = self.commit().await.and_then(|()| self.heed_interrupt());
         if committed.is_err() || self.is_killed() {
             requests.iter().for_each(|(place, _)| self.forget(place));
             return Err(committed.err().unwrap_or_else(|| super::task::killed().into()));

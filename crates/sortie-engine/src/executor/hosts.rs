@@ -18,10 +18,13 @@ use sortie_syntax::Diagnostic;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::facts::Facts;
+use super::items_label;
 use crate::event::{Failure, FailureKind, TaskRef};
 use crate::options::Options;
 
 const DEFAULT_RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// As good as for ever, and it can still be added to the clock.
+const LONGEST_RECONNECT_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// Hosts that wait at a barrier stay connected up to this many; each costs memory at both ends.
 const MOST_IDLE: usize = 1000;
 /// A local host or a ProxyCommand takes three pipes and a handle on its process.
@@ -165,8 +168,9 @@ impl Hosts {
         caller: Option<&TaskRef>,
     ) -> Self {
         let callers = std::iter::successors(caller, |task| task.caller.as_deref());
-        let path: String =
-            callers.map(|task| format!(" {}@{}{:?}", task.step, task.host, task.items)).collect();
+        let path: String = callers
+            .map(|task| format!(" {}@{}{}", task.step, task.host, items_label(&task.items)))
+            .collect();
         let hosts = (0..inventory.len()).map(|_| OnceLock::new()).collect();
         Self {
             run: format!("{}{path}", access.run),
@@ -224,7 +228,7 @@ impl Hosts {
     }
 
     pub(super) fn reconnect_timeout(&self) -> Duration {
-        self.access.reconnect_timeout
+        self.access.reconnect_timeout.min(LONGEST_RECONNECT_TIMEOUT)
     }
 
     pub(super) fn note_delegate(&self, host: HostId) {

@@ -8,7 +8,7 @@ use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError
 use sortie_scheduler::Place;
 
 use super::hosts::{Lease, is_passing};
-use super::{Execution, Halt, Task, outwards};
+use super::{Execution, Halt, Task, items_label, outwards};
 use crate::event::{EventKind, Failure};
 use crate::identity;
 
@@ -94,13 +94,10 @@ impl Task {
     async fn take(&self, name: &str, on: HostId) -> Result<Locking, Failure> {
         let hosts = &self.execution.hosts;
         let (run, host) = (&self.run().id, hosts.name(self.place.host));
+        let place = self.lock_place();
         let holder = LockHolder {
             // Two steps of one host exclude each other as two hosts do.
-            id: format!(
-                "{host} {} {:?}",
-                self.execution.key(self.lock_place().step),
-                self.lock_place().items
-            ),
+            id: format!("{host} {} {}", self.execution.key(place.step), items_label(&place.items)),
             description: format!("run {run} of {}, for {host}", identity::operator()),
         };
         let mut tries = hosts.tries(&self.control);

@@ -38,7 +38,7 @@ pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
-pub(crate) use past::Past;
+pub(crate) use past::{Past, Settled};
 pub(crate) use task::{Halt, Task};
 
 use crate::controls::Controls;
@@ -65,6 +65,7 @@ pub(crate) struct Run {
     pub started_at: Timestamp,
     pub scheduled_at: Option<Timestamp>,
     pub rerun_unknown: bool,
+    pub accept_edits: bool,
     pub keep_failures: bool,
     /// The `approve` steps whose question has been put, and those whose answer has been recorded.
     pub questions: Mutex<Questions>,
@@ -232,8 +233,8 @@ impl Execution {
                 let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
                 Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
             });
-        let handler = graph.lineage(place.step).find(|&step| graph[step].section != Section::Steps);
-        let group = handler
+        let group = self
+            .handler_round(place.step)
             .and_then(|handler| graph[handler].parent)
             .map(|group| enclosing(graph, place, group));
         let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
@@ -244,6 +245,11 @@ impl Execution {
             ])
         });
         Site { step: place.step, host: place.host, items: items.collect(), result: None, failure }
+    }
+
+    /// The nearest step of an `on_failure` or `always` that is `step`, or holds it.
+    fn handler_round(&self, step: StepId) -> Option<StepId> {
+        self.graph.lineage(step).find(|&step| self.graph[step].section != Section::Steps)
     }
 
     fn intern(&self, per: String) -> Key {
@@ -268,18 +274,24 @@ impl Execution {
         self.program.hosts.iter().filter_map(outputs).collect()
     }
 
-    /// Whether a host that is here goes on after the first Ctrl-C.
+    /// Whether a host that is here goes on through a wind-down or the first Ctrl-C.
     pub(crate) fn must_finish(&self, step: StepId) -> bool {
         let mut groups = self.graph.lineage(step).skip(1).map(|group| &self.graph[group].limits);
-        groups.any(|limits| {
-            limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
-        })
+        self.handler_round(step).is_some()
+            || groups.any(|limits| {
+                limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
+            })
     }
 }
 
 /// What the keys of a plan included during the run start with.
 pub(crate) fn key_prefix(caller: Option<&TaskRef>) -> String {
     caller.map(|caller| format!("{}/", caller.step)).unwrap_or_default()
+}
+
+/// A task's items as they stand in the names of locks and spools, which every release must spell alike.
+fn items_label(items: &[u32]) -> String {
+    format!("[{}]", items.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
 }
 
 /// The iteration of `group`, or else the group, that holds `place`.

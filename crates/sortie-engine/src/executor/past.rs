@@ -29,8 +29,16 @@ pub(crate) struct Past {
     finally: History,
     /// Every place that has ended, and whether its output was masked.
     ended: BTreeMap<Place, bool>,
-    /// Tasks of steps that are no longer in the plan: true if finished, false if their command is still out.
+    /// Tasks that have no place in the plan any more: true if finished, false if their command is still out.
     removed: HashMap<TaskRef, bool>,
+}
+
+/// What a resume would not run again of one step.
+#[derive(Default)]
+pub(crate) struct Settled<'a> {
+    pub hosts: BTreeSet<HostId>,
+    /// The tasks whose command is still out.
+    pub out: Vec<&'a Place>,
 }
 
 impl Past {
@@ -102,7 +110,7 @@ impl Past {
     }
 
     /// The steps that a resume would keep on some host, or whose command is still out.
-    pub(crate) fn settled_steps(&self, program: &Program) -> BTreeSet<StepId> {
+    pub(crate) fn settled_steps(&self, program: &Program) -> BTreeMap<StepId, Settled<'_>> {
         let graph = &program.graph;
         // The plan's own entry says only that a host got to its end, which each step says for itself.
         let kept = self
@@ -110,11 +118,19 @@ impl Past {
             .keys()
             .filter(|place| place.step != Graph::ROOT && self.history.keeps(graph, place));
         let out = self.states.values().flat_map(|state| state.sent.keys());
-        kept.chain(out).map(|place| place.step).collect()
+        let mut steps = BTreeMap::<_, Settled>::new();
+        for (place, is_out) in
+            kept.map(|place| (place, false)).chain(out.map(|place| (place, true)))
+        {
+            let settled = steps.entry(place.step).or_default();
+            settled.hosts.insert(place.host);
+            settled.out.extend(is_out.then_some(place));
+        }
+        steps
     }
 
-    /// The same among the steps that the plan has lost.
-    pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<&StepInfo> {
+    /// The same among the steps that the plan has lost, each with whether a command of it is still out.
+    pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<(&StepInfo, bool)> {
         let restarts = |task: &TaskRef| {
             let mut groups = std::iter::successors(self.outline.get(&task.step), |(_, step)| {
                 self.outline.get(step.parent.as_ref()?)
@@ -132,11 +148,14 @@ impl Past {
             .removed
             .iter()
             .filter(|(task, finished)| !**finished || restarts(task) != Some(true));
-        let steps: BTreeMap<_, _> = kept
-            .filter_map(|(task, _)| self.outline.get(&task.step))
-            .map(|(at, step)| (at, step))
-            .collect();
-        steps.into_values().filter(|step| !step.finally).collect()
+        let mut steps = BTreeMap::new();
+        for (task, finished) in kept {
+            if let Some((at, step)) = self.outline.get(&task.step).filter(|(_, step)| !step.finally)
+            {
+                steps.entry((at, &step.key)).or_insert((step, false)).1 |= !finished;
+            }
+        }
+        steps.into_values().collect()
     }
 }
 
@@ -170,11 +189,12 @@ impl Reader<'_> {
     }
 
     fn place(&self, task: &TaskRef) -> Option<Place> {
-        Some(Place {
-            host: self.program.inventory.find(&task.host)?,
-            step: *self.steps.get(&*task.step)?,
-            items: task.items.clone(),
-        })
+        let (graph, step) = (&self.program.graph, *self.steps.get(&*task.step)?);
+        // It no longer fits if a `foreach` was added or taken away.
+        let own_items = task.items.len().checked_sub(graph.loops_round(step))?;
+        let fits = own_items <= usize::from(graph[step].foreach.is_some());
+        let host = self.program.inventory.find(&task.host)?;
+        fits.then(|| Place { host, step, items: task.items.clone() })
     }
 
     fn read(&mut self, event: &Event) {
@@ -233,6 +253,9 @@ impl Reader<'_> {
     }
 
     fn read_outline(&mut self, steps: &[StepInfo]) {
+        // A session that began without a finished step has accepted its removal.
+        let keys: HashSet<_> = steps.iter().map(|step| &step.key).collect();
+        self.past.removed.retain(|task, finished| !*finished || keys.contains(&task.step));
         self.past.outline.extend(
             steps
                 .iter()

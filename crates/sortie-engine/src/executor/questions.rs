@@ -29,10 +29,16 @@ impl Task {
     pub(super) async fn answer(mut self, question: Question) -> Answer {
         let answer = match question {
             Question::Decide => self.with_facts(|| self.decide()).await,
-            Question::Keys => self
-                .eval(|context| self.keys(context))
-                .await
-                .map(|keys| Answer::Run { items: Vec::new(), keys }),
+            Question::Keys => match self.eval(|context| self.keys(context)).await {
+                // Asked ahead of the loops round the step, whose items the keys may read. That fails nothing.
+                Err(_)
+                    if self.place.items.len()
+                        < self.execution.graph.loops_round(self.place.step) =>
+                {
+                    Ok(Answer::Failed)
+                }
+                keys => keys.map(|keys| Answer::Run { items: Vec::new(), keys }),
+            },
             Question::Guard => self.guard().await,
             Question::Mark => self.mark().await,
             Question::Lock => self.try_lock().await.map(yes_or_no),
@@ -46,7 +52,7 @@ impl Task {
     fn unanswered(&mut self, halt: Halt, question: Question) -> Answer {
         let answer = match self.settle(Err(halt)) {
             Outcome::Skipped => Answer::No,
-            Outcome::Unreachable { first_contact } => Answer::Unreachable { first_contact },
+            Outcome::Unreachable { first_contact, .. } => Answer::Unreachable { first_contact },
             // A dry run can't tell, so it shows what the step would do if it ran.
             Outcome::Ok => {
                 self.execution.state(self.place.host).undecided.insert(self.place.clone());
@@ -158,6 +164,7 @@ impl Task {
                 Err(Halt::Withheld(_)) => self.result.preview = Some(Preview::DecidedAtRunTime),
                 Err(halt) => return Err(halt),
             }
+            self.drop_deep_values()?;
             self.leave_result();
         }
         if self.step().guards.marker.is_some() && !self.is_dry_run() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Site, Step, StepId, Sudo};
 use sortie_remote::{Control, Exit, Outcome, Program, Request, raised};
-use sortie_scheduler::Place;
+use sortie_scheduler::{Place, Stop};
 use sortie_syntax::{Diagnostic, Value};
 use tokio::time::Instant;
 
@@ -257,6 +257,7 @@ impl Task {
 
     /// Says that the action is about to change the host. A dry run ends here.
     pub async fn change(&mut self, summary: String) -> Result<(), Halt> {
+        self.heed_interrupt()?;
         self.result.changed = true;
         self.result.message = Some(summary.as_str().into());
         if self.is_dry_run() {
@@ -265,6 +266,15 @@ impl Task {
         self.execution
             .emit(EventKind::ChangeStarted { task: self.execution.task_ref(&self.place), summary });
         self.commit().await
+    }
+
+    /// The first Ctrl-C may have come while the task was logging in or looking, before it changed anything.
+    pub(super) fn heed_interrupt(&self) -> Result<(), Halt> {
+        let interrupted = *self.execution.stopping.borrow() == Some(Stop::Interrupt);
+        if interrupted && !self.result.changed && !self.execution.must_finish(self.place.step) {
+            return Err(Halt::NotStarted);
+        }
+        Ok(())
     }
 
     pub(super) async fn commit(&self) -> Result<(), Halt> {

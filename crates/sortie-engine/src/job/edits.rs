@@ -1,62 +1,165 @@
-//! Refuses a resume whose plan no longer means what the journal says was done.
+//! Holds today's plan against what the journal says was done, and refuses a resume where they no longer agree.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use crate::event::StepInfo;
-use crate::executor::Past;
+use super::successors::{inherit_keys, replacements};
+use crate::event::{Event, EventKind, StepInfo, TaskRef};
+use crate::executor::{Past, Settled, key_prefix};
 
-/// `steps` describes `program` as it is now, by step id.
-pub(crate) fn check_edits(
-    program: &Program,
-    steps: &[StepInfo],
-    past: &Past,
-) -> Result<(), Diagnostics> {
-    let settled = past.settled_steps(program);
-    let mut errors = Diagnostics::new();
-    let refuse = |code, step: &StepInfo, what: &str| {
-        Diagnostic::error(code, format!("the step `{}` has already run on some hosts, and {what}", step.title))
-            .help("undo that change and resume, or start a new run; only a step that has not succeeded on any host, or for any item, may be changed")
+const UNDO: &str = "undo that change and resume, or start a new run";
+const ACCEPT: &str =
+    "`sortie resume --accept-edits` keeps what it has done, and goes on with the plan as it is now";
+const COLLECT: &str =
+    "undo that change and resume, so that the host is asked what became of the command";
+
+/// A plan, and what earlier sessions did of it.
+pub(crate) struct Reconciled {
+    /// By step id.
+    pub steps: Vec<StepInfo>,
+    pub past: Past,
+    /// A warning for each edit that was accepted.
+    pub accepted: Vec<String>,
+}
+
+/// `events` are those of the run so far, and `caller` is the task that included the plan, if one did.
+pub(crate) fn reconcile(
+    program: &mut Arc<Program>,
+    caller: Option<&TaskRef>,
+    events: &[Event],
+    accept_edits: bool,
+) -> Result<Reconciled, Diagnostics> {
+    let own = events.iter().rev().filter(|event| event.kind.caller() == caller);
+    let mut outlines = own.filter_map(|event| match &event.kind {
+        EventKind::RunStarted(info) => Some(&info.steps[..]),
+        EventKind::StepsAdded { steps, .. } => Some(&steps[..]),
+        _ => None,
+    });
+    let (then, prefix) = (outlines.next().unwrap_or_default(), key_prefix(caller));
+    let steps = inherit_keys(program, &prefix, then, accept_edits);
+    let past = Past::read(program, caller, events.iter());
+    let mut review = Review {
+        program,
+        steps: &steps,
+        past: &past,
+        accept_edits,
+        accepted: Vec::new(),
+        errors: Diagnostics::new(),
     };
-    for step in past.removed_steps(program, &steps[0].key) {
-        let what = format!("was edited or removed since (it was at {}:{})", step.file, step.line);
-        errors.push(refuse("resume::removed", step, &what));
+    review.removals(then, &prefix);
+    review.edits();
+    review.masked_outputs();
+    let Review { accepted, errors, .. } = review;
+    if errors.is_empty() { Ok(Reconciled { steps, past, accepted }) } else { Err(errors) }
+}
+
+struct Review<'a> {
+    program: &'a Program,
+    steps: &'a [StepInfo],
+    past: &'a Past,
+    accept_edits: bool,
+    accepted: Vec<String>,
+    errors: Diagnostics,
+}
+
+impl Review<'_> {
+    fn removals(&mut self, then: &[StepInfo], prefix: &str) {
+        let replaced: HashSet<_> = replacements(then, self.steps)
+            .flat_map(|(lost, _)| lost)
+            .map(|step| &step.key)
+            .collect();
+        for (step, is_out) in self.past.removed_steps(self.program, prefix) {
+            let place = format!("(it was at {}:{})", step.file, step.line);
+            let now = self.steps.iter().find(|now| now.key == step.key);
+            if now
+                .is_some_and(|now| (now.loops, &now.fingerprint) != (step.loops, &step.fingerprint))
+            {
+                let what = format!("was moved into or out of a `foreach` since {place}");
+                self.errors.push(refusal("resume::moved", step, &what).help(UNDO));
+                continue;
+            }
+            let help = if is_out {
+                COLLECT
+            } else if !self.accept_edits {
+                ACCEPT
+            } else if replaced.contains(&step.key) {
+                "it may have become one of the new steps in its place: give an `id` to each that is really new"
+            } else {
+                self.accepted
+                    .push(format!("the step `{}` was removed; what it did stays done", step.title));
+                continue;
+            };
+            let what = format!("was edited or removed since {place}");
+            self.errors.push(refusal("resume::removed", step, &what).help(help));
+        }
     }
-    let moved = moved(steps, past, &settled);
-    for &id in &settled {
-        let (now, span) = (&steps[id.index()], &program[id].span);
-        let Some((_, then)) = past.outline.get(&now.key) else { continue };
-        if then.fingerprint != now.fingerprint {
-            errors.push(
-                refuse("resume::edited", now, "was edited since")
-                    .at(span, "this differs from what ran"),
+
+    fn edits(&mut self) {
+        let moved = moved(self.steps, self.past);
+        for (id, settled) in self.past.settled_steps(self.program) {
+            let (now, span) = (&self.steps[id.index()], &self.program[id].span);
+            let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
+            if moved.contains(&id) {
+                let error = refusal("resume::moved", now, "was moved since");
+                self.errors.push(error.at(span, "this stood elsewhere").help(UNDO));
+            } else if then.fingerprint != now.fingerprint {
+                let collectable = self.can_collect(id, then, &settled);
+                if collectable && self.accept_edits {
+                    self.accept(then, &settled);
+                } else {
+                    let error = refusal("resume::edited", now, "was edited since");
+                    let help = if collectable { ACCEPT } else { COLLECT };
+                    self.errors.push(error.at(span, "this differs from what ran").help(help));
+                }
+            }
+        }
+    }
+
+    /// Whether the step as it is now can make sense of its commands that are still out.
+    fn can_collect(&self, id: StepId, then: &StepInfo, settled: &Settled) -> bool {
+        let now = &self.steps[id.index()];
+        let items = now.loops + usize::from(self.program.graph[id].foreach.is_some());
+        settled.out.iter().all(|task| then.action == now.action && task.items.len() == items)
+    }
+
+    fn accept(&mut self, then: &StepInfo, settled: &Settled) {
+        let names = settled.hosts.iter().map(|&host| self.program.inventory.name(host));
+        self.accepted.push(format!(
+            "the step `{}` was edited; what it did on {} is kept",
+            then.title,
+            sortie_inventory::fold(names)
+        ));
+    }
+
+    fn masked_outputs(&mut self) {
+        for &id in &self.past.unusable {
+            let message = format!(
+                "the output of `{}` is still needed, but the journal holds it masked",
+                self.steps[id.index()].title
             );
-        } else if moved.contains(&id) {
-            errors.push(
-                refuse("resume::moved", now, "was moved since").at(span, "this stood elsewhere"),
+            let help =
+                "mark the step `idempotent: true` if it is safe to run again, or start a new run";
+            self.errors.push(
+                Diagnostic::error("resume::masked", message)
+                    .at(&self.program[id].span, "this printed a secret")
+                    .help(help),
             );
         }
     }
-    for &id in &past.unusable {
-        let message = format!(
-            "the output of `{}` is still needed, but the journal holds it masked",
-            steps[id.index()].title
-        );
-        let help =
-            "mark the step `idempotent: true` if it is safe to run again, or start a new run";
-        errors.push(
-            Diagnostic::error("resume::masked", message)
-                .at(&program[id].span, "this printed a secret")
-                .help(help),
-        );
-    }
-    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
-/// The settled steps that are in another list, or that have changed places with a step that was in theirs.
-fn moved(steps: &[StepInfo], past: &Past, settled: &BTreeSet<StepId>) -> BTreeSet<StepId> {
+fn refusal(code: &'static str, step: &StepInfo, what: &str) -> Diagnostic {
+    Diagnostic::error(
+        code,
+        format!("the step `{}` has already run on some hosts, and {what}", step.title),
+    )
+}
+
+/// The steps that are in another list, or that have changed places with a step that was in theirs.
+fn moved(steps: &[StepInfo], past: &Past) -> BTreeSet<StepId> {
     let mut moved = BTreeSet::new();
     // For each list: the latest old position seen so far, and the step that had it.
     let mut furthest = HashMap::new();
@@ -74,6 +177,5 @@ fn moved(steps: &[StepInfo], past: &Past, settled: &BTreeSet<StepId>) -> BTreeSe
             (*latest, *holder) = (position, id);
         }
     }
-    moved.retain(|id| settled.contains(id));
     moved
 }

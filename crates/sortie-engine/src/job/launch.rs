@@ -9,10 +9,10 @@ use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
 use super::selection::{Unasked, decide_by_facts};
-use super::{Job, Work, check_edits, recipe};
+use super::{Job, Reconciled, Work, recipe, reconcile};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
-use crate::executor::{Access, Execution, Hosts, Past, Run, outline};
+use crate::executor::{Access, Execution, Hosts, Past, Run};
 use crate::identity;
 use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
@@ -25,8 +25,7 @@ use crate::secrets::Secrets;
 struct Ready {
     program: Arc<Program>,
     unasked: Unasked,
-    steps: Vec<StepInfo>,
-    past: Past,
+    reconciled: Reconciled,
 }
 
 impl Job {
@@ -45,13 +44,15 @@ impl Job {
             .for_each(|password| masker.add(&password));
         let secrets = Secrets::read(&self.compiled.program, &masker)?;
         let hosts = Hosts::new(access.clone(), self.compiled.program.inventory.clone(), None);
-        let Ready { program, unasked, steps, past } = match self.ready(&hosts).await {
+        let Ready { program, unasked, reconciled } = match self.ready(&hosts).await {
             Ok(ready) => ready,
             Err(error) => {
                 hosts.close_all(|_| false).await;
                 return Err(self.recipe.explain(error));
             }
         };
+        let Reconciled { steps, past, accepted } = reconciled;
+        let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);
         masker.mask_start(&mut info);
@@ -81,6 +82,7 @@ impl Job {
             started_at,
             scheduled_at: self.scheduled_at,
             rerun_unknown,
+            accept_edits,
             keep_failures: unattended,
             questions: Default::default(),
             files: Default::default(),
@@ -88,6 +90,7 @@ impl Job {
             options,
         });
         run.recorder.announce(start);
+        accepted.into_iter().for_each(|edit| run.recorder.warn(None, edit));
 
         let execution = Execution::new(run.clone(), program, hosts, secrets, None);
         let status = run.conduct(&execution, past, unasked).await;
@@ -146,15 +149,14 @@ impl Job {
     }
 
     async fn ready(&mut self, hosts: &Hosts) -> Result<Ready, Error> {
-        let (program, unasked) = self.select(hosts).await?;
-        let steps = outline(&program, "");
-        let past = Past::read(
-            &program,
-            None,
-            self.resumption.iter().flat_map(|resumption| &resumption.events),
-        );
-        check_edits(&program, &steps, &past)?;
-        Ok(Ready { program, unasked, steps, past })
+        let (mut program, unasked) = self.select(hosts).await?;
+        let events = self.resumption.as_ref().map_or(&[][..], |resumption| &resumption.events);
+        let reconciled = reconcile(&mut program, None, events, self.accepts_edits())?;
+        Ok(Ready { program, unasked, reconciled })
+    }
+
+    fn accepts_edits(&self) -> bool {
+        self.resumption.as_ref().is_some_and(|resumption| resumption.accept_edits)
     }
 
     fn describe(&self, program: &Program, steps: Vec<StepInfo>, unasked: &Unasked) -> RunInfo {

@@ -9,6 +9,7 @@ mod recipe;
 mod resume;
 mod scheduled;
 mod selection;
+mod successors;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use sortie_remote::Prompter;
 use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
-pub(crate) use edits::check_edits;
+pub(crate) use edits::{Reconciled, reconcile};
 pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};

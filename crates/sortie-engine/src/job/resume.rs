@@ -22,6 +22,7 @@ pub(super) struct Resumption {
     /// How it was last started.
     pub info: Arc<RunInfo>,
     pub rerun_unknown: bool,
+    pub accept_edits: bool,
     /// Nobody is there to decide, so the recorded plan, failures and spent budgets all stand.
     pub unattended: bool,
 }
@@ -85,6 +86,7 @@ impl Job {
             events,
             info,
             rerun_unknown: options.rerun_unknown,
+            accept_edits: options.accept_edits,
             unattended,
         });
         Ok(job)

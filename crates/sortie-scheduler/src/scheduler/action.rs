@@ -89,15 +89,18 @@ impl Scheduler {
         let tries = &mut self.frames[id].tries;
         let (queued, reattached) =
             (std::mem::take(&mut tries.queued), std::mem::take(&mut tries.reattaching));
+        if reattached && self.frames[id].summary.unknown {
+            self.one_unknown_less(host);
+        }
         match outcome {
             Outcome::Ok => self.end(id, Status::Ok),
             Outcome::Skipped => self.end(id, Status::Skipped),
             Outcome::Failed { retry } => self.attempt_failed(id, retry, false),
-            Outcome::Unreachable { first_contact } if !reattached => {
+            Outcome::Unreachable { first_contact, retry } if !reattached => {
                 if first_contact && self.skip_host(host) {
                     self.end(id, Status::NotRun);
                 } else {
-                    self.attempt_failed(id, true, true);
+                    self.attempt_failed(id, retry, true);
                 }
             }
             // What could not be reattached to may still be running.
@@ -143,7 +146,7 @@ impl Scheduler {
         let frame = &self.frames[id];
         if self.obstacle(id).is_some() {
             self.end(id, Status::NotRun);
-        } else if frame.timer.is_none() {
+        } else if frame.timer.is_none() && !self.awaits_unknown(id) {
             if frame.kind == Kind::Action { self.next_attempt(id) } else { self.enter(id) }
         }
     }

@@ -35,7 +35,11 @@ impl Scheduler {
         while let Some(position) = self.frames[id].body.ready.pop_front() {
             self.start_step(id, position);
         }
-        if self.frames[id].body.active == 0 {
+        let (frame, node) = (&self.frames[id], self.node(id));
+        let has = |section| !list(node, section).is_empty();
+        let handlers_next =
+            !frame.in_handlers() && (has(Section::OnFailure) || has(Section::Always));
+        if frame.body.active == 0 && !(handlers_next && self.awaits_unknown(id)) {
             self.section_ended(id);
         }
     }

@@ -78,6 +78,11 @@ impl Scheduler {
         if self.unended == 0 || !self.cap.is_idle() || !self.timers.is_empty() {
             return false;
         }
+        // An edit to the plan can put a step in front of the unknown task that it waits for.
+        if let Some((host, _)) = self.unknowns.pop_first() {
+            self.agenda.extend(&self.hosts[host].frames);
+            return true;
+        }
         let mut innermost = None;
         for (step, limits) in self.graph.ids().zip(&mut self.limits) {
             let Some(slots) = &mut limits.slots else { continue };

@@ -130,6 +130,10 @@ impl Scheduler {
 
     pub(super) fn try_door(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
+        let frame = &self.frames[id];
+        if !frame.summary.owed && !frame.tries.queued && self.awaits_unknown(id) {
+            return;
+        }
         let frame = &mut self.frames[id];
         if frame.is_item || frame.kind == Kind::Guest {
             return self.begin(id);

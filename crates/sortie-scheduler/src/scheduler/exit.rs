@@ -72,7 +72,9 @@ impl Scheduler {
             && frame.summary.running
             && !matches!(status, Status::Ok | Status::Skipped)
             && !(frame.kind == Kind::Action && frame.begun);
-        if frame.kind == Kind::Guest || never_reached || left_running {
+        // A group is no step of a guest's, but a resume must know that it allowed the guest's failure.
+        let allowed = status == Status::Failed && self.node(id).allow_failure;
+        if (frame.kind == Kind::Guest && !allowed) || never_reached || left_running {
             return;
         }
         let cause = frame.trouble.failure.as_ref().filter(|_| status == Status::Failed).and_then(

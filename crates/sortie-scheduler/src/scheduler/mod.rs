@@ -50,6 +50,8 @@ pub struct Scheduler {
     limits: Vec<Limits>,
     /// The latest attempt at each place that a group's retry may come to again.
     attempts: BTreeMap<Place, u32>,
+    /// By host: how many tasks that an earlier session left unknown have yet to be heard of.
+    unknowns: BTreeMap<HostId, usize>,
 
     timers: BTreeSet<(Duration, Timer)>,
     /// Frames that may be able to move.
@@ -125,6 +127,7 @@ impl Scheduler {
             ),
             barriers: Barriers::new(&graph, &shape),
             attempts: BTreeMap::new(),
+            unknowns: BTreeMap::new(),
             timers: BTreeSet::new(),
             agenda: VecDeque::new(),
             unserved: BTreeSet::new(),

@@ -34,10 +34,28 @@ impl Scheduler {
                 if self.history.summary(past).running {
                     self.cap.favour(&mut self.hosts, host);
                 }
+                if let Some(past) = past.filter(|&past| self.history[past].summary.unknown) {
+                    self.unknowns.insert(host, self.history.unknown_tasks(past));
+                }
                 let role = self.shape.role(root, host, false);
                 self.spawn(Place { host, step: root, items: Vec::new() }, None, role, past);
             }
             self.try_end_host(host);
+        }
+    }
+
+    /// Whether the frame's host has a task of unknown outcome that is still to be asked after. It may
+    /// be running, or stay unknown, so nothing else starts there.
+    pub(super) fn awaits_unknown(&self, id: FrameId) -> bool {
+        self.unknowns.contains_key(&self.frames[id].place.host) && !self.is_frozen(id)
+    }
+
+    pub(super) fn one_unknown_less(&mut self, host: HostId) {
+        let Some(left) = self.unknowns.get_mut(&host) else { return };
+        *left -= 1;
+        if *left == 0 {
+            self.unknowns.remove(&host);
+            self.agenda.extend(&self.hosts[host].frames);
         }
     }
 
@@ -94,11 +112,11 @@ impl Scheduler {
             if !is_member || (!standing.was_inside() && slots.has_claim(place.host)) {
                 continue;
             }
-            // The host may be long in coming back, but in a loop its keys can't be had any sooner.
-            let asked = slots.has_keys() && self.graph.loops_round(place.step) == 0;
-            slots.reserve(place.host, place.items.clone(), standing, asked);
-            if asked {
-                self.cap.push(&mut self.hosts, place.host, Work::Keys(place));
+            slots.reserve(place.host, place.items.clone(), standing);
+            // The host may be long in coming back, or never come.
+            if slots.has_keys() {
+                let outside_loops = Place { items: Vec::new(), ..place };
+                self.cap.push(&mut self.hosts, place.host, Work::Keys(outside_loops));
             }
         }
     }

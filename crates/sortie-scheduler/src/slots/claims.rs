@@ -55,15 +55,15 @@ impl Claim {
 }
 
 impl Slots {
-    /// Sets slots aside at the start of a resume. Call it for the strongest claims first.
-    pub fn reserve(&mut self, host: HostId, items: Vec<u32>, standing: Standing, asked: bool) {
+    /// Sets slots aside at the start of a resume. Call it for the strongest claims first, and ask for the keys of each.
+    pub fn reserve(&mut self, host: HostId, items: Vec<u32>, standing: Standing) {
         let has_plain =
             standing == Standing::Running || (standing.was_inside() && self.used < self.max);
         let keys = (!self.has_keys()).then(Vec::new);
         self.used += usize::from(has_plain);
         self.unkeyed += usize::from(keys.is_none());
         self.claims.entry(host).or_default().push(Claim {
-            asked,
+            asked: keys.is_none(),
             has_plain,
             ..Claim::new(standing, items, keys)
         });

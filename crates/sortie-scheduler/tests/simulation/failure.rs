@@ -5,7 +5,7 @@ use sortie_scheduler::{Answer, Outcome, Question};
 
 use crate::example::{FAILED, plan};
 
-const UNREACHABLE: Outcome = Outcome::Unreachable { first_contact: true };
+const UNREACHABLE: Outcome = Outcome::Unreachable { first_contact: true, retry: true };
 
 #[test]
 fn a_failure_is_charged_before_its_slot_is_freed() {
@@ -205,7 +205,7 @@ fn unreachable_skip_applies_at_first_contact_alone() {
     let example =
         example.options(|options| options.skip_unreachable = true).gives("x@a", &[UNREACHABLE]);
     example
-        .gives("x@b", &[Outcome::Unreachable { first_contact: false }; 2])
+        .gives("x@b", &[Outcome::Unreachable { first_contact: false, retry: true }; 2])
         .run()
         .ends("1: a=Skipped; 5: b=Unreachable");
 }

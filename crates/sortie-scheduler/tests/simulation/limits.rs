@@ -198,3 +198,33 @@ fn a_dry_run_skips_waits_retries_and_markers() {
         .asks(Question::Lock, "")
         .asks(Question::Mark, "");
 }
+
+#[test]
+fn a_share_is_rounded_down_to_at_least_one_host() {
+    let starts =
+        |limit: &str| plan("targets: web", &format!("{{$x, {limit}}}")).run().start_times();
+    for key in ["concurrency", "batches"] {
+        assert_eq!(starts(&format!("{key}: 74%")), "0: x@a x@b; 1: x@c x@d");
+        assert_eq!(starts(&format!("{key}: 1%")), "0: x@a; 1: x@b; 2: x@c; 3: x@d");
+    }
+    plan("targets: web, max_failures: 49%", "{$x, concurrency: 1}")
+        .fails("x@a x@b")
+        .run()
+        .starts("0: x@a; 1: x@b");
+}
+
+#[test]
+fn a_larger_cap_loosens_no_written_limit() {
+    plan("targets: two", "{$x, concurrency: 1}")
+        .options(|options| options.cap = Some(100))
+        .run()
+        .starts("0: x@a; 1: x@b");
+}
+
+#[test]
+fn patience_is_half_an_hour_by_default() {
+    plan("targets: a", "{$x, lock: l}")
+        .answers("x@a", Question::Lock, Answer::No)
+        .run()
+        .ends("1800: a=Failed");
+}

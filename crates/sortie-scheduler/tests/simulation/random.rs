@@ -78,7 +78,10 @@ impl Hosts for RandomHosts {
         } else if self.goes_wrong(0.15) {
             Outcome::Unknown
         } else if self.goes_wrong(0.2) && self.can_be_unreachable(place.host) {
-            Outcome::Unreachable { first_contact: !self.contacted.contains(&place.host) }
+            Outcome::Unreachable {
+                first_contact: !self.contacted.contains(&place.host),
+                retry: true,
+            }
         } else if self.rng.u8(..20) == 0 {
             Outcome::Skipped
         } else {

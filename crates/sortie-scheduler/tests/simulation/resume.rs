@@ -39,7 +39,7 @@ fn a_running_task_is_reattached_to_even_when_the_run_stops_at_once() {
 #[test]
 fn a_running_task_that_can_not_be_reached_is_unknown_and_not_retried() {
     let example = plan("targets: a", "{$x, retry: 3}")
-        .gives("x@a", &[Outcome::Unreachable { first_contact: true }; 2])
+        .gives("x@a", &[Outcome::Unreachable { first_contact: true, retry: true }; 2])
         .crash(0.5);
     example
         .options(|options| options.skip_unreachable = true)
@@ -181,4 +181,35 @@ fn a_failed_host_that_is_stopped_on_its_way_back_still_keeps_its_per_slot() {
         .run()
         .starts("0: y@a")
         .ends("1: a=Failed b=Stopped");
+}
+
+#[test]
+fn a_host_starts_nothing_else_until_its_unknown_task_is_heard_of() {
+    let example = || {
+        plan("targets: a", "{$x}, {needs: [], steps: [{$y}], always: [{$tidy}]}, {$z}")
+            .gives("x@a", &[Outcome::Unknown])
+            .takes("y@a", 2.0)
+            .run()
+            .takes("x@a", 5.0)
+    };
+    example().run().starts("0: x@a; 5: tidy@a; 6: z@a").ends("7: a=Ok");
+    example().gives("x@a", &[Outcome::Unknown]).run().starts("0: x@a").ends("5: a=Unknown");
+}
+
+#[test]
+fn a_failure_that_a_group_allowed_is_kept_on_a_host_that_is_not_the_groups() {
+    let steps = "{allow_failure: true, steps: [{$migrate, targets: db}]}, {$x}";
+    let example = plan("targets: two, max_failures: 1", steps).fails("migrate@db x@b").run();
+    example
+        .starts("0: migrate@db; 1: x@a x@b")
+        .run()
+        .starts("0: x@b")
+        .ends("0: a=Ok db=Ok; 1: b=Ok");
+}
+
+#[test]
+fn a_failed_host_keeps_its_per_slot_in_a_loop_though_it_never_comes_back() {
+    let steps = "{foreach: [1, 2, 3], steps: [{$w}, {$x, concurrency: {max: 1, per: host.name}}]}";
+    let example = plan("targets: two, max_failures: 2", steps).fails("x[0]@a").run();
+    example.options(unattended).run().starts("").ends("0: a=Failed b=Stopped");
 }

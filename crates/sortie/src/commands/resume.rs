@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Start again the steps whose outcome can't be found out
     #[arg(long)]
     rerun_unknown: bool,
+    /// Go on though a finished step was edited or removed, and keep what it did
+    #[arg(long)]
+    accept_edits: bool,
     /// Don't wait for any `splay`
     #[arg(long)]
     no_splay: bool,
@@ -54,6 +57,7 @@ impl Arguments {
 
         let mut resume = ResumeOptions::default();
         resume.rerun_unknown = self.rerun_unknown;
+        resume.accept_edits = self.accept_edits;
         resume.options.params = self.params;
         resume.options.no_splay = self.no_splay;
         self.limits.apply(&mut resume.options);

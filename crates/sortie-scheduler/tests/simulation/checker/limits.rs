@@ -155,9 +155,6 @@ impl Checker<'_> {
         let inside =
             self.past.inside.iter().filter(|place| is_running(place) || !may_wait(place.step));
         self.past.inside = inside.cloned().collect();
-        // In a loop, a failed host's keys are known only once it is back.
-        let graph = self.graph;
-        self.past.kept.retain(|&(step, _)| graph.loops_round(step) == 0);
     }
 
     pub(super) fn batch_started(&mut self, step: StepId, number: u32, hosts: &[HostId]) -> Verdict {

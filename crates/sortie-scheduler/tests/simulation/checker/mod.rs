@@ -88,6 +88,8 @@ struct Current {
     asked: Vec<(Place, Question)>,
     /// What was in progress or unknown when the session began.
     inherited: BTreeSet<Place>,
+    /// The tasks that were unknown then, and have not been heard of since.
+    unheard: BTreeSet<Place>,
     /// Steps that a host has begun in this session.
     begun: BTreeSet<Place>,
     /// By step: the steps with a barrier on it that a host has passed.
@@ -133,13 +135,17 @@ impl Checker<'_> {
             )
         });
         let inherited = in_progress.map(|(place, _)| place.clone()).collect();
-        self.session = Current { options: options.clone(), inherited, ..Current::default() };
+        let unknown =
+            self.past.states.iter().filter(|(_, state)| matches!(state, State::Unknown(_)));
+        let unheard = unknown.map(|(place, _)| place.clone()).collect();
+        self.session =
+            Current { options: options.clone(), inherited, unheard, ..Current::default() };
         self.session.troubled.extend(&options.unreachable);
         self.hand_slots_over();
     }
 
     fn input(&mut self, input: &Input) {
-        if let Input::Finished { place, outcome: Outcome::Unreachable { first_contact: true } } =
+        if let Input::Finished { place, outcome: Outcome::Unreachable { first_contact: true, .. } } =
             input
             && self.session.options.skip_unreachable
         {
@@ -153,6 +159,7 @@ impl Checker<'_> {
             }
             Input::Finished { place, outcome } => {
                 session.running.remove(place);
+                session.unheard.remove(place);
                 let queue = session.queues.remove(place).unwrap_or_default();
                 match (outcome, queue.split_first()) {
                     (Outcome::Ok | Outcome::Skipped, Some((next, rest))) => {

@@ -21,7 +21,12 @@ impl Checker<'_> {
         );
 
         if earlier.is_none() {
-            self.may_begin(place, self.session.due.contains_key(place))?;
+            let queued = self.session.due.contains_key(place);
+            self.may_begin(place, queued)?;
+            require!(
+                queued || self.session.unheard.iter().all(|task| task.host != place.host),
+                "started beside an unknown task: {place:?}"
+            );
         }
         self.take_slots(place)?;
         self.reopen(place);

@@ -1,0 +1,114 @@
+//! Resuming a plan whose finished steps were edited.
+
+use sortie_tests::Outcome;
+
+use super::{Stage, step};
+
+const PLAN: &str = "
+    targets: all
+    max_failures: 100%
+    steps:
+      - {id: first, run: note first}
+      - {id: second, run: note second; test $FLEET_HOST = host1}
+      - {id: last, run: note last; test -e $FLEET_SHARED/mended}
+";
+
+fn accept_edits(stage: &Stage) -> Outcome {
+    stage.project.run(["resume", "--json", "--accept-edits"])
+}
+
+#[test]
+fn a_finished_step_that_was_edited_moved_or_removed_is_refused() {
+    let stage = Stage::new(1, PLAN);
+    stage.run(1);
+    let first = "      - {id: first, run: note first}\n";
+    for (plan, complaint) in [
+        (PLAN.replace("note first", "note 1st"), "was edited since"),
+        (PLAN.replace(first, ""), "removed since"),
+        (PLAN.replace(first, "") + first, "was moved since"),
+    ] {
+        stage.set_plan(&plan);
+        stage.project.run(["resume"]).code(2).stderr_has(complaint).stderr_has("`first`");
+    }
+    accept_edits(&stage).code(2).stdout_has("was moved since");
+    assert_eq!(stage.notes("host1"), "first, second, last");
+}
+
+#[test]
+fn accepted_edits_keep_the_finished_tasks_and_say_which() {
+    let without_ids = PLAN.replace("id: first, ", "").replace("id: second, ", "");
+    for (plan, title) in [(PLAN, "`second`"), (&without_ids, "`run: note second;")] {
+        let stage = Stage::new(2, plan);
+        stage.run(1);
+        stage.edit_plan("note second; test $FLEET_HOST = host1", "note mended");
+        stage.project.run(["resume"]).code(2).stderr_has("--accept-edits");
+        accept_edits(&stage).code(1).stderr_has(title).stderr_has("what it did on host1 is kept");
+        // Once is enough.
+        stage.give("mended");
+        stage.project.run(["resume"]).success().lacks("was edited");
+        assert_eq!(
+            [stage.notes("host1"), stage.notes("host2")],
+            ["first, second, last, last, last", "first, second, mended, last, last"]
+        );
+    }
+}
+
+#[test]
+fn a_removal_is_accepted_unless_a_new_step_may_be_the_old_one() {
+    let stage = Stage::new(1, &PLAN.replace("id: first, ", ""));
+    stage.run(1);
+    stage.edit_plan("{run: note first}", "{run: note new}\n  - {run: note 1st}");
+    accept_edits(&stage).code(2).stdout_has("give an `id` to each that is really new");
+    stage.edit_plan("{run: note new}", "{id: new, run: note new}");
+    stage.edit_plan("  - {id: second, run: note second; test $FLEET_HOST = host1}\n", "");
+    accept_edits(&stage).code(1).stderr_has("`second` was removed").stderr_has("was edited");
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "first, second, last, new, last, last");
+}
+
+#[test]
+fn a_finished_step_may_be_renamed_with_the_plan_that_it_includes() {
+    let stage =
+        Stage::new(1, &PLAN.replace("id: first, run: note first", "name: Old, plan: inner.yaml"));
+    stage.project.write("inner.yaml", "steps: [{name: Inner, run: note inner}]");
+    stage.run(1);
+    stage.edit_plan("name: Old", "name: New");
+    stage.project.write("inner.yaml", "steps: [{name: Renamed, run: note inner}]");
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "inner, second, last, last");
+}
+
+#[test]
+fn a_loop_cannot_be_put_round_finished_steps() {
+    let stage = Stage::new(
+        1,
+        "targets: all\nsteps: [{id: group, steps: [{run: note once}, {run: 'false'}]}]",
+    );
+    stage.run(1);
+    stage.edit_plan("id: group", "id: group, foreach: [1]");
+    stage.project.run(["resume"]).code(2).stderr_has("`foreach`");
+    accept_edits(&stage).code(2);
+    assert_eq!(stage.notes("host1"), "once");
+}
+
+#[test]
+fn a_command_that_is_still_out_is_collected_and_never_dropped() {
+    let plan =
+        "targets: all\nsteps: [{id: held, run: note began; await go; echo old}, {print: done}]";
+    let stage = Stage::new(1, plan);
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.kill();
+    stage.give("go");
+    for edit in
+        ["id: other, run: 'true'", "id: held, ping: true", "id: held, foreach: [1], run: 'true'"]
+    {
+        stage.set_plan(&plan.replace("id: held, run: note began; await go; echo old", edit));
+        accept_edits(&stage).code(2).stdout_has("what became of the command");
+    }
+    stage.set_plan(&plan.replace("echo old", "echo new"));
+    assert_eq!(step(&accept_edits(&stage).success().json(), "host1", "held")["stdout"], "old\n");
+    assert_eq!(stage.notes("host1"), "began");
+}
