@@ -48,19 +48,24 @@ fn busybox_gets_its_own_commands() {
     site.stand_in("chpasswd", "cat >>/run/calls");
     site.run(
         "
-        - user: {name: app, system: true, home: /srv/app, shell: /bin/sh, groups: adm}
+        - user: {name: app, system: true, home: /srv/homes/app, shell: /bin/sh, groups: adm}
+        - user: {name: guest, home: /srv}
         - user: {name: games, state: absent}
         ",
     );
     let expected = [
         "addgroup -S app",
-        "adduser -D -S -h /srv/app -s /bin/sh -G app app",
+        "adduser -D -S -h /srv/homes/app -s /bin/sh -G app app",
         "chpasswd -e",
         "app:*",
         "addgroup app adm",
+        "adduser -D -H -h /srv guest",
+        "chpasswd -e",
+        "guest:*",
         "deluser games",
     ];
     assert_eq!(site.calls(), expected);
+    assert_eq!(site.stat("/srv/homes"), "755 root:root");
     site.refuses(&[("user: {name: games, shell: /bin/sh}", "without usermod")]);
 }
 

@@ -110,6 +110,10 @@ fn validate_guards_the_old_file_and_backup_keeps_it() {
             "copy: {content: bad, dest: /srv/new/conf, validate: 'false; true %s'}",
             "`validate` rejected",
         ),
+        (
+            r#"copy: {content: bad, dest: /srv/conf, validate: "echo {{ '%s' }}"}"#,
+            "`validate` never looks at the new file",
+        ),
     ]);
     assert_eq!(site.sh("ls -A /srv; cat /srv/conf"), "conf\nold");
 
@@ -117,6 +121,8 @@ fn validate_guards_the_old_file_and_backup_keeps_it() {
         r#"
         - {id: conf, copy: {content: good, dest: /srv/conf, backup: true, validate: grep good %s}}
         - copy: {content: good, dest: "/srv/a $(b)", validate: 'grep good "%s" %s; [ "$(printf %%s x)" = x ]'}
+        - copy: {content: "%s %%s", dest: /srv/value, validate: "grep -Fx {{ '%s %%s' }} %s"}
+        - copy: {content: good, dest: /srv/raw, validate: "{{ 'grep good %s' | raw }}"}
         "#,
     );
     let backup = text(&done["conf"]["value"]["backup"]);

@@ -1,6 +1,8 @@
-//! `package`: apt for real, and dnf and apk by stand-ins that answer as their manuals say.
+//! `package`: apt and dnf for real, and apk by a stand-in that answers as its source does.
 
-use super::Site;
+use sortie_fleet::require;
+
+use super::{Site, text};
 
 const APT_FOLDERS: &str = "/var/lib/dpkg /var/lib/apt /var/cache/apt /var/log/apt";
 /// Leaves the host with an empty package database, and a repository in /opt/repo as its only source.
@@ -25,10 +27,15 @@ fn publish(site: &Site, name: &str, version: &str, fields: &str) {
     ));
 }
 
-#[test]
-fn apt_installs_upgrades_and_removes() {
+fn apt_site() -> Site {
     let site = Site { also_watched: APT_FOLDERS, ..Site::new() };
     site.sh(&format!("rm -rf {APT_FOLDERS}; mkdir {APT_FOLDERS}\n{EMPTY_APT}"));
+    site
+}
+
+#[test]
+fn apt_installs_upgrades_and_removes() {
+    let site = apt_site();
     publish(&site, "lib", "1.0", "Provides: virtual\n");
     publish(&site, "app", "1.9", "Depends: lib\n");
     publish(&site, "app", "1.10", "Depends: lib\n");
@@ -61,75 +68,133 @@ fn apt_installs_upgrades_and_removes() {
     ]);
 }
 
-/// The stand-ins keep a file in /run/db for each package, which holds its version. The newest is 2.
-fn without_apt() -> Site {
-    let site = Site::new();
-    site.sh("rm /usr/bin/apt-get; mkdir /run/db");
-    site
+#[test]
+fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
+    let site = apt_site();
+    // The lists of a `file:` source are links to it, and never stale.
+    site.sh("sed -i s/file:/copy:/ /etc/apt/sources.list");
+    publish(&site, "app", "1", "");
+    publish(&site, "tool", "1", "");
+    site.refuses(&[
+        ("package: {name: '*', state: latest}", "the host has no package lists"),
+        ("package: app", "Unable to locate package app"),
+    ]);
+    let steps = "
+        - {id: lists, if: 'true', package: {update: true}}
+        - {id: all, package: {name: '*', state: latest}}
+        - {id: app, package: app}
+        - {id: base, package: base}
+        - {id: gone, package: {name: never-there, state: absent}}";
+    let previews = || {
+        let results = site.dry_run(steps);
+        assert!(results.as_object().unwrap().values().all(|it| it["drift"] != true), "{results}");
+        ["lists", "all", "app", "base", "gone"].map(|id| text(&results[id]["preview"]).to_owned())
+    };
+    const UNDECIDED: &str = "decided_at_run_time";
+    assert_eq!(previews(), ["", UNDECIDED, UNDECIDED, "", ""]);
+    site.run(steps);
+    publish(&site, "app", "2", "");
+    assert_eq!(previews(), ["", UNDECIDED, "", "", ""]);
+
+    let tool = &site.dry_run("- {id: tool, package: {name: tool, update: true}}")["tool"];
+    assert_eq!(tool["message"], "install tool; a real run refreshes the package lists first");
 }
 
-fn exercise(site: &Site) {
-    site.converge("- package: {name: app, version: 1}");
-    site.converge("- package: [app, lib]");
-    site.converge("- package: {name: app, state: latest}");
-    site.sh("echo 1 >/run/db/lib");
-    site.converge("- package: {name: '*', state: latest}");
-    site.converge("- package: {name: [app, other], state: absent}");
-    site.run("- package: {update: true}");
+fn publish_rpms(site: &Site, packages: &[(&str, &str, &str)]) {
+    for (name, version, fields) in packages {
+        let spec = format!(
+            "Name: {name}\nVersion: {version}\nRelease: 1\nSummary: a test\nLicense: none\n\
+             BuildArch: noarch\n{fields}\n%description\n%files\n"
+        );
+        site.host().write("/run/test.spec", spec);
+        site.sh("rpmbuild --quiet -bb -D '_topdir /run/rpm' -D '_rpmdir /opt/repo' /run/test.spec");
+    }
+    site.sh("createrepo_c --quiet /opt/repo");
 }
 
 #[test]
-fn dnf_gets_the_commands_of_its_manual() {
-    let site = without_apt();
-    site.stand_in(
-        "rpm",
-        r#"cd /run/db; case $2 in --whatprovides) [ -e $3 ] ;; *-*) grep -qx ${2#*-} ${2%-*} ;; *) [ -e $2 ] ;; esac"#,
+fn dnf_installs_upgrades_and_removes() {
+    for (program, package) in
+        [("dnf", "dnf"), ("rpmbuild", "rpm"), ("createrepo_c", "createrepo-c")]
+    {
+        require(program, package);
+    }
+    let site = Site::new();
+    site.sh("rm -rf /usr/bin/apt-get /etc/yum.repos.d /var/cache/dnf");
+    site.host()
+        .write("/etc/yum.repos.d/test.repo", "[test]\nbaseurl=file:///opt/repo\ngpgcheck=0\n");
+    let installed = || site.sh("echo $(rpm -qa --queryformat '%{name}-%{version}\\n' | sort)");
+    let (provides, requires) = ("Provides: virtual", "Requires: lib");
+    publish_rpms(
+        &site,
+        &[("lib", "1", provides), ("app", "1.9", requires), ("app", "1.10", requires)],
     );
-    site.stand_in(
-        "dnf",
-        r#"cd /run/db; case $2:$3 in
-        check-update:*) ! grep -qx 1 ${3:-*} || exit 100 ;;
-        install:*-*) echo ${3#*-} >${3%-*} ;;
-        install:* | upgrade:*) for name in ${3:-*}; do echo 2 >$name; done ;;
-        remove:*) rm $3 ;;
-        esac"#,
-    );
-    exercise(&site);
-    let mut calls = site.calls();
-    calls.retain(|call| !call.starts_with("rpm -q ") && !call.starts_with("dnf -q check-update"));
-    let expected = [
-        "install app-1",
-        "install lib",
-        "upgrade app",
-        "upgrade",
-        "remove app",
-        "--refresh makecache",
-    ];
-    assert_eq!(calls, expected.map(|call| format!("dnf -y {call}")));
+
+    site.converge("- package: {name: app, state: latest}");
+    assert_eq!(installed(), "app-1.10 lib-1");
+    site.run("- package: {name: app, version: 1.9}");
+    site.is_settled("- package: [app, virtual]\n- package: {name: app, version: 1.9}");
+    assert_eq!(installed(), "app-1.9 lib-1");
+
+    publish_rpms(&site, &[("lib", "2", provides), ("app", "3", "Requires: nothing")]);
+    site.run("- package: {name: virtual, state: latest, update: true}");
+    assert_eq!(installed(), "app-1.9 lib-2");
+    // The update that can't be installed is no change.
+    site.converge("- package: {name: '*', state: latest}");
+    assert_eq!(installed(), "app-1.10 lib-2");
+    site.refuses(&[
+        ("package: {name: app, version: 3}", "nothing provides nothing"),
+        ("package: other, sudo: false", "superuser"),
+    ]);
+    site.plan("- package: other");
+    site.project
+        .run(["run", "plan.yaml", "--dry-run"])
+        .code(1)
+        .stderr_has("Unable to find a match");
+    site.converge("- package: {name: [app, never-there], state: absent}");
+    assert_eq!(installed(), "");
 }
 
+/// The stand-in keeps a file in /run/db for each package, which holds its version. The newest is 2.
 #[test]
 fn apk_gets_the_commands_of_its_manual() {
-    let site = without_apt();
+    let site = Site::new();
+    site.sh("rm -f /usr/bin/apt-get /usr/bin/dnf; mkdir /run/db");
     site.stand_in(
         "apk",
         r#"cd /run/db; case $* in
-        'info -e '*=*) grep -qx ${3#*=} ${3%=*} ;;
-        'info -e '*) [ -e $3 ] ;;
+        --wait*) shift 2; : >/run/index ;;
+        *--simulate) [ -e /run/index ] || { echo 'ERROR: unable to select packages:' >&2; exit 1; } ;;
+        esac
+        case $* in
+        'info -e virtual') echo lib ;;
+        'info -e '*=*) grep -qx ${3#*=} ${3%=*} && echo ${3%=*} ;;
+        'info -e '*) [ -e $3 ] && echo $3 ;;
+        'add other '*) printf '%s\n' 'ERROR: unable to select packages:' '  other (no such package):' >&2; exit 1 ;;
         'del lib --simulate') echo 'World updated, but the following packages are not removed due to:' ;;
         'del '*--simulate) echo "(1/1) Purging $2 (2)" ;;
-        *upgrade*--simulate) for name in $(grep -lx 1 *); do echo "(1/1) Upgrading $name (1 -> 2)"; done ;;
-        *--simulate) echo "(1/1) Installing ${2%=*} (2)" ;;
+        *upgrade*--simulate) for name in $(grep -lx 1 *); do echo "( 1/12) Upgrading $name (1 -> 2)"; done ;;
+        *--simulate*) echo "(1/1) Installing ${2%=*} (2)" ;;
         *upgrade*) for name in *; do echo 2 >$name; done ;;
         'add '*=*) echo ${2#*=} >${2%=*} ;;
         'add '*) echo 2 >$2 ;;
         'del '*) rm $2 ;;
-        esac && echo 'OK: 8 MiB in 15 packages'"#,
+        esac"#,
     );
-    exercise(&site);
-    site.refuses(&[("package: {name: lib, state: absent}", "other packages need it")]);
+    site.converge("- package: {name: app, version: 1}");
+    site.converge("- package: [app, lib]");
+    let done = site.converge("- {id: app, package: {name: app, state: latest}}");
+    assert_eq!(done["app"]["diff"], "--- packages\n+++ packages\n-app 1\n+app 2\n");
+    site.sh("echo 1 >/run/db/lib");
+    site.converge("- package: {name: '*', state: latest}");
+    site.converge("- package: {name: [app, other, virtual], state: absent}");
+    site.run("- package: {update: true}");
+    site.refuses(&[
+        ("package: {name: lib, state: absent}", "other packages need it"),
+        ("package: other", "other (no such package)"),
+    ]);
     let mut calls = site.calls();
-    calls.retain(|call| !call.starts_with("apk info -e ") && !call.ends_with("--simulate"));
+    calls.retain(|call| !call.starts_with("apk info -e ") && !call.contains("--simulate"));
     let expected = ["add app=1", "add lib", "add --upgrade app", "upgrade", "del app", "update"];
-    assert_eq!(calls, expected.map(|call| format!("apk {call}")));
+    assert_eq!(calls, expected.map(|call| format!("apk --wait 300 {call}")));
 }

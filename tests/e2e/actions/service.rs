@@ -1,6 +1,6 @@
-//! `service`: SysV for real, and systemd and OpenRC by stand-ins that answer as their manuals say.
+//! `service`: SysV and OpenRC for real, and a running systemd by a stand-in that answers as its manual says.
 
-use sortie_fleet::Fleet;
+use sortie_fleet::{Fleet, require};
 
 use super::Site;
 
@@ -72,26 +72,35 @@ fn a_restart_happens_once_across_a_cut_and_a_killed_controller() {
     }
 }
 
+/// The real `systemctl` does what it can with no manager running.
 #[test]
 fn systemd_gets_the_commands_of_its_manual() {
+    let systemctl = require("systemctl", "systemd");
     let site = Site::new();
-    site.sh("mkdir -p /run/systemd/system; cd /run; echo failed >active; echo disabled >enabled; echo yes >stale");
+    site.sh("mkdir -p /run/systemd/system; cd /run; echo failed >active; echo yes >stale");
+    let unit = "[Service]\nExecStart=/bin/true\n";
+    let (file, link) = ("/etc/systemd/system/app.service", "/etc/systemd/system/test.target.wants");
+    site.host().write(file, format!("{unit}[Install]\nWantedBy=test.target\n"));
     site.stand_in(
         "systemctl",
-        r#"cd /run; case $1 in
-        show) [ "$3" = web ] && load=loaded || load=not-found
-            printf '%s\n' Id=app.service LoadState=$load ActiveState=$(cat active) NeedDaemonReload=$(cat stale) ;;
-        is-enabled) cat enabled; ! grep -q disabled enabled ;;
-        enable | disable) echo ${1}d >enabled ;;
-        daemon-reload) echo no >stale ;;
-        stop) echo inactive >active ;;
-        *) echo active >active ;;
-        esac"#,
+        &format!(
+            r#"cd /run; case $1 in
+            show) [ "$3" = web ] && load=loaded || load=not-found
+                printf '%s\n' Id=app.service LoadState=$load ActiveState=$(cat active) NeedDaemonReload=$(cat stale) ;;
+            is-enabled | enable | disable) SYSTEMD_OFFLINE=1 {} "$@" ;;
+            daemon-reload) echo no >stale ;;
+            stop) echo inactive >active ;;
+            *) echo active >active ;;
+            esac"#,
+            systemctl.display()
+        ),
     );
     site.converge("- service: {name: web, state: started, enabled: true}");
+    assert!(site.host().exists(format!("{link}/app.service")));
     site.run("- service: {name: web, state: reloaded}\n- service: {name: web, state: restarted}");
     site.converge("- service: {name: web, state: stopped, enabled: false}");
-    site.sh("echo static >/run/enabled");
+    assert!(!site.host().exists(format!("{link}/app.service")));
+    site.host().write(file, unit);
     site.is_settled("- service: {name: web, enabled: true}");
     site.refuses(&[("service: {name: other, state: started}", "systemd knows no such unit")]);
     let mut calls = site.calls();
@@ -109,33 +118,32 @@ fn systemd_gets_the_commands_of_its_manual() {
 }
 
 #[test]
-fn openrc_gets_the_commands_of_its_manual() {
-    let site = Site::new();
-    site.sh("mkdir -p /run/openrc /etc/runlevels/default /etc/runlevels/boot; echo 3 >/run/status");
-    site.stand_in(
-        "rc-service",
-        r#"case $* in
-        --exists*) [ "$2" = app ] ;;
-        *status) exit $(cat /run/status) ;;
-        *stop) echo 3 >/run/status ;;
-        *) echo 0 >/run/status ;;
-        esac"#,
+fn an_openrc_service_is_started_enabled_revived_and_stopped() {
+    // Installing it would change how this machine boots, so `tests/run` only unpacks it.
+    let status = require("rc-status", "openrc, unpacked in $SORTIE_TEST_TOOLS/openrc");
+    let (unpacked, site) = (status.ancestors().nth(2).unwrap().display(), Site::new());
+    site.sh(&format!(
+        "tar -C {unpacked} -c . | tar -C / -x --keep-directory-symlink
+        rm -rf /etc/init.d/*; : >/etc/insserv.conf; mkdir /run/openrc; echo default >/run/openrc/softlevel"
+    ));
+    site.host().write(
+        "/etc/init.d/app",
+        "#!/sbin/openrc-run
+        supervisor=supervise-daemon command=/bin/sleep command_args=600 extra_started_commands=reload
+        start_post() { echo start >>/run/app.log; }
+        reload() { echo reload >>/run/app.log; }
+        stop_post() { echo stop >>/run/app.log; }\n",
     );
-    site.stand_in("rc-update", "case $1 in add) ln -s /etc/init.d/$2 /etc/runlevels/$3/ ;; del) rm /etc/runlevels/$3/$2 ;; esac");
+    site.sh("rc-update --update");
     site.converge("- service: {name: app, state: started, enabled: true}");
-    site.sh("echo 32 >/run/status; ln -s /etc/init.d/app /etc/runlevels/boot/");
+    assert!(site.host().exists("/etc/runlevels/default/app"));
+    site.run("- service: {name: app, state: reloaded}");
+
+    site.sh("rc-update add app boot; pid=$(cat /run/supervise-app.pid); kill -9 $pid
+        while kill -0 $pid; do sleep 0.05; done");
     site.converge("- service: {name: app, state: started}");
     site.converge("- service: {name: app, state: stopped, enabled: false}");
+    assert_eq!(site.sh("find /etc/runlevels -name app"), "");
+    assert_eq!(site.sh("echo $(cat /run/app.log)"), "start reload stop start stop");
     site.refuses(&[("service: {name: other, state: started}", "OpenRC knows no such service")]);
-    let mut calls = site.calls();
-    calls.retain(|call| !call.contains("--exists") && !call.ends_with("status"));
-    let expected = [
-        "rc-update add app default",
-        "rc-service app start",
-        "rc-service app restart",
-        "rc-update del app boot",
-        "rc-update del app default",
-        "rc-service app stop",
-    ];
-    assert_eq!(calls, expected);
 }

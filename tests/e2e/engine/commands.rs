@@ -62,8 +62,10 @@ fn a_script_is_sent_as_it_is_but_for_windows_line_ends() {
         targets: all
         steps:
           - {id: tool, script: {src: tool.sh, args: [a b, '{{ host.name }}']}}
+          - script: ~/own.sh
     ",
     );
+    stage.project.write(stage.project.home().join("own.sh"), "true");
     stage.project.write("tool.sh", "#!/bin/sh\r\necho '{{ x }}' \"$1\" \"$2\"\r\n");
     assert_eq!(step(&stage.run(0), "host1", "tool")["stdout"], "{{ x }} a b host1\n");
 }

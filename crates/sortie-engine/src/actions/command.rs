@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use sortie_plan::{Body, Command, Parse};
+use sortie_plan::{Body, Command, Parse, local_path};
 use sortie_remote::{Outcome, Program, Request};
-use sortie_syntax::shell::quote;
 use sortie_syntax::{data, value};
 
+use super::answer::words;
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Task, ending};
 
@@ -27,8 +27,6 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
 
 /// Renders the request, and notes it in the result as people should see it.
 pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Request, Halt> {
-    let words =
-        |words: &[String]| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
     let (request, shown) = match &command.body {
         Body::Script(script) => {
             let text = task.eval(|context| script.render(context)).await?;
@@ -43,7 +41,7 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
             let args = task
                 .eval(|context| args.as_ref().map_or(Ok(Vec::new()), |args| args.get(context)))
                 .await?;
-            let shown = words(&[std::slice::from_ref(&src), &args].concat());
+            let shown = words([&src].into_iter().chain(&args));
             (task.request(Program::File { content: read_script(task, &src).await?, args }), shown)
         }
     };
@@ -59,7 +57,7 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
 }
 
 async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
-    let path = task.step().folder.join(src);
+    let path = local_path(&task.step().folder, src);
     let bytes = tokio::fs::read(&path).await;
     let bytes = bytes.map_err(|error| {
         Failure::action(format!("can't read the script {}: {error}", path.display()))

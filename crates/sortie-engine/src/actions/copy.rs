@@ -9,7 +9,7 @@ use sortie_syntax::{Diagnostic, Text};
 
 use super::files::{
     Asked, Attributes, Changes, Content, Folder, Found, Kind, LONGEST_COMPARED, Safeguards,
-    Secrecy, Wanted, blocking, converge, locate, unreadable,
+    Secrecy, Validator, Wanted, blocking, converge, lacks_last_name, locate, unreadable,
 };
 use super::{argument, rendered};
 use crate::event::Failure;
@@ -36,9 +36,10 @@ pub(super) async fn perform(
     let dest = rendered(task, &copy.dest).await?;
     let asked = Asked::evaluate(task, &copy.attributes).await?;
     let safeguards = Safeguards {
-        validate: task
-            .eval(|context| copy.validate.as_ref().map(|script| script.render(context)).transpose())
-            .await?,
+        validate: match &copy.validate {
+            Some(script) => Some(Validator::render(task, script).await?),
+            None => None,
+        },
         backup: argument(task, &copy.backup).await?.unwrap_or(false),
     };
     let src = match &copy.from {
@@ -64,6 +65,11 @@ pub(super) async fn perform(
     if meta.is_dir() && !is_template {
         let goes_inside = dest.ends_with('/') && !src.ends_with('/') && !src.ends_with("/.");
         let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
+        if delete && lacks_last_name(&dest, &copy.dest) {
+            let message = format!("nothing is deleted in `{dest}`, which may lack its last name");
+            let help = "give the folder's full name, with no `/` at the end of the value";
+            return Err(Failure::action(message).help(help).into());
+        }
         return converge(
             task,
             &Folder { src: path, mode: meta.mode(), dest, asked, safeguards, exclude, delete },

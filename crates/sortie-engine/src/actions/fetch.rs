@@ -117,6 +117,8 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
                 .map_or("what arrived is not what was sent", |(first, _)| first);
             return Err(failure(task, format!("could not fetch the file: {reason}")).into());
         }
+        // The journal is about to say that it is here, and a later step may remove the original.
+        sink.file.sync_all().await.map_err(unwritable)?;
         fs::set_permissions(&temporary, Permissions::from_mode(mode)).map_err(unwritable)?;
         return Ok(temporary.persist(path).map_err(|failed| unwritable(failed.error))?);
     }

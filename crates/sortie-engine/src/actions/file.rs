@@ -4,7 +4,9 @@ use std::path::Path;
 
 use sortie_plan::{File, FileState};
 
-use super::files::{Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, converge, locate};
+use super::files::{
+    Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, converge, lacks_last_name, locate,
+};
 use super::{argument, optional, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
@@ -42,7 +44,9 @@ pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
     // Such a path is what a variable that came out empty leaves.
     let last = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     if matches!(shape, Shape::Absent)
-        && (matches!(last, "" | "." | "..") || path.trim_end_matches('/') == "~")
+        && (matches!(last, "" | "." | "..")
+            || path.trim_end_matches('/') == "~"
+            || lacks_last_name(&path, &file.path))
     {
         return refuse(&format!("`{path}` is not removed: give the full name of what should go"));
     }

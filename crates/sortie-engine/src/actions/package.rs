@@ -5,7 +5,7 @@ use sortie_plan::{Package, PackageState};
 use super::answer::{Answer, COMMON, words};
 use super::remedy::{Remedy, converge, judge};
 use super::{argument, optional};
-use crate::event::{Failure, FailureKind, Preview};
+use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Task};
 
 const LOOK: &str = include_str!("package.sh");
@@ -13,6 +13,9 @@ const ALL: &str = "*";
 /// Asks nothing, keeps edited configuration files, waits for another apt, and takes no name for a pattern.
 const APT: &str = "DEBIAN_FRONTEND=noninteractive apt-get -qy -o Dpkg::Options::=--force-confdef \
     -o Dpkg::Options::=--force-confold -o DPkg::Lock::Timeout=300 -o APT::Cmd::Pattern-Only=true";
+/// Waits for another apk.
+const APK: &str = "apk --wait 300";
+const NOT_REFRESHED: &str = "a real run refreshes the package lists first";
 
 pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Halt> {
     let names = argument(task, &package.name).await?.unwrap_or_default();
@@ -21,33 +24,59 @@ pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Ha
     let update = argument(task, &package.update).await?.unwrap_or(false);
     check(&names, version.as_deref(), state)?;
 
-    let stale = update && task.is_dry_run();
-    if update && !stale && task.recovered.is_none() {
-        // It may be repeated, and changes no package.
-        let outcome = task.probe(&task.script(format!("{COMMON}{LOOK}refresh"))).await?;
-        judge(task, "refresh the package lists", &outcome)?;
+    if update {
+        refresh(task).await?;
     }
     if names.is_empty() {
-        return if stale { Err(not_refreshed(task, Preview::WouldRun)) } else { Ok(()) };
+        task.result.message = task.is_dry_run().then(|| NOT_REFRESHED.into());
+        return Ok(());
     }
     let named = words(names.iter().filter(|name| *name != ALL));
     let probe =
         format!("{LOOK}look {state} {} {named}", words([version.as_deref().unwrap_or_default()]));
-    match converge(task, &probe, |found| Ok(compare(found, version.as_deref()))).await {
-        Ok(()) if stale && state == PackageState::Latest => {
-            Err(not_refreshed(task, Preview::DecidedAtRunTime))
+    let reads_lists = state != PackageState::Absent;
+    let stale = reads_lists && task.lacks_refresh();
+    let mut refusal = None;
+    let ended = converge(task, &probe, |found| {
+        refusal = found.texts("refused").next().map(|reason| reason.trim().to_owned());
+        Ok(if refusal.is_some() { Remedy::default() } else { compare(found, version.as_deref()) })
+    })
+    .await;
+    match (ended, refusal) {
+        (_, Some(reason)) if stale => {
+            task.result.stderr = reason;
+            Err(undecided(task))
         }
-        Err(Halt::Failed(failure)) if stale && failure.kind == FailureKind::Action => {
-            task.result.stderr = failure.message;
-            Err(not_refreshed(task, Preview::DecidedAtRunTime))
+        (_, Some(reason)) if reads_lists && !update => {
+            Err(Failure::action(reason).help("`update: true` refreshes the package lists").into())
         }
-        ended => ended,
+        (_, Some(reason)) => Err(Failure::action(reason).into()),
+        (Ok(()), None) if stale && state == PackageState::Latest => Err(undecided(task)),
+        (ended, None) => {
+            if let Some(change) = task.result.message.as_mut().filter(|_| stale) {
+                *change = format!("{change}; {NOT_REFRESHED}").into();
+            }
+            ended
+        }
     }
 }
 
-fn not_refreshed(task: &mut Task, preview: Preview) -> Halt {
-    task.result.message = Some("a real run refreshes the package lists first".into());
-    Halt::Withheld(preview)
+/// It is no change, and so no drift.
+async fn refresh(task: &mut Task) -> Result<(), Halt> {
+    if task.is_dry_run() {
+        task.lane().await?;
+        task.withhold_refresh();
+    } else if task.recovered.is_none() {
+        // It may be repeated.
+        let outcome = task.probe(&task.script(format!("{COMMON}{LOOK}refresh"))).await?;
+        judge(task, "refresh the package lists", &outcome)?;
+    }
+    Ok(())
+}
+
+fn undecided(task: &mut Task) -> Halt {
+    task.result.message = Some(NOT_REFRESHED.into());
+    Halt::Withheld(Preview::DecidedAtRunTime)
 }
 
 /// Refuses what a manager would take for an option, a pattern, a file or an order to remove.
@@ -116,9 +145,9 @@ fn command(manager: &str, verb: &str, pinned: bool) -> String {
         ("apt", _) if pinned => format!("{APT} --allow-downgrades install"),
         ("apt", _) => format!("{APT} install"),
         ("dnf", _) => format!("dnf -y {verb}"),
-        (_, "install") => "apk add".to_owned(),
-        (_, "upgrade") => "apk add --upgrade".to_owned(),
-        _ => "apk del".to_owned(),
+        (_, "install") => format!("{APK} add"),
+        (_, "upgrade") => format!("{APK} add --upgrade"),
+        _ => format!("{APK} del"),
     }
 }
 
@@ -126,7 +155,7 @@ fn upgrade_all(manager: &str) -> String {
     match manager {
         "apt" => format!("{APT} --with-new-pkgs upgrade"),
         "dnf" => "dnf -y upgrade".to_owned(),
-        _ => "apk upgrade".to_owned(),
+        _ => format!("{APK} upgrade"),
     }
 }
 

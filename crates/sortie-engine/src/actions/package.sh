@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Tells the package manager, the packages to `install`, `upgrade` or `remove`, and its own `forecast` if it gives one.
+# Tells the package manager, the packages to `install`, `upgrade` or `remove`, and its own `forecast` if it gives one;
+# or else why it has `refused`, which newer package lists might mend.
 
 export LC_ALL=C
 
@@ -18,7 +19,7 @@ refresh() {
     case $manager in
     apt) refresh_apt ;;
     dnf) dnf -y --refresh makecache ;;
-    apk) apk update ;;
+    apk) apk --wait 300 update ;;
     esac
 }
 
@@ -56,9 +57,18 @@ say_each() {
     for name; do say "$key" "$name"; done
 }
 
-# NAME...: prints each with the version that is asked for.
+# SEPARATOR NAME...: prints each with the version that is asked for.
 pinned() {
-    for name; do printf '%s\n' "$name${version:+=$version}"; done
+    separator=$1
+    shift
+    for name; do printf '%s\n' "$name${version:+$separator$version}"; done
+}
+
+# PATTERN: ends the look with the lines of `said` that match, or else with its last.
+refuse() {
+    reasons=$(printf '%s\n' "$said" | grep -E "$1") || reasons=$(printf '%s\n' "$said" | tail -n 1)
+    say refused "$(printf '%s\n' "$reasons" | head -n 4 | tr -s '\n ' ' ')"
+    exit
 }
 
 installed_apt() {
@@ -75,15 +85,14 @@ installed_apt() {
 # The options keep a simulation from writing its caches and its log.
 simulate_apt() {
     said=$(apt-get -sq -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner= \
-        -o APT::Cmd::Pattern-Only=true "$@" 2>&1) ||
-        fail "$(printf '%s\n' "$said" | grep -E '^E: |Depends: |Conflicts: |Breaks: ' | head -n 3 | tr -s '\n ' ' ')"
+        -o APT::Cmd::Pattern-Only=true "$@" 2>&1) || refuse '^E: |Depends: |Conflicts: |Breaks: '
     say forecast "$(printf '%s\n' "$said" | grep -E '^(Inst|Conf|Remv) ' || :)"
 }
 
 install_apt() {
     say_each install "$@"
     # shellcheck disable=SC2046
-    simulate_apt install $(pinned "$@")
+    simulate_apt install $(pinned '=' "$@")
 }
 
 remove_apt() {
@@ -91,7 +100,18 @@ remove_apt() {
     simulate_apt remove "$@"
 }
 
+# With no lists, apt takes whatever is installed for the latest.
+require_lists_apt() {
+    eval "$(apt-config shell lists Dir::State::lists/d)"
+    for list in "${lists:-/var/lib/apt/lists}"/*Packages*; do
+        if [ -e "$list" ]; then return; fi
+    done
+    say refused 'the host has no package lists, so it knows of no later version'
+    exit
+}
+
 upgrade_apt() {
+    require_lists_apt
     if [ $# -eq 0 ]; then
         say upgrade '*'
         simulate_apt --with-new-pkgs upgrade
@@ -106,27 +126,51 @@ installed_dnf() {
     [ "$state" != absent ] && [ -z "$version" ] && rpm -q --whatprovides "$1" >/dev/null 2>&1
 }
 
-install_dnf() { say_each install "$@"; }
-
-remove_dnf() { say_each remove "$@"; }
-
-# shellcheck disable=SC2086
-upgrade_dnf() {
-    install_dnf $missing
-    [ $# -eq 0 ] || [ -n "$found" ] || return 0
-    status=0
-    dnf -q check-update $found >/dev/null || status=$?
-    case $status in
-    0) ;;
-    100) if [ $# -eq 0 ]; then say upgrade '*'; else say_each upgrade $found; fi ;;
-    *) exit "$status" ;;
+# Succeeds if dnf would do something. Its `check-update` also counts an update that can't be installed, and
+# misses one to a package that only provides the name.
+simulate_dnf() {
+    said=$(dnf --assumeno "$@" 2>&1) && return 1
+    case $said in
+    *'Operation aborted'*) ;;
+    *superuser*) fail "dnf needs superuser privileges, also to tell what it would do" ;;
+    *) refuse '^Error|^Failed|^No match|^ *Problem|^ +- ' ;;
     esac
 }
 
-installed_apk() { apk info -e "$1${version:+=$version}" >/dev/null 2>&1; }
+install_dnf() {
+    # shellcheck disable=SC2046
+    if simulate_dnf install $(pinned '-' "$@"); then say_each install "$@"; fi
+}
 
+remove_dnf() {
+    if simulate_dnf remove "$@"; then say_each remove "$@"; fi
+}
+
+# shellcheck disable=SC2086
+upgrade_dnf() {
+    [ -z "$missing" ] || install_dnf $missing
+    if [ $# -eq 0 ]; then
+        if simulate_dnf upgrade; then say upgrade '*'; fi
+    elif [ -n "$found" ] && simulate_dnf upgrade $found; then
+        say_each upgrade $found
+    fi
+}
+
+# apk prints the package that provides the name, which is not ours to remove if it has another.
+installed_apk() {
+    provider=$(apk info -e "$1${version:+=$version}" 2>/dev/null) || return 1
+    [ "$state" != absent ] || [ "$provider" = "$1" ]
+}
+
+# The real command fetches an index that is missing, but a simulation does so only with `--no-cache`.
 simulate_apk() {
-    said=$(apk "$@" --simulate)
+    said=$(apk "$@" --simulate 2>&1) && passed=true || passed=false
+    case $passed:$said in
+    false:* | *WARNING*)
+        if uncached=$(apk "$@" --simulate --no-cache 2>&1); then said=$uncached passed=true; fi
+        "$passed" || { said=$uncached && refuse '^ERROR|^  '; }
+        ;;
+    esac
     forecast=$(printf '%s\n' "$said" | sed -n 's|^( *[0-9]*/[0-9]*) ||p')
     say forecast "$forecast"
 }
@@ -134,7 +178,7 @@ simulate_apk() {
 install_apk() {
     say_each install "$@"
     # shellcheck disable=SC2046
-    simulate_apk add $(pinned "$@")
+    simulate_apk add $(pinned '=' "$@")
 }
 
 # apk reports success for a package that it keeps.

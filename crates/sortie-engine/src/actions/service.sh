@@ -46,7 +46,7 @@ look_openrc() {
         0) say state running ;;
         3) say state stopped ;;
         4 | 8 | 16) say state between ;;
-        32) say state crashed ;;
+        32 | 64) say state crashed ;; # 64: its supervisor has died.
         *) fail "can't tell whether $1 is running: rc-service exited with code $status" ;;
         esac
     fi

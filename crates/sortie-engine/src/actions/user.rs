@@ -1,5 +1,7 @@
 //! `user`, with the shadow tools or BusyBox's.
 
+use std::path::Path;
+
 use sortie_plan::{Presence, User};
 
 use super::answer::{Answer, words};
@@ -40,7 +42,8 @@ pub(super) async fn perform(task: &mut Task, user: &User) -> Result<(), Halt> {
             .into());
         }
     }
-    let probe = format!("{LOOK}look {}", words([&account.name].into_iter().chain(&groups)));
+    let home = account.home.clone().unwrap_or_else(|| format!("/home/{}", account.name));
+    let probe = format!("{LOOK}look {}", words([&account.name, &home].into_iter().chain(&groups)));
     converge(task, &probe, |found| Ok(account.compare(found)?)).await
 }
 
@@ -71,10 +74,9 @@ impl Account {
                     [words([if shadow()? { "userdel" } else { "deluser" }, name])],
                 );
             }
-            (Presence::Present, false) => remedy.add(
-                format!("create the user {name}"),
-                self.create(shadow()?, found.has("namesake")),
-            ),
+            (Presence::Present, false) => {
+                remedy.add(format!("create the user {name}"), self.create(shadow()?, found))
+            }
             (Presence::Present, true) => {
                 let entry = found.text("entry");
                 let field = |index| entry.split(':').nth(index).unwrap_or_default();
@@ -107,18 +109,26 @@ impl Account {
     }
 
     /// The password is `*`, which matches none. The tools' own `!` would have sshd refuse keys too.
-    fn create(&self, shadow: bool, has_namesake: bool) -> Vec<String> {
-        let name = self.name.as_str();
+    fn create(&self, shadow: bool, found: &Answer) -> Vec<String> {
+        let (name, has_namesake) = (self.name.as_str(), found.has("namesake"));
         let pick = |of_shadow, of_busybox| if shadow { of_shadow } else { of_busybox };
         let mut command = if shadow { vec!["useradd", "-p", "*"] } else { vec!["adduser", "-D"] };
         if self.system {
             command.push(pick("-r", "-S"));
         }
-        if self.system && self.home.is_none() {
+        // BusyBox would give a folder that is there already, even `/`, to the new user.
+        let makes_home =
+            (self.home.is_some() || !self.system) && (shadow || !found.has("has_home"));
+        if !makes_home {
             command.push(pick("-M", "-H"));
         } else if shadow {
             command.push("-m");
         }
+        // It makes no folder above the home either, and reports success.
+        let above = self.home.as_deref().and_then(|home| Path::new(home).parent()?.to_str());
+        let folders = above
+            .filter(|_| makes_home && !shadow)
+            .map(|above| format!("(umask 022; {})", words(["mkdir", "-p", above])));
         command.extend(self.home.iter().flat_map(|home| [pick("-d", "-h"), home.as_str()]));
         command.extend(self.shell.iter().flat_map(|shell| ["-s", shell.as_str()]));
         // BusyBox would put a system account in `nogroup`.
@@ -132,6 +142,6 @@ impl Account {
         let group = needs_group.then(|| words(["addgroup", "-S", name]));
         let password =
             (!shadow).then(|| format!("printf '%s:*\\n' {} | chpasswd -e", words([name])));
-        [group, Some(words(command)), password].into_iter().flatten().collect()
+        [folders, group, Some(words(command)), password].into_iter().flatten().collect()
     }
 }

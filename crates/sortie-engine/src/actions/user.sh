@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# Tells an account's `entry`, the groups that it `lacks`, and the `tools` that change accounts.
+# Tells an account's `entry`, the groups that it `lacks`, whether it `has_home`, and the `tools` that change accounts.
 
-# NAME [GROUP...]
+# NAME HOME [GROUP...]
 look() {
     if has useradd; then
         say tools shadow
@@ -15,7 +15,8 @@ look() {
         joined=$(id -G "$1")
     fi
     name=$1
-    shift
+    if [ -e "$2" ]; then say has_home ''; fi
+    shift 2
     namesake=$(entry group "$name")
     [ -z "$namesake" ] || say namesake ''
     for group; do

@@ -52,6 +52,8 @@ pub(crate) struct HostState {
     pub may_change: BTreeSet<Place>,
     /// In a dry run: something was withheld from this host, so its probes may see what a real run would not.
     pub withheld: bool,
+    /// In a dry run: a real run would have refreshed this host's package lists by now.
+    pub lacks_refresh: bool,
 }
 
 impl HostState {

@@ -102,6 +102,15 @@ impl Task {
         self.execution.state(self.place.host).is_undecided(&self.execution.graph, &self.place)
     }
 
+    /// In a dry run: notes that a real run would refresh the host's package lists here.
+    pub fn withhold_refresh(&self) {
+        self.execution.state(self.on).lacks_refresh = true;
+    }
+
+    pub fn lacks_refresh(&self) -> bool {
+        self.execution.state(self.on).lacks_refresh
+    }
+
     pub fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }

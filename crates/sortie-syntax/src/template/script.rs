@@ -80,8 +80,17 @@ impl Script {
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
+        self.render_edited(context, |code| code)
+    }
+
+    /// Renders it with its code, and none of its values, passed through `edit`, which must keep each NUL.
+    pub fn render_edited(
+        &self,
+        context: &Value,
+        edit: impl FnOnce(String) -> String,
+    ) -> Result<String, Diagnostic> {
         let program = match &self.0.form {
-            Form::Literal(text) => return Ok(text.clone()),
+            Form::Literal(text) => return Ok(edit(text.clone())),
             Form::Template(program) => program,
         };
         // The output is scanned afresh, since branches, loops and `raw` all shape the code.
@@ -97,7 +106,7 @@ impl Script {
                 }
             }
         }
-        shell::fill(&code, &inserts).map_err(|(index, refusal)| {
+        shell::fill(&edit(code), &inserts).map_err(|(index, refusal)| {
             let value = sites.get(index).and_then(|&site| self.0.values.get(site));
             refusal.diagnostic(value.map_or(&self.0.span, |value| &value.span))
         })

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::diff::{Diff, LONGEST_COMPARED, Secrecy, diff};
 use super::local::Content;
 use super::look::{Found, Kind, Meta};
+use super::validator::Validator;
 use crate::event::Failure;
 use crate::executor::Task;
 
@@ -53,7 +54,7 @@ impl Attributes {
 /// `validate` and `backup`.
 #[derive(Clone, Default)]
 pub(crate) struct Safeguards {
-    pub validate: Option<String>,
+    pub validate: Option<Validator>,
     pub backup: bool,
 }
 

@@ -12,6 +12,7 @@ mod local;
 mod look;
 mod script;
 mod survey;
+mod validator;
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
 
 pub(super) use apply::{Wanted, converge};
@@ -29,6 +31,7 @@ pub(super) use folder::Folder;
 pub(super) use local::{Content, blocking, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
 pub(crate) use survey::Exclusions;
+pub(super) use validator::Validator;
 
 /// Up to this size files are hashed many at a time. The shell code has the same figure.
 const SMALL: u64 = 4 << 20;
@@ -53,6 +56,12 @@ pub(super) fn word(path: &Path) -> String {
         }
     }
     word
+}
+
+/// Whether `path` ends in a `/` that was not written. A last variable that came out empty leaves
+/// that, and the path then names the folder above the one that was meant.
+pub(super) fn lacks_last_name(path: &str, written: &Text) -> bool {
+    path.ends_with('/') && !written.source().ends_with('/')
 }
 
 /// Whether a file can share a call of `sha256sum`, whose kinds differ in how they print odd names.

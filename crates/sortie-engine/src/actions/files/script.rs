@@ -156,7 +156,7 @@ impl<'a> Script<'a> {
     /// Also gives the stage for such links.
     fn validation(&self) -> (String, Option<PathBuf>) {
         let (mut lines, mut links) = (String::new(), None);
-        let Some(command) = &self.changes.safeguards.validate else { return (lines, links) };
+        let Some(validator) = &self.changes.safeguards.validate else { return (lines, links) };
         for (index, staged) in
             self.staged.iter().filter(|staged| staged.content().is_some()).enumerate()
         {
@@ -167,12 +167,8 @@ impl<'a> Script<'a> {
                 path = stage.join(index.to_string());
                 lines += &call("ln -s", &[&staged.path, &path]);
             }
-            let parts: Vec<_> = command
-                .split("%%s")
-                .map(|part| part.replace("%s", &path.to_string_lossy()))
-                .collect();
-            lines +=
-                &call(&format!("validate {}", quote(&parts.join("%s"))), &[&staged.write.path]);
+            let script = quote(&validator.script_for(&path.to_string_lossy()));
+            lines += &call(&format!("validate {script}"), &[&staged.write.path]);
         }
         (lines, links)
     }

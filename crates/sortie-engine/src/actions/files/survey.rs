@@ -15,6 +15,9 @@ use super::{for_all, is_hashed_in_bulk, word};
 use crate::actions::answer::Answer;
 use crate::event::Failure;
 
+/// A glob is compiled by recursion, as deep as its braces go.
+const LONGEST_PATTERN: usize = 1024;
+
 /// What `exclude` leaves alone, on both sides.
 #[derive(Clone)]
 pub(crate) struct Exclusions {
@@ -30,6 +33,10 @@ impl Exclusions {
         let mut pruned = format!("-name '{STAGE_PREFIX}*'");
         let invalid = |error| Failure::action(format!("`exclude` has a bad pattern: {error}"));
         for pattern in patterns {
+            if pattern.len() > LONGEST_PATTERN {
+                let message = format!("`exclude` has a pattern of over {LONGEST_PATTERN} bytes");
+                return Err(Failure::action(message));
+            }
             let name = pattern.trim_end_matches('/');
             let anchored =
                 name.contains('/').then(|| name.trim_start_matches("./").trim_start_matches('/'));
@@ -169,4 +176,19 @@ impl<'a> Survey<'a> {
 fn split<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
     let at = bytes.windows(separator.len()).position(|window| window == separator)?;
     Some((&bytes[..at], &bytes[at + separator.len()..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_that_are_too_large_are_errors() {
+        let nested = |depth| format!("{}b{}", "{a,".repeat(depth), "}".repeat(depth));
+        let many = vec!["*?".repeat(500); 200];
+        for patterns in [vec![nested(255)], vec![nested(100_000)], vec!["[".to_owned()], many] {
+            let failure = Exclusions::new(&patterns).err().unwrap();
+            assert!(failure.message.starts_with("`exclude` has a"), "{}", failure.message);
+        }
+    }
 }
