@@ -49,6 +49,7 @@ fn run_in_every_way(project: &Project, code: i32) -> Outcome {
     {
         project.run(command).lacks(TELLTALE).lacks("usage::");
     }
+    project.run(["report"]).success().lacks(TELLTALE);
     assert_no_file_tells(&project.state());
     result
 }

@@ -17,6 +17,8 @@ use crate::event::{EventKind, Failure, TaskResult};
 pub(crate) const MASK: &str = "***";
 /// A line or a field of a secret that is shorter than this, such as `{`, would mask only noise.
 const SHORTEST_PART: usize = 4;
+/// Secrets that are looked for inside longer base64 too. Shorter ones would match by chance.
+const PASSWORD_LENGTHS: Range<usize> = 8..512;
 /// Secrets are searched for one by one until this many wait, since each `sensitive` task adds some.
 const UNINDEXED: usize = 32;
 
@@ -46,6 +48,9 @@ impl Masker {
         }
         if secret.len() >= SHORTEST_PART {
             secrets.insert(BASE64.encode(secret));
+        }
+        if PASSWORD_LENGTHS.contains(&whole.len()) {
+            embedded_in_base64(whole).for_each(|spelling| secrets.insert(spelling));
         }
     }
 
@@ -253,6 +258,15 @@ fn spellings(text: &str) -> impl Iterator<Item = String> {
     quoted.into_iter().flatten().chain([url])
 }
 
+/// The base64 characters that come of `text` alone, at each of the three places that it can have
+/// in a longer text, such as the `user:password` of a header.
+fn embedded_in_base64(text: &str) -> impl Iterator<Item = String> {
+    (0..3_usize).map(move |offset| {
+        let encoded = BASE64.encode(" ".repeat(offset) + text);
+        encoded[(offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6].to_owned()
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -287,6 +301,14 @@ mod tests {
             "it%27s%20%22%24x%22",
         ] {
             assert_eq!(masker.mask(text), MASK, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_secret_inside_longer_base64_is_masked() {
+        let masker = masker(&["hunter2-x"]);
+        for (user, masked) in [("a", "YTp***gK"), ("ab", "YWI6***Cg=="), ("abc", "YWJjOm***Ao=")] {
+            assert_eq!(masker.mask(&BASE64.encode(format!("{user}:hunter2-x\n"))), masked);
         }
     }
 

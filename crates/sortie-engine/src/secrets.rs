@@ -1,15 +1,22 @@
 //! Reads a plan's secrets on the controller, before any step runs.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 
 use sortie_plan::{Program, Secret, SecretSource};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::environment::path_in;
 use crate::mask::Masker;
+
+const MAX_BYTES: u64 = 16 << 20;
+/// Time enough to type a passphrase. Without a limit, a vault that hangs would stop a schedule unheard.
+const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// By scope, then by name.
 pub(crate) struct Secrets(Vec<HashMap<String, String>>);
@@ -24,6 +31,10 @@ enum SecretError {
     Spawn(std::io::Error),
     #[error("its command failed ({status}): {stderr}")]
     Command { status: std::process::ExitStatus, stderr: String },
+    #[error("its command did not end within {}", sortie_plan::format_duration(*.0))]
+    Timeout(Duration),
+    #[error("it is larger than {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
     #[error("there is no age identity: set SORTIE_AGE_IDENTITY to a file that holds one")]
     NoIdentity,
     #[error("can't decrypt {}: {source}", path.display())]
@@ -35,41 +46,34 @@ enum SecretError {
 impl Secrets {
     /// Reads them all, and has `masker` hide them.
     pub(crate) fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
-        let (secrets, errors) = Self::read_each(program, masker);
-        if errors.is_empty() { Ok(secrets) } else { Err(errors) }
-    }
-
-    /// Those that can be read, and what is wrong with the others.
-    pub(crate) fn read_each(program: &Program, masker: &Masker) -> (Self, Diagnostics) {
         let mut faults = Vec::new();
         let scopes = program.scopes.iter().map(|scope| {
             let read = scope.secrets.iter().filter_map(|(name, secret)| {
-                let value =
-                    read(secret).map_err(|error| faults.push((name, secret, error))).ok()?;
-                masker.add(&value);
-                Some((name.clone(), value))
+                let value = read_one(name, secret, masker).map_err(|fault| faults.push(fault));
+                Some((name.clone(), value.ok()?))
             });
             read.collect()
         });
         let secrets = Self(scopes.collect());
-        let mut errors = Diagnostics::new();
-        for (name, secret, error) in faults {
-            let diagnostic = Diagnostic::error(
-                "secret::unreadable",
-                format!("can't get the secret `{name}`: {error}"),
-            );
-            errors.push(
-                diagnostic
-                    .at(&secret.span, "declared here")
-                    .map_text(|text| masker.mask(text).into_owned()),
-            );
+        if faults.is_empty() {
+            return Ok(secrets);
         }
-        (secrets, errors)
+        // Only now, since a fault may quote a secret that was read after it.
+        let masked = |fault: Diagnostic| fault.map_text(|text| masker.mask(text).into_owned());
+        Err(faults.into_iter().map(masked).collect())
     }
 
     pub(crate) fn get(&self, scope: usize, name: &str) -> Option<&str> {
         self.0.get(scope)?.get(name).map(String::as_str)
     }
+}
+
+/// Reads one, and has `masker` hide it. The error is not masked.
+pub(crate) fn read_one(name: &str, secret: &Secret, masker: &Masker) -> Result<String, Diagnostic> {
+    read(secret).inspect(|value| masker.add(value)).map_err(|error| {
+        Diagnostic::error("secret::unreadable", format!("can't get the secret `{name}`: {error}"))
+            .at(&secret.span, "declared here")
+    })
 }
 
 fn read(secret: &Secret) -> Result<String, SecretError> {
@@ -78,10 +82,15 @@ fn read(secret: &Secret) -> Result<String, SecretError> {
             let value = std::env::var_os(name).ok_or_else(|| SecretError::Unset(name.clone()))?;
             return value.into_string().map_err(|_| SecretError::NotText);
         }
-        SecretSource::File(path) => std::fs::read(path).map_err(unreadable(path))?,
-        SecretSource::Command(command) => run(command, &secret.folder)?,
+        SecretSource::File(path) => {
+            File::open(path).and_then(start_of).map_err(unreadable(path))?
+        }
+        SecretSource::Command(command) => run(command, &secret.folder, COMMAND_TIMEOUT)?,
         SecretSource::Age(path) => decrypt(path)?,
     };
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(SecretError::TooLarge);
+    }
     let text = String::from_utf8(bytes).map_err(|_| SecretError::NotText)?;
     Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
@@ -90,23 +99,62 @@ fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> SecretError {
     move |source| SecretError::Read { path: path.to_owned(), source }
 }
 
-fn run(command: &str, folder: &Path) -> Result<Vec<u8>, SecretError> {
+/// Not by `bounded::run`, which would put the secret in a file and keep a password prompt from the terminal.
+fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, SecretError> {
     // Through the environment, since the command may hold a token and an argv is public.
-    let output = Command::new("sh")
+    let mut child = Command::new("sh")
         .args(["-ec", r#"eval "unset SORTIE_SECRET_COMMAND; $SORTIE_SECRET_COMMAND""#])
         .env("SORTIE_SECRET_COMMAND", command)
         .current_dir(folder)
         .stdin(Stdio::null())
-        .output()
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
         .map_err(SecretError::Spawn)?;
-    if output.status.success() {
-        return Ok(output.stdout);
+    let result = collect(&mut child, timeout);
+    // Both do nothing to one that has ended.
+    _ = child.kill().and_then(|()| child.wait());
+    result
+}
+
+fn collect(child: &mut Child, timeout: Duration) -> Result<Vec<u8>, SecretError> {
+    let started = Instant::now();
+    let (stdout, stderr) = (drain(child.stdout.take())?, drain(child.stderr.take())?);
+    let printed = stdout.recv_timeout(timeout).map_err(|_| SecretError::Timeout(timeout))?;
+    if printed.len() as u64 > MAX_BYTES {
+        return Err(SecretError::TooLarge);
     }
+    let status = loop {
+        match child.try_wait().map_err(SecretError::Spawn)? {
+            Some(status) => break status,
+            None if started.elapsed() > timeout => return Err(SecretError::Timeout(timeout)),
+            None => std::thread::sleep(Duration::from_millis(2)),
+        }
+    };
+    if status.success() {
+        return Ok(printed);
+    }
+    // An agent that it started may hold stderr open for good.
+    let complaint = stderr.recv_timeout(Duration::from_secs(5)).unwrap_or_default();
     // What it printed before failing may be the secret, and may be repeated in its complaint.
     let masker = Masker::default();
-    masker.add(&String::from_utf8_lossy(&output.stdout));
-    let stderr = masker.mask(String::from_utf8_lossy(&output.stderr).trim()).into_owned();
-    Err(SecretError::Command { status: output.status, stderr })
+    masker.add(&String::from_utf8_lossy(&printed));
+    let stderr = masker.mask(String::from_utf8_lossy(&complaint).trim()).into_owned();
+    Err(SecretError::Command { status, stderr })
+}
+
+/// Sends what a pipe held, once it is closed or over the limit.
+fn drain(pipe: Option<impl Read + Send + 'static>) -> Result<Receiver<Vec<u8>>, SecretError> {
+    let (sender, receiver) = mpsc::channel();
+    let read = move || sender.send(pipe.and_then(|pipe| start_of(pipe).ok()).unwrap_or_default());
+    std::thread::Builder::new().spawn(read).map_err(SecretError::Spawn)?;
+    Ok(receiver)
+}
+
+/// At most one byte more than a secret may have.
+fn start_of(source: impl Read) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn decrypt(path: &Path) -> Result<Vec<u8>, SecretError> {
@@ -116,15 +164,13 @@ fn decrypt(path: &Path) -> Result<Vec<u8>, SecretError> {
         std::fs::read(&key_path).and_then(|text| age::IdentityFile::from_buffer(text.as_slice()));
     let identities =
         keys.map_err(unreadable(&key_path))?.into_identities().map_err(undecryptable)?;
-    let file = std::fs::File::open(path).map_err(unreadable(path))?;
+    let file = File::open(path).map_err(unreadable(path))?;
     let decryptor =
         age::Decryptor::new_buffered(age::armor::ArmoredReader::new(BufReader::new(file)));
     let identities = identities.iter().map(|identity| identity.as_ref() as &dyn age::Identity);
-    let mut plain =
+    let plain =
         decryptor.and_then(|decryptor| decryptor.decrypt(identities)).map_err(undecryptable)?;
-    let mut bytes = Vec::new();
-    plain.read_to_end(&mut bytes).map_err(unreadable(path))?;
-    Ok(bytes)
+    start_of(plain).map_err(unreadable(path))
 }
 
 fn identity_file() -> Option<PathBuf> {
@@ -136,4 +182,19 @@ fn identity_file() -> Option<PathBuf> {
             .into_iter()
             .find(|path| path.is_file())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_held_to_its_limits() {
+        let (long, short) = (Duration::from_secs(120), Duration::from_millis(20));
+        let run = |command, timeout| run(command, Path::new("/"), timeout);
+        assert!(matches!(run("exec yes", long), Err(SecretError::TooLarge)));
+        for silent in ["exec sleep 600", "exec sleep 600 >&-"] {
+            assert!(matches!(run(silent, short), Err(SecretError::Timeout(_))), "{silent}");
+        }
+    }
 }
