@@ -79,6 +79,7 @@ pub mod internal {
     pub use crate::job::inputs::{host_filters, load_inventory};
     pub use crate::job::{inventory_of, warnings_of};
     pub use crate::journal::{Firing, FiringStatus};
+    pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
     };

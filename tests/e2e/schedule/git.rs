@@ -104,12 +104,18 @@ fn a_pushed_commit_takes_effect_and_a_broken_one_or_a_failed_fetch_does_not() {
         ["recovery", "plans/job.yaml", &good]
     );
 
+    team.project.write("work/plans/twin.yaml", PLAN.replace("1s", "1h"));
     let broken = team.push(&PLAN.replace("targets: all", "targets: nobody"), "broken");
     daemon.wait_for_output(&format!(
         "commit {good} stays in force, since commit {broken} fails `sortie check`: plans/job.yaml:2"
     ));
+    daemon.wait_until("the alert", || team.receiver.body("rejected").is_some());
+    team.wait_for_word(&mut daemon, "good");
     team.wait_for_word(&mut daemon, "good");
     daemon.kill();
+    let mut alerts = team.receiver.bodies();
+    alerts.retain(|body| body["status"] == "rejected");
+    assert_eq!((alerts.len(), alerts[0]["commit"].as_str()), (1, Some(&*broken)), "{alerts:?}");
 
     std::fs::remove_file(team.project.path("origin.git/HEAD")).unwrap();
     let mut daemon = team.daemon();

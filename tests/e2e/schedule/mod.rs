@@ -1,5 +1,6 @@
 //! Schedules and notifications.
 
+mod alerts;
 mod daemon;
 mod export;
 mod git;

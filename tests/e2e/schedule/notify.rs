@@ -1,7 +1,7 @@
 //! `notify`, for runs started by hand.
 
 use serde_json::{Value, json};
-use sortie_fleet::Fleet;
+use sortie_fleet::{Fleet, require};
 use sortie_tests::Project;
 
 use super::lines;
@@ -93,4 +93,110 @@ fn what_a_host_printed_stays_text_and_secrets_stay_masked() {
     let stderr = failure["stderr"].as_str().unwrap();
     assert!(stderr.starts_with("<!channel> \"@everyone\"") && stderr.ends_with("***"), "{stderr}");
     assert!(!stderr.contains(char::is_control) && !body.to_string().contains("hunter2"), "{body}");
+}
+
+#[test]
+fn the_body_has_these_fields() {
+    let receiver = Receiver::start(&[]);
+    let project = Project::new().plan(&format!(
+        "targets: localhost\nnotify: {{webhook: '{}'}}\nsteps: [{{id: dump, run: 'echo full >&2; exit 3'}}]",
+        receiver.url
+    ));
+    let run = project.run(["run", "plan.yaml", "--json"]).code(1).json()["run"].clone();
+    let body = receiver.body("failed").unwrap();
+    let failure = json!({
+        "host": "localhost", "step": "dump", "message": "the command exited with code 3", "stderr": "full",
+    });
+    let expected = json!({
+        "format": 1,
+        "text": format!("sortie: plan.yaml failed on localhost: 1 failed (run {})", run.as_str().unwrap()),
+        "plan": "plan.yaml", "status": "failed", "when": ["failure", "change"], "run": run,
+        "counts": {"failed": 1}, "changed": true, "dry_run": false,
+        "duration_s": body["duration_s"].as_f64().unwrap(),
+        "scheduled_at": null, "commit": null, "reason": null, "failures": [failure],
+    });
+    assert_eq!(body, expected);
+}
+
+/// As when cron or a systemd timer calls `sortie run`.
+#[test]
+fn a_run_that_exits_2_is_a_failure() {
+    let receiver = Receiver::start(&[]);
+    let project = Project::new().env("HOOK", &receiver.url).plan(
+        "
+        targets: web
+        secrets: {hook: {env: HOOK}, password: {command: 'echo >>asked; cat password'}}
+        notify: [{webhook: '{{ secrets.hook }}'}, {when: failure, webhook: '{{ secrets.hook }}'}]
+        steps: [{run: 'true', read_only: true}]
+        ",
+    );
+    project.write("inventory.ini", "[web\n");
+    project.run(["run", "plan.yaml", "--dry-run"]).code(2);
+    project.run(["plan", "plan.yaml"]).code(2);
+    project.run(["run", "plan.yaml"]).code(2);
+    assert!(!project.exists("asked"), "a secret that `notify` doesn't use may be what hangs");
+    project.write("inventory.ini", "[web]\nweb1 ansible_connection=local\n");
+    project.run(["run", "plan.yaml"]).code(2);
+    project.write("password", "hunter2");
+    project.run(["run", "plan.yaml"]).success();
+
+    let bodies = receiver.bodies();
+    let told: Vec<_> = bodies.iter().map(|body| json!([body["status"], body["when"][0]])).collect();
+    assert_eq!(
+        json!(told),
+        json!([["invalid", "failure"], ["invalid", "failure"], ["ok", "recovery"]])
+    );
+    for (body, reason) in bodies.iter().zip(["inventory.ini:1", "can't get the secret `password`"])
+    {
+        assert!(body["reason"].as_str().unwrap().contains(reason), "{body}");
+    }
+    let unset = project.sortie(["run", "plan.yaml"]).env_remove("HOOK").run();
+    unset.code(2).stderr_has("was not delivered: can't get the secret `hook`");
+}
+
+#[test]
+fn https_takes_a_trusted_authority_and_the_right_name() {
+    let project = Project::new();
+    let openssl = |name: &str, more: &str| {
+        let arguments = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+             -keyout {name}.key -out {name}.pem {more}"
+        );
+        project
+            .command(require("openssl", "openssl"))
+            .args(arguments.split_whitespace())
+            .run()
+            .success();
+    };
+    openssl("ours", "");
+    openssl("other", "");
+    openssl(
+        "hook",
+        "-CA ours.pem -CAkey ours.key -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1",
+    );
+    let receiver = Receiver::start_tls(&project.path("hook.pem"), &project.path("hook.key"));
+    let project = project.env("HOOK", &receiver.url).plan(
+        "
+        targets: localhost
+        secrets: {hook: {env: HOOK}}
+        notify: {when: success, webhook: '{{ secrets.hook }}'}
+        steps: [{print: done}]
+        ",
+    );
+    let run = || project.sortie(["run", "plan.yaml"]);
+    let trusting = |file: &str| run().env("SSL_CERT_FILE", project.path(file));
+    for (invocation, complaint) in [
+        (run(), "no trusted authority"),
+        (trusting("other.pem"), "no trusted authority"),
+        (trusting("missing.pem"), "can't read the trusted certificates"),
+        (
+            trusting("ours.pem").env("HOOK", receiver.url.replace("127.0.0.1", "localhost")),
+            "not valid for name",
+        ),
+    ] {
+        invocation.run().success().stderr_has(complaint).lacks(TOKEN);
+    }
+    assert!(receiver.bodies().is_empty());
+    trusting("ours.pem").run().success().lacks("not delivered");
+    assert_eq!(receiver.bodies().len(), 1);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 use sortie_plan::Occasion;
-use sortie_syntax::{Value, printable, value};
+use sortie_syntax::{Diagnostics, Value, printable, value};
 
 use super::PlanName;
 use crate::event::{HostStatus, RunStatus, TaskResult};
@@ -26,6 +26,10 @@ pub(crate) enum Verdict {
     /// It failed before any step.
     Invalid,
     Skipped,
+    /// The scheduler did not take an edit or a commit.
+    Rejected,
+    /// The scheduler can start nothing.
+    Stalled,
 }
 
 impl Verdict {
@@ -38,6 +42,11 @@ impl Verdict {
         }
     }
 
+    /// Whether it is how a try at a run ended, and so what the next can recover from.
+    pub(super) fn is_a_result(self) -> bool {
+        !matches!(self, Self::Skipped | Self::Rejected | Self::Stalled)
+    }
+
     /// Its name in the body, and its words in `text`.
     fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -47,6 +56,8 @@ impl Verdict {
             Self::Drift => ("drift", "found drift"),
             Self::Invalid => ("invalid", "failed before any step"),
             Self::Skipped => ("skipped", "was skipped"),
+            Self::Rejected => ("rejected", "is not scheduled in its latest version"),
+            Self::Stalled => ("stalled", "can't start, since the scheduler's journal has failed"),
         }
     }
 }
@@ -196,6 +207,18 @@ impl Message {
         text.extend(self.run.as_ref().map(|run| format!(" (run {run})")));
         text
     }
+}
+
+/// The first few errors, on one line. It has no excerpt of a plan, where a webhook's URL may stand.
+pub(crate) fn brief(diagnostics: &Diagnostics) -> String {
+    const SHOWN: usize = 5;
+    let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
+    let shown = errors
+        .iter()
+        .take(SHOWN)
+        .map(|&error| Diagnostics::from(error.clone()).to_string().trim().to_owned());
+    let more = (errors.len() > SHOWN).then(|| format!("and {} more", errors.len() - SHOWN));
+    shown.chain(more).collect::<Vec<_>>().join("; ")
 }
 
 /// `198 ok, 2 failed`

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::http::Uri;
-use ureq::tls::TlsConfig;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::bounded::{self, ProgramError};
 
@@ -15,6 +15,7 @@ const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Address {
     Webhook(String),
     Script { script: String, folder: Arc<Path> },
@@ -29,6 +30,13 @@ pub(super) enum SendError {
     Status(u16),
     #[error("the webhook did not answer in time")]
     Timeout,
+    #[error(
+        "the webhook's certificate is from no trusted authority: add yours to the system's, or name \
+         its file in SSL_CERT_FILE"
+    )]
+    Untrusted,
+    #[error("can't read the trusted certificates: {0}")]
+    Roots(String),
     #[error("can't reach the webhook: {0}")]
     Connection(String),
     #[error("its script failed: {0}")]
@@ -38,7 +46,7 @@ pub(super) enum SendError {
 impl SendError {
     fn may_pass(&self) -> bool {
         match self {
-            Self::NotAUrl => false,
+            Self::NotAUrl | Self::Untrusted | Self::Roots(_) => false,
             Self::Status(status) => matches!(status, 408 | 429 | 500..),
             Self::Timeout | Self::Connection(_) | Self::Script(_) => true,
         }
@@ -79,15 +87,13 @@ fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
         .ok()
         .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     let url = url.ok_or(SendError::NotAUrl)?;
-    #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     // A redirect would turn the POST into a GET, which would pass for a delivery.
     let mut config = ureq::Agent::config_builder()
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(timeout))
         .user_agent(concat!("sortie/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build());
+        .tls_config(tls(url.scheme_str() == Some("https"))?);
     let host = url.host().unwrap_or_default().to_owned();
     if host == "localhost"
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
@@ -100,9 +106,42 @@ fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
         Ok(response) => Err(SendError::Status(response.status().as_u16())),
         Err(ureq::Error::Timeout(_)) => Err(SendError::Timeout),
         Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err(SendError::NotAUrl),
+        Err(error) if is_untrusted(&error) => Err(SendError::Untrusted),
         // A certificate's error names the host.
         Err(error) => Err(SendError::Connection(error.to_string().replace(&host, "its host"))),
     }
+}
+
+/// Trusts the authorities that curl would, or built-in ones on a system that has none.
+fn tls(is_needed: bool) -> Result<TlsConfig, SendError> {
+    let found = rustls_native_certs::load_native_certs();
+    let is_named =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
+    let roots = match &found.certs[..] {
+        [] if is_named && is_needed => {
+            let none = || "SSL_CERT_FILE and SSL_CERT_DIR hold none".to_owned();
+            return Err(SendError::Roots(
+                found.errors.first().map_or_else(none, ToString::to_string),
+            ));
+        }
+        [] => RootCerts::WebPki,
+        roots => roots.iter().map(|root| Certificate::from_der(root).to_owned()).into(),
+    };
+    #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build())
+}
+
+fn is_untrusted(error: &ureq::Error) -> bool {
+    let cause = match error {
+        ureq::Error::Io(error) => error.get_ref().and_then(|cause| cause.downcast_ref()),
+        ureq::Error::Rustls(cause) => Some(cause),
+        _ => None,
+    };
+    matches!(
+        cause,
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer))
+    )
 }
 
 #[cfg(test)]

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use sortie_plan::{Given, Occasion, Plan, Schedule};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value, yaml};
 
-use super::git::{Checkout, Remote};
+use super::git::Checkout;
 use super::order::Lease;
+use super::remote::Remote;
 use super::{Timetable, stable_hash};
 use crate::error::Error;
 use crate::journal::{Firing, FiringStatus, Journal, Sources};

@@ -10,16 +10,16 @@ use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::catalog;
 use super::daemon::system;
-use super::log::{Level, Line, Log, brief};
+use super::log::{Level, Line, Log};
 use super::order::Order;
+use super::{alert, catalog};
 use crate::controls::{Controls, raise};
 use crate::error::Error;
 use crate::event::{Event, EventKind, FailureKind, RunStatus};
 use crate::job::Job;
 use crate::journal::{Firing, FiringStatus, Journal, RunSummary};
-use crate::notify::{self, Message, PlanName, Verdict};
+use crate::notify::{PlanName, Verdict, brief};
 use crate::options::ResumeOptions;
 use crate::report::RunReport;
 
@@ -65,7 +65,7 @@ async fn carry_out(
     if errand.order.row.firing.status == FiringStatus::Running {
         return errand.run().await;
     }
-    errand.notify().await;
+    alert::of_firing(&errand.order, &errand.plan, &errand.log);
     Ok(true)
 }
 
@@ -108,7 +108,7 @@ impl Errand {
                 return self.close(FiringStatus::Interrupted, Some("it was cancelled"));
             }
             Some(run) if run.dry_run => {
-                return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed").await;
+                return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed");
             }
             Some(_) => {
                 let options = crate::Options {
@@ -151,11 +151,11 @@ impl Errand {
             }
             Err(error) if run.is_some() => {
                 let reason = format!("it can't be resumed: {}", brief(&error.into_diagnostics()));
-                self.give_up(FiringStatus::Interrupted, &reason).await
+                self.give_up(FiringStatus::Interrupted, &reason)
             }
             Err(error) => {
                 self.order.row.firing.run = None;
-                self.give_up(FiringStatus::Invalid, &brief(&error.into_diagnostics())).await
+                self.give_up(FiringStatus::Invalid, &brief(&error.into_diagnostics()))
             }
         }
     }
@@ -186,10 +186,10 @@ impl Errand {
     }
 
     /// Ends a firing that has no run to notify for it.
-    async fn give_up(&mut self, status: FiringStatus, reason: &str) -> Result<bool, Error> {
+    fn give_up(&mut self, status: FiringStatus, reason: &str) -> Result<bool, Error> {
         (self.order.row.firing.status, self.order.row.firing.reason) =
             (status, Some(reason.to_owned()));
-        self.notify().await;
+        alert::of_firing(&self.order, &self.plan, &self.log);
         self.close(status, Some(reason))
     }
 
@@ -205,28 +205,6 @@ impl Errand {
         })?;
         (self.log)(Line::ending(&self.order.name, &row.firing));
         Ok(true)
-    }
-
-    async fn notify(&self) {
-        let Order { name, row, entry, state_dir, .. } = &self.order;
-        let firing = &row.firing;
-        let verdict = match firing.status {
-            FiringStatus::Skipped | FiringStatus::Missed => Verdict::Skipped,
-            FiringStatus::Invalid => Verdict::Invalid,
-            _ => Verdict::Interrupted,
-        };
-        let mut message = Message::new(name, verdict);
-        (message.dry_run, message.scheduled_at) = (firing.dry_run, Some(firing.scheduled_at));
-        (message.run, message.commit, message.reason) =
-            (firing.run.clone(), firing.commit.clone(), firing.reason.clone());
-        let given = self.plan.schedule.get(entry.unwrap_or(0)).map(|entry| &entry.params[..]);
-        let warnings = match self.plan.bind(given.unwrap_or_default()) {
-            Ok(params) => notify::without_run(&self.plan, &params, state_dir, message).await,
-            Err(problems) => vec![format!("nobody was notified: {}", brief(&problems))],
-        };
-        for warning in warnings {
-            (self.log)(Line::new(Level::Warning, "warning_raised", warning).of(name, firing));
-        }
     }
 }
 

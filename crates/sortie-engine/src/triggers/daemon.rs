@@ -15,22 +15,27 @@ use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use super::alert::{self, Alert};
 use super::catalog::Catalog;
 use super::child::WOUND_DOWN;
-use super::git::{Follower, Remote};
+use super::git::Follower;
 use super::http::{self, State};
 use super::keeper::{Effect, Handover, Keeper};
 use super::log::{Level, Line, Log};
 use super::order::Order;
+use super::remote::Remote;
 use super::watch::Watcher;
 use crate::error::Error;
 use crate::journal::{FiringStatus, Journal, JournalError};
+use crate::notify::Verdict;
 use crate::options::Options;
 
 /// The wall clock is read afresh this often, since a longer sleep would miss its being set.
 const TICK: Duration = Duration::from_millis(100);
 /// `timeout` signals its child and then its whole group, which is one request and not two.
 const ECHO_WINDOW: Duration = Duration::from_millis(20);
+/// A journal that fails on and off is told of at most this often.
+const ALERT_INTERVAL: Duration = Duration::from_hours(1);
 
 /// The latest catalog, once there is one.
 type Catalogs = watch::Receiver<Option<Arc<Catalog>>>;
@@ -67,6 +72,8 @@ struct Service {
     children: Vec<(Child, Box<Handover>)>,
     /// How many times it has been asked to stop.
     stops: u8,
+    /// When it last told of its journal's failing.
+    alerted_at: Option<Instant>,
 }
 
 impl Daemon {
@@ -96,7 +103,8 @@ impl Daemon {
         }
         let (owner, mut catalogs) = self.start_watching()?;
         let keeper = Keeper::new(journal, owner, Timestamp::now());
-        let mut service = Service { daemon: self, keeper, children: Vec::new(), stops: 0 };
+        let mut service =
+            Service { daemon: self, keeper, children: Vec::new(), stops: 0, alerted_at: None };
 
         loop {
             let is_signalled = tokio::select! {
@@ -120,8 +128,8 @@ impl Daemon {
             }
             let catalog = catalogs.borrow_and_update().clone();
             let fault = service.tick(catalog.as_ref()).err().map(|fault| fault.to_string());
-            if let Some(news) = state.report(catalog, fault, Instant::now()) {
-                service.say(Level::Error, "journal_failed", format!("nothing can start: {news}"));
+            if let Some(news) = state.report(catalog.clone(), fault, Instant::now()) {
+                service.stall(news, catalog.as_deref());
             }
             if service.stops > 2 || (service.stops > 0 && service.children.is_empty()) {
                 service.say(Level::Info, "scheduler_stopped", "stopped");
@@ -166,7 +174,7 @@ impl Daemon {
         let (paths, options, log) = (self.paths.clone(), self.options.clone(), self.log.clone());
         let mut watched: Vec<_> =
             paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        let thread = super::thread();
         let started = match &self.origin {
             Origin::Files => {
                 thread.spawn(move || Watcher::new(paths, options, journal, log).watch(publish))
@@ -187,6 +195,22 @@ impl Daemon {
 impl Service {
     fn say(&self, level: Level, event: &'static str, message: impl Into<String>) {
         (self.daemon.log)(Line::new(level, event, message));
+    }
+
+    fn stall(&mut self, fault: String, catalog: Option<&Catalog>) {
+        self.say(Level::Error, "journal_failed", format!("nothing can start: {fault}"));
+        if self.alerted_at.is_some_and(|at| at.elapsed() < ALERT_INTERVAL) {
+            return;
+        }
+        self.alerted_at = Some(Instant::now());
+        let alert = Alert {
+            verdict: Verdict::Stalled,
+            reason: fault,
+            commit: None,
+            plans: catalog.iter().flat_map(|catalog| catalog.plans.values().cloned()).collect(),
+            state_dir: self.keeper.journal.folder().to_owned(),
+        };
+        alert.raise(&self.daemon.log);
     }
 
     fn stop(&mut self) {
@@ -238,25 +262,25 @@ impl Service {
             }
             Err(error) => format!("can't start a process for it: {error}"),
         };
-        let name = &handover.version.name;
-        if handover.row.firing.status == FiringStatus::Running {
-            (handover.row.firing.status, handover.row.firing.reason) =
-                (FiringStatus::Invalid, Some(error));
+        let firing = &mut handover.row.firing;
+        if firing.status == FiringStatus::Running {
+            (firing.status, firing.reason) = (FiringStatus::Invalid, Some(error));
+            // One that was to be resumed has a run on record.
+            let is_recorded =
+                !self.keeper.journal.select("WHERE id = ?1", [&firing.run])?.is_empty();
+            (firing.run, firing.finished_at) =
+                (firing.run.take().filter(|_| is_recorded), Some(Timestamp::now()));
             self.keeper.journal.update_firing(&handover.row)?;
-            (self.daemon.log)(Line::ending(name, &handover.row.firing));
-        } else {
-            let message = format!("the notification was not delivered: {error}");
-            (self.daemon.log)(
-                Line::new(Level::Warning, "warning_raised", message).of(name, &handover.row.firing),
-            );
+            (self.daemon.log)(Line::ending(&handover.version.name, &handover.row.firing));
         }
+        alert::of_unstarted(self.order(&handover), &self.daemon.log);
         handover.lease.remove();
         Ok(())
     }
 
-    fn spawn(&self, Handover { row, version, lease }: &Handover) -> io::Result<Child> {
+    fn order(&self, Handover { row, version, .. }: &Handover) -> Order {
         let folder = &self.keeper.catalog.folder;
-        let order = Order {
+        Order {
             row: row.clone(),
             name: version.name.clone(),
             sources: version.sources.clone(),
@@ -264,18 +288,21 @@ impl Service {
             options: Options { folder: Some(folder.clone()), ..self.daemon.options.clone() },
             state_dir: sortie_plan::absolute(self.keeper.journal.folder()),
             parent: std::process::id(),
-        };
-        let mut file = lease.file.try_clone()?;
+        }
+    }
+
+    fn spawn(&self, handover: &Handover) -> io::Result<Child> {
+        let mut file = handover.lease.file.try_clone()?;
         file.set_len(0)?;
         file.rewind()?;
-        file.write_all(&serde_json::to_vec(&order)?)?;
+        file.write_all(&serde_json::to_vec(&self.order(handover))?)?;
         file.rewind()?;
         // In a group of its own, so that Ctrl-C reaches it only through us.
         let mut command = Command::new(&self.daemon.program);
         command
             .arg0("sortie")
             .args(&self.daemon.fire_arguments)
-            .current_dir(folder)
+            .current_dir(&self.keeper.catalog.folder)
             .process_group(0);
         command.stdin(file).stdout(Stdio::null()).spawn()
     }

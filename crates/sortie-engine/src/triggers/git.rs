@@ -1,35 +1,31 @@
 //! Follows a ref of a git repository. Each commit gets a folder of its own, which its runs keep.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_plan::Plan;
+use sortie_syntax::Diagnostics;
 
+use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
-use super::log::{Level, Line, Log, brief};
+use super::log::{Level, Line, Log};
 use super::order::lock_file;
-use super::{stable_hash, watch};
+use super::remote::Remote;
+use super::watch;
 use crate::bounded::{self, ProgramError};
 use crate::journal::{Journal, JournalError};
-use crate::notify::PlanName;
+use crate::notify::{Verdict, brief};
 use crate::options::Options;
 
 const TIMEOUT: Duration = Duration::from_mins(10);
 /// After a restart, the last good commit waits this long for a newer one.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
 const FETCHED: &str = "refs/sortie/fetched";
-
-/// A ref in a repository.
-#[derive(Clone)]
-pub struct Remote {
-    url: String,
-    reference: String,
-}
 
 /// A commit's files. They are not pruned while this lives.
 pub(super) struct Checkout {
@@ -50,77 +46,6 @@ enum GitError {
     Check(String, String),
 }
 
-impl Remote {
-    /// `reference` is a branch, a tag, a commit's full id or `HEAD`.
-    pub fn new(url: &str, reference: &str) -> Result<Self, Diagnostic> {
-        let is_odd = |character: char| character.is_whitespace() || ":*^~?[\\".contains(character);
-        if reference.is_empty() || reference.starts_with(['-', '+']) || reference.contains(is_odd) {
-            return Err(Diagnostic::error(
-                "usage::ref",
-                format!("`{reference}` is not a ref's name"),
-            )
-            .help("give a branch, a tag or a commit's full id"));
-        }
-        let path = Path::new(url);
-        let url = if path.exists() {
-            sortie_plan::absolute(path).to_string_lossy().into_owned()
-        } else {
-            url.to_owned()
-        };
-        Ok(Self { url, reference: reference.to_owned() })
-    }
-
-    /// What may hold a token: the part of the URL before its host.
-    fn login(&self) -> Option<&str> {
-        let authority = self.url.split_once("://")?.1.split('/').next()?;
-        Some(&authority[..=authority.rfind('@')?])
-    }
-
-    /// `URL#REF`, without a login, so that a new token changes no plan's identity.
-    pub(super) fn id(&self) -> String {
-        let url =
-            self.login().map_or_else(|| self.url.clone(), |login| self.url.replacen(login, "", 1));
-        format!("{url}#{}", self.reference)
-    }
-
-    pub(super) fn name(&self, plan: &Path, checkout: &Path) -> PlanName {
-        let shown = PlanName::of_file(plan, checkout).shown;
-        PlanName { id: format!("{}/{shown}", self.id()), shown }
-    }
-
-    fn folder(&self, state_dir: &Path) -> PathBuf {
-        sortie_plan::absolute(state_dir)
-            .join("git")
-            .join(format!("{:016x}", stable_hash(&self.id())))
-    }
-
-    /// The file that names the last commit in which `paths` passed.
-    fn last_good_file(&self, state_dir: &Path, paths: &[PathBuf]) -> PathBuf {
-        let parts = |path: &PathBuf| {
-            path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>()
-        };
-        let paths: Vec<_> =
-            paths.iter().map(|path| parts(path).to_string_lossy().into_owned()).collect();
-        self.folder(state_dir).join("good").join(format!("{:016x}", stable_hash(&paths.join("\n"))))
-    }
-
-    /// The folder of the commit that a scheduler has in force.
-    pub(super) fn in_force(
-        &self,
-        state_dir: &Path,
-        paths: &[PathBuf],
-    ) -> Result<PathBuf, Diagnostic> {
-        let commit = fs::read_to_string(self.last_good_file(state_dir, paths)).map_err(|_| {
-            Diagnostic::error(
-                "schedule::no_commit",
-                format!("no commit of {} is in force", self.id()),
-            )
-            .help("give the same --git, --ref, paths and state folder as `sortie schedule run` has")
-        })?;
-        Ok(self.folder(state_dir).join("commits").join(commit))
-    }
-}
-
 pub(super) struct Follower {
     pub remote: Remote,
     pub poll: Duration,
@@ -138,7 +63,7 @@ impl Follower {
     pub(super) fn follow(self, publish: impl Fn(Catalog) -> bool) {
         let mut current = self.last_good();
         let mut timeout = if current.is_some() { RESTART_TIMEOUT } else { TIMEOUT };
-        let (mut said, mut published) = (None, None);
+        let (mut said, mut published, mut alerted) = (None, None, None);
         loop {
             let in_force = current
                 .as_ref()
@@ -154,6 +79,11 @@ impl Follower {
                     return;
                 }
             }
+            if let Some(GitError::Check(commit, problems)) = &fault
+                && alerted.replace(commit.clone()).as_ref() != Some(commit)
+            {
+                self.alert(commit, problems, current.as_ref());
+            }
             let complaint = fault.map(|fault| self.complaint(&fault, in_force.as_deref()));
             if let Some(line) =
                 complaint.as_ref().filter(|line| said.as_ref() != Some(&line.message))
@@ -163,6 +93,21 @@ impl Follower {
             (said, timeout) = (complaint.map(|line| line.message), TIMEOUT);
             std::thread::sleep(self.poll);
         }
+    }
+
+    /// Tells the plans in force, and those that are new in the commit, that it was rejected.
+    fn alert(&self, commit: &str, problems: &str, current: Option<&Catalog>) {
+        let folder = self.checkout_folder(commit);
+        let mut plans = self.versions(&folder, &catalog::load_all(&self.paths_in(&folder)).0);
+        plans.extend(current.iter().flat_map(|catalog| catalog.plans.clone()));
+        let alert = Alert {
+            verdict: Verdict::Rejected,
+            reason: problems.to_owned(),
+            commit: Some(commit.to_owned()),
+            plans: plans.into_values().collect(),
+            state_dir: self.journal.folder().to_owned(),
+        };
+        alert.raise(&self.log);
     }
 
     fn complaint(&self, fault: &GitError, in_force: Option<&str>) -> Line {
@@ -190,6 +135,10 @@ impl Follower {
         self.remote.folder(self.journal.folder())
     }
 
+    fn checkout_folder(&self, commit: &str) -> PathBuf {
+        self.folder().join("commits").join(commit)
+    }
+
     /// Keeps other schedulers out of the repository.
     fn lock(&self) -> io::Result<File> {
         lock_file(&self.folder().join("lock")).and_then(|file| file.lock().map(|()| file))
@@ -201,7 +150,7 @@ impl Follower {
             fs::read_to_string(self.remote.last_good_file(self.journal.folder(), &self.paths))
                 .ok()?;
         let checkout = self.check_out(&commit).ok()?;
-        let (plans, _) = catalog::load_all(&self.paths_in(&checkout));
+        let (plans, _) = catalog::load_all(&self.paths_in(&checkout.folder));
         Some(self.catalog(checkout, &plans))
     }
 
@@ -273,7 +222,7 @@ impl Follower {
     }
 
     fn check_out(&self, commit: &str) -> Result<Checkout, GitError> {
-        let folder = self.folder().join("commits").join(commit);
+        let folder = self.checkout_folder(commit);
         let in_use = lock_file(&folder.with_extension("lock"))?;
         in_use.lock_shared()?;
         // The lock file gets its byte last, so a checkout that was cut short is made again.
@@ -319,7 +268,7 @@ impl Follower {
     }
 
     /// `sortie check`, and then each scheduled plan with its entries' params.
-    fn check(&self, checkout: &Checkout) -> Result<Vec<Arc<sortie_plan::Plan>>, String> {
+    fn check(&self, checkout: &Checkout) -> Result<Vec<Arc<Plan>>, String> {
         let mut check = Command::new(&self.program);
         check.args(["check", "--json"]).current_dir(&checkout.folder);
         check.args(self.options.inventories.iter().map(|source| format!("--inventory={source}")));
@@ -333,7 +282,7 @@ impl Follower {
             },
         )?;
 
-        let (plans, mut problems) = catalog::load_all(&self.paths_in(checkout));
+        let (plans, mut problems) = catalog::load_all(&self.paths_in(&checkout.folder));
         let options = Options { folder: Some(checkout.folder.clone()), ..self.options.clone() };
         let mut inventories = HashMap::new();
         problems.extend(
@@ -345,16 +294,19 @@ impl Follower {
         if problems.has_errors() { Err(brief(&problems)) } else { Ok(plans) }
     }
 
-    fn paths_in(&self, checkout: &Checkout) -> Vec<PathBuf> {
-        self.paths.iter().map(|path| checkout.folder.join(path)).collect()
+    fn paths_in(&self, checkout: &Path) -> Vec<PathBuf> {
+        self.paths.iter().map(|path| checkout.join(path)).collect()
     }
 
-    fn catalog(&self, checkout: Checkout, plans: &[Arc<sortie_plan::Plan>]) -> Catalog {
-        let versions = plans
-            .iter()
-            .map(|plan| Version::new(self.remote.name(&plan.path, &checkout.folder), plan));
+    fn versions(&self, checkout: &Path, plans: &[Arc<Plan>]) -> BTreeMap<String, Arc<Version>> {
+        let versions =
+            plans.iter().map(|plan| Version::new(self.remote.name(&plan.path, checkout), plan));
+        versions.map(|version| (version.name.id.clone(), Arc::new(version))).collect()
+    }
+
+    fn catalog(&self, checkout: Checkout, plans: &[Arc<Plan>]) -> Catalog {
         Catalog {
-            plans: versions.map(|version| (version.name.id.clone(), Arc::new(version))).collect(),
+            plans: self.versions(&checkout.folder, plans),
             rejected: 0,
             folder: checkout.folder.clone(),
             checkout: Some(Arc::new(checkout)),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sortie_syntax::Diagnostics;
 
 use crate::journal::{Firing, FiringStatus};
 use crate::notify::{PlanName, host_counts};
@@ -80,16 +79,4 @@ impl Line {
         Self::new(level, event, format!("{subject}: {} ({})", firing.status, details.join("; ")))
             .of(plan, firing)
     }
-}
-
-/// The first few errors, on one line. It has no excerpt of a plan, where a webhook's URL may stand.
-pub(super) fn brief(diagnostics: &Diagnostics) -> String {
-    const SHOWN: usize = 5;
-    let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
-    let shown = errors
-        .iter()
-        .take(SHOWN)
-        .map(|&error| Diagnostics::from(error.clone()).to_string().trim().to_owned());
-    let more = (errors.len() > SHOWN).then(|| format!("and {} more", errors.len() - SHOWN));
-    shown.chain(more).collect::<Vec<_>>().join("; ")
 }

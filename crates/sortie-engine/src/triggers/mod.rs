@@ -5,6 +5,7 @@
 //! may start. Each run is a child process, which calls [`fire`]. Every decision is a transaction in
 //! the journal, so a restart or a second daemon repeats none.
 
+mod alert;
 mod catalog;
 mod child;
 mod daemon;
@@ -14,6 +15,7 @@ mod keeper;
 mod log;
 mod metrics;
 mod order;
+mod remote;
 mod timetable;
 mod watch;
 
@@ -22,9 +24,14 @@ use sha2::{Digest, Sha256};
 pub use catalog::{Listed, list};
 pub use child::fire;
 pub use daemon::{Daemon, Origin};
-pub use git::Remote;
 pub use log::{Level, Line, Log};
+pub use remote::Remote;
 pub use timetable::Timetable;
+
+/// One with the main thread's stack, which loading a deeply nested plan takes.
+fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(8 << 20)
+}
 
 /// The same on every machine and in every release, since the journal holds what is made from it.
 fn stable_hash(text: &str) -> u64 {

@@ -10,11 +10,12 @@ use sortie_inventory::Inventory;
 use sortie_plan::Plan;
 use sortie_syntax::{Diagnostic, Diagnostics};
 
+use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
-use super::log::{Level, Line, Log, brief};
+use super::log::{Level, Line, Log};
 use crate::job::inputs::load_inventory;
 use crate::journal::Journal;
-use crate::notify::PlanName;
+use crate::notify::{PlanName, Verdict, brief};
 use crate::options::Options;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -126,6 +127,7 @@ impl Watcher {
             })
         });
         file.stamps = stamps.into_inner();
+        let loadable = loaded.as_ref().and_then(|plan| plan.as_ref().ok()).cloned();
         let checked = loaded.transpose().and_then(|plan| {
             match plan.filter(|plan| !plan.schedule.is_empty()) {
                 None => Ok(None),
@@ -153,6 +155,18 @@ impl Watcher {
                     };
                     let message = format!("does not compile, so {outcome}: {problems}");
                     (self.log)(Line::new(Level::Error, "plan_rejected", message).about(&name));
+                }
+                // Once, however many tries it takes to mend it.
+                if file.refusal.is_none() {
+                    let own = || loadable.map(|plan| Arc::new(Version::new(name, &plan)));
+                    let alert = Alert {
+                        verdict: Verdict::Rejected,
+                        reason: problems.clone(),
+                        commit: None,
+                        plans: file.good.clone().or_else(own).into_iter().collect(),
+                        state_dir: self.journal.folder().to_owned(),
+                    };
+                    alert.raise(&self.log);
                 }
                 file.refusal = Some((problems, Instant::now()));
             }

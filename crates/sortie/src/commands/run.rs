@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sortie_engine::internal::preview;
+use sortie_engine::internal::{notify_of_refusal, preview};
 use sortie_engine::{Job, Options};
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
@@ -10,7 +10,7 @@ use sortie_syntax::value;
 use crate::console::Console;
 use crate::console::text::{Style, indent, one_line, table};
 use crate::drive::Drive;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, Outcome, Refusal};
 use crate::flags::{
     self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,
 };
@@ -67,7 +67,13 @@ impl Arguments {
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
         self.sudo_password.apply(&mut options, console)?;
-        drive.run(Job::plan(&self.plan, &options)?)
+        let job = Job::plan(&self.plan, &options).map_err(Refusal::from);
+        job.and_then(|job| drive.run(job)).inspect_err(|Refusal(faults)| {
+            for warning in notify_of_refusal(&self.plan, &options, faults) {
+                let mark = Style::Yellow.paint("! Warning");
+                console.note(&format!("{mark}: {}", one_line(&warning)));
+            }
+        })
     }
 }
 
