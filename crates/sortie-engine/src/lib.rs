@@ -31,6 +31,7 @@ mod environment;
 mod error;
 mod event;
 mod executor;
+mod hash;
 mod identity;
 mod job;
 mod journal;

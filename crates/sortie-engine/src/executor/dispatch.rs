@@ -14,6 +14,7 @@ use super::notes::Ending;
 use super::{Execution, Task};
 use crate::controls::raise;
 use crate::event::{EventKind, Failure, StopReason};
+use crate::hash::stable_hash;
 
 /// A queue runs on through a silent loss of the connection, so it is kept short.
 const MAX_AHEAD: usize = 15;
@@ -108,12 +109,6 @@ impl Execution {
             unreachable,
         }
     }
-}
-
-/// The same on every machine and in every release, unlike the standard hasher.
-fn stable_hash(name: &str) -> u64 {
-    use sha2::Digest;
-    sha2::Sha256::digest(name).iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
 }
 
 impl Dispatcher {

@@ -19,7 +19,7 @@ mod remote;
 mod timetable;
 mod watch;
 
-use sha2::{Digest, Sha256};
+use crate::hash::stable_hash;
 
 pub use catalog::{Listed, list};
 pub use child::fire;
@@ -31,9 +31,4 @@ pub use timetable::Timetable;
 /// One with the main thread's stack, which loading a deeply nested plan takes.
 fn thread() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(8 << 20)
-}
-
-/// The same on every machine and in every release, since the journal holds what is made from it.
-fn stable_hash(text: &str) -> u64 {
-    Sha256::digest(text).iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
 }
