@@ -1,6 +1,7 @@
 //! Internal to sortie: SSH and local connections, and the shell protocol.
 
 mod connect;
+mod heard;
 mod lane;
 mod session;
 mod ssh;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::lane::shell::{self, Recipe, Shell};
 use crate::lane::sudo::{self, SudoError};
@@ -25,6 +26,8 @@ pub struct SessionOptions {
     pub folders: Vec<String>,
     /// Whether a spool may go in the user's home when none of `folders` will do.
     pub spool_in_home: bool,
+    /// How long a lane may be silent before its host is asked why, and then again if there is no reason.
+    pub patience: Duration,
 }
 
 impl Default for SessionOptions {
@@ -34,6 +37,7 @@ impl Default for SessionOptions {
             sudo_password: None,
             folders: ["/var/tmp", "/tmp", "/dev/shm"].map(str::to_owned).into(),
             spool_in_home: true,
+            patience: Duration::from_secs(60),
         }
     }
 }
@@ -141,6 +145,10 @@ impl Session {
 
     pub(crate) fn run(&self) -> &str {
         &self.0.options.run
+    }
+
+    pub(crate) fn patience(&self) -> Duration {
+        self.0.options.patience
     }
 
     /// A shell for work that needs no spool of its own.
@@ -253,14 +261,20 @@ impl Session {
     async fn pipe(&self, command: &str, terminal: bool) -> Result<Pipe, ConnectError> {
         let mut connections = self.0.connections.lock().await;
         connections.retain(|connection| !connection.is_closed());
+        let open = async |connection: &Connection| {
+            let opened = tokio::time::timeout(self.patience(), connection.open(command, terminal));
+            opened.await.unwrap_or(Err(OpenError::Unanswered))
+        };
         for connection in connections.iter().rev() {
-            if let Ok(pipe) = connection.open(command, terminal).await {
+            if let Ok(pipe) = open(connection).await {
                 return Ok(pipe);
             }
         }
         let connection = self.0.connector.connect(&self.0.target).await?;
-        let pipe = connection.open(command, terminal).await.map_err(|error| match error {
-            OpenError::Lost => ConnectError::transient(Stage::Shell, error.to_string()),
+        let pipe = open(&connection).await.map_err(|error| match error {
+            OpenError::Lost | OpenError::Unanswered => {
+                ConnectError::transient(Stage::Shell, error.to_string())
+            }
             OpenError::Refused => {
                 ConnectError::new(Stage::Shell, "the host refuses to run commands")
                     .with_help("check `MaxSessions` and `PermitTTY` in the host's sshd_config")

@@ -21,6 +21,8 @@ use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
 const SEND: &str = include_str!("fetch.sh");
+/// How far past twice its size a file may grow on the way. A host that never stops must not fill our disk.
+const GROWTH: u64 = 64 << 20;
 
 pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> {
     let src = rendered(task, &fetch.src).await?;
@@ -67,7 +69,8 @@ pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> 
     task.change(format!("fetch {src} to {}", path.display())).await?;
     let script = format!("{COMMON}{}{SEND}send {} {}", functions(), word(&found.path), theirs.size);
     let mode = if theirs.mode & 0o004 == 0 { 0o600 } else { 0o644 };
-    let saved = save(task, &script, &path, mode).await;
+    let room = theirs.size.saturating_mul(2).saturating_add(GROWTH);
+    let saved = save(task, &script, &path, mode, room).await;
     if saved.is_err() {
         unchanged(task);
         task.result.value = None;
@@ -92,7 +95,13 @@ fn inner_path(host: &str, src: &str) -> PathBuf {
     Path::new(&host).join(path)
 }
 
-async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(), Halt> {
+async fn save(
+    task: &mut Task,
+    script: &str,
+    path: &Path,
+    mode: u32,
+    room: u64,
+) -> Result<(), Halt> {
     let unwritable =
         |error: io::Error| Failure::action(format!("can't write {}: {error}", path.display()));
     let folder = path.parent().unwrap_or(path);
@@ -101,7 +110,7 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
     loop {
         let (file, temporary) =
             NamedTempFile::with_prefix_in(".sortie-", folder).map_err(unwritable)?.into_parts();
-        let mut sink = Hashing { file: file.into(), hasher: Sha256::new() };
+        let mut sink = Hashing { file: file.into(), hasher: Sha256::new(), room };
         let outcome = match task.download(&task.script(script.to_owned()), &mut sink).await? {
             Ok(outcome) => outcome,
             Err(error) => {
@@ -127,6 +136,8 @@ async fn save(task: &mut Task, script: &str, path: &Path, mode: u32) -> Result<(
 struct Hashing {
     file: tokio::fs::File,
     hasher: Sha256,
+    /// How many more bytes it takes.
+    room: u64,
 }
 
 impl AsyncWrite for Hashing {
@@ -135,8 +146,14 @@ impl AsyncWrite for Hashing {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if bytes.len() as u64 > self.room {
+            return Poll::Ready(Err(io::Error::other(
+                "the host sent far more than the file's size",
+            )));
+        }
         let written = ready!(Pin::new(&mut self.file).poll_write(context, bytes))?;
         self.hasher.update(&bytes[..written]);
+        self.room -= written as u64;
         Poll::Ready(Ok(written))
     }
 

@@ -23,6 +23,7 @@ pub(crate) struct Tries {
     deadline: Option<Instant>,
     pause: Duration,
     last_try: Instant,
+    misbehaved: bool,
 }
 
 impl Tries {
@@ -48,6 +49,10 @@ impl Tries {
             SessionError::Connect(error) if is_passing(&error) => self.wait(error.into()).await,
             SessionError::Connect(error) => Err(error.into()),
             SessionError::Lost(lost) => {
+                // Garbage and silence take a good while too, but a host gets only one more chance after those.
+                if lost.misbehaved && std::mem::replace(&mut self.misbehaved, true) {
+                    return Err(lost.into());
+                }
                 // A try that was connected for a good while ended in a new cut, which gets its own time.
                 if self.last_try.elapsed() > LONGEST_PAUSE * 5 {
                     (self.deadline, self.pause) = (None, FIRST_PAUSE);
@@ -74,6 +79,7 @@ impl Hosts {
             deadline: None,
             pause: FIRST_PAUSE,
             last_try: Instant::now(),
+            misbehaved: false,
         }
     }
 

@@ -85,4 +85,6 @@ pub enum OpenError {
     Refused,
     #[error("the connection was lost")]
     Lost,
+    #[error("the host did not answer a request for a channel")]
+    Unanswered,
 }

@@ -15,6 +15,7 @@ use crate::Session;
 
 /// The request's `max_output` comes back from the host, which is not trusted with more than this.
 const MOST_OUTPUT: usize = 512 << 20;
+const STUCK: &str = "the step's shell on the host is stopped or stuck, and has recorded no result";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attached {
@@ -34,7 +35,7 @@ impl Session {
         control: Control,
     ) -> Result<Attached, SessionError> {
         let mut shell = self.helper(spool.sudo()).await?;
-        let attached = shell.attach(spool, id, control).await?;
+        let attached = shell.attach(spool, id, control, self.patience()).await?;
         self.keep(shell);
         Ok(attached)
     }
@@ -46,16 +47,23 @@ impl Shell {
         spool: &Spool,
         id: &str,
         mut control: Control,
+        patience: Duration,
     ) -> Result<Attached, Lost> {
         let step = spool.step(id);
         let (pid, born) = (spool.lane.pid.to_string(), spool.lane.born.to_string());
         let question = call("_ask", &[&spool.path, &step.file, &spool.boot_id, &pid, &born]);
         let live = Live::new(control.output.take());
         let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
+        let mut between_since = None;
         loop {
             let frame = self.ask(question.clone()).await?;
             match frame.split() {
-                ("running", _) => {}
+                ("running", _) => between_since = None,
+                ("between", _) => {
+                    if between_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                        return Ok(Attached::Unknown(STUCK.to_owned()));
+                    }
+                }
                 ("never", _) => return Ok(Attached::NeverStarted),
                 ("unknown", words) => return Ok(Attached::Unknown(reason(words)?.to_owned())),
                 ("finished", words) => {
@@ -88,17 +96,13 @@ impl Shell {
             "" => Kill::Spared,
             swept => Kill::Swept { survivors: swept != "killed0" },
         };
-        let mut reader = ReplyReader::new(limit, tag, live);
-        loop {
-            match reader.accept(self.channel.wire.next().await?)? {
-                None => {}
-                Some(Event::Finished(mut outcome)) => {
-                    kill.apply(&mut outcome);
-                    return Ok(outcome);
-                }
-                Some(_) => return Err(Lost::garbage()),
-            }
-        }
+        let Event::Finished(mut outcome) =
+            self.read_output(ReplyReader::new(limit, tag, live)).await?
+        else {
+            return Err(Lost::garbage());
+        };
+        kill.apply(&mut outcome);
+        Ok(outcome)
     }
 }
 

@@ -7,8 +7,9 @@ use tokio::task::JoinHandle;
 
 use super::outcome::{Lost, SessionError};
 use super::script::{call, digest, nonce};
-use super::shell::{Shell, printable};
+use super::shell::Shell;
 use crate::Session;
+use crate::heard::printable;
 
 /// How often to try again at once when others are trying at the same moment.
 const CONTENDED_TRIES: u64 = 8;

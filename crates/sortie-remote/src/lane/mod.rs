@@ -4,6 +4,7 @@
 
 mod attach;
 mod capture;
+mod channel;
 mod lock;
 mod outcome;
 mod reply;
@@ -36,9 +37,10 @@ pub use spool::Spool;
 
 use crate::Session;
 use capture::Live;
+use channel::Channel;
 use reply::{Event, ReplyReader};
 use script::nonce;
-use shell::{Channel, Shell};
+use shell::Shell;
 use side::{Recall, Running};
 use spool::StepName;
 use wait::{Progress, Waiter, note_progress};
@@ -228,6 +230,7 @@ impl Lane {
             timeout: first.timeout,
             limit: first.limit,
             live: first.reader.live.clone(),
+            traffic: shell.channel.wire.traffic.clone(),
             has_queue,
         };
         let reading = read_reply(&mut self.queue, &mut shell.channel, self.spool.is_some());

@@ -83,15 +83,25 @@ pub enum Reply {
 #[error("{reason}")]
 pub struct Lost {
     pub reason: String,
+    /// The host sent garbage, or fell silent on a connection that has not ended.
+    pub misbehaved: bool,
 }
 
 impl Lost {
     pub(crate) fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into() }
+        Self { reason: reason.into(), misbehaved: false }
+    }
+
+    pub(super) fn misbehaviour(reason: &str) -> Self {
+        Self { misbehaved: true, ..Self::new(reason) }
+    }
+
+    pub(super) fn silence() -> Self {
+        Self::misbehaviour("the host's shell stopped answering")
     }
 
     pub(super) fn garbage() -> Self {
-        Self::new("the host sent something that is not a reply")
+        Self::misbehaviour("the host sent something that is not a reply")
     }
 }
 

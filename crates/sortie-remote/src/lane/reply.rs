@@ -8,6 +8,9 @@ use super::wire::{Piece, Words};
 
 /// More than the host's segments of two streams can exceed their limits by.
 const SEGMENT_SLACK: u64 = 16 << 20;
+/// No step prints this much or takes this long, and sums of what is left don't overflow.
+const LAST_OFFSET: u64 = 1 << 53;
+const LONGEST_STEP: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// What a piece of a reply means to whoever waits for it.
 #[derive(Debug, PartialEq, Eq)]
@@ -132,7 +135,8 @@ impl ReplyReader {
                     "e" => Stream::Stderr,
                     _ => return Err(Lost::garbage()),
                 };
-                self.captures[stream as usize].skip_to(words.number()?, &self.live);
+                let offset = words.number::<u64>()?.min(LAST_OFFSET);
+                self.captures[stream as usize].skip_to(offset, &self.live);
                 self.current = Some(stream);
             }
             "exit" if self.ending.is_none() => self.ending = Some(Ending::parse(words)?),
@@ -145,7 +149,7 @@ impl ReplyReader {
     fn spend(&mut self, bytes: usize) -> Result<(), Lost> {
         if !self.streamed {
             self.allowance = (self.allowance.checked_sub(bytes as u64))
-                .ok_or_else(|| Lost::new("the host sent more than a reply can hold"))?;
+                .ok_or_else(|| Lost::misbehaviour("the host sent more than a reply can hold"))?;
         }
         Ok(())
     }
@@ -194,7 +198,9 @@ impl Ending {
         Ok(Self {
             exit: if timed_out { Exit::TimedOut } else { Exit::from_status(status) },
             survivors,
-            duration: Duration::try_from_secs_f64(ended - began).unwrap_or_default(),
+            duration: Duration::try_from_secs_f64(ended - began)
+                .unwrap_or_default()
+                .min(LONGEST_STEP),
             kept: [kept()?, kept()?],
         })
     }

@@ -3,143 +3,17 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
+use super::channel::{Channel, Silence};
 use super::outcome::Lost;
-use super::reply::Process;
+use super::reply::{Event, Process, ReplyReader};
 use super::script::{LIBRARY, nonce, quote, quote_all};
 use super::spool::Spool;
-use super::wire::{Frame, Piece, Wire};
+use super::wire::Frame;
 use crate::{ConnectError, Pipe, SessionOptions, Stage};
 
 /// All that the login shell sees, be it tcsh or fish.
 pub(crate) const BOOTSTRAP: &str = "exec /bin/sh";
-/// How long startup files, or sudo, may take.
-pub(super) const STARTUP_PATIENCE: Duration = Duration::from_secs(60);
-/// How long a call that runs no step may take.
-const CALL_PATIENCE: Duration = Duration::from_secs(120);
-const MOST_NOISE: usize = 4 << 20;
-const NOISE_KEPT: usize = 1 << 10;
-
-/// A started command whose writes never wait, so that they can't deadlock with its replies.
-pub(crate) struct Channel {
-    pub(super) wire: Wire,
-    outbox: mpsc::UnboundedSender<Outgoing>,
-    writer: JoinHandle<()>,
-    stderr: JoinHandle<Vec<u8>>,
-    /// The end of what came outside frames while starting.
-    noise: Vec<u8>,
-}
-
-pub(super) enum Outgoing {
-    Bytes(Vec<u8>),
-    /// Each chunk of these in turn. The sender waits when they are not being written.
-    Chunks(mpsc::Receiver<Vec<u8>>),
-    End,
-}
-
-impl Channel {
-    pub(super) fn new(pipe: Pipe, marker: &str) -> Self {
-        let Pipe { stdin, stdout, mut stderr } = pipe;
-        let (outbox, outgoing) = mpsc::unbounded_channel();
-        let writer = tokio::spawn(write_out(stdin, outgoing).map(drop));
-        let stderr = tokio::spawn(async move {
-            let (mut kept, mut buffer) = (Vec::new(), [0; 512]);
-            while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-                keep_end(&mut kept, &buffer[..count]);
-            }
-            kept
-        });
-        Self { wire: Wire::new(stdout, marker), outbox, writer, stderr, noise: Vec::new() }
-    }
-
-    /// A failure to write shows as the end of the replies.
-    pub(super) fn queue(&self, outgoing: Outgoing) {
-        let _ = self.outbox.send(outgoing);
-    }
-
-    pub(super) fn write(&self, bytes: impl Into<Vec<u8>>) {
-        self.queue(Outgoing::Bytes(bytes.into()));
-    }
-
-    /// The next frame, past whatever startup files or sudo print.
-    pub(super) async fn frame_after_noise(&mut self) -> Result<Frame, Silence> {
-        let search = async {
-            let mut heard = 0;
-            while heard < MOST_NOISE {
-                match self.wire.next().await.map_err(|_| Silence::Ended)? {
-                    Piece::Frame(frame) => return Ok(frame),
-                    Piece::Raw(bytes) => {
-                        heard += bytes.len();
-                        keep_end(&mut self.noise, bytes);
-                    }
-                }
-            }
-            Err(Silence::Endless)
-        };
-        tokio::time::timeout(STARTUP_PATIENCE, search).await.unwrap_or(Err(Silence::TimedOut))
-    }
-
-    pub(super) fn forget_noise(&mut self) {
-        self.noise = Vec::new();
-    }
-
-    /// The last lines that the command printed instead of a frame, fit for a message.
-    pub(super) async fn last_words(mut self) -> String {
-        let stderr = tokio::time::timeout(Duration::from_millis(500), &mut self.stderr).await;
-        self.noise.push(b'\n');
-        self.noise.extend(stderr.ok().and_then(Result::ok).unwrap_or_default());
-        let noise = String::from_utf8_lossy(&self.noise);
-        let lines: Vec<_> = noise.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        printable(&lines[lines.len().saturating_sub(3)..].join("; "))
-    }
-}
-
-impl Drop for Channel {
-    fn drop(&mut self) {
-        self.writer.abort();
-        self.stderr.abort();
-    }
-}
-
-async fn write_out(
-    mut stdin: Box<dyn AsyncWrite + Send + Unpin>,
-    mut outgoing: mpsc::UnboundedReceiver<Outgoing>,
-) -> std::io::Result<()> {
-    while let Some(next) = outgoing.recv().await {
-        match next {
-            Outgoing::Bytes(bytes) => stdin.write_all(&bytes).await?,
-            Outgoing::Chunks(mut chunks) => {
-                while let Some(chunk) = chunks.recv().await {
-                    stdin.write_all(&chunk).await?;
-                }
-            }
-            Outgoing::End => stdin.shutdown().await?,
-        }
-        stdin.flush().await?;
-    }
-    Ok(())
-}
-
-fn keep_end(kept: &mut Vec<u8>, bytes: &[u8]) {
-    kept.extend_from_slice(bytes);
-    kept.drain(..kept.len().saturating_sub(NOISE_KEPT));
-}
-
-/// `text` without what a terminal would obey.
-pub(super) fn printable(text: &str) -> String {
-    text.chars().map(|each| if each.is_control() { ' ' } else { each }).collect()
-}
-
-/// Why a frame did not come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Silence {
-    Ended,
-    Endless,
-    TimedOut,
-}
 
 pub(crate) struct Shell {
     pub(super) channel: Channel,
@@ -154,6 +28,8 @@ pub(crate) struct Shell {
     pub(super) boot_id: String,
     /// Counts the runs of requests in which a failure drops the rest.
     pub(super) chain: u64,
+    /// How long a call that runs no step may go without a word.
+    call_limit: Duration,
 }
 
 /// What kind of shell to start.
@@ -187,18 +63,32 @@ impl Shell {
         channel.forget_noise();
         let (kind, mut words) = frame.split();
         let boot_id = words.word().to_owned();
-        let (Ok(lane), "ready") = (Process::parse(&mut words), kind) else {
+        let (Ok(lane), "ready", path) = (Process::parse(&mut words), kind, words.rest()) else {
             return Err(ConnectError::new(Stage::Shell, Lost::garbage().reason));
         };
+        // A line break in the path cuts it short, and what is left must never be removed as a spool.
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let is_spool = recipe.spool_prefix.as_ref().is_some_and(|prefix| name.starts_with(prefix));
         let sudo = recipe.sudo.map(str::to_owned);
-        let spool = Some(words.rest()).filter(|path| !path.is_empty()).map(|path| Spool {
+        let spool = is_spool.then(|| Spool {
             sudo: sudo.clone(),
             path: path.to_owned(),
             boot_id: boot_id.clone(),
             lane,
         });
         let (for_steps, epoch) = (recipe.spool_prefix.is_some(), recipe.epoch);
-        Ok(Self { channel, sudo, spool, for_steps, on_terminal, epoch, boot_id, chain: 0 })
+        let call_limit = recipe.options.patience.saturating_mul(2);
+        Ok(Self {
+            channel,
+            sudo,
+            spool,
+            for_steps,
+            on_terminal,
+            epoch,
+            boot_id,
+            chain: 0,
+            call_limit,
+        })
     }
 
     /// Whether an idle shell is still there. One that is has nothing to say.
@@ -209,9 +99,18 @@ impl Shell {
     /// Makes a call and gives the first frame of its answer.
     pub(crate) async fn ask(&mut self, call: String) -> Result<Frame, Lost> {
         self.channel.write(call);
-        tokio::time::timeout(CALL_PATIENCE, self.channel.wire.frame())
-            .await
-            .map_err(|_| Lost::new("the host's shell stopped answering"))?
+        let frame = tokio::time::timeout(self.call_limit, self.channel.wire.frame()).await;
+        frame.map_err(|_| Lost::silence())?
+    }
+
+    /// Reads the answer to a call that sends a step's output, up to its first event.
+    pub(super) async fn read_output(&mut self, mut reader: ReplyReader) -> Result<Event, Lost> {
+        loop {
+            let piece = tokio::time::timeout(self.call_limit, self.channel.wire.next()).await;
+            if let Some(event) = reader.accept(piece.map_err(|_| Lost::silence())??)? {
+                return Ok(event);
+            }
+        }
     }
 }
 

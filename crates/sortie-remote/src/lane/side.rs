@@ -1,4 +1,4 @@
-//! What a second lane does for a step that is running: look, kill, drop the queue.
+//! What a second lane does for a step that is running: look, check, kill, drop the queue.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -73,13 +73,9 @@ impl Shell {
     ) -> Result<(), Lost> {
         let [out, err] = [Stream::Stdout, Stream::Stderr].map(|it| live.shown(it).to_string());
         self.channel.write(call("_peek", &[&spool.path, &step.file, &out, &err]));
-        let mut reader = ReplyReader::for_display(limit, &step.tag, live.clone());
-        loop {
-            match reader.accept(self.channel.wire.next().await?)? {
-                None => {}
-                Some(Event::Idle) => return Ok(()),
-                Some(_) => return Err(Lost::garbage()),
-            }
+        match self.read_output(ReplyReader::for_display(limit, &step.tag, live.clone())).await? {
+            Event::Idle => Ok(()),
+            _ => Err(Lost::garbage()),
         }
     }
 }
@@ -123,6 +119,25 @@ impl Running<'_> {
         }
         self.session.keep(shell);
         Ok(())
+    }
+
+    /// Whether the step may still be running, by its record, or as `process` if it has none.
+    pub async fn is_at_work(&self, process: Option<Process>) -> Result<bool, SessionError> {
+        let question = match (process, self.spool) {
+            (Some(Process { pid, born }), _) => {
+                call("_check_process", &[&pid.to_string(), &born.to_string()])
+            }
+            (None, Some(spool)) => call("_check", &[&spool.path, &self.step.file]),
+            (None, None) => call("_say", &["idle"]),
+        };
+        let mut shell = self.session.helper(self.sudo).await?;
+        let at_work = match shell.ask(question).await?.split().0 {
+            "running" => true,
+            "idle" => false,
+            _ => return Err(Lost::garbage().into()),
+        };
+        self.session.keep(shell);
+        Ok(at_work)
     }
 
     /// Kills the step by its record, or as `process` if it has none.

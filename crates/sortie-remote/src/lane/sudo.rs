@@ -1,7 +1,8 @@
 //! Starting a lane as another user.
 
+use super::channel::{Channel, Silence};
 use super::script::{nonce, quote};
-use super::shell::{Channel, Recipe, Shell, Silence, new_marker, no_shell};
+use super::shell::{Recipe, Shell, new_marker, no_shell};
 use crate::{ConnectError, Pipe, Stage};
 
 /// All that the login shell sees. Unlike a shell's own reading, `read` takes one line and no more.

@@ -7,11 +7,11 @@ use tokio::sync::{mpsc, watch};
 
 use super::Sending;
 use super::capture::Live;
+use super::channel::{Channel, Outgoing};
 use super::outcome::{Exit, Lost, Outcome, Reply, SessionError};
 use super::reply::{Event, ReplyReader};
 use super::request::{Control, Request};
 use super::script::nonce;
-use super::shell::{Channel, Outgoing};
 use super::side::Running;
 use super::spool::StepName;
 use super::wait::{Progress, Waiter, note_progress};
@@ -87,6 +87,7 @@ impl Session {
             timeout: request.timeout,
             limit: request.max_output,
             live,
+            traffic: transfer.channel.wire.traffic.clone(),
             has_queue: false,
         };
         let mut all_sent = false;

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::capture::Live;
-use super::outcome::{Lost, Reply};
+use super::outcome::{Lost, Reply, SessionError};
 use super::reply::{Event, Process};
 use super::request::Control;
 use super::side::{Kill, Running, raised};
+use super::wire::Traffic;
 
 /// How long after its timeout a step may take to end before the host is given up.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(120);
@@ -33,6 +34,7 @@ pub(super) struct Waiter<'a> {
     pub timeout: Option<Duration>,
     pub limit: usize,
     pub live: Live,
+    pub traffic: Traffic,
     /// Whether requests were sent behind this one.
     pub has_queue: bool,
 }
@@ -119,6 +121,39 @@ impl Waiter<'_> {
         tokio::select! {
             lost = following => lost,
             lost = overdue => lost,
+            lost = self.stalled() => lost,
+        }
+    }
+
+    /// Ends if the lane stays silent though no step is at work. SSH's keepalives can't see that.
+    async fn stalled(&self) -> Lost {
+        let patience = self.running.session.patience();
+        let (mut count, mut in_doubt_since) = (self.traffic.count(), None);
+        loop {
+            sleep(patience).await;
+            let asked = Instant::now();
+            let in_doubt = self.traffic.count() == count && !Box::pin(self.may_be_quiet()).await;
+            // On a slow link the lane's bytes come before the answer about it.
+            if !in_doubt || self.traffic.count() != count {
+                (count, in_doubt_since) = (self.traffic.count(), None);
+            } else if in_doubt_since.get_or_insert(asked).elapsed() >= patience {
+                return Lost::silence();
+            }
+        }
+    }
+
+    async fn may_be_quiet(&self) -> bool {
+        let progress = *self.progress.borrow();
+        let process =
+            if let Progress::Streaming(process) = progress { Some(process) } else { None };
+        match self.running.is_at_work(process).await {
+            _ if progress == Progress::Queued => false,
+            Ok(at_work) => at_work,
+            Err(SessionError::Lost(lost)) => !lost.misbehaved,
+            // A step may well keep new lanes out for a while, as one that restarts sshd does.
+            Err(SessionError::Connect(error)) if error.transient => true,
+            // Refused logins are not repeated, which could get us banned.
+            Err(_) => pending().await,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Splits what a lane prints into frames, which are lines led by its marker, and raw bytes.
 
 use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -10,6 +12,8 @@ use super::outcome::Lost;
 const LONGEST_FRAME: usize = 8 << 10;
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
+/// A stream that is always ready would use up its task's every turn, and a kill or a timer would get none.
+const READS_IN_A_TURN: u64 = 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Piece<'a> {
@@ -52,17 +56,40 @@ impl<'a> Words<'a> {
     }
 }
 
+/// Counts a channel's reads and writes, which tells a slow one from a silent one.
+#[derive(Clone, Default)]
+pub(super) struct Traffic(Arc<AtomicU64>);
+
+impl Traffic {
+    pub fn note(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 pub(super) struct Wire {
+    pub traffic: Traffic,
     source: Box<dyn AsyncRead + Send + Unpin>,
     marker: Finder<'static>,
     buffer: Vec<u8>,
     /// How much of the buffer has been handed out.
     taken: usize,
+    reads: u64,
 }
 
 impl Wire {
     pub fn new(source: Box<dyn AsyncRead + Send + Unpin>, marker: &str) -> Self {
-        Self { source, marker: finder(marker), buffer: Vec::new(), taken: 0 }
+        Self {
+            traffic: Traffic::default(),
+            source,
+            marker: finder(marker),
+            buffer: Vec::new(),
+            taken: 0,
+            reads: 0,
+        }
     }
 
     pub fn set_marker(&mut self, marker: &str) {
@@ -116,7 +143,14 @@ impl Wire {
         let room = size.min(LARGEST_READ).saturating_sub(self.buffer.len());
         self.buffer.reserve_exact(room.max(SMALLEST_READ));
         match self.source.read_buf(&mut self.buffer).await {
-            Ok(1..) => Ok(()),
+            Ok(1..) => {
+                self.traffic.note();
+                self.reads += 1;
+                if self.reads.is_multiple_of(READS_IN_A_TURN) {
+                    tokio::task::yield_now().await;
+                }
+                Ok(())
+            }
             Ok(0) | Err(_) => Err(Lost::new("the connection or the host's shell ended")),
         }
     }

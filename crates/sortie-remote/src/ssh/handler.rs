@@ -8,11 +8,15 @@ use russh::client::{self, ChannelOpenHandle, Msg, Session};
 use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
 use russh::{Channel, ChannelOpenFailure};
+use tokio::sync::Semaphore;
 
 use super::route::Route;
 use super::trust::Trust;
 use super::{agent, blocking};
 use crate::ConnectError;
+
+/// Each takes one of the descriptors that all hosts share.
+pub(super) const MOST_AGENT_CHANNELS: usize = 32;
 
 pub(super) struct Handler {
     /// Taken at the first key exchange, so that an open connection does not keep it.
@@ -20,6 +24,7 @@ pub(super) struct Handler {
     pub forward_agent: Option<PathBuf>,
     /// Set once the key exchange is over.
     pub binding: Arc<OnceLock<AgentSessionBinding>>,
+    pub agent_channels: Arc<Semaphore>,
 }
 
 pub(super) struct HostCheck {
@@ -37,8 +42,33 @@ pub(super) enum HandshakeError {
     HostKey(ConnectError),
 }
 
+/// Refuses kinds of channel that we never ask for. russh would accept and remember any number of them.
+macro_rules! refuse {
+    ($($opening:ident($($detail:ty),*);)+) => {$(
+        async fn $opening(
+            &mut self,
+            _: Channel<Msg>,
+            $(_: $detail,)*
+            reply: ChannelOpenHandle,
+            _: &mut Session,
+        ) -> Result<(), HandshakeError> {
+            reply.reject(ChannelOpenFailure::AdministrativelyProhibited).await;
+            Ok(())
+        }
+    )+};
+}
+
 impl client::Handler for Handler {
     type Error = HandshakeError;
+
+    refuse! {
+        server_channel_open_session();
+        server_channel_open_x11(&str, u32);
+        server_channel_open_direct_tcpip(&str, u32, &str, u32);
+        server_channel_open_forwarded_tcpip(&str, u32, &str, u32);
+        server_channel_open_direct_streamlocal(&str);
+        server_channel_open_forwarded_streamlocal(&str);
+    }
 
     async fn check_server_key(
         &mut self,
@@ -61,12 +91,16 @@ impl client::Handler for Handler {
         reply: ChannelOpenHandle,
         _: &mut Session,
     ) -> Result<(), HandshakeError> {
-        match &self.forward_agent {
-            Some(socket) => {
+        match (&self.forward_agent, Arc::clone(&self.agent_channels).try_acquire_owned()) {
+            (Some(socket), Ok(place)) => {
                 reply.accept().await;
-                tokio::spawn(agent::forward(channel, socket.clone(), self.binding.get().cloned()));
+                let serving = agent::forward(channel, socket.clone(), self.binding.get().cloned());
+                tokio::spawn(async move {
+                    serving.await;
+                    drop(place);
+                });
             }
-            None => reply.reject(ChannelOpenFailure::AdministrativelyProhibited).await,
+            _ => reply.reject(ChannelOpenFailure::AdministrativelyProhibited).await,
         }
         Ok(())
     }

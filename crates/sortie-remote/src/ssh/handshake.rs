@@ -9,18 +9,19 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use russh::client::{self, Handle};
 use russh::{AlgorithmKind, ChannelOpenFailure, Limits, SshId};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::clock::Clock;
 use super::config::{Proxy, Settings};
-use super::handler::{Handler, HandshakeError, HostCheck};
+use super::handler::{Handler, HandshakeError, HostCheck, MOST_AGENT_CHANNELS};
 use super::link::Link;
 use super::login::Login;
 use super::proxy_command::ProxyCommand;
 use super::route::Route;
 use super::trust::Expectation;
 use super::wire::{Plug, Stream, Wire};
-use super::{Client, WINDOW, blocking, printable, tcp};
+use super::{Client, WINDOW, blocking, tcp};
+use crate::heard::printable;
 use crate::{ConnectError, Stage};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
@@ -130,6 +131,7 @@ impl Client {
             check: Some(check),
             forward_agent: forward_agent.clone(),
             binding: Arc::clone(&binding),
+            agent_channels: Arc::new(Semaphore::new(MOST_AGENT_CHANNELS)),
         };
 
         let exchange =

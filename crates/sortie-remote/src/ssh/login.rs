@@ -13,8 +13,9 @@ use super::identities::{self, Identity};
 use super::key_file::KeyFile;
 use super::prompt::Person;
 use super::route::Route;
-use super::{Client, lock, printable, rsa_bits};
+use super::{Client, lock, rsa_bits};
 use crate::connect::out_of_descriptors;
+use crate::heard::printable;
 use crate::{ConnectError, Stage};
 
 /// A host that keeps asking is not going to let us in.

@@ -124,11 +124,6 @@ fn user_shell() -> OsString {
     std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "/bin/sh".into())
 }
 
-/// Makes another party's text safe for a terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
 fn rsa_bits(key: &KeyData) -> Option<u32> {
     key.rsa().map(|key| key.key_size())
 }

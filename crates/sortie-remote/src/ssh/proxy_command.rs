@@ -11,17 +11,17 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::watch;
 
 use super::wire::Stream;
-use super::{lock, printable, user_shell};
+use super::{lock, user_shell};
+use crate::heard::{Heard, printable};
 use crate::{ConnectError, Stage};
 
 /// The command keeps the terminal, where it may ask for a secret, but must outlive a first Ctrl-C.
 const LAUNCH: &str = r#"trap '' INT; exec "$0" -c "exec $1""#;
-const KEPT_STDERR: usize = 1024;
 const TIME_TO_END: Duration = Duration::from_secs(1);
 
 /// A running command. Dropping it ends the command.
 pub(super) struct ProxyCommand {
-    stderr: Arc<Mutex<Vec<u8>>>,
+    stderr: Arc<Mutex<Heard>>,
     /// The supervising task holds the only receiver.
     running: watch::Sender<()>,
 }
@@ -59,23 +59,20 @@ impl ProxyCommand {
     /// The end of its stderr, once it has had a moment to finish.
     pub async fn complaint(&self) -> String {
         let _ = tokio::time::timeout(TIME_TO_END, self.running.closed()).await;
-        printable(String::from_utf8_lossy(&lock(&self.stderr)).trim())
+        printable(lock(&self.stderr).text().trim())
     }
 }
 
 async fn supervise(
     mut child: Child,
     mut stderr: ChildStderr,
-    kept: Arc<Mutex<Vec<u8>>>,
+    kept: Arc<Mutex<Heard>>,
     mut wanted: watch::Receiver<()>,
 ) {
     let watch_it = async {
         let mut chunk = [0; 256];
         while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-            let mut kept = lock(&kept);
-            kept.extend(chunk.iter().take(length));
-            let excess = kept.len().saturating_sub(KEPT_STDERR);
-            kept.drain(..excess);
+            lock(&kept).push(&chunk[..length]);
         }
         child.wait().await
     };

@@ -121,8 +121,10 @@ fn unreadable(path: &Path, error: &std::io::Error) -> ConnectError {
     ConnectError::from_io(Stage::HostKey, format_args!("can't read {}", path.display()), error)
 }
 
+/// In lower case, as known_hosts is read: the interface of an IPv6 address may not be.
 fn with_port(host: &str, port: u16) -> String {
-    if port == 22 { host.to_owned() } else { format!("[{host}]:{port}") }
+    let host = host.to_ascii_lowercase();
+    if port == 22 { host } else { format!("[{host}]:{port}") }
 }
 
 /// The name that the host is recorded under.
@@ -134,7 +136,7 @@ fn recorded_name(settings: &Settings) -> String {
 fn names(settings: &Settings) -> Vec<String> {
     let has_port = settings.host_keys.alias.is_none() && settings.port != 22;
     std::iter::once(recorded_name(settings))
-        .chain(has_port.then(|| settings.host.clone()))
+        .chain(has_port.then(|| with_port(&settings.host, 22)))
         .collect()
 }
 

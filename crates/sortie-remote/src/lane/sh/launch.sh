@@ -43,6 +43,14 @@ _watchdog() {
     kill -s KILL "$_canceller"
     _sweep "$_victim" "$_victim_born" "$_tag"
     echo "_late=1 _survivors=$?" >&6
+    # The lane waits for a step that can't be killed, so the result is left for another to find.
+    if [ -n "$_record" ] && _alive "$_victim" "$_victim_born"; then
+        _clock
+        _judge o ''
+        _o=$_state
+        _judge e ''
+        _note result 137 1 1 "$_began" "$_now" "$_o" "$_state"
+    fi
 }
 
 _launch() {

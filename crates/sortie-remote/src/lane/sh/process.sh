@@ -9,7 +9,8 @@ _stat() {
     set -- ${_line##*) }
     [ $# -ge 20 ] || return
     _parent=$2 _group=$3 _session=$4 _born=${20}
-    [ "$1" != Z ]
+    # One whose first thread has ended shows as a zombie too.
+    [ "$1" != Z ] || [ "${18}" -gt 1 ]
 }
 
 # Sets _pid and _born for the calling subshell, whose $$ is still the lane's.

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# What one lane does to the spool of another: ask, look, kill, remove.
+# What one lane does to the spool of another: ask, check, look, kill, remove.
 
 # Someone else may have made a folder of the same name after ours was removed.
 _ours() {
@@ -71,11 +71,31 @@ _answer() {
         _say unknown rebooted
     elif [ "$_swept" = 1 ]; then
         _say unknown unkillable
-    elif [ -n "$_lane_lives" ] || { [ -n "$_victim" ] && _alive $_victim; }; then
+    elif [ -n "$_victim" ] && _alive $_victim; then
         _say running
+    elif [ -n "$_lane_lives" ]; then
+        # It is about to start the step, or to record its result.
+        _say between
     else
         _say unknown died
     fi
+}
+
+# SPOOL ID: says whether a step may be running. One that has removed its record may.
+_check() {
+    _base=$1/$2
+    if ! _ours "$1" || [ ! -f "$_base" ]; then
+        _say running
+        return
+    fi
+    _read_record
+    # shellcheck disable=SC2086
+    if [ -n "$_victim" ] && [ -z "$_result" ]; then _check_process $_victim; else _say idle; fi
+}
+
+# PID BORN
+_check_process() {
+    if _alive "$@"; then _say running; else _say idle; fi
 }
 
 # SPOOL ID STDOUT_OFFSET STDERR_OFFSET: sends what a running step has printed since.

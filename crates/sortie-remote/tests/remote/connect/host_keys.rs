@@ -138,6 +138,19 @@ async fn a_key_that_cannot_be_recorded_is_trusted_only_if_checking_is_off() {
 }
 
 #[tokio::test]
+async fn a_key_recorded_under_a_name_with_capitals_is_found_again() {
+    let fleet = Fleet::start(1);
+    let proxy = format!(
+        "ProxyCommand ssh -o IdentityAgent=none -F {} -W {}:%p host1",
+        fleet.ssh_config().display(),
+        fleet.host("host1").address()
+    );
+    let target = host("host1", &["HostName fe80::1%%Eth0", &proxy]);
+    visit(&connector(&fleet), &Target { accept_new: true, ..target.clone() }).await.unwrap();
+    visit(&connector(&fleet), &target).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_changed_key_is_refused_whatever_the_settings() {
     let fleet = Fleet::start(1);
     for kind in [KeyType::Ed25519, KeyType::Ecdsa] {

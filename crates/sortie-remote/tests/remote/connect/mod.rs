@@ -1,8 +1,9 @@
 //! Reaching hosts and logging in.
 
+mod garbage;
 mod host_keys;
 mod jumps;
 mod login;
 mod network;
 mod pipes;
-mod support;
+pub mod support;

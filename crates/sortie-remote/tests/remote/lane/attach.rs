@@ -11,6 +11,7 @@ use sortie_fleet::Fleet;
 use sortie_remote::{Attached, Control, Exit, Request, Spool};
 
 use super::support::{Place, finished, in_time, run, until, viewer};
+use crate::connect::support::configure;
 
 everywhere!(
     a_step_outlives_its_controller,
@@ -148,6 +149,24 @@ async fn a_request_held_up_by_the_network_does_not_run_once_asked_about() {
     fleet.relay().heal();
     assert_eq!(super::support::next_exit(&mut lane, Control::default()).await, None);
     assert!(!place.path("ran").exists());
+}
+
+#[tokio::test]
+async fn silent_loss_in_a_step_is_noticed_and_the_step_is_attached_to_again() {
+    let fleet = Fleet::builder().relay().start();
+    configure(&fleet, "ServerAliveInterval 1");
+    let place = Place::on(&fleet);
+    let session = place.session();
+    let mut lane = session.lane(None).await.unwrap();
+    lane.send(&place.step("a", "echo x >>count; until_exists go; echo after")).await;
+    place.until_exists("count").await;
+    fleet.relay().drop_silently();
+    assert!(!in_time(lane.receive(Control::default())).await.unwrap_err().misbehaved);
+    fleet.relay().heal();
+    place.touch("go");
+    let attached = session.attach(lane.spool().unwrap(), "a", Control::default()).await;
+    assert_eq!(finished(attached.unwrap()).stdout.text(), "after\n");
+    assert_eq!(place.read("count"), "x\n");
 }
 
 /// Cuts the connection at moments spread over a chain of steps, from before it is sent to its end.

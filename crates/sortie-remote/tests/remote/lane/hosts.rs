@@ -7,6 +7,7 @@ use sortie_remote::{Attached, Control, Exit, Request, Stage};
 
 use super::support::{Place, in_time, killer, run, stdout};
 use super::{commands, kill};
+use crate::connect::support::configure;
 
 fn own_host() -> Fleet {
     Fleet::builder().own_files().sudo(Sudo::NoPassword).start()
@@ -155,4 +156,60 @@ async fn a_step_costs_one_round_trip() {
         stdout(&mut lane, &Request::script("echo a; echo b >&2")).await;
     }
     assert_eq!(fleet.relay().counts().round_trips - before, 10);
+}
+
+#[tokio::test]
+async fn a_step_has_the_locale_of_its_login() {
+    let fleet = Fleet::builder().sshd_config("AcceptEnv LC_ALL").start();
+    configure(&fleet, "SetEnv LC_ALL=C.UTF-8");
+    let mut lane = Place::on(&fleet).lane().await;
+    for script in ["echo $LC_ALL", "printenv LC_ALL"] {
+        assert_eq!(stdout(&mut lane, &Request::script(script)).await, "C.UTF-8\n");
+    }
+}
+
+#[tokio::test]
+async fn a_spool_whose_path_does_not_arrive_whole_is_not_taken_for_another_folder() {
+    let mut place = super::support::dash();
+    let folder = place.path("precious\nspools");
+    let script = place.script("mkdir precious 'precious\nspools'");
+    stdout(&mut place.lane().await, &script).await;
+    place.options.folders = vec![folder.to_str().unwrap().to_owned()];
+    let session = place.session();
+    assert_eq!(session.lane(None).await.unwrap().spool(), None);
+    session.remove_spools(&[]).await.unwrap();
+    assert!(place.path("precious").exists());
+}
+
+/// The drainers are held up, so that the lane waits at each of their FIFOs when the signal comes.
+#[tokio::test]
+async fn busybox_survives_a_child_that_ends_while_it_opens_a_fifo() {
+    let place = super::support::busybox();
+    let (mut lane, mut other) = (place.lane().await, place.lane().await);
+    // A lane that had to wait for its drainers dismisses them.
+    while run(&mut other, &place.script("[ -s lane ] && [ -p /proc/$(cat lane)/fd/9 ]")).await.exit
+        != Exit::Code(0)
+    {
+        stdout(&mut lane, &place.script("echo $PPID >lane")).await;
+    }
+    let tools = format!(
+        r#"lane=$(cat lane) spool={}
+        signal() {{ kill -s $1 $(ls -l /proc/[0-9]*/fd/6 2>/dev/null | grep "$spool/$2.dd$" | cut -d / -f 3); }}
+        until_asleep() {{
+            until grep -q '^ShdPnd:.0*$' /proc/$lane/status && grep -q '^State:.S' /proc/$lane/status; do
+                [ -e /proc/$lane/fd/9 ] || return 0; sleep 0.01
+            done
+        }}"#,
+        lane.spool().unwrap().path()
+    );
+    let hold = format!("{tools}; cat $spool/next >before; signal STOP o; signal STOP e");
+    stdout(&mut other, &place.script(&hold)).await;
+    let disturb = place.script(&format!(
+        "{tools}; while cmp -s before $spool/next; do sleep 0.01; done
+        until_asleep; kill -s CHLD $lane; until_asleep; signal CONT o
+        until [ -p /proc/$lane/fd/7 ] || [ ! -e /proc/$lane/fd/9 ]; do sleep 0.01; done
+        until_asleep; kill -s CHLD $lane || :; until_asleep; signal CONT e"
+    ));
+    let request = place.script("echo on");
+    assert_eq!(tokio::join!(stdout(&mut lane, &request), stdout(&mut other, &disturb)).0, "on\n");
 }

@@ -1,10 +1,11 @@
 //! Timeouts and kills.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_remote::{Exit, Request};
 
-use super::support::{Place, files_in, finished, killer, run, stdout};
+use super::support::{Place, files_in, finished, in_time, killer, run, stdout};
 
 everywhere!(
     a_timeout_ends_the_step,
@@ -22,14 +23,17 @@ fn within(millis: u64, request: Request) -> Request {
 
 pub async fn a_timeout_ends_the_step(place: Place<'_>) {
     let mut lane = place.lane().await;
-    let outcome = run(&mut lane, &within(200, place.script("sleep 600; touch late"))).await;
+    let nap = format!("sleep {}", fastrand::u32(1_000_000..));
+    let request = place.script(&format!("({nap} || :; touch late) & {nap} || :; touch late"));
+    let outcome = run(&mut lane, &within(200, request)).await;
     assert_eq!((outcome.exit, outcome.survivors), (Exit::TimedOut, false));
-    assert!(!place.path("late").exists());
 
     let quick = run(&mut lane, &within(987_000, place.script("echo done; exit 3"))).await;
     assert_eq!((quick.exit, &*quick.stdout.text()), (Exit::Code(3), "done\n"));
     let sleepers = place.script("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
-    assert!(!stdout(&mut lane, &sleepers).await.contains("sleep 987"));
+    let sleepers = stdout(&mut lane, &sleepers).await;
+    assert!(!sleepers.contains("sleep 987 ") && !sleepers.contains(&nap));
+    assert!(!place.path("late").exists());
 }
 
 pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
@@ -93,6 +97,20 @@ async fn endless_output_is_bounded(place: Place<'_>) {
     assert!(kept.bytes.len() == 1000 && kept.cut.unwrap().dropped >= 29_999_000);
     let on_disk: usize = files_in(lane.spool().unwrap().path()).iter().map(Vec::len).sum();
     assert!(on_disk < 5 << 20, "{on_disk}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn endless_output_with_nowhere_to_write_can_be_killed() {
+    let (place, (mut control, switch)) = (super::support::dash().with_nowhere_to_write(), killer());
+    // With so slow a reader, there is always more to read.
+    control.output = Some(Arc::new(move |_, _| {
+        std::thread::sleep(Duration::from_millis(10));
+        switch.send_replace(true);
+    }));
+    let request = Request { max_output: 1000, ..place.script("yes") };
+    let outcome = in_time(place.lane().await.run(&request, control)).await.unwrap();
+    assert_eq!(outcome.exit, Exit::Killed);
+    assert!(outcome.stdout.bytes.len() <= 1000);
 }
 
 async fn an_attached_step_can_be_killed(place: Place<'_>) {

@@ -25,6 +25,7 @@ mod hosts;
 mod kill;
 mod lock;
 mod queue;
+mod silence;
 mod sudo;
 mod support;
 mod transfer;
