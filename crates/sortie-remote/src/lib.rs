@@ -16,3 +16,10 @@ pub use lane::{
     raised,
 };
 pub use session::{Session, SessionOptions};
+
+/// The parsers by themselves, for fuzzing. They run nothing and ask no server.
+#[doc(hidden)]
+pub mod offline {
+    pub use crate::lane::offline::{MARKER, Reading, TAG, read_reply};
+    pub use crate::ssh::offline::{Hop, KnownLines, find_known_host, find_route};
+}

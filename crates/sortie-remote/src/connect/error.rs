@@ -5,6 +5,8 @@ use std::{fmt, io};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::heard::printable;
+
 /// How far a connection got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,7 +50,7 @@ pub struct ConnectError {
 impl ConnectError {
     /// A failure that trying again will not mend.
     pub fn new(stage: Stage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), help: None, transient: false }
+        Self { stage, message: printable(&message.into()), help: None, transient: false }
     }
 
     /// A failure that is worth retrying.

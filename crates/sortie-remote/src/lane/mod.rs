@@ -6,6 +6,7 @@ mod attach;
 mod capture;
 mod channel;
 mod lock;
+pub(crate) mod offline;
 mod outcome;
 mod reply;
 mod request;

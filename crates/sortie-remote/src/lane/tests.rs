@@ -1,29 +1,15 @@
 //! Tests of the protocol that need its inner parts.
 
-use std::io::{Cursor, Write};
+use std::io::Write;
 use std::process::{Command, Stdio};
 
-use super::capture::Live;
+use super::offline::{MARKER, read_reply};
 use super::outcome::{Cut, Exit, Lost, Outcome};
-use super::reply::{Event, ReplyReader};
 use super::script::LIBRARY;
-use super::wire::Wire;
 use super::{Request, StepName};
 
-const MARKER: &str = "\x1emarker";
-
-/// Reads a reply that arrives in pieces of at most `piece` bytes.
-async fn parse(reply: Vec<u8>, piece: usize, limit: usize) -> Result<Outcome, Lost> {
-    let (mut near, far) = tokio::io::duplex(piece);
-    tokio::spawn(async move { tokio::io::copy(&mut Cursor::new(reply), &mut near).await });
-    let mut wire = Wire::new(Box::new(far), MARKER);
-    let live = Live::new(Some(std::sync::Arc::new(|_, bytes| assert!(!bytes.is_empty()))));
-    let mut reader = ReplyReader::new(limit, "tag", live);
-    loop {
-        if let Some(Event::Finished(outcome)) = reader.accept(wire.next().await?)? {
-            return Ok(outcome);
-        }
-    }
+fn parse(reply: &[u8], piece: usize, limit: usize) -> Result<Outcome, Lost> {
+    read_reply(reply, piece, limit, std::sync::Arc::new(|_, _| ())).outcome
 }
 
 fn frame(words: &str) -> Vec<u8> {
@@ -37,15 +23,15 @@ fn awkward_bytes(random: &mut fastrand::Rng) -> Vec<u8> {
     (0..random.usize(..20)).flat_map(|_| parts[random.usize(..parts.len())]).copied().collect()
 }
 
-#[tokio::test]
-async fn replies_are_read_however_they_are_split() {
+#[test]
+fn replies_are_read_however_they_are_split() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..500 {
         let (data, limit) = (awkward_bytes(&mut random), random.usize(..80));
         let daemon = if random.bool() { &b"\x01sortie-end-tag\x01later"[..] } else { b"" };
         let (start, exit) = (frame("start"), frame("exit 3 0 0 1.0 2.5 some none"));
         let reply = [&start, &frame("at o 0"), &data, daemon, &exit].concat();
-        let outcome = parse(reply, random.usize(1..40), limit).await.unwrap();
+        let outcome = parse(&reply, random.usize(1..40), limit).unwrap();
         let (at, dropped) = (data.len().min(limit / 2), data.len().saturating_sub(limit));
         assert_eq!(outcome.exit, Exit::Code(3));
         assert_eq!(outcome.stdout.bytes, [&data[..at], &data[at + dropped..]].concat());
@@ -56,48 +42,9 @@ async fn replies_are_read_however_they_are_split() {
     }
 }
 
-#[tokio::test]
-async fn garbage_is_an_error_or_a_bounded_outcome() {
-    let frames = [
-        "start",
-        "streamed",
-        "at o 0",
-        "at e 7",
-        "at o 18446744073709551615",
-        "hex 01 ff",
-        "pid 1 2",
-        "exit 0 0 0 0 0 some some",
-        "exit 65535 1 1 inf nan lost none",
-        "exit 1 0 0 9 1 none none",
-    ];
-    let mut random = fastrand::Rng::with_seed(2);
-    let (mut outcomes, mut errors) = (0, 0);
-    for _ in 0..3000 {
-        let mut reply = Vec::new();
-        for _ in 0..random.usize(..10) {
-            reply.extend(match random.u8(..4) {
-                0 => awkward_bytes(&mut random),
-                _ => frame(frames[random.usize(..frames.len())]),
-            });
-        }
-        if !reply.is_empty() && random.bool() {
-            let at = random.usize(..reply.len());
-            reply[at] = random.u8(..);
-        }
-        match parse(reply, random.usize(1..200), 10).await {
-            Ok(outcome) => {
-                assert!(outcome.stdout.bytes.len() <= 10 && outcome.stderr.bytes.len() <= 10);
-                outcomes += 1;
-            }
-            Err(_) => errors += 1,
-        }
-    }
-    assert!(outcomes > 100 && errors > 100, "{outcomes} outcomes, {errors} errors");
-}
-
-#[tokio::test]
-async fn a_frame_has_a_greatest_length() {
-    let lost = parse(frame(&"x".repeat(1 << 20)), 4096, 10).await.unwrap_err();
+#[test]
+fn a_frame_has_a_greatest_length() {
+    let lost = parse(&frame(&"x".repeat(1 << 20)), 4096, 10).unwrap_err();
     assert_eq!(lost, Lost::garbage());
 }
 

@@ -140,7 +140,7 @@ impl KnownHosts {
         Ok(())
     }
 
-    fn add_lines(&mut self, text: &str) {
+    pub fn add_lines(&mut self, text: &str) {
         for line in text.trim_start_matches('\u{feff}').lines() {
             self.lines += 1;
             // OpenSSH too passes over the lines that it can't read.
@@ -191,45 +191,4 @@ fn parse_line(text: &str, line: usize) -> Option<(Entry, Vec<u8>)> {
 fn hash_name(salt: &[u8], name: &str) -> Vec<u8> {
     let hmac = Hmac::<Sha1>::new_from_slice(salt).expect("HMAC takes a key of any length");
     hmac.chain_update(name).finalize().into_bytes().to_vec()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_text_panics_or_hides_the_lines_around_it() {
-        let pieces = [
-            "@revoked",
-            "@cert-authority",
-            "@",
-            "|1|",
-            "|",
-            "AAAA",
-            "=",
-            "*",
-            "?",
-            "!",
-            ",",
-            "[",
-            "]:",
-            "é",
-        ];
-        let separators = [" ", "\t", "\n", "\r\n", "#", "\0", "", "", ""];
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..3000 {
-            let noise: String = (0..random.usize(..24))
-                .flat_map(|_| [random.choice(pieces), random.choice(separators)])
-                .flatten()
-                .collect();
-            let mut file = KnownHosts::default();
-            file.add_lines(&format!("{noise}\nweb ssh-ed25519 a2V5\n"));
-            assert!(
-                file.for_host("web", true).any(|entry| entry.key_type == "ssh-ed25519"),
-                "{noise:?}"
-            );
-            assert_eq!(file.with_key("web", b"key").count(), 1, "{noise:?}");
-            assert_eq!(file.with_key("db", b"key").count(), 0, "{noise:?}");
-        }
-    }
 }

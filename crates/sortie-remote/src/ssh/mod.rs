@@ -13,6 +13,7 @@ mod key_file;
 mod known_hosts;
 mod link;
 mod login;
+pub(crate) mod offline;
 mod pattern;
 mod pipe;
 mod prompt;

@@ -1,7 +1,10 @@
 //! A module for each parser.
 
 mod inventory;
+mod known_hosts;
+mod replies;
 mod selector;
+mod ssh_config;
 mod template;
 mod yaml;
 
@@ -37,4 +40,7 @@ targets! {
     selector: selector::SELECTOR, 6000;
     script: template::SCRIPT, 5000;
     expression: template::EXPRESSION, 5000;
+    ssh_config: ssh_config::SSH_CONFIG, 2000;
+    known_hosts: known_hosts::KNOWN_HOSTS, 5000;
+    replies: replies::REPLIES, 3000;
 }

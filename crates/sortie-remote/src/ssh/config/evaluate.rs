@@ -32,12 +32,10 @@ pub(super) struct Chosen<'a> {
 }
 
 impl Config {
-    /// `resolves` says whether a name is in the DNS.
     pub(super) fn evaluate<'a>(
         &'a self,
         account: &'a Account,
         query: Query<'a>,
-        resolves: &dyn Fn(&str) -> bool,
     ) -> Result<Chosen<'a>, ConnectError> {
         let mut chosen = Chosen {
             account,
@@ -48,7 +46,7 @@ impl Config {
         };
         query.options.iter().try_for_each(|line| chosen.set(line))?;
         chosen.apply(&self.blocks)?;
-        let canonical = chosen.canonical_host(resolves)?;
+        let canonical = chosen.canonical_host(self.resolves)?;
         let again = canonical.is_some() || self.wants_final_pass;
         chosen.final_host = Some(canonical.map_or_else(|| chosen.lower_case_host(), Ok)?);
         if again {
@@ -226,10 +224,7 @@ impl<'a> Chosen<'a> {
     }
 
     /// The host's name under `CanonicalizeHostname`, or `None` if that is off.
-    fn canonical_host(
-        &self,
-        resolves: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<String>, ConnectError> {
+    fn canonical_host(&self, resolves: fn(&str) -> bool) -> Result<Option<String>, ConnectError> {
         let Some(line) = self.get("canonicalizehostname") else { return Ok(None) };
         let always = line.is("always");
         if !always && !line.flag()? {

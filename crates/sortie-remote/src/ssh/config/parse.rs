@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::ToSocketAddrs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -14,11 +15,13 @@ use crate::{ConnectError, Stage};
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(in crate::ssh) struct Config {
     pub(super) blocks: Vec<Block>,
     /// Some `Match final` asks for a second pass.
     pub(super) wants_final_pass: bool,
+    /// Whether a name is in the DNS.
+    pub(super) resolves: fn(&str) -> bool,
 }
 
 #[derive(Debug)]
@@ -65,7 +68,27 @@ impl Config {
                 blocks
             }
         };
-        Ok(Self { blocks, wants_final_pass: reader.wants_final_pass })
+        let resolves = |name: &str| (name, 0).to_socket_addrs().is_ok();
+        Ok(Self { blocks, wants_final_pass: reader.wants_final_pass, resolves })
+    }
+
+    /// Reads `text` if it includes no file and tests nothing by a command. Only `.test` names resolve.
+    pub fn inert(account: &Account, text: &str) -> Option<Result<Self, ConnectError>> {
+        if text.to_ascii_lowercase().contains("include") {
+            return None;
+        }
+        let mut reader = Reader { account, base: PathBuf::new(), wants_final_pass: false };
+        let blocks = match reader.text(text, &"config".into(), 0) {
+            Ok(blocks) => blocks,
+            Err(error) => return Some(Err(error)),
+        };
+        let runs_a_command = blocks.iter().any(|block| {
+            matches!(&block.condition, Condition::Match(_, criteria) if criteria.iter()
+                .any(|it| ["exec", "localnetwork", "version"].contains(&it.name.as_str())))
+        });
+        let resolves = |name: &str| name.ends_with(".test.");
+        let config = Self { blocks, wants_final_pass: reader.wants_final_pass, resolves };
+        (!runs_a_command).then_some(Ok(config))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The typed settings for one host.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -90,13 +90,12 @@ pub(in crate::ssh) struct LoginSettings {
 impl Config {
     /// Blocks if the configuration runs commands or looks names up.
     pub fn settings(&self, account: &Account, query: Query<'_>) -> Result<Settings, ConnectError> {
-        let resolves = |name: &str| (name, 0).to_socket_addrs().is_ok();
-        Settings::from_chosen(&self.evaluate(account, query, &resolves)?)
+        Settings::from_chosen(&self.evaluate(account, query)?)
     }
 }
 
 impl Settings {
-    pub(super) fn from_chosen(chosen: &Chosen<'_>) -> Result<Self, ConnectError> {
+    fn from_chosen(chosen: &Chosen<'_>) -> Result<Self, ConnectError> {
         refuse_unsupported(chosen)?;
         let host = chosen.host()?;
         let tokens = chosen.tokens(&host)?;

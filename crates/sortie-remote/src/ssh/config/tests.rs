@@ -30,7 +30,7 @@ impl Home {
         let account = Account::current(&ConnectOptions::isolated(self.0.path()));
         let query = Query { alias, user: None, port: None, options };
         let resolves = |name: &str| name == "web.b.test.";
-        Settings::from_chosen(&Config::load(&account, None)?.evaluate(&account, query, &resolves)?)
+        Config { resolves, ..Config::load(&account, None)? }.settings(&account, query)
     }
 
     fn assert_same_as_openssh(&self, alias: &str) {
@@ -240,85 +240,4 @@ fn a_name_that_known_hosts_would_read_as_a_pattern_is_refused() {
     for name in ["*", "a,b", "a b", "a\nb", "", "@revoked"] {
         assert_eq!(Home::with("").settings(name, &[]).unwrap_err().stage, Stage::Name, "{name:?}");
     }
-}
-
-#[test]
-fn no_text_panics() {
-    let keywords = [
-        "Host",
-        "Match",
-        "HostName",
-        "Port",
-        "User",
-        "IdentityFile",
-        "ProxyJump",
-        "ProxyCommand",
-        "Ciphers",
-        "RekeyLimit",
-        "ConnectTimeout",
-        "SetEnv",
-        "IdentityAgent",
-        "UserKnownHostsFile",
-        "IgnoreUnknown",
-        "é",
-        "",
-    ];
-    let pieces = [
-        " ",
-        " ",
-        "=",
-        "\"",
-        "'",
-        "\\",
-        "#",
-        "%",
-        "%h",
-        "%C",
-        "${",
-        "}",
-        "$",
-        "~",
-        "!",
-        "*",
-        "?",
-        ",",
-        "+",
-        "-",
-        "^",
-        "é",
-        "web",
-        "host",
-        "final",
-        "none",
-        "1",
-        "99999999999",
-        "w",
-        "G",
-        "\r",
-        "[",
-        ":",
-    ];
-    let home = Home::with("");
-    let account = Account::current(&ConnectOptions::isolated(home.0.path()));
-    let mut random = fastrand::Rng::with_seed(3);
-    let mut accepted = 0;
-    for _ in 0..3000 {
-        let mut text = String::new();
-        for _ in 0..random.usize(1..4) {
-            text.extend(["\n", random.choice(keywords).unwrap(), " "]);
-            text.extend((0..random.usize(..5)).map(|_| random.choice(pieces).unwrap()));
-        }
-        let path = home.0.path().join("random");
-        fs::write(&path, &text).unwrap();
-        let query = Query { alias: "web", user: None, port: None, options: &[] };
-        match Config::load(&account, Some(&path))
-            .and_then(|config| config.settings(&account, query))
-        {
-            Ok(_) => accepted += 1,
-            Err(error) => {
-                assert!(matches!(error.stage, Stage::Config | Stage::Name), "{text:?}: {error}")
-            }
-        }
-    }
-    assert!((100..2900).contains(&accepted), "{accepted} texts were accepted");
 }

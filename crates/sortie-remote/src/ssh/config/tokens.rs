@@ -9,6 +9,9 @@ use super::Line;
 use crate::ConnectError;
 use crate::ssh::account::Account;
 
+/// A `ProxyJump` that repeats `%h` multiplies its length at each hop.
+const LONGEST_EXPANSION: usize = 64 << 10;
+
 pub(super) struct Tokens<'a> {
     pub account: &'a Account,
     pub remote: Option<Remote<'a>>,
@@ -74,6 +77,9 @@ impl<'a> Tokens<'a> {
                 expanded.push_str(&value);
             } else {
                 expanded.push(c);
+            }
+            if expanded.len() > LONGEST_EXPANSION {
+                return Err(line.error("expands to more than 64 KiB"));
             }
         }
         Ok(expanded)

@@ -4,6 +4,7 @@ use std::fs;
 
 use futures_util::future::{join_all, try_join_all};
 use sortie_fleet::Fleet;
+use sortie_remote::offline::find_route;
 use sortie_remote::{ConnectOptions, Connector, Stage, Target};
 
 use super::support::{
@@ -85,6 +86,12 @@ async fn a_cycle_is_an_error() {
         "host3 -> host1 -> host2 -> host1",
     )
     .await;
+}
+
+#[test]
+fn a_chain_of_names_that_multiply_is_an_error() {
+    let error = find_route("ProxyJump %h%h%h%h%h%h%h%h", "web").unwrap().unwrap_err();
+    assert_eq!(error.message, "config:1: ProxyJump expands to more than 64 KiB");
 }
 
 #[tokio::test]

@@ -1,0 +1,65 @@
+//! Reads replies from bytes in memory.
+
+use std::io::{self, Cursor};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+use tokio::io::{AsyncRead, ReadBuf};
+
+use super::capture::Live;
+use super::outcome::{Lost, Outcome};
+use super::reply::{Event, ReplyReader};
+use super::request::OutputSink;
+use super::wire::Wire;
+
+/// What leads a frame, before a space.
+pub const MARKER: &str = "\x1emarker";
+/// What the step is called in its end mark.
+pub const TAG: &str = "tag";
+
+/// What came of one reply.
+pub struct Reading {
+    /// The events before the outcome.
+    pub events: Vec<String>,
+    pub outcome: Result<Outcome, Lost>,
+}
+
+/// Reads a reply that arrives `piece` bytes at a time, keeping `limit` bytes of each stream.
+pub fn read_reply(bytes: &[u8], piece: usize, limit: usize, sink: OutputSink) -> Reading {
+    let mut wire = Wire::new(Box::new(Pieces(Cursor::new(bytes.to_vec()), piece)), MARKER);
+    let mut reader = ReplyReader::new(limit, TAG, Live::new(Some(sink)));
+    let mut events = Vec::new();
+    let outcome = finish(async {
+        loop {
+            match reader.accept(wire.next().await?)? {
+                Some(Event::Finished(outcome)) => return Ok(outcome),
+                Some(event) => events.push(format!("{event:?}")),
+                None => {}
+            }
+        }
+    });
+    Reading { events, outcome }
+}
+
+/// For work that yields, but waits for nothing.
+fn finish<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    loop {
+        if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return result;
+        }
+    }
+}
+
+struct Pieces(Cursor<Vec<u8>>, usize);
+
+impl AsyncRead for Pieces {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let room = buffer.initialize_unfilled_to(self.1.min(buffer.remaining()));
+        Poll::Ready(io::Read::read(&mut self.0, room).map(|length| buffer.advance(length)))
+    }
+}
