@@ -110,7 +110,9 @@ pub(crate) fn offering<'a>(
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Diagnostic {
-    let known: Vec<&str> = known.into_iter().collect();
+    // A generated plan may have one mistake in each of very many steps.
+    const MOST_COMPARED: usize = 500;
+    let known: Vec<&str> = known.into_iter().take(MOST_COMPARED).collect();
     match suggest(typed, known.iter().copied()) {
         Some(name) => problem.help(format!("did you mean `{name}`?")),
         None if known.is_empty() || known.len() > 16 => problem,
@@ -203,8 +205,8 @@ parsed_from_text!(pub(crate) Factor(f64), "a number from 1 up", |text| {
 parsed_from_text!(pub(crate) ExitCode(i32), "an exit code from 0 to 255", |text| {
     text.parse::<u8>().ok().map(i32::from)
 });
-parsed_from_text!(pub(crate) Size(usize), "a size above 0, such as 64KiB or 8MiB", |text| {
-    parse_size(text).ok().filter(|&size| size > 0)
+parsed_from_text!(pub(crate) Size(usize), "a size up to 512MiB, such as 64KiB or 8MiB", |text| {
+    parse_size(text).ok().filter(|size| (1..=512 << 20).contains(size))
 });
 parsed_from_text!(pub(crate) Period(Duration), "a duration above 0, such as 30s or 1h30m", |text| {
     parse_duration(text).ok().filter(|period| !period.is_zero())
@@ -212,6 +214,18 @@ parsed_from_text!(pub(crate) Period(Duration), "a duration above 0, such as 30s 
 parsed_from_text!(pub(crate) Share(Amount), "a number of hosts above 0, such as 5 or 25%", |text| {
     text.parse().ok().filter(|&amount| amount != Amount::Count(0) && amount != Amount::Percent(0.0))
 });
+
+/// What `--tags`, which takes a list with commas, can name.
+#[derive(Clone, Debug)]
+pub(crate) struct Tag(pub String);
+
+impl FromValue for Tag {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "a tag, or a list such as `[a, b]`", |text| {
+            (!text.is_empty() && !text.contains(',')).then(|| Tag(text.to_owned()))
+        })
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sudo {
@@ -263,6 +277,9 @@ pub struct Pattern(pub regex::Regex);
 impl FromValue for Pattern {
     fn from_value(value: &Value) -> Result<Self, Diagnostic> {
         let text = scalar(value, "a regular expression")?;
+        if text.is_empty() {
+            return Err(invalid("the pattern is empty, so it would match every line"));
+        }
         regex::Regex::new(&text).map(Pattern).map_err(|error| {
             let report = error.to_string();
             let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");

@@ -146,11 +146,9 @@ impl Graph {
         StepId(self.dag.add_node(node).index() as u32)
     }
 
-    /// Makes `step` wait for `needed`. A barrier wins over an earlier per-host need.
-    pub fn add_need(&mut self, step: StepId, needed: StepId, wait: Wait) {
-        let (from, to) = (NodeIndex::new(needed.index()), NodeIndex::new(step.index()));
-        let known = self.dag.find_edge(from, to).map(|edge| self.dag[edge]);
-        self.dag.update_edge(from, to, known.map_or(wait, |known| known.max(wait)));
+    /// Makes `step` wait for `needed`, which it must not do yet.
+    pub(crate) fn add_need(&mut self, step: StepId, needed: StepId, wait: Wait) {
+        self.dag.add_edge(NodeIndex::new(needed.index()), NodeIndex::new(step.index()), wait);
     }
 
     pub fn len(&self) -> usize {

@@ -5,7 +5,9 @@ use sortie_inventory::Selector;
 use sortie_syntax::yaml::{self, Kind, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span, Value, value};
 
-use crate::arg::{expected, list_items, map_entries, offering, quoted_list, scalar, words};
+use crate::arg::{
+    expected, invalid, list_items, map_entries, offering, quoted_list, scalar, words,
+};
 use crate::{FromValue, parse_duration};
 
 pub type Params = IndexMap<String, Value>;
@@ -36,6 +38,16 @@ pub struct Param {
     pub description: Option<String>,
     pub choices: Vec<Value>,
     pub span: Span,
+    pub(crate) usage: Usage,
+}
+
+/// What the plan's templates do with a numeric param.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    /// It stands alone in a `{{ }}`.
+    pub printed: bool,
+    /// It is part of an expression.
+    pub computed: bool,
 }
 
 impl ParamKind {
@@ -61,7 +73,7 @@ impl ParamKind {
             }
             Self::Duration => {
                 let text = scalar(given, "a duration")?;
-                parse_duration(&text).map_err(crate::arg::invalid)?;
+                parse_duration(&text).map_err(invalid)?;
                 Ok(Value::from(text))
             }
             Self::Selector => {
@@ -122,12 +134,31 @@ impl Param {
         let chosen = list_items(&value).unwrap_or_else(|| vec![value.clone()]);
         let refused = |item: &&Value| !choices.contains(&value::display(item));
         match chosen.iter().find(refused).filter(|_| !choices.is_empty()) {
-            None => Ok(value),
+            None => self.keep_spelling(value, given).map_err(about_param),
             Some(item) => {
                 let choices = || choices.iter().map(String::as_str);
                 let problem = expected(&format!("one of {}", quoted_list(choices())), item);
                 Err(about_param(problem.suggesting(&value::display(item), choices())))
             }
+        }
+    }
+
+    /// A number can't print as `1.10` or `007`, and text can't be compared with a number, so what
+    /// the plan does with the param decides which it is.
+    fn keep_spelling(&self, value: Value, given: &Value) -> Result<Value, Diagnostic> {
+        if !self.usage.printed || !matches!(self.kind, ParamKind::Int | ParamKind::Number) {
+            return Ok(value);
+        }
+        let (written, printed) = (value::display(given), value::display(&value));
+        match written.trim() {
+            written if written == printed => Ok(value),
+            written if !self.usage.computed => Ok(Value::from(written)),
+            written => Err(invalid(format!(
+                "the plan computes with it, so `{written}` would reach commands as `{printed}`"
+            ))
+            .help(format!(
+                "write `{printed}`; or, if it is a version or a name, declare `type: string`"
+            ))),
         }
     }
 
@@ -156,7 +187,16 @@ pub(crate) fn bind_given(
     problems.extend(strangers.map(|(name, _)| unknown(name, declared)));
     let mut params = Params::new();
     for (name, param) in declared {
-        let value = match given.iter().rfind(|(given, _)| given == name) {
+        let mut values = given.iter().filter(|(given, _)| given == name);
+        let value = match values.next() {
+            Some(_) if values.next().is_some() => Err(Diagnostic::error(
+                "plan::duplicate_param",
+                format!("the param `{name}` is given twice"),
+            )
+            .help(match param.kind {
+                ParamKind::List => format!("give all of its items at once: `{name}=a,b`"),
+                _ => "give it once".to_owned(),
+            })),
             Some((_, Given::Text(text))) => param.accept(name, &Value::from(text)).map(Some),
             Some((_, Given::Typed(value))) => param.accept(name, value).map(Some),
             None => Ok(param.default.clone()),

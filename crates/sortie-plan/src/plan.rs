@@ -9,12 +9,13 @@ use sortie_inventory::InventorySource;
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Data, Diagnostic, Diagnostics, Source, Span, Value};
 
+use crate::arg::invalid;
 use crate::params::bind_given;
 use crate::parse::Loader;
 use crate::written::{Var, Written, WrittenSecret};
 use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
 
-const MAX_PLAN_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_PLAN_BYTES: u64 = 16 << 20;
 
 /// Gives the text of the plan file at an absolute path.
 pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
@@ -100,7 +101,7 @@ impl Plan {
             .load(source, &path, &folder)
     }
 
-    /// Checks and types the given params, and fills in defaults. Of two with one name, the last counts.
+    /// Checks and types the given params, and fills in defaults.
     pub fn bind(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
         let mut problems = Diagnostics::new();
         let params = bind_given(&self.params, given, &mut problems);
@@ -127,7 +128,12 @@ impl Plan {
             InventorySource::Path(path) => InventorySource::Path(absolute(&self.folder.join(path))),
             other => other,
         };
-        Ok(Some(paths.get(&context)?.iter().map(source).collect()))
+        let written = paths.get(&context)?;
+        // An empty path would be the plan's folder, and no path the default inventory.
+        if written.is_empty() || written.iter().any(|path| path.trim().is_empty()) {
+            return Err(invalid("the inventory's path is empty").at(paths.span(), "").into());
+        }
+        Ok(Some(written.iter().map(source).collect()))
     }
 
     /// One of its `vars`, unevaluated.

@@ -32,8 +32,6 @@ pub struct Program {
     pub fact_needs: FactNeeds,
     pub skip_unreachable: bool,
     pub notify: Vec<Notify>,
-    /// Every local file or folder that a step sends, as far as is known before the run.
-    pub files: Vec<PathBuf>,
     pub warnings: Diagnostics,
 }
 

@@ -17,8 +17,10 @@ pub struct Step {
     /// edits to other steps and to this step's limits and retry.
     pub key: String,
     pub name: Option<String>,
-    /// For people: its name, else its written id, else a short form of the action.
+    /// For people, on one line: its name, else its written id, else a short form of the action.
     pub title: String,
+    /// A `{{ }}` in the title is filled in where its value is known before the run.
+    pub(crate) title_is_template: bool,
     pub tags: Vec<String>,
     /// The step's lines; for a group, the first.
     pub span: Span,
@@ -62,6 +64,7 @@ impl Step {
             key: String::new(),
             name: None,
             title: String::new(),
+            title_is_template: false,
             tags: Vec::new(),
             span,
             fingerprint: String::new(),

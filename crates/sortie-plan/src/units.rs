@@ -104,7 +104,10 @@ impl FromStr for Amount {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Amount, UnitError> {
+        let is_plain =
+            text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || ".%".contains(c));
         let amount = match text.trim().strip_suffix('%') {
+            _ if !is_plain => None,
             Some(percent) => (percent.trim_end().parse().ok())
                 .filter(|percent| (0.0..=100.0).contains(percent))
                 .map(Amount::Percent),

@@ -1,5 +1,6 @@
 //! A file's steps as they are written, before params and hosts are known.
 
+use std::cmp::Reverse;
 use std::fmt::Debug;
 use std::path::Path;
 use std::sync::Arc;
@@ -87,6 +88,14 @@ pub(crate) struct Order {
     pub needs: Vec<(usize, Wait)>,
     /// No other step of its list can run at the same time on one host.
     pub alone: bool,
+}
+
+impl Order {
+    /// Leaves one need for each step, in which a barrier wins.
+    pub fn merge_needs(&mut self) {
+        self.needs.sort_unstable_by_key(|&(needed, wait)| (needed, Reverse(wait)));
+        self.needs.dedup_by_key(|&mut (needed, _)| needed);
+    }
 }
 
 #[derive(Debug)]
@@ -271,4 +280,11 @@ pub(crate) fn path_of(reference: &Reference) -> Vec<&str> {
 /// The name that a reference begins with.
 pub(crate) fn root_of(reference: &Reference) -> &str {
     reference.path.first().map_or("", String::as_str)
+}
+
+/// Whether the reference is all that stands between a pair of `{{ }}`.
+pub(crate) fn is_only_printed(reference: &Reference) -> bool {
+    let (text, range) = (reference.span.source.text(), &reference.span.range);
+    text.get(..range.start).is_some_and(|before| before.trim_end().ends_with("{{"))
+        && text.get(range.end..).is_some_and(|after| after.trim_start().starts_with("}}"))
 }

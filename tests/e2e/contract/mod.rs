@@ -4,6 +4,7 @@ mod access;
 mod blame;
 mod flags;
 mod garbage;
+mod language;
 mod size_limits;
 
 use sortie_tests::{Project, unindent};

@@ -64,6 +64,19 @@ fn too_many_tasks() {
 }
 
 #[test]
+fn loops_that_multiply() {
+    for steps in [
+        "{foreach: range(4000), as: a, steps: [{foreach: range(4000), print: x}]}",
+        "{targets: all, foreach: range(999), steps: [{print: a}, {print: b}]}",
+    ] {
+        let project = Project::new()
+            .file("inventory.ini", "web[1:10000] ansible_connection=local\n")
+            .plan(&format!("targets: web1\nsteps: [{steps}]\n"));
+        assert_refused(&project, &["run", "plan.yaml"], "more than 10 million tasks");
+    }
+}
+
+#[test]
 fn includes_that_double_at_each_level() {
     let project = Project::new().file("30.yaml", "steps: [{ping: true}]");
     for level in 0..30 {

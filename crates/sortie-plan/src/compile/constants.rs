@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_syntax::minijinja::value::Object;
+use sortie_syntax::template::NOW;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use crate::Plan;
-use crate::context::{Cache, nested};
+use crate::context::{Cache, bounds, no_clock};
 use crate::program::Binding;
 
 /// The code of the error for reading a param that differs by host.
@@ -26,7 +27,8 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
         }
     });
     let params = Value::from_pairs(params);
-    Arc::new(Vars { plan: Arc::clone(plan), params, values: Cache::default() }).context()
+    let vars = Vars { plan: Arc::clone(plan), params, values: Cache::default() };
+    Value::from_pairs(Arc::new(vars).names())
 }
 
 #[derive(Debug)]
@@ -37,16 +39,18 @@ struct Vars {
 }
 
 impl Vars {
-    fn context(self: &Arc<Self>) -> Value {
-        let vars = Value::from_dyn_object(Arc::clone(self));
-        Value::from_pairs([("params", self.params.clone()), ("vars", vars)])
+    fn names(self: &Arc<Self>) -> [(&'static str, Value); 2] {
+        [("params", self.params.clone()), ("vars", Value::from_dyn_object(Arc::clone(self)))]
     }
 }
 
 impl Object for Vars {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let (index, _, var) = self.plan.vars.get_full(key.as_str()?)?;
-        let value = self.values.get_or(index, || nested(|| var.data.evaluate(&self.context())));
+        // A run keeps the time at which it first reads a var, and an included plan must see the same.
+        let context =
+            || Value::from_pairs(self.names().into_iter().chain([(NOW, no_clock(NOT_CONSTANT))]));
+        let value = self.values.get_or(index, || bounds::evaluate(&var.data, &context()));
         Some(value.unwrap_or_else(value::failed))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use sortie_inventory::{Selector, fold};
 use sortie_syntax::{Diagnostic, Span};
 
-use super::Draft;
+use super::{Draft, MAX_TASKS, too_many_tasks};
 use crate::{Graph, HostId, StepId};
 
 /// What a selector makes of the inventory.
@@ -49,6 +49,7 @@ impl Draft<'_> {
         if !self.hosts_known {
             return;
         }
+        let mut tasks = 0;
         for step in self.graph.ids() {
             self.graph[step].hosts = match self.graph[step].parent {
                 _ if Some(step) == self.finally => [self.inventory.localhost()].into(),
@@ -59,6 +60,13 @@ impl Draft<'_> {
                     hosts.unwrap_or_default().into()
                 }
             };
+            let node = &self.graph[step];
+            tasks += if node.group.is_none() { node.hosts.len() } else { 0 };
+            if tasks > MAX_TASKS {
+                self.problems.push(too_many_tasks(&self.steps[step.index()].span));
+                self.hosts_known = false;
+                break;
+            }
         }
         self.undecided.sort_unstable();
         self.undecided.dedup();

@@ -6,12 +6,13 @@ mod filter;
 mod flatten;
 mod hosts;
 mod preflight;
+mod titles;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sortie_inventory::{FactNeeds, Inventory};
-use sortie_syntax::{Diagnostic, Diagnostics, Value};
+use sortie_syntax::{Diagnostic, Diagnostics, Span, Value};
 
 use crate::context::undecided;
 use crate::params::bind_given;
@@ -21,6 +22,15 @@ use crate::{
     Action, Amount, DECIDED_AT_RUN_TIME, Given, Graph, HostId, Params, Plan, Program, Scope,
     ScopeId, Step, StepId,
 };
+
+const MAX_TASKS: usize = 10_000_000;
+
+fn too_many_tasks(span: &Span) -> Diagnostic {
+    let message = format!("the run would have more than {} million tasks", MAX_TASKS / 1_000_000);
+    Diagnostic::error("plan::too_large", message)
+        .at(span, "")
+        .help("a task is one step or item on one host: run on fewer hosts at a time")
+}
 
 #[derive(Clone, Default)]
 pub struct CompileOptions<'a> {
@@ -89,7 +99,7 @@ fn build(
         inventory: inventory.cloned().unwrap_or_else(|| Arc::new(Inventory::empty())),
         hosts_known: inventory.is_some(),
         graph: Graph::default(),
-        steps: Vec::new(),
+        steps: Vec::with_capacity(plan.size),
         origins: Vec::new(),
         scopes: Vec::new(),
         targets: BTreeMap::new(),
@@ -121,11 +131,14 @@ fn build(
         fact_needs: draft.fact_needs,
         skip_unreachable: plan.skip_unreachable && !options.included,
         notify: if options.included { Vec::new() } else { plan.notify.clone() },
-        files: Vec::new(),
         warnings,
     });
-    let files = preflight::run(&program, &origins, draft.hosts_known, &mut problems);
-    let program = Program { files, ..Arc::unwrap_or_clone(program) };
+    preflight::run(&program, &origins, draft.hosts_known, &mut problems);
+    let titles = titles::filled(&program);
+    let mut program = Arc::unwrap_or_clone(program);
+    for (step, title) in titles {
+        program.steps[step.index()].title = title;
+    }
     let problems = program.inventory.hide_passwords_in(problems);
     (Arc::new(program), in_reading_order(problems))
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
+use sortie_syntax::template::NOW;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::results::StepResult;
-use super::{Cache, Contexts, Site, nested, undecided};
+use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, bounds, no_clock, undecided};
 use crate::program::Binding;
 use crate::written::Dependence;
 use crate::{Program, Scope, ScopeId};
@@ -48,7 +49,7 @@ impl Frame {
     fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
         let shared = &self.contexts.0;
         let (index, _, var) = self.scope().plan.vars.get_full(name)?;
-        let evaluate = || nested(|| var.data.evaluate(&Value::from_dyn_object(Arc::clone(self))));
+        let evaluate = || bounds::evaluate(&var.data, &Value::from_dyn_object(Arc::clone(self)));
         let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
         Some(match if params_vary { Dependence::Task } else { var.dependence } {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
@@ -76,7 +77,7 @@ impl Frame {
         };
         let param = scope.plan.params.get(name)?;
         let caller = self.contexts.at(Site { step: scope.root, result: None, ..self.site.clone() });
-        let given = nested(|| data.evaluate(&caller));
+        let given = bounds::evaluate(data, &caller);
         Some(given.and_then(|given| {
             param.accept(name, &given).map_err(|problem| problem.at(data.span(), ""))
         }))
@@ -109,6 +110,7 @@ impl Object for Frame {
             }
             "facts" => shared.live.facts(self.site.host),
             "run" => shared.live.run(),
+            NOW => value::failure(&shared.live.run()).map(|_| no_clock(DECIDED_AT_RUN_TIME))?,
             "result" => self.site.result.clone()?,
             "failure" => self.site.failure.clone().unwrap_or(Value::from(())),
             _ => self.item(name)?,

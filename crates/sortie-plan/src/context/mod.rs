@@ -1,18 +1,20 @@
 //! The names that templates see. A context is lazy, and cheap to build.
 
+pub(crate) mod bounds;
 mod frame;
 mod results;
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sortie_inventory::Selector;
+use sortie_syntax::minijinja::value::Kwargs;
 use sortie_syntax::{Diagnostic, Span, Value, value};
 
 use self::frame::Frame;
+pub(crate) use self::results::missing_barrier;
 use crate::program::Binding;
 use crate::{HostId, Program, Scope, ScopeId, StepId};
 
@@ -32,6 +34,7 @@ pub trait Live: Send + Sync {
     fn facts(&self, host: HostId) -> Value;
     fn secret(&self, scope: ScopeId, name: &str) -> Value;
     /// `id`, `started_at`, `scheduled_at`, `dry_run`; in `finally` and `notify` also `status` and `hosts`.
+    /// Where this is a [`value::failed`], so is `now()`.
     fn run(&self) -> Value;
 }
 
@@ -41,6 +44,13 @@ pub struct Offline;
 
 pub(crate) fn undecided(what: &str) -> Value {
     value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, format!("{what} is decided at run time")))
+}
+
+/// Stands in for `now`, and fails with `code`.
+pub(crate) fn no_clock(code: &'static str) -> Value {
+    Value::from_function(move |_: Kwargs| -> Result<Value, _> {
+        Err(value::error(Diagnostic::error(code, "the time is decided at run time")))
+    })
 }
 
 impl Live for Offline {
@@ -58,6 +68,27 @@ impl Live for Offline {
 
     fn run(&self) -> Value {
         undecided("`run`")
+    }
+}
+
+/// Like [`Offline`], but what a secret holds is not known either.
+pub(crate) struct Unknowing;
+
+impl Live for Unknowing {
+    fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
+        Offline.result(step, host, items)
+    }
+
+    fn facts(&self, host: HostId) -> Value {
+        Offline.facts(host)
+    }
+
+    fn secret(&self, _: ScopeId, _: &str) -> Value {
+        undecided("a secret")
+    }
+
+    fn run(&self) -> Value {
+        Offline.run()
     }
 }
 
@@ -232,24 +263,6 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
             None => make().inspect(|value| self.insert(key, value.clone())),
         }
     }
-}
-
-/// Evaluates a var or a param that another may be waiting for, and refuses a chain of them that
-/// would exhaust the stack. One that is named by an expression can read itself unseen.
-pub(crate) fn nested(
-    evaluate: impl FnOnce() -> Result<Value, Diagnostic>,
-) -> Result<Value, Diagnostic> {
-    const DEEPEST: usize = 32;
-    thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
-    let depth = DEPTH.get();
-    if depth >= DEEPEST {
-        let message = format!("vars read each other more than {DEEPEST} deep, or in a cycle");
-        return Err(Diagnostic::error("plan::var_cycle", message));
-    }
-    DEPTH.set(depth + 1);
-    let value = evaluate();
-    DEPTH.set(depth);
-    value
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::frame::Frame;
-use crate::{HostId, Program, StepId};
+use crate::{HostId, Program, Section, StepId, Wait};
 
 #[derive(Clone, Debug)]
 pub(super) struct StepResult {
@@ -30,6 +30,27 @@ impl StepResult {
         self.frame.contexts.0.live.result(self.step, host, &items)
     }
 
+    /// Writing `steps.ID.hosts` makes a barrier, but `steps[NAME].hosts` and the like pass unseen.
+    /// Handlers, `finally` and the keys of a group round the step have rules of their own.
+    fn has_ended_everywhere(&self) -> bool {
+        let graph = &self.frame.program().graph;
+        for reader in graph.lineage(self.frame.site.step) {
+            let node = &graph[reader];
+            let is_sibling = |&step: &StepId| graph[step].parent == node.parent;
+            match graph.lineage(self.step).find(is_sibling) {
+                Some(step) if node.parent.is_some() && graph[step].section == node.section => {
+                    let mut needs = graph.needs(reader);
+                    return step == reader
+                        || node.barrier
+                        || needs.any(|need| need == (step, Wait::Barrier));
+                }
+                None if node.section == Section::Steps => {}
+                _ => break,
+            }
+        }
+        true
+    }
+
     /// This host's result, or the only host's.
     fn own(&self) -> Value {
         let host = self.frame.site.host;
@@ -40,6 +61,11 @@ impl StepResult {
             _ => value::failed(self.frame.program().result_is_ambiguous(self.step)),
         }
     }
+}
+
+pub(crate) fn missing_barrier() -> Diagnostic {
+    let message = "the other hosts' results can't be read here, since nothing waits for them";
+    Diagnostic::error("plan::unreadable_step", message)
 }
 
 /// The result of a step that has no host.
@@ -66,6 +92,10 @@ impl Program {
 impl Object for StepResult {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         if key.as_str() == Some("hosts") {
+            if !self.has_ended_everywhere() {
+                let help = "write `steps.ID.hosts` in full, or give this step `barrier: true`";
+                return Some(value::failed(missing_barrier().help(help)));
+            }
             return Some(Value::from_object(AllHosts(StepResult::clone(self))));
         }
         let own = self.own();

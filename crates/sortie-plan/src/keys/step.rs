@@ -19,7 +19,7 @@ pub(crate) const PLACE: &[Key] = &[
 
 #[rustfmt::skip]
 pub(crate) const LABELS: &[Key] = &[
-    key("name", Text, "What people see."),
+    key("name", Text, "What people see. A `{{ }}` in it is filled in if params and vars decide it."),
     key("tags", TEXTS, "Words that `--tags` selects by."),
     key("targets", TEXTS, "The hosts to run on: a selector, or a list of them. Steps inherit it."),
 ];
@@ -63,7 +63,7 @@ pub(crate) const SETTINGS: &[Key] = &[
     key("env", Templated(&Names(&Any)), "Environment variables. Inherited."),
     key("cwd", Text, "The folder to run in. Inherited."),
     key("shell", Text, "The shell that runs scripts. The default is `sh`. Inherited."),
-    key("max_output", Text, "How much of each output stream to keep, such as `8MiB`. Inherited."),
+    key("max_output", Text, "How much of each output stream to keep, such as `8MiB`, up to `512MiB`. Inherited."),
     key("delegate", Text, "A selector for the one host that runs each task in its host's place. Inherited."),
 ];
 

@@ -12,7 +12,7 @@ use crate::keys::actions::{
     ASSERT, AUTHORIZED_KEY, COPY, FETCH, FILE, LINE, PACKAGE, REBOOT, SCRIPT, SERVICE, TEMPLATE,
     USER, WAIT,
 };
-use crate::plan::local_path;
+use crate::plan::{MAX_PLAN_BYTES, local_path};
 use crate::written::Role::{self, Body as Task};
 use crate::{
     Action, Arg, Attributes, AuthorizedKey, Body, Command, CopyFile, Fetch, File, FileState, Line,
@@ -94,7 +94,7 @@ impl Reader {
             codes => self.literals(codes).into_iter().map(|ExitCode(code)| code).collect(),
         };
         Some(Command {
-            stdin: self.text(step.get("stdin"), Task),
+            stdin: self.content(step.get("stdin"), Task),
             fail_if: self.test(step.get("fail_if"), Role::Verdict),
             changed_if: self.test(step.get("changed_if"), Role::Verdict),
             parse: self.literal(step.get("parse")),
@@ -115,7 +115,7 @@ impl Reader {
     /// What `copy` and `template` share.
     fn upload(&mut self, fields: &Fields) -> Option<CopyFile> {
         let src = self.text(fields.get("src"), Task).map(Origin::Src);
-        let content = self.text(fields.get("content"), Task).map(Origin::Content);
+        let content = self.content(fields.get("content"), Task).map(Origin::Content);
         let dest = self.text(fields.get("dest"), Task);
         if let Some(node) = fields.get("validate")
             && node.as_str().is_some_and(|text| !text.contains("%s") && !text.contains("{{"))
@@ -206,7 +206,7 @@ impl Reader {
         self.require(&fields, if present { &["line"] } else { &["line", "match"] });
         Some(Line {
             state,
-            line: self.text(fields.get("line"), Task),
+            line: self.content(fields.get("line"), Task),
             matching: self.arg(fields.get("match"), Task),
             path: self.text(fields.get("path"), Task)?,
         })
@@ -223,6 +223,7 @@ impl Reader {
             self.only_with(&fields, "state", &["name"]);
             self.only_with(&fields, "version", &["name"]);
         }
+        self.not_empty(fields.get("name"));
         let name = self.arg::<Vec<String>>(fields.get("name"), Task);
         let state = self.arg(fields.get("state"), Task);
         let fixed =
@@ -291,7 +292,12 @@ impl Reader {
         self.only_with(&fields, "status", &["url"]);
         self.not_empty(fields.get("status"));
         let host = self.text(fields.get("host"), Task);
-        let status = self.arg(fields.get("status"), Task);
+        let status = self.arg::<Vec<u16>>(fields.get("status"), Task);
+        if let Some(status) = &status
+            && status.fixed().into_iter().flatten().any(|code| !(100..600).contains(code))
+        {
+            self.report(invalid("an HTTP status is from 100 to 599").at(status.span(), ""));
+        }
         let port = self.arg(fields.get("port"), Task).map(|port| WaitFor::Port { port, host });
         let url = self.text(fields.get("url"), Task).map(|url| WaitFor::Url { url, status });
         let path = self.text(fields.get("path"), Task).map(WaitFor::Path);
@@ -326,6 +332,12 @@ impl Reader {
 pub fn read_template(path: &Path) -> Result<std::sync::Arc<Source>, Diagnostic> {
     let here = std::env::current_dir().unwrap_or_default();
     let name = path.strip_prefix(&here).unwrap_or(path).display().to_string();
+    if path.metadata().is_ok_and(|found| found.len() > MAX_PLAN_BYTES) {
+        let limit = MAX_PLAN_BYTES >> 20;
+        let message = format!("the template {name} is larger than the limit of {limit} MiB");
+        return Err(Diagnostic::error("source::too_large", message)
+            .help("`copy` sends a file of any size as it is"));
+    }
     match std::fs::read_to_string(path) {
         Ok(text) => Ok(Source::new(name, text)),
         Err(error) => {

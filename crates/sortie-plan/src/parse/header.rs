@@ -1,13 +1,14 @@
 //! The top of a plan file.
 
 use sortie_syntax::minijinja::value::ValueKind;
-use sortie_syntax::yaml::Node;
-use sortie_syntax::{Data, Diagnostic, Span, Value};
+use sortie_syntax::yaml::{Node, Style};
+use sortie_syntax::{Data, Diagnostic, Span, Value, value};
 
-use super::Parser;
 use super::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
+use super::{Parser, title};
 use crate::arg::Unreachable;
 use crate::keys::header::{PARAM, SECRET};
+use crate::params::Usage;
 use crate::plan::WrittenInventory;
 use crate::written::{Dependence, Role, Var, Written, WrittenSecret};
 use crate::{Param, ParamKind, Section};
@@ -20,8 +21,10 @@ impl Parser<'_, '_> {
 
         let mut root = Written::new(fields.node, first_line(&fields.node.span), &self.plan.folder);
         self.common_keys(&mut root, fields);
-        let title = root.step.name.as_deref().unwrap_or(self.plan.source.name());
-        root.step.title = title.to_owned();
+        match fields.get("name") {
+            Some(name) => title::from_name(&mut root.step, name),
+            None => root.step.title = self.plan.source.name().to_owned(),
+        }
         self.add(root, fields, fields.get("steps"));
 
         if let (Some(steps), Some(span)) = (fields.get("finally"), fields.key_span("finally")) {
@@ -43,7 +46,11 @@ impl Parser<'_, '_> {
         plan.inventory = match fields.get("inventory") {
             Some(node) if node.as_map().is_some() => Some(WrittenInventory::Inline(node.clone())),
             Some(node) if node.is_null() => None,
-            paths => reader.arg(paths, Role::Constant).map(WrittenInventory::Paths),
+            paths => {
+                reader.not_empty(paths);
+                several(paths).iter().for_each(|path| _ = reader.not_blank(Some(path)));
+                reader.arg(paths, Role::Constant).map(WrittenInventory::Paths)
+            }
         };
         for entry in entries(fields.get("params")) {
             reader.identifier(entry.name, entry.span, "a param's name");
@@ -62,7 +69,8 @@ impl Parser<'_, '_> {
             reader.identifier(name, span, "a secret's name");
             plan.secrets.insert(name.to_owned(), (span.clone(), reader.secret(span, value)));
         }
-        for Entry { name, value, .. } in entries(fields.get("outputs")) {
+        for Entry { name, span, value } in entries(fields.get("outputs")) {
+            reader.identifier(name, span, "an output's name");
             let data = reader.data(Some(value), Role::Output).unwrap_or_else(|| nothing(value));
             plan.outputs.insert(name.to_owned(), data);
         }
@@ -77,6 +85,8 @@ impl Reader {
             description: None,
             choices: Vec::new(),
             span: entry.span.clone(),
+            // Keeps each spelling until the plan's templates have been read.
+            usage: Usage { printed: true, computed: false },
         };
         let fields = entry.value.as_map().and_then(|_| self.fields(entry.value, &PARAM));
         let get = |key| fields.as_ref().and_then(|fields| fields.get(key));
@@ -91,12 +101,17 @@ impl Reader {
 
         let choice_kind =
             if param.kind == ParamKind::List { ParamKind::String } else { param.kind };
+        self.not_empty(get("choices"));
         for node in several(get("choices")) {
             let Some(choice) = self.literal_value(&spelled(node)) else { continue };
             let choice = choice_kind.convert(&choice).map_err(|problem| problem.at(&node.span, ""));
             param.choices.extend(self.ok(choice));
         }
         if let Some(node) = default {
+            if get("type").is_none() && get("choices").is_none() && param.kind == ParamKind::String
+            {
+                self.problems.extend(boolean_word(entry.name, node));
+            }
             let accepted = match typed {
                 Some(value) if !value.is_none() => self.param_value(&param, entry.name, node),
                 _ => None,
@@ -152,6 +167,15 @@ impl Reader {
             .or(text("file").map(WrittenSecret::File))
             .or(text("age").map(WrittenSecret::Age))
     }
+}
+
+/// `wipe: no` makes text, which `{% if %}` takes as true.
+fn boolean_word(name: &str, default: &Node) -> Option<Diagnostic> {
+    let word = &default.as_scalar().filter(|scalar| scalar.style == Style::Plain)?.text;
+    let flag = value::parse_bool(word).filter(|_| default.tag.is_none())?;
+    let message = format!("the default `{word}` makes `{name}` text, and not a boolean");
+    let help = format!("write `{flag}` for a boolean, or `\"{word}\"` for text");
+    Some(Diagnostic::warning("plan::ambiguous_param", message).at(&default.span, "").help(help))
 }
 
 /// A scalar given for a param stays text until the param's type converts it.

@@ -44,7 +44,7 @@ impl Parser<'_, '_> {
             })
             .collect();
         let inventory = fields.get("inventory").map(|node| reader.inventory_expression(node));
-        let node = fields.get("plan")?;
+        let node = reader.not_blank(fields.get("plan"))?;
         let path = local_path(&self.plan.folder, &reader.literal::<String>(Some(node))?);
         let plan = reader.ok(self.loader.included(&path, &node.span))??;
 

@@ -1,4 +1,4 @@
-//! Generated ids, titles and fingerprints: what identifies a step from one run to the next.
+//! Generated ids and fingerprints: what identifies a step from one run to the next.
 
 use std::collections::HashMap;
 
@@ -66,37 +66,5 @@ impl Generator {
         let count = self.twins.entry(id.clone()).or_default();
         *count += 1;
         if *count == 1 { id } else { format!("{id}-{count}") }
-    }
-}
-
-/// "run: tar -xzf …", for a step with neither name nor id.
-pub(super) fn short_form(action: &str, value: &Node) -> String {
-    const WIDTH: usize = 56;
-    let subject = subject(value);
-    let mut lines = subject.lines().map(str::trim).filter(|line| !line.is_empty());
-    let line = lines.next().unwrap_or_default();
-    if line.is_empty() || matches!(action, "ping" | "reconnect" | "reboot") {
-        return action.to_owned();
-    }
-    let shown: String = line.chars().take(WIDTH).collect();
-    let more = if shown.len() < line.len() || lines.next().is_some() { " …" } else { "" };
-    format!("{action}: {}{more}", shown.trim_end())
-}
-
-fn subject(value: &Node) -> String {
-    match &value.kind {
-        Kind::Scalar(scalar) => scalar.text.to_string(),
-        Kind::List(items) => items.iter().map(subject).collect::<Vec<_>>().join(" "),
-        Kind::Map(_) if value.get("ssh").is_some() => "ssh".to_owned(),
-        Kind::Map(_) => {
-            let telling = ["name", "path", "dest", "src", "url", "that", "user"];
-            let port = || value.get("port").map(|port| format!("port {}", subject(port)));
-            telling
-                .iter()
-                .find_map(|key| value.get(key))
-                .map(subject)
-                .or_else(port)
-                .unwrap_or_default()
-        }
     }
 }

@@ -8,6 +8,8 @@ mod limits;
 mod reader;
 mod schedule;
 mod step;
+mod tags;
+mod title;
 
 pub use actions::read_template;
 
@@ -36,6 +38,8 @@ pub(crate) struct Loader<'a> {
     open: Vec<(PathBuf, String)>,
     /// How many lists of steps are being read, in all of them.
     depth: usize,
+    /// How many steps the files have, each counted once.
+    steps: usize,
     /// None for a file that is not even shaped like a plan.
     loaded: HashMap<PathBuf, Option<Arc<Plan>>>,
     problems: Diagnostics,
@@ -56,6 +60,7 @@ impl<'a> Loader<'a> {
             templates,
             open: Vec::new(),
             depth: 0,
+            steps: 0,
             loaded: HashMap::new(),
             problems: Diagnostics::new(),
         }
@@ -85,6 +90,15 @@ impl<'a> Loader<'a> {
             self.problems.push(problem);
             return None;
         }
+        let steps = count_steps(&root);
+        self.steps += steps;
+        if self.steps > MAX_STEPS {
+            if self.steps - steps <= MAX_STEPS {
+                self.problems.push(too_many_steps(&first_line(&root.span)));
+            }
+            return None;
+        }
+        let root = tags::apply(&root).map_err(|problems| self.problems.extend(problems)).ok()?;
         self.open.push((real_path(path), source.name().to_owned()));
         let plan = Plan {
             source,
@@ -101,7 +115,7 @@ impl<'a> Loader<'a> {
             outputs: IndexMap::new(),
             notify: Vec::new(),
             templates: Vec::new(),
-            steps: Vec::new(),
+            steps: Vec::with_capacity(steps + 1),
             finally: None,
             ids: IndexMap::new(),
             first_barrier: None,
@@ -130,7 +144,7 @@ pub(crate) fn too_many_steps(span: &Span) -> Diagnostic {
 
 pub(crate) fn too_deep(span: &Span) -> Diagnostic {
     let message = format!("groups and included plans nest more than {} deep", yaml::MAX_DEPTH);
-    Diagnostic::error("plan::too_large", message).at(span, "")
+    Diagnostic::error("plan::too_deep", message).at(span, "")
 }
 
 fn real_path(path: &Path) -> PathBuf {
@@ -154,11 +168,9 @@ fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> 
             .at(&first_line(&span), "")
             .help(help));
     }
-    if count_steps(root) > MAX_STEPS {
-        return Err(too_many_steps(&first_line(&root.span)));
-    }
     let Some(format) = root.get("format") else { return Ok(()) };
-    match format.as_str().and_then(|text| text.parse::<u64>().ok()) {
+    let is_plain = |text: &&str| text.starts_with(|first| matches!(first, '1'..='9'));
+    match format.as_str().filter(is_plain).and_then(|text| text.parse::<u64>().ok()) {
         Some(number) if number > u64::from(FORMAT) => Err(Diagnostic::error(
             "plan::newer_format",
             format!("the plan has format {number}, and this sortie reads up to {FORMAT}"),

@@ -60,6 +60,10 @@ pub(super) fn several(node: Option<&Node>) -> &[Node] {
     node.map(|node| node.as_list().unwrap_or(std::slice::from_ref(node))).unwrap_or_default()
 }
 
+fn is_blank(node: &Node) -> bool {
+    node.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
 pub(crate) fn first_line(span: &Span) -> Span {
     span.slice(0..span.text().lines().next().unwrap_or_default().len())
 }
@@ -204,13 +208,29 @@ impl Reader {
         self.ok(parsed).inspect(|template| self.record(template.clone(), role))
     }
 
+    /// A name, a path or the like, which can't be empty.
     pub fn text(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
+        let node = self.not_blank(node);
+        self.content(node, role)
+    }
+
+    /// Any text.
+    pub fn content(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
         self.recorded(Text::parse(node?), role)
+    }
+
+    pub fn not_blank<'a>(&mut self, node: Option<&'a Node>) -> Option<&'a Node> {
+        let node = node?;
+        if is_blank(node) {
+            self.report(invalid("this value can't be empty").at(&node.span, ""));
+            return None;
+        }
+        Some(node)
     }
 
     pub fn script(&mut self, node: Option<&Node>, role: Role) -> Option<Script> {
         let node = node?;
-        if node.as_str().is_some_and(|text| text.trim().is_empty()) {
+        if is_blank(node) {
             self.report(invalid("the command is empty").at(&node.span, ""));
             return None;
         }

@@ -3,16 +3,18 @@
 use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Data, Diagnostic, Span};
 
-use super::keying::short_form;
 use super::reader::{Entry, Fields, Reader, entries, first_line, several};
-use super::{Parser, too_deep};
-use crate::arg::{Size, quoted_list};
+use super::{Parser, title, too_deep};
+use crate::arg::{Size, Tag, quoted_list};
 use crate::context::NAMES;
 use crate::keys::actions;
 use crate::keys::step::{COMMAND, GUARDS, HANDLERS, INCLUDE, SETTINGS, STEP};
 use crate::step::Over;
 use crate::written::{Role, Written};
 use crate::{Action, Body, Env, Foreach, Guards, Section, Settings, Step, WaitFor};
+
+/// Jinja reads these as values, and never as names.
+const CONSTANTS: [&str; 6] = ["true", "false", "none", "True", "False", "None"];
 
 impl Parser<'_, '_> {
     /// Adds a step whose own keys have been read, and then the steps inside it.
@@ -87,13 +89,13 @@ impl Parser<'_, '_> {
             self.declare_id(&step.key, &node.span);
         } else if let Some(Entry { name, value, .. }) = action {
             step.key = self.keys.id(name, fields.node);
-            step.title = match name {
-                "steps" => step.key.replace('-', " "),
-                _ => short_form(name, value),
-            };
+            match name {
+                "steps" => step.title = step.key.replace('-', " "),
+                _ => title::from_action(step, name, value),
+            }
         }
-        if let Some(name) = &step.name {
-            step.title = name.clone();
+        if let Some(name) = fields.get("name") {
+            title::from_name(step, name);
         }
     }
 
@@ -129,8 +131,10 @@ impl Parser<'_, '_> {
         reader.only_with(fields, "as", &["foreach"]);
 
         let step = &mut written.step;
-        step.name = fields.get("name").and_then(Node::as_str).map(|name| name.trim().to_owned());
-        step.tags = reader.literal(fields.get("tags")).unwrap_or_default();
+        let name = reader.not_blank(fields.get("name")).and_then(Node::as_str);
+        step.name = name.map(|name| name.trim().to_owned());
+        let tags = several(fields.get("tags")).iter().filter_map(|tag| reader.literal(Some(tag)));
+        step.tags = tags.map(|Tag(word)| word).collect();
         step.sensitive = reader.literal(fields.get("sensitive")).unwrap_or(false);
         step.condition = reader.test(fields.get("if"), Role::Condition);
         step.foreach = reader.foreach(fields);
@@ -169,7 +173,7 @@ impl Reader {
         let name = fields.get("as").and_then(Node::as_str).unwrap_or("item");
         if let Some(node) = fields.get("as")
             && self.identifier(name, &node.span, "an item's name")
-            && NAMES.contains(&name)
+            && (NAMES.contains(&name) || CONSTANTS.contains(&name))
         {
             self.report(
                 Diagnostic::error(
@@ -177,7 +181,10 @@ impl Reader {
                     format!("`{name}` can't be an item's name"),
                 )
                 .at(&node.span, "")
-                .help(format!("templates already have {}", quoted_list(NAMES))),
+                .help(format!(
+                    "templates already have {}",
+                    quoted_list(NAMES.into_iter().chain(CONSTANTS))
+                )),
             );
         }
         // After an error the loop still binds its item, so that reading it is not reported too.

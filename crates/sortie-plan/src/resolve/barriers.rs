@@ -1,9 +1,12 @@
-//! Keeps barriers out of the places where they could deadlock.
+//! Keeps barriers out of the places where they could deadlock, and finds those that are missing.
+
+use std::collections::HashSet;
 
 use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
+use crate::context::missing_barrier;
 use crate::written::Written;
-use crate::{Plan, Section};
+use crate::{Plan, Section, Wait};
 
 /// A group with one of these lets hosts in a few at a time, or sends them round again.
 const CONFINING_KEYS: [&str; 5] = ["concurrency", "batches", "lock", "foreach", "retry"];
@@ -30,6 +33,20 @@ pub(super) fn check(
         }
     }
     first
+}
+
+/// Each host leaves a group on its own, so what it reads then of other hosts must have ended before.
+/// `reads` has each step whose results are read so, and where.
+pub(super) fn check_closing(plan: &Plan, reads: Vec<(usize, Span)>, problems: &mut Diagnostics) {
+    let needs = plan.steps.iter().flat_map(|written| &written.order.needs);
+    let awaited: HashSet<usize> =
+        needs.filter(|(_, wait)| *wait == Wait::Barrier).map(|&(needed, _)| needed).collect();
+    for (step, span) in reads {
+        if plan.steps[step].targets.is_none() && !awaited.contains(&step) {
+            let help = "read it in `finally`, or give the step after it `barrier: true`";
+            problems.push(missing_barrier().at(&span, "").help(help));
+        }
+    }
 }
 
 /// The steps that wait for all hosts by a key of their own, and that key.

@@ -3,6 +3,7 @@
 mod barriers;
 mod lints;
 mod names;
+mod numbers;
 mod order;
 mod reads;
 mod vars;
@@ -21,6 +22,7 @@ use crate::written::{Dependence, Role, Written, path_of, root_of};
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
     let vars = VarGraph::new(plan, problems);
     names::check(plan, &vars, problems);
+    numbers::settle(plan, &vars, problems);
     follow_vars(plan, &vars);
     order::arrange(plan, problems);
     measure(plan, problems);
@@ -93,13 +95,18 @@ fn fingerprint(plan: &Plan, written: &Written) -> String {
     digest(parts.iter().map(|(name, &node)| (name.as_str(), node)))
 }
 
+/// How much of a cycle is shown, and how many cycles. A generated plan may have thousands.
+const SHOWN: usize = 8;
+
 /// "`a` → `b` → `a`".
 fn cycle_path<'a>(names: impl Iterator<Item = &'a str> + Clone) -> String {
-    let closed = names.clone().chain(names.take(1));
-    closed.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" → ")
+    let quoted = names.map(|name| format!("`{name}`"));
+    let more = quoted.clone().skip(SHOWN).count();
+    let gap = (more > 0).then(|| format!("{more} more"));
+    quoted.clone().take(SHOWN).chain(gap).chain(quoted.take(1)).collect::<Vec<_>>().join(" → ")
 }
 
-/// One shortest cycle from each tangle of a graph, beginning at its lowest node. `edges` holds
+/// One shortest cycle from the first tangles of a graph, beginning at its lowest node. `edges` holds
 /// the successors of each node.
 fn cycles(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let graph = to_graph(edges);
@@ -113,7 +120,7 @@ fn cycles(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
         let (_, path) = petgraph::algo::astar(&graph, start, closes, |_| 1, |_| 0)?;
         Some(path.into_iter().map(|node| node.index()).collect())
     };
-    tangles.filter_map(cycle_in).collect()
+    tangles.filter_map(cycle_in).take(SHOWN).collect()
 }
 
 fn to_graph(edges: &[Vec<usize>]) -> petgraph::graph::DiGraph<(), ()> {

@@ -1,5 +1,6 @@
 //! Every name that a template reads must exist, and exist where the template stands.
 
+use indexmap::{IndexMap, IndexSet};
 use sortie_inventory::Selector;
 use sortie_syntax::{Diagnostic, Diagnostics, Reference, suggest};
 
@@ -25,7 +26,7 @@ const RESULT: &[&str] = &[
 ];
 
 pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
-    let items: Vec<&str> = plan
+    let items: IndexSet<&str> = plan
         .steps
         .iter()
         .filter_map(|written| Some(written.step.foreach.as_ref()?.name()))
@@ -45,7 +46,7 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
 struct Names<'a> {
     plan: &'a Plan,
     /// What the file's loops call their items.
-    items: Vec<&'a str>,
+    items: IndexSet<&'a str>,
 }
 
 impl Names<'_> {
@@ -180,11 +181,7 @@ impl Names<'_> {
     }
 }
 
-fn declared<T>(
-    noun: &str,
-    name: &str,
-    known: &indexmap::IndexMap<String, T>,
-) -> Result<(), Diagnostic> {
+fn declared<T>(noun: &str, name: &str, known: &IndexMap<String, T>) -> Result<(), Diagnostic> {
     if known.contains_key(name) {
         return Ok(());
     }

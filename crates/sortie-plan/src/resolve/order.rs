@@ -5,13 +5,14 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::names::unknown_step;
 use super::reads::{Need, Read};
-use super::{barriers, cycle_path, cycles, to_graph};
+use super::{SHOWN, barriers, cycle_path, cycles, to_graph};
 use crate::written::{Role, path_of};
 use crate::{Plan, Wait};
 
 pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
     let mut needs = written_needs(plan, problems);
     let mut gathering_reads = Vec::new();
+    let mut closing_reads = Vec::new();
     let mut output_reads = Vec::new();
     let mut read =
         vec![plan.steps.iter().any(|w| w.step.action.has_unseen_template()); plan.steps.len()];
@@ -25,7 +26,7 @@ pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
                 gathering_reads.extend(each.all_hosts.then(|| (need.step, each.span.clone())));
                 needs.push(need);
             }
-            Ok(None) => {}
+            Ok(None) => closing_reads.extend(each.closing(plan)),
             Err(problem) => problems.push(problem),
         }
     }
@@ -45,8 +46,10 @@ pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
         let wait = if gathers { Wait::Barrier } else { need.wait };
         plan.steps[need.step].order.needs.push((need.needed, wait));
     }
+    barriers::check_closing(plan, closing_reads, problems);
     for (index, alone) in alone(plan, &edges).into_iter().enumerate() {
         let written = &mut plan.steps[index];
+        written.order.merge_needs();
         written.order.alone = alone;
         written.step.result_is_read =
             read[index] && plan.ids.get(&written.step.key) == Some(&index);
@@ -139,7 +142,7 @@ fn cycle_error(plan: &Plan, cycle: &[usize], needs: &[Need]) -> Diagnostic {
         format!("each waits for the next: {}", cycle_path(cycle.iter().map(|&s| title(s))));
     let mut problem = Diagnostic::error("plan::cycle", "steps wait for each other in a cycle");
     let mut by_position = false;
-    for (&step, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(8) {
+    for (&step, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(SHOWN) {
         let mut reasons = needs.iter().filter(|need| (need.step, need.needed) == (step, next));
         problem = match reasons.find_map(|need| need.reason.as_ref()) {
             Some(span) => problem.at(span, format!("waits for `{}`", title(next))),

@@ -90,6 +90,16 @@ impl Read<'_> {
         Ok(Some(Need { step, needed, wait, reason: Some(self.span.clone()) }))
     }
 
+    /// Where a plan's `outputs` or a group's retry read all hosts' results of a step inside: the
+    /// reader's own step that is or holds it, and the read.
+    pub fn closing(&self, plan: &Plan) -> Option<(usize, Span)> {
+        if !self.all_hosts || !matches!(self.role, Role::Output | Role::Retry) {
+            return None;
+        }
+        let is_readers = |&step: &usize| plan.steps[step].parent == Some(self.reader);
+        Some((plan.lineage(self.target).find(is_readers)?, self.span.clone()))
+    }
+
     fn refusal(&self, plan: &Plan, why: &str) -> Diagnostic {
         let id = &plan.steps[self.target].step.key;
         Diagnostic::error("plan::unreadable_step", format!("`{id}` can't be read here: it {why}"))

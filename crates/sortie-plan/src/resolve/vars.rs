@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference};
 
-use super::{cycle_path, cycles};
+use super::{SHOWN, cycle_path, cycles, to_graph};
 use crate::Plan;
+use crate::context::bounds::DEEPEST;
 use crate::written::path_of;
 
 pub(super) struct VarGraph {
@@ -14,7 +15,7 @@ pub(super) struct VarGraph {
 }
 
 impl VarGraph {
-    /// Reports the vars that read themselves.
+    /// Reports the vars that read themselves, or too many others in turn.
     pub fn new(plan: &Plan, problems: &mut Diagnostics) -> VarGraph {
         let vars: IndexMap<_, _> =
             plan.vars.iter().map(|(name, var)| (name.clone(), var.data.clone())).collect();
@@ -26,11 +27,12 @@ impl VarGraph {
             .values()
             .map(|data| data.references().iter().filter_map(named).collect())
             .collect();
-        for cycle in cycles(&edges) {
+        let cycles = cycles(&edges);
+        for cycle in &cycles {
             let names = cycle.iter().filter_map(|&var| Some(vars.get_index(var)?.0.as_str()));
             let mut problem = Diagnostic::error("plan::var_cycle", "a var depends on itself")
                 .help(format!("the cycle is {}", cycle_path(names)));
-            for (&var, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
+            for (&var, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(SHOWN) {
                 let mut reads = vars[var].references().iter();
                 if let Some(read) = reads.find(|&reference| named(reference) == Some(next)) {
                     problem = problem.at(&read.span, "");
@@ -38,7 +40,13 @@ impl VarGraph {
             }
             problems.push(problem);
         }
-        VarGraph { vars }
+        let Some(deep) = first_too_deep(&edges) else { return VarGraph { vars } };
+        if cycles.is_empty() {
+            let message = format!("vars read each other more than {DEEPEST} deep");
+            problems.push(Diagnostic::error("plan::too_deep", message).at(vars[deep].span(), ""));
+        }
+        // Following each var of such a chain to its end would take quadratic time.
+        VarGraph { vars: IndexMap::new() }
     }
 
     /// The references, and then all that they read through `vars`. One is guarded if every way to it is.
@@ -46,15 +54,18 @@ impl VarGraph {
         let mut reads = direct.to_vec();
         // For each var reached, whether only guarded ways lead to it so far.
         let mut reached: HashMap<usize, bool> = HashMap::new();
+        let mut all_reached = false;
         let mut next = 0;
         while let Some(reference) = reads.get(next).cloned() {
             next += 1;
             match path_of(&reference)[..] {
-                ["vars"] => reads.extend(self.vars.keys().map(|name| Reference {
-                    path: vec!["vars".to_owned(), name.clone()],
-                    guarded: true,
-                    ..reference.clone()
-                })),
+                ["vars"] if !std::mem::replace(&mut all_reached, true) => {
+                    reads.extend(self.vars.keys().map(|name| Reference {
+                        path: vec!["vars".to_owned(), name.clone()],
+                        span: reference.span.clone(),
+                        guarded: true,
+                    }));
+                }
                 ["vars", name, ..] => {
                     let Some((index, _, data)) = self.vars.get_full(name) else { continue };
                     if reached.get(&index).is_some_and(|&guarded| !guarded || reference.guarded) {
@@ -71,4 +82,19 @@ impl VarGraph {
         }
         reads
     }
+}
+
+/// A var from which a chain of more than [`DEEPEST`] starts. A cycle counts as its length.
+fn first_too_deep(edges: &[Vec<usize>]) -> Option<usize> {
+    let mut depths = vec![0; edges.len()];
+    // Each tangle comes after those that it reads.
+    for tangle in petgraph::algo::kosaraju_scc(&to_graph(edges)) {
+        let read = tangle.iter().flat_map(|var| &edges[var.index()]);
+        let depth = tangle.len() + read.map(|&var| depths[var]).max().unwrap_or(0);
+        if depth > DEEPEST {
+            return tangle.first().map(|var| var.index());
+        }
+        tangle.iter().for_each(|var| depths[var.index()] = depth);
+    }
+    None
 }

@@ -114,6 +114,21 @@ steps: [{id: a, run: x}, {id: p, print: '{{ vars.v }} {{ secrets.s }}'}]";
 }
 
 #[test]
+fn only_a_run_knows_the_time() {
+    let plan = "targets: web
+vars: {stamp: '{{ now(fmt=\"%s%N\") }}'}
+steps: [{id: p, print: '{{ vars.stamp }}'}, {id: x, plan: inner.yaml, with: {stamp: '{{ vars.stamp }}'}}]";
+    let inner = "params: {stamp: {}}\nsteps: [{id: p, print: '{{ params.stamp }}'}]";
+    let program = project(plan).file("inner.yaml", inner).program();
+    let (contexts, offline) = (live(&program), Contexts::new(program, Arc::new(Offline)));
+    let [outer, inner] = ["p", "x/p"].map(|key| print(&contexts, key, "web1", &[]).unwrap());
+    assert_eq!(outer, inner);
+    for key in ["p", "x/p"] {
+        assert_eq!(print(&offline, key, "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+    }
+}
+
+#[test]
 fn if_goes_before_foreach_unless_it_reads_the_item() {
     let program = steps(
         "{id: a, if: host.vars.port is defined, foreach: '{{ [host.vars.port] }}', run: x},

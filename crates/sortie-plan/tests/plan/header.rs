@@ -6,7 +6,14 @@ use sortie_syntax::{Diagnostics, Source, value, yaml};
 use crate::support::{codes, project};
 
 fn bound(declaration: &str, text: Option<&str>) -> Result<String, Vec<String>> {
-    let plan = project(&format!("params: {{p: {declaration}}}\nsteps: [{{run: x}}]")).load();
+    bound_for("x", declaration, text)
+}
+
+/// The param `p` of a plan that runs `command`, as JSON.
+fn bound_for(command: &str, declaration: &str, text: Option<&str>) -> Result<String, Vec<String>> {
+    let vars = "vars: {v: '{{ params.p }}'}\n".repeat(command.contains("vars.").into());
+    let plan = format!("params: {{p: {declaration}}}\n{vars}steps: [{{run: '{command}'}}]");
+    let plan = project(&plan).load();
     let plan = plan.map_err(|problems| codes(&problems))?;
     let given: Vec<_> =
         text.map(|text| ("p".to_owned(), Given::Text(text.to_owned()))).into_iter().collect();
@@ -50,12 +57,83 @@ fn bad_params_are_refused() {
         ("{type: selector}", Some(""), "invalid_param"),
         ("{type: list, choices: [a, b]}", Some("a,c"), "invalid_param"),
         ("{default: c, choices: [a, b]}", None, "invalid_param"),
+        ("{choices: []}", None, "invalid_value"),
         ("{}", None, "missing_param"),
         ("string", None, "ambiguous_param"),
         ("'{{ 1 }}'", None, "template_not_allowed"),
     ] {
         assert_eq!(bound(declaration, text), Err(vec![code.to_owned()]), "{declaration}");
     }
+}
+
+#[test]
+fn a_number_never_reaches_a_command_in_another_spelling() {
+    let (printed, computed) = ("x {{ params.p }}", "x {{ params.p > 1 }}");
+    let both = format!("{printed} {computed}");
+    for (command, kind, text, expected) in [
+        (printed, "number", "1.10", r#""1.10""#),
+        (printed, "int", "0644", r#""0644""#),
+        (printed, "number", "1.5", "1.5"),
+        ("x {{ vars.v }}", "number", "1.10", r#""1.10""#),
+        (computed, "number", "0.50", "0.5"),
+        (&both, "number", "0.5", "0.5"),
+        (&both, "number", "1.10", "invalid_param"),
+        ("x {{ vars.v > 1 }}", "int", "007", "invalid_param"),
+    ] {
+        let given = bound_for(command, &format!("{{type: {kind}}}"), Some(text));
+        let default = bound_for(command, &format!("{{type: {kind}, default: {text}}}"), None);
+        assert_eq!(given, default);
+        assert_eq!(given.unwrap_or_else(|codes| codes.join(" ")), expected, "{command} {text}");
+    }
+    let scheduled = format!(
+        "params: {{p: {{type: number}}}}\nschedule: {{every: 1h, params: {{p: 1.10}}}}\nsteps: [{{run: '{both}'}}]"
+    );
+    assert_eq!(project(&scheduled).codes(), ["invalid_param"]);
+}
+
+#[test]
+fn a_param_is_given_once() {
+    let plan = project("targets: web\nparams: {p: a}\nsteps: [{print: '{{ params.p }}'}]");
+    let twice = plan.param("p", "b").param("p", "c");
+    assert_eq!([twice.codes(), codes(&twice.checked())], [["duplicate_param"]; 2]);
+}
+
+#[test]
+fn a_default_that_only_looks_like_a_boolean_is_warned_of() {
+    let warnings = |param: &str| {
+        let plan = format!("params: {{p: {param}}}\nsteps: [{{print: '{{{{ params.p }}}}'}}]");
+        codes(&project(&plan).load().unwrap().warnings).join(" ")
+    };
+    assert_eq!(["no", "{default: On}"].map(warnings), ["ambiguous_param"; 2]);
+    let clear = ["false", "'no'", "{type: bool, default: no}", "{choices: [on, off], default: on}"];
+    assert_eq!(clear.map(warnings), [""; 4]);
+}
+
+#[test]
+fn the_header_is_checked() {
+    for (key, expected) in [
+        ("format: 1", ""),
+        ("format: 2\nlater_key: !later x", "newer_format"),
+        ("format: 0", "invalid_value"),
+        ("format: 01", "invalid_value"),
+        ("unreachable: ignore", "invalid_value"),
+        ("secrets: {s: text}", "wrong_type"),
+        ("secrets: {s: {env: A, file: b}}", "conflicting_keys"),
+        ("secrets: {s: {env: ''}}", "invalid_value"),
+        ("inventory: []", "invalid_value"),
+        ("inventory: ''", "invalid_value"),
+        ("outputs: {a b: 1}", "invalid_name"),
+        (
+            "params:\nvars:\nsecrets:\noutputs:\nschedule: []\nnotify: []\nfinally: []\nalways: []",
+            "",
+        ),
+    ] {
+        let plan = project(&format!("targets: web\nsteps: [{{run: x}}]\n{key}"));
+        assert_eq!(plan.codes().join(" "), expected, "{key}");
+    }
+    let plan = project("params: {p: ''}\ninventory: '{{ params.p }}'\nsteps: [{run: x}]");
+    let plan = plan.load().unwrap();
+    assert_eq!(codes(&plan.inventory(&plan.bind(&[]).unwrap()).unwrap_err()), ["invalid_value"]);
 }
 
 #[test]

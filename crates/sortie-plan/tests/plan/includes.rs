@@ -78,7 +78,7 @@ fn a_plan_with_an_inventory_is_compiled_later() {
 
 #[test]
 fn includes_that_multiply_or_nest_too_deep_are_refused() {
-    for (calls, files) in [(10, 8), (1, 70), (1, 60)] {
+    for (calls, files, refusal) in [(10, 8, "too_large"), (1, 70, "too_deep"), (1, 60, "")] {
         let mut project =
             steps("{plan: 0.yaml}").file(&format!("{files}.yaml"), "steps: [{run: x}]");
         for level in 0..files {
@@ -86,7 +86,16 @@ fn includes_that_multiply_or_nest_too_deep_are_refused() {
             project =
                 project.file(&format!("{level}.yaml"), &format!("steps: [{}]", call.repeat(calls)));
         }
-        let refusals = if files == 60 { 0 } else { 1 };
-        assert_eq!(project.codes(), vec!["too_large"; refusals]);
+        assert_eq!(project.codes().join(" "), refusal);
+    }
+}
+
+#[test]
+fn a_plan_that_includes_itself_is_refused_by_any_path() {
+    for back in ["../plan.yaml", "../lib/../plan.yaml", "link.yaml"] {
+        let project = steps("{plan: lib/inner.yaml}")
+            .file("lib/inner.yaml", &format!("steps: [{{plan: {back}, inventory: \"['a']\"}}]"));
+        std::os::unix::fs::symlink("../plan.yaml", project.path("lib/link.yaml")).unwrap();
+        assert_eq!(project.codes(), ["include_cycle"], "{back}");
     }
 }

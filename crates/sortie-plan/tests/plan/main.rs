@@ -2,6 +2,7 @@
 
 mod context;
 mod diagnostics;
+mod generated;
 mod header;
 mod hosts;
 mod includes;
@@ -11,4 +12,6 @@ mod preflight;
 mod schema;
 mod steps;
 mod support;
+mod titles;
+mod values;
 mod warnings;

@@ -5,6 +5,10 @@ fn needs_come_from_position_names_and_reads() {
     for (list, expected) in [
         ("{id: a, run: x}, {id: b, run: x}, {id: c, run: x}", "a>b b>c"),
         ("{id: a, run: x}, {id: b, needs: [], run: x}, {id: c, needs: [a, b], run: x}", "a>c b>c"),
+        (
+            "{id: a, run: x}, {id: b, needs: [a, a], print: '{{ steps.a.ok }} {{ steps.a.hosts }}'}",
+            "a|b",
+        ),
         ("{id: a, needs: b, run: x}, {id: b, needs: [], run: x}", "b>a"),
         ("{id: a, run: x}, {id: b, needs: [], print: '{{ steps.a.stdout }}'}", "a>b"),
         (
@@ -73,6 +77,28 @@ finally: [{id: f, print: '{{ run.status }} {{ steps.a.hosts }}'}]";
     assert_eq!(edges(&project(plan).program()), "");
     let backwards = plan.replace("{id: a, run: x}", "{id: a, run: x, if: steps.f.ok}");
     assert_eq!(project(&backwards).codes(), ["unreadable_step"]);
+}
+
+#[test]
+fn no_host_reads_the_others_results_without_a_barrier() {
+    let by_name = "foreach: [a], print: '{{ steps[item].hosts }}'";
+    assert_codes(&[
+        (&format!("{{id: a, run: x}}, {{{by_name}}}"), "unreadable_step"),
+        (&format!("{{id: a, run: x}}, {{barrier: true, steps: [{{{by_name}}}]}}"), ""),
+        (&format!("{{id: a, targets: db, run: x}}, {{{by_name}}}"), ""),
+        ("{id: a, run: x}, {print: '{% set a = steps.a %}{{ a.hosts }}'}", "unreadable_step"),
+        ("{steps: [{id: a, run: x}], always: [{print: '{{ steps.a.hosts }}'}]}", ""),
+        ("{retry: {until: steps.a.hosts.web1.ok}, steps: [{id: a, run: x}]}", "unreadable_step"),
+    ]);
+    for (list, expected) in [
+        ("{id: a, run: x}", "unreadable_step"),
+        ("{id: a, targets: db, run: x}", ""),
+        ("{steps: [{id: a, run: x}]}, {barrier: true, run: x}", ""),
+    ] {
+        let plan =
+            format!("targets: web\noutputs: {{all: '{{{{ steps.a.hosts }}}}'}}\nsteps: [{list}]");
+        assert_eq!(project(&plan).codes().join(" "), expected, "{list}");
+    }
 }
 
 #[test]

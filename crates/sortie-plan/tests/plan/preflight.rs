@@ -16,6 +16,10 @@ fn what_is_bound_to_fail_is_found_before_the_run() {
         ),
         ("{print: '{{ {\"web1\": 1, \"web2\": 2}[host.name] }}'}", "template::undefined"),
         ("{foreach: [{a: 1}, {b: 2}], print: '{{ item.a }}'}", "template::undefined"),
+        (
+            "{foreach: [[1], 2], as: n, steps: [{foreach: [a], steps: [{foreach: n, run: x}]}]}",
+            "invalid_value",
+        ),
         ("{foreach: host.name | length, run: x}", "invalid_value"),
         ("{run: 'x {{ host.vars.port }}', if: facts.cpus > 1}", "undefined_variable"),
         ("{wait: {port: '{{ 0 if host.vars.rack == \"b\" else 1 }}'}}", "invalid_value"),
@@ -63,8 +67,16 @@ fn local_files_must_exist_unless_a_step_may_make_them() {
     ]);
     let project = steps("{script: '{{ host.vars.rack }}.sh'}").file("a.sh", "");
     assert_eq!(project.codes(), ["missing_file"]);
-    let project = project.file("b.sh", "");
-    assert_eq!(project.program().files, [project.path("a.sh"), project.path("b.sh")]);
+    assert!(project.file("b.sh", "").errors().is_empty());
+    // An empty path would send all of the plan's folder.
+    assert_codes(&[("{copy: {src: '{{ \"\" }}', dest: /x}}", "missing_file")]);
+}
+
+#[test]
+fn an_included_plan_is_checked_for_each_item_that_it_is_given() {
+    let inner = "params: {port: {}}\nsteps: [{wait: {port: '{{ params.port }}'}}]";
+    let caller = steps("{foreach: [80, http], plan: inner.yaml, with: {port: '{{ item }}'}}");
+    assert_eq!(caller.file("inner.yaml", inner).codes(), ["invalid_value"]);
 }
 
 #[test]

@@ -1,19 +1,14 @@
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 use sortie_plan::{Plan, schema};
 use sortie_syntax::yaml::{self, Kind, Node};
 use sortie_syntax::{Diagnostics, Source, value};
 
-use crate::support::{project, steps};
+use crate::support::{files_under, project, repository, steps};
 
 const EVERY_KEY: &str = include_str!("every_key.yaml");
-
-fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 fn tree(text: &str) -> Option<Node> {
     yaml::parse(&Source::new("plan", text), &mut Diagnostics::new())
@@ -34,11 +29,6 @@ fn validator() -> impl Fn(&Node) -> Result<(), String> {
     compiler.add_resource("plan.json", schema()).unwrap();
     let index = compiler.compile("plan.json", &mut schemas).unwrap();
     move |plan| schemas.validate(&json(plan), index).map_err(|error| format!("{error:#}"))
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 #[test]

@@ -33,6 +33,44 @@ steps:
 }
 
 #[test]
+fn what_is_settled_before_the_run_reads_params_alone() {
+    let keys = [
+        "targets: X",
+        "timeout: X",
+        "retry: X",
+        "retry: {delay: X}",
+        "concurrency: X",
+        "concurrency: {max: X}",
+        "batches: [X]",
+        "batches: 1, pause: X",
+        "lock: l, patience: X",
+        "splay: X",
+        "max_failures: X",
+        "allow_failure: X",
+        "foreach: [1], parallel: X",
+    ];
+    let header = ["inventory: X", "secrets: {s: {env: X}}", "secrets: {s: {command: X}}"];
+    let plans = keys.map(|key| format!("steps: [{{run: x, {key}}}]"));
+    for plan in plans.into_iter().chain(header.map(|key| format!("{key}\nsteps: [{{run: x}}]"))) {
+        let codes = |read: &str| {
+            let plan = plan.replace('X', &format!("'{{{{ {read} }}}}'"));
+            let plan = format!("params: {{p: {{}}}}\nvars: {{v: 1}}\n{plan}");
+            project(&plan).load().map_or_else(|problems| codes(&problems), |_| Vec::new()).join(" ")
+        };
+        assert_eq!(
+            ["params.p", "vars.v", "host.name"].map(codes),
+            ["", "not_constant", "not_constant"],
+            "{plan}"
+        );
+    }
+    assert_codes(&[(
+        "{run: x, concurrency: {max: 1, per: host.name}, busy: 'x {{ host.name }}',
+          lock: '{{ host.name }}', retry: {if: host.name == 'a', until: host.name == 'b'}}",
+        "",
+    )]);
+}
+
+#[test]
 fn scalars_keep_their_spelling() {
     let program = steps(
         "{id: a, run: [echo, 1.10, 0644, NO, True, null, ~]}, {id: b, run: true},
@@ -87,6 +125,12 @@ fn bad_values_are_refused() {
     let bad = [
         "{run: x, concurrency: 0}",
         "{run: x, concurrency: 101%}",
+        "{run: x, concurrency: 1e1%}",
+        "{run: x, max_failures: -0%}",
+        "{run: x, max_failures: 99999999999}",
+        "{run: x, max_output: 99999999999999999999GiB}",
+        "{run: x, tags: 'a,b'}",
+        "{wait: {url: x, status: 2000}}",
         "{run: x, batches: []}",
         "{run: x, timeout: soon}",
         "{run: x, timeout: 0}",
@@ -119,6 +163,7 @@ fn bad_values_are_refused() {
         ("{wait: {port: 1, path: /x}}", "conflicting_keys"),
         ("{id: a-b, run: x}", "invalid_name"),
         ("{foreach: [1], as: host, run: x}", "invalid_name"),
+        ("{foreach: [1], as: none, run: x}", "invalid_name"),
         ("{run: x, read_only: '{{ 1 }}'}", "template_not_allowed"),
         ("{run: x, timeout: '{{ host.vars.port }}'}", "not_constant"),
     ]);

@@ -26,6 +26,9 @@ pub use text::Text;
 
 use crate::Span;
 
+/// The name under which a context can replace the function `now`.
+pub const NOW: &str = "__now";
+
 /// A name that a template reads from its context.
 #[derive(Debug, Clone)]
 pub struct Reference {

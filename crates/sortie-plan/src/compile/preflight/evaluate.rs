@@ -8,8 +8,8 @@ use sortie_inventory::fold;
 use sortie_syntax::Diagnostic;
 
 use super::{Place, Preflight, Visit};
-use crate::context::undecided;
-use crate::written::Use;
+use crate::context::{NAMES, undecided};
+use crate::written::{Use, root_of};
 use crate::{DECIDED_AT_RUN_TIME, HostId, Site};
 
 impl Preflight<'_> {
@@ -57,15 +57,18 @@ impl Preflight<'_> {
     ) -> Vec<Option<T>> {
         let traits =
             self.sameness.traits(self.program, place.scope, uses.iter().copied(), any_text_will_do);
-        let reads_nothing = uses.iter().all(|used| used.reads.is_empty());
+        // What `with` gives may be an item of the including step.
+        let params_vary = self.program[place.scope].arguments().next().is_some();
+        let mut names = uses.iter().flat_map(|used| &used.reads).map(root_of);
+        let reads_item =
+            names.any(|name| !NAMES.contains(&name) || name == "params" && params_vary);
         let mut known: HashMap<Vec<u64>, Result<T, usize>> = HashMap::new();
         let mut failures: IndexMap<String, (Diagnostic, Vec<HostId>)> = IndexMap::new();
         let mut signature = Vec::new();
         let mut outcomes = Vec::with_capacity(visits.len());
         for visit in visits {
             signature.clear();
-            // A decision carries the items round it, so it is not shared between them.
-            if !(reads_nothing && any_text_will_do) {
+            if reads_item {
                 signature.push(Rc::as_ptr(&visit.items).addr() as u64);
             }
             self.sameness.sign(self.program, &traits, visit.host, &mut signature);

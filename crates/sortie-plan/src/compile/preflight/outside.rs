@@ -25,27 +25,23 @@ impl Preflight<'_> {
         let step = &self.program[place.step];
         let Some(src) = step.action.local_source() else { return };
         let (contexts, may_appear) = (self.contexts.clone(), self.files_may_appear);
-        let paths =
-            self.evaluate(place, &self.use_of(place, src.references()), false, visits, |site| {
-                let written = src.render(&contexts.at(site))?;
-                let path = local_path(&step.folder, &written);
-                let problem = match path.metadata() {
-                    Ok(found) if !found.is_dir() || matches!(step.action, Action::Copy(_)) => {
-                        return Ok(Some(path));
-                    }
-                    Ok(_) => {
-                        format!(
-                            "`{written}` is a folder, and `{}` takes a file",
-                            step.action.name()
-                        )
-                    }
-                    Err(_) if may_appear => return Ok(None),
-                    Err(error) => format!("cannot find the local file `{written}`: {error}"),
-                };
-                let help = "a local path is relative to the file that names it";
-                Err(Diagnostic::error(MISSING_FILE, problem).at(src.span(), "").help(help))
-            });
-        self.files.extend(paths.into_iter().flatten().flatten());
+        self.evaluate(place, &self.use_of(place, src.references()), false, visits, |site| {
+            let written = src.render(&contexts.at(site))?;
+            let path = local_path(&step.folder, &written);
+            let problem = match path.metadata() {
+                _ if written.is_empty() => "the local file's path is empty".to_owned(),
+                Ok(found) if !found.is_dir() || matches!(step.action, Action::Copy(_)) => {
+                    return Ok(());
+                }
+                Ok(_) => {
+                    format!("`{written}` is a folder, and `{}` takes a file", step.action.name())
+                }
+                Err(_) if may_appear => return Ok(()),
+                Err(error) => format!("cannot find the local file `{written}`: {error}"),
+            };
+            let help = "a local path is relative to the file that names it";
+            Err(Diagnostic::error(MISSING_FILE, problem).at(src.span(), "").help(help))
+        });
     }
 
     /// Whether a step fetches files, or is sent to the controller from a plan for other hosts.

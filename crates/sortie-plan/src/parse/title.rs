@@ -1,0 +1,65 @@
+//! What people see a step called.
+
+use sortie_syntax::yaml::{Kind, Node};
+
+use super::tags::is_raw;
+use crate::Step;
+
+const WIDTH: usize = 56;
+
+pub(super) fn from_name(step: &mut Step, name: &Node) {
+    let lines = name.as_str().unwrap_or_default().lines().map(str::trim);
+    step.title = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+    step.title_is_template = is_template(name);
+}
+
+/// "run: tar -xzf …", for a step with neither name nor id.
+pub(super) fn from_action(step: &mut Step, action: &str, value: &Node) {
+    let subject = subject(value);
+    let mut lines = subject.lines().map(str::trim).filter(|line| !line.is_empty());
+    let line = lines.next().unwrap_or_default();
+    if line.is_empty() || matches!(action, "ping" | "reconnect" | "reboot") {
+        step.title = action.to_owned();
+        return;
+    }
+    let shown = beginning(line);
+    let more = if shown.len() < line.len() || lines.next().is_some() { " …" } else { "" };
+    step.title = format!("{action}: {}{more}", shown.trim_end());
+    step.title_is_template = is_template(value);
+}
+
+/// About [`WIDTH`] characters, and the rest of a short `{{ }}` that they end in.
+fn beginning(line: &str) -> &str {
+    let cut = line.char_indices().nth(WIDTH).map_or(line.len(), |(at, _)| at);
+    let end_of_tag = |open: usize| Some(open + line[open..].find("}}")? + 2);
+    let end = line[..cut].rfind("{{").and_then(end_of_tag);
+    &line[..end.filter(|end| (cut..cut + WIDTH).contains(end)).unwrap_or(cut)]
+}
+
+/// Whether each `{{ }}` in it means what it would on its own, which a `{% %}` may change.
+fn is_template(node: &Node) -> bool {
+    match &node.kind {
+        Kind::Scalar(scalar) => !is_raw(node) && !scalar.text.contains("{%"),
+        Kind::List(items) => items.iter().all(is_template),
+        Kind::Map(_) => telling(node).is_none_or(|(_, value)| is_template(value)),
+    }
+}
+
+fn subject(value: &Node) -> String {
+    match &value.kind {
+        Kind::Scalar(scalar) => scalar.text.to_string(),
+        Kind::List(items) => items.iter().map(subject).collect::<Vec<_>>().join(" "),
+        Kind::Map(_) => match telling(value) {
+            Some(("ssh", _)) => "ssh".to_owned(),
+            Some(("port", port)) => format!("port {}", subject(port)),
+            Some((_, value)) => subject(value),
+            None => String::new(),
+        },
+    }
+}
+
+/// The argument that says most about an action.
+fn telling(arguments: &Node) -> Option<(&'static str, &Node)> {
+    let keys = ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port"];
+    keys.into_iter().find_map(|key| Some((key, arguments.get(key)?)))
+}

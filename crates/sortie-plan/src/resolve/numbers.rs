@@ -1,0 +1,60 @@
+//! What a plan does with each numeric param, which decides what becomes of a spelling such as `1.10`.
+
+use sortie_syntax::Diagnostics;
+
+use super::vars::VarGraph;
+use crate::params::Usage;
+use crate::written::{is_only_printed, path_of};
+use crate::{Given, ParamKind, Plan};
+
+/// Must come before each template's reads are followed through `vars`.
+pub(super) fn settle(plan: &mut Plan, vars: &VarGraph, problems: &mut Diagnostics) {
+    let is_numeric = |kind| matches!(kind, ParamKind::Int | ParamKind::Number);
+    if !plan.params.values().any(|param| is_numeric(param.kind)) {
+        return;
+    }
+    let usages = usages(plan, vars);
+    for ((name, param), usage) in plan.params.iter_mut().zip(usages) {
+        if !is_numeric(param.kind) {
+            continue;
+        }
+        param.usage = usage;
+        match param.default.as_ref().map(|default| param.accept(name, default)) {
+            Some(Ok(default)) => param.default = Some(default),
+            Some(Err(problem)) => problems.push(problem.at(&param.span, "in its default")),
+            None => {}
+        }
+    }
+    for entry in &plan.schedule {
+        for (name, given) in &entry.params {
+            if let (Some(param), Given::Typed(value)) = (plan.params.get(name), given) {
+                problems.extend(param.accept(name, value).err().map(|p| p.at(&entry.span, "")));
+            }
+        }
+    }
+}
+
+fn usages(plan: &Plan, vars: &VarGraph) -> Vec<Usage> {
+    let unseen = plan.steps.iter().any(|written| written.step.action.has_unseen_template());
+    let mut usages = vec![Usage { printed: unseen, computed: unseen }; plan.params.len()];
+    let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
+    let in_vars = plan.vars.values().flat_map(|var| var.data.references());
+    let (printed, computed): (Vec<_>, Vec<_>) =
+        in_steps.chain(in_vars).cloned().partition(is_only_printed);
+    for (reads, is_printed) in [(printed, true), (vars.follow(&computed), false)] {
+        for reference in &reads {
+            let named = match path_of(reference)[..] {
+                ["params"] => 0..usages.len(),
+                ["params", name, ..] => {
+                    plan.params.get_index_of(name).map_or(0..0, |at| at..at + 1)
+                }
+                _ => continue,
+            };
+            for usage in &mut usages[named] {
+                usage.printed |= is_printed;
+                usage.computed |= !is_printed;
+            }
+        }
+    }
+    usages
+}
