@@ -107,6 +107,22 @@ fn only_the_hosts_that_differ_are_listed() {
 }
 
 #[test]
+fn a_host_that_moves_to_another_batch_is_shown() {
+    let project = committed("targets: web\nsteps: [{batches: [1, 100%], run: restart}]\n");
+    edit(&project, "inventory.ini", "[web]\n", "[web]\nweb2\n");
+    assert_eq!(
+        changes(&against(&project, &[])),
+        ["changed on web2,web1: hosts by batch web1\nweb[2-3]\n → web2\nweb[1,3]\n"]
+    );
+}
+
+#[test]
+fn the_time_is_no_difference() {
+    let project = committed("targets: web\nsteps:\n  - run: tag {{ now(fmt='%s%N') }}\n");
+    assert_eq!(against(&project, &[])["hosts"], json!([]));
+}
+
+#[test]
 fn hosts_come_and_go() {
     let project = committed(SITE);
     edit(&project, "inventory.ini", "web3 ", "web4 ");

@@ -72,6 +72,17 @@ fn mermaid_has_subgraphs_and_no_markup_of_the_users() {
 }
 
 #[test]
+fn mermaid_finds_no_list_or_link_in_a_name() {
+    let names = ["1. Stop v1.2", "- [a](b) www.x"];
+    let steps = names.map(|name| format!("{{name: '{name}', ping: true}}")).join(", ");
+    let graph =
+        shown(&offline(&format!("targets: web\nsteps: [{steps}]")), &["--format", "mermaid"]);
+    for label in [r#"["1#46; Stop v1.2<br>"#, r##"["#45; [a]#40;b) www#46;x<br>"##] {
+        assert!(graph.contains(label), "{graph}");
+    }
+}
+
+#[test]
 fn markdown_keeps_users_text_in_code() {
     let project = awkward();
     let html = |arguments: &[&str]| {

@@ -145,7 +145,7 @@ pub(super) fn against(job: &Job, review: &Review, revision: &str) -> Result<Comp
     };
     let mut changes =
         then.as_ref().map(|then| connections(then, now, &new.hosts, &masker)).unwrap_or_default();
-    changes.extend(steps::changes(&old, new, &gone, &mut differ)?);
+    changes.extend(steps::changes(&old, new, &gone, !unfiltered, &mut differ)?);
 
     let changed: IndexSet<&Arc<str>> =
         changes.iter().flat_map(|change| &change.hosts).chain(&hosts_removed).collect();

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use sortie_inventory::fold;
 use sortie_syntax::Diagnostic;
 
 use super::difference::Differ;
@@ -11,11 +12,13 @@ use super::matching::Matching;
 use super::{Change, ChangeKind, Difference};
 use crate::preview::{Hosts, Review, StepReview};
 
-/// `gone` are the hosts that the plan no longer has, of which nothing more need be said.
+/// `gone` are the hosts that the plan no longer has, of which nothing more need be said. Batches
+/// can be compared only where both sides have the `same_filters`.
 pub(super) fn changes(
     old: &Review,
     new: &Review,
     gone: &HashSet<&Arc<str>>,
+    same_filters: bool,
     differ: &mut Differ,
 ) -> Result<Vec<Change>, Diagnostic> {
     let matching = Matching::new(&old.steps, &new.steps);
@@ -36,6 +39,8 @@ pub(super) fn changes(
                 gone,
                 differ,
             )?);
+            let was = earlier.filter(|_| same_filters);
+            changes.extend(was.and_then(|was| rebatched(&old.steps[was], is)));
         }
     }
     for was in removed {
@@ -76,16 +81,45 @@ fn step(
     let matters = |kind, differences: &[Difference]| {
         !differences.is_empty() || (kind != ChangeKind::Changed && !shown.is_group)
     };
-    let title = if shown.key.is_empty() { "the plan" } else { &shown.title };
     let changes = folded.into_iter().filter(|((kind, differences), _)| matters(*kind, differences));
     let change = |((kind, differences), hosts)| Change {
         step: shown.key.clone(),
-        title: title.to_owned(),
+        title: title(shown),
         kind,
         hosts,
         differences,
     };
     Ok(changes.map(change).collect())
+}
+
+fn title(step: &StepReview) -> String {
+    if step.key.is_empty() { "the plan".to_owned() } else { step.title.clone() }
+}
+
+/// The hosts that are in another batch than before. Each batch is a line without its number, so
+/// that one new batch is one new line.
+fn rebatched(old: &StepReview, new: &StepReview) -> Option<Change> {
+    fn numbered(step: &StepReview) -> impl Iterator<Item = (&Arc<str>, usize)> {
+        let batches = step.batches.iter().enumerate();
+        batches.flat_map(|(number, hosts)| hosts.iter().map(move |host| (host, number)))
+    }
+    let before: HashMap<_, _> = numbered(old).collect();
+    let moved = numbered(new).filter(|(host, is)| before.get(host).is_some_and(|was| was != is));
+    let hosts: Hosts = moved.map(|(host, _)| host.clone()).collect();
+    if hosts.is_empty() {
+        return None;
+    }
+    let lines = |step: &StepReview| {
+        let line = |hosts: &Hosts| fold(hosts.iter().map(|host| &**host)) + "\n";
+        Some(step.batches.iter().map(line).collect())
+    };
+    Some(Change {
+        step: new.key.clone(),
+        title: title(new),
+        kind: ChangeKind::Changed,
+        hosts,
+        differences: vec![Difference::of("hosts by batch", lines(old), lines(new))?],
+    })
 }
 
 fn variant_by_host(step: Option<&StepReview>) -> HashMap<&Arc<str>, usize> {
@@ -147,9 +181,6 @@ fn moves(
     is: usize,
 ) -> Vec<Difference> {
     let (old_step, new_step) = (&old.steps[was], &new.steps[is]);
-    let title = |step: &StepReview| {
-        if step.key.is_empty() { "the plan".to_owned() } else { step.title.clone() }
-    };
     let titles = |steps: BTreeSet<usize>| {
         let titles: Vec<String> = steps.into_iter().map(|step| title(&new.steps[step])).collect();
         (!titles.is_empty()).then(|| titles.join(", "))

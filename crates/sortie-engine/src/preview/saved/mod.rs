@@ -21,6 +21,7 @@ use inputs::Inputs;
 use request::Request;
 
 const KIND: &str = "sortie saved plan";
+/// A reader ignores fields that it doesn't know, so a new one that binds the run needs a new format.
 const FORMAT: u64 = 1;
 const CHECKSUM: &str = "checksum";
 const MAX_BYTES: u64 = 256 << 20;

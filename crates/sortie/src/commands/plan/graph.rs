@@ -105,10 +105,20 @@ pub fn dot(review: &Review) -> String {
 pub fn mermaid(review: &Review) -> String {
     // Labels are read as HTML and as Markdown, so all that either could act on is written as a number.
     let escape = |line: &String| {
-        let is_inert =
-            |character: char| character.is_alphanumeric() || " ,./=[]()-…".contains(character);
-        line.chars()
-            .map(|c| if is_inert(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+        let is_inert = |at: usize, character: char| match character {
+            // These may begin a list, a rule or a link.
+            '-' | '=' => at > 0,
+            '.' | ')' if line[..at].bytes().all(|byte| byte.is_ascii_digit()) => false,
+            '.' => !line[..at].ends_with("www"),
+            '(' => !line[..at].ends_with(']'),
+            _ => character.is_alphanumeric() || " ,/[])…".contains(character),
+        };
+        line.char_indices()
+            .map(
+                |(at, c)| {
+                    if is_inert(at, c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+                },
+            )
             .collect::<String>()
     };
     let mut lines = nest(review, |index, step, inner| {
