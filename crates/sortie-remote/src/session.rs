@@ -230,7 +230,7 @@ impl Session {
         let on_terminal = self.state().need_terminal.contains(user);
         let mut entered = self.enter(user, on_terminal, recipe).await;
         // Its words depend on the host's language, so any refusal may be `requiretty`.
-        if !on_terminal && matches!(entered, Err(SudoError::Refused(_))) && !self.0.target.local {
+        if !on_terminal && matches!(entered, Err(SudoError::Refused(_))) {
             match self.enter(user, true, recipe).await {
                 Err(SudoError::Other(error)) if error.stage == Stage::Shell => {}
                 Ok(shell) => {

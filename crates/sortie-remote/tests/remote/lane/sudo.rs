@@ -62,6 +62,26 @@ async fn sudo_works_with_a_terminal_of_its_own_and_a_password() {
     assert!(missing.message.contains("password is required"), "{missing}");
 }
 
+/// The controller is this test again, inside a host whose sudoers may be changed.
+#[tokio::test]
+async fn sudo_on_the_controller_works_where_it_requires_a_terminal() {
+    const INSIDE: &str = "SORTIE_TEST_INSIDE_A_HOST";
+    if std::env::var_os(INSIDE).is_some() {
+        let mut place = super::support::local();
+        place.sudo = Some("nobody");
+        assert_eq!(user_of(&place).await, "nobody\n");
+        commands::output_is_exact(place.again()).await;
+        return commands::stdin_is_the_steps_own(place).await;
+    }
+    let fleet = fleet(Sudo::NoPassword, Sh::Dash, "Defaults requiretty");
+    let test = fleet.shared().join("test");
+    std::fs::copy(std::env::current_exe().unwrap(), &test).unwrap();
+    let script =
+        format!("{INSIDE}=1 setsid -w {} sudo_on_the_controller 2>&1 || :", test.display());
+    let said = fleet.host("host1").sh(&script);
+    assert!(said.contains("1 passed"), "{said}");
+}
+
 #[tokio::test]
 async fn a_password_is_sent_only_when_asked_for() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "");
