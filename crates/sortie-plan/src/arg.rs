@@ -95,8 +95,11 @@ pub(crate) fn map_entries(value: &Value) -> Option<Vec<(Value, Value)>> {
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_identifier_char)
+}
+
+pub(crate) fn is_identifier_char(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
 }
 
 /// Names in backticks, with commas between them.

@@ -74,8 +74,9 @@ impl Reader {
                 None => (Some(node), None),
             };
             self.text(src, Task).map(|src| Body::File { src, args })
-        } else if node.as_list().is_some() {
+        } else if let Some(argv) = node.as_list() {
             self.not_empty(Some(node));
+            self.not_blank(argv.first());
             self.arg(Some(node), Task).map(Body::Argv)
         } else {
             self.script(Some(node), Task).map(Body::Script)
@@ -214,8 +215,7 @@ impl Reader {
 
     fn package(&mut self, node: &Node) -> Option<Package> {
         let Some(fields) = node.as_map().and_then(|_| self.fields(node, &PACKAGE)) else {
-            self.not_empty(Some(node));
-            let name = Some(self.arg(Some(node), Task)?);
+            let name = Some(self.words(Some(node), Task)?);
             return Some(Package { name, version: None, state: None, update: None });
         };
         self.require(&fields, &["name", "update"]);
@@ -223,8 +223,7 @@ impl Reader {
             self.only_with(&fields, "state", &["name"]);
             self.only_with(&fields, "version", &["name"]);
         }
-        self.not_empty(fields.get("name"));
-        let name = self.arg::<Vec<String>>(fields.get("name"), Task);
+        let name = self.words(fields.get("name"), Task);
         let state = self.arg(fields.get("state"), Task);
         let fixed =
             if fields.has("state") { fixed_state(&state) } else { Some(PackageState::Present) };

@@ -46,11 +46,7 @@ impl Parser<'_, '_> {
         plan.inventory = match fields.get("inventory") {
             Some(node) if node.as_map().is_some() => Some(WrittenInventory::Inline(node.clone())),
             Some(node) if node.is_null() => None,
-            paths => {
-                reader.not_empty(paths);
-                several(paths).iter().for_each(|path| _ = reader.not_blank(Some(path)));
-                reader.arg(paths, Role::Constant).map(WrittenInventory::Paths)
-            }
+            paths => reader.words(paths, Role::Constant).map(WrittenInventory::Paths),
         };
         for entry in entries(fields.get("params")) {
             reader.identifier(entry.name, entry.span, "a param's name");

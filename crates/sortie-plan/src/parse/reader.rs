@@ -286,6 +286,15 @@ impl Reader {
         }
     }
 
+    /// One name or path or a list of them, with nothing empty.
+    pub fn words(&mut self, list: Option<&Node>, role: Role) -> Option<Arg<Vec<String>>> {
+        self.not_empty(list);
+        for node in several(list) {
+            self.not_blank(Some(node));
+        }
+        self.arg(list, role)
+    }
+
     /// Checks a name that templates must be able to spell after a dot.
     pub fn identifier(&mut self, name: &str, span: &Span, noun: &str) -> bool {
         let valid = is_identifier(name);

@@ -61,7 +61,7 @@ impl Parser<'_, '_> {
         let mut written = Written::new(node, node.span.clone(), &self.plan.folder);
         (written.parent, written.section) = (Some(parent), section);
         self.common_keys(&mut written, &fields);
-        written.named_needs = fields.get("needs").map(|needs| several(Some(needs)).to_vec());
+        written.named_needs = fields.get("needs").map(|needs| self.reader.needs(needs));
         written.barrier = self.reader.literal(fields.get("barrier")).unwrap_or(false);
 
         let chosen = self.reader.action_key(&fields);
@@ -190,6 +190,18 @@ impl Reader {
         // After an error the loop still binds its item, so that reading it is not reported too.
         let nothing = || Over::Data(Data::literal(().into(), node.span.clone()));
         Some(Foreach { over: over.unwrap_or_else(nothing), name: name.to_owned() })
+    }
+
+    fn needs(&mut self, list: &Node) -> Vec<Node> {
+        let is_id = |node: &&Node| node.as_str().is_some_and(|id| !id.is_empty());
+        let (ids, others): (Vec<_>, Vec<_>) = several(Some(list)).iter().partition(is_id);
+        for node in others {
+            self.report(
+                Diagnostic::error("plan::wrong_type", "`needs` takes steps' ids")
+                    .at(&node.span, ""),
+            );
+        }
+        ids.into_iter().cloned().collect()
     }
 
     /// The one key of a step that names its action.

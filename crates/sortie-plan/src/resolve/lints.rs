@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use sortie_syntax::{Diagnostic, Diagnostics, Reference, Script, Span};
 
 use super::vars::VarGraph;
+use crate::arg::is_identifier_char;
 use crate::written::{Written, WrittenSecret, path_of, root_of};
 use crate::{Action, Body, Plan, Recipient, Wait};
 
@@ -54,6 +55,9 @@ fn unused_params(plan: &Plan, warnings: &mut Diagnostics) {
             _ => continue,
         };
     }
+    let names = plan.steps.iter().filter_map(|written| written.step.name.as_deref());
+    let after_params = names.flat_map(|name| name.split("params.").skip(1));
+    used.extend(after_params.filter_map(|rest| rest.split(|c| !is_identifier_char(c)).next()));
     for (name, param) in plan.params.iter().filter(|(name, _)| !used.contains(name.as_str())) {
         warnings.push(
             Diagnostic::warning("plan::unused_param", format!("nothing reads the param `{name}`"))

@@ -158,6 +158,7 @@ fn bad_values_are_refused() {
         ("{run: x, ping: true}", "two_actions"),
         ("{name: x}", "no_action"),
         ("{run: }", "wrong_type"),
+        ("{run: x, needs: [{id: a}]}", "wrong_type"),
         ("{service: {name: x}}", "missing_key"),
         ("{file: {path: /x, state: link}}", "missing_key"),
         ("{wait: {port: 1, path: /x}}", "conflicting_keys"),

@@ -53,6 +53,8 @@ fn only_content_may_be_empty() {
         "{file: {path: '', state: absent}}",
         "{line: {path: /x, match: '', state: absent}}",
         "{package: {name: []}}",
+        "{package: [a, '']}",
+        "{run: ['', a]}",
         "{service: {name: '', state: started}}",
     ];
     assert_codes(&refused.map(|list| (list, "invalid_value")));
@@ -61,6 +63,7 @@ fn only_content_may_be_empty() {
         "{copy: {content: '', dest: /x}}",
         "{line: {path: /x, line: ''}}",
         "{print: ''}",
+        "{run: [a, '']}",
     ];
     assert_codes(&accepted.map(|list| (list, "")));
 }

@@ -21,11 +21,11 @@ steps:
 #[test]
 fn each_warning_can_be_mended() {
     let plan = "targets: web
-params: {name: x}
+params: {name: x, shown: x}
 vars: {auth: '{{ secrets.token }}', name: '{{ params.name }}'}
 secrets: {token: {env: TOKEN}}
 steps:
-  - {run: [login], stdin: '{{ vars.auth }}'}
+  - {name: 'As {{ params.shown }}', run: [login], stdin: '{{ vars.auth }}'}
   - run: sh -c \"echo {{ vars.name | quote }}\"
   - {shell: bash, steps: [{run: 'curl https://example.com | tar -x'}]}
   - {if: host.vars.rack == 'a', concurrency: 1, steps: [{run: x}]}
