@@ -6,6 +6,8 @@ use std::path::Path;
 
 use sortie_tests::Project;
 
+use super::Stage;
+
 const USER_VERSION: std::ops::Range<usize> = 60..64;
 
 /// A project with one failed run, and its journal.
@@ -82,4 +84,31 @@ fn a_value_that_the_journal_could_not_read_back_fails_its_step() {
     let project = nested(127);
     project.run(["run", "plan.yaml"]).code(1);
     project.run(["show"]).stdout_has("nested more than 64 deep");
+}
+
+#[test]
+fn a_run_writes_nothing_more_once_a_newer_release_has_migrated_the_journal() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        steps:
+          - {id: first, run: note first; await go}
+          - {if: steps.first.ok, run: note second}
+    ",
+    );
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 first");
+    let journal = rusqlite::Connection::open(stage.project.state().join("journal.db")).unwrap();
+    let events =
+        || journal.query_row("SELECT count(*) FROM events", [], |row| row.get::<_, i64>(0));
+    journal.pragma_update(None, "user_version", 99).unwrap();
+    let before = events();
+    stage.give("go");
+    running.wait().code(1).stdout_has("format 99");
+    assert_eq!((events(), stage.notes("host1")), (before, "first".to_owned()));
+
+    journal.pragma_update(None, "user_version", 1).unwrap();
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "first, second");
 }

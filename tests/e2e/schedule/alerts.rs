@@ -1,7 +1,7 @@
 //! What the daemon tells when a plan does not run as its author expects.
 
 use serde_json::{Value, json};
-use sortie_tests::Project;
+use sortie_tests::{Project, Signal};
 
 use super::receiver::Receiver;
 use super::{local_plan, start_daemon};
@@ -73,4 +73,24 @@ fn a_firing_that_gets_no_process_and_a_journal_that_fails_are_told() {
     });
     daemon.wait_until("the next alert", || receiver.body("stalled").is_some());
     assert!(reason(&receiver.body("stalled").unwrap()).contains("locks"));
+}
+
+#[test]
+fn a_journal_that_a_newer_release_has_migrated_is_told_and_left_alone() {
+    // The second is told long before its next firing.
+    for schedule in ["{every: 1s}", "{cron: '0 0 29 2 *'}"] {
+        let (receiver, project) = (Receiver::start(&[]), Project::new());
+        project.write("plan.yaml", plan(&receiver, schedule));
+        let mut daemon = start_daemon(&project, &[]);
+        let journal = rusqlite::Connection::open(project.state().join("journal.db")).unwrap();
+        let commits =
+            || journal.pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0));
+        journal.pragma_update(None, "user_version", 99).unwrap();
+        let before = commits();
+        daemon.wait_until("the alert", || receiver.body("stalled").is_some());
+        assert!(reason(&receiver.body("stalled").unwrap()).contains("format 99"));
+        daemon.signal(Signal::TERM);
+        daemon.wait().success().stderr_has("nothing can start: a newer sortie");
+        assert_eq!(commits(), before);
+    }
 }

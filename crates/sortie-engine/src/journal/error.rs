@@ -16,7 +16,9 @@ pub enum JournalError {
     Folder { path: PathBuf, reason: String },
     #[error("can't use the journal: {0}")]
     Storage(String),
-    #[error("the journal has format {found}, and this sortie knows up to {known}")]
+    #[error(
+        "a newer sortie has taken the journal to format {found}, and this one knows up to {known}"
+    )]
     TooNew { found: u32, known: u32 },
     #[error("the journal is damaged: {0}")]
     Damaged(String),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, Params, Transaction, TransactionBehavior, params};
+use rusqlite::{OptionalExtension, Params, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Journal, JournalError, Retention};
@@ -89,18 +89,6 @@ pub(crate) struct FiringRow {
 impl Journal {
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
-    }
-
-    /// Does `work` whole or not at all, while no other process writes.
-    pub(crate) fn atomically<T>(
-        &self,
-        work: impl FnOnce() -> Result<T, JournalError>,
-    ) -> Result<T, JournalError> {
-        let transaction =
-            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let value = work()?;
-        transaction.commit()?;
-        Ok(value)
     }
 
     #[cfg(test)]

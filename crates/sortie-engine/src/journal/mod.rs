@@ -12,7 +12,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, Params, params};
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
 
 pub(crate) use claim::Claim;
 pub use error::JournalError;
@@ -162,15 +162,14 @@ impl Journal {
 
     /// Adds a run, or reopens it for a resume, together with its first event.
     pub(crate) fn begin(
-        mut self,
+        self,
         claim: Claim,
         summary: &RunSummary,
         recipe: &Recipe,
         start: &Event,
         controls: Controls,
     ) -> Result<Writer, JournalError> {
-        let transaction =
-            self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let transaction = self.transaction()?;
         let key: i64 = transaction.query_row(
             "INSERT INTO runs (id, plan, summary, recipe, started_at) VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT (id) DO UPDATE SET summary = ?3, recipe = ?4, cancelled = 0, has_spools = 1 RETURNING key",
@@ -194,9 +193,33 @@ impl Journal {
         self.execute(sql, params![run, serde_json::to_string(request)?])
     }
 
+    /// Fails if a newer release has migrated the journal since it was opened.
+    pub(crate) fn check_format(&self) -> Result<(), JournalError> {
+        schema::check(&self.connection)
+    }
+
+    /// Every write is in one of these, so that none goes into a format that it was not made for.
+    fn transaction(&self) -> Result<Transaction<'_>, JournalError> {
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        self.check_format()?;
+        Ok(transaction)
+    }
+
+    /// Does `work` whole or not at all, while no other process writes.
+    pub(crate) fn atomically<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, JournalError>,
+    ) -> Result<T, JournalError> {
+        let transaction = self.transaction()?;
+        let value = work()?;
+        transaction.commit()?;
+        Ok(value)
+    }
+
     fn execute(&self, sql: &str, params: impl Params) -> Result<(), JournalError> {
-        self.connection.execute(sql, params)?;
-        Ok(())
+        let write = || Ok(self.connection.execute(sql, params).map(drop)?);
+        if self.connection.is_autocommit() { self.atomically(write) } else { write() }
     }
 
     pub(crate) fn select(

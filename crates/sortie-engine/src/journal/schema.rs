@@ -31,23 +31,27 @@ fn connect(path: &Path) -> Result<Connection, JournalError> {
     Ok(connection)
 }
 
-fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<(), JournalError> {
-    let known = migrations.len() as u32;
-    let format = |connection: &Connection| match connection.pragma_query_value(
-        None,
-        "user_version",
-        |row| row.get(0),
-    )? {
+/// A newer release may migrate the journal while this one has it open.
+pub(super) fn check(connection: &Connection) -> Result<(), JournalError> {
+    format(connection, MIGRATIONS.len() as u32).map(drop)
+}
+
+fn format(connection: &Connection, known: u32) -> Result<u32, JournalError> {
+    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
         found if found > known => Err(JournalError::TooNew { found, known }),
         found => Ok(found),
-    };
-    if format(connection)? == known {
+    }
+}
+
+fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<(), JournalError> {
+    let known = migrations.len() as u32;
+    if format(connection, known)? == known {
         return Ok(());
     }
     use_write_ahead_log(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Asked again, since another process may have got here first.
-    for migration in &migrations[format(&transaction)? as usize..] {
+    for migration in &migrations[format(&transaction, known)? as usize..] {
         transaction.execute_batch(migration)?;
     }
     transaction.pragma_update(None, "user_version", known)?;

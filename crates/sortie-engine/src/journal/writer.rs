@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
@@ -151,9 +151,8 @@ impl Thread {
         self.write(&records).inspect_err(|error| _ = self.fault.send_replace(Some(error.clone())))
     }
 
-    fn write(&mut self, records: &[Message]) -> Result<(), JournalError> {
-        let transaction =
-            self.journal.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    fn write(&self, records: &[Message]) -> Result<(), JournalError> {
+        let transaction = self.journal.transaction()?;
         for record in records {
             match record {
                 Message::Event(event) => insert(&transaction, self.run, event)?,
@@ -175,7 +174,7 @@ impl Thread {
         let requests = select
             .query_map([self.run], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)))?;
         for (key, request) in requests.collect::<Result<Vec<_>, _>>()? {
-            self.journal.connection.execute("DELETE FROM requests WHERE key = ?1", [key])?;
+            self.journal.execute("DELETE FROM requests WHERE key = ?1", [key])?;
             match serde_json::from_str(&request)? {
                 Request::Cancel { kill: true } => self.controls.kill(),
                 Request::Cancel { kill: false } => self.controls.escalate(),

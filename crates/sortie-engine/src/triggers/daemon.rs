@@ -228,7 +228,8 @@ impl Service {
     }
 
     fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
-        self.reap()?;
+        // Asked at every tick, so that it is told now and not at the next firing.
+        self.keeper.journal.check_format().and(self.reap())?;
         let Some(catalog) = catalog.filter(|_| self.stops == 0) else { return Ok(()) };
         let mut effects = Vec::new();
         if !Arc::ptr_eq(catalog, &self.keeper.catalog) {
