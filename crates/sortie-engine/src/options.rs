@@ -125,6 +125,7 @@ pub struct ResumeOptions {
     /// Start again the tasks whose outcome can't be found out.
     pub rerun_unknown: bool,
     /// Go on though a finished step was edited or removed. Its finished tasks are kept, and a warning names it.
+    /// Likewise go on without a host that has left the inventory.
     pub accept_edits: bool,
     /// Of these, the state folder, the passwords, `-c`, `--max-failures`, `--no-splay` and the flags for
     /// connections count, and replace the recorded ones where they are set. Params are taken only

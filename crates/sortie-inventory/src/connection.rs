@@ -102,6 +102,11 @@ impl Inventory {
     /// A sudo password that cannot be evaluated is left out, since many runs never need it;
     /// [`Inventory::become_password`] says why.
     pub fn connection(self: &Arc<Self>, host: HostId) -> Result<ConnectionVars, Diagnostic> {
+        if self.has_departed(host) {
+            // Its name may now resolve to any machine.
+            let message = format!("the inventory no longer has {}", self.name(host));
+            return Err(Diagnostic::error("resume::host_gone", message));
+        }
         let setting = |names| self.setting(host, names);
         let mut vars = ConnectionVars {
             become_password: self.become_password(host).unwrap_or_default(),

@@ -61,6 +61,8 @@ pub struct Inventory {
     pub(crate) groups: IndexMap<Arc<str>, Group>,
     pub(crate) listed: Vec<HostId>,
     pub(crate) controller: HostId,
+    /// How many of the last `hosts` are only names: see [`Inventory::add_departed`].
+    pub(crate) departed: usize,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) warnings: Diagnostics,
 }
@@ -90,6 +92,23 @@ impl Inventory {
     /// over SSH; then it is `(controller)`.
     pub fn localhost(&self) -> HostId {
         self.controller
+    }
+
+    /// Gives an id to each of `names` that has none, so that a resume can keep what such a host did.
+    /// It is in no group, has no variables, and can't be connected to.
+    pub fn add_departed<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        let profile = Arc::new(Profile { groups: Vec::new(), layers: Vec::new() });
+        for name in names {
+            if self.find(name).is_none() {
+                let host = Host { profile: Arc::clone(&profile), layers: Vec::new(), file: None };
+                self.hosts.insert(name.into(), host);
+                self.departed += 1;
+            }
+        }
+    }
+
+    pub fn has_departed(&self, host: HostId) -> bool {
+        host.index() >= self.len() - self.departed
     }
 
     pub fn find(&self, name: &str) -> Option<HostId> {

@@ -89,7 +89,7 @@ impl Record {
         self.state == State::Ended(Status::Failed)
     }
 
-    fn restarts(&self) -> bool {
+    pub fn restarts(&self) -> bool {
         matches!(self.group, GroupState::HandlersAfterCut | GroupState::Spent)
     }
 

@@ -51,6 +51,7 @@ pub(crate) struct Host {
     pub charged: bool,
     pub unknown: bool,
     pub skipped: bool,
+    pub departed: bool,
     /// Once it has left the plan: whether it got to the end.
     pub finished: Option<bool>,
     /// How many steps may yet poll it for `busy`.
@@ -71,7 +72,7 @@ impl Host {
     }
 
     pub fn is_out_of_reach(&self) -> bool {
-        matches!(self.status(), HostStatus::Unreachable | HostStatus::Skipped)
+        self.departed || matches!(self.status(), HostStatus::Unreachable | HostStatus::Skipped)
     }
 }
 

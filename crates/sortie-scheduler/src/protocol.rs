@@ -34,6 +34,8 @@ pub struct Options {
     pub host_hashes: Arc<[u64]>,
     /// Selected hosts that could not be asked for the facts that select them. They start nothing.
     pub unreachable: Vec<HostId>,
+    /// Hosts that have left the inventory since an earlier session. They start nothing, hold no slot and are not charged.
+    pub departed: Vec<HostId>,
     /// For a resume with nobody there to decide: recorded failures stay failed and charged, retry
     /// counts go on, and handlers that had begun or were due are finished rather than restarted.
     pub keep_failures: bool,

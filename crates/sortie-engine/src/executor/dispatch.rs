@@ -104,6 +104,7 @@ impl Execution {
             skip_unreachable: self.program.skip_unreachable,
             max_ahead: if run.options.dry_run { 0 } else { MAX_AHEAD },
             seed: fastrand::u64(..),
+            departed: hosts.clone().filter(|&host| inventory.has_departed(host)).collect(),
             host_hashes: hosts.map(|host| stable_hash(inventory.name(host))).collect(),
             keep_failures: run.keep_failures,
             unreachable,

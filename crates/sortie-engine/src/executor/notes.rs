@@ -275,10 +275,9 @@ impl Execution {
                 .find_map(|result| result.failure)
                 .filter(|_| status.is_failure() && !is_explained);
             let outputs = state.outputs(host).and_then(|outputs| outputs.as_object().cloned());
-            (
-                outputs.unwrap_or_default(),
-                ending.unasked.remove(&host).map(Box::new).or(own).or(untold),
-            )
+            let is_left_out = self.program.inventory.has_departed(host) && status != HostStatus::Ok;
+            let unreached = ending.unasked.remove(&host).or_else(|| is_left_out.then(departure));
+            (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(untold))
         };
         self.emit(EventKind::HostFinished {
             host: self.hosts.name(host),
@@ -288,4 +287,12 @@ impl Execution {
             failure,
         });
     }
+}
+
+fn departure() -> Failure {
+    Failure::new(
+        FailureKind::Connection,
+        "it has left the inventory, so the run went on without it",
+    )
+    .help("if it comes back, `sortie resume` finishes it")
 }

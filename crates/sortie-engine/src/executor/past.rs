@@ -71,7 +71,9 @@ impl Past {
         loop {
             let mut past = replay(&forgotten);
             let (again, unusable): (Vec<_>, Vec<_>) =
-                past.masked_inputs(program).partition(|place| program[place.step].idempotent);
+                past.masked_inputs(program).partition(|place| {
+                    program[place.step].idempotent && !program.inventory.has_departed(place.host)
+                });
             let known = forgotten.len();
             forgotten.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
             if forgotten.len() == known {
@@ -85,14 +87,18 @@ impl Past {
         std::mem::take(&mut self.finally)
     }
 
+    /// Whether a resume keeps all of the step on that host, or a group round it.
+    pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
+        let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
+        outside_loops
+            .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
+    }
+
     /// The kept tasks whose output is masked, and is read by a step that has yet to finish.
     fn masked_inputs<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Place> + 'a {
         let graph = &program.graph;
-        let finished = move |step: StepId, host| {
-            let outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
-            outside_loops
-                .into_iter()
-                .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
+        let finished = move |step, host| {
+            program.inventory.has_departed(host) || self.has_finished(graph, step, host)
         };
         let mut awaited_anywhere = HashMap::new();
         let masked = self

@@ -42,11 +42,14 @@ impl Compiled {
         let params = plan.bind(given)?;
         let inventory =
             inputs::load(&options, &config, recipe.stdin.as_deref(), Some((&plan, &params)))?;
-        let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
+        let mut inventory = inventory.unwrap_or_else(Inventory::empty);
+        inventory.add_departed(
+            pinned.into_iter().flat_map(Pinned::values).flatten().map(|name| &**name),
+        );
         let program = sortie_plan::compile(
             &plan,
             &params,
-            &inventory,
+            &Arc::new(inventory),
             &CompileOptions { pinned, ..filters(&options)? },
         )?;
         Ok(Self { plan, params, options, retention: config.retention(), program })

@@ -30,7 +30,8 @@ pub fn load_inventory(
     plan: Option<(&Plan, &Params)>,
 ) -> Result<Option<Arc<Inventory>>, Error> {
     let path = plan.and_then(|(plan, _)| plan_file(plan));
-    load(options, &Config::find(options, path.as_deref())?, read_stdin(options)?.as_deref(), plan)
+    let config = Config::find(options, path.as_deref())?;
+    Ok(load(options, &config, read_stdin(options)?.as_deref(), plan)?.map(Arc::new))
 }
 
 fn plan_file(plan: &Plan) -> Option<PathBuf> {
@@ -42,7 +43,7 @@ pub(super) fn load(
     config: &Config,
     stdin: Option<&str>,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Option<Arc<Inventory>>, Error> {
+) -> Result<Option<Inventory>, Error> {
     if options.inventories.iter().any(String::is_empty) {
         return Err(Diagnostic::error("usage::inventory", "`-i` is empty").into());
     }
@@ -71,10 +72,7 @@ pub(super) fn load(
     let beside_plan =
         plan.and_then(|(plan, _)| plan_file(plan)).and_then(|file| Some(file.parent()?.to_owned()));
     let vars_folders = vec![beside_plan.unwrap_or_else(|| options.folder().to_owned())];
-    Ok(Some(Arc::new(Inventory::load(
-        &sources,
-        &LoadOptions { vars_folders, ..LoadOptions::default() },
-    )?)))
+    Ok(Some(Inventory::load(&sources, &LoadOptions { vars_folders, ..LoadOptions::default() })?))
 }
 
 /// What an `-i` means, as seen from `folder`.

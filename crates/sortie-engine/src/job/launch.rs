@@ -9,7 +9,7 @@ use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
 use super::selection::{Unasked, decide_by_facts};
-use super::{Job, Reconciled, Work, recipe, reconcile};
+use super::{Job, Reconciled, Work, departures, recipe, reconcile};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
 use crate::executor::{Access, Execution, Hosts, Past, Run};
@@ -151,7 +151,12 @@ impl Job {
     async fn ready(&mut self, hosts: &Hosts) -> Result<Ready, Error> {
         let (mut program, unasked) = self.select(hosts).await?;
         let events = self.resumption.as_ref().map_or(&[][..], |resumption| &resumption.events);
-        let reconciled = reconcile(&mut program, None, events, self.accepts_edits())?;
+        let accept_edits = self.accepts_edits();
+        let mut reconciled = reconcile(&mut program, None, events, accept_edits)?;
+        let departed = &mut self.recipe.departed;
+        let warning = departures::review(&program, &reconciled.past, departed, accept_edits)?;
+        reconciled.accepted.extend(warning);
+        *departed = departures::names(&program).map(str::to_owned).collect();
         Ok(Ready { program, unasked, reconciled })
     }
 

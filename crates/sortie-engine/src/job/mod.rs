@@ -1,6 +1,7 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
 mod compiled;
+mod departures;
 mod edits;
 pub(crate) mod inputs;
 mod launch;

@@ -34,6 +34,9 @@ pub(crate) struct Recipe {
     /// Set if a schedule started it, where the plan's path may be that of one commit.
     #[serde(default)]
     pub scheduled_as: Option<PlanName>,
+    /// The hosts that had left the inventory, and that the latest resume went on without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +67,7 @@ impl Recipe {
             masked: false,
             masked_params: Vec::new(),
             scheduled_as: None,
+            departed: Vec::new(),
         })
     }
 

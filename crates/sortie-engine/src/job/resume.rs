@@ -183,7 +183,11 @@ impl Resumption {
         let (fresh, mut unasked) =
             decide_by_facts(&unpinned, hosts, |facts| compiled.recompile(Some(facts), None))
                 .await?;
-        let doubtful: HashSet<&str> = self.info.undecided.iter().map(|name| &**name).collect();
+        let inventory = &fresh.inventory;
+        let can_be_asked =
+            |name: &&str| inventory.find(name).is_some_and(|host| !inventory.has_departed(host));
+        let doubtful: HashSet<&str> =
+            self.info.undecided.iter().map(|name| &**name).filter(can_be_asked).collect();
         for step in fresh.graph.ids() {
             let Some(names) = pinned.get_mut(&fresh[step].key) else { continue };
             let selected: HashSet<&str> =

@@ -84,6 +84,7 @@ impl Builder {
             groups: names.into_iter().zip(groups).collect(),
             listed,
             controller,
+            departed: 0,
             files: self.files.into_iter().collect(),
             warnings: diagnostics.clone(),
         };

@@ -119,7 +119,9 @@ impl Draft<'_> {
     fn own_hosts(&mut self, step: StepId, filters: &Filters) -> Option<Vec<HostId>> {
         let key = &self.steps[step.index()].key;
         if let Some(names) = self.options.pinned.and_then(|pinned| pinned.get(key)) {
-            return self.ok(self.pinned(names));
+            let hosts: BTreeSet<HostId> =
+                names.iter().filter_map(|name| self.inventory.find(name)).collect();
+            return Some(hosts.into_iter().collect());
         }
         let written = self.written(step);
         let span = written.targets.as_ref().map_or(&written.step.span, |arg| arg.span()).clone();
@@ -162,22 +164,6 @@ impl Draft<'_> {
             return self.ok(Err(self.filtered_away(step, &selected, &span)));
         }
         Some(kept)
-    }
-
-    fn pinned(&self, names: &[String]) -> Result<Vec<HostId>, Diagnostic> {
-        let gone: Vec<&str> = names
-            .iter()
-            .map(String::as_str)
-            .filter(|name| self.inventory.find(name).is_none())
-            .collect();
-        if !gone.is_empty() {
-            let message = format!("the inventory no longer has {}", fold(gone));
-            return Err(Diagnostic::error("plan::host_gone", message)
-                .help("put these hosts back, or start a new run"));
-        }
-        let hosts: BTreeSet<HostId> =
-            names.iter().filter_map(|name| self.inventory.find(name)).collect();
-        Ok(hosts.into_iter().collect())
     }
 
     fn filtered_away(&self, step: StepId, selected: &[HostId], span: &Span) -> Diagnostic {

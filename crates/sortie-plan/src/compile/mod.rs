@@ -47,7 +47,7 @@ pub struct CompileOptions<'a> {
     /// nothing of stays selected and undecided.
     pub facts: Option<&'a dyn Fn(HostId) -> Option<Value>>,
     /// By step key ("" is the plan): the host names to use in place of its selector and of `only`
-    /// and `skip`. For resumes and saved plans.
+    /// and `skip`. For a resume, whose inventory has an id for each, also for those that have departed.
     pub pinned: Option<&'a BTreeMap<String, Vec<String>>>,
     /// For a plan included with `inventory`: it runs on `all`, and its header is ignored as for any
     /// included plan, but its own limits hold.

@@ -63,7 +63,6 @@ fn pinned_hosts_replace_selectors() {
         steps(ROLLOUT).compile_with(&CompileOptions { pinned: Some(&pinned), ..Default::default() })
     };
     assert_eq!(hosts(&compile(&["db2"]).unwrap(), "m"), "db2");
-    assert_eq!(codes(&compile(&["db9"]).unwrap_err()), ["host_gone"]);
 }
 
 fn tagged() -> Project {

@@ -3,6 +3,7 @@
 mod action;
 mod body;
 mod busy;
+mod departed;
 mod dispatch;
 mod entry;
 mod exit;
@@ -92,6 +93,11 @@ impl Scheduler {
         history.summarise(&graph);
         let shape = Shape::new(&graph, root);
         let mut hosts = Hosts::new(&shape.all_hosts());
+        for &host in &options.departed {
+            if hosts.contains(host) {
+                hosts[host].departed = true;
+            }
+        }
         let mut limits: Vec<Limits> = graph.ids().map(|_| Limits::default()).collect();
         for &step in &shape.order {
             let (node, limits) = (&graph[step], &mut limits[step.index()]);
@@ -101,8 +107,8 @@ impl Scheduler {
                 } else {
                     node.limits.pause.min(LONGEST_WAIT)
                 };
-                let batches =
-                    Batches::new(&node.limits.batches, pause, node.hosts.len(), history.cuts(step));
+                let cuts = departed::remaining_cuts(&graph, &history, &hosts, step);
+                let batches = Batches::new(&node.limits.batches, pause, node.hosts.len(), &cuts);
                 limits.batches = Some(Box::new(batches));
             }
             if !node.limits.concurrency.is_empty() {

@@ -20,6 +20,11 @@ impl Scheduler {
         let unreachable: BTreeSet<HostId> = self.options.unreachable.iter().copied().collect();
         self.reserve_slots(&hosts);
         for (host, past) in hosts {
+            if self.hosts[host].departed {
+                self.leave_out(root, host, past);
+                self.try_end_host(host);
+                continue;
+            }
             if let Some(past) = past.filter(|_| self.options.keep_failures) {
                 self.charge_as_recorded(host, past);
             }
@@ -109,7 +114,10 @@ impl Scheduler {
         for (standing, place) in claims {
             let Some(slots) = &mut self.limits[place.step.index()].slots else { continue };
             let is_member = self.shape.is_member(&self.graph, place.step, place.host);
-            if !is_member || (!standing.was_inside() && slots.has_claim(place.host)) {
+            if !is_member
+                || self.hosts[place.host].departed
+                || (!standing.was_inside() && slots.has_claim(place.host))
+            {
                 continue;
             }
             slots.reserve(place.host, place.items.clone(), standing);
@@ -211,7 +219,7 @@ impl Scheduler {
     }
 
     /// A failure at or inside a record that nothing there allows, or will try again.
-    fn lasting_failure(&self, id: RecordId) -> Option<RecordId> {
+    pub(super) fn lasting_failure(&self, id: RecordId) -> Option<RecordId> {
         let record = &self.history[id];
         let node = &self.graph[record.step];
         if node.allow_failure || record.is_kept(&self.graph) {

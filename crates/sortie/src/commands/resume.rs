@@ -26,7 +26,7 @@ pub struct Arguments {
     /// Start again the steps whose outcome can't be found out
     #[arg(long)]
     rerun_unknown: bool,
-    /// Go on though a finished step was edited or removed, and keep what it did
+    /// Go on though a finished step was edited or removed, or a host has left the inventory
     #[arg(long)]
     accept_edits: bool,
     /// Don't wait for any `splay`

@@ -90,8 +90,10 @@ impl<'a> Preflight<'a> {
         let mut visits = arriving.to_vec();
         if node.own_targets && self.hosts_known {
             // A host that facts may yet rule out is checked when they have not.
-            let hosts =
-                node.hosts.iter().filter(|host| program.undecided.binary_search(host).is_err());
+            let hosts = node.hosts.iter().filter(|&&host| {
+                program.undecided.binary_search(&host).is_err()
+                    && !program.inventory.has_departed(host)
+            });
             let doubtful = arriving.iter().all(|visit| visit.doubtful);
             visits = hosts.map(|&host| Visit { host, doubtful, ..arriving[0].clone() }).collect();
         }
