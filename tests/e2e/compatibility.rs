@@ -7,11 +7,20 @@ use std::path::PathBuf;
 
 use regex::Regex;
 use serde_json::{Value, json};
+use sortie_engine::{Event, Journal};
 use sortie_fleet::{Fleet, Sudo, require};
 use sortie_tests::{Project, repository};
 
 fn fixture(path: &str) -> PathBuf {
     repository().join("tests/fixtures/format-1").join(path)
+}
+
+/// The text of one file, from each format that has it.
+fn of_every_format(path: &str) -> String {
+    let formats = std::fs::read_dir(repository().join("tests/fixtures")).unwrap();
+    formats
+        .filter_map(|format| std::fs::read_to_string(format.unwrap().path().join(path)).ok())
+        .collect()
 }
 
 fn project_from(folder: &str) -> Project {
@@ -134,12 +143,7 @@ fn every_key_of_the_schema_is_in_a_fixture() {
     let mut keys = BTreeSet::new();
     gather(&Project::new().run(["schema"]).success().json(), &mut keys);
     assert!(keys.len() > 100);
-    let formats = std::fs::read_dir(repository().join("tests/fixtures")).unwrap();
-    let plans: String = formats
-        .filter_map(|format| {
-            std::fs::read_to_string(format.unwrap().path().join("every-key/plan.yaml")).ok()
-        })
-        .collect();
+    let plans = of_every_format("every-key/plan.yaml");
     keys.retain(|key| !Regex::new(&format!(r"\b{key}:")).unwrap().is_match(&plans));
     assert_eq!(keys, BTreeSet::new());
 }
@@ -169,4 +173,45 @@ fn the_first_journal_opens_whole_and_its_runs_resume() {
             assert_eq!(project.read("log"), expected);
         }
     }
+}
+
+#[test]
+fn every_event_that_the_first_release_stored_is_read_whole() {
+    let project = project_from("journal");
+    let path = project.state().join("journal.db");
+    project.write(&path, std::fs::read(fixture("journal/journal.db")).unwrap());
+    let id = read_json(&project, "finished.json")["run"].as_str().unwrap().to_owned();
+    let stored = std::fs::read_to_string(fixture("events.jsonl")).unwrap();
+    // They go in as rows of format 1, so that every later migration has to carry them.
+    let database = rusqlite::Connection::open(path).unwrap();
+    database.execute_batch("BEGIN; DELETE FROM events").unwrap();
+    for line in stored.lines() {
+        let insert = "INSERT INTO events (run, event) SELECT key, ?2 FROM runs WHERE id = ?1";
+        database.execute(insert, [&id, line]).unwrap();
+    }
+    database.execute_batch("COMMIT").unwrap();
+
+    let mut read = Vec::new();
+    let journal = Journal::open(Some(&project.state())).unwrap();
+    journal.replay(&id, |event| read.push(serde_json::to_value(event).unwrap())).unwrap();
+    assert_eq!(read.len(), stored.lines().count());
+    for (now, line) in read.iter().zip(stored.lines()) {
+        let then: Value = serde_json::from_str(line).unwrap();
+        assert_holds(now, &then, then["event"].as_str().unwrap());
+    }
+}
+
+#[test]
+fn every_kind_of_stored_event_is_in_a_fixture() {
+    // The complaint about an unknown kind lists all the known ones.
+    let unknown = json!({"at": "2030-01-01T00:00:00Z", "event": "?"});
+    let complaint = serde_json::from_value::<Event>(unknown).unwrap_err().to_string();
+    let quoted = Regex::new(r"`(\w+)`").unwrap();
+    let mut kinds: BTreeSet<_> =
+        quoted.captures_iter(&complaint).map(|found| found[1].to_owned()).collect();
+    assert!(kinds.remove("task_printed"), "the one kind that is never stored: {complaint}");
+    for line in of_every_format("events.jsonl").lines() {
+        kinds.remove(serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap());
+    }
+    assert_eq!(kinds, BTreeSet::new());
 }
