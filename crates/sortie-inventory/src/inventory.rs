@@ -28,6 +28,8 @@ pub(crate) type GroupId = usize;
 pub(crate) const ALL: GroupId = 0;
 pub(crate) const UNGROUPED: GroupId = 1;
 pub(crate) const LOCALHOST: &str = "localhost";
+/// The controller's name where `localhost` is taken by a host that is reached over SSH.
+pub(crate) const CONTROLLER: &str = "(controller)";
 
 #[derive(Default)]
 pub(crate) struct Group {
@@ -104,6 +106,20 @@ impl Inventory {
                 self.hosts.insert(name.into(), host);
                 self.departed += 1;
             }
+        }
+    }
+
+    /// Whether `localhost` names another machine than the controller.
+    pub fn has_remote_localhost(&self) -> bool {
+        self.name(self.controller) != LOCALHOST
+    }
+
+    /// For an inventory that had such a host: if that has left, the controller does not inherit its name.
+    pub fn keep_localhost_remote(&mut self) {
+        if !self.is_listed(self.controller)
+            && self.hosts.replace_index(self.controller.index(), CONTROLLER.into()).is_ok()
+        {
+            self.add_departed([LOCALHOST]);
         }
     }
 

@@ -161,3 +161,19 @@ fn one_that_was_never_asked_for_its_facts_is_not_dropped_unsaid() {
         assert_eq!(statuses(&accept(&stage, code)), ended);
     }
 }
+
+#[test]
+fn the_controller_does_not_stand_in_for_a_server_named_localhost() {
+    let stage = stage(
+        Fleet::start(2),
+        "targets: all\nsteps: [{run: test -e $FLEET_SHARED/mended; note done}]",
+    );
+    let servers = stage.fleet.inventory().replacen("host1 ", "localhost ", 1);
+    stage.project.write("listed.ini", servers);
+    stage.run(1);
+    stage.give("mended");
+    list(&stage, "host2");
+    stage.project.run(["resume"]).code(2).stderr_has("no longer has localhost");
+    assert_eq!(statuses(&accept(&stage, 1)), "unreachable ok");
+    assert_eq!(stage.log(), ["host2 done"]);
+}

@@ -43,6 +43,9 @@ impl Compiled {
         let inventory =
             inputs::load(&options, &config, recipe.stdin.as_deref(), Some((&plan, &params)))?;
         let mut inventory = inventory.unwrap_or_else(Inventory::empty);
+        if recipe.remote_localhost {
+            inventory.keep_localhost_remote();
+        }
         inventory.add_departed(
             pinned.into_iter().flat_map(Pinned::values).flatten().map(|name| &**name),
         );

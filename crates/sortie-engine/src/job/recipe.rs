@@ -37,6 +37,9 @@ pub(crate) struct Recipe {
     /// The hosts that had left the inventory, and that the latest resume went on without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub departed: Vec<String>,
+    /// The inventory's `localhost` was not the controller.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remote_localhost: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +71,7 @@ impl Recipe {
             masked_params: Vec::new(),
             scheduled_as: None,
             departed: Vec::new(),
+            remote_localhost: false,
         })
     }
 
@@ -158,6 +162,7 @@ impl Recipe {
         // The file of an `@FILE` may be a pipe, or gone by the time of a resume.
         recipe.options.only = compiled.options.only.clone();
         recipe.options.skip = compiled.options.skip.clone();
+        recipe.remote_localhost = compiled.program.inventory.has_remote_localhost();
         recipe.masked = recipe.stdin.as_mut().is_some_and(|text| masker.mask_text(text));
         match &mut recipe.work {
             Work::Exec { exec, .. } => recipe.masked |= masker.mask_text(&mut exec.command),

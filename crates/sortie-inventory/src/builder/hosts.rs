@@ -8,12 +8,11 @@ use indexmap::IndexMap;
 use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
 use super::{Builder, Entry};
-use crate::inventory::{ALL, Group, GroupId, Host, HostId, Inventory, LOCALHOST, UNGROUPED};
+use crate::inventory::{
+    ALL, CONTROLLER, Group, GroupId, Host, HostId, Inventory, LOCALHOST, UNGROUPED,
+};
 use crate::sources::VarsFolder;
 use crate::vars::{Layer, Owner, hide_passwords};
-
-/// The controller's name where `localhost` is taken by a host that is reached over SSH.
-const CONTROLLER: &str = "(controller)";
 
 #[derive(Default)]
 struct HostDraft {

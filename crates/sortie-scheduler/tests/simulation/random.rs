@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sortie_plan::{Amount, Graph, HostId, Node, StepId};
-use sortie_scheduler::{Answer, HostStatus, Key, Note, Options, Outcome, Place, Question, Stop};
+use sortie_scheduler::{
+    Answer, Effect, HostStatus, Key, Note, Options, Outcome, Place, Question, Stop,
+};
 
 use crate::checker::check;
 use crate::generate;
@@ -56,6 +58,12 @@ struct RandomHosts {
 }
 
 impl RandomHosts {
+    fn new(graph: &Arc<Graph>, seed: u64, rng: &mut Rng) -> Self {
+        let trouble = [0.001, 0.03, 0.1, 0.25][rng.usize(..4)];
+        let (graph, facts) = (graph.clone(), Facts { seed });
+        Self { graph, facts, rng: rng.fork(), trouble, contacted: BTreeSet::new() }
+    }
+
     fn goes_wrong(&mut self, weight: f64) -> bool {
         self.rng.f64() < self.trouble * weight
     }
@@ -154,15 +162,8 @@ fn random_session(rng: &mut Rng, cap: Option<usize>) -> Session {
 /// Runs troubled sessions on `scheduled`, then calm ones, and holds all of them to `checked`.
 fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Result<(), String>) {
     let mut rng = Rng::with_seed(seed);
-    let facts = Facts { seed };
-    let trouble = [0.001, 0.03, 0.1, 0.25][rng.usize(..4)];
-    let mut hosts = RandomHosts {
-        graph: scheduled.clone(),
-        facts,
-        rng: rng.fork(),
-        trouble,
-        contacted: BTreeSet::new(),
-    };
+    let mut hosts = RandomHosts::new(scheduled, seed, &mut rng);
+    let facts = hosts.facts;
     let cap = [None, None, Some(1), Some(3)][rng.usize(..4)];
     let mut world = World::new(scheduled.clone());
     let mut run = || {
@@ -185,14 +186,19 @@ fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Resul
                 return Ok(());
             }
         }
-        let can_time_out = scheduled.ids().any(|step| {
-            scheduled[step].group.as_ref().is_some_and(|group| group.timeout.is_some())
-        });
-        if can_time_out { Ok(()) } else { Err("calm resumes never finish the plan".to_owned()) }
+        if can_time_out(scheduled) {
+            Ok(())
+        } else {
+            Err("calm resumes never finish the plan".to_owned())
+        }
     };
     let ended = run();
     let verdict = check(checked, facts, &world.trace).and(ended);
     (world, verdict)
+}
+
+fn can_time_out(graph: &Graph) -> bool {
+    graph.ids().any(|step| graph[step].group.as_ref().is_some_and(|group| group.timeout.is_some()))
 }
 
 fn seeds() -> Range<u64> {
@@ -237,6 +243,35 @@ fn every_rule_holds_for_random_plans() {
         failures.push(format!("seed {seed}: {problem}"));
     }
     assert!(failures.is_empty(), "{}\n{}", failures.join("\n"), shortest.unwrap_or_default());
+}
+
+#[test]
+fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
+    for (seed, plan, graph) in plans(seeds()) {
+        let mut rng = Rng::with_seed(seed);
+        let mut hosts = RandomHosts::new(&graph, seed, &mut rng);
+        let mut world = World::new(graph.clone());
+        world.run(&random_session(&mut rng, None), &mut hosts).unwrap();
+        let members = &graph[Graph::ROOT].hosts;
+        let gone = members[rng.usize(..members.len())];
+        let options = Options { departed: vec![gone], ..Options::default() };
+        let (calm, before) = (Session { options, ..Session::default() }, world.trace.len());
+        hosts.trouble = 0.0;
+        let others_finish = (0..8).any(|_| {
+            let seen = world.notes().count();
+            assert_eq!(world.run(&calm, &mut hosts), Ok(()), "seed {seed}\n{plan}");
+            world.notes().skip(seen).all(|note| match note {
+                Note::HostEnded { host, status } => *host == gone || *status == HostStatus::Ok,
+                _ => true,
+            })
+        });
+        assert!(others_finish || can_time_out(&graph), "seed {seed}: {gone:?}\n{plan}");
+        for (_, event) in &world.trace[before..] {
+            if let Event::Effect(Effect::Start { place, .. } | Effect::Ask { place, .. }) = event {
+                assert_ne!(place.host, gone, "seed {seed}\n{plan}");
+            }
+        }
+    }
 }
 
 #[test]
