@@ -8,7 +8,7 @@ use minijinja::value::{FunctionArgs, FunctionResult};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use minijinja_contrib::pycompat;
 
-use super::{filters, hooks};
+use super::{filters, hooks, ordering};
 use crate::value;
 
 /// Roughly the instructions that one render may take.
@@ -21,9 +21,8 @@ pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "now", "range"];
 const BUILTIN_FILTERS: &str = "abs attr batch capitalize chain count dictsort e escape first float format indent int \
     items last length lines list lower map pprint reject replace reverse round safe select slice split title trim \
     upper urlencode zip";
-const BUILTIN_TESTS: &str = "!= < <= == > >= boolean divisibleby endingwith eq equalto escaped even false filter \
-    float ge greaterthan gt in int integer iterable le lessthan lower lt mapping ne none number odd safe sameas \
-    sequence startingwith string test true upper";
+const BUILTIN_TESTS: &str = "!= == boolean divisibleby endingwith eq equalto escaped even false filter float in \
+    int integer iterable lower mapping ne none number odd safe sameas sequence startingwith string test true upper";
 
 /// An environment, and the names that users may call in it.
 pub(super) struct Library {
@@ -91,11 +90,13 @@ impl Library {
         environment.add_function(prefixed("now"), filters::now);
         environment.add_function(prefixed("range"), functions::range);
         hooks::register(&mut environment);
+        environment.add_filter(ordering::OPERAND, ordering::operand);
 
         let names = |list: &'static str| list.split_whitespace().collect();
         let mut library =
             Self { environment, filters: names(BUILTIN_FILTERS), tests: names(BUILTIN_TESTS) };
         filters::register(&mut library);
+        ordering::register(&mut library);
         library
     }
 

@@ -11,6 +11,7 @@ mod errors;
 mod expr;
 mod filters;
 mod hooks;
+mod ordering;
 mod origin;
 mod outline;
 mod program;

@@ -38,7 +38,7 @@ pub const EXPRESSION: Target = Target {
         "(m | to_yaml | from_yaml | to_json(indent=2) | b64encode | b64decode | from_json).get('a')[:1]",
     ],
     words: &[
-        "x", "y", "m", "nope", "'é'", "true", "none", "[", "]", "(", ")", ".a", "[0]", "['a']", " ~ ", " + ", " if ", " else ", "(not ", " and ", " in ",
+        "x", "y", "m", "nope", "'é'", "true", "none", "[", "]", "(", ")", ".a", "[0]", "['a']", " ~ ", " + ", " < ", " >= ", " if ", " else ", "(not ", " and ", " in ",
         " is defined", " is eq ", " | default(x)", " | upper", " | quote", " | list", " | first", " | flatten", " | splitext", "-", ", ", "range(2)",
         "[x, y]", "{'a': x}", "{{", "}}",
     ],

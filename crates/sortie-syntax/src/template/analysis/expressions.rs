@@ -1,10 +1,10 @@
 //! Expressions: references, and the hooks that make undefined values strict.
 
-use minijinja::machinery::ast::{self, BinOpKind, Expr, UnaryOpKind};
+use minijinja::machinery::ast::{self, BinOpKind, CompareOpKind, Expr, UnaryOpKind};
 
 use super::{Mode, Walker};
 use crate::template::tags::range_of;
-use crate::template::{errors, hooks};
+use crate::template::{errors, hooks, ordering};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
@@ -21,8 +21,11 @@ impl Walker<'_> {
             Expr::UnaryOp(operation) => self.required(&operation.expr),
             Expr::BinOp(operation) => self.binary(operation),
             Expr::Compare(comparison) => {
-                self.expression(&comparison.expr);
-                comparison.ops.iter().for_each(|operand| self.expression(&operand.expr));
+                use CompareOpKind::{Gt, Gte, Lt, Lte};
+                let others = comparison.ops.iter();
+                let others =
+                    others.map(|next| (&next.expr, matches!(next.op, Lt | Lte | Gt | Gte)));
+                self.compared([(&comparison.expr, false)].into_iter().chain(others).collect());
             }
             Expr::IfExpr(choice) => {
                 self.guarding(|walker| walker.expression(&choice.true_expr));
@@ -92,6 +95,9 @@ impl Walker<'_> {
                 self.expression(&operation.left);
                 self.guarding(|walker| walker.expression(&operation.right));
             }
+            BinOpKind::Lt | BinOpKind::Lte | BinOpKind::Gt | BinOpKind::Gte => {
+                self.compared(vec![(&operation.left, false), (&operation.right, true)]);
+            }
             BinOpKind::Concat => {
                 for operand in [&operation.left, &operation.right] {
                     match operand {
@@ -118,6 +124,23 @@ impl Walker<'_> {
                 self.required(&operation.left);
                 self.required(&operation.right);
             }
+        }
+    }
+
+    /// The operands of a comparison, each with whether it is put in order with the one before.
+    fn compared(&mut self, operands: Vec<(&Expr, bool)>) {
+        let comparison = range_of(operands[0].0.span()).end;
+        let mut previous_is_hooked = false;
+        for (operand, orders) in operands {
+            // A sign has no known start, and changes no value's kind.
+            let operand = match operand {
+                Expr::UnaryOp(signed) if matches!(signed.op, UnaryOpKind::Neg) => &signed.expr,
+                _ => operand,
+            };
+            let hook =
+                format!("{}({comparison}, {})", ordering::OPERAND, orders && previous_is_hooked);
+            self.through(&hook, operand, |walker| walker.expression(operand));
+            previous_is_hooked = start_of(operand).is_some();
         }
     }
 

@@ -4,6 +4,7 @@ use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Error, State, Value, filters};
 
 use crate::template::environment::Library;
+use crate::template::ordering;
 use crate::value;
 
 pub(super) fn register(library: &mut Library) {
@@ -20,26 +21,38 @@ pub(super) fn register(library: &mut Library) {
     ] {
         library.filter(name, move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
             let arguments: Vec<Value> = arguments.0.into_iter().map(Value::from).collect();
-            check_attributes(&arguments, by_position)?;
+            let keys = attributes(&arguments, by_position)?;
+            if matches!(name, "sort" | "min" | "max") {
+                refuse_text_among_numbers(&keys)?;
+            }
             filter.call(state, &arguments)
         });
     }
 }
 
-fn check_attributes(arguments: &[Value], by_position: bool) -> Result<(), Error> {
-    let [list, rest @ ..] = arguments else { return Ok(()) };
+/// What the filter will look at: for each attribute, or else for the items themselves, all its values.
+fn attributes(arguments: &[Value], by_position: bool) -> Result<Vec<Vec<Value>>, Error> {
+    let [list, rest @ ..] = arguments else { return Ok(Vec::new()) };
     let named = rest
         .last()
         .filter(|last| last.is_kwargs())
         .and_then(|options| options.get_attr("attribute").ok());
     let positional = rest.first().filter(|_| by_position);
-    let Some(paths) = named.iter().chain(positional).find_map(Value::as_str) else { return Ok(()) };
-    for item in list.try_iter()? {
-        for path in paths.split(',') {
-            attribute_of(&item, path.trim())?;
-        }
-    }
-    Ok(())
+    let Some(paths) = named.iter().chain(positional).find_map(Value::as_str) else {
+        return Ok(list.try_iter().into_iter().map(Iterator::collect).collect());
+    };
+    let values =
+        |path: &str| list.try_iter()?.map(|item| attribute_of(&item, path.trim())).collect();
+    paths.split(',').map(values).collect()
+}
+
+/// Rows that lack a value may be sorted all the same.
+fn refuse_text_among_numbers(keys: &[Vec<Value>]) -> Result<(), Error> {
+    keys.iter().try_for_each(|values| {
+        let text = values.iter().find(|value| value.as_str().is_some());
+        let number = values.iter().find(|value| value.is_number());
+        text.zip(number).map_or(Ok(()), |(text, number)| ordering::check(text, number))
+    })
 }
 
 /// Follows a path such as `vars.ports.0`. It stops at an undefined value, and fails at a failed one.

@@ -70,3 +70,47 @@ fn yaml_data_round_trips() {
     );
     assert!(data::from_yaml("a: [").is_err());
 }
+
+#[test]
+fn only_values_of_one_kind_are_put_in_order() {
+    let context = serde_json::json!({"out": "5", "n": 5, "rows": [{"a": 1}, {"a": "0.50"}]});
+    let result = |text: &str| super::render(&format!("{{{{ {text} }}}}"), &context);
+    for text in [
+        "out > 90",
+        "90 <= out",
+        "out >= -1",
+        "(out ~ 0) < 2 * (n + 1)",
+        "1 < n < out",
+        "out < ((1 if n > 9 else 2))",
+        "out is gt 90",
+        "rows | selectattr('a', '>', 0) | list",
+        "rows | sort(attribute='a')",
+        "[out, 1] | max",
+    ] {
+        let message = result(text).expect_err(text).message;
+        assert!(message.contains("convert the text with `| float`"), "{text}: {message}");
+    }
+    assert_eq!(
+        result("none < 1").unwrap_err().message,
+        "none is neither less nor more than a number"
+    );
+    assert_eq!(result("n > nope").unwrap_err().message, "`nope` is undefined");
+    for text in [
+        "out | int < 90",
+        "-n < -1.5 < 0 != out",
+        "'a' < out or 'b' > ('a' if 9 < n < 1 else out)",
+        "[1, 2] < [1, 3] and not n >= 6",
+        "n is le 5 and [3, 9] | select('>', n) | list == [9]",
+    ] {
+        assert_eq!(result(text).expect(text), "true", "{text}");
+    }
+}
+
+#[test]
+fn a_fraction_in_json_is_read_exactly() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for text in std::iter::repeat_with(|| (random.f64() + 0.1).to_string()).take(100) {
+        let context = serde_json::json!({"text": text});
+        assert_eq!(super::render("{{ text | from_json }}", &context).unwrap(), text);
+    }
+}
