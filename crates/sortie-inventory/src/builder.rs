@@ -3,6 +3,7 @@
 mod hierarchy;
 mod hosts;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use sortie_syntax::{Diagnostic, Diagnostics, Severity, Source, Span};
 use crate::MAX_BYTES;
 use crate::inventory::{ALL, GroupId, UNGROUPED};
 use crate::pattern::Pattern;
-use crate::vars::{Layer, Owner, Var};
+use crate::sources::yaml_or_json;
+use crate::vars::{Layer, Owner, Syntax, Var};
 
 /// More than this many reports would only bury the first ones.
 const MAX_REPORTS: usize = 100;
@@ -79,7 +81,13 @@ impl Builder {
     /// Parses YAML as Ansible does, where the last of two equal keys wins with a warning.
     pub(crate) fn parse_yaml(&mut self, source: &Arc<Source>) -> Option<Node> {
         let mut found = Diagnostics::new();
-        let root = yaml::parse(source, &mut found);
+        let escaped = match yaml::from_json(source.text()) {
+            Cow::Owned(text) if yaml_or_json(source) == Syntax::Json => {
+                Some(Source::new(source.name(), text))
+            }
+            _ => None,
+        };
+        let root = yaml::parse(escaped.as_ref().unwrap_or(source), &mut found);
         for mut diagnostic in found {
             if diagnostic.code == "yaml::duplicate_key" {
                 diagnostic.severity = Severity::Warning;

@@ -32,20 +32,9 @@ pub(super) fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan
     Plan::parse(Source::new(FILE, text), folder)
 }
 
-/// Exactly this text, and no template. YAML refuses or folds some characters unless they are escaped.
+/// Exactly this text, and no template.
 fn raw(text: &str) -> String {
-    let escape = |character| match character {
-        '"' | '\\' => format!("\\{character}"),
-        '\0'..='\x1f'
-        | '\x7f'..='\u{9f}'
-        | '\u{2028}'
-        | '\u{2029}'
-        | '\u{feff}'
-        | '\u{fffe}'
-        | '\u{ffff}' => format!("\\u{:04x}", u32::from(character)),
-        _ => character.to_string(),
-    };
-    format!("!raw \"{}\"", text.chars().map(escape).collect::<String>())
+    format!("!raw {}", sortie_syntax::yaml::from_json(&serde_json::Value::from(text).to_string()))
 }
 
 /// Makes a diagnostic point into the selector as it was typed, and not into a plan that nobody wrote.

@@ -51,7 +51,7 @@ pub(super) fn is_vault(source: &Source) -> bool {
 }
 
 /// JSON is YAML too, but types some numbers differently.
-pub(super) fn yaml_or_json(source: &Source) -> Syntax {
+pub(crate) fn yaml_or_json(source: &Source) -> Syntax {
     let text = source.text().trim_start();
     let is_json = text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok();
     if is_json { Syntax::Json } else { Syntax::Yaml }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use detect::looks_like_inventory;
+pub(crate) use detect::yaml_or_json;
 use indexmap::IndexSet;
 use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Value, value};

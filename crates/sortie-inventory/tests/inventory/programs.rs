@@ -59,3 +59,13 @@ fn an_executable_bit_alone_does_not_make_a_program() {
     .unwrap();
     assert_eq!(select(&project.load(&["hosts"]).unwrap(), "web").unwrap(), "a");
 }
+
+#[test]
+fn any_character_that_json_allows_arrives() {
+    let note = "a\u{7F}\u{82}\u{85} \u{2028}\u{FEFF}\u{FFFF}";
+    let answer = serde_json::json!({"web": ["a"], "_meta": {"hostvars": {"a": {"note": note}}}});
+    let project = Project::new(&[("answer", &answer.to_string())]);
+    project.script("list", "cat \"$(dirname \"$0\")/answer\"");
+    let inventory = project.load(&["list"]).unwrap();
+    assert_eq!(crate::support::var(&inventory, "a", "note").unwrap(), note);
+}

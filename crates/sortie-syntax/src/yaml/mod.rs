@@ -2,6 +2,7 @@
 
 mod budget;
 mod errors;
+mod json;
 mod locate;
 mod mapping;
 mod parse;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use budget::{MAX_DEPTH, MAX_NODES};
+pub use json::from_json;
 pub(crate) use parse::measure;
 pub use parse::parse;
 

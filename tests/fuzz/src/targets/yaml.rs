@@ -35,7 +35,8 @@ fn check(bytes: &[u8]) -> bool {
     check_drawable(&Diagnostic::error("fuzz", "at the root").at(&root.span, "here"));
     let mut nodes_left = 10_000;
     if let Some(json) = to_json(&root, 0, &mut nodes_left) {
-        let again = yaml::parse(&Source::new("fuzz.json", format!("{json:#}")), &mut diagnostics);
+        let source = Source::new("fuzz.json", yaml::from_json(&format!("{json:#}")));
+        let again = yaml::parse(&source, &mut diagnostics);
         let again = again.and_then(|root| to_json(&root, 0, &mut 10_000));
         assert_eq!(again, Some(json), "{diagnostics}");
     }

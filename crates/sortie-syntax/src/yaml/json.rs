@@ -1,0 +1,25 @@
+//! JSON is YAML, but for a few characters that YAML takes only as escapes.
+
+use std::borrow::Cow;
+
+fn needs_escape(character: char) -> bool {
+    matches!(
+        character,
+        '\x7F'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
+    )
+}
+
+/// The same JSON, written so that [`parse`](super::parse) reads every string in it as it is.
+pub fn from_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(needs_escape) {
+        return Cow::Borrowed(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match needs_escape(character) {
+            true => escaped += &format!("\\u{:04x}", u32::from(character)),
+            false => escaped.push(character),
+        }
+    }
+    Cow::Owned(escaped)
+}
