@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use outline::{GitState, RunInfo, RunKind, Section, StepInfo};
+use result::present;
 pub use result::{Failure, FailureKind, HostStatus, Preview, RunStatus, TaskResult, TaskStatus};
 
 /// One thing that happened, with secrets already masked.
@@ -69,11 +70,7 @@ pub enum EventKind {
         task: TaskRef,
         attempt: u32,
         /// The item, if this is one iteration.
-        #[serde(
-            default,
-            deserialize_with = "result::present",
-            skip_serializing_if = "Option::is_none"
-        )]
+        #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
         item: Option<Box<serde_json::Value>>,
     },
     /// A group's `on_failure` or `always` begins. `failed_task` is the one that cut it short.
@@ -94,11 +91,7 @@ pub enum EventKind {
         task: TaskRef,
         attempt: u32,
         /// The item, if this is one iteration.
-        #[serde(
-            default,
-            deserialize_with = "result::present",
-            skip_serializing_if = "Option::is_none"
-        )]
+        #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
         item: Option<Box<serde_json::Value>>,
     },
     /// A command is about to be sent to the host `on`. `receipt` is opaque: it lets a resume ask what became of it.
