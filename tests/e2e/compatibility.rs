@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 use sortie_engine::{Event, Journal};
 use sortie_fleet::{Fleet, Sudo, require};
-use sortie_tests::{Project, repository};
+use sortie_tests::{Project, Signal, repository};
 
 fn fixture(path: &str) -> PathBuf {
     repository().join("tests/fixtures/format-1").join(path)
@@ -199,6 +199,37 @@ fn every_event_that_the_first_release_stored_is_read_whole() {
         let then: Value = serde_json::from_str(line).unwrap();
         assert_holds(now, &then, then["event"].as_str().unwrap());
     }
+}
+
+#[test]
+fn a_scheduler_goes_on_from_what_the_first_release_stored() {
+    let project = project_from("scheduled");
+    let path = project.state().join("journal.db");
+    project.write(&path, std::fs::read(fixture("scheduled/journal.db")).unwrap());
+    let moves = [
+        "UPDATE scheduled_plans SET id = ?1, owner = ?1, sources = replace(sources, id, ?1)",
+        "UPDATE timetables SET plan = ?1",
+        "UPDATE firings SET plan = ?1",
+        "UPDATE verdicts SET plan = ?1",
+    ];
+    let database = rusqlite::Connection::open(path).unwrap();
+    database.pragma_update(None, "foreign_keys", false).unwrap();
+    for sql in moves {
+        database.execute(sql, [project.path("plan.yaml").to_str()]).unwrap();
+    }
+    drop(database);
+    let list = project.run(["schedule", "list", "plan.yaml", "--history", "20", "--json"]);
+    let history = &list.success().json()[0]["history"];
+    assert_holds(history, &read_json(&project, "history.json"), "history");
+
+    // Only the stored version can run now, and only the stored failure makes that a recovery.
+    project.write("plan.yaml", "schedule: {every: 2s}\nsteps: [");
+    project.write("healthy", "");
+    let mut daemon = project.sortie(["schedule", "run", "plan.yaml"]).spawn();
+    daemon.wait_for_file("recovered");
+    daemon.signal(Signal::TERM);
+    daemon.wait();
+    assert_eq!(project.read("ran"), "stored\n");
 }
 
 #[test]

@@ -93,8 +93,6 @@ fn every_error_code_is_in_the_reference() {
         .into_iter()
         .filter(|path| path.iter().any(|part| part == "src"));
     let text: String = sources.map(|path| fs::read_to_string(path).unwrap()).collect();
-    // serde names functions in the same form.
-    let text = text.replace("_with = \"", "");
     // `run::` codes pass between a template and the engine, and are never shown.
     let listed = |code: &str, area: &str| {
         area == "run"
