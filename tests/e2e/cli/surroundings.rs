@@ -25,7 +25,7 @@ fn names_stay_text_in_every_command() {
         schedule: [{{every: 1h}}]
         targets: all
         batches: 1
-        outputs: {{"key{escaped}": "{{{{ params.word }}}}"}}
+        outputs: {{result: {{"key{escaped}": "{{{{ params.word }}}}"}}}}
         steps:
           - {{name: "step{escaped}", print: "{{{{ item }}}}", foreach: ["item{escaped}"]}}
           - name: "group{escaped}"

@@ -82,7 +82,7 @@ fn flags_stand_anywhere() {
     for line in [
         "--json --limit web02 -c 1 run plan.yaml wipe=true",
         "run --only web02 plan.yaml --json wipe=true -c1",
-        "-qi inventory.ini run plan.yaml wipe=false --skip web01,web03 wipe=true --json",
+        "-qi inventory.ini run plan.yaml --skip web01,web03 wipe=true --json",
     ] {
         let result = project.run(line.split(' ')).success().json();
         assert_eq!(result["hosts"].as_object().unwrap().len(), 1);

@@ -29,9 +29,6 @@ pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
             .help("give each its own step, or use `foreach`")
             .into());
     }
-    if wanted.pattern.as_ref().is_some_and(|pattern| pattern.as_str().is_empty()) {
-        return Err(Failure::action("`match` is empty, and would find every line").into());
-    }
     edit(task, &wanted, line.line.as_ref().map(|text| Secrecy::of(task, text)).unwrap_or_default())
         .await
 }
