@@ -39,14 +39,16 @@ pub struct Param {
     pub choices: Vec<Value>,
     pub span: Span,
     pub(crate) usage: Usage,
+    /// A default such as `2.5`, which looks like a number but made the param text.
+    pub(crate) numeric_text: Option<Span>,
 }
 
 /// What the plan's templates do with a numeric param.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
-    /// It stands alone in a `{{ }}`.
+    /// It may become text.
     pub printed: bool,
-    /// It is part of an expression.
+    /// It may have to be a number.
     pub computed: bool,
 }
 
@@ -154,7 +156,7 @@ impl Param {
             written if written == printed => Ok(value),
             written if !self.usage.computed => Ok(Value::from(written)),
             written => Err(invalid(format!(
-                "the plan computes with it, so `{written}` would reach commands as `{printed}`"
+                "the plan needs it as a number, so `{written}` could reach a command as `{printed}`"
             ))
             .help(format!(
                 "write `{printed}`; or, if it is a version or a name, declare `type: string`"

@@ -281,10 +281,3 @@ pub(crate) fn path_of(reference: &Reference) -> Vec<&str> {
 pub(crate) fn root_of(reference: &Reference) -> &str {
     reference.path.first().map_or("", String::as_str)
 }
-
-/// Whether the reference is all that stands between a pair of `{{ }}`.
-pub(crate) fn is_only_printed(reference: &Reference) -> bool {
-    let (text, range) = (reference.span.source.text(), &reference.span.range);
-    text.get(..range.start).is_some_and(|before| before.trim_end().ends_with("{{"))
-        && text.get(range.end..).is_some_and(|after| after.trim_start().starts_with("}}"))
-}

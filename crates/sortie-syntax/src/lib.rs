@@ -12,4 +12,4 @@ pub mod yaml;
 pub use diagnostic::{Diagnostic, Diagnostics, Label, Severity, printable, suggest};
 pub use minijinja::{self, Value};
 pub use source::{Source, Span};
-pub use template::{Data, Expr, Reference, Script, ScriptValue, Text};
+pub use template::{Data, Expr, Reference, Script, ScriptValue, Text, Treatment};

@@ -83,6 +83,7 @@ impl Reader {
             span: entry.span.clone(),
             // Keeps each spelling until the plan's templates have been read.
             usage: Usage { printed: true, computed: false },
+            numeric_text: None,
         };
         let fields = entry.value.as_map().and_then(|_| self.fields(entry.value, &PARAM));
         let get = |key| fields.as_ref().and_then(|fields| fields.get(key));
@@ -107,6 +108,8 @@ impl Reader {
             if get("type").is_none() && get("choices").is_none() && param.kind == ParamKind::String
             {
                 self.problems.extend(boolean_word(entry.name, node));
+                let is_number = plain_text(node).is_some_and(|text| text.parse::<f64>().is_ok());
+                param.numeric_text = is_number.then(|| node.span.clone());
             }
             let accepted = match typed {
                 Some(value) if !value.is_none() => self.param_value(&param, entry.name, node),
@@ -167,11 +170,16 @@ impl Reader {
 
 /// `wipe: no` makes text, which `{% if %}` takes as true.
 fn boolean_word(name: &str, default: &Node) -> Option<Diagnostic> {
-    let word = &default.as_scalar().filter(|scalar| scalar.style == Style::Plain)?.text;
-    let flag = value::parse_bool(word).filter(|_| default.tag.is_none())?;
+    let word = plain_text(default)?;
+    let flag = value::parse_bool(word)?;
     let message = format!("the default `{word}` makes `{name}` text, and not a boolean");
     let help = format!("write `{flag}` for a boolean, or `\"{word}\"` for text");
     Some(Diagnostic::warning("plan::ambiguous_param", message).at(&default.span, "").help(help))
+}
+
+fn plain_text(node: &Node) -> Option<&str> {
+    let scalar = node.as_scalar().filter(|it| it.style == Style::Plain && node.tag.is_none())?;
+    Some(&scalar.text)
 }
 
 /// A scalar given for a param stays text until the param's type converts it.

@@ -43,8 +43,10 @@ pub(super) fn check_closing(plan: &Plan, reads: Vec<(usize, Span)>, problems: &m
         needs.filter(|(_, wait)| *wait == Wait::Barrier).map(|&(needed, _)| needed).collect();
     for (step, span) in reads {
         if plan.steps[step].targets.is_none() && !awaited.contains(&step) {
-            let help = "read it in `finally`, or give the step after it `barrier: true`";
-            problems.push(missing_barrier().at(&span, "").help(help));
+            let problem = missing_barrier().at(&span, "");
+            let problem = problem.at(&plan.steps[step].step.span, "no barrier follows this");
+            problems
+                .push(problem.help("read it in `finally`, or give the next step `barrier: true`"));
         }
     }
 }

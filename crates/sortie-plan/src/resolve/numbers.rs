@@ -1,14 +1,17 @@
 //! What a plan does with each numeric param, which decides what becomes of a spelling such as `1.10`.
 
-use sortie_syntax::Diagnostics;
+use std::collections::HashSet;
+
+use sortie_syntax::{Diagnostic, Diagnostics, Reference, Treatment};
 
 use super::vars::VarGraph;
 use crate::params::Usage;
-use crate::written::{is_only_printed, path_of};
+use crate::written::path_of;
 use crate::{Given, ParamKind, Plan};
 
 /// Must come before each template's reads are followed through `vars`.
 pub(super) fn settle(plan: &mut Plan, vars: &VarGraph, problems: &mut Diagnostics) {
+    warn_of_text(plan, vars, problems);
     let is_numeric = |kind| matches!(kind, ParamKind::Int | ParamKind::Number);
     if !plan.params.values().any(|param| is_numeric(param.kind)) {
         return;
@@ -34,27 +37,61 @@ pub(super) fn settle(plan: &mut Plan, vars: &VarGraph, problems: &mut Diagnostic
     }
 }
 
+fn direct_reads(plan: &Plan) -> impl Iterator<Item = &Reference> {
+    let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
+    in_steps.chain(plan.vars.values().flat_map(|var| var.data.references()))
+}
+
+/// The reads that are treated in one of these ways, and what they read through `vars`.
+fn treated(plan: &Plan, vars: &VarGraph, ways: &[Treatment]) -> Vec<Reference> {
+    let reads = direct_reads(plan).filter(|reference| ways.contains(&reference.treatment));
+    vars.follow(&reads.cloned().collect::<Vec<_>>())
+}
+
 fn usages(plan: &Plan, vars: &VarGraph) -> Vec<Usage> {
+    use Treatment::{Calculated, Consumed, Printed, Unknown};
     let unseen = plan.steps.iter().any(|written| written.step.action.has_unseen_template());
     let mut usages = vec![Usage { printed: unseen, computed: unseen }; plan.params.len()];
-    let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
-    let in_vars = plan.vars.values().flat_map(|var| var.data.references());
-    let (printed, computed): (Vec<_>, Vec<_>) =
-        in_steps.chain(in_vars).cloned().partition(is_only_printed);
-    for (reads, is_printed) in [(printed, true), (vars.follow(&computed), false)] {
-        for reference in &reads {
-            let named = match path_of(reference)[..] {
-                ["params"] => 0..usages.len(),
-                ["params", name, ..] => {
-                    plan.params.get_index_of(name).map_or(0..0, |at| at..at + 1)
-                }
-                _ => continue,
-            };
-            for usage in &mut usages[named] {
-                usage.printed |= is_printed;
-                usage.computed |= !is_printed;
-            }
+    let printed = direct_reads(plan).filter(|read| matches!(read.treatment, Printed | Unknown));
+    let computed = treated(plan, vars, &[Calculated, Consumed, Unknown]);
+    let reads = printed.map(|read| (read, true)).chain(computed.iter().map(|read| (read, false)));
+    for (reference, is_printed) in reads {
+        let named = match path_of(reference)[..] {
+            ["params"] => 0..usages.len(),
+            ["params", name, ..] => plan.params.get_index_of(name).map_or(0..0, |at| at..at + 1),
+            _ => continue,
+        };
+        for usage in &mut usages[named] {
+            usage.printed |= is_printed;
+            usage.computed |= !is_printed;
         }
     }
     usages
+}
+
+/// With `limit: 90.5`, `steps.x.stdout > params.limit` would compare two texts.
+fn warn_of_text(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
+    if plan.params.values().all(|param| param.numeric_text.is_none()) {
+        return;
+    }
+    let mut warned = HashSet::new();
+    for read in &treated(plan, vars, &[Treatment::Calculated]) {
+        // A var that converts it is no mistake.
+        if let ["params", name] = path_of(read)[..]
+            && read.treatment != Treatment::Consumed
+            && let Some(default) = plan.params.get(name).and_then(|it| it.numeric_text.as_ref())
+            && warned.insert(name.to_owned())
+        {
+            let written = default.text();
+            let message = format!("the default `{written}` makes `{name}` text, and not a number");
+            problems.push(
+                Diagnostic::warning("plan::ambiguous_param", message)
+                    .at(default, "")
+                    .at(&read.span, "this is used as a number")
+                    .help(format!(
+                        "write `{{type: number, default: {written}}}`, or `\"{written}\"` for text"
+                    )),
+            );
+        }
+    }
 }

@@ -62,8 +62,8 @@ impl VarGraph {
                 ["vars"] if !std::mem::replace(&mut all_reached, true) => {
                     reads.extend(self.vars.keys().map(|name| Reference {
                         path: vec!["vars".to_owned(), name.clone()],
-                        span: reference.span.clone(),
                         guarded: true,
+                        ..reference.clone()
                     }));
                 }
                 ["vars", name, ..] => {

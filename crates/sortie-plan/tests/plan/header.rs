@@ -75,6 +75,12 @@ fn a_number_never_reaches_a_command_in_another_spelling() {
         (printed, "int", "0644", r#""0644""#),
         (printed, "number", "1.5", "1.5"),
         ("x {{ vars.v }}", "number", "1.10", r#""1.10""#),
+        ("x {{- params.p | default(1) | quote }}", "int", "007", r#""007""#),
+        (r#"x {{ "v" ~ params.p ~ "-1" }}"#, "number", "1.10", r#""1.10""#),
+        ("x {{ params.p if params.p is not none }}", "number", "1.10", r#""1.10""#),
+        (r#"x {{ [params.p] | join }}"#, "number", "1.10", "invalid_param"),
+        ("{% set n = params.p %}x {{ n }}", "number", "1.10", "invalid_param"),
+        ("x {{ params.p | default(1) * 2 }} {{ params.p | round }}", "number", "0.50", "0.5"),
         (computed, "number", "0.50", "0.5"),
         (&both, "number", "0.5", "0.5"),
         (&both, "number", "1.10", "invalid_param"),
@@ -107,6 +113,25 @@ fn a_default_that_only_looks_like_a_boolean_is_warned_of() {
     assert_eq!(["no", "{default: On}"].map(warnings), ["ambiguous_param"; 2]);
     let clear = ["false", "'no'", "{type: bool, default: no}", "{choices: [on, off], default: on}"];
     assert_eq!(clear.map(warnings), [""; 4]);
+}
+
+#[test]
+fn so_is_one_that_only_looks_like_the_number_it_is_used_as() {
+    let warnings = |(param, test): (&str, &str)| {
+        let plan = format!("params: {{p: {param}}}\nsteps: [{{print: '{{{{ {test} }}}}'}}]");
+        codes(&project(&plan).load().unwrap().warnings).join(" ")
+    };
+    let ordered = "host.name > params.p";
+    let unclear = [("90.5", ordered), ("{default: 0.50}", "params.p * 2")];
+    assert_eq!(unclear.map(warnings), ["ambiguous_param"; 2]);
+    let clear = [
+        ("90", ordered),
+        ("'90.5'", ordered),
+        ("{type: number, default: 90.5}", ordered),
+        ("90.5", "params.p | float > 1"),
+        ("1.2", "params.p if params.p != host.name"),
+    ];
+    assert_eq!(clear.map(warnings), [""; 5]);
 }
 
 #[test]

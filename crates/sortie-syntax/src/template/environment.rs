@@ -18,7 +18,7 @@ const RECURSION_LIMIT: usize = 150;
 pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "now", "range"];
 
 // minijinja has no way to list what it comes with.
-const BUILTIN_FILTERS: &str = "abs attr batch capitalize chain count dictsort e escape first float format indent int \
+const BUILTIN_FILTERS: &str = "abs attr batch capitalize chain count e escape first float format indent int \
     items last length lines list lower map pprint reject replace reverse round safe select slice split title trim \
     upper urlencode zip";
 const BUILTIN_TESTS: &str = "!= == boolean divisibleby endingwith eq equalto escaped even false filter float in \

@@ -40,4 +40,20 @@ pub struct Reference {
     /// It may be undefined without harm: `default` or `is defined` covers it, or it stands in a
     /// branch that may not be taken.
     pub guarded: bool,
+    pub treatment: Treatment,
+}
+
+/// What a template does with a value that it reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Treatment {
+    /// Makes text of it.
+    Printed,
+    /// Does arithmetic with it, or puts it in order with another.
+    Calculated,
+    /// Converts it, or tests it in another way.
+    Consumed,
+    /// Only asks whether it is there.
+    Probed,
+    /// Passes it on, to any end.
+    Unknown,
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use sortie_syntax::Value;
 use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::{Reference, Value};
 
 use crate::program::Binding;
-use crate::written::{Use, is_only_printed, path_of};
+use crate::written::{Use, path_of};
 use crate::{HostId, Program, ScopeId};
 
 /// Something that a template reads which may differ between hosts.
@@ -126,4 +126,11 @@ impl Column {
             kind => Some(format!("{kind} {value}")),
         }
     }
+}
+
+/// Whether the reference is all that stands between a pair of `{{ }}`.
+fn is_only_printed(reference: &Reference) -> bool {
+    let (text, range) = (reference.span.source.text(), &reference.span.range);
+    text.get(..range.start).is_some_and(|before| before.trim_end().ends_with("{{"))
+        && text.get(range.end..).is_some_and(|after| after.trim_start().starts_with("}}"))
 }

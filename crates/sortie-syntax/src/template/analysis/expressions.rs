@@ -8,6 +8,7 @@ use crate::template::{errors, hooks, ordering};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
+        self.treat_operands(expression);
         match expression {
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.lookup(expression, false),
             Expr::Const(constant) => self.constant(constant),
@@ -83,7 +84,7 @@ impl Walker<'_> {
 
     /// Has the value of `expression` pass through a hook; `walk` walks the expression.
     fn through(&mut self, hook: &str, expression: &Expr, walk: impl FnOnce(&mut Self)) {
-        let Some(start) = start_of(expression) else { return walk(self) };
+        let Some(start) = start_of(expression, self.origin.text()) else { return walk(self) };
         self.found.rewrite.insert(start, "((");
         walk(self);
         self.found.rewrite.insert(range_of(expression.span()).end, format!(")|{hook})"));
@@ -105,7 +106,7 @@ impl Walker<'_> {
                             self.constant(constant)
                         }
                         Expr::BinOp(inner) if matches!(inner.op, BinOpKind::Concat) => {
-                            self.binary(inner)
+                            self.expression(operand)
                         }
                         // minijinja would write `True` and `None`.
                         Expr::UnaryOp(negation) if matches!(negation.op, UnaryOpKind::Not) => {
@@ -132,15 +133,10 @@ impl Walker<'_> {
         let comparison = range_of(operands[0].0.span()).end;
         let mut previous_is_hooked = false;
         for (operand, orders) in operands {
-            // A sign has no known start, and changes no value's kind.
-            let operand = match operand {
-                Expr::UnaryOp(signed) if matches!(signed.op, UnaryOpKind::Neg) => &signed.expr,
-                _ => operand,
-            };
             let hook =
                 format!("{}({comparison}, {})", ordering::OPERAND, orders && previous_is_hooked);
             self.through(&hook, operand, |walker| walker.expression(operand));
-            previous_is_hooked = start_of(operand).is_some();
+            previous_is_hooked = start_of(operand, self.origin.text()).is_some();
         }
     }
 
@@ -188,7 +184,8 @@ impl Walker<'_> {
             }
             None => {
                 let range = range_of(expression.span());
-                let range = start_of(expression).unwrap_or(range.start)..range.end;
+                let range =
+                    start_of(expression, self.origin.text()).unwrap_or(range.start)..range.end;
                 // `{{json .State}}` happens to be valid Jinja.
                 if self.origin.text()[range.start..].strip_prefix(&path[0]).is_some_and(is_go_field)
                     && let Some(tag) = self.tags.around(range.start)
@@ -236,7 +233,8 @@ pub(super) fn constant_path(expression: &Expr) -> Option<Vec<String>> {
 }
 
 /// Where an expression starts, parentheses aside. The tree's own spans are right only for its leaves.
-fn start_of(expression: &Expr) -> Option<usize> {
+fn start_of(expression: &Expr, text: &str) -> Option<usize> {
+    let start_of = |first| start_of(first, text);
     match expression {
         Expr::Var(_) | Expr::Const(_) | Expr::List(_) | Expr::Map(_) => {
             Some(range_of(expression.span()).start)
@@ -249,6 +247,9 @@ fn start_of(expression: &Expr) -> Option<usize> {
         Expr::Filter(filter) => start_of(filter.expr.as_ref()?),
         Expr::Test(test) => start_of(&test.expr),
         Expr::Call(call) => start_of(&call.expr),
+        Expr::UnaryOp(signed) if matches!(signed.op, UnaryOpKind::Neg) => {
+            text.get(..start_of(&signed.expr)?)?.rfind('-')
+        }
         Expr::UnaryOp(_) | Expr::Tuple(_) => None,
     }
 }

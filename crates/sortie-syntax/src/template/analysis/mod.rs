@@ -4,16 +4,18 @@
 mod calls;
 mod expressions;
 mod statements;
+mod treatment;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use minijinja::machinery::ast;
 
-use super::Reference;
 use super::origin::Origin;
 use super::outline::Part;
 use super::rewrite::Rewrite;
 use super::tags::Tags;
+use super::{Reference, Treatment};
 use crate::Diagnostic;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,9 @@ pub(super) fn template(tree: &ast::Stmt, origin: &Origin, tags: &Tags, mode: Mod
 /// `tree` was parsed from the origin's text, with what is outside the expression blanked.
 pub(super) fn expression(tree: &ast::Expr, origin: &Origin, tags: &Tags, mode: Mode) -> Analysis {
     let mut walker = Walker::new(origin, tags, mode);
+    if mode != Mode::Bare {
+        walker.treat(tree, Treatment::Printed);
+    }
     walker.expression(tree);
     walker.found
 }
@@ -72,6 +77,8 @@ struct Walker<'a> {
     /// Innermost last.
     bindings: Vec<Binding>,
     guarded: bool,
+    /// By where each name ends.
+    treatments: HashMap<usize, Treatment>,
     /// Every reference read so far, again each time that a binding is.
     reads: Vec<usize>,
     found: Analysis,
@@ -85,6 +92,7 @@ impl<'a> Walker<'a> {
             mode,
             bindings: Vec::new(),
             guarded: false,
+            treatments: HashMap::new(),
             reads: Vec::new(),
             found: Analysis::default(),
         }
@@ -128,6 +136,7 @@ impl<'a> Walker<'a> {
             path,
             span: self.origin.span(range.clone()),
             guarded: self.guarded,
+            treatment: self.treatments.get(&range.end).copied().unwrap_or(Treatment::Unknown),
         });
         self.found.reference_ranges.push(range);
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
 
 use super::{Mode, Site, Walker};
+use crate::template::Treatment;
 use crate::template::hooks;
 use crate::template::outline::Part;
 use crate::template::tags::range_of;
@@ -172,6 +173,7 @@ impl Walker<'_> {
     }
 
     fn emit(&mut self, expression: &Expr) -> Part {
+        self.treat(expression, Treatment::Printed);
         if self.mode != Mode::Script {
             self.expression(expression);
             return Part::Unknown;
@@ -204,6 +206,7 @@ impl Walker<'_> {
 
     /// Walks what a tag prints, and returns its last filter if that one decides how it is quoted.
     fn printed(&mut self, expression: &Expr) -> Option<&'static str> {
+        self.treat_operands(expression);
         match expression {
             Expr::Filter(filter) if filter.name == "raw" && filter.args.is_empty() => {
                 self.optional(filter.expr.as_ref());

@@ -1,6 +1,6 @@
 //! Filters that look into each item of a list. minijinja's own would compare a failed value like any other.
 
-use minijinja::value::{Rest, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Error, State, Value, filters};
 
 use crate::template::environment::Library;
@@ -28,6 +28,12 @@ pub(super) fn register(library: &mut Library) {
             filter.call(state, &arguments)
         });
     }
+    library.filter("dictsort", |map: &Value, options: Kwargs| {
+        let by_value = options.peek::<Option<&str>>("by")? == Some("value");
+        let key = |(name, item)| if by_value { item } else { name };
+        refuse_text_among_numbers(&[value::entries(map).map(key).collect()])?;
+        filters::dictsort(map, options)
+    });
 }
 
 /// What the filter will look at: for each attribute, or else for the items themselves, all its values.

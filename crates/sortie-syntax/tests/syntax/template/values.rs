@@ -79,6 +79,9 @@ fn only_values_of_one_kind_are_put_in_order() {
         "out > 90",
         "90 <= out",
         "out >= -1",
+        "out > -1 * 3",
+        "-(n - 1) * 2 < out",
+        "{'a': out, 'b': 1} | dictsort(by='value')",
         "(out ~ 0) < 2 * (n + 1)",
         "1 < n < out",
         "out < ((1 if n > 9 else 2))",
@@ -97,6 +100,9 @@ fn only_values_of_one_kind_are_put_in_order() {
     assert_eq!(result("n > nope").unwrap_err().message, "`nope` is undefined");
     for text in [
         "out | int < 90",
+        "- -n > 1 - -2 * -(1) and -n ~ '' == '-5' and (-n) | abs > 4",
+        "{'a': 2, 'b': 1} | dictsort(by='value') | first | first == 'b'",
+        "{'b': out, 'a': 1} | dictsort | first | first == 'a'",
         "-n < -1.5 < 0 != out",
         "'a' < out or 'b' > ('a' if 9 < n < 1 else out)",
         "[1, 2] < [1, 3] and not n >= 6",

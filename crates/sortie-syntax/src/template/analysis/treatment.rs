@@ -1,0 +1,80 @@
+//! What an expression does with each name that it reads.
+
+use minijinja::machinery::ast::{BinOpKind, CallArg, CompareOpKind, Expr, UnaryOpKind};
+
+use super::Walker;
+use crate::template::Treatment;
+use crate::template::tags::range_of;
+
+impl Walker<'_> {
+    /// Notes what is done with the value of `expression`, before it is walked.
+    pub(super) fn treat(&mut self, expression: &Expr, treatment: Treatment) {
+        match expression {
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => {
+                self.treatments.insert(range_of(expression.span()).end, treatment);
+            }
+            Expr::IfExpr(choice) => {
+                let branches = [&choice.true_expr].into_iter().chain(&choice.false_expr);
+                branches.for_each(|branch| self.treat(branch, treatment));
+            }
+            Expr::Filter(filter) if matches!(filter.name, "default" | "d" | "mandatory") => {
+                let values = filter.expr.iter().chain(positional(&filter.args).take(1));
+                values.for_each(|value| self.treat(value, treatment));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn treat_operands(&mut self, expression: &Expr) {
+        let Some((treatment, operands)) = operands(expression) else { return };
+        operands.into_iter().for_each(|operand| self.treat(operand, treatment));
+    }
+}
+
+fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr<'s>>)> {
+    use Treatment::{Calculated, Consumed, Printed, Probed};
+    Some(match expression {
+        Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Neg) => {
+            (Calculated, vec![&operation.expr])
+        }
+        Expr::BinOp(operation) => {
+            let treatment = match operation.op {
+                // These give back one of their operands.
+                BinOpKind::ScAnd | BinOpKind::ScOr => return None,
+                BinOpKind::Concat => Printed,
+                BinOpKind::Eq | BinOpKind::Ne | BinOpKind::In => Consumed,
+                _ => Calculated,
+            };
+            (treatment, vec![&operation.left, &operation.right])
+        }
+        Expr::Compare(chain) => {
+            use CompareOpKind::{Gt, Gte, Lt, Lte};
+            let orders = chain.ops.iter().any(|next| matches!(next.op, Lt | Lte | Gt | Gte));
+            let operands = [&chain.expr].into_iter().chain(chain.ops.iter().map(|next| &next.expr));
+            (if orders { Calculated } else { Consumed }, operands.collect())
+        }
+        Expr::Test(test) => match test.name {
+            "none" | "defined" | "undefined" => (Probed, vec![&test.expr]),
+            "version" => {
+                (Printed, [&test.expr].into_iter().chain(positional(&test.args)).collect())
+            }
+            _ => (Consumed, [&test.expr].into_iter().chain(positional(&test.args)).collect()),
+        },
+        Expr::Filter(filter) => match filter.name {
+            "quote" | "raw" | "string" => (Printed, filter.expr.iter().collect()),
+            "int" | "float" | "round" | "abs" => (Consumed, filter.expr.iter().collect()),
+            _ => return None,
+        },
+        Expr::Call(call) if matches!(&call.expr, Expr::Var(name) if name.id == "range") => {
+            (Calculated, positional(&call.args).collect())
+        }
+        _ => return None,
+    })
+}
+
+fn positional<'e, 's>(arguments: &'e [CallArg<'s>]) -> impl Iterator<Item = &'e Expr<'s>> {
+    arguments.iter().filter_map(|argument| match argument {
+        CallArg::Pos(value) => Some(value),
+        _ => None,
+    })
+}
