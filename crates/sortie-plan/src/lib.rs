@@ -29,7 +29,7 @@ pub use arg::{
     Arg, Env, FileState, FromValue, Mode, PackageState, Parse, Pattern, Presence, ServiceState,
     Sudo,
 };
-pub use compile::{CompileOptions, check, compile, compile_header};
+pub use compile::{CompileOptions, check, compile, compile_hostless};
 pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, Site, decide};
 pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, StepId, Wait, Window};
 pub use params::{Given, Param, ParamKind, Params};

@@ -143,6 +143,10 @@ impl History {
             Note::BatchStarted { step, number, hosts, .. } => {
                 let cuts = self.cuts.entry(*step).or_default();
                 let index = number.saturating_sub(1) as usize;
+                // It was cut afresh, as all its hosts had left. If they return, they get a later batch.
+                if cuts.get(index).is_some_and(|cut| !hosts.iter().any(|host| cut.contains(host))) {
+                    cuts.truncate(index);
+                }
                 cuts.resize_with(cuts.len().max(index + 1), BTreeSet::new);
                 cuts[index].extend(hosts);
             }

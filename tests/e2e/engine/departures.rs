@@ -177,3 +177,47 @@ fn the_controller_does_not_stand_in_for_a_server_named_localhost() {
     assert_eq!(statuses(&accept(&stage, 1)), "unreachable ok");
     assert_eq!(stage.log(), ["host2 done"]);
 }
+
+#[test]
+fn a_canary_that_returns_does_not_join_its_successor() {
+    let stage = stage(
+        Fleet::start(3),
+        "targets: all\nsteps: [{batches: 1, run: test -e $FLEET_SHARED/mended}]",
+    );
+    stage.run(1);
+    list(&stage, "host2 host3");
+    accept(&stage, 1);
+    list(&stage, "host[1:3]");
+    stage.give("mended");
+    let resumed = stage.project.run(["resume"]).success();
+    resumed.stderr_has("batch 1 of 3: host2\n").stderr_has("batch 2 of 3: host1\n");
+}
+
+#[test]
+fn a_host_that_was_skipped_may_leave() {
+    let stage = stage(Fleet::start(4), "targets: all\nsteps: [{id: own, run: 'false'}]");
+    stage.command(&["--skip", "host4,host[2,3]"]).run().code(1);
+    list(&stage, "host1 host2");
+    stage.edit_plan("run: 'false'", "run: 'true'}, {targets: all, run: note new");
+    stage.resume(0);
+    assert_eq!(stage.log(), ["host1 new"]);
+}
+
+#[test]
+fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
+    let plan = r#"{id: x, plan: inner.yaml, inventory: "'listed.ini'"}"#;
+    let stage = Stage::new(4, &format!("targets: host1\nsteps: [{plan}]"));
+    let inner = "max_failures: 100%\nsteps: [{run: note ran; test -e $FLEET_SHARED/mended}]";
+    stage.project.write("inner.yaml", inner);
+    list(&stage, "host2 host3");
+    stage.run(1);
+    stage.give("mended");
+
+    list(&stage, "host2 host4");
+    assert_failure(step(&stage.resume(1), "host1", "x"), "no longer has host3");
+    assert_eq!(stage.log().len(), 2);
+    assert_eq!(statuses(&accept(&stage, 1)), "failed ok unreachable");
+    list(&stage, "host[2:4]");
+    assert_eq!(statuses(&stage.resume(0)), "ok ok ok");
+    assert_eq!(["host2", "host3", "host4"].map(|it| stage.notes(it)), ["ran, ran", "ran, ran", ""]);
+}

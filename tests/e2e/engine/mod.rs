@@ -15,6 +15,7 @@ mod resume;
 mod skipping;
 mod stopping;
 mod storage;
+mod successors;
 mod values;
 mod waiting;
 

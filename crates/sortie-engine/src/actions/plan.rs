@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::{Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
 use sortie_plan::{CompileOptions, Given, Graph, Plan};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Data, Diagnostics, Value, value};
@@ -13,8 +13,10 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::event::{EventKind, Failure, FailureKind, HostStatus};
-use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task};
-use crate::job::{Reconciled, decide_by_facts, inputs, reconcile};
+use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task, key_prefix};
+use crate::job::{
+    Reconciled, decide_by_facts, departures, earlier_outlines, inputs, pin, reconcile,
+};
 use crate::secrets::Secrets;
 
 /// Boxed by hand, since a run inside a run makes the future's type recursive.
@@ -84,16 +86,27 @@ async fn compile(
     let params = plan.bind(given)?;
     let loading =
         tokio::task::spawn_blocking(move || Inventory::load(&[source], &LoadOptions::default()));
-    let inventory = Arc::new(
-        loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?,
-    );
+    let mut inventory =
+        loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+    let events = task.take_included_events();
+    let earlier = earlier_outlines(&events, Some(&caller));
+    let pinned = (!earlier.is_empty()).then(|| {
+        let hostless = sortie_plan::compile_hostless(plan, &params, true);
+        let mut pinned = pin(&hostless, &key_prefix(Some(&caller)), &earlier, &mut inventory);
+        // What was recorded of such a step may hold hosts that were never asked.
+        for (&step, _) in hostless.targets.iter().filter(|(_, selector)| reads_facts(selector)) {
+            pinned.remove(&hostless[step].key);
+        }
+        pinned
+    });
+    let (inventory, pinned) = (Arc::new(inventory), pinned.as_ref());
     run.access.passwords(&inventory).for_each(|password| run.masker.add(&password));
     let with_facts = |facts: Option<&dyn Fn(_) -> _>| {
         sortie_plan::compile(
             plan,
             &params,
             &inventory,
-            &CompileOptions { included: true, facts, ..CompileOptions::default() },
+            &CompileOptions { included: true, facts, pinned, ..CompileOptions::default() },
         )
     };
     let hosts = Hosts::new(run.access.clone(), inventory.clone(), Some(&caller));
@@ -105,11 +118,16 @@ async fn compile(
     }
     let secrets = Secrets::read(&program, &run.masker)?;
     let Reconciled { steps, past, accepted } =
-        reconcile(&mut program, Some(&caller), &task.take_included_events(), run.accept_edits)?;
-    accepted.into_iter().for_each(|edit| run.recorder.warn(None, edit));
+        reconcile(&mut program, Some(&caller), &events, run.accept_edits)?;
+    let departed = departures::review(&program, &past, &[], run.accept_edits)?;
+    accepted.into_iter().chain(departed).for_each(|edit| run.recorder.warn(None, edit));
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
     run.recorder.emit(EventKind::StepsAdded { caller, steps, hosts: names });
     Ok((Execution::new(run.clone(), program, hosts, secrets, Some(task)), past, unasked))
+}
+
+fn reads_facts(selector: &str) -> bool {
+    Selector::parse(selector, None).is_ok_and(|selector| selector.needs_facts().any())
 }
 
 fn first_error(diagnostics: Diagnostics) -> Failure {

@@ -109,6 +109,10 @@ pub struct StepInfo {
     /// A hash of what it does, to tell whether it was edited.
     #[doc(hidden)]
     pub fingerprint: String,
+    /// The same for its own `targets`, if it has any.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub selector_hash: Option<String>,
 }
 
 /// One of a group's lists of steps.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sortie_plan::{Graph, Program, StepId, Wait};
 
 use crate::event::{Section, StepInfo};
+use crate::hash::stable_hash;
 
 /// A step's lines are for a failure's display, which has no room for more.
 const MOST_LINES: usize = 40;
@@ -48,6 +49,7 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
             line: step.span.line(),
             source: whole_lines(&step.span),
             fingerprint: step.fingerprint.clone(),
+            selector_hash: program.targets.get(&id).map(|it| format!("{:016x}", stable_hash(it))),
         }
     };
     graph.ids().map(describe).collect()

@@ -1,21 +1,19 @@
 //! A plan with its params, inventory and filters: all that it takes to compile it, and the result.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sortie_inventory::Inventory;
 use sortie_plan::{Amount, CompileOptions, Given, HostId, Params, Plan, Program};
 use sortie_syntax::{Diagnostic, Diagnostics, Value};
 
-use super::{Recipe, inputs};
+use super::pins::{Pinned, pin};
+use super::{Recipe, earlier_outlines, inputs};
 use crate::config::Config;
 use crate::error::Error;
+use crate::event::Event;
 use crate::journal::Retention;
 use crate::mask::Masker;
 use crate::options::Options;
-
-/// The host names of each step that has its own, by the step's key.
-pub(crate) type Pinned = BTreeMap<String, Vec<String>>;
 
 pub(crate) struct Compiled {
     pub plan: Arc<Plan>,
@@ -24,14 +22,17 @@ pub(crate) struct Compiled {
     pub options: Options,
     pub retention: Retention,
     pub program: Arc<Program>,
+    /// For a resume.
+    pub pinned: Option<Pinned>,
 }
 
 impl Compiled {
+    /// `events` are those of the run so far.
     pub(crate) fn new(
         recipe: &Recipe,
         plan: Arc<Plan>,
         given: &[(String, Given)],
-        pinned: Option<&Pinned>,
+        events: &[Event],
     ) -> Result<Self, Error> {
         let config = Config::find(&recipe.options, recipe.plan_path().as_deref())?;
         let mut options = config.complete(&recipe.options);
@@ -46,16 +47,18 @@ impl Compiled {
         if recipe.remote_localhost {
             inventory.keep_localhost_remote();
         }
-        inventory.add_departed(
-            pinned.into_iter().flat_map(Pinned::values).flatten().map(|name| &**name),
-        );
+        let earlier = earlier_outlines(events, None);
+        let pinned = (!earlier.is_empty()).then(|| {
+            let hostless = sortie_plan::compile_hostless(&plan, &params, false);
+            pin(&hostless, "", &earlier, &mut inventory)
+        });
         let program = sortie_plan::compile(
             &plan,
             &params,
             &Arc::new(inventory),
-            &CompileOptions { pinned, ..filters(&options)? },
+            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options)? },
         )?;
-        Ok(Self { plan, params, options, retention: config.retention(), program })
+        Ok(Self { plan, params, options, retention: config.retention(), program, pinned })
     }
 
     /// Hides the passwords that are known without reading a secret.

@@ -9,7 +9,7 @@ use crate::executor::Past;
 const CODE: &str = "resume::host_gone";
 
 /// Returns a warning about those that are newly gone. `accepted` are the ones that the last session went on without.
-pub(super) fn review(
+pub(crate) fn review(
     program: &Program,
     past: &Past,
     accepted: &[String],

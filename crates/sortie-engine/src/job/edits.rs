@@ -6,9 +6,9 @@ use std::sync::Arc;
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::successors::{inherit_keys, replacements};
-use crate::event::{Event, EventKind, StepInfo, TaskRef};
-use crate::executor::{Past, Settled, key_prefix};
+use super::successors::{Succession, earlier_outlines, trace};
+use crate::event::{Event, Section, StepInfo, TaskRef};
+use crate::executor::{Past, Settled, key_prefix, outline};
 
 const UNDO: &str = "undo that change and resume, or start a new run";
 const ACCEPT: &str =
@@ -21,7 +21,7 @@ pub(crate) struct Reconciled {
     /// By step id.
     pub steps: Vec<StepInfo>,
     pub past: Past,
-    /// A warning for each edit that was accepted.
+    /// A warning for each edit that was accepted, or that has less effect than it seems to.
     pub accepted: Vec<String>,
 }
 
@@ -32,14 +32,15 @@ pub(crate) fn reconcile(
     events: &[Event],
     accept_edits: bool,
 ) -> Result<Reconciled, Diagnostics> {
-    let own = events.iter().rev().filter(|event| event.kind.caller() == caller);
-    let mut outlines = own.filter_map(|event| match &event.kind {
-        EventKind::RunStarted(info) => Some(&info.steps[..]),
-        EventKind::StepsAdded { steps, .. } => Some(&steps[..]),
-        _ => None,
-    });
-    let (then, prefix) = (outlines.next().unwrap_or_default(), key_prefix(caller));
-    let steps = inherit_keys(program, &prefix, then, accept_edits);
+    let (earlier, prefix) = (earlier_outlines(events, caller), key_prefix(caller));
+    let mut steps = outline(program, &prefix);
+    let Succession { keys, unclear } = trace(&earlier, &steps);
+    if !steps.iter().map(|step| &step.key).eq(&keys) {
+        for (step, key) in Arc::make_mut(program).steps.iter_mut().zip(&keys) {
+            step.key = key.strip_prefix(&prefix).unwrap_or(key).to_owned();
+        }
+        steps = outline(program, &prefix);
+    }
     let past = Past::read(program, caller, events.iter());
     let mut review = Review {
         program,
@@ -49,8 +50,9 @@ pub(crate) fn reconcile(
         accepted: Vec::new(),
         errors: Diagnostics::new(),
     };
-    review.removals(then, &prefix);
+    review.removals(&unclear, &prefix);
     review.edits();
+    review.without_effect();
     review.masked_outputs();
     let Review { accepted, errors, .. } = review;
     if errors.is_empty() { Ok(Reconciled { steps, past, accepted }) } else { Err(errors) }
@@ -66,11 +68,7 @@ struct Review<'a> {
 }
 
 impl Review<'_> {
-    fn removals(&mut self, then: &[StepInfo], prefix: &str) {
-        let replaced: HashSet<_> = replacements(then, self.steps)
-            .flat_map(|(lost, _)| lost)
-            .map(|step| &step.key)
-            .collect();
+    fn removals(&mut self, unclear: &HashSet<Arc<str>>, prefix: &str) {
         for (step, is_out) in self.past.removed_steps(self.program, prefix) {
             let place = format!("(it was at {}:{})", step.file, step.line);
             let now = self.steps.iter().find(|now| now.key == step.key);
@@ -85,7 +83,7 @@ impl Review<'_> {
                 COLLECT
             } else if !self.accept_edits {
                 ACCEPT
-            } else if replaced.contains(&step.key) {
+            } else if unclear.contains(&step.key) {
                 "it may have become one of the new steps in its place: give an `id` to each that is really new"
             } else {
                 self.accepted
@@ -132,6 +130,33 @@ impl Review<'_> {
             then.title,
             sortie_inventory::fold(names)
         ));
+    }
+
+    fn without_effect(&mut self) {
+        let (graph, outline) = (&self.program.graph, &self.past.outline);
+        for (id, now) in graph.ids().zip(self.steps).filter(|(_, step)| !step.finally) {
+            if let Some((_, then)) = outline.get(&now.key) {
+                let selectors = then.selector_hash.as_ref().zip(now.selector_hash.as_ref());
+                if selectors.is_some_and(|(then, now)| then != now) {
+                    let what = now.parent.as_ref().map(|_| format!("the step `{}`", now.title));
+                    let what = what.as_deref().unwrap_or("the plan");
+                    self.accepted.push(format!("{what} has new `targets`, but keeps its hosts"));
+                }
+            } else if let Some(group) = graph[id].parent.filter(|_| now.section == Section::Steps)
+                && outline.contains_key(&self.steps[group.index()].key)
+            {
+                let hosts = graph[id].hosts.iter().copied();
+                let past_it = hosts.filter(|&host| self.past.has_finished(graph, group, host));
+                let names: Vec<_> = past_it.map(|host| self.program.inventory.name(host)).collect();
+                if !names.is_empty() {
+                    self.accepted.push(format!(
+                        "the new step `{}` does not run on {}, where its list of steps has ended",
+                        now.title,
+                        sortie_inventory::fold(names)
+                    ));
+                }
+            }
+        }
     }
 
     fn masked_outputs(&mut self) {

@@ -1,11 +1,12 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
 mod compiled;
-mod departures;
+pub(crate) mod departures;
 mod edits;
 pub(crate) mod inputs;
 mod launch;
 mod one_step;
+mod pins;
 mod recipe;
 mod resume;
 mod scheduled;
@@ -21,9 +22,11 @@ use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
 pub(crate) use edits::{Reconciled, reconcile};
+pub(crate) use pins::pin;
 pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
+pub(crate) use successors::earlier_outlines;
 
 use crate::config::resolve;
 use crate::controls::Controls;
@@ -100,7 +103,7 @@ impl Job {
             .iter()
             .map(|(name, text)| (name.clone(), sortie_plan::Given::Text(text.clone())));
         let compile =
-            || Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), None);
+            || Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), &[]);
         let compiled = compile().map_err(|error| recipe.explain(error))?;
         Ok(Self::assemble(new_run_id(), recipe, compiled))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sortie_plan::{Given, Program};
 use sortie_syntax::{Diagnostic, value};
 
-use super::compiled::Pinned;
+use super::pins::Pinned;
 use super::selection::{Unasked, decide_by_facts};
 use super::{Compiled, Job, Recipe, absolute};
 use crate::config::{resolve, resolve_ssh_config};
@@ -78,7 +78,7 @@ impl Job {
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // A mended plan may have lost a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
-        let compiled = Compiled::new(&recipe, plan, &given, Some(&pinned(&info)))?;
+        let compiled = Compiled::new(&recipe, plan, &given, &events)?;
         let mut job = Self::assemble(id, recipe, compiled);
         job.scheduled_at = info.scheduled_at;
         job.resumption = Some(Resumption {
@@ -157,16 +157,6 @@ fn recorded_params(
     Ok(given)
 }
 
-fn pinned(info: &RunInfo) -> Pinned {
-    let own = info
-        .steps
-        .iter()
-        .filter(|step| !step.finally)
-        .filter_map(|step| Some((step, step.targets.as_ref()?)));
-    own.map(|(step, hosts)| (step.key.to_string(), hosts.iter().map(ToString::to_string).collect()))
-        .collect()
-}
-
 impl Resumption {
     /// The recorded hosts stand, but for candidates that were never asked for their facts: they stay only if those select them.
     pub(super) async fn select(
@@ -174,15 +164,16 @@ impl Resumption {
         compiled: &Compiled,
         hosts: &Hosts,
     ) -> Result<(Arc<Program>, Unasked), Error> {
-        let mut pinned = pinned(&self.info);
+        let mut pinned = compiled.pinned.clone().unwrap_or_default();
         if self.info.undecided.is_empty() {
             let recompile = |facts: &dyn Fn(_) -> _| compiled.recompile(Some(facts), Some(&pinned));
             return Ok(decide_by_facts(&compiled.program, hosts, recompile).await?);
         }
-        let unpinned = compiled.recompile(None, None)?;
+        let afresh =
+            |facts: Option<&dyn Fn(_) -> _>| compiled.recompile(facts, Some(&Pinned::new()));
+        let unpinned = afresh(None)?;
         let (fresh, mut unasked) =
-            decide_by_facts(&unpinned, hosts, |facts| compiled.recompile(Some(facts), None))
-                .await?;
+            decide_by_facts(&unpinned, hosts, |facts| afresh(Some(facts))).await?;
         let inventory = &fresh.inventory;
         let can_be_asked =
             |name: &&str| inventory.find(name).is_some_and(|host| !inventory.has_departed(host));
@@ -206,8 +197,7 @@ pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) 
     let Some(info) = latest_start(events) else { return };
     let compile = || {
         let given = recorded_params(&info, recipe, &Options::default())?;
-        let compiled =
-            Compiled::new(recipe, recipe.load_recorded_plan()?, &given, Some(&pinned(&info)))?;
+        let compiled = Compiled::new(recipe, recipe.load_recorded_plan()?, &given, events)?;
         Ok::<_, Error>((Access::new(run, &compiled.options, None)?, compiled.program))
     };
     let Ok((access, program)) = compile() else { return };

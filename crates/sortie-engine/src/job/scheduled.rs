@@ -21,7 +21,7 @@ impl Job {
         let options = Options { dry_run: entry.dry_run, ..options.clone() };
         let mut recipe = Recipe::new(Work::Plan(plan.path.clone()), &options)?;
         recipe.scheduled_as = Some(name.clone());
-        let compiled = Compiled::new(&recipe, plan.clone(), &entry.params, None)?;
+        let compiled = Compiled::new(&recipe, plan.clone(), &entry.params, &[])?;
         Ok(Self { scheduled_at: Some(at), ..Self::assemble(id.to_owned(), recipe, compiled) })
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn without_run(
     message: &Message,
     told: &mut Told,
 ) -> Vec<String> {
-    let program = sortie_plan::compile_header(plan, params);
+    let program = sortie_plan::compile_hostless(plan, params, false);
     if program.notify.is_empty() {
         return Vec::new();
     }

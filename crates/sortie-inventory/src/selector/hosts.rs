@@ -12,6 +12,9 @@ use crate::{HostId, Inventory};
 pub(super) const NO_INVENTORY: &str =
     "the inventory has no hosts; give one with -i, or hosts with -H";
 
+/// How large an inventory is taken to have been before it shrank.
+const MOST_ONCE_LISTED: usize = 1_000_000;
+
 pub(super) struct Hosts {
     pub naming: Naming,
     pub position: Option<Position>,
@@ -93,6 +96,20 @@ impl Hosts {
             Diagnostic::error("selector::position", "there is no host at this position")
                 .at(&self.span, "out of range")
                 .help(format!("positions count from 0, and here the last is {}", hosts.len() - 1))
+        })
+    }
+
+    /// Of a range that names hosts which the inventory lacks: those that it has.
+    pub(super) fn remaining(&self, inventory: &Inventory) -> impl Iterator<Item = Hosts> {
+        let names = match &self.naming {
+            Naming::Word(word) => unfold(word, MOST_ONCE_LISTED),
+            Naming::Exact(_) | Naming::Regex(_) => None,
+        };
+        let listed = names.into_iter().flatten().filter(|name| inventory.find(name).is_some());
+        listed.map(|name| Hosts {
+            naming: Naming::Exact(name),
+            position: None,
+            span: self.span.clone(),
         })
     }
 

@@ -58,6 +58,19 @@ impl Term {
         Term::And(required)
     }
 
+    fn without_missing(&self, inventory: &Inventory) -> Term {
+        let each = |terms: &[Term]| terms.iter().map(|it| it.without_missing(inventory)).collect();
+        match self {
+            Term::Hosts(hosts) if hosts.resolve(inventory).is_err() => {
+                Term::Or(hosts.remaining(inventory).map(Arc::new).map(Term::Hosts).collect())
+            }
+            Term::Hosts(_) | Term::Condition(_) => self.clone(),
+            Term::Not(term) => Term::Not(Box::new(term.without_missing(inventory))),
+            Term::And(terms) => Term::And(each(terms)),
+            Term::Or(terms) => Term::Or(each(terms)),
+        }
+    }
+
     fn conditions<'a>(&'a self, found: &mut Vec<&'a Condition>) {
         match self {
             Term::Hosts(_) => {}
@@ -114,6 +127,12 @@ impl Selector {
     pub fn negated(&self) -> Selector {
         let items = [(Role::Add, Term::Not(Box::new(self.term())))];
         Selector { text: format!("not ({})", self.text).into(), items: items.into() }
+    }
+
+    /// The same, where a name or a pattern that the inventory lacks selects nothing, and is no error.
+    pub fn without_missing(&self, inventory: &Inventory) -> Selector {
+        let items = self.items.iter().map(|(role, term)| (*role, term.without_missing(inventory)));
+        Selector { text: self.text.clone(), items: items.collect() }
     }
 
     pub fn text(&self) -> &str {

@@ -86,7 +86,10 @@ impl Draft<'_> {
         }
         let selectors: Result<Vec<_>, _> =
             arguments.iter().map(|text| Selector::parse(text, None)).collect();
-        let matched = selectors.and_then(|all| self.matched(&Selector::union(all)));
+        let matched = selectors.map(Selector::union).and_then(|any| match self.options.pinned {
+            Some(_) => self.matched(&any.without_missing(&self.inventory)),
+            None => self.matched(&any),
+        });
         let matched = self.ok(matched.map_err(|mut problem| {
             problem.message = format!("{flag}: {}", problem.message);
             problem

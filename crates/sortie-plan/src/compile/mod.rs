@@ -48,6 +48,7 @@ pub struct CompileOptions<'a> {
     pub facts: Option<&'a dyn Fn(HostId) -> Option<Value>>,
     /// By step key ("" is the plan): the host names to use in place of its selector and of `only`
     /// and `skip`. For a resume, whose inventory has an id for each, also for those that have departed.
+    /// Other steps go by `only` and `skip`, in which a name that has left is then no error.
     pub pinned: Option<&'a BTreeMap<String, Vec<String>>>,
     /// For a plan included with `inventory`: it runs on `all`, and its header is ignored as for any
     /// included plan, but its own limits hold.
@@ -82,10 +83,10 @@ pub fn check(
     in_reading_order(problems)
 }
 
-/// A program with no hosts, whatever is wrong with its steps. Only its `notify`, `secrets` and
-/// `vars` are of use: they tell of a run that could not start.
-pub fn compile_header(plan: &Arc<Plan>, params: &Params) -> Arc<Program> {
-    build(plan, params, None, &CompileOptions::default()).0
+/// A program with no hosts, whatever is wrong with its steps: to tell of a run that could not start,
+/// or to know the steps before their hosts are chosen. `included` is as in [`CompileOptions`].
+pub fn compile_hostless(plan: &Arc<Plan>, params: &Params, included: bool) -> Arc<Program> {
+    build(plan, params, None, &CompileOptions { included, ..CompileOptions::default() }).0
 }
 
 fn build(

@@ -81,7 +81,7 @@ pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError
     };
     let given = params(&plan, asked);
     let compile = |recipe: &Recipe| {
-        Compiled::new(recipe, plan.clone(), &given, None)
+        Compiled::new(recipe, plan.clone(), &given, &[])
             .map(Box::new)
             .map_err(Error::into_diagnostics)
     };

@@ -1,0 +1,100 @@
+//! One version of a plan, as a tree whose steps can be compared by what they do.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::event::{Section, StepInfo};
+
+/// Steps are known by their place in `steps`.
+pub(super) struct Version<'a> {
+    pub steps: &'a [StepInfo],
+    by_key: HashMap<&'a str, usize>,
+    children: Vec<Vec<usize>>,
+    contents: Vec<u64>,
+}
+
+impl<'a> Version<'a> {
+    pub fn new(steps: &'a [StepInfo]) -> Self {
+        let by_key: HashMap<_, _> =
+            steps.iter().enumerate().map(|(at, step)| (&*step.key, at)).collect();
+        let mut children = vec![Vec::new(); steps.len()];
+        for (at, step) in steps.iter().enumerate() {
+            let parent = step.parent.as_deref().and_then(|key| by_key.get(key));
+            // A damaged journal must not make a cycle.
+            if let Some(&parent) = parent.filter(|&&parent| parent < at) {
+                children[parent].push(at);
+            }
+        }
+        let mut contents = vec![0; steps.len()];
+        for (at, step) in steps.iter().enumerate().rev() {
+            let inside = children[at].iter().map(|&child| {
+                (steps[child].section as u8, written_id(&steps[child].key), contents[child])
+            });
+            contents[at] =
+                hash((&step.fingerprint, &step.selector_hash, inside.collect::<Vec<_>>()));
+        }
+        Self { steps, by_key, children, contents }
+    }
+
+    pub fn find(&self, key: &str) -> Option<usize> {
+        self.by_key.get(key).copied()
+    }
+
+    pub fn list(&self, group: usize, section: Section) -> Vec<usize> {
+        let children = self.children[group].iter().copied();
+        children.filter(|&step| self.steps[step].section == section).collect()
+    }
+
+    pub fn lists(&self, group: usize) -> [Vec<usize>; 3] {
+        [Section::Steps, Section::OnFailure, Section::Always].map(|it| self.list(group, it))
+    }
+
+    /// The same for steps that do the same, whatever their names and limits.
+    pub fn content(&self, step: usize) -> u64 {
+        self.contents[step]
+    }
+
+    /// The step, and all that it holds.
+    pub fn with_inside(&self, step: usize) -> Vec<usize> {
+        let (mut found, mut next) = (vec![step], 0);
+        while let Some(&step) = found.get(next) {
+            found.extend(&self.children[step]);
+            next += 1;
+        }
+        found
+    }
+
+    /// What it may be recognised by: its content, and the ids and contents of the steps inside it.
+    pub fn marks(&self, step: usize) -> impl Iterator<Item = u64> {
+        self.with_inside(step).into_iter().flat_map(|step| {
+            written_id(&self.steps[step].key).map(hash).into_iter().chain([self.content(step)])
+        })
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+pub(super) fn id_of(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or_default()
+}
+
+fn written_id(key: &str) -> Option<&str> {
+    family(key).is_none().then(|| id_of(key))
+}
+
+/// A generated id less its count: `group` of `group-2`, and `run-1a2b3c` of `run-1a2b3c-2`. A written
+/// id has none: it is an identifier, so it has no hyphen.
+pub(super) fn family(key: &str) -> Option<&str> {
+    let id = id_of(key);
+    let (action, rest) = id.split_once('-')?;
+    let hash = rest.split('-').next().unwrap_or_default();
+    if action == "group" { Some(action) } else { id.get(..action.len() + 1 + hash.len()) }
+}
+
+pub(super) fn is_counted(key: &str) -> bool {
+    family(key).is_some_and(|family| family != id_of(key))
+}

@@ -1,0 +1,120 @@
+//! Resuming a plan in which steps without an `id` came, went or changed.
+
+use super::Stage;
+
+const MENDED: &str = "{id: gate, run: test -e $FLEET_SHARED/mended}";
+
+fn plan(steps: &[&str]) -> String {
+    format!("targets: host1\nsteps: [{}]", steps.join(", "))
+}
+
+/// Runs the first list until it fails, and puts the second in its place.
+fn edited(hosts: usize, before: &[&str], after: &[&str]) -> Stage {
+    let stage = Stage::new(hosts, &plan(before));
+    stage.run(1);
+    stage.set_plan(&plan(after));
+    stage.give("mended");
+    stage
+}
+
+#[test]
+fn a_step_never_takes_the_result_of_another() {
+    let cases: [(&[&str], &[&str], &str); 4] = [
+        (
+            &["{name: Migrate, run: note migrate}", "{name: Check, run: 'false'}"],
+            &["{name: Drain, run: note drain}", "{name: Migrate it, run: note migrate}"],
+            "migrate, drain",
+        ),
+        (
+            &["{run: note reload}", "{id: config, run: 'false'}", "{run: note reload}"],
+            &["{id: config, run: note config}", "{run: note reload}"],
+            "reload, config, reload",
+        ),
+        (
+            &["{steps: [{run: note backup}]}", "{steps: [{id: migrate, run: 'false'}]}"],
+            &["{steps: [{id: migrate, run: note migrate}]}"],
+            "backup, migrate",
+        ),
+        (
+            &["{steps: [{run: note backup}]}", MENDED],
+            &["{steps: [{run: note new}]}", "{steps: [{run: note backup}]}", MENDED],
+            "backup, new",
+        ),
+    ];
+    for (before, after, notes) in cases {
+        let stage = edited(1, before, after);
+        stage.project.run(["resume", "--accept-edits"]).success();
+        assert_eq!(stage.notes("host1"), notes);
+    }
+}
+
+#[test]
+fn where_it_is_unclear_which_step_is_which_nothing_runs() {
+    let cases: [(&[&str], &[&str]); 4] = [
+        (&["{run: note once}", "{run: 'false'}"], &["{run: note migrate}", "{run: note verify}"]),
+        (
+            &["{run: note once}", "{run: 'false'}", "{run: note once}"],
+            &["{run: note config}", "{run: note once}"],
+        ),
+        (
+            &["{steps: [{run: note once}]}", MENDED],
+            &["{steps: [{run: note new}]}", "{steps: [{run: note once -v}]}", MENDED],
+        ),
+        (&["{run: note once}", MENDED], &["{run: note once}", "{run: note once}", MENDED]),
+    ];
+    for (before, after) in cases {
+        let stage = edited(1, before, after);
+        stage.project.run(["resume"]).code(2);
+        stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("give an `id`");
+        assert_eq!(stage.notes("host1"), "once");
+    }
+}
+
+#[test]
+fn a_step_between_twins_is_mended_without_a_flag() {
+    let steps = |config| ["{run: note reload}", config, "{run: note reload}"];
+    let stage = edited(1, &steps("{steps: [{run: 'false'}]}"), &steps("{steps: [{run: note ok}]}"));
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "reload, ok, reload");
+}
+
+#[test]
+fn a_renamed_or_mended_step_keeps_its_hosts() {
+    let finished = "{name: Backup, targets: db, run: note backup}";
+    let stage = Stage::new(3, &plan(&[finished, "{targets: db, run: note try; false}", MENDED]));
+    stage.project.write("inventory.ini", "host1\n[db]\nhost2\n");
+    stage.run(1);
+    stage.edit_plan("name: Backup", "name: Dump");
+    stage.edit_plan("note try; false", "note migrate");
+
+    stage.project.write("inventory.ini", "host1\n[db]\n");
+    stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("has no host left");
+    stage.project.write("inventory.ini", "host1\n[db]\nhost2\nhost3\n");
+    stage.resume(1);
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.log(), ["host2 backup", "host2 try", "host2 migrate"]);
+}
+
+#[test]
+fn a_step_that_names_other_hosts_does_not_inherit_the_old_ones() {
+    let stage =
+        edited(3, &["{targets: host2, run: 'false'}"], &["{targets: host3, run: note new}"]);
+    stage.resume(0);
+    assert_eq!(stage.log(), ["host3 new"]);
+}
+
+#[test]
+fn an_edit_that_has_no_effect_is_warned_of() {
+    let stage = edited(
+        3,
+        &["{id: group, steps: [{run: note old}]}", "{id: own, targets: host2, run: 'false'}"],
+        &[
+            "{id: group, steps: [{run: note old}, {id: late, run: note late}]}",
+            "{id: own, targets: host3, run: note own}",
+        ],
+    );
+    let resumed = stage.project.run(["resume"]).success();
+    resumed.stderr_has("`late` does not run on host1").stderr_has("`own` has new `targets`");
+    assert_eq!(stage.log(), ["host1 old", "host2 own"]);
+}
