@@ -203,13 +203,18 @@ fn a_host_that_was_skipped_may_leave() {
     assert_eq!(stage.log(), ["host1 new"]);
 }
 
-#[test]
-fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
-    let plan = r#"{id: x, plan: inner.yaml, inventory: "'listed.ini'"}"#;
-    let stage = Stage::new(4, &format!("targets: host1\nsteps: [{plan}]"));
-    let inner = "max_failures: 100%\nsteps: [{run: note ran; test -e $FLEET_SHARED/mended}]";
+fn on_own_inventory(inner: &str, more: &str) -> Stage {
+    let step = r#"{id: x, plan: inner.yaml, inventory: "'listed.ini'"}"#;
+    let stage = Stage::new(4, &format!("targets: host1\nsteps: [{step}]\n{more}"));
     stage.project.write("inner.yaml", inner);
     list(&stage, "host2 host3");
+    stage
+}
+
+#[test]
+fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
+    let inner = "max_failures: 100%\nsteps: [{run: note ran; test -e $FLEET_SHARED/mended}]";
+    let stage = on_own_inventory(inner, "");
     stage.run(1);
     stage.give("mended");
 
@@ -220,4 +225,41 @@ fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
     list(&stage, "host[2:4]");
     assert_eq!(statuses(&stage.resume(0)), "ok ok ok");
     assert_eq!(["host2", "host3", "host4"].map(|it| stage.notes(it)), ["ran, ran", "ran, ran", ""]);
+}
+
+#[test]
+fn such_a_plan_is_not_rolled_back_while_its_commands_are_out() {
+    let stage =
+        on_own_inventory("steps: [{run: note began; await go}]", "on_failure: [{run: note undo}]");
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host2 began");
+    stage.wait_for_note(&mut running, "host3 began");
+    running.kill();
+    stage.give("go");
+    list(&stage, "host2");
+    assert_eq!(step(&stage.resume(1), "host1", "x")["status"], "unknown");
+    list(&stage, "host2 host3");
+    stage.resume(0);
+    assert_eq!(stage.log().len(), 2);
+}
+
+#[test]
+fn its_inventory_may_be_replaced_if_nothing_was_done_on_it() {
+    let stage = on_own_inventory("steps: [{run: test $FLEET_HOST = host4; note ran}]", "");
+    stage.run(1);
+    list(&stage, "host4");
+    stage.resume(0);
+    assert_eq!(stage.log(), ["host4 ran"]);
+}
+
+#[test]
+fn nor_does_the_controller_stand_in_for_its_localhost() {
+    let stage = on_own_inventory("steps: [{run: test -e $FLEET_SHARED/mended; note done}]", "");
+    stage.project.write("listed.ini", stage.fleet.inventory().replacen("host3 ", "localhost ", 1));
+    stage.run(1);
+    stage.give("mended");
+    list(&stage, "host1 host2 host4");
+    assert_failure(step(&stage.resume(1), "host1", "x"), "no longer has localhost");
+    accept(&stage, 1);
+    assert_eq!(stage.log().len(), 3);
 }

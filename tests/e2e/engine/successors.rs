@@ -19,7 +19,13 @@ fn edited(hosts: usize, before: &[&str], after: &[&str]) -> Stage {
 
 #[test]
 fn a_step_never_takes_the_result_of_another() {
-    let cases: [(&[&str], &[&str], &str); 4] = [
+    let half_done = "{steps: [{run: note once}, {run: test -e $FLEET_SHARED/mended}]}";
+    let cases: [(&[&str], &[&str], &str); 5] = [
+        (
+            &[half_done, "{id: prepare, run: note prepare}"],
+            &["{id: prepare, run: note prepare}", half_done],
+            "once, prepare",
+        ),
         (
             &["{name: Migrate, run: note migrate}", "{name: Check, run: 'false'}"],
             &["{name: Drain, run: note drain}", "{name: Migrate it, run: note migrate}"],
@@ -50,7 +56,8 @@ fn a_step_never_takes_the_result_of_another() {
 
 #[test]
 fn where_it_is_unclear_which_step_is_which_nothing_runs() {
-    let cases: [(&[&str], &[&str]); 4] = [
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["{run: note once}", MENDED], &[MENDED, "{run: note once -v}"]),
         (&["{run: note once}", "{run: 'false'}"], &["{run: note migrate}", "{run: note verify}"]),
         (
             &["{run: note once}", "{run: 'false'}", "{run: note once}"],
@@ -85,7 +92,7 @@ fn a_renamed_or_mended_step_keeps_its_hosts() {
     stage.project.write("inventory.ini", "host1\n[db]\nhost2\n");
     stage.run(1);
     stage.edit_plan("name: Backup", "name: Dump");
-    stage.edit_plan("note try; false", "note migrate");
+    stage.edit_plan("note try; false}", "note migrate}, {run: 'true'}");
 
     stage.project.write("inventory.ini", "host1\n[db]\n");
     stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("has no host left");
@@ -117,4 +124,36 @@ fn an_edit_that_has_no_effect_is_warned_of() {
     let resumed = stage.project.run(["resume"]).success();
     resumed.stderr_has("`late` does not run on host1").stderr_has("`own` has new `targets`");
     assert_eq!(stage.log(), ["host1 old", "host2 own"]);
+}
+
+#[test]
+fn a_step_that_was_left_out_by_its_count_stays_left_out() {
+    let wipe = "{steps: [{run: note wipe}]}";
+    let stage = Stage::new(1, &plan(&[wipe, MENDED]));
+    stage.command(&["--skip-steps", "group-1"]).run().code(1);
+    stage.set_plan(&plan(&["{steps: [{run: note a}]}", "{steps: [{run: note b}]}", MENDED]));
+    stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("`--skip-steps group-1`");
+    stage.set_plan(&plan(&["{steps: [{run: note new}]}", wipe, MENDED]));
+    stage.resume(1);
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "new");
+}
+
+#[test]
+fn a_plan_on_its_own_inventory_is_not_started_again_under_another_key() {
+    let roll = |key| plan(&[&format!("{{{key}, plan: inner.yaml, inventory: [host2]}}")]);
+    let stage = Stage::new(2, &roll("name: Roll"));
+    stage.project.write("inner.yaml", "steps: [{run: note began; await go}, {run: 'false'}]");
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host2 began");
+    running.kill();
+    stage.give("go");
+    stage.set_plan(&roll("id: roll"));
+    stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("became of the command");
+    stage.set_plan(&roll("name: Roll"));
+    stage.resume(1);
+    stage.set_plan(&roll("id: roll"));
+    stage.project.run(["resume"]).code(2).stderr_has("`Roll` has already run");
+    assert_eq!(stage.log(), ["host2 began"]);
 }

@@ -5,17 +5,17 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions};
 use sortie_plan::{CompileOptions, Given, Graph, Plan};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Data, Diagnostics, Value, value};
 use tokio::sync::watch;
 
 use crate::controls::raise;
-use crate::event::{EventKind, Failure, FailureKind, HostStatus};
-use crate::executor::{Ending, Execution, Halt, Hosts, Past, Task, key_prefix};
+use crate::event::{Event, EventKind, Failure, FailureKind, HostStatus};
+use crate::executor::{Ending, Execution, Halt, Hosts, Past, Standing, Task};
 use crate::job::{
-    Reconciled, decide_by_facts, departures, earlier_outlines, inputs, pin, reconcile,
+    Reconciled, Unasked, decide_by_facts, departures, inputs, pin_included, reconcile,
 };
 use crate::secrets::Secrets;
 
@@ -27,21 +27,10 @@ pub(super) fn perform<'a>(
     inventory: &'a Data,
 ) -> Pin<Box<dyn Future<Output = Result<(), Halt>> + Send + 'a>> {
     Box::pin(async move {
-        let typed = |context: &Value| {
-            with.iter()
-                .map(|(name, data)| {
-                    Ok((name.clone(), Given::Typed(value::resolve(&data.evaluate(context)?)?)))
-                })
-                .collect()
-        };
-        let given: Vec<_> = task.eval(typed).await?;
-        let source = source(
-            task.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
-            inventory.as_literal().is_some(),
-            &task.step().folder,
-        );
-        let (execution, mut past, unasked) =
-            compile(task, plan, &given, source).await.map_err(first_error)?;
+        let events = task.take_included_events();
+        let prepared = prepare(task, plan, with, inventory, &events).await;
+        let (execution, mut past, unasked) = prepared.map_err(|halt| unless_out(halt, &events))?;
+        drop(events);
         let history = execution.restore(&mut past);
         let stops = watch::Sender::default();
         let ending = tokio::select! {
@@ -56,6 +45,39 @@ pub(super) fn perform<'a>(
         task.result.value = Some(Box::new(outputs.into()));
         judge(task, &execution, &ending)
     })
+}
+
+async fn prepare(
+    task: &Task,
+    plan: &Arc<Plan>,
+    with: &IndexMap<String, Data>,
+    inventory: &Data,
+    events: &[Event],
+) -> Result<(Arc<Execution>, Past, Unasked), Halt> {
+    let typed = |context: &Value| {
+        with.iter()
+            .map(|(name, data)| {
+                Ok((name.clone(), Given::Typed(value::resolve(&data.evaluate(context)?)?)))
+            })
+            .collect()
+    };
+    let given: Vec<_> = task.eval(typed).await?;
+    let source = source(
+        task.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
+        inventory.as_literal().is_some(),
+        &task.step().folder,
+    );
+    Ok(compile(task, plan, &given, source, events).await.map_err(first_error)?)
+}
+
+/// A plan that can't go on has not failed while a command of it is out: no rollback may start yet.
+fn unless_out(mut halt: Halt, events: &[Event]) -> Halt {
+    if let Halt::Failed(failure) = &mut halt
+        && Standing::of(events).has_command_out()
+    {
+        failure.kind = FailureKind::Unknown;
+    }
+    halt
 }
 
 /// The inventory itself, or the path of a file that holds it. A literal is whatever `-i` would take.
@@ -81,24 +103,15 @@ async fn compile(
     plan: &Arc<Plan>,
     given: &[(String, Given)],
     source: InventorySource,
-) -> Result<(Arc<Execution>, Past, crate::job::Unasked), Diagnostics> {
+    events: &[Event],
+) -> Result<(Arc<Execution>, Past, Unasked), Diagnostics> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
     let params = plan.bind(given)?;
     let loading =
         tokio::task::spawn_blocking(move || Inventory::load(&[source], &LoadOptions::default()));
     let mut inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-    let events = task.take_included_events();
-    let earlier = earlier_outlines(&events, Some(&caller));
-    let pinned = (!earlier.is_empty()).then(|| {
-        let hostless = sortie_plan::compile_hostless(plan, &params, true);
-        let mut pinned = pin(&hostless, &key_prefix(Some(&caller)), &earlier, &mut inventory);
-        // What was recorded of such a step may hold hosts that were never asked.
-        for (&step, _) in hostless.targets.iter().filter(|(_, selector)| reads_facts(selector)) {
-            pinned.remove(&hostless[step].key);
-        }
-        pinned
-    });
+    let pinned = pin_included(plan, &params, &caller, events, &mut inventory);
     let (inventory, pinned) = (Arc::new(inventory), pinned.as_ref());
     run.access.passwords(&inventory).for_each(|password| run.masker.add(&password));
     let with_facts = |facts: Option<&dyn Fn(_) -> _>| {
@@ -118,16 +131,12 @@ async fn compile(
     }
     let secrets = Secrets::read(&program, &run.masker)?;
     let Reconciled { steps, past, accepted } =
-        reconcile(&mut program, Some(&caller), &events, run.accept_edits)?;
+        reconcile(&mut program, Some(&caller), events, run.accept_edits)?;
     let departed = departures::review(&program, &past, &[], run.accept_edits)?;
     accepted.into_iter().chain(departed).for_each(|edit| run.recorder.warn(None, edit));
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
     run.recorder.emit(EventKind::StepsAdded { caller, steps, hosts: names });
     Ok((Execution::new(run.clone(), program, hosts, secrets, Some(task)), past, unasked))
-}
-
-fn reads_facts(selector: &str) -> bool {
-    Selector::parse(selector, None).is_ok_and(|selector| selector.needs_facts().any())
 }
 
 fn first_error(diagnostics: Diagnostics) -> Failure {

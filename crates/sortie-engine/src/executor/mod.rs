@@ -17,6 +17,7 @@ mod output;
 mod past;
 mod questions;
 mod reconnect;
+mod standing;
 mod state;
 mod task;
 mod transfer;
@@ -39,6 +40,7 @@ pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
 pub(crate) use past::{Past, Settled};
+pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
 
 use crate::controls::Controls;

@@ -8,6 +8,7 @@ use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, Note, Place, Status};
 
+use super::standing::Standing;
 use super::state::{HostState, Sent};
 use super::{enclosing, key_prefix, outwards};
 use crate::controls::Approval;
@@ -29,8 +30,10 @@ pub(crate) struct Past {
     finally: History,
     /// Every place that has ended, and whether its output was masked.
     ended: BTreeMap<Place, bool>,
-    /// Tasks that have no place in the plan any more: true if finished, false if their command is still out.
-    removed: HashMap<TaskRef, bool>,
+    /// Tasks that have no place in the plan any more.
+    removed: Standing,
+    /// The same inside the plan that each such task included.
+    inside_removed: HashMap<TaskRef, Standing>,
 }
 
 /// What a resume would not run again of one step.
@@ -150,9 +153,10 @@ impl Past {
             };
             Some(self.history.restarts(&program.graph, &enclosing(&program.graph, &inside, group)))
         };
-        let kept = self
-            .removed
-            .iter()
+        let inside = self.inside_removed.iter().flat_map(|(caller, inside)| {
+            inside.tasks.values().map(move |finished| (caller, finished))
+        });
+        let kept = (self.removed.tasks.iter().chain(inside))
             .filter(|(task, finished)| !**finished || restarts(task) != Some(true));
         let mut steps = BTreeMap::new();
         for (task, finished) in kept {
@@ -208,24 +212,21 @@ impl Reader<'_> {
         if owner != self.caller {
             // It may belong to a plan that one of our tasks included, or to one further in.
             let mut callers = std::iter::successors(owner, |task| task.caller.as_deref());
-            if let Some(place) = callers
-                .find(|task| task.caller.as_deref() == self.caller)
-                .and_then(|task| self.place(task))
-            {
-                self.past
-                    .states
-                    .entry(place.host)
-                    .or_default()
-                    .included
-                    .entry(place)
-                    .or_default()
-                    .push(event.clone());
+            let Some(ours) = callers.find(|task| task.caller.as_deref() == self.caller) else {
+                return;
+            };
+            match self.place(ours) {
+                Some(place) => {
+                    let state = self.past.states.entry(place.host).or_default();
+                    state.included.entry(place).or_default().push(event.clone());
+                }
+                None => self.past.inside_removed.entry(ours.clone()).or_default().read(&event.kind),
             }
             return;
         }
         match (task, task.and_then(|task| self.place(task))) {
             (_, Some(place)) => self.read_task(&event.kind, place),
-            (Some(task), None) => self.read_removed(&event.kind, task),
+            (Some(_), None) => self.past.removed.read(&event.kind),
             (None, None) => self.read_run(&event.kind),
         }
     }
@@ -261,29 +262,14 @@ impl Reader<'_> {
     fn read_outline(&mut self, steps: &[StepInfo]) {
         // A session that began without a finished step has accepted its removal.
         let keys: HashSet<_> = steps.iter().map(|step| &step.key).collect();
-        self.past.removed.retain(|task, finished| !*finished || keys.contains(&task.step));
+        self.past.removed.tasks.retain(|task, finished| !*finished || keys.contains(&task.step));
+        self.past.inside_removed.retain(|caller, _| keys.contains(&caller.step));
         self.past.outline.extend(
             steps
                 .iter()
                 .enumerate()
                 .map(|(position, step)| (step.key.clone(), (position, step.clone()))),
         );
-    }
-
-    fn read_removed(&mut self, event: &EventKind, task: &TaskRef) {
-        match event {
-            EventKind::CommandSent { .. } => _ = self.past.removed.insert(task.clone(), false),
-            EventKind::TaskFinished { result, .. }
-                if matches!(result.status, TaskStatus::Ok | TaskStatus::Skipped) =>
-            {
-                self.past.removed.insert(task.clone(), true);
-            }
-            EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
-            EventKind::TaskFinished { .. }
-            | EventKind::TaskRetrying { .. }
-            | EventKind::CommandDropped { .. } => _ = self.past.removed.remove(task),
-            _ => {}
-        }
     }
 
     fn read_task(&mut self, event: &EventKind, place: Place) {

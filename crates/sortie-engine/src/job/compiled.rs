@@ -6,8 +6,8 @@ use sortie_inventory::Inventory;
 use sortie_plan::{Amount, CompileOptions, Given, HostId, Params, Plan, Program};
 use sortie_syntax::{Diagnostic, Diagnostics, Value};
 
-use super::pins::{Pinned, pin};
-use super::{Recipe, earlier_outlines, inputs};
+use super::pins::{Pinned, Traced};
+use super::{Recipe, inputs};
 use crate::config::Config;
 use crate::error::Error;
 use crate::event::Event;
@@ -24,6 +24,8 @@ pub(crate) struct Compiled {
     pub program: Arc<Program>,
     /// For a resume.
     pub pinned: Option<Pinned>,
+    /// `--steps` and `--skip-steps`, with the keys that their steps have today.
+    step_filters: [Vec<String>; 2],
 }
 
 impl Compiled {
@@ -47,18 +49,29 @@ impl Compiled {
         if recipe.remote_localhost {
             inventory.keep_localhost_remote();
         }
-        let earlier = earlier_outlines(events, None);
-        let pinned = (!earlier.is_empty()).then(|| {
-            let hostless = sortie_plan::compile_hostless(&plan, &params, false);
-            pin(&hostless, "", &earlier, &mut inventory)
-        });
+        let mut step_filters = [options.steps.clone(), options.skip_steps.clone()];
+        let traced = Traced::new(&plan, &params, None, events);
+        if let Some(traced) = &traced {
+            let [steps, skip_steps] = &mut step_filters;
+            traced.rename(steps, "--steps")?;
+            traced.rename(skip_steps, "--skip-steps")?;
+        }
+        let pinned = traced.map(|traced| traced.pin(&mut inventory));
         let program = sortie_plan::compile(
             &plan,
             &params,
             &Arc::new(inventory),
-            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options)? },
+            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options, &step_filters)? },
         )?;
-        Ok(Self { plan, params, options, retention: config.retention(), program, pinned })
+        Ok(Self {
+            plan,
+            params,
+            options,
+            retention: config.retention(),
+            program,
+            pinned,
+            step_filters,
+        })
     }
 
     /// Hides the passwords that are known without reading a secret.
@@ -75,12 +88,16 @@ impl Compiled {
         facts: Option<&dyn Fn(HostId) -> Option<Value>>,
         pinned: Option<&Pinned>,
     ) -> Result<Arc<Program>, Diagnostics> {
-        let options = CompileOptions { facts, pinned, ..filters(&self.options)? };
+        let options =
+            CompileOptions { facts, pinned, ..filters(&self.options, &self.step_filters)? };
         sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
     }
 }
 
-fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {
+fn filters(
+    options: &Options,
+    [steps, skip_steps]: &[Vec<String>; 2],
+) -> Result<CompileOptions<'static>, Diagnostic> {
     let max_failures = options.max_failures.as_deref().map(|text| {
         text.parse::<Amount>().map_err(|_| {
             Diagnostic::error(
@@ -93,8 +110,8 @@ fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {
     Ok(CompileOptions {
         only: options.only.clone(),
         skip: options.skip.clone(),
-        steps: options.steps.clone(),
-        skip_steps: options.skip_steps.clone(),
+        steps: steps.clone(),
+        skip_steps: skip_steps.clone(),
         tags: options.tags.clone(),
         max_failures: max_failures.transpose()?,
         ..CompileOptions::default()

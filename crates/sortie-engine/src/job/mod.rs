@@ -22,11 +22,10 @@ use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
 pub(crate) use edits::{Reconciled, reconcile};
-pub(crate) use pins::pin;
+pub(crate) use pins::pin_included;
 pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
-pub(crate) use successors::earlier_outlines;
 
 use crate::config::resolve;
 use crate::controls::Controls;

@@ -1,33 +1,112 @@
-//! The hosts that a resumed plan's steps keep.
+//! What a resumed plan's steps keep from earlier sessions, though their keys may have changed: their
+//! hosts, and their place in `--steps` and `--skip-steps`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
-use sortie_inventory::Inventory;
-use sortie_plan::Program;
+use sortie_inventory::{Inventory, Selector};
+use sortie_plan::{Params, Plan, Program};
+use sortie_syntax::Diagnostic;
 
-use super::successors;
-use crate::event::StepInfo;
-use crate::executor::outline;
+use super::successors::{earlier_outlines, trace};
+use crate::event::{Event, StepInfo, TaskRef};
+use crate::executor::{Standing, key_prefix, outline};
 
 /// The host names of each step that has its own, by the key that the step is compiled with.
 pub(crate) type Pinned = BTreeMap<String, Vec<String>>;
 
-/// Gives each step the hosts that it had, and the inventory an id for those that have left it.
-/// `hostless` is today's plan, compiled without hosts.
-pub(crate) fn pin(
-    hostless: &Program,
-    prefix: &str,
-    earlier: &[&[StepInfo]],
-    inventory: &mut Inventory,
-) -> Pinned {
-    let latest = earlier.last().copied().unwrap_or_default().iter().filter(|step| !step.finally);
-    let own = latest.filter_map(|step| Some((&step.key, step.targets.as_ref()?)));
-    let by_key: HashMap<_, _> = own.clone().collect();
-    inventory.add_departed(own.flat_map(|(_, hosts)| hosts).map(|name| &**name));
+/// Today's plan, held against the versions that earlier sessions ran.
+pub(super) struct Traced<'a> {
+    /// Not empty.
+    earlier: Vec<&'a [StepInfo]>,
+    hostless: Arc<Program>,
+    today: Vec<StepInfo>,
+    /// What the journal knows each of today's steps as.
+    keys: Vec<Arc<str>>,
+}
 
-    let keys = successors::trace(earlier, &outline(hostless, prefix)).keys;
-    let pins = hostless.steps.iter().zip(&keys).filter_map(|(step, key)| {
-        Some((step.key.clone(), by_key.get(key)?.iter().map(ToString::to_string).collect()))
-    });
-    pins.collect()
+impl<'a> Traced<'a> {
+    /// None if no session has run the plan. `caller` included it, if a task did.
+    pub(super) fn new(
+        plan: &Arc<Plan>,
+        params: &Params,
+        caller: Option<&TaskRef>,
+        events: &'a [Event],
+    ) -> Option<Self> {
+        let earlier = Some(earlier_outlines(events, caller)).filter(|all| !all.is_empty())?;
+        let hostless = sortie_plan::compile_hostless(plan, params, caller.is_some());
+        let today = outline(&hostless, &key_prefix(caller));
+        let keys = trace(&earlier, &today).keys;
+        Some(Self { earlier, hostless, today, keys })
+    }
+
+    /// The steps of the last session that had hosts of their own, and those hosts. The plan is the first.
+    fn owners(&self) -> impl Iterator<Item = (&StepInfo, &[Arc<str>])> {
+        let latest = self.earlier.last().copied().unwrap_or_default().iter();
+        latest
+            .filter(|step| !step.finally)
+            .filter_map(|step| Some((step, step.targets.as_deref()?)))
+    }
+
+    /// Gives each step the hosts that it had, and the inventory an id for those that have left it.
+    pub(super) fn pin(&self, inventory: &mut Inventory) -> Pinned {
+        inventory.add_departed(self.owners().flat_map(|(_, hosts)| hosts).map(|name| &**name));
+        let by_key: HashMap<_, _> = self.owners().map(|(step, hosts)| (&step.key, hosts)).collect();
+        // A new step that selects as a lost one did may be that step, mended.
+        let kept: HashSet<_> = self.keys.iter().collect();
+        let lost = self.owners().filter(|(step, _)| !kept.contains(&step.key));
+        let by_selector: HashMap<_, _> =
+            lost.filter_map(|(step, hosts)| Some((step.selector_hash.as_ref()?, hosts))).collect();
+
+        let steps = self.hostless.steps.iter().zip(&self.today).zip(&self.keys);
+        let pins = steps.filter_map(|((step, info), key)| {
+            let hosts =
+                by_key.get(key).or_else(|| by_selector.get(info.selector_hash.as_ref()?))?;
+            Some((step.key.clone(), hosts.iter().map(ToString::to_string).collect()))
+        });
+        pins.collect()
+    }
+
+    /// Puts today's key in place of each word that was a step's key when the run began.
+    pub(super) fn rename(&self, words: &mut [String], flag: &str) -> Result<(), Diagnostic> {
+        let first = self.earlier.first().copied().unwrap_or_default();
+        for word in words.iter_mut().filter(|word| first.iter().any(|it| *it.key == ***word)) {
+            let Some(at) = self.keys.iter().position(|key| **key == **word) else {
+                let message = format!("the step that `{flag} {word}` named was edited or removed");
+                return Err(Diagnostic::error("resume::removed", message)
+                    .help("undo that change and resume, or start a new run"));
+            };
+            word.clone_from(&self.hostless.steps[at].key);
+        }
+        Ok(())
+    }
+}
+
+/// The pins of a plan that `caller` runs on an inventory of its own. `events` are those inside it.
+pub(crate) fn pin_included(
+    plan: &Arc<Plan>,
+    params: &Params,
+    caller: &TaskRef,
+    events: &[Event],
+    inventory: &mut Inventory,
+) -> Option<Pinned> {
+    let traced = Traced::new(plan, params, Some(caller), events)?;
+    let (_, listed) = traced.owners().next()?;
+    // The step may have failed for naming the wrong inventory.
+    if listed.iter().all(|name| inventory.find(name).is_none()) && Standing::of(events).is_empty() {
+        return None;
+    }
+    if listed.iter().any(|name| &**name == "localhost") {
+        inventory.keep_localhost_remote();
+    }
+    let mut pinned = traced.pin(inventory);
+    // What was recorded of such a step may hold hosts that were never asked.
+    for (&step, _) in traced.hostless.targets.iter().filter(|(_, text)| reads_facts(text)) {
+        pinned.remove(&traced.hostless[step].key);
+    }
+    Some(pinned)
+}
+
+fn reads_facts(selector: &str) -> bool {
+    Selector::parse(selector, None).is_ok_and(|selector| selector.needs_facts().any())
 }

@@ -13,7 +13,7 @@ use self::version::{Version, family, id_of, is_counted};
 use crate::event::{Event, EventKind, StepInfo, TaskRef};
 
 /// The versions of a plan that earlier sessions ran, oldest first. `caller` included it, if a task did.
-pub(crate) fn earlier_outlines<'a>(
+pub(super) fn earlier_outlines<'a>(
     events: &'a [Event],
     caller: Option<&TaskRef>,
 ) -> Vec<&'a [StepInfo]> {
@@ -78,7 +78,7 @@ struct Tracer<'a> {
     keys: Vec<Arc<str>>,
     /// The last number that was tried after a key that is taken.
     counts: HashMap<Arc<str>, usize>,
-    /// The lost steps in whose place new ones stand.
+    /// The lost steps of the lists that have new ones.
     replaced: Vec<usize>,
 }
 

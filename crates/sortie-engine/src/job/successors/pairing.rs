@@ -13,6 +13,10 @@ pub(super) struct Side<'a> {
 }
 
 impl Side<'_> {
+    fn left(&self) -> Vec<usize> {
+        self.list.iter().copied().filter(|step| self.loose.contains(step)).collect()
+    }
+
     /// The loose steps, by the nearest pair above them. `pair` gives the old step of a step's pair.
     fn gaps(&self, pair: impl Fn(usize) -> Option<usize>) -> BTreeMap<Option<usize>, Vec<usize>> {
         let (mut above, mut gaps) = (None, BTreeMap::<_, Vec<_>>::new());
@@ -26,8 +30,8 @@ impl Side<'_> {
     }
 }
 
-/// Adds to `pairs`, which gives the old step of a new one. Returns the old steps that are left over
-/// in the same gap as new ones.
+/// Adds to `pairs`, which gives the old step of a new one. Returns the old steps that are left over,
+/// if new ones are too.
 pub(super) fn complete(
     mut then: Side,
     mut now: Side,
@@ -45,10 +49,21 @@ pub(super) fn complete(
             Some(Gap { then: then.version, now: now.version, lost, new: new.remove(&above)? })
         });
         let gaps: Vec<_> = gaps.collect();
-        let found: Vec<_> = gaps.iter().flat_map(Gap::pairs).collect();
-        if found.is_empty() {
-            return gaps.into_iter().flat_map(|gap| gap.lost).collect();
-        }
+        let whole =
+            [Gap { then: then.version, now: now.version, lost: then.left(), new: now.left() }];
+        // The surest rule that finds any.
+        let rules: [(&[Gap], Rule); 4] = [
+            (&gaps, unchanged_ends),
+            (&gaps, recognised),
+            (&whole, recognised),
+            (&gaps, only_pair),
+        ];
+        let apply = |(gaps, rule): (&[Gap], Rule)| -> Vec<Pair> {
+            gaps.iter().flat_map(|gap| rule(gap).into_iter().filter(|&it| gap.allows(it))).collect()
+        };
+        let Some(found) = rules.into_iter().map(apply).find(|found| !found.is_empty()) else {
+            return if now.loose.is_empty() { Vec::new() } else { then.left() };
+        };
         for (old, new) in found {
             then.loose.remove(&old);
             now.loose.remove(&new);
@@ -68,51 +83,46 @@ struct Gap<'a> {
 /// The old step, and the new.
 type Pair = (usize, usize);
 
+type Rule = fn(&Gap) -> Vec<Pair>;
+
 impl Gap<'_> {
-    /// By the surest rule that finds any.
-    fn pairs(&self) -> Vec<Pair> {
-        let could_be_one = |&(old, new): &Pair| {
-            let (old, new) = (&self.then.steps[old], &self.now.steps[new]);
-            // A step keeps its hosts, so one that names others is another step.
-            (old.group, &old.selector_hash) == (new.group, &new.selector_hash)
-        };
-        let rules = [Self::unchanged_ends, Self::recognised, Self::only_pair].into_iter();
-        let mut found =
-            rules.map(|rule| rule(self).into_iter().filter(could_be_one).collect::<Vec<_>>());
-        found.find(|pairs| !pairs.is_empty()).unwrap_or_default()
+    /// A step keeps its hosts, so one that names others is another step.
+    fn allows(&self, (old, new): Pair) -> bool {
+        let (old, new) = (&self.then.steps[old], &self.now.steps[new]);
+        (old.group, &old.selector_hash) == (new.group, &new.selector_hash)
     }
+}
 
-    fn unchanged_ends(&self) -> Vec<Pair> {
-        let is_same = |&(old, new): &Pair| self.then.content(old) == self.now.content(new);
-        let (lost, new) = (self.lost.iter().copied(), self.new.iter().copied());
-        let mut ends: Vec<_> = lost.clone().zip(new.clone()).take_while(is_same).collect();
-        if ends.len() == self.lost.len().max(self.new.len()) {
-            return ends;
-        }
-        ends.extend(lost.rev().zip(new.rev()).take_while(is_same));
-        // Where the ends overlap, there is no telling which of two alike came or went.
-        if ends.len() > self.lost.len().min(self.new.len()) { Vec::new() } else { ends }
+fn unchanged_ends(gap: &Gap) -> Vec<Pair> {
+    let is_same = |&(old, new): &Pair| gap.then.content(old) == gap.now.content(new);
+    let (lost, new) = (gap.lost.iter().copied(), gap.new.iter().copied());
+    let mut ends: Vec<_> = lost.clone().zip(new.clone()).take_while(is_same).collect();
+    if ends.len() == gap.lost.len().max(gap.new.len()) {
+        return ends;
     }
+    ends.extend(lost.rev().zip(new.rev()).take_while(is_same));
+    // Where the ends overlap, there is no telling which of two alike came or went.
+    if ends.len() > gap.lost.len().min(gap.new.len()) { Vec::new() } else { ends }
+}
 
-    /// Those that share a mark which no other has, and share none such with any other.
-    fn recognised(&self) -> Vec<Pair> {
-        let new = only_holders(self.now, &self.new);
-        let shared = only_holders(self.then, &self.lost).into_iter();
-        let shared: BTreeSet<Pair> =
-            shared.filter_map(|(mark, old)| Some((old?, (*new.get(&mark)?)?))).collect();
-        let (mut of_old, mut of_new) = (HashMap::new(), HashMap::new());
-        for &(old, new) in &shared {
-            *of_old.entry(old).or_insert(0) += 1;
-            *of_new.entry(new).or_insert(0) += 1;
-        }
-        shared.into_iter().filter(|(old, new)| (of_old[old], of_new[new]) == (1, 1)).collect()
+/// Those that share a mark which no other has, and share none such with any other.
+fn recognised(gap: &Gap) -> Vec<Pair> {
+    let new = only_holders(gap.now, &gap.new);
+    let shared = only_holders(gap.then, &gap.lost).into_iter();
+    let shared: BTreeSet<Pair> =
+        shared.filter_map(|(mark, old)| Some((old?, (*new.get(&mark)?)?))).collect();
+    let (mut of_old, mut of_new) = (HashMap::new(), HashMap::new());
+    for &(old, new) in &shared {
+        *of_old.entry(old).or_insert(0) += 1;
+        *of_new.entry(new).or_insert(0) += 1;
     }
+    shared.into_iter().filter(|(old, new)| (of_old[old], of_new[new]) == (1, 1)).collect()
+}
 
-    fn only_pair(&self) -> Vec<Pair> {
-        match (&self.lost[..], &self.new[..]) {
-            (&[old], &[new]) => vec![(old, new)],
-            _ => Vec::new(),
-        }
+fn only_pair(gap: &Gap) -> Vec<Pair> {
+    match (&gap.lost[..], &gap.new[..]) {
+        (&[old], &[new]) => vec![(old, new)],
+        _ => Vec::new(),
     }
 }
 

@@ -64,10 +64,13 @@ impl<'a> Version<'a> {
         found
     }
 
-    /// What it may be recognised by: its content, and the ids and contents of the steps inside it.
+    /// What it may be recognised by: its title and content, and those and the ids of the steps inside it.
     pub fn marks(&self, step: usize) -> impl Iterator<Item = u64> {
         self.with_inside(step).into_iter().flat_map(|step| {
-            written_id(&self.steps[step].key).map(hash).into_iter().chain([self.content(step)])
+            let StepInfo { key, title, .. } = &self.steps[step];
+            // An unnamed group's title is only its count.
+            let title = (family(key) != Some("group")).then_some(title.as_str());
+            written_id(key).into_iter().chain(title).map(hash).chain([self.content(step)])
         })
     }
 }
