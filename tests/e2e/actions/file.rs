@@ -46,7 +46,10 @@ fn nothing_of_another_kind_is_destroyed() {
         ("file: {path: /srv/folder/.., state: absent}", "is not removed"),
         (r#"file: {path: "/srv/folder/{{ '' }}", state: absent}"#, "is not removed"),
         (r#"copy: {src: ./, dest: "/srv/{{ '' }}", delete: true}"#, "may lack its last name"),
-        (r#"line: {path: /srv/file, match: "{{ run.id[:0] }}", state: absent}"#, "is empty"),
+        (
+            r#"line: {path: /srv/file, match: "{{ run.id[:0] }}", state: absent}"#,
+            "the pattern is empty",
+        ),
         ("file: {path: '~/', state: absent}", "is not removed"),
         ("file: {path: /srv/file, state: absent}, sudo: false", "Permission denied"),
         ("file: {path: /srv/file, mode: 0600}, sudo: false", "not permitted"),

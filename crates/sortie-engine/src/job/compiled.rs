@@ -18,14 +18,12 @@ use crate::options::Options;
 pub(crate) struct Compiled {
     pub plan: Arc<Plan>,
     pub params: Params,
-    /// Completed from `sortie.toml`, with each `@FILE` read.
+    /// Completed from `sortie.toml`, with each `@FILE` read, and each step named by today's key.
     pub options: Options,
     pub retention: Retention,
     pub program: Arc<Program>,
     /// For a resume.
     pub pinned: Option<Pinned>,
-    /// `--steps` and `--skip-steps`, with the keys that their steps have today.
-    step_filters: [Vec<String>; 2],
 }
 
 impl Compiled {
@@ -49,29 +47,19 @@ impl Compiled {
         if recipe.remote_localhost {
             inventory.keep_localhost_remote();
         }
-        let mut step_filters = [options.steps.clone(), options.skip_steps.clone()];
         let traced = Traced::new(&plan, &params, None, events);
         if let Some(traced) = &traced {
-            let [steps, skip_steps] = &mut step_filters;
-            traced.rename(steps, "--steps")?;
-            traced.rename(skip_steps, "--skip-steps")?;
+            traced.rename(&mut options.steps, "--steps")?;
+            traced.rename(&mut options.skip_steps, "--skip-steps")?;
         }
         let pinned = traced.map(|traced| traced.pin(&mut inventory));
         let program = sortie_plan::compile(
             &plan,
             &params,
             &Arc::new(inventory),
-            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options, &step_filters)? },
+            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options)? },
         )?;
-        Ok(Self {
-            plan,
-            params,
-            options,
-            retention: config.retention(),
-            program,
-            pinned,
-            step_filters,
-        })
+        Ok(Self { plan, params, options, retention: config.retention(), program, pinned })
     }
 
     /// Hides the passwords that are known without reading a secret.
@@ -88,16 +76,12 @@ impl Compiled {
         facts: Option<&dyn Fn(HostId) -> Option<Value>>,
         pinned: Option<&Pinned>,
     ) -> Result<Arc<Program>, Diagnostics> {
-        let options =
-            CompileOptions { facts, pinned, ..filters(&self.options, &self.step_filters)? };
+        let options = CompileOptions { facts, pinned, ..filters(&self.options)? };
         sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
     }
 }
 
-fn filters(
-    options: &Options,
-    [steps, skip_steps]: &[Vec<String>; 2],
-) -> Result<CompileOptions<'static>, Diagnostic> {
+fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {
     let max_failures = options.max_failures.as_deref().map(|text| {
         text.parse::<Amount>().map_err(|_| {
             Diagnostic::error(
@@ -110,8 +94,8 @@ fn filters(
     Ok(CompileOptions {
         only: options.only.clone(),
         skip: options.skip.clone(),
-        steps: steps.clone(),
-        skip_steps: skip_steps.clone(),
+        steps: options.steps.clone(),
+        skip_steps: options.skip_steps.clone(),
         tags: options.tags.clone(),
         max_failures: max_failures.transpose()?,
         ..CompileOptions::default()

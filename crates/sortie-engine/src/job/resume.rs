@@ -169,6 +169,7 @@ impl Resumption {
             let recompile = |facts: &dyn Fn(_) -> _| compiled.recompile(Some(facts), Some(&pinned));
             return Ok(decide_by_facts(&compiled.program, hosts, recompile).await?);
         }
+        // Empty pins, rather than none, let `--only` and `--skip` name hosts that have left.
         let afresh =
             |facts: Option<&dyn Fn(_) -> _>| compiled.recompile(facts, Some(&Pinned::new()));
         let unpinned = afresh(None)?;

@@ -53,13 +53,14 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
             let operands = [&chain.expr].into_iter().chain(chain.ops.iter().map(|next| &next.expr));
             (if orders { Calculated } else { Consumed }, operands.collect())
         }
-        Expr::Test(test) => match test.name {
-            "none" | "defined" | "undefined" => (Probed, vec![&test.expr]),
-            "version" => {
-                (Printed, [&test.expr].into_iter().chain(positional(&test.args)).collect())
-            }
-            _ => (Consumed, [&test.expr].into_iter().chain(positional(&test.args)).collect()),
-        },
+        Expr::Test(test) => {
+            let treatment = match test.name {
+                "none" | "defined" | "undefined" => Probed,
+                "version" => Printed,
+                _ => Consumed,
+            };
+            (treatment, [&test.expr].into_iter().chain(positional(&test.args)).collect())
+        }
         Expr::Filter(filter) => match filter.name {
             "quote" | "raw" | "string" => (Printed, filter.expr.iter().collect()),
             "int" | "float" | "round" | "abs" => (Consumed, filter.expr.iter().collect()),
