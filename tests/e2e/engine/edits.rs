@@ -1,8 +1,9 @@
 //! Resuming a plan whose finished steps were edited.
 
+use serde_json::Value;
 use sortie_tests::Outcome;
 
-use super::{Stage, step};
+use super::{Stage, statuses, step};
 
 const PLAN: &str = "
     targets: all
@@ -111,4 +112,38 @@ fn a_command_that_is_still_out_is_collected_and_never_dropped() {
     stage.set_plan(&plan.replace("echo old", "echo new"));
     assert_eq!(step(&accept_edits(&stage).success().json(), "host1", "held")["stdout"], "old\n");
     assert_eq!(stage.notes("host1"), "began");
+}
+
+#[test]
+fn a_failed_step_that_is_removed_leaves_the_report_with_its_only_host() {
+    let stays = "  - {id: stays, run: note stays}\n";
+    let failing = [
+        "  - {id: gone, targets: host2, run: 'false'}\n",
+        "  - {id: gone, plan: inner.yaml, inventory: [host2]}\n",
+    ];
+    for gone in failing {
+        let stage = Stage::new(2, &format!("targets: host1\nsteps:\n{stays}{gone}"));
+        stage.project.write("inner.yaml", "steps: [{run: 'false'}]");
+        assert_eq!(stage.run(1)["hosts"]["host2"]["status"], "failed");
+        stage.edit_plan(gone, "");
+        let report = stage.resume(0);
+        assert_eq!(statuses(&report), "ok", "{gone}");
+        assert_eq!(stage.project.run(["show", "--json"]).json()["hosts"], report["hosts"]);
+        assert_eq!(stage.log(), ["host1 stays"]);
+    }
+}
+
+#[test]
+fn the_report_follows_edits_to_a_plan_that_has_its_own_inventory() {
+    let stage =
+        Stage::new(3, "targets: host1\nsteps: [{id: x, plan: inner.yaml, inventory: [host2]}]");
+    let inner = |steps: &str| stage.project.write("inner.yaml", format!("steps: [{steps}]"));
+    inner("{id: gone, run: 'false'}, {id: last, run: note last}");
+    stage.run(1);
+    stage.edit_plan("[host2]", "[host3]");
+    inner("{id: new, run: note new}, {id: last, run: note last}");
+    let report = stage.resume(0);
+    let keys = |map: &Value| map.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(keys(&report["hosts"]), ["host1", "host3"]);
+    assert_eq!(keys(&report["hosts"]["host3"]["steps"]), ["x/new", "x/last"]);
 }

@@ -1,14 +1,16 @@
 //! A run's result document: the fold of its events.
 
+mod roster;
 mod step;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use roster::{Roster, includes_a_plan};
 pub use step::StepReport;
 
 use crate::event::{
@@ -101,6 +103,7 @@ pub(crate) struct ReportBuilder {
     report: Option<RunReport>,
     /// The hosts of each step that has its own, the top of a plan included during the run among them.
     targets: HashMap<Arc<str>, Vec<Arc<str>>>,
+    roster: Roster,
     /// When the session that has not yet finished began, and its latest event.
     session: Option<(Timestamp, Timestamp)>,
 }
@@ -115,7 +118,7 @@ impl ReportBuilder {
         }
         let Some(report) = &mut self.report else { return };
         match &event.kind {
-            EventKind::StepsAdded { steps, hosts, .. } => self.add(steps, hosts),
+            EventKind::StepsAdded { caller, steps, hosts } => self.add(Some(caller), steps, hosts),
             EventKind::GroupEntered { task, attempt, .. } => {
                 if *attempt > 1 {
                     report.reset_inside(task);
@@ -171,25 +174,9 @@ impl ReportBuilder {
         });
         report.status = RunStatus::Running;
         report.error = None;
-        // A candidate whose facts turned out not to select it was never part of the run.
-        let doubtful: HashSet<_> = report.info.undecided.iter().cloned().collect();
-        let selected: HashSet<_> =
-            info.hosts.iter().filter(|host| doubtful.contains(*host)).collect();
-        report.hosts.retain(|host, _| !doubtful.contains(host) || selected.contains(host));
         report.info = info.clone();
-        // The steps of a plan included during the run are not in `info`, and stay.
-        let mut earlier = std::mem::take(&mut report.steps);
         self.session = Some((at, at));
-        self.add(&info.steps, &info.hosts);
-        if let Some(report) = &mut self.report {
-            earlier.retain(|key, _| {
-                let includer =
-                    key.rmatch_indices('/').find_map(|(end, _)| report.steps.get(&key[..end]));
-                !report.steps.0.contains_key(key)
-                    && includer.is_some_and(|step| step.action == "plan" && !step.group)
-            });
-            report.steps.0.extend(earlier);
-        }
+        self.add(None, &info.steps, &info.hosts);
     }
 
     /// Counts the time of a session whose controller died.
@@ -199,13 +186,14 @@ impl ReportBuilder {
         }
     }
 
-    fn add(&mut self, steps: &[StepInfo], hosts: &[Arc<str>]) {
+    fn add(&mut self, caller: Option<&TaskRef>, steps: &[StepInfo], hosts: &[Arc<str>]) {
         let Some(report) = &mut self.report else { return };
+        self.roster.begin(caller, hosts);
+        report.replace_steps(steps);
         for step in steps {
             if let Some(targets) = &step.targets {
                 self.targets.entry(step.key.clone()).or_default().extend(targets.iter().cloned());
             }
-            report.steps.0.insert(step.key.clone(), step.clone());
         }
         for host in hosts {
             let entry = report.hosts.0.entry(host.clone()).or_insert_with(|| HostReport {
@@ -240,6 +228,11 @@ impl ReportBuilder {
                 };
             }
         }
+        // A host leaves with its last step, or if its facts turned out not to select it.
+        let members = self.roster.hosts(steps);
+        report
+            .hosts
+            .retain(|name, host| members.contains(&**name) || host.status == HostStatus::Unknown);
         pass_skips_down(&mut report.finally, steps);
         settle(&mut report.finally, steps, alive);
         Some(report)
@@ -279,6 +272,21 @@ fn settle(
 }
 
 impl RunReport {
+    /// Puts one plan's steps in place of those that it had. The keys of all start with the first's.
+    fn replace_steps(&mut self, steps: &[StepInfo]) {
+        let (Some(top), NameMap(all)) = (steps.first(), &mut self.steps) else { return };
+        let today: HashMap<_, _> = steps.iter().map(|step| (&*step.key, step)).collect();
+        // The steps of a plan that it includes during the run are not among them, and stay.
+        let is_included = |key: &str| {
+            let includer = key.rmatch_indices('/').find_map(|(end, _)| today.get(&key[..end]));
+            !today.contains_key(key) && includer.is_some_and(|step| includes_a_plan(step))
+        };
+        let later = all.split_off(all.get_index_of(&top.key).unwrap_or(all.len()));
+        all.extend(steps.iter().map(|step| (step.key.clone(), step.clone())));
+        let stays = |key: &str| !key.starts_with(&*top.key) || is_included(key);
+        all.extend(later.into_iter().filter(|(key, _)| stays(key)));
+    }
+
     fn update(&mut self, task: &TaskRef, change: impl FnOnce(&mut StepReport)) {
         let Some(info) = self.steps.get(&task.step).filter(|info| info.parent.is_some()) else {
             return;
