@@ -51,7 +51,12 @@ impl Job {
                 return Err(self.recipe.explain(error));
             }
         };
-        let Reconciled { steps, past, accepted } = reconciled;
+        let Reconciled { steps, past, mut accepted } = reconciled;
+        let later =
+            self.resumption.as_ref().and_then(|resumption| resumption.later_success.as_ref());
+        accepted.extend(later.map(|run| {
+            format!("the later run {run} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work")
+        }));
         let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);

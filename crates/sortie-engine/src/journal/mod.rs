@@ -85,6 +85,16 @@ impl Journal {
         Ok(dead.into_iter().next().ok_or(nothing)?)
     }
 
+    /// The newest run of the same plan that began after `run`, was no dry run, and succeeded.
+    pub(crate) fn later_success(&self, run: &str) -> Result<Option<RunSummary>, JournalError> {
+        let mut runs = self.select(
+            "WHERE plan = (SELECT plan FROM runs WHERE id = ?1) AND key > (SELECT key FROM runs WHERE id = ?1)
+               AND summary ->> 'status' = 'ok' AND NOT summary ->> 'dry_run' ORDER BY key DESC LIMIT 1",
+            [run],
+        )?;
+        Ok(runs.pop())
+    }
+
     /// Hands over each of a run's events so far, in order.
     pub fn replay(&self, run: &str, mut observer: impl FnMut(Event)) -> Result<(), Error> {
         let run = self.find(run)?.id;
