@@ -81,8 +81,8 @@ pub enum Question {
     /// Try once to take the lock. `Yes` or `No`.
     Lock,
     /// Is the host working for someone else? [`Answer::Busy`], or `No`. Also asked of hosts that are
-    /// not at the step: their place has no items, and an error from them fails nothing yet.
-    Busy,
+    /// not at the step: their place has no items, and an error fails nothing, even if they have arrived by then.
+    Busy { at_step: bool },
     /// For a group whose retry is conditional: should it be tried again? `Yes` or `No`.
     /// `Yes` after a success means that `until` does not hold, so the attempt has failed.
     Again { failed: bool },

@@ -121,8 +121,29 @@ fn patience_runs_out_and_a_busy_command_that_breaks_fails_its_host() {
     ");
     let report = stage.run(1);
     assert_failure(step(&report, "host1", "work"), "still busy after 1s");
-    assert_failure(step(&report, "host2", "work"), "code 7");
+    let broken = &step(&report, "host2", "work")["failure"]["message"];
+    assert_eq!(broken, "the `busy` command exited with code 7");
     assert_eq!(stage.log(), [""; 0]);
+}
+
+#[test]
+fn a_poll_that_was_sent_too_early_fails_nothing_when_its_host_has_since_arrived() {
+    let stage = Stage::new(
+        2,
+        "
+        targets: all
+        steps:
+          - {id: prepare, run: test $FLEET_HOST = host1 || await polled; give ready-$FLEET_HOST}
+          - concurrency: 1
+            busy: test ! -e $FLEET_SHARED/ready-$FLEET_HOST || exit 1; give polled; await go; exit 7
+            run: note ran
+    ",
+    );
+    let mut running = stage.spawn();
+    running.wait_for_output("✓ prepare");
+    stage.give("go");
+    running.wait().success().lacks("code 7");
+    assert_eq!(stage.log(), ["host1 ran", "host2 ran"]);
 }
 
 #[test]

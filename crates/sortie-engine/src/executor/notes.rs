@@ -267,7 +267,7 @@ impl Execution {
                 .root(host)
                 .and_then(|root| root.failure.clone())
                 .filter(|failure| failure.kind != FailureKind::Inner);
-            // Beside a step's failure, what is left over is only a `busy` poll that failed in its wake.
+            // Beside a step's failure, what is left over is only a question that failed in its wake.
             let plan = Place { host, step: Graph::ROOT, items: Vec::new() };
             let is_explained = state.latest_failure(&self.graph, &plan).is_some();
             let untold = std::mem::take(&mut state.pending)

@@ -7,7 +7,7 @@ use sortie_scheduler::{Answer, Key, Outcome, Place, Question};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::attempt::until_failure;
-use super::{Execution, FactParts, Halt, Task, complaint, ending};
+use super::{Execution, FactParts, Halt, Task, ending};
 use crate::event::{Failure, Preview, TaskResult, TaskStatus};
 
 /// A `busy` command that hangs must not hold a rollout for ever.
@@ -42,7 +42,7 @@ impl Task {
             Question::Guard => self.guard().await,
             Question::Mark => self.mark().await,
             Question::Lock => self.try_lock().await.map(yes_or_no),
-            Question::Busy => self.busy().await,
+            Question::Busy { .. } => self.busy().await,
             Question::Again { failed } => self.again(failed).await.map(yes_or_no),
         };
         answer.unwrap_or_else(|halt| self.unanswered(halt, question))
@@ -63,7 +63,9 @@ impl Task {
             }
             Outcome::Failed { .. } | Outcome::Unknown | Outcome::NotStarted => Answer::Failed,
         };
-        self.leave_result();
+        if question != (Question::Busy { at_step: false }) {
+            self.leave_result();
+        }
         answer
     }
 
@@ -76,7 +78,7 @@ impl Task {
 
     fn decide(&self) -> Result<Answer, Diagnostic> {
         let execution = &self.execution;
-        // A `busy` poll may have failed before the host got here, which is no part of the result.
+        // A question that went unanswered before the host got here is no part of the result.
         execution.state(self.place.host).pending.remove(&self.place);
         let items = match sortie_plan::decide(&execution.contexts, &self.site) {
             Ok(Decision::Skip) => return Ok(Answer::No),
@@ -176,8 +178,6 @@ impl Task {
     }
 
     async fn busy(&mut self) -> Result<Answer, Halt> {
-        // An earlier poll's fault failed nothing, if the host is being asked again.
-        self.execution.state(self.place.host).pending.remove(&self.place);
         self.resolve_settings().await?;
         let Some(script) = &self.step().busy else { return Ok(Answer::No) };
         let text = self.eval(|context| script.render(context)).await?;
@@ -196,8 +196,7 @@ impl Task {
             _ => {
                 self.result.command = Some(text.into());
                 _ = self.absorb(&outcome);
-                let message =
-                    format!("the `busy` command {}: {}", ending(outcome.exit), complaint(&outcome));
+                let message = format!("the `busy` command {}", ending(outcome.exit));
                 Err(Failure::action(message).help("it must exit 0 for busy, or 1 for idle").into())
             }
         }

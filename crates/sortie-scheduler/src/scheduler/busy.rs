@@ -26,16 +26,18 @@ impl Scheduler {
         {
             return self.hear(step, host, Heard::Nothing);
         }
-        let place = match self.waiting_at(step, host) {
+        let waiter = self.waiting_at(step, host);
+        let place = match waiter {
             Some(id) => self.place(id),
             None => Place { host, step, items: Vec::new() },
         };
         self.cap.sent(&mut self.hosts, host);
         self.hosts[host].polls.push(place.clone());
-        self.effects.push_back(Effect::Ask { place, question: Question::Busy });
+        let question = Question::Busy { at_step: waiter.is_some() };
+        self.effects.push_back(Effect::Ask { place, question });
     }
 
-    pub(super) fn polled(&mut self, place: &Place, answer: Answer) {
+    pub(super) fn polled(&mut self, place: &Place, at_step: bool, answer: Answer) {
         let Place { host, step, .. } = *place;
         if !self.hosts.contains(host)
             || self.hosts[host].polls.extract_if(.., |poll| poll == place).next().is_none()
@@ -47,7 +49,8 @@ impl Scheduler {
         // With no limit round the step, nothing that waits here can be in this host's way.
         let on_its_way =
             shape.once && !shape.inside_limit && !self.barriers.has_settled(step, host);
-        let waiter = self.waiting_at(step, host).filter(|&id| self.frames[id].place == *place);
+        let waiter =
+            self.waiting_at(step, host).filter(|&id| at_step && self.frames[id].place == *place);
         let heard = match &answer {
             Answer::No => Heard::Idle,
             Answer::Busy { keys } => Heard::Busy(keys.clone()),

@@ -158,8 +158,8 @@ impl Scheduler {
                     self.finished(id, outcome);
                 }
             }
-            Input::Answered { place, question: Question::Busy, answer } => {
-                self.polled(&place, answer)
+            Input::Answered { place, question: Question::Busy { at_step }, answer } => {
+                self.polled(&place, at_step, answer)
             }
             Input::Answered { place, question, answer } => {
                 match self.claim_answer(&place, Phase::Asking(question)) {

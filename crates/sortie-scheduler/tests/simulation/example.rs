@@ -12,6 +12,8 @@ use crate::world::{self, Event, Hosts, Session, World};
 /// For `per`, `a` and `b` share a key, and so do `c` and `d`.
 const INVENTORY: &str = "[web]\na\nb\nc\nd\n[two]\na\nb\n[data]\ndb\n[spare]\n";
 pub const FAILED: Outcome = Outcome::Failed { retry: true };
+/// Stands for any poll, wherever its host is.
+pub const BUSY: Question = Question::Busy { at_step: true };
 
 type Reply = Box<dyn Fn(f64) -> (f64, Answer)>;
 
@@ -48,6 +50,10 @@ pub fn plan_on(inventory: &str, header: &str, steps: &str) -> Example {
     Example { script, session: Session::default(), world, first_event: 0 }
 }
 
+fn is_like(pattern: Question, question: Question) -> bool {
+    pattern == question || (pattern == BUSY && matches!(question, Question::Busy { .. }))
+}
+
 impl Script {
     fn name(&self, place: &Place) -> String {
         let items: String = place.items.iter().map(|item| format!("[{item}]")).collect();
@@ -69,7 +75,7 @@ impl Hosts for Script {
     fn answer(&mut self, place: &Place, question: Question, now: Duration) -> (Duration, Answer) {
         let name = self.name(place);
         if let Some((_, _, reply)) =
-            self.replies.iter().rfind(|reply| reply.0 == name && reply.1 == question)
+            self.replies.iter().rfind(|reply| reply.0 == name && is_like(reply.1, question))
         {
             let (seconds, answer) = reply(now.as_secs_f64());
             return (Duration::from_secs_f64(seconds), answer);
@@ -80,7 +86,7 @@ impl Hosts for Script {
                     self.program[place.step].per.iter().map(|_| Key(place.host.0 / 2)).collect();
                 Answer::Run { items: vec![true; 3], keys }
             }
-            Question::Busy | Question::Again { failed: false } => Answer::No,
+            Question::Busy { .. } | Question::Again { failed: false } => Answer::No,
             _ => Answer::Yes,
         };
         (Duration::ZERO, answer)
@@ -191,7 +197,7 @@ impl Example {
     #[track_caller]
     pub fn asks(self, asked: Question, expected: &str) -> Self {
         let asks = self.timeline(|effect, name| match effect {
-            Effect::Ask { place, question } if *question == asked => Some(name(place)),
+            Effect::Ask { place, question } if is_like(asked, *question) => Some(name(place)),
             _ => None,
         });
         assert_eq!(asks, expected);

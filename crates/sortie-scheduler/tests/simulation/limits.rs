@@ -2,11 +2,11 @@
 
 use sortie_scheduler::{Answer, Key, Question};
 
-use crate::example::{Example, plan};
+use crate::example::{BUSY, Example, plan};
 
 fn busy_during(example: Example, place: &str, times: std::ops::Range<f64>) -> Example {
     let busy = Answer::Busy { keys: vec![Key(0)] };
-    example.replies(place, Question::Busy, move |now| {
+    example.replies(place, BUSY, move |now| {
         (0.0, if times.contains(&now) { busy.clone() } else { Answer::No })
     })
 }
@@ -110,16 +110,14 @@ fn a_busy_host_is_not_started_and_uses_up_a_slot() {
 fn busy_is_asked_afresh_before_each_grant_also_of_hosts_that_are_done() {
     let example = plan("targets: two", "{$x, concurrency: 1, busy: 'false'}").takes("x@a", 0.25);
     let example = busy_during(example, "x@a", 0.1..1.5).run().starts("0: x@a; 2: x@b");
-    example
-        .asks(Question::Busy, "0: x@a x@b; 0.25: x@a; 1: x@a x@b; 2: x@a x@b")
-        .ends("3: a=Ok b=Ok");
+    example.asks(BUSY, "0: x@a x@b; 0.25: x@a; 1: x@a x@b; 2: x@a x@b").ends("3: a=Ok b=Ok");
 }
 
 #[test]
 fn answers_that_a_slow_host_made_old_are_asked_for_again() {
     let example = plan("targets: two", "{$x, concurrency: 1, busy: 'false'}");
-    let example = example
-        .replies("x@b", Question::Busy, |now| (if now == 0.0 { 10.0 } else { 0.0 }, Answer::No));
+    let example =
+        example.replies("x@b", BUSY, |now| (if now == 0.0 { 10.0 } else { 0.0 }, Answer::No));
     busy_during(example, "x@a", 5.0..10.5).run().starts("11: x@a; 12: x@b");
 }
 
@@ -127,20 +125,15 @@ fn answers_that_a_slow_host_made_old_are_asked_for_again() {
 fn nothing_starts_until_a_host_on_its_way_can_say_whether_it_is_busy() {
     let example =
         plan("targets: two", "{$w}, {$x, concurrency: 2, busy: 'false'}").takes("w@b", 2.5);
-    let example = example.replies("x@b", Question::Busy, |now| {
-        (0.0, if now < 2.5 { Answer::Failed } else { Answer::No })
-    });
+    let example = example
+        .replies("x@b", BUSY, |now| (0.0, if now < 2.5 { Answer::Failed } else { Answer::No }));
     example.run().starts("0: w@a w@b; 2.5: x@b x@a");
 }
 
 #[test]
 fn a_broken_busy_command_fails_its_host() {
     let example = plan("targets: two, max_failures: 1", "{$x, concurrency: 1, busy: 'false'}");
-    example
-        .answers("x@a", Question::Busy, Answer::Failed)
-        .run()
-        .starts("0: x@b")
-        .ends("1: a=Failed b=Ok");
+    example.answers("x@a", BUSY, Answer::Failed).run().starts("0: x@b").ends("1: a=Failed b=Ok");
 }
 
 #[test]
@@ -194,7 +187,7 @@ fn a_dry_run_skips_waits_retries_and_markers() {
         plan("targets: two", group).options(|options| options.dry_run = true).fails("x@b").run();
     example
         .starts("0: x@a; 1: x@b")
-        .asks(Question::Busy, "")
+        .asks(BUSY, "")
         .asks(Question::Lock, "")
         .asks(Question::Mark, "");
 }
@@ -227,4 +220,16 @@ fn patience_is_half_an_hour_by_default() {
         .answers("x@a", Question::Lock, Answer::No)
         .run()
         .ends("1800: a=Failed");
+}
+
+#[test]
+fn a_poll_that_was_sent_too_early_does_not_fail_the_host_that_arrives_before_its_answer() {
+    for early in [Answer::Failed, Answer::Unreachable { first_contact: false }] {
+        let example =
+            plan("targets: two", "{$w}, {$x, concurrency: 2, busy: 'false'}").takes("w@b", 1.25);
+        let example = example.replies("x@b", BUSY, move |now| {
+            if now < 1.25 { (0.5, early.clone()) } else { (0.0, Answer::No) }
+        });
+        example.run().ends("2.5: b=Ok a=Ok");
+    }
 }

@@ -108,12 +108,12 @@ impl Hosts for RandomHosts {
         let mut facts = self.facts.about(11, place.host, place.step);
         let answer = match question {
             Question::Keys => Answer::Run { items: Vec::new(), keys },
-            Question::Busy if self.facts.is_busy(place.host, now) => Answer::Busy { keys },
+            Question::Busy { .. } if self.facts.is_busy(place.host, now) => Answer::Busy { keys },
             _ if self.goes_wrong(0.1) => Answer::Failed,
             _ if self.goes_wrong(0.05) && self.can_be_unreachable(place.host) => {
                 Answer::Unreachable { first_contact: !self.contacted.contains(&place.host) }
             }
-            Question::Busy => Answer::No,
+            Question::Busy { .. } => Answer::No,
             Question::Decide if facts.u8(..8) == 0 || self.goes_wrong(0.3) => Answer::No,
             Question::Decide => {
                 Answer::Run { items: (0..facts.u8(..4)).map(|_| facts.u8(..6) > 0).collect(), keys }

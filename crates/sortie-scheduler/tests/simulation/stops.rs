@@ -2,7 +2,7 @@
 
 use sortie_scheduler::{Answer, Question, Stop};
 
-use crate::example::plan;
+use crate::example::{BUSY, plan};
 
 #[test]
 fn an_interrupt_starts_no_new_step_and_a_resume_goes_on() {
@@ -40,7 +40,7 @@ fn an_interrupt_cuts_waits_short() {
         .ends("1.5: a=Stopped");
     let busy = Answer::Busy { keys: Vec::new() };
     stopped("{$x, concurrency: 1, busy: 'true'}")
-        .answers("x@a", Question::Busy, busy)
+        .answers("x@a", BUSY, busy)
         .run()
         .ends("1.5: a=Stopped");
     plan("targets: two", "{$x, batches: 1, pause: 1h}")
