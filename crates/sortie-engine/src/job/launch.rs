@@ -37,6 +37,8 @@ impl Job {
         self.recipe.check_paths()?;
         let options = self.compiled.options.clone();
         let journal = Journal::open(options.state_dir.as_deref())?;
+        let later_success =
+            if self.resumption.is_some() { journal.later_success(&self.id)? } else { None };
         let masker = Arc::new(Masker::default());
         let access = Access::new(&self.id, &options, self.prompter.take())?;
         access
@@ -51,12 +53,7 @@ impl Job {
                 return Err(self.recipe.explain(error));
             }
         };
-        let Reconciled { steps, past, mut accepted } = reconciled;
-        let later =
-            self.resumption.as_ref().and_then(|resumption| resumption.later_success.as_ref());
-        accepted.extend(later.map(|run| {
-            format!("the later run {run} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work")
-        }));
+        let Reconciled { steps, past, accepted } = reconciled;
         let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);
@@ -96,6 +93,12 @@ impl Job {
         });
         run.recorder.announce(start);
         accepted.into_iter().for_each(|edit| run.recorder.warn(None, edit));
+        if let Some(RunSummary { id, .. }) = later_success {
+            let warning = format!(
+                "the later run {id} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work"
+            );
+            run.recorder.warn(None, warning);
+        }
 
         let execution = Execution::new(run.clone(), program, hosts, secrets, None);
         let status = run.conduct(&execution, past, unasked).await;

@@ -21,8 +21,6 @@ pub(super) struct Resumption {
     pub events: Vec<Event>,
     /// How it was last started.
     pub info: Arc<RunInfo>,
-    /// A run of the same plan that has succeeded since.
-    pub later_success: Option<String>,
     pub rerun_unknown: bool,
     pub accept_edits: bool,
     /// Nobody is there to decide, so the recorded plan, failures and spent budgets all stand.
@@ -81,14 +79,12 @@ impl Job {
         // A mended plan may have lost a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
         let compiled = Compiled::new(&recipe, plan, &given, &events)?;
-        let later_success = journal.later_success(&id)?.map(|run| run.id);
         let mut job = Self::assemble(id, recipe, compiled);
         job.scheduled_at = info.scheduled_at;
         job.resumption = Some(Resumption {
             claim,
             events,
             info,
-            later_success,
             rerun_unknown: options.rerun_unknown,
             accept_edits: options.accept_edits,
             unattended,
