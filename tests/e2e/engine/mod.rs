@@ -9,6 +9,7 @@ mod includes;
 mod journal;
 mod limits;
 mod locks;
+mod moves;
 mod order;
 mod recovery;
 mod resume;

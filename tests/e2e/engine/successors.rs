@@ -2,14 +2,14 @@
 
 use super::Stage;
 
-const MENDED: &str = "{id: gate, run: test -e $FLEET_SHARED/mended}";
+pub(super) const MENDED: &str = "{id: gate, run: test -e $FLEET_SHARED/mended}";
 
-fn plan(steps: &[&str]) -> String {
+pub(super) fn plan(steps: &[&str]) -> String {
     format!("targets: host1\nsteps: [{}]", steps.join(", "))
 }
 
 /// Runs the first list until it fails, and puts the second in its place.
-fn edited(hosts: usize, before: &[&str], after: &[&str]) -> Stage {
+pub(super) fn edited(hosts: usize, before: &[&str], after: &[&str]) -> Stage {
     let stage = Stage::new(hosts, &plan(before));
     stage.run(1);
     stage.set_plan(&plan(after));
@@ -156,4 +156,89 @@ fn a_plan_on_its_own_inventory_is_not_started_again_under_another_key() {
     stage.set_plan(&roll("id: roll"));
     stage.project.run(["resume"]).code(2).stderr_has("`Roll` has already run");
     assert_eq!(stage.log(), ["host2 began"]);
+}
+
+#[test]
+fn a_step_that_shares_its_first_line_with_its_heir_does_not_take_the_key_back() {
+    let script = |line| format!(r#"{{run: "set -e\n{line}"}}"#);
+    let (install, deps) =
+        (script("test -e $FLEET_SHARED/mended; note install"), script("note deps"));
+    let stage = Stage::new(1, &plan(&[&install, MENDED]));
+    stage.run(1);
+    stage.set_plan(&plan(&[&deps, MENDED]));
+    stage.resume(1);
+    stage.set_plan(&plan(&[&deps, &install, MENDED]));
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "deps, install");
+}
+
+#[test]
+fn a_finished_step_that_is_removed_and_put_back_does_not_run_again() {
+    let (once, renamed) = ("{run: note once}", "{name: Once, run: note once}");
+    let cases: [[&[&str]; 3]; 2] = [
+        [&[once, MENDED, once], &[once, MENDED, once], &[MENDED, once]],
+        [&[once, MENDED], &[renamed, MENDED], &[MENDED]],
+    ];
+    for [first, whole, without] in cases {
+        let stage = Stage::new(1, &plan(first));
+        stage.run(1);
+        for steps in [whole, without] {
+            stage.set_plan(&plan(steps));
+            stage.project.run(["resume", "--accept-edits"]).code(1);
+        }
+        stage.set_plan(&plan(whole));
+        stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("this may be it");
+        assert_eq!(stage.notes("host1"), "once");
+
+        stage.set_plan(&plan(&[&["{id: again, run: note once}"], without].concat()));
+        stage.resume(1);
+        assert_eq!(stage.notes("host1"), "once, once");
+    }
+}
+
+#[test]
+fn a_step_that_is_put_back_has_its_old_hosts() {
+    let steps = ["{id: migrate, targets: 'db[0]', run: note migrate}", MENDED];
+    let stage = Stage::new(3, &plan(&steps));
+    stage.project.write("inventory.ini", "host1\n[db]\nhost3\n");
+    stage.run(1);
+    stage.set_plan(&plan(&[MENDED]));
+    stage.project.run(["resume", "--accept-edits"]).code(1);
+    stage.project.write("inventory.ini", "host1\n[db]\nhost2\nhost3\n");
+    stage.set_plan(&plan(&steps));
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.log(), ["host3 migrate"]);
+}
+
+#[test]
+fn a_step_that_was_left_out_by_its_name_stays_left_out() {
+    let steps = [MENDED, "{name: Reboot, run: note one}", "{name: Reboot, run: note two}"];
+    let stage = Stage::new(1, &plan(&steps));
+    stage.command(&["--skip-steps", "Reboot"]).run().code(1);
+    stage.edit_plan("Reboot, run: note two}", "Again, run: note two}, {id: new, run: note new}");
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "new");
+}
+
+#[test]
+fn a_failure_that_was_allowed_counts_as_finished() {
+    let allowed = |id| format!("{{id: {id}, run: note once; false, allow_failure: true}}");
+    let stage = edited(1, &[&allowed("old"), MENDED], &[&allowed("new"), MENDED]);
+    stage.project.run(["resume"]).code(2).stderr_has("`old` has already run");
+    assert_eq!(stage.notes("host1"), "once");
+}
+
+#[test]
+fn a_failure_that_is_allowed_only_now_is_tried_again_once() {
+    let steps = |flag| format!("{{id: group{flag}, steps: [{{run: note try; false}}]}}");
+    let stage = Stage::new(1, &plan(&[&steps(""), MENDED]));
+    stage.run(1);
+    stage.set_plan(&plan(&[&steps(", allow_failure: true"), MENDED]));
+    stage.resume(1);
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "try, try");
 }

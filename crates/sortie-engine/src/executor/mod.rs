@@ -39,7 +39,7 @@ pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
-pub(crate) use past::{Past, Settled};
+pub(crate) use past::{EndedLists, Past, Settled};
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
 

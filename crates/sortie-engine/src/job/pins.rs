@@ -40,12 +40,16 @@ impl<'a> Traced<'a> {
         Some(Self { earlier, hostless, today, keys })
     }
 
-    /// The steps of the last session that had hosts of their own, and those hosts. The plan is the first.
+    /// The steps that had hosts of their own, and those hosts: those of the last session, of which the
+    /// plan is the first, then those that have been put back since.
     fn owners(&self) -> impl Iterator<Item = (&StepInfo, &[Arc<str>])> {
-        let latest = self.earlier.last().copied().unwrap_or_default().iter();
-        latest
-            .filter(|step| !step.finally)
-            .filter_map(|step| Some((step, step.targets.as_deref()?)))
+        let (today, mut seen) = (self.keys.iter().collect::<HashSet<_>>(), HashSet::new());
+        let by_age = self.earlier.iter().rev().enumerate();
+        by_age
+            .flat_map(|(age, steps)| steps.iter().map(move |step| (age, step)))
+            .filter(move |(age, it)| (*age == 0 || today.contains(&it.key)) && seen.insert(&it.key))
+            .filter(|(_, step)| !step.finally)
+            .filter_map(|(_, step)| Some((step, step.targets.as_deref()?)))
     }
 
     /// Gives each step the hosts that it had, and the inventory an id for those that have left it.
@@ -67,18 +71,29 @@ impl<'a> Traced<'a> {
         pins.collect()
     }
 
-    /// Puts today's key in place of each word that was a step's key when the run began.
-    pub(super) fn rename(&self, words: &mut [String], flag: &str) -> Result<(), Diagnostic> {
+    /// Puts today's key in place of each word that was a step's key when the run began, and adds
+    /// those of the steps that a word named then.
+    pub(super) fn rename(&self, words: &mut Vec<String>, flag: &str) -> Result<(), Diagnostic> {
         let first = self.earlier.first().copied().unwrap_or_default();
+        // A step with no name has its id for a title.
+        let has_name = |step: &&StepInfo| step.key.rsplit('/').next() != Some(&step.title);
+        let named = first.iter().filter(has_name).filter(|step| words.contains(&step.title));
+        let named: Vec<_> = named.filter_map(|step| self.key_today(&step.key)).collect();
         for word in words.iter_mut().filter(|word| first.iter().any(|it| *it.key == ***word)) {
-            let Some(at) = self.keys.iter().position(|key| **key == **word) else {
+            let Some(key) = self.key_today(word) else {
                 let message = format!("the step that `{flag} {word}` named was edited or removed");
                 return Err(Diagnostic::error("resume::removed", message)
                     .help("undo that change and resume, or start a new run"));
             };
-            word.clone_from(&self.hostless.steps[at].key);
+            *word = key;
         }
+        words.extend(named);
         Ok(())
+    }
+
+    fn key_today(&self, recorded: &str) -> Option<String> {
+        let at = self.keys.iter().position(|key| **key == *recorded)?;
+        Some(self.hostless.steps[at].key.clone())
     }
 }
 

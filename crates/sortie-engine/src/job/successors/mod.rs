@@ -43,7 +43,7 @@ pub(super) fn trace(earlier: &[&[StepInfo]], today: &[StepInfo]) -> Succession {
     let mut tracer = Tracer {
         then: Version::new(latest),
         now: Version::new(today),
-        doubtful: doubtful_families(earlier_steps().chain(today)),
+        doubtful: doubtful_families(earlier, today),
         used: earlier_steps().map(|step| step.key.clone()).collect(),
         keys: today.iter().map(|step| step.key.clone()).collect(),
         counts: HashMap::new(),
@@ -59,14 +59,29 @@ pub(super) fn trace(earlier: &[&[StepInfo]], today: &[StepInfo]) -> Succession {
 }
 
 /// Those in which a key may have stood for different steps: it is counted, or was inherited.
-fn doubtful_families<'a>(steps: impl Iterator<Item = &'a StepInfo>) -> HashSet<&'a str> {
-    let mut titles = HashMap::new();
-    let doubtful = |step: &'a StepInfo| {
+fn doubtful_families<'a>(earlier: &[&'a [StepInfo]], today: &'a [StepInfo]) -> HashSet<&'a str> {
+    let mut first = HashMap::new();
+    let doubtful = |(step, is_earlier): (&'a StepInfo, bool)| {
         let family = family(&step.key)?;
-        let is_retitled = *titles.entry(family).or_insert(&step.title) != &step.title;
-        (is_counted(&step.key) || is_retitled).then_some(family)
+        let first = *first.entry(family).or_insert(step);
+        // An unnamed step's title is only its first line, which its heir may share.
+        let is_unnamed = step.title.starts_with(&step.action);
+        let is_heir = first.title != step.title
+            || is_earlier && is_unnamed && first.fingerprint != step.fingerprint;
+        (is_counted(&step.key) || is_heir).then_some(family)
     };
-    steps.filter_map(doubtful).collect()
+    let earlier = earlier.iter().copied().flatten().map(|step| (step, true));
+    earlier.chain(today.iter().map(|step| (step, false))).filter_map(doubtful).collect()
+}
+
+/// Whether a step with a key of its own may all the same be one that an earlier version lost.
+pub(super) fn may_have_returned(lost: &StepInfo, new: &StepInfo) -> bool {
+    let has_generated_part = |step: &StepInfo| step.key.split('/').any(|id| family(id).is_some());
+    !lost.group
+        && lost.fingerprint == new.fingerprint
+        && has_generated_part(lost)
+        && has_generated_part(new)
+        && (family(&new.key).is_some() || id_of(&new.key) == id_of(&lost.key))
 }
 
 struct Tracer<'a> {

@@ -1,179 +1,38 @@
-//! Reads a run's earlier events back into the state that produced them. A fresh run reads none.
+//! Replays a run's events, one by one, on the plan as it is today.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_plan::{Graph, HostId, Program, StepId};
-use sortie_remote::Spool;
+use sortie_plan::{Graph, Program, StepId};
 use sortie_scheduler::{History, Note, Place, Status};
 
-use super::standing::Standing;
-use super::state::{HostState, Sent};
-use super::{enclosing, key_prefix, outwards};
+use super::Past;
 use crate::controls::Approval;
 use crate::event::{Event, EventKind, StepInfo, TaskRef, TaskResult, TaskStatus};
+use crate::executor::state::{HostState, Sent};
+use crate::executor::{key_prefix, outwards};
 
-#[derive(Default)]
-pub(crate) struct Past {
-    pub(super) history: History,
-    pub(super) states: HashMap<HostId, HostState>,
-    pub(super) approvals: Vec<(Arc<str>, Approval)>,
-    pub spools: Vec<(HostId, Spool)>,
-    /// The hosts that were sent a command, for which this is no first contact.
-    pub(super) contacted: HashSet<HostId>,
-    /// The steps as they were when each was last part of the plan, with their positions then.
-    pub outline: HashMap<Arc<str>, (usize, StepInfo)>,
-    /// The steps whose output is still needed, is masked, and can't be had by running them again.
-    pub unusable: BTreeSet<StepId>,
-    /// A `finally` that the controller died in.
-    finally: History,
-    /// Every place that has ended, and whether its output was masked.
-    ended: BTreeMap<Place, bool>,
-    /// Tasks that have no place in the plan any more.
-    removed: Standing,
-    /// The same inside the plan that each such task included.
-    inside_removed: HashMap<TaskRef, Standing>,
-}
-
-/// What a resume would not run again of one step.
-#[derive(Default)]
-pub(crate) struct Settled<'a> {
-    pub hosts: BTreeSet<HostId>,
-    /// The tasks whose command is still out.
-    pub out: Vec<&'a Place>,
-}
-
-impl Past {
-    /// Reads the events of the plan that `caller` included, or of the run's own.
-    pub(crate) fn read<'a>(
-        program: &Program,
-        caller: Option<&TaskRef>,
-        events: impl Iterator<Item = &'a Event> + Clone,
-    ) -> Self {
-        let replay = |forgotten: &HashSet<Place>| {
-            let prefix = key_prefix(caller);
-            let steps = program
-                .graph
-                .ids()
-                .map(|step| (format!("{prefix}{}", program[step].key), step))
-                .collect();
-            let mut reader = Reader {
-                program,
-                caller,
-                steps,
-                forgotten,
-                changing: BTreeSet::new(),
-                past: Self::default(),
-            };
-            events.clone().for_each(|event| reader.read(event));
-            reader.finish()
-        };
-        // A step that runs again may itself read a masked value, so this goes on until none is found.
-        let mut forgotten = HashSet::new();
-        loop {
-            let mut past = replay(&forgotten);
-            let (again, unusable): (Vec<_>, Vec<_>) =
-                past.masked_inputs(program).partition(|place| {
-                    program[place.step].idempotent && !program.inventory.has_departed(place.host)
-                });
-            let known = forgotten.len();
-            forgotten.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
-            if forgotten.len() == known {
-                past.unusable = unusable.into_iter().map(|place| place.step).collect();
-                return past;
-            }
-        }
-    }
-
-    pub(crate) fn unfinished_finally(&mut self) -> History {
-        std::mem::take(&mut self.finally)
-    }
-
-    /// Whether a resume keeps all of the step on that host, or a group round it.
-    pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
-        let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
-        outside_loops
-            .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
-    }
-
-    /// The kept tasks whose output is masked, and is read by a step that has yet to finish.
-    fn masked_inputs<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Place> + 'a {
-        let graph = &program.graph;
-        let finished = move |step, host| {
-            program.inventory.has_departed(host) || self.has_finished(graph, step, host)
-        };
-        let mut awaited_anywhere = HashMap::new();
-        let masked = self
-            .ended
-            .iter()
-            .filter(|(place, masked)| **masked && self.history.keeps(graph, place));
-        masked.map(|(place, _)| place.clone()).filter(move |place| {
-            program.output_readers(place.step).any(|reader| match reader.across_hosts {
-                true => *awaited_anywhere.entry(reader.step).or_insert_with(|| {
-                    graph[reader.step].hosts.iter().any(|&host| !finished(reader.step, host))
-                }),
-                false => !finished(reader.step, place.host),
-            })
-        })
-    }
-
-    /// The steps that a resume would keep on some host, or whose command is still out.
-    pub(crate) fn settled_steps(&self, program: &Program) -> BTreeMap<StepId, Settled<'_>> {
-        let graph = &program.graph;
-        // The plan's own entry says only that a host got to its end, which each step says for itself.
-        let kept = self
-            .ended
-            .keys()
-            .filter(|place| place.step != Graph::ROOT && self.history.keeps(graph, place));
-        let out = self.states.values().flat_map(|state| state.sent.keys());
-        let mut steps = BTreeMap::<_, Settled>::new();
-        for (place, is_out) in
-            kept.map(|place| (place, false)).chain(out.map(|place| (place, true)))
-        {
-            let settled = steps.entry(place.step).or_default();
-            settled.hosts.insert(place.host);
-            settled.out.extend(is_out.then_some(place));
-        }
-        steps
-    }
-
-    /// The same among the steps that the plan has lost, each with whether a command of it is still out.
-    pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<(&StepInfo, bool)> {
-        let restarts = |task: &TaskRef| {
-            let mut groups = std::iter::successors(self.outline.get(&task.step), |(_, step)| {
-                self.outline.get(step.parent.as_ref()?)
-            });
-            let group =
-                groups.find_map(|(_, group)| program.find(group.key.strip_prefix(prefix)?))?;
-            let inside = Place {
-                host: program.inventory.find(&task.host)?,
-                step: group,
-                items: task.items.clone(),
-            };
-            Some(self.history.restarts(&program.graph, &enclosing(&program.graph, &inside, group)))
-        };
-        let inside = self.inside_removed.iter().flat_map(|(caller, inside)| {
-            inside.tasks.values().map(move |finished| (caller, finished))
-        });
-        let kept = (self.removed.tasks.iter().chain(inside))
-            .filter(|(task, finished)| !**finished || restarts(task) != Some(true));
-        let mut steps = BTreeMap::new();
-        for (task, finished) in kept {
-            if let Some((at, step)) = self.outline.get(&task.step).filter(|(_, step)| !step.finally)
-            {
-                steps.entry((at, &step.key)).or_insert((step, false)).1 |= !finished;
-            }
-        }
-        steps.into_values().collect()
-    }
+/// The ends of the `forgotten` places are passed over, so that they run again.
+pub(super) fn replay<'a>(
+    program: &Program,
+    caller: Option<&TaskRef>,
+    events: impl Iterator<Item = &'a Event>,
+    forgotten: &HashSet<Place>,
+) -> Past {
+    let prefix = key_prefix(caller);
+    let keyed = |step: StepId| (format!("{prefix}{}", program[step].key), step);
+    let steps = program.graph.ids().map(keyed).collect();
+    let (changing, past) = (BTreeSet::new(), Past::default());
+    let mut reader = Reader { program, caller, steps, forgotten, changing, past };
+    events.for_each(|event| reader.read(event));
+    reader.finish()
 }
 
 struct Reader<'a> {
     program: &'a Program,
     caller: Option<&'a TaskRef>,
     steps: HashMap<String, StepId>,
-    /// The places whose end is passed over, so that they run again.
     forgotten: &'a HashSet<Place>,
     /// State actions that began a change, and never said how it went.
     changing: BTreeSet<Place>,
@@ -207,6 +66,26 @@ impl Reader<'_> {
         fits.then(|| Place { host, step, items: task.items.clone() })
     }
 
+    /// The same for a task that ran a plan on its own inventory. Only that very task finds its events.
+    fn place_of_caller(&self, task: &TaskRef) -> Option<Place> {
+        let place = self.place(task)?;
+        let (graph, step) = (&self.program.graph, place.step);
+        let items = graph.loops_round(step) + usize::from(graph[step].foreach.is_some());
+        let is_reshaped = graph[step].group.is_some() || task.items.len() != items;
+        (!is_reshaped || self.program[step].action.name() != "plan").then_some(place)
+    }
+
+    /// Whether the event ends a task for good, as the plan stood then.
+    fn finishes(&self, event: &EventKind) -> bool {
+        let EventKind::TaskFinished { task, result, .. } = event else { return false };
+        let allows_failure = |(_, step): &(_, StepInfo)| step.allow_failure;
+        match result.status {
+            TaskStatus::Ok | TaskStatus::Skipped => true,
+            TaskStatus::Failed => self.past.outline.get(&task.step).is_some_and(allows_failure),
+            _ => false,
+        }
+    }
+
     fn read(&mut self, event: &Event) {
         let (task, owner) = (event.kind.task(), event.kind.caller());
         if owner != self.caller {
@@ -215,8 +94,11 @@ impl Reader<'_> {
             let Some(ours) = callers.find(|task| task.caller.as_deref() == self.caller) else {
                 return;
             };
-            match self.place(ours) {
+            match self.place_of_caller(ours) {
                 Some(place) => {
+                    if self.finishes(&event.kind) {
+                        self.past.partly_finished.insert(place.step);
+                    }
                     let state = self.past.states.entry(place.host).or_default();
                     state.included.entry(place).or_default().push(event.clone());
                 }
@@ -226,6 +108,9 @@ impl Reader<'_> {
         }
         match (task, task.and_then(|task| self.place(task))) {
             (_, Some(place)) => self.read_task(&event.kind, place),
+            (Some(task), None) if self.finishes(&event.kind) => {
+                self.past.removed.tasks.insert(task.clone(), true);
+            }
             (Some(_), None) => self.past.removed.read(&event.kind),
             (None, None) => self.read_run(&event.kind),
         }
@@ -262,8 +147,12 @@ impl Reader<'_> {
     fn read_outline(&mut self, steps: &[StepInfo]) {
         // A session that began without a finished step has accepted its removal.
         let keys: HashSet<_> = steps.iter().map(|step| &step.key).collect();
-        self.past.removed.tasks.retain(|task, finished| !*finished || keys.contains(&task.step));
-        self.past.inside_removed.retain(|caller, _| keys.contains(&caller.step));
+        let Past { removed, inside_removed, retired, .. } = &mut self.past;
+        let own =
+            removed.tasks.extract_if(|task, finished| *finished && !keys.contains(&task.step));
+        retired.extend(own.map(|(task, _)| task.step));
+        let callers = inside_removed.extract_if(|caller, _| !keys.contains(&caller.step));
+        retired.extend(callers.filter(|(_, inside)| !inside.is_empty()).map(|(task, _)| task.step));
         self.past.outline.extend(
             steps
                 .iter()
@@ -279,6 +168,10 @@ impl Reader<'_> {
         } else {
             None
         };
+        let finishes = self.finishes(event);
+        if finishes {
+            self.past.finished.entry(place.step).or_default().insert(place.host);
+        }
         let state = self.past.states.entry(place.host).or_default();
         if let EventKind::GroupEntered { item: Some(item), .. }
         | EventKind::TaskStarted { item: Some(item), .. } = event
@@ -325,6 +218,10 @@ impl Reader<'_> {
                     TaskStatus::Ok if self.forgotten.contains(&place) => Status::NotRun,
                     TaskStatus::Ok => Status::Ok,
                     TaskStatus::Skipped => Status::Skipped,
+                    // An `allow_failure` that came later does not excuse it from another try.
+                    TaskStatus::Failed if !finishes && graph[place.step].allow_failure => {
+                        Status::NotRun
+                    }
                     TaskStatus::Failed => Status::Failed,
                     TaskStatus::Unknown => Status::Unknown,
                     TaskStatus::NotRun | TaskStatus::Running => Status::NotRun,

@@ -1,13 +1,15 @@
 //! Holds today's plan against what the journal says was done, and refuses a resume where they no longer agree.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod places;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::successors::{Succession, earlier_outlines, trace};
-use crate::event::{Event, Section, StepInfo, TaskRef};
+use super::successors::{Succession, earlier_outlines, may_have_returned, trace};
+use crate::event::{Event, StepInfo, TaskRef};
 use crate::executor::{Past, Settled, key_prefix, outline};
 
 const UNDO: &str = "undo that change and resume, or start a new run";
@@ -51,8 +53,10 @@ pub(crate) fn reconcile(
         errors: Diagnostics::new(),
     };
     review.removals(&unclear, &prefix);
-    review.edits();
-    review.without_effect();
+    review.returns();
+    let moved = review.places(earlier.last().copied().unwrap_or_default());
+    review.edits(&moved);
+    review.selectors();
     review.masked_outputs();
     let Review { accepted, errors, .. } = review;
     if errors.is_empty() { Ok(Reconciled { steps, past, accepted }) } else { Err(errors) }
@@ -72,10 +76,14 @@ impl Review<'_> {
         for (step, is_out) in self.past.removed_steps(self.program, prefix) {
             let place = format!("(it was at {}:{})", step.file, step.line);
             let now = self.steps.iter().find(|now| now.key == step.key);
-            if now
-                .is_some_and(|now| (now.loops, &now.fingerprint) != (step.loops, &step.fingerprint))
-            {
-                let what = format!("was moved into or out of a `foreach` since {place}");
+            let reshaped = if self.lineage_then(step).any(|then| self.swapped_inventory(then)) {
+                Some("its plan gained or lost an `inventory`")
+            } else {
+                now.filter(|now| (now.loops, &now.fingerprint) != (step.loops, &step.fingerprint))
+                    .map(|_| "was moved into or out of a `foreach`")
+            };
+            if let Some(what) = reshaped {
+                let what = format!("{what} since {place}");
                 self.errors.push(refusal("resume::moved", step, &what).help(UNDO));
                 continue;
             }
@@ -95,15 +103,39 @@ impl Review<'_> {
         }
     }
 
-    fn edits(&mut self) {
-        let moved = moved(self.steps, self.past);
+    fn lineage_then<'a>(&'a self, step: &'a StepInfo) -> impl Iterator<Item = &'a StepInfo> {
+        let parent = |step: &&StepInfo| Some(&self.past.outline.get(step.parent.as_ref()?)?.1);
+        // A damaged journal must not make a cycle.
+        std::iter::successors(Some(step), parent).take(self.past.outline.len())
+    }
+
+    /// A `plan` step is a group unless it has an `inventory`, and neither kind finds the other's results.
+    fn swapped_inventory(&self, then: &StepInfo) -> bool {
+        let is_other_kind = |now: &StepInfo| now.action == then.action && now.group != then.group;
+        self.steps.iter().any(|now| now.key == then.key && is_other_kind(now))
+    }
+
+    fn returns(&mut self) {
+        let outline = &self.past.outline;
+        let retired = self.past.retired.iter().filter_map(|key| Some(&outline.get(key)?.1));
+        for lost in retired.filter(|lost| self.steps.iter().all(|now| now.key != lost.key)) {
+            let steps = self.program.graph.ids().zip(self.steps);
+            let mut new = steps.filter(|(_, now)| !now.finally && !outline.contains_key(&now.key));
+            if let Some((id, _)) =
+                new.find(|(_, new)| !lost.finally && may_have_returned(lost, new))
+            {
+                let error = refusal("resume::removed", lost, "was removed for an earlier resume");
+                let help = "give it an `id` to have it run as a new step, or take it out";
+                self.errors.push(error.at(&self.program[id].span, "this may be it").help(help));
+            }
+        }
+    }
+
+    fn edits(&mut self, moved: &HashSet<StepId>) {
         for (id, settled) in self.past.settled_steps(self.program) {
             let (now, span) = (&self.steps[id.index()], &self.program[id].span);
             let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
-            if moved.contains(&id) {
-                let error = refusal("resume::moved", now, "was moved since");
-                self.errors.push(error.at(span, "this stood elsewhere").help(UNDO));
-            } else if then.fingerprint != now.fingerprint {
+            if then.fingerprint != now.fingerprint && !moved.contains(&id) {
                 let collectable = self.can_collect(id, then, &settled);
                 if collectable && self.accept_edits {
                     self.accept(then, &settled);
@@ -132,29 +164,14 @@ impl Review<'_> {
         ));
     }
 
-    fn without_effect(&mut self) {
-        let (graph, outline) = (&self.program.graph, &self.past.outline);
-        for (id, now) in graph.ids().zip(self.steps).filter(|(_, step)| !step.finally) {
-            if let Some((_, then)) = outline.get(&now.key) {
-                let selectors = then.selector_hash.as_ref().zip(now.selector_hash.as_ref());
-                if selectors.is_some_and(|(then, now)| then != now) {
-                    let what = now.parent.as_ref().map(|_| format!("the step `{}`", now.title));
-                    let what = what.as_deref().unwrap_or("the plan");
-                    self.accepted.push(format!("{what} has new `targets`, but keeps its hosts"));
-                }
-            } else if let Some(group) = graph[id].parent.filter(|_| now.section == Section::Steps)
-                && outline.contains_key(&self.steps[group.index()].key)
-            {
-                let hosts = graph[id].hosts.iter().copied();
-                let past_it = hosts.filter(|&host| self.past.has_finished(graph, group, host));
-                let names: Vec<_> = past_it.map(|host| self.program.inventory.name(host)).collect();
-                if !names.is_empty() {
-                    self.accepted.push(format!(
-                        "the new step `{}` does not run on {}, where its list of steps has ended",
-                        now.title,
-                        sortie_inventory::fold(names)
-                    ));
-                }
+    fn selectors(&mut self) {
+        for now in self.steps.iter().filter(|step| !step.finally) {
+            let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
+            let selectors = then.selector_hash.as_ref().zip(now.selector_hash.as_ref());
+            if selectors.is_some_and(|(then, now)| then != now) {
+                let what = now.parent.as_ref().map(|_| format!("the step `{}`", now.title));
+                let what = what.as_deref().unwrap_or("the plan");
+                self.accepted.push(format!("{what} has new `targets`, but keeps its hosts"));
             }
         }
     }
@@ -181,26 +198,4 @@ fn refusal(code: &'static str, step: &StepInfo, what: &str) -> Diagnostic {
         code,
         format!("the step `{}` has already run on some hosts, and {what}", step.title),
     )
-}
-
-/// The steps that are in another list, or that have changed places with a step that was in theirs.
-fn moved(steps: &[StepInfo], past: &Past) -> BTreeSet<StepId> {
-    let mut moved = BTreeSet::new();
-    // For each list: the latest old position seen so far, and the step that had it.
-    let mut furthest = HashMap::new();
-    for (id, now) in (0..).map(StepId).zip(steps) {
-        let Some((position, then)) = past.outline.get(&now.key) else { continue };
-        if (&then.parent, then.section) != (&now.parent, now.section) {
-            moved.insert(id);
-            continue;
-        }
-        let (latest, holder) =
-            furthest.entry((&now.parent, now.section as u8)).or_insert((position, id));
-        if position < *latest {
-            moved.extend([id, *holder]);
-        } else {
-            (*latest, *holder) = (position, id);
-        }
-    }
-    moved
 }

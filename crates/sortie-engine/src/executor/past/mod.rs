@@ -1,0 +1,166 @@
+//! Reads a run's earlier events back into the state that produced them. A fresh run reads none.
+
+mod reader;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use sortie_plan::{Graph, HostId, Program, Section, StepId};
+use sortie_remote::Spool;
+use sortie_scheduler::{History, Place};
+
+use super::standing::Standing;
+use super::state::HostState;
+use super::{enclosing, outwards};
+use crate::controls::Approval;
+use crate::event::{Event, StepInfo, TaskRef};
+
+#[derive(Default)]
+pub(crate) struct Past {
+    pub(super) history: History,
+    pub(super) states: HashMap<HostId, HostState>,
+    pub(super) approvals: Vec<(Arc<str>, Approval)>,
+    pub spools: Vec<(HostId, Spool)>,
+    /// The hosts that were sent a command, for which this is no first contact.
+    pub(super) contacted: HashSet<HostId>,
+    /// The steps as they were when each was last part of the plan, with their positions then.
+    pub outline: HashMap<Arc<str>, (usize, StepInfo)>,
+    /// The steps whose output is still needed, is masked, and can't be had by running them again.
+    pub unusable: BTreeSet<StepId>,
+    /// Where each step has ever finished, even if a group round it has started again since.
+    pub finished: HashMap<StepId, HashSet<HostId>>,
+    /// The steps that ran a plan on its own inventory, of which something finished.
+    pub partly_finished: HashSet<StepId>,
+    /// The finished steps whose removal an earlier session accepted.
+    pub retired: BTreeSet<Arc<str>>,
+    /// A `finally` that the controller died in.
+    finally: History,
+    /// Every place that has ended, and whether its output was masked.
+    ended: BTreeMap<Place, bool>,
+    /// Tasks that have no place in the plan any more.
+    removed: Standing,
+    /// The same inside the plan that each such task included.
+    inside_removed: HashMap<TaskRef, Standing>,
+}
+
+/// The hosts on which a resume would not go through a group's list again.
+pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;
+
+/// What a resume would not run again of one step.
+#[derive(Default)]
+pub(crate) struct Settled<'a> {
+    pub hosts: BTreeSet<HostId>,
+    /// The tasks whose command is still out.
+    pub out: Vec<&'a Place>,
+}
+
+impl Past {
+    /// Reads the events of the plan that `caller` included, or of the run's own.
+    pub(crate) fn read<'a>(
+        program: &Program,
+        caller: Option<&TaskRef>,
+        events: impl Iterator<Item = &'a Event> + Clone,
+    ) -> Self {
+        // A step that runs again may itself read a masked value, so this goes on until none is found.
+        let mut forgotten = HashSet::new();
+        loop {
+            let mut past = reader::replay(program, caller, events.clone(), &forgotten);
+            let (again, unusable): (Vec<_>, Vec<_>) =
+                past.masked_inputs(program).partition(|place| {
+                    program[place.step].idempotent && !program.inventory.has_departed(place.host)
+                });
+            let known = forgotten.len();
+            forgotten.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
+            if forgotten.len() == known {
+                past.unusable = unusable.into_iter().map(|place| place.step).collect();
+                return past;
+            }
+        }
+    }
+
+    pub(crate) fn unfinished_finally(&mut self) -> History {
+        std::mem::take(&mut self.finally)
+    }
+
+    /// Whether a resume keeps all of the step on that host, or a group round it.
+    pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
+        let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
+        outside_loops
+            .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
+    }
+
+    pub(crate) fn ended_lists(&self, graph: &Graph) -> EndedLists {
+        self.history.ended_lists(graph)
+    }
+
+    /// The kept tasks whose output is masked, and is read by a step that has yet to finish.
+    fn masked_inputs<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Place> + 'a {
+        let graph = &program.graph;
+        let finished = move |step, host| {
+            program.inventory.has_departed(host) || self.has_finished(graph, step, host)
+        };
+        let mut awaited_anywhere = HashMap::new();
+        let masked = self
+            .ended
+            .iter()
+            .filter(|(place, masked)| **masked && self.history.keeps(graph, place));
+        masked.map(|(place, _)| place.clone()).filter(move |place| {
+            program.output_readers(place.step).any(|reader| match reader.across_hosts {
+                true => *awaited_anywhere.entry(reader.step).or_insert_with(|| {
+                    graph[reader.step].hosts.iter().any(|&host| !finished(reader.step, host))
+                }),
+                false => !finished(reader.step, place.host),
+            })
+        })
+    }
+
+    /// The steps that a resume would keep on some host, or whose command is still out.
+    pub(crate) fn settled_steps(&self, program: &Program) -> BTreeMap<StepId, Settled<'_>> {
+        let graph = &program.graph;
+        // The plan's own entry says only that a host got to its end, which each step says for itself.
+        let kept = self
+            .ended
+            .keys()
+            .filter(|place| place.step != Graph::ROOT && self.history.keeps(graph, place));
+        let out = self.states.values().flat_map(|state| state.sent.keys());
+        let mut steps = BTreeMap::<_, Settled>::new();
+        for (place, is_out) in
+            kept.map(|place| (place, false)).chain(out.map(|place| (place, true)))
+        {
+            let settled = steps.entry(place.step).or_default();
+            settled.hosts.insert(place.host);
+            settled.out.extend(is_out.then_some(place));
+        }
+        steps
+    }
+
+    /// The same among the steps that the plan has lost, each with whether a command of it is still out.
+    pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<(&StepInfo, bool)> {
+        let restarts = |task: &TaskRef| {
+            let mut groups = std::iter::successors(self.outline.get(&task.step), |(_, step)| {
+                self.outline.get(step.parent.as_ref()?)
+            });
+            let group =
+                groups.find_map(|(_, group)| program.find(group.key.strip_prefix(prefix)?))?;
+            let inside = Place {
+                host: program.inventory.find(&task.host)?,
+                step: group,
+                items: task.items.clone(),
+            };
+            Some(self.history.restarts(&program.graph, &enclosing(&program.graph, &inside, group)))
+        };
+        let inside = self.inside_removed.iter().flat_map(|(caller, inside)| {
+            inside.tasks.values().map(move |finished| (caller, finished))
+        });
+        let kept = (self.removed.tasks.iter().chain(inside))
+            .filter(|(task, finished)| !**finished || restarts(task) != Some(true));
+        let mut steps = BTreeMap::new();
+        for (task, finished) in kept {
+            if let Some((at, step)) = self.outline.get(&task.step).filter(|(_, step)| !step.finally)
+            {
+                steps.entry((at, &step.key)).or_insert((step, false)).1 |= !finished;
+            }
+        }
+        steps.into_values().collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Holds where each step stands today against where it stood: a result is found only in its own
+//! place, and a list that has ended is not gone through again.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use sortie_plan::{HostId, Section, StepId};
+use sortie_syntax::Diagnostic;
+
+use super::{Review, UNDO, refusal};
+use crate::event::StepInfo;
+use crate::executor::EndedLists;
+
+#[derive(Clone, Copy)]
+enum Move {
+    InItsList,
+    ToAnotherList,
+    /// It gained or lost its own `targets`, so it has no hosts to keep.
+    ToOtherHosts,
+}
+
+impl Review<'_> {
+    /// `latest` is the plan as the last session had it. Returns the steps that were refused.
+    pub(super) fn places(&mut self, latest: &[StepInfo]) -> HashSet<StepId> {
+        if latest.is_empty() {
+            return HashSet::new();
+        }
+        let (graph, past) = (&self.program.graph, self.past);
+        let (moves, settled) = (self.moves(), past.settled_steps(self.program));
+        let ended = past.ended_lists(graph);
+        let latest: HashSet<_> = latest.iter().map(|step| &step.key).collect();
+        let is_new = |id: StepId| !latest.contains(&self.steps[id.index()].key);
+
+        let mut refused = BTreeMap::new();
+        for id in graph.ids() {
+            let then = past.outline.get(&self.steps[id.index()].key);
+            // A step takes along all that it holds.
+            let rehoused = graph.lineage(id).find_map(|outer| {
+                Some((outer, *moves.get(&outer).filter(|it| !matches!(it, Move::InItsList))?))
+            });
+            if let Some((outer, how)) = rehoused.filter(|_| then.is_some()) {
+                let has_run = past.finished.contains_key(&id) || past.partly_finished.contains(&id);
+                if settled.contains_key(&id) || has_run && then.is_some_and(|(_, it)| !it.finally) {
+                    refused.insert(outer, self.has_run(outer, how));
+                } else if let Some(hosts) = self.passed_over(id, &ended) {
+                    refused.entry(outer).or_insert_with(|| self.would_be_lost(id, &hosts));
+                }
+            } else if moves.contains_key(&id) && settled.contains_key(&id) {
+                refused.insert(id, self.has_run(id, Move::InItsList));
+            } else if is_new(id)
+                && (graph[id].own_targets || !graph[id].parent.is_some_and(is_new))
+                && let Some(hosts) = self.passed_over(id, &ended)
+            {
+                let reason = match graph.loops_round(id) {
+                    0 => ", where its list of steps has ended",
+                    _ => " for the items that have finished",
+                };
+                let title = &self.steps[id.index()].title;
+                self.accepted
+                    .push(format!("the new step `{title}` does not run on {hosts}{reason}"));
+            }
+        }
+        let steps = refused.keys().copied().collect();
+        self.errors.extend(refused.into_values());
+        steps
+    }
+
+    fn moves(&self) -> HashMap<StepId, Move> {
+        let mut moves = HashMap::new();
+        // For each list: the latest old position seen so far, and the step that had it.
+        let mut furthest = HashMap::new();
+        for (id, now) in self.program.graph.ids().zip(self.steps) {
+            let Some((position, then)) = self.past.outline.get(&now.key) else { continue };
+            if (&then.parent, then.section) != (&now.parent, now.section) {
+                moves.insert(id, Move::ToAnotherList);
+                continue;
+            }
+            if then.targets.is_some() != now.targets.is_some() {
+                moves.insert(id, Move::ToOtherHosts);
+            }
+            let (latest, holder) =
+                furthest.entry((&now.parent, now.section as u8)).or_insert((position, id));
+            if position < *latest {
+                moves.entry(id).or_insert(Move::InItsList);
+                moves.entry(*holder).or_insert(Move::InItsList);
+            } else {
+                (*latest, *holder) = (position, id);
+            }
+        }
+        moves
+    }
+
+    /// The hosts that have not finished the step, and will not come to it.
+    fn passed_over(&self, id: StepId, ended: &EndedLists) -> Option<String> {
+        let graph = &self.program.graph;
+        let is_handler = graph.lineage(id).any(|step| graph[step].section == Section::OnFailure);
+        if is_handler || graph[id].excluded {
+            return None;
+        }
+        let lists = graph.lineage(id).filter_map(|it| Some((graph[it].parent?, graph[it].section)));
+        let past_it: BTreeSet<&HostId> = lists.filter_map(|it| ended.get(&it)).flatten().collect();
+        let finished = self.past.finished.get(&id);
+        let hosts = graph[id].hosts.iter().filter(|host| past_it.contains(host));
+        let hosts = hosts.filter(|host| !finished.is_some_and(|hosts| hosts.contains(host)));
+        let names: Vec<_> = hosts.map(|&host| self.program.inventory.name(host)).collect();
+        (!names.is_empty()).then(|| sortie_inventory::fold(names))
+    }
+
+    fn has_run(&self, id: StepId, how: Move) -> Diagnostic {
+        let (what, label) = match how {
+            Move::InItsList | Move::ToAnotherList => ("was moved since", "this stood elsewhere"),
+            Move::ToOtherHosts => ("gained or lost its `targets` since", "this had other hosts"),
+        };
+        let error = refusal("resume::moved", &self.steps[id.index()], what);
+        error.at(&self.program[id].span, label).help(UNDO)
+    }
+
+    fn would_be_lost(&self, id: StepId, hosts: &str) -> Diagnostic {
+        let title = &self.steps[id.index()].title;
+        Diagnostic::error("resume::moved", format!("the step `{title}` would never run on {hosts}"))
+            .at(&self.program[id].span, "this list of steps has already ended there")
+            .help(UNDO)
+    }
+}
