@@ -245,7 +245,9 @@ fn such_a_plan_is_not_rolled_back_while_its_commands_are_out() {
 
 #[test]
 fn its_inventory_may_be_replaced_if_nothing_was_done_on_it() {
-    let stage = on_own_inventory("steps: [{run: test $FLEET_HOST = host4; note ran}]", "");
+    let steps =
+        "steps: [{run: 'false', allow_failure: true}, {run: test $FLEET_HOST = host4; note ran}]";
+    let stage = on_own_inventory(steps, "");
     stage.run(1);
     list(&stage, "host4");
     stage.resume(0);

@@ -147,3 +147,73 @@ fn the_report_follows_edits_to_a_plan_that_has_its_own_inventory() {
     assert_eq!(keys(&report["hosts"]), ["host1", "host3"]);
     assert_eq!(keys(&report["hosts"]["host3"]["steps"]), ["x/new", "x/last"]);
 }
+
+#[test]
+fn a_group_that_has_begun_takes_a_new_condition_only_with_a_warning() {
+    let steps = "steps: [{run: test -e $FLEET_SHARED/mended}, {run: note wipe}]";
+    let stage = Stage::new(1, &format!("targets: all\nsteps: [{{id: group, {steps}}}]"));
+    stage.run(1);
+    stage.edit_plan("id: group", "id: group, cwd: /");
+    stage.resume(1);
+    stage.edit_plan("id: group", "id: group, if: host.name != 'host1'");
+    stage.give("mended");
+    stage.project.run(["resume"]).code(2).stderr_has("was edited after it began on host1");
+    assert_eq!(stage.notes("host1"), "");
+    accept_edits(&stage).success().stderr_has("goes on there whatever its `if` says");
+    assert_eq!(stage.notes("host1"), "wipe");
+}
+
+#[test]
+fn new_params_for_a_half_finished_plan_are_an_edit() {
+    let stage = Stage::new(1, "targets: all\nsteps: [{id: x, plan: inner.yaml, with: {v: old}}]");
+    let steps = "[{run: 'note a {{ params.v }}'}, {run: 'note b {{ params.v }}; test {{ params.v }} = new'}]";
+    stage.project.write("inner.yaml", format!("params: {{v: {{type: string}}}}\nsteps: {steps}"));
+    stage.run(1);
+    stage.edit_plan("v: old", "v: new");
+    stage.project.run(["resume"]).code(2).stderr_has("`x` was edited after it began");
+    accept_edits(&stage).success().stderr_has("keeps what its steps have done");
+    assert_eq!(stage.notes("host1"), "a old, b old, b new");
+}
+
+#[test]
+fn an_edit_that_is_refused_inside_an_included_plan_is_no_failure_of_it() {
+    for (allowed, handlers) in [(true, ""), (false, "on_failure: [{run: note destroy}]")] {
+        let roll =
+            format!("{{id: x, plan: inner.yaml, inventory: [host2], allow_failure: {allowed}}}");
+        let stage = Stage::new(2, &format!("targets: host1\nsteps: [{roll}]\n{handlers}"));
+        let inner = |steps| stage.project.write("inner.yaml", format!("steps: [{steps}]"));
+        inner("{id: once, run: note once}, {id: ask, approve: Go on}");
+        let running = stage.spawn();
+        stage.wait_for_question("Go on");
+        running.kill();
+        inner("{id: once, run: note edited}, {id: last, run: note last}");
+        let refused = stage.resume(1);
+        assert_eq!(step(&refused, "host1", "x")["status"], "unknown");
+        accept_edits(&stage).success();
+        assert_eq!(stage.log(), ["host2 once", "host2 last"]);
+    }
+}
+
+#[test]
+fn an_approval_holds_only_for_the_question_that_was_asked() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        vars: {version: v1}
+        steps:
+          - {id: ask, approve: 'Deploy {{ vars.version }}?'}
+          - run: note {{ vars.version }}; false
+        on_failure: [{run: 'true'}]
+    ",
+    );
+    let running = stage.spawn();
+    stage.project.run(["approve", &stage.wait_for_question("Deploy v1?")]).success();
+    running.wait().code(1);
+    stage.resume(1);
+    stage.edit_plan("version: v1", "version: v2");
+    let resuming = stage.project.sortie(["resume"]).spawn();
+    stage.project.run(["approve", "--deny", &stage.wait_for_question("Deploy v2?")]).success();
+    resuming.wait().code(1);
+    assert_eq!(stage.notes("host1"), "v1, v1");
+}

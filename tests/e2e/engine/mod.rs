@@ -25,7 +25,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use sortie_fleet::{Fleet, wait_until};
+use sortie_engine::Journal;
+use sortie_fleet::{Fleet, wait_for, wait_until};
 use sortie_tests::{Invocation, Project, Running};
 
 /// Commands that plans use to show what they do, and to wait for the test.
@@ -127,6 +128,17 @@ impl Stage {
     #[track_caller]
     fn wait_for_note(&self, running: &mut Running, line: &str) {
         running.wait_until(line, || self.log().iter().any(|noted| noted == line));
+    }
+
+    /// Returns the id of the run that asks it.
+    #[track_caller]
+    fn wait_for_question(&self, question: &str) -> String {
+        let any_id = regex::Regex::new("[0-9a-f]{12}").unwrap();
+        wait_for(question, || {
+            let id = any_id.find(&self.project.run(["runs", "--json"]).stdout)?.as_str().to_owned();
+            let open = Journal::open(Some(&self.project.state())).ok()?.questions(&id).ok()?;
+            open.iter().any(|(_, asked)| asked == question).then_some(id)
+        })
     }
 
     /// For a step that outlives its controller.

@@ -121,3 +121,16 @@ fn a_half_finished_included_plan_keeps_its_shape() {
         assert_refused(&stage, complaint);
     }
 }
+
+#[test]
+fn unfinished_steps_that_are_put_back_move_no_finished_one() {
+    let (one, two) = ("{id: one, run: 'false'}", "{id: two, run: note two}");
+    let stage = Stage::new(1, &plan(&[one, two, ONCE, MENDED]));
+    stage.run(1);
+    stage.set_plan(&plan(&[ONCE, MENDED]));
+    stage.resume(1);
+    stage.set_plan(&plan(&[&one.replace("false", "true"), two, ONCE, MENDED]));
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "once, two");
+}

@@ -214,13 +214,18 @@ fn a_step_that_is_put_back_has_its_old_hosts() {
 
 #[test]
 fn a_step_that_was_left_out_by_its_name_stays_left_out() {
-    let steps = [MENDED, "{name: Reboot, run: note one}", "{name: Reboot, run: note two}"];
-    let stage = Stage::new(1, &plan(&steps));
-    stage.command(&["--skip-steps", "Reboot"]).run().code(1);
-    stage.edit_plan("Reboot, run: note two}", "Again, run: note two}, {id: new, run: note new}");
-    stage.give("mended");
-    stage.resume(0);
-    assert_eq!(stage.notes("host1"), "new");
+    for first in ["Reboot", "Renamed"] {
+        let steps = [MENDED, "{name: Reboot, run: note one}", "{name: Reboot, run: note two}"];
+        let stage = Stage::new(1, &plan(&steps));
+        stage.command(&["--skip-steps", "Reboot"]).run().code(1);
+        stage.give("mended");
+        stage.edit_plan("Reboot, run: note two}", "Again, run: note other}");
+        stage.project.run(["resume"]).code(2).stderr_has("`--skip-steps Reboot`");
+        stage.edit_plan("note other}", "note two}, {id: new, run: note new}");
+        stage.edit_plan("name: Reboot", &format!("name: {first}"));
+        stage.resume(0);
+        assert_eq!(stage.notes("host1"), "new");
+    }
 }
 
 #[test]

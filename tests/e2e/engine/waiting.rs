@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use sortie_fleet::{Fleet, Port, Sh, Sudo, wait_for};
+use sortie_fleet::{Fleet, Port, Sh, Sudo};
 
 use super::{Stage, assert_failure, statuses, step};
 
@@ -126,11 +126,12 @@ fn a_question_is_asked_once_and_a_refusal_is_asked_again_by_a_resume() {
         "targets: all\nsteps: [{id: ask, approve: 'Go on?'}, {run: note ran; test -e $FLEET_SHARED/mended}]",
     );
     let answer = |flags: &[&str]| {
-        wait_for("the question", || {
-            let shown = stage.project.run(["runs", "--json"]).stdout;
-            let id = regex::Regex::new("[0-9a-f]{12}").unwrap().find(&shown)?.as_str().to_owned();
-            stage.project.sortie(["approve", &id]).args(flags).run().status.success().then_some(())
-        })
+        stage
+            .project
+            .sortie(["approve", &stage.wait_for_question("Go on?")])
+            .args(flags)
+            .run()
+            .success();
     };
     let running = stage.spawn();
     answer(&["--deny"]);

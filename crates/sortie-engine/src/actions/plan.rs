@@ -15,7 +15,8 @@ use crate::controls::raise;
 use crate::event::{Event, EventKind, Failure, FailureKind, HostStatus};
 use crate::executor::{Ending, Execution, Halt, Hosts, Past, Standing, Task};
 use crate::job::{
-    Reconciled, Unasked, decide_by_facts, departures, inputs, pin_included, reconcile,
+    Reconciled, Unasked, decide_by_facts, departures, inputs, is_refused_edit, pin_included,
+    reconcile,
 };
 use crate::secrets::Secrets;
 
@@ -29,7 +30,7 @@ pub(super) fn perform<'a>(
     Box::pin(async move {
         let events = task.take_included_events();
         let prepared = prepare(task, plan, with, inventory, &events).await;
-        let (execution, mut past, unasked) = prepared.map_err(|halt| unless_out(halt, &events))?;
+        let (execution, mut past, unasked) = prepared.map_err(|halt| unless_open(halt, &events))?;
         drop(events);
         let history = execution.restore(&mut past);
         let stops = watch::Sender::default();
@@ -70,12 +71,14 @@ async fn prepare(
     Ok(compile(task, plan, &given, source, events).await.map_err(first_error)?)
 }
 
-/// A plan that can't go on has not failed while a command of it is out: no rollback may start yet.
-fn unless_out(mut halt: Halt, events: &[Event]) -> Halt {
-    if let Halt::Failed(failure) = &mut halt
-        && Standing::of(events).has_command_out()
-    {
-        failure.kind = FailureKind::Unknown;
+/// A plan that can't go on has not failed while a command of it is out, or if all that stops it is an
+/// edit that a resume refuses: no rollback may start yet, and `allow_failure` may not pass over it.
+fn unless_open(mut halt: Halt, events: &[Event]) -> Halt {
+    if let Halt::Failed(failure) = &mut halt {
+        let is_refused = failure.diagnostic.as_deref().is_some_and(is_refused_edit);
+        if is_refused || Standing::of(events).has_command_out() {
+            failure.kind = FailureKind::Unknown;
+        }
     }
     halt
 }

@@ -39,7 +39,7 @@ pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
-pub(crate) use past::{EndedLists, Past, Settled};
+pub(crate) use past::{Approvals, EndedLists, Past, Settled};
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
 
@@ -79,6 +79,7 @@ pub(crate) struct Run {
 pub(crate) struct Questions {
     pub asked: HashSet<Arc<str>>,
     pub answered: HashSet<Arc<str>>,
+    pub approved_earlier: Approvals,
 }
 
 impl Run {
@@ -154,12 +155,7 @@ impl Execution {
         }
         past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
         past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
-        for (step, approval) in past.approvals.drain(..) {
-            self.run.controls.answer_as(&step, approval);
-            let mut questions = self.run.questions.lock();
-            questions.asked.insert(step.clone());
-            questions.answered.insert(step);
-        }
+        self.run.questions.lock().approved_earlier.extend(past.approvals.drain());
         std::mem::take(&mut past.history)
     }
 

@@ -21,7 +21,7 @@ use sortie_remote::Prompter;
 use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
-pub(crate) use edits::{Reconciled, reconcile};
+pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
 pub(crate) use pins::pin_included;
 pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;

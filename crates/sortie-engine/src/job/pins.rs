@@ -8,7 +8,7 @@ use sortie_inventory::{Inventory, Selector};
 use sortie_plan::{Params, Plan, Program};
 use sortie_syntax::Diagnostic;
 
-use super::successors::{earlier_outlines, trace};
+use super::successors::{earlier_outlines, id_of, trace};
 use crate::event::{Event, StepInfo, TaskRef};
 use crate::executor::{Standing, key_prefix, outline};
 
@@ -71,29 +71,38 @@ impl<'a> Traced<'a> {
         pins.collect()
     }
 
-    /// Puts today's key in place of each word that was a step's key when the run began, and adds
-    /// those of the steps that a word named then.
+    /// Makes the words name the steps that they named when the run began.
     pub(super) fn rename(&self, words: &mut Vec<String>, flag: &str) -> Result<(), Diagnostic> {
-        let first = self.earlier.first().copied().unwrap_or_default();
-        // A step with no name has its id for a title.
-        let has_name = |step: &&StepInfo| step.key.rsplit('/').next() != Some(&step.title);
-        let named = first.iter().filter(has_name).filter(|step| words.contains(&step.title));
-        let named: Vec<_> = named.filter_map(|step| self.key_today(&step.key)).collect();
-        for word in words.iter_mut().filter(|word| first.iter().any(|it| *it.key == ***word)) {
-            let Some(key) = self.key_today(word) else {
+        let followed = words.iter().map(|word| {
+            self.follow(word).ok_or_else(|| {
                 let message = format!("the step that `{flag} {word}` named was edited or removed");
-                return Err(Diagnostic::error("resume::removed", message)
-                    .help("undo that change and resume, or start a new run"));
-            };
-            *word = key;
-        }
-        words.extend(named);
+                Diagnostic::error("resume::removed", message)
+                    .help("undo that change and resume, or start a new run")
+            })
+        });
+        *words = followed.collect::<Result<Vec<_>, _>>()?.concat();
         Ok(())
     }
 
-    fn key_today(&self, recorded: &str) -> Option<String> {
-        let at = self.keys.iter().position(|key| **key == *recorded)?;
-        Some(self.hostless.steps[at].key.clone())
+    /// Today's words for a step's key or name. None if that is in doubt.
+    fn follow(&self, word: &str) -> Option<Vec<String>> {
+        let first = self.earlier.first().copied().unwrap_or_default();
+        let find = |key: &str| self.keys.iter().position(|today| **today == *key);
+        if first.iter().any(|step| *step.key == *word) {
+            return Some(vec![self.hostless.steps[find(word)?].key.clone()]);
+        }
+        // A step with no name has its id for a title.
+        let named = first.iter().filter(|it| it.title == word && id_of(&it.key) != word);
+        let mut words = Vec::new();
+        for (then, at) in named.filter_map(|then| Some((then, find(&then.key)?))) {
+            if self.today[at].title != word {
+                let is_same = self.today[at].fingerprint == then.fingerprint;
+                words.push(is_same.then(|| self.hostless.steps[at].key.clone())?);
+            }
+        }
+        let is_named = self.hostless.steps.iter().any(|step| step.name.as_deref() == Some(word));
+        words.extend((is_named || words.is_empty()).then(|| word.to_owned()));
+        Some(words)
     }
 }
 

@@ -19,7 +19,7 @@ use crate::event::{Event, StepInfo, TaskRef};
 pub(crate) struct Past {
     pub(super) history: History,
     pub(super) states: HashMap<HostId, HostState>,
-    pub(super) approvals: Vec<(Arc<str>, Approval)>,
+    pub(super) approvals: Approvals,
     pub spools: Vec<(HostId, Spool)>,
     /// The hosts that were sent a command, for which this is no first contact.
     pub(super) contacted: HashSet<HostId>,
@@ -42,6 +42,9 @@ pub(crate) struct Past {
     /// The same inside the plan that each such task included.
     inside_removed: HashMap<TaskRef, Standing>,
 }
+
+/// By step and question, as the journal has it: a yes holds only for what was asked.
+pub(crate) type Approvals = HashMap<(Arc<str>, String), Approval>;
 
 /// The hosts on which a resume would not go through a group's list again.
 pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;
@@ -91,6 +94,10 @@ impl Past {
 
     pub(crate) fn ended_lists(&self, graph: &Graph) -> EndedLists {
         self.history.ended_lists(graph)
+    }
+
+    pub(crate) fn begun_groups(&self, graph: &Graph) -> BTreeMap<StepId, BTreeSet<HostId>> {
+        self.history.begun_groups(graph)
     }
 
     /// The kept tasks whose output is masked, and is read by a step that has yet to finish.

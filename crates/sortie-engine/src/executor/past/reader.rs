@@ -23,8 +23,8 @@ pub(super) fn replay<'a>(
     let prefix = key_prefix(caller);
     let keyed = |step: StepId| (format!("{prefix}{}", program[step].key), step);
     let steps = program.graph.ids().map(keyed).collect();
-    let (changing, past) = (BTreeSet::new(), Past::default());
-    let mut reader = Reader { program, caller, steps, forgotten, changing, past };
+    let (changing, questions, past) = Default::default();
+    let mut reader = Reader { program, caller, steps, forgotten, changing, questions, past };
     events.for_each(|event| reader.read(event));
     reader.finish()
 }
@@ -36,6 +36,8 @@ struct Reader<'a> {
     forgotten: &'a HashSet<Place>,
     /// State actions that began a change, and never said how it went.
     changing: BTreeSet<Place>,
+    /// What each `approve` step last asked.
+    questions: HashMap<Arc<str>, String>,
     past: Past,
 }
 
@@ -108,7 +110,11 @@ impl Reader<'_> {
         }
         match (task, task.and_then(|task| self.place(task))) {
             (_, Some(place)) => self.read_task(&event.kind, place),
-            (Some(task), None) if self.finishes(&event.kind) => {
+            // Allowed failures alone don't tie a plan to the hosts of an inventory that was replaced.
+            (Some(task), None)
+                if self.finishes(&event.kind)
+                    && self.program.inventory.find(&task.host).is_some() =>
+            {
                 self.past.removed.tasks.insert(task.clone(), true);
             }
             (Some(_), None) => self.past.removed.read(&event.kind),
@@ -134,10 +140,13 @@ impl Reader<'_> {
                 let host = inventory.find(host);
                 self.past.spools.retain(|(holder, _)| Some(*holder) != host);
             }
+            EventKind::ApprovalRequested { step, question } => {
+                self.questions.insert(step.clone(), question.clone());
+            }
             EventKind::ApprovalAnswered { step, approved: true, by } => {
-                self.past
-                    .approvals
-                    .push((step.clone(), Approval { approved: true, by: by.clone() }));
+                let approval = Approval { approved: true, by: by.clone() };
+                let asked = self.questions.remove_entry(step);
+                self.past.approvals.extend(asked.map(|asked| (asked, approval)));
             }
             EventKind::RunFinished { .. } => self.past.finally = History::default(),
             _ => {}

@@ -56,10 +56,16 @@ pub(crate) fn reconcile(
     review.returns();
     let moved = review.places(earlier.last().copied().unwrap_or_default());
     review.edits(&moved);
+    review.begun_groups();
     review.selectors();
     review.masked_outputs();
     let Review { accepted, errors, .. } = review;
     if errors.is_empty() { Ok(Reconciled { steps, past, accepted }) } else { Err(errors) }
+}
+
+/// Whether it is one of `reconcile`'s errors.
+pub(crate) fn is_refused_edit(error: &Diagnostic) -> bool {
+    ["resume::edited", "resume::moved", "resume::removed", "resume::masked"].contains(&&*error.code)
 }
 
 struct Review<'a> {
@@ -162,6 +168,36 @@ impl Review<'_> {
             then.title,
             sortie_inventory::fold(names)
         ));
+    }
+
+    /// A host that has begun a group is past its `if`, and an included plan's finished steps had the old `with`.
+    fn begun_groups(&mut self) {
+        let (graph, settled) = (&self.program.graph, self.past.settled_steps(self.program));
+        for (id, hosts) in self.past.begun_groups(graph) {
+            let (now, step) = (&self.steps[id.index()], &self.program[id]);
+            let then = self.past.outline.get(&now.key);
+            if then.is_none_or(|(_, then)| then.fingerprint == now.fingerprint) {
+                continue;
+            }
+            let is_inside = |&inner: &StepId| graph.lineage(inner).any(|outer| outer == id);
+            let effect = if step.condition.is_some() {
+                "goes on there whatever its `if` says"
+            } else if now.action == "plan" && settled.keys().any(is_inside) {
+                "keeps what its steps have done"
+            } else {
+                continue;
+            };
+            let hosts = hosts.iter().map(|&host| self.program.inventory.name(host));
+            let (title, hosts) = (&now.title, sortie_inventory::fold(hosts));
+            let edit = format!("the step `{title}` was edited after it began on {hosts}");
+            if self.accept_edits {
+                self.accepted.push(format!("{edit}, and {effect}"));
+            } else if !settled.contains_key(&id) {
+                let error = Diagnostic::error("resume::edited", edit);
+                let help = format!("with `sortie resume --accept-edits` it {effect}");
+                self.errors.push(error.at(&step.span, "this differs from what ran").help(help));
+            }
+        }
     }
 
     fn selectors(&mut self) {

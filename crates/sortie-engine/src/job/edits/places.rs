@@ -25,10 +25,10 @@ impl Review<'_> {
             return HashSet::new();
         }
         let (graph, past) = (&self.program.graph, self.past);
-        let (moves, settled) = (self.moves(), past.settled_steps(self.program));
-        let ended = past.ended_lists(graph);
+        let (settled, ended) = (past.settled_steps(self.program), past.ended_lists(graph));
         let latest: HashSet<_> = latest.iter().map(|step| &step.key).collect();
         let is_new = |id: StepId| !latest.contains(&self.steps[id.index()].key);
+        let moves = self.moves(|id| is_new(id) && !settled.contains_key(&id));
 
         let mut refused = BTreeMap::new();
         for id in graph.ids() {
@@ -64,7 +64,8 @@ impl Review<'_> {
         steps
     }
 
-    fn moves(&self) -> HashMap<StepId, Move> {
+    /// A step that is put back with nothing done `is_free` of its old position, which is an older plan's.
+    fn moves(&self, is_free: impl Fn(StepId) -> bool) -> HashMap<StepId, Move> {
         let mut moves = HashMap::new();
         // For each list: the latest old position seen so far, and the step that had it.
         let mut furthest = HashMap::new();
@@ -76,6 +77,9 @@ impl Review<'_> {
             }
             if then.targets.is_some() != now.targets.is_some() {
                 moves.insert(id, Move::ToOtherHosts);
+            }
+            if is_free(id) {
+                continue;
             }
             let (latest, holder) =
                 furthest.entry((&now.parent, now.section as u8)).or_insert((position, id));

@@ -9,7 +9,8 @@ mod version;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use self::version::{Version, family, id_of, is_counted};
+pub(super) use self::version::id_of;
+use self::version::{Version, family, is_counted};
 use crate::event::{Event, EventKind, StepInfo, TaskRef};
 
 /// The versions of a plan that earlier sessions ran, oldest first. `caller` included it, if a task did.

@@ -81,7 +81,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-pub(super) fn id_of(key: &str) -> &str {
+pub(in crate::job) fn id_of(key: &str) -> &str {
     key.rsplit('/').next().unwrap_or_default()
 }
 

@@ -1,6 +1,8 @@
 //! What earlier sessions of a run did, folded from their notes into a tree of records per host.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod outlook;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
 use sortie_plan::{Graph, HostId, Section, StepId};
@@ -155,54 +157,6 @@ impl History {
             | Note::WindingDown(_)
             | Note::HostEnded { .. } => {}
         }
-    }
-
-    /// Whether `place` has finished, and a resume would not run it again.
-    pub fn keeps(&self, graph: &Graph, place: &Place) -> bool {
-        self.find(graph, place).is_some_and(
-            |id| matches!(self[id].state, State::Ended(status) if status != Status::NotRun),
-        ) && self.deciding(graph, place).is_some_and(|record| record.is_kept(graph))
-    }
-
-    /// Whether `place` is, or lies in, a group that a resume restarts.
-    pub fn restarts(&self, graph: &Graph, place: &Place) -> bool {
-        self.deciding(graph, place).is_some_and(|record| !record.is_kept(graph))
-    }
-
-    /// The lists that a resume would not go through again, for one item at least, and on which hosts.
-    /// The lists inside them are left out.
-    pub fn ended_lists(&self, graph: &Graph) -> HashMap<(StepId, Section), BTreeSet<HostId>> {
-        let mut lists = HashMap::<_, BTreeSet<_>>::new();
-        let mut records: Vec<_> = self.roots.iter().map(|(&(host, _), &id)| (host, id)).collect();
-        while let Some((host, id)) = records.pop() {
-            let record = &self[id];
-            let mut end = |section| lists.entry((record.step, section)).or_default().insert(host);
-            if graph[record.step].group.is_none() {
-                continue;
-            } else if record.is_kept(graph) {
-                end(Section::Steps);
-                end(Section::Always);
-            } else if record.group == GroupState::HandlersAfterSuccess {
-                end(Section::Steps);
-                records.extend(record.children.iter().map(|&child| (host, child)));
-            } else if !record.restarts() {
-                records.extend(record.children.iter().map(|&child| (host, child)));
-            }
-        }
-        lists
-    }
-
-    /// The outermost record at or round `place` that is kept or restarted as a whole.
-    fn deciding(&self, graph: &Graph, place: &Place) -> Option<&Record> {
-        let mut parent = None;
-        for key in path(graph, place)? {
-            let id = self.look_up(place.host, parent, key)?;
-            if self[id].is_kept(graph) || self[id].restarts() {
-                return Some(&self[id]);
-            }
-            parent = Some(id);
-        }
-        None
     }
 
     fn end(&mut self, graph: &Graph, place: &Place, status: Status) {
