@@ -186,6 +186,11 @@ impl Graph {
     pub fn loops_round(&self, step: StepId) -> usize {
         self.lineage(step).skip(1).filter(|&group| self[group].foreach.is_some()).count()
     }
+
+    /// The same with its own `foreach`: how many items it takes to name one run of it.
+    pub fn loop_depth(&self, step: StepId) -> usize {
+        self.loops_round(step) + usize::from(self[step].foreach.is_some())
+    }
 }
 
 impl std::ops::Index<StepId> for Graph {

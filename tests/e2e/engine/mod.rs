@@ -133,10 +133,10 @@ impl Stage {
     /// Returns the id of the run that asks it.
     #[track_caller]
     fn wait_for_question(&self, question: &str) -> String {
-        let any_id = regex::Regex::new("[0-9a-f]{12}").unwrap();
         wait_for(question, || {
-            let id = any_id.find(&self.project.run(["runs", "--json"]).stdout)?.as_str().to_owned();
-            let open = Journal::open(Some(&self.project.state())).ok()?.questions(&id).ok()?;
+            let journal = Journal::open(Some(&self.project.state())).ok()?;
+            let id = journal.last().ok()?.id;
+            let open = journal.questions(&id).ok()?;
             open.iter().any(|(_, asked)| asked == question).then_some(id)
         })
     }

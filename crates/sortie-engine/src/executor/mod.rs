@@ -294,7 +294,7 @@ fn items_label(items: &[u32]) -> String {
 
 /// The iteration of `group`, or else the group, that holds `place`.
 fn enclosing(graph: &Graph, place: &Place, group: StepId) -> Place {
-    let depth = graph.loops_round(group) + usize::from(graph[group].foreach.is_some());
+    let depth = graph.loop_depth(group);
     Place {
         host: place.host,
         step: group,

@@ -92,6 +92,14 @@ impl Past {
             .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
     }
 
+    /// The step, then each group round it, as they were when last part of the plan.
+    pub(crate) fn lineage(&self, key: &str) -> impl Iterator<Item = &StepInfo> {
+        let find = |key: &str| self.outline.get(key).map(|(_, step)| step);
+        // A damaged journal must not make a cycle.
+        std::iter::successors(find(key), move |step| find(step.parent.as_ref()?))
+            .take(self.outline.len())
+    }
+
     pub(crate) fn ended_lists(&self, graph: &Graph) -> EndedLists {
         self.history.ended_lists(graph)
     }
@@ -144,11 +152,8 @@ impl Past {
     /// The same among the steps that the plan has lost, each with whether a command of it is still out.
     pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<(&StepInfo, bool)> {
         let restarts = |task: &TaskRef| {
-            let mut groups = std::iter::successors(self.outline.get(&task.step), |(_, step)| {
-                self.outline.get(step.parent.as_ref()?)
-            });
-            let group =
-                groups.find_map(|(_, group)| program.find(group.key.strip_prefix(prefix)?))?;
+            let mut groups = self.lineage(&task.step);
+            let group = groups.find_map(|group| program.find(group.key.strip_prefix(prefix)?))?;
             let inside = Place {
                 host: program.inventory.find(&task.host)?,
                 step: group,

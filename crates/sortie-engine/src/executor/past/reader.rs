@@ -72,8 +72,7 @@ impl Reader<'_> {
     fn place_of_caller(&self, task: &TaskRef) -> Option<Place> {
         let place = self.place(task)?;
         let (graph, step) = (&self.program.graph, place.step);
-        let items = graph.loops_round(step) + usize::from(graph[step].foreach.is_some());
-        let is_reshaped = graph[step].group.is_some() || task.items.len() != items;
+        let is_reshaped = graph[step].group.is_some() || task.items.len() != graph.loop_depth(step);
         (!is_reshaped || self.program[step].action.name() != "plan").then_some(place)
     }
 

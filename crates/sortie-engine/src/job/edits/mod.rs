@@ -2,7 +2,7 @@
 
 mod places;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use sortie_plan::{Program, StepId};
@@ -44,10 +44,12 @@ pub(crate) fn reconcile(
         steps = outline(program, &prefix);
     }
     let past = Past::read(program, caller, events.iter());
+    let settled = past.settled_steps(program);
     let mut review = Review {
         program,
         steps: &steps,
         past: &past,
+        settled: &settled,
         accept_edits,
         accepted: Vec::new(),
         errors: Diagnostics::new(),
@@ -72,6 +74,7 @@ struct Review<'a> {
     program: &'a Program,
     steps: &'a [StepInfo],
     past: &'a Past,
+    settled: &'a BTreeMap<StepId, Settled<'a>>,
     accept_edits: bool,
     accepted: Vec<String>,
     errors: Diagnostics,
@@ -82,7 +85,8 @@ impl Review<'_> {
         for (step, is_out) in self.past.removed_steps(self.program, prefix) {
             let place = format!("(it was at {}:{})", step.file, step.line);
             let now = self.steps.iter().find(|now| now.key == step.key);
-            let reshaped = if self.lineage_then(step).any(|then| self.swapped_inventory(then)) {
+            let mut lineage = self.past.lineage(&step.key);
+            let reshaped = if lineage.any(|then| self.swapped_inventory(then)) {
                 Some("its plan gained or lost an `inventory`")
             } else {
                 now.filter(|now| (now.loops, &now.fingerprint) != (step.loops, &step.fingerprint))
@@ -109,12 +113,6 @@ impl Review<'_> {
         }
     }
 
-    fn lineage_then<'a>(&'a self, step: &'a StepInfo) -> impl Iterator<Item = &'a StepInfo> {
-        let parent = |step: &&StepInfo| Some(&self.past.outline.get(step.parent.as_ref()?)?.1);
-        // A damaged journal must not make a cycle.
-        std::iter::successors(Some(step), parent).take(self.past.outline.len())
-    }
-
     /// A `plan` step is a group unless it has an `inventory`, and neither kind finds the other's results.
     fn swapped_inventory(&self, then: &StepInfo) -> bool {
         let is_other_kind = |now: &StepInfo| now.action == then.action && now.group != then.group;
@@ -138,13 +136,13 @@ impl Review<'_> {
     }
 
     fn edits(&mut self, moved: &HashSet<StepId>) {
-        for (id, settled) in self.past.settled_steps(self.program) {
+        for (&id, settled) in self.settled {
             let (now, span) = (&self.steps[id.index()], &self.program[id].span);
             let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
             if then.fingerprint != now.fingerprint && !moved.contains(&id) {
-                let collectable = self.can_collect(id, then, &settled);
+                let collectable = self.can_collect(id, then, settled);
                 if collectable && self.accept_edits {
-                    self.accept(then, &settled);
+                    self.accept(then, settled);
                 } else {
                     let error = refusal("resume::edited", now, "was edited since");
                     let help = if collectable { ACCEPT } else { COLLECT };
@@ -157,7 +155,7 @@ impl Review<'_> {
     /// Whether the step as it is now can make sense of its commands that are still out.
     fn can_collect(&self, id: StepId, then: &StepInfo, settled: &Settled) -> bool {
         let now = &self.steps[id.index()];
-        let items = now.loops + usize::from(self.program.graph[id].foreach.is_some());
+        let items = self.program.graph.loop_depth(id);
         settled.out.iter().all(|task| then.action == now.action && task.items.len() == items)
     }
 
@@ -172,7 +170,7 @@ impl Review<'_> {
 
     /// A host that has begun a group is past its `if`, and an included plan's finished steps had the old `with`.
     fn begun_groups(&mut self) {
-        let (graph, settled) = (&self.program.graph, self.past.settled_steps(self.program));
+        let (graph, settled) = (&self.program.graph, self.settled);
         for (id, hosts) in self.past.begun_groups(graph) {
             let (now, step) = (&self.steps[id.index()], &self.program[id]);
             let then = self.past.outline.get(&now.key);

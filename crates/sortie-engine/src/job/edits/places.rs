@@ -25,7 +25,7 @@ impl Review<'_> {
             return HashSet::new();
         }
         let (graph, past) = (&self.program.graph, self.past);
-        let (settled, ended) = (past.settled_steps(self.program), past.ended_lists(graph));
+        let (settled, ended) = (self.settled, past.ended_lists(graph));
         let latest: HashSet<_> = latest.iter().map(|step| &step.key).collect();
         let is_new = |id: StepId| !latest.contains(&self.steps[id.index()].key);
         let moves = self.moves(|id| is_new(id) && !settled.contains_key(&id));
