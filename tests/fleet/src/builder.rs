@@ -3,7 +3,7 @@
 use crate::fleet::Fleet;
 use crate::host::{Host, Sh, Sudo};
 use crate::keys::KeyType;
-use crate::tools::require_root;
+use crate::tools::{require, require_root};
 
 /// The settings of a [`Fleet`]. By default: one host, OpenSSH, an Ed25519 host key, login by key.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub struct Builder {
     pub(crate) sshd_config: Vec<String>,
     pub(crate) host_keys: Vec<KeyType>,
     pub(crate) own_files: bool,
+    pub(crate) systemd: bool,
     pub(crate) relay: bool,
     pub(crate) private_network: bool,
     pub(crate) password: Option<String>,
@@ -30,6 +31,7 @@ impl Default for Builder {
             sshd_config: Vec::new(),
             host_keys: vec![KeyType::Ed25519],
             own_files: false,
+            systemd: false,
             relay: false,
             private_network: false,
             password: None,
@@ -75,6 +77,13 @@ impl Builder {
     pub fn own_files(mut self) -> Self {
         self.own_files = true;
         self
+    }
+
+    /// Boots each host with this machine's systemd, which starts only the journal, D-Bus and the SSH
+    /// server. Implies [`own_files`](Self::own_files) and [`private_network`](Self::private_network).
+    pub fn systemd(mut self) -> Self {
+        self.systemd = true;
+        self.own_files().private_network()
     }
 
     /// Puts a [`Relay`](crate::Relay) in front of the hosts. The client's files and
@@ -129,6 +138,10 @@ impl Builder {
         }
         if self.own_files {
             require_root("a host with its own files");
+        }
+        if self.systemd {
+            require("systemctl", "systemd");
+            require("dbus-daemon", "dbus");
         }
         if self.dropbear {
             require_root("a Dropbear host");

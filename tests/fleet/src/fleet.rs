@@ -92,8 +92,9 @@ impl Fleet {
         let server = Server { settings, layout: &self.layout, host_keys: &self.host_keys, port };
         let client_port = self.port();
         let home = if settings.own_files { Path::new("/home/ops") } else { &self.layout.home };
-        let (layout, private_network) = (&self.layout, settings.private_network);
-        let blueprint = Blueprint { layout, home, known_names: &known_names, private_network };
+        let &Builder { private_network, systemd, .. } = settings;
+        let (layout, known_names) = (&self.layout, known_names.as_str());
+        let blueprint = Blueprint { layout, home, known_names, private_network, systemd };
         for group in endpoints.chunks(if settings.own_files { 1 } else { endpoints.len() }) {
             let name = if settings.own_files { &group[0].0 } else { "fleet" };
             let prepare = |folder: &Path| server.prepare(folder, group);

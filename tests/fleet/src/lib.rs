@@ -14,6 +14,7 @@
 //! | Other server settings | `Fleet::builder().sshd_config("MaxSessions 1").start()` |
 //! | Dropbear | `Fleet::builder().dropbear().start()` |
 //! | Hosts with their own files, name and sudo | `Fleet::builder().hosts(3).own_files().sudo(Sudo::NoPassword).start()` |
+//! | Hosts that run systemd | `Fleet::builder().systemd().start()` |
 //! | Delay and faults | `Fleet::builder().relay().start()`, then [`Fleet::relay`] |
 //! | 10,000 hosts | `Fleet::builder().hosts(10_000).private_network().start()` |
 //!

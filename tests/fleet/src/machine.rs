@@ -23,6 +23,7 @@ pub(crate) struct Blueprint<'a> {
     /// Lines for `/etc/hosts`.
     pub(crate) known_names: &'a str,
     pub(crate) private_network: bool,
+    pub(crate) systemd: bool,
 }
 
 pub(crate) struct Machine {
@@ -30,6 +31,7 @@ pub(crate) struct Machine {
     folder: PathBuf,
     layout: Layout,
     private_network: bool,
+    systemd: bool,
     /// Files that appear once the servers listen.
     pid_files: Vec<PathBuf>,
     boot: Mutex<Option<Boot>>,
@@ -50,19 +52,31 @@ impl Machine {
         blueprint: &Blueprint,
         launch: impl FnOnce(&Path) -> Launch,
     ) -> Arc<Self> {
-        let &Blueprint { layout, home, known_names, private_network } = blueprint;
+        let &Blueprint { layout, home, known_names, private_network, systemd } = blueprint;
         let folder = layout.server.join(name);
         make_folder(&folder, 0o755);
         let Launch { script, pid_files } = launch(&folder);
         write_file(&folder.join("serve"), &script);
-        let install = include_str!("scripts/install.sh");
-        let settings = format!("home={}\nknown_names='{known_names}'\n", home.display());
-        write_file(&folder.join("install"), &(settings + install));
+        let mut install = format!("home={}\nknown_names='{known_names}'\n", home.display());
+        install += include_str!("scripts/install.sh");
+        if systemd {
+            install += &format!("folder={}\n", folder.display());
+            install += include_str!("scripts/install-systemd.sh");
+        }
+        write_file(&folder.join("install"), &install);
 
         let disk = is_root().then(|| make_disk(&folder, layout));
         let (name, layout, boot) = (name.to_owned(), layout.clone(), Mutex::default());
-        let machine =
-            Arc::new(Self { name, folder, layout, private_network, pid_files, boot, disk });
+        let machine = Arc::new(Self {
+            name,
+            folder,
+            layout,
+            private_network,
+            systemd,
+            pid_files,
+            boot,
+            disk,
+        });
         machine.boot();
         machine
     }
@@ -122,8 +136,14 @@ impl Machine {
             return command;
         };
         let mut command = self.enter(&disk.id().to_string());
-        command.args(["unshare", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "sh"]);
-        command.arg(self.folder.join("init")).arg(&self.folder).arg(&self.name);
+        if self.systemd {
+            command.args(["sh", "-c", include_str!("scripts/systemd.sh"), "systemd"]);
+            command.arg(&self.folder);
+        }
+        command.args(["unshare", "--mount", "--uts", "--ipc", "--pid", "--kill-child"]);
+        command.args(self.systemd.then_some("--cgroup"));
+        command.arg("sh").arg(self.folder.join("init")).arg(&self.folder).arg(&self.name);
+        command.args(self.systemd.then_some("systemd"));
         command
     }
 

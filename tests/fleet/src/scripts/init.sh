@@ -1,6 +1,7 @@
 #!/bin/sh
 # Process 1 of a machine, from one boot until stdin closes or it is told to stop.
 # $1 is the machine's folder and $2 its name. Prints its outer pid, and later "reboot" if asked to.
+# If $3 is "systemd", that takes over once the files are mounted.
 set -eu
 umask 022
 folder=$1
@@ -26,6 +27,12 @@ umount -n -l /run/old
 if [ ! -e "$folder/installed" ]; then
     sh -eu "$folder/install" "$2"
     : >"$folder/installed"
+fi
+
+if [ "${3-}" = systemd ]; then
+    mount -n -t cgroup2 cgroup2 /sys/fs/cgroup
+    echo "$outer_pid"
+    exec env -i container=other /lib/systemd/systemd </dev/null >&2
 fi
 
 # The signals that BusyBox sends too. The pause lets the command that asked return.

@@ -5,6 +5,7 @@ mod binary;
 mod own_files;
 mod plain;
 mod relay;
+mod systemd;
 
 use std::process::Command;
 
