@@ -7,6 +7,7 @@ mod file;
 mod folders;
 mod line;
 pub mod package;
+mod proxy;
 mod service;
 mod transfers;
 

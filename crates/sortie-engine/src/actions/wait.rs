@@ -1,5 +1,6 @@
 //! `wait`: for a time, or until a port, a URL, a path or SSH answers.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use sortie_plan::WaitFor;
@@ -47,9 +48,10 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                 .eval(|context| status.as_ref().map_or(Ok(vec![200]), |status| status.get(context)))
                 .await?;
             let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
+            let route = if is_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {
                 stdin: Some(format!("{url}\n").into_bytes()),
-                ..task.script(format!("{LOOKS}url {public}"))
+                ..task.script(format!("{LOOKS}url {public} {route}"))
             };
             let answered = |status: &str| match status.parse() {
                 Ok(status) if wanted.contains(&status) => Ok(()),
@@ -65,6 +67,22 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                 .await
         }
         WaitFor::Ssh => until_logged_in(task, "SSH did not answer", |_| Ok(())).await,
+    }
+}
+
+/// Whether `url` leads to the host that asks for it. A proxy would answer for its own loopback.
+fn is_loopback(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    let host = match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => host.split(':').next(),
+    };
+    let host = host.unwrap_or_default().trim_end_matches('.');
+    match host.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host.rsplit('.').next().is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
     }
 }
 
@@ -149,5 +167,37 @@ impl<'a> Polling<'a> {
         task.bounded(&self.state, tokio::time::sleep(self.pause)).await?;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_of_a_url_makes_it_loopback() {
+        for url in [
+            "http://localhost",
+            "localhost:8080/health",
+            "https://user:a@b@LocalHost.:8443/",
+            "http://app.localhost?a",
+            "http://127.8.9.10:80/",
+            "http://0.0.0.0:80",
+            "http://[::1]:80/",
+            "http://[::ffff:127.0.0.1]/",
+        ] {
+            assert!(is_loopback(url), "{url}");
+        }
+        for url in [
+            "",
+            "http://localhost.example.com/",
+            "http://localhost:80@example.com/",
+            "http://example.com/@localhost",
+            "http://127.0.0.1.example.com/",
+            "http://128.0.0.1/",
+            "http://[::2]/",
+        ] {
+            assert!(!is_loopback(url), "{url}");
+        }
     }
 }

@@ -18,9 +18,13 @@ port() {
     fi
 }
 
-# Prints the status of the URL on stdin, where it stays out of any argv. With "public" it may be in one.
+# url SECRECY ROUTE: prints the status of the URL on stdin, where it stays out of any argv.
+# With "public" it may be in one. With "direct" no proxy is used.
 url() {
     IFS= read -r address
+    proxy=''
+    # curl and Python take `*` for every host, but wget needs an option.
+    if [ "$2" = direct ]; then export no_proxy='*' && proxy=off; fi
     if has curl; then
         quoted=$(printf '%s\n' "$address" | sed 's/[\\"]/\\&/g')
         printf 'url = "%s"\n' "$quoted" | curl -q -gsS -o /dev/null -m 10 -w '%{http_code}' -K - || exit 1
@@ -31,7 +35,8 @@ web.HTTPErrorProcessor.http_response = web.HTTPErrorProcessor.https_response = l
 try: print(web.urlopen(input(), timeout=10).status)
 except OSError as error: sys.exit(error)' || exit 1
     elif has wget && [ "$1" = public ]; then
-        said=$(wget -S -O /dev/null -T 10 -- "$address" 2>&1)
+        # The look has its own time limit, and `-T` crashes some builds of BusyBox.
+        said=$(wget ${proxy:+-Y "$proxy"} -S -O /dev/null -- "$address" 2>&1)
         status=$(printf '%s\n' "$said" | sed -n 's|^ *HTTP/[0-9.]* \([0-9]*\).*|\1|p' | head -n 1)
         [ -n "$status" ] || { printf '%s\n' "$said" >&2; exit 1; }
         echo "$status"
