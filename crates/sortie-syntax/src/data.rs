@@ -1,12 +1,11 @@
-//! YAML that is only data, such as a command's output. Plans and inventories go through [`crate::yaml`].
+//! YAML that is only data, such as a command's output. It is read by [`crate::yaml`], like a plan,
+//! and its scalars are typed by YAML's core schema.
 
 use minijinja::Value;
-use serde_yaml::Value as Yaml;
 
-use crate::{Source, value, yaml};
+use crate::yaml::{self, Kind, Node, Style};
+use crate::{Diagnostic, Diagnostics, Source, value};
 
-/// serde_yaml's time grows with the square of the depth of brackets; this many do no harm.
-const FEW_BRACKETS: usize = 500;
 /// What aliases may add to a document, which may come from each of thousands of hosts.
 const MAX_ADDED_NODES: u64 = 1_000_000;
 const MAX_ADDED_BYTES: u64 = 16 << 20;
@@ -14,36 +13,36 @@ const MAX_ADDED_BYTES: u64 = 16 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum DataError {
     #[error("{0}")]
-    Yaml(#[from] serde_yaml::Error),
-    #[error("{0}")]
-    Unmeasurable(String),
+    Write(#[from] serde_yaml::Error),
+    #[error("{cause} at line {line}")]
+    Read { cause: String, line: usize },
     #[error("its aliases expand to more than a million values or 16 MiB")]
     TooLarge,
 }
 
-/// Parses one YAML document. Merge keys are applied and tags are dropped.
-pub fn from_yaml(text: &str) -> Result<Value, DataError> {
-    refuse_costly(text)?;
-    let mut yaml: Yaml = serde_yaml::from_str(text)?;
-    yaml.apply_merge()?;
-    Ok(convert(&yaml))
+impl From<Diagnostic> for DataError {
+    fn from(error: Diagnostic) -> Self {
+        Self::Read {
+            cause: error.message.trim_start_matches("invalid YAML: ").to_owned(),
+            line: error.labels.first().map_or(1, |label| label.line),
+        }
+    }
 }
 
-/// Our own parser takes linear time and copies nothing, so it goes first wherever serde_yaml might not.
-fn refuse_costly(text: &str) -> Result<(), DataError> {
-    let may_have_aliases = text.contains('&') && text.contains('*');
-    if !may_have_aliases && text.matches(['[', '{']).nth(FEW_BRACKETS).is_none() {
-        return Ok(());
+/// Parses one YAML document. Merge keys are applied and tags are dropped.
+pub fn from_yaml(text: &str) -> Result<Value, DataError> {
+    let source = Source::new("data", text.trim_start_matches('\u{feff}'));
+    if text.contains('&') && text.contains('*') {
+        let (size, written) = (yaml::measure(&source)?, text.len() as u64);
+        if size.nodes > written + MAX_ADDED_NODES || size.bytes > written + MAX_ADDED_BYTES {
+            return Err(DataError::TooLarge);
+        }
     }
-    let size = yaml::measure(&Source::new("data", text.replace('\0', " "))).map_err(|error| {
-        let line = error.labels.first().map_or(1, |label| label.line);
-        let cause = error.message.trim_start_matches("invalid YAML: ");
-        DataError::Unmeasurable(format!("{cause} at line {line}"))
-    })?;
-    let written = text.len() as u64;
-    match size.nodes > written + MAX_ADDED_NODES || size.bytes > written + MAX_ADDED_BYTES {
-        true => Err(DataError::TooLarge),
-        false => Ok(()),
+    let mut problems = Diagnostics::new();
+    let root = yaml::parse(&source, &mut problems);
+    match problems.into_iter().find(Diagnostic::is_error) {
+        Some(error) => Err(error.into()),
+        None => Ok(root.as_ref().map_or(Value::from(()), convert)),
     }
 }
 
@@ -52,16 +51,63 @@ pub fn to_yaml(value: &Value) -> Result<String, DataError> {
     Ok(serde_yaml::to_string(&value::to_json(value))?)
 }
 
-fn convert(yaml: &Yaml) -> Value {
-    match yaml {
-        Yaml::Null => Value::from(()),
-        Yaml::Bool(flag) => Value::from(*flag),
-        Yaml::Number(number) => Value::from(minijinja::value::Serde(number)),
-        Yaml::String(text) => Value::from(text),
-        Yaml::Sequence(items) => items.iter().map(convert).collect(),
-        Yaml::Mapping(entries) => {
-            Value::from_pairs(entries.iter().map(|(key, item)| (convert(key), convert(item))))
+fn convert(node: &Node) -> Value {
+    let scalar = match &node.kind {
+        Kind::Scalar(scalar) => scalar,
+        Kind::List(items) => return items.iter().map(convert).collect(),
+        Kind::Map(entries) => {
+            return Value::from_pairs(
+                entries.iter().map(|(key, item)| (convert(key), convert(item))),
+            );
         }
-        Yaml::Tagged(tagged) => convert(&tagged.value),
+    };
+    let text: &str = &scalar.text;
+    let typed = match node.tag.as_deref() {
+        Some("!!float") => float(text),
+        Some("!!null" | "!!bool" | "!!int") => plain(text),
+        Some(tag) if tag.starts_with("!!") => None,
+        _ if scalar.style == Style::Plain => plain(text),
+        _ => None,
+    };
+    typed.unwrap_or_else(|| Value::from(text))
+}
+
+/// What an unquoted scalar is, unless it is text.
+fn plain(text: &str) -> Option<Value> {
+    let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let is_decimal = digits.bytes().all(|byte| byte.is_ascii_digit());
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Some(Value::from(())),
+        "true" | "True" | "TRUE" => Some(Value::from(true)),
+        "false" | "False" | "FALSE" => Some(Value::from(false)),
+        // A mode such as `0644` would lose its zero.
+        _ if is_decimal && digits.len() > 1 && digits.starts_with('0') => None,
+        // One that is too long for an integer stays text, since a float would round it.
+        _ if is_decimal => integer(text, digits),
+        _ => integer(text, digits).or_else(|| float(text)),
     }
+}
+
+/// `digits` is `text` without its sign.
+fn integer(text: &str, digits: &str) -> Option<Value> {
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((digits, 10));
+    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    if text.starts_with('-') {
+        0_i64.checked_sub_unsigned(size).map(Value::from)
+    } else {
+        Some(Value::from(size))
+    }
+}
+
+fn float(text: &str) -> Option<Value> {
+    let number = match text.strip_prefix(['-', '+']).unwrap_or(text) {
+        ".inf" | ".Inf" | ".INF" if text.starts_with('-') => f64::NEG_INFINITY,
+        ".inf" | ".Inf" | ".INF" => f64::INFINITY,
+        ".nan" | ".NaN" | ".NAN" if text.starts_with('.') => f64::NAN,
+        _ => text.parse().ok().filter(|number: &f64| number.is_finite())?,
+    };
+    Some(Value::from(number))
 }

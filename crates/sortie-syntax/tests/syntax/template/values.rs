@@ -120,3 +120,28 @@ fn a_fraction_in_json_is_read_exactly() {
         assert_eq!(super::render("{{ text | from_json }}", &context).unwrap(), text);
     }
 }
+
+#[test]
+fn yaml_data_is_typed_by_the_core_schema() {
+    let scalars = "~, null, '', True, no, 'true', 12, +12, -12, 0, -0, 0644, 0x1F, -0x1F, 0o17, 0b11, 0x, \
+        1.10, 1e3, .5, 1_000, 12:30, 2030-01-31, inf, nan, .inf, -.inf, 18446744073709551615, \
+        -9223372036854775808, !!str 1, !!int '1', !!float 1, !own 1, !!binary 1234, {2: a, true: b}";
+    let document = format!("[{scalars}]");
+    let reference: serde_yaml::Value = serde_yaml::from_str(&document).unwrap();
+    let ours = data::from_yaml(&document).unwrap();
+    assert_eq!(ours.len(), reference.as_sequence().map(Vec::len));
+    for (own, other) in ours.try_iter().unwrap().zip(reference.as_sequence().unwrap()) {
+        let other = match other {
+            serde_yaml::Value::Tagged(tagged) => &tagged.value,
+            other => other,
+        };
+        assert_eq!(&serde_yaml::to_value(&own).unwrap(), other);
+    }
+    let read = |text| value::display(&data::from_yaml(text).unwrap());
+    assert_eq!(read("listen: [::1]"), r#"{"listen": ["::1"]}"#);
+    assert_eq!(read("\u{feff}a: 123456789012345678901"), r#"{"a": "123456789012345678901"}"#);
+    assert_eq!([read(""), read("# nothing\n")], ["null"; 2]);
+    for text in ["a: 1\na: 2", "a: 1\n---\na: 2"] {
+        assert!(data::from_yaml(text).is_err(), "{text}");
+    }
+}
