@@ -181,7 +181,9 @@ fn every_event_that_the_first_release_stored_is_read_whole() {
     let path = project.state().join("journal.db");
     project.write(&path, std::fs::read(fixture("journal/journal.db")).unwrap());
     let id = read_json(&project, "finished.json")["run"].as_str().unwrap().to_owned();
-    let stored = std::fs::read_to_string(fixture("events.jsonl")).unwrap();
+    let stored = ["events.jsonl", "../format-1-additions/events.jsonl"]
+        .map(|path| std::fs::read_to_string(fixture(path)).unwrap())
+        .concat();
     // They go in as rows of format 1, so that every later migration has to carry them.
     let database = rusqlite::Connection::open(path).unwrap();
     database.execute_batch("BEGIN; DELETE FROM events").unwrap();

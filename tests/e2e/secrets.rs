@@ -1,5 +1,8 @@
 //! `secrets`, `sensitive` and inventory passwords: they reach the host, and nothing that we print or keep.
 
+mod derived;
+mod filtered;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

@@ -2,6 +2,7 @@
 
 mod exec;
 mod files;
+mod growth;
 mod offline;
 mod steps;
 
@@ -17,12 +18,22 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 11] = [
+pub static CASES: [Case; 13] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
         about: "50 steps with barriers, on 10,000 hosts and on 1,000",
         run: offline::check,
+    },
+    Case {
+        name: "items",
+        about: "A loop that reads another's results, with 20,000 items and 2,000",
+        run: growth::items,
+    },
+    Case {
+        name: "sensitive",
+        about: "A sensitive value for each of 10,000 hosts and of 1,000",
+        run: growth::sensitive,
     },
     Case { name: "output", about: "100 hosts that each print 100 MB", run: exec::much_output },
     Case {

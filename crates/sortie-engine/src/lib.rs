@@ -49,7 +49,7 @@ mod triggers;
 pub use controls::Controls;
 pub use error::{Diagnostic, Error};
 pub use event::{
-    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Preview, RunInfo, RunKind,
+    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,
     RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
 };
 #[doc(no_inline)]

@@ -2,39 +2,68 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
+use sortie_syntax::template::{Ambient, KnownSecrets, SHORTEST_PART};
 
 use crate::event::{EventKind, Failure, TaskResult};
 
 pub(crate) const MASK: &str = "***";
-/// A line or a field of a secret that is shorter than this, such as `{`, would mask only noise.
-const SHORTEST_PART: usize = 4;
 /// Secrets that are looked for inside longer base64 too. Shorter ones would match by chance.
 const PASSWORD_LENGTHS: Range<usize> = 8..512;
 /// Secrets are searched for one by one until this many wait, since each `sensitive` task adds some.
 const UNINDEXED: usize = 32;
+/// This many indexes of a like size become one, so that there are few, and each secret is indexed few times.
+const MERGED: usize = 8;
 
-#[derive(Default)]
+/// Its clones share their secrets.
+#[derive(Clone, Default)]
 pub(crate) struct Masker {
-    secrets: RwLock<Secrets>,
+    secrets: Arc<RwLock<Secrets>>,
 }
 
 #[derive(Default)]
 struct Secrets {
-    all: HashSet<String>,
-    index: Option<AhoCorasick>,
-    unindexed: Vec<String>,
+    all: HashSet<Arc<str>>,
+    /// Oldest first, each with its secrets.
+    indexes: Vec<(AhoCorasick, Vec<Arc<str>>)>,
+    unindexed: Vec<Arc<str>>,
+}
+
+impl fmt::Debug for Masker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Masker").finish_non_exhaustive()
+    }
+}
+
+impl KnownSecrets for Masker {
+    fn is_empty(&self) -> bool {
+        Masker::is_empty(self)
+    }
+
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        self.secrets.read().find(text)
+    }
+
+    fn add(&self, secret: &str) {
+        Masker::add(self, secret);
+    }
 }
 
 impl Masker {
+    /// Has templates tell this masker what they make of its secrets. `time` is their inventory's clock.
+    pub(crate) fn ambient(&self, time: Option<jiff::Timestamp>) -> Arc<Ambient> {
+        Arc::new(Ambient { secrets: Arc::new(self.clone()), time })
+    }
+
     /// Masks `secret` from now on: whole, line by line, and as quoting or encoding would spell it.
     pub(crate) fn add(&self, secret: &str) {
         let whole = secret.trim();
@@ -52,12 +81,14 @@ impl Masker {
         if PASSWORD_LENGTHS.contains(&whole.len()) {
             embedded_in_base64(whole).for_each(|spelling| secrets.insert(spelling));
         }
+        secrets.index();
     }
 
-    /// Masks the strings inside a value that was parsed from a secret.
+    /// Masks the texts and numbers inside a value that was parsed from a secret.
     pub(crate) fn add_parts(&self, value: &Json) {
         match value {
             Json::String(text) if text.len() >= SHORTEST_PART => self.add(text),
+            Json::Number(number) => self.add_parts(&Json::String(number.to_string())),
             Json::Array(items) => items.iter().for_each(|item| self.add_parts(item)),
             Json::Object(fields) => fields.values().for_each(|field| self.add_parts(field)),
             _ => {}
@@ -204,6 +235,12 @@ impl Masker {
             EventKind::RunFinished { error, .. } => {
                 error.iter_mut().for_each(|text| _ = self.mask_text(text))
             }
+            EventKind::InputPinned { value, .. } => {
+                // A mask is never input, so a resume gathers such a fact again.
+                if let Json::Object(facts) = value {
+                    facts.retain(|_, fact| !self.mask_json(fact));
+                }
+            }
             EventKind::BatchStarted { .. }
             | EventKind::BatchPaused { .. }
             | EventKind::HandlersStarted { .. }
@@ -218,27 +255,40 @@ impl Masker {
 
 impl Secrets {
     fn insert(&mut self, secret: String) {
-        if !self.all.insert(secret.clone()) {
+        let secret = Arc::<str>::from(secret);
+        if self.all.insert(secret.clone()) {
+            self.unindexed.push(secret);
+        }
+    }
+
+    fn index(&mut self) {
+        if self.unindexed.len() <= UNINDEXED {
             return;
         }
-        self.unindexed.push(secret);
-        // Growing the wait with the set keeps the cost of rebuilding near linear.
-        if self.unindexed.len() > UNINDEXED.max(self.all.len() / 16)
-            && let Ok(index) = AhoCorasick::new(&self.all)
-        {
-            self.index = Some(index);
-            self.unindexed.clear();
+        loop {
+            let size = self.unindexed.len().ilog(MERGED);
+            let larger = self.indexes.iter().rposition(|(_, own)| own.len().ilog(MERGED) > size);
+            let alike = larger.map_or(0, |at| at + 1);
+            if self.indexes.len() - alike + 1 < MERGED {
+                break;
+            }
+            self.unindexed.extend(self.indexes.drain(alike..).flat_map(|(_, secrets)| secrets));
+        }
+        let patterns = self.unindexed.iter().map(|secret| secret.as_bytes());
+        // A DFA would take far longer to build than it saves.
+        let built =
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns);
+        if let Ok(index) = built {
+            self.indexes.push((index, std::mem::take(&mut self.unindexed)));
         }
     }
 
     /// Every match, those that overlap too, by start.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let indexed = self
-            .index
-            .iter()
-            .flat_map(|index| index.find_overlapping_iter(text))
+        let indexed = (self.indexes.iter())
+            .flat_map(|(index, _)| index.find_overlapping_iter(text))
             .map(|found| found.range());
-        let others = self.unindexed.iter().flat_map(|secret| text.match_indices(secret.as_str()));
+        let others = self.unindexed.iter().flat_map(|secret| text.match_indices(&**secret));
         let mut found: Vec<_> =
             indexed.chain(others.map(|(start, secret)| start..start + secret.len())).collect();
         found.sort_by_key(|range| range.start);

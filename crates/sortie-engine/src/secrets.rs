@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use sortie_plan::{Program, Secret, SecretSource};
+use sortie_plan::{Program, ScopeId, Secret, SecretSource};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::environment::path_in;
@@ -44,13 +44,19 @@ enum SecretError {
 }
 
 impl Secrets {
-    /// Reads them all, and has `masker` hide them.
+    /// Reads those that the run's steps may need, and has `masker` hide them.
     pub(crate) fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
         let mut faults = Vec::new();
-        let scopes = program.scopes.iter().map(|scope| {
+        let filtered = program.filtered_secrets();
+        let scopes = (0..).map(ScopeId).zip(&program.scopes).map(|(id, scope)| {
             let read = scope.secrets.iter().filter_map(|(name, secret)| {
-                let value = read_one(name, secret, masker).map_err(|fault| faults.push(fault));
-                Some((name.clone(), value.ok()?))
+                let value = match (filtered.contains(&(id, name.as_str())), &secret.from) {
+                    (true, SecretSource::Command(_)) => None,
+                    // Another step may still print it, so it is masked if it is there.
+                    (true, _) => read_one(name, secret, masker).ok(),
+                    (false, _) => read_one(name, secret, masker).map_err(|it| faults.push(it)).ok(),
+                };
+                Some((name.clone(), value?))
             });
             read.collect()
         });

@@ -1,13 +1,13 @@
 //! A plan joined with its params and hosts.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::Index;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{FactNeeds, Inventory};
-use sortie_syntax::{Data, Diagnostics, Reference, Span, Value};
+use sortie_syntax::{Data, Diagnostics, Span, Value};
 
 use crate::{Graph, HostId, Notify, Plan, Step, StepId};
 
@@ -36,35 +36,6 @@ pub struct Program {
 }
 
 impl Program {
-    /// Whether a template of this step reads a secret, also by way of `vars` or an including step's `with`.
-    pub fn reads_secret(&self, step: StepId, references: &[Reference]) -> bool {
-        let mut seen = HashSet::new();
-        let mut pending = vec![(self[step].scope, references)];
-        while let Some((id, references)) = pending.pop() {
-            let scope = &self[id];
-            for reference in
-                references.iter().filter(|reference| seen.insert((id, &reference.path)))
-            {
-                let is_named = |name: &str| reference.path.get(1).is_none_or(|read| read == name);
-                match reference.path.first().map(String::as_str) {
-                    Some("secrets") => return true,
-                    Some("vars") => {
-                        let vars = scope.plan.vars.iter().filter(|(name, _)| is_named(name));
-                        pending.extend(vars.map(|(_, var)| (id, var.data.references())));
-                    }
-                    Some("params") => {
-                        let given = scope.arguments().filter(|(name, _)| is_named(name));
-                        pending.extend(
-                            given.map(|(_, data)| (self[scope.root].scope, data.references())),
-                        );
-                    }
-                    _ => {}
-                }
-            }
-        }
-        false
-    }
-
     /// The step that has this key.
     pub fn find(&self, key: &str) -> Option<StepId> {
         self.graph.ids().find(|&step| self[step].key == key)

@@ -8,6 +8,7 @@ use minijinja::{Error, ErrorKind, Value};
 use serde_json::Value as Json;
 
 use crate::Diagnostic;
+use crate::template::NOT_UTF8;
 use crate::yaml::{Node, Style};
 
 /// Lazy objects can refer to each other without end.
@@ -132,7 +133,7 @@ pub fn failure(value: &Value) -> Option<Diagnostic> {
 
 /// Reads every lazy part of a value, and returns it as plain data or the first failure in it.
 pub fn resolve(value: &Value) -> Result<Value, Diagnostic> {
-    settle(value, Reach::Everything).map_err(|error| diagnostic_of(&error))
+    settle(value, Reach::Everything).and_then(exact).map_err(|error| diagnostic_of(&error))
 }
 
 fn diagnostic_of(error: &Error) -> Diagnostic {
@@ -212,6 +213,35 @@ fn settle_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> 
 /// [`display`], but failing on anything undefined or failed.
 pub(crate) fn print(value: &Value) -> Result<String, Error> {
     Ok(display(&settle(value, Reach::Everything)?))
+}
+
+/// [`print`], for text that is copied or encoded.
+pub(crate) fn print_exactly(value: &Value) -> Result<String, Error> {
+    let text = print(value)?;
+    require_exact(&text).map(|()| text)
+}
+
+/// Fails if plain data holds output that is not UTF-8.
+pub(crate) fn exact(value: Value) -> Result<Value, Error> {
+    if let Some(text) = value.as_str() {
+        require_exact(text)?;
+    } else if let Some(map) = value.downcast_object_ref::<IndexMap<Value, Value>>() {
+        map.iter()
+            .try_for_each(|(key, item)| exact(key.clone()).and(exact(item.clone())).map(drop))?;
+    } else if is_list(&value) {
+        value.try_iter()?.try_for_each(|item| exact(item).map(drop))?;
+    }
+    Ok(value)
+}
+
+pub(crate) fn require_exact(text: &str) -> Result<(), Error> {
+    if text.contains(NOT_UTF8) { Err(error(not_utf8())) } else { Ok(()) }
+}
+
+/// The error for copying output whose bytes text can't hold.
+pub fn not_utf8() -> Diagnostic {
+    Diagnostic::error("run::not_utf8", "this output is not UTF-8, so a copy of it would differ")
+        .help("have the command pass it through `iconv` or `base64`, or copy the file with `fetch`")
 }
 
 /// The kind of a value, as a message names it.

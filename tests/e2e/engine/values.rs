@@ -1,5 +1,8 @@
 //! Params, facts, conditions and loops, and that values stay text.
 
+mod incomplete;
+mod vars;
+
 use serde_json::json;
 use sortie_fleet::{Fleet, Sh};
 
@@ -178,4 +181,64 @@ fn unreachable_hosts_fail_the_run_unless_the_plan_skips_them() {
     assert_eq!(step(&report, "down", "work")["failure"]["stage"], "TCP");
     stage.edit_plan("max_failures: 1", "unreachable: skip");
     assert_eq!(statuses(&stage.run(0)), "ok skipped");
+}
+
+#[test]
+fn yaml_output_is_read_as_an_inventory_is() {
+    let stage = Stage::new(
+        1,
+        r#"
+        targets: all
+        steps:
+          - {id: parsed, run: "echo 'listen: [::1]'", parse: yaml}
+          - {id: filtered, print: "{{ steps.parsed.stdout | from_yaml }}"}
+    "#,
+    );
+    let report = stage.run(0);
+    for id in ["parsed", "filtered"] {
+        assert_eq!(step(&report, "host1", id)["value"], json!({"listen": ["::1"]}));
+    }
+}
+
+#[test]
+fn a_step_that_reads_the_clock_is_not_sent_before_its_turn() {
+    let stage = Stage::new(
+        1,
+        r#"
+        targets: all
+        steps:
+          - {id: first, run: date +%s%N}
+          - {id: second, run: "echo {{ now(fmt='%s%N') }}"}
+    "#,
+    );
+    let report = stage.run(0);
+    let [first, second] = ["first", "second"].map(|id| {
+        step(&report, "host1", id)["stdout"].as_str().unwrap().trim().parse::<u128>().unwrap()
+    });
+    assert!(first < second, "{first} {second}");
+}
+
+#[test]
+fn a_template_file_that_is_found_late_reads_only_steps_that_have_ended() {
+    let stage = Stage::new(
+        1,
+        r#"
+        targets: all
+        steps:
+          - {id: early, run: echo early}
+          - {run: "true"}
+          - {id: write, template: {src: "{{ host.name }}.j2", dest: DEST}}
+          - {id: late, run: echo late}
+    "#,
+    );
+    stage.edit_plan("DEST", stage.shared("written").to_str().unwrap());
+    stage.project.write("host1.j2", "{{ steps.early.stdout }}");
+    stage.run(0);
+    assert_eq!(stage.project.read(stage.shared("written")), "early");
+
+    let filtered = stage.command(&["--skip-steps", "early"]).run().code(1).json();
+    assert_failure(step(&filtered, "host1", "write"), "left out by the step filters");
+    stage.project.write("host1.j2", "{{ steps.late.changed }}");
+    assert_failure(step(&stage.run(1), "host1", "write"), "`late` can't be read here");
+    assert_eq!(stage.project.read(stage.shared("written")), "early");
 }

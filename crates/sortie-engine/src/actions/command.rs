@@ -7,8 +7,8 @@ use sortie_remote::{Outcome, Program, Request};
 use sortie_syntax::{data, value};
 
 use super::answer::words;
-use crate::event::{Failure, Preview};
-use crate::executor::{Halt, Task, ending};
+use crate::event::{Failure, Preview, TaskResult};
+use crate::executor::{Halt, Task, ending, refusal};
 
 pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
     let request = prepare(task, command).await?;
@@ -72,7 +72,8 @@ async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
 async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<(), Halt> {
     let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
     let sensitive = task.step().sensitive;
-    let parsed = command.parse.as_ref().map(|format| parse(format, outcome, sensitive)).transpose();
+    let parsed =
+        command.parse.as_ref().map(|format| parse(format, &task.result, sensitive)).transpose();
     task.result.value = parsed.clone().ok().flatten().map(Box::new);
     let changed = match &command.changed_if {
         Some(condition) => task.judge(|context| condition.holds(context)).await,
@@ -101,20 +102,28 @@ async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<
     Ok(())
 }
 
-fn parse(format: &Parse, outcome: &Outcome, sensitive: bool) -> Result<serde_json::Value, Failure> {
-    if outcome.stdout.cut.is_some() || outcome.stdout.incomplete {
-        return Err(Failure::action("the output was cut, so it can't be parsed")
-            .help("raise the step's `max_output`"));
+fn parse(
+    format: &Parse,
+    result: &TaskResult,
+    sensitive: bool,
+) -> Result<serde_json::Value, Failure> {
+    if let Some(loss) = result.stdout_loss {
+        let refusal = refusal(loss, "the output");
+        return Err(Failure { help: refusal.help, ..Failure::action(refusal.message) });
     }
-    let text = outcome.stdout.text();
+    if result.stdout_base64.is_some() {
+        return Err(Failure::action("the output is not UTF-8, so it can't be parsed")
+            .help("have the command pass it through `iconv`"));
+    }
+    let text = &result.stdout;
     let invalid = |name, error: &dyn std::fmt::Display| {
         // A parser may quote a piece of the output, which no mask would match.
         let cause = if sensitive { String::new() } else { format!(": {error}") };
         Failure::action(format!("the output is not {name}{cause}"))
     };
     match format {
-        Parse::Json => serde_json::from_str(&text).map_err(|error| invalid("JSON", &error)),
-        Parse::Yaml => data::from_yaml(&text)
+        Parse::Json => serde_json::from_str(text).map_err(|error| invalid("JSON", &error)),
+        Parse::Yaml => data::from_yaml(text)
             .map(|parsed| value::to_json(&parsed))
             .map_err(|error| invalid("YAML", &error)),
         Parse::Lines => Ok(text.lines().collect()),

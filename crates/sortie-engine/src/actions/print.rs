@@ -1,13 +1,29 @@
 //! `print` and `assert`, which need no connection.
 
-use sortie_syntax::{Data, Expr, Text, value};
+use sortie_syntax::{Data, Expr, Text, Value, value};
 
-use crate::event::{Failure, Preview};
-use crate::executor::{Halt, Task};
+use crate::event::{Failure, Loss, Preview};
+use crate::executor::{Halt, Task, showing};
 
 pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
-    let shown = task.eval(|context| value::resolve(&data.evaluate(context)?)).await?;
-    task.result.stdout = value::display(&shown);
+    let show = |context: &Value| {
+        let (shown, loss) = showing(|| value::resolve(&data.evaluate(context)?));
+        Ok((shown?, loss))
+    };
+    let (shown, loss) = task.eval(show).await?;
+    let text = value::display(&shown);
+    // The loss passes on to the result, so that no later step reads it from there.
+    let loss = loss.filter(|&loss| loss != Loss::NotUtf8 || text.contains('\u{fffd}'));
+    task.result.stdout_loss = loss;
+    task.result.cut = loss.is_some_and(|loss| loss != Loss::NotUtf8);
+    if task.result.cut && Loss::noted_in(&text).is_none() {
+        let host = task.execution.hosts.name(task.place.host);
+        let title = &task.step().title;
+        let warning =
+            format!("what `{title}` shows is made of incomplete output: see `max_output`");
+        task.run().recorder.warn(Some(host), warning);
+    }
+    task.result.stdout = text;
     task.result.value = Some(Box::new(value::to_json(&shown)));
     if task.is_undecided() { Err(Halt::Withheld(Preview::DecidedAtRunTime)) } else { Ok(()) }
 }
@@ -24,7 +40,8 @@ pub(super) async fn assert(
         let broken = format!("this does not hold: {}", condition.span().text().trim());
         return Err(match message {
             Some(message) => {
-                Failure::action(task.eval(|context| message.render(context)).await?).help(broken)
+                let text = task.eval(|context| showing(|| message.render(context)).0).await?;
+                Failure::action(text).help(broken)
             }
             None => Failure::action(broken),
         }

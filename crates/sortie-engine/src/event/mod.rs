@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 pub use outline::{GitState, RunInfo, RunKind, Section, StepInfo};
 use result::present;
-pub use result::{Failure, FailureKind, HostStatus, Preview, RunStatus, TaskResult, TaskStatus};
+pub use result::{
+    Failure, FailureKind, HostStatus, Loss, Preview, RunStatus, TaskResult, TaskStatus,
+};
 
 /// One thing that happened, with secrets already masked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,6 +112,16 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         caller: Option<Arc<TaskRef>>,
     },
+    /// A var first read the time or some facts, on `host` or else for all hosts. A resume gives it the same.
+    #[doc(hidden)]
+    #[non_exhaustive]
+    InputPinned {
+        host: Option<Arc<str>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        caller: Option<Arc<TaskRef>>,
+        key: String,
+        value: serde_json::Value,
+    },
     /// A state action found a difference and is about to mend it.
     #[non_exhaustive]
     ChangeStarted { task: TaskRef, summary: String },
@@ -177,6 +189,7 @@ impl EventKind {
             Self::StepsAdded { caller, .. } => Some(caller),
             Self::BatchStarted { caller, .. }
             | Self::SpoolsRemoved { caller, .. }
+            | Self::InputPinned { caller, .. }
             | Self::HostFinished { caller, .. } => caller.as_deref(),
             _ => self.task()?.caller.as_deref(),
         }

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sortie_syntax::Diagnostic;
 
+use super::Stream;
+
 /// Declares a status whose JSON and printed form are the same word.
 macro_rules! status {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
@@ -118,9 +120,15 @@ pub struct TaskResult {
     /// The exact bytes of `stderr`, where they aren't UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stderr_base64: Option<Box<str>>,
-    /// The middle of the output was left out, at a line that says so.
+    /// Some of the output was left out, at a line that says so.
     #[serde(default, skip_serializing_if = "is_false")]
     pub cut: bool,
+    /// Why `stdout` is not all that was printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout_loss: Option<Loss>,
+    /// The same for `stderr`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr_loss: Option<Loss>,
     /// What `parse` made of the output, or what `print` showed.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub value: Option<Box<serde_json::Value>>,
@@ -184,6 +192,8 @@ impl TaskResult {
             stdout_base64: None,
             stderr_base64: None,
             cut: false,
+            stdout_loss: None,
+            stderr_loss: None,
             value: None,
             outputs: None,
             item: None,
@@ -199,6 +209,16 @@ impl TaskResult {
         }
     }
 
+    pub(crate) fn loss(&self, stream: Stream) -> Option<Loss> {
+        let (text, loss) = match stream {
+            Stream::Stdout => (&self.stdout, self.stdout_loss),
+            Stream::Stderr => (&self.stderr, self.stderr_loss),
+        };
+        // An older journal has only `cut`, and in each stream the line that says what it lacks.
+        let is_older = self.cut && self.stdout_loss.or(self.stderr_loss).is_none();
+        loss.or_else(|| Loss::noted_in(text).filter(|_| is_older))
+    }
+
     pub(crate) fn fail(&mut self, failure: Failure) {
         self.status = if failure.kind == FailureKind::Unknown {
             TaskStatus::Unknown
@@ -206,6 +226,31 @@ impl TaskResult {
             TaskStatus::Failed
         };
         self.failure = Some(Box::new(failure));
+    }
+}
+
+/// Why a task's output is not what was printed, from worst to least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Loss {
+    /// It was longer than `max_output`, and its middle was left out.
+    Cut,
+    /// The host could not store its end.
+    NotStored,
+    /// A `print` showed output that is not UTF-8.
+    NotUtf8,
+}
+
+impl Loss {
+    /// How the lines end that stand for what was left out.
+    pub(crate) const CUT_NOTE: &str = " bytes cut …]";
+    pub(crate) const NOT_STORED_NOTE: &str = "[… the rest was lost: the host could not store it …]";
+
+    pub(crate) fn noted_in(text: &str) -> Option<Self> {
+        [(Self::CUT_NOTE, Self::Cut), (Self::NOT_STORED_NOTE, Self::NotStored)]
+            .into_iter()
+            .find_map(|(note, loss)| text.contains(note).then_some(loss))
     }
 }
 

@@ -130,6 +130,7 @@ impl Task {
             }
             // One that can't be rendered now says why when its turn comes.
             let mut follower = Task::new(self.execution.clone(), place.clone());
+            follower.site.early = true;
             let ready = follower.resolve_settings().await.is_ok()
                 && follower.settings.sudo == self.settings.sudo;
             match Box::pin(crate::actions::prepare_ahead(&mut follower)).await {

@@ -1,53 +1,45 @@
 //! What templates see of a run: `steps`, `facts`, `secrets` and `run`.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Live, Program, ScopeId, StepId};
 use sortie_scheduler::Place;
+use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::state::HostState;
+use super::view::{self, ResultView};
 use super::{Hosts, Run, outwards};
-use crate::event::{Preview, RunStatus, TaskResult, TaskStatus};
+use crate::event::{EventKind, Preview, RunStatus, TaskRef, TaskResult, TaskStatus};
 use crate::report::RunReport;
 use crate::secrets::Secrets;
 
 type Fields = Vec<(&'static str, Value)>;
 
-const RESULT_FIELDS: [&str; 13] = [
-    "status",
-    "ok",
-    "failed",
-    "skipped",
-    "changed",
-    "attempts",
-    "duration_s",
-    "exit_code",
-    "stdout",
-    "stderr",
-    "value",
-    "items",
-    "outputs",
-];
-
 pub(super) struct RunValues {
     program: Arc<Program>,
     hosts: Arc<Hosts>,
     secrets: Secrets,
+    ambient: Arc<Ambient>,
+    /// Weak, since a host's state may hold a value that leads back here.
+    owner: Weak<Run>,
+    caller: Option<Arc<TaskRef>>,
     run: Mutex<Fields>,
     states: Vec<Mutex<HostState>>,
 }
 
 impl RunValues {
     pub(super) fn new(
-        run: &Run,
+        run: &Arc<Run>,
+        caller: Option<Arc<TaskRef>>,
         program: Arc<Program>,
         hosts: Arc<Hosts>,
         secrets: Secrets,
     ) -> Self {
+        let (ambient, owner) = (run.masker.ambient(Some(run.started_at)), Arc::downgrade(run));
         let time = |at: jiff::Timestamp| Value::from(format!("{at:.0}"));
         let run = vec![
             ("id", run.id.as_str().into()),
@@ -56,7 +48,7 @@ impl RunValues {
             ("dry_run", run.options.dry_run.into()),
         ];
         let states = (0..program.inventory.len()).map(|_| Mutex::default()).collect();
-        Self { program, hosts, secrets, run: Mutex::new(run), states }
+        Self { program, hosts, secrets, ambient, owner, caller, run: Mutex::new(run), states }
     }
 
     pub(super) fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
@@ -93,93 +85,72 @@ impl RunValues {
         self.run.lock().extend([("status", status.as_str().into()), ("hosts", hosts)]);
     }
 
-    fn describe(&self, state: &HostState, place: &Place) -> Value {
+    fn describe(&self, state: &mut HostState, place: &Place) -> Value {
         let graph = &self.program.graph;
-        let stored = state.results.get(place);
-        let run_time = |fields: &[&'static str]| {
+        let stored = state.results.get(place).cloned();
+        if let Some((view, result)) = state.views.get(place).zip(stored.as_ref())
+            && Arc::ptr_eq(&view.result, result)
+        {
+            return Value::from_dyn_object(view.clone());
+        }
+        let run_time = || {
             let message =
                 format!("`{}` did not run in this dry run", self.program[place.step].title);
-            let unknown = value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, message));
-            fields.iter().map(|&field| (field, unknown.clone())).collect::<Fields>()
+            value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, message))
         };
-        let withheld = stored.is_some_and(|result| {
+        let withheld = stored.as_ref().is_some_and(|result| {
             matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
         });
         if withheld || state.is_undecided(graph, place) {
-            return Value::from_pairs(run_time(&RESULT_FIELDS));
+            let unknown = run_time();
+            return Value::from_pairs(view::FIELDS.map(|field| (field, unknown.clone())));
         }
-        let mut fields = match stored {
-            Some(result) => result_fields(result),
-            None => {
-                let skipped = |place| {
-                    state
-                        .results
-                        .get(&place)
-                        .is_some_and(|result| result.status == TaskStatus::Skipped)
-                };
-                let status = if outwards(graph, place).any(skipped) {
-                    TaskStatus::Skipped
-                } else {
-                    TaskStatus::NotRun
-                };
-                let mut result = TaskResult::new(status);
-                result.changed = state.changed.contains(place);
-                result_fields(&result)
-            }
-        };
+        let mut fields = Fields::new();
         if state.may_change.contains(place) && !state.changed.contains(place) {
-            fields.extend(run_time(&["changed"]));
+            fields.push(("changed", run_time()));
         }
-        if graph[place.step].foreach.is_some() && place.items.len() == graph.loops_round(place.step)
-        {
+        let depth = graph.loops_round(place.step);
+        if let Some(&index) = place.items.get(depth) {
+            // The result's own copy has null for what could not be read of another step's result.
+            let whole = Place { items: place.items[..depth].to_vec(), ..*place };
+            let item = state.items.get(&whole).and_then(|items| items.get(index as usize));
+            let item = item.filter(|item| item.downcast_object_ref::<ResultView>().is_some());
+            fields.extend(item.map(|item| ("item", item.clone())));
+        } else if graph[place.step].foreach.is_some() {
             let iteration =
                 |index| Place { items: [&place.items[..], &[index]].concat(), ..*place };
-            let items = (0..).map(iteration).take_while(|item| state.results.contains_key(item));
-            fields.push(("items", items.map(|item| self.describe(state, &item)).collect()));
+            let ended = (0..).map(iteration).take_while(|item| state.results.contains_key(item));
+            let ended: Vec<_> = ended.collect();
+            fields.push(("items", ended.iter().map(|item| self.describe(state, item)).collect()));
         }
-        Value::from_pairs(fields)
+        let is_stored = stored.is_some();
+        let view = ResultView::new(stored.unwrap_or_else(|| self.not_run(state, place)), fields);
+        if is_stored && view.is_worth_keeping() {
+            state.views.insert(place.clone(), view.clone());
+        }
+        Value::from_dyn_object(view)
+    }
+
+    /// The result of a step that has none of its own.
+    fn not_run(&self, state: &HostState, place: &Place) -> Arc<TaskResult> {
+        let skipped =
+            |place| state.results.get(&place).is_some_and(|it| it.status == TaskStatus::Skipped);
+        let is_skipped = outwards(&self.program.graph, place).any(skipped);
+        let mut result =
+            TaskResult::new(if is_skipped { TaskStatus::Skipped } else { TaskStatus::NotRun });
+        result.changed = state.changed.contains(place);
+        Arc::new(result)
     }
 }
 
 /// `result` as a template sees it.
 pub(crate) fn result_value(result: &TaskResult) -> Value {
-    Value::from_pairs(result_fields(result))
-}
-
-fn result_fields(result: &TaskResult) -> Fields {
-    let mut fields = vec![
-        ("status", result.status.as_str().into()),
-        ("ok", (result.status == TaskStatus::Ok).into()),
-        ("failed", matches!(result.status, TaskStatus::Failed | TaskStatus::Unknown).into()),
-        ("skipped", (result.status == TaskStatus::Skipped).into()),
-        ("changed", result.changed.into()),
-        ("attempts", result.attempts.into()),
-        ("duration_s", result.duration_s.into()),
-    ];
-    // Only a result that came from the journal can be masked.
-    let input = |value: Value| match result.masked {
-        true => value::failed(Diagnostic::error(
-            "resume::masked",
-            "this output held a secret, and the journal has it masked",
-        )),
-        false => value,
-    };
-    if !matches!(result.status, TaskStatus::Skipped | TaskStatus::NotRun) {
-        fields.push(("exit_code", result.exit_code.map_or(Value::from(()), Value::from)));
-        fields.push(("stdout", input(result.stdout.trim_end_matches('\n').into())));
-        fields.push(("stderr", input(result.stderr.trim_end_matches('\n').into())));
-    }
-    for (name, json) in
-        [("value", &result.value), ("outputs", &result.outputs), ("item", &result.item)]
-    {
-        fields.extend(json.as_deref().map(|json| (name, input(value::from_json(json)))));
-    }
-    fields
+    Value::from_dyn_object(ResultView::new(Arc::new(result.clone()), Fields::new()))
 }
 
 impl Live for RunValues {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
-        self.describe(&self.state(host), &Place { host, step, items: items.to_vec() })
+        self.describe(&mut self.state(host), &Place { host, step, items: items.to_vec() })
     }
 
     fn facts(&self, host: HostId) -> Value {
@@ -192,5 +163,25 @@ impl Live for RunValues {
 
     fn run(&self) -> Value {
         Value::from_pairs(self.run.lock().clone())
+    }
+
+    fn ambient(&self) -> Option<Arc<Ambient>> {
+        Some(self.ambient.clone())
+    }
+
+    fn attempt(&self, step: StepId, host: HostId, items: &[u32]) -> u32 {
+        let (state, place) = (self.state(host), Place { host, step, items: items.to_vec() });
+        let under_way = state.began.get(&place).map(|(attempt, _)| *attempt);
+        under_way.or_else(|| Some(state.results.get(&place)?.attempts)).unwrap_or(1).max(1)
+    }
+
+    fn pinned(&self, host: Option<HostId>, key: &str, value: &Value) {
+        let Some(run) = self.owner.upgrade() else { return };
+        run.recorder.emit(EventKind::InputPinned {
+            host: host.map(|host| self.hosts.name(host)),
+            caller: self.caller.clone(),
+            key: key.to_owned(),
+            value: value::to_json(value),
+        });
     }
 }

@@ -21,6 +21,7 @@ mod standing;
 mod state;
 mod task;
 mod transfer;
+mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub(crate) use output::{complaint, ending};
 pub(crate) use past::{Approvals, EndedLists, Past, Settled};
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
+pub(crate) use view::{refusal, showing};
 
 use crate::controls::Controls;
 use crate::event::{EventKind, RunStatus, TaskRef};
@@ -128,7 +130,8 @@ impl Execution {
         let prefix = key_prefix(caller.as_deref());
         let keys =
             program.steps.iter().map(|step| format!("{prefix}{}", step.key).into()).collect();
-        let values = Arc::new(RunValues::new(&run, program.clone(), hosts.clone(), secrets));
+        let values =
+            Arc::new(RunValues::new(&run, caller.clone(), program.clone(), hosts.clone(), secrets));
         let contexts = Contexts::new(program.clone(), values.clone());
         let (stopping, per_keys) = Default::default();
         Arc::new(Self {
@@ -152,6 +155,9 @@ impl Execution {
             let delegates = state.sent.values().map(|sent| sent.on).filter(|&on| on != host);
             delegates.for_each(|on| self.hosts.note_delegate(on));
             *self.state(host) = state;
+        }
+        for (host, key, value) in past.pins.drain(..) {
+            self.contexts.restore_pin(host, key, value);
         }
         past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
         past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
@@ -242,7 +248,7 @@ impl Execution {
                 ("message", message.into()),
             ])
         });
-        Site { step: place.step, host: place.host, items: items.collect(), result: None, failure }
+        Site { items: items.collect(), failure, ..Site::new(place.step, place.host) }
     }
 
     /// The nearest step of an `on_failure` or `always` that is `step`, or holds it.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sortie_remote::{Exit, Outcome, Output, OutputSink};
 
 use super::Run;
-use crate::event::{EventKind, Stream, TaskRef, TaskResult};
+use crate::event::{EventKind, Loss, Stream, TaskRef, TaskResult};
 use crate::job::LiveOutput;
 
 const SLOW: Duration = Duration::from_millis(900);
@@ -20,11 +20,14 @@ const LONGEST_LINE: usize = 64 << 10;
 pub(super) fn absorb(result: &mut TaskResult, outcome: &Outcome, has_secrets: bool) {
     result.exit_code = outcome.exit.code();
     result.signal = if let Exit::Signal(signal) = outcome.exit { Some(signal) } else { None };
-    result.cut = [&outcome.stdout, &outcome.stderr]
-        .iter()
-        .any(|output| output.cut.is_some() || output.incomplete);
+    (result.stdout_loss, result.stderr_loss) = (loss(&outcome.stdout), loss(&outcome.stderr));
+    result.cut = result.stdout_loss.or(result.stderr_loss).is_some();
     (result.stdout, result.stdout_base64) = text(&outcome.stdout, has_secrets);
     (result.stderr, result.stderr_base64) = text(&outcome.stderr, has_secrets);
+}
+
+fn loss(output: &Output) -> Option<Loss> {
+    output.cut.map(|_| Loss::Cut).or(output.incomplete.then_some(Loss::NotStored))
 }
 
 fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
@@ -33,7 +36,7 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
         let mut text = lossy(&output.bytes).into_owned();
         let exact = (text.as_bytes() != output.bytes).then(|| BASE64.encode(&output.bytes).into());
         if output.incomplete {
-            text.push_str("\n[… the rest was lost: the host could not store it …]\n");
+            text.extend(["\n", Loss::NOT_STORED_NOTE, "\n"]);
         }
         return (text, exact);
     };
@@ -48,7 +51,10 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
     }
     let dropped = cut.dropped + (output.bytes.len() - head.len() - tail.len()) as u64;
     // Joined at its exact size, since it is kept to the end of the run.
-    ([lossy(head), format!("\n[… {dropped} bytes cut …]\n").into(), lossy(tail)].concat(), None)
+    (
+        [lossy(head), format!("\n[… {dropped}{}\n", Loss::CUT_NOTE).into(), lossy(tail)].concat(),
+        None,
+    )
 }
 
 /// How a command ended, to follow its name in a sentence.

@@ -11,6 +11,7 @@ use sortie_syntax::Value;
 use super::delivery::Queue;
 use super::locks::HeldLock;
 use super::outwards;
+use super::view::ResultView;
 use crate::event::{Event, FailureKind, Preview, TaskResult, TaskStatus};
 use crate::receipt::Receipt;
 
@@ -25,6 +26,8 @@ pub(crate) struct Sent {
 pub(crate) struct HostState {
     /// Only those that something may read: a template, a handler, a retry or the plan's outputs.
     pub results: BTreeMap<Place, Arc<TaskResult>>,
+    /// What templates have seen of some results. One holds only while its result is the place's.
+    pub(super) views: BTreeMap<Place, Arc<ResultView>>,
     /// Never cleared, so that a restart that a change calls for survives retries and resumes.
     pub changed: BTreeSet<Place>,
     pub sent: BTreeMap<Place, Sent>,

@@ -48,10 +48,7 @@ fn plan_sudo(program: &Program, contexts: &Contexts, host: HostId) -> Option<Str
         .into_iter()
         .chain(only_step)
         .find_map(|step| Some((step, program[step].settings.sudo.as_ref()?)))?;
-    match sudo
-        .get(&contexts.at(Site { step, host, items: Vec::new(), result: None, failure: None }))
-        .ok()?
-    {
+    match sudo.get(&contexts.at(Site::new(step, host))).ok()? {
         Sudo::No => None,
         Sudo::User(user) => Some(user),
     }

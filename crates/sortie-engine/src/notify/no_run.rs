@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sortie_plan::{Contexts, Given, HostId, Live, Params, Plan, Program, ScopeId, StepId};
+use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostics, Value, value};
 
 use super::delivery::{Delivery, Told};
@@ -86,5 +87,9 @@ impl Live for NoRun {
 
     fn run(&self) -> Value {
         self.run.clone()
+    }
+
+    fn ambient(&self) -> Option<Arc<Ambient>> {
+        Some(self.masker.ambient(None))
     }
 }

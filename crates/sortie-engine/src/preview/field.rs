@@ -13,6 +13,7 @@ use sortie_plan::{
 };
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
+use sortie_syntax::template::Ambient;
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
 
 use crate::mask::{MASK, Masker};
@@ -108,7 +109,7 @@ impl<'a> Template<'a> {
 }
 
 /// Like [`Offline`], but a secret is a stand-in that ends as given, or else is unknown.
-struct StandIns(Option<&'static str>);
+struct StandIns(Option<&'static str>, Arc<Ambient>);
 
 impl Live for StandIns {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
@@ -125,6 +126,10 @@ impl Live for StandIns {
 
     fn run(&self) -> Value {
         Offline.run()
+    }
+
+    fn ambient(&self) -> Option<Arc<Ambient>> {
+        Some(self.1.clone())
     }
 }
 
@@ -145,8 +150,10 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(program: &'a Arc<Program>, hosts_known: bool, masker: &'a Masker) -> Self {
-        let contexts =
-            |ending| Contexts::with_hosts(program.clone(), Arc::new(StandIns(ending)), hosts_known);
+        let contexts = |ending| {
+            let live = Arc::new(StandIns(ending, masker.ambient(None)));
+            Contexts::with_hosts(program.clone(), live, hosts_known)
+        };
         Self {
             program,
             contexts: contexts(None),

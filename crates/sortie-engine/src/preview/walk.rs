@@ -78,7 +78,12 @@ impl<'a> Course<'a> {
     fn site(&self, step: StepId, host: HostId, items: Vec<Item>) -> Site {
         let host =
             if self.is_included { self.evaluator.program.inventory.localhost() } else { host };
-        Site { step, host, items, result: Some(undecided()), failure: Some(undecided()) }
+        Site {
+            items,
+            result: Some(undecided()),
+            failure: Some(undecided()),
+            ..Site::new(step, host)
+        }
     }
 
     /// The sites at which a step may run, each with the `if` or `foreach` that is still open there.

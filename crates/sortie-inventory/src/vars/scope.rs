@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sortie_syntax::minijinja::value::{Enumerator, Object};
+use sortie_syntax::template::Ambient;
 use sortie_syntax::{Value, value};
 
 use crate::{HostId, Inventory};
@@ -32,7 +33,11 @@ enum View {
 
 impl View {
     fn of(self, inventory: &Arc<Inventory>) -> Value {
-        Value::from_object(Scope { inventory: Arc::clone(inventory), view: self })
+        Value::from_object(Scope {
+            inventory: Arc::clone(inventory),
+            view: self,
+            ambient: Ambient::current(),
+        })
     }
 }
 
@@ -40,6 +45,7 @@ impl View {
 struct Scope {
     inventory: Arc<Inventory>,
     view: View,
+    ambient: Option<Arc<Ambient>>,
 }
 
 impl Scope {
@@ -88,7 +94,7 @@ impl Object for Scope {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
         let inventory = &self.inventory;
-        match self.view {
+        Ambient::enter(self.ambient.clone(), || match self.view {
             View::Host(host) => self.host_field(host, name),
             View::Vars(host) => self.var(host, name),
             View::Context(_) if name == "hostvars" => Some(View::AllHostVars.of(inventory)),
@@ -102,7 +108,7 @@ impl Object for Scope {
             View::HostVars(host) | View::Context(host) => self.ansible_var(host, name),
             View::AllHostVars => Some(View::HostVars(inventory.find(name)?).of(inventory)),
             View::Groups => self.member_names(name),
-        }
+        })
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_syntax::minijinja::value::Object;
-use sortie_syntax::template::NOW;
+use sortie_syntax::template::CLOCK;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use crate::Plan;
@@ -31,6 +31,12 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
     Value::from_pairs(Arc::new(vars).names())
 }
 
+/// The same context for a var or for `with`, whose time only the run may pin.
+pub(super) fn without_clock(constants: &Value) -> Value {
+    let names = ["params", "vars"].map(|name| (name, constants.get_attr(name).unwrap_or_default()));
+    Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(NOT_CONSTANT))]))
+}
+
 #[derive(Debug)]
 struct Vars {
     plan: Arc<Plan>,
@@ -47,9 +53,7 @@ impl Vars {
 impl Object for Vars {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let (index, _, var) = self.plan.vars.get_full(key.as_str()?)?;
-        // A run keeps the time at which it first reads a var, and an included plan must see the same.
-        let context =
-            || Value::from_pairs(self.names().into_iter().chain([(NOW, no_clock(NOT_CONSTANT))]));
+        let context = || without_clock(&Value::from_pairs(self.names()));
         let value = self.values.get_or(index, || bounds::evaluate(&var.data, &context()));
         Some(value.unwrap_or_else(value::failed))
     }

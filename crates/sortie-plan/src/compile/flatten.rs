@@ -164,7 +164,7 @@ impl Draft<'_> {
             let binding = match include.with.get(name) {
                 None => Binding::Fixed(param.default.clone().unwrap_or_default()),
                 Some(data) if !include.constant.contains(name) => Binding::PerHost(data.clone()),
-                Some(data) => match data.evaluate(&caller.constants) {
+                Some(data) => match data.evaluate(&constants::without_clock(&caller.constants)) {
                     Err(problem) if problem.code == NOT_CONSTANT => Binding::PerHost(data.clone()),
                     // Reported where it is evaluated again, which an `if` on the step may prevent.
                     Err(problem) => Binding::Fixed(value::failed(problem)),

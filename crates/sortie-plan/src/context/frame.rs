@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
-use sortie_syntax::template::NOW;
+use sortie_syntax::template::{AMBIENT, Ambient, CLOCK};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::results::StepResult;
-use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, bounds, no_clock, undecided};
+use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, definition, no_clock, undecided};
 use crate::program::Binding;
 use crate::written::Dependence;
 use crate::{Program, Scope, ScopeId};
@@ -15,7 +16,7 @@ use crate::{Program, Scope, ScopeId};
 #[derive(Debug)]
 pub(super) struct Frame {
     pub contexts: Contexts,
-    scope: ScopeId,
+    pub scope: ScopeId,
     pub site: Site,
     /// Vars that differ by task. A map or a list could hold this frame, so only scalars are kept.
     scalars: Cache<usize, Value>,
@@ -34,22 +35,34 @@ impl Frame {
         &self.program()[self.scope]
     }
 
-    /// The item of the innermost loop of this file that calls it `name`.
-    fn item(&self, name: &str) -> Option<Value> {
+    /// Which of the site's items is that of the innermost loop of a file that calls it `name`.
+    pub fn loop_of(&self, file: ScopeId, name: &str) -> Option<usize> {
         let program = self.program();
         let steps = program.graph.lineage(self.site.step).map(|step| &program[step]);
         let loops: Vec<_> =
             steps.filter_map(|step| Some((step.scope, step.foreach.as_ref()?))).collect();
-        (loops.iter().rev().zip(&self.site.items))
-            .filter(|((scope, foreach), _)| *scope == self.scope && foreach.name() == name)
-            .map(|(_, item)| item.value.clone())
-            .next_back()
+        (loops.iter().rev().take(self.site.items.len()))
+            .rposition(|(scope, foreach)| *scope == file && foreach.name() == name)
+    }
+
+    /// A clock that fails, where the time is not known.
+    pub fn clock_refusal(&self) -> Option<Value> {
+        let unknown = self.site.early || value::failure(&self.contexts.0.live.run()).is_some();
+        unknown.then(|| no_clock(DECIDED_AT_RUN_TIME))
+    }
+
+    /// What a definition of this file is called in the whole program.
+    fn full_name(&self, kind: &str, name: &str) -> String {
+        format!("{}/{kind}.{name}", self.program()[self.scope().root].key)
     }
 
     fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
         let shared = &self.contexts.0;
         let (index, _, var) = self.scope().plan.vars.get_full(name)?;
-        let evaluate = || bounds::evaluate(&var.data, &Value::from_dyn_object(Arc::clone(self)));
+        if let Some(literal) = var.data.as_literal() {
+            return Some(Ok(literal.clone()));
+        }
+        let evaluate = || definition::evaluate(self, self.full_name("vars", name), &var.data);
         let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
         Some(match if params_vary { Dependence::Task } else { var.dependence } {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
@@ -76,8 +89,9 @@ impl Frame {
             Binding::PerHost(data) => data,
         };
         let param = scope.plan.params.get(name)?;
-        let caller = self.contexts.at(Site { step: scope.root, result: None, ..self.site.clone() });
-        let given = bounds::evaluate(data, &caller);
+        let site = Site { step: scope.root, result: None, ..self.site.clone() };
+        let caller = Frame::new(self.contexts.clone(), self.program()[scope.root].scope, site);
+        let given = definition::evaluate(&Arc::new(caller), self.full_name("params", name), data);
         Some(given.and_then(|given| {
             param.accept(name, &given).map_err(|problem| problem.at(data.span(), ""))
         }))
@@ -100,7 +114,9 @@ impl Object for Frame {
             "secrets" => lazy(Names::Secrets),
             "host" | "steps" if !shared.hosts_known => undecided("the inventory"),
             "steps" => lazy(Names::Steps),
-            "host" => shared.program.inventory.host_value(self.site.host),
+            "host" => Ambient::enter(shared.live.ambient(), || {
+                shared.program.inventory.host_value(self.site.host)
+            }),
             "hosts" => {
                 let contexts = self.contexts.clone();
                 Value::from_function(move |selector: &str| {
@@ -110,10 +126,12 @@ impl Object for Frame {
             }
             "facts" => shared.live.facts(self.site.host),
             "run" => shared.live.run(),
-            NOW => value::failure(&shared.live.run()).map(|_| no_clock(DECIDED_AT_RUN_TIME))?,
+            AMBIENT => Value::from_dyn_object(shared.live.ambient()?),
+            CLOCK => (self.clock_refusal())
+                .unwrap_or_else(|| Value::from_function(|| Timestamp::now().to_string())),
             "result" => self.site.result.clone()?,
             "failure" => self.site.failure.clone().unwrap_or(Value::from(())),
-            _ => self.item(name)?,
+            _ => self.site.items.get(self.loop_of(self.scope, name)?)?.value.clone(),
         })
     }
 }
@@ -147,7 +165,7 @@ impl Object for Lazy {
                 frame.scope().plan.secrets.get(name)?;
                 frame.contexts.0.live.secret(frame.scope, name)
             }
-            Names::Steps => Value::from_object(StepResult::new(frame, frame.scope().step(name)?)),
+            Names::Steps => StepResult::read(frame, frame.scope().step(name)?),
         })
     }
 

@@ -1,7 +1,9 @@
 //! The names that templates see. A context is lazy, and cheap to build.
 
 pub(crate) mod bounds;
+mod definition;
 mod frame;
+mod reach;
 mod results;
 
 use std::collections::HashMap;
@@ -10,9 +12,10 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sortie_inventory::Selector;
-use sortie_syntax::minijinja::value::Kwargs;
+use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostic, Span, Value, value};
 
+use self::definition::PinKey;
 use self::frame::Frame;
 pub(crate) use self::results::missing_barrier;
 use crate::program::Binding;
@@ -36,6 +39,19 @@ pub trait Live: Send + Sync {
     /// `id`, `started_at`, `scheduled_at`, `dry_run`; in `finally` and `notify` also `status` and `hosts`.
     /// Where this is a [`value::failed`], so is `now()`.
     fn run(&self) -> Value;
+
+    /// What masks the things that templates make of secrets.
+    fn ambient(&self) -> Option<Arc<Ambient>> {
+        None
+    }
+
+    /// The number of the latest attempt at a group.
+    fn attempt(&self, _group: StepId, _host: HostId, _items: &[u32]) -> u32 {
+        1
+    }
+
+    /// A var has read the time or some facts, which a resume must give to [`Contexts::restore_pin`].
+    fn pinned(&self, _host: Option<HostId>, _key: &str, _value: &Value) {}
 }
 
 /// Knows nothing of a run: each answer fails with [`DECIDED_AT_RUN_TIME`], but secrets are `***`.
@@ -46,9 +62,9 @@ pub(crate) fn undecided(what: &str) -> Value {
     value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, format!("{what} is decided at run time")))
 }
 
-/// Stands in for `now`, and fails with `code`.
+/// Stands in for the clock, and fails with `code`.
 pub(crate) fn no_clock(code: &'static str) -> Value {
-    Value::from_function(move |_: Kwargs| -> Result<Value, _> {
+    Value::from_function(move || -> Result<Value, _> {
         Err(value::error(Diagnostic::error(code, "the time is decided at run time")))
     })
 }
@@ -102,12 +118,14 @@ pub struct Site {
     pub result: Option<Value>,
     /// Templates see none if it is unset.
     pub failure: Option<Value>,
+    /// The step's turn has not come, so the time is not known.
+    pub early: bool,
 }
 
 impl Site {
     /// Outside any loop or handler.
     pub fn new(step: StepId, host: HostId) -> Site {
-        Site { step, host, items: Vec::new(), result: None, failure: None }
+        Site { step, host, items: Vec::new(), result: None, failure: None, early: false }
     }
 }
 
@@ -129,6 +147,7 @@ struct Shared {
     /// By scope; none where some param differs by host.
     fixed_params: Vec<Option<Value>>,
     vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
+    pins: Cache<PinKey, Value>,
     lists: Cache<String, Value>,
     delegates: Cache<String, HostId>,
 }
@@ -153,6 +172,7 @@ impl Contexts {
             hosts_known,
             fixed_params,
             vars: Cache::default(),
+            pins: Cache::default(),
             lists: Cache::default(),
             delegates: Cache::default(),
         }))
@@ -160,6 +180,22 @@ impl Contexts {
 
     pub fn program(&self) -> &Arc<Program> {
         &self.0.program
+    }
+
+    /// Takes over what [`Live::pinned`] was told in an earlier session.
+    pub fn restore_pin(&self, host: Option<HostId>, key: String, value: Value) {
+        self.0.pins.insert((host, key), value);
+    }
+
+    /// Gives what is pinned under `key`: `value`, unless another task came first.
+    fn pin(&self, key: PinKey, value: Value) -> Value {
+        let mut pins = self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Told under the lock, so that no task can use a pin that is not yet in the journal's queue.
+        let tell = |(host, key): &PinKey| {
+            self.0.live.pinned(*host, key, &value);
+            value
+        };
+        pins.entry(key).or_insert_with_key(tell).clone()
     }
 
     /// For the step's own templates.

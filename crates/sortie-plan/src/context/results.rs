@@ -6,6 +6,7 @@ use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::frame::Frame;
+use crate::resolve::check_late_read;
 use crate::{HostId, Program, Section, StepId, Wait};
 
 #[derive(Clone, Debug)]
@@ -15,8 +16,16 @@ pub(super) struct StepResult {
 }
 
 impl StepResult {
-    pub fn new(frame: &Arc<Frame>, step: StepId) -> StepResult {
-        StepResult { frame: Arc::clone(frame), step }
+    pub fn read(frame: &Arc<Frame>, step: StepId) -> Value {
+        let (program, reader) = (frame.program(), frame.site.step);
+        // The reads of any other template were known in time to order the steps.
+        if program[reader].action.has_unseen_template()
+            && program[reader].scope == frame.scope
+            && let Err(problem) = check_late_read(program, reader, step)
+        {
+            return value::failed(problem);
+        }
+        Value::from_object(StepResult { frame: Arc::clone(frame), step })
     }
 
     fn hosts(&self) -> &[HostId] {

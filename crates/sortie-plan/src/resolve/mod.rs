@@ -11,6 +11,7 @@ mod vars;
 use sortie_syntax::Diagnostics;
 use sortie_syntax::yaml::MAX_DEPTH;
 
+pub(crate) use self::reads::check_late_read;
 use self::vars::VarGraph;
 use crate::Plan;
 use crate::keys::actions;

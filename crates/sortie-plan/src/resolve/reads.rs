@@ -1,9 +1,11 @@
 //! What reading another step's result means for the order of steps.
 
+use std::collections::HashSet;
+
 use sortie_syntax::{Diagnostic, Span};
 
 use crate::written::Role;
-use crate::{Plan, Section, Wait};
+use crate::{Plan, Program, Section, StepId, Wait};
 
 /// One step must wait for another of the same list.
 #[derive(Clone)]
@@ -105,4 +107,39 @@ impl Read<'_> {
         Diagnostic::error("plan::unreadable_step", format!("`{id}` can't be read here: it {why}"))
             .at(self.span, "")
     }
+}
+
+/// For a template file that was not seen before the run: fails unless `target`, a step of the same
+/// file, is sure to have ended before `reader`.
+pub(crate) fn check_late_read(
+    program: &Program,
+    reader: StepId,
+    target: StepId,
+) -> Result<(), Diagnostic> {
+    let scope = &program[program[reader].scope];
+    let plan = &*scope.plan;
+    let index = |step| scope.steps.iter().position(|&own| own == Some(step)).unwrap_or_default();
+    let read = Read {
+        reader: index(reader),
+        role: Role::Body,
+        target: index(target),
+        all_hosts: false,
+        output: true,
+        span: &program[reader].span,
+    };
+    if program.graph[target].excluded {
+        return Err(read.refusal(plan, "is left out by the step filters"));
+    }
+    let Some(Need { step, needed, .. }) = read.need(plan)? else { return Ok(()) };
+    let (mut pending, mut awaited) = (vec![step], HashSet::new());
+    while let Some(step) = pending.pop() {
+        let needs = plan.steps[step].order.needs.iter().map(|&(needed, _)| needed);
+        pending.extend(needs.filter(|&needed| awaited.insert(needed)));
+    }
+    if awaited.contains(&needed) {
+        return Ok(());
+    }
+    Err(read.refusal(plan, "may not have ended").help(
+        "this template file was not known before the run: put its step later, or give it `needs`",
+    ))
 }

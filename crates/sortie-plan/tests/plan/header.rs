@@ -116,14 +116,43 @@ fn a_default_that_only_looks_like_a_boolean_is_warned_of() {
 }
 
 #[test]
-fn so_is_one_that_only_looks_like_the_number_it_is_used_as() {
-    let warnings = |(param, test): (&str, &str)| {
+fn text_that_looks_like_a_boolean_cannot_be_tested_as_one() {
+    let errors = |(header, template): (&str, &str)| {
+        let plan = format!("{header}\nsteps: [{{print: \"{template}\"}}]");
+        project(&plan).load().err().map(|problems| codes(&problems)).unwrap_or_default()
+    };
+    let unclear = [
+        ("params: {p: no}", "{% if params.p %}x{% endif %}"),
+        ("params: {p: {default: yes}}", "{{ '-f' if host.name and params.p }}"),
+        ("params: {p: off}", "{{ params.p | ternary(1, 2) }}"),
+        ("params: {p: no}\nvars: {v: '{{ params.p }}'}", "{{ not vars.v }}"),
+        ("vars: {v: {tls: off}}", "{% if vars.v.tls | default(true) %}x{% endif %}"),
+    ];
+    for case in unclear {
+        assert!(errors(case).contains(&"ambiguous_boolean".to_owned()), "{case:?}");
+    }
+    let clear = [
+        ("params: {p: no}", "{{ params.p }} {% if params.p == 'no' %}x{% endif %}"),
+        ("params: {p: no}", "{% if params.p | bool %}x{% endif %}"),
+        ("params: {p: 'no'}", "{% if params.p %}x{% endif %}"),
+        ("params: {p: {type: bool, default: no}}", "{% if params.p %}x{% endif %}"),
+        ("params: {p: no}\nvars: {v: '{{ params.p | bool }}'}", "{{ not vars.v }}"),
+        ("vars: {v: yes, w: false}", "{{ vars.v and vars.w and 1 }}"),
+    ];
+    for case in clear {
+        assert_eq!(errors(case), [""; 0], "{case:?}");
+    }
+}
+
+#[test]
+fn a_default_that_only_looks_like_the_number_it_is_used_as_is_refused() {
+    let errors = |(param, test): (&str, &str)| {
         let plan = format!("params: {{p: {param}}}\nsteps: [{{print: '{{{{ {test} }}}}'}}]");
-        codes(&project(&plan).load().unwrap().warnings).join(" ")
+        project(&plan).load().err().map(|problems| codes(&problems).join(" ")).unwrap_or_default()
     };
     let ordered = "host.name > params.p";
     let unclear = [("90.5", ordered), ("{default: 0.50}", "params.p * 2")];
-    assert_eq!(unclear.map(warnings), ["ambiguous_param"; 2]);
+    assert_eq!(unclear.map(errors), ["ambiguous_param"; 2]);
     let clear = [
         ("90", ordered),
         ("'90.5'", ordered),
@@ -131,7 +160,7 @@ fn so_is_one_that_only_looks_like_the_number_it_is_used_as() {
         ("90.5", "params.p | float > 1"),
         ("1.2", "params.p if params.p != host.name"),
     ];
-    assert_eq!(clear.map(warnings), [""; 5]);
+    assert_eq!(clear.map(errors), [""; 5]);
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use minijinja::functions::{self, Function};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{FunctionArgs, FunctionResult};
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use minijinja::value::{FunctionArgs, FunctionResult, Rest, ValueOrKwargs};
+use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value};
 use minijinja_contrib::pycompat;
 
-use super::{filters, hooks, ordering};
+use super::{filters, hooks, ordering, secrecy};
 use crate::value;
 
 /// Roughly the instructions that one render may take.
@@ -18,9 +18,12 @@ const RECURSION_LIMIT: usize = 150;
 pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "now", "range"];
 
 // minijinja has no way to list what it comes with.
-const BUILTIN_FILTERS: &str = "abs attr batch capitalize chain count e escape first float format indent int \
-    items last length lines list lower map pprint reject replace reverse round safe select slice split title trim \
-    upper urlencode zip";
+// These make no text of their own. The others are registered like ours, so that they are watched.
+const BUILTIN_FILTERS: &str = "abs attr count first items last length map reject round safe select";
+/// They give one of their inputs, or an item of one, as it is. Watching them for secrets would
+/// take as long as reading all of a list.
+const PICKING_FILTERS: [&str; 8] =
+    ["d", "default", "extract", "mandatory", "max", "min", "raw", "ternary"];
 const BUILTIN_TESTS: &str = "!= == boolean divisibleby endingwith eq equalto escaped even false filter float in \
     int integer iterable lower mapping ne none number odd safe sameas sequence startingwith string test true upper";
 
@@ -73,13 +76,21 @@ impl Library {
             if let ("format", Some(pattern)) = (method, receiver.as_str()) {
                 hooks::charge(state, padding_in(pattern))?;
             }
-            pycompat::unknown_method_callback(state, receiver, method, arguments)
+            let call = |state: &mut State, inputs: &[Value]| {
+                pycompat::unknown_method_callback(state, &inputs[0], method, &inputs[1..])
+            };
+            let inputs = [std::slice::from_ref(receiver), arguments].concat();
+            // The methods of lists and maps only pick from them.
+            match receiver.as_str() {
+                Some(_) => secrecy::watch(state, &inputs, call),
+                None => call(state, &inputs),
+            }
         });
         environment.set_formatter(|output, _, printed| match printed.as_str() {
-            Some(text) => Ok(output.write_str(text)?),
+            Some(text) => value::require_exact(text).and_then(|()| Ok(output.write_str(text)?)),
             // Only the harmless result of `x if false` gets this far.
             None if printed.is_undefined() => Ok(()),
-            None => Ok(output.write_str(&value::print(printed)?)?),
+            None => Ok(output.write_str(&value::print_exactly(printed)?)?),
         });
         for name in ["debug", "dict", "namespace", "range"] {
             environment.remove_global(name);
@@ -91,10 +102,18 @@ impl Library {
         environment.add_function(prefixed("range"), functions::range);
         hooks::register(&mut environment);
         environment.add_filter(ordering::OPERAND, ordering::operand);
+        environment.add_filter(secrecy::BEFORE_SLICE, secrecy::before_slice);
+        environment.add_filter(secrecy::AFTER_SLICE, secrecy::after_slice);
 
         let names = |list: &'static str| list.split_whitespace().collect();
         let mut library =
             Self { environment, filters: names(BUILTIN_FILTERS), tests: names(BUILTIN_TESTS) };
+        macro_rules! builtin {
+            ($($name:ident)*) => { $(library.filter(stringify!($name), minijinja::filters::$name);)* };
+        }
+        builtin!(batch capitalize chain escape float format indent int lines list lower pprint);
+        builtin!(replace reverse slice split title trim upper zip);
+        library.filter("e", minijinja::filters::escape);
         filters::register(&mut library);
         ordering::register(&mut library);
         library
@@ -107,7 +126,13 @@ impl Library {
         A: for<'a> FunctionArgs<'a>,
     {
         self.filters.push(name);
-        self.environment.add_filter(name, filter);
+        if PICKING_FILTERS.contains(&name) {
+            return self.environment.add_filter(name, filter);
+        }
+        let filter = Value::from_function(filter);
+        self.environment.add_filter(name, move |state: &mut State, inputs: Rest<ValueOrKwargs>| {
+            secrecy::watch(state, &inputs.into_values(), |state, inputs| filter.call(state, inputs))
+        });
     }
 
     pub fn test<F, R, A>(&mut self, name: &'static str, test: F)

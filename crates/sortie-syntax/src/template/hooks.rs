@@ -77,7 +77,7 @@ fn result(state: &State, input: &Value) -> Result<Value, Error> {
     if is_omitted(state, input)? {
         Ok(Value::from(""))
     } else {
-        value::settle(input, Reach::PlainData)
+        value::settle(input, Reach::PlainData).and_then(value::exact)
     }
 }
 
@@ -92,6 +92,7 @@ fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
         None
     };
     let text = value::display(&input);
+    value::require_exact(&text)?;
     charge(state, text.len())?;
     Ok(Insert { text, words })
 }

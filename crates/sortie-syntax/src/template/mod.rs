@@ -4,6 +4,7 @@
 //! references and mistakes, and inserts calls to `hooks` into the source. Those add what minijinja
 //! lacks: stricter undefined values, and telling a script's values from its code.
 
+mod ambient;
 mod analysis;
 mod data;
 mod environment;
@@ -17,18 +18,25 @@ mod outline;
 mod program;
 mod rewrite;
 mod script;
+mod secrecy;
 mod tags;
 mod text;
 
+pub use ambient::{AMBIENT, Ambient, KnownSecrets};
 pub use data::Data;
 pub use expr::Expr;
 pub use script::{Script, ScriptValue};
+pub use secrecy::SHORTEST_PART;
 pub use text::Text;
 
 use crate::Span;
 
-/// The name under which a context can replace the function `now`.
-pub const NOW: &str = "__now";
+/// The name under which a context gives its clock: a function that returns RFC 3339 text.
+pub const CLOCK: &str = "__clock";
+
+/// Stands in a command's output for bytes that are not UTF-8. Text that holds it can be searched
+/// and compared, but no template may give it. Unicode keeps this character for such private use.
+pub const NOT_UTF8: char = '\u{fdd0}';
 
 /// A name that a template reads from its context.
 #[derive(Debug, Clone)]
@@ -52,6 +60,8 @@ pub enum Treatment {
     Calculated,
     /// Converts it, or tests it in another way.
     Consumed,
+    /// Takes it as true or false, and may pass it on too.
+    Tested,
     /// Only asks whether it is there.
     Probed,
     /// Passes it on, to any end.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use minijinja::{Captured, Environment, Error, Expression, Value, machinery};
 
+use super::ambient::within;
 use super::analysis::{self, Analysis, Mode, Site};
 use super::errors::{self, Locator};
 use super::origin::Origin;
@@ -77,23 +78,20 @@ impl Program {
     /// An expression's value, or a template's text.
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.body {
-            Body::Expression(expression) => {
-                expression.eval(context.clone()).map_err(|error| self.explain(&error))
-            }
+            Body::Expression(expression) => within(context, || expression.eval(context.clone()))
+                .map_err(|error| self.explain(&error)),
             Body::Template(_) => self.render(context).map(Value::from),
         }
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
-        match &self.body {
+        let render = || match &self.body {
             Body::Expression(expression) => {
-                expression.eval(context.clone()).and_then(|result| value::print(&result))
+                value::print_exactly(&expression.eval(context.clone())?)
             }
-            Body::Template(owner) => {
-                owner.get_template(NAME).and_then(|template| template.render(context.clone()))
-            }
-        }
-        .map_err(|error| self.explain(&error))
+            Body::Template(owner) => owner.get_template(NAME)?.render(context.clone()),
+        };
+        within(context, render).map_err(|error| self.explain(&error))
     }
 
     /// Renders a script, keeping the state that holds its values.
@@ -102,9 +100,8 @@ impl Program {
             Body::Template(owner) => owner,
             Body::Expression(_) => environment::shared(),
         };
-        let captured =
-            owner.get_template(NAME).and_then(|template| template.render_captured(context.clone()));
-        captured.map_err(|error| self.explain(&error))
+        let capture = || owner.get_template(NAME)?.render_captured(context.clone());
+        within(context, capture).map_err(|error| self.explain(&error))
     }
 
     fn explain(&self, error: &Error) -> Diagnostic {

@@ -50,6 +50,7 @@ impl EventLog {
             // The journal's own bookkeeping, which no script should come to depend on.
             EventKind::CommandSent { .. }
             | EventKind::CommandDropped { .. }
+            | EventKind::InputPinned { .. }
             | EventKind::SpoolsRemoved { .. } => false,
             _ => true,
         };

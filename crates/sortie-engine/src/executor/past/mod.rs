@@ -8,6 +8,7 @@ use std::sync::Arc;
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, Place};
+use sortie_syntax::Value;
 
 use super::standing::Standing;
 use super::state::HostState;
@@ -20,6 +21,8 @@ pub(crate) struct Past {
     pub(super) history: History,
     pub(super) states: HashMap<HostId, HostState>,
     pub(super) approvals: Approvals,
+    /// What vars read of the clock and the facts.
+    pub(super) pins: Vec<(Option<HostId>, String, Value)>,
     pub spools: Vec<(HostId, Spool)>,
     /// The hosts that were sent a command, for which this is no first contact.
     pub(super) contacted: HashSet<HostId>,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use sortie_plan::{Graph, Program, StepId};
 use sortie_scheduler::{History, Note, Place, Status};
+use sortie_syntax::value::from_json;
 
 use super::Past;
 use crate::controls::Approval;
@@ -134,6 +135,10 @@ impl Reader<'_> {
                         &Note::BatchStarted { step, number: *number, of: *of, hosts },
                     );
                 }
+            }
+            EventKind::InputPinned { host, key, value, .. } => {
+                let host = host.as_ref().map_or(Some(None), |name| inventory.find(name).map(Some));
+                self.past.pins.extend(host.map(|host| (host, key.clone(), from_json(value))));
             }
             EventKind::SpoolsRemoved { host, .. } => {
                 let host = inventory.find(host);

@@ -4,7 +4,7 @@ use minijinja::machinery::ast::{self, BinOpKind, CompareOpKind, Expr, UnaryOpKin
 
 use super::{Mode, Walker};
 use crate::template::tags::range_of;
-use crate::template::{errors, hooks, ordering};
+use crate::template::{errors, hooks, ordering, secrecy};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
@@ -13,11 +13,13 @@ impl Walker<'_> {
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.lookup(expression, false),
             Expr::Const(constant) => self.constant(constant),
             Expr::Slice(slice) => {
-                self.expression(&slice.expr);
-                [&slice.start, &slice.stop, &slice.step]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|part| self.required(part));
+                let id = range_of(slice.span()).end;
+                self.through(&format!("{}({id})", secrecy::AFTER_SLICE), expression, |walker| {
+                    let hook = format!("{}({id})", secrecy::BEFORE_SLICE);
+                    walker.through(&hook, &slice.expr, |walker| walker.expression(&slice.expr));
+                    let bounds = [&slice.start, &slice.stop, &slice.step];
+                    bounds.into_iter().flatten().for_each(|bound| walker.required(bound));
+                });
             }
             Expr::UnaryOp(operation) => self.required(&operation.expr),
             Expr::BinOp(operation) => self.binary(operation),

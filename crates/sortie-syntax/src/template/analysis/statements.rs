@@ -37,6 +37,7 @@ impl Walker<'_> {
             Stmt::EmitRaw(raw) => parts.push(Part::Code(range_of(raw.span()))),
             Stmt::EmitExpr(emit) => parts.push(self.emit(&emit.expr)),
             Stmt::IfCond(condition) => {
+                self.treat(&condition.expr, Treatment::Tested);
                 self.expression(&condition.expr);
                 let branches = [&condition.true_body, &condition.false_body];
                 parts.push(Part::Choice(
@@ -98,6 +99,7 @@ impl Walker<'_> {
         self.guarding(|walker| {
             let body = walker.scoped(|walker| {
                 walker.bind_target(&for_loop.target, &reads);
+                for_loop.filter_expr.iter().for_each(|test| walker.treat(test, Treatment::Tested));
                 walker.optional(for_loop.filter_expr.as_ref());
                 walker.bind("loop", for_loop.recursive, &[]);
                 walker.statement_list(&for_loop.body)

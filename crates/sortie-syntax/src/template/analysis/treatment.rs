@@ -17,6 +17,13 @@ impl Walker<'_> {
                 let branches = [&choice.true_expr].into_iter().chain(&choice.false_expr);
                 branches.for_each(|branch| self.treat(branch, treatment));
             }
+            Expr::BinOp(operation)
+                if treatment == Treatment::Tested
+                    && matches!(operation.op, BinOpKind::ScAnd | BinOpKind::ScOr) =>
+            {
+                self.treat(&operation.left, treatment);
+                self.treat(&operation.right, treatment);
+            }
             Expr::Filter(filter) if matches!(filter.name, "default" | "d" | "mandatory") => {
                 let values = filter.expr.iter().chain(positional(&filter.args).take(1));
                 values.for_each(|value| self.treat(value, treatment));
@@ -32,15 +39,19 @@ impl Walker<'_> {
 }
 
 fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr<'s>>)> {
-    use Treatment::{Calculated, Consumed, Printed, Probed};
+    use Treatment::{Calculated, Consumed, Printed, Probed, Tested};
     Some(match expression {
         Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Neg) => {
             (Calculated, vec![&operation.expr])
         }
+        Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Not) => {
+            (Tested, vec![&operation.expr])
+        }
+        Expr::IfExpr(choice) => (Tested, vec![&choice.test_expr]),
         Expr::BinOp(operation) => {
             let treatment = match operation.op {
-                // These give back one of their operands.
-                BinOpKind::ScAnd | BinOpKind::ScOr => return None,
+                // What is done with the right one depends on what is done with the whole.
+                BinOpKind::ScAnd | BinOpKind::ScOr => return Some((Tested, vec![&operation.left])),
                 BinOpKind::Concat => Printed,
                 BinOpKind::Eq | BinOpKind::Ne | BinOpKind::In => Consumed,
                 _ => Calculated,
@@ -63,6 +74,7 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
         }
         Expr::Filter(filter) => match filter.name {
             "quote" | "raw" | "string" => (Printed, filter.expr.iter().collect()),
+            "ternary" => (Tested, filter.expr.iter().collect()),
             "int" | "float" | "round" | "abs" => (Consumed, filter.expr.iter().collect()),
             _ => return None,
         },

@@ -31,8 +31,12 @@ pub(super) fn register(library: &mut Library) {
         data::from_yaml(&value::print(input)?)
             .map_err(|error| invalid(format!("this is not YAML: {error}")))
     });
-    library
-        .filter("b64encode", |input: &Value| value::print(input).map(|text| STANDARD.encode(text)));
+    library.filter("b64encode", |input: &Value| {
+        value::print_exactly(input).map(|text| STANDARD.encode(text))
+    });
+    library.filter("urlencode", |input: &Value| {
+        value::print_exactly(input).and_then(|_| minijinja::filters::urlencode(input))
+    });
     library.filter("b64decode", decode_base64);
     library.filter("hash", |input: &Value, algorithm: Option<&str>| {
         hash(input, algorithm.unwrap_or("sha1"))
@@ -75,7 +79,7 @@ fn to_yaml(input: &Value, options: Kwargs) -> Result<String, Error> {
         return Err(invalid("YAML is always indented by 2"));
     }
     options.assert_all_used()?;
-    data::to_yaml(&value::settle(input, Reach::Everything)?)
+    data::to_yaml(&value::settle(input, Reach::Everything).and_then(value::exact)?)
         .map_err(|error| invalid(error.to_string()))
 }
 
@@ -88,7 +92,7 @@ fn decode_base64(input: &Value) -> Result<String, Error> {
 }
 
 fn hash(input: &Value, algorithm: &str) -> Result<String, Error> {
-    let text = value::print(input)?;
+    let text = value::print_exactly(input)?;
     let digest = match algorithm {
         "md5" => md5::compute(text).to_vec(),
         "sha1" => sha1::Sha1::digest(text).to_vec(),

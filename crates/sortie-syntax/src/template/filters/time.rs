@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use minijinja::value::Kwargs;
-use minijinja::{Error, Value};
+use minijinja::{Error, State, Value};
 
 use super::{argument, expected, invalid};
 use crate::template::environment::Library;
+use crate::template::{Ambient, CLOCK};
 use crate::value;
 
 const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1)];
@@ -18,17 +19,29 @@ pub(super) fn register(library: &mut Library) {
     library.filter("duration", duration);
 }
 
-pub(in crate::template) fn now(options: Kwargs) -> Result<String, Error> {
+pub(in crate::template) fn now(state: &mut State, options: Kwargs) -> Result<String, Error> {
     let pattern = options.get::<Option<&str>>("fmt")?.unwrap_or("%Y-%m-%dT%H:%M:%S%:z");
-    format(Timestamp::now(), pattern, &options)
+    format(read_clock(state)?, pattern, &options)
+}
+
+fn read_clock(state: &mut State) -> Result<Timestamp, Error> {
+    match state.lookup(CLOCK).filter(|clock| clock.as_object().is_some()) {
+        Some(clock) => time_of(&clock.call(state, &[])?),
+        None => Ok(Ambient::current().and_then(|run| run.time).unwrap_or_else(Timestamp::now)),
+    }
 }
 
 /// Both `time | strftime(format)` and Ansible's `format | strftime(time)`.
-fn strftime(input: &Value, other: Option<Value>, options: Kwargs) -> Result<String, Error> {
+fn strftime(
+    state: &mut State,
+    input: &Value,
+    other: Option<Value>,
+    options: Kwargs,
+) -> Result<String, Error> {
     let other = argument(other, &options, "second")?;
     match (input.as_str().filter(|text| text.contains('%')), &other) {
         (Some(pattern), Some(time)) => format(time_of(time)?, pattern, &options),
-        (Some(pattern), None) => format(Timestamp::now(), pattern, &options),
+        (Some(pattern), None) => format(read_clock(state)?, pattern, &options),
         (None, Some(pattern)) => format(time_of(input)?, &value::print(pattern)?, &options),
         (None, None) => Err(invalid("`strftime` needs a format, such as '%Y-%m-%d'")),
     }

@@ -1,0 +1,222 @@
+//! Finds what a filter, a method or a slice makes of a secret, so that it is masked too.
+//!
+//! An operation whose input holds a secret is done again with a stand-in for it. What differs
+//! between the two results came of the secret, and the rest is ordinary text.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use minijinja::value::{Kwargs, ValueKind};
+use minijinja::{Error, State, Value};
+use serde_json::Value as Json;
+
+use super::ambient::{Ambient, KnownSecrets};
+use crate::value;
+
+/// A part of a secret that is shorter than this, such as `{`, would mask only noise.
+pub const SHORTEST_PART: usize = 4;
+/// The hooks on a slice's input and on its result.
+pub(super) const BEFORE_SLICE: &str = "__before_slice";
+pub(super) const AFTER_SLICE: &str = "__after_slice";
+
+/// The parts of secrets that a render has made which are too short to mask. What is made of them
+/// is secret again, as with `| list | join('-')`.
+#[derive(Default)]
+struct Fragments(HashSet<String>);
+
+/// The input that each slice, known by its offset, saw last.
+#[derive(Default)]
+struct Sliced(HashMap<usize, Value>);
+
+/// Does an operation, and has what it makes of a secret masked.
+pub(super) fn watch(
+    state: &mut State,
+    inputs: &[Value],
+    operation: impl Fn(&mut State, &[Value]) -> Result<Value, Error>,
+) -> Result<Value, Error> {
+    let result = operation(state, inputs);
+    let Some(secrets) = known_secrets() else { return result };
+    // Only text is made of a whole list or map. Looking into one for any other result would make
+    // `| length` as slow as the list is long.
+    let is_text = result.as_ref().is_ok_and(|made| made.as_str().is_some());
+    let finder = Finder { secrets: &*secrets, fragments: state.get_extension() };
+    let twins: Vec<_> = inputs.iter().map(|input| finder.stand_in(input, is_text)).collect();
+    if twins.iter().all(Option::is_none) {
+        return result;
+    }
+    let twins: Vec<_> =
+        twins.into_iter().zip(inputs).map(|(twin, input)| twin.unwrap_or(input.clone())).collect();
+    let made = match &result {
+        // A count or a position is no part of the secret.
+        Ok(made) if made.is_number() && !is_quoted_from(made, inputs) => return result,
+        Ok(made) => texts_in(made),
+        // A parser may quote a piece of its input.
+        Err(error) => {
+            value::describe(error).split('`').skip(1).step_by(2).map(Into::into).collect()
+        }
+    };
+    match operation(state, &twins) {
+        Ok(twin) => learn(state, &*secrets, &made, &Public::Result(texts_in(&twin))),
+        Err(_) => learn(
+            state,
+            &*secrets,
+            &made,
+            &Public::Input(twins.iter().flat_map(texts_in).collect()),
+        ),
+    }
+    result
+}
+
+pub(super) fn before_slice(state: &mut State, input: Value, slice: usize) -> Value {
+    state.get_or_insert_extension_with(Sliced::default).0.insert(slice, input.clone());
+    input
+}
+
+pub(super) fn after_slice(state: &mut State, made: Value, slice: usize) -> Value {
+    let input = state.get_or_insert_extension_with(Sliced::default).0.remove(&slice);
+    if let (Some(input), Some(secrets)) = (input, known_secrets())
+        && let finder = (Finder { secrets: &*secrets, fragments: state.get_extension() })
+        && let Some(twin) = finder.stand_in(&input, false)
+    {
+        learn(state, &*secrets, &texts_in(&made), &Public::Input(texts_in(&twin)));
+    }
+    made
+}
+
+fn known_secrets() -> Option<Arc<dyn KnownSecrets>> {
+    Ambient::current().map(|ambient| ambient.secrets.clone()).filter(|known| !known.is_empty())
+}
+
+fn is_quoted_from(number: &Value, inputs: &[Value]) -> bool {
+    let digits = number.to_string();
+    inputs.iter().filter_map(Value::as_str).any(|input| input.contains(&digits))
+}
+
+/// The texts and numbers in a value. A map's keys only name them.
+fn texts_in(value: &Value) -> Vec<String> {
+    let (mut texts, mut pending) = (Vec::new(), vec![value::to_json(value)]);
+    while let Some(json) = pending.pop() {
+        match json {
+            Json::String(text) => texts.push(text),
+            Json::Number(number) => texts.push(number.to_string()),
+            Json::Array(items) => pending.extend(items),
+            Json::Object(fields) => pending.extend(fields.into_values()),
+            Json::Null | Json::Bool(_) => {}
+        }
+    }
+    texts
+}
+
+/// Texts that have stand-ins for their secrets, so that all else in them is public.
+enum Public {
+    /// What the operation made of the stand-ins.
+    Result(Vec<String>),
+    /// Its inputs, where it can't be done with them.
+    Input(Vec<String>),
+}
+
+/// Adds the lines of `made` that are not public to the secrets.
+fn learn(state: &mut State, secrets: &dyn KnownSecrets, made: &[String], public: &Public) {
+    let (Public::Result(twins) | Public::Input(twins)) = public;
+    let lines: Vec<&str> = made.iter().flat_map(|text| text.lines()).collect();
+    let twin_lines: Vec<&str> = twins.iter().flat_map(|text| text.lines()).collect();
+    let public_lines: HashSet<&str> = twin_lines.iter().copied().collect();
+    let is_public = |line: &str| {
+        public_lines.contains(line)
+            || matches!(public, Public::Input(_)) && twins.iter().any(|text| text.contains(line))
+    };
+    let are_paired = matches!(public, Public::Result(_)) && lines.len() == twin_lines.len();
+    let finder = Finder { secrets, fragments: None };
+    let parts: Vec<&str> = (lines.iter().enumerate())
+        .filter(|(_, line)| !is_public(finder.disguise(line).as_deref().unwrap_or(line)))
+        .map(|(at, line)| if are_paired { difference(line, twin_lines[at]) } else { line }.trim())
+        .collect();
+    for part in parts {
+        if part.len() >= SHORTEST_PART {
+            secrets.add(part);
+        } else if !part.is_empty() {
+            state.get_or_insert_extension_with(Fragments::default).0.insert(part.to_owned());
+        }
+    }
+}
+
+/// `line` without the whole words that it shares with `twin` at either end.
+fn difference<'a>(line: &'a str, twin: &str) -> &'a str {
+    const AROUND: [char; 5] = [' ', '\t', '"', '\'', ','];
+    let same = |(own, other): &(char, char)| own == other;
+    let size = |(own, _): (char, char)| own.len_utf8();
+    let shared: usize = line.chars().zip(twin.chars()).take_while(same).map(size).sum();
+    let opens = |c| AROUND.contains(&c) || c == '=' || c == ':';
+    let rest = &line[line[..shared].rfind(opens).map_or(0, |at| at + 1)..];
+    let shared: usize = rest.chars().rev().zip(twin.chars().rev()).take_while(same).map(size).sum();
+    let start = rest.len() - shared;
+    &rest[..rest[start..].find(AROUND).map_or(rest.len(), |at| start + at)]
+}
+
+struct Finder<'a> {
+    secrets: &'a dyn KnownSecrets,
+    fragments: Option<&'a Fragments>,
+}
+
+impl Finder<'_> {
+    /// `input` with stand-ins for its secrets; none if it holds none. Lists and maps count only if `deep`.
+    fn stand_in(&self, input: &Value, deep: bool) -> Option<Value> {
+        match input.kind() {
+            ValueKind::String => self.disguise(input.as_str()?).map(Value::from),
+            _ if !deep => None,
+            _ => {
+                let mut json = value::to_json(input);
+                let twin = self.disguise_json(&mut json).then(|| value::from_json(&json))?;
+                let named = value::entries(&twin).map(|(name, item)| (name.to_string(), item));
+                Some(if input.is_kwargs() { named.collect::<Kwargs>().into() } else { twin })
+            }
+        }
+    }
+
+    /// Returns whether it held a secret.
+    fn disguise_json(&self, json: &mut Json) -> bool {
+        let twin = match json {
+            Json::String(text) => self.disguise(text).map(Json::String),
+            Json::Number(number) => self.disguise(&number.to_string()).map(Json::String),
+            Json::Array(items) => {
+                return items.iter_mut().fold(false, |any, item| self.disguise_json(item) | any);
+            }
+            Json::Object(fields) => {
+                let mut any = false;
+                for (key, mut item) in std::mem::take(fields) {
+                    let twin = self.disguise(&key);
+                    any |= self.disguise_json(&mut item) | twin.is_some();
+                    fields.insert(twin.unwrap_or(key), item);
+                }
+                return any;
+            }
+            Json::Null | Json::Bool(_) => None,
+        };
+        twin.map(|twin| *json = twin).is_some()
+    }
+
+    /// A stand-in has its secret's length and lines. It is digits, which any format takes as they are.
+    fn disguise(&self, text: &str) -> Option<String> {
+        let mut found = self.secrets.find(text);
+        // A very short secret stands in longer text by chance.
+        found.retain(|range| range.len() >= SHORTEST_PART || range.len() == text.trim().len());
+        if self.fragments.is_some_and(|fragments| fragments.0.contains(text.trim())) {
+            found.insert(0, 0..text.len());
+        }
+        if found.is_empty() {
+            return None;
+        }
+        let (mut ranges, mut end) = (found.into_iter().peekable(), 0);
+        let disguised = text.char_indices().map(|(at, character)| {
+            while let Some(range) = ranges.next_if(|range| range.start <= at) {
+                end = end.max(range.end);
+            }
+            match character {
+                _ if at >= end || character == '\n' => character,
+                '7' => '8',
+                _ => '7',
+            }
+        });
+        Some(disguised.collect())
+    }
+}

@@ -1,0 +1,163 @@
+//! A var has one value for each host, however often and however late it is read.
+
+use std::collections::HashSet;
+
+use sortie_fleet::Fleet;
+
+use crate::engine::Stage;
+
+/// A plan in which `NOW` is a time that no two readings share.
+fn stage(hosts: usize, plan: &str) -> Stage {
+    Stage::new(hosts, &plan.replace("NOW", "{{ now(fmt='%s%N') }}"))
+}
+
+/// A host's notes, with a letter for each different one: `a a b`.
+fn pattern(stage: &Stage, host: &str) -> String {
+    let notes = stage.notes(host);
+    let mut known = Vec::new();
+    let letters = notes.split(", ").map(|note| {
+        if !known.contains(&note) {
+            known.push(note);
+        }
+        known.iter().zip('a'..).find(|(it, _)| **it == note).unwrap().1.to_string()
+    });
+    letters.collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_time_in_a_var_is_that_of_its_first_use_also_after_a_resume() {
+    let stage = stage(
+        2,
+        r#"
+        targets: all
+        secrets: {key: {file: key.txt}}
+        vars:
+          release: "{{ steps.sha.stdout }}-NOW"
+          shared: "NOW"
+          dated: "{{ host.name }}-{{ '%s%N' | strftime }}"
+          signed: "{{ secrets.key }}-NOW"
+          all: "{{ vars.release }} {{ vars.shared }} {{ vars.dated }} {{ vars.signed }}"
+        steps:
+          - {id: sha, run: echo abc}
+          - run: note {{ vars.all }}
+          - {foreach: [1, 2], run: "note {{ vars.all }}"}
+          - run: test -e $FLEET_SHARED/open
+          - run: note {{ vars.all }}
+        max_failures: 2
+    "#,
+    );
+    stage.project.write("key.txt", "key-xyzzy");
+    stage.run(1);
+    stage.give("open");
+    stage.resume(0);
+    assert_eq!([pattern(&stage, "host1"), pattern(&stage, "host2")], ["a a a a"; 2]);
+    let log = stage.log();
+    let shared: HashSet<_> = log.iter().map(|line| line.split(' ').nth(2).unwrap()).collect();
+    assert_eq!(shared.len(), 1, "a var that reads nothing of a host is the same on all: {log:?}");
+    let journal = std::fs::read(stage.project.state().join("journal.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&journal).contains("xyzzy"));
+}
+
+#[test]
+fn what_with_passes_has_one_value_too() {
+    let stage = stage(
+        1,
+        r#"
+        targets: all
+        steps:
+          - foreach: [x, y]
+            plan: inner.yaml
+            with: {own: "{{ item }}-NOW", shared: "NOW"}
+    "#,
+    );
+    stage.project.write(
+        "inner.yaml",
+        r#"
+        params: {own: {}, shared: {}}
+        vars: {all: "{{ params.own }} {{ params.shared }} {{ now(fmt='%s%N') }}"}
+        steps:
+          - run: note {{ vars.all }}
+          - run: test -e $FLEET_SHARED/open
+          - run: note {{ vars.all }}
+        "#,
+    );
+    stage.run(1);
+    stage.give("open");
+    stage.resume(0);
+    assert_eq!(pattern(&stage, "host1"), "a a b b");
+}
+
+#[test]
+fn a_var_follows_the_item_the_attempt_and_the_failure_that_it_reads() {
+    let stage = stage(
+        1,
+        r#"
+        targets: all
+        vars:
+          of_item: "{{ outer }}-NOW"
+          of_attempt: "{{ steps.count.stdout }}-NOW"
+          enough: "{{ result.attempts > 1 }}"
+          of_failure: "{{ failure.step }}-NOW"
+        steps:
+          - foreach: [x, y]
+            as: outer
+            steps:
+              - run: note {{ vars.of_item }}
+              - {foreach: [1], run: "note {{ vars.of_item }}"}
+          - retry: {delay: 1ms, until: vars.enough}
+            steps:
+              - {id: count, run: wc -l <$FLEET_SHARED/log}
+              - run: note {{ vars.of_attempt }}
+              - run: note {{ vars.of_attempt }}
+          - run: note {{ vars.of_attempt }}
+          - run: "false"
+        on_failure: [{run: "note {{ vars.of_failure }}"}]
+        always: [{run: "note {{ vars.of_failure }}"}]
+    "#,
+    );
+    stage.run(1);
+    assert_eq!(pattern(&stage, "host1"), "a a b b c c d d d e e");
+}
+
+#[test]
+fn a_var_that_is_read_before_its_step_has_run_does_not_stay_so() {
+    let stage = stage(
+        1,
+        r#"
+        targets: all
+        vars: {state: "{{ steps.work.status }}"}
+        steps:
+          - steps: [{run: "true"}]
+            always: [{run: "note {{ vars.state }}"}]
+          - {id: work, run: "true"}
+          - run: note {{ vars.state }}
+    "#,
+    );
+    stage.run(0);
+    assert_eq!(stage.notes("host1"), "not_run, ok");
+}
+
+#[test]
+fn a_var_keeps_the_facts_that_it_first_read() {
+    let stage = Stage::on(
+        Fleet::builder().own_files().start(),
+        r#"
+        targets: all
+        vars: {was: "{{ facts.os.version }}", all: "{{ facts }}"}
+        steps:
+          - run: note {{ vars.was }} {{ vars.all.os.version }} {{ facts.os.version }}
+          - run: test -e $FLEET_SHARED/open
+          - run: note {{ vars.was }} {{ vars.all.os.version }} {{ facts.os.version }}
+    "#,
+    );
+    let install = |version| {
+        let host = stage.fleet.host("host1");
+        host.sh(&format!("printf 'ID=debian\\nVERSION_ID={version}\\n' >/etc/os-release"));
+    };
+    install("12");
+    stage.run(1);
+    install("13");
+    stage.give("open");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "12 12 12, 12 12 13");
+}
