@@ -30,9 +30,23 @@ steps:
       - id: patch
         package: {name: "*", state: latest, update: true}
         retry: {attempts: 3, delay: 10s}
-      # Debian's packages ask for a reboot with this file. Elsewhere, any update is a reason.
+      # Some of Debian's packages ask for a reboot with this file, but its kernels don't. Elsewhere, any update is a reason.
       - id: asked
-        run: test -e /run/reboot-required
+        run: |
+          if [ -e /run/reboot-required ]; then exit 0; fi
+          running=$(uname -r)
+          booted=$(sed -n 's/^btime //p' /proc/stat)
+          for kernel in /boot/vmlinu[xz]-[0-9]*; do
+            [ -e "$kernel" ] || continue
+            version=${kernel#*-}
+            if [ "$version" = "$running" ]; then
+              # An update may keep the kernel's name.
+              if [ "$(stat -c %Z "$kernel")" -gt "$booted" ]; then exit 0; fi
+            elif printf '%s\n' "$running" "$version" | sort -cV 2>/dev/null; then
+              exit 0
+            fi
+          done
+          exit 1
         ok_codes: [0, 1]
         read_only: true
       - id: reboot

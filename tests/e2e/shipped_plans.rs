@@ -24,6 +24,7 @@ fn offer_update(host: &Host, script: &str) {
     host.write("/opt/postinst", format!("#!/bin/sh -e\n{script}\n"));
     host.sh(&format!(
         "{EMPTY_APT}
+        rm -rf /boot; mkdir /boot
         cd /opt/repo; mkdir -p demo/DEBIAN
         build() {{
             printf '%s\\n' 'Package: demo' \"Version: $1\" 'Architecture: all' 'Maintainer: tests' \
@@ -76,6 +77,28 @@ fn patching_never_takes_a_second_host_of_a_rack() {
     assert_eq!(rebooted(), [false, true, true]);
     assert_eq!(drained(), [false; 3]);
     assert_eq!(fleet.host("b1").boot_id(), boot);
+}
+
+#[test]
+fn patching_reboots_for_a_kernel_that_does_not_ask() {
+    let kernels = [
+        ("older", "3.9.0-1-amd64", false),
+        ("newer", "100.1.0-1-amd64", true),
+        ("rebuilt", "$(uname -r)", true),
+    ];
+    let builder = Fleet::builder().names(kernels.map(|(name, ..)| name)).systemd();
+    let fleet = builder.sudo(Sudo::NoPassword).start();
+    let inventory = "older rack=a\nnewer rack=b\nrebuilt rack=c\n";
+    let project = Project::new().fleet(&fleet).file("inventory.ini", inventory);
+    let boots = kernels.map(|(name, version, _)| {
+        offer_update(fleet.host(name), &format!("touch /boot/vmlinuz-{version}"));
+        fleet.host(name).boot_id()
+    });
+
+    run(&project, "patch-and-reboot.yaml").arg("hosts=all").run().success();
+    for ((name, _, reboots), boot) in kernels.iter().zip(boots) {
+        assert_eq!(fleet.host(name).boot_id() != boot, *reboots, "{name}");
+    }
 }
 
 /// A new cluster, or a streaming replica of `primary`.
