@@ -11,6 +11,7 @@ vars:
   last_run: "{{ steps.agent.outputs.last_run }}"
   columns:
     HOST: key
+    RESULT: value.outputs.result
     RESOURCES: value.outputs.resources.total
     OUT OF SYNC: value.outputs.resources.out_of_sync
     FAILED: value.outputs.resources.failed
@@ -24,6 +25,12 @@ steps:
   - {id: agent, plan: lib/agent.yaml}
 
 outputs:
+  # Puppet records a run that got no catalog as one with no resources, and so with none that failed.
+  result: >-
+    {{ none if not vars.last_run.get('resources')
+       else 'no catalog' if vars.last_run.resources.total == 0
+       else 'failed' if vars.last_run.resources.failed or vars.last_run.resources.failed_to_restart
+       else 'ok' }}
   resources: "{{ vars.last_run.get('resources') }}"
   events: "{{ vars.last_run.get('events') }}"
   changes: "{{ vars.last_run.get('changes') }}"

@@ -177,11 +177,11 @@ fn exit_0_and_2_succeed_and_summary_tells_what_the_runs_did() {
 
     site.plan("summary", &[]).run().success().stdout_matches(
         r"(?x)^
-        HOST \ + RESOURCES \ + OUT\ OF\ SYNC \ + FAILED \ + EVENTS \ + CHANGES \ + CATALOG.* \n
-        dev1 \ + 8 \ + 0 \ + 0 \ + 0 \ + 0 (\ + \d+\.\d\d){2} \ + \d+ \n
-        dev2 \ + 8 \ + 1 \ + 0 \ + 1 \ + 1 (\ + \d+\.\d\d){2} \ + \d+ \n
-        web1 \ + 8 \ + 1 \ + 1 \ + 1 \ + 0 (\ + \d+\.\d\d){2} \ + \d+ \n
-        web2 (\ + -){8} \n$",
+        HOST \ + RESULT \ + RESOURCES \ + OUT\ OF\ SYNC \ + FAILED \ + EVENTS \ + CHANGES \ + CATALOG.* \n
+        dev1 \ + ok \ + 8 \ + 0 \ + 0 \ + 0 \ + 0 (\ + \d+\.\d\d){2} \ + \d+ \n
+        dev2 \ + ok \ + 8 \ + 1 \ + 0 \ + 1 \ + 1 (\ + \d+\.\d\d){2} \ + \d+ \n
+        web1 \ + failed \ + 8 \ + 1 \ + 1 \ + 1 \ + 0 (\ + \d+\.\d\d){2} \ + \d+ \n
+        web2 (\ + -){9} \n$",
     );
     let result = site.plan("summary", &["targets=web*", "--json"]).run().success().json();
     let broken = &result["hosts"]["web1"]["outputs"];
@@ -205,6 +205,19 @@ fn a_run_that_gets_no_catalog_is_not_retried_and_has_no_resources() {
         .lacks("retry in");
     let result = site.plan("summary", &["targets=web1", "--json"]).run().success().json();
     assert_eq!(result["hosts"]["web1"]["outputs"]["resources"]["total"], 0);
+    assert_eq!(result["hosts"]["web1"]["outputs"]["result"], "no catalog");
+}
+
+#[test]
+fn the_content_of_a_file_is_shown_only_on_request() {
+    let site = Site::take();
+    site.host("web1").write("/etc/facter/facts.d/password.txt", "has_password=yes\n");
+    let run = |args: &[&str]| {
+        site.host("web1").write("/etc/password", "old");
+        site.plan("runonce", &["targets=web1", "--no-splay"]).args(args).run().success()
+    };
+    run(&[]).stdout_has("File[/etc/password]").lacks("hunter2");
+    run(&["args=--show_diff"]).stdout_has("+hunter2");
 }
 
 /// Watches the agents' locks, and keeps each different set of agents that held theirs at once.

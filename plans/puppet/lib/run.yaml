@@ -10,8 +10,10 @@ steps:
   - id: agent
     name: Run Puppet
     sudo: true
+    # This is `--test` without its diffs, which would put the secrets in managed files into the journal.
     run: >
-      PATH=$PATH:/opt/puppetlabs/bin puppet agent --test --color=false
+      PATH=$PATH:/opt/puppetlabs/bin puppet agent --onetime --verbose --no-daemonize --no-usecacheonfailure
+      --detailed-exitcodes --no-splay --no-show_diff --color=false
       {{ ['--noop'] if params.noop else [] }} {{ params.args }} 2>&1
     ok_codes: [0, 2]
     changed_if: result.exit_code in [2, 6]

@@ -33,6 +33,7 @@ class role::dev_server {}
 
 include base
 if $trusted['certname'] =~ /^dev/ { include role::dev_server }
+if $facts['has_password'] { file { '/etc/password': content => 'hunter2' } }
 END
 
 install -d -o puppet /run/puppetserver

@@ -48,6 +48,7 @@ impl Site {
             // Ends whatever a failed test left running.
             self.host(name).reboot();
             self.host(name).sh(r#"rm -f /etc/done /etc/broken "$FLEET_SHARED"/*/"$FLEET_HOST"
+                rm -f /etc/facter/facts.d/password.txt
                 cd /; tar -xf /root/state.tar
                 rm -f /var/cache/puppet/state/agent_disabled.lock /srv/*/agent_disabled_lockfile"#);
         }
