@@ -39,12 +39,24 @@ fn users_are_made_changed_and_removed() {
 }
 
 #[test]
+fn a_tool_that_reports_success_and_does_nothing_fails_the_step() {
+    let site = Site::new();
+    site.sh("ln -sf /bin/true /usr/sbin/usermod");
+    site.refuses(&[("user: {name: games, groups: adm}", "still to do: add games to adm")]);
+}
+
+#[test]
 fn busybox_gets_its_own_commands() {
     let site = Site::with(Fleet::builder().sh(Sh::BusyBox));
-    site.sh("rm -f /usr/sbin/useradd /usr/sbin/adduser /usr/sbin/addgroup /usr/sbin/deluser /usr/sbin/chpasswd /usr/bin/getent");
-    for program in ["adduser", "addgroup", "deluser"] {
-        site.stand_in(program, "");
-    }
+    site.sh(
+        "cd /usr/sbin; mv useradd /run; rm -f adduser addgroup deluser chpasswd /usr/bin/getent",
+    );
+    let add_user = r#"shell=/bin/sh; while [ $# -gt 1 ]; do
+            case $1 in -h) home=$2 ;; -s) shell=$2 ;; esac; shift
+        done; /run/useradd -M -N -d $home -s $shell $1"#;
+    site.stand_in("adduser", add_user);
+    site.stand_in("addgroup", "if [ $1 = -S ]; then groupadd $2; else usermod -aG $2 $1; fi");
+    site.stand_in("deluser", "userdel $1");
     site.stand_in("chpasswd", "cat >>/run/calls");
     site.run(
         "
@@ -66,7 +78,7 @@ fn busybox_gets_its_own_commands() {
     ];
     assert_eq!(site.calls(), expected);
     assert_eq!(site.stat("/srv/homes"), "755 root:root");
-    site.refuses(&[("user: {name: games, shell: /bin/sh}", "without usermod")]);
+    site.refuses(&[("user: {name: guest, shell: /bin/false}", "without usermod")]);
 }
 
 #[test]

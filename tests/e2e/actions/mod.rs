@@ -9,6 +9,7 @@ mod line;
 pub mod package;
 mod proxy;
 mod service;
+mod systemd;
 mod transfers;
 
 use serde_json::Value;

@@ -46,16 +46,16 @@ fn apt_installs_upgrades_and_removes() {
     let done = site.converge("- {id: app, package: {name: app, version: 1.9}}");
     assert_eq!(done["app"]["diff"], "--- packages\n+++ packages\n+lib 1.0\n+app 1.9\n");
     site.is_settled("- package: [app, virtual]");
-    let done = site.converge("- {id: app, package: {name: app, state: latest}}");
+    let done = site.converge("- {id: app, package: {name: app, state: latest, update: false}}");
     assert_eq!(done["app"]["diff"], "--- packages\n+++ packages\n-app 1.9\n+app 1.10\n");
     site.converge("- package: {name: app, version: 1.9}");
     assert_eq!(site.host().read("/srv/app"), "1.9");
 
     publish(&site, "lib", "2.0", "");
     publish(&site, "needy", "1", "Depends: nothing\n");
-    site.run("- package: {name: '*', state: latest, update: true}");
+    site.run("- package: {name: '*', state: latest}");
     assert_eq!(site.sh("cat /srv/app /srv/lib"), "1.102.0");
-    site.is_settled("- package: {name: '*', state: latest}");
+    site.is_settled("- package: {name: '*', state: latest, update: false}");
     site.converge("- package: {name: [app, never-there], state: absent}");
     assert_eq!(site.sh("ls /srv"), "lib");
 
@@ -68,6 +68,64 @@ fn apt_installs_upgrades_and_removes() {
     ]);
 }
 
+/// Checks that the step fails with that text, in a dry run and in a real one.
+#[track_caller]
+fn is_foreseen_to_fail(site: &Site, step: &str, reason: &str) {
+    site.plan(&format!("- {{{step}}}"));
+    site.project.run(["run", "plan.yaml", "--dry-run"]).code(1).stderr_has(reason);
+    site.refuses(&[(step, reason)]);
+}
+
+#[test]
+fn a_dry_run_foresees_what_apt_refuses() {
+    let site = apt_site();
+    publish(&site, "app", "1", "");
+    publish(&site, "app", "2", "");
+    publish(&site, "core", "1", "Essential: yes\n");
+    publish(&site, "plugin", "1", "Depends: app (>= 2)\n");
+    site.run("- package: {name: app, version: 1, update: true}\n- package: core");
+    site.sh("apt-mark hold app");
+    for step in ["state: latest, update: false", "version: 2", "state: absent"] {
+        is_foreseen_to_fail(&site, &format!("package: {{name: app, {step}}}"), "are held: app;");
+    }
+    is_foreseen_to_fail(&site, "package: plugin", "Depends: app (>= 2)");
+    is_foreseen_to_fail(&site, "package: {name: core, state: absent}", "ssential");
+    site.is_settled("- package: app\n- package: {name: '*', state: latest, update: false}");
+}
+
+#[test]
+fn a_virtual_package_is_met_by_the_provider_that_is_installed() {
+    let site = apt_site();
+    publish(&site, "one", "1", "Provides: other, mail.c+x (= 1), real\n");
+    publish(&site, "two", "1", "Provides: mail.c+x\n");
+    publish(&site, "real", "1", "");
+    site.run("- package: {update: true}");
+    is_foreseen_to_fail(&site, "package: mail.c+x", "has no installation candidate");
+    site.run("- package: one");
+    site.is_settled(
+        "- package: mail.c+x\n- package: {name: mail.c+x, state: latest, update: false}",
+    );
+    site.converge("- package: [mail.c+x, real]");
+
+    publish(&site, "one", "2", "Provides: mail.c+x\n");
+    site.run("- package: {update: true}");
+    let done = site
+        .converge("- {id: mail, package: {name: [mail.c+x, real], state: latest, update: false}}");
+    assert_eq!(done["mail"]["diff"], "--- packages\n+++ packages\n-one 1\n+one 2\n");
+    assert_eq!(site.sh("echo $(ls /srv)"), "one real");
+}
+
+#[test]
+fn apt_is_not_taken_at_its_word() {
+    let site = apt_site();
+    publish(&site, "app", "1", "");
+    site.run("- package: {update: true}");
+    site.sh(r#"echo 'DPkg::Post-Invoke { "dpkg --purge app"; };' >/etc/apt/apt.conf.d/undo"#);
+    site.refuses(&[("package: app", "still to do: install app")]);
+    site.sh("echo damage >>/var/lib/dpkg/status");
+    site.refuses(&[("package: {name: base, state: absent}", "damage")]);
+}
+
 #[test]
 fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
     let site = apt_site();
@@ -76,12 +134,12 @@ fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
     publish(&site, "app", "1", "");
     publish(&site, "tool", "1", "");
     site.refuses(&[
-        ("package: {name: '*', state: latest}", "the host has no package lists"),
+        ("package: {name: '*', state: latest, update: false}", "the host has no package lists"),
         ("package: app", "Unable to locate package app"),
     ]);
     let steps = "
         - {id: lists, if: 'true', package: {update: true}}
-        - {id: all, package: {name: '*', state: latest}}
+        - {id: all, package: {name: '*', state: latest, update: false}}
         - {id: app, package: app}
         - {id: base, package: base}
         - {id: gone, package: {name: never-there, state: absent}}";
@@ -95,6 +153,9 @@ fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
     site.run(steps);
     publish(&site, "app", "2", "");
     assert_eq!(previews(), ["", UNDECIDED, "", "", ""]);
+
+    site.run("- package: {name: app, state: latest}");
+    assert_eq!(site.host().read("/srv/app"), "2");
 
     let tool = &site.dry_run("- {id: tool, package: {name: tool, update: true}}")["tool"];
     assert_eq!(tool["message"], "install tool; a real run refreshes the package lists first");
@@ -129,10 +190,14 @@ fn dnf_installs_upgrades_and_removes() {
         &site,
         &[("lib", "1", provides), ("app", "1.9", requires), ("app", "1.10", requires)],
     );
+    let diff = |package: &str| {
+        let done = site.converge(&format!("- {{id: it, package: {package}}}"));
+        text(&done["it"]["diff"]).replace("--- packages\n+++ packages\n", "")
+    };
 
-    site.converge("- package: {name: app, state: latest}");
+    assert_eq!(diff("{name: app, state: latest, update: false}"), "+app 1.10-1\n+lib 1-1\n");
     assert_eq!(installed(), "app-1.10 lib-1");
-    site.run("- package: {name: app, version: 1.9}");
+    assert_eq!(diff("{name: app, version: 1.9}"), "-app 1.10-1\n+app 1.9-1\n");
     site.is_settled("- package: [app, virtual]\n- package: {name: app, version: 1.9}");
     assert_eq!(installed(), "app-1.9 lib-1");
 
@@ -140,7 +205,7 @@ fn dnf_installs_upgrades_and_removes() {
     site.run("- package: {name: virtual, state: latest, update: true}");
     assert_eq!(installed(), "app-1.9 lib-2");
     // The update that can't be installed is no change.
-    site.converge("- package: {name: '*', state: latest}");
+    site.converge("- package: {name: '*', state: latest, update: false}");
     assert_eq!(installed(), "app-1.10 lib-2");
     site.refuses(&[
         ("package: {name: app, version: 3}", "nothing provides nothing"),
@@ -151,8 +216,15 @@ fn dnf_installs_upgrades_and_removes() {
         .run(["run", "plan.yaml", "--dry-run"])
         .code(1)
         .stderr_has("Unable to find a match");
-    site.converge("- package: {name: [app, never-there], state: absent}");
+    assert_eq!(diff("{name: [lib, never-there], state: absent}"), "-lib 2-1\n-app 1.10-1\n");
     assert_eq!(installed(), "");
+
+    let long = "long".repeat(25);
+    publish_rpms(&site, &[(&long, "1", "Obsoletes: lib")]);
+    site.sh("rpm -i /opt/repo/noarch/lib-2-*; printf '[main]\\nstrict=0\\n' >/etc/dnf/dnf.conf");
+    site.run("- package: {update: true}");
+    assert_eq!(diff(&long), format!("+{long} 1-1\n-lib 2-1\n"));
+    is_foreseen_to_fail(&site, "package: other", "Unable to find a match");
 }
 
 /// The stand-in keeps a file in /run/db for each package, which holds its version. The newest is 2.
@@ -183,10 +255,10 @@ fn apk_gets_the_commands_of_its_manual() {
     );
     site.converge("- package: {name: app, version: 1}");
     site.converge("- package: [app, lib]");
-    let done = site.converge("- {id: app, package: {name: app, state: latest}}");
+    let done = site.converge("- {id: app, package: {name: app, state: latest, update: false}}");
     assert_eq!(done["app"]["diff"], "--- packages\n+++ packages\n-app 1\n+app 2\n");
     site.sh("echo 1 >/run/db/lib");
-    site.converge("- package: {name: '*', state: latest}");
+    site.converge("- package: {name: '*', state: latest, update: false}");
     site.converge("- package: {name: [app, other, virtual], state: absent}");
     site.run("- package: {update: true}");
     site.refuses(&[

@@ -1,11 +1,11 @@
-//! `service`: SysV and OpenRC for real, and a running systemd by a stand-in that answers as its manual says.
+//! `service`, with SysV and OpenRC.
 
 use sortie_fleet::{Fleet, require};
 
 use super::Site;
 
 /// Installs the SysV service `app`, which runs `hook` when it restarts and logs what it does.
-fn install(site: &Site, hook: &str) {
+pub(super) fn install(site: &Site, hook: &str) {
     let script = format!(
         "#!/bin/sh
 ### BEGIN INIT INFO
@@ -55,10 +55,31 @@ fn a_failure_says_why_and_reports_no_change() {
 }
 
 #[test]
+fn a_daemon_that_is_gone_after_its_restart_fails_the_step_also_on_a_resume() {
+    let site = Site::new();
+    install(&site, &format!("{}; $0 stop", site.gate()));
+    site.sh("service app start >/dev/null 2>&1");
+    let mut running = site.start("- {id: app, service: {name: app, state: restarted}}");
+    site.wait_at_gate(&mut running);
+    running.kill();
+    site.open_gate();
+    site.project.run(["resume"]).code(1).stderr_has("app did not stay up");
+    assert_eq!(site.sh("echo $(cat /run/app.log)"), "start restart stop");
+}
+
+#[test]
+fn a_stop_that_leaves_the_daemon_running_fails_the_step() {
+    let site = Site::new();
+    site.host().write("/etc/init.d/app", "#!/bin/sh\nexit 0\n");
+    site.refuses(&[("service: {name: app, state: stopped}", "still to do: stop app")]);
+}
+
+#[test]
 fn a_restart_happens_once_across_a_cut_and_a_killed_controller() {
     for kill in [false, true] {
         let site = Site::with(Fleet::builder().relay());
         install(&site, &site.gate());
+        site.sh("service app start >/dev/null 2>&1; : >/run/app.log");
         let mut running = site.start("- {id: app, service: {name: app, state: restarted}}");
         site.wait_at_gate(&mut running);
         site.fleet.relay().cut();
@@ -70,51 +91,6 @@ fn a_restart_happens_once_across_a_cut_and_a_killed_controller() {
         assert_eq!(site.results(&running.wait().success())["app"]["changed"], true);
         assert_eq!(site.host().read("/run/app.log"), "restart\n");
     }
-}
-
-/// The real `systemctl` does what it can with no manager running.
-#[test]
-fn systemd_gets_the_commands_of_its_manual() {
-    let systemctl = require("systemctl", "systemd");
-    let site = Site::new();
-    site.sh("mkdir -p /run/systemd/system; cd /run; echo failed >active; echo yes >stale");
-    let unit = "[Service]\nExecStart=/bin/true\n";
-    let (file, link) = ("/etc/systemd/system/app.service", "/etc/systemd/system/test.target.wants");
-    site.host().write(file, format!("{unit}[Install]\nWantedBy=test.target\n"));
-    site.stand_in(
-        "systemctl",
-        &format!(
-            r#"cd /run; case $1 in
-            show) [ "$3" = web ] && load=loaded || load=not-found
-                printf '%s\n' Id=app.service LoadState=$load ActiveState=$(cat active) NeedDaemonReload=$(cat stale) ;;
-            is-enabled | enable | disable) SYSTEMD_OFFLINE=1 {} "$@" ;;
-            daemon-reload) echo no >stale ;;
-            stop) echo inactive >active ;;
-            *) echo active >active ;;
-            esac"#,
-            systemctl.display()
-        ),
-    );
-    site.converge("- service: {name: web, state: started, enabled: true}");
-    assert!(site.host().exists(format!("{link}/app.service")));
-    site.run("- service: {name: web, state: reloaded}\n- service: {name: web, state: restarted}");
-    site.converge("- service: {name: web, state: stopped, enabled: false}");
-    assert!(!site.host().exists(format!("{link}/app.service")));
-    site.host().write(file, unit);
-    site.is_settled("- service: {name: web, enabled: true}");
-    site.refuses(&[("service: {name: other, state: started}", "systemd knows no such unit")]);
-    let mut calls = site.calls();
-    calls.retain(|call| !call.contains(" show ") && !call.contains(" is-enabled "));
-    let expected = [
-        "enable app.service",
-        "daemon-reload",
-        "start web",
-        "reload web",
-        "restart web",
-        "disable app.service",
-        "stop web",
-    ];
-    assert_eq!(calls, expected.map(|call| format!("systemctl {call}")));
 }
 
 #[test]
@@ -146,4 +122,12 @@ fn an_openrc_service_is_started_enabled_revived_and_stopped() {
     assert_eq!(site.sh("find /etc/runlevels -name app"), "");
     assert_eq!(site.sh("echo $(cat /run/app.log)"), "start reload stop start stop");
     site.refuses(&[("service: {name: other, state: started}", "OpenRC knows no such service")]);
+
+    let looping = "#!/sbin/openrc-run
+        supervisor=supervise-daemon command=/bin/sleep command_args=0.2 respawn_max=0\n";
+    site.host().write("/etc/init.d/looping", looping);
+    site.start("- service: {name: looping, state: started}")
+        .wait()
+        .code(1)
+        .stderr_has("looping does not stay up");
 }

@@ -17,7 +17,8 @@ say() { printf '%s %s\0' "$1" "$2"; }
 # DATABASE NAME: prints the line of passwd or group, or nothing.
 entry() {
     if has getent; then
-        getent "$1" "$2" || :
+        # 2 says that there is none.
+        getent "$1" "$2" || [ $? = 2 ]
     else
         while IFS= read -r row; do
             case $row in "$2":*) printf '%s\n' "$row" && return ;; esac

@@ -1,9 +1,12 @@
 //! `package`, with apt, dnf or apk.
 
+use std::sync::OnceLock;
+
+use indexmap::IndexSet;
 use sortie_plan::{Package, PackageState};
 
 use super::answer::{Answer, COMMON, words};
-use super::remedy::{Remedy, converge, judge};
+use super::remedy::{Goal, Remedy, converge, judge};
 use super::{argument, optional};
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Task};
@@ -17,11 +20,20 @@ const APT: &str = "DEBIAN_FRONTEND=noninteractive apt-get -qy -o Dpkg::Options::
 const APK: &str = "apk --wait 300";
 const NOT_REFRESHED: &str = "a real run refreshes the package lists first";
 
+struct Wanted {
+    names: Vec<String>,
+    version: Option<String>,
+    state: PackageState,
+    /// Why the manager would not make the change, if newer package lists might help.
+    refusal: OnceLock<String>,
+}
+
 pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Halt> {
     let names = argument(task, &package.name).await?.unwrap_or_default();
     let version = optional(task, &package.version).await?;
     let state = argument(task, &package.state).await?.unwrap_or(PackageState::Present);
-    let update = argument(task, &package.update).await?.unwrap_or(false);
+    // Old lists would pass an outdated package for the latest.
+    let update = argument(task, &package.update).await?.unwrap_or(state == PackageState::Latest);
     check(&names, version.as_deref(), state)?;
 
     if update {
@@ -31,18 +43,11 @@ pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Ha
         task.result.message = task.is_dry_run().then(|| NOT_REFRESHED.into());
         return Ok(());
     }
-    let named = words(names.iter().filter(|name| *name != ALL));
-    let probe =
-        format!("{LOOK}look {state} {} {named}", words([version.as_deref().unwrap_or_default()]));
     let reads_lists = state != PackageState::Absent;
     let stale = reads_lists && task.lacks_refresh();
-    let mut refusal = None;
-    let ended = converge(task, &probe, |found| {
-        refusal = found.texts("refused").next().map(|reason| reason.trim().to_owned());
-        Ok(if refusal.is_some() { Remedy::default() } else { compare(found, version.as_deref()) })
-    })
-    .await;
-    match (ended, refusal) {
+    let wanted = Wanted { names, version, state, refusal: OnceLock::new() };
+    let ended = converge(task, &wanted).await;
+    match (ended, wanted.refusal.into_inner()) {
         (_, Some(reason)) if stale => {
             task.result.stderr = reason;
             Err(undecided(task))
@@ -58,6 +63,22 @@ pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Ha
             }
             ended
         }
+    }
+}
+
+impl Goal for Wanted {
+    fn probe(&self) -> String {
+        let version = words([self.version.as_deref().unwrap_or_default()]);
+        let names = words(self.names.iter().filter(|name| *name != ALL));
+        format!("{LOOK}look {} {version} {names}", self.state)
+    }
+
+    fn compare(&self, found: &Answer) -> Result<Remedy, Failure> {
+        if found.has("refused") {
+            let reason = self.refusal.get_or_init(|| found.text("refused").trim().to_owned());
+            return Err(Failure::action(reason));
+        }
+        Ok(remedy(found, self.version.as_deref()))
     }
 }
 
@@ -107,11 +128,14 @@ fn check(names: &[String], version: Option<&str>, state: PackageState) -> Result
     }
 }
 
-fn compare(found: &Answer, version: Option<&str>) -> Remedy {
+fn remedy(found: &Answer, version: Option<&str>) -> Remedy {
     let mut remedy = Remedy::default();
-    let (manager, forecast) = (found.text("manager"), found.text("forecast"));
+    let (manager, forecasts) = (found.text("manager"), found.texts("forecast").collect::<Vec<_>>());
+    // dnf gives one for what it installs and one for what it upgrades, and they may overlap.
+    let forecast: IndexSet<_> = forecasts.iter().flat_map(|forecast| forecast.lines()).collect();
     // The manager knows best: a name that is not installed may be provided by a package that is.
-    if found.has("forecast") && forecast.is_empty() {
+    // dnf says so by its exit code, and then no name is given.
+    if manager != "dnf" && found.has("forecast") && forecast.is_empty() {
         return remedy;
     }
     for verb in ["install", "upgrade", "remove"] {
@@ -134,7 +158,7 @@ fn compare(found: &Answer, version: Option<&str>) -> Remedy {
             }
         }
     }
-    let diff: String = forecast.lines().filter_map(diff_lines).collect();
+    let diff: String = forecast.into_iter().filter_map(diff_lines).collect();
     remedy.diff = (!diff.is_empty()).then(|| format!("--- packages\n+++ packages\n{diff}"));
     remedy
 }
@@ -159,7 +183,7 @@ fn upgrade_all(manager: &str) -> String {
     }
 }
 
-/// One line of apt's or apk's simulation, as the versions that go and come.
+/// One line of a forecast, in apt's or apk's form, as the versions that go and come.
 fn diff_lines(line: &str) -> Option<String> {
     let words: Vec<_> = line.split_whitespace().collect();
     let (name, old, new) = match words[..] {

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# Tells the package manager, the packages to `install`, `upgrade` or `remove`, and its own `forecast` if it gives one;
-# or else why it has `refused`, which newer package lists might mend.
+# Tells the package manager, the packages to `install`, `upgrade` or `remove`, and its own `forecast`;
+# or else why it has `refused`, which newer package lists might change.
 
 export LC_ALL=C
 
@@ -73,19 +73,42 @@ refuse() {
 
 installed_apt() {
     # shellcheck disable=SC2016 # dpkg-query expands them.
-    rows=$(dpkg-query -W -f '${Status} ${Version};' "$1" 2>/dev/null) || return 1
+    rows=$(dpkg-query -W -f '${Status} ${Version};' "$1" 2>&1) || [ $? = 1 ] || fail "$rows"
     case $state:$version in
     absent:*) case $rows in *' installed '* | *' half-'* | *' unpacked '* | *' triggers-'*) return 0 ;; esac ;;
+    present:) case $rows in *' installed '*) return 0 ;; esac && providers_apt "$1" && return ;;
     *:) case $rows in *' installed '*) return 0 ;; esac ;;
     *) case $rows in *" installed $version;"*) return 0 ;; esac ;;
     esac
     return 1
 }
 
-# The options keep a simulation from writing its caches and its log.
+# NAME: if it is a virtual package that installed ones provide, sets `providers` to them.
+# apt itself refuses such a name once two packages offer it.
+providers_apt() {
+    # shellcheck disable=SC2016 # dpkg-query expands them.
+    rows=$(dpkg-query -W -f '${Status} ${binary:Package} , ${Provides},\n') || exit
+    pattern=$(printf '%s\n' "$1" | sed 's/[.]/[.]/g')
+    providers=$(printf '%s\n' "$rows" | sed -n "s/^[^ ]* [^ ]* installed \([^ ]*\) .*, ${pattern}[ ,].*/\1/p")
+    [ -n "$providers" ] || return 1
+    policy=$(read_apt apt-cache policy "$1") || exit
+    case $policy in *'Candidate: '[0-9]*) return 1 ;; esac
+}
+
+# PROGRAM ARGUMENT...: the options keep it from writing its caches and its log.
+read_apt() {
+    "$@" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner= -o APT::Cmd::Pattern-Only=true
+}
+
+# With `-y`, as in the real command, apt refuses to change a held package or to remove an essential one.
 simulate_apt() {
-    said=$(apt-get -sq -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner= \
-        -o APT::Cmd::Pattern-Only=true "$@" 2>&1) || refuse '^E: |Depends: |Conflicts: |Breaks: '
+    said=$(read_apt apt-get -sqy ${version:+--allow-downgrades} "$@" 2>&1) || case $said in
+        *'E: Held packages'*)
+            held=$(printf '%s\n' "$said" | sed -n '/^The following held/,/^[^ ]/s/^  *//p' | tr '\n' ' ')
+            fail "this would change packages that are held: ${held% }; \`apt-mark unhold\` releases them"
+            ;;
+        *) refuse '^E: |Depends: |Conflicts: |Breaks: ' ;;
+    esac
     say forecast "$(printf '%s\n' "$said" | grep -E '^(Inst|Conf|Remv) ' || :)"
 }
 
@@ -116,6 +139,12 @@ upgrade_apt() {
         say upgrade '*'
         simulate_apt --with-new-pkgs upgrade
     else
+        for name; do
+            shift
+            case " $missing " in *" $name "*) providers_apt "$name" ;; *) false ;; esac || providers=$name
+            # shellcheck disable=SC2086
+            set -- "$@" $providers
+        done
         say_each upgrade "$@"
         simulate_apt install "$@"
     fi
@@ -129,12 +158,39 @@ installed_dnf() {
 # Succeeds if dnf would do something. Its `check-update` also counts an update that can't be installed, and
 # misses one to a package that only provides the name.
 simulate_dnf() {
-    said=$(dnf --assumeno "$@" 2>&1) && return 1
+    # A host that is not strict would skip what it can't install, and report success.
+    said=$(dnf --assumeno --setopt=strict=True "$@" 2>&1) && return 1
     case $said in
     *'Operation aborted'*) ;;
     *superuser*) fail "dnf needs superuser privileges, also to tell what it would do" ;;
     *) refuse '^Error|^Failed|^No match|^ *Problem|^ +- ' ;;
     esac
+    say forecast "$(printf '%s\n' "$said" | forecast_dnf)"
+}
+
+# Turns dnf's table into apk's lines. A row is NAME ARCH VERSION and more, and a long name has a line to itself.
+forecast_dnf() {
+    set -f
+    verb='' row='' last=''
+    while IFS= read -r line; do
+        case $line in
+        Installing*:) verb=Installing ;;
+        Upgrading*: | Downgrading*:) verb=Upgrading ;;
+        Removing*:) verb=Purging ;;
+        ' '*) row="$row $line" ;;
+        *) verb='' row='' ;;
+        esac
+        # shellcheck disable=SC2086
+        set -- $row
+        if [ -z "$verb" ] || [ $# -lt 3 ]; then continue; fi
+        row=''
+        case $1:$verb in
+        replacing:*) [ "$2" = "$last" ] || echo "Purging ${2%.*} $3" ;;
+        *:Upgrading) echo "$verb $1 $(rpm -q --queryformat '%{EVR}\n' "$1.$2" | tail -n 1) -> $3" ;;
+        *) echo "$verb $1 $3" ;;
+        esac
+        last=$1
+    done
 }
 
 install_dnf() {

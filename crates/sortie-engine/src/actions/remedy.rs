@@ -1,8 +1,9 @@
-//! The course of a state action whose change is a command: probe, compare, and run it once.
+//! The course of a state action whose change is a command: probe, compare, run it once, and check.
 
 use sortie_remote::Outcome;
 
 use super::answer::{Answer, COMMON, ask, failure};
+use crate::event::Failure;
 use crate::executor::{Halt, Recovered, Task, complaint, ending};
 
 /// What would put a host right.
@@ -18,21 +19,57 @@ impl Remedy {
         self.summary.push(summary);
         self.commands.extend(commands);
     }
+
+    /// Puts `command` before the others, if there are any.
+    pub fn prepare_with(&mut self, command: &str) {
+        if !self.commands.is_empty() {
+            self.commands.insert(0, command.to_owned());
+        }
+    }
+
+    /// Fails if there is something left to do.
+    pub fn expect_none(&self) -> Result<(), Failure> {
+        if self.commands.is_empty() { Ok(()) } else { Err(no_effect(&self.summary.join(", "))) }
+    }
 }
 
-/// Runs `probe`, and then whatever `compare` makes of its answer.
-pub(super) async fn converge(
-    task: &mut Task,
-    probe: &str,
-    compare: impl FnOnce(&Answer) -> Result<Remedy, Halt>,
-) -> Result<(), Halt> {
+/// The failure of a change that exited 0, and that the host still needs.
+pub(super) fn no_effect(left: &str) -> Failure {
+    Failure::action(format!("the host reported success, but this is still to do: {left}"))
+}
+
+/// How a step wants something on a host to be.
+pub(super) trait Goal: Sync {
+    /// A script that tells how things stand.
+    fn probe(&self) -> String;
+
+    fn compare(&self, found: &Answer) -> Result<Remedy, Failure>;
+
+    /// A script that tells how things stand once the command has run.
+    fn probe_result(&self) -> String {
+        self.probe()
+    }
+
+    /// Judges the answer to [`Goal::probe_result`].
+    fn check(&self, found: &Answer) -> Result<(), Failure> {
+        self.compare(found)?.expect_none()
+    }
+
+    /// A script whose `log` may explain a failure.
+    fn probe_log(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Makes the change that `goal` calls for, and checks the result, since an exit code of 0 proves little.
+pub(super) async fn converge(task: &mut Task, goal: &impl Goal) -> Result<(), Halt> {
     // The command has run, so a probe would find nothing left to do and hide how it ended.
     if let Some(Recovered::Finished(outcome)) = task.recovered.take() {
         task.result.changed = true;
-        return judge(task, "finish the change", &outcome);
+        return conclude(task, goal, "finish the change", &outcome).await;
     }
-    let before = ask(task, probe).await?;
-    let remedy = compare(&before)?;
+    let before = ask(task, &goal.probe()).await?;
+    let remedy = goal.compare(&before)?;
     if remedy.commands.is_empty() {
         return Ok(());
     }
@@ -41,11 +78,30 @@ pub(super) async fn converge(
     task.result.diff = remedy.diff.map(Into::into);
     task.change(summary.clone()).await?;
     let outcome = task.execute(task.script(format!("{COMMON}{commands}"))).await?;
-    let judged = judge(task, &summary, &outcome);
-    if judged.is_err() && ask(task, probe).await.is_ok_and(|after| after == before) {
+    let ended = conclude(task, goal, &summary, &outcome).await;
+    if ended.is_err() && ask(task, &goal.probe()).await.is_ok_and(|after| after == before) {
         unchanged(task);
     }
-    judged
+    ended
+}
+
+async fn conclude(
+    task: &mut Task,
+    goal: &impl Goal,
+    aim: &str,
+    outcome: &Outcome,
+) -> Result<(), Halt> {
+    let ended = match judge(task, aim, outcome) {
+        Ok(()) => goal.check(&ask(task, &goal.probe_result()).await?).map_err(Halt::from),
+        failed => failed,
+    };
+    if ended.is_err()
+        && let Some(probe) = goal.probe_log()
+        && let Ok(found) = ask(task, &probe).await
+    {
+        task.result.stderr.extend(found.text("log").lines().flat_map(|line| [line, "\n"]));
+    }
+    ended
 }
 
 /// Takes back what [`Task::change`] announced.

@@ -4,12 +4,18 @@ use sortie_plan::{Service, ServiceState};
 use sortie_syntax::shell::quote;
 
 use super::answer::{Answer, words};
-use super::remedy::{Remedy, converge};
+use super::remedy::{Goal, Remedy, converge};
 use super::{argument, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
 const LOOK: &str = include_str!("service.sh");
+
+struct Wanted {
+    name: String,
+    state: Option<ServiceState>,
+    enabled: Option<bool>,
+}
 
 pub(super) async fn perform(task: &mut Task, service: &Service) -> Result<(), Halt> {
     let name = rendered(task, &service.name).await?;
@@ -20,35 +26,101 @@ pub(super) async fn perform(task: &mut Task, service: &Service) -> Result<(), Ha
     if name.is_empty() || name.starts_with(['-', '.']) || name.contains(is_odd) {
         return Err(Failure::action(format!("`{name}` is not the name of a service")).into());
     }
-    let probe = format!("{LOOK}look {} {} {}", quote(&name), state.is_some(), enabled.is_some());
-    converge(task, &probe, |found| Ok(compare(&name, state, enabled, found)?)).await
+    converge(task, &Wanted { name, state, enabled }).await
 }
 
-fn compare(
-    name: &str,
-    state: Option<ServiceState>,
-    enabled: Option<bool>,
-    found: &Answer,
-) -> Result<Remedy, Failure> {
-    if found.has("missing") {
-        let manager = match &*found.text("manager") {
-            "systemd" => "systemd knows no such unit",
-            "openrc" => "OpenRC knows no such service",
-            _ => "neither systemd nor OpenRC is running, and /etc/init.d has no such script",
+impl Goal for Wanted {
+    fn probe(&self) -> String {
+        self.look("as_it_is")
+    }
+
+    fn compare(&self, found: &Answer) -> Result<Remedy, Failure> {
+        // A unit goes on running when its file is removed.
+        let is_left_over = found.has("unit") && found.text("state") != "stopped";
+        if found.has("missing") && !(is_left_over && self.stops()) {
+            return Err(missing(&self.name, found));
+        }
+        self.remedy(self.state, found)
+    }
+
+    fn probe_result(&self) -> String {
+        self.look(if self.stops() { "after_stop" } else { "after_start" })
+    }
+
+    fn check(&self, found: &Answer) -> Result<(), Failure> {
+        if self.state.is_none() || self.stops() {
+            return self.remedy(self.state, found)?.expect_none();
+        }
+        let fault = match (&*found.text("state"), &*found.text("manager")) {
+            ("running" | "done", _) => return self.remedy(None, found)?.expect_none(),
+            _ if found.has("skipped") => "did not start: a condition of its unit is not met",
+            ("restarting", _) => "does not stay up: it keeps being restarted",
+            (_, "sysv") => "did not stay up: its `status` says that it is not running",
+            _ => "did not stay up: it is not running",
         };
-        return Err(Failure::action(format!("there is no service `{name}`: {manager}")));
+        Err(Failure::action(format!("{} {fault}", self.name)))
     }
-    let mut remedy = Remedy::default();
-    let boot = found.text("boot");
-    if let Some(enabled) = enabled.filter(|&enabled| boot != "fixed" && enabled != (boot == "yes"))
-    {
-        let verb = if enabled { "enable" } else { "disable" };
-        remedy.add(format!("{verb} {name}"), at_boot(name, verb, found)?);
+
+    fn probe_log(&self) -> Option<String> {
+        Some(format!("{LOOK}log {}", quote(&self.name)))
     }
-    if let Some(verb) = state.and_then(|state| verb(state, &found.text("state"))) {
-        remedy.add(format!("{verb} {name}"), now(name, verb, found));
+}
+
+impl Wanted {
+    fn stops(&self) -> bool {
+        self.state == Some(ServiceState::Stopped)
     }
-    Ok(remedy)
+
+    /// `how` is the function of service.sh that finds the state.
+    fn look(&self, how: &str) -> String {
+        let how = if self.state.is_some() { how } else { "" };
+        format!("{LOOK}look {} {} '{how}'", quote(&self.name), self.enabled.is_some())
+    }
+
+    fn remedy(&self, state: Option<ServiceState>, found: &Answer) -> Result<Remedy, Failure> {
+        let (name, mut remedy) = (self.name.as_str(), Remedy::default());
+        let verb = state.and_then(|state| verb(state, &found.text("state")));
+        let starts = verb.is_some_and(|verb| verb != "stop");
+        if found.has("masked") && (starts || self.enabled == Some(true)) {
+            return Err(Failure::action(format!("{name} is masked"))
+                .help(format!("`systemctl unmask {name}` lets it start")));
+        }
+        // An indirect unit has an answer for each unit that it stands for.
+        let differs = |&enabled: &bool| found.texts("boot").any(|boot| enabled != (boot == "yes"));
+        if let Some(enabled) = self.enabled.filter(differs) {
+            let verb = if enabled { "enable" } else { "disable" };
+            remedy.add(format!("{verb} {name}"), at_boot(name, verb, found)?);
+        }
+        // A socket would start the service again, and a service may need the socket that a stop closed.
+        let (socket_verb, sockets) = match verb {
+            _ if state == Some(ServiceState::Stopped) => {
+                ("stop", found.texts("listening").collect())
+            }
+            Some(_) if found.text("state") == "stopped" => {
+                ("start", found.texts("closed").collect())
+            }
+            _ => ("", Vec::new()),
+        };
+        for socket in sockets {
+            remedy.add(format!("{socket_verb} {socket}"), now(&socket, socket_verb, found));
+        }
+        if let Some(verb) = verb {
+            remedy.add(format!("{verb} {name}"), now(name, verb, found));
+        }
+        if found.has("stale") {
+            remedy.prepare_with("systemctl daemon-reload");
+        }
+        Ok(remedy)
+    }
+}
+
+fn missing(name: &str, found: &Answer) -> Failure {
+    let manager = match &*found.text("manager") {
+        "systemd" => "systemd knows no such unit",
+        "openrc" => "OpenRC knows no such service",
+        _ => "neither systemd nor OpenRC is running, and /etc/init.d has no such script",
+    };
+    Failure::action(format!("there is no service `{name}`: {manager}"))
 }
 
 fn verb(wanted: ServiceState, state: &str) -> Option<&'static str> {
@@ -56,26 +128,39 @@ fn verb(wanted: ServiceState, state: &str) -> Option<&'static str> {
         (ServiceState::Started, "running") | (ServiceState::Stopped, "stopped") => None,
         (ServiceState::Stopped, _) => Some("stop"),
         (ServiceState::Reloaded, "running") => Some("reload"),
-        // OpenRC takes a crashed service for started, and so would not start it.
-        (ServiceState::Restarted, _) | (_, "crashed") => Some("restart"),
+        // Its manager takes it for started, and so would not start it.
+        (ServiceState::Restarted, _) | (_, "crashed" | "restarting") => Some("restart"),
         (ServiceState::Started | ServiceState::Reloaded, _) => Some("start"),
     }
 }
 
 fn now(name: &str, verb: &str, found: &Answer) -> Vec<String> {
-    let command = match &*found.text("manager") {
-        "systemd" => words(["systemctl", verb, name]),
-        "openrc" => words(["rc-service", name, verb]),
-        _ if found.has("service") => words(["service", name, verb]),
-        _ => words([&format!("/etc/init.d/{name}"), verb]),
-    };
-    let reload = found.has("stale").then(|| "systemctl daemon-reload".to_owned());
-    reload.into_iter().chain([command]).collect()
+    match &*found.text("manager") {
+        // The start limit would refuse a unit that has just failed a few times, or been restarted.
+        // `reset-failed` itself fails for a unit that is not loaded.
+        "systemd" if verb.ends_with("start") => vec![
+            format!("{} 2>/dev/null || :", words(["systemctl", "reset-failed", name])),
+            words(["systemctl", verb, name]),
+        ],
+        "systemd" => vec![words(["systemctl", verb, name])],
+        "openrc" => vec![words(["rc-service", name, verb])],
+        _ if found.has("service") => vec![words(["service", name, verb])],
+        _ => vec![words([&format!("/etc/init.d/{name}"), verb])],
+    }
 }
 
 fn at_boot(name: &str, verb: &str, found: &Answer) -> Result<Vec<String>, Failure> {
     let enable = verb == "enable";
     Ok(match &*found.text("manager") {
+        "systemd" if found.has("fixed") => {
+            let help = match &*found.text("puller") {
+                "" => "add one with `WantedBy=multi-user.target`, or enable its timer or socket"
+                    .into(),
+                puller => format!("it is started by {puller}: disable that, or mask {name}"),
+            };
+            let message = format!("can't {verb} {name}: its unit has no [Install] section");
+            return Err(Failure::action(message).help(help));
+        }
         "systemd" => vec![words(["systemctl", verb, &found.text("unit")])],
         "openrc" if enable => vec![words(["rc-update", "add", name, "default"])],
         "openrc" => {

@@ -1,79 +1,264 @@
 # shellcheck shell=sh
-# Tells a service's manager, its `state` (running, stopped, between or crashed) and whether it starts at `boot`.
+# Tells a service's manager, its `state`, and whether it starts at `boot`.
+#
+# The state is running, stopped, between (starting or stopping), crashed (though its manager takes it
+# for started), restarting (again and again), or done (a one-shot unit that has just run).
+# `since` differs each time that its manager starts it anew.
 
-# NAME ASK_STATE ASK_BOOT: the last two are true or false.
+since=''
+
+if [ -d /run/systemd/system ] && has systemctl; then
+    manager=systemd
+elif [ -d /run/openrc ] && has rc-service; then
+    manager=openrc
+else
+    manager=sysv
+fi
+
+# NAME ASK_BOOT HOW: HOW is the function that finds the state, or empty if that is not asked.
 look() {
-    if [ -d /run/systemd/system ] && has systemctl; then
-        look_systemd "$@"
-    elif [ -d /run/openrc ] && has rc-service; then
-        look_openrc "$@"
-    else
-        look_sysv "$@"
-    fi
+    name=$1
+    say manager "$manager"
+    "describe_$manager"
+    if "$2"; then "boot_$manager"; fi
+    [ -n "$3" ] || return 0
+    "$3"
+    say state "$state"
+    say since "$since"
 }
 
-look_systemd() {
-    say manager systemd
-    shown=$(systemctl show --property=Id,LoadState,ActiveState,NeedDaemonReload "$1")
-    unit=$1
-    for property in $shown; do
-        case $property in
-        Id=?*) unit=${property#Id=} ;;
-        LoadState=not-found) say missing '' ;;
-        ActiveState=active | ActiveState=reloading | ActiveState=refreshing) say state running ;;
-        ActiveState=inactive | ActiveState=failed) say state stopped ;;
-        ActiveState=*) say state between ;;
-        NeedDaemonReload=yes) say stale '' ;;
+as_it_is() {
+    "state_$manager"
+    # A unit in a crash loop is active some of the time.
+    if [ "$state" = running ] && [ "${restarts:-0}" != 0 ]; then watch; fi
+}
+
+after_stop() { await stopped; }
+
+after_start() {
+    await running
+    if [ "$manager" = systemd ]; then
+        if [ "$state" = stopped ] && was_skipped; then
+            say skipped ''
+            return
+        fi
+        if [ "$type:$active" = oneshot:inactive ]; then state='done'; fi
+        # These have no process that could die.
+        case $type in oneshot | '') return ;; esac
+    fi
+    [ "$state" = stopped ] || watch
+}
+
+# STATE: an init script, unlike systemctl, may return before its daemon has come or gone.
+await() {
+    "state_$manager"
+    [ "$manager" != systemd ] || return 0
+    for _ in 1 2 3 4 5; do
+        [ "$state" != "$1" ] || return 0
+        sleep 1
+        "state_$manager"
+    done
+}
+
+# It must stay up for two seconds. It gets two chances, since some daemons reload by exiting.
+watch() {
+    for _ in 1 2; do
+        before=$state:$since
+        sleep 2
+        "state_$manager"
+        case $state in
+        running) [ "$before" != "running:$since" ] || return 0 ;;
+        stopped | crashed) return ;;
         esac
     done
+    state=restarting
+}
+
+# NAME: prints a unit's last log lines.
+log() {
+    [ "$manager" = systemd ] || return 0
+    journalctl --sync 2>/dev/null || :
+    say log "$(journalctl --quiet --lines=20 --output=short-iso --unit="$1")"
+}
+
+show_unit() {
+    shown=$(systemctl show "$name" --property=Id,LoadState,ActiveState,Type,SourcePath,NeedDaemonReload \
+        --property=NRestarts,ActiveEnterTimestampMonotonic,ConditionResult,ConditionTimestampMonotonic \
+        --property=TriggeredBy,WantedBy,RequiredBy,UpheldBy,BoundBy)
+    type='' source='' triggers='' pullers=''
+    while IFS='=' read -r key value; do
+        case $key in
+        Id) unit=$value ;;
+        LoadState) load=$value ;;
+        ActiveState) active=$value ;;
+        Type) type=$value ;;
+        SourcePath) source=$value ;;
+        NeedDaemonReload) outdated=$value ;;
+        NRestarts) restarts=$value ;;
+        ActiveEnterTimestampMonotonic) since=$value ;;
+        ConditionResult) condition=$value ;;
+        ConditionTimestampMonotonic) checked=$value ;;
+        TriggeredBy) triggers=$value ;;
+        *By) pullers="$pullers $value" ;;
+        esac
+    done <<END
+$shown
+END
+    # A mount has a type too.
+    case $unit in *.service) ;; *) type='' ;; esac
+}
+
+describe_systemd() {
+    show_unit
     # An alias can't be enabled, nor does it tell whether its unit is.
     say unit "$unit"
-    "$3" || return 0
-    case $(systemctl is-enabled "$unit" 2>/dev/null || :) in
+    if [ "$load" = not-found ] && [ -x "/etc/init.d/${unit%.service}" ]; then
+        outdated=yes
+    elif [ "$load" = not-found ]; then
+        say missing ''
+    elif [ "$load" = masked ]; then
+        say masked ''
+    fi
+    if [ "$outdated" = yes ] || units_changed; then say stale ''; fi
+    for trigger in $triggers; do
+        case $trigger in *.socket) ;; *) continue ;; esac
+        if systemctl --quiet is-active -- "$trigger"; then
+            say listening "$trigger"
+        elif [ "$(enablement "$trigger")" = enabled ]; then
+            say closed "$trigger"
+        fi
+    done
+}
+
+# NeedDaemonReload misses a new drop-in folder, and a new file that overrides the unit's.
+# Each reload makes the generators' folders anew, so they tell its time.
+units_changed() {
+    for loaded in /run/systemd/generator /run/systemd/generator.late; do
+        [ -d "$loaded" ] || continue
+        # Some of the folders may not exist.
+        newer=$(find -L /etc/systemd/system /run/systemd/system /usr/local/lib/systemd/system \
+            /usr/lib/systemd/system /lib/systemd/system /etc/init.d -newer "$loaded" 2>/dev/null || :)
+        [ -n "$newer" ]
+        return
+    done
+}
+
+state_systemd() {
+    show_unit
+    case $active in
+    active | reloading | refreshing) state=running ;;
+    inactive | failed) state=stopped ;;
+    *) state=between ;;
+    esac
+    # The unit of an init script stays active when its daemon dies.
+    case $state:$source in running:/etc/init.d/* | running:/etc/rc.d/init.d/*)
+        grep -q 'status *[)|]' "$source" || return 0
+        SYSTEMCTL_SKIP_REDIRECT=1 "$source" status >/dev/null 2>&1 || case $? in 1 | 2 | 3) state=crashed ;; esac
+        type=forking
+        ;;
+    esac
+}
+
+# systemd forgets an inactive unit that nothing refers to, and then only its journal knows.
+was_skipped() {
+    if [ "$checked" != 0 ]; then
+        [ "$condition" = no ]
+        return
+    fi
+    journalctl --sync 2>/dev/null || :
+    case $(journalctl --quiet --lines=1 --output=cat _PID=1 "UNIT=$unit") in
+    *' was skipped because '* | *' being skipped.' | *' skipped, '*' condition'*) ;;
+    *) return 1 ;;
+    esac
+}
+
+# UNIT: the exit code only repeats the word.
+enablement() { systemctl is-enabled -- "$1" 2>/dev/null || :; }
+
+boot_systemd() {
+    case $(enablement "$unit") in
     enabled) say boot yes ;;
-    static | indirect | generated | transient) say boot fixed ;;
+    indirect) boot_indirect ;;
+    static | generated | transient)
+        say fixed ''
+        for puller in $pullers $triggers; do
+            case $(enablement "$puller") in disabled | masked) continue ;; esac
+            say boot yes
+            say puller "$puller"
+            return
+        done
+        say boot no
+        ;;
     *) say boot no ;;
     esac
 }
 
-look_openrc() {
-    say manager openrc
-    rc-service --exists "$1" || { say missing '' && return; }
-    if "$2"; then
-        status=0
-        rc-service "$1" status >/dev/null 2>&1 || status=$?
-        case $status in
-        0) say state running ;;
-        3) say state stopped ;;
-        4 | 8 | 16) say state between ;;
-        32 | 64) say state crashed ;; # 64: its supervisor has died.
-        *) fail "can't tell whether $1 is running: rc-service exited with code $status" ;;
+# `enable` acts on the units in its `Also=`. With none, it is linked under a name that it doesn't declare.
+boot_indirect() {
+    text=$(systemctl cat -- "$unit")
+    stem=${unit%.*}
+    others=$(printf '%s\n' "$text" |
+        sed -n "s/%i/${stem#*@}/g; s/%p/${stem%@*}/g; s/%N/$stem/g; s/^[[:space:]]*Also[[:space:]]*=//p")
+    [ -n "$others" ] || { say boot yes && say boot no; }
+    for other in $others; do
+        case $(enablement "$other") in
+        enabled) say boot yes ;;
+        disabled | enabled-runtime | linked* | masked*) say boot no ;;
         esac
-    fi
-    for link in /etc/runlevels/*/"$1"; do
-        [ -L "$link" ] || continue
-        link=${link%/*}
-        say runlevel "${link##*/}"
-        say boot yes
     done
 }
 
-look_sysv() {
-    say manager sysv
-    [ -x "/etc/init.d/$1" ] || { say missing '' && return; }
+describe_openrc() {
+    rc-service --exists "$name" || { say missing '' && exit; }
+}
+
+state_openrc() {
+    status=0
+    rc-service "$name" status >/dev/null 2>&1 || status=$?
+    case $status in
+    0) state=running ;;
+    3) state=stopped ;;
+    4 | 8 | 16) state=between ;;
+    32 | 64) state=crashed ;; # 64: its supervisor has died.
+    *) fail "can't tell whether $name is running: rc-service exited with code $status" ;;
+    esac
+    # Only a supervised service has these.
+    since=$(cat "/run/openrc/options/$name/child_pid" 2>/dev/null || :)
+    restarts=$(cat "/run/openrc/options/$name/start_count" 2>/dev/null || :)
+}
+
+boot_openrc() {
+    boot=no
+    for link in /etc/runlevels/*/"$name"; do
+        [ -L "$link" ] || continue
+        link=${link%/*}
+        say runlevel "${link##*/}"
+        boot=yes
+    done
+    say boot "$boot"
+}
+
+describe_sysv() {
+    [ -x "/etc/init.d/$name" ] || { say missing '' && exit; }
     for tool in service update-rc.d chkconfig; do
         if has "$tool"; then say "$tool" ''; fi
     done
-    if "$2"; then
-        status=0
-        if has service; then service "$1" status; else "/etc/init.d/$1" status; fi >/dev/null 2>&1 || status=$?
-        case $status in
-        0) say state running ;;
-        1 | 2 | 3) say state stopped ;;
-        *) fail "can't tell whether $1 is running: its \`status\` exited with code $status, perhaps for want of permission" ;;
-        esac
-    fi
-    for link in /etc/rc[2-5S].d/S[0-9][0-9]"$1"; do
-        if [ -L "$link" ]; then say boot yes; fi
+}
+
+state_sysv() {
+    status=0
+    if has service; then service "$name" status; else "/etc/init.d/$name" status; fi >/dev/null 2>&1 || status=$?
+    case $status in
+    0) state=running ;;
+    1 | 2 | 3) state=stopped ;;
+    *) fail "can't tell whether $name is running: its \`status\` exited with code $status, perhaps for want of permission" ;;
+    esac
+}
+
+boot_sysv() {
+    boot=no
+    for link in /etc/rc[2-5S].d/S[0-9][0-9]"$name"; do
+        if [ -L "$link" ]; then boot=yes; fi
     done
+    say boot "$boot"
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use sortie_plan::{Presence, User};
 
 use super::answer::{Answer, words};
-use super::remedy::{Remedy, converge};
+use super::remedy::{Goal, Remedy, converge};
 use super::{argument, optional, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
@@ -14,6 +14,7 @@ const LOOK: &str = include_str!("user.sh");
 
 struct Account {
     name: String,
+    groups: Vec<String>,
     shell: Option<String>,
     home: Option<String>,
     system: bool,
@@ -21,17 +22,19 @@ struct Account {
 }
 
 pub(super) async fn perform(task: &mut Task, user: &User) -> Result<(), Halt> {
-    let account = Account {
+    let mut account = Account {
         name: rendered(task, &user.name).await?,
+        groups: argument(task, &user.groups).await?.unwrap_or_default(),
         shell: optional(task, &user.shell).await?,
         home: optional(task, &user.home).await?,
         system: argument(task, &user.system).await?.unwrap_or(false),
         state: argument(task, &user.state).await?.unwrap_or(Presence::Present),
     };
-    let groups = argument(task, &user.groups).await?.filter(|_| account.state == Presence::Present);
-    let groups = groups.unwrap_or_default();
+    if account.state == Presence::Absent {
+        account.groups.clear();
+    }
     check_name("user", &account.name)?;
-    groups.iter().try_for_each(|group| check_name("group", group))?;
+    account.groups.iter().try_for_each(|group| check_name("group", group))?;
     for (key, path) in [("shell", &account.shell), ("home", &account.home)] {
         if let Some(path) =
             path.as_ref().filter(|path| !path.starts_with('/') || path.contains([':', '\n']))
@@ -42,9 +45,7 @@ pub(super) async fn perform(task: &mut Task, user: &User) -> Result<(), Halt> {
             .into());
         }
     }
-    let home = account.home.clone().unwrap_or_else(|| format!("/home/{}", account.name));
-    let probe = format!("{LOOK}look {}", words([&account.name, &home].into_iter().chain(&groups)));
-    converge(task, &probe, |found| Ok(account.compare(found)?)).await
+    converge(task, &account).await
 }
 
 /// Refuses what the host's tools would take for an option, a list or an id.
@@ -59,7 +60,12 @@ pub(super) fn check_name(noun: &str, name: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-impl Account {
+impl Goal for Account {
+    fn probe(&self) -> String {
+        let home = self.home.clone().unwrap_or_else(|| format!("/home/{}", self.name));
+        format!("{LOOK}look {}", words([&self.name, &home].into_iter().chain(&self.groups)))
+    }
+
     fn compare(&self, found: &Answer) -> Result<Remedy, Failure> {
         let (name, mut remedy) = (self.name.as_str(), Remedy::default());
         let shadow = || match &*found.text("tools") {
@@ -107,7 +113,9 @@ impl Account {
         }
         Ok(remedy)
     }
+}
 
+impl Account {
     /// The password is `*`, which matches none. The tools' own `!` would have sshd refuse keys too.
     fn create(&self, shadow: bool, found: &Answer) -> Vec<String> {
         let (name, has_namesake) = (self.name.as_str(), found.has("namesake"));
