@@ -17,28 +17,17 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
         if value.argument && is_secret(&value.references) {
             warnings.push(secret_argument(&value.span));
         }
-        if value.evaluated {
-            warnings.push(
-                Diagnostic::warning(
-                    "plan::value_evaluated",
-                    "a second shell reads this value as code",
-                )
-                .at(&value.span, "")
-                .help("pass it in `env` and use the variable there, or add `| quote`"),
-            );
-        }
     }
-    for (index, written) in plan.steps.iter().enumerate() {
+    for written in &plan.steps {
         warnings.extend(overlapping_groups(plan, written));
         let Action::Command(command) = &written.step.action else { continue };
         match &command.body {
-            Body::Script(script) => warnings.extend(hidden_failure(plan, index, script)),
             Body::Argv(args) | Body::File { args: Some(args), .. } => {
                 let secrets =
                     args.data.references().iter().filter(|r| is_secret(std::slice::from_ref(r)));
                 warnings.extend(secrets.map(|reference| secret_argument(&reference.span)));
             }
-            Body::File { .. } => {}
+            Body::Script(_) | Body::File { .. } => {}
         }
     }
 }
@@ -95,17 +84,6 @@ fn secret_argument(span: &Span) -> Diagnostic {
     Diagnostic::warning("plan::secret_in_argument", "a secret is passed as a program's argument")
         .at(span, "any user of the host can see this with `ps`")
         .help("pass it in `stdin` or `env`")
-}
-
-fn hidden_failure(plan: &Plan, step: usize, script: &Script) -> Option<Diagnostic> {
-    let pipe = script.pipeline()?;
-    let shell = plan.lineage(step).find_map(|step| plan.steps[step].step.settings.shell.as_ref());
-    let program = shell.map_or(Some("sh"), |shell| shell.as_literal()?.rsplit('/').next())?;
-    matches!(program, "sh" | "dash" | "ash").then(|| {
-        Diagnostic::warning("plan::pipeline_hides_failure", "`sh` ignores a failure before a `|`")
-            .at(pipe, "only the last command of a pipeline can fail the step")
-            .help("add `shell: bash`, which fails on any of them")
-    })
 }
 
 /// Each of two groups keeps its own limit, so with no barrier between them the hosts that skip the

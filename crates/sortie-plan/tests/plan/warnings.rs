@@ -8,8 +8,7 @@ params: {unused: 1, name: x}
 secrets: {token: {env: TOKEN}}
 steps:
   - run: curl -u {{ secrets.token }} https://example.com
-  - run: sh -c \"echo {{ params.name }}\"
-  - run: curl https://example.com | tar -x
+  - run: curl https://example.com/{{ params.name }} | tar -x
   - {if: host.vars.rack == 'a', concurrency: 1, steps: [{run: x}]}
   - {if: host.vars.rack == 'b', concurrency: 1, steps: [{run: x}]}
 ",
@@ -26,8 +25,7 @@ vars: {auth: '{{ secrets.token }}', name: '{{ params.name }}'}
 secrets: {token: {env: TOKEN}}
 steps:
   - {name: 'As {{ params.shown }}', run: [login], stdin: '{{ vars.auth }}'}
-  - run: sh -c \"echo {{ vars.name | quote }}\"
-  - {shell: bash, steps: [{run: 'curl https://example.com | tar -x'}]}
+  - run: echo {{ vars.name }}
   - {if: host.vars.rack == 'a', concurrency: 1, steps: [{run: x}]}
   - {if: host.vars.rack == 'b', concurrency: 1, barrier: true, steps: [{run: x}]}
 ";

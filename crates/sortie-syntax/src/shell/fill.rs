@@ -3,7 +3,7 @@
 use super::place::{Bare, Caution, Edit, Layout, Place, Quoting, Refusal};
 use super::{
     HOLE, escape_double, escape_here_document, escape_single, is_plain,
-    is_syntax_in_command_position, scan, single_quoted,
+    is_syntax_in_command_position, quote, scan, single_quoted,
 };
 
 /// A value on its way into a script.
@@ -82,12 +82,26 @@ fn check(place: &Place, value: &Insert) -> Result<(), Refusal> {
         _ if value.text.contains(HOLE) || value.words().iter().any(|word| word.contains(HOLE)) => {
             Err(Refusal::Nul)
         }
+        _ if place.evaluated && !is_inert(place, value) => Err(Refusal::Evaluated),
         _ if place.integer_only && !is_integer(&value.text) => Err(Refusal::NotAnInteger),
         Quoting::Comment if value.text.contains('\n') => Err(Refusal::LineBreakInComment),
         Quoting::Bare(bare) if bare.one_word && value.words().len() > 1 => {
             Err(Refusal::SeveralWords)
         }
         _ => Ok(()),
+    }
+}
+
+/// Whether a second shell would read the value as the same text.
+fn is_inert(place: &Place, value: &Insert) -> bool {
+    let is_special =
+        |it: char| it.is_ascii() && !it.is_alphanumeric() && !"_-./:@%+,=".contains(it);
+    match place.quoting {
+        Quoting::Bare(_) => !value.words().iter().any(|word| word.contains(is_special)),
+        _ => {
+            let quoted: Vec<_> = value.words().iter().map(|word| quote(word)).collect();
+            !value.text.contains(is_special) || value.text == quoted.join(" ")
+        }
     }
 }
 
@@ -153,7 +167,7 @@ impl Variables {
 }
 
 /// Appends `code` to `script`, edited.
-fn apply(mut script: String, code: &str, mut edits: Vec<Edit>) -> String {
+pub(super) fn apply(mut script: String, code: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
     let mut done = 0;
     for edit in edits {

@@ -1,14 +1,16 @@
-//! Puts values into shell scripts so that they stay text.
+//! Puts values into shell scripts so that they stay text, and makes pipelines report their failures.
 //!
 //! A script is handled as its code with a [`HOLE`] wherever a value goes. `scan` finds out what the
 //! shell would be reading at each hole, and `fill` spells each value to suit.
 
 mod fill;
 mod here_document;
+mod pipefail;
 mod place;
 mod scan;
 
 pub(crate) use fill::{Insert, fill};
+pub use pipefail::{PipefailError, Purpose, with_pipefail};
 pub(crate) use place::{Quoting, Refusal};
 pub(crate) use scan::scan;
 

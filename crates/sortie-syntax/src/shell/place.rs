@@ -8,11 +8,25 @@ use crate::{Diagnostic, Span};
 pub(crate) struct Layout {
     /// One for each hole, in order.
     pub places: Vec<Place>,
-    /// The offset of the first `|` whose left side could fail unnoticed.
-    pub pipeline: Option<usize>,
+    /// Those with several stages or a `!`, except in the background.
+    pub(super) pipelines: Vec<Pipeline>,
+    /// Where the commands of each `$( )` begin.
+    pub(super) substitutions: Vec<usize>,
+    /// Where each `command -v` and `type` begins.
+    pub(super) lookups: Vec<usize>,
+    /// Where the scanner stopped being sure, and why.
+    pub(super) unclear: Option<(usize, &'static str)>,
     pub(super) here_documents: Vec<HereDocument>,
     /// Changes that keep the code before a hole from reaching into the value.
     pub(super) repairs: Vec<Edit>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pipeline {
+    pub stages: Vec<Range<usize>>,
+    pub negated: bool,
+    /// Changes that spell bash's `|&` and `&>` so that they work inside a wrapped stage.
+    pub respellings: Vec<Edit>,
 }
 
 /// What the shell is reading where a value goes.
@@ -22,8 +36,8 @@ pub(crate) struct Place {
     pub quoting: Quoting,
     /// Part of an argument of a program, where `ps` shows it.
     pub argument: bool,
-    /// Part of what `eval` or `sh -c` runs.
-    pub evaluated: bool,
+    /// A part, but not the whole, of what `eval` or `sh -c` runs.
+    pub(super) evaluated: bool,
     /// The shell evaluates this place as a number or a variable, even when it is quoted.
     pub(super) integer_only: bool,
     /// Inside a `$( )` that is itself inside a here-document, or the other way round.
@@ -103,6 +117,8 @@ pub(crate) enum Refusal {
     LineBreakInComment,
     #[error("this list gives several words where the shell takes one")]
     SeveralWords,
+    #[error("a second shell would read this value as code")]
+    Evaluated,
     #[error("a script can't hold a NUL character")]
     Nul,
 }
@@ -137,6 +153,10 @@ impl Refusal {
             Self::SeveralWords => {
                 ("template::unsafe_value", "make one word of it with `| join(' ')` or `| to_json`")
             }
+            Self::Evaluated => (
+                "template::unsafe_value",
+                "add `| quote` inside quotes, or pass it as an argument: `sh -c 'echo \"$1\"' sh {{ x }}`",
+            ),
             Self::Nul => (
                 "template::unsafe_value",
                 "send binary data through `stdin`, or encode it with `| b64encode`",

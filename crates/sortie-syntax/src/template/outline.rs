@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::rewrite::Offsets;
 use crate::shell::HOLE;
 
 pub(super) enum Part {
@@ -22,7 +21,6 @@ pub(super) struct Draft {
     pub code: String,
     /// The site of each hole.
     pub sites: Vec<usize>,
-    pub offsets: Offsets,
 }
 
 /// Enough drafts to take every branch of every `if` once.
@@ -46,7 +44,7 @@ impl Draft {
     fn follow(&mut self, parts: &[Part], text: &str, way: usize) {
         for part in parts {
             match part {
-                Part::Code(range) => self.offsets.copy(&mut self.code, text, range.clone()),
+                Part::Code(range) => self.code += &text[range.clone()],
                 Part::Value(site) => {
                     self.code.push(HOLE);
                     self.sites.push(*site);

@@ -20,7 +20,6 @@ struct Compiled {
     span: Span,
     form: Form,
     values: Vec<ScriptValue>,
-    pipeline: Option<Span>,
 }
 
 #[derive(Debug)]
@@ -39,8 +38,6 @@ pub struct ScriptValue {
     /// It is in a program's argument, where `ps` shows it. Builtins such as `printf`, assignments
     /// and here-documents don't count.
     pub argument: bool,
-    /// It is in what `eval` or `sh -c` runs, and no `| quote` protects it there.
-    pub evaluated: bool,
 }
 
 impl Script {
@@ -52,30 +49,19 @@ impl Script {
             return Err(Refusal::Nul.diagnostic(&origin.span(offset..offset + 1)).into());
         }
         if origin.is_literal() {
-            let pipeline =
-                shell::scan(origin.text()).pipeline.map(|offset| origin.span(offset..offset + 1));
-            let form = Form::Literal(origin.text().to_owned());
-            return Ok(Self(Arc::new(Compiled { span, form, values: Vec::new(), pipeline })));
+            return Ok(Self::literal(origin.text(), span));
         }
         let (program, shape) = Program::compile(origin, Mode::Script)?;
-        let (values, pipeline) = survey(&program, &shape)?;
-        Ok(Self(Arc::new(Compiled {
-            span,
-            form: Form::Template(Box::new(program)),
-            values,
-            pipeline,
-        })))
+        let values = survey(&program, &shape)?;
+        Ok(Self(Arc::new(Compiled { span, form: Form::Template(Box::new(program)), values })))
     }
 
     /// A script that is never rendered, whatever it holds.
     pub fn literal(text: impl AsRef<str>, span: Span) -> Self {
-        let text = text.as_ref();
-        let pipeline = shell::scan(text).pipeline.map(|_| span.clone());
         Self(Arc::new(Compiled {
             span,
-            form: Form::Literal(text.to_owned()),
+            form: Form::Literal(text.as_ref().to_owned()),
             values: Vec::new(),
-            pipeline,
         }))
     }
 
@@ -139,41 +125,26 @@ impl Script {
         &self.0.values
     }
 
-    /// The first `|` that would hide a failure from `sh`. None does after `echo` or `printf`, in the
-    /// condition of an `if` or a loop, or in a script that mentions `pipefail`.
-    pub fn pipeline(&self) -> Option<&Span> {
-        self.0.pipeline.as_ref()
-    }
-
     pub fn span(&self) -> &Span {
         &self.0.span
     }
 }
 
-/// Scans the script's drafts, for its values' facts and its first pipeline.
-fn survey(
-    program: &Program,
-    shape: &ScriptShape,
-) -> Result<(Vec<ScriptValue>, Option<Span>), Diagnostics> {
+/// Scans the script's drafts, for its values' facts.
+fn survey(program: &Program, shape: &ScriptShape) -> Result<Vec<ScriptValue>, Diagnostics> {
     let origin = &program.locator.origin;
     let mut values: Vec<ScriptValue> = (shape.sites.iter())
         .map(|site| ScriptValue {
             span: origin.span(site.range.clone()),
             references: site.reads.iter().map(|&index| program.references[index].clone()).collect(),
             argument: false,
-            evaluated: false,
         })
         .collect();
     let mut refusals = vec![None; values.len()];
-    let mut pipeline = None;
     for draft in shape.outlines.iter().flat_map(|parts| outline::drafts(parts, origin.text())) {
         let layout = shell::scan(&draft.code);
-        pipeline = pipeline.or(layout.pipeline.map(|offset| draft.offsets.original(offset)));
         for (place, &site) in layout.places.iter().zip(&draft.sites) {
-            let is_protected =
-                shape.sites[site].requoted && !matches!(place.quoting, Quoting::Bare(_));
             values[site].argument |= place.argument;
-            values[site].evaluated |= place.evaluated && !is_protected;
             if let Quoting::Refused(refusal) = place.quoting {
                 refusals[site] = Some(refusal);
             }
@@ -189,5 +160,5 @@ fn survey(
     if errors.has_errors() {
         return Err(errors);
     }
-    Ok((values, pipeline.map(|offset| origin.span(offset..offset + 1))))
+    Ok(values)
 }

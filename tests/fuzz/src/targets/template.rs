@@ -18,6 +18,7 @@ pub const SCRIPT: Target = Target {
         "echo {{ x }} 'a {{ x }}' \"b\\\"{{ x }}\" c{{ y }}\x0Cit's \"é\" \\ $a",
         "a=$(case {{ x }} in b) cat <<-'E'\n\t{{ x }}\n\tE\n;; esac) # {{ y }}\x0C\nE\n\t`id`",
         "{% for v in [x, y] %}[[ {{ v }} ]] && f ${#a} $(({{ y }})) >{{ v | quote }}\n{% endfor %}\x0C-n *",
+        "if ! a {{ x }} | { b; } |& c &>f; then d=`e | f`; fi | while g; do command -v h; done &\x0Ca|b",
         "{% macro m(v) %}cat <<E\n$a{{ v }}\nE\n{% endmacro %}{{ m(x) }}{% set s %}{{ x }}{% endset %}{{ s }} {{ [] }}\x0C\\",
     ],
     words: &[
@@ -58,6 +59,16 @@ fn compiled<T>(result: Result<T, Diagnostics>) -> Option<T> {
     accepted(result)
 }
 
+/// Rewriting pipelines only adds to a script, but for the `&` of `|&` and `&>`.
+fn check_pipefail(script: &str) {
+    let Ok(rewritten) = shell::with_pipefail(script, "sh", shell::Purpose::Guard) else { return };
+    let mut kept = rewritten.chars();
+    assert!(script.chars().filter(|&it| it != '&').all(|it| kept.any(|other| other == it)));
+    let count = |part| rewritten.matches(part).count();
+    assert_eq!(count("{ _sortie_begin "), count("); _sortie_end; }"));
+    assert_eq!(count("\n"), script.matches('\n').count());
+}
+
 fn check_script(bytes: &[u8]) -> bool {
     let input = String::from_utf8_lossy(bytes);
     let (template, x) = input.split_once('\x0C').unwrap_or((&input, "\nE\né'"));
@@ -70,6 +81,7 @@ fn check_script(bytes: &[u8]) -> bool {
     assert!(!missed_a_hole);
     let Some(rendered) = accepted(rendered) else { return false };
     assert!(!rendered.contains('\0'));
+    check_pipefail(&rendered);
 
     // Where a script is only words and quotes, another reader must find the value whole in them.
     const MARK: &str = "QQ";

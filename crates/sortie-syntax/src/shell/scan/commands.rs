@@ -1,6 +1,7 @@
 //! Lists of commands: operators, keywords and comments.
 
 use super::Scanner;
+use super::pipelines::Pipelines;
 use super::simple_command::SimpleCommand;
 use super::words::{Role, Word};
 use crate::shell::place::Quoting;
@@ -9,9 +10,10 @@ use crate::shell::place::Quoting;
 const EVALUATING_TESTS: &[&str] = &["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
 
 /// What the next word would be.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expect {
     /// The start of a command, where keywords count.
+    #[default]
     Command,
     /// More of a simple command.
     Rest,
@@ -27,11 +29,11 @@ enum Expect {
     Test,
 }
 
+#[derive(Default)]
 struct List<'a> {
     expect: Expect,
     command: SimpleCommand<'a>,
-    /// Between `if` and `then`, or the like, where a failure is an answer.
-    in_condition: bool,
+    pipelines: Pipelines,
     /// Inside `[[ ]]`: the word before.
     operand: Option<Word<'a>>,
 }
@@ -46,20 +48,25 @@ impl List<'_> {
 impl<'a> Scanner<'a> {
     /// Reads commands up to and including an unmatched `)`, and says whether there was one.
     pub(super) fn commands(&mut self) -> bool {
-        let mut list = List {
-            expect: Expect::Command,
-            command: SimpleCommand::default(),
-            in_condition: false,
-            operand: None,
-        };
+        let mut list = List::default();
+        let is_closed = self.list(&mut list);
+        self.layout.pipelines.extend(list.pipelines.finish());
+        is_closed
+    }
+
+    fn list(&mut self, list: &mut List<'a>) -> bool {
         loop {
             self.skip_blanks();
             let Some(byte) = self.peek() else { return false };
+            let start = self.at;
             let in_pattern = matches!(list.expect, Expect::FirstPattern | Expect::Pattern);
             let in_test = list.expect == Expect::Test;
             match byte {
                 b'\n' => {
                     self.line_break();
+                    if !in_test {
+                        list.pipelines.line_break();
+                    }
                     if matches!(list.expect, Expect::Rest | Expect::LoopWords) {
                         list.start(Expect::Command);
                     }
@@ -72,6 +79,7 @@ impl<'a> Scanner<'a> {
                 }
                 b';' => {
                     self.at += 1;
+                    list.pipelines.end();
                     let ends_branch = self.eat(b';') | self.eat(b'&');
                     list.start(if ends_branch { Expect::FirstPattern } else { Expect::Command });
                 }
@@ -89,30 +97,35 @@ impl<'a> Scanner<'a> {
                     if !in_pattern {
                         return true;
                     }
+                    list.pipelines.end();
                     list.start(Expect::Command);
                 }
                 b'(' => {
                     self.at += 1;
                     self.parentheses();
+                    list.pipelines.extend(start..self.at);
                     list.start(Expect::Command);
                 }
-                b'|' => self.bar(&mut list),
-                b'&' => {
-                    self.at += 1;
-                    // After bash's `&>file` the same command goes on.
-                    if self.peek() != Some(b'>') {
-                        list.start(Expect::Command);
-                    }
-                }
+                b'|' => self.bar(list),
+                b'&' => self.ampersand(list),
                 b'<' | b'>' if !self.second_is(b'(') => {
                     self.redirection();
+                    list.pipelines.extend(start..self.at);
                     if list.expect == Expect::Command {
                         list.expect = Expect::Rest;
                     }
                 }
                 _ => {
                     let word = self.word();
-                    self.take_word(word, &mut list);
+                    match (list.expect, word.text.as_ref()) {
+                        (Expect::Command, text)
+                        | (Expect::LoopIn, text @ "do")
+                        | (Expect::FirstPattern, text @ "esac") => {
+                            list.pipelines.command_start(text, start..self.at);
+                        }
+                        _ => list.pipelines.extend(start..self.at),
+                    }
+                    self.take_word(word, list);
                 }
             }
         }
@@ -139,22 +152,39 @@ impl<'a> Scanner<'a> {
     }
 
     fn bar(&mut self, list: &mut List<'a>) {
-        let offset = self.at;
         self.at += 1;
-        if !self.eat(b'|') && !list.in_condition && !list.command.only_prints() {
-            self.layout.pipeline.get_or_insert(offset);
+        if self.eat(b'|') {
+            list.pipelines.end();
+        } else {
+            list.pipelines.pipe(self.eat(b'&').then(|| self.at - 1));
+        }
+        list.start(Expect::Command);
+    }
+
+    fn ampersand(&mut self, list: &mut List<'a>) {
+        let start = self.at;
+        self.at += 1;
+        // After bash's `&>file` the same command goes on.
+        if self.peek() == Some(b'>') && !self.second_is(b'(') {
+            self.redirection();
+            list.pipelines.redirect_both(start..self.at);
+            if list.expect == Expect::Command {
+                list.expect = Expect::Rest;
+            }
+            return;
+        }
+        if self.eat(b'&') {
+            list.pipelines.end()
+        } else {
+            list.pipelines.background()
         }
         list.start(Expect::Command);
     }
 
     fn take_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
         let (role, next) = match (list.expect, word.text.as_ref()) {
-            (Expect::Command, "if" | "elif" | "while" | "until") => {
-                list.in_condition = true;
-                return;
-            }
+            (Expect::Command, "if" | "elif" | "while" | "until") => return,
             (Expect::Command | Expect::LoopIn, "then" | "do") => {
-                list.in_condition = false;
                 return list.start(Expect::Command);
             }
             (

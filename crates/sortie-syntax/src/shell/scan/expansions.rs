@@ -52,7 +52,25 @@ impl Scanner<'_> {
     }
 
     pub(super) fn backticks(&mut self) {
+        let start = self.at + 1;
         self.refuse_until(b'`', Refusal::Backticks);
+        // These escapes are undone before the commands are read, so the text is not their code.
+        let is_code =
+            |text: &&str| !["\\`", "\\\\", "\\\"", "\\$(", "\0"].iter().any(|it| text.contains(it));
+        if self.text(start, self.at).strip_suffix('`').filter(is_code).is_some() {
+            let outer = (self.at, self.end, std::mem::take(&mut self.pending), self.layout.unclear);
+            (self.at, self.end) = (start, self.at - 1);
+            self.note_substitution();
+            self.descend(|scanner| _ = scanner.commands());
+            (self.at, self.end, self.pending, self.layout.unclear) = outer;
+        }
+    }
+
+    /// Records where commands begin, unless they are bash's `$(<FILE)`, which must stand alone.
+    fn note_substitution(&mut self) {
+        if !self.text(self.at, self.end).trim_start().starts_with('<') {
+            self.layout.substitutions.push(self.at);
+        }
     }
 
     /// Reads from an opening quote to its unescaped match.
@@ -80,6 +98,7 @@ impl Scanner<'_> {
                 if self.peek() == Some(b'(') {
                     self.descend(|scanner| scanner.arithmetic(b'(', b')'));
                 } else {
+                    self.note_substitution();
                     self.substitution();
                 }
             }

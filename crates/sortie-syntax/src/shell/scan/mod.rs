@@ -1,10 +1,11 @@
-//! Reads as much of the shell's grammar as it takes to know the quoting at every hole.
+//! Reads as much of the shell's grammar as it takes to know the quoting at every hole, and to find pipelines.
 //!
 //! It follows POSIX and the syntax that bash adds. Where dash, bash and BusyBox would part ways, it
 //! refuses every later hole rather than guess.
 
 mod commands;
 mod expansions;
+mod pipelines;
 mod redirections;
 mod simple_command;
 mod words;
@@ -24,7 +25,6 @@ pub(crate) fn scan(code: &str) -> Layout {
         substitutions: 0,
         in_here_document: false,
         pending: Vec::new(),
-        unclear: None,
         layout: Layout::default(),
     };
     while scanner.at < scanner.end {
@@ -44,8 +44,6 @@ struct Scanner<'a> {
     in_here_document: bool,
     /// Here-documents whose bodies start after the next line break.
     pending: Vec<HereDocument>,
-    /// Where the scanner stopped being sure, and why.
-    unclear: Option<(usize, &'static str)>,
     layout: Layout,
 }
 
@@ -56,13 +54,10 @@ impl<'a> Scanner<'a> {
         for (offset, _) in self.code.match_indices(HOLE) {
             let refused = |what| Place::new(offset, Quoting::Refused(Refusal::Unclear(what)));
             let place = found.next_if(|place| place.offset == offset);
-            self.layout.places.push(match self.unclear {
+            self.layout.places.push(match self.layout.unclear {
                 Some((from, what)) if from <= offset => refused(what),
                 _ => place.unwrap_or_else(|| refused("this syntax")),
             });
-        }
-        if self.code.contains("pipefail") {
-            self.layout.pipeline = None;
         }
         self.layout
     }
@@ -123,7 +118,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn unsure(&mut self, what: &'static str) {
-        self.unclear.get_or_insert((self.at, what));
+        self.layout.unclear.get_or_insert((self.at, what));
     }
 
     /// Notes that the text ended inside a construct. In a here-document, shells differ on which ends first.

@@ -12,11 +12,14 @@ const BUILTINS: &[&str] = &[
     ".", ":", "[", "alias", "cd", "echo", "eval", "exit", "false", "let", "printf", "read",
     "return", "set", "shift", "test", "trap", "true", "umask", "unset", "wait",
 ];
-const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "runuser", "sh", "su", "zsh"];
+const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "sh", "zsh"];
 
 #[derive(Default)]
 pub(super) struct SimpleCommand<'a> {
     name: Option<Cow<'a, str>>,
+    /// Where the name begins.
+    start: usize,
+    arguments: usize,
     shell: ShellCall,
 }
 
@@ -25,34 +28,35 @@ pub(super) struct SimpleCommand<'a> {
 enum ShellCall {
     #[default]
     None,
-    Named,
+    /// The next word is an option's value, as in `useradd -s /bin/sh`.
+    ShellOption,
+    /// A shell, whose options end at its first operand.
+    Shell,
+    /// The next word is the value of a shell's `-o`.
+    SetOption,
+    /// `su` or `runuser`, whose options may follow the user.
+    Su,
     ScriptIsNext,
 }
 
 impl SimpleCommand<'_> {
-    pub fn only_prints(&self) -> bool {
-        matches!(self.name.as_deref(), Some("echo" | "printf"))
-    }
-
     /// Follows the words, and says whether this one is the script of `sh -c`.
     fn is_shell_script(&mut self, word: &str) -> bool {
         let is_option = word.starts_with('-');
-        match self.shell {
-            ShellCall::ScriptIsNext if !is_option => {
-                self.shell = ShellCall::None;
-                return true;
-            }
-            ShellCall::Named if is_option && !word.starts_with("--") && word.contains('c') => {
-                self.shell = ShellCall::ScriptIsNext;
-            }
-            ShellCall::None
-                if word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name)) =>
-            {
-                self.shell = ShellCall::Named;
-            }
-            _ => {}
-        }
-        false
+        let has_flag = |flag| is_option && !word.starts_with("--") && word.contains(flag);
+        let is_script = self.shell == ShellCall::ScriptIsNext && !is_option;
+        self.shell = match (self.shell, word.rsplit('/').next().unwrap_or(word)) {
+            (ShellCall::None, "su" | "runuser") => ShellCall::Su,
+            (ShellCall::None, name) if SHELLS.contains(&name) => ShellCall::Shell,
+            (ShellCall::None, "-s" | "--shell") => ShellCall::ShellOption,
+            (ShellCall::Shell | ShellCall::Su, _) if has_flag('c') => ShellCall::ScriptIsNext,
+            (ShellCall::Shell, _) if has_flag('o') => ShellCall::SetOption,
+            (ShellCall::SetOption, _) => ShellCall::Shell,
+            (ShellCall::Su, _) => ShellCall::Su,
+            (ShellCall::Shell | ShellCall::ScriptIsNext, _) if is_option => self.shell,
+            _ => ShellCall::None,
+        };
+        is_script
     }
 }
 
@@ -75,15 +79,23 @@ impl<'a> Scanner<'a> {
             }
         }
         let Some(name) = name else {
-            command.name = Some(word.text.clone());
+            (command.name, command.start) = (Some(word.text.clone()), word.start);
             return self.settle(word, Role::Command);
         };
         self.settle(word, Role::Argument);
+        command.arguments += 1;
+        let is_first = command.arguments == 1;
+        if is_first && matches!((name, text), ("command", "-v" | "-V") | ("type", _)) {
+            self.layout.lookups.push(command.start);
+        }
         if name == "let" {
             self.require_integers(word);
         }
         let argument = !declares && !BUILTINS.contains(&name);
-        let evaluated = is_shell_script || name == "eval";
+        // A value that is the whole script is meant as code.
+        let is_value = matches!(text, "\0" | "\"\0\"" | "'\0'");
+        let evaluated =
+            if name == "eval" { !(is_value && is_first) } else { is_shell_script && !is_value };
         for &index in &word.holes {
             if let Some(place) = self.layout.places.get_mut(index) {
                 place.argument = argument;

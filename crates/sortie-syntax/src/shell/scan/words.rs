@@ -13,7 +13,7 @@ pub(super) struct Word<'a> {
     pub holes: Vec<usize>,
     /// Directly before `<`, `>` or `(`, which would take a number or a name for part of themselves.
     pub before_operator: bool,
-    start: usize,
+    pub start: usize,
     /// Has an unquoted `[`, `{` or pattern group.
     has_brackets: bool,
     /// Has an unquoted `~` whose user name a value could complete.

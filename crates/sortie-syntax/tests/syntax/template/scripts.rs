@@ -137,43 +137,47 @@ fn unsafe_values_do_not_render() {
 
 #[test]
 fn the_linter_learns_where_a_value_goes() {
-    for (template, argument, evaluated) in [
-        ("mysql -p{{ s.a }}", true, false),
-        ("if A=1 2>log curl -H \"Key: {{ s.a }}\"; then :; fi", true, false),
-        ("{% set b = s.a %}curl {{ b }}", true, false),
-        ("echo $(curl {{ s.a }})", true, false),
-        ("printf %s {{ s.a }} | curl -K -", false, false),
-        ("KEY={{ s.a }} curl", false, false),
-        ("export KEY={{ s.a }}", false, false),
-        ("curl <<EOF\n{{ s.a }}\nEOF", false, false),
-        ("curl <<< {{ s.a }}", false, false),
-        ("eval \"echo {{ s.a }}\"", false, true),
-        ("sudo /bin/bash -ec 'echo {{ s.a }}'", true, true),
-        ("sh -c \"echo {{ s.a | quote }}\"", true, false),
-        ("sh -c 'echo \"$1\"' - {{ s.a }}", true, false),
+    for (template, argument) in [
+        ("mysql -p{{ s.a }}", true),
+        ("if A=1 2>log curl -H \"Key: {{ s.a }}\"; then :; fi", true),
+        ("{% set b = s.a %}curl {{ b }}", true),
+        ("echo $(curl {{ s.a }})", true),
+        ("printf %s {{ s.a }} | curl -K -", false),
+        ("KEY={{ s.a }} curl", false),
+        ("export KEY={{ s.a }}", false),
+        ("curl <<EOF\n{{ s.a }}\nEOF", false),
+        ("curl <<< {{ s.a }}", false),
+        ("eval \"echo {{ s.a }}\"", false),
+        ("sh -c 'echo \"$1\"' - {{ s.a }}", true),
     ] {
         let script = Script::parse(&scalar(template)).unwrap();
         let [value] = script.values() else { panic!("{template}") };
-        assert_eq!((value.argument, value.evaluated), (argument, evaluated), "{template}");
+        assert_eq!(value.argument, argument, "{template}");
         assert_eq!(value.references[0].path, ["s", "a"]);
     }
 }
 
 #[test]
-fn the_linter_learns_of_pipelines_that_hide_a_failure() {
-    let column = |text| Script::parse(&scalar(text)).unwrap().pipeline().map(|span| span.column());
-    assert_eq!(column("curl a | sh"), Some(9));
-    assert_eq!(column("curl {{ a | trim }} | sh"), Some(22));
-    assert_eq!(column("echo a | b | c"), Some(13));
-    for harmless in [
-        "a || b",
-        "echo '|' a\\|b",
-        "case a in b|c) d;; esac",
-        "echo a | b",
-        "if a | b; then c; fi",
-        "set -o pipefail; a | b",
+fn a_value_that_a_second_shell_would_run_is_refused() {
+    let context = json!({"x": "a; id", "plain": "v1.2-é", "list": ["a b", "c"]});
+    for template in [
+        "eval \"echo {{ x }}\"",
+        "eval echo {{ x | quote }}",
+        "sudo /bin/bash -eo pipefail -c 'echo {{ x }}'",
+        "su - postgres -c \"dropdb {{ x }}\"",
+        "sh -c \"echo {{ list | join(' ') }}\"",
     ] {
-        assert_eq!(column(harmless), None, "{harmless}");
+        let error = script(template, &context).expect_err(template);
+        assert_eq!(error.message, "a second shell would read this value as code", "{template}");
+    }
+    for template in [
+        "sh -c \"echo {{ plain }} {{ x | quote }} {{ list | quote }} {{ x | raw }}\"",
+        "sh -c 'echo \"$1\"' - {{ x }}",
+        "sh -c {{ x }}; eval \"{{ x }}\"",
+        "useradd -s /bin/bash -c \"User {{ x }}\" app",
+        "bash install.sh -c \"/etc/{{ x }}\"",
+    ] {
+        script(template, &context).unwrap_or_else(|error| panic!("{template}: {error}"));
     }
 }
 

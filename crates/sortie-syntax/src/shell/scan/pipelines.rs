@@ -1,0 +1,96 @@
+//! Finds where each pipeline and each of its stages begins and ends.
+
+use std::ops::Range;
+
+use crate::shell::place::{Edit, Pipeline};
+
+/// The pipelines under way in one list of commands: its own, and one in each open compound command.
+#[derive(Default)]
+pub(super) struct Pipelines {
+    current: Open,
+    /// The enclosing ones, each with the keyword that returns to it.
+    outer: Vec<(Open, &'static str)>,
+    finished: Vec<Pipeline>,
+}
+
+#[derive(Default)]
+struct Open {
+    pipeline: Pipeline,
+    /// None until the stage has a word, as after a `|`.
+    stage: Option<Range<usize>>,
+}
+
+impl Pipelines {
+    /// Adds a word, a redirection or a subshell to the current stage.
+    pub fn extend(&mut self, part: Range<usize>) {
+        self.current.stage.get_or_insert(part.clone()).end = part.end;
+    }
+
+    /// Takes a word that stands where a keyword counts.
+    pub fn command_start(&mut self, word: &str, range: Range<usize>) {
+        let closing = match word {
+            "!" if self.current.stage.is_none() => return self.current.pipeline.negated = true,
+            "then" | "do" | "else" | "elif" => return self.end(),
+            "}" | "fi" | "done" | "esac" => return self.close(word, range),
+            "{" => "}",
+            "if" => "fi",
+            "while" | "until" | "for" | "select" => "done",
+            "case" => "esac",
+            _ => return self.extend(range),
+        };
+        self.extend(range);
+        self.outer.push((std::mem::take(&mut self.current), closing));
+    }
+
+    fn close(&mut self, keyword: &str, range: Range<usize>) {
+        self.end();
+        if let Some((outer, _)) = self.outer.pop_if(|(_, closing)| *closing == keyword) {
+            self.current = outer;
+            self.extend(range);
+        }
+    }
+
+    /// A `|`. With bash's `|&`, `ampersand` is where that stands.
+    pub fn pipe(&mut self, ampersand: Option<usize>) {
+        let Some(stage) = self.current.stage.take() else { return };
+        if let Some(offset) = ampersand {
+            let respellings = &mut self.current.pipeline.respellings;
+            respellings.push(Edit::insert(stage.start, "exec 2>&1; "));
+            respellings.push(Edit { range: offset..offset + 1, text: " ".to_owned() });
+        }
+        self.current.pipeline.stages.push(stage);
+    }
+
+    /// bash's `&>FILE`. dash reads it as `&` and would cut the stage off from its input.
+    pub fn redirect_both(&mut self, range: Range<usize>) {
+        let ampersand = Edit { range: range.start..range.start + 1, text: " ".to_owned() };
+        self.current.pipeline.respellings.extend([ampersand, Edit::insert(range.end, " 2>&1")]);
+        self.extend(range);
+    }
+
+    /// A line break ends a pipeline unless a stage is still to come.
+    pub fn line_break(&mut self) {
+        if self.current.stage.is_some() {
+            self.end();
+        }
+    }
+
+    pub fn end(&mut self) {
+        let Open { mut pipeline, stage } = std::mem::take(&mut self.current);
+        let Some(stage) = stage else { return };
+        if pipeline.negated || !pipeline.stages.is_empty() {
+            pipeline.stages.push(stage);
+            self.finished.push(pipeline);
+        }
+    }
+
+    /// Drops a pipeline that runs in the background, where `$!` must stay its last stage.
+    pub fn background(&mut self) {
+        self.current = Open::default();
+    }
+
+    pub fn finish(mut self) -> Vec<Pipeline> {
+        self.end();
+        self.finished
+    }
+}
