@@ -5,6 +5,7 @@
 mod attach;
 mod capture;
 mod channel;
+mod erase;
 mod lock;
 pub(crate) mod offline;
 mod outcome;

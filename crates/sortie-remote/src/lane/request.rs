@@ -98,9 +98,10 @@ impl Request {
         let locks: Vec<_> = self.locks.iter().map(LockClaim::word).collect();
         let mut out = format!(
             "{{ _id={name} _tag={tag} _chain={chain} _ok=' {ok}' _max={max} _timeout={timeout} \
-             _via={via} _locks='{locks}' _text=",
+             _via={via} _locks='{locks}' _probe={probe} _text=",
             max = self.max_output.min(1 << 50),
             via = start.via.word(),
+            probe = u8::from(self.id.is_none()),
             locks = locks.join(" "),
         )
         .into_bytes();
@@ -208,6 +209,12 @@ impl<'a> Command<'a> {
 }
 
 impl Program {
+    /// The name of the program that runs a script: `bash` for `/usr/bin/env bash -x`.
+    pub fn shell_name(&self) -> Option<String> {
+        let Self::Script { shell, .. } = self else { return None };
+        Some(interpreter_name(&shlex::split(shell)?).to_owned())
+    }
+
     fn command(&self) -> Result<Command<'_>, String> {
         match self {
             Self::Script { shell, text } => script_command(shell, text),

@@ -9,7 +9,7 @@
 # a step to its watchdog.
 # What runs in the background closes them with exec: after `f 4>&-` the shell keeps a copy.
 #
-# A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input and _locks,
+# A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input, _locks and _probe,
 # defines _start, and calls _run. It stands in braces, so that a part of one does nothing.
 
 _say() {
@@ -135,6 +135,8 @@ _run_spooled() {
     [ "$_late" = 0 ] || _broken=$_chain
     _send_short o "$_o_size" || _send o 0
     _send_short e "$_e_size" || _send e 0
+    # Nobody asks after a probe, and it may have read a private file.
+    [ "$_probe" = 0 ] || [ "$_o $_e" = 'none none' ] || _erase
     _say exit "$_result" || exit
 }
 

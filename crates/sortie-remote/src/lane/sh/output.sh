@@ -214,6 +214,20 @@ _send() {
     done
 }
 
+# Empties the step's segments, which takes no program.
+_erase() {
+    for _file in "$_base".[oe].*; do
+        [ ! -s "$_file" ] || true >"$_file"
+    done
+}
+
+# SPOOL ID
+_erase_output() {
+    _base=$1/$2
+    ! _ours "$1" || _erase
+    _say idle
+}
+
 # SENDER: sends descriptor 5 for as long as the controller listens, and then discards it.
 _forward() {
     trap '' HUP PIPE
