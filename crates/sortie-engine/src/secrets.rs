@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use sortie_plan::{Program, ScopeId, Secret, SecretSource};
+use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::environment::path_in;
@@ -29,6 +30,8 @@ enum SecretError {
     Read { path: PathBuf, source: std::io::Error },
     #[error("can't start its command: {0}")]
     Spawn(std::io::Error),
+    #[error(transparent)]
+    Pipeline(#[from] PipefailError),
     #[error("its command failed ({status}): {stderr}")]
     Command { status: std::process::ExitStatus, stderr: String },
     #[error("its command did not end within {}", sortie_plan::format_duration(*.0))]
@@ -110,7 +113,7 @@ fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, Secre
     // Through the environment, since the command may hold a token and an argv is public.
     let mut child = Command::new("sh")
         .args(["-ec", r#"eval "unset SORTIE_SECRET_COMMAND; $SORTIE_SECRET_COMMAND""#])
-        .env("SORTIE_SECRET_COMMAND", command)
+        .env("SORTIE_SECRET_COMMAND", with_pipefail(command, "sh", Purpose::Command)?)
         .current_dir(folder)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

@@ -285,9 +285,3 @@ fn a_retry_says_why_and_a_failed_dry_run_does_not_rule_out_drift() {
     project.run(["run", "plan.yaml"]).code(1).stderr_has("holds: result.stdout == ''; retry in");
     project.run(["run", "plan.yaml", "-n"]).code(1).stderr_has("dry run, incomplete");
 }
-
-#[test]
-fn exec_takes_a_pipeline_without_a_warning() {
-    let project = local_project(1);
-    project.run(["exec", "web", "--", "ls / | wc -l"]).success().lacks("pipeline_hides_failure");
-}

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use sortie_plan::{Body, Command, Parse, local_path};
 use sortie_remote::{Outcome, Program, Request};
+use sortie_syntax::shell::Purpose;
 use sortie_syntax::{data, value};
 
 use super::answer::words;
-use crate::event::{Failure, Preview, TaskResult};
-use crate::executor::{Halt, Task, ending, refusal};
+use crate::event::{Failure, Preview, RunKind, TaskResult};
+use crate::executor::{Halt, Task, check_pipelines, ending, refusal};
 
 pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
     let request = prepare(task, command).await?;
@@ -30,7 +31,12 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
     let (request, shown) = match &command.body {
         Body::Script(script) => {
             let text = task.eval(|context| script.render(context)).await?;
-            (task.user_script(text.clone()), text)
+            let request = task.user_script(text.clone());
+            match task.run().kind {
+                // Its command means what it would mean to `ssh`.
+                RunKind::Exec => (request, text),
+                _ => (check_pipelines(request, Purpose::Command)?, text),
+            }
         }
         Body::Argv(argv) => {
             let argv = task.eval(|context| argv.get(context)).await?;

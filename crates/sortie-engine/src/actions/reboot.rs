@@ -2,10 +2,11 @@
 
 use sortie_remote::{Attached, Outcome, Reply};
 use sortie_syntax::Script;
+use sortie_syntax::shell::Purpose;
 
 use super::wait::until_logged_in;
 use crate::event::{Failure, Preview};
-use crate::executor::{Halt, Recovered, Task, complaint};
+use crate::executor::{Halt, Recovered, Task, check_pipelines, complaint};
 
 const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdown >/dev/null; then shutdown -r now; else reboot; fi";
 
@@ -16,8 +17,10 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
     let text =
         task.eval(|context| command.map(|command| command.render(context)).transpose()).await?;
     task.result.command = Some(text.as_deref().unwrap_or("shutdown -r now").into());
-    let request =
-        text.map_or_else(|| task.script(DEFAULT_COMMAND.to_owned()), |text| task.user_script(text));
+    let request = match text {
+        Some(text) => check_pipelines(task.user_script(text), Purpose::Command)?,
+        None => task.script(DEFAULT_COMMAND.to_owned()),
+    };
     let mut asked_at = match task.recovered.take() {
         Some(Recovered::Reboot(boot_id)) => Some(boot_id),
         _ => None,

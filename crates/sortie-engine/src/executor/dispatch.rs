@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::{JoinAll, join_all};
 use sortie_plan::{HostId, StepId};
 use sortie_remote::Control;
 use sortie_scheduler::{Effect, History, Input, Note, Place, Question, Scheduler, Stop};
@@ -10,6 +11,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::erasure::{self, Erasure};
 use super::notes::Ending;
 use super::{Execution, Task};
 use crate::controls::raise;
@@ -29,6 +31,7 @@ struct Dispatcher {
     work: JoinSet<Option<Input>>,
     kills: HashMap<Place, watch::Sender<bool>>,
     recalls: HashMap<HostId, watch::Sender<bool>>,
+    erasures: HashMap<HostId, Vec<Erasure>>,
     closing: Arc<Semaphore>,
     ending: Ending,
 }
@@ -57,6 +60,7 @@ impl Execution {
             work: JoinSet::new(),
             kills: HashMap::new(),
             recalls: HashMap::new(),
+            erasures: HashMap::new(),
             closing: Arc::new(Semaphore::new(self.hosts.parallelism())),
             ending: Ending::new(root, unasked),
         };
@@ -199,7 +203,9 @@ impl Dispatcher {
         };
         task.followers = then;
         self.kills.insert(place.clone(), kill);
+        let erased = self.erased(place.host);
         self.work.spawn(async move {
+            erased.await;
             Some(Input::Finished { place, outcome: task.attempt(attempt, queued).await })
         });
     }
@@ -229,13 +235,28 @@ impl Dispatcher {
                 self.recalls.remove(&host);
                 self.execution.end_host(host, status, &mut self.ending);
                 let (execution, closing) = (self.execution.clone(), self.closing.clone());
+                let erased = self.erased(host);
                 self.tidy(async move {
+                    erased.await;
                     let _turn = closing.acquire().await;
                     execution.release(host).await;
                 });
             }
+            Note::Ended { ref place, .. } | Note::Retrying { ref place, .. } => {
+                let (host, erasure) = (place.host, erasure::prepare(&self.execution, place));
+                self.execution.report(note);
+                if let Some(erasure) = erasure {
+                    self.erasures.entry(host).or_default().push(erasure.clone());
+                    self.tidy(erasure);
+                }
+            }
             note => self.execution.report(note),
         }
+    }
+
+    /// Ends once the secret output of the host's earlier steps has left its spools.
+    fn erased(&mut self, host: HostId) -> JoinAll<Erasure> {
+        join_all(self.erasures.remove(&host).unwrap_or_default())
     }
 
     fn tidy(&mut self, work: impl Future<Output = ()> + Send + 'static) {

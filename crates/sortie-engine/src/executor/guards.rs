@@ -1,9 +1,10 @@
 //! `creates`, `unless`, `only_if` and `marker`.
 
-use sortie_remote::path_word;
+use sortie_remote::{Exit, path_word};
+use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Script, Text};
 
-use super::{Halt, Task, complaint};
+use super::{Halt, Task, check_pipelines, complaint, ending};
 use crate::event::Failure;
 
 impl Task {
@@ -49,12 +50,13 @@ impl Task {
 
     async fn succeeds(&self, key: &str, script: &Script) -> Result<bool, Halt> {
         let text = self.eval(|context| script.render(context)).await?;
-        let outcome = self.probe(&self.user_script(text)).await?;
-        match outcome.exit.code() {
-            Some(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
+        let outcome = self.probe(&check_pipelines(self.user_script(text), Purpose::Guard)?).await?;
+        match outcome.exit {
+            Exit::Code(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
                 .help("exit codes 126 and 127 mean that a command is missing or not executable, which is no answer")
                 .into()),
-            code => Ok(code == Some(0)),
+            Exit::Code(code) => Ok(code == 0),
+            exit => Err(Failure::action(format!("the `{key}` command {}", ending(exit))).into()),
         }
     }
 

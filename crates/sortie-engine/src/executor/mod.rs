@@ -6,6 +6,7 @@
 mod attempt;
 mod delivery;
 mod dispatch;
+mod erasure;
 mod facts;
 mod guards;
 mod hosts;
@@ -15,6 +16,7 @@ mod notes;
 mod outline;
 mod output;
 mod past;
+mod pipelines;
 mod questions;
 mod reconnect;
 mod standing;
@@ -41,12 +43,13 @@ pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
 pub(crate) use past::{Approvals, EndedLists, Past, Settled};
+pub(crate) use pipelines::check_pipelines;
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
 pub(crate) use view::{refusal, showing};
 
 use crate::controls::Controls;
-use crate::event::{EventKind, RunStatus, TaskRef};
+use crate::event::{EventKind, RunKind, RunStatus, TaskRef};
 use crate::job::LiveOutput;
 use crate::mask::Masker;
 use crate::options::Options;
@@ -60,6 +63,7 @@ use task::Settings;
 /// What all the parts of one run share.
 pub(crate) struct Run {
     pub id: String,
+    pub kind: RunKind,
     pub options: Options,
     pub recorder: Recorder,
     pub masker: Arc<Masker>,

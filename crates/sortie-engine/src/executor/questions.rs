@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use sortie_plan::{DECIDED_AT_RUN_TIME, Decision};
 use sortie_scheduler::{Answer, Key, Outcome, Place, Question};
+use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::attempt::until_failure;
-use super::{Execution, FactParts, Halt, Task, ending};
+use super::{Execution, FactParts, Halt, Task, check_pipelines, ending};
 use crate::event::{Failure, Preview, TaskResult, TaskStatus};
 
 /// A `busy` command that hangs must not hold a rollout for ever.
@@ -183,7 +184,7 @@ impl Task {
         let text = self.eval(|context| script.render(context)).await?;
         let request = sortie_remote::Request {
             timeout: Some(BUSY_TIMEOUT),
-            ..self.user_script(text.clone())
+            ..check_pipelines(self.user_script(text.clone()), Purpose::Guard)?
         };
         let outcome = self
             .execution

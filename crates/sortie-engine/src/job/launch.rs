@@ -76,6 +76,7 @@ impl Job {
         let writer = journal.begin(claim, &summary, &recipe, &start, self.controls.clone())?;
         let run = Arc::new(Run {
             id: self.id,
+            kind: summary.kind,
             recorder: Recorder::new(masker.clone(), writer, report, self.observer),
             masker,
             access,

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -24,6 +25,8 @@ pub(super) enum Address {
 /// None of these holds any part of a webhook's URL.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SendError {
+    #[error(transparent)]
+    Pipeline(#[from] PipefailError),
     #[error("the webhook is not an http:// or https:// URL")]
     NotAUrl,
     #[error("the webhook answered with status {0}")]
@@ -46,7 +49,7 @@ pub(super) enum SendError {
 impl SendError {
     fn may_pass(&self) -> bool {
         match self {
-            Self::NotAUrl | Self::Untrusted | Self::Roots(_) => false,
+            Self::Pipeline(_) | Self::NotAUrl | Self::Untrusted | Self::Roots(_) => false,
             Self::Status(status) => matches!(status, 408 | 429 | 500..),
             Self::Timeout | Self::Connection(_) | Self::Script(_) => true,
         }
@@ -72,6 +75,7 @@ impl Address {
                 // Through the environment, since the script may hold a secret and an argv is public.
                 let mut sh = Command::new("sh");
                 sh.args(["-ec", r#"eval "unset SORTIE_NOTIFY_SCRIPT; $SORTIE_NOTIFY_SCRIPT""#]);
+                let script = with_pipefail(script, "sh", Purpose::Command)?;
                 sh.env("SORTIE_NOTIFY_SCRIPT", script).current_dir(folder);
                 bounded::run(&mut sh, format!("{body}\n").as_bytes(), SCRIPT_TIMEOUT)?;
                 Ok(())

@@ -1,6 +1,7 @@
 //! `validate`: a script with places for the new file's path.
 
 use sortie_syntax::Script;
+use sortie_syntax::shell::{Purpose, with_pipefail};
 
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
@@ -17,6 +18,7 @@ impl Validator {
             code.split("%%s").map(|part| part.replace("%s", &place)).collect::<Vec<_>>().join("%s")
         };
         let text = task.eval(|context| script.render_edited(context, mark)).await?;
+        let text = with_pipefail(&text, "sh", Purpose::Command).map_err(Failure::from)?;
         if !text.contains(&place) {
             let help =
                 "write `%s` where its path goes; inside a value, `%s` counts only with `| raw`";

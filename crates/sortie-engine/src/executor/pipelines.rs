@@ -1,0 +1,22 @@
+//! Makes the pipelines in a plan's scripts report their failures.
+
+use sortie_remote::{Program, Request};
+use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
+
+use crate::event::Failure;
+
+/// `request` with its script rewritten, if it has one.
+pub(crate) fn check_pipelines(mut request: Request, purpose: Purpose) -> Result<Request, Failure> {
+    if let (Some(shell), Program::Script { text, .. }) =
+        (request.program.shell_name(), &mut request.program)
+    {
+        *text = with_pipefail(text, &shell, purpose)?;
+    }
+    Ok(request)
+}
+
+impl From<PipefailError> for Failure {
+    fn from(error: PipefailError) -> Self {
+        Self::action(error.to_string()).help("use `shell: bash`, or move it to a `script` file")
+    }
+}
