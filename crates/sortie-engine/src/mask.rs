@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use sortie_syntax::template::{Ambient, KnownSecrets, SHORTEST_PART};
+use sortie_syntax::value::{display, from_json};
 
 use crate::event::{EventKind, Failure, TaskResult};
 
@@ -129,7 +130,18 @@ impl Masker {
         match value {
             Json::String(text) => self.mask_text(text),
             Json::Array(items) => {
-                items.iter_mut().fold(false, |any, item| self.mask_json(item) | any)
+                if items.iter_mut().fold(false, |any, item| self.mask_json(item) | any) {
+                    return true;
+                }
+                // A secret that a filter has cut into pieces too short to mask is known as a list.
+                let is_piece =
+                    |item: &Json| item.as_str().is_some_and(|it| it.len() < SHORTEST_PART);
+                let is_secret = items.iter().any(is_piece)
+                    && self.secrets.read().all.contains(&*display(&from_json(value)));
+                if is_secret {
+                    *value = MASK.into();
+                }
+                is_secret
             }
             Json::Object(fields) => self.mask_fields(fields),
             Json::Number(number) => {

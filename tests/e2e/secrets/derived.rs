@@ -35,6 +35,7 @@ fn filters_methods_and_slices_hide_only_what_came_of_the_secret() {
         ("[secrets.pw, 'plain'] | map('title') | join(' ')", "*** Plain"),
         ("secrets.pw | list | join('-')", "***"),
         ("'%(pw).9s' | format(pw=secrets.pw)", "***"),
+        ("secrets.pw | batch(3) | map('join') | list", "***"),
         ("secrets.pw.upper()", "***"),
         ("secrets.pw.split('#')[1]", "***"),
         ("secrets.pw[3:]", "***"),
@@ -65,6 +66,15 @@ fn the_fields_of_a_secret_document_are_masked_and_those_round_a_secret_are_not()
         r#"{"host": "db.example.com", "key": "***"}"#
     );
     assert_eq!(shown("x1", "[secrets.pw | md5, 'box1 one' | upper] | join(' ')"), "*** BOX1 ONE");
+}
+
+#[test]
+fn a_list_of_a_secrets_characters_is_masked_as_a_value_too() {
+    let plan = "{targets: localhost, secrets: {pw: {env: PW}}, steps: [{id: p, print: '{{ secrets.pw | list }}'}]}";
+    let project = Project::new().plan(plan).env("PW", PASSWORD);
+    let report = project.run(["run", "plan.yaml", "--json"]).success().json();
+    let result = &report["hosts"]["localhost"]["steps"]["p"];
+    assert_eq!([&result["stdout"], &result["value"]], ["***"; 2]);
 }
 
 #[test]

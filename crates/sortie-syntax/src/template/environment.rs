@@ -86,11 +86,14 @@ impl Library {
                 None => call(state, &inputs),
             }
         });
-        environment.set_formatter(|output, _, printed| match printed.as_str() {
+        environment.set_formatter(|output, state, printed| match printed.as_str() {
             Some(text) => value::require_exact(text).and_then(|()| Ok(output.write_str(text)?)),
             // Only the harmless result of `x if false` gets this far.
             None if printed.is_undefined() => Ok(()),
-            None => Ok(output.write_str(&value::print_exactly(printed)?)?),
+            None => {
+                secrecy::watch_output(state, printed);
+                Ok(output.write_str(&value::print_exactly(printed)?)?)
+            }
         });
         for name in ["debug", "dict", "namespace", "range"] {
             environment.remove_global(name);

@@ -5,6 +5,7 @@
 
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
+use super::secrecy;
 use crate::shell::{self, HOLE, Insert, Refusal};
 use crate::value::{self, Reach};
 
@@ -77,6 +78,7 @@ fn result(state: &State, input: &Value) -> Result<Value, Error> {
     if is_omitted(state, input)? {
         Ok(Value::from(""))
     } else {
+        secrecy::watch_output(state, input);
         value::settle(input, Reach::PlainData).and_then(value::exact)
     }
 }
@@ -86,6 +88,7 @@ fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
         return Ok(Insert { text: String::new(), words: Some(Vec::new()) });
     }
     let input = value::settle(input, Reach::Everything)?;
+    secrecy::watch_output(state, &input);
     let words = if value::is_list(&input) {
         Some(input.try_iter()?.map(|item| value::display(&item)).collect())
     } else {

@@ -83,6 +83,16 @@ pub(super) fn after_slice(state: &mut State, made: Value, slice: usize) -> Value
     made
 }
 
+/// Has a list that a template gives masked as a whole, if it holds fragments.
+pub(super) fn watch_output(state: &State, output: &Value) {
+    if let Some(Fragments(fragments)) = state.get_extension()
+        && let Some(secrets) = known_secrets().filter(|_| value::is_list(output))
+        && texts_in(output).iter().any(|text| fragments.contains(text.trim()))
+    {
+        secrets.add(&value::display(output));
+    }
+}
+
 fn known_secrets() -> Option<Arc<dyn KnownSecrets>> {
     Ambient::current().map(|ambient| ambient.secrets.clone()).filter(|known| !known.is_empty())
 }
