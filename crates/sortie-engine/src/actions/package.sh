@@ -168,24 +168,24 @@ simulate_dnf() {
     say forecast "$(printf '%s\n' "$said" | forecast_dnf)"
 }
 
-# Turns dnf's table into apk's lines. A row is NAME ARCH VERSION and more, and a long name has a line to itself.
+# Turns dnf's table into apk's lines. A row starts with NAME ARCH VERSION, and only a terminal gets it wrapped.
 forecast_dnf() {
     set -f
-    verb='' row='' last=''
+    verb='' last=''
     while IFS= read -r line; do
         case $line in
-        Installing*:) verb=Installing ;;
-        Upgrading*: | Downgrading*:) verb=Upgrading ;;
-        Removing*:) verb=Purging ;;
-        ' '*) row="$row $line" ;;
-        *) verb='' row='' ;;
+        Installing*:*) verb=Installing && continue ;;
+        Upgrading*:* | Downgrading*:*) verb=Upgrading && continue ;;
+        Removing*:*) verb=Purging && continue ;;
+        ' '*) ;;
+        *) verb='' ;;
         esac
         # shellcheck disable=SC2086
-        set -- $row
+        set -- $line
         if [ -z "$verb" ] || [ $# -lt 3 ]; then continue; fi
-        row=''
         case $1:$verb in
-        replacing:*) [ "$2" = "$last" ] || echo "Purging ${2%.*} $3" ;;
+        # dnf 4 has NAME.ARCH VERSION here. dnf 5 has a whole row, also for a package's own old version.
+        replacing:*) if [ $# = 3 ]; then echo "Purging ${2%.*} $3"; elif [ "$2" != "$last" ]; then echo "Purging $2 $4"; fi ;;
         *:Upgrading) echo "$verb $1 $(rpm -q --queryformat '%{EVR}\n' "$1.$2" | tail -n 1) -> $3" ;;
         *) echo "$verb $1 $3" ;;
         esac
