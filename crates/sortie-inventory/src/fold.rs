@@ -1,8 +1,10 @@
 //! Many host names written as few: `web[001-198,200]`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
+
+use crate::pattern::is_ipv6;
 
 /// Longer numbers may not fit in 64 bits, and are not folded.
 const MOST_DIGITS: usize = 18;
@@ -10,8 +12,8 @@ const MOST_DIGITS: usize = 18;
 /// A name cut around one of its numbers: before, digits, after.
 type Cut<'a> = (&'a str, &'a str, &'a str);
 
-/// Folds names that differ in one number, and joins the rest with commas. The result can be given
-/// back as a selector, unless a name would need quotes there.
+/// Folds names that differ in one number, and joins the rest with commas. The result is a
+/// selector of the same hosts.
 pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let owned: Vec<S> = names.into_iter().collect();
     let names: IndexSet<&str> = owned.iter().map(AsRef::as_ref).collect();
@@ -31,11 +33,31 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
         }
     }
     let fold_family = |((before, after), digits): ((&str, &str), Vec<&str>)| match digits[..] {
-        [""] => before.to_owned(),
+        [""] => selector_of(before),
         [only] => format!("{before}{only}{after}"),
         _ => format!("{before}[{}]{after}", runs(digits)),
     };
     families.into_iter().map(fold_family).collect::<Vec<_>>().join(",")
+}
+
+/// Whether no character of the name means anything in a selector.
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_alphanumeric() || "._-+%@".contains(c))
+        && !name.starts_with('@')
+        && !matches!(name, "and" | "or" | "not")
+}
+
+/// The selector of the host of this name.
+fn selector_of(name: &str) -> String {
+    let is_address =
+        is_ipv6(name) && name.chars().all(|c| c.is_ascii_hexdigit() || ":.".contains(c));
+    if is_plain(name) || is_address {
+        return name.to_owned();
+    }
+    match ['\'', '"'].into_iter().find(|&quote| !name.contains(quote)) {
+        Some(quote) => format!("{quote}{name}{quote}"),
+        None => format!("/^{}$/", regex::escape(name).replace('/', r"\/")),
+    }
 }
 
 fn cuts(name: &str) -> impl Iterator<Item = Cut<'_>> {
@@ -45,7 +67,8 @@ fn cuts(name: &str) -> impl Iterator<Item = Cut<'_>> {
         at = name[start..].find(|c: char| !c.is_ascii_digit()).map_or(name.len(), |n| start + n);
         Some((&name[..start], &name[start..at], &name[at..]))
     });
-    all.filter(|(_, digits, _)| digits.len() <= MOST_DIGITS && !name.contains([':', '[']))
+    let is_plain = is_plain(name);
+    all.filter(move |(_, digits, _)| is_plain && digits.len() <= MOST_DIGITS)
 }
 
 /// The number after `digits`, padded as wide.
@@ -69,22 +92,51 @@ fn runs(mut numbers: Vec<&str>) -> String {
     runs.into_iter().map(write).collect::<Vec<_>>().join(",")
 }
 
-/// The names that one folded family stands for, unless it is not one or has more than `limit`.
-pub(crate) fn unfold(folded: &str, limit: usize) -> Option<HashSet<String>> {
-    let (before, rest) = folded.split_once('[')?;
-    let (runs, after) = rest.split_once(']')?;
-    if !runs.contains([',', '-']) {
-        return None;
-    }
-    let mut names = HashSet::new();
-    for run in runs.split(',') {
-        let (first, last) = run.split_once('-').unwrap_or((run, run));
-        let width = Some(first.len()).filter(|&width| width <= MOST_DIGITS)?;
-        let (first, last) = (first.parse::<u64>().ok()?, last.parse::<u64>().ok()?);
-        if last.checked_sub(first)? >= limit.saturating_sub(names.len()) as u64 {
-            return None;
+/// Whether some brackets of `word` hold numbers that a glob would read as single characters.
+/// `[1-3]` reads the same either way.
+pub(crate) fn is_folded(word: &str) -> bool {
+    let mut brackets = word.split('[').skip(1).filter_map(|rest| Some(rest.split_once(']')?.0));
+    brackets.any(|inside| {
+        let is_numeric = inside.chars().all(|c| c.is_ascii_digit() || c == '-');
+        inside.contains(',') || is_numeric && inside.len() > 3 && inside.contains('-')
+    })
+}
+
+/// The names that a folded word stands for, unless it is not one or has more than `limit`.
+pub(crate) fn unfold(folded: &str, limit: usize) -> Option<Vec<String>> {
+    let mut pieces = folded.split('[');
+    let mut names = vec![pieces.next()?.to_owned()];
+    for piece in pieces {
+        let (runs, after) = piece.split_once(']')?;
+        let values = values(runs, limit / names.len())?;
+        if let [only] = &values[..] {
+            names.iter_mut().for_each(|name| name.extend([only, after]));
+            continue;
         }
-        names.extend((first..=last).map(|number| format!("{before}{number:0width$}{after}")));
+        let longer = |name| values.iter().map(move |value| format!("{name}{value}{after}"));
+        names = names.iter().flat_map(longer).collect();
     }
     Some(names)
+}
+
+/// What `1-3,07` or `a-c` stands for.
+fn values(runs: &str, limit: usize) -> Option<Vec<String>> {
+    let mut values = IndexSet::new();
+    for run in runs.split(',') {
+        let (first, last) = run.split_once('-').unwrap_or((run, run));
+        if let (Ok(first @ 'a'..='z'), Ok(last @ 'a'..='z'))
+        | (Ok(first @ 'A'..='Z'), Ok(last @ 'A'..='Z')) = (first.parse(), last.parse())
+            && first <= last
+        {
+            values.extend((first..=last).map(String::from));
+            continue;
+        }
+        let width = Some(first.len()).filter(|&width| width <= MOST_DIGITS)?;
+        let (first, last) = (first.parse::<u64>().ok()?, last.parse::<u64>().ok()?);
+        if last.checked_sub(first)? >= limit.saturating_sub(values.len()) as u64 {
+            return None;
+        }
+        values.extend((first..=last).map(|number| format!("{number:0width$}")));
+    }
+    (values.len() <= limit).then(|| values.into_iter().collect())
 }

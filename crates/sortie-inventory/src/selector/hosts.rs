@@ -6,7 +6,7 @@ use globset::{Glob, GlobSet};
 use regex::Regex;
 use sortie_syntax::{Diagnostic, Span};
 
-use crate::fold::unfold;
+use crate::fold::{is_folded, unfold};
 use crate::{HostId, Inventory};
 
 pub(super) const NO_INVENTORY: &str =
@@ -102,8 +102,8 @@ impl Hosts {
     /// Of a range that names hosts which the inventory lacks: those that it has.
     pub(super) fn remaining(&self, inventory: &Inventory) -> impl Iterator<Item = Hosts> {
         let names = match &self.naming {
-            Naming::Word(word) => unfold(word, MOST_ONCE_LISTED),
-            Naming::Exact(_) | Naming::Regex(_) => None,
+            Naming::Word(word) if is_folded(word) => unfold(word, MOST_ONCE_LISTED),
+            _ => None,
         };
         let listed = names.into_iter().flatten().filter(|name| inventory.find(name).is_some());
         listed.map(|name| Hosts {
@@ -117,16 +117,16 @@ impl Hosts {
         if !word.contains(['*', '?', '[']) {
             return Err(self.unknown(inventory, word));
         }
-        // `[1-3]` reads the same as a glob, which does not need every name to exist.
-        let inside = word.split(['[', ']']).nth(1).unwrap_or_default();
-        let is_folded = inside.len() > 3
-            && inside.chars().all(|c| c.is_ascii_digit() || ",-".contains(c))
-            && inside.contains([',', '-']);
-        if inside.contains(':') {
+        if word.split(['[', ']']).skip(1).step_by(2).any(|inside| inside.contains(':')) {
             return Err(self.no_match(word).help(
                 "write a range of names as web[01-20]; `[1:3]` picks from a group by position",
             ));
-        } else if is_folded || inside.contains(',') {
+        } else if is_folded(word) && word.contains(['*', '?']) {
+            let message = "invalid selector: a range of numbers can't stand beside `*` or `?`";
+            return Err(Diagnostic::error("selector::syntax", message)
+                .at(&self.span, "here")
+                .help("write the rest of the name out, or use a /regex/"));
+        } else if is_folded(word) {
             let names = unfold(word, inventory.len()).ok_or_else(|| {
                 Diagnostic::error(
                     "selector::unknown",
@@ -134,8 +134,6 @@ impl Hosts {
                 )
                 .at(&self.span, "here")
             })?;
-            let mut names: Vec<String> = names.into_iter().collect();
-            names.sort_unstable();
             let find =
                 |name: &String| inventory.find(name).ok_or_else(|| self.unknown(inventory, name));
             return names.iter().map(find).collect();

@@ -41,6 +41,19 @@ pub(super) fn parse(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Result<
     }
 }
 
+/// A comma reads as "and" to a person, but as "or" it would add nearly the whole fleet.
+fn ambiguous(others: &[&str], negation: &str) -> Diagnostic {
+    let others = match others {
+        [only] if !only.contains(" or ") => (*only).to_owned(),
+        _ => format!("({})", others.join(" or ")),
+    };
+    Diagnostic::error("selector::ambiguous", format!("`{negation}` is ambiguous in a list")).help(
+        format!(
+            "write `{others} and {negation}` to leave hosts out, or `{others} or {negation}` to add all the others"
+        ),
+    )
+}
+
 impl Parser<'_> {
     fn since(&self, start: usize) -> Span {
         (self.place)(start..self.scanner.at)
@@ -57,11 +70,31 @@ impl Parser<'_> {
     }
 
     fn list(&mut self) -> Result<Items, Diagnostic> {
-        let mut items = vec![self.item()?];
-        while self.scanner.eat(",") || self.scanner.eat(":") {
-            items.push(self.item()?);
+        let mut items = Vec::new();
+        // The text of each item that adds hosts, and the first of them that begins with a negation.
+        let (mut adding, mut negated) = (Vec::new(), None);
+        loop {
+            let (rest, start) = (self.scanner.rest(), self.scanner.at);
+            let (role, term) = self.item()?;
+            if role == Role::Add {
+                let text = rest[..self.scanner.at - start].trim_end();
+                if text.starts_with('!') || Scanner::new(text).eat_keyword("not") {
+                    negated.get_or_insert((adding.len(), start..start + text.len()));
+                }
+                adding.push(text);
+            }
+            items.push((role, term));
+            if !self.scanner.eat(",") && !self.scanner.eat(":") {
+                break;
+            }
         }
-        Ok(items)
+        match negated {
+            Some((index, range)) if adding.len() > 1 => {
+                let negation = adding.remove(index);
+                Err(ambiguous(&adding, negation).at(&(self.place)(range), "here"))
+            }
+            _ => Ok(items),
+        }
     }
 
     fn item(&mut self) -> Result<(Role, Term), Diagnostic> {

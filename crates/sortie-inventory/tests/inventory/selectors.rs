@@ -230,3 +230,28 @@ fn backwards_slices_and_huge_patterns_are_errors() {
     assert!(error(&"?".repeat(300_000)).contains("bad glob"));
     assert!(error(&format!("w[{}1-2]", "0".repeat(70_000))).contains("not a range"));
 }
+
+#[test]
+fn a_negation_that_would_add_to_a_list_is_refused() {
+    let inventory = fleet();
+    for selector in [
+        "web, not canary",
+        "not canary, web",
+        "web:not(canary)",
+        "not web, not db",
+        "web, !canary and prod",
+        "prod and (web, not canary)",
+    ] {
+        assert_eq!(select(&inventory, selector).unwrap_err().code, "selector::ambiguous");
+    }
+    let help = select(&inventory, "web, db, not canary").unwrap_err().help.unwrap();
+    let spellings: Vec<_> = help.split('`').skip(1).step_by(2).collect();
+    assert_eq!(spellings, ["(web or db) and not canary", "(web or db) or not canary"]);
+    for (selector, expected) in [
+        ("not web, !db", "2001:db8::a"),
+        ("canary, (not web and not six)", "web3 db2 db1"),
+        ("web, &not canary", "web1 web2"),
+    ] {
+        assert_eq!(select(&inventory, selector).as_deref(), Ok(expected), "{selector}");
+    }
+}
