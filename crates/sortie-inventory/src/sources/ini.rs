@@ -11,7 +11,7 @@ use super::list;
 use crate::builder::{Builder, Entry};
 use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
-use crate::vars::{Dialect, Var, is_password};
+use crate::vars::{Dialect, Syntax, Var, is_password};
 
 #[derive(Clone, Copy)]
 enum Section {
@@ -162,17 +162,24 @@ impl Reader<'_> {
     }
 
     fn var_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
-        let var = self.assignment(line.text(), line, str::trim)?;
+        let var = assignment(line.text(), line, self.dialect)?;
         if let Some(at) = line.text().find(" #")
             && !var.span().text().starts_with(['#', '"', '\''])
-            && !is_password(&var.name)
             && var.literal_text() == var.span().text().into()
         {
-            let message = format!("this `#` is part of the value of `{}`, as in Ansible", var.name);
-            self.builder.report(
+            let warning = if is_password(&var.name) {
+                // An excerpt could show a part of the password.
+                let (file, line) = (line.source.name(), line.line());
+                let message = format!("{file}:{line}: the `#` is part of `{}`", var.name);
+                Diagnostic::warning("inventory::comment_in_value", message)
+            } else {
+                let message =
+                    format!("this `#` is part of the value of `{}`, as in Ansible", var.name);
                 Diagnostic::warning("inventory::comment_in_value", message)
                     .at(&line.slice(at + 1..line.text().len()), "not a comment")
-                    .help("give a comment a line of its own, or put the value in quotes"),
+            };
+            self.builder.report(
+                warning.help("give a comment a line of its own, or put the value in quotes"),
             );
         }
         self.builder.add_group_var(group, var);
@@ -182,7 +189,8 @@ impl Reader<'_> {
     fn host_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
         let mut words = words(line)?.into_iter();
         let Some((host, span)) = words.next() else { return Ok(()) };
-        let vars = words.map(|(word, span)| self.assignment(&word, &span, |text| text));
+        let dialect = Dialect { syntax: Syntax::IniHostLine, ..self.dialect };
+        let vars = words.map(|(word, span)| assignment(&word, &span, dialect));
         let vars = vars.collect::<Result<Vec<_>, _>>()?;
         if self.is_plain_list {
             list::add(self.builder, &host, span, vars);
@@ -195,28 +203,26 @@ impl Reader<'_> {
         }
         Ok(())
     }
+}
 
-    /// `text` is what `span` holds, less any quoting.
-    fn assignment(
-        &self,
-        text: &str,
-        span: &Span,
-        trim: fn(&str) -> &str,
-    ) -> Result<Var, Diagnostic> {
-        let Some((name, value)) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())
-        else {
-            return Err(syntax_error("expected name=value", span)
-                .help("a line has one host; after it, quote a value that has spaces, and put none around `=`"));
-        };
-        let (name, value) = (trim(name), trim(value));
-        let written = span.text();
-        let value_span = match written.rfind(value) {
-            Some(at) => span.slice(at..at + value.len()),
-            None => span.slice(written.find('=').map_or(0, |at| at + 1)..written.len()),
-        };
-        let node = Node::scalar(value, Style::Plain, value_span);
-        Ok(Var::new(name, span.slice(0..name.len()), node, self.dialect))
-    }
+/// `text` is what `span` holds, less any quoting.
+fn assignment(text: &str, span: &Span, dialect: Dialect) -> Result<Var, Diagnostic> {
+    let Some((name, value)) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())
+    else {
+        return Err(syntax_error("expected name=value", span).help(
+            "a line has one host; after it, quote a value that has spaces, and put none around `=`",
+        ));
+    };
+    // Spaces on a host's line were in quotes.
+    let (name, value) =
+        if dialect.syntax == Syntax::Ini { (name.trim(), value.trim()) } else { (name, value) };
+    let written = span.text();
+    let value_span = match written.rfind(value) {
+        Some(at) => span.slice(at..at + value.len()),
+        None => span.slice(written.find('=').map_or(0, |at| at + 1)..written.len()),
+    };
+    let node = Node::scalar(value, Style::Plain, value_span);
+    Ok(Var::new(name, span.slice(0..name.len()), node, dialect))
 }
 
 /// Splits a host line as Python's `shlex` does, where `#` starts a comment even inside a word.
@@ -235,10 +241,12 @@ fn words(line: &Span) -> Result<Vec<(Cow<'_, str>, Span)>, Diagnostic> {
     Ok(words)
 }
 
-/// The first word without its quoting, and its length with it.
+/// The first word without its quoting, and its length with it. In a password, a `#` is no comment,
+/// and a backslash before a letter or a digit is no escape.
 fn word(text: &str) -> Option<(Cow<'_, str>, usize)> {
     let plain = text.find([' ', '\t', '#', '"', '\'', '\\']).unwrap_or(text.len());
-    if !text[plain..].starts_with(['"', '\'', '\\']) {
+    let sets_password = text[..plain].split_once('=').is_some_and(|(name, _)| is_password(name));
+    if !sets_password && !text[plain..].starts_with(['"', '\'', '\\']) {
         return Some((Cow::Borrowed(&text[..plain]), plain));
     }
     let mut word = String::new();
@@ -246,12 +254,15 @@ fn word(text: &str) -> Option<(Cow<'_, str>, usize)> {
     let mut characters = text.char_indices();
     while let Some((at, character)) = characters.next() {
         match (quote, character) {
+            (None, '#') if sets_password => word.push('#'),
             (None, ' ' | '\t' | '#') => return Some((word.into(), at)),
             (None, '"' | '\'') => quote = Some(character),
             (Some(open), _) if open == character => quote = None,
             (None | Some('"'), '\\') => {
                 let (_, escaped) = characters.next()?;
-                if quote.is_some() && !matches!(escaped, '"' | '\\') {
+                if quote.is_some() && !matches!(escaped, '"' | '\\')
+                    || sets_password && escaped.is_alphanumeric()
+                {
                     word.push('\\');
                 }
                 word.push(escaped);

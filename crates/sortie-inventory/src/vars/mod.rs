@@ -18,13 +18,14 @@ use sortie_syntax::{Source, Span};
 pub(crate) use typed::{Dialect, Syntax, Typed};
 
 /// One assignment. It is typed when first read.
+#[derive(Clone)]
 pub(crate) struct Var {
     pub name: Arc<str>,
     /// Where its name is written.
     key: Span,
     node: Node,
     dialect: Dialect,
-    typed: OnceLock<Box<Typed>>,
+    typed: OnceLock<Arc<Typed>>,
 }
 
 impl Var {
@@ -55,7 +56,8 @@ impl Var {
     }
 
     pub(crate) fn typed(&self) -> &Typed {
-        self.typed.get_or_init(|| Box::new(Typed::new(&self.node, self.dialect)))
+        let read = if is_password(&self.name) { Typed::password } else { Typed::new };
+        self.typed.get_or_init(|| Arc::new(read(&self.node, self.dialect)))
     }
 
     /// The value as it is spelled, if it is a scalar that needs no evaluation and is not null.

@@ -21,11 +21,16 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `None` if the text is not a literal, and so stays text.
-pub(super) fn literal(text: &str, span: &Span, templates: bool) -> Option<Typed> {
+pub(super) fn literal(
+    text: &str,
+    span: &Span,
+    templates: bool,
+    may_have_comment: bool,
+) -> Option<Typed> {
     let mut reader = Reader { rest: text, span, templates, depth: 0 };
     let value = reader.tuple_or_value()?;
     let rest = reader.rest.trim_start();
-    (rest.is_empty() || rest.starts_with('#')).then_some(value)
+    (rest.is_empty() || may_have_comment && rest.starts_with('#')).then_some(value)
 }
 
 struct Reader<'a> {

@@ -16,6 +16,8 @@ pub(crate) enum Syntax {
     Json,
     /// Values are typed as Python literals.
     Ini,
+    /// The same on a host's line, whose comment has been taken off already.
+    IniHostLine,
 }
 
 /// The rules by which a source's values are read.
@@ -70,6 +72,22 @@ impl Typed {
         Typed::read(node, dialect.syntax, dialect.templates)
     }
 
+    /// A password is text as written, whatever it looks like. Only YAML's and JSON's null unsets it.
+    pub(super) fn password(node: &Node, dialect: Dialect) -> Typed {
+        let (Kind::Scalar(Scalar { text, style }), None) = (&node.kind, &node.tag) else {
+            return Typed::new(node, dialect);
+        };
+        let text = match dialect.syntax {
+            Syntax::Ini => unquoted(text, true),
+            Syntax::IniHostLine => unquoted(text, false),
+            Syntax::Yaml | Syntax::Json if node.is_null() => return Typed::Null,
+            Syntax::Yaml | Syntax::Json => None,
+        }
+        .unwrap_or_else(|| text.clone());
+        let place = node.span.text().find(&*text).map(|at| node.span.slice(at..at + text.len()));
+        Typed::text(text, *style, place.as_ref().unwrap_or(&node.span), dialect.templates)
+    }
+
     fn read(node: &Node, syntax: Syntax, templates: bool) -> Typed {
         let tag = node.tag.as_deref();
         let templates = templates && !matches!(tag, Some("!unsafe" | "!raw"));
@@ -85,7 +103,9 @@ impl Typed {
             }
             (Kind::Scalar(Scalar { text, style }), None) => {
                 let typed = match (syntax, style) {
-                    (Syntax::Ini, _) => python::literal(text, &node.span, templates),
+                    (Syntax::Ini | Syntax::IniHostLine, _) => {
+                        python::literal(text, &node.span, templates, syntax == Syntax::Ini)
+                    }
                     (Syntax::Yaml, Style::Plain) => yaml_scalar(text),
                     (Syntax::Json, Style::Plain) => json_scalar(text),
                     _ => None,
@@ -151,6 +171,26 @@ impl Typed {
                 .collect(),
         }
     }
+}
+
+/// What is inside the quotes, if they enclose the whole value. A backslash escapes only the quote
+/// and itself.
+fn unquoted(text: &str, may_have_comment: bool) -> Option<Arc<str>> {
+    let mut characters = text.chars();
+    let quote = characters.next().filter(|first| matches!(first, '"' | '\''))?;
+    let mut inside = String::new();
+    loop {
+        match characters.next()? {
+            '\\' if characters.as_str().starts_with([quote, '\\']) => {
+                inside.extend(characters.next())
+            }
+            character if character == quote => break,
+            character => inside.push(character),
+        }
+    }
+    let rest = characters.as_str();
+    (rest.is_empty() || may_have_comment && rest.trim_start().starts_with('#'))
+        .then(|| inside.into())
 }
 
 fn json_scalar(text: &Arc<str>) -> Option<Typed> {

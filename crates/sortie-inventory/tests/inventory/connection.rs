@@ -96,3 +96,52 @@ fn a_password_is_hidden_whatever_type_it_reads_as() {
     let inventory = load("h ansible_password=12,34").unwrap();
     assert_eq!(inventory.vars_as_written(inventory.all()[0])["ansible_password"], "********");
 }
+
+#[test]
+fn a_password_is_text_as_written_in_every_source() {
+    let passwords = [
+        "12#34", "1,2", "True", "None", "yes", "0x1F", "007", "1.10", "1e3", "(1)", r"a\tb", "1+2",
+    ];
+    for password in passwords {
+        let (json, mut texts) = (serde_json::json!(password), Vec::new());
+        for name in ["ansible_become_password", "ansible_sudo_pass", "sortie_password"] {
+            texts.extend([
+                format!("[web]\nh {name}={password} ansible_port=22"),
+                format!("h {name}='{password}' ansible_port=22 # note"),
+                format!("h {name}=\"'{password}'\" ansible_port=22"),
+                format!("h:22\n[all:vars]\n{name} = {password}"),
+                format!("h:22\n[all:vars]\n{name}=\"{password}\" # note"),
+                format!("all:\n  hosts:\n    h:22:\n      {name}: {password}"),
+                format!(
+                    r#"{{"all": {{"hosts": {{"h": {{"{name}": {json}, "ansible_port": 22}}}}}}}}"#
+                ),
+            ]);
+        }
+        texts.push(format!("h:\n  port: 22\n  passwd: {password}"));
+        for text in texts {
+            let vars = connection(&text, "h").unwrap();
+            assert_eq!(vars.password.or(vars.become_password).as_deref(), Some(password), "{text}");
+            assert_eq!(vars.port, Some(22), "{text}");
+            assert_eq!(load(&text).unwrap().passwords(), [password], "{text}");
+        }
+    }
+    let password = |text: &str| connection(text, "h").unwrap().password;
+    assert_eq!(
+        password(r#"{"all": {"hosts": {"h": {"ansible_password": 1.50}}}}"#).unwrap(),
+        "1.50"
+    );
+    assert_eq!(password("h pw='12#34' ansible_password='{{ pw }}'").unwrap(), "12#34");
+    assert_eq!(password("h\n[all:vars]\nansible_password='it\\'s\\\\'").unwrap(), r"it's\");
+    assert_eq!(password("all:\n  hosts:\n    h: {ansible_password: null}"), None);
+}
+
+#[test]
+fn what_looks_like_a_comment_in_a_password_gets_a_warning_that_does_not_show_it() {
+    let inventory = load("h\n[all:vars]\nansible_password=1234 # old x=tail").unwrap();
+    assert_eq!(inventory.passwords(), ["1234 # old x=tail"]);
+    let warnings = format!("{:?}", inventory.warnings());
+    assert!(
+        warnings.contains("hosts:3: the `#` is part") && !warnings.contains("tail"),
+        "{warnings}"
+    );
+}
