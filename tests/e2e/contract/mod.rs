@@ -5,6 +5,7 @@ mod blame;
 mod flags;
 mod garbage;
 mod language;
+mod openssh_10;
 mod size_limits;
 
 use sortie_tests::{Project, unindent};

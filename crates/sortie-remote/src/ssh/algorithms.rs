@@ -16,12 +16,12 @@ struct Catalogue {
     legacy: &'static [&'static str],
 }
 
-/// Curve25519 leads because it costs both ends the least.
+/// ML-KEM leads, as in OpenSSH 10: a session recorded today must stay secret from a quantum computer.
 const KEX: Catalogue = Catalogue {
     default: &[
+        "mlkem768x25519-sha256",
         "curve25519-sha256",
         "curve25519-sha256@libssh.org",
-        "mlkem768x25519-sha256",
         "ecdh-sha2-nistp256",
         "ecdh-sha2-nistp384",
         "ecdh-sha2-nistp521",

@@ -16,6 +16,7 @@ use super::config::{Proxy, Settings};
 use super::handler::{Handler, HandshakeError, HostCheck, MOST_AGENT_CHANNELS};
 use super::link::Link;
 use super::login::Login;
+use super::penalty::{FAILED_LOGIN, NO_LOGIN, Server};
 use super::proxy_command::ProxyCommand;
 use super::route::Route;
 use super::trust::Expectation;
@@ -26,6 +27,8 @@ use crate::{ConnectError, Stage};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// A penalty lasts 15 seconds at the least, so there is no use in asking often.
+const LONGEST_PENALTY_BACKOFF: Duration = Duration::from_secs(4);
 /// How often to try a port that hangs up, if nothing suggests that it is only busy.
 const BLIND_ATTEMPTS: u32 = 6;
 const STALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,6 +40,8 @@ enum Failure {
         error: ConnectError,
         busy: bool,
     },
+    /// OpenSSH 9.8 and later say the same under `PerSourcePenalties` as past `MaxStartups`.
+    NotAllowed(Stage),
     HostKey(ConnectError),
 }
 
@@ -65,11 +70,17 @@ impl Client {
             let mut expected = self.expectation(route, false).await?;
             let mut thorough = false;
             let (mut backoff, mut blind_attempts) = (FIRST_BACKOFF, 0);
+            let server = self.servers.get(route);
+            let mut logins_when_refused = None;
             loop {
                 let logins = self.logins.load(Ordering::Relaxed);
-                match self.attempt(route, target, &expected, &clock).await {
+                let turn = clock.paused(server.turn()).await;
+                let attempt = self.attempt(route, target, &expected, &clock, &server).await;
+                drop(turn);
+                let (error, busy, longest) = match attempt {
                     Ok(link) => {
                         self.logins.fetch_add(1, Ordering::Relaxed);
+                        server.count_login();
                         return Ok(link);
                     }
                     Err(Failure::Final(error)) => return Err(error),
@@ -80,18 +91,27 @@ impl Client {
                             return Err(error);
                         }
                         expected = better;
+                        continue;
                     }
-                    Err(Failure::Dropped { error, busy }) => {
-                        let pause = backoff.mul_f64(0.5 + fastrand::f64());
-                        if blind_attempts == BLIND_ATTEMPTS || pause * 2 > clock.remaining() {
-                            return Err(error);
+                    Err(Failure::Dropped { error, busy }) => (error, busy, LONGEST_BACKOFF),
+                    // A penalty lets nobody in from our address, so a login shows that it is none.
+                    Err(Failure::NotAllowed(stage)) => {
+                        if *logins_when_refused.get_or_insert(server.logins()) == server.logins() {
+                            (penalised(stage, route), true, LONGEST_PENALTY_BACKOFF)
+                        } else {
+                            (past_max_startups(stage, &route.settings), true, LONGEST_BACKOFF)
                         }
-                        tokio::time::sleep(pause).await;
-                        backoff = (backoff * 2).min(LONGEST_BACKOFF);
-                        let others_got_in = self.logins.load(Ordering::Relaxed) != logins;
-                        blind_attempts = if busy || others_got_in { 0 } else { blind_attempts + 1 };
                     }
+                };
+                let pause = backoff.min(longest).mul_f64(0.5 + fastrand::f64());
+                let half_left = clock.remaining() / 2;
+                if blind_attempts == BLIND_ATTEMPTS || pause.min(LONGEST_BACKOFF) > half_left {
+                    return Err(error);
                 }
+                tokio::time::sleep(pause.min(half_left)).await;
+                backoff = (backoff * 2).min(longest);
+                let others_got_in = self.logins.load(Ordering::Relaxed) != logins;
+                blind_attempts = if busy || others_got_in { 0 } else { blind_attempts + 1 };
             }
         }
         .boxed()
@@ -112,6 +132,7 @@ impl Client {
         target: &str,
         expected: &Expectation,
         clock: &Clock,
+        server: &Server,
     ) -> Result<Link, Failure> {
         let settings = &route.settings;
         let Carrier { stream, peer, proxy } = self.reach(route, target, clock).await?;
@@ -136,7 +157,11 @@ impl Client {
 
         let exchange =
             client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
-        let mut handle: Handle<Handler> = match clock.limit(exchange).await {
+        let exchanged = clock.limit(exchange).await;
+        if !matches!(exchanged, Some(Ok(_))) {
+            server.charge(&plug.greeting(), NO_LOGIN);
+        }
+        let mut handle: Handle<Handler> = match exchanged {
             Some(Ok(handle)) => handle,
             Some(Err(HandshakeError::HostKey(error))) => return Err(Failure::HostKey(error)),
             Some(Err(HandshakeError::Protocol(error))) => {
@@ -148,6 +173,9 @@ impl Client {
             let _ = binding.set(session.clone());
         }
         let login = clock.limit(Login::new(self, route, clock, &mut handle).run()).await;
+        if !matches!(login, Some(Ok(()))) {
+            server.charge(&plug.greeting(), FAILED_LOGIN);
+        }
         login.ok_or_else(|| timed_out(Stage::Login, "logging in did not finish", settings))??;
         Ok(Link {
             handle,
@@ -239,6 +267,23 @@ fn timed_out(stage: Stage, what: &str, settings: &Settings) -> ConnectError {
         .with_help("if the host is only slow, raise --connect-timeout")
 }
 
+fn past_max_startups(stage: Stage, settings: &Settings) -> ConnectError {
+    ConnectError::transient(stage, format!("{} is turning connections away", place(settings)))
+        .with_help("raise its MaxStartups, or lower -c")
+}
+
+fn penalised(stage: Stage, route: &Route) -> ConnectError {
+    let place = place(&route.settings);
+    let source = route.via.as_ref().map_or("this address", |via| &via.settings.host);
+    let message = format!(
+        "{place} refuses every connection from {source}, as sshd's PerSourcePenalties does after failed logins"
+    );
+    ConnectError::transient(stage, message).with_help(
+        "stop the logins that fail and wait, 10 minutes at most by default, or add the address to \
+         PerSourcePenaltyExemptList; sshd's log says if it is only full of unfinished logins",
+    )
+}
+
 /// Says why the key exchange failed, or with no `error`, why it took too long.
 async fn explain(
     error: Option<russh::Error>,
@@ -253,9 +298,8 @@ async fn explain(
         _ => String::new(),
     };
     let stage = if proxy.is_some() && !speaks_ssh { Stage::Jump } else { Stage::Tcp };
-    let busy = ["MaxStartups", "Not allowed at this time", "exchange_identification"]
-        .iter()
-        .any(|sign| greeting.contains(sign) || complaint.contains(sign));
+    let says = |sign: &str| greeting.contains(sign) || complaint.contains(sign);
+    let busy = says("MaxStartups") || says("exchange_identification");
     let error = match error {
         Some(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
             no_common_algorithm(&kind, &theirs, &place)
@@ -264,14 +308,8 @@ async fn explain(
             Stage::HostKey,
             format!("{place} could not prove that it holds its key"),
         ),
-        _ if busy => {
-            let error =
-                ConnectError::transient(stage, format!("{place} is turning connections away"));
-            return Failure::Dropped {
-                error: error.with_help("raise its MaxStartups, or lower -c"),
-                busy,
-            };
-        }
+        _ if says("Not allowed at this time") => return Failure::NotAllowed(stage),
+        _ if busy => return Failure::Dropped { error: past_max_startups(stage, settings), busy },
         _ if !complaint.is_empty() => {
             ConnectError::transient(stage, format!("the ProxyCommand failed: {complaint}"))
         }

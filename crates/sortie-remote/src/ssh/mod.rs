@@ -15,6 +15,7 @@ mod link;
 mod login;
 pub(crate) mod offline;
 mod pattern;
+mod penalty;
 mod pipe;
 mod prompt;
 mod proxy_command;
@@ -50,6 +51,7 @@ pub(crate) struct Client {
     agents: agent::Agents,
     person: Option<prompt::Person>,
     jumps: jump::Jumps,
+    servers: penalty::Servers,
     /// The key that the latest host accepted.
     last_key: Mutex<Option<KeyData>>,
     /// How many logins have succeeded.
@@ -78,6 +80,7 @@ impl Client {
             key_files: key_file::KeyFiles::default(),
             agents: agent::Agents::default(),
             jumps: jump::Jumps::default(),
+            servers: penalty::Servers::default(),
             last_key: Mutex::default(),
             logins: AtomicU64::default(),
         })

@@ -138,7 +138,7 @@ async fn a_first_command_takes_at_most_seven_round_trips() {
     let log = fleet.host("host1").log();
     assert_eq!(log.matches("userauth-request for user").count(), 1, "{log}");
     assert!(
-        log.contains("algorithm: curve25519-sha256")
+        ["algorithm: mlkem768x25519", "algorithm: curve25519"].iter().any(|kex| log.contains(kex))
             && log.contains("cipher: aes128-gcm@openssh.com"),
         "{log}"
     );
