@@ -52,6 +52,8 @@ impl Team {
             "user.name=Test",
             "-c",
             "user.email=test@example.com",
+            "-c",
+            "protocol.file.allow=always",
         ]);
         git.args(arguments.split(' ')).run().success().stdout.trim().to_owned()
     }
@@ -65,7 +67,8 @@ impl Team {
         );
         self.git("-C work add .");
         self.git("-C work commit --quiet -m Change");
-        self.git("-C work push --quiet ../origin.git HEAD:refs/heads/live");
+        let origin = self.project.path("origin.git");
+        self.git(&format!("-C work push --quiet file://{} HEAD:refs/heads/live", origin.display()));
         self.git("-C work rev-parse HEAD")
     }
 
@@ -121,7 +124,16 @@ fn a_pushed_commit_takes_effect_and_a_broken_one_or_a_failed_fetch_does_not() {
     let mut daemon = team.daemon();
     daemon.wait_for_output(&format!("commit {good} stays in force, since git fetch failed"));
     daemon.wait_for_output("started for the firing");
+    let outages = || {
+        let is_one =
+            |body: &serde_json::Value| body["status"] == "rejected" && body["commit"].is_null();
+        team.receiver.bodies().into_iter().filter(is_one).collect::<Vec<_>>()
+    };
+    daemon.wait_until("the alert of the fetch", || !outages().is_empty());
     team.wait_for_word(&mut daemon, "good");
+    team.wait_for_word(&mut daemon, "good");
+    assert_eq!(outages().len(), 1);
+    assert!(outages()[0]["reason"].as_str().unwrap().contains("git fetch failed"));
     assert!(!team.said().contains(&"broken".to_owned()));
 }
 
@@ -173,4 +185,104 @@ fn a_token_in_the_url_reaches_no_log() {
         .code(2)
         .stderr_has("no commit of")
         .lacks("s3cr3t");
+}
+
+const MIRROR: &str = r#"
+targets: all
+schedule: {every: 1s}
+secrets: {hook: {env: HOOK}}
+notify: {webhook: "{{ secrets.hook }}"}
+steps:
+  - copy: {src: site/, dest: "~/site", delete: true}
+  - {id: say, script: say.sh}
+"#;
+
+impl Team {
+    /// Commits `text` as `page` in a repository beside the origin, which is made if it is new.
+    fn commit_page(&self, repository: &str, text: &str) {
+        self.git(&format!("init --quiet {repository}"));
+        self.project.write(format!("{repository}/page"), text);
+        self.git(&format!("-C {repository} add ."));
+        self.git(&format!("-C {repository} commit --quiet -m Change"));
+    }
+
+    fn served(&self, path: &str) -> String {
+        let host = self.fleet.host("host1");
+        host.read(host.home().join("site").join(path))
+    }
+
+    fn wait_for_rejection(&self, daemon: &mut Running, commit: &str, cause: &str) {
+        let alert = || self.receiver.bodies().into_iter().find(|body| body["commit"] == commit);
+        daemon.wait_until("the alert", || alert().is_some());
+        let alert = alert().unwrap();
+        assert_eq!(alert["status"], "rejected");
+        assert!(alert["reason"].as_str().unwrap().contains(cause), "{alert}");
+    }
+}
+
+#[test]
+fn submodules_are_checked_out_or_the_commit_is_rejected() {
+    let team = Team::new();
+    team.commit_page("theme", "dark");
+    team.commit_page("site", "first");
+    team.git("-C site submodule --quiet add ../theme theme");
+    team.commit_page("site", "pinned");
+    team.git("-C work submodule --quiet add ../site plans/site");
+    team.commit_page("site", "later");
+    team.push(MIRROR, "whole");
+    let mut daemon = team.daemon();
+    team.wait_for_word(&mut daemon, "whole");
+    assert_eq!([team.served("page"), team.served("theme/page")], ["pinned", "dark"]);
+
+    team.commit_page("work/plans/site", "never pushed");
+    let unpushed = team.push(MIRROR, "unpushed");
+    team.wait_for_rejection(&mut daemon, &unpushed, "the submodule plans/site: git fetch failed");
+    team.wait_for_word(&mut daemon, "whole");
+    assert_eq!(team.served("page"), "pinned");
+    team.git("-C work/plans/site push --quiet origin HEAD:refs/heads/fix");
+    team.wait_for_word(&mut daemon, "unpushed");
+    assert_eq!(team.served("page"), "never pushed");
+
+    std::fs::remove_file(team.project.path("work/.gitmodules")).unwrap();
+    team.wait_for_rejection(&mut daemon, &team.push(MIRROR, "nameless"), "has no URL");
+}
+
+#[test]
+fn lfs_files_are_fetched_or_the_commit_is_rejected() {
+    require("git-lfs", "git-lfs");
+    let team = Team::new();
+    team.git("lfs install --skip-repo");
+    team.git("-C work lfs track plans/site/*");
+    team.project.write("work/plans/site/page", "large");
+    let commit = team.push(MIRROR, "fetched");
+    assert!(team.git("-C work show HEAD:plans/site/page").contains("oid sha256"));
+
+    let daemon = team.project.sortie(["schedule", "run"]).args(SOURCE);
+    let mut daemon = daemon.env("GIT_LFS_SKIP_SMUDGE", "1").spawn();
+    team.wait_for_rejection(&mut daemon, &commit, "plans/site/page is only a Git LFS pointer");
+    daemon.kill();
+    let mut daemon = team.daemon();
+    team.wait_for_word(&mut daemon, "fetched");
+    assert_eq!(team.served("page"), "large");
+}
+
+#[test]
+fn what_a_run_fetched_outlasts_its_checkout() {
+    let team = Team::new();
+    let plan = "{targets: all, schedule: {every: 1s}, steps: [{run: echo rows >dump}, \
+                {fetch: {src: ~/dump, dest: backups}}, {script: say.sh}]}";
+    team.project.write("work/.gitignore", "backups\n");
+    let first = team.push(plan, "first");
+    let mut daemon = team.daemon();
+    team.wait_for_word(&mut daemon, "first");
+    for word in ["second", "third"] {
+        team.push(plan, word);
+        team.wait_for_word(&mut daemon, word);
+    }
+    daemon.wait_for_output(&format!("/saved/{first}-"));
+    assert!(!team.repository().join("commits").join(&first).exists());
+    let saved = std::fs::read_dir(team.repository().join("saved")).unwrap().flatten();
+    let saved = saved.map(|it| it.path()).find(|it| it.to_string_lossy().contains(&first)).unwrap();
+    assert_eq!(team.project.read(saved.join("plans/backups/host1/dump")), "rows\n");
+    assert!(!saved.join("plans/job.yaml").exists());
 }

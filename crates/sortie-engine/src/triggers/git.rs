@@ -1,16 +1,20 @@
 //! Follows a ref of a git repository. Each commit gets a folder of its own, which its runs keep.
 
+mod repository;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sortie_plan::Plan;
 use sortie_syntax::Diagnostics;
 
+pub(super) use self::repository::Checkout;
+use self::repository::{Repository, TIMEOUT};
 use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
 use super::log::{Level, Line, Log};
@@ -22,17 +26,11 @@ use crate::journal::{Journal, JournalError};
 use crate::notify::{Verdict, brief};
 use crate::options::Options;
 
-const TIMEOUT: Duration = Duration::from_mins(10);
 /// After a restart, the last good commit waits this long for a newer one.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
-const FETCHED: &str = "refs/sortie/fetched";
-
-/// A commit's files. They are not pruned while this lives.
-pub(super) struct Checkout {
-    pub commit: String,
-    folder: PathBuf,
-    _in_use: File,
-}
+/// A fetch that fails notifies once it has done so this often in a row, or for this long.
+const OUTAGE_POLLS: u32 = 10;
+const OUTAGE_TIME: Duration = Duration::from_mins(5);
 
 #[derive(Debug, thiserror::Error)]
 enum GitError {
@@ -44,6 +42,41 @@ enum GitError {
     Journal(#[from] JournalError),
     #[error("commit {0} fails `sortie check`: {1}")]
     Check(String, String),
+    #[error("commit {0} can't be checked out whole: {1}")]
+    Incomplete(String, Box<GitError>),
+    #[error("the submodule {0}: {1}")]
+    Submodule(String, Box<GitError>),
+    #[error(".gitmodules has no URL for it")]
+    NoUrl,
+    #[error("{0} is only a Git LFS pointer: install git-lfs, and run `git lfs install`")]
+    Pointer(String),
+}
+
+impl GitError {
+    /// The commit that it is about, and what is wrong with that.
+    fn rejection(&self) -> Option<(&str, String)> {
+        match self {
+            Self::Check(commit, problems) => Some((commit, problems.clone())),
+            Self::Incomplete(commit, cause) => Some((commit, cause.to_string())),
+            _ => None,
+        }
+    }
+}
+
+/// Polls that have failed in a row, without a commit to blame.
+struct Outage {
+    since: Instant,
+    polls: u32,
+    is_told: bool,
+}
+
+impl Outage {
+    /// Counts one more. Returns true once, when it is no passing fault any more.
+    fn is_due(&mut self) -> bool {
+        self.polls += 1;
+        let lasts = self.polls >= OUTAGE_POLLS || self.since.elapsed() >= OUTAGE_TIME;
+        lasts && !std::mem::replace(&mut self.is_told, true)
+    }
 }
 
 pub(super) struct Follower {
@@ -63,7 +96,7 @@ impl Follower {
     pub(super) fn follow(self, publish: impl Fn(Catalog) -> bool) {
         let mut current = self.last_good();
         let mut timeout = if current.is_some() { RESTART_TIMEOUT } else { TIMEOUT };
-        let (mut said, mut published, mut alerted) = (None, None, None);
+        let (mut said, mut published, mut alerted, mut outage) = (None, None, None, None);
         loop {
             let in_force = current
                 .as_ref()
@@ -79,10 +112,20 @@ impl Follower {
                     return;
                 }
             }
-            if let Some(GitError::Check(commit, problems)) = &fault
-                && alerted.replace(commit.clone()).as_ref() != Some(commit)
-            {
-                self.alert(commit, problems, current.as_ref());
+            match fault.as_ref().map(|fault| (fault, fault.rejection())) {
+                Some((fault, None)) => {
+                    let begun = || Outage { since: Instant::now(), polls: 0, is_told: false };
+                    if outage.get_or_insert_with(begun).is_due() {
+                        self.alert(None, &fault.to_string(), current.as_ref());
+                    }
+                }
+                Some((_, Some((commit, problems)))) => {
+                    outage = None;
+                    if alerted.replace(commit.to_owned()).as_deref() != Some(commit) {
+                        self.alert(Some(commit), &problems, current.as_ref());
+                    }
+                }
+                None => outage = None,
             }
             let complaint = fault.map(|fault| self.complaint(&fault, in_force.as_deref()));
             if let Some(line) =
@@ -95,15 +138,17 @@ impl Follower {
         }
     }
 
-    /// Tells the plans in force, and those that are new in the commit, that it was rejected.
-    fn alert(&self, commit: &str, problems: &str, current: Option<&Catalog>) {
-        let folder = self.checkout_folder(commit);
-        let mut plans = self.versions(&folder, &catalog::load_all(&self.paths_in(&folder)).0);
+    /// Tells the plans in force, and those that are new in a rejected commit.
+    fn alert(&self, commit: Option<&str>, reason: &str, current: Option<&Catalog>) {
+        let mut plans = commit.map_or_else(BTreeMap::new, |commit| {
+            let folder = self.repository().checkout_folder(commit);
+            self.versions(&folder, &catalog::load_all(&self.paths_in(&folder)).0)
+        });
         plans.extend(current.iter().flat_map(|catalog| catalog.plans.clone()));
         let alert = Alert {
             verdict: Verdict::Rejected,
-            reason: problems.to_owned(),
-            commit: Some(commit.to_owned()),
+            reason: self.without_login(reason),
+            commit: commit.map(str::to_owned),
             plans: plans.into_values().collect(),
             state_dir: self.journal.folder().to_owned(),
         };
@@ -114,29 +159,34 @@ impl Follower {
         let outcome = in_force.map_or("nothing is scheduled".to_owned(), |commit| {
             format!("commit {commit} stays in force")
         });
-        let mut message = format!("{outcome}, since {fault}");
-        for part in self
-            .remote
-            .login()
-            .into_iter()
-            .flat_map(|login| login.split([':', '@']))
-            .filter(|part| part.len() > 3)
-        {
-            message = message.replace(part, crate::mask::MASK);
-        }
         Line::new(
             Level::Error,
-            if matches!(fault, GitError::Check(..)) { "commit_rejected" } else { "fetch_failed" },
-            message,
+            if fault.rejection().is_some() { "commit_rejected" } else { "fetch_failed" },
+            self.without_login(&format!("{outcome}, since {fault}")),
         )
+    }
+
+    fn without_login(&self, text: &str) -> String {
+        let parts = self.remote.login().into_iter().flat_map(|login| login.split([':', '@']));
+        let mask = |text: String, part| text.replace(part, crate::mask::MASK);
+        parts.filter(|part| part.len() > 3).fold(text.to_owned(), mask)
     }
 
     fn folder(&self) -> PathBuf {
         self.remote.folder(self.journal.folder())
     }
 
-    fn checkout_folder(&self, commit: &str) -> PathBuf {
-        self.folder().join("commits").join(commit)
+    fn repository(&self) -> Repository {
+        Repository { folder: self.folder(), url: self.remote.url.clone() }
+    }
+
+    fn check_out(&self, commit: &str) -> Result<Checkout, GitError> {
+        self.repository().check_out(commit, &|folder| self.log_saved(folder))
+    }
+
+    fn log_saved(&self, folder: &Path) {
+        let message = format!("the files that runs left in a checkout are in {}", folder.display());
+        (self.log)(Line::new(Level::Warning, "files_saved", message));
     }
 
     /// Keeps other schedulers out of the repository.
@@ -161,20 +211,7 @@ impl Follower {
         timeout: Duration,
     ) -> Result<Option<Catalog>, GitError> {
         let _lock = self.lock()?;
-        if !self.folder().join("repository/HEAD").exists() {
-            self.git("init", &["--quiet", "--bare"], TIMEOUT)?;
-        }
-        // A fetch that was killed may have left this, and none of ours is going.
-        _ = fs::remove_file(self.folder().join(format!("repository/{FETCHED}.lock")));
-        self.git(
-            "fetch",
-            &["--quiet", "--no-tags", "sortie", &format!("+{}:{FETCHED}", self.remote.reference)],
-            timeout,
-        )?;
-        let commit = self
-            .git("rev-parse", &["--verify", &format!("{FETCHED}^{{commit}}")], TIMEOUT)?
-            .trim()
-            .to_owned();
+        let commit = self.repository().fetch(&self.remote.reference, timeout)?;
         if in_force == Some(&commit) {
             return Ok(None);
         }
@@ -200,45 +237,6 @@ impl Follower {
         Ok(Some(self.catalog(checkout, &plans)))
     }
 
-    fn git(
-        &self,
-        verb: &'static str,
-        arguments: &[&str],
-        timeout: Duration,
-    ) -> Result<String, GitError> {
-        let mut git = Command::new("git");
-        git.arg("--git-dir").arg(self.folder().join("repository"));
-        git.arg("--config-env=remote.sortie.url=SORTIE_GIT_URL")
-            .env("SORTIE_GIT_URL", &self.remote.url);
-        git.args(["-c", "gc.autoDetach=false", verb]).args(arguments);
-        // Nobody is there to answer a question.
-        git.envs([
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("SSH_ASKPASS", "false"),
-            ("SSH_ASKPASS_REQUIRE", "force"),
-        ]);
-        git.env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-        bounded::run(&mut git, b"", timeout).map_err(|error| GitError::Git(verb, error))
-    }
-
-    fn check_out(&self, commit: &str) -> Result<Checkout, GitError> {
-        let folder = self.checkout_folder(commit);
-        let in_use = lock_file(&folder.with_extension("lock"))?;
-        in_use.lock_shared()?;
-        // The lock file gets its byte last, so a checkout that was cut short is made again.
-        if in_use.metadata()?.len() == 0 || !folder.is_dir() {
-            remove_folder(&folder)?;
-            let path = folder.to_string_lossy();
-            self.git(
-                "worktree",
-                &["add", "--quiet", "--force", "--force", "--detach", &path, commit],
-                TIMEOUT,
-            )?;
-            in_use.set_len(1)?;
-        }
-        Ok(Checkout { commit: commit.to_owned(), folder, _in_use: in_use })
-    }
-
     /// Removes the checkouts that no scheduler and no run needs.
     fn prune(&self) -> Result<(), GitError> {
         let in_folder = |name| {
@@ -259,12 +257,13 @@ impl Follower {
                 && !good.contains(&commit)
                 && !self.journal.needs_commit(&commit)?
             {
-                file.set_len(0)?;
                 // What a run left there may be beyond us, and must not hold up the new commit.
-                _ = remove_folder(&lock.with_extension("")).and_then(|()| fs::remove_file(&lock));
+                if self.repository().remove(&commit, &file, &|to| self.log_saved(to)).is_ok() {
+                    _ = fs::remove_file(&lock);
+                }
             }
         }
-        self.git("worktree", &["prune"], TIMEOUT).map(drop)
+        self.repository().forget_removed()
     }
 
     /// `sortie check`, and then each scheduled plan with its entries' params.
@@ -317,9 +316,4 @@ impl Follower {
 fn diagnostics_in(document: &str) -> Option<Diagnostics> {
     let mut document: serde_json::Value = serde_json::from_str(document).ok()?;
     serde_json::from_value(document.get_mut("diagnostics")?.take()).ok()
-}
-
-fn remove_folder(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
