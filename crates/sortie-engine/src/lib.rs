@@ -77,8 +77,8 @@ pub mod internal {
     }
 
     pub use crate::config::retention;
-    pub use crate::job::inputs::{host_filters, load_inventory};
-    pub use crate::job::{inventory_of, warnings_of};
+    pub use crate::job::inputs::{finish_inventory, host_filters, load_inventory, read_inventory};
+    pub use crate::job::{ping_in, warnings_of};
     pub use crate::journal::{Firing, FiringStatus};
     pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{

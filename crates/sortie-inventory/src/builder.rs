@@ -22,6 +22,7 @@ const MAX_REPORTS: usize = 100;
 const PRIORITY: &str = "ansible_group_priority";
 
 /// One mention of hosts. Ranges are expanded only once the total is known to be within the limit.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub pattern: Pattern,
     pub span: Span,
@@ -31,6 +32,7 @@ pub(crate) struct Entry {
     pub from_list: bool,
 }
 
+#[derive(Clone)]
 struct GroupDraft {
     children: IndexMap<GroupId, Span>,
     priority: i64,
@@ -39,6 +41,7 @@ struct GroupDraft {
     undeclared: Option<Span>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Builder {
     groups: IndexMap<Arc<str>, GroupDraft>,
     entries: Vec<(Entry, Option<Arc<PathBuf>>)>,

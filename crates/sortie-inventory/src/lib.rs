@@ -13,7 +13,7 @@ pub use connection::ConnectionVars;
 pub use fold::fold;
 pub use inventory::{HostId, Inventory};
 pub use selector::{FactNeeds, Selection, Selector};
-pub use sources::{InventorySource, LoadOptions, looks_like_inventory};
+pub use sources::{Draft, InventorySource, LoadOptions, looks_like_inventory};
 pub use vars::{Origin, hide_inline_passwords};
 
 /// The size limit of each file or answer that an inventory is read from.

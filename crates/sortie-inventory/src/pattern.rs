@@ -41,6 +41,7 @@ impl PatternError {
     }
 }
 
+#[derive(Clone)]
 enum Part {
     Text(String),
     /// `width` is how far to pad with zeros; letters have none.
@@ -53,6 +54,7 @@ enum Part {
 }
 
 /// One host or many, not yet expanded.
+#[derive(Clone)]
 pub(crate) struct Pattern {
     parts: Vec<Part>,
     pub user: Option<String>,

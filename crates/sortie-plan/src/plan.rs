@@ -114,6 +114,13 @@ impl Plan {
         if problems.has_errors() { Err(problems) } else { Ok(params) }
     }
 
+    /// The same, but a required param that is not given is left out.
+    pub fn bind_partly(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
+        let mut problems = Diagnostics::new();
+        let params = bind_given(&self.params, given, &mut problems);
+        if problems.has_errors() { Err(problems) } else { Ok(params) }
+    }
+
     /// The header's `inventory`, if it has one.
     pub fn inventory(&self, params: &Params) -> Result<Option<Vec<InventorySource>>, Diagnostics> {
         let paths = match &self.inventory {

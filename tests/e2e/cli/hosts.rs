@@ -79,3 +79,123 @@ fn hosts_are_pinged_and_asked_for_facts() {
     select("host1 and facts.cpus>=1").run().success().stdout_is("host1\n");
     select("facts.cpus=0").run().success().stdout_is("");
 }
+
+/// Each variable is set in every place up to the one that it is named for.
+fn layered_project() -> Project {
+    Project::new()
+        .file("sortie.toml", "inventory = 'hosts/all.ini'\n")
+        .file("hosts/all.ini", "web1\n")
+        .file("hosts/group_vars/all.yml", "{inventory: inventory, top: inventory, plan: inventory}")
+        .file("group_vars/all.yml", "{top: top, plan: top, ansible_connection: local}")
+        .file("plans/group_vars/all.yml", "{plan: plan, only_here: 1}")
+        .file("elsewhere/group_vars/all.yml", "{top: elsewhere}")
+        .file(
+            "plans/show.yaml",
+            "
+            targets: all
+            steps:
+              - print: '{{ host.vars.inventory }} {{ host.vars.top }} {{ host.vars.plan }} {{ host.vars.only_here }}'
+            ",
+        )
+}
+
+#[test]
+fn every_command_reads_the_same_variables() {
+    let project = layered_project();
+    for (folder, up) in [("", ""), ("elsewhere", "../"), ("plans", "../")] {
+        let plan = format!("{up}plans/show.yaml");
+        let sortie = |words: &[&str]| project.sortie(words).current_dir(project.path(folder)).run();
+        let vars = |words: &[&str]| {
+            let hosts = sortie(&[&["hosts", "--json"], words].concat()).success().json();
+            ["inventory", "top", "plan"].map(|name| hosts["web1"]["vars"][name].clone())
+        };
+        assert_eq!(vars(&[]), ["inventory", "top", "top"]);
+        for words in [&["run", &plan][..], &["plan", &plan]] {
+            sortie(words).success().stdout_has("inventory top plan 1");
+        }
+        sortie(&["check", &plan]).success();
+        sortie(&["check", &plan, "-i", &format!("{up}hosts/all.ini")]).success();
+        sortie(&["exec", "top=top and plan=top", "--", "true"]).success();
+        sortie(&["ping", "top=top"]).success();
+        sortie(&["facts", "top=top"]).success();
+    }
+    std::fs::remove_file(project.path("sortie.toml")).unwrap();
+    let run = project.sortie(["run", "../plans/show.yaml", "-i", "../hosts/all.ini", "--dry-run"]);
+    project.write("elsewhere/host_vars/web1.yml", "ansible_connection: local");
+    run.current_dir(project.path("elsewhere"))
+        .run()
+        .success()
+        .stdout_has("inventory elsewhere plan");
+}
+
+#[test]
+fn a_resume_a_saved_plan_and_a_comparison_read_the_top_of_the_project() {
+    let project = layered_project();
+    let git = |words: &str| {
+        let git =
+            project.command("git").args(["-c", "user.name=T", "-c", "user.email=t@example.com"]);
+        git.args(words.split(' ')).run().success();
+    };
+    let plan = format!(
+        "targets: all\nsteps: [{{run: 'test -e {}'}}, {{print: 'from {{{{ host.vars.top }}}}'}}]",
+        project.path("go").display()
+    );
+    project.write("plans/show.yaml", plan);
+    ["init -q", "add hosts plans group_vars sortie.toml", "commit -qm First"]
+        .into_iter()
+        .for_each(git);
+    project.run(["plan", "plans/show.yaml", "--out", "saved.json"]).success();
+    project.run(["run", "saved.json"]).code(1);
+    project.write("go", "");
+    let resume = project.sortie(["resume"]).arg(super::newest_run(&project));
+    resume.current_dir(project.home()).run().success().stdout_has("from top");
+
+    project.write("group_vars/all.yml", "{top: edited, ansible_connection: local}");
+    project.run(["run", "saved.json"]).code(2).stderr_has("web1");
+    let compared = project.run(["plan", "plans/show.yaml", "--against", "HEAD"]);
+    compared.success().stdout_has("from top").stdout_has("from edited");
+}
+
+#[test]
+fn the_controller_has_the_variables_of_all_without_an_inventory() {
+    let project = Project::new().file("group_vars/all.yml", "zone: eu").plan(
+        "{targets: localhost, steps: [{print: \"in {{ host.vars.zone | default('none') }}\"}]}",
+    );
+    project.run(["run", "plan.yaml"]).success().stdout_has("in eu");
+}
+
+#[test]
+fn folded_names_are_read_back_by_every_command() {
+    let project = Project::new()
+        .file("inventory.ini", "r[1:3]n[1:13] ansible_connection=local")
+        .plan("{targets: 'r[1-2]n[1-12]', steps: [{print: x}]}");
+    assert_eq!(project.run(["hosts", "r[1-2]n[1-12]"]).success().stdout.lines().count(), 24);
+    let printed = "r1n[1-12],r2n[1-12]";
+    project.run(["run", "plan.yaml", "--only", printed]).success().stdout_has(printed);
+    for (selector, count) in [(printed, 24), ("r[1-2]n[9-12]", 8)] {
+        let shown = project.run(["show", "--json", "--host", selector]).success().json();
+        assert_eq!(shown["hosts"].as_object().unwrap().len(), count);
+    }
+}
+
+#[test]
+fn a_negation_in_a_list_is_refused_wherever_the_list_is_made() {
+    let project = project().plan("{targets: [web, not web2], steps: [{print: x}]}");
+    for words in [
+        &["run", "plan.yaml"][..],
+        &["hosts", "web, not web2"],
+        &["hosts", "--only", "web", "--only", "not web2"],
+    ] {
+        project.run(words).code(2).stderr_has("`web and not web2`").stderr_has("web or not web2");
+    }
+    std::fs::remove_file(project.path("inventory.ini")).unwrap();
+    project.run(["check", "plan.yaml"]).code(2).stderr_has("selector::ambiguous");
+}
+
+#[test]
+fn several_skips_leave_what_a_run_would() {
+    let project = project().plan("{targets: all, steps: [{print: '{{ host.name }} ran'}]}");
+    let skips = ["--skip", "web", "--skip", "!web2"];
+    project.sortie(["hosts"]).args(skips).run().success().stdout_is("web2\ndb1\n");
+    project.sortie(["plan", "plan.yaml"]).args(skips).run().stdout_has("web2 ran").lacks("web1");
+}

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use sortie_inventory::Inventory;
+use sortie_inventory::{Draft, Inventory, LoadOptions};
 use sortie_plan::{Amount, CompileOptions, Given, HostId, Params, Plan, Program};
 use sortie_syntax::{Diagnostic, Diagnostics, Value};
 
 use super::pins::{Pinned, Traced};
-use super::{Recipe, inputs};
+use super::{Job, Recipe, Work, inputs, new_run_id};
 use crate::config::Config;
 use crate::error::Error;
 use crate::event::Event;
@@ -35,15 +35,12 @@ impl Compiled {
         events: &[Event],
     ) -> Result<Self, Error> {
         let config = Config::find(&recipe.options, recipe.plan_path().as_deref())?;
-        let mut options = config.complete(&recipe.options);
-        if options.concurrency == Some(0) {
-            return Err(Diagnostic::error("usage::concurrency", "`-c` must be at least 1").into());
-        }
-        (options.only, options.skip) = inputs::host_filters(&options)?;
+        let mut options = complete(&config, &recipe.options)?;
         let params = plan.bind(given)?;
-        let inventory =
-            inputs::load(&options, &config, recipe.stdin.as_deref(), Some((&plan, &params)))?;
-        let mut inventory = inventory.unwrap_or_else(Inventory::empty);
+        let sources =
+            inputs::sources(&options, &config, recipe.stdin.as_deref(), Some((&plan, &params)))?;
+        let folders = inputs::vars_folders(&options, &config, recipe.plan_path().map(|_| &*plan));
+        let mut inventory = Draft::read(&sources, &LoadOptions::default()).finish(&folders)?;
         if recipe.remote_localhost {
             inventory.keep_localhost_remote();
         }
@@ -79,6 +76,34 @@ impl Compiled {
         let options = CompileOptions { facts, pinned, ..filters(&self.options)? };
         sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
     }
+}
+
+/// [`Job::ping`] in an inventory that has been loaded already, perhaps for `plan`.
+pub fn ping_in(
+    inventory: &Arc<Inventory>,
+    selector: &str,
+    options: &Options,
+    plan: Option<&Plan>,
+) -> Result<Job, Error> {
+    let config = inputs::config_of(options, plan)?;
+    let options = Options { inventories: Vec::new(), ..complete(&config, options)? };
+    let recipe = Recipe::new(Work::Ping(selector.to_owned()), &options)?;
+    let plan = recipe.load_plan()?;
+    let params = plan.bind(&[])?;
+    let program = sortie_plan::compile(&plan, &params, inventory, &filters(&options)?)
+        .map_err(|problems| recipe.explain(problems.into()))?;
+    let retention = config.retention();
+    let compiled = Compiled { plan, params, options, retention, program, pinned: None };
+    Ok(Job::assemble(new_run_id(), recipe, compiled))
+}
+
+fn complete(config: &Config, options: &Options) -> Result<Options, Error> {
+    let mut options = config.complete(options);
+    if options.concurrency == Some(0) {
+        return Err(Diagnostic::error("usage::concurrency", "`-c` must be at least 1").into());
+    }
+    (options.only, options.skip) = inputs::host_filters(&options)?;
+    Ok(options)
 }
 
 fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {

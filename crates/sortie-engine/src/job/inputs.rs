@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_inventory::{Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions, Selector};
 use sortie_plan::{Params, Plan};
 use sortie_syntax::{Diagnostic, Source};
 
+use super::absolute;
 use crate::config::{Config, resolve};
 use crate::error::Error;
 use crate::options::Options;
@@ -24,26 +25,62 @@ pub(super) fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic
     Ok(Some(Source::read_from(STDIN_NAME, std::io::stdin().lock(), MAX_BYTES)?.text().to_owned()))
 }
 
-/// The inventory of `-i` and `-H`, else the plan's, else `sortie.toml`'s, else the one in the working folder.
+/// The inventory that a run would use, if there is one.
 pub fn load_inventory(
     options: &Options,
     plan: Option<(&Plan, &Params)>,
 ) -> Result<Option<Arc<Inventory>>, Error> {
-    let path = plan.and_then(|(plan, _)| plan_file(plan));
-    let config = Config::find(options, path.as_deref())?;
-    Ok(load(options, &config, read_stdin(options)?.as_deref(), plan)?.map(Arc::new))
+    let draft = read_inventory(options, plan)?;
+    draft.map(|draft| finish_inventory(draft, options, plan.map(|(plan, _)| plan))).transpose()
 }
 
-fn plan_file(plan: &Plan) -> Option<PathBuf> {
-    plan.sources().into_iter().next().map(|(path, _)| path).filter(|path| path.is_file())
+/// The first half of [`load_inventory`], which several plans may share.
+pub fn read_inventory(
+    options: &Options,
+    plan: Option<(&Plan, &Params)>,
+) -> Result<Option<Draft>, Error> {
+    let config = config_of(options, plan.map(|(plan, _)| plan))?;
+    let sources = sources(options, &config, read_stdin(options)?.as_deref(), plan)?;
+    Ok((!sources.is_empty()).then(|| Draft::read(&sources, &LoadOptions::default())))
 }
 
-pub(super) fn load(
+/// The second half, which adds `group_vars/` and `host_vars/`.
+pub fn finish_inventory(
+    draft: Draft,
+    options: &Options,
+    plan: Option<&Plan>,
+) -> Result<Arc<Inventory>, Error> {
+    Ok(Arc::new(draft.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
+}
+
+pub(super) fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
+    Config::find(options, plan.map(|plan| absolute(&plan.path)).as_deref())
+}
+
+/// Where every command looks for `group_vars/` and `host_vars/`, after beside the inventory and
+/// lowest first: at the project's top, then beside the plan.
+pub(super) fn vars_folders(
+    options: &Options,
+    config: &Config,
+    plan: Option<&Plan>,
+) -> Vec<PathBuf> {
+    let here = absolute(options.folder());
+    let top = if config.path().is_some() { &config.folder } else { &here };
+    // Relative where it can be, so that messages name files as the user would.
+    let as_typed = |folder: &Path| match folder.strip_prefix(&here) {
+        Ok(inner) => options.folder().join(inner),
+        Err(_) => folder.to_owned(),
+    };
+    [&**top].into_iter().chain(plan.map(|plan| &*plan.folder)).map(as_typed).collect()
+}
+
+/// Those of `-i` and `-H`, else the plan's, else `sortie.toml`'s, else the one in the working folder.
+pub(super) fn sources(
     options: &Options,
     config: &Config,
     stdin: Option<&str>,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Option<Inventory>, Error> {
+) -> Result<Vec<InventorySource>, Error> {
     if options.inventories.iter().any(String::is_empty) {
         return Err(Diagnostic::error("usage::inventory", "`-i` is empty").into());
     }
@@ -65,14 +102,7 @@ pub(super) fn load(
             DEFAULT_INVENTORIES.iter().map(|name| resolve(options.folder(), Path::new(name)));
         sources.extend(here.find(|path| path.exists()).map(InventorySource::Path));
     }
-    if sources.is_empty() {
-        return Ok(None);
-    }
-    // As in Ansible, `group_vars/` may stand beside the plan too; and `exec` looks for it here.
-    let beside_plan =
-        plan.and_then(|(plan, _)| plan_file(plan)).and_then(|file| Some(file.parent()?.to_owned()));
-    let vars_folders = vec![beside_plan.unwrap_or_else(|| options.folder().to_owned())];
-    Ok(Some(Inventory::load(&sources, &LoadOptions { vars_folders, ..LoadOptions::default() })?))
+    Ok(sources)
 }
 
 /// What an `-i` means, as seen from `folder`.
@@ -99,5 +129,10 @@ pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Err
         })
     });
     let skip = options.skip.iter().filter_map(|filter| expand(filter).transpose());
-    Ok((only.collect::<Result<_, _>>()?, skip.collect::<Result<_, _>>()?))
+    let only: Vec<String> = only.collect::<Result<_, _>>()?;
+    // Several `--only` make one list, whose items may be ambiguous together.
+    if only.len() > 1 && only.iter().all(|text| Selector::parse(text, None).is_ok()) {
+        Selector::parse(&only.join(", "), None)?;
+    }
+    Ok((only, skip.collect::<Result<_, _>>()?))
 }

@@ -21,6 +21,7 @@ use sortie_remote::Prompter;
 use sortie_syntax::Diagnostics;
 
 pub(crate) use compiled::Compiled;
+pub use compiled::ping_in;
 pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
 pub(crate) use pins::pin_included;
 pub(crate) use recipe::{Recipe, Work, absolute};
@@ -176,11 +177,6 @@ impl Job {
         self.prompter = Some(Arc::new(Ask(ask)));
         self
     }
-}
-
-/// The inventory that a job was compiled against.
-pub fn inventory_of(job: &Job) -> Arc<sortie_inventory::Inventory> {
-    job.compiled.program.inventory.clone()
 }
 
 /// A job's warnings, in the form that can be drawn with their source.

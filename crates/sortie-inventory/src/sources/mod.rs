@@ -58,9 +58,6 @@ impl InventorySource {
 
 #[derive(Clone)]
 pub struct LoadOptions {
-    /// More folders that may hold `group_vars/` and `host_vars/`, such as the plan's. They
-    /// override those beside the sources.
-    pub vars_folders: Vec<PathBuf>,
     /// How long one run of a program, or one request to a service, may take.
     pub timeout: Duration,
     /// The `CONSUL_HTTP_*` variables and their like. `None` takes the process's own.
@@ -69,20 +66,32 @@ pub struct LoadOptions {
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        LoadOptions {
-            vars_folders: Vec::new(),
-            timeout: Duration::from_secs(60),
-            environment: None,
-        }
+        LoadOptions { timeout: Duration::from_secs(60), environment: None }
     }
 }
 
 impl Inventory {
-    /// Reads the sources in order and merges them. This blocks, and may run programs.
+    /// Reads the sources, with only the `group_vars/` and `host_vars/` beside them.
     pub fn load(
         sources: &[InventorySource],
         options: &LoadOptions,
     ) -> Result<Inventory, Diagnostics> {
+        Draft::read(sources, options).finish(&[])
+    }
+}
+
+/// What the sources say, before any `group_vars/` or `host_vars/`. Several plans can each finish a
+/// copy, so that a program is run once and a pipe is read once.
+#[derive(Clone)]
+pub struct Draft {
+    builder: Builder,
+    /// Those beside the sources.
+    folders: Vec<PathBuf>,
+}
+
+impl Draft {
+    /// Reads the sources in order and merges them. This blocks, and may run programs.
+    pub fn read(sources: &[InventorySource], options: &LoadOptions) -> Draft {
         let mut loader = Loader { builder: Builder::new(), options };
         let mut folders = Vec::new();
         for source in sources {
@@ -97,13 +106,20 @@ impl Inventory {
                 _ => {}
             }
         }
-        folders.extend(options.vars_folders.iter().cloned());
+        Draft { builder: loader.builder, folders }
+    }
+
+    /// Adds the `group_vars/` and `host_vars/` beside the sources, and over them those in
+    /// `vars_folders`, lowest first.
+    pub fn finish(self, vars_folders: &[PathBuf]) -> Result<Inventory, Diagnostics> {
+        let Draft { builder, mut folders } = self;
+        folders.extend_from_slice(vars_folders);
         // Of two mentions of a folder the later decides precedence, so only that one is read.
         let mut seen = IndexSet::new();
         folders.reverse();
         folders.retain(|folder| seen.insert(Path::new(".").join(folder).canonicalize().ok()));
         folders.reverse();
-        match loader.builder.finish(&folders) {
+        match builder.finish(&folders) {
             (_, diagnostics) if diagnostics.has_errors() => Err(diagnostics),
             (inventory, _) => Ok(inventory),
         }

@@ -1,5 +1,5 @@
 use serde_json::json;
-use sortie_inventory::{LoadOptions, looks_like_inventory};
+use sortie_inventory::{Draft, InventorySource, LoadOptions, looks_like_inventory};
 
 use crate::support::{Project, first_error, listing, load, select, var};
 
@@ -82,9 +82,9 @@ fn explain_lists_every_place_with_the_winner_first() {
         ("inventory/group_vars/all.yml", "\nport: 2\n"),
         ("plans/host_vars/a.yml", "other: 0\n\nport: 3\n"),
     ]);
-    let options =
-        LoadOptions { vars_folders: vec![project.path("plans")], ..LoadOptions::default() };
-    let inventory = project.load_with(&["inventory"], &options).unwrap();
+    let sources = [InventorySource::Path(project.path("inventory"))];
+    let draft = Draft::read(&sources, &LoadOptions::default());
+    let inventory = draft.finish(&[project.path("plans")]).unwrap();
     let origins = inventory.explain(inventory.find("a").unwrap(), "port");
     let places: Vec<_> = origins
         .iter()
@@ -155,7 +155,7 @@ fn a_large_fleet_shares_its_group_variables() {
 
 #[test]
 fn a_comment_that_becomes_part_of_a_value_gets_a_warning() {
-    let text = "h\n[all:vars]\na=front # x\nb='front' # x\nc=80 # x\nd = #fff\ne='a #1'\nansible_password=a #1";
+    let text = "h\n[all:vars]\na=front # x\nb='front' # x\nc=80 # x\nd = #fff\ne='a #1'";
     let inventory = load(text).unwrap();
     assert_eq!(var(&inventory, "h", "a").unwrap(), "front # x");
     let warnings = inventory.warnings().iter();

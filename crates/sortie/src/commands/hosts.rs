@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use sortie_engine::{Job, Options, internal};
+use sortie_engine::{Options, internal};
 use sortie_inventory::{HostId, Inventory, Origin, Selector};
+use sortie_plan::{Params, Plan};
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
@@ -47,7 +48,7 @@ impl Arguments {
         self.connection.apply(&mut options, console)?;
         // Read once, as a file may be a pipe.
         (options.only, options.skip) = internal::host_filters(&options)?;
-        let (inventory, hosts) = select(&self.selector, &options, console)?;
+        let (inventory, hosts) = select(&self.selector, &options, None, console)?;
         let by_name = |entry: &dyn Fn(HostId) -> Value| -> Map<String, Value> {
             hosts.iter().map(|&host| (inventory.name(host).to_owned(), entry(host))).collect()
         };
@@ -76,21 +77,34 @@ impl Arguments {
 fn select(
     text: &str,
     options: &Options,
+    plan: Option<(&Plan, &Params)>,
     console: &Console,
 ) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
     let selector = Selector::parse(text, None)?;
-    let Options { only, skip, .. } = options;
-    let parse_all = |texts: &[String]| {
-        texts.iter().map(|text| Selector::parse(text, None)).collect::<Result<Vec<_>, _>>()
+    let any_of = |texts: &[String]| {
+        let each = texts.iter().map(|text| Selector::parse(text, None));
+        let each = each.collect::<Result<Vec<_>, _>>()?;
+        Ok::<_, Diagnostic>((!each.is_empty()).then(|| Selector::union(each)))
     };
-    let mut filters: Vec<Selector> = parse_all(skip)?.iter().map(Selector::negated).collect();
-    if !only.is_empty() {
-        filters.push(Selector::union(parse_all(only)?));
-    }
+    let filters = [any_of(&options.skip)?.as_ref().map(Selector::negated), any_of(&options.only)?];
+    let filters: Vec<Selector> = filters.into_iter().flatten().collect();
+    let inventory = internal::load_inventory(options, plan)?;
     if filters.iter().chain([&selector]).any(|selector| selector.needs_facts().any()) {
-        return select_by_facts(text, options, console);
+        let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
+        let job = internal::ping_in(&inventory, text, options, plan.map(|(plan, _)| plan));
+        let runtime = drive::runtime()?;
+        let names =
+            match job.and_then(|job| runtime.block_on(drive::with_prompts(job, console).hosts())) {
+                // A run needs a host, but a list may be empty.
+                Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
+                    Vec::new()
+                }
+                names => names?,
+            };
+        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
+        return Ok((inventory, hosts));
     }
-    let inventory = internal::load_inventory(options, None)?.ok_or_else(|| {
+    let inventory = inventory.ok_or_else(|| {
         Diagnostic::error("inventory::missing", "there is no inventory here")
             .help("name one with `-i FILE`, or hosts with `-H LIST`; inventory.yaml and inventory.ini are found without a flag")
     })?;
@@ -100,27 +114,6 @@ fn select(
         hosts = filter.filter(&inventory, &hosts)?.hosts;
     }
     Ok((inventory, hosts))
-}
-
-fn select_by_facts(
-    text: &str,
-    options: &Options,
-    console: &Console,
-) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
-    let runtime = drive::runtime()?;
-    let selected = Job::ping(text, options).and_then(|job| {
-        let inventory = internal::inventory_of(&job);
-        let names = runtime.block_on(drive::with_prompts(job, console).hosts())?;
-        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
-        Ok((inventory, hosts))
-    });
-    match selected {
-        // A run needs a host, but a list may be empty.
-        Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
-            Ok((Arc::new(Inventory::empty()), Vec::new()))
-        }
-        selected => Ok(selected?),
-    }
 }
 
 fn require_variable(

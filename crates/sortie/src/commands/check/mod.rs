@@ -2,13 +2,13 @@
 
 mod discover;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_engine::{Options, internal};
-use sortie_inventory::{Inventory, InventorySource, LoadOptions};
-use sortie_plan::{Given, Params, Plan};
+use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
+use sortie_plan::{Given, Plan};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::console::Console;
@@ -120,12 +120,18 @@ impl Findings {
     }
 
     fn check(&mut self, found: &Found, params: &[(String, Given)], options: &Options) {
-        // Loaded once: it may be a slow program, or stdin.
+        // Read once: it may be a slow program, or stdin.
         let is_named = !options.inventories.is_empty() || !options.hosts.is_empty();
-        let named = is_named.then(|| self.loaded(internal::load_inventory(options, None)));
-        if let Err(error) = internal::retention(options) {
-            self.add(error.into_diagnostics());
-        }
+        let read = || {
+            internal::read_inventory(options, None)
+                .map_err(|error| self.add(error.into_diagnostics()))
+        };
+        let named = is_named.then(read).map(|draft| draft.ok().flatten());
+        let finish = |draft: Option<Draft>, plan: Option<&Plan>| {
+            draft.map(|draft| internal::finish_inventory(draft, options, plan)).transpose()
+        };
+        let settings =
+            internal::retention(options).map_err(|error| self.add(error.into_diagnostics()));
         if found.plans.is_empty()
             && found.inventories.is_empty()
             && !is_named
@@ -138,24 +144,36 @@ impl Findings {
             .help("name a file, which is then checked whatever it holds")]);
         }
         for path in &found.inventories {
-            match Inventory::load(&[InventorySource::Path(path.clone())], &LoadOptions::default()) {
-                Ok(inventory) => self.add(inventory.warnings().clone()),
-                Err(problems) => self.add(problems),
-            }
+            let draft =
+                Draft::read(&[InventorySource::Path(path.clone())], &LoadOptions::default());
+            // A broken sortie.toml must not hide an inventory's own faults.
+            self.loaded(match settings {
+                Ok(_) => finish(Some(draft), None),
+                Err(()) => draft.finish(&[]).map(|it| Some(Arc::new(it))).map_err(Into::into),
+            });
         }
         let plans: Vec<Arc<Plan>> = found
             .plans
             .iter()
             .filter_map(|path| Plan::load(path).map_err(|problems| self.add(problems)).ok())
             .collect();
+        if plans.is_empty() {
+            self.loaded(finish(named.clone().flatten(), None));
+        }
+        let mut by_folder = HashMap::new();
         for plan in &plans {
             // Among several plans, a param is for those that have it.
             let is_for_it =
                 |name: &String| found.plans.len() == 1 || plan.params.contains_key(name);
             let given: Vec<_> =
                 params.iter().filter(|(name, _)| is_for_it(name)).cloned().collect();
-            let inventory =
-                named.clone().unwrap_or_else(|| self.own_inventory(plan, &given, options));
+            let inventory = match &named {
+                Some(draft) => by_folder
+                    .entry(&plan.folder)
+                    .or_insert_with(|| self.loaded(finish(draft.clone(), Some(plan))))
+                    .clone(),
+                None => self.own_inventory(plan, &given, options),
+            };
             self.add(sortie_plan::check(plan, &given, inventory.as_ref()));
         }
         if found.plans.len() != 1 && plans.len() == found.plans.len() {
@@ -178,15 +196,7 @@ impl Findings {
     ) -> Option<Arc<Inventory>> {
         let params = match plan.bind(given) {
             Ok(params) => params,
-            Err(_) => {
-                let is_given = |name: &String| given.iter().any(|(given, _)| given == name);
-                let defaults = plan.params.iter().filter(|(name, _)| !is_given(name));
-                let params: Params = defaults
-                    .filter_map(|(name, param)| Some((name.clone(), param.default.clone()?)))
-                    .collect();
-                plan.inventory(&params).ok()?;
-                params
-            }
+            Err(_) => plan.bind_partly(given).ok().filter(|it| plan.inventory(it).is_ok())?,
         };
         self.loaded(internal::load_inventory(options, Some((plan, &params))))
     }
