@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use sortie_syntax::yaml::{self, Kind, MAX_DEPTH, Node, Scalar, Style};
-use sortie_syntax::{Diagnostic, Diagnostics, Source};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, data, value};
 
 use crate::Target;
 use crate::diagnostics::{accepted, check_drawable};
@@ -15,6 +15,7 @@ pub const YAML: Target = Target {
         "targets: web\nsteps:\n  - id: a\n    run: |\n      echo é\n\n      exit 1\n  - {run: \"x\\t\\u00e9 {{ y }}\", tags: [a, 'b''c']}\n",
         "---\nx-base: &base {sudo: yes, env: {A: 1.10}}\nsteps:\n- <<: *base\n  sudo: no\n  run: >-\n    one\n    two # no comment\n- !raw plain\n  folded\n",
         "a:\n? b\n: - ~\n  -\n  - - !!str 1 # comment\nc: []\n",
+        "[0x1F, -0o17, +12, 0644, 1.10, -1e3, .inf, 18446744073709551615, !!int '7', !!float 2, {1: null}]",
         "{\"a\": [1, {\"b\": \"\\ud83d\\ude00\"}, []], \"c\": {}}",
     ],
     words: &[
@@ -39,8 +40,18 @@ fn check(bytes: &[u8]) -> bool {
         let again = yaml::parse(&source, &mut diagnostics);
         let again = again.and_then(|root| to_json(&root, 0, &mut 10_000));
         assert_eq!(again, Some(json), "{diagnostics}");
+        check_typed(root.span.source.text());
     }
     true
+}
+
+/// As data, it has the same values after being written as JSON.
+fn check_typed(text: &str) {
+    // Aliases have a lower limit here, and a second byte-order mark is dropped.
+    let Ok(typed) = data::from_yaml(text) else { return };
+    let json = value::to_json(&typed);
+    let again = data::from_yaml(&yaml::from_json(&format!("{json:#}")));
+    assert_eq!(again.map(|typed| value::to_json(&typed)).ok(), Some(json));
 }
 
 /// Checks each node on the way. `None` if aliases make the tree too large to walk.
