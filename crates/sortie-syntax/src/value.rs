@@ -240,8 +240,11 @@ pub(crate) fn require_exact(text: &str) -> Result<(), Error> {
 
 /// The error for copying output whose bytes text can't hold.
 pub fn not_utf8() -> Diagnostic {
-    Diagnostic::error("run::not_utf8", "this output is not UTF-8, so a copy of it would differ")
-        .help("have the command pass it through `iconv` or `base64`, or copy the file with `fetch`")
+    Diagnostic::error(
+        "template::not_utf8",
+        "this output is not UTF-8, so a copy of it would differ",
+    )
+    .help("have the command pass it through `iconv` or `base64`, or copy the file with `fetch`")
 }
 
 /// The kind of a value, as a message names it.

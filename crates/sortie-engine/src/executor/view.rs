@@ -69,7 +69,7 @@ pub(crate) fn refusal(loss: Loss, stream: &str) -> Diagnostic {
         ),
         Loss::NotUtf8 => return value::not_utf8(),
     };
-    Diagnostic::error("run::incomplete_output", format!("{stream} is incomplete: {cause}"))
+    Diagnostic::error("template::incomplete_output", format!("{stream} is incomplete: {cause}"))
         .help(help)
 }
 
