@@ -5,14 +5,15 @@ use std::process::{Command, Stdio};
 
 use crate::event::GitState;
 
-/// `user@machine`. Under sudo it is the person, not root.
+/// `user@machine`, as the operating system has it. Anyone can set a variable, so none is read.
 pub(crate) fn operator() -> String {
-    let named =
-        ["SUDO_USER", "USER", "LOGNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let user = named.into_iter().find(|user| !user.is_empty()).unwrap_or_else(|| {
-        let uid = rustix::process::getuid();
-        if uid.is_root() { "root".to_owned() } else { format!("uid {}", uid.as_raw()) }
-    });
+    let uid = uzers::get_current_uid();
+    // Under sudo the person is whoever logged in, which Linux records for each process.
+    let person = || std::fs::read_to_string("/proc/self/loginuid").ok()?.trim().parse().ok();
+    let mut uids = (uid == 0).then(person).flatten().into_iter().chain([uid]);
+    let user = uids
+        .find_map(uzers::get_user_by_uid)
+        .map_or_else(|| format!("uid {uid}"), |user| user.name().to_string_lossy().into_owned());
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 

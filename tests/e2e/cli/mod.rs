@@ -1,5 +1,6 @@
 //! The commands and their flags, and what a person sees.
 
+mod account;
 mod check;
 mod display;
 mod exec;

@@ -56,13 +56,7 @@ fn a_run_records_its_commit_and_whether_the_tree_was_dirty() {
     git(&["add", "."]);
     git(&["commit", "-m", "Add a plan"]);
     let start = || {
-        project
-            .sortie(["run", "plan.yaml", "--events", "-"])
-            .env("USER", "operator")
-            .run()
-            .success()
-            .json_lines()
-            .remove(0)
+        project.sortie(["run", "plan.yaml", "--events", "-"]).run().success().json_lines().remove(0)
     };
     assert_eq!(
         start()["git"],
@@ -70,7 +64,6 @@ fn a_run_records_its_commit_and_whether_the_tree_was_dirty() {
     );
     project.write("plan.yaml", project.read("plan.yaml") + "\n# edited\n");
     assert_eq!(start()["git"]["dirty"], true);
-    assert!(start()["user"].as_str().unwrap().starts_with("operator@"));
 }
 
 #[test]

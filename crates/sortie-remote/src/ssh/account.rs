@@ -1,8 +1,9 @@
 //! The user whom we run as, and where their SSH files are.
 
+use std::env;
 use std::path::PathBuf;
-use std::process::Command;
-use std::{env, fs};
+
+use uzers::os::unix::UserExt;
 
 use crate::ConnectOptions;
 
@@ -25,7 +26,8 @@ impl Account {
             .clone()
             .or_else(|| env::var_os("SSH_AUTH_SOCK").map(PathBuf::from));
         Self {
-            name: user_name(uid),
+            name: uzers::get_user_by_uid(uid)
+                .map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into_owned()),
             uid,
             home: options.home.clone().or_else(env::home_dir).unwrap_or_else(|| "/".into()),
             machine: rustix::system::uname().nodename().to_string_lossy().into_owned(),
@@ -41,31 +43,8 @@ impl Account {
         let home = if user.is_empty() {
             Some(self.home.clone())
         } else {
-            passwd_field(NAME, user, HOME).map(PathBuf::from)
+            uzers::get_user_by_name(user).map(|user| user.home_dir().to_owned())
         };
         home.map_or_else(|| path.into(), |home| home.join(rest.trim_start_matches('/')))
     }
-}
-
-const NAME: usize = 0;
-const UID: usize = 2;
-const HOME: usize = 5;
-
-fn passwd_field(by: usize, value: &str, wanted: usize) -> Option<String> {
-    let passwd = fs::read_to_string("/etc/passwd").ok()?;
-    let line = passwd.lines().find(|line| line.split(':').nth(by) == Some(value))?;
-    line.split(':').nth(wanted).map(str::to_owned)
-}
-
-fn user_name(uid: u32) -> String {
-    // `id` also knows the users of a directory service.
-    let ask_id = || {
-        let output =
-            Command::new("id").arg("-un").output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-    };
-    passwd_field(UID, &uid.to_string(), NAME)
-        .or_else(ask_id)
-        .or_else(|| env::var("USER").ok())
-        .unwrap_or_else(|| uid.to_string())
 }
