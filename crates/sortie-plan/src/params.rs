@@ -17,6 +17,8 @@ pub enum Given {
     /// From `name=value`; the param's type says how to read it.
     Text(String),
     Typed(Value),
+    /// From a stored run or a saved plan, which was accepted when it was stored.
+    Stored(Value),
 }
 
 words!(pub ParamKind {
@@ -123,6 +125,47 @@ fn untemplated(node: &Node) -> Value {
 impl Param {
     /// Gives a value the param's type, and holds it to the choices. The error has no label yet.
     pub(crate) fn accept(&self, name: &str, given: &Value) -> Result<Value, Diagnostic> {
+        if self.default.is_none() {
+            self.refuse_empty(name, given)?;
+        }
+        self.convert(name, given)
+    }
+
+    /// The same for `name=value`, where an unset shell variable leaves the value, or an item, empty.
+    fn accept_text(&self, name: &str, text: &str) -> Result<Value, Diagnostic> {
+        let given = Value::from(text);
+        self.refuse_empty(name, &given)?;
+        let is_split = self.kind == ParamKind::List && !text.trim_start().starts_with('[');
+        if is_split && text.contains(',') && text.split(',').any(|item| item.trim().is_empty()) {
+            let message = format!("param `{name}`: an item of `{text}` is empty");
+            return Err(Diagnostic::error("plan::empty_param", message)
+                .help(format!("if that is meant, write a list such as `{name}=[a, \"\"]`")));
+        }
+        self.convert(name, &given)
+    }
+
+    /// Empty text is a value only where the default or a choice is empty too.
+    fn refuse_empty(&self, name: &str, given: &Value) -> Result<(), Diagnostic> {
+        let is_empty = |value: &Value| match (value.as_str(), self.kind) {
+            (Some(text), ParamKind::List) => text.trim().is_empty(),
+            (text, _) => text == Some(""),
+        };
+        let is_empty_list = |value: &Value| list_items(value).is_some_and(|items| items.is_empty());
+        let mut declared = self.default.iter().chain(&self.choices);
+        if !is_empty(given) || declared.any(|value| is_empty(value) || is_empty_list(value)) {
+            return Ok(());
+        }
+        let other_way = match self.kind {
+            ParamKind::String => "; a plan that allows an empty one declares `default: \"\"`",
+            ParamKind::List => "; an empty list is written `[]`",
+            _ => "",
+        };
+        let omit = if self.default.is_some() { ", or leave it out for its default" } else { "" };
+        Err(Diagnostic::error("plan::empty_param", format!("param `{name}` is empty"))
+            .help(format!("give it a value{omit}{other_way}")))
+    }
+
+    fn convert(&self, name: &str, given: &Value) -> Result<Value, Diagnostic> {
         if given.is_none() && self.default.as_ref().is_some_and(Value::is_none) {
             return Ok(given.clone());
         }
@@ -199,7 +242,8 @@ pub(crate) fn bind_given(
                 ParamKind::List => format!("give all of its items at once: `{name}=a,b`"),
                 _ => "give it once".to_owned(),
             })),
-            Some((_, Given::Text(text))) => param.accept(name, &Value::from(text)).map(Some),
+            Some((_, Given::Text(text))) => param.accept_text(name, text).map(Some),
+            Some((_, Given::Stored(value))) => param.convert(name, value).map(Some),
             Some((_, Given::Typed(value))) => param.accept(name, value).map(Some),
             None => Ok(param.default.clone()),
         };

@@ -3,6 +3,7 @@
 mod account;
 mod check;
 mod display;
+mod empty_values;
 mod exec;
 mod history;
 mod hosts;

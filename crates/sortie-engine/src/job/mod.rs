@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sortie_plan::Given;
 use sortie_remote::Prompter;
 use sortie_syntax::Diagnostics;
 
@@ -97,11 +98,21 @@ impl Job {
     }
 
     pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
+        Self::with_params(work, options, Given::Text)
+    }
+
+    /// For a saved plan, whose params were accepted when it was saved.
+    pub(crate) fn saved(work: Work, options: &Options) -> Result<Self, Error> {
+        Self::with_params(work, options, |text| Given::Stored(text.into()))
+    }
+
+    fn with_params(
+        work: Work,
+        options: &Options,
+        given: fn(String) -> Given,
+    ) -> Result<Self, Error> {
         let recipe = Recipe::new(work, options)?;
-        let given = options
-            .params
-            .iter()
-            .map(|(name, text)| (name.clone(), sortie_plan::Given::Text(text.clone())));
+        let given = options.params.iter().map(|(name, text)| (name.clone(), given(text.clone())));
         let compile =
             || Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), &[]);
         let compiled = compile().map_err(|error| recipe.explain(error))?;

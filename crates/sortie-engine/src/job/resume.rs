@@ -145,7 +145,7 @@ fn recorded_params(
         .collect();
     for (name, recorded) in &info.params {
         if !is_masked(name) {
-            given.push((name.clone(), Given::Typed(value::from_json(recorded))));
+            given.push((name.clone(), Given::Stored(value::from_json(recorded))));
         } else if !options.params.iter().any(|(given, _)| given == name) {
             return Err(Diagnostic::error(
                 "resume::masked",

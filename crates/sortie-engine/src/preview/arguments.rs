@@ -330,7 +330,7 @@ fn schedule(entry: &Schedule) -> String {
     parts.extend(entry.dry_run.then(|| "dry_run".to_owned()));
     parts.extend(entry.params.iter().map(|(name, given)| match given {
         Given::Text(text) => format!("{name}={text}"),
-        Given::Typed(typed) => format!("{name}={}", value::display(typed)),
+        Given::Typed(typed) | Given::Stored(typed) => format!("{name}={}", value::display(typed)),
     }));
     parts.join(", ")
 }

@@ -51,7 +51,7 @@ impl Version {
         let entry = |schedule: &Schedule| {
             let params = schedule.params.iter().map(|(name, given)| match given {
                 Given::Text(text) => (name, text.as_str().into()),
-                Given::Typed(typed) => (name, value::to_json(typed)),
+                Given::Typed(typed) | Given::Stored(typed) => (name, value::to_json(typed)),
             });
             let work = serde_json::json!([
                 schedule.dry_run,

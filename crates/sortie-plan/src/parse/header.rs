@@ -111,6 +111,8 @@ impl Reader {
                 let is_number = plain_text(node).is_some_and(|text| text.parse::<f64>().is_ok());
                 param.numeric_text = is_number.then(|| node.span.clone());
             }
+            // Only a required param refuses to be empty, and this is none.
+            param.default = typed.clone();
             let accepted = match typed {
                 Some(value) if !value.is_none() => self.param_value(&param, entry.name, node),
                 _ => None,

@@ -119,7 +119,7 @@ impl SavedPlan {
         let places = self.find_project(given)?;
         let (plan, options) = self.request.options(given, &places)?;
         let job =
-            Job::new(Work::Plan(plan), &options).map_err(|error| self.explain(error, &places))?;
+            Job::saved(Work::Plan(plan), &options).map_err(|error| self.explain(error, &places))?;
         let compiled = job.compiled();
         let review = walk::review(compiled, &places, &compiled.masker());
         let now = Inputs::of(compiled, &review, &places, self.inputs.salt.clone(), &self.path)?;

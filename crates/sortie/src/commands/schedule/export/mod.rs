@@ -219,7 +219,7 @@ fn arguments(listed: &Listed, entry: &Schedule, options: &Options) -> Vec<String
         Given::Text(text) => Some(format!("{name}={text}")),
         // Only a param whose default is null can be given as null.
         Given::Typed(typed) if typed.is_none() => None,
-        Given::Typed(typed) => Some(format!(
+        Given::Typed(typed) | Given::Stored(typed) => Some(format!(
             "{name}={}",
             typed.as_str().map_or_else(|| value::to_json(typed).to_string(), str::to_owned)
         )),
