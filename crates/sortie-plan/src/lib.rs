@@ -8,6 +8,7 @@ mod action;
 mod arg;
 mod compile;
 mod context;
+mod effects;
 mod graph;
 mod keys;
 mod params;

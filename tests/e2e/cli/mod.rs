@@ -5,6 +5,7 @@ mod check;
 mod display;
 mod empty_values;
 mod exec;
+mod filters;
 mod history;
 mod hosts;
 mod json;

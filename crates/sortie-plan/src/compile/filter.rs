@@ -1,5 +1,7 @@
 //! `--steps`, `--skip-steps` and `--tags`.
 
+mod reactions;
+
 use sortie_syntax::Diagnostic;
 
 use super::{Draft, closing_uses};
@@ -50,6 +52,10 @@ impl Draft<'_> {
             return self.problems.push(Diagnostic::error("plan::no_steps", message));
         }
         self.check_reads_of_excluded();
+        // A resume can't change its filters, and what they lose was lost when the run began.
+        if options.pinned.is_none() {
+            self.check_lost_reactions(&skipped);
+        }
     }
 
     /// For each step, whether one of its `words` is in `wanted`.

@@ -5,6 +5,7 @@ mod constants;
 mod filter;
 mod flatten;
 mod hosts;
+mod included_targets;
 mod preflight;
 mod titles;
 
@@ -112,6 +113,7 @@ fn build(
     draft.flatten(plan, params);
     draft.filter_steps();
     draft.select_hosts();
+    draft.check_included_targets();
     draft.mark_sendable_ahead();
     let later = draft.check_later_plans();
 

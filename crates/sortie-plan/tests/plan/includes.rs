@@ -2,7 +2,7 @@ use sortie_plan::{Action, Amount, CompileOptions};
 
 use crate::support::{edges, hosts, node, project, steps};
 
-const INNER: &str = "targets: db
+const INNER: &str = "targets: all
 max_failures: 9
 params: {size: 1, word: hi}
 outputs: {said: '{{ steps.a.stdout }}'}
@@ -97,5 +97,23 @@ fn a_plan_that_includes_itself_is_refused_by_any_path() {
             .file("lib/inner.yaml", &format!("steps: [{{plan: {back}, inventory: \"['a']\"}}]"));
         std::os::unix::fs::symlink("../plan.yaml", project.path("lib/link.yaml")).unwrap();
         assert_eq!(project.codes(), ["include_cycle"], "{back}");
+    }
+}
+
+#[test]
+fn an_included_plan_does_not_land_outside_its_own_targets_by_accident() {
+    for (targets, step, expected) in [
+        ("db", "{plan: inner.yaml}", "outside_targets"),
+        ("'web[0]'", "{steps: [{plan: inner.yaml}]}", "outside_targets"),
+        ("'{{ params.on }}'", "{plan: inner.yaml}", "outside_targets"),
+        ("'{{ params.on }}'", "{plan: inner.yaml, with: {on: web}}", ""),
+        ("[web, db]", "{plan: inner.yaml}", ""),
+        ("of_another_inventory", "{plan: inner.yaml}", ""),
+        ("db", "{plan: inner.yaml, targets: web}", ""),
+        ("db", "{if: \"'db' in host.groups\", steps: [{plan: inner.yaml}]}", ""),
+    ] {
+        let inner = format!("params: {{on: db}}\ntargets: {targets}\nsteps: [{{run: x}}]");
+        let errors = steps(step).file("inner.yaml", &inner).codes();
+        assert_eq!(errors.join(" "), expected, "{targets} in {step}");
     }
 }

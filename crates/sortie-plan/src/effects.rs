@@ -1,0 +1,43 @@
+//! Which steps can change something, as far as the plan itself says.
+
+use crate::{Action, Program, Step, StepId};
+
+impl Step {
+    /// Whether it can change anything by itself, leaving aside the steps that it holds.
+    pub(crate) fn may_change(&self) -> bool {
+        self.guards.marker.is_some()
+            || match &self.action {
+                Action::Command(command) => !command.read_only,
+                Action::Group
+                | Action::Plan { .. }
+                | Action::Wait(_)
+                | Action::Ping
+                | Action::Reconnect
+                | Action::Print(_)
+                | Action::Assert { .. }
+                | Action::Approve(_) => false,
+                _ => true,
+            }
+    }
+}
+
+impl Program {
+    /// Whether no step that the filters keep can change anything.
+    pub fn is_read_only(&self) -> bool {
+        self.kept_steps().all(|step| match self.later.get(&step) {
+            Some(included) => self[step].guards.marker.is_none() && included.is_read_only(),
+            None => !self[step].may_change(),
+        })
+    }
+
+    /// Whether a step that the filters keep has a `lock`.
+    pub fn takes_a_lock(&self) -> bool {
+        self.kept_steps().any(|step| {
+            self[step].lock.is_some() || self.later.get(&step).is_some_and(|it| it.takes_a_lock())
+        })
+    }
+
+    fn kept_steps(&self) -> impl Iterator<Item = StepId> {
+        self.graph.ids().filter(|&step| !self.graph[step].excluded)
+    }
+}
