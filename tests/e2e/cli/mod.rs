@@ -3,6 +3,7 @@
 mod account;
 mod check;
 mod display;
+mod drift;
 mod empty_values;
 mod exec;
 mod filters;

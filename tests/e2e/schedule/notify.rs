@@ -113,7 +113,7 @@ fn the_body_has_these_fields() {
         "plan": "plan.yaml", "status": "failed", "when": ["failure", "change"], "run": run,
         "counts": {"failed": 1}, "changed": true, "dry_run": false,
         "duration_s": body["duration_s"].as_f64().unwrap(),
-        "scheduled_at": null, "commit": null, "reason": null, "failures": [failure],
+        "scheduled_at": null, "commit": null, "reason": null, "failures": [failure], "drift": [],
     });
     assert_eq!(body, expected);
 }

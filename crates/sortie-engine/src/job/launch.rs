@@ -118,6 +118,7 @@ impl Job {
 
         (summary.status, summary.finished_at, summary.hosts) =
             (status, Some(Timestamp::now()), report.counts());
+        summary.drift = report.drift;
         run.recorder.writer().summarise(summary, run.has_left_spools());
         if let Err(error) = run.recorder.writer().close(self.compiled.retention).await {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));

@@ -65,7 +65,7 @@ pub struct Firing {
     pub run: Option<String>,
     /// The commit that it ran, under `--git`.
     pub commit: Option<String>,
-    /// Why it did not run, or did not finish.
+    /// Why it did not run or did not finish, or where it found drift.
     pub reason: Option<String>,
     /// When its run ended.
     pub finished_at: Option<Timestamp>,

@@ -24,6 +24,9 @@ pub struct RunSummary {
     pub status: RunStatus,
     /// Nothing was changed.
     pub dry_run: bool,
+    /// It is a dry run that found drift.
+    #[serde(default)]
+    pub drift: bool,
     /// Somebody cancelled it, and has not resumed it since.
     pub cancelled: bool,
     /// When it first started.
@@ -51,6 +54,7 @@ impl RunSummary {
             description: info.description.clone(),
             status: RunStatus::Running,
             dry_run: info.dry_run,
+            drift: false,
             cancelled: false,
             started_at,
             finished_at: None,

@@ -10,9 +10,9 @@ use sortie_syntax::{Diagnostics, Value, printable, value};
 use super::PlanName;
 use crate::event::{HostStatus, RunStatus, TaskResult};
 use crate::mask::Masker;
-use crate::report::RunReport;
+use crate::report::{Drift, RunReport};
 
-/// How many failures the body holds, and how many of their hosts its `text` names.
+/// How many failures or drifted hosts the body holds, and how many failed hosts its `text` names.
 const FAILURES: usize = 10;
 const NAMED_HOSTS: usize = 3;
 const EXCERPT_CHARACTERS: usize = 1000;
@@ -75,6 +75,7 @@ pub(crate) struct Message {
     duration_s: f64,
     counts: BTreeMap<HostStatus, usize>,
     failures: Vec<Fault>,
+    drift: Drift,
 }
 
 struct Fault {
@@ -99,6 +100,7 @@ impl Message {
             duration_s: 0.0,
             counts: BTreeMap::new(),
             failures: Vec::new(),
+            drift: Drift::default(),
         }
     }
 
@@ -114,6 +116,7 @@ impl Message {
             duration_s: report.duration_s,
             counts: report.counts(),
             failures: faults(report),
+            drift: Drift::of(report),
             ..Self::new(plan, Verdict::of(report))
         }
     }
@@ -159,6 +162,10 @@ impl Message {
                 "stderr": excerpt(&fault.stderr),
             })
         });
+        let drift = self.drift.hosts.iter().take(FAILURES).map(|(host, steps)| {
+            let steps: Vec<_> = steps.iter().map(|key| excerpt(key)).collect();
+            json!({"host": excerpt(host), "steps": steps})
+        });
         json!({
             "format": 1,
             "text": self.text(occasions.contains(&Occasion::Recovery), masker),
@@ -174,6 +181,7 @@ impl Message {
             "commit": self.commit,
             "reason": self.reason.as_deref().map(excerpt),
             "failures": failures.collect::<Vec<_>>(),
+            "drift": drift.collect::<Vec<_>>(),
         })
     }
 
@@ -201,8 +209,12 @@ impl Message {
         if let (Verdict::Skipped, Some(reason)) = (self.verdict, &self.reason) {
             text += &format!(": {reason}");
         }
-        if !self.counts.is_empty() {
+        if !self.counts.is_empty() && self.verdict != Verdict::Drift {
             text += &format!(": {}", host_counts(&self.counts));
+        }
+        if !self.drift.hosts.is_empty() {
+            let lead = if self.verdict == Verdict::Drift { "" } else { ", and found drift" };
+            text += &format!("{lead} {}", self.drift.brief(plain));
         }
         text.extend(self.run.as_ref().map(|run| format!(" (run {run})")));
         text

@@ -1,5 +1,6 @@
 //! A run's result document: the fold of its events.
 
+mod drift;
 mod roster;
 mod step;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub(crate) use drift::Drift;
 use roster::{Roster, includes_a_plan};
 pub use step::StepReport;
 

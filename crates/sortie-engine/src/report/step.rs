@@ -42,6 +42,12 @@ impl From<Arc<TaskResult>> for StepReport {
 }
 
 impl StepReport {
+    /// Whether a dry run found drift in it, or in one of its iterations.
+    #[doc(hidden)]
+    pub fn has_drift(&self) -> bool {
+        self.result.drift || self.items.iter().any(Self::has_drift)
+    }
+
     /// Its result, or one of its iterations', that holds a failure of its own.
     pub(crate) fn failed_result(&self) -> Option<&TaskResult> {
         let is_own =

@@ -21,7 +21,7 @@ use crate::job::Job;
 use crate::journal::{Firing, FiringStatus, Journal, RunSummary};
 use crate::notify::{PlanName, Verdict, brief};
 use crate::options::ResumeOptions;
-use crate::report::RunReport;
+use crate::report::{Drift, RunReport};
 
 /// The exit code of a child that was asked to stop, and left its firing to be taken up again.
 pub(super) const WOUND_DOWN: u8 = 130;
@@ -182,7 +182,8 @@ impl Errand {
             Verdict::Interrupted => FiringStatus::Interrupted,
             _ => FiringStatus::Failed,
         };
-        self.close(status, report.error.as_deref())
+        let drift = (status == FiringStatus::Drift).then(|| Drift::of(report).brief(str::to_owned));
+        self.close(status, report.error.as_deref().or(drift.as_deref()))
     }
 
     /// Ends a firing that has no run to notify for it.

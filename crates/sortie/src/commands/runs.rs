@@ -76,7 +76,7 @@ impl Arguments {
 
 fn row(run: &RunSummary) -> Vec<String> {
     let style = match run.status {
-        RunStatus::Ok => Style::Green,
+        RunStatus::Ok if !run.drift => Style::Green,
         RunStatus::Failed => Style::Red,
         RunStatus::Running => Style::Cyan,
         _ => Style::Yellow,
@@ -95,7 +95,7 @@ fn row(run: &RunSummary) -> Vec<String> {
         run.id.clone(),
         local_time(run.started_at),
         took,
-        style.paint(run.status),
+        style.paint(summary::status(run.status, run.drift)),
         what,
         wording::host_counts(&run.hosts),
     ]

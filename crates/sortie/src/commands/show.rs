@@ -11,7 +11,7 @@ use crate::console::text::{Style, indent, one_line, table};
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, Outcome, Refusal};
 use crate::flags;
-use crate::report::{Audience, Reporter, details};
+use crate::report::{Audience, Reporter, details, summary};
 
 /// How much of each stream is shown without `-v` or a filter.
 const OUTPUT_LINES: usize = 20;
@@ -85,7 +85,11 @@ fn heading(run: &RunReport) -> String {
     let kind = if run.dry_run { "Dry run" } else { "Run" };
     format!(
         "{}\n{}",
-        Style::Bold.paint(format!("{kind} {}: {}", run.run, run.status)),
+        Style::Bold.paint(format!(
+            "{kind} {}: {}",
+            run.run,
+            summary::status(run.status, run.drift)
+        )),
         indent("  ", &table(&rows))
     )
 }

@@ -57,8 +57,9 @@ pub fn advice(run: &RunReport) -> Option<String> {
     Some(advice)
 }
 
-fn has_drift(step: &StepReport) -> bool {
-    step.result.drift || step.items.iter().any(has_drift)
+/// How a run stands, for people. A dry run that found drift is not "ok".
+pub fn status(status: RunStatus, drift: bool) -> &'static str {
+    if status == RunStatus::Ok && drift { "drift" } else { status.as_str() }
 }
 
 /// Hosts by outcome, and the time taken.
@@ -75,7 +76,7 @@ pub fn last_line(run: &RunReport) -> String {
     let mut parts =
         vec![format!("{}: {}", count(run.hosts.len(), "host"), host_counts(&run.counts()))];
     if run.dry_run {
-        parts.push(match hosts_with(has_drift) {
+        parts.push(match hosts_with(StepReport::has_drift) {
             0 if run.status == RunStatus::Ok => "dry run, no drift".to_owned(),
             // What was never compared may have drifted.
             0 => "dry run, incomplete".to_owned(),

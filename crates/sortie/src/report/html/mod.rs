@@ -15,7 +15,7 @@ use sortie_syntax::value;
 pub use timeline::Timeline;
 
 use super::failures::Failures;
-use super::{details, wording};
+use super::{details, summary, wording};
 use crate::console::text::{clean, seconds};
 
 const SCRIPT: &str = include_str!("page.js");
@@ -28,7 +28,7 @@ pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Er
     let context = json!({
         "run": run.run,
         "kind": if run.dry_run { "Dry run" } else { "Run" },
-        "status": run.status,
+        "status": summary::status(run.status, run.drift),
         "counts": clean(&wording::host_counts(&run.counts())),
         "duration": seconds(run.duration_s),
         "error": run.error.as_deref().map(clean),
