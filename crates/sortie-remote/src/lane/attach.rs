@@ -39,6 +39,19 @@ impl Session {
         self.keep(shell);
         Ok(attached)
     }
+
+    /// Whether that attempt is running at this moment. Asking changes nothing on the host.
+    pub async fn is_running(&self, spool: &Spool, id: &str) -> Result<bool, SessionError> {
+        let mut shell = self.helper(spool.sudo()).await?;
+        let question = call("_still_runs", &[&spool.path, &spool.step(id).file, &spool.boot_id]);
+        let is_running = match shell.ask(question).await?.split().0 {
+            "running" => true,
+            "idle" => false,
+            _ => return Err(Lost::garbage().into()),
+        };
+        self.keep(shell);
+        Ok(is_running)
+    }
 }
 
 impl Shell {

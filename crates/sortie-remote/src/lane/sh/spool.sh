@@ -93,6 +93,11 @@ _check() {
     if [ -n "$_victim" ] && [ -z "$_result" ]; then _check_process $_victim; else _say idle; fi
 }
 
+# SPOOL ID BOOT: says whether a step is known to be running. Unlike _ask, it claims nothing.
+_still_runs() {
+    if [ "$3" = "$_boot" ] && [ -f "$1/$2" ] && _ours "$1"; then _check "$1" "$2"; else _say idle; fi
+}
+
 # PID BORN
 _check_process() {
     if _alive "$@"; then _say running; else _say idle; fi
