@@ -1,24 +1,33 @@
 //! The handle through which an operator stops a run or answers it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
+use parking_lot::{Mutex, MutexGuard};
 use sortie_scheduler::Stop;
 use tokio::sync::watch;
 
+use crate::approvals::{Approval, Approvals};
+use crate::event::EventKind;
+use crate::recorder::Observer;
+
 /// Stops a run or answers its questions, from any thread.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Controls {
     stop: watch::Sender<Option<Stop>>,
     /// A kill that was asked for since `finally` began.
     later: watch::Sender<Option<Stop>>,
-    answers: watch::Sender<HashMap<Arc<str>, Approval>>,
+    approvals: Arc<Mutex<Approvals>>,
+    answered: watch::Sender<()>,
+    /// The observer's thread, while it is shown the question with this number.
+    shown: Arc<Mutex<Option<(ThreadId, u32)>>>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Approval {
-    pub approved: bool,
-    pub by: String,
+/// A question may hold a secret, so none is shown.
+impl std::fmt::Debug for Controls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Controls").field("stop", &self.stopped()).finish_non_exhaustive()
+    }
 }
 
 impl Controls {
@@ -32,13 +41,48 @@ impl Controls {
         self.stop(Stop::Kill);
     }
 
-    /// Answers the `approve` step with this key. Only its first answer counts.
+    /// Answers a question of the `approve` step with this key: inside [`Job::on_event`](crate::Job::on_event)
+    /// the one being shown, and elsewhere the step's only one. If it has asked several, the run warns
+    /// and goes on waiting: use [`Controls::answer_question`].
     pub fn answer(&self, step: &str, approved: bool) {
-        self.answer_as(step, Approval { approved, by: crate::identity::operator() });
+        self.answer_step_as(step, Approval { approved, by: crate::identity::operator() });
     }
 
-    pub(crate) fn answer_as(&self, step: &str, approval: Approval) {
-        self.answers.send_modify(|answers| _ = answers.entry(step.into()).or_insert(approval));
+    /// Answers the question with this number. Only its first answer counts.
+    pub fn answer_question(&self, number: u32, approved: bool) {
+        self.answer_as(number, Approval { approved, by: crate::identity::operator() });
+    }
+
+    pub(crate) fn answer_as(&self, number: u32, approval: Approval) {
+        self.approvals().answer(number, approval);
+        self.answered.send_replace(());
+    }
+
+    pub(crate) fn answer_step_as(&self, step: &str, approval: Approval) {
+        let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
+        self.approvals().answer_step(step, shown.map(|(_, number)| number), approval);
+        self.answered.send_replace(());
+    }
+
+    /// Lets `observer` answer the question that it is shown by naming only the step.
+    pub(crate) fn attend(&self, mut observer: Observer) -> Observer {
+        let shown = self.shown.clone();
+        Box::new(move |event| {
+            if let EventKind::ApprovalRequested { number, .. } = event.kind {
+                *shown.lock() = Some((thread::current().id(), number));
+            }
+            observer(event);
+            *shown.lock() = None;
+        })
+    }
+
+    pub(crate) fn approvals(&self) -> MutexGuard<'_, Approvals> {
+        self.approvals.lock()
+    }
+
+    /// Changes with each answer.
+    pub(crate) fn answers(&self) -> watch::Receiver<()> {
+        self.answered.subscribe()
     }
 
     /// Interrupts, or kills if that was done already.
@@ -66,17 +110,6 @@ impl Controls {
     pub(crate) fn later_stops(&self) -> watch::Receiver<Option<Stop>> {
         self.later.send_replace(None);
         self.later.subscribe()
-    }
-
-    pub(crate) async fn approval(&self, step: &str) -> Approval {
-        let mut answers = self.answers.subscribe();
-        loop {
-            if let Some(approval) = answers.borrow_and_update().get(step) {
-                return approval.clone();
-            }
-            // `self` holds the sender, so this can't fail.
-            _ = answers.changed().await;
-        }
     }
 }
 

@@ -24,6 +24,7 @@
 #![warn(missing_docs)]
 
 mod actions;
+mod approvals;
 mod bounded;
 mod config;
 mod controls;
@@ -46,6 +47,7 @@ mod report;
 mod secrets;
 mod triggers;
 
+pub use approvals::Question;
 pub use controls::Controls;
 pub use error::{Diagnostic, Error};
 pub use event::{

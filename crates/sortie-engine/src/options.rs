@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
 ///
-/// It serialises as the journal keeps it: without `params`, the passwords and `state_dir`.
+/// It serialises as the journal keeps it: without `params`, the passwords, `allow_overlap` and `state_dir`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -38,6 +38,9 @@ pub struct Options {
     pub dry_run: bool,
     /// `--no-splay`.
     pub no_splay: bool,
+    /// `--allow-overlap`. It holds for one start, so a resume needs it again.
+    #[serde(skip)]
+    pub allow_overlap: bool,
     /// `-u`.
     pub user: Option<String>,
     /// `--key`.
@@ -127,8 +130,8 @@ pub struct ResumeOptions {
     /// Go on though a finished step was edited or removed. Its finished tasks are kept, and a warning names it.
     /// Likewise go on without a host that has left the inventory.
     pub accept_edits: bool,
-    /// Of these, the state folder, the passwords, `-c`, `--max-failures`, `--no-splay` and the flags for
-    /// connections count, and replace the recorded ones where they are set. Params are taken only
-    /// where the recorded value was masked.
+    /// Of these, the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap`
+    /// and the flags for connections count, and replace the recorded ones where they are set. Params
+    /// are taken only where the recorded value was masked.
     pub options: Options,
 }

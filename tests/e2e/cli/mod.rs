@@ -10,6 +10,7 @@ mod filters;
 mod history;
 mod hosts;
 mod json;
+mod questions;
 mod settings;
 mod setup;
 mod signals;

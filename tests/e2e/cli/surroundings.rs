@@ -74,7 +74,7 @@ fn a_terminal_of_any_size_will_do() {
     let project = local_plan(2, &format!("steps: [{{name: 日本語, run: '{WAIT_FOR_GO}'}}]"));
     let sizes = [(0, 0), (1, 1), (2, 2), (3, 24), (80, 1)];
     let mut runs = sizes.map(|(columns, rows)| {
-        project.sortie(["run", "plan.yaml"]).terminal(columns, rows).spawn()
+        project.sortie(["run", "plan.yaml", "--allow-overlap"]).terminal(columns, rows).spawn()
     });
     // Each has begun to draw its progress.
     runs.iter_mut().for_each(|running| running.wait_for_output("\r\x1b[K"));

@@ -11,6 +11,7 @@ mod limits;
 mod locks;
 mod moves;
 mod order;
+mod overlap;
 mod recovery;
 mod resume;
 mod skipping;

@@ -199,8 +199,9 @@ fn a_run_started_by_hand_counts_as_an_overlap() {
     let mut daemon = start_daemon(&project, &[]);
     daemon.wait_for_output("is still going");
     assert_eq!(lines(&project, "log").len(), 1);
-    by_hand.kill();
-    daemon.wait_until("a scheduled run", || lines(&project, "log").len() == 2);
+    project.write("go", "");
+    by_hand.wait().success();
+    daemon.wait_until("a scheduled run", || lines(&project, "log").len() >= 2);
 }
 
 #[test]
@@ -216,7 +217,7 @@ fn replace_kills_the_run_that_is_going() {
 }
 
 #[test]
-fn a_run_whose_process_is_killed_is_told_of_and_blocks_nothing() {
+fn a_run_whose_process_is_killed_is_told_of_and_blocks_only_while_its_step_runs() {
     let receiver = Receiver::start(&[]);
     let project = held(EVERY_SECOND, &receiver);
     project.write("plan.yaml", project.read("plan.yaml").replace(", skipped", ""));
@@ -225,8 +226,11 @@ fn a_run_whose_process_is_killed_is_told_of_and_blocks_nothing() {
     let child =
         project.command("pgrep").args(["-P", &daemon.id().to_string()]).run().success().stdout;
     project.command("kill").args(["-9", child.trim()]).run().success();
+    daemon.wait_for_output("its commands still run");
+    assert_eq!(lines(&project, "log").len(), 1);
+    project.write("go", "");
     daemon.wait_until("the next run", || {
-        lines(&project, "log").len() == 2 && receiver.body("interrupted").is_some()
+        lines(&project, "log").len() >= 2 && receiver.body("interrupted").is_some()
     });
     assert!(
         with_status(&project, "interrupted")[0]["reason"].as_str().unwrap().contains("SIGKILL")

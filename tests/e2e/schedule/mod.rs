@@ -5,6 +5,7 @@ mod daemon;
 mod export;
 mod git;
 mod notify;
+mod overlap;
 pub mod receiver;
 mod recovery;
 mod times;

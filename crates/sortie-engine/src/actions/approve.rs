@@ -1,10 +1,11 @@
-//! `approve`: one question for the whole run.
+//! `approve`: one question for each different text, however many tasks wait for its answer.
 
 use std::sync::Arc;
 
 use sortie_scheduler::Stop;
 use sortie_syntax::Text;
 
+use crate::approvals::Approval;
 use crate::event::{EventKind, Failure};
 use crate::executor::{Halt, Run, Task};
 
@@ -13,29 +14,12 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
     if task.is_dry_run() {
         return Err(Halt::Skipped(format!("a real run asks: {question}")));
     }
-    let (run, step) = (task.run().clone(), task.execution.key(task.place.step));
-    ask_once(&run, &step, question);
-    let mut stops = task.execution.stops();
-    let must_finish = task.execution.must_finish(task.place.step);
-    let gives_up = |stop: &Option<Stop>| match stop {
-        Some(Stop::Interrupt) => !must_finish,
-        Some(Stop::Halt) => true,
-        _ => false,
+    let step = task.execution.key(task.place.step);
+    let earlier = task.run().controls.approvals().given_earlier(&step, &question);
+    let approval = match earlier {
+        Some(approval) => approval,
+        None => ask(task, step, question).await?,
     };
-    let answer = async {
-        tokio::select! {
-            approval = run.controls.approval(&step) => Some(approval),
-            _ = stops.wait_for(gives_up) => None,
-        }
-    };
-    let approval = task.bounded("nobody had answered", answer).await?.ok_or(Halt::NotStarted)?;
-    if run.questions.lock().answered.insert(step.clone()) {
-        run.recorder.emit(EventKind::ApprovalAnswered {
-            step,
-            approved: approval.approved,
-            by: approval.by.clone(),
-        });
-    }
     if !approval.approved {
         return Err(Failure::action(format!("refused by {}", approval.by))
             .help("`sortie resume` asks again")
@@ -45,16 +29,64 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
     Ok(())
 }
 
-fn ask_once(run: &Run, step: &Arc<str>, question: String) {
-    let mut questions = run.questions.lock();
-    if !questions.asked.insert(step.clone()) {
-        return;
+async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, Halt> {
+    let run = task.run();
+    let (number, is_new) = {
+        // Events are made under the lock, so that no answer comes before its question.
+        let mut approvals = run.controls.approvals();
+        let (number, is_new) = approvals.ask(&step, &question);
+        if is_new {
+            run.recorder.emit(EventKind::ApprovalRequested {
+                step: step.clone(),
+                question,
+                number,
+            });
+        }
+        (number, is_new)
+    };
+    if is_new {
+        // `sortie approve` must see every question that the person has seen.
+        run.recorder.commit().await.map_err(|_| Halt::NotStarted)?;
     }
-    let asked = (step.clone(), run.masker.mask(&question).into_owned());
-    if let Some(approval) = questions.approved_earlier.remove(&asked) {
-        questions.answered.insert(step.clone());
-        return run.controls.answer_as(step, approval);
+    let mut stops = task.execution.stops();
+    let must_finish = task.execution.must_finish(task.place.step);
+    let gives_up = |stop: &Option<Stop>| match stop {
+        Some(Stop::Interrupt) => !must_finish,
+        Some(Stop::Halt) => true,
+        _ => false,
+    };
+    let answer = async {
+        tokio::select! {
+            approval = wait_for_answer(run, &step, number) => Some(approval),
+            _ = stops.wait_for(gives_up) => None,
+        }
+    };
+    task.bounded("nobody had answered", answer).await?.ok_or(Halt::NotStarted)
+}
+
+async fn wait_for_answer(run: &Run, step: &Arc<str>, number: u32) -> Approval {
+    let mut answers = run.controls.answers();
+    loop {
+        if let Some(approval) = record_answer(run, step, number) {
+            return approval;
+        }
+        // The run holds the sender, so this can't fail.
+        _ = answers.changed().await;
     }
-    drop(questions);
-    run.recorder.emit(EventKind::ApprovalRequested { step: step.clone(), question });
+}
+
+fn record_answer(run: &Run, step: &Arc<str>, number: u32) -> Option<Approval> {
+    let mut approvals = run.controls.approvals();
+    if approvals.take_unclear(step) {
+        let warning = format!(
+            "an answer to `{step}` was ignored: the step has several questions, so give the question's number"
+        );
+        run.recorder.warn(None, warning);
+    }
+    let approval = approvals.answer_to(number)?;
+    if approvals.mark_recorded(number) {
+        let Approval { approved, by } = approval.clone();
+        run.recorder.emit(EventKind::ApprovalAnswered { step: step.clone(), approved, by, number });
+    }
+    Some(approval)
 }

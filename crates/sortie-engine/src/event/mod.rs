@@ -134,12 +134,23 @@ pub enum EventKind {
     /// An action, a group, an iteration or a whole `foreach` is over on a host.
     #[non_exhaustive]
     TaskFinished { task: TaskRef, result: Arc<TaskResult> },
-    /// An `approve` step waits for an answer.
+    /// An `approve` step waits for an answer. `number` names the question within the run, and counts from 1.
     #[non_exhaustive]
-    ApprovalRequested { step: Arc<str>, question: String },
+    ApprovalRequested {
+        step: Arc<str>,
+        question: String,
+        #[serde(default)]
+        number: u32,
+    },
     /// It got one.
     #[non_exhaustive]
-    ApprovalAnswered { step: Arc<str>, approved: bool, by: String },
+    ApprovalAnswered {
+        step: Arc<str>,
+        approved: bool,
+        by: String,
+        #[serde(default)]
+        number: u32,
+    },
     /// Something that the operator should know, which fails nothing.
     #[non_exhaustive]
     WarningRaised { host: Option<Arc<str>>, message: String },

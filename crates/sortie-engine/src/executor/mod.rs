@@ -25,7 +25,7 @@ mod task;
 mod transfer;
 mod view;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -42,7 +42,7 @@ pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
-pub(crate) use past::{Approvals, EndedLists, Past, Settled};
+pub(crate) use past::{EndedLists, Past, Settled};
 pub(crate) use pipelines::check_pipelines;
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
@@ -75,17 +75,8 @@ pub(crate) struct Run {
     pub rerun_unknown: bool,
     pub accept_edits: bool,
     pub keep_failures: bool,
-    /// The `approve` steps whose question has been put, and those whose answer has been recorded.
-    pub questions: Mutex<Questions>,
     pub files: crate::actions::Files,
     pub left_spools: AtomicBool,
-}
-
-#[derive(Default)]
-pub(crate) struct Questions {
-    pub asked: HashSet<Arc<str>>,
-    pub answered: HashSet<Arc<str>>,
-    pub approved_earlier: Approvals,
 }
 
 impl Run {
@@ -165,7 +156,6 @@ impl Execution {
         }
         past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
         past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
-        self.run.questions.lock().approved_earlier.extend(past.approvals.drain());
         std::mem::take(&mut past.history)
     }
 

@@ -8,18 +8,19 @@ use sortie_plan::{Graph, Program};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
+use super::overlap::{Footprint, Newcomer};
 use super::selection::{Unasked, decide_by_facts};
 use super::{Job, Reconciled, Work, departures, recipe, reconcile};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
 use crate::executor::{Access, Execution, Hosts, Past, Run};
-use crate::identity;
 use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
 use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
+use crate::{approvals, identity};
 
 /// All that must hold before a run is recorded.
 struct Ready {
@@ -36,7 +37,7 @@ impl Job {
         let clock = Instant::now();
         self.recipe.check_paths()?;
         let options = self.compiled.options.clone();
-        let journal = Journal::open(options.state_dir.as_deref())?;
+        let mut journal = Journal::open(options.state_dir.as_deref())?;
         let later_success =
             if self.resumption.is_some() { journal.later_success(&self.id)? } else { None };
         let masker = Arc::new(Masker::default());
@@ -53,14 +54,35 @@ impl Job {
                 return Err(self.recipe.explain(error));
             }
         };
-        let Reconciled { steps, past, accepted } = reconciled;
+        let Reconciled { steps, past, accepted: mut warnings } = reconciled;
         let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);
         masker.mask_start(&mut info);
+        let info = Arc::new(info);
+        let name = self.plan_name(&info);
+        let newcomer = self.must_run_alone(&program).then(|| Newcomer {
+            plan: &name.id,
+            info: &info,
+            program: &program,
+        });
+        if let Some(newcomer) = &newcomer {
+            match newcomer.check_abandoned(&mut journal, &hosts).await {
+                Ok(found) => warnings.extend(found),
+                Err(error) => {
+                    hosts.close_all(|_| false).await;
+                    return Err(error);
+                }
+            }
+        }
         let mut report = ReportBuilder::default();
         let earlier = self.resumption.iter().flat_map(|resumption| &resumption.events);
-        earlier.clone().for_each(|event| report.apply(event));
+        let mut questions = approvals::Record::default();
+        for event in earlier.clone() {
+            report.apply(event);
+            questions.read(&event.kind);
+        }
+        self.controls.approvals().restore(questions);
         let started_at = earlier.map(|event| event.at).next().unwrap_or_else(Timestamp::now);
         let mut summary = RunSummary::running(&info, started_at);
         let (claim, rerun_unknown, unattended) = match self.resumption.take() {
@@ -71,13 +93,28 @@ impl Job {
         if unattended && journal.find(&self.id)?.cancelled {
             return Err(JournalError::Over(self.id).into());
         }
+        self.recipe.footprint = Footprint::of(&program);
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
-        let start = Event { at: Timestamp::now(), kind: EventKind::RunStarted(Arc::new(info)) };
-        let writer = journal.begin(claim, &summary, &recipe, &start, self.controls.clone())?;
+        let start = Event { at: Timestamp::now(), kind: EventKind::RunStarted(info.clone()) };
+        let admit = |journal: &Journal| {
+            if let Some(newcomer) = &newcomer {
+                warnings.extend(newcomer.check_live(journal)?);
+            }
+            Ok(())
+        };
+        let writer =
+            match journal.begin(claim, &summary, &recipe, &start, self.controls.clone(), admit) {
+                Ok(writer) => writer,
+                Err(error) => {
+                    hosts.close_all(|_| false).await;
+                    return Err(error);
+                }
+            };
+        let observer = self.observer.map(|observer| self.controls.attend(observer));
         let run = Arc::new(Run {
             id: self.id,
             kind: summary.kind,
-            recorder: Recorder::new(masker.clone(), writer, report, self.observer),
+            recorder: Recorder::new(masker.clone(), writer, report, observer),
             masker,
             access,
             controls: self.controls,
@@ -87,13 +124,12 @@ impl Job {
             rerun_unknown,
             accept_edits,
             keep_failures: unattended,
-            questions: Default::default(),
             files: Default::default(),
             left_spools: Default::default(),
             options,
         });
         run.recorder.announce(start);
-        accepted.into_iter().for_each(|edit| run.recorder.warn(None, edit));
+        warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
         if let Some(RunSummary { id, .. }) = later_success {
             let warning = format!(
                 "the later run {id} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work"
@@ -106,10 +142,6 @@ impl Job {
         let error = run.recorder.commit().await.err().map(|error| error.to_string());
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
-        let name = self
-            .recipe
-            .scheduled_as
-            .unwrap_or_else(|| PlanName::of_file(&self.compiled.plan.path, &summary.folder));
         notify::after_run(&execution, &name, status, error.clone()).await;
         run.recorder.emit(EventKind::RunFinished { status, duration_s, error });
         let report = run.recorder.close().await.finish(false);
@@ -168,6 +200,19 @@ impl Job {
         reconciled.accepted.extend(warning);
         *departed = departures::names(&program).map(str::to_owned).collect();
         Ok(Ready { program, unasked, reconciled })
+    }
+
+    fn plan_name(&self, info: &RunInfo) -> PlanName {
+        let of_file = || PlanName::of_file(&self.compiled.plan.path, &info.folder);
+        self.recipe.scheduled_as.clone().unwrap_or_else(of_file)
+    }
+
+    /// A plan with a `lock` has said for itself what may overlap.
+    fn must_run_alone(&self, program: &Program) -> bool {
+        let options = &self.compiled.options;
+        self.recipe.plan_path().is_some()
+            && !(options.allow_overlap || options.dry_run)
+            && !(program.is_read_only() || program.takes_a_lock())
     }
 
     fn accepts_edits(&self) -> bool {

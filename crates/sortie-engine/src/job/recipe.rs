@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use sortie_plan::Plan;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
+use super::overlap::Footprint;
 use super::{Compiled, inputs, one_step};
 use crate::config::resolve;
 use crate::error::Error;
@@ -40,6 +41,9 @@ pub(crate) struct Recipe {
     /// The inventory's `localhost` was not the controller.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remote_localhost: bool,
+    /// What later runs of the plan compare themselves with.
+    #[serde(default)]
+    pub footprint: Footprint,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +76,7 @@ impl Recipe {
             scheduled_as: None,
             departed: Vec::new(),
             remote_localhost: false,
+            footprint: Footprint::default(),
         })
     }
 

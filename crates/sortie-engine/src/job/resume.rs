@@ -106,6 +106,7 @@ fn overridden(recorded: Options, given: &Options) -> Options {
         concurrency: given.concurrency.or(recorded.concurrency),
         max_failures: given.max_failures.clone().or(recorded.max_failures),
         no_splay: given.no_splay || recorded.no_splay,
+        allow_overlap: given.allow_overlap,
         user: given.user.clone().or(recorded.user),
         key: given.key.as_ref().map(|path| resolve(&here, path)).or(recorded.key),
         ssh_config: given

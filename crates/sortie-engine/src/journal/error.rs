@@ -36,6 +36,8 @@ pub enum JournalError {
     Over(String),
     #[error("run {run} is not waiting for an answer to `{step}`")]
     NotAsked { run: String, step: String },
+    #[error("`{step}` has asked several questions in run {run}")]
+    SeveralQuestions { run: String, step: String },
 }
 
 impl JournalError {
@@ -64,6 +66,9 @@ impl JournalError {
                 ("resume::alive", "`sortie show` follows it, and `sortie cancel` stops it")
             }
             Self::Over(_) => ("journal::run_is_over", "`sortie show` says how it ended"),
+            Self::SeveralQuestions { .. } => {
+                ("journal::several_questions", "answer one of them by its number")
+            }
             Self::NotAsked { .. } => {
                 ("journal::not_asked", "`sortie show` says what it is waiting for")
             }

@@ -5,9 +5,11 @@ mod error;
 mod firings;
 mod folder;
 mod prune;
+mod questions;
 mod record;
 mod schema;
 mod summary;
+mod unfinished;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ pub(crate) use writer::Writer;
 
 use crate::controls::Controls;
 use crate::error::Error;
-use crate::event::{Event, EventKind, RunStatus};
+use crate::event::{Event, RunStatus};
 use crate::job::Recipe;
 use crate::report::{ReportBuilder, RunReport};
 use writer::Request;
@@ -131,34 +133,6 @@ impl Journal {
         Ok(self.request(&run.id, &Request::Cancel { kill })?)
     }
 
-    /// The `approve` steps that a live run waits for: each one's key and question.
-    pub fn questions(&self, run: &str) -> Result<Vec<(String, String)>, Error> {
-        let run = self.find(run)?;
-        if run.status != RunStatus::Running {
-            return Err(JournalError::Over(run.id).into());
-        }
-        let mut open = Vec::new();
-        self.replay(&run.id, |event| match event.kind {
-            EventKind::RunStarted(_) => open.clear(),
-            EventKind::ApprovalRequested { step, question } => {
-                open.push((step.to_string(), question))
-            }
-            EventKind::ApprovalAnswered { step, .. } => open.retain(|(key, _)| **key != *step),
-            _ => {}
-        })?;
-        Ok(open)
-    }
-
-    /// Answers one of those.
-    pub fn answer(&self, run: &str, step: &str, approved: bool) -> Result<(), Error> {
-        let (run, step) = (self.find(run)?.id, step.to_owned());
-        if !self.questions(&run)?.iter().any(|(key, _)| *key == step) {
-            return Err(JournalError::NotAsked { run, step }.into());
-        }
-        Ok(self
-            .request(&run, &Request::Answer { step, approved, by: crate::identity::operator() })?)
-    }
-
     pub(crate) fn claim(&self, run: &str) -> Result<Claim, JournalError> {
         Claim::take(&self.folder, run)
     }
@@ -170,7 +144,8 @@ impl Journal {
         Ok(serde_json::from_str(&text)?)
     }
 
-    /// Adds a run, or reopens it for a resume, together with its first event.
+    /// Adds a run, or reopens it for a resume, together with its first event. No other run can
+    /// begin between `admit` and that.
     pub(crate) fn begin(
         self,
         claim: Claim,
@@ -178,8 +153,20 @@ impl Journal {
         recipe: &Recipe,
         start: &Event,
         controls: Controls,
-    ) -> Result<Writer, JournalError> {
+        admit: impl FnOnce(&Self) -> Result<(), Error>,
+    ) -> Result<Writer, Error> {
         let transaction = self.transaction()?;
+        admit(&self)?;
+        let key = Self::add_run(transaction, summary, recipe, start)?;
+        Ok(Writer::start(self, key, claim, controls))
+    }
+
+    fn add_run(
+        transaction: Transaction,
+        summary: &RunSummary,
+        recipe: &Recipe,
+        start: &Event,
+    ) -> Result<i64, JournalError> {
         let key: i64 = transaction.query_row(
             "INSERT INTO runs (id, plan, summary, recipe, started_at) VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT (id) DO UPDATE SET summary = ?3, recipe = ?4, cancelled = 0, has_spools = 1 RETURNING key",
@@ -195,7 +182,7 @@ impl Journal {
         transaction.execute("DELETE FROM requests WHERE run = ?1", [key])?;
         writer::insert(&transaction, key, start)?;
         transaction.commit()?;
-        Ok(Writer::start(self, key, claim, controls))
+        Ok(key)
     }
 
     fn request(&self, run: &str, request: &Request) -> Result<(), JournalError> {

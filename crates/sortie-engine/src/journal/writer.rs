@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 use super::{Claim, Journal, JournalError, Retention, RunSummary};
-use crate::controls::{Approval, Controls};
+use crate::approvals::Approval;
+use crate::controls::Controls;
 use crate::event::Event;
 
 /// How long an event that nobody waits for may stay unwritten, and how often requests are looked for.
@@ -18,8 +19,16 @@ const TICK: Duration = Duration::from_millis(100);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request {
-    Cancel { kill: bool },
-    Answer { step: String, approved: bool, by: String },
+    Cancel {
+        kill: bool,
+    },
+    /// Without a number, it is for the step's only question.
+    Answer {
+        step: String,
+        approved: bool,
+        by: String,
+        number: Option<u32>,
+    },
 }
 
 type Reply = oneshot::Sender<Result<(), JournalError>>;
@@ -178,8 +187,11 @@ impl Thread {
             match serde_json::from_str(&request)? {
                 Request::Cancel { kill: true } => self.controls.kill(),
                 Request::Cancel { kill: false } => self.controls.escalate(),
-                Request::Answer { step, approved, by } => {
-                    self.controls.answer_as(&step, Approval { approved, by })
+                Request::Answer { number: Some(number), approved, by, .. } => {
+                    self.controls.answer_as(number, Approval { approved, by })
+                }
+                Request::Answer { step, approved, by, .. } => {
+                    self.controls.answer_step_as(&step, Approval { approved, by })
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sortie_plan::Plan;
+use sortie_plan::{Overlap, Plan};
 use sortie_scheduler::Stop;
 use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,7 +17,7 @@ use super::{alert, catalog};
 use crate::controls::{Controls, raise};
 use crate::error::Error;
 use crate::event::{Event, EventKind, FailureKind, RunStatus};
-use crate::job::Job;
+use crate::job::{Job, OVERLAP};
 use crate::journal::{Firing, FiringStatus, Journal, RunSummary};
 use crate::notify::{PlanName, Verdict, brief};
 use crate::options::ResumeOptions;
@@ -25,6 +25,9 @@ use crate::report::{Drift, RunReport};
 
 /// The exit code of a child that was asked to stop, and left its firing to be taken up again.
 pub(super) const WOUND_DOWN: u8 = 130;
+
+/// How often a firing looks whether a run that no scheduler controls is still in its way.
+const OVERLAP_POLL: Duration = Duration::from_secs(2);
 
 struct Errand {
     order: Order,
@@ -98,6 +101,24 @@ fn end_with_parent(parent: u32) {
 
 impl Errand {
     async fn run(mut self) -> Result<bool, Error> {
+        let mut has_waited = false;
+        loop {
+            match self.try_to_run().await {
+                Err(error) if error.code() == OVERLAP => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        let message = format!("waits, since {error}");
+                        let line = Line::new(Level::Info, "firing_queued", message);
+                        (self.log)(line.of(&self.order.name, &self.order.row.firing));
+                    }
+                    _ = tokio::time::timeout(OVERLAP_POLL, self.stops.changed()).await;
+                }
+                ended => return ended,
+            }
+        }
+    }
+
+    /// The error [`OVERLAP`] says to try again later.
+    async fn try_to_run(&mut self) -> Result<bool, Error> {
         let id = self.order.row.firing.run.clone().unwrap_or_default();
         let job = match self.summary(&id)? {
             None => self.fresh(&id),
@@ -148,6 +169,14 @@ impl Errand {
             Ok(report) => self.conclude(&report),
             Err(_) if is_cancelled => {
                 self.close(FiringStatus::Interrupted, Some("it was cancelled"))
+            }
+            Err(error) if error.code() == OVERLAP => {
+                let entry = self.order.entry.and_then(|index| self.plan.schedule.get(index));
+                if run.is_some() || entry.is_some_and(|entry| entry.overlap != Overlap::Skip) {
+                    return Err(error);
+                }
+                self.order.row.firing.run = None;
+                self.give_up(FiringStatus::Skipped, &brief(&error.into_diagnostics()))
             }
             Err(error) if run.is_some() => {
                 let reason = format!("it can't be resumed: {}", brief(&error.into_diagnostics()));
@@ -235,10 +264,10 @@ fn narrate(event: &Event, name: &PlanName, firing: &Firing) -> Option<Line> {
         EventKind::RunStopping { message, .. } => {
             (Level::Info, "run_stopping", format!("stopping: {message}"))
         }
-        EventKind::ApprovalRequested { question, .. } => (
+        EventKind::ApprovalRequested { question, number, .. } => (
             Level::Warning,
             "approval_requested",
-            format!("waits for `sortie approve {run}`: {question}"),
+            format!("waits for `sortie approve {run} --question {number}`: {question}"),
         ),
         EventKind::WarningRaised { host: Some(host), message } => {
             (Level::Warning, "warning_raised", format!("{host}: {message}"))

@@ -23,6 +23,7 @@ use super::http::{self, State};
 use super::keeper::{Effect, Handover, Keeper};
 use super::log::{Level, Line, Log};
 use super::order::Order;
+use super::peers;
 use super::remote::Remote;
 use super::watch::Watcher;
 use crate::error::Error;
@@ -91,6 +92,7 @@ impl Daemon {
         let journal = Journal::open(self.options.state_dir.as_deref())?;
         let state_dir = sortie_plan::absolute(journal.folder());
         self.options.state_dir = Some(state_dir.clone());
+        let _known_to_peers = peers::join(&self, &state_dir)?;
         let state = Arc::new(State::new(state_dir));
         if let Some(address) = self.listen {
             let address = http::serve(address, state.clone())

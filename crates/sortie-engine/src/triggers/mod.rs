@@ -15,6 +15,7 @@ mod keeper;
 mod log;
 mod metrics;
 mod order;
+mod peers;
 mod remote;
 mod timetable;
 mod watch;

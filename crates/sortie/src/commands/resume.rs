@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Don't wait for any `splay`
     #[arg(long)]
     no_splay: bool,
+    /// Start though another run of the plan is at work on the same hosts
+    #[arg(long)]
+    allow_overlap: bool,
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
@@ -60,6 +63,7 @@ impl Arguments {
         resume.accept_edits = self.accept_edits;
         resume.options.params = self.params;
         resume.options.no_splay = self.no_splay;
+        resume.options.allow_overlap = self.allow_overlap;
         self.limits.apply(&mut resume.options);
         self.connection.apply(&mut resume.options, console)?;
         self.sudo_password.apply(&mut resume.options, console)?;

@@ -40,6 +40,9 @@ pub struct Arguments {
     /// Don't wait for any `splay`
     #[arg(long)]
     no_splay: bool,
+    /// Start though another run of the plan is at work on the same hosts
+    #[arg(long)]
+    allow_overlap: bool,
     #[command(flatten)]
     hosts: HostFlags,
     #[command(flatten)]
@@ -62,6 +65,7 @@ impl Arguments {
         options.params = self.params;
         options.dry_run = self.dry_run;
         options.no_splay = self.no_splay;
+        options.allow_overlap = self.allow_overlap;
         self.hosts.apply(&mut options);
         self.steps.apply(&mut options);
         self.limits.apply(&mut options);

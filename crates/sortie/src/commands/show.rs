@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_engine::{Journal, RunReport};
+use sortie_engine::{Journal, Question, RunReport};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
 use sortie_syntax::{Diagnostic, value};
 
@@ -65,12 +65,12 @@ impl Arguments {
             details::history(&console, &run, (!in_full).then_some(OUTPUT_LINES));
         }
         reporter.finish(&run);
-        for (step, question) in journal.questions(&id).unwrap_or_default() {
+        for Question { number, step, text, .. } in journal.open_questions(&id).unwrap_or_default() {
             let step = sortie_syntax::shell::quote(&step);
             let mark = Style::Yellow.paint("?");
             console.result(&format!(
-                "{mark} {}\n  Answer with: sortie approve {id} --step {step} [--deny]",
-                one_line(&question)
+                "{mark} {}\n  Answer with: sortie approve {id} --step {step} --question {number} [--deny]",
+                one_line(&text)
             ));
         }
         Ok(Exit::Ok)

@@ -1,39 +1,51 @@
-//! Answers `approve` steps from the terminal, while the run goes on.
+//! Answers `approve` steps from the terminal, one question at a time, while the run goes on.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use sortie_engine::{Controls, Event, EventKind, StopReason};
 
 use crate::console::text::{fit, one_line};
 use crate::console::{Console, lock};
 
-#[derive(Clone)]
+/// How long a person may go on typing the answer to a question that has left the screen.
+const REACTION_TIME: Duration = Duration::from_secs(1);
+
+/// The numbers of the questions that still want an answer.
+type Open = Arc<Mutex<HashSet<u32>>>;
+
 pub struct Approvals {
+    console: Console,
+    open: Open,
+    queue: mpsc::Sender<(u32, String)>,
+}
+
+struct Asker {
     controls: Controls,
     console: Console,
-    /// The steps that still want an answer.
-    open: Arc<Mutex<HashSet<Arc<str>>>>,
+    open: Open,
 }
 
 impl Approvals {
     pub fn new(controls: Controls, console: Console) -> Approvals {
-        Approvals { controls, console, open: Arc::default() }
+        let (open, (queue, questions)) = (Open::default(), mpsc::channel::<(u32, String)>());
+        let asker = Asker { controls, console: console.clone(), open: open.clone() };
+        std::thread::spawn(move || asker.serve(&questions));
+        Approvals { console, open, queue }
     }
 
-    /// `report` shows the event, which must come after old typing is dropped and before the prompt.
+    /// `report` shows the event, which must come before the prompt.
     pub fn observe(&self, event: &Event, report: impl FnOnce()) {
         match &event.kind {
-            EventKind::ApprovalRequested { step, question, .. } if self.console.can_ask() => {
-                self.console.discard_typing();
+            EventKind::ApprovalRequested { number, question, .. } if self.console.can_ask() => {
                 report();
-                lock(&self.open).insert(step.clone());
-                let (approvals, step, question) = (self.clone(), step.clone(), question.clone());
-                std::thread::spawn(move || approvals.ask(&step, &question));
+                lock(&self.open).insert(*number);
+                _ = self.queue.send((*number, question.clone()));
                 return;
             }
-            EventKind::ApprovalAnswered { step, .. } => {
-                lock(&self.open).remove(step);
+            EventKind::ApprovalAnswered { number, .. } => {
+                lock(&self.open).remove(number);
             }
             EventKind::RunStopping { reason: StopReason::Killed, .. }
             | EventKind::RunFinished { .. } => lock(&self.open).clear(),
@@ -41,15 +53,36 @@ impl Approvals {
         }
         report();
     }
+}
 
-    fn ask(&self, step: &str, question: &str) {
-        let room = self.console.size().0.saturating_sub(16);
-        let prompt = format!("{} [y/n] ", fit(&one_line(question), room));
+impl Asker {
+    fn serve(&self, questions: &mpsc::Receiver<(u32, String)>) {
+        for (number, question) in questions.iter().filter(|(number, _)| self.is_open(*number)) {
+            // What was typed before the prompt can't be its answer.
+            self.console.discard_typing();
+            match self.ask(number, &question) {
+                Some(approved) => self.controls.answer_question(number, approved),
+                None => std::thread::sleep(REACTION_TIME),
+            }
+        }
+    }
+
+    fn is_open(&self, number: u32) -> bool {
+        lock(&self.open).contains(&number)
+    }
+
+    fn ask(&self, number: u32, question: &str) -> Option<bool> {
+        let line = fit(&one_line(question), self.console.size().0.saturating_sub(24));
+        let mut prompt = format!("({number}) {line} [y/n] ");
+        // Two questions may differ only in what does not fit on the line.
+        if line != question.trim() {
+            prompt = format!("{}\n{prompt}", question.trim_end());
+        }
         // A bare Enter decides nothing: either answer has consequences.
-        while let Some(answer) = self.console.ask(&prompt, &|| lock(&self.open).contains(step)) {
-            match answer.to_lowercase().as_str() {
-                "y" | "yes" => return self.controls.answer(step, true),
-                "n" | "no" => return self.controls.answer(step, false),
+        loop {
+            match self.console.ask(&prompt, &|| self.is_open(number))?.to_lowercase().as_str() {
+                "y" | "yes" => return Some(true),
+                "n" | "no" => return Some(false),
                 _ => {}
             }
         }

@@ -13,6 +13,8 @@ use crate::flags::ReportFlags;
 pub struct EventLog {
     console: Console,
     target: Target,
+    /// The file, until the first event empties it. A run that is refused must leave it to one that is going.
+    unemptied: Option<File>,
 }
 
 enum Target {
@@ -23,6 +25,7 @@ enum Target {
 
 impl EventLog {
     pub fn open(flags: &ReportFlags, console: &Console) -> Result<EventLog, Diagnostic> {
+        let mut unemptied = None;
         let target = match &flags.events {
             None => Target::Nowhere,
             Some(_) if flags.events_on_stdout() => Target::Stdout,
@@ -30,20 +33,26 @@ impl EventLog {
                 let name = path.display().to_string();
                 // Events hold what hosts printed, so the file is as private as the journal.
                 let file =
-                    File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-                let file = file.map_err(|error| {
+                    File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
+                let file = file.and_then(|file| Ok((file.try_clone()?, file)));
+                let (copy, file) = file.map_err(|error| {
                     Diagnostic::error(
                         "usage::events_file",
                         format!("cannot write events to {name}: {error}"),
                     )
                 })?;
+                unemptied = Some(copy);
                 Target::File { name, stream: Stream::new(file) }
             }
         };
-        Ok(EventLog { console: console.clone(), target })
+        Ok(EventLog { console: console.clone(), target, unemptied })
     }
 
     pub fn write(&mut self, event: &Event) {
+        if let Some(file) = self.unemptied.take() {
+            // It fails for a pipe or a device, which holds nothing old.
+            _ = file.set_len(0);
+        }
         let is_wanted = match event.kind {
             // Without -v, live output is only fetched for the progress display.
             EventKind::TaskPrinted { .. } => self.console.verbosity == Verbosity::Verbose,

@@ -70,17 +70,18 @@ impl Reporter {
             EventKind::TaskFinished { task, result, .. } => {
                 self.task_finished(task, result, event.at)
             }
-            EventKind::ApprovalRequested { step, question, .. } => {
-                self.approval_requested(step, question)
+            EventKind::ApprovalRequested { step, question, number, .. } => {
+                self.approval_requested(step, question, *number)
             }
-            EventKind::ApprovalAnswered { step, approved, by, .. } => {
+            EventKind::ApprovalAnswered { step, approved, by, number, .. } => {
+                let which = if *number > 1 { format!(" question {number}") } else { String::new() };
                 let verdict = if *approved {
                     Style::Green.paint("approved")
                 } else {
                     Style::Red.paint("denied")
                 };
                 self.milestone(&format!(
-                    "{} {} · {verdict} by {}",
+                    "{} {} ·{which} {verdict} by {}",
                     Style::Cyan.paint("▸"),
                     self.label(step),
                     one_line(by)
@@ -179,7 +180,7 @@ impl Reporter {
         self.alarms.add(at, Notice { before, host: &task.host, after: cause, kind });
     }
 
-    fn approval_requested(&mut self, step: &str, question: &str) {
+    fn approval_requested(&mut self, step: &str, question: &str, number: u32) {
         self.catch_up();
         let mut lines = format!(
             "{} {}",
@@ -196,8 +197,10 @@ impl Reporter {
                 String::new()
             };
             let place = if self.console.can_ask() { "Answer here, or from" } else { "Answer from" };
-            lines +=
-                &format!("\n  {place} another shell: sortie approve {}{which} [--deny]", info.run);
+            lines += &format!(
+                "\n  {place} another shell: sortie approve {}{which} --question {number} [--deny]",
+                info.run
+            );
         }
         self.console.note(&lines);
     }

@@ -13,14 +13,12 @@ use sortie_syntax::Value;
 use super::standing::Standing;
 use super::state::HostState;
 use super::{enclosing, outwards};
-use crate::controls::Approval;
 use crate::event::{Event, StepInfo, TaskRef};
 
 #[derive(Default)]
 pub(crate) struct Past {
     pub(super) history: History,
     pub(super) states: HashMap<HostId, HostState>,
-    pub(super) approvals: Approvals,
     /// What vars read of the clock and the facts.
     pub(super) pins: Vec<(Option<HostId>, String, Value)>,
     pub spools: Vec<(HostId, Spool)>,
@@ -45,9 +43,6 @@ pub(crate) struct Past {
     /// The same inside the plan that each such task included.
     inside_removed: HashMap<TaskRef, Standing>,
 }
-
-/// By step and question, as the journal has it: a yes holds only for what was asked.
-pub(crate) type Approvals = HashMap<(Arc<str>, String), Approval>;
 
 /// The hosts on which a resume would not go through a group's list again.
 pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;

@@ -9,7 +9,6 @@ use sortie_scheduler::{History, Note, Place, Status};
 use sortie_syntax::value::from_json;
 
 use super::Past;
-use crate::controls::Approval;
 use crate::event::{Event, EventKind, StepInfo, TaskRef, TaskResult, TaskStatus};
 use crate::executor::state::{HostState, Sent};
 use crate::executor::{key_prefix, outwards};
@@ -24,8 +23,8 @@ pub(super) fn replay<'a>(
     let prefix = key_prefix(caller);
     let keyed = |step: StepId| (format!("{prefix}{}", program[step].key), step);
     let steps = program.graph.ids().map(keyed).collect();
-    let (changing, questions, past) = Default::default();
-    let mut reader = Reader { program, caller, steps, forgotten, changing, questions, past };
+    let (changing, past) = Default::default();
+    let mut reader = Reader { program, caller, steps, forgotten, changing, past };
     events.for_each(|event| reader.read(event));
     reader.finish()
 }
@@ -37,8 +36,6 @@ struct Reader<'a> {
     forgotten: &'a HashSet<Place>,
     /// State actions that began a change, and never said how it went.
     changing: BTreeSet<Place>,
-    /// What each `approve` step last asked.
-    questions: HashMap<Arc<str>, String>,
     past: Past,
 }
 
@@ -143,14 +140,6 @@ impl Reader<'_> {
             EventKind::SpoolsRemoved { host, .. } => {
                 let host = inventory.find(host);
                 self.past.spools.retain(|(holder, _)| Some(*holder) != host);
-            }
-            EventKind::ApprovalRequested { step, question } => {
-                self.questions.insert(step.clone(), question.clone());
-            }
-            EventKind::ApprovalAnswered { step, approved: true, by } => {
-                let approval = Approval { approved: true, by: by.clone() };
-                let asked = self.questions.remove_entry(step);
-                self.past.approvals.extend(asked.map(|asked| (asked, approval)));
             }
             EventKind::RunFinished { .. } => self.past.finally = History::default(),
             _ => {}

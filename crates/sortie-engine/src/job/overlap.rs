@@ -1,0 +1,220 @@
+//! Keeps a run from starting beside another of the same plan and params, on the same hosts.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use sortie_inventory::{Inventory, fold};
+use sortie_plan::{HostId, Program};
+use sortie_syntax::Diagnostic;
+
+use crate::error::Error;
+use crate::event::{EventKind, RunInfo, RunStatus, TaskRef, TaskStatus};
+use crate::executor::Hosts;
+use crate::journal::{Journal, RunSummary};
+use crate::receipt::Receipt;
+
+pub(crate) const OVERLAP: &str = "run::overlap";
+
+/// What the journal keeps of a run for this, beyond its events.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Footprint {
+    read_only: bool,
+    /// Where the inventory gives one. Two inventories may use one name for different machines.
+    addresses: BTreeMap<String, String>,
+    /// It has no controller, and its hosts have said that none of its commands is running.
+    idle: bool,
+}
+
+impl Footprint {
+    pub(super) fn of(program: &Program) -> Self {
+        let inventory = &program.inventory;
+        let entry = |&host| Some((inventory.name(host).to_owned(), address(inventory, host)?));
+        let addresses = program.hosts.iter().filter_map(entry).collect();
+        Self { read_only: program.is_read_only(), addresses, idle: false }
+    }
+
+    /// The host of `inventory` that this run knew by `name`.
+    fn find(&self, name: &str, inventory: &Arc<Inventory>) -> Option<HostId> {
+        let host = inventory.find(name)?;
+        let differs = |then: &String| address(inventory, host).is_some_and(|now| now != *then);
+        (!self.addresses.get(name).is_some_and(differs)).then_some(host)
+    }
+}
+
+fn address(inventory: &Arc<Inventory>, host: HostId) -> Option<String> {
+    let settings = inventory.connection(host).ok()?;
+    Some(format!("{}:{}", settings.address?, settings.port.unwrap_or(22)))
+}
+
+/// A run that is about to start.
+pub(super) struct Newcomer<'a> {
+    /// The id that a scheduler knows the plan by.
+    pub plan: &'a str,
+    pub info: &'a RunInfo,
+    pub program: &'a Program,
+}
+
+/// Another run of the plan, on some of the same hosts.
+struct Rival {
+    summary: RunSummary,
+    footprint: Footprint,
+    has_same_params: bool,
+    shared: BTreeSet<Arc<str>>,
+    /// The commands whose end the journal lacks, and the host that each was sent to.
+    out: HashMap<TaskRef, (Arc<str>, Receipt)>,
+    events: usize,
+}
+
+/// What the hosts say of a rival's commands.
+#[derive(Default)]
+struct Survey {
+    running: BTreeSet<Arc<str>>,
+    unasked: BTreeSet<Arc<str>>,
+}
+
+impl Newcomer<'_> {
+    /// Refuses to start beside a live run, and else returns the warnings.
+    pub(super) fn check_live(&self, journal: &Journal) -> Result<Vec<String>, Error> {
+        let mut warnings = Vec::new();
+        for rival in self.rivals(journal, true)? {
+            let RunSummary { id, user, .. } = &rival.summary;
+            let state =
+                format!("was started by {user}, and is still going on {}", names(&rival.shared));
+            let ways = format!("`sortie show {id}` follows it, and `sortie cancel {id}` stops it");
+            warnings.extend(self.judge(&rival, &state, &ways)?);
+        }
+        Ok(warnings)
+    }
+
+    /// The same for the runs that have no controller, whose hosts are asked.
+    pub(super) async fn check_abandoned(
+        &self,
+        journal: &mut Journal,
+        hosts: &Hosts,
+    ) -> Result<Vec<String>, Error> {
+        let mut warnings = Vec::new();
+        for rival in self.rivals(journal, false)? {
+            let Survey { running, unasked } = self.survey(&rival, hosts).await;
+            let id = &rival.summary.id;
+            if !running.is_empty() {
+                let state =
+                    format!("has stopped, but its commands still run on {}", names(&running));
+                let ways = format!("`sortie resume {id}` waits for them and finishes that run");
+                warnings.extend(self.judge(&rival, &state, &ways)?);
+            } else if !unasked.is_empty() {
+                // A host that is down must not keep the plan from all the others.
+                warnings.push(format!(
+                    "can't ask {} whether the commands of run {id} still run there",
+                    names(&unasked)
+                ));
+            } else if rival.out.keys().all(|task| rival.concerns(task)) {
+                journal.note_idle(id, rival.events)?;
+            }
+        }
+        Ok(warnings)
+    }
+
+    fn judge(&self, rival: &Rival, state: &str, ways: &str) -> Result<Option<String>, Diagnostic> {
+        let id = &rival.summary.id;
+        if rival.has_same_params {
+            let message = format!("run {id}, of the same plan and params, {state}");
+            let help = format!("{ways}; `--allow-overlap` starts this one all the same");
+            return Err(Diagnostic::error(OVERLAP, message).help(help));
+        }
+        // A schedule's entries are meant to run side by side.
+        let is_meant = self.info.scheduled_at.is_some() && rival.summary.scheduled_at.is_some();
+        Ok((!is_meant).then(|| format!("run {id}, of the same plan with other params, {state}")))
+    }
+
+    fn rivals(&self, journal: &Journal, live: bool) -> Result<Vec<Rival>, Error> {
+        let runs = journal.unfinished_runs(self.info.plan.as_deref(), self.plan)?.into_iter();
+        let others = runs
+            .filter(|run| run.id != self.info.run && (run.status == RunStatus::Running) == live);
+        Ok(others.filter_map(|run| self.rival(journal, run)).collect())
+    }
+
+    /// None if it can't be in the way, or is too damaged to tell.
+    fn rival(&self, journal: &Journal, summary: RunSummary) -> Option<Rival> {
+        let footprint = journal.recipe(&summary.id).ok()?.footprint;
+        if footprint.read_only || footprint.idle {
+            return None;
+        }
+        let (mut start, mut out, mut events) = (None, HashMap::new(), 0);
+        let replayed = journal.replay(&summary.id, |event| {
+            events += 1;
+            match event.kind {
+                EventKind::RunStarted(info) => start = Some(info),
+                EventKind::CommandSent { task, on, receipt } => _ = out.insert(task, (on, receipt)),
+                EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
+                EventKind::TaskFinished { task, .. }
+                | EventKind::TaskRetrying { task, .. }
+                | EventKind::CommandDropped { task } => _ = out.remove(&task),
+                _ => {}
+            }
+        });
+        let start = replayed.ok().and(start)?;
+        let ours: HashSet<_> = self.program.hosts.iter().collect();
+        let is_ours = |name: &&Arc<str>| {
+            footprint.find(name, &self.program.inventory).is_some_and(|host| ours.contains(&host))
+        };
+        let shared: BTreeSet<_> = start.hosts.iter().filter(is_ours).cloned().collect();
+        // An edit may have added or removed a param.
+        let has_same_params = (start.params.iter())
+            .all(|(name, then)| self.info.params.get(name).is_none_or(|now| now == then));
+        (!shared.is_empty()).then_some(Rival {
+            summary,
+            footprint,
+            has_same_params,
+            shared,
+            out,
+            events,
+        })
+    }
+
+    async fn survey(&self, rival: &Rival, hosts: &Hosts) -> Survey {
+        let mut by_host = HashMap::<_, Vec<Receipt>>::new();
+        for (_, (on, receipt)) in rival.out.iter().filter(|(task, _)| rival.concerns(task)) {
+            by_host.entry(on.clone()).or_default().push(receipt.clone());
+        }
+        let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
+            let host = rival.footprint.find(&name, &self.program.inventory);
+            (name, is_any_running(hosts, host, &receipts).await)
+        });
+        let mut survey = Survey::default();
+        for (name, answer) in asking.buffer_unordered(hosts.parallelism()).collect::<Vec<_>>().await
+        {
+            match answer {
+                Some(true) => _ = survey.running.insert(name),
+                Some(false) => {}
+                None => _ = survey.unasked.insert(name),
+            }
+        }
+        survey
+    }
+}
+
+impl Rival {
+    /// Whether the task is for a shared host, or in a plan that such a task included.
+    fn concerns(&self, task: &TaskRef) -> bool {
+        let mut tasks = std::iter::successors(Some(task), |task| task.caller.as_deref());
+        tasks.any(|task| self.shared.contains(&task.host))
+    }
+}
+
+/// None if the host can't be asked.
+async fn is_any_running(hosts: &Hosts, host: Option<HostId>, receipts: &[Receipt]) -> Option<bool> {
+    let lease = hosts.lease(host?).await.ok()?;
+    for receipt in receipts {
+        if lease.session.is_running(receipt.spool.as_ref()?, &receipt.id).await.ok()? {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+fn names(hosts: &BTreeSet<Arc<str>>) -> String {
+    fold(hosts.iter().map(|name| &**name))
+}

@@ -1,0 +1,48 @@
+//! Finds the runs that may still be at work on their hosts.
+
+use std::path::Path;
+
+use rusqlite::params;
+
+use super::{Journal, JournalError, RunSummary};
+use crate::event::{HostStatus, RunStatus};
+
+impl Journal {
+    /// The runs of a plan that are live, that lost their controller, or that lost touch with a command.
+    /// A plan from git has a path for each commit, so the `id` that its scheduler gives it counts too.
+    pub(crate) fn unfinished_runs(
+        &self,
+        path: Option<&Path>,
+        id: &str,
+    ) -> Result<Vec<RunSummary>, JournalError> {
+        let mut select = self.connection.prepare(
+            "SELECT id FROM runs WHERE has_spools AND json_valid(recipe)
+               AND (plan = ?1 OR recipe ->> '$.scheduled_as.id' = ?2) ORDER BY key",
+        )?;
+        let ids: Vec<String> = select
+            .query_map(params![path.map(Path::to_string_lossy), id], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        let mut runs = Vec::new();
+        for id in ids {
+            match self.select("WHERE id = ?1", [id]) {
+                // One damaged run must not keep its plan from ever running again.
+                Err(JournalError::Damaged(_)) => {}
+                found => runs.extend(found?),
+            }
+        }
+        runs.retain(|run| {
+            let has_ended = run.status != RunStatus::Running && run.finished_at.is_some();
+            !run.dry_run && (!has_ended || run.hosts.contains_key(&HostStatus::Unknown))
+        });
+        Ok(runs)
+    }
+
+    /// Notes that none of a run's commands is running, unless it has gone on since it had this many events.
+    pub(crate) fn note_idle(&self, run: &str, events: usize) -> Result<(), JournalError> {
+        self.execute(
+            "UPDATE runs SET recipe = json_set(recipe, '$.footprint.idle', json('true'))
+             WHERE id = ?1 AND (SELECT count(*) FROM events WHERE run = runs.key) = ?2",
+            params![run, i64::try_from(events).unwrap_or(i64::MAX)],
+        )
+    }
+}
