@@ -301,9 +301,10 @@ fn inventory_passwords_are_secrets() {
 fn a_password_written_in_the_plan_is_not_quoted_or_journalled() {
     let plan = "{inventory: {all: {hosts: {a: {ansible_connection: local, ansible_password: in-xyzzy}}}}, targets: all, steps: [STEP]}";
     let project = Project::new().plan(
-        &plan.replace("STEP", "{run: 'cat /dev/null {{ host.vars.ansible_password }} | false'}"),
+        &plan
+            .replace("STEP", "{print: x, cwd: /}, {run: 'false {{ host.vars.ansible_password }}'}"),
     );
-    run_in_every_way(&project, 1).stderr_has("pipeline_hides_failure");
+    run_in_every_way(&project, 1).stderr_has("useless_key");
     project.write("plan.yaml", plan.replace("STEP", "{rnu: x}"));
     for command in ["check", "plan", "run"] {
         project.run([command, "plan.yaml", "--json"]).code(2).lacks(TELLTALE);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sortie_fleet::Fleet;
+use sortie_fleet::{Fleet, Sudo};
 
 use crate::engine::Stage;
 
@@ -138,26 +138,51 @@ fn a_var_that_is_read_before_its_step_has_run_does_not_stay_so() {
 }
 
 #[test]
-fn a_var_keeps_the_facts_that_it_first_read() {
+fn a_var_keeps_the_facts_that_it_first_read_across_a_reboot_and_a_resume() {
     let stage = Stage::on(
-        Fleet::builder().own_files().start(),
+        Fleet::builder().own_files().sudo(Sudo::NoPassword).start(),
         r#"
         targets: all
-        vars: {was: "{{ facts.os.version }}", all: "{{ facts }}"}
+        vars: {was: "{{ facts.os.id }}", all: "{{ facts }}"}
         steps:
-          - run: note {{ vars.was }} {{ vars.all.os.version }} {{ facts.os.version }}
+          - run: note {{ vars.was }} {{ vars.all.os.id }} {{ facts.os.id }}
+          - {sudo: true, run: echo ID=patched >/etc/os-release}
+          - {sudo: true, reboot: true}
+          - run: note {{ vars.was }} {{ vars.all.os.id }} {{ facts.os.id }}
           - run: test -e $FLEET_SHARED/open
-          - run: note {{ vars.was }} {{ vars.all.os.version }} {{ facts.os.version }}
+          - run: note {{ vars.was }} {{ vars.all.os.id }} {{ facts.os.id }}
     "#,
     );
-    let install = |version| {
-        let host = stage.fleet.host("host1");
-        host.sh(&format!("printf 'ID=debian\\nVERSION_ID={version}\\n' >/etc/os-release"));
-    };
-    install("12");
     stage.run(1);
-    install("13");
     stage.give("open");
     stage.resume(0);
-    assert_eq!(stage.notes("host1"), "12 12 12, 12 12 13");
+    assert_eq!(
+        stage.notes("host1"),
+        "debian debian debian, debian debian patched, debian debian patched"
+    );
+}
+
+#[test]
+fn a_resume_restores_the_vars_of_a_plan_on_its_own_inventory() {
+    let stage = Stage::new(
+        2,
+        r#"
+        targets: host1
+        steps: [{plan: inner.yaml, inventory: "{{ ['host2'] }}"}]
+    "#,
+    );
+    stage.project.write(
+        "inner.yaml",
+        r#"
+        vars: {stamp: "{{ host.name }}-{{ now(fmt='%s%N') }}"}
+        steps:
+          - run: note {{ vars.stamp }}
+          - run: test -e $FLEET_SHARED/open
+          - run: note {{ vars.stamp }}
+        "#,
+    );
+    stage.run(1);
+    stage.give("open");
+    stage.resume(0);
+    assert_eq!(pattern(&stage, "host2"), "a a");
 }
