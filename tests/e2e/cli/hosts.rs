@@ -199,3 +199,18 @@ fn several_skips_leave_what_a_run_would() {
     project.sortie(["hosts"]).args(skips).run().success().stdout_is("web2\ndb1\n");
     project.sortie(["plan", "plan.yaml"]).args(skips).run().stdout_has("web2 ran").lacks("web1");
 }
+
+#[test]
+fn an_included_plans_inventory_file_has_the_projects_variables_and_its_data_does_not() {
+    let project = layered_project()
+        .file("plans/inner.yaml", "steps: [{print: \"{{ host.vars.top | default('bare') }} {{ host.name }}\"}]")
+        .plan(
+            "
+            targets: localhost
+            steps:
+              - {plan: plans/inner.yaml, inventory: !raw hosts/all.ini}
+              - {plan: plans/inner.yaml, inventory: {all: {hosts: {made: {ansible_connection: local}}}}}
+            ",
+        );
+    project.run(["run", "plan.yaml"]).success().stdout_has("top web1").stdout_has("bare made");
+}

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::{Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Draft, InventorySource, LoadOptions};
 use sortie_plan::{CompileOptions, Given, Graph, Plan};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Data, Diagnostics, Value, value};
@@ -110,8 +110,17 @@ async fn compile(
 ) -> Result<(Arc<Execution>, Past, Unasked), Diagnostics> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
     let params = plan.bind(given)?;
-    let loading =
-        tokio::task::spawn_blocking(move || Inventory::load(&[source], &LoadOptions::default()));
+    // Hosts that a step has made up must not be sent the passwords in `group_vars/`.
+    let folders = match source {
+        InventorySource::Value(_) => Vec::new(),
+        _ => {
+            let config = inputs::config_of(&run.options, Some(plan))?;
+            inputs::vars_folders(&run.options, &config, Some(plan))
+        }
+    };
+    let loading = tokio::task::spawn_blocking(move || {
+        Draft::read(&[source], &LoadOptions::default()).finish(&folders)
+    });
     let mut inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
     let pinned = pin_included(plan, &params, &caller, events, &mut inventory);

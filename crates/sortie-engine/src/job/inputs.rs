@@ -53,13 +53,13 @@ pub fn finish_inventory(
     Ok(Arc::new(draft.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
 }
 
-pub(super) fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
+pub(crate) fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
     Config::find(options, plan.map(|plan| absolute(&plan.path)).as_deref())
 }
 
 /// Where every command looks for `group_vars/` and `host_vars/`, after beside the inventory and
 /// lowest first: at the project's top, then beside the plan.
-pub(super) fn vars_folders(
+pub(crate) fn vars_folders(
     options: &Options,
     config: &Config,
     plan: Option<&Plan>,

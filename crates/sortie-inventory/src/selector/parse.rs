@@ -184,6 +184,13 @@ impl Parser<'_> {
                 self.error("expected a position such as [0] or [1:3]", start..self.scanner.at)
             );
         }
+        // A padded number is part of a name, and as a position it would pick other hosts.
+        let is_padded = |number: &str| number.len() > 1 && number.starts_with('0');
+        if subscript.split(|c: char| !c.is_ascii_digit()).any(is_padded) {
+            return Err(self.error("a position has no leading zero", start..self.scanner.at).help(
+                "write a range of names as web[01-20]; `[1:3]` picks from a group by position",
+            ));
+        }
         if position.is_some_and(Position::is_backwards) {
             return Err(self.error("the slice ends before it starts", start..self.scanner.at));
         }

@@ -30,7 +30,10 @@ pub(super) fn literal(
     let mut reader = Reader { rest: text, span, templates, depth: 0 };
     let value = reader.tuple_or_value()?;
     let rest = reader.rest.trim_start();
-    (rest.is_empty() || may_have_comment && rest.starts_with('#')).then_some(value)
+    // In `12#34`, the number is hardly the whole value.
+    let is_apart =
+        rest.len() < reader.rest.len() || text[..text.len() - rest.len()].ends_with(['"', '\'']);
+    (rest.is_empty() || may_have_comment && is_apart && rest.starts_with('#')).then_some(value)
 }
 
 struct Reader<'a> {

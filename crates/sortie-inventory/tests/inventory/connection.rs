@@ -130,6 +130,7 @@ fn a_password_is_text_as_written_in_every_source() {
         password(r#"{"all": {"hosts": {"h": {"ansible_password": 1.50}}}}"#).unwrap(),
         "1.50"
     );
+    assert_eq!(password("h\n[all:vars]\npw=12#34\nansible_password={{ pw }}").unwrap(), "12#34");
     assert_eq!(password("h pw='12#34' ansible_password='{{ pw }}'").unwrap(), "12#34");
     assert_eq!(password("h\n[all:vars]\nansible_password='it\\'s\\\\'").unwrap(), r"it's\");
     assert_eq!(password("all:\n  hosts:\n    h: {ansible_password: null}"), None);

@@ -119,6 +119,7 @@ fn mistakes_are_errors_with_a_hint() {
         ("web[1-40]", "not a range"),
         ("web[1,4]", "no group or host `web4`"),
         ("we[1:2]", "did you mean `web`"),
+        ("web[01:03]", "a range of names as web[01-20]"),
         ("web db", "expected `and`"),
         ("web and", "expected a host"),
         ("web,", "expected a host"),
