@@ -110,6 +110,8 @@ fn every_command_reads_the_same_variables() {
             ["inventory", "top", "plan"].map(|name| hosts["web1"]["vars"][name].clone())
         };
         assert_eq!(vars(&[]), ["inventory", "top", "top"]);
+        assert_eq!(vars(&["--plan", &plan]), ["inventory", "top", "plan"]);
+        assert_eq!(vars(&["plan=plan and facts.cpus>0", "--plan", &plan])[2], "plan");
         for words in [&["run", &plan][..], &["plan", &plan]] {
             sortie(words).success().stdout_has("inventory top plan 1");
         }
@@ -165,6 +167,17 @@ fn the_controller_has_the_variables_of_all_without_an_inventory() {
 }
 
 #[test]
+fn a_plan_brings_its_own_inventory() {
+    let project = project().file("prod.ini", "prod1").plan(
+        "{targets: all, params: {env: {}, version: {}}, inventory: '{{ params.env }}.ini', steps: [{print: x}]}",
+    );
+    let hosts = || project.sortie(["hosts", "--plan", "plan.yaml"]);
+    hosts().args(["--param", "env=prod"]).run().success().stdout_is("prod1\n");
+    hosts().run().code(2).stderr_has("--param");
+    hosts().args(["--param", "evn=prod"]).run().code(2).stderr_has("`env`");
+}
+
+#[test]
 fn folded_names_are_read_back_by_every_command() {
     let project = Project::new()
         .file("inventory.ini", "r[1:3]n[1:13] ansible_connection=local")
@@ -208,7 +221,7 @@ fn an_included_plans_inventory_file_has_the_projects_variables_and_its_data_does
             "
             targets: localhost
             steps:
-              - {plan: plans/inner.yaml, inventory: !raw hosts/all.ini}
+              - {plan: plans/inner.yaml, inventory: \"'hosts/all.ini'\"}
               - {plan: plans/inner.yaml, inventory: {all: {hosts: {made: {ansible_connection: local}}}}}
             ",
         );

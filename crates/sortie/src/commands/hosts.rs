@@ -1,12 +1,13 @@
 //! `sortie hosts`
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use sortie_engine::{Options, internal};
 use sortie_inventory::{HostId, Inventory, Origin, Selector};
-use sortie_plan::{Params, Plan};
-use sortie_syntax::Diagnostic;
+use sortie_plan::{Given, Params, Plan};
+use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::console::Console;
 use crate::console::text::{Style, one_line, table};
@@ -20,6 +21,7 @@ Examples:
   sortie hosts 'web and not canary'
   sortie hosts web01 --json
   sortie hosts web --explain ansible_user      Which file and line set it
+  sortie hosts web --plan plans/deploy.yaml    As that plan sees them
   sortie hosts facts.os.family=debian          Connects, to ask";
 
 /// List the hosts that a selector selects
@@ -32,6 +34,12 @@ pub struct Arguments {
     /// Say where each host gets this variable from
     #[arg(long, value_name = "VAR", value_parser = flags::name)]
     explain: Option<String>,
+    /// Use the inventory and the variables that a run of this plan would
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// A param that the plan's inventory depends on
+    #[arg(long, value_name = "NAME=VALUE", requires = "plan", value_parser = flags::param)]
+    param: Vec<(String, String)>,
     /// Print each host's groups and variables, with templates as written
     #[arg(long)]
     json: bool,
@@ -48,7 +56,10 @@ impl Arguments {
         self.connection.apply(&mut options, console)?;
         // Read once, as a file may be a pipe.
         (options.only, options.skip) = internal::host_filters(&options)?;
-        let (inventory, hosts) = select(&self.selector, &options, None, console)?;
+        let plan = self.plan.as_deref().map(Plan::load).transpose()?;
+        let params = plan.as_ref().map(|plan| inventory_params(plan, &self.param)).transpose()?;
+        let plan = plan.as_deref().zip(params.as_ref());
+        let (inventory, hosts) = select(&self.selector, &options, plan, console)?;
         let by_name = |entry: &dyn Fn(HostId) -> Value| -> Map<String, Value> {
             hosts.iter().map(|&host| (inventory.name(host).to_owned(), entry(host))).collect()
         };
@@ -71,6 +82,19 @@ impl Arguments {
             }
         }
         Ok(Exit::Ok)
+    }
+}
+
+/// The given params and the defaults. A required one may be left out, unless the inventory reads it.
+fn inventory_params(plan: &Plan, given: &[(String, String)]) -> Result<Params, Diagnostics> {
+    let given: Vec<_> =
+        given.iter().map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect();
+    let params = plan.bind_partly(&given)?;
+    match plan.inventory(&params) {
+        Ok(_) => Ok(params),
+        Err(_) => plan.bind(&given).map_err(|missing| {
+            missing.into_iter().map(|it| it.help("give it with `--param NAME=VALUE`")).collect()
+        }),
     }
 }
 
