@@ -128,6 +128,7 @@ _run_spooled() {
     _supervise _launch
     _note ended
     _close_output
+    _note sizes "${_o_size:--}" "${_e_size:--}"
     _result="$_verdict $_o $_e"
     # A short link needs no block of a full disk.
     _note result "$_result" || ln -s "$_result" "$_base.result"

@@ -8,12 +8,13 @@ _ours() {
 }
 
 _read_record() {
-    _max=0 _victim='' _ended='' _result='' _killed='' _swept=''
+    _max=0 _victim='' _ended='' _result='' _killed='' _swept='' _sizes=''
     while read -r _word _rest; do
         case $_word in
         began) _max=$_rest ;;
         pid) _victim=$_rest ;;
         ended) _ended=1 ;;
+        sizes) _sizes=$_rest ;;
         result) _result=$_rest ;;
         killed) _killed=$_rest ;;
         swept) _swept=$_rest ;;
@@ -63,6 +64,7 @@ _answer() {
         _say unknown streamed
     elif [ -n "$_result" ]; then
         [ -z "$_killed" ] || [ -n "$_swept" ] || _read_record
+        [ "$1" = "$_boot" ] || _doubt_output $_result $_sizes
         _say finished "$_max" "${_killed:+killed}${_swept:+$_swept}"
         _send o 0
         _send e 0
@@ -79,6 +81,16 @@ _answer() {
     else
         _say unknown died
     fi
+}
+
+# RESULT... SIZE SIZE: a power cut may have kept the record and lost the end of the output.
+_doubt_output() {
+    _result="$1 $2 $3 $4 $5 $(_state_by_size o "$6" "$8") $(_state_by_size e "$7" "$9")"
+}
+
+# STREAM STATE SIZE
+_state_by_size() {
+    if [ "$2" = none ] || [ "$(($(wc -c <"$_base.$1.$_origin") + 0))" = "$3" ]; then echo "$2"; else echo lost; fi
 }
 
 # SPOOL ID: says whether a step may be running. One that has removed its record may.

@@ -126,12 +126,16 @@ async fn a_reboot_keeps_results_and_casts_doubt_on_the_rest() {
     let spool = lane.spool().unwrap().clone();
     assert_eq!(lane.boot_id(), Some(fleet.host("host1").boot_id().trim()));
     run(&mut lane, &place.step("done", "echo kept")).await;
+    run(&mut lane, &place.step("short", "echo half lost")).await;
     lane.send(&place.step("running", "touch started; sleep 600")).await;
     place.until_exists("started").await;
     fleet.host("host1").reboot();
+    fleet.host("host1").sh(&format!("truncate -s 4 $(grep -l half {}/*.o.*)", spool.path()));
     assert!(in_time(lane.receive(Control::default())).await.is_err());
 
-    assert_eq!(finished(place.attach(&spool, "done").await).stdout.text(), "kept\n");
+    let kept = finished(place.attach(&spool, "done").await).stdout;
+    assert_eq!((kept.text().as_ref(), kept.incomplete), ("kept\n", false));
+    assert!(finished(place.attach(&spool, "short").await).stdout.incomplete);
     for id in ["running", "unclaimed"] {
         assert!(matches!(place.attach(&spool, id).await, Attached::Unknown(_)), "{id}");
     }
