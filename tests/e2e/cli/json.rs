@@ -20,7 +20,7 @@ const INVENTORY: &str = "
 const PLAN: &str = r#"
     targets: web
     cwd: FOLDER
-    params: {word: {default: one}}
+    params: {word: {default: one}, unread: {default: two}}
     secrets: {token: {command: echo hidden-word}}
     outputs: {word: "{{ params.word }}"}
     max_failures: 100%
