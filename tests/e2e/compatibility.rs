@@ -176,14 +176,12 @@ fn the_first_journal_opens_whole_and_its_runs_resume() {
 }
 
 #[test]
-fn every_event_that_the_first_release_stored_is_read_whole() {
+fn every_event_that_a_release_stored_is_read_whole() {
     let project = project_from("journal");
     let path = project.state().join("journal.db");
     project.write(&path, std::fs::read(fixture("journal/journal.db")).unwrap());
     let id = read_json(&project, "finished.json")["run"].as_str().unwrap().to_owned();
-    let stored = ["events.jsonl", "../format-1-additions/events.jsonl"]
-        .map(|path| std::fs::read_to_string(fixture(path)).unwrap())
-        .concat();
+    let stored = of_every_format("events.jsonl");
     // They go in as rows of format 1, so that every later migration has to carry them.
     let database = rusqlite::Connection::open(path).unwrap();
     database.execute_batch("BEGIN; DELETE FROM events").unwrap();
@@ -201,6 +199,25 @@ fn every_event_that_the_first_release_stored_is_read_whole() {
         let then: Value = serde_json::from_str(line).unwrap();
         assert_holds(now, &then, then["event"].as_str().unwrap());
     }
+}
+
+#[test]
+fn a_dry_run_that_the_first_release_stored_is_listed_with_its_drift() {
+    let project = project_from("journal");
+    let path = project.state().join("journal.db");
+    project.write(&path, std::fs::read(fixture("journal/journal.db")).unwrap());
+    let drifted = read_json(&project, "finished.json")["run"].clone();
+    let database = rusqlite::Connection::open(path).unwrap();
+    let to_dry_runs = "UPDATE runs SET summary = json_set(summary, '$.dry_run', json('true'))";
+    database.execute(to_dry_runs, []).unwrap();
+    let add_drift = "UPDATE events SET event = json_set(event, '$.result.drift', json('true'))
+        WHERE event ->> 'event' = 'task_finished' AND run = (SELECT key FROM runs WHERE id = ?1)";
+    database.execute(add_drift, [drifted.as_str()]).unwrap();
+    drop(database);
+
+    let runs = project.run(["runs", "--json"]).success().json();
+    let with_drift = runs.as_array().unwrap().iter().filter(|run| run["drift"] == true);
+    assert_eq!(with_drift.map(|run| &run["id"]).collect::<Vec<_>>(), [&drifted]);
 }
 
 #[test]

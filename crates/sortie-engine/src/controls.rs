@@ -45,7 +45,10 @@ impl Controls {
     /// the one being shown, and elsewhere the step's only one. If it has asked several, the run warns
     /// and goes on waiting: use [`Controls::answer_question`].
     pub fn answer(&self, step: &str, approved: bool) {
-        self.answer_step_as(step, Approval { approved, by: crate::identity::operator() });
+        let approval = Approval { approved, by: crate::identity::operator() };
+        let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
+        self.approvals().answer_step(step, shown.map(|(_, number)| number), approval);
+        self.answered.send_replace(());
     }
 
     /// Answers the question with this number. Only its first answer counts.
@@ -55,12 +58,6 @@ impl Controls {
 
     pub(crate) fn answer_as(&self, number: u32, approval: Approval) {
         self.approvals().answer(number, approval);
-        self.answered.send_replace(());
-    }
-
-    pub(crate) fn answer_step_as(&self, step: &str, approval: Approval) {
-        let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
-        self.approvals().answer_step(step, shown.map(|(_, number)| number), approval);
         self.answered.send_replace(());
     }
 

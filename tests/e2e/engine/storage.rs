@@ -108,7 +108,7 @@ fn a_run_writes_nothing_more_once_a_newer_release_has_migrated_the_journal() {
     running.wait().code(1).stdout_has("format 99");
     assert_eq!((events(), stage.notes("host1")), (before, "first".to_owned()));
 
-    journal.pragma_update(None, "user_version", 1).unwrap();
+    journal.pragma_update(None, "user_version", 2).unwrap();
     stage.resume(0);
     assert_eq!(stage.notes("host1"), "first, second");
 }

@@ -52,8 +52,7 @@ impl Journal {
     }
 
     fn send_answer(&self, run: &str, question: &Question, approved: bool) -> Result<(), Error> {
-        let (step, by) = (question.step.to_string(), crate::identity::operator());
-        let number = Some(question.number);
-        Ok(self.request(run, &Request::Answer { step, approved, by, number })?)
+        let (number, by) = (question.number, crate::identity::operator());
+        Ok(self.request(run, &Request::Answer { number, approved, by })?)
     }
 }

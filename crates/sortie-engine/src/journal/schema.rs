@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use super::JournalError;
 
 /// Entry N takes a journal from format N to N + 1. A released entry is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -19,16 +19,8 @@ const TICK: Duration = Duration::from_millis(100);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request {
-    Cancel {
-        kill: bool,
-    },
-    /// Without a number, it is for the step's only question.
-    Answer {
-        step: String,
-        approved: bool,
-        by: String,
-        number: Option<u32>,
-    },
+    Cancel { kill: bool },
+    Answer { approved: bool, by: String, number: u32 },
 }
 
 type Reply = oneshot::Sender<Result<(), JournalError>>;
@@ -187,11 +179,8 @@ impl Thread {
             match serde_json::from_str(&request)? {
                 Request::Cancel { kill: true } => self.controls.kill(),
                 Request::Cancel { kill: false } => self.controls.escalate(),
-                Request::Answer { number: Some(number), approved, by, .. } => {
+                Request::Answer { number, approved, by } => {
                     self.controls.answer_as(number, Approval { approved, by })
-                }
-                Request::Answer { step, approved, by, .. } => {
-                    self.controls.answer_step_as(&step, Approval { approved, by })
                 }
             }
         }
