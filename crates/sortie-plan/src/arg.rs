@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sortie_syntax::minijinja::value::ValueKind;
-use sortie_syntax::{Data, Diagnostic, Span, Value, suggest, value};
+use sortie_syntax::{Data, Diagnostic, Span, Text, Value, suggest, value};
 
 use crate::units::{parse_duration, parse_size};
 use crate::{Amount, Jitter};
@@ -13,18 +13,32 @@ use crate::{Amount, Jitter};
 pub struct Arg<T> {
     pub(crate) data: Data,
     fixed: Option<T>,
+    /// Its key is optional elsewhere, but can't be left out where it stands.
+    required: bool,
 }
 
 impl<T: FromValue> Arg<T> {
     pub(crate) fn new(data: Data) -> Result<Arg<T>, Diagnostic> {
         let fixed = data.as_literal().map(|value| convert(value, data.span())).transpose()?;
-        Ok(Arg { data, fixed })
+        Ok(Arg { data, fixed, required: false })
+    }
+
+    pub(crate) fn required(self) -> Self {
+        Self { required: true, ..self }
     }
 
     pub fn get(&self, context: &Value) -> Result<T, Diagnostic> {
-        match &self.fixed {
-            Some(fixed) => Ok(fixed.clone()),
-            None => convert(&self.data.evaluate(context)?, self.span()),
+        self.get_unless_none(context)?.ok_or_else(|| Text::none_error(self.span()))
+    }
+
+    pub(crate) fn get_unless_none(&self, context: &Value) -> Result<Option<T>, Diagnostic> {
+        if let Some(fixed) = &self.fixed {
+            return Ok(Some(fixed.clone()));
+        }
+        match self.data.evaluate(context)? {
+            value if !value.is_none() => convert(&value, self.span()).map(Some),
+            _ if self.required => Err(Text::none_error(self.span())),
+            _ => Ok(None),
         }
     }
 
@@ -270,24 +284,8 @@ impl FromValue for Env {
             let text = scalar(value, &format!("text for `{name}`"))?;
             Ok((name, text))
         };
-        entries.iter().map(variable).collect::<Result<_, _>>().map(Env)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Pattern(pub regex::Regex);
-
-impl FromValue for Pattern {
-    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
-        let text = scalar(value, "a regular expression")?;
-        if text.is_empty() {
-            return Err(invalid("the pattern is empty, so it would match every line"));
-        }
-        regex::Regex::new(&text).map(Pattern).map_err(|error| {
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            invalid(format!("`{text}` is not a regular expression: {cause}"))
-        })
+        let set = entries.iter().filter(|(_, value)| !value.is_none());
+        set.map(variable).collect::<Result<_, _>>().map(Env)
     }
 }
 

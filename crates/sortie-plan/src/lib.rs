@@ -11,8 +11,11 @@ mod context;
 mod effects;
 mod graph;
 mod keys;
+mod optional;
 mod params;
 mod parse;
+mod path_guard;
+mod pattern;
 mod plan;
 mod program;
 mod resolve;
@@ -27,14 +30,16 @@ pub use action::{
     Service, User, WaitFor,
 };
 pub use arg::{
-    Arg, Env, FileState, FromValue, Mode, PackageState, Parse, Pattern, Presence, ServiceState,
-    Sudo,
+    Arg, Env, FileState, FromValue, Mode, PackageState, Parse, Presence, ServiceState, Sudo,
 };
 pub use compile::{CompileOptions, check, compile, compile_hostless};
 pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, Site, decide};
 pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, StepId, Wait, Window};
+pub use optional::{Optional, required_script};
 pub use params::{Given, Param, ParamKind, Params};
 pub use parse::read_template;
+pub use path_guard::PathGuard;
+pub use pattern::Pattern;
 pub use plan::{Plan, ReadPlan, ReadTemplate, absolute, local_path, template_on_disk};
 pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};
 pub use schedule::{CatchUp, Notify, Occasion, Overlap, Recipient, Schedule, When};

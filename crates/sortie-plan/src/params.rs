@@ -125,8 +125,10 @@ fn untemplated(node: &Node) -> Value {
 impl Param {
     /// Gives a value the param's type, and holds it to the choices. The error has no label yet.
     pub(crate) fn accept(&self, name: &str, given: &Value) -> Result<Value, Diagnostic> {
-        if self.default.is_none() {
-            self.refuse_empty(name, given)?;
+        match &self.default {
+            Some(default) if given.is_none() => return Ok(default.clone()),
+            Some(_) => {}
+            None => self.refuse_empty(name, given)?,
         }
         self.convert(name, given)
     }

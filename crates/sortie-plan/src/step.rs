@@ -98,6 +98,7 @@ pub struct Settings {
     pub shell: Option<Text>,
     pub max_output: Option<usize>,
     pub delegate: Option<Text>,
+    pub diff: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -121,6 +122,18 @@ impl Guards {
 pub struct Lock {
     pub name: Text,
     pub host: Option<Text>,
+    /// It is written as a bare name.
+    pub(crate) is_short: bool,
+}
+
+impl Lock {
+    /// None if `lock` itself is none.
+    pub fn name_if_set(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
+        match self.is_short {
+            true => self.name.render_unless_none(context),
+            false => self.name.render(context).map(Some),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

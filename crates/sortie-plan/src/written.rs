@@ -125,6 +125,8 @@ pub(crate) struct WrittenWindow {
 
 #[derive(Debug, Default)]
 pub(crate) struct WrittenRetry {
+    /// It is written as a bare number of attempts.
+    pub is_short: bool,
     pub attempts: Option<Arg<Count>>,
     pub delay: Option<Arg<Duration>>,
     pub backoff: Option<Arg<Factor>>,
@@ -235,8 +237,21 @@ macro_rules! any_text_template {
 }
 
 any_text_template!(Text, render);
-any_text_template!(Script, render);
 any_text_template!(Data, evaluate);
+
+impl Template for Script {
+    fn reads(&self) -> Vec<Reference> {
+        self.references().to_vec()
+    }
+
+    fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
+        crate::required_script(self, context).map(drop)
+    }
+
+    fn takes_any_text(&self) -> bool {
+        true
+    }
+}
 
 impl Template for Expr {
     fn reads(&self) -> Vec<Reference> {

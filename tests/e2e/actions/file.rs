@@ -44,8 +44,8 @@ fn nothing_of_another_kind_is_destroyed() {
         ("file: {path: /srv/file, target: x}", "is a file, not a link"),
         ("file: {path: /srv/missing, mode: 0600}", "does not exist"),
         ("file: {path: /srv/folder/.., state: absent}", "is not removed"),
-        (r#"file: {path: "/srv/folder/{{ '' }}", state: absent}"#, "is not removed"),
-        (r#"copy: {src: ./, dest: "/srv/{{ '' }}", delete: true}"#, "may lack its last name"),
+        (r#"file: {path: "/srv/folder/{{ '' }}", state: absent}"#, "`path` empty"),
+        (r#"copy: {src: ./, dest: "/srv/{{ '' }}", delete: true}"#, "`dest` empty"),
         (
             r#"line: {path: /srv/file, match: "{{ run.id[:0] }}", state: absent}"#,
             "the pattern is empty",

@@ -25,13 +25,13 @@ fn only_the_line_changes() {
             site.host().write(format!("/srv/{n}"), before);
             steps += &format!("- {{id: s{n}, line: {{path: /srv/{n}, {arguments}}}}}\n");
         }
-        site.sh("chown nobody /srv/0; chmod 600 /srv/0");
+        site.sh("chown nobody /srv/0; chmod 604 /srv/0");
         let done = site.converge(&steps);
         for (n, (arguments, _, after)) in cases.iter().enumerate() {
             assert_eq!(site.host().read_bytes(format!("/srv/{n}")), *after, "{arguments}");
         }
         assert_eq!(done["s0"]["diff"], "--- /srv/0\n+++ /srv/0\n@@ -1,0 +2 @@\n+b\n");
-        assert_eq!(site.stat("/srv/0"), "600 nobody:root");
+        assert_eq!(site.stat("/srv/0"), "604 nobody:root");
         assert_eq!(site.host().read("/srv/new/file"), "first\n");
         site.is_settled("- line: {path: /srv/missing, line: a, state: absent}");
     });
@@ -66,4 +66,27 @@ fn parallel_steps_and_hosts_that_share_a_file_lose_no_line() {
     ));
     project.run(["run", "plan.yaml"]).success();
     assert_eq!(project.read(&path).lines().count(), 12);
+}
+
+#[test]
+fn a_block_scalar_gives_the_same_line_or_is_refused() {
+    let site = Site::new();
+    site.sh("echo 'port 1' >/srv/file");
+    let step = |path: &str, pattern: &str, line: &str| {
+        format!("- line:\n    path: {path}\n    match: {pattern}\n    line: {line}")
+    };
+    for (step, reason) in [
+        (step("/srv/file", ">\n      ^port .*", "port 2"), "the pattern ends in a newline"),
+        (step("/srv/file", "^port $PORT", "port 2"), "no line can match"),
+        (step("/srv/file", "^port", "|\n      port 2\n      port 3"), "holds several lines"),
+        (step(">\n      /srv/file", "^port", "port 2"), "this path ends in a newline"),
+    ] {
+        site.start(&step).wait().code(2).stdout_has(reason);
+    }
+    site.refuses(&[(
+        r#"line: {path: /srv/file, match: "^port{{ run.id[:0] }}\n", line: port 2}"#,
+        "the pattern ends in a newline",
+    )]);
+    site.converge(&step("/srv/file", ">-\n      ^port .*", ">\n      port\n      2"));
+    assert_eq!(site.host().read("/srv/file"), "port 2\n");
 }

@@ -2,15 +2,21 @@
 
 mod accounts;
 mod copy;
+mod durability;
 mod fetch;
 mod file;
 mod folders;
+mod kernel;
 mod line;
 pub mod package;
+mod path_guard;
+mod private;
 mod proxy;
 mod service;
+mod sources;
 mod systemd;
 mod transfers;
+mod unset;
 
 use serde_json::Value;
 use sortie_fleet::{Builder, Fleet, Host, Sh, Sudo};

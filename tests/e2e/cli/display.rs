@@ -268,7 +268,7 @@ fn a_plan_with_its_own_inventory_is_named_after_its_step() {
 fn a_dry_run_shows_a_diff_once_for_the_hosts_that_share_it() {
     let steps = "
         steps:
-          - {id: config, line: {path: app.conf, line: port=80, match: ^port=}}
+          - {id: config, line: {path: app.conf, line: port=80, match: ^port=}, diff: true}
           - {id: restart, run: touch restarted, if: steps.config.changed}
         ";
     let project = local_plan(3, steps).file("app.conf", "name=app\nport=8080\n");

@@ -4,6 +4,7 @@ mod against;
 mod formats;
 mod hook;
 mod plan;
+mod private;
 mod saved;
 
 use serde_json::Value;

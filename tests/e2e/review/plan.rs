@@ -131,7 +131,7 @@ fn templates_are_rendered_also_through_a_path_of_the_hosts_own() {
         r#"
         targets: web
         steps:
-          - {id: site, template: {src: site.j2, dest: /etc/site, mode: 0640}}
+          - {id: site, template: {src: site.j2, dest: /etc/site, mode: 0644}}
           - {id: rack, template: {src: "{{ host.vars.rack }}.j2", dest: /etc/rack}}
         "#,
     )
@@ -139,7 +139,7 @@ fn templates_are_rendered_also_through_a_path_of_the_hosts_own() {
     .file("r1.j2", "first {{ host.vars.port }}\n")
     .file("r2.j2", "second {{ host.vars.nope }}\n");
     let review = review(&project, &[]);
-    assert_eq!(field(step(&review, "site"), 0, "mode")["value"], "0640");
+    assert_eq!(field(step(&review, "site"), 0, "mode")["value"], "0644");
     assert_eq!(field(step(&review, "site"), 0, "content")["value"], "listen 80;\n");
     assert_eq!(field(step(&review, "site"), 1, "content")["value"], "listen 8080;\n");
     assert_eq!(field(step(&review, "rack"), 0, "content")["value"], "first 80\n");

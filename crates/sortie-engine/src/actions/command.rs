@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use sortie_plan::{Body, Command, Parse, local_path};
+use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{Outcome, Program, Request};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{data, value};
 
 use super::answer::words;
+use super::files::source_file;
 use crate::event::{Failure, Preview, RunKind, TaskResult};
 use crate::executor::{Halt, Task, check_pipelines, ending, refusal};
 
@@ -30,7 +31,7 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
 pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Request, Halt> {
     let (request, shown) = match &command.body {
         Body::Script(script) => {
-            let text = task.eval(|context| script.render(context)).await?;
+            let text = task.eval(|context| required_script(script, context)).await?;
             let request = task.user_script(text.clone());
             match task.run().kind {
                 // Its command means what it would mean to `ssh`.
@@ -44,17 +45,13 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
         }
         Body::File { src, args } => {
             let src = task.eval(|context| src.render(context)).await?;
-            let args = task
-                .eval(|context| args.as_ref().map_or(Ok(Vec::new()), |args| args.get(context)))
-                .await?;
+            let args = task.eval(|context| args.if_set(context)).await?.unwrap_or_default();
             let shown = words([&src].into_iter().chain(&args));
             (task.request(Program::File { content: read_script(task, &src).await?, args }), shown)
         }
     };
     task.result.command = Some(shown.into());
-    let stdin = task
-        .eval(|context| command.stdin.as_ref().map(|text| text.render(context)).transpose())
-        .await?;
+    let stdin = task.eval(|context| command.stdin.if_set(context)).await?;
     Ok(Request {
         stdin: stdin.map(String::into_bytes),
         ok_codes: command.ok_codes.clone(),
@@ -64,10 +61,7 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
 
 async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
     let path = local_path(&task.step().folder, src);
-    let bytes = tokio::fs::read(&path).await;
-    let bytes = bytes.map_err(|error| {
-        Failure::action(format!("can't read the script {}: {error}", path.display()))
-    })?;
+    let bytes = source_file(task, &path).await?.bytes().await?;
     // A script saved on Windows would have its interpreter looked for with a CR in its name.
     Ok(match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
         Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes().into(),

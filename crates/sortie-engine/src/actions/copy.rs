@@ -3,13 +3,14 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use sortie_plan::{CopyFile, Origin, local_path, read_template};
+use sortie_plan::{CopyFile, Origin, local_path};
+use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
-use sortie_syntax::{Diagnostic, Text};
 
 use super::files::{
-    Asked, Attributes, Changes, Content, Folder, Found, Kind, LONGEST_COMPARED, Safeguards,
-    Secrecy, Validator, Wanted, blocking, converge, lacks_last_name, locate, unreadable,
+    Asked, Attributes, Changes, Content, Exclusions, Folder, Found, Kind, LONGEST_COMPARED,
+    Safeguards, Secrecy, Validator, Wanted, check_host_path, check_source_path, converge, locate,
+    source_file, source_folder, source_template, unreadable,
 };
 use super::{argument, rendered};
 use crate::event::Failure;
@@ -36,14 +37,11 @@ pub(super) async fn perform(
     let dest = rendered(task, &copy.dest).await?;
     let asked = Asked::evaluate(task, &copy.attributes).await?;
     let safeguards = Safeguards {
-        validate: match &copy.validate {
-            Some(script) => Some(Validator::render(task, script).await?),
-            None => None,
-        },
+        validate: Validator::render(task, &copy.validate).await?,
         backup: argument(task, &copy.backup).await?.unwrap_or(false),
     };
-    let src = match &copy.from {
-        Origin::Src(src) => rendered(task, src).await?,
+    let (written, src) = match &copy.from {
+        Origin::Src(src) => (src, rendered(task, src).await?),
         Origin::Content(text) => {
             let (content, secrecy) = render(task, text).await?;
             return converge(
@@ -63,18 +61,15 @@ pub(super) async fn perform(
     let delete = argument(task, &copy.delete).await?.unwrap_or(false);
 
     if meta.is_dir() && !is_template {
+        check_source_path(task, written, &src, delete)?;
+        check_host_path(task, "dest", &copy.dest, &dest, delete)?;
         let goes_inside = dest.ends_with('/') && !src.ends_with('/') && !src.ends_with("/.");
         let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
-        if delete && lacks_last_name(&dest, &copy.dest) {
-            let message = format!("nothing is deleted in `{dest}`, which may lack its last name");
-            let help = "give the folder's full name, with no `/` at the end of the value";
-            return Err(Failure::action(message).help(help).into());
-        }
-        return converge(
-            task,
-            &Folder { src: path, mode: meta.mode(), dest, asked, safeguards, exclude, delete },
-        )
-        .await;
+        let exclusions = Exclusions::new(&exclude)?;
+        let tree = source_folder(task, &path, &exclusions).await?;
+        let mode = meta.mode();
+        return converge(task, &Folder { tree, mode, dest, asked, safeguards, exclusions, delete })
+            .await;
     }
     if !meta.is_file() {
         return Err(Failure::action(format!("{} is not a file", path.display())).into());
@@ -90,12 +85,9 @@ pub(super) async fn perform(
         name = name.map(|name| {
             name.strip_suffix(".j2").filter(|stem| !stem.is_empty()).unwrap_or(&name).to_owned()
         });
-        match &copy.template {
-            Some(template) => render(task, template).await?,
-            None => render(task, &blocking(move || Ok(parse(&path)?)).await?).await?,
-        }
+        render(task, &source_template(task, &path, copy.template.as_ref()).await?).await?
     } else {
-        (Content::of_file(task, path, &meta), Secrecy::default())
+        (source_file(task, &path).await?, Secrecy::default())
     };
     converge(
         task,
@@ -108,15 +100,14 @@ async fn render(task: &Task, text: &Text) -> Result<(Content, Secrecy), Halt> {
     Ok((rendered(task, text).await?.into_bytes().into(), Secrecy::of(task, text)))
 }
 
-/// A template that the plan could not read beforehand, since its path or the file itself comes of the run.
-fn parse(path: &Path) -> Result<Text, Diagnostic> {
-    let unparsed =
-        || Diagnostic::error("template::syntax", format!("{} is not a template", path.display()));
-    Text::file(read_template(path)?)
-        .map_err(|errors| errors.into_iter().next().unwrap_or_else(unparsed))
-}
-
 impl Upload {
+    async fn is_there(&self, found: &Found) -> Result<bool, Failure> {
+        let has_digest = found.answer.has("digest")
+            && self.content.digest().await? == found.answer.text("digest");
+        let is_setting = found.is_kernel_file() && self.content.size() <= LONGEST_COMPARED;
+        Ok(has_digest || (is_setting && found.is_set_to(&self.content.bytes().await?)))
+    }
+
     fn calls(&self, digest: &str) -> Result<String, Failure> {
         let into_folder = match (&self.name, self.dest.ends_with('/')) {
             (Some(name), true) => format!("path=${{path%/}}/{}\n", quote(name)),
@@ -151,10 +142,7 @@ impl Wanted for Upload {
         let found = Found::by(task, &self.asked, &self.calls(&early)?).await?;
         let mut changes = Changes::at(&found, self.safeguards.clone());
         match found.expect(Kind::File)? {
-            Some(old)
-                if found.answer.has("digest")
-                    && self.content.digest().await? == found.answer.text("digest") =>
-            {
+            Some(old) if self.is_there(&found).await? => {
                 changes.set_attributes(&found.path, &old, found.asked);
             }
             _ => {

@@ -11,7 +11,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use sortie_plan::{Fetch, local_path};
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::answer::{COMMON, failure};
 use super::files::{Asked, Content, Found, Kind, functions, locate, word};
@@ -46,14 +46,8 @@ pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> 
         .filter(|meta| meta.is_file())
         .map(|meta| Content::of_file(task, path.clone(), &meta));
 
-    // The files in /proc and /sys have sizes that say nothing of what they hold.
     let size = ours.as_ref().map(|ours| ours.size().to_string()).unwrap_or_default();
-    let sizeless =
-        if ours.is_some() { "case $path in /proc/* | /sys/*) size=$wanted ;; esac\n" } else { "" };
-    let calls = format!(
-        "{}follow\ndescribe\nwanted='{size}'\n{sizeless}inspect \"$wanted\" '' -1",
-        locate(&src)?
-    );
+    let calls = format!("{}follow\ndescribe\ninspect '{size}' '' -1", locate(&src)?);
     let found = Found::by(task, &Asked::default(), &calls).await?;
     let theirs = found
         .meta
@@ -68,7 +62,7 @@ pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> 
 
     task.change(format!("fetch {src} to {}", path.display())).await?;
     let script = format!("{COMMON}{}{SEND}send {} {}", functions(), word(&found.path), theirs.size);
-    let mode = if theirs.mode & 0o004 == 0 { 0o600 } else { 0o644 };
+    let mode = if found.is_private() { 0o600 } else { 0o644 };
     let room = theirs.size.saturating_mul(2).saturating_add(GROWTH);
     let saved = save(task, &script, &path, mode, room).await;
     if saved.is_err() {
@@ -127,9 +121,15 @@ async fn save(
             return Err(failure(task, format!("could not fetch the file: {reason}")).into());
         }
         // The journal is about to say that it is here, and a later step may remove the original.
+        sink.file.flush().await.map_err(unwritable)?;
         sink.file.sync_all().await.map_err(unwritable)?;
         fs::set_permissions(&temporary, Permissions::from_mode(mode)).map_err(unwritable)?;
-        return Ok(temporary.persist(path).map_err(|failed| unwritable(failed.error))?);
+        temporary.persist(path).map_err(|failed| unwritable(failed.error))?;
+        // Its name, too. Not every filesystem can sync a folder.
+        if let Ok(folder) = tokio::fs::File::open(folder).await {
+            _ = folder.sync_all().await;
+        }
+        return Ok(());
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use sortie_plan::{File, FileState};
 
 use super::files::{
-    Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, converge, lacks_last_name, locate,
+    Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, check_host_path, converge, locate,
 };
 use super::{argument, optional, rendered};
 use crate::event::Failure;
@@ -41,14 +41,13 @@ pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
         (Some(FileState::Absent), _) => Shape::Absent,
         (None, None) => Shape::Existing,
     };
-    // Such a path is what a variable that came out empty leaves.
-    let last = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    if matches!(shape, Shape::Absent)
-        && (matches!(last, "" | "." | "..")
-            || path.trim_end_matches('/') == "~"
-            || lacks_last_name(&path, &file.path))
-    {
-        return refuse(&format!("`{path}` is not removed: give the full name of what should go"));
+    if matches!(shape, Shape::Absent) {
+        check_host_path(task, "path", &file.path, &path, true)?;
+        let trimmed = path.trim_end_matches('/');
+        if trimmed == "~" || matches!(trimmed.rsplit('/').next(), Some("" | "." | "..")) {
+            let message = format!("`{path}` is not removed: give the full name of what should go");
+            return refuse(&message);
+        }
     }
     converge(task, &Entry { path, shape, asked }).await
 }

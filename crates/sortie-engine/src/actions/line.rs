@@ -24,6 +24,9 @@ pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
         pattern: argument(task, &line.matching).await?.map(|pattern| pattern.0),
         state: argument(task, &line.state).await?.unwrap_or(Presence::Present),
     };
+    if wanted.line.is_none() && wanted.pattern.is_none() {
+        return Err(Failure::action("`line` and `match` are both none").into());
+    }
     if wanted.line.as_ref().is_some_and(|line| line.contains('\n')) {
         return Err(Failure::action("`line` holds several lines")
             .help("give each its own step, or use `foreach`")

@@ -22,16 +22,17 @@ mod service;
 mod user;
 mod wait;
 
-use sortie_plan::{Action, Arg, FromValue};
+use sortie_plan::{Action, Arg, FromValue, Optional};
 use sortie_remote::Request;
 use sortie_syntax::Text;
 
-pub(crate) use files::{Exclusions, Shared as Files};
+pub(crate) use files::{Exclusions, LineCounts, Reviewed, Shared as Files, holds_private_key};
 
 use crate::executor::{Halt, Task};
 
 pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     let program = task.execution.program.clone();
+    let _working = files::LocalWork::begin(task);
     // Boxed, so that each task's future is only as large as its own action.
     match &program[task.place.step].action {
         Action::Command(command) => command::perform(task, command).await,
@@ -80,9 +81,9 @@ async fn rendered(task: &Task, text: &Text) -> Result<String, Halt> {
 }
 
 async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
-    task.eval(|context| text.as_ref().map(|text| text.render(context)).transpose()).await
+    task.eval(|context| text.if_set(context)).await
 }
 
 async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {
-    task.eval(|context| arg.as_ref().map(|arg| arg.get(context)).transpose()).await
+    task.eval(|context| arg.if_set(context)).await
 }

@@ -1,5 +1,6 @@
 //! `print` and `assert`, which need no connection.
 
+use sortie_plan::Optional;
 use sortie_syntax::{Data, Expr, Text, Value, value};
 
 use crate::event::{Failure, Loss, Preview};
@@ -40,8 +41,10 @@ pub(super) async fn assert(
         let broken = format!("this does not hold: {}", condition.span().text().trim());
         return Err(match message {
             Some(message) => {
-                let text = task.eval(|context| showing(|| message.render(context)).0).await?;
-                Failure::action(text).help(broken)
+                match task.eval(|context| showing(|| message.if_set(context)).0).await? {
+                    Some(text) => Failure::action(text).help(broken),
+                    None => Failure::action(broken),
+                }
             }
             None => Failure::action(broken),
         }

@@ -1,5 +1,6 @@
 //! `reboot`: asks once, and is over when the host has a new boot id.
 
+use sortie_plan::Optional;
 use sortie_remote::{Attached, Outcome, Reply};
 use sortie_syntax::Script;
 use sortie_syntax::shell::Purpose;
@@ -11,11 +12,10 @@ use crate::executor::{Halt, Recovered, Task, check_pipelines, complaint};
 const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdown >/dev/null; then shutdown -r now; else reboot; fi";
 
 pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result<(), Halt> {
-    if command.is_none() && task.execution.hosts.is_local(task.on) {
+    let text = task.eval(|context| command.cloned().if_set(context)).await?;
+    if text.is_none() && task.execution.hosts.is_local(task.on) {
         return Err(Failure::action("this would reboot the controller, and end the run").into());
     }
-    let text =
-        task.eval(|context| command.map(|command| command.render(context)).transpose()).await?;
     task.result.command = Some(text.as_deref().unwrap_or("shutdown -r now").into());
     let request = match text {
         Some(text) => check_pipelines(task.user_script(text), Purpose::Command)?,

@@ -7,6 +7,7 @@ use sortie_plan::WaitFor;
 use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
+use super::{argument, optional};
 use crate::event::Failure;
 use crate::executor::{Halt, Task, complaint};
 
@@ -27,9 +28,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
         }
         WaitFor::Port { port, host } => {
             let port = task.eval(|context| port.get(context)).await?;
-            let host = task
-                .eval(|context| host.as_ref().map(|host| host.render(context)).transpose())
-                .await?;
+            let host = optional(task, host).await?;
             // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
             task.settings = Default::default();
             // A server may listen only on loopback, or only on the address that we came in by.
@@ -44,9 +43,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
         }
         WaitFor::Url { url, status } => {
             let url = task.eval(|context| url.render(context)).await?;
-            let wanted = task
-                .eval(|context| status.as_ref().map_or(Ok(vec![200]), |status| status.get(context)))
-                .await?;
+            let wanted = argument(task, status).await?.unwrap_or_else(|| vec![200]);
             let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
             let route = if is_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {

@@ -1,5 +1,6 @@
 //! `creates`, `unless`, `only_if` and `marker`.
 
+use sortie_plan::Optional;
 use sortie_remote::{Exit, path_word};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Script, Text};
@@ -15,12 +16,12 @@ impl Task {
             self.skip_if_exists(path).await?;
         }
         if let Some(script) = &guards.unless
-            && self.succeeds("unless", script).await?
+            && self.succeeds("unless", script).await? == Some(true)
         {
             return Err(Halt::Skipped("`unless` succeeded".into()));
         }
         if let Some(script) = &guards.only_if
-            && !self.succeeds("only_if", script).await?
+            && self.succeeds("only_if", script).await? == Some(false)
         {
             return Err(Halt::Skipped("`only_if` failed".into()));
         }
@@ -28,7 +29,7 @@ impl Task {
     }
 
     async fn skip_if_exists(&self, path: &Text) -> Result<(), Halt> {
-        let path = self.eval(|context| path.render(context)).await?;
+        let Some(path) = self.eval(|context| path.if_set(context)).await? else { return Ok(()) };
         // Behind a folder that we may not enter, `test -e` would say "absent" of what is there.
         let script = format!(
             "p={}; if [ -e \"$p\" ] || [ -L \"$p\" ]; then exit 0; fi\n\
@@ -48,14 +49,17 @@ impl Task {
         }
     }
 
-    async fn succeeds(&self, key: &str, script: &Script) -> Result<bool, Halt> {
-        let text = self.eval(|context| script.render(context)).await?;
+    /// None if the guard is not set.
+    async fn succeeds(&self, key: &str, script: &Script) -> Result<Option<bool>, Halt> {
+        let Some(text) = self.eval(|context| script.if_set(context)).await? else {
+            return Ok(None);
+        };
         let outcome = self.probe(&check_pipelines(self.user_script(text), Purpose::Guard)?).await?;
         match outcome.exit {
             Exit::Code(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
                 .help("exit codes 126 and 127 mean that a command is missing or not executable, which is no answer")
                 .into()),
-            Exit::Code(code) => Ok(code == 0),
+            Exit::Code(code) => Ok(Some(code == 0)),
             exit => Err(Failure::action(format!("the `{key}` command {}", ending(exit))).into()),
         }
     }
@@ -64,7 +68,7 @@ impl Task {
         let Some(marker) = self.step().guards.marker.as_ref().filter(|_| !self.is_dry_run()) else {
             return Ok(());
         };
-        let path = self.eval(|context| marker.render(context)).await?;
+        let Some(path) = self.eval(|context| marker.if_set(context)).await? else { return Ok(()) };
         let script = format!("p={}; mkdir -p \"$(dirname \"$p\")\"; : >>\"$p\"", path_word(&path));
         // The step's work is done, so neither its timeout nor a kill may keep the marker from being written.
         let request = sortie_remote::Request { timeout: None, ..self.script(script) };

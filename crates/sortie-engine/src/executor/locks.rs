@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_plan::HostId;
+use sortie_plan::{HostId, Optional};
 use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
 use sortie_scheduler::Place;
 
@@ -28,15 +28,13 @@ impl Task {
     pub(super) async fn try_lock(&self) -> Result<bool, Halt> {
         let Some(lock) = &self.step().lock else { return Ok(true) };
         let execution = &self.execution;
-        let (name, on) = self
-            .eval(|context| {
-                let on = lock
-                    .host
-                    .as_ref()
-                    .map(|host| execution.contexts.delegate(&host.render(context)?, host.span()));
-                Ok((lock.name.render(context)?, on.transpose()?.unwrap_or(self.place.host)))
-            })
-            .await?;
+        let Some(name) = self.eval(|context| lock.name_if_set(context)).await? else {
+            return Ok(true);
+        };
+        let on = match (self.eval(|context| lock.host.if_set(context)).await?, &lock.host) {
+            (Some(selector), Some(host)) => execution.contexts.delegate(&selector, host.span())?,
+            _ => self.place.host,
+        };
         if let Some(outer) = self.held_locks().into_iter().next() {
             if (&outer.name, outer.on) == (&name, on) {
                 return Ok(true);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sortie_plan::{DECIDED_AT_RUN_TIME, Decision};
+use sortie_plan::{DECIDED_AT_RUN_TIME, Decision, Optional};
 use sortie_scheduler::{Answer, Key, Outcome, Place, Question};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, Value, value};
@@ -180,8 +180,9 @@ impl Task {
 
     async fn busy(&mut self) -> Result<Answer, Halt> {
         self.resolve_settings().await?;
-        let Some(script) = &self.step().busy else { return Ok(Answer::No) };
-        let text = self.eval(|context| script.render(context)).await?;
+        let Some(text) = self.eval(|context| self.step().busy.if_set(context)).await? else {
+            return Ok(Answer::No);
+        };
         let request = sortie_remote::Request {
             timeout: Some(BUSY_TIMEOUT),
             ..check_pipelines(self.user_script(text.clone()), Purpose::Guard)?

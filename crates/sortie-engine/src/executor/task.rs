@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Site, Step, StepId, Sudo};
+use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Optional, PathGuard, Site, Step, StepId, Sudo};
 use sortie_remote::{Control, Exit, Outcome, Program, Request, raised};
 use sortie_scheduler::{Place, Stop};
-use sortie_syntax::{Diagnostic, Value};
+use sortie_syntax::{Diagnostic, Text, Value};
 use tokio::time::Instant;
 
 use super::delivery::Recovered;
@@ -47,9 +47,14 @@ impl From<Diagnostic> for Halt {
 pub(crate) struct Settings {
     pub sudo: Option<String>,
     env: Vec<(String, String)>,
-    cwd: Option<String>,
+    pub cwd: Option<String>,
+    /// The template that gave `cwd`, and the guard of the step that it is written on.
+    pub cwd_template: Option<Arc<(Text, PathGuard)>>,
     shell: Option<String>,
     max_output: Option<usize>,
+    pub diff: Option<bool>,
+    /// For the steps of the plan that this step runs on an inventory of its own.
+    included_by: Option<Arc<PathGuard>>,
 }
 
 pub(crate) struct Task {
@@ -147,46 +152,57 @@ impl Task {
                 Err(error) => error,
             };
             let parts = FactParts::wanted_by(&error).ok_or(error)?;
-            let sudo = self
-                .inherited(|settings| settings.sudo.as_ref())
-                .and_then(|(step, sudo)| user(sudo.get(&self.context_of(step)).ok()?));
+            let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
+            let sudo = sudo.and_then(|(.., sudo)| user(sudo));
             Box::pin(self.execution.hosts.gather_facts(self.place.host, parts, sudo.as_deref()))
                 .await?;
         }
     }
 
-    /// The nearest step, this one or a group round it, that has a setting.
-    fn inherited<T>(
+    /// The nearest step, this one or a group round it, on which a key is set; the key as written; and its value.
+    fn inherited<T: Optional>(
         &self,
-        setting: impl Fn(&sortie_plan::Settings) -> Option<&T>,
-    ) -> Option<(StepId, &T)> {
+        key: impl Fn(&sortie_plan::Settings) -> &Option<T>,
+    ) -> Result<Option<(StepId, &T, T::Output)>, Diagnostic> {
         let program = &self.execution.program;
-        program
-            .graph
-            .lineage(self.place.step)
-            .find_map(|step| Some((step, setting(&program[step].settings)?)))
+        for step in program.graph.lineage(self.place.step) {
+            if let Some(written) = key(&program[step].settings)
+                && let Some(value) = written.if_set(&self.context_of(step))?
+            {
+                return Ok(Some((step, written, value)));
+            }
+        }
+        Ok(None)
     }
 
     /// A group's templates see its own file and its own items.
+    fn site_of(&self, step: StepId) -> Site {
+        if step == self.place.step {
+            return self.site.clone();
+        }
+        self.execution.site(&super::enclosing(&self.execution.graph, &self.place, step))
+    }
+
     fn context_of(&self, step: StepId) -> Value {
-        let place = super::enclosing(&self.execution.graph, &self.place, step);
-        self.execution.contexts.at(if step == self.place.step {
-            self.site.clone()
-        } else {
-            self.execution.site(&place)
-        })
+        self.execution.contexts.at(self.site_of(step))
+    }
+
+    /// For the paths that are written on `step`, which is this one or a group round it.
+    pub fn path_guard(&self, step: StepId) -> PathGuard {
+        PathGuard {
+            contexts: self.execution.contexts.clone(),
+            site: self.site_of(step),
+            caller: self.execution.inherited.included_by.clone(),
+        }
     }
 
     pub(super) async fn resolve_delegate(&mut self) -> Result<(), Halt> {
-        let Some((step, delegate)) = self.inherited(|settings| settings.delegate.as_ref()) else {
-            return Ok(());
-        };
         let contexts = &self.execution.contexts;
-        let on = self
-            .with_facts(|| {
-                contexts.delegate(&delegate.render(&self.context_of(step))?, delegate.span())
-            })
-            .await?;
+        let find = || match self.inherited(|settings| &settings.delegate)? {
+            Some((_, written, selector)) => contexts.delegate(&selector, written.span()),
+            None => Ok(self.on),
+        };
+        let on = self.with_facts(find).await?;
         if on != self.place.host {
             self.execution.hosts.note_delegate(on);
             self.result.delegate = Some(self.execution.program.inventory.name(on).into());
@@ -202,27 +218,36 @@ impl Task {
 
     fn evaluate_settings(&self) -> Result<Settings, Diagnostic> {
         let program = &self.execution.program;
-        let render = |found: Option<(StepId, &sortie_syntax::Text)>| {
-            found.map(|(step, text)| text.render(&self.context_of(step))).transpose()
-        };
-        let sudo = self
-            .inherited(|settings| settings.sudo.as_ref())
-            .map(|(step, sudo)| sudo.get(&self.context_of(step)));
+        let lineage = || program.graph.lineage(self.place.step);
+        let sudo = self.inherited(|settings| &settings.sudo)?;
         let mut env = Vec::new();
-        for step in program.graph.lineage(self.place.step) {
-            if let Some(own) = &program[step].settings.env {
+        for step in lineage() {
+            if let Some(written) = &program[step].settings.env
+                && let Some(own) = written.if_set(&self.context_of(step))?
+            {
                 // An outer group's variables go first, so that an inner one's win.
-                env.splice(..0, own.get(&self.context_of(step))?.0);
+                env.splice(..0, own.0);
             }
         }
         let outer = self.execution.inherited.clone();
-        let max_output = self.inherited(|settings| settings.max_output.as_ref());
+        let (cwd, cwd_template) = match self.inherited(|settings| &settings.cwd)? {
+            Some((step, written, cwd)) => {
+                (Some(cwd), Some(Arc::new((written.clone(), self.path_guard(step)))))
+            }
+            None => (outer.cwd, outer.cwd_template),
+        };
+        let shell = self.inherited(|settings| &settings.shell)?;
+        let includes = matches!(self.step().action, sortie_plan::Action::PlanOn { .. });
+        let max_output = lineage().find_map(|step| program[step].settings.max_output);
         Ok(Settings {
-            sudo: sudo.transpose()?.map_or(outer.sudo, user),
+            sudo: sudo.map_or(outer.sudo, |(.., sudo)| user(sudo)),
             env: [outer.env, env].concat(),
-            cwd: render(self.inherited(|settings| settings.cwd.as_ref()))?.or(outer.cwd),
-            shell: render(self.inherited(|settings| settings.shell.as_ref()))?.or(outer.shell),
-            max_output: max_output.map(|(_, size)| *size).or(outer.max_output),
+            cwd,
+            cwd_template,
+            shell: shell.map(|(.., shell)| shell).or(outer.shell),
+            max_output: max_output.or(outer.max_output),
+            diff: lineage().find_map(|step| program[step].settings.diff).or(outer.diff),
+            included_by: includes.then(|| Arc::new(self.path_guard(self.place.step))),
         })
     }
 

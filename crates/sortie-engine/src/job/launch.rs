@@ -124,7 +124,7 @@ impl Job {
             rerun_unknown,
             accept_edits,
             keep_failures: unattended,
-            files: Default::default(),
+            files: crate::actions::Files::new(self.reviewed),
             left_spools: Default::default(),
             options,
         });

@@ -31,6 +31,7 @@ pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
 
+use crate::actions::Reviewed;
 use crate::config::resolve;
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
@@ -48,6 +49,8 @@ pub struct Job {
     compiled: Compiled,
     warnings: Vec<Diagnostic>,
     resumption: Option<Resumption>,
+    /// The local files of a saved plan.
+    pub(crate) reviewed: Reviewed,
     scheduled_at: Option<Timestamp>,
     controls: Controls,
     observer: Option<Observer>,
@@ -122,17 +125,14 @@ impl Job {
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
-        // A pipeline in `exec` is as it is in `ssh`, and there is no plan in which to change that.
-        let applies = |warning: &&sortie_syntax::Diagnostic| {
-            recipe.plan_path().is_some() || warning.code != "plan::pipeline_hides_failure"
-        };
-        let warnings = compiled.program.warnings.iter().filter(applies).cloned();
+        let warnings = compiled.program.warnings.iter().cloned();
         Self {
             warnings: warnings.map(Diagnostic).collect(),
             id,
             recipe,
             compiled,
             resumption: None,
+            reviewed: Reviewed::default(),
             scheduled_at: None,
             controls: Controls::default(),
             observer: None,

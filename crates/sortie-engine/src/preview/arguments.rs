@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use sortie_plan::{
-    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Given, Graph, Origin, Recipient,
-    Schedule, ScopeId, SecretSource, Site, Step, WaitFor, When, format_duration, local_path,
+    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Given, Graph, Optional, Origin,
+    Recipient, Schedule, ScopeId, SecretSource, Site, Step, WaitFor, When, format_duration,
+    local_path,
 };
 use sortie_syntax::{Data, Expr, Script, Text, value};
 
 use super::Field;
 use super::field::{Evaluator, Template};
-use super::files::Upload;
+use super::files::{Upload, is_private};
 use super::places::Places;
+use crate::actions::holds_private_key;
 
 /// The fields of one task, as they are collected.
 pub(super) struct Sheet<'a, 'p> {
@@ -20,6 +22,8 @@ pub(super) struct Sheet<'a, 'p> {
     pub site: &'a Site,
     pub fields: Vec<Arc<Field>>,
     pub upload: Option<Upload>,
+    /// Whether its files are shown. None leaves that to each file.
+    pub diff: Option<bool>,
 }
 
 impl Sheet<'_, '_> {
@@ -47,16 +51,30 @@ impl Sheet<'_, '_> {
         self.fields.push(self.evaluator.plain(name, value));
     }
 
-    fn text<'t>(&mut self, name: &str, text: impl Into<Option<&'t Text>>) {
-        text.into().into_iter().for_each(|text| self.add(name, Template::Text(text)));
+    fn text(&mut self, name: &str, text: &Text) {
+        self.add(name, Template::Text(text));
+    }
+
+    /// Leaves out a key that is not set.
+    fn add_if_set(&mut self, name: &str, key: &impl Optional, template: Option<Template>) {
+        let Some(template) = template else { return };
+        let field = self.evaluator.render(name, template, self.site);
+        let may_be_none = field.error.is_some() || field.value.trim() == "null";
+        if !may_be_none || !matches!(key.if_set(&self.evaluator.context(self.site)), Ok(None)) {
+            self.fields.push(field);
+        }
+    }
+
+    fn optional(&mut self, name: &str, text: &Option<Text>) {
+        self.add_if_set(name, text, text.as_ref().map(Template::Text));
     }
 
     fn script(&mut self, name: &str, script: &Option<Script>) {
-        script.iter().for_each(|script| self.add(name, Template::Script(script)));
+        self.add_if_set(name, script, script.as_ref().map(Template::Script));
     }
 
     fn arg<T: FromValue>(&mut self, name: &str, arg: &Option<Arg<T>>) {
-        arg.iter().for_each(|arg| self.add(name, Template::Data(arg.data())));
+        self.add_if_set(name, arg, arg.as_ref().map(|arg| Template::Data(arg.data())));
     }
 
     fn expression<'e>(&mut self, name: &str, expressions: impl IntoIterator<Item = &'e Expr>) {
@@ -71,7 +89,7 @@ impl Sheet<'_, '_> {
         let text = selector.render(&self.evaluator.context(self.site));
         match text.and_then(|text| self.evaluator.contexts.delegate(&text, selector.span())) {
             Ok(host) => self.plain(name, self.evaluator.program.inventory.name(host)),
-            Err(_) => self.text(name, selector),
+            Err(_) => self.add_if_set(name, selector, Some(Template::Text(selector))),
         }
     }
 
@@ -82,7 +100,7 @@ impl Sheet<'_, '_> {
                 if entries.iter().all(|(key, _)| key.as_literal().is_some()) =>
             {
                 for (key, entry) in entries.iter() {
-                    self.add(&format!("{name}.{}", key.source()), Template::Data(entry));
+                    self.entry(&format!("{name}.{}", key.source()), entry);
                 }
             }
             Data::Literal(map, _) => {
@@ -93,6 +111,13 @@ impl Sheet<'_, '_> {
                     );
                 }
             }
+            _ => self.entry(name, data),
+        }
+    }
+
+    fn entry(&mut self, name: &str, data: &Data) {
+        match data {
+            Data::Text(text) => self.add_if_set(name, text, Some(Template::Data(data))),
             _ => self.add(name, Template::Data(data)),
         }
     }
@@ -107,17 +132,18 @@ impl Sheet<'_, '_> {
         }
         self.script("busy", &step.busy);
         if let Some(lock) = &step.lock {
-            self.text("lock", &lock.name);
+            self.add_if_set("lock", &lock.name, Some(Template::Text(&lock.name)));
             self.host("lock.host", lock.host.as_ref());
         }
         let (settings, guards) = (&step.settings, &step.guards);
         self.host("delegate", settings.delegate.as_ref());
         self.arg("sudo", &settings.sudo);
         settings.env.iter().for_each(|env| self.entries("env", env.data()));
-        self.text("cwd", &settings.cwd);
-        self.text("shell", &settings.shell);
-        self.text("marker", &guards.marker);
-        self.text("creates", &guards.creates);
+        self.optional("cwd", &settings.cwd);
+        self.optional("shell", &settings.shell);
+        settings.diff.iter().for_each(|diff| self.plain("diff", diff));
+        self.optional("marker", &guards.marker);
+        self.optional("creates", &guards.creates);
         self.script("unless", &guards.unless);
         self.script("only_if", &guards.only_if);
     }
@@ -155,18 +181,18 @@ impl Sheet<'_, '_> {
             Action::File(file) => {
                 self.text("path", &file.path);
                 self.arg("state", &file.state);
-                self.text("target", &file.target);
+                self.optional("target", &file.target);
                 self.attributes(&file.attributes);
             }
             Action::Line(line) => {
                 self.text("path", &line.path);
-                self.text("line", &line.line);
+                self.optional("line", &line.line);
                 self.arg("match", &line.matching);
                 self.arg("state", &line.state);
             }
             Action::Package(package) => {
                 self.arg("name", &package.name);
-                self.text("version", &package.version);
+                self.optional("version", &package.version);
                 self.arg("state", &package.state);
                 self.arg("update", &package.update);
             }
@@ -178,13 +204,13 @@ impl Sheet<'_, '_> {
             Action::User(user) => {
                 self.text("name", &user.name);
                 self.arg("groups", &user.groups);
-                self.text("user.shell", &user.shell);
-                self.text("home", &user.home);
+                self.optional("user.shell", &user.shell);
+                self.optional("home", &user.home);
                 self.arg("system", &user.system);
                 self.arg("state", &user.state);
             }
             Action::AuthorizedKey(key) => {
-                self.text("user", &key.user);
+                self.optional("user", &key.user);
                 self.text("key", &key.key);
                 self.arg("state", &key.state);
             }
@@ -193,7 +219,7 @@ impl Sheet<'_, '_> {
             Action::Print(data) => self.add("print", Template::Data(data)),
             Action::Assert { that, message } => {
                 self.expression("that", that);
-                self.text("message", message);
+                self.optional("message", message);
             }
             Action::Approve(question) => self.text("approve", question),
         }
@@ -205,10 +231,10 @@ impl Sheet<'_, '_> {
             Body::Argv(words) => self.add("run", Template::Words(words)),
             Body::File { src, args } => {
                 self.source("script", step, src, Vec::new());
-                args.iter().for_each(|words| self.add("args", Template::Words(words)));
+                self.add_if_set("args", args, args.as_ref().map(Template::Words));
             }
         }
-        self.text("stdin", &command.stdin);
+        self.optional("stdin", &command.stdin);
         if command.ok_codes != [0] {
             self.plain("ok_codes", format!("{:?}", command.ok_codes));
         }
@@ -244,6 +270,11 @@ impl Sheet<'_, '_> {
         self.arg("backup", &copy.backup);
         self.arg("exclude", &copy.exclude);
         self.arg("delete", &copy.delete);
+        let mode = copy.attributes.mode.if_set(&self.evaluator.context(self.site));
+        // A mode that only the run knows may be a private one.
+        if !mode.is_ok_and(|mode| mode.is_none_or(|mode| mode.0 & 0o004 != 0)) {
+            self.diff.get_or_insert(false);
+        }
         let (evaluator, site) = (&mut *self.evaluator, self.site);
         let content = match (&copy.from, &copy.template, &self.upload) {
             (Origin::Content(text), ..) | (_, Some(text), _) => {
@@ -256,13 +287,26 @@ impl Sheet<'_, '_> {
             }
             _ => return,
         };
-        self.fields.push(if step.sensitive { content.hidden() } else { content });
+        let is_private = || {
+            let source = self.upload.as_ref().and_then(Upload::path);
+            source.is_some_and(|source| is_private(source, source))
+                || [&content.value]
+                    .into_iter()
+                    .chain(content.reads.values())
+                    .any(|text| holds_private_key(text))
+        };
+        self.fields.push(match self.diff {
+            _ if step.sensitive => content.hidden(),
+            Some(true) => content,
+            None if !is_private() => content,
+            _ => content.made_private(),
+        });
     }
 
     fn attributes(&mut self, attributes: &Attributes) {
         self.arg("mode", &attributes.mode);
-        self.text("owner", &attributes.owner);
-        self.text("group", &attributes.group);
+        self.optional("owner", &attributes.owner);
+        self.optional("group", &attributes.group);
     }
 
     fn wait(&mut self, wait: &WaitFor) {
@@ -270,7 +314,7 @@ impl Sheet<'_, '_> {
             WaitFor::Time(time) => self.add("wait", Template::Data(time.data())),
             WaitFor::Port { port, host } => {
                 self.add("port", Template::Data(port.data()));
-                self.text("host", host);
+                self.optional("host", host);
             }
             WaitFor::Url { url, status } => {
                 self.text("url", url);

@@ -28,6 +28,9 @@ const DEEPEST_VAR: usize = 32;
 pub struct Field {
     #[serde(skip)]
     digest: u64,
+    /// The content of a private file, which is compared and never shown.
+    #[serde(skip)]
+    pub(super) private: Option<String>,
     /// The key, such as `run`, `dest` or `env.PATH`.
     pub name: String,
     /// Rendered; or as written, where it can't be.
@@ -53,7 +56,19 @@ impl Field {
     /// Shows nothing of the value, and still differs where that does.
     pub(super) fn hidden(&self) -> Arc<Self> {
         let (name, value) = (self.name.clone(), MASK.to_owned());
-        Arc::new(Self { name, value, reads: BTreeMap::new(), error: self.error.clone(), ..*self })
+        let (reads, error) = (BTreeMap::new(), self.error.clone());
+        Arc::new(Self { name, value, reads, error, private: None, ..*self })
+    }
+
+    /// The same, but a comparison can tell how many lines differ.
+    pub(super) fn made_private(&self) -> Arc<Self> {
+        let (name, value, private) = (self.name.clone(), MASK.to_owned(), Some(self.value.clone()));
+        let (reads, error) = (BTreeMap::new(), self.error.clone());
+        Arc::new(Self { name, value, reads, error, private, ..*self })
+    }
+
+    pub(super) fn has_same_value(&self, other: &Self) -> bool {
+        self.digest == other.digest
     }
 }
 
@@ -146,6 +161,8 @@ pub(super) struct Evaluator<'a> {
     /// None for a template that may differ by host or item.
     constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
     files: HashMap<PathBuf, Result<Text, String>>,
+    /// The `diff` key of the step that runs this plan on an inventory of its own.
+    pub inherited_diff: Option<bool>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -161,7 +178,14 @@ impl<'a> Evaluator<'a> {
             with_stand_ins: [Some(""), Some(TWIN)].map(contexts),
             constants: HashMap::new(),
             files: HashMap::new(),
+            inherited_diff: None,
         }
+    }
+
+    /// The `diff` key that holds for a step.
+    pub fn diff(&self, step: StepId) -> Option<bool> {
+        let mut lineage = self.program.graph.lineage(step);
+        lineage.find_map(|step| self.program[step].settings.diff).or(self.inherited_diff)
     }
 
     pub fn context(&self, site: &Site) -> Value {
@@ -261,6 +285,7 @@ impl<'a> Evaluator<'a> {
         let error = problem.filter(|_| !decided_at_run_time).map(|problem| problem.message);
         self.finish(Field {
             digest: 0,
+            private: None,
             name: name.to_owned(),
             value,
             decided_at_run_time,

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
 
-use crate::actions::Exclusions;
+use crate::actions::{Exclusions, Reviewed};
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -123,6 +123,33 @@ impl Uploads {
         Ok(self.known.entry(upload.clone()).or_insert(files).clone())
     }
 
+    /// All that has been read, for a run to hold its steps to.
+    pub fn into_reviewed(self) -> Reviewed {
+        let mut reviewed = Reviewed::default();
+        for (upload, files) in &self.known {
+            match upload {
+                Upload::Known { path, exclude } if path.exists() => {
+                    reviewed.cover(path, "", exclude)
+                }
+                Upload::Within { folder, prefix } => reviewed.cover(folder, prefix, &[]),
+                _ => {}
+            }
+            for File { path, content } in files.values() {
+                match content {
+                    Content::Bytes { sha256, executable, .. } => {
+                        reviewed.add_file(path, sha256, *executable);
+                    }
+                    Content::Secret => reviewed.add_unread(path),
+                    Content::Link(_) => {}
+                }
+                if let Ok(target) = path.read_link() {
+                    reviewed.add_link(path, target);
+                }
+            }
+        }
+        reviewed
+    }
+
     fn read(&self, upload: &Upload) -> Result<BTreeMap<PathBuf, File>, Diagnostic> {
         let Some(top) = upload.path().filter(|path| path.exists()) else {
             return Ok(BTreeMap::new());
@@ -180,6 +207,14 @@ impl Uploads {
             executable,
         })
     }
+}
+
+/// Whether other users can't read a file of `top`. Its copy on a host gets the same mode.
+pub(super) fn is_private(file: &Path, top: &Path) -> bool {
+    file.ancestors().take_while(|path| path.starts_with(top)).any(|path| {
+        let needed = if path.is_dir() { 0o001 } else { 0o004 };
+        path.metadata().is_ok_and(|found| found.permissions().mode() & needed == 0)
+    })
 }
 
 /// All but the folders, which git does not keep.

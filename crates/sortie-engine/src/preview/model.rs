@@ -105,6 +105,9 @@ pub struct Task {
     pub fields: Vec<Arc<Field>>,
     #[serde(skip)]
     pub(super) upload: Option<Upload>,
+    /// Whether its files are shown. None leaves that to each file.
+    #[serde(skip)]
+    pub(super) diff: Option<bool>,
 }
 
 impl Task {

@@ -140,10 +140,10 @@ impl<'a> Course<'a> {
             .iter()
             .filter_map(|item| Some(self.evaluator.mask(&item_label(&item.value)?)))
             .collect();
-        let mut sheet =
-            Sheet { evaluator: &mut self.evaluator, places, site, fields: open, upload: None };
+        let (diff, evaluator) = (self.evaluator.diff(site.step), &mut self.evaluator);
+        let mut sheet = Sheet { evaluator, places, site, fields: open, upload: None, diff };
         sheet.fill();
-        Task { items, fields: sheet.fields, upload: sheet.upload }
+        Task { items, fields: sheet.fields, upload: sheet.upload, diff: sheet.diff }
     }
 }
 
@@ -198,8 +198,9 @@ impl Walk<'_> {
         }
         if let Some(included) = program.later.get(&id) {
             let prefix = format!("{}/", self.steps[position].key);
-            let mut course =
-                Course::new(Evaluator::new(included, false, self.masker), prefix, true);
+            let mut evaluator = Evaluator::new(included, false, self.masker);
+            evaluator.inherited_diff = course.evaluator.diff(id);
+            let mut course = Course::new(evaluator, prefix, true);
             let callers: Vec<_> = entering
                 .iter()
                 .map(|visit| Visit { host: visit.host, passes: vec![Vec::new()] })

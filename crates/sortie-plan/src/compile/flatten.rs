@@ -14,8 +14,8 @@ use crate::plan::local_path;
 use crate::program::Binding;
 use crate::written::{Include, Written, WrittenRetry, WrittenSecret};
 use crate::{
-    Action, Amount, Arg, FromValue, Graph, Group, Jitter, Limits, Node, Params, Plan, Retry, Scope,
-    ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window, context,
+    Action, Amount, Arg, FromValue, Graph, Group, Jitter, Limits, Node, Optional, Params, Plan,
+    Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window, context,
 };
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -194,6 +194,11 @@ impl Draft<'_> {
 
     /// Drops a lock that a group round the step already holds, and refuses any other inside one.
     fn take_lock(&mut self, file: &InFile, id: StepId, step: &mut Step, inherited: &mut Inherited) {
+        step.lock.take_if(|lock| {
+            let mut reads = lock.name.references().iter();
+            reads.all(|read| read.path.first().is_some_and(|root| root == "params"))
+                && matches!(lock.name_if_set(&file.constants), Ok(None))
+        });
         let Some(lock) = &step.lock else { return };
         let part = |text: &Text| match text.render(&file.constants) {
             Ok(constant)
@@ -225,7 +230,7 @@ impl Draft<'_> {
     }
 
     fn constant<T: FromValue>(&mut self, file: &InFile, arg: &Option<Arg<T>>) -> Option<T> {
-        self.ok(arg.as_ref()?.get(&file.constants))
+        self.ok(arg.if_set(&file.constants))?
     }
 
     /// The step's node, but for its place in the graph and its hosts.
@@ -252,7 +257,7 @@ impl Draft<'_> {
             decided: step.condition.is_some() || step.foreach.is_some() || !step.per.is_empty(),
             foreach: step.foreach.as_ref().map(|_| parallel),
             limits: self.limits(file, written, step),
-            retry: written.retry.as_ref().map(|retry| self.retry(file, retry, conditional)),
+            retry: written.retry.as_ref().and_then(|retry| self.retry(file, retry, conditional)),
             allow_failure: self.constant(file, &written.limits.allow_failure).unwrap_or(false),
             ..Node::default()
         }
@@ -261,7 +266,7 @@ impl Draft<'_> {
     fn limits(&mut self, file: &InFile, written: &Written, step: &Step) -> Limits {
         let limits = &written.limits;
         let windows = limits.concurrency.iter().filter_map(|window| {
-            let Share(max) = self.ok(window.max.get(&file.constants))?;
+            let Share(max) = self.ok(window.max.if_set(&file.constants))??;
             Some(Window { max, per: window.per })
         });
         let concurrency = windows.collect();
@@ -281,14 +286,15 @@ impl Draft<'_> {
         }
     }
 
-    fn retry(&mut self, file: &InFile, retry: &WrittenRetry, conditional: bool) -> Retry {
-        Retry {
-            attempts: self.constant(file, &retry.attempts).map_or(3, |Count(count)| count),
+    fn retry(&mut self, file: &InFile, retry: &WrittenRetry, conditional: bool) -> Option<Retry> {
+        let attempts = self.constant(file, &retry.attempts).map(|Count(count)| count);
+        Some(Retry {
+            attempts: attempts.or((!retry.is_short).then_some(3))?,
             delay: self.constant(file, &retry.delay).unwrap_or(Duration::from_secs(1)),
             backoff: self.constant(file, &retry.backoff).map_or(1.0, |Factor(factor)| factor),
             max_delay: self.constant(file, &retry.max_delay),
             jitter: self.constant(file, &retry.jitter).unwrap_or(Jitter::Share(0.0)),
             conditional,
-        }
+        })
     }
 }

@@ -65,6 +65,7 @@ pub(crate) const SETTINGS: &[Key] = &[
     key("shell", Text, "The shell that runs scripts. The default is `sh`. Inherited."),
     key("max_output", Text, "How much of each output stream to keep, such as `8MiB`, up to `512MiB`. Inherited."),
     key("delegate", Text, "A selector for the one host that runs each task in its host's place. Inherited."),
+    key("diff", Bool, "`true` shows the diff of a private file too, and `false` shows none. Inherited."),
 ];
 
 #[rustfmt::skip]

@@ -70,10 +70,12 @@ impl Reader {
     fn command(&mut self, name: &str, node: &Node, step: &Fields) -> Option<Command> {
         let body = if name == "script" {
             let (src, args) = match node.as_map().and_then(|_| self.fields(node, &SCRIPT)) {
-                Some(fields) => (fields.get("src"), self.arg(fields.get("args"), Task)),
+                Some(fields) => {
+                    (fields.get("src"), self.optional(Reader::arg, fields.get("args"), Task))
+                }
                 None => (Some(node), None),
             };
-            self.text(src, Task).map(|src| Body::File { src, args })
+            self.path(src, Task).map(|src| Body::File { src, args })
         } else if let Some(argv) = node.as_list() {
             self.not_empty(Some(node));
             self.not_blank(argv.first());
@@ -95,7 +97,7 @@ impl Reader {
             codes => self.literals(codes).into_iter().map(|ExitCode(code)| code).collect(),
         };
         Some(Command {
-            stdin: self.content(step.get("stdin"), Task),
+            stdin: self.optional(Reader::content, step.get("stdin"), Task),
             fail_if: self.test(step.get("fail_if"), Role::Verdict),
             changed_if: self.test(step.get("changed_if"), Role::Verdict),
             parse: self.literal(step.get("parse")),
@@ -107,17 +109,17 @@ impl Reader {
 
     fn attributes(&mut self, fields: &Fields) -> Attributes {
         Attributes {
-            mode: self.arg(fields.get("mode"), Task),
-            owner: self.text(fields.get("owner"), Task),
-            group: self.text(fields.get("group"), Task),
+            mode: self.optional(Reader::arg, fields.get("mode"), Task),
+            owner: self.optional(Reader::text, fields.get("owner"), Task),
+            group: self.optional(Reader::text, fields.get("group"), Task),
         }
     }
 
     /// What `copy` and `template` share.
     fn upload(&mut self, fields: &Fields) -> Option<CopyFile> {
-        let src = self.text(fields.get("src"), Task).map(Origin::Src);
+        let src = self.path(fields.get("src"), Task).map(Origin::Src);
         let content = self.content(fields.get("content"), Task).map(Origin::Content);
-        let dest = self.text(fields.get("dest"), Task);
+        let dest = self.path(fields.get("dest"), Task);
         if let Some(node) = fields.get("validate")
             && node.as_str().is_some_and(|text| !text.contains("%s") && !text.contains("{{"))
         {
@@ -129,8 +131,8 @@ impl Reader {
         }
         Some(CopyFile {
             attributes: self.attributes(fields),
-            validate: self.script(fields.get("validate"), Task),
-            backup: self.arg(fields.get("backup"), Task),
+            validate: self.optional(Reader::script, fields.get("validate"), Task),
+            backup: self.optional(Reader::arg, fields.get("backup"), Task),
             template: None,
             exclude: None,
             delete: None,
@@ -143,8 +145,8 @@ impl Reader {
         let fields = self.fields(node, &COPY)?;
         self.only_with(&fields, "exclude", &["src"]);
         self.only_with(&fields, "delete", &["src"]);
-        let exclude = self.arg(fields.get("exclude"), Task);
-        let delete = self.arg(fields.get("delete"), Task);
+        let exclude = self.optional(Reader::arg, fields.get("exclude"), Task);
+        let delete = self.optional(Reader::arg, fields.get("delete"), Task);
         Some(CopyFile { exclude, delete, ..self.upload(&fields)? })
     }
 
@@ -168,13 +170,13 @@ impl Reader {
 
     fn fetch(&mut self, node: &Node) -> Option<Fetch> {
         let fields = self.fields(node, &FETCH)?;
-        let (src, dest) = (self.text(fields.get("src"), Task), self.text(fields.get("dest"), Task));
+        let (src, dest) = (self.path(fields.get("src"), Task), self.path(fields.get("dest"), Task));
         Some(Fetch { src: src?, dest: dest? })
     }
 
     fn file(&mut self, node: &Node) -> Option<File> {
         let fields = self.fields(node, &FILE)?;
-        let state = self.arg(fields.get("state"), Task);
+        let state = self.optional(Reader::arg, fields.get("state"), Task);
         match fixed_state(&state) {
             Some(FileState::Link) => self.require(&fields, &["target"]),
             Some(other) => {
@@ -188,9 +190,9 @@ impl Reader {
         }
         Some(File {
             state,
-            target: self.text(fields.get("target"), Task),
+            target: self.optional(Reader::path, fields.get("target"), Task),
             attributes: self.attributes(&fields),
-            path: self.text(fields.get("path"), Task)?,
+            path: self.path(fields.get("path"), Task)?,
         })
     }
 
@@ -202,20 +204,32 @@ impl Reader {
 
     fn line(&mut self, node: &Node) -> Option<Line> {
         let fields = self.fields(node, &LINE)?;
-        let state = self.arg(fields.get("state"), Task);
+        let state = self.optional(Reader::arg, fields.get("state"), Task);
         let present = !fields.has("state") || fixed_state(&state) == Some(Presence::Present);
         self.require(&fields, if present { &["line"] } else { &["line", "match"] });
+        let line = match present {
+            true => self.content(fields.get("line"), Task),
+            false => self.optional(Reader::content, fields.get("line"), Task),
+        };
+        if let Some(line) = &line
+            && line
+                .as_literal()
+                .is_some_and(|text| text.trim_end_matches(['\r', '\n']).contains('\n'))
+        {
+            let problem = invalid("`line` holds several lines").at(line.span(), "");
+            self.report(problem.help("give each its own step, or use `foreach`"));
+        }
         Some(Line {
             state,
-            line: self.content(fields.get("line"), Task),
-            matching: self.arg(fields.get("match"), Task),
-            path: self.text(fields.get("path"), Task)?,
+            line,
+            matching: self.optional(Reader::arg, fields.get("match"), Task),
+            path: self.path(fields.get("path"), Task)?,
         })
     }
 
     fn package(&mut self, node: &Node) -> Option<Package> {
         let Some(fields) = node.as_map().and_then(|_| self.fields(node, &PACKAGE)) else {
-            let name = Some(self.words(Some(node), Task)?);
+            let name = Some(self.words(Some(node), Task)?.required());
             return Some(Package { name, version: None, state: None, update: None });
         };
         self.require(&fields, &["name", "update"]);
@@ -223,8 +237,11 @@ impl Reader {
             self.only_with(&fields, "state", &["name"]);
             self.only_with(&fields, "version", &["name"]);
         }
-        let name = self.words(fields.get("name"), Task);
-        let state = self.arg(fields.get("state"), Task);
+        let name = match fields.has("update") {
+            true => self.optional(Reader::words, fields.get("name"), Task),
+            false => self.words(fields.get("name"), Task).map(Arg::required),
+        };
+        let state = self.optional(Reader::arg, fields.get("state"), Task);
         let fixed =
             if fields.has("state") { fixed_state(&state) } else { Some(PackageState::Present) };
         if let Some(state @ (PackageState::Latest | PackageState::Absent)) = fixed {
@@ -243,8 +260,8 @@ impl Reader {
         Some(Package {
             name,
             state,
-            version: self.text(fields.get("version"), Task),
-            update: self.arg(fields.get("update"), Task),
+            version: self.optional(Reader::text, fields.get("version"), Task),
+            update: self.optional(Reader::arg, fields.get("update"), Task),
         })
     }
 
@@ -252,24 +269,24 @@ impl Reader {
         let fields = self.fields(node, &SERVICE)?;
         self.require(&fields, &["state", "enabled"]);
         Some(Service {
-            state: self.arg(fields.get("state"), Task),
-            enabled: self.arg(fields.get("enabled"), Task),
+            state: self.optional(Reader::arg, fields.get("state"), Task),
+            enabled: self.optional(Reader::arg, fields.get("enabled"), Task),
             name: self.text(fields.get("name"), Task)?,
         })
     }
 
     fn user(&mut self, node: &Node) -> Option<User> {
         let fields = self.fields(node, &USER)?;
-        let state = self.arg(fields.get("state"), Task);
+        let state = self.optional(Reader::arg, fields.get("state"), Task);
         if fixed_state(&state) == Some(Presence::Absent) {
             self.refuse_when_absent(&fields, &["groups", "shell", "home", "system"]);
         }
         Some(User {
             state,
-            groups: self.arg(fields.get("groups"), Task),
-            shell: self.text(fields.get("shell"), Task),
-            home: self.text(fields.get("home"), Task),
-            system: self.arg(fields.get("system"), Task),
+            groups: self.optional(Reader::arg, fields.get("groups"), Task),
+            shell: self.optional(Reader::text, fields.get("shell"), Task),
+            home: self.optional(Reader::path, fields.get("home"), Task),
+            system: self.optional(Reader::arg, fields.get("system"), Task),
             name: self.text(fields.get("name"), Task)?,
         })
     }
@@ -277,8 +294,8 @@ impl Reader {
     fn authorized_key(&mut self, node: &Node) -> Option<AuthorizedKey> {
         let fields = self.fields(node, &AUTHORIZED_KEY)?;
         Some(AuthorizedKey {
-            user: self.text(fields.get("user"), Task),
-            state: self.arg(fields.get("state"), Task),
+            user: self.optional(Reader::text, fields.get("user"), Task),
+            state: self.optional(Reader::arg, fields.get("state"), Task),
             key: self.text(fields.get("key"), Task)?,
         })
     }
@@ -290,8 +307,8 @@ impl Reader {
         self.only_with(&fields, "host", &["port"]);
         self.only_with(&fields, "status", &["url"]);
         self.not_empty(fields.get("status"));
-        let host = self.text(fields.get("host"), Task);
-        let status = self.arg::<Vec<u16>>(fields.get("status"), Task);
+        let host = self.optional(Reader::text, fields.get("host"), Task);
+        let status = self.optional(Reader::arg::<Vec<u16>>, fields.get("status"), Task);
         if let Some(status) = &status
             && status.fixed().into_iter().flatten().any(|code| !(100..600).contains(code))
         {
@@ -299,7 +316,7 @@ impl Reader {
         }
         let port = self.arg(fields.get("port"), Task).map(|port| WaitFor::Port { port, host });
         let url = self.text(fields.get("url"), Task).map(|url| WaitFor::Url { url, status });
-        let path = self.text(fields.get("path"), Task).map(WaitFor::Path);
+        let path = self.path(fields.get("path"), Task).map(WaitFor::Path);
         let ssh =
             fields.get("ssh").and_then(|node| self.switch("ssh", node)).map(|()| WaitFor::Ssh);
         port.or(url).or(path).or(ssh)
@@ -307,7 +324,7 @@ impl Reader {
 
     fn reboot(&mut self, node: &Node) -> Option<Action> {
         let command = match node.as_map().and_then(|_| self.fields(node, &REBOOT)) {
-            Some(fields) => self.script(fields.get("command"), Task),
+            Some(fields) => self.optional(Reader::script, fields.get("command"), Task),
             None => self.switch("reboot", node).map(|()| None)?,
         };
         Some(Action::Reboot { command })
@@ -315,7 +332,10 @@ impl Reader {
 
     fn assert(&mut self, node: &Node) -> Action {
         let (tests, message) = match node.as_map().and_then(|_| self.fields(node, &ASSERT)) {
-            Some(fields) => (fields.get("that"), self.text(fields.get("message"), Role::OnDemand)),
+            Some(fields) => (
+                fields.get("that"),
+                self.optional(Reader::text, fields.get("message"), Role::OnDemand),
+            ),
             None => (Some(node), None),
         };
         self.not_empty(tests);

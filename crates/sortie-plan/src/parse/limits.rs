@@ -10,7 +10,7 @@ use crate::{Arg, FromValue, Lock};
 
 impl Reader {
     fn constant<T: FromValue>(&mut self, node: Option<&Node>) -> Option<Arg<T>> {
-        self.arg(node, Role::Constant)
+        self.optional(Self::arg, node, Role::Constant)
     }
 
     pub(super) fn limits(&mut self, written: &mut Written, fields: &Fields) {
@@ -18,7 +18,7 @@ impl Reader {
         written.timeout = self.constant(fields.get("timeout"));
         self.concurrency(written, fields.get("concurrency"));
         self.retry(written, fields.get("retry"));
-        written.step.busy = self.script(fields.get("busy"), Role::Slot);
+        written.step.busy = self.optional(Self::script, fields.get("busy"), Role::Slot);
         written.step.lock = fields.get("lock").and_then(|node| self.lock(node));
 
         let limits = &mut written.limits;
@@ -37,7 +37,7 @@ impl Reader {
 
     fn targets(&mut self, node: Option<&Node>) -> Option<Arg<Vec<String>>> {
         self.not_empty(node);
-        let targets = self.constant::<Vec<String>>(node)?;
+        let targets = self.arg::<Vec<String>>(node, Role::Constant)?;
         let mut all_parse = true;
         for (text, node) in targets.fixed().into_iter().flatten().zip(several(node)) {
             all_parse &=
@@ -58,6 +58,7 @@ impl Reader {
                 None => (Some(node), None),
             };
             if let Some(max) = self.constant(max) {
+                let max = if node.as_map().is_some() { max.required() } else { max };
                 written.limits.concurrency.push(WrittenWindow { max, per: per.is_some() });
                 written.step.per.extend(per);
             }
@@ -65,23 +66,26 @@ impl Reader {
     }
 
     fn lock(&mut self, node: &Node) -> Option<Lock> {
-        let (name, host) = match node.as_map().and_then(|_| self.fields(node, &LOCK)) {
-            Some(fields) => (fields.get("name"), self.text(fields.get("host"), Role::Slot)),
-            None => (Some(node), None),
+        let Some(fields) = node.as_map().and_then(|_| self.fields(node, &LOCK)) else {
+            let name = self.optional(Self::text, Some(node), Role::Slot)?;
+            return Some(Lock { name, host: None, is_short: true });
         };
-        Some(Lock { name: self.text(name, Role::Slot)?, host })
+        let host = self.optional(Self::text, fields.get("host"), Role::Slot);
+        Some(Lock { name: self.text(fields.get("name"), Role::Slot)?, host, is_short: false })
     }
 
     fn retry(&mut self, written: &mut Written, node: Option<&Node>) {
         let Some(node) = node else { return };
         let Some(fields) = node.as_map().and_then(|_| self.fields(node, &RETRY)) else {
             let attempts = self.constant(Some(node));
-            written.retry = Some(WrittenRetry { attempts, ..WrittenRetry::default() });
+            written.retry =
+                Some(WrittenRetry { attempts, is_short: true, ..WrittenRetry::default() });
             return;
         };
         written.step.retry_if = self.test(fields.get("if"), Role::Retry);
         written.step.until = self.test(fields.get("until"), Role::Retry);
         written.retry = Some(WrittenRetry {
+            is_short: false,
             attempts: self.constant(fields.get("attempts")),
             delay: self.constant(fields.get("delay")),
             backoff: self.constant(fields.get("backoff")),

@@ -7,8 +7,9 @@ use crate::arg::{invalid, is_identifier, offering, quoted_list};
 use crate::keys::header::{EXTENSION_PREFIX, PLAN};
 use crate::keys::step::STEP;
 use crate::keys::{Key, Table, hints};
+use crate::optional::MayBeNone;
 use crate::written::{Role, Template, Test, Use};
-use crate::{Arg, FromValue};
+use crate::{Arg, FromValue, Optional};
 
 /// A map whose keys have been checked against a table.
 pub(super) struct Fields<'a> {
@@ -208,7 +209,29 @@ impl Reader {
         self.ok(parsed).inspect(|template| self.record(template.clone(), role))
     }
 
-    /// A name, a path or the like, which can't be empty.
+    /// Reads an optional key by `read`. Its template may give none, which leaves it unset.
+    pub fn optional<T: Template + Optional + Clone + 'static>(
+        &mut self,
+        read: fn(&mut Self, Option<&Node>, Role) -> Option<T>,
+        node: Option<&Node>,
+        role: Role,
+    ) -> Option<T> {
+        let template = read(self, node, role)?;
+        self.uses.last_mut()?.template = Box::new(MayBeNone(template.clone()));
+        Some(template)
+    }
+
+    /// A path, which would name another file with the newline that ends a block.
+    pub fn path(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
+        let scalar = node?.as_scalar().filter(|scalar| scalar.text.ends_with('\n'));
+        if scalar.is_some_and(|scalar| matches!(scalar.style, Style::Literal | Style::Folded)) {
+            let problem = invalid("this path ends in a newline").at(&node?.span, "");
+            self.report(problem.help("YAML ends a `>` or `|` block with one: write `>-`"));
+        }
+        self.text(node, role)
+    }
+
+    /// A name or the like, which can't be empty.
     pub fn text(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
         let node = self.not_blank(node);
         self.content(node, role)

@@ -126,7 +126,7 @@ impl Parser<'_, '_> {
         let reader = &mut self.reader;
         reader.limits(written, fields);
         written.idempotent = reader.literal(fields.get("idempotent"));
-        written.parallel = reader.arg(fields.get("parallel"), Role::Constant);
+        written.parallel = reader.optional(Reader::arg, fields.get("parallel"), Role::Constant);
         reader.only_with(fields, "parallel", &["foreach"]);
         reader.only_with(fields, "as", &["foreach"]);
 
@@ -139,10 +139,10 @@ impl Parser<'_, '_> {
         step.condition = reader.test(fields.get("if"), Role::Condition);
         step.foreach = reader.foreach(fields);
         step.guards = Guards {
-            creates: reader.text(fields.get("creates"), Role::Body),
-            unless: reader.script(fields.get("unless"), Role::Body),
-            only_if: reader.script(fields.get("only_if"), Role::Body),
-            marker: reader.text(fields.get("marker"), Role::Body),
+            creates: reader.optional(Reader::path, fields.get("creates"), Role::Body),
+            unless: reader.optional(Reader::script, fields.get("unless"), Role::Body),
+            only_if: reader.optional(Reader::script, fields.get("only_if"), Role::Body),
+            marker: reader.optional(Reader::path, fields.get("marker"), Role::Body),
         };
         // A map of literal values is checked as a whole below; this gives each name its own span.
         let bad_names: Vec<_> = entries(fields.get("env"))
@@ -151,12 +151,13 @@ impl Parser<'_, '_> {
         let env = fields.get("env").filter(|env| bad_names.is_empty() && !env.is_null());
         reader.problems.extend(bad_names);
         step.settings = Settings {
-            sudo: reader.arg(fields.get("sudo"), Role::Body),
-            env: reader.arg(env, Role::Body),
-            cwd: reader.text(fields.get("cwd"), Role::Body),
-            shell: reader.text(fields.get("shell"), Role::Body),
+            sudo: reader.optional(Reader::arg, fields.get("sudo"), Role::Body),
+            env: reader.optional(Reader::arg, env, Role::Body),
+            cwd: reader.optional(Reader::path, fields.get("cwd"), Role::Body),
+            shell: reader.optional(Reader::text, fields.get("shell"), Role::Body),
             max_output: reader.literal(fields.get("max_output")).map(|Size(bytes)| bytes),
-            delegate: reader.text(fields.get("delegate"), Role::Body),
+            delegate: reader.optional(Reader::text, fields.get("delegate"), Role::Body),
+            diff: reader.literal(fields.get("diff")),
         };
     }
 }
@@ -267,6 +268,10 @@ impl Reader {
         {
             let help = "a list is run with no shell, and a `script` by its `#!` line";
             self.discourage(fields, "shell", "here", help);
+        }
+        let writes_files = ["copy", "template", "file", "line", "authorized_key", "plan"];
+        if !writes_files.contains(&name) && (has_commands || !on_controller) {
+            self.discourage(fields, "diff", &here, "only the actions on files take it");
         }
         if matches!(action, Action::Print(_) | Action::Assert { .. }) {
             self.discourage(fields, "timeout", &here, "this step takes no time");

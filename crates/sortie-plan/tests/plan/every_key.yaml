@@ -48,6 +48,7 @@ steps:
     cwd: /srv
     shell: bash
     max_output: 8MiB
+    diff: true
     steps:
       - {run: [echo, "{{ n }}"], foreach: [1, 2], as: n, parallel: 2, delegate: "lb[0]"}
       - {run: x, creates: /a, unless: "true", only_if: "true", marker: /b, idempotent: true, sensitive: true}

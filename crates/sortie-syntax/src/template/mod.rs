@@ -11,6 +11,7 @@ mod environment;
 mod errors;
 mod expr;
 mod filters;
+pub mod gaps;
 mod hooks;
 mod ordering;
 mod origin;

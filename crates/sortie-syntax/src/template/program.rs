@@ -23,7 +23,8 @@ pub(super) struct Program {
 }
 
 enum Body {
-    Expression(Expression<'static, 'static>),
+    /// With the source that it was compiled from.
+    Expression(Expression<'static, 'static>, Box<str>),
     /// An environment is what owns a template.
     Template(Box<Environment<'static>>),
 }
@@ -78,15 +79,28 @@ impl Program {
     /// An expression's value, or a template's text.
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.body {
-            Body::Expression(expression) => within(context, || expression.eval(context.clone()))
+            Body::Expression(expression, _) => within(context, || expression.eval(context.clone()))
                 .map_err(|error| self.explain(&error)),
             Body::Template(_) => self.render(context).map(Value::from),
         }
     }
 
+    /// The same with other filters, for which it is compiled again.
+    pub fn evaluate_in(&self, other: &Environment, context: &Value) -> Result<Value, Diagnostic> {
+        let evaluate = || match &self.body {
+            Body::Expression(_, source) => {
+                other.compile_expression_owned(source.to_string())?.eval(context.clone())
+            }
+            Body::Template(owner) => other
+                .render_str(owner.get_template(NAME)?.source(), context.clone())
+                .map(Value::from),
+        };
+        within(context, evaluate).map_err(|error| self.explain(&error))
+    }
+
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
         let render = || match &self.body {
-            Body::Expression(expression) => {
+            Body::Expression(expression, _) => {
                 value::print_exactly(&expression.eval(context.clone())?)
             }
             Body::Template(owner) => owner.get_template(NAME)?.render(context.clone()),
@@ -98,7 +112,7 @@ impl Program {
     pub fn capture(&self, context: &Value) -> Result<Captured<'_>, Diagnostic> {
         let owner = match &self.body {
             Body::Template(owner) => owner,
-            Body::Expression(_) => environment::shared(),
+            Body::Expression(..) => environment::shared(),
         };
         let capture = || owner.get_template(NAME)?.render_captured(context.clone());
         within(context, capture).map_err(|error| self.explain(&error))
@@ -126,7 +140,8 @@ fn analyse(
 impl Body {
     fn compile(source: String, is_expression: bool) -> Result<Self, Error> {
         if is_expression {
-            return environment::shared().compile_expression_owned(source).map(Self::Expression);
+            let expression = environment::shared().compile_expression_owned(source.clone())?;
+            return Ok(Self::Expression(expression, source.into()));
         }
         let mut owner = Box::new(environment::shared().clone());
         owner.add_template_owned(NAME, source)?;

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use minijinja::Value;
 
-use super::Reference;
 use super::analysis::Mode;
 use super::origin::Origin;
 use super::program::Program;
+use super::{Reference, gaps};
 use crate::yaml::Node;
 use crate::{Diagnostic, Diagnostics, Source, Span};
 
@@ -47,11 +47,27 @@ impl Text {
         Ok(Self { span, form: Form::Template(Arc::new(program)) })
     }
 
+    /// Text that is exactly one `{{ }}` must not give none.
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
-        match &self.form {
-            Form::Literal(text) => Ok(text.to_string()),
-            Form::Template(program) => program.render(context),
-        }
+        self.render_unless_none(context)?.ok_or_else(|| Self::none_error(&self.span))
+    }
+
+    /// None if the text is exactly one `{{ }}`, and that gives none.
+    pub fn render_unless_none(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
+        let program = match &self.form {
+            Form::Literal(text) => return Ok(Some(text.to_string())),
+            Form::Template(program) => program,
+        };
+        let text = program.render(context)?;
+        let is_none = text == "null" && program.evaluate(context)?.is_none();
+        Ok((!is_none).then_some(text))
+    }
+
+    /// The error for a required value that is none.
+    pub fn none_error(span: &Span) -> Diagnostic {
+        Diagnostic::error("template::none", "this value is required, and it is none")
+            .at(span, "")
+            .help("give it a value, or skip the step with an `if`")
     }
 
     /// Like [`render`](Self::render), but text that is exactly one `{{ }}` keeps its type. A lazy
@@ -59,7 +75,10 @@ impl Text {
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.form {
             Form::Literal(text) => Ok(Value::from(text.clone())),
-            Form::Template(program) => program.evaluate(context),
+            Form::Template(program) => match gaps::marking() {
+                Some(environment) => program.evaluate_in(environment, context),
+                None => program.evaluate(context),
+            },
         }
     }
 

@@ -1,6 +1,9 @@
 //! `sortie report`
 
-use std::path::PathBuf;
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use sortie_engine::Journal;
 use sortie_syntax::Diagnostic;
@@ -43,7 +46,7 @@ impl Arguments {
             None => console.verbatim(&page),
             Some(file) => {
                 let name = one_line(&file.to_string_lossy());
-                std::fs::write(&file, page).map_err(|error| {
+                write_private(&file, &page).map_err(|error| {
                     Diagnostic::error("report::write", format!("can't write {name}: {error}"))
                 })?;
                 console.remark(&format!("Wrote {name}"));
@@ -51,4 +54,15 @@ impl Arguments {
         }
         Ok(Exit::Ok)
     }
+}
+
+/// The page holds the run's commands and output, so it is as private as the journal.
+fn write_private(path: &Path, page: &str) -> io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        // A file that was there has kept its mode. Some filesystems have no modes to set.
+        _ = file.set_permissions(Permissions::from_mode(0o600));
+    }
+    file.write_all(page.as_bytes())
 }

@@ -1,8 +1,9 @@
 //! What differs between a host's files and what a step wants.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::diff::{Diff, LONGEST_COMPARED, Secrecy, diff};
+use super::diff::{Comparand, Diff, LONGEST_COMPARED, Secrecy, diff};
 use super::local::Content;
 use super::look::{Found, Kind, Meta};
 use super::validator::Validator;
@@ -105,7 +106,8 @@ pub(crate) struct Changes {
     pub(super) safeguards: Safeguards,
     pub(super) notes: Vec<Note>,
     diffs: String,
-    has_secret: bool,
+    /// Why some files have no diff.
+    withheld: BTreeSet<&'static str>,
 }
 
 impl Changes {
@@ -256,10 +258,26 @@ impl Changes {
         self.writes.push(write);
     }
 
-    pub(super) fn add_diff(&mut self, diff: Diff) {
+    /// Whether they give `file`, or a folder above it, a mode that keeps other users out.
+    pub(super) fn leaves_private(&self, file: &Path) -> bool {
+        let written = self.writes.iter().map(|write| (&write.path, &write.attributes));
+        let others = self.attributes.iter().map(|(path, attributes)| (path, attributes));
+        written.chain(others).filter(|(path, _)| file.starts_with(path)).any(|(path, wanted)| {
+            let needed = if path == file { 0o004 } else { 0o001 };
+            wanted.mode.is_some_and(|mode| mode & needed == 0)
+        })
+    }
+
+    /// For a file whose write has been noted.
+    pub(super) fn add_diff(&mut self, path: &Path, diff: Diff) {
         match diff {
             Diff::Shown(text) => self.diffs += &text,
-            Diff::Secret => self.has_secret = true,
+            Diff::Counted(counts, reason) => {
+                if let Some(note) = self.notes.iter_mut().rfind(|note| note.path == path) {
+                    note.details.push(counts.to_string());
+                }
+                self.withheld.insert(reason);
+            }
             Diff::NotText => {}
         }
     }
@@ -274,9 +292,22 @@ impl Changes {
     ) -> Result<(), Failure> {
         let old = found.answer.content.as_deref();
         if content.size() <= LONGEST_COMPARED && (old.is_some() || found.meta.is_none()) {
-            self.add_diff(diff(task, &found.path, old, &content.bytes().await?, secrecy, 3));
+            self.show_lines(task, found, &content.bytes().await?, secrecy, 3);
         }
         Ok(())
+    }
+
+    pub(super) fn show_lines(
+        &mut self,
+        task: &Task,
+        found: &Found,
+        new: &[u8],
+        secrecy: Secrecy,
+        context: usize,
+    ) {
+        let (path, old) = (&found.path, found.answer.content.as_deref());
+        let is_private = found.is_private() || self.leaves_private(path);
+        self.add_diff(path, diff(task, Comparand { path, old, new, is_private }, secrecy, context));
     }
 
     pub(super) fn summary(&self) -> String {
@@ -289,9 +320,7 @@ impl Changes {
             });
             format!("{} in {}", counts.collect::<Vec<_>>().join(", "), self.root.display())
         };
-        if self.has_secret {
-            summary += "; the diff of a file that holds a secret is left out";
-        }
+        summary.extend(self.withheld.iter().map(|reason| format!("; {reason}")));
         summary
     }
 

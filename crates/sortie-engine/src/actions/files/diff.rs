@@ -1,9 +1,10 @@
 //! Unified diffs that give no secret away.
 
+use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use similar::TextDiff;
+use similar::{DiffTag, TextDiff};
 use sortie_syntax::Text;
 
 use crate::executor::Task;
@@ -25,31 +26,88 @@ impl Secrecy {
 
 pub(super) enum Diff {
     Shown(String),
-    /// The old file would show the secret's old value, which nothing masks.
-    Secret,
+    /// Only this is told, and the text says why.
+    Counted(LineCounts, &'static str),
     NotText,
 }
 
-/// `old` is `None` for a new file. `context` is how many unchanged lines stand round a change.
-pub(super) fn diff(
-    task: &Task,
-    path: &Path,
-    old: Option<&[u8]>,
-    new: &[u8],
-    secrecy: Secrecy,
-    context: usize,
-) -> Diff {
-    let (Some(before), Some(after)) = (text(old.unwrap_or_default()), text(new)) else {
+/// A file on a host, before and after.
+pub(super) struct Comparand<'a> {
+    pub path: &'a Path,
+    /// None for a new file.
+    pub old: Option<&'a [u8]>,
+    pub new: &'a [u8],
+    /// Other users can't read it, before or after.
+    pub is_private: bool,
+}
+
+/// `context` is how many unchanged lines stand round a change.
+pub(super) fn diff(task: &Task, file: Comparand<'_>, secrecy: Secrecy, context: usize) -> Diff {
+    let (Some(before), Some(after)) = (text(file.old.unwrap_or_default()), text(file.new)) else {
         return Diff::NotText;
     };
     let masker = &task.run().masker;
-    if secrecy.0 || masker.mask(after) != after || masker.mask(before) != before {
-        return Diff::Secret;
+    let is_private = || file.is_private || holds_private_key(before) || holds_private_key(after);
+    let reason = match task.settings.diff {
+        // The old file would show the secret's old value, which nothing masks.
+        _ if secrecy.0 || masker.mask(after) != after || masker.mask(before) != before => {
+            Some("the diff of a file that holds a secret is left out")
+        }
+        Some(false) => Some("`diff` is false"),
+        None if is_private() => Some("the diff of a private file takes `diff: true`"),
+        _ => None,
+    };
+    if let Some(reason) = reason {
+        return Diff::Counted(LineCounts::between(before, after), reason);
     }
-    let name = path.to_string_lossy().replace('\n', "\\n");
+    let name = file.path.to_string_lossy().replace('\n', "\\n");
     let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(before, after);
-    let old_name = if old.is_some() { &name } else { "/dev/null" };
+    let old_name = if file.old.is_some() { &name } else { "/dev/null" };
     Diff::Shown(lines.unified_diff().context_radius(context).header(old_name, &name).to_string())
+}
+
+/// Whether text holds a private key in the form of PEM, OpenSSH, OpenPGP, PuTTY, age or WireGuard.
+pub(crate) fn holds_private_key(text: &str) -> bool {
+    let signs = [
+        "PRIVATE KEY-----",
+        "PRIVATE KEY ----",
+        "PRIVATE KEY BLOCK-----",
+        "-----BEGIN OpenVPN Static key",
+        "PuTTY-User-Key-File-",
+        "AGE-SECRET-KEY-",
+    ];
+    let is_wireguard = |line: &str| {
+        line.split_once('=').is_some_and(|(key, value)| {
+            key.trim() == "PrivateKey" && value.trim_end().ends_with('=')
+        })
+    };
+    signs.iter().any(|sign| text.contains(sign)) || text.lines().any(is_wireguard)
+}
+
+/// How many lines differ.
+#[derive(Default)]
+pub(crate) struct LineCounts {
+    added: usize,
+    removed: usize,
+}
+
+impl LineCounts {
+    pub fn between(before: &str, after: &str) -> Self {
+        let mut counts = Self::default();
+        let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(before, after);
+        for change in lines.ops().iter().filter(|change| change.tag() != DiffTag::Equal) {
+            counts.added += change.new_range().len();
+            counts.removed += change.old_range().len();
+        }
+        counts
+    }
+}
+
+impl fmt::Display for LineCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = if self.added == 1 { "line" } else { "lines" };
+        write!(f, "{} {noun} added, {} removed", self.added, self.removed)
+    }
 }
 
 fn text(bytes: &[u8]) -> Option<&str> {

@@ -2,7 +2,7 @@
 
 use super::apply::{Wanted, converge};
 use super::changes::{Attributes, Changes, Safeguards};
-use super::diff::{Secrecy, diff};
+use super::diff::Secrecy;
 use super::local::Content;
 use super::look::{Asked, Found, Kind};
 use crate::event::Failure;
@@ -58,18 +58,23 @@ impl<E: Edit> Wanted for Editing<'_, E> {
         }
         let mut lines = Lines::new(old.unwrap_or_default());
         self.edit.apply(&found, &mut lines)?;
-        let (new, mut changes) = (lines.0.concat(), Changes::at(&found, Safeguards::default()));
-        if new == old.unwrap_or_default() {
+        let (mut new, mut changes) = (lines.0.concat(), Changes::at(&found, Safeguards::default()));
+        let before = old.unwrap_or_default();
+        // The kernel reads a setting from the start of what is written, so an added line goes alone.
+        if found.is_kernel_file() && new.len() > before.len() && new.starts_with(before) {
+            new.drain(..before.len());
+        }
+        if new == before || found.is_set_to(&new) {
             return Ok(changes);
         }
         let (folder, file) = match found.expect(Kind::File)? {
             Some(_) => Default::default(),
             None => self.edit.new_attributes(&found),
         };
-        // No context: the rest of the file is not the plan's, and may hold secrets that it knows nothing of.
-        changes.add_diff(diff(task, &found.path, old, &new, self.secrecy, 0));
         changes.make_parents(&found, folder);
-        changes.write_found(&found, new.into(), file, 0o644);
+        changes.write_found(&found, new.clone().into(), file, 0o644);
+        // No context: the rest of the file is not the plan's, and may hold secrets that it knows nothing of.
+        changes.show_lines(task, &found, &new, self.secrecy, 0);
         let digest = match old {
             Some(old) => Some(Content::from(old.to_vec()).digest().await?),
             None => None,

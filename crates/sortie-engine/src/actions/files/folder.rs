@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::apply::Wanted;
 use super::changes::{Attributes, Changes, Payload, Safeguards};
-use super::diff::{LONGEST_COMPARED, Secrecy, diff};
-use super::local::{Content, Digests, blocking, cannot_read};
+use super::diff::{Comparand, LONGEST_COMPARED, Secrecy, diff};
+use super::local::{Content, blocking, cannot_read};
 use super::look::{Asked, Found, Kind, Meta, functions, locate};
 use super::script::{STAGE_PREFIX, is_backup};
-use super::survey::{Exclusions, Local, Survey, Tree, walk};
+use super::survey::{Exclusions, Local, Survey, Tree};
 use super::{SMALL, for_all};
 use crate::actions::answer::ask;
 use crate::event::Failure;
@@ -20,35 +20,32 @@ const MOST_DIFFS: usize = 50;
 const MOST_DIFFED_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Folder {
-    pub src: PathBuf,
+    pub tree: Tree,
     pub mode: u32,
     pub dest: String,
     pub asked: Asked,
     pub safeguards: Safeguards,
-    pub exclude: Vec<String>,
+    pub exclusions: Exclusions,
     pub delete: bool,
 }
 
 impl Wanted for Folder {
     async fn compare(&self, task: &Task) -> Result<Changes, Halt> {
-        let exclusions = Exclusions::new(&self.exclude)?;
-        let (src, walked, digests) = (self.src.clone(), exclusions.clone(), Digests::of(task));
-        let tree = blocking(move || walk(&src, &walked, &digests)).await?;
-
+        let Self { tree, exclusions, .. } = self;
         let guard = if self.delete {
             "[ ! \"$path\" -ef / ] || fail '`delete` would empty the whole host'\n"
         } else {
             ""
         };
-        let survey = Survey::calls(&tree, self.delete.then_some(&exclusions));
+        let survey = Survey::calls(tree, self.delete.then_some(exclusions));
         let calls = format!("{}follow\ndescribe\n{guard}{survey}", locate(&self.dest)?);
         // A small file's digest is needed whether it differs or not.
-        let small = digests_of(&tree, |_, content| content.size() <= SMALL);
+        let small = digests_of(tree, |_, content| content.size() <= SMALL);
         let (found, small) = tokio::join!(Found::by(task, &self.asked, &calls), small);
         let (found, mut digests) = (found?, small?);
         let survey = Survey::read(&found.answer);
         digests.extend(
-            digests_of(&tree, |name, content| {
+            digests_of(tree, |name, content| {
                 content.size() > SMALL && survey.digests.contains_key(name)
             })
             .await?,
@@ -64,15 +61,15 @@ impl Wanted for Folder {
             changes,
         };
         comparison.root()?;
-        let spared = comparison.spared(&tree, &exclusions);
-        for (name, local) in &tree {
+        let spared = comparison.spared(tree, exclusions);
+        for (name, local) in tree {
             comparison.entry(name, local, &spared)?;
         }
         if self.delete {
-            comparison.remove_strays(&tree, &spared);
+            comparison.remove_strays(tree, &spared);
         }
         let mut changes = comparison.changes;
-        add_diffs(task, &mut changes, &survey).await?;
+        add_diffs(task, &mut changes, &found, &survey).await?;
         Ok(changes)
     }
 }
@@ -278,7 +275,12 @@ impl Local {
 }
 
 /// Diffs the files that are replaced, at the cost of one more round trip, and then the new ones.
-async fn add_diffs(task: &Task, changes: &mut Changes, survey: &Survey<'_>) -> Result<(), Halt> {
+async fn add_diffs(
+    task: &Task,
+    changes: &mut Changes,
+    found: &Found,
+    survey: &Survey<'_>,
+) -> Result<(), Halt> {
     let (mut chosen, mut room) = (Vec::new(), MOST_DIFFED_BYTES);
     let (replacing, new): (Vec<_>, Vec<_>) =
         changes.writes.iter().partition(|write| write.replaces_file);
@@ -301,14 +303,12 @@ async fn add_diffs(task: &Task, changes: &mut Changes, survey: &Survey<'_>) -> R
     };
     let olds: Vec<_> = answer.iter().flat_map(|answer| answer.all("text")).collect();
     for (index, (path, _, content)) in chosen.iter().enumerate() {
-        changes.add_diff(diff(
-            task,
-            path,
-            olds.get(index).copied(),
-            &content.bytes().await?,
-            Secrecy::default(),
-            3,
-        ));
+        let name = path.strip_prefix(&changes.root).unwrap_or(path);
+        let is_private =
+            found.is_private() || survey.is_private(name) || changes.leaves_private(path);
+        let (old, new) = (olds.get(index).copied(), &content.bytes().await?);
+        let file = Comparand { path, old, new, is_private };
+        changes.add_diff(path, diff(task, file, Secrecy::default(), 3));
     }
     Ok(())
 }

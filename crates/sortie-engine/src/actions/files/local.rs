@@ -22,7 +22,7 @@ const CHUNK: u64 = 256 << 10;
 const DIGEST_LENGTH: u64 = 64;
 
 /// A digest, once someone has needed it. Whoever is computing it holds the lock.
-type Slot = Arc<Mutex<Option<String>>>;
+pub(super) type Slot = Arc<Mutex<Option<String>>>;
 
 /// Tells one version of a file from any other, since an earlier step may rewrite it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,7 +63,7 @@ impl Digests {
 #[derive(Clone)]
 pub(crate) struct Content {
     place: Place,
-    digest: Slot,
+    pub(super) digest: Slot,
 }
 
 #[derive(Clone)]
@@ -105,10 +105,13 @@ impl Content {
                 (&file).read_exact(&mut chunk)?;
                 accept(chunk)?;
             }
-            if Stamp::of(&file.metadata()?) == *stamp {
-                Ok(())
-            } else {
-                Err(io::Error::other("it changed while it was read"))
+            if Stamp::of(&file.metadata()?) != *stamp {
+                return Err(io::Error::other("it changed while it was read"));
+            }
+            // A file in /proc has the size 0, and would be sent empty.
+            match (&file).read(&mut [0])? {
+                0 => Ok(()),
+                _ => Err(io::Error::other("it holds more than its size says")),
             }
         };
         read().map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
@@ -133,18 +136,20 @@ impl Content {
         blocking(move || content.digest_now().map_err(cannot_read)).await
     }
 
-    pub(super) async fn bytes(&self) -> Result<Vec<u8>, Failure> {
+    /// It blocks.
+    pub(super) fn bytes_now(&self) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        let keep = |chunk| {
+            bytes.extend(chunk);
+            Ok(())
+        };
+        self.read(keep).map_err(cannot_read)?;
+        Ok(bytes)
+    }
+
+    pub async fn bytes(&self) -> Result<Vec<u8>, Failure> {
         let content = self.clone();
-        blocking(move || {
-            let mut bytes = Vec::new();
-            let keep = |chunk| {
-                bytes.extend(chunk);
-                Ok(())
-            };
-            content.read(keep).map_err(cannot_read)?;
-            Ok(bytes)
-        })
-        .await
+        blocking(move || content.bytes_now()).await
     }
 }
 

@@ -88,6 +88,11 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
+    /// Whether other users can't read this file, or enter this folder.
+    pub fn is_private(&self) -> bool {
+        self.mode & if self.kind == Kind::Folder { 0o001 } else { 0o004 } == 0
+    }
+
     /// Reads `%f %u %g %s` of `stat`, and gives what follows too.
     pub(super) fn parse(record: &[u8]) -> Option<(Self, &[u8])> {
         let mut fields = record.splitn(5, |&byte| byte == b' ');
@@ -152,6 +157,30 @@ impl Found {
             ))),
             meta => Ok(meta),
         }
+    }
+
+    /// Whether its mode, or that of a folder above it, keeps other users out.
+    pub fn is_private(&self) -> bool {
+        let is_open = |mode| u32::from_str_radix(mode, 8).is_ok_and(|mode| mode & 0o001 != 0);
+        self.meta.as_ref().is_some_and(Meta::is_private)
+            || !self.answer.text("above").split('\n').all(is_open)
+    }
+
+    /// Whether it is a file of the kernel's, such as a sysctl.
+    pub fn is_kernel_file(&self) -> bool {
+        self.answer.has("kernel")
+    }
+
+    /// Whether it is a kernel setting with this value, which the kernel prints in its own layout.
+    pub fn is_set_to(&self, value: &[u8]) -> bool {
+        let Some(shown) = self.answer.content.as_deref().filter(|_| self.is_kernel_file()) else {
+            return false;
+        };
+        let (shown, value) = (String::from_utf8_lossy(shown), String::from_utf8_lossy(value));
+        // A choice is shown among the others, as in `always [madvise] never`.
+        let chosen = format!("[{}]", value.trim());
+        shown.split_whitespace().eq(value.split_whitespace())
+            || shown.split_whitespace().any(|word| word == chosen)
     }
 
     pub fn target(&self) -> Option<&Path> {

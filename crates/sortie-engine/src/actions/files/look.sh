@@ -3,6 +3,7 @@
 
 # A name holds no `//`, so that ends it whatever else it holds.
 format='%f %u %g %s %n//'
+kernel=false
 
 # OWNER GROUP: tells who we are, and the ids of those that are not empty.
 identify() {
@@ -58,18 +59,44 @@ describe() {
     [ -d "$base" ] || { say blocked '' && return; }
     [ -x "$base" ] || fail "no permission to look in $base"
     [ -w "$base" ] || say closed "${TMPDIR:-/tmp}"
+    say above "$(modes_from "$base" 2>/dev/null || echo 0)"
     [ -e "$path" ] || [ -L "$path" ] || return 0
     meta=$(stat -c '%f %u %g %s' "$path")
     say meta "$meta"
     size=${meta##* }
-    if [ -L "$path" ]; then read_link "$path" && say target "$target"; fi
+    if [ -L "$path" ]; then
+        read_link "$path" && say target "$target"
+    elif is_kernel_file; then
+        kernel=true
+        say kernel ''
+        say closed "${TMPDIR:-/tmp}"
+    fi
+}
+
+# FOLDER: prints the modes of the real folder and of all above it. It moves, so it needs a subshell.
+modes_from() {
+    cd -P "$1" || return
+    set -- /
+    folder=$PWD
+    while [ -n "$folder" ]; do
+        set -- "$@" "$folder"
+        folder=${folder%/*}
+    done
+    stat -c %a "$@"
+}
+
+# The files of proc, sysfs and cgroups claim the size 0 or that of a page, whatever they hold.
+is_kernel_file() {
+    [ -f "$path" ] || return
+    case $size in 0 | 4096 | 16384 | 65536) ;; *) return 1 ;; esac
+    case $(stat -f -c %t "$path" 2>/dev/null) in 9fa0 | 62656572 | 27e0eb | 63677270) ;; *) return 1 ;; esac
 }
 
 # SIZE DIGEST LONGEST: tells a file's digest if it has SIZE, and its content unless it has DIGEST or is too long.
 inspect() {
     [ -f "$path" ] || return 0
     [ -r "$path" ] || fail "no permission to read $path"
-    if [ "$size" = "$1" ]; then
+    if [ "$size" = "$1" ] || { "$kernel" && [ -n "$1" ]; }; then
         found=$(digest "$size" <"$path")
         say digest "$found"
         [ "$found" != "$2" ] || return 0

@@ -5,12 +5,15 @@
 
 mod apply;
 mod changes;
+mod checkout;
 mod diff;
 mod edit;
 mod folder;
 mod local;
 mod look;
+mod path_guard;
 mod script;
+mod sources;
 mod survey;
 mod validator;
 
@@ -20,16 +23,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
 
 pub(super) use apply::{Wanted, converge};
 pub(super) use changes::{Attributes, Changes, Safeguards};
 pub(super) use diff::{LONGEST_COMPARED, Secrecy};
+pub(crate) use diff::{LineCounts, holds_private_key};
 pub(super) use edit::{Edit, Lines, edit};
 pub(super) use folder::Folder;
-pub(super) use local::{Content, blocking, unreadable};
+pub(super) use local::{Content, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
+pub(super) use path_guard::{check_host_path, check_source_path};
+pub(crate) use sources::Reviewed;
+pub(super) use sources::{LocalWork, source_file, source_folder, source_template};
 pub(crate) use survey::Exclusions;
 pub(super) use validator::Validator;
 
@@ -42,8 +48,15 @@ const LONGEST_ARGUMENTS: usize = 60 << 10;
 #[derive(Default)]
 pub(crate) struct Shared {
     digests: local::Digests,
+    sources: sources::Sources,
     /// Whose turn it is to edit a file, by host.
     editing: Mutex<HashMap<Arc<str>, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+impl Shared {
+    pub fn new(reviewed: Reviewed) -> Self {
+        Self { sources: sources::Sources::new(reviewed), ..Self::default() }
+    }
 }
 
 /// Any path as one shell word, though a script is UTF-8.
@@ -56,12 +69,6 @@ pub(super) fn word(path: &Path) -> String {
         }
     }
     word
-}
-
-/// Whether `path` ends in a `/` that was not written. A last variable that came out empty leaves
-/// that, and the path then names the folder above the one that was meant.
-pub(super) fn lacks_last_name(path: &str, written: &Text) -> bool {
-    path.ends_with('/') && !written.source().ends_with('/')
 }
 
 /// Whether a file can share a call of `sha256sum`, whose kinds differ in how they print odd names.

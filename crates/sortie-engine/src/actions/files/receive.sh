@@ -42,6 +42,18 @@ add_digests() { digests=$digests$(sha256sum "$@" | cut -c 1-64 | tr -d '\n'); }
 
 verify() { [ "$(cat)" = "$digests" ] || fail "what arrived is not what was sent; did the source change meanwhile?"; }
 
+# [-f] PATH...: waits until those files, or with -f their whole filesystems, are on disk.
+flush() {
+    said=$(LC_ALL=C sync "$@" 2>&1) && return
+    case $said in
+    # An old sync takes no option.
+    *'invalid option'*) sync ;;
+    # Such a filesystem has no disk, or can't be asked to write to it.
+    *': Invalid argument' | *' not supported') ;;
+    *) fail "$said" ;;
+    esac
+}
+
 # OLD NEW: carries over an ACL, a security label and other extended attributes, where cp can.
 inherit() { cp --attributes-only --preserve=mode,xattr "$1" "$2" 2>/dev/null || :; }
 
@@ -76,12 +88,6 @@ commit() {
     echo committing || :
 }
 
-# OLD SPARE BACKUP: by way of the stage, so that a backup is never partial or too open.
-back_up() {
-    cp -p "$1" "$2"
-    mv -f "$2" "$3"
-}
-
 # FOLDER STAGED...
 place() {
     folder=$1
@@ -95,6 +101,7 @@ place() {
         file=$folder/${staged##*/}
         match_attributes "$staged" "$file"
         overwrite "$staged" "$file"
+        flush "$file"
     done
 }
 

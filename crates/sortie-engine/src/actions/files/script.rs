@@ -13,6 +13,8 @@ use super::{for_all, is_hashed_in_bulk, word};
 use crate::actions::answer::COMMON;
 
 const RECEIVE: &str = include_str!("receive.sh");
+/// Each file costs a wait for the disk. Past this many, one wait for their whole filesystem is quicker.
+const MOST_FLUSHED_SINGLY: usize = 32;
 pub(super) const STAGE_PREFIX: &str = ".sortie-stage-";
 
 /// One try at making some changes.
@@ -106,14 +108,7 @@ impl<'a> Script<'a> {
             attributes(renamed.map(|staged| (staged.path.as_path(), staged.write.attributes))),
             validation,
             "commit\n".to_owned(),
-            self.backups()
-                .map(|(staged, backup)| {
-                    call(
-                        "back_up",
-                        &[&staged.write.path, &with_suffix(&staged.folder, ".old"), &backup],
-                    )
-                })
-                .collect(),
+            self.backing_up(),
             for_all("rm -rf", &changes.obstacles),
             for_all("mkdir -p", &changes.folders),
             attributes(
@@ -121,6 +116,7 @@ impl<'a> Script<'a> {
             ),
             self.expectation(),
             self.placement(),
+            self.settling(),
             for_all("rm -rf", &changes.removals),
         ]
         .concat()
@@ -144,6 +140,10 @@ impl<'a> Script<'a> {
             self.staged.iter().filter(|staged| staged.is_bulk()).map(|staged| &staged.path),
         );
         lines += "verify\n";
+        // Before they get their modes, with which we may be unable to open them.
+        let renamed = self.staged.iter().filter(|staged| !staged.write.in_place);
+        let files = renamed.filter(|staged| staged.content().is_some());
+        lines += &self.flush(files.map(|staged| staged.path.as_path()).collect());
         let heirs = self
             .staged
             .iter()
@@ -184,6 +184,39 @@ impl<'a> Script<'a> {
             .iter()
             .filter(|staged| self.changes.safeguards.backup && staged.write.replaces_file);
         replacing.map(|staged| (staged, with_suffix(&staged.write.path, &self.backup_suffix)))
+    }
+
+    /// Has `paths` written to disk. Each is on the filesystem of a stage.
+    fn flush(&self, paths: Vec<&Path>) -> String {
+        match paths.len() {
+            0..=MOST_FLUSHED_SINGLY => for_all("flush", paths),
+            _ => for_all("flush -f", &self.stages),
+        }
+    }
+
+    /// Backups go by way of the stage, so that none is ever partial or too open.
+    fn backing_up(&self) -> String {
+        let (mut copying, mut moving, mut spares) = (String::new(), String::new(), Vec::new());
+        for (number, (staged, backup)) in self.backups().enumerate() {
+            let spare = with_suffix(&staged.folder, &format!(".{number}.old"));
+            copying += &call("cp -p", &[&staged.write.path, &spare]);
+            moving += &call("mv -f", &[&spare, &backup]);
+            spares.push(spare);
+        }
+        copying + &self.flush(spares.iter().map(PathBuf::as_path).collect()) + &moving
+    }
+
+    /// The journal is about to say that the files are in place, so a power cut must not undo that.
+    fn settling(&self) -> String {
+        let (overwritten, renamed): (Vec<_>, Vec<_>) =
+            self.changes.writes.iter().partition(|write| write.in_place);
+        let folders = renamed.iter().flat_map(|write| {
+            write.path.ancestors().skip(1).take_while(|folder| folder.starts_with(&write.base))
+        });
+        let folders = self.flush(folders.collect::<BTreeSet<_>>().into_iter().collect());
+        // A folder that we may write in but not read can't be flushed, and its files are whole anyway.
+        let folders = folders.lines().next().map(|_| format!("({folders}) 2>/dev/null || :\n"));
+        for_all("flush", overwritten.iter().map(|write| &write.path)) + &folders.unwrap_or_default()
     }
 
     /// Where the old file goes, if the step is about one file and keeps it.

@@ -21,6 +21,7 @@ const LONGEST_PATTERN: usize = 1024;
 /// What `exclude` leaves alone, on both sides.
 #[derive(Clone)]
 pub(crate) struct Exclusions {
+    pub(super) patterns: Vec<String>,
     any: GlobSet,
     folders: GlobSet,
     /// A test of find's for those that it reads as we do, to spare it the walk through them.
@@ -37,6 +38,10 @@ impl Exclusions {
                 let message = format!("`exclude` has a pattern of over {LONGEST_PATTERN} bytes");
                 return Err(Failure::action(message));
             }
+            if pattern.ends_with('\n') {
+                let message = "`exclude` has a pattern that ends in a newline";
+                return Err(Failure::action(message).help("write a YAML block as `>-`"));
+            }
             let name = pattern.trim_end_matches('/');
             let anchored =
                 name.contains('/').then(|| name.trim_start_matches("./").trim_start_matches('/'));
@@ -51,6 +56,7 @@ impl Exclusions {
             }
         }
         Ok(Self {
+            patterns: patterns.to_vec(),
             any: any.build().map_err(invalid)?,
             folders: folders.build().map_err(invalid)?,
             pruned,
@@ -62,14 +68,14 @@ impl Exclusions {
     }
 }
 
-pub(super) enum Local {
+pub(crate) enum Local {
     Folder { mode: u32 },
     File { content: Content, mode: u32 },
     Link(PathBuf),
 }
 
 /// By path within the folder, which puts a folder before what it holds.
-pub(super) type Tree = BTreeMap<PathBuf, Local>;
+pub(crate) type Tree = BTreeMap<PathBuf, Local>;
 
 /// It blocks.
 pub(super) fn walk(
@@ -140,6 +146,13 @@ impl<'a> Survey<'a> {
                 format!("{calls}{}{}", for_all("list", others), for_all("list_and_digest", bulk))
             }
         }
+    }
+
+    /// Whether the mode of `name`, or of a folder above it, keeps other users out.
+    pub fn is_private(&self, name: &Path) -> bool {
+        // Nothing is known of the folder that a link leads to.
+        name.ancestors().skip(1).any(|folder| self.links_to_folders.contains(folder))
+            || name.ancestors().filter_map(|name| self.entries.get(name)).any(Meta::is_private)
     }
 
     pub fn read(answer: &'a Answer) -> Self {

@@ -1,5 +1,6 @@
 //! `validate`: a script with places for the new file's path.
 
+use sortie_plan::Optional;
 use sortie_syntax::Script;
 use sortie_syntax::shell::{Purpose, with_pipefail};
 
@@ -11,7 +12,12 @@ use crate::executor::{Halt, Task};
 pub(crate) struct Validator(Vec<String>);
 
 impl Validator {
-    pub async fn render(task: &Task, script: &Script) -> Result<Self, Halt> {
+    /// None if `validate` is not set.
+    pub async fn render(task: &Task, script: &Option<Script>) -> Result<Option<Self>, Halt> {
+        let (Some(_), Some(script)) = (task.eval(|context| script.if_set(context)).await?, script)
+        else {
+            return Ok(None);
+        };
         // It reads as a path does, so values are quoted as they will have to be; and none can hold it.
         let place = format!("/{:032x}", fastrand::u128(..));
         let mark = |code: String| {
@@ -26,7 +32,7 @@ impl Validator {
                 .help(help)
                 .into());
         }
-        Ok(Self(text.split(&place).map(str::to_owned).collect()))
+        Ok(Some(Self(text.split(&place).map(str::to_owned).collect())))
     }
 
     /// `path` must need no quoting.

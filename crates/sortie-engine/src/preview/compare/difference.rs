@@ -8,8 +8,9 @@ use serde::Serialize;
 use similar::TextDiff;
 use sortie_syntax::Diagnostic;
 
+use crate::actions::{LineCounts, holds_private_key};
 use crate::mask::{MASK, Masker};
-use crate::preview::files::{Content, File, Uploads};
+use crate::preview::files::{Content, File, Uploads, is_private};
 use crate::preview::places::Places;
 use crate::preview::{Field, Task};
 
@@ -109,6 +110,8 @@ impl Differ<'_> {
             return Ok(Vec::new());
         };
         let is_sensitive = was.into_iter().chain([is]).any(|task| task.has("sensitive"));
+        // A mode that was private keeps the old content private, unless the step asks for it today.
+        let diff = is.diff.or(was.and_then(|task| task.diff).filter(|diff| !diff));
         let old = was
             .and_then(|task| task.upload.as_ref())
             .map(|upload| self.old.uploads.files(upload))
@@ -128,13 +131,25 @@ impl Differ<'_> {
             let texts = (!is_sensitive && differences.len() < DIFFED_FILES)
                 .then(|| self.text(was).zip(self.text(is)))
                 .flatten();
-            differences.push(Difference {
+            let mut difference = Difference {
                 name: "file".to_owned(),
                 before: was.map(|file| describe(&self.old, file)),
                 after: is.map(|file| describe(&self.new, file)),
-                diff: texts.filter(|(old, new)| old != new).map(|(old, new)| unified(&old, &new)),
                 ..Difference::default()
-            });
+            };
+            if let Some((old, new)) = texts.filter(|(old, new)| old != new) {
+                let is_private = || {
+                    is.zip(upload.path()).is_some_and(|(file, top)| is_private(&file.path, top))
+                        || holds_private_key(&old)
+                        || holds_private_key(&new)
+                };
+                if diff.unwrap_or_else(|| !is_private()) {
+                    difference.diff = Some(unified(&old, &new));
+                } else if let Some(after) = &mut difference.after {
+                    *after += &format!(": {}", LineCounts::between(&old, &new));
+                }
+            }
+            differences.push(difference);
         }
         Ok(differences)
     }
@@ -152,6 +167,7 @@ impl Differ<'_> {
 }
 
 fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
+    let is_asked_for = is.is_some_and(|task| task.diff == Some(true));
     let [old, new] = [was, is]
         .map(|task| numbered(task.map_or(&[][..], |task| &task.fields), |field| &field.name));
     let mut differences = Vec::new();
@@ -162,6 +178,12 @@ fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
             None => field.value.clone(),
         };
         let decided_at_run_time = is.or(was).is_some_and(|field| field.decided_at_run_time);
+        if [was, is].into_iter().flatten().any(|field| field.private.is_some()) {
+            let own = private_content(name, was, is, is_asked_for);
+            differences
+                .extend(own.map(|difference| Difference { decided_at_run_time, ..difference }));
+            continue;
+        }
         let (before, mut after) = (was.map(value), is.map(value));
         if before.as_deref() == Some(MASK) && after == before {
             after = Some(format!("{MASK} (changed)"));
@@ -188,6 +210,29 @@ fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
         }
     }
     differences
+}
+
+/// The content of a file that is private on either side.
+fn private_content(
+    name: &str,
+    was: Option<&Field>,
+    is: Option<&Field>,
+    is_asked_for: bool,
+) -> Option<Difference> {
+    if was.zip(is).is_some_and(|(was, is)| was.has_same_value(is)) {
+        return None;
+    }
+    let [old, new] =
+        [was, is].map(|side| side.map(|field| field.private.as_ref().unwrap_or(&field.value)));
+    if is_asked_for && is.is_some_and(|field| field.value != MASK) {
+        return Difference::of(name, old.cloned(), new.cloned());
+    }
+    let counts = LineCounts::between(old.map_or("", |text| text), new.map_or("", |text| text));
+    let after = is.map(|field| match &field.error {
+        Some(error) => format!("{MASK} (this would fail: {error})"),
+        None => format!("{MASK} ({counts})"),
+    });
+    Difference::of(name, was.map(|_| MASK.to_owned()), after)
 }
 
 /// Keys each entry by its name, and by how many before it have the same.

@@ -41,10 +41,10 @@ impl Inputs {
         places: &Places,
         salt: String,
         saved: &Path,
+        uploads: &mut Uploads,
     ) -> Result<Self, Diagnostic> {
         let inventory = &compiled.program.inventory;
         let hash = |text: &str| salted(&salt, text);
-        let mut uploads = Uploads::new(&compiled.program);
         // One step may send a link as a link, and another the file that it leads to.
         let mut files: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         let tasks =

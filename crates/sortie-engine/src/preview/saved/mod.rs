@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
+use super::files::Uploads;
 use super::places::{Places, relative, repository};
 use super::{Review, walk};
 use crate::error::Error;
@@ -50,13 +51,14 @@ impl SavedPlan {
     ) -> Result<(Self, Diagnostics), Error> {
         let (places, path) = (Places::of(job), located(path));
         let salt = format!("{:032x}", fastrand::u128(..));
+        let mut uploads = Uploads::new(&job.compiled().program);
         let saved = Self {
             kind: KIND.to_owned(),
             format: FORMAT,
             saved_at: Timestamp::now(),
             project: relative(path.parent().unwrap_or(&path), &places.root),
             request: Request::of(job, &places)?,
-            inputs: Inputs::of(job.compiled(), review, &places, salt, &path)?,
+            inputs: Inputs::of(job.compiled(), review, &places, salt, &path, &mut uploads)?,
             path,
         };
         Ok((saved, inputs::unchecked(review)))
@@ -118,14 +120,19 @@ impl SavedPlan {
     pub(crate) fn job(&self, given: &Options) -> Result<Job, Error> {
         let places = self.find_project(given)?;
         let (plan, options) = self.request.options(given, &places)?;
-        let job =
+        let mut job =
             Job::saved(Work::Plan(plan), &options).map_err(|error| self.explain(error, &places))?;
         let compiled = job.compiled();
         let review = walk::review(compiled, &places, &compiled.masker());
-        let now = Inputs::of(compiled, &review, &places, self.inputs.salt.clone(), &self.path)?;
+        let (salt, mut uploads) = (self.inputs.salt.clone(), Uploads::new(&compiled.program));
+        let now = Inputs::of(compiled, &review, &places, salt, &self.path, &mut uploads)?;
         let mut differences = self.inputs.differences(&now, compiled, &places);
         differences.extend(self.request.cap_difference(&compiled.options));
-        if differences.is_empty() { Ok(job) } else { Err(stale(differences).into()) }
+        if !differences.is_empty() {
+            return Err(stale(differences).into());
+        }
+        job.reviewed = uploads.into_reviewed();
+        Ok(job)
     }
 
     /// The checkout that the user is in comes first, wherever the file is.

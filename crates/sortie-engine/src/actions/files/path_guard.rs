@@ -1,0 +1,36 @@
+//! The paths of whatever deletes or recurses, in which no value may leave a gap.
+
+use sortie_syntax::template::gaps::Allowed;
+use sortie_syntax::{Diagnostic, Text};
+
+use crate::executor::Task;
+
+/// Checks a path on the host, and the `cwd` that it is relative to.
+pub(crate) fn check_host_path(
+    task: &Task,
+    key: &str,
+    written: &Text,
+    path: &str,
+    deletes: bool,
+) -> Result<(), Diagnostic> {
+    let allowed = Allowed { last_slash: !deletes, leading_parent: false };
+    task.path_guard(task.place.step).check(key, written, path, allowed)?;
+    let is_relative = !path.starts_with('/') && path.split('/').next() != Some("~");
+    match (&task.settings.cwd, task.settings.cwd_template.as_deref()) {
+        (Some(cwd), Some((written, guard))) if is_relative => {
+            guard.check("cwd", written, cwd, Allowed { last_slash: true, ..allowed })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks the `src` of a folder.
+pub(crate) fn check_source_path(
+    task: &Task,
+    written: &Text,
+    src: &str,
+    deletes: bool,
+) -> Result<(), Diagnostic> {
+    let allowed = Allowed { last_slash: !deletes, leading_parent: true };
+    task.path_guard(task.place.step).check("src", written, src, allowed)
+}

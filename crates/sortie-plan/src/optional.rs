@@ -1,0 +1,71 @@
+//! An optional argument or key whose template gives none is not set.
+
+use sortie_syntax::{Diagnostic, Reference, Script, Text, Value};
+
+use crate::written::Template;
+use crate::{Arg, FromValue};
+
+/// What can stand as the value of an optional argument or key.
+pub trait Optional {
+    type Output;
+
+    /// None if it is not set.
+    fn if_set(&self, context: &Value) -> Result<Option<Self::Output>, Diagnostic>;
+}
+
+impl<T: Optional> Optional for Option<T> {
+    type Output = T::Output;
+
+    fn if_set(&self, context: &Value) -> Result<Option<T::Output>, Diagnostic> {
+        self.as_ref().map_or(Ok(None), |value| value.if_set(context))
+    }
+}
+
+impl Optional for Text {
+    type Output = String;
+
+    fn if_set(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
+        self.render_unless_none(context)
+    }
+}
+
+impl Optional for Script {
+    type Output = String;
+
+    fn if_set(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
+        // This is how none prints, and no program has that name.
+        let is_none = |text: &String| self.as_literal().is_none() && text.trim() == "null";
+        Ok(Some(self.render(context)?).filter(|text| !is_none(text)))
+    }
+}
+
+impl<T: FromValue> Optional for Arg<T> {
+    type Output = T;
+
+    fn if_set(&self, context: &Value) -> Result<Option<T>, Diagnostic> {
+        self.get_unless_none(context)
+    }
+}
+
+/// Renders a script that its step can't do without.
+pub fn required_script(script: &Script, context: &Value) -> Result<String, Diagnostic> {
+    script.if_set(context)?.ok_or_else(|| Text::none_error(script.span()))
+}
+
+/// Lets a template give none when it is tried before the run.
+#[derive(Debug)]
+pub(crate) struct MayBeNone<T>(pub T);
+
+impl<T: Template + Optional> Template for MayBeNone<T> {
+    fn reads(&self) -> Vec<Reference> {
+        self.0.reads()
+    }
+
+    fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
+        self.0.if_set(context).map(drop)
+    }
+
+    fn takes_any_text(&self) -> bool {
+        self.0.takes_any_text()
+    }
+}
