@@ -83,7 +83,8 @@ impl Job {
             questions.read(&event.kind);
         }
         self.controls.approvals().restore(questions);
-        let started_at = earlier.map(|event| event.at).next().unwrap_or_else(Timestamp::now);
+        let now = Timestamp::now();
+        let started_at = earlier.map(|event| event.at).next().unwrap_or(now);
         let mut summary = RunSummary::running(&info, started_at);
         let (claim, rerun_unknown, unattended) = match self.resumption.take() {
             Some(resumption) => (resumption.claim, resumption.rerun_unknown, resumption.unattended),
@@ -95,7 +96,7 @@ impl Job {
         }
         self.recipe.footprint = Footprint::of(&program);
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
-        let start = Event { at: Timestamp::now(), kind: EventKind::RunStarted(info.clone()) };
+        let start = Event { at: now, kind: EventKind::RunStarted(info.clone()) };
         let admit = |journal: &Journal| {
             if let Some(newcomer) = &newcomer {
                 warnings.extend(newcomer.check_live(journal)?);

@@ -36,7 +36,7 @@ fn the_time_in_a_var_is_that_of_its_first_use_also_after_a_resume() {
           shared: "NOW"
           dated: "{{ host.name }}-{{ '%s%N' | strftime }}"
           signed: "{{ secrets.key }}-NOW"
-          all: "{{ vars.release }} {{ vars.shared }} {{ vars.dated }} {{ vars.signed }}"
+          all: "{{ vars.release }} {{ vars.shared }} {{ vars.dated }} {{ vars.signed }} {{ host.vars.stamp }}"
         steps:
           - {id: sha, run: echo abc}
           - run: note {{ vars.all }}
@@ -47,6 +47,7 @@ fn the_time_in_a_var_is_that_of_its_first_use_also_after_a_resume() {
     "#,
     );
     stage.project.write("key.txt", "key-xyzzy");
+    stage.project.write("group_vars/all.yaml", "stamp: \"{{ now(fmt='%s%N') }}\"");
     stage.run(1);
     stage.give("open");
     stage.resume(0);
