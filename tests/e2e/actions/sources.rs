@@ -171,6 +171,15 @@ fn a_step_of_the_run_may_make_a_source_but_not_a_different_one_for_each_host() {
 }
 
 #[test]
+fn a_script_that_the_step_before_rewrites_is_the_new_one() {
+    let project = Project::new().file("made.sh", "echo stale").plan(
+        "targets: localhost\nsteps: [{run: echo echo new >made.sh}, {id: made, script: made.sh}]",
+    );
+    let result = project.run(["run", "plan.yaml", "--json"]).success().json();
+    assert_eq!(result["hosts"]["localhost"]["steps"]["made"]["stdout"], "new\n");
+}
+
+#[test]
 fn a_submodule_that_is_not_checked_out_or_an_lfs_pointer_replaces_nothing() {
     let site = Site::new();
     let git = |arguments: &str| {

@@ -22,7 +22,7 @@ mod service;
 mod user;
 mod wait;
 
-use sortie_plan::{Action, Arg, FromValue, Optional};
+use sortie_plan::{Action, Arg, Body, FromValue, Optional};
 use sortie_remote::Request;
 use sortie_syntax::Text;
 
@@ -73,6 +73,10 @@ pub(crate) fn works_on_the_host(action: &Action) -> bool {
 pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
     let program = task.execution.program.clone();
     let Action::Command(command) = &program[task.place.step].action else { return None };
+    // A script's file is read when its turn comes, since the step before may make it.
+    if matches!(command.body, Body::File { .. }) {
+        return None;
+    }
     command::prepare(task, command).await.ok()
 }
 
