@@ -69,6 +69,7 @@ fn a_gap_is_refused_however_the_path_is_built() {
     steps.extend([
         format!(r#"{}, cwd: "/srv/{{{{ vars.empty }}}}""#, absent("data")),
         format!(r#"cwd: "{{{{ vars.folder }}}}", steps: [{{{}}}]"#, absent("data")),
+        format!(r#"cwd: /srv, steps: [{{{}, cwd: "{{{{ none }}}}"}}]"#, absent("data")),
         format!(r#"{looped}, foreach: ["/srv/{{{{ vars.empty }}}}"]"#),
         format!(r#"{looped}, foreach: "[vars.folder]""#),
     ]);

@@ -37,6 +37,8 @@ fn the_optional_arguments_of_every_action() {
         "#,
         port = site.host().port()
     )));
+    let foretold = site.dry_run(&with_nones("- {id: reboot, reboot: {command: NONE}}"));
+    assert_eq!(foretold["reboot"]["command"], "shutdown -r now");
     assert_eq!(site.stat("/srv/file /srv/new"), "640 nobody:adm\n644 root:root");
     assert_eq!(site.sh("ls /srv; cat /srv/lines"), "file\nfolder\nlines\nnew\ntree\na");
     assert!(site.host().exists("/root/.ssh/authorized_keys"));

@@ -47,8 +47,8 @@ impl From<Diagnostic> for Halt {
 pub(crate) struct Settings {
     pub sudo: Option<String>,
     env: Vec<(String, String)>,
-    pub cwd: Option<String>,
-    /// The template that gave `cwd`, and the guard of the step that it is written on.
+    cwd: Option<String>,
+    /// The nearest `cwd` as written, also if it is none, and the guard of the step that has it.
     pub cwd_template: Option<Arc<(Text, PathGuard)>>,
     shell: Option<String>,
     max_output: Option<usize>,
@@ -230,20 +230,18 @@ impl Task {
             }
         }
         let outer = self.execution.inherited.clone();
-        let (cwd, cwd_template) = match self.inherited(|settings| &settings.cwd)? {
-            Some((step, written, cwd)) => {
-                (Some(cwd), Some(Arc::new((written.clone(), self.path_guard(step)))))
-            }
-            None => (outer.cwd, outer.cwd_template),
-        };
+        let cwd = self.inherited(|settings| &settings.cwd)?;
+        let cwd_template = lineage().find_map(|step| {
+            Some(Arc::new((program[step].settings.cwd.clone()?, self.path_guard(step))))
+        });
         let shell = self.inherited(|settings| &settings.shell)?;
         let includes = matches!(self.step().action, sortie_plan::Action::PlanOn { .. });
         let max_output = lineage().find_map(|step| program[step].settings.max_output);
         Ok(Settings {
             sudo: sudo.map_or(outer.sudo, |(.., sudo)| user(sudo)),
             env: [outer.env, env].concat(),
-            cwd,
-            cwd_template,
+            cwd: cwd.map(|(.., cwd)| cwd).or(outer.cwd),
+            cwd_template: cwd_template.or(outer.cwd_template),
             shell: shell.map(|(.., shell)| shell).or(outer.shell),
             max_output: max_output.or(outer.max_output),
             diff: lineage().find_map(|step| program[step].settings.diff).or(outer.diff),

@@ -1,5 +1,6 @@
 //! The paths of whatever deletes or recurses, in which no value may leave a gap.
 
+use sortie_plan::Optional;
 use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
@@ -16,12 +17,13 @@ pub(crate) fn check_host_path(
     let allowed = Allowed { last_slash: !deletes, leading_parent: false };
     task.path_guard(task.place.step).check(key, written, path, allowed)?;
     let is_relative = !path.starts_with('/') && path.split('/').next() != Some("~");
-    match (&task.settings.cwd, task.settings.cwd_template.as_deref()) {
-        (Some(cwd), Some((written, guard))) if is_relative => {
-            guard.check("cwd", written, cwd, Allowed { last_slash: true, ..allowed })
-        }
-        _ => Ok(()),
-    }
+    let Some((written, guard)) = task.settings.cwd_template.as_deref().filter(|_| is_relative)
+    else {
+        return Ok(());
+    };
+    // One that is none would leave the path in another folder, as an empty one does.
+    let cwd = written.if_set(&guard.contexts.at(guard.site.clone()))?.unwrap_or_default();
+    guard.check("cwd", written, &cwd, Allowed { last_slash: true, ..allowed })
 }
 
 /// Checks the `src` of a folder.
