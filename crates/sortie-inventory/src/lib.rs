@@ -3,6 +3,7 @@
 mod builder;
 mod connection;
 mod fold;
+pub mod http;
 mod inventory;
 mod pattern;
 mod selector;

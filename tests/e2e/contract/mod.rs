@@ -2,6 +2,7 @@
 
 mod access;
 mod blame;
+mod consul;
 mod flags;
 mod garbage;
 mod language;

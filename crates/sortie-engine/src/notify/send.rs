@@ -5,9 +5,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sortie_inventory::http::{self, Tls, TlsError};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use ureq::http::Uri;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::bounded::{self, ProgramError};
 
@@ -38,8 +38,8 @@ pub(super) enum SendError {
          its file in SSL_CERT_FILE"
     )]
     Untrusted,
-    #[error("can't read the trusted certificates: {0}")]
-    Roots(String),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error("can't reach the webhook: {0}")]
     Connection(String),
     #[error("its script failed: {0}")]
@@ -49,7 +49,7 @@ pub(super) enum SendError {
 impl SendError {
     fn may_pass(&self) -> bool {
         match self {
-            Self::Pipeline(_) | Self::NotAUrl | Self::Untrusted | Self::Roots(_) => false,
+            Self::Pipeline(_) | Self::NotAUrl | Self::Untrusted | Self::Tls(_) => false,
             Self::Status(status) => matches!(status, 408 | 429 | 500..),
             Self::Timeout | Self::Connection(_) | Self::Script(_) => true,
         }
@@ -91,20 +91,8 @@ fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
         .ok()
         .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     let url = url.ok_or(SendError::NotAUrl)?;
-    // A redirect would turn the POST into a GET, which would pass for a delivery.
-    let mut config = ureq::Agent::config_builder()
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .timeout_global(Some(timeout))
-        .user_agent(concat!("sortie/", env!("CARGO_PKG_VERSION")))
-        .tls_config(tls(url.scheme_str() == Some("https"))?);
+    let agent = http::agent(&url, timeout, Tls::default())?;
     let host = url.host().unwrap_or_default().to_owned();
-    if host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    {
-        config = config.proxy(None);
-    }
-    let agent = ureq::Agent::from(config.build());
     match agent.post(url).content_type("application/json").send(body) {
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => Err(SendError::Status(response.status().as_u16())),
@@ -114,26 +102,6 @@ fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
         // A certificate's error names the host.
         Err(error) => Err(SendError::Connection(error.to_string().replace(&host, "its host"))),
     }
-}
-
-/// Trusts the authorities that curl would, or built-in ones on a system that has none.
-fn tls(is_needed: bool) -> Result<TlsConfig, SendError> {
-    let found = rustls_native_certs::load_native_certs();
-    let is_named =
-        ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
-    let roots = match &found.certs[..] {
-        [] if is_named && is_needed => {
-            let none = || "SSL_CERT_FILE and SSL_CERT_DIR hold none".to_owned();
-            return Err(SendError::Roots(
-                found.errors.first().map_or_else(none, ToString::to_string),
-            ));
-        }
-        [] => RootCerts::WebPki,
-        roots => roots.iter().map(|root| Certificate::from_der(root).to_owned()).into(),
-    };
-    #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    Ok(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots).build())
 }
 
 fn is_untrusted(error: &ureq::Error) -> bool {

@@ -159,6 +159,25 @@ fn the_catalog_is_an_inventory() {
         assert_eq!(listing(&fetch("", &environment).unwrap())["web1"], listing(&inventory)["web1"]);
         environment.pop();
     }
+
+    agent.project.write("authorities/inner/ca", std::fs::read(&files[3]).unwrap());
+    let (folder, other_key) =
+        (agent.file("authorities"), agent.file("dc1-server-consul-0-key.pem"));
+    environment.push(("CONSUL_CAPATH", &folder));
+    let with = |more| fetch("", &[&environment[..], &[more]].concat());
+    for name in ["", "server.dc1.consul", "server.dc1.consul:8501"] {
+        let inventory = with(("CONSUL_TLS_SERVER_NAME", name)).unwrap();
+        assert_eq!(select(&inventory, "web").unwrap(), "web1 web2");
+    }
+    for (setting, cause) in [
+        (("CONSUL_TLS_SERVER_NAME", "server.dc2.consul"), "not valid for name \"server.dc2.consul"),
+        (("CONSUL_TLS_SERVER_NAME", "https://server"), "must be a host's name"),
+        (("CONSUL_CAPATH", "/nowhere"), "CONSUL_CAPATH: /nowhere"),
+        (("CONSUL_CLIENT_KEY", &other_key), "can't use the client certificate"),
+    ] {
+        let error = first_error(with(setting));
+        assert!(error.message.contains(cause), "{error}");
+    }
 }
 
 #[test]

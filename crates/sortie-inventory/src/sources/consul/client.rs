@@ -1,14 +1,17 @@
 //! Requests to Consul's HTTP API, set up by the variables that its own command line reads.
 
-use std::sync::Arc;
+use std::io;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use sortie_syntax::value::parse_bool;
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+use ureq::http::Uri;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, parse_pem};
 
 use super::SCHEME;
+use crate::http::{self, Tls, TlsError};
 use crate::{LoadOptions, MAX_BYTES};
 
 /// What can't stand in one segment of a URL's path.
@@ -24,6 +27,8 @@ pub(super) enum ConsulError {
     Address,
     #[error("{name}: {why}")]
     Setting { name: &'static str, why: String },
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error("{url}: {error}")]
     Request { url: String, error: Box<ureq::Error> },
     #[error("{url} answered {status}: {body}")]
@@ -66,8 +71,17 @@ impl Environment<'_> {
     }
 
     fn file(&self, name: &'static str) -> Result<Option<Vec<u8>>, ConsulError> {
-        let read =
-            |path| std::fs::read(&path).map_err(|error| invalid(name, format!("{path}: {error}")));
+        self.read(name, |path| std::fs::read(path))
+    }
+
+    fn read(
+        &self,
+        name: &'static str,
+        read: fn(&Path) -> io::Result<Vec<u8>>,
+    ) -> Result<Option<Vec<u8>>, ConsulError> {
+        let read = |path: String| {
+            read(Path::new(&path)).map_err(|error| invalid(name, format!("{path}: {error}")))
+        };
         self.get(name).map(read).transpose()
     }
 
@@ -75,34 +89,39 @@ impl Environment<'_> {
         &self,
         name: &'static str,
     ) -> Result<Option<Vec<Certificate<'static>>>, ConsulError> {
-        let Some(pem) = self.file(name)? else { return Ok(None) };
+        let Some(pem) = self.read(name, read_all)? else { return Ok(None) };
         let certificates = parse_pem(&pem).filter_map(|item| match item {
             Ok(PemItem::Certificate(certificate)) => Some(certificate),
             _ => None,
         });
         let certificates: Vec<_> = certificates.collect();
         if certificates.is_empty() {
-            return Err(invalid(name, "the file holds no PEM certificate"));
+            return Err(invalid(name, "it holds no PEM certificate"));
         }
         Ok(Some(certificates))
     }
 
-    fn tls(&self) -> Result<TlsConfig, ConsulError> {
+    fn tls(&self) -> Result<Tls, ConsulError> {
         const KEY: &str = "CONSUL_CLIENT_KEY";
-        #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
-        let provider = rustls::crypto::ring::default_provider();
-        let mut tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(provider))
-            .disable_verification(self.flag("CONSUL_HTTP_SSL_VERIFY")? == Some(false));
-        if let Some(roots) = self.certificates("CONSUL_CACERT")? {
-            tls = tls.root_certs(RootCerts::new_with_certs(&roots));
+        const NAME: &str = "CONSUL_TLS_SERVER_NAME";
+        let mut tls = Tls {
+            skip_verification: self.flag("CONSUL_HTTP_SSL_VERIFY")? == Some(false),
+            authorities: match self.certificates("CONSUL_CACERT")? {
+                None => self.certificates("CONSUL_CAPATH")?,
+                from_file => from_file,
+            },
+            ..Tls::default()
+        };
+        if let Some(name) = self.get(NAME) {
+            let url = format!("https://{name}").parse::<Uri>().ok().filter(|url| url.path() == "/");
+            tls.server_name = Some(url.ok_or_else(|| invalid(NAME, "it must be a host's name"))?);
         }
         if let Some(chain) = self.certificates("CONSUL_CLIENT_CERT")? {
             let pem = self.file(KEY)?.ok_or_else(|| invalid(KEY, "CONSUL_CLIENT_CERT needs it"))?;
             let key = PrivateKey::from_pem(&pem).map_err(|error| invalid(KEY, error))?;
-            tls = tls.client_cert(Some(ClientCert::new_with_certs(&chain, key)));
+            tls.client_certificate = Some(ClientCert::new_with_certs(&chain, key));
         }
-        Ok(tls.build())
+        Ok(tls)
     }
 
     fn headers(&self) -> Result<Vec<(&'static str, String)>, ConsulError> {
@@ -127,6 +146,22 @@ impl Environment<'_> {
     }
 }
 
+/// A file, or every file in and below a folder. Links to folders are not followed.
+fn read_all(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.is_dir() {
+        return std::fs::read(path);
+    }
+    let mut all = Vec::new();
+    for entry in path.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() || entry.path().is_file() {
+            all.extend(read_all(&entry.path())?);
+            all.push(b'\n');
+        }
+    }
+    Ok(all)
+}
+
 fn invalid(name: &'static str, why: impl ToString) -> ConsulError {
     ConsulError::Setting { name, why: why.to_string() }
 }
@@ -134,7 +169,7 @@ fn invalid(name: &'static str, why: impl ToString) -> ConsulError {
 pub(super) struct Client {
     agent: ureq::Agent,
     base: String,
-    datacenter: Option<String>,
+    query: Vec<(&'static str, String)>,
     headers: Vec<(&'static str, String)>,
     /// Whether an answer was cut down by Consul's access rules.
     pub filtered: bool,
@@ -163,23 +198,14 @@ impl Client {
         }
         let has_port = crate::pattern::outside_brackets(authority, ':').next().is_some();
         let port = if has_port || address.contains("://") { "" } else { ":8500" };
-
-        // A redirect would carry the token to another server.
-        let mut config = ureq::Agent::config_builder()
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_global(Some(options.timeout))
-            .tls_config(environment.tls()?);
-        if ["127.", "localhost:", "[::1]"].iter().any(|loopback| authority.starts_with(loopback)) {
-            config = config.proxy(None);
-        }
+        let base =
+            format!("{}://{authority}{port}/v1/catalog", if secure { "https" } else { "http" });
+        let server = base.parse().map_err(|_| ConsulError::Address)?;
+        let query = [("dc", datacenter), ("partition", environment.get("CONSUL_PARTITION"))];
         Ok(Client {
-            agent: config.build().into(),
-            base: format!(
-                "{}://{authority}{port}/v1/catalog",
-                if secure { "https" } else { "http" }
-            ),
-            datacenter,
+            agent: http::agent(&server, options.timeout, environment.tls()?)?,
+            base,
+            query: query.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
             headers: environment.headers()?,
             filtered: false,
         })
@@ -194,8 +220,7 @@ impl Client {
         let name = utf8_percent_encode(name.unwrap_or_default(), ESCAPED);
         let url = format!("{}/{endpoint}{name}", self.base);
         let failed = |error| ConsulError::Request { url: url.clone(), error: Box::new(error) };
-        let mut request =
-            self.agent.get(&url).query_pairs(self.datacenter.iter().map(|name| ("dc", name)));
+        let mut request = self.agent.get(&url).query_pairs(self.query.clone());
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }

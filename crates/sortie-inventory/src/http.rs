@@ -1,0 +1,127 @@
+//! The one HTTP and TLS set-up, for Consul and for webhooks.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use ureq::http::Uri;
+use ureq::http::uri::Scheme;
+use ureq::tls::{Certificate, ClientCert, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{
+    ConnectProxyConnector, ConnectionDetails, Connector, RustlsConnector, TcpConnector, Transport,
+};
+
+#[derive(Default)]
+pub struct Tls {
+    /// The authorities to trust in place of the system's.
+    pub authorities: Option<Vec<Certificate<'static>>>,
+    pub client_certificate: Option<ClientCert>,
+    /// An `https://` URL with the name to ask for and to verify, in place of the server's address.
+    pub server_name: Option<Uri>,
+    pub skip_verification: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("can't read the trusted certificates: {0}")]
+    Authorities(String),
+    #[error("can't use the client certificate with its key: {0}")]
+    ClientCertificate(String),
+}
+
+/// A client for the server of `url`. It takes any status as an answer, and follows no redirect:
+/// that could carry a token to another server, or turn a POST into a GET.
+pub fn agent(url: &Uri, timeout: Duration, tls: Tls) -> Result<ureq::Agent, TlsError> {
+    let host = url.host().unwrap_or_default();
+    let mut config = ureq::Agent::config_builder()
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .timeout_global(Some(timeout))
+        .user_agent(concat!("sortie/", env!("CARGO_PKG_VERSION")));
+    if host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    {
+        config = config.proxy(None);
+    }
+    let rename = tls.server_name.clone().map(|name| (host.to_owned(), name));
+    let config = config.tls_config(tls.config(url.scheme() == Some(&Scheme::HTTPS))?).build();
+    let connector = ConnectProxyConnector::default()
+        .chain(TcpConnector::default())
+        .chain(Renaming { rename, tls: RustlsConnector::default() });
+    Ok(ureq::Agent::with_parts(config, connector, DefaultResolver::default()))
+}
+
+impl Tls {
+    fn config(self, is_needed: bool) -> Result<TlsConfig, TlsError> {
+        #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        // ureq would panic at a key that is not the certificate's.
+        if let Some(client) = &self.client_certificate {
+            let unusable = |why: &dyn ToString| TlsError::ClientCertificate(why.to_string());
+            let chain = client.certs().iter().map(|it| CertificateDer::from(it.der().to_vec()));
+            let key = PrivateKeyDer::try_from(client.private_key().der().to_vec())
+                .map_err(|why| unusable(&why))?;
+            CertifiedKey::from_der(chain.collect(), key, &provider)
+                .map_err(|why| unusable(&why))?;
+        }
+        let roots = match self.authorities {
+            Some(authorities) => authorities.into(),
+            None => system_authorities(is_needed && !self.skip_verification)?,
+        };
+        Ok(TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(roots)
+            .client_cert(self.client_certificate)
+            .disable_verification(self.skip_verification)
+            .build())
+    }
+}
+
+/// The authorities that curl would trust, or built-in ones on a system that has none.
+fn system_authorities(are_needed: bool) -> Result<RootCerts, TlsError> {
+    let found = rustls_native_certs::load_native_certs();
+    let are_named =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
+    match &found.certs[..] {
+        [] if are_named && are_needed => {
+            let none = || "SSL_CERT_FILE and SSL_CERT_DIR hold none".to_owned();
+            Err(TlsError::Authorities(found.errors.first().map_or_else(none, ToString::to_string)))
+        }
+        [] => Ok(RootCerts::WebPki),
+        roots => Ok(roots.iter().map(|root| Certificate::from_der(root).to_owned()).into()),
+    }
+}
+
+/// Starts TLS with one host under another name. A proxy on the way keeps its own.
+#[derive(Debug)]
+struct Renaming {
+    rename: Option<(String, Uri)>,
+    tls: RustlsConnector,
+}
+
+impl<In: Transport> Connector<In> for Renaming {
+    type Out = <RustlsConnector as Connector<In>>::Out;
+
+    fn connect(
+        &self,
+        details: &ConnectionDetails,
+        chained: Option<In>,
+    ) -> Result<Option<Self::Out>, ureq::Error> {
+        let uri = match &self.rename {
+            Some((host, name)) if details.needs_tls() && details.uri.host() == Some(host) => name,
+            _ => details.uri,
+        };
+        let details = ConnectionDetails {
+            uri,
+            addrs: details.addrs.clone(),
+            current_time: details.current_time.clone(),
+            run_connector: details.run_connector.clone(),
+            register_shutdown: details.register_shutdown.clone(),
+            ..*details
+        };
+        self.tls.connect(&details, chained)
+    }
+}
