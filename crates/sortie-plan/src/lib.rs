@@ -42,7 +42,7 @@ pub use path_guard::PathGuard;
 pub use pattern::Pattern;
 pub use plan::{Plan, ReadPlan, ReadTemplate, absolute, local_path, template_on_disk};
 pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};
-pub use schedule::{CatchUp, Notify, Occasion, Overlap, Recipient, Schedule, When};
+pub use schedule::{CatchUp, ChatFormat, Notify, Occasion, Overlap, Recipient, Schedule, When};
 pub use schema::schema;
 pub use sortie_inventory::HostId;
 pub use step::{Foreach, Guards, Lock, Settings, Step};

@@ -40,11 +40,16 @@ words!(pub Occasion {
     Change = "change",
     Skipped = "skipped",
 });
+words!(
+    /// A service whose webhooks take a body of their own.
+    pub ChatFormat { Slack = "slack", Discord = "discord", Teams = "teams" }
+);
 
 #[derive(Clone, Debug)]
 pub struct Notify {
     pub when: Vec<Occasion>,
     pub to: Recipient,
+    pub format: Option<ChatFormat>,
     pub span: Span,
 }
 

@@ -200,3 +200,44 @@ fn https_takes_a_trusted_authority_and_the_right_name() {
     trusting("ours.pem").run().success().lacks("not delivered");
     assert_eq!(receiver.bodies().len(), 1);
 }
+
+#[test]
+fn each_chat_service_gets_its_own_body_with_names_as_text() {
+    let receivers = ["slack", "discord", "teams"].map(|format| (format, Receiver::start(&[])));
+    let entry = |(format, to): &(_, Receiver)| json!({"webhook": to.url, "format": format});
+    let plan = json!({
+        "targets": "all",
+        "inventory": {"all": {"hosts": {"_@everyone_<!here>": {"ansible_connection": "local"}}}},
+        "notify": receivers.iter().map(entry).collect::<Vec<_>>(),
+        "steps": [{"run": "exit 1"}],
+    });
+    let failed = Project::new().plan(&plan.to_string()).run(["run", "plan.yaml", "--json"]).code(1);
+    let run = failed.json()["run"].as_str().unwrap().to_owned();
+    let text = format!("sortie: plan.yaml failed on _?everyone_??here?: 1 failed (run {run})");
+    let [slack, discord, teams] = receivers.map(|(_, receiver)| receiver.bodies().remove(0));
+    assert_eq!((&slack["text"], &slack["mrkdwn"]), (&json!(text), &json!(false)));
+    assert_eq!(
+        discord,
+        json!({"content": text.replace('_', r"\_"), "allowed_mentions": {"parse": []}, "flags": 4})
+    );
+    let attachment = &teams["attachments"][0];
+    assert_eq!(
+        [&teams["type"], &attachment["contentType"], &attachment["content"]["type"]],
+        ["message", "application/vnd.microsoft.card.adaptive", "AdaptiveCard"]
+    );
+    assert_eq!(
+        attachment["content"]["body"][0]["inlines"],
+        json!([{"type": "TextRun", "text": text}])
+    );
+}
+
+#[test]
+fn a_format_is_a_known_one_and_belongs_to_a_webhook() {
+    let receiver = Receiver::start(&[]);
+    for (notify, cause) in [
+        ("{webhook: '{{ secrets.hook }}', format: irc}", "slack, discord, teams"),
+        ("{run: cat, format: slack}", "without `webhook`"),
+    ] {
+        project(&receiver, notify).run(["check", "plan.yaml"]).code(2).stderr_has(cause);
+    }
+}

@@ -1,9 +1,12 @@
 //! Finds who wants a message, and gets it to them all at once.
 
+mod chat;
+
 use std::collections::HashSet;
 use std::path::Path;
 
-use sortie_plan::{Contexts, Graph, Occasion, Recipient, ScopeId, Site};
+use serde_json::Value as Json;
+use sortie_plan::{ChatFormat, Contexts, Graph, Occasion, Recipient, ScopeId, Site};
 
 use super::message::Message;
 use super::send::Address;
@@ -18,9 +21,9 @@ const COMPLAINT_CHARACTERS: usize = 500;
 pub(crate) struct Told(HashSet<Address>);
 
 pub(super) struct Delivery {
-    body: String,
-    /// The line of each entry in its plan, and its address or why it has none.
-    recipients: Vec<(usize, Result<Address, String>)>,
+    body: Json,
+    /// The line of each entry in its plan, its format, and its address or why it has none.
+    recipients: Vec<(usize, Option<ChatFormat>, Result<Address, String>)>,
     warnings: Vec<String>,
 }
 
@@ -53,24 +56,37 @@ impl Delivery {
             .notify
             .iter()
             .filter(|notify| notify.when.iter().any(|when| occasions.contains(when)))
-            .map(|notify| (notify.span.line(), address(&notify.to).map_err(|fault| fault.message)))
-            .filter(|(_, address)| address.clone().ok().is_none_or(|new| told.0.insert(new)))
+            .map(|notify| {
+                (
+                    notify.span.line(),
+                    notify.format,
+                    address(&notify.to).map_err(|fault| fault.message),
+                )
+            })
+            .filter(|(_, _, address)| address.clone().ok().is_none_or(|new| told.0.insert(new)))
             .collect();
         // Only now does the masker know the URLs.
-        Self { body: message.body(&occasions, masker).to_string(), recipients, warnings }
+        Self { body: message.body(&occasions, masker), recipients, warnings }
     }
 
     /// Blocks until each recipient has it or has been given up on. Returns the warnings.
     pub fn send(self, masker: &Masker) -> Vec<String> {
         let Self { body, recipients, mut warnings } = self;
-        let body = &body;
+        let body_in = |format: Option<ChatFormat>| match format {
+            Some(format) => {
+                chat::body(format, body["text"].as_str().unwrap_or_default()).to_string()
+            }
+            None => body.to_string(),
+        };
         std::thread::scope(|scope| {
-            let start = |address: Address| {
-                let send = move || address.send(body).map_err(|error| error.to_string());
+            let start = |address: Address, body: String| {
+                let send = move || address.send(&body).map_err(|error| error.to_string());
                 std::thread::Builder::new().spawn_scoped(scope, send).map_err(|it| it.to_string())
             };
-            let started: Vec<_> =
-                recipients.into_iter().map(|(line, to)| (line, to.and_then(start))).collect();
+            let started: Vec<_> = recipients
+                .into_iter()
+                .map(|(line, format, to)| (line, to.and_then(|to| start(to, body_in(format)))))
+                .collect();
             for (line, thread) in started {
                 let sent = thread.and_then(|it| it.join().unwrap_or(Err("it broke off".into())));
                 let Err(fault) = sent else { continue };

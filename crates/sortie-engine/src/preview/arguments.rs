@@ -351,7 +351,8 @@ impl Sheet<'_, '_> {
                 Recipient::Webhook(url) => format!("webhook {}", url.source()),
                 Recipient::Run(script) => format!("run {}", script.source()),
             };
-            self.plain("notify", format!("on {}: {to}", when.join(", ")));
+            let format = notify.format.map(|format| format!(" as {format}")).unwrap_or_default();
+            self.plain("notify", format!("on {}: {to}{format}", when.join(", ")));
         }
         for entry in &program[ScopeId::ROOT].plan.schedule {
             self.plain("schedule", schedule(entry));

@@ -4,7 +4,7 @@ use super::Shape::*;
 use super::step::{FLOW, GUARDS, HANDLERS, LABELS, LIMITS, SETTINGS};
 use super::{Key, TEXTS, Table, key, required, table};
 use crate::arg::Unreachable;
-use crate::{CatchUp, Occasion, Overlap, ParamKind};
+use crate::{CatchUp, ChatFormat, Occasion, Overlap, ParamKind};
 
 /// The newest `format` that this release reads.
 pub(crate) const FORMAT: u32 = 1;
@@ -63,5 +63,6 @@ pub(crate) const SCHEDULE: Table = Table { noun: "a schedule", one_of: &["cron",
 pub(crate) const NOTIFY: Table = Table { noun: "a notification", one_of: &["webhook", "run"], sections: &[&[
     key("when", Several(&Word(Occasion::NAMES)), "The default is `[failure, recovery]`."),
     key("webhook", Text, "The URL to post JSON to."),
+    key("format", Word(ChatFormat::NAMES), "The chat service that the webhook belongs to. Without it, the body is sortie's own."),
     key("run", Text, "A script to run on the controller."),
 ]]};

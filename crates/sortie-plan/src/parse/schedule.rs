@@ -60,8 +60,10 @@ impl Parser<'_, '_> {
             };
             let webhook = reader.text(fields.get("webhook"), Role::Notify).map(Recipient::Webhook);
             let run = reader.script(fields.get("run"), Role::Notify).map(Recipient::Run);
+            let format = reader.literal(fields.get("format"));
+            reader.only_with(&fields, "format", &["webhook"]);
             let span = node.span.clone();
-            self.plan.notify.extend(webhook.or(run).map(|to| Notify { when, to, span }));
+            self.plan.notify.extend(webhook.or(run).map(|to| Notify { when, to, format, span }));
         }
     }
 }
