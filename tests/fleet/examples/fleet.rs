@@ -1,18 +1,20 @@
 //! Starts a fleet to try sortie on, until Ctrl-C.
 
 use std::process::ExitCode;
-use std::{env, fs, thread};
+use std::{env, fs, iter, thread};
 
 use sortie_fleet::{Fleet, Sudo, is_root};
 
-const USAGE: &str = "Usage: cargo run -p sortie-fleet --example fleet -- [--hosts N]
+const USAGE: &str = "Usage: cargo run -p sortie-fleet --example fleet -- [--hosts N] [--systemd]
 
-Starts N real SSH servers on loopback (5 by default, 250 at most) to try sortie on.";
+Starts N real SSH servers on loopback (5 by default, 250 at most) to try sortie on.
+With --systemd, which takes root, they boot systemd in a private network.";
 const RACKS: usize = 3;
 
 fn main() -> ExitCode {
-    let args: Vec<_> =
+    let mut args: Vec<_> =
         env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let with_systemd = args.extract_if(.., |arg| arg == "--systemd").count() > 0;
     let count = match args.iter().flat_map(|arg| arg.splitn(2, '=')).collect::<Vec<_>>()[..] {
         [] => Some(5),
         ["--hosts", count] => count.parse().ok().filter(|count| (1..=250).contains(count)),
@@ -32,7 +34,16 @@ fn main() -> ExitCode {
     if is_root() {
         builder = builder.own_files().sudo(Sudo::NoPassword);
     }
+    if with_systemd {
+        builder = builder.systemd();
+    }
     let fleet = builder.start();
+    let in_network = |program| {
+        let command = fleet.command(program);
+        let words = iter::once(command.get_program()).chain(command.get_args());
+        words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    };
+    let (sortie, ssh) = (in_network("sortie"), in_network("ssh"));
     let inventory = fleet.folder().join("inventory.ini");
     fs::write(&inventory, inventory_text(&groups)).expect("cannot write the inventory");
 
@@ -50,8 +61,8 @@ ssh_config: {config}
 
 In another terminal, as the same user:
 
-  sortie exec web -i {inventory} -F {config} -- uptime
-  ssh -F {config} web1
+  {sortie} exec web -i {inventory} -F {config} -- uptime
+  {ssh} -F {config} web1
 
 Ctrl-C stops the hosts and removes their files."
     );
