@@ -12,6 +12,7 @@ pub mod package;
 mod path_guard;
 mod private;
 mod proxy;
+mod results;
 mod service;
 mod sources;
 mod systemd;

@@ -103,6 +103,9 @@ pub(crate) struct Changes {
     pub(super) removals: Vec<PathBuf>,
 
     pub(super) root: PathBuf,
+    /// What the step itself gives, unlike defaults and what a file keeps.
+    pub(super) asked: Attributes,
+    pub(super) is_for_kernel: bool,
     pub(super) safeguards: Safeguards,
     pub(super) notes: Vec<Note>,
     diffs: String,
@@ -113,7 +116,13 @@ pub(crate) struct Changes {
 impl Changes {
     /// None yet, to what was found or to things under it.
     pub fn at(found: &Found, safeguards: Safeguards) -> Self {
-        Self { root: found.path.clone(), safeguards, ..Self::default() }
+        Self {
+            root: found.path.clone(),
+            asked: found.asked,
+            is_for_kernel: found.is_kernel_file(),
+            safeguards,
+            ..Self::default()
+        }
     }
 
     fn note(&mut self, verb: &'static str, path: &Path, details: Vec<String>) {

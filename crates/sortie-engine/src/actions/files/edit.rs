@@ -5,6 +5,7 @@ use super::changes::{Attributes, Changes, Safeguards};
 use super::diff::Secrecy;
 use super::local::Content;
 use super::look::{Asked, Found, Kind};
+use crate::actions::remedy::no_effect;
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -35,7 +36,18 @@ pub(crate) async fn edit(task: &mut Task, edit: &impl Edit, secrecy: Secrecy) ->
         .or_default()
         .clone();
     let _turn = task.bounded("another step was still editing a file", turns.lock()).await?;
-    converge(task, &Editing { edit, secrecy }).await
+    let editing = Editing { edit, secrecy };
+    converge(task, &editing).await?;
+    if !task.result.changed {
+        return Ok(());
+    }
+    let left = editing.compare(task).await?;
+    // The kernel need not show a setting as it was written.
+    if left.notes.is_empty() || left.is_for_kernel {
+        Ok(())
+    } else {
+        Err(no_effect(&left.summary()).into())
+    }
 }
 
 struct Editing<'a, E> {

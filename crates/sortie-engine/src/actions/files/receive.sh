@@ -57,6 +57,14 @@ flush() {
 # OLD NEW: carries over an ACL, a security label and other extended attributes, where cp can.
 inherit() { cp --attributes-only --preserve=mode,xattr "$1" "$2" 2>/dev/null || :; }
 
+# NOUN TEST VALUE PATH...: chmod and chown may exit 0 and do less, as on a Windows share. TEST is one of find's.
+confirm() {
+    noun=$1 test=$2 value=$3
+    shift 3
+    lacking=$(find "$@" -prune ! "$test" "$value")
+    [ -z "$lacking" ] || fail "the $noun $value was accepted but not kept for $lacking"
+}
+
 # SCRIPT PATH: the script is kept out of any argv.
 validate() {
     # shellcheck disable=SC2016 # The inner shell expands it.

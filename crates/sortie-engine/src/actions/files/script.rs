@@ -105,7 +105,10 @@ impl<'a> Script<'a> {
                 self.staged.iter().map(|staged| &staged.folder).collect::<BTreeSet<_>>(),
             ),
             self.reception(),
-            attributes(renamed.map(|staged| (staged.path.as_path(), staged.write.attributes))),
+            attributes(
+                renamed.map(|staged| (staged.path.as_path(), staged.write.attributes)),
+                changes.asked,
+            ),
             validation,
             "commit\n".to_owned(),
             self.backing_up(),
@@ -113,6 +116,7 @@ impl<'a> Script<'a> {
             for_all("mkdir -p", &changes.folders),
             attributes(
                 changes.attributes.iter().map(|(path, attributes)| (path.as_path(), *attributes)),
+                changes.asked,
             ),
             self.expectation(),
             self.placement(),
@@ -263,7 +267,12 @@ fn call(command: &str, paths: &[&PathBuf]) -> String {
 }
 
 /// The owner comes first, since a change of owner clears the set-id bits.
-fn attributes<'a>(wanted: impl Iterator<Item = (&'a Path, Attributes)>) -> String {
+/// Only what was `asked` is confirmed, so that a filesystem without modes or owners still takes files.
+fn attributes<'a>(
+    wanted: impl Iterator<Item = (&'a Path, Attributes)>,
+    asked: Attributes,
+) -> String {
+    let mut checks = BTreeMap::<_, Vec<_>>::new();
     let (mut owners, mut modes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for (path, Attributes { mode, uid, gid }) in wanted {
         let owner = [uid.map(|uid| uid.to_string()), gid.map(|gid| format!(":{gid}"))]
@@ -277,6 +286,20 @@ fn attributes<'a>(wanted: impl Iterator<Item = (&'a Path, Attributes)>) -> Strin
             // With fewer than five digits, GNU's chmod leaves a folder's set-id bits on.
             modes.entry(format!("chmod {mode:05o}")).or_default().push(path);
         }
+        let shared = |given: Option<u32>, asked| given.filter(|_| given == asked);
+        let confirmed = [
+            shared(uid, asked.uid).map(|uid| format!("confirm owner -user {uid}")),
+            shared(gid, asked.gid).map(|gid| format!("confirm group -group {gid}")),
+            shared(mode, asked.mode).map(|mode| format!("confirm mode -perm {mode:04o}")),
+        ];
+        for check in confirmed.into_iter().flatten() {
+            checks.entry(check).or_default().push(path);
+        }
     }
-    owners.iter().chain(&modes).map(|(command, paths)| for_all(command, paths)).collect()
+    owners
+        .iter()
+        .chain(&modes)
+        .chain(&checks)
+        .map(|(command, paths)| for_all(command, paths))
+        .collect()
 }
