@@ -94,7 +94,7 @@ pub(crate) const PACKAGE: Table = table("`package`", &[&[
     key("name", TEXTS, "A package or a list of them; or `*`, with `latest`, for all."),
     key("version", Text, "The exact version to install."),
     key("state", Templated(&Word(PackageState::NAMES)), "The default is `present`."),
-    key("update", FLAG, "Refresh the package lists first."),
+    key("update", FLAG, "Refresh the package lists first. It is the default with `latest`."),
 ]]);
 
 #[rustfmt::skip]
