@@ -57,7 +57,7 @@ impl Task {
         let outcome = self.probe(&check_pipelines(self.user_script(text), Purpose::Guard)?).await?;
         match outcome.exit {
             Exit::Code(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
-                .help("exit codes 126 and 127 mean that a command is missing or not executable, which is no answer")
+                .help("that is no answer; if a command may be missing or fail, say so: `{ app --version || true; } | grep -q 1.2`")
                 .into()),
             Exit::Code(code) => Ok(Some(code == 0)),
             exit => Err(Failure::action(format!("the `{key}` command {}", ending(exit))).into()),

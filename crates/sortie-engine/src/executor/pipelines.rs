@@ -17,6 +17,7 @@ pub(crate) fn check_pipelines(mut request: Request, purpose: Purpose) -> Result<
 
 impl From<PipefailError> for Failure {
     fn from(error: PipefailError) -> Self {
-        Self::action(error.to_string()).help("use `shell: bash`, or move it to a `script` file")
+        Self::action(error.to_string())
+            .help("rewrite that part, use `shell: bash`, or move the script to a `script` file")
     }
 }

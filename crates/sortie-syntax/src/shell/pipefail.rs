@@ -8,10 +8,6 @@ use super::fill::apply;
 use super::place::{Edit, Pipeline};
 use super::scan;
 
-/// A bash script that holds one of these looks inside its pipelines, or runs its functions in another shell.
-const BASH_SEES_PIPELINES: [&str; 6] =
-    ["PIPESTATUS", "lastpipe", "+o pipefail", "export -f", "declare -f", "typeset -f"];
-
 /// The descriptors that every shell can name, the least used first.
 const DESCRIPTORS: [char; 7] = ['8', '7', '6', '5', '9', '4', '3'];
 
@@ -43,30 +39,32 @@ pub enum PipefailError {
         "a pipeline can't be checked for failures unless two of the descriptors 3 to 9 are free"
     )]
     NoDescriptors,
+    #[error("a pipeline can't be checked for failures between backticks that hold escaped quotes")]
+    Backticks,
 }
 
 /// The script to give to the program named `shell`. Only `sh`, dash, ash and bash get another than `script`.
 pub fn with_pipefail(script: &str, shell: &str, purpose: Purpose) -> Result<String, PipefailError> {
-    let is_bash = shell == "bash";
-    let is_guard = purpose == Purpose::Guard;
-    let applies = ["sh", "dash", "ash", "bash"].contains(&shell)
-        && !BASH_SEES_PIPELINES.iter().any(|feature| script.contains(feature));
-    if !applies || !(is_guard || script.contains('|')) {
+    let (is_bash, is_guard) = (shell == "bash", purpose == Purpose::Guard);
+    if !["sh", "dash", "ash", "bash"].contains(&shell) || !(is_guard || script.contains('|')) {
         return Ok(script.to_owned());
     }
-    match rewrite(script, is_guard) {
+    match rewrite(script, is_guard, is_bash) {
         // bash is started with `pipefail`, which errs on the side of failing.
         Err(_) if is_bash => Ok(script.to_owned()),
         rewritten => rewritten,
     }
 }
 
-fn rewrite(script: &str, is_guard: bool) -> Result<String, PipefailError> {
+fn rewrite(script: &str, is_guard: bool, is_bash: bool) -> Result<String, PipefailError> {
     let mut layout = scan(script);
     // A negation hides that its command could not be run, as a later stage does.
     layout.pipelines.retain(|it| it.stages.len() > 1 || (is_guard && it.negated));
     if !is_guard {
         (layout.substitutions, layout.lookups) = Default::default();
+    }
+    if layout.has_unread_pipeline {
+        return Err(PipefailError::Backticks);
     }
     if let Some((from, what)) = layout.unclear {
         if layout.pipelines.iter().flat_map(|it| &it.stages).any(|stage| stage.end > from) {
@@ -75,14 +73,21 @@ fn rewrite(script: &str, is_guard: bool) -> Result<String, PipefailError> {
         layout.substitutions.retain(|&offset| offset < from);
         layout.lookups.retain(|&offset| offset < from);
     }
-    if layout.pipelines.is_empty() && layout.substitutions.is_empty() && layout.lookups.is_empty() {
+    let has_nothing =
+        layout.pipelines.is_empty() && layout.substitutions.is_empty() && layout.lookups.is_empty();
+    if has_nothing || layout.needs_own_pipelines {
         return Ok(script.to_owned());
     }
-    let (reports, output) = free_descriptors(script)?;
+    let mut free = DESCRIPTORS.into_iter().filter(|digit| !layout.descriptors.contains(digit));
+    let (reports, output) = free.next().zip(free.next()).ok_or(PipefailError::NoDescriptors)?;
     let check = |&offset: &usize| Edit::insert(offset, "trap '_sortie_require $?' EXIT; ");
     let mut edits: Vec<_> = layout.substitutions.iter().map(check).collect();
+    let line_ends: Vec<_> = script.match_indices('\n').map(|(offset, _)| offset).collect();
     for pipeline in layout.pipelines {
-        edits.extend(wrap(script, pipeline, is_guard, (reports, output)));
+        let start = pipeline.stages.first().map_or(0, |stage| stage.start);
+        let line = line_ends.partition_point(|&end| end < start) + 1;
+        let rule = rule(&pipeline, is_guard, is_bash);
+        edits.extend(wrap(script, pipeline, rule, line, (reports, output)));
     }
     edits.extend(layout.lookups.iter().map(|&offset| Edit::insert(offset, "_sortie_look_up ")));
     let functions = FUNCTIONS.chars().map(|character| match character {
@@ -90,24 +95,30 @@ fn rewrite(script: &str, is_guard: bool) -> Result<String, PipefailError> {
         '9' => output,
         other => other,
     });
-    let setup =
-        if is_guard { "_sortie_guard=yes; trap 'exit 127' USR1; " } else { "_sortie_guard=no; " };
+    let setup = if is_guard { "_sortie_begin_guard; " } else { "_sortie_guard=no; " };
     Ok(apply(functions.chain(setup.chars()).collect(), script, edits))
 }
 
-fn free_descriptors(script: &str) -> Result<(char, char), PipefailError> {
-    let is_free = |digit: &char| {
-        let uses = [format!("{digit}<"), format!("{digit}>"), format!("&{digit}")];
-        !uses.iter().any(|redirection| script.contains(redirection))
-    };
-    let mut free = DESCRIPTORS.into_iter().filter(is_free);
-    free.next().zip(free.next()).ok_or(PipefailError::NoDescriptors)
+/// Which stages decide the pipeline's status, as `_sortie_status` names that.
+fn rule(pipeline: &Pipeline, is_guard: bool, is_bash: bool) -> &'static str {
+    // What grep has found is true however its writer ends, and many writers that report a state
+    // exit non-zero, as `systemctl is-enabled` does.
+    match (is_guard, pipeline.ends_in_search) {
+        (false, false) => "all",
+        (false, true) => "last_if_tested",
+        (true, true) => "last",
+        // A guard's "no" is no error, so a failed stage must not turn the answer that `sh` would give.
+        (true, false) if is_bash => "all",
+        (true, false) if pipeline.is_substituted => "last",
+        (true, false) => "all_must_agree",
+    }
 }
 
 fn wrap(
     script: &str,
     Pipeline { stages, respellings, .. }: Pipeline,
-    is_guard: bool,
+    rule: &str,
+    line: usize,
     (reports, output): (char, char),
 ) -> Vec<Edit> {
     let (Some(first), Some(last)) = (stages.first(), stages.last()) else { return Vec::new() };
@@ -116,7 +127,6 @@ fn wrap(
         return Vec::new();
     }
     let count = stages.len();
-    let found = if only_searches(&script[last.clone()], is_guard) { " found" } else { "" };
     let mut edits = vec![Edit::insert(first.start, " { { { ")];
     for (number, stage) in (1..).zip(&stages) {
         // The redirections keep the wrapper out of a trace by `set -x`.
@@ -127,7 +137,8 @@ fn wrap(
     }
     edits.extend(respellings);
     edits.extend(stages.iter().map(|stage| Edit::insert(stage.end, " ); _sortie_end; } ")));
-    let status = format!("{{ _sortie_status {count}{found}; }} 2>/dev/null");
+    let status =
+        format!("{{ {{ _sortie_quieten; }} 2>/dev/null; _sortie_status {count} {rule} {line}; }}");
     edits.push(Edit::insert(
         last.end,
         &format!("; }} {reports}>&1 | {status}; }} {output}>&1; }} "),
@@ -135,16 +146,12 @@ fn wrap(
     edits
 }
 
-/// Whether `stage` is a `grep` whose output goes unused. What it has found is true however its
-/// writer ends, and many writers that report a state exit non-zero, as `systemctl is-enabled` does.
-fn only_searches(stage: &str, is_guard: bool) -> bool {
-    let mut words = stage.split_whitespace();
-    let name = words.next().and_then(|program| program.rsplit('/').next());
-    let is_quiet = |word: &str| match word.strip_prefix("--") {
-        Some(option) => matches!(option, "quiet" | "silent"),
-        None => word.starts_with('-') && word.contains('q'),
-    };
-    let is_discarded = [" >/dev/null", " > /dev/null", "&>"].iter().any(|it| stage.contains(it));
-    matches!(name, Some("grep" | "egrep" | "fgrep"))
-        && (is_guard || is_discarded || words.any(is_quiet))
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_digits_that_are_replaced_are_only_descriptors() {
+        let uses = ["&8", "8>", "&9", "9>", "9<", "fd/9"];
+        let rest = uses.iter().fold(super::FUNCTIONS.clone(), |code, it| code.replace(it, ""));
+        assert!(!rest.contains(['8', '9']), "{rest}");
+    }
 }

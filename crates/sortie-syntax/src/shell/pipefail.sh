@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # What a script needs once its pipelines are rewritten. `a | b` becomes:
 #
-#   { { STAGE(a) | STAGE(b); } 8>&1 | _sortie_status 2; } 9>&1
+#   { { STAGE(a) | STAGE(b); } 8>&1 | _sortie_status 2 all 1; } 9>&1
 #   STAGE(a) = { _sortie_begin 1 2; ( _sortie_enter && :; a ); _sortie_end; }
 #
 # Stages report on descriptor 8, and the last one prints to 9. Those two digits are replaced by
@@ -41,55 +41,81 @@ _sortie_enter() {
 _sortie_end() {
     command echo "$_sortie_stage $?" >&8
     exec 9<&0 </dev/null >/dev/null 2>&1
-    [ -e "/proc/$_sortie_writer/fd/8" ] || exit 0
+    _sortie_is_my_input "/proc/$_sortie_writer/fd/1" || exit 0
     set +f
-    # The stage may have left a daemon that is still reading.
-    for _sortie_input in /proc/*/fd/0; do
-        # shellcheck disable=SC3013
-        [ ! "$_sortie_input" -ef /proc/self/fd/9 ] || exit 0
+    PATH=/usr/bin:/bin:$PATH _sortie_patience=100
+    unset -f head kill sed sleep
+    for _sortie_process in /proc/*; do
+        # The stage may have left a daemon that is still reading.
+        ! _sortie_is_my_input "$_sortie_process/fd/0" || exit 0
+        # Such a writer goes on until its next write anyway. Others, such as tail, watch the pipe.
+        if _sortie_is_my_input "$_sortie_process/fd/1" && _sortie_ignores_sigpipe; then
+            _sortie_patience=2000000000
+        fi
     done
-    PATH=/usr/bin:/bin:$PATH _sortie_ticks=0
-    unset -f head kill sleep
-    _sortie_discard 1 || exit 0
-    _sortie_discard 65536
+    _sortie_discard 1 "$_sortie_patience" || exit 0
+    _sortie_discard 65536 100
     command echo "unread $((_sortie_stage - 1))" >&8
 }
 
-# BYTES: fails if neither they nor the end of the input came within a second or so in all.
+_sortie_is_my_input() {
+    # shellcheck disable=SC3013
+    [ "$1" -ef /proc/self/fd/9 ]
+}
+
+_sortie_ignores_sigpipe() {
+    _sortie_mask=$(sed -n 's/^SigIgn:.*\(....\)$/\1/p' "$_sortie_process/status")
+    [ $((0x0$_sortie_mask >> 12 & 1)) = 1 ]
+}
+
+# BYTES POLLS: fails if neither they nor the end of the input came in time. A hundred polls take a second.
 _sortie_discard() {
     head -c "$1" <&9 &
-    while kill -0 $! && [ "$_sortie_ticks" -lt 100 ]; do
-        _sortie_ticks=$((_sortie_ticks + 1))
-        sleep 0.01
+    _sortie_polls=0
+    while kill -0 $! && _sortie_is_my_input "/proc/$_sortie_writer/fd/1" && [ "$_sortie_polls" -lt "$2" ]; do
+        _sortie_polls=$((_sortie_polls + 1))
+        if [ "$_sortie_polls" -le 100 ]; then sleep 0.01; else sleep 0.2 || sleep 1; fi
     done
     ! kill -s KILL $!
 }
 
-# COUNT [found]: exits with the highest status of the stages, less those that only lost their reader.
+# COUNT RULE LINE: exits with the highest status of the stages, less those that only lost their reader.
 # A wrapper reports before it closes its pipes, so the order of the reports says who left first.
 _sortie_status() {
-    _sortie_quieten
-    _sortie_seen=' ' _sortie_worst=0 _sortie_missing=$1
+    _sortie_seen=' ' _sortie_worst=0 _sortie_missing=$1 _sortie_last=0
     while IFS=' ' command read -r _sortie_stage _sortie_code; do
         _sortie_seen="$_sortie_seen$_sortie_stage:$_sortie_code "
         [ "$_sortie_stage" != unread ] || continue
         _sortie_missing=$((_sortie_missing - 1))
         _sortie_require "$_sortie_code"
+        [ "$_sortie_stage" != "$1" ] || _sortie_last=$_sortie_code
         case $_sortie_seen in
         *" unread:$_sortie_stage "*) continue ;;
         *" $((_sortie_stage + 1)):"*) [ "$_sortie_code" != 141 ] || continue ;;
         esac
-        [ "$_sortie_code" -le "$_sortie_worst" ] || _sortie_worst=$_sortie_code
+        [ "$_sortie_code" -le "$_sortie_worst" ] || _sortie_worst=$_sortie_code _sortie_failed=$_sortie_stage
     done
     [ "$_sortie_missing" = 0 ] || exit 137
-    case ${2-}$_sortie_seen in
-    found*" $1:0 "*)
-        # The shell ignores -e only in a condition.
-        (set -e; false; :)
-        case $?$_sortie_guard in 0* | *yes) exit 0 ;; esac
-        ;;
+    [ "$_sortie_worst" != "$_sortie_last" ] || exit "$_sortie_last"
+    # The shell ignores -e only in a condition.
+    (set -e; false; :)
+    case $2:$?:$_sortie_last in
+    last:* | last_if_tested:0:*) exit "$_sortie_last" ;;
+    all_must_agree:*:0) _sortie_explain "$3"; command kill -s USR2 $$ ;;
+    *:1:*) [ "$_sortie_worst" = 127 ] || _sortie_explain "$3" ;;
     esac
     exit "$_sortie_worst"
+}
+
+# LINE: a stage such as grep fails without a word.
+_sortie_explain() {
+    command echo "sortie: line $1: stage $_sortie_failed of the pipeline exited with code $_sortie_worst; to allow that, write { STAGE || true; }" >&2
+}
+
+_sortie_begin_guard() {
+    _sortie_guard=yes
+    trap 'exit 127' USR1
+    trap 'exit 126' USR2
 }
 
 # STATUS: ends a guard if a command could not be run, whatever the guard would make of that.

@@ -1,5 +1,6 @@
 //! What the scanner learns about a script.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::{Diagnostic, Span};
@@ -10,6 +11,12 @@ pub(crate) struct Layout {
     pub places: Vec<Place>,
     /// Those with several stages or a `!`, except in the background.
     pub(super) pipelines: Vec<Pipeline>,
+    /// Between backticks whose escapes change how their text is read.
+    pub(super) has_unread_pipeline: bool,
+    /// It uses a feature of bash that looks inside a pipeline, or runs a function in another shell.
+    pub(super) needs_own_pipelines: bool,
+    /// The one-digit descriptors that redirections name.
+    pub(super) descriptors: BTreeSet<char>,
     /// Where the commands of each `$( )` begin.
     pub(super) substitutions: Vec<usize>,
     /// Where each `command -v` and `type` begins.
@@ -25,6 +32,10 @@ pub(crate) struct Layout {
 pub(super) struct Pipeline {
     pub stages: Vec<Range<usize>>,
     pub negated: bool,
+    /// It is inside `$( )` or backticks.
+    pub is_substituted: bool,
+    /// Its last stage is a `grep` that writes to no file.
+    pub ends_in_search: bool,
     /// Changes that spell bash's `|&` and `&>` so that they work inside a wrapped stage.
     pub respellings: Vec<Edit>,
 }

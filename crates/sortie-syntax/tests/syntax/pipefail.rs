@@ -60,6 +60,13 @@ fn a_failure_in_any_stage_fails_the_pipeline() {
         ("sh -c 'kill -s KILL $$' | cat", 137, ""),
         ("x=$(false | cat); echo late", 1, ""),
         ("x=`false | cat`; echo late", 1, ""),
+        ("x=`false | sed 's/\\\\./,/'`; echo late", 1, ""),
+        (
+            "echo PIPESTATUS '$PIPESTATUS' set +o pipefail # $PIPESTATUS\nfalse | cat",
+            1,
+            "PIPESTATUS $PIPESTATUS set +o pipefail\n",
+        ),
+        (": '3<4<5<6<7<8<9<'; false | cat", 1, ""),
         ("f() { false | cat; echo late; }; f", 1, ""),
         ("for i in 1 2; do case $i in 1|2) false | cat;; esac; echo late; done", 1, ""),
         ("false <<E |\nbody\nE\n # note\n cat\necho late", 1, ""),
@@ -70,6 +77,18 @@ fn a_failure_in_any_stage_fails_the_pipeline() {
         ("{ false || true; } | cat", 0, ""),
     ];
     check(&SHELLS, Purpose::Command, &cases);
+}
+
+#[test]
+fn a_stage_that_fails_in_silence_is_named_unless_its_failure_is_handled() {
+    for shell in SHELLS {
+        let ran = run(shell, "true\nn=$(echo a | grep b | wc -l)", Purpose::Command);
+        assert!(
+            ran.stderr.contains("line 2: stage 2 of the pipeline exited with code 1"),
+            "{ran:?}"
+        );
+        assert_eq!(run(shell, "false | cat || true", Purpose::Command).stderr, "");
+    }
 }
 
 #[test]
@@ -87,8 +106,35 @@ fn a_writer_that_only_lost_its_reader_has_not_failed() {
         // As Python and curl do, these ignore SIGPIPE and exit with a status of their own.
         ("(trap '' PIPE; while echo a; do :; done; exit 23) | head -n1", 0, "a\n"),
         ("(trap '' PIPE; while echo a; do sleep 0.2; done; exit 23) | head -n1", 0, "a\n"),
+        ("echo a >f; /usr/bin/tail -f f | grep -m1 a", 0, "a\n"),
     ];
     check(&SHELLS, Purpose::Command, &cases);
+}
+
+#[test]
+fn a_writer_that_ignores_sigpipe_is_judged_by_whether_it_writes_again() {
+    let cases = [
+        ("(trap '' PIPE; while echo a; do sleep 2; done; exit 23) | head -n1", 0, "a\n"),
+        ("(trap '' PIPE; echo a; sleep 2; exit 3) | head -n1", 3, "a\n"),
+        // A daemon that keeps the pipe holds nothing up. This one ends only after the pipeline.
+        ("mkfifo f; (trap '' PIPE; echo a; cat f & sleep 0.3) | head -n1; echo >f", 0, "a\n"),
+    ];
+    check(&SHELLS[..1], Purpose::Command, &cases);
+}
+
+#[test]
+fn a_failed_stage_never_turns_a_guards_answer_unseen() {
+    let (unclear, counted) =
+        ("(echo a; exit 100) | cat", "n=$(grep x /dev/null | wc -l); [ $n = 0 ]");
+    let cases = [
+        (unclear, 126, "a\n"),
+        ("! false | cat", 126, ""),
+        (counted, 0, ""),
+        ("false | false", 1, ""),
+    ];
+    check(&SHELLS[..3], Purpose::Guard, &cases);
+    check(&[BASH], Purpose::Guard, &[(unclear, 100, "a\n"), (counted, 1, "")]);
+    check(&SHELLS, Purpose::Guard, &[("(exit 3) | grep -q a", 1, "")]);
 }
 
 #[test]
@@ -96,6 +142,7 @@ fn what_grep_found_answers_a_condition() {
     let cases = [
         ("if (echo masked; exit 1) | grep -q masked; then echo yes; fi", 0, "yes\n"),
         ("f() { (echo a; exit 1) | grep a >/dev/null; }; f && echo yes", 0, "yes\n"),
+        ("if (echo a; exit 100) | A=1 grep a 2>f; then echo yes; fi", 0, "a\nyes\n"),
         ("(echo a; exit 1) | grep a >f || echo failed", 0, "failed\n"),
     ];
     check(&SHELLS, Purpose::Command, &cases);
@@ -196,6 +243,7 @@ fn a_pipeline_that_cannot_be_checked_is_refused() {
     let rewritten = |script| with_pipefail(script, "sh", Purpose::Command);
     assert!(matches!(rewritten(r"echo $'\''; a | b"), Err(PipefailError::Unclear(_))));
     assert_eq!(rewritten("a 3>a 4>a 5>a 6>a 7>a 8>a | b"), Err(PipefailError::NoDescriptors));
+    assert_eq!(rewritten(r#"x=`a \"b\" | c`"#), Err(PipefailError::Backticks));
     assert_eq!(with_pipefail("a | b", "python3", Purpose::Command).unwrap(), "a | b");
 }
 

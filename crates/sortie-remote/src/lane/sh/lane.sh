@@ -128,7 +128,8 @@ _run_spooled() {
     _supervise _launch
     _note ended
     _close_output
-    _note sizes "${_o_size:--}" "${_e_size:--}"
+    _note_size o "$_o" "$_o_size"
+    _note_size e "$_e" "$_e_size"
     _result="$_verdict $_o $_e"
     # A short link needs no block of a full disk.
     _note result "$_result" || ln -s "$_result" "$_base.result"

@@ -188,6 +188,15 @@ _judge() {
     fi
 }
 
+# STREAM STATE SIZE: records how much the spool holds, since it is not synced.
+_note_size() {
+    [ "$2" != some ] || _note "size-$1" "${3:-$(_stored_size "$1")}"
+}
+
+_stored_size() {
+    echo $(($(cat "$_base.$1".* | wc -c) + 0))
+}
+
 # STREAM SIZE: sends all of a short one without starting cat. Fails if it sent nothing.
 _send_short() {
     [ "${2:-0}" -gt 0 ] && [ "$2" -le 1024 ] || return
@@ -224,7 +233,10 @@ _erase() {
 # SPOOL ID
 _erase_output() {
     _base=$1/$2
-    ! _ours "$1" || _erase
+    for _file in "$_base".[oe].*; do
+        # What a daemon of the step still prints must go nowhere too.
+        if _ours "$1" && [ -f "$_file" ]; then ln -sf /dev/null "$_file" || true >"$_file"; fi
+    done
     _say idle
 }
 

@@ -8,13 +8,14 @@ _ours() {
 }
 
 _read_record() {
-    _max=0 _victim='' _ended='' _result='' _killed='' _swept='' _sizes=''
+    _max=0 _victim='' _ended='' _result='' _killed='' _swept='' _o_noted=0 _e_noted=0
     while read -r _word _rest; do
         case $_word in
         began) _max=$_rest ;;
         pid) _victim=$_rest ;;
         ended) _ended=1 ;;
-        sizes) _sizes=$_rest ;;
+        size-o) _o_noted=$_rest ;;
+        size-e) _e_noted=$_rest ;;
         result) _result=$_rest ;;
         killed) _killed=$_rest ;;
         swept) _swept=$_rest ;;
@@ -64,7 +65,7 @@ _answer() {
         _say unknown streamed
     elif [ -n "$_result" ]; then
         [ -z "$_killed" ] || [ -n "$_swept" ] || _read_record
-        [ "$1" = "$_boot" ] || _doubt_output $_result $_sizes
+        [ "$1" = "$_boot" ] || _doubt_output $_result
         _say finished "$_max" "${_killed:+killed}${_swept:+$_swept}"
         _send o 0
         _send e 0
@@ -83,14 +84,12 @@ _answer() {
     fi
 }
 
-# RESULT... SIZE SIZE: a power cut may have kept the record and lost the end of the output.
+# RESULT...: a power cut may have kept the record and lost the end of the output.
 _doubt_output() {
-    _result="$1 $2 $3 $4 $5 $(_state_by_size o "$6" "$8") $(_state_by_size e "$7" "$9")"
-}
-
-# STREAM STATE SIZE
-_state_by_size() {
-    if [ "$2" = none ] || [ "$(($(wc -c <"$_base.$1.$_origin") + 0))" = "$3" ]; then echo "$2"; else echo lost; fi
+    _o=$6 _e=$7
+    [ "$(_stored_size o)" -ge "$_o_noted" ] || _o=lost
+    [ "$(_stored_size e)" -ge "$_e_noted" ] || _e=lost
+    _result="$1 $2 $3 $4 $5 $_o $_e"
 }
 
 # SPOOL ID: says whether a step may be running. One that has removed its record may.

@@ -126,7 +126,9 @@ async fn a_reboot_keeps_results_and_casts_doubt_on_the_rest() {
     let spool = lane.spool().unwrap().clone();
     assert_eq!(lane.boot_id(), Some(fleet.host("host1").boot_id().trim()));
     run(&mut lane, &place.step("done", "echo kept")).await;
-    run(&mut lane, &place.step("short", "echo half lost")).await;
+    let long = Request { max_output: 100, ..place.step("long", "seq 1000000") };
+    run(&mut lane, &long).await;
+    run(&mut lane, &place.step("short", "echo half; echo lost")).await;
     lane.send(&place.step("running", "touch started; sleep 600")).await;
     place.until_exists("started").await;
     fleet.host("host1").reboot();
@@ -135,6 +137,7 @@ async fn a_reboot_keeps_results_and_casts_doubt_on_the_rest() {
 
     let kept = finished(place.attach(&spool, "done").await).stdout;
     assert_eq!((kept.text().as_ref(), kept.incomplete), ("kept\n", false));
+    assert!(!finished(place.attach(&spool, "long").await).stdout.incomplete);
     assert!(finished(place.attach(&spool, "short").await).stdout.incomplete);
     for id in ["running", "unclaimed"] {
         assert!(matches!(place.attach(&spool, id).await, Attached::Unknown(_)), "{id}");

@@ -50,7 +50,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn commands(&mut self) -> bool {
         let mut list = List::default();
         let is_closed = self.list(&mut list);
-        self.layout.pipelines.extend(list.pipelines.finish());
+        self.layout.pipelines.extend(list.pipelines.finish(self.substitutions > 0));
         is_closed
     }
 
@@ -110,7 +110,7 @@ impl<'a> Scanner<'a> {
                 b'&' => self.ampersand(list),
                 b'<' | b'>' if !self.second_is(b'(') => {
                     self.redirection();
-                    list.pipelines.extend(start..self.at);
+                    list.pipelines.redirection(self.text(start, self.at), start..self.at);
                     if list.expect == Expect::Command {
                         list.expect = Expect::Rest;
                     }
@@ -123,6 +123,7 @@ impl<'a> Scanner<'a> {
                         | (Expect::FirstPattern, text @ "esac") => {
                             list.pipelines.command_start(text, start..self.at);
                         }
+                        (Expect::Rest, text) => list.pipelines.word(text, start..self.at),
                         _ => list.pipelines.extend(start..self.at),
                     }
                     self.take_word(word, list);

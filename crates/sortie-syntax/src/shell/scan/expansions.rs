@@ -54,16 +54,20 @@ impl Scanner<'_> {
     pub(super) fn backticks(&mut self) {
         let start = self.at + 1;
         self.refuse_until(b'`', Refusal::Backticks);
-        // These escapes are undone before the commands are read, so the text is not their code.
-        let is_code =
-            |text: &&str| !["\\`", "\\\\", "\\\"", "\\$(", "\0"].iter().any(|it| text.contains(it));
-        if self.text(start, self.at).strip_suffix('`').filter(is_code).is_some() {
-            let outer = (self.at, self.end, std::mem::take(&mut self.pending), self.layout.unclear);
-            (self.at, self.end) = (start, self.at - 1);
-            self.note_substitution();
-            self.descend(|scanner| _ = scanner.commands());
-            (self.at, self.end, self.pending, self.layout.unclear) = outer;
+        let Some(text) = self.text(start, self.at).strip_suffix('`') else { return };
+        // The shell undoes these escapes before it reads the commands.
+        let escapes = ["\\`", "\\\"", "\\$(", "\\\\'", "\\\\ ", "\\\\;", "\\\\|", "\0"];
+        if escapes.iter().any(|escape| text.contains(escape)) {
+            self.layout.has_unread_pipeline |= text.replace("||", "").contains('|');
+            return;
         }
+        let outer = (self.at, self.end, std::mem::take(&mut self.pending), self.layout.unclear);
+        (self.at, self.end) = (start, self.at - 1);
+        self.note_substitution();
+        self.substitutions += 1;
+        self.descend(|scanner| _ = scanner.commands());
+        self.substitutions -= 1;
+        (self.at, self.end, self.pending, self.layout.unclear) = outer;
     }
 
     /// Records where commands begin, unless they are bash's `$(<FILE)`, which must stand alone.
@@ -91,6 +95,8 @@ impl Scanner<'_> {
     pub(super) fn dollar(&mut self, quoted: bool) {
         let dollar = self.at;
         self.at += 1;
+        let name = self.text(self.at, self.end).trim_start_matches(['{', '#']);
+        self.layout.needs_own_pipelines |= name.starts_with("PIPESTATUS");
         match self.peek() {
             Some(HOLE_BYTE) => self.layout.repairs.push(Edit::insert(dollar, "\\")),
             Some(b'(') => {

@@ -18,12 +18,31 @@ struct Open {
     pipeline: Pipeline,
     /// None until the stage has a word, as after a `|`.
     stage: Option<Range<usize>>,
+    /// Where the last word ends, if it may be the number of a redirection's descriptor.
+    descriptor_end: Option<usize>,
 }
 
 impl Pipelines {
     /// Adds a word, a redirection or a subshell to the current stage.
     pub fn extend(&mut self, part: Range<usize>) {
         self.current.stage.get_or_insert(part.clone()).end = part.end;
+    }
+
+    /// The same for a word of a simple command.
+    pub fn word(&mut self, word: &str, range: Range<usize>) {
+        let is_grep = matches!(word.rsplit('/').next(), Some("grep" | "egrep" | "fgrep"));
+        self.current.pipeline.ends_in_search |= is_grep;
+        self.current.descriptor_end =
+            word.ends_with(|it: char| it.is_ascii_digit()).then_some(range.end);
+        self.extend(range);
+    }
+
+    /// The same for a redirection, given as written.
+    pub fn redirection(&mut self, text: &str, range: Range<usize>) {
+        let is_of_stdout =
+            text.starts_with('>') && self.current.descriptor_end != Some(range.start);
+        self.current.pipeline.ends_in_search &= !is_of_stdout || text.ends_with("/dev/null");
+        self.extend(range);
     }
 
     /// Takes a word that stands where a keyword counts.
@@ -36,7 +55,7 @@ impl Pipelines {
             "if" => "fi",
             "while" | "until" | "for" | "select" => "done",
             "case" => "esac",
-            _ => return self.extend(range),
+            _ => return self.word(word, range),
         };
         self.extend(range);
         self.outer.push((std::mem::take(&mut self.current), closing));
@@ -59,6 +78,7 @@ impl Pipelines {
             respellings.push(Edit { range: offset..offset + 1, text: " ".to_owned() });
         }
         self.current.pipeline.stages.push(stage);
+        self.current.pipeline.ends_in_search = false;
     }
 
     /// bash's `&>FILE`. dash reads it as `&` and would cut the stage off from its input.
@@ -76,7 +96,7 @@ impl Pipelines {
     }
 
     pub fn end(&mut self) {
-        let Open { mut pipeline, stage } = std::mem::take(&mut self.current);
+        let Open { mut pipeline, stage, .. } = std::mem::take(&mut self.current);
         let Some(stage) = stage else { return };
         if pipeline.negated || !pipeline.stages.is_empty() {
             pipeline.stages.push(stage);
@@ -89,8 +109,8 @@ impl Pipelines {
         self.current = Open::default();
     }
 
-    pub fn finish(mut self) -> Vec<Pipeline> {
+    pub fn finish(mut self, is_substituted: bool) -> impl Iterator<Item = Pipeline> {
         self.end();
-        self.finished
+        self.finished.into_iter().map(move |pipeline| Pipeline { is_substituted, ..pipeline })
     }
 }

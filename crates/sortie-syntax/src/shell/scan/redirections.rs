@@ -24,6 +24,7 @@ impl Scanner<'_> {
         if duplicates {
             // Bash expands the word after `>&` twice unless it is a number.
             self.require_integers(&target);
+            self.layout.descriptors.extend(target.text.parse::<char>());
         }
     }
 

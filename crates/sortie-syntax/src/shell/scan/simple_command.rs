@@ -20,6 +20,8 @@ pub(super) struct SimpleCommand<'a> {
     /// Where the name begins.
     start: usize,
     arguments: usize,
+    /// The last argument was like the `+o` of `set`.
+    unsets_option: bool,
     shell: ShellCall,
 }
 
@@ -64,7 +66,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn command_word(&mut self, word: &Word<'a>, command: &mut SimpleCommand<'a>) {
         let text = word.text.as_ref();
         if word.before_operator && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return;
+            return self.layout.descriptors.extend(text.parse::<char>());
         }
         let is_shell_script = command.is_shell_script(text);
         let name = command.name.as_deref();
@@ -88,6 +90,12 @@ impl<'a> Scanner<'a> {
         if is_first && matches!((name, text), ("command", "-v" | "-V") | ("type", _)) {
             self.layout.lookups.push(command.start);
         }
+        self.layout.needs_own_pipelines |= matches!(
+            (name, text),
+            ("shopt", "lastpipe") | ("export" | "declare" | "typeset", "-f")
+        ) || (name, text, command.unsets_option)
+            == ("set", "pipefail", true);
+        command.unsets_option = text.starts_with('+');
         if name == "let" {
             self.require_integers(word);
         }
