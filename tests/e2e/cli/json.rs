@@ -30,7 +30,7 @@ const PLAN: &str = r#"
       - {id: bytes, run: "printf '\\377'; printf '\\377' >&2", splay: 2ms}
       - {id: long, run: seq 9999 | cat, max_output: 2KiB}
       - {id: secret, run: "echo {{ secrets.token }}", delegate: localhost, lock: ours}
-      - {id: file, copy: {content: "a\nb\n", dest: "{{ host.name }}"}, batches: 1, pause: 1ms}
+      - {id: file, copy: {content: "a\nb\n", dest: "{{ host.name }}"}, diff: true, batches: 1, pause: 1ms}
       - {id: each, foreach: [1], steps: [{id: say, print: "{{ item }} {{ steps.bytes.exit_code }}"}]}
       - {id: own, foreach: [1], print: "first {{ item }}"}
       - {id: part, plan: part.yaml}

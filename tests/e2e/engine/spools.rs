@@ -19,6 +19,8 @@ fn secret_output_leaves_the_spool_before_the_next_step() {
     let stage = Stage::on(Fleet::builder().own_files().start(), plan);
     let host = stage.fleet.host("host1");
     host.sh(&format!("cd {}; echo xyzzy-key >key; chown ops key", host.home().display()));
+    // The machine's own spools would show through.
+    host.sh("mount -t tmpfs -o mode=1777 none /var/tmp");
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host1 last");
     running.kill();

@@ -45,7 +45,7 @@ fn nothing_in_an_open_state_folder_can_be_read_by_others() {
 #[test]
 fn a_newer_journal_is_refused_and_left_as_it_is() {
     let (project, mut journal) = with_a_run();
-    assert_eq!(journal[USER_VERSION], 1_u32.to_be_bytes());
+    assert_eq!(journal[USER_VERSION], 2_u32.to_be_bytes());
     journal[USER_VERSION].copy_from_slice(&99_u32.to_be_bytes());
     project.write(project.state().join("journal.db"), &journal);
     for command in [&["run", "plan.yaml"][..], &["resume"], &["show"], &["runs", "--prune"]] {
