@@ -33,9 +33,7 @@ impl Optional for Script {
     type Output = String;
 
     fn if_set(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
-        // This is how none prints, and no program has that name.
-        let is_none = |text: &String| self.as_literal().is_none() && text.trim() == "null";
-        Ok(Some(self.render(context)?).filter(|text| !is_none(text)))
+        self.render_unless_none(context)
     }
 }
 

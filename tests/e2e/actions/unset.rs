@@ -135,3 +135,20 @@ fn a_required_argument_that_is_none_is_an_error() {
     site.refuses(&steps.each_ref().map(|step| (step.as_str(), REFUSAL)));
     assert_eq!(site.sh("ls /srv"), "");
 }
+
+#[test]
+fn a_script_that_is_the_text_null_is_set() {
+    let site = Site::new();
+    let done = site.run(
+        r#"
+        - {id: jq, run: echo null}
+        - {id: guard, run: touch /srv/a, only_if: "{{ steps.jq.stdout | trim }}", allow_failure: true}
+        - {id: raw, run: touch /srv/b, unless: "{{ steps.jq.stdout | raw }}", allow_failure: true}
+        - {id: validate, copy: {content: a, dest: /srv/c, validate: "{{ steps.jq.stdout | trim }}"}, allow_failure: true}
+        - {id: unset, run: touch /srv/d, only_if: "{{ steps.jq.stdout | from_json }}\n"}
+        "#,
+    );
+    assert_eq!(site.sh("ls /srv"), "d", "{done}");
+    let foretold = site.dry_run(r#"- {id: reboot, reboot: {command: "{{ 'null' }}"}}"#);
+    assert_eq!(foretold["reboot"]["command"], "null");
+}

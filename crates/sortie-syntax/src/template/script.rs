@@ -69,6 +69,21 @@ impl Script {
         self.render_edited(context, |code| code)
     }
 
+    /// None if the script is just one `{{ }}`, and that gives none.
+    pub fn render_unless_none(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
+        let text = self.render(context)?;
+        // Only a script that looks like none is worth compiling again for its value.
+        let is_none = text.trim() == "null" && self.value(context).is_some_and(|it| it.is_none());
+        Ok((!is_none).then_some(text))
+    }
+
+    /// The value of a script that is one expression.
+    fn value(&self, context: &Value) -> Option<Value> {
+        let Form::Template(script) = &self.0.form else { return None };
+        let (expression, _) = Program::compile(script.locator.origin.clone(), Mode::Bare).ok()?;
+        expression.evaluate(context).ok()
+    }
+
     /// Renders it with its code, and none of its values, passed through `edit`, which must keep each NUL.
     pub fn render_edited(
         &self,
