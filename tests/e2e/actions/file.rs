@@ -44,8 +44,8 @@ fn nothing_of_another_kind_is_destroyed() {
         ("file: {path: /srv/file, target: x}", "is a file, not a link"),
         ("file: {path: /srv/missing, mode: 0600}", "does not exist"),
         ("file: {path: /srv/folder/.., state: absent}", "is not removed"),
-        (r#"file: {path: "/srv/folder/{{ '' }}", state: absent}"#, "`path` empty"),
-        (r#"copy: {src: ./, dest: "/srv/{{ '' }}", delete: true}"#, "`dest` empty"),
+        (r#"file: {path: "/srv/folder/{{ run.id[:0] }}", state: absent}"#, "`path` empty"),
+        (r#"copy: {src: ./, dest: "/srv/{{ run.id[:0] }}", delete: true}"#, "`dest` empty"),
         (
             r#"line: {path: /srv/file, match: "{{ run.id[:0] }}", state: absent}"#,
             "the pattern is empty",
@@ -55,4 +55,25 @@ fn nothing_of_another_kind_is_destroyed() {
         ("file: {path: /srv/file, mode: 0600}, sudo: false", "not permitted"),
     ]);
     assert_eq!(site.sh("ls -A /srv; cat /srv/file"), "file\nfolder\nkept");
+}
+
+#[test]
+fn what_is_new_in_a_set_gid_folder_gets_its_group() {
+    Site::on_every_shell(|site| {
+        // The user is not in the group.
+        site.sh("install -d -o ops -g adm -m 2755 /srv/shared");
+        site.project.write("tree/inner", "a");
+        site.run(
+            "
+            - sudo: false
+              steps:
+                - copy: {content: a, dest: /srv/shared/copied}
+                - copy: {src: tree, dest: /srv/shared}
+                - line: {path: /srv/shared/edited, line: a}
+                - file: {path: /srv/shared/link, target: copied}
+            - file: {path: /srv/shared/by-root, state: file}
+            ",
+        );
+        assert_eq!(site.sh("stat -c %G /srv/shared/* | xargs"), "adm adm adm adm adm");
+    });
 }

@@ -18,6 +18,16 @@ stage() {
         done
     done
     mkdir -m 700 "$@"
+    for folder; do
+        # BusyBox's -m drops the set-gid bit, which gives new files their folder's group.
+        # Only a member of that group could set it again.
+        if [ -g "${folder%/*}/" ] && [ ! -g "$folder" ]; then
+            rmdir "$folder"
+            (umask 077 && mkdir "$folder")
+            # A default ACL overrides the umask.
+            [ "$(stat -c %a "$folder")" = 2700 ] || chmod go-rwx "$folder"
+        fi
+    done
 }
 
 # BLOCK_SIZE COUNT: copies exactly that much. `head` may read ahead, and a plain `dd` may read short.
