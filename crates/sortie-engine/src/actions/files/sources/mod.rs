@@ -26,6 +26,9 @@ use super::survey::{Exclusions, Local, Tree, walk};
 use crate::event::Failure;
 use crate::executor::{Run, Task};
 
+const RESTORE: &str = "start a new run, or restore the file before you resume, since a resume \
+                       sends the remaining hosts whatever it holds then";
+
 #[derive(Default)]
 pub(super) struct Sources {
     reviewed: Reviewed,
@@ -163,10 +166,9 @@ impl Reading {
             && let Some(changed) = self.differences(&sent.listing, tree)?.first()
         {
             let message = format!("{changed} since this step sent it to another host");
-            return Err(Failure::action(message).help(
-                "every host must get the same: put it back and resume, or start a new run; \
-                 a file that is made for each host needs a path of its own",
-            ));
+            let help =
+                format!("{RESTORE}; a file that is made for each host needs a path of its own");
+            return Err(Failure::action(message).help(help));
         }
         let only_to = others.is_none().then(|| self.host.clone());
 
@@ -196,7 +198,7 @@ impl Reading {
         let local_work = &self.sources().local_work;
         if let Some(changed) = changes.iter().find(|change| !local_work.may_explain(&change.path)) {
             return Err(Failure::action(format!("{changed} since {since}"))
-                .help("no step of this run did that: put it back and resume, or start a new run"));
+                .help(format!("no step of this run did that; {RESTORE}")));
         }
         refuse_placeholders(&self.root, tree)?;
         let mut listing = Listing::new();
