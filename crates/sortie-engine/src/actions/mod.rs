@@ -26,7 +26,9 @@ use sortie_plan::{Action, Arg, Body, FromValue, Optional};
 use sortie_remote::Request;
 use sortie_syntax::Text;
 
-pub(crate) use files::{Exclusions, LineCounts, Reviewed, Shared as Files, holds_private_key};
+pub(crate) use files::{
+    Exclusions, LineCounts, Reviewed, Shared as Files, holds_private_key, is_private_mode,
+};
 
 use crate::executor::{Halt, Task};
 

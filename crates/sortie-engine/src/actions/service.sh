@@ -199,6 +199,7 @@ boot_indirect() {
     stem=${unit%.*}
     others=$(printf '%s\n' "$text" |
         sed -n "s/%i/${stem#*@}/g; s/%p/${stem%@*}/g; s/%N/$stem/g; s/^[[:space:]]*Also[[:space:]]*=//p")
+    # Its state can't be told then. With both answers, the command runs whichever was asked.
     [ -n "$others" ] || { say boot yes && say boot no; }
     for other in $others; do
         case $(enablement "$other") in

@@ -13,7 +13,7 @@ use super::Field;
 use super::field::{Evaluator, Template};
 use super::files::{Upload, is_private};
 use super::places::Places;
-use crate::actions::holds_private_key;
+use crate::actions::{holds_private_key, is_private_mode};
 
 /// The fields of one task, as they are collected.
 pub(super) struct Sheet<'a, 'p> {
@@ -272,7 +272,7 @@ impl Sheet<'_, '_> {
         self.arg("delete", &copy.delete);
         let mode = copy.attributes.mode.if_set(&self.evaluator.context(self.site));
         // A mode that only the run knows may be a private one.
-        if !mode.is_ok_and(|mode| mode.is_none_or(|mode| mode.0 & 0o004 != 0)) {
+        if !mode.is_ok_and(|mode| mode.is_none_or(|mode| !is_private_mode(mode.0, false))) {
             self.diff.get_or_insert(false);
         }
         let (evaluator, site) = (&mut *self.evaluator, self.site);

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
 
-use crate::actions::{Exclusions, Reviewed};
+use crate::actions::{Exclusions, Reviewed, is_private_mode};
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -212,8 +212,7 @@ impl Uploads {
 /// Whether other users can't read a file of `top`. Its copy on a host gets the same mode.
 pub(super) fn is_private(file: &Path, top: &Path) -> bool {
     file.ancestors().take_while(|path| path.starts_with(top)).any(|path| {
-        let needed = if path.is_dir() { 0o001 } else { 0o004 };
-        path.metadata().is_ok_and(|found| found.permissions().mode() & needed == 0)
+        path.metadata().is_ok_and(|it| is_private_mode(it.permissions().mode(), it.is_dir()))
     })
 }
 

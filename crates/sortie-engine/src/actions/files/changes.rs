@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::diff::{Comparand, Diff, LONGEST_COMPARED, Secrecy, diff};
+use super::diff::{Comparand, Diff, LONGEST_COMPARED, Secrecy, diff, is_private_mode};
 use super::local::Content;
 use super::look::{Found, Kind, Meta};
 use super::validator::Validator;
@@ -272,8 +272,7 @@ impl Changes {
         let written = self.writes.iter().map(|write| (&write.path, &write.attributes));
         let others = self.attributes.iter().map(|(path, attributes)| (path, attributes));
         written.chain(others).filter(|(path, _)| file.starts_with(path)).any(|(path, wanted)| {
-            let needed = if path == file { 0o004 } else { 0o001 };
-            wanted.mode.is_some_and(|mode| mode & needed == 0)
+            wanted.mode.is_some_and(|mode| is_private_mode(mode, path != file))
         })
     }
 

@@ -24,6 +24,11 @@ impl Secrecy {
     }
 }
 
+/// Whether a mode keeps other users from reading a file, or from entering a folder.
+pub(crate) fn is_private_mode(mode: u32, is_folder: bool) -> bool {
+    mode & if is_folder { 0o001 } else { 0o004 } == 0
+}
+
 pub(super) enum Diff {
     Shown(String),
     /// Only this is told, and the text says why.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use sortie_remote::path_word;
 
 use super::changes::Attributes;
+use super::is_private_mode;
 use crate::actions::answer::{Answer, ask, words};
 use crate::actions::{argument, optional};
 use crate::event::Failure;
@@ -88,9 +89,8 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
-    /// Whether other users can't read this file, or enter this folder.
     pub fn is_private(&self) -> bool {
-        self.mode & if self.kind == Kind::Folder { 0o001 } else { 0o004 } == 0
+        is_private_mode(self.mode, self.kind == Kind::Folder)
     }
 
     /// Reads `%f %u %g %s` of `stat`, and gives what follows too.
@@ -161,7 +161,8 @@ impl Found {
 
     /// Whether its mode, or that of a folder above it, keeps other users out.
     pub fn is_private(&self) -> bool {
-        let is_open = |mode| u32::from_str_radix(mode, 8).is_ok_and(|mode| mode & 0o001 != 0);
+        let is_open =
+            |mode| u32::from_str_radix(mode, 8).is_ok_and(|mode| !is_private_mode(mode, true));
         self.meta.as_ref().is_some_and(Meta::is_private)
             || !self.answer.text("above").split('\n').all(is_open)
     }

@@ -28,7 +28,7 @@ use sortie_syntax::shell::quote;
 pub(super) use apply::{Wanted, converge};
 pub(super) use changes::{Attributes, Changes, Safeguards};
 pub(super) use diff::{LONGEST_COMPARED, Secrecy};
-pub(crate) use diff::{LineCounts, holds_private_key};
+pub(crate) use diff::{LineCounts, holds_private_key, is_private_mode};
 pub(super) use edit::{Edit, Lines, edit};
 pub(super) use folder::Folder;
 pub(super) use local::{Content, unreadable};
