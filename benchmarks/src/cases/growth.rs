@@ -21,6 +21,14 @@ steps:
   - print: "read <{{ steps.a.hosts[host.name].stdout | upper }}>"
 "#;
 
+const PATHS: &str = r#"
+params: {count: {type: int}}
+vars: {old: "{{ range(params.count) | map('string') | list }}"}
+targets: localhost
+steps:
+  - {foreach: vars.old, file: {path: "old/{{ item }}", state: absent}}
+"#;
+
 pub fn items(bench: &Bench, table: &mut Table) -> Result<()> {
     bench.write("plan.yaml", ITEMS)?;
     compare(bench, table, "items", bench.settings.size(20_000, 100), |count| {
@@ -41,6 +49,14 @@ pub fn sensitive(bench: &Bench, table: &mut Table) -> Result<()> {
         // Each result has it twice, as `stdout` and as `value`.
         expect("values were masked", bench.stdout()?.matches("read <***>").count() / 2, hosts)?;
         Ok(sample)
+    });
+    Ok(())
+}
+
+pub fn paths(bench: &Bench, table: &mut Table) -> Result<()> {
+    bench.write("plan.yaml", PATHS)?;
+    compare(bench, table, "paths", bench.settings.size(20_000, 100), |count| {
+        bench.measure(&mut bench.sortie(&format!("check plan.yaml count={count}")))
     });
     Ok(())
 }

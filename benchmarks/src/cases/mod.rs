@@ -35,6 +35,11 @@ pub static CASES: [Case; 13] = [
         about: "A sensitive value for each of 10,000 hosts and of 1,000",
         run: growth::sensitive,
     },
+    Case {
+        name: "paths",
+        about: "Checking a loop that deletes 20,000 paths and 2,000",
+        run: growth::paths,
+    },
     Case { name: "output", about: "100 hosts that each print 100 MB", run: exec::much_output },
     Case {
         name: "unchanged",

@@ -38,7 +38,7 @@ pub use graph::{Amount, Graph, Group, Jitter, Limits, Node, Retry, Section, Step
 pub use optional::{Optional, required_script};
 pub use params::{Given, Param, ParamKind, Params};
 pub use parse::read_template;
-pub use path_guard::PathGuard;
+pub use path_guard::{MarkedValues, PathGuard};
 pub use pattern::Pattern;
 pub use plan::{Plan, ReadPlan, ReadTemplate, absolute, local_path, template_on_disk};
 pub use program::{OutputReader, Program, Scope, ScopeId, Secret, SecretSource};

@@ -1,25 +1,40 @@
 //! Refuses a path in which a value has left a gap, for the actions that delete or recurse.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
-use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
-use sortie_syntax::template::gaps::{Allowed, MarkedPath, is_same_path, with_marks};
+use sortie_syntax::minijinja::value::{Enumerator, Object};
+use sortie_syntax::template::gaps::{self, Allowed, is_same_path, with_marks};
 use sortie_syntax::{Data, Diagnostic, Text, Value, value};
 
 use crate::context::{Cache, NAMES, bounds};
-use crate::step::Over;
-use crate::{Action, Contexts, Program, ScopeId, Site, StepId};
+use crate::program::Binding;
+use crate::written::Dependence;
+use crate::{Action, Contexts, HostId, Item, Program, ScopeId, Site, StepId};
 
 /// Checks the paths that are written on one step.
 #[derive(Clone, Debug)]
 pub struct PathGuard {
     pub contexts: Contexts,
+    pub marked: Arc<MarkedValues>,
     pub site: Site,
     /// That of the step which runs this plan on an inventory of its own.
     pub caller: Option<Arc<PathGuard>>,
 }
+
+/// What the guards of one program share, so that a loop's list is not evaluated for each item.
+#[derive(Debug, Default)]
+pub struct MarkedValues {
+    /// The vars and params that are the same for every task of a host, or of all hosts.
+    definitions: Cache<(ScopeId, Names, String, Option<HostId>), Value>,
+    lists: Mutex<HashMap<LoopKey, Items>>,
+}
+
+/// A step, a host, and the indexes of the loops around the step.
+type LoopKey = (StepId, HostId, Vec<u32>);
+/// Each item, plain and marked.
+type Items = Arc<[(Value, Value)]>;
 
 impl PathGuard {
     /// `rendered` is what `path`, the value of `key`, came to.
@@ -33,12 +48,8 @@ impl PathGuard {
         if path.as_literal().is_some() {
             return Ok(());
         }
-        let names = Names::new(self.clone(), Arc::default(), 0);
-        let mut marked = MarkedPath::new(path, rendered, &names.context());
-        if names.has_unmarked.load(Ordering::Relaxed) {
-            marked.distrust_slashes();
-        }
-        let gap = match marked.gap(allowed) {
+        let context = Marking::new(self.clone(), 0).context();
+        let gap = match gaps::find(path, rendered, &context, allowed) {
             None => return Ok(()),
             Some("") => "empty".to_owned(),
             Some(dots) => format!("`{dots}`"),
@@ -46,28 +57,28 @@ impl PathGuard {
         let message = format!("a value leaves a component of `{key}` {gap}, in `{rendered}`");
         Err(Diagnostic::error("plan::incomplete_path", message).at(path.span(), "").help(
             "this step deletes or copies a whole folder, and this path may name another than was \
-             meant; give each value a name, with no `/` at its end",
+             meant; give each value a name, and drop its last `/`: where the path needs one, \
+             write it after the `}}`",
         ))
     }
 }
 
 /// A step's context, in which vars, items and what `with` gives are evaluated again, with marks.
 #[derive(Debug)]
-struct Names {
+struct Marking {
     guard: PathGuard,
     scope: ScopeId,
     plain: Value,
-    /// A value was read that a template may have made, and that has no marks.
-    has_unmarked: Arc<AtomicBool>,
     depth: usize,
-    vars: Cache<String, Value>,
+    /// The vars and params that differ by task.
+    definitions: Cache<(Names, String), Value>,
 }
 
-impl Names {
-    fn new(guard: PathGuard, has_unmarked: Arc<AtomicBool>, depth: usize) -> Arc<Self> {
+impl Marking {
+    fn new(guard: PathGuard, depth: usize) -> Arc<Self> {
         let scope = guard.contexts.program()[guard.site.step].scope;
         let plain = guard.contexts.at(guard.site.clone());
-        Arc::new(Self { guard, scope, plain, has_unmarked, depth, vars: Cache::default() })
+        Arc::new(Self { guard, scope, plain, depth, definitions: Cache::default() })
     }
 
     fn program(&self) -> &Program {
@@ -78,66 +89,65 @@ impl Names {
         Value::from_dyn_object(self.clone())
     }
 
-    /// The context of a step round this one, or of the step that includes the plan.
-    fn outer(&self, guard: PathGuard) -> Option<Value> {
-        (self.depth < bounds::DEEPEST)
-            .then(|| Self::new(guard, self.has_unmarked.clone(), self.depth + 1).context())
+    /// The context of a step around this one, or of the step that includes the plan.
+    fn outer(&self, guard: PathGuard) -> Option<Arc<Self>> {
+        (self.depth < bounds::DEEPEST).then(|| Self::new(guard, self.depth + 1))
     }
 
-    fn at(&self, step: StepId, loops: usize) -> Option<Value> {
+    fn at(&self, step: StepId, loops: usize) -> Option<Arc<Self>> {
         let mut guard = self.guard.clone();
         guard.site.step = step;
         guard.site.items.truncate(loops);
         self.outer(guard)
     }
 
-    /// `marked`, unless the marks or the clock have made it another value than `plain`.
-    fn choose(&self, marked: Option<Value>, plain: Value) -> Value {
-        let agrees = |marked: &Value| match (marked.as_str(), plain.as_str()) {
-            (Some(marked), Some(plain)) => is_same_path(marked, plain),
-            _ => marked.kind() == plain.kind(),
-        };
-        marked.filter(agrees).unwrap_or_else(|| {
-            self.has_unmarked.store(true, Ordering::Relaxed);
-            plain
-        })
-    }
-
-    fn var(self: &Arc<Self>, name: &str, plain: Value) -> Value {
-        let Some(data) = self.program()[self.scope].plan.var(name) else { return plain };
-        // A var that reads itself fails here, and so is not followed.
-        if value::failure(&plain).is_some() {
-            return plain;
-        }
-        let evaluate = || Ok(self.choose(data.evaluate(&self.context()).ok(), plain));
-        self.vars.get_or(name.to_owned(), evaluate).unwrap_or_default()
-    }
-
-    fn param(&self, name: &str, plain: Value) -> Value {
-        let Some((with, context)) = self.arguments() else { return plain };
-        match with.get(name) {
-            Some(data) if data.as_literal().is_none() => {
-                self.choose(context.and_then(|context| data.evaluate(&context).ok()), plain)
+    /// A var or a param, which is kept for as long as its plain value is.
+    fn definition(self: &Arc<Self>, names: Names, name: &str, plain: Value) -> Value {
+        let scope = &self.program()[self.scope];
+        let dependence = match (names, scope.plan.vars.get(name), scope.params.get(name)) {
+            (Names::Vars, Some(var), _) if !var.reads_params || scope.arguments().count() == 0 => {
+                var.dependence
             }
-            _ => plain,
-        }
+            (Names::Params, _, Some(Binding::Fixed(_))) => Dependence::Params,
+            _ => Dependence::Task,
+        };
+        let evaluate = || Ok(choose(self.evaluate(names, name), plain));
+        let marked = if dependence == Dependence::Task {
+            self.definitions.get_or((names, name.to_owned()), evaluate)
+        } else {
+            let host = (dependence == Dependence::Host).then_some(self.guard.site.host);
+            let key = (self.scope, names, name.to_owned(), host);
+            self.guard.marked.definitions.get_or(key, evaluate)
+        };
+        marked.unwrap_or_default()
+    }
+
+    fn evaluate(self: &Arc<Self>, names: Names, name: &str) -> Option<Value> {
+        let (data, context) = match names {
+            Names::Vars => (self.program()[self.scope].plan.var(name)?, self.context()),
+            Names::Params => {
+                let (with, caller) = self.arguments()?;
+                (with.get(name).filter(|data| data.as_literal().is_none())?, caller.context())
+            }
+        };
+        data.evaluate(&context).ok()
     }
 
     /// The `with` of the step that includes this file, and that step's context.
-    fn arguments(&self) -> Option<(&IndexMap<String, Data>, Option<Value>)> {
+    fn arguments(&self) -> Option<(&IndexMap<String, Data>, Arc<Self>)> {
         if self.scope == ScopeId::ROOT {
             let caller = self.guard.caller.as_deref()?;
             let Action::PlanOn { with, .. } = &caller.contexts.program()[caller.site.step].action
             else {
                 return None;
             };
-            return Some((with, self.outer(caller.clone())));
+            return Some((with, self.outer(caller.clone())?));
         }
         let program = self.program();
         let step = program[self.scope].root;
         let file = &program[program[step].scope];
         let written = &file.plan.steps[file.steps.iter().position(|&id| id == Some(step))?];
-        Some((&written.include.as_ref()?.with, self.at(step, usize::MAX)))
+        Some((&written.include.as_ref()?.with, self.at(step, usize::MAX)?))
     }
 
     /// The item of the innermost loop of this file that calls it `name`.
@@ -148,67 +158,83 @@ impl Names {
             let loops = program.graph.loops_round(step);
             let item = site.items.get(loops)?;
             (program[step].scope == self.scope && foreach.name() == name).then(|| {
-                let again = |context| marked_item(&foreach.over, item.index as usize, &context);
-                self.choose(self.at(step, loops).and_then(again), item.value.clone())
+                let marked = self.at(step, loops).and_then(|outer| outer.marked_item(item));
+                choose(marked, item.value.clone())
             })
+        })
+    }
+
+    /// An item of the `foreach` of this very step.
+    fn marked_item(self: &Arc<Self>, item: &Item) -> Option<Value> {
+        let PathGuard { marked, site, .. } = &self.guard;
+        let key = (site.step, site.host, site.items.iter().map(|item| item.index).collect());
+        let pick = |items: &Items| {
+            // Another attempt at a group may have another list.
+            let (plain, marked) = items.get(item.index as usize)?;
+            (*plain == item.value).then(|| marked.clone())
+        };
+        let known = marked.lists.lock().ok()?.get(&key).cloned();
+        known.as_ref().and_then(pick).or_else(|| {
+            let foreach = self.program()[site.step].foreach.as_ref()?;
+            let plain = with_marks(false, || foreach.items(&self.plain)).ok()?;
+            let again = foreach.items(&self.context()).unwrap_or_default();
+            let again = again.into_iter().chain(std::iter::repeat(Value::UNDEFINED));
+            let items: Items = plain.into_iter().zip(again).collect();
+            marked.lists.lock().ok()?.insert(key, items.clone());
+            Some(items.get(item.index as usize)?.1.clone())
         })
     }
 }
 
-fn marked_item(over: &Over, index: usize, context: &Value) -> Option<Value> {
-    let all = match over {
-        Over::Data(Data::List { items, .. }) => return items.get(index)?.evaluate(context).ok(),
-        Over::Data(data) => data.evaluate(context).ok()?,
-        Over::Expr(expression) => expression.evaluate(context).ok()?,
+/// `marked`, unless the marks or the clock have made it another value than `plain`.
+fn choose(marked: Option<Value>, plain: Value) -> Value {
+    let agrees = |marked: &Value| match (marked.as_str(), plain.as_str()) {
+        (Some(marked), Some(plain)) => is_same_path(marked, plain),
+        _ => marked.kind() == plain.kind(),
     };
-    let item = all.try_iter().ok()?.nth(index)?;
-    if all.kind() != ValueKind::Map {
-        return Some(item);
-    }
-    Some(Value::from_pairs([("value", all.get_item(&item).ok()?), ("key", item)]))
+    marked.filter(agrees).unwrap_or(plain)
 }
 
-impl Object for Names {
+impl Object for Marking {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let plain = self.plain.get_item(key).ok().filter(|value| !value.is_undefined());
-        let map = |is_vars| Some(Value::from_object(Map { names: self.clone(), is_vars }));
+        let map = |names, plain| Value::from_object(Map { marking: self.clone(), names, plain });
         match key.as_str()? {
-            "vars" => map(true),
-            "params" => map(false),
-            "steps" => {
-                self.has_unmarked.store(true, Ordering::Relaxed);
-                plain
-            }
+            "vars" => Some(map(Names::Vars, plain?)),
+            "params" => Some(map(Names::Params, plain?)),
             name if NAMES.contains(&name) => plain,
             name => self.item(name).or(plain),
         }
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Names {
+    Vars,
+    Params,
+}
+
 /// `vars` or `params`.
 #[derive(Debug)]
 struct Map {
-    names: Arc<Names>,
-    is_vars: bool,
-}
-
-impl Map {
-    fn plain(&self) -> Option<Value> {
-        self.names.plain.get_attr(if self.is_vars { "vars" } else { "params" }).ok()
-    }
+    marking: Arc<Marking>,
+    names: Names,
+    plain: Value,
 }
 
 impl Object for Map {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         // The run keeps the vars that it has evaluated.
-        let plain = with_marks(false, || self.plain()?.get_item(key).ok());
+        let plain = with_marks(false, || self.plain.get_item(key).ok());
         let plain = plain.filter(|value| !value.is_undefined())?;
-        let name = key.as_str()?;
-        Some(if self.is_vars { self.names.var(name, plain) } else { self.names.param(name, plain) })
+        // A var that reads itself fails here, and so is not followed.
+        if value::failure(&plain).is_some() {
+            return Some(plain);
+        }
+        Some(self.marking.definition(self.names, key.as_str()?, plain))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let keys = self.plain().and_then(|map| map.try_iter().ok());
-        Enumerator::Values(keys.into_iter().flatten().collect())
+        Enumerator::Values(self.plain.try_iter().into_iter().flatten().collect())
     }
 }

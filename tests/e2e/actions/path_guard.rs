@@ -22,13 +22,19 @@ fn site() -> Site {
     );
     site.project.write(
         "remove.yaml",
-        "params: {folder: {}}\ntargets: all\nsteps: [{file: {path: '{{ params.folder }}/data', state: absent}}]",
+        decided_late("params: {folder: {}}\ntargets: all\nsteps: [{file: {path: '{{ params.folder }}/data', state: absent}}]"),
     );
     site
 }
 
 fn absent(path: &str) -> String {
     format!(r#"file: {{path: "{path}", state: absent}}"#)
+}
+
+/// Keeps `check` from knowing that the steps delete, so that the run has to refuse them.
+fn decided_late(plan: &str) -> String {
+    plan.replace("state: absent", r#"state: "{{ run.id and 'absent' }}""#)
+        .replace("delete: true", r#"delete: "{{ run.id != '' }}""#)
 }
 
 #[test]
@@ -62,6 +68,16 @@ fn a_gap_is_refused_however_the_path_is_built() {
         "{{ host.vars.folder }}/data",
         "{{ host.vars.rooted }}",
         "{{ steps.made.value }}/data",
+        "{{ vars.base }}/data",
+        "{{ vars.base }}/data/",
+        "{{ host.vars.base ~ '/data' }}",
+        "{{ ['/srv', host.vars.app | default('')] | join('/') }}/data",
+        "{{ '/srv' + '/' + (host.vars.app | default('')) }}/data",
+        "{{ '/srv' + '/' + host.vars.get('app', '') }}/data",
+        "{{ [host.vars.app | default(''), 'srv/data'] | join('/') }}",
+        "{{ host.vars.get('app', '') + '/srv/data' }}",
+        "{{ (vars.empty or '') + '/srv/data' }}",
+        "{{ '%s/srv/data' | format(' ' | trim) }}",
     ]
     .map(absent)
     .to_vec();
@@ -72,6 +88,9 @@ fn a_gap_is_refused_however_the_path_is_built() {
         format!(r#"cwd: /srv, steps: [{{{}, cwd: "{{{{ none }}}}"}}]"#, absent("data")),
         format!(r#"{looped}, foreach: ["/srv/{{{{ vars.empty }}}}"]"#),
         format!(r#"{looped}, foreach: "[vars.folder]""#),
+        format!(r#"{looped}, foreach: "['/srv/none', vars.rooted]""#),
+        format!(r#"{}, foreach: {{a: "{{{{ vars.rooted }}}}"}}"#, absent("{{ item.value }}")),
+        format!(r#"{}, cwd: "{{{{ vars.base }}}}""#, absent("data")),
     ]);
     steps.extend(
         [
@@ -80,6 +99,7 @@ fn a_gap_is_refused_however_the_path_is_built() {
             r#"plan: remove.yaml, with: {folder: "{{ vars.folder }}"}, inventory: "'inventory.ini'""#,
             r#"copy: {src: sites/a, dest: "/srv/{{ vars.empty }}/data", delete: true}"#,
             r#"copy: {src: sites/a, dest: "/srv/{{ vars.empty }}/"}"#,
+            r#"copy: {src: sites/a, dest: "{{ vars.base }}/data/"}"#,
             r#"copy: {src: "sites/{{ vars.empty }}", dest: /srv/data, delete: true}"#,
             r#"copy: {src: "sites/{{ vars.empty }}", dest: /srv/data}"#,
             r#"copy: {src: "sites/a/{{ '..' }}", dest: /srv/data}"#,
@@ -89,6 +109,7 @@ fn a_gap_is_refused_however_the_path_is_built() {
     );
     let listed: String =
         steps.iter().map(|step| format!("- {{allow_failure: true, {step}}}\n")).collect();
+    let listed = decided_late(&listed);
     site.plan(&format!("- {{id: made, print: '{{{{ vars.folder }}}}'}}\n{listed}{VALUES}"));
     let before = site.tree();
     let outcome = site.project.run(["run", "plan.yaml", "--events", "events"]).success();
@@ -103,10 +124,10 @@ fn a_gap_is_refused_however_the_path_is_built() {
 fn ordinary_paths_work() {
     let site = site();
     let cases = [
-        ("{{ vars.base }}/a", "a"),
-        ("{{ host.vars.base }}/b", "b"),
+        ("{{ vars.base.rstrip('/') }}/a", "a"),
+        ("{{ host.vars.get('app', '/srv/app') + '/b' }}", "b"),
         ("{{ vars.base }}c", "c"),
-        ("{{ vars.base ~ '/d' }}", "d"),
+        ("{{ vars.base ~ 'd' }}", "d"),
         ("{{ [vars.base, 'e'] | path_join }}", "e"),
         ("/srv/app/f{{ vars.empty }}", "f"),
         ("/srv/app/{{ 'g' }}/", "g"),
@@ -120,12 +141,37 @@ fn ordinary_paths_work() {
     site.sh(&format!("cd /srv/app; mkdir m n data {}", names.join(" ")));
     let listed: String = cases.iter().map(|(path, _)| format!("- {}\n", absent(path))).collect();
     let others = r#"
-- {file: {path: "{{ './m' }}", state: absent}, cwd: "{{ vars.base }}"}
-- {file: {path: "{{ item }}/n", state: absent}, foreach: [/srv/app/], cwd: "/srv/{{ vars.empty }}"}
-- {plan: remove.yaml, with: {folder: "{{ vars.base }}"}}
+- {file: {path: "{{ './m' }}", state: absent}, cwd: "{{ '/srv/app' }}/"}
+- {file: {path: "{{ item }}/n", state: absent}, foreach: [/srv/app], cwd: "/srv/{{ vars.empty }}"}
+- {plan: remove.yaml, with: {folder: "{{ '/srv/app' }}"}}
 - copy: {src: "{{ './sites/a' }}", dest: "{{ vars.base }}"}
-- copy: {src: "{{ '../project/sites/a/' }}", dest: "{{ vars.base }}/y"}
+- copy: {src: "{{ '../project/sites/a/' }}", dest: "{{ vars.base }}y"}
+- {id: built, print: sites/a/}
+- copy: {src: "{{ steps.built.value }}", dest: /srv/app/z/}
 "#;
     site.run(&format!("- {{id: made, print: l}}\n{listed}{others}{VALUES}"));
-    assert_eq!(site.sh("cd /srv/app; ls -A . | xargs; cat a/index y/index"), "a kept x y\naa");
+    assert_eq!(
+        site.sh("cd /srv/app; ls -A . | xargs; cat a/index y/index z/index"),
+        "a kept x y z\naaa"
+    );
+}
+
+#[test]
+fn check_and_plan_report_the_gaps_that_they_can_see() {
+    let site = site();
+    for step in [
+        &absent("{{ host.vars.base }}/data"),
+        &absent("{{ vars.rooted }}"),
+        &format!("{}, foreach: [a, '']", absent("/srv/{{ item }}")),
+        r#"copy: {src: "sites/{{ vars.empty }}", dest: /srv/data, delete: true}"#,
+        r#"copy: {src: sites/a, dest: "{{ vars.folder }}", delete: true}"#,
+    ] {
+        site.plan(&format!("- {{{step}}}{VALUES}"));
+        for command in ["check", "plan"] {
+            let outcome = site.project.run([command, "plan.yaml"]).code(2);
+            assert!(outcome.to_string().contains("drop its last `/`"), "{outcome}");
+        }
+        site.plan(&format!("- {{{step}, if: vars.empty != ''}}{VALUES}"));
+        site.project.run(["check", "plan.yaml"]).success();
+    }
 }

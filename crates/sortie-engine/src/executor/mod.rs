@@ -31,7 +31,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use sortie_plan::{Contexts, Graph, HostId, Item, Program, Section, Site, StepId};
+use sortie_plan::{Contexts, Graph, HostId, Item, MarkedValues, Program, Section, Site, StepId};
 use sortie_scheduler::{History, Key, Place, Stop};
 use sortie_syntax::Value;
 use tokio::sync::watch;
@@ -91,6 +91,7 @@ pub(crate) struct Execution {
     pub program: Arc<Program>,
     pub hosts: Arc<Hosts>,
     pub contexts: Contexts,
+    marked: Arc<MarkedValues>,
     /// The task that included this plan, if it is not the run's own.
     pub caller: Option<Arc<TaskRef>>,
     /// What the plan inherits from that task.
@@ -134,6 +135,7 @@ impl Execution {
             program,
             hosts,
             contexts,
+            marked: Arc::default(),
             caller,
             inherited,
             graph: Arc::new(graph),

@@ -159,7 +159,7 @@ impl Task {
         }
     }
 
-    /// The nearest step, this one or a group round it, on which a key is set; the key as written; and its value.
+    /// The nearest step, this one or a group around it, on which a key is set; the key as written; and its value.
     fn inherited<T: Optional>(
         &self,
         key: impl Fn(&sortie_plan::Settings) -> &Option<T>,
@@ -187,10 +187,11 @@ impl Task {
         self.execution.contexts.at(self.site_of(step))
     }
 
-    /// For the paths that are written on `step`, which is this one or a group round it.
+    /// For the paths that are written on `step`, which is this one or a group around it.
     pub fn path_guard(&self, step: StepId) -> PathGuard {
         PathGuard {
             contexts: self.execution.contexts.clone(),
+            marked: self.execution.marked.clone(),
             site: self.site_of(step),
             caller: self.execution.inherited.included_by.clone(),
         }

@@ -1,8 +1,9 @@
 //! Finds the gaps that values leave in a path, as an empty `name` does in `/srv/{{ name }}/data`.
 //!
-//! The finished text can't show them all: `{{ base }}/data` and `path_join` hide an empty part. So
-//! the path is rendered a second time, and each value is marked at the place where it is joined to
-//! other text. The marks are Unicode noncharacters, and pass through vars and most filters.
+//! The finished text shows most of them. It can't show an empty start, as in `{{ root }}/data`, or
+//! what `path_join` has dropped. So the path is rendered a second time, and a value that names
+//! nothing is marked where it is joined to other text. The mark is a Unicode noncharacter, and
+//! passes through vars and most filters.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -15,15 +16,14 @@ use crate::value;
 
 /// Follows a value that names no file: it is empty, only slashes, or ends in `.` or `..`.
 const GAP: char = '\u{fde0}';
-/// Follows a value that ends in a slash of its own, such as `/srv/app/`.
-const OWN_SLASH: char = '\u{fde1}';
 
 static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut marking = environment::shared().clone();
     marking.set_formatter(|output, _, printed| Ok(output.write_str(&mark_joined(printed)?)?));
     // Each operand of `~` passes through `string`.
     marking.add_filter("string", mark_joined);
-    // Each name that is a filter's input, a list's item or an operand of `+` passes through this.
+    // Each list's item, argument and operand of `+` passes through one of these.
+    marking.add_filter(hooks::PART, mark_part);
     marking.add_filter(hooks::DEFINED, |input: Value| {
         value::require(&input).map(|()| mark_part(input))
     });
@@ -47,20 +47,11 @@ fn mark_part(part: Value) -> Value {
 
 fn mark_joined(input: &Value) -> Result<String, Error> {
     let text = if input.is_undefined() { String::new() } else { value::print(input)? };
-    Ok(mark_text(text))
-}
-
-fn mark_text(mut text: String) -> String {
-    if names_nothing(&text) {
-        text.push(GAP);
-    } else if text.ends_with('/') {
-        text.push(OWN_SLASH);
-    }
-    text
+    Ok(if names_nothing(&text) { format!("{text}{GAP}") } else { text })
 }
 
 fn unmarked(text: &str) -> String {
-    text.replace([GAP, OWN_SLASH], "")
+    text.replace(GAP, "")
 }
 
 /// Whether marks are all that sets two paths apart. A mark can change a comparison, and so the result.
@@ -91,68 +82,62 @@ pub(super) fn marking() -> Option<&'static Environment<'static>> {
 #[derive(Clone, Copy, Debug)]
 pub struct Allowed {
     /// A slash at its end.
-    pub last_slash: bool,
+    last_slash: bool,
     /// `../` at its start.
-    pub leading_parent: bool,
+    leading_parent: bool,
 }
 
-/// A path with its marks.
-#[derive(Debug)]
-pub struct MarkedPath<'a> {
-    written: &'a str,
-    marked: String,
+impl Allowed {
+    /// For a path on a host.
+    pub fn on_host(deletes: bool) -> Self {
+        Self { last_slash: !deletes, leading_parent: false }
+    }
+
+    /// For the `src` of a folder.
+    pub fn in_source(deletes: bool) -> Self {
+        Self { last_slash: !deletes, leading_parent: true }
+    }
 }
 
-impl<'a> MarkedPath<'a> {
-    /// `rendered` is what `path` came to, and `context` gives marked values.
-    pub fn new(path: &'a Text, rendered: &str, context: &Value) -> Self {
-        let marked = with_marks(true, || path.evaluate(context)).ok();
-        let marked = marked.map(|value| value::display(&value));
-        let marked = match marked.filter(|marked| is_same_path(marked, rendered)) {
-            // A path that is one `{{ }}` has not been joined to anything, and so lacks its last mark.
-            Some(marked) if !path.source().ends_with("}}") => marked,
-            Some(marked) => mark_text(marked),
-            None => rendered.to_owned(),
-        };
-        Self { written: path.source(), marked }
-    }
+/// The first component that a value has left empty, `.` or `..`. `rendered` is what `path` came to,
+/// and `context` gives marked values.
+pub fn find(
+    path: &Text,
+    rendered: &str,
+    context: &Value,
+    allowed: Allowed,
+) -> Option<&'static str> {
+    visible(path.source(), rendered, allowed).or_else(|| {
+        let marked = value::display(&with_marks(true, || path.evaluate(context)).ok()?);
+        let mut names = marked.split('/').filter(|name| name.contains(GAP));
+        names.find_map(|name| as_gap(&unmarked(name))).filter(|_| is_same_path(&marked, rendered))
+    })
+}
 
-    /// For when a value was made where it can't be marked: its last slash may be what a gap left.
-    pub fn distrust_slashes(&mut self) {
-        self.marked.retain(|c| c != OWN_SLASH);
-    }
+fn as_gap(name: &str) -> Option<&'static str> {
+    ["", ".", ".."].into_iter().find(|gap| *gap == name)
+}
 
-    /// The first component that a value has left empty, `.` or `..`.
-    pub fn gap(&self, allowed: Allowed) -> Option<&'static str> {
-        static TAG: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}").ok());
-        let outline = TAG.as_ref()?.replace_all(self.written, "x");
-        let outline = outline.strip_prefix('/').unwrap_or(&outline);
-        let mut written: Vec<&str> = outline.split('/').collect();
+/// A gap that the finished text has, and the written text does not.
+fn visible(written: &str, rendered: &str, allowed: Allowed) -> Option<&'static str> {
+    static TAG: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}").ok());
+    let outline = TAG.as_ref()?.replace_all(written, "x");
+    let may_end_in_slash = allowed.last_slash || outline.ends_with('/');
+    let mut written = components(&outline, true);
+    let names = components(rendered, may_end_in_slash);
 
-        let is_absolute = self.marked.starts_with('/');
-        let names: Vec<&str> = self.marked.split('/').skip(is_absolute.into()).collect();
-        let mut is_leading = !is_absolute;
-        for (index, name) in names.iter().enumerate() {
-            let Some(odd) = ["", ".", ".."].into_iter().find(|odd| *odd == unmarked(name)) else {
-                is_leading = false;
-                continue;
-            };
-            if name.contains(GAP) {
-                return Some(odd);
-            }
-            let is_last = index + 1 == names.len();
-            let is_ordinary = match odd {
-                "" => name.contains(OWN_SLASH) && (!is_last || allowed.last_slash),
-                "." => is_leading && !is_last,
-                _ => is_leading && !is_last && allowed.leading_parent,
-            };
-            match written.iter().position(|written| *written == odd) {
-                _ if is_ordinary => {}
-                Some(position) => _ = written.swap_remove(position),
-                None => return Some(odd),
-            }
-        }
-        None
-    }
+    let is_prefix = |name: &str| name == "." || (name == ".." && allowed.leading_parent);
+    let leading = names.iter().take_while(|name| !rendered.starts_with('/') && is_prefix(name));
+    let rest = &names[leading.count().min(names.len() - 1)..];
+    rest.iter().filter_map(|name| as_gap(name)).find(|gap| {
+        let position = written.iter().position(|name| name == gap);
+        position.map(|position| written.swap_remove(position)).is_none()
+    })
+}
+
+/// There is at least one.
+fn components(path: &str, may_end_in_slash: bool) -> Vec<&str> {
+    let path = path.strip_prefix('/').unwrap_or(path);
+    path.strip_suffix('/').filter(|_| may_end_in_slash).unwrap_or(path).split('/').collect()
 }

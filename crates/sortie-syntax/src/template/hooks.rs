@@ -14,6 +14,8 @@ pub(super) const PREFIX: &str = "__";
 pub(super) const DEFINED: &str = "__defined";
 /// Fails on a failed value.
 pub(super) const CHECKED: &str = "__checked";
+/// Changes nothing, but lets [`gaps`](super::gaps) mark a value that was computed.
+pub(super) const PART: &str = "__part";
 /// Gives an undefined value something to look into.
 pub(super) const OR_EMPTY: &str = "__or_empty";
 /// The result of a whole expression.
@@ -56,6 +58,7 @@ pub(super) fn register(environment: &mut Environment) {
         |input: Value| if input.is_undefined() { Value::from(()) } else { input },
     );
     environment.add_filter(CHECKED, |input: Value| value::check(&input).map(|()| input));
+    environment.add_filter(PART, |input: Value| input);
     environment.add_filter(RESULT, result);
     environment.add_filter(VALUE, set_aside);
     environment.add_filter(CODE, code);

@@ -14,8 +14,7 @@ pub(crate) fn check_host_path(
     path: &str,
     deletes: bool,
 ) -> Result<(), Diagnostic> {
-    let allowed = Allowed { last_slash: !deletes, leading_parent: false };
-    task.path_guard(task.place.step).check(key, written, path, allowed)?;
+    task.path_guard(task.place.step).check(key, written, path, Allowed::on_host(deletes))?;
     let is_relative = !path.starts_with('/') && path.split('/').next() != Some("~");
     let Some((written, guard)) = task.settings.cwd_template.as_deref().filter(|_| is_relative)
     else {
@@ -23,7 +22,8 @@ pub(crate) fn check_host_path(
     };
     // One that is none would leave the path in another folder, as an empty one does.
     let cwd = written.if_set(&guard.contexts.at(guard.site.clone()))?.unwrap_or_default();
-    guard.check("cwd", written, &cwd, Allowed { last_slash: true, ..allowed })
+    // The path follows it, so a last slash is a gap in the middle, whatever the step does.
+    guard.check("cwd", written, &cwd, Allowed::on_host(true))
 }
 
 /// Checks the `src` of a folder.
@@ -33,6 +33,5 @@ pub(crate) fn check_source_path(
     src: &str,
     deletes: bool,
 ) -> Result<(), Diagnostic> {
-    let allowed = Allowed { last_slash: !deletes, leading_parent: true };
-    task.path_guard(task.place.step).check("src", written, src, allowed)
+    task.path_guard(task.place.step).check("src", written, src, Allowed::in_source(deletes))
 }

@@ -111,6 +111,7 @@ impl<'a> Preflight<'a> {
         let Some(group) = &node.group else {
             self.try_inherited(id, &each);
             self.check_file(place, &each);
+            self.check_deletion(place, &each);
             self.files_may_appear |= self.may_make_local_files(id);
             self.count_tasks(id, each.len());
             return;

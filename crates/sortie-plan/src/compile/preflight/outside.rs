@@ -1,11 +1,14 @@
-//! What steps name outside the plan: other hosts, and local files.
+//! What steps name outside the plan: other hosts, local files, and what they delete.
+
+use std::sync::Arc;
 
 use sortie_inventory::Selector;
+use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
 use super::{MISSING_FILE, Place, Preflight, Visit};
 use crate::plan::local_path;
-use crate::{Action, StepId};
+use crate::{Action, Arg, FileState, Origin, PathGuard, StepId};
 
 impl Preflight<'_> {
     pub(super) fn check_delegate(&mut self, place: Place, selector: &Text, visits: &[Visit]) {
@@ -42,6 +45,35 @@ impl Preflight<'_> {
             let help = "a local path is relative to the file that names it";
             Err(Diagnostic::error(MISSING_FILE, problem).at(src.span(), "").help(help))
         });
+    }
+
+    /// Looks for gaps in the paths of a step that is sure to delete.
+    pub(super) fn check_deletion(&mut self, place: Place, visits: &[Visit]) {
+        let mut paths = Vec::new();
+        match &self.program[place.step].action {
+            Action::File(file)
+                if file.state.as_ref().and_then(Arg::fixed) == Some(&FileState::Absent) =>
+            {
+                paths.push(("path", &file.path, Allowed::on_host(true)));
+            }
+            Action::Copy(copy) if copy.delete.as_ref().and_then(Arg::fixed) == Some(&true) => {
+                if let Origin::Src(src) = &copy.from {
+                    paths.push(("src", src, Allowed::in_source(true)));
+                }
+                paths.push(("dest", &copy.dest, Allowed::on_host(true)));
+            }
+            _ => return,
+        }
+        let (contexts, marked) = (self.contexts.clone(), Arc::default());
+        for (key, path, allowed) in paths {
+            self.evaluate(place, &self.use_of(place, path.references()), false, visits, |site| {
+                // A template that fails is reported with the step's others.
+                let Ok(rendered) = path.render(&contexts.at(site.clone())) else { return Ok(()) };
+                let (contexts, marked) = (contexts.clone(), Arc::clone(&marked));
+                PathGuard { contexts, marked, site, caller: None }
+                    .check(key, path, &rendered, allowed)
+            });
+        }
     }
 
     /// Whether a step fetches files, or is sent to the controller from a plan for other hosts.

@@ -111,7 +111,7 @@ impl Walker<'_> {
     }
 
     fn arguments(&mut self, arguments: &[CallArg]) {
-        arguments.iter().for_each(|argument| self.required(value_of(argument)));
+        arguments.iter().for_each(|argument| self.part(value_of(argument)));
     }
 
     fn known(&mut self, kind: &str, name: &str, range: Range<usize>, names: &[&str]) {

@@ -49,8 +49,8 @@ impl Walker<'_> {
                 self.through(hooks::CAPTURED, expression, |walker| walker.call(call));
             }
             Expr::Call(call) => self.call(call),
-            Expr::List(list) => list.items.iter().for_each(|item| self.required(item)),
-            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.required(item)),
+            Expr::List(list) => list.items.iter().for_each(|item| self.part(item)),
+            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.part(item)),
             Expr::Map(map) => {
                 for (key, value) in map.keys.iter().zip(&map.values) {
                     self.required(key);
@@ -72,6 +72,20 @@ impl Walker<'_> {
             self.through(hooks::DEFINED, expression, |walker| walker.expression(expression));
         } else {
             self.expression(expression);
+        }
+    }
+
+    /// Walks a required value that may be joined to others.
+    pub(super) fn part(&mut self, expression: &Expr) {
+        let is_computed = match expression {
+            Expr::Filter(_) | Expr::Call(_) | Expr::IfExpr(_) | Expr::Slice(_) => true,
+            Expr::BinOp(operation) => matches!(operation.op, BinOpKind::ScOr | BinOpKind::ScAnd),
+            _ => false,
+        };
+        if is_computed {
+            self.through(hooks::PART, expression, |walker| walker.expression(expression));
+        } else {
+            self.required(expression);
         }
     }
 
@@ -124,8 +138,8 @@ impl Walker<'_> {
                 }
             }
             _ => {
-                self.required(&operation.left);
-                self.required(&operation.right);
+                self.part(&operation.left);
+                self.part(&operation.right);
             }
         }
     }
