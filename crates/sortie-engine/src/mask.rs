@@ -54,8 +54,10 @@ impl KnownSecrets for Masker {
         self.secrets.read().find(text)
     }
 
-    fn add(&self, secret: &str) {
-        Masker::add(self, secret);
+    fn add(&self, added: &[&str]) {
+        let mut secrets = self.secrets.write();
+        added.iter().for_each(|secret| secrets.add(secret));
+        secrets.index();
     }
 }
 
@@ -67,33 +69,14 @@ impl Masker {
 
     /// Masks `secret` from now on: whole, line by line, and as quoting or encoding would spell it.
     pub(crate) fn add(&self, secret: &str) {
-        let whole = secret.trim();
-        if whole.is_empty() {
-            return;
-        }
-        let lines = whole.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART);
-        let mut secrets = self.secrets.write();
-        for text in std::iter::once(whole).chain(lines) {
-            spellings(text).for_each(|spelling| secrets.insert(spelling));
-        }
-        if secret.len() >= SHORTEST_PART {
-            secrets.insert(BASE64.encode(secret));
-        }
-        if PASSWORD_LENGTHS.contains(&whole.len()) {
-            embedded_in_base64(whole).for_each(|spelling| secrets.insert(spelling));
-        }
-        secrets.index();
+        KnownSecrets::add(self, &[secret]);
     }
 
     /// Masks the texts and numbers inside a value that was parsed from a secret.
     pub(crate) fn add_parts(&self, value: &Json) {
-        match value {
-            Json::String(text) if text.len() >= SHORTEST_PART => self.add(text),
-            Json::Number(number) => self.add_parts(&Json::String(number.to_string())),
-            Json::Array(items) => items.iter().for_each(|item| self.add_parts(item)),
-            Json::Object(fields) => fields.values().for_each(|field| self.add_parts(field)),
-            _ => {}
-        }
+        let mut secrets = self.secrets.write();
+        secrets.add_parts(value);
+        secrets.index();
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -266,6 +249,34 @@ impl Masker {
 }
 
 impl Secrets {
+    fn add(&mut self, secret: &str) {
+        let whole = secret.trim();
+        if whole.is_empty() {
+            return;
+        }
+        let lines = whole.lines().map(str::trim);
+        let lines = lines.filter(|line| (SHORTEST_PART..whole.len()).contains(&line.len()));
+        for text in std::iter::once(whole).chain(lines) {
+            spellings(text).for_each(|spelling| self.insert(spelling));
+        }
+        if secret.len() >= SHORTEST_PART {
+            self.insert(BASE64.encode(secret));
+        }
+        if PASSWORD_LENGTHS.contains(&whole.len()) {
+            embedded_in_base64(whole).for_each(|spelling| self.insert(spelling));
+        }
+    }
+
+    fn add_parts(&mut self, value: &Json) {
+        match value {
+            Json::String(text) if text.len() >= SHORTEST_PART => self.add(text),
+            Json::Number(number) => self.add_parts(&Json::String(number.to_string())),
+            Json::Array(items) => items.iter().for_each(|item| self.add_parts(item)),
+            Json::Object(fields) => fields.values().for_each(|field| self.add_parts(field)),
+            _ => {}
+        }
+    }
+
     fn insert(&mut self, secret: String) {
         let secret = Arc::<str>::from(secret);
         if self.all.insert(secret.clone()) {

@@ -20,7 +20,8 @@ pub trait KnownSecrets: Debug + Send + Sync {
     fn is_empty(&self) -> bool;
     /// Where they stand in `text`, by start. They may overlap.
     fn find(&self, text: &str) -> Vec<Range<usize>>;
-    fn add(&self, secret: &str);
+    /// Takes many at once, since each call may have to index them anew.
+    fn add(&self, secrets: &[&str]);
 }
 
 #[derive(Debug)]

@@ -19,7 +19,7 @@ pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "now", "range"];
 
 // minijinja has no way to list what it comes with.
 // These make no text of their own. The others are registered like ours, so that they are watched.
-const BUILTIN_FILTERS: &str = "abs attr count first items last length map reject round safe select";
+const BUILTIN_FILTERS: &str = "abs attr count first items last length round safe";
 /// They give one of their inputs, or an item of one, as it is. Watching them for secrets would
 /// take as long as reading all of a list.
 const PICKING_FILTERS: [&str; 8] =
@@ -115,7 +115,7 @@ impl Library {
             ($($name:ident)*) => { $(library.filter(stringify!($name), minijinja::filters::$name);)* };
         }
         builtin!(batch capitalize chain escape float format indent int lines list lower pprint);
-        builtin!(replace reverse slice split title trim upper zip);
+        builtin!(map reject replace reverse select slice split title trim upper zip);
         library.filter("e", minijinja::filters::escape);
         filters::register(&mut library);
         ordering::register(&mut library);

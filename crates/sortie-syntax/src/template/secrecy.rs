@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 use serde_json::Value as Json;
@@ -48,12 +49,15 @@ pub(super) fn watch(
         twins.into_iter().zip(inputs).map(|(twin, input)| twin.unwrap_or(input.clone())).collect();
     let made = match &result {
         // A count or a position is no part of the secret.
-        Ok(made) if made.is_number() && !is_quoted_from(made, inputs) => return result,
+        Ok(made) if made.is_number() && !is_quoted_from(&made.to_string(), inputs) => {
+            return result;
+        }
         Ok(made) => texts_in(made),
         // A parser may quote a piece of its input.
-        Err(error) => {
-            value::describe(error).split('`').skip(1).step_by(2).map(Into::into).collect()
-        }
+        Err(error) => (value::describe(error).split('`').skip(1).step_by(2))
+            .filter(|piece| is_quoted_from(piece, inputs))
+            .map(Into::into)
+            .collect(),
     };
     match operation(state, &twins) {
         Ok(twin) => learn(state, &*secrets, &made, &Public::Result(texts_in(&twin))),
@@ -89,7 +93,7 @@ pub(super) fn watch_output(state: &State, output: &Value) {
         && let Some(secrets) = known_secrets().filter(|_| value::is_list(output))
         && texts_in(output).iter().any(|text| fragments.contains(text.trim()))
     {
-        secrets.add(&value::display(output));
+        secrets.add(&[&value::display(output)]);
     }
 }
 
@@ -97,9 +101,8 @@ fn known_secrets() -> Option<Arc<dyn KnownSecrets>> {
     Ambient::current().map(|ambient| ambient.secrets.clone()).filter(|known| !known.is_empty())
 }
 
-fn is_quoted_from(number: &Value, inputs: &[Value]) -> bool {
-    let digits = number.to_string();
-    inputs.iter().filter_map(Value::as_str).any(|input| input.contains(&digits))
+fn is_quoted_from(piece: &str, inputs: &[Value]) -> bool {
+    inputs.iter().filter_map(Value::as_str).any(|input| input.contains(piece))
 }
 
 /// The texts and numbers in a value. A map's keys only name them.
@@ -131,23 +134,47 @@ fn learn(state: &mut State, secrets: &dyn KnownSecrets, made: &[String], public:
     let lines: Vec<&str> = made.iter().flat_map(|text| text.lines()).collect();
     let twin_lines: Vec<&str> = twins.iter().flat_map(|text| text.lines()).collect();
     let public_lines: HashSet<&str> = twin_lines.iter().copied().collect();
-    let is_public = |line: &str| {
-        public_lines.contains(line)
-            || matches!(public, Public::Input(_)) && twins.iter().any(|text| text.contains(line))
-    };
-    let are_paired = matches!(public, Public::Result(_)) && lines.len() == twin_lines.len();
     let finder = Finder { secrets, fragments: None };
-    let parts: Vec<&str> = (lines.iter().enumerate())
-        .filter(|(_, line)| !is_public(finder.disguise(line).as_deref().unwrap_or(line)))
-        .map(|(at, line)| if are_paired { difference(line, twin_lines[at]) } else { line }.trim())
+    // Each line that may be a new secret, by its position, with stand-ins for the known ones.
+    let mut doubtful: Vec<(usize, String)> = (lines.iter().enumerate())
+        .filter_map(|(at, line)| match finder.disguise(line) {
+            Some(_) if secrets.find(line).contains(&(0..line.len())) => None,
+            twin => Some((at, twin.unwrap_or_else(|| (*line).to_owned()))),
+        })
+        .filter(|(_, line)| !line.is_empty() && !public_lines.contains(line.as_str()))
         .collect();
-    for part in parts {
-        if part.len() >= SHORTEST_PART {
-            secrets.add(part);
-        } else if !part.is_empty() {
-            state.get_or_insert_extension_with(Fragments::default).0.insert(part.to_owned());
-        }
+    if matches!(public, Public::Input(_)) && !twins.iter().all(|twin| is_stand_in(twin)) {
+        let found = occurring(doubtful.iter().map(|(_, line)| line.as_str()).collect(), twins);
+        doubtful.retain(|(_, line)| !found.contains(line));
     }
+    let are_paired = matches!(public, Public::Result(_)) && lines.len() == twin_lines.len();
+    let (parts, fragments): (Vec<&str>, Vec<&str>) = (doubtful.iter())
+        .map(|&(at, _)| if are_paired { difference(lines[at], twin_lines[at]) } else { lines[at] })
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+        .partition(|part| part.len() >= SHORTEST_PART);
+    if !parts.is_empty() {
+        secrets.add(&parts);
+    }
+    if !fragments.is_empty() {
+        let known = state.get_or_insert_extension_with(Fragments::default);
+        known.0.extend(fragments.into_iter().map(str::to_owned));
+    }
+}
+
+/// Whether nothing in a disguised text can be public.
+fn is_stand_in(twin: &str) -> bool {
+    twin.bytes().all(|byte| matches!(byte, b'7' | b'8' | b'\n'))
+}
+
+/// Those of `pieces` that stand in one of `texts`. Each text is read once, however many they are.
+fn occurring(pieces: HashSet<&str>, texts: &[String]) -> HashSet<String> {
+    let pieces = Vec::from_iter(pieces);
+    let index = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&pieces);
+    let Ok(index) = index else { return HashSet::new() };
+    let found = texts.iter().flat_map(|text| index.find_overlapping_iter(text));
+    let found: HashSet<_> = found.map(|found| found.pattern()).collect();
+    found.into_iter().map(|piece| pieces[piece].to_owned()).collect()
 }
 
 /// `line` without the whole words that it shares with `twin` at either end.

@@ -3,6 +3,7 @@ mod filters;
 mod limits;
 mod references;
 mod scripts;
+mod secrecy;
 mod shells;
 mod values;
 
