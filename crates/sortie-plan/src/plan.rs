@@ -40,6 +40,8 @@ pub struct Plan {
     pub params: IndexMap<String, Param>,
     pub schedule: Vec<Schedule>,
     pub warnings: Diagnostics,
+    /// Errors that keep a new run from starting. A stored run or a saved plan goes on in spite of them.
+    pub ambiguities: Diagnostics,
     pub(crate) vars: IndexMap<String, Var>,
     pub(crate) secrets: IndexMap<String, (Span, Option<WrittenSecret>)>,
     pub(crate) inventory: Option<WrittenInventory>,

@@ -1,6 +1,7 @@
 //! The commands and their flags, and what a person sees.
 
 mod account;
+mod ambiguity;
 mod check;
 mod display;
 mod drift;

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sortie_plan::Given;
 use sortie_remote::Prompter;
-use sortie_syntax::Diagnostics;
+use sortie_syntax::{Diagnostics, Severity};
 
 pub(crate) use compiled::Compiled;
 pub use compiled::ping_in;
@@ -103,7 +103,9 @@ impl Job {
     }
 
     pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
-        Self::with_params(work, options, Given::Text)
+        let job = Self::with_params(work, options, Given::Text)?;
+        let ambiguities = &job.compiled.plan.ambiguities;
+        if ambiguities.has_errors() { Err(ambiguities.clone().into()) } else { Ok(job) }
     }
 
     /// For a saved plan, whose params were accepted when it was saved.
@@ -125,7 +127,11 @@ impl Job {
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
-        let warnings = compiled.program.warnings.iter().cloned();
+        let tolerated = compiled.plan.ambiguities.iter().cloned().map(|mut problem| {
+            problem.severity = Severity::Warning;
+            problem
+        });
+        let warnings = compiled.program.warnings.iter().cloned().chain(tolerated);
         Self {
             warnings: warnings.map(Diagnostic).collect(),
             id,

@@ -73,7 +73,7 @@ pub fn check(
     given: &[(String, Given)],
     inventory: Option<&Arc<Inventory>>,
 ) -> Diagnostics {
-    let mut problems = Diagnostics::new();
+    let mut problems = plan.ambiguities.clone();
     let mut params = bind_given(&plan.params, given, &mut problems);
     for name in plan.params.keys() {
         params.entry(name.clone()).or_insert_with(|| undecided("a param"));

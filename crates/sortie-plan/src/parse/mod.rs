@@ -43,6 +43,7 @@ pub(crate) struct Loader<'a> {
     /// None for a file that is not even shaped like a plan.
     loaded: HashMap<PathBuf, Option<Arc<Plan>>>,
     problems: Diagnostics,
+    ambiguities: Diagnostics,
 }
 
 /// Builds the plan of one file.
@@ -63,6 +64,7 @@ impl<'a> Loader<'a> {
             steps: 0,
             loaded: HashMap::new(),
             problems: Diagnostics::new(),
+            ambiguities: Diagnostics::new(),
         }
     }
 
@@ -77,6 +79,7 @@ impl<'a> Loader<'a> {
         match plan {
             Some(mut plan) if !problems.has_errors() => {
                 plan.warnings = problems;
+                plan.ambiguities = in_reading_order(self.ambiguities);
                 Ok(Arc::new(plan))
             }
             _ => Err(problems.into_iter().filter(Diagnostic::is_error).collect()),
@@ -108,6 +111,7 @@ impl<'a> Loader<'a> {
             params: IndexMap::new(),
             schedule: Vec::new(),
             warnings: Diagnostics::new(),
+            ambiguities: Diagnostics::new(),
             vars: IndexMap::new(),
             secrets: IndexMap::new(),
             inventory: None,
@@ -132,7 +136,7 @@ impl<'a> Loader<'a> {
         self.open.pop();
         self.problems.extend(reader.problems);
         fields?;
-        resolve(&mut plan, &mut self.problems);
+        resolve(&mut plan, &mut self.problems, &mut self.ambiguities);
         Some(plan)
     }
 }

@@ -1,5 +1,6 @@
 //! Checks what a file's templates read, and puts its steps in order.
 
+mod ambiguity;
 mod barriers;
 mod lints;
 mod names;
@@ -20,9 +21,10 @@ use crate::parse::keying::digest;
 use crate::parse::{MAX_STEPS, too_deep, too_many_steps};
 use crate::written::{Dependence, Role, Written, path_of, root_of};
 
-pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics) {
+pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: &mut Diagnostics) {
     let vars = VarGraph::new(plan, problems);
     names::check(plan, &vars, problems);
+    ambiguity::find(plan, &vars, ambiguities);
     numbers::settle(plan, &vars, problems);
     follow_vars(plan, &vars);
     order::arrange(plan, problems);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference};
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference, Treatment};
 
 use super::{SHOWN, cycle_path, cycles, to_graph};
 use crate::Plan;
@@ -49,6 +49,12 @@ impl VarGraph {
         VarGraph { vars: IndexMap::new() }
     }
 
+    /// The reads that are treated in one of these ways, and what they read through `vars`.
+    pub fn treated(&self, plan: &Plan, ways: &[Treatment]) -> Vec<Reference> {
+        let reads = direct_reads(plan).filter(|reference| ways.contains(&reference.treatment));
+        self.follow(&reads.cloned().collect::<Vec<_>>())
+    }
+
     /// The references, and then all that they read through `vars`. One is guarded if every way to it is.
     pub fn follow(&self, direct: &[Reference]) -> Vec<Reference> {
         let mut reads = direct.to_vec();
@@ -82,6 +88,12 @@ impl VarGraph {
         }
         reads
     }
+}
+
+/// What each template reads itself, until its reads are followed through `vars`.
+pub(super) fn direct_reads(plan: &Plan) -> impl Iterator<Item = &Reference> {
+    let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
+    in_steps.chain(plan.vars.values().flat_map(|var| var.data.references()))
 }
 
 /// A var from which a chain of more than [`DEEPEST`] starts. A cycle counts as its length.

@@ -119,11 +119,12 @@ fn a_default_that_only_looks_like_a_boolean_is_warned_of() {
 fn text_that_looks_like_a_boolean_cannot_be_tested_as_one() {
     let errors = |(header, template): (&str, &str)| {
         let plan = format!("{header}\nsteps: [{{print: \"{template}\"}}]");
-        project(&plan).load().err().map(|problems| codes(&problems)).unwrap_or_default()
+        codes(&project(&plan).load().unwrap().ambiguities)
     };
     let unclear = [
         ("params: {p: no}", "{% if params.p %}x{% endif %}"),
         ("params: {p: {default: yes}}", "{{ '-f' if host.name and params.p }}"),
+        ("params: {p: no, q: true}", "{{ params.p or params.q }}"),
         ("params: {p: off}", "{{ params.p | ternary(1, 2) }}"),
         ("params: {p: no}\nvars: {v: '{{ params.p }}'}", "{{ not vars.v }}"),
         ("vars: {v: {tls: off}}", "{% if vars.v.tls | default(true) %}x{% endif %}"),
@@ -137,6 +138,7 @@ fn text_that_looks_like_a_boolean_cannot_be_tested_as_one() {
         ("params: {p: 'no'}", "{% if params.p %}x{% endif %}"),
         ("params: {p: {type: bool, default: no}}", "{% if params.p %}x{% endif %}"),
         ("params: {p: no}\nvars: {v: '{{ params.p | bool }}'}", "{{ not vars.v }}"),
+        ("vars: {ssl: off}", "{{ vars.ssl or 'on' }} {{ vars.ssl or host.name or 'on' }}"),
         ("vars: {v: yes, w: false}", "{{ vars.v and vars.w and 1 }}"),
     ];
     for case in clear {
@@ -148,19 +150,21 @@ fn text_that_looks_like_a_boolean_cannot_be_tested_as_one() {
 fn a_default_that_only_looks_like_the_number_it_is_used_as_is_refused() {
     let errors = |(param, test): (&str, &str)| {
         let plan = format!("params: {{p: {param}}}\nsteps: [{{print: '{{{{ {test} }}}}'}}]");
-        project(&plan).load().err().map(|problems| codes(&problems).join(" ")).unwrap_or_default()
+        codes(&project(&plan).load().unwrap().ambiguities).join(" ")
     };
     let ordered = "host.name > params.p";
-    let unclear = [("90.5", ordered), ("{default: 0.50}", "params.p * 2")];
-    assert_eq!(unclear.map(errors), ["ambiguous_param"; 2]);
+    let unclear = [("90.5", ordered), ("{default: 0.50}", "params.p * 2"), ("1.5", "params.p + 1")];
+    assert_eq!(unclear.map(errors), ["ambiguous_param"; 3]);
     let clear = [
         ("90", ordered),
         ("'90.5'", ordered),
         ("{type: number, default: 90.5}", ordered),
         ("90.5", "params.p | float > 1"),
         ("1.2", "params.p if params.p != host.name"),
+        ("1.2", r#""app-" + params.p"#),
+        ("1.2", r#"host.name + params.p + ".0""#),
     ];
-    assert_eq!(clear.map(errors), [""; 5]);
+    assert_eq!(clear.map(errors), [""; 7]);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! What an expression does with each name that it reads.
 
+use std::mem::discriminant;
+
 use minijinja::machinery::ast::{BinOpKind, CallArg, CompareOpKind, Expr, UnaryOpKind};
 
 use super::Walker;
+use super::expressions::constant_text;
 use crate::template::Treatment;
 use crate::template::tags::range_of;
 
@@ -11,7 +14,8 @@ impl Walker<'_> {
     pub(super) fn treat(&mut self, expression: &Expr, treatment: Treatment) {
         match expression {
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => {
-                self.treatments.insert(range_of(expression.span()).end, treatment);
+                // An outer expression has seen more of what is done with it.
+                self.treatments.entry(range_of(expression.span()).end).or_insert(treatment);
             }
             Expr::IfExpr(choice) => {
                 let branches = [&choice.true_expr].into_iter().chain(&choice.false_expr);
@@ -39,7 +43,7 @@ impl Walker<'_> {
 }
 
 fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr<'s>>)> {
-    use Treatment::{Calculated, Consumed, Printed, Probed, Tested};
+    use Treatment::{Calculated, Consumed, Printed, Probed, Tested, Unknown};
     Some(match expression {
         Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Neg) => {
             (Calculated, vec![&operation.expr])
@@ -48,6 +52,14 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
             (Tested, vec![&operation.expr])
         }
         Expr::IfExpr(choice) => (Tested, vec![&choice.test_expr]),
+        Expr::BinOp(operation) if matches!(operation.op, BinOpKind::Add) && is_text(expression) => {
+            (Consumed, terms(expression, &BinOpKind::Add))
+        }
+        Expr::BinOp(operation)
+            if matches!(operation.op, BinOpKind::ScOr) && is_text(expression) =>
+        {
+            (Unknown, terms(expression, &BinOpKind::ScOr))
+        }
         Expr::BinOp(operation) => {
             let treatment = match operation.op {
                 // What is done with the right one depends on what is done with the whole.
@@ -83,6 +95,27 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
         }
         _ => return None,
     })
+}
+
+/// Whether it joins texts with `~` or `+`, or falls back to one with `or`, as far as literals show.
+fn is_text(expression: &Expr) -> bool {
+    let Expr::BinOp(operation) = expression else { return constant_text(expression).is_some() };
+    match operation.op {
+        BinOpKind::Concat => true,
+        BinOpKind::Add => is_text(&operation.right) || is_text(&operation.left),
+        BinOpKind::ScOr => is_text(&operation.right),
+        _ => false,
+    }
+}
+
+/// The operands of a chain such as `a + b + c`.
+fn terms<'e, 's>(expression: &'e Expr<'s>, kind: &BinOpKind) -> Vec<&'e Expr<'s>> {
+    match expression {
+        Expr::BinOp(operation) if discriminant(&operation.op) == discriminant(kind) => {
+            [terms(&operation.left, kind), terms(&operation.right, kind)].concat()
+        }
+        _ => vec![expression],
+    }
 }
 
 fn positional<'e, 's>(arguments: &'e [CallArg<'s>]) -> impl Iterator<Item = &'e Expr<'s>> {
