@@ -146,7 +146,7 @@ impl Param {
         self.convert(name, &given)
     }
 
-    /// Empty text is a value only where the default or a choice is empty too.
+    /// Empty text is a value only where the default is empty or none, or a choice is empty.
     fn refuse_empty(&self, name: &str, given: &Value) -> Result<(), Diagnostic> {
         let is_empty = |value: &Value| match (value.as_str(), self.kind) {
             (Some(text), ParamKind::List) => text.trim().is_empty(),
@@ -154,13 +154,20 @@ impl Param {
         };
         let is_empty_list = |value: &Value| list_items(value).is_some_and(|items| items.is_empty());
         let mut declared = self.default.iter().chain(&self.choices);
-        if !is_empty(given) || declared.any(|value| is_empty(value) || is_empty_list(value)) {
+        let allows = |value: &Value| value.is_none() || is_empty(value) || is_empty_list(value);
+        if !is_empty(given) || declared.any(allows) {
             return Ok(());
         }
         let other_way = match self.kind {
-            ParamKind::String => "; a plan that allows an empty one declares `default: \"\"`",
-            ParamKind::List => "; an empty list is written `[]`",
-            _ => "",
+            ParamKind::String if self.default.is_some() => format!(
+                "; a plan that allows an empty one declares `{{type: string, default: null}}`, and \
+                 reads `{{{{ 'DEFAULT' if params.{name} is none else params.{name} }}}}`"
+            ),
+            ParamKind::String => {
+                "; a plan that allows an empty one declares `default: \"\"`".into()
+            }
+            ParamKind::List => "; an empty list is written `[]`".into(),
+            _ => String::new(),
         };
         let omit = if self.default.is_some() { ", or leave it out for its default" } else { "" };
         Err(Diagnostic::error("plan::empty_param", format!("param `{name}` is empty"))

@@ -14,7 +14,7 @@ fn plan(declaration: &str) -> String {
 fn an_empty_param_is_refused_unless_the_plan_declares_an_empty_value() {
     let project = local_project(1);
     let kinds = ["string", "int", "number", "bool", "list", "map", "duration", "selector"];
-    let others = ["staging", "[a]", "{type: string, default: null}"].map(str::to_owned);
+    let others = ["staging", "[a]"].map(str::to_owned);
     for declaration in kinds.map(|kind| format!("{{type: {kind}}}")).iter().chain(&others) {
         project.write("plan.yaml", plan(declaration));
         project.run(["run", "plan.yaml", "p="]).code(2).stderr_has("param `p` is empty");
@@ -29,6 +29,7 @@ fn an_empty_param_is_refused_unless_the_plan_declares_an_empty_value() {
     for (declaration, given, printed) in [
         ("{default: ''}", "p=", "<>"),
         ("{choices: [a, '']}", "p=", "<>"),
+        ("{type: string, default: null}", "p=", "<>"),
         ("[]", "p=", "<[]>"),
         ("{type: list}", "p=[]", "<[]>"),
         ("{type: string}", "p= ", "< >"),
@@ -36,6 +37,22 @@ fn an_empty_param_is_refused_unless_the_plan_declares_an_empty_value() {
         project.write("plan.yaml", plan(declaration));
         project.run(["run", "plan.yaml", given]).success().stdout_has(printed);
     }
+}
+
+#[test]
+fn the_help_says_how_to_have_a_default_and_allow_an_empty_value() {
+    let declaration = "{type: string, default: null}";
+    let read = "{{ 'DEFAULT' if params.p is none else params.p }}";
+    let project = local_project(1).plan(&plan("staging"));
+    project
+        .run(["check", "plan.yaml", "p=", "--json"])
+        .code(2)
+        .stdout_has(declaration)
+        .stdout_has(read);
+    let steps = format!("steps: [{{print: \"<{read}>\"}}]");
+    project.write("plan.yaml", format!("targets: web\nparams: {{p: {declaration}}}\n{steps}"));
+    project.run(["run", "plan.yaml"]).success().stdout_has("<DEFAULT>");
+    project.run(["run", "plan.yaml", "p="]).success().stdout_has("<>");
 }
 
 #[test]
