@@ -175,6 +175,10 @@ impl Live for RunValues {
         under_way.or_else(|| Some(state.results.get(&place)?.attempts)).unwrap_or(1).max(1)
     }
 
+    fn has_read_incomplete_output(&self) -> bool {
+        view::has_shown_loss()
+    }
+
     fn pinned(&self, host: Option<HostId>, key: &str, value: &Value) {
         let Some(run) = self.owner.upgrade() else { return };
         run.recorder.emit(EventKind::InputPinned {

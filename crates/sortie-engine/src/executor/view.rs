@@ -49,6 +49,10 @@ pub(crate) fn showing<T>(evaluate: impl FnOnce() -> T) -> (T, Option<Loss>) {
     (shown, SHOWN.take().flatten())
 }
 
+pub(super) fn has_shown_loss() -> bool {
+    SHOWN.get().flatten().is_some()
+}
+
 /// Whether `print` is the reader. It is then told of the loss.
 fn is_shown(loss: Loss) -> bool {
     let shown = SHOWN.get();

@@ -22,60 +22,124 @@ pub(super) type PinKey = (Option<HostId>, String);
 
 /// The context of one definition.
 #[derive(Debug)]
-struct Definition {
+pub(super) struct Definition {
     frame: Arc<Frame>,
     /// Such as `db/vars.release`.
     name: String,
     data: Data,
 }
 
-pub(super) fn evaluate(frame: &Arc<Frame>, name: String, data: &Data) -> Result<Value, Diagnostic> {
-    let definition = Arc::new(Definition { frame: Arc::clone(frame), name, data: data.clone() });
-    let value = bounds::evaluate(data, &Value::from_dyn_object(Arc::clone(&definition)))?;
-    if data.references().iter().any(|reference| root_of(reference) == "facts") {
-        definition.pin_facts();
-    }
-    Ok(value)
+/// The step that reads a definition, the host, and all that tells the definition's values apart there.
+pub(super) type LoopKey = (StepId, HostId, bool, String);
+
+/// What a definition reads that can differ from one task to the next.
+#[derive(Default)]
+struct Inputs {
+    by_host: bool,
+    failure: bool,
+    steps: Vec<StepId>,
+    /// How many of the site's items, from the outermost.
+    depth: usize,
 }
 
 impl Definition {
-    /// Tells apart the items, attempts and failures that the definition reads. None if it reads
-    /// `result`, which is new each time.
-    fn key(&self, input: &str) -> Option<PinKey> {
-        let Frame { site, scope, contexts, .. } = &*self.frame;
+    pub fn new(frame: Arc<Frame>, name: String, data: &Data) -> Arc<Self> {
+        Arc::new(Definition { frame, name, data: data.clone() })
+    }
+
+    pub fn evaluate(self: &Arc<Self>) -> Result<Value, Diagnostic> {
+        let value = bounds::evaluate(&self.data, &Value::from_dyn_object(Arc::clone(self)))?;
+        if self.data.references().iter().any(|reference| root_of(reference) == "facts") {
+            self.pin_facts();
+        }
+        Ok(value)
+    }
+
+    /// Calls `make` once for all of `reader`'s items that the definition does not depend on.
+    pub fn once_per_loop(
+        &self,
+        reader: StepId,
+        make: impl FnOnce() -> Result<Value, Diagnostic>,
+    ) -> Result<Value, Diagnostic> {
+        let shared = &self.frame.contexts.0;
+        let Some((key, kept)) = self.loop_key(reader).zip(shared.in_loops.upgrade()) else {
+            return make();
+        };
+        if let Some(value) = kept.get(&key) {
+            return Ok(value);
+        }
+        let value = make()?;
+        if !shared.live.has_read_incomplete_output() {
+            kept.insert(key, value.clone());
+        }
+        Ok(value)
+    }
+
+    /// None if each item may get another value.
+    fn loop_key(&self, reader: StepId) -> Option<LoopKey> {
+        let (site, graph) = (&self.frame.site, &self.frame.program().graph);
+        site.items.first()?;
+        let inputs = self.inputs()?;
+        let is_under_way = graph.lineage(reader).any(|step| inputs.steps.contains(&step));
+        if inputs.failure || is_under_way || inputs.depth >= site.items.len() {
+            return None;
+        }
+        let attempts = self.attempts(&[inputs.steps, vec![reader]].concat());
+        let key = format!("{}{:?}{attempts}", self.name, self.indexes(inputs.depth));
+        Some((reader, site.host, site.early, key))
+    }
+
+    /// None if it reads `result`, which is new each time.
+    fn inputs(&self) -> Option<Inputs> {
         let program = self.frame.program();
-        let (mut host, mut depth, mut failure) = (None, 0, String::new());
-        let mut steps: Vec<StepId> = Vec::new();
-        for (scope, reference) in program.follow(*scope, self.data.references()) {
+        let mut inputs = Inputs::default();
+        for (scope, reference) in program.follow(self.frame.scope, self.data.references()) {
             match path_of(reference)[..] {
                 ["params" | "vars" | "secrets" | "hosts" | "run", ..] | [] => continue,
                 ["result", ..] => return None,
                 ["host" | "facts", ..] => {}
-                ["failure", ..] => {
-                    let step = site.failure.as_ref().and_then(|it| it.get_attr("step").ok());
-                    failure = step.map(|step| format!(" after {step}")).unwrap_or_default();
-                }
-                ["steps", id, ..] => steps.extend(program[scope].step(id)),
-                ["steps"] => steps.push(site.step),
+                ["failure", ..] => inputs.failure = true,
+                ["steps", id, ..] => inputs.steps.extend(program[scope].step(id)),
+                ["steps"] => inputs.steps.push(self.frame.site.step),
                 [item, ..] => {
-                    depth = depth.max(self.frame.loop_of(scope, item).map_or(0, |at| at + 1));
+                    let depth = self.frame.loop_of(scope, item).map_or(0, |at| at + 1);
+                    inputs.depth = inputs.depth.max(depth);
                 }
             }
-            host = Some(site.host);
+            inputs.by_host = true;
         }
-        let graph = &program.graph;
-        let indexes = |depth| site.items.iter().take(depth).map(|item| item.index).collect();
-        let mut key = format!("{input} of {}{failure}", self.name);
-        let depth = steps.iter().map(|&step| graph.loops_round(step)).fold(depth, usize::max);
-        let items: Vec<u32> = indexes(depth);
-        key.extend(items.iter().map(|index| format!("[{index}]")));
+        let depths = inputs.steps.iter().map(|&step| program.graph.loops_round(step));
+        inputs.depth = depths.fold(inputs.depth, usize::max);
+        Some(inputs)
+    }
+
+    /// Tells apart the items, attempts and failures that the definition reads.
+    fn key(&self, input: &str) -> Option<PinKey> {
+        let (site, inputs) = (&self.frame.site, self.inputs()?);
+        let mut key = format!("{input} of {}", self.name);
+        let failure = site.failure.as_ref().filter(|_| inputs.failure);
+        key.extend(
+            failure.and_then(|it| it.get_attr("step").ok()).map(|it| format!(" after {it}")),
+        );
+        key.extend(self.indexes(inputs.depth).iter().map(|index| format!("[{index}]")));
+        key += &self.attempts(&inputs.steps);
+        Some((inputs.by_host.then_some(site.host), key))
+    }
+
+    fn indexes(&self, depth: usize) -> Vec<u32> {
+        self.frame.site.items.iter().take(depth).map(|item| item.index).collect()
+    }
+
+    /// The latest attempt at each retried group that holds one of `steps`.
+    fn attempts(&self, steps: &[StepId]) -> String {
+        let Frame { site, contexts, .. } = &*self.frame;
+        let graph = &self.frame.program().graph;
         let groups = steps.iter().flat_map(|&step| graph.lineage(step).skip(1));
-        for group in groups.filter(|&group| graph[group].retry.is_some()) {
-            let attempt =
-                contexts.0.live.attempt(group, site.host, &indexes(graph.loop_depth(group)));
-            key += &format!("#{attempt}");
-        }
-        Some((host, key))
+        let attempt = |group| {
+            let items = self.indexes(graph.loop_depth(group));
+            format!("#{}", contexts.0.live.attempt(group, site.host, &items))
+        };
+        groups.filter(|&group| graph[group].retry.is_some()).map(attempt).collect()
     }
 
     fn clock(&self) -> Value {

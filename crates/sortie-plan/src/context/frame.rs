@@ -7,8 +7,9 @@ use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::template::{AMBIENT, Ambient, CLOCK};
 use sortie_syntax::{Diagnostic, Value, value};
 
+use super::definition::Definition;
 use super::results::StepResult;
-use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, definition, no_clock, undecided};
+use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, no_clock, undecided};
 use crate::program::Binding;
 use crate::written::Dependence;
 use crate::{Program, Scope, ScopeId};
@@ -62,22 +63,26 @@ impl Frame {
         if let Some(literal) = var.data.as_literal() {
             return Some(Ok(literal.clone()));
         }
-        let evaluate = || definition::evaluate(self, self.full_name("vars", name), &var.data);
+        let definition =
+            || Definition::new(Arc::clone(self), self.full_name("vars", name), &var.data);
         let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
         Some(match if params_vary { Dependence::Task } else { var.dependence } {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
-                evaluate().inspect(|value| {
-                    if matches!(
-                        value.kind(),
-                        ValueKind::String | ValueKind::Number | ValueKind::Bool
-                    ) {
-                        self.scalars.insert(index, value.clone());
-                    }
-                })
+                let definition = definition();
+                definition.once_per_loop(self.site.step, || definition.evaluate()).inspect(
+                    |value| {
+                        if matches!(
+                            value.kind(),
+                            ValueKind::String | ValueKind::Number | ValueKind::Bool
+                        ) {
+                            self.scalars.insert(index, value.clone());
+                        }
+                    },
+                )
             }),
             dependence => {
                 let host = (dependence == Dependence::Host).then_some(self.site.host);
-                shared.vars.get_or((self.scope, index, host), evaluate)
+                shared.vars.get_or((self.scope, index, host), || definition().evaluate())
             }
         })
     }
@@ -91,9 +96,11 @@ impl Frame {
         let param = scope.plan.params.get(name)?;
         let site = Site { step: scope.root, result: None, ..self.site.clone() };
         let caller = Frame::new(self.contexts.clone(), self.program()[scope.root].scope, site);
-        let given = definition::evaluate(&Arc::new(caller), self.full_name("params", name), data);
-        Some(given.and_then(|given| {
-            param.accept(name, &given).map_err(|problem| problem.at(data.span(), ""))
+        let definition = Definition::new(Arc::new(caller), self.full_name("params", name), data);
+        Some(definition.once_per_loop(self.site.step, || {
+            param
+                .accept(name, &definition.evaluate()?)
+                .map_err(|problem| problem.at(data.span(), ""))
         }))
     }
 }

@@ -2,20 +2,21 @@
 
 pub(crate) mod bounds;
 mod definition;
+mod filtered_secrets;
 mod frame;
-mod reach;
+pub(crate) mod reach;
 mod results;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use sortie_inventory::Selector;
 use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostic, Span, Value, value};
 
-use self::definition::PinKey;
+use self::definition::{LoopKey, PinKey};
 use self::frame::Frame;
 pub(crate) use self::results::missing_barrier;
 use crate::program::Binding;
@@ -48,6 +49,11 @@ pub trait Live: Send + Sync {
     /// The number of the latest attempt at a group.
     fn attempt(&self, _group: StepId, _host: HostId, _items: &[u32]) -> u32 {
         1
+    }
+
+    /// Whether the template under way has been given output that is not whole, as only `print` is.
+    fn has_read_incomplete_output(&self) -> bool {
+        false
     }
 
     /// A var has read the time or some facts, which a resume must give to [`Contexts::restore_pin`].
@@ -137,7 +143,10 @@ pub struct Item {
 
 /// Makes the contexts of one run, and keeps what they have in common.
 #[derive(Clone)]
-pub struct Contexts(Arc<Shared>);
+pub struct Contexts(
+    Arc<Shared>,
+    #[expect(dead_code, reason = "it owns `Shared::in_loops`")] Option<Arc<Cache<LoopKey, Value>>>,
+);
 
 struct Shared {
     program: Arc<Program>,
@@ -147,6 +156,8 @@ struct Shared {
     /// By scope; none where some param differs by host.
     fixed_params: Vec<Option<Value>>,
     vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
+    /// Definitions that are the same for each item of a loop. Weak, since a value may hold a frame.
+    in_loops: Weak<Cache<LoopKey, Value>>,
     pins: Cache<PinKey, Value>,
     lists: Cache<String, Value>,
     delegates: Cache<String, HostId>,
@@ -166,16 +177,19 @@ impl Contexts {
     /// Unless `hosts_known`, all that a template asks about hosts is decided at run time.
     pub fn with_hosts(program: Arc<Program>, live: Arc<dyn Live>, hosts_known: bool) -> Self {
         let fixed_params = program.scopes.iter().map(fixed_params).collect();
-        Contexts(Arc::new(Shared {
+        let in_loops = Arc::default();
+        let shared = Arc::new(Shared {
             program,
             live,
             hosts_known,
             fixed_params,
             vars: Cache::default(),
+            in_loops: Arc::downgrade(&in_loops),
             pins: Cache::default(),
             lists: Cache::default(),
             delegates: Cache::default(),
-        }))
+        });
+        Contexts(shared, Some(in_loops))
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -204,7 +218,7 @@ impl Contexts {
     }
 
     pub(crate) fn in_scope(&self, scope: ScopeId, site: Site) -> Value {
-        Value::from_object(Frame::new(self.clone(), scope, site))
+        Value::from_object(Frame::new(Contexts(Arc::clone(&self.0), None), scope, site))
     }
 
     /// A plan's outputs on one host, as plain data. `items` are those of the scope's root.

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use sortie_plan::{
     Action, Contexts, DECIDED_AT_RUN_TIME, Decision, HostId, Item, Live, Offline, Program, ScopeId,
@@ -13,10 +13,12 @@ use crate::support::{project, steps};
 struct Run {
     program: Arc<Program>,
     gathered: AtomicBool,
+    reads: AtomicUsize,
 }
 
 impl Live for Run {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
+        self.reads.fetch_add(1, Ordering::SeqCst);
         let whose =
             format!("{}@{}{items:?}", self.program[step].key, self.program.inventory.name(host));
         Value::from_pairs([("stdout", whose)])
@@ -38,9 +40,12 @@ impl Live for Run {
     }
 }
 
+fn run(program: &Arc<Program>) -> Arc<Run> {
+    Arc::new(Run { program: Arc::clone(program), gathered: false.into(), reads: 0.into() })
+}
+
 fn live(program: &Arc<Program>) -> Contexts {
-    let run = Run { program: Arc::clone(program), gathered: AtomicBool::new(false) };
-    Contexts::new(Arc::clone(program), Arc::new(run))
+    Contexts::new(Arc::clone(program), run(program))
 }
 
 fn site(contexts: &Contexts, key: &str, host: &str, items: &[&str]) -> Site {
@@ -51,7 +56,10 @@ fn site(contexts: &Contexts, key: &str, host: &str, items: &[&str]) -> Site {
 }
 
 fn print(contexts: &Contexts, key: &str, host: &str, items: &[&str]) -> Result<String, Diagnostic> {
-    let site = site(contexts, key, host, items);
+    print_at(contexts, site(contexts, key, host, items))
+}
+
+fn print_at(contexts: &Contexts, site: Site) -> Result<String, Diagnostic> {
     let Action::Print(data) = &contexts.program()[site.step].action else { panic!() };
     Ok(value::display(&value::resolve(&data.evaluate(&contexts.at(site))?)?))
 }
@@ -85,7 +93,9 @@ steps:
     steps: [{id: a, run: x}, {id: p, foreach: [y], print: '{{ vars.both }} {{ item }} {{ steps.a.stdout }}'}]";
     let contexts = live(&project(plan).program());
     assert_eq!(print(&contexts, "p", "web1", &["x", "y"]).unwrap(), "web1/x y a@web1[5]");
-    assert_eq!(print(&contexts, "p", "web1", &["z", "y"]).unwrap(), "web1/z y a@web1[5]");
+    let mut next = site(&contexts, "p", "web1", &["z", "y"]);
+    next.items[0].index += 1;
+    assert_eq!(print_at(&contexts, next).unwrap(), "web1/z y a@web1[6]");
     assert_eq!(print(&contexts, "p", "web2", &["x", "y"]).unwrap(), "web2/x y a@web2[5]");
     assert_eq!(print(&contexts, "f", "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
     assert_eq!(print(&contexts, "f", "web1", &[]).unwrap(), "arm lb1 r1");
@@ -157,4 +167,41 @@ fn a_cycle_hidden_behind_an_expression_is_an_error() {
     let plan =
         "targets: web\nvars: {key: a, a: '{{ vars[vars.key] }}'}\nsteps: [{print: '{{ vars.a }}'}]";
     assert_eq!(project(plan).codes(), ["var_cycle"]);
+}
+
+#[test]
+fn a_definition_that_reads_no_item_is_evaluated_once_for_a_loop() {
+    let plan = project(
+        "targets: 'web[0]'
+vars: {list: '{{ steps.a.stdout | list }}', lazy: '{{ [steps.a] }}', own: '{{ [item] + vars.list }}'}
+steps:
+  - {id: a, run: x}
+  - {id: list, foreach: [0], print: '{{ vars.list[item] }}'}
+  - {id: lazy, foreach: [0], print: '{{ vars.lazy | length }}'}
+  - {id: own, foreach: [0], print: '{{ vars.own[0] }}'}
+  - {id: inner, plan: inner.yaml, with: {list: '{{ steps.a.stdout | list }}'}}",
+    )
+    .file(
+        "inner.yaml",
+        "params: {list: []}\nsteps: [{id: p, foreach: [0], print: '{{ params.list[item] }}'}]",
+    );
+    let program = plan.program();
+    let run = run(&program);
+    let contexts = Contexts::new(Arc::clone(&program), run.clone());
+    let printed = |key| {
+        let step = program.find(key).unwrap();
+        let Action::Print(data) = &program[step].action else { panic!() };
+        let each = (0..2).map(|index| {
+            let items = vec![Item { index, value: index.into() }];
+            let site = Site { items, ..Site::new(step, program.hosts[0]) };
+            value::display(&data.evaluate(&contexts.at(site)).unwrap())
+        });
+        (each.collect::<String>(), run.reads.swap(0, Ordering::SeqCst))
+    };
+    assert_eq!(printed("list"), ("a@".to_owned(), 1));
+    assert_eq!(printed("inner/p"), ("a@".to_owned(), 1));
+    assert_eq!(printed("own"), ("01".to_owned(), 1));
+    assert_eq!(printed("lazy").0, "11");
+    drop(contexts);
+    assert_eq!(Arc::strong_count(&run), 1, "a kept value keeps the run alive");
 }

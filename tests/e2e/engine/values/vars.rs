@@ -187,3 +187,27 @@ fn a_resume_restores_the_vars_of_a_plan_on_its_own_inventory() {
     stage.resume(0);
     assert_eq!(pattern(&stage, "host2"), "a a");
 }
+
+#[test]
+fn a_var_in_a_loop_follows_each_attempt_and_hides_no_cut_output() {
+    let stage = stage(
+        1,
+        r#"
+        targets: all
+        vars: {list: "{{ steps.a.stdout | lines }}", cut: "{{ steps.long.stdout | lines }}"}
+        steps:
+          - retry: {attempts: 2, delay: 0s}
+            steps:
+              - {id: a, run: echo x >>tries; wc -l <tries}
+              - {foreach: [0, 1], run: "note {{ vars.list[0] }}"}
+              - run: test {{ steps.a.stdout }} = 2
+          - {id: long, run: seq 1000, max_output: 100}
+          - {id: shown, foreach: [0, 1], print: "{{ vars.cut[item] }}"}
+          - {id: copied, allow_failure: true, run: "echo {{ steps.shown.items[1].stdout }}"}
+        "#,
+    );
+    let report = stage.run(0);
+    assert_eq!(pattern(&stage, "host1"), "a a b b");
+    let copied = crate::engine::step(&report, "host1", "copied");
+    assert_eq!(copied["failure"]["diagnostic"]["code"], "template::incomplete_output", "{copied}");
+}

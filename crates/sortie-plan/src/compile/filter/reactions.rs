@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use sortie_syntax::{Diagnostic, Reference, Span};
 
 use crate::compile::Draft;
+use crate::context::reach::follow;
 use crate::written::{Role, path_of};
-use crate::{Action, ScopeId, StepId};
+use crate::{Action, Scope, ScopeId, Step, StepId};
 
 impl Draft<'_> {
     /// `skipped` says, for each step, whether `--skip-steps` names it.
@@ -36,75 +37,42 @@ impl Draft<'_> {
 
     /// A step of `changes` whose change decides what `reader` does, and where it is read.
     fn change_read_by(&self, reader: StepId, changes: &[bool]) -> Option<(StepId, Span)> {
-        let step = &self.steps[reader.index()];
-        let mut pending: Vec<(ScopeId, &Reference, bool)> = Vec::new();
-        for used in &self.written(reader).uses {
-            let decides = match used.role {
-                Role::Condition | Role::Items => true,
-                Role::Output | Role::Notify => continue,
-                // A kept group still evaluates these, and `with` is followed from the step that reads the param.
-                _ if !self.graph[reader].excluded || matches!(step.action, Action::Plan { .. }) => {
-                    continue;
-                }
-                _ => false,
-            };
-            pending.extend(used.reads.iter().map(|read| (step.scope, read, decides)));
-        }
-        let mut seen = HashSet::new();
-        while let Some((id, read, decides)) = pending.pop() {
-            if !seen.insert((id, &read.path, decides)) {
-                continue;
-            }
-            let scope = &self.scopes[id.index()];
-            let named = |names: &[&str], name: &str| names.first().is_none_or(|read| *read == name);
-            let mut follow = |id, reads| {
-                pending.extend(<[_]>::iter(reads).map(|read| (id, read, decides)));
-            };
-            match path_of(read)[..] {
-                ["vars", ref names @ ..] => {
-                    let vars = scope.plan.vars.iter().filter(|(name, _)| named(names, name));
-                    vars.for_each(|(_, var)| follow(id, var.data.references()));
-                }
-                ["params", ref names @ ..] => {
-                    let caller = self.steps[scope.root.index()].scope;
-                    let given = scope.arguments().filter(|(name, _)| named(names, name));
-                    given.for_each(|(_, data)| follow(caller, data.references()));
-                }
-                ["steps", ref path @ ..] => {
-                    let fields = match path {
-                        [_, "hosts" | "items", _, fields @ ..] => fields,
-                        [_, "hosts" | "items"] | [] => &[],
-                        [_, fields @ ..] => fields,
-                    };
-                    let ids = path.first().copied().into_iter().chain(
-                        scope.plan.ids.keys().map(String::as_str).take_while(|_| path.is_empty()),
-                    );
-                    let targets = ids.filter_map(|name| scope.step(name));
-                    for target in targets.filter(|target| changes[target.index()]) {
-                        let read_step = &self.steps[target.index()];
-                        let tells_of_a_change = match (fields, &read_step.action) {
-                            (["changed", ..], _) => true,
-                            // Once its guard holds, the step is skipped for good.
-                            (["ok" | "skipped" | "status", ..], _) => !read_step.guards.is_empty(),
-                            (["outputs", names @ ..], &Action::Plan { scope: inner }) => {
-                                let outputs = self.scopes[inner.index()].outputs.iter();
-                                let outputs = outputs.filter(|(name, _)| named(names, name));
-                                outputs.for_each(|(_, data)| follow(inner, data.references()));
-                                false
-                            }
-                            // Any field of a whole result may be read.
-                            ([], _) => decides,
-                            _ => false,
-                        };
-                        if tells_of_a_change {
-                            return Some((target, read.span.clone()));
-                        }
+        let (mut pending, mut seen) = (self.lost_reads(reader), HashSet::new());
+        while let Some((scope, reads, decides)) = pending.pop() {
+            let reached = follow(&self.scopes, &self.steps, scope, reads).into_iter();
+            for (scope, read) in reached.filter(|&(id, it)| seen.insert((id, &it.path, decides))) {
+                let path = path_of(read);
+                let (targets, fields) = results_named(&self.scopes[scope.index()], &path);
+                for target in targets.into_iter().filter(|target| changes[target.index()]) {
+                    let step = &self.steps[target.index()];
+                    if tells_of_a_change(step, fields, decides) {
+                        return Some((target, read.span.clone()));
+                    }
+                    if let (["outputs", names @ ..], &Action::Plan { scope }) =
+                        (fields, &step.action)
+                    {
+                        let outputs = self.scopes[scope.index()].outputs.iter();
+                        let named =
+                            outputs.filter(|(name, _)| names.first().is_none_or(|it| it == name));
+                        pending.extend(named.map(|(_, data)| (scope, data.references(), decides)));
                     }
                 }
-                _ => {}
             }
         }
         None
+    }
+
+    /// What the step reads to no effect under the filters, and whether that decides if it runs.
+    fn lost_reads(&self, reader: StepId) -> Vec<(ScopeId, &[Reference], bool)> {
+        let step = &self.steps[reader.index()];
+        // A kept group still evaluates its other keys, and `with` is followed from the step that reads the param.
+        let is_lost = self.graph[reader].excluded && !matches!(step.action, Action::Plan { .. });
+        let reads = self.written(reader).uses.iter().filter_map(|used| match used.role {
+            Role::Condition | Role::Items => Some((step.scope, &used.reads[..], true)),
+            Role::Output | Role::Notify => None,
+            _ => is_lost.then_some((step.scope, &used.reads[..], false)),
+        });
+        reads.collect()
     }
 
     fn lost_reaction(&self, cause: StepId, lost: StepId, read: &Span) -> Diagnostic {
@@ -120,5 +88,28 @@ impl Draft<'_> {
                 "add `--steps {0}` to keep it, or `--skip-steps {0}` to do without it",
                 lost.key
             ))
+    }
+}
+
+/// The steps whose results a path may lead into, and the rest of it inside a result.
+fn results_named<'a>(scope: &Scope, path: &'a [&'a str]) -> (Vec<StepId>, &'a [&'a str]) {
+    match path {
+        ["steps"] => (scope.plan.ids.keys().filter_map(|id| scope.step(id)).collect(), &[]),
+        ["steps", id, "hosts" | "items"] => (Vec::from_iter(scope.step(id)), &[]),
+        ["steps", id, "hosts" | "items", _, fields @ ..] | ["steps", id, fields @ ..] => {
+            (Vec::from_iter(scope.step(id)), fields)
+        }
+        _ => (Vec::new(), &[]),
+    }
+}
+
+fn tells_of_a_change(step: &Step, fields: &[&str], decides: bool) -> bool {
+    match fields {
+        ["changed", ..] => true,
+        // Once its guard holds, the step is skipped for good.
+        ["ok" | "skipped" | "status", ..] => !step.guards.is_empty(),
+        // Any field of a whole result may be read.
+        [] => decides,
+        _ => false,
     }
 }
