@@ -6,6 +6,7 @@ mod console;
 mod drive;
 mod exit;
 mod flags;
+mod private_file;
 mod report;
 
 use arguments::Request;

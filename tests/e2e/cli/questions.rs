@@ -61,7 +61,10 @@ fn each_text_is_asked_and_a_resume_asks_only_what_was_not_approved() {
     let journal = Journal::open(Some(&project.state())).unwrap();
     assert_eq!(journal.answer(&run, "ask", true).unwrap_err().code(), "journal::several_questions");
     assert_eq!(
-        journal.answer_question(&run, &first[0], true).unwrap_err().code(),
+        journal
+            .answer_questions(&run, &[second[0].clone(), first[0].clone()], true)
+            .unwrap_err()
+            .code(),
         "journal::not_asked"
     );
     project.run(["show"]).success().stdout_has(&format!("--question {}", second[0].number));
@@ -75,7 +78,7 @@ fn each_text_is_asked_and_a_resume_asks_only_what_was_not_approved() {
     let both = format!("{},{}", again[0].number, again[1].number);
     project.run(["approve", &run, "--question", &both]).success();
     let last = wait_for(&project, &mut resumed, &["Drop b on web02?"]);
-    journal.answer_question(&run, &last[0], false).unwrap();
+    journal.answer_questions(&run, &last, false).unwrap();
     resumed.wait().code(1);
     assert_eq!(dropped(&project), ["web01-a", "web01-b", "web02-a"]);
 }
@@ -209,4 +212,17 @@ fn from_elsewhere_a_step_with_several_questions_is_answered_by_number() {
     assert!(events.iter().any(|event| matches!(event, EventKind::WarningRaised { .. })));
     numbers.into_iter().for_each(|number| controls.answer_question(number, true));
     assert_eq!(runtime.block_on(running).unwrap().unwrap().status, RunStatus::Ok);
+}
+
+#[test]
+fn a_range_answers_all_of_its_questions_or_none() {
+    let project = local_plan(3, "steps: [{approve: '{{ host.name }}?'}]");
+    let mut running = project.sortie(["run", "plan.yaml"]).spawn();
+    wait_for(&project, &mut running, &["web01?", "web02?", "web03?"]);
+    let run = newest_run(&project);
+    let deny = |numbers| project.run(["approve", &run, "--deny", "--question", numbers]);
+    deny("1-4000000000").code(2).stderr_has("question 4");
+    deny("3-1").code(2).stderr_has("a rising range");
+    project.run(["approve", &run, "--question", "2,1-3"]).success();
+    running.wait().success();
 }

@@ -1,5 +1,8 @@
 //! A plan that is started again while it is still at work.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use sortie_engine::{Job, Options};
 use sortie_fleet::{Fleet, wait_until};
 use sortie_tests::{Project, Running};
@@ -164,6 +167,8 @@ fn a_program_is_refused_too_unless_its_options_allow_it() {
 fn a_refused_run_leaves_the_file_of_events_to_the_live_one() {
     let stage = Stage::new(1, PLAN);
     stage.project.write("events", "stale\n".repeat(10_000));
+    let file = stage.project.path("events");
+    fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
     let (mut first, id) = holding(&stage, &["--events", "events"]);
     first.wait_until("its first event", || stage.project.read("events").contains(&id));
     stage.command(&["--events", "events"]).run().code(2);
@@ -171,4 +176,18 @@ fn a_refused_run_leaves_the_file_of_events_to_the_live_one() {
     first.wait().success();
     let events = stage.project.read("events");
     assert!(events.lines().next().unwrap().contains("run_started") && !events.contains("stale"));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_live_run_is_judged_by_its_start_alone() {
+    let stage = Stage::new(1, PLAN);
+    let (first, _) = holding(&stage, &[]);
+    let journal = rusqlite::Connection::open(stage.project.state().join("journal.db")).unwrap();
+    journal
+        .execute("INSERT INTO events (run, event) SELECT key, 'unreadable' FROM runs", [])
+        .unwrap();
+    stage.command(&[]).run().code(2).stdout_has("run::overlap");
+    stage.give("first");
+    first.wait();
 }

@@ -63,9 +63,33 @@ struct Rival {
     footprint: Footprint,
     has_same_params: bool,
     shared: BTreeSet<Arc<str>>,
-    /// The commands whose end the journal lacks, and the host that each was sent to.
+}
+
+/// The commands of a run whose end the journal lacks.
+#[derive(Default)]
+struct Unfinished {
+    /// Each with the host that it was sent to.
     out: HashMap<TaskRef, (Arc<str>, Receipt)>,
+    /// How many events were read.
     events: usize,
+}
+
+impl Unfinished {
+    fn read(journal: &Journal, run: &str) -> Result<Self, Error> {
+        let Self { mut out, mut events } = Self::default();
+        journal.replay(run, |event| {
+            events += 1;
+            match event.kind {
+                EventKind::CommandSent { task, on, receipt } => _ = out.insert(task, (on, receipt)),
+                EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
+                EventKind::TaskFinished { task, .. }
+                | EventKind::TaskRetrying { task, .. }
+                | EventKind::CommandDropped { task } => _ = out.remove(&task),
+                _ => {}
+            }
+        })?;
+        Ok(Self { out, events })
+    }
 }
 
 /// What the hosts say of a rival's commands.
@@ -97,8 +121,9 @@ impl Newcomer<'_> {
     ) -> Result<Vec<String>, Error> {
         let mut warnings = Vec::new();
         for rival in self.rivals(journal, false)? {
-            let Survey { running, unasked } = self.survey(&rival, hosts).await;
             let id = &rival.summary.id;
+            let Ok(unfinished) = Unfinished::read(journal, id) else { continue };
+            let Survey { running, unasked } = self.survey(&rival, &unfinished, hosts).await;
             if !running.is_empty() {
                 let state =
                     format!("has stopped, but its commands still run on {}", names(&running));
@@ -110,8 +135,8 @@ impl Newcomer<'_> {
                     "can't ask {} whether the commands of run {id} still run there",
                     names(&unasked)
                 ));
-            } else if rival.out.keys().all(|task| rival.concerns(task)) {
-                journal.note_idle(id, rival.events)?;
+            } else if unfinished.out.keys().all(|task| rival.concerns(task)) {
+                journal.note_idle(id, unfinished.events)?;
             }
         }
         Ok(warnings)
@@ -142,20 +167,7 @@ impl Newcomer<'_> {
         if footprint.read_only || footprint.idle {
             return None;
         }
-        let (mut start, mut out, mut events) = (None, HashMap::new(), 0);
-        let replayed = journal.replay(&summary.id, |event| {
-            events += 1;
-            match event.kind {
-                EventKind::RunStarted(info) => start = Some(info),
-                EventKind::CommandSent { task, on, receipt } => _ = out.insert(task, (on, receipt)),
-                EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
-                EventKind::TaskFinished { task, .. }
-                | EventKind::TaskRetrying { task, .. }
-                | EventKind::CommandDropped { task } => _ = out.remove(&task),
-                _ => {}
-            }
-        });
-        let start = replayed.ok().and(start)?;
+        let start = journal.start_of(&summary.id).ok()?;
         let ours: HashSet<_> = self.program.hosts.iter().collect();
         let is_ours = |name: &&Arc<str>| {
             footprint.find(name, &self.program.inventory).is_some_and(|host| ours.contains(&host))
@@ -164,19 +176,12 @@ impl Newcomer<'_> {
         // An edit may have added or removed a param.
         let has_same_params = (start.params.iter())
             .all(|(name, then)| self.info.params.get(name).is_none_or(|now| now == then));
-        (!shared.is_empty()).then_some(Rival {
-            summary,
-            footprint,
-            has_same_params,
-            shared,
-            out,
-            events,
-        })
+        (!shared.is_empty()).then_some(Rival { summary, footprint, has_same_params, shared })
     }
 
-    async fn survey(&self, rival: &Rival, hosts: &Hosts) -> Survey {
+    async fn survey(&self, rival: &Rival, unfinished: &Unfinished, hosts: &Hosts) -> Survey {
         let mut by_host = HashMap::<_, Vec<Receipt>>::new();
-        for (_, (on, receipt)) in rival.out.iter().filter(|(task, _)| rival.concerns(task)) {
+        for (_, (on, receipt)) in unfinished.out.iter().filter(|(task, _)| rival.concerns(task)) {
             by_host.entry(on.clone()).or_default().push(receipt.clone());
         }
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {

@@ -130,7 +130,7 @@ impl Journal {
             return Err(JournalError::Over(run.id).into());
         }
         self.execute("UPDATE runs SET cancelled = 1 WHERE id = ?1", [&run.id])?;
-        Ok(self.request(&run.id, &Request::Cancel { kill })?)
+        Ok(self.request(&run.id, [Request::Cancel { kill }])?)
     }
 
     pub(crate) fn claim(&self, run: &str) -> Result<Claim, JournalError> {
@@ -181,13 +181,25 @@ impl Journal {
         )?;
         transaction.execute("DELETE FROM requests WHERE run = ?1", [key])?;
         writer::insert(&transaction, key, start)?;
+        transaction.execute(
+            "UPDATE runs SET recipe = json_set(recipe, '$.start_event', ?2) WHERE key = ?1",
+            [key, transaction.last_insert_rowid()],
+        )?;
         transaction.commit()?;
         Ok(key)
     }
 
-    fn request(&self, run: &str, request: &Request) -> Result<(), JournalError> {
+    fn request(
+        &self,
+        run: &str,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> Result<(), JournalError> {
         let sql = "INSERT INTO requests (run, request) SELECT key, ?2 FROM runs WHERE id = ?1";
-        self.execute(sql, params![run, serde_json::to_string(request)?])
+        let transaction = self.transaction()?;
+        for request in requests {
+            transaction.execute(sql, params![run, serde_json::to_string(&request)?])?;
+        }
+        Ok(transaction.commit()?)
     }
 
     /// Fails if a newer release has migrated the journal since it was opened.

@@ -1,5 +1,8 @@
 //! Reads and answers the questions of a run that another process may have going.
 
+use std::collections::HashSet;
+use std::slice;
+
 use super::writer::Request;
 use super::{Journal, JournalError};
 use crate::approvals::{Question, Record};
@@ -25,34 +28,40 @@ impl Journal {
     }
 
     /// Answers the only question of a step. It is an error if the step has asked several: use
-    /// [`Journal::answer_question`].
+    /// [`Journal::answer_questions`].
     pub fn answer(&self, run: &str, step: &str, approved: bool) -> Result<(), Error> {
         let (run, step) = (self.find(run)?.id, step.to_owned());
         match self.open_questions(&run)?.iter().find(|question| *question.step == step) {
-            Some(question) if question.is_only => self.send_answer(&run, question, approved),
+            Some(question) if question.is_only => {
+                self.send_answers(&run, slice::from_ref(question), approved)
+            }
             Some(_) => Err(JournalError::SeveralQuestions { run, step }.into()),
             None => Err(JournalError::NotAsked { run, step }.into()),
         }
     }
 
-    /// Answers one of [`Journal::open_questions`], if it is still open.
-    pub fn answer_question(
+    /// Answers some of [`Journal::open_questions`]: all of them, or none if one is not open.
+    pub fn answer_questions(
         &self,
         run: &str,
-        question: &Question,
+        questions: &[Question],
         approved: bool,
     ) -> Result<(), Error> {
         let run = self.find(run)?.id;
-        let is_it =
-            |open: &Question| (open.number, &open.text) == (question.number, &question.text);
-        if !self.open_questions(&run)?.iter().any(is_it) {
-            return Err(JournalError::NotAsked { run, step: question.step.to_string() }.into());
+        let open = self.open_questions(&run)?;
+        let open: HashSet<_> = open.iter().map(|it| (it.number, &it.text)).collect();
+        match questions.iter().find(|it| !open.contains(&(it.number, &it.text))) {
+            Some(closed) => {
+                Err(JournalError::NotAsked { run, step: closed.step.to_string() }.into())
+            }
+            None => self.send_answers(&run, questions, approved),
         }
-        self.send_answer(&run, question, approved)
     }
 
-    fn send_answer(&self, run: &str, question: &Question, approved: bool) -> Result<(), Error> {
-        let (number, by) = (question.number, crate::identity::operator());
-        Ok(self.request(run, &Request::Answer { number, approved, by })?)
+    fn send_answers(&self, run: &str, questions: &[Question], approved: bool) -> Result<(), Error> {
+        let by = crate::identity::operator();
+        let answer =
+            |it: &Question| Request::Answer { number: it.number, approved, by: by.clone() };
+        Ok(self.request(run, questions.iter().map(answer))?)
     }
 }

@@ -1,11 +1,12 @@
 //! Finds the runs that may still be at work on their hosts.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rusqlite::params;
 
-use super::{Journal, JournalError, RunSummary};
-use crate::event::{HostStatus, RunStatus};
+use super::{Journal, JournalError, RunSummary, record};
+use crate::event::{EventKind, HostStatus, RunInfo, RunStatus};
 
 impl Journal {
     /// The runs of a plan that are live, that lost their controller, or that lost touch with a command.
@@ -35,6 +36,22 @@ impl Journal {
             !run.dry_run && (!has_ended || run.hosts.contains_key(&HostStatus::Unknown))
         });
         Ok(runs)
+    }
+
+    /// How a run was last started, without reading its other events. Format 1 does not note which
+    /// event that is, so there it is the first.
+    pub(crate) fn start_of(&self, run: &str) -> Result<Arc<RunInfo>, JournalError> {
+        let json: String = self.connection.query_row(
+            "SELECT event FROM events WHERE key = (
+               SELECT coalesce(recipe ->> '$.start_event', (SELECT min(key) FROM events WHERE run = runs.key))
+               FROM runs WHERE id = ?1)",
+            [run],
+            |row| row.get(0),
+        )?;
+        match record::event(&json)?.kind {
+            EventKind::RunStarted(info) => Ok(info),
+            _ => Err(JournalError::Damaged(format!("run {run} has no start"))),
+        }
     }
 
     /// Notes that none of a run's commands is running, unless it has gone on since it had this many events.

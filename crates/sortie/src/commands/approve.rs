@@ -1,5 +1,8 @@
 //! `sortie approve`
 
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
 use sortie_engine::{Journal, Question};
 use sortie_syntax::Diagnostic;
 
@@ -11,7 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   sortie approve 3fa2
   sortie approve 3fa2 --step promote --deny
-  sortie approve 3fa2 --question 2,3      Where one step asks several questions";
+  sortie approve 3fa2 --question 2,5-9    Where one step asks several questions";
 
 /// Answer a run's `approve` step
 #[derive(Debug, clap::Args)]
@@ -25,9 +28,17 @@ pub struct Arguments {
     /// The step to answer, where several are waiting
     #[arg(long, value_name = "ID")]
     step: Option<String>,
-    /// The questions to answer, by the numbers that they were shown with
-    #[arg(long, value_name = "N,…", value_delimiter = ',')]
-    question: Vec<u32>,
+    /// The questions to answer, by the numbers that they were shown with, such as 2,5-9
+    #[arg(long, value_name = "N,…", value_delimiter = ',', value_parser = numbers)]
+    question: Vec<RangeInclusive<u32>>,
+}
+
+fn numbers(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected a number, or a rising range such as 5-9"),
+    }
 }
 
 impl Arguments {
@@ -37,56 +48,56 @@ impl Arguments {
         let mut open = journal.open_questions(&id)?;
         // A question is shown a moment before it is in the journal.
         for _ in 0..10 {
-            if !open.is_empty() && self.missing(&open).is_none() {
+            if !open.is_empty() && self.named(&open).is_ok() {
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(100));
             open = journal.open_questions(&id)?;
         }
-        for question in self.pick(&id, &open)? {
-            journal.answer_question(&id, question, !self.deny)?;
-            let verdict = if self.deny { "Denied" } else { "Approved" };
+        let questions = self.pick(&id, &open)?;
+        journal.answer_questions(&id, &questions, !self.deny)?;
+        let verdict = if self.deny { "Denied" } else { "Approved" };
+        for question in questions {
             console.remark(&format!("{verdict}: {}", one_line(&question.text)));
         }
         Ok(Exit::Ok)
     }
 
-    fn names(&self, question: &Question) -> bool {
-        self.step.as_deref().is_none_or(|step| *step == *question.step)
-            && (self.question.is_empty() || self.question.contains(&question.number))
+    /// The open questions that the flags name, or a number that is not that of one.
+    fn named(&self, open: &[Question]) -> Result<Vec<Question>, u32> {
+        let of_step =
+            open.iter().filter(|it| self.step.as_deref().is_none_or(|step| *step == *it.step));
+        if self.question.is_empty() {
+            return Ok(of_step.cloned().collect());
+        }
+        let by_number: HashMap<_, _> = of_step.map(|it| (it.number, it)).collect();
+        let mut seen = HashSet::new();
+        let numbers = self.question.iter().cloned().flatten().filter(|&number| seen.insert(number));
+        numbers.map(|number| by_number.get(&number).map(|&it| it.clone()).ok_or(number)).collect()
     }
 
-    /// A number that was given, and is not that of an open question.
-    fn missing(&self, open: &[Question]) -> Option<u32> {
-        let is_open = |number| open.iter().any(|it| it.number == number && self.names(it));
-        self.question.iter().copied().find(|&number| !is_open(number))
-    }
-
-    fn pick<'a>(&self, id: &str, open: &'a [Question]) -> Result<Vec<&'a Question>, Diagnostic> {
+    fn pick(&self, id: &str, open: &[Question]) -> Result<Vec<Question>, Diagnostic> {
         let refusal = |message| Diagnostic::error("usage::approve", message);
         if open.is_empty() {
             return Err(refusal(format!("run {id} is not waiting for an approval"))
                 .help(format!("`sortie show {id}` says how far it is")));
         }
-        let named: Vec<_> = open.iter().filter(|question| self.names(question)).collect();
-        let message = match (self.missing(open), &named[..]) {
-            (Some(number), _) => {
-                format!("run {id} is not waiting for an answer to question {number}")
-            }
-            _ if !self.question.is_empty() => return Ok(named),
-            (_, [question]) if question.is_only => return Ok(named),
+        let message = match self.named(open).as_deref() {
+            Err(number) => format!("run {id} is not waiting for an answer to question {number}"),
+            Ok(named) if !self.question.is_empty() => return Ok(named.to_vec()),
+            Ok([question]) if question.is_only => return Ok(vec![question.clone()]),
             // The person may have seen only an earlier one, which somebody else has answered.
-            (_, [question]) => {
+            Ok([question]) => {
                 format!(
                     "`{}` has asked several questions, so name the one to answer",
                     question.step
                 )
             }
-            (_, []) => {
+            Ok([]) => {
                 let step = self.step.as_deref().unwrap_or_default();
                 format!("run {id} is not waiting for an answer to `{step}`")
             }
-            _ => format!("run {id} is waiting for {} answers", named.len()),
+            Ok(named) => format!("run {id} is waiting for {} answers", named.len()),
         };
         let choices = open.iter().map(|Question { number, step, text, .. }| {
             format!("--question {number} --step {step}: {}", one_line(text))

@@ -1,8 +1,6 @@
 //! `sortie report`
 
-use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use sortie_engine::Journal;
@@ -11,6 +9,7 @@ use sortie_syntax::Diagnostic;
 use crate::console::Console;
 use crate::console::text::one_line;
 use crate::exit::{Exit, Outcome};
+use crate::private_file;
 use crate::report::html::{self, Timeline};
 
 const EXAMPLES: &str = "\
@@ -56,13 +55,8 @@ impl Arguments {
     }
 }
 
-/// The page holds the run's commands and output, so it is as private as the journal.
 fn write_private(path: &Path, page: &str) -> io::Result<()> {
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    if file.metadata()?.is_file() {
-        // A file that was there has kept its mode. Some filesystems have no modes to set.
-        _ = file.set_permissions(Permissions::from_mode(0o600));
-    }
+    let mut file = private_file::open(path)?;
+    private_file::reset(&file)?;
     file.write_all(page.as_bytes())
 }

@@ -1,7 +1,6 @@
 //! `--events`: a line of JSON per event.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 
 use sortie_engine::{Event, EventKind};
 use sortie_syntax::Diagnostic;
@@ -9,6 +8,7 @@ use sortie_syntax::Diagnostic;
 use crate::console::text::{Style, one_line};
 use crate::console::{Console, Stream, Verbosity, inert_json};
 use crate::flags::ReportFlags;
+use crate::private_file;
 
 pub struct EventLog {
     console: Console,
@@ -31,10 +31,7 @@ impl EventLog {
             Some(_) if flags.events_on_stdout() => Target::Stdout,
             Some(path) => {
                 let name = path.display().to_string();
-                // Events hold what hosts printed, so the file is as private as the journal.
-                let file =
-                    File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
-                let file = file.and_then(|file| Ok((file.try_clone()?, file)));
+                let file = private_file::open(path).and_then(|file| Ok((file.try_clone()?, file)));
                 let (copy, file) = file.map_err(|error| {
                     Diagnostic::error(
                         "usage::events_file",
@@ -50,8 +47,8 @@ impl EventLog {
 
     pub fn write(&mut self, event: &Event) {
         if let Some(file) = self.unemptied.take() {
-            // It fails for a pipe or a device, which holds nothing old.
-            _ = file.set_len(0);
+            // If it can't be emptied it can't be written either, which `close` reports.
+            _ = private_file::reset(&file);
         }
         let is_wanted = match event.kind {
             // Without -v, live output is only fetched for the progress display.
