@@ -322,13 +322,13 @@ impl Secrets {
 /// What the `urlencode` filter escapes.
 const URLENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
-/// How a text looks inside each kind of shell quoting, in JSON and in a URL.
+/// How a text looks inside each kind of shell quoting, in JSON, in YAML and in a URL.
 fn spellings(text: &str) -> impl Iterator<Item = String> {
     let json = Json::from(text).to_string();
     let url = utf8_percent_encode(text, URLENCODED).to_string();
     // A script may hold its JSON, which is then quoted in turn.
     let quoted = [text, &json[1..json.len() - 1]].map(sortie_syntax::shell::spellings);
-    quoted.into_iter().flatten().chain([url])
+    quoted.into_iter().flatten().chain([url, text.replace('\'', "''")])
 }
 
 /// The base64 characters that come of `text` alone, at each of the three places that it can have

@@ -53,12 +53,10 @@ impl Secrets {
         let filtered = program.filtered_secrets();
         let scopes = (0..).map(ScopeId).zip(&program.scopes).map(|(id, scope)| {
             let read = scope.secrets.iter().filter_map(|(name, secret)| {
-                let value = match (filtered.contains(&(id, name.as_str())), &secret.from) {
-                    (true, SecretSource::Command(_)) => None,
-                    // Another step may still print it, so it is masked if it is there.
-                    (true, _) => read_one(name, secret, masker).ok(),
-                    (false, _) => read_one(name, secret, masker).map_err(|it| faults.push(it)).ok(),
-                };
+                // Another step may still print a filtered one, so it is masked if it is there.
+                let is_needed = !filtered.contains(&(id, name.as_str()));
+                let read = read_one(name, secret, masker);
+                let value = read.map_err(|fault| faults.extend(is_needed.then_some(fault))).ok();
                 Some((name.clone(), value?))
             });
             read.collect()

@@ -114,3 +114,48 @@ fn what_is_made_of_sensitive_output_and_of_passwords_is_kept_nowhere() {
         "made-xyzzy pw-xyzzy\nlogin-xyzzy gin-xyzzy\n"
     );
 }
+
+fn local(steps: &str) -> Project {
+    let project = Project::new();
+    let folder = project.path("");
+    let header =
+        format!("targets: localhost\ncwd: {}\nsecrets: {{pw: {{env: PW}}}}", folder.display());
+    project.plan(&format!("{header}\nsteps:{steps}"))
+}
+
+#[test]
+fn what_a_finished_or_filtered_step_made_of_a_secret_is_masked() {
+    let project = local(
+        r#"
+  - {foreach: [a, b], run: "echo {{ (item ~ secrets.pw) | upper }} >>made"}
+  - run: cat >>made
+    stdin: "{{ {'password': secrets.pw} | to_yaml }}"
+  - run: test -e gate
+  - {id: show, run: cat made}"#,
+    )
+    .env("PW", PASSWORD);
+    project.run(["run", "plan.yaml"]).code(1);
+    project.write("gate", "");
+    for command in [&["resume"][..], &["run", "plan.yaml", "--steps", "show"]] {
+        let report = project.sortie(command).arg("--json").run().success().json();
+        let shown = &report["hosts"]["localhost"]["steps"]["show"]["stdout"];
+        assert_eq!(shown.as_str().unwrap().trim_end(), "***\n***\npassword: '***'");
+    }
+}
+
+#[test]
+fn parse_masks_the_fields_of_a_secret_and_not_those_beside_it() {
+    let project = local(
+        r#"
+  - {id: json, run: 'echo "$PW"', env: {PW: "{{ secrets.pw }}"}, parse: json}"#,
+    )
+    .env("PW", r#"{"user": "xyzzy-user", "key": "xyzzy-key"}"#);
+    let value = || {
+        let report = project.run(["run", "plan.yaml", "--json"]).success().lacks("xyzzy").json();
+        report["hosts"]["localhost"]["steps"]["json"]["value"].to_string()
+    };
+    assert_eq!(value(), r#"{"user":"***","key":"***"}"#);
+    let plan = project.read("plan.yaml").replace("$PW", "[plain, $PW]");
+    project.write("plan.yaml", plan.replace("parse: json", "parse: yaml"));
+    assert_eq!(value(), r#"["plain",{"user":"***","key":"***"}]"#);
+}

@@ -11,12 +11,13 @@ fn project() -> Project {
             targets: localhost
             secrets:
               unset: {env: NOT_SET}
-              asked: {command: "touch asked; exit 1"}
+              asked: {command: "exit 1"}
+              fetched: {command: "echo FETCHED-XYZZY | tr A-Z a-z"}
               passed: {env: NOT_SET}
               there: {file: there.txt}
-            vars: {login: "{{ secrets.unset }} {{ secrets.asked }} {{ secrets.there }}"}
+            vars: {login: "{{ secrets.unset }} {{ secrets.asked }} {{ secrets.there }} {{ secrets.fetched }}"}
             steps:
-              - {id: plain, print: is there-xyzzy}
+              - {id: plain, print: is there-xyzzy fetched-xyzzy}
               - {id: login, print: "{{ vars.login }}"}
               - {id: inner, plan: inner.yaml, with: {key: "{{ secrets.passed }}"}}
             "#,
@@ -43,9 +44,8 @@ fn a_secret_that_only_filtered_steps_read_may_be_missing() {
         &["--skip-steps", "login", "--skip-steps", "inner"],
     ] {
         let run = project.sortie(["run", "plan.yaml"]).args(filter).run();
-        run.success().stdout_has("is ***").lacks(TELLTALE);
+        run.success().stdout_has("is *** ***").lacks(TELLTALE);
     }
-    assert!(!project.exists("asked"));
 }
 
 #[test]

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{Outcome, Program, Request};
 use sortie_syntax::shell::Purpose;
+use sortie_syntax::template::watch_parser;
 use sortie_syntax::{data, value};
 
 use super::answer::words;
 use super::files::source_file;
 use crate::event::{Failure, Preview, RunKind, TaskResult};
 use crate::executor::{Halt, Task, check_pipelines, ending, refusal};
+use crate::mask::Masker;
 
 pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
     let request = prepare(task, command).await?;
@@ -72,8 +74,11 @@ async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
 async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<(), Halt> {
     let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
     let sensitive = task.step().sensitive;
-    let parsed =
-        command.parse.as_ref().map(|format| parse(format, &task.result, sensitive)).transpose();
+    let parsed = command
+        .parse
+        .as_ref()
+        .map(|format| parse(format, &task.result, sensitive, &task.run().masker))
+        .transpose();
     task.result.value = parsed.clone().ok().flatten().map(Box::new);
     let changed = match &command.changed_if {
         Some(condition) => task.judge(|context| condition.holds(context)).await,
@@ -106,6 +111,7 @@ fn parse(
     format: &Parse,
     result: &TaskResult,
     sensitive: bool,
+    masker: &Masker,
 ) -> Result<serde_json::Value, Failure> {
     if let Some(loss) = result.stdout_loss {
         let refusal = refusal(loss, "the output");
@@ -115,17 +121,17 @@ fn parse(
         return Err(Failure::action("the output is not UTF-8, so it can't be parsed")
             .help("have the command pass it through `iconv`"));
     }
-    let text = &result.stdout;
     let invalid = |name, error: &dyn std::fmt::Display| {
         // A parser may quote a piece of the output, which no mask would match.
         let cause = if sensitive { String::new() } else { format!(": {error}") };
         Failure::action(format!("the output is not {name}{cause}"))
     };
-    match format {
+    let read = |text: &str| match format {
         Parse::Json => serde_json::from_str(text).map_err(|error| invalid("JSON", &error)),
         Parse::Yaml => data::from_yaml(text)
             .map(|parsed| value::to_json(&parsed))
             .map_err(|error| invalid("YAML", &error)),
         Parse::Lines => Ok(text.lines().collect()),
-    }
+    };
+    watch_parser(masker, &result.stdout, read, |failure| &failure.message)
 }

@@ -148,6 +148,7 @@ impl Execution {
 
     /// Takes over what earlier sessions did, and returns the scheduler's part of it.
     pub(crate) fn restore(&self, past: &mut Past) -> History {
+        let is_resumed = !past.states.is_empty();
         for (host, state) in past.states.drain() {
             let delegates = state.sent.values().map(|sent| sent.on).filter(|&on| on != host);
             delegates.for_each(|on| self.hosts.note_delegate(on));
@@ -156,6 +157,7 @@ impl Execution {
         for (host, key, value) in past.pins.drain(..) {
             self.contexts.restore_pin(host, key, value);
         }
+        self.contexts.mask_skipped_steps(|step| is_resumed || self.graph[step].excluded);
         past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
         past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
         std::mem::take(&mut past.history)

@@ -6,6 +6,7 @@ mod filtered_secrets;
 mod frame;
 pub(crate) mod reach;
 mod results;
+mod skipped_secrets;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -153,6 +154,8 @@ struct Shared {
     live: Arc<dyn Live>,
     /// Without an inventory, all that is asked about hosts is undecided.
     hosts_known: bool,
+    /// Whether `live` is told of new pins.
+    records_pins: bool,
     /// By scope; none where some param differs by host.
     fixed_params: Vec<Option<Value>>,
     vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
@@ -176,12 +179,22 @@ impl Contexts {
 
     /// Unless `hosts_known`, all that a template asks about hosts is decided at run time.
     pub fn with_hosts(program: Arc<Program>, live: Arc<dyn Live>, hosts_known: bool) -> Self {
+        Self::build(program, live, hosts_known, true)
+    }
+
+    fn build(
+        program: Arc<Program>,
+        live: Arc<dyn Live>,
+        hosts_known: bool,
+        records_pins: bool,
+    ) -> Self {
         let fixed_params = program.scopes.iter().map(fixed_params).collect();
         let in_loops = Arc::default();
         let shared = Arc::new(Shared {
             program,
             live,
             hosts_known,
+            records_pins,
             fixed_params,
             vars: Cache::default(),
             in_loops: Arc::downgrade(&in_loops),
@@ -206,7 +219,9 @@ impl Contexts {
         let mut pins = self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
         // Told under the lock, so that no task can use a pin that is not yet in the journal's queue.
         let tell = |(host, key): &PinKey| {
-            self.0.live.pinned(*host, key, &value);
+            if self.0.records_pins {
+                self.0.live.pinned(*host, key, &value);
+            }
             value
         };
         pins.entry(key).or_insert_with_key(tell).clone()

@@ -27,7 +27,7 @@ pub use ambient::{AMBIENT, Ambient, KnownSecrets};
 pub use data::Data;
 pub use expr::Expr;
 pub use script::{Script, ScriptValue};
-pub use secrecy::SHORTEST_PART;
+pub use secrecy::{SHORTEST_PART, watch_parser};
 pub use text::Text;
 
 use crate::Span;

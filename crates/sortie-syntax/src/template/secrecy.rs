@@ -47,28 +47,54 @@ pub(super) fn watch(
     }
     let twins: Vec<_> =
         twins.into_iter().zip(inputs).map(|(twin, input)| twin.unwrap_or(input.clone())).collect();
-    let made = match &result {
-        // A count or a position is no part of the secret.
-        Ok(made) if made.is_number() && !is_quoted_from(&made.to_string(), inputs) => {
-            return result;
-        }
-        Ok(made) => texts_in(made),
-        // A parser may quote a piece of its input.
-        Err(error) => (value::describe(error).split('`').skip(1).step_by(2))
-            .filter(|piece| is_quoted_from(piece, inputs))
-            .map(Into::into)
-            .collect(),
-    };
-    match operation(state, &twins) {
-        Ok(twin) => learn(state, &*secrets, &made, &Public::Result(texts_in(&twin))),
-        Err(_) => learn(
-            state,
-            &*secrets,
-            &made,
-            &Public::Input(twins.iter().flat_map(texts_in).collect()),
-        ),
+    // A count or a position is no part of the secret.
+    if result.as_ref().is_ok_and(|it| it.is_number() && !is_quoted_from(&it.to_string(), inputs)) {
+        return result;
     }
+    let made = match &result {
+        Ok(made) => texts_in(made),
+        Err(error) => quoted_pieces(&value::describe(error), inputs),
+    };
+    let public = match operation(state, &twins) {
+        Ok(twin) => Public::Result(texts_in(&twin)),
+        Err(_) => Public::Input(twins.iter().flat_map(texts_in).collect()),
+    };
+    keep_fragments(state, learn(&*secrets, &made, &public));
     result
+}
+
+/// Parses text outside any template, and has what that makes of a secret masked.
+pub fn watch_parser<E>(
+    secrets: &dyn KnownSecrets,
+    text: &str,
+    parse: impl Fn(&str) -> Result<Json, E>,
+    describe: impl FnOnce(&E) -> &str,
+) -> Result<Json, E> {
+    let result = parse(text);
+    let Some(twin) = (Finder { secrets, fragments: None }).disguise(text) else { return result };
+    let made = match &result {
+        Ok(made) => texts_in_json(made.clone()),
+        Err(error) => quoted_pieces(describe(error), &[text.into()]),
+    };
+    let public = match parse(&twin) {
+        Ok(parsed) => Public::Result(texts_in_json(parsed)),
+        Err(_) => Public::Input(vec![twin]),
+    };
+    learn(secrets, &made, &public);
+    result
+}
+
+/// A parser's error may quote a piece of its input.
+fn quoted_pieces(message: &str, inputs: &[Value]) -> Vec<String> {
+    let pieces = message.split('`').skip(1).step_by(2);
+    pieces.filter(|piece| is_quoted_from(piece, inputs)).map(Into::into).collect()
+}
+
+fn keep_fragments(state: &mut State, fragments: Vec<&str>) {
+    if !fragments.is_empty() {
+        let known = state.get_or_insert_extension_with(Fragments::default);
+        known.0.extend(fragments.into_iter().map(str::to_owned));
+    }
 }
 
 pub(super) fn before_slice(state: &mut State, input: Value, slice: usize) -> Value {
@@ -82,7 +108,7 @@ pub(super) fn after_slice(state: &mut State, made: Value, slice: usize) -> Value
         && let finder = (Finder { secrets: &*secrets, fragments: state.get_extension() })
         && let Some(twin) = finder.stand_in(&input, false)
     {
-        learn(state, &*secrets, &texts_in(&made), &Public::Input(texts_in(&twin)));
+        keep_fragments(state, learn(&*secrets, &texts_in(&made), &Public::Input(texts_in(&twin))));
     }
     made
 }
@@ -107,7 +133,11 @@ fn is_quoted_from(piece: &str, inputs: &[Value]) -> bool {
 
 /// The texts and numbers in a value. A map's keys only name them.
 fn texts_in(value: &Value) -> Vec<String> {
-    let (mut texts, mut pending) = (Vec::new(), vec![value::to_json(value)]);
+    texts_in_json(value::to_json(value))
+}
+
+fn texts_in_json(json: Json) -> Vec<String> {
+    let (mut texts, mut pending) = (Vec::new(), vec![json]);
     while let Some(json) = pending.pop() {
         match json {
             Json::String(text) => texts.push(text),
@@ -128,8 +158,8 @@ enum Public {
     Input(Vec<String>),
 }
 
-/// Adds the lines of `made` that are not public to the secrets.
-fn learn(state: &mut State, secrets: &dyn KnownSecrets, made: &[String], public: &Public) {
+/// Adds the lines of `made` that are not public to the secrets, and returns those too short for that.
+fn learn<'a>(secrets: &dyn KnownSecrets, made: &'a [String], public: &Public) -> Vec<&'a str> {
     let (Public::Result(twins) | Public::Input(twins)) = public;
     let lines: Vec<&str> = made.iter().flat_map(|text| text.lines()).collect();
     let twin_lines: Vec<&str> = twins.iter().flat_map(|text| text.lines()).collect();
@@ -156,10 +186,7 @@ fn learn(state: &mut State, secrets: &dyn KnownSecrets, made: &[String], public:
     if !parts.is_empty() {
         secrets.add(&parts);
     }
-    if !fragments.is_empty() {
-        let known = state.get_or_insert_extension_with(Fragments::default);
-        known.0.extend(fragments.into_iter().map(str::to_owned));
-    }
+    fragments
 }
 
 /// Whether nothing in a disguised text can be public.
