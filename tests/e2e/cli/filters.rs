@@ -40,6 +40,11 @@ fn every_way_to_read_a_change_counts() {
     let each = "{id: conf, tags: nginx, foreach: [a], copy: {content: new, dest: '{{ item }}'}}";
     for (steps, kept, lost) in [
         ("CONF, {id: r, if: vars.stale, run: x}", "conf", "r"),
+        (
+            "CONF, {id: q, tags: nginx, if: steps.conf.changed, run: x, read_only: true}, {id: r, if: steps.q.ok, run: x}",
+            "conf",
+            "r",
+        ),
         ("CONF, {id: r, run: 'x {{ steps.conf.changed }}'}", "conf", "r"),
         ("CONF, {id: g, if: steps.conf.changed, steps: [{run: x}]}", "conf", "g"),
         (

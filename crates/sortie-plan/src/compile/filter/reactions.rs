@@ -43,11 +43,14 @@ impl Draft<'_> {
             for (scope, read) in reached.filter(|&(id, it)| seen.insert((id, &it.path, decides))) {
                 let path = path_of(read);
                 let (targets, fields) = results_named(&self.scopes[scope.index()], &path);
-                for target in targets.into_iter().filter(|target| changes[target.index()]) {
+                for target in targets {
                     let step = &self.steps[target.index()];
-                    if tells_of_a_change(step, fields, decides) {
+                    if changes[target.index()] && tells_of_a_change(step, fields, decides) {
                         return Some((target, read.span.clone()));
                     }
+                    // All of its result depends on what decides whether it runs.
+                    let deciding = self.graph.lineage(target).flat_map(|it| self.lost_reads(it));
+                    pending.extend(deciding.filter(|&(.., decides)| decides));
                     if let (["outputs", names @ ..], &Action::Plan { scope }) =
                         (fields, &step.action)
                     {
