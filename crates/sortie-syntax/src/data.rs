@@ -1,6 +1,7 @@
 //! YAML that is only data, such as a command's output. It is read by [`crate::yaml`], like a plan,
 //! and its scalars are typed by YAML's core schema.
 
+use indexmap::IndexMap;
 use minijinja::Value;
 
 use crate::yaml::{self, Kind, Node, Style};
@@ -56,9 +57,14 @@ fn convert(node: &Node) -> Value {
         Kind::Scalar(scalar) => scalar,
         Kind::List(items) => return items.iter().map(convert).collect(),
         Kind::Map(entries) => {
-            return Value::from_pairs(
-                entries.iter().map(|(key, item)| (convert(key), convert(item))),
-            );
+            let mut map = IndexMap::with_capacity(entries.len());
+            for (key, item) in entries.iter() {
+                // `1`, `1.0` and `true` are equal as values, so a later one stays text.
+                let typed = Some(convert(key)).filter(|typed| !map.contains_key(typed));
+                let text = || Value::from(key.as_str().unwrap_or_default());
+                map.insert(typed.unwrap_or_else(text), convert(item));
+            }
+            return Value::from_pairs(map);
         }
     };
     let text: &str = &scalar.text;

@@ -242,3 +242,19 @@ fn a_template_file_that_is_found_late_reads_only_steps_that_have_ended() {
     assert_failure(step(&stage.run(1), "host1", "write"), "`late` can't be read here");
     assert_eq!(stage.project.read(stage.shared("written")), "early");
 }
+
+#[test]
+fn the_results_of_all_hosts_can_be_mapped_by_a_path() {
+    let stage = Stage::new(
+        2,
+        r#"
+        targets: all
+        steps:
+          - {id: a, run: "printf '1: x\\ntrue: y'", parse: yaml}
+          - id: p
+            print: "{{ steps.a.hosts | dict2items | map(attribute='value.value') | list }}"
+        "#,
+    );
+    let both = json!({"1": "x", "true": "y"});
+    assert_eq!(step(&stage.run(0), "host1", "p")["value"], json!([both, both]));
+}

@@ -115,7 +115,7 @@ impl Library {
             ($($name:ident)*) => { $(library.filter(stringify!($name), minijinja::filters::$name);)* };
         }
         builtin!(batch capitalize chain escape float format indent int lines list lower pprint);
-        builtin!(map reject replace reverse select slice split title trim upper zip);
+        builtin!(reject replace reverse select slice split title trim upper zip);
         library.filter("e", minijinja::filters::escape);
         filters::register(&mut library);
         ordering::register(&mut library);

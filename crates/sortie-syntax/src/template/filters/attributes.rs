@@ -28,6 +28,19 @@ pub(super) fn register(library: &mut Library) {
             filter.call(state, &arguments)
         });
     }
+    let map = Value::from_function(filters::map);
+    library.filter("map", move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+        let arguments = arguments.into_values();
+        // What lies inside a failed value would pass as undefined.
+        if let [list, options] = &arguments[..]
+            && options.is_kwargs()
+            && let Some(path) = options.get_attr("attribute")?.as_str()
+            && let Some((parent, _)) = path.rsplit_once('.')
+        {
+            list.try_iter()?.try_for_each(|item| attribute_of(&item, parent).map(drop))?;
+        }
+        map.call(state, &arguments)
+    });
     library.filter("dictsort", |map: &Value, options: Kwargs| {
         let by_value = options.peek::<Option<&str>>("by")? == Some("value");
         let key = |(name, item)| if by_value { item } else { name };
