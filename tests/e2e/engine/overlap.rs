@@ -191,3 +191,29 @@ fn a_live_run_is_judged_by_its_start_alone() {
     stage.give("first");
     first.wait();
 }
+
+#[test]
+fn a_killed_runs_command_keeps_it_from_being_pruned_until_cancel_kills_that() {
+    let stage = Stage::new(1, PLAN);
+    let (first, id) = holding(&stage, &[]);
+    first.kill();
+    let prune = ["runs", "--prune", "--older-than", "0s", "--keep", "0", "--json"];
+    let pruned = || stage.project.run(prune).success().json()["pruned"].clone();
+    assert_eq!(pruned(), 0);
+    stage.project.run(["cancel", &id]).success();
+    stage.command(&[]).run().code(2).stdout_has(&format!("sortie cancel {id} --kill"));
+    stage.project.run(["cancel", &id, "--kill"]).success();
+    assert_eq!(pruned(), 1);
+    stage.give("first");
+    stage.run(0);
+    assert_eq!(stage.notes("host1"), "first in, first in, first out, first last");
+}
+
+#[test]
+fn cancel_says_where_it_could_not_kill() {
+    let stage = Stage::on(Fleet::builder().own_files().start(), PLAN);
+    let (first, id) = holding(&stage, &[]);
+    first.kill();
+    stage.fleet.host("host1").crash();
+    stage.project.run(["cancel", &id, "--kill"]).code(2).stderr_has("run::not_killed");
+}

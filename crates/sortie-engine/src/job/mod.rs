@@ -1,5 +1,6 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
+pub(crate) mod abandoned;
 mod compiled;
 pub(crate) mod departures;
 mod edits;
@@ -28,7 +29,6 @@ pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
 pub(crate) use overlap::OVERLAP;
 pub(crate) use pins::pin_included;
 pub(crate) use recipe::{Recipe, Work, absolute};
-pub(crate) use resume::remove_spools;
 pub(crate) use selection::{Unasked, decide_by_facts};
 
 use crate::actions::Reviewed;

@@ -1,6 +1,6 @@
 //! Keeps a run from starting beside another of the same plan and params, on the same hosts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -9,11 +9,11 @@ use sortie_inventory::{Inventory, fold};
 use sortie_plan::{HostId, Program};
 use sortie_syntax::Diagnostic;
 
+use super::abandoned::{Unfinished, is_any_running};
 use crate::error::Error;
-use crate::event::{EventKind, RunInfo, RunStatus, TaskRef, TaskStatus};
+use crate::event::{RunInfo, RunStatus, TaskRef};
 use crate::executor::Hosts;
 use crate::journal::{Journal, RunSummary};
-use crate::receipt::Receipt;
 
 pub(crate) const OVERLAP: &str = "run::overlap";
 
@@ -65,33 +65,6 @@ struct Rival {
     shared: BTreeSet<Arc<str>>,
 }
 
-/// The commands of a run whose end the journal lacks.
-#[derive(Default)]
-struct Unfinished {
-    /// Each with the host that it was sent to.
-    out: HashMap<TaskRef, (Arc<str>, Receipt)>,
-    /// How many events were read.
-    events: usize,
-}
-
-impl Unfinished {
-    fn read(journal: &Journal, run: &str) -> Result<Self, Error> {
-        let Self { mut out, mut events } = Self::default();
-        journal.replay(run, |event| {
-            events += 1;
-            match event.kind {
-                EventKind::CommandSent { task, on, receipt } => _ = out.insert(task, (on, receipt)),
-                EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
-                EventKind::TaskFinished { task, .. }
-                | EventKind::TaskRetrying { task, .. }
-                | EventKind::CommandDropped { task } => _ = out.remove(&task),
-                _ => {}
-            }
-        })?;
-        Ok(Self { out, events })
-    }
-}
-
 /// What the hosts say of a rival's commands.
 #[derive(Default)]
 struct Survey {
@@ -122,12 +95,17 @@ impl Newcomer<'_> {
         let mut warnings = Vec::new();
         for rival in self.rivals(journal, false)? {
             let id = &rival.summary.id;
-            let Ok(unfinished) = Unfinished::read(journal, id) else { continue };
+            let mut unfinished = Unfinished::default();
+            if journal.replay(id, |event| unfinished.read(&event.kind)).is_err() {
+                continue;
+            }
             let Survey { running, unasked } = self.survey(&rival, &unfinished, hosts).await;
             if !running.is_empty() {
                 let state =
                     format!("has stopped, but its commands still run on {}", names(&running));
-                let ways = format!("`sortie resume {id}` waits for them and finishes that run");
+                let ways = format!(
+                    "`sortie resume {id}` waits for them and finishes that run, and `sortie cancel {id} --kill` stops them"
+                );
                 warnings.extend(self.judge(&rival, &state, &ways)?);
             } else if !unasked.is_empty() {
                 // A host that is down must not keep the plan from all the others.
@@ -135,7 +113,7 @@ impl Newcomer<'_> {
                     "can't ask {} whether the commands of run {id} still run there",
                     names(&unasked)
                 ));
-            } else if unfinished.out.keys().all(|task| rival.concerns(task)) {
+            } else if unfinished.tasks().all(|task| rival.concerns(task)) {
                 journal.note_idle(id, unfinished.events)?;
             }
         }
@@ -180,10 +158,7 @@ impl Newcomer<'_> {
     }
 
     async fn survey(&self, rival: &Rival, unfinished: &Unfinished, hosts: &Hosts) -> Survey {
-        let mut by_host = HashMap::<_, Vec<Receipt>>::new();
-        for (_, (on, receipt)) in unfinished.out.iter().filter(|(task, _)| rival.concerns(task)) {
-            by_host.entry(on.clone()).or_default().push(receipt.clone());
-        }
+        let by_host = unfinished.by_host(|task| rival.concerns(task));
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
             let host = rival.footprint.find(&name, &self.program.inventory);
             (name, is_any_running(hosts, host, &receipts).await)
@@ -207,17 +182,6 @@ impl Rival {
         let mut tasks = std::iter::successors(Some(task), |task| task.caller.as_deref());
         tasks.any(|task| self.shared.contains(&task.host))
     }
-}
-
-/// None if the host can't be asked.
-async fn is_any_running(hosts: &Hosts, host: Option<HostId>, receipts: &[Receipt]) -> Option<bool> {
-    let lease = hosts.lease(host?).await.ok()?;
-    for receipt in receipts {
-        if lease.session.is_running(receipt.spool.as_ref()?, &receipt.id).await.ok()? {
-            return Some(true);
-        }
-    }
-    Some(false)
 }
 
 fn names(hosts: &BTreeSet<Arc<str>>) -> String {

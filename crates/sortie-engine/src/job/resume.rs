@@ -12,7 +12,7 @@ use super::{Compiled, Job, Recipe, absolute};
 use crate::config::{resolve, resolve_ssh_config};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
-use crate::executor::{Access, Hosts, Past};
+use crate::executor::Hosts;
 use crate::journal::{Claim, Journal, JournalError};
 use crate::options::{Options, ResumeOptions};
 
@@ -93,7 +93,7 @@ impl Job {
     }
 }
 
-fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
+pub(super) fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
     events.iter().rev().find_map(|event| match &event.kind {
         EventKind::RunStarted(info) => Some(info.clone()),
         _ => None,
@@ -124,7 +124,7 @@ fn overridden(recorded: Options, given: &Options) -> Options {
     }
 }
 
-fn recorded_params(
+pub(super) fn recorded_params(
     info: &RunInfo,
     recipe: &Recipe,
     options: &Options,
@@ -192,21 +192,4 @@ impl Resumption {
         unasked.retain(|&host, _| doubtful.contains(fresh.inventory.name(host)));
         Ok((compiled.recompile(None, Some(&pinned))?, unasked))
     }
-}
-
-/// Removes what a run that is being pruned left on its hosts, as far as they can still be found and reached.
-pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) {
-    let Some(info) = latest_start(events) else { return };
-    let compile = || {
-        let given = recorded_params(&info, recipe, &Options::default())?;
-        let compiled = Compiled::new(recipe, recipe.load_recorded_plan()?, &given, events)?;
-        Ok::<_, Error>((Access::new(run, &compiled.options, None)?, compiled.program))
-    };
-    let Ok((access, program)) = compile() else { return };
-    let hosts = Hosts::new(access, program.inventory.clone(), None);
-    Past::read(&program, None, events.iter())
-        .spools
-        .into_iter()
-        .for_each(|(host, spool)| hosts.note_spool(host, &spool));
-    hosts.close_all(|_| false).await;
 }

@@ -26,7 +26,7 @@ impl Default for Retention {
 
 impl Journal {
     /// Forgets the old runs that are not alive, and returns how many. For a run that left a spool on
-    /// a host, it first tries to connect and remove that.
+    /// a host, it first tries to connect and remove that, and keeps the run if a command of it still runs.
     #[doc(hidden)]
     pub async fn prune(&mut self, retention: &Retention) -> Result<usize, Error> {
         let mut pruned = 0;
@@ -37,8 +37,9 @@ impl Journal {
             if has_spools
                 && self.replay(&run, |event| events.push(event)).is_ok()
                 && let Ok(recipe) = self.recipe(&run)
+                && !crate::job::abandoned::remove_spools(&run, &recipe, &events).await
             {
-                crate::job::remove_spools(&run, &recipe, &events).await;
+                continue;
             }
             self.forget(&run)?;
             pruned += 1;

@@ -3,6 +3,7 @@
 use sortie_engine::{Journal, RunStatus};
 
 use crate::console::Console;
+use crate::drive;
 use crate::exit::{Exit, Outcome};
 
 const EXAMPLES: &str = "\
@@ -23,14 +24,18 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> Outcome {
-        let journal = Journal::open(None)?;
+        let mut journal = Journal::open(None)?;
         let run = journal.find(&self.run)?;
         journal.cancel(&run.id, self.kill)?;
         let id = &run.id;
+        if self.kill && run.status != RunStatus::Running {
+            drive::runtime()?.block_on(journal.kill_abandoned(id))?;
+        }
         console.remark(&match run.status {
             RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),
             RunStatus::Running => format!("Asked run {id} to stop. `sortie show {id}` says what it waits for."),
-            _ => format!("Run {id} was not running. It is marked as cancelled, so only `sortie resume` will go on with it."),
+            _ if self.kill => format!("Run {id} was not running, and none of its commands is left running. Only `sortie resume` will go on with it."),
+            _ => format!("Run {id} was not running. It is marked as cancelled, so only `sortie resume` will go on with it. `--kill` stops any command that it left running."),
         });
         Ok(Exit::Ok)
     }

@@ -1,0 +1,152 @@
+//! What a run that has no controller has left on its hosts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use sortie_inventory::fold;
+use sortie_plan::{HostId, Program};
+use sortie_remote::Control;
+use sortie_syntax::Diagnostic;
+use tokio::sync::watch;
+
+use super::resume::{latest_start, recorded_params};
+use super::{Compiled, Recipe};
+use crate::error::Error;
+use crate::event::{Event, EventKind, TaskRef, TaskStatus};
+use crate::executor::{Access, Hosts, Past};
+use crate::journal::{Journal, JournalError};
+use crate::options::Options;
+use crate::receipt::Receipt;
+
+/// The commands of a run whose end the journal lacks.
+#[derive(Default)]
+pub(super) struct Unfinished {
+    /// Each with the position of its event, and the host that it was sent to.
+    out: HashMap<TaskRef, (usize, Arc<str>, Receipt)>,
+    /// How many events were read.
+    pub events: usize,
+}
+
+impl Unfinished {
+    fn of(events: &[Event]) -> Self {
+        let mut unfinished = Self::default();
+        events.iter().for_each(|event| unfinished.read(&event.kind));
+        unfinished
+    }
+
+    pub fn read(&mut self, event: &EventKind) {
+        self.events += 1;
+        match event {
+            EventKind::CommandSent { task, on, receipt } => {
+                self.out.insert(task.clone(), (self.events, on.clone(), receipt.clone()));
+            }
+            EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
+            EventKind::TaskFinished { task, .. }
+            | EventKind::TaskRetrying { task, .. }
+            | EventKind::CommandDropped { task } => _ = self.out.remove(task),
+            _ => {}
+        }
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskRef> {
+        self.out.keys()
+    }
+
+    /// The commands of the `wanted` tasks, in the order in which they were sent.
+    pub fn by_host(&self, wanted: impl Fn(&TaskRef) -> bool) -> HashMap<Arc<str>, Vec<Receipt>> {
+        let mut sent: Vec<_> = self.out.iter().filter(|(task, _)| wanted(task)).collect();
+        sent.sort_by_key(|(_, (position, ..))| position);
+        let mut by_host = HashMap::<_, Vec<_>>::new();
+        for (_, (_, on, receipt)) in sent {
+            by_host.entry(on.clone()).or_default().push(receipt.clone());
+        }
+        by_host
+    }
+}
+
+/// None if the host can't be asked.
+pub(super) async fn is_any_running(
+    hosts: &Hosts,
+    host: Option<HostId>,
+    receipts: &[Receipt],
+) -> Option<bool> {
+    let lease = hosts.lease(host?).await.ok()?;
+    for receipt in receipts {
+        if lease.session.is_running(receipt.spool.as_ref()?, &receipt.id).await.ok()? {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+/// None if the host can't be asked.
+async fn kill_all(hosts: &Hosts, host: Option<HostId>, receipts: &[Receipt]) -> Option<()> {
+    let lease = hosts.lease(host?).await.ok()?;
+    let (_sender, kill) = watch::channel(true);
+    for receipt in receipts {
+        let control = Control { kill: Some(kill.clone()), ..Control::default() };
+        lease.session.attach(receipt.spool.as_ref()?, &receipt.id, control).await.ok()?;
+    }
+    Some(())
+}
+
+/// The run's program and hosts, as far as they can still be found.
+fn reopen(run: &str, recipe: &Recipe, events: &[Event]) -> Result<(Arc<Program>, Hosts), Error> {
+    let info = latest_start(events)
+        .ok_or_else(|| JournalError::Damaged(format!("run {run} has no start")))?;
+    let given = recorded_params(&info, recipe, &Options::default())?;
+    let compiled = Compiled::new(recipe, recipe.load_recorded_plan()?, &given, events)?;
+    let access = Access::new(run, &compiled.options, None)?;
+    let hosts = Hosts::new(access, compiled.program.inventory.clone(), None);
+    Ok((compiled.program, hosts))
+}
+
+/// Removes what a run that is being pruned left on the hosts that can be reached. If a host says
+/// that a command still runs, it removes nothing and returns false.
+pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
+    let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
+    let (program, hosts) = (&program, &hosts);
+    let asking =
+        stream::iter(Unfinished::of(events).by_host(|_| true)).map(|(name, sent)| async move {
+            is_any_running(hosts, program.inventory.find(&name), &sent).await
+        });
+    let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
+    let is_idle = !answers.contains(&Some(true));
+    if is_idle {
+        let spools = Past::read(program, None, events.iter()).spools;
+        spools.into_iter().for_each(|(host, spool)| hosts.note_spool(host, &spool));
+    }
+    hosts.close_all(|_| false).await;
+    is_idle
+}
+
+impl Journal {
+    /// Kills the commands that a run with no controller has left running.
+    #[doc(hidden)]
+    pub async fn kill_abandoned(&mut self, run: &str) -> Result<(), Error> {
+        let _claim = self.claim(run)?;
+        let mut events = Vec::new();
+        self.replay(run, |event| events.push(event))?;
+        let by_host = Unfinished::of(&events).by_host(|_| true);
+        if by_host.is_empty() {
+            return Ok(());
+        }
+        let (program, hosts) = &reopen(run, &self.recipe(run)?, &events)?;
+        let killing = stream::iter(by_host).map(|(name, sent)| async move {
+            let host = program.inventory.find(&name);
+            let is_idle = kill_all(hosts, host, &sent).await.is_some()
+                && is_any_running(hosts, host, &sent).await == Some(false);
+            (!is_idle).then_some(name)
+        });
+        let left: Vec<_> = killing.buffer_unordered(hosts.parallelism()).collect().await;
+        hosts.close_all(|_| true).await;
+        let names = fold(left.iter().flatten().map(|name| &**name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let message = format!("can't stop the commands of run {run} on {names}");
+        let help = format!("they may still run there; `sortie resume {run}` says what is wrong");
+        Err(Diagnostic::error("run::not_killed", message).help(help).into())
+    }
+}
