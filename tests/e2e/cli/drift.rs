@@ -11,7 +11,7 @@ steps:
   - id: files
     steps:
       - {id: conf, copy: {content: new, dest: '{{ host.name }}.conf'}}
-      - {id: extra, foreach: [a], file: {path: extra, state: directory}, if: host.name == 'web02'}
+      - {id: extra, name: 'make: extra', foreach: [a], file: {path: extra, state: directory}, if: host.name == 'web02'}
 ";
 
 #[test]
@@ -38,12 +38,18 @@ fn an_alert_names_the_hosts_and_steps_that_drifted() {
     let project = local_plan(5, &format!("{header}{STEPS}"));
     project.write("web01.conf", "new");
     let mut daemon = project.sortie(["schedule", "run"]).spawn();
-    let place = "on web02, web03, web04 and 1 more, in conf, extra";
+    let place = "on web02, web03, web04 and 1 more, in conf, make: extra";
     daemon.wait_for_output(place);
     let body = receiver.body("drift").unwrap();
     let run = body["run"].as_str().unwrap();
-    assert_eq!(body["text"], format!("sortie: plan.yaml found drift {place} (run {run})"));
-    assert_eq!(body["drift"][0], json!({"host": "web02", "steps": ["conf", "extra"]}));
-    assert_eq!(body["drift"][3], json!({"host": "web05", "steps": ["conf"]}));
+    assert_eq!(
+        body["text"],
+        format!("sortie: plan.yaml found drift {} (run {run})", place.replace(':', ""))
+    );
+    assert_eq!(
+        body["drift"][0],
+        json!({"host": "web02", "steps": ["conf", "extra"], "titles": ["conf", "make: extra"]})
+    );
+    assert_eq!(body["drift"][3], json!({"host": "web05", "steps": ["conf"], "titles": ["conf"]}));
     project.run(["schedule", "list"]).success().stdout_matches(&format!("drift .*{place}"));
 }

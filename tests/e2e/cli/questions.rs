@@ -224,5 +224,5 @@ fn a_range_answers_all_of_its_questions_or_none() {
     deny("1-4000000000").code(2).stderr_has("question 4");
     deny("3-1").code(2).stderr_has("a rising range");
     project.run(["approve", &run, "--question", "2,1-3"]).success();
-    running.wait().success();
+    running.wait().success().stderr_has("question 1 approved by");
 }

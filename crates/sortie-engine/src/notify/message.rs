@@ -163,8 +163,9 @@ impl Message {
             })
         });
         let drift = self.drift.hosts.iter().take(FAILURES).map(|(host, steps)| {
+            let titles: Vec<_> = steps.iter().map(|key| excerpt(&self.drift.titles[key])).collect();
             let steps: Vec<_> = steps.iter().map(|key| excerpt(key)).collect();
-            json!({"host": excerpt(host), "steps": steps})
+            json!({"host": excerpt(host), "steps": steps, "titles": titles})
         });
         json!({
             "format": 1,
@@ -193,6 +194,7 @@ impl Message {
                 |character: char| character.is_alphanumeric() || ".,-_/ ".contains(character);
             masker
                 .mask(name)
+                .replace(": ", " ")
                 .chars()
                 .take(200)
                 .map(|it| if is_inert(it) { it } else { '?' })

@@ -14,7 +14,7 @@ pub(crate) struct Drift {
     /// Each host that has drifted, with the keys of those steps.
     pub hosts: Vec<(Arc<str>, Vec<Arc<str>>)>,
     /// The titles of those steps, by key.
-    titles: IndexMap<Arc<str>, String>,
+    pub titles: IndexMap<Arc<str>, String>,
 }
 
 impl Drift {

@@ -74,7 +74,8 @@ impl Reporter {
                 self.approval_requested(step, question, *number)
             }
             EventKind::ApprovalAnswered { step, approved, by, number, .. } => {
-                let which = if *number > 1 { format!(" question {number}") } else { String::new() };
+                // Format 1 has no numbers.
+                let which = if *number > 0 { format!(" question {number}") } else { String::new() };
                 let verdict = if *approved {
                     Style::Green.paint("approved")
                 } else {
