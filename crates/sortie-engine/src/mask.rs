@@ -311,7 +311,9 @@ impl Secrets {
         let indexed = (self.indexes.iter())
             .flat_map(|(index, _)| index.find_overlapping_iter(text))
             .map(|found| found.range());
-        let others = self.unindexed.iter().flat_map(|secret| text.match_indices(&**secret));
+        // Setting up a search takes as long as the secret is, however short the text.
+        let fitting = self.unindexed.iter().filter(|secret| secret.len() <= text.len());
+        let others = fitting.flat_map(|secret| text.match_indices(&**secret));
         let mut found: Vec<_> =
             indexed.chain(others.map(|(start, secret)| start..start + secret.len())).collect();
         found.sort_by_key(|range| range.start);
