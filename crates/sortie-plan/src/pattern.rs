@@ -28,6 +28,14 @@ impl FromValue for Pattern {
             return Err(invalid("the pattern ends in a newline, which no line can match")
                 .help("YAML ends a `>` or `|` block with one: write `>-`, or use quotes"));
         }
+        if text.contains('\u{8}') {
+            return Err(invalid("the pattern holds a backspace")
+                .help("that is what `\\b` is in YAML's double quotes: use single quotes"));
+        }
+        if tree.as_ref().is_some_and(ends_in_carriage_return) {
+            return Err(invalid("the pattern ends in a carriage return, which no line can match")
+                .help("a line is matched without its ending, so leave the `\\r` out"));
+        }
         if tree.is_some_and(|tree| advance(&tree, START) == 0) {
             return Err(invalid(format!("no line can match `{text}`")).help(
                 "a line holds no newline, nothing before `^` and nothing after `$`; \
@@ -36,6 +44,13 @@ impl FromValue for Pattern {
         }
         Ok(Self(regex))
     }
+}
+
+fn ends_in_carriage_return(tree: &Hir) -> bool {
+    let HirKind::Concat(parts) = tree.kind() else { return false };
+    let [.., text, end] = &parts[..] else { return false };
+    matches!(end.kind(), HirKind::Look(Look::End | Look::EndLF))
+        && matches!(text.kind(), HirKind::Literal(literal) if literal.0.ends_with(b"\r"))
 }
 
 /// A set of the places in a line that a match may have reached.

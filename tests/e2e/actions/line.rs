@@ -90,3 +90,16 @@ fn a_block_scalar_gives_the_same_line_or_is_refused() {
     site.converge(&step("/srv/file", ">-\n      ^port .*", ">\n      port\n      2"));
     assert_eq!(site.host().read("/srv/file"), "port 2\n");
 }
+
+#[test]
+fn a_backspace_or_a_last_carriage_return_in_a_pattern_is_refused() {
+    for (pattern, reason) in [(r#""^Port\b""#, "a backspace"), (r"'^a\r$'", "a carriage return")] {
+        let plan =
+            format!("targets: all\nsteps: [{{line: {{path: a, line: a, match: {pattern}}}}}]");
+        sortie_tests::Project::new()
+            .plan(&plan)
+            .run(["plan", "plan.yaml"])
+            .code(2)
+            .stderr_has(reason);
+    }
+}
