@@ -235,3 +235,25 @@ fn a_submodule_that_is_not_checked_out_or_an_lfs_pointer_replaces_nothing() {
     site.run("- copy: {src: checkout/www, dest: /srv/site, delete: true}");
     assert_eq!(site.host().read("/srv/site/theme/index"), "new");
 }
+
+#[test]
+fn a_read_only_step_on_the_controller_explains_no_change() {
+    let project = Project::new().plan(
+        "
+        targets: localhost
+        steps:
+          - {run: 'touch here; until [ -e go ]; do sleep 0.05; done', read_only: true}
+          - copy: {src: file, dest: sent}
+        ",
+    );
+    project.write("file", "one");
+    project.run(["plan", "plan.yaml", "--out", "saved.plan"]).success();
+    let mut running = project.sortie(["run", "saved.plan"]).spawn();
+    running.wait_for_file(project.path("here"));
+    project.write("file", "two");
+    project.write("go", "");
+    let outcome = running.wait().code(1).to_string();
+    assert!(outcome.contains("has changed since the plan was saved"), "{outcome}");
+    assert!(outcome.contains("restore the file before you resume"), "{outcome}");
+    assert!(!project.path("sent").exists());
+}

@@ -31,6 +31,8 @@ struct Period {
     end: Timestamp,
     /// While any task is at work, the period has not ended.
     tasks: usize,
+    /// False while all its tasks are `read_only`.
+    may_write: bool,
 }
 
 impl Periods {
@@ -55,7 +57,8 @@ impl Periods {
     fn hold(&self, meta: &Metadata) -> bool {
         let Some(time) = changed_at(meta) else { return false };
         let holds = |period: &Period| {
-            period.start - TICK <= time && (period.tasks > 0 || time <= period.end)
+            let has_ended = period.tasks == 0 && period.end < time;
+            period.may_write && period.start - TICK <= time && !has_ended
         };
         self.all.lock().iter().rev().any(holds)
     }
@@ -65,7 +68,7 @@ fn changed_at(meta: &Metadata) -> Option<Timestamp> {
     Timestamp::new(meta.ctime(), meta.ctime_nsec().try_into().ok()?).ok()
 }
 
-/// Lasts as long as a task that may write on the controller.
+/// Lasts as long as a task that works on the controller.
 pub(crate) struct LocalWork(Arc<Run>);
 
 impl LocalWork {
@@ -79,9 +82,13 @@ impl LocalWork {
         let mut periods = task.run().files.sources.local_work.all.lock();
         // A command that was sent ahead began as soon as the one before it ended.
         let was_sent = task.recovered.is_some();
+        let may_write = !matches!(action, Action::Command(command) if command.read_only);
         match periods.last_mut() {
-            Some(last) if last.tasks > 0 || was_sent => last.tasks += 1,
-            _ => periods.push(Period { start: now, end: now, tasks: 1 }),
+            Some(last) if last.tasks > 0 || was_sent => {
+                last.tasks += 1;
+                last.may_write |= may_write;
+            }
+            _ => periods.push(Period { start: now, end: now, tasks: 1, may_write }),
         }
         Some(Self(task.run().clone()))
     }
