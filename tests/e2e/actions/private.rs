@@ -103,3 +103,23 @@ fn a_report_and_a_file_from_a_private_folder_are_private_on_the_controller() {
         ["new.html", "old.html", "out/host1/srv/vault/file", "out/host1/srv/file"].map(mode);
     assert_eq!(modes, [0o600, 0o600, 0o600, 0o644]);
 }
+
+#[test]
+fn a_dry_run_knows_what_an_earlier_step_would_make_private() {
+    let site = Site::new();
+    site.sh("mkdir /srv/old; touch /srv/file");
+    let foretold = site.dry_run(
+        "
+        - file: {path: /srv/new, state: directory, mode: 0700}
+        - file: {path: /srv/old, mode: 0750}
+        - file: {path: /srv/file, mode: 0600}
+        - file: {path: /srv/open, state: directory, mode: 0711}
+        - copy: {content: hidden, dest: /srv/new/deep/a}
+        - copy: {content: hidden, dest: /srv/old/a}
+        - line: {path: /srv/file, line: hidden}
+        - {id: open, copy: {content: shown, dest: /srv/open/a}}
+        ",
+    );
+    assert!(!foretold.to_string().contains("+hidden"), "{foretold}");
+    assert!(text(&foretold["open"]["diff"]).contains("+shown"), "{foretold}");
+}

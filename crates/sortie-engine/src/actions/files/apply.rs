@@ -32,6 +32,9 @@ pub(crate) async fn converge(task: &mut Task, wanted: &impl Wanted) -> Result<()
         let mut script = Script::new(&changes);
         if !landed {
             task.result.diff = changes.diff().map(Into::into);
+            if task.is_dry_run() {
+                changes.note_withheld(task);
+            }
             task.change(changes.summary()).await?;
             task.result.value =
                 script.backup().map(|path| Box::new(json!({"backup": path.to_string_lossy()})));

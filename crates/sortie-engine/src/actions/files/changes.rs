@@ -267,13 +267,24 @@ impl Changes {
         self.writes.push(write);
     }
 
+    /// The modes that they give.
+    fn modes(&self) -> impl Iterator<Item = (&PathBuf, u32)> {
+        let written = self.writes.iter().map(|write| (&write.path, write.attributes.mode));
+        let others = self.attributes.iter().map(|(path, attributes)| (path, attributes.mode));
+        written.chain(others).filter_map(|(path, mode)| Some((path, mode?)))
+    }
+
     /// Whether they give `file`, or a folder above it, a mode that keeps other users out.
     pub(super) fn leaves_private(&self, file: &Path) -> bool {
-        let written = self.writes.iter().map(|write| (&write.path, &write.attributes));
-        let others = self.attributes.iter().map(|(path, attributes)| (path, attributes));
-        written.chain(others).filter(|(path, _)| file.starts_with(path)).any(|(path, wanted)| {
-            wanted.mode.is_some_and(|mode| is_private_mode(mode, path != file))
-        })
+        (self.modes())
+            .any(|(path, mode)| file.starts_with(path) && is_private_mode(mode, path != file))
+    }
+
+    /// Notes the modes that a dry run would give, since later steps won't find them on the host.
+    pub(super) fn note_withheld(&self, task: &Task) {
+        let mut withheld = task.run().files.withheld_modes.lock();
+        let paths = withheld.entry(task.execution.hosts.name(task.on)).or_default();
+        paths.extend(self.modes().map(|(path, mode)| (path.clone(), mode)));
     }
 
     /// For a file whose write has been noted.

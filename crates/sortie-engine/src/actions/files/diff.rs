@@ -59,7 +59,9 @@ pub(super) fn diff(task: &Task, file: Comparand<'_>, secrecy: Secrecy, context: 
             Some("the diff of a file that holds a secret is left out")
         }
         Some(false) => Some("`diff` is false"),
-        None if is_private() => Some("the diff of a private file takes `diff: true`"),
+        None if is_private() || would_be_private(task, file.path) => {
+            Some("the diff of a private file takes `diff: true`")
+        }
         _ => None,
     };
     if let Some(reason) = reason {
@@ -69,6 +71,14 @@ pub(super) fn diff(task: &Task, file: Comparand<'_>, secrecy: Secrecy, context: 
     let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(before, after);
     let old_name = if file.old.is_some() { &name } else { "/dev/null" };
     Diff::Shown(lines.unified_diff().context_radius(context).header(old_name, &name).to_string())
+}
+
+/// Whether an earlier step of a dry run would have made the file, or a folder above it, private.
+fn would_be_private(task: &Task, file: &Path) -> bool {
+    let withheld = task.run().files.withheld_modes.lock();
+    let Some(modes) = withheld.get(&task.execution.hosts.name(task.on)) else { return false };
+    file.ancestors()
+        .any(|path| modes.get(path).is_some_and(|&it| is_private_mode(it, path != file)))
 }
 
 /// Whether text holds a private key in the form of PEM, OpenSSH, OpenPGP, PuTTY, age or WireGuard.

@@ -19,7 +19,7 @@ mod validator;
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -51,6 +51,8 @@ pub(crate) struct Shared {
     sources: sources::Sources,
     /// Whose turn it is to edit a file, by host.
     editing: Mutex<HashMap<Arc<str>, Arc<tokio::sync::Mutex<()>>>>,
+    /// In a dry run: the modes that a real run would have given by now, by host.
+    withheld_modes: Mutex<HashMap<Arc<str>, HashMap<PathBuf, u32>>>,
 }
 
 impl Shared {
