@@ -1,4 +1,4 @@
-//! Refuses a path in which a value has left a gap, for the actions that delete or recurse.
+//! Refuses a path in which a value has left a gap.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -45,22 +45,42 @@ impl PathGuard {
         rendered: &str,
         allowed: Allowed,
     ) -> Result<(), Diagnostic> {
-        if path.as_literal().is_some() {
+        let Some(context) = self.context(path) else { return Ok(()) };
+        let help = "this step deletes or copies a whole folder, and this path may name another than \
+                    was meant; give each value a name, and drop its last `/`: where the path needs \
+                    one, write it after the `}}`";
+        let gap = gaps::find(path, rendered, &context, allowed);
+        gap.map_or(Ok(()), |gap| Err(incomplete(key, path, rendered, gap).help(help)))
+    }
+
+    /// For a step that sets the mode or the owner of what `path` names.
+    pub fn check_last(&self, key: &str, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
+        let help = "the mode or the owner would go to a folder above; give the value a name";
+        let gap = self.context(path).and_then(|context| gaps::find_last(path, rendered, &context));
+        gap.map_or(Ok(()), |gap| Err(incomplete(key, path, rendered, gap).help(help)))
+    }
+
+    /// For any path.
+    pub fn check_none(&self, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
+        if !self.context(path).is_some_and(|context| gaps::holds_none(path, rendered, &context)) {
             return Ok(());
         }
-        let context = Marking::new(self.clone(), 0).context();
-        let gap = match gaps::find(path, rendered, &context, allowed) {
-            None => return Ok(()),
-            Some("") => "empty".to_owned(),
-            Some(dots) => format!("`{dots}`"),
-        };
-        let message = format!("a value leaves a component of `{key}` {gap}, in `{rendered}`");
-        Err(Diagnostic::error("plan::incomplete_path", message).at(path.span(), "").help(
-            "this step deletes or copies a whole folder, and this path may name another than was \
-             meant; give each value a name, and drop its last `/`: where the path needs one, \
-             write it after the `}}`",
-        ))
+        let message = format!("a value in the path `{rendered}` is none");
+        Err(Diagnostic::error("plan::incomplete_path", message)
+            .at(path.span(), "")
+            .help("give it a value, or skip the step with an `if`"))
     }
+
+    /// None for a path that holds no value.
+    fn context(&self, path: &Text) -> Option<Value> {
+        path.as_literal().is_none().then(|| Marking::new(self.clone(), 0).context())
+    }
+}
+
+fn incomplete(key: &str, path: &Text, rendered: &str, gap: &str) -> Diagnostic {
+    let gap = if gap.is_empty() { "empty".to_owned() } else { format!("as `{gap}`") };
+    let message = format!("a value leaves a component of `{key}` {gap}, in `{rendered}`");
+    Diagnostic::error("plan::incomplete_path", message).at(path.span(), "")
 }
 
 /// A step's context, in which vars, items and what `with` gives are evaluated again, with marks.

@@ -175,3 +175,39 @@ fn check_and_plan_report_the_gaps_that_they_can_see() {
         site.project.run(["check", "plan.yaml"]).success();
     }
 }
+
+#[test]
+fn none_is_no_part_of_a_path() {
+    let site = site();
+    let before = site.tree();
+    let steps = [
+        r#"copy: {src: sites/a, dest: "/srv/{{ none }}", delete: true}"#,
+        r#"copy: {content: a, dest: "/srv/a-{{ host.vars.n | default(none) }}"}"#,
+        r#"file: {path: "{{ '/srv/' ~ none }}/data", state: absent}"#,
+        r#"file: {path: "{{ ['/srv', none] | path_join }}", state: directory}"#,
+        r#"line: {path: "/srv/{{ none }}", line: a}"#,
+        r#"fetch: {src: /srv/data/kept, dest: "got/{{ none }}"}"#,
+    ];
+    site.refuses(&steps.map(|step| (step, "` is none")));
+    site.assert_untouched(&before, "a refused step");
+    site.run(r#"- file: {path: "/srv/{{ 'null' if none is none }}", state: file}"#);
+    assert!(site.host().exists("/srv/null"));
+}
+
+#[test]
+fn an_empty_name_gives_no_attributes_to_the_folder_above() {
+    let site = site();
+    site.refuses(&[
+        (r#"file: {path: "/srv/{{ host.vars.name }}", state: directory, mode: 0700}"#, "empty"),
+        (r#"file: {path: "{{ host.vars.folder }}/", owner: ops}"#, "empty"),
+        (r#"file: {path: "/srv/app/{{ '..' }}", group: adm}"#, "as `..`"),
+    ]);
+    site.run(
+        r#"
+        - file: {path: "{{ host.vars.base }}", mode: 0750}
+        - file: {path: "{{ host.vars.name }}{{ host.vars.base }}/x", mode: 0700}
+        "#,
+    );
+    let modes = site.sh("stat -c %a /srv /srv/app /srv/app/x | xargs");
+    assert_eq!((&*modes, &*site.stat("/srv")), ("755 750 700", "755 root:root"));
+}

@@ -12,7 +12,7 @@ use super::files::{
     Safeguards, Secrecy, Validator, Wanted, check_host_path, check_source_path, converge, locate,
     source_file, source_folder, source_template, unreadable,
 };
-use super::{argument, rendered};
+use super::{argument, rendered, rendered_path};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -34,14 +34,14 @@ pub(super) async fn perform(
     copy: &CopyFile,
     is_template: bool,
 ) -> Result<(), Halt> {
-    let dest = rendered(task, &copy.dest).await?;
+    let dest = rendered_path(task, &copy.dest).await?;
     let asked = Asked::evaluate(task, &copy.attributes).await?;
     let safeguards = Safeguards {
         validate: Validator::render(task, &copy.validate).await?,
         backup: argument(task, &copy.backup).await?.unwrap_or(false),
     };
     let (written, src) = match &copy.from {
-        Origin::Src(src) => (src, rendered(task, src).await?),
+        Origin::Src(src) => (src, rendered_path(task, src).await?),
         Origin::Content(text) => {
             let (content, secrecy) = render(task, text).await?;
             return converge(

@@ -16,7 +16,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::answer::{COMMON, failure};
 use super::files::{Asked, Content, Found, Kind, functions, locate, word};
 use super::remedy::unchanged;
-use super::rendered;
+use super::rendered_path;
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -25,8 +25,8 @@ const SEND: &str = include_str!("fetch.sh");
 const GROWTH: u64 = 64 << 20;
 
 pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> {
-    let src = rendered(task, &fetch.src).await?;
-    let dest = local_path(&task.step().folder, &rendered(task, &fetch.dest).await?);
+    let src = rendered_path(task, &fetch.src).await?;
+    let dest = local_path(&task.step().folder, &rendered_path(task, &fetch.dest).await?);
     let inner = inner_path(&task.execution.hosts.name(task.place.host), &src);
     let path = dest.join(&inner);
     if let Some(link) = inner

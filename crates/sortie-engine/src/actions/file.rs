@@ -7,7 +7,7 @@ use sortie_plan::{File, FileState};
 use super::files::{
     Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, check_host_path, converge, locate,
 };
-use super::{argument, optional, rendered};
+use super::{argument, optional, rendered_path};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -27,7 +27,7 @@ enum Shape {
 }
 
 pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
-    let path = rendered(task, &file.path).await?;
+    let path = rendered_path(task, &file.path).await?;
     let asked = Asked::evaluate(task, &file.attributes).await?;
     let refuse = |message: &str| Err(Failure::action(message).into());
     let shape = match (argument(task, &file.state).await?, optional(task, &file.target).await?) {
@@ -48,6 +48,8 @@ pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
             let message = format!("`{path}` is not removed: give the full name of what should go");
             return refuse(&message);
         }
+    } else if !asked.is_empty() {
+        task.path_guard(task.place.step).check_last("path", &file.path, &path)?;
     }
     converge(task, &Entry { path, shape, asked }).await
 }

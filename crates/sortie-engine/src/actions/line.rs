@@ -4,7 +4,7 @@ use regex::Regex;
 use sortie_plan::{Line, Presence};
 
 use super::files::{Edit, Found, Lines, Secrecy, edit, locate};
-use super::{argument, optional, rendered};
+use super::{argument, optional, rendered_path};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -17,7 +17,7 @@ struct LineEdit {
 
 pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
     let wanted = LineEdit {
-        path: rendered(task, &line.path).await?,
+        path: rendered_path(task, &line.path).await?,
         line: optional(task, &line.line)
             .await?
             .map(|text| text.trim_end_matches(['\r', '\n']).to_owned()),

@@ -86,6 +86,13 @@ async fn rendered(task: &Task, text: &Text) -> Result<String, Halt> {
     task.eval(|context| text.render(context)).await
 }
 
+/// A path in which no value is none.
+async fn rendered_path(task: &Task, text: &Text) -> Result<String, Halt> {
+    let path = rendered(task, text).await?;
+    task.path_guard(task.place.step).check_none(text, &path)?;
+    Ok(path)
+}
+
 async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
     task.eval(|context| text.if_set(context)).await
 }

@@ -2,8 +2,8 @@
 //!
 //! The finished text shows most of them. It can't show an empty start, as in `{{ root }}/data`, or
 //! what `path_join` has dropped. So the path is rendered a second time, and a value that names
-//! nothing is marked where it is joined to other text. The mark is a Unicode noncharacter, and
-//! passes through vars and most filters.
+//! nothing is marked where it is joined to other text. The marks are Unicode noncharacters, and
+//! pass through vars and most filters.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -16,6 +16,8 @@ use crate::value;
 
 /// Follows a value that names no file: it is empty, only slashes, or ends in `.` or `..`.
 const GAP: char = '\u{fde0}';
+/// Follows the `null` that none prints as.
+const NONE: char = '\u{fde1}';
 
 static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut marking = environment::shared().clone();
@@ -28,7 +30,8 @@ static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
         value::require(&input).map(|()| mark_part(input))
     });
     marking.add_filter("path_join", |parts: &Value| {
-        let parts = parts.try_iter()?.map(mark_part).collect();
+        let parts = parts.try_iter()?.map(|part| mark_joined(&part));
+        let parts = parts.collect::<Result<Value, _>>()?;
         environment::shared().empty_state().apply_filter("path_join", &[parts])
     });
     marking
@@ -47,11 +50,12 @@ fn mark_part(part: Value) -> Value {
 
 fn mark_joined(input: &Value) -> Result<String, Error> {
     let text = if input.is_undefined() { String::new() } else { value::print(input)? };
-    Ok(if names_nothing(&text) { format!("{text}{GAP}") } else { text })
+    let mark = if input.is_none() { Some(NONE) } else { names_nothing(&text).then_some(GAP) };
+    Ok(text.chars().chain(mark).collect())
 }
 
 fn unmarked(text: &str) -> String {
-    text.replace(GAP, "")
+    text.replace([GAP, NONE], "")
 }
 
 /// Whether marks are all that sets two paths apart. A mark can change a comparison, and so the result.
@@ -107,11 +111,27 @@ pub fn find(
     context: &Value,
     allowed: Allowed,
 ) -> Option<&'static str> {
-    visible(path.source(), rendered, allowed).or_else(|| {
-        let marked = value::display(&with_marks(true, || path.evaluate(context)).ok()?);
-        let mut names = marked.split('/').filter(|name| name.contains(GAP));
-        names.find_map(|name| as_gap(&unmarked(name))).filter(|_| is_same_path(&marked, rendered))
-    })
+    visible(path.source(), rendered, allowed)
+        .or_else(|| marked(path, rendered, context)?.split('/').find_map(as_marked_gap))
+}
+
+/// The same for the last component alone, which makes the path name the folder above.
+pub fn find_last(path: &Text, rendered: &str, context: &Value) -> Option<&'static str> {
+    as_marked_gap(marked(path, rendered, context)?.trim_end_matches('/').rsplit('/').next()?)
+}
+
+/// Whether a value that is none has put the word `null` into the path.
+pub fn holds_none(path: &Text, rendered: &str, context: &Value) -> bool {
+    rendered.contains("null") && marked(path, rendered, context).is_some_and(|it| it.contains(NONE))
+}
+
+fn marked(path: &Text, rendered: &str, context: &Value) -> Option<String> {
+    let marked = value::display(&with_marks(true, || path.evaluate(context)).ok()?);
+    is_same_path(&marked, rendered).then_some(marked)
+}
+
+fn as_marked_gap(name: &str) -> Option<&'static str> {
+    as_gap(&unmarked(name)).filter(|_| name.contains(GAP))
 }
 
 fn as_gap(name: &str) -> Option<&'static str> {

@@ -38,6 +38,10 @@ pub(crate) struct Asked {
 }
 
 impl Asked {
+    pub fn is_empty(&self) -> bool {
+        self.mode.is_none() && self.owner.is_none() && self.group.is_none()
+    }
+
     pub async fn evaluate(task: &Task, attributes: &sortie_plan::Attributes) -> Result<Self, Halt> {
         let (owner, group) =
             (optional(task, &attributes.owner).await?, optional(task, &attributes.group).await?);
