@@ -32,6 +32,7 @@ mod environment;
 mod error;
 mod event;
 mod executor;
+mod git;
 mod hash;
 mod identity;
 mod job;

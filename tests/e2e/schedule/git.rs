@@ -233,6 +233,8 @@ fn submodules_are_checked_out_or_the_commit_is_rejected() {
     let mut daemon = team.daemon();
     team.wait_for_word(&mut daemon, "whole");
     assert_eq!([team.served("page"), team.served("theme/page")], ["pinned", "dark"]);
+    let host = team.fleet.host("host1");
+    assert_eq!(host.sh(&format!("find {}/site -name .git", host.home().display())), "");
 
     team.commit_page("work/plans/site", "never pushed");
     let unpushed = team.push(MIRROR, "unpushed");
@@ -244,7 +246,11 @@ fn submodules_are_checked_out_or_the_commit_is_rejected() {
     assert_eq!(team.served("page"), "never pushed");
 
     std::fs::remove_file(team.project.path("work/.gitmodules")).unwrap();
-    team.wait_for_rejection(&mut daemon, &team.push(MIRROR, "nameless"), "has no URL");
+    let nameless = team.push(MIRROR, "nameless");
+    team.wait_for_rejection(&mut daemon, &nameless, "has no URL");
+    team.wait_for_rejection(&mut daemon, &team.push(MIRROR, "again"), "has no URL");
+    assert!(!team.repository().join("commits").join(nameless).exists());
+    assert!(!team.repository().join("saved").exists());
 }
 
 #[test]
@@ -254,14 +260,18 @@ fn lfs_files_are_fetched_or_the_commit_is_rejected() {
     team.git("lfs install --skip-repo");
     team.git("-C work lfs track plans/site/*");
     team.project.write("work/plans/site/page", "large");
+    team.project.write("work/.lfsconfig", "[lfs]\nfetchexclude = plans\n");
     let commit = team.push(MIRROR, "fetched");
     assert!(team.git("-C work show HEAD:plans/site/page").contains("oid sha256"));
 
-    let daemon = team.project.sortie(["schedule", "run"]).args(SOURCE);
-    let mut daemon = daemon.env("GIT_LFS_SKIP_SMUDGE", "1").spawn();
-    team.wait_for_rejection(&mut daemon, &commit, "plans/site/page is only a Git LFS pointer");
-    daemon.kill();
-    let mut daemon = team.daemon();
+    // The daemon's account has not run `git lfs install`, and at first the file is not on the server.
+    team.git("config --global --remove-section filter.lfs");
+    let (objects, away) = (team.project.path("origin.git/lfs"), team.project.path("away"));
+    std::fs::rename(&objects, &away).unwrap();
+    let mut daemon =
+        team.project.sortie(["schedule", "run", "--poll", "300ms"]).args(SOURCE).spawn();
+    team.wait_for_rejection(&mut daemon, &commit, "git lfs pull failed");
+    team.project.command("cp").arg("-RT").args([away, objects]).run().success();
     team.wait_for_word(&mut daemon, "fetched");
     assert_eq!(team.served("page"), "large");
 }
@@ -285,4 +295,45 @@ fn what_a_run_fetched_outlasts_its_checkout() {
     let saved = saved.map(|it| it.path()).find(|it| it.to_string_lossy().contains(&first)).unwrap();
     assert_eq!(team.project.read(saved.join("plans/backups/host1/dump")), "rows\n");
     assert!(!saved.join("plans/job.yaml").exists());
+}
+
+#[test]
+fn a_checkout_in_force_that_lacks_a_submodule_goes_on_and_is_completed_in_place() {
+    let team = Team::new();
+    team.commit_page("site", "pinned");
+    team.commit_page("private", "unread");
+    team.git("-C work submodule --quiet add ../site plans/site");
+    team.git("-C work submodule --quiet add ../private private");
+    team.git("-C work config --file .gitmodules submodule.private.update none");
+    std::fs::remove_dir_all(team.project.path("private")).unwrap();
+    let commit = team.push(PLAN, "word");
+    let mut daemon = team.daemon();
+    team.wait_for_word(&mut daemon, "word");
+    daemon.kill();
+
+    // A checkout as format 1 has it, with a file that a run fetched. The submodule is out of reach.
+    let checkout = team.repository().join("commits").join(&commit);
+    let site = checkout.join("plans/site");
+    let bare = format!("--git-dir={}", team.repository().join("repository").display());
+    std::fs::remove_dir_all(checkout.with_extension("modules")).unwrap();
+    std::fs::remove_file(site.join("page")).unwrap();
+    team.git(&format!("{bare} worktree prune"));
+    for name in
+        team.git(&format!("{bare} for-each-ref --format=%(refname) refs/sortie/modules")).lines()
+    {
+        team.git(&format!("{bare} update-ref -d {name}"));
+    }
+    team.git(&format!("{bare} gc --quiet --prune=now"));
+    team.project.write(checkout.with_extension("lock"), "\0");
+    team.project.write(checkout.join("plans/dump"), "rows");
+    std::fs::rename(team.project.path("site"), team.project.path("away")).unwrap();
+
+    let mut daemon = team.daemon();
+    team.wait_for_rejection(&mut daemon, &commit, "the submodule plans/site");
+    team.wait_for_word(&mut daemon, "word");
+    team.wait_for_word(&mut daemon, "word");
+    std::fs::rename(team.project.path("away"), team.project.path("site")).unwrap();
+    daemon.wait_for_output(&format!("commit {commit} of"));
+    assert_eq!(team.project.read(site.join("page")), "pinned");
+    assert_eq!(team.project.read(checkout.join("plans/dump")), "rows");
 }

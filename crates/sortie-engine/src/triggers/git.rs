@@ -48,7 +48,7 @@ enum GitError {
     Submodule(String, Box<GitError>),
     #[error(".gitmodules has no URL for it")]
     NoUrl,
-    #[error("{0} is only a Git LFS pointer: install git-lfs, and run `git lfs install`")]
+    #[error("{0} is only a Git LFS pointer, also after `git lfs pull`")]
     Pointer(String),
 }
 
@@ -98,13 +98,12 @@ impl Follower {
         let mut timeout = if current.is_some() { RESTART_TIMEOUT } else { TIMEOUT };
         let (mut said, mut published, mut alerted, mut outage) = (None, None, None, None);
         loop {
-            let in_force = current
-                .as_ref()
-                .and_then(|catalog| Some(catalog.checkout.as_ref()?.commit.clone()));
-            let fault = self
-                .update(in_force.as_deref(), timeout)
-                .map(|newer| current = newer.or(current.take()))
-                .err();
+            let checkout = current.as_ref().and_then(|catalog| catalog.checkout.as_ref());
+            let in_force = checkout.map(|it| it.commit.clone());
+            // One that lacks a part stays in force, and is tried again like a new commit.
+            let settled = in_force.as_deref().filter(|_| checkout.is_some_and(|it| it.is_whole()));
+            let fault =
+                self.update(settled, timeout).map(|newer| current = newer.or(current.take())).err();
             if let Some(catalog) = &mut current {
                 catalog.rejected = usize::from(fault.is_some());
                 let state = (catalog.folder.clone(), catalog.rejected);
@@ -180,10 +179,6 @@ impl Follower {
         Repository { folder: self.folder(), url: self.remote.url.clone() }
     }
 
-    fn check_out(&self, commit: &str) -> Result<Checkout, GitError> {
-        self.repository().check_out(commit, &|folder| self.log_saved(folder))
-    }
-
     fn log_saved(&self, folder: &Path) {
         let message = format!("the files that runs left in a checkout are in {}", folder.display());
         (self.log)(Line::new(Level::Warning, "files_saved", message));
@@ -199,24 +194,25 @@ impl Follower {
         let commit =
             fs::read_to_string(self.remote.last_good_file(self.journal.folder(), &self.paths))
                 .ok()?;
-        let checkout = self.check_out(&commit).ok()?;
+        let checkout = self.repository().check_out(&commit).ok()?;
         let (plans, _) = catalog::load_all(&self.paths_in(&checkout.folder));
         Some(self.catalog(checkout, &plans))
     }
 
-    /// Fetches, and returns the catalog of a newer commit that passes.
+    /// Fetches, and returns the catalog of a commit other than `settled`, if it passes.
     fn update(
         &self,
-        in_force: Option<&str>,
+        settled: Option<&str>,
         timeout: Duration,
     ) -> Result<Option<Catalog>, GitError> {
         let _lock = self.lock()?;
         let commit = self.repository().fetch(&self.remote.reference, timeout)?;
-        if in_force == Some(&commit) {
+        if settled == Some(&commit) {
             return Ok(None);
         }
-        let checkout = self.check_out(&commit)?;
+        let checkout = self.repository().check_out(&commit)?;
         self.prune()?;
+        self.repository().complete(&checkout)?;
         let plans = self.check(&checkout).map_err(|problems| {
             GitError::Check(
                 commit.clone(),

@@ -3,16 +3,11 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use super::local::Content;
-use super::look::path_of;
 use super::survey::{Local, Tree};
 use crate::event::Failure;
-
-const LFS_VERSION: &[u8] = b"version https://git-lfs.github.com/spec/v1";
-/// The specification of Git LFS keeps a pointer below 1,024 bytes, and its digest alone takes 64.
-const LFS_SIZES: std::ops::Range<u64> = 100..1024;
+use crate::git;
 
 /// It blocks.
 pub(super) fn refuse_placeholders(root: &Path, tree: &Tree) -> Result<(), Failure> {
@@ -33,8 +28,9 @@ pub(super) fn refuse_placeholders(root: &Path, tree: &Tree) -> Result<(), Failur
     if empty.is_empty() {
         return Ok(());
     }
-    let recorded = gitlinks(root).unwrap_or_default();
-    match empty.iter().find(|&folder| recorded.contains(folder) || is_declared(folder)) {
+    let mut submodules = declared_above(&empty)?;
+    submodules.extend(gitlinks(root).into_iter().flatten());
+    match empty.iter().find(|&folder| submodules.contains(folder)) {
         Some(folder) => {
             let message =
                 format!("{} is a git submodule that is not checked out", folder.display());
@@ -46,12 +42,8 @@ pub(super) fn refuse_placeholders(root: &Path, tree: &Tree) -> Result<(), Failur
 }
 
 fn is_lfs_pointer(content: &Content) -> Result<bool, Failure> {
-    if !LFS_SIZES.contains(&content.size()) {
-        return Ok(false);
-    }
-    let bytes = content.bytes_now()?;
-    let mut lines = bytes.split(|&byte| byte == b'\n');
-    Ok(bytes.starts_with(LFS_VERSION) && lines.any(|line| line.starts_with(b"oid sha256:")))
+    Ok(git::LFS_POINTER_SIZES.contains(&content.size())
+        && git::is_lfs_pointer(&content.bytes_now()?))
 }
 
 /// A checkout that was cut short leaves only `.git`.
@@ -59,14 +51,20 @@ fn is_empty(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|all| all.flatten().all(|entry| entry.file_name() == ".git"))
 }
 
-/// Whether a `.gitmodules` above it names it. An archive of a repository has that, and no index.
-fn is_declared(folder: &Path) -> bool {
-    folder.ancestors().skip(1).any(|top| {
-        let modules = fs::read_to_string(top.join(".gitmodules")).unwrap_or_default();
-        modules.lines().filter_map(|line| line.split_once('=')).any(|(key, path)| {
-            key.trim() == "path" && top.join(path.trim().trim_matches('"')) == folder
-        })
-    })
+/// The submodules that each `.gitmodules` above `folders` names. An archive of a repository has
+/// that, and no index.
+fn declared_above(folders: &[PathBuf]) -> Result<HashSet<PathBuf>, Failure> {
+    let tops: HashSet<_> = folders.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
+    let mut submodules = HashSet::new();
+    for top in tops {
+        let declared = git::declared(top).map_err(|error| {
+            let file = top.join(".gitmodules");
+            Failure::action(format!("git could not read {}: {error}", file.display()))
+                .help("it tells whether an empty folder is a submodule that is not checked out")
+        })?;
+        submodules.extend(declared.keys().map(|path| top.join(path)));
+    }
+    Ok(submodules)
 }
 
 /// The submodules that git's index has at `root` or under it, which `.gitmodules` may lack.
@@ -77,14 +75,6 @@ fn gitlinks(root: &Path) -> Option<HashSet<PathBuf>> {
         true => (root.parent()?, root.file_name()?),
         false => (root.as_path(), ".".as_ref()),
     };
-    let listing = Command::new("git")
-        .args(["--literal-pathspecs", "ls-files", "--stage", "-z", "--"])
-        .arg(name)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    let links = listing.stdout.split(|&byte| byte == 0).filter(|row| row.starts_with(b"160000 "));
-    let names = links.filter_map(|row| row.splitn(2, |&byte| byte == b'\t').nth(1));
-    Some(names.map(|name| folder.join(path_of(name))).collect())
+    let links = git::gitlinks(git::command().current_dir(folder), name).ok()?;
+    Some(links.iter().map(|link| folder.join(&link.path)).collect())
 }

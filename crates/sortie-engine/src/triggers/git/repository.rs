@@ -1,27 +1,90 @@
 //! The scheduler's copy of a repository, and a whole checkout of each commit that is in use.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use super::GitError;
 use crate::bounded;
+use crate::git::{self, Gitlink};
 use crate::triggers::order::lock_file;
 use crate::triggers::stable_hash;
 
 pub(super) const TIMEOUT: Duration = Duration::from_mins(10);
 const FETCHED: &str = "refs/sortie/fetched";
-/// The length of a checkout's lock file once it is whole. At 1, it may lack its submodules.
+/// The length of a checkout's lock file once it has the commit's own files, and runs may use it.
+const CHECKED_OUT: u64 = 1;
+/// The same, once it also has its submodules and its Git LFS files.
 const WHOLE: u64 = 2;
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
 
 /// A commit's files. They are not pruned while this lives.
 pub(in crate::triggers) struct Checkout {
     pub commit: String,
     pub(super) folder: PathBuf,
-    _in_use: File,
+    in_use: File,
+}
+
+impl Checkout {
+    pub(super) fn is_whole(&self) -> bool {
+        self.in_use.metadata().is_ok_and(|lock| lock.len() == WHOLE)
+    }
+}
+
+/// The files of a commit, or of one of its submodules.
+struct Tree {
+    folder: PathBuf,
+    /// The folder that has its `.git`. A submodule's is kept apart, so that `copy` does not send it.
+    worktree: PathBuf,
+    /// Where the checkout's submodules have theirs.
+    modules: PathBuf,
+}
+
+impl Tree {
+    fn top(folder: &Path) -> Self {
+        Self {
+            folder: folder.into(),
+            worktree: folder.into(),
+            modules: folder.with_extension("modules"),
+        }
+    }
+
+    fn submodule(&self, path: &str) -> Self {
+        let folder = self.folder.join(path);
+        let name = folder.strip_prefix(self.modules.with_extension("")).unwrap_or(&folder);
+        let worktree = self.modules.join(format!("{:016x}", stable_hash(&name.to_string_lossy())));
+        Self { folder, worktree, modules: self.modules.clone() }
+    }
+
+    fn git(&self) -> Command {
+        let mut git = git::command();
+        git.current_dir(&self.folder).arg("--git-dir").arg(self.worktree.join(".git"));
+        // A service's account has seldom run `git lfs install`.
+        git.args(["--work-tree=.", "-c", "filter.lfs.clean=git-lfs clean -- %f"]);
+        git
+    }
+
+    fn list(&self, arguments: &[&str]) -> Result<Vec<String>, GitError> {
+        git::records(self.git().args(["ls-files", "-z"]).args(arguments))
+            .map_err(|error| GitError::Git("ls-files", error))
+    }
+
+    fn submodules(&self) -> Result<Vec<Gitlink>, GitError> {
+        git::gitlinks(&mut self.git(), ".".as_ref())
+            .map_err(|error| GitError::Git("ls-files", error))
+    }
+
+    /// git writes the index last, so without one it was cut short.
+    fn has_files(&self) -> bool {
+        self.list(&[]).is_ok_and(|files| !files.is_empty())
+    }
+
+    fn delete(&self) -> std::io::Result<()> {
+        [&self.modules, &self.folder]
+            .into_iter()
+            .filter(|it| it.exists())
+            .try_for_each(fs::remove_dir_all)
+    }
 }
 
 /// One bare repository holds the objects of the submodules too, so each is downloaded once.
@@ -47,19 +110,30 @@ impl Repository {
         self.resolve(FETCHED)
     }
 
-    /// Files that runs left in an earlier checkout of the commit go to `saved`, as in [`Self::remove`].
-    pub fn check_out(&self, commit: &str, saved: &dyn Fn(&Path)) -> Result<Checkout, GitError> {
+    /// The commit's own files, which [`Self::complete`] adds to.
+    pub fn check_out(&self, commit: &str) -> Result<Checkout, GitError> {
         let folder = self.checkout_folder(commit);
         let in_use = lock_file(&folder.with_extension("lock"))?;
         in_use.lock_shared()?;
         // The lock file gets its length last, so a checkout that was cut short is made again.
-        if in_use.metadata()?.len() != WHOLE || !folder.is_dir() {
-            self.remove(commit, &in_use, saved)?;
-            self.add_tree(&self.url, commit, &folder)
+        if in_use.metadata()?.len() < CHECKED_OUT || !folder.is_dir() {
+            in_use.set_len(0)?;
+            Tree::top(&folder).delete()?;
+            self.add_worktree(&self.url, commit, &folder, "--checkout")
                 .map_err(|error| GitError::Incomplete(commit.to_owned(), Box::new(error)))?;
-            in_use.set_len(WHOLE)?;
+            in_use.set_len(CHECKED_OUT)?;
         }
-        Ok(Checkout { commit: commit.to_owned(), folder, _in_use: in_use })
+        Ok(Checkout { commit: commit.to_owned(), folder, in_use })
+    }
+
+    /// Adds what a checkout lacks, in place, since runs may be using it.
+    pub fn complete(&self, checkout: &Checkout) -> Result<(), GitError> {
+        if !checkout.is_whole() {
+            self.complete_tree(&self.url, &Tree::top(&checkout.folder))
+                .map_err(|error| GitError::Incomplete(checkout.commit.clone(), Box::new(error)))?;
+            checkout.in_use.set_len(WHOLE)?;
+        }
+        Ok(())
     }
 
     /// Removes a checkout. What runs wrote in it, as with `fetch`, first moves to a new folder, and
@@ -70,7 +144,7 @@ impl Repository {
             return Ok(());
         }
         let was_used = lock.metadata()?.len() > 0;
-        let written = if was_used { written_in(&folder)? } else { Vec::new() };
+        let written = if was_used { written_in(&Tree::top(&folder))? } else { Vec::new() };
         if !written.is_empty() {
             let parent = self.folder.join("saved");
             fs::create_dir_all(&parent)?;
@@ -84,7 +158,7 @@ impl Repository {
             }
         }
         lock.set_len(0)?;
-        Ok(fs::remove_dir_all(folder)?)
+        Ok(Tree::top(&folder).delete()?)
     }
 
     /// Lets git forget the checkouts that have been removed.
@@ -92,26 +166,66 @@ impl Repository {
         self.git(&self.url, "worktree", &["prune"], TIMEOUT).map(drop)
     }
 
-    /// Checks out a commit of `url` with its submodules, and makes sure that it has its LFS files.
-    fn add_tree(&self, url: &str, commit: &str, folder: &Path) -> Result<(), GitError> {
+    fn add_worktree(
+        &self,
+        url: &str,
+        commit: &str,
+        folder: &Path,
+        how: &str,
+    ) -> Result<(), GitError> {
         let path = folder.to_string_lossy();
-        let arguments = ["add", "--quiet", "--force", "--force", "--detach", &path, commit];
-        self.git(url, "worktree", &arguments, TIMEOUT)?;
-        if let Some(path) = list(folder, &[":(attr:filter=lfs)"])?
-            .into_iter()
-            .find(|it| is_pointer(&folder.join(it)))
-        {
-            return Err(GitError::Pointer(path));
+        let arguments = ["add", "--quiet", "--force", "--force", "--detach", how, &path, commit];
+        self.git(url, "worktree", &arguments, TIMEOUT).map(drop)
+    }
+
+    /// Gives a checkout of `url` its LFS files and its submodules.
+    fn complete_tree(&self, url: &str, tree: &Tree) -> Result<(), GitError> {
+        if first_pointer(tree)?.is_some() {
+            let mut pull = tree.git();
+            set_remote(&mut pull, url).args(["lfs", "pull", "--include=", "--exclude=", "sortie"]);
+            bounded::run(&mut pull, b"", TIMEOUT)
+                .map_err(|error| GitError::Git("lfs pull", error))?;
+            if let Some(path) = first_pointer(tree)? {
+                return Err(GitError::Pointer(path));
+            }
         }
-        for (commit, path) in submodules(folder)? {
-            let add = || {
-                let url = submodule_url(url, &configured_url(folder, &path)?);
-                self.fetch_submodule(&url, &commit)?;
-                self.add_tree(&url, &commit, &folder.join(&path))
-            };
-            add().map_err(|error| GitError::Submodule(path.clone(), Box::new(error)))?;
+        let links = tree.submodules()?;
+        if links.is_empty() {
+            return Ok(());
+        }
+        let declared =
+            git::declared(&tree.folder).map_err(|error| GitError::Git("config", error))?;
+        for Gitlink { commit, path } in links {
+            let declared = declared.get(&path);
+            if declared.is_some_and(|it| it.is_skipped) {
+                continue;
+            }
+            let written = declared.and_then(|it| it.url.as_ref()).ok_or(GitError::NoUrl);
+            written
+                .and_then(|it| {
+                    self.add_submodule(&submodule_url(url, it), &commit, &tree.submodule(&path))
+                })
+                .map_err(|error| GitError::Submodule(path, Box::new(error)))?;
         }
         Ok(())
+    }
+
+    fn add_submodule(&self, url: &str, commit: &str, tree: &Tree) -> Result<(), GitError> {
+        if !tree.has_files() {
+            self.fetch_submodule(url, commit)?;
+            _ = fs::remove_dir_all(&tree.worktree);
+            self.add_worktree(url, commit, &tree.worktree, "--no-checkout")?;
+            let mut reset = tree.git();
+            set_remote(&mut reset, url).args([
+                "reset",
+                "--quiet",
+                "--hard",
+                "--no-recurse-submodules",
+            ]);
+            bounded::run(&mut reset, b"", TIMEOUT)
+                .map_err(|error| GitError::Git("reset", error))?;
+        }
+        self.complete_tree(url, tree)
     }
 
     fn fetch_submodule(&self, url: &str, commit: &str) -> Result<(), GitError> {
@@ -132,7 +246,7 @@ impl Repository {
         Ok(self.git(&self.url, "rev-parse", &arguments, TIMEOUT)?.trim().to_owned())
     }
 
-    /// Runs git in the bare repository, where `url` is the remote `sortie`, for Git LFS too.
+    /// Runs git in the bare repository.
     fn git(
         &self,
         url: &str,
@@ -140,62 +254,19 @@ impl Repository {
         arguments: &[&str],
         timeout: Duration,
     ) -> Result<String, GitError> {
-        let mut git = git();
-        git.arg("--git-dir").arg(self.folder.join("repository"));
-        git.arg("--config-env=remote.sortie.url=SORTIE_GIT_URL").env("SORTIE_GIT_URL", url);
-        git.args(["-c", "gc.autoDetach=false", "-c", "remote.lfsdefault=sortie"]);
+        let mut git = git::command();
+        set_remote(&mut git, url).arg("--git-dir").arg(self.folder.join("repository"));
         // Submodules are checked out here, whatever the user's settings ask of git.
-        git.args(["-c", "submodule.recurse=false", verb]).args(arguments);
+        git.args(["-c", "gc.autoDetach=false", "-c", "submodule.recurse=false", verb])
+            .args(arguments);
         bounded::run(&mut git, b"", timeout).map_err(|error| GitError::Git(verb, error))
     }
 }
 
-fn git() -> Command {
-    let mut git = Command::new("git");
-    // Nobody is there to answer a question.
-    git.envs([
-        ("GIT_TERMINAL_PROMPT", "0"),
-        ("SSH_ASKPASS", "false"),
-        ("SSH_ASKPASS_REQUIRE", "force"),
-    ]);
-    git.env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    git
-}
-
-/// The records that a command with `-z` prints in a checkout.
-fn records(folder: &Path, verb: &'static str, arguments: &[&str]) -> Result<Vec<String>, GitError> {
-    let mut git = git();
-    git.current_dir(folder).args(["--git-dir=.git", "--work-tree=.", verb, "-z"]).args(arguments);
-    let printed =
-        bounded::run(&mut git, b"", TIMEOUT).map_err(|error| GitError::Git(verb, error))?;
-    Ok(printed.split_terminator('\0').map(str::to_owned).collect())
-}
-
-fn list(folder: &Path, arguments: &[&str]) -> Result<Vec<String>, GitError> {
-    records(folder, "ls-files", arguments)
-}
-
-/// The commit and the path of each, from lines such as `160000 COMMIT 0\tPATH`.
-fn submodules(folder: &Path) -> Result<Vec<(String, String)>, GitError> {
-    let submodule = |entry: &String| {
-        let (object, path) = entry.strip_prefix("160000 ")?.split_once('\t')?;
-        Some((object.split(' ').next()?.to_owned(), path.to_owned()))
-    };
-    Ok(list(folder, &["--stage"])?.iter().filter_map(submodule).collect())
-}
-
-/// What `.gitmodules` gives for the submodule at `path`.
-fn configured_url(folder: &Path, path: &str) -> Result<String, GitError> {
-    if !folder.join(".gitmodules").exists() {
-        return Err(GitError::NoUrl);
-    }
-    let records = records(folder, "config", &["--file=.gitmodules", "--list"])?;
-    let mut settings = records.iter().filter_map(|record| record.split_once('\n'));
-    let section = settings
-        .clone()
-        .find_map(|(key, value)| key.strip_suffix(".path").filter(|_| value == path));
-    let key = format!("{}.url", section.ok_or(GitError::NoUrl)?);
-    settings.rfind(|(name, _)| *name == key).map(|(_, url)| url.to_owned()).ok_or(GitError::NoUrl)
+/// Makes `url` the remote `sortie`, for Git LFS too.
+fn set_remote<'a>(git: &'a mut Command, url: &str) -> &'a mut Command {
+    git.arg("--config-env=remote.sortie.url=SORTIE_GIT_URL").env("SORTIE_GIT_URL", url);
+    git.args(["-c", "remote.lfsdefault=sortie"])
 }
 
 /// A URL that begins with `./` or `../` is relative to that of the repository that names it.
@@ -217,25 +288,27 @@ fn submodule_url(parent: &str, written: &str) -> String {
     }
 }
 
-fn is_pointer(path: &Path) -> bool {
-    let mut start = [0; LFS_POINTER.len()];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == LFS_POINTER
+fn first_pointer(tree: &Tree) -> Result<Option<String>, GitError> {
+    let is_pointer = |path: &Path| {
+        path.metadata().is_ok_and(|file| git::LFS_POINTER_SIZES.contains(&file.len()))
+            && fs::read(path).is_ok_and(|bytes| git::is_lfs_pointer(&bytes))
+    };
+    Ok(tree.list(&[":(attr:filter=lfs)"])?.into_iter().find(|it| is_pointer(&tree.folder.join(it))))
 }
 
 /// The files and folders of a checkout, and of its submodules, that are not as the commit has them.
-fn written_in(folder: &Path) -> Result<Vec<PathBuf>, GitError> {
-    let submodules = submodules(folder)?;
-    let mut listed = list(folder, &["--others", "--directory", "--no-empty-directory"])?;
+fn written_in(tree: &Tree) -> Result<Vec<PathBuf>, GitError> {
+    let mut listed = tree.list(&["--others", "--directory", "--no-empty-directory"])?;
     // git counts a file that was deleted as modified.
-    listed
-        .extend(list(folder, &["--modified"])?.into_iter().filter(|it| folder.join(it).is_file()));
+    listed.extend(
+        tree.list(&["--modified"])?.into_iter().filter(|it| tree.folder.join(it).is_file()),
+    );
     let mut written: Vec<_> = listed.iter().map(|path| path.trim_end_matches('/').into()).collect();
-    for (_, path) in submodules {
-        let inner = folder.join(&path);
-        if inner.join(".git").exists() {
+    for Gitlink { path, .. } in tree.submodules()? {
+        let inner = tree.submodule(&path);
+        if inner.has_files() {
             written.extend(written_in(&inner)?.iter().map(|it| Path::new(&path).join(it)));
-        } else if inner.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        } else if inner.folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             written.push(path.into());
         }
     }
