@@ -11,6 +11,10 @@ use sortie_engine::{Event, Journal};
 use sortie_fleet::{Fleet, Sudo, require};
 use sortie_tests::{Project, Signal, repository};
 
+/// A journal knows its plan by the whole path.
+const AT_MNT: [&str; 6] =
+    ["unshare", "--mount", "sh", "-c", r#"mount --bind . /mnt && exec "$@""#, "sh"];
+
 fn fixture(path: &str) -> PathBuf {
     repository().join("tests/fixtures/format-1").join(path)
 }
@@ -166,13 +170,35 @@ fn the_first_journal_opens_whole_and_its_runs_resume() {
         project.run(["runs"]).success().stdout_has(id);
         project.run(["report", id]).success().stdout_has("web2");
         if let Some(expected) = resumed {
-            // The journal knows the plan by its whole path.
-            let at_mnt =
-                ["unshare", "--mount", "sh", "-c", r#"mount --bind . /mnt && exec "$@""#, "sh"];
-            project.sortie(["resume", id, "-c", "1"]).under(at_mnt).run().success();
+            project.sortie(["resume", id, "-c", "1"]).under(AT_MNT).run().success();
             assert_eq!(project.read("log"), expected);
         }
     }
+}
+
+#[test]
+fn a_stored_selector_that_would_be_refused_if_typed_keeps_its_meaning() {
+    const RUN: &str = "f30e814dbbcb";
+    let stored = || {
+        let project = project_from("../format-1-selectors").file("fixed", "");
+        let journal = std::fs::read(project.path("journal.db")).unwrap();
+        project.write(project.state().join("journal.db"), journal);
+        project
+    };
+    for words in [&["run", "saved.plan"][..], &["resume", RUN]] {
+        let project = stored();
+        project.sortie(words).under(AT_MNT).run().success();
+        let mut log: Vec<_> = project.read("log").lines().map(str::to_owned).collect();
+        log.sort();
+        let expected = "all db2, all web1, all web2, all web3, late db2, late web1, late web2";
+        assert_eq!(log.join(", "), expected, "{words:?}");
+    }
+
+    let project = stored();
+    project.run(["run", "plan.yaml", "late=web"]).code(2).stderr_has("selector::ambiguous");
+    let added = "  - {targets: 'db, not canary', print: new}\n";
+    project.write("plan.yaml", project.read("plan.yaml") + added);
+    project.sortie(["resume", RUN]).under(AT_MNT).run().code(2).stderr_has("`db and not canary`");
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl ParamKind {
             }
             Self::Selector => {
                 let text = Vec::<String>::from_value(given)?.join(", ");
-                Selector::parse(&text, None)?;
+                Selector::parse_leniently(&text, None)?;
                 Ok(Value::from(text))
             }
         }

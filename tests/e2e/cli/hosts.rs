@@ -201,6 +201,19 @@ fn a_negation_in_a_list_is_refused_wherever_the_list_is_made() {
     ] {
         project.run(words).code(2).stderr_has("`web and not web2`").stderr_has("web or not web2");
     }
+    project.write(
+        "param.yaml",
+        "{params: {on: {type: selector}}, targets: '{{ params.on }}', steps: [{print: x}]}",
+    );
+    project.write("inventory.ini", "[web]\nweb[1:2] ansible_connection=local");
+    for words in [
+        &["exec", "web, not web2", "--", "true"][..],
+        &["run", "param.yaml", "on=web, not web2"],
+        &["run", "param.yaml", "on=all", "--only", "web", "--only", "not web2"],
+        &["run", "param.yaml", "on=all", "--skip", "web, not web2"],
+    ] {
+        project.run(words).code(2).stderr_has("`web and not web2`");
+    }
     std::fs::remove_file(project.path("inventory.ini")).unwrap();
     project.run(["check", "plan.yaml"]).code(2).stderr_has("selector::ambiguous");
 }

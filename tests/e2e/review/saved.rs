@@ -371,5 +371,6 @@ fn a_saved_plan_of_format_1_still_runs() {
     project
         .run(["run", "deploy.plan"])
         .code(2)
-        .stderr_has("the file files/www/index.html has changed");
+        .stderr_has("the file files/www/index.html has changed")
+        .stderr_has("another version of sortie saved it");
 }

@@ -50,3 +50,23 @@ fn daemons_share_a_plans_firings_only_if_they_have_the_same_hosts() {
     staging.kill();
     start_daemon(&project, &["plans", "-i", "production.ini"]).kill();
 }
+
+#[test]
+fn a_daemons_folder_counts_only_where_it_decides_the_inventory() {
+    let plan = "targets: all\nschedule: {cron: '@yearly'}\nsteps: [{ping: true}]";
+    let project = Project::new()
+        .file("bare/a.yaml", plan)
+        .file("own/a.yaml", &format!("inventory: ../inventory.ini\n{plan}"))
+        .file("set/plans/a.yaml", plan)
+        .file("set/sortie.toml", "inventory = ['../inventory.ini']")
+        .file("inventory.ini", "web1 ansible_connection=local")
+        .file("elsewhere/inventory.ini", "web2 ansible_connection=local");
+    let _first = start_daemon(&project, &["bare", "own", "set/plans"]);
+    let elsewhere = |path| project.sortie(["schedule", "run", path]).current_dir("elsewhere");
+    elsewhere("../bare").run().code(2).stderr_has("schedule::other_hosts");
+    for path in ["../own", "../set/plans"] {
+        let mut second = elsewhere(path).spawn();
+        second.wait_for_output("started; plans with a schedule");
+        second.kill();
+    }
+}

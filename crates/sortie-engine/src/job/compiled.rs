@@ -54,7 +54,11 @@ impl Compiled {
             &plan,
             &params,
             &Arc::new(inventory),
-            &CompileOptions { pinned: pinned.as_ref(), ..filters(&options)? },
+            &CompileOptions {
+                pinned: pinned.as_ref(),
+                was_accepted: recipe.is_saved,
+                ..filters(&options)?
+            },
         )?;
         Ok(Self { plan, params, options, retention: config.retention(), program, pinned })
     }
@@ -73,7 +77,8 @@ impl Compiled {
         facts: Option<&dyn Fn(HostId) -> Option<Value>>,
         pinned: Option<&Pinned>,
     ) -> Result<Arc<Program>, Diagnostics> {
-        let options = CompileOptions { facts, pinned, ..filters(&self.options)? };
+        let options =
+            CompileOptions { facts, pinned, was_accepted: true, ..filters(&self.options)? };
         sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions, Selector};
+use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
 use sortie_plan::{Params, Plan};
 use sortie_syntax::{Diagnostic, Source};
 
@@ -94,15 +94,24 @@ pub(super) fn sources(
         sources = plan.inventory(params)?.unwrap_or_default();
     }
     if sources.is_empty() {
-        sources =
-            config.inventory.iter().map(|argument| source(argument, &config.folder)).collect();
-    }
-    if sources.is_empty() {
-        let mut here =
-            DEFAULT_INVENTORIES.iter().map(|name| resolve(options.folder(), Path::new(name)));
-        sources.extend(here.find(|path| path.exists()).map(InventorySource::Path));
+        let (arguments, folder) = default_inventory(options, config);
+        sources = arguments.iter().map(|argument| source(argument, folder)).collect();
     }
     Ok(sources)
+}
+
+/// What is read if neither a flag nor the plan names hosts: arguments as for `-i`, and their folder.
+pub(crate) fn default_inventory<'a>(
+    options: &'a Options,
+    config: &'a Config,
+) -> (Vec<String>, &'a Path) {
+    if !config.inventory.is_empty() {
+        return (config.inventory.clone(), &config.folder);
+    }
+    let here = options.folder();
+    let found =
+        DEFAULT_INVENTORIES.into_iter().find(|name| resolve(here, Path::new(name)).exists());
+    (found.into_iter().map(str::to_owned).collect(), here)
 }
 
 /// What an `-i` means, as seen from `folder`.
@@ -129,10 +138,5 @@ pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Err
         })
     });
     let skip = options.skip.iter().filter_map(|filter| expand(filter).transpose());
-    let only: Vec<String> = only.collect::<Result<_, _>>()?;
-    // Several `--only` make one list, whose items may be ambiguous together.
-    if only.len() > 1 && only.iter().all(|text| Selector::parse(text, None).is_ok()) {
-        Selector::parse(&only.join(", "), None)?;
-    }
-    Ok((only, skip.collect::<Result<_, _>>()?))
+    Ok((only.collect::<Result<_, _>>()?, skip.collect::<Result<_, _>>()?))
 }

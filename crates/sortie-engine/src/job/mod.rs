@@ -103,25 +103,22 @@ impl Job {
     }
 
     pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
-        let job = Self::with_params(work, options, Given::Text)?;
+        let job = Self::from_recipe(Recipe::new(work, options)?, Given::Text)?;
         let ambiguities = &job.compiled.plan.ambiguities;
         if ambiguities.has_errors() { Err(ambiguities.clone().into()) } else { Ok(job) }
     }
 
     /// For a saved plan, whose params were accepted when it was saved.
     pub(crate) fn saved(work: Work, options: &Options) -> Result<Self, Error> {
-        Self::with_params(work, options, |text| Given::Stored(text.into()))
+        let recipe = Recipe { is_saved: true, ..Recipe::new(work, options)? };
+        Self::from_recipe(recipe, |text| Given::Stored(text.into()))
     }
 
-    fn with_params(
-        work: Work,
-        options: &Options,
-        given: fn(String) -> Given,
-    ) -> Result<Self, Error> {
-        let recipe = Recipe::new(work, options)?;
-        let given = options.params.iter().map(|(name, text)| (name.clone(), given(text.clone())));
-        let compile =
-            || Compiled::new(&recipe, recipe.load_plan()?, &given.collect::<Vec<_>>(), &[]);
+    fn from_recipe(recipe: Recipe, given: fn(String) -> Given) -> Result<Self, Error> {
+        let given =
+            recipe.options.params.iter().map(|(name, text)| (name.clone(), given(text.clone())));
+        let given: Vec<_> = given.collect();
+        let compile = || Compiled::new(&recipe, recipe.load_plan()?, &given, &[]);
         let compiled = compile().map_err(|error| recipe.explain(error))?;
         Ok(Self::assemble(new_run_id(), recipe, compiled))
     }

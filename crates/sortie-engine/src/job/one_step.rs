@@ -27,7 +27,7 @@ pub(super) fn exec(exec: &Exec) -> String {
 }
 
 pub(super) fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
-    Selector::parse(selector, None)?;
+    Selector::parse_leniently(selector, None)?;
     let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
     Plan::parse(Source::new(FILE, text), folder)
 }

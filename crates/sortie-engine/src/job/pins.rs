@@ -132,5 +132,5 @@ pub(crate) fn pin_included(
 }
 
 fn reads_facts(selector: &str) -> bool {
-    Selector::parse(selector, None).is_ok_and(|selector| selector.needs_facts().any())
+    Selector::parse_leniently(selector, None).is_ok_and(|selector| selector.needs_facts().any())
 }

@@ -44,6 +44,9 @@ pub(crate) struct Recipe {
     /// What later runs of the plan compare themselves with.
     #[serde(default)]
     pub footprint: Footprint,
+    /// It comes from a saved plan.
+    #[serde(skip)]
+    pub is_saved: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +80,7 @@ impl Recipe {
             departed: Vec::new(),
             remote_localhost: false,
             footprint: Footprint::default(),
+            is_saved: false,
         })
     }
 

@@ -270,7 +270,8 @@ impl Walk<'_> {
             excluded: node.excluded,
             targets: program.targets.get(&id).map(|selector| mask(selector)),
             targets_read_facts: (program.targets.get(&id)).is_some_and(|text| {
-                Selector::parse(text, None).is_ok_and(|selector| selector.needs_facts().any())
+                Selector::parse_leniently(text, None)
+                    .is_ok_and(|selector| selector.needs_facts().any())
             }),
             condition: step.condition.as_ref().map(|condition| mask(condition.source())),
             foreach: step.foreach.as_ref().map(|foreach| mask(&foreach.written())),

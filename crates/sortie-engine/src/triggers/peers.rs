@@ -5,19 +5,25 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sortie_inventory::InventorySource;
+use sortie_plan::{Params, absolute};
 use sortie_syntax::Diagnostic;
 
+use super::catalog;
 use super::daemon::{Daemon, Origin, system};
 use super::order::lock_file;
-use crate::config::resolve;
+use crate::config::{Config, resolve};
+use crate::job::inputs;
+use crate::options::Options;
 
 /// What a daemon runs, and where.
 #[derive(Serialize, Deserialize)]
 struct Scope {
     repository: Option<String>,
-    paths: Vec<PathBuf>,
-    /// All that decides its hosts.
-    hosts: serde_json::Value,
+    /// Each with the default inventory that its plans read, which may depend on the working folder.
+    paths: Vec<(PathBuf, Option<Vec<String>>)>,
+    /// The flags that decide its hosts.
+    flags: serde_json::Value,
 }
 
 impl Scope {
@@ -26,26 +32,53 @@ impl Scope {
             Origin::Git(remote, _) => (Some(remote.id()), Path::new("/")),
             Origin::Files => (None, options.folder()),
         };
-        let whole = |path: &Path| sortie_plan::absolute(&resolve(folder, path));
-        let mut inventories: Vec<_> =
-            options.inventories.iter().map(|it| whole(it.as_ref())).collect();
-        if inventories.is_empty() && options.hosts.is_empty() {
-            // The default inventory is looked for there.
-            inventories.push(folder.to_owned());
-        }
-        let inventories: Vec<_> = inventories.iter().map(|path| path.to_string_lossy()).collect();
-        let hosts = serde_json::json!([inventories, options.hosts, options.only, options.skip]);
-        Self { repository, paths: paths.iter().map(|path| whole(path)).collect(), hosts }
+        let paths = paths.iter().map(|path| {
+            let path = absolute(&resolve(folder, path));
+            let inventory = repository.is_none().then(|| default_inventory(options, &path));
+            (path, inventory.flatten())
+        });
+        let inventories = whole_names(&options.inventories, folder);
+        let flags = serde_json::json!([inventories, options.hosts, options.only, options.skip]);
+        Self { paths: paths.collect(), repository, flags }
     }
 
     fn conflicts_with(&self, other: &Self) -> bool {
-        let is_shared = |ours: &PathBuf| {
-            other.paths.iter().any(|theirs| ours.starts_with(theirs) || theirs.starts_with(ours))
-        };
+        let mut pairs =
+            self.paths.iter().flat_map(|ours| other.paths.iter().map(move |theirs| (ours, theirs)));
         self.repository == other.repository
-            && self.hosts != other.hosts
-            && self.paths.iter().any(is_shared)
+            && pairs.any(|((ours, our_default), (theirs, their_default))| {
+                let defaults = our_default.as_ref().zip(their_default.as_ref());
+                (ours.starts_with(theirs) || theirs.starts_with(ours))
+                    && (self.flags != other.flags || defaults.is_some_and(|(a, b)| a != b))
+            })
     }
+}
+
+/// None if the flags, or else all the plans at `path`, name their own hosts.
+fn default_inventory(options: &Options, path: &Path) -> Option<Vec<String>> {
+    if !options.inventories.is_empty() || !options.hosts.is_empty() {
+        return None;
+    }
+    let (plans, _) = catalog::load_all(&[path.to_owned()]);
+    let reader = match plans.iter().find(|it| matches!(it.inventory(&Params::new()), Ok(None))) {
+        Some(plan) => absolute(&plan.path),
+        // It stands for a plan that is put there later.
+        None if plans.is_empty() && path.is_dir() => path.join("plan.yaml"),
+        None if plans.is_empty() => path.to_owned(),
+        None => return None,
+    };
+    let config = Config::find(options, Some(&reader)).unwrap_or_default();
+    let (arguments, folder) = inputs::default_inventory(options, &config);
+    Some(whole_names(&arguments, folder))
+}
+
+/// Arguments of `-i`, spelled the same from any folder.
+fn whole_names(arguments: &[String], folder: &Path) -> Vec<String> {
+    let name = |argument: &String| match inputs::source(argument, folder) {
+        InventorySource::Path(path) => absolute(&path).to_string_lossy().into_owned(),
+        _ => argument.clone(),
+    };
+    arguments.iter().map(name).collect()
 }
 
 /// Makes the daemon known to later ones, for as long as the returned file is open.
@@ -57,7 +90,7 @@ pub(super) fn join(daemon: &Daemon, state_dir: &Path) -> Result<File, Diagnostic
             state_dir.display()
         );
         Diagnostic::error("schedule::other_hosts", message)
-            .help("give this daemon a SORTIE_STATE_DIR of its own, or the same folder, `-i`, `-H`, `--only` and `--skip`")
+            .help("give this daemon a SORTIE_STATE_DIR of its own, or the same inventory, `-H`, `--only` and `--skip`")
     })
 }
 

@@ -108,11 +108,29 @@ pub struct Selection {
 impl Selector {
     /// `span` is where the text is written, if it is in a file.
     pub fn parse(text: &str, span: Option<&Span>) -> Result<Selector, Diagnostic> {
+        Self::read(text, span, true)
+    }
+
+    /// Also takes what is easily misread, such as `web, not canary`, since a stored run or a saved
+    /// plan may hold it.
+    pub fn parse_leniently(text: &str, span: Option<&Span>) -> Result<Selector, Diagnostic> {
+        Self::read(text, span, false)
+    }
+
+    /// Refuses selectors that are sound alone, and ambiguous as one list.
+    pub fn check_list(texts: &[String]) -> Result<(), Diagnostic> {
+        if texts.len() > 1 && texts.iter().all(|text| Self::parse(text, None).is_ok()) {
+            Self::parse(&texts.join(", "), None)?;
+        }
+        Ok(())
+    }
+
+    fn read(text: &str, span: Option<&Span>, is_strict: bool) -> Result<Selector, Diagnostic> {
         let span = span.cloned().unwrap_or_else(|| Span::whole(&Source::new("selector", text)));
         // Exact places are known only if the text stands in the source as it is.
         let exact = span.text().find(text).map(|at| span.slice(at..at + text.len()));
         let place = |range| exact.as_ref().map_or_else(|| span.clone(), |exact| exact.slice(range));
-        Ok(Selector { text: text.into(), items: parse::parse(text, &place)?.into() })
+        Ok(Selector { text: text.into(), items: parse::parse(text, &place, is_strict)?.into() })
     }
 
     /// Several selectors as one, as if they were joined by commas.

@@ -24,15 +24,21 @@ struct Parser<'a> {
     scanner: Scanner<'a>,
     place: &'a dyn Fn(Range<usize>) -> Span,
     depth: usize,
+    /// Refuses what has a meaning, but most likely not the one that was meant.
+    is_strict: bool,
 }
 
-pub(super) fn parse(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Result<Items, Diagnostic> {
+pub(super) fn parse(
+    text: &str,
+    place: &dyn Fn(Range<usize>) -> Span,
+    is_strict: bool,
+) -> Result<Items, Diagnostic> {
     if text.trim().is_empty() {
         return Err(Diagnostic::error("selector::empty", "the selector is empty")
             .at(&place(0..text.len()), "here")
             .help("name a group or a host; `all` is every host"));
     }
-    let mut parser = Parser { scanner: Scanner::new(text), place, depth: 0 };
+    let mut parser = Parser { scanner: Scanner::new(text), place, depth: 0, is_strict };
     let items = parser.list()?;
     match parser.scanner.rest().chars().next() {
         None => Ok(items),
@@ -89,7 +95,7 @@ impl Parser<'_> {
             }
         }
         match negated {
-            Some((index, range)) if adding.len() > 1 => {
+            Some((index, range)) if self.is_strict && adding.len() > 1 => {
                 let negation = adding.remove(index);
                 Err(ambiguous(&adding, negation).at(&(self.place)(range), "here"))
             }
@@ -186,7 +192,7 @@ impl Parser<'_> {
         }
         // A padded number is part of a name, and as a position it would pick other hosts.
         let is_padded = |number: &str| number.len() > 1 && number.starts_with('0');
-        if subscript.split(|c: char| !c.is_ascii_digit()).any(is_padded) {
+        if self.is_strict && subscript.split(|c: char| !c.is_ascii_digit()).any(is_padded) {
             return Err(self.error("a position has no leading zero", start..self.scanner.at).help(
                 "write a range of names as web[01-20]; `[1:3]` picks from a group by position",
             ));

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use sortie_inventory::{Selector, fold};
 use sortie_syntax::{Diagnostic, Span};
 
-use super::{Draft, MAX_TASKS, too_many_tasks};
+use super::{CompileOptions, Draft, MAX_TASKS, too_many_tasks};
 use crate::{Graph, HostId, StepId};
 
 /// What a selector makes of the inventory.
@@ -39,6 +39,29 @@ impl Filters {
 }
 
 impl Draft<'_> {
+    /// Refuses a selector that is easily misread, unless a saved plan or a resumed run brings it.
+    pub(super) fn check_selectors(&mut self) {
+        let CompileOptions { only, pinned, was_accepted, .. } = self.options;
+        if *was_accepted {
+            return;
+        }
+        let mut checked = vec![if pinned.is_some() { Ok(()) } else { Selector::check_list(only) }];
+        for (&step, text) in &self.targets {
+            let is_pinned = pinned.is_some_and(|it| it.contains_key(&self.steps[step.index()].key));
+            if let Some(text) = text.as_ref().filter(|_| !is_pinned) {
+                checked.push(Selector::parse(text, Some(self.targets_span(step))).map(drop));
+            }
+        }
+        for result in checked {
+            self.hosts_known &= self.ok(result).is_some();
+        }
+    }
+
+    fn targets_span(&self, step: StepId) -> &Span {
+        let written = self.written(step);
+        written.targets.as_ref().map_or(&written.step.span, |arg| arg.span())
+    }
+
     pub(super) fn select_hosts(&mut self) {
         if !self.hosts_known {
             return;
@@ -84,8 +107,9 @@ impl Draft<'_> {
         if arguments.is_empty() {
             return Matched::default();
         }
-        let selectors: Result<Vec<_>, _> =
-            arguments.iter().map(|text| Selector::parse(text, None)).collect();
+        let is_stored = self.options.was_accepted || self.options.pinned.is_some();
+        let parse = if is_stored { Selector::parse_leniently } else { Selector::parse };
+        let selectors: Result<Vec<_>, _> = arguments.iter().map(|text| parse(text, None)).collect();
         let matched = selectors.map(Selector::union).and_then(|any| match self.options.pinned {
             Some(_) => self.matched(&any.without_missing(&self.inventory)),
             None => self.matched(&any),
@@ -126,8 +150,7 @@ impl Draft<'_> {
                 names.iter().filter_map(|name| self.inventory.find(name)).collect();
             return Some(hosts.into_iter().collect());
         }
-        let written = self.written(step);
-        let span = written.targets.as_ref().map_or(&written.step.span, |arg| arg.span()).clone();
+        let span = self.targets_span(step).clone();
         let text = match self.targets.get(&step) {
             Some(text) => text.clone()?,
             None if self.options.included => "all".to_owned(),
@@ -138,7 +161,7 @@ impl Draft<'_> {
                 return self.ok(Err(problem.at(&span, "").help(help)));
             }
         };
-        let selector = self.ok(Selector::parse(&text, Some(&span)))?;
+        let selector = self.ok(Selector::parse_leniently(&text, Some(&span)))?;
         let matched = self.matched(&selector);
         let Matched { sure, unsure } = self.ok(matched)?;
 

@@ -33,7 +33,8 @@ impl Draft<'_> {
         }
         // A selector that can't be worked out here was written for another inventory.
         let text = targets.get(&constants::context(&scope.plan, &scope.params)).ok()?.join(", ");
-        let selection = Selector::parse(&text, None).ok()?.select(&self.inventory).ok()?;
+        let selection =
+            Selector::parse_leniently(&text, None).ok()?.select(&self.inventory).ok()?;
         let meant: HashSet<_> = selection.hosts.iter().chain(&selection.undecided).collect();
         let outside = node.hosts.iter().filter(|host| !meant.contains(host));
         let names = fold(outside.map(|&host| self.inventory.name(host)));

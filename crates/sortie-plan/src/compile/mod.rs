@@ -54,6 +54,8 @@ pub struct CompileOptions<'a> {
     /// For a plan included with `inventory`: it runs on `all`, and its header is ignored as for any
     /// included plan, but its own limits hold.
     pub included: bool,
+    /// It has compiled before, as a saved plan has, so a selector that is easily misread keeps its meaning.
+    pub was_accepted: bool,
 }
 
 pub fn compile(
@@ -112,6 +114,7 @@ fn build(
     };
     draft.flatten(plan, params);
     draft.filter_steps();
+    draft.check_selectors();
     draft.select_hosts();
     draft.check_included_targets();
     draft.mark_sendable_ahead();

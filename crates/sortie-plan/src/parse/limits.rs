@@ -38,14 +38,8 @@ impl Reader {
     fn targets(&mut self, node: Option<&Node>) -> Option<Arg<Vec<String>>> {
         self.not_empty(node);
         let targets = self.arg::<Vec<String>>(node, Role::Constant)?;
-        let mut all_parse = true;
         for (text, node) in targets.fixed().into_iter().flatten().zip(several(node)) {
-            all_parse &=
-                self.ok(Selector::parse(text, Some(&node.span_of(0..text.len())))).is_some();
-        }
-        // Items that are sound alone may be ambiguous together.
-        if let Some(items) = targets.fixed().filter(|items| all_parse && items.len() > 1) {
-            self.ok(Selector::parse(&items.join(", "), Some(targets.span())));
+            self.ok(Selector::parse_leniently(text, Some(&node.span_of(0..text.len()))));
         }
         Some(targets)
     }

@@ -105,6 +105,7 @@ fn select(
     console: &Console,
 ) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
     let selector = Selector::parse(text, None)?;
+    Selector::check_list(&options.only)?;
     let any_of = |texts: &[String]| {
         let each = texts.iter().map(|text| Selector::parse(text, None));
         let each = each.collect::<Result<Vec<_>, _>>()?;

@@ -24,6 +24,7 @@ use request::Request;
 const KIND: &str = "sortie saved plan";
 /// A reader ignores fields that it doesn't know, so a new one that binds the run needs a new format.
 const FORMAT: u64 = 1;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CHECKSUM: &str = "checksum";
 const MAX_BYTES: u64 = 256 << 20;
 const SAVE_AGAIN: &str = "review the plan as it is now, and save it again with `sortie plan --out`";
@@ -33,6 +34,9 @@ pub(crate) struct SavedPlan {
     kind: String,
     format: u64,
     saved_at: Timestamp,
+    /// The version of sortie, if the file tells.
+    #[serde(default)]
+    saved_by: Option<String>,
     /// The way from this file's folder to the top of the project, when it was saved.
     project: PathBuf,
     #[serde(flatten)]
@@ -56,6 +60,7 @@ impl SavedPlan {
             kind: KIND.to_owned(),
             format: FORMAT,
             saved_at: Timestamp::now(),
+            saved_by: Some(VERSION.to_owned()),
             project: relative(path.parent().unwrap_or(&path), &places.root),
             request: Request::of(job, &places)?,
             inputs: Inputs::of(job.compiled(), review, &places, salt, &path, &mut uploads)?,
@@ -129,7 +134,7 @@ impl SavedPlan {
         let mut differences = self.inputs.differences(&now, compiled, &places);
         differences.extend(self.request.cap_difference(&compiled.options));
         if !differences.is_empty() {
-            return Err(stale(differences).into());
+            return Err(self.stale(differences).into());
         }
         job.reviewed = uploads.into_reviewed();
         Ok(job)
@@ -154,25 +159,33 @@ impl SavedPlan {
     fn explain(&self, error: Error, places: &Places) -> Diagnostics {
         let edited = self.inputs.edited_plans(places);
         if !edited.is_empty() {
-            return stale(edited);
+            return self.stale(edited);
         }
         let mut problems = error.into_diagnostics();
-        problems.extend(stale(vec![
-            "the inventory, or a file that the plan uses, has changed".to_owned(),
-        ]));
+        problems.extend(
+            self.stale(vec!["the inventory, or a file that the plan uses, has changed".to_owned()]),
+        );
         problems
     }
-}
 
-fn stale(differences: Vec<String>) -> Diagnostics {
-    let mut problems = Diagnostics::new();
-    let last = differences.len();
-    for (number, difference) in (1..).zip(differences) {
-        let problem =
-            Diagnostic::error("saved::stale", format!("since the plan was saved, {difference}"));
-        problems.push(if number == last { problem.help(SAVE_AGAIN) } else { problem });
+    fn stale(&self, differences: Vec<String>) -> Diagnostics {
+        let help = match self.saved_by.as_deref() {
+            Some(VERSION) => SAVE_AGAIN.to_owned(),
+            _ => format!(
+                "another version of sortie saved it, and may have read the same files differently (see CHANGELOG.md): {SAVE_AGAIN}"
+            ),
+        };
+        let mut problems = Diagnostics::new();
+        let last = differences.len();
+        for (number, difference) in (1..).zip(differences) {
+            let problem = Diagnostic::error(
+                "saved::stale",
+                format!("since the plan was saved, {difference}"),
+            );
+            problems.push(if number == last { problem.help(&help) } else { problem });
+        }
+        problems
     }
-    problems
 }
 
 /// The whole path, without links, of a file that may not exist yet.
