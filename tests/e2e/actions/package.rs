@@ -161,6 +161,23 @@ fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
     assert_eq!(tool["message"], "install tool; a real run refreshes the package lists first");
 }
 
+#[test]
+fn latest_refreshes_once_for_all_the_items_of_its_step() {
+    let site = apt_site();
+    site.sh(r#"echo 'APT::Update::Pre-Invoke { "echo >>/run/refreshes"; };' >/etc/apt/apt.conf.d/count"#);
+    publish(&site, "app", "1", "");
+    publish(&site, "tool", "1", "");
+    let refreshes = |steps: &str| {
+        site.run(steps);
+        site.sh("wc -l </run/refreshes; rm /run/refreshes")
+    };
+    let step = "{foreach: [app, tool], package: {name: '{{ item }}', state: latest}}";
+    assert_eq!(refreshes(&format!("- {step}")), "1");
+    assert_eq!(site.sh("echo $(ls /srv)"), "app tool");
+    assert_eq!(refreshes(&format!("- {{foreach: [1, 2], as: turn, steps: [{step}]}}")), "2");
+    assert_eq!(refreshes(&format!("- {}", step.replace("latest", "latest, update: true"))), "2");
+}
+
 fn publish_rpms(site: &Site, packages: &[(&str, &str, &str)]) {
     for (name, version, fields) in packages {
         let spec = format!(
@@ -225,6 +242,16 @@ fn dnf_installs_upgrades_and_removes() {
     site.run("- package: {update: true}");
     assert_eq!(diff(&long), format!("+{long} 1-1\n-lib 2-1\n"));
     is_foreseen_to_fail(&site, "package: other", "Unable to find a match");
+
+    // dnf wraps a row whose name, version and repository are just too wide for 80 columns.
+    let (wide, version) = ("w".repeat(42), "1.234567.89.0.1");
+    publish_rpms(&site, &[("base", "1", ""), (&wide, version, "Requires: base")]);
+    site.run("- package: {update: true}");
+    let rows = |sign| format!("{sign}base 1-1\n{sign}{wide} {version}-1\n");
+    assert_eq!(diff(&format!("[base, {wide}]")), rows('+'));
+    let table = site.sh("dnf --assumeno remove base 2>&1 || true");
+    assert!(table.contains(&format!("{wide}\n")), "{table}");
+    assert_eq!(diff("{name: base, state: absent}"), rows('-'));
 }
 
 /// The stand-in keeps a file in /run/db for each package, which holds its version. The newest is 2.

@@ -33,10 +33,11 @@ pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Ha
     let version = optional(task, &package.version).await?;
     let state = argument(task, &package.state).await?.unwrap_or(PackageState::Present);
     // Old lists would pass an outdated package for the latest.
-    let update = argument(task, &package.update).await?.unwrap_or(state == PackageState::Latest);
+    let asked = argument(task, &package.update).await?;
+    let update = asked.unwrap_or(state == PackageState::Latest);
     check(&names, version.as_deref(), state)?;
 
-    if update {
+    if update && (asked.is_some() || !earlier_item_refreshed(task)) {
         refresh(task).await?;
     }
     if names.is_empty() {
@@ -44,7 +45,7 @@ pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Ha
         return Ok(());
     }
     let reads_lists = state != PackageState::Absent;
-    let stale = reads_lists && task.lacks_refresh();
+    let stale = reads_lists && task.package_lists().lack_refresh;
     let wanted = Wanted { names, version, state, refusal: OnceLock::new() };
     let ended = converge(task, &wanted).await;
     match (ended, wanted.refusal.into_inner()) {
@@ -86,13 +87,25 @@ impl Goal for Wanted {
 async fn refresh(task: &mut Task) -> Result<(), Halt> {
     if task.is_dry_run() {
         task.lane().await?;
-        task.withhold_refresh();
+        task.package_lists().lack_refresh = true;
     } else if task.recovered.is_none() {
         // It may be repeated.
         let outcome = task.probe(&task.script(format!("{COMMON}{LOOK}refresh"))).await?;
         judge(task, "refresh the package lists", &outcome)?;
+        task.package_lists().refreshed_by = Some(task.place.clone());
     }
     Ok(())
+}
+
+/// Only the step's own loop counts: another step, also one in the same group, may add a source.
+fn earlier_item_refreshed(task: &Task) -> bool {
+    let place = &task.place;
+    let depth = task.execution.program.graph.loops_round(place.step);
+    task.package_lists().refreshed_by.as_ref().is_some_and(|earlier| {
+        (earlier.host, earlier.step) == (place.host, place.step)
+            && earlier.items[..depth] == place.items[..depth]
+            && earlier.items < place.items
+    })
 }
 
 fn undecided(task: &mut Task) -> Halt {

@@ -168,12 +168,13 @@ simulate_dnf() {
     say forecast "$(printf '%s\n' "$said" | forecast_dnf)"
 }
 
-# Turns dnf's table into apk's lines. A row starts with NAME ARCH VERSION, and only a terminal gets it wrapped.
+# Turns dnf's table into apk's lines. A row starts with NAME ARCH VERSION, and dnf 4 may wrap it after any of them.
 forecast_dnf() {
     set -f
-    verb='' last=''
+    verb='' last='' held=''
     while IFS= read -r line; do
         case $line in
+        *[Gg]roups:*) verb='' ;;
         Installing*:*) verb=Installing && continue ;;
         Upgrading*:* | Downgrading*:*) verb=Upgrading && continue ;;
         Removing*:*) verb=Purging && continue ;;
@@ -181,8 +182,12 @@ forecast_dnf() {
         *) verb='' ;;
         esac
         # shellcheck disable=SC2086
-        set -- $line
-        if [ -z "$verb" ] || [ $# -lt 3 ]; then continue; fi
+        set -- $held $line
+        held=''
+        [ -n "$verb" ] || continue
+        # A package's row ends with its repository, and its size.
+        case ${1-} in replacing) whole=3 ;; *) whole=5 ;; esac
+        if [ $# -lt "$whole" ]; then held=$* && continue; fi
         case $1:$verb in
         # dnf 4 has NAME.ARCH VERSION here. dnf 5 has a whole row, also for a package's own old version.
         replacing:*) if [ $# = 3 ]; then echo "Purging ${2%.*} $3"; elif [ "$2" != "$last" ]; then echo "Purging $2 $4"; fi ;;

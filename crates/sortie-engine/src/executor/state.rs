@@ -55,8 +55,15 @@ pub(crate) struct HostState {
     pub may_change: BTreeSet<Place>,
     /// In a dry run: something was withheld from this host, so its probes may see what a real run would not.
     pub withheld: bool,
-    /// In a dry run: a real run would have refreshed this host's package lists by now.
-    pub lacks_refresh: bool,
+    pub package_lists: PackageLists,
+}
+
+#[derive(Default)]
+pub(crate) struct PackageLists {
+    /// In a dry run: a real run would have refreshed them by now.
+    pub lack_refresh: bool,
+    /// The task that last refreshed them.
+    pub refreshed_by: Option<Place>,
 }
 
 impl HostState {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{MappedMutexGuard, MutexGuard};
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Optional, PathGuard, Site, Step, StepId, Sudo};
 use sortie_remote::{Control, Exit, Outcome, Program, Request, raised};
 use sortie_scheduler::{Place, Stop};
@@ -10,6 +11,7 @@ use sortie_syntax::{Diagnostic, Text, Value};
 use tokio::time::Instant;
 
 use super::delivery::Recovered;
+use super::state::PackageLists;
 use super::{Execution, FactParts, Run, live, output};
 use crate::event::{EventKind, Failure, FailureKind, Preview, TaskResult, TaskStatus};
 
@@ -107,13 +109,9 @@ impl Task {
         self.execution.state(self.place.host).is_undecided(&self.execution.graph, &self.place)
     }
 
-    /// In a dry run: notes that a real run would refresh the host's package lists here.
-    pub fn withhold_refresh(&self) {
-        self.execution.state(self.on).lacks_refresh = true;
-    }
-
-    pub fn lacks_refresh(&self) -> bool {
-        self.execution.state(self.on).lacks_refresh
+    /// Those of the host that its commands run on.
+    pub fn package_lists(&self) -> MappedMutexGuard<'_, PackageLists> {
+        MutexGuard::map(self.execution.state(self.on), |state| &mut state.package_lists)
     }
 
     pub fn is_overdue(&self) -> bool {
