@@ -38,13 +38,9 @@ steps:
           booted=$(sed -n 's/^btime //p' /proc/stat)
           for kernel in /boot/vmlinu[xz]-[0-9]*; do
             [ -e "$kernel" ] || continue
-            version=${kernel#*-}
-            if [ "$version" = "$running" ]; then
-              # An update may keep the kernel's name.
-              if [ "$(stat -c %Z "$kernel")" -gt "$booted" ]; then exit 0; fi
-            elif printf '%s\n' "$running" "$version" | sort -cV 2>/dev/null; then
-              exit 0
-            fi
+            # One that was there at boot was not chosen then, and would not be now. An update may keep the kernel's name.
+            [ "$(stat -c %Z "$kernel")" -gt "$booted" ] || continue
+            if printf '%s\n' "$running" "${kernel#*-}" | sort -cV 2>/dev/null; then exit 0; fi
           done
           exit 1
         ok_codes: [0, 1]

@@ -85,15 +85,20 @@ fn patching_reboots_for_a_kernel_that_does_not_ask() {
         ("older", "3.9.0-1-amd64", false),
         ("newer", "100.1.0-1-amd64", true),
         ("rebuilt", "$(uname -r)", true),
+        ("unchosen", "$(uname -r)-cloud", false),
     ];
     let builder = Fleet::builder().names(kernels.map(|(name, ..)| name)).systemd();
     let fleet = builder.sudo(Sudo::NoPassword).start();
-    let inventory = "older rack=a\nnewer rack=b\nrebuilt rack=c\n";
+    let inventory = "older rack=a\nnewer rack=b\nrebuilt rack=c\nunchosen rack=d\n";
     let project = Project::new().fleet(&fleet).file("inventory.ini", inventory);
     let boots = kernels.map(|(name, version, _)| {
         offer_update(fleet.host(name), &format!("touch /boot/vmlinuz-{version}"));
         fleet.host(name).boot_id()
     });
+    // Its other flavour sorts higher, and was there when it booted.
+    fleet.host("unchosen").sh(
+        "sed 's/^btime .*/btime 9999999999/' /proc/stat >/run/stat; mount --bind /run/stat /proc/stat",
+    );
 
     run(&project, "patch-and-reboot.yaml").arg("hosts=all").run().success();
     for ((name, _, reboots), boot) in kernels.iter().zip(boots) {
