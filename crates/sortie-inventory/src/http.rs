@@ -41,9 +41,7 @@ pub fn agent(url: &Uri, timeout: Duration, tls: Tls) -> Result<ureq::Agent, TlsE
         .http_status_as_error(false)
         .timeout_global(Some(timeout))
         .user_agent(concat!("sortie/", env!("CARGO_PKG_VERSION")));
-    if host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    {
+    if is_loopback(url) {
         config = config.proxy(None);
     }
     let rename = tls.server_name.clone().map(|name| (host.to_owned(), name));
@@ -52,6 +50,15 @@ pub fn agent(url: &Uri, timeout: Duration, tls: Tls) -> Result<ureq::Agent, TlsE
         .chain(TcpConnector::default())
         .chain(Renaming { rename, tls: RustlsConnector::default() });
     Ok(ureq::Agent::with_parts(config, connector, DefaultResolver::default()))
+}
+
+/// Whether `url` leads to the machine that asks for it. A proxy would answer for its own loopback.
+pub fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
+    match host.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host.rsplit('.').next().is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
+    }
 }
 
 impl Tls {

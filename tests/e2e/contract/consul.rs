@@ -35,6 +35,6 @@ fn consul_is_verified_by_the_systems_authorities_and_asked_for_its_partition() {
             .run()
     };
     hosts("ours.pem").success().stdout_is("blue1\n");
-    hosts("other.pem").code(2).stderr_has("UnknownIssuer");
+    hosts("other.pem").code(2).stderr_has("UnknownIssuer").stderr_has("CONSUL_CACERT");
     server.kill();
 }

@@ -1,8 +1,8 @@
 //! `wait`: for a time, or until a port, a URL, a path or SSH answers.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
+use sortie_inventory::http;
 use sortie_plan::WaitFor;
 use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
@@ -67,20 +67,10 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
     }
 }
 
-/// Whether `url` leads to the host that asks for it. A proxy would answer for its own loopback.
+/// curl and wget take a URL that has no scheme.
 fn is_loopback(url: &str) -> bool {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    let host = authority.rsplit('@').next().unwrap_or_default();
-    let host = match host.strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next(),
-        None => host.split(':').next(),
-    };
-    let host = host.unwrap_or_default().trim_end_matches('.');
-    match host.parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host.rsplit('.').next().is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
-    }
+    let url = url.parse().or_else(|_| format!("http://{url}").parse());
+    url.is_ok_and(|url| http::is_loopback(&url))
 }
 
 /// Repeats `look` until it exits 0 and `accept` takes what it printed.

@@ -43,6 +43,9 @@ impl ConsulError {
     pub(super) fn help(&self) -> &'static str {
         match self {
             ConsulError::NoNodes | ConsulError::Status { status: 401 | 403, .. } => TOKEN_HELP,
+            ConsulError::Request { .. } | ConsulError::Status { status: 400, .. } => {
+                "check the address; for HTTPS, set CONSUL_HTTP_SSL, CONSUL_CACERT for its authority, and CONSUL_TLS_SERVER_NAME if its certificate has another name"
+            }
             _ => {
                 "check the address and the CONSUL_HTTP_* variables; `consul catalog nodes` reads the same ones"
             }
