@@ -184,3 +184,30 @@ fn a_new_init_script_is_started_and_its_daemon_is_checked() {
     site.converge("- service: {name: app, state: stopped, enabled: false}");
     assert_eq!(site.sh("echo $(cat /run/app.log)"), "start stop start stop");
 }
+
+#[test]
+fn started_notices_a_crash_loop_whose_lives_are_long() {
+    let unit = "[Unit]\nStartLimitIntervalSec=0\n[Service]\nRestart=always\n\
+        ExecStart=/bin/sh -c 'sleep 5; exit 1'\n";
+    let site = site(&[("slow.service", unit)]);
+    site.sh("systemctl start slow
+        until [ $(systemctl show --value -p NRestarts slow) != 0 ]; do sleep 0.1; done");
+    site.plan("- service: {name: slow, state: started}");
+    site.project.run(["run", "plan.yaml"]).code(1).stderr_has("slow does not stay up");
+}
+
+#[test]
+fn a_unit_that_is_a_job_or_has_no_reload_or_is_gone_gets_a_way_on() {
+    let site =
+        site(&[("job.service", "[Service]\nExecStart=/bin/true\n"), ("app.service", SLEEPS)]);
+    site.sh("systemctl daemon-reload; systemctl start app");
+    let dry = ["run", "plan.yaml", "--dry-run"];
+    for (step, words, help) in [
+        ("job, state: started", &dry[..2], "`Type=oneshot`"),
+        ("app, state: reloaded", &dry, "`state: restarted`"),
+        ("gone, state: stopped", &dry, "`only_if`"),
+    ] {
+        site.plan(&format!("- service: {{name: {step}}}"));
+        site.project.run(words).code(1).stderr_has(help);
+    }
+}

@@ -1,5 +1,7 @@
 //! `service`, with systemd, OpenRC or SysV.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use sortie_plan::{Service, ServiceState};
 use sortie_syntax::shell::quote;
 
@@ -15,6 +17,8 @@ struct Wanted {
     name: String,
     state: Option<ServiceState>,
     enabled: Option<bool>,
+    /// It was found in a crash loop, so two seconds after a restart prove little.
+    was_looping: AtomicBool,
 }
 
 pub(super) async fn perform(task: &mut Task, service: &Service) -> Result<(), Halt> {
@@ -26,25 +30,41 @@ pub(super) async fn perform(task: &mut Task, service: &Service) -> Result<(), Ha
     if name.is_empty() || name.starts_with(['-', '.']) || name.contains(is_odd) {
         return Err(Failure::action(format!("`{name}` is not the name of a service")).into());
     }
-    converge(task, &Wanted { name, state, enabled }).await
+    converge(task, &Wanted { name, state, enabled, was_looping: false.into() }).await
 }
 
 impl Goal for Wanted {
     fn probe(&self) -> String {
-        self.look("as_it_is")
+        // Only `started` would leave a service as it is for having seen it run.
+        let is_patient = self.state == Some(ServiceState::Started);
+        self.look(if is_patient { "as_it_is_patiently" } else { "as_it_is" })
     }
 
     fn compare(&self, found: &Answer) -> Result<Remedy, Failure> {
         // A unit goes on running when its file is removed.
         let is_left_over = found.has("unit") && found.text("state") != "stopped";
         if found.has("missing") && !(is_left_over && self.stops()) {
-            return Err(missing(&self.name, found));
+            let failure = missing(&self.name, found);
+            return Err(match self.stops() {
+                true => failure.help("if it may be gone, guard the step with `only_if`"),
+                false => failure,
+            });
         }
+        let is_looping = match &*found.text("state") {
+            // It may be in the pause between two lives.
+            "between" => self.state == Some(ServiceState::Started),
+            state => state == "restarting",
+        };
+        self.was_looping.store(is_looping, Ordering::Relaxed);
         self.remedy(self.state, found)
     }
 
     fn probe_result(&self) -> String {
-        self.look(if self.stops() { "after_stop" } else { "after_start" })
+        self.look(match self.was_looping.load(Ordering::Relaxed) {
+            _ if self.stops() => "after_stop",
+            true => "after_start_patiently",
+            false => "after_start",
+        })
     }
 
     fn check(&self, found: &Answer) -> Result<(), Failure> {
@@ -55,6 +75,12 @@ impl Goal for Wanted {
             ("running" | "done", _) => return self.remedy(None, found)?.expect_none(),
             _ if found.has("skipped") => "did not start: a condition of its unit is not met",
             ("restarting", _) => "does not stay up: it keeps being restarted",
+            _ if found.has("succeeded") => {
+                let message = format!("{} did not stay up: it ended without an error", self.name);
+                return Err(Failure::action(message).help(
+                    "if it is a job, give its unit `Type=oneshot`, or use `run: systemctl start NAME`",
+                ));
+            }
             (_, "sysv") => "did not stay up: its `status` says that it is not running",
             _ => "did not stay up: it is not running",
         };
@@ -84,6 +110,11 @@ impl Wanted {
         if found.has("masked") && (starts || self.enabled == Some(true)) {
             return Err(Failure::action(format!("{name} is masked"))
                 .help(format!("`systemctl unmask {name}` lets it start")));
+        }
+        // A changed unit file may have gained an `ExecReload=`.
+        if verb == Some("reload") && found.has("no-reload") && !found.has("stale") {
+            return Err(Failure::action(format!("{name} can't be reloaded"))
+                .help("use `state: restarted`, or give its unit an `ExecReload=`"));
         }
         // An indirect unit has an answer for each unit that it stands for.
         let differs = |&enabled: &bool| found.texts("boot").any(|boot| enabled != (boot == "yes"));

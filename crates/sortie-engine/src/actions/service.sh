@@ -5,7 +5,7 @@
 # for started), restarting (again and again), or done (a one-shot unit that has just run).
 # `since` differs each time that its manager starts it anew.
 
-since=''
+since='' patient=false
 
 if [ -d /run/systemd/system ] && has systemctl; then
     manager=systemd
@@ -33,6 +33,10 @@ as_it_is() {
     if [ "$state" = running ] && [ "${restarts:-0}" != 0 ]; then watch; fi
 }
 
+# The same two, for a service that may take longer than two seconds to die.
+as_it_is_patiently() { patient=true && as_it_is; }
+after_start_patiently() { patient=true && after_start; }
+
 after_stop() { await stopped; }
 
 after_start() {
@@ -47,6 +51,8 @@ after_start() {
         case $type in oneshot | '') return ;; esac
     fi
     [ "$state" = stopped ] || watch
+    # A unit that ended with an error is `failed` instead.
+    if [ "${active-}" = inactive ]; then say succeeded ''; fi
 }
 
 # STATE: an init script, unlike systemctl, may return before its daemon has come or gone.
@@ -66,12 +72,25 @@ watch() {
         before=$state:$since
         sleep 2
         "state_$manager"
+        while [ "$state:$before" = "running:running:$since" ] && "$patient" && is_young; do
+            sleep 1
+            "state_$manager"
+        done
         case $state in
         running) [ "$before" != "running:$since" ] || return 0 ;;
         stopped | crashed) return ;;
         esac
     done
     state=restarting
+}
+
+# Whether systemd started it in the last 30 seconds.
+is_young() {
+    [ "$manager" = systemd ] || return 1
+    started=$(TZ=UTC0 systemctl show "$name" --property=ActiveEnterTimestamp)
+    started=$(date -d "${started#*=}" +%s) || return 1
+    age=$(($(date +%s) - started))
+    [ "$age" -ge 0 ] && [ "$age" -lt 30 ]
 }
 
 # NAME: prints a unit's last log lines.
@@ -84,8 +103,8 @@ log() {
 show_unit() {
     shown=$(systemctl show "$name" --property=Id,LoadState,ActiveState,Type,SourcePath,NeedDaemonReload \
         --property=NRestarts,ActiveEnterTimestampMonotonic,ConditionResult,ConditionTimestampMonotonic \
-        --property=TriggeredBy,WantedBy,RequiredBy,UpheldBy,BoundBy)
-    type='' source='' triggers='' pullers=''
+        --property=CanReload,TriggeredBy,WantedBy,RequiredBy,UpheldBy,BoundBy)
+    type='' reloads='' source='' triggers='' pullers=''
     while IFS='=' read -r key value; do
         case $key in
         Id) unit=$value ;;
@@ -98,6 +117,7 @@ show_unit() {
         ActiveEnterTimestampMonotonic) since=$value ;;
         ConditionResult) condition=$value ;;
         ConditionTimestampMonotonic) checked=$value ;;
+        CanReload) reloads=$value ;;
         TriggeredBy) triggers=$value ;;
         *By) pullers="$pullers $value" ;;
         esac
@@ -120,6 +140,7 @@ describe_systemd() {
         say masked ''
     fi
     if [ "$outdated" = yes ] || units_changed; then say stale ''; fi
+    if [ "$reloads" = no ]; then say no-reload ''; fi
     for trigger in $triggers; do
         case $trigger in *.socket) ;; *) continue ;; esac
         if systemctl --quiet is-active -- "$trigger"; then
@@ -200,6 +221,7 @@ boot_indirect() {
     others=$(printf '%s\n' "$text" |
         sed -n "s/%i/${stem#*@}/g; s/%p/${stem%@*}/g; s/%N/$stem/g; s/^[[:space:]]*Also[[:space:]]*=//p")
     # Its state can't be told then. With both answers, the command runs whichever was asked.
+    # Such a link can't be read as either answer. Giving both makes the command run, whichever is asked.
     [ -n "$others" ] || { say boot yes && say boot no; }
     for other in $others; do
         case $(enablement "$other") in
