@@ -59,6 +59,9 @@ pub(crate) struct Settings {
     included_by: Option<Arc<PathGuard>>,
 }
 
+/// The step that sets a key, the key as written there, and its value.
+type Inherited<'a, T> = (StepId, &'a T, <T as Optional>::Output);
+
 pub(crate) struct Task {
     pub execution: Arc<Execution>,
     pub place: Place,
@@ -157,11 +160,11 @@ impl Task {
         }
     }
 
-    /// The nearest step, this one or a group around it, on which a key is set; the key as written; and its value.
+    /// A key from the nearest step that sets it: this one, or a group around it.
     fn inherited<T: Optional>(
         &self,
         key: impl Fn(&sortie_plan::Settings) -> &Option<T>,
-    ) -> Result<Option<(StepId, &T, T::Output)>, Diagnostic> {
+    ) -> Result<Option<Inherited<'_, T>>, Diagnostic> {
         let program = &self.execution.program;
         for step in program.graph.lineage(self.place.step) {
             if let Some(written) = key(&program[step].settings)

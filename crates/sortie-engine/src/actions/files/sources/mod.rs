@@ -29,12 +29,14 @@ use crate::executor::{Run, Task};
 const RESTORE: &str = "start a new run, or restore the file before you resume, since a resume \
                        sends the remaining hosts whatever it holds then";
 
+/// A path and its `exclude` patterns.
+type SourceKey = (PathBuf, Vec<String>);
+
 #[derive(Default)]
 pub(super) struct Sources {
     reviewed: Reviewed,
     local_work: local_work::Periods,
-    /// By path and `exclude`.
-    histories: Mutex<HashMap<(PathBuf, Vec<String>), Arc<Mutex<History>>>>,
+    histories: Mutex<HashMap<SourceKey, Arc<Mutex<History>>>>,
 }
 
 impl Sources {
