@@ -18,7 +18,7 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 13] = [
+pub static CASES: [Case; 14] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
