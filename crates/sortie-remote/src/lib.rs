@@ -11,7 +11,7 @@ pub use connect::{
     Stage, Target,
 };
 pub use lane::{
-    Attached, Control, Cut, Exit, Lane, Lock, LockClaim, LockHolder, Locking, Lost, Outcome,
+    Attached, CommandResult, Control, Cut, Exit, Lane, Lock, LockClaim, LockHolder, Locking, Lost,
     Output, OutputSink, Previous, Program, Reply, Request, SessionError, Spool, Stream, path_word,
     raised,
 };

@@ -6,7 +6,7 @@ use sortie_plan::{HostId, StepId};
 
 use crate::frame::FrameId;
 use crate::hosts::Hosts;
-use crate::protocol::Place;
+use crate::protocol::TaskId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Work {
@@ -16,7 +16,7 @@ pub(crate) enum Work {
     /// beyond a gate must still be outside it when the run winds down.
     Turn(FrameId),
     Poll(StepId),
-    Keys(Place),
+    Keys(TaskId),
 }
 
 /// One host's work.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sortie_plan::Section;
 
 use crate::history::{RecordId, Summary};
-use crate::protocol::{Cause, Key, Place, Question};
+use crate::protocol::{Cause, Key, Question, TaskId};
 use crate::slots::Ticket;
 
 /// Ids are reused. Waking a frame only makes it look at its state, so a stale wake-up is harmless.
@@ -17,7 +17,7 @@ pub(crate) struct FrameId(u32);
 
 #[derive(Debug)]
 pub(crate) struct Frame {
-    pub place: Place,
+    pub place: TaskId,
     pub parent: Option<FrameId>,
     pub kind: Kind,
     /// One iteration of a `foreach`. The loop passes the gates for it.
@@ -149,13 +149,13 @@ pub(crate) struct Trouble {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
-    pub place: Place,
+    pub place: TaskId,
     pub unreachable: bool,
     pub killed: bool,
 }
 
 impl Failure {
-    pub fn at(place: Place) -> Self {
+    pub fn at(place: TaskId) -> Self {
         Self { place, unreachable: false, killed: false }
     }
 }

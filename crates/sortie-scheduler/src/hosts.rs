@@ -6,7 +6,7 @@ use sortie_plan::HostId;
 
 use crate::cap::Backlog;
 use crate::frame::{Failure, FrameId};
-use crate::protocol::{HostStatus, Place};
+use crate::protocol::{HostStatus, TaskId};
 
 /// A set of hosts, at a bit each.
 #[derive(Clone, Debug, Default)]
@@ -43,9 +43,9 @@ pub(crate) struct Host {
     pub frames: Vec<FrameId>,
     pub backlog: Backlog,
     /// Places whose `per` keys were asked for ahead of the host.
-    pub early_keys: Vec<Place>,
+    pub early_keys: Vec<TaskId>,
     /// The `busy` polls that are with the engine.
-    pub polls: Vec<Place>,
+    pub polls: Vec<TaskId>,
     /// The first failure that nothing lets pass or retries.
     pub failure: Option<Failure>,
     pub charged: bool,

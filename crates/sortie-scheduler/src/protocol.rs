@@ -7,7 +7,7 @@ use sortie_plan::{HostId, StepId};
 
 /// One step on one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct TaskId {
     pub host: HostId,
     pub step: StepId,
     /// The item of each `foreach` round the step, outermost first, and then its own, if this is one
@@ -46,25 +46,25 @@ pub enum Effect {
     /// Make one attempt at an action. Answered by [`Input::Finished`]. The engine reattaches by
     /// itself where an earlier session left the task running or unknown.
     Start {
-        place: Place,
+        place: TaskId,
         /// Counts on across resumes; an attempt that is reattached to keeps its number.
         attempt: u32,
         /// The steps that start next, in order, for as long as each succeeds. The engine may queue them on the host.
-        then: Vec<Place>,
+        then: Vec<TaskId>,
         /// It was in an earlier `then`, so it may have begun, and is started even while stopping.
         queued: bool,
     },
     /// Answered by [`Input::Answered`].
     Ask {
-        place: Place,
+        place: TaskId,
         question: Question,
     },
-    Unlock(Place),
+    Unlock(TaskId),
     /// Kill a running attempt, which is still answered.
-    Kill(Place),
+    Kill(TaskId),
     /// Take back the steps queued on a host that have not begun.
     Recall(HostId),
-    Note(Note),
+    Event(SchedulerEvent),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,11 +115,11 @@ pub struct Key(pub u32);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Finished {
-        place: Place,
+        place: TaskId,
         outcome: Outcome,
     },
     Answered {
-        place: Place,
+        place: TaskId,
         question: Question,
         answer: Answer,
     },
@@ -159,29 +159,29 @@ pub enum Stop {
 
 /// What happened, for the journal and for people. [`History`](crate::History) is built from these.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Note {
+pub enum SchedulerEvent {
     /// Comes just before its [`Effect::Start`].
     Started {
-        place: Place,
+        place: TaskId,
         attempt: u32,
     },
     /// A group, or one iteration of it, begins an attempt from the top: whatever ran inside it
     /// before is forgotten. Not repeated when a resume goes on with an attempt.
     Entered {
-        place: Place,
+        place: TaskId,
         attempt: u32,
     },
     /// The group's `on_failure` or `always` is about to run. Repeated when a resume goes on with `always`.
     HandlersBegan {
-        place: Place,
+        place: TaskId,
         /// False if all its steps succeeded.
         cut_short: bool,
         /// The step whose failure cut it short, if any.
-        failure: Option<Place>,
+        failure: Option<TaskId>,
     },
     /// An attempt failed and another follows. For an action, the first note about it after its `Finished`.
     Retrying {
-        place: Place,
+        place: TaskId,
         attempt: u32,
         delay: Duration,
         attempts_left: u32,
@@ -189,13 +189,13 @@ pub enum Note {
     /// An action, a group, an iteration or a whole `foreach` is over on a host; for an action, the
     /// first note about it after its `Finished`. Not repeated for what a resume keeps. A step that is never reached gets none.
     Ended {
-        place: Place,
+        place: TaskId,
         status: Status,
         cause: Option<Cause>,
     },
     /// Once per wait.
     Waiting {
-        place: Place,
+        place: TaskId,
         reason: Reason,
     },
     BatchStarted {
@@ -230,7 +230,7 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     /// A step or iteration inside failed.
-    Inner(Place),
+    Inner(TaskId),
     TimedOut,
     BusyTooLong,
     LockedTooLong,

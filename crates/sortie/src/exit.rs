@@ -24,7 +24,7 @@ impl Exit {
     }
 }
 
-pub type Outcome = Result<Exit, Refusal>;
+pub type ExitResult = Result<Exit, Refusal>;
 
 /// Why a command did nothing. It is shown, and the exit code is 2.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ mod report;
 
 use arguments::Request;
 use console::Console;
-use exit::{Exit, Outcome};
+use exit::{Exit, ExitResult};
 
 fn main() {
     let words = arguments::Words::new(std::env::args_os());
@@ -23,7 +23,7 @@ fn main() {
     console.exit(exit)
 }
 
-fn obey(words: &arguments::Words, console: &Console) -> Outcome {
+fn obey(words: &arguments::Words, console: &Console) -> ExitResult {
     match words.parse() {
         Request::Command(cli) => cli.command.run(&console.with_verbosity(cli.output.verbosity())),
         Request::PlanHelp(plan) => commands::run::describe(&plan, console),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
-use sortie_remote::{Outcome, Program, Request};
+use sortie_remote::{CommandResult, Program, Request};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::template::watch_parser;
 use sortie_syntax::{data, value};
@@ -71,7 +71,7 @@ async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
     })
 }
 
-async fn judge(task: &mut Task, command: &Command, outcome: &Outcome) -> Result<(), Halt> {
+async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> Result<(), Halt> {
     let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
     let sensitive = task.step().sensitive;
     let parsed = command

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::event::{Event, EventKind, Failure, FailureKind, HostStatus};
-use crate::executor::{Ending, Execution, Halt, Hosts, Past, Standing, Task};
+use crate::executor::{Connections, Ending, Execution, Halt, Past, Standing, Task};
 use crate::job::{
     Reconciled, Unasked, decide_by_facts, departures, inputs, is_refused_edit, pin_included,
     reconcile,
@@ -134,7 +134,7 @@ async fn compile(
             &CompileOptions { included: true, facts, pinned, ..CompileOptions::default() },
         )
     };
-    let hosts = Hosts::new(run.access.clone(), inventory.clone(), Some(&caller));
+    let hosts = Connections::new(run.access.clone(), inventory.clone(), Some(&caller));
     let program = with_facts(None)?;
     let (mut program, unasked) =
         decide_by_facts(&program, &hosts, |facts| with_facts(Some(facts))).await?;

@@ -1,7 +1,7 @@
 //! `reboot`: asks once, and is over when the host has a new boot id.
 
 use sortie_plan::Optional;
-use sortie_remote::{Attached, Outcome, Reply};
+use sortie_remote::{Attached, CommandResult, Reply};
 use sortie_syntax::Script;
 use sortie_syntax::shell::Purpose;
 
@@ -62,7 +62,7 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
 }
 
 /// A signal is the shutdown itself, reaching the command before it could exit.
-fn check(task: &mut Task, outcome: &Outcome) -> Result<(), Halt> {
+fn check(task: &mut Task, outcome: &CommandResult) -> Result<(), Halt> {
     task.absorb(outcome)?;
     if !matches!(outcome.exit, sortie_remote::Exit::Code(1..)) {
         return Ok(());

@@ -1,6 +1,6 @@
 //! The course of a state action whose change is a command: probe, compare, run it once, and check.
 
-use sortie_remote::Outcome;
+use sortie_remote::CommandResult;
 
 use super::answer::{Answer, COMMON, ask, failure};
 use crate::event::Failure;
@@ -89,7 +89,7 @@ async fn conclude(
     task: &mut Task,
     goal: &impl Goal,
     aim: &str,
-    outcome: &Outcome,
+    outcome: &CommandResult,
 ) -> Result<(), Halt> {
     let ended = match judge(task, aim, outcome) {
         Ok(()) => goal.check(&ask(task, &goal.probe_result()).await?).map_err(Halt::from),
@@ -112,7 +112,7 @@ pub(super) fn unchanged(task: &mut Task) {
 }
 
 /// `aim` follows "could not".
-pub(super) fn judge(task: &mut Task, aim: &str, outcome: &Outcome) -> Result<(), Halt> {
+pub(super) fn judge(task: &mut Task, aim: &str, outcome: &CommandResult) -> Result<(), Halt> {
     task.absorb(outcome)?;
     if outcome.exit.code() == Some(0) {
         return Ok(());

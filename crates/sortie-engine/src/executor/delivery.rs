@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use sortie_remote::{Attached, Control, Lost, Outcome, Reply, Request};
-use sortie_scheduler::Place;
+use sortie_remote::{Attached, CommandResult, Control, Lost, Reply, Request};
+use sortie_scheduler::TaskId;
 
-use super::hosts::LeasedLane;
+use super::connections::LeasedLane;
 use super::state::Sent;
 use super::{Halt, Task, output};
 use crate::event::{EventKind, Failure, FailureKind, Preview};
@@ -17,12 +17,12 @@ const MOST_RESTARTS: u32 = 2;
 /// Commands that were sent ahead on a lane, in order, whose replies have not been read.
 pub(crate) struct Queue {
     lane: LeasedLane,
-    places: VecDeque<Place>,
+    places: VecDeque<TaskId>,
 }
 
 /// What is known of a command that was sent for this attempt before it began.
 pub(crate) enum Recovered {
-    Finished(Outcome),
+    Finished(CommandResult),
     /// A reboot was asked for, when the host had this boot id.
     Reboot(String),
 }
@@ -30,7 +30,7 @@ pub(crate) enum Recovered {
 impl Task {
     /// Runs the one command by which an action changes its host. If an earlier session already sent
     /// it, this gives that command's outcome instead, so an action must call it at most once.
-    pub async fn execute(&mut self, request: Request) -> Result<Outcome, Halt> {
+    pub async fn execute(&mut self, request: Request) -> Result<CommandResult, Halt> {
         if let Some(Recovered::Finished(outcome)) = self.recovered.take() {
             return Ok(outcome);
         }
@@ -122,7 +122,7 @@ impl Task {
         Ok(self.receive(Queue { lane: leased, places }, self.watched()).await)
     }
 
-    async fn render_followers(&self) -> Vec<(Place, Request)> {
+    async fn render_followers(&self) -> Vec<(TaskId, Request)> {
         let mut requests = Vec::new();
         for place in &self.followers {
             if self.is_recalled() || self.execution.state(place.host).sent.contains_key(place) {
@@ -168,7 +168,7 @@ impl Task {
     }
 
     /// Finds out what became of the command that was sent for `place`, from its lane or else from the host's spool.
-    pub async fn ask_host(&self, place: &Place) -> Result<Attached, Failure> {
+    pub async fn ask_host(&self, place: &TaskId) -> Result<Attached, Failure> {
         let (sent, queue) = {
             let mut state = self.execution.state(place.host);
             (
@@ -252,7 +252,7 @@ impl Task {
     }
 
     /// Records that the command sent for `place` need not be asked after again.
-    pub fn forget(&self, place: &Place) {
+    pub fn forget(&self, place: &TaskId) {
         if self.execution.state(place.host).sent.remove(place).is_some() {
             self.execution.emit(EventKind::CommandDropped { task: self.execution.task_ref(place) });
         }

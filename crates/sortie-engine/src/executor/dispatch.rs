@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::{JoinAll, join_all};
 use sortie_plan::{HostId, StepId};
 use sortie_remote::Control;
-use sortie_scheduler::{Effect, History, Input, Note, Place, Question, Scheduler, Stop};
+use sortie_scheduler::{Effect, History, Input, Question, Scheduler, SchedulerEvent, Stop, TaskId};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -29,7 +29,7 @@ struct Dispatcher {
     epoch: Instant,
     /// Each gives the scheduler's next input, or nothing if it only tidies up.
     work: JoinSet<Option<Input>>,
-    kills: HashMap<Place, watch::Sender<bool>>,
+    kills: HashMap<TaskId, watch::Sender<bool>>,
     recalls: HashMap<HostId, watch::Sender<bool>>,
     erasures: HashMap<HostId, Vec<Erasure>>,
     closing: Arc<Semaphore>,
@@ -184,12 +184,12 @@ impl Dispatcher {
                 Effect::Recall(host) => {
                     _ = self.recalls.entry(host).or_default().send_replace(true)
                 }
-                Effect::Note(note) => self.note(note),
+                Effect::Event(note) => self.note(note),
             }
         }
     }
 
-    fn start(&mut self, place: Place, attempt: u32, then: Vec<Place>, queued: bool) {
+    fn start(&mut self, place: TaskId, attempt: u32, then: Vec<TaskId>, queued: bool) {
         let mut task = Task::new(self.execution.clone(), place.clone());
         let recall = self.recalls.entry(place.host).or_default();
         if !queued && *recall.borrow() {
@@ -210,7 +210,7 @@ impl Dispatcher {
         });
     }
 
-    fn ask(&mut self, place: Place, question: Question) {
+    fn ask(&mut self, place: TaskId, question: Question) {
         if question == Question::Decide
             && let Some(answer) = self.execution.decide_at_once(&place)
         {
@@ -222,16 +222,16 @@ impl Dispatcher {
         });
     }
 
-    fn note(&mut self, note: Note) {
+    fn note(&mut self, note: SchedulerEvent) {
         match note {
-            Note::WindingDown(why) => {
+            SchedulerEvent::WindingDown(why) => {
                 raise(&self.execution.stopping, Stop::WindDown);
                 // An included plan's failure is its caller's, and only that one may stop the run.
                 if self.execution.caller.is_none() {
                     self.announce_stop(StopReason::Failures, self.execution.explain_wind_down(why));
                 }
             }
-            Note::HostEnded { host, status } => {
+            SchedulerEvent::HostEnded { host, status } => {
                 self.recalls.remove(&host);
                 self.execution.end_host(host, status, &mut self.ending);
                 let (execution, closing) = (self.execution.clone(), self.closing.clone());
@@ -242,7 +242,8 @@ impl Dispatcher {
                     execution.release(host).await;
                 });
             }
-            Note::Ended { ref place, .. } | Note::Retrying { ref place, .. } => {
+            SchedulerEvent::Ended { ref place, .. }
+            | SchedulerEvent::Retrying { ref place, .. } => {
                 let (host, erasure) = (place.host, erasure::prepare(&self.execution, place));
                 self.execution.report(note);
                 if let Some(erasure) = erasure {

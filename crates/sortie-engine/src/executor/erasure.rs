@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use sortie_scheduler::Place;
+use sortie_scheduler::TaskId;
 
 use super::Execution;
 use super::state::Sent;
@@ -13,7 +13,7 @@ use super::state::Sent;
 pub(super) type Erasure = Shared<BoxFuture<'static, ()>>;
 
 /// The erasure that the attempt at `place` calls for. It must not be polled before the attempt's end is emitted.
-pub(super) fn prepare(execution: &Arc<Execution>, place: &Place) -> Option<Erasure> {
+pub(super) fn prepare(execution: &Arc<Execution>, place: &TaskId) -> Option<Erasure> {
     let Sent { on, receipt } = {
         let state = execution.state(place.host);
         let result = state.pending.get(place)?;

@@ -10,7 +10,7 @@ use sortie_remote::Request;
 use sortie_syntax::minijinja::value::{Enumerator, Object};
 use sortie_syntax::{Diagnostic, Value, value};
 
-use super::Hosts;
+use super::Connections;
 use crate::event::{Failure, FailureKind};
 
 const SCRIPT: &str = include_str!("facts.sh");
@@ -81,7 +81,7 @@ impl Object for LazyFacts {
     }
 }
 
-impl Hosts {
+impl Connections {
     pub(super) fn lazy_facts(&self, host: HostId) -> Value {
         Value::from_object(LazyFacts(self.get(host).facts.known.lock().clone()))
     }

@@ -6,13 +6,13 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Live, Program, ScopeId, StepId};
-use sortie_scheduler::Place;
+use sortie_scheduler::TaskId;
 use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::state::HostState;
 use super::view::{self, ResultView};
-use super::{Hosts, Run, outwards};
+use super::{Connections, Run, outwards};
 use crate::event::{EventKind, Preview, RunStatus, TaskRef, TaskResult, TaskStatus};
 use crate::report::RunReport;
 use crate::secrets::Secrets;
@@ -21,7 +21,7 @@ type Fields = Vec<(&'static str, Value)>;
 
 pub(super) struct RunValues {
     program: Arc<Program>,
-    hosts: Arc<Hosts>,
+    hosts: Arc<Connections>,
     secrets: Secrets,
     ambient: Arc<Ambient>,
     /// Weak, since a host's state may hold a value that leads back here.
@@ -36,7 +36,7 @@ impl RunValues {
         run: &Arc<Run>,
         caller: Option<Arc<TaskRef>>,
         program: Arc<Program>,
-        hosts: Arc<Hosts>,
+        hosts: Arc<Connections>,
         secrets: Secrets,
     ) -> Self {
         let (ambient, owner) = (run.masker.ambient(Some(run.started_at)), Arc::downgrade(run));
@@ -85,7 +85,7 @@ impl RunValues {
         self.run.lock().extend([("status", status.as_str().into()), ("hosts", hosts)]);
     }
 
-    fn describe(&self, state: &mut HostState, place: &Place) -> Value {
+    fn describe(&self, state: &mut HostState, place: &TaskId) -> Value {
         let graph = &self.program.graph;
         let stored = state.results.get(place).cloned();
         if let Some((view, result)) = state.views.get(place).zip(stored.as_ref())
@@ -112,13 +112,13 @@ impl RunValues {
         let depth = graph.loops_round(place.step);
         if let Some(&index) = place.items.get(depth) {
             // The result's own copy has null for what could not be read of another step's result.
-            let whole = Place { items: place.items[..depth].to_vec(), ..*place };
+            let whole = TaskId { items: place.items[..depth].to_vec(), ..*place };
             let item = state.items.get(&whole).and_then(|items| items.get(index as usize));
             let item = item.filter(|item| item.downcast_object_ref::<ResultView>().is_some());
             fields.extend(item.map(|item| ("item", item.clone())));
         } else if graph[place.step].foreach.is_some() {
             let iteration =
-                |index| Place { items: [&place.items[..], &[index]].concat(), ..*place };
+                |index| TaskId { items: [&place.items[..], &[index]].concat(), ..*place };
             let ended = (0..).map(iteration).take_while(|item| state.results.contains_key(item));
             let ended: Vec<_> = ended.collect();
             fields.push(("items", ended.iter().map(|item| self.describe(state, item)).collect()));
@@ -132,7 +132,7 @@ impl RunValues {
     }
 
     /// The result of a step that has none of its own.
-    fn not_run(&self, state: &HostState, place: &Place) -> Arc<TaskResult> {
+    fn not_run(&self, state: &HostState, place: &TaskId) -> Arc<TaskResult> {
         let skipped =
             |place| state.results.get(&place).is_some_and(|it| it.status == TaskStatus::Skipped);
         let is_skipped = outwards(&self.program.graph, place).any(skipped);
@@ -150,7 +150,7 @@ pub(crate) fn result_value(result: &TaskResult) -> Value {
 
 impl Live for RunValues {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
-        self.describe(&mut self.state(host), &Place { host, step, items: items.to_vec() })
+        self.describe(&mut self.state(host), &TaskId { host, step, items: items.to_vec() })
     }
 
     fn facts(&self, host: HostId) -> Value {
@@ -170,7 +170,7 @@ impl Live for RunValues {
     }
 
     fn attempt(&self, step: StepId, host: HostId, items: &[u32]) -> u32 {
-        let (state, place) = (self.state(host), Place { host, step, items: items.to_vec() });
+        let (state, place) = (self.state(host), TaskId { host, step, items: items.to_vec() });
         let under_way = state.began.get(&place).map(|(attempt, _)| *attempt);
         under_way.or_else(|| Some(state.results.get(&place)?.attempts)).unwrap_or(1).max(1)
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use sortie_plan::{HostId, Optional};
 use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
-use sortie_scheduler::Place;
+use sortie_scheduler::TaskId;
 
-use super::hosts::{Lease, is_passing};
+use super::connections::{Lease, is_passing};
 use super::{Execution, Halt, Task, items_label, outwards};
 use crate::event::{EventKind, Failure};
 use crate::identity;
@@ -114,7 +114,7 @@ impl Task {
     }
 
     /// The step that holds the lock round this task, or else this one, which is about to.
-    fn lock_place(&self) -> Place {
+    fn lock_place(&self) -> TaskId {
         let state = self.execution.state(self.place.host);
         outwards(&self.execution.graph, &self.place)
             .find(|place| state.locks.contains_key(place))
@@ -169,7 +169,7 @@ fn usurped(name: &str, other: &str) -> Failure {
 
 impl Execution {
     /// Forgets the lock at once, and returns the work of telling its host.
-    pub(super) fn unlock(&self, place: &Place) -> Option<impl Future<Output = ()> + use<>> {
+    pub(super) fn unlock(&self, place: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
         let held = self.state(place.host).locks.remove(place)?;
         self.emit(EventKind::LockReleased { task: self.task_ref(place) });
         Some(async move {

@@ -4,12 +4,12 @@
 //! inventory of its own. `dispatch` feeds the scheduler; each effect that takes time becomes a [`Task`].
 
 mod attempt;
+mod connections;
 mod delivery;
 mod dispatch;
 mod erasure;
 mod facts;
 mod guards;
-mod hosts;
 mod live;
 mod locks;
 mod notes;
@@ -32,13 +32,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use sortie_plan::{Contexts, Graph, HostId, Item, MarkedValues, Program, Section, Site, StepId};
-use sortie_scheduler::{History, Key, Place, Stop};
+use sortie_scheduler::{History, Key, Stop, TaskId};
 use sortie_syntax::Value;
 use tokio::sync::watch;
 
+pub(crate) use connections::{Access, Connections, raise_open_file_limit};
 pub(crate) use delivery::Recovered;
 pub(crate) use facts::FactParts;
-pub(crate) use hosts::{Access, Hosts, raise_open_file_limit};
 pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
@@ -89,7 +89,7 @@ impl Run {
 pub(crate) struct Execution {
     pub run: Arc<Run>,
     pub program: Arc<Program>,
-    pub hosts: Arc<Hosts>,
+    pub hosts: Arc<Connections>,
     pub contexts: Contexts,
     marked: Arc<MarkedValues>,
     /// The task that included this plan, if it is not the run's own.
@@ -110,7 +110,7 @@ impl Execution {
     pub(crate) fn new(
         run: Arc<Run>,
         program: Arc<Program>,
-        hosts: Hosts,
+        hosts: Connections,
         secrets: Secrets,
         included_by: Option<&Task>,
     ) -> Arc<Self> {
@@ -209,7 +209,7 @@ impl Execution {
         self.keys[step.index()].clone()
     }
 
-    pub(crate) fn task_ref(&self, place: &Place) -> TaskRef {
+    pub(crate) fn task_ref(&self, place: &TaskId) -> TaskRef {
         TaskRef {
             host: self.hosts.name(place.host),
             step: self.key(place.step),
@@ -223,7 +223,7 @@ impl Execution {
     }
 
     /// Where the templates of `place` are evaluated: with its items, and in a handler with its group's failure.
-    fn site(&self, place: &Place) -> Site {
+    fn site(&self, place: &TaskId) -> Site {
         let graph = &self.graph;
         let state = self.state(place.host);
         let mut loops: Vec<_> =
@@ -231,7 +231,7 @@ impl Execution {
         loops.reverse();
         let items =
             loops.into_iter().zip(&place.items).enumerate().map(|(depth, (step, &index))| {
-                let whole = Place { host: place.host, step, items: place.items[..depth].to_vec() };
+                let whole = TaskId { host: place.host, step, items: place.items[..depth].to_vec() };
                 let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
                 Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
             });
@@ -297,9 +297,9 @@ fn items_label(items: &[u32]) -> String {
 }
 
 /// The iteration of `group`, or else the group, that holds `place`.
-fn enclosing(graph: &Graph, place: &Place, group: StepId) -> Place {
+fn enclosing(graph: &Graph, place: &TaskId, group: StepId) -> TaskId {
     let depth = graph.loop_depth(group);
-    Place {
+    TaskId {
         host: place.host,
         step: group,
         items: place.items.iter().copied().take(depth).collect(),
@@ -307,11 +307,11 @@ fn enclosing(graph: &Graph, place: &Place, group: StepId) -> Place {
 }
 
 /// `place`, then each iteration, loop and group round it, innermost first.
-fn outwards(graph: &Graph, place: &Place) -> impl Iterator<Item = Place> {
+fn outwards(graph: &Graph, place: &TaskId) -> impl Iterator<Item = TaskId> {
     std::iter::successors(Some(place.clone()), |place| {
         let depth = graph.loops_round(place.step);
         if place.items.len() > depth {
-            return Some(Place { items: place.items[..depth].to_vec(), ..*place });
+            return Some(TaskId { items: place.items[..depth].to_vec(), ..*place });
         }
         Some(enclosing(graph, place, graph[place.step].parent?))
     })

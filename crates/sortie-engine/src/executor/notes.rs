@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sortie_plan::{Graph, HostId, StepId, format_duration};
-use sortie_scheduler::{Cause, Note, Place, Reason, Status, WindDown};
+use sortie_scheduler::{Cause, Reason, SchedulerEvent, Status, TaskId, WindDown};
 use sortie_syntax::value;
 
 use super::Execution;
@@ -30,18 +30,18 @@ impl Ending {
 }
 
 impl Execution {
-    pub(super) fn report(&self, note: Note) {
+    pub(super) fn report(&self, note: SchedulerEvent) {
         let event = match note {
-            Note::Started { place, attempt } => {
+            SchedulerEvent::Started { place, attempt } => {
                 let item = self.begin(&place, attempt);
                 EventKind::TaskStarted { task: self.task_ref(&place), attempt, item }
             }
-            Note::Entered { place, attempt } => {
+            SchedulerEvent::Entered { place, attempt } => {
                 self.state(place.host).enter(&self.graph, &place, attempt);
                 let item = self.begin(&place, attempt);
                 EventKind::GroupEntered { task: self.task_ref(&place), attempt, item }
             }
-            Note::HandlersBegan { place, cut_short, failure } => {
+            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
                 if let Some(failure) = &failure {
                     self.state(place.host).cut_short_by.insert(place.clone(), failure.clone());
                 }
@@ -52,7 +52,7 @@ impl Execution {
                     failed_task: failure,
                 }
             }
-            Note::Retrying { place, delay, attempts_left, .. } => {
+            SchedulerEvent::Retrying { place, delay, attempts_left, .. } => {
                 let result = self.conclude_attempt(&place, Status::Failed, None);
                 self.state(place.host).included.remove(&place);
                 EventKind::TaskRetrying {
@@ -62,11 +62,11 @@ impl Execution {
                     result,
                 }
             }
-            Note::Ended { place, status, cause } => EventKind::TaskFinished {
+            SchedulerEvent::Ended { place, status, cause } => EventKind::TaskFinished {
                 task: self.task_ref(&place),
                 result: self.conclude_attempt(&place, status, cause),
             },
-            Note::Waiting { place, reason } => {
+            SchedulerEvent::Waiting { place, reason } => {
                 let message = match reason {
                     Reason::Splay(share) => format!("splay of {:.1}s", share.as_secs_f64()),
                     Reason::Busy => "the host is busy with other work".to_owned(),
@@ -74,7 +74,7 @@ impl Execution {
                 };
                 EventKind::TaskWaiting { task: self.task_ref(&place), message }
             }
-            Note::BatchStarted { step, number, of, hosts } => {
+            SchedulerEvent::BatchStarted { step, number, of, hosts } => {
                 let hosts = hosts.into_iter().map(|host| self.hosts.name(host)).collect();
                 EventKind::BatchStarted {
                     step: self.key(step),
@@ -84,41 +84,41 @@ impl Execution {
                     caller: self.caller.clone(),
                 }
             }
-            Note::Paused { step, duration } => {
+            SchedulerEvent::Paused { step, duration } => {
                 EventKind::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }
             }
             // The dispatcher has more to do about these two.
-            Note::WindingDown(_) | Note::HostEnded { .. } => return,
+            SchedulerEvent::WindingDown(_) | SchedulerEvent::HostEnded { .. } => return,
         };
         self.emit(event);
     }
 
     /// Returns the item, if `place` is one iteration.
-    fn begin(&self, place: &Place, attempt: u32) -> Option<Box<serde_json::Value>> {
+    fn begin(&self, place: &TaskId, attempt: u32) -> Option<Box<serde_json::Value>> {
         let mut state = self.state(place.host);
         state.pending.remove(place);
         state.began.insert(place.clone(), (attempt, Instant::now()));
         self.item(&state, place)
     }
 
-    fn item(&self, state: &HostState, place: &Place) -> Option<Box<serde_json::Value>> {
+    fn item(&self, state: &HostState, place: &TaskId) -> Option<Box<serde_json::Value>> {
         let (&index, outer) = place
             .items
             .split_last()
             .filter(|_| place.items.len() > self.graph.loops_round(place.step))?;
         let item =
-            state.items.get(&Place { items: outer.to_vec(), ..*place })?.get(index as usize)?;
+            state.items.get(&TaskId { items: outer.to_vec(), ..*place })?.get(index as usize)?;
         Some(Box::new(value::to_json(item)))
     }
 
-    fn awaited_lock(&self, state: &HostState, place: &Place) -> String {
+    fn awaited_lock(&self, state: &HostState, place: &TaskId) -> String {
         state.lock_holders.get(place).cloned().unwrap_or_else(|| "the lock".to_owned())
     }
 
     /// The result of an attempt that is over: what its task left, completed with what the scheduler knows.
     fn conclude_attempt(
         &self,
-        place: &Place,
+        place: &TaskId,
         status: Status,
         cause: Option<Cause>,
     ) -> Arc<TaskResult> {
@@ -171,7 +171,7 @@ impl Execution {
         result
     }
 
-    fn explain(&self, state: &HostState, place: &Place, cause: Option<Cause>) -> Failure {
+    fn explain(&self, state: &HostState, place: &TaskId, cause: Option<Cause>) -> Failure {
         let node = &self.graph[place.step];
         let patience = format_duration(node.limits.patience);
         let timeout = |message: String| Failure::new(FailureKind::Timeout, message);
@@ -204,7 +204,7 @@ impl Execution {
     }
 
     /// A group that failed by itself has no result until its handlers end. Only its timeout leaves no trace before that.
-    pub(super) fn reason_for_handlers(&self, state: &HostState, failed: &Place) -> String {
+    pub(super) fn reason_for_handlers(&self, state: &HostState, failed: &TaskId) -> String {
         let has_timeout =
             self.graph[failed.step].group.as_ref().is_some_and(|group| group.timeout.is_some());
         match state.pending.get(failed).and_then(|result| result.failure.as_ref()) {
@@ -268,7 +268,7 @@ impl Execution {
                 .and_then(|root| root.failure.clone())
                 .filter(|failure| failure.kind != FailureKind::Inner);
             // Beside a step's failure, what is left over is only a question that failed in its wake.
-            let plan = Place { host, step: Graph::ROOT, items: Vec::new() };
+            let plan = TaskId { host, step: Graph::ROOT, items: Vec::new() };
             let is_explained = state.latest_failure(&self.graph, &plan).is_some();
             let untold = std::mem::take(&mut state.pending)
                 .into_values()

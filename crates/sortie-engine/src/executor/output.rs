@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::Mutex;
-use sortie_remote::{Exit, Outcome, Output, OutputSink};
+use sortie_remote::{CommandResult, Exit, Output, OutputSink};
 
 use super::Run;
 use crate::event::{EventKind, Loss, Stream, TaskRef, TaskResult};
@@ -17,7 +17,7 @@ const SLOW: Duration = Duration::from_millis(900);
 const LONGEST_LINE: usize = 64 << 10;
 
 /// Copies `outcome` into `result`. With `has_secrets`, the lines that a cut split are left out, as they may hold half of one.
-pub(super) fn absorb(result: &mut TaskResult, outcome: &Outcome, has_secrets: bool) {
+pub(super) fn absorb(result: &mut TaskResult, outcome: &CommandResult, has_secrets: bool) {
     result.exit_code = outcome.exit.code();
     result.signal = if let Exit::Signal(signal) = outcome.exit { Some(signal) } else { None };
     (result.stdout_loss, result.stderr_loss) = (loss(&outcome.stdout), loss(&outcome.stderr));
@@ -70,7 +70,7 @@ pub(crate) fn ending(exit: Exit) -> String {
 }
 
 /// Why one of our own commands failed: its last words, or else how it ended.
-pub(crate) fn complaint(outcome: &Outcome) -> String {
+pub(crate) fn complaint(outcome: &CommandResult) -> String {
     let stderr = outcome.stderr.text();
     let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
     last.map_or_else(|| format!("it {}", ending(outcome.exit)), str::to_owned)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sortie_plan::{DECIDED_AT_RUN_TIME, Decision, Optional};
-use sortie_scheduler::{Answer, Key, Outcome, Place, Question};
+use sortie_scheduler::{Answer, Key, Outcome, Question, TaskId};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, Value, value};
 
@@ -16,7 +16,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Execution {
     /// The answer to [`Question::Decide`] if it takes no connection, as most don't.
-    pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, place: &Place) -> Option<Answer> {
+    pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, place: &TaskId) -> Option<Answer> {
         let mut task = Task::new(self.clone(), place.clone());
         match task.decide() {
             Ok(answer) => Some(answer),

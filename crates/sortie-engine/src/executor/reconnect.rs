@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use sortie_plan::HostId;
-use sortie_remote::{Control, Lost, Outcome, Request, SessionError, raised};
+use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, raised};
 use tokio::time::Instant;
 
-use super::Hosts;
-use super::hosts::{LeasedLane, is_passing};
+use super::Connections;
+use super::connections::{LeasedLane, is_passing};
 use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -70,7 +70,7 @@ impl From<Lost> for Failure {
     }
 }
 
-impl Hosts {
+impl Connections {
     pub(crate) fn tries(&self, control: &Control) -> Tries {
         let control = Control { kill: control.kill.clone(), ..Control::default() };
         Tries {
@@ -126,7 +126,7 @@ impl Hosts {
         sudo: Option<&str>,
         request: &Request,
         control: &Control,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<CommandResult, Failure> {
         let mut tries = self.tries(control);
         loop {
             let lost = match self

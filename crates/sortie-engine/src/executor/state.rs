@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sortie_plan::{Graph, HostId, Program};
-use sortie_scheduler::Place;
+use sortie_scheduler::TaskId;
 use sortie_syntax::Value;
 
 use super::delivery::Queue;
@@ -25,34 +25,34 @@ pub(crate) struct Sent {
 #[derive(Default)]
 pub(crate) struct HostState {
     /// Only those that something may read: a template, a handler, a retry or the plan's outputs.
-    pub results: BTreeMap<Place, Arc<TaskResult>>,
+    pub results: BTreeMap<TaskId, Arc<TaskResult>>,
     /// What templates have seen of some results. One holds only while its result is the place's.
-    pub(super) views: BTreeMap<Place, Arc<ResultView>>,
+    pub(super) views: BTreeMap<TaskId, Arc<ResultView>>,
     /// Never cleared, so that a restart that a change calls for survives retries and resumes.
-    pub changed: BTreeSet<Place>,
-    pub sent: BTreeMap<Place, Sent>,
+    pub changed: BTreeSet<TaskId>,
+    pub sent: BTreeMap<TaskId, Sent>,
     pub queue: Option<Queue>,
     /// The items of each loop that has been reached.
-    pub items: BTreeMap<Place, Vec<Value>>,
+    pub items: BTreeMap<TaskId, Vec<Value>>,
     /// The item of each iteration that an earlier session began, as journalled.
-    pub begun_items: BTreeMap<Place, serde_json::Value>,
+    pub begun_items: BTreeMap<TaskId, serde_json::Value>,
     /// For a group: the step whose failure ended its latest attempt.
-    pub cut_short_by: BTreeMap<Place, Place>,
+    pub cut_short_by: BTreeMap<TaskId, TaskId>,
     /// What a task or a question found, until the scheduler says how the step ended.
-    pub pending: BTreeMap<Place, TaskResult>,
+    pub pending: BTreeMap<TaskId, TaskResult>,
     /// The number and start of each attempt under way.
-    pub began: BTreeMap<Place, (u32, Instant)>,
-    pub locks: BTreeMap<Place, Arc<HeldLock>>,
+    pub began: BTreeMap<TaskId, (u32, Instant)>,
+    pub locks: BTreeMap<TaskId, Arc<HeldLock>>,
     /// Locks that an earlier session took and did not give back.
-    pub inherited_locks: BTreeSet<Place>,
+    pub inherited_locks: BTreeSet<TaskId>,
     /// Who holds the lock that a step waits for.
-    pub lock_holders: BTreeMap<Place, String>,
+    pub lock_holders: BTreeMap<TaskId, String>,
     /// What earlier sessions recorded inside a plan that a task included with its own inventory.
-    pub included: BTreeMap<Place, Vec<Event>>,
+    pub included: BTreeMap<TaskId, Vec<Event>>,
     /// In a dry run: the steps that only a real run can tell whether to run.
-    pub undecided: BTreeSet<Place>,
+    pub undecided: BTreeSet<TaskId>,
     /// In a dry run: the groups and loops that hold a step whose `changed` only a real run can tell.
-    pub may_change: BTreeSet<Place>,
+    pub may_change: BTreeSet<TaskId>,
     /// In a dry run: something was withheld from this host, so its probes may see what a real run would not.
     pub withheld: bool,
     pub package_lists: PackageLists,
@@ -63,16 +63,16 @@ pub(crate) struct PackageLists {
     /// In a dry run: a real run would have refreshed them by now.
     pub lack_refresh: bool,
     /// The task that last refreshed them.
-    pub refreshed_by: Option<Place>,
+    pub refreshed_by: Option<TaskId>,
 }
 
 impl HostState {
     /// A group starts from the top, so what ran inside it no longer counts.
-    pub fn enter(&mut self, graph: &Graph, group: &Place, attempt: u32) {
+    pub fn enter(&mut self, graph: &Graph, group: &TaskId, attempt: u32) {
         if attempt == 1 {
             return;
         }
-        let outside = |place: &Place| !outwards(graph, place).any(|round| round == *group);
+        let outside = |place: &TaskId| !outwards(graph, place).any(|round| round == *group);
         self.results.retain(|place, _| outside(place));
         self.cut_short_by.retain(|place, _| outside(place));
         self.included.retain(|place, _| outside(place));
@@ -80,7 +80,7 @@ impl HostState {
     }
 
     /// An attempt has ended, for good or before a retry.
-    pub fn record(&mut self, program: &Program, place: &Place, result: &Arc<TaskResult>) {
+    pub fn record(&mut self, program: &Program, place: &TaskId, result: &Arc<TaskResult>) {
         let graph = &program.graph;
         if result.status != TaskStatus::Unknown && result.status != TaskStatus::NotRun {
             self.sent.remove(place);
@@ -101,7 +101,7 @@ impl HostState {
 
     /// Frees the kilobytes that each emptied map keeps, which add up over thousands of finished hosts.
     pub fn shrink(&mut self) {
-        fn shrink<V>(map: &mut BTreeMap<Place, V>) {
+        fn shrink<V>(map: &mut BTreeMap<TaskId, V>) {
             if map.is_empty() {
                 *map = BTreeMap::new();
             }
@@ -111,11 +111,11 @@ impl HostState {
         shrink(&mut self.began);
     }
 
-    pub fn note_change(&mut self, graph: &Graph, place: &Place) {
+    pub fn note_change(&mut self, graph: &Graph, place: &TaskId) {
         self.changed.extend(outwards(graph, place));
     }
 
-    pub fn failure_message(&self, place: &Place) -> &str {
+    pub fn failure_message(&self, place: &TaskId) -> &str {
         self.results
             .get(place)
             .and_then(|result| result.failure.as_ref())
@@ -123,7 +123,7 @@ impl HostState {
     }
 
     /// The innermost failure inside the latest attempt at `group`.
-    pub fn latest_failure(&self, graph: &Graph, group: &Place) -> Option<&TaskResult> {
+    pub fn latest_failure(&self, graph: &Graph, group: &TaskId) -> Option<&TaskResult> {
         if let Some(result) =
             self.cut_short_by.get(group).and_then(|failed| self.results.get(failed))
         {
@@ -132,7 +132,7 @@ impl HostState {
         let own = |result: &TaskResult| {
             result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner)
         };
-        let inside = |place: &Place| {
+        let inside = |place: &TaskId| {
             !graph[place.step].allow_failure
                 && outwards(graph, place).skip(1).any(|round| round == *group)
         };
@@ -145,7 +145,7 @@ impl HostState {
     /// The plan's own result, which holds its outputs.
     pub fn root(&self, host: HostId) -> Option<&TaskResult> {
         self.results
-            .get(&Place { host, step: Graph::ROOT, items: Vec::new() })
+            .get(&TaskId { host, step: Graph::ROOT, items: Vec::new() })
             .map(|result| &**result)
     }
 
@@ -153,7 +153,7 @@ impl HostState {
         self.root(host)?.outputs.as_deref().cloned()
     }
 
-    pub fn is_undecided(&self, graph: &Graph, place: &Place) -> bool {
+    pub fn is_undecided(&self, graph: &Graph, place: &TaskId) -> bool {
         !self.undecided.is_empty()
             && outwards(graph, place).any(|place| self.undecided.contains(&place))
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Optional, PathGuard, Site, Step, StepId, Sudo};
-use sortie_remote::{Control, Exit, Outcome, Program, Request, raised};
-use sortie_scheduler::{Place, Stop};
+use sortie_remote::{CommandResult, Control, Exit, Program, Request, raised};
+use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, Text, Value};
 use tokio::time::Instant;
 
@@ -64,7 +64,7 @@ type Inherited<'a, T> = (StepId, &'a T, <T as Optional>::Output);
 
 pub(crate) struct Task {
     pub execution: Arc<Execution>,
-    pub place: Place,
+    pub place: TaskId,
     /// Where its commands run: its host, or that host's delegate.
     pub on: HostId,
     pub settings: Settings,
@@ -76,11 +76,11 @@ pub(crate) struct Task {
     pub(super) control: Control,
     pub(super) deadline: Option<Instant>,
     /// The steps that may be queued behind this one.
-    pub(super) followers: Vec<Place>,
+    pub(super) followers: Vec<TaskId>,
 }
 
 impl Task {
-    pub(super) fn new(execution: Arc<Execution>, place: Place) -> Self {
+    pub(super) fn new(execution: Arc<Execution>, place: TaskId) -> Self {
         Self {
             site: execution.site(&place),
             on: place.host,
@@ -279,7 +279,7 @@ impl Task {
 
     /// Runs something that changes nothing, so that it is sent in a dry run too, and again after a cut.
     /// A timeout or a kill is an error; the exit code is the caller's to judge.
-    pub async fn probe(&self, request: &Request) -> Result<Outcome, Halt> {
+    pub async fn probe(&self, request: &Request) -> Result<CommandResult, Halt> {
         let outcome = self
             .execution
             .hosts
@@ -316,13 +316,13 @@ impl Task {
     }
 
     /// Makes a command's output the task's, and fails if it timed out or was killed.
-    pub fn absorb(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+    pub fn absorb(&mut self, outcome: &CommandResult) -> Result<(), Halt> {
         let has_secrets = !self.run().masker.is_empty();
         output::absorb(&mut self.result, outcome, has_secrets);
         self.ensure_exited(outcome)
     }
 
-    pub fn ensure_exited(&self, outcome: &Outcome) -> Result<(), Halt> {
+    pub fn ensure_exited(&self, outcome: &CommandResult) -> Result<(), Halt> {
         if outcome.survivors {
             let message = format!(
                 "the command {}, but some of its processes could not be ended",

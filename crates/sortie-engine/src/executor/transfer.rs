@@ -1,6 +1,6 @@
 //! Streams of any length, to a host and from it. The inner error is the session's, for [`Task::get_over`].
 
-use sortie_remote::{Outcome, Request, SessionError};
+use sortie_remote::{CommandResult, Request, SessionError};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::reconnect::Tries;
@@ -40,7 +40,7 @@ impl Task {
         request: &Request,
         source: impl AsyncRead + Send + Unpin,
         length: u64,
-    ) -> Result<Result<Outcome, SessionError>, Halt> {
+    ) -> Result<Result<CommandResult, SessionError>, Halt> {
         let lease = self.execution.hosts.lease(self.on).await?;
         let sudo = self.settings.sudo.as_deref();
         Ok(lease.session.upload(sudo, request, source, length, self.control()).await)
@@ -51,7 +51,7 @@ impl Task {
         &self,
         request: &Request,
         sink: impl AsyncWrite + Send + Unpin,
-    ) -> Result<Result<Outcome, SessionError>, Halt> {
+    ) -> Result<Result<CommandResult, SessionError>, Halt> {
         let lease = self.execution.hosts.lease(self.on).await?;
         let sudo = self.settings.sudo.as_deref();
         Ok(lease.session.download(sudo, request, sink, self.control()).await)

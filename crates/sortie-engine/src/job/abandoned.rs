@@ -14,7 +14,7 @@ use super::resume::{latest_start, recorded_params};
 use super::{Compiled, Recipe};
 use crate::error::Error;
 use crate::event::{Event, EventKind, TaskRef, TaskStatus};
-use crate::executor::{Access, Hosts, Past};
+use crate::executor::{Access, Connections, Past};
 use crate::journal::{Journal, JournalError};
 use crate::options::Options;
 use crate::receipt::Receipt;
@@ -67,7 +67,7 @@ impl Unfinished {
 
 /// None if the host can't be asked.
 pub(super) async fn is_any_running(
-    hosts: &Hosts,
+    hosts: &Connections,
     host: Option<HostId>,
     receipts: &[Receipt],
 ) -> Option<bool> {
@@ -81,7 +81,7 @@ pub(super) async fn is_any_running(
 }
 
 /// None if the host can't be asked.
-async fn kill_all(hosts: &Hosts, host: Option<HostId>, receipts: &[Receipt]) -> Option<()> {
+async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt]) -> Option<()> {
     let lease = hosts.lease(host?).await.ok()?;
     let (_sender, kill) = watch::channel(true);
     for receipt in receipts {
@@ -92,13 +92,17 @@ async fn kill_all(hosts: &Hosts, host: Option<HostId>, receipts: &[Receipt]) -> 
 }
 
 /// The run's program and hosts, as far as they can still be found.
-fn reopen(run: &str, recipe: &Recipe, events: &[Event]) -> Result<(Arc<Program>, Hosts), Error> {
+fn reopen(
+    run: &str,
+    recipe: &Recipe,
+    events: &[Event],
+) -> Result<(Arc<Program>, Connections), Error> {
     let info = latest_start(events)
         .ok_or_else(|| JournalError::Damaged(format!("run {run} has no start")))?;
     let given = recorded_params(&info, recipe, &Options::default())?;
     let compiled = Compiled::new(recipe, recipe.load_recorded_plan()?, &given, events)?;
     let access = Access::new(run, &compiled.options, None)?;
-    let hosts = Hosts::new(access, compiled.program.inventory.clone(), None);
+    let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))
 }
 

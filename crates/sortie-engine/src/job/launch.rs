@@ -13,7 +13,7 @@ use super::selection::{Unasked, decide_by_facts};
 use super::{Job, Reconciled, Work, departures, recipe, reconcile};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
-use crate::executor::{Access, Execution, Hosts, Past, Run};
+use crate::executor::{Access, Connections, Execution, Past, Run};
 use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
 use crate::notify::{self, PlanName};
@@ -46,7 +46,7 @@ impl Job {
             .passwords(&self.compiled.program.inventory)
             .for_each(|password| masker.add(&password));
         let secrets = Secrets::read(&self.compiled.program, &masker)?;
-        let hosts = Hosts::new(access.clone(), self.compiled.program.inventory.clone(), None);
+        let hosts = Connections::new(access.clone(), self.compiled.program.inventory.clone(), None);
         let Ready { program, unasked, reconciled } = match self.ready(&hosts).await {
             Ok(ready) => ready,
             Err(error) => {
@@ -163,7 +163,7 @@ impl Job {
     #[doc(hidden)]
     pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
         let access = Access::new(&self.id, &self.compiled.options, self.prompter.take())?;
-        let hosts = Hosts::new(access, self.compiled.program.inventory.clone(), None);
+        let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = self.select(&hosts).await;
         hosts.close_all(|_| false).await;
         let (program, unasked) = selected.map_err(|error| self.recipe.explain(error))?;
@@ -180,7 +180,7 @@ impl Job {
         Ok(program.hosts.iter().map(|&host| program.inventory.name(host).to_owned()).collect())
     }
 
-    async fn select(&mut self, hosts: &Hosts) -> Result<(Arc<Program>, Unasked), Error> {
+    async fn select(&mut self, hosts: &Connections) -> Result<(Arc<Program>, Unasked), Error> {
         let compiled = &self.compiled;
         match &self.resumption {
             Some(resumption) => resumption.select(compiled, hosts).await,
@@ -191,7 +191,7 @@ impl Job {
         }
     }
 
-    async fn ready(&mut self, hosts: &Hosts) -> Result<Ready, Error> {
+    async fn ready(&mut self, hosts: &Connections) -> Result<Ready, Error> {
         let (mut program, unasked) = self.select(hosts).await?;
         let events = self.resumption.as_ref().map_or(&[][..], |resumption| &resumption.events);
         let accept_edits = self.accepts_edits();

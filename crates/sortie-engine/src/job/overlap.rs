@@ -12,7 +12,7 @@ use sortie_syntax::Diagnostic;
 use super::abandoned::{Unfinished, is_any_running};
 use crate::error::Error;
 use crate::event::{RunInfo, RunStatus, TaskRef};
-use crate::executor::Hosts;
+use crate::executor::Connections;
 use crate::journal::{Journal, RunSummary};
 
 pub(crate) const OVERLAP: &str = "run::overlap";
@@ -90,7 +90,7 @@ impl Newcomer<'_> {
     pub(super) async fn check_abandoned(
         &self,
         journal: &mut Journal,
-        hosts: &Hosts,
+        hosts: &Connections,
     ) -> Result<Vec<String>, Error> {
         let mut warnings = Vec::new();
         for rival in self.rivals(journal, false)? {
@@ -157,7 +157,7 @@ impl Newcomer<'_> {
         (!shared.is_empty()).then_some(Rival { summary, footprint, has_same_params, shared })
     }
 
-    async fn survey(&self, rival: &Rival, unfinished: &Unfinished, hosts: &Hosts) -> Survey {
+    async fn survey(&self, rival: &Rival, unfinished: &Unfinished, hosts: &Connections) -> Survey {
         let by_host = unfinished.by_host(|task| rival.concerns(task));
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
             let host = rival.footprint.find(&name, &self.program.inventory);

@@ -12,7 +12,7 @@ use super::{Compiled, Job, Recipe, absolute};
 use crate::config::{resolve, resolve_ssh_config};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
-use crate::executor::Hosts;
+use crate::executor::Connections;
 use crate::journal::{Claim, Journal, JournalError};
 use crate::options::{Options, ResumeOptions};
 
@@ -163,7 +163,7 @@ impl Resumption {
     pub(super) async fn select(
         &self,
         compiled: &Compiled,
-        hosts: &Hosts,
+        hosts: &Connections,
     ) -> Result<(Arc<Program>, Unasked), Error> {
         let mut pinned = compiled.pinned.clone().unwrap_or_default();
         if self.info.undecided.is_empty() {

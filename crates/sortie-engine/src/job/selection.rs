@@ -8,7 +8,7 @@ use sortie_plan::{Contexts, Graph, HostId, Offline, Program, Site, Sudo};
 use sortie_syntax::{Diagnostics, Value};
 
 use crate::event::Failure;
-use crate::executor::{FactParts, Hosts};
+use crate::executor::{Connections, FactParts};
 
 /// The candidates that could not be asked, and why.
 pub(crate) type Unasked = HashMap<HostId, Failure>;
@@ -16,7 +16,7 @@ pub(crate) type Unasked = HashMap<HostId, Failure>;
 /// Asks `program`'s undecided hosts for their facts, and has `recompile` select with them.
 pub(crate) async fn decide_by_facts(
     program: &Arc<Program>,
-    hosts: &Hosts,
+    hosts: &Connections,
     recompile: impl FnOnce(&dyn Fn(HostId) -> Option<Value>) -> Result<Arc<Program>, Diagnostics>,
 ) -> Result<(Arc<Program>, Unasked), Diagnostics> {
     if program.undecided.is_empty() {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::capture::Live;
-use super::outcome::{Lost, Outcome, SessionError};
+use super::outcome::{CommandResult, Lost, SessionError};
 use super::reply::{Event, ReplyReader};
 use super::request::Control;
 use super::script::call;
@@ -19,7 +19,7 @@ const STUCK: &str = "the step's shell on the host is stopped or stuck, and has r
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attached {
-    Finished(Outcome),
+    Finished(CommandResult),
     /// It did not start, and now never will.
     NeverStarted,
     /// It may have done none, some or all of its work, for this reason.
@@ -103,7 +103,7 @@ impl Shell {
         mut words: Words<'_>,
         tag: &str,
         live: Live,
-    ) -> Result<Outcome, Lost> {
+    ) -> Result<CommandResult, Lost> {
         let limit = usize::try_from(words.number::<u64>()?).unwrap_or(usize::MAX).min(MOST_OUTPUT);
         let kill = match words.word() {
             "" => Kill::Spared,

@@ -30,7 +30,7 @@ use tokio::sync::watch;
 
 pub use attach::Attached;
 pub use lock::{Lock, LockClaim, LockHolder, Locking, Previous};
-pub use outcome::{Cut, Exit, Lost, Outcome, Output, Reply, SessionError, Stream};
+pub use outcome::{CommandResult, Cut, Exit, Lost, Output, Reply, SessionError, Stream};
 pub use request::{Control, OutputSink, Program, Request};
 pub use script::path_word;
 pub(crate) use script::{call, digest};
@@ -131,7 +131,11 @@ impl Lane {
     }
 
     /// Runs `request` on a lane that has nothing queued.
-    pub async fn run(&mut self, request: &Request, control: Control) -> Result<Outcome, Lost> {
+    pub async fn run(
+        &mut self,
+        request: &Request,
+        control: Control,
+    ) -> Result<CommandResult, Lost> {
         if !self.queue.is_empty() {
             return Err(Lost::new("the lane has requests whose replies were not received"));
         }

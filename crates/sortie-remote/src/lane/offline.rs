@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::capture::Live;
-use super::outcome::{Lost, Outcome};
+use super::outcome::{CommandResult, Lost};
 use super::reply::{Event, ReplyReader};
 use super::request::OutputSink;
 use super::wire::Wire;
@@ -21,7 +21,7 @@ pub const TAG: &str = "tag";
 pub struct Reading {
     /// The events before the outcome.
     pub events: Vec<String>,
-    pub outcome: Result<Outcome, Lost>,
+    pub outcome: Result<CommandResult, Lost>,
 }
 
 /// Reads a reply that arrives `piece` bytes at a time, keeping `limit` bytes of each stream.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
+pub struct CommandResult {
     pub exit: Exit,
     pub stdout: Output,
     pub stderr: Output,
@@ -73,7 +73,7 @@ pub struct Cut {
 /// The answer to a request that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
-    Finished(Outcome),
+    Finished(CommandResult),
     /// It did not start, and this lane never will start it.
     Dropped,
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::capture::{Capture, Live};
-use super::outcome::{Exit, Lost, Outcome, Stream};
+use super::outcome::{CommandResult, Exit, Lost, Stream};
 use super::wire::{Piece, Words};
 
 /// More than the host's segments of two streams can exceed their limits by.
@@ -21,7 +21,7 @@ pub(super) enum Event {
     /// The step has no record, and is this process.
     Streaming(Process),
     Dropped,
-    Finished(Outcome),
+    Finished(CommandResult),
     /// The lane has nothing more to send.
     Idle,
 }
@@ -155,7 +155,7 @@ impl ReplyReader {
     }
 
     /// The outcome, once it is whole. A streamed step's output may trail its status.
-    fn outcome(&mut self) -> Option<Outcome> {
+    fn outcome(&mut self) -> Option<CommandResult> {
         let kept = self.ending.as_ref()?.kept;
         let mut streams = self.captures.iter().zip(kept);
         if self.streamed && streams.any(|(it, kept)| kept == Kept::Something && !it.has_ended()) {
@@ -172,7 +172,7 @@ impl ReplyReader {
             Some(started) if duration < Duration::from_millis(20) => started.elapsed(),
             _ => duration,
         };
-        Some(Outcome { exit, stdout, stderr, duration, survivors })
+        Some(CommandResult { exit, stdout, stderr, duration, survivors })
     }
 }
 

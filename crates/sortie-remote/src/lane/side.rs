@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::capture::Live;
-use super::outcome::{Exit, Lost, Outcome, SessionError, Stream};
+use super::outcome::{CommandResult, Exit, Lost, SessionError, Stream};
 use super::reply::{Event, Process, ReplyReader};
 use super::script::call;
 use super::shell::Shell;
@@ -29,7 +29,7 @@ pub(super) enum Kill {
 }
 
 impl Kill {
-    pub fn apply(self, outcome: &mut Outcome) {
+    pub fn apply(self, outcome: &mut CommandResult) {
         if let Self::Swept { survivors } = self {
             outcome.survivors |= survivors;
             if outcome.exit != Exit::TimedOut {

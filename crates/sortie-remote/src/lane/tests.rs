@@ -4,11 +4,11 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use super::offline::{MARKER, read_reply};
-use super::outcome::{Cut, Exit, Lost, Outcome};
+use super::outcome::{CommandResult, Cut, Exit, Lost};
 use super::script::LIBRARY;
 use super::{Request, StepName};
 
-fn parse(reply: &[u8], piece: usize, limit: usize) -> Result<Outcome, Lost> {
+fn parse(reply: &[u8], piece: usize, limit: usize) -> Result<CommandResult, Lost> {
     read_reply(reply, piece, limit, std::sync::Arc::new(|_, _| ())).outcome
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use super::Sending;
 use super::capture::Live;
 use super::channel::{Channel, Outgoing};
-use super::outcome::{Exit, Lost, Outcome, Reply, SessionError};
+use super::outcome::{CommandResult, Exit, Lost, Reply, SessionError};
 use super::reply::{Event, ReplyReader};
 use super::request::{Control, Request};
 use super::script::nonce;
@@ -38,7 +38,7 @@ impl Session {
         mut source: impl AsyncRead + Send + Unpin,
         length: u64,
         control: Control,
-    ) -> Result<Outcome, SessionError> {
+    ) -> Result<CommandResult, SessionError> {
         self.transfer(sudo, request, (&mut source, length), None, control).await
     }
 
@@ -51,7 +51,7 @@ impl Session {
         request: &Request,
         mut sink: impl AsyncWrite + Send + Unpin,
         control: Control,
-    ) -> Result<Outcome, SessionError> {
+    ) -> Result<CommandResult, SessionError> {
         let mut stdin = request.stdin.as_deref().unwrap_or_default();
         let length = stdin.len() as u64;
         self.transfer(sudo, request, (&mut stdin, length), Some(&mut sink), control).await
@@ -64,7 +64,7 @@ impl Session {
         (source, length): (Source<'_>, u64),
         sink: Option<Sink<'_>>,
         control: Control,
-    ) -> Result<Outcome, SessionError> {
+    ) -> Result<CommandResult, SessionError> {
         let mut shell = self.helper(sudo).await?;
         let counted = length <= LONGEST_COUNTED || shell.on_terminal;
         let call = if counted { format!("_transfer {length}") } else { "_transfer ''".to_owned() };

@@ -7,7 +7,7 @@ use std::ops::Index;
 
 use sortie_plan::{Graph, HostId, Section, StepId};
 
-use crate::protocol::{Note, Place, Status};
+use crate::protocol::{SchedulerEvent, Status, TaskId};
 
 /// The state that a resume starts from.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ pub(crate) struct Record {
     pub state: State,
     pub group: GroupState,
     /// What cut the group short.
-    pub failure: Option<Box<Place>>,
+    pub failure: Option<Box<TaskId>>,
     pub summary: Summary,
 }
 
@@ -102,15 +102,15 @@ impl Record {
 
 impl History {
     /// Takes in the next note of an earlier session.
-    pub fn apply(&mut self, graph: &Graph, note: &Note) {
+    pub fn apply(&mut self, graph: &Graph, note: &SchedulerEvent) {
         match note {
-            Note::Started { place, attempt } => {
+            SchedulerEvent::Started { place, attempt } => {
                 let Some(id) = self.reopen(graph, place) else { return };
                 let record = self.get_mut(id);
                 record.state = State::Running;
                 record.attempt = *attempt;
             }
-            Note::Entered { place, attempt } => {
+            SchedulerEvent::Entered { place, attempt } => {
                 let Some(id) = self.reopen(graph, place) else { return };
                 self.forget_inside(id);
                 let record = self.get_mut(id);
@@ -118,7 +118,7 @@ impl History {
                 record.failure = None;
                 record.attempt = *attempt;
             }
-            Note::HandlersBegan { place, cut_short, failure } => {
+            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
                 let Some(id) = self.reopen(graph, place) else { return };
                 for child in self[id].children.clone() {
                     if graph[self[child].step].section == Section::Steps {
@@ -133,7 +133,7 @@ impl History {
                 };
                 record.failure = failure.clone().map(Box::new);
             }
-            Note::Retrying { place, attempts_left, .. } => {
+            SchedulerEvent::Retrying { place, attempts_left, .. } => {
                 let Some(id) = self.reopen(graph, place) else { return };
                 let record = self.get_mut(id);
                 record.attempts_left = Some(*attempts_left);
@@ -141,8 +141,8 @@ impl History {
                     record.group = GroupState::Spent;
                 }
             }
-            Note::Ended { place, status, .. } => self.end(graph, place, *status),
-            Note::BatchStarted { step, number, hosts, .. } => {
+            SchedulerEvent::Ended { place, status, .. } => self.end(graph, place, *status),
+            SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
                 let cuts = self.cuts.entry(*step).or_default();
                 let index = number.saturating_sub(1) as usize;
                 // It was cut afresh, as all its hosts had left. If they return, they get a later batch.
@@ -152,14 +152,14 @@ impl History {
                 cuts.resize_with(cuts.len().max(index + 1), BTreeSet::new);
                 cuts[index].extend(hosts);
             }
-            Note::Waiting { .. }
-            | Note::Paused { .. }
-            | Note::WindingDown(_)
-            | Note::HostEnded { .. } => {}
+            SchedulerEvent::Waiting { .. }
+            | SchedulerEvent::Paused { .. }
+            | SchedulerEvent::WindingDown(_)
+            | SchedulerEvent::HostEnded { .. } => {}
         }
     }
 
-    fn end(&mut self, graph: &Graph, place: &Place, status: Status) {
+    fn end(&mut self, graph: &Graph, place: &TaskId, status: Status) {
         let Some(id) = self.insert(graph, place) else { return };
         let node = &graph[place.step];
         let record = self.get_mut(id);
@@ -211,7 +211,7 @@ impl History {
     }
 
     /// Marks `place` and the groups round it as in progress.
-    fn reopen(&mut self, graph: &Graph, place: &Place) -> Option<RecordId> {
+    fn reopen(&mut self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
         let id = self.insert(graph, place)?;
         let mut next = Some(id);
         while let Some(id) = next {
@@ -221,7 +221,7 @@ impl History {
         Some(id)
     }
 
-    fn insert(&mut self, graph: &Graph, place: &Place) -> Option<RecordId> {
+    fn insert(&mut self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
         let mut parent = None;
         for key in path(graph, place)? {
             let known = self.look_up(place.host, parent, key);
@@ -294,7 +294,7 @@ impl History {
             .map(|at| children[at])
     }
 
-    pub(crate) fn find(&self, graph: &Graph, place: &Place) -> Option<RecordId> {
+    pub(crate) fn find(&self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
         if self.records.is_empty() {
             return None;
         }
@@ -303,11 +303,11 @@ impl History {
             .try_fold(None, |parent, key| self.look_up(place.host, parent, key).map(Some))?
     }
 
-    pub(crate) fn place(&self, host: HostId, id: RecordId) -> Place {
+    pub(crate) fn place(&self, host: HostId, id: RecordId) -> TaskId {
         let lineage = std::iter::successors(Some(id), |&id| self[id].parent);
         let mut items: Vec<u32> = lineage.filter_map(|id| self[id].item).collect();
         items.reverse();
-        Place { host, step: self[id].step, items }
+        TaskId { host, step: self[id].step, items }
     }
 
     pub(crate) fn summary(&self, id: Option<RecordId>) -> Summary {
@@ -368,7 +368,7 @@ impl Index<RecordId> for History {
 }
 
 /// The keys of the records from the root down to `place`, or None if it doesn't fit today's plan.
-fn path(graph: &Graph, place: &Place) -> Option<Vec<(StepId, Option<u32>)>> {
+fn path(graph: &Graph, place: &TaskId) -> Option<Vec<(StepId, Option<u32>)>> {
     if place.step.index() >= graph.len() {
         return None;
     }

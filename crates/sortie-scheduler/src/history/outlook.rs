@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use sortie_plan::{Graph, HostId, Section, StepId};
 
 use super::{GroupState, History, Record, State, path};
-use crate::protocol::{Place, Status};
+use crate::protocol::{Status, TaskId};
 
 impl History {
     /// Whether `place` has finished, and a resume would not run it again.
-    pub fn keeps(&self, graph: &Graph, place: &Place) -> bool {
+    pub fn keeps(&self, graph: &Graph, place: &TaskId) -> bool {
         self.find(graph, place).is_some_and(
             |id| matches!(self[id].state, State::Ended(status) if status != Status::NotRun),
         ) && self.deciding(graph, place).is_some_and(|record| record.is_kept(graph))
     }
 
     /// Whether `place` is, or lies in, a group that a resume restarts.
-    pub fn restarts(&self, graph: &Graph, place: &Place) -> bool {
+    pub fn restarts(&self, graph: &Graph, place: &TaskId) -> bool {
         self.deciding(graph, place).is_some_and(|record| !record.is_kept(graph))
     }
 
@@ -63,7 +63,7 @@ impl History {
     }
 
     /// The outermost record at or round `place` that is kept or restarted as a whole.
-    fn deciding(&self, graph: &Graph, place: &Place) -> Option<&Record> {
+    fn deciding(&self, graph: &Graph, place: &TaskId) -> Option<&Record> {
         let mut parent = None;
         for key in path(graph, place)? {
             let id = self.look_up(place.host, parent, key)?;

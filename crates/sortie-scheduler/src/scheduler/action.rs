@@ -7,7 +7,7 @@ use sortie_plan::{Jitter, Retry, StepId};
 use super::{LONGEST_WAIT, Scheduler};
 use crate::cap::Work;
 use crate::frame::{Child, Failure, FrameId, Kind, Phase};
-use crate::protocol::{Effect, Note, Outcome, Place, Status};
+use crate::protocol::{Effect, Outcome, SchedulerEvent, Status, TaskId};
 
 impl Scheduler {
     pub(super) fn begin_action(&mut self, id: FrameId) {
@@ -29,7 +29,7 @@ impl Scheduler {
         self.shift(id, Phase::Attempt);
     }
 
-    pub(super) fn latest_attempt(&self, place: &Place) -> u32 {
+    pub(super) fn latest_attempt(&self, place: &TaskId) -> u32 {
         let earlier =
             || self.history.find(&self.graph, place).map(|record| self.history[record].attempt);
         self.attempts.get(place).copied().or_else(earlier).unwrap_or(0)
@@ -50,7 +50,7 @@ impl Scheduler {
         let then = self.promise_followers(id);
         let (place, tries) = (self.place(id), &self.frames[id].tries);
         let (attempt, queued) = (tries.attempt, tries.queued);
-        self.note(Note::Started { place: place.clone(), attempt });
+        self.note(SchedulerEvent::Started { place: place.clone(), attempt });
         self.effects.push_back(Effect::Start { place, attempt, then, queued });
         self.agenda.push_back(id);
     }
@@ -137,7 +137,12 @@ impl Scheduler {
         let delay = delay_after(&retry, tries.failed, self.random.f64());
         tries.failed += 1;
         let (attempt, attempts_left) = (tries.attempt, retry.attempts - tries.failed);
-        self.note(Note::Retrying { place: self.place(id), attempt, delay, attempts_left });
+        self.note(SchedulerEvent::Retrying {
+            place: self.place(id),
+            attempt,
+            delay,
+            attempts_left,
+        });
         self.set_timer(id, delay);
         self.shift(id, Phase::Delay);
     }
@@ -152,7 +157,7 @@ impl Scheduler {
     }
 
     /// The steps that may be queued behind this attempt. Each must be on its first, as `then` gives no numbers.
-    fn promise_followers(&mut self, id: FrameId) -> Vec<Place> {
+    fn promise_followers(&mut self, id: FrameId) -> Vec<TaskId> {
         let mut then = Vec::new();
         let Some(parent) = self.frames[id].parent.filter(|_| self.obstacle(id).is_none()) else {
             return then;
@@ -161,7 +166,7 @@ impl Scheduler {
         while then.len() < self.options.max_ahead
             && let Some(follower) = self.shape[step].follower
         {
-            let place = Place { step: follower, ..self.place(id) };
+            let place = TaskId { step: follower, ..self.place(id) };
             let past = self.history.child(self.frames[parent].past, follower, None);
             let is_over = past.is_some_and(|past| self.is_over(past));
             if is_over || self.latest_attempt(&place) > 0 {

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::barriers::Mark;
 use crate::frame::{Child, FrameId, Kind, Phase};
 use crate::history::{RecordId, State};
-use crate::protocol::{Note, Place, Status};
+use crate::protocol::{SchedulerEvent, Status, TaskId};
 use crate::shape::{Role, is_limited, list};
 
 impl Scheduler {
@@ -66,7 +66,7 @@ impl Scheduler {
             self.settle_all(step, host, Mark::Unreached);
             return self.step_ended(id, step, false);
         }
-        let spawned = self.spawn(Place { step, ..self.place(id) }, Some(id), role, past);
+        let spawned = self.spawn(TaskId { step, ..self.place(id) }, Some(id), role, past);
         self.frames[spawned].tries.queued = child.promised;
         self.frames[id].body.active += 1;
     }
@@ -140,7 +140,7 @@ impl Scheduler {
             } else if self.obstacle(id).is_some() {
                 self.frames[id].trouble.incomplete = true;
             } else if self.frames[id].body.children[item].blocked {
-                self.note(Note::Ended {
+                self.note(SchedulerEvent::Ended {
                     place: self.item_place(id, item),
                     status: Status::Skipped,
                     cause: None,
@@ -173,7 +173,7 @@ impl Scheduler {
         self.history.child(frame.past, frame.place.step, Some(item as u32))
     }
 
-    fn item_place(&self, id: FrameId, item: usize) -> Place {
+    fn item_place(&self, id: FrameId, item: usize) -> TaskId {
         let mut place = self.place(id);
         place.items.push(item as u32);
         place

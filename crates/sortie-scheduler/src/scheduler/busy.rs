@@ -5,7 +5,7 @@ use sortie_plan::{HostId, StepId};
 use super::Scheduler;
 use crate::cap::Work;
 use crate::frame::{FrameId, Phase};
-use crate::protocol::{Answer, Cause, Effect, Note, Place, Question, Reason};
+use crate::protocol::{Answer, Cause, Effect, Question, Reason, SchedulerEvent, TaskId};
 use crate::watch::{Heard, Progress};
 
 impl Scheduler {
@@ -29,7 +29,7 @@ impl Scheduler {
         let waiter = self.waiting_at(step, host);
         let place = match waiter {
             Some(id) => self.place(id),
-            None => Place { host, step, items: Vec::new() },
+            None => TaskId { host, step, items: Vec::new() },
         };
         self.cap.sent(&mut self.hosts, host);
         self.hosts[host].polls.push(place.clone());
@@ -37,8 +37,8 @@ impl Scheduler {
         self.effects.push_back(Effect::Ask { place, question });
     }
 
-    pub(super) fn polled(&mut self, place: &Place, at_step: bool, answer: Answer) {
-        let Place { host, step, .. } = *place;
+    pub(super) fn polled(&mut self, place: &TaskId, at_step: bool, answer: Answer) {
+        let TaskId { host, step, .. } = *place;
         if !self.hosts.contains(host)
             || self.hosts[host].polls.extract_if(.., |poll| poll == place).next().is_none()
         {
@@ -97,7 +97,10 @@ impl Scheduler {
         }
         for waiter in stuck {
             if waiter.is_news {
-                self.note(Note::Waiting { place: self.place(waiter.frame), reason: Reason::Busy });
+                self.note(SchedulerEvent::Waiting {
+                    place: self.place(waiter.frame),
+                    reason: Reason::Busy,
+                });
             }
             // A failure just before may have wound the run down, and then this host is only stopped.
             if self.now - waiter.since >= self.graph[step].limits.patience

@@ -9,7 +9,7 @@ use crate::barriers::Mark;
 use crate::frame::Failure;
 use crate::history::{GroupState, History, RecordId};
 use crate::hosts::Hosts;
-use crate::protocol::Place;
+use crate::protocol::TaskId;
 use crate::shape::list;
 
 /// The batches that earlier sessions started, less the hosts that will never finish theirs.
@@ -23,7 +23,7 @@ pub(super) fn remaining_cuts(
     let is_lost = |host| {
         hosts.contains(host)
             && hosts[host].departed
-            && !history.keeps(graph, &Place { host, step, items: Vec::new() })
+            && !history.keeps(graph, &TaskId { host, step, items: Vec::new() })
     };
     let mut cuts = history.cuts(step).to_vec();
     cuts.iter_mut().for_each(|cut| cut.retain(|&host| !is_lost(host)));
@@ -41,7 +41,7 @@ impl Scheduler {
             return;
         }
         let summary = self.history.summary(past);
-        let place = Place { host, step: root, items: Vec::new() };
+        let place = TaskId { host, step: root, items: Vec::new() };
         self.hosts[host].unknown = summary.running || summary.unknown;
         self.hosts[host].failure = Some(Failure { unreachable: true, ..Failure::at(place) });
     }

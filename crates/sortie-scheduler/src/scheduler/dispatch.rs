@@ -6,7 +6,7 @@ use super::{Scheduler, Timer};
 use crate::batches::Turn;
 use crate::cap::Work;
 use crate::frame::{FrameId, Phase};
-use crate::protocol::{Effect, Note, Question};
+use crate::protocol::{Effect, Question, SchedulerEvent};
 
 impl Scheduler {
     pub(super) fn ask(&mut self, id: FrameId, question: Question) {
@@ -41,11 +41,11 @@ impl Scheduler {
         {
             Some(Turn::Pause { until }) => {
                 self.timers.insert((until, Timer::Gate(step)));
-                self.note(Note::Paused { step, duration: until - self.now });
+                self.note(SchedulerEvent::Paused { step, duration: until - self.now });
             }
             Some(Turn::Start { number, of, members }) => {
                 let hosts = members.iter().map(|&(host, _)| host).collect();
-                self.note(Note::BatchStarted { step, number, of, hosts });
+                self.note(SchedulerEvent::BatchStarted { step, number, of, hosts });
                 for (_, id) in members {
                     self.frames[id].entry.in_batch = true;
                     self.splay(id);

@@ -10,14 +10,14 @@ use crate::barriers::Door;
 use crate::cap::Work;
 use crate::frame::{Body, Entry, Failure, Frame, FrameId, Kind, Phase, Tries, Trouble};
 use crate::history::RecordId;
-use crate::protocol::{Answer, Cause, Note, Place, Question, Reason, Status};
+use crate::protocol::{Answer, Cause, Question, Reason, SchedulerEvent, Status, TaskId};
 use crate::shape::{Role, is_limited};
 use crate::watch::POLL_INTERVAL;
 
 impl Scheduler {
     pub(super) fn spawn(
         &mut self,
-        place: Place,
+        place: TaskId,
         parent: Option<FrameId>,
         role: Role,
         past: Option<RecordId>,
@@ -263,7 +263,7 @@ impl Scheduler {
         }
         self.frames[id].phase = Phase::Splay;
         self.set_timer(id, wait);
-        self.note(Note::Waiting { place: self.place(id), reason: Reason::Splay(wait) });
+        self.note(SchedulerEvent::Waiting { place: self.place(id), reason: Reason::Splay(wait) });
     }
 
     pub(super) fn seek_slot(&mut self, id: FrameId) {
@@ -300,7 +300,7 @@ impl Scheduler {
         if since.is_none() {
             self.frames[id].entry.locked_out_since = Some(self.now);
             self.limits[step.index()].locked_out.insert((host, id));
-            self.note(Note::Waiting { place: self.place(id), reason: Reason::Lock });
+            self.note(SchedulerEvent::Waiting { place: self.place(id), reason: Reason::Lock });
         }
         let left =
             self.node(id).limits.patience.saturating_sub(self.now - since.unwrap_or(self.now));

@@ -5,7 +5,7 @@ use sortie_plan::{HostId, Section, StepId};
 use super::Scheduler;
 use crate::barriers::Mark;
 use crate::frame::{FrameId, Kind, Phase};
-use crate::protocol::{Cause, Effect, Note, Status, WindDown};
+use crate::protocol::{Cause, Effect, SchedulerEvent, Status, WindDown};
 use crate::shape::list;
 
 impl Scheduler {
@@ -86,7 +86,7 @@ impl Scheduler {
                 }
             },
         );
-        self.note(Note::Ended { place: self.place(id), status, cause });
+        self.note(SchedulerEvent::Ended { place: self.place(id), status, cause });
     }
 
     fn release(&mut self, id: FrameId, status: Status) {
@@ -175,7 +175,7 @@ impl Scheduler {
             state.ended = true;
             let status = state.status();
             self.unended -= 1;
-            self.note(Note::HostEnded { host, status });
+            self.note(SchedulerEvent::HostEnded { host, status });
         }
     }
 }

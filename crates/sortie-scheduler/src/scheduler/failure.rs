@@ -4,14 +4,14 @@ use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
 use crate::frame::{Failure, FrameId, Kind};
-use crate::protocol::{Cause, Note, Place, Stop, WindDown};
+use crate::protocol::{Cause, SchedulerEvent, Stop, TaskId, WindDown};
 
 /// Why nothing new may start. A wind-down is not among them: it only closes gates.
 #[derive(Debug, PartialEq)]
 pub(super) enum Obstacle<'a> {
     /// Not even handlers run.
     Freeze,
-    Failure(&'a Place),
+    Failure(&'a TaskId),
     Kill,
     Interrupt,
 }
@@ -137,7 +137,7 @@ impl Scheduler {
 
     pub(super) fn wind_down(&mut self, reason: WindDown) {
         if !self.stops.winding_down {
-            self.note(Note::WindingDown(reason));
+            self.note(SchedulerEvent::WindingDown(reason));
             self.stop(Stop::WindDown);
         }
     }

@@ -7,7 +7,7 @@ use super::failure::Obstacle;
 use crate::barriers::{Door, Mark};
 use crate::frame::{Failure, FrameId, Kind, Phase, Trouble};
 use crate::history::{GroupState, State};
-use crate::protocol::{Answer, Note, Question, Status};
+use crate::protocol::{Answer, Question, SchedulerEvent, Status};
 use crate::shape::{is_limited, list};
 
 impl Scheduler {
@@ -67,7 +67,7 @@ impl Scheduler {
         self.frames[id].past = None;
         self.frames[id].tries.attempt = attempt;
         self.mark_entered(id);
-        self.note(Note::Entered { place: self.place(id), attempt });
+        self.note(SchedulerEvent::Entered { place: self.place(id), attempt });
         self.open_steps(id);
     }
 
@@ -228,7 +228,7 @@ impl Scheduler {
         if !due || withheld {
             return self.conclude(id);
         }
-        self.note(Note::HandlersBegan { place: self.place(id), cut_short, failure });
+        self.note(SchedulerEvent::HandlersBegan { place: self.place(id), cut_short, failure });
         self.open_section(id, if rolls_back { Section::OnFailure } else { Section::Always });
     }
 
@@ -272,7 +272,7 @@ impl Scheduler {
     }
 
     /// Whether a place is the frame's own, or inside it.
-    fn holds(&self, id: FrameId, inner: &crate::protocol::Place) -> bool {
+    fn holds(&self, id: FrameId, inner: &crate::protocol::TaskId) -> bool {
         let place = &self.frames[id].place;
         inner.step.index() < self.graph.len()
             && inner.items.starts_with(&place.items)

@@ -23,7 +23,7 @@ use crate::cap::Cap;
 use crate::frame::{FrameId, Frames, Phase};
 use crate::history::History;
 use crate::hosts::Hosts;
-use crate::protocol::{Effect, Input, Note, Options, Place, Question, Stop};
+use crate::protocol::{Effect, Input, Options, Question, SchedulerEvent, Stop, TaskId};
 use crate::shape::Shape;
 use crate::slots::Slots;
 use crate::watch::Watch;
@@ -50,7 +50,7 @@ pub struct Scheduler {
     /// By step.
     limits: Vec<Limits>,
     /// The latest attempt at each place that a group's retry may come to again.
-    attempts: BTreeMap<Place, u32>,
+    attempts: BTreeMap<TaskId, u32>,
     /// By host: how many tasks that an earlier session left unknown have yet to be heard of.
     unknowns: BTreeMap<HostId, usize>,
 
@@ -198,7 +198,7 @@ impl Scheduler {
     }
 
     /// The running tasks, in inventory order.
-    pub fn waiting_for(&self) -> impl Iterator<Item = Place> + use<> {
+    pub fn waiting_for(&self) -> impl Iterator<Item = TaskId> + use<> {
         let running =
             self.frames.iter().filter(|frame| frame.phase == Phase::Attempt && frame.sent);
         running.map(|frame| frame.place.clone()).collect::<BTreeSet<_>>().into_iter()
@@ -215,7 +215,7 @@ impl Scheduler {
     }
 
     /// Finds the frame that an answer is for, and frees its place under the cap.
-    fn claim_answer(&mut self, place: &Place, phase: Phase) -> Option<FrameId> {
+    fn claim_answer(&mut self, place: &TaskId, phase: Phase) -> Option<FrameId> {
         let frames = self.hosts.contains(place.host).then(|| &self.hosts[place.host].frames)?;
         let id = frames.iter().copied().find(|&id| {
             let frame = &self.frames[id];
@@ -299,15 +299,15 @@ impl Scheduler {
         self.agenda.push_back(id);
     }
 
-    fn note(&mut self, note: Note) {
-        self.effects.push_back(Effect::Note(note));
+    fn note(&mut self, note: SchedulerEvent) {
+        self.effects.push_back(Effect::Event(note));
     }
 
     fn node(&self, id: FrameId) -> &Node {
         &self.graph[self.frames[id].place.step]
     }
 
-    fn place(&self, id: FrameId) -> Place {
+    fn place(&self, id: FrameId) -> TaskId {
         self.frames[id].place.clone()
     }
 

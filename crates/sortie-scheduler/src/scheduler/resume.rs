@@ -9,7 +9,7 @@ use crate::barriers::Mark;
 use crate::cap::Work;
 use crate::frame::{Failure, FrameId};
 use crate::history::{GroupState, RecordId, State};
-use crate::protocol::{Answer, Effect, Place, Question, Status};
+use crate::protocol::{Answer, Effect, Question, Status, TaskId};
 use crate::shape::list;
 use crate::slots::Standing;
 
@@ -43,7 +43,7 @@ impl Scheduler {
                     self.unknowns.insert(host, self.history.unknown_tasks(past));
                 }
                 let role = self.shape.role(root, host, false);
-                self.spawn(Place { host, step: root, items: Vec::new() }, None, role, past);
+                self.spawn(TaskId { host, step: root, items: Vec::new() }, None, role, past);
             }
             self.try_end_host(host);
         }
@@ -78,7 +78,7 @@ impl Scheduler {
             .copied()
             .find(|&step| self.shape.is_member(&self.graph, step, host));
         let place =
-            Place { host, step: selecting.unwrap_or(self.shape.order[0]), items: Vec::new() };
+            TaskId { host, step: selecting.unwrap_or(self.shape.order[0]), items: Vec::new() };
         self.fail_host(host, Failure { unreachable: true, ..Failure::at(place) });
     }
 
@@ -106,7 +106,7 @@ impl Scheduler {
         claims.extend(self.history.unfinished().map(|(step, host, failed)| {
             (
                 if failed { Standing::Failed } else { Standing::Unfinished },
-                Place { host, step, items: Vec::new() },
+                TaskId { host, step, items: Vec::new() },
             )
         }));
         claims.sort();
@@ -123,13 +123,13 @@ impl Scheduler {
             slots.reserve(place.host, place.items.clone(), standing);
             // The host may be long in coming back, or never come.
             if slots.has_keys() {
-                let outside_loops = Place { items: Vec::new(), ..place };
+                let outside_loops = TaskId { items: Vec::new(), ..place };
                 self.cap.push(&mut self.hosts, place.host, Work::Keys(outside_loops));
             }
         }
     }
 
-    pub(super) fn send_early_keys(&mut self, place: Place) {
+    pub(super) fn send_early_keys(&mut self, place: TaskId) {
         if self.stops.halted {
             return self.try_end_host(place.host);
         }
@@ -138,7 +138,7 @@ impl Scheduler {
         self.effects.push_back(Effect::Ask { place, question: Question::Keys });
     }
 
-    pub(super) fn early_keys_answered(&mut self, place: &Place, answer: Answer) {
+    pub(super) fn early_keys_answered(&mut self, place: &TaskId, answer: Answer) {
         let host = place.host;
         if !self.hosts.contains(host)
             || self.hosts[host].early_keys.extract_if(.., |asked| asked == place).next().is_none()

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_plan::Program;
-use sortie_scheduler::{Answer, Effect, Key, Note, Options, Outcome, Place, Question, Stop};
+use sortie_scheduler::{
+    Answer, Effect, Key, Options, Outcome, Question, SchedulerEvent, Stop, TaskId,
+};
 
 use crate::world::{self, Event, Hosts, Session, World};
 
@@ -55,7 +57,7 @@ fn is_like(pattern: Question, question: Question) -> bool {
 }
 
 impl Script {
-    fn name(&self, place: &Place) -> String {
+    fn name(&self, place: &TaskId) -> String {
         let items: String = place.items.iter().map(|item| format!("[{item}]")).collect();
         format!(
             "{}{items}@{}",
@@ -66,13 +68,13 @@ impl Script {
 }
 
 impl Hosts for Script {
-    fn attempt(&mut self, place: &Place, _: u32) -> (Duration, Outcome) {
+    fn attempt(&mut self, place: &TaskId, _: u32) -> (Duration, Outcome) {
         let name = self.name(place);
         let outcome = self.outcomes.get_mut(&name).and_then(Vec::pop).unwrap_or(Outcome::Ok);
         (Duration::from_secs_f64(self.durations.get(&name).copied().unwrap_or(1.0)), outcome)
     }
 
-    fn answer(&mut self, place: &Place, question: Question, now: Duration) -> (Duration, Answer) {
+    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
         let name = self.name(place);
         if let Some((_, _, reply)) =
             self.replies.iter().rfind(|reply| reply.0 == name && is_like(reply.1, question))
@@ -151,7 +153,7 @@ impl Example {
     /// What `describe` makes of each effect of the latest session, by the time since it began: `0: x y; 1: z`.
     pub fn timeline(
         &self,
-        describe: impl Fn(&Effect, &dyn Fn(&Place) -> String) -> Option<String>,
+        describe: impl Fn(&Effect, &dyn Fn(&TaskId) -> String) -> Option<String>,
     ) -> String {
         let events = &self.world.trace[self.first_event..];
         let mut moments: BTreeMap<Duration, String> = BTreeMap::new();
@@ -185,7 +187,7 @@ impl Example {
     #[track_caller]
     pub fn ends(self, expected: &str) -> Self {
         let ends = self.timeline(|effect, _| match effect {
-            Effect::Note(Note::HostEnded { host, status }) => {
+            Effect::Event(SchedulerEvent::HostEnded { host, status }) => {
                 Some(format!("{}={status:?}", self.script.program.inventory.name(*host)))
             }
             _ => None,
@@ -212,10 +214,10 @@ impl Example {
         self
     }
 
-    pub fn place(&self, step: &str, host: &str) -> Place {
+    pub fn place(&self, step: &str, host: &str) -> TaskId {
         let program = &self.script.program;
         let step = program.graph.ids().find(|&id| program[id].key == step).unwrap();
-        Place { host: program.inventory.find(host).unwrap(), step, items: Vec::new() }
+        TaskId { host: program.inventory.find(host).unwrap(), step, items: Vec::new() }
     }
 
     pub fn program(&self) -> Arc<Program> {

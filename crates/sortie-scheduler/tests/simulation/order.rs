@@ -1,6 +1,6 @@
 //! Order, barriers, loops, the cap and sending ahead.
 
-use sortie_scheduler::{Answer, Effect, Note, Outcome, Question};
+use sortie_scheduler::{Answer, Effect, Outcome, Question, SchedulerEvent};
 
 use crate::example::{FAILED, plan, plan_on};
 
@@ -149,7 +149,7 @@ fn ten_thousand_hosts_pass_every_kind_of_gate() {
     let steps = "{$x}, {$y, barrier: true, concurrency: {max: 1, per: host.name}}, {$z, batches: 10%, concurrency: 5}";
     let example = plan_on("h[1:10000]", "targets: all", steps).run();
     assert_eq!(
-        example.world.notes().filter(|note| matches!(note, Note::Started { .. })).count(),
+        example.world.notes().filter(|note| matches!(note, SchedulerEvent::Started { .. })).count(),
         30_000
     );
 }

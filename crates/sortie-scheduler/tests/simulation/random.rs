@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sortie_plan::{Amount, Graph, HostId, Node, StepId};
 use sortie_scheduler::{
-    Answer, Effect, HostStatus, Key, Note, Options, Outcome, Place, Question, Stop,
+    Answer, Effect, HostStatus, Key, Options, Outcome, Question, SchedulerEvent, Stop, TaskId,
 };
 
 use crate::checker::check;
@@ -80,7 +80,7 @@ impl RandomHosts {
 }
 
 impl Hosts for RandomHosts {
-    fn attempt(&mut self, place: &Place, _: u32) -> (Duration, Outcome) {
+    fn attempt(&mut self, place: &TaskId, _: u32) -> (Duration, Outcome) {
         let outcome = if self.goes_wrong(1.0) {
             Outcome::Failed { retry: self.rng.u8(..5) > 0 }
         } else if self.goes_wrong(0.15) {
@@ -102,7 +102,7 @@ impl Hosts for RandomHosts {
         (self.time(if self.trouble == 0.0 { 3 } else { 3000 }), outcome)
     }
 
-    fn answer(&mut self, place: &Place, question: Question, now: Duration) -> (Duration, Answer) {
+    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
         let yes_if = |yes| if yes { Answer::Yes } else { Answer::No };
         let keys = self.facts.keys(&self.graph[place.step], place.host);
         let mut facts = self.facts.about(11, place.host, place.step);
@@ -181,7 +181,7 @@ fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Resul
         for _ in 0..8 {
             let seen = world.notes().count();
             world.run(&calm, &mut hosts)?;
-            let is_trouble = |note: &Note| matches!(note, Note::HostEnded { status, .. } if *status != HostStatus::Ok);
+            let is_trouble = |note: &SchedulerEvent| matches!(note, SchedulerEvent::HostEnded { status, .. } if *status != HostStatus::Ok);
             if !world.notes().skip(seen).any(is_trouble) {
                 return Ok(());
             }
@@ -261,7 +261,9 @@ fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
             let seen = world.notes().count();
             assert_eq!(world.run(&calm, &mut hosts), Ok(()), "seed {seed}\n{plan}");
             world.notes().skip(seen).all(|note| match note {
-                Note::HostEnded { host, status } => *host == gone || *status == HostStatus::Ok,
+                SchedulerEvent::HostEnded { host, status } => {
+                    *host == gone || *status == HostStatus::Ok
+                }
                 _ => true,
             })
         });

@@ -8,7 +8,8 @@ use std::time::Duration;
 use sortie_inventory::{Inventory, InventorySource, LoadOptions};
 use sortie_plan::{CompileOptions, Graph, Plan, Program, compile};
 use sortie_scheduler::{
-    Answer, Effect, History, Input, Note, Options, Outcome, Place, Question, Scheduler, Stop,
+    Answer, Effect, History, Input, Options, Outcome, Question, Scheduler, SchedulerEvent, Stop,
+    TaskId,
 };
 use sortie_syntax::Source;
 
@@ -25,8 +26,8 @@ pub fn program(plan: &str, inventory: &str) -> Arc<Program> {
 
 /// How the hosts behave. Each result comes with the time that it takes.
 pub trait Hosts {
-    fn attempt(&mut self, place: &Place, attempt: u32) -> (Duration, Outcome);
-    fn answer(&mut self, place: &Place, question: Question, now: Duration) -> (Duration, Answer);
+    fn attempt(&mut self, place: &TaskId, attempt: u32) -> (Duration, Outcome);
+    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer);
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ pub struct World {
     now: Duration,
     pub trace: Vec<(Duration, Event)>,
     /// By attempt: when it ends, and how.
-    spool: BTreeMap<(Place, u32), (Duration, Outcome)>,
+    spool: BTreeMap<(TaskId, u32), (Duration, Outcome)>,
 }
 
 /// What is on its way back to the scheduler, and what is queued on the hosts.
@@ -66,8 +67,8 @@ pub struct World {
 struct Wire {
     inputs: BTreeMap<(Duration, usize), Input>,
     sent: usize,
-    attempts: BTreeMap<Place, u32>,
-    queued: BTreeSet<Place>,
+    attempts: BTreeMap<TaskId, u32>,
+    queued: BTreeSet<TaskId>,
 }
 
 impl Wire {
@@ -82,9 +83,9 @@ impl World {
         Self { graph, now: Duration::ZERO, trace: Vec::new(), spool: BTreeMap::new() }
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = &Note> {
+    pub fn notes(&self) -> impl Iterator<Item = &SchedulerEvent> {
         self.trace.iter().filter_map(|(_, event)| match event {
-            Event::Effect(Effect::Note(note)) => Some(note),
+            Event::Effect(Effect::Event(note)) => Some(note),
             _ => None,
         })
     }
@@ -120,7 +121,7 @@ impl World {
                 if notes_left == 0 {
                     return Ok(());
                 }
-                notes_left -= usize::from(matches!(effect, Effect::Note(_)));
+                notes_left -= usize::from(matches!(effect, Effect::Event(_)));
                 self.record(Event::Effect(effect.clone()));
                 if let Some(input) =
                     self.perform(effect, &mut wire, hosts).filter(|_| session.decides_at_once)
@@ -210,7 +211,7 @@ impl World {
                 }
             }
             Effect::Recall(host) => wire.queued.retain(|place| place.host != host),
-            Effect::Unlock(_) | Effect::Note(_) => {}
+            Effect::Unlock(_) | Effect::Event(_) => {}
         }
         None
     }

@@ -8,7 +8,7 @@ use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::console::text::one_line;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,7 +42,7 @@ fn numbers(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let journal = Journal::open(None)?;
         let id = journal.find(&self.run)?.id;
         let mut open = journal.open_questions(&id)?;

@@ -4,7 +4,7 @@ use sortie_engine::{Journal, RunStatus};
 
 use crate::console::Console;
 use crate::drive;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut journal = Journal::open(None)?;
         let run = journal.find(&self.run)?;
         journal.cancel(&run.id, self.kill)?;

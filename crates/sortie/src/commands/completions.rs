@@ -4,7 +4,7 @@ use clap_complete::Shell;
 
 use crate::arguments::documented;
 use crate::console::Console;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut documented(), "sortie", &mut script);
         console.verbatim(&String::from_utf8_lossy(&script));

@@ -7,7 +7,7 @@ use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::drive::Drive;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
@@ -55,7 +55,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let (selector, command) = self.selector_and_command()?;
         let drive = Drive::new(console, self.report)?;
         let mut exec = Exec::from(command);

@@ -4,7 +4,7 @@ use sortie_engine::Job;
 
 use super::ping::Survey;
 use crate::console::Console;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         self.survey.run(console, Job::facts)
     }
 }

@@ -12,7 +12,7 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 use crate::console::Console;
 use crate::console::text::{Style, one_line, table};
 use crate::drive;
-use crate::exit::{Exit, Outcome, Refusal};
+use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{self, ConnectionFlags, HostFlags};
 use crate::report::{diagnostics, wording};
 
@@ -50,7 +50,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.connection.apply(&mut options, console)?;

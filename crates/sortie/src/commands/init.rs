@@ -8,7 +8,7 @@ use sortie_syntax::{Diagnostic, shell};
 
 use crate::console::Console;
 use crate::console::text::{Style, one_line};
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 /// Each file, its text, and the files that it would hide if it were made.
 const STARTER: [(&str, &str, &[&str]); 3] = [
@@ -33,7 +33,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let folder = self.folder.clone().unwrap_or_default();
         for (name, text, rivals) in STARTER {
             let mut paths =

@@ -8,7 +8,7 @@ use sortie_syntax::Diagnostic;
 
 use crate::arguments::documented;
 use crate::console::Console;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +34,7 @@ inventory.yaml         The default inventory; or inventory.ini, or inventory/
 pub struct Arguments {}
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let page = page().map_err(|error| {
             Diagnostic::error("system::man", format!("cannot make the page: {error}"))
         })?;

@@ -22,7 +22,7 @@ mod show;
 use clap::Subcommand;
 
 use crate::console::Console;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -47,7 +47,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         match self {
             Command::Run(arguments) => arguments.run(console),
             Command::Exec(arguments) => arguments.run(console),

@@ -4,7 +4,7 @@ use sortie_engine::{Job, Options};
 
 use crate::console::Console;
 use crate::drive::Drive;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 use crate::flags::{ConnectionFlags, HostFlags, LimitFlags, ReportFlags};
 
 const EXAMPLES: &str = "\
@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         self.survey.run(console, Job::ping)
     }
 }
@@ -47,7 +47,7 @@ impl Survey {
         self,
         console: &Console,
         job: fn(&str, &Options) -> Result<Job, sortie_engine::Error>,
-    ) -> Outcome {
+    ) -> ExitResult {
         let drive = Drive::new(console, self.report)?;
         let mut options = Options::default();
         self.hosts.apply(&mut options);

@@ -8,7 +8,7 @@ use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::console::text::one_line;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::private_file;
 use crate::report::html::{self, Timeline};
 
@@ -29,7 +29,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let journal = Journal::open(None)?;
         let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
         let run = journal.report(&id)?;

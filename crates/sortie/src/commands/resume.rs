@@ -6,7 +6,7 @@ use sortie_engine::{Job, Journal, ResumeOptions};
 
 use crate::console::Console;
 use crate::drive::Drive;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
@@ -46,7 +46,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(mut self, console: &Console) -> Outcome {
+    pub fn run(mut self, console: &Console) -> ExitResult {
         let mut drive = Drive::new(console, self.report)?;
         if let Some(Ok(param)) = self.run.as_deref().map(flags::param) {
             self.params.insert(0, param);

@@ -10,7 +10,7 @@ use sortie_syntax::value;
 use crate::console::Console;
 use crate::console::text::{Style, indent, one_line, table};
 use crate::drive::Drive;
-use crate::exit::{Exit, Outcome, Refusal};
+use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{
     self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,
 };
@@ -58,7 +58,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut drive = Drive::new(console, self.report)?;
         drive.fail_on_change = self.fail_on_change;
         let mut options = Options::default();
@@ -82,7 +82,7 @@ impl Arguments {
 }
 
 /// `sortie run PLAN --help`
-pub fn describe(path: &Path, console: &Console) -> Outcome {
+pub fn describe(path: &Path, console: &Console) -> ExitResult {
     if preview::is_saved(path) {
         console.result(
             "This is a saved plan, whose params are fixed. `sortie plan` shows what it would do.",

@@ -7,7 +7,7 @@ use sortie_engine::{Journal, Options, RunStatus, RunSummary, internal};
 use crate::console::Console;
 use crate::console::text::{Style, count, local_time, seconds, table};
 use crate::drive;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::flags;
 use crate::report::{summary, wording};
 
@@ -42,7 +42,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut journal = Journal::open(None)?;
         if self.prune {
             return self.prune(&mut journal, console);
@@ -61,7 +61,7 @@ impl Arguments {
         Ok(Exit::Ok)
     }
 
-    fn prune(&self, journal: &mut Journal, console: &Console) -> Outcome {
+    fn prune(&self, journal: &mut Journal, console: &Console) -> ExitResult {
         let mut retention = internal::retention(&Options::default())?;
         retention.older_than = self.older_than.unwrap_or(retention.older_than);
         retention.keep = self.keep.unwrap_or(retention.keep);

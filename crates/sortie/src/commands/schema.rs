@@ -1,7 +1,7 @@
 //! `sortie schema`
 
 use crate::console::Console;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\
 Example:
@@ -14,7 +14,7 @@ Example:
 pub struct Arguments {}
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         console.document(&sortie_plan::schema());
         Ok(Exit::Ok)
     }

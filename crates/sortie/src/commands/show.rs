@@ -9,7 +9,7 @@ use sortie_syntax::{Diagnostic, value};
 
 use crate::console::text::{Style, indent, one_line, table};
 use crate::console::{Console, Verbosity};
-use crate::exit::{Exit, Outcome, Refusal};
+use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags;
 use crate::report::{Audience, Reporter, details, summary};
 
@@ -40,7 +40,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let journal = Journal::open(None)?;
         let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
         let mut run = journal.report(&id)?;

@@ -14,7 +14,7 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 use tokio::runtime::Runtime;
 
 use crate::console::{Console, Secret, Verbosity, lock};
-use crate::exit::{Exit, Outcome, Refusal};
+use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::ReportFlags;
 use crate::report::{self, Audience, Reporter};
 use approvals::Approvals;
@@ -53,7 +53,7 @@ impl<'a> Drive<'a> {
         self.reporter.recall(event);
     }
 
-    pub fn run(self, job: Job) -> Outcome {
+    pub fn run(self, job: Job) -> ExitResult {
         let Drive { console, flags, reporter, fail_on_change } = self;
         let warnings = internal::warnings_of(&job);
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sortie_remote::offline::{Reading, read_reply};
-use sortie_remote::{Outcome, Output};
+use sortie_remote::{CommandResult, Output};
 
 use crate::Target;
 
@@ -68,7 +68,7 @@ fn read(bytes: &[u8], piece: usize, limit: usize) -> (Reading, [Vec<u8>; 2]) {
 }
 
 /// A quick step is timed by our own clock.
-fn timeless(reading: &Reading) -> Result<Outcome, String> {
+fn timeless(reading: &Reading) -> Result<CommandResult, String> {
     let outcome = reading.outcome.clone().map_err(|lost| lost.reason)?;
-    Ok(Outcome { duration: Duration::ZERO, ..outcome })
+    Ok(CommandResult { duration: Duration::ZERO, ..outcome })
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use sortie_remote::{Outcome, SessionError};
+use sortie_remote::{CommandResult, SessionError};
 
 use super::changes::Changes;
 use super::local::Feed;
@@ -89,7 +89,12 @@ fn take_back(task: &mut Task) {
     task.result.value = None;
 }
 
-fn explain(task: &Task, changes: &Changes, script: &Script<'_>, outcome: &Outcome) -> Failure {
+fn explain(
+    task: &Task,
+    changes: &Changes,
+    script: &Script<'_>,
+    outcome: &CommandResult,
+) -> Failure {
     if let Some(path) = outcome.stdout.text().strip_prefix("rejected ") {
         let reason = script.unstage(&complaint(outcome));
         return Failure::action(format!(

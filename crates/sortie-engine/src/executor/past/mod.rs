@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
-use sortie_scheduler::{History, Place};
+use sortie_scheduler::{History, TaskId};
 use sortie_syntax::Value;
 
 use super::standing::Standing;
@@ -37,7 +37,7 @@ pub(crate) struct Past {
     /// A `finally` that the controller died in.
     finally: History,
     /// Every place that has ended, and whether its output was masked.
-    ended: BTreeMap<Place, bool>,
+    ended: BTreeMap<TaskId, bool>,
     /// Tasks that have no place in the plan any more.
     removed: Standing,
     /// The same inside the plan that each such task included.
@@ -52,7 +52,7 @@ pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;
 pub(crate) struct Settled<'a> {
     pub hosts: BTreeSet<HostId>,
     /// The tasks whose command is still out.
-    pub out: Vec<&'a Place>,
+    pub out: Vec<&'a TaskId>,
 }
 
 impl Past {
@@ -87,7 +87,7 @@ impl Past {
     pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
         let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
         outside_loops
-            .any(|step| self.history.keeps(graph, &Place { host, step, items: Vec::new() }))
+            .any(|step| self.history.keeps(graph, &TaskId { host, step, items: Vec::new() }))
     }
 
     /// The step, then each group round it, as they were when last part of the plan.
@@ -107,7 +107,7 @@ impl Past {
     }
 
     /// The kept tasks whose output is masked, and is read by a step that has yet to finish.
-    fn masked_inputs<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Place> + 'a {
+    fn masked_inputs<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = TaskId> + 'a {
         let graph = &program.graph;
         let finished = move |step, host| {
             program.inventory.has_departed(host) || self.has_finished(graph, step, host)
@@ -152,7 +152,7 @@ impl Past {
         let restarts = |task: &TaskRef| {
             let mut groups = self.lineage(&task.step);
             let group = groups.find_map(|group| program.find(group.key.strip_prefix(prefix)?))?;
-            let inside = Place {
+            let inside = TaskId {
                 host: program.inventory.find(&task.host)?,
                 step: group,
                 items: task.items.clone(),

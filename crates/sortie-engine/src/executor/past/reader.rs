@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_plan::{Graph, Program, StepId};
-use sortie_scheduler::{History, Note, Place, Status};
+use sortie_scheduler::{History, SchedulerEvent, Status, TaskId};
 use sortie_syntax::value::from_json;
 
 use super::Past;
@@ -18,7 +18,7 @@ pub(super) fn replay<'a>(
     program: &Program,
     caller: Option<&TaskRef>,
     events: impl Iterator<Item = &'a Event>,
-    forgotten: &HashSet<Place>,
+    forgotten: &HashSet<TaskId>,
 ) -> Past {
     let prefix = key_prefix(caller);
     let keyed = |step: StepId| (format!("{prefix}{}", program[step].key), step);
@@ -33,9 +33,9 @@ struct Reader<'a> {
     program: &'a Program,
     caller: Option<&'a TaskRef>,
     steps: HashMap<String, StepId>,
-    forgotten: &'a HashSet<Place>,
+    forgotten: &'a HashSet<TaskId>,
     /// State actions that began a change, and never said how it went.
-    changing: BTreeSet<Place>,
+    changing: BTreeSet<TaskId>,
     past: Past,
 }
 
@@ -57,17 +57,17 @@ impl Reader<'_> {
         self.past
     }
 
-    fn place(&self, task: &TaskRef) -> Option<Place> {
+    fn place(&self, task: &TaskRef) -> Option<TaskId> {
         let (graph, step) = (&self.program.graph, *self.steps.get(&*task.step)?);
         // It no longer fits if a `foreach` was added or taken away.
         let own_items = task.items.len().checked_sub(graph.loops_round(step))?;
         let fits = own_items <= usize::from(graph[step].foreach.is_some());
         let host = self.program.inventory.find(&task.host)?;
-        fits.then(|| Place { host, step, items: task.items.clone() })
+        fits.then(|| TaskId { host, step, items: task.items.clone() })
     }
 
     /// The same for a task that ran a plan on its own inventory. Only that very task finds its events.
-    fn place_of_caller(&self, task: &TaskRef) -> Option<Place> {
+    fn place_of_caller(&self, task: &TaskRef) -> Option<TaskId> {
         let place = self.place(task)?;
         let (graph, step) = (&self.program.graph, place.step);
         let is_reshaped = graph[step].group.is_some() || task.items.len() != graph.loop_depth(step);
@@ -129,7 +129,7 @@ impl Reader<'_> {
                     let hosts = hosts.iter().filter_map(|name| inventory.find(name)).collect();
                     self.past.history.apply(
                         &self.program.graph,
-                        &Note::BatchStarted { step, number: *number, of: *of, hosts },
+                        &SchedulerEvent::BatchStarted { step, number: *number, of: *of, hosts },
                     );
                 }
             }
@@ -163,7 +163,7 @@ impl Reader<'_> {
         );
     }
 
-    fn read_task(&mut self, event: &EventKind, place: Place) {
+    fn read_task(&mut self, event: &EventKind, place: TaskId) {
         let (program, graph) = (self.program, &self.program.graph);
         let failure = if let EventKind::HandlersStarted { failed_task: Some(task), .. } = event {
             self.place(task)
@@ -188,11 +188,11 @@ impl Reader<'_> {
         };
         let note = match event {
             EventKind::TaskStarted { attempt, .. } => {
-                Note::Started { place: place.clone(), attempt: *attempt }
+                SchedulerEvent::Started { place: place.clone(), attempt: *attempt }
             }
             EventKind::GroupEntered { attempt, .. } => {
                 state.enter(graph, &place, *attempt);
-                Note::Entered { place: place.clone(), attempt: *attempt }
+                SchedulerEvent::Entered { place: place.clone(), attempt: *attempt }
             }
             EventKind::HandlersStarted { cut_short: false, .. }
                 if self.forgotten.contains(&place) =>
@@ -201,13 +201,17 @@ impl Reader<'_> {
             }
             EventKind::HandlersStarted { cut_short, .. } => {
                 state.cut_short_by.extend(failure.clone().map(|failure| (place.clone(), failure)));
-                Note::HandlersBegan { place: place.clone(), cut_short: *cut_short, failure }
+                SchedulerEvent::HandlersBegan {
+                    place: place.clone(),
+                    cut_short: *cut_short,
+                    failure,
+                }
             }
             EventKind::TaskRetrying { delay_s, attempts_left, result, .. } => {
                 conclude(state, result);
                 state.included.remove(&place);
                 let delay = Duration::try_from_secs_f64(*delay_s).unwrap_or_default();
-                Note::Retrying {
+                SchedulerEvent::Retrying {
                     place: place.clone(),
                     attempt: result.attempts,
                     delay,
@@ -229,7 +233,7 @@ impl Reader<'_> {
                     TaskStatus::NotRun | TaskStatus::Running => Status::NotRun,
                 };
                 self.past.ended.insert(place.clone(), result.masked);
-                Note::Ended { place: place.clone(), status, cause: None }
+                SchedulerEvent::Ended { place: place.clone(), status, cause: None }
             }
             EventKind::CommandSent { on, receipt, .. } => {
                 let on = program.inventory.find(on).unwrap_or(place.host);

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use sortie_fleet::{Builder, DEADLINE, Fleet, Sh, Sudo};
 use sortie_remote::{
-    Attached, ConnectOptions, Connector, Control, Exit, Lane, Outcome, Password, Reply, Request,
-    Session, SessionOptions, Spool, Stream, Target,
+    Attached, CommandResult, ConnectOptions, Connector, Control, Exit, Lane, Password, Reply,
+    Request, Session, SessionOptions, Spool, Stream, Target,
 };
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -198,7 +198,7 @@ pub async fn until(condition: impl Fn() -> bool) {
     tokio::time::timeout(DEADLINE, polling).await.expect("the condition never held");
 }
 
-pub async fn run(lane: &mut Lane, request: &Request) -> Outcome {
+pub async fn run(lane: &mut Lane, request: &Request) -> CommandResult {
     in_time(lane.run(request, Control::default())).await.unwrap()
 }
 
@@ -217,7 +217,7 @@ pub async fn next_exit(lane: &mut Lane, control: Control) -> Option<Exit> {
     }
 }
 
-pub fn finished(attached: Attached) -> Outcome {
+pub fn finished(attached: Attached) -> CommandResult {
     match attached {
         Attached::Finished(outcome) => outcome,
         other => panic!("not finished: {other:?}"),

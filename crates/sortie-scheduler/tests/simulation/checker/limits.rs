@@ -1,13 +1,13 @@
 //! Every limit at every instant, and that none is narrower than written.
 
 use sortie_plan::{Graph, HostId, StepId};
-use sortie_scheduler::{HostStatus, Place, Question, Status};
+use sortie_scheduler::{HostStatus, Question, Status, TaskId};
 
 use super::{Checker, State, Verdict, is_limited, require};
 
 impl Checker<'_> {
     /// Work at `place` shows that its host is inside every limited step round it.
-    pub(super) fn take_slots(&mut self, place: &Place) -> Verdict {
+    pub(super) fn take_slots(&mut self, place: &TaskId) -> Verdict {
         let was_unknown = matches!(self.state(place), Some(State::Unknown(_)));
         let reattaching = was_unknown || matches!(self.state(place), Some(State::Running(_)));
         // A host that may start nothing more is reattached to without taking slots.
@@ -16,7 +16,7 @@ impl Checker<'_> {
         for outer in self.lineage(place) {
             let node = &self.graph[outer.step];
             if node.foreach.is_some() && !self.is_item(&outer) {
-                let is_active = |(item, state): &(&Place, &State)| {
+                let is_active = |(item, state): &(&TaskId, &State)| {
                     matches!(state, State::Open | State::Running(_))
                         && item.step == outer.step
                         && self.parent(item).as_ref() == Some(&outer)
@@ -67,7 +67,7 @@ impl Checker<'_> {
     }
 
     /// Whether one more host fits into a step's windows, beside those inside and `others`.
-    fn has_room(&self, place: &Place, others: &[HostId], is_new: bool) -> Verdict {
+    fn has_room(&self, place: &TaskId, others: &[HostId], is_new: bool) -> Verdict {
         let node = &self.graph[place.step];
         let inside = self
             .past
@@ -118,7 +118,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn free_slots(&mut self, place: &Place, status: Status) {
+    pub(super) fn free_slots(&mut self, place: &TaskId, status: Status) {
         let may_fail = self.graph.lineage(place.step).any(|step| self.graph[step].allow_failure);
         if self.past.inside.contains(place) {
             self.session.last_left.insert(place.step, self.now);
@@ -126,7 +126,7 @@ impl Checker<'_> {
                 self.past.kept.insert((place.step, place.host));
             }
         }
-        let left: Vec<Place> =
+        let left: Vec<TaskId> =
             self.past.inside.iter().filter(|inner| self.holds(place, inner)).cloned().collect();
         self.past.inside.retain(|inner| !left.contains(inner));
         if self.has_passed(place) {
@@ -225,11 +225,11 @@ impl Checker<'_> {
                 continue;
             }
             let is_inside =
-                |host| self.past.inside.contains(&Place { host, step, items: Vec::new() });
+                |host| self.past.inside.contains(&TaskId { host, step, items: Vec::new() });
             let arriving: Vec<HostId> =
                 asking().map(|(place, _)| place.host).filter(|&host| !is_inside(host)).collect();
             for &host in self.graph[step].hosts.iter().filter(|host| !arriving.contains(host)) {
-                let place = Place { host, step, items: Vec::new() };
+                let place = TaskId { host, step, items: Vec::new() };
                 require!(
                     !self.has_reached(&place) || self.has_room(&place, &arriving, true).is_err(),
                     "idle while {place:?} waits"
@@ -261,8 +261,8 @@ impl Checker<'_> {
             && limits.splay.is_zero()
     }
 
-    fn has_reached(&self, place: &Place) -> bool {
-        let is_open = |group: Place| {
+    fn has_reached(&self, place: &TaskId) -> bool {
+        let is_open = |group: TaskId| {
             self.state(&group) == Some(State::Open) && !self.past.in_handlers.contains(&group)
         };
         self.state(place).is_none()
@@ -271,6 +271,6 @@ impl Checker<'_> {
             && self
                 .graph
                 .needs(place.step)
-                .all(|(step, _)| self.has_passed(&Place { step, ..place.clone() }))
+                .all(|(step, _)| self.has_passed(&TaskId { step, ..place.clone() }))
     }
 }

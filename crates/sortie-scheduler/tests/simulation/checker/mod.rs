@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use sortie_plan::{Graph, HostId, Node, Section, StepId};
 use sortie_scheduler::{
-    Answer, Effect, HostStatus, Input, Note, Options, Outcome, Place, Question, Status, Stop,
+    Answer, Effect, HostStatus, Input, Options, Outcome, Question, SchedulerEvent, Status, Stop,
+    TaskId,
 };
 
 use crate::random::Facts;
@@ -53,14 +54,14 @@ struct Checker<'a> {
 /// What the notes say, over all sessions.
 #[derive(Default)]
 struct Past {
-    states: BTreeMap<Place, State>,
+    states: BTreeMap<TaskId, State>,
     /// The number of each task's last attempt that reached its host and ended.
-    concluded: BTreeMap<Place, u32>,
-    entered: BTreeSet<Place>,
-    in_handlers: BTreeSet<Place>,
-    restartable: BTreeSet<Place>,
+    concluded: BTreeMap<TaskId, u32>,
+    entered: BTreeSet<TaskId>,
+    in_handlers: BTreeSet<TaskId>,
+    restartable: BTreeSet<TaskId>,
     /// Steps whose slots a host holds.
-    inside: BTreeSet<Place>,
+    inside: BTreeSet<TaskId>,
     /// Steps whose `per` slots a failed host keeps.
     kept: BTreeSet<(StepId, HostId)>,
     /// Steps where a host kept a slot and was then skipped.
@@ -84,20 +85,20 @@ struct Current {
     stop: Option<Stop>,
     winding_down: bool,
 
-    running: BTreeMap<Place, u32>,
-    asked: Vec<(Place, Question)>,
+    running: BTreeMap<TaskId, u32>,
+    asked: Vec<(TaskId, Question)>,
     /// What was in progress or unknown when the session began.
-    inherited: BTreeSet<Place>,
+    inherited: BTreeSet<TaskId>,
     /// The tasks that were unknown then, and have not been heard of since.
-    unheard: BTreeSet<Place>,
+    unheard: BTreeSet<TaskId>,
     /// Steps that a host has begun in this session.
-    begun: BTreeSet<Place>,
+    begun: BTreeSet<TaskId>,
     /// By step: the steps with a barrier on it that a host has passed.
     passed_barriers: BTreeSet<StepId>,
-    queues: BTreeMap<Place, Vec<Place>>,
+    queues: BTreeMap<TaskId, Vec<TaskId>>,
     /// Queued steps whose forerunner has succeeded, with the queue behind them.
-    due: BTreeMap<Place, Vec<Place>>,
-    locks: BTreeSet<Place>,
+    due: BTreeMap<TaskId, Vec<TaskId>>,
+    locks: BTreeSet<TaskId>,
     batches: BTreeMap<StepId, Vec<HostId>>,
     last_left: BTreeMap<StepId, Duration>,
     /// Hosts where anything at all has gone wrong.
@@ -189,7 +190,7 @@ impl Checker<'_> {
     fn effect(&mut self, effect: &Effect) -> Verdict {
         let session = &mut self.session;
         let host = match effect {
-            Effect::Note(note) => return self.note(note),
+            Effect::Event(note) => return self.note(note),
             Effect::Start { place, attempt, then, queued } => {
                 let queue = session.due.remove(place);
                 require!(queue.is_some() == *queued, "wrongly called queued, or not: {place:?}");
@@ -231,11 +232,11 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn note(&mut self, note: &Note) -> Verdict {
+    fn note(&mut self, note: &SchedulerEvent) -> Verdict {
         match note {
-            Note::Started { place, attempt } => self.started(place, *attempt)?,
-            Note::Entered { place, .. } => self.entered(place)?,
-            Note::HandlersBegan { place, cut_short, .. } => {
+            SchedulerEvent::Started { place, attempt } => self.started(place, *attempt)?,
+            SchedulerEvent::Entered { place, .. } => self.entered(place)?,
+            SchedulerEvent::HandlersBegan { place, cut_short, .. } => {
                 require!(
                     self.past.entered.contains(place),
                     "handlers of a group never entered: {place:?}"
@@ -250,19 +251,19 @@ impl Checker<'_> {
                     self.past.restartable.insert(place.clone());
                 }
             }
-            Note::Retrying { place, attempt, .. } => {
+            SchedulerEvent::Retrying { place, attempt, .. } => {
                 self.reopen(place);
                 self.past.concluded.insert(place.clone(), *attempt);
                 self.past.restartable.insert(place.clone());
                 self.session.troubled.insert(place.host);
             }
-            Note::Ended { place, status, .. } => self.ended(place, *status)?,
-            Note::BatchStarted { step, number, hosts, .. } => {
+            SchedulerEvent::Ended { place, status, .. } => self.ended(place, *status)?,
+            SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
                 self.batch_started(*step, *number, hosts)?
             }
-            Note::WindingDown(_) => self.session.winding_down = true,
-            Note::HostEnded { host, status } => self.host_ended(*host, *status)?,
-            Note::Waiting { .. } | Note::Paused { .. } => {}
+            SchedulerEvent::WindingDown(_) => self.session.winding_down = true,
+            SchedulerEvent::HostEnded { host, status } => self.host_ended(*host, *status)?,
+            SchedulerEvent::Waiting { .. } | SchedulerEvent::Paused { .. } => {}
         }
         Ok(())
     }
@@ -297,7 +298,7 @@ impl Checker<'_> {
             }
             HostStatus::Stopped => {}
             HostStatus::Ok => {
-                self.has_done_all(&Place { host, step: Graph::ROOT, items: Vec::new() })?
+                self.has_done_all(&TaskId { host, step: Graph::ROOT, items: Vec::new() })?
             }
         }
         Ok(())
@@ -327,16 +328,16 @@ impl Checker<'_> {
         self.session.options.cap.unwrap_or(64)
     }
 
-    fn state(&self, place: &Place) -> Option<State> {
+    fn state(&self, place: &TaskId) -> Option<State> {
         self.past.states.get(place).copied()
     }
 
-    fn is_member(&self, place: &Place) -> bool {
+    fn is_member(&self, place: &TaskId) -> bool {
         self.graph[place.step].hosts.contains(&place.host)
     }
 
     /// Whether its dependents may go on.
-    fn has_passed(&self, place: &Place) -> bool {
+    fn has_passed(&self, place: &TaskId) -> bool {
         match self.state(place) {
             Some(State::Ended(Status::Ok | Status::Skipped)) => true,
             Some(State::Ended(Status::Failed)) => self.graph[place.step].allow_failure,
@@ -344,26 +345,26 @@ impl Checker<'_> {
         }
     }
 
-    fn is_item(&self, place: &Place) -> bool {
+    fn is_item(&self, place: &TaskId) -> bool {
         place.items.len() > self.graph.loops_round(place.step)
     }
 
-    fn parent(&self, place: &Place) -> Option<Place> {
+    fn parent(&self, place: &TaskId) -> Option<TaskId> {
         if self.is_item(place) {
-            return Some(Place {
+            return Some(TaskId {
                 items: place.items[..place.items.len() - 1].to_vec(),
                 ..place.clone()
             });
         }
-        self.graph[place.step].parent.map(|step| Place { step, ..place.clone() })
+        self.graph[place.step].parent.map(|step| TaskId { step, ..place.clone() })
     }
 
     /// The place, then the iterations, loops and groups round it.
-    fn lineage(&self, place: &Place) -> Vec<Place> {
+    fn lineage(&self, place: &TaskId) -> Vec<TaskId> {
         std::iter::successors(Some(place.clone()), |place| self.parent(place)).collect()
     }
 
-    fn holds(&self, outer: &Place, inner: &Place) -> bool {
+    fn holds(&self, outer: &TaskId, inner: &TaskId) -> bool {
         outer.host == inner.host
             && inner.items.starts_with(&outer.items)
             && self.graph.lineage(inner.step).any(|step| step == outer.step)

@@ -1,12 +1,12 @@
 //! What may start when, and that nothing finished runs again.
 
 use sortie_plan::{Section, StepId, Wait};
-use sortie_scheduler::{Place, Status, Stop};
+use sortie_scheduler::{Status, Stop, TaskId};
 
 use super::{Checker, State, Verdict, is_limited, require};
 
 impl Checker<'_> {
-    pub(super) fn started(&mut self, place: &Place, attempt: u32) -> Verdict {
+    pub(super) fn started(&mut self, place: &TaskId, attempt: u32) -> Verdict {
         let earlier = match self.state(place) {
             Some(State::Running(earlier) | State::Unknown(earlier)) => Some(earlier),
             _ => None,
@@ -34,7 +34,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn entered(&mut self, place: &Place) -> Verdict {
+    pub(super) fn entered(&mut self, place: &TaskId) -> Verdict {
         let again = self.past.entered.contains(place);
         require!(
             !again || self.past.restartable.contains(place),
@@ -45,7 +45,7 @@ impl Checker<'_> {
 
         self.take_slots(place)?;
 
-        let inner: Vec<Place> =
+        let inner: Vec<TaskId> =
             self.past.states.keys().filter(|inner| self.holds(place, inner)).cloned().collect();
         for inner in inner {
             self.past.states.remove(&inner);
@@ -61,7 +61,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn ended(&mut self, place: &Place, status: Status) -> Verdict {
+    pub(super) fn ended(&mut self, place: &TaskId, status: Status) -> Verdict {
         require!(!self.has_passed(place), "ended again: {place:?}");
         require!(
             !self.session.running.keys().any(|task| self.holds(place, task)),
@@ -112,7 +112,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn require_nothing_running(&self, place: &Place) -> Verdict {
+    fn require_nothing_running(&self, place: &TaskId) -> Verdict {
         let is_running = |state: &State| matches!(state, State::Running(_) | State::Unknown(_));
         let running = self
             .past
@@ -123,7 +123,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn reopen(&mut self, place: &Place) {
+    pub(super) fn reopen(&mut self, place: &TaskId) {
         for outer in self.lineage(place) {
             self.session.begun.insert(outer.clone());
             self.past.states.insert(outer, State::Open);
@@ -131,7 +131,7 @@ impl Checker<'_> {
     }
 
     /// For a new attempt at an action or a group.
-    fn may_begin(&mut self, place: &Place, queued: bool) -> Verdict {
+    fn may_begin(&mut self, place: &TaskId, queued: bool) -> Verdict {
         for outer in self.lineage(place) {
             require!(!self.has_passed(&outer), "finished, yet run again: {place:?}");
             if self.is_item(&outer) || !self.is_member(&outer) {
@@ -162,10 +162,10 @@ impl Checker<'_> {
         needs.map(|(need, _)| need).collect()
     }
 
-    fn follows_its_needs(&mut self, place: &Place) -> Verdict {
+    fn follows_its_needs(&mut self, place: &TaskId) -> Verdict {
         let inherited = self.session.inherited.contains(place);
         for (step, _) in self.graph.needs(place.step) {
-            let need = Place { step, ..place.clone() };
+            let need = TaskId { step, ..place.clone() };
             require!(
                 !self.is_member(&need) || self.has_passed(&need),
                 "{place:?} is ahead of {need:?}"
@@ -183,7 +183,7 @@ impl Checker<'_> {
                 .any(|task| self.graph.lineage(task.step).any(|outer| outer == step));
             require!(!running, "{place:?} passed a barrier while {step:?} is running");
             let results = || {
-                self.graph[step].hosts.iter().map(|&host| Place { host, step, items: Vec::new() })
+                self.graph[step].hosts.iter().map(|&host| TaskId { host, step, items: Vec::new() })
             };
             let failed =
                 results().any(|result| self.state(&result) == Some(State::Ended(Status::Failed)));
@@ -198,7 +198,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn heeds_stops(&self, place: &Place) -> Verdict {
+    fn heeds_stops(&self, place: &TaskId) -> Verdict {
         let (session, node) = (&self.session, &self.graph[place.step]);
         require!(session.stop != Some(Stop::Halt), "started after a halt: {place:?}");
         require!(!session.unknown.contains(&place.host), "started on an unknown host: {place:?}");
@@ -208,7 +208,7 @@ impl Checker<'_> {
         require!(!session.failed.contains(&place.host), "started on a failed host: {place:?}");
         require!(session.stop != Some(Stop::Kill), "started after a kill: {place:?}");
         let under_way = session.begun.contains(place) || session.inherited.contains(place);
-        let protects = |outer: &Place| {
+        let protects = |outer: &TaskId| {
             self.graph[outer.step].group.is_some()
                 && is_limited(&self.graph[outer.step])
                 && (outer != place || under_way)
@@ -227,7 +227,7 @@ impl Checker<'_> {
     }
 
     /// A host that ends well has finished every step of its own.
-    pub(super) fn has_done_all(&self, place: &Place) -> Verdict {
+    pub(super) fn has_done_all(&self, place: &TaskId) -> Verdict {
         let node = &self.graph[place.step];
         if self.is_member(place) {
             require!(self.has_passed(place), "the host is ok without {place:?}");
@@ -239,6 +239,6 @@ impl Checker<'_> {
             return Ok(());
         }
         let inner = node.group.iter().flat_map(|group| group.steps.iter().chain(&group.always));
-        inner.into_iter().try_for_each(|&step| self.has_done_all(&Place { step, ..place.clone() }))
+        inner.into_iter().try_for_each(|&step| self.has_done_all(&TaskId { step, ..place.clone() }))
     }
 }

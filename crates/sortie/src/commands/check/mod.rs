@@ -13,7 +13,7 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::console::Console;
 use crate::console::text::{Style, count};
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, InventoryFlags};
 use crate::report::diagnostics;
 use discover::Found;
@@ -42,7 +42,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let (mut paths, mut params) = (Vec::new(), Vec::new());
         for word in self.words {
             match word

@@ -16,7 +16,7 @@ use sortie_syntax::shell::quote;
 
 use crate::console::Console;
 use crate::console::text::one_line;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, HostFlags, LimitFlags, StepFlags};
 use crate::report::diagnostics;
 
@@ -66,7 +66,7 @@ enum Format {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         // A refusal under `--json` is made a document for every command alike.
         let owes_document = self.format == Format::Json;
         self.show(console).inspect_err(|refusal| {
@@ -76,7 +76,7 @@ impl Arguments {
         })
     }
 
-    fn show(self, console: &Console) -> Outcome {
+    fn show(self, console: &Console) -> ExitResult {
         let format = if self.json { Format::Json } else { self.format };
         if self.against.is_some() && matches!(format, Format::Dot | Format::Mermaid) {
             return Err(Diagnostic::error(

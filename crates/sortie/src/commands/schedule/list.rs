@@ -13,7 +13,7 @@ use sortie_plan::{Schedule, When, format_duration};
 use super::{GitFlags, or_here};
 use crate::console::Console;
 use crate::console::text::{Style, indent, local_time, one_line, table};
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::report::{diagnostics, wording};
 
 const EXAMPLES: &str = "\
@@ -58,7 +58,7 @@ struct Item<'a> {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let (plans, problems) =
             internal::list(&or_here(self.paths.clone()), self.git.remote()?.as_ref())?;
         if plans.is_empty() && problems.has_errors() {

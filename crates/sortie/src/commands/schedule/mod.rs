@@ -11,7 +11,7 @@ use sortie_engine::internal::Remote;
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
-use crate::exit::Outcome;
+use crate::exit::ExitResult;
 use crate::flags;
 
 const EXAMPLES: &str = "\
@@ -38,7 +38,7 @@ enum Command {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         match self.command {
             Command::List(arguments) => arguments.run(console),
             Command::Run(arguments) => arguments.run(console),

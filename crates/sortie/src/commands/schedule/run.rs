@@ -12,7 +12,7 @@ use super::log::{self, LogFormat};
 use super::{GitFlags, or_here};
 use crate::console::{Console, Verbosity};
 use crate::drive;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags};
 
 const EXAMPLES: &str = "\
@@ -53,7 +53,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
@@ -99,7 +99,7 @@ pub struct Fire {
 }
 
 impl Fire {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         // It would show as `exe`.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::set_name(c"sortie");
@@ -107,7 +107,7 @@ impl Fire {
     }
 }
 
-fn finish(work: impl Future<Output = Result<bool, sortie_engine::Error>>) -> Outcome {
+fn finish(work: impl Future<Output = Result<bool, sortie_engine::Error>>) -> ExitResult {
     let runtime = drive::runtime()?;
     let is_complete = runtime.block_on(work);
     // The runtime goes on listening for signals until the process ends.

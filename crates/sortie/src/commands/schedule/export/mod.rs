@@ -17,7 +17,7 @@ use sortie_syntax::{Diagnostic, Diagnostics, value};
 use super::or_here;
 use crate::console::Console;
 use crate::console::text::{Style, one_line};
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, InventoryFlags};
 use crate::report::diagnostics;
 
@@ -78,7 +78,7 @@ struct Export {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> ExitResult {
         if self.image.is_some() && self.format != Format::Kubernetes {
             return Err(Diagnostic::error(
                 "usage::image",

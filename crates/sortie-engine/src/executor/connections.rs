@@ -104,7 +104,7 @@ pub(crate) fn raise_open_file_limit() -> u64 {
     if raised { wanted } else { current.min(ENOUGH) }
 }
 
-pub(crate) struct Hosts {
+pub(crate) struct Connections {
     access: Arc<Access>,
     inventory: Arc<Inventory>,
     /// Names the spools and holds the locks, so each included plan has its own.
@@ -161,7 +161,7 @@ impl From<ConnectError> for Failure {
     }
 }
 
-impl Hosts {
+impl Connections {
     pub(crate) fn new(
         access: Arc<Access>,
         inventory: Arc<Inventory>,
