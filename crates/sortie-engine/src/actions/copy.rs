@@ -65,7 +65,12 @@ pub(super) async fn perform(
         check_host_path(task, "dest", &copy.dest, &dest, delete)?;
         let goes_inside = dest.ends_with('/') && !src.ends_with('/') && !src.ends_with("/.");
         let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
-        let exclusions = Exclusions::new(&exclude)?;
+        let exclusions = Exclusions::new(&exclude).map_err(|error| match error {
+            sortie_actions::ActionError::Failed { message, help } => {
+                Failure { help, ..Failure::action(message) }
+            }
+            sortie_actions::ActionError::Template(diagnostic) => (*diagnostic).into(),
+        })?;
         let tree = source_folder(task, &path, &exclusions).await?;
         let mode = meta.mode();
         return converge(task, &Folder { tree, mode, dest, asked, safeguards, exclusions, delete })

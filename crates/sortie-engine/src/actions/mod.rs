@@ -26,9 +26,7 @@ use sortie_plan::{Action, Arg, Body, FromValue, Optional};
 use sortie_remote::Request;
 use sortie_syntax::Text;
 
-pub(crate) use files::{
-    Exclusions, LineCounts, Reviewed, Shared as Files, holds_private_key, is_private_mode,
-};
+pub(crate) use files::Shared as Files;
 
 use crate::executor::{Halt, Task};
 

@@ -31,7 +31,6 @@ pub(crate) use pins::pin_included;
 pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use selection::{Unasked, decide_by_facts};
 
-use crate::actions::Reviewed;
 use crate::config::resolve;
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
@@ -40,6 +39,7 @@ use crate::options::{Exec, Options};
 use crate::preview::SavedPlan;
 use crate::recorder::Observer;
 use resume::Resumption;
+use sortie_actions::Reviewed;
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]

@@ -13,7 +13,7 @@ use super::Field;
 use super::field::{Evaluator, Template};
 use super::files::{Upload, is_private};
 use super::places::Places;
-use crate::actions::{holds_private_key, is_private_mode};
+use sortie_actions::{holds_private_key, is_private_mode};
 
 /// The fields of one task, as they are collected.
 pub(super) struct Sheet<'a, 'p> {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
 
-use crate::actions::{Exclusions, Reviewed, is_private_mode};
+use sortie_actions::{Exclusions, Reviewed, is_private_mode};
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -218,8 +218,7 @@ pub(super) fn is_private(file: &Path, top: &Path) -> bool {
 
 /// All but the folders, which git does not keep.
 fn list(top: &Path, exclude: &[String]) -> std::io::Result<Vec<PathBuf>> {
-    let exclusions =
-        Exclusions::new(exclude).map_err(|failure| std::io::Error::other(failure.message))?;
+    let exclusions = Exclusions::new(exclude).map_err(std::io::Error::other)?;
     let (mut names, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(folder) = pending.pop() {
         for entry in top.join(&folder).read_dir()? {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::diff::{Comparand, Diff, LONGEST_COMPARED, Secrecy, diff, is_private_mode};
+use super::diff::{Comparand, Diff, LONGEST_COMPARED, Secrecy, diff};
+use super::is_private_mode;
 use super::local::Content;
 use super::look::{Found, Kind, Meta};
 use super::validator::Validator;

@@ -1,10 +1,10 @@
 //! Unified diffs that give no secret away.
 
-use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use similar::{DiffTag, TextDiff};
+use similar::TextDiff;
+use sortie_actions::{LineCounts, holds_private_key, is_private_mode};
 use sortie_syntax::Text;
 
 use crate::executor::Task;
@@ -22,11 +22,6 @@ impl Secrecy {
     pub fn of(task: &Task, text: &Text) -> Self {
         Self(task.execution.program.reads_secret(task.place.step, text.references()))
     }
-}
-
-/// Whether a mode keeps other users from reading a file, or from entering a folder.
-pub(crate) fn is_private_mode(mode: u32, is_folder: bool) -> bool {
-    mode & if is_folder { 0o001 } else { 0o004 } == 0
 }
 
 pub(super) enum Diff {
@@ -79,50 +74,6 @@ fn would_be_private(task: &Task, file: &Path) -> bool {
     let Some(modes) = withheld.get(&task.execution.hosts.name(task.on)) else { return false };
     file.ancestors()
         .any(|path| modes.get(path).is_some_and(|&it| is_private_mode(it, path != file)))
-}
-
-/// Whether text holds a private key in the form of PEM, OpenSSH, OpenPGP, PuTTY, age or WireGuard.
-pub(crate) fn holds_private_key(text: &str) -> bool {
-    let signs = [
-        "PRIVATE KEY-----",
-        "PRIVATE KEY ----",
-        "PRIVATE KEY BLOCK-----",
-        "-----BEGIN OpenVPN Static key",
-        "PuTTY-User-Key-File-",
-        "AGE-SECRET-KEY-",
-    ];
-    let is_wireguard = |line: &str| {
-        line.split_once('=').is_some_and(|(key, value)| {
-            key.trim() == "PrivateKey" && value.trim_end().ends_with('=')
-        })
-    };
-    signs.iter().any(|sign| text.contains(sign)) || text.lines().any(is_wireguard)
-}
-
-/// How many lines differ.
-#[derive(Default)]
-pub(crate) struct LineCounts {
-    added: usize,
-    removed: usize,
-}
-
-impl LineCounts {
-    pub fn between(before: &str, after: &str) -> Self {
-        let mut counts = Self::default();
-        let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(before, after);
-        for change in lines.ops().iter().filter(|change| change.tag() != DiffTag::Equal) {
-            counts.added += change.new_range().len();
-            counts.removed += change.old_range().len();
-        }
-        counts
-    }
-}
-
-impl fmt::Display for LineCounts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let noun = if self.added == 1 { "line" } else { "lines" };
-        write!(f, "{} {noun} added, {} removed", self.added, self.removed)
-    }
 }
 
 fn text(bytes: &[u8]) -> Option<&str> {

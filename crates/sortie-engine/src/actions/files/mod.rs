@@ -23,20 +23,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sortie_actions::{Reviewed, is_private_mode};
 use sortie_syntax::shell::quote;
 
 pub(super) use apply::{Wanted, converge};
 pub(super) use changes::{Attributes, Changes, Safeguards};
 pub(super) use diff::{LONGEST_COMPARED, Secrecy};
-pub(crate) use diff::{LineCounts, holds_private_key, is_private_mode};
 pub(super) use edit::{Edit, Lines, edit};
 pub(super) use folder::Folder;
 pub(super) use local::{Content, unreadable};
 pub(super) use look::{Asked, Found, Kind, functions, locate};
 pub(super) use path_guard::{check_host_path, check_source_path};
-pub(crate) use sources::Reviewed;
+pub(super) use sortie_actions::Exclusions;
 pub(super) use sources::{LocalWork, source_file, source_folder, source_template};
-pub(crate) use survey::Exclusions;
 pub(super) use validator::Validator;
 
 /// Up to this size files are hashed many at a time. The shell code has the same figure.

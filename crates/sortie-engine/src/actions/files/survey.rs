@@ -5,8 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use sortie_syntax::shell::quote;
+use sortie_actions::Exclusions;
 
 use super::local::{Content, Digests, unreadable};
 use super::look::{Meta, path_of};
@@ -14,59 +13,6 @@ use super::script::STAGE_PREFIX;
 use super::{for_all, is_hashed_in_bulk, word};
 use crate::actions::answer::Answer;
 use crate::event::Failure;
-
-/// A glob is compiled by recursion, as deep as its braces go.
-const LONGEST_PATTERN: usize = 1024;
-
-/// What `exclude` leaves alone, on both sides.
-#[derive(Clone)]
-pub(crate) struct Exclusions {
-    pub(super) patterns: Vec<String>,
-    any: GlobSet,
-    folders: GlobSet,
-    /// A test of find's for those that it reads as we do, to spare it the walk through them.
-    pruned: String,
-}
-
-impl Exclusions {
-    pub fn new(patterns: &[String]) -> Result<Self, Failure> {
-        let (mut any, mut folders) = (GlobSetBuilder::new(), GlobSetBuilder::new());
-        let mut pruned = format!("-name '{STAGE_PREFIX}*'");
-        let invalid = |error| Failure::action(format!("`exclude` has a bad pattern: {error}"));
-        for pattern in patterns {
-            if pattern.len() > LONGEST_PATTERN {
-                let message = format!("`exclude` has a pattern of over {LONGEST_PATTERN} bytes");
-                return Err(Failure::action(message));
-            }
-            if pattern.ends_with('\n') {
-                let message = "`exclude` has a pattern that ends in a newline";
-                return Err(Failure::action(message).help("write a YAML block as `>-`"));
-            }
-            let name = pattern.trim_end_matches('/');
-            let anchored =
-                name.contains('/').then(|| name.trim_start_matches("./").trim_start_matches('/'));
-            let glob = anchored.map_or_else(|| format!("**/{name}"), str::to_owned);
-            let glob = GlobBuilder::new(&glob).literal_separator(true).build().map_err(invalid)?;
-            if pattern.ends_with('/') { &mut folders } else { &mut any }.add(glob);
-            if !name.contains(['*', '?', '[', '{', '\\']) && !matches!(name, "" | ".") {
-                pruned += &match anchored {
-                    Some(path) => format!(" -o -path {}", quote(&format!("./{path}"))),
-                    None => format!(" -o -name {}", quote(name)),
-                };
-            }
-        }
-        Ok(Self {
-            patterns: patterns.to_vec(),
-            any: any.build().map_err(invalid)?,
-            folders: folders.build().map_err(invalid)?,
-            pruned,
-        })
-    }
-
-    pub fn cover(&self, path: &Path, is_folder: bool) -> bool {
-        self.any.is_match(path) || (is_folder && self.folders.is_match(path))
-    }
-}
 
 pub(crate) enum Local {
     Folder { mode: u32 },
@@ -140,7 +86,11 @@ impl<'a> Survey<'a> {
         calls += &for_all("links", maybe_links);
         match everything {
             Some(exclusions) => {
-                format!("{calls}list_all {}\n{}", exclusions.pruned, for_all("digest_all", bulk))
+                format!(
+                    "{calls}list_all -name '{STAGE_PREFIX}*'{}\n{}",
+                    exclusions.pruned,
+                    for_all("digest_all", bulk)
+                )
             }
             None => {
                 format!("{calls}{}{}", for_all("list", others), for_all("list_and_digest", bulk))
@@ -189,19 +139,4 @@ impl<'a> Survey<'a> {
 fn split<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
     let at = bytes.windows(separator.len()).position(|window| window == separator)?;
     Some((&bytes[..at], &bytes[at + separator.len()..]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patterns_that_are_too_large_are_errors() {
-        let nested = |depth| format!("{}b{}", "{a,".repeat(depth), "}".repeat(depth));
-        let many = vec!["*?".repeat(500); 200];
-        for patterns in [vec![nested(255)], vec![nested(100_000)], vec!["[".to_owned()], many] {
-            let failure = Exclusions::new(&patterns).err().unwrap();
-            assert!(failure.message.starts_with("`exclude` has a"), "{}", failure.message);
-        }
-    }
 }

@@ -8,11 +8,11 @@ use serde::Serialize;
 use similar::TextDiff;
 use sortie_syntax::Diagnostic;
 
-use crate::actions::{LineCounts, holds_private_key};
 use crate::mask::{MASK, Masker};
 use crate::preview::files::{Content, File, Uploads, is_private};
 use crate::preview::places::Places;
 use crate::preview::{Field, Task};
+use sortie_actions::{LineCounts, holds_private_key};
 
 /// A step's further files are named without a diff.
 const DIFFED_FILES: usize = 50;

@@ -5,24 +5,23 @@
 //! a step on the controller may change. A saved plan supplies the first of the latter.
 
 mod local_work;
-mod reviewed;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sortie_actions::{Entry, Exclusions, Listing, Reviewed};
 use sortie_plan::read_template;
 use sortie_syntax::{Diagnostic, Text};
 
 pub(crate) use local_work::LocalWork;
-pub(crate) use reviewed::Reviewed;
 
 use super::SMALL;
 use super::checkout::refuse_placeholders;
-use super::local::{Content, Digests, Slot, blocking, cannot_read, unreadable};
-use super::survey::{Exclusions, Local, Tree, walk};
+use super::local::{Content, Digests, blocking, cannot_read, unreadable};
+use super::survey::{Local, Tree, walk};
 use crate::event::Failure;
 use crate::executor::{Run, Task};
 
@@ -43,20 +42,6 @@ impl Sources {
     pub fn new(reviewed: Reviewed) -> Self {
         Self { reviewed, ..Self::default() }
     }
-}
-
-/// What a source's files held, by the path within it. That is empty for a lone file.
-type Listing = BTreeMap<PathBuf, Entry>;
-
-#[derive(Clone)]
-enum Entry {
-    File {
-        digest: Slot,
-        executable: bool,
-    },
-    Link(PathBuf),
-    /// A secret's file, which a saved plan does not read.
-    Unread,
 }
 
 #[derive(Default)]
@@ -228,7 +213,7 @@ impl Reading {
             match listing.get(name) {
                 None if matches!(local, Local::Folder { .. }) => {}
                 None => changes.push(change(name, "was added")),
-                Some(entry) if entry.is_same(local)? => {}
+                Some(entry) if is_same(entry, local)? => {}
                 Some(_) => changes.push(change(name, "has changed")),
             }
         }
@@ -238,23 +223,21 @@ impl Reading {
     }
 }
 
-impl Entry {
-    fn is_same(&self, local: &Local) -> Result<bool, Failure> {
-        Ok(match (self, local) {
-            (Self::Unread, _) => true,
-            (Self::Link(then), Local::Link(now)) => then == now,
-            (Self::File { digest, executable }, Local::File { content, mode }) => {
-                let has_digest = || {
-                    let now = content.digest_now().map_err(cannot_read)?;
-                    Ok::<_, Failure>(*digest.lock() == Some(now))
-                };
-                // A file that has not been touched has the same slot.
-                *executable == (mode & 0o100 != 0)
-                    && (Arc::ptr_eq(digest, &content.digest) || has_digest()?)
-            }
-            _ => false,
-        })
-    }
+fn is_same(entry: &Entry, local: &Local) -> Result<bool, Failure> {
+    Ok(match (entry, local) {
+        (Entry::Unread, _) => true,
+        (Entry::Link(then), Local::Link(now)) => then == now,
+        (Entry::File { digest, executable }, Local::File { content, mode }) => {
+            let has_digest = || {
+                let now = content.digest_now().map_err(cannot_read)?;
+                Ok::<_, Failure>(*digest.lock() == Some(now))
+            };
+            // A file that has not been touched has the same slot.
+            *executable == (mode & 0o100 != 0)
+                && (Arc::ptr_eq(digest, &content.digest) || has_digest()?)
+        }
+        _ => false,
+    })
 }
 
 struct Change {

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Entry, Listing};
-use crate::actions::Exclusions;
+use super::{Entry, Exclusions, Listing};
 
 /// Empty for a plan that was not saved.
 #[derive(Default)]
-pub(crate) struct Reviewed {
+pub struct Reviewed {
     covered: Vec<Covered>,
     /// Links are followed here.
     files: BTreeMap<PathBuf, Entry>,
@@ -46,7 +45,7 @@ impl Reviewed {
     }
 
     /// What a lone file, or a folder with `exclusions`, should hold. None if that is not known.
-    pub(super) fn listing(&self, root: &Path, exclusions: Option<&Exclusions>) -> Option<Listing> {
+    pub fn listing(&self, root: &Path, exclusions: Option<&Exclusions>) -> Option<Listing> {
         if let Some(file) = self.files.get(root) {
             return Some(Listing::from([(PathBuf::new(), file.clone())]));
         }

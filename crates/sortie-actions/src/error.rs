@@ -1,0 +1,33 @@
+//! Why an action can't go on.
+
+use sortie_syntax::Diagnostic;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ActionError {
+    /// An argument, a local file or the host does not allow the change.
+    #[error("{message}")]
+    Failed { message: String, help: Option<String> },
+    /// A template could not be evaluated.
+    #[error("{}", .0.message)]
+    Template(Box<Diagnostic>),
+}
+
+impl ActionError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self::Failed { message: message.into(), help: None }
+    }
+
+    /// Adds advice to an error that [`ActionError::new`] made.
+    pub(crate) fn help(mut self, advice: impl Into<String>) -> Self {
+        if let Self::Failed { help, .. } = &mut self {
+            *help = Some(advice.into());
+        }
+        self
+    }
+}
+
+impl From<Diagnostic> for ActionError {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Template(Box::new(diagnostic))
+    }
+}
