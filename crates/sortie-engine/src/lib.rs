@@ -25,16 +25,11 @@
 
 mod actions;
 mod approvals;
-mod bounded;
 mod config;
 mod controls;
-mod environment;
 mod error;
 mod event;
 mod executor;
-mod git;
-mod hash;
-mod identity;
 mod job;
 mod journal;
 mod mask;
@@ -47,6 +42,8 @@ mod recorder;
 mod report;
 mod secrets;
 mod triggers;
+
+use sortie_system::{environment, git, hash, identity, process};
 
 pub use approvals::Question;
 pub use controls::Controls;

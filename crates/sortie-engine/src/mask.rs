@@ -1,401 +1,103 @@
-//! Hides secrets in text before it reaches the journal or a reporter.
+//! Hides secrets in events.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
-use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use parking_lot::RwLock;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
-use sortie_syntax::template::{Ambient, KnownSecrets, SHORTEST_PART};
-use sortie_syntax::value::{display, from_json};
+pub(crate) use sortie_syntax::mask::{MASK, Masker};
 
 use crate::event::{EventKind, Failure, TaskResult};
 
-pub(crate) const MASK: &str = "***";
-/// Secrets that are looked for inside longer base64 too. Shorter ones would match by chance.
-const PASSWORD_LENGTHS: Range<usize> = 8..512;
-/// Secrets are searched for one by one until this many wait, since each `sensitive` task adds some.
-const UNINDEXED: usize = 32;
-/// This many indexes of a like size become one, so that there are few, and each secret is indexed few times.
-const MERGED: usize = 8;
-
-/// Its clones share their secrets.
-#[derive(Clone, Default)]
-pub(crate) struct Masker {
-    secrets: Arc<RwLock<Secrets>>,
-}
-
-#[derive(Default)]
-struct Secrets {
-    all: HashSet<Arc<str>>,
-    /// Oldest first, each with its secrets.
-    indexes: Vec<(AhoCorasick, Vec<Arc<str>>)>,
-    unindexed: Vec<Arc<str>>,
-}
-
-impl fmt::Debug for Masker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Masker").finish_non_exhaustive()
+fn mask_failure(masker: &Masker, failure: &mut Failure) {
+    masker.mask_text(&mut failure.message);
+    for text in [&mut failure.help, &mut failure.address].into_iter().flatten() {
+        masker.mask_text(text);
+    }
+    if let Some(diagnostic) = &mut failure.diagnostic {
+        **diagnostic = diagnostic.clone().map_text(|text| masker.mask(text).into_owned());
     }
 }
 
-impl KnownSecrets for Masker {
-    fn is_empty(&self) -> bool {
-        Masker::is_empty(self)
+fn mask_result(masker: &Masker, result: &mut TaskResult) {
+    if result.sensitive {
+        // Whole, since a number or a short field parsed from it is too short to mask wherever it appears.
+        result.masked |= result.value.as_mut().map(|value| **value = MASK.into()).is_some();
+        result.diff = None;
     }
-
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
-        self.secrets.read().find(text)
-    }
-
-    fn add(&self, added: &[&str]) {
-        let mut secrets = self.secrets.write();
-        added.iter().for_each(|secret| secrets.add(secret));
-        secrets.index();
-    }
-}
-
-impl Masker {
-    /// Has templates tell this masker what they make of its secrets. `time` is their inventory's clock.
-    pub(crate) fn ambient(&self, time: Option<jiff::Timestamp>) -> Arc<Ambient> {
-        Arc::new(Ambient { secrets: Arc::new(self.clone()), time })
-    }
-
-    /// Masks `secret` from now on: whole, line by line, and as quoting or encoding would spell it.
-    pub(crate) fn add(&self, secret: &str) {
-        KnownSecrets::add(self, &[secret]);
-    }
-
-    /// Masks the texts and numbers inside a value that was parsed from a secret.
-    pub(crate) fn add_parts(&self, value: &Json) {
-        let mut secrets = self.secrets.write();
-        secrets.add_parts(value);
-        secrets.index();
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.secrets.read().all.is_empty()
-    }
-
-    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let found = self.secrets.read().find(text);
-        if found.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let mut masked = String::with_capacity(text.len());
-        let mut done = 0;
-        for range in found {
-            if range.start >= done {
-                masked.push_str(&text[done..range.start]);
-                masked.push_str(MASK);
-            }
-            done = done.max(range.end);
-        }
-        masked.push_str(&text[done..]);
-        Cow::Owned(masked)
-    }
-
-    /// Returns whether there was anything to mask.
-    pub(crate) fn mask_text<T: AsRef<str> + From<String>>(&self, text: &mut T) -> bool {
-        let Cow::Owned(masked) = self.mask(text.as_ref()) else { return false };
-        *text = masked.into();
-        true
-    }
-
-    /// Returns whether there was anything to mask.
-    pub(crate) fn mask_json(&self, value: &mut Json) -> bool {
-        match value {
-            Json::String(text) => self.mask_text(text),
-            Json::Array(items) => {
-                if items.iter_mut().fold(false, |any, item| self.mask_json(item) | any) {
-                    return true;
-                }
-                // A secret that a filter has cut into pieces too short to mask is known as a list.
-                let is_piece =
-                    |item: &Json| item.as_str().is_some_and(|it| it.len() < SHORTEST_PART);
-                let is_secret = items.iter().any(is_piece)
-                    && self.secrets.read().all.contains(&*display(&from_json(value)));
-                if is_secret {
-                    *value = MASK.into();
-                }
-                is_secret
-            }
-            Json::Object(fields) => self.mask_fields(fields),
-            Json::Number(number) => {
-                let mut text = number.to_string();
-                let masked = self.mask_text(&mut text);
-                if masked {
-                    *value = Json::String(text);
-                }
-                masked
-            }
-            Json::Null | Json::Bool(_) => false,
+    for (text, exact) in [
+        (&mut result.stdout, &mut result.stdout_base64),
+        (&mut result.stderr, &mut result.stderr_base64),
+    ] {
+        if masker.mask_text(text) {
+            *exact = None;
+            result.masked = true;
         }
     }
-
-    fn mask_fields(&self, fields: &mut serde_json::Map<String, Json>) -> bool {
-        let mut any = false;
-        for (mut key, mut value) in std::mem::take(fields) {
-            any |= self.mask_text(&mut key) | self.mask_json(&mut value);
-            fields.insert(key, value);
-        }
-        any
+    for value in [&mut result.value, &mut result.outputs, &mut result.item].into_iter().flatten() {
+        result.masked |= masker.mask_json(value);
     }
-
-    fn mask_failure(&self, failure: &mut Failure) {
-        self.mask_text(&mut failure.message);
-        for text in [&mut failure.help, &mut failure.address].into_iter().flatten() {
-            self.mask_text(text);
-        }
-        if let Some(diagnostic) = &mut failure.diagnostic {
-            **diagnostic = diagnostic.clone().map_text(|text| self.mask(text).into_owned());
-        }
+    for text in [&mut result.command, &mut result.message, &mut result.diff].into_iter().flatten() {
+        masker.mask_text(text);
     }
-
-    fn mask_result(&self, result: &mut TaskResult) {
-        if result.sensitive {
-            // Whole, since a number or a short field parsed from it is too short to mask wherever it appears.
-            result.masked |= result.value.as_mut().map(|value| **value = MASK.into()).is_some();
-            result.diff = None;
-        }
-        for (text, exact) in [
-            (&mut result.stdout, &mut result.stdout_base64),
-            (&mut result.stderr, &mut result.stderr_base64),
-        ] {
-            if self.mask_text(text) {
-                *exact = None;
-                result.masked = true;
-            }
-        }
-        for value in
-            [&mut result.value, &mut result.outputs, &mut result.item].into_iter().flatten()
-        {
-            result.masked |= self.mask_json(value);
-        }
-        for text in
-            [&mut result.command, &mut result.message, &mut result.diff].into_iter().flatten()
-        {
-            self.mask_text(text);
-        }
-        if let Some(failure) = &mut result.failure {
-            self.mask_failure(failure);
-        }
-    }
-
-    fn mask_steps(&self, steps: &mut [crate::StepInfo]) {
-        for step in steps {
-            self.mask_text(&mut step.title);
-            self.mask_text(&mut step.source);
-        }
-    }
-
-    pub(crate) fn mask_start(&self, info: &mut crate::RunInfo) {
-        info.params.values_mut().for_each(|value| _ = self.mask_json(value));
-        info.description.iter_mut().for_each(|text| _ = self.mask_text(text));
-        self.mask_steps(&mut info.steps);
-    }
-
-    /// Masks every free text in an event. Host names and step keys stay, as the journal is keyed by them.
-    pub(crate) fn mask_event(&self, event: &mut EventKind) {
-        let sensitive = matches!(event, EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } if result.sensitive);
-        if self.is_empty() && !sensitive {
-            return;
-        }
-        match event {
-            EventKind::RunStarted(info) => self.mask_start(Arc::make_mut(info)),
-            EventKind::StepsAdded { steps, .. } => self.mask_steps(steps),
-            EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } => {
-                self.mask_result(Arc::make_mut(result));
-            }
-            EventKind::GroupEntered { item, .. } | EventKind::TaskStarted { item, .. } => {
-                item.iter_mut().for_each(|item| _ = self.mask_json(item));
-            }
-            EventKind::HostFinished { outputs, failure, .. } => {
-                self.mask_fields(outputs);
-                failure.iter_mut().for_each(|failure| self.mask_failure(failure));
-            }
-            EventKind::TaskWaiting { message: text, .. }
-            | EventKind::LockTaken { name: text, .. }
-            | EventKind::ChangeStarted { summary: text, .. }
-            | EventKind::TaskPrinted { text, .. }
-            | EventKind::ApprovalRequested { question: text, .. }
-            | EventKind::WarningRaised { message: text, .. }
-            | EventKind::RunStopping { message: text, .. } => _ = self.mask_text(text),
-            EventKind::RunFinished { error, .. } => {
-                error.iter_mut().for_each(|text| _ = self.mask_text(text))
-            }
-            EventKind::InputPinned { value, .. } => {
-                // A mask is never input, so a resume gathers such a fact again.
-                if let Json::Object(facts) = value {
-                    facts.retain(|_, fact| !self.mask_json(fact));
-                }
-            }
-            EventKind::BatchStarted { .. }
-            | EventKind::BatchPaused { .. }
-            | EventKind::HandlersStarted { .. }
-            | EventKind::LockReleased { .. }
-            | EventKind::CommandSent { .. }
-            | EventKind::CommandDropped { .. }
-            | EventKind::SpoolsRemoved { .. }
-            | EventKind::ApprovalAnswered { .. } => {}
-        }
+    if let Some(failure) = &mut result.failure {
+        mask_failure(masker, failure);
     }
 }
 
-impl Secrets {
-    fn add(&mut self, secret: &str) {
-        let whole = secret.trim();
-        if whole.is_empty() {
-            return;
-        }
-        let lines = whole.lines().map(str::trim);
-        let lines = lines.filter(|line| (SHORTEST_PART..whole.len()).contains(&line.len()));
-        for text in std::iter::once(whole).chain(lines) {
-            spellings(text).for_each(|spelling| self.insert(spelling));
-        }
-        if secret.len() >= SHORTEST_PART {
-            self.insert(BASE64.encode(secret));
-        }
-        if PASSWORD_LENGTHS.contains(&whole.len()) {
-            embedded_in_base64(whole).for_each(|spelling| self.insert(spelling));
-        }
+fn mask_steps(masker: &Masker, steps: &mut [crate::StepInfo]) {
+    for step in steps {
+        masker.mask_text(&mut step.title);
+        masker.mask_text(&mut step.source);
     }
+}
 
-    fn add_parts(&mut self, value: &Json) {
-        match value {
-            Json::String(text) if text.len() >= SHORTEST_PART => self.add(text),
-            Json::Number(number) => self.add_parts(&Json::String(number.to_string())),
-            Json::Array(items) => items.iter().for_each(|item| self.add_parts(item)),
-            Json::Object(fields) => fields.values().for_each(|field| self.add_parts(field)),
-            _ => {}
-        }
+pub(crate) fn mask_start(masker: &Masker, info: &mut crate::RunInfo) {
+    info.params.values_mut().for_each(|value| _ = masker.mask_json(value));
+    info.description.iter_mut().for_each(|text| _ = masker.mask_text(text));
+    mask_steps(masker, &mut info.steps);
+}
+
+/// Masks every free text in an event. Host names and step keys stay, as the journal is keyed by them.
+pub(crate) fn mask_event(masker: &Masker, event: &mut EventKind) {
+    let sensitive = matches!(event, EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } if result.sensitive);
+    if masker.is_empty() && !sensitive {
+        return;
     }
-
-    fn insert(&mut self, secret: String) {
-        let secret = Arc::<str>::from(secret);
-        if self.all.insert(secret.clone()) {
-            self.unindexed.push(secret);
+    match event {
+        EventKind::RunStarted(info) => mask_start(masker, Arc::make_mut(info)),
+        EventKind::StepsAdded { steps, .. } => mask_steps(masker, steps),
+        EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } => {
+            mask_result(masker, Arc::make_mut(result));
         }
-    }
-
-    fn index(&mut self) {
-        if self.unindexed.len() <= UNINDEXED {
-            return;
+        EventKind::GroupEntered { item, .. } | EventKind::TaskStarted { item, .. } => {
+            item.iter_mut().for_each(|item| _ = masker.mask_json(item));
         }
-        loop {
-            let size = self.unindexed.len().ilog(MERGED);
-            let larger = self.indexes.iter().rposition(|(_, own)| own.len().ilog(MERGED) > size);
-            let alike = larger.map_or(0, |at| at + 1);
-            if self.indexes.len() - alike + 1 < MERGED {
-                break;
+        EventKind::HostFinished { outputs, failure, .. } => {
+            masker.mask_fields(outputs);
+            failure.iter_mut().for_each(|failure| mask_failure(masker, failure));
+        }
+        EventKind::TaskWaiting { message: text, .. }
+        | EventKind::LockTaken { name: text, .. }
+        | EventKind::ChangeStarted { summary: text, .. }
+        | EventKind::TaskPrinted { text, .. }
+        | EventKind::ApprovalRequested { question: text, .. }
+        | EventKind::WarningRaised { message: text, .. }
+        | EventKind::RunStopping { message: text, .. } => _ = masker.mask_text(text),
+        EventKind::RunFinished { error, .. } => {
+            error.iter_mut().for_each(|text| _ = masker.mask_text(text))
+        }
+        EventKind::InputPinned { value, .. } => {
+            // A mask is never input, so a resume gathers such a fact again.
+            if let Json::Object(facts) = value {
+                facts.retain(|_, fact| !masker.mask_json(fact));
             }
-            self.unindexed.extend(self.indexes.drain(alike..).flat_map(|(_, secrets)| secrets));
         }
-        let patterns = self.unindexed.iter().map(|secret| secret.as_bytes());
-        // A DFA would take far longer to build than it saves.
-        let built =
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns);
-        if let Ok(index) = built {
-            self.indexes.push((index, std::mem::take(&mut self.unindexed)));
-        }
-    }
-
-    /// Every match, those that overlap too, by start.
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let indexed = (self.indexes.iter())
-            .flat_map(|(index, _)| index.find_overlapping_iter(text))
-            .map(|found| found.range());
-        // Setting up a search takes as long as the secret is, however short the text.
-        let fitting = self.unindexed.iter().filter(|secret| secret.len() <= text.len());
-        let others = fitting.flat_map(|secret| text.match_indices(&**secret));
-        let mut found: Vec<_> =
-            indexed.chain(others.map(|(start, secret)| start..start + secret.len())).collect();
-        found.sort_by_key(|range| range.start);
-        found
-    }
-}
-
-/// What the `urlencode` filter escapes.
-const URLENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
-
-/// How a text looks inside each kind of shell quoting, in JSON, in YAML and in a URL.
-fn spellings(text: &str) -> impl Iterator<Item = String> {
-    let json = Json::from(text).to_string();
-    let url = utf8_percent_encode(text, URLENCODED).to_string();
-    // A script may hold its JSON, which is then quoted in turn.
-    let quoted = [text, &json[1..json.len() - 1]].map(sortie_syntax::shell::spellings);
-    quoted.into_iter().flatten().chain([url, text.replace('\'', "''")])
-}
-
-/// The base64 characters that come of `text` alone, at each of the three places that it can have
-/// in a longer text, such as the `user:password` of a header.
-fn embedded_in_base64(text: &str) -> impl Iterator<Item = String> {
-    (0..3_usize).map(move |offset| {
-        let encoded = BASE64.encode(" ".repeat(offset) + text);
-        encoded[(offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6].to_owned()
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn masker(secrets: &[&str]) -> Masker {
-        let masker = Masker::default();
-        secrets.iter().for_each(|secret| masker.add(secret));
-        masker
-    }
-
-    #[test]
-    fn overlapping_secrets_leave_nothing() {
-        assert_eq!(masker(&["abcd", "cdef"]).mask("<abcdef> <abcd>"), "<***> <***>");
-    }
-
-    #[test]
-    fn each_line_of_a_secret_is_masked_alone() {
-        assert_eq!(
-            masker(&["first line\nsecond line\n"]).mask("+second line\n-first line"),
-            "+***\n-***"
-        );
-    }
-
-    #[test]
-    fn quoted_and_encoded_secrets_are_masked() {
-        let masker = masker(&["it's \"$x\""]);
-        for text in [
-            r#"it'\''s "$x""#,
-            r#"it's \"\$x\""#,
-            r#"it's \"$x\""#,
-            "aXQncyAiJHgi",
-            "it%27s%20%22%24x%22",
-        ] {
-            assert_eq!(masker.mask(text), MASK, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_secret_inside_longer_base64_is_masked() {
-        let masker = masker(&["hunter2-x"]);
-        for (user, masked) in [("a", "YTp***gK"), ("ab", "YWI6***Cg=="), ("abc", "YWJjOm***Ao=")] {
-            assert_eq!(masker.mask(&BASE64.encode(format!("{user}:hunter2-x\n"))), masked);
-        }
-    }
-
-    #[test]
-    fn secrets_are_found_before_and_after_indexing() {
-        let masker = Masker::default();
-        for n in 0..200 {
-            masker.add(&format!("token-{n}-end"));
-            assert_eq!(
-                masker.mask(&format!("token-0-end token-{n}-end token--end")),
-                "*** *** token--end"
-            );
-        }
+        EventKind::BatchStarted { .. }
+        | EventKind::BatchPaused { .. }
+        | EventKind::HandlersStarted { .. }
+        | EventKind::LockReleased { .. }
+        | EventKind::CommandSent { .. }
+        | EventKind::CommandDropped { .. }
+        | EventKind::SpoolsRemoved { .. }
+        | EventKind::ApprovalAnswered { .. } => {}
     }
 }

@@ -52,7 +52,7 @@ impl Recorder {
     }
 
     pub(crate) fn emit(&self, mut kind: EventKind) {
-        self.masker.mask_event(&mut kind);
+        crate::mask::mask_event(&self.masker, &mut kind);
         let live = matches!(kind, EventKind::TaskPrinted { .. });
         if live && self.backlog.load(Ordering::Relaxed) > LIVE_BACKLOG {
             return;

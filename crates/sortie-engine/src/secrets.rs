@@ -106,7 +106,7 @@ fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> SecretError {
     move |source| SecretError::Read { path: path.to_owned(), source }
 }
 
-/// Not by `bounded::run`, which would put the secret in a file and keep a password prompt from the terminal.
+/// Not by `process::run`, which would put the secret in a file and keep a password prompt from the terminal.
 fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, SecretError> {
     // Through the environment, since the command may hold a token and an argv is public.
     let mut child = Command::new("sh")

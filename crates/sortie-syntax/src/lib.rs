@@ -2,6 +2,7 @@
 
 pub mod data;
 pub mod diagnostic;
+pub mod mask;
 pub mod shell;
 mod snippets;
 pub mod source;

@@ -58,7 +58,7 @@ impl Job {
         let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);
-        masker.mask_start(&mut info);
+        crate::mask::mask_start(&masker, &mut info);
         let info = Arc::new(info);
         let name = self.plan_name(&info);
         let newcomer = self.must_run_alone(&program).then(|| Newcomer {
@@ -240,7 +240,8 @@ impl Job {
             dry_run: self.compiled.options.dry_run,
             user: identity::operator(),
             folder: recipe::absolute(self.compiled.options.folder()),
-            git: plan.as_deref().and_then(|plan| identity::git_state(plan.parent()?)),
+            git: (plan.as_deref().and_then(|plan| crate::git::head(plan.parent()?)))
+                .map(|(commit, dirty)| crate::GitState { commit, dirty }),
             plan,
             scheduled_at: self.scheduled_at,
             steps,

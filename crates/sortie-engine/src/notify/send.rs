@@ -9,7 +9,7 @@ use sortie_inventory::http::{self, Tls, TlsError};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use ureq::http::Uri;
 
-use crate::bounded::{self, ProgramError};
+use crate::process::{self, ProgramError};
 
 /// The waits between attempts.
 const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
@@ -77,7 +77,7 @@ impl Address {
                 sh.args(["-ec", r#"eval "unset SORTIE_NOTIFY_SCRIPT; $SORTIE_NOTIFY_SCRIPT""#]);
                 let script = with_pipefail(script, "sh", Purpose::Command)?;
                 sh.env("SORTIE_NOTIFY_SCRIPT", script).current_dir(folder);
-                bounded::run(&mut sh, format!("{body}\n").as_bytes(), SCRIPT_TIMEOUT)?;
+                process::run(&mut sh, format!("{body}\n").as_bytes(), SCRIPT_TIMEOUT)?;
                 Ok(())
             }
         }

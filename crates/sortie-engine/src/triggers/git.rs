@@ -21,10 +21,10 @@ use super::log::{Level, Line, Log};
 use super::order::lock_file;
 use super::remote::Remote;
 use super::watch;
-use crate::bounded::{self, ProgramError};
 use crate::journal::{Journal, JournalError};
 use crate::notify::{Verdict, brief};
 use crate::options::Options;
+use crate::process::{self, ProgramError};
 
 /// After a restart, the last good commit waits this long for a newer one.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
@@ -268,7 +268,7 @@ impl Follower {
         check.args(["check", "--json"]).current_dir(&checkout.folder);
         check.args(self.options.inventories.iter().map(|source| format!("--inventory={source}")));
         check.args(self.options.hosts.iter().map(|list| format!("--hosts={list}")));
-        bounded::run(check.arg("--").args(&self.paths), b"", TIMEOUT).map_err(
+        process::run(check.arg("--").args(&self.paths), b"", TIMEOUT).map_err(
             |error| match &error {
                 ProgramError::Failed { status, stdout, .. } => {
                     diagnostics_in(stdout).map_or(status.to_string(), |it| brief(&it))

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::GitError;
-use crate::bounded;
 use crate::git::{self, Gitlink};
+use crate::process;
 use crate::triggers::order::lock_file;
 use crate::triggers::stable_hash;
 
@@ -183,7 +183,7 @@ impl Repository {
         if first_pointer(tree)?.is_some() {
             let mut pull = tree.git();
             set_remote(&mut pull, url).args(["lfs", "pull", "--include=", "--exclude=", "sortie"]);
-            bounded::run(&mut pull, b"", TIMEOUT)
+            process::run(&mut pull, b"", TIMEOUT)
                 .map_err(|error| GitError::Git("lfs pull", error))?;
             if let Some(path) = first_pointer(tree)? {
                 return Err(GitError::Pointer(path));
@@ -222,7 +222,7 @@ impl Repository {
                 "--hard",
                 "--no-recurse-submodules",
             ]);
-            bounded::run(&mut reset, b"", TIMEOUT)
+            process::run(&mut reset, b"", TIMEOUT)
                 .map_err(|error| GitError::Git("reset", error))?;
         }
         self.complete_tree(url, tree)
@@ -259,7 +259,7 @@ impl Repository {
         // Submodules are checked out here, whatever the user's settings ask of git.
         git.args(["-c", "gc.autoDetach=false", "-c", "submodule.recurse=false", verb])
             .args(arguments);
-        bounded::run(&mut git, b"", timeout).map_err(|error| GitError::Git(verb, error))
+        process::run(&mut git, b"", timeout).map_err(|error| GitError::Git(verb, error))
     }
 }
 

@@ -12,10 +12,10 @@ const MAX_OUTPUT: u64 = 16 << 20;
 const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum ProgramError {
+pub enum ProgramError {
     #[error("can't run it: {0}")]
     System(#[from] io::Error),
-    #[error("it did not end within {}", sortie_plan::format_duration(*.0))]
+    #[error("it did not end within {:#}", jiff::SignedDuration::try_from(*.0).unwrap_or_default())]
     Timeout(Duration),
     #[error("it printed more than {} MiB", MAX_OUTPUT >> 20)]
     Flood,
@@ -24,11 +24,7 @@ pub(crate) enum ProgramError {
 }
 
 /// Returns what the program printed. Past a limit, it is killed along with its children.
-pub(crate) fn run(
-    command: &mut Command,
-    input: &[u8],
-    timeout: Duration,
-) -> Result<String, ProgramError> {
+pub fn run(command: &mut Command, input: &[u8], timeout: Duration) -> Result<String, ProgramError> {
     // Files, since a pipe would stay open in whatever the program leaves running.
     let (mut stdin, stdout, stderr) =
         (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);

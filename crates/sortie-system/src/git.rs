@@ -4,30 +4,30 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::bounded::{self, ProgramError};
+use crate::process::{self, ProgramError};
 
 /// The specification of Git LFS keeps a pointer below 1,024 bytes, and its digest alone takes 64.
-pub(crate) const LFS_POINTER_SIZES: Range<u64> = 100..1024;
+pub const LFS_POINTER_SIZES: Range<u64> = 100..1024;
 const LFS_VERSION: &[u8] = b"version https://git-lfs.github.com/spec/v1";
 const TIMEOUT: Duration = Duration::from_mins(10);
 
 /// A submodule as the index has it.
-pub(crate) struct Gitlink {
+pub struct Gitlink {
     pub commit: String,
     pub path: String,
 }
 
 /// A submodule as `.gitmodules` has it.
-pub(crate) struct Declared {
+pub struct Declared {
     pub url: Option<String>,
     /// With `update = none`, git leaves it empty.
     pub is_skipped: bool,
 }
 
-pub(crate) fn command() -> Command {
+pub fn command() -> Command {
     let mut git = Command::new("git");
     // Nobody is there to answer a question.
     git.envs([
@@ -40,12 +40,12 @@ pub(crate) fn command() -> Command {
 }
 
 /// What a command prints with `-z`.
-pub(crate) fn records(git: &mut Command) -> Result<Vec<String>, ProgramError> {
-    Ok(bounded::run(git, b"", TIMEOUT)?.split_terminator('\0').map(str::to_owned).collect())
+pub fn records(git: &mut Command) -> Result<Vec<String>, ProgramError> {
+    Ok(process::run(git, b"", TIMEOUT)?.split_terminator('\0').map(str::to_owned).collect())
 }
 
 /// The submodules at `path` or under it. `git` is a [`command`] that is set to work in the checkout.
-pub(crate) fn gitlinks(git: &mut Command, path: &OsStr) -> Result<Vec<Gitlink>, ProgramError> {
+pub fn gitlinks(git: &mut Command, path: &OsStr) -> Result<Vec<Gitlink>, ProgramError> {
     // An entry is `160000 COMMIT 0\tPATH`.
     let gitlink = |entry: &String| {
         let (object, path) = entry.strip_prefix("160000 ")?.split_once('\t')?;
@@ -56,7 +56,7 @@ pub(crate) fn gitlinks(git: &mut Command, path: &OsStr) -> Result<Vec<Gitlink>, 
 }
 
 /// The submodules of the `.gitmodules` in `folder`, by path.
-pub(crate) fn declared(folder: &Path) -> Result<HashMap<String, Declared>, ProgramError> {
+pub fn declared(folder: &Path) -> Result<HashMap<String, Declared>, ProgramError> {
     let file = folder.join(".gitmodules");
     if !file.is_file() {
         return Ok(HashMap::new());
@@ -73,7 +73,26 @@ pub(crate) fn declared(folder: &Path) -> Result<HashMap<String, Declared>, Progr
 }
 
 /// For the whole of a file whose size is among [`LFS_POINTER_SIZES`].
-pub(crate) fn is_lfs_pointer(bytes: &[u8]) -> bool {
+pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
     let mut lines = bytes.split(|&byte| byte == b'\n');
     bytes.starts_with(LFS_VERSION) && lines.any(|line| line.starts_with(b"oid sha256:"))
+}
+
+/// The commit checked out, and whether the work tree differs from it.
+/// None outside a repository, before its first commit, or without git.
+pub fn head(folder: &Path) -> Option<(String, bool)> {
+    let output = Command::new("git")
+        .args(["--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind"])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .output()
+        .ok()
+        .filter(|output| output.status.success())?;
+    let status = String::from_utf8_lossy(&output.stdout);
+    let commit = status
+        .lines()
+        .find_map(|line| line.strip_prefix("# branch.oid "))
+        .filter(|id| *id != "(initial)")?;
+    Some((commit.to_owned(), status.lines().any(|line| !line.starts_with('#'))))
 }

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 /// The same on every machine and in every release, unlike the standard hasher.
-pub(crate) fn stable_hash(text: &str) -> u64 {
+pub fn stable_hash(text: &str) -> u64 {
     Sha256::digest(text).iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
 }
 

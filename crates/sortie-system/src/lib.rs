@@ -1,0 +1,7 @@
+//! Internal to sortie: what it needs from the controller's own system.
+
+pub mod environment;
+pub mod git;
+pub mod hash;
+pub mod identity;
+pub mod process;
