@@ -21,6 +21,8 @@
 //! A [`Project`] makes an [`Invocation`], which gives an [`Outcome`], or a [`Running`] process to
 //! signal, type at and wait for. Every wait fails after [`DEADLINE`] rather than hang.
 
+#[cfg(test)]
+mod cycles;
 mod invocation;
 mod outcome;
 mod project;
