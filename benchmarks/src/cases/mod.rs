@@ -9,7 +9,6 @@ mod steps;
 use crate::Result;
 use crate::bench::Bench;
 use crate::table::Table;
-use steps::Kind::{Echo, Ordinary};
 
 pub struct Case {
     pub name: &'static str,
@@ -18,7 +17,7 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 14] = [
+pub static CASES: [Case; 12] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
@@ -51,27 +50,9 @@ pub static CASES: [Case; 14] = [
         about: "100,000 hosts and 10,000, against ansible-inventory",
         run: offline::inventory,
     },
-    Case {
-        name: "latency-ordinary",
-        about: "20 hosts and 20 ordinary steps at 40 ms",
-        run: |bench, table| steps::latency(bench, table, Ordinary),
-    },
-    Case {
-        name: "loopback-ordinary",
-        about: "50 hosts and 20 ordinary steps",
-        run: |bench, table| steps::loopback(bench, table, Ordinary),
-    },
     Case { name: "upload", about: "A file of 1 GiB, against scp", run: files::upload },
-    Case {
-        name: "latency",
-        about: "20 hosts and 20 steps of /bin/echo at 40 ms",
-        run: |bench, table| steps::latency(bench, table, Echo),
-    },
-    Case {
-        name: "loopback",
-        about: "50 hosts and 20 steps of /bin/echo",
-        run: |bench, table| steps::loopback(bench, table, Echo),
-    },
+    Case { name: "latency", about: "20 hosts and 20 steps at 40 ms", run: steps::latency },
+    Case { name: "loopback", about: "50 hosts and 20 steps", run: steps::loopback },
     Case { name: "scale", about: "10 steps on 10,000 hosts and on 1,000", run: steps::scale },
 ];
 

@@ -1,4 +1,5 @@
-//! Dependent steps on many hosts. Each step adds a line to a file that says where it ran.
+//! Dependent steps on many hosts. Each step adds a line to a file that says where it ran, and
+//! prints a line.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,14 +13,6 @@ use crate::measure::{Contestant, Sample, race, ratio};
 use crate::table::{Table, Target};
 use crate::{Result, rivals};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    /// One call of `/bin/echo`, for which a lane needs none of its guards.
-    Echo,
-    /// Two commands, of which one prints a line.
-    Ordinary,
-}
-
 struct Work<'a> {
     bench: &'a Bench<'a>,
     fleet: Fleet,
@@ -28,15 +21,11 @@ struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn new(bench: &'a Bench, fleet: Fleet, count: usize, kind: Kind) -> Result<Self> {
+    fn new(bench: &'a Bench, fleet: Fleet, count: usize) -> Result<Self> {
         let log = fleet.shared().join("log");
         let step = |number| {
             let append = format!(r#"/bin/echo {number} "$SSH_CONNECTION" >> {}"#, log.display());
-            if kind == Kind::Echo {
-                append
-            } else {
-                format!("{append}; echo step {number} is done")
-            }
+            format!("{append}; echo step {number} is done")
         };
         let steps: Vec<_> = (0..count).map(step).collect();
         let lines: String = steps.iter().map(|step| format!("  - run: {step:?}\n")).collect();
@@ -73,23 +62,21 @@ impl<'a> Work<'a> {
     }
 }
 
-pub fn latency(bench: &Bench, table: &mut Table, kind: Kind) -> Result<()> {
-    compare(bench, table, bench.fleet(bench.settings.size(20, 2), true)?, kind, 1.3)
+pub fn latency(bench: &Bench, table: &mut Table) -> Result<()> {
+    compare(bench, table, bench.fleet(bench.settings.size(20, 2), true)?, 1.3)
 }
 
-pub fn loopback(bench: &Bench, table: &mut Table, kind: Kind) -> Result<()> {
-    compare(bench, table, bench.fleet(bench.settings.size(50, 2), false)?, kind, 1.2)
+pub fn loopback(bench: &Bench, table: &mut Table) -> Result<()> {
+    compare(bench, table, bench.fleet(bench.settings.size(50, 2), false)?, 1.2)
 }
 
-fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, kind: Kind, most: f64) -> Result<()> {
+fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, most: f64) -> Result<()> {
     let settings = bench.settings;
-    let work = Work::new(bench, fleet, settings.size(20, 2), kind)?;
+    let work = Work::new(bench, fleet, settings.size(20, 2))?;
     let (fleet, steps, hosts) = (&work.fleet, &work.steps, work.fleet.hosts().len());
     let script = || work.checked(hosts, rivals::script(bench, fleet, steps));
     let pyinfra = || work.checked(hosts, rivals::pyinfra(bench, fleet, steps));
     let ansible = |strategy| work.checked(hosts, rivals::ansible(bench, fleet, steps, strategy));
-    // Ansible takes minutes, and the same time for either kind of step.
-    let ansible_runs = if kind == Kind::Echo { settings.rival_runs() } else { 0 };
     // Unmeasured: this fills the caches and makes the journal.
     work.sortie(hosts)?;
     let [sortie, script, pyinfra, mitogen, ansible] = race(
@@ -98,8 +85,8 @@ fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, kind: Kind, most: f64
             Contestant::new("sortie", settings.runs, || work.sortie(hosts)),
             Contestant::new("The script", settings.runs, script),
             Contestant::new("pyinfra", settings.rival_runs(), pyinfra),
-            Contestant::new("Mitogen", ansible_runs, || ansible("mitogen_linear")),
-            Contestant::new("Ansible", ansible_runs, || ansible("free")),
+            Contestant::new("Mitogen", settings.rival_runs(), || ansible("mitogen_linear")),
+            Contestant::new("Ansible", settings.rival_runs(), || ansible("free")),
         ],
     );
     table.figure("sortie ÷ the script", ratio(sortie, script), "×", Target::AtMost(most));
@@ -112,7 +99,7 @@ fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, kind: Kind, most: f64
 pub fn scale(bench: &Bench, table: &mut Table) -> Result<()> {
     let settings = bench.settings;
     let (many, few) = (settings.size(10_000, 20), settings.size(1000, 2));
-    let work = Work::new(bench, bench.fleet(many, false)?, 10, Kind::Echo)?;
+    let work = Work::new(bench, bench.fleet(many, false)?, 10)?;
     let work = &work;
     let [small, large] = race(
         table,

@@ -14,7 +14,6 @@ mod request;
 mod script;
 pub(crate) mod shell;
 mod side;
-mod simple;
 mod spool;
 pub(crate) mod sudo;
 #[cfg(test)]

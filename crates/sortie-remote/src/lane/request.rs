@@ -8,7 +8,6 @@ use tokio::sync::watch;
 use super::lock::LockClaim;
 use super::outcome::Stream;
 use super::script::{path_word, push_escaped, quote, quote_all};
-use super::simple;
 
 /// Longer scripts go through a pipe: Linux takes 128 KiB in one variable.
 const LONGEST_IN_ENVIRONMENT: usize = 64 << 10;
@@ -107,7 +106,7 @@ impl Request {
         .into_bytes();
         match start.via {
             Via::Environment => out.extend(quote(&String::from_utf8_lossy(start.text)).bytes()),
-            Via::Lane | Via::Pipe | Via::File => push_escaped(&mut out, start.text),
+            Via::Pipe | Via::File => push_escaped(&mut out, start.text),
         }
         out.extend_from_slice(b" _input=");
         push_escaped(&mut out, self.stdin.as_deref().unwrap_or_default());
@@ -119,9 +118,7 @@ impl Request {
     fn start(&self) -> Result<Start<'_>, String> {
         let Command { via, text, prepare, program, arguments } = self.program.command()?;
         // The words are fixed before the step's variables can hide the lane's.
-        let words = format!("{prepare}set -- ${{_setsid:+\"$_setsid\"}} {program}{arguments}; ");
-        let simple = self.simple_command();
-        let mut body = if simple.is_some() { String::new() } else { words };
+        let mut body = format!("{prepare}set -- ${{_setsid:+\"$_setsid\"}} {program}{arguments}; ");
         if let Some(cwd) = &self.cwd {
             body += &format!("_enter {}; ", path_word(cwd));
         }
@@ -131,31 +128,11 @@ impl Request {
             }
             body += &format!("export {name}={}; ", quote(value));
         }
-        body += &match &simple {
-            Some(line) => format!("eval {}", quote(line)),
-            None => format!("_need {program}; exec \"$@\""),
-        };
+        body += &format!("_need {program}; exec \"$@\"");
         if body.contains('\0') {
             return Err("an argument, a variable or the directory holds a NUL byte".to_owned());
         }
-        Ok(match simple {
-            Some(_) => Start { via: Via::Lane, text: &[], body },
-            None => Start { via, text, body },
-        })
-    }
-
-    fn simple_command(&self) -> Option<String> {
-        // With its own PATH, a name may mean any program.
-        if self.env.iter().any(|(name, _)| name == "PATH") {
-            return None;
-        }
-        match &self.program {
-            Program::Script { shell, text } if shell == "sh" => simple::command(text),
-            Program::Argv(words) if simple::is_utility(words.first()?) => {
-                Some(format!("exec{}", quote_all(words)))
-            }
-            _ => None,
-        }
+        Ok(Start { via, text, body })
     }
 }
 
@@ -169,8 +146,6 @@ struct Start<'a> {
 /// How a program's text reaches it.
 #[derive(Clone, Copy)]
 enum Via {
-    /// It is a simple command, which the lane runs itself.
-    Lane,
     Environment,
     Pipe,
     File,
@@ -179,7 +154,6 @@ enum Via {
 impl Via {
     fn word(self) -> &'static str {
         match self {
-            Self::Lane => "lane",
             Self::Environment => "env",
             Self::Pipe => "pipe",
             Self::File => "file",

@@ -9,12 +9,8 @@ _newline='
 
 # Makes what _open_output needs, whose failure would end the lane.
 _prepare_output() {
-    if [ "$_via" = lane ]; then
-        true >"$_base.o.$_origin" && true >"$_base.e.$_origin"
-    else
-        # Overwritten, since some filesystems sync a file that was truncated.
-        echo "$_id $_max" 1<>"$_spool/next" && { _have_drainers || _start_drainers; }
-    fi
+    # Overwritten, since some filesystems sync a file that was truncated.
+    echo "$_id $_max" 1<>"$_spool/next" && { _have_drainers || _start_drainers; }
 }
 
 _have_drainers() {
@@ -50,24 +46,19 @@ _dismiss_drainers() {
     _o_pid=''
 }
 
-# A simple command prints little and leaves no daemon, so it writes straight to the spool.
 _open_output() {
-    if [ "$_via" = lane ]; then
-        exec 7>>"$_base.o.$_origin" 8>>"$_base.e.$_origin"
-    else
-        # One byte for each drainer. Neither is back for more before the step has run.
-        printf '\n\n' >&9
-        # Opening waits for the drainer, and BusyBox gives that up when any child ends.
-        for _round in 1 2 3 4 5 6 7 8; do command exec 7>"$_spool/o" && break; done || exit
-        for _round in 1 2 3 4 5 6 7 8; do command exec 8>"$_spool/e" && break; done || exit
-    fi
+    # One byte for each drainer. Neither is back for more before the step has run.
+    printf '\n\n' >&9
+    # Opening waits for the drainer, and BusyBox gives that up when any child ends.
+    for _round in 1 2 3 4 5 6 7 8; do command exec 7>"$_spool/o" && break; done || exit
+    for _round in 1 2 3 4 5 6 7 8; do command exec 8>"$_spool/e" && break; done || exit
 }
 
 # Sets _o and _e to none, some or lost, and _o_size and _e_size where they are known.
 _close_output() {
     exec 7>&- 8>&-
     _o='' _e='' _o_size='' _e_size=''
-    [ "$_via" = lane ] || _settle
+    _settle
     _judge o "$_o"
     _o=$_state
     _judge e "$_e"

@@ -13,7 +13,7 @@ everywhere!(
     steps_do_not_see_each_other,
     stdin_is_the_steps_own,
     text_arrives_as_it_is,
-    simple_commands_behave_as_scripts_do,
+    redirections_may_reopen_a_stream_fail_or_block,
     files_run_by_their_first_line,
     large_programs_run,
     bad_requests_fail_clearly,
@@ -124,28 +124,12 @@ async fn text_arrives_as_it_is(place: Place<'_>) {
     assert_eq!(stdout(&mut lane, &pwd).await, cwd + "\n");
 }
 
-async fn simple_commands_behave_as_scripts_do(place: Place<'_>) {
+async fn redirections_may_reopen_a_stream_fail_or_block(place: Place<'_>) {
     let mut lane = place.lane().await;
-    let env = vec![("V".to_owned(), "a  b".to_owned())];
-    for line in [
-        "true",
-        "false",
-        "pwd",
-        "echo \"$V\" $V '$V' ~",
-        "/bin/echo x >/dev/stderr",
-        "/bin/echo x >> /no/such",
-        "mkdir spools",
-        "uname -s",
-    ] {
-        let mut seen = Vec::new();
-        for text in [line.to_owned(), format!(":; {line}")] {
-            let request =
-                Request { env: env.clone(), cwd: place.script("").cwd, ..Request::script(text) };
-            let outcome = run(&mut lane, &request).await;
-            seen.push((outcome.exit, outcome.stdout, outcome.stderr.bytes.is_empty()));
-        }
-        assert_eq!(seen[0], seen[1], "{line}");
-    }
+    let reopened = run(&mut lane, &Request::script("/bin/echo x >/dev/stderr")).await;
+    assert_eq!((reopened.exit, &reopened.stderr.bytes[..]), (Exit::Code(0), &b"x\n"[..]));
+    let failed = run(&mut lane, &Request::script("/bin/echo x >> /no/such")).await;
+    assert!(failed.exit != Exit::Code(0) && !failed.stderr.bytes.is_empty());
     stdout(&mut lane, &place.script("mkfifo unread")).await;
     let blocked = Request {
         timeout: Some(std::time::Duration::from_millis(50)),
