@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sortie_plan::{Program, ScopeId, Secret, SecretSource};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_system::process::{self, Limits, Mode, ProcessError};
 
 use crate::environment::path_in;
 use crate::mask::Masker;
@@ -106,56 +105,21 @@ fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> SecretError {
     move |source| SecretError::Read { path: path.to_owned(), source }
 }
 
-/// Not by `process::run`, which would put the secret in a file and keep a password prompt from the terminal.
+/// Runs the command in the foreground, so that it can prompt for a password and its output reaches no file.
 fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, SecretError> {
-    // Through the environment, since the command may hold a token and an argv is public.
-    let mut child = Command::new("sh")
-        .args(["-ec", r#"eval "unset SORTIE_SECRET_COMMAND; $SORTIE_SECRET_COMMAND""#])
-        .env("SORTIE_SECRET_COMMAND", with_pipefail(command, "sh", Purpose::Command)?)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .map_err(SecretError::Spawn)?;
-    let result = collect(&mut child, timeout);
-    // Both do nothing to one that has ended.
-    _ = child.kill().and_then(|()| child.wait());
-    result
-}
-
-fn collect(child: &mut Child, timeout: Duration) -> Result<Vec<u8>, SecretError> {
-    let started = Instant::now();
-    let (stdout, stderr) = (drain(child.stdout.take())?, drain(child.stderr.take())?);
-    let printed = stdout.recv_timeout(timeout).map_err(|_| SecretError::Timeout(timeout))?;
-    if printed.len() as u64 > MAX_BYTES {
-        return Err(SecretError::TooLarge);
-    }
-    let status = loop {
-        match child.try_wait().map_err(SecretError::Spawn)? {
-            Some(status) => break status,
-            None if started.elapsed() > timeout => return Err(SecretError::Timeout(timeout)),
-            None => std::thread::sleep(Duration::from_millis(2)),
+    let mut sh = process::shell(&with_pipefail(command, "sh", Purpose::Command)?);
+    let limits = Limits { timeout, output: MAX_BYTES };
+    process::run(sh.current_dir(folder), Mode::Foreground, limits).map_err(|error| match error {
+        ProcessError::Io(error) => SecretError::Spawn(error),
+        ProcessError::Timeout(timeout) => SecretError::Timeout(timeout),
+        ProcessError::TooLarge(_) => SecretError::TooLarge,
+        ProcessError::Failed { status, stdout, stderr } => {
+            // The command may have printed the secret before it failed, and repeated it on stderr.
+            let masker = Masker::default();
+            masker.add(&String::from_utf8_lossy(&stdout));
+            SecretError::Command { status, stderr: masker.mask(&stderr).into_owned() }
         }
-    };
-    if status.success() {
-        return Ok(printed);
-    }
-    // An agent that it started may hold stderr open for good.
-    let complaint = stderr.recv_timeout(Duration::from_secs(5)).unwrap_or_default();
-    // What it printed before failing may be the secret, and may be repeated in its complaint.
-    let masker = Masker::default();
-    masker.add(&String::from_utf8_lossy(&printed));
-    let stderr = masker.mask(String::from_utf8_lossy(&complaint).trim()).into_owned();
-    Err(SecretError::Command { status, stderr })
-}
-
-/// Sends what a pipe held, once it is closed or over the limit.
-fn drain(pipe: Option<impl Read + Send + 'static>) -> Result<Receiver<Vec<u8>>, SecretError> {
-    let (sender, receiver) = mpsc::channel();
-    let read = move || sender.send(pipe.and_then(|pipe| start_of(pipe).ok()).unwrap_or_default());
-    std::thread::Builder::new().spawn(read).map_err(SecretError::Spawn)?;
-    Ok(receiver)
+    })
 }
 
 /// At most one byte more than a secret may have.

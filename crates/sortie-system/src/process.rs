@@ -1,83 +1,207 @@
-//! Runs a program on the controller that nobody watches, so that it can neither hang nor fill the disk.
+//! Runs a program on the controller, with limits on its time and its output.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-const MAX_OUTPUT: u64 = 16 << 20;
-const POLL: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_millis(2);
 
-#[derive(Debug, thiserror::Error)]
-pub enum ProgramError {
-    #[error("can't run it: {0}")]
-    System(#[from] io::Error),
-    #[error("it did not end within {:#}", jiff::SignedDuration::try_from(*.0).unwrap_or_default())]
-    Timeout(Duration),
-    #[error("it printed more than {} MiB", MAX_OUTPUT >> 20)]
-    Flood,
-    #[error("{status}{}{}", if stderr.is_empty() { "" } else { ": " }, stderr)]
-    Failed { status: ExitStatus, stdout: String, stderr: String },
+/// How a program is connected to sortie and to the terminal.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    /// The program stays in our process group, so it can prompt on the terminal and Ctrl-C reaches it. Its output goes
+    /// through pipes and never to a file, so it may hold a secret.
+    Foreground,
+    /// The program has its own process group, so a limit kills its children too. Its output goes to unnamed files, so
+    /// a process that it leaves running neither delays us nor dies of a closed pipe.
+    Background { input: &'a [u8] },
 }
 
-/// Returns what the program printed. Past a limit, it is killed along with its children.
-pub fn run(command: &mut Command, input: &[u8], timeout: Duration) -> Result<String, ProgramError> {
-    // Files, since a pipe would stay open in whatever the program leaves running.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub timeout: Duration,
+    /// The most bytes that stdout, and also stderr, may hold.
+    pub output: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProcessError {
+    #[error("can't run it: {0}")]
+    Io(#[from] io::Error),
+    #[error("it did not end within {:#}", jiff::SignedDuration::try_from(*.0).unwrap_or_default())]
+    Timeout(Duration),
+    #[error("it printed more than {} MiB", .0 >> 20)]
+    TooLarge(u64),
+    #[error("{status}{}{}", if stderr.is_empty() { "" } else { ": " }, stderr)]
+    Failed { status: ExitStatus, stdout: Vec<u8>, stderr: String },
+}
+
+/// A command for `sh -e`. The script goes in the environment, since it may hold a secret and an argv is public.
+pub fn shell(script: &str) -> Command {
+    let mut sh = Command::new("sh");
+    sh.args(["-ec", r#"eval "unset SORTIE_SCRIPT; $SORTIE_SCRIPT""#]).env("SORTIE_SCRIPT", script);
+    sh
+}
+
+/// Blocks until the program ends, and returns its stdout. A program that exceeds a limit is killed.
+pub fn run(command: &mut Command, mode: Mode, limits: Limits) -> Result<Vec<u8>, ProcessError> {
+    let (mut child, [mut stdout, mut stderr]) = spawn(command, mode)?;
+    let status = wait(&mut child, &mut stdout, &mut stderr, limits).inspect_err(|_| {
+        // These calls fail only if the program has already ended.
+        match mode {
+            Mode::Foreground => _ = child.kill(),
+            Mode::Background { .. } => {
+                _ = kill_process_group(Pid::from_child(&child), Signal::KILL)
+            }
+        }
+        _ = child.wait();
+    })?;
+    // The arguments may hold a secret, so they are not logged.
+    tracing::debug!(program = ?command.get_program(), %status, "a local program ended");
+    let stdout = stdout.into_bytes(limits.output)?;
+    if status.success() {
+        return Ok(stdout);
+    }
+    let stderr = String::from_utf8_lossy(&stderr.into_bytes(limits.output)?).trim().to_owned();
+    Err(ProcessError::Failed { status, stdout, stderr })
+}
+
+/// Returns the child with its stdout and its stderr.
+fn spawn(command: &mut Command, mode: Mode) -> io::Result<(Child, [Capture; 2])> {
+    let Mode::Background { input } = mode else {
+        let ((stdout, stdout_writer), (stderr, stderr_writer)) =
+            (Capture::pipe()?, Capture::pipe()?);
+        let child =
+            command.stdin(Stdio::null()).stdout(stdout_writer).stderr(stderr_writer).spawn();
+        // The command holds our copies of the writers, which would keep the pipes open.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        return Ok((child?, [stdout, stderr]));
+    };
     let (mut stdin, stdout, stderr) =
         (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
     stdin.write_all(input)?;
     stdin.rewind()?;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
-    let mut child = command.spawn()?;
-    let started = Instant::now();
-    let is_flooded = |file: &File| file.metadata().is_ok_and(|file| file.len() > MAX_OUTPUT);
-    let fault = loop {
-        match child.try_wait()? {
-            _ if is_flooded(&stdout) || is_flooded(&stderr) => break ProgramError::Flood,
-            Some(status) if status.success() => return Ok(text(stdout)?),
-            Some(status) => {
-                let (stdout, stderr) = (text(stdout)?, text(stderr)?.trim().to_owned());
-                return Err(ProgramError::Failed { status, stdout, stderr });
-            }
-            None if started.elapsed() > timeout => break ProgramError::Timeout(timeout),
-            None => std::thread::sleep(POLL),
-        }
-    };
-    // It may have ended just now.
-    _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-    child.wait()?;
-    Err(fault)
+    Ok((command.spawn()?, [stdout, stderr].map(Capture::File)))
 }
 
-fn text(mut file: File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+fn wait(
+    child: &mut Child,
+    stdout: &mut Capture,
+    stderr: &mut Capture,
+    limits: Limits,
+) -> Result<ExitStatus, ProcessError> {
+    let started = Instant::now();
+    loop {
+        let status = child.try_wait()?;
+        let is_complete = stdout.poll(limits.output)?;
+        // An agent that the program starts may keep stderr open, so we don't wait for its end.
+        stderr.poll(limits.output)?;
+        match status {
+            Some(status) if is_complete => return Ok(status),
+            _ if started.elapsed() > limits.timeout => {
+                return Err(ProcessError::Timeout(limits.timeout));
+            }
+            _ => std::thread::sleep(POLL),
+        }
+    }
+}
+
+/// Collects one output stream of a program.
+enum Capture {
+    File(File),
+    /// A pipe that does not block, and the bytes read from it so far.
+    Pipe(io::PipeReader, Vec<u8>),
+}
+
+impl Capture {
+    fn pipe() -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        rustix::fs::fcntl_setfl(&reader, rustix::fs::OFlags::NONBLOCK)?;
+        Ok((Self::Pipe(reader, Vec::new()), writer.into()))
+    }
+
+    /// Reads what has arrived, and checks the limit. Returns false while a pipe is still open.
+    fn poll(&mut self, limit: u64) -> Result<bool, ProcessError> {
+        let (length, is_complete) = match self {
+            Self::File(file) => (file.metadata()?.len(), true),
+            Self::Pipe(pipe, bytes) => {
+                let is_closed = match pipe.take(limit + 1 - bytes.len() as u64).read_to_end(bytes) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => false,
+                    result => result.map(|_| true)?,
+                };
+                (bytes.len() as u64, is_closed)
+            }
+        };
+        if length > limit { Err(ProcessError::TooLarge(limit)) } else { Ok(is_complete) }
+    }
+
+    fn into_bytes(self, limit: u64) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Pipe(_, bytes) => Ok(bytes),
+            Self::File(mut file) => {
+                let mut bytes = Vec::new();
+                file.rewind()?;
+                file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+            }
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn sh(script: &str, timeout: Duration) -> Result<String, ProgramError> {
-        run(Command::new("sh").args(["-c", script]), b"given", timeout)
+    const LONG: Duration = Duration::from_secs(120);
+    const BACKGROUND: Mode = Mode::Background { input: b"given" };
+
+    fn sh(script: &str, mode: Mode, timeout: Duration) -> Result<String, ProcessError> {
+        run(&mut shell(script), mode, Limits { timeout, output: 16 << 20 })
+            .map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
     #[test]
     fn a_program_is_held_to_its_limits() {
-        let long = Duration::from_secs(120);
-        assert_eq!(sh("cat", long).unwrap(), "given");
-        assert_eq!(sh("echo no >&2; exit 3", long).unwrap_err().to_string(), "exit status: 3: no");
-        for flood in ["yes", "truncate -s 17M /dev/stdout"] {
-            assert!(matches!(sh(flood, long), Err(ProgramError::Flood)), "{flood}");
+        assert_eq!(sh("cat", BACKGROUND, LONG).unwrap(), "given");
+        let sparse = sh("truncate -s 17M /dev/stdout", BACKGROUND, LONG);
+        assert!(matches!(sparse, Err(ProcessError::TooLarge(_))));
+        for mode in [Mode::Foreground, BACKGROUND] {
+            let failed = sh("echo no >&2; exit 3", mode, LONG).unwrap_err();
+            assert_eq!(failed.to_string(), "exit status: 3: no");
+            for flood in ["exec yes", "exec yes >&2"] {
+                assert!(matches!(sh(flood, mode, LONG), Err(ProcessError::TooLarge(_))), "{flood}");
+            }
+            for silent in ["exec sleep 600", "exec sleep 600 >&-"] {
+                let error = sh(silent, mode, Duration::from_millis(20)).unwrap_err();
+                assert_eq!(error.to_string(), "it did not end within 20ms", "{silent}");
+            }
         }
-        assert!(matches!(
-            sh("sleep 600", Duration::from_millis(20)),
-            Err(ProgramError::Timeout(_))
-        ));
+    }
+
+    #[test]
+    fn a_program_in_the_foreground_prints_to_pipes_and_stays_in_our_process_group() {
+        let script = "test -p /dev/stdout; test -p /dev/stderr; cut -d' ' -f5 /proc/$$/stat";
+        let group = sh(script, Mode::Foreground, LONG).unwrap();
+        assert_eq!(group.trim(), rustix::process::getpgrp().as_raw_nonzero().to_string());
+    }
+
+    #[test]
+    fn in_the_foreground_stdout_is_read_to_its_end() {
+        let script = "(while kill -0 $$ 2>&-; do :; done; echo late) &";
+        assert_eq!(sh(script, Mode::Foreground, LONG).unwrap(), "late\n");
+    }
+
+    #[test]
+    fn a_process_that_is_left_running_does_not_delay_the_result() {
+        for (mode, redirect) in [(Mode::Foreground, ">/dev/null"), (BACKGROUND, "")] {
+            let id = sh(&format!("sleep 600 {redirect} & echo $!"), mode, LONG).unwrap();
+            let sleeper = Pid::from_raw(id.trim().parse().unwrap()).unwrap();
+            rustix::process::kill_process(sleeper, Signal::KILL).unwrap();
+        }
     }
 }

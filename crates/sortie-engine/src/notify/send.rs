@@ -1,7 +1,6 @@
 //! Gets a notification to one recipient.
 
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +8,12 @@ use sortie_inventory::http::{self, Tls, TlsError};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use ureq::http::Uri;
 
-use crate::process::{self, ProgramError};
+use crate::process::{self, Limits, Mode, ProcessError};
 
 /// The waits between attempts.
 const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
-const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
+const SCRIPT_LIMITS: Limits = Limits { timeout: Duration::from_secs(30), output: 16 << 20 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Address {
@@ -43,7 +42,7 @@ pub(super) enum SendError {
     #[error("can't reach the webhook: {0}")]
     Connection(String),
     #[error("its script failed: {0}")]
-    Script(#[from] ProgramError),
+    Script(#[from] ProcessError),
 }
 
 impl SendError {
@@ -72,12 +71,10 @@ impl Address {
         match self {
             Self::Webhook(url) => post(url, body, WEBHOOK_TIMEOUT),
             Self::Script { script, folder } => {
-                // Through the environment, since the script may hold a secret and an argv is public.
-                let mut sh = Command::new("sh");
-                sh.args(["-ec", r#"eval "unset SORTIE_NOTIFY_SCRIPT; $SORTIE_NOTIFY_SCRIPT""#]);
-                let script = with_pipefail(script, "sh", Purpose::Command)?;
-                sh.env("SORTIE_NOTIFY_SCRIPT", script).current_dir(folder);
-                process::run(&mut sh, format!("{body}\n").as_bytes(), SCRIPT_TIMEOUT)?;
+                let mut sh = process::shell(&with_pipefail(script, "sh", Purpose::Command)?);
+                let line = format!("{body}\n");
+                let mode = Mode::Background { input: line.as_bytes() };
+                process::run(sh.current_dir(folder), mode, SCRIPT_LIMITS)?;
                 Ok(())
             }
         }

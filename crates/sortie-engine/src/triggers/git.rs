@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 
 use sortie_plan::Plan;
 use sortie_syntax::Diagnostics;
+use sortie_system::git::TIMEOUT;
 
 pub(super) use self::repository::Checkout;
-use self::repository::{Repository, TIMEOUT};
+use self::repository::Repository;
 use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
 use super::log::{Level, Line, Log};
@@ -24,7 +25,7 @@ use super::watch;
 use crate::journal::{Journal, JournalError};
 use crate::notify::{Verdict, brief};
 use crate::options::Options;
-use crate::process::{self, ProgramError};
+use crate::process::{self, Limits, Mode, ProcessError};
 
 /// After a restart, the last good commit waits this long for a newer one.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
@@ -35,7 +36,7 @@ const OUTAGE_TIME: Duration = Duration::from_mins(5);
 #[derive(Debug, thiserror::Error)]
 enum GitError {
     #[error("git {0} failed: {1}")]
-    Git(&'static str, ProgramError),
+    Git(&'static str, ProcessError),
     #[error("can't use the repository's folder: {0}")]
     Folder(#[from] io::Error),
     #[error(transparent)]
@@ -45,11 +46,11 @@ enum GitError {
     #[error("commit {0} can't be checked out whole: {1}")]
     Incomplete(String, Box<GitError>),
     #[error("the submodule {0}: {1}")]
-    Submodule(String, Box<GitError>),
+    Submodule(PathBuf, Box<GitError>),
     #[error(".gitmodules has no URL for it")]
     NoUrl,
     #[error("{0} is only a Git LFS pointer, also after `git lfs pull`")]
-    Pointer(String),
+    Pointer(PathBuf),
 }
 
 impl GitError {
@@ -268,14 +269,17 @@ impl Follower {
         check.args(["check", "--json"]).current_dir(&checkout.folder);
         check.args(self.options.inventories.iter().map(|source| format!("--inventory={source}")));
         check.args(self.options.hosts.iter().map(|list| format!("--hosts={list}")));
-        process::run(check.arg("--").args(&self.paths), b"", TIMEOUT).map_err(
-            |error| match &error {
-                ProgramError::Failed { status, stdout, .. } => {
-                    diagnostics_in(stdout).map_or(status.to_string(), |it| brief(&it))
-                }
-                _ => error.to_string(),
-            },
-        )?;
+        process::run(
+            check.arg("--").args(&self.paths),
+            Mode::Background { input: b"" },
+            Limits { timeout: TIMEOUT, output: 16 << 20 },
+        )
+        .map_err(|error| match &error {
+            ProcessError::Failed { status, stdout, .. } => {
+                diagnostics_in(stdout).map_or(status.to_string(), |it| brief(&it))
+            }
+            _ => error.to_string(),
+        })?;
 
         let (plans, mut problems) = catalog::load_all(&self.paths_in(&checkout.folder));
         let options = Options { folder: Some(checkout.folder.clone()), ..self.options.clone() };
@@ -309,7 +313,7 @@ impl Follower {
     }
 }
 
-fn diagnostics_in(document: &str) -> Option<Diagnostics> {
-    let mut document: serde_json::Value = serde_json::from_str(document).ok()?;
+fn diagnostics_in(document: &[u8]) -> Option<Diagnostics> {
+    let mut document: serde_json::Value = serde_json::from_slice(document).ok()?;
     serde_json::from_value(document.get_mut("diagnostics")?.take()).ok()
 }

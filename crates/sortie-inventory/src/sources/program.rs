@@ -1,15 +1,14 @@
 //! Executables that speak Ansible's `--list` and `--host`.
 
-use std::io::Read;
+use std::io;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Diagnostic, Source};
+use sortie_system::process::{self, Limits, Mode, ProcessError};
 
 use super::tree;
 use crate::MAX_BYTES;
@@ -17,14 +16,11 @@ use crate::builder::Builder;
 use crate::vars::Dialect;
 
 const STDERR_KEPT: usize = 2000;
-const POLL: Duration = Duration::from_millis(2);
-/// How long a failed program's stderr is waited for, in case a child of it holds it open.
-const STDERR_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 enum ProgramError {
     #[error("could not be run: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error("did not finish within {0:?}")]
     TimedOut(Duration),
     #[error("printed more than the limit of {} MiB", MAX_BYTES >> 20)]
@@ -87,63 +83,18 @@ fn ask(
     Ok(builder.parse_yaml(&source))
 }
 
-/// A child that does not outlive its run.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        // Both fail only if it is already gone.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 fn run(program: &Path, arguments: &[&str], timeout: Duration) -> Result<Vec<u8>, ProgramError> {
-    let started = Instant::now();
     // A bare name would be looked up in PATH.
     let mut command = Command::new(Path::new(".").join(program));
-    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = Running(command.spawn()?);
-    let stdout = in_background(child.0.stdout.take(), |stdout| {
-        let mut bytes = Vec::new();
-        stdout.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
-    });
-    let stderr = in_background(child.0.stderr.take(), tail);
-
-    let output = stdout.recv_timeout(timeout).map_err(|_| ProgramError::TimedOut(timeout))??;
-    if output.len() as u64 > MAX_BYTES {
-        return Err(ProgramError::TooLarge);
-    }
-    let status = loop {
-        match child.0.try_wait()? {
-            Some(status) => break status,
-            None if started.elapsed() > timeout => return Err(ProgramError::TimedOut(timeout)),
-            None => thread::sleep(POLL),
+    let limits = Limits { timeout, output: MAX_BYTES };
+    process::run(command.args(arguments), Mode::Foreground, limits).map_err(|error| match error {
+        ProcessError::Io(error) => ProgramError::Io(error),
+        ProcessError::Timeout(timeout) => ProgramError::TimedOut(timeout),
+        ProcessError::TooLarge(_) => ProgramError::TooLarge,
+        ProcessError::Failed { status, stderr, .. } => {
+            let end =
+                &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_KEPT))..];
+            ProgramError::Failed(status, if end.is_empty() { stderr } else { format!(":\n{end}") })
         }
-    };
-    if status.success() {
-        return Ok(output);
-    }
-    let said = stderr.recv_timeout(STDERR_GRACE).unwrap_or_default();
-    Err(ProgramError::Failed(status, if said.is_empty() { said } else { format!(":\n{said}") }))
-}
-
-fn in_background<R: Send + 'static, T: Send + 'static>(
-    pipe: Option<R>,
-    read: fn(R) -> T,
-) -> mpsc::Receiver<T> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || pipe.map(|pipe| sender.send(read(pipe)).is_ok()));
-    receiver
-}
-
-/// Drains a stream and keeps its end.
-fn tail(mut stream: impl Read) -> String {
-    let mut kept = Vec::new();
-    let mut buffer = [0; 8192];
-    while let Ok(length @ 1..) = stream.read(&mut buffer) {
-        kept.extend_from_slice(&buffer[..length]);
-        kept.drain(..kept.len().saturating_sub(STDERR_KEPT));
-    }
-    String::from_utf8_lossy(&kept).trim().to_owned()
+    })
 }

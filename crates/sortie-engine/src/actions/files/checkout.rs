@@ -57,7 +57,7 @@ fn declared_above(folders: &[PathBuf]) -> Result<HashSet<PathBuf>, Failure> {
     let tops: HashSet<_> = folders.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
     let mut submodules = HashSet::new();
     for top in tops {
-        let declared = git::declared(top).map_err(|error| {
+        let declared = git::submodules(top).map_err(|error| {
             let file = top.join(".gitmodules");
             Failure::action(format!("git could not read {}: {error}", file.display()))
                 .help("it tells whether an empty folder is a submodule that is not checked out")
@@ -75,6 +75,6 @@ fn gitlinks(root: &Path) -> Option<HashSet<PathBuf>> {
         true => (root.parent()?, root.file_name()?),
         false => (root.as_path(), ".".as_ref()),
     };
-    let links = git::gitlinks(git::command().current_dir(folder), name).ok()?;
+    let links = git::Git::unattended().current_dir(folder).gitlinks(name).ok()?;
     Some(links.iter().map(|link| folder.join(&link.path)).collect())
 }

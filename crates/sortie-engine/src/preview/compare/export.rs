@@ -1,12 +1,11 @@
 //! Writes out a git revision in a temporary folder. The repository, its index and its work tree are only read.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use sortie_syntax::Diagnostic;
+use sortie_system::git::{Git, Gitlink};
+use sortie_system::process::ProcessError;
 use tempfile::TempDir;
 
 use crate::job::absolute;
@@ -24,6 +23,16 @@ pub(super) enum ExportError {
     Git(String),
     #[error("can't export the revision to a temporary folder: {0}")]
     Io(#[from] std::io::Error),
+}
+
+impl From<ProcessError> for ExportError {
+    fn from(error: ProcessError) -> Self {
+        match error {
+            ProcessError::Io(error) => Self::Spawn(error),
+            ProcessError::Failed { stderr, .. } => Self::Git(stderr),
+            limit => Self::Git(limit.to_string()),
+        }
+    }
 }
 
 impl From<ExportError> for Diagnostic {
@@ -100,95 +109,48 @@ impl Export {
 
     /// Whether git has been given any of these files of the work tree.
     pub fn tracks_any(&self, paths: &[&PathBuf]) -> Result<bool, ExportError> {
-        let tracked = output(git(&self.places.root).args(["ls-files", "-z"]))?;
+        let tracked = Git::read_only(&self.places.root).files(["--cached"])?;
         let wanted: HashSet<PathBuf> =
             paths.iter().filter_map(|path| self.places.inside(path)).collect();
-        Ok(tracked
-            .split(|&byte| byte == 0)
-            .any(|path| wanted.contains(Path::new(OsStr::from_bytes(path)))))
+        Ok(tracked.iter().any(|path| wanted.contains(path)))
     }
 
     fn check_out(&self, repository: &Path, commit: &str) -> Result<(), ExportError> {
         let target = self.twin(repository);
         std::fs::create_dir_all(&target)?;
         let index = self.scratch.path().join("index");
-        let with_index = |arguments: &[&str]| {
-            let mut command = git(repository);
-            command.env("GIT_INDEX_FILE", &index).args(arguments);
-            command
-        };
-        output(&mut with_index(&["read-tree", commit]))?;
+        let with_index = || Git::read_only(repository).env("GIT_INDEX_FILE", &index);
+        with_index().args(["read-tree", commit]).run()?;
         // Unlike `git archive`, this keeps `export-ignore` files, and runs the filters that made the work tree.
-        output(with_index(&["checkout-index", "--all", "--prefix"]).arg(target.join("")))?;
-        let entries = output(&mut with_index(&["ls-files", "--stage", "-z"]))?;
-        for (commit, path) in entries.split(|&byte| byte == 0).filter_map(submodule) {
+        with_index().args(["checkout-index", "--all", "--prefix"]).arg(target.join("")).run()?;
+        for Gitlink { commit, path } in with_index().gitlinks(".")? {
             let inner = repository.join(path);
             if inner.join(".git").exists() {
-                self.check_out(&inner, &find_commit(&inner, commit)?)?;
+                self.check_out(&inner, &find_commit(&inner, &commit)?)?;
             }
         }
         // An ignored file, such as a build's product, is in no revision, and so is no difference between two.
-        let ignored = output(git(repository).args([
-            "ls-files",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-            "-z",
-        ]))?;
-        for path in ignored.split(|&byte| byte == 0).filter(|path| !path.is_empty()) {
-            self.lend(&repository.join(OsStr::from_bytes(path)))?;
+        let ignored = ["--others", "--ignored", "--exclude-standard", "--directory"];
+        for path in Git::read_only(repository).files(ignored)? {
+            self.lend(&repository.join(path))?;
         }
         Ok(())
     }
 }
 
-/// Reads `160000 COMMIT STAGE\tPATH`.
-fn submodule(entry: &[u8]) -> Option<(&str, &Path)> {
-    let mut halves = entry.strip_prefix(b"160000 ")?.splitn(2, |&byte| byte == b'\t');
-    let commit = std::str::from_utf8(halves.next()?).ok()?.split(' ').next()?;
-    Some((commit, Path::new(OsStr::from_bytes(halves.next()?))))
-}
-
 fn find_commit(repository: &Path, revision: &str) -> Result<String, ExportError> {
     let unknown = || ExportError::NoRevision(revision.to_owned());
-    let parse =
-        |name: &str| match output(git(repository).args(["rev-parse", "--verify", "--quiet", name]))
-        {
-            Err(ExportError::Git(complaint)) if complaint.is_empty() => Err(unknown()),
-            found => Ok(String::from_utf8_lossy(&found?).trim().to_owned()),
-        };
+    let parse = |name: &str| {
+        let git = Git::read_only(repository).args(["rev-parse", "--verify", "--quiet", name]);
+        git.run().map_err(|error| match error {
+            ProcessError::Failed { stderr, .. } if stderr.is_empty() => unknown(),
+            error => error.into(),
+        })
+    };
     // git would take the one for an option, and answer the other with a negated id.
     if revision.starts_with(['-', '^']) {
         return Err(unknown());
     }
     // In two steps, since a suffix would become part of the pattern in `:/text`.
     parse(&format!("{}^{{commit}}", parse(revision)?)).map_err(|_| unknown())
-}
-
-fn git(repository: &Path) -> Command {
-    let mut command = Command::new("git");
-    command.current_dir(repository).stdin(Stdio::null()).arg("--no-optional-locks");
-    // Each of these would write in the repository, start a program or leave files out.
-    for setting in [
-        "core.splitIndex=false",
-        "core.fsmonitor=false",
-        "core.hooksPath=/dev/null",
-        "core.sparseCheckout=false",
-    ] {
-        command.args(["-c", setting]);
-    }
-    // In a hook these point at the repository that is being committed to.
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-        command.env_remove(name);
-    }
-    command
-}
-
-fn output(command: &mut Command) -> Result<Vec<u8>, ExportError> {
-    let output = command.output().map_err(ExportError::Spawn)?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(ExportError::Git(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
-    }
 }

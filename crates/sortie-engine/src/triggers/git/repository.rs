@@ -2,16 +2,15 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
+use sortie_system::git::{self, Git, Gitlink};
+use sortie_system::process::ProcessError;
+
 use super::GitError;
-use crate::git::{self, Gitlink};
-use crate::process;
 use crate::triggers::order::lock_file;
 use crate::triggers::stable_hash;
 
-pub(super) const TIMEOUT: Duration = Duration::from_mins(10);
 const FETCHED: &str = "refs/sortie/fetched";
 /// The length of a checkout's lock file once it has the commit's own files, and runs may use it.
 const CHECKED_OUT: u64 = 1;
@@ -49,29 +48,29 @@ impl Tree {
         }
     }
 
-    fn submodule(&self, path: &str) -> Self {
+    fn submodule(&self, path: &Path) -> Self {
         let folder = self.folder.join(path);
         let name = folder.strip_prefix(self.modules.with_extension("")).unwrap_or(&folder);
         let worktree = self.modules.join(format!("{:016x}", stable_hash(&name.to_string_lossy())));
         Self { folder, worktree, modules: self.modules.clone() }
     }
 
-    fn git(&self) -> Command {
-        let mut git = git::command();
-        git.current_dir(&self.folder).arg("--git-dir").arg(self.worktree.join(".git"));
+    fn git(&self) -> Git {
+        let git = Git::unattended().current_dir(&self.folder).arg("--git-dir");
         // A service's account has seldom run `git lfs install`.
-        git.args(["--work-tree=.", "-c", "filter.lfs.clean=git-lfs clean -- %f"]);
-        git
+        git.arg(self.worktree.join(".git")).args([
+            "--work-tree=.",
+            "-c",
+            "filter.lfs.clean=git-lfs clean -- %f",
+        ])
     }
 
-    fn list(&self, arguments: &[&str]) -> Result<Vec<String>, GitError> {
-        git::records(self.git().args(["ls-files", "-z"]).args(arguments))
-            .map_err(|error| GitError::Git("ls-files", error))
+    fn list(&self, arguments: &[&str]) -> Result<Vec<PathBuf>, GitError> {
+        self.git().files(arguments).map_err(failed("ls-files"))
     }
 
     fn submodules(&self) -> Result<Vec<Gitlink>, GitError> {
-        git::gitlinks(&mut self.git(), ".".as_ref())
-            .map_err(|error| GitError::Git("ls-files", error))
+        self.git().gitlinks(".").map_err(failed("ls-files"))
     }
 
     /// git writes the index last, so without one it was cut short.
@@ -101,12 +100,16 @@ impl Repository {
     /// Returns the commit that `reference` names.
     pub fn fetch(&self, reference: &str, timeout: Duration) -> Result<String, GitError> {
         if !self.folder.join("repository/HEAD").exists() {
-            self.git(&self.url, "init", &["--quiet", "--bare"], TIMEOUT)?;
+            self.git(&self.url)
+                .args(["init", "--quiet", "--bare"])
+                .run()
+                .map_err(failed("init"))?;
         }
         // A fetch that was killed may have left this, and none of ours is going.
         _ = fs::remove_file(self.folder.join(format!("repository/{FETCHED}.lock")));
         let refspec = format!("+{reference}:{FETCHED}");
-        self.git(&self.url, "fetch", &["--quiet", "--no-tags", "sortie", &refspec], timeout)?;
+        let fetch = ["fetch", "--quiet", "--no-tags", "sortie", &refspec];
+        self.git(&self.url).args(fetch).timeout(timeout).run().map_err(failed("fetch"))?;
         self.resolve(FETCHED)
     }
 
@@ -163,7 +166,7 @@ impl Repository {
 
     /// Lets git forget the checkouts that have been removed.
     pub fn forget_removed(&self) -> Result<(), GitError> {
-        self.git(&self.url, "worktree", &["prune"], TIMEOUT).map(drop)
+        self.git(&self.url).args(["worktree", "prune"]).run().map(drop).map_err(failed("worktree"))
     }
 
     fn add_worktree(
@@ -173,18 +176,15 @@ impl Repository {
         folder: &Path,
         how: &str,
     ) -> Result<(), GitError> {
-        let path = folder.to_string_lossy();
-        let arguments = ["add", "--quiet", "--force", "--force", "--detach", how, &path, commit];
-        self.git(url, "worktree", &arguments, TIMEOUT).map(drop)
+        let add = ["worktree", "add", "--quiet", "--force", "--force", "--detach", how];
+        self.git(url).args(add).arg(folder).arg(commit).run().map(drop).map_err(failed("worktree"))
     }
 
     /// Gives a checkout of `url` its LFS files and its submodules.
     fn complete_tree(&self, url: &str, tree: &Tree) -> Result<(), GitError> {
         if first_pointer(tree)?.is_some() {
-            let mut pull = tree.git();
-            set_remote(&mut pull, url).args(["lfs", "pull", "--include=", "--exclude=", "sortie"]);
-            process::run(&mut pull, b"", TIMEOUT)
-                .map_err(|error| GitError::Git("lfs pull", error))?;
+            let pull = ["lfs", "pull", "--include=", "--exclude=", "sortie"];
+            with_remote(tree.git(), url).args(pull).run().map_err(failed("lfs pull"))?;
             if let Some(path) = first_pointer(tree)? {
                 return Err(GitError::Pointer(path));
             }
@@ -193,8 +193,7 @@ impl Repository {
         if links.is_empty() {
             return Ok(());
         }
-        let declared =
-            git::declared(&tree.folder).map_err(|error| GitError::Git("config", error))?;
+        let declared = git::submodules(&tree.folder).map_err(failed("config"))?;
         for Gitlink { commit, path } in links {
             let declared = declared.get(&path);
             if declared.is_some_and(|it| it.is_skipped) {
@@ -215,15 +214,8 @@ impl Repository {
             self.fetch_submodule(url, commit)?;
             _ = fs::remove_dir_all(&tree.worktree);
             self.add_worktree(url, commit, &tree.worktree, "--no-checkout")?;
-            let mut reset = tree.git();
-            set_remote(&mut reset, url).args([
-                "reset",
-                "--quiet",
-                "--hard",
-                "--no-recurse-submodules",
-            ]);
-            process::run(&mut reset, b"", TIMEOUT)
-                .map_err(|error| GitError::Git("reset", error))?;
+            let reset = ["reset", "--quiet", "--hard", "--no-recurse-submodules"];
+            with_remote(tree.git(), url).args(reset).run().map_err(failed("reset"))?;
         }
         self.complete_tree(url, tree)
     }
@@ -234,8 +226,8 @@ impl Repository {
         // The branches first, since not every server gives a commit by its id.
         for refspec in [branches, format!("+{commit}:{refs}")] {
             if self.resolve(commit).is_err() {
-                let arguments = ["--quiet", "--no-tags", "--prune", "sortie", &refspec];
-                self.git(url, "fetch", &arguments, TIMEOUT)?;
+                let fetch = ["fetch", "--quiet", "--no-tags", "--prune", "sortie", &refspec];
+                self.git(url).args(fetch).run().map_err(failed("fetch"))?;
             }
         }
         Ok(())
@@ -243,30 +235,27 @@ impl Repository {
 
     fn resolve(&self, name: &str) -> Result<String, GitError> {
         let arguments = ["--verify", &format!("{name}^{{commit}}")];
-        Ok(self.git(&self.url, "rev-parse", &arguments, TIMEOUT)?.trim().to_owned())
+        self.git(&self.url).arg("rev-parse").args(arguments).run().map_err(failed("rev-parse"))
     }
 
-    /// Runs git in the bare repository.
-    fn git(
-        &self,
-        url: &str,
-        verb: &'static str,
-        arguments: &[&str],
-        timeout: Duration,
-    ) -> Result<String, GitError> {
-        let mut git = git::command();
-        set_remote(&mut git, url).arg("--git-dir").arg(self.folder.join("repository"));
-        // Submodules are checked out here, whatever the user's settings ask of git.
-        git.args(["-c", "gc.autoDetach=false", "-c", "submodule.recurse=false", verb])
-            .args(arguments);
-        process::run(&mut git, b"", timeout).map_err(|error| GitError::Git(verb, error))
+    /// A git command in the bare repository.
+    fn git(&self, url: &str) -> Git {
+        let git = with_remote(Git::unattended(), url)
+            .arg("--git-dir")
+            .arg(self.folder.join("repository"));
+        // This module checks out submodules itself, whatever the user's settings ask of git.
+        git.args(["-c", "gc.autoDetach=false", "-c", "submodule.recurse=false"])
     }
 }
 
+fn failed(subcommand: &'static str) -> impl FnOnce(ProcessError) -> GitError {
+    move |error| GitError::Git(subcommand, error)
+}
+
 /// Makes `url` the remote `sortie`, for Git LFS too.
-fn set_remote<'a>(git: &'a mut Command, url: &str) -> &'a mut Command {
-    git.arg("--config-env=remote.sortie.url=SORTIE_GIT_URL").env("SORTIE_GIT_URL", url);
-    git.args(["-c", "remote.lfsdefault=sortie"])
+fn with_remote(git: Git, url: &str) -> Git {
+    git.args(["--config-env=remote.sortie.url=SORTIE_GIT_URL", "-c", "remote.lfsdefault=sortie"])
+        .env("SORTIE_GIT_URL", url)
 }
 
 /// A URL that begins with `./` or `../` is relative to that of the repository that names it.
@@ -288,7 +277,7 @@ fn submodule_url(parent: &str, written: &str) -> String {
     }
 }
 
-fn first_pointer(tree: &Tree) -> Result<Option<String>, GitError> {
+fn first_pointer(tree: &Tree) -> Result<Option<PathBuf>, GitError> {
     let is_pointer = |path: &Path| {
         path.metadata().is_ok_and(|file| git::LFS_POINTER_SIZES.contains(&file.len()))
             && fs::read(path).is_ok_and(|bytes| git::is_lfs_pointer(&bytes))
@@ -303,13 +292,13 @@ fn written_in(tree: &Tree) -> Result<Vec<PathBuf>, GitError> {
     listed.extend(
         tree.list(&["--modified"])?.into_iter().filter(|it| tree.folder.join(it).is_file()),
     );
-    let mut written: Vec<_> = listed.iter().map(|path| path.trim_end_matches('/').into()).collect();
+    let mut written: Vec<_> = listed.iter().map(|path| path.components().collect()).collect();
     for Gitlink { path, .. } in tree.submodules()? {
         let inner = tree.submodule(&path);
         if inner.has_files() {
-            written.extend(written_in(&inner)?.iter().map(|it| Path::new(&path).join(it)));
+            written.extend(written_in(&inner)?.iter().map(|it| path.join(it)));
         } else if inner.folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            written.push(path.into());
+            written.push(path);
         }
     }
     Ok(written)
