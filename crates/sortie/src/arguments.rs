@@ -58,17 +58,17 @@ impl Words {
         Words(words)
     }
 
-    /// The words that are ours, and not those of `exec`'s command.
+    /// Lists sortie's own words, which end where `exec`'s command begins.
     fn own(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--")
     }
 
-    /// Known before parsing, so that a usage error can be a document too.
+    /// This is read before parsing, so that a usage error can be printed as JSON too.
     pub fn wants_json(&self) -> bool {
         self.own().any(|word| word == "--json")
     }
 
-    /// Known before parsing, so that it holds for help and usage errors too.
+    /// This is read before parsing, so that it applies to help and usage errors too.
     pub fn color(&self) -> ColorChoice {
         let apart = self.own().zip(self.own().skip(1).chain([""]));
         let values = apart.filter_map(|(word, next)| match word {
@@ -104,14 +104,14 @@ impl Words {
         let message = cause.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>();
         let diagnostic = Diagnostic::error("usage::arguments", message.join(" "))
             .help(tip.unwrap_or("`sortie help COMMAND` lists a command's arguments"));
-        // The text repeats the words, and their own colours must not pass for ours.
+        // The text quotes the arguments, and escape sequences in them must not reach the terminal.
         let has_escape = self.0.iter().any(|word| word.as_encoded_bytes().contains(&b'\x1b'));
         let text = if has_escape { plain } else { text };
         Request::Misuse { text, diagnostic: Box::new(diagnostic) }
     }
 }
 
-/// What to write instead, for the habits that people bring from other tools.
+/// Suggests sortie's spelling of a flag that people know from other tools.
 fn tip(error: &clap::Error) -> Option<&'static str> {
     let word = |kind| error.get(kind).map(ToString::to_string);
     if let Some(command) = word(ContextKind::InvalidSubcommand) {
@@ -136,7 +136,7 @@ fn parse<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Cli, clap::Err
     Cli::try_parse_from(std::iter::once("sortie".into()).chain(words.cloned()))
 }
 
-/// The commands that people use, for the man page and completions, which would list a hidden one.
+/// Describes the commands without the hidden ones, which the man page and completions would otherwise list.
 pub fn documented() -> clap::Command {
     Cli::command().mut_subcommand("schedule", |schedule| {
         let listed = schedule.get_subcommands().filter(|command| !command.is_hide_set());
@@ -148,7 +148,7 @@ pub fn documented() -> clap::Command {
     })
 }
 
-/// Turns `-i hosts run plan.yaml` into `run -i hosts plan.yaml`, so a flag may stand anywhere.
+/// Turns `-i hosts run plan.yaml` into `run -i hosts plan.yaml`, so that a flag may come anywhere.
 fn move_command_first(words: &mut [OsString], parent: &clap::Command) {
     let found = words.iter().enumerate().find_map(|(index, word)| {
         let command = parent.find_subcommand(word)?;
@@ -162,7 +162,7 @@ fn move_command_first(words: &mut [OsString], parent: &clap::Command) {
 
 /// Whether the words are flags with their values and nothing else, as `command` would read them.
 fn are_flags(words: &[OsString], command: &clap::Command, parent: &clap::Command) -> bool {
-    // Its own come first: `-n` has a value for `runs`, and none for `run`.
+    // The command's own flags come first, because `-n` takes a value for `runs` but not for `run`.
     let flags = [flags_of(command), flags_of(parent)].concat();
     let mut words = words.iter().map(|word| word.to_string_lossy());
     while let Some(word) = words.next() {
@@ -235,7 +235,7 @@ mod tests {
             commands.extend(command.get_subcommands().cloned());
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             let lines = help.lines().filter(|line| line.starts_with("  sortie "));
-            // An example ends where its remark begins.
+            // Two spaces separate an example from its description.
             let examples: Vec<_> =
                 lines.filter_map(|line| line.trim().split("  ").next()).collect();
             assert!(!examples.is_empty(), "`{}` has no example", command.get_name());

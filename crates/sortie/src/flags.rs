@@ -35,7 +35,7 @@ impl OutputFlags {
     }
 }
 
-/// What a run writes for programs.
+/// The flags for machine-readable output.
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Output")]
 pub struct ReportFlags {
@@ -254,7 +254,7 @@ fn amount(text: &str) -> Result<String, String> {
     text.parse::<Amount>().map(|_| text.to_owned()).map_err(|error| error.to_string())
 }
 
-/// An empty name, as from an unset shell variable, must not pass for "no filter".
+/// Rejects an empty name, so that an unset shell variable is not taken to mean "no filter".
 pub fn name(text: &str) -> Result<String, String> {
     match text.trim() {
         "" => Err("it is empty".to_owned()),

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// Opens a file for writing. One that is there stays as it is until [`reset`].
+/// Opens a file for writing. An existing file is unchanged until [`reset`] is called.
 pub fn open(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }

@@ -104,7 +104,6 @@ pub enum EventKind {
     #[doc(hidden)]
     #[non_exhaustive]
     CommandDropped { task: TaskRef },
-    /// The results kept on a host are all in the journal, and were removed from the host.
     #[doc(hidden)]
     #[non_exhaustive]
     SpoolsRemoved {

@@ -23,7 +23,6 @@ use delivery::Delivery;
 pub(crate) struct PlanName {
     /// Unique in a journal.
     pub id: String,
-    /// For people.
     pub shown: String,
 }
 

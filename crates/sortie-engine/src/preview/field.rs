@@ -18,12 +18,12 @@ use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Val
 
 use crate::mask::{MASK, Masker};
 
-/// Tells one stand-in for a secret from the other.
+/// The suffix of a secret's second placeholder.
 const TWIN: &str = "-twin";
-/// Vars that read each other are followed no further.
+/// Vars that read other vars are followed only to this depth.
 const DEEPEST_VAR: usize = 32;
 
-/// One key of a step, and what it comes to.
+/// One key of a step, and its value.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Field {
     #[serde(skip)]
@@ -33,14 +33,14 @@ pub struct Field {
     pub(super) private: Option<String>,
     /// The key, such as `run`, `dest` or `env.PATH`.
     pub name: String,
-    /// Rendered; or as written, where it can't be.
+    /// The rendered value, or the template as written if it can't be rendered.
     pub value: String,
-    /// It reads something that only a run can know.
+    /// Whether the value reads something that only a run can know.
     pub decided_at_run_time: bool,
-    /// What is known already of the names that it reads, where it is shown as written.
+    /// For a value that is shown as written, the known values of the names that it reads.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reads: BTreeMap<String, String>,
-    /// Why a run would fail to render it.
+    /// Why a run would fail to render the value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -53,14 +53,14 @@ impl Hash for Field {
 }
 
 impl Field {
-    /// Shows nothing of the value, and still differs where that does.
+    /// Masks the value. The field still compares as different when the real value differs.
     pub(super) fn hidden(&self) -> Arc<Self> {
         let (name, value) = (self.name.clone(), MASK.to_owned());
         let (reads, error) = (BTreeMap::new(), self.error.clone());
         Arc::new(Self { name, value, reads, error, private: None, ..*self })
     }
 
-    /// The same, but a comparison can tell how many lines differ.
+    /// Like [`Self::hidden`], but keeps the text so that a comparison can count the changed lines.
     pub(super) fn made_private(&self) -> Arc<Self> {
         let (name, value, private) = (self.name.clone(), MASK.to_owned(), Some(self.value.clone()));
         let (reads, error) = (BTreeMap::new(), self.error.clone());
@@ -111,7 +111,7 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// Tells apart the files that one step renders for different hosts.
+    /// Identifies the template's file, because one step may render a different file for each host.
     fn source(self) -> *const Source {
         let span = match self {
             Self::Text(text) => text.span(),
@@ -123,7 +123,7 @@ impl<'a> Template<'a> {
     }
 }
 
-/// Like [`Offline`], but a secret is a stand-in that ends as given, or else is unknown.
+/// Like [`Offline`], but a secret renders as a placeholder with the given suffix. With no suffix it is unknown.
 struct StandIns(Option<&'static str>, Arc<Ambient>);
 
 impl Live for StandIns {
@@ -158,7 +158,7 @@ pub(super) struct Evaluator<'a> {
     pub contexts: Contexts,
     masker: &'a Masker,
     with_stand_ins: [Contexts; 2],
-    /// None for a template that may differ by host or item.
+    /// Caches each template that renders alike everywhere. None marks a template that may differ by host or item.
     constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
     files: HashMap<PathBuf, Result<Text, String>>,
     /// The `diff` key of the step that runs this plan on an inventory of its own.
@@ -182,7 +182,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The `diff` key that holds for a step.
+    /// Finds the `diff` key that applies to a step.
     pub fn diff(&self, step: StepId) -> Option<bool> {
         let mut lineage = self.program.graph.lineage(step);
         lineage.find_map(|step| self.program[step].settings.diff).or(self.inherited_diff)
@@ -196,7 +196,7 @@ impl<'a> Evaluator<'a> {
         self.masker.mask(text).into_owned()
     }
 
-    /// A value that needs no evaluating.
+    /// Makes a field from a value that needs no evaluating.
     pub fn plain(&self, name: &str, value: impl ToString) -> Arc<Field> {
         self.finish(Field { name: name.to_owned(), value: value.to_string(), ..Field::default() })
     }
@@ -239,7 +239,7 @@ impl<'a> Evaluator<'a> {
         )
     }
 
-    /// A template file whose path is known only for each host.
+    /// Renders a template file whose path depends on the host.
     pub fn render_file(&mut self, name: &str, path: &Path, site: &Site) -> Arc<Field> {
         let parsed = self.files.entry(path.to_owned()).or_insert_with(|| {
             let source = read_template(path).map_err(|problem| problem.message)?;
@@ -255,8 +255,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// A secret that is only copied into the text is shown as its stand-in. One that is worked on,
-    /// or that decides a branch, makes the two stand-ins disagree or vanish.
+    /// Renders with two different placeholders for each secret. If the results differ only in the placeholder, the
+    /// secret is merely copied into the text, and the text can be shown.
     fn rendered(&self, template: Template, site: &Site) -> Result<String, Diagnostic> {
         template.render(&self.context(site)).or_else(|problem| {
             let with = |contexts: &Contexts| template.render(&contexts.at(site.clone())).ok();
@@ -305,7 +305,8 @@ impl<'a> Evaluator<'a> {
         Arc::new(Field { digest: hasher.finish(), ..field })
     }
 
-    /// Without these, a change of a param or a variable would not show in a template that also reads a fact.
+    /// Records the known values that a template reads. Without them, a changed param or variable would not show in a
+    /// template that also reads a fact.
     fn note_reads(
         &self,
         references: &[Reference],
@@ -359,7 +360,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// The value at a path, or at the part of it before a method.
+/// Looks up the value at a path, stopping before a method call.
 fn known_value(context: &Value, path: &[&str]) -> Option<(String, String)> {
     let (mut found, mut length) = (context.clone(), 0);
     for name in path {
@@ -373,7 +374,7 @@ fn known_value(context: &Value, path: &[&str]) -> Option<(String, String)> {
             None => return None,
         }
     }
-    // All of a host's variables would be shown, and some of them may be nobody's business.
+    // These paths would show all of a host's variables, and some of them may be confidential.
     if matches!(path[..length], [] | ["host"] | ["host", "vars"] | ["hosts"]) {
         return None;
     }

@@ -51,7 +51,7 @@ fn retry(retry: &Retry) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// Cuts the hosts as a run would, if all of them reach the step.
+/// Splits the hosts into batches as a run would, if all of them reach the step.
 pub(super) fn batches(sizes: &[Amount], hosts: &Hosts) -> Vec<Hosts> {
     let sizes = sizes.iter().chain(sizes.last().into_iter().cycle());
     let mut left = hosts.iter();

@@ -18,94 +18,89 @@ pub struct Review {
     pub format: u32,
     /// The plan's file, from the top of its repository.
     pub plan: String,
-    /// The plan's own.
     pub description: Option<String>,
-    /// With the defaults filled in.
+    /// The params, with defaults filled in.
     pub params: serde_json::Map<String, serde_json::Value>,
     /// Every host of any step.
     pub hosts: Hosts,
-    /// Those of `hosts` that their facts may yet rule out.
+    /// The members of `hosts` that a run may leave out once it has their facts.
     pub undecided_hosts: Hosts,
-    /// The plan itself, and then its steps: a group before what it holds.
+    /// The plan itself and then its steps. A group comes before its members.
     pub steps: Vec<StepReview>,
 }
 
 /// One step, on all of its hosts.
 #[derive(Debug, Default, Serialize)]
 pub struct StepReview {
-    /// As in a run's result. It is empty for the plan itself.
+    /// The step's key, as in a run's result. It is empty for the plan itself.
     pub key: String,
-    /// Its name, its id or a short form of its action.
+    /// The step's name, its id or a short form of its action.
     pub title: String,
-    /// The key that its action is written with.
+    /// The action's name.
     pub action: &'static str,
-    /// The key of its group.
+    /// The key of the enclosing group.
     pub parent: Option<String>,
-    /// The list that holds it: `steps`, `on_failure`, `always` or `finally`.
     pub section: &'static str,
-    /// Where it is written.
     pub file: String,
-    /// Its first line there.
     pub line: usize,
-    /// The steps that each host finishes first.
+    /// The steps that a host must finish before it starts this step.
     pub needs: Vec<String>,
-    /// The steps that every host finishes first.
+    /// The steps that all hosts must finish before any host starts this step.
     pub barriers: Vec<String>,
-    /// Every host arrives before any starts it.
+    /// Whether all hosts must reach the step before any host starts it.
     pub barrier: bool,
-    /// A step filter leaves it out.
+    /// Whether a step filter leaves the step out.
     pub excluded: bool,
-    /// Its own selector.
+    /// The step's own selector.
     pub targets: Option<String>,
-    /// That selector reads facts, so `hosts` are only its candidates.
+    /// Whether `targets` reads facts, in which case `hosts` are only candidates.
     pub targets_read_facts: bool,
-    /// Its `if`, as written.
+    /// The `if` key, as written.
     #[serde(rename = "if")]
     pub condition: Option<String>,
-    /// Its list, as written.
+    /// The `foreach` key, as written.
     pub foreach: Option<String>,
-    /// Its limits, and how it takes failure.
+    /// The step's limits and failure handling.
     pub limits: IndexMap<&'static str, String>,
-    /// The hosts that it runs on.
     pub hosts: Hosts,
-    /// It is in a plan that gets its inventory during the run. `hosts` are those that include that plan.
+    /// Whether the step is in an included plan that gets its inventory during the run. If so, `hosts` are the hosts
+    /// that include that plan.
     pub hosts_decided_at_run_time: bool,
-    /// The hosts that reach it, and that its `if` or an empty list rules out.
+    /// The hosts that skip the step because of its `if` or an empty list.
     pub skipped: Hosts,
-    /// How `hosts` are cut, if none fails before.
+    /// How `hosts` are split into batches, if no host fails earlier.
     pub batches: Vec<Hosts>,
-    /// `hosts`, by what it comes to on them.
+    /// `hosts`, grouped by what the step does on them.
     pub variants: Vec<Variant>,
-    /// Its group's position in [`Review::steps`].
+    /// The enclosing group's position in [`Review::steps`].
     #[serde(skip)]
     pub parent_index: Option<usize>,
     /// The positions of `needs` and `barriers`, and whether each is a barrier.
     #[serde(skip)]
     pub waits: Vec<(usize, bool)>,
-    /// It holds other steps.
     #[serde(skip)]
     pub is_group: bool,
 }
 
-/// The hosts on which a step comes out alike.
+/// The hosts on which a step does the same thing.
 #[derive(Debug, Serialize)]
 pub struct Variant {
-    /// Never empty.
+    /// This list is never empty.
     pub hosts: Hosts,
-    /// One, or one for each item.
+    /// A loop has one task for each item. Any other step has one task.
     pub tasks: Vec<Task>,
 }
 
 /// A step on one host, for one item.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Task {
-    /// The item of each loop round it, outermost first, and then its own.
+    /// The items of the enclosing loops, outermost first, and then the step's own item.
     pub items: Vec<String>,
-    /// What is written on the step. What it inherits is on its groups.
+    /// The keys that are written on the step. Inherited keys are listed on its groups.
     pub fields: Vec<Arc<Field>>,
     #[serde(skip)]
     pub(super) upload: Option<Upload>,
-    /// Whether its files are shown. None leaves that to each file.
+    /// Whether the content of the task's files is shown. With None, only private files are hidden.
     #[serde(skip)]
     pub(super) diff: Option<bool>,
 }
@@ -117,12 +112,12 @@ impl Task {
 }
 
 impl StepReview {
-    /// Whether its key is one that the author wrote.
+    /// Whether the step has an id that the author wrote.
     pub fn has_id(&self) -> bool {
         !self.id().is_empty() && !self.id().contains('-')
     }
 
-    /// Its key in its own file.
+    /// The step's key within its own file.
     pub fn id(&self) -> &str {
         self.key.rsplit('/').next().unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Names local files in a way that holds in any checkout of a repository.
+//! Gives local files names that are the same in every checkout of a repository.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -7,9 +7,9 @@ use crate::job::{Job, absolute};
 
 #[derive(Clone, Debug)]
 pub(super) struct Places {
-    /// The top of the project. It has no links in it.
+    /// The top of the project, with symlinks resolved.
     pub root: PathBuf,
-    /// A folder that stands for `/`, in which a revision was exported.
+    /// For an exported revision, the folder that stands for `/`.
     pub mirror: Option<PathBuf>,
 }
 
@@ -18,7 +18,8 @@ impl Places {
         Self { root, mirror: None }
     }
 
-    /// The project is the plan's repository; else the working folder, if the plan is in it; else the plan's folder.
+    /// The project is the plan's repository. Without one it is the working folder if that holds the plan, and otherwise
+    /// the plan's folder.
     pub fn of(job: &Job) -> Self {
         let folder = absolute(&job.compiled().plan.folder);
         let working = Some(absolute(job.compiled().options.folder()))
@@ -26,7 +27,7 @@ impl Places {
         Self::at(repository(&folder).or(working).unwrap_or(folder))
     }
 
-    /// The path from the top of the project; else from the home folder, after `~/`; else the whole path.
+    /// Names a file relative to the top of the project. A file outside it is named from `~/`, or by its absolute path.
     pub fn name(&self, path: &Path) -> String {
         let path = match self.mirror.as_deref().map(|mirror| path.strip_prefix(mirror)) {
             Some(Ok(inside)) => Path::new("/").join(inside),
@@ -41,14 +42,14 @@ impl Places {
         }
     }
 
-    /// The path from the top of the project, also where a link or a `..` leads there.
+    /// Returns the path relative to the top of the project, even if it gets there through a symlink or a `..`.
     pub fn inside(&self, path: &Path) -> Option<PathBuf> {
         let path = std::path::absolute(path).ok()?;
         let is_plain = |rest: &&Path| rest.components().all(|part| part != Component::ParentDir);
         if let Some(rest) = path.strip_prefix(&self.root).ok().filter(is_plain) {
             return Some(rest.to_owned());
         }
-        // From the top down, so that the links within the project keep their names.
+        // The outermost folders are tried first, so that symlinks inside the project keep their names.
         let folders: Vec<&Path> = path.ancestors().collect();
         folders.into_iter().rev().find_map(|folder| {
             let rest = path.strip_prefix(folder).ok().filter(is_plain)?;
@@ -65,18 +66,18 @@ impl Places {
         })
     }
 
-    /// The path that has this name.
+    /// Reverses [`Self::name`].
     pub fn path(&self, name: &str) -> PathBuf {
         resolve(&self.root, Path::new(name)).components().collect()
     }
 }
 
-/// The top of the git work tree that holds a folder. It does not need git to be installed.
+/// Finds the top of the git work tree that holds a folder, without running git.
 pub(super) fn repository(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned)
 }
 
-/// The way from one absolute folder to an absolute path.
+/// Returns the relative path from one absolute folder to an absolute path.
 pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(from, to)| from == to).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);

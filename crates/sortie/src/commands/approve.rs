@@ -63,7 +63,7 @@ impl Arguments {
         Ok(Exit::Ok)
     }
 
-    /// The open questions that the flags name, or a number that is not that of one.
+    /// Returns the open questions that the flags name. The error is a number that matches no open question.
     fn named(&self, open: &[Question]) -> Result<Vec<Question>, u32> {
         let of_step =
             open.iter().filter(|it| self.step.as_deref().is_none_or(|step| *step == *it.step));
@@ -86,7 +86,7 @@ impl Arguments {
             Err(number) => format!("run {id} is not waiting for an answer to question {number}"),
             Ok(named) if !self.question.is_empty() => return Ok(named.to_vec()),
             Ok([question]) if question.is_only => return Ok(vec![question.clone()]),
-            // The person may have seen only an earlier one, which somebody else has answered.
+            // The user may have seen only an earlier question, which somebody else has since answered.
             Ok([question]) => {
                 format!(
                     "`{}` has asked several questions, so name the one to answer",

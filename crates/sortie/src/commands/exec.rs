@@ -23,7 +23,7 @@ Examples:
 pub struct Arguments {
     /// The hosts: a group, a name, a glob, `all` and so on
     selector: Option<String>,
-    /// Taken only to explain the mistake: without `--`, a command's own flags would pass for ours.
+    /// These words are accepted only to explain the mistake: without `--`, a command's flags would be read as ours.
     #[arg(hide = true)]
     stray: Vec<String>,
     /// The command. Its words are joined into a script as ssh does, and are not a template

@@ -54,7 +54,7 @@ impl Arguments {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.connection.apply(&mut options, console)?;
-        // Read once, as a file may be a pipe.
+        // Each `@FILE` is read once, because it may be a pipe.
         (options.only, options.skip) = internal::host_filters(&options)?;
         let plan = self.plan.as_deref().map(Plan::load).transpose()?;
         let params = plan.as_ref().map(|plan| inventory_params(plan, &self.param)).transpose()?;
@@ -85,7 +85,7 @@ impl Arguments {
     }
 }
 
-/// The given params and the defaults. A required one may be left out, unless the inventory reads it.
+/// Binds the given params and the defaults. A required param may be left out, unless the inventory reads it.
 fn inventory_params(plan: &Plan, given: &[(String, String)]) -> Result<Params, Diagnostics> {
     let given: Vec<_> =
         given.iter().map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect();
@@ -155,7 +155,7 @@ fn require_variable(
     Err(Diagnostic::error("inventory::unknown_variable", message).suggesting(variable, known))
 }
 
-/// A line for the place that wins on each host, and one for each place that it overrides.
+/// Lists, for each host, the definition that wins and the definitions that it overrides.
 fn explanation(inventory: &Inventory, hosts: &[HostId], variable: &str) -> String {
     let cells = |origin: &Origin| {
         let place = format!("{}:{}", origin.file.trim_start_matches("./"), origin.line);

@@ -10,7 +10,7 @@ use crate::console::Console;
 use crate::console::text::{Style, one_line};
 use crate::exit::{Exit, ExitResult};
 
-/// Each file, its text, and the files that it would hide if it were made.
+/// Each starter file has a name, its text, and the existing files that it would take precedence over.
 const STARTER: [(&str, &str, &[&str]); 3] = [
     ("sortie.toml", include_str!("starter/sortie.toml"), &[]),
     (

@@ -43,7 +43,7 @@ impl Arguments {
     }
 }
 
-/// One page, with each command's help as a section.
+/// Renders one page, with each command's help as a section.
 fn page() -> io::Result<Vec<u8>> {
     let mut sortie = documented().disable_help_subcommand(true).term_width(72);
     sortie.build();

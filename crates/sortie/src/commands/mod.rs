@@ -1,4 +1,4 @@
-//! A module for each command. Its `Arguments` are its flags and its help, and have a `run` method.
+//! Each command has a module. Its `Arguments` define its flags and its help, and have a `run` method.
 
 mod approve;
 mod cancel;

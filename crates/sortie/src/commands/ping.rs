@@ -26,7 +26,7 @@ impl Arguments {
     }
 }
 
-/// The arguments of a command that asks hosts something and changes nothing.
+/// The arguments of `ping` and `facts`, which query hosts and change nothing.
 #[derive(Debug, clap::Args)]
 pub(super) struct Survey {
     /// The hosts

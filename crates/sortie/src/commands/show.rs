@@ -94,7 +94,7 @@ fn heading(run: &RunReport) -> String {
     )
 }
 
-/// The journal has the hosts' names and no groups, so those are what the selectors see.
+/// The journal has the hosts' names but no groups, so the selectors can match only names.
 fn keep_hosts(run: &mut RunReport, selectors: &[String]) -> Result<(), Refusal> {
     if selectors.is_empty() {
         return Ok(());

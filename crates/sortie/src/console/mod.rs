@@ -1,4 +1,4 @@
-//! The one way to stdout, stderr and the terminal. It keeps the progress display and any open
+//! All output to stdout, stderr and the terminal goes through the console. It keeps the progress display and any open
 //! prompt below what is printed, lets no control character through, and never fails.
 
 mod prompt;
@@ -36,9 +36,9 @@ pub struct Console {
 
 struct Shared {
     screen: Mutex<Screen>,
-    /// Held for as long as a question is open.
+    /// This lock is held while a question is open.
     asking: Mutex<()>,
-    /// How to put the terminal back, while a prompt has its echo off.
+    /// The terminal mode to restore, while a prompt has turned echo off.
     saved_mode: Mutex<Option<(File, Termios)>>,
     stdout_colours: bool,
     stderr_colours: bool,
@@ -47,7 +47,7 @@ struct Shared {
 struct Screen {
     stdout: Stream<Stdout>,
     stderr: Stream<Stderr>,
-    /// The progress display is showing, below the cursor.
+    /// Whether the progress display is showing below the cursor.
     has_frame: bool,
     /// The terminal, and the prompt that is showing on it.
     prompt: Option<(Stream<File>, String)>,
@@ -72,7 +72,7 @@ impl Screen {
     }
 }
 
-/// Locks a mutex whose contents are sound even if a holder panicked.
+/// Locks a mutex whose contents stay valid even if a holder panicked.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -113,7 +113,7 @@ impl Console {
         Console { verbosity, ..self.clone() }
     }
 
-    /// A console that prints its notes on stdout, for a command whose result they are.
+    /// Returns a console that prints its notes on stdout, for a command whose result is those notes.
     pub fn with_notes_as_results(&self) -> Console {
         Console { notes_are_results: true, ..self.clone() }
     }
@@ -154,7 +154,7 @@ impl Console {
         }
     }
 
-    /// Prints text of our own on stdout, exactly as it is.
+    /// Prints trusted text on stdout, with nothing escaped.
     pub fn verbatim(&self, text: &str) {
         lock(&self.shared.screen).write_above(|screen| screen.stdout.write(text));
     }
@@ -189,12 +189,12 @@ impl Console {
     /// Turns echo back on, if a prompt turned it off.
     pub fn restore_terminal(&self) {
         if let Some((terminal, mode)) = lock(&self.shared.saved_mode).take() {
-            // A terminal that can't be set is gone.
+            // This fails only if the terminal has been closed.
             let _ = rustix::termios::tcsetattr(terminal, OptionalActions::Now, &mode);
         }
     }
 
-    /// Tidies the terminal and ends the process, without waiting for any thread.
+    /// Restores the terminal and ends the process, without waiting for any thread.
     pub fn exit(&self, mut exit: Exit) -> ! {
         self.restore_terminal();
         let mut screen = lock(&self.shared.screen);

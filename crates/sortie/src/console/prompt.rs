@@ -21,7 +21,7 @@ pub enum Secret {
     NoTerminal,
 }
 
-/// The terminal, if somebody is at it. Reading from it in the background would stop the process.
+/// Opens the terminal, unless the process is in the background, where a read would suspend it.
 fn open_terminal() -> Option<File> {
     if !std::io::stdin().is_terminal() && !std::io::stderr().is_terminal() {
         return None;
@@ -36,14 +36,14 @@ impl Console {
         open_terminal().is_some()
     }
 
-    /// Forgets what was typed before a question was put, which can't be its answer.
+    /// Discards what was typed before the question was shown, because that can't be its answer.
     pub fn discard_typing(&self) {
         if let (Ok(_turn), Some(terminal)) = (self.shared.asking.try_lock(), open_terminal()) {
             let _ = termios::tcflush(terminal, QueueSelector::IFlush);
         }
     }
 
-    /// Asks for a line. None if input ends, or as soon as the answer is no longer `wanted`.
+    /// Asks for a line. Returns None if input ends, or as soon as the answer is no longer `wanted`.
     pub fn ask(&self, prompt: &str, wanted: &dyn Fn() -> bool) -> Option<String> {
         let _turn = lock(&self.shared.asking);
         let terminal = open_terminal().filter(|_| wanted())?;
@@ -73,7 +73,7 @@ impl Console {
     fn hide_typing(&self, terminal: &File) -> std::io::Result<()> {
         let mut mode = termios::tcgetattr(terminal)?;
         *lock(&self.shared.saved_mode) = Some((terminal.try_clone()?, mode.clone()));
-        // Ctrl-C ends the line and sends no signal, so that echo is back on before anything exits.
+        // Ctrl-C ends the line and sends no signal, so that echo is restored before the process exits.
         mode.local_modes.remove(LocalModes::ECHO | LocalModes::ISIG);
         mode.local_modes.insert(LocalModes::ICANON | LocalModes::ECHONL);
         mode.special_codes[SpecialCodeIndex::VEOL] = CTRL_C;

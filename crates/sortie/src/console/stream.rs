@@ -1,11 +1,11 @@
-//! Writing that survives a reader who has left.
+//! Writes output without panicking when the reader has closed it.
 
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use rustix::io::Errno;
 
-/// A file that is written without a buffer, and no more after its first error.
+/// An unbuffered file that ignores all writes after its first error.
 pub struct Stream<F> {
     file: F,
     error: Option<Errno>,
@@ -29,7 +29,7 @@ impl<F: AsFd> Stream<F> {
         }
     }
 
-    /// The error that lost output which somebody wanted. A closed pipe or terminal is not one.
+    /// Returns the error that lost some output. A closed pipe or terminal does not count, as nobody was reading.
     pub fn loss(&self) -> Option<std::io::Error> {
         let lost_terminal = |error| error == Errno::IO && !is_regular(&self.file);
         self.error.filter(|&error| error != Errno::PIPE && !lost_terminal(error)).map(Into::into)

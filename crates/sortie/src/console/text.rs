@@ -1,7 +1,7 @@
-//! Colours, widths and small wordings.
+//! Colours, widths and short phrases.
 //!
-//! Text for the console carries its colours as SGR sequences, which the console drops where they
-//! are not wanted. Text from anywhere else goes through [`clean`] first.
+//! Text carries its colours as SGR sequences, which are dropped where they are not wanted. Text from a host or a user
+//! must go through [`clean`] first.
 
 use std::fmt::Display;
 
@@ -24,7 +24,7 @@ impl Style {
     }
 }
 
-/// Splits text into runs, each with the colour sequence that follows it, if one does.
+/// Splits text into pieces, each paired with the colour sequence that follows it, if any.
 fn runs(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         if text.is_empty() {
@@ -42,7 +42,7 @@ fn runs(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// Makes every control character visible, but for newlines, tabs and, if wanted, colours.
+/// Makes every control character visible, except newlines, tabs and, if wanted, colours.
 pub(super) fn for_terminal(text: &str, colours: bool) -> String {
     let mut safe = String::with_capacity(text.len());
     for (run, colour) in runs(text) {
@@ -54,8 +54,8 @@ pub(super) fn for_terminal(text: &str, colours: bool) -> String {
     safe
 }
 
-/// Somebody else's text, made safe to show: its colours are dropped, a carriage return ends a
-/// line, and other control characters are made visible.
+/// Makes untrusted text safe to show. Colours are dropped, a carriage return ends a line, and other control characters
+/// are made visible.
 pub fn clean(text: &str) -> String {
     if text.contains('\r') {
         for_terminal(&text.replace("\r\n", "\n").replace('\r', "\n"), false)
@@ -149,7 +149,7 @@ pub fn seconds(time: f64) -> String {
     }
 }
 
-/// A moment in this machine's time zone.
+/// Formats a time in this machine's time zone.
 pub fn local_time(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -9,10 +9,10 @@ use sortie_engine::{Controls, Event, EventKind, StopReason};
 use crate::console::text::{fit, one_line};
 use crate::console::{Console, lock};
 
-/// How long a person may go on typing the answer to a question that has left the screen.
+/// A user may keep typing for this long after a question has left the screen.
 const REACTION_TIME: Duration = Duration::from_secs(1);
 
-/// The numbers of the questions that still want an answer.
+/// The numbers of the questions that still need an answer.
 type Open = Arc<Mutex<HashSet<u32>>>;
 
 pub struct Approvals {
@@ -35,7 +35,7 @@ impl Approvals {
         Approvals { console, open, queue }
     }
 
-    /// `report` shows the event, which must come before the prompt.
+    /// `report` shows the event, and is called before the prompt appears.
     pub fn observe(&self, event: &Event, report: impl FnOnce()) {
         match &event.kind {
             EventKind::ApprovalRequested { number, question, .. } if self.console.can_ask() => {
@@ -58,7 +58,6 @@ impl Approvals {
 impl Asker {
     fn serve(&self, questions: &mpsc::Receiver<(u32, String)>) {
         for (number, question) in questions.iter().filter(|(number, _)| self.is_open(*number)) {
-            // What was typed before the prompt can't be its answer.
             self.console.discard_typing();
             match self.ask(number, &question) {
                 Some(approved) => self.controls.answer_question(number, approved),

@@ -13,7 +13,7 @@ use crate::private_file;
 pub struct EventLog {
     console: Console,
     target: Target,
-    /// The file, until the first event empties it. A run that is refused must leave it to one that is going.
+    /// The file is emptied only at the first event, because a refused run must not wipe the log of a run in progress.
     unemptied: Option<File>,
 }
 
@@ -47,13 +47,13 @@ impl EventLog {
 
     pub fn write(&mut self, event: &Event) {
         if let Some(file) = self.unemptied.take() {
-            // If it can't be emptied it can't be written either, which `close` reports.
+            // A file that can't be emptied can't be written either, and `close` reports that.
             _ = private_file::reset(&file);
         }
         let is_wanted = match event.kind {
             // Without -v, live output is only fetched for the progress display.
             EventKind::TaskPrinted { .. } => self.console.verbosity == Verbosity::Verbose,
-            // The journal's own bookkeeping, which no script should come to depend on.
+            // These events are the journal's own bookkeeping, and no script should depend on them.
             EventKind::CommandSent { .. }
             | EventKind::CommandDropped { .. }
             | EventKind::InputPinned { .. }
@@ -70,7 +70,7 @@ impl EventLog {
         }
     }
 
-    /// Whether every event was written. Says so if not.
+    /// Returns whether every event was written, and prints the error if not.
     pub fn close(&self) -> bool {
         let Target::File { name, stream } = &self.target else { return true };
         let Some(error) = stream.loss() else { return true };

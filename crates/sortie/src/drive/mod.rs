@@ -1,4 +1,4 @@
-//! Runs a job for a person: reporters, signals and prompts.
+//! Runs a job in the foreground, with progress, signals and prompts.
 
 mod approvals;
 mod event_log;
@@ -23,7 +23,7 @@ use signals::Interrupts;
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// A job, and how to report on it.
+/// Runs one job and reports on it.
 pub struct Drive<'a> {
     console: &'a Console,
     flags: ReportFlags,
@@ -48,7 +48,7 @@ impl<'a> Drive<'a> {
         Ok(Drive { console, flags, reporter, fail_on_change: false })
     }
 
-    /// Takes in an event of an earlier session, so that a resume counts what it keeps.
+    /// Counts an event of an earlier session, so that a resume's progress includes the finished steps.
     pub fn recall(&mut self, event: &Event) {
         self.reporter.recall(event);
     }
@@ -84,7 +84,7 @@ impl<'a> Drive<'a> {
             });
             runtime.block_on(job.run())
         });
-        // The runtime goes on listening for signals, and a prompt that is still open must not hold us.
+        // The runtime is leaked so that it keeps handling signals, and so that an open prompt can't block the exit.
         std::mem::forget(runtime);
         let report = report?;
 

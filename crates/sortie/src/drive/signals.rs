@@ -1,4 +1,4 @@
-//! The three Ctrl-Cs.
+//! Handles signals. The first Ctrl-C stops the run, the second kills its steps, and the third exits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
@@ -13,9 +13,9 @@ use crate::console::Console;
 use crate::console::text::Style;
 use crate::exit::Exit;
 
-/// `timeout` signals its child and then its whole group, which is one request and not two.
+/// `timeout` signals its child and then its whole group. Two SIGTERMs within this time count as one.
 const ECHO_WINDOW: Duration = Duration::from_millis(20);
-/// How long the last words may take when stdout or stderr is a pipe that nobody reads.
+/// How long to wait for the final message, in case stderr is a pipe that nobody reads.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub struct Interrupts {
@@ -54,7 +54,7 @@ impl Interrupts {
         };
         if !ignores_hangups() {
             let (mut hangups, interrupts) = (subscribe(SignalKind::hangup())?, self.clone());
-            // A terminal that goes away sends several, and must not kill the running steps.
+            // A closing terminal sends several SIGHUPs, which must not escalate to killing the running steps.
             runtime.spawn(async move {
                 if hangups.recv().await.is_some()
                     && interrupts.requests.fetch_max(1, Ordering::Relaxed) == 0
@@ -107,7 +107,7 @@ impl Interrupts {
     }
 }
 
-/// Whether we were started under `nohup`, which a handler of ours would undo.
+/// Whether the process was started under `nohup`. Installing a SIGHUP handler would undo that.
 fn ignores_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -115,7 +115,7 @@ fn ignores_hangups() -> bool {
         .is_some_and(|mask| mask & 1 == 1)
 }
 
-/// Passes on a Ctrl-C that a prompt took as a key.
+/// Raises the SIGINT for a Ctrl-C that a prompt read as a key.
 pub fn raise_interrupt() {
     let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::INT);
 }

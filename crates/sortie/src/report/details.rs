@@ -1,4 +1,4 @@
-//! Step by step, what a dry run would do and what a run did.
+//! Shows, step by step, what a dry run would do or what a run did.
 
 use sortie_engine::{RunReport, TaskResult, TaskStatus};
 
@@ -9,10 +9,10 @@ use super::wording;
 use crate::console::Console;
 use crate::console::text::{Style, clean, indent, local_time, one_line, seconds};
 
-/// What to say about a task: the words after its hosts, and the lines below them.
+/// A task's summary, which follows its hosts, and the lines below that.
 type Entry = (String, String);
 
-/// Shows each step with its hosts folded by what `describe` says of them.
+/// Shows each step, grouping the hosts for which `describe` returns the same text.
 fn by_step(
     console: &Console,
     run: &RunReport,
@@ -53,7 +53,7 @@ fn place(run: &RunReport, step: &Step) -> String {
     }
 }
 
-/// How a task ended, with what it changed or why it was skipped.
+/// Says how a task ended, with what it changed or why it was skipped.
 fn summary(step: &Step, result: &TaskResult) -> String {
     let state = State::of(result, step.allows_failure);
     let mut text = match result.status {
@@ -80,13 +80,13 @@ fn command_and_diff(result: &TaskResult, with_command: bool) -> Vec<String> {
     command.into_iter().chain(result.diff.as_deref().map(wording::diff)).collect()
 }
 
-/// A group has news of its own only where its steps were not looked at.
+/// A group is listed only if it was skipped or is undecided. Otherwise its steps show what happened.
 fn is_quiet_group(step: &Step, result: &TaskResult) -> bool {
     let undecided = State::of(result, false) == State::Undecided;
     step.info.group && result.status != TaskStatus::Skipped && !undecided
 }
 
-/// A dry run: commands as they would be sent, and diffs.
+/// Shows a dry run's diffs, and its commands as they would be sent.
 pub fn preview(console: &Console, run: &RunReport) {
     by_step(console, run, false, |step, task| {
         let result = &task.report.result;
@@ -98,7 +98,7 @@ pub fn preview(console: &Console, run: &RunReport) {
     });
 }
 
-/// Every attempt at every step, with the last `lines` lines of its output, or all of it.
+/// Shows every attempt at every step, with the last `lines` lines of its output, or all of it.
 pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
     let attempt = |result: &TaskResult, with_command: bool| {
         let mut parts = command_and_diff(result, with_command);
@@ -137,7 +137,7 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
     });
 }
 
-/// What was run, by whom and when: a name and one line for each.
+/// Says what was run, by whom and when, as pairs of a name and a line.
 pub fn facts(run: &RunReport) -> Vec<(&'static str, String)> {
     let info = &run.info;
     let params =

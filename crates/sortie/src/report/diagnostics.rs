@@ -1,4 +1,4 @@
-//! Errors and warnings, for people and as a document.
+//! Shows errors and warnings, as text or as JSON.
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -6,7 +6,7 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 use crate::console::Console;
 
 pub fn render(diagnostic: &Diagnostic) -> String {
-    // Unwrapped, so that a message can be searched for and a command in the help can be pasted.
+    // Lines are not wrapped, so that a message can be searched for and a command in the help can be pasted.
     let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode())
         .with_links(false)
         .with_wrap_lines(false);

@@ -1,4 +1,4 @@
-//! What broke, where in the plan, on which hosts, and what to try.
+//! Describes a run's failures: what failed, where in the plan, on which hosts, and what to try.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ const OUTPUT_LINES: usize = 12;
 const COMMAND_LINES: usize = 20;
 const SOURCE_LINES: usize = 12;
 const HOST_COLUMNS: usize = 400;
-/// Past this many different failures, a live run leaves the rest to `show`.
+/// A live run shows at most this many different failures, and refers to `sortie show` for the rest.
 const MAX_BLOCKS: usize = 10;
 
 /// One host's failure, ready to print.
@@ -26,11 +26,11 @@ struct Block {
     body: String,
 }
 
-/// The failure that is shown for all that are like it.
+/// The failure that is shown for a group of similar failures.
 struct Example {
     block: Block,
     host: Arc<str>,
-    /// Another host's text is not exactly this.
+    /// Whether some host's text differs from this example.
     varies: bool,
 }
 
@@ -161,7 +161,7 @@ impl Failures {
         self.add(Block { heading, body: parts.join("\n") }, task.host, failure);
     }
 
-    /// The text to show, if any. With `run`, it is kept short and points to `sortie show`.
+    /// Returns the text to show, if any. With `run`, the text is kept short and refers to `sortie show`.
     pub fn render(self, run: Option<&str>, mentions: bool) -> Option<String> {
         let (limit, columns) =
             if run.is_some() { (MAX_BLOCKS, HOST_COLUMNS) } else { (usize::MAX, usize::MAX) };
@@ -210,7 +210,7 @@ fn has_own_failure(task: &Task) -> bool {
         && result.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::Inner)
 }
 
-/// A failure's text without what only tells one host from another.
+/// Removes the host's name and address from a failure's text, so that it compares equal across hosts.
 pub fn anonymous(text: &str, host: &str, failure: Option<&Failure>) -> String {
     let address = failure.and_then(|failure| failure.address.as_deref()).unwrap_or_default();
     let mut names = [host, address];
@@ -257,7 +257,7 @@ fn help(failure: &Failure) -> Vec<String> {
     help.map(|help| wording::field("help", &clean(help))).collect()
 }
 
-/// The step's lines in the plan.
+/// Quotes the step's lines from the plan.
 fn source(step: &Step) -> String {
     let (place, step) = (step.place(), step.info);
     let text = clean(&step.source);
@@ -275,7 +275,7 @@ fn source(step: &Step) -> String {
     shown.join("\n")
 }
 
-/// The command, how it ended and what it said. `exec` shows stdout as its result, and not here.
+/// Lists the command, how it ended and its output. `exec` leaves out stdout, which it shows as its result.
 fn evidence(result: &TaskResult, with_stdout: bool) -> Vec<String> {
     let mut fields = Vec::new();
     let mut add =
@@ -290,7 +290,7 @@ fn evidence(result: &TaskResult, with_stdout: bool) -> Vec<String> {
     }
     add("command", lines.join("\n"));
     let said = wording::cause(result);
-    // Without a command to show, a success is that of an action's own look at the host.
+    // Exit code 0 without a command comes from an action's probe, and is not worth showing.
     let ending = result
         .signal
         .or(result.exit_code)

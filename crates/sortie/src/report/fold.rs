@@ -1,4 +1,4 @@
-//! Gathers hosts that have the same thing to show.
+//! Groups hosts that have the same thing to show.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use crate::console::text::{fit, one_line};
 
-/// Hosts by what they have in common, in the order first seen, with the first host's example.
+/// Hosts grouped by a key, in the order first seen. Each group keeps its first host's example.
 pub struct Folded<K, V = ()>(IndexMap<K, (Hosts, V)>);
 
 impl<K, V> Default for Folded<K, V> {
@@ -48,7 +48,7 @@ impl Hosts {
         self.within(usize::MAX)
     }
 
-    /// The same, with the names cut to fit.
+    /// Like [`Self::all`], with the names cut to fit.
     pub fn within(&self, columns: usize) -> String {
         let mut names: Vec<&str> = self.0.iter().map(|name| &**name).collect();
         names.sort_unstable();
@@ -59,7 +59,7 @@ impl Hosts {
     }
 }
 
-/// Text with a host's own names taken out, so that it compares equal to another host's.
+/// Replaces a host's names in a text with NUL, so that the text compares equal to another host's.
 pub fn without_own(text: &str, names: &[&str]) -> String {
     let mut text = text.to_owned();
     for name in names.iter().filter(|name| !name.is_empty()) {

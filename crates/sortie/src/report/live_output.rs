@@ -8,13 +8,13 @@ use sortie_engine::{Stream, TaskRef};
 use crate::console::Console;
 use crate::console::text::{Style, clean, one_line, pad};
 
-/// A step that may be retried has its lines held this long. Most attempts that fail do so right
-/// after saying why, and are then reported in one line without their output.
+/// The output of a step that may be retried is held for this long. Most failing attempts end right after printing why,
+/// and are then reported in one line without their output.
 const HOLD: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct LiveOutput {
     console: Console,
-    /// What hosts print on stdout is the command's result.
+    /// Whether the hosts' stdout is the command's result, and so goes to our stdout.
     pub is_result: bool,
     pub host_width: usize,
     held: HashMap<TaskRef, VecDeque<(Timestamp, Stream, String)>>,

@@ -1,4 +1,4 @@
-//! What a person sees of a run. It is made from events alone, so `show` replays a run through it.
+//! Shows a run on the terminal. It reads only events, so `show` can replay a run through it.
 
 pub mod details;
 pub mod diagnostics;
@@ -31,7 +31,7 @@ use notices::Notices;
 use results::Prints;
 use tally::Tally;
 
-/// A run that is over in less than this many seconds never draws its progress.
+/// The progress display first appears after this many seconds.
 const FIRST_FRAME: f64 = 0.25;
 const FIRST_HEARTBEAT: f64 = 10.0;
 const HEARTBEAT: f64 = 30.0;
@@ -39,9 +39,9 @@ const MAX_NOTICES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
-    /// Somebody who waits for the run. `results` is false when stdout carries JSON.
+    /// The run is in progress. `results` is false when stdout carries JSON.
     Live { results: bool },
-    /// Somebody who reads its history.
+    /// The run is read from the journal.
     Replay,
 }
 
@@ -55,9 +55,9 @@ pub struct Reporter {
     retries: Notices,
     waits: Notices,
     warnings: Notices,
-    /// Early word of failures, dropped if the run ends first, since its end has them in full.
+    /// Short notices of failures. They are dropped if the run ends first, because its summary has them in full.
     alarms: Notices,
-    /// Why the run winds down, kept until the failures that caused it have been shown.
+    /// Why the run is stopping. This is held until the failures that caused it have been shown.
     wind_down: Option<String>,
     prints: Prints,
     output: LiveOutput,
@@ -99,7 +99,7 @@ impl Reporter {
         self.show_completed();
     }
 
-    /// Called several times a second while the run is going.
+    /// Updates the display. It is called several times a second during a run.
     pub fn tick(&mut self, now: Timestamp) {
         self.show_due(now);
         self.output.release_old(now);
@@ -122,7 +122,7 @@ impl Reporter {
         }
     }
 
-    /// Shows what is still held back. A session that died or is still going has no last event to do that.
+    /// Shows what is still held back. A session that crashed or is still running has no last event to trigger this.
     pub fn end_session(&mut self) {
         self.alarms.take();
         self.tally.complete_all();

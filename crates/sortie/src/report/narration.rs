@@ -1,4 +1,4 @@
-//! What each event says to a person.
+//! Prints the line, if any, that each event calls for.
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Reporter {
                 let before =
                     format!("{} {} waits on", Style::Dim.paint("…"), self.label(&task.step));
                 let (host, after) = (&task.host, one_line(message));
-                // Each host has its own share of a splay.
+                // Digits are ignored, because a splay gives each host its own delay.
                 let kind = without_own(&after, &[host]).replace(|c: char| c.is_ascii_digit(), "");
                 self.waits.add(event.at, Notice { before, host, after, kind });
             }
@@ -74,7 +74,7 @@ impl Reporter {
                 self.approval_requested(step, question, *number)
             }
             EventKind::ApprovalAnswered { step, approved, by, number, .. } => {
-                // Format 1 has no numbers.
+                // Journals of format 1 have no question numbers.
                 let which = if *number > 0 { format!(" question {number}") } else { String::new() };
                 let verdict = if *approved {
                     Style::Green.paint("approved")
@@ -125,7 +125,7 @@ impl Reporter {
         }
     }
 
-    /// Shows a line after all that came before it.
+    /// Shows a line, after first showing everything that is held back.
     fn milestone(&mut self, line: &str) {
         self.catch_up();
         self.console.remark(line);
@@ -164,7 +164,7 @@ impl Reporter {
         else {
             return;
         };
-        // Where a retry of the group may follow, the attempt's output is left to `show`.
+        // If the enclosing group may be retried, the attempt's output is left to `sortie show`.
         let may_be_retried = step.retries && !step.info.retries;
         let said = last_line(&result.stderr).filter(|_| !may_be_retried);
         let cause = wording::cause(result);

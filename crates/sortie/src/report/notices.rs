@@ -1,4 +1,4 @@
-//! One-line news about hosts. It waits a moment, so that a thousand hosts make one line.
+//! One-line notices about hosts. They are held for a moment, so that a thousand hosts make one line.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct Notices {
     since: Option<Timestamp>,
     /// How many different lines may be shown at once.
     limit: usize,
-    /// How long a line that was shown is not shown again, for any host.
+    /// A line that was shown is not repeated within this time, for any host.
     rest: SignedDuration,
     shown: HashMap<Key, Timestamp>,
 }

@@ -1,4 +1,4 @@
-//! How far a run has got: the display on a terminal, and plain lines for a log.
+//! Shows a run's progress, as a live display on a terminal and as plain lines in a log.
 
 use jiff::Timestamp;
 use sortie_engine::Section;
@@ -20,11 +20,11 @@ pub fn label_width(tally: &Tally) -> usize {
     actions.map(|step| width(&step.label)).max().unwrap_or(0).min(MAX_LABEL)
 }
 
-/// The line that a step leaves behind when it is over, if it has anything to say.
+/// Returns the line to print when a step has finished, if there is one.
 pub fn step_line(step: &StepTally, label_width: usize) -> Option<String> {
     step.active?;
     let worst = ENDS.into_iter().filter(|state| step.count(*state) > 0).max();
-    // A group's steps speak for it, unless they were never reached.
+    // A group gets a line only if it was skipped. Otherwise its steps have their own lines.
     let counts = match step.info.group {
         true if step.info.parent.is_some() && worst <= Some(State::Skipped) => {
             step_counts(step, &[State::Skipped])
@@ -63,7 +63,7 @@ fn bar(step: &StepTally) -> String {
     Style::Green.paint("━".repeat(filled)) + &Style::Dim.paint("─".repeat(BAR - filled))
 }
 
-/// The tasks that have been running longest, then those that have been waiting longest.
+/// Lists the running tasks and then the waiting tasks, oldest first.
 fn slowest(tally: &Tally, now: Timestamp) -> impl Iterator<Item = (&Underway, f64)> {
     [false, true].into_iter().flat_map(move |waiting| {
         let aged = tally
@@ -82,7 +82,7 @@ fn hosts_done(tally: &Tally, elapsed: f64) -> String {
     format!("{} of {hosts} done{failed} · {}", tally.ended.len(), seconds(elapsed.floor().max(1.0)))
 }
 
-/// The display on a terminal of this size. It shows the steps at work, then those to come.
+/// Lays out the display for a terminal of this size. Active steps are preferred to steps that have not started.
 pub fn frame(
     tally: &Tally,
     now: Timestamp,

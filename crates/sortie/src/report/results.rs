@@ -1,4 +1,4 @@
-//! What a run was asked for: output, printed values, facts and the plan's outputs.
+//! Shows a run's results: command output, printed values, facts and the plan's outputs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::wording;
 use crate::console::Console;
 use crate::console::text::{Style, clean, indent, one_line, seconds, table};
 
-/// How long a value waits on a terminal for slower hosts to fold with.
+/// On a terminal, a value is held for this long so that it can be grouped with slower hosts' values.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(3);
 
 fn heading(hosts: &Hosts, remark: Option<&str>) -> String {
@@ -28,7 +28,7 @@ fn results<'a>(
     run.hosts.iter().filter_map(move |(name, host)| Some((name, &*host.steps.get(step)?.result)))
 }
 
-/// `exec`: each different output once. A failed host's stderr is part of its failure.
+/// Shows each distinct output of `exec` once. A failed host's stderr is shown with its failure.
 pub fn exec(console: &Console, run: &RunReport) {
     let (mut stdout, mut stderr) = (Folded::default(), Folded::default());
     let any_output = results(run, "exec").any(|(_, result)| !result.stdout.is_empty());
@@ -72,7 +72,7 @@ pub fn ping(console: &Console, run: &RunReport) {
     console.result(&table(&results(run, "ping").map(row).collect::<Vec<_>>()));
 }
 
-/// Facts by the dotted names that selectors and templates use.
+/// Shows facts under the dotted names that selectors and templates use.
 pub fn facts(console: &Console, run: &RunReport) {
     fn flatten(path: &str, value: &Value, rows: &mut Vec<Vec<String>>) {
         match value.as_object() {
@@ -111,7 +111,7 @@ pub fn outputs(console: &Console, run: &RunReport) {
     }
 }
 
-/// A value, to follow a colon.
+/// Formats a value to follow a colon.
 fn beside_or_below(value: &Value) -> String {
     match wording::expanded(value).trim_end_matches('\n') {
         lines if lines.contains('\n') => format!("\n{}", indent("  ", lines)),
@@ -119,13 +119,13 @@ fn beside_or_below(value: &Value) -> String {
     }
 }
 
-/// The values of `print` steps, kept until they can be folded.
+/// The values of `print` steps, held until equal values can be grouped.
 #[derive(Default)]
 pub struct Prints {
-    /// By step, then by iteration and host.
+    /// The values are keyed by step, and then by iteration and host.
     waiting: BTreeMap<usize, BTreeMap<(Vec<u32>, usize), String>>,
     since: Option<Timestamp>,
-    /// Whether `finally` has printed. That is the plan's own report: it is about no one host.
+    /// Whether `finally` has printed. Its value is the plan's own report, and is shown without a host.
     pub has_report: bool,
 }
 

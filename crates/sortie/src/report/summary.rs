@@ -7,7 +7,7 @@ use sortie_engine::{HostStatus, RunInfo, RunKind, RunReport, RunStatus, StepRepo
 use super::wording::host_counts;
 use crate::console::text::{Style, count, fit, one_line, seconds};
 
-/// What a run runs: its plan, or its command.
+/// Names a run's plan or its command.
 pub fn subject(
     kind: RunKind,
     plan: Option<&Path>,
@@ -44,7 +44,7 @@ pub fn resume_hint(run: &str) -> String {
     format!("To go on from here: {}", Style::Bold.paint(format!("sortie resume {run}")))
 }
 
-/// What to do about a run that did not succeed.
+/// Says what to do about a run that did not succeed.
 pub fn advice(run: &RunReport) -> Option<String> {
     if !matches!(run.status, RunStatus::Failed | RunStatus::Interrupted) || !is_resumable(&run.info)
     {
@@ -57,12 +57,12 @@ pub fn advice(run: &RunReport) -> Option<String> {
     Some(advice)
 }
 
-/// How a run stands, for people. A dry run that found drift is not "ok".
+/// Names a run's status. A dry run that found drift is not "ok".
 pub fn status(status: RunStatus, drift: bool) -> &'static str {
     if status == RunStatus::Ok && drift { "drift" } else { status.as_str() }
 }
 
-/// Hosts by outcome, and the time taken.
+/// Counts the hosts by status, and gives the time taken.
 pub fn last_line(run: &RunReport) -> String {
     let hosts_with = |test: fn(&StepReport) -> bool| {
         run.hosts.values().filter(|host| host.steps.values().any(test)).count()
@@ -78,7 +78,7 @@ pub fn last_line(run: &RunReport) -> String {
     if run.dry_run {
         parts.push(match hosts_with(StepReport::has_drift) {
             0 if run.status == RunStatus::Ok => "dry run, no drift".to_owned(),
-            // What was never compared may have drifted.
+            // A step that was never compared may have drifted.
             0 => "dry run, incomplete".to_owned(),
             hosts => format!("dry run, {}", Style::Yellow.paint(format!("drift on {hosts}"))),
         });

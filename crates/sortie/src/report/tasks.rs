@@ -23,7 +23,7 @@ pub struct Step<'a> {
     run: &'a RunReport,
 }
 
-/// Every step, in the plan's order.
+/// Lists every step, in the plan's order.
 pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
     run.steps.values().map(move |info| {
         let lineage: Vec<&StepInfo> =
@@ -45,15 +45,15 @@ pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
 }
 
 impl<'a> Step<'a> {
-    /// `FILE:LINE`, from the run's folder. A resume knows its plan by the whole path.
+    /// Returns `FILE:LINE`, relative to the run's folder. A resume records its plan by the absolute path.
     pub fn place(&self) -> String {
         let file = Path::new(&self.info.file);
         let file = file.strip_prefix(&self.run.info.folder).unwrap_or(file);
         one_line(&format!("{}:{}", file.display(), self.info.line))
     }
 
-    /// Its tasks in inventory order. A loop gives its iterations, and itself only where it has none
-    /// or failed for a reason of its own.
+    /// Lists the step's tasks in inventory order. A loop is listed as its iterations. The loop itself is listed only if
+    /// it has none, or failed for its own reason.
     pub fn tasks(&self) -> Vec<Task<'a>> {
         static CONTROLLER: LazyLock<Arc<str>> = LazyLock::new(|| "localhost".into());
         let mut tasks = Vec::new();

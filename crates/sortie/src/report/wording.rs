@@ -6,16 +6,16 @@ use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
 use super::tally::{State, StepTally, is_unreachable};
 use crate::console::text::{Style, clean, count, fit, one_line, seconds};
 
-/// The key of a step's group. For a plan that has its own inventory, that of the step that includes it.
+/// Returns the key of a step's group. For a plan with its own inventory, that is the step that includes the plan.
 pub fn outer_key(step: &StepInfo) -> Option<&str> {
     step.parent.as_deref().or_else(|| step.key.strip_suffix('/'))
 }
 
-/// What to call a step: its title after those of its groups. `parent` is its group and that one's label.
+/// Names a step by its groups' titles and its own. `parent` is its group and that group's label.
 pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
     let mut parts = Vec::new();
     if let Some((_, label)) = parent.filter(|(group, _)| !group.key.is_empty()) {
-        // The top of an included file goes by the step that includes it.
+        // The root of an included file takes the label of the step that includes it.
         if step.key.ends_with('/') {
             return label.to_owned();
         }
@@ -46,7 +46,7 @@ pub fn with_item(label: &str, items: &[u32], result: &TaskResult) -> String {
     }
 }
 
-/// A string as it is, and anything else as JSON on one line.
+/// Formats a string as it is, and any other value as JSON on one line.
 pub fn compact(value: &Value) -> String {
     match value {
         Value::String(text) => clean(text),
@@ -132,7 +132,7 @@ impl State {
     }
 }
 
-/// The states that a task can end in, as they are listed.
+/// The states that a task can end in, in display order.
 pub const ENDS: [State; 10] = [
     State::Ok,
     State::Changed,
@@ -179,16 +179,16 @@ pub fn diff(text: &str) -> String {
         [b'@', ..] => Style::Cyan.paint(line),
         _ => line.to_owned(),
     };
-    // A carriage return is shown, since it may be the whole difference.
+    // A carriage return is shown, because it may be the only difference.
     clean(&text.replace('\r', "␍")).lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A command after a `$`, with its further lines below the first.
+/// Formats a command after a `$`, with any further lines indented.
 pub fn command(text: &str) -> String {
     format!("{} {}", Style::Dim.paint("$"), clean(text).trim_end().replace('\n', "\n  "))
 }
 
-/// Lines with a name in the margin beside the first.
+/// Indents lines, and puts a name in the margin beside the first.
 pub fn field(name: &str, text: &str) -> String {
     let text = text.replace('\n', "\n         ");
     format!("{}{text}", Style::Dim.paint(format!("{name:<9}")))

@@ -14,28 +14,28 @@ use crate::preview::places::Places;
 use crate::preview::{Field, Task};
 use sortie_actions::{LineCounts, holds_private_key};
 
-/// A step's further files are named without a diff.
+/// After this many files of one step, the rest are listed without a diff.
 const DIFFED_FILES: usize = 50;
 const LARGEST_DIFFED: u64 = 256 << 10;
-/// After this, a diff is still right but may not be the shortest.
+/// After this time a diff is still correct, but may not be the shortest.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One key or one file that differs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Difference {
-    /// The key; or `file`, for a local file that the step sends.
+    /// The key's name, or `file` for a local file that the step sends.
     pub name: String,
-    /// The items that it belongs to.
+    /// The loop items that the difference applies to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<String>,
-    /// None where there was none. For a file: its name, and then its size.
+    /// The old value, or None if it was added. A file's value is its name and size.
     pub before: Option<String>,
-    /// None where it has gone.
+    /// The new value, or None if it was removed.
     pub after: Option<String>,
     /// A unified diff, for a file or a text of several lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
-    /// It is shown as written, since it reads something that only a run can know.
+    /// Whether the value is shown as written, because it reads something that only a run can know.
     pub decided_at_run_time: bool,
 }
 
@@ -78,7 +78,7 @@ impl Differ<'_> {
         let mut differences = Vec::new();
         for (key, was, is) in union(&old_tasks, &new_tasks) {
             let mut found = fields(was, is);
-            // What a step no longer sends is not worth reading.
+            // The files of a removed task are not read.
             if let Some(is) = is {
                 found.extend(self.files(was, is)?);
             }
@@ -105,12 +105,12 @@ impl Differ<'_> {
     }
 
     fn files(&mut self, was: Option<&Task>, is: &Task) -> Result<Vec<Difference>, Diagnostic> {
-        // A template shows in what it renders to, which may be the same on this host.
+        // A template is compared by its rendered content, which may be unchanged on this host.
         let Some(upload) = is.upload.as_ref().filter(|_| !is.has("content")) else {
             return Ok(Vec::new());
         };
         let is_sensitive = was.into_iter().chain([is]).any(|task| task.has("sensitive"));
-        // A mode that was private keeps the old content private, unless the step asks for it today.
+        // Content that was hidden at the old revision stays hidden, unless the step now asks for a diff.
         let diff = is.diff.or(was.and_then(|task| task.diff).filter(|diff| !diff));
         let old = was
             .and_then(|task| task.upload.as_ref())
@@ -154,7 +154,7 @@ impl Differ<'_> {
         Ok(differences)
     }
 
-    /// None for a file that is large or not text.
+    /// Returns the file's masked text, or None if it is large or binary.
     fn text(&self, file: Option<&File>) -> Option<String> {
         let Some(file) = file else { return Some(String::new()) };
         let is_small =
@@ -212,7 +212,7 @@ fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
     differences
 }
 
-/// The content of a file that is private on either side.
+/// Compares the content of a file that is private in either revision.
 fn private_content(
     name: &str,
     was: Option<&Field>,
@@ -235,7 +235,7 @@ fn private_content(
     Difference::of(name, was.map(|_| MASK.to_owned()), after)
 }
 
-/// Keys each entry by its name, and by how many before it have the same.
+/// Keys each entry by its name and a count, so that entries with the same name stay apart.
 fn numbered<'a, T, K: std::hash::Hash + Eq>(
     entries: &'a [T],
     name: impl Fn(&'a T) -> &'a K,
@@ -249,7 +249,7 @@ fn numbered<'a, T, K: std::hash::Hash + Eq>(
     entries.iter().map(number).collect()
 }
 
-/// The keys that have gone, and then the others in their new order.
+/// Lists the removed keys, and then the other keys in their new order.
 fn union<'m, K: std::hash::Hash + Eq + Copy, V: Copy>(
     old: &'m IndexMap<K, V>,
     new: &'m IndexMap<K, V>,

@@ -1,4 +1,4 @@
-//! Compiles a job as it would have been at an exported revision.
+//! Compiles a plan as it was at an exported revision.
 
 use std::path::Path;
 
@@ -18,12 +18,12 @@ pub(super) enum Earlier {
     Absent,
     Invalid(Diagnostics),
     Compiled(Box<Compiled>),
-    /// The filters name hosts or steps that it did not have, so it is compiled without them.
+    /// The filters name hosts or steps that the revision lacks, so the plan was compiled without them.
     Unfiltered(Box<Compiled>),
 }
 
-/// Lends the revision what the job uses from outside the repository, and an inventory that is not
-/// in git. Returns whether it lent such an inventory.
+/// Links into the export the files that the plan uses from outside the repository, and the inventory if git does not
+/// track it. Returns whether it linked the inventory.
 pub(super) fn furnish(export: &Export, job: &Job, review: &Review) -> Result<bool, Diagnostic> {
     let compiled = job.compiled();
     let config = Config::find(&compiled.options, Some(&compiled.plan.path))?.path();
@@ -100,7 +100,7 @@ pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError
     })
 }
 
-/// The given params that the plan already had.
+/// Keeps only the given params that the old plan declares.
 fn params(plan: &Plan, options: &Options) -> Vec<(String, Given)> {
     let known = options.params.iter().filter(|(name, _)| plan.params.contains_key(name));
     known.map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect()

@@ -1,21 +1,21 @@
-//! Tells which step of an earlier revision each step is, also where it has no id.
+//! Pairs each step with the same step of an earlier revision, even if it has no id.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::preview::StepReview;
 
-/// Two steps that have this share of their words in common are one, even if it has moved.
+/// Two steps that share this fraction of their words are the same step, even if it has moved.
 const ALIKE: f64 = 0.5;
-/// With more pairs than this to weigh in one list, it has been rewritten rather than edited.
+/// A list with more candidate pairs than this is treated as rewritten, and is not matched.
 const MOST_PAIRS: usize = 250_000;
 
 pub(super) struct Matching<'a> {
     old: &'a [StepReview],
     new: &'a [StepReview],
-    /// By new step.
+    /// For each new step, the position of the old step that it matches.
     pub earlier: Vec<Option<usize>>,
-    /// By old step.
+    /// For each old step, the position of the new step that it matches.
     pub later: Vec<Option<usize>>,
 }
 
@@ -26,7 +26,7 @@ impl<'a> Matching<'a> {
         matching.by_key();
         matching.groups_by_their_steps();
         let (old_lists, new_lists) = (lists(old), lists(new));
-        // A group comes before its steps, so it has been matched by the time that they are.
+        // A group comes before its steps, so it is matched before they are.
         for parent in 0..new.len() {
             let Some(was) = matching.earlier[parent] else { continue };
             for section in ["steps", "on_failure", "always"] {
@@ -70,7 +70,7 @@ impl<'a> Matching<'a> {
         old.action == new.action && !(old.has_id() && new.has_id() && old.id() != new.id())
     }
 
-    /// Pairs what is left of one list, the most alike first. Steps that stand in the same place need nothing in common.
+    /// Pairs the unmatched steps of one list, most similar first. Steps in the same position need no words in common.
     fn by_likeness(&mut self, old: &[usize], new: &[usize]) {
         let old = unmatched(old, self.old, |index| self.later[index]);
         let new = unmatched(new, self.new, |index| self.earlier[index].map(|_| index));
@@ -94,13 +94,13 @@ impl<'a> Matching<'a> {
         pairs.into_iter().for_each(|(_, old, new)| self.pair(old, new));
     }
 
-    /// The nearest steps that a new step waits for and that both revisions have, so that adding a
-    /// step changes no other. Each is a new step's position.
+    /// Finds the nearest steps that a new step waits for and that both revisions have. Unmatched steps are skipped, so
+    /// that adding a step is not reported as a change to the next one.
     pub fn new_order(&self, step: usize) -> BTreeSet<usize> {
         waits(self.new, step, |index| self.earlier[index].map(|_| index))
     }
 
-    /// The same for an old step, likewise as new steps' positions.
+    /// Like [`Self::new_order`], for an old step. The result also holds positions of new steps.
     pub fn old_order(&self, step: usize) -> BTreeSet<usize> {
         waits(self.old, step, |index| self.later[index])
     }
@@ -123,7 +123,7 @@ fn waits(
     found
 }
 
-/// The steps of each group, by section.
+/// Lists the steps of each group, by section.
 fn lists(steps: &[StepReview]) -> HashMap<(usize, &'static str), Vec<usize>> {
     let mut lists: HashMap<_, Vec<_>> = HashMap::new();
     for (index, step) in steps.iter().enumerate() {
@@ -136,7 +136,7 @@ fn lists(steps: &[StepReview]) -> HashMap<(usize, &'static str), Vec<usize>> {
 
 struct Candidate<'a> {
     index: usize,
-    /// The nearest matched step above it, as a new step's position.
+    /// The nearest matched step above this step, as a position among the new steps.
     after: Option<usize>,
     words: HashSet<&'a str>,
 }
@@ -169,7 +169,7 @@ fn words(step: &StepReview) -> impl Iterator<Item = &str> {
     words.filter(|word| !word.is_empty() && *word != step.action)
 }
 
-/// The key and the title of a group with no name only count the groups above it.
+/// Whether the step is an unnamed group, whose key and title come from its position.
 fn is_positional(step: &StepReview) -> bool {
     step.id().starts_with("group-")
 }

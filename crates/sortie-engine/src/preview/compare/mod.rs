@@ -1,4 +1,4 @@
-//! Compares a job with the same one at a git revision, host by host.
+//! Compares a plan with its version at a git revision, host by host.
 
 mod difference;
 mod earlier;
@@ -37,58 +37,51 @@ pub struct Comparison {
     pub plan: String,
     /// The revision, as it was given.
     pub against: String,
-    /// The commit that it names.
+    /// The commit that the revision names.
     pub commit: String,
-    /// What was found there.
+    /// Whether the plan existed and compiled at the revision.
     pub base: Base,
-    /// What a reader should know about the comparison itself.
+    /// Caveats about the comparison itself.
     pub notes: Vec<String>,
     /// Every host with a difference.
     pub hosts: Hosts,
-    /// The hosts that the plan did not run on.
+    /// The hosts that the plan did not run on at the revision.
     pub hosts_added: Hosts,
-    /// The hosts that it no longer runs on. They have no `changes`.
+    /// The hosts that the plan no longer runs on. They have no `changes`.
     pub hosts_removed: Hosts,
-    /// In the plan's order.
+    /// The changed steps, in the plan's order.
     pub changes: Vec<Change>,
 }
 
-/// The plan at the revision. Where there is none to compare with, every step is added.
+/// The state of the plan at the revision. Unless it compiled, every step counts as added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Base {
-    /// It compiled.
     Compiled,
-    /// It did not exist.
     Absent,
-    /// It did not compile.
+    /// The plan did not compile.
     Invalid,
 }
 
 /// One step, and the hosts on which it differs in the same way.
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// The step's key. It is empty for the plan itself, and for how its hosts are reached.
+    /// The step's key. It is empty for the plan itself, and for a change to how hosts are reached.
     pub step: String,
-    /// For people.
     pub title: String,
-    /// What became of it on these hosts.
     pub kind: ChangeKind,
-    /// Never empty.
+    /// This list is never empty.
     pub hosts: Hosts,
-    /// For a step that is added or removed, all that it has.
+    /// For an added or removed step, this lists all of its keys.
     pub differences: Vec<Difference>,
 }
 
-/// What became of a step on a host.
+/// How a step has changed on a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
-    /// It did not run there.
     Added,
-    /// It no longer runs there.
     Removed,
-    /// It runs there in another way.
     Changed,
 }
 
@@ -119,7 +112,7 @@ pub(super) fn against(job: &Job, review: &Review, revision: &str) -> Result<Comp
     let (mut old, mut remasked) = (Review::default(), None);
     if let Some(then) = &then {
         let passwords = then.program.inventory.passwords();
-        // An old password may still be in use, and must be masked alike on both sides.
+        // An old password may still be in use, so it is masked on both sides.
         if passwords != now.program.inventory.passwords() {
             passwords.iter().for_each(|password| masker.add(password));
             remasked = Some(walk::review(now, &places, &masker));
@@ -131,7 +124,7 @@ pub(super) fn against(job: &Job, review: &Review, revision: &str) -> Result<Comp
     let former: HashSet<&Arc<str>> = old.hosts.iter().collect();
     let hosts_added: Hosts =
         new.hosts.iter().filter(|host| !former.contains(host)).cloned().collect();
-    // Without its filters the revision has hosts that were never asked about.
+    // A revision that was compiled without the filters has extra hosts, which were not removed.
     let hosts_removed: Hosts =
         old.hosts.iter().filter(|host| !unfiltered && !present.contains(host)).cloned().collect();
     let gone = old.hosts.iter().filter(|host| !present.contains(host)).collect();
@@ -174,7 +167,7 @@ fn first_cause(problems: &Diagnostics, export: &Export, masker: &Masker) -> Stri
     masker.mask(&message.replace(&*exported.to_string_lossy(), "")).into_owned()
 }
 
-/// The same name may have come to mean another machine, or another user on it.
+/// Reports the hosts whose name now means another machine or another user.
 fn connections(then: &Compiled, now: &Compiled, hosts: &Hosts, masker: &Masker) -> Vec<Change> {
     let mut folded: IndexMap<Vec<Difference>, Hosts> = IndexMap::new();
     for host in hosts {

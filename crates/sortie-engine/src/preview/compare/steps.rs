@@ -1,4 +1,4 @@
-//! Compares the steps of two reviews, once for each set of hosts that are alike in both.
+//! Compares the steps of two reviews. Hosts that are alike in both reviews are compared only once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use super::matching::Matching;
 use super::{Change, ChangeKind, Difference};
 use crate::preview::{Hosts, Review, StepReview};
 
-/// `gone` are the hosts that the plan no longer has, of which nothing more need be said. Batches
-/// can be compared only where both sides have the `same_filters`.
+/// Hosts in `gone` have left the plan, so no changes are listed for them. Batches are compared only if both sides were
+/// compiled with the `same_filters`.
 pub(super) fn changes(
     old: &Review,
     new: &Review,
@@ -77,7 +77,7 @@ fn step(
         };
         folded[position].push(host.clone());
     }
-    // A group with no keys of its own says nothing that its steps don't.
+    // A group with no keys of its own is left out, because its steps already show the change.
     let matters = |kind, differences: &[Difference]| {
         !differences.is_empty() || (kind != ChangeKind::Changed && !shown.is_group)
     };
@@ -96,8 +96,8 @@ fn title(step: &StepReview) -> String {
     if step.key.is_empty() { "the plan".to_owned() } else { step.title.clone() }
 }
 
-/// The hosts that are in another batch than before. Each batch is a line without its number, so
-/// that one new batch is one new line.
+/// Reports the hosts that moved to another batch. The batches are listed without numbers, so that one new batch is one
+/// new line in the diff.
 fn rebatched(old: &StepReview, new: &StepReview) -> Option<Change> {
     fn numbered(step: &StepReview) -> impl Iterator<Item = (&Arc<str>, usize)> {
         let batches = step.batches.iter().enumerate();
@@ -129,7 +129,7 @@ fn variant_by_host(step: Option<&StepReview>) -> HashMap<&Arc<str>, usize> {
         .collect()
 }
 
-/// Each side is a step and one of its variants.
+/// Compares two variants of a step. Each side is the step and the index of its variant.
 fn change(
     old: Option<(&StepReview, usize)>,
     new: Option<(&StepReview, usize)>,
@@ -162,7 +162,7 @@ fn settings(step: &StepReview) -> IndexMap<&'static str, String> {
     if step.barrier && !settings.contains_key("batches") {
         settings.insert("barrier", true.to_string());
     }
-    // Any other selector shows in the hosts that it gains and loses.
+    // A selector that reads no facts is not compared, because the added and removed hosts show its change.
     if step.targets_read_facts {
         settings.extend(step.targets.clone().map(|selector| ("targets", selector)));
     }
@@ -172,7 +172,7 @@ fn settings(step: &StepReview) -> IndexMap<&'static str, String> {
     settings
 }
 
-/// How a step's place among the others has changed.
+/// Describes how a step's action, group and order have changed.
 fn moves(
     old: &Review,
     new: &Review,

@@ -15,7 +15,7 @@ use crate::preview::Review;
 use crate::preview::files::{Upload, Uploads};
 use crate::preview::places::Places;
 
-/// So many files are named, and the rest counted.
+/// At most this many changed files are named. The rest are only counted.
 const NAMED_FILES: usize = 20;
 
 type Hashes = BTreeMap<String, String>;
@@ -27,14 +27,14 @@ pub(super) struct Inputs {
     pub salt: String,
     plans: Hashes,
     files: Hashes,
-    /// Every host, as a template may read any of them.
+    /// Every host is hashed, because a template may read any of them.
     inventory: Hashes,
-    /// The order of the hosts and of each group's members, which batches and `db[0]` go by.
+    /// A hash of the order of the hosts and of each group's members. Batches and `db[0]` depend on that order.
     order: String,
 }
 
 impl Inputs {
-    /// `saved` is the saved plan's own file, which may lie in a folder that is sent.
+    /// `saved` is the saved plan's own file. It is left out, because it may be in a folder that a step sends.
     pub fn of(
         compiled: &Compiled,
         review: &Review,
@@ -45,7 +45,7 @@ impl Inputs {
     ) -> Result<Self, Diagnostic> {
         let inventory = &compiled.program.inventory;
         let hash = |text: &str| salted(&salt, text);
-        // One step may send a link as a link, and another the file that it leads to.
+        // One step may send a symlink as a symlink, and another step may send its target.
         let mut files: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         let tasks =
             review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
@@ -75,7 +75,7 @@ impl Inputs {
         })
     }
 
-    /// Each is a clause, such as "the file a.conf has changed".
+    /// Describes each difference in a clause, such as "the file a.conf has changed".
     pub fn differences(&self, now: &Self, compiled: &Compiled, places: &Places) -> Vec<String> {
         let plans = compare(&self.plans, &now.plans)
             .map(|(name, how)| format!("the plan {name} {}", how.of_one()));
@@ -119,7 +119,7 @@ impl Inputs {
         differences
     }
 
-    /// The same for the plan files alone, where they no longer compile.
+    /// Like [`Self::differences`], but only for the plan files. It works even if they no longer compile.
     pub fn edited_plans(&self, places: &Places) -> Vec<String> {
         let edit = |(name, hash): (&String, &String)| match Source::read(
             places.path(name),
@@ -135,7 +135,7 @@ impl Inputs {
     }
 }
 
-/// A warning for each step that sends a file which can't be found before the run.
+/// Warns about each step that sends a file whose path is unknown before the run.
 pub(super) fn unchecked(review: &Review) -> Diagnostics {
     let mut warnings = Diagnostics::new();
     for step in &review.steps {

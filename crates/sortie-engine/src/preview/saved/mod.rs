@@ -22,7 +22,7 @@ use inputs::Inputs;
 use request::Request;
 
 const KIND: &str = "sortie saved plan";
-/// A reader ignores fields that it doesn't know, so a new one that binds the run needs a new format.
+/// Readers ignore unknown fields, so a new field that restricts the run needs a new format number.
 const FORMAT: u64 = 1;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CHECKSUM: &str = "checksum";
@@ -34,10 +34,10 @@ pub(crate) struct SavedPlan {
     kind: String,
     format: u64,
     saved_at: Timestamp,
-    /// The version of sortie, if the file tells.
+    /// The version of sortie that saved the plan. Early files lack it.
     #[serde(default)]
     saved_by: Option<String>,
-    /// The way from this file's folder to the top of the project, when it was saved.
+    /// The relative path from this file's folder to the top of the project, at the time of saving.
     project: PathBuf,
     #[serde(flatten)]
     request: Request,
@@ -69,7 +69,7 @@ impl SavedPlan {
         Ok((saved, inputs::unchecked(review)))
     }
 
-    /// None if the file is something else, or can't be read.
+    /// Returns None if the file is not a saved plan, or can't be read.
     pub(crate) fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
         let Some(text) = saved_text(path) else { return Ok(None) };
         let damaged = |why: &dyn std::fmt::Display| {
@@ -95,7 +95,7 @@ impl SavedPlan {
         Ok(Some(Self { path: located(path), ..saved }))
     }
 
-    /// Replaces only an earlier saved plan or an empty file, and never leaves half of one.
+    /// Writes the file atomically. It replaces only an earlier saved plan or an empty file.
     pub(super) fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         let is_in_use = self.path.metadata().is_ok_and(|found| !found.is_file() || found.len() > 0);
         if is_in_use && saved_text(&self.path).is_none() {
@@ -121,7 +121,7 @@ impl SavedPlan {
         })
     }
 
-    /// The job that was saved, with the connection flags of `given`, if nothing has changed since.
+    /// Compiles the saved plan with the connection flags of `given`, and fails if any input has changed.
     pub(crate) fn job(&self, given: &Options) -> Result<Job, Error> {
         let places = self.find_project(given)?;
         let (plan, options) = self.request.options(given, &places)?;
@@ -140,7 +140,7 @@ impl SavedPlan {
         Ok(job)
     }
 
-    /// The checkout that the user is in comes first, wherever the file is.
+    /// Finds the project. The checkout that the user is in is preferred to the one that holds the saved file.
     fn find_project(&self, given: &Options) -> Result<Places, Diagnostic> {
         let working = absolute(given.folder());
         let beside = self.path.parent().map(|folder| absolute(&folder.join(&self.project)));
@@ -155,7 +155,7 @@ impl SavedPlan {
         })
     }
 
-    /// It compiled when it was saved, so a fault is a sign of a change.
+    /// The plan compiled when it was saved, so an error now means that something has changed.
     fn explain(&self, error: Error, places: &Places) -> Diagnostics {
         let edited = self.inputs.edited_plans(places);
         if !edited.is_empty() {
@@ -188,7 +188,7 @@ impl SavedPlan {
     }
 }
 
-/// The whole path, without links, of a file that may not exist yet.
+/// Returns the absolute path, with symlinks resolved, of a file that may not exist yet.
 fn located(path: &Path) -> PathBuf {
     let path = absolute(path);
     path.parent()
@@ -196,7 +196,7 @@ fn located(path: &Path) -> PathBuf {
         .map_or_else(|| path.clone(), |(folder, name)| absolute(folder).join(name))
 }
 
-/// The text of a saved plan, even a damaged one. A pipe is never read, as it can't be read again.
+/// Returns the text of a saved plan, even a damaged one. A pipe is never read, because it can't be read again.
 fn saved_text(path: &Path) -> Option<String> {
     let source = Source::read(Some(path).filter(|path| path.is_file())?, MAX_BYTES).ok()?;
     let text = Some(source.text().trim_start())
@@ -208,7 +208,7 @@ fn saved_text(path: &Path) -> Option<String> {
     is_saved.then(|| text.to_owned())
 }
 
-/// Catches an edit by hand, whatever the layout. Anyone can compute it, so it is no signature.
+/// Detects an edit by hand, and ignores formatting. Anyone can compute it, so it is not a signature.
 fn checksum(json: &Json) -> String {
     let mut json = json.clone();
     json.sort_all_objects();

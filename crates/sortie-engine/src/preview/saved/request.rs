@@ -1,4 +1,4 @@
-//! The part of a saved plan that stands in for the command line.
+//! The part of a saved plan that records the command line.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::job::{Job, absolute, inputs};
 use crate::options::Options;
 use crate::preview::places::{Places, relative};
 
-/// Its paths are names from [`Places`].
+/// Paths are stored as [`Places`] names them.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Request {
     pub plan: String,
@@ -34,7 +34,7 @@ pub(super) struct Request {
 #[serde(rename_all = "snake_case")]
 enum Origin {
     Path(String),
-    /// Any other `-i`.
+    /// An `-i` that is not a path.
     Source(String),
     /// `-H`.
     Hosts(String),
@@ -76,14 +76,15 @@ impl Request {
         }
     }
 
-    /// The plan's path and the options to run it with. The inventory may be given again, since what it holds is checked.
+    /// Returns the plan's path and the options to run it with. The user may name the inventory again, because its
+    /// content is checked.
     pub fn options(&self, given: &Options, places: &Places) -> Result<(PathBuf, Options), Error> {
         self.refuse_changes(given)?;
         let here = absolute(given.folder());
         let folder = Some(places.path(&self.folder))
             .filter(|folder| folder.is_dir())
             .unwrap_or_else(|| places.root.clone());
-        // Relative where it can be, so that messages name files as the user would.
+        // Paths are kept relative where possible, so that messages name files as the user would.
         let locate = |name: &str| match places.path(name) {
             path if path.starts_with(&places.root) && folder.starts_with(&places.root) => {
                 relative(&folder, &path)
@@ -129,7 +130,7 @@ impl Request {
         Ok((locate(&self.plan), options))
     }
 
-    /// A flag that only repeats what was saved changes nothing.
+    /// Refuses the flags that would change the saved run. A flag that repeats what was saved is allowed.
     fn refuse_changes(&self, given: &Options) -> Result<(), Error> {
         let (only, skip) = inputs::host_filters(given)?;
         let differs = |given: &[String], saved: &[String]| !given.is_empty() && given != saved;
@@ -160,7 +161,7 @@ impl Request {
             .into())
     }
 
-    /// `sortie.toml` may have come to set a cap where there was none.
+    /// Reports a `concurrency` that `sortie.toml` has gained since the plan was saved.
     pub fn cap_difference(&self, options: &Options) -> Option<String> {
         let cap = options.concurrency.filter(|_| self.concurrency.is_none())?;
         Some(format!("sortie.toml has gained `concurrency = {cap}`"))

@@ -11,9 +11,9 @@ use sortie_plan::Plan;
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, suggest};
 
-/// Folders that hold other tools' files, or variables that are read with their inventory.
+/// These folders hold other tools' files, or variables that are read with their inventory.
 const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
-/// Keys that CI systems with a top-level `steps` don't have.
+/// CI files also have a top-level `steps`, but never these keys.
 const OWN_KEYS: [&str; 5] = ["targets", "hosts", "params", "finally", "max_failures"];
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -25,7 +25,7 @@ pub struct Found {
     pub inventories: Vec<PathBuf>,
 }
 
-/// A file in `paths` is always taken. In a folder, only what looks like a plan or an inventory is.
+/// A file in `paths` is always checked. In a folder, only files that look like a plan or an inventory are.
 pub fn find(paths: &[PathBuf], report: &mut dyn FnMut(Diagnostic)) -> Found {
     let mut found = Found::default();
     if paths.is_empty() {
@@ -35,7 +35,7 @@ pub fn find(paths: &[PathBuf], report: &mut dyn FnMut(Diagnostic)) -> Found {
         match fs::metadata(path) {
             Err(error) => report(unreadable(path, &error)),
             Ok(metadata) if metadata.is_dir() => search(path, &mut found, report),
-            // The engine reads sortie.toml, whose faults are always reported.
+            // sortie.toml is always checked, whether it is named or not.
             Ok(_) if path.ends_with("sortie.toml") => {}
             Ok(metadata) if metadata.is_file() && is_named_inventory(path) => {
                 found.inventories.push(path.clone())
@@ -96,7 +96,7 @@ fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) 
     }
 }
 
-/// The keys at the start of a line, which can be told even where the YAML is broken.
+/// Lists the keys that start a line. This works even if the YAML is invalid.
 fn top_level_keys(text: &str) -> Vec<&str> {
     let keys = text.lines().filter_map(|line| Some(line.split_once(':')?.0));
     keys.filter(|key| key.starts_with(char::is_alphabetic) && !key.contains(' ')).collect()
@@ -106,7 +106,7 @@ fn keys(node: &Node) -> Vec<&str> {
     node.as_map().unwrap_or_default().iter().filter_map(|(key, _)| key.as_str()).collect()
 }
 
-/// Whether each key is one that the schema's object has, or a slip for one.
+/// Whether each key is in the schema's object, or is a likely typo of a key that is.
 fn are_ours(keys: &[&str], object: &Value) -> bool {
     let known = || {
         object["properties"].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
@@ -116,7 +116,7 @@ fn are_ours(keys: &[&str], object: &Value) -> bool {
     })
 }
 
-/// Whether a file is a plan, however broken. CI files have `steps` too, but other keys beside them.
+/// Whether a file is a plan, even an invalid one. CI files have `steps` too, but their other keys differ.
 fn is_plan(path: &Path) -> bool {
     let Ok(source) = Source::read(path, MAX_BYTES) else { return false };
     let Some(root) = yaml::parse(&source, &mut Diagnostics::new()) else {

@@ -102,7 +102,7 @@ type Place = (PathBuf, usize, usize);
 #[derive(Default)]
 struct Findings {
     diagnostics: Diagnostics,
-    /// A file that several plans use has its faults found several times, under several spellings of its path.
+    /// An error in a file that several plans use is found several times, under different spellings of its path.
     seen: HashSet<(String, String, Option<Place>)>,
 }
 
@@ -120,7 +120,7 @@ impl Findings {
     }
 
     fn check(&mut self, found: &Found, params: &[(String, Given)], options: &Options) {
-        // Read once: it may be a slow program, or stdin.
+        // The inventory is read once, because it may be a slow program or stdin.
         let is_named = !options.inventories.is_empty() || !options.hosts.is_empty();
         let read = || {
             internal::read_inventory(options, None)
@@ -146,7 +146,7 @@ impl Findings {
         for path in &found.inventories {
             let draft =
                 Draft::read(&[InventorySource::Path(path.clone())], &LoadOptions::default());
-            // A broken sortie.toml must not hide an inventory's own faults.
+            // An invalid sortie.toml must not hide an inventory's own errors.
             self.loaded(match settings {
                 Ok(_) => finish(Some(draft), None),
                 Err(()) => draft.finish(&[]).map(|it| Some(Arc::new(it))).map_err(Into::into),
@@ -162,7 +162,7 @@ impl Findings {
         }
         let mut by_folder = HashMap::new();
         for plan in &plans {
-            // Among several plans, a param is for those that have it.
+            // With several plans, each gets only the params that it declares.
             let is_for_it =
                 |name: &String| found.plans.len() == 1 || plan.params.contains_key(name);
             let given: Vec<_> =
@@ -187,7 +187,7 @@ impl Findings {
         }
     }
 
-    /// The inventory that a run of the plan would use, unless that depends on a param that is missing.
+    /// Loads the inventory that a run of the plan would use, unless that depends on a missing param.
     fn own_inventory(
         &mut self,
         plan: &Plan,

@@ -1,4 +1,4 @@
-//! What differs from a revision, by host.
+//! Formats the differences from a revision, by host.
 
 use indexmap::IndexMap;
 use sortie_engine::internal::preview::{Change, ChangeKind, Comparison, Difference, Hosts};
@@ -51,7 +51,7 @@ pub fn host_lists(comparison: &Comparison) -> impl Iterator<Item = (&'static str
         .map(|(what, hosts)| (what, wording::hosts(hosts)))
 }
 
-/// For each set of hosts that share some changes: a heading, and those changes as a diff.
+/// Returns a heading and a diff for each set of hosts that share some changes.
 pub fn sections(comparison: &Comparison) -> Vec<(String, String)> {
     let mut by_hosts: IndexMap<&Hosts, Vec<String>> = IndexMap::new();
     for step in &comparison.changes {

@@ -1,4 +1,5 @@
-//! A plan as a graph, for Graphviz and for Mermaid. A step's node is named by its position, so no user's text is an identifier.
+//! Formats a plan as a graph, for Graphviz and Mermaid. Nodes are named by position, so that users' text is never an
+//! identifier.
 
 use sortie_engine::internal::preview::{Review, StepReview};
 
@@ -7,7 +8,7 @@ use crate::console::text::{fit, indent};
 
 const COLUMNS: usize = 60;
 
-/// An arrow from a step to one that waits for it.
+/// An arrow from a step to a step that waits for it.
 struct Edge {
     from: usize,
     to: usize,
@@ -21,7 +22,7 @@ fn edges(review: &Review) -> impl Iterator<Item = Edge> {
     })
 }
 
-/// The steps of each group.
+/// Lists the steps of each group.
 fn members(review: &Review) -> Vec<Vec<usize>> {
     let mut members = vec![Vec::new(); review.steps.len()];
     for (index, step) in review.steps.iter().enumerate() {
@@ -43,7 +44,7 @@ fn label(step: &StepReview) -> Vec<String> {
     lines.map(|line| fit(&line, COLUMNS)).collect()
 }
 
-/// Draws every step, giving `draw` a group's steps as they were drawn.
+/// Draws every step. For a group, `draw` also gets the text already drawn for its members.
 fn nest(
     review: &Review,
     draw: impl Fn(usize, &StepReview, Option<String>) -> String,
@@ -73,7 +74,7 @@ pub fn dot(review: &Review) -> String {
             None => format!("s{index} [label=\"{label}\", style={style}];"),
         }
     }));
-    // An arrow joins two nodes, so one to a group aims at a step inside and is cut off at its frame.
+    // An arrow must join two nodes, so an arrow to a group points at a step inside it and is clipped at the frame.
     let members = members(review);
     let innermost = |mut step: usize, pick: fn(&[usize]) -> Option<&usize>| {
         while let Some(&member) = pick(&members[step]) {
@@ -103,7 +104,7 @@ pub fn dot(review: &Review) -> String {
 }
 
 pub fn mermaid(review: &Review) -> String {
-    // Labels are read as HTML and as Markdown, so all that either could act on is written as a number.
+    // Labels are read as both HTML and Markdown, so each character that is special in either becomes an entity.
     let escape = |line: &String| {
         let is_inert = |at: usize, character: char| match character {
             // These may begin a list, a rule or a link.

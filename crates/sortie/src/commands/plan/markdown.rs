@@ -1,5 +1,5 @@
-//! A plan, or its differences, for a pull request. Users' text stands only in code spans and fences,
-//! where it can't be markup, a link or a mention.
+//! Formats a plan, or its differences, for a pull request. Users' text appears only in code spans and fences, where it
+//! can't become markup, a link or a mention.
 
 use sortie_engine::internal::preview::{Comparison, Review};
 
@@ -67,7 +67,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     blocks.join("\n\n")
 }
 
-/// More backticks than stand together anywhere in the text.
+/// Returns a run of backticks that is longer than any in the text.
 fn backticks(text: &str, at_least: usize) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(at_least.max(longest + 1))
@@ -80,7 +80,7 @@ fn code(text: &str) -> String {
     format!("{ticks}{padding}{text}{padding}{ticks}")
 }
 
-/// A bar ends a cell even inside a code span. Parsers disagree on one behind a backslash, so those are kept apart.
+/// A `|` ends a cell even inside a code span. Parsers disagree about `\|`, so a space is put between those two.
 fn cell(text: &str) -> String {
     code(&text.replace("\\|", "\\ |").replace('|', "\\|"))
 }

@@ -67,7 +67,7 @@ enum Format {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        // A refusal under `--json` is made a document for every command alike.
+        // `main` prints the refusal document for `--json`, but it does not know about `--format json`.
         let owes_document = self.format == Format::Json;
         self.show(console).inspect_err(|refusal| {
             if owes_document {

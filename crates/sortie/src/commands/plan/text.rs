@@ -1,4 +1,4 @@
-//! A plan, for a terminal.
+//! Formats a plan for a terminal.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use crate::console::text::{Style, count, indent};
 use crate::report::wording::compact;
 
 const INDENT: &str = "   ";
-/// Further batches are only counted.
+/// Batches beyond this number are only counted.
 const LISTED_BATCHES: usize = 10;
 
 pub fn review(review: &Review) -> String {
     let numbers = wording::numbers(review);
     let mut depths: Vec<usize> = Vec::new();
-    // By group: the step that was last shown in it.
+    // For each group, this holds the member that was shown last.
     let mut latest: Vec<Option<usize>> = vec![None; review.steps.len()];
     let mut blocks = Vec::new();
     for (index, step) in review.steps.iter().enumerate() {
@@ -80,7 +80,7 @@ fn order(review: &Review, step: &StepReview, above: Option<usize>) -> Option<Str
     }
 }
 
-/// All that a step does, a paragraph each.
+/// Describes what a step does, with one paragraph for each key.
 pub fn details(step: &StepReview) -> Vec<String> {
     if step.excluded {
         return Vec::new();
@@ -134,13 +134,13 @@ fn batches(step: &StepReview) -> Vec<String> {
     listed.chain(more.map(|more| format!("  and {more} more"))).collect()
 }
 
-/// The fields that are the same for every host and item, and so are shown once.
+/// Finds the fields that are the same for every host and item, so that they are shown once.
 fn shared_fields<'a>(tasks: &[&'a Task]) -> Vec<&'a Arc<Field>> {
     let fields = tasks.first().into_iter().flat_map(|task| &task.fields);
     fields.filter(|field| tasks.iter().all(|task| task.fields.contains(field))).collect()
 }
 
-/// What a host's tasks have beyond what is shared.
+/// Formats the fields of a host's tasks that are not shared.
 fn own(tasks: &[Task], shared: &HashSet<&Arc<Field>>) -> String {
     let is_plain = |task: &Task| {
         !task.items.is_empty() && task.fields.iter().all(|field| shared.contains(field))
@@ -189,7 +189,7 @@ fn field(field: &Field) -> String {
     lines.join("\n")
 }
 
-/// `name: value`. Several lines stand behind a bar, so that none can pass for a key.
+/// Formats `name: value`. A value of several lines gets a bar in the margin, so that no line looks like a key.
 fn entry(name: &str, value: &str) -> String {
     let (name, value) =
         (Style::Dim.paint(format!("{}:", line(name))), printable(value.trim_end_matches('\n')));

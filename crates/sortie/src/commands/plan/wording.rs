@@ -12,7 +12,7 @@ pub const UNDECIDED: &str = "decided at run time";
 /// Up to this many different texts are each shown in full.
 const SHOWN_APART: usize = 10;
 
-/// A plan's text on one line. Unlike a host's output it keeps its escape sequences, made visible: a reviewer must see them.
+/// Puts a plan's text on one line. Escape sequences are made visible and not dropped, because a reviewer must see them.
 pub fn line(text: &str) -> String {
     printable(text).trim().replace(['\n', '\t'], " ")
 }
@@ -34,7 +34,7 @@ pub fn title(step: &StepReview) -> String {
     }
 }
 
-/// Where a step runs, or why it does not.
+/// Says where a step runs, or why it does not.
 pub fn whereabouts(step: &StepReview, columns: usize) -> String {
     match &step.hosts[..] {
         _ if step.excluded => "left out".to_owned(),
@@ -44,7 +44,7 @@ pub fn whereabouts(step: &StepReview, columns: usize) -> String {
     }
 }
 
-/// Its condition, its loop and its limits, each as `name: value`.
+/// Lists a step's condition, loop and limits, each as `name: value`.
 pub fn terms(step: &StepReview) -> Vec<String> {
     let flow = [("if", &step.condition), ("foreach", &step.foreach)];
     let flow = flow.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?)));
@@ -52,7 +52,7 @@ pub fn terms(step: &StepReview) -> Vec<String> {
     flow.chain(limits).map(|(name, value)| format!("{name}: {}", line(value))).collect()
 }
 
-/// What every host waits for before the step, if there is a barrier.
+/// Says what every host waits for before the step, if there is a barrier.
 pub fn barrier(review: &Review, step: &StepReview) -> Option<String> {
     let awaited = step.waits.iter().filter(|(_, barrier)| *barrier);
     let titles: Vec<String> = awaited.map(|&(needed, _)| title(&review.steps[needed])).collect();
@@ -78,8 +78,8 @@ pub fn numbers(review: &Review) -> Vec<String> {
     numbers
 }
 
-/// Gives each text a heading that names its hosts. Where there are many, those that differ only
-/// in their host's own name are shown once.
+/// Gives each text a heading that names its hosts. If there are many texts, those that differ only in the host's name
+/// are shown once.
 pub fn headed(texts: Vec<(Hosts, String)>) -> Vec<(String, String)> {
     let are_many = texts.len() > SHOWN_APART;
     let mut folded: IndexMap<String, (Hosts, String, usize)> = IndexMap::new();

@@ -1,4 +1,5 @@
-//! Lays out the DAG from top to bottom: a step sits below all that it needs, and a group is a frame round its own.
+//! Lays out the DAG from top to bottom. A step is below the steps that it needs, and a group is a frame around its
+//! members.
 
 use std::collections::HashMap;
 
@@ -19,7 +20,7 @@ const TITLE_COLUMNS: usize = 32;
 pub struct Layout {
     width: f64,
     height: f64,
-    /// Outer ones first.
+    /// A frame comes before the boxes inside it.
     boxes: Vec<Shape>,
     edges: Vec<Edge>,
 }
@@ -32,7 +33,7 @@ struct Shape {
     height: f64,
     title: String,
     full_title: String,
-    /// For an action: how its hosts fared, in words and as a bar.
+    /// For an action, the results on its hosts, in words and as a bar.
     summary: Option<(String, Vec<Share>)>,
 }
 
@@ -88,7 +89,7 @@ impl Drafter<'_> {
         Layout { width: STEP_WIDTH, height: STEP_HEIGHT, boxes: vec![shape], edges: Vec::new() }
     }
 
-    /// A group's steps, then a frame for each of its handlers.
+    /// Lays out a group's steps, and then a frame for each of its handlers.
     fn contents(&self, group: &StepInfo) -> Layout {
         let children = self.children.get(&*group.key).map_or(&[][..], Vec::as_slice);
         let mut layout = Layout::default();
@@ -160,7 +161,7 @@ impl Drafter<'_> {
     }
 }
 
-/// Each step's longest chain of needs. Steps mostly need earlier ones, so this takes few passes.
+/// Finds the length of each step's longest chain of needs. Steps mostly need earlier steps, so this takes few passes.
 fn levels(needs: &[Vec<(usize, bool)>]) -> Vec<usize> {
     let mut levels = vec![0; needs.len()];
     for _ in 0..needs.len() {

@@ -13,16 +13,16 @@ use crate::report::tasks::{self, Step, Task};
 use crate::report::wording;
 
 const OUTPUT_LINES: usize = 40;
-/// Past this much text the page keeps only that of failures, so that a browser can still open it.
+/// Beyond this much text the page keeps only the output of failures, so that a browser can still open it.
 const TEXT_BUDGET: usize = 16 << 20;
-/// The row of `finally`, which is no host of the run.
+/// The label of the row for `finally`, which runs on the controller.
 const CONTROLLER: &str = "(finally)";
 
 #[derive(Serialize)]
 pub struct Grid {
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
-    /// A state and a text each. Most hosts share theirs.
+    /// The distinct cells, each a state and a text. Most hosts share their cells.
     cells: IndexSet<(&'static str, String)>,
 }
 
@@ -41,7 +41,7 @@ pub struct Column {
 pub struct Row {
     pub name: String,
     status: Option<HostStatus>,
-    /// By column: an index into `cells`, or none where the step is not the host's.
+    /// For each column, an index into the grid's `cells`, or None if the step does not run on the host.
     cells: Vec<Option<usize>>,
 }
 

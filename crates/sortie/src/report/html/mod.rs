@@ -1,5 +1,5 @@
-//! A run as one HTML page that needs no network. The summary, the failures and the graph are plain
-//! markup; `page.js` draws the grid and the timeline from data, a screenful at a time.
+//! Internal to sortie: renders a run as one HTML page that needs no network. The summary, the failures and the graph
+//! are plain markup. `page.js` draws the grid and the timeline from data, a screenful at a time.
 
 mod graph;
 mod grid;
@@ -41,7 +41,7 @@ pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Er
         "script_hash": base64::engine::general_purpose::STANDARD.encode(Sha256::digest(SCRIPT)),
         "data": crate::console::inert_json(data),
     });
-    // The name's ending turns escaping on.
+    // The `.html` in the name turns escaping on.
     Environment::new().render_named_str(
         "page.html",
         include_str!("page.html"),
@@ -49,7 +49,7 @@ pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Er
     )
 }
 
-/// The blocks that a terminal shows, each as its heading and its body. Only a heading starts in the first column.
+/// Splits the terminal's text for the failures into headings and bodies. Only a heading starts in the first column.
 fn failures(run: &RunReport) -> Vec<(String, String)> {
     let text = clean(&Failures::of(run).render(None, true).unwrap_or_default());
     let mut blocks: Vec<(String, String)> = Vec::new();

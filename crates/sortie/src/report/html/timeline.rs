@@ -1,4 +1,4 @@
-//! Every attempt in time, from the events, and the chain of them that the run waited for.
+//! Builds the timeline of all attempts from the events, and finds the critical path through them.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ pub struct Timeline<'a> {
     drawing: Drawing,
     /// The latest attempt at each task that is running or waits to be retried.
     latest: HashMap<TaskRef, usize>,
-    /// For each bar, the one whose end let it start.
+    /// For each bar, the bar whose end let it start.
     causes: Vec<Option<usize>>,
     last_ended: Option<usize>,
     /// The time between sessions, which is left out of the picture.
@@ -34,7 +34,7 @@ pub struct Drawing {
     end: f64,
 }
 
-/// Row, column, start, end and state. A tuple, since there may be a million.
+/// Row, column, start, end and state. It serialises as an array, because there may be a million bars.
 #[derive(Serialize)]
 struct Bar(usize, usize, f64, Option<f64>, &'static str);
 
@@ -44,7 +44,7 @@ pub struct Link {
     host: String,
     step: String,
     took: String,
-    /// The time since the link before it ended, if that is worth a mention.
+    /// The time since the previous link ended, if it is long enough to mention.
     after: Option<String>,
 }
 
@@ -96,12 +96,13 @@ impl<'a> Timeline<'a> {
         if let Some(earlier) = earlier {
             bars[earlier].3.get_or_insert(now);
         }
-        // The scheduler starts a task as it takes in the result that frees it, so that result is the one before.
+        // The scheduler starts a task as soon as it gets the result that unblocks it, so the cause is the latest
+        // result.
         self.causes.push(earlier.or(self.last_ended));
         bars.push(Bar(row, column, now, None, "running"));
     }
 
-    /// With no result, another attempt follows.
+    /// `result` is None if the attempt will be retried.
     fn end(&mut self, task: &TaskRef, now: f64, result: Option<&TaskResult>) {
         let index = if result.is_some() {
             self.latest.remove(task)
@@ -115,7 +116,7 @@ impl<'a> Timeline<'a> {
         self.last_ended = result.map(|_| index).or(self.last_ended);
     }
 
-    /// The drawing, and the longest links of the critical path in their order.
+    /// Returns the drawing, and the longest links of the critical path in order.
     pub(super) fn finish(mut self, grid: &Grid) -> (Drawing, Vec<Link>) {
         self.drawing.critical =
             std::iter::successors(self.last_ended, |&bar| self.causes[bar]).collect();
