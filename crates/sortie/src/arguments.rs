@@ -7,34 +7,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ColorChoice, CommandFactory, Parser, ValueEnum};
 use sortie_syntax::Diagnostic;
 
-use crate::commands::Command;
+use crate::commands::{Cli, Command};
 use crate::console::text::clean;
-use crate::flags::OutputFlags;
-
-const EXAMPLES: &str = "\
-Examples:
-  sortie init && sortie run plans/hello.yaml       Start a project and run its first plan
-  sortie exec web -i inventory.ini -- uptime       One command on a group of hosts
-  sortie run deploy.yaml version=1.4 --dry-run     See what a plan would do
-  sortie resume                                    Go on with the last run that failed
-
-Exit codes:
-  0    No host failed
-  1    A host failed, was unreachable or is unknown
-  2    Bad usage, plan or inventory; no step ran
-  3    --dry-run --fail-on-change found drift
-  130  Interrupted or cancelled";
-
-/// Run YAML plans on fleets of servers over SSH
-#[derive(Debug, Parser)]
-#[command(name = "sortie", bin_name = "sortie", version, after_help = EXAMPLES)]
-#[command(args_override_self = true, max_term_width = 110)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    pub output: OutputFlags,
-}
 
 /// What the command line asks for.
 pub enum Request {
@@ -42,20 +16,20 @@ pub enum Request {
     /// `sortie run PLAN --help`.
     PlanHelp(PathBuf),
     Help(String),
-    Misuse {
+    UsageError {
         text: String,
         diagnostic: Box<Diagnostic>,
     },
 }
 
 /// The words after the program's name, with the command first.
-pub struct Words(Vec<OsString>);
+pub struct CommandLine(Vec<OsString>);
 
-impl Words {
-    pub fn new(arguments: impl Iterator<Item = OsString>) -> Words {
+impl CommandLine {
+    pub fn new(arguments: impl Iterator<Item = OsString>) -> CommandLine {
         let mut words: Vec<OsString> = arguments.skip(1).collect();
         move_command_first(&mut words, &Cli::command());
-        Words(words)
+        CommandLine(words)
     }
 
     /// Lists sortie's own words, which end where `exec`'s command begins.
@@ -107,7 +81,7 @@ impl Words {
         // The text quotes the arguments, and escape sequences in them must not reach the terminal.
         let has_escape = self.0.iter().any(|word| word.as_encoded_bytes().contains(&b'\x1b'));
         let text = if has_escape { plain } else { text };
-        Request::Misuse { text, diagnostic: Box::new(diagnostic) }
+        Request::UsageError { text, diagnostic: Box::new(diagnostic) }
     }
 }
 
@@ -134,18 +108,6 @@ fn tip(error: &clap::Error) -> Option<&'static str> {
 
 fn parse<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Cli, clap::Error> {
     Cli::try_parse_from(std::iter::once("sortie".into()).chain(words.cloned()))
-}
-
-/// Describes the commands without the hidden ones, which the man page and completions would otherwise list.
-pub fn documented() -> clap::Command {
-    Cli::command().mut_subcommand("schedule", |schedule| {
-        let listed = schedule.get_subcommands().filter(|command| !command.is_hide_set());
-        clap::Command::new("schedule")
-            .about(schedule.get_about().cloned().unwrap_or_default())
-            .after_help(schedule.get_after_help().cloned().unwrap_or_default())
-            .subcommand_required(true)
-            .subcommands(listed.cloned())
-    })
 }
 
 /// Turns `-i hosts run plan.yaml` into `run -i hosts plan.yaml`, so that a flag may come anywhere.
@@ -201,9 +163,10 @@ fn value_follows(word: &str, flags: &[&clap::Arg]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::commands::documented;
 
     fn reordered(line: &str) -> String {
-        let words = Words::new(line.split(' ').map(OsString::from));
+        let words = CommandLine::new(line.split(' ').map(OsString::from));
         words.0.iter().map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 
@@ -242,7 +205,9 @@ mod tests {
             for example in examples.iter().flat_map(|example| example.split(" && ")) {
                 let words = shlex::split(example).unwrap().into_iter();
                 let words = words.take_while(|word| !word.starts_with(['|', '>']));
-                if let Request::Misuse { text, .. } = Words::new(words.map(Into::into)).parse() {
+                if let Request::UsageError { text, .. } =
+                    CommandLine::new(words.map(Into::into)).parse()
+                {
                     panic!("{example}\n{text}");
                 }
             }

@@ -8,7 +8,7 @@ use sortie_engine::Options;
 use sortie_plan::Amount;
 use sortie_syntax::Diagnostic;
 
-use crate::console::{Console, Secret, Verbosity};
+use crate::console::{Console, SecretAnswer, Verbosity};
 use crate::exit::{Exit, Refusal};
 
 #[derive(Debug, Args)]
@@ -207,13 +207,13 @@ impl SudoFlags {
 
 fn ask(console: &Console, prompt: &str, flag: &str, instead: &str) -> Result<String, Refusal> {
     match console.ask_secret(prompt) {
-        Secret::Given(password) => Ok(password),
-        Secret::Interrupted => console.exit(Exit::Interrupted),
-        Secret::Withheld => {
+        SecretAnswer::Given(password) => Ok(password),
+        SecretAnswer::Interrupted => console.exit(Exit::Interrupted),
+        SecretAnswer::Declined => {
             let message = format!("`{flag}` was given no password");
             Err(Diagnostic::error("usage::no_password", message).help(instead).into())
         }
-        Secret::NoTerminal => {
+        SecretAnswer::NoTerminal => {
             let message = format!("`{flag}` needs a terminal to ask at");
             Err(Diagnostic::error("usage::no_terminal", message).help(instead).into())
         }

@@ -3,8 +3,8 @@
 use sortie_engine::{Journal, RunStatus};
 
 use crate::console::Console;
-use crate::drive;
 use crate::exit::{Exit, ExitResult};
+use crate::runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,7 +29,7 @@ impl Arguments {
         journal.cancel(&run.id, self.kill)?;
         let id = &run.id;
         if self.kill && run.status != RunStatus::Running {
-            drive::runtime()?.block_on(journal.kill_abandoned(id))?;
+            runner::runtime()?.block_on(journal.kill_abandoned(id))?;
         }
         console.remark(&match run.status {
             RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),

@@ -2,7 +2,6 @@
 
 use clap_complete::Shell;
 
-use crate::arguments::documented;
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
 
@@ -21,9 +20,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> ExitResult {
+    pub fn run(self, mut sortie: clap::Command, console: &Console) -> ExitResult {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut documented(), "sortie", &mut script);
+        clap_complete::generate(self.shell, &mut sortie, "sortie", &mut script);
         console.verbatim(&String::from_utf8_lossy(&script));
         Ok(Exit::Ok)
     }

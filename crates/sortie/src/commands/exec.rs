@@ -6,9 +6,9 @@ use sortie_engine::{Exec, Job, Options};
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
-use crate::drive::Drive;
 use crate::exit::ExitResult;
 use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags};
+use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,7 +57,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let (selector, command) = self.selector_and_command()?;
-        let drive = Drive::new(console, self.report)?;
+        let runner = Runner::new(console, self.report)?;
         let mut exec = Exec::from(command);
         exec.sudo = self.sudo;
         exec.retry = self.retry;
@@ -68,25 +68,25 @@ impl Arguments {
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
         self.sudo_password.apply(&mut options, console)?;
-        drive.run(Job::exec(&selector, exec, &options)?)
+        runner.run(Job::exec(&selector, exec, &options)?)
     }
 
     fn selector_and_command(&self) -> Result<(String, String), Diagnostic> {
-        let misuse =
+        let invalid =
             |message: String, help: &str| Err(Diagnostic::error("usage::exec", message).help(help));
         let example =
             "write `sortie exec SELECTOR -- COMMAND`, such as `sortie exec all -- uptime`";
         let command = self.command.join(" ");
         match (&self.selector, self.stray.first()) {
-            (None, _) => misuse("`exec` needs a selector that names the hosts".into(), example),
+            (None, _) => invalid("`exec` needs a selector that names the hosts".into(), example),
             (_, Some(word)) if self.command.is_empty() => {
-                misuse(format!("`--` must come before the command `{word}`"), example)
+                invalid(format!("`--` must come before the command `{word}`"), example)
             }
-            (_, Some(word)) => misuse(
+            (_, Some(word)) => invalid(
                 format!("`exec` takes one selector, and `{word}` is a second"),
                 "quote a selector that has spaces; sudo's user is written `--sudo=USER`",
             ),
-            _ if command.trim().is_empty() => misuse("`exec` needs a command".into(), example),
+            _ if command.trim().is_empty() => invalid("`exec` needs a command".into(), example),
             (Some(selector), None) => Ok((selector.clone(), command)),
         }
     }

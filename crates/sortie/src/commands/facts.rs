@@ -2,7 +2,7 @@
 
 use sortie_engine::Job;
 
-use super::ping::Survey;
+use super::ping::Query;
 use crate::console::Console;
 use crate::exit::ExitResult;
 
@@ -16,11 +16,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(flatten)]
-    survey: Survey,
+    query: Query,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        self.survey.run(console, Job::facts)
+        self.query.run(console, Job::facts)
     }
 }

@@ -11,10 +11,10 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::console::Console;
 use crate::console::text::{Style, one_line, table};
-use crate::drive;
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{self, ConnectionFlags, HostFlags};
 use crate::report::{diagnostics, wording};
+use crate::runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -117,15 +117,16 @@ fn select(
     if filters.iter().chain([&selector]).any(|selector| selector.needs_facts().any()) {
         let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
         let job = internal::ping_in(&inventory, text, options, plan.map(|(plan, _)| plan));
-        let runtime = drive::runtime()?;
-        let names =
-            match job.and_then(|job| runtime.block_on(drive::with_prompts(job, console).hosts())) {
-                // A run needs a host, but a list may be empty.
-                Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
-                    Vec::new()
-                }
-                names => names?,
-            };
+        let runtime = runner::runtime()?;
+        let names = match job
+            .and_then(|job| runtime.block_on(runner::with_prompts(job, console).hosts()))
+        {
+            // A run needs a host, but a list may be empty.
+            Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
+                Vec::new()
+            }
+            names => names?,
+        };
         let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
         return Ok((inventory, hosts));
     }

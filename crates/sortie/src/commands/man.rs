@@ -6,7 +6,6 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use sortie_syntax::Diagnostic;
 
-use crate::arguments::documented;
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
 
@@ -34,8 +33,8 @@ inventory.yaml         The default inventory; or inventory.ini, or inventory/
 pub struct Arguments {}
 
 impl Arguments {
-    pub fn run(self, console: &Console) -> ExitResult {
-        let page = page().map_err(|error| {
+    pub fn run(self, sortie: clap::Command, console: &Console) -> ExitResult {
+        let page = page(sortie).map_err(|error| {
             Diagnostic::error("system::man", format!("cannot make the page: {error}"))
         })?;
         console.verbatim(&String::from_utf8_lossy(&page));
@@ -44,8 +43,8 @@ impl Arguments {
 }
 
 /// Renders one page, with each command's help as a section.
-fn page() -> io::Result<Vec<u8>> {
-    let mut sortie = documented().disable_help_subcommand(true).term_width(72);
+fn page(sortie: clap::Command) -> io::Result<Vec<u8>> {
+    let mut sortie = sortie.disable_help_subcommand(true).term_width(72);
     sortie.build();
     let man = Man::new(sortie.clone());
     let mut page = Vec::new();

@@ -19,10 +19,36 @@ mod schedule;
 mod schema;
 mod show;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::console::Console;
 use crate::exit::ExitResult;
+use crate::flags::OutputFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  sortie init && sortie run plans/hello.yaml       Start a project and run its first plan
+  sortie exec web -i inventory.ini -- uptime       One command on a group of hosts
+  sortie run deploy.yaml version=1.4 --dry-run     See what a plan would do
+  sortie resume                                    Go on with the last run that failed
+
+Exit codes:
+  0    No host failed
+  1    A host failed, was unreachable or is unknown
+  2    Bad usage, plan or inventory; no step ran
+  3    --dry-run --fail-on-change found drift
+  130  Interrupted or cancelled";
+
+/// Run YAML plans on fleets of servers over SSH
+#[derive(Debug, Parser)]
+#[command(name = "sortie", bin_name = "sortie", version, after_help = EXAMPLES)]
+#[command(args_override_self = true, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -65,8 +91,20 @@ impl Command {
             Command::Schedule(arguments) => arguments.run(console),
             Command::Init(arguments) => arguments.run(console),
             Command::Schema(arguments) => arguments.run(console),
-            Command::Completions(arguments) => arguments.run(console),
-            Command::Man(arguments) => arguments.run(console),
+            Command::Completions(arguments) => arguments.run(documented(), console),
+            Command::Man(arguments) => arguments.run(documented(), console),
         }
     }
+}
+
+/// Describes the commands without the hidden ones, which the man page and completions would otherwise list.
+pub fn documented() -> clap::Command {
+    Cli::command().mut_subcommand("schedule", |schedule| {
+        let listed = schedule.get_subcommands().filter(|command| !command.is_hide_set());
+        clap::Command::new("schedule")
+            .about(schedule.get_about().cloned().unwrap_or_default())
+            .after_help(schedule.get_after_help().cloned().unwrap_or_default())
+            .subcommand_required(true)
+            .subcommands(listed.cloned())
+    })
 }

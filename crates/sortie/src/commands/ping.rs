@@ -3,9 +3,9 @@
 use sortie_engine::{Job, Options};
 
 use crate::console::Console;
-use crate::drive::Drive;
 use crate::exit::ExitResult;
 use crate::flags::{ConnectionFlags, HostFlags, LimitFlags, ReportFlags};
+use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,18 +17,18 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(flatten)]
-    survey: Survey,
+    query: Query,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        self.survey.run(console, Job::ping)
+        self.query.run(console, Job::ping)
     }
 }
 
 /// The arguments of `ping` and `facts`, which query hosts and change nothing.
 #[derive(Debug, clap::Args)]
-pub(super) struct Survey {
+pub(super) struct Query {
     /// The hosts
     #[arg(default_value = "all")]
     selector: String,
@@ -42,17 +42,17 @@ pub(super) struct Survey {
     report: ReportFlags,
 }
 
-impl Survey {
+impl Query {
     pub(super) fn run(
         self,
         console: &Console,
         job: fn(&str, &Options) -> Result<Job, sortie_engine::Error>,
     ) -> ExitResult {
-        let drive = Drive::new(console, self.report)?;
+        let runner = Runner::new(console, self.report)?;
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
-        drive.run(job(&self.selector, &options)?)
+        runner.run(job(&self.selector, &options)?)
     }
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use sortie_engine::{Job, Journal, ResumeOptions};
 
 use crate::console::Console;
-use crate::drive::Drive;
 use crate::exit::ExitResult;
 use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags};
+use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,7 +47,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(mut self, console: &Console) -> ExitResult {
-        let mut drive = Drive::new(console, self.report)?;
+        let mut runner = Runner::new(console, self.report)?;
         if let Some(Ok(param)) = self.run.as_deref().map(flags::param) {
             self.params.insert(0, param);
             self.run = None;
@@ -68,7 +68,7 @@ impl Arguments {
         self.connection.apply(&mut resume.options, console)?;
         self.sudo_password.apply(&mut resume.options, console)?;
         let job = Job::resume(&id, &resume)?;
-        journal.replay(&id, |event| drive.recall(&event))?;
-        drive.run(job)
+        journal.replay(&id, |event| runner.recall(&event))?;
+        runner.run(job)
     }
 }

@@ -9,11 +9,11 @@ use sortie_syntax::value;
 
 use crate::console::Console;
 use crate::console::text::{Style, indent, one_line, table};
-use crate::drive::Drive;
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{
     self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,
 };
+use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,8 +59,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let mut drive = Drive::new(console, self.report)?;
-        drive.fail_on_change = self.fail_on_change;
+        let mut runner = Runner::new(console, self.report)?;
+        runner.fail_on_change = self.fail_on_change;
         let mut options = Options::default();
         options.params = self.params;
         options.dry_run = self.dry_run;
@@ -72,7 +72,7 @@ impl Arguments {
         self.connection.apply(&mut options, console)?;
         self.sudo_password.apply(&mut options, console)?;
         let job = Job::plan(&self.plan, &options).map_err(Refusal::from);
-        job.and_then(|job| drive.run(job)).inspect_err(|Refusal(faults)| {
+        job.and_then(|job| runner.run(job)).inspect_err(|Refusal(faults)| {
             for warning in notify_of_refusal(&self.plan, &options, faults) {
                 let mark = Style::Yellow.paint("! Warning");
                 console.note(&format!("{mark}: {}", one_line(&warning)));

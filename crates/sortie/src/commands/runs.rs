@@ -6,10 +6,10 @@ use sortie_engine::{Journal, Options, RunStatus, RunSummary, internal};
 
 use crate::console::Console;
 use crate::console::text::{Style, count, local_time, seconds, table};
-use crate::drive;
 use crate::exit::{Exit, ExitResult};
 use crate::flags;
 use crate::report::{summary, wording};
+use crate::runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,7 +65,7 @@ impl Arguments {
         let mut retention = internal::retention(&Options::default())?;
         retention.older_than = self.older_than.unwrap_or(retention.older_than);
         retention.keep = self.keep.unwrap_or(retention.keep);
-        let pruned = drive::runtime()?.block_on(journal.prune(&retention))?;
+        let pruned = runner::runtime()?.block_on(journal.prune(&retention))?;
         if self.json {
             console.document(&serde_json::json!({"format": 1, "pruned": pruned}));
         }

@@ -2,8 +2,8 @@
 //! prompt below what is printed, lets no control character through, and never fails.
 
 mod prompt;
-mod stream;
 pub mod text;
+mod writer;
 
 use std::fs::File;
 use std::io::{IsTerminal, Stderr, Stdout};
@@ -13,8 +13,8 @@ use clap::ColorChoice;
 use rustix::termios::{OptionalActions, Termios};
 use serde::Serialize;
 
-pub use prompt::Secret;
-pub use stream::Stream;
+pub use prompt::SecretAnswer;
+pub use writer::Writer;
 
 use crate::exit::Exit;
 
@@ -45,12 +45,12 @@ struct Shared {
 }
 
 struct Screen {
-    stdout: Stream<Stdout>,
-    stderr: Stream<Stderr>,
+    stdout: Writer<Stdout>,
+    stderr: Writer<Stderr>,
     /// Whether the progress display is showing below the cursor.
     has_frame: bool,
     /// The terminal, and the prompt that is showing on it.
-    prompt: Option<(Stream<File>, String)>,
+    prompt: Option<(Writer<File>, String)>,
 }
 
 impl Screen {
@@ -77,7 +77,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn is_capable(stream: impl IsTerminal) -> bool {
+fn supports_escapes(stream: impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
@@ -94,8 +94,8 @@ impl Console {
             choice => choice == ColorChoice::Always,
         };
         let screen = Screen {
-            stdout: Stream::new(std::io::stdout()),
-            stderr: Stream::new(std::io::stderr()),
+            stdout: Writer::new(std::io::stdout()),
+            stderr: Writer::new(std::io::stderr()),
             has_frame: false,
             prompt: None,
         };
@@ -103,8 +103,8 @@ impl Console {
             screen: Mutex::new(screen),
             asking: Mutex::new(()),
             saved_mode: Mutex::new(None),
-            stdout_colours: colours(is_capable(std::io::stdout())),
-            stderr_colours: colours(is_capable(std::io::stderr())),
+            stdout_colours: colours(supports_escapes(std::io::stdout())),
+            stderr_colours: colours(supports_escapes(std::io::stderr())),
         };
         Console { shared: Arc::new(shared), verbosity: Verbosity::Normal, notes_are_results: false }
     }
@@ -120,7 +120,7 @@ impl Console {
 
     /// Whether a progress display can be drawn.
     pub fn is_terminal(&self) -> bool {
-        is_capable(std::io::stderr())
+        supports_escapes(std::io::stderr())
     }
 
     /// The terminal's columns and rows.
@@ -135,7 +135,7 @@ impl Console {
 
     /// Prints lines on stdout.
     pub fn result(&self, lines: &str) {
-        self.verbatim(&ended(text::for_terminal(lines, self.shared.stdout_colours)));
+        self.verbatim(&with_newline(text::for_terminal(lines, self.shared.stdout_colours)));
     }
 
     /// Prints lines on stderr.
@@ -143,7 +143,7 @@ impl Console {
         if self.notes_are_results {
             return self.result(lines);
         }
-        let lines = ended(text::for_terminal(lines, self.shared.stderr_colours));
+        let lines = with_newline(text::for_terminal(lines, self.shared.stderr_colours));
         lock(&self.shared.screen).write_above(|screen| screen.stderr.write(&lines));
     }
 
@@ -162,7 +162,7 @@ impl Console {
     /// Prints a JSON document on stdout.
     pub fn document(&self, document: &impl Serialize) {
         match serde_json::to_string_pretty(document) {
-            Ok(json) => self.verbatim(&inert_json(json)),
+            Ok(json) => self.verbatim(&terminal_safe_json(json)),
             Err(error) => self.note(&format!("cannot write the document: {error}")),
         }
     }
@@ -202,7 +202,7 @@ impl Console {
         if let Some((terminal, _)) = &mut screen.prompt {
             terminal.write(ERASE_BELOW);
         }
-        if let Some(error) = screen.stdout.loss() {
+        if let Some(error) = screen.stdout.lost_output() {
             screen.stderr.write(&format!("cannot write to stdout: {error}\n"));
             if exit == Exit::Ok {
                 exit = Exit::Failed;
@@ -212,7 +212,7 @@ impl Console {
     }
 }
 
-fn ended(mut lines: String) -> String {
+fn with_newline(mut lines: String) -> String {
     if !lines.ends_with('\n') {
         lines.push('\n');
     }
@@ -220,18 +220,18 @@ fn ended(mut lines: String) -> String {
 }
 
 /// Ends JSON with a newline, and escapes the control characters that JSON allows but terminals obey.
-pub fn inert_json(json: String) -> String {
+pub fn terminal_safe_json(json: String) -> String {
     let is_control = |character: char| character.is_control() && character != '\n';
     if !json.contains(is_control) {
-        return ended(json);
+        return with_newline(json);
     }
-    let mut inert = String::with_capacity(json.len());
+    let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         if is_control(character) {
-            inert.push_str(&format!("\\u{:04x}", u32::from(character)));
+            safe.push_str(&format!("\\u{:04x}", u32::from(character)));
         } else {
-            inert.push(character);
+            safe.push(character);
         }
     }
-    ended(inert)
+    with_newline(safe)
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex};
 
-use super::{Console, ERASE_BELOW, Stream, is_foreground, lock, text};
+use super::{Console, ERASE_BELOW, Writer, is_foreground, lock, text};
 
 const POLL: Duration = Duration::from_millis(25);
 const CTRL_C: u8 = 3;
 
-pub enum Secret {
+pub enum SecretAnswer {
     Given(String),
     /// Ctrl-D.
-    Withheld,
+    Declined,
     /// Ctrl-C.
     Interrupted,
     NoTerminal,
@@ -52,21 +52,21 @@ impl Console {
     }
 
     /// Asks for a line without showing what is typed.
-    pub fn ask_secret(&self, prompt: &str) -> Secret {
+    pub fn ask_secret(&self, prompt: &str) -> SecretAnswer {
         let _turn = lock(&self.shared.asking);
-        let Some(terminal) = open_terminal() else { return Secret::NoTerminal };
+        let Some(terminal) = open_terminal() else { return SecretAnswer::NoTerminal };
         if self.hide_typing(&terminal).is_err() {
-            return Secret::NoTerminal;
+            return SecretAnswer::NoTerminal;
         }
         let line = self.read_line(&terminal, prompt, &|| true);
         self.restore_terminal();
         match line.as_deref().and_then(<[u8]>::split_last) {
             Some((&CTRL_C, _)) => {
-                Stream::new(terminal).write("\n");
-                Secret::Interrupted
+                Writer::new(terminal).write("\n");
+                SecretAnswer::Interrupted
             }
-            Some((_, secret)) => Secret::Given(String::from_utf8_lossy(secret).into_owned()),
-            None => Secret::Withheld,
+            Some((_, secret)) => SecretAnswer::Given(String::from_utf8_lossy(secret).into_owned()),
+            None => SecretAnswer::Declined,
         }
     }
 
@@ -87,7 +87,7 @@ impl Console {
         prompt: &str,
         wanted: &dyn Fn() -> bool,
     ) -> Option<Vec<u8>> {
-        let mut shown = Stream::new(terminal.try_clone().ok()?);
+        let mut shown = Writer::new(terminal.try_clone().ok()?);
         let prompt = text::clean(prompt);
         // Only the last line can be drawn again after a note.
         let last_line = prompt.rsplit('\n').next().unwrap_or_default().to_owned();

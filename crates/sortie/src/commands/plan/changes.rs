@@ -57,7 +57,7 @@ pub fn sections(comparison: &Comparison) -> Vec<(String, String)> {
     for step in &comparison.changes {
         by_hosts.entry(&step.hosts).or_default().push(change(step));
     }
-    wording::headed(
+    wording::with_host_headings(
         by_hosts
             .into_iter()
             .map(|(hosts, changes)| (hosts.clone(), changes.join("\n\n")))

@@ -37,10 +37,10 @@ fn label(step: &StepReview) -> Vec<String> {
         _ => wording::title(step),
     };
     let barrier = (step.barrier && step.barriers.is_empty()).then(|| "barrier".to_owned());
-    let lines = [title, wording::whereabouts(step, COLUMNS - 10)]
+    let lines = [title, wording::host_summary(step, COLUMNS - 10)]
         .into_iter()
         .chain(barrier)
-        .chain(wording::terms(step));
+        .chain(wording::conditions(step));
     lines.map(|line| fit(&line, COLUMNS)).collect()
 }
 
@@ -106,7 +106,7 @@ pub fn dot(review: &Review) -> String {
 pub fn mermaid(review: &Review) -> String {
     // Labels are read as both HTML and Markdown, so each character that is special in either becomes an entity.
     let escape = |line: &String| {
-        let is_inert = |at: usize, character: char| match character {
+        let is_plain = |at: usize, character: char| match character {
             // These may begin a list, a rule or a link.
             '-' | '=' => at > 0,
             '.' | ')' if line[..at].bytes().all(|byte| byte.is_ascii_digit()) => false,
@@ -117,7 +117,7 @@ pub fn mermaid(review: &Review) -> String {
         line.char_indices()
             .map(
                 |(at, c)| {
-                    if is_inert(at, c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+                    if is_plain(at, c) { c.to_string() } else { format!("#{};", u32::from(c)) }
                 },
             )
             .collect::<String>()

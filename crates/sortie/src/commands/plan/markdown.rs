@@ -25,18 +25,18 @@ pub fn review(review: &Review) -> String {
         let handler =
             matches!(step.section, "on_failure" | "always").then(|| step.section.to_owned());
         let barrier = wording::barrier(review, step).map(|wait| format!("barrier: {wait}"));
-        let terms: Vec<String> = handler
+        let conditions: Vec<String> = handler
             .into_iter()
             .chain(barrier)
-            .chain(wording::terms(step))
+            .chain(wording::conditions(step))
             .map(|term| cell(&term))
             .collect();
-        let (title, hosts) = (wording::title(step), wording::whereabouts(step, HOST_COLUMNS));
+        let (title, hosts) = (wording::title(step), wording::host_summary(step, HOST_COLUMNS));
         table.push(format!(
             "| {number} | {} | {} | {} |",
             cell(&title),
             cell(&hosts),
-            terms.join(" ")
+            conditions.join(" ")
         ));
         let lines = text::details(step);
         if !lines.is_empty() {

@@ -68,9 +68,9 @@ enum Format {
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         // `main` prints the refusal document for `--json`, but it does not know about `--format json`.
-        let owes_document = self.format == Format::Json;
+        let prints_document = self.format == Format::Json;
         self.show(console).inspect_err(|refusal| {
-            if owes_document {
+            if prints_document {
                 diagnostics::refusal_document(console, &refusal.0);
             }
         })

@@ -64,7 +64,7 @@ fn heading(number: &str, step: &StepReview) -> String {
     let is_evident = step.action == "steps" || title.split(':').next() == Some(step.action);
     let action = if is_evident { String::new() } else { format!(" ({})", step.action) };
     let on = if step.excluded { "" } else { "on " };
-    let hosts = Style::Cyan.paint(wording::whereabouts(step, usize::MAX));
+    let hosts = Style::Cyan.paint(wording::host_summary(step, usize::MAX));
     format!("{}{action}  {on}{hosts}", Style::Bold.paint(number + &title))
 }
 
@@ -118,7 +118,7 @@ pub fn details(step: &StepReview) -> Vec<String> {
     match &texts[..] {
         [(hosts, text)] if hosts.len() == step.hosts.len() => lines.push(text.clone()),
         _ => {
-            lines.extend(wording::headed(texts).iter().map(|(hosts, text)| {
+            lines.extend(wording::with_host_headings(texts).iter().map(|(hosts, text)| {
                 format!("{}:\n{}", Style::Cyan.paint(hosts), indent("  ", text))
             }))
         }

@@ -10,7 +10,7 @@ use crate::report::fold::{self, without_own};
 
 pub const UNDECIDED: &str = "decided at run time";
 /// Up to this many different texts are each shown in full.
-const SHOWN_APART: usize = 10;
+const MAX_UNGROUPED: usize = 10;
 
 /// Puts a plan's text on one line. Escape sequences are made visible and not dropped, because a reviewer must see them.
 pub fn line(text: &str) -> String {
@@ -35,7 +35,7 @@ pub fn title(step: &StepReview) -> String {
 }
 
 /// Says where a step runs, or why it does not.
-pub fn whereabouts(step: &StepReview, columns: usize) -> String {
+pub fn host_summary(step: &StepReview, columns: usize) -> String {
     match &step.hosts[..] {
         _ if step.excluded => "left out".to_owned(),
         [] => "no host".to_owned(),
@@ -45,7 +45,7 @@ pub fn whereabouts(step: &StepReview, columns: usize) -> String {
 }
 
 /// Lists a step's condition, loop and limits, each as `name: value`.
-pub fn terms(step: &StepReview) -> Vec<String> {
+pub fn conditions(step: &StepReview) -> Vec<String> {
     let flow = [("if", &step.condition), ("foreach", &step.foreach)];
     let flow = flow.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?)));
     let limits = step.limits.iter().map(|(name, value)| (*name, value));
@@ -80,8 +80,8 @@ pub fn numbers(review: &Review) -> Vec<String> {
 
 /// Gives each text a heading that names its hosts. If there are many texts, those that differ only in the host's name
 /// are shown once.
-pub fn headed(texts: Vec<(Hosts, String)>) -> Vec<(String, String)> {
-    let are_many = texts.len() > SHOWN_APART;
+pub fn with_host_headings(texts: Vec<(Hosts, String)>) -> Vec<(String, String)> {
+    let are_many = texts.len() > MAX_UNGROUPED;
     let mut folded: IndexMap<String, (Hosts, String, usize)> = IndexMap::new();
     for (names, text) in texts {
         let key = match &names[..] {

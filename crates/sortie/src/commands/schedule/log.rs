@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use sortie_engine::internal::{Level, Line, Log};
 
 use crate::console::text::one_line;
-use crate::console::{Console, Verbosity, inert_json};
+use crate::console::{Console, Verbosity, terminal_safe_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
@@ -40,7 +40,7 @@ pub fn to_stderr(format: LogFormat, console: &Console) -> Log {
             )
         };
         let entry = match format {
-            LogFormat::Json => inert_json(serde_json::to_string(&line).unwrap_or_default()),
+            LogFormat::Json => terminal_safe_json(serde_json::to_string(&line).unwrap_or_default()),
             LogFormat::Text if is_journald => text(),
             LogFormat::Text => format!("{:.0} {level:<7} {}", line.at, text()),
         };

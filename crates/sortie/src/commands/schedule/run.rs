@@ -11,9 +11,9 @@ use sortie_syntax::Diagnostic;
 use super::log::{self, LogFormat};
 use super::{GitFlags, or_here};
 use crate::console::{Console, Verbosity};
-use crate::drive;
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags};
+use crate::runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,7 +108,7 @@ impl Fire {
 }
 
 fn finish(work: impl Future<Output = Result<bool, sortie_engine::Error>>) -> ExitResult {
-    let runtime = drive::runtime()?;
+    let runtime = runner::runtime()?;
     let is_complete = runtime.block_on(work);
     // The runtime goes on listening for signals until the process ends.
     std::mem::forget(runtime);

@@ -39,7 +39,7 @@ pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Er
         "style": include_str!("page.css"),
         "script": SCRIPT,
         "script_hash": base64::engine::general_purpose::STANDARD.encode(Sha256::digest(SCRIPT)),
-        "data": crate::console::inert_json(data),
+        "data": crate::console::terminal_safe_json(data),
     });
     // The `.html` in the name turns escaping on.
     Environment::new().render_named_str(

@@ -5,7 +5,7 @@ use sortie_plan::{CatchUp, Overlap};
 
 use super::calendar::Calendar;
 use super::{Export, Task};
-use crate::console::inert_json;
+use crate::console::terminal_safe_json;
 
 pub fn export(task: &Task, image: &str) -> Result<Export, String> {
     let entry = task.entry;
@@ -31,7 +31,8 @@ pub fn export(task: &Task, image: &str) -> Result<Export, String> {
     let deadline =
         if entry.catch_up == CatchUp::None { "\n  startingDeadlineSeconds: 60" } else { "" };
     // JSON is YAML. Kubernetes expands `$(NAME)` in arguments, and `$$` to `$`.
-    let yaml = |value: serde_json::Value| inert_json(value.to_string()).trim_end().to_owned();
+    let yaml =
+        |value: serde_json::Value| terminal_safe_json(value.to_string()).trim_end().to_owned();
     let arguments = yaml(task.arguments.iter().map(|word| word.replace('$', "$$")).collect());
     let (name, zone, image) = (&task.name, calendar.zone_name(), yaml(json!(image)));
     let text = format!(

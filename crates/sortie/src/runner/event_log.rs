@@ -6,7 +6,7 @@ use sortie_engine::{Event, EventKind};
 use sortie_syntax::Diagnostic;
 
 use crate::console::text::{Style, one_line};
-use crate::console::{Console, Stream, Verbosity, inert_json};
+use crate::console::{Console, Verbosity, Writer, terminal_safe_json};
 use crate::flags::ReportFlags;
 use crate::private_file;
 
@@ -14,18 +14,18 @@ pub struct EventLog {
     console: Console,
     target: Target,
     /// The file is emptied only at the first event, because a refused run must not wipe the log of a run in progress.
-    unemptied: Option<File>,
+    stale_file: Option<File>,
 }
 
 enum Target {
     Nowhere,
     Stdout,
-    File { name: String, stream: Stream<File> },
+    File { name: String, writer: Writer<File> },
 }
 
 impl EventLog {
     pub fn open(flags: &ReportFlags, console: &Console) -> Result<EventLog, Diagnostic> {
-        let mut unemptied = None;
+        let mut stale_file = None;
         let target = match &flags.events {
             None => Target::Nowhere,
             Some(_) if flags.events_on_stdout() => Target::Stdout,
@@ -38,15 +38,15 @@ impl EventLog {
                         format!("cannot write events to {name}: {error}"),
                     )
                 })?;
-                unemptied = Some(copy);
-                Target::File { name, stream: Stream::new(file) }
+                stale_file = Some(copy);
+                Target::File { name, writer: Writer::new(file) }
             }
         };
-        Ok(EventLog { console: console.clone(), target, unemptied })
+        Ok(EventLog { console: console.clone(), target, stale_file })
     }
 
     pub fn write(&mut self, event: &Event) {
-        if let Some(file) = self.unemptied.take() {
+        if let Some(file) = self.stale_file.take() {
             // A file that can't be emptied can't be written either, and `close` reports that.
             _ = private_file::reset(&file);
         }
@@ -63,17 +63,17 @@ impl EventLog {
         if !is_wanted || matches!(self.target, Target::Nowhere) {
             return;
         }
-        let Ok(line) = serde_json::to_string(event).map(inert_json) else { return };
+        let Ok(line) = serde_json::to_string(event).map(terminal_safe_json) else { return };
         match &mut self.target {
-            Target::File { stream, .. } => stream.write(&line),
+            Target::File { writer, .. } => writer.write(&line),
             _ => self.console.verbatim(&line),
         }
     }
 
     /// Returns whether every event was written, and prints the error if not.
     pub fn close(&self) -> bool {
-        let Target::File { name, stream } = &self.target else { return true };
-        let Some(error) = stream.loss() else { return true };
+        let Target::File { name, writer } = &self.target else { return true };
+        let Some(error) = writer.lost_output() else { return true };
         let mark = Style::Red.paint("✗");
         self.console.note(&format!("{mark} cannot write events to {}: {error}", one_line(name)));
         false

@@ -21,7 +21,7 @@ pub struct Approvals {
     queue: mpsc::Sender<(u32, String)>,
 }
 
-struct Asker {
+struct Prompt {
     controls: Controls,
     console: Console,
     open: Open,
@@ -30,8 +30,8 @@ struct Asker {
 impl Approvals {
     pub fn new(controls: Controls, console: Console) -> Approvals {
         let (open, (queue, questions)) = (Open::default(), mpsc::channel::<(u32, String)>());
-        let asker = Asker { controls, console: console.clone(), open: open.clone() };
-        std::thread::spawn(move || asker.serve(&questions));
+        let prompt = Prompt { controls, console: console.clone(), open: open.clone() };
+        std::thread::spawn(move || prompt.serve(&questions));
         Approvals { console, open, queue }
     }
 
@@ -55,7 +55,7 @@ impl Approvals {
     }
 }
 
-impl Asker {
+impl Prompt {
     fn serve(&self, questions: &mpsc::Receiver<(u32, String)>) {
         for (number, question) in questions.iter().filter(|(number, _)| self.is_open(*number)) {
             self.console.discard_typing();

@@ -14,9 +14,9 @@ use crate::console::text::Style;
 use crate::exit::Exit;
 
 /// `timeout` signals its child and then its whole group. Two SIGTERMs within this time count as one.
-const ECHO_WINDOW: Duration = Duration::from_millis(20);
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(20);
 /// How long to wait for the final message, in case stderr is a pipe that nobody reads.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const EXIT_MESSAGE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Interrupts {
     run: String,
@@ -70,7 +70,7 @@ impl Interrupts {
                 tokio::select! {
                     Some(()) = ctrl_c.recv() => {}
                     Some(()) = terminate.recv() => {
-                        let _ = tokio::time::timeout(ECHO_WINDOW, terminate.recv()).await;
+                        let _ = tokio::time::timeout(DUPLICATE_WINDOW, terminate.recv()).await;
                     }
                     else => return,
                 }
@@ -84,24 +84,24 @@ impl Interrupts {
         match self.requests.fetch_add(1, Ordering::Relaxed) {
             0 => self.controls.interrupt(),
             1 => self.controls.kill(),
-            _ => self.leave(),
+            _ => self.exit_now(),
         }
     }
 
-    fn leave(&self) -> ! {
-        let mut words = format!(
+    fn exit_now(&self) -> ! {
+        let mut message = format!(
             "{} Leaving now. Steps may still be running on the hosts.",
             Style::Yellow.paint("!")
         );
         if self.resumable.load(Ordering::Relaxed) {
-            words.push_str(&format!("\n{}", crate::report::resume_hint(&self.run)));
+            message.push_str(&format!("\n{}", crate::report::resume_hint(&self.run)));
         }
         let console = self.console.clone();
         std::thread::spawn(move || {
-            console.note(&words);
+            console.note(&message);
             console.exit(Exit::Interrupted)
         });
-        std::thread::sleep(LAST_WORDS);
+        std::thread::sleep(EXIT_MESSAGE_TIMEOUT);
         self.console.restore_terminal();
         std::process::exit(Exit::Interrupted as i32)
     }

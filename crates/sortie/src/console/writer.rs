@@ -6,14 +6,14 @@ use std::time::Duration;
 use rustix::io::Errno;
 
 /// An unbuffered file that ignores all writes after its first error.
-pub struct Stream<F> {
+pub struct Writer<F> {
     file: F,
     error: Option<Errno>,
 }
 
-impl<F: AsFd> Stream<F> {
+impl<F: AsFd> Writer<F> {
     pub fn new(file: F) -> Self {
-        Stream { file, error: None }
+        Writer { file, error: None }
     }
 
     pub fn write(&mut self, text: &str) {
@@ -30,7 +30,7 @@ impl<F: AsFd> Stream<F> {
     }
 
     /// Returns the error that lost some output. A closed pipe or terminal does not count, as nobody was reading.
-    pub fn loss(&self) -> Option<std::io::Error> {
+    pub fn lost_output(&self) -> Option<std::io::Error> {
         let lost_terminal = |error| error == Errno::IO && !is_regular(&self.file);
         self.error.filter(|&error| error != Errno::PIPE && !lost_terminal(error)).map(Into::into)
     }

@@ -13,7 +13,7 @@ use sortie_engine::{Event, Job, LiveOutput, RunReport, internal};
 use sortie_syntax::{Diagnostic, Diagnostics};
 use tokio::runtime::Runtime;
 
-use crate::console::{Console, Secret, Verbosity, lock};
+use crate::console::{Console, SecretAnswer, Verbosity, lock};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::ReportFlags;
 use crate::report::{self, Audience, Reporter};
@@ -24,7 +24,7 @@ use signals::Interrupts;
 const TICK: Duration = Duration::from_millis(100);
 
 /// Runs one job and reports on it.
-pub struct Drive<'a> {
+pub struct Runner<'a> {
     console: &'a Console,
     flags: ReportFlags,
     reporter: Reporter,
@@ -40,12 +40,12 @@ struct Document<'a> {
     diagnostics: &'a Diagnostics,
 }
 
-impl<'a> Drive<'a> {
+impl<'a> Runner<'a> {
     pub fn new(console: &'a Console, flags: ReportFlags) -> Result<Self, Refusal> {
         flags.check()?;
         let results = !flags.json && !flags.events_on_stdout();
         let reporter = Reporter::new(console.clone(), Audience::Live { results });
-        Ok(Drive { console, flags, reporter, fail_on_change: false })
+        Ok(Runner { console, flags, reporter, fail_on_change: false })
     }
 
     /// Counts an event of an earlier session, so that a resume's progress includes the finished steps.
@@ -54,7 +54,7 @@ impl<'a> Drive<'a> {
     }
 
     pub fn run(self, job: Job) -> ExitResult {
-        let Drive { console, flags, reporter, fail_on_change } = self;
+        let Runner { console, flags, reporter, fail_on_change } = self;
         let warnings = internal::warnings_of(&job);
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
         report::diagnostics::show(console, &warnings);
@@ -115,12 +115,12 @@ pub fn with_prompts(job: Job, console: &Console) -> Job {
     }
     let console = console.clone();
     job.prompt_with(move |prompt| match console.ask_secret(prompt) {
-        Secret::Given(secret) => Some(secret),
-        Secret::Interrupted => {
+        SecretAnswer::Given(secret) => Some(secret),
+        SecretAnswer::Interrupted => {
             signals::raise_interrupt();
             None
         }
-        Secret::Withheld | Secret::NoTerminal => None,
+        SecretAnswer::Declined | SecretAnswer::NoTerminal => None,
     })
 }
 
