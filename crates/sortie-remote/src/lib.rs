@@ -1,25 +1,29 @@
 //! Internal to sortie: SSH and local connections, and the shell protocol.
 
 mod connect;
-mod heard;
+mod error;
 mod lane;
+mod options;
+mod pipe;
+mod protocol;
 mod session;
 mod ssh;
+mod text;
 
-pub use connect::{
-    ConnectError, ConnectOptions, Connection, Connector, OpenError, Password, Pipe, Prompter,
-    Stage, Target,
-};
-pub use lane::{
-    Attached, CommandResult, Control, Cut, Exit, Lane, Lock, LockClaim, LockHolder, Locking, Lost,
-    Output, OutputSink, Previous, Program, Reply, Request, SessionError, Spool, Stream, path_word,
-    raised,
-};
-pub use session::{Session, SessionOptions};
+pub use connect::{Connection, Connector};
+pub use error::{ConnectError, OpenError, Stage};
+pub use lane::{Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
+pub use options::{ConnectOptions, Password, Prompter, SessionOptions, Target};
+pub use pipe::Pipe;
+pub use protocol::request::{Control, LockClaim, OutputSink, Program, Request};
+pub use protocol::result::{CommandResult, Cut, Exit, Lost, Output, Reply, SessionError, Stream};
+pub use protocol::script::path_word;
+pub use protocol::spool::Spool;
+pub use session::Session;
 
-/// The parsers by themselves, for fuzzing. They run nothing and ask no server.
+/// The parsers alone, for fuzzing. They run no command and contact no server.
 #[doc(hidden)]
 pub mod offline {
-    pub use crate::lane::offline::{MARKER, Reading, TAG, read_reply};
+    pub use crate::protocol::offline::{MARKER, Reading, TAG, read_reply};
     pub use crate::ssh::offline::{Hop, KnownLines, find_known_host, find_route};
 }

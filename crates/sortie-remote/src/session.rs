@@ -1,48 +1,22 @@
-//! One host: its connections, and the lanes on them.
+//! The connections to one host, and the pool of idle shells on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::lane::shell::{self, Recipe, Shell};
-use crate::lane::sudo::{self, SudoError};
-use crate::lane::{call, digest};
+use crate::protocol::script::{call, digest};
+use crate::protocol::shell::{self, Shell, ShellSpec};
+use crate::protocol::sudo::{self, SudoError};
 use crate::{
-    ConnectError, Connection, Connector, Lane, OpenError, Password, Pipe, SessionError, Spool,
+    ConnectError, Connection, Connector, OpenError, Pipe, SessionError, SessionOptions, Spool,
     Stage, Target,
 };
 
-/// A channel may close unused: its connection was already dead, or another command ended just
-/// then, which makes Dropbear close new channels too.
+/// A new channel may close before it is used. Its connection may already have been dead, and Dropbear closes new
+/// channels when another command ends at the same moment.
 const OPENING_TRIES: u32 = 4;
 
-#[derive(Clone, Debug)]
-pub struct SessionOptions {
-    /// The run's id.
-    pub run: String,
-    pub sudo_password: Option<Password>,
-    /// Where spools and locks go: the first of these that can be written.
-    /// Runs exclude each other only if they look in the same folders.
-    pub folders: Vec<String>,
-    /// Whether a spool may go in the user's home when none of `folders` will do.
-    pub spool_in_home: bool,
-    /// How long a lane may be silent before its host is asked why, and then again if there is no reason.
-    pub patience: Duration,
-}
-
-impl Default for SessionOptions {
-    fn default() -> Self {
-        Self {
-            run: String::new(),
-            sudo_password: None,
-            folders: ["/var/tmp", "/tmp", "/dev/shm"].map(str::to_owned).into(),
-            spool_in_home: true,
-            patience: Duration::from_secs(60),
-        }
-    }
-}
-
-/// A run's dealings with one host. It connects when first needed, and again after a loss.
+/// A run's access to one host. It connects when first needed, and again after a lost connection.
 #[derive(Clone)]
 pub struct Session(Arc<Shared>);
 
@@ -52,28 +26,31 @@ struct Shared {
     options: SessionOptions,
     /// Held while connecting, so that lanes opened together share a connection.
     connections: tokio::sync::Mutex<Vec<Connection>>,
-    /// Held while a password is being tried, so that a wrong one is sent once.
-    sudo_turn: tokio::sync::Mutex<()>,
+    /// Held while a password is being tried, so that a wrong password is sent only once.
+    sudo_lock: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     idle: Vec<Shell>,
-    /// Counts disconnections. A shell from before the last is not used again.
+    /// Counts disconnections. A shell from before the latest disconnection is not reused.
     epoch: u64,
-    /// How the paths start of the spools made so far, by user.
-    spools: Families,
+    /// The path prefixes of the spools made so far, by user.
+    spools: SpoolPrefixes,
     /// The users for whom sudo wants a terminal.
     need_terminal: BTreeSet<String>,
-    /// The users for whom sudo asked for the password and then failed, with how.
+    /// The error for each user for whom sudo asked for the password and then failed.
     refusals: BTreeMap<String, ConnectError>,
 }
 
-type Families = BTreeMap<Option<String>, BTreeSet<String>>;
+type SpoolPrefixes = BTreeMap<Option<String>, BTreeSet<String>>;
 
-fn add_family(families: &mut Families, spool: &Spool) {
-    families.entry(spool.sudo().map(str::to_owned)).or_default().insert(spool.family().to_owned());
+fn add_prefix(spool_prefixes: &mut SpoolPrefixes, spool: &Spool) {
+    spool_prefixes
+        .entry(spool.sudo().map(str::to_owned))
+        .or_default()
+        .insert(spool.prefix().to_owned());
 }
 
 impl Session {
@@ -83,33 +60,24 @@ impl Session {
             target,
             options,
             connections: tokio::sync::Mutex::default(),
-            sudo_turn: tokio::sync::Mutex::default(),
+            sudo_lock: tokio::sync::Mutex::default(),
             state: Mutex::default(),
         }))
     }
 
-    /// An idle lane of the login user or, through sudo, of another; or else a new one.
-    pub async fn lane(&self, sudo: Option<&str>) -> Result<Lane, ConnectError> {
-        let shell = match self.take_idle(sudo, true) {
-            Some(shell) => shell,
-            None => Box::pin(self.open(sudo, true)).await?,
-        };
-        Ok(Lane::new(self.clone(), shell))
-    }
-
-    /// Removes the spools that this session made, `spools`, and all others of the same runs,
-    /// host and users. Call it when no step runs here and every result is in the journal.
+    /// Removes `spools`, the spools that this session made, and all other spools of the same runs, host and users. Call
+    /// it when no step runs on the host and every result is in the journal.
     pub async fn remove_spools(&self, spools: &[Spool]) -> Result<(), SessionError> {
-        let mut families = self.state().spools.clone();
-        spools.iter().for_each(|spool| add_family(&mut families, spool));
+        let mut spool_prefixes = self.state().spools.clone();
+        spools.iter().for_each(|spool| add_prefix(&mut spool_prefixes, spool));
         let mut result = Ok(());
-        for (sudo, prefixes) in families {
-            result = result.and(self.remove_families(sudo, &prefixes).await);
+        for (sudo, prefixes) in spool_prefixes {
+            result = result.and(self.remove_prefixes(sudo, &prefixes).await);
         }
         result
     }
 
-    /// Closes the connections. The next lane logs in afresh, and locks must be taken again.
+    /// Closes the connections. The next lane logs in again, and locks must be taken again.
     pub async fn disconnect(&self) {
         let mut connections = self.0.connections.lock().await;
         {
@@ -122,12 +90,12 @@ impl Session {
         }
     }
 
-    async fn remove_families(
+    async fn remove_prefixes(
         &self,
         sudo: Option<String>,
         prefixes: &BTreeSet<String>,
     ) -> Result<(), SessionError> {
-        let mut shell = self.helper(sudo.as_deref()).await?;
+        let mut shell = self.helper_shell(sudo.as_deref()).await?;
         {
             let mut state = self.state();
             state.idle.retain(|idle| idle.sudo != sudo || idle.spool.is_none());
@@ -139,7 +107,7 @@ impl Session {
         }
         self.state().spools.remove(&sudo);
         (shell.spool, shell.for_steps) = (None, false);
-        self.keep(shell);
+        self.return_shell(shell);
         Ok(())
     }
 
@@ -147,27 +115,27 @@ impl Session {
         &self.0.options.run
     }
 
-    pub(crate) fn patience(&self) -> Duration {
-        self.0.options.patience
+    pub(crate) fn silence_limit(&self) -> Duration {
+        self.0.options.silence_limit
     }
 
     /// A shell for work that needs no spool of its own.
-    pub(crate) async fn helper(&self, sudo: Option<&str>) -> Result<Shell, ConnectError> {
+    pub(crate) async fn helper_shell(&self, sudo: Option<&str>) -> Result<Shell, ConnectError> {
         match self.take_idle(sudo, false).or_else(|| self.take_idle(sudo, true)) {
             Some(shell) => Ok(shell),
             None => Box::pin(self.open(sudo, false)).await,
         }
     }
 
-    /// Takes back a shell that has nothing under way.
-    pub(crate) fn keep(&self, shell: Shell) {
+    /// Keeps an idle shell for reuse.
+    pub(crate) fn return_shell(&self, shell: Shell) {
         let mut state = self.state();
         if shell.epoch == state.epoch {
             state.idle.push(shell);
         }
     }
 
-    fn take_idle(&self, sudo: Option<&str>, for_steps: bool) -> Option<Shell> {
+    pub(crate) fn take_idle(&self, sudo: Option<&str>, for_steps: bool) -> Option<Shell> {
         let mut state = self.state();
         state.idle.retain_mut(Shell::is_alive);
         let suits = |idle: &Shell| idle.sudo.as_deref() == sudo && idle.for_steps == for_steps;
@@ -189,12 +157,12 @@ impl Session {
         let key = digest(&[&options.run, &target.name, sudo.unwrap_or_default()]);
         let spool_prefix = for_steps.then(|| format!("sortie-{key}-"));
         let epoch = self.state().epoch;
-        let recipe = Recipe { options, sudo, spool_prefix, epoch };
+        let spec = ShellSpec { options, sudo, spool_prefix, epoch };
         let mut tries = 0;
         let shell = loop {
             let opened = match sudo {
-                None => self.open_plain(&recipe).await,
-                Some(user) => self.open_as(user, &recipe).await,
+                None => self.open_plain(&spec).await,
+                Some(user) => self.open_as(user, &spec).await,
             };
             tries += 1;
             match opened {
@@ -203,17 +171,17 @@ impl Session {
             }
         };
         if let Some(spool) = &shell.spool {
-            add_family(&mut self.state().spools, spool);
+            add_prefix(&mut self.state().spools, spool);
         }
         Ok(shell)
     }
 
-    async fn open_plain(&self, recipe: &Recipe<'_>) -> Result<Shell, ConnectError> {
-        Shell::start(self.pipe(shell::BOOTSTRAP, false).await?, recipe).await
+    async fn open_plain(&self, spec: &ShellSpec<'_>) -> Result<Shell, ConnectError> {
+        Shell::start(self.pipe(shell::BOOTSTRAP, false).await?, spec).await
     }
 
-    async fn open_as(&self, user: &str, recipe: &Recipe<'_>) -> Result<Shell, ConnectError> {
-        let password = recipe.options.sudo_password.as_ref();
+    async fn open_as(&self, user: &str, spec: &ShellSpec<'_>) -> Result<Shell, ConnectError> {
+        let password = spec.options.sudo_password.as_ref();
         if user.is_empty() || user.contains(char::is_control) {
             return Err(ConnectError::new(Stage::Sudo, format!("{user:?} is not a user's name")));
         }
@@ -221,17 +189,17 @@ impl Session {
             return Err(ConnectError::new(Stage::Sudo, "the sudo password holds a line break"));
         }
         let _turn = match password {
-            Some(_) => Some(self.0.sudo_turn.lock().await),
+            Some(_) => Some(self.0.sudo_lock.lock().await),
             None => None,
         };
         if let Some(error) = self.state().refusals.get(user) {
             return Err(error.clone());
         }
         let on_terminal = self.state().need_terminal.contains(user);
-        let mut entered = self.enter(user, on_terminal, recipe).await;
-        // Its words depend on the host's language, so any refusal may be `requiretty`.
+        let mut entered = self.enter(user, on_terminal, spec).await;
+        // sudo's messages depend on the host's language, so any refusal may be due to `requiretty`.
         if !on_terminal && matches!(entered, Err(SudoError::Refused(_))) {
-            match self.enter(user, true, recipe).await {
+            match self.enter(user, true, spec).await {
                 Err(SudoError::Other(error)) if error.stage == Stage::Shell => {}
                 Ok(shell) => {
                     self.state().need_terminal.insert(user.to_owned());
@@ -250,19 +218,20 @@ impl Session {
         &self,
         user: &str,
         on_terminal: bool,
-        recipe: &Recipe<'_>,
+        spec: &ShellSpec<'_>,
     ) -> Result<Shell, SudoError> {
         let bootstrap = if on_terminal { sudo::TERMINAL_BOOTSTRAP } else { sudo::BOOTSTRAP };
         let pipe = self.pipe(bootstrap, on_terminal).await.map_err(SudoError::Other)?;
-        sudo::enter(pipe, user, on_terminal, recipe).await
+        sudo::enter(pipe, user, on_terminal, spec).await
     }
 
-    /// Starts `command` on a connection that has room for it, or on a new one.
+    /// Starts `command` on a connection that has room for another channel, or on a new connection.
     async fn pipe(&self, command: &str, terminal: bool) -> Result<Pipe, ConnectError> {
         let mut connections = self.0.connections.lock().await;
         connections.retain(|connection| !connection.is_closed());
         let open = async |connection: &Connection| {
-            let opened = tokio::time::timeout(self.patience(), connection.open(command, terminal));
+            let opened =
+                tokio::time::timeout(self.silence_limit(), connection.open(command, terminal));
             opened.await.unwrap_or(Err(OpenError::Unanswered))
         };
         for connection in connections.iter().rev() {

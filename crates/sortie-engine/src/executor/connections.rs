@@ -325,7 +325,7 @@ impl Connections {
                     return (unreadable.into(), false);
                 }
             }
-            let transient = is_passing(&error);
+            let transient = is_transient(&error);
             (error.into(), transient)
         })?;
         self.note_contact(host);
@@ -379,7 +379,7 @@ impl Connections {
 }
 
 /// Whether a host that was reached before may answer again if we wait: a cut or a restart looks like any of these.
-pub(super) fn is_passing(error: &ConnectError) -> bool {
+pub(super) fn is_transient(error: &ConnectError) -> bool {
     use sortie_remote::Stage;
     error.transient || matches!(error.stage, Stage::Name | Stage::Tcp | Stage::Jump)
 }

@@ -7,7 +7,7 @@ use sortie_plan::{HostId, Optional};
 use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
 use sortie_scheduler::TaskId;
 
-use super::connections::{Lease, is_passing};
+use super::connections::{Lease, is_transient};
 use super::{Execution, Halt, Task, items_label, outwards};
 use crate::event::{EventKind, Failure};
 use crate::identity;
@@ -105,7 +105,7 @@ impl Task {
                     hosts.note_contact(on);
                     return Ok(locking);
                 }
-                Err(SessionError::Connect(error)) if is_passing(&error) => {
+                Err(SessionError::Connect(error)) if is_transient(&error) => {
                     hosts.wait_to_connect(on, &mut tries, error.into()).await?;
                 }
                 Err(error) => tries.after(error).await?,

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use sortie_plan::HostId;
-use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, raised};
+use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_set};
 use tokio::time::Instant;
 
 use super::Connections;
-use super::connections::{LeasedLane, is_passing};
+use super::connections::{LeasedLane, is_transient};
 use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ impl Tries {
         }
         tokio::select! {
             () = tokio::time::sleep_until(deadline.min(now + self.pause)) => {}
-            () = raised(self.control.kill.clone()) => return Err(failure),
+            () = until_set(self.control.kill.clone()) => return Err(failure),
         }
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         self.last_try = Instant::now();
@@ -46,7 +46,7 @@ impl Tries {
     /// The same for the error of a session's own operation.
     pub(crate) async fn after(&mut self, error: SessionError) -> Result<(), Failure> {
         match error {
-            SessionError::Connect(error) if is_passing(&error) => self.wait(error.into()).await,
+            SessionError::Connect(error) if is_transient(&error) => self.wait(error.into()).await,
             SessionError::Connect(error) => Err(error.into()),
             SessionError::Lost(lost) => {
                 // Garbage and silence take a good while too, but a host gets only one more chance after those.
@@ -109,7 +109,7 @@ impl Connections {
         loop {
             let lane = tokio::select! {
                 lane = self.lane(host, sudo) => lane,
-                () = raised(tries.control.kill.clone()) => return Err(super::task::killed()),
+                () = until_set(tries.control.kill.clone()) => return Err(super::task::killed()),
             };
             match lane {
                 Ok(lane) => return Ok(lane),

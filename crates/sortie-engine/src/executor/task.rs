@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Optional, PathGuard, Site, Step, StepId, Sudo};
-use sortie_remote::{CommandResult, Control, Exit, Program, Request, raised};
+use sortie_remote::{CommandResult, Control, Exit, Program, Request, until_set};
 use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, Text, Value};
 use tokio::time::Instant;
@@ -362,7 +362,7 @@ impl Task {
         };
         tokio::select! {
             done = work => Ok(done),
-            () = raised(self.control.kill.clone()) => Err(killed().into()),
+            () = until_set(self.control.kill.clone()) => Err(killed().into()),
             () = expired => Err(self.timed_out(state)),
         }
     }

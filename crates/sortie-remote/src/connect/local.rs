@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use tokio::io::AsyncWrite;
 use tokio::process::{ChildStdin, Command};
 
-use super::Pipe;
+use crate::Pipe;
 
 /// Starts `command` in a process group of its own, out of reach of the terminal's Ctrl-C.
 pub(super) fn open(command: &str) -> io::Result<Pipe> {

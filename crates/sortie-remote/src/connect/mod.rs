@@ -1,18 +1,11 @@
 //! Connections to hosts, over SSH or to this machine, and the commands started on them.
 
-mod error;
 mod local;
-mod target;
 mod terminal;
 
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncWrite};
-
-use crate::ssh;
-pub(crate) use error::out_of_descriptors;
-pub use error::{ConnectError, OpenError, Stage};
-pub use target::{ConnectOptions, Password, Prompter, Target};
+use crate::{ConnectError, ConnectOptions, OpenError, Pipe, Target, ssh};
 
 /// Makes a run's connections, and holds what they share: settings, keys, known hosts and jump hosts.
 pub struct Connector {
@@ -20,7 +13,7 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// Reads nothing yet, but fails if the key or the ssh_config that `options` names is missing.
+    /// Fails if the key or the ssh_config that `options` names is missing. Files are read at the first connection.
     pub fn new(options: ConnectOptions) -> Result<Arc<Self>, ConnectError> {
         Ok(Arc::new(Self { ssh: ssh::Client::new(options)? }))
     }
@@ -33,9 +26,9 @@ impl Connector {
     }
 }
 
-/// A logged-in connection to one host. If it is only dropped, it stays open for its pipes.
+/// A logged-in connection to one host. When dropped, it stays open until its pipes are dropped too.
 pub struct Connection {
-    /// `None` for this machine.
+    /// `None` if the host is this machine.
     link: Option<Arc<ssh::Link>>,
 }
 
@@ -59,14 +52,4 @@ impl Connection {
             link.close().await;
         }
     }
-}
-
-/// The streams of a started command.
-///
-/// Shutting `stdin` down sends end of file. Dropping all three closes the channel.
-/// When the connection is lost, reads end and writes fail.
-pub struct Pipe {
-    pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
-    pub stdout: Box<dyn AsyncRead + Send + Unpin>,
-    pub stderr: Box<dyn AsyncRead + Send + Unpin>,
 }

@@ -1,4 +1,4 @@
-//! The local transport on a terminal of its own, for a sudo that insists on one.
+//! The local transport with its own terminal, for a sudo that requires one.
 
 use std::fs::File;
 use std::io;
@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::Command;
 
-use super::Pipe;
+use crate::Pipe;
 
 /// As over SSH, stderr arrives on stdout, and dropping the pipe hangs the terminal up.
 pub(super) fn open(command: &str) -> io::Result<Pipe> {
@@ -33,15 +33,15 @@ pub(super) fn open(command: &str) -> io::Result<Pipe> {
     tokio::spawn(async move { child.wait().await });
     Ok(Pipe {
         stdin: Box::new(Sender::from_owned_fd_unchecked(ours.try_clone()?)?),
-        stdout: Box::new(Screen(Receiver::from_owned_fd_unchecked(ours)?)),
+        stdout: Box::new(TerminalReader(Receiver::from_owned_fd_unchecked(ours)?)),
         stderr: Box::new(tokio::io::empty()),
     })
 }
 
-/// Turns the error that a terminal gives once its last user has left into end of file.
-struct Screen(Receiver);
+/// Reads a terminal. The error that follows the exit of its last process becomes end of file.
+struct TerminalReader(Receiver);
 
-impl AsyncRead for Screen {
+impl AsyncRead for TerminalReader {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -1,55 +1,55 @@
-//! Finding out what became of an attempt whose lane was lost.
+//! Finds the result of an attempt whose lane was lost.
 
 use std::time::{Duration, Instant};
 
-use super::capture::Live;
-use super::outcome::{CommandResult, Lost, SessionError};
-use super::reply::{Event, ReplyReader};
-use super::request::Control;
-use super::script::call;
-use super::shell::Shell;
-use super::side::{BETWEEN_LOOKS, FIRST_LOOK, Kill, raised};
-use super::spool::Spool;
-use super::wire::Words;
+use super::running::{FIRST_POLL, Kill, POLL_INTERVAL, until_set};
 use crate::Session;
+use crate::protocol::capture::LiveOutput;
+use crate::protocol::reply::{Event, ReplyReader};
+use crate::protocol::request::Control;
+use crate::protocol::result::{CommandResult, Lost, SessionError};
+use crate::protocol::script::call;
+use crate::protocol::shell::Shell;
+use crate::protocol::spool::Spool;
+use crate::protocol::wire::Words;
 
-/// The request's `max_output` comes back from the host, which is not trusted with more than this.
-const MOST_OUTPUT: usize = 512 << 20;
+/// The host reports the request's `max_output`. It is capped at this size, because the host may lie.
+const MAX_OUTPUT: usize = 512 << 20;
 const STUCK: &str = "the step's shell on the host is stopped or stuck, and has recorded no result";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attached {
     Finished(CommandResult),
-    /// It did not start, and now never will.
+    /// The command did not start, and now never will.
     NeverStarted,
-    /// It may have done none, some or all of its work, for this reason.
+    /// The command may have done none, some or all of its work. The text says why that is not known.
     Unknown(String),
 }
 
 impl Session {
-    /// Says what became of the attempt `id` that was meant for `spool`, waiting while it runs.
+    /// Finds the result of the attempt `id` in `spool`. If the attempt is still running, this waits for it.
     pub async fn attach(
         &self,
         spool: &Spool,
         id: &str,
         control: Control,
     ) -> Result<Attached, SessionError> {
-        let mut shell = self.helper(spool.sudo()).await?;
-        let attached = shell.attach(spool, id, control, self.patience()).await?;
-        self.keep(shell);
+        let mut shell = self.helper_shell(spool.sudo()).await?;
+        let attached = shell.attach(spool, id, control, self.silence_limit()).await?;
+        self.return_shell(shell);
         Ok(attached)
     }
 
-    /// Whether that attempt is running at this moment. Asking changes nothing on the host.
+    /// Whether the attempt `id` is running now. Asking changes nothing on the host.
     pub async fn is_running(&self, spool: &Spool, id: &str) -> Result<bool, SessionError> {
-        let mut shell = self.helper(spool.sudo()).await?;
+        let mut shell = self.helper_shell(spool.sudo()).await?;
         let question = call("_still_runs", &[&spool.path, &spool.step(id).file, &spool.boot_id]);
         let is_running = match shell.ask(question).await?.split().0 {
             "running" => true,
             "idle" => false,
             _ => return Err(Lost::garbage().into()),
         };
-        self.keep(shell);
+        self.return_shell(shell);
         Ok(is_running)
     }
 }
@@ -60,12 +60,12 @@ impl Shell {
         spool: &Spool,
         id: &str,
         mut control: Control,
-        patience: Duration,
+        silence_limit: Duration,
     ) -> Result<Attached, Lost> {
         let step = spool.step(id);
         let (pid, born) = (spool.lane.pid.to_string(), spool.lane.born.to_string());
         let question = call("_ask", &[&spool.path, &step.file, &spool.boot_id, &pid, &born]);
-        let live = Live::new(control.output.take());
+        let live = LiveOutput::new(control.output.take());
         let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
         let mut between_since = None;
         loop {
@@ -73,7 +73,7 @@ impl Shell {
             match frame.split() {
                 ("running", _) => between_since = None,
                 ("between", _) => {
-                    if between_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                    if between_since.get_or_insert_with(Instant::now).elapsed() >= silence_limit {
                         return Ok(Attached::Unknown(STUCK.to_owned()));
                     }
                 }
@@ -84,16 +84,16 @@ impl Shell {
                 }
                 _ => return Err(Lost::garbage()),
             }
-            if live.sink.is_some() && began.elapsed() >= FIRST_LOOK {
-                self.look(spool, &step, MOST_OUTPUT, &live).await?;
+            if live.sink.is_some() && began.elapsed() >= FIRST_POLL {
+                self.poll_output(spool, &step, MAX_OUTPUT, &live).await?;
             }
-            let kill = raised(control.kill.clone());
+            let kill = until_set(control.kill.clone());
             if tokio::time::timeout(pause, kill).await.is_ok() {
-                // The record says how it went.
+                // The next query reads the result of the kill from the step's record.
                 self.kill(spool, &step).await?;
                 control.kill = None;
             }
-            pause = (pause * 2).min(BETWEEN_LOOKS);
+            pause = (pause * 2).min(POLL_INTERVAL);
         }
     }
 
@@ -102,20 +102,20 @@ impl Shell {
         &mut self,
         mut words: Words<'_>,
         tag: &str,
-        live: Live,
+        live: LiveOutput,
     ) -> Result<CommandResult, Lost> {
-        let limit = usize::try_from(words.number::<u64>()?).unwrap_or(usize::MAX).min(MOST_OUTPUT);
+        let limit = usize::try_from(words.number::<u64>()?).unwrap_or(usize::MAX).min(MAX_OUTPUT);
         let kill = match words.word() {
-            "" => Kill::Spared,
-            swept => Kill::Swept { survivors: swept != "killed0" },
+            "" => Kill::AlreadyEnded,
+            swept => Kill::Killed { survivors: swept != "killed0" },
         };
-        let Event::Finished(mut outcome) =
+        let Event::Finished(mut result) =
             self.read_output(ReplyReader::new(limit, tag, live)).await?
         else {
             return Err(Lost::garbage());
         };
-        kill.apply(&mut outcome);
-        Ok(outcome)
+        kill.apply(&mut result);
+        Ok(result)
     }
 }
 

@@ -1,19 +1,19 @@
-//! Removing a finished step's output from its spool.
+//! Removes a finished step's output from its spool.
 
-use super::outcome::{Lost, SessionError};
-use super::script::call;
-use super::spool::Spool;
 use crate::Session;
+use crate::protocol::result::{Lost, SessionError};
+use crate::protocol::script::call;
+use crate::protocol::spool::Spool;
 
 impl Session {
-    /// Erases what the attempt `id` printed. Its status stays, so it can't be taken for one that never started.
+    /// Erases what the attempt `id` printed. Its status stays, as proof that the attempt started.
     pub async fn erase_output(&self, spool: &Spool, id: &str) -> Result<(), SessionError> {
-        let mut shell = self.helper(spool.sudo()).await?;
+        let mut shell = self.helper_shell(spool.sudo()).await?;
         let request = call("_erase_output", &[&spool.path, &spool.step(id).file]);
         if shell.ask(request).await?.split().0 != "idle" {
             return Err(Lost::garbage().into());
         }
-        self.keep(shell);
+        self.return_shell(shell);
         Ok(())
     }
 }

@@ -1,84 +1,71 @@
-//! Names held on a host against other runs. `sh/lock.sh` has the method.
+//! Named locks on a host, which exclude other runs. `protocol/sh/lock.sh` explains the algorithm.
 
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::outcome::{Lost, SessionError};
-use super::script::{call, digest, nonce};
-use super::shell::Shell;
-use crate::Session;
-use crate::heard::printable;
+use crate::protocol::result::{Lost, SessionError};
+use crate::protocol::script::{call, digest, nonce};
+use crate::protocol::shell::Shell;
+use crate::text::printable;
+use crate::{LockClaim, Session};
 
-/// How often to try again at once when others are trying at the same moment.
+/// How many times to try when other runs are trying at the same moment.
 const CONTENDED_TRIES: u64 = 8;
 const LONGEST_DESCRIPTION: usize = 200;
 
-/// On whose behalf a lock is held.
+/// Who wants a lock.
 #[derive(Clone, Debug)]
 pub struct LockHolder {
-    /// Tells holders of one run apart: the name of the host whose steps need the lock.
+    /// Distinguishes the holders within one run, for example by host and step.
     pub id: String,
-    /// Shown to those who wait. Any user of the host can read it.
+    /// Waiting runs show this text. Any user of the host can read it.
     pub description: String,
 }
 
 pub enum Locking {
     Held(Lock),
-    /// Another holds it, or a step of theirs that still runs does.
+    /// Another holder has the lock, or one of its steps is still running.
     Taken {
         holder: String,
     },
 }
 
-/// Who held a lock last, before it was taken.
+/// Who held a lock before the current holder took it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Previous {
     /// The host has no record of a holder.
     Nobody,
-    /// The same run and holder, so nobody else has had it since.
+    /// The same run and holder, so nobody else has held the lock in between.
     Same,
     Other {
         holder: String,
     },
 }
 
-/// Lets a step hold a lock while it runs: see [`Request::locks`](crate::Request::locks).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LockClaim {
-    key: String,
-    holder: String,
-}
-
-impl LockClaim {
-    pub(super) fn word(&self) -> String {
-        format!("{}.{}", self.key, self.holder)
-    }
-}
-
-/// A held lock. Dropping it frees the name once the host notices, and the holder's steps end.
+/// A held lock. If it is dropped, the lock is free once the host notices and the holder's steps have ended.
 pub struct Lock {
     session: Session,
     name: String,
     holder: LockHolder,
     claim: LockClaim,
     previous: Previous,
-    recall: oneshot::Sender<()>,
-    /// Owns the shell whose life holds the lock, and ends with it.
-    keeper: JoinHandle<Option<Shell>>,
+    release: oneshot::Sender<()>,
+    /// The task that owns the shell which holds the lock. It ends when that shell does.
+    holder_task: JoinHandle<Option<Shell>>,
 }
 
 impl Session {
     /// Tries to take the lock `name` on this host, without waiting for it.
     ///
-    /// The same run and holder may always take it again, whatever of theirs still holds it.
+    /// The same run and holder may always take the lock again, even while their old lanes or steps hold it.
     pub async fn lock(&self, name: &str, holder: &LockHolder) -> Result<Locking, SessionError> {
         let claim = LockClaim { key: digest(&[name]), holder: digest(&[self.run(), &holder.id]) };
         let description: String =
             printable(&holder.description).chars().take(LONGEST_DESCRIPTION).collect();
         let description = Some(description.trim()).filter(|text| !text.is_empty());
-        let mut shell = self.helper(None).await?;
+        let mut shell = self.helper_shell(None).await?;
         let mut tries = 0;
         let previous = loop {
             let arguments =
@@ -103,18 +90,18 @@ impl Session {
                 }
                 _ => return Err(Lost::garbage().into()),
             };
-            self.keep(shell);
+            self.return_shell(shell);
             return Ok(Locking::Taken { holder });
         };
-        let (recall, recalled) = oneshot::channel();
-        let keeper = tokio::spawn(async move {
+        let (release, released) = oneshot::channel();
+        let holder_task = tokio::spawn(async move {
             tokio::select! {
                 _ = shell.channel.wire.next() => None,
-                recall = recalled => recall.ok().map(|()| shell),
+                release = released => release.ok().map(|()| shell),
             }
         });
         let (session, name, holder) = (self.clone(), name.to_owned(), holder.clone());
-        Ok(Locking::Held(Lock { session, name, holder, claim, previous, recall, keeper }))
+        Ok(Locking::Held(Lock { session, name, holder, claim, previous, release, holder_task }))
     }
 }
 
@@ -128,25 +115,25 @@ impl Lock {
         self.claim.clone()
     }
 
-    /// False once its connection is known to be lost. Asks nothing of the host.
+    /// False once the lock's connection is known to be lost. The host is not asked.
     pub fn is_held(&self) -> bool {
-        !self.keeper.is_finished()
+        !self.holder_task.is_finished()
     }
 
-    /// Takes the lock again after a cut or a reboot. The new lock replaces this one.
+    /// Takes the lock again after a lost connection or a reboot. The new lock replaces this one.
     pub async fn retake(&self) -> Result<Locking, SessionError> {
         self.session.lock(&self.name, &self.holder).await
     }
 
-    /// Frees the name at once, but for the holder's steps that still run.
+    /// Frees the lock at once, unless steps of the holder are still running.
     pub async fn release(self) -> Result<(), SessionError> {
-        let _ = self.recall.send(());
-        let mut shell = match self.keeper.await {
+        let _ = self.release.send(());
+        let mut shell = match self.holder_task.await {
             Ok(Some(shell)) => shell,
-            _ => self.session.helper(None).await?,
+            _ => self.session.helper_shell(None).await?,
         };
         shell.ask(call("_unlock", &[&self.claim.key, &self.claim.holder])).await?;
-        self.session.keep(shell);
+        self.session.return_shell(shell);
         Ok(())
     }
 }

@@ -1,26 +1,13 @@
-//! The shell protocol. A lane is one long-lived `sh` on a host that runs requests in turn.
+//! Runs commands on a host. A lane is one long-lived `sh` that runs requests in order.
 //!
-//! `sh/` holds the host's side, and `docs/hosts.md` what it promises.
+//! `docs/hosts.md` says what a lane guarantees.
 
 mod attach;
-mod capture;
-mod channel;
 mod erase;
 mod lock;
-pub(crate) mod offline;
-mod outcome;
-mod reply;
-mod request;
-mod script;
-pub(crate) mod shell;
-mod side;
-mod spool;
-pub(crate) mod sudo;
-#[cfg(test)]
-mod tests;
+mod running;
 mod transfer;
 mod wait;
-mod wire;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -28,39 +15,34 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 pub use attach::Attached;
-pub use lock::{Lock, LockClaim, LockHolder, Locking, Previous};
-pub use outcome::{CommandResult, Cut, Exit, Lost, Output, Reply, SessionError, Stream};
-pub use request::{Control, OutputSink, Program, Request};
-pub use script::path_word;
-pub(crate) use script::{call, digest};
-pub use side::raised;
-pub use spool::Spool;
+pub use lock::{Lock, LockHolder, Locking, Previous};
+pub use running::until_set;
 
-use crate::Session;
-use capture::Live;
-use channel::Channel;
-use reply::{Event, ReplyReader};
-use script::nonce;
-use shell::Shell;
-use side::{Recall, Running};
-use spool::StepName;
-use wait::{Progress, Waiter, note_progress};
+use crate::protocol::capture::LiveOutput;
+use crate::protocol::channel::Channel;
+use crate::protocol::reply::{Event, ReplyReader};
+use crate::protocol::script::{call, nonce};
+use crate::protocol::shell::Shell;
+use crate::protocol::spool::StepName;
+use crate::{CommandResult, ConnectError, Control, Lost, Reply, Request, Session, Spool};
+use running::{QueueDrop, RunningStep};
+use wait::{Progress, Waiter, record_progress};
 
-/// A longer request waits for the lane's word, which costs a round trip but is read much faster.
+/// A longer request is sent only when the lane asks for it. That costs a round trip, but the host reads it much faster.
 const LONGEST_INLINE: usize = 32 << 10;
 
-/// A shell on a host, as one user. Dropping it gives it back to its session if it is idle.
+/// A shell on a host, as one user. When an idle lane is dropped, its session keeps the shell for reuse.
 pub struct Lane {
     session: Session,
     sudo: Option<String>,
     boot_id: String,
     spool: Option<Spool>,
-    /// None once it is spent, as a streamed step leaves it. The next request gets another.
+    /// `None` after a streamed step, which leaves its shell unusable. The next request opens a new shell.
     shell: Option<Shell>,
     /// The requests that have no reply yet, oldest first.
     queue: VecDeque<Pending>,
     chain: u64,
-    recall: Option<Recall>,
+    queue_drop: Option<QueueDrop>,
     lost: Option<Lost>,
 }
 
@@ -76,9 +58,9 @@ struct Pending {
 
 enum Sending {
     Unsent(Vec<u8>),
-    /// The lane was told its length, and will ask for it.
+    /// The lane was told the request's length, and will ask for the request.
     Announced(Vec<u8>),
-    /// It is on its way, and nothing may follow until the lane has it: `head` reads ahead.
+    /// The request is being written. Nothing may follow until the lane has it, because `head` reads ahead.
     Feeding,
     Sent,
     Dropped,
@@ -95,7 +77,7 @@ impl Sending {
         Self::Sent
     }
 
-    /// Sends what was announced, and says whether anything was.
+    /// Sends the announced request. Returns false if there is none.
     fn complete(&mut self, channel: &Channel) -> bool {
         let Self::Announced(code) = self else { return false };
         channel.write(std::mem::take(code));
@@ -104,8 +86,19 @@ impl Sending {
     }
 }
 
+impl Session {
+    /// Returns an idle lane, or opens a new lane. With `sudo`, the lane runs as that user.
+    pub async fn lane(&self, sudo: Option<&str>) -> Result<Lane, ConnectError> {
+        let shell = match self.take_idle(sudo, true) {
+            Some(shell) => shell,
+            None => Box::pin(self.open(sudo, true)).await?,
+        };
+        Ok(Lane::new(self.clone(), shell))
+    }
+}
+
 impl Lane {
-    pub(crate) fn new(session: Session, shell: Shell) -> Self {
+    fn new(session: Session, shell: Shell) -> Self {
         Self {
             session,
             sudo: shell.sudo.clone(),
@@ -114,17 +107,17 @@ impl Lane {
             chain: shell.chain,
             shell: Some(shell),
             queue: VecDeque::new(),
-            recall: None,
+            queue_drop: None,
             lost: None,
         }
     }
 
-    /// Where the next request will be recorded. With none it is streamed, and can't be reattached.
+    /// Where the next request will be recorded. Without a spool the request is streamed, and can't be reattached.
     pub fn spool(&self) -> Option<&Spool> {
         self.spool.as_ref()
     }
 
-    /// Changes when the host reboots. None if the host has nothing of the kind.
+    /// An id that changes when the host reboots, if the host has one.
     pub fn boot_id(&self) -> Option<&str> {
         Some(self.boot_id.as_str()).filter(|&id| id != "-")
     }
@@ -140,12 +133,12 @@ impl Lane {
         }
         self.send(request).await;
         match self.receive(control).await? {
-            Reply::Finished(outcome) => Ok(outcome),
+            Reply::Finished(result) => Ok(result),
             Reply::Dropped => Err(Lost::new("the attempt's id was already claimed on the host")),
         }
     }
 
-    /// Queues `request`, without waiting. It starts when those before it have succeeded.
+    /// Queues `request`, without waiting. It starts when the earlier requests have succeeded.
     pub async fn send(&mut self, request: &Request) {
         if self.queue.is_empty() {
             self.chain += 1;
@@ -161,7 +154,7 @@ impl Lane {
         };
         self.queue.push_back(Pending {
             sending,
-            reader: ReplyReader::new(request.max_output, &step.tag, Live::default()),
+            reader: ReplyReader::new(request.max_output, &step.tag, LiveOutput::default()),
             step,
             progress: watch::Sender::new(Progress::Queued),
             timeout: request.timeout,
@@ -183,9 +176,9 @@ impl Lane {
             self.shell = None;
         })?;
         let Some(done) = self.queue.pop_front() else { return Ok(reply) };
-        self.recall.take_if(|_| self.queue.is_empty());
-        let succeeded = matches!(&reply, Reply::Finished(outcome)
-            if outcome.exit.code().is_some_and(|code| done.ok_codes.contains(&code)));
+        self.queue_drop.take_if(|_| self.queue.is_empty());
+        let succeeded = matches!(&reply, Reply::Finished(result)
+            if result.exit.code().is_some_and(|code| done.ok_codes.contains(&code)));
         let stopping = [&control.kill, &control.drop_queued]
             .into_iter()
             .any(|flag| flag.as_ref().is_some_and(|flag| *flag.borrow()));
@@ -213,9 +206,9 @@ impl Lane {
         }
         let shell = match &mut self.shell {
             Some(shell) => shell,
-            spent => {
+            missing => {
                 let opened = Box::pin(self.session.open(self.sudo.as_deref(), false)).await;
-                spent.insert(opened.map_err(|error| Lost::new(error.to_string()))?)
+                missing.insert(opened.map_err(|error| Lost::new(error.to_string()))?)
             }
         };
         if let Sending::Unsent(code) = &mut first.sending {
@@ -224,7 +217,7 @@ impl Lane {
         first.reader.live.sink.clone_from(&control.output);
         let step = first.step.clone();
         let waiter = Waiter {
-            running: Running {
+            running: RunningStep {
                 session: &self.session,
                 sudo: self.sudo.as_deref(),
                 spool: self.spool.as_ref(),
@@ -239,21 +232,21 @@ impl Lane {
             has_queue,
         };
         let reading = read_reply(&mut self.queue, &mut shell.channel, self.spool.is_some());
-        let recalling = async {
-            if self.recall.is_none() {
-                raised(control.drop_queued.clone().filter(|_| has_queue)).await;
+        let dropping = async {
+            if self.queue_drop.is_none() {
+                until_set(control.drop_queued.clone().filter(|_| has_queue)).await;
             }
-            self.recall.get_or_insert_with(|| waiter.running.recall()).await
+            self.queue_drop.get_or_insert_with(|| waiter.running.start_queue_drop()).await
         };
         tokio::select! {
             biased;
             reply = waiter.wait(control, reading) => reply,
-            lost = recalling => Err(lost),
+            lost = dropping => Err(lost),
         }
     }
 }
 
-/// Sends the unsent requests, as far as one that the lane has yet to ask for.
+/// Sends the unsent requests, and stops at a long request that the lane has not asked for yet.
 fn send_ahead(queue: &mut VecDeque<Pending>, channel: &Channel) {
     for pending in queue {
         if let Sending::Unsent(code) = &mut pending.sending {
@@ -272,7 +265,7 @@ async fn read_reply(
 ) -> Result<Reply, Lost> {
     while let Some(first) = queue.front_mut() {
         let Some(event) = first.reader.accept(channel.wire.next().await?)? else { continue };
-        note_progress(&first.progress, &event);
+        record_progress(&first.progress, &event);
         match event {
             Event::Started if may_send_ahead => {
                 first.sending = Sending::Sent;
@@ -281,7 +274,7 @@ async fn read_reply(
             Event::Started | Event::Streaming(_) => {}
             Event::Feed if first.sending.complete(channel) => {}
             Event::Dropped => return Ok(Reply::Dropped),
-            Event::Finished(outcome) => return Ok(Reply::Finished(outcome)),
+            Event::Finished(result) => return Ok(Reply::Finished(result)),
             Event::Feed | Event::Idle => break,
         }
     }
@@ -293,7 +286,7 @@ impl Drop for Lane {
         if let Some(mut shell) = self.shell.take().filter(|_| self.queue.is_empty()) {
             shell.chain = self.chain;
             shell.channel.wire.shrink();
-            self.session.keep(shell);
+            self.session.return_shell(shell);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Running a script on a stream of any length, in bounded memory.
+//! Uploads and downloads: runs a script on a stream of any length, in bounded memory.
 
 use std::future::pending;
 
@@ -6,21 +6,21 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 
 use super::Sending;
-use super::capture::Live;
-use super::channel::{Channel, Outgoing};
-use super::outcome::{CommandResult, Exit, Lost, Reply, SessionError};
-use super::reply::{Event, ReplyReader};
-use super::request::{Control, Request};
-use super::script::nonce;
-use super::side::Running;
-use super::spool::StepName;
-use super::wait::{Progress, Waiter, note_progress};
-use super::wire::Piece;
+use super::running::RunningStep;
+use super::wait::{Progress, Waiter, record_progress};
 use crate::Session;
+use crate::protocol::capture::LiveOutput;
+use crate::protocol::channel::{Channel, Outgoing};
+use crate::protocol::reply::{Event, ReplyReader};
+use crate::protocol::request::{Control, Request};
+use crate::protocol::result::{CommandResult, Exit, Lost, Reply, SessionError};
+use crate::protocol::script::nonce;
+use crate::protocol::spool::StepName;
+use crate::protocol::wire::Piece;
 
 const CHUNK: usize = 256 << 10;
-/// Up to this length an upload is counted off the lane's input, which costs a copy. A longer one
-/// takes the input over, which costs the lane.
+/// `head` reads an upload of up to this length from the lane's input, which costs a copy. A longer upload takes over
+/// the input, so the lane can't be reused.
 const LONGEST_COUNTED: u64 = 8 << 20;
 
 type Source<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
@@ -29,8 +29,8 @@ type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 impl Session {
     /// Runs `request` with `length` bytes of `source` as its stdin.
     ///
-    /// It is not recorded, and must leave no daemon. If the transfer is cut its input ends
-    /// early, so it should check what it got before it uses that.
+    /// The request is not recorded, and must leave no daemon. If the connection is lost, its input ends early, so the
+    /// script should check what it received.
     pub async fn upload(
         &self,
         sudo: Option<&str>,
@@ -42,9 +42,9 @@ impl Session {
         self.transfer(sudo, request, (&mut source, length), None, control).await
     }
 
-    /// Runs `request` with its stdout written to `sink`, and not kept in the outcome.
+    /// Runs `request`, and writes its stdout to `sink` instead of keeping it in the result.
     ///
-    /// It is not recorded, and must leave no daemon.
+    /// The request is not recorded, and must leave no daemon.
     pub async fn download(
         &self,
         sudo: Option<&str>,
@@ -65,12 +65,12 @@ impl Session {
         sink: Option<Sink<'_>>,
         control: Control,
     ) -> Result<CommandResult, SessionError> {
-        let mut shell = self.helper(sudo).await?;
+        let mut shell = self.helper_shell(sudo).await?;
         let counted = length <= LONGEST_COUNTED || shell.on_terminal;
         let call = if counted { format!("_transfer {length}") } else { "_transfer ''".to_owned() };
         let step = StepName::new(&nonce(), "");
         let code = request.encode(&step.file, &step.tag, 0, &call);
-        let live = Live::new(control.output.clone());
+        let live = LiveOutput::new(control.output.clone());
         let (chunks, outgoing) = mpsc::channel(2);
         let transfer = Transfer {
             sending: Sending::begin(code, &shell.channel),
@@ -82,7 +82,7 @@ impl Session {
             sink,
         };
         let waiter = Waiter {
-            running: Running { session: self, sudo, spool: None, step: &step, chain: 0 },
+            running: RunningStep { session: self, sudo, spool: None, step: &step, chain: 0 },
             progress: transfer.progress.subscribe(),
             timeout: request.timeout,
             limit: request.max_output,
@@ -103,17 +103,17 @@ impl Session {
                 reply = transfer.read() => reply,
             }
         };
-        let Reply::Finished(outcome) = waiter.wait(&control, exchange).await? else {
+        let Reply::Finished(result) = waiter.wait(&control, exchange).await? else {
             return Err(Lost::garbage().into());
         };
-        if counted && all_sent && outcome.exit == Exit::Code(0) {
+        if counted && all_sent && result.exit == Exit::Code(0) {
             let idle = shell.ask(String::new()).await;
             if idle.is_ok_and(|frame| frame.split().0 == "idle") {
                 shell.channel.wire.shrink();
-                self.keep(shell);
+                self.return_shell(shell);
             }
         }
-        Ok(outcome)
+        Ok(result)
     }
 }
 
@@ -140,7 +140,7 @@ impl Transfer<'_, '_> {
                 (piece, _) => self.reader.accept(piece)?,
             };
             let Some(event) = event else { continue };
-            note_progress(&self.progress, &event);
+            record_progress(&self.progress, &event);
             match event {
                 Event::Started | Event::Streaming(_) => {}
                 Event::Feed if self.sending.complete(self.channel) => {}
@@ -151,11 +151,11 @@ impl Transfer<'_, '_> {
                         self.channel.queue(Outgoing::End);
                     }
                 }
-                Event::Finished(outcome) => {
+                Event::Finished(result) => {
                     if let Some(sink) = self.sink {
                         sink.flush().await.map_err(unwritable)?;
                     }
-                    return Ok(Reply::Finished(outcome));
+                    return Ok(Reply::Finished(result));
                 }
                 Event::Dropped | Event::Idle => return Err(Lost::garbage().into()),
             }
@@ -178,7 +178,7 @@ async fn feed(
             Err(error) => return Err(unreadable(error.to_string())),
         }
         if chunks.send(chunk).await.is_err() {
-            // The replies tell why the lane takes no more.
+            // The reply will say why the lane stopped reading.
             return pending().await;
         }
     }

@@ -1,4 +1,4 @@
-//! Waits for a reply while serving its [`Control`].
+//! Waits for a reply, and meanwhile acts on the caller's [`Control`].
 
 use std::future::pending;
 use std::pin::pin;
@@ -8,14 +8,14 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::capture::Live;
-use super::outcome::{Lost, Reply, SessionError};
-use super::reply::{Event, Process};
-use super::request::Control;
-use super::side::{Kill, Running, raised};
-use super::wire::Traffic;
+use super::running::{Kill, RunningStep, until_set};
+use crate::protocol::capture::LiveOutput;
+use crate::protocol::reply::{Event, Process};
+use crate::protocol::request::Control;
+use crate::protocol::result::{Lost, Reply, SessionError};
+use crate::protocol::wire::Traffic;
 
-/// How long after its timeout a step may take to end before the host is given up.
+/// How long after its timeout a step may take to end before its lane is abandoned.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(120);
 /// How long after a kill the step's lane may take to report.
 const KILL_GRACE: Duration = Duration::from_secs(60);
@@ -29,17 +29,17 @@ pub(super) enum Progress {
 }
 
 pub(super) struct Waiter<'a> {
-    pub running: Running<'a>,
+    pub running: RunningStep<'a>,
     pub progress: watch::Receiver<Progress>,
     pub timeout: Option<Duration>,
     pub limit: usize,
-    pub live: Live,
+    pub live: LiveOutput,
     pub traffic: Traffic,
-    /// Whether requests were sent behind this one.
+    /// Whether more requests are queued behind this request.
     pub has_queue: bool,
 }
 
-pub(super) fn note_progress(progress: &watch::Sender<Progress>, event: &Event) {
+pub(super) fn record_progress(progress: &watch::Sender<Progress>, event: &Event) {
     match event {
         Event::Started => progress.send_replace(Progress::Started),
         Event::Streaming(process) => progress.send_replace(Progress::Streaming(*process)),
@@ -48,7 +48,7 @@ pub(super) fn note_progress(progress: &watch::Sender<Progress>, event: &Event) {
 }
 
 impl Waiter<'_> {
-    /// Gives what `reading` does, but not before a kill that has begun is confirmed.
+    /// Returns the result of `reading`. If a kill has begun, this first waits for the kill's confirmation.
     pub async fn wait<E: From<Lost>>(
         &self,
         control: &Control,
@@ -56,7 +56,7 @@ impl Waiter<'_> {
     ) -> Result<Reply, E> {
         let killing = AtomicBool::new(false);
         let mut kill = pin!(async {
-            raised(control.kill.clone()).await;
+            until_set(control.kill.clone()).await;
             killing.store(true, Ordering::Relaxed);
             Box::pin(self.kill()).await
         });
@@ -74,8 +74,8 @@ impl Waiter<'_> {
             }
             lost = self.watch() => return Err(lost.into()),
         };
-        if let Reply::Finished(outcome) = &mut reply {
-            kill.apply(outcome);
+        if let Reply::Finished(result) = &mut reply {
+            kill.apply(result);
         }
         Ok(reply)
     }
@@ -89,8 +89,8 @@ impl Waiter<'_> {
         let _ = progress.wait_for(|&now| now != Progress::Queued).await;
         if self.running.spool.is_some() && *progress.borrow() == Progress::Started {
             let kill = self.running.kill(None).await.map_err(failed)?;
-            // It may have turned out to be streamed.
-            if kill != Kill::Spared || *progress.borrow() == Progress::Started {
+            // The step may have turned out to be streamed.
+            if kill != Kill::AlreadyEnded || *progress.borrow() == Progress::Started {
                 return Ok(kill);
             }
         }
@@ -100,11 +100,11 @@ impl Waiter<'_> {
             Some(Progress::Streaming(process)) => {
                 self.running.kill(Some(process)).await.map_err(failed)
             }
-            _ => Ok(Kill::Spared),
+            _ => Ok(Kill::AlreadyEnded),
         }
     }
 
-    /// Shows output. Ends only if the lane must be given up.
+    /// Shows live output. Returns only if the lane must be abandoned.
     async fn watch(&self) -> Lost {
         let following = async {
             let _ = self.progress.clone().wait_for(|&now| now != Progress::Queued).await;
@@ -125,18 +125,18 @@ impl Waiter<'_> {
         }
     }
 
-    /// Ends if the lane stays silent though no step is at work. SSH's keepalives can't see that.
+    /// Returns if the lane stays silent although no step is running. SSH keepalives can't detect that.
     async fn stalled(&self) -> Lost {
-        let patience = self.running.session.patience();
+        let silence_limit = self.running.session.silence_limit();
         let (mut count, mut in_doubt_since) = (self.traffic.count(), None);
         loop {
-            sleep(patience).await;
+            sleep(silence_limit).await;
             let asked = Instant::now();
             let in_doubt = self.traffic.count() == count && !Box::pin(self.may_be_quiet()).await;
-            // On a slow link the lane's bytes come before the answer about it.
+            // On a slow link, the lane's own bytes arrive before the second lane's answer.
             if !in_doubt || self.traffic.count() != count {
                 (count, in_doubt_since) = (self.traffic.count(), None);
-            } else if in_doubt_since.get_or_insert(asked).elapsed() >= patience {
+            } else if in_doubt_since.get_or_insert(asked).elapsed() >= silence_limit {
                 return Lost::silence();
             }
         }
@@ -146,13 +146,13 @@ impl Waiter<'_> {
         let progress = *self.progress.borrow();
         let process =
             if let Progress::Streaming(process) = progress { Some(process) } else { None };
-        match self.running.is_at_work(process).await {
+        match self.running.may_be_running(process).await {
             _ if progress == Progress::Queued => false,
-            Ok(at_work) => at_work,
+            Ok(running) => running,
             Err(SessionError::Lost(lost)) => !lost.misbehaved,
-            // A step may well keep new lanes out for a while, as one that restarts sshd does.
+            // A step may block new lanes for a while, for example by restarting sshd.
             Err(SessionError::Connect(error)) if error.transient => true,
-            // Refused logins are not repeated, which could get us banned.
+            // A refused login is not repeated, because that could get us banned.
             Err(_) => pending().await,
         }
     }

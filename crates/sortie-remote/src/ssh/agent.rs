@@ -38,7 +38,7 @@ pub(super) struct Agent {
 }
 
 impl Agent {
-    /// Asked for once in a run.
+    /// The agent's keys. They are requested once in a run.
     pub async fn keys(&self) -> io::Result<&[AgentIdentity]> {
         let list = || async {
             let stream = UnixStream::connect(&self.socket).await?;
@@ -85,9 +85,9 @@ pub(super) async fn forward(
     }
 }
 
-/// Why no signature was sent for a key that the host would take.
+/// Why no signature was sent for a key that the host would accept.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unsigned {
+pub(super) enum SignError {
     #[error("the connection was lost")]
     Lost(#[from] SendError),
     #[error("the agent did not sign: {0}")]
@@ -96,7 +96,7 @@ pub(super) enum Unsigned {
     Locked,
 }
 
-/// Signs one login with the agent, or with none only learns whether the host would take the key.
+/// Signs one login with the agent. Without an agent, it only learns whether the host would accept the key.
 pub(super) struct AgentSigner<'a> {
     /// The agent, and the entry under which it holds the key.
     pub agent: Option<(&'a Agent, &'a AgentIdentity)>,
@@ -104,15 +104,15 @@ pub(super) struct AgentSigner<'a> {
 }
 
 impl Signer for AgentSigner<'_> {
-    type Error = Unsigned;
+    type Error = SignError;
 
     async fn auth_sign(
         &mut self,
         _: &AgentIdentity,
         hash: Option<HashAlg>,
         data: Vec<u8>,
-    ) -> Result<Vec<u8>, Unsigned> {
-        let (agent, key) = self.agent.ok_or(Unsigned::Locked)?;
+    ) -> Result<Vec<u8>, SignError> {
+        let (agent, key) = self.agent.ok_or(SignError::Locked)?;
         let _turn = agent.requests.acquire().await;
         let stream = connect(&agent.socket, self.binding.as_ref(), false).await?;
         Ok(AgentClient::connect(stream).sign_request(key, hash, data).await.map_err(into_io)?)

@@ -1,4 +1,4 @@
-//! A time limit that stands still while a person is being asked.
+//! A time limit that is paused while the user is being asked a question.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ impl Clock {
             .map_or(LONGEST, |deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
-    /// Runs `work` off the clock.
+    /// Runs `work` with the clock paused.
     pub async fn paused<T>(&self, work: impl Future<Output = T>) -> T {
         let remaining = self.remaining();
         self.deadline.send_replace(None);
@@ -33,7 +33,7 @@ impl Clock {
         result
     }
 
-    /// `None` if the time runs out first.
+    /// Runs `work`. Returns `None` if the time runs out first.
     pub async fn limit<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut changes = self.deadline.subscribe();
         tokio::pin!(work);

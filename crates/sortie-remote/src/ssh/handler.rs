@@ -1,4 +1,4 @@
-//! Answers what a host asks of us: to trust its key, and to lend it the agent.
+//! Handles the host's side of a connection: its key, its messages, and its requests for channels.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -15,8 +15,8 @@ use super::trust::Trust;
 use super::{agent, blocking};
 use crate::ConnectError;
 
-/// Each takes one of the descriptors that all hosts share.
-pub(super) const MOST_AGENT_CHANNELS: usize = 32;
+/// Each agent channel uses a file descriptor, and all hosts share the limit on those.
+pub(super) const MAX_AGENT_CHANNELS: usize = 32;
 
 pub(super) struct Handler {
     /// Taken at the first key exchange, so that an open connection does not keep it.
@@ -92,12 +92,12 @@ impl client::Handler for Handler {
         _: &mut Session,
     ) -> Result<(), HandshakeError> {
         match (&self.forward_agent, Arc::clone(&self.agent_channels).try_acquire_owned()) {
-            (Some(socket), Ok(place)) => {
+            (Some(socket), Ok(permit)) => {
                 reply.accept().await;
                 let serving = agent::forward(channel, socket.clone(), self.binding.get().cloned());
                 tokio::spawn(async move {
                     serving.await;
-                    drop(place);
+                    drop(permit);
                 });
             }
             _ => reply.reject(ChannelOpenFailure::AdministrativelyProhibited).await,

@@ -1,4 +1,4 @@
-//! Takes one hop from nothing to logged in, trying again where that may help.
+//! Connects and logs in to one hop, and retries where that may help.
 
 use std::net::IpAddr;
 use std::sync::atomic::Ordering;
@@ -13,34 +13,34 @@ use tokio::sync::{Semaphore, watch};
 
 use super::clock::Clock;
 use super::config::{Proxy, Settings};
-use super::handler::{Handler, HandshakeError, HostCheck, MOST_AGENT_CHANNELS};
+use super::handler::{Handler, HandshakeError, HostCheck, MAX_AGENT_CHANNELS};
+use super::known_hosts::Expectation;
 use super::link::Link;
 use super::login::Login;
 use super::penalty::{FAILED_LOGIN, NO_LOGIN, Server};
 use super::proxy_command::ProxyCommand;
 use super::route::Route;
-use super::trust::Expectation;
-use super::wire::{Plug, Stream, Wire};
+use super::wire::{Stream, Wire, WireHandle};
 use super::{Client, WINDOW, blocking, tcp};
-use crate::heard::printable;
+use crate::text::printable;
 use crate::{ConnectError, Stage};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
-/// A penalty lasts 15 seconds at the least, so there is no use in asking often.
+/// A penalty lasts at least 15 seconds, so frequent retries are useless.
 const LONGEST_PENALTY_BACKOFF: Duration = Duration::from_secs(4);
-/// How often to try a port that hangs up, if nothing suggests that it is only busy.
-const BLIND_ATTEMPTS: u32 = 6;
+/// How many times to retry a port that hangs up, if nothing suggests that it is only busy.
+const UNEXPLAINED_RETRIES: u32 = 6;
 const STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 enum Failure {
     Final(ConnectError),
-    /// The other end hung up before SSH began, as sshd does past `MaxStartups`. `busy` if it said so.
+    /// The other end hung up before SSH began, as sshd does past `MaxStartups`. `busy` is true if it gave that reason.
     Dropped {
         error: ConnectError,
         busy: bool,
     },
-    /// OpenSSH 9.8 and later say the same under `PerSourcePenalties` as past `MaxStartups`.
+    /// OpenSSH 9.8 and later send the same message under `PerSourcePenalties` as past `MaxStartups`.
     NotAllowed(Stage),
     HostKey(ConnectError),
 }
@@ -52,14 +52,14 @@ impl From<ConnectError> for Failure {
 }
 
 /// A byte stream that leads to the host's sshd.
-struct Carrier {
+struct Transport {
     stream: Box<dyn Stream>,
     peer: Option<IpAddr>,
     proxy: Option<ProxyCommand>,
 }
 
 impl Client {
-    /// `target` is the name of the host that all this is for. Boxed, since a jump host is reached the same way.
+    /// `target` names the host at the end of the route. The future is boxed because it recurses for a jump host.
     pub(super) fn establish<'a>(
         &'a self,
         route: &'a Arc<Route>,
@@ -69,7 +69,7 @@ impl Client {
             let clock = Clock::start(route.settings.connect_timeout);
             let mut expected = self.expectation(route, false).await?;
             let mut thorough = false;
-            let (mut backoff, mut blind_attempts) = (FIRST_BACKOFF, 0);
+            let (mut backoff, mut unexplained_retries) = (FIRST_BACKOFF, 0);
             let server = self.servers.get(route);
             let mut logins_when_refused = None;
             loop {
@@ -84,7 +84,7 @@ impl Client {
                         return Ok(link);
                     }
                     Err(Failure::Final(error)) => return Err(error),
-                    // The quick look at known_hosts may have missed which type of key to ask for.
+                    // The quick search of known_hosts may have missed which type of key to ask for.
                     Err(Failure::HostKey(error)) => {
                         let better = self.expectation(route, true).await?;
                         if std::mem::replace(&mut thorough, true) || better == expected {
@@ -94,7 +94,8 @@ impl Client {
                         continue;
                     }
                     Err(Failure::Dropped { error, busy }) => (error, busy, LONGEST_BACKOFF),
-                    // A penalty lets nobody in from our address, so a login shows that it is none.
+                    // A penalty blocks every login from our address, so a successful login shows that there is no
+                    // penalty.
                     Err(Failure::NotAllowed(stage)) => {
                         if *logins_when_refused.get_or_insert(server.logins()) == server.logins() {
                             (penalised(stage, route), true, LONGEST_PENALTY_BACKOFF)
@@ -105,13 +106,16 @@ impl Client {
                 };
                 let pause = backoff.min(longest).mul_f64(0.5 + fastrand::f64());
                 let half_left = clock.remaining() / 2;
-                if blind_attempts == BLIND_ATTEMPTS || pause.min(LONGEST_BACKOFF) > half_left {
+                if unexplained_retries == UNEXPLAINED_RETRIES
+                    || pause.min(LONGEST_BACKOFF) > half_left
+                {
                     return Err(error);
                 }
                 tokio::time::sleep(pause.min(half_left)).await;
                 backoff = (backoff * 2).min(longest);
                 let others_got_in = self.logins.load(Ordering::Relaxed) != logins;
-                blind_attempts = if busy || others_got_in { 0 } else { blind_attempts + 1 };
+                unexplained_retries =
+                    if busy || others_got_in { 0 } else { unexplained_retries + 1 };
             }
         }
         .boxed()
@@ -135,11 +139,11 @@ impl Client {
         server: &Server,
     ) -> Result<Link, Failure> {
         let settings = &route.settings;
-        let Carrier { stream, peer, proxy } = self.reach(route, target, clock).await?;
+        let Transport { stream, peer, proxy } = self.reach(route, target, clock).await?;
         let write_limit = settings
             .alive_interval
             .map(|interval| interval.saturating_mul(settings.alive_count.saturating_add(1)));
-        let (wire, plug) = Wire::new(stream, write_limit);
+        let (wire, wire_handle) = Wire::new(stream, write_limit);
         let binding = Arc::<OnceLock<_>>::default();
         let forward_agent = settings.forward_agent.clone().filter(|_| !route.is_jump);
         let check = HostCheck {
@@ -152,34 +156,34 @@ impl Client {
             check: Some(check),
             forward_agent: forward_agent.clone(),
             binding: Arc::clone(&binding),
-            agent_channels: Arc::new(Semaphore::new(MOST_AGENT_CHANNELS)),
+            agent_channels: Arc::new(Semaphore::new(MAX_AGENT_CHANNELS)),
         };
 
         let exchange =
             client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
         let exchanged = clock.limit(exchange).await;
         if !matches!(exchanged, Some(Ok(_))) {
-            server.charge(&plug.greeting(), NO_LOGIN);
+            server.charge(&wire_handle.greeting(), NO_LOGIN);
         }
         let mut handle: Handle<Handler> = match exchanged {
             Some(Ok(handle)) => handle,
             Some(Err(HandshakeError::HostKey(error))) => return Err(Failure::HostKey(error)),
             Some(Err(HandshakeError::Protocol(error))) => {
-                return Err(explain(Some(error), settings, &plug, proxy).await);
+                return Err(explain(Some(error), settings, &wire_handle, proxy).await);
             }
-            None => return Err(explain(None, settings, &plug, proxy).await),
+            None => return Err(explain(None, settings, &wire_handle, proxy).await),
         };
         if let (Some(session), Some(_)) = (handle.agent_session_binding(), &forward_agent) {
             let _ = binding.set(session.clone());
         }
         let login = clock.limit(Login::new(self, route, clock, &mut handle).run()).await;
         if !matches!(login, Some(Ok(()))) {
-            server.charge(&plug.greeting(), FAILED_LOGIN);
+            server.charge(&wire_handle.greeting(), FAILED_LOGIN);
         }
         login.ok_or_else(|| timed_out(Stage::Login, "logging in did not finish", settings))??;
         Ok(Link {
             handle,
-            plug,
+            wire_handle,
             _proxy: proxy,
             env: settings.env.clone(),
             forward_agent: forward_agent.is_some(),
@@ -189,18 +193,23 @@ impl Client {
         })
     }
 
-    async fn reach(&self, route: &Route, target: &str, clock: &Clock) -> Result<Carrier, Failure> {
+    async fn reach(
+        &self,
+        route: &Route,
+        target: &str,
+        clock: &Clock,
+    ) -> Result<Transport, Failure> {
         let settings = &route.settings;
         match (&route.via, &settings.proxy) {
             (Some(via), _) => {
                 // The jump host has a clock of its own.
                 let jump = clock.paused(self.jumps.get(via, self.establish(via, target))).await?;
-                let (from, to) = (&via.settings.host, place(settings));
+                let (from, to) = (&via.settings.host, endpoint(settings));
                 let tunnel = clock.limit(jump.tunnel(&settings.host, settings.port)).await;
                 match tunnel.ok_or_else(|| {
                     timed_out(Stage::Tcp, &format!("{from} did not reach {to}"), settings)
                 })? {
-                    Ok(stream) => Ok(Carrier { stream, peer: None, proxy: None }),
+                    Ok(stream) => Ok(Transport { stream, peer: None, proxy: None }),
                     Err(Some(ChannelOpenFailure::AdministrativelyProhibited)) => {
                         let error = ConnectError::new(
                             Stage::Jump,
@@ -228,11 +237,11 @@ impl Client {
             }
             (None, Proxy::Command(command)) => {
                 let (stream, proxy) = ProxyCommand::start(command)?;
-                Ok(Carrier { stream, peer: None, proxy: Some(proxy) })
+                Ok(Transport { stream, peer: None, proxy: Some(proxy) })
             }
             (None, _) => {
                 let (stream, peer) = tcp::dial(settings, clock).await?;
-                Ok(Carrier { stream, peer: Some(peer), proxy: None })
+                Ok(Transport { stream, peer: Some(peer), proxy: None })
             }
         }
     }
@@ -258,7 +267,7 @@ fn protocol_config(settings: &Settings, expected: &Expectation) -> client::Confi
     }
 }
 
-fn place(settings: &Settings) -> String {
+fn endpoint(settings: &Settings) -> String {
     format!("{} port {}", settings.host, settings.port)
 }
 
@@ -268,15 +277,15 @@ fn timed_out(stage: Stage, what: &str, settings: &Settings) -> ConnectError {
 }
 
 fn past_max_startups(stage: Stage, settings: &Settings) -> ConnectError {
-    ConnectError::transient(stage, format!("{} is turning connections away", place(settings)))
+    ConnectError::transient(stage, format!("{} is turning connections away", endpoint(settings)))
         .with_help("raise its MaxStartups, or lower -c")
 }
 
 fn penalised(stage: Stage, route: &Route) -> ConnectError {
-    let place = place(&route.settings);
+    let endpoint = endpoint(&route.settings);
     let source = route.via.as_ref().map_or("this address", |via| &via.settings.host);
     let message = format!(
-        "{place} refuses every connection from {source}, as sshd's PerSourcePenalties does after failed logins"
+        "{endpoint} refuses every connection from {source}, as sshd's PerSourcePenalties does after failed logins"
     );
     ConnectError::transient(stage, message).with_help(
         "stop the logins that fail and wait, 10 minutes at most by default, or add the address to \
@@ -284,46 +293,48 @@ fn penalised(stage: Stage, route: &Route) -> ConnectError {
     )
 }
 
-/// Says why the key exchange failed, or with no `error`, why it took too long.
+/// Says why the key exchange failed. Without an `error`, it timed out.
 async fn explain(
     error: Option<russh::Error>,
     settings: &Settings,
-    plug: &Plug,
+    wire_handle: &WireHandle,
     proxy: Option<ProxyCommand>,
 ) -> Failure {
-    let (place, greeting) = (place(settings), printable(&plug.greeting()));
+    let (endpoint, greeting) = (endpoint(settings), printable(&wire_handle.greeting()));
     let speaks_ssh = greeting.starts_with("SSH-");
-    let complaint = match &proxy {
-        Some(proxy) if !speaks_ssh => proxy.complaint().await,
+    let stderr_tail = match &proxy {
+        Some(proxy) if !speaks_ssh => proxy.stderr_tail().await,
         _ => String::new(),
     };
     let stage = if proxy.is_some() && !speaks_ssh { Stage::Jump } else { Stage::Tcp };
-    let says = |sign: &str| greeting.contains(sign) || complaint.contains(sign);
+    let says = |sign: &str| greeting.contains(sign) || stderr_tail.contains(sign);
     let busy = says("MaxStartups") || says("exchange_identification");
     let error = match error {
         Some(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
-            no_common_algorithm(&kind, &theirs, &place)
+            no_common_algorithm(&kind, &theirs, &endpoint)
         }
         Some(russh::Error::WrongServerSig | russh::Error::UnknownKey) => ConnectError::new(
             Stage::HostKey,
-            format!("{place} could not prove that it holds its key"),
+            format!("{endpoint} could not prove that it holds its key"),
         ),
         _ if says("Not allowed at this time") => return Failure::NotAllowed(stage),
         _ if busy => return Failure::Dropped { error: past_max_startups(stage, settings), busy },
-        _ if !complaint.is_empty() => {
-            ConnectError::transient(stage, format!("the ProxyCommand failed: {complaint}"))
+        _ if !stderr_tail.is_empty() => {
+            ConnectError::transient(stage, format!("the ProxyCommand failed: {stderr_tail}"))
         }
         None if speaks_ssh => {
-            timed_out(stage, &format!("{place} did not finish the key exchange"), settings)
+            timed_out(stage, &format!("{endpoint} did not finish the key exchange"), settings)
         }
         None if greeting.is_empty() => {
-            timed_out(stage, &format!("{place} took the connection but said nothing"), settings)
+            timed_out(stage, &format!("{endpoint} took the connection but said nothing"), settings)
         }
-        Some(error) if speaks_ssh => {
-            ConnectError::transient(stage, format!("the key exchange with {place} failed: {error}"))
-        }
+        Some(error) if speaks_ssh => ConnectError::transient(
+            stage,
+            format!("the key exchange with {endpoint} failed: {error}"),
+        ),
         Some(_) if greeting.is_empty() => {
-            let who = if proxy.is_some() { format!("the ProxyCommand for {place}") } else { place };
+            let who =
+                if proxy.is_some() { format!("the ProxyCommand for {endpoint}") } else { endpoint };
             let error = ConnectError::transient(
                 stage,
                 format!("{who} closed the connection before SSH began"),
@@ -331,13 +342,15 @@ async fn explain(
             .with_help("sshd may be restarting, past its MaxStartups, or blocking this address");
             return Failure::Dropped { error, busy };
         }
-        _ => ConnectError::new(stage, format!("{place} does not speak SSH: it said {greeting:?}"))
-            .with_help("check the port"),
+        _ => {
+            ConnectError::new(stage, format!("{endpoint} does not speak SSH: it said {greeting:?}"))
+                .with_help("check the port")
+        }
     };
     Failure::Final(error)
 }
 
-fn no_common_algorithm(kind: &AlgorithmKind, theirs: &[String], place: &str) -> ConnectError {
+fn no_common_algorithm(kind: &AlgorithmKind, theirs: &[String], endpoint: &str) -> ConnectError {
     let (stage, keyword) = match kind {
         AlgorithmKind::Key => (Stage::HostKey, "HostKeyAlgorithms"),
         AlgorithmKind::Kex => (Stage::Config, "KexAlgorithms"),
@@ -347,7 +360,10 @@ fn no_common_algorithm(kind: &AlgorithmKind, theirs: &[String], place: &str) -> 
     };
     ConnectError::new(
         stage,
-        format!("{place} has none of our {keyword}; it offers {}", printable(&theirs.join(", "))),
+        format!(
+            "{endpoint} has none of our {keyword}; it offers {}",
+            printable(&theirs.join(", "))
+        ),
     )
     .with_help(format!("allow one of those in ssh_config, as in `{keyword} +NAME`"))
 }

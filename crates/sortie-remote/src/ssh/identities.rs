@@ -12,7 +12,7 @@ use super::Client;
 use super::agent::Agent;
 use super::config::LoginSettings;
 use super::key_file::KeyFile;
-use crate::connect::out_of_descriptors;
+use crate::error::out_of_descriptors;
 use crate::{ConnectError, Stage};
 
 /// A key, perhaps with a certificate, and who can sign with it.
@@ -42,13 +42,14 @@ impl Identity {
     }
 }
 
-/// Configured keys, then the agent's, then the default files. What can't be read is explained in `notes`.
+/// Lists the configured keys, then the agent's, then the default files. `notes` gets the reason for each unreadable
+/// key.
 pub(super) async fn gather(
     client: &Client,
     login: &LoginSettings,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Identity>, ConnectError> {
-    let mut pass_over = |what: &dyn std::fmt::Display, error: io::Error| {
+    let mut skip = |what: &dyn std::fmt::Display, error: io::Error| {
         if out_of_descriptors(&error) {
             return Err(ConnectError::from_io(
                 Stage::Login,
@@ -64,7 +65,7 @@ pub(super) async fn gather(
         let agent = client.agents.at(socket);
         match agent.keys().await {
             Ok(entries) => in_agent.extend(entries.iter().map(|entry| from_agent(&agent, entry))),
-            Err(error) => pass_over(&format!("the agent at {}", socket.display()), error)?,
+            Err(error) => skip(&format!("the agent at {}", socket.display()), error)?,
         }
     }
     let mut from_files =
@@ -74,13 +75,13 @@ pub(super) async fn gather(
                 match client.key_files.get(path) {
                     Ok(file) => identities.extend(from_file(&file, &in_agent, configured)),
                     Err(error) if !configured && error.kind() == io::ErrorKind::NotFound => {}
-                    Err(error) => pass_over(&path.display(), error)?,
+                    Err(error) => skip(&path.display(), error)?,
                 }
             }
             Ok(identities)
         };
-    let (configured, spare) =
-        (from_files(&login.keys, true)?, from_files(&login.spare_keys, false)?);
+    let (configured, defaults) =
+        (from_files(&login.keys, true)?, from_files(&login.default_keys, false)?);
 
     let mut ordered = Vec::new();
     for path in &login.certificates {
@@ -88,31 +89,30 @@ pub(super) async fn gather(
             .and_then(|text| Certificate::from_openssh(text.trim()).map_err(io::Error::other))
         {
             Ok(certificate) => {
-                let mut holders = configured.iter().chain(&spare).chain(&in_agent);
+                let mut holders = configured.iter().chain(&defaults).chain(&in_agent);
                 match holders.find(|holder| holder.key_data() == Some(certificate.public_key())) {
                     Some(holder) => ordered.push(Identity {
                         certificate: Some(certificate),
                         configured: true,
                         ..holder.clone()
                     }),
-                    None => pass_over(
-                        &path.display(),
-                        io::Error::other("its private key was not found"),
-                    )?,
+                    None => {
+                        skip(&path.display(), io::Error::other("its private key was not found"))?
+                    }
                 }
             }
-            Err(error) => pass_over(&path.display(), error)?,
+            Err(error) => skip(&path.display(), error)?,
         }
     }
     ordered.extend(configured);
     if !login.identities_only {
-        // A key that is also in a file may be signed with here, which saves a round trip.
+        // A key that is also in a file can sign without the agent, which saves a round trip.
         let file_of = |key: &Identity| {
-            spare.iter().find(|file| file.key_data() == key.key_data())?.file.clone()
+            defaults.iter().find(|file| file.key_data() == key.key_data())?.file.clone()
         };
         ordered.extend(in_agent.iter().map(|key| Identity { file: file_of(key), ..key.clone() }));
     }
-    ordered.extend(spare);
+    ordered.extend(defaults);
     Ok(without_repeats(ordered))
 }
 

@@ -11,9 +11,9 @@ use super::lock;
 use super::route::Route;
 use crate::{ConnectError, Stage};
 
-/// A jump host that carries nothing for this long, or at most twice as long, is closed.
+/// An unused connection to a jump host is closed after one to two times this long.
 const IDLE: Duration = Duration::from_secs(3);
-const REST_AFTER_REFUSAL: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 type Slot = tokio::sync::Mutex<State>;
 
@@ -29,7 +29,7 @@ enum State {
 pub(super) struct Jumps(Mutex<HashMap<Arc<Route>, Arc<Slot>>>);
 
 impl Jumps {
-    /// The open connection, or else the one that `connect` makes.
+    /// Returns the open connection, or else opens a connection with `connect`.
     pub async fn get(
         &self,
         route: &Arc<Route>,
@@ -40,8 +40,8 @@ impl Jumps {
         let mut state = slot.lock().await;
         match &*state {
             State::Up(link) if !link.is_closed() => return Ok(Arc::clone(link)),
-            // Those who waited for an attempt share its failure.
-            State::Failed(error, at) if *at + rest_after(error) >= asked => {
+            // Callers that waited for an attempt share its failure.
+            State::Failed(error, at) if *at + pause_after(error) >= asked => {
                 return Err(through(route, error));
             }
             _ => {}
@@ -62,10 +62,10 @@ impl Jumps {
     }
 }
 
-/// A refused login is not repeated for every host behind the jump, which could get us banned.
-fn rest_after(error: &ConnectError) -> Duration {
+/// A refused login is not repeated for every host behind the jump host, because that could get us banned.
+fn pause_after(error: &ConnectError) -> Duration {
     if error.stage == Stage::Login && !error.transient {
-        REST_AFTER_REFUSAL
+        PAUSE_AFTER_REFUSAL
     } else {
         Duration::ZERO
     }
@@ -92,7 +92,7 @@ async fn close_when_idle(slot: Weak<Slot>, watched: Weak<Link>) {
             State::Up(link) if std::ptr::eq(Arc::as_ptr(link), watched.as_ptr()) => link,
             _ => return,
         };
-        // Every tunnel holds the link, and so does whoever is about to open one.
+        // Every tunnel holds a reference to the link, and so does a caller that is about to open a tunnel.
         let idle = Arc::strong_count(link) == 1;
         if idle && was_idle {
             link.close().await;

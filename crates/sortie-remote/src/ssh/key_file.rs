@@ -9,14 +9,14 @@ use std::{fs, io};
 use russh::keys::{Certificate, PrivateKey, PublicKey, decode_secret_key};
 use tokio::sync::OnceCell;
 
-use super::prompt::Person;
+use super::prompt::PromptQueue;
 use super::{blocking, lock};
 
 #[derive(Default)]
 pub(super) struct KeyFiles(Mutex<HashMap<PathBuf, Arc<KeyFile>>>);
 
 impl KeyFiles {
-    /// Failures are not remembered: a step may yet create the key.
+    /// Failures are not cached, because a later step may create the key.
     pub fn get(&self, path: &Path) -> io::Result<Arc<KeyFile>> {
         let mut files = lock(&self.0);
         if let Some(file) = files.get(path) {
@@ -32,10 +32,10 @@ pub(super) struct KeyFile {
     pub path: PathBuf,
     /// Unknown for an encrypted PEM key without a `.pub` file.
     pub public: Option<PublicKey>,
-    /// The one in `KEY-cert.pub`.
+    /// The certificate in `KEY-cert.pub`.
     pub certificate: Option<Certificate>,
     text: String,
-    /// The key, or why there is none. Empty until someone has tried to unlock it.
+    /// The key, or why it can't be used. For an encrypted key, this is empty until the first attempt to unlock it.
     private: OnceCell<Result<Arc<PrivateKey>, String>>,
 }
 
@@ -44,11 +44,12 @@ impl KeyFile {
         let metadata = fs::metadata(path)?;
         let text = fs::read_to_string(path)?;
         let exposed =
-            metadata.uid() == rustix::process::getuid().as_raw() && metadata.mode() & 0o077 != 0;
+            metadata.uid() == sortie_system::identity::uid() && metadata.mode() & 0o077 != 0;
         // The public half of an OpenSSH key is readable without the passphrase.
         let openssh = PrivateKey::from_openssh(&text).ok();
         let only_public = PublicKey::from_openssh(text.trim()).ok();
-        let private = if only_public.is_some() || openssh.as_ref().is_some_and(is_on_a_token) {
+        let private = if only_public.is_some() || openssh.as_ref().is_some_and(is_on_security_token)
+        {
             Some(Err("only an agent can sign with it".to_owned()))
         } else if exposed {
             Some(Err("others can read it; run `chmod 600` on it".to_owned()))
@@ -81,7 +82,7 @@ impl KeyFile {
         })
     }
 
-    /// The key or why it can't be had, unless that takes a passphrase.
+    /// The key, or why it can't be used. `None` if it still needs a passphrase.
     pub fn private(&self) -> Option<Result<Arc<PrivateKey>, String>> {
         self.private.get().cloned()
     }
@@ -89,14 +90,14 @@ impl KeyFile {
     /// Asks for the passphrase, unless another connection has done so or is doing so.
     pub async fn unlock(
         self: &Arc<Self>,
-        person: &Person,
+        prompter: &PromptQueue,
         attempts: u32,
     ) -> Result<Arc<PrivateKey>, String> {
         let ask = || async {
             for attempt in 0..attempts {
                 let again = if attempt == 0 { "" } else { "Wrong passphrase. " };
                 let answer =
-                    person.ask(format!("{again}Passphrase for {}: ", self.path.display())).await;
+                    prompter.ask(format!("{again}Passphrase for {}: ", self.path.display())).await;
                 let passphrase =
                     answer.filter(|answer| !answer.is_empty()).ok_or("no passphrase was given")?;
                 let file = Arc::clone(self);
@@ -112,7 +113,7 @@ impl KeyFile {
     }
 }
 
-fn is_on_a_token(key: &PrivateKey) -> bool {
+fn is_on_security_token(key: &PrivateKey) -> bool {
     key.algorithm().as_str().starts_with("sk-")
 }
 
@@ -120,7 +121,7 @@ fn read_beside(path: &Path, suffix: &str) -> io::Result<Option<String>> {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     match fs::read_to_string(name) {
-        Err(error) if crate::connect::out_of_descriptors(&error) => Err(error),
+        Err(error) if crate::error::out_of_descriptors(&error) => Err(error),
         read => Ok(read.ok()),
     }
 }

@@ -15,8 +15,17 @@ use sha1::Sha1;
 
 use super::pattern;
 
-/// Every hashed name has its own salt, so finding a host among them takes a hash for each. This many are cheap.
+/// Every hashed name has its own salt, so a search computes one hash for each entry. Up to this many entries, that is
+/// cheap.
 const FEW_HASHED: usize = 256;
+
+/// What known_hosts says about a host, before connecting.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Expectation {
+    pub key_types: Vec<String>,
+    /// A certificate authority is recorded for the host.
+    pub authority: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Marker {
@@ -103,7 +112,8 @@ impl KnownHosts {
         self.by_name.get(name).into_iter().flatten().chain(unindexed).map(Arc::as_ref)
     }
 
-    /// Appends `key` (a type and its base64) to the file. Unless that `must` work, the key is known from now on anyway.
+    /// Appends `key` (a type and its base64) to the file. If that fails and `must` is false, the key is still trusted
+    /// for this run.
     pub fn record(&mut self, name: &str, key: &str, hash: bool, must: bool) -> io::Result<()> {
         let line = if hash {
             let salt: [u8; 20] = std::array::from_fn(|_| fastrand::u8(..));
@@ -143,7 +153,7 @@ impl KnownHosts {
     pub fn add_lines(&mut self, text: &str) {
         for line in text.trim_start_matches('\u{feff}').lines() {
             self.lines += 1;
-            // OpenSSH too passes over the lines that it can't read.
+            // OpenSSH also ignores the lines that it can't read.
             let Some((entry, key)) = parse_line(line, self.lines) else { continue };
             let entry = Arc::new(entry);
             match (&entry.names, entry.marker) {

@@ -12,15 +12,15 @@ use super::handler::Handler;
 use super::joined;
 use super::pipe::{self, Purpose, Waiting};
 use super::proxy_command::ProxyCommand;
-use super::wire::{Plug, Stream};
+use super::wire::{Stream, WireHandle};
 use crate::{OpenError, Pipe};
 
-const TIME_TO_SAY_GOODBYE: Duration = Duration::from_secs(1);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Lives until it is closed, or until it and all of its pipes are dropped.
 pub(crate) struct Link {
     pub(super) handle: Handle<Handler>,
-    pub(super) plug: Plug,
+    pub(super) wire_handle: WireHandle,
     pub(super) _proxy: Option<ProxyCommand>,
     pub(super) env: Vec<(String, String)>,
     pub(super) forward_agent: bool,
@@ -31,10 +31,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Takes one round trip: the command is sent without waiting to hear that it started.
+    /// Starts `command` in one round trip, without waiting for the host to confirm the start.
     pub async fn exec(self: &Arc<Self>, command: &str, pty: bool) -> Result<Pipe, OpenError> {
         let (link, command) = (Arc::clone(self), command.to_owned());
-        // In a task of its own, so that a caller who gives up leaves no channel open on the host.
+        // This runs in its own task, so that a cancelled caller leaves no channel open on the host.
         let opening = tokio::spawn(async move {
             let channel = link.start(command, pty).await?;
             Ok(pipe::attach(channel, link, Purpose::Command))
@@ -61,7 +61,8 @@ impl Link {
         Ok(channel)
     }
 
-    /// Has this host connect to another. The error is its reason for refusing, or `None` if it was lost.
+    /// Asks this host to connect to another host. The error is its reason for refusing, or `None` if the connection was
+    /// lost.
     pub(super) async fn tunnel(
         self: &Arc<Self>,
         host: &str,
@@ -90,11 +91,11 @@ impl Link {
     /// Ends every pipe, and returns once the descriptors are free.
     pub async fn close(&self) {
         self.closing.send_replace(true);
-        let goodbye = async {
+        let disconnect = async {
             let _ = self.handle.disconnect(Disconnect::ByApplication, "", "").await;
-            self.plug.released().await;
+            self.wire_handle.released().await;
         };
-        let _ = tokio::time::timeout(TIME_TO_SAY_GOODBYE, goodbye).await;
-        self.plug.pull();
+        let _ = tokio::time::timeout(DISCONNECT_TIMEOUT, disconnect).await;
+        self.wire_handle.close();
     }
 }

@@ -6,22 +6,22 @@ use std::sync::Arc;
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::{Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
 
-use super::agent::{AgentSigner, Unsigned};
+use super::agent::{AgentSigner, SignError};
 use super::clock::Clock;
 use super::handler::Handler;
 use super::identities::{self, Identity};
 use super::key_file::KeyFile;
-use super::prompt::Person;
+use super::prompt::PromptQueue;
 use super::route::Route;
 use super::{Client, lock, rsa_bits};
-use crate::connect::out_of_descriptors;
-use crate::heard::printable;
+use crate::error::out_of_descriptors;
+use crate::text::printable;
 use crate::{ConnectError, Stage};
 
 /// A host that keeps asking is not going to let us in.
 const MAX_CHALLENGES: usize = 16;
 
-/// The host's verdict on an attempt; `None` if the method has nothing more to try.
+/// The host's answer to an attempt; `None` if the method has nothing more to try.
 type Attempt = Result<Option<AuthResult>, ConnectError>;
 
 pub(super) struct Login<'a> {
@@ -30,15 +30,15 @@ pub(super) struct Login<'a> {
     clock: &'a Clock,
     handle: &'a mut Handle<Handler>,
     identities: VecDeque<Identity>,
-    /// A password is sent once: sending a wrong one again only brings a lockout nearer.
+    /// A password is sent once, because repeating a wrong password could lock the account.
     password: Option<&'a str>,
-    /// How many more rounds a person may be asked.
+    /// How many more times the user may be prompted.
     prompts_left: u32,
     /// Whether keyboard-interactive may be started (again).
-    may_converse: bool,
+    may_ask_questions: bool,
     rsa_hash: Option<Option<Option<HashAlg>>>,
     tried: Vec<String>,
-    passed_over: Vec<String>,
+    unusable: Vec<String>,
 }
 
 impl<'a> Login<'a> {
@@ -56,26 +56,26 @@ impl<'a> Login<'a> {
             identities: VecDeque::new(),
             password: route.password.as_ref().map(|password| password.expose()),
             prompts_left: route.settings.login.prompts,
-            may_converse: true,
+            may_ask_questions: true,
             rsa_hash: None,
             tried: Vec::new(),
-            passed_over: Vec::new(),
+            unusable: Vec::new(),
         }
     }
 
     pub async fn run(mut self) -> Result<(), ConnectError> {
         let login = &self.route.settings.login;
         if login.methods.contains(&"publickey") {
-            let mut identities =
-                identities::gather(self.client, login, &mut self.passed_over).await?;
-            // Hosts of one fleet mostly take the same key.
+            let mut identities = identities::gather(self.client, login, &mut self.unusable).await?;
+            // The hosts of one fleet mostly accept the same key.
             let last = lock(&self.client.last_key).clone();
             identities.sort_by_key(|key| {
                 !key.configured && (last.is_none() || key.key_data() != last.as_ref())
             });
             self.identities = identities.into();
         }
-        // A key is offered without asking what the host takes, which saves a round trip. A password never is.
+        // A key is offered without asking which methods the host accepts, which saves a round trip. A password never
+        // is.
         let opening =
             if login.methods.first() == Some(&"publickey") { self.next_key().await? } else { None };
         let mut verdict = match opening {
@@ -95,7 +95,7 @@ impl<'a> Login<'a> {
                 let attempt = match *method {
                     "publickey" => self.next_key().await?,
                     "password" => self.send_password().await?,
-                    _ => self.converse().await?,
+                    _ => self.keyboard_interactive().await?,
                 };
                 if let Some(next) = attempt {
                     verdict = next;
@@ -111,8 +111,8 @@ impl<'a> Login<'a> {
         &self.route.settings.login.user
     }
 
-    fn person(&self) -> Option<&'a Person> {
-        self.client.person.as_ref().filter(|_| self.prompts_left > 0)
+    fn prompter(&self) -> Option<&'a PromptQueue> {
+        self.client.prompter.as_ref().filter(|_| self.prompts_left > 0)
     }
 
     async fn next_key(&mut self) -> Attempt {
@@ -125,13 +125,13 @@ impl<'a> Login<'a> {
                     self.tried.push(identity.label());
                     return Ok(Some(verdict));
                 }
-                Err(reason) => self.passed_over.push(format!("{} ({reason})", identity.label())),
+                Err(reason) => self.unusable.push(format!("{} ({reason})", identity.label())),
             }
         }
         Ok(None)
     }
 
-    /// The host's verdict on a key, or why the key can't be used.
+    /// Returns the host's answer to a key, or why the key can't be used.
     async fn offer(
         &mut self,
         identity: &Identity,
@@ -147,12 +147,13 @@ impl<'a> Login<'a> {
                 Ok(hash) => hash,
                 Err(reason) => return Ok(Err(reason)),
             };
-            // For a locked file this only asks, so that nobody types a passphrase for a key that the host won't take.
+            // For an encrypted file this only asks, so that nobody types a passphrase for a key that the host would
+            // refuse.
             match self.offer_unsigned(identity, public, hash).await {
                 Ok(verdict) => return Ok(Ok(verdict)),
-                Err(Unsigned::Locked) => {}
-                Err(Unsigned::Lost(error)) => return Err(lost(error)),
-                Err(Unsigned::Agent(error)) if out_of_descriptors(&error) => {
+                Err(SignError::Locked) => {}
+                Err(SignError::Lost(error)) => return Err(lost(error)),
+                Err(SignError::Agent(error)) if out_of_descriptors(&error) => {
                     return Err(ConnectError::from_io(
                         Stage::Login,
                         "can't reach the agent",
@@ -165,7 +166,7 @@ impl<'a> Login<'a> {
         let private = match (private, &identity.file) {
             (Some(key), _) => Ok(key),
             (None, Some(file)) => self.unlock(file).await,
-            (None, None) => Err(Unsigned::Locked.to_string()),
+            (None, None) => Err(SignError::Locked.to_string()),
         };
         match private {
             Ok(key) => self.offer_signed(identity, key).await,
@@ -174,10 +175,10 @@ impl<'a> Login<'a> {
     }
 
     async fn unlock(&mut self, file: &Arc<KeyFile>) -> Result<Arc<PrivateKey>, String> {
-        let person = self
-            .person()
+        let prompter = self
+            .prompter()
             .ok_or("it needs a passphrase and nobody can be asked; add it to ssh-agent")?;
-        self.clock.paused(file.unlock(person, self.prompts_left)).await
+        self.clock.paused(file.unlock(prompter, self.prompts_left)).await
     }
 
     async fn offer_unsigned(
@@ -185,7 +186,7 @@ impl<'a> Login<'a> {
         identity: &Identity,
         public: &PublicKey,
         hash: Option<HashAlg>,
-    ) -> Result<AuthResult, Unsigned> {
+    ) -> Result<AuthResult, SignError> {
         let user = self.user();
         let agent = identity.agent.as_ref().map(|(agent, entry)| (agent.as_ref(), entry));
         let mut signer =
@@ -243,7 +244,7 @@ impl<'a> Login<'a> {
                     &[Some(HashAlg::Sha512), Some(HashAlg::Sha256), None]
                 }
                 Some(Some(_)) => &[Some(HashAlg::Sha256), None],
-                // A host that names no better hash is likely to be too old for one.
+                // A host that names no better hash is probably too old to support any.
                 Some(None) | None => &[None, Some(HashAlg::Sha256)],
             };
             candidates = hashes.iter().map(|hash| Algorithm::Rsa { hash: *hash }).collect();
@@ -266,10 +267,10 @@ impl<'a> Login<'a> {
     async fn ask(&mut self, question: &str) -> Option<String> {
         let question =
             format!("({}@{}) {}", self.user(), self.route.settings.host, printable(question));
-        self.clock.paused(self.person()?.ask(question)).await
+        self.clock.paused(self.prompter()?.ask(question)).await
     }
 
-    /// Only a jump host's password is asked for: a fleet's would be one question for each host.
+    /// Only a jump host's password is prompted for. For a fleet, there would be one prompt for each host.
     async fn find_password(&mut self, question: &str) -> Option<String> {
         match self.password.take() {
             Some(password) => Some(password.to_owned()),
@@ -293,10 +294,10 @@ impl<'a> Login<'a> {
         }
     }
 
-    /// Keyboard-interactive.
-    async fn converse(&mut self) -> Attempt {
-        if !std::mem::take(&mut self.may_converse)
-            || (self.password.is_none() && self.person().is_none())
+    /// Logs in by the keyboard-interactive method.
+    async fn keyboard_interactive(&mut self) -> Attempt {
+        if !std::mem::take(&mut self.may_ask_questions)
+            || (self.password.is_none() && self.prompter().is_none())
         {
             return Ok(None);
         }
@@ -311,7 +312,7 @@ impl<'a> Login<'a> {
                 Challenge::Failure { remaining_methods, partial_success } => {
                     let verdict = AuthResult::Failure { remaining_methods, partial_success };
                     self.count_round(&verdict);
-                    self.may_converse &= !partial_success;
+                    self.may_ask_questions &= !partial_success;
                     return Ok(Some(verdict));
                 }
                 Challenge::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
@@ -320,20 +321,20 @@ impl<'a> Login<'a> {
             for prompt in prompts {
                 let question = format!("{instructions} {}", prompt.prompt);
                 let is_password =
-                    !prompt.echo && asks_for_password(&prompt.prompt, self.person().is_some());
+                    !prompt.echo && asks_for_password(&prompt.prompt, self.prompter().is_some());
                 let answer = match is_password {
                     true => self.find_password(question.trim_start()).await,
                     false => self.ask(question.trim_start()).await,
                 };
                 // The exchange can't be left half-way, and a made-up answer would count as a failed login.
                 let Some(answer) = answer else {
-                    self.passed_over
+                    self.unusable
                         .push(format!("the question {:?} (no answer)", prompt.prompt.trim()));
                     return Err(self.refusal(&["keyboard-interactive"], false));
                 };
                 self.tried
                     .push(if is_password { "the password" } else { "your answer" }.to_owned());
-                self.may_converse = !is_password || self.route.is_jump;
+                self.may_ask_questions = !is_password || self.route.is_jump;
                 answers.push(answer);
             }
             challenge = self
@@ -350,12 +351,12 @@ impl<'a> Login<'a> {
         if hung_up {
             message.push_str(": the host hung up");
         }
-        for (title, list) in [("tried", &self.tried), ("could not use", &self.passed_over)] {
+        for (title, list) in [("tried", &self.tried), ("could not use", &self.unusable)] {
             if !list.is_empty() {
                 message.push_str(&format!("; {title} {}", list.join(", ")));
             }
         }
-        if self.tried.is_empty() && self.passed_over.is_empty() {
+        if self.tried.is_empty() && self.unusable.is_empty() {
             message.push_str("; found no key to offer");
         }
         if !accepted.is_empty() {
@@ -383,7 +384,7 @@ impl<'a> Login<'a> {
     }
 }
 
-/// With nobody to ask, any hidden answer can only be the password, in whatever language it is asked for.
+/// If no user can be asked, a hidden answer can only be the password, whatever the prompt's language.
 fn asks_for_password(prompt: &str, can_ask: bool) -> bool {
     let prompt = prompt.to_lowercase();
     let one_time = ["one-time", "otp", "code", "token"].iter().any(|word| prompt.contains(word));

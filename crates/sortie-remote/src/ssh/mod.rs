@@ -2,7 +2,6 @@
 
 mod account;
 mod agent;
-mod algorithms;
 mod clock;
 mod config;
 mod handler;
@@ -38,18 +37,18 @@ pub(crate) use self::link::Link;
 use self::route::Router;
 use crate::{ConnectError, ConnectOptions, Stage, Target};
 
-/// How much a host may send on a channel before it hears from us; OpenSSH's figure.
+/// How much a host may send on a channel before it must wait for us. OpenSSH uses the same size.
 const WINDOW: u32 = 2 << 20;
 
 /// What a run's SSH connections share.
 pub(crate) struct Client {
     options: Arc<ConnectOptions>,
-    /// Read at the first connection.
+    /// The account and its ssh_config, which are read at the first connection.
     setup: OnceCell<Arc<(Account, Config)>>,
     trust: Arc<trust::Trust>,
     key_files: key_file::KeyFiles,
     agents: agent::Agents,
-    person: Option<prompt::Person>,
+    prompter: Option<prompt::PromptQueue>,
     jumps: jump::Jumps,
     servers: penalty::Servers,
     /// The key that the latest host accepted.
@@ -73,7 +72,7 @@ impl Client {
             })?;
         }
         Ok(Self {
-            person: options.prompter.clone().map(prompt::Person::new),
+            prompter: options.prompter.clone().map(prompt::PromptQueue::new),
             options: Arc::new(options),
             setup: OnceCell::new(),
             trust: Arc::default(),
@@ -105,7 +104,7 @@ impl Client {
     }
 }
 
-/// Nothing behind these locks is left half-changed by a panic.
+/// Ignores poisoning, because a panic leaves none of the guarded values half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -118,7 +117,7 @@ async fn joined<T>(task: JoinHandle<T>) -> T {
     match task.await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels the task, and it is about to drop this one too.
+        // Only a runtime that is shutting down cancels the task, and it is about to drop the caller too.
         Err(Err(_)) => std::future::pending().await,
     }
 }

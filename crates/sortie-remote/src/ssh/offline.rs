@@ -12,12 +12,12 @@ pub struct Hop {
     pub host: String,
     pub port: u16,
     pub user: String,
-    /// All its settings, to compare.
+    /// All of the hop's settings as text, for comparison.
     pub settings: String,
 }
 
-/// The hops to `name` under a file called `config`, the last first.
-/// `None` if the text would read other files or run a command.
+/// The hops to `name`, last hop first, with `text` as the file `config`. `None` if the text would read other files or
+/// run a command.
 pub fn find_route(text: &str, name: &str) -> Option<Result<Vec<Hop>, ConnectError>> {
     let account = Account {
         name: "me".into(),
@@ -27,7 +27,7 @@ pub fn find_route(text: &str, name: &str) -> Option<Result<Vec<Hop>, ConnectErro
         system_dir: "/etc/ssh".into(),
         agent_socket: None,
     };
-    Some(Config::inert(&account, text)?.and_then(|config| {
+    Some(Config::without_side_effects(&account, text)?.and_then(|config| {
         let router =
             Router { options: &ConnectOptions::default(), account: &account, config: &config };
         let route = router.route(&Target::named(name))?;
@@ -49,7 +49,7 @@ pub struct KnownLines {
     pub with_key: Vec<usize>,
 }
 
-/// The lines of known_hosts that are about `name`, and those of them that give it `key`.
+/// The lines of known_hosts that are about `name`, and which of those lines have `key`.
 pub fn find_known_host(text: &str, name: &str, key: &[u8]) -> KnownLines {
     let mut file = KnownHosts::default();
     file.add_lines(text);

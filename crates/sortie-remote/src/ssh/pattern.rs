@@ -26,7 +26,7 @@ pub(super) fn matches(pattern: &str, text: &str) -> bool {
     pattern.iter().skip(in_pattern).all(|byte| *byte == b'*')
 }
 
-/// Whether one of `patterns` matches `text`, and none that starts with `!` does.
+/// Whether any of `patterns` matches `text`, and no pattern that starts with `!` does.
 pub(super) fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, text: &str) -> bool {
     let mut found = false;
     for pattern in patterns {

@@ -1,4 +1,4 @@
-//! Keeps clear of `PerSourcePenalties`, with which OpenSSH 9.8 and later shut out an address.
+//! Avoids `PerSourcePenalties`, with which OpenSSH 9.8 and later block an address.
 //!
 //! sshd adds some seconds to an address's penalty for each connection that ends without a login,
 //! and the penalty runs down in real time. Past 15 seconds it refuses every connection until the
@@ -19,24 +19,24 @@ use super::route::Route;
 pub(super) const FAILED_LOGIN: Duration = Duration::from_secs(5);
 /// sshd's `noauth`.
 pub(super) const NO_LOGIN: Duration = Duration::from_secs(1);
-/// One more failure on top of this still leaves room for one by another program at our address.
+/// After this much penalty and one more failure, another program at our address can still fail once.
 const ALLOWANCE: Duration = Duration::from_secs(4);
 const FIRST_VERSION: (u32, u32) = (9, 8);
 
 /// A host, a port, and the jump host that we reach it from.
-type Place = (String, u16, Option<Arc<Route>>);
+type Endpoint = (String, u16, Option<Arc<Route>>);
 
 #[derive(Default)]
-pub(super) struct Servers(Mutex<HashMap<Place, Arc<Server>>>);
+pub(super) struct Servers(Mutex<HashMap<Endpoint, Arc<Server>>>);
 
 impl Servers {
     pub fn get(&self, route: &Route) -> Arc<Server> {
-        let place = (route.settings.host.clone(), route.settings.port, route.via.clone());
-        Arc::clone(lock(&self.0).entry(place).or_default())
+        let endpoint = (route.settings.host.clone(), route.settings.port, route.via.clone());
+        Arc::clone(lock(&self.0).entry(endpoint).or_default())
     }
 }
 
-/// Our record with one sshd.
+/// Our count of logins and penalties at one sshd.
 #[derive(Default)]
 pub(super) struct Server {
     penalty_ends: Mutex<Option<Instant>>,
@@ -45,8 +45,8 @@ pub(super) struct Server {
 }
 
 impl Server {
-    /// Waits until one more failure would do no harm. While there is a penalty, attempts go one at
-    /// a time: the caller holds the result until its own is over.
+    /// Waits until one more failure would do no harm. During a penalty, attempts go one at a time: the caller holds the
+    /// guard until its attempt is over.
     pub async fn turn(&self) -> Option<MutexGuard<'_, ()>> {
         if self.penalty().is_zero() {
             return None;
@@ -57,11 +57,11 @@ impl Server {
         (!penalty.is_zero()).then_some(turn)
     }
 
-    /// Counts a connection that ended without a login, if the server that sent `greeting` does.
+    /// Adds `cost` to the penalty, if `greeting` shows a version of OpenSSH that has penalties.
     pub fn charge(&self, greeting: &str, cost: Duration) {
         if openssh_version(greeting).is_some_and(|version| version >= FIRST_VERSION) {
             let (mut ends, now) = (lock(&self.penalty_ends), Instant::now());
-            // Past this sshd has shut us out already, and says so itself.
+            // Beyond this, sshd has already blocked us, and says so itself.
             let most = now + ALLOWANCE + FAILED_LOGIN * 2;
             *ends = Some((ends.map_or(now, |ends| ends.max(now)) + cost).min(most));
         }

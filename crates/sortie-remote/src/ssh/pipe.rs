@@ -1,8 +1,8 @@
 //! Carries a channel's data to and from a [`Pipe`].
 //!
-//! russh widens a channel's window whether or not its data is read, so the only way to slow a host
-//! down is to stop reading the whole connection. That is what a full buffer does. If its reader
-//! then takes nothing for a long time while others wait, that stream fails and the others go on.
+//! russh widens a channel's window whether or not its data is read, so the only way to slow a host down is to stop
+//! reading the whole connection. A full buffer does that. If the buffer's reader then reads nothing for a long time
+//! while other streams wait, its stream fails and the others go on.
 
 use std::io;
 use std::pin::Pin;
@@ -24,7 +24,7 @@ use super::link::Link;
 use crate::Pipe;
 
 const COMMAND_BUFFER: usize = 128 << 10;
-/// The windows of the connection inside a tunnel already bound what arrives, so this is room for all of them.
+/// The channel windows inside a tunnel already limit what arrives. This buffer has room for all of them.
 const TUNNEL_BUFFER: usize = 16 * WINDOW as usize;
 const STDIN_BUFFER: usize = 64 << 10;
 const SMALLEST_CHUNK: usize = 512;
@@ -37,7 +37,7 @@ pub(super) enum Purpose {
     Tunnel,
 }
 
-/// Counts its holder among those who wait for the host.
+/// While this guard lives, its holder counts as waiting for the host.
 pub(super) struct Waiting(Arc<AtomicUsize>);
 
 impl Waiting {
@@ -58,7 +58,7 @@ pub(super) fn attach(channel: Channel<Msg>, link: Arc<Link>, purpose: Purpose) -
     let (in_use, user) = watch::channel(());
     let (stdin, input) = duplex(STDIN_BUFFER);
     let (stdout, stdout_sink) = output(buffer, Some(Arc::clone(&link.waiting)), user.clone());
-    // Stderr is always being waited for and seldom comes, so it is no reason to give up on another stream.
+    // A reader always waits for stderr, which is mostly empty. That wait is no reason to fail another stream.
     let (stderr, stderr_sink) = output(buffer, None, user.clone());
     let stdin =
         Writer { stream: stdin, count: Arc::clone(&link.waiting), waiting: None, _user: user };
@@ -87,7 +87,8 @@ pub(super) fn attach(channel: Channel<Msg>, link: Arc<Link>, purpose: Purpose) -
 }
 
 async fn send(mut input: DuplexStream, channel: &ChannelWriteHalf<Msg>) {
-    // Sized by the last read, so that an idle channel holds little and a busy one sends full packets.
+    // The size follows the last read, so that an idle channel holds little memory and a busy channel sends full
+    // packets.
     let mut size = SMALLEST_CHUNK;
     loop {
         let mut chunk = Vec::with_capacity(size);
@@ -104,7 +105,7 @@ async fn send(mut input: DuplexStream, channel: &ChannelWriteHalf<Msg>) {
     let _ = channel.eof().await;
 }
 
-/// Returns when the channel has ended, or should be.
+/// Returns when the channel has ended, or must be closed.
 async fn receive(channel: &mut ChannelReadHalf, mut stdout: Sink, mut stderr: Sink, link: &Link) {
     while let Some(message) = channel.wait().await {
         match message {
@@ -146,7 +147,7 @@ struct Sink {
 }
 
 impl Sink {
-    /// False if the reader had to be given up on.
+    /// Returns false if the reader was abandoned for blocking other streams.
     async fn deliver(&mut self, mut data: &[u8], link: &Link) -> bool {
         while let Some(stream) = self.stream.as_mut().filter(|_| !data.is_empty()) {
             match timeout(link.stall_timeout, stream.write_buf(&mut data)).await {

@@ -1,4 +1,4 @@
-//! Asks a person, one question at a time.
+//! Asks the user, one question at a time.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use tokio::sync::{Mutex, oneshot};
 
 use crate::Prompter;
 
-pub(super) struct Person {
+pub(super) struct PromptQueue {
     prompter: Arc<dyn Prompter>,
     turn: Arc<Mutex<()>>,
 }
 
-impl Person {
+impl PromptQueue {
     pub fn new(prompter: Arc<dyn Prompter>) -> Self {
         Self { prompter, turn: Arc::default() }
     }
@@ -20,7 +20,7 @@ impl Person {
         let turn = Arc::clone(&self.turn).lock_owned().await;
         let prompter = Arc::clone(&self.prompter);
         let (answer, answered) = oneshot::channel();
-        // Not on the runtime's blocking pool, which an unanswered question would keep from shutting down.
+        // This is not on the runtime's blocking pool, where an unanswered question would block the shutdown.
         let asking = std::thread::Builder::new().spawn(move || {
             let _ = answer.send(prompter.ask_secret(&question));
             drop(turn);

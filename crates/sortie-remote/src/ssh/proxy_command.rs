@@ -12,16 +12,16 @@ use tokio::sync::watch;
 
 use super::wire::Stream;
 use super::{lock, user_shell};
-use crate::heard::{Heard, printable};
+use crate::text::{TailBuffer, printable};
 use crate::{ConnectError, Stage};
 
 /// The command keeps the terminal, where it may ask for a secret, but must outlive a first Ctrl-C.
 const LAUNCH: &str = r#"trap '' INT; exec "$0" -c "exec $1""#;
-const TIME_TO_END: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A running command. Dropping it ends the command.
 pub(super) struct ProxyCommand {
-    stderr: Arc<Mutex<Heard>>,
+    stderr: Arc<Mutex<TailBuffer>>,
     /// The supervising task holds the only receiver.
     running: watch::Sender<()>,
 }
@@ -56,9 +56,9 @@ impl ProxyCommand {
         Ok((Box::new(tokio::io::join(stdout, stdin)), proxy))
     }
 
-    /// The end of its stderr, once it has had a moment to finish.
-    pub async fn complaint(&self) -> String {
-        let _ = tokio::time::timeout(TIME_TO_END, self.running.closed()).await;
+    /// The end of the command's stderr, after a short wait for the command to finish.
+    pub async fn stderr_tail(&self) -> String {
+        let _ = tokio::time::timeout(EXIT_TIMEOUT, self.running.closed()).await;
         printable(lock(&self.stderr).text().trim())
     }
 }
@@ -66,7 +66,7 @@ impl ProxyCommand {
 async fn supervise(
     mut child: Child,
     mut stderr: ChildStderr,
-    kept: Arc<Mutex<Heard>>,
+    kept: Arc<Mutex<TailBuffer>>,
     mut wanted: watch::Receiver<()>,
 ) {
     let watch_it = async {
@@ -80,9 +80,9 @@ async fn supervise(
         _ = watch_it => return,
         _ = wanted.changed() => {}
     }
-    // As OpenSSH does; the command is killed if that is not enough.
+    // OpenSSH sends HUP too. The command is killed if that is not enough.
     if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
         let _ = kill_process(pid, Signal::HUP);
     }
-    let _ = tokio::time::timeout(TIME_TO_END, child.wait()).await;
+    let _ = tokio::time::timeout(EXIT_TIMEOUT, child.wait()).await;
 }

@@ -51,7 +51,7 @@ impl Router<'_> {
         let mut settings = self.settings(query, target.accept_new)?;
         if let Some(key) = target.key.as_ref().or(self.options.key.as_ref()) {
             settings.login.keys.insert(0, self.key_path(key));
-            settings.login.spare_keys.clear();
+            settings.login.default_keys.clear();
         }
         let via = match target.via.as_deref() {
             Some(via) if via.local => None,
@@ -109,7 +109,7 @@ impl Router<'_> {
     }
 }
 
-/// A name may rightly come twice, with another port or user, so a cycle shows only as a chain without end.
+/// A name may validly appear twice, with another port or user, so only a very long chain proves a cycle.
 fn endless(trail: &[String]) -> ConnectError {
     let repeats =
         |index: &usize| trail.iter().take(*index).any(|earlier| Some(earlier) == trail.get(*index));
@@ -124,11 +124,11 @@ fn endless(trail: &[String]) -> ConnectError {
 /// Reads `[ssh://][USER@]HOST[:PORT]`, where an IPv6 address stands in brackets.
 fn parse_hop(text: &str) -> Option<(Option<&str>, &str, Option<u16>)> {
     let text = text.strip_prefix("ssh://").map_or(text, |rest| rest.trim_end_matches('/'));
-    let (user, place) =
-        text.rsplit_once('@').map_or((None, text), |(user, place)| (Some(user), place));
-    let (host, port) = match place.strip_prefix('[') {
+    let (user, endpoint) =
+        text.rsplit_once('@').map_or((None, text), |(user, endpoint)| (Some(user), endpoint));
+    let (host, port) = match endpoint.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,
-        None => place.split_at(place.find(':').unwrap_or(place.len())),
+        None => endpoint.split_at(endpoint.find(':').unwrap_or(endpoint.len())),
     };
     let port = if port.is_empty() { None } else { Some(port.strip_prefix(':')?.parse().ok()?) };
     (!host.is_empty() && user != Some("") && port != Some(0)).then_some((user, host, port))

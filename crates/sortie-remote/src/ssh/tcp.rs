@@ -13,10 +13,10 @@ use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use super::clock::Clock;
 use super::config::Settings;
 use super::wire::Stream;
-use crate::connect::out_of_descriptors;
+use crate::error::out_of_descriptors;
 use crate::{ConnectError, Stage};
 
-/// Enough reads to log in and open a first channel.
+/// The number of reads that are acknowledged at once: enough to log in and open a first channel.
 const EAGER_READS: u8 = 16;
 
 pub(super) async fn dial(
@@ -64,7 +64,7 @@ async fn resolve(settings: &Settings) -> Result<Vec<SocketAddr>, ConnectError> {
     let host = settings.host.as_str();
     let what = format!("can't look up {host}");
     let found = lookup_host((host, settings.port)).await.map_err(|error| {
-        // With no descriptor to spare, the resolver only says that it knows no such name.
+        // When it has no file descriptor, the resolver only says that the name is unknown.
         if let Some(cause) = std::fs::File::open("/dev/null").err().filter(out_of_descriptors) {
             return ConnectError::from_io(Stage::Name, &what, &cause);
         }
@@ -98,8 +98,8 @@ async fn connect(address: SocketAddr, source: Option<IpAddr>) -> io::Result<TcpS
     socket.connect(address).await
 }
 
-/// Acknowledges the first packets at once. Until a command starts, sshd holds each small packet
-/// back for the acknowledgement of the one before, which Linux would delay by 40 ms.
+/// Acknowledges the first packets at once. Until a command starts, sshd delays each small packet until the previous
+/// packet is acknowledged, and Linux would wait 40 ms to do that.
 struct EagerReader {
     reader: OwnedReadHalf,
     reads_left: u8,

@@ -10,17 +10,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use russh::keys::{Certificate, HashAlg, PublicKey};
 
 use super::config::{HostKeySettings, NewKeys, Settings};
-use super::known_hosts::{KnownHosts, Marker};
+use super::known_hosts::{Expectation, KnownHosts, Marker};
 use super::{lock, pattern, rsa_bits};
 use crate::{ConnectError, Stage};
-
-/// What known_hosts leads us to expect of a host.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Expectation {
-    pub key_types: Vec<String>,
-    /// A certificate authority speaks for it.
-    pub authority: bool,
-}
 
 /// The known_hosts files that a run has read.
 #[derive(Default)]
@@ -31,7 +23,7 @@ pub(super) struct Trust {
 enum Verdict {
     Trusted,
     Refused(ConnectError),
-    /// With the reason why its certificate did not help, if it has one.
+    /// The key is not recorded. If the host has a certificate, the text says why that did not help.
     Unknown(Option<&'static str>),
 }
 
@@ -82,11 +74,11 @@ impl Trust {
         }
         // The lock is held to the end, so that two first contacts can't record different keys.
         let mut cache = lock(&self.files);
-        // Files are read again only on the way to a refusal: a step may have edited them.
-        let verdict = match host.judge(&load(&mut cache, policy, false)?) {
+        // Files are read again only before a refusal, because a step may have edited them.
+        let verdict = match host.verdict(&load(&mut cache, policy, false)?) {
             Verdict::Trusted => return Ok(()),
             verdict if !cache.values().any(KnownHosts::changed_on_disk) => verdict,
-            _ => host.judge(&load(&mut cache, policy, true)?),
+            _ => host.verdict(&load(&mut cache, policy, true)?),
         };
         match verdict {
             Verdict::Trusted => Ok(()),
@@ -121,7 +113,7 @@ fn unreadable(path: &Path, error: &std::io::Error) -> ConnectError {
     ConnectError::from_io(Stage::HostKey, format_args!("can't read {}", path.display()), error)
 }
 
-/// In lower case, as known_hosts is read: the interface of an IPv6 address may not be.
+/// The result is in lower case, as known_hosts is read. An IPv6 address's interface name may have capitals.
 fn with_port(host: &str, port: u16) -> String {
     let host = host.to_ascii_lowercase();
     if port == 22 { host } else { format!("[{host}]:{port}") }
@@ -211,7 +203,7 @@ impl<'a> Host<'a> {
         text.lines().position(listed).map_or(Ok(()), |index| Err(self.revoked(path, index + 1)))
     }
 
-    fn judge(&self, files: &[&KnownHosts]) -> Verdict {
+    fn verdict(&self, files: &[&KnownHosts]) -> Verdict {
         let find = |name: &str, key: &[u8], marker| {
             files.iter().find_map(|file| {
                 Some((*file, file.with_key(name, key).find(|entry| entry.marker == marker)?.line))

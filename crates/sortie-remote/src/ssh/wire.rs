@@ -1,4 +1,5 @@
-//! The byte stream under a connection, with what russh lacks: a way to cut it, and a limit on a blocked write.
+//! The byte stream under a connection. It adds what russh lacks: a way to close it, and a time limit on a blocked
+//! write.
 
 use std::io;
 use std::pin::Pin;
@@ -38,22 +39,22 @@ struct State {
     greeting: Mutex<Vec<u8>>,
 }
 
-/// Holds a [`Wire`] open. Dropping it cuts the wire, which ends russh's task whatever it was waiting for.
-pub(super) struct Plug {
+/// Keeps a [`Wire`] open. Dropping it closes the stream, which ends russh's task whatever that was waiting for.
+pub(super) struct WireHandle {
     state: Arc<State>,
     alive: watch::Sender<()>,
 }
 
 impl Wire {
-    pub fn new(stream: Box<dyn Stream>, write_limit: Option<Duration>) -> (Self, Plug) {
+    pub fn new(stream: Box<dyn Stream>, write_limit: Option<Duration>) -> (Self, WireHandle) {
         let state = Arc::<State>::default();
         let (alive, _alive) = watch::channel(());
-        let plug = Plug { state: Arc::clone(&state), alive };
+        let wire_handle = WireHandle { state: Arc::clone(&state), alive };
         let stream = BufReader::with_capacity(READ_AHEAD, stream);
-        (Self { stream, state, write_limit, blocked: None, greeted: false, _alive }, plug)
+        (Self { stream, state, write_limit, blocked: None, greeted: false, _alive }, wire_handle)
     }
 
-    fn check_plug(&self, context: &Context<'_>) -> io::Result<()> {
+    fn check_open(&self, context: &Context<'_>) -> io::Result<()> {
         self.state.waker.register(context.waker());
         if self.state.cut.load(Ordering::Acquire) {
             Err(io::ErrorKind::ConnectionAborted.into())
@@ -63,8 +64,8 @@ impl Wire {
     }
 }
 
-impl Plug {
-    pub fn pull(&self) {
+impl WireHandle {
+    pub fn close(&self) {
         self.state.cut.store(true, Ordering::Release);
         self.state.waker.wake();
     }
@@ -84,9 +85,9 @@ impl Plug {
     }
 }
 
-impl Drop for Plug {
+impl Drop for WireHandle {
     fn drop(&mut self) {
-        self.pull();
+        self.close();
     }
 }
 
@@ -96,7 +97,7 @@ impl AsyncRead for Wire {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.check_plug(context)?;
+        self.check_open(context)?;
         let start = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
         if !std::mem::replace(&mut self.greeted, true) {
@@ -113,7 +114,7 @@ impl AsyncWrite for Wire {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.check_plug(context)?;
+        self.check_open(context)?;
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         match (&written, self.write_limit) {
             (Poll::Pending, Some(limit)) => {

@@ -21,11 +21,11 @@ pub(in crate::ssh) struct Query<'a> {
 }
 
 /// The lines chosen so far.
-pub(super) struct Chosen<'a> {
+pub(super) struct ChosenLines<'a> {
     pub account: &'a Account,
     pub query: Query<'a>,
     first: HashMap<&'a str, &'a Line>,
-    /// The lines of the keywords that add up.
+    /// The lines of the keywords that may be given more than once.
     repeated: Vec<&'a Line>,
     /// Set between the passes; later `HostName` lines no longer count.
     final_host: Option<String>,
@@ -36,8 +36,8 @@ impl Config {
         &'a self,
         account: &'a Account,
         query: Query<'a>,
-    ) -> Result<Chosen<'a>, ConnectError> {
-        let mut chosen = Chosen {
+    ) -> Result<ChosenLines<'a>, ConnectError> {
+        let mut chosen = ChosenLines {
             account,
             query,
             first: HashMap::new(),
@@ -56,7 +56,7 @@ impl Config {
     }
 }
 
-impl<'a> Chosen<'a> {
+impl<'a> ChosenLines<'a> {
     pub fn get(&self, keyword: &str) -> Option<&'a Line> {
         self.first.get(keyword).copied()
     }
@@ -145,7 +145,7 @@ impl<'a> Chosen<'a> {
     fn set(&mut self, line: &'a Line) -> Result<(), ConnectError> {
         match line.keyword.as_str() {
             "identityfile" | "certificatefile" => self.repeated.push(line),
-            // These two compete for one place.
+            // Only the first of these two keywords counts.
             "proxyjump" | "proxycommand"
                 if self.get("proxyjump").or(self.get("proxycommand")).is_some() => {}
             keyword if keywords::is_known(keyword) => {
@@ -265,7 +265,7 @@ impl<'a> Chosen<'a> {
     }
 }
 
-/// Has `ssh -G` test a criterion that is about this machine and its OpenSSH, not about the host.
+/// Asks `ssh -G` to test a criterion that is about this machine and its OpenSSH, not about the host.
 fn ask_openssh(line: &Line, criterion: &Criterion) -> Result<bool, ConnectError> {
     if let Some(answer) = criterion.answer.get() {
         return Ok(*answer);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-/// Read by `Settings`: honoured, or refused if they ask for what we can't do.
+/// The keywords that `Settings` reads. Each is honoured, or refused if it asks for something unsupported.
 const READ: &str = "addressfamily batchmode bindaddress bindinterface canonicaldomains canonicalizefallbacklocal \
     canonicalizehostname canonicalizemaxdots canonicalizepermittedcnames casignaturealgorithms certificatefile \
     checkhostip ciphers clearallforwardings compression connectionattempts connecttimeout dynamicforward \
@@ -15,8 +15,9 @@ const READ: &str = "addressfamily batchmode bindaddress bindinterface canonicald
     requiredrsasize revokedhostkeys serveralivecountmax serveraliveinterval setenv stricthostkeychecking tag tunnel \
     user userknownhostsfile";
 
-/// Other ways to log in or to trust a host, comforts of an interactive `ssh`, and what OpenSSH itself now ignores.
-const PASSED_OVER: &str = "addkeystoagent afstokenpassing applemultipath channeltimeout cipher compressionlevel \
+/// Other ways to log in or to trust a host, settings for an interactive `ssh`, and keywords that OpenSSH itself
+/// ignores.
+const IGNORED: &str = "addkeystoagent afstokenpassing applemultipath channeltimeout cipher compressionlevel \
     controlmaster controlpath controlpersist enableescapecommandline enablesshkeysign escapechar fallbacktorsh \
     fingerprinthash forkafterauthentication forwardx11 forwardx11timeout forwardx11trusted gatewayports \
     globalknownhostsfile2 gssapiauthentication gssapiclientidentity gssapidelegatecredentials gssapikexalgorithms \
@@ -30,7 +31,7 @@ const PASSED_OVER: &str = "addkeystoagent afstokenpassing applemultipath channel
 
 pub(super) fn is_known(keyword: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> =
-        LazyLock::new(|| READ.split(' ').chain(PASSED_OVER.split(' ')).collect());
+        LazyLock::new(|| READ.split(' ').chain(IGNORED.split(' ')).collect());
     KNOWN.contains(keyword)
 }
 

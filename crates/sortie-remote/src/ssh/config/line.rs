@@ -9,10 +9,10 @@ use crate::{ConnectError, Stage};
 
 #[derive(Debug)]
 pub(in crate::ssh) struct Line {
-    /// In lower case, under its current name.
+    /// The keyword in lower case, under its current name.
     pub keyword: String,
     pub arguments: Vec<String>,
-    /// All that follows the keyword, for the values that are a shell's to split.
+    /// All the text after the keyword, for values that a shell will split.
     pub rest: String,
     spelling: String,
     origin: Origin,

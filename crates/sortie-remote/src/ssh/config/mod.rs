@@ -1,5 +1,6 @@
 //! ssh_config: parsed once, then evaluated for each host.
 
+mod algorithms;
 mod evaluate;
 mod keywords;
 mod line;

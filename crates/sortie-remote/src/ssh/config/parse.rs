@@ -43,7 +43,7 @@ pub(super) struct Criterion {
     pub negated: bool,
     pub name: String,
     pub argument: String,
-    /// Kept if it is the same for every host and slow to find.
+    /// The cached answer, for a criterion that is slow to test and the same for every host.
     pub answer: OnceLock<bool>,
 }
 
@@ -72,8 +72,11 @@ impl Config {
         Ok(Self { blocks, wants_final_pass: reader.wants_final_pass, resolves })
     }
 
-    /// Reads `text` if it includes no file and tests nothing by a command. Only `.test` names resolve.
-    pub fn inert(account: &Account, text: &str) -> Option<Result<Self, ConnectError>> {
+    /// Parses `text`, unless it includes a file or would run a command. Only `.test` names resolve.
+    pub fn without_side_effects(
+        account: &Account,
+        text: &str,
+    ) -> Option<Result<Self, ConnectError>> {
         if text.to_ascii_lowercase().contains("include") {
             return None;
         }
@@ -100,7 +103,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// A file that was not `named` by the user may be missing, and must not be open to everyone's edits.
+    /// A file that the user has not `named` may be missing, but must not be writable by everyone.
     fn file(&mut self, path: &Path, named: bool, depth: usize) -> Result<Vec<Block>, ConnectError> {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| {

@@ -4,14 +4,14 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::evaluate::Chosen;
+use super::algorithms::Algorithms;
+use super::evaluate::ChosenLines;
 use super::tokens::Tokens;
 use super::{Config, Line, Query, line};
 use crate::ssh::account::Account;
-use crate::ssh::algorithms::Algorithms;
 use crate::{ConnectError, Stage};
 
-/// OpenSSH has neither by default, but a run must not hang on one host.
+/// OpenSSH has neither limit by default, but a run must not hang on one host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -79,7 +79,7 @@ pub(in crate::ssh) struct LoginSettings {
     /// Keys that were asked for, to be tried before the agent's.
     pub keys: Vec<PathBuf>,
     /// Keys to try after the agent's, if they exist.
-    pub spare_keys: Vec<PathBuf>,
+    pub default_keys: Vec<PathBuf>,
     pub certificates: Vec<PathBuf>,
     pub identities_only: bool,
     pub agent: Option<PathBuf>,
@@ -95,7 +95,7 @@ impl Config {
 }
 
 impl Settings {
-    fn from_chosen(chosen: &Chosen<'_>) -> Result<Self, ConnectError> {
+    fn from_chosen(chosen: &ChosenLines<'_>) -> Result<Self, ConnectError> {
         refuse_unsupported(chosen)?;
         let host = chosen.host()?;
         let tokens = chosen.tokens(&host)?;
@@ -142,7 +142,7 @@ impl Settings {
     }
 }
 
-fn refuse_unsupported(chosen: &Chosen<'_>) -> Result<(), ConnectError> {
+fn refuse_unsupported(chosen: &ChosenLines<'_>) -> Result<(), ConnectError> {
     if let Some(line) = chosen.get("refuseconnection") {
         return Err(line.error(format_args!("says {}", line.rest)));
     }
@@ -150,7 +150,7 @@ fn refuse_unsupported(chosen: &Chosen<'_>) -> Result<(), ConnectError> {
     if chosen.flag("proxyusefdpass", false)? && chosen.unless_none("proxycommand").is_some() {
         refused.push("proxyusefdpass");
     }
-    // Forwarded ports are passed over, as scp does, unless they are declared essential.
+    // Forwarded ports are ignored, as scp ignores them, unless the configuration requires them.
     if chosen.flag("exitonforwardfailure", false)? && !chosen.flag("clearallforwardings", false)? {
         refused.extend(["localforward", "remoteforward", "dynamicforward", "tunnel"]);
     }
@@ -218,7 +218,10 @@ fn rekey_limit(line: &Line) -> Result<(Option<u64>, Option<Duration>), ConnectEr
     Ok(((bytes > 0).then_some(bytes), (seconds > 0).then(|| Duration::from_secs(seconds.into()))))
 }
 
-fn host_keys(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<HostKeySettings, ConnectError> {
+fn host_keys(
+    chosen: &ChosenLines<'_>,
+    tokens: &Tokens<'_>,
+) -> Result<HostKeySettings, ConnectError> {
     let files = |keyword, defaults: [PathBuf; 2]| match chosen.get(keyword) {
         None => Ok(defaults.to_vec()),
         Some(line) if line.is("none") => Ok(Vec::new()),
@@ -258,7 +261,7 @@ fn host_keys(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<HostKeySettings
     })
 }
 
-fn login(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<LoginSettings, ConnectError> {
+fn login(chosen: &ChosenLines<'_>, tokens: &Tokens<'_>) -> Result<LoginSettings, ConnectError> {
     let paths = |keyword| -> Result<Vec<PathBuf>, ConnectError> {
         let mut paths = Vec::new();
         for line in chosen.all(keyword).filter(|line| !line.is("none")) {
@@ -269,7 +272,7 @@ fn login(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<LoginSettings, Conn
         }
         Ok(paths)
     };
-    let spare_keys = match chosen.all("identityfile").next() {
+    let default_keys = match chosen.all("identityfile").next() {
         Some(_) => Vec::new(),
         None => {
             DEFAULT_KEYS.iter().map(|name| chosen.account.home.join(".ssh").join(name)).collect()
@@ -279,7 +282,7 @@ fn login(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<LoginSettings, Conn
         user: chosen.user()?.to_owned(),
         methods: methods(chosen)?,
         keys: paths("identityfile")?,
-        spare_keys,
+        default_keys,
         certificates: paths("certificatefile")?,
         identities_only: chosen.flag("identitiesonly", false)?,
         agent: match chosen.get("identityagent") {
@@ -294,7 +297,7 @@ fn login(chosen: &Chosen<'_>, tokens: &Tokens<'_>) -> Result<LoginSettings, Conn
     })
 }
 
-fn methods(chosen: &Chosen<'_>) -> Result<Vec<&'static str>, ConnectError> {
+fn methods(chosen: &ChosenLines<'_>) -> Result<Vec<&'static str>, ConnectError> {
     let keys = chosen
         .get("pubkeyauthentication")
         .is_some_and(|line| line.is("unbound") || line.is("host-bound"))

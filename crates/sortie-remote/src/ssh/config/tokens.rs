@@ -1,4 +1,4 @@
-//! `%h` and its kin, `${VARIABLE}` and `~`.
+//! Expands tokens such as `%h`, as well as `${VARIABLE}` and `~`.
 
 use std::env;
 use std::path::PathBuf;
@@ -28,7 +28,7 @@ pub(super) struct Remote<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Usage {
     Text,
     Path,
     Command,
@@ -41,19 +41,19 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn text(&self, line: &Line, text: &str) -> Result<String, ConnectError> {
-        self.expand(line, text, Place::Text)
+        self.expand(line, text, Usage::Text)
     }
 
     pub fn path(&self, line: &Line, text: &str) -> Result<PathBuf, ConnectError> {
-        Ok(self.account.expand_tilde(&self.expand(line, text, Place::Path)?))
+        Ok(self.account.expand_tilde(&self.expand(line, text, Usage::Path)?))
     }
 
-    /// A token may stand inside any quotes, so a value that a shell would interpret is refused, not quoted.
+    /// A token may be inside any kind of quotes, so a value that a shell would interpret is refused instead of quoted.
     pub fn command(&self, line: &Line, text: &str) -> Result<String, ConnectError> {
-        self.expand(line, text, Place::Command)
+        self.expand(line, text, Usage::Command)
     }
 
-    fn expand(&self, line: &Line, text: &str, place: Place) -> Result<String, ConnectError> {
+    fn expand(&self, line: &Line, text: &str, usage: Usage) -> Result<String, ConnectError> {
         let mut expanded = String::new();
         let mut chars = text.chars().peekable();
         while let Some(c) = chars.next() {
@@ -64,13 +64,13 @@ impl<'a> Tokens<'a> {
                 let value = self
                     .value(token)
                     .ok_or_else(|| line.error(format_args!("can't expand %{token}")))?;
-                if place == Place::Command && "hknr".contains(token) && !is_inert(&value) {
+                if usage == Usage::Command && "hknr".contains(token) && !is_shell_safe(&value) {
                     return Err(line.error(format_args!("would hand {value:?} to a shell as %{token}")).with_help(
                         "a host or user name in a command may hold letters, digits and . _ - : @ + / %, and not start with -",
                     ));
                 }
                 expanded.push_str(&value);
-            } else if c == '$' && place == Place::Path && chars.next_if_eq(&'{').is_some() {
+            } else if c == '$' && usage == Usage::Path && chars.next_if_eq(&'{').is_some() {
                 let name: String = chars.by_ref().take_while(|c| *c != '}').collect();
                 let value = env::var(&name)
                     .map_err(|_| line.error(format_args!("reads ${{{name}}}, which is not set")))?;
@@ -110,6 +110,6 @@ impl<'a> Tokens<'a> {
     }
 }
 
-fn is_inert(value: &str) -> bool {
+fn is_shell_safe(value: &str) -> bool {
     !value.starts_with('-') && value.chars().all(|c| c.is_alphanumeric() || "._-:@+/%".contains(c))
 }

@@ -19,7 +19,7 @@ async fn listen() -> (TcpListener, Target) {
     (listener, Target { port, accept_new: true, ..Target::named("127.0.0.1") })
 }
 
-fn hasty(home: &Folder) -> Arc<Connector> {
+fn with_short_timeout(home: &Folder) -> Arc<Connector> {
     let connect_timeout = Some(Duration::from_secs(3));
     Connector::new(ConnectOptions { connect_timeout, ..ConnectOptions::isolated(home.path()) })
         .unwrap()
@@ -28,7 +28,7 @@ fn hasty(home: &Folder) -> Arc<Connector> {
 #[tokio::test]
 async fn a_port_that_never_stops_is_given_up_and_let_go() {
     let home = Folder::new("sortie-home");
-    let (connector, (listener, target)) = (hasty(&home), listen().await);
+    let (connector, (listener, target)) = (with_short_timeout(&home), listen().await);
     let version = "SSH-2.0-endless\r\n";
     // A whole packet of the kind that SSH says to ignore.
     let ignored = b"\0\0\0\x0c\x06\x02\0\0\0\0\0\0\0\0\0\0";
@@ -52,7 +52,7 @@ async fn a_proxy_command_that_never_stops_is_given_up() {
     let home = Folder::new("sortie-home");
     for (command, words) in [("yes", "does not speak SSH"), ("yes oh no >&2", "failed: ")] {
         let target = host("nowhere.invalid", &[&format!("ProxyCommand sh -c '{command}; :'")]);
-        let error = refused(&hasty(&home), &target, Stage::Jump, words).await;
+        let error = refused(&with_short_timeout(&home), &target, Stage::Jump, words).await;
         assert!(error.message.len() < 2000, "{} bytes", error.message.len());
     }
 }
@@ -72,11 +72,11 @@ async fn a_login_that_never_ends_is_given_up() {
     refused(&Connector::new(options).unwrap(), &target, Stage::Login, "did not finish").await;
 }
 
-/// Lets anyone in, and never answers a request for a channel. OpenSSH can't be made to misbehave so.
+/// Lets anyone in, and never answers a request for a channel. OpenSSH can't be made to do that.
 #[derive(Default)]
-struct Mute(Vec<ChannelOpenHandle>);
+struct SilentServer(Vec<ChannelOpenHandle>);
 
-impl server::Handler for Mute {
+impl server::Handler for SilentServer {
     type Error = russh::Error;
 
     async fn auth_none(&mut self, _: &str) -> Result<Auth, Self::Error> {
@@ -94,20 +94,21 @@ impl server::Handler for Mute {
     }
 }
 
-async fn serve_mutely(listener: &TcpListener, home: &Folder) -> server::Handle {
+async fn serve_silently(listener: &TcpListener, home: &Folder) -> server::Handle {
     let key = load_secret_key(new_key(home.path(), "host", KeyType::Ed25519).path, None).unwrap();
     let config = Arc::new(server::Config { keys: vec![key], ..server::Config::default() });
     let (stream, _) = listener.accept().await.unwrap();
-    server::run_stream(config, stream, Mute::default()).await.unwrap().handle()
+    server::run_stream(config, stream, SilentServer::default()).await.unwrap().handle()
 }
 
 #[tokio::test]
 async fn a_host_that_never_opens_a_channel_is_given_up() {
     let (home, (listener, target)) = (Folder::new("sortie-home"), listen().await);
     let connector = Connector::new(ConnectOptions::isolated(home.path())).unwrap();
-    let options = SessionOptions { patience: Duration::from_millis(100), ..Default::default() };
+    let options =
+        SessionOptions { silence_limit: Duration::from_millis(100), ..Default::default() };
     let session = Session::new(connector, target, options);
-    let (lane, _server) = tokio::join!(session.lane(None), serve_mutely(&listener, &home));
+    let (lane, _server) = tokio::join!(session.lane(None), serve_silently(&listener, &home));
     let error = lane.err().unwrap();
     assert!(error.stage == Stage::Shell && error.message.contains("did not answer"), "{error}");
 }
@@ -117,7 +118,7 @@ async fn a_host_may_open_no_channel_of_its_own() {
     let (home, (listener, target)) = (Folder::new("sortie-home"), listen().await);
     let connector = Connector::new(ConnectOptions::isolated(home.path())).unwrap();
     let (connection, server) =
-        tokio::join!(connector.connect(&target), serve_mutely(&listener, &home));
+        tokio::join!(connector.connect(&target), serve_silently(&listener, &home));
     let (_connection, nowhere) = (connection.unwrap(), "nowhere.invalid");
     for opened in [
         server.channel_open_session().await,

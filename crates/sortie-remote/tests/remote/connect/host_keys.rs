@@ -161,8 +161,8 @@ async fn a_changed_key_is_refused_whatever_the_settings() {
         );
         fs::write(fleet.known_hosts(), &text).unwrap();
         let target = Target { accept_new: true, ..host("host1", &["StrictHostKeyChecking no"]) };
-        let place = format!("{}:2", fleet.known_hosts().display());
-        let error = refused(&connector(&fleet), &target, Stage::HostKey, &place).await;
+        let location = format!("{}:2", fleet.known_hosts().display());
+        let error = refused(&connector(&fleet), &target, Stage::HostKey, &location).await;
         assert!(
             error.message.contains("has changed") && error.help.unwrap().contains("ssh-keygen -f")
         );

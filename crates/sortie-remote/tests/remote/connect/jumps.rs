@@ -8,10 +8,10 @@ use sortie_remote::offline::find_route;
 use sortie_remote::{ConnectOptions, Connector, Stage, Target};
 
 use super::support::{
-    Typist, configure, connector, eventually, host, options, refused, run, visit,
+    ScriptedPrompter, configure, connector, eventually, host, options, refused, run, visit,
 };
 
-/// Has every host but `host1` reached through it, at the servers' own port: the relay sees only the jump.
+/// Routes every other host through `host1`, at the servers' own port, so the relay sees only the jump.
 fn behind_host1(fleet: &Fleet) {
     let port = fleet.server_port();
     configure(fleet, &format!("Host * !host1\n ProxyJump host1\n Port {port}"));
@@ -137,11 +137,14 @@ async fn a_jump_hosts_questions_are_put_to_a_person_once() {
     let settings = "UsePAM yes\nKbdInteractiveAuthentication yes\nPasswordAuthentication no";
     let fleet = Fleet::builder().hosts(3).password("sesame").sshd_config(settings).start();
     configure(&fleet, "Host host1\n PubkeyAuthentication no\nHost * !host1\n ProxyJump host1");
-    let typist = Typist::new(&["sesame"]);
-    let connector = typist.connector(options(&fleet));
+    let prompter = ScriptedPrompter::new(&["sesame"]);
+    let connector = prompter.connector(options(&fleet));
     let targets = ["host2", "host3"].map(Target::named);
     try_join_all(targets.iter().map(|target| visit(&connector, target))).await.unwrap();
-    assert_eq!(typist.questions(), [format!("(ops@{}) Password: ", fleet.host("host1").address())]);
+    assert_eq!(
+        prompter.questions(),
+        [format!("(ops@{}) Password: ", fleet.host("host1").address())]
+    );
 }
 
 #[tokio::test]

@@ -9,7 +9,8 @@ use sortie_fleet::{Fleet, Key, KeyType, require};
 use sortie_remote::{ConnectOptions, Connector, Password, Stage, Target};
 
 use super::support::{
-    Agent, Typist, certify, connector, host, new_key, options, refused, remove_identity, run, visit,
+    Agent, ScriptedPrompter, certify, connector, host, new_key, options, refused, remove_identity,
+    run, visit,
 };
 
 fn with_key(key: &Key) -> Target {
@@ -64,7 +65,7 @@ async fn the_configured_key_goes_before_ten_in_the_agent() {
     fs::remove_file(&keys[10].path).unwrap();
     let public_half = format!("IdentityFile {}.pub", keys[10].path.display());
     visit(&connector, &host("host1", &[&public_half])).await.unwrap();
-    // It is remembered as the key that works.
+    // The client remembers the key that works.
     visit(&connector, &Target::named("host1")).await.unwrap();
     refused(&connector, &host("host1", &["IdentitiesOnly yes"]), Stage::Login, "found no key")
         .await;
@@ -99,14 +100,14 @@ async fn a_passphrase_is_asked_for_once_and_only_for_a_key_that_fits() {
     fleet.authorize(&key.public);
     refused(&connector(&fleet), &Target::named("host1"), Stage::Login, "needs a passphrase").await;
 
-    let typist = Typist::new(&["wrong", "sesame"]);
-    let connector = typist.connector(options(&fleet));
+    let prompter = ScriptedPrompter::new(&["wrong", "sesame"]);
+    let connector = prompter.connector(options(&fleet));
     refused(&connector, &host("host1", &["BatchMode yes"]), Stage::Login, "needs a passphrase")
         .await;
     let targets: Vec<Target> =
         fleet.hosts().iter().map(|host| Target::named(host.name())).collect();
     try_join_all(targets.iter().map(|target| visit(&connector, target))).await.unwrap();
-    let questions = typist.questions();
+    let questions = prompter.questions();
     assert_eq!(questions.len(), 2);
     assert!(
         questions[1].starts_with("Wrong")
@@ -114,7 +115,7 @@ async fn a_passphrase_is_asked_for_once_and_only_for_a_key_that_fits() {
         "{questions:?}"
     );
 
-    let unwilling = Typist::new(&[]);
+    let unwilling = ScriptedPrompter::new(&[]);
     let connector = unwilling.connector(options(&fleet));
     for target in &targets {
         refused(&connector, target, Stage::Login, "no passphrase was given").await;
@@ -133,7 +134,7 @@ async fn an_old_pem_key_logs_in_with_or_without_a_passphrase() {
         let mut keygen = Command::new(require("ssh-keygen", "openssh-client"));
         keygen.args(["-p", "-m", "PEM", "-P", "", "-N", passphrase, "-f"]).arg(&key.path);
         assert!(keygen.output().unwrap().status.success());
-        visit(&Typist::new(&[passphrase]).connector(options(&fleet)), &with_key(&key))
+        visit(&ScriptedPrompter::new(&[passphrase]).connector(options(&fleet)), &with_key(&key))
             .await
             .unwrap();
     }
@@ -170,8 +171,8 @@ async fn a_password_is_sent_once_by_whichever_method_the_host_takes() {
     for settings in ["", interactive, &format!("{interactive}\nPasswordAuthentication no")] {
         let fleet = Fleet::builder().password("sesame").sshd_config(settings).start();
         remove_identity(&fleet);
-        let typist = Typist::new(&[]);
-        let connector = typist.connector(options(&fleet));
+        let prompter = ScriptedPrompter::new(&[]);
+        let connector = prompter.connector(options(&fleet));
         visit(&connector, &with_password("sesame")).await.unwrap();
         let error =
             refused(&connector, &with_password("hunter2"), Stage::Login, "tried the password;")
@@ -179,7 +180,7 @@ async fn a_password_is_sent_once_by_whichever_method_the_host_takes() {
         assert!(!error.transient && !format!("{error:?}").contains("hunter2"));
         let error =
             refused(&connector, &Target::named("host1"), Stage::Login, "can't log in as ops").await;
-        assert!(error.help.unwrap().contains("--ask-pass") && typist.questions().is_empty());
+        assert!(error.help.unwrap().contains("--ask-pass") && prompter.questions().is_empty());
     }
 }
 

@@ -67,7 +67,7 @@ async fn another_protocol_is_quoted() {
 async fn a_handshake_waits_out_max_startups() {
     let fleet = Fleet::builder().relay().sshd_config("MaxStartups 1").start();
     let host = fleet.host("host1");
-    let holder = sortie_fleet::wait_for("the only place is ours", || {
+    let holder = sortie_fleet::wait_for("the only slot is ours", || {
         let mut stream = TcpStream::connect((host.address(), fleet.server_port())).unwrap();
         let mut greeting = [0; 4];
         (std::io::Read::read_exact(&mut stream, &mut greeting).is_ok() && greeting == *b"SSH-")
@@ -105,8 +105,8 @@ async fn silent_loss_ends_reads_and_writes() {
 #[tokio::test]
 async fn time_at_a_prompt_is_not_counted() {
     const LIMIT: Duration = Duration::from_secs(5);
-    struct SlowTypist;
-    impl Prompter for SlowTypist {
+    struct SlowPrompter;
+    impl Prompter for SlowPrompter {
         fn ask_secret(&self, _: &str) -> Option<String> {
             std::thread::sleep(LIMIT);
             Some("sesame".into())
@@ -115,7 +115,7 @@ async fn time_at_a_prompt_is_not_counted() {
     let fleet = Fleet::start(1);
     let key = Key::generate(&fleet.folder().join("locked"), KeyType::Ed25519, "sesame");
     std::fs::write(fleet.authorized_keys(), &key.public).unwrap();
-    let prompter: Option<Arc<dyn Prompter>> = Some(Arc::new(SlowTypist));
+    let prompter: Option<Arc<dyn Prompter>> = Some(Arc::new(SlowPrompter));
     let options = ConnectOptions {
         key: Some(key.path),
         connect_timeout: Some(LIMIT),
@@ -184,7 +184,7 @@ async fn the_source_address_and_family_are_honoured() {
 #[tokio::test]
 async fn running_out_of_descriptors_is_transient_at_every_point() {
     const HOME: &str = "SORTIE_TEST_STARVED_HOME";
-    // The limit belongs to the whole process, so the test runs again in one of its own.
+    // The limit belongs to the whole process, so the test runs itself again in a new process.
     let Some(home) = std::env::var_os(HOME) else {
         let fleet = Fleet::start(1);
         let mut again = Command::new("sh");

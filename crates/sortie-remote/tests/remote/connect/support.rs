@@ -113,12 +113,12 @@ pub async fn eventually(what: &str, condition: impl Fn() -> bool) {
 
 /// Gives prepared answers, and keeps the questions.
 #[derive(Default)]
-pub struct Typist {
+pub struct ScriptedPrompter {
     answers: Mutex<VecDeque<&'static str>>,
     questions: Mutex<Vec<String>>,
 }
 
-impl Typist {
+impl ScriptedPrompter {
     pub fn new(answers: &[&'static str]) -> Arc<Self> {
         Arc::new(Self { answers: Mutex::new(answers.iter().copied().collect()), ..Self::default() })
     }
@@ -132,7 +132,7 @@ impl Typist {
     }
 }
 
-impl Prompter for Typist {
+impl Prompter for ScriptedPrompter {
     fn ask_secret(&self, prompt: &str) -> Option<String> {
         self.questions.lock().unwrap().push(prompt.to_owned());
         self.answers.lock().unwrap().pop_front().map(str::to_owned)

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use sortie_remote::{Cut, Exit, Program, Request};
 
-use super::support::{Place, files_in, random_bytes, run, stdout, until, viewer};
+use super::support::{TestHost, files_in, random_bytes, run, stdout, until, viewer};
 
 everywhere!(
     output_is_exact,
@@ -39,8 +39,8 @@ pub fn file(content: impl AsRef<[u8]>, args: &[&str]) -> Request {
     Request::new(Program::File { content: content.as_ref().into(), args })
 }
 
-pub async fn output_is_exact(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn output_is_exact(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let cases: [(&str, &[u8], &[u8]); 6] = [
         ("true", b"", b""),
         ("printf x", b"x", b""),
@@ -57,8 +57,8 @@ pub async fn output_is_exact(place: Place<'_>) {
     }
 }
 
-pub async fn failures_leave_the_lane_alive(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn failures_leave_the_lane_alive(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     for (request, exit) in [
         (Request::script("exit 255"), Exit::Code(255)),
         (Request::script("kill -9 $$"), Exit::Signal(9)),
@@ -79,8 +79,8 @@ pub async fn failures_leave_the_lane_alive(place: Place<'_>) {
     }
 }
 
-async fn steps_do_not_see_each_other(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn steps_do_not_see_each_other(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let look = Request::script(
         "pwd; umask; env | grep -v ^SORTIE_STEP= | sort | cksum
          echo ${SORTIE_SCRIPT+script} ${LC_ALL+LC_ALL}
@@ -88,15 +88,15 @@ async fn steps_do_not_see_each_other(place: Place<'_>) {
     );
     let before = stdout(&mut lane, &look).await;
     let env = vec![("B".to_owned(), "2".to_owned()), ("_text".to_owned(), "3".to_owned())];
-    run(&mut lane, &Request { env, ..place.script("cd /; export A=1; umask 0") }).await;
+    run(&mut lane, &Request { env, ..host.script("cd /; export A=1; umask 0") }).await;
     assert_eq!(stdout(&mut lane, &look).await, before);
     assert!(!before.contains("\nopen") && !before.contains("\nscript"), "{before}");
-    let ours = place.fleet.is_none() && std::env::var_os("LC_ALL").is_some();
+    let ours = host.fleet.is_none() && std::env::var_os("LC_ALL").is_some();
     assert_eq!(before.contains("LC_ALL"), ours, "{before}");
 }
 
-pub async fn stdin_is_the_steps_own(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn stdin_is_the_steps_own(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     assert_eq!(stdout(&mut lane, &Request::script("cat; read x || echo end")).await, "end\n");
     // Short output with no NUL is sent by the shell itself.
     let all_from = |first: u8| (first..=255).chain(*b" \n\n \\0101\\c%s\xc3\xa9\\\n ").collect();
@@ -109,38 +109,38 @@ pub async fn stdin_is_the_steps_own(place: Place<'_>) {
     assert_eq!(stdout(&mut lane, &unread).await, "unread\n");
 }
 
-async fn text_arrives_as_it_is(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn text_arrives_as_it_is(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let text = "a 'b' \"c\" $(id) `id` \\n \\\n}; é\u{81}\u{88}\u{1}\u{7f} * ~\n";
     let request =
-        Request { env: vec![("V".into(), text.into())], ..place.script("printf %s \"$V\"") };
+        Request { env: vec![("V".into(), text.into())], ..host.script("printf %s \"$V\"") };
     assert_eq!(stdout(&mut lane, &request).await, text);
     assert_eq!(stdout(&mut lane, &argv(&["printf", "%s|", text, ""])).await, format!("{text}||"));
     let here = Request::script(format!("cat <<'END'\n{text}END"));
     assert_eq!(stdout(&mut lane, &here).await, text);
-    fs::create_dir(place.path(text)).unwrap();
-    let cwd = place.path(text).to_str().unwrap().to_owned();
+    fs::create_dir(host.path(text)).unwrap();
+    let cwd = host.path(text).to_str().unwrap().to_owned();
     let pwd = Request { cwd: Some(cwd.clone()), ..argv(&["pwd"]) };
     assert_eq!(stdout(&mut lane, &pwd).await, cwd + "\n");
 }
 
-async fn redirections_may_reopen_a_stream_fail_or_block(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn redirections_may_reopen_a_stream_fail_or_block(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let reopened = run(&mut lane, &Request::script("/bin/echo x >/dev/stderr")).await;
     assert_eq!((reopened.exit, &reopened.stderr.bytes[..]), (Exit::Code(0), &b"x\n"[..]));
     let failed = run(&mut lane, &Request::script("/bin/echo x >> /no/such")).await;
     assert!(failed.exit != Exit::Code(0) && !failed.stderr.bytes.is_empty());
-    stdout(&mut lane, &place.script("mkfifo unread")).await;
+    stdout(&mut lane, &host.script("mkfifo unread")).await;
     let blocked = Request {
         timeout: Some(std::time::Duration::from_millis(50)),
-        cwd: place.script("").cwd,
+        cwd: host.script("").cwd,
         ..Request::script("/bin/echo x >unread")
     };
     assert_eq!(run(&mut lane, &blocked).await.exit, Exit::TimedOut);
 }
 
-pub async fn files_run_by_their_first_line(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn files_run_by_their_first_line(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     for content in [
         "#!/bin/sh\nfalse\necho \"$1\" \"$(cat)\"",
         "#! /usr/bin/env bash\r\nwords=(\"$@\"); read -r x; echo \"${words[0]} $x\"",
@@ -152,8 +152,8 @@ pub async fn files_run_by_their_first_line(place: Place<'_>) {
     }
 }
 
-async fn large_programs_run(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn large_programs_run(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let text = format!("{}echo end; false; echo on", "# it's a \\ comment\n".repeat(100_000));
     assert_eq!(run(&mut lane, &Request::script(&text)).await.stdout.text(), "end\n");
     assert_eq!(stdout(&mut lane, &file(&text, &[])).await, "end\non\n");
@@ -163,9 +163,9 @@ async fn large_programs_run(place: Place<'_>) {
     assert!(kept.iter().all(|content| content.len() < 1000));
 }
 
-async fn bad_requests_fail_clearly(place: Place<'_>) {
-    let mut lane = place.lane().await;
-    let touch = || place.script("touch ran");
+async fn bad_requests_fail_clearly(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
+    let touch = || host.script("touch ran");
     for (request, code, message) in [
         (Request { cwd: Some("/no/such".into()), ..touch() }, 126, "/no/such does not exist"),
         (
@@ -174,7 +174,7 @@ async fn bad_requests_fail_clearly(place: Place<'_>) {
             "\"A;B\" is not a valid",
         ),
         (Request { env: vec![("A".into(), "\0".into())], ..touch() }, 126, "NUL"),
-        (place.script("touch ran\0"), 126, "NUL"),
+        (host.script("touch ran\0"), 126, "NUL"),
         (argv(&[]), 126, "names no program"),
         (argv(&["no-such-program"]), 127, "no-such-program: not found"),
         (file("#!/no/such\n", &[]), 127, "/no/such: not found"),
@@ -183,15 +183,15 @@ async fn bad_requests_fail_clearly(place: Place<'_>) {
         assert_eq!(outcome.exit, Exit::Code(code), "{message}");
         assert!(outcome.stderr.text().contains(message), "{}", outcome.stderr.text());
     }
-    assert!(!place.path("ran").exists());
+    assert!(!host.path("ran").exists());
 }
 
-pub async fn long_output_keeps_its_ends(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn long_output_keeps_its_ends(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     for (length, limit) in [(100, 100), (101, 100), (9, 0), (9 << 20, 1001), (9 << 20, 3 << 20)] {
         let data = random_bytes(length);
-        fs::write(place.path("data"), &data).unwrap();
-        let request = Request { max_output: limit, ..place.script("cat data") };
+        fs::write(host.path("data"), &data).unwrap();
+        let request = Request { max_output: limit, ..host.script("cat data") };
         let kept = run(&mut lane, &request).await.stdout;
         let (at, dropped) = (limit / 2, length - limit);
         assert_eq!(kept.cut, (dropped > 0).then_some(Cut { at, dropped: dropped as u64 }));
@@ -199,30 +199,30 @@ pub async fn long_output_keeps_its_ends(place: Place<'_>) {
     }
 }
 
-pub async fn daemons_outlive_their_step(place: Place<'_>) {
-    let session = place.session();
-    let mut lane = session.lane(place.sudo).await.unwrap();
+pub async fn daemons_outlive_their_step(host: TestHost<'_>) {
+    let session = host.session();
+    let mut lane = session.lane(host.sudo).await.unwrap();
     let daemon = "(until_exists go1; head -c 3000000 /dev/zero; echo late >&2; touch wrote1
                    until_exists go2; echo later; echo later >&2; touch wrote2) & echo early";
-    let outcome = run(&mut lane, &place.script(daemon)).await;
+    let outcome = run(&mut lane, &host.script(daemon)).await;
     assert_eq!((&*outcome.stdout.text(), &*outcome.stderr.text()), ("early\n", ""));
-    let next = run(&mut lane, &place.script("touch go1; until_exists wrote1; echo next")).await;
+    let next = run(&mut lane, &host.script("touch go1; until_exists wrote1; echo next")).await;
     assert_eq!((&*next.stdout.text(), &*next.stderr.text()), ("next\n", ""));
 
     let chatty =
-        place.script("echo first; (while [ ! -e go2 ] && [ -d spools ]; do echo more; done) &");
+        host.script("echo first; (while [ ! -e go2 ] && [ -d spools ]; do echo more; done) &");
     let outcome = run(&mut lane, &chatty).await;
     assert!(outcome.stdout.bytes.starts_with(b"first\n") && !outcome.stdout.incomplete);
 
     drop(lane);
     session.remove_spools(&[]).await.unwrap();
     session.disconnect().await;
-    place.touch("go2");
-    place.until_exists("wrote2").await;
+    host.touch("go2");
+    host.until_exists("wrote2").await;
 }
 
-async fn drainers_are_replaced_and_end_with_their_lane(place: Place<'_>) {
-    let (session, mut other) = (place.session(), place.lane().await);
+async fn drainers_are_replaced_and_end_with_their_lane(host: TestHost<'_>) {
+    let (session, mut other) = (host.session(), host.lane().await);
     let mut lane = session.lane(None).await.unwrap();
     let drainers = format!(
         "drainers() {{ ls -l /proc/[0-9]*/fd/6 2>/dev/null | grep -F {} | cut -d / -f 3; }}",
@@ -242,22 +242,22 @@ async fn drainers_are_replaced_and_end_with_their_lane(place: Place<'_>) {
     stdout(&mut other, &Request::script(format!("{drainers}; {until_gone}"))).await;
 }
 
-pub async fn output_shows_while_a_step_runs(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn output_shows_while_a_step_runs(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let (control, seen) = viewer();
-    let request = place.script("echo 1; until_exists a; echo 2; until_exists b; echo 3");
+    let request = host.script("echo 1; until_exists a; echo 2; until_exists b; echo 3");
     let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
         until(|| *seen.lock().unwrap() == b"1\n").await;
-        place.touch("a");
+        host.touch("a");
         until(|| *seen.lock().unwrap() == b"1\n2\n").await;
-        place.touch("b");
+        host.touch("b");
     });
     assert_eq!(outcome.unwrap().stdout.text(), "1\n2\n3\n");
     assert_eq!(*seen.lock().unwrap(), b"1\n2\n3\n");
 }
 
-async fn secrets_stay_off_disk_and_out_of_arguments(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn secrets_stay_off_disk_and_out_of_arguments(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let secret = format!("secret{}", fastrand::u64(..));
     let spool = lane.spool().unwrap().path().to_owned();
     let script = format!(
@@ -274,24 +274,24 @@ async fn secrets_stay_off_disk_and_out_of_arguments(place: Place<'_>) {
     }
 }
 
-async fn spools_are_private_and_removed(place: Place<'_>) {
-    let (crashed, other_run) = (place.lane().await, place.session_of("run2", None));
+async fn spools_are_private_and_removed(host: TestHost<'_>) {
+    let (crashed, other_run) = (host.lane().await, host.session_of("run2", None));
     let other = other_run.lane(None).await.unwrap().spool().unwrap().clone();
-    let session = place.session();
+    let session = host.session();
     let own = session.lane(None).await.unwrap().spool().unwrap().clone();
     assert_eq!(fs::metadata(own.path()).unwrap().permissions().mode() & 0o777, 0o700);
     assert_ne!(crashed.spool(), Some(&own));
 
     session.remove_spools(&[]).await.unwrap();
-    let left = || fs::read_dir(place.path("spools")).unwrap().map(|entry| entry.unwrap().path());
+    let left = || fs::read_dir(host.path("spools")).unwrap().map(|entry| entry.unwrap().path());
     assert_eq!(left().collect::<Vec<_>>(), [std::path::Path::new(other.path())]);
     session.remove_spools(&[other]).await.unwrap();
     assert_eq!(left().count(), 0);
     assert!(fs::exists(session.lane(None).await.unwrap().spool().unwrap().path()).unwrap());
 }
 
-async fn steps_run_with_nowhere_to_write(place: Place<'_>) {
-    let again = || place.again().with_nowhere_to_write();
+async fn steps_run_with_nowhere_to_write(host: TestHost<'_>) {
+    let again = || host.again().with_nowhere_to_write();
     assert_eq!(again().lane().await.spool(), None);
     output_is_exact(again()).await;
     stdin_is_the_steps_own(again()).await;

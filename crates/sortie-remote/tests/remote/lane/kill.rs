@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sortie_remote::{Exit, Request};
 
-use super::support::{Place, files_in, finished, in_time, killer, run, stdout};
+use super::support::{TestHost, files_in, finished, in_time, killer, run, stdout};
 
 everywhere!(
     a_timeout_ends_the_step,
@@ -21,26 +21,26 @@ fn within(millis: u64, request: Request) -> Request {
     Request { timeout: Some(Duration::from_millis(millis)), ..request }
 }
 
-pub async fn a_timeout_ends_the_step(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn a_timeout_ends_the_step(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let nap = format!("sleep {}", fastrand::u32(1_000_000..));
-    let request = place.script(&format!("({nap} || :; touch late) & {nap} || :; touch late"));
+    let request = host.script(&format!("({nap} || :; touch late) & {nap} || :; touch late"));
     let outcome = run(&mut lane, &within(200, request)).await;
     assert_eq!((outcome.exit, outcome.survivors), (Exit::TimedOut, false));
 
-    let quick = run(&mut lane, &within(987_000, place.script("echo done; exit 3"))).await;
+    let quick = run(&mut lane, &within(987_000, host.script("echo done; exit 3"))).await;
     assert_eq!((quick.exit, &*quick.stdout.text()), (Exit::Code(3), "done\n"));
-    let sleepers = place.script("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
+    let sleepers = host.script("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
     let sleepers = stdout(&mut lane, &sleepers).await;
     assert!(!sleepers.contains("sleep 987 ") && !sleepers.contains(&nap));
-    assert!(!place.path("late").exists());
+    assert!(!host.path("late").exists());
 }
 
-pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
-    let mut lane = place.lane().await;
+pub async fn a_kill_ends_the_whole_tree(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let earlier = "(until_exists never) & echo $! >earlier";
-    stdout(&mut lane, &place.script(earlier)).await;
-    let request = place.script(
+    stdout(&mut lane, &host.script(earlier)).await;
+    let request = host.script(
         r#"trap 'echo terminated; exit 0' TERM
         child='echo $$ >$0.new; mv $0.new $0; exec sleep 600'
         setsid sh -c "$child" own_session &
@@ -53,7 +53,7 @@ pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
     let (control, switch) = killer();
     let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
         for child in children {
-            place.until_exists(child).await;
+            host.until_exists(child).await;
         }
         switch.send_replace(true);
     });
@@ -61,36 +61,36 @@ pub async fn a_kill_ends_the_whole_tree(place: Place<'_>) {
     assert_eq!((outcome.exit, outcome.survivors), (Exit::Killed, false));
     assert_eq!(outcome.stdout.text(), "terminated\n");
     for child in children {
-        assert!(!place.is_running(child).await, "{child} lives");
+        assert!(!host.is_running(child).await, "{child} lives");
     }
-    assert!(place.is_running("earlier").await);
+    assert!(host.is_running("earlier").await);
     assert_eq!(stdout(&mut lane, &Request::script("echo next")).await, "next\n");
 }
 
-async fn kills_work_under_sudo(place: Place<'_>) {
-    a_timeout_ends_the_step(place.again().with_sudo("root")).await;
-    a_kill_ends_the_whole_tree(place.with_sudo("nobody")).await;
+async fn kills_work_under_sudo(host: TestHost<'_>) {
+    a_timeout_ends_the_step(host.again().with_sudo("root")).await;
+    a_kill_ends_the_whole_tree(host.with_sudo("nobody")).await;
 }
 
-async fn kills_work_with_nowhere_to_write(place: Place<'_>) {
-    a_timeout_ends_the_step(place.again().with_nowhere_to_write()).await;
-    a_kill_ends_the_whole_tree(place.with_nowhere_to_write()).await;
+async fn kills_work_with_nowhere_to_write(host: TestHost<'_>) {
+    a_timeout_ends_the_step(host.again().with_nowhere_to_write()).await;
+    a_kill_ends_the_whole_tree(host.with_nowhere_to_write()).await;
 }
 
-async fn a_timeout_holds_with_no_controller(place: Place<'_>) {
-    let request = within(2000, place.step("a", "echo $$ >pid; sleep 600"));
-    let spool = place.start_and_vanish(&request, "pid").await;
-    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::TimedOut);
-    assert!(!place.is_running("pid").await);
+async fn a_timeout_holds_with_no_controller(host: TestHost<'_>) {
+    let request = within(2000, host.step("a", "echo $$ >pid; sleep 600"));
+    let spool = host.start_and_disconnect(&request, "pid").await;
+    assert_eq!(finished(host.attach(&spool, "a").await).exit, Exit::TimedOut);
+    assert!(!host.is_running("pid").await);
 }
 
-async fn endless_output_is_bounded(place: Place<'_>) {
-    let mut lane = place.lane().await;
+async fn endless_output_is_bounded(host: TestHost<'_>) {
+    let mut lane = host.lane().await;
     let request =
-        Request { max_output: 1000, ..place.script("yes | head -c 30000000; touch much; yes") };
+        Request { max_output: 1000, ..host.script("yes | head -c 30000000; touch much; yes") };
     let (control, switch) = killer();
     let (outcome, ()) = tokio::join!(lane.run(&request, control), async {
-        place.until_exists("much").await;
+        host.until_exists("much").await;
         switch.send_replace(true);
     });
     let kept = outcome.unwrap().stdout;
@@ -101,23 +101,23 @@ async fn endless_output_is_bounded(place: Place<'_>) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn endless_output_with_nowhere_to_write_can_be_killed() {
-    let (place, (mut control, switch)) = (super::support::dash().with_nowhere_to_write(), killer());
+    let (host, (mut control, switch)) = (super::support::dash().with_nowhere_to_write(), killer());
     // With so slow a reader, there is always more to read.
     control.output = Some(Arc::new(move |_, _| {
         std::thread::sleep(Duration::from_millis(10));
         switch.send_replace(true);
     }));
-    let request = Request { max_output: 1000, ..place.script("yes") };
-    let outcome = in_time(place.lane().await.run(&request, control)).await.unwrap();
+    let request = Request { max_output: 1000, ..host.script("yes") };
+    let outcome = in_time(host.lane().await.run(&request, control)).await.unwrap();
     assert_eq!(outcome.exit, Exit::Killed);
     assert!(outcome.stdout.bytes.len() <= 1000);
 }
 
-async fn an_attached_step_can_be_killed(place: Place<'_>) {
-    let spool = place.start_and_vanish(&place.step("a", "echo $$ >pid; sleep 600"), "pid").await;
+async fn an_attached_step_can_be_killed(host: TestHost<'_>) {
+    let spool = host.start_and_disconnect(&host.step("a", "echo $$ >pid; sleep 600"), "pid").await;
     let (control, switch) = killer();
     switch.send_replace(true);
-    let outcome = finished(place.session().attach(&spool, "a", control).await.unwrap());
+    let outcome = finished(host.session().attach(&spool, "a", control).await.unwrap());
     assert_eq!((outcome.exit, outcome.survivors), (Exit::Killed, false));
-    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::Killed);
+    assert_eq!(finished(host.attach(&spool, "a").await).exit, Exit::Killed);
 }

@@ -6,13 +6,13 @@ use futures_util::future::join_all;
 use sortie_fleet::Fleet;
 use sortie_remote::{Exit, Lock, LockHolder, Locking, Previous, Request, Session};
 
-use super::support::{Place, finished, in_time, run, until};
+use super::support::{TestHost, finished, in_time, run, until};
 
 everywhere!(
     a_lock_has_one_holder,
     a_running_step_keeps_the_lock,
     a_step_does_not_start_under_a_lost_lock,
-    rivals_never_hold_a_lock_together,
+    contenders_never_hold_a_lock_together,
 );
 
 async fn try_lock(session: &Session, who: &str) -> Result<Lock, String> {
@@ -38,8 +38,8 @@ fn other(who: &str) -> Previous {
     Previous::Other { holder: format!("{who}'s run") }
 }
 
-async fn a_lock_has_one_holder(place: Place<'_>) {
-    let (one, two) = (place.session(), place.session_of("run2", None));
+async fn a_lock_has_one_holder(host: TestHost<'_>) {
+    let (one, two) = (host.session(), host.session_of("run2", None));
     let lock = try_lock(&one, "one").await.unwrap();
     assert!(lock.is_held() && *lock.previous() == Previous::Nobody);
     assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
@@ -47,8 +47,8 @@ async fn a_lock_has_one_holder(place: Place<'_>) {
     assert!(matches!(one.lock("de/ploy", &neighbour).await, Ok(Locking::Taken { .. })));
     assert!(matches!(one.lock("another", &neighbour).await, Ok(Locking::Held(_))));
 
-    // The first lock stands for a lane whose connection has been cut without a word.
-    let again = try_lock(&place.session(), "one").await.unwrap();
+    // The first lock stands for a lane whose connection was lost silently.
+    let again = try_lock(&host.session(), "one").await.unwrap();
     assert_eq!(*again.previous(), Previous::Same);
     again.release().await.unwrap();
     let second = try_lock(&two, "two").await.unwrap();
@@ -57,40 +57,40 @@ async fn a_lock_has_one_holder(place: Place<'_>) {
     assert_eq!(*wait_for_lock(&one, "one").await.previous(), other("two"));
 }
 
-async fn a_running_step_keeps_the_lock(place: Place<'_>) {
-    let place = place.with_sudo("nobody");
-    let lock = try_lock(&place.session(), "one").await.unwrap();
-    let step = place.step("a", "touch started; until_exists go; (until_exists never) &");
+async fn a_running_step_keeps_the_lock(host: TestHost<'_>) {
+    let host = host.with_sudo("nobody");
+    let lock = try_lock(&host.session(), "one").await.unwrap();
+    let step = host.step("a", "touch started; until_exists go; (until_exists never) &");
     let spool =
-        place.start_and_vanish(&Request { locks: vec![lock.claim()], ..step }, "started").await;
+        host.start_and_disconnect(&Request { locks: vec![lock.claim()], ..step }, "started").await;
     lock.release().await.unwrap();
-    let two = place.session_of("run2", None);
+    let two = host.session_of("run2", None);
     assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
-    try_lock(&place.session(), "one").await.unwrap().release().await.unwrap();
-    place.touch("go");
-    assert_eq!(finished(place.attach(&spool, "a").await).exit, Exit::Code(0));
+    try_lock(&host.session(), "one").await.unwrap().release().await.unwrap();
+    host.touch("go");
+    assert_eq!(finished(host.attach(&spool, "a").await).exit, Exit::Code(0));
     try_lock(&two, "two").await.unwrap().release().await.unwrap();
-    let entries = fs::read_dir(place.path("spools")).unwrap().map(Result::unwrap);
+    let entries = fs::read_dir(host.path("spools")).unwrap().map(Result::unwrap);
     assert_eq!(entries.filter(|entry| entry.path().is_symlink()).count(), 1);
 }
 
-async fn a_step_does_not_start_under_a_lost_lock(place: Place<'_>) {
-    let lock = try_lock(&place.session(), "one").await.unwrap();
-    let request = Request { locks: vec![lock.claim()], ..place.script("touch ran") };
+async fn a_step_does_not_start_under_a_lost_lock(host: TestHost<'_>) {
+    let lock = try_lock(&host.session(), "one").await.unwrap();
+    let request = Request { locks: vec![lock.claim()], ..host.script("touch ran") };
     drop(lock);
-    wait_for_lock(&place.session_of("run2", None), "two").await.release().await.unwrap();
-    let outcome = run(&mut place.lane().await, &request).await;
+    wait_for_lock(&host.session_of("run2", None), "two").await.release().await.unwrap();
+    let outcome = run(&mut host.lane().await, &request).await;
     assert!(outcome.stderr.text().contains("another run took the lock"), "{outcome:?}");
-    assert!(outcome.exit == Exit::Code(126) && !place.path("ran").exists());
+    assert!(outcome.exit == Exit::Code(126) && !host.path("ran").exists());
 }
 
-async fn rivals_never_hold_a_lock_together(place: Place<'_>) {
-    let place = &place;
+async fn contenders_never_hold_a_lock_together(host: TestHost<'_>) {
+    let host = &host;
     let rival = |number| async move {
-        let session = place.session_of(&format!("run{number}"), None);
+        let session = host.session_of(&format!("run{number}"), None);
         for _ in 0..3 {
             let lock = wait_for_lock(&session, "rival").await;
-            let alone = place.script("mkdir inside; sleep 0.01; rmdir inside");
+            let alone = host.script("mkdir inside; sleep 0.01; rmdir inside");
             let request = Request { locks: vec![lock.claim()], ..alone };
             let outcome = run(&mut session.lane(None).await.unwrap(), &request).await;
             assert_eq!(outcome.exit, Exit::Code(0), "{outcome:?}");
@@ -103,11 +103,11 @@ async fn rivals_never_hold_a_lock_together(place: Place<'_>) {
 #[tokio::test]
 async fn locks_hold_between_users_and_across_cuts_and_reboots() {
     let fleet = Fleet::builder().own_files().relay().start();
-    let host = fleet.host("host1");
-    host.add_user("deploy");
-    host.sh("mount -o remount,hidepid=2 /proc");
-    let place = Place::on(&fleet).with_usual_folders();
-    let (one, two) = (place.session(), place.session_of("run2", Some("deploy")));
+    let machine = fleet.host("host1");
+    machine.add_user("deploy");
+    machine.sh("mount -o remount,hidepid=2 /proc");
+    let host = TestHost::on(&fleet).with_usual_folders();
+    let (one, two) = (host.session(), host.session_of("run2", Some("deploy")));
     let lock = try_lock(&one, "one").await.unwrap();
     assert_eq!(try_lock(&two, "two").await.err().unwrap(), "one's run");
 
@@ -116,7 +116,7 @@ async fn locks_hold_between_users_and_across_cuts_and_reboots() {
     let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
     assert_eq!(*lock.previous(), Previous::Same);
 
-    host.reboot();
+    machine.reboot();
     until(|| !lock.is_held()).await;
     two.disconnect().await;
     try_lock(&two, "two").await.unwrap().release().await.unwrap();
@@ -128,13 +128,13 @@ async fn locks_hold_between_users_and_across_cuts_and_reboots() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_whole_visit_runs_in_a_task() {
     let visit = tokio::spawn(async {
-        let place = super::support::local();
-        let (session, control) = (place.session(), sortie_remote::Control::default);
+        let host = super::support::local();
+        let (session, control) = (host.session(), sortie_remote::Control::default);
         let lock = try_lock(&session, "one").await.unwrap();
         let (mut lane, mut data) = (session.lane(None).await.unwrap(), Vec::new());
-        let (store, load) = (place.script("cat >data"), place.script("cat data"));
+        let (store, load) = (host.script("cat >data"), host.script("cat data"));
         session.upload(None, &store, &b"a\n"[..], 2, control()).await.unwrap();
-        run(&mut lane, &place.step("b", "echo b >>data")).await;
+        run(&mut lane, &host.step("b", "echo b >>data")).await;
         let spool = lane.spool().unwrap().clone();
         finished(session.attach(&spool, "b", control()).await.unwrap());
         session.download(None, &load, &mut data, control()).await.unwrap();

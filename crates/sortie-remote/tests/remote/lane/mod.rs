@@ -3,17 +3,17 @@
 /// Makes a test of each named case, for each transport and shell.
 macro_rules! everywhere {
     ($($case:ident),+ $(,)?) => {
-        everywhere!(@place local: $($case),+);
-        everywhere!(@place dash: $($case),+);
-        everywhere!(@place bash: $($case),+);
-        everywhere!(@place busybox: $($case),+);
-        everywhere!(@place dropbear: $($case),+);
+        everywhere!(@host local: $($case),+);
+        everywhere!(@host dash: $($case),+);
+        everywhere!(@host bash: $($case),+);
+        everywhere!(@host busybox: $($case),+);
+        everywhere!(@host dropbear: $($case),+);
     };
-    (@place $place:ident: $($case:ident),+) => {
-        mod $place {
+    (@host $host:ident: $($case:ident),+) => {
+        mod $host {
             $(#[tokio::test]
             async fn $case() {
-                $crate::lane::support::in_time(super::$case($crate::lane::support::$place())).await;
+                $crate::lane::support::in_time(super::$case($crate::lane::support::$host())).await;
             })+
         }
     };

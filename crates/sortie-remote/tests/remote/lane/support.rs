@@ -1,4 +1,4 @@
-//! Places to run steps in, and short ways to do so.
+//! Hosts to run steps on, and helpers that run them.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -14,10 +14,10 @@ use sortie_remote::{
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-/// A host, and a folder that it and the test both see.
-pub struct Place<'a> {
+/// A host, and a folder that both the host and the test see.
+pub struct TestHost<'a> {
     pub fleet: Option<&'a Fleet>,
-    /// The user that [`Place::lane`] and [`Place::run`] become.
+    /// The user that [`TestHost::lane`] and [`TestHost::run`] become.
     pub sudo: Option<&'a str>,
     pub options: SessionOptions,
     folder: TempDir,
@@ -28,36 +28,36 @@ fn shared(builder: Builder) -> Fleet {
     builder.sudo(Sudo::NoPassword).start()
 }
 
-pub fn local() -> Place<'static> {
-    Place::new(None)
+pub fn local() -> TestHost<'static> {
+    TestHost::new(None)
 }
 
-pub fn dash() -> Place<'static> {
+pub fn dash() -> TestHost<'static> {
     static FLEET: LazyLock<Fleet> = LazyLock::new(|| shared(Fleet::builder().sh(Sh::Dash)));
-    Place::on(&FLEET)
+    TestHost::on(&FLEET)
 }
 
-pub fn bash() -> Place<'static> {
+pub fn bash() -> TestHost<'static> {
     static FLEET: LazyLock<Fleet> = LazyLock::new(|| shared(Fleet::builder().sh(Sh::Bash)));
-    Place::on(&FLEET)
+    TestHost::on(&FLEET)
 }
 
-pub fn busybox() -> Place<'static> {
+pub fn busybox() -> TestHost<'static> {
     static FLEET: LazyLock<Fleet> = LazyLock::new(|| shared(Fleet::builder().sh(Sh::BusyBox)));
-    Place::on(&FLEET)
+    TestHost::on(&FLEET)
 }
 
-pub fn dropbear() -> Place<'static> {
+pub fn dropbear() -> TestHost<'static> {
     static FLEET: LazyLock<Fleet> = LazyLock::new(|| shared(Fleet::builder().dropbear()));
-    Place::on(&FLEET)
+    TestHost::on(&FLEET)
 }
 
-impl<'a> Place<'a> {
+impl<'a> TestHost<'a> {
     pub fn on(fleet: &'a Fleet) -> Self {
         Self::new(Some(fleet))
     }
 
-    /// Spools and locks go in the place's own folder, where the test can see them.
+    /// Spools and locks go in the test host's own folder, where the test can see them.
     fn new(fleet: Option<&'a Fleet>) -> Self {
         let folder = fleet.map_or_else(TempDir::new, |it| TempDir::new_in(it.shared())).unwrap();
         let spools = folder.path().join("spools");
@@ -75,12 +75,12 @@ impl<'a> Place<'a> {
 
     /// The same host and user, with a new folder.
     pub fn again(&self) -> Self {
-        let mut place = Self { sudo: self.sudo, ..Self::new(self.fleet) };
-        place.options.sudo_password.clone_from(&self.options.sudo_password);
-        place
+        let mut host = Self { sudo: self.sudo, ..Self::new(self.fleet) };
+        host.options.sudo_password.clone_from(&self.options.sudo_password);
+        host
     }
 
-    /// With spools and locks where they are outside tests.
+    /// Puts spools and locks in the default folders.
     pub fn with_usual_folders(mut self) -> Self {
         self.options = SessionOptions { run: self.options.run, ..SessionOptions::default() };
         self
@@ -96,7 +96,7 @@ impl<'a> Place<'a> {
         self
     }
 
-    /// As `user`, if the place has sudo.
+    /// Runs steps as `user`, if the host has sudo.
     pub fn with_sudo(mut self, user: &'a str) -> Self {
         self.sudo = self.fleet.map(|_| user);
         self
@@ -126,7 +126,7 @@ impl<'a> Place<'a> {
         self.folder.path().join(name)
     }
 
-    /// A script that runs in the place's folder. `until_exists FILE` waits there.
+    /// A script that runs in the shared folder. It may call `until_exists FILE` to wait for a file there.
     pub fn script(&self, text: &str) -> Request {
         let waiting =
             r#"until_exists() { until [ -e "$1" ] || [ ! -d spools ]; do sleep 0.02; done; }"#;
@@ -151,13 +151,13 @@ impl<'a> Place<'a> {
         until(|| self.path(name).exists()).await;
     }
 
-    /// Starts a step and, once it has made the file `sign`, closes the connection.
-    pub async fn start_and_vanish(&self, request: &Request, sign: &str) -> Spool {
+    /// Starts a step and, once it has made the file `signal_file`, closes the connection.
+    pub async fn start_and_disconnect(&self, request: &Request, signal_file: &str) -> Spool {
         let session = self.session();
         let mut lane = session.lane(self.sudo).await.unwrap();
         let spool = lane.spool().unwrap().clone();
         lane.send(request).await;
-        self.until_exists(sign).await;
+        self.until_exists(signal_file).await;
         drop(lane);
         session.disconnect().await;
         spool
@@ -177,7 +177,7 @@ impl<'a> Place<'a> {
         self.session().attach(spool, id, Control::default()).await.unwrap()
     }
 
-    /// Whether the process lives whose pid a step wrote to `file`.
+    /// Whether the process is alive whose pid a step wrote to `file`.
     pub async fn is_running(&self, file: &str) -> bool {
         let pid: u32 = self.read(file).trim().parse().unwrap();
         let script = format!("grep -q '^State:.[^Z]' /proc/{pid}/status");

@@ -1,4 +1,4 @@
-//! Splits what a lane prints into frames, which are lines led by its marker, and raw bytes.
+//! Splits what a lane prints into frames and raw bytes. A frame is a line that starts with the lane's marker.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::outcome::Lost;
+use super::result::Lost;
 
 const LONGEST_FRAME: usize = 8 << 10;
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
-/// A stream that is always ready would use up its task's every turn, and a kill or a timer would get none.
-const READS_IN_A_TURN: u64 = 16;
+/// The reader yields after this many reads. Otherwise a stream that is always ready would starve kills and timers.
+const READS_BEFORE_YIELD: u64 = 16;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     Raw(&'a [u8]),
     Frame(Frame),
 }
@@ -40,7 +40,7 @@ impl Frame {
 pub(crate) struct Words<'a>(&'a str);
 
 impl<'a> Words<'a> {
-    /// The next word, or an empty one at the end.
+    /// The next word, or an empty string at the end.
     pub fn word(&mut self) -> &'a str {
         let (word, rest) = self.0.split_once(' ').unwrap_or((self.0, ""));
         self.0 = rest;
@@ -56,9 +56,9 @@ impl<'a> Words<'a> {
     }
 }
 
-/// Counts a channel's reads and writes, which tells a slow one from a silent one.
+/// Counts a channel's reads and writes, to distinguish a slow channel from a silent channel.
 #[derive(Clone, Default)]
-pub(super) struct Traffic(Arc<AtomicU64>);
+pub(crate) struct Traffic(Arc<AtomicU64>);
 
 impl Traffic {
     pub fn note(&self) {
@@ -70,7 +70,7 @@ impl Traffic {
     }
 }
 
-pub(super) struct Wire {
+pub(crate) struct Wire {
     pub traffic: Traffic,
     source: Box<dyn AsyncRead + Send + Unpin>,
     marker: Finder<'static>,
@@ -130,7 +130,7 @@ impl Wire {
         }
     }
 
-    /// Gives back the memory that a long reply needed.
+    /// Frees the memory that a long reply needed.
     pub fn shrink(&mut self) {
         self.buffer.drain(..std::mem::take(&mut self.taken));
         self.buffer.shrink_to(SMALLEST_READ);
@@ -146,7 +146,7 @@ impl Wire {
             Ok(1..) => {
                 self.traffic.note();
                 self.reads += 1;
-                if self.reads.is_multiple_of(READS_IN_A_TURN) {
+                if self.reads.is_multiple_of(READS_BEFORE_YIELD) {
                     tokio::task::yield_now().await;
                 }
                 Ok(())
@@ -161,6 +161,6 @@ fn finder(marker: &str) -> Finder<'static> {
 }
 
 /// How many bytes at the end of `bytes` could be the start of `needle`.
-pub(super) fn overlap(bytes: &[u8], needle: &[u8]) -> usize {
+pub(crate) fn overlap(bytes: &[u8], needle: &[u8]) -> usize {
     (1..needle.len()).rev().find(|&length| bytes.ends_with(&needle[..length])).unwrap_or(0)
 }

@@ -1,4 +1,4 @@
-//! What a second lane does for a step that is running: look, check, kill, drop the queue.
+//! What a second lane does for a running step: poll its output, check it, kill it, or drop its queue.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -6,43 +6,43 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::capture::Live;
-use super::outcome::{CommandResult, Exit, Lost, SessionError, Stream};
-use super::reply::{Event, Process, ReplyReader};
-use super::script::call;
-use super::shell::Shell;
-use super::spool::{Spool, StepName};
 use crate::Session;
+use crate::protocol::capture::LiveOutput;
+use crate::protocol::reply::{Event, Process, ReplyReader};
+use crate::protocol::result::{CommandResult, Exit, Lost, SessionError, Stream};
+use crate::protocol::script::call;
+use crate::protocol::shell::Shell;
+use crate::protocol::spool::{Spool, StepName};
 
-/// Quick steps, which are most, never pay for a look at their output.
-pub(super) const FIRST_LOOK: Duration = Duration::from_secs(1);
-pub(super) const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+/// Most steps end sooner than this, and so never pay for a poll of their output.
+pub(super) const FIRST_POLL: Duration = Duration::from_secs(1);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// How a kill went.
+/// The result of a kill.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kill {
-    /// The step had ended by itself.
-    Spared,
-    Swept {
+    /// The step had already ended.
+    AlreadyEnded,
+    Killed {
         survivors: bool,
     },
 }
 
 impl Kill {
-    pub fn apply(self, outcome: &mut CommandResult) {
-        if let Self::Swept { survivors } = self {
-            outcome.survivors |= survivors;
-            if outcome.exit != Exit::TimedOut {
-                outcome.exit = Exit::Killed;
+    pub fn apply(self, result: &mut CommandResult) {
+        if let Self::Killed { survivors } = self {
+            result.survivors |= survivors;
+            if result.exit != Exit::TimedOut {
+                result.exit = Exit::Killed;
             }
         }
     }
 }
 
-/// Waits until `flag` is true, which may be never.
-pub async fn raised(flag: Option<watch::Receiver<bool>>) {
+/// Waits until `flag` is true. Without a flag, or once its sender is gone, this waits forever.
+pub async fn until_set(flag: Option<watch::Receiver<bool>>) {
     if let Some(mut flag) = flag
-        && flag.wait_for(|&raised| raised).await.is_ok()
+        && flag.wait_for(|&is_set| is_set).await.is_ok()
     {
         return;
     }
@@ -57,19 +57,19 @@ impl Shell {
     async fn ask_kill(&mut self, call: String) -> Result<Kill, Lost> {
         let frame = self.ask(call).await?;
         match frame.split() {
-            ("spared", _) => Ok(Kill::Spared),
-            ("swept", mut words) => Ok(Kill::Swept { survivors: words.word() != "0" }),
+            ("spared", _) => Ok(Kill::AlreadyEnded),
+            ("swept", mut words) => Ok(Kill::Killed { survivors: words.word() != "0" }),
             _ => Err(Lost::garbage()),
         }
     }
 
-    /// Shows what the step has printed since the last look.
-    pub(super) async fn look(
+    /// Shows what the step has printed since the last poll.
+    pub(super) async fn poll_output(
         &mut self,
         spool: &Spool,
         step: &StepName,
         limit: usize,
-        live: &Live,
+        live: &LiveOutput,
     ) -> Result<(), Lost> {
         let [out, err] = [Stream::Stdout, Stream::Stderr].map(|it| live.shown(it).to_string());
         self.channel.write(call("_peek", &[&spool.path, &step.file, &out, &err]));
@@ -81,7 +81,7 @@ impl Shell {
 }
 
 /// A step on a lane, as other lanes see it.
-pub(super) struct Running<'a> {
+pub(super) struct RunningStep<'a> {
     pub session: &'a Session,
     pub sudo: Option<&'a str>,
     pub spool: Option<&'a Spool>,
@@ -89,17 +89,18 @@ pub(super) struct Running<'a> {
     pub chain: u64,
 }
 
-/// The dropping of a lane's queue. It ends only if that fails, and giving the lane up then drops the queue too.
-pub(super) type Recall = Pin<Box<dyn Future<Output = Lost> + Send>>;
+/// Drops a lane's queue. The future ends only if that fails; the caller then closes the lane, which also drops the
+/// queue.
+pub(super) type QueueDrop = Pin<Box<dyn Future<Output = Lost> + Send>>;
 
-impl Running<'_> {
-    /// It outlives the step, since a chain of quick steps would otherwise outrun it.
-    pub fn recall(&self) -> Recall {
+impl RunningStep<'_> {
+    /// The future outlives the step, because a chain of quick steps could otherwise finish before it.
+    pub fn start_queue_drop(&self) -> QueueDrop {
         let (session, sudo) = (self.session.clone(), self.sudo.map(str::to_owned));
         let (spool, step, chain) = (self.spool.cloned(), self.step.clone(), self.chain);
         Box::pin(async move {
             let (sudo, spool) = (sudo.as_deref(), spool.as_ref());
-            match (Running { session: &session, sudo, spool, step: &step, chain })
+            match (RunningStep { session: &session, sudo, spool, step: &step, chain })
                 .drop_queue()
                 .await
             {
@@ -109,20 +110,20 @@ impl Running<'_> {
         })
     }
 
-    /// Keeps the lane from starting anything more of this chain.
+    /// Stops the lane from starting more requests of this chain.
     pub async fn drop_queue(&self) -> Result<(), SessionError> {
         let Some(spool) = self.spool else { return Ok(()) };
-        let mut shell = self.session.helper(self.sudo).await?;
+        let mut shell = self.session.helper_shell(self.sudo).await?;
         let answer = shell.ask(call("_stop", &[&spool.path, &self.chain.to_string()])).await?;
         if answer.split().0 != "idle" {
             return Err(SessionError::Failed("the spool can't be written".to_owned()));
         }
-        self.session.keep(shell);
+        self.session.return_shell(shell);
         Ok(())
     }
 
-    /// Whether the step may still be running, by its record, or as `process` if it has none.
-    pub async fn is_at_work(&self, process: Option<Process>) -> Result<bool, SessionError> {
+    /// Whether the step may still be running. A streamed step has no record, so its `process` is checked.
+    pub async fn may_be_running(&self, process: Option<Process>) -> Result<bool, SessionError> {
         let question = match (process, self.spool) {
             (Some(Process { pid, born }), _) => {
                 call("_check_process", &[&pid.to_string(), &born.to_string()])
@@ -130,40 +131,40 @@ impl Running<'_> {
             (None, Some(spool)) => call("_check", &[&spool.path, &self.step.file]),
             (None, None) => call("_say", &["idle"]),
         };
-        let mut shell = self.session.helper(self.sudo).await?;
-        let at_work = match shell.ask(question).await?.split().0 {
+        let mut shell = self.session.helper_shell(self.sudo).await?;
+        let running = match shell.ask(question).await?.split().0 {
             "running" => true,
             "idle" => false,
             _ => return Err(Lost::garbage().into()),
         };
-        self.session.keep(shell);
-        Ok(at_work)
+        self.session.return_shell(shell);
+        Ok(running)
     }
 
-    /// Kills the step by its record, or as `process` if it has none.
+    /// Kills the step. A streamed step has no record, so its `process` is killed.
     pub async fn kill(&self, process: Option<Process>) -> Result<Kill, SessionError> {
-        let mut shell = self.session.helper(self.sudo).await?;
+        let mut shell = self.session.helper_shell(self.sudo).await?;
         let kill = match (process, self.spool) {
             (Some(Process { pid, born }), _) => {
                 let arguments = [&pid.to_string(), &born.to_string(), self.step.tag.as_str()];
                 shell.ask_kill(call("_kill_streamed", &arguments)).await?
             }
             (None, Some(spool)) => shell.kill(spool, self.step).await?,
-            (None, None) => Kill::Spared,
+            (None, None) => Kill::AlreadyEnded,
         };
-        self.session.keep(shell);
+        self.session.return_shell(shell);
         Ok(kill)
     }
 
-    /// Shows the step's output as it comes. If that fails, it comes with the result.
-    pub async fn follow(&self, limit: usize, live: &Live) -> Result<(), SessionError> {
+    /// Shows the step's output while it runs. If that fails, the output still arrives with the result.
+    pub async fn follow(&self, limit: usize, live: &LiveOutput) -> Result<(), SessionError> {
         let (Some(spool), Some(_)) = (self.spool, &live.sink) else { return Ok(()) };
-        tokio::time::sleep(FIRST_LOOK).await;
+        tokio::time::sleep(FIRST_POLL).await;
         loop {
-            let mut shell = self.session.helper(self.sudo).await?;
-            shell.look(spool, self.step, limit, live).await?;
-            self.session.keep(shell);
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let mut shell = self.session.helper_shell(self.sudo).await?;
+            shell.poll_output(spool, self.step, limit, live).await?;
+            self.session.return_shell(shell);
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }

@@ -1,35 +1,34 @@
-//! What to run, and how that is written for the lane.
+//! A request to run a program, and its encoding as shell code.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::lock::LockClaim;
-use super::outcome::Stream;
+use super::result::Stream;
 use super::script::{path_word, push_escaped, quote, quote_all};
 
-/// Longer scripts go through a pipe: Linux takes 128 KiB in one variable.
+/// Longer scripts go through a pipe, because Linux allows only 128 KiB in one variable.
 const LONGEST_IN_ENVIRONMENT: usize = 64 << 10;
 /// Longer programs go through a file, since shells read a pipe a byte at a time.
 const LONGEST_IN_PIPE: usize = 64 << 10;
 const POSIX_SHELLS: [&str; 9] =
     ["sh", "ash", "dash", "bash", "ksh", "mksh", "pdksh", "yash", "zsh"];
 
-/// One thing to run on a host.
+/// A program to run on a host.
 #[derive(Clone)]
 pub struct Request {
-    /// The attempt's id, for [`Session::attach`](crate::Session::attach). A probe has none.
+    /// The attempt's id, for [`Session::attach`](crate::Session::attach). A probe has no id.
     pub id: Option<String>,
     pub program: Program,
     pub env: Vec<(String, String)>,
-    /// May start with `~/`.
+    /// The working directory. It may start with `~/`.
     pub cwd: Option<String>,
     pub stdin: Option<Vec<u8>>,
     pub timeout: Option<Duration>,
     /// How much of each stream to keep: half from its start, and half from its end.
     pub max_output: usize,
-    /// Any other exit drops the requests queued behind this one.
+    /// Any other exit code drops the requests that are queued behind this request.
     pub ok_codes: Vec<i32>,
     /// The locks on this host that the step holds while it runs, even with no controller.
     pub locks: Vec<LockClaim>,
@@ -43,24 +42,37 @@ pub enum Program {
         text: String,
     },
     Argv(Vec<String>),
-    /// Run by its `#!` line, or by `sh` if it is text and has none.
+    /// A file that runs under the interpreter of its `#!` line. A text file without that line runs under `sh`.
     File {
         content: Arc<[u8]>,
         args: Vec<String>,
     },
 }
 
+/// Lets a step hold a lock while it runs: see [`Request::locks`](crate::Request::locks).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockClaim {
+    pub(crate) key: String,
+    pub(crate) holder: String,
+}
+
+impl LockClaim {
+    fn word(&self) -> String {
+        format!("{}.{}", self.key, self.holder)
+    }
+}
+
 /// Receives output while a step runs.
 pub type OutputSink = Arc<dyn Fn(Stream, &[u8]) + Send + Sync>;
 
-/// The means to follow and stop a step while waiting for it.
+/// Lets the caller follow and stop a step while waiting for it.
 #[derive(Clone, Default)]
 pub struct Control {
     /// Once true, the step is killed and the requests behind it are dropped.
     pub kill: Option<watch::Receiver<bool>>,
     /// Once true, the queued requests that have not started are dropped. The step goes on.
     pub drop_queued: Option<watch::Receiver<bool>>,
-    /// Gets each stream in order and no byte twice, but may miss the middle of a long one.
+    /// Receives each stream in order and no byte twice, but may miss the middle of a long stream.
     pub output: Option<OutputSink>,
 }
 
@@ -86,7 +98,7 @@ impl Request {
     }
 
     /// The request as shell code that ends by running `call`.
-    pub(super) fn encode(&self, name: &str, tag: &str, chain: u64, call: &str) -> Vec<u8> {
+    pub(crate) fn encode(&self, name: &str, tag: &str, chain: u64, call: &str) -> Vec<u8> {
         let start = self.start().unwrap_or_else(|reason| Start {
             via: Via::Environment,
             text: &[],
@@ -117,7 +129,7 @@ impl Request {
     /// How the step starts, or why it can't.
     fn start(&self) -> Result<Start<'_>, String> {
         let Command { via, text, prepare, program, arguments } = self.program.command()?;
-        // The words are fixed before the step's variables can hide the lane's.
+        // The arguments are expanded first, because the step's variables could overwrite the lane's.
         let mut body = format!("{prepare}set -- ${{_setsid:+\"$_setsid\"}} {program}{arguments}; ");
         if let Some(cwd) = &self.cwd {
             body += &format!("_enter {}; ", path_word(cwd));
@@ -257,7 +269,7 @@ fn file_command(content: &[u8]) -> Result<Command<'_>, String> {
     Ok(command)
 }
 
-/// `bash` for `/usr/bin/env bash -x`.
+/// Returns `bash` for `/usr/bin/env bash -x`.
 fn interpreter_name(words: &[String]) -> &str {
     words
         .iter()
@@ -272,7 +284,7 @@ fn is_identifier(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// An argument for `sleep`.
+/// Formats a duration as an argument for `sleep`.
 fn seconds(duration: Duration) -> String {
     let whole = duration.as_secs().min(i32::MAX as u64 - 1);
     match duration.subsec_millis() {

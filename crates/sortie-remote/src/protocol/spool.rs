@@ -8,14 +8,14 @@ use super::script::digest;
 /// One lane's folder on a host. Journal it with an attempt's id before sending the attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spool {
-    pub(super) sudo: Option<String>,
-    pub(super) path: String,
-    pub(super) boot_id: String,
-    pub(super) lane: Process,
+    pub(crate) sudo: Option<String>,
+    pub(crate) path: String,
+    pub(crate) boot_id: String,
+    pub(crate) lane: Process,
 }
 
 impl Spool {
-    /// The user that owns it, if that is not the one who logs in.
+    /// The user that owns the spool, unless that is the login user.
     pub fn sudo(&self) -> Option<&str> {
         self.sudo.as_deref()
     }
@@ -24,22 +24,22 @@ impl Spool {
         &self.path
     }
 
-    /// How the paths start of all spools of this run, host and user in the same folder.
-    pub(crate) fn family(&self) -> &str {
+    /// The path prefix that all spools of this run, host and user share in one folder.
+    pub(crate) fn prefix(&self) -> &str {
         self.path.rfind('-').map_or(&self.path, |dash| &self.path[..=dash])
     }
 
-    pub(super) fn step(&self, id: &str) -> StepName {
+    pub(crate) fn step(&self, id: &str) -> StepName {
         StepName::new(&self.path, id)
     }
 }
 
 /// What a step is called on the host.
 #[derive(Clone)]
-pub(super) struct StepName {
-    /// Its record in the spool.
+pub(crate) struct StepName {
+    /// The name of the step's record in the spool.
     pub file: String,
-    /// The value of `SORTIE_STEP` in its processes, which no other step has.
+    /// The value of `SORTIE_STEP` in the step's processes. It is unique to the step.
     pub tag: String,
 }
 

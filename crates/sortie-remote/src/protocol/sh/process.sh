@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Finding and ending processes. One is known by its pid and start time, since pids are reused.
+# Finds and ends processes. A process is identified by its pid and start time, because pids are reused.
 
 # PID: sets _pid, _parent, _group, _session and _born. Fails if it is gone or a zombie.
 _stat() {
@@ -9,13 +9,13 @@ _stat() {
     set -- ${_line##*) }
     [ $# -ge 20 ] || return
     _parent=$2 _group=$3 _session=$4 _born=${20}
-    # One whose first thread has ended shows as a zombie too.
+    # A live process whose first thread has ended also shows as a zombie.
     [ "$1" != Z ] || [ "${18}" -gt 1 ]
 }
 
 # Sets _pid and _born for the calling subshell, whose $$ is still the lane's.
 _identify() {
-    # Every step comes here. A name with no space needs none of _stat's patterns, which dash is slow at.
+    # This runs for every step. A process name without spaces needs none of _stat's patterns, which are slow in dash.
     read -r _pid _x _state _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _x _born _x </proc/self/stat &&
         [ "$_state" = R ] && return
     _stat self || { _pid=$(exec /bin/sh -c 'echo "$PPID"') _born=0; }
@@ -31,7 +31,7 @@ _alive() {
     fi
 }
 
-# SINCE: prints pid, parent, group, session and start time of the processes that are no older.
+# SINCE: prints the pid, parent, group, session and start time of each process that started at SINCE or later.
 _processes() {
     if [ -r /proc/self/stat ]; then
         for _entry in /proc/[0-9]*; do
@@ -45,7 +45,7 @@ _processes() {
     fi
 }
 
-# TAG: prints the paths of the environments that hold it, among the processes of _rows.
+# TAG: prints the environment's path for each process of _rows that has the tag.
 _find_tag() {
     set -- -l -F "SORTIE_STEP=$1" /dev/null
     for _row in $_rows; do set -- "$@" "/proc/${_row%%:*}/environ"; done
@@ -53,8 +53,8 @@ _find_tag() {
     grep -z "$@" || grep "$@"
 }
 
-# LEADER BORN TAG: sets _tree to the step's live processes, as " PID:BORN:GROUP " each.
-# They are those found before, in its session or with its tag, and their descendants.
+# LEADER BORN TAG: sets _tree to the step's live processes, each as " PID:BORN:GROUP ". These are the processes found
+# earlier, those in the step's session or with its tag, and their descendants.
 _find_tree() {
     _known=" $1:$2: $_tree" _tree=' ' _leader=$1
     # A pid is not reused while a session of that number has members.
@@ -82,7 +82,7 @@ _find_tree() {
     done
 }
 
-# SIGNAL: the leader's group gets it in one call, so that none of it outruns the signal.
+# SIGNAL: signals the leader's whole group in one call, so that no member can fork and escape.
 _signal_tree() {
     _reached=''
     case $_tree in *":$_leader "*) kill -s "$1" -- "-$_leader" || kill "-$1" "-$_leader" && _reached=$_leader ;; esac
@@ -91,21 +91,21 @@ _signal_tree() {
     done
 }
 
-# LEADER BORN TAG: TERM, and KILL three seconds later. Gives 1 if processes survive even that.
-_sweep() {
-    _tree='' _naps=0 _kills=0
+# LEADER BORN TAG: sends TERM, and KILL three seconds later. Returns 1 if any process survives.
+_kill_tree() {
+    _tree='' _sleeps=0 _kills=0
     while _find_tree "$@"; [ "$_tree" != ' ' ]; do
-        # Searching is slow on a busy host, so the clock counts too, where there is one.
+        # Searching is slow on a busy host, so elapsed time counts too, if the host has a clock.
         _clock
-        if [ "$_naps" -eq 0 ]; then
+        if [ "$_sleeps" -eq 0 ]; then
             _signal_tree TERM
             _signal_tree CONT
             _since=$((${_now%.*} + 1))
-        elif [ "$_naps" -ge 30 ] || [ "${_now%.*}" -ge $((_since + 3)) ]; then
+        elif [ "$_sleeps" -ge 30 ] || [ "${_now%.*}" -ge $((_since + 3)) ]; then
             [ "$_kills" -lt 50 ] || return 1
             _kills=$((_kills + 1))
             _signal_tree KILL
         fi
-        if sleep 0.1; then _naps=$((_naps + 1)); else sleep 1; _naps=$((_naps + 10)); fi
+        if sleep 0.1; then _sleeps=$((_sleeps + 1)); else sleep 1; _sleeps=$((_sleeps + 10)); fi
     done
 }

@@ -1,12 +1,13 @@
-//! Tests of the protocol that need its inner parts.
+//! Tests of the protocol that need its private parts.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
 use super::offline::{MARKER, read_reply};
-use super::outcome::{CommandResult, Cut, Exit, Lost};
+use super::request::Request;
+use super::result::{CommandResult, Cut, Exit, Lost};
 use super::script::LIBRARY;
-use super::{Request, StepName};
+use super::spool::StepName;
 
 fn parse(reply: &[u8], piece: usize, limit: usize) -> Result<CommandResult, Lost> {
     read_reply(reply, piece, limit, std::sync::Arc::new(|_, _| ())).outcome
@@ -31,14 +32,11 @@ fn replies_are_read_however_they_are_split() {
         let daemon = if random.bool() { &b"\x01sortie-end-tag\x01later"[..] } else { b"" };
         let (start, exit) = (frame("start"), frame("exit 3 0 0 1.0 2.5 some none"));
         let reply = [&start, &frame("at o 0"), &data, daemon, &exit].concat();
-        let outcome = parse(&reply, random.usize(1..40), limit).unwrap();
+        let result = parse(&reply, random.usize(1..40), limit).unwrap();
         let (at, dropped) = (data.len().min(limit / 2), data.len().saturating_sub(limit));
-        assert_eq!(outcome.exit, Exit::Code(3));
-        assert_eq!(outcome.stdout.bytes, [&data[..at], &data[at + dropped..]].concat());
-        assert_eq!(
-            outcome.stdout.cut,
-            (dropped > 0).then_some(Cut { at, dropped: dropped as u64 })
-        );
+        assert_eq!(result.exit, Exit::Code(3));
+        assert_eq!(result.stdout.bytes, [&data[..at], &data[at + dropped..]].concat());
+        assert_eq!(result.stdout.cut, (dropped > 0).then_some(Cut { at, dropped: dropped as u64 }));
     }
 }
 

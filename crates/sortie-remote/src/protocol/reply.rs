@@ -1,24 +1,24 @@
-//! Turns the pieces of one reply into an outcome, in bounded memory.
+//! Turns the pieces of one reply into a result, in bounded memory.
 
 use std::time::{Duration, Instant};
 
-use super::capture::{Capture, Live};
-use super::outcome::{CommandResult, Exit, Lost, Stream};
+use super::capture::{Capture, LiveOutput};
+use super::result::{CommandResult, Exit, Lost, Stream};
 use super::wire::{Piece, Words};
 
-/// More than the host's segments of two streams can exceed their limits by.
+/// A host's segments may exceed the output limit, but by less than this for both streams together.
 const SEGMENT_SLACK: u64 = 16 << 20;
-/// No step prints this much or takes this long, and sums of what is left don't overflow.
+/// Offsets and durations are capped at values that no real step reaches, so that sums can't overflow.
 const LAST_OFFSET: u64 = 1 << 53;
 const LONGEST_STEP: Duration = Duration::from_secs(u32::MAX as u64);
 
-/// What a piece of a reply means to whoever waits for it.
+/// What a piece of a reply means to the caller.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Event {
+pub(crate) enum Event {
     /// The lane is ready for bulk data.
     Feed,
     Started,
-    /// The step has no record, and is this process.
+    /// The step has no record in a spool, and runs as this process.
     Streaming(Process),
     Dropped,
     Finished(CommandResult),
@@ -26,9 +26,9 @@ pub(super) enum Event {
     Idle,
 }
 
-/// A process on a host. Its start time tells it from a later one with the same pid.
+/// A process on a host. Its start time distinguishes it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(super) struct Process {
+pub(crate) struct Process {
     pub pid: u32,
     pub born: u64,
 }
@@ -39,8 +39,8 @@ impl Process {
     }
 }
 
-pub(super) struct ReplyReader {
-    pub live: Live,
+pub(crate) struct ReplyReader {
+    pub live: LiveOutput,
     captures: [Capture; 2],
     /// The stream that raw bytes belong to.
     current: Option<Stream>,
@@ -68,7 +68,7 @@ enum Kept {
 }
 
 impl ReplyReader {
-    pub fn new(limit: usize, tag: &str, live: Live) -> Self {
+    pub fn new(limit: usize, tag: &str, live: LiveOutput) -> Self {
         Self {
             live,
             captures: [Stream::Stdout, Stream::Stderr].map(|each| Capture::new(each, limit, tag)),
@@ -81,7 +81,7 @@ impl ReplyReader {
     }
 
     /// A reader that keeps nothing.
-    pub fn for_display(limit: usize, tag: &str, live: Live) -> Self {
+    pub fn for_display(limit: usize, tag: &str, live: LiveOutput) -> Self {
         Self { allowance: allowance(limit), ..Self::new(0, tag, live) }
     }
 
@@ -103,7 +103,7 @@ impl ReplyReader {
                 self.accept_frame(kind, words)?
             }
         };
-        Ok(event.or_else(|| self.outcome().map(Event::Finished)))
+        Ok(event.or_else(|| self.result().map(Event::Finished)))
     }
 
     fn accept_frame(&mut self, kind: &str, mut words: Words<'_>) -> Result<Option<Event>, Lost> {
@@ -154,8 +154,8 @@ impl ReplyReader {
         Ok(())
     }
 
-    /// The outcome, once it is whole. A streamed step's output may trail its status.
-    fn outcome(&mut self) -> Option<CommandResult> {
+    /// The result, once it is complete. A streamed step's output may arrive after its status.
+    fn result(&mut self) -> Option<CommandResult> {
         let kept = self.ending.as_ref()?.kept;
         let mut streams = self.captures.iter().zip(kept);
         if self.streamed && streams.any(|(it, kept)| kept == Kept::Something && !it.has_ended()) {
@@ -167,7 +167,7 @@ impl ReplyReader {
             let vanished = kept[index] == Kept::Something && capture.is_empty();
             capture.finish(vanished || kept[index] == Kept::Lost, &self.live)
         });
-        // The host's clock is coarse, and ours is late for replies that arrive together.
+        // The host's clock is too coarse for quick steps. Ours is wrong for replies that arrive together.
         let duration = match self.started {
             Some(started) if duration < Duration::from_millis(20) => started.elapsed(),
             _ => duration,

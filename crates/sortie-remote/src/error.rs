@@ -5,9 +5,9 @@ use std::{fmt, io};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::heard::printable;
+use crate::text::printable;
 
-/// How far a connection got.
+/// The stage at which a connection failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -36,7 +36,7 @@ impl fmt::Display for Stage {
     }
 }
 
-/// A failure to connect, with what to try.
+/// A failure to connect, with advice for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{stage}: {message}")]
 pub struct ConnectError {
@@ -48,7 +48,7 @@ pub struct ConnectError {
 }
 
 impl ConnectError {
-    /// A failure that trying again will not mend.
+    /// A failure that a retry will not fix.
     pub fn new(stage: Stage, message: impl Into<String>) -> Self {
         Self { stage, message: printable(&message.into()), help: None, transient: false }
     }
@@ -64,7 +64,7 @@ impl ConnectError {
         self
     }
 
-    /// A failure of this machine's to do `what`; transient if it only ran out of descriptors.
+    /// This machine failed to do `what`. The failure is transient if it ran out of file descriptors.
     pub fn from_io(stage: Stage, what: impl fmt::Display, error: &io::Error) -> Self {
         let message = format!("{what}: {error}");
         if out_of_descriptors(error) {
@@ -82,7 +82,7 @@ pub(crate) fn out_of_descriptors(error: &io::Error) -> bool {
 /// Why a command could not be started on a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
-    /// The connection is sound, but takes no more channels (`MaxSessions`).
+    /// The connection works, but accepts no more channels (`MaxSessions`).
     #[error("the host refused another channel")]
     Refused,
     #[error("the connection was lost")]

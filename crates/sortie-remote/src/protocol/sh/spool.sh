@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# What one lane does to the spool of another: ask, check, look, kill, remove.
+# What one lane does with another lane's spool: query, check, poll, kill and remove.
 
 # Someone else may have made a folder of the same name after ours was removed.
 _ours() {
@@ -8,11 +8,11 @@ _ours() {
 }
 
 _read_record() {
-    _max=0 _victim='' _ended='' _result='' _killed='' _swept='' _o_noted=0 _e_noted=0
+    _max=0 _step_process='' _ended='' _result='' _killed='' _swept='' _o_noted=0 _e_noted=0
     while read -r _word _rest; do
         case $_word in
         began) _max=$_rest ;;
-        pid) _victim=$_rest ;;
+        pid) _step_process=$_rest ;;
         ended) _ended=1 ;;
         size-o) _o_noted=$_rest ;;
         size-e) _e_noted=$_rest ;;
@@ -24,23 +24,23 @@ _read_record() {
     [ ! -L "$_base.result" ] || _result=$(readlink "$_base.result")
 }
 
-# SPOOL ID BOOT LANE_PID LANE_BORN: says what became of a step.
+# SPOOL ID BOOT LANE_PID LANE_BORN: reports a step's state or result.
 _ask() {
     _base=$1/$2
     if ! _ours "$1"; then
         _say unknown gone
         return
     fi
-    # Liveness comes first: a lane that is dead has written all that it will.
+    # The lane is checked first, because a dead lane can write nothing more.
     _lane_lives=''
     [ "$3" = "$_boot" ] && _alive "$4" "$5" && _lane_lives=1
     if [ ! -e "$_base" ] && [ ! -L "$_base" ]; then
-        # A power cut loses recent files, claims among them.
+        # A power cut loses recent files, including claims.
         if [ "$3" != "$_boot" ] || [ "$_boot" = - ]; then
             _say unknown rebooted
             return
         fi
-        # The old lane may still hold the request, so the id must be taken from it.
+        # The old lane may still hold the request, so this claims the id first.
         if ! ln -s never "$_base" && [ ! -e "$_base" ] && [ ! -L "$_base" ]; then
             if [ -z "$_lane_lives" ] && [ -e "$1/intact" ]; then _say never; else _say unknown full; fi
             return
@@ -55,7 +55,7 @@ _ask() {
     fi
 }
 
-# BOOT: for a step that was claimed.
+# BOOT: reports the state or result of a step that was claimed.
 # shellcheck disable=SC2086
 _answer() {
     _read_record
@@ -65,7 +65,7 @@ _answer() {
         _say unknown streamed
     elif [ -n "$_result" ]; then
         [ -z "$_killed" ] || [ -n "$_swept" ] || _read_record
-        [ "$1" = "$_boot" ] || _doubt_output $_result
+        [ "$1" = "$_boot" ] || _check_output_size $_result
         _say finished "$_max" "${_killed:+killed}${_swept:+$_swept}"
         _send o 0
         _send e 0
@@ -74,10 +74,10 @@ _answer() {
         _say unknown rebooted
     elif [ "$_swept" = 1 ]; then
         _say unknown unkillable
-    elif [ -n "$_victim" ] && _alive $_victim; then
+    elif [ -n "$_step_process" ] && _alive $_step_process; then
         _say running
     elif [ -n "$_lane_lives" ]; then
-        # It is about to start the step, or to record its result.
+        # The lane is about to start the step, or to record its result.
         _say between
     else
         _say unknown died
@@ -85,14 +85,14 @@ _answer() {
 }
 
 # RESULT...: a power cut may have kept the record and lost the end of the output.
-_doubt_output() {
+_check_output_size() {
     _o=$6 _e=$7
     [ "$(_stored_size o)" -ge "$_o_noted" ] || _o=lost
     [ "$(_stored_size e)" -ge "$_e_noted" ] || _e=lost
     _result="$1 $2 $3 $4 $5 $_o $_e"
 }
 
-# SPOOL ID: says whether a step may be running. One that has removed its record may.
+# SPOOL ID: says whether a step may be running. A step that has removed its record counts as running.
 _check() {
     _base=$1/$2
     if ! _ours "$1" || [ ! -f "$_base" ]; then
@@ -101,7 +101,7 @@ _check() {
     fi
     _read_record
     # shellcheck disable=SC2086
-    if [ -n "$_victim" ] && [ -z "$_result" ]; then _check_process $_victim; else _say idle; fi
+    if [ -n "$_step_process" ] && [ -z "$_result" ]; then _check_process $_step_process; else _say idle; fi
 }
 
 # SPOOL ID BOOT: says whether a step is known to be running. Unlike _ask, it claims nothing.
@@ -131,20 +131,20 @@ _stop() {
 
 # SPOOL ID TAG: kills a step by its record.
 _kill() {
-    _base=$1/$2 _round=0 _victim='' _ended=''
+    _base=$1/$2 _round=0 _step_process='' _ended=''
     while _ours "$1" && [ ! -L "$_base" ] && [ "$_round" -lt 100 ]; do
         _read_record
-        [ -z "$_victim$_ended$_result" ] || break
+        [ -z "$_step_process$_ended$_result" ] || break
         _round=$((_round + 1))
-        _nap 0.05
+        _sleep 0.05
     done
-    if [ -z "$_victim" ] || [ -n "$_ended" ]; then
+    if [ -z "$_step_process" ] || [ -n "$_ended" ]; then
         _say spared
         return
     fi
     echo "killed $_lane_pid $_lane_born" >>"$_base"
     # shellcheck disable=SC2086
-    _sweep $_victim "$3"
+    _kill_tree $_step_process "$3"
     _status=$?
     echo "swept $_status" >>"$_base"
     _say swept "$_status"
@@ -153,14 +153,14 @@ _kill() {
 # PID BORN TAG: kills a step that has no record.
 _kill_streamed() {
     if _alive "$1" "$2"; then
-        _sweep "$@"
+        _kill_tree "$@"
         _say swept $?
     else
         _say spared
     fi
 }
 
-# PREFIX...: removes this user's spools whose paths start so.
+# PREFIX...: removes this user's spools whose paths start with a prefix.
 _remove() {
     _count=$#
     for _prefix; do

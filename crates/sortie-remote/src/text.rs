@@ -1,22 +1,22 @@
-//! What another party said, made fit for a message.
+//! Keeps and cleans the text that a host or a child process prints, for use in error messages.
 
 const KEPT: usize = 1 << 10;
 
-/// The end of a stream of any length.
+/// Keeps the last kilobyte of a stream.
 #[derive(Default)]
-pub(crate) struct Heard {
+pub(crate) struct TailBuffer {
     end: Vec<u8>,
     length: usize,
 }
 
-impl Heard {
+impl TailBuffer {
     pub fn push(&mut self, bytes: &[u8]) {
         self.length = self.length.saturating_add(bytes.len());
         self.end.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
         self.end.drain(..self.end.len().saturating_sub(KEPT));
     }
 
-    /// How long the whole stream is.
+    /// The length of the whole stream, including the bytes that were discarded.
     pub fn length(&self) -> usize {
         self.length
     }
@@ -26,7 +26,7 @@ impl Heard {
     }
 }
 
-/// `text` without what a terminal would obey.
+/// Replaces control characters with spaces.
 pub(crate) fn printable(text: &str) -> String {
     text.chars().map(|each| if each.is_control() { ' ' } else { each }).collect()
 }

@@ -1,4 +1,4 @@
-//! The streams of a command that is, or is about to be, a lane.
+//! The streams of a shell on a host, from its startup onwards.
 
 use std::time::Duration;
 
@@ -9,34 +9,34 @@ use tokio::task::JoinHandle;
 
 use super::wire::{Frame, Piece, Traffic, Wire};
 use crate::Pipe;
-use crate::heard::{Heard, printable};
+use crate::text::{TailBuffer, printable};
 
 /// How long startup files, or sudo, may take.
-const STARTUP_PATIENCE: Duration = Duration::from_secs(60);
-/// How much they may print on each stream.
-const MOST_NOISE: usize = 4 << 20;
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+/// How much startup files, or sudo, may print on each stream.
+const MAX_NOISE: usize = 4 << 20;
 
 /// A started command whose writes never wait, so that they can't deadlock with its replies.
-pub(super) struct Channel {
+pub(crate) struct Channel {
     pub wire: Wire,
     outbox: mpsc::UnboundedSender<Outgoing>,
-    /// They write stdin and read stderr.
+    /// The tasks that write stdin and read stderr.
     tasks: [JoinHandle<()>; 2],
-    stderr: watch::Receiver<Heard>,
-    /// What came outside frames while starting.
-    noise: Heard,
+    stderr: watch::Receiver<TailBuffer>,
+    /// What the command printed outside frames during startup.
+    noise: TailBuffer,
 }
 
-pub(super) enum Outgoing {
+pub(crate) enum Outgoing {
     Bytes(Vec<u8>),
-    /// Each chunk of these in turn. The sender waits when they are not being written.
+    /// Chunks to write in order. The channel is bounded, so their sender waits for the writer.
     Chunks(mpsc::Receiver<Vec<u8>>),
     End,
 }
 
 /// Why a frame did not come.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Silence {
+pub(crate) enum NoFrame {
     Ended,
     Endless,
     TimedOut,
@@ -48,14 +48,14 @@ impl Channel {
         let wire = Wire::new(stdout, marker);
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let writer = tokio::spawn(write_out(stdin, outgoing, wire.traffic.clone()).map(drop));
-        let (heard, stderr) = watch::channel(Heard::default());
+        let (tail, stderr) = watch::channel(TailBuffer::default());
         let listener = tokio::spawn(async move {
             let mut buffer = [0; 512];
             while let Ok(count @ 1..) = errors.read(&mut buffer).await {
-                heard.send_modify(|heard| heard.push(&buffer[..count]));
+                tail.send_modify(|tail| tail.push(&buffer[..count]));
             }
         });
-        Self { wire, outbox, tasks: [writer, listener], stderr, noise: Heard::default() }
+        Self { wire, outbox, tasks: [writer, listener], stderr, noise: TailBuffer::default() }
     }
 
     /// A failure to write shows as the end of the replies.
@@ -67,31 +67,31 @@ impl Channel {
         self.queue(Outgoing::Bytes(bytes.into()));
     }
 
-    /// The next frame, past whatever startup files or sudo print.
-    pub async fn frame_after_noise(&mut self) -> Result<Frame, Silence> {
+    /// Reads the next frame, skipping whatever startup files or sudo print.
+    pub async fn frame_after_noise(&mut self) -> Result<Frame, NoFrame> {
         let search = async {
-            while self.noise.length() < MOST_NOISE {
-                match self.wire.next().await.map_err(|_| Silence::Ended)? {
+            while self.noise.length() < MAX_NOISE {
+                match self.wire.next().await.map_err(|_| NoFrame::Ended)? {
                     Piece::Frame(frame) => return Ok(frame),
                     Piece::Raw(bytes) => self.noise.push(bytes),
                 }
             }
-            Err(Silence::Endless)
+            Err(NoFrame::Endless)
         };
-        let flood = self.stderr.wait_for(|heard| heard.length() >= MOST_NOISE).map(|it| it.is_ok());
+        let flood = self.stderr.wait_for(|tail| tail.length() >= MAX_NOISE).map(|it| it.is_ok());
         tokio::select! {
             found = search => found,
-            true = flood => Err(Silence::Endless),
-            () = tokio::time::sleep(STARTUP_PATIENCE) => Err(Silence::TimedOut),
+            true = flood => Err(NoFrame::Endless),
+            () = tokio::time::sleep(STARTUP_TIMEOUT) => Err(NoFrame::TimedOut),
         }
     }
 
     pub fn forget_noise(&mut self) {
-        self.noise = Heard::default();
+        self.noise = TailBuffer::default();
     }
 
-    /// The last lines that the command printed instead of a frame, fit for a message.
-    pub async fn last_words(mut self) -> String {
+    /// The last lines that the command printed instead of a frame, cleaned for an error message.
+    pub async fn last_lines(mut self) -> String {
         let stderr_ends = self.stderr.wait_for(|_| false).map(drop);
         let _ = tokio::time::timeout(Duration::from_millis(500), stderr_ends).await;
         let said = format!("{}\n{}", self.noise.text(), self.stderr.borrow().text());
@@ -113,10 +113,10 @@ async fn write_out(
 ) -> std::io::Result<()> {
     while let Some(next) = outgoing.recv().await {
         match next {
-            Outgoing::Bytes(bytes) => write_noted(&mut stdin, &bytes, &traffic).await?,
+            Outgoing::Bytes(bytes) => write_counted(&mut stdin, &bytes, &traffic).await?,
             Outgoing::Chunks(mut chunks) => {
                 while let Some(chunk) = chunks.recv().await {
-                    write_noted(&mut stdin, &chunk, &traffic).await?;
+                    write_counted(&mut stdin, &chunk, &traffic).await?;
                 }
             }
             Outgoing::End => stdin.shutdown().await?,
@@ -126,7 +126,7 @@ async fn write_out(
     Ok(())
 }
 
-async fn write_noted(
+async fn write_counted(
     stdin: &mut (impl AsyncWrite + Unpin),
     bytes: &[u8],
     traffic: &Traffic,

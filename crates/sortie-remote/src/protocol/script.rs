@@ -1,4 +1,4 @@
-//! The shell code that every lane is sent, and the means to write calls to it.
+//! The shell library that every lane is sent, and helpers that write calls to it.
 
 use std::sync::LazyLock;
 
@@ -13,8 +13,8 @@ const SOURCES: [&str; 6] = [
     include_str!("sh/lock.sh"),
 ];
 
-/// The sources, less what only people need.
-pub(super) static LIBRARY: LazyLock<String> = LazyLock::new(|| {
+/// The sources without indentation, blank lines and comments.
+pub(crate) static LIBRARY: LazyLock<String> = LazyLock::new(|| {
     SOURCES
         .iter()
         .flat_map(|source| source.lines())
@@ -25,7 +25,7 @@ pub(super) static LIBRARY: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Quotes `text` as one word.
-pub(super) fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
@@ -41,12 +41,12 @@ pub fn path_word(path: &str) -> String {
 }
 
 /// Quotes `words`, with a space before each.
-pub(super) fn quote_all<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+pub(crate) fn quote_all<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     words.into_iter().flat_map(|word| [" ".to_owned(), quote(word.as_ref())]).collect()
 }
 
 /// Appends a word that `printf %b` turns back into `bytes`.
-pub(super) fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(crate) fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'\'');
     for &byte in bytes {
         match byte {
@@ -59,12 +59,12 @@ pub(super) fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'\'');
 }
 
-/// A call of a library function, in braces so that a part of it does nothing.
+/// A call of a library function. The braces keep a call that arrives incomplete from running.
 pub(crate) fn call(function: &str, arguments: &[&str]) -> String {
     format!("{{ {function}{}; }}\n", quote_all(arguments))
 }
 
-/// A short name for `parts` that is safe in a path.
+/// A short hash of `parts` that is safe in a path.
 pub(crate) fn digest(parts: &[&str]) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -75,10 +75,7 @@ pub(crate) fn digest(parts: &[&str]) -> String {
     hex::encode(&hasher.finalize()[..10])
 }
 
-/// A name that nobody on the host can foresee.
-pub(super) fn nonce() -> String {
-    use std::hash::{BuildHasher, RandomState};
-
-    // The standard hasher's keys come from the operating system, and its output hides them.
-    format!("{:016x}", RandomState::new().hash_one(0))
+/// A random name that nobody on the host can predict.
+pub(crate) fn nonce() -> String {
+    format!("{:016x}", getrandom::u64().expect("the operating system has random numbers"))
 }

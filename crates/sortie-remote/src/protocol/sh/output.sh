@@ -1,13 +1,14 @@
 # shellcheck shell=sh disable=SC2154
-# Keeping a step's output within bounds, and sending it.
+# Keeps a step's output within its limit, and sends it.
 #
-# A stream is kept in segments, each named by its offset plus _origin, so that names sort.
-# The first segment stays, and the last two. All but the last hold at least half of _max.
+# A stream is kept in segments. Each is named by its offset plus _origin, so that the names sort. Only the first segment
+# and the last two are kept. All but the last hold at least half of _max. A drainer is a background process that copies
+# one stream from a FIFO to its segments.
 _origin=1000000000000000
 _newline='
 '
 
-# Makes what _open_output needs, whose failure would end the lane.
+# Makes what _open_output needs, because a failure in _open_output would end the lane.
 _prepare_output() {
     # Overwritten, since some filesystems sync a file that was truncated.
     echo "$_id $_max" 1<>"$_spool/next" && { _have_drainers || _start_drainers; }
@@ -17,15 +18,15 @@ _have_drainers() {
     [ -n "$_o_pid" ] && _has_drainer o "$_o_pid" && _has_drainer e "$_e_pid"
 }
 
-# STREAM PID: unlike kill, a look at its descriptors is not fooled by a zombie.
+# STREAM PID: checks the drainer's descriptors, because kill -0 also succeeds for a zombie.
 _has_drainer() {
     [ -p "$_spool/$1" ] || return
     if [ -d /proc/self/fd ]; then [ -p "/proc/$2/fd/6" ]; else kill -0 "$2"; fi
 }
 
-# They serve step after step, until the lane closes descriptor 9.
+# The drainers serve one step after another, until the lane closes descriptor 9.
 _start_drainers() {
-    _dismiss_drainers
+    _stop_drainers
     set -- "$_spool/go" "$_spool/o" "$_spool/e" "$_spool/o.dd" "$_spool/e.dd"
     if [ -z "$_awake" ]; then
         mkfifo "$_spool/wake" "$@" && exec 3<>"$_spool/wake" && _awake=1 || return
@@ -41,15 +42,15 @@ _start_drainers() {
     exec 5<&-
 }
 
-_dismiss_drainers() {
+_stop_drainers() {
     exec 9>&-
     _o_pid=''
 }
 
 _open_output() {
-    # One byte for each drainer. Neither is back for more before the step has run.
+    # Each drainer reads one byte. Neither reads again before the step has run.
     printf '\n\n' >&9
-    # Opening waits for the drainer, and BusyBox gives that up when any child ends.
+    # Opening a FIFO waits for its drainer. BusyBox stops waiting when any child ends, so this retries.
     for _round in 1 2 3 4 5 6 7 8; do command exec 7>"$_spool/o" && break; done || exit
     for _round in 1 2 3 4 5 6 7 8; do command exec 8>"$_spool/e" && break; done || exit
 }
@@ -58,14 +59,14 @@ _open_output() {
 _close_output() {
     exec 7>&- 8>&-
     _o='' _e='' _o_size='' _e_size=''
-    _settle
-    _judge o "$_o"
+    _wait_for_drainers
+    _stream_state o "$_o"
     _o=$_state
-    _judge e "$_e"
+    _stream_state e "$_e"
     _e=$_state
 }
 
-# STREAM: drains it for each step, and tells the lane how that ended.
+# STREAM: drains the stream for each step, and tells the lane how it ended.
 _drainer() {
     trap '' HUP
     exec 4>&- 9>&- 6<>"$_spool/$1.dd"
@@ -75,7 +76,7 @@ _drainer() {
         _base=$_spool/$_id
         exec <"$_spool/$1"
         _drain "$1"
-        # Closed before the lane hears of it, so that its next opening waits for ours.
+        # The FIFO is closed before the lane is told, so that the lane's next open waits for this drainer.
         [ "$_state" != closed ] || exec </dev/null
         [ "$_at" = "$_origin" ] || _size=''
         echo "$_id $1 $_state $_size" >&3
@@ -108,8 +109,8 @@ _drain() {
     done
 }
 
-# Sets _reads and _bytes from what dd said. Not every dd counts bytes.
-# They come through a FIFO because `$(dd)` costs a fork, where a plain command costs a vfork.
+# Sets _reads and _bytes from dd's report. Some versions of dd don't count bytes. The report comes through a FIFO
+# because `$(dd)` costs a fork, whereas a plain command costs a vfork.
 _read_counts() {
     echo . >&6
     _reads=0 _bytes=''
@@ -121,16 +122,16 @@ _read_counts() {
     done
 }
 
-# Waits until all that the step wrote is in the spool. Sets _o and _e to the drainers' states.
-# The streams usually close at once. If a daemon holds one, a mark shows where the step ended.
-_settle() {
+# Waits until all that the step wrote is in the spool. Sets _o and _e to the drainers' states. The streams usually close
+# at once. If a daemon holds a stream open, a mark shows where the step ended.
+_wait_for_drainers() {
     _pause=0.2 _ticks=0
     # One timer serves many quick steps, so the first tick may be an earlier step's.
     [ -z "$_ticking" ] || _ticks=-1
     while [ -z "$_o" ] || [ -z "$_e" ]; do
         if [ -z "$_ticking" ]; then
             _ticking=1
-            { trap '' HUP; exec 4>&- 9>&-; _nap "$_pause"; echo tick >&3; } &
+            { trap '' HUP; exec 4>&- 9>&-; _sleep "$_pause"; echo tick >&3; } &
         fi
         read -r _who _stream _state _size <&3
         case "$_who $_stream" in
@@ -145,11 +146,11 @@ _settle() {
             ;;
         esac
     done
-    # Neither a daemon nor a mark that is still on its way may reach the next step.
-    if [ "$_o $_e" != 'closed closed' ] || [ "$_ticks" -gt 0 ]; then _dismiss_drainers; fi
+    # A daemon's output, or an end mark that is not written yet, must not reach the next step.
+    if [ "$_o $_e" != 'closed closed' ] || [ "$_ticks" -gt 0 ]; then _stop_drainers; fi
 }
 
-# STREAM DRAINER: writes the end mark at the first tick; prints a state once there is one.
+# STREAM DRAINER: writes the end mark at the first tick. Later, prints the stream's state once it is known.
 _look_for_end() {
     if [ "$_ticks" -eq 1 ]; then
         true >"$_base.end"
@@ -168,8 +169,8 @@ _end_mark() {
     printf '\001sortie-end-%s\001' "$_tag"
 }
 
-# STREAM STATE
-_judge() {
+# STREAM DRAINER_STATE: sets _state to none, some or lost.
+_stream_state() {
     if [ "$2" = lost ] || [ ! -e "$_base.$1.$_origin" ]; then
         _state=lost
     elif [ -s "$_base.$1.$_origin" ]; then
@@ -188,7 +189,7 @@ _stored_size() {
     echo $(($(cat "$_base.$1".* | wc -c) + 0))
 }
 
-# STREAM SIZE: sends all of a short one without starting cat. Fails if it sent nothing.
+# STREAM SIZE: sends the whole of a short stream without starting cat. Fails if it sent nothing.
 _send_short() {
     [ "${2:-0}" -gt 0 ] && [ "$2" -le 1024 ] || return
     _kept='' _line=''
@@ -199,7 +200,7 @@ _send_short() {
     printf '%s at %s 0\n%s' "$_marker" "$1" "$_kept" >&4 || :
 }
 
-# STREAM OFFSET: sends what the spool has from there on.
+# STREAM OFFSET: sends what the spool holds from that offset on.
 _send() {
     [ -s "$_base.$1.$_origin" ] || return 0
     for _file in "$_base.$1".*; do
@@ -214,7 +215,7 @@ _send() {
     done
 }
 
-# Empties the step's segments, which takes no program.
+# Empties the step's segments without starting a program.
 _erase() {
     for _file in "$_base".[oe].*; do
         [ ! -s "$_file" ] || true >"$_file"
@@ -225,7 +226,7 @@ _erase() {
 _erase_output() {
     _base=$1/$2
     for _file in "$_base".[oe].*; do
-        # What a daemon of the step still prints must go nowhere too.
+        # Whatever a daemon of the step prints later must be discarded too.
         if _ours "$1" && [ -f "$_file" ]; then ln -sf /dev/null "$_file" || true >"$_file"; fi
     done
     _say idle

@@ -1,4 +1,4 @@
-//! What became of a request.
+//! The results and errors of requests.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub(super) fn from_status(status: u8) -> Self {
+    pub(crate) fn from_status(status: u8) -> Self {
         match status {
             129..=159 => Self::Signal(i32::from(status) - 128),
             _ => Self::Code(status.into()),
@@ -49,10 +49,10 @@ pub enum Stream {
 /// What was kept of a stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Output {
-    /// The head, then the tail.
+    /// The start of the stream, followed by its end.
     pub bytes: Vec<u8>,
     pub cut: Option<Cut>,
-    /// The host could not keep it all: its disk filled up, or the spool was damaged.
+    /// The host could not keep all of the stream: its disk filled up, or the spool was damaged.
     pub incomplete: bool,
 }
 
@@ -74,11 +74,11 @@ pub struct Cut {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     Finished(CommandResult),
-    /// It did not start, and this lane never will start it.
+    /// The request did not start, and this lane will never start it.
     Dropped,
 }
 
-/// A lane broke. What became of its requests is for `attach` to say.
+/// A lane broke. Use `attach` to find the results of its requests.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
 pub struct Lost {
@@ -92,20 +92,20 @@ impl Lost {
         Self { reason: reason.into(), misbehaved: false }
     }
 
-    pub(super) fn misbehaviour(reason: &str) -> Self {
+    pub(crate) fn misbehaviour(reason: &str) -> Self {
         Self { misbehaved: true, ..Self::new(reason) }
     }
 
-    pub(super) fn silence() -> Self {
+    pub(crate) fn silence() -> Self {
         Self::misbehaviour("the host's shell stopped answering")
     }
 
-    pub(super) fn garbage() -> Self {
+    pub(crate) fn garbage() -> Self {
         Self::misbehaviour("the host sent something that is not a reply")
     }
 }
 
-/// A failure of something that opens its own lane.
+/// A failure of a session's operation that opens its own lane.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SessionError {
     #[error(transparent)]

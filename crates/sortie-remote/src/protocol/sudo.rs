@@ -1,19 +1,19 @@
-//! Starting a lane as another user.
+//! Starts a shell as another user, through sudo.
 
-use super::channel::{Channel, Silence};
+use super::channel::{Channel, NoFrame};
 use super::script::{nonce, quote};
-use super::shell::{Recipe, Shell, new_marker, no_shell};
+use super::shell::{Shell, ShellSpec, new_marker, no_shell};
 use crate::{ConnectError, Pipe, Stage};
 
-/// All that the login shell sees. Unlike a shell's own reading, `read` takes one line and no more.
+/// The only command that the login shell sees. `read` takes exactly one line, whereas a shell may read ahead.
 pub(crate) const BOOTSTRAP: &str = r#"exec /bin/sh -c 'read -r line; eval "$line"'"#;
-/// The same on a terminal, which must be raw before anything is sent.
+/// The bootstrap command for a terminal, which must be in raw mode before anything is sent.
 pub(crate) const TERMINAL_BOOTSTRAP: &str =
     r#"exec /bin/sh -c 'stty raw -echo; echo sortie-terminal raw; read -r line; eval "$line"'"#;
 const TERMINAL_MARKER: &str = "sortie-terminal";
 
 pub(crate) enum SudoError {
-    /// It ended without asking for a password, perhaps for want of a terminal.
+    /// sudo ended without asking for a password, perhaps because it requires a terminal.
     Refused(ConnectError),
     /// Sending the password again could lock the account.
     WrongPassword(ConnectError),
@@ -32,28 +32,28 @@ pub(crate) async fn enter(
     pipe: Pipe,
     user: &str,
     on_terminal: bool,
-    recipe: &Recipe<'_>,
+    spec: &ShellSpec<'_>,
 ) -> Result<Shell, SudoError> {
     let mut channel = Channel::new(pipe, TERMINAL_MARKER);
-    if on_terminal && let Err(silence) = channel.frame_after_noise().await {
-        return Err(SudoError::Other(no_shell(channel, silence).await));
+    if on_terminal && let Err(cause) = channel.frame_after_noise().await {
+        return Err(SudoError::Other(no_shell(channel, cause).await));
     }
-    // Anyone can read this marker in sudo's arguments, so the lane gets another.
-    let (door, marker) = (format!("sortie-{}", nonce()), new_marker());
-    let mut password = recipe.options.sudo_password.as_ref();
-    channel.wire.set_marker(&door);
-    channel.write(command(user, &door, password.is_some(), on_terminal));
-    // With no password to give, sudo reads nothing, and the lane's code can go at once.
+    // Anyone can read the first marker in sudo's arguments, so the lane gets a different marker.
+    let (sudo_marker, marker) = (format!("sortie-{}", nonce()), new_marker());
+    let mut password = spec.options.sudo_password.as_ref();
+    channel.wire.set_marker(&sudo_marker);
+    channel.write(command(user, &sudo_marker, password.is_some(), on_terminal));
+    // Without a password, sudo reads nothing, so the lane's code can be sent at once.
     let sent_early = password.is_none() && !on_terminal;
     if sent_early {
-        channel.write(recipe.opening(&marker));
+        channel.write(spec.opening(&marker));
     }
     let (mut called, mut asked) = (false, false);
     loop {
         let frame = match channel.frame_after_noise().await {
             Ok(frame) => frame,
-            Err(silence) if called => return Err(failure(channel, user, silence, asked).await),
-            Err(silence) => return Err(SudoError::Other(no_shell(channel, silence).await)),
+            Err(cause) if called => return Err(failure(channel, user, cause, asked).await),
+            Err(cause) => return Err(SudoError::Other(no_shell(channel, cause).await)),
         };
         match (frame.split().0, password.take_if(|_| frame.split().0 == "password")) {
             ("calling", _) if !called => called = true,
@@ -63,26 +63,26 @@ pub(crate) async fn enter(
             }
             ("password", None) => return Err(SudoError::WrongPassword(wrong_password(user))),
             ("entered", _) => break,
-            _ => return Err(failure(channel, user, Silence::Ended, asked).await),
+            _ => return Err(failure(channel, user, NoFrame::Ended, asked).await),
         }
         channel.forget_noise();
     }
     channel.wire.set_marker(&marker);
     if !sent_early {
-        channel.write(recipe.opening(&marker));
+        channel.write(spec.opening(&marker));
     }
-    Shell::when_ready(channel, recipe, on_terminal).await.map_err(SudoError::Other)
+    Shell::when_ready(channel, spec, on_terminal).await.map_err(SudoError::Other)
 }
 
 /// The line that calls sudo.
-fn command(user: &str, door: &str, has_password: bool, on_terminal: bool) -> String {
+fn command(user: &str, sudo_marker: &str, has_password: bool, on_terminal: bool) -> String {
     let asking = if has_password {
-        // The prompt is a frame, so it ends in a newline, which a line can't hold.
-        format!("-S -p \"$(printf '{door} password\\n.')\"")
+        // The prompt is a frame, so it must end in a newline. printf makes that, because this command must be one line.
+        format!("-S -p \"$(printf '{sudo_marker} password\\n.')\"")
     } else {
         "-n".to_owned()
     };
-    // A terminal that hangs up signals all in its session, so the lane leaves that.
+    // A terminal that hangs up signals every process in its session, so the lane leaves that session.
     let lane = if on_terminal {
         "if command -v setsid >/dev/null; then setsid /bin/sh; else /bin/sh; fi; exit"
     } else {
@@ -91,16 +91,16 @@ fn command(user: &str, door: &str, has_password: bool, on_terminal: bool) -> Str
     let sudo = format!(
         "sudo {asking} -H -u {} -- /bin/sh -c {} 2>&1",
         quote(user),
-        quote(&format!("echo {door} entered; {lane}"))
+        quote(&format!("echo {sudo_marker} entered; {lane}"))
     );
     if on_terminal {
         // Between pipes, sudo makes no second terminal that would alter the bytes.
         // BusyBox's cat would keep the pipe locked while it waits for the terminal.
         format!(
-            "echo {door} calling; dd bs=65536 2>/dev/null | {sudo} | {{ cat; kill -s HUP 0; }}\n"
+            "echo {sudo_marker} calling; dd bs=65536 2>/dev/null | {sudo} | {{ cat; kill -s HUP 0; }}\n"
         )
     } else {
-        format!("echo {door} calling; exec {sudo}\n")
+        format!("echo {sudo_marker} calling; exec {sudo}\n")
     }
 }
 
@@ -111,10 +111,10 @@ fn wrong_password(user: &str) -> ConnectError {
     )
 }
 
-async fn failure(channel: Channel, user: &str, silence: Silence, asked: bool) -> SudoError {
-    let said = channel.last_words().await;
+async fn failure(channel: Channel, user: &str, cause: NoFrame, asked: bool) -> SudoError {
+    let said = channel.last_lines().await;
     let said = said.trim_start_matches(['.', ';', ' ']);
-    if silence != Silence::Ended {
+    if cause != NoFrame::Ended {
         let message = format!("sudo to {user} waits for something other than a password: {said}");
         return SudoError::Other(ConnectError::new(Stage::Sudo, message));
     }

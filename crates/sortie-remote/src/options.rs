@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// One host. What is set here beats [`ConnectOptions`], which beats ssh_config.
+/// One host. Its settings override [`ConnectOptions`], which override ssh_config.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Target {
     /// The name in the inventory.
     pub name: String,
-    /// What `ssh` would be given, if not the name. It is looked up in ssh_config.
+    /// The destination as `ssh` would take it, if that differs from `name`. It is looked up in ssh_config.
     pub address: Option<String>,
     pub port: Option<u16>,
     pub user: Option<String>,
@@ -33,7 +33,7 @@ impl Target {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// This machine.
+    /// A host that is this machine.
     pub fn local(name: impl Into<String>) -> Self {
         Self { local: true, ..Self::named(name) }
     }
@@ -76,7 +76,7 @@ pub struct ConnectOptions {
     pub accept_new: bool,
     /// The time allowed for reaching a host and logging in, less any time at a prompt.
     pub connect_timeout: Option<Duration>,
-    /// How long a pipe's output may go unread while it holds up the connection's other pipes. Default 20 s.
+    /// How long a pipe's output may stay unread while that blocks the connection's other pipes. The default is 20 s.
     pub stall_timeout: Option<Duration>,
     pub password: Option<Password>,
     pub prompter: Option<Arc<dyn Prompter>>,
@@ -89,7 +89,7 @@ pub struct ConnectOptions {
 }
 
 impl ConnectOptions {
-    /// Options that use `home/.ssh` and nothing else of this machine's: no agent, no `/etc/ssh`.
+    /// Options that read only `home/.ssh`, and use neither the agent nor `/etc/ssh`.
     pub fn isolated(home: impl Into<PathBuf>) -> Self {
         let home = home.into();
         Self {
@@ -111,5 +111,32 @@ impl fmt::Debug for ConnectOptions {
             .field("accept_new", &self.accept_new)
             .field("connect_timeout", &self.connect_timeout)
             .finish_non_exhaustive()
+    }
+}
+
+/// The settings of a run on one host.
+#[derive(Clone, Debug)]
+pub struct SessionOptions {
+    /// The run's id.
+    pub run: String,
+    pub sudo_password: Option<Password>,
+    /// Spools and locks go in the first of these folders that can be written. Runs exclude each other only if they use
+    /// the same folders.
+    pub folders: Vec<String>,
+    /// Whether a spool may go in the user's home when none of `folders` can be written.
+    pub spool_in_home: bool,
+    /// How long a lane may be silent before a second lane checks on it. The check repeats at this interval.
+    pub silence_limit: Duration,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            run: String::new(),
+            sudo_password: None,
+            folders: ["/var/tmp", "/tmp", "/dev/shm"].map(str::to_owned).into(),
+            spool_in_home: true,
+            silence_limit: Duration::from_secs(60),
+        }
     }
 }

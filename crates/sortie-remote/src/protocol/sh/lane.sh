@@ -1,22 +1,23 @@
 # shellcheck shell=sh disable=SC2154
 # A lane: a shell that reads requests from stdin and runs each step as a child.
 #
-# The files of this folder are sent as one script, less indentation and whole-line comments.
-# Every name starts with an underscore, to keep clear of the environment that steps inherit.
+# The files of this folder are sent as one script, without indentation and whole-line comments. Every name starts with
+# an underscore, to avoid clashes with the environment that steps inherit. A function's comment starts with its
+# arguments, in capitals. BORN is a process's start time.
 #
 # Descriptors: 3 wakes the lane, 4 leads to the controller, 5 carries a program's text,
-# 6 a verdict, 7 and 8 a step's stdout and stderr, and 9 leads to the drainers, or from
+# 6 how a step ended, 7 and 8 a step's stdout and stderr, and 9 leads to the drainers, or from
 # a step to its watchdog.
 # What runs in the background closes them with exec: after `f 4>&-` the shell keeps a copy.
 #
-# A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input, _locks and _probe,
-# defines _start, and calls _run. It stands in braces, so that a part of one does nothing.
+# A request sets _id, _tag, _chain, _ok, _max, _timeout, _via, _text, _input, _locks and _probe, defines _start, and
+# calls _run. It is wrapped in braces, so that an incomplete request does nothing.
 
 _say() {
     printf '%s %s\n' "$_marker" "$*" >&4
 }
 
-_nap() {
+_sleep() {
     sleep "$1" || sleep 1
 }
 
@@ -35,7 +36,7 @@ _open() {
     exec 4>&1 >/dev/null 2>&1
     _had_locale=${LC_ALL+1} _locale=${LC_ALL-}
     export LC_ALL=C
-    # An ignored signal would stay ignored in steps; a caught one does not.
+    # An ignored signal would stay ignored in steps, but a caught signal is reset.
     trap : HUP PIPE
     _setsid=$(command -v setsid) || trap : TERM
     # shellcheck disable=SC2164
@@ -63,7 +64,7 @@ _make_spool() {
     _spool=''
 }
 
-# BYTES: a long request. Some shells read their input a byte at a time; head does not.
+# BYTES: reads and runs a long request. Some shells read their input a byte at a time; head does not.
 _bulk() {
     _say feed || exit
     eval "$(head -c "$1")"
@@ -74,7 +75,7 @@ _run() {
         _drop
         return
     fi
-    # This write fails once the connection is gone, which drops what was sent ahead.
+    # This write fails once the connection is gone, which drops the requests that were sent ahead.
     _say start || exit
     _record=''
     _clock
@@ -93,8 +94,8 @@ _drop() {
     _say dropped || exit
 }
 
-# Gives 0 if the step can be spooled, 1 if its id is taken, 2 if it must be streamed,
-# and 3 if it must not run, since the spool would go on saying that it never started.
+# Returns 0 if the step can be spooled, 1 if its id is taken, and 2 if it must be streamed. Returns 3 if the step must
+# not run, because the spool would still say that it never started.
 _claim() {
     [ -n "$_spool" ] || return 2
     _base=$_spool/$_id
@@ -113,7 +114,7 @@ _claim() {
     return 2
 }
 
-# Adds a line to the step's record, or tells the controller if there is none.
+# Adds a line to the step's record. Without a record, the line goes to the controller.
 _note() {
     if [ -n "$_record" ]; then
         printf '%s\n' "$*" >>"$_record"
@@ -130,28 +131,28 @@ _run_spooled() {
     _close_output
     _note_size o "$_o" "$_o_size"
     _note_size e "$_e" "$_e_size"
-    _result="$_verdict $_o $_e"
-    # A short link needs no block of a full disk.
+    _result="$_ending $_o $_e"
+    # A short symbolic link needs no disk block, so it works on a full disk.
     _note result "$_result" || ln -s "$_result" "$_base.result"
-    case "$_ok" in *" ${_verdict%% *} "*) ;; *) _broken=$_chain ;; esac
-    [ "$_late" = 0 ] || _broken=$_chain
+    case "$_ok" in *" ${_ending%% *} "*) ;; *) _broken=$_chain ;; esac
+    [ "$_timed_out" = 0 ] || _broken=$_chain
     _send_short o "$_o_size" || _send o 0
     _send_short e "$_e_size" || _send e 0
-    # Nobody asks after a probe, and it may have read a private file.
+    # A probe's output is never requested again, and it may hold a private file.
     [ "$_probe" = 0 ] || [ "$_o $_e" = 'none none' ] || _erase
     _say exit "$_result" || exit
 }
 
-# With nowhere to write. A daemon may go on writing to the controller, so the lane is spent.
+# Runs a step without a spool. A daemon may go on writing to the controller, so the lane can't be reused.
 _run_streamed() {
     _say streamed
-    _dismiss_drainers
+    _stop_drainers
     {
         {
             _supervise _launch
             _end_mark >&7
             _end_mark >&8
-            _say exit "$_verdict" some some
+            _say exit "$_ending" some some
         } 8>&1 >/dev/null | { _copy_stdin; _forward _send_hex & }
     } 7>&1 | { _copy_stdin; _forward _send_raw & }
     [ -z "$_spool" ] || ln -s streamed "$_base.result"
@@ -176,6 +177,6 @@ _transfer() {
 _relay() {
     _clock
     _began=$_now
-    _verdict=$({ { _supervise _launch_fed 7>&4; echo "$_verdict" >&6; } 8>&1 >/dev/null | _send_hex; } 6>&1)
-    _say exit "$_verdict" none none
+    _ending=$({ { _supervise _launch_fed 7>&4; echo "$_ending" >&6; } 8>&1 >/dev/null | _send_hex; } 6>&1)
+    _say exit "$_ending" none none
 }

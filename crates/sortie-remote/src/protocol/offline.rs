@@ -6,20 +6,20 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::io::{AsyncRead, ReadBuf};
 
-use super::capture::Live;
-use super::outcome::{CommandResult, Lost};
+use super::capture::LiveOutput;
 use super::reply::{Event, ReplyReader};
 use super::request::OutputSink;
+use super::result::{CommandResult, Lost};
 use super::wire::Wire;
 
-/// What leads a frame, before a space.
+/// The marker that starts each frame. A space follows it.
 pub const MARKER: &str = "\x1emarker";
-/// What the step is called in its end mark.
+/// The step's tag in its end mark.
 pub const TAG: &str = "tag";
 
-/// What came of one reply.
+/// The result of reading one reply.
 pub struct Reading {
-    /// The events before the outcome.
+    /// The events that came before the result.
     pub events: Vec<String>,
     pub outcome: Result<CommandResult, Lost>,
 }
@@ -27,21 +27,21 @@ pub struct Reading {
 /// Reads a reply that arrives `piece` bytes at a time, keeping `limit` bytes of each stream.
 pub fn read_reply(bytes: &[u8], piece: usize, limit: usize, sink: OutputSink) -> Reading {
     let mut wire = Wire::new(Box::new(Pieces(Cursor::new(bytes.to_vec()), piece)), MARKER);
-    let mut reader = ReplyReader::new(limit, TAG, Live::new(Some(sink)));
+    let mut reader = ReplyReader::new(limit, TAG, LiveOutput::new(Some(sink)));
     let mut events = Vec::new();
-    let outcome = finish(async {
+    let result = finish(async {
         loop {
             match reader.accept(wire.next().await?)? {
-                Some(Event::Finished(outcome)) => return Ok(outcome),
+                Some(Event::Finished(result)) => return Ok(result),
                 Some(event) => events.push(format!("{event:?}")),
                 None => {}
             }
         }
     });
-    Reading { events, outcome }
+    Reading { events, outcome: result }
 }
 
-/// For work that yields, but waits for nothing.
+/// Runs a future that may yield, but never waits for I/O.
 fn finish<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {

@@ -5,19 +5,19 @@ use std::borrow::Cow;
 use russh::keys::Algorithm;
 use russh::{Preferred, cipher, compression, kex, mac};
 
-use super::config::Line;
-use super::pattern;
-use super::trust::Expectation;
+use super::Line;
 use crate::ConnectError;
+use crate::ssh::known_hosts::Expectation;
+use crate::ssh::pattern;
 
-/// One list: what is offered unless the user says otherwise, and what they may add.
-struct Catalogue {
+/// One kind of algorithm: the names that are offered by default, and the names that the user may add.
+struct AlgorithmList {
     default: &'static [&'static str],
     legacy: &'static [&'static str],
 }
 
-/// ML-KEM leads, as in OpenSSH 10: a session recorded today must stay secret from a quantum computer.
-const KEX: Catalogue = Catalogue {
+/// ML-KEM comes first, as in OpenSSH 10: a session recorded today must stay secret from a quantum computer.
+const KEX: AlgorithmList = AlgorithmList {
     default: &[
         "mlkem768x25519-sha256",
         "curve25519-sha256",
@@ -37,7 +37,7 @@ const KEX: Catalogue = Catalogue {
     ],
 };
 
-const CIPHERS: Catalogue = Catalogue {
+const CIPHERS: AlgorithmList = AlgorithmList {
     default: &[
         "aes128-gcm@openssh.com",
         "aes256-gcm@openssh.com",
@@ -49,7 +49,7 @@ const CIPHERS: Catalogue = Catalogue {
     legacy: &["aes128-cbc", "aes192-cbc", "aes256-cbc"],
 };
 
-const MACS: Catalogue = Catalogue {
+const MACS: AlgorithmList = AlgorithmList {
     default: &[
         "hmac-sha2-256-etm@openssh.com",
         "hmac-sha2-512-etm@openssh.com",
@@ -61,7 +61,7 @@ const MACS: Catalogue = Catalogue {
     legacy: &[],
 };
 
-const SIGNATURES: Catalogue = Catalogue {
+const SIGNATURES: AlgorithmList = AlgorithmList {
     default: &[
         "ssh-ed25519-cert-v01@openssh.com",
         "ecdsa-sha2-nistp256-cert-v01@openssh.com",
@@ -88,7 +88,7 @@ const CERTIFICATE_SUFFIX: &str = "-cert-v01@openssh.com";
 type List = Cow<'static, [&'static str]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Algorithms {
+pub(in crate::ssh) struct Algorithms {
     pub kex: List,
     pub ciphers: List,
     pub macs: List,
@@ -109,7 +109,7 @@ impl Algorithms {
         })
     }
 
-    /// The offer to one host: first the kinds of key that we could verify.
+    /// The algorithms to offer one host. The key types that known_hosts has for the host come first.
     pub fn offer(&self, expected: &Expectation, compress: bool) -> Preferred {
         let (certificates, mut plain): (Vec<&str>, Vec<&str>) = self
             .host_keys
@@ -153,8 +153,8 @@ fn key_type(signature: &str) -> &str {
     if signature.starts_with("rsa-sha2-") { "ssh-rsa" } else { signature }
 }
 
-impl Catalogue {
-    /// Applies a list that replaces the default, or that starts with `+`, `-` or `^`. Names we lack are left out.
+impl AlgorithmList {
+    /// Applies a list that replaces the default, or that starts with `+`, `-` or `^`. Unsupported names are left out.
     fn edited(&self, line: Option<&Line>) -> Result<List, ConnectError> {
         let Some(line) = line else { return Ok(Cow::Borrowed(self.default)) };
         let text = line.word()?;

@@ -1,8 +1,8 @@
 # shellcheck shell=sh disable=SC2154
-# Starting a step, and timing it out.
+# Starts a step, and enforces its timeout.
 
 # LAUNCHER: runs the step in the foreground, where it inherits no ignored signal.
-# Sets _verdict to: status, whether it timed out, whether processes survived that, start, end.
+# Sets _ending to: status, whether it timed out, whether processes survived that, start, end.
 _supervise() {
     _path=/dev/fd/5
     if [ "$_via" = file ]; then
@@ -13,27 +13,27 @@ _supervise() {
         fi
     fi
     if [ -n "$_timeout" ]; then
-        # The two sides each print their part, in either order.
+        # The step's side and the watchdog each print their variables, in either order.
         _parts=$({ { "$1" 9>&1 >/dev/null; echo "_status=$?" >&6; } | _watchdog; } 6>&1)
-        _status=137 _late=0 _survivors=0
+        _status=137 _timed_out=0 _survivors=0
         eval "$_parts"
     else
         "$1"
-        _status=$? _late=0 _survivors=0
+        _status=$? _timed_out=0 _survivors=0
     fi
     [ -z "$_locks" ] || _leave_locks
     [ "$_via" != file ] || rm -f "$_path"
     _clock
-    _verdict="$_status $_late $_survivors $_began $_now"
+    _ending="$_status $_timed_out $_survivors $_began $_now"
 }
 
-# Reads the step's process from stdin, which ends when the step does.
+# Kills the step when it times out. It reads the step's process from stdin, which ends when the step does.
 _watchdog() {
     trap '' HUP
     exec 4>&- 7>&- 8>&- 9>&-
     _copy_stdin
-    read -r _victim _victim_born || return
-    # Not every sleep knows fractions.
+    read -r _step_process _step_born || return
+    # Some versions of sleep accept only whole seconds.
     case $_timeout in *.*) sleep 0.0 || _timeout=$((${_timeout%.*} + 1)) ;; esac
     sleep "$_timeout" 6>&- &
     _sleeper=$!
@@ -41,14 +41,14 @@ _watchdog() {
     _canceller=$!
     wait "$_sleeper" || return
     kill -s KILL "$_canceller"
-    _sweep "$_victim" "$_victim_born" "$_tag"
-    echo "_late=1 _survivors=$?" >&6
-    # The lane waits for a step that can't be killed, so the result is left for another to find.
-    if [ -n "$_record" ] && _alive "$_victim" "$_victim_born"; then
+    _kill_tree "$_step_process" "$_step_born" "$_tag"
+    echo "_timed_out=1 _survivors=$?" >&6
+    # The lane is stuck waiting for a step that can't be killed, so the result is recorded for a second lane to find.
+    if [ -n "$_record" ] && _alive "$_step_process" "$_step_born"; then
         _clock
-        _judge o ''
+        _stream_state o ''
         _o=$_state
-        _judge e ''
+        _stream_state e ''
         _note result 137 1 1 "$_began" "$_now" "$_o" "$_state"
     fi
 }
@@ -63,29 +63,29 @@ _launch() {
 
 _launch_with_input() {
     if [ -n "$_input" ]; then
-        _feed "$_input" | (_become)
+        _feed "$_input" | (_exec_step)
     else
-        (_become) </dev/null
+        (_exec_step) </dev/null
     fi
 }
 
 # Like _launch, but the step reads the caller's stdin.
 _launch_fed() {
     if [ "$_via" = pipe ]; then
-        (_copy_stdin; exec 3<&5; _feed "$_text" | (_copy_stdin; exec <&3; _become))
+        (_copy_stdin; exec 3<&5; _feed "$_text" | (_copy_stdin; exec <&3; _exec_step))
     else
-        (_become)
+        (_exec_step)
     fi
 }
 
-# In the background, so that a daemon which holds the pipe unread holds up nobody.
+# Writes in the background, so that a daemon which holds the pipe without reading it blocks nothing.
 _feed() {
     exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- </dev/null
     printf %b "$1" &
 }
 
 # Turns this subshell into the step.
-_become() {
+_exec_step() {
     _identify
     _note pid "$_pid" "$_born"
     [ -z "$_timeout" ] || echo "$_pid $_born" >&9

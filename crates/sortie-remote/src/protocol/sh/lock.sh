@@ -1,14 +1,14 @@
 # shellcheck shell=sh disable=SC2154
-# Locks between runs of any user, made of symbolic links in the folders that all can write.
-# Links are only made, listed and read, never followed, and nobody need remove another's.
+# Locks between runs of any user, made of symbolic links in folders that every user can write. Links are only made,
+# listed and read, never followed. No user needs to remove another user's link.
 #
 #   sortie-lock.KEY.live.HOLDER.KIND.BOOT.PID.BORN.PID.BORN.NONCE
 #       HOLDER holds the lock, or is trying to, for as long as either process lives.
 #   sortie-lock.KEY.held.TURN.HOLDER -> description
 #       HOLDER got the lock. The highest TURN is the latest.
 #
-# A contender first makes its live link and then looks for others. Of two, at least one sees
-# the other, so they never both go on. The controller sets _shared to the folders, a line each.
+# A contender first makes its live link, and then looks for other live links. Of two contenders, at least one sees the
+# other, so they never both get the lock. The controller sets _shared to the folders, one on each line.
 
 # NAME TARGET: sets _link.
 _make_link() {
@@ -50,7 +50,7 @@ _visit() {
 _visit_live() {
     case $4$5$6$7 in *[!0-9]*) return ;; esac
     if [ "$3" = "$_boot" ] && { _alive "$4" "$5" || _alive "$6" "$7"; }; then
-        [ "$1" = "$_holder" ] || _rivals="$_rivals $1 "
+        [ "$1" = "$_holder" ] || _contenders="$_contenders $1 "
     else
         rm -f "$_entry"
     fi
@@ -70,17 +70,17 @@ _visit_any() {
     rm -f "$_entry"
 }
 
-# KEY HOLDER: sets _rivals, and _latest to the last holder.
-# The last holder outwaits contenders, who will see its link and give way.
-_survey() {
+# KEY HOLDER: sets _contenders to the other live holders, and _latest to the last holder. The last holder waits for
+# contenders to leave, which they do when they see its link.
+_find_holders() {
     _holder=$2 _round=0
     while :; do
-        _rivals='' _turn=0 _latest=''
+        _contenders='' _turn=0 _latest=''
         _each_link "$1.live.*" _visit_live
         _each_link "$1.held.*" _visit_held
-        [ -n "$_rivals" ] && [ "$_latest" = "$2" ] && [ "$_round" -lt 600 ] || return 0
+        [ -n "$_contenders" ] && [ "$_latest" = "$2" ] && [ "$_round" -lt 600 ] || return 0
         _round=$((_round + 1))
-        _nap 0.05
+        _sleep 0.05
     done
 }
 
@@ -92,13 +92,13 @@ _lock() {
         return
     fi
     _mine=$_link
-    _survey "$1" "$2"
+    _find_holders "$1" "$2"
     _description=''
     [ -z "$_latest" ] || _description=$(readlink "$_latest_link")
     _description=${_description%%"$_newline"*}
-    if [ -n "$_rivals" ]; then
+    if [ -n "$_contenders" ]; then
         rm -f "$_mine"
-        case $_rivals in
+        case $_contenders in
         *" $_latest "*) _say taken "$_description" ;;
         *) _say contended ;;
         esac
@@ -117,18 +117,18 @@ _lock() {
     fi
 }
 
-# KEY HOLDER: also for the holder's lanes that outlive a connection which was cut.
+# KEY HOLDER: frees the lock, also for the holder's lanes that survived a lost connection.
 _unlock() {
     _each_link "$1.live.$2.lane.*" _visit_any
     _say idle
 }
 
-# PID BORN: has the step hold each of _locks, which are KEY.HOLDER, whatever its controller does.
+# PID BORN: makes the step hold each of _locks (KEY.HOLDER), even if its controller disappears.
 _join_locks() {
     for _each in $_locks; do
         _make_link "${_each%.*}.live.${_each#*.}.step.$_boot.$_lane_pid.$_lane_born.$1.$2.$_tag" -
-        _survey "${_each%.*}" "${_each#*.}"
-        if [ -n "$_rivals" ] || [ "${_latest:-$_holder}" != "$_holder" ]; then
+        _find_holders "${_each%.*}" "${_each#*.}"
+        if [ -n "$_contenders" ] || [ "${_latest:-$_holder}" != "$_holder" ]; then
             _fail 126 'another run took the lock, so the step was not started' 2>&8
         fi
     done

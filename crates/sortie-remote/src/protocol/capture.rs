@@ -6,18 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memchr::memmem;
 
-use super::outcome::{Cut, Output, Stream};
 use super::request::OutputSink;
+use super::result::{Cut, Output, Stream};
 use super::wire::overlap;
 
-/// Shows each byte of a step's output once, though looks at it and its result overlap.
+/// Shows each byte of a step's output once, although polls and the final result may overlap.
 #[derive(Clone, Default)]
-pub(super) struct Live {
+pub(crate) struct LiveOutput {
     pub sink: Option<OutputSink>,
     shown: Arc<[AtomicU64; 2]>,
 }
 
-impl Live {
+impl LiveOutput {
     pub fn new(sink: Option<OutputSink>) -> Self {
         Self { sink, shown: Arc::default() }
     }
@@ -36,14 +36,14 @@ impl Live {
     }
 }
 
-pub(super) struct Capture {
+pub(crate) struct Capture {
     stream: Stream,
     limit: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     /// The offset in the stream of the next byte to keep.
     offset: u64,
-    /// What follows this is a daemon's output, not the step's.
+    /// Output after this mark comes from a daemon, not from the step.
     end_mark: Vec<u8>,
     /// Bytes that may be the start of the mark.
     withheld: Vec<u8>,
@@ -72,8 +72,8 @@ impl Capture {
         self.offset == 0 && self.withheld.is_empty() && !self.ended
     }
 
-    /// The next bytes are those at `offset`, if that is further on.
-    pub fn skip_to(&mut self, offset: u64, live: &Live) {
+    /// Moves forward to `offset` in the stream. An earlier offset is ignored.
+    pub fn skip_to(&mut self, offset: u64, live: &LiveOutput) {
         if !self.ended && offset > self.offset.saturating_add(self.withheld.len() as u64) {
             self.release(live);
             self.tail.clear();
@@ -81,7 +81,7 @@ impl Capture {
         }
     }
 
-    pub fn push(&mut self, bytes: &[u8], live: &Live) {
+    pub fn push(&mut self, bytes: &[u8], live: &LiveOutput) {
         if self.ended {
             return;
         }
@@ -102,8 +102,8 @@ impl Capture {
         }
     }
 
-    /// Takes what was kept.
-    pub fn finish(&mut self, incomplete: bool, live: &Live) -> Output {
+    /// Returns the output that was kept, and empties the buffers.
+    pub fn finish(&mut self, incomplete: bool, live: &LiveOutput) -> Output {
         self.release(live);
         let mut bytes = std::mem::take(&mut self.head);
         let at = bytes.len();
@@ -113,12 +113,12 @@ impl Capture {
         Output { bytes, cut: (dropped > 0).then_some(Cut { at, dropped }), incomplete }
     }
 
-    fn release(&mut self, live: &Live) {
+    fn release(&mut self, live: &LiveOutput) {
         let withheld = std::mem::take(&mut self.withheld);
         self.keep(&withheld, live);
     }
 
-    fn keep(&mut self, bytes: &[u8], live: &Live) {
+    fn keep(&mut self, bytes: &[u8], live: &LiveOutput) {
         if bytes.is_empty() {
             return;
         }
@@ -130,7 +130,7 @@ impl Capture {
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(tail_limit)..];
         self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(tail_limit));
-        // Doubling would overshoot the limit, and a ring touches all that it has.
+        // Automatic growth would exceed the limit, and a ring buffer touches all of its capacity.
         let needed = self.tail.len() + rest.len();
         if needed > self.tail.capacity() {
             self.tail.reserve_exact(needed.saturating_mul(2).min(tail_limit) - self.tail.len());

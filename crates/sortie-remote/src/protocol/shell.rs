@@ -1,64 +1,64 @@
-//! A shell on a host with the library loaded, and how it gets there.
+//! Starts a shell on a host, and loads the library into it.
 
 use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::channel::{Channel, Silence};
-use super::outcome::Lost;
+use super::channel::{Channel, NoFrame};
 use super::reply::{Event, Process, ReplyReader};
+use super::result::Lost;
 use super::script::{LIBRARY, nonce, quote, quote_all};
 use super::spool::Spool;
 use super::wire::Frame;
 use crate::{ConnectError, Pipe, SessionOptions, Stage};
 
-/// All that the login shell sees, be it tcsh or fish.
+/// The only command that the login shell sees. It works in tcsh and fish too.
 pub(crate) const BOOTSTRAP: &str = "exec /bin/sh";
 
 pub(crate) struct Shell {
-    pub(super) channel: Channel,
+    pub(crate) channel: Channel,
     pub(crate) sudo: Option<String>,
     pub(crate) spool: Option<Spool>,
-    /// Whether it tried to make a spool.
+    /// Whether the shell tried to make a spool.
     pub(crate) for_steps: bool,
-    /// It is on a terminal, so its input can't be ended.
-    pub(super) on_terminal: bool,
-    /// The session's count of logins when it was opened.
+    /// The shell is on a terminal, so end of file can't be sent to it.
+    pub(crate) on_terminal: bool,
+    /// How many times the session had disconnected when the shell was opened.
     pub(crate) epoch: u64,
-    pub(super) boot_id: String,
-    /// Counts the runs of requests in which a failure drops the rest.
-    pub(super) chain: u64,
-    /// How long a call that runs no step may go without a word.
+    pub(crate) boot_id: String,
+    /// The number of the current chain: a sequence of requests in which a failure drops the rest.
+    pub(crate) chain: u64,
+    /// How long a call that runs no step may stay silent.
     call_limit: Duration,
 }
 
 /// What kind of shell to start.
-pub(crate) struct Recipe<'a> {
+pub(crate) struct ShellSpec<'a> {
     pub options: &'a SessionOptions,
     pub sudo: Option<&'a str>,
-    /// How its spool's name starts, if it is to have one.
+    /// The prefix of the spool's name, if the shell is to have a spool.
     pub spool_prefix: Option<String>,
     pub epoch: u64,
 }
 
 impl Shell {
     /// Starts a lane on a pipe to [`BOOTSTRAP`].
-    pub(crate) async fn start(pipe: Pipe, recipe: &Recipe<'_>) -> Result<Self, ConnectError> {
+    pub(crate) async fn start(pipe: Pipe, spec: &ShellSpec<'_>) -> Result<Self, ConnectError> {
         let marker = new_marker();
         let channel = Channel::new(pipe, &marker);
-        channel.write(recipe.opening(&marker));
-        Self::when_ready(channel, recipe, false).await
+        channel.write(spec.opening(&marker));
+        Self::when_ready(channel, spec, false).await
     }
 
-    /// Waits for the answer to [`Recipe::opening`].
-    pub(super) async fn when_ready(
+    /// Waits for the answer to [`ShellSpec::opening`].
+    pub(crate) async fn when_ready(
         mut channel: Channel,
-        recipe: &Recipe<'_>,
+        spec: &ShellSpec<'_>,
         on_terminal: bool,
     ) -> Result<Self, ConnectError> {
         let frame = match channel.frame_after_noise().await {
             Ok(frame) => frame,
-            Err(silence) => return Err(no_shell(channel, silence).await),
+            Err(cause) => return Err(no_shell(channel, cause).await),
         };
         channel.forget_noise();
         let (kind, mut words) = frame.split();
@@ -66,18 +66,18 @@ impl Shell {
         let (Ok(lane), "ready", path) = (Process::parse(&mut words), kind, words.rest()) else {
             return Err(ConnectError::new(Stage::Shell, Lost::garbage().reason));
         };
-        // A line break in the path cuts it short, and what is left must never be removed as a spool.
+        // A line break truncates the path. The truncated path must never be removed as if it were a spool.
         let name = path.rsplit('/').next().unwrap_or_default();
-        let is_spool = recipe.spool_prefix.as_ref().is_some_and(|prefix| name.starts_with(prefix));
-        let sudo = recipe.sudo.map(str::to_owned);
+        let is_spool = spec.spool_prefix.as_ref().is_some_and(|prefix| name.starts_with(prefix));
+        let sudo = spec.sudo.map(str::to_owned);
         let spool = is_spool.then(|| Spool {
             sudo: sudo.clone(),
             path: path.to_owned(),
             boot_id: boot_id.clone(),
             lane,
         });
-        let (for_steps, epoch) = (recipe.spool_prefix.is_some(), recipe.epoch);
-        let call_limit = recipe.options.patience.saturating_mul(2);
+        let (for_steps, epoch) = (spec.spool_prefix.is_some(), spec.epoch);
+        let call_limit = spec.options.silence_limit.saturating_mul(2);
         Ok(Self {
             channel,
             sudo,
@@ -91,12 +91,12 @@ impl Shell {
         })
     }
 
-    /// Whether an idle shell is still there. One that is has nothing to say.
+    /// Whether an idle shell is still alive. A live idle shell prints nothing.
     pub(crate) fn is_alive(&mut self) -> bool {
         tokio::task::unconstrained(self.channel.wire.next()).now_or_never().is_none()
     }
 
-    /// Makes a call and gives the first frame of its answer.
+    /// Makes a call, and returns the first frame of its answer.
     pub(crate) async fn ask(&mut self, call: String) -> Result<Frame, Lost> {
         self.channel.write(call);
         let frame = tokio::time::timeout(self.call_limit, self.channel.wire.frame()).await;
@@ -104,7 +104,7 @@ impl Shell {
     }
 
     /// Reads the answer to a call that sends a step's output, up to its first event.
-    pub(super) async fn read_output(&mut self, mut reader: ReplyReader) -> Result<Event, Lost> {
+    pub(crate) async fn read_output(&mut self, mut reader: ReplyReader) -> Result<Event, Lost> {
         loop {
             let piece = tokio::time::timeout(self.call_limit, self.channel.wire.next()).await;
             if let Some(event) = reader.accept(piece.map_err(|_| Lost::silence())??)? {
@@ -114,9 +114,9 @@ impl Shell {
     }
 }
 
-impl Recipe<'_> {
-    /// The library and the call that opens the lane, which needs no answer in between.
-    pub(super) fn opening(&self, marker: &str) -> String {
+impl ShellSpec<'_> {
+    /// The library, followed by the call that opens the lane. Both are sent in one write.
+    pub(crate) fn opening(&self, marker: &str) -> String {
         let folders = &self.options.folders;
         let spool = self.spool_prefix.as_ref().map(|prefix| {
             let home = if self.options.spool_in_home { " \"$HOME\"" } else { "" };
@@ -131,8 +131,8 @@ impl Recipe<'_> {
     }
 }
 
-/// It starts with a byte that is rare in output, which is held back while it could be the marker.
-pub(super) fn new_marker() -> String {
+/// A marker starts with a byte that is rare in output, because output that could be a marker is delayed.
+pub(crate) fn new_marker() -> String {
     format!("\x1e{}", nonce())
 }
 
@@ -140,17 +140,17 @@ pub(crate) fn hung_up() -> ConnectError {
     ConnectError::transient(Stage::Shell, "the connection ended before /bin/sh answered")
 }
 
-pub(super) async fn no_shell(channel: Channel, silence: Silence) -> ConnectError {
-    let said = channel.last_words().await;
-    let problem = match silence {
-        Silence::Ended if said.is_empty() => return hung_up(),
-        Silence::Ended => "the login shell ended without starting /bin/sh",
-        Silence::Endless => "the login shell prints without end",
-        Silence::TimedOut => "/bin/sh did not answer within a minute",
+pub(crate) async fn no_shell(channel: Channel, cause: NoFrame) -> ConnectError {
+    let said = channel.last_lines().await;
+    let problem = match cause {
+        NoFrame::Ended if said.is_empty() => return hung_up(),
+        NoFrame::Ended => "the login shell ended without starting /bin/sh",
+        NoFrame::Endless => "the login shell prints without end",
+        NoFrame::TimedOut => "/bin/sh did not answer within a minute",
     };
     let message = if said.is_empty() { problem.to_owned() } else { format!("{problem}: {said}") };
     ConnectError {
-        transient: silence != Silence::Endless,
+        transient: cause != NoFrame::Endless,
         ..ConnectError::new(Stage::Shell, message)
     }
     .with_help(
