@@ -7,9 +7,10 @@ use parking_lot::{Mutex, MutexGuard};
 use sortie_scheduler::Stop;
 use tokio::sync::watch;
 
-use crate::approvals::{Approval, Approvals};
+use crate::approvals::Approvals;
 use crate::event::EventKind;
 use crate::recorder::Observer;
+use sortie_journal::questions::Approval;
 
 /// Stops a run or answers its questions, from any thread.
 #[derive(Clone, Default)]

@@ -28,24 +28,22 @@ mod approvals;
 mod config;
 mod controls;
 mod error;
-mod event;
 mod executor;
 mod job;
 mod journal;
-mod mask;
-mod name_map;
 mod notify;
 mod options;
 mod preview;
-mod receipt;
 mod recorder;
-mod report;
 mod secrets;
+mod spool_record;
 mod triggers;
 
 use sortie_system::{environment, git, hash, identity, process};
 
-pub use approvals::Question;
+use sortie_journal::{event, report};
+use sortie_syntax::mask;
+
 pub use controls::Controls;
 pub use error::{Diagnostic, Error};
 pub use event::{
@@ -56,9 +54,9 @@ pub use event::{
 pub use jiff::Timestamp;
 pub use job::{Job, LiveOutput};
 pub use journal::{Journal, RunSummary};
-pub use name_map::NameMap;
 pub use options::{Exec, Options, Password, ResumeOptions};
-pub use report::{HostReport, RunReport, StepReport};
+pub use report::{HostReport, NameMap, RunReport, StepReport};
+pub use sortie_journal::questions::Question;
 
 /// Compiles the manual's examples.
 #[cfg(doctest)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, new};
 use crate::journal::{JournalError, Writer};
 use crate::mask::Masker;
 use crate::report::ReportBuilder;
@@ -51,14 +51,15 @@ impl Recorder {
         Self { masker, writer, state: Mutex::new(State { report, observer }), backlog }
     }
 
-    pub(crate) fn emit(&self, mut kind: EventKind) {
-        crate::mask::mask_event(&self.masker, &mut kind);
+    pub(crate) fn emit(&self, kind: impl Into<EventKind>) {
+        let mut kind = kind.into();
+        kind.mask(&self.masker);
         let live = matches!(kind, EventKind::TaskPrinted { .. });
         if live && self.backlog.load(Ordering::Relaxed) > LIVE_BACKLOG {
             return;
         }
         let mut state = self.state.lock();
-        let event = Event { at: Timestamp::now(), kind };
+        let event = Event::new(Timestamp::now(), kind);
         if !live {
             self.writer.append(event.clone());
         }
@@ -80,7 +81,7 @@ impl Recorder {
     }
 
     pub(crate) fn warn(&self, host: Option<Arc<str>>, message: impl Into<String>) {
-        self.emit(EventKind::WarningRaised { host, message: message.into() });
+        self.emit(new::WarningRaised { host, message: message.into() });
     }
 
     /// Returns once every event so far is on the disk.

@@ -15,6 +15,7 @@ pub use error::{ConnectError, OpenError, Stage};
 pub use lane::{Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
 pub use options::{ConnectOptions, Password, Prompter, SessionOptions, Target};
 pub use pipe::Pipe;
+pub use protocol::reply::Process;
 pub use protocol::request::{Control, LockClaim, OutputSink, Program, Request};
 pub use protocol::result::{CommandResult, Cut, Exit, Lost, Output, Reply, SessionError, Stream};
 pub use protocol::script::path_word;

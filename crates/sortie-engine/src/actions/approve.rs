@@ -5,9 +5,9 @@ use std::sync::Arc;
 use sortie_scheduler::Stop;
 use sortie_syntax::Text;
 
-use crate::approvals::Approval;
-use crate::event::{EventKind, Failure};
+use crate::event::{Failure, new};
 use crate::executor::{Halt, Run, Task};
+use sortie_journal::questions::Approval;
 
 pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt> {
     let question = task.eval(|context| question.render(context)).await?;
@@ -36,11 +36,7 @@ async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, 
         let mut approvals = run.controls.approvals();
         let (number, is_new) = approvals.ask(&step, &question);
         if is_new {
-            run.recorder.emit(EventKind::ApprovalRequested {
-                step: step.clone(),
-                question,
-                number,
-            });
+            run.recorder.emit(new::ApprovalRequested { step: step.clone(), question, number });
         }
         (number, is_new)
     };
@@ -86,7 +82,7 @@ fn record_answer(run: &Run, step: &Arc<str>, number: u32) -> Option<Approval> {
     let approval = approvals.answer_to(number)?;
     if approvals.mark_recorded(number) {
         let Approval { approved, by } = approval.clone();
-        run.recorder.emit(EventKind::ApprovalAnswered { step: step.clone(), approved, by, number });
+        run.recorder.emit(new::ApprovalAnswered { step: step.clone(), approved, by, number });
     }
     Some(approval)
 }

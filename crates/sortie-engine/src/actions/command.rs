@@ -115,7 +115,9 @@ fn parse(
 ) -> Result<serde_json::Value, Failure> {
     if let Some(loss) = result.stdout_loss {
         let refusal = refusal(loss, "the output");
-        return Err(Failure { help: refusal.help, ..Failure::action(refusal.message) });
+        let mut failure = Failure::action(refusal.message);
+        failure.help = refusal.help;
+        return Err(failure);
     }
     if result.stdout_base64.is_some() {
         return Err(Failure::action("the output is not UTF-8, so it can't be parsed")

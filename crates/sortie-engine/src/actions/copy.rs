@@ -67,7 +67,9 @@ pub(super) async fn perform(
         let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
         let exclusions = Exclusions::new(&exclude).map_err(|error| match error {
             sortie_actions::ActionError::Failed { message, help } => {
-                Failure { help, ..Failure::action(message) }
+                let mut failure = Failure::action(message);
+                failure.help = help;
+                failure
             }
             sortie_actions::ActionError::Template(diagnostic) => (*diagnostic).into(),
         })?;

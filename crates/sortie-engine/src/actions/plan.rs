@@ -12,7 +12,7 @@ use sortie_syntax::{Data, Diagnostics, Value, value};
 use tokio::sync::watch;
 
 use crate::controls::raise;
-use crate::event::{Event, EventKind, Failure, FailureKind, HostStatus};
+use crate::event::{Event, Failure, FailureKind, HostStatus, new};
 use crate::executor::{Connections, Ending, Execution, Halt, Past, Standing, Task};
 use crate::job::{
     Reconciled, Unasked, decide_by_facts, departures, inputs, is_refused_edit, pin_included,
@@ -147,7 +147,7 @@ async fn compile(
     let departed = departures::review(&program, &past, &[], run.accept_edits)?;
     accepted.into_iter().chain(departed).for_each(|edit| run.recorder.warn(None, edit));
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
-    run.recorder.emit(EventKind::StepsAdded { caller, steps, hosts: names });
+    run.recorder.emit(new::StepsAdded { caller, steps, hosts: names });
     Ok((Execution::new(run.clone(), program, hosts, secrets, Some(task)), past, unasked))
 }
 

@@ -111,7 +111,8 @@ pub(super) async fn until_logged_in(
         let look = async {
             let mut leased = hosts.lane(task.on, None).await.map_err(|(failure, _)| failure)?;
             // A lane that was open already proves nothing until it answers.
-            leased.lane.run(&Request::script(":"), Default::default()).await?;
+            let answer = leased.lane.run(&Request::script(":"), Default::default()).await;
+            answer.map_err(crate::executor::lost_failure)?;
             Ok::<_, Failure>(accept(leased.lane.boot_id()))
         };
         let reason =

@@ -144,7 +144,7 @@ impl Task {
         let out = self.execution.state(self.place.host).sent.contains_key(&self.place);
         if out && failure.kind == FailureKind::Connection {
             // Its command was sent, so trying again could run it twice.
-            failure = Failure { stage: failure.stage, ..unknown(&failure.message) };
+            failure = unknown(&failure.message).at_stage(failure.stage);
         }
         let own_host = self.on == self.place.host && failure.stage != Some(Stage::Sudo.to_string());
         let outcome = match failure.kind {

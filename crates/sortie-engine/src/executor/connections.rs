@@ -153,12 +153,10 @@ pub(crate) struct LeasedLane {
     _lease: Lease,
 }
 
-impl From<ConnectError> for Failure {
-    fn from(error: ConnectError) -> Self {
-        let mut failure = Self::new(FailureKind::Connection, error.message);
-        (failure.stage, failure.help) = (Some(error.stage.to_string()), error.help);
-        failure
-    }
+pub(crate) fn connect_failure(error: ConnectError) -> Failure {
+    let mut failure = Failure::new(FailureKind::Connection, error.message);
+    (failure.stage, failure.help) = (Some(error.stage.to_string()), error.help);
+    failure
 }
 
 impl Connections {
@@ -326,7 +324,7 @@ impl Connections {
                 }
             }
             let transient = is_transient(&error);
-            (error.into(), transient)
+            (connect_failure(error), transient)
         })?;
         self.note_contact(host);
         lane.spool().inspect(|spool| self.note_spool(host, spool));

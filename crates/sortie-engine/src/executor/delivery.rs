@@ -8,8 +8,9 @@ use sortie_scheduler::TaskId;
 use super::connections::LeasedLane;
 use super::state::Sent;
 use super::{Halt, Task, output};
-use crate::event::{EventKind, Failure, FailureKind, Preview};
-use crate::receipt::Receipt;
+use crate::event::Receipt;
+use crate::event::{Failure, FailureKind, Preview, new};
+use crate::spool_record::{to_record, to_spool};
 
 /// How often an idempotent command is started again in one attempt. One that takes its host down would never end.
 const MOST_RESTARTS: u32 = 2;
@@ -56,7 +57,7 @@ impl Task {
             }
             self.forget(&self.place);
             self.release_followers().await;
-            tries.wait(lost.into()).await?;
+            tries.wait(super::lost_failure(lost)).await?;
             self.hold_locks().await?;
         }
     }
@@ -95,7 +96,7 @@ impl Task {
         for (place, request) in &mut requests {
             let receipt = Receipt {
                 id: format!("{:016x}", fastrand::u64(..)),
-                spool: leased.lane.spool().cloned(),
+                spool: leased.lane.spool().map(to_record),
                 boot_id: leased.lane.boot_id().filter(|_| reboot).map(str::to_owned),
             };
             request.id = Some(receipt.id.clone());
@@ -104,7 +105,7 @@ impl Task {
                 .state(place.host)
                 .sent
                 .insert(place.clone(), Sent { on: self.on, receipt: receipt.clone() });
-            execution.emit(EventKind::CommandSent {
+            execution.emit(new::CommandSent {
                 task: execution.task_ref(place),
                 on: execution.hosts.name(self.on),
                 receipt,
@@ -185,15 +186,14 @@ impl Task {
                 Err(_) => {}
             }
         }
-        let Some(spool) = &receipt.spool else {
+        let Some(spool) = &receipt.spool.as_ref().map(to_spool) else {
             return Ok(Attached::Unknown(
                 "its connection was lost, and the host had nowhere to keep its result".into(),
             ));
         };
         let hosts = &self.execution.hosts;
         let mut tries = hosts.tries(&self.control);
-        let unanswered =
-            |failure: Failure| Failure { stage: failure.stage, ..unknown(&failure.message) };
+        let unanswered = |failure: Failure| unknown(&failure.message).at_stage(failure.stage);
         loop {
             let error = match hosts
                 .lease(on)
@@ -254,7 +254,7 @@ impl Task {
     /// Records that the command sent for `place` need not be asked after again.
     pub fn forget(&self, place: &TaskId) {
         if self.execution.state(place.host).sent.remove(place).is_some() {
-            self.execution.emit(EventKind::CommandDropped { task: self.execution.task_ref(place) });
+            self.execution.emit(new::CommandDropped { task: self.execution.task_ref(place) });
         }
     }
 }

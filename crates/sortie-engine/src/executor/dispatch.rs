@@ -15,7 +15,7 @@ use super::erasure::{self, Erasure};
 use super::notes::Ending;
 use super::{Execution, Task};
 use crate::controls::raise;
-use crate::event::{EventKind, Failure, StopReason};
+use crate::event::{Failure, StopReason, new};
 use crate::hash::stable_hash;
 
 /// A queue runs on through a silent loss of the connection, so it is kept short.
@@ -157,7 +157,7 @@ impl Dispatcher {
             .take(NAMED_WHILE_STOPPING)
             .map(|place| self.execution.task_ref(place))
             .collect();
-        self.execution.emit(EventKind::RunStopping {
+        self.execution.emit(new::RunStopping {
             reason,
             message,
             running: running.len(),

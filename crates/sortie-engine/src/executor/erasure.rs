@@ -8,6 +8,7 @@ use sortie_scheduler::TaskId;
 
 use super::Execution;
 use super::state::Sent;
+use crate::spool_record::to_spool;
 
 /// An erasure under way, which the host's next step waits for.
 pub(super) type Erasure = Shared<BoxFuture<'static, ()>>;
@@ -22,7 +23,7 @@ pub(super) fn prepare(execution: &Arc<Execution>, place: &TaskId) -> Option<Eras
             result.sensitive || has_secret(&result.stdout) || has_secret(&result.stderr);
         state.sent.get(place).filter(|_| is_secret)?.clone()
     };
-    let (execution, place, spool) = (execution.clone(), place.clone(), receipt.spool?);
+    let (execution, place, spool) = (execution.clone(), place.clone(), to_spool(&receipt.spool?));
     let erase = async move {
         // While the outcome is unknown or unrecorded, a resume needs the output.
         let is_awaited = execution.state(place.host).sent.contains_key(&place);

@@ -13,7 +13,7 @@ use sortie_syntax::{Diagnostic, Value, value};
 use super::state::HostState;
 use super::view::{self, ResultView};
 use super::{Connections, Run, outwards};
-use crate::event::{EventKind, Preview, RunStatus, TaskRef, TaskResult, TaskStatus};
+use crate::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
 use crate::report::RunReport;
 use crate::secrets::Secrets;
 
@@ -181,7 +181,7 @@ impl Live for RunValues {
 
     fn pinned(&self, host: Option<HostId>, key: &str, value: &Value) {
         let Some(run) = self.owner.upgrade() else { return };
-        run.recorder.emit(EventKind::InputPinned {
+        run.recorder.emit(new::InputPinned {
             host: host.map(|host| self.hosts.name(host)),
             caller: self.caller.clone(),
             key: key.to_owned(),

@@ -9,7 +9,7 @@ use sortie_scheduler::TaskId;
 
 use super::connections::{Lease, is_transient};
 use super::{Execution, Halt, Task, items_label, outwards};
-use crate::event::{EventKind, Failure};
+use crate::event::{Failure, new};
 use crate::identity;
 
 /// A host that does not answer frees the name by itself, once it notices.
@@ -59,16 +59,12 @@ impl Task {
         };
         let inherited = execution.state(self.place.host).inherited_locks.remove(&self.place);
         if inherited && let Some(other) = self.usurper(lock.as_ref()) {
-            execution.emit(EventKind::LockReleased { task: execution.task_ref(&self.place) });
+            execution.emit(new::LockReleased { task: execution.task_ref(&self.place) });
             return Err(usurped(&name, &other).into());
         }
         let Some(lock) = lock else { return Ok(false) };
         let task = execution.task_ref(&self.place);
-        execution.emit(EventKind::LockTaken {
-            task,
-            name: name.clone(),
-            on: execution.hosts.name(on),
-        });
+        execution.emit(new::LockTaken { task, name: name.clone(), on: execution.hosts.name(on) });
         let held = HeldLock {
             name,
             on,
@@ -106,7 +102,9 @@ impl Task {
                     return Ok(locking);
                 }
                 Err(SessionError::Connect(error)) if is_transient(&error) => {
-                    hosts.wait_to_connect(on, &mut tries, error.into()).await?;
+                    hosts
+                        .wait_to_connect(on, &mut tries, super::connections::connect_failure(error))
+                        .await?;
                 }
                 Err(error) => tries.after(error).await?,
             }
@@ -171,7 +169,7 @@ impl Execution {
     /// Forgets the lock at once, and returns the work of telling its host.
     pub(super) fn unlock(&self, place: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
         let held = self.state(place.host).locks.remove(place)?;
-        self.emit(EventKind::LockReleased { task: self.task_ref(place) });
+        self.emit(new::LockReleased { task: self.task_ref(place) });
         Some(async move {
             if let Some(lock) = held.lock.lock().await.take().filter(Lock::is_held) {
                 _ = tokio::time::timeout(RELEASE_TIMEOUT, lock.release()).await;

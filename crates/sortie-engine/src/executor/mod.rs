@@ -44,12 +44,13 @@ pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
 pub(crate) use past::{EndedLists, Past, Settled};
 pub(crate) use pipelines::check_pipelines;
+pub(crate) use reconnect::lost_failure;
 pub(crate) use standing::Standing;
 pub(crate) use task::{Halt, Task};
 pub(crate) use view::{refusal, showing};
 
 use crate::controls::Controls;
-use crate::event::{EventKind, RunKind, RunStatus, TaskRef};
+use crate::event::{EventKind, RunKind, RunStatus, TaskRef, new};
 use crate::job::LiveOutput;
 use crate::mask::Masker;
 use crate::options::Options;
@@ -195,13 +196,10 @@ impl Execution {
     }
 
     fn note_spools_removed(&self, host: HostId) {
-        self.emit(EventKind::SpoolsRemoved {
-            host: self.hosts.name(host),
-            caller: self.caller.clone(),
-        });
+        self.emit(new::SpoolsRemoved { host: self.hosts.name(host), caller: self.caller.clone() });
     }
 
-    pub(crate) fn emit(&self, event: EventKind) {
+    pub(crate) fn emit(&self, event: impl Into<EventKind>) {
         self.run.recorder.emit(event);
     }
 
@@ -210,12 +208,8 @@ impl Execution {
     }
 
     pub(crate) fn task_ref(&self, place: &TaskId) -> TaskRef {
-        TaskRef {
-            host: self.hosts.name(place.host),
-            step: self.key(place.step),
-            items: place.items.clone(),
-            caller: self.caller.clone(),
-        }
+        let (host, step) = (self.hosts.name(place.host), self.key(place.step));
+        TaskRef::new(host, step, place.items.clone(), self.caller.clone())
     }
 
     fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {

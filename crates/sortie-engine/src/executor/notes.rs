@@ -10,7 +10,9 @@ use sortie_syntax::value;
 
 use super::Execution;
 use super::state::HostState;
-use crate::event::{EventKind, Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus};
+use crate::event::{
+    EventKind, Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new,
+};
 
 /// How the hosts of one pass over a plan ended.
 pub(crate) struct Ending {
@@ -31,61 +33,65 @@ impl Ending {
 
 impl Execution {
     pub(super) fn report(&self, note: SchedulerEvent) {
-        let event = match note {
+        let event: EventKind = match note {
             SchedulerEvent::Started { place, attempt } => {
                 let item = self.begin(&place, attempt);
-                EventKind::TaskStarted { task: self.task_ref(&place), attempt, item }
+                new::TaskStarted { task: self.task_ref(&place), attempt, item }.into()
             }
             SchedulerEvent::Entered { place, attempt } => {
                 self.state(place.host).enter(&self.graph, &place, attempt);
                 let item = self.begin(&place, attempt);
-                EventKind::GroupEntered { task: self.task_ref(&place), attempt, item }
+                new::GroupEntered { task: self.task_ref(&place), attempt, item }.into()
             }
             SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
                 if let Some(failure) = &failure {
                     self.state(place.host).cut_short_by.insert(place.clone(), failure.clone());
                 }
                 let failure = failure.map(|failure| self.task_ref(&failure));
-                EventKind::HandlersStarted {
+                new::HandlersStarted {
                     task: self.task_ref(&place),
                     cut_short,
                     failed_task: failure,
                 }
+                .into()
             }
             SchedulerEvent::Retrying { place, delay, attempts_left, .. } => {
                 let result = self.conclude_attempt(&place, Status::Failed, None);
                 self.state(place.host).included.remove(&place);
-                EventKind::TaskRetrying {
+                new::TaskRetrying {
                     task: self.task_ref(&place),
                     delay_s: delay.as_secs_f64(),
                     attempts_left,
                     result,
                 }
+                .into()
             }
-            SchedulerEvent::Ended { place, status, cause } => EventKind::TaskFinished {
+            SchedulerEvent::Ended { place, status, cause } => new::TaskFinished {
                 task: self.task_ref(&place),
                 result: self.conclude_attempt(&place, status, cause),
-            },
+            }
+            .into(),
             SchedulerEvent::Waiting { place, reason } => {
                 let message = match reason {
                     Reason::Splay(share) => format!("splay of {:.1}s", share.as_secs_f64()),
                     Reason::Busy => "the host is busy with other work".to_owned(),
                     Reason::Lock => self.awaited_lock(&self.state(place.host), &place),
                 };
-                EventKind::TaskWaiting { task: self.task_ref(&place), message }
+                new::TaskWaiting { task: self.task_ref(&place), message }.into()
             }
             SchedulerEvent::BatchStarted { step, number, of, hosts } => {
                 let hosts = hosts.into_iter().map(|host| self.hosts.name(host)).collect();
-                EventKind::BatchStarted {
+                new::BatchStarted {
                     step: self.key(step),
                     number,
                     of,
                     hosts,
                     caller: self.caller.clone(),
                 }
+                .into()
             }
             SchedulerEvent::Paused { step, duration } => {
-                EventKind::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }
+                new::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }.into()
             }
             // The dispatcher has more to do about these two.
             SchedulerEvent::WindingDown(_) | SchedulerEvent::HostEnded { .. } => return,
@@ -279,7 +285,7 @@ impl Execution {
             let unreached = ending.unasked.remove(&host).or_else(|| is_left_out.then(departure));
             (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(untold))
         };
-        self.emit(EventKind::HostFinished {
+        self.emit(new::HostFinished {
             host: self.hosts.name(host),
             caller: self.caller.clone(),
             status,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sortie_plan::{Graph, Program, StepId, Wait};
 
-use crate::event::{Section, StepInfo};
+use crate::event::{NewStepInfo, Section, StepInfo};
 use crate::hash::stable_hash;
 
 /// A step's lines are for a failure's display, which has no room for more.
@@ -24,7 +24,7 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
             needs.into_iter().map(key).collect()
         };
         let own_hosts = node.own_targets || node.parent.is_none();
-        StepInfo {
+        StepInfo::from(NewStepInfo {
             key: key(id),
             title: step.title.clone(),
             action: step.action.name().to_owned(),
@@ -50,7 +50,7 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
             source: whole_lines(&step.span),
             fingerprint: step.fingerprint.clone(),
             selector_hash: program.targets.get(&id).map(|it| format!("{:016x}", stable_hash(it))),
-        }
+        })
     };
     graph.ids().map(describe).collect()
 }

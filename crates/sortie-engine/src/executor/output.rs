@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sortie_remote::{CommandResult, Exit, Output, OutputSink};
 
 use super::Run;
-use crate::event::{EventKind, Loss, Stream, TaskRef, TaskResult};
+use crate::event::{Loss, Stream, TaskRef, TaskResult, new};
 use crate::job::LiveOutput;
 
 const SLOW: Duration = Duration::from_millis(900);
@@ -137,11 +137,7 @@ impl Follower {
     fn say(&self, stream: Stream, lines: &[u8]) {
         if !lines.is_empty() && Instant::now() >= self.quiet_until {
             let text = String::from_utf8_lossy(lines).into_owned();
-            self.run.recorder.emit(EventKind::TaskPrinted {
-                task: self.task.clone(),
-                stream,
-                text,
-            });
+            self.run.recorder.emit(new::TaskPrinted { task: self.task.clone(), stream, text });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Makes the pipelines in a plan's scripts report their failures.
 
 use sortie_remote::{Program, Request};
-use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
+use sortie_syntax::shell::{Purpose, with_pipefail};
 
 use crate::event::Failure;
 
@@ -13,11 +13,4 @@ pub(crate) fn check_pipelines(mut request: Request, purpose: Purpose) -> Result<
         *text = with_pipefail(text, &shell, purpose)?;
     }
     Ok(request)
-}
-
-impl From<PipefailError> for Failure {
-    fn from(error: PipefailError) -> Self {
-        Self::action(error.to_string())
-            .help("rewrite that part, use `shell: bash`, or move the script to a `script` file")
-    }
 }

@@ -7,7 +7,7 @@ use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_s
 use tokio::time::Instant;
 
 use super::Connections;
-use super::connections::{LeasedLane, is_transient};
+use super::connections::{LeasedLane, connect_failure, is_transient};
 use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -46,28 +46,28 @@ impl Tries {
     /// The same for the error of a session's own operation.
     pub(crate) async fn after(&mut self, error: SessionError) -> Result<(), Failure> {
         match error {
-            SessionError::Connect(error) if is_transient(&error) => self.wait(error.into()).await,
-            SessionError::Connect(error) => Err(error.into()),
+            SessionError::Connect(error) if is_transient(&error) => {
+                self.wait(connect_failure(error)).await
+            }
+            SessionError::Connect(error) => Err(connect_failure(error)),
             SessionError::Lost(lost) => {
                 // Garbage and silence take a good while too, but a host gets only one more chance after those.
                 if lost.misbehaved && std::mem::replace(&mut self.misbehaved, true) {
-                    return Err(lost.into());
+                    return Err(lost_failure(lost));
                 }
                 // A try that was connected for a good while ended in a new cut, which gets its own time.
                 if self.last_try.elapsed() > LONGEST_PAUSE * 5 {
                     (self.deadline, self.pause) = (None, FIRST_PAUSE);
                 }
-                self.wait(lost.into()).await
+                self.wait(lost_failure(lost)).await
             }
             SessionError::Failed(message) => Err(Failure::action(message)),
         }
     }
 }
 
-impl From<Lost> for Failure {
-    fn from(lost: Lost) -> Self {
-        Self::new(FailureKind::Connection, format!("the connection was lost: {lost}"))
-    }
+pub(crate) fn lost_failure(lost: Lost) -> Failure {
+    Failure::new(FailureKind::Connection, format!("the connection was lost: {lost}"))
 }
 
 impl Connections {
@@ -139,7 +139,7 @@ impl Connections {
                 Ok(outcome) => return Ok(outcome),
                 Err(lost) => lost,
             };
-            tries.wait(lost.into()).await?;
+            tries.wait(lost_failure(lost)).await?;
         }
     }
 }

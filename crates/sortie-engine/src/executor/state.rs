@@ -12,8 +12,8 @@ use super::delivery::Queue;
 use super::locks::HeldLock;
 use super::outwards;
 use super::view::ResultView;
+use crate::event::Receipt;
 use crate::event::{Event, FailureKind, Preview, TaskResult, TaskStatus};
-use crate::receipt::Receipt;
 
 /// A command whose result is not yet in the journal.
 #[derive(Clone)]

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::delivery::Recovered;
 use super::state::PackageLists;
 use super::{Execution, FactParts, Run, live, output};
-use crate::event::{EventKind, Failure, FailureKind, Preview, TaskResult, TaskStatus};
+use crate::event::{Failure, FailureKind, Preview, TaskResult, TaskStatus, new};
 
 const DEFAULT_MAX_OUTPUT: usize = 1 << 20;
 
@@ -298,7 +298,7 @@ impl Task {
             return Err(Halt::Withheld(Preview::WouldChange));
         }
         self.execution
-            .emit(EventKind::ChangeStarted { task: self.execution.task_ref(&self.place), summary });
+            .emit(new::ChangeStarted { task: self.execution.task_ref(&self.place), summary });
         self.commit().await
     }
 

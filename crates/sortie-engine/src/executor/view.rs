@@ -71,7 +71,7 @@ pub(crate) fn refusal(loss: Loss, stream: &str) -> Diagnostic {
             "the host could not store all of it",
             "free some space where the host keeps its spools, such as /var/tmp: a step needs up to 1.5 times its `max_output`",
         ),
-        Loss::NotUtf8 => return value::not_utf8(),
+        _ => return value::not_utf8(),
     };
     Diagnostic::error("template::incomplete_output", format!("{stream} is incomplete: {cause}"))
         .help(help)

@@ -13,11 +13,12 @@ use tokio::sync::watch;
 use super::resume::{latest_start, recorded_params};
 use super::{Compiled, Recipe};
 use crate::error::Error;
+use crate::event::Receipt;
 use crate::event::{Event, EventKind, TaskRef, TaskStatus};
 use crate::executor::{Access, Connections, Past};
 use crate::journal::{Journal, JournalError};
 use crate::options::Options;
-use crate::receipt::Receipt;
+use crate::spool_record::to_spool;
 
 /// The commands of a run whose end the journal lacks.
 #[derive(Default)]
@@ -38,13 +39,13 @@ impl Unfinished {
     pub fn read(&mut self, event: &EventKind) {
         self.events += 1;
         match event {
-            EventKind::CommandSent { task, on, receipt } => {
+            EventKind::CommandSent { task, on, receipt, .. } => {
                 self.out.insert(task.clone(), (self.events, on.clone(), receipt.clone()));
             }
             EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
             EventKind::TaskFinished { task, .. }
             | EventKind::TaskRetrying { task, .. }
-            | EventKind::CommandDropped { task } => _ = self.out.remove(task),
+            | EventKind::CommandDropped { task, .. } => _ = self.out.remove(task),
             _ => {}
         }
     }
@@ -73,7 +74,7 @@ pub(super) async fn is_any_running(
 ) -> Option<bool> {
     let lease = hosts.lease(host?).await.ok()?;
     for receipt in receipts {
-        if lease.session.is_running(receipt.spool.as_ref()?, &receipt.id).await.ok()? {
+        if lease.session.is_running(&to_spool(receipt.spool.as_ref()?), &receipt.id).await.ok()? {
             return Some(true);
         }
     }
@@ -86,7 +87,11 @@ async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt
     let (_sender, kill) = watch::channel(true);
     for receipt in receipts {
         let control = Control { kill: Some(kill.clone()), ..Control::default() };
-        lease.session.attach(receipt.spool.as_ref()?, &receipt.id, control).await.ok()?;
+        lease
+            .session
+            .attach(&to_spool(receipt.spool.as_ref()?), &receipt.id, control)
+            .await
+            .ok()?;
     }
     Some(())
 }

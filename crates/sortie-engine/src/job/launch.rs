@@ -12,15 +12,15 @@ use super::overlap::{Footprint, Newcomer};
 use super::selection::{Unasked, decide_by_facts};
 use super::{Job, Reconciled, Work, departures, recipe, reconcile};
 use crate::error::Error;
-use crate::event::{Event, EventKind, RunInfo, RunStatus, StepInfo};
+use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunStatus, StepInfo, new};
 use crate::executor::{Access, Connections, Execution, Past, Run};
+use crate::identity;
 use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
 use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
-use crate::{approvals, identity};
 
 /// All that must hold before a run is recorded.
 struct Ready {
@@ -58,7 +58,7 @@ impl Job {
         let accept_edits = self.accepts_edits();
 
         let mut info = self.describe(&program, steps, &unasked);
-        crate::mask::mask_start(&masker, &mut info);
+        info.mask(&masker);
         let info = Arc::new(info);
         let name = self.plan_name(&info);
         let newcomer = self.must_run_alone(&program).then(|| Newcomer {
@@ -77,7 +77,7 @@ impl Job {
         }
         let mut report = ReportBuilder::default();
         let earlier = self.resumption.iter().flat_map(|resumption| &resumption.events);
-        let mut questions = approvals::Record::default();
+        let mut questions = sortie_journal::questions::Record::default();
         for event in earlier.clone() {
             report.apply(event);
             questions.read(&event.kind);
@@ -96,7 +96,7 @@ impl Job {
         }
         self.recipe.footprint = Footprint::of(&program);
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
-        let start = Event { at: now, kind: EventKind::RunStarted(info.clone()) };
+        let start = Event::new(now, EventKind::RunStarted(info.clone()));
         let admit = |journal: &Journal| {
             if let Some(newcomer) = &newcomer {
                 warnings.extend(newcomer.check_live(journal)?);
@@ -144,7 +144,7 @@ impl Job {
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
         notify::after_run(&execution, &name, status, error.clone()).await;
-        run.recorder.emit(EventKind::RunFinished { status, duration_s, error });
+        run.recorder.emit(new::RunFinished { status, duration_s, error });
         let report = run.recorder.close().await.finish(false);
         let mut report =
             report.ok_or_else(|| JournalError::Damaged("the run has no start".into()))?;
@@ -223,7 +223,7 @@ impl Job {
     fn describe(&self, program: &Program, steps: Vec<StepInfo>, unasked: &Unasked) -> RunInfo {
         let plan = self.recipe.plan_path();
         let name = |&host| Arc::from(program.inventory.name(host));
-        RunInfo {
+        RunInfo::from(NewRunInfo {
             run: self.id.clone(),
             kind: self.recipe.kind(),
             resumed: self.resumption.is_some(),
@@ -241,7 +241,7 @@ impl Job {
             user: identity::operator(),
             folder: recipe::absolute(self.compiled.options.folder()),
             git: (plan.as_deref().and_then(|plan| crate::git::head(plan.parent()?)))
-                .map(|(commit, dirty)| crate::GitState { commit, dirty }),
+                .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
             plan,
             scheduled_at: self.scheduled_at,
             steps,
@@ -252,7 +252,7 @@ impl Job {
                 .filter(|host| unasked.contains_key(host))
                 .map(name)
                 .collect(),
-        }
+        })
     }
 }
 

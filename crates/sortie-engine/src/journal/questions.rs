@@ -5,9 +5,9 @@ use std::slice;
 
 use super::writer::Request;
 use super::{Journal, JournalError};
-use crate::approvals::{Question, Record};
 use crate::error::Error;
 use crate::event::RunStatus;
+use sortie_journal::questions::{Question, Record};
 
 impl Journal {
     /// The questions that a live run waits for, oldest first.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 use super::{Claim, Journal, JournalError, Retention, RunSummary};
-use crate::approvals::Approval;
 use crate::controls::Controls;
 use crate::event::Event;
+use sortie_journal::questions::Approval;
 
 /// How long an event that nobody waits for may stay unwritten, and how often requests are looked for.
 const TICK: Duration = Duration::from_millis(100);

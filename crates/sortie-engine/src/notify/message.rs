@@ -38,7 +38,7 @@ impl Verdict {
             RunStatus::Ok if report.drift => Self::Drift,
             RunStatus::Ok => Self::Ok,
             RunStatus::Failed => Self::Failed,
-            RunStatus::Interrupted | RunStatus::Running => Self::Interrupted,
+            _ => Self::Interrupted,
         }
     }
 

@@ -269,7 +269,7 @@ fn narrate(event: &Event, name: &PlanName, firing: &Firing) -> Option<Line> {
             "approval_requested",
             format!("waits for `sortie approve {run} --question {number}`: {question}"),
         ),
-        EventKind::WarningRaised { host: Some(host), message } => {
+        EventKind::WarningRaised { host: Some(host), message, .. } => {
             (Level::Warning, "warning_raised", format!("{host}: {message}"))
         }
         EventKind::WarningRaised { message, .. } => {
@@ -278,7 +278,7 @@ fn narrate(event: &Event, name: &PlanName, firing: &Firing) -> Option<Line> {
         EventKind::HostFinished { host, failure: Some(failure), .. } => {
             (Level::Warning, "host_failed", format!("{host}: {}", failure.message))
         }
-        EventKind::TaskFinished { task, result } if !task.step.is_empty() => {
+        EventKind::TaskFinished { task, result, .. } if !task.step.is_empty() => {
             match &result.failure {
                 Some(failure) if failure.kind != FailureKind::Inner => (
                     Level::Warning,

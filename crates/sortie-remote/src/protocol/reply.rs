@@ -28,13 +28,13 @@ pub(crate) enum Event {
 
 /// A process on a host. Its start time distinguishes it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Process {
+pub struct Process {
     pub pid: u32,
     pub born: u64,
 }
 
 impl Process {
-    pub fn parse(words: &mut Words<'_>) -> Result<Self, Lost> {
+    pub(crate) fn parse(words: &mut Words<'_>) -> Result<Self, Lost> {
         Ok(Self { pid: words.number()?, born: words.number()? })
     }
 }

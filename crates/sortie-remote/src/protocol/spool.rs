@@ -8,10 +8,10 @@ use super::script::digest;
 /// One lane's folder on a host. Journal it with an attempt's id before sending the attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spool {
-    pub(crate) sudo: Option<String>,
-    pub(crate) path: String,
-    pub(crate) boot_id: String,
-    pub(crate) lane: Process,
+    pub sudo: Option<String>,
+    pub path: String,
+    pub boot_id: String,
+    pub lane: Process,
 }
 
 impl Spool {

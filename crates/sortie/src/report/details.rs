@@ -1,9 +1,9 @@
 //! Shows, step by step, what a dry run would do or what a run did.
 
 use sortie_engine::{RunReport, TaskResult, TaskStatus};
+use sortie_journal::state::StepState;
 
 use super::fold::Folded;
-use super::tally::State;
 use super::tasks::{self, Step, Task};
 use super::wording;
 use crate::console::Console;
@@ -55,10 +55,10 @@ fn place(run: &RunReport, step: &Step) -> String {
 
 /// Says how a task ended, with what it changed or why it was skipped.
 fn summary(step: &Step, result: &TaskResult) -> String {
-    let state = State::of(result, step.allows_failure);
+    let state = StepState::of(result, step.allows_failure);
     let mut text = match result.status {
         TaskStatus::Running => Style::Cyan.paint("running"),
-        _ => state.style().paint(state.word()),
+        _ => wording::style(state).paint(state.word()),
     };
     if let Some(delegate) = &result.delegate {
         text += &format!(" on {}", one_line(delegate));
@@ -82,7 +82,7 @@ fn command_and_diff(result: &TaskResult, with_command: bool) -> Vec<String> {
 
 /// A group is listed only if it was skipped or is undecided. Otherwise its steps show what happened.
 fn is_quiet_group(step: &Step, result: &TaskResult) -> bool {
-    let undecided = State::of(result, false) == State::Undecided;
+    let undecided = StepState::of(result, false) == StepState::Undecided;
     step.info.group && result.status != TaskStatus::Skipped && !undecided
 }
 
@@ -90,7 +90,8 @@ fn is_quiet_group(step: &Step, result: &TaskResult) -> bool {
 pub fn preview(console: &Console, run: &RunReport) {
     by_step(console, run, false, |step, task| {
         let result = &task.report.result;
-        let unreached = State::of(result, false) == State::Missed && result.message.is_none();
+        let unreached =
+            StepState::of(result, false) == StepState::Missed && result.message.is_none();
         if unreached || is_quiet_group(step, result) {
             return None;
         }

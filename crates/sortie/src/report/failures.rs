@@ -6,7 +6,6 @@ use std::sync::Arc;
 use sortie_engine::{Failure, FailureKind, HostStatus, RunKind, RunReport, TaskResult, TaskStatus};
 
 use super::fold::{Folded, Hosts, without_own};
-use super::tally::is_unreachable;
 use super::tasks::{self, Step, Task};
 use super::{diagnostics, wording};
 use crate::console::text::{Style, clean, count, fit, indent, one_line};
@@ -140,7 +139,7 @@ impl Failures {
         } else {
             step.info.key.to_string()
         };
-        let unreached = is_unreachable(result);
+        let unreached = result.is_unreachable();
         let heading = match kind {
             _ if unreached => "Cannot reach".to_owned(),
             Some(FailureKind::Killed) => format!("{subject} was killed on"),

@@ -7,10 +7,10 @@ use sortie_engine::{
     Event, EventKind, FailureKind, RunInfo, RunKind, StopReason, Stream, TaskRef, TaskResult,
     TaskStatus,
 };
+use sortie_journal::state::StepState;
 
 use super::fold::{Folded, Hosts, without_own};
 use super::notices::Notice;
-use super::tally::State;
 use super::{Audience, Reporter, failures, progress, summary, wording};
 use crate::console::Verbosity;
 use crate::console::text::{Style, clean, fit, last_line, one_line, seconds, width};
@@ -158,7 +158,7 @@ impl Reporter {
                 self.output.print(task, Stream::Stderr, text);
             }
         }
-        let state = State::of(result, step.allows_failure);
+        let state = StepState::of(result, step.allows_failure);
         let Some(failure) =
             result.failure.as_deref().filter(|failure| failure.kind != FailureKind::Inner)
         else {
@@ -173,9 +173,9 @@ impl Reporter {
             _ => cause,
         };
         let before = match state {
-            State::Allowed => return,
-            State::Unreachable => format!("{} cannot reach", state.mark()),
-            _ => format!("{} {} {} on", state.mark(), step.label, state.word()),
+            StepState::Allowed => return,
+            StepState::Unreachable => format!("{} cannot reach", wording::mark(state)),
+            _ => format!("{} {} {} on", wording::mark(state), step.label, state.word()),
         };
         let kind = failures::anonymous(&cause, &task.host, Some(failure));
         self.alarms.add(at, Notice { before, host: &task.host, after: cause, kind });

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use sortie_engine::Section;
+use sortie_journal::state::StepState;
 
-use super::tally::{State, StepTally, Tally, Underway};
-use super::wording::{ENDS, step_counts};
+use super::tally::{StepTally, Tally, Underway};
+use super::wording::{self, ENDS, step_counts};
 use crate::console::text::{Style, count, fit, indent, one_line, pad, seconds, table, width};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -26,18 +27,19 @@ pub fn step_line(step: &StepTally, label_width: usize) -> Option<String> {
     let worst = ENDS.into_iter().filter(|state| step.count(*state) > 0).max();
     // A group gets a line only if it was skipped. Otherwise its steps have their own lines.
     let counts = match step.info.group {
-        true if step.info.parent.is_some() && worst <= Some(State::Skipped) => {
-            step_counts(step, &[State::Skipped])
+        true if step.info.parent.is_some() && worst <= Some(StepState::Skipped) => {
+            step_counts(step, &[StepState::Skipped])
         }
         true => return None,
         false => step_counts(step, &ENDS),
     };
     let worst = worst?;
     let unreached = step.info.section == Section::Steps && step.info.loops == 0;
-    let rest = step_counts(step, if unreached { &[State::Missed, State::Pending] } else { &[] });
+    let rest =
+        step_counts(step, if unreached { &[StepState::Missed, StepState::Pending] } else { &[] });
     let time = Style::Dim.paint(seconds(step.duration()));
     let counts = [counts, rest].concat().join(", ");
-    Some(format!("{} {}  {counts}  {time}", worst.mark(), pad(&step.label, label_width)))
+    Some(format!("{} {}  {counts}  {time}", wording::mark(worst), pad(&step.label, label_width)))
 }
 
 fn is_busy(step: &StepTally) -> bool {
@@ -45,7 +47,7 @@ fn is_busy(step: &StepTally) -> bool {
 }
 
 fn done(step: &StepTally) -> usize {
-    step.hosts() - step.count(State::Pending)
+    step.hosts() - step.count(StepState::Pending)
 }
 
 fn activity(step: &StepTally) -> String {
@@ -54,7 +56,7 @@ fn activity(step: &StepTally) -> String {
         .iter()
         .filter(|(number, _)| *number > 0)
         .map(|(number, word)| format!("{number} {word}"));
-    let bad = step_counts(step, &[State::Failed, State::Unreachable, State::Unknown]);
+    let bad = step_counts(step, &[StepState::Failed, StepState::Unreachable, StepState::Unknown]);
     going.chain(bad).collect::<Vec<_>>().join(", ")
 }
 
@@ -97,7 +99,10 @@ pub fn frame(
         let expected =
             step.active.is_some() || (step.info.section == Section::Steps && !step.info.finally);
         is_busy(step)
-            || (!step.info.group && !step.complete && step.count(State::Pending) > 0 && expected)
+            || (!step.info.group
+                && !step.complete
+                && step.count(StepState::Pending) > 0
+                && expected)
     };
     let mut steps: Vec<(usize, &StepTally)> =
         tally.steps.values().filter(is_shown).enumerate().collect();

@@ -5,65 +5,11 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
-use sortie_engine::{
-    Event, EventKind, Failure, FailureKind, Preview, RunInfo, StepInfo, TaskRef, TaskResult,
-    TaskStatus,
-};
+use sortie_engine::{Event, EventKind, RunInfo, StepInfo, TaskRef, TaskResult};
+use sortie_journal::state::StepState;
 
 use super::wording;
 use crate::console::text::{last_line, one_line};
-
-/// Where one step stands on one host. Over a loop's iterations, the greatest counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
-    /// The host is not one of the step's.
-    Absent,
-    Pending,
-    /// The host will never get there.
-    Missed,
-    Skipped,
-    Ok,
-    Changed,
-    Undecided,
-    WouldRun,
-    WouldChange,
-    Allowed,
-    Unreachable,
-    Failed,
-    Unknown,
-}
-
-const STATES: usize = State::Unknown as usize + 1;
-
-impl State {
-    pub fn of(result: &TaskResult, allowed: bool) -> State {
-        let kind = result.failure.as_ref().map(|failure| failure.kind);
-        match (result.status, result.preview) {
-            (TaskStatus::Unknown, _) => State::Unknown,
-            (TaskStatus::Failed, _) if is_unreachable(result) => State::Unreachable,
-            (TaskStatus::Failed, _) if allowed && kind != Some(FailureKind::Killed) => {
-                State::Allowed
-            }
-            (TaskStatus::Failed, _) => State::Failed,
-            (_, Some(Preview::WouldRun)) => State::WouldRun,
-            (_, Some(Preview::WouldChange)) => State::WouldChange,
-            (_, Some(_)) => State::Undecided,
-            (TaskStatus::Ok, _) if result.changed => State::Changed,
-            (TaskStatus::Ok, _) => State::Ok,
-            (TaskStatus::Skipped, _) => State::Skipped,
-            (TaskStatus::Running, _) => State::Pending,
-            _ => State::Missed,
-        }
-    }
-}
-
-/// Whether the task's own host could not be logged in to.
-pub fn is_unreachable(result: &TaskResult) -> bool {
-    let before_login = |failure: &Failure| {
-        failure.kind == FailureKind::Connection && failure.stage.as_deref() != Some("sudo")
-    };
-    result.delegate.is_none() && result.failure.as_deref().is_some_and(before_login)
-}
 
 pub struct StepTally {
     pub info: StepInfo,
@@ -80,17 +26,17 @@ pub struct StepTally {
     /// It has nothing left to do, and was handed out by [`Tally::take_completed`].
     pub complete: bool,
     children: Vec<usize>,
-    states: Vec<State>,
-    counts: [usize; STATES],
+    states: Vec<StepState>,
+    counts: [usize; StepState::COUNT],
 }
 
 impl StepTally {
-    pub fn count(&self, state: State) -> usize {
+    pub fn count(&self, state: StepState) -> usize {
         self.counts[state as usize]
     }
 
     pub fn hosts(&self) -> usize {
-        self.counts[State::Pending as usize..].iter().sum()
+        self.counts[StepState::Pending as usize..].iter().sum()
     }
 
     /// The seconds from its first event to its latest.
@@ -98,20 +44,20 @@ impl StepTally {
         self.active.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64())
     }
 
-    fn state(&self, host: usize) -> State {
-        self.states.get(host).copied().unwrap_or(State::Absent)
+    fn state(&self, host: usize) -> StepState {
+        self.states.get(host).copied().unwrap_or(StepState::Absent)
     }
 
-    fn put(&mut self, host: usize, state: State) {
+    fn put(&mut self, host: usize, state: StepState) {
         if self.states.len() <= host {
-            self.states.resize(host + 1, State::Absent);
+            self.states.resize(host + 1, StepState::Absent);
         }
         let old = std::mem::replace(&mut self.states[host], state);
-        if old != State::Absent {
+        if old != StepState::Absent {
             self.counts[old as usize] -= 1;
         }
         self.counts[state as usize] += 1;
-        self.complete &= state != State::Pending;
+        self.complete &= state != StepState::Pending;
     }
 }
 
@@ -206,12 +152,14 @@ impl Tally {
         for (key, step) in &mut self.steps {
             let Some(before) = earlier.steps.get(key) else { continue };
             for (state, name) in before.states.iter().zip(&earlier.hosts) {
-                let kept =
-                    matches!(state, State::Skipped | State::Ok | State::Changed | State::Allowed);
+                let kept = matches!(
+                    state,
+                    StepState::Skipped | StepState::Ok | StepState::Changed | StepState::Allowed
+                );
                 let host = self
                     .hosts
                     .get_index_of(name)
-                    .filter(|&host| step.state(host) == State::Pending);
+                    .filter(|&host| step.state(host) == StepState::Pending);
                 if let Some(host) = host.filter(|_| kept) {
                     step.put(host, *state);
                 }
@@ -233,7 +181,7 @@ impl Tally {
             let inherited = || members.get(info.parent.as_deref()?).cloned();
             let hosts = own.or_else(inherited).unwrap_or_default();
             let step = self.steps.get_index_of(&info.key).unwrap_or_else(|| self.add_step(info));
-            hosts.iter().for_each(|&host| self.steps[step].put(host, State::Pending));
+            hosts.iter().for_each(|&host| self.steps[step].put(host, StepState::Pending));
             members.insert(&info.key, hosts);
         }
     }
@@ -257,7 +205,7 @@ impl Tally {
             complete: false,
             children: Vec::new(),
             states: Vec::new(),
-            counts: [0; STATES],
+            counts: [0; StepState::COUNT],
         };
         self.steps.insert(info.key.clone(), step);
         index
@@ -275,7 +223,7 @@ impl Tally {
         let Some((step, host)) = self.touch(task, since) else { return };
         let step = &mut self.steps[step];
         if step.info.loops == 0 {
-            step.put(host, State::Pending);
+            step.put(host, StepState::Pending);
         }
         let waiting = waiting_for.is_some();
         *(if waiting { &mut step.waiting } else { &mut step.running }) += 1;
@@ -297,7 +245,7 @@ impl Tally {
         self.leave(task);
         let Some((index, host)) = self.touch(task, at) else { return };
         let step = &self.steps[index];
-        let state = State::of(result, step.allows_failure);
+        let state = StepState::of(result, step.allows_failure);
         if task.items.len() > step.info.loops {
             return;
         }
@@ -311,10 +259,10 @@ impl Tally {
         self.settle(index, host, state);
     }
 
-    fn settle(&mut self, index: usize, host: usize, state: State) {
+    fn settle(&mut self, index: usize, host: usize, state: StepState) {
         let step = &mut self.steps[index];
         step.put(host, state);
-        if step.count(State::Pending) == 0 && step.info.loops == 0 {
+        if step.count(StepState::Pending) == 0 && step.info.loops == 0 {
             self.complete_loop(index);
             self.complete(index);
         }
@@ -340,16 +288,16 @@ impl Tally {
     fn close_inside(&mut self, group: usize, host: usize) {
         for child in self.steps[group].children.clone() {
             self.close_inside(child, host);
-            if self.steps[child].state(host) == State::Pending {
-                self.settle(child, host, State::Missed);
+            if self.steps[child].state(host) == StepState::Pending {
+                self.settle(child, host, StepState::Missed);
             }
         }
     }
 
     fn reopen_inside(&mut self, group: usize, host: usize) {
         for child in self.steps[group].children.clone() {
-            if self.steps[child].state(host) != State::Absent {
-                self.steps[child].put(host, State::Pending);
+            if self.steps[child].state(host) != StepState::Absent {
+                self.steps[child].put(host, StepState::Pending);
             }
             self.reopen_inside(child, host);
         }

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
+use sortie_journal::state::StepState;
 
-use super::tally::{State, StepTally, is_unreachable};
+use super::tally::StepTally;
 use crate::console::text::{Style, clean, count, fit, one_line, seconds};
 
 /// Returns the key of a step's group. For a plan with its own inventory, that is the step that includes the plan.
@@ -80,7 +81,7 @@ pub fn exit(result: &TaskResult) -> Option<String> {
 pub fn brief_cause(result: &TaskResult) -> Option<String> {
     match result.failure.as_ref().map(|failure| failure.kind) {
         Some(FailureKind::Timeout) => Some("timed out".to_owned()),
-        _ if is_unreachable(result) => Some("unreachable".to_owned()),
+        _ if result.is_unreachable() => Some("unreachable".to_owned()),
         _ => exit(result),
     }
 }
@@ -93,64 +94,45 @@ pub fn cause(result: &TaskResult) -> String {
         .unwrap_or_else(|| "it had not ended when the run did".to_owned())
 }
 
-impl State {
-    pub fn word(self) -> &'static str {
-        match self {
-            State::Absent | State::Missed => "not run",
-            State::Pending => "to go",
-            State::Skipped => "skipped",
-            State::Ok => "ok",
-            State::Changed => "changed",
-            State::Undecided => "decided at run time",
-            State::WouldRun => "would run",
-            State::WouldChange => "would change",
-            State::Allowed => "failed (allowed)",
-            State::Unreachable => "unreachable",
-            State::Failed => "failed",
-            State::Unknown => "unknown",
-        }
-    }
-
-    pub fn style(self) -> Style {
-        match self {
-            State::Ok | State::Changed => Style::Green,
-            State::Undecided | State::WouldRun => Style::Cyan,
-            State::WouldChange | State::Allowed => Style::Yellow,
-            State::Unreachable | State::Failed | State::Unknown => Style::Red,
-            _ => Style::Dim,
-        }
-    }
-
-    pub fn mark(self) -> String {
-        self.style().paint(match self {
-            State::Ok | State::Changed => "✓",
-            State::Undecided | State::WouldRun | State::WouldChange => "~",
-            State::Allowed => "!",
-            State::Unreachable | State::Failed | State::Unknown => "✗",
-            _ => "-",
-        })
+pub fn style(state: StepState) -> Style {
+    match state {
+        StepState::Ok | StepState::Changed => Style::Green,
+        StepState::Undecided | StepState::WouldRun => Style::Cyan,
+        StepState::WouldChange | StepState::Allowed => Style::Yellow,
+        StepState::Unreachable | StepState::Failed | StepState::Unknown => Style::Red,
+        _ => Style::Dim,
     }
 }
 
+pub fn mark(state: StepState) -> String {
+    style(state).paint(match state {
+        StepState::Ok | StepState::Changed => "✓",
+        StepState::Undecided | StepState::WouldRun | StepState::WouldChange => "~",
+        StepState::Allowed => "!",
+        StepState::Unreachable | StepState::Failed | StepState::Unknown => "✗",
+        _ => "-",
+    })
+}
+
 /// The states that a task can end in, in display order.
-pub const ENDS: [State; 10] = [
-    State::Ok,
-    State::Changed,
-    State::WouldRun,
-    State::WouldChange,
-    State::Undecided,
-    State::Skipped,
-    State::Allowed,
-    State::Failed,
-    State::Unreachable,
-    State::Unknown,
+pub const ENDS: [StepState; 10] = [
+    StepState::Ok,
+    StepState::Changed,
+    StepState::WouldRun,
+    StepState::WouldChange,
+    StepState::Undecided,
+    StepState::Skipped,
+    StepState::Allowed,
+    StepState::Failed,
+    StepState::Unreachable,
+    StepState::Unknown,
 ];
 
 /// `198 ok`, `2 failed` and so on.
-pub fn step_counts(step: &StepTally, states: &[State]) -> Vec<String> {
+pub fn step_counts(step: &StepTally, states: &[StepState]) -> Vec<String> {
     let present = states.iter().filter(|state| step.count(**state) > 0);
     present
-        .map(|state| state.style().paint(format!("{} {}", step.count(*state), state.word())))
+        .map(|state| style(*state).paint(format!("{} {}", step.count(*state), state.word())))
         .collect()
 }
 

@@ -12,6 +12,7 @@ use super::Past;
 use crate::event::{Event, EventKind, StepInfo, TaskRef, TaskResult, TaskStatus};
 use crate::executor::state::{HostState, Sent};
 use crate::executor::{key_prefix, outwards};
+use crate::spool_record::to_spool;
 
 /// The ends of the `forgotten` places are passed over, so that they run again.
 pub(super) fn replay<'a>(
@@ -230,7 +231,7 @@ impl Reader<'_> {
                     }
                     TaskStatus::Failed => Status::Failed,
                     TaskStatus::Unknown => Status::Unknown,
-                    TaskStatus::NotRun | TaskStatus::Running => Status::NotRun,
+                    _ => Status::NotRun,
                 };
                 self.past.ended.insert(place.clone(), result.masked);
                 SchedulerEvent::Ended { place: place.clone(), status, cause: None }
@@ -238,7 +239,7 @@ impl Reader<'_> {
             EventKind::CommandSent { on, receipt, .. } => {
                 let on = program.inventory.find(on).unwrap_or(place.host);
                 self.past.contacted.insert(on);
-                if let Some(spool) = &receipt.spool
+                if let Some(spool) = &receipt.spool.as_ref().map(to_spool)
                     && !self.past.spools.iter().rev().take(256).any(|(_, known)| known == spool)
                 {
                     self.past.spools.push((on, spool.clone()));

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use serde::Serialize;
 use sortie_engine::{HostStatus, RunReport, TaskStatus};
+use sortie_journal::state::StepState;
 
 use crate::console::text::{clean, one_line};
-use crate::report::tally::State;
 use crate::report::tasks::{self, Step, Task};
 use crate::report::wording;
 
@@ -59,15 +59,16 @@ impl Grid {
         let mut grid = Grid { columns: Vec::new(), rows, cells: IndexSet::new() };
         let mut spent = 0;
         for (column, step) in steps.iter().enumerate() {
-            let mut counts: HashMap<&'static str, (State, usize)> = HashMap::new();
+            let mut counts: HashMap<&'static str, (StepState, usize)> = HashMap::new();
             for tasks in step.tasks().chunk_by(|a, b| a.host == b.host) {
-                let states =
-                    tasks.iter().map(|task| State::of(&task.report.result, step.allows_failure));
-                let state = states.max().unwrap_or(State::Missed);
+                let states = tasks
+                    .iter()
+                    .map(|task| StepState::of(&task.report.result, step.allows_failure));
+                let state = states.max().unwrap_or(StepState::Missed);
                 let running =
                     tasks.iter().any(|task| task.report.result.status == TaskStatus::Running);
                 let word = if running { "running" } else { state.word() };
-                let text = match spent < TEXT_BUDGET || state >= State::Allowed {
+                let text = match spent < TEXT_BUDGET || state >= StepState::Allowed {
                     true => clean(&tasks.iter().map(describe).collect::<Vec<_>>().join("\n\n")),
                     false => {
                         "The page has no room for this output: `sortie show` has it.".to_owned()

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use sortie_engine::{Event, EventKind, RunReport, TaskRef, TaskResult};
+use sortie_journal::state::StepState;
 
 use super::grid::{Grid, row_of};
 use crate::console::text::{one_line, seconds};
-use crate::report::tally::State;
 
 /// The page lists this many of the critical path's longest links.
 const LISTED_LINKS: usize = 12;
@@ -112,7 +112,7 @@ impl<'a> Timeline<'a> {
         let Some(index) = index else { return };
         let bar = &mut self.drawing.bars[index];
         bar.3.get_or_insert(now);
-        bar.4 = result.map_or("retried", |result| State::of(result, false).word());
+        bar.4 = result.map_or("retried", |result| StepState::of(result, false).word());
         self.last_ended = result.map(|_| index).or(self.last_ended);
     }
 

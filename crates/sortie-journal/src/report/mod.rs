@@ -1,6 +1,7 @@
 //! A run's result document: the fold of its events.
 
 mod drift;
+mod name_map;
 mod roster;
 mod step;
 
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(crate) use drift::Drift;
+pub use drift::Drift;
+pub use name_map::NameMap;
 use roster::{Roster, includes_a_plan};
 pub use step::StepReport;
 
@@ -19,7 +21,6 @@ use crate::event::{
     Event, EventKind, Failure, HostStatus, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult,
     TaskStatus,
 };
-use crate::name_map::NameMap;
 
 /// What happened in a run, by host and step. Its JSON is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -86,7 +87,8 @@ impl RunReport {
 
     /// The key and result of the step that made `host` fail. It is the first that was not allowed
     /// to fail, since what fails after it is a handler or was killed in its wake.
-    pub(crate) fn culprit<'a>(&self, host: &'a HostReport) -> Option<(&'a str, &'a TaskResult)> {
+    #[doc(hidden)]
+    pub fn culprit<'a>(&self, host: &'a HostReport) -> Option<(&'a str, &'a TaskResult)> {
         let is_allowed = |key: &str| {
             std::iter::successors(self.steps.get(key), |step| self.steps.get(step.parent.as_ref()?))
                 .any(|step| step.allow_failure)
@@ -101,7 +103,7 @@ impl RunReport {
 
 /// Folds events into a [`RunReport`], for a live run and for a replay alike.
 #[derive(Clone, Default)]
-pub(crate) struct ReportBuilder {
+pub struct ReportBuilder {
     report: Option<RunReport>,
     /// The hosts of each step that has its own, the top of a plan included during the run among them.
     targets: HashMap<Arc<str>, Vec<Arc<str>>>,
@@ -111,7 +113,7 @@ pub(crate) struct ReportBuilder {
 }
 
 impl ReportBuilder {
-    pub(crate) fn apply(&mut self, event: &Event) {
+    pub fn apply(&mut self, event: &Event) {
         if let EventKind::RunStarted(info) = &event.kind {
             self.start(info, event.at);
         }
@@ -210,7 +212,7 @@ impl ReportBuilder {
     }
 
     /// The report so far, or None before the first event. `alive` says whether a controller is still at work on it.
-    pub(crate) fn finish(mut self, alive: bool) -> Option<RunReport> {
+    pub fn finish(mut self, alive: bool) -> Option<RunReport> {
         self.close_session();
         let mut report = self.report?;
         let alive = alive && report.status == RunStatus::Running;

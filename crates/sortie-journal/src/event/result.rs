@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sortie_syntax::Diagnostic;
+use sortie_syntax::shell::PipefailError;
 
 use super::Stream;
 
@@ -161,7 +162,8 @@ pub struct TaskResult {
     pub masked: bool,
     /// The step is `sensitive`, so all of its output is masked.
     #[serde(skip)]
-    pub(crate) sensitive: bool,
+    #[doc(hidden)]
+    pub sensitive: bool,
     /// Why it failed or is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
@@ -179,7 +181,8 @@ fn is_false(flag: &bool) -> bool {
 }
 
 impl TaskResult {
-    pub(crate) fn new(status: TaskStatus) -> Self {
+    #[doc(hidden)]
+    pub fn new(status: TaskStatus) -> Self {
         Self {
             status,
             changed: false,
@@ -209,7 +212,8 @@ impl TaskResult {
         }
     }
 
-    pub(crate) fn loss(&self, stream: Stream) -> Option<Loss> {
+    #[doc(hidden)]
+    pub fn loss(&self, stream: Stream) -> Option<Loss> {
         let (text, loss) = match stream {
             Stream::Stdout => (&self.stdout, self.stdout_loss),
             Stream::Stderr => (&self.stderr, self.stderr_loss),
@@ -219,7 +223,16 @@ impl TaskResult {
         loss.or_else(|| Loss::noted_in(text).filter(|_| is_older))
     }
 
-    pub(crate) fn fail(&mut self, failure: Failure) {
+    /// Whether the task failed because its own host could not be logged in to.
+    #[doc(hidden)]
+    pub fn is_unreachable(&self) -> bool {
+        let before_login =
+            |failure: &Failure| failure.kind == FailureKind::Connection && !failure.is_at_sudo();
+        self.delegate.is_none() && self.failure.as_deref().is_some_and(before_login)
+    }
+
+    #[doc(hidden)]
+    pub fn fail(&mut self, failure: Failure) {
         self.status = if failure.kind == FailureKind::Unknown {
             TaskStatus::Unknown
         } else {
@@ -244,10 +257,13 @@ pub enum Loss {
 
 impl Loss {
     /// How the lines end that stand for what was left out.
-    pub(crate) const CUT_NOTE: &str = " bytes cut …]";
-    pub(crate) const NOT_STORED_NOTE: &str = "[… the rest was lost: the host could not store it …]";
+    #[doc(hidden)]
+    pub const CUT_NOTE: &str = " bytes cut …]";
+    #[doc(hidden)]
+    pub const NOT_STORED_NOTE: &str = "[… the rest was lost: the host could not store it …]";
 
-    pub(crate) fn noted_in(text: &str) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn noted_in(text: &str) -> Option<Self> {
         [(Self::CUT_NOTE, Self::Cut), (Self::NOT_STORED_NOTE, Self::NotStored)]
             .into_iter()
             .find_map(|(note, loss)| text.contains(note).then_some(loss))
@@ -312,7 +328,8 @@ pub enum FailureKind {
 }
 
 impl Failure {
-    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
             kind,
             message: message.into(),
@@ -323,13 +340,26 @@ impl Failure {
         }
     }
 
-    pub(crate) fn action(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn action(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Action, message)
     }
 
-    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
+    }
+
+    /// Whether the login succeeded and `sudo` then failed. The stored format has the stage as a word.
+    #[doc(hidden)]
+    pub fn is_at_sudo(&self) -> bool {
+        self.stage.as_deref() == Some("sudo")
+    }
+
+    #[doc(hidden)]
+    pub fn at_stage(self, stage: Option<String>) -> Self {
+        Self { stage, ..self }
     }
 }
 
@@ -340,5 +370,13 @@ impl From<Diagnostic> for Failure {
         failure.help = diagnostic.help.clone();
         failure.diagnostic = Some(Box::new(diagnostic));
         failure
+    }
+}
+
+#[doc(hidden)]
+impl From<PipefailError> for Failure {
+    fn from(error: PipefailError) -> Self {
+        Self::action(error.to_string())
+            .help("rewrite that part, use `shell: bash`, or move the script to a `script` file")
     }
 }

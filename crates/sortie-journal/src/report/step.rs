@@ -49,7 +49,8 @@ impl StepReport {
     }
 
     /// Its result, or one of its iterations', that holds a failure of its own.
-    pub(crate) fn failed_result(&self) -> Option<&TaskResult> {
+    #[doc(hidden)]
+    pub fn failed_result(&self) -> Option<&TaskResult> {
         let is_own =
             self.result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner);
         if is_own { Some(&self.result) } else { self.items.iter().find_map(Self::failed_result) }

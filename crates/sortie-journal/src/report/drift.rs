@@ -10,7 +10,7 @@ use super::RunReport;
 const NAMED: usize = 3;
 
 #[derive(Default)]
-pub(crate) struct Drift {
+pub struct Drift {
     /// Each host that has drifted, with the keys of those steps.
     pub hosts: Vec<(Arc<str>, Vec<Arc<str>>)>,
     /// The titles of those steps, by key.
@@ -18,7 +18,7 @@ pub(crate) struct Drift {
 }
 
 impl Drift {
-    pub(crate) fn of(report: &RunReport) -> Self {
+    pub fn of(report: &RunReport) -> Self {
         let mut drift = Self::default();
         let controller = Arc::from("localhost");
         let hosts = report.hosts.iter().map(|(name, host)| (name, &host.steps));
@@ -37,7 +37,7 @@ impl Drift {
     }
 
     /// `on web1, web2, web3 and 9 more, in conf, packages`, with each name as `show` makes it.
-    pub(crate) fn brief(&self, show: impl Fn(&str) -> String) -> String {
+    pub fn brief(&self, show: impl Fn(&str) -> String) -> String {
         let list = |names: Vec<&str>| {
             let named: Vec<_> = names.iter().take(NAMED).map(|name| show(name)).collect();
             match names.len() - named.len() {

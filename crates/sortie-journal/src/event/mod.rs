@@ -1,0 +1,232 @@
+//! What a run says as it goes. The journal stores these events and every reporter reads them, so
+//! their JSON only ever gains fields.
+
+mod construct;
+mod mask;
+mod outline;
+mod receipt;
+mod result;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use construct::enum_with_twins;
+pub use outline::{GitState, NewRunInfo, NewStepInfo, RunInfo, RunKind, Section, StepInfo};
+pub use receipt::{ProcessRecord, Receipt, SpoolRecord};
+use result::present;
+pub use result::{
+    Failure, FailureKind, HostStatus, Loss, Preview, RunStatus, TaskResult, TaskStatus,
+};
+
+/// One thing that happened, with secrets already masked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// When it happened.
+    pub at: Timestamp,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+impl Event {
+    #[doc(hidden)]
+    pub fn new(at: Timestamp, kind: impl Into<EventKind>) -> Self {
+        Self { at, kind: kind.into() }
+    }
+}
+
+/// One step on one host.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskRef {
+    /// The host's name in the inventory.
+    pub host: Arc<str>,
+    /// The step's [`StepInfo::key`].
+    pub step: Arc<str>,
+    /// The item of each `foreach` round the step, outermost first, then its own if this is one iteration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<u32>,
+    /// In a plan included with its own inventory: the task that included it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Arc<TaskRef>>,
+}
+
+impl TaskRef {
+    #[doc(hidden)]
+    pub fn new(host: Arc<str>, step: Arc<str>, items: Vec<u32>, caller: Option<Arc<Self>>) -> Self {
+        Self { host, step, items, caller }
+    }
+}
+
+enum_with_twins! {
+    /// The kinds of event, named subject then verb.
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    #[serde(tag = "event", rename_all = "snake_case")]
+    #[non_exhaustive]
+    #[allow(missing_docs, reason = "each variant's comment covers its fields")]
+    pub enum EventKind {
+        /// The first event of a run, and of each resume of it.
+        RunStarted(Arc<RunInfo>),
+        /// A plan included with its own inventory was compiled for `caller`.
+        StepsAdded { caller: TaskRef, steps: Vec<StepInfo>, hosts: Vec<Arc<str>> },
+        /// A batch begins; `number` counts from 1.
+        BatchStarted {
+            step: Arc<str>,
+            number: u32,
+            of: u32,
+            hosts: Vec<Arc<str>>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            caller: Option<Arc<TaskRef>>,
+        },
+        /// The `pause` between two batches begins.
+        BatchPaused { step: Arc<str>, duration_s: f64 },
+        /// A group begins an attempt from the top. What ran inside it before no longer counts.
+        GroupEntered {
+            task: TaskRef,
+            attempt: u32,
+            /// The item, if this is one iteration.
+            #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+            item: Option<Box<serde_json::Value>>,
+        },
+        /// A group's `on_failure` or `always` begins. `failed_task` is the one that cut it short.
+        HandlersStarted { task: TaskRef, cut_short: bool, failed_task: Option<TaskRef> },
+        /// A task waits for a splay, a lock, or a host that is busy.
+        TaskWaiting { task: TaskRef, message: String },
+        /// A lock was taken for a task.
+        LockTaken { task: TaskRef, name: String, on: Arc<str> },
+        /// That lock was given back.
+        LockReleased { task: TaskRef },
+        /// An attempt at an action begins, or is taken up again by a resume.
+        TaskStarted {
+            task: TaskRef,
+            attempt: u32,
+            /// The item, if this is one iteration.
+            #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+            item: Option<Box<serde_json::Value>>,
+        },
+        /// A command is about to be sent to the host `on`. `receipt` is opaque: it lets a resume ask what became of it.
+        #[doc(hidden)]
+        CommandSent { task: TaskRef, on: Arc<str>, receipt: Receipt },
+        /// The task's last command is known never to have started.
+        #[doc(hidden)]
+        CommandDropped { task: TaskRef },
+        /// The results kept on a host are all in the journal, and were removed from the host.
+        #[doc(hidden)]
+        SpoolsRemoved {
+            host: Arc<str>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            caller: Option<Arc<TaskRef>>,
+        },
+        /// A var first read the time or some facts, on `host` or else for all hosts. A resume gives it the same.
+        #[doc(hidden)]
+        InputPinned {
+            host: Option<Arc<str>>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            caller: Option<Arc<TaskRef>>,
+            key: String,
+            value: serde_json::Value,
+        },
+        /// A state action found a difference and is about to mend it.
+        ChangeStarted { task: TaskRef, summary: String },
+        /// Whole lines that a running task printed. Only sent if asked for, and never journalled.
+        TaskPrinted { task: TaskRef, stream: Stream, text: String },
+        /// An attempt failed, and another follows after `delay_s`.
+        TaskRetrying { task: TaskRef, delay_s: f64, attempts_left: u32, result: Arc<TaskResult> },
+        /// An action, a group, an iteration or a whole `foreach` is over on a host.
+        TaskFinished { task: TaskRef, result: Arc<TaskResult> },
+        /// An `approve` step waits for an answer. `number` names the question within the run, and counts from 1.
+        ApprovalRequested {
+            step: Arc<str>,
+            question: String,
+            #[serde(default)]
+            number: u32,
+        },
+        /// It got one.
+        ApprovalAnswered {
+            step: Arc<str>,
+            approved: bool,
+            by: String,
+            #[serde(default)]
+            number: u32,
+        },
+        /// Something that the operator should know, which fails nothing.
+        WarningRaised { host: Option<Arc<str>>, message: String },
+        /// Nothing more will run for a host. `failure` is set where no task explains its status.
+        HostFinished {
+            host: Arc<str>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            caller: Option<Arc<TaskRef>>,
+            status: HostStatus,
+            #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+            outputs: serde_json::Map<String, serde_json::Value>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            failure: Option<Box<Failure>>,
+        },
+        /// The run begins to stop. `waiting_for` holds the first few of the `running` tasks.
+        RunStopping { reason: StopReason, message: String, running: usize, waiting_for: Vec<TaskRef> },
+        /// The last event of a run or a resume. `error` is a fault of the controller, such as a full disk.
+        RunFinished { status: RunStatus, duration_s: f64, error: Option<String> },
+    }
+}
+
+impl EventKind {
+    /// The task that the event is about, if it is about one.
+    pub fn task(&self) -> Option<&TaskRef> {
+        match self {
+            Self::GroupEntered { task, .. }
+            | Self::HandlersStarted { task, .. }
+            | Self::TaskWaiting { task, .. }
+            | Self::LockTaken { task, .. }
+            | Self::LockReleased { task }
+            | Self::TaskStarted { task, .. }
+            | Self::CommandSent { task, .. }
+            | Self::CommandDropped { task }
+            | Self::ChangeStarted { task, .. }
+            | Self::TaskPrinted { task, .. }
+            | Self::TaskRetrying { task, .. }
+            | Self::TaskFinished { task, .. } => Some(task),
+            _ => None,
+        }
+    }
+
+    /// The task that included the plan that the event belongs to. None for the run's own plan.
+    #[doc(hidden)]
+    pub fn caller(&self) -> Option<&TaskRef> {
+        match self {
+            Self::StepsAdded { caller, .. } => Some(caller),
+            Self::BatchStarted { caller, .. }
+            | Self::SpoolsRemoved { caller, .. }
+            | Self::InputPinned { caller, .. }
+            | Self::HostFinished { caller, .. } => caller.as_deref(),
+            _ => self.task()?.caller.as_deref(),
+        }
+    }
+}
+
+/// Which output a task wrote to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// Why a run stops early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// More hosts failed than a budget allows, or a whole batch did.
+    Failures,
+    /// It was asked to start nothing new.
+    Interrupted,
+    /// It was asked to kill its running steps.
+    Killed,
+    /// The journal can't be written.
+    Journal,
+}
