@@ -25,20 +25,18 @@
 
 mod actions;
 mod approvals;
-mod config;
 mod controls;
 mod error;
 mod executor;
 mod job;
 mod journal;
 mod notify;
-mod options;
 mod preview;
 mod recorder;
-mod secrets;
 mod spool_record;
 mod triggers;
 
+use sortie_project::{config, options, secrets};
 use sortie_system::{environment, git, hash, identity, process};
 
 use sortie_journal::{event, report};
@@ -54,9 +52,9 @@ pub use event::{
 pub use jiff::Timestamp;
 pub use job::{Job, LiveOutput};
 pub use journal::{Journal, RunSummary};
-pub use options::{Exec, Options, Password, ResumeOptions};
 pub use report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::questions::Question;
+pub use sortie_project::{Exec, Options, Password, ResumeOptions};
 
 /// Compiles the manual's examples.
 #[cfg(doctest)]
@@ -74,12 +72,14 @@ pub mod internal {
         };
     }
 
-    pub use crate::config::retention;
-    pub use crate::job::inputs::{finish_inventory, host_filters, load_inventory, read_inventory};
     pub use crate::job::{ping_in, warnings_of};
     pub use crate::journal::{Firing, FiringStatus};
     pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
+    };
+    pub use sortie_project::config::retention;
+    pub use sortie_project::inputs::{
+        finish_inventory, host_filters, load_inventory, read_inventory,
     };
 }

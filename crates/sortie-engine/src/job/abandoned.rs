@@ -10,8 +10,8 @@ use sortie_remote::Control;
 use sortie_syntax::Diagnostic;
 use tokio::sync::watch;
 
+use super::Recipe;
 use super::resume::{latest_start, recorded_params};
-use super::{Compiled, Recipe};
 use crate::error::Error;
 use crate::event::Receipt;
 use crate::event::{Event, EventKind, TaskRef, TaskStatus};
@@ -105,7 +105,8 @@ fn reopen(
     let info = latest_start(events)
         .ok_or_else(|| JournalError::Damaged(format!("run {run} has no start")))?;
     let given = recorded_params(&info, recipe, &Options::default())?;
-    let compiled = Compiled::new(recipe, recipe.load_recorded_plan()?, &given, events)?;
+    let compiled =
+        super::pins::compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
     let access = Access::new(run, &compiled.options, None)?;
     let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))

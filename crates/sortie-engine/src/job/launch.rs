@@ -8,11 +8,11 @@ use sortie_plan::{Graph, Program};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
-use super::overlap::{Footprint, Newcomer};
+use super::overlap::Newcomer;
 use super::selection::{Unasked, decide_by_facts};
-use super::{Job, Reconciled, Work, departures, recipe, reconcile};
+use super::{Job, Reconciled, Work, absolute, departures, reconcile};
 use crate::error::Error;
-use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunStatus, StepInfo, new};
+use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, RunStatus, StepInfo, new};
 use crate::executor::{Access, Connections, Execution, Past, Run};
 use crate::identity;
 use crate::journal::{Journal, JournalError, RunSummary};
@@ -21,6 +21,7 @@ use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
+use sortie_project::Footprint;
 
 /// All that must hold before a run is recorded.
 struct Ready {
@@ -51,7 +52,7 @@ impl Job {
             Ok(ready) => ready,
             Err(error) => {
                 hosts.close_all(|_| false).await;
-                return Err(self.recipe.explain(error));
+                return Err(self.recipe.explain(error.into_diagnostics()).into());
             }
         };
         let Reconciled { steps, past, accepted: mut warnings } = reconciled;
@@ -166,7 +167,8 @@ impl Job {
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = self.select(&hosts).await;
         hosts.close_all(|_| false).await;
-        let (program, unasked) = selected.map_err(|error| self.recipe.explain(error))?;
+        let (program, unasked) =
+            selected.map_err(|error| self.recipe.explain(error.into_diagnostics()))?;
         if let Some((_, failure)) = unasked.iter().min_by_key(|(host, _)| **host) {
             let names = program.hosts.iter().filter(|host| unasked.contains_key(host));
             let names = sortie_inventory::fold(names.map(|&host| program.inventory.name(host)));
@@ -225,7 +227,12 @@ impl Job {
         let name = |&host| Arc::from(program.inventory.name(host));
         RunInfo::from(NewRunInfo {
             run: self.id.clone(),
-            kind: self.recipe.kind(),
+            kind: match self.recipe.work {
+                Work::Plan(_) => RunKind::Plan,
+                Work::Exec { .. } => RunKind::Exec,
+                Work::Ping(_) => RunKind::Ping,
+                Work::Facts(_) => RunKind::Facts,
+            },
             resumed: self.resumption.is_some(),
             description: match &self.recipe.work {
                 Work::Exec { exec, .. } => Some(exec.command.clone()),
@@ -239,7 +246,7 @@ impl Job {
                 .collect(),
             dry_run: self.compiled.options.dry_run,
             user: identity::operator(),
-            folder: recipe::absolute(self.compiled.options.folder()),
+            folder: absolute(self.compiled.options.folder()),
             git: (plan.as_deref().and_then(|plan| crate::git::head(plan.parent()?)))
                 .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
             plan,

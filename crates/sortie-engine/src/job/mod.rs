@@ -1,15 +1,11 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
 pub(crate) mod abandoned;
-mod compiled;
 pub(crate) mod departures;
 mod edits;
-pub(crate) mod inputs;
 mod launch;
-mod one_step;
 mod overlap;
 mod pins;
-mod recipe;
 mod resume;
 mod scheduled;
 mod selection;
@@ -19,19 +15,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use sortie_plan::Given;
 use sortie_remote::Prompter;
-use sortie_syntax::{Diagnostics, Severity};
+use sortie_syntax::Diagnostics;
 
-pub(crate) use compiled::Compiled;
-pub use compiled::ping_in;
 pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
 pub(crate) use overlap::OVERLAP;
 pub(crate) use pins::pin_included;
-pub(crate) use recipe::{Recipe, Work, absolute};
 pub(crate) use selection::{Unasked, decide_by_facts};
+pub(crate) use sortie_project::paths::absolute;
+pub(crate) use sortie_project::{Compiled, Recipe, Work, inputs};
 
-use crate::config::resolve;
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::event::Event;
@@ -40,6 +33,7 @@ use crate::preview::SavedPlan;
 use crate::recorder::Observer;
 use resume::Resumption;
 use sortie_actions::Reviewed;
+use sortie_project::paths::resolve;
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]
@@ -103,34 +97,22 @@ impl Job {
     }
 
     pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
-        let job = Self::from_recipe(Recipe::new(work, options)?, Given::Text)?;
-        let ambiguities = &job.compiled.plan.ambiguities;
-        if ambiguities.has_errors() { Err(ambiguities.clone().into()) } else { Ok(job) }
+        Self::from_recipe(Recipe::new(work, options)?)
     }
 
     /// For a saved plan, whose params were accepted when it was saved.
     pub(crate) fn saved(work: Work, options: &Options) -> Result<Self, Error> {
-        let recipe = Recipe { is_saved: true, ..Recipe::new(work, options)? };
-        Self::from_recipe(recipe, |text| Given::Stored(text.into()))
+        Self::from_recipe(Recipe { is_saved: true, ..Recipe::new(work, options)? })
     }
 
-    fn from_recipe(recipe: Recipe, given: fn(String) -> Given) -> Result<Self, Error> {
-        let given =
-            recipe.options.params.iter().map(|(name, text)| (name.clone(), given(text.clone())));
-        let given: Vec<_> = given.collect();
-        let compile = || Compiled::new(&recipe, recipe.load_plan()?, &given, &[]);
-        let compiled = compile().map_err(|error| recipe.explain(error))?;
+    fn from_recipe(recipe: Recipe) -> Result<Self, Error> {
+        let compiled = recipe.compile()?;
         Ok(Self::assemble(new_run_id(), recipe, compiled))
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
-        let tolerated = compiled.plan.ambiguities.iter().cloned().map(|mut problem| {
-            problem.severity = Severity::Warning;
-            problem
-        });
-        let warnings = compiled.program.warnings.iter().cloned().chain(tolerated);
         Self {
-            warnings: warnings.map(Diagnostic).collect(),
+            warnings: compiled.warnings().into_iter().map(Diagnostic).collect(),
             id,
             recipe,
             compiled,
@@ -193,6 +175,17 @@ impl Job {
         self.prompter = Some(Arc::new(Ask(ask)));
         self
     }
+}
+
+/// [`Job::ping`] in an inventory that has been loaded already, perhaps for `plan`.
+pub fn ping_in(
+    inventory: &Arc<sortie_inventory::Inventory>,
+    selector: &str,
+    options: &Options,
+    plan: Option<&sortie_plan::Plan>,
+) -> Result<Job, Error> {
+    let (recipe, compiled) = Recipe::ping_in(inventory, selector, options, plan)?;
+    Ok(Job::assemble(new_run_id(), recipe, compiled))
 }
 
 /// A job's warnings, in the form that can be drawn with their source.

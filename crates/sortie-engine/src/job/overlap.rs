@@ -1,12 +1,12 @@
 //! Keeps a run from starting beside another of the same plan and params, on the same hosts.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use serde::{Deserialize, Serialize};
-use sortie_inventory::{Inventory, fold};
-use sortie_plan::{HostId, Program};
+use sortie_inventory::fold;
+use sortie_plan::Program;
+use sortie_project::Footprint;
 use sortie_syntax::Diagnostic;
 
 use super::abandoned::{Unfinished, is_any_running};
@@ -16,38 +16,6 @@ use crate::executor::Connections;
 use crate::journal::{Journal, RunSummary};
 
 pub(crate) const OVERLAP: &str = "run::overlap";
-
-/// What the journal keeps of a run for this, beyond its events.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Footprint {
-    read_only: bool,
-    /// Where the inventory gives one. Two inventories may use one name for different machines.
-    addresses: BTreeMap<String, String>,
-    /// It has no controller, and its hosts have said that none of its commands is running.
-    idle: bool,
-}
-
-impl Footprint {
-    pub(super) fn of(program: &Program) -> Self {
-        let inventory = &program.inventory;
-        let entry = |&host| Some((inventory.name(host).to_owned(), address(inventory, host)?));
-        let addresses = program.hosts.iter().filter_map(entry).collect();
-        Self { read_only: program.is_read_only(), addresses, idle: false }
-    }
-
-    /// The host of `inventory` that this run knew by `name`.
-    fn find(&self, name: &str, inventory: &Arc<Inventory>) -> Option<HostId> {
-        let host = inventory.find(name)?;
-        let differs = |then: &String| address(inventory, host).is_some_and(|now| now != *then);
-        (!self.addresses.get(name).is_some_and(differs)).then_some(host)
-    }
-}
-
-fn address(inventory: &Arc<Inventory>, host: HostId) -> Option<String> {
-    let settings = inventory.connection(host).ok()?;
-    Some(format!("{}:{}", settings.address?, settings.port.unwrap_or(22)))
-}
 
 /// A run that is about to start.
 pub(super) struct Newcomer<'a> {

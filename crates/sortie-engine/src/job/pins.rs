@@ -1,19 +1,17 @@
 //! What a resumed plan's steps keep from earlier sessions, though their keys may have changed: their
 //! hosts, and their place in `--steps` and `--skip-steps`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
 use sortie_plan::{Params, Plan, Program};
-use sortie_syntax::Diagnostic;
+use sortie_project::{Compiled, Inputs, Pinned};
+use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::successors::{earlier_outlines, id_of, trace};
 use crate::event::{Event, StepInfo, TaskRef};
 use crate::executor::{Standing, key_prefix, outline};
-
-/// The host names of each step that has its own, by the key that the step is compiled with.
-pub(crate) type Pinned = BTreeMap<String, Vec<String>>;
 
 /// Today's plan, held against the versions that earlier sessions ran.
 pub(super) struct Traced<'a> {
@@ -104,6 +102,19 @@ impl<'a> Traced<'a> {
         words.extend((is_named || words.is_empty()).then(|| word.to_owned()));
         Some(words)
     }
+}
+
+/// Compiles a run's own plan again. Its steps keep the hosts and filters that they had in `events`.
+pub(super) fn compile_resumed(
+    mut inputs: Inputs,
+    events: &[Event],
+) -> Result<Compiled, Diagnostics> {
+    if let Some(traced) = Traced::new(&inputs.plan, &inputs.params, None, events) {
+        traced.rename(&mut inputs.options.steps, "--steps")?;
+        traced.rename(&mut inputs.options.skip_steps, "--skip-steps")?;
+        inputs.pinned = Some(traced.pin(&mut inputs.inventory));
+    }
+    inputs.compile()
 }
 
 /// The pins of a plan that `caller` runs on an inventory of its own. `events` are those inside it.

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use sortie_plan::{Given, Program};
 use sortie_syntax::{Diagnostic, value};
 
-use super::pins::Pinned;
+use super::pins::compile_resumed;
 use super::selection::{Unasked, decide_by_facts};
-use super::{Compiled, Job, Recipe, absolute};
-use crate::config::{resolve, resolve_ssh_config};
+use super::{Compiled, Job, Recipe};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
 use crate::executor::Connections;
 use crate::journal::{Claim, Journal, JournalError};
 use crate::options::{Options, ResumeOptions};
+use sortie_project::Pinned;
+use sortie_project::options::overridden;
 
 pub(super) struct Resumption {
     pub claim: Claim,
@@ -78,7 +79,7 @@ impl Job {
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // A mended plan may have lost a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
-        let compiled = Compiled::new(&recipe, plan, &given, &events)?;
+        let compiled = compile_resumed(recipe.inputs(plan, &given)?, &events)?;
         let mut job = Self::assemble(id, recipe, compiled);
         job.scheduled_at = info.scheduled_at;
         job.resumption = Some(Resumption {
@@ -98,30 +99,6 @@ pub(super) fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
         EventKind::RunStarted(info) => Some(info.clone()),
         _ => None,
     })
-}
-
-fn overridden(recorded: Options, given: &Options) -> Options {
-    let here = absolute(given.folder());
-    Options {
-        concurrency: given.concurrency.or(recorded.concurrency),
-        max_failures: given.max_failures.clone().or(recorded.max_failures),
-        no_splay: given.no_splay || recorded.no_splay,
-        allow_overlap: given.allow_overlap,
-        user: given.user.clone().or(recorded.user),
-        key: given.key.as_ref().map(|path| resolve(&here, path)).or(recorded.key),
-        ssh_config: given
-            .ssh_config
-            .as_ref()
-            .map(|path| resolve_ssh_config(&here, path))
-            .or(recorded.ssh_config),
-        accept_new: given.accept_new || recorded.accept_new,
-        connect_timeout: given.connect_timeout.or(recorded.connect_timeout),
-        reconnect_timeout: given.reconnect_timeout.or(recorded.reconnect_timeout),
-        password: given.password.clone(),
-        sudo_password: given.sudo_password.clone(),
-        state_dir: given.state_dir.clone(),
-        ..recorded
-    }
 }
 
 pub(super) fn recorded_params(

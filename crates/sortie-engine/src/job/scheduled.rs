@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sortie_plan::{Plan, Schedule};
 
-use super::{Compiled, Job, Recipe, Work};
+use super::{Job, Recipe, Work};
 use crate::error::Error;
 use crate::notify::PlanName;
 use crate::options::Options;
@@ -18,10 +18,11 @@ impl Job {
         (entry, at): (&Schedule, Timestamp),
         options: &Options,
     ) -> Result<Self, Error> {
-        let options = Options { dry_run: entry.dry_run, ..options.clone() };
+        let mut options = options.clone();
+        options.dry_run = entry.dry_run;
         let mut recipe = Recipe::new(Work::Plan(plan.path.clone()), &options)?;
         recipe.scheduled_as = Some(name.clone());
-        let compiled = Compiled::new(&recipe, plan.clone(), &entry.params, &[])?;
+        let compiled = recipe.inputs(plan.clone(), &entry.params)?.compile()?;
         Ok(Self { scheduled_at: Some(at), ..Self::assemble(id.to_owned(), recipe, compiled) })
     }
 }

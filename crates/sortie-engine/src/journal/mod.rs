@@ -20,7 +20,7 @@ pub(crate) use claim::Claim;
 pub use error::JournalError;
 pub use firings::{Firing, FiringStatus};
 pub(crate) use firings::{FiringRow, Sources};
-pub(crate) use prune::Retention;
+pub(crate) use sortie_project::config::Retention;
 pub use summary::RunSummary;
 pub(crate) use writer::Writer;
 

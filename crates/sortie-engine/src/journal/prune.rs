@@ -1,28 +1,10 @@
 //! Forgets old runs.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Journal, JournalError, claim};
+use super::{Journal, JournalError, Retention, claim};
 use crate::error::Error;
-
-/// Which runs the journal keeps: those that are young enough, and the newest few however old.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Retention {
-    /// A run that started longer ago may be pruned. 90 days by default.
-    pub older_than: Duration,
-    /// This many of the newest runs stay. 100 by default.
-    pub keep: usize,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { older_than: Duration::from_secs(90 * 24 * 60 * 60), keep: 100 }
-    }
-}
 
 impl Journal {
     /// Forgets the old runs that are not alive, and returns how many. For a run that left a spool on

@@ -5,9 +5,7 @@ mod message;
 mod no_run;
 mod send;
 
-use std::path::Path;
-
-use serde::{Deserialize, Serialize};
+pub(crate) use sortie_project::PlanName;
 
 pub(crate) use delivery::Told;
 pub(crate) use message::{Message, Verdict, brief, host_counts};
@@ -17,25 +15,6 @@ pub(crate) use no_run::without_run;
 use crate::event::RunStatus;
 use crate::executor::Execution;
 use delivery::Delivery;
-
-/// What stays the same about a plan from one run to the next, and from one commit to the next.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PlanName {
-    /// Unique in a journal.
-    pub id: String,
-    pub shown: String,
-}
-
-impl PlanName {
-    /// For a plan at the absolute `path`, as seen from `folder`.
-    pub(crate) fn of_file(path: &Path, folder: &Path) -> Self {
-        let shown = path.strip_prefix(folder).unwrap_or(path);
-        Self {
-            id: path.to_string_lossy().into_owned(),
-            shown: shown.to_string_lossy().into_owned(),
-        }
-    }
-}
 
 /// Notifies at the end of a run. What goes wrong is a warning in the run's record.
 pub(crate) async fn after_run(

@@ -11,10 +11,10 @@ use sortie_syntax::{Diagnostics, Value, value};
 
 use super::delivery::{Delivery, Told};
 use super::{Message, PlanName, Verdict, brief};
-use crate::config::resolve;
 use crate::mask::Masker;
 use crate::options::Options;
 use crate::secrets;
+use sortie_project::paths::resolve;
 
 /// Tells a plan's recipients why `sortie run` did not start it, and returns the warnings. It blocks.
 /// A plan that doesn't load, or whose params are wrong, has no recipients.

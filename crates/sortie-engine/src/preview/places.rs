@@ -2,8 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::config::resolve;
 use crate::job::{Job, absolute};
+use sortie_project::paths::resolve;
 
 #[derive(Clone, Debug)]
 pub(super) struct Places {

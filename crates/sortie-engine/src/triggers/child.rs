@@ -132,11 +132,9 @@ impl Errand {
                 return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed");
             }
             Some(_) => {
-                let options = crate::Options {
-                    state_dir: self.order.options.state_dir.clone(),
-                    ..Default::default()
-                };
-                Job::reopen(&id, &ResumeOptions { options, ..ResumeOptions::default() }, true)
+                let mut resume = ResumeOptions::default();
+                resume.options.state_dir = self.order.options.state_dir.clone();
+                Job::reopen(&id, &resume, true)
             }
         };
         if self.stops.borrow().is_some() {

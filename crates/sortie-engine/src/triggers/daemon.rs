@@ -144,7 +144,7 @@ impl Daemon {
     fn anchor_paths(&mut self) -> Result<(), Diagnostic> {
         let folder = sortie_plan::absolute(self.options.folder());
         let anchored =
-            |path: &PathBuf| sortie_plan::absolute(&crate::config::resolve(&folder, path));
+            |path: &PathBuf| sortie_plan::absolute(&sortie_project::paths::resolve(&folder, path));
         self.options.key = self.options.key.as_ref().map(anchored);
         self.options.ssh_config = self.options.ssh_config.as_ref().map(anchored);
         for path in &mut self.paths {
@@ -288,7 +288,7 @@ impl Service {
             name: version.name.clone(),
             sources: version.sources.clone(),
             entry: version.entry_of(row),
-            options: Options { folder: Some(folder.clone()), ..self.daemon.options.clone() },
+            options: self.daemon.options.in_folder(&folder),
             state_dir: sortie_plan::absolute(self.keeper.journal.folder()),
             parent: std::process::id(),
         }

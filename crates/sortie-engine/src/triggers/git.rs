@@ -282,7 +282,7 @@ impl Follower {
         })?;
 
         let (plans, mut problems) = catalog::load_all(&self.paths_in(&checkout.folder));
-        let options = Options { folder: Some(checkout.folder.clone()), ..self.options.clone() };
+        let options = self.options.in_folder(&checkout.folder);
         let mut inventories = HashMap::new();
         problems.extend(
             plans

@@ -12,9 +12,10 @@ use sortie_syntax::Diagnostic;
 use super::catalog;
 use super::daemon::{Daemon, Origin, system};
 use super::order::lock_file;
-use crate::config::{Config, resolve};
+use crate::config::Config;
 use crate::job::inputs;
 use crate::options::Options;
+use sortie_project::paths::resolve;
 
 /// What a daemon runs, and where.
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,6 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::export::{Export, ExportError};
 use crate::config::Config;
-use crate::error::Error;
 use crate::job::{Compiled, Job, Recipe, Work, inputs};
 use crate::options::Options;
 use crate::preview::Review;
@@ -67,24 +66,17 @@ pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError
         _ => argument.clone(),
     };
     let asked = &job.recipe().options;
-    let options = Options {
-        inventories: asked.inventories.iter().map(inventory).collect(),
-        only: now.options.only.clone(),
-        skip: now.options.skip.clone(),
-        folder: Some(folder),
-        ..asked.clone()
-    };
+    let mut options = asked.clone();
+    options.inventories = asked.inventories.iter().map(inventory).collect();
+    (options.only, options.skip) = (now.options.only.clone(), now.options.skip.clone());
+    options.folder = Some(folder);
     let mut recipe = Recipe { work: Work::Plan(path), options, ..job.recipe().clone() };
     let plan = match recipe.load_plan() {
         Ok(plan) => plan,
         Err(problems) => return Ok(Earlier::Invalid(problems)),
     };
     let given = params(&plan, asked);
-    let compile = |recipe: &Recipe| {
-        Compiled::new(recipe, plan.clone(), &given, &[])
-            .map(Box::new)
-            .map_err(Error::into_diagnostics)
-    };
+    let compile = |recipe: &Recipe| recipe.inputs(plan.clone(), &given)?.compile().map(Box::new);
     let problems = match compile(&recipe) {
         Ok(compiled) => return Ok(Earlier::Compiled(compiled)),
         Err(problems) => problems,

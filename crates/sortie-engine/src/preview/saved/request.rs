@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
 use sortie_syntax::Diagnostic;
 
-use crate::config::{resolve, resolve_ssh_config};
 use crate::error::Error;
 use crate::job::{Job, absolute, inputs};
 use crate::options::Options;
 use crate::preview::places::{Places, relative};
+use sortie_project::paths::{resolve, resolve_ssh_config};
 
 /// Paths are stored as [`Places`] names them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,22 +111,19 @@ impl Request {
                 }
             }
         }
-        let options = Options {
-            inventories,
-            hosts,
-            params: self.params.clone().into_iter().collect(),
-            only: self.only.clone(),
-            skip: self.skip.clone(),
-            steps: self.steps.clone(),
-            skip_steps: self.skip_steps.clone(),
-            tags: self.tags.clone(),
-            concurrency: self.concurrency,
-            max_failures: self.max_failures.clone(),
-            key: given.key.as_deref().map(whole),
-            ssh_config: given.ssh_config.as_deref().map(|path| resolve_ssh_config(&here, path)),
-            folder: if folder == here { given.folder.clone() } else { Some(folder.clone()) },
-            ..given.clone()
-        };
+        let mut options = given.clone();
+        (options.inventories, options.hosts) = (inventories, hosts);
+        options.params = self.params.clone().into_iter().collect();
+        (options.only, options.skip) = (self.only.clone(), self.skip.clone());
+        (options.steps, options.skip_steps) = (self.steps.clone(), self.skip_steps.clone());
+        options.tags = self.tags.clone();
+        (options.concurrency, options.max_failures) = (self.concurrency, self.max_failures.clone());
+        options.key = given.key.as_deref().map(whole);
+        options.ssh_config =
+            given.ssh_config.as_deref().map(|path| resolve_ssh_config(&here, path));
+        if folder != here {
+            options.folder = Some(folder.clone());
+        }
         Ok((locate(&self.plan), options))
     }
 

@@ -122,16 +122,12 @@ impl Findings {
     fn check(&mut self, found: &Found, params: &[(String, Given)], options: &Options) {
         // The inventory is read once, because it may be a slow program or stdin.
         let is_named = !options.inventories.is_empty() || !options.hosts.is_empty();
-        let read = || {
-            internal::read_inventory(options, None)
-                .map_err(|error| self.add(error.into_diagnostics()))
-        };
+        let read = || internal::read_inventory(options, None).map_err(|error| self.add(error));
         let named = is_named.then(read).map(|draft| draft.ok().flatten());
         let finish = |draft: Option<Draft>, plan: Option<&Plan>| {
             draft.map(|draft| internal::finish_inventory(draft, options, plan)).transpose()
         };
-        let settings =
-            internal::retention(options).map_err(|error| self.add(error.into_diagnostics()));
+        let settings = internal::retention(options).map_err(|error| self.add([error]));
         if found.plans.is_empty()
             && found.inventories.is_empty()
             && !is_named
@@ -203,9 +199,9 @@ impl Findings {
 
     fn loaded(
         &mut self,
-        result: Result<Option<Arc<Inventory>>, sortie_engine::Error>,
+        result: Result<Option<Arc<Inventory>>, Diagnostics>,
     ) -> Option<Arc<Inventory>> {
-        let inventory = result.map_err(|error| self.add(error.into_diagnostics())).ok()??;
+        let inventory = result.map_err(|error| self.add(error)).ok()??;
         self.add(inventory.warnings().clone());
         Some(inventory)
     }

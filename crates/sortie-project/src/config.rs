@@ -7,16 +7,15 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 use sortie_syntax::{Diagnostic, Source, Span};
 
-use crate::error::Error;
-use crate::journal::Retention;
 use crate::options::Options;
+use crate::paths::{resolve, resolve_ssh_config};
 
 const FILE_NAME: &str = "sortie.toml";
 const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Config {
+pub struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub inventory: Vec<String>,
     #[serde(deserialize_with = "filled")]
@@ -38,9 +37,25 @@ pub(crate) struct Config {
     pub folder: PathBuf,
 }
 
+/// Which runs the journal keeps: those that are young enough, and the newest few however old.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Retention {
+    /// A run that started longer ago may be pruned. 90 days by default.
+    pub older_than: Duration,
+    /// This many of the newest runs stay. 100 by default.
+    pub keep: usize,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { older_than: Duration::from_secs(90 * 24 * 60 * 60), keep: 100 }
+    }
+}
+
 impl Config {
     /// The nearest file in or above the working folder, or else in or above the plan's.
-    pub(crate) fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
+    pub fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
         let starts = [Some(options.folder()), plan.and_then(Path::parent)].into_iter().flatten();
         for start in starts.filter_map(|start| start.canonicalize().ok()) {
             // Anyone can leave a file in a folder like /tmp, and this one can name a program to run.
@@ -70,7 +85,7 @@ impl Config {
     }
 
     /// `options`, with what it leaves unset filled in, and its paths made whole.
-    pub(crate) fn complete(&self, options: &Options) -> Options {
+    pub fn complete(&self, options: &Options) -> Options {
         let path = |given: &Option<PathBuf>,
                     own: &Option<PathBuf>,
                     resolve: fn(&Path, &Path) -> _| match given {
@@ -93,11 +108,11 @@ impl Config {
     }
 
     /// None where no file was found.
-    pub(crate) fn path(&self) -> Option<PathBuf> {
+    pub fn path(&self) -> Option<PathBuf> {
         self.folder.is_absolute().then(|| self.folder.join(FILE_NAME))
     }
 
-    pub(crate) fn retention(&self) -> Retention {
+    pub fn retention(&self) -> Retention {
         let default = Retention::default();
         Retention {
             older_than: self
@@ -109,22 +124,8 @@ impl Config {
 }
 
 /// The retention that `sortie.toml` sets.
-pub fn retention(options: &Options) -> Result<Retention, Error> {
+pub fn retention(options: &Options) -> Result<Retention, Diagnostic> {
     Ok(Config::find(options, None)?.retention())
-}
-
-/// `path` as seen from `folder`, with `~/` expanded. A path from the current folder stays as it was typed.
-pub(crate) fn resolve(folder: &Path, path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ if folder == Path::new(".") => path.to_owned(),
-        _ => folder.join(path),
-    }
-}
-
-/// As with `ssh -F`, `none` is not a file.
-pub(crate) fn resolve_ssh_config(folder: &Path, path: &Path) -> PathBuf {
-    if path.as_os_str() == "none" { path.to_owned() } else { resolve(folder, path) }
 }
 
 /// An empty path would stand for the project's folder, whose programs an inventory would run.

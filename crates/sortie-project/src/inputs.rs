@@ -5,20 +5,19 @@ use std::sync::Arc;
 
 use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
 use sortie_plan::{Params, Plan};
-use sortie_syntax::{Diagnostic, Source};
+use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use super::absolute;
-use crate::config::{Config, resolve};
-use crate::error::Error;
+use crate::config::Config;
 use crate::options::Options;
+use crate::paths::{absolute, resolve};
 
-pub(crate) const STDIN: &str = "-";
+pub const STDIN: &str = "-";
 const STDIN_NAME: &str = "standard input";
 const MAX_BYTES: u64 = 256 << 20;
 const DEFAULT_INVENTORIES: [&str; 4] =
     ["inventory.yaml", "inventory.yml", "inventory.ini", "inventory"];
 
-pub(super) fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic> {
+pub fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic> {
     if !options.inventories.iter().any(|argument| argument == STDIN) {
         return Ok(None);
     }
@@ -29,7 +28,7 @@ pub(super) fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic
 pub fn load_inventory(
     options: &Options,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Option<Arc<Inventory>>, Error> {
+) -> Result<Option<Arc<Inventory>>, Diagnostics> {
     let draft = read_inventory(options, plan)?;
     draft.map(|draft| finish_inventory(draft, options, plan.map(|(plan, _)| plan))).transpose()
 }
@@ -38,7 +37,7 @@ pub fn load_inventory(
 pub fn read_inventory(
     options: &Options,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Option<Draft>, Error> {
+) -> Result<Option<Draft>, Diagnostics> {
     let config = config_of(options, plan.map(|(plan, _)| plan))?;
     let sources = sources(options, &config, read_stdin(options)?.as_deref(), plan)?;
     Ok((!sources.is_empty()).then(|| Draft::read(&sources, &LoadOptions::default())))
@@ -49,21 +48,17 @@ pub fn finish_inventory(
     draft: Draft,
     options: &Options,
     plan: Option<&Plan>,
-) -> Result<Arc<Inventory>, Error> {
+) -> Result<Arc<Inventory>, Diagnostics> {
     Ok(Arc::new(draft.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
 }
 
-pub(crate) fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
+pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
     Config::find(options, plan.map(|plan| absolute(&plan.path)).as_deref())
 }
 
 /// Where every command looks for `group_vars/` and `host_vars/`, after beside the inventory and
 /// lowest first: at the project's top, then beside the plan.
-pub(crate) fn vars_folders(
-    options: &Options,
-    config: &Config,
-    plan: Option<&Plan>,
-) -> Vec<PathBuf> {
+pub fn vars_folders(options: &Options, config: &Config, plan: Option<&Plan>) -> Vec<PathBuf> {
     let here = absolute(options.folder());
     let top = if config.path().is_some() { &config.folder } else { &here };
     // Relative where it can be, so that messages name files as the user would.
@@ -75,12 +70,12 @@ pub(crate) fn vars_folders(
 }
 
 /// Those of `-i` and `-H`, else the plan's, else `sortie.toml`'s, else the one in the working folder.
-pub(super) fn sources(
+pub fn sources(
     options: &Options,
     config: &Config,
     stdin: Option<&str>,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Vec<InventorySource>, Error> {
+) -> Result<Vec<InventorySource>, Diagnostics> {
     if options.inventories.iter().any(String::is_empty) {
         return Err(Diagnostic::error("usage::inventory", "`-i` is empty").into());
     }
@@ -101,10 +96,7 @@ pub(super) fn sources(
 }
 
 /// What is read if neither a flag nor the plan names hosts: arguments as for `-i`, and their folder.
-pub(crate) fn default_inventory<'a>(
-    options: &'a Options,
-    config: &'a Config,
-) -> (Vec<String>, &'a Path) {
+pub fn default_inventory<'a>(options: &'a Options, config: &'a Config) -> (Vec<String>, &'a Path) {
     if !config.inventory.is_empty() {
         return (config.inventory.clone(), &config.folder);
     }
@@ -115,7 +107,7 @@ pub(crate) fn default_inventory<'a>(
 }
 
 /// What an `-i` means, as seen from `folder`.
-pub(crate) fn source(argument: &str, folder: &Path) -> InventorySource {
+pub fn source(argument: &str, folder: &Path) -> InventorySource {
     match InventorySource::from_argument(argument) {
         InventorySource::Path(path) => InventorySource::Path(resolve(folder, &path)),
         other => other,
@@ -123,7 +115,7 @@ pub(crate) fn source(argument: &str, folder: &Path) -> InventorySource {
 }
 
 /// `--only` and `--skip`, with each `@FILE` replaced by the names in it.
-pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Error> {
+pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Diagnostics> {
     let expand = |filter: &String| {
         let Some(path) = filter.strip_prefix('@') else { return Ok(Some(filter.clone())) };
         let source = Source::read(resolve(options.folder(), Path::new(path)), MAX_BYTES)?;

@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sortie_plan::Plan;
+use sortie_inventory::{Draft, Inventory, LoadOptions};
+use sortie_plan::{Given, Plan};
+use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
-use super::overlap::Footprint;
-use super::{Compiled, inputs, one_step};
-use crate::config::resolve;
-use crate::error::Error;
-use crate::event::RunKind;
-use crate::mask::Masker;
-use crate::notify::PlanName;
+use crate::compiled::{Compiled, Inputs};
+use crate::config::Config;
+use crate::footprint::Footprint;
 use crate::options::{Exec, Options};
+use crate::paths::{absolute, resolve};
+use crate::{inputs, one_step};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Recipe {
+pub struct Recipe {
     pub work: Work,
     /// As given: `sortie.toml` is read afresh.
     pub options: Options,
@@ -51,7 +51,7 @@ pub(crate) struct Recipe {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Work {
+pub enum Work {
     Plan(PathBuf),
     Exec { selector: String, exec: Exec },
     Ping(String),
@@ -59,7 +59,7 @@ pub(crate) enum Work {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct RecordedSource {
+pub struct RecordedSource {
     path: PathBuf,
     text: String,
     /// Only where `text` is masked: the hash of the real text.
@@ -67,8 +67,28 @@ pub(crate) struct RecordedSource {
     sha256: Option<String>,
 }
 
+/// What stays the same about a plan from one run to the next, and from one commit to the next.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlanName {
+    /// Unique in a journal.
+    pub id: String,
+    /// For people.
+    pub shown: String,
+}
+
+impl PlanName {
+    /// For a plan at the absolute `path`, as seen from `folder`.
+    pub fn of_file(path: &Path, folder: &Path) -> Self {
+        let shown = path.strip_prefix(folder).unwrap_or(path);
+        Self {
+            id: path.to_string_lossy().into_owned(),
+            shown: shown.to_string_lossy().into_owned(),
+        }
+    }
+}
+
 impl Recipe {
-    pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
+    pub fn new(work: Work, options: &Options) -> Result<Self, Diagnostics> {
         Ok(Self {
             work,
             options: options.clone(),
@@ -84,22 +104,13 @@ impl Recipe {
         })
     }
 
-    pub(crate) fn kind(&self) -> RunKind {
-        match self.work {
-            Work::Plan(_) => RunKind::Plan,
-            Work::Exec { .. } => RunKind::Exec,
-            Work::Ping(_) => RunKind::Ping,
-            Work::Facts(_) => RunKind::Facts,
-        }
-    }
-
     /// The plan's file, made absolute.
-    pub(crate) fn plan_path(&self) -> Option<PathBuf> {
+    pub fn plan_path(&self) -> Option<PathBuf> {
         let Work::Plan(path) = &self.work else { return None };
         Some(absolute(&resolve(self.options.folder(), path)))
     }
 
-    pub(crate) fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
+    pub fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let folder = self.options.folder();
         match &self.work {
             Work::Plan(path) => Plan::load(&resolve(folder, path)),
@@ -111,19 +122,77 @@ impl Recipe {
         }
     }
 
+    /// Compiles the recipe for a new run, with the params of its options.
+    pub fn compile(&self) -> Result<Compiled, Diagnostics> {
+        // The params of a saved plan were accepted when it was saved.
+        let given = |text: &String| match self.is_saved {
+            true => Given::Stored(text.clone().into()),
+            false => Given::Text(text.clone()),
+        };
+        let params = self.options.params.iter().map(|(name, text)| (name.clone(), given(text)));
+        let compile = || self.inputs(self.load_plan()?, &params.collect::<Vec<_>>())?.compile();
+        let compiled = compile().map_err(|error| self.explain(error))?;
+        if !self.is_saved && compiled.plan.ambiguities.has_errors() {
+            return Err(compiled.plan.ambiguities.clone());
+        }
+        Ok(compiled)
+    }
+
+    /// Reads `sortie.toml` and the inventory for `plan`.
+    pub fn inputs(
+        &self,
+        plan: Arc<Plan>,
+        given: &[(String, Given)],
+    ) -> Result<Inputs, Diagnostics> {
+        let config = Config::find(&self.options, self.plan_path().as_deref())?;
+        let options = complete(&config, &self.options)?;
+        let params = plan.bind(given)?;
+        let sources =
+            inputs::sources(&options, &config, self.stdin.as_deref(), Some((&plan, &params)))?;
+        let folders = inputs::vars_folders(&options, &config, self.plan_path().map(|_| &*plan));
+        let mut inventory = Draft::read(&sources, &LoadOptions::default()).finish(&folders)?;
+        if self.remote_localhost {
+            inventory.keep_localhost_remote();
+        }
+        let retention = config.retention();
+        Ok(Inputs {
+            options,
+            retention,
+            was_accepted: self.is_saved,
+            ..Inputs::new(plan, params, inventory)
+        })
+    }
+
+    /// A ping of `selector` in an inventory that has been loaded already, perhaps for `plan`.
+    pub fn ping_in(
+        inventory: &Arc<Inventory>,
+        selector: &str,
+        options: &Options,
+        plan: Option<&Plan>,
+    ) -> Result<(Self, Compiled), Diagnostics> {
+        let config = inputs::config_of(options, plan)?;
+        let options = Options { inventories: Vec::new(), ..complete(&config, options)? };
+        let recipe = Self::new(Work::Ping(selector.to_owned()), &options)?;
+        let plan = recipe.load_plan()?;
+        let inputs = Inputs::new(plan.clone(), plan.bind(&[])?, inventory.clone());
+        let compiled =
+            Inputs { options, ..inputs }.compile().map_err(|error| recipe.explain(error))?;
+        Ok((recipe, compiled))
+    }
+
     /// An error in the terms that the work was asked in.
-    pub(super) fn explain(&self, error: Error) -> Error {
+    pub fn explain(&self, error: Diagnostics) -> Diagnostics {
         let (Work::Exec { selector, .. } | Work::Ping(selector) | Work::Facts(selector)) =
             &self.work
         else {
             return error;
         };
-        let diagnostics = error.into_diagnostics().into_iter();
-        Diagnostics::from_iter(diagnostics.map(|found| one_step::as_typed(found, selector))).into()
+        let diagnostics = error.into_iter();
+        Diagnostics::from_iter(diagnostics.map(|found| one_step::as_typed(found, selector)))
     }
 
     /// The journal and the events are JSON, so the paths in them must be text.
-    pub(super) fn check_paths(&self) -> Result<(), Diagnostic> {
+    pub fn check_paths(&self) -> Result<(), Diagnostic> {
         let Options { key, ssh_config, .. } = &self.options;
         let written = if let Work::Plan(path) = &self.work { Some(path.clone()) } else { None };
         let folder = Some(absolute(self.options.folder()));
@@ -139,7 +208,7 @@ impl Recipe {
     }
 
     /// The plan as it was when the run last started, whatever its files hold now.
-    pub(crate) fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
+    pub fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let Some(path) = self.plan_path() else { return self.load_plan() };
         let recorded = |path: &Path| {
             self.sources.iter().find(|source| absolute(&source.path) == absolute(path))
@@ -165,7 +234,7 @@ impl Recipe {
     }
 
     /// The copy for the journal: whole wherever it is read from, and without secrets.
-    pub(crate) fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
+    pub fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
         let mut recipe = self.clone();
         recipe.options.folder = Some(absolute(self.options.folder()));
         // The file of an `@FILE` may be a pipe, or gone by the time of a resume.
@@ -197,8 +266,13 @@ impl Recipe {
     }
 }
 
-pub(crate) fn absolute(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
+fn complete(config: &Config, options: &Options) -> Result<Options, Diagnostics> {
+    let mut options = config.complete(options);
+    if options.concurrency == Some(0) {
+        return Err(Diagnostic::error("usage::concurrency", "`-c` must be at least 1").into());
+    }
+    (options.only, options.skip) = inputs::host_filters(&options)?;
+    Ok(options)
 }
 
 fn sha256(text: &str) -> String {

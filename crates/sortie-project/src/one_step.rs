@@ -10,13 +10,13 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
 use crate::options::Exec;
 
-pub(super) const PING: &str = "id: ping\n    ping: true";
-pub(super) const FACTS: &str = "id: facts\n    print: \"{{ facts }}\"";
+pub const PING: &str = "id: ping\n    ping: true";
+pub const FACTS: &str = "id: facts\n    print: \"{{ facts }}\"";
 
 const FILE: &str = "the command line";
 const BEFORE_SELECTOR: &str = "targets: !raw \"";
 
-pub(super) fn exec(exec: &Exec) -> String {
+pub fn exec(exec: &Exec) -> String {
     let keys = [
         Some(format!("id: exec\n    run: {}", raw(&exec.command))),
         exec.sudo.as_deref().map(|user| format!("sudo: {}", raw(user))),
@@ -26,7 +26,7 @@ pub(super) fn exec(exec: &Exec) -> String {
     keys.into_iter().flatten().collect::<Vec<_>>().join("\n    ")
 }
 
-pub(super) fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+pub fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
     Selector::parse_leniently(selector, None)?;
     let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
     Plan::parse(Source::new(FILE, text), folder)
@@ -38,7 +38,7 @@ fn raw(text: &str) -> String {
 }
 
 /// Makes a diagnostic point into the selector as it was typed, and not into a plan that nobody wrote.
-pub(super) fn as_typed(mut diagnostic: Diagnostic, selector: &str) -> Diagnostic {
+pub fn as_typed(mut diagnostic: Diagnostic, selector: &str) -> Diagnostic {
     let typed = Source::new("selector", selector);
     let stands_as_typed = raw(selector).contains(selector);
     let offset = |column: usize| {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::paths::{absolute, resolve, resolve_ssh_config};
+
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
 ///
@@ -67,14 +69,20 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn folder(&self) -> &Path {
+    #[doc(hidden)]
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..self.clone() }
+    }
+
+    #[doc(hidden)]
+    pub fn folder(&self) -> &Path {
         self.folder.as_deref().unwrap_or(Path::new("."))
     }
 }
 
 /// A password, which `Debug` does not show.
 #[derive(Clone)]
-pub struct Password(pub(crate) String);
+pub struct Password(#[doc(hidden)] pub String);
 
 impl From<String> for Password {
     fn from(text: String) -> Self {
@@ -94,7 +102,7 @@ impl std::fmt::Debug for Password {
     }
 }
 
-/// One command for [`Job::exec`](crate::Job::exec).
+/// One command for `Job::exec`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -134,4 +142,29 @@ pub struct ResumeOptions {
     /// and the flags for connections count, and replace the recorded ones where they are set. Params
     /// are taken only where the recorded value was masked.
     pub options: Options,
+}
+
+/// The `recorded` options of a run, with those that a resume may change taken from `given`.
+pub fn overridden(recorded: Options, given: &Options) -> Options {
+    let here = absolute(given.folder());
+    Options {
+        concurrency: given.concurrency.or(recorded.concurrency),
+        max_failures: given.max_failures.clone().or(recorded.max_failures),
+        no_splay: given.no_splay || recorded.no_splay,
+        allow_overlap: given.allow_overlap,
+        user: given.user.clone().or(recorded.user),
+        key: given.key.as_ref().map(|path| resolve(&here, path)).or(recorded.key),
+        ssh_config: given
+            .ssh_config
+            .as_ref()
+            .map(|path| resolve_ssh_config(&here, path))
+            .or(recorded.ssh_config),
+        accept_new: given.accept_new || recorded.accept_new,
+        connect_timeout: given.connect_timeout.or(recorded.connect_timeout),
+        reconnect_timeout: given.reconnect_timeout.or(recorded.reconnect_timeout),
+        password: given.password.clone(),
+        sudo_password: given.sudo_password.clone(),
+        state_dir: given.state_dir.clone(),
+        ..recorded
+    }
 }

@@ -11,15 +11,15 @@ use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use sortie_syntax::{Diagnostic, Diagnostics};
 use sortie_system::process::{self, Limits, Mode, ProcessError};
 
-use crate::environment::path_in;
-use crate::mask::Masker;
+use sortie_syntax::mask::Masker;
+use sortie_system::environment::path_in;
 
 const MAX_BYTES: u64 = 16 << 20;
 /// Time enough to type a passphrase. Without a limit, a vault that hangs would stop a schedule unheard.
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// By scope, then by name.
-pub(crate) struct Secrets(Vec<HashMap<String, String>>);
+pub struct Secrets(Vec<HashMap<String, String>>);
 
 #[derive(Debug, thiserror::Error)]
 enum SecretError {
@@ -47,7 +47,7 @@ enum SecretError {
 
 impl Secrets {
     /// Reads those that the run's steps may need, and has `masker` hide them.
-    pub(crate) fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
+    pub fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
         let mut faults = Vec::new();
         let filtered = program.filtered_secrets();
         let scopes = (0..).map(ScopeId).zip(&program.scopes).map(|(id, scope)| {
@@ -69,13 +69,13 @@ impl Secrets {
         Err(faults.into_iter().map(masked).collect())
     }
 
-    pub(crate) fn get(&self, scope: usize, name: &str) -> Option<&str> {
+    pub fn get(&self, scope: usize, name: &str) -> Option<&str> {
         self.0.get(scope)?.get(name).map(String::as_str)
     }
 }
 
 /// Reads one, and has `masker` hide it. The error is not masked.
-pub(crate) fn read_one(name: &str, secret: &Secret, masker: &Masker) -> Result<String, Diagnostic> {
+pub fn read_one(name: &str, secret: &Secret, masker: &Masker) -> Result<String, Diagnostic> {
     read(secret).inspect(|value| masker.add(value)).map_err(|error| {
         Diagnostic::error("secret::unreadable", format!("can't get the secret `{name}`: {error}"))
             .at(&secret.span, "declared here")

@@ -1,0 +1,120 @@
+//! A plan with its params, inventory and filters: all that it takes to compile it, and the result.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sortie_inventory::Inventory;
+use sortie_plan::{Amount, CompileOptions, HostId, Params, Plan, Program};
+use sortie_syntax::mask::Masker;
+use sortie_syntax::{Diagnostic, Diagnostics, Severity, Value};
+
+use crate::config::Retention;
+use crate::options::Options;
+
+/// The hosts that steps had in earlier sessions of a run, by step key. A resume keeps them.
+pub type Pinned = BTreeMap<String, Vec<String>>;
+
+/// All that a plan is compiled from.
+pub struct Inputs<I = Inventory> {
+    pub plan: Arc<Plan>,
+    pub params: Params,
+    /// Owned, so that a resume can add the hosts that have left it, unless other plans share it.
+    pub inventory: I,
+    /// The options, completed from `sortie.toml`, and with each `@FILE` read.
+    pub options: Options,
+    pub retention: Retention,
+    /// A step runs the plan on an inventory of its own.
+    pub included: bool,
+    /// The plan was accepted before, when it was saved.
+    pub was_accepted: bool,
+    pub pinned: Option<Pinned>,
+}
+
+impl<I: Into<Arc<Inventory>>> Inputs<I> {
+    /// Inputs with no filters.
+    pub fn new(plan: Arc<Plan>, params: Params, inventory: I) -> Self {
+        let (options, retention, included, was_accepted, pinned) = Default::default();
+        Self { plan, params, inventory, options, retention, included, was_accepted, pinned }
+    }
+
+    pub fn compile(self) -> Result<Compiled, Diagnostics> {
+        let Self { plan, params, inventory, options, retention, included, was_accepted, pinned } =
+            self;
+        let how = CompileOptions {
+            pinned: pinned.as_ref(),
+            included,
+            was_accepted,
+            ..filters(&options)?
+        };
+        let program = sortie_plan::compile(&plan, &params, &inventory.into(), &how)?;
+        Ok(Compiled { plan, params, options, retention, program, pinned, included })
+    }
+}
+
+/// A program, with the [`Inputs`] that it was compiled from.
+pub struct Compiled {
+    pub plan: Arc<Plan>,
+    pub params: Params,
+    pub options: Options,
+    pub retention: Retention,
+    pub program: Arc<Program>,
+    pub pinned: Option<Pinned>,
+    included: bool,
+}
+
+impl Compiled {
+    /// What compiles but may mislead, with the ambiguities that a resume or a saved plan tolerates.
+    pub fn warnings(&self) -> Diagnostics {
+        let tolerated = self.plan.ambiguities.iter().cloned().map(|mut problem| {
+            problem.severity = Severity::Warning;
+            problem
+        });
+        self.program.warnings.iter().cloned().chain(tolerated).collect()
+    }
+
+    /// Hides the passwords that are known without reading a secret.
+    pub fn masker(&self) -> Masker {
+        let masker = Masker::default();
+        let given = [&self.options.password, &self.options.sudo_password].into_iter().flatten();
+        given.for_each(|password| masker.add(&password.0));
+        self.program.inventory.passwords().iter().for_each(|password| masker.add(password));
+        masker
+    }
+
+    /// Compiles again, once facts have been gathered or the pinned hosts have changed.
+    pub fn recompile(
+        &self,
+        facts: Option<&dyn Fn(HostId) -> Option<Value>>,
+        pinned: Option<&Pinned>,
+    ) -> Result<Arc<Program>, Diagnostics> {
+        let options = CompileOptions {
+            facts,
+            pinned,
+            included: self.included,
+            was_accepted: !self.included,
+            ..filters(&self.options)?
+        };
+        sortie_plan::compile(&self.plan, &self.params, &self.program.inventory, &options)
+    }
+}
+
+fn filters(options: &Options) -> Result<CompileOptions<'static>, Diagnostic> {
+    let max_failures = options.max_failures.as_deref().map(|text| {
+        text.parse::<Amount>().map_err(|_| {
+            Diagnostic::error(
+                "usage::max_failures",
+                format!("`--max-failures {text}` is not a number of hosts"),
+            )
+            .help("give a count or a share, such as `2` or `5%`")
+        })
+    });
+    Ok(CompileOptions {
+        only: options.only.clone(),
+        skip: options.skip.clone(),
+        steps: options.steps.clone(),
+        skip_steps: options.skip_steps.clone(),
+        tags: options.tags.clone(),
+        max_failures: max_failures.transpose()?,
+        ..CompileOptions::default()
+    })
+}

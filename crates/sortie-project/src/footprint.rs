@@ -1,0 +1,40 @@
+//! Which machines a run works on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sortie_inventory::Inventory;
+use sortie_plan::{HostId, Program};
+
+/// What a run stores so that a later run can tell whether the two would overlap.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Footprint {
+    pub read_only: bool,
+    /// The address of each host that has one. Two inventories may use one name for different machines.
+    addresses: BTreeMap<String, String>,
+    /// The run has no controller, and its hosts have said that none of its commands is running.
+    pub idle: bool,
+}
+
+impl Footprint {
+    pub fn of(program: &Program) -> Self {
+        let inventory = &program.inventory;
+        let entry = |&host| Some((inventory.name(host).to_owned(), address(inventory, host)?));
+        let addresses = program.hosts.iter().filter_map(entry).collect();
+        Self { read_only: program.is_read_only(), addresses, idle: false }
+    }
+
+    /// The host of `inventory` that this run knew by `name`.
+    pub fn find(&self, name: &str, inventory: &Arc<Inventory>) -> Option<HostId> {
+        let host = inventory.find(name)?;
+        let differs = |then: &String| address(inventory, host).is_some_and(|now| now != *then);
+        (!self.addresses.get(name).is_some_and(differs)).then_some(host)
+    }
+}
+
+fn address(inventory: &Arc<Inventory>, host: HostId) -> Option<String> {
+    let settings = inventory.connection(host).ok()?;
+    Some(format!("{}:{}", settings.address?, settings.port.unwrap_or(22)))
+}

@@ -1,0 +1,19 @@
+//! Internal to sortie: turns what a user asks for into a compiled program, without connecting to a host.
+//!
+//! A [`Recipe`] says what was asked for. With `sortie.toml` and the inventory it gives [`Inputs`], and those
+//! compile to [`Compiled`].
+
+mod compiled;
+pub mod config;
+mod footprint;
+pub mod inputs;
+mod one_step;
+pub mod options;
+pub mod paths;
+mod recipe;
+pub mod secrets;
+
+pub use compiled::{Compiled, Inputs, Pinned};
+pub use footprint::Footprint;
+pub use options::{Exec, Options, Password, ResumeOptions};
+pub use recipe::{PlanName, Recipe, Work};
