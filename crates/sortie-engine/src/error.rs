@@ -91,6 +91,13 @@ impl Diagnostic {
     }
 }
 
+#[doc(hidden)]
+impl From<&Diagnostic> for sortie_syntax::Diagnostic {
+    fn from(diagnostic: &Diagnostic) -> Self {
+        diagnostic.0.clone()
+    }
+}
+
 /// `file:line:column: message`, with control characters made visible.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

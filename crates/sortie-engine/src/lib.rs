@@ -31,7 +31,6 @@ mod executor;
 mod job;
 mod journal;
 mod notify;
-mod preview;
 mod recorder;
 mod spool_record;
 mod triggers;
@@ -64,22 +63,9 @@ struct Manual;
 /// What the `sortie` binary needs beyond the API. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    /// `sortie plan`.
-    pub mod preview {
-        pub use crate::preview::{
-            Base, Change, ChangeKind, Comparison, Difference, Field, Hosts, Review, StepReview,
-            Task, Variant, compare, is_saved, review, save,
-        };
-    }
-
-    pub use crate::job::{ping_in, warnings_of};
     pub use crate::journal::{Firing, FiringStatus};
     pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
-    };
-    pub use sortie_project::config::retention;
-    pub use sortie_project::inputs::{
-        finish_inventory, host_filters, load_inventory, read_inventory,
     };
 }

@@ -27,27 +27,50 @@ pub struct Inputs<I = Inventory> {
     pub included: bool,
     /// The plan was accepted before, when it was saved.
     pub was_accepted: bool,
+    /// The program only lists its hosts, so having none is not an error.
+    pub allow_no_hosts: bool,
     pub pinned: Option<Pinned>,
 }
 
 impl<I: Into<Arc<Inventory>>> Inputs<I> {
     /// Inputs with no filters.
     pub fn new(plan: Arc<Plan>, params: Params, inventory: I) -> Self {
-        let (options, retention, included, was_accepted, pinned) = Default::default();
-        Self { plan, params, inventory, options, retention, included, was_accepted, pinned }
+        let (options, retention, included, was_accepted, allow_no_hosts, pinned) =
+            Default::default();
+        Self {
+            plan,
+            params,
+            inventory,
+            options,
+            retention,
+            included,
+            was_accepted,
+            allow_no_hosts,
+            pinned,
+        }
     }
 
     pub fn compile(self) -> Result<Compiled, Diagnostics> {
-        let Self { plan, params, inventory, options, retention, included, was_accepted, pinned } =
-            self;
+        let Self {
+            plan,
+            params,
+            inventory,
+            options,
+            retention,
+            included,
+            was_accepted,
+            allow_no_hosts,
+            pinned,
+        } = self;
         let how = CompileOptions {
             pinned: pinned.as_ref(),
             included,
             was_accepted,
+            allow_no_hosts,
             ..filters(&options)?
         };
         let program = sortie_plan::compile(&plan, &params, &inventory.into(), &how)?;
-        Ok(Compiled { plan, params, options, retention, program, pinned, included })
+        Ok(Compiled { plan, params, options, retention, program, pinned, included, allow_no_hosts })
     }
 }
 
@@ -60,6 +83,7 @@ pub struct Compiled {
     pub program: Arc<Program>,
     pub pinned: Option<Pinned>,
     included: bool,
+    allow_no_hosts: bool,
 }
 
 impl Compiled {
@@ -91,6 +115,7 @@ impl Compiled {
             facts,
             pinned,
             included: self.included,
+            allow_no_hosts: self.allow_no_hosts,
             was_accepted: !self.included,
             ..filters(&self.options)?
         };

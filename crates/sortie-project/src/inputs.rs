@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
-use sortie_plan::{Params, Plan};
+use sortie_plan::{Given, Params, Plan};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::config::Config;
@@ -131,4 +131,11 @@ pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Dia
     });
     let skip = options.skip.iter().filter_map(|filter| expand(filter).transpose());
     Ok((only.collect::<Result<_, _>>()?, skip.collect::<Result<_, _>>()?))
+}
+
+/// Binds the params that it takes to find a plan's inventory. A required param may be missing, unless the inventory
+/// reads it.
+pub fn bind_for_inventory(plan: &Plan, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
+    let params = plan.bind_partly(given)?;
+    if plan.inventory(&params).is_ok() { Ok(params) } else { plan.bind(given) }
 }

@@ -175,8 +175,9 @@ impl Recipe {
         let recipe = Self::new(Work::Ping(selector.to_owned()), &options)?;
         let plan = recipe.load_plan()?;
         let inputs = Inputs::new(plan.clone(), plan.bind(&[])?, inventory.clone());
-        let compiled =
-            Inputs { options, ..inputs }.compile().map_err(|error| recipe.explain(error))?;
+        let compiled = Inputs { options, allow_no_hosts: true, ..inputs }
+            .compile()
+            .map_err(|error| recipe.explain(error))?;
         Ok((recipe, compiled))
     }
 

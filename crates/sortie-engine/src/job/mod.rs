@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_remote::Prompter;
-use sortie_syntax::Diagnostics;
+use sortie_review::LoadedPlan;
 
 pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
 pub(crate) use overlap::OVERLAP;
@@ -29,11 +29,9 @@ use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::event::Event;
 use crate::options::{Exec, Options};
-use crate::preview::SavedPlan;
 use crate::recorder::Observer;
 use resume::Resumption;
 use sortie_actions::Reviewed;
-use sortie_project::paths::resolve;
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]
@@ -71,10 +69,9 @@ impl Job {
     /// A saved plan brings its own params and filters. It is an error if `options` would change
     /// them, or if the plan, its files or its inventory have changed since it was saved.
     pub fn plan(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        match SavedPlan::read(&resolve(options.folder(), path.as_ref()))? {
-            Some(saved) => saved.job(options),
-            None => Self::new(Work::Plan(path.as_ref().to_owned()), options),
-        }
+        let LoadedPlan { recipe, compiled, reviewed } =
+            sortie_review::load(path.as_ref(), options)?;
+        Ok(Self { reviewed, ..Self::from_compiled(recipe, compiled) })
     }
 
     /// One command on the selected hosts, as the step `exec`. Any number of them may fail.
@@ -97,17 +94,14 @@ impl Job {
     }
 
     pub(crate) fn new(work: Work, options: &Options) -> Result<Self, Error> {
-        Self::from_recipe(Recipe::new(work, options)?)
-    }
-
-    /// For a saved plan, whose params were accepted when it was saved.
-    pub(crate) fn saved(work: Work, options: &Options) -> Result<Self, Error> {
-        Self::from_recipe(Recipe { is_saved: true, ..Recipe::new(work, options)? })
-    }
-
-    fn from_recipe(recipe: Recipe) -> Result<Self, Error> {
+        let recipe = Recipe::new(work, options)?;
         let compiled = recipe.compile()?;
-        Ok(Self::assemble(new_run_id(), recipe, compiled))
+        Ok(Self::from_compiled(recipe, compiled))
+    }
+
+    #[doc(hidden)]
+    pub fn from_compiled(recipe: Recipe, compiled: Compiled) -> Self {
+        Self::assemble(new_run_id(), recipe, compiled)
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
@@ -124,14 +118,6 @@ impl Job {
             live_output: LiveOutput::Never,
             prompter: None,
         }
-    }
-
-    pub(crate) fn recipe(&self) -> &Recipe {
-        &self.recipe
-    }
-
-    pub(crate) fn compiled(&self) -> &Compiled {
-        &self.compiled
     }
 
     /// The id that the run will have.
@@ -175,22 +161,6 @@ impl Job {
         self.prompter = Some(Arc::new(Ask(ask)));
         self
     }
-}
-
-/// [`Job::ping`] in an inventory that has been loaded already, perhaps for `plan`.
-pub fn ping_in(
-    inventory: &Arc<sortie_inventory::Inventory>,
-    selector: &str,
-    options: &Options,
-    plan: Option<&sortie_plan::Plan>,
-) -> Result<Job, Error> {
-    let (recipe, compiled) = Recipe::ping_in(inventory, selector, options, plan)?;
-    Ok(Job::assemble(new_run_id(), recipe, compiled))
-}
-
-/// A job's warnings, in the form that can be drawn with their source.
-pub fn warnings_of(job: &Job) -> Diagnostics {
-    job.warnings.iter().map(|warning| warning.0.clone()).collect()
 }
 
 pub(crate) fn new_run_id() -> String {

@@ -182,6 +182,9 @@ impl Draft<'_> {
         let is_unsure =
             |&host: &HostId| unsure.contains(&host) || !spared(host) && filters.is_unsure_of(host);
         self.undecided.extend(kept.iter().copied().filter(is_unsure));
+        if self.options.allow_no_hosts {
+            return Some(kept);
+        }
         if selected.is_empty() && step == Graph::ROOT {
             let problem = selector.nothing_selected(&self.inventory);
             return self.ok(Err(problem.at(&span, "the plan is left with no host")));

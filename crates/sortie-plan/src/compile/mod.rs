@@ -56,6 +56,8 @@ pub struct CompileOptions<'a> {
     pub included: bool,
     /// It has compiled before, as a saved plan has, so a selector that is easily misread keeps its meaning.
     pub was_accepted: bool,
+    /// The program only lists its hosts, so having none is not an error.
+    pub allow_no_hosts: bool,
 }
 
 pub fn compile(

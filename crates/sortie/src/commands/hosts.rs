@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use sortie_engine::{Options, internal};
-use sortie_inventory::{HostId, Inventory, Origin, Selector};
+use sortie_engine::{Job, Options};
+use sortie_inventory::{HostId, Inventory, Origin};
 use sortie_plan::{Given, Params, Plan};
+use sortie_project::{HostQuery, Recipe, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::console::Console;
@@ -55,7 +56,7 @@ impl Arguments {
         self.hosts.apply(&mut options);
         self.connection.apply(&mut options, console)?;
         // Each `@FILE` is read once, because it may be a pipe.
-        (options.only, options.skip) = internal::host_filters(&options)?;
+        (options.only, options.skip) = inputs::host_filters(&options)?;
         let plan = self.plan.as_deref().map(Plan::load).transpose()?;
         let params = plan.as_ref().map(|plan| inventory_params(plan, &self.param)).transpose()?;
         let plan = plan.as_deref().zip(params.as_ref());
@@ -85,17 +86,14 @@ impl Arguments {
     }
 }
 
-/// Binds the given params and the defaults. A required param may be left out, unless the inventory reads it.
 fn inventory_params(plan: &Plan, given: &[(String, String)]) -> Result<Params, Diagnostics> {
     let given: Vec<_> =
         given.iter().map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect();
-    let params = plan.bind_partly(&given)?;
-    match plan.inventory(&params) {
-        Ok(_) => Ok(params),
-        Err(_) => plan.bind(&given).map_err(|missing| {
-            missing.into_iter().map(|it| it.help("give it with `--param NAME=VALUE`")).collect()
-        }),
-    }
+    // Only the error for a missing param gets the help.
+    plan.bind_partly(&given)?;
+    inputs::bind_for_inventory(plan, &given).map_err(|missing| {
+        missing.into_iter().map(|it| it.help("give it with `--param NAME=VALUE`")).collect()
+    })
 }
 
 fn select(
@@ -104,29 +102,14 @@ fn select(
     plan: Option<(&Plan, &Params)>,
     console: &Console,
 ) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
-    let selector = Selector::parse(text, None)?;
-    Selector::check_list(&options.only)?;
-    let any_of = |texts: &[String]| {
-        let each = texts.iter().map(|text| Selector::parse(text, None));
-        let each = each.collect::<Result<Vec<_>, _>>()?;
-        Ok::<_, Diagnostic>((!each.is_empty()).then(|| Selector::union(each)))
-    };
-    let filters = [any_of(&options.skip)?.as_ref().map(Selector::negated), any_of(&options.only)?];
-    let filters: Vec<Selector> = filters.into_iter().flatten().collect();
-    let inventory = internal::load_inventory(options, plan)?;
-    if filters.iter().chain([&selector]).any(|selector| selector.needs_facts().any()) {
+    let query = HostQuery::parse(text, options)?;
+    let inventory = inputs::load_inventory(options, plan)?;
+    if query.needs_facts() {
         let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
-        let job = internal::ping_in(&inventory, text, options, plan.map(|(plan, _)| plan));
-        let runtime = runner::runtime()?;
-        let names = match job
-            .and_then(|job| runtime.block_on(runner::with_prompts(job, console).hosts()))
-        {
-            // A run needs a host, but a list may be empty.
-            Err(error) if matches!(error.code(), "selector::no_hosts" | "plan::no_hosts") => {
-                Vec::new()
-            }
-            names => names?,
-        };
+        let (recipe, compiled) =
+            Recipe::ping_in(&inventory, text, options, plan.map(|(plan, _)| plan))?;
+        let job = runner::with_prompts(Job::from_compiled(recipe, compiled), console);
+        let names = runner::runtime()?.block_on(job.hosts())?;
         let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
         return Ok((inventory, hosts));
     }
@@ -135,10 +118,7 @@ fn select(
             .help("name one with `-i FILE`, or hosts with `-H LIST`; inventory.yaml and inventory.ini are found without a flag")
     })?;
     diagnostics::show(console, inventory.warnings());
-    let mut hosts = selector.select(&inventory)?.hosts;
-    for filter in &filters {
-        hosts = filter.filter(&inventory, &hosts)?.hosts;
-    }
+    let hosts = query.select(&inventory)?;
     Ok((inventory, hosts))
 }
 

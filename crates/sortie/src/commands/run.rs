@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sortie_engine::internal::{notify_of_refusal, preview};
+use sortie_engine::internal::notify_of_refusal;
 use sortie_engine::{Job, Options};
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
@@ -83,7 +83,7 @@ impl Arguments {
 
 /// `sortie run PLAN --help`
 pub fn describe(path: &Path, console: &Console) -> ExitResult {
-    if preview::is_saved(path) {
+    if sortie_review::is_saved(path) {
         console.result(
             "This is a saved plan, whose params are fixed. `sortie plan` shows what it would do.",
         );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sortie_engine::{Journal, Options, RunStatus, RunSummary, internal};
+use sortie_engine::{Journal, Options, RunStatus, RunSummary};
 
 use crate::console::Console;
 use crate::console::text::{Style, count, local_time, seconds, table};
@@ -62,7 +62,7 @@ impl Arguments {
     }
 
     fn prune(&self, journal: &mut Journal, console: &Console) -> ExitResult {
-        let mut retention = internal::retention(&Options::default())?;
+        let mut retention = sortie_project::config::retention(&Options::default())?;
         retention.older_than = self.older_than.unwrap_or(retention.older_than);
         retention.keep = self.keep.unwrap_or(retention.keep);
         let pruned = runner::runtime()?.block_on(journal.prune(&retention))?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
-use sortie_engine::{Event, Job, LiveOutput, RunReport, internal};
+use sortie_engine::{Event, Job, LiveOutput, RunReport};
 use sortie_syntax::{Diagnostic, Diagnostics};
 use tokio::runtime::Runtime;
 
@@ -55,7 +55,7 @@ impl<'a> Runner<'a> {
 
     pub fn run(self, job: Job) -> ExitResult {
         let Runner { console, flags, reporter, fail_on_change } = self;
-        let warnings = internal::warnings_of(&job);
+        let warnings: Diagnostics = job.warnings().iter().map(Into::into).collect();
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
         report::diagnostics::show(console, &warnings);
 

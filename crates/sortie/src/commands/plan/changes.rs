@@ -1,7 +1,7 @@
 //! Formats the differences from a revision, by host.
 
 use indexmap::IndexMap;
-use sortie_engine::internal::preview::{Change, ChangeKind, Comparison, Difference, Hosts};
+use sortie_review::{Change, ChangeKind, Comparison, Difference, Hosts};
 use sortie_syntax::printable;
 
 use super::wording::{self, UNDECIDED, line};

@@ -1,7 +1,7 @@
 //! Formats a plan as a graph, for Graphviz and Mermaid. Nodes are named by position, so that users' text is never an
 //! identifier.
 
-use sortie_engine::internal::preview::{Review, StepReview};
+use sortie_review::{Review, StepReview};
 
 use super::wording;
 use crate::console::text::{fit, indent};
@@ -32,9 +32,9 @@ fn members(review: &Review) -> Vec<Vec<usize>> {
 }
 
 fn label(step: &StepReview) -> Vec<String> {
-    let title = match step.section {
-        "on_failure" | "always" => format!("{}: {}", step.section, wording::title(step)),
-        _ => wording::title(step),
+    let title = match step.section.handler() {
+        Some(handler) => format!("{handler}: {}", wording::title(step)),
+        None => wording::title(step),
     };
     let barrier = (step.barrier && step.barriers.is_empty()).then(|| "barrier".to_owned());
     let lines = [title, wording::host_summary(step, COLUMNS - 10)]

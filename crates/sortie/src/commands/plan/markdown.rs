@@ -1,7 +1,7 @@
 //! Formats a plan, or its differences, for a pull request. Users' text appears only in code spans and fences, where it
 //! can't become markup, a link or a mention.
 
-use sortie_engine::internal::preview::{Comparison, Review};
+use sortie_review::{Comparison, Review};
 
 use super::wording::{self, line};
 use super::{changes, text};
@@ -22,8 +22,7 @@ pub fn review(review: &Review) -> String {
     ];
     let mut details = Vec::new();
     for (step, number) in review.steps.iter().zip(&numbers) {
-        let handler =
-            matches!(step.section, "on_failure" | "always").then(|| step.section.to_owned());
+        let handler = step.section.handler().map(str::to_owned);
         let barrier = wording::barrier(review, step).map(|wait| format!("barrier: {wait}"));
         let conditions: Vec<String> = handler
             .into_iter()

@@ -9,8 +9,8 @@ mod wording;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use sortie_engine::internal::{preview, warnings_of};
-use sortie_engine::{Job, Options};
+use sortie_project::Options;
+use sortie_review::LoadedPlan;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::shell::quote;
 
@@ -91,13 +91,15 @@ impl Arguments {
         self.hosts.apply(&mut options);
         self.steps.apply(&mut options);
         self.limits.apply(&mut options);
-        let job = Job::plan(&self.plan, &options)?;
-        diagnostics::show(console, &warnings_of(&job));
-        let review = preview::review(&job);
-        let comparison =
-            self.against.map(|revision| preview::compare(&job, &review, &revision)).transpose()?;
+        let LoadedPlan { recipe, compiled, .. } = sortie_review::load(&self.plan, &options)?;
+        diagnostics::show(console, &compiled.warnings());
+        let review = sortie_review::review(&compiled);
+        let comparison = self
+            .against
+            .map(|revision| sortie_review::compare(&recipe, &compiled, &review, &revision))
+            .transpose()?;
         if let Some(path) = &self.out {
-            diagnostics::show(console, &preview::save(&job, &review, path)?);
+            diagnostics::show(console, &sortie_review::save(&compiled, &review, path)?);
         }
         match (format, &comparison) {
             (Format::Text, None) => console.result(&text::review(&review)),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_engine::internal::preview::{Field, Review, StepReview, Task};
+use sortie_review::{Field, Review, StepReview, Task};
 use sortie_syntax::printable;
 
 use super::wording::{self, UNDECIDED, line};
@@ -26,8 +26,8 @@ pub fn review(review: &Review) -> String {
         let above = step.parent_index.and_then(|parent| latest[parent].replace(index));
         let above = above.filter(|&above| review.steps[above].section == step.section);
         let mut lines = Vec::new();
-        if above.is_none() && matches!(step.section, "on_failure" | "always") {
-            lines.push(Style::Yellow.paint(format!("{}:", step.section)));
+        if let (None, Some(handler)) = (above, step.section.handler()) {
+            lines.push(Style::Yellow.paint(format!("{handler}:")));
         }
         lines.extend(
             wording::barrier(review, step)

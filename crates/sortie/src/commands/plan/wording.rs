@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_engine::internal::preview::{Hosts, Review, StepReview};
+use sortie_review::{Hosts, Review, Section, StepReview};
 use sortie_syntax::printable;
 
 use crate::report::fold::{self, without_own};
@@ -28,7 +28,7 @@ pub fn hosts_within(names: &[Arc<str>], columns: usize) -> String {
 
 pub fn title(step: &StepReview) -> String {
     match step.id() {
-        _ if step.section == "finally" => "finally".to_owned(),
+        _ if step.section == Section::Finally => "finally".to_owned(),
         "" => line(&step.file),
         _ => line(&step.title),
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sortie_actions::{holds_private_key, is_private_mode};
 use sortie_plan::{
     Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Given, Graph, Optional, Origin,
     Recipient, Schedule, ScopeId, SecretSource, Site, Step, WaitFor, When, format_duration,
@@ -13,7 +14,6 @@ use super::Field;
 use super::field::{Evaluator, Template};
 use super::files::{Upload, is_private};
 use super::places::Places;
-use sortie_actions::{holds_private_key, is_private_mode};
 
 /// The fields of one task, as they are collected.
 pub(super) struct Sheet<'a, 'p> {

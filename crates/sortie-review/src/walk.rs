@@ -5,20 +5,25 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{Inventory, Selector};
-use sortie_plan::{Decision, Graph, HostId, Item, Section, Site, StepId, Wait, decide};
+use sortie_plan::{Decision, Graph, HostId, Item, Site, StepId, Wait, decide};
+use sortie_project::Compiled;
+use sortie_syntax::mask::Masker;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Value, value};
 
 use super::arguments::Sheet;
 use super::field::{Evaluator, undecided};
 use super::places::Places;
-use super::{Field, Hosts, Review, StepReview, Task, Variant, limits};
-use crate::job::Compiled;
-use crate::mask::Masker;
+use super::{Field, Hosts, Review, Section, StepReview, Task, Variant, limits};
 
 const FORMAT: u32 = 1;
 
-pub(super) fn review(compiled: &Compiled, places: &Places, masker: &Masker) -> Review {
+/// Says what a plan would do, as far as that is known before it runs.
+pub fn review(compiled: &Compiled) -> Review {
+    review_with(compiled, &Places::of(compiled), &compiled.masker())
+}
+
+pub(super) fn review_with(compiled: &Compiled, places: &Places, masker: &Masker) -> Review {
     let program = &compiled.program;
     let mut walk = Walk { places, masker, names: names(&program.inventory), steps: Vec::new() };
     let mut course = Course::new(Evaluator::new(program, true, masker), String::new(), false);
@@ -259,10 +264,10 @@ impl Walk<'_> {
             action: step.action.name(),
             parent: parent.map(|parent| self.steps[parent].key.clone()),
             section: match node.section {
-                _ if program.finally == Some(id) => "finally",
-                Section::Steps => "steps",
-                Section::OnFailure => "on_failure",
-                Section::Always => "always",
+                _ if program.finally == Some(id) => Section::Finally,
+                sortie_plan::Section::Steps => Section::Steps,
+                sortie_plan::Section::OnFailure => Section::OnFailure,
+                sortie_plan::Section::Always => Section::Always,
             },
             file: self.places.name(&program[step.scope].plan.path),
             line: step.span.line(),

@@ -8,10 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use sortie_actions::{Exclusions, Reviewed, is_private_mode};
 use sortie_plan::{Program, SecretSource, local_path};
 use sortie_syntax::Diagnostic;
-
-use sortie_actions::{Exclusions, Reviewed, is_private_mode};
 
 /// What a `copy`, a `template` or a `script` reads on the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -40,7 +40,7 @@ pub struct StepReview {
     pub action: &'static str,
     /// The key of the enclosing group.
     pub parent: Option<String>,
-    pub section: &'static str,
+    pub section: Section,
     pub file: String,
     pub line: usize,
     /// The steps that a host must finish before it starts this step.
@@ -80,6 +80,28 @@ pub struct StepReview {
     pub waits: Vec<(usize, bool)>,
     #[serde(skip)]
     pub is_group: bool,
+}
+
+/// The list that holds a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Section {
+    #[default]
+    Steps,
+    OnFailure,
+    Always,
+    Finally,
+}
+
+impl Section {
+    /// Returns the list's key, if the list is one of a group's handlers.
+    pub fn handler(self) -> Option<&'static str> {
+        match self {
+            Self::OnFailure => Some("on_failure"),
+            Self::Always => Some("always"),
+            Self::Steps | Self::Finally => None,
+        }
+    }
 }
 
 /// The hosts on which a step does the same thing.

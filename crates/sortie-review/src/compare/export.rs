@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use sortie_project::paths::absolute;
 use sortie_syntax::Diagnostic;
 use sortie_system::git::{Git, Gitlink};
 use sortie_system::process::ProcessError;
 use tempfile::TempDir;
 
-use crate::job::absolute;
-use crate::preview::places::{Places, repository};
+use crate::places::{Places, repository};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ExportError {

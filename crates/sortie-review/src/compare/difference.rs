@@ -6,13 +6,13 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::Serialize;
 use similar::TextDiff;
-use sortie_syntax::Diagnostic;
-
-use crate::mask::{MASK, Masker};
-use crate::preview::files::{Content, File, Uploads, is_private};
-use crate::preview::places::Places;
-use crate::preview::{Field, Task};
 use sortie_actions::{LineCounts, holds_private_key};
+use sortie_syntax::Diagnostic;
+use sortie_syntax::mask::{MASK, Masker};
+
+use crate::files::{Content, File, Uploads, is_private};
+use crate::places::Places;
+use crate::{Field, Task};
 
 /// After this many files of one step, the rest are listed without a diff.
 const DIFFED_FILES: usize = 50;

@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
-use sortie_syntax::Diagnostic;
+use sortie_project::paths::{absolute, resolve, resolve_ssh_config};
+use sortie_project::{Compiled, Options, inputs};
+use sortie_syntax::{Diagnostic, Diagnostics};
 
-use crate::error::Error;
-use crate::job::{Job, absolute, inputs};
-use crate::options::Options;
-use crate::preview::places::{Places, relative};
-use sortie_project::paths::{resolve, resolve_ssh_config};
+use crate::places::{Places, relative};
 
 /// Paths are stored as [`Places`] names them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,8 +39,7 @@ enum Origin {
 }
 
 impl Request {
-    pub fn of(job: &Job, places: &Places) -> Result<Self, Diagnostic> {
-        let compiled = job.compiled();
+    pub fn of(compiled: &Compiled, places: &Places) -> Result<Self, Diagnostic> {
         let options = compiled.options.clone();
         let named = options.inventories.iter().map(|argument| {
             match inputs::source(argument, options.folder()) {
@@ -78,7 +75,11 @@ impl Request {
 
     /// Returns the plan's path and the options to run it with. The user may name the inventory again, because its
     /// content is checked.
-    pub fn options(&self, given: &Options, places: &Places) -> Result<(PathBuf, Options), Error> {
+    pub fn options(
+        &self,
+        given: &Options,
+        places: &Places,
+    ) -> Result<(PathBuf, Options), Diagnostics> {
         self.refuse_changes(given)?;
         let here = absolute(given.folder());
         let folder = Some(places.path(&self.folder))
@@ -128,7 +129,7 @@ impl Request {
     }
 
     /// Refuses the flags that would change the saved run. A flag that repeats what was saved is allowed.
-    fn refuse_changes(&self, given: &Options) -> Result<(), Error> {
+    fn refuse_changes(&self, given: &Options) -> Result<(), Diagnostics> {
         let (only, skip) = inputs::host_filters(given)?;
         let differs = |given: &[String], saved: &[String]| !given.is_empty() && given != saved;
         let flags = [

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::preview::StepReview;
+use crate::{Section, StepReview};
 
 /// Two steps that share this fraction of their words are the same step, even if it has moved.
 const ALIKE: f64 = 0.5;
@@ -29,7 +29,7 @@ impl<'a> Matching<'a> {
         // A group comes before its steps, so it is matched before they are.
         for parent in 0..new.len() {
             let Some(was) = matching.earlier[parent] else { continue };
-            for section in ["steps", "on_failure", "always"] {
+            for section in [Section::Steps, Section::OnFailure, Section::Always] {
                 if let (Some(old), Some(new)) =
                     (old_lists.get(&(was, section)), new_lists.get(&(parent, section)))
                 {
@@ -124,7 +124,7 @@ fn waits(
 }
 
 /// Lists the steps of each group, by section.
-fn lists(steps: &[StepReview]) -> HashMap<(usize, &'static str), Vec<usize>> {
+fn lists(steps: &[StepReview]) -> HashMap<(usize, Section), Vec<usize>> {
     let mut lists: HashMap<_, Vec<_>> = HashMap::new();
     for (index, step) in steps.iter().enumerate() {
         step.parent_index

@@ -10,7 +10,7 @@ use sortie_syntax::Diagnostic;
 use super::difference::Differ;
 use super::matching::Matching;
 use super::{Change, ChangeKind, Difference};
-use crate::preview::{Hosts, Review, StepReview};
+use crate::{Hosts, Review, StepReview};
 
 /// Hosts in `gone` have left the plan, so no changes are listed for them. Batches are compared only if both sides were
 /// compiled with the `same_filters`.
@@ -166,9 +166,7 @@ fn settings(step: &StepReview) -> IndexMap<&'static str, String> {
     if step.targets_read_facts {
         settings.extend(step.targets.clone().map(|selector| ("targets", selector)));
     }
-    if matches!(step.section, "on_failure" | "always") {
-        settings.insert("handler", step.section.to_owned());
-    }
+    settings.extend(step.section.handler().map(|key| ("handler", key.to_owned())));
     settings
 }
 

@@ -4,13 +4,12 @@ use std::path::Path;
 
 use sortie_inventory::InventorySource;
 use sortie_plan::{Given, Plan};
+use sortie_project::config::Config;
+use sortie_project::{Compiled, Options, Recipe, Work, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::export::{Export, ExportError};
-use crate::config::Config;
-use crate::job::{Compiled, Job, Recipe, Work, inputs};
-use crate::options::Options;
-use crate::preview::Review;
+use crate::Review;
 
 pub(super) enum Earlier {
     /// The revision has no such plan.
@@ -23,8 +22,11 @@ pub(super) enum Earlier {
 
 /// Links into the export the files that the plan uses from outside the repository, and the inventory if git does not
 /// track it. Returns whether it linked the inventory.
-pub(super) fn furnish(export: &Export, job: &Job, review: &Review) -> Result<bool, Diagnostic> {
-    let compiled = job.compiled();
+pub(super) fn furnish(
+    export: &Export,
+    compiled: &Compiled,
+    review: &Review,
+) -> Result<bool, Diagnostic> {
     let config = Config::find(&compiled.options, Some(&compiled.plan.path))?.path();
     let plans = compiled.plan.sources().into_iter().map(|(path, _)| path);
     let tasks =
@@ -46,8 +48,11 @@ pub(super) fn furnish(export: &Export, job: &Job, review: &Review) -> Result<boo
     Ok(!inside.is_empty())
 }
 
-pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError> {
-    let now = job.compiled();
+pub(super) fn compile(
+    export: &Export,
+    recipe: &Recipe,
+    now: &Compiled,
+) -> Result<Earlier, ExportError> {
     let path = export.twin(&now.plan.path);
     if !path.exists() {
         return Ok(Earlier::Absent);
@@ -59,18 +64,18 @@ pub(super) fn compile(export: &Export, job: &Job) -> Result<Earlier, ExportError
             let path = if export.places.inside(&path).is_some() {
                 export.twin(&path)
             } else {
-                crate::job::absolute(&path)
+                sortie_project::paths::absolute(&path)
             };
             path.to_string_lossy().into_owned()
         }
         _ => argument.clone(),
     };
-    let asked = &job.recipe().options;
+    let asked = &recipe.options;
     let mut options = asked.clone();
     options.inventories = asked.inventories.iter().map(inventory).collect();
     (options.only, options.skip) = (now.options.only.clone(), now.options.skip.clone());
     options.folder = Some(folder);
-    let mut recipe = Recipe { work: Work::Plan(path), options, ..job.recipe().clone() };
+    let mut recipe = Recipe { work: Work::Plan(path), options, ..recipe.clone() };
     let plan = match recipe.load_plan() {
         Ok(plan) => plan,
         Err(problems) => return Ok(Earlier::Invalid(problems)),

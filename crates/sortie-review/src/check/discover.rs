@@ -8,8 +8,10 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use sortie_inventory::looks_like_inventory;
 use sortie_plan::Plan;
+use sortie_project::paths::resolve;
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, suggest};
+use walkdir::WalkDir;
 
 /// These folders hold other tools' files, or variables that are read with their inventory.
 const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
@@ -26,12 +28,13 @@ pub struct Found {
 }
 
 /// A file in `paths` is always checked. In a folder, only files that look like a plan or an inventory are.
-pub fn find(paths: &[PathBuf], report: &mut dyn FnMut(Diagnostic)) -> Found {
+pub fn find(paths: &[PathBuf], folder: &Path, report: &mut dyn FnMut(Diagnostic)) -> Found {
     let mut found = Found::default();
     if paths.is_empty() {
-        search(Path::new("."), &mut found, report);
+        search(folder, &mut found, report);
     }
     for path in paths {
+        let path = &resolve(folder, path);
         match fs::metadata(path) {
             Err(error) => report(unreadable(path, &error)),
             Ok(metadata) if metadata.is_dir() => search(path, &mut found, report),
@@ -50,7 +53,7 @@ pub fn find(paths: &[PathBuf], report: &mut dyn FnMut(Diagnostic)) -> Found {
     found
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
+fn unreadable(path: &Path, error: &dyn std::fmt::Display) -> Diagnostic {
     Diagnostic::error("source::unreadable", format!("cannot read {}: {error}", path.display()))
 }
 
@@ -67,26 +70,26 @@ fn is_named_inventory(path: &Path) -> bool {
 }
 
 fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) {
-    if looks_like_inventory(folder) {
-        return found.inventories.push(folder.to_owned());
-    }
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = match entries {
-        Ok(paths) => paths,
-        Err(error) => return report(unreadable(folder, &error)),
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let is_skipped = SKIPPED.iter().any(|name| entry.file_name() == *name);
+        entry.depth() == 0 || !(entry.is_hidden() || is_skipped && entry.file_type().is_dir())
     };
-    paths.sort();
-    for path in &paths {
-        let path = path.strip_prefix(".").unwrap_or(path);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.starts_with('.') {
-            continue;
-        }
+    let mut walk = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_wanted);
+    while let Some(entry) = walk.next() {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => {
+                let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+                report(unreadable(as_typed(error.path().unwrap_or(folder), folder), &cause));
+                continue;
+            }
+        };
+        let path = as_typed(entry.path(), folder);
         if path.is_dir() {
-            // A link may lead in a circle.
-            if !path.is_symlink() && !SKIPPED.contains(&&*name) {
-                search(path, found, report);
+            // Symlinks to folders are not followed, because they may form a loop.
+            if (entry.depth() == 0 || !entry.path_is_symlink()) && looks_like_inventory(path) {
+                found.inventories.push(path.to_owned());
+                walk.skip_current_dir();
             }
         } else if is_yaml(path) && path.is_file() && is_plan(path) {
             found.plans.push(path.to_owned());
@@ -94,6 +97,11 @@ fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) 
             found.inventories.push(path.to_owned());
         }
     }
+}
+
+/// Drops the `./` from the paths that a search of `folder` finds.
+fn as_typed<'a>(path: &'a Path, folder: &Path) -> &'a Path {
+    path.strip_prefix(".").ok().filter(|_| path != folder).unwrap_or(path)
 }
 
 /// Lists the keys that start a line. This works even if the YAML is invalid.
@@ -107,7 +115,7 @@ fn keys(node: &Node) -> Vec<&str> {
 }
 
 /// Whether each key is in the schema's object, or is a likely typo of a key that is.
-fn are_ours(keys: &[&str], object: &Value) -> bool {
+fn fit_schema(keys: &[&str], object: &Value) -> bool {
     let known = || {
         object["properties"].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
     };
@@ -121,7 +129,8 @@ fn is_plan(path: &Path) -> bool {
     let Ok(source) = Source::read(path, MAX_BYTES) else { return false };
     let Some(root) = yaml::parse(&source, &mut Diagnostics::new()) else {
         let keys = top_level_keys(source.text());
-        return keys.contains(&"steps") && (keys.contains(&"targets") || are_ours(&keys, &SCHEMA));
+        return keys.contains(&"steps")
+            && (keys.contains(&"targets") || fit_schema(&keys, &SCHEMA));
     };
     let top = keys(&root);
     let has_own_key = OWN_KEYS.iter().any(|key| top.contains(key));
@@ -129,12 +138,12 @@ fn is_plan(path: &Path) -> bool {
         return top.contains(&"targets")
             && top.iter().any(|key| *key == "steps" || suggest(key, ["steps"]).is_some());
     }
-    let is_our_step = |step: &Node| {
+    let is_step = |step: &Node| {
         let (keys, schema) = (keys(step), &SCHEMA["definitions"]["step"]);
-        keys.iter().any(|key| *key != "name") && are_ours(&keys, schema)
+        keys.iter().any(|key| *key != "name") && fit_schema(&keys, schema)
     };
     let steps = root.get("steps").and_then(Node::as_list).unwrap_or_default();
     has_own_key
-        || (are_ours(&top, &SCHEMA)
-            && (top.contains(&"description") || steps.iter().all(is_our_step)))
+        || (fit_schema(&top, &SCHEMA)
+            && (top.contains(&"description") || steps.iter().all(is_step)))
 }

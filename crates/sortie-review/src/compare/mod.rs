@@ -19,12 +19,11 @@ pub use difference::Difference;
 use super::files::Uploads;
 use super::places::Places;
 use super::{Hosts, Review, walk};
-use crate::error::Error;
-use crate::job::{Compiled, Job};
-use crate::mask::Masker;
 use difference::{Differ, Side};
 use earlier::Earlier;
 use export::Export;
+use sortie_project::{Compiled, Recipe};
+use sortie_syntax::mask::Masker;
 
 const FORMAT: u32 = 1;
 
@@ -85,39 +84,45 @@ pub enum ChangeKind {
     Changed,
 }
 
-pub(super) fn against(job: &Job, review: &Review, revision: &str) -> Result<Comparison, Error> {
-    let now = job.compiled();
+/// Says how a plan differs from its version at a git revision.
+pub fn compare(
+    recipe: &Recipe,
+    now: &Compiled,
+    review: &Review,
+    revision: &str,
+) -> Result<Comparison, Diagnostics> {
     let export = Export::new(&now.plan.path, revision).map_err(Diagnostic::from)?;
     let places = Places::at(export.places.root.clone());
     let masker = now.masker();
     let mut notes = Vec::new();
-    if earlier::furnish(&export, job, review)? {
+    if earlier::furnish(&export, now, review)? {
         notes.push("The inventory is not in git, so both sides use it as it is now.".to_owned());
     }
-    let (base, then, unfiltered) = match earlier::compile(&export, job).map_err(Diagnostic::from)? {
-        Earlier::Compiled(then) => (Base::Compiled, Some(then), false),
-        Earlier::Unfiltered(then) => (Base::Compiled, Some(then), true),
-        Earlier::Absent => {
-            notes.push(format!("The plan is new since {revision}, so all of it is shown."));
-            (Base::Absent, None, false)
-        }
-        Earlier::Invalid(problems) => {
-            let cause = first_cause(&problems, &export, &masker);
-            notes.push(format!(
-                "The plan did not compile at {revision}, so all of it is shown: {cause}"
-            ));
-            (Base::Invalid, None, false)
-        }
-    };
+    let (base, then, unfiltered) =
+        match earlier::compile(&export, recipe, now).map_err(Diagnostic::from)? {
+            Earlier::Compiled(then) => (Base::Compiled, Some(then), false),
+            Earlier::Unfiltered(then) => (Base::Compiled, Some(then), true),
+            Earlier::Absent => {
+                notes.push(format!("The plan is new since {revision}, so all of it is shown."));
+                (Base::Absent, None, false)
+            }
+            Earlier::Invalid(problems) => {
+                let cause = first_cause(&problems, &export, &masker);
+                notes.push(format!(
+                    "The plan did not compile at {revision}, so all of it is shown: {cause}"
+                ));
+                (Base::Invalid, None, false)
+            }
+        };
     let (mut old, mut remasked) = (Review::default(), None);
     if let Some(then) = &then {
         let passwords = then.program.inventory.passwords();
         // An old password may still be in use, so it is masked on both sides.
         if passwords != now.program.inventory.passwords() {
             passwords.iter().for_each(|password| masker.add(password));
-            remasked = Some(walk::review(now, &places, &masker));
+            remasked = Some(walk::review_with(now, &places, &masker));
         }
-        old = walk::review(then, &export.places, &masker);
+        old = walk::review_with(then, &export.places, &masker);
     }
     let new = remasked.as_ref().unwrap_or(review);
     let present: HashSet<&Arc<str>> = new.hosts.iter().collect();

@@ -2,8 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::job::{Job, absolute};
-use sortie_project::paths::resolve;
+use sortie_project::Compiled;
+use sortie_project::paths::{absolute, resolve};
 
 #[derive(Clone, Debug)]
 pub(super) struct Places {
@@ -20,10 +20,10 @@ impl Places {
 
     /// The project is the plan's repository. Without one it is the working folder if that holds the plan, and otherwise
     /// the plan's folder.
-    pub fn of(job: &Job) -> Self {
-        let folder = absolute(&job.compiled().plan.folder);
-        let working = Some(absolute(job.compiled().options.folder()))
-            .filter(|working| folder.starts_with(working));
+    pub fn of(compiled: &Compiled) -> Self {
+        let folder = absolute(&compiled.plan.folder);
+        let working =
+            Some(absolute(compiled.options.folder())).filter(|working| folder.starts_with(working));
         Self::at(repository(&folder).or(working).unwrap_or(folder))
     }
 

@@ -11,12 +11,11 @@ use sortie_plan::{
     Arg, Contexts, DECIDED_AT_RUN_TIME, HostId, Live, Offline, Program, ScopeId, Site, StepId,
     read_template,
 };
+use sortie_syntax::mask::{MASK, Masker};
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
 use sortie_syntax::template::Ambient;
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
-
-use crate::mask::{MASK, Masker};
 
 /// The suffix of a secret's second placeholder.
 const TWIN: &str = "-twin";

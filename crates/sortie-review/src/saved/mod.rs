@@ -10,14 +10,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
+use sortie_actions::Reviewed;
+use sortie_project::paths::{absolute, resolve};
+use sortie_project::{Compiled, Options, Recipe, Work};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use super::files::Uploads;
 use super::places::{Places, relative, repository};
 use super::{Review, walk};
-use crate::error::Error;
-use crate::job::{Job, Work, absolute};
-use crate::options::Options;
 use inputs::Inputs;
 use request::Request;
 
@@ -29,8 +29,36 @@ const CHECKSUM: &str = "checksum";
 const MAX_BYTES: u64 = 256 << 20;
 const SAVE_AGAIN: &str = "review the plan as it is now, and save it again with `sortie plan --out`";
 
+/// A plan that has been compiled from its own file or from a saved plan.
+pub struct LoadedPlan {
+    pub recipe: Recipe,
+    pub compiled: Compiled,
+    /// The local files that a saved plan was verified against. It is empty for any other plan.
+    pub reviewed: Reviewed,
+}
+
+/// Compiles a plan file or a saved plan.
+pub fn load(path: &Path, options: &Options) -> Result<LoadedPlan, Diagnostics> {
+    if let Some(saved) = SavedPlan::read(&resolve(options.folder(), path))? {
+        return saved.verify(options);
+    }
+    let recipe = Recipe::new(Work::Plan(path.to_owned()), options)?;
+    Ok(LoadedPlan { compiled: recipe.compile()?, recipe, reviewed: Reviewed::default() })
+}
+
+/// Writes a saved plan. Returns a warning for each file that a run won't be able to verify.
+pub fn save(compiled: &Compiled, review: &Review, path: &Path) -> Result<Diagnostics, Diagnostics> {
+    SavedPlan::new(compiled, review, path)?.write(path)?;
+    Ok(inputs::unchecked(review))
+}
+
+/// Whether a file is a saved plan that can be read.
+pub fn is_saved(path: &Path) -> bool {
+    matches!(SavedPlan::read(path), Ok(Some(_)))
+}
+
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct SavedPlan {
+struct SavedPlan {
     kind: String,
     format: u64,
     saved_at: Timestamp,
@@ -48,29 +76,24 @@ pub(crate) struct SavedPlan {
 }
 
 impl SavedPlan {
-    pub(super) fn new(
-        job: &Job,
-        review: &Review,
-        path: &Path,
-    ) -> Result<(Self, Diagnostics), Error> {
-        let (places, path) = (Places::of(job), located(path));
+    fn new(compiled: &Compiled, review: &Review, path: &Path) -> Result<Self, Diagnostic> {
+        let (places, path) = (Places::of(compiled), located(path));
         let salt = format!("{:032x}", fastrand::u128(..));
-        let mut uploads = Uploads::new(&job.compiled().program);
-        let saved = Self {
+        let mut uploads = Uploads::new(&compiled.program);
+        Ok(Self {
             kind: KIND.to_owned(),
             format: FORMAT,
             saved_at: Timestamp::now(),
             saved_by: Some(VERSION.to_owned()),
             project: relative(path.parent().unwrap_or(&path), &places.root),
-            request: Request::of(job, &places)?,
-            inputs: Inputs::of(job.compiled(), review, &places, salt, &path, &mut uploads)?,
+            request: Request::of(compiled, &places)?,
+            inputs: Inputs::of(compiled, review, &places, salt, &path, &mut uploads)?,
             path,
-        };
-        Ok((saved, inputs::unchecked(review)))
+        })
     }
 
     /// Returns None if the file is not a saved plan, or can't be read.
-    pub(crate) fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
+    fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
         let Some(text) = saved_text(path) else { return Ok(None) };
         let damaged = |why: &dyn std::fmt::Display| {
             Diagnostic::error(
@@ -96,7 +119,7 @@ impl SavedPlan {
     }
 
     /// Writes the file atomically. It replaces only an earlier saved plan or an empty file.
-    pub(super) fn write(&self, path: &Path) -> Result<(), Diagnostic> {
+    fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         let is_in_use = self.path.metadata().is_ok_and(|found| !found.is_file() || found.len() > 0);
         if is_in_use && saved_text(&self.path).is_none() {
             let message = format!("{} exists, and is not a saved plan", path.display());
@@ -122,22 +145,22 @@ impl SavedPlan {
     }
 
     /// Compiles the saved plan with the connection flags of `given`, and fails if any input has changed.
-    pub(crate) fn job(&self, given: &Options) -> Result<Job, Error> {
+    fn verify(&self, given: &Options) -> Result<LoadedPlan, Diagnostics> {
         let places = self.find_project(given)?;
         let (plan, options) = self.request.options(given, &places)?;
-        let mut job =
-            Job::saved(Work::Plan(plan), &options).map_err(|error| self.explain(error, &places))?;
-        let compiled = job.compiled();
-        let review = walk::review(compiled, &places, &compiled.masker());
+        let explain = |problems| self.explain(problems, &places);
+        let recipe = Recipe::new(Work::Plan(plan), &options).map_err(explain)?;
+        let recipe = Recipe { is_saved: true, ..recipe };
+        let compiled = recipe.compile().map_err(explain)?;
+        let review = walk::review_with(&compiled, &places, &compiled.masker());
         let (salt, mut uploads) = (self.inputs.salt.clone(), Uploads::new(&compiled.program));
-        let now = Inputs::of(compiled, &review, &places, salt, &self.path, &mut uploads)?;
-        let mut differences = self.inputs.differences(&now, compiled, &places);
+        let now = Inputs::of(&compiled, &review, &places, salt, &self.path, &mut uploads)?;
+        let mut differences = self.inputs.differences(&now, &compiled, &places);
         differences.extend(self.request.cap_difference(&compiled.options));
         if !differences.is_empty() {
-            return Err(self.stale(differences).into());
+            return Err(self.stale(differences));
         }
-        job.reviewed = uploads.into_reviewed();
-        Ok(job)
+        Ok(LoadedPlan { recipe, compiled, reviewed: uploads.into_reviewed() })
     }
 
     /// Finds the project. The checkout that the user is in is preferred to the one that holds the saved file.
@@ -156,12 +179,11 @@ impl SavedPlan {
     }
 
     /// The plan compiled when it was saved, so an error now means that something has changed.
-    fn explain(&self, error: Error, places: &Places) -> Diagnostics {
+    fn explain(&self, mut problems: Diagnostics, places: &Places) -> Diagnostics {
         let edited = self.inputs.edited_plans(places);
         if !edited.is_empty() {
             return self.stale(edited);
         }
-        let mut problems = error.into_diagnostics();
         problems.extend(
             self.stale(vec!["the inventory, or a file that the plan uses, has changed".to_owned()]),
         );

@@ -8,12 +8,12 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use sortie_inventory::{Inventory, fold};
 use sortie_plan::HostId;
+use sortie_project::Compiled;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use crate::job::Compiled;
-use crate::preview::Review;
-use crate::preview::files::{Upload, Uploads};
-use crate::preview::places::Places;
+use crate::Review;
+use crate::files::{Upload, Uploads};
+use crate::places::Places;
 
 /// At most this many changed files are named. The rest are only counted.
 const NAMED_FILES: usize = 20;

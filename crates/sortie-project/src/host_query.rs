@@ -1,0 +1,42 @@
+//! Selects hosts for `sortie hosts`, which has no plan to compile.
+
+use std::sync::Arc;
+
+use sortie_inventory::{HostId, Inventory, Selector};
+use sortie_syntax::Diagnostic;
+
+use crate::options::Options;
+
+/// A selector with the filters of `--skip` and `--only`.
+pub struct HostQuery {
+    selector: Selector,
+    filters: Vec<Selector>,
+}
+
+impl HostQuery {
+    pub fn parse(selector: &str, options: &Options) -> Result<Self, Diagnostic> {
+        let selector = Selector::parse(selector, None)?;
+        Selector::check_list(&options.only)?;
+        let any_of = |texts: &[String]| {
+            let each = texts.iter().map(|text| Selector::parse(text, None));
+            let each = each.collect::<Result<Vec<_>, _>>()?;
+            Ok::<_, Diagnostic>((!each.is_empty()).then(|| Selector::union(each)))
+        };
+        let filters =
+            [any_of(&options.skip)?.as_ref().map(Selector::negated), any_of(&options.only)?];
+        Ok(Self { selector, filters: filters.into_iter().flatten().collect() })
+    }
+
+    /// Whether the hosts must be asked for their facts, which [`Self::select`] can't do.
+    pub fn needs_facts(&self) -> bool {
+        self.filters.iter().chain([&self.selector]).any(|selector| selector.needs_facts().any())
+    }
+
+    pub fn select(&self, inventory: &Arc<Inventory>) -> Result<Vec<HostId>, Diagnostic> {
+        let mut hosts = self.selector.select(inventory)?.hosts;
+        for filter in &self.filters {
+            hosts = filter.filter(inventory, &hosts)?.hosts;
+        }
+        Ok(hosts)
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds the mistakes in plans and inventories.
+
+mod discover;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
+use sortie_plan::{Given, Plan};
+use sortie_project::Options;
+use sortie_project::inputs::{
+    bind_for_inventory, config_of, finish_inventory, load_inventory, read_inventory,
+};
+use sortie_syntax::{Diagnostic, Diagnostics};
+
+use discover::Found;
+
+/// The files that were checked, and what is wrong with them.
+pub struct Checked {
+    pub plans: Vec<PathBuf>,
+    pub inventories: Vec<PathBuf>,
+    pub diagnostics: Diagnostics,
+}
+
+/// Checks the given files, and the plans and inventories in the given folders.
+///
+/// Paths are relative to the options' folder, which is searched if there are none. This may run inventory programs.
+pub fn check(paths: &[PathBuf], params: &[(String, String)], options: &Options) -> Checked {
+    let mut findings = Findings::default();
+    let found = discover::find(paths, options.folder(), &mut |problem| findings.add([problem]));
+    findings.check(&found, params, options);
+    Checked {
+        plans: found.plans,
+        inventories: found.inventories,
+        diagnostics: findings.diagnostics,
+    }
+}
+
+/// A file, a line and a column.
+type Location = (PathBuf, usize, usize);
+
+#[derive(Default)]
+struct Findings {
+    diagnostics: Diagnostics,
+    /// An error in a file that several plans use is found several times, under different spellings of its path.
+    seen: HashSet<(String, String, Option<Location>)>,
+}
+
+impl Findings {
+    fn add(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        for diagnostic in diagnostics {
+            let location = diagnostic.labels.first().map(|label| {
+                let file = Path::new(&label.file);
+                (file.canonicalize().unwrap_or_else(|_| file.to_owned()), label.line, label.column)
+            });
+            if self.seen.insert((diagnostic.code.clone(), diagnostic.message.clone(), location)) {
+                self.diagnostics.push(diagnostic);
+            }
+        }
+    }
+
+    fn check(&mut self, found: &Found, params: &[(String, String)], options: &Options) {
+        // The inventory is read once, because it may be a slow program or stdin.
+        let is_named = !options.inventories.is_empty() || !options.hosts.is_empty();
+        let read = || read_inventory(options, None).map_err(|error| self.add(error));
+        let named = is_named.then(read).map(|draft| draft.ok().flatten());
+        let finish = |draft: Option<Draft>, plan: Option<&Plan>| {
+            draft.map(|draft| finish_inventory(draft, options, plan)).transpose()
+        };
+        let settings = config_of(options, None).map_err(|error| self.add([error]));
+        if found.plans.is_empty()
+            && found.inventories.is_empty()
+            && !is_named
+            && self.diagnostics.is_empty()
+        {
+            self.add([Diagnostic::error(
+                "check::nothing_found",
+                "found no plan and no inventory to check",
+            )
+            .help("name a file, which is then checked whatever it holds")]);
+        }
+        for path in &found.inventories {
+            let draft =
+                Draft::read(&[InventorySource::Path(path.clone())], &LoadOptions::default());
+            // An invalid sortie.toml must not hide an inventory's own errors.
+            self.loaded(match settings {
+                Ok(_) => finish(Some(draft), None),
+                Err(()) => draft.finish(&[]).map(|it| Some(Arc::new(it))),
+            });
+        }
+        let plans: Vec<Arc<Plan>> = found
+            .plans
+            .iter()
+            .filter_map(|path| Plan::load(path).map_err(|problems| self.add(problems)).ok())
+            .collect();
+        if plans.is_empty() {
+            self.loaded(finish(named.clone().flatten(), None));
+        }
+        let mut by_folder = HashMap::new();
+        for plan in &plans {
+            // With several plans, each gets only the params that it declares.
+            let applies = |name: &String| found.plans.len() == 1 || plan.params.contains_key(name);
+            let given: Vec<_> = params
+                .iter()
+                .filter(|(name, _)| applies(name))
+                .map(|(name, text)| (name.clone(), Given::Text(text.clone())))
+                .collect();
+            let inventory = match &named {
+                Some(draft) => by_folder
+                    .entry(&plan.folder)
+                    .or_insert_with(|| self.loaded(finish(draft.clone(), Some(plan))))
+                    .clone(),
+                None => self.own_inventory(plan, &given, options),
+            };
+            self.add(sortie_plan::check(plan, &given, inventory.as_ref()));
+        }
+        if found.plans.len() != 1 && plans.len() == found.plans.len() {
+            let declared = || plans.iter().flat_map(|plan| plan.params.keys().map(String::as_str));
+            let unknown = params.iter().filter(|(name, _)| !declared().any(|known| known == name));
+            self.add(unknown.map(|(name, _)| {
+                Diagnostic::error("plan::unknown_param", format!("no plan has a param `{name}`"))
+                    .suggesting(name, declared())
+            }));
+        }
+    }
+
+    /// Loads the inventory that a run of the plan would use, unless that depends on a missing param.
+    fn own_inventory(
+        &mut self,
+        plan: &Plan,
+        given: &[(String, Given)],
+        options: &Options,
+    ) -> Option<Arc<Inventory>> {
+        let params = bind_for_inventory(plan, given).ok()?;
+        self.loaded(load_inventory(options, Some((plan, &params))))
+    }
+
+    fn loaded(
+        &mut self,
+        result: Result<Option<Arc<Inventory>>, Diagnostics>,
+    ) -> Option<Arc<Inventory>> {
+        let inventory = result.map_err(|error| self.add(error)).ok()??;
+        self.add(inventory.warnings().clone());
+        Some(inventory)
+    }
+}

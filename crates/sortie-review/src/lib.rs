@@ -1,0 +1,22 @@
+//! Internal to sortie: reviews a plan without connecting to a host.
+//!
+//! [`check`] finds a plan's mistakes, [`review`] says what it would do, and [`compare`] says how that differs from a
+//! git revision. [`save`] writes a saved plan, which [`load`] accepts only while none of its inputs has changed.
+
+mod arguments;
+mod check;
+mod compare;
+mod field;
+mod files;
+mod limits;
+mod model;
+mod places;
+mod saved;
+mod walk;
+
+pub use check::{Checked, check};
+pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
+pub use field::Field;
+pub use model::{Hosts, Review, Section, StepReview, Task, Variant};
+pub use saved::{LoadedPlan, is_saved, load, save};
+pub use walk::review;
