@@ -1,4 +1,9 @@
 //! Internal to sortie: SSH and local connections, and the shell protocol.
+//!
+//! This crate's `tracing` events must never hold a secret, so they leave out three kinds of text:
+//! passwords and answers to prompts; anything from a request or from a command's streams; and
+//! the commands and variables in ssh_config. An error's message may quote any of those, so it is
+//! left out too, unless it is about a host key.
 
 mod connect;
 mod error;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tracing::{Instrument, debug, debug_span};
+
 use crate::protocol::script::{call, digest};
 use crate::protocol::shell::{self, Shell, ShellSpec};
 use crate::protocol::sudo::{self, SudoError};
@@ -86,6 +88,7 @@ impl Session {
             state.idle = Vec::new();
         }
         for connection in std::mem::take(&mut *connections) {
+            debug!(host = %self.host(), "disconnecting");
             connection.close().await;
         }
     }
@@ -95,6 +98,7 @@ impl Session {
         sudo: Option<String>,
         prefixes: &BTreeSet<String>,
     ) -> Result<(), SessionError> {
+        debug!(host = %self.host(), "removing spools");
         let mut shell = self.helper_shell(sudo.as_deref()).await?;
         {
             let mut state = self.state();
@@ -109,6 +113,11 @@ impl Session {
         (shell.spool, shell.for_steps) = (None, false);
         self.return_shell(shell);
         Ok(())
+    }
+
+    /// The host's name in the inventory.
+    pub(crate) fn host(&self) -> &str {
+        &self.0.target.name
     }
 
     pub(crate) fn run(&self) -> &str {
@@ -158,12 +167,17 @@ impl Session {
         let spool_prefix = for_steps.then(|| format!("sortie-{key}-"));
         let epoch = self.state().epoch;
         let spec = ShellSpec { options, sudo, spool_prefix, epoch };
+        let span = debug_span!("shell", host = %target.name);
         let mut tries = 0;
         let shell = loop {
+            debug!(parent: &span, sudo = sudo.is_some(), for_steps, "opening a shell");
             let opened = match sudo {
-                None => self.open_plain(&spec).await,
-                Some(user) => self.open_as(user, &spec).await,
+                None => self.open_plain(&spec).instrument(span.clone()).await,
+                Some(user) => self.open_as(user, &spec).instrument(span.clone()).await,
             };
+            if let Err(ConnectError { stage, transient, .. }) = &opened {
+                debug!(parent: &span, ?stage, transient, "the shell did not open");
+            }
             tries += 1;
             match opened {
                 Err(error) if error == shell::hung_up() && tries < OPENING_TRIES => {}
@@ -235,8 +249,9 @@ impl Session {
             opened.await.unwrap_or(Err(OpenError::Unanswered))
         };
         for connection in connections.iter().rev() {
-            if let Ok(pipe) = open(connection).await {
-                return Ok(pipe);
+            match open(connection).await {
+                Ok(pipe) => return Ok(pipe),
+                Err(error) => debug!(%error, "an open connection gave no channel"),
             }
         }
         let connection = self.0.connector.connect(&self.0.target).await?;

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod exit;
 mod flags;
+mod logging;
 mod private_file;
 mod report;
 mod runner;
@@ -24,6 +25,7 @@ fn main() {
 }
 
 fn run(line: &arguments::CommandLine, console: &Console) -> ExitResult {
+    logging::init(console)?;
     match line.parse() {
         Request::Command(cli) => cli.command.run(&console.with_verbosity(cli.output.verbosity())),
         Request::PlanHelp(plan) => commands::run::describe(&plan, console),

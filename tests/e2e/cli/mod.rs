@@ -3,6 +3,7 @@
 mod account;
 mod ambiguity;
 mod check;
+mod debug_log;
 mod display;
 mod drift;
 mod empty_values;

@@ -10,7 +10,9 @@ use sortie_scheduler::{Effect, History, Input, Question, Scheduler, SchedulerEve
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tracing::{Instrument, debug};
 
+use super::debug_log::WaitLog;
 use super::erasure::{self, Erasure};
 use super::notes::Ending;
 use super::{Execution, Task};
@@ -65,6 +67,7 @@ impl Execution {
             ending: Ending::new(root, unasked),
         };
         let mut fault = self.run.recorder.writer().fault();
+        let mut waits = WaitLog::new();
         stops.mark_changed();
         fault.mark_changed();
         loop {
@@ -91,6 +94,7 @@ impl Execution {
                     Err(_) => {}
                 },
                 () = tokio::time::sleep_until(deadline.unwrap_or(dispatcher.epoch)), if deadline.is_some() => {}
+                () = waits.due() => waits.update(self, &dispatcher.scheduler),
                 Ok(()) = stops.changed() => stops.mark_changed(),
                 Ok(()) = fault.changed() => fault.mark_changed(),
             }
@@ -204,10 +208,15 @@ impl Dispatcher {
         task.followers = then;
         self.kills.insert(place.clone(), kill);
         let erased = self.erased(place.host);
-        self.work.spawn(async move {
+        let span = self.execution.span(&place);
+        let work = async move {
+            debug!(attempt, "the task started");
             erased.await;
-            Some(Input::Finished { place, outcome: task.attempt(attempt, queued).await })
-        });
+            let outcome = task.attempt(attempt, queued).await;
+            debug!(?outcome, "the task ended");
+            Some(Input::Finished { place, outcome })
+        };
+        self.work.spawn(work.instrument(span));
     }
 
     fn ask(&mut self, place: TaskId, question: Question) {
@@ -217,9 +226,12 @@ impl Dispatcher {
             return self.feed(Input::Answered { place, question, answer });
         }
         let task = Task::new(self.execution.clone(), place.clone());
-        self.work.spawn(async move {
+        let span = self.execution.span(&place);
+        let work = async move {
+            debug!(?question, "evaluating a condition for the scheduler");
             Some(Input::Answered { place, question, answer: task.answer(question).await })
-        });
+        };
+        self.work.spawn(work.instrument(span));
     }
 
     fn note(&mut self, note: SchedulerEvent) {

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod connections;
+mod debug_log;
 mod delivery;
 mod dispatch;
 mod erasure;

@@ -34,6 +34,7 @@ impl Tries {
         if now >= deadline {
             return Err(failure);
         }
+        tracing::debug!(pause = ?self.pause, time_left = ?deadline - now, "waiting to reconnect");
         tokio::select! {
             () = tokio::time::sleep_until(deadline.min(now + self.pause)) => {}
             () = until_set(self.control.kill.clone()) => return Err(failure),

@@ -312,6 +312,7 @@ impl Task {
     }
 
     pub(super) async fn commit(&self) -> Result<(), Halt> {
+        tracing::debug!("waiting for the journal to commit");
         self.run().recorder.commit().await.map_err(|_| Halt::NotStarted)
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use tracing::debug;
+
 use super::running::{FIRST_POLL, Kill, POLL_INTERVAL, until_set};
 use crate::Session;
 use crate::protocol::capture::LiveOutput;
@@ -34,8 +36,17 @@ impl Session {
         id: &str,
         control: Control,
     ) -> Result<Attached, SessionError> {
+        let host = self.host();
+        debug!(%host, %id, "reattaching: asking the spool, and waiting while the command runs");
         let mut shell = self.helper_shell(spool.sudo()).await?;
         let attached = shell.attach(spool, id, control, self.silence_limit()).await?;
+        match &attached {
+            Attached::Finished(result) => {
+                debug!(%host, %id, exit = ?result.exit, "the command ended")
+            }
+            Attached::NeverStarted => debug!(%host, %id, "the command never started"),
+            Attached::Unknown(reason) => debug!(%host, %id, reason, "the result is unknown"),
+        }
         self.return_shell(shell);
         Ok(attached)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
+use tracing::debug;
 
 use crate::protocol::result::{Lost, SessionError};
 use crate::protocol::script::{call, digest, nonce};
@@ -91,8 +92,10 @@ impl Session {
                 _ => return Err(Lost::garbage().into()),
             };
             self.return_shell(shell);
+            debug!(host = %self.host(), holder, "the lock is held by another holder");
             return Ok(Locking::Taken { holder });
         };
+        debug!(host = %self.host(), "took the lock");
         let (release, released) = oneshot::channel();
         let holder_task = tokio::spawn(async move {
             tokio::select! {
@@ -127,6 +130,7 @@ impl Lock {
 
     /// Frees the lock at once, unless steps of the holder are still running.
     pub async fn release(self) -> Result<(), SessionError> {
+        debug!(host = %self.session.host(), "releasing the lock");
         let _ = self.release.send(());
         let mut shell = match self.holder_task.await {
             Ok(Some(shell)) => shell,

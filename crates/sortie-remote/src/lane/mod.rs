@@ -17,6 +17,7 @@ use tokio::sync::watch;
 pub use attach::Attached;
 pub use lock::{Lock, LockHolder, Locking, Previous};
 pub use running::until_set;
+use tracing::debug;
 
 use crate::protocol::capture::LiveOutput;
 use crate::protocol::channel::Channel;
@@ -47,6 +48,7 @@ pub struct Lane {
 }
 
 struct Pending {
+    id: String,
     step: StepName,
     sending: Sending,
     reader: ReplyReader,
@@ -152,7 +154,15 @@ impl Lane {
             Some(Sending::Dropped) => Sending::Dropped,
             _ => Sending::Unsent(request.encode(&step.file, &step.tag, self.chain, "_run")),
         };
+        debug!(
+            host = %self.session.host(),
+            %id,
+            probe = request.id.is_none(),
+            queued_behind = self.queue.len(),
+            "sending a request"
+        );
         self.queue.push_back(Pending {
+            id,
             sending,
             reader: ReplyReader::new(request.max_output, &step.tag, LiveOutput::default()),
             step,
@@ -172,10 +182,12 @@ impl Lane {
             return Err(lost.clone());
         }
         let reply = self.wait_for_reply(&control).await.inspect_err(|lost| {
+            debug!(host = %self.session.host(), reason = lost.summary, "the lane is lost");
             self.lost = Some(lost.clone());
             self.shell = None;
         })?;
         let Some(done) = self.queue.pop_front() else { return Ok(reply) };
+        log_reply(self.session.host(), &done.id, &reply);
         self.queue_drop.take_if(|_| self.queue.is_empty());
         let succeeded = matches!(&reply, Reply::Finished(result)
             if result.exit.code().is_some_and(|code| done.ok_codes.contains(&code)));
@@ -208,12 +220,17 @@ impl Lane {
             Some(shell) => shell,
             missing => {
                 let opened = Box::pin(self.session.open(self.sudo.as_deref(), false)).await;
-                missing.insert(opened.map_err(|error| Lost::new(error.to_string()))?)
+                missing.insert(opened.map_err(|error| Lost {
+                    reason: error.to_string(),
+                    ..Lost::new("no new shell opened")
+                })?)
             }
         };
         if let Sending::Unsent(code) = &mut first.sending {
             first.sending = Sending::begin(std::mem::take(code), &shell.channel);
         }
+        let host = self.session.host();
+        debug!(%host, id = %first.id, timeout = ?first.timeout, "waiting for the result");
         first.reader.live.sink.clone_from(&control.output);
         let step = first.step.clone();
         let waiter = Waiter {
@@ -231,7 +248,7 @@ impl Lane {
             traffic: shell.channel.wire.traffic.clone(),
             has_queue,
         };
-        let reading = read_reply(&mut self.queue, &mut shell.channel, self.spool.is_some());
+        let reading = read_reply(host, &mut self.queue, &mut shell.channel, self.spool.is_some());
         let dropping = async {
             if self.queue_drop.is_none() {
                 until_set(control.drop_queued.clone().filter(|_| has_queue)).await;
@@ -258,7 +275,18 @@ fn send_ahead(queue: &mut VecDeque<Pending>, channel: &Channel) {
     }
 }
 
+/// Logs how a request ended, and nothing of what it printed.
+fn log_reply(host: &str, id: &str, reply: &Reply) {
+    match reply {
+        Reply::Finished(CommandResult { exit, duration, .. }) => {
+            debug!(%host, %id, ?exit, ?duration, "the command ended");
+        }
+        Reply::Dropped => debug!(%host, %id, "the request was dropped before it started"),
+    }
+}
+
 async fn read_reply(
+    host: &str,
     queue: &mut VecDeque<Pending>,
     channel: &mut Channel,
     may_send_ahead: bool,
@@ -266,6 +294,9 @@ async fn read_reply(
     while let Some(first) = queue.front_mut() {
         let Some(event) = first.reader.accept(channel.wire.next().await?)? else { continue };
         record_progress(&first.progress, &event);
+        if matches!(event, Event::Started) {
+            debug!(%host, id = %first.id, "the command started");
+        }
         match event {
             Event::Started if may_send_ahead => {
                 first.sending = Sending::Sent;

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::sync::watch;
+use tracing::debug;
 
 use crate::Session;
 use crate::protocol::capture::LiveOutput;
@@ -105,7 +106,7 @@ impl RunningStep<'_> {
                 .await
             {
                 Ok(()) => pending().await,
-                Err(error) => Lost::new(format!("could not stop the queued steps: {error}")),
+                Err(error) => Lost::because("could not stop the queued steps", error),
             }
         })
     }
@@ -113,6 +114,7 @@ impl RunningStep<'_> {
     /// Stops the lane from starting more requests of this chain.
     pub async fn drop_queue(&self) -> Result<(), SessionError> {
         let Some(spool) = self.spool else { return Ok(()) };
+        debug!(host = %self.session.host(), "dropping the queued requests");
         let mut shell = self.session.helper_shell(self.sudo).await?;
         let answer = shell.ask(call("_stop", &[&spool.path, &self.chain.to_string()])).await?;
         if answer.split().0 != "idle" {

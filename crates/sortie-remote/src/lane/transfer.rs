@@ -4,6 +4,7 @@ use std::future::pending;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
+use tracing::debug;
 
 use super::Sending;
 use super::running::RunningStep;
@@ -66,6 +67,7 @@ impl Session {
         control: Control,
     ) -> Result<CommandResult, SessionError> {
         let mut shell = self.helper_shell(sudo).await?;
+        debug!(host = %self.host(), download = sink.is_some(), "starting a transfer");
         let counted = length <= LONGEST_COUNTED || shell.on_terminal;
         let call = if counted { format!("_transfer {length}") } else { "_transfer ''".to_owned() };
         let step = StepName::new(&nonce(), "");
@@ -106,6 +108,7 @@ impl Session {
         let Reply::Finished(result) = waiter.wait(&control, exchange).await? else {
             return Err(Lost::garbage().into());
         };
+        debug!(host = %self.host(), exit = ?result.exit, "the transfer ended");
         if counted && all_sent && result.exit == Exit::Code(0) {
             let idle = shell.ask(String::new()).await;
             if idle.is_ok_and(|frame| frame.split().0 == "idle") {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
+use tracing::debug;
 
 use super::running::{Kill, RunningStep, until_set};
 use crate::protocol::capture::LiveOutput;
@@ -21,7 +22,7 @@ const TIMEOUT_GRACE: Duration = Duration::from_secs(120);
 const KILL_GRACE: Duration = Duration::from_secs(60);
 
 /// How far a request has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Progress {
     Queued,
     Started,
@@ -81,7 +82,8 @@ impl Waiter<'_> {
     }
 
     async fn kill(&self) -> Result<Kill, Lost> {
-        let failed = |error| Lost::new(format!("could not kill the step: {error}"));
+        let failed = |error| Lost::because("could not kill the step", error);
+        debug!(host = %self.running.session.host(), "killing the step");
         if self.has_queue {
             self.running.drop_queue().await.map_err(failed)?;
         }
@@ -146,7 +148,14 @@ impl Waiter<'_> {
         let progress = *self.progress.borrow();
         let process =
             if let Progress::Streaming(process) = progress { Some(process) } else { None };
-        match self.running.may_be_running(process).await {
+        let host = self.running.session.host();
+        debug!(%host, ?progress, "the lane is silent; checking its step from a second lane");
+        let running = self.running.may_be_running(process).await;
+        match running {
+            Ok(running) => debug!(%host, running, "checked the step's process"),
+            Err(_) => debug!(%host, "could not check the step's process"),
+        }
+        match running {
             _ if progress == Progress::Queued => false,
             Ok(running) => running,
             Err(SessionError::Lost(lost)) => !lost.misbehaved,

@@ -35,7 +35,7 @@ pub(crate) enum Outgoing {
 }
 
 /// Why a frame did not come.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NoFrame {
     Ended,
     Endless,

@@ -83,16 +83,22 @@ pub enum Reply {
 #[error("{reason}")]
 pub struct Lost {
     pub reason: String,
+    /// The reason without any text from the host, for the log.
+    pub(crate) summary: &'static str,
     /// The host sent garbage, or fell silent on a connection that has not ended.
     pub misbehaved: bool,
 }
 
 impl Lost {
-    pub(crate) fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), misbehaved: false }
+    pub(crate) fn new(summary: &'static str) -> Self {
+        Self { reason: summary.to_owned(), summary, misbehaved: false }
     }
 
-    pub(crate) fn misbehaviour(reason: &str) -> Self {
+    pub(crate) fn because(summary: &'static str, cause: impl std::fmt::Display) -> Self {
+        Self { reason: format!("{summary}: {cause}"), ..Self::new(summary) }
+    }
+
+    pub(crate) fn misbehaviour(reason: &'static str) -> Self {
         Self { misbehaved: true, ..Self::new(reason) }
     }
 

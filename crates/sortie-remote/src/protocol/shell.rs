@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tracing::debug;
 
 use super::channel::{Channel, NoFrame};
 use super::reply::{Event, Process, ReplyReader};
@@ -56,6 +57,7 @@ impl Shell {
         spec: &ShellSpec<'_>,
         on_terminal: bool,
     ) -> Result<Self, ConnectError> {
+        debug!("waiting for the login's startup files and /bin/sh");
         let frame = match channel.frame_after_noise().await {
             Ok(frame) => frame,
             Err(cause) => return Err(no_shell(channel, cause).await),
@@ -76,6 +78,7 @@ impl Shell {
             boot_id: boot_id.clone(),
             lane,
         });
+        debug!(pid = lane.pid, spool = is_spool, "the shell is ready");
         let (for_steps, epoch) = (spec.spool_prefix.is_some(), spec.epoch);
         let call_limit = spec.options.silence_limit.saturating_mul(2);
         Ok(Self {
@@ -141,6 +144,7 @@ pub(crate) fn hung_up() -> ConnectError {
 }
 
 pub(crate) async fn no_shell(channel: Channel, cause: NoFrame) -> ConnectError {
+    debug!(?cause, "/bin/sh did not answer");
     let said = channel.last_lines().await;
     let problem = match cause {
         NoFrame::Ended if said.is_empty() => return hung_up(),

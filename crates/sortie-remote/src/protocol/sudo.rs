@@ -1,5 +1,7 @@
 //! Starts a shell as another user, through sudo.
 
+use tracing::debug;
+
 use super::channel::{Channel, NoFrame};
 use super::script::{nonce, quote};
 use super::shell::{Shell, ShellSpec, new_marker, no_shell};
@@ -42,6 +44,7 @@ pub(crate) async fn enter(
     let (sudo_marker, marker) = (format!("sortie-{}", nonce()), new_marker());
     let mut password = spec.options.sudo_password.as_ref();
     channel.wire.set_marker(&sudo_marker);
+    debug!(on_terminal, has_password = password.is_some(), "calling sudo");
     channel.write(command(user, &sudo_marker, password.is_some(), on_terminal));
     // Without a password, sudo reads nothing, so the lane's code can be sent at once.
     let sent_early = password.is_none() && !on_terminal;
@@ -58,15 +61,20 @@ pub(crate) async fn enter(
         match (frame.split().0, password.take_if(|_| frame.split().0 == "password")) {
             ("calling", _) if !called => called = true,
             ("password", Some(password)) => {
+                debug!("sudo asks for the password; sending it");
                 channel.write(format!("{}\n", password.expose()));
                 asked = true;
             }
-            ("password", None) => return Err(SudoError::WrongPassword(wrong_password(user))),
+            ("password", None) => {
+                debug!("sudo asks for the password again, so it was wrong");
+                return Err(SudoError::WrongPassword(wrong_password(user)));
+            }
             ("entered", _) => break,
             _ => return Err(failure(channel, user, NoFrame::Ended, asked).await),
         }
         channel.forget_noise();
     }
+    debug!("sudo succeeded");
     channel.wire.set_marker(&marker);
     if !sent_early {
         channel.write(spec.opening(&marker));
@@ -112,6 +120,7 @@ fn wrong_password(user: &str) -> ConnectError {
 }
 
 async fn failure(channel: Channel, user: &str, cause: NoFrame, asked: bool) -> SudoError {
+    debug!(?cause, password_sent = asked, "sudo failed");
     let said = channel.last_lines().await;
     let said = said.trim_start_matches(['.', ';', ' ']);
     if cause != NoFrame::Ended {

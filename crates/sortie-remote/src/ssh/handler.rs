@@ -4,11 +4,12 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use russh::client::{self, ChannelOpenHandle, Msg, Session};
+use russh::client::{self, ChannelOpenHandle, DisconnectReason, Msg, Session};
 use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
-use russh::{Channel, ChannelOpenFailure};
+use russh::{Channel, ChannelOpenFailure, Names};
 use tokio::sync::Semaphore;
+use tracing::{Instrument, Span, debug};
 
 use super::route::Route;
 use super::trust::Trust;
@@ -17,8 +18,12 @@ use crate::ConnectError;
 
 /// Each agent channel uses a file descriptor, and all hosts share the limit on those.
 pub(super) const MAX_AGENT_CHANNELS: usize = 32;
+/// The log shows this many characters of a message from the server.
+pub(super) const MAX_LOGGED_TEXT: usize = 300;
 
 pub(super) struct Handler {
+    /// russh calls the handler from its own task, which is in no span.
+    pub span: Span,
     /// Taken at the first key exchange, so that an open connection does not keep it.
     pub check: Option<HostCheck>,
     pub forward_agent: Option<PathBuf>,
@@ -81,8 +86,50 @@ impl client::Handler for Handler {
         let verdict = blocking(move || {
             trust.verify(&route.settings, key, certificate.as_ref(), peer, &target)
         })
+        .instrument(self.span.clone())
         .await;
+        if let Err(error) = &verdict {
+            debug!(parent: &self.span, reason = error.message, "the host key is refused");
+        }
         verdict.map(|()| true).map_err(HandshakeError::HostKey)
+    }
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        names: &Names,
+        _: &mut Session,
+    ) -> Result<(), HandshakeError> {
+        debug!(
+            parent: &self.span,
+            kex = names.kex.as_ref(),
+            host_key = %names.key,
+            cipher = names.client_cipher.as_ref(),
+            mac = names.client_mac.as_ref(),
+            "agreed on algorithms"
+        );
+        Ok(())
+    }
+
+    async fn auth_banner(&mut self, banner: &str, _: &mut Session) -> Result<(), HandshakeError> {
+        debug!(parent: &self.span, "the server's banner: {banner:.MAX_LOGGED_TEXT$}");
+        Ok(())
+    }
+
+    async fn disconnected(
+        &mut self,
+        reason: DisconnectReason<HandshakeError>,
+    ) -> Result<(), HandshakeError> {
+        match reason {
+            DisconnectReason::ReceivedDisconnect(info) => {
+                debug!(parent: &self.span, "the connection was closed: {:.MAX_LOGGED_TEXT$}", info.message);
+                Ok(())
+            }
+            DisconnectReason::Error(error) => {
+                debug!(parent: &self.span, %error, "the connection ended");
+                Err(error)
+            }
+        }
     }
 
     async fn server_channel_open_agent_forward(

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use russh::client::{self, Handle};
 use russh::{AlgorithmKind, ChannelOpenFailure, Limits, SshId};
 use tokio::sync::{Semaphore, watch};
+use tracing::{Instrument, Span, debug, debug_span, trace};
 
 use super::clock::Clock;
 use super::config::{Proxy, Settings};
@@ -111,6 +112,7 @@ impl Client {
                 {
                     return Err(error);
                 }
+                debug!(busy, ?pause, "the connection ended before SSH began; trying again");
                 tokio::time::sleep(pause.min(half_left)).await;
                 backoff = (backoff * 2).min(longest);
                 let others_got_in = self.logins.load(Ordering::Relaxed) != logins;
@@ -139,6 +141,13 @@ impl Client {
         server: &Server,
     ) -> Result<Link, Failure> {
         let settings = &route.settings;
+        debug!(
+            address = settings.host,
+            port = settings.port,
+            user = settings.login.user,
+            "connecting"
+        );
+        trace!(algorithms = ?settings.algorithms, "the algorithms that may be offered");
         let Transport { stream, peer, proxy } = self.reach(route, target, clock).await?;
         let write_limit = settings
             .alive_interval
@@ -153,6 +162,7 @@ impl Client {
             target: target.to_owned(),
         };
         let handler = Handler {
+            span: Span::current(),
             check: Some(check),
             forward_agent: forward_agent.clone(),
             binding: Arc::clone(&binding),
@@ -162,6 +172,7 @@ impl Client {
         let exchange =
             client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
         let exchanged = clock.limit(exchange).await;
+        debug!(greeting = wire_handle.greeting(), "the server's first line");
         if !matches!(exchanged, Some(Ok(_))) {
             server.charge(&wire_handle.greeting(), NO_LOGIN);
         }
@@ -169,6 +180,7 @@ impl Client {
             Some(Ok(handle)) => handle,
             Some(Err(HandshakeError::HostKey(error))) => return Err(Failure::HostKey(error)),
             Some(Err(HandshakeError::Protocol(error))) => {
+                debug!(?error, "the key exchange failed");
                 return Err(explain(Some(error), settings, &wire_handle, proxy).await);
             }
             None => return Err(explain(None, settings, &wire_handle, proxy).await),
@@ -203,8 +215,11 @@ impl Client {
         match (&route.via, &settings.proxy) {
             (Some(via), _) => {
                 // The jump host has a clock of its own.
-                let jump = clock.paused(self.jumps.get(via, self.establish(via, target))).await?;
+                let span = debug_span!("jump", address = %via.settings.host);
+                let connect = self.establish(via, target).instrument(span);
+                let jump = clock.paused(self.jumps.get(via, connect)).await?;
                 let (from, to) = (&via.settings.host, endpoint(settings));
+                debug!("asking the jump host {from} for a tunnel to {to}");
                 let tunnel = clock.limit(jump.tunnel(&settings.host, settings.port)).await;
                 match tunnel.ok_or_else(|| {
                     timed_out(Stage::Tcp, &format!("{from} did not reach {to}"), settings)
@@ -236,6 +251,7 @@ impl Client {
                 }
             }
             (None, Proxy::Command(command)) => {
+                debug!("starting the ProxyCommand");
                 let (stream, proxy) = ProxyCommand::start(command)?;
                 Ok(Transport { stream, peer: None, proxy: Some(proxy) })
             }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::debug;
 
 use super::link::Link;
 use super::lock;
@@ -42,6 +43,7 @@ impl Jumps {
             State::Up(link) if !link.is_closed() => return Ok(Arc::clone(link)),
             // Callers that waited for an attempt share its failure.
             State::Failed(error, at) if *at + pause_after(error) >= asked => {
+                debug!(address = route.settings.host, stage = ?error.stage, "the jump host has just failed");
                 return Err(through(route, error));
             }
             _ => {}

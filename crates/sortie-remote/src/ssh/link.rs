@@ -7,6 +7,7 @@ use std::time::Duration;
 use russh::client::{Handle, Msg};
 use russh::{Channel, ChannelOpenFailure, Disconnect};
 use tokio::sync::watch;
+use tracing::debug;
 
 use super::handler::Handler;
 use super::joined;
@@ -79,7 +80,10 @@ impl Link {
         });
         match joined(opening).await {
             Ok(Pipe { stdin, stdout, .. }) => Ok(Box::new(tokio::io::join(stdout, stdin))),
-            Err(russh::Error::ChannelOpenFailure(reason)) => Err(Some(reason)),
+            Err(russh::Error::ChannelOpenFailure(reason)) => {
+                debug!(?reason, "the jump host refused the tunnel");
+                Err(Some(reason))
+            }
             Err(_) => Err(None),
         }
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::{Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
+use tracing::debug;
 
 use super::agent::{AgentSigner, SignError};
 use super::clock::Clock;
-use super::handler::Handler;
+use super::handler::{Handler, MAX_LOGGED_TEXT};
 use super::identities::{self, Identity};
 use super::key_file::KeyFile;
 use super::prompt::PromptQueue;
@@ -65,8 +66,17 @@ impl<'a> Login<'a> {
 
     pub async fn run(mut self) -> Result<(), ConnectError> {
         let login = &self.route.settings.login;
+        debug!(
+            user = login.user,
+            methods = ?login.methods,
+            agent = ?login.agent,
+            has_password = self.password.is_some(),
+            "logging in"
+        );
         if login.methods.contains(&"publickey") {
             let mut identities = identities::gather(self.client, login, &mut self.unusable).await?;
+            self.unusable.iter().for_each(|what| debug!("can't use {what}"));
+            debug!(count = identities.len(), "found the keys to offer");
             // The hosts of one fleet mostly accept the same key.
             let last = lock(&self.client.last_key).clone();
             identities.sort_by_key(|key| {
@@ -80,17 +90,23 @@ impl<'a> Login<'a> {
             if login.methods.first() == Some(&"publickey") { self.next_key().await? } else { None };
         let mut verdict = match opening {
             Some(verdict) => verdict,
-            None => self.handle.authenticate_none(&login.user).await.map_err(lost)?,
+            None => {
+                debug!("asking which methods the server accepts");
+                self.handle.authenticate_none(&login.user).await.map_err(lost)?
+            }
         };
         let mut accepted: Vec<&'static str> = Vec::new();
         'attempts: while let AuthResult::Failure { remaining_methods, partial_success } = &verdict {
             if remaining_methods.is_empty() {
+                debug!("the server hung up, or accepts no more methods");
                 return Err(self.refusal(&accepted, true));
             }
             if let (true, Some(last)) = (*partial_success, self.tried.last_mut()) {
                 last.push_str(" (accepted, but not enough)");
             }
             accepted = remaining_methods.iter().map(<&str>::from).collect();
+            let answer = if *partial_success { "accepted that, but wants more" } else { "refused" };
+            debug!(accepts = ?accepted, "the server {answer}");
             for method in login.methods.iter().filter(|method| accepted.contains(method)) {
                 let attempt = match *method {
                     "publickey" => self.next_key().await?,
@@ -102,8 +118,10 @@ impl<'a> Login<'a> {
                     continue 'attempts;
                 }
             }
+            debug!("nothing is left to try");
             return Err(self.refusal(&accepted, false));
         }
+        debug!("logged in");
         Ok(())
     }
 
@@ -117,6 +135,14 @@ impl<'a> Login<'a> {
 
     async fn next_key(&mut self) -> Attempt {
         while let Some(identity) = self.identities.pop_front() {
+            debug!(
+                key = identity.label(),
+                fingerprint = identity
+                    .public
+                    .as_ref()
+                    .map(|key| key.fingerprint(HashAlg::Sha256).to_string()),
+                "offering a key"
+            );
             match self.offer(&identity).await? {
                 Ok(verdict) => {
                     if verdict.success() && !self.route.is_jump {
@@ -125,7 +151,10 @@ impl<'a> Login<'a> {
                     self.tried.push(identity.label());
                     return Ok(Some(verdict));
                 }
-                Err(reason) => self.unusable.push(format!("{} ({reason})", identity.label())),
+                Err(reason) => {
+                    debug!(reason, "can't use the key");
+                    self.unusable.push(format!("{} ({reason})", identity.label()));
+                }
             }
         }
         Ok(None)
@@ -281,6 +310,7 @@ impl<'a> Login<'a> {
 
     async fn send_password(&mut self) -> Attempt {
         let Some(password) = self.find_password("Password: ").await else { return Ok(None) };
+        debug!("sending the password");
         self.tried.push("the password".to_owned());
         let verdict =
             self.handle.authenticate_password(self.user(), password).await.map_err(lost)?;
@@ -301,6 +331,7 @@ impl<'a> Login<'a> {
         {
             return Ok(None);
         }
+        debug!("trying keyboard-interactive");
         let mut challenge = self
             .handle
             .authenticate_keyboard_interactive_start(self.user(), None)
@@ -322,6 +353,7 @@ impl<'a> Login<'a> {
                 let question = format!("{instructions} {}", prompt.prompt);
                 let is_password =
                     !prompt.echo && asks_for_password(&prompt.prompt, self.prompter().is_some());
+                debug!(is_password, "the server asks: {:.MAX_LOGGED_TEXT$}", prompt.prompt);
                 let answer = match is_password {
                     true => self.find_password(question.trim_start()).await,
                     false => self.ask(question.trim_start()).await,

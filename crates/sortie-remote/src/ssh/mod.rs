@@ -30,6 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use russh::keys::ssh_key::public::KeyData;
 use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
+use tracing::{Instrument, Span, debug, debug_span};
 
 use self::account::Account;
 use self::config::Config;
@@ -86,6 +87,15 @@ impl Client {
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Link, ConnectError> {
+        // The span has no parent, because the connection outlives the task that first needs it.
+        let span = debug_span!(parent: None, "ssh", host = %target.name);
+        let link = self.route_and_establish(target).instrument(span.clone()).await;
+        link.inspect_err(|ConnectError { stage, transient, .. }| {
+            debug!(parent: &span, ?stage, transient, "the connection failed");
+        })
+    }
+
+    async fn route_and_establish(&self, target: &Target) -> Result<Link, ConnectError> {
         let read_setup = || {
             let options = Arc::clone(&self.options);
             blocking(move || {
@@ -110,7 +120,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    joined(tokio::task::spawn_blocking(work)).await
+    let span = Span::current();
+    joined(tokio::task::spawn_blocking(move || span.in_scope(work))).await
 }
 
 async fn joined<T>(task: JoinHandle<T>) -> T {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::MutexGuard;
 use tokio::time::Instant;
+use tracing::debug;
 
 use super::lock;
 use super::route::Route;
@@ -51,6 +52,7 @@ impl Server {
         if self.penalty().is_zero() {
             return None;
         }
+        debug!(penalty = ?self.penalty(), "waiting, to stay below sshd's PerSourcePenalties");
         let turn = self.turn.lock().await;
         let penalty = self.penalty();
         tokio::time::sleep(penalty.saturating_sub(ALLOWANCE)).await;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, oneshot};
+use tracing::debug;
 
 use crate::Prompter;
 
@@ -17,6 +18,7 @@ impl PromptQueue {
     }
 
     pub async fn ask(&self, question: String) -> Option<String> {
+        debug!("waiting for the user to answer a prompt");
         let turn = Arc::clone(&self.turn).lock_owned().await;
         let prompter = Arc::clone(&self.prompter);
         let (answer, answered) = oneshot::channel();

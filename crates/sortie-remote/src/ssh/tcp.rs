@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tracing::debug;
 
 use super::clock::Clock;
 use super::config::Settings;
@@ -35,6 +36,7 @@ pub(super) async fn dial(
             // A dead address must leave time for the others.
             let share =
                 clock.remaining() / u32::try_from(addresses.len() - index).unwrap_or(u32::MAX);
+            debug!(%address, limit = ?share, "opening a TCP connection");
             match tokio::time::timeout(share, connect(*address, settings.bind_address)).await {
                 Ok(Ok(stream)) => {
                     let (reader, writer) = stream.into_split();
@@ -44,6 +46,7 @@ pub(super) async fn dial(
                 Ok(Err(error)) => failure = error,
                 Err(_) => failure = io::ErrorKind::TimedOut.into(),
             }
+            debug!(%address, error = %failure, "the TCP connection failed");
         }
     }
     let error = ConnectError::from_io(
@@ -64,6 +67,7 @@ async fn resolve(settings: &Settings) -> Result<Vec<SocketAddr>, ConnectError> {
     let host = settings.host.as_str();
     let what = format!("can't look up {host}");
     let found = lookup_host((host, settings.port)).await.map_err(|error| {
+        debug!(%error, "the name lookup failed");
         // When it has no file descriptor, the resolver only says that the name is unknown.
         if let Some(cause) = std::fs::File::open("/dev/null").err().filter(out_of_descriptors) {
             return ConnectError::from_io(Stage::Name, &what, &cause);

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use russh::keys::{Certificate, HashAlg, PublicKey};
+use tracing::debug;
 
 use super::config::{HostKeySettings, NewKeys, Settings};
 use super::known_hosts::{Expectation, KnownHosts, Marker};
@@ -65,9 +66,18 @@ impl Trust {
             && policy.alias.is_none()
             && peer.is_some_and(|peer| peer.is_loopback())
         {
+            debug!("the host key is not checked, because of NoHostAuthenticationForLocalhost");
             return Ok(());
         }
         let host = Host::new(settings, key, certificate, peer)?;
+        debug!(
+            key = host.describe(),
+            certificate = certificate.is_some(),
+            name = host.name,
+            user_files = ?policy.user_files,
+            global_files = ?policy.global_files,
+            "checking the host key"
+        );
         host.check_strength()?;
         if let Some(path) = &policy.revoked_file {
             host.check_revocation_list(path)?;
@@ -76,18 +86,22 @@ impl Trust {
         let mut cache = lock(&self.files);
         // Files are read again only before a refusal, because a step may have edited them.
         let verdict = match host.verdict(&load(&mut cache, policy, false)?) {
-            Verdict::Trusted => return Ok(()),
+            Verdict::Trusted => Verdict::Trusted,
             verdict if !cache.values().any(KnownHosts::changed_on_disk) => verdict,
             _ => host.verdict(&load(&mut cache, policy, true)?),
         };
         match verdict {
-            Verdict::Trusted => Ok(()),
+            Verdict::Trusted => {
+                debug!("the host key is trusted");
+                Ok(())
+            }
             Verdict::Refused(error) => Err(error),
             Verdict::Unknown(certificate) if policy.new_keys == NewKeys::Refuse => {
                 Err(host.unknown(certificate, target))
             }
             Verdict::Unknown(_) => {
                 let path = policy.user_files.first().filter(|path| *path != Path::new("/dev/null"));
+                debug!(record_in = ?path, "the host key is new, and new keys are accepted");
                 path.and_then(|path| cache.get_mut(path)).map_or(Ok(()), |file| host.record(file))
             }
         }

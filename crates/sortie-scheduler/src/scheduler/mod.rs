@@ -204,6 +204,24 @@ impl Scheduler {
         running.map(|frame| frame.place.clone()).collect::<BTreeSet<_>>().into_iter()
     }
 
+    /// The tasks that the scheduler is holding back, and what each waits for, in words for the log.
+    pub fn blocked(&self) -> impl Iterator<Item = (TaskId, &'static str)> {
+        self.frames.iter().filter_map(|frame| {
+            let awaited = match frame.phase {
+                Phase::Barrier | Phase::Exit => "other hosts at a barrier",
+                Phase::Batch => "its batch",
+                Phase::Splay => "its splay",
+                Phase::Slot => "a slot",
+                Phase::LockWait => "a lock",
+                Phase::Delay => "the delay before a retry",
+                Phase::Turn => "the limit on hosts at work",
+                Phase::Attempt | Phase::Asking(_) if !frame.sent => "the limit on hosts at work",
+                _ => return None,
+            };
+            Some((frame.place.clone(), awaited))
+        })
+    }
+
     fn stop(&mut self, stop: Stop) {
         self.stops.winding_down = true;
         self.stops.interrupted |= stop >= Stop::Interrupt;

@@ -144,12 +144,18 @@ impl<'a> ChosenLines<'a> {
 
     fn set(&mut self, line: &'a Line) -> Result<(), ConnectError> {
         match line.keyword.as_str() {
-            "identityfile" | "certificatefile" => self.repeated.push(line),
+            "identityfile" | "certificatefile" => {
+                line.log_applied(self.query.alias);
+                self.repeated.push(line);
+            }
             // Only the first of these two keywords counts.
             "proxyjump" | "proxycommand"
                 if self.get("proxyjump").or(self.get("proxycommand")).is_some() => {}
             keyword if keywords::is_known(keyword) => {
-                self.first.entry(keyword).or_insert(line);
+                self.first.entry(keyword).or_insert_with(|| {
+                    line.log_applied(self.query.alias);
+                    line
+                });
             }
             keyword => {
                 let ignored = self

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::debug;
+
 use super::keywords;
 use crate::{ConnectError, Stage};
 
@@ -70,6 +72,15 @@ impl Line {
             Origin::Inventory => format!("the host's SSH option {keyword} {problem}"),
         };
         ConnectError::new(Stage::Config, message)
+    }
+
+    /// Logs that the line applies to `alias`. The value is left out, because a command may hold a secret.
+    pub(super) fn log_applied(&self, alias: &str) {
+        let keyword = &self.spelling;
+        match &self.origin {
+            Origin::File(file, number) => debug!(alias, "{keyword} is set at {file}:{number}"),
+            Origin::Inventory => debug!(alias, "{keyword} is set for the host"),
+        }
     }
 
     pub fn expected(&self, what: &str) -> ConnectError {

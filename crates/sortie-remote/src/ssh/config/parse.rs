@@ -7,6 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use tracing::debug;
+
 use super::Line;
 use super::tokens::Tokens;
 use crate::ssh::account::Account;
@@ -121,7 +123,10 @@ impl Reader<'_> {
             Ok(_) if bytes.contains(&0) => {
                 Err(refuse("is not UTF-8 text").with_help("save it as UTF-8"))
             }
-            Ok(_) => self.text(&String::from_utf8_lossy(&bytes), &name.as_str().into(), depth),
+            Ok(_) => {
+                debug!(file = name, "read an ssh_config");
+                self.text(&String::from_utf8_lossy(&bytes), &name.as_str().into(), depth)
+            }
             Err(error) if !named && is_absent(&error) => Ok(Vec::new()),
             Err(error) => {
                 Err(ConnectError::from_io(Stage::Config, format_args!("can't read {name}"), &error))
