@@ -40,7 +40,8 @@ pub fn read_inventory(
 ) -> Result<Option<Draft>, Diagnostics> {
     let config = config_of(options, plan.map(|(plan, _)| plan))?;
     let sources = sources(options, &config, read_stdin(options)?.as_deref(), plan)?;
-    Ok((!sources.is_empty()).then(|| Draft::read(&sources, &LoadOptions::default())))
+    let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
+    Ok((!sources.is_empty()).then(|| Draft::read(&sources, &load)))
 }
 
 /// The second half, which adds `group_vars/` and `host_vars/`.

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 
 const POLL: Duration = Duration::from_millis(2);
 
@@ -39,6 +39,18 @@ pub enum ProcessError {
     TooLarge(u64),
     #[error("{status}{}{}", if stderr.is_empty() { "" } else { ": " }, stderr)]
     Failed { status: ExitStatus, stdout: Vec<u8>, stderr: String },
+}
+
+/// Raises this process's limit on open files, and returns the new limit.
+pub fn raise_open_file_limit() -> u64 {
+    // Local steps inherit the limit, and some programs start slowly under a much higher one.
+    const ENOUGH: u64 = 1 << 16;
+    let limit = getrlimit(Resource::Nofile);
+    let (current, wanted) =
+        (limit.current.unwrap_or(u64::MAX), limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH)));
+    let raised = current < wanted
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok();
+    if raised { wanted } else { current.min(ENOUGH) }
 }
 
 /// A command for `sh -e`. The script goes in the environment, since it may hold a secret and an argv is public.

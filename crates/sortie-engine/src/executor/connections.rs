@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sortie_inventory::Inventory;
 use sortie_plan::HostId;
 use sortie_remote::{
@@ -15,6 +14,7 @@ use sortie_remote::{
     Spool, Target,
 };
 use sortie_syntax::Diagnostic;
+use sortie_system::process::raise_open_file_limit;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 use super::facts::Facts;
@@ -90,18 +90,6 @@ impl Access {
             .map(|password| password.expose().to_owned());
         own.chain(inventory.passwords())
     }
-}
-
-/// Returns the limit then in force.
-pub(crate) fn raise_open_file_limit() -> u64 {
-    // Local steps inherit it, and some programs are slow to start under a far higher one.
-    const ENOUGH: u64 = 1 << 16;
-    let limit = getrlimit(Resource::Nofile);
-    let (current, wanted) =
-        (limit.current.unwrap_or(u64::MAX), limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH)));
-    let raised = current < wanted
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok();
-    if raised { wanted } else { current.min(ENOUGH) }
 }
 
 pub(crate) struct Connections {

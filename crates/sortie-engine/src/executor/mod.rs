@@ -37,7 +37,7 @@ use sortie_scheduler::{History, Key, Stop, TaskId};
 use sortie_syntax::Value;
 use tokio::sync::watch;
 
-pub(crate) use connections::{Access, Connections, raise_open_file_limit};
+pub(crate) use connections::{Access, Connections};
 pub(crate) use delivery::Recovered;
 pub(crate) use facts::FactParts;
 pub(crate) use notes::Ending;

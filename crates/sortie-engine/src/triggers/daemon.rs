@@ -88,7 +88,7 @@ impl Daemon {
 
         self.anchor_paths()?;
         // Each run's lease is an open file, and a thousand plans may fire at once.
-        crate::executor::raise_open_file_limit();
+        sortie_system::process::raise_open_file_limit();
         let journal = Journal::open(self.options.state_dir.as_deref())?;
         let state_dir = sortie_plan::absolute(journal.folder());
         self.options.state_dir = Some(state_dir.clone());

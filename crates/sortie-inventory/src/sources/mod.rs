@@ -62,11 +62,13 @@ pub struct LoadOptions {
     pub timeout: Duration,
     /// The `CONSUL_HTTP_*` variables and their like. `None` takes the process's own.
     pub environment: Option<BTreeMap<String, String>>,
+    /// The working folder of an inventory program. `None` means the current folder.
+    pub folder: Option<PathBuf>,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        LoadOptions { timeout: Duration::from_secs(60), environment: None }
+        LoadOptions { timeout: Duration::from_secs(60), environment: None, folder: None }
     }
 }
 
@@ -203,7 +205,7 @@ impl Loader<'_> {
         self.builder.files.insert(path.to_owned());
         self.builder.current_file = Some(Arc::new(path.to_owned()));
         if detect::is_program(path) {
-            return program::read(&mut self.builder, path, self.options.timeout);
+            return program::read(&mut self.builder, path, self.options);
         }
         let source = Source::read(path, MAX_BYTES).map_err(|error| match path.exists() {
             false if !path.to_string_lossy().contains('/') => {

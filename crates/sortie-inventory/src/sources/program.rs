@@ -10,7 +10,7 @@ use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Diagnostic, Source};
 use sortie_system::process::{self, Limits, Mode, ProcessError};
 
-use super::tree;
+use super::{LoadOptions, tree};
 use crate::MAX_BYTES;
 use crate::builder::Builder;
 use crate::vars::Dialect;
@@ -38,15 +38,15 @@ enum ProgramError {
 pub(super) fn read(
     builder: &mut Builder,
     program: &Path,
-    timeout: Duration,
+    options: &LoadOptions,
 ) -> Result<(), Diagnostic> {
-    let Some(root) = ask(builder, program, &["--list"], timeout)? else { return Ok(()) };
+    let Some(root) = ask(builder, program, &["--list"], options)? else { return Ok(()) };
     if tree::hostvars(&root).is_some() {
         tree::read(builder, &root, Dialect::DATA);
         return Ok(());
     }
     for (name, span) in tree::read_groups(builder, &root, Dialect::DATA) {
-        if let Some(vars) = ask(builder, program, &["--host", &name], timeout)? {
+        if let Some(vars) = ask(builder, program, &["--host", &name], options)? {
             tree::add_host_vars(
                 builder,
                 &Node::scalar(name, Style::Double, span),
@@ -62,7 +62,7 @@ fn ask(
     builder: &mut Builder,
     program: &Path,
     arguments: &[&str],
-    timeout: Duration,
+    options: &LoadOptions,
 ) -> Result<Option<Node>, Diagnostic> {
     let command = format!("{} {}", program.display(), arguments.join(" "));
     let failed = |error: ProgramError| {
@@ -72,7 +72,7 @@ fn ask(
         )
         .help("run it by hand; it must print JSON as `ansible-inventory` does, and exit 0")
     };
-    let source = Source::decode(&command, run(program, arguments, timeout).map_err(failed)?)?;
+    let source = Source::decode(&command, run(program, arguments, options).map_err(failed)?)?;
     if source.text().trim().is_empty() {
         return if arguments == ["--list"] { Err(failed(ProgramError::Silent)) } else { Ok(None) };
     }
@@ -83,10 +83,14 @@ fn ask(
     Ok(builder.parse_yaml(&source))
 }
 
-fn run(program: &Path, arguments: &[&str], timeout: Duration) -> Result<Vec<u8>, ProgramError> {
+fn run(program: &Path, arguments: &[&str], options: &LoadOptions) -> Result<Vec<u8>, ProgramError> {
     // A bare name would be looked up in PATH.
     let mut command = Command::new(Path::new(".").join(program));
-    let limits = Limits { timeout, output: MAX_BYTES };
+    if let Some(folder) = &options.folder {
+        command = Command::new(std::path::absolute(program).map_err(ProgramError::Io)?);
+        command.current_dir(folder);
+    }
+    let limits = Limits { timeout: options.timeout, output: MAX_BYTES };
     process::run(command.args(arguments), Mode::Foreground, limits).map_err(|error| match error {
         ProcessError::Io(error) => ProgramError::Io(error),
         ProcessError::Timeout(timeout) => ProgramError::TimedOut(timeout),
