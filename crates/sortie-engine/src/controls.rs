@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use parking_lot::{Mutex, MutexGuard};
+use sortie_journal::Request;
 use sortie_scheduler::Stop;
 use tokio::sync::watch;
 
@@ -57,7 +58,18 @@ impl Controls {
         self.answer_as(number, Approval { approved, by: crate::identity::operator() });
     }
 
-    pub(crate) fn answer_as(&self, number: u32, approval: Approval) {
+    /// Acts on a request from another process.
+    pub(crate) fn apply(&self, request: Request) {
+        match request {
+            Request::Cancel { kill: true } => self.kill(),
+            Request::Cancel { kill: false } => self.escalate(),
+            Request::Answer { number, approved, by } => {
+                self.answer_as(number, Approval { approved, by })
+            }
+        }
+    }
+
+    fn answer_as(&self, number: u32, approval: Approval) {
         self.approvals().answer(number, approval);
         self.answered.send_replace(());
     }
@@ -84,7 +96,7 @@ impl Controls {
     }
 
     /// Interrupts, or kills if that was done already.
-    pub(crate) fn escalate(&self) {
+    fn escalate(&self) {
         let interrupted = self.stopped().is_some();
         self.stop(if interrupted { Stop::Kill } else { Stop::Interrupt });
     }

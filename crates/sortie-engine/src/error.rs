@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use sortie_syntax::Diagnostics;
 
-use crate::journal::JournalError;
+use sortie_journal::JournalError;
 
 /// A fault that kept every step from running: in the plan, the inventory, a secret, an option or the journal.
 /// A host's failure is never an error: it is in the report.

@@ -36,7 +36,7 @@ mod spool_record;
 mod triggers;
 
 use sortie_project::{config, options, secrets};
-use sortie_system::{environment, git, hash, identity, process};
+use sortie_system::{git, hash, identity, process};
 
 use sortie_journal::{event, report};
 use sortie_syntax::mask;
@@ -49,9 +49,12 @@ pub use event::{
 };
 #[doc(no_inline)]
 pub use jiff::Timestamp;
+#[doc(hidden)]
+pub use job::abandoned::{kill_abandoned, prune};
 pub use job::{Job, LiveOutput};
-pub use journal::{Journal, RunSummary};
+pub use journal::Journal;
 pub use report::{HostReport, NameMap, RunReport, StepReport};
+pub use sortie_journal::RunSummary;
 pub use sortie_journal::questions::Question;
 pub use sortie_project::{Exec, Options, Password, ResumeOptions};
 
@@ -63,7 +66,6 @@ struct Manual;
 /// What the `sortie` binary needs beyond the API. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::journal::{Firing, FiringStatus};
     pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,

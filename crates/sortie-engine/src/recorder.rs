@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::event::{Event, EventKind, new};
-use crate::journal::{JournalError, Writer};
 use crate::mask::Masker;
 use crate::report::ReportBuilder;
+use sortie_journal::{JournalError, Writer};
 
 pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
 

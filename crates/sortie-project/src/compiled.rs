@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sortie_inventory::Inventory;
+use sortie_journal::Retention;
 use sortie_plan::{Amount, CompileOptions, HostId, Params, Plan, Program};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Severity, Value};
 
-use crate::config::Retention;
 use crate::options::Options;
 
 /// The hosts that steps had in earlier sessions of a run, by step key. A resume keeps them.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
+use sortie_journal::Retention;
 use sortie_syntax::{Diagnostic, Source, Span};
 
 use crate::options::Options;
@@ -35,22 +36,6 @@ pub struct Config {
     /// What the file's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
-}
-
-/// Which runs the journal keeps: those that are young enough, and the newest few however old.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Retention {
-    /// A run that started longer ago may be pruned. 90 days by default.
-    pub older_than: Duration,
-    /// This many of the newest runs stay. 100 by default.
-    pub keep: usize,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { older_than: Duration::from_secs(90 * 24 * 60 * 60), keep: 100 }
-    }
 }
 
 impl Config {

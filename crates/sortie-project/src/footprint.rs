@@ -14,8 +14,6 @@ pub struct Footprint {
     pub read_only: bool,
     /// The address of each host that has one. Two inventories may use one name for different machines.
     addresses: BTreeMap<String, String>,
-    /// The run has no controller, and its hosts have said that none of its commands is running.
-    pub idle: bool,
 }
 
 impl Footprint {
@@ -23,7 +21,7 @@ impl Footprint {
         let inventory = &program.inventory;
         let entry = |&host| Some((inventory.name(host).to_owned(), address(inventory, host)?));
         let addresses = program.hosts.iter().filter_map(entry).collect();
-        Self { read_only: program.is_read_only(), addresses, idle: false }
+        Self { read_only: program.is_read_only(), addresses }
     }
 
     /// The host of `inventory` that this run knew by `name`.

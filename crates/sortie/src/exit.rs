@@ -42,6 +42,12 @@ impl From<Diagnostic> for Refusal {
     }
 }
 
+impl From<sortie_journal::JournalError> for Refusal {
+    fn from(error: sortie_journal::JournalError) -> Self {
+        error.diagnostic().into()
+    }
+}
+
 impl From<sortie_engine::Error> for Refusal {
     fn from(error: sortie_engine::Error) -> Self {
         Refusal(error.into_diagnostics())

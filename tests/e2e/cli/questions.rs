@@ -22,7 +22,8 @@ fn wait_for(project: &Project, running: &mut Running, texts: &[&str]) -> Vec<Que
     let mut open = Vec::new();
     running.wait_until(&texts.join(" and "), || {
         let journal = Journal::open(Some(&project.state())).unwrap();
-        open = journal.last().and_then(|run| journal.open_questions(&run.id)).unwrap_or_default();
+        let run = journal.runs(1).unwrap().pop();
+        open = run.and_then(|run| journal.open_questions(&run.id).ok()).unwrap_or_default();
         open.sort_by_key(|question| texts.iter().position(|text| *text == question.text));
         open.iter().map(|question| &question.text).eq(texts)
     });

@@ -138,7 +138,7 @@ impl Stage {
     fn wait_for_question(&self, question: &str) -> String {
         wait_for(question, || {
             let journal = Journal::open(Some(&self.project.state())).ok()?;
-            let id = journal.last().ok()?.id;
+            let id = journal.runs(1).ok()?.pop()?.id;
             let open = journal.questions(&id).ok()?;
             open.iter().any(|(_, asked)| asked == question).then_some(id)
         })

@@ -1,4 +1,4 @@
-//! What a run that has no controller has left on its hosts.
+//! Finds, kills and removes what a run without a controller has left on its hosts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use crate::error::Error;
 use crate::event::Receipt;
 use crate::event::{Event, EventKind, TaskRef, TaskStatus};
 use crate::executor::{Access, Connections, Past};
-use crate::journal::{Journal, JournalError};
 use crate::options::Options;
 use crate::spool_record::to_spool;
+use sortie_journal::{JournalError, Retention, Store};
 
 /// The commands of a run whose end the journal lacks.
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Unfinished {
     }
 }
 
-/// None if the host can't be asked.
+/// Returns None if the host can't be asked.
 pub(super) async fn is_any_running(
     hosts: &Connections,
     host: Option<HostId>,
@@ -81,7 +81,7 @@ pub(super) async fn is_any_running(
     Some(false)
 }
 
-/// None if the host can't be asked.
+/// Returns None if the host can't be reached.
 async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt]) -> Option<()> {
     let lease = hosts.lease(host?).await.ok()?;
     let (_sender, kill) = watch::channel(true);
@@ -96,14 +96,13 @@ async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt
     Some(())
 }
 
-/// The run's program and hosts, as far as they can still be found.
+/// Compiles a run's recorded plan again, to find the hosts that are still in the inventory.
 fn reopen(
     run: &str,
     recipe: &Recipe,
     events: &[Event],
 ) -> Result<(Arc<Program>, Connections), Error> {
-    let info = latest_start(events)
-        .ok_or_else(|| JournalError::Damaged(format!("run {run} has no start")))?;
+    let info = latest_start(events).ok_or_else(|| JournalError::no_start(run))?;
     let given = recorded_params(&info, recipe, &Options::default())?;
     let compiled =
         super::pins::compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
@@ -114,7 +113,7 @@ fn reopen(
 
 /// Removes what a run that is being pruned left on the hosts that can be reached. If a host says
 /// that a command still runs, it removes nothing and returns false.
-pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
+async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
     let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
     let (program, hosts) = (&program, &hosts);
     let asking =
@@ -131,32 +130,48 @@ pub(crate) async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) 
     is_idle
 }
 
-impl Journal {
-    /// Kills the commands that a run with no controller has left running.
-    #[doc(hidden)]
-    pub async fn kill_abandoned(&mut self, run: &str) -> Result<(), Error> {
-        let _claim = self.claim(run)?;
-        let mut events = Vec::new();
-        self.replay(run, |event| events.push(event))?;
-        let by_host = Unfinished::of(&events).by_host(|_| true);
-        if by_host.is_empty() {
-            return Ok(());
+/// Deletes the expired runs that are not live, and returns how many. It first tries to remove a
+/// run's spools from its hosts, and keeps the run if one of its commands is still running.
+pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Error> {
+    let mut pruned = 0;
+    for run in journal.expired(retention, usize::MAX)? {
+        let Ok(lease) = journal.acquire(&run.id) else { continue };
+        // A damaged run can't say where its spools are, and must still be deleted.
+        if run.has_spools
+            && let Ok(events) = journal.events(&run.id)
+            && let Ok(recipe) = journal.recipe(&run.id)
+            && !remove_spools(&run.id, &recipe, &events).await
+        {
+            continue;
         }
-        let (program, hosts) = &reopen(run, &self.recipe(run)?, &events)?;
-        let killing = stream::iter(by_host).map(|(name, sent)| async move {
-            let host = program.inventory.find(&name);
-            let is_idle = kill_all(hosts, host, &sent).await.is_some()
-                && is_any_running(hosts, host, &sent).await == Some(false);
-            (!is_idle).then_some(name)
-        });
-        let left: Vec<_> = killing.buffer_unordered(hosts.parallelism()).collect().await;
-        hosts.close_all(|_| true).await;
-        let names = fold(left.iter().flatten().map(|name| &**name));
-        if names.is_empty() {
-            return Ok(());
-        }
-        let message = format!("can't stop the commands of run {run} on {names}");
-        let help = format!("they may still run there; `sortie resume {run}` says what is wrong");
-        Err(Diagnostic::error("run::not_killed", message).help(help).into())
+        lease.delete()?;
+        pruned += 1;
     }
+    Ok(pruned)
+}
+
+/// Kills the commands that a run without a controller has left running.
+pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
+    let _lease = journal.acquire(run)?;
+    let events = journal.events(run)?;
+    let by_host = Unfinished::of(&events).by_host(|_| true);
+    if by_host.is_empty() {
+        return Ok(());
+    }
+    let (program, hosts) = &reopen(run, &journal.recipe(run)?, &events)?;
+    let killing = stream::iter(by_host).map(|(name, sent)| async move {
+        let host = program.inventory.find(&name);
+        let is_idle = kill_all(hosts, host, &sent).await.is_some()
+            && is_any_running(hosts, host, &sent).await == Some(false);
+        (!is_idle).then_some(name)
+    });
+    let left: Vec<_> = killing.buffer_unordered(hosts.parallelism()).collect().await;
+    hosts.close_all(|_| true).await;
+    let names = fold(left.iter().flatten().map(|name| &**name));
+    if names.is_empty() {
+        return Ok(());
+    }
+    let message = format!("can't stop the commands of run {run} on {names}");
+    let help = format!("they may still run there; `sortie resume {run}` says what is wrong");
+    Err(Diagnostic::error("run::not_killed", message).help(help).into())
 }

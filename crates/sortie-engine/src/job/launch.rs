@@ -8,19 +8,19 @@ use sortie_plan::{Graph, Program};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
-use super::overlap::Newcomer;
+use super::overlap::{self, OverlapCheck};
 use super::selection::{Unasked, decide_by_facts};
 use super::{Job, Reconciled, Work, absolute, departures, reconcile};
 use crate::error::Error;
 use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, RunStatus, StepInfo, new};
 use crate::executor::{Access, Connections, Execution, Past, Run};
 use crate::identity;
-use crate::journal::{Journal, JournalError, RunSummary};
 use crate::mask::Masker;
 use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
+use sortie_journal::{JournalError, RunQuery, RunSummary, Session, SessionEnd, Store, Writer};
 use sortie_project::Footprint;
 
 /// All that must hold before a run is recorded.
@@ -38,9 +38,12 @@ impl Job {
         let clock = Instant::now();
         self.recipe.check_paths()?;
         let options = self.compiled.options.clone();
-        let mut journal = Journal::open(options.state_dir.as_deref())?;
-        let later_success =
-            if self.resumption.is_some() { journal.later_success(&self.id)? } else { None };
+        let journal =
+            self.store.take().map_or_else(|| Store::open(options.state_dir.as_deref()), Ok)?;
+        let later_success = match self.resumption {
+            Some(_) => journal.runs(RunQuery::LaterSuccess { run: &self.id })?.pop(),
+            None => None,
+        };
         let masker = Arc::new(Masker::default());
         let access = Access::new(&self.id, &options, self.prompter.take())?;
         access
@@ -62,13 +65,13 @@ impl Job {
         info.mask(&masker);
         let info = Arc::new(info);
         let name = self.plan_name(&info);
-        let newcomer = self.must_run_alone(&program).then(|| Newcomer {
+        let overlap_check = self.must_run_alone(&program).then(|| OverlapCheck {
             plan: &name.id,
             info: &info,
             program: &program,
         });
-        if let Some(newcomer) = &newcomer {
-            match newcomer.check_abandoned(&mut journal, &hosts).await {
+        if let Some(overlap_check) = &overlap_check {
+            match overlap_check.check_abandoned(&journal, &hosts).await {
                 Ok(found) => warnings.extend(found),
                 Err(error) => {
                     hosts.close_all(|_| false).await;
@@ -87,9 +90,9 @@ impl Job {
         let now = Timestamp::now();
         let started_at = earlier.map(|event| event.at).next().unwrap_or(now);
         let mut summary = RunSummary::running(&info, started_at);
-        let (claim, rerun_unknown, unattended) = match self.resumption.take() {
-            Some(resumption) => (resumption.claim, resumption.rerun_unknown, resumption.unattended),
-            None => (journal.claim(&self.id)?, false, false),
+        let (mut lease, rerun_unknown, unattended) = match self.resumption.take() {
+            Some(resumption) => (resumption.lease, resumption.rerun_unknown, resumption.unattended),
+            None => (journal.acquire(&self.id)?, false, false),
         };
         // It may have been cancelled while it was being reopened.
         if unattended && journal.find(&self.id)?.cancelled {
@@ -98,20 +101,18 @@ impl Job {
         self.recipe.footprint = Footprint::of(&program);
         let recipe = self.recipe.for_journal(&self.compiled, &masker);
         let start = Event::new(now, EventKind::RunStarted(info.clone()));
-        let admit = |journal: &Journal| {
-            if let Some(newcomer) = &newcomer {
-                warnings.extend(newcomer.check_live(journal)?);
+        let recipe =
+            serde_json::to_value(recipe).map_err(|it| JournalError::Storage(it.to_string()))?;
+        let session = Session { summary: &summary, plan_id: &name.id, recipe, start: &start };
+        match overlap::begin(&mut *lease, &session, overlap_check.as_ref()) {
+            Ok(found) => warnings.extend(found),
+            Err(error) => {
+                hosts.close_all(|_| false).await;
+                return Err(error);
             }
-            Ok(())
-        };
-        let writer =
-            match journal.begin(claim, &summary, &recipe, &start, self.controls.clone(), admit) {
-                Ok(writer) => writer,
-                Err(error) => {
-                    hosts.close_all(|_| false).await;
-                    return Err(error);
-                }
-            };
+        }
+        let controls = self.controls.clone();
+        let writer = Writer::start(journal, lease, move |request| controls.apply(request));
         let observer = self.observer.map(|observer| self.controls.attend(observer));
         let run = Arc::new(Run {
             id: self.id,
@@ -153,8 +154,8 @@ impl Job {
         (summary.status, summary.finished_at, summary.hosts) =
             (status, Some(Timestamp::now()), report.counts());
         summary.drift = report.drift;
-        run.recorder.writer().summarise(summary, run.has_left_spools());
-        if let Err(error) = run.recorder.writer().close(self.compiled.retention).await {
+        let end = SessionEnd { summary, has_spools: run.has_left_spools() };
+        if let Err(error) = run.recorder.writer().close(end, self.compiled.retention).await {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
         }
         Ok(report)

@@ -15,6 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sortie_journal::Store;
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
@@ -41,6 +42,8 @@ pub struct Job {
     compiled: Compiled,
     warnings: Vec<Diagnostic>,
     resumption: Option<Resumption>,
+    /// The journal, if it is already open.
+    store: Option<Store>,
     /// The local files of a saved plan.
     pub(crate) reviewed: Reviewed,
     scheduled_at: Option<Timestamp>,
@@ -111,6 +114,7 @@ impl Job {
             recipe,
             compiled,
             resumption: None,
+            store: None,
             reviewed: Reviewed::default(),
             scheduled_at: None,
             controls: Controls::default(),

@@ -12,13 +12,13 @@ use super::{Compiled, Job, Recipe};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
 use crate::executor::Connections;
-use crate::journal::{Claim, Journal, JournalError};
 use crate::options::{Options, ResumeOptions};
+use sortie_journal::{JournalError, RunLease, Store};
 use sortie_project::Pinned;
 use sortie_project::options::overridden;
 
 pub(super) struct Resumption {
-    pub claim: Claim,
+    pub lease: Box<dyn RunLease>,
     pub events: Vec<Event>,
     /// How it was last started.
     pub info: Arc<RunInfo>,
@@ -32,17 +32,19 @@ impl Job {
     /// Goes on with a failed or interrupted run, named by its id or a prefix of it. Its params, hosts
     /// and flags come from the journal; its plan and secrets are read afresh.
     pub fn resume(run: &str, options: &ResumeOptions) -> Result<Self, Error> {
-        Self::reopen(run, options, false)
+        Self::reopen(&Store::open(options.options.state_dir.as_deref())?, run, options, false)
     }
 
-    pub(crate) fn reopen(
+    /// [`Job::resume`] in a journal that is already open.
+    #[doc(hidden)]
+    pub fn reopen(
+        journal: &Store,
         run: &str,
         options: &ResumeOptions,
         unattended: bool,
     ) -> Result<Self, Error> {
-        let journal = Journal::open(options.options.state_dir.as_deref())?;
         let id = journal.find(run)?.id;
-        let claim = journal.claim(&id)?;
+        let lease = journal.acquire(&id)?;
         let summary = journal.find(&id)?;
         let refuse = |code, why: &str, help: &str| {
             Diagnostic::error(code, format!("run {id} {why}")).help(help)
@@ -60,7 +62,7 @@ impl Job {
                 refuse("resume::finished", "succeeded", "there is nothing left to do").into()
             );
         }
-        let mut recipe = journal.recipe(&id)?;
+        let mut recipe: Recipe = journal.recipe(&id)?;
         if recipe.masked {
             let why = "was started with a secret in its command or its inventory, which the journal does not hold";
             return Err(refuse(
@@ -71,19 +73,18 @@ impl Job {
             .into());
         }
         recipe.options = overridden(recipe.options, &options.options);
-        let mut events = Vec::new();
-        journal.replay(&id, |event| events.push(event))?;
-        let info = latest_start(&events)
-            .ok_or_else(|| JournalError::Damaged(format!("run {id} has no start")))?;
+        let events = journal.events(&id)?;
+        let info = latest_start(&events).ok_or_else(|| JournalError::no_start(&id))?;
         let plan = if unattended { recipe.load_recorded_plan()? } else { recipe.load_plan()? };
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // A mended plan may have lost a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
         let compiled = compile_resumed(recipe.inputs(plan, &given)?, &events)?;
         let mut job = Self::assemble(id, recipe, compiled);
+        job.store = Some(journal.clone());
         job.scheduled_at = info.scheduled_at;
         job.resumption = Some(Resumption {
-            claim,
+            lease,
             events,
             info,
             rerun_unknown: options.rerun_unknown,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sortie_journal::Store;
 use sortie_plan::{Plan, Schedule};
 
 use super::{Job, Recipe, Work};
@@ -13,6 +14,7 @@ use crate::options::Options;
 impl Job {
     /// A run, with this id, of `plan` as it was loaded, whatever its files hold now.
     pub(crate) fn scheduled(
+        store: &Store,
         id: &str,
         (name, plan): (&PlanName, &Arc<Plan>),
         (entry, at): (&Schedule, Timestamp),
@@ -23,6 +25,10 @@ impl Job {
         let mut recipe = Recipe::new(Work::Plan(plan.path.clone()), &options)?;
         recipe.scheduled_as = Some(name.clone());
         let compiled = recipe.inputs(plan.clone(), &entry.params)?.compile()?;
-        Ok(Self { scheduled_at: Some(at), ..Self::assemble(id.to_owned(), recipe, compiled) })
+        Ok(Self {
+            store: Some(store.clone()),
+            scheduled_at: Some(at),
+            ..Self::assemble(id.to_owned(), recipe, compiled)
+        })
     }
 }

@@ -10,8 +10,8 @@ use sortie_plan::{ChatFormat, Contexts, Graph, Occasion, Recipient, ScopeId, Sit
 
 use super::message::Message;
 use super::send::Address;
-use crate::journal::Journal;
 use crate::mask::Masker;
+use sortie_journal::Store;
 
 /// How much of a recipient's complaint a warning repeats.
 const COMPLAINT_CHARACTERS: usize = 500;
@@ -106,5 +106,5 @@ fn previous_failed(state_dir: Option<&Path>, message: &Message) -> Result<bool, 
         return Ok(false);
     }
     let failed = message.occasions(false).contains(&Occasion::Failure);
-    Ok(Journal::open(state_dir)?.swap_verdict(&message.plan.id, message.dry_run, failed)?)
+    Ok(Store::open(state_dir)?.swap_verdict(&message.plan.id, message.dry_run, failed)?)
 }

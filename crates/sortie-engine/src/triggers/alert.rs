@@ -8,8 +8,8 @@ use sortie_plan::Plan;
 use super::catalog::{self, Version};
 use super::log::{Level, Line, Log};
 use super::order::Order;
-use crate::journal::FiringStatus;
 use crate::notify::{self, Message, Told, Verdict, brief};
+use sortie_journal::FiringStatus;
 
 /// Tells of a firing that did not run, or did not finish. It blocks.
 pub(super) fn of_firing(order: &Order, plan: &Arc<Plan>, log: &Log) {

@@ -8,12 +8,11 @@ use sortie_plan::{Given, Occasion, Plan, Schedule};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value, yaml};
 
 use super::git::Checkout;
-use super::order::Lease;
 use super::remote::Remote;
 use super::{Timetable, stable_hash};
 use crate::error::Error;
-use crate::journal::{Firing, FiringStatus, Journal, Sources};
 use crate::notify::PlanName;
+use sortie_journal::{Firing, FiringQuery, FiringStatus, Sources, Store};
 
 pub(super) const MAX_BYTES: u64 = 16 << 20;
 /// Folders that hold other tools' files, or an inventory's variables.
@@ -69,7 +68,7 @@ impl Version {
     }
 
     /// The entry that a firing came from, also if its times or its params have been edited since.
-    pub(super) fn entry_of(&self, row: &crate::journal::FiringRow) -> Option<usize> {
+    pub(super) fn entry_of(&self, row: &sortie_journal::FiringRow) -> Option<usize> {
         let likeness =
             |entry: &Entry| (entry.series == row.series, entry.timetable == row.timetable);
         let alike = self.entries.iter().enumerate().filter(|(_, entry)| {
@@ -172,7 +171,7 @@ pub struct Listed {
 pub fn list(paths: &[PathBuf], git: Option<&Remote>) -> Result<(Vec<Listed>, Diagnostics), Error> {
     let (folder, paths) = match git {
         Some(remote) => {
-            let folder = remote.in_force(Journal::open(None)?.folder(), paths)?;
+            let folder = remote.in_force(&sortie_journal::state_dir(None)?, paths)?;
             let paths = paths.iter().map(|path| folder.join(path)).collect();
             (folder, paths)
         }
@@ -191,24 +190,25 @@ pub fn list(paths: &[PathBuf], git: Option<&Remote>) -> Result<(Vec<Listed>, Dia
 
 impl Listed {
     /// Its latest firings, newest first. One whose scheduler is gone shows as interrupted.
-    pub fn firings(&self, journal: &Journal, limit: u32) -> Result<Vec<Firing>, Error> {
-        let firings = journal.latest_firings(&self.id, limit)?.into_iter().map(|mut row| {
-            if row.firing.status == FiringStatus::Running
-                && !Lease::is_held(journal.folder(), row.key)
-            {
+    pub fn firings(&self, journal: &Store, limit: u32) -> Result<Vec<Firing>, Error> {
+        let firings = journal.firings(FiringQuery::Latest { plan: &self.id, limit })?;
+        let firings = firings.into_iter().map(|mut row| {
+            if row.firing.status == FiringStatus::Running && !journal.is_firing_leased(row.key)? {
                 row.firing.status = FiringStatus::Interrupted;
             }
-            row.firing
+            Ok(row.firing)
         });
-        Ok(firings.collect())
+        firings.collect()
     }
 
     /// Its latest firing that ran to its end.
-    pub fn last_result(&self, journal: &Journal) -> Result<Option<Firing>, Error> {
-        let results = [
-            journal.last_result(&self.id, false, None)?,
-            journal.last_result(&self.id, true, None)?,
-        ];
-        Ok(results.into_iter().flatten().max_by_key(|firing| firing.scheduled_at))
+    pub fn last_result(&self, journal: &Store) -> Result<Option<Firing>, Error> {
+        let last = |dry_run| FiringQuery::LastResult { plan: &self.id, dry_run, status: None };
+        let results = [journal.firings(last(false))?, journal.firings(last(true))?];
+        Ok(results
+            .into_iter()
+            .flatten()
+            .map(|row| row.firing)
+            .max_by_key(|firing| firing.scheduled_at))
     }
 }

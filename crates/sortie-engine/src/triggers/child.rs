@@ -18,10 +18,10 @@ use crate::controls::{Controls, raise};
 use crate::error::Error;
 use crate::event::{Event, EventKind, FailureKind, RunStatus};
 use crate::job::{Job, OVERLAP};
-use crate::journal::{Firing, FiringStatus, Journal, RunSummary};
 use crate::notify::{PlanName, Verdict, brief};
 use crate::options::ResumeOptions;
 use crate::report::{Drift, RunReport};
+use sortie_journal::{Firing, FiringQuery, FiringStatus, Store};
 
 /// The exit code of a child that was asked to stop, and left its firing to be taken up again.
 pub(super) const WOUND_DOWN: u8 = 130;
@@ -32,7 +32,7 @@ const OVERLAP_POLL: Duration = Duration::from_secs(2);
 struct Errand {
     order: Order,
     plan: Arc<Plan>,
-    journal: Journal,
+    journal: Store,
     stops: watch::Receiver<Option<Stop>>,
     log: Log,
 }
@@ -61,8 +61,7 @@ async fn carry_out(
     stops: watch::Receiver<Option<Stop>>,
     log: Log,
 ) -> Result<bool, Error> {
-    let (plan, journal) =
-        (catalog::restore(&order.sources)?, Journal::open(Some(&order.state_dir))?);
+    let (plan, journal) = (catalog::restore(&order.sources)?, Store::open(Some(&order.state_dir))?);
     let mut errand = Errand { order, plan, journal, stops, log };
     errand.order.options.state_dir = Some(errand.order.state_dir.clone());
     if errand.order.row.firing.status == FiringStatus::Running {
@@ -120,7 +119,7 @@ impl Errand {
     /// The error [`OVERLAP`] says to try again later.
     async fn try_to_run(&mut self) -> Result<bool, Error> {
         let id = self.order.row.firing.run.clone().unwrap_or_default();
-        let job = match self.summary(&id)? {
+        let job = match self.journal.run(&id)? {
             None => self.fresh(&id),
             Some(run) if matches!(run.status, RunStatus::Ok | RunStatus::Failed) => {
                 return self.conclude(&self.journal.report(&id)?);
@@ -134,7 +133,7 @@ impl Errand {
             Some(_) => {
                 let mut resume = ResumeOptions::default();
                 resume.options.state_dir = self.order.options.state_dir.clone();
-                Job::reopen(&id, &resume, true)
+                Job::reopen(&self.journal, &id, &resume, true)
             }
         };
         if self.stops.borrow().is_some() {
@@ -153,7 +152,7 @@ impl Errand {
             }
             Err(error) => Err(error),
         };
-        let run = self.summary(&id)?;
+        let run = self.journal.run(&id)?;
         let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
         match result {
             Ok(report)
@@ -187,17 +186,19 @@ impl Errand {
         }
     }
 
-    fn summary(&self, id: &str) -> Result<Option<RunSummary>, Error> {
-        Ok(self.journal.select("WHERE id = ?1", [id])?.pop())
-    }
-
     fn fresh(&self, id: &str) -> Result<Job, Error> {
         let Order { name, row, entry, options, .. } = &self.order;
         let entry = entry.and_then(|index| self.plan.schedule.get(index));
         let entry = entry.ok_or_else(|| {
             Diagnostic::error("schedule::entry", "its entry has left the schedule")
         })?;
-        Job::scheduled(id, (name, &self.plan), (entry, row.firing.scheduled_at), options)
+        Job::scheduled(
+            &self.journal,
+            id,
+            (name, &self.plan),
+            (entry, row.firing.scheduled_at),
+            options,
+        )
     }
 
     fn conclude(&mut self, report: &RunReport) -> Result<bool, Error> {
@@ -223,14 +224,15 @@ impl Errand {
 
     fn close(&mut self, status: FiringStatus, reason: Option<&str>) -> Result<bool, Error> {
         let row = &mut self.order.row;
-        self.journal.atomically(|| {
-            // The daemon may have noted that it replaced the run.
-            let noted = self.journal.firing(row.key)?.and_then(|row| row.firing.reason);
-            row.firing.reason =
-                noted.filter(|_| status == FiringStatus::Interrupted).or(reason.map(str::to_owned));
-            (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
-            self.journal.update_firing(row)
-        })?;
+        let lock = self.journal.lock_plans(&[&row.plan])?;
+        // The daemon may have noted that it replaced the run.
+        let noted =
+            lock.firings(FiringQuery::Key(row.key))?.pop().and_then(|row| row.firing.reason);
+        row.firing.reason =
+            noted.filter(|_| status == FiringStatus::Interrupted).or(reason.map(str::to_owned));
+        (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
+        lock.update_firing(row)?;
+        lock.commit()?;
         (self.log)(Line::ending(&self.order.name, &row.firing));
         Ok(true)
     }

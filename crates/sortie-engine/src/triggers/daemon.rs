@@ -1,7 +1,7 @@
 //! The scheduler's process: its clock, its signals and its children.
 
 use std::ffi::OsString;
-use std::io::{self, Seek, Write};
+use std::io::{self};
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
@@ -27,9 +27,9 @@ use super::peers;
 use super::remote::Remote;
 use super::watch::Watcher;
 use crate::error::Error;
-use crate::journal::{FiringStatus, Journal, JournalError};
 use crate::notify::Verdict;
 use crate::options::Options;
+use sortie_journal::{FiringQuery, FiringStatus, JournalError, Store};
 
 /// The wall clock is read afresh this often, since a longer sleep would miss its being set.
 const TICK: Duration = Duration::from_millis(100);
@@ -70,6 +70,7 @@ pub struct Daemon {
 struct Service {
     daemon: Daemon,
     keeper: Keeper,
+    state_dir: PathBuf,
     children: Vec<(Child, Box<Handover>)>,
     /// How many times it has been asked to stop.
     stops: u8,
@@ -89,11 +90,12 @@ impl Daemon {
         self.anchor_paths()?;
         // Each run's lease is an open file, and a thousand plans may fire at once.
         sortie_system::process::raise_open_file_limit();
-        let journal = Journal::open(self.options.state_dir.as_deref())?;
-        let state_dir = sortie_plan::absolute(journal.folder());
+        let state_dir = sortie_journal::state_dir(self.options.state_dir.as_deref())?;
+        let journal = Store::open(Some(&state_dir))?;
+        let state_dir = sortie_plan::absolute(&state_dir);
         self.options.state_dir = Some(state_dir.clone());
         let _known_to_peers = peers::join(&self, &state_dir)?;
-        let state = Arc::new(State::new(state_dir));
+        let state = Arc::new(State::new(journal.clone()));
         if let Some(address) = self.listen {
             let address = http::serve(address, state.clone())
                 .map_err(system(&format!("listen on {address}")))?;
@@ -103,10 +105,16 @@ impl Daemon {
                 format!("listening on http://{address}"),
             ));
         }
-        let (owner, mut catalogs) = self.start_watching()?;
+        let (owner, mut catalogs) = self.start_watching(journal.clone(), state_dir.clone())?;
         let keeper = Keeper::new(journal, owner, Timestamp::now());
-        let mut service =
-            Service { daemon: self, keeper, children: Vec::new(), stops: 0, alerted_at: None };
+        let mut service = Service {
+            daemon: self,
+            keeper,
+            state_dir,
+            children: Vec::new(),
+            stops: 0,
+            alerted_at: None,
+        };
 
         loop {
             let is_signalled = tokio::select! {
@@ -169,23 +177,27 @@ impl Daemon {
     }
 
     /// Returns what is watched, and the latest catalog. A fetch or an inventory may hang, so it takes a thread.
-    fn start_watching(&self) -> Result<(String, Catalogs), Error> {
+    fn start_watching(
+        &self,
+        journal: Store,
+        state_dir: PathBuf,
+    ) -> Result<(String, Catalogs), Error> {
         let (sender, catalogs) = watch::channel(None);
         let publish = move |catalog| sender.send(Some(Arc::new(catalog))).is_ok();
-        let journal = Journal::open(self.options.state_dir.as_deref())?;
         let (paths, options, log) = (self.paths.clone(), self.options.clone(), self.log.clone());
         let mut watched: Vec<_> =
             paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         let thread = super::thread();
         let started = match &self.origin {
-            Origin::Files => {
-                thread.spawn(move || Watcher::new(paths, options, journal, log).watch(publish))
-            }
+            Origin::Files => thread.spawn(move || {
+                Watcher::new(paths, options, journal, state_dir, log).watch(publish)
+            }),
             Origin::Git(remote, poll) => {
                 watched.insert(0, remote.id());
                 let (remote, poll, program) = (remote.clone(), *poll, self.program.clone());
                 thread.spawn(move || {
-                    Follower { remote, poll, paths, options, program, journal, log }.follow(publish)
+                    Follower { remote, poll, paths, options, program, journal, state_dir, log }
+                        .follow(publish)
                 })
             }
         };
@@ -210,7 +222,7 @@ impl Service {
             reason: fault,
             commit: None,
             plans: catalog.iter().flat_map(|catalog| catalog.plans.values().cloned()).collect(),
-            state_dir: self.keeper.journal.folder().to_owned(),
+            state_dir: self.state_dir.clone(),
         };
         alert.raise(&self.daemon.log);
     }
@@ -231,7 +243,7 @@ impl Service {
 
     fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
         // Asked at every tick, so that it is told now and not at the next firing.
-        self.keeper.journal.check_format().and(self.reap())?;
+        self.keeper.journal.check().and(self.reap())?;
         let Some(catalog) = catalog.filter(|_| self.stops == 0) else { return Ok(()) };
         let mut effects = Vec::new();
         if !Arc::ptr_eq(catalog, &self.keeper.catalog) {
@@ -270,14 +282,14 @@ impl Service {
             (firing.status, firing.reason) = (FiringStatus::Invalid, Some(error));
             // One that was to be resumed has a run on record.
             let is_recorded =
-                !self.keeper.journal.select("WHERE id = ?1", [&firing.run])?.is_empty();
+                self.keeper.journal.run(firing.run.as_deref().unwrap_or_default())?.is_some();
             (firing.run, firing.finished_at) =
                 (firing.run.take().filter(|_| is_recorded), Some(Timestamp::now()));
             self.keeper.journal.update_firing(&handover.row)?;
             (self.daemon.log)(Line::ending(&handover.version.name, &handover.row.firing));
         }
         alert::of_unstarted(self.order(&handover), &self.daemon.log);
-        handover.lease.remove();
+        handover.lease.finish();
         Ok(())
     }
 
@@ -289,17 +301,13 @@ impl Service {
             sources: version.sources.clone(),
             entry: version.entry_of(row),
             options: self.daemon.options.in_folder(&folder),
-            state_dir: sortie_plan::absolute(self.keeper.journal.folder()),
+            state_dir: self.state_dir.clone(),
             parent: std::process::id(),
         }
     }
 
     fn spawn(&self, handover: &Handover) -> io::Result<Child> {
-        let mut file = handover.lease.file.try_clone()?;
-        file.set_len(0)?;
-        file.rewind()?;
-        file.write_all(&serde_json::to_vec(&self.order(handover))?)?;
-        file.rewind()?;
+        let stdin = handover.lease.share(&serde_json::to_vec(&self.order(handover))?)?;
         // In a group of its own, so that Ctrl-C reaches it only through us.
         let mut command = Command::new(&self.daemon.program);
         command
@@ -307,16 +315,20 @@ impl Service {
             .args(&self.daemon.fire_arguments)
             .current_dir(&self.keeper.catalog.folder)
             .process_group(0);
-        command.stdin(file).stdout(Stdio::null()).spawn()
+        command.stdin(stdin).stdout(Stdio::null()).spawn()
     }
 
     fn reap(&mut self) -> Result<(), JournalError> {
         for index in (0..self.children.len()).rev() {
             let Ok(Some(status)) = self.children[index].0.try_wait() else { continue };
             // The child stays in the list, with its lease, until the journal has how it ended.
-            let row = self.keeper.journal.firing(self.children[index].1.row.key)?;
+            let row = self
+                .keeper
+                .journal
+                .firings(FiringQuery::Key(self.children[index].1.row.key))?
+                .pop();
             let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
-                self.children.swap_remove(index).1.lease.remove();
+                self.children.swap_remove(index).1.lease.finish();
                 continue;
             };
             if self.stops > 0 {
@@ -332,7 +344,7 @@ impl Service {
             (self.daemon.log)(Line::ending(&handover.version.name, &row.firing));
             handover.row = row;
             if status.code() == Some(WOUND_DOWN.into()) {
-                handover.lease.remove()
+                handover.lease.finish()
             } else {
                 self.hand_over(handover)?
             }

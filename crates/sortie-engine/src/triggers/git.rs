@@ -22,10 +22,10 @@ use super::log::{Level, Line, Log};
 use super::order::lock_file;
 use super::remote::Remote;
 use super::watch;
-use crate::journal::{Journal, JournalError};
 use crate::notify::{Verdict, brief};
 use crate::options::Options;
 use crate::process::{self, Limits, Mode, ProcessError};
+use sortie_journal::{FiringQuery, JournalError, Store};
 
 /// After a restart, the last good commit waits this long for a newer one.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
@@ -88,7 +88,8 @@ pub(super) struct Follower {
     pub options: Options,
     /// The `sortie` binary.
     pub program: PathBuf,
-    pub journal: Journal,
+    pub journal: Store,
+    pub state_dir: PathBuf,
     pub log: Log,
 }
 
@@ -150,7 +151,7 @@ impl Follower {
             reason: self.without_login(reason),
             commit: commit.map(str::to_owned),
             plans: plans.into_values().collect(),
-            state_dir: self.journal.folder().to_owned(),
+            state_dir: self.state_dir.clone(),
         };
         alert.raise(&self.log);
     }
@@ -173,7 +174,7 @@ impl Follower {
     }
 
     fn folder(&self) -> PathBuf {
-        self.remote.folder(self.journal.folder())
+        self.remote.folder(&self.state_dir)
     }
 
     fn repository(&self) -> Repository {
@@ -193,8 +194,7 @@ impl Follower {
     fn last_good(&self) -> Option<Catalog> {
         let _lock = self.lock().ok()?;
         let commit =
-            fs::read_to_string(self.remote.last_good_file(self.journal.folder(), &self.paths))
-                .ok()?;
+            fs::read_to_string(self.remote.last_good_file(&self.state_dir, &self.paths)).ok()?;
         let checkout = self.repository().check_out(&commit).ok()?;
         let (plans, _) = catalog::load_all(&self.paths_in(&checkout.folder));
         Some(self.catalog(checkout, &plans))
@@ -220,7 +220,7 @@ impl Follower {
                 problems.replace(&format!("{}/", checkout.folder.display()), ""),
             )
         })?;
-        let good = self.remote.last_good_file(self.journal.folder(), &self.paths);
+        let good = self.remote.last_good_file(&self.state_dir, &self.paths);
         let mut file = tempfile::NamedTempFile::new_in(self.folder())?;
         io::Write::write_all(&mut file, commit.as_bytes())?;
         file.as_file().sync_all()?;
@@ -252,7 +252,7 @@ impl Follower {
             let file = lock_file(&lock)?;
             if file.try_lock().is_ok()
                 && !good.contains(&commit)
-                && !self.journal.needs_commit(&commit)?
+                && self.journal.firings(FiringQuery::NeedingCommit(&commit))?.is_empty()
             {
                 // What a run left there may be beyond us, and must not hold up the new commit.
                 if self.repository().remove(&commit, &file, &|to| self.log_saved(to)).is_ok() {

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::catalog::Catalog;
 use super::metrics;
-use crate::journal::Journal;
+use sortie_journal::Store;
 
 /// Each serves one client at a time, so clients can take neither more threads nor more memory.
 const WORKERS: usize = 4;
@@ -21,13 +20,13 @@ const STUCK: Duration = Duration::from_secs(120);
 
 /// What the daemon last said of itself.
 pub(super) struct State {
-    state_dir: PathBuf,
+    journal: Store,
     latest: Mutex<(Option<Arc<Catalog>>, Option<String>, Instant)>,
 }
 
 impl State {
-    pub(super) fn new(state_dir: PathBuf) -> Self {
-        Self { state_dir, latest: Mutex::new((None, None, Instant::now())) }
+    pub(super) fn new(journal: Store) -> Self {
+        Self { journal, latest: Mutex::new((None, None, Instant::now())) }
     }
 
     /// Returns the fault if it is a new one.
@@ -53,8 +52,8 @@ impl State {
 
     fn metrics(&self) -> Result<String, String> {
         let catalog = self.latest.lock().0.clone().unwrap_or_default();
-        let journal = Journal::open(Some(&self.state_dir)).map_err(|error| error.to_string())?;
-        metrics::render(&catalog, &journal, jiff::Timestamp::now())
+        self.journal.check().map_err(|error| error.to_string())?;
+        metrics::render(&catalog, &self.journal, jiff::Timestamp::now())
             .map_err(|error| error.to_string())
     }
 }

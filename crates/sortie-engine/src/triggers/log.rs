@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::journal::{Firing, FiringStatus};
 use crate::notify::{PlanName, host_counts};
+use sortie_journal::{Firing, FiringStatus};
 
 /// Takes each line, from any thread.
 pub type Log = Arc<dyn Fn(Line) + Send + Sync>;

@@ -8,7 +8,7 @@ use sortie_syntax::printable;
 use super::Timetable;
 use super::catalog::{Catalog, Version};
 use crate::event::HostStatus;
-use crate::journal::{FiringStatus, Journal, JournalError};
+use sortie_journal::{FiringQuery, FiringStatus, JournalError, Store};
 
 /// A gauge's name, after `sortie_`, and its help.
 type Gauge = (&'static str, &'static str);
@@ -46,7 +46,7 @@ impl Samples {
 
 pub(super) fn render(
     catalog: &Catalog,
-    journal: &Journal,
+    journal: &Store,
     now: Timestamp,
 ) -> Result<String, JournalError> {
     let mut samples = Samples::default();
@@ -69,7 +69,7 @@ fn add_plan(
     samples: &mut Samples,
     version: &Version,
     dry_run: bool,
-    journal: &Journal,
+    journal: &Store,
     now: Timestamp,
 ) -> Result<(), JournalError> {
     let entries = version.entries.iter().filter(|entry| entry.schedule.dry_run == dry_run);
@@ -84,19 +84,23 @@ fn add_plan(
     let labels = format!("plan=\"{name}\",dry_run=\"{dry_run}\"");
     samples.add(NEXT, &labels, next.as_second());
 
-    let open = journal.open_firings(plan)?;
+    let last_result = |status| {
+        let rows = journal.firings(FiringQuery::LastResult { plan, dry_run, status });
+        rows.map(|mut rows| rows.pop().map(|row| row.firing))
+    };
+    let open = journal.firings(FiringQuery::Open { plan })?;
     let running = open
         .iter()
         .filter(|row| row.firing.status == FiringStatus::Running && row.firing.dry_run == dry_run);
     samples.add(RUNNING, &labels, running.count());
-    let success = journal.last_result(plan, dry_run, Some(FiringStatus::Ok))?;
+    let success = last_result(Some(FiringStatus::Ok))?;
     samples.add(
         LAST_SUCCESS,
         &labels,
         success.and_then(|firing| firing.finished_at).map_or(0, Timestamp::as_second),
     );
 
-    let Some(last) = journal.last_result(plan, dry_run, None)? else { return Ok(()) };
+    let Some(last) = last_result(None)? else { return Ok(()) };
     samples.add(LAST_RUN, &labels, last.finished_at.unwrap_or(last.scheduled_at).as_second());
     samples.add(LAST_OK, &labels, u8::from(last.status == FiringStatus::Ok));
     samples.add(DURATION, &labels, last.duration_s.unwrap_or(0.0));

@@ -14,9 +14,9 @@ use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
 use super::log::{Level, Line, Log};
 use crate::job::inputs::load_inventory;
-use crate::journal::Journal;
 use crate::notify::{PlanName, Verdict, brief};
 use crate::options::Options;
+use sortie_journal::Store;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A refused plan is tried again this often, since the fault may lie in its inventory or another file.
@@ -30,7 +30,8 @@ type Inventories = HashMap<Arc<Path>, Option<Arc<Inventory>>>;
 pub(super) struct Watcher {
     paths: Vec<PathBuf>,
     options: Options,
-    journal: Journal,
+    journal: Store,
+    state_dir: PathBuf,
     log: Log,
     files: BTreeMap<PathBuf, Watched>,
 }
@@ -47,8 +48,14 @@ struct Watched {
 
 impl Watcher {
     /// `paths` and the options' folder are absolute.
-    pub(super) fn new(paths: Vec<PathBuf>, options: Options, journal: Journal, log: Log) -> Self {
-        Self { paths, options, journal, log, files: BTreeMap::new() }
+    pub(super) fn new(
+        paths: Vec<PathBuf>,
+        options: Options,
+        journal: Store,
+        state_dir: PathBuf,
+        log: Log,
+    ) -> Self {
+        Self { paths, options, journal, state_dir, log, files: BTreeMap::new() }
     }
 
     /// Publishes a catalog at once and after each change, until `publish` returns false.
@@ -164,7 +171,7 @@ impl Watcher {
                         reason: problems.clone(),
                         commit: None,
                         plans: file.good.clone().or_else(own).into_iter().collect(),
-                        state_dir: self.journal.folder().to_owned(),
+                        state_dir: self.state_dir.clone(),
                     };
                     alert.raise(&self.log);
                 }
@@ -174,7 +181,7 @@ impl Watcher {
     }
 
     fn last_good(&self, name: &PlanName) -> Option<Arc<Version>> {
-        let sources = self.journal.last_good(&name.id).ok()??;
+        let sources = self.journal.sources(&name.id).ok()??;
         Some(Arc::new(Version::new(name.clone(), &*catalog::restore(&sources).ok()?)))
     }
 }

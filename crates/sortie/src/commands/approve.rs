@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use sortie_engine::{Journal, Question};
+use sortie_engine::Question;
+use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
+use sortie_system::identity::operator;
 
 use crate::console::Console;
 use crate::console::text::one_line;
@@ -43,7 +45,7 @@ fn numbers(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Journal::open(None)?;
+        let journal = Store::open(None)?;
         let id = journal.find(&self.run)?.id;
         let mut open = journal.open_questions(&id)?;
         // A question is shown a moment before it is in the journal.
@@ -55,7 +57,7 @@ impl Arguments {
             open = journal.open_questions(&id)?;
         }
         let questions = self.pick(&id, &open)?;
-        journal.answer_questions(&id, &questions, !self.deny)?;
+        journal.answer(&id, &questions, !self.deny, &operator())?;
         let verdict = if self.deny { "Denied" } else { "Approved" };
         for question in questions {
             console.remark(&format!("{verdict}: {}", one_line(&question.text)));

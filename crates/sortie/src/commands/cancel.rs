@@ -1,6 +1,7 @@
 //! `sortie cancel`
 
-use sortie_engine::{Journal, RunStatus};
+use sortie_engine::RunStatus;
+use sortie_journal::Store;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
@@ -24,12 +25,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let mut journal = Journal::open(None)?;
+        let journal = Store::open(None)?;
         let run = journal.find(&self.run)?;
-        journal.cancel(&run.id, self.kill)?;
+        journal.cancel(&run, self.kill)?;
         let id = &run.id;
         if self.kill && run.status != RunStatus::Running {
-            runner::runtime()?.block_on(journal.kill_abandoned(id))?;
+            runner::runtime()?.block_on(sortie_engine::kill_abandoned(&journal, id))?;
         }
         console.remark(&match run.status {
             RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use sortie_engine::Journal;
+use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
@@ -30,11 +30,11 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Journal::open(None)?;
-        let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
+        let journal = Store::open(None)?;
+        let id = journal.find_or_last(self.run.as_deref())?.id;
         let run = journal.report(&id)?;
         let mut timeline = Timeline::new(&run);
-        journal.replay(&id, |event| timeline.event(&event))?;
+        journal.read_events(&id, &mut |event| timeline.event(&event))?;
         let page = html::page(&run, timeline).map_err(|error| {
             Diagnostic::error("report::page", format!("can't make the page: {error}"))
         })?;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use sortie_engine::{Job, Journal, ResumeOptions};
+use sortie_engine::{Job, ResumeOptions};
+use sortie_journal::Store;
 
 use crate::console::Console;
 use crate::exit::ExitResult;
@@ -52,7 +53,7 @@ impl Arguments {
             self.params.insert(0, param);
             self.run = None;
         }
-        let journal = Journal::open(None)?;
+        let journal = Store::open(None)?;
         let id = self
             .run
             .map_or_else(|| journal.last_resumable(Path::new(".")), |run| journal.find(&run))?
@@ -67,8 +68,8 @@ impl Arguments {
         self.limits.apply(&mut resume.options);
         self.connection.apply(&mut resume.options, console)?;
         self.sudo_password.apply(&mut resume.options, console)?;
-        let job = Job::resume(&id, &resume)?;
-        journal.replay(&id, |event| runner.recall(&event))?;
+        let job = Job::reopen(&journal, &id, &resume, false)?;
+        journal.read_events(&id, &mut |event| runner.recall(&event))?;
         runner.run(job)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use sortie_engine::{Journal, Options, RunStatus, RunSummary};
+use sortie_engine::{Options, RunStatus, RunSummary};
+use sortie_journal::{RunQuery, Store};
 
 use crate::console::Console;
 use crate::console::text::{Style, count, local_time, seconds, table};
@@ -43,11 +44,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let mut journal = Journal::open(None)?;
+        let journal = Store::open(None)?;
         if self.prune {
-            return self.prune(&mut journal, console);
+            return self.prune(&journal, console);
         }
-        let runs = journal.runs(if self.all { usize::MAX } else { self.limit as usize })?;
+        let limit = if self.all { usize::MAX } else { self.limit as usize };
+        let runs = journal.runs(RunQuery::Latest { limit })?;
         if self.json {
             console.document(&runs);
         } else if runs.is_empty() {
@@ -61,11 +63,11 @@ impl Arguments {
         Ok(Exit::Ok)
     }
 
-    fn prune(&self, journal: &mut Journal, console: &Console) -> ExitResult {
+    fn prune(&self, journal: &Store, console: &Console) -> ExitResult {
         let mut retention = sortie_project::config::retention(&Options::default())?;
         retention.older_than = self.older_than.unwrap_or(retention.older_than);
         retention.keep = self.keep.unwrap_or(retention.keep);
-        let pruned = runner::runtime()?.block_on(journal.prune(&retention))?;
+        let pruned = runner::runtime()?.block_on(sortie_engine::prune(journal, &retention))?;
         if self.json {
             console.document(&serde_json::json!({"format": 1, "pruned": pruned}));
         }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_engine::{Journal, Question, RunReport};
+use sortie_engine::{Question, RunReport};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
+use sortie_journal::Store;
 use sortie_syntax::{Diagnostic, value};
 
 use crate::console::text::{Style, indent, one_line, table};
@@ -41,8 +42,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Journal::open(None)?;
-        let id = self.run.as_ref().map_or_else(|| journal.last(), |run| journal.find(run))?.id;
+        let journal = Store::open(None)?;
+        let id = journal.find_or_last(self.run.as_deref())?.id;
         let mut run = journal.report(&id)?;
         keep_hosts(&mut run, &self.host)?;
         keep_steps(&mut run, &self.step)?;
@@ -58,7 +59,7 @@ impl Arguments {
         if console.verbosity > Verbosity::Quiet {
             if !filtered && run.plan.is_some() {
                 console.result("");
-                journal.replay(&id, |event| reporter.event(&event))?;
+                journal.read_events(&id, &mut |event| reporter.event(&event))?;
                 reporter.end_session();
             }
             let in_full = filtered || console.verbosity == Verbosity::Verbose;

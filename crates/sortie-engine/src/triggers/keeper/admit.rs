@@ -7,10 +7,9 @@ use sortie_plan::{CatchUp, Overlap};
 
 use super::{Effect, GRACE, Keeper, hand, time_between};
 use crate::event::RunStatus;
-use crate::journal::{FiringRow, FiringStatus, JournalError};
 use crate::triggers::catalog::{Entry, Version};
 use crate::triggers::log::{Level, Line};
-use crate::triggers::order::Lease;
+use sortie_journal::{FiringQuery, FiringRow, FiringStatus, JournalError, PlanLock, RunQuery};
 
 impl Keeper {
     /// Takes over a running firing if its scheduler and its process are both gone.
@@ -19,15 +18,18 @@ impl Keeper {
         key: i64,
         version: &Arc<Version>,
     ) -> Result<Option<Effect>, JournalError> {
-        let Some(lease) = Lease::take(self.journal.folder(), key)? else { return Ok(None) };
+        let Some(lease) = self.journal.acquire_firing(key)? else { return Ok(None) };
         // Read again: it may have ended just before its lease was given up.
-        let Some(mut row) =
-            self.journal.firing(key)?.filter(|row| row.firing.status == FiringStatus::Running)
+        let Some(mut row) = self
+            .journal
+            .firings(FiringQuery::Key(key))?
+            .pop()
+            .filter(|row| row.firing.status == FiringStatus::Running)
         else {
-            lease.remove();
+            lease.finish();
             return Ok(None);
         };
-        match self.journal.select("WHERE id = ?1", [&row.firing.run])?.pop() {
+        match self.journal.run(row.firing.run.as_deref().unwrap_or_default())? {
             // Somebody is resuming it by hand.
             Some(run) if run.status == RunStatus::Running => return Ok(None),
             Some(_) => {}
@@ -44,9 +46,10 @@ impl Keeper {
         self.catalog.checkout.as_ref().map(|checkout| checkout.commit.clone())
     }
 
-    /// Decides on a firing whose time to start has come. It must be called within a transaction.
+    /// Decides on a firing whose time to start has come.
     pub(super) fn admit(
         &self,
+        lock: &dyn PlanLock,
         key: i64,
         version: &Arc<Version>,
         now: Timestamp,
@@ -54,11 +57,12 @@ impl Keeper {
         let is_pending = |row: &FiringRow| {
             matches!(row.firing.status, FiringStatus::Waiting | FiringStatus::Queued)
         };
-        let Some(mut row) = self.journal.firing(key)?.filter(is_pending) else {
+        let Some(mut row) = lock.firings(FiringQuery::Key(key))?.pop().filter(is_pending) else {
             return Ok(Vec::new());
         };
         let Some(entry) = version.entry_of(&row).map(|index| &version.entries[index]) else {
             return self.drop_firing(
+                lock,
                 row,
                 version,
                 FiringStatus::Skipped,
@@ -68,9 +72,11 @@ impl Keeper {
         let is_new = row.firing.status == FiringStatus::Waiting;
         if is_new
             && time_between(row.start_at, now) > GRACE
-            && (entry.schedule.catch_up == CatchUp::None || self.journal.has_later_firing(&row)?)
+            && (entry.schedule.catch_up == CatchUp::None
+                || !lock.firings(FiringQuery::After(&row))?.is_empty())
         {
             return self.drop_firing(
+                lock,
                 row,
                 version,
                 FiringStatus::Missed,
@@ -78,7 +84,7 @@ impl Keeper {
             );
         }
 
-        let open = self.journal.open_firings(&row.plan)?;
+        let open = lock.firings(FiringQuery::Open { plan: &row.plan })?;
         let rivals = |status| {
             let is_rival =
                 move |other: &&FiringRow| other.key != key && other.firing.status == status;
@@ -88,12 +94,13 @@ impl Keeper {
             Some(run) => Some(run),
             None => self.run_by_hand(version, entry, &open)?,
         };
-        let Some(going) = going else { return self.start(row, version) };
+        let Some(going) = going else { return self.start(lock, row, version) };
 
         let mut effects = Vec::new();
         match entry.schedule.overlap {
             Overlap::Skip => {
                 return self.drop_firing(
+                    lock,
                     row,
                     version,
                     FiringStatus::Skipped,
@@ -102,13 +109,14 @@ impl Keeper {
             }
             Overlap::Queue if is_new && rivals(FiringStatus::Queued).next().is_some() => {
                 let reason = format!("another firing already waits for run {going}");
-                return self.drop_firing(row, version, FiringStatus::Skipped, reason);
+                return self.drop_firing(lock, row, version, FiringStatus::Skipped, reason);
             }
             Overlap::Queue => {}
             Overlap::Replace => {
                 for older in rivals(FiringStatus::Queued).filter(|other| other.key < key) {
                     let reason = "a later firing took its place".to_owned();
                     effects.extend(self.drop_firing(
+                        lock,
                         older.clone(),
                         version,
                         FiringStatus::Skipped,
@@ -116,12 +124,12 @@ impl Keeper {
                     )?);
                 }
                 rivals(FiringStatus::Running)
-                    .try_for_each(|other| self.replace(other.clone(), &row))?;
+                    .try_for_each(|other| self.replace(lock, other.clone(), &row))?;
             }
         }
         if is_new {
             row.firing.status = FiringStatus::Queued;
-            self.journal.update_firing(&row)?;
+            lock.update_firing(&row)?;
             let message =
                 format!("the firing of {} waits for run {going}", row.firing.scheduled_at);
             effects.push(Effect::Say(
@@ -133,39 +141,46 @@ impl Keeper {
 
     fn start(
         &self,
+        lock: &dyn PlanLock,
         mut row: FiringRow,
         version: &Arc<Version>,
     ) -> Result<Vec<Effect>, JournalError> {
-        let Some(lease) = Lease::take(self.journal.folder(), row.key)? else {
+        let Some(lease) = self.journal.acquire_firing(row.key)? else {
             return Ok(Vec::new());
         };
         row.firing.status = FiringStatus::Running;
         row.firing.run = Some(crate::job::new_run_id());
         row.firing.commit = self.commit();
-        self.journal.update_firing(&row)?;
+        lock.update_firing(&row)?;
         Ok(vec![hand(row, version, lease)])
     }
 
     fn drop_firing(
         &self,
+        lock: &dyn PlanLock,
         mut row: FiringRow,
         version: &Arc<Version>,
         status: FiringStatus,
         reason: String,
     ) -> Result<Vec<Effect>, JournalError> {
         (row.firing.status, row.firing.reason) = (status, Some(reason));
-        self.journal.update_firing(&row)?;
+        lock.update_firing(&row)?;
         self.announce(row, version)
     }
 
     /// Kills a firing's run, once. One that is not yet in the journal is tried again at the next look.
-    fn replace(&self, mut old: FiringRow, new: &FiringRow) -> Result<(), JournalError> {
+    fn replace(
+        &self,
+        lock: &dyn PlanLock,
+        mut old: FiringRow,
+        new: &FiringRow,
+    ) -> Result<(), JournalError> {
         let run = old.firing.run.as_deref().unwrap_or_default();
-        if old.firing.reason.is_some() || self.journal.cancel(run, true).is_err() {
+        if old.firing.reason.is_some() || !lock.kill_run(run)? {
             return Ok(());
         }
         old.firing.reason = Some(format!("replaced by the firing of {}", new.firing.scheduled_at));
-        self.journal.update_firing(&old)
+        lock.update_firing(&old)
     }
 
     /// A live run of the plan's file that somebody started or resumed.
@@ -179,9 +194,7 @@ impl Keeper {
         else {
             return Ok(None);
         };
-        let latest = self
-            .journal
-            .select("WHERE plan = ?1 ORDER BY key DESC LIMIT 20", [path.to_string_lossy()])?;
+        let latest = self.journal.runs(RunQuery::OfPlan { path: &path, limit: 20 })?;
         let live = latest.into_iter().filter(|run| {
             run.status == RunStatus::Running && run.dry_run == entry.schedule.dry_run
         });

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use sortie_plan::CatchUp;
 
 use super::{Effect, GRACE, Keeper, time_between};
-use crate::journal::{Firing, FiringRow, FiringStatus, JournalError};
 use crate::triggers::catalog::{Entry, Version};
 use crate::triggers::log::{Level, Line};
 use crate::triggers::{Timetable, stable_hash};
+use sortie_journal::{Firing, FiringRow, FiringStatus, JournalError, PlanLock};
 
 /// A clock that goes back further than this was wrong before, and waiting for it could take years.
 const LONGEST_WAIT_FOR_CLOCK: Duration = Duration::from_hours(24);
@@ -28,13 +28,13 @@ impl Keeper {
             return Ok(());
         }
         let mut pending = Vec::new();
-        let next: Vec<_> = self.journal.atomically(|| {
-            due.into_iter()
-                .map(|(id, version)| {
-                    Ok((id.clone(), self.record_plan(version, now, &mut pending)?))
-                })
-                .collect()
-        })?;
+        let ids: Vec<_> = due.iter().map(|(id, _)| id.as_str()).collect();
+        let lock = self.journal.lock_plans(&ids)?;
+        let mut next = Vec::new();
+        for (id, version) in due {
+            next.push((id.clone(), self.record_plan(&*lock, version, now, &mut pending)?));
+        }
+        lock.commit()?;
         self.next.extend(next);
         effects.append(&mut pending);
         Ok(())
@@ -43,6 +43,7 @@ impl Keeper {
     /// Returns when the plan next fires.
     fn record_plan(
         &self,
+        lock: &dyn PlanLock,
         version: &Arc<Version>,
         now: Timestamp,
         effects: &mut Vec<Effect>,
@@ -55,7 +56,7 @@ impl Keeper {
             .for_each(|entry| timetables.entry(&entry.timetable).or_default().push(entry));
         let mut next = Timestamp::MAX;
         for (timetable, entries) in timetables {
-            let mut since = self.journal.dealt_until(plan, timetable)?.unwrap_or(now);
+            let mut since = lock.cursor(plan, timetable)?.unwrap_or(now);
             if time_between(now, since) > LONGEST_WAIT_FOR_CLOCK {
                 let message = format!(
                     "the clock has gone back from {since:.0}; only firings on record are left out"
@@ -66,22 +67,20 @@ impl Keeper {
                 since = now;
             }
             let until = since.max(now);
-            if !self.journal.set_dealt_until(plan, timetable, until)? {
-                self.journal.keep_plan(plan, &self.owner, &version.sources, &[])?;
-                self.journal.set_dealt_until(plan, timetable, until)?;
+            if !lock.set_cursor(plan, timetable, until)? {
+                lock.save_plan(plan, &self.owner, &version.sources, &[])?;
+                lock.set_cursor(plan, timetable, until)?;
             }
             for entry in entries {
                 for mut row in self.firings_between(plan, entry, since, now) {
-                    if self.journal.add_firing(&mut row)?
-                        && row.firing.status == FiringStatus::Missed
-                    {
+                    if lock.add_firing(&mut row)? && row.firing.status == FiringStatus::Missed {
                         effects.extend(self.announce(row, version)?);
                     }
                 }
                 next = next.min(Timetable(&entry.schedule).next(until).unwrap_or(Timestamp::MAX));
             }
         }
-        self.journal.prune_firings(plan)?;
+        lock.prune_firings(plan)?;
         Ok(next)
     }
 

@@ -13,14 +13,15 @@ use jiff::Timestamp;
 
 use super::catalog::{Catalog, Version};
 use super::log::{Level, Line};
-use super::order::Lease;
-use crate::journal::{FiringRow, FiringStatus, Journal, JournalError};
+use sortie_journal::{
+    FiringLease, FiringQuery, FiringRow, FiringStatus, JournalError, PlanLock, Store,
+};
 
 /// A firing that is found later than this was missed.
 const GRACE: Duration = Duration::from_secs(60);
 
 pub(super) struct Keeper {
-    pub journal: Journal,
+    pub journal: Store,
     pub catalog: Arc<Catalog>,
     /// What this scheduler watches. Of the plans on record, it retires only its own.
     owner: String,
@@ -40,11 +41,11 @@ pub(super) enum Effect {
 pub(super) struct Handover {
     pub row: FiringRow,
     pub version: Arc<Version>,
-    pub lease: Lease,
+    pub lease: Box<dyn FiringLease>,
 }
 
 impl Keeper {
-    pub(super) fn new(journal: Journal, owner: String, now: Timestamp) -> Self {
+    pub(super) fn new(journal: Store, owner: String, now: Timestamp) -> Self {
         Self {
             journal,
             catalog: Arc::default(),
@@ -65,19 +66,18 @@ impl Keeper {
             |id: &String, new| self.catalog.plans.get(id).is_some_and(|old| Arc::ptr_eq(old, new));
         let changed: Vec<_> =
             catalog.plans.iter().filter(|(id, version)| !is_known(id, *version)).collect();
-        self.journal.atomically(|| {
-            for (id, version) in &changed {
-                let timetables: Vec<_> =
-                    version.entries.iter().map(|entry| entry.timetable.as_str()).collect();
-                self.journal.keep_plan(id, &self.owner, &version.sources, &timetables)?;
-            }
-            let on_record = self.journal.plans_of(&self.owner)?;
-            on_record
-                .iter()
-                .filter(|id| !catalog.plans.contains_key(*id))
-                .try_for_each(|id| self.retire(id))?;
-            self.journal.prune_retired_firings(now)
-        })?;
+        let mut retired = self.journal.plans_of(&self.owner)?;
+        retired.retain(|id| !catalog.plans.contains_key(id));
+        let ids = changed.iter().map(|(id, _)| *id).chain(&retired);
+        let lock = self.journal.lock_plans(&ids.map(String::as_str).collect::<Vec<_>>())?;
+        for (id, version) in &changed {
+            let timetables: Vec<_> =
+                version.entries.iter().map(|entry| entry.timetable.as_str()).collect();
+            lock.save_plan(id, &self.owner, &version.sources, &timetables)?;
+        }
+        retired.iter().try_for_each(|id| self.retire(&*lock, id))?;
+        lock.commit()?;
+        self.journal.prune_retired_firings(now)?;
 
         let mut lines = Vec::new();
         for (id, version) in changed {
@@ -106,17 +106,17 @@ impl Keeper {
     }
 
     /// A run that is going may finish, and nothing more starts.
-    fn retire(&self, plan: &str) -> Result<(), JournalError> {
-        for mut row in self.journal.open_firings(plan)? {
-            let Some(lease) = Lease::take(self.journal.folder(), row.key)? else { continue };
+    fn retire(&self, lock: &dyn PlanLock, plan: &str) -> Result<(), JournalError> {
+        for mut row in lock.firings(FiringQuery::Open { plan })? {
+            let Some(lease) = self.journal.acquire_firing(row.key)? else { continue };
             let began = row.firing.status == FiringStatus::Running;
             row.firing.status =
                 if began { FiringStatus::Interrupted } else { FiringStatus::Skipped };
             row.firing.reason = Some("the plan is no longer scheduled".to_owned());
-            self.journal.update_firing(&row)?;
-            lease.remove();
+            lock.update_firing(&row)?;
+            lease.finish();
         }
-        self.journal.forget_plan(plan)
+        lock.delete_plan(plan)
     }
 
     /// Takes up the runs that have lost their scheduler, then deals with every firing up to `now`.
@@ -130,14 +130,19 @@ impl Keeper {
             self.next.clear();
         }
         self.record_due(now, effects)?;
-        let pending = self.journal.pending_firings(now)?;
+        let pending = self.journal.firings(FiringQuery::Pending { now })?;
         let (running, waiting): (Vec<_>, Vec<_>) =
             pending.iter().partition(|row| row.firing.status == FiringStatus::Running);
         for row in running.into_iter().chain(waiting) {
             let Some(version) = self.catalog.plans.get(&row.plan) else { continue };
             effects.extend(match row.firing.status {
                 FiringStatus::Running => self.take_up(row.key, version)?.into_iter().collect(),
-                _ => self.journal.atomically(|| self.admit(row.key, version, now))?,
+                _ => {
+                    let lock = self.journal.lock_plans(&[&row.plan])?;
+                    let effects = self.admit(&*lock, row.key, version, now)?;
+                    lock.commit()?;
+                    effects
+                }
             });
         }
         Ok(())
@@ -152,14 +157,14 @@ impl Keeper {
         let mut effects = vec![Effect::Say(Line::ending(&version.name, &row.firing))];
         if version.notifies_skipped {
             effects.extend(
-                Lease::take(self.journal.folder(), row.key)?.map(|lease| hand(row, version, lease)),
+                self.journal.acquire_firing(row.key)?.map(|lease| hand(row, version, lease)),
             );
         }
         Ok(effects)
     }
 }
 
-fn hand(row: FiringRow, version: &Arc<Version>, lease: Lease) -> Effect {
+fn hand(row: FiringRow, version: &Arc<Version>, lease: Box<dyn FiringLease>) -> Effect {
     Effect::Hand(Box::new(Handover { row, version: version.clone(), lease }))
 }
 

@@ -38,7 +38,7 @@ struct Scheduler {
 impl Scheduler {
     fn start(state: &TempDir, schedule: &str, time: &str) -> Self {
         let mut keeper =
-            Keeper::new(Journal::open(Some(state.path())).unwrap(), "plans".to_owned(), at(time));
+            Keeper::new(Store::open(Some(state.path())).unwrap(), "plans".to_owned(), at(time));
         keeper.adopt(catalog(schedule), at(time)).unwrap();
         Self { keeper, running: Vec::new() }
     }
@@ -64,13 +64,17 @@ impl Scheduler {
         for mut handover in self.running.drain(..) {
             handover.row.firing.status = FiringStatus::Ok;
             self.keeper.journal.update_firing(&handover.row).unwrap();
-            handover.lease.remove();
+            handover.lease.finish();
         }
     }
 
     /// Each firing's status, oldest first, with its count if that is above 1.
     fn record(&self) -> String {
-        let rows = self.keeper.journal.latest_firings("/plans/plan.yaml", 5000).unwrap();
+        let rows = self
+            .keeper
+            .journal
+            .firings(FiringQuery::Latest { plan: "/plans/plan.yaml", limit: 5000 })
+            .unwrap();
         let words = rows.iter().rev().map(|row| match row.firing.count {
             1 => row.firing.status.to_string(),
             count => format!("{}*{count}", row.firing.status),
@@ -219,7 +223,6 @@ fn jitter_delays_each_firing_by_its_own_share() {
 #[test]
 fn old_firings_are_pruned_but_for_the_last_success() {
     let (_state, mut scheduler) = started("{every: 1m}", "00:00:30");
-    scheduler.keeper.journal.without_syncing();
     scheduler.look("00:01:00");
     scheduler.finish();
     (2..1100)

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use sortie_engine::Journal;
-use sortie_engine::internal::{self, Firing, FiringStatus, Listed, Timetable};
+use sortie_engine::internal::{self, Listed, Timetable};
+use sortie_journal::{Firing, FiringStatus, Store};
 use sortie_plan::{Schedule, When, format_duration};
+use sortie_syntax::Diagnostics;
 
 use super::{GitFlags, or_here};
 use crate::console::Console;
@@ -65,8 +66,10 @@ impl Arguments {
             return Err(problems.into());
         }
         diagnostics::show(console, &problems);
-        let journal = Journal::open(None)
-            .inspect_err(|error| console.note(&format!("No results are shown: {error}")));
+        let journal = Store::open(None).inspect_err(|error| {
+            console
+                .note(&format!("No results are shown: {}", Diagnostics::from(error.diagnostic())))
+        });
         let items = plans
             .iter()
             .map(|plan| self.item(plan, journal.as_ref().ok()))
@@ -84,7 +87,7 @@ impl Arguments {
     fn item<'a>(
         &self,
         listed: &'a Listed,
-        journal: Option<&Journal>,
+        journal: Option<&Store>,
     ) -> Result<Item<'a>, sortie_engine::Error> {
         let (from, count) = (self.from.unwrap_or_else(Timestamp::now), self.count as usize);
         let entries = &listed.plan.schedule;

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::JournalError;
+use crate::error::JournalError;
 
 /// Entry N takes a journal from format N to N + 1. A released entry is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
@@ -22,7 +22,9 @@ pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
 }
 
 fn connect(path: &Path) -> Result<Connection, JournalError> {
-    let mut connection = Connection::open(path)?;
+    // Only `folder::prepare` creates the file, because SQLite would let others read it.
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+    let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // A commit must outlive a power cut, or a step could be sent twice.
     connection.pragma_update(None, "synchronous", "FULL")?;
@@ -50,7 +52,7 @@ fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<(), Journ
     }
     use_write_ahead_log(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Asked again, since another process may have got here first.
+    // The format is read again, since another process may have migrated first.
     for migration in &migrations[format(&transaction, known)? as usize..] {
         transaction.execute_batch(migration)?;
     }

@@ -1,38 +1,31 @@
-//! The state folder: where it is, and that only its owner can read the journal.
+//! Creates the journal's files so that only their owner can read them.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::JournalError;
-use crate::environment::path_in;
+use crate::error::JournalError;
 
-const DATABASE: &str = "journal.db";
+pub(super) const DATABASE: &str = "journal.db";
+pub(super) const LOCKS: &str = "locks";
 
-pub(super) fn default() -> Option<PathBuf> {
-    path_in("SORTIE_STATE_DIR")
-        .or_else(|| Some(path_in("XDG_STATE_HOME")?.join("sortie")))
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state/sortie")))
-}
-
-/// Makes what is missing, and returns the database's path. A folder that exists keeps its mode, as it
-/// may hold more than ours.
-pub(super) fn prepare(folder: &Path) -> Result<PathBuf, JournalError> {
-    let locks = folder.join("locks");
+/// Creates what is missing. A folder that exists keeps its mode, as it may hold other files too.
+pub(super) fn prepare(folder: &Path) -> Result<(), JournalError> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(locks)
+        .create(folder.join(LOCKS))
         .map_err(JournalError::at(folder))?;
     let database = folder.join(DATABASE);
-    // Made here for its mode. An existing one is never opened: closing it would drop SQLite's locks.
+    // The file is created here to set its mode. An existing file must not be opened, because
+    // closing it would drop SQLite's locks.
     if let Err(error) = File::options().write(true).create_new(true).mode(0o600).open(&database)
         && error.kind() != ErrorKind::AlreadyExists
     {
         return Err(JournalError::at(folder)(error));
     }
-    // A journal that was copied here may have any mode. SQLite gives the files beside it the same.
+    // A journal that was copied here may have any mode. SQLite gives its mode to the files beside it.
     for suffix in ["", "-wal", "-shm"] {
         let path = folder.join(format!("{DATABASE}{suffix}"));
         if let Err(error) = make_private(&path)
@@ -41,7 +34,7 @@ pub(super) fn prepare(folder: &Path) -> Result<PathBuf, JournalError> {
             return Err(JournalError::at(&path)(error));
         }
     }
-    Ok(database)
+    Ok(())
 }
 
 fn make_private(path: &Path) -> io::Result<()> {

@@ -2,13 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::ErrorCode;
 use sortie_syntax::Diagnostic;
 
 /// The journal can't be used, or does not hold what was asked for.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages say it")]
 pub enum JournalError {
     #[error("there is nowhere to keep the journal: HOME is not set")]
     NoHome,
@@ -32,6 +29,8 @@ pub enum JournalError {
     NothingToResume(PathBuf),
     #[error("run {0} is still going")]
     Alive(String),
+    #[error("another process has taken over run {0}")]
+    LeaseLost(String),
     #[error("run {0} is over")]
     Over(String),
     #[error("run {run} is not waiting for an answer to `{step}`")]
@@ -41,13 +40,17 @@ pub enum JournalError {
 }
 
 impl JournalError {
-    pub(super) fn at(path: &Path) -> impl Fn(std::io::Error) -> Self {
+    pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::Folder { path: path.to_owned(), reason: error.to_string() }
     }
 
-    pub(crate) fn diagnostic(&self) -> Diagnostic {
+    pub fn no_start(run: &str) -> Self {
+        Self::Damaged(format!("run {run} has no start"))
+    }
+
+    pub fn diagnostic(&self) -> Diagnostic {
         let elsewhere =
-            "free some space or mend the permissions, or set SORTIE_STATE_DIR to another folder";
+            "free some space or fix the permissions, or set SORTIE_STATE_DIR to another folder";
         let (code, help) = match self {
             Self::NoHome => ("journal::folder", "set SORTIE_STATE_DIR"),
             Self::Folder { .. } => ("journal::folder", elsewhere),
@@ -62,7 +65,7 @@ impl JournalError {
             }
             Self::Ambiguous { .. } => ("journal::ambiguous_run", "give more of the id"),
             Self::NothingToResume(_) => ("resume::nothing", "name a run: `sortie runs` lists them"),
-            Self::Alive(_) => {
+            Self::Alive(_) | Self::LeaseLost(_) => {
                 ("resume::alive", "`sortie show` follows it, and `sortie cancel` stops it")
             }
             Self::Over(_) => ("journal::run_is_over", "`sortie show` says how it ended"),
@@ -74,26 +77,6 @@ impl JournalError {
             }
         };
         Diagnostic::error(code, self.to_string()).help(help)
-    }
-}
-
-impl From<rusqlite::Error> for JournalError {
-    fn from(error: rusqlite::Error) -> Self {
-        let is_corrupt = matches!(
-            error.sqlite_error_code(),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-        );
-        let is_misread = matches!(
-            error,
-            rusqlite::Error::InvalidColumnType(..)
-                | rusqlite::Error::IntegralValueOutOfRange(..)
-                | rusqlite::Error::Utf8Error(..)
-        );
-        if is_corrupt || is_misread {
-            Self::Damaged(error.to_string())
-        } else {
-            Self::Storage(error.to_string())
-        }
     }
 }
 

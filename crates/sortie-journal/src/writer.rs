@@ -1,0 +1,135 @@
+//! A thread that appends a live run's events, many to a commit, and passes on the run's requests.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{oneshot, watch};
+
+use crate::error::JournalError;
+use crate::event::Event;
+use crate::runs::{Request, Retention, RunLease, SessionEnd};
+use crate::store::Store;
+
+/// How long an event that nobody waits for may stay unwritten, and how often requests are polled.
+const TICK: Duration = Duration::from_millis(100);
+
+type Reply = oneshot::Sender<Result<(), JournalError>>;
+
+enum Message {
+    Event(Event),
+    Commit(Reply),
+    Close(Box<SessionEnd>, Retention, Reply),
+}
+
+/// Writes a run that has begun. Dropping it commits what was appended, and ends the lease.
+pub struct Writer {
+    messages: mpsc::Sender<Message>,
+    error: watch::Receiver<Option<JournalError>>,
+}
+
+impl Writer {
+    /// Starts the thread, which calls `on_request` with each request from another process.
+    pub fn start(
+        store: Store,
+        lease: Box<dyn RunLease>,
+        on_request: impl FnMut(Request) + Send + 'static,
+    ) -> Self {
+        let (messages, inbox) = mpsc::channel();
+        let (error_sender, error) = watch::channel(None);
+        let thread = Thread { store, lease, error: error_sender, pending: Vec::new() };
+        std::thread::spawn(move || {
+            // `serve` consumes the lease, so the run can be resumed as soon as the reply arrives.
+            if let Some((reply, result)) = thread.serve(&inbox, on_request) {
+                _ = reply.send(result);
+            }
+        });
+        Self { messages, error }
+    }
+
+    pub fn append(&self, event: Event) {
+        // If the thread is gone, the next commit reports that.
+        _ = self.messages.send(Message::Event(event));
+    }
+
+    /// Returns once every event so far is stored.
+    pub async fn commit(&self) -> Result<(), JournalError> {
+        self.call(Message::Commit).await
+    }
+
+    /// Commits the end of the session, prunes some old runs, and ends the lease.
+    pub async fn close(&self, end: SessionEnd, retention: Retention) -> Result<(), JournalError> {
+        self.call(|reply| Message::Close(Box::new(end), retention, reply)).await
+    }
+
+    async fn call(&self, message: impl FnOnce(Reply) -> Message) -> Result<(), JournalError> {
+        let (reply, answer) = oneshot::channel();
+        _ = self.messages.send(message(reply));
+        answer.await.unwrap_or_else(|_| Err(JournalError::Storage("its writer has stopped".into())))
+    }
+
+    /// The error of the first write that failed. Nothing is written after it, so the events have no gap.
+    pub fn fault(&self) -> watch::Receiver<Option<JournalError>> {
+        self.error.clone()
+    }
+}
+
+struct Thread {
+    store: Store,
+    lease: Box<dyn RunLease>,
+    error: watch::Sender<Option<JournalError>>,
+    pending: Vec<Event>,
+}
+
+impl Thread {
+    /// Returns the reply that `close` waits for, if `close` was called.
+    fn serve(
+        mut self,
+        inbox: &mpsc::Receiver<Message>,
+        mut on_request: impl FnMut(Request),
+    ) -> Option<(Reply, Result<(), JournalError>)> {
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            let first = inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now()));
+            let is_dropped = matches!(first, Err(RecvTimeoutError::Disconnected));
+            let (mut waiters, mut close) = (Vec::new(), None);
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                match message {
+                    Message::Event(event) => self.pending.push(event),
+                    Message::Commit(reply) => waiters.push(reply),
+                    Message::Close(end, retention, reply) => close = Some((end, retention, reply)),
+                }
+            }
+            let ticked = Instant::now() >= next_tick;
+            if !ticked && waiters.is_empty() && close.is_none() && !is_dropped {
+                continue;
+            }
+            let result = self.flush(close.as_ref().map(|(end, ..)| &**end));
+            waiters.into_iter().for_each(|reply| _ = reply.send(result.clone()));
+            if let Some((_, retention, reply)) = close {
+                // If pruning fails, the next run tries again.
+                _ = self.store.prune_some(&retention);
+                return Some((reply, result));
+            }
+            if is_dropped {
+                return None;
+            }
+            if ticked {
+                // Requests that can't be read now stay queued for the next tick.
+                self.lease.take_requests().into_iter().flatten().for_each(&mut on_request);
+                next_tick = Instant::now() + TICK;
+            }
+        }
+    }
+
+    fn flush(&mut self, end: Option<&SessionEnd>) -> Result<(), JournalError> {
+        let events = std::mem::take(&mut self.pending);
+        if let Some(error) = &*self.error.borrow() {
+            return Err(error.clone());
+        }
+        if events.is_empty() && end.is_none() {
+            return Ok(());
+        }
+        let result = self.lease.append(&events, end);
+        result.inspect_err(|error| _ = self.error.send_replace(Some(error.clone())))
+    }
+}

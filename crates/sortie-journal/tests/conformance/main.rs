@@ -1,0 +1,89 @@
+//! The rules that every kind of store must follow.
+//!
+//! To check a new kind, implement [`Database`] for it, and name it in one more `conformance!`.
+
+#![allow(clippy::unwrap_used)]
+
+mod runs;
+mod schedules;
+
+use sortie_journal::Store;
+use tempfile::TempDir;
+
+/// An empty journal that one test has to itself.
+trait Database: Sync {
+    fn create() -> Self;
+
+    /// Opens the journal as another process would.
+    fn open(&self) -> Store;
+
+    /// Ends a run's lease without its holder knowing, as when a frozen controller misses a renewal.
+    fn revoke_lease(&self, run: &str);
+}
+
+struct Sqlite(TempDir);
+
+impl Database for Sqlite {
+    fn create() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn open(&self) -> Store {
+        Store::open(Some(self.0.path())).unwrap()
+    }
+
+    fn revoke_lease(&self, run: &str) {
+        std::fs::remove_file(self.0.path().join("locks").join(run)).unwrap();
+    }
+}
+
+/// Retries until `attempt` succeeds. A dropped lease need not end at once: another test's child
+/// process holds a copy of every open file between its fork and its exec.
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let retry = |_| {
+        attempt().or_else(|| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            None
+        })
+    };
+    (0..6000).find_map(retry).expect("it never happened")
+}
+
+/// Makes a test of each rule. The compiler warns of a rule that is missing here, as dead code.
+macro_rules! conformance {
+    ($name:ident: $database:ident) => {
+        conformance!($name: $database,
+            runs::events_are_read_in_order_by_another_process,
+            runs::an_observer_of_events_may_use_the_store,
+            runs::a_run_is_live_only_while_its_lease_is_held,
+            runs::a_lease_that_was_taken_over_writes_nothing,
+            runs::requests_reach_their_run_once_and_in_order,
+            runs::a_resume_replaces_the_recipe_and_clears_a_cancel,
+            runs::of_runs_that_begin_at_once_only_one_finds_itself_alone,
+            runs::a_run_is_unfinished_while_it_may_be_at_work,
+            runs::a_run_is_idle_only_until_it_has_more_events,
+            runs::each_query_lists_its_runs_newest_first,
+            runs::old_runs_expire_except_for_the_newest,
+            schedules::a_plan_keeps_only_the_cursors_of_its_timetables,
+            schedules::changes_under_a_lock_are_private_until_its_commit,
+            schedules::a_plan_is_locked_by_one_process_at_a_time,
+            schedules::a_series_has_one_firing_at_each_time,
+            schedules::each_query_lists_its_firings,
+            schedules::pruning_keeps_open_firings_and_the_last_of_each_result,
+            schedules::only_a_deleted_plans_firings_expire_with_age,
+            schedules::a_run_can_be_killed_under_a_plans_lock,
+            schedules::a_firings_lease_has_one_holder_and_carries_a_childs_input,
+            schedules::each_plan_remembers_whether_its_last_run_failed
+        );
+    };
+    ($name:ident: $database:ident, $($module:ident::$rule:ident),*) => {
+        mod $name {
+            $(#[test]
+            fn $rule() {
+                crate::$module::$rule(&<crate::$database as crate::Database>::create());
+            })*
+        }
+    };
+}
+
+conformance!(sqlite: Sqlite);

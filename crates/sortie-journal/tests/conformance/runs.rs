@@ -1,0 +1,263 @@
+//! The rules of `RunStore` and `RunLease`.
+
+use std::path::Path;
+use std::sync::Barrier;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+use sortie_journal::event::{Event, EventKind, HostStatus, RunKind, RunStatus};
+use sortie_journal::{
+    Admit, JournalError, PlanKey, Request, Retention, RunLease, RunQuery, RunSummary, Session,
+    SessionEnd, Store, UnfinishedRun,
+};
+
+use crate::{Database, eventually};
+
+const PATH: &str = "/plans/a.yaml";
+const KILL: Request = Request::Cancel { kill: true };
+
+/// A run that a test writes.
+pub struct Run {
+    lease: Box<dyn RunLease>,
+    summary: RunSummary,
+    start: Event,
+}
+
+impl Run {
+    /// Takes the lease on a run of the plan at `PATH`.
+    fn lease(store: &Store, id: &str) -> Self {
+        let start = json!({
+            "at": "2020-01-01T00:00:00Z", "event": "run_started", "run": id, "kind": "plan",
+            "resumed": false, "plan": PATH, "params": {}, "dry_run": false, "user": "ann@here",
+            "folder": "/plans", "steps": [], "hosts": ["web1"],
+        });
+        let start: Event = serde_json::from_value(start).unwrap();
+        let EventKind::RunStarted(info) = &start.kind else { unreachable!() };
+        let summary = RunSummary::running(info, start.at);
+        Self { lease: eventually(|| store.acquire(id).ok()), summary, start }
+    }
+
+    pub fn begin(store: &Store, id: &str) -> Self {
+        Self::begin_with(store, id, |_| {})
+    }
+
+    fn begin_with(store: &Store, id: &str, edit: impl FnOnce(&mut RunSummary)) -> Self {
+        let mut run = Self::lease(store, id);
+        edit(&mut run.summary);
+        assert!(run.try_begin(None).unwrap());
+        run
+    }
+
+    fn try_begin(&mut self, admit: Option<Admit>) -> Result<bool, JournalError> {
+        let recipe = json!({"work": [self.summary.user, 1.5, null]});
+        let session = Session { summary: &self.summary, plan_id: "a", recipe, start: &self.start };
+        self.lease.begin(&session, admit)
+    }
+
+    pub fn end(mut self, status: RunStatus, has_spools: bool) {
+        (self.summary.status, self.summary.finished_at) = (status, Some(Timestamp::now()));
+        self.lease.append(&[], Some(&SessionEnd { summary: self.summary, has_spools })).unwrap();
+    }
+
+    pub fn requests(&mut self) -> Vec<Request> {
+        self.lease.take_requests().unwrap()
+    }
+}
+
+fn warning(message: &str) -> Event {
+    let event = json!({"at": Timestamp::now(), "event": "warning_raised", "message": message});
+    serde_json::from_value(event).unwrap()
+}
+
+/// A run's events, as `start` or as the message of a warning.
+fn story(store: &Store, run: &str) -> Vec<String> {
+    let word = |event: Event| match event.kind {
+        EventKind::WarningRaised { message, .. } => message,
+        _ => "start".to_owned(),
+    };
+    store.events(run).unwrap().into_iter().map(word).collect()
+}
+
+fn ids(store: &Store, query: RunQuery) -> Vec<String> {
+    store.runs(query).unwrap().into_iter().map(|run| run.id).collect()
+}
+
+fn unfinished(store: &Store) -> Vec<String> {
+    let runs = store.unfinished(PlanKey { path: Some(Path::new(PATH)), id: "a" }).unwrap();
+    runs.into_iter().map(|run| run.summary.id).collect()
+}
+
+pub fn events_are_read_in_order_by_another_process(database: &impl Database) {
+    let store = database.open();
+    let (mut a, mut b) = (Run::begin(&store, "a"), Run::begin(&store, "b"));
+    let odd = "'\"\\ \u{0} é 🦀";
+    a.lease.append(&[warning("1"), warning(odd)], None).unwrap();
+    b.lease.append(&[warning("other")], None).unwrap();
+    a.lease.append(&[warning("3")], None).unwrap();
+    assert_eq!(story(&database.open(), "a"), ["start", "1", odd, "3"]);
+}
+
+pub fn an_observer_of_events_may_use_the_store(database: &impl Database) {
+    let store = database.open();
+    let mut run = Run::begin(&store, "a");
+    store.read_events("a", &mut |_| store.send("a", &[KILL]).unwrap()).unwrap();
+    assert_eq!(run.requests(), [KILL]);
+}
+
+pub fn a_run_is_live_only_while_its_lease_is_held(database: &impl Database) {
+    let (run, other) = (Run::begin(&database.open(), "a"), database.open());
+    let status = || other.run("a").unwrap().unwrap().status;
+    assert_eq!(status(), RunStatus::Running);
+    assert!(matches!(other.acquire("a"), Err(JournalError::Alive(_))));
+    drop(run);
+    eventually(|| (status() == RunStatus::Interrupted).then_some(()));
+    Run::begin(&other, "a").end(RunStatus::Ok, false);
+    assert_eq!(status(), RunStatus::Ok);
+}
+
+pub fn a_lease_that_was_taken_over_writes_nothing(database: &impl Database) {
+    let (mut old, store) = (Run::begin(&database.open(), "a"), database.open());
+    database.revoke_lease("a");
+    let mut new = Run::lease(&store, "a");
+    let is_lost = |error| matches!(error, Some(JournalError::LeaseLost(_)));
+    assert!(is_lost(old.lease.append(&[warning("stale")], None).err()));
+    assert!(is_lost(old.try_begin(None).err()));
+    new.try_begin(None).unwrap();
+    store.send("a", &[KILL]).unwrap();
+    assert!(is_lost(old.lease.take_requests().err()));
+    assert!(is_lost(old.lease.delete().err()));
+    assert_eq!(story(&store, "a"), ["start", "start"]);
+    assert_eq!(new.requests(), [KILL]);
+}
+
+pub fn requests_reach_their_run_once_and_in_order(database: &impl Database) {
+    let store = database.open();
+    let (mut a, mut b) = (Run::begin(&store, "a"), Run::begin(&store, "b"));
+    let answer = Request::Answer { approved: true, by: "bob@there".into(), number: 2 };
+    let is_cancelled = || store.find("a").unwrap().cancelled;
+    database.open().send("a", std::slice::from_ref(&answer)).unwrap();
+    assert!(!is_cancelled());
+    database.open().send("a", &[KILL]).unwrap();
+    assert_eq!([b.requests(), a.requests(), a.requests()], [vec![], vec![answer, KILL], vec![]]);
+    a.end(RunStatus::Interrupted, false);
+    assert!(is_cancelled());
+}
+
+pub fn a_resume_replaces_the_recipe_and_clears_a_cancel(database: &impl Database) {
+    let store = database.open();
+    Run::begin(&store, "a").end(RunStatus::Interrupted, false);
+    Run::begin(&store, "b");
+    store.send("a", &[KILL]).unwrap();
+    let mut resumed = Run::begin_with(&store, "a", |run| run.user = "bob@there".into());
+    assert_eq!(resumed.requests(), []);
+    assert!(!store.find("a").unwrap().cancelled);
+    assert_eq!(store.recipe_json("a").unwrap()["work"], json!(["bob@there", 1.5, null]));
+    assert_eq!(ids(&store, RunQuery::Latest { limit: 9 }), ["b", "a"]);
+    assert_eq!(unfinished(&store), ["a", "b"]);
+}
+
+pub fn of_runs_that_begin_at_once_only_one_finds_itself_alone(database: &impl Database) {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let barrier = Barrier::new(names.len());
+    let race = |id| {
+        let mut run = Run::lease(&database.open(), id);
+        barrier.wait();
+        let mut is_alone = |others: Vec<UnfinishedRun>| {
+            // This gives the others every chance to begin, if the store lets them.
+            std::thread::sleep(Duration::from_millis(10));
+            others.is_empty()
+        };
+        run.try_begin(Some(&mut is_alone)).unwrap().then_some(id)
+    };
+    let admitted: Vec<_> = std::thread::scope(|scope| {
+        let threads = names.map(|id| scope.spawn(move || race(id)));
+        threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert_eq!(admitted.len(), 1);
+    assert_eq!(ids(&database.open(), RunQuery::Latest { limit: 9 }), admitted);
+}
+
+pub fn a_run_is_unfinished_while_it_may_be_at_work(database: &impl Database) {
+    let store = database.open();
+    let elsewhere = |run: &mut RunSummary| run.plan = Some("/commits/1/a.yaml".into());
+    let _live = Run::begin(&store, "live");
+    Run::begin(&store, "crashed");
+    Run::begin(&store, "failed").end(RunStatus::Failed, true);
+    Run::begin_with(&store, "unknown", |run| run.hosts = [(HostStatus::Unknown, 1)].into())
+        .end(RunStatus::Failed, true);
+    Run::begin_with(&store, "dry", |run| run.dry_run = true);
+    Run::begin_with(&store, "other", elsewhere);
+    Run::begin_with(&store, "scheduled", |run| {
+        elsewhere(run);
+        run.scheduled_at = Some(run.started_at);
+    });
+    assert_eq!(unfinished(&store), ["live", "crashed", "unknown", "scheduled"]);
+}
+
+pub fn a_run_is_idle_only_until_it_has_more_events(database: &impl Database) {
+    let store = database.open();
+    Run::begin(&store, "a").lease.append(&[warning("late")], None).unwrap();
+    store.mark_idle("a", 1).unwrap();
+    assert_eq!(unfinished(&store), ["a"]);
+    store.mark_idle("a", 2).unwrap();
+    assert_eq!(unfinished(&store), [""; 0]);
+
+    let mut resumed = Run::lease(&store, "a");
+    let EventKind::RunStarted(info) = &mut resumed.start.kind else { unreachable!() };
+    std::sync::Arc::make_mut(info).resumed = true;
+    resumed.try_begin(None).unwrap();
+    let found = store.unfinished(PlanKey { path: Some(Path::new(PATH)), id: "" }).unwrap();
+    assert!(matches!(&found[..], [run] if run.info.resumed && run.recipe["work"].is_array()));
+}
+
+pub fn each_query_lists_its_runs_newest_first(database: &impl Database) {
+    let store = database.open();
+    let add = |id, status, edit: fn(&mut RunSummary)| {
+        Run::begin_with(&store, id, edit).end(status, false);
+    };
+    add("a0", RunStatus::Ok, |_| {});
+    add("a1", RunStatus::Failed, |_| {});
+    add("a2", RunStatus::Ok, |_| {});
+    add("b3", RunStatus::Ok, |run| run.dry_run = true);
+    add("b4", RunStatus::Failed, |run| run.dry_run = true);
+    add("b5", RunStatus::Ok, |run| run.plan = Some("/plans/b.yaml".into()));
+    add("b6", RunStatus::Failed, |run| run.scheduled_at = Some(run.started_at));
+    add("b7", RunStatus::Failed, |run| run.folder = "/elsewhere".into());
+    add("b8", RunStatus::Failed, |run| (run.kind, run.plan) = (RunKind::Ping, None));
+    add("b9", RunStatus::Interrupted, |run| (run.kind, run.plan) = (RunKind::Exec, None));
+    let prefix = |prefix| RunQuery::IdPrefix { prefix, limit: 5 };
+    for (query, expected) in [
+        (RunQuery::Id("a1"), "a1"),
+        (RunQuery::Id("a"), ""),
+        (prefix("a"), "a2 a1 a0"),
+        (prefix(""), ""),
+        (prefix("%"), ""),
+        (prefix("A"), ""),
+        (RunQuery::Latest { limit: 2 }, "b9 b8"),
+        (RunQuery::OfPlan { path: Path::new(PATH), limit: 3 }, "b7 b6 b4"),
+        (RunQuery::Resumable { folder: Path::new("/plans") }, "b9 a1"),
+        (RunQuery::LaterSuccess { run: "a1" }, "a2"),
+        (RunQuery::LaterSuccess { run: "a2" }, ""),
+    ] {
+        assert_eq!(ids(&store, query).join(" "), expected, "{query:?}");
+    }
+}
+
+pub fn old_runs_expire_except_for_the_newest(database: &impl Database) {
+    let store = database.open();
+    Run::begin(&store, "spools").end(RunStatus::Failed, true);
+    Run::begin(&store, "old").end(RunStatus::Ok, false);
+    Run::begin_with(&store, "recent", |run| run.started_at = Timestamp::now());
+    Run::begin(&store, "newest").end(RunStatus::Ok, false);
+    let expired = |limit| {
+        let runs = store.expired(&Retention { keep: 1, ..Retention::default() }, limit).unwrap();
+        runs.into_iter().map(|run| (run.id, run.has_spools)).collect::<Vec<_>>()
+    };
+    assert_eq!(expired(usize::MAX), [("old".into(), false), ("spools".into(), true)]);
+    assert_eq!(expired(1), [("old".into(), false)]);
+
+    Run::lease(&store, "old").lease.delete().unwrap();
+    assert_eq!(ids(&store, RunQuery::Latest { limit: 9 }), ["newest", "recent", "spools"]);
+    assert_eq!(story(&store, "old"), [""; 0]);
+}
