@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sortie_syntax::{Diagnostic, value};
 
 use crate::pattern::parse_port;
-use crate::vars::{Var, hide_passwords};
+use crate::vars::{BECOME_PASSWORD, PASSWORD, Var, hide_passwords};
 use crate::{HostId, Inventory};
 
 /// The names of one setting, strongest first. Ansible prefers its older `ansible_ssh_` spellings.
@@ -19,15 +19,6 @@ const USER: Names = &["sortie_user", "ansible_ssh_user", "ansible_user"];
 const KEY: Names =
     &["sortie_ssh_private_key_file", "ansible_ssh_private_key_file", "ansible_private_key_file"];
 const CONNECTION: Names = &["sortie_connection", "ansible_connection"];
-pub(crate) const PASSWORD: Names =
-    &["sortie_password", "ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
-pub(crate) const BECOME_PASSWORD: Names = &[
-    "sortie_become_password",
-    "ansible_sudo_pass",
-    "ansible_sudo_password",
-    "ansible_become_pass",
-    "ansible_become_password",
-];
 /// In the order that Ansible passes them to `ssh`, where the first value of an option wins.
 const SSH_ARGUMENTS: [Names; 3] = [
     &["sortie_ssh_args", "ansible_ssh_args"],

@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexMap;
 use sortie_syntax::{Diagnostics, Value};
 
-use crate::builder::Builder;
 use crate::vars::Layer;
 
 /// A host's number. Numbers are dense and follow the order in which hosts were first named.
@@ -70,11 +69,6 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// An inventory with only the implicit `localhost`.
-    pub fn empty() -> Inventory {
-        Builder::new().finish(&[]).0
-    }
-
     /// How many host ids there are, the implicit `localhost` included.
     pub fn len(&self) -> usize {
         self.hosts.len()

@@ -1,7 +1,7 @@
 //! Internal to sortie: hosts, groups, their sources and selectors.
 
-mod builder;
 mod connection;
+mod evaluation;
 mod fold;
 pub mod http;
 mod inventory;
@@ -11,11 +11,12 @@ mod sources;
 mod vars;
 
 pub use connection::ConnectionVars;
+pub use evaluation::Origin;
 pub use fold::fold;
 pub use inventory::{HostId, Inventory};
 pub use selector::{FactNeeds, Selection, Selector};
 pub use sources::{Draft, InventorySource, LoadOptions, looks_like_inventory};
-pub use vars::{Origin, hide_inline_passwords};
+pub use vars::hide_inline_passwords;
 
 /// The size limit of each file or answer that an inventory is read from.
 const MAX_BYTES: u64 = 256 << 20;

@@ -4,8 +4,8 @@
 
 use sortie_plan::{Graph, HostId, Section, StepId, Wait};
 
-use crate::frame::FrameId;
-use crate::hosts::HostSet;
+use crate::frame_id::FrameId;
+use crate::host_set::HostSet;
 use crate::shape::{Shape, list};
 
 /// How a host left a step.

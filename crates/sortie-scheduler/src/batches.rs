@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use sortie_plan::{Amount, HostId};
 
-use crate::frame::FrameId;
-use crate::hosts::HostSet;
+use crate::frame_id::FrameId;
+use crate::host_set::HostSet;
 
 #[derive(Debug)]
 pub(crate) struct Batches {

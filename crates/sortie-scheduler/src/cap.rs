@@ -2,42 +2,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use sortie_plan::{HostId, StepId};
+use sortie_plan::HostId;
 
-use crate::frame::FrameId;
-use crate::hosts::Hosts;
-use crate::protocol::TaskId;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Work {
-    /// The attempt or question that the frame's phase names.
-    Frame(FrameId),
-    /// Going through a gate. It takes no time, but waits for room: a host that has done nothing
-    /// beyond a gate must still be outside it when the run winds down.
-    Turn(FrameId),
-    Poll(StepId),
-    Keys(TaskId),
-}
-
-/// One host's work.
-#[derive(Debug, Default)]
-pub(crate) struct Backlog {
-    queue: VecDeque<Work>,
-    outstanding: u32,
-    has_worked: bool,
-    hot: bool,
-    warm: bool,
-}
-
-impl Backlog {
-    pub fn is_idle(&self) -> bool {
-        self.queue.is_empty() && self.outstanding == 0
-    }
-
-    pub fn withdraw(&mut self, frame: FrameId) {
-        self.queue.retain(|work| !matches!(work, Work::Frame(id) | Work::Turn(id) if *id == frame));
-    }
-}
+use crate::backlog::Work;
+use crate::hosts::HostStates;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cap {
@@ -60,7 +28,7 @@ impl Cap {
         self.working == 0
     }
 
-    pub fn push(&mut self, hosts: &mut Hosts, host: HostId, work: Work) {
+    pub fn push(&mut self, hosts: &mut HostStates, host: HostId, work: Work) {
         let backlog = &mut hosts[host].backlog;
         let at_gate = matches!(work, Work::Turn(_));
         backlog.queue.push_back(work);
@@ -74,7 +42,7 @@ impl Cap {
     }
 
     /// Puts a host ahead of all that wait.
-    pub fn favour(&mut self, hosts: &mut Hosts, host: HostId) {
+    pub fn favour(&mut self, hosts: &mut HostStates, host: HostId) {
         let backlog = &mut hosts[host].backlog;
         backlog.has_worked = true;
         if !std::mem::replace(&mut backlog.hot, true) {
@@ -83,7 +51,7 @@ impl Cap {
     }
 
     /// The next piece of work that there is room for.
-    pub fn pop(&mut self, hosts: &mut Hosts) -> Option<(HostId, Work)> {
+    pub fn pop(&mut self, hosts: &mut HostStates) -> Option<(HostId, Work)> {
         loop {
             let room = self.working < self.max;
             if let Some(&host) = self.hot.front() {
@@ -110,13 +78,13 @@ impl Cap {
         }
     }
 
-    pub fn sent(&mut self, hosts: &mut Hosts, host: HostId) {
+    pub fn sent(&mut self, hosts: &mut HostStates, host: HostId) {
         let backlog = &mut hosts[host].backlog;
         self.working += usize::from(backlog.outstanding == 0);
         backlog.outstanding += 1;
     }
 
-    pub fn answered(&mut self, hosts: &mut Hosts, host: HostId) {
+    pub fn answered(&mut self, hosts: &mut HostStates, host: HostId) {
         let backlog = &mut hosts[host].backlog;
         backlog.outstanding -= 1;
         self.working -= usize::from(backlog.outstanding == 0);

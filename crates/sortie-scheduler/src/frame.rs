@@ -7,13 +7,10 @@ use std::time::Duration;
 
 use sortie_plan::Section;
 
+use crate::frame_id::FrameId;
 use crate::history::{RecordId, Summary};
 use crate::protocol::{Cause, Key, Question, TaskId};
 use crate::slots::Ticket;
-
-/// Ids are reused. Waking a frame only makes it look at its state, so a stale wake-up is harmless.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct FrameId(u32);
 
 #[derive(Debug)]
 pub(crate) struct Frame {

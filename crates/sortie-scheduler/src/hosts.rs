@@ -4,39 +4,11 @@ use std::ops::{Index, IndexMut};
 
 use sortie_plan::HostId;
 
-use crate::cap::Backlog;
-use crate::frame::{Failure, FrameId};
+use crate::backlog::Backlog;
+use crate::frame::Failure;
+use crate::frame_id::FrameId;
+use crate::host_set::HostSet;
 use crate::protocol::{HostStatus, TaskId};
-
-/// A set of hosts, at a bit each.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct HostSet(Vec<u64>);
-
-impl HostSet {
-    pub fn contains(&self, host: HostId) -> bool {
-        self.0.get(host.index() / 64).is_some_and(|word| word & (1 << (host.0 % 64)) != 0)
-    }
-
-    /// Returns whether the host is new.
-    pub fn insert(&mut self, host: HostId) -> bool {
-        let new = !self.contains(host);
-        self.0.resize(self.0.len().max(host.index() / 64 + 1), 0);
-        self.0[host.index() / 64] |= 1 << (host.0 % 64);
-        new
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = HostId> {
-        (0..self.0.len() as u32 * 64).map(HostId).filter(|&host| self.contains(host))
-    }
-}
-
-impl Extend<HostId> for HostSet {
-    fn extend<I: IntoIterator<Item = HostId>>(&mut self, hosts: I) {
-        for host in hosts {
-            self.insert(host);
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Host {
@@ -77,14 +49,14 @@ impl Host {
 }
 
 #[derive(Debug)]
-pub(crate) struct Hosts {
+pub(crate) struct HostStates {
     ids: Vec<HostId>,
     /// By host index: where its state is. The inventory may be far larger than the run.
     positions: Vec<u32>,
     states: Vec<Host>,
 }
 
-impl Hosts {
+impl HostStates {
     pub fn new(set: &HostSet) -> Self {
         let ids: Vec<HostId> = set.iter().collect();
         let mut positions = vec![u32::MAX; ids.last().map_or(0, |last| last.index() + 1)];
@@ -104,7 +76,7 @@ impl Hosts {
     }
 }
 
-impl Index<HostId> for Hosts {
+impl Index<HostId> for HostStates {
     type Output = Host;
 
     fn index(&self, host: HostId) -> &Host {
@@ -112,7 +84,7 @@ impl Index<HostId> for Hosts {
     }
 }
 
-impl IndexMut<HostId> for Hosts {
+impl IndexMut<HostId> for HostStates {
     fn index_mut(&mut self, host: HostId) -> &mut Host {
         &mut self.states[self.positions[host.index()] as usize]
     }

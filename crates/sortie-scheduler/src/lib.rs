@@ -3,11 +3,14 @@
 //! Inputs and the time go in, and effects come out. A run, a dry run, a resume and the simulation
 //! all drive the one [`Scheduler`]; a fresh run is a resume from an empty [`History`].
 
+mod backlog;
 mod barriers;
 mod batches;
 mod cap;
 mod frame;
+mod frame_id;
 mod history;
+mod host_set;
 mod hosts;
 mod protocol;
 mod scheduler;

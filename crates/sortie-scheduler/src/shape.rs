@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use sortie_plan::{Amount, Graph, HostId, Node, Section, StepId};
 
-use crate::hosts::HostSet;
+use crate::host_set::HostSet;
 
 const DEFAULT_CAP: usize = 64;
 

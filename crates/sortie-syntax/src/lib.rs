@@ -3,8 +3,8 @@
 pub mod data;
 pub mod diagnostic;
 pub mod mask;
+mod reading;
 pub mod shell;
-mod snippets;
 pub mod source;
 pub mod template;
 pub mod value;

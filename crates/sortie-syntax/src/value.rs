@@ -8,9 +8,11 @@ use minijinja::{Error, ErrorKind, Value};
 use serde_json::Value as Json;
 
 use crate::Diagnostic;
-use crate::template::NOT_UTF8;
 use crate::yaml::{Node, Style};
 
+/// Stands in a command's output for bytes that are not UTF-8. Text that holds it can be searched
+/// and compared, but no template may give it. Unicode keeps this character for such private use.
+pub const NOT_UTF8: char = '\u{fdd0}';
 /// Lazy objects can refer to each other without end.
 const MAX_DEPTH: usize = 128;
 
@@ -133,7 +135,7 @@ pub fn failure(value: &Value) -> Option<Diagnostic> {
 
 /// Reads every lazy part of a value, and returns it as plain data or the first failure in it.
 pub fn resolve(value: &Value) -> Result<Value, Diagnostic> {
-    settle(value, Reach::Everything).and_then(exact).map_err(|error| diagnostic_of(&error))
+    force(value, Reach::Everything).and_then(exact).map_err(|error| diagnostic_of(&error))
 }
 
 fn diagnostic_of(error: &Error) -> Diagnostic {
@@ -187,18 +189,18 @@ pub(crate) enum Reach {
 }
 
 /// Copies a value, making sure that nothing in it is undefined or failed.
-pub(crate) fn settle(value: &Value, reach: Reach) -> Result<Value, Error> {
-    settle_at(value, reach, 0)
+pub(crate) fn force(value: &Value, reach: Reach) -> Result<Value, Error> {
+    force_at(value, reach, 0)
 }
 
-fn settle_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> {
+fn force_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> {
     require(value)?;
     if depth > MAX_DEPTH {
         let message = format!("the value is nested more than {MAX_DEPTH} deep, or contains itself");
         return Err(Error::new(ErrorKind::InvalidOperation, message));
     }
     if is_list(value) {
-        return value.try_iter()?.map(|item| settle_at(&item, reach, depth + 1)).collect();
+        return value.try_iter()?.map(|item| force_at(&item, reach, depth + 1)).collect();
     }
     let is_plain = value.downcast_object_ref::<IndexMap<Value, Value>>().is_some();
     if value.kind() != ValueKind::Map || !(is_plain || reach == Reach::Everything) {
@@ -206,13 +208,13 @@ fn settle_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> 
     }
     // A lazy map may list a key that it has no value for, as with a skipped step's output.
     let present = entries(value).filter(|(_, item)| is_plain || !item.is_undefined());
-    let settled = present.map(|(key, item)| Ok((key, settle_at(&item, reach, depth + 1)?)));
-    Ok(Value::from_pairs(settled.collect::<Result<Vec<_>, Error>>()?))
+    let forced = present.map(|(key, item)| Ok((key, force_at(&item, reach, depth + 1)?)));
+    Ok(Value::from_pairs(forced.collect::<Result<Vec<_>, Error>>()?))
 }
 
 /// [`display`], but failing on anything undefined or failed.
 pub(crate) fn print(value: &Value) -> Result<String, Error> {
-    Ok(display(&settle(value, Reach::Everything)?))
+    Ok(display(&force(value, Reach::Everything)?))
 }
 
 /// [`print`], for text that is copied or encoded.

@@ -15,7 +15,7 @@ pub(super) const NO_INVENTORY: &str =
 /// How large an inventory is taken to have been before it shrank.
 const MOST_ONCE_LISTED: usize = 1_000_000;
 
-pub(super) struct Hosts {
+pub(super) struct HostTerm {
     pub naming: Naming,
     pub position: Option<Position>,
     pub span: Span,
@@ -77,7 +77,7 @@ impl Position {
     }
 }
 
-impl Hosts {
+impl HostTerm {
     pub(super) fn resolve(&self, inventory: &Inventory) -> Result<Vec<HostId>, Diagnostic> {
         let hosts = match &self.naming {
             Naming::Exact(name) => {
@@ -100,13 +100,13 @@ impl Hosts {
     }
 
     /// Of a range that names hosts which the inventory lacks: those that it has.
-    pub(super) fn remaining(&self, inventory: &Inventory) -> impl Iterator<Item = Hosts> {
+    pub(super) fn remaining(&self, inventory: &Inventory) -> impl Iterator<Item = HostTerm> {
         let names = match &self.naming {
             Naming::Word(word) if is_folded(word) => unfold(word, MOST_ONCE_LISTED),
             _ => None,
         };
         let listed = names.into_iter().flatten().filter(|name| inventory.find(name).is_some());
-        listed.map(|name| Hosts {
+        listed.map(|name| HostTerm {
             naming: Naming::Exact(name),
             position: None,
             span: self.span.clone(),

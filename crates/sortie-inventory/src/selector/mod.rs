@@ -13,7 +13,7 @@ use sortie_syntax::{Diagnostic, Source, Span, Value};
 
 use self::condition::{Condition, Subject};
 use self::evaluate::Resolved;
-use self::hosts::Hosts;
+use self::hosts::HostTerm;
 use crate::{HostId, Inventory};
 
 /// A parsed selector. Cloning is cheap.
@@ -35,7 +35,7 @@ enum Role {
 
 #[derive(Clone)]
 enum Term {
-    Hosts(Arc<Hosts>),
+    Hosts(Arc<HostTerm>),
     Condition(Arc<Condition>),
     Not(Box<Term>),
     And(Vec<Term>),

@@ -14,7 +14,7 @@ use sortie_syntax::yaml::MAX_DEPTH;
 use sortie_syntax::{Diagnostic, Span};
 
 use super::condition::{Condition, Operator, Wanted};
-use super::hosts::{Hosts, Naming, Position};
+use super::hosts::{HostTerm, Naming, Position};
 use super::scanner::Scanner;
 use super::{Role, Term};
 
@@ -200,7 +200,7 @@ impl Parser<'_> {
         if position.is_some_and(Position::is_backwards) {
             return Err(self.error("the slice ends before it starts", start..self.scanner.at));
         }
-        Ok(Term::Hosts(Arc::new(Hosts { naming, position, span: self.since(start) })))
+        Ok(Term::Hosts(Arc::new(HostTerm { naming, position, span: self.since(start) })))
     }
 
     fn operator(&mut self) -> Option<Operator> {

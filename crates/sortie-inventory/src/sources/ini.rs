@@ -8,9 +8,9 @@ use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Diagnostic, Source, Span};
 
 use super::list;
-use crate::builder::{Builder, Entry};
 use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
+use crate::sources::builder::{Builder, Entry};
 use crate::vars::{Dialect, Syntax, Var, is_password};
 
 #[derive(Clone, Copy)]

@@ -2,9 +2,9 @@
 
 use sortie_syntax::{Diagnostic, Source, Span};
 
-use crate::builder::{Builder, Entry};
 use crate::inventory::ALL;
 use crate::pattern::{Pattern, outside_brackets};
+use crate::sources::builder::{Builder, Entry};
 use crate::vars::Var;
 
 pub(super) fn read_commas(builder: &mut Builder, list: &str) -> Result<(), Diagnostic> {

@@ -1,5 +1,6 @@
 //! Where inventories come from, and the readers of each format.
 
+mod builder;
 mod consul;
 mod detect;
 mod ini;
@@ -21,7 +22,7 @@ use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Value, value};
 pub(crate) use vars_folder::VarsFolder;
 
-use crate::builder::Builder;
+use crate::sources::builder::Builder;
 use crate::vars::{Dialect, Syntax};
 use crate::{Inventory, MAX_BYTES};
 
@@ -73,6 +74,11 @@ impl Default for LoadOptions {
 }
 
 impl Inventory {
+    /// An inventory with only the implicit `localhost`.
+    pub fn empty() -> Inventory {
+        Builder::new().finish(&[]).0
+    }
+
     /// Reads the sources, with only the `group_vars/` and `host_vars/` beside them.
     pub fn load(
         sources: &[InventorySource],

@@ -12,7 +12,7 @@ use sortie_system::process::{self, Limits, Mode, ProcessError};
 
 use super::{LoadOptions, tree};
 use crate::MAX_BYTES;
-use crate::builder::Builder;
+use crate::sources::builder::Builder;
 use crate::vars::Dialect;
 
 const STDERR_KEPT: usize = 2000;

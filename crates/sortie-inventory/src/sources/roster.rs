@@ -2,9 +2,9 @@
 
 use sortie_syntax::yaml::Node;
 
-use crate::builder::{Builder, Entry};
 use crate::inventory::ALL;
 use crate::pattern::Pattern;
+use crate::sources::builder::{Builder, Entry};
 use crate::vars::{Dialect, Var};
 
 const RENAMED: [(&str, &str); 5] = [

@@ -7,9 +7,9 @@ use sortie_syntax::yaml::{Kind, Node};
 use sortie_syntax::{Diagnostic, Span};
 
 use super::list;
-use crate::builder::{Builder, Entry};
 use crate::inventory::{ALL, GroupId};
 use crate::pattern::Pattern;
+use crate::sources::builder::{Builder, Entry};
 use crate::vars::{Dialect, Syntax, Var};
 
 const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];

@@ -9,7 +9,7 @@ use sortie_syntax::{Diagnostic, Source};
 
 use super::{detect, enter_folder, sorted_entries};
 use crate::MAX_BYTES;
-use crate::builder::Builder;
+use crate::sources::builder::Builder;
 use crate::vars::{Dialect, Layer, Owner, Var};
 
 /// In the order that Ansible tries them. It reads only the first that exists.

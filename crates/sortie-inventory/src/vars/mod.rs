@@ -1,29 +1,25 @@
-//! Variables: how they are kept, typed and read.
+//! Variables: how they are stored and typed.
 
-mod chain;
 mod python;
-mod read;
-mod scope;
 mod secrets;
 mod typed;
 
 use std::sync::{Arc, OnceLock};
 
-pub use read::Origin;
 pub use secrets::hide_inline_passwords;
-pub(crate) use secrets::{hide_passwords, is_password};
+pub(crate) use secrets::{BECOME_PASSWORD, HIDDEN, PASSWORD, hide_passwords, is_password};
 use sha2::{Digest, Sha256};
 use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Source, Span};
-pub(crate) use typed::{Dialect, Syntax, Typed};
+pub(crate) use typed::{Dialect, Syntax, Template, Typed};
 
 /// One assignment. It is typed when first read.
 #[derive(Clone)]
 pub(crate) struct Var {
     pub name: Arc<str>,
     /// Where its name is written.
-    key: Span,
-    node: Node,
+    pub key: Span,
+    pub node: Node,
     dialect: Dialect,
     typed: OnceLock<Arc<Typed>>,
 }
@@ -78,11 +74,11 @@ pub(crate) enum Owner {
 
 /// Variables that are set together, shared by every host that they apply to.
 pub(crate) struct Layer {
-    owner: Owner,
+    pub owner: Owner,
     /// By name; of two with one name, the later wins.
-    vars: Vec<Var>,
+    pub vars: Vec<Var>,
     /// A file encrypted with Ansible Vault, whose variables cannot be seen.
-    sealed: Option<Arc<Source>>,
+    pub sealed: Option<Arc<Source>>,
     digest: OnceLock<Box<[u8]>>,
 }
 
@@ -100,7 +96,7 @@ impl Layer {
     }
 
     /// Every assignment to `name`, weakest first.
-    fn assignments(&self, name: &str) -> &[Var] {
+    pub(crate) fn assignments(&self, name: &str) -> &[Var] {
         let rest = &self.vars[self.vars.partition_point(|var| &*var.name < name)..];
         &rest[..rest.partition_point(|var| &*var.name == name)]
     }
@@ -110,7 +106,7 @@ impl Layer {
     }
 
     /// A hash of the variables as written, passwords left out.
-    fn digest(&self) -> &[u8] {
+    pub(crate) fn digest(&self) -> &[u8] {
         self.digest.get_or_init(|| {
             let mut hasher = Sha256::new();
             for var in self.vars.iter().filter(|var| !is_password(&var.name)) {

@@ -1,16 +1,21 @@
 //! Keeps an inventory's passwords out of what is shown.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
-use sortie_syntax::{Diagnostic, Diagnostics, value};
+use sortie_syntax::Diagnostic;
 
-use crate::connection::{BECOME_PASSWORD, PASSWORD};
-use crate::{HostId, Inventory};
-
+pub(crate) const PASSWORD: &[&str] =
+    &["sortie_password", "ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
+pub(crate) const BECOME_PASSWORD: &[&str] = &[
+    "sortie_become_password",
+    "ansible_sudo_pass",
+    "ansible_sudo_password",
+    "ansible_become_pass",
+    "ansible_become_password",
+];
 /// What is listed in place of a password.
-pub(super) const HIDDEN: &str = "********";
+pub(crate) const HIDDEN: &str = "********";
 
 pub(crate) fn is_password(name: &str) -> bool {
     PASSWORD.contains(&name) || BECOME_PASSWORD.contains(&name)
@@ -53,51 +58,5 @@ pub fn hide_inline_passwords(diagnostic: Diagnostic) -> Diagnostic {
     match diagnostic.labels.iter().any(|label| sets_password(&label.excerpt)) {
         true => hide_passwords(diagnostic),
         false => diagnostic,
-    }
-}
-
-impl Inventory {
-    /// Takes its passwords out of errors, which may quote the value that a template gave.
-    pub fn hide_passwords_in(self: &Arc<Self>, problems: Diagnostics) -> Diagnostics {
-        let mut passwords = if problems.is_empty() { Vec::new() } else { self.passwords() };
-        // One may be part of another.
-        passwords.sort_by_key(|password| std::cmp::Reverse(password.len()));
-        let hide = |text: &str| {
-            passwords.iter().fold(text.to_owned(), |text, password| text.replace(password, HIDDEN))
-        };
-        let hide_in = |mut problem: Diagnostic| {
-            problem.message = hide(&problem.message);
-            problem.help = problem.help.as_deref().map(hide);
-            problem
-        };
-        problems.into_iter().map(hide_in).collect()
-    }
-
-    /// Every login and sudo password, for masking: those written out, also where overridden, and
-    /// what templates give.
-    pub fn passwords(self: &Arc<Self>) -> Vec<String> {
-        let names = || PASSWORD.iter().chain(BECOME_PASSWORD);
-        let mut passwords = BTreeSet::new();
-        let mut literal_layers = HashSet::new();
-        for host in (0..self.len() as u32).map(HostId) {
-            for layer in self.layers(host) {
-                if literal_layers.contains(&Arc::as_ptr(layer)) {
-                    continue;
-                }
-                let mut all_literal = true;
-                for var in names().flat_map(|name| layer.assignments(name)) {
-                    all_literal &= var.literal_text().is_some();
-                    passwords.extend(var.literal_text().map(str::to_owned).or_else(|| {
-                        let password =
-                            self.evaluate(host, var).ok().filter(|value| !value.is_none())?;
-                        Some(value::display(&password))
-                    }));
-                }
-                if all_literal {
-                    literal_layers.insert(Arc::as_ptr(layer));
-                }
-            }
-        }
-        passwords.into_iter().filter(|password| !password.is_empty()).collect()
     }
 }

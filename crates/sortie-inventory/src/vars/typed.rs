@@ -59,7 +59,7 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    pub(super) fn compiled(&self) -> Result<&Text, Diagnostic> {
+    pub(crate) fn compiled(&self) -> Result<&Text, Diagnostic> {
         self.compiled.get_or_init(|| Text::parse(&self.node)).as_ref().map_err(|errors| {
             let fallback = || Diagnostic::error("inventory::bad_template", "invalid template");
             errors.iter().find(|error| error.is_error()).cloned().unwrap_or_else(fallback)
@@ -154,7 +154,7 @@ impl Typed {
     }
 
     /// The value as written: templates are text, and vault values are as Ansible lists them.
-    pub(super) fn to_json(&self, spell_numbers: bool) -> Json {
+    pub(crate) fn to_json(&self, spell_numbers: bool) -> Json {
         match self {
             Typed::Null => Json::Null,
             Typed::Bool(value) => Json::Bool(*value),

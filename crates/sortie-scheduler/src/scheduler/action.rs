@@ -5,8 +5,9 @@ use std::time::Duration;
 use sortie_plan::{Jitter, Retry, StepId};
 
 use super::{LONGEST_WAIT, Scheduler};
-use crate::cap::Work;
-use crate::frame::{Child, Failure, FrameId, Kind, Phase};
+use crate::backlog::Work;
+use crate::frame::{Child, Failure, Kind, Phase};
+use crate::frame_id::FrameId;
 use crate::protocol::{Effect, Outcome, SchedulerEvent, Status, TaskId};
 
 impl Scheduler {

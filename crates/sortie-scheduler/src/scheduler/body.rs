@@ -4,7 +4,8 @@ use sortie_plan::{Section, StepId};
 
 use super::Scheduler;
 use crate::barriers::Mark;
-use crate::frame::{Child, FrameId, Kind, Phase};
+use crate::frame::{Child, Kind, Phase};
+use crate::frame_id::FrameId;
 use crate::history::{RecordId, State};
 use crate::protocol::{SchedulerEvent, Status, TaskId};
 use crate::shape::{Role, is_limited, list};

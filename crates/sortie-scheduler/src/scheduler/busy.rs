@@ -3,8 +3,9 @@
 use sortie_plan::{HostId, StepId};
 
 use super::Scheduler;
-use crate::cap::Work;
-use crate::frame::{FrameId, Phase};
+use crate::backlog::Work;
+use crate::frame::Phase;
+use crate::frame_id::FrameId;
 use crate::protocol::{Answer, Cause, Effect, Question, Reason, SchedulerEvent, TaskId};
 use crate::watch::{Heard, Progress};
 

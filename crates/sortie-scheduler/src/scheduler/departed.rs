@@ -8,7 +8,7 @@ use super::Scheduler;
 use crate::barriers::Mark;
 use crate::frame::Failure;
 use crate::history::{GroupState, History, RecordId};
-use crate::hosts::Hosts;
+use crate::hosts::HostStates;
 use crate::protocol::TaskId;
 use crate::shape::list;
 
@@ -17,7 +17,7 @@ use crate::shape::list;
 pub(super) fn remaining_cuts(
     graph: &Graph,
     history: &History,
-    hosts: &Hosts,
+    hosts: &HostStates,
     step: StepId,
 ) -> Vec<BTreeSet<HostId>> {
     let is_lost = |host| {

@@ -3,9 +3,10 @@
 use sortie_plan::StepId;
 
 use super::{Scheduler, Timer};
+use crate::backlog::Work;
 use crate::batches::Turn;
-use crate::cap::Work;
-use crate::frame::{FrameId, Phase};
+use crate::frame::Phase;
+use crate::frame_id::FrameId;
 use crate::protocol::{Effect, Question, SchedulerEvent};
 
 impl Scheduler {

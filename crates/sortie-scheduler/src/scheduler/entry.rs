@@ -6,9 +6,10 @@ use sortie_plan::HostId;
 
 use super::Scheduler;
 use super::failure::Obstacle;
+use crate::backlog::Work;
 use crate::barriers::Door;
-use crate::cap::Work;
-use crate::frame::{Body, Entry, Failure, Frame, FrameId, Kind, Phase, Tries, Trouble};
+use crate::frame::{Body, Entry, Failure, Frame, Kind, Phase, Tries, Trouble};
+use crate::frame_id::FrameId;
 use crate::history::RecordId;
 use crate::protocol::{Answer, Cause, Question, Reason, SchedulerEvent, Status, TaskId};
 use crate::shape::{Role, is_limited};

@@ -4,7 +4,8 @@ use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
 use crate::barriers::Mark;
-use crate::frame::{FrameId, Kind, Phase};
+use crate::frame::{Kind, Phase};
+use crate::frame_id::FrameId;
 use crate::protocol::{Cause, Effect, SchedulerEvent, Status, WindDown};
 use crate::shape::list;
 

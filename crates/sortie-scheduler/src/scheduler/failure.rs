@@ -3,7 +3,8 @@
 use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
-use crate::frame::{Failure, FrameId, Kind};
+use crate::frame::{Failure, Kind};
+use crate::frame_id::FrameId;
 use crate::protocol::{Cause, SchedulerEvent, Stop, TaskId, WindDown};
 
 /// Why nothing new may start. A wind-down is not among them: it only closes gates.

@@ -20,9 +20,10 @@ use sortie_plan::{Graph, HostId, Node, StepId};
 use crate::barriers::Barriers;
 use crate::batches::Batches;
 use crate::cap::Cap;
-use crate::frame::{FrameId, Frames, Phase};
+use crate::frame::{Frames, Phase};
+use crate::frame_id::FrameId;
 use crate::history::History;
-use crate::hosts::Hosts;
+use crate::hosts::HostStates;
 use crate::protocol::{Effect, Input, Options, Question, SchedulerEvent, Stop, TaskId};
 use crate::shape::Shape;
 use crate::slots::Slots;
@@ -42,7 +43,7 @@ pub struct Scheduler {
     now: Duration,
     stops: Stops,
 
-    hosts: Hosts,
+    hosts: HostStates,
     unended: usize,
     frames: Frames,
     cap: Cap,
@@ -92,7 +93,7 @@ impl Scheduler {
     pub fn new(graph: Arc<Graph>, root: StepId, options: Options, mut history: History) -> Self {
         history.summarise(&graph);
         let shape = Shape::new(&graph, root);
-        let mut hosts = Hosts::new(&shape.all_hosts());
+        let mut hosts = HostStates::new(&shape.all_hosts());
         for &host in &options.departed {
             if hosts.contains(host) {
                 hosts[host].departed = true;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
+use crate::backlog::Work;
 use crate::barriers::Mark;
-use crate::cap::Work;
-use crate::frame::{Failure, FrameId};
+use crate::frame::Failure;
+use crate::frame_id::FrameId;
 use crate::history::{GroupState, RecordId, State};
 use crate::protocol::{Answer, Effect, Question, Status, TaskId};
 use crate::shape::list;

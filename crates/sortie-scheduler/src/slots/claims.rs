@@ -3,7 +3,7 @@
 use sortie_plan::HostId;
 
 use super::{Slots, pools_of};
-use crate::frame::FrameId;
+use crate::frame_id::FrameId;
 use crate::protocol::Key;
 
 /// Why a host has a claim, the strongest first.

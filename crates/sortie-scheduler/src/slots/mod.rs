@@ -10,7 +10,7 @@ use sortie_plan::{Amount, HostId, Node};
 
 use self::claims::Claim;
 pub(crate) use self::claims::Standing;
-use crate::frame::FrameId;
+use crate::frame_id::FrameId;
 use crate::protocol::Key;
 use crate::shape::plain_window;
 use crate::watch::Watch;

@@ -1,6 +1,6 @@
 //! Spells each value for its place.
 
-use super::place::{Bare, Caution, Edit, Layout, Place, Quoting, Refusal};
+use super::layout::{Bare, Caution, Edit, Hole, Layout, Quoting, Refusal};
 use super::{
     HOLE, escape_double, escape_here_document, escape_single, is_plain,
     is_syntax_in_command_position, quote, scan, single_quoted,
@@ -76,7 +76,7 @@ fn fill_places(code: &str, layout: Layout, values: &[&Insert]) -> Result<String,
     Ok(apply(variables.assignments, code, edits))
 }
 
-fn check(place: &Place, value: &Insert) -> Result<(), Refusal> {
+fn check(place: &Hole, value: &Insert) -> Result<(), Refusal> {
     match place.quoting {
         Quoting::Refused(refusal) => Err(refusal),
         _ if value.text.contains(HOLE) || value.words().iter().any(|word| word.contains(HOLE)) => {
@@ -93,7 +93,7 @@ fn check(place: &Place, value: &Insert) -> Result<(), Refusal> {
 }
 
 /// Whether a second shell would read the value as the same text.
-fn is_inert(place: &Place, value: &Insert) -> bool {
+fn is_inert(place: &Hole, value: &Insert) -> bool {
     let is_special =
         |it: char| it.is_ascii() && !it.is_alphanumeric() && !"_-./:@%+,=".contains(it);
     match place.quoting {
@@ -110,7 +110,7 @@ fn is_integer(text: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn spell(place: &Place, value: &Insert) -> String {
+fn spell(place: &Hole, value: &Insert) -> String {
     match place.quoting {
         Quoting::Bare(bare) => join_words(value, |word| bare_word(word, bare.caution)),
         Quoting::Single => escape_single(&value.text),
@@ -150,7 +150,7 @@ struct Variables {
 }
 
 impl Variables {
-    fn refer(&mut self, place: &Place, value: &Insert) -> String {
+    fn refer(&mut self, place: &Hole, value: &Insert) -> String {
         match place.quoting {
             Quoting::Bare(_) => join_words(value, |word| format!("\"{}\"", self.add(word))),
             Quoting::Single => format!("'\"{}\"'", self.add(&value.text)),

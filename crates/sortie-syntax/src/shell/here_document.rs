@@ -4,18 +4,18 @@
 use std::ops::Range;
 
 use super::fill::Insert;
-use super::place::{Edit, HereDocument, Place};
+use super::layout::{Edit, HereDocument, Hole};
 use super::{HOLE, is_name, is_plain};
 
 impl HereDocument {
     /// The indices of the places in the body.
-    pub fn holes(&self, places: &[Place]) -> Range<usize> {
+    pub fn holes(&self, places: &[Hole]) -> Range<usize> {
         let before = |offset| places.partition_point(|place| place.offset < offset);
         before(self.body.start)..before(self.body.end)
     }
 
     /// Whether these values, which are the body's, arrive intact when written straight into it.
-    pub fn can_hold(&self, code: &str, places: &[Place], values: &[&Insert]) -> bool {
+    pub fn can_hold(&self, code: &str, places: &[Hole], values: &[&Insert]) -> bool {
         if !places.iter().zip(values).all(|(place, value)| self.can_hold_text(place, &value.text)) {
             return false;
         }
@@ -30,7 +30,7 @@ impl HereDocument {
             .any(|line| self.resembles_closing(line))
     }
 
-    fn can_hold_text(&self, place: &Place, text: &str) -> bool {
+    fn can_hold_text(&self, place: &Hole, text: &str) -> bool {
         if place.nested {
             return is_plain(text);
         }

@@ -5,13 +5,13 @@
 
 mod fill;
 mod here_document;
+mod layout;
 mod pipefail;
-mod place;
 mod scan;
 
 pub(crate) use fill::{Insert, fill};
+pub(crate) use layout::{Quoting, Refusal};
 pub use pipefail::{PipefailError, Purpose, with_pipefail};
-pub(crate) use place::{Quoting, Refusal};
 pub(crate) use scan::scan;
 
 /// Stands for a value in a script's code. No script can hold this character itself.

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use super::fill::apply;
-use super::place::{Edit, Pipeline};
+use super::layout::{Edit, Pipeline};
 use super::scan;
 
 /// The descriptors that every shell can name, the least used first.

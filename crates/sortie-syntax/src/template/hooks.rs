@@ -82,7 +82,7 @@ fn result(state: &State, input: &Value) -> Result<Value, Error> {
         Ok(Value::from(""))
     } else {
         secrecy::watch_output(state, input);
-        value::settle(input, Reach::PlainData).and_then(value::exact)
+        value::force(input, Reach::PlainData).and_then(value::exact)
     }
 }
 
@@ -90,7 +90,7 @@ fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
     if is_omitted(state, input)? {
         return Ok(Insert { text: String::new(), words: Some(Vec::new()) });
     }
-    let input = value::settle(input, Reach::Everything)?;
+    let input = value::force(input, Reach::Everything)?;
     secrecy::watch_output(state, &input);
     let words = if value::is_list(&input) {
         Some(input.try_iter()?.map(|item| value::display(&item)).collect())

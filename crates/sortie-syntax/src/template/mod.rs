@@ -35,10 +35,6 @@ use crate::Span;
 /// The name under which a context gives its clock: a function that returns RFC 3339 text.
 pub const CLOCK: &str = "__clock";
 
-/// Stands in a command's output for bytes that are not UTF-8. Text that holds it can be searched
-/// and compared, but no template may give it. Unicode keeps this character for such private use.
-pub const NOT_UTF8: char = '\u{fdd0}';
-
 /// A name that a template reads from its context.
 #[derive(Debug, Clone)]
 pub struct Reference {

@@ -11,7 +11,7 @@ use sortie_syntax::Diagnostic;
 
 use self::client::{Client, ConsulError};
 use super::LoadOptions;
-use crate::builder::Builder;
+use crate::sources::builder::Builder;
 
 pub(super) const SCHEME: &str = "consul://";
 

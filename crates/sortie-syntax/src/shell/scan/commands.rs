@@ -4,7 +4,7 @@ use super::Scanner;
 use super::pipelines::Pipelines;
 use super::simple_command::SimpleCommand;
 use super::words::{Role, Word};
-use crate::shell::place::Quoting;
+use crate::shell::layout::Quoting;
 
 /// The operators of `[[ ]]` that make bash evaluate their operands.
 const EVALUATING_TESTS: &[&str] = &["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
@@ -213,12 +213,12 @@ impl<'a> Scanner<'a> {
             (Expect::CaseIn, _) => (Role::Syntax, Expect::FirstPattern),
             (Expect::FirstPattern | Expect::Pattern, _) => (Role::Syntax, Expect::Pattern),
         };
-        self.settle(&word, role);
+        self.force(&word, role);
         list.expect = next;
     }
 
     fn test_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
-        self.settle(&word, Role::Test);
+        self.force(&word, Role::Test);
         let evaluates = |word: &Word| EVALUATING_TESTS.contains(&word.text.as_ref());
         match &list.operand {
             Some(before) if evaluates(before) => self.require_integers(&word),

@@ -2,7 +2,7 @@
 
 use super::{HOLE_BYTE, Scanner};
 use crate::shell::is_name_byte;
-use crate::shell::place::{Edit, Quoting, Refusal};
+use crate::shell::layout::{Edit, Quoting, Refusal};
 
 impl Scanner<'_> {
     /// A backslash and what it escapes. Before a value it is only a backslash.

@@ -11,7 +11,7 @@ mod simple_command;
 mod words;
 
 use super::HOLE;
-use super::place::{HereDocument, Layout, Place, Quoting, Refusal};
+use super::layout::{HereDocument, Hole, Layout, Quoting, Refusal};
 
 const HOLE_BYTE: u8 = HOLE as u8;
 const MAX_DEPTH: usize = 64;
@@ -52,7 +52,7 @@ impl<'a> Scanner<'a> {
         // A hole that nothing above accounted for is refused, never passed through.
         let mut found = std::mem::take(&mut self.layout.places).into_iter().peekable();
         for (offset, _) in self.code.match_indices(HOLE) {
-            let refused = |what| Place::new(offset, Quoting::Refused(Refusal::Unclear(what)));
+            let refused = |what| Hole::new(offset, Quoting::Refused(Refusal::Unclear(what)));
             let place = found.next_if(|place| place.offset == offset);
             self.layout.places.push(match self.layout.unclear {
                 Some((from, what)) if from <= offset => refused(what),
@@ -100,7 +100,7 @@ impl<'a> Scanner<'a> {
     /// Records the hole at the cursor, and steps over it.
     fn hole(&mut self, quoting: Quoting) {
         let nested = self.in_here_document && self.substitutions > 0;
-        self.layout.places.push(Place { nested, ..Place::new(self.at, quoting) });
+        self.layout.places.push(Hole { nested, ..Hole::new(self.at, quoting) });
         self.at += 1;
     }
 
@@ -113,7 +113,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn places_from(&mut self, first: usize) -> &mut [Place] {
+    fn places_from(&mut self, first: usize) -> &mut [Hole] {
         self.layout.places.get_mut(first..).unwrap_or_default()
     }
 
@@ -140,7 +140,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-impl Place {
+impl Hole {
     fn new(offset: usize, quoting: Quoting) -> Self {
         Self {
             offset,

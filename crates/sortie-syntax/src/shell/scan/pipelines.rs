@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::shell::place::{Edit, Pipeline};
+use crate::shell::layout::{Edit, Pipeline};
 
 /// The pipelines under way in one list of commands: its own, and one in each open compound command.
 #[derive(Default)]

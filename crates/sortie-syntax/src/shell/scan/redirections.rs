@@ -2,7 +2,7 @@
 
 use super::Scanner;
 use super::words::Role;
-use crate::shell::place::{HereDocument, Quoting, Refusal};
+use crate::shell::layout::{HereDocument, Quoting, Refusal};
 
 impl Scanner<'_> {
     pub(super) fn redirection(&mut self) {
@@ -20,7 +20,7 @@ impl Scanner<'_> {
             return;
         }
         let target = self.word();
-        self.settle(&target, Role::Operand);
+        self.force(&target, Role::Operand);
         if duplicates {
             // Bash expands the word after `>&` twice unless it is a number.
             self.require_integers(&target);

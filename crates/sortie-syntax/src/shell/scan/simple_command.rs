@@ -77,14 +77,14 @@ impl<'a> Scanner<'a> {
                 self.require_integer_subscript(word);
             }
             if has_subscript || is_assignment(text) {
-                return self.settle(word, Role::Operand);
+                return self.force(word, Role::Operand);
             }
         }
         let Some(name) = name else {
             (command.name, command.start) = (Some(word.text.clone()), word.start);
-            return self.settle(word, Role::Command);
+            return self.force(word, Role::Command);
         };
-        self.settle(word, Role::Argument);
+        self.force(word, Role::Argument);
         command.arguments += 1;
         let is_first = command.arguments == 1;
         if is_first && matches!((name, text), ("command", "-v" | "-V") | ("type", _)) {

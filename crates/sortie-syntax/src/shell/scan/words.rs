@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{HOLE_BYTE, Scanner};
 use crate::shell::HOLE;
-use crate::shell::place::{Bare, Caution, Quoting};
+use crate::shell::layout::{Bare, Caution, Quoting};
 
 pub(super) struct Word<'a> {
     /// As written, less line continuations.
@@ -113,14 +113,14 @@ impl<'a> Scanner<'a> {
                     if has_subscript {
                         self.require_integer_subscript(&word);
                     }
-                    self.settle(&word, if has_subscript { Role::Operand } else { Role::Argument });
+                    self.force(&word, if has_subscript { Role::Operand } else { Role::Argument });
                 }
             }
         }
     }
 
     /// Decides how the word's unquoted holes are to be filled, now that its role is known.
-    pub(super) fn settle(&mut self, word: &Word, role: Role) {
+    pub(super) fn force(&mut self, word: &Word, role: Role) {
         let alone = word.text.strip_prefix(HOLE) == Some("");
         let caution = match role {
             _ if word.before_operator || word.has_tilde => Caution::All,

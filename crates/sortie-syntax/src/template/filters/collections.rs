@@ -49,7 +49,7 @@ fn combine(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     for input in inputs {
         for map in if value::is_list(input) { items_of(input)? } else { vec![input.clone()] } {
             // Settling bounds the depth of the merge.
-            let map = if recursive { value::settle(&map, Reach::Everything)? } else { map };
+            let map = if recursive { value::force(&map, Reach::Everything)? } else { map };
             merge(&mut combined, &map, recursive)?;
         }
     }
@@ -100,7 +100,7 @@ fn items_to_dict(input: &Value, options: Kwargs) -> Result<Value, Error> {
 fn flatten(input: &Value, levels: Option<usize>, options: Kwargs) -> Result<Value, Error> {
     let levels = argument(levels, &options, "levels")?.unwrap_or(usize::MAX);
     options.assert_all_used()?;
-    let mut items = items_of(&value::settle(input, Reach::PlainData)?)?;
+    let mut items = items_of(&value::force(input, Reach::PlainData)?)?;
     for _ in 0..levels {
         if !items.iter().any(value::is_list) {
             break;

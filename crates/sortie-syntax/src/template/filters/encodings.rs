@@ -53,7 +53,7 @@ fn to_json(
     sorts: bool,
     options: &Kwargs,
 ) -> Result<String, Error> {
-    let mut json = value::to_json(&value::settle(input, Reach::Everything)?);
+    let mut json = value::to_json(&value::force(input, Reach::Everything)?);
     if options.get::<Option<bool>>("sort_keys")?.unwrap_or(sorts) {
         json.sort_all_objects();
     }
@@ -79,7 +79,7 @@ fn to_yaml(input: &Value, options: Kwargs) -> Result<String, Error> {
         return Err(invalid("YAML is always indented by 2"));
     }
     options.assert_all_used()?;
-    data::to_yaml(&value::settle(input, Reach::Everything).and_then(value::exact)?)
+    data::to_yaml(&value::force(input, Reach::Everything).and_then(value::exact)?)
         .map_err(|error| invalid(error.to_string()))
 }
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use sortie_syntax::{Diagnostic, Value};
 
-use super::Var;
-use super::typed::Template;
+use crate::vars::{Template, Var};
 use crate::{HostId, Inventory};
 
 const MAX_LENGTH: usize = 32;

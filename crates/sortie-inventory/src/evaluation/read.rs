@@ -7,8 +7,8 @@ use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 use sortie_syntax::{Diagnostic, Source, Span, Value, value};
 
-use super::secrets::{HIDDEN, hide_passwords, is_password};
-use super::{Layer, Owner, Typed, Var, chain, scope};
+use super::{chain, scope};
+use crate::vars::{HIDDEN, Layer, Owner, Typed, Var, hide_passwords, is_password};
 use crate::{HostId, Inventory};
 
 const VAULT_HELP: &str = "sortie does not decrypt Ansible Vault; give the value through the plan's \

@@ -1,5 +1,7 @@
 //! Errors and warnings that point into sources and carry what they need to be shown.
 
+mod snippets;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::OnceLock;
@@ -7,7 +9,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use crate::Span;
-use crate::snippets::Snippets;
+use snippets::Snippets;
 
 /// An excerpt keeps this many lines of a longer span.
 const MAX_EXCERPT_LINES: usize = 40;

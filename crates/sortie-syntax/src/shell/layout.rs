@@ -8,7 +8,7 @@ use crate::{Diagnostic, Span};
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
     /// One for each hole, in order.
-    pub places: Vec<Place>,
+    pub places: Vec<Hole>,
     /// Those with several stages or a `!`, except in the background.
     pub(super) pipelines: Vec<Pipeline>,
     /// Between backticks whose escapes change how their text is read.
@@ -42,7 +42,7 @@ pub(super) struct Pipeline {
 
 /// What the shell is reading where a value goes.
 #[derive(Debug, Clone)]
-pub(crate) struct Place {
+pub(crate) struct Hole {
     pub offset: usize,
     pub quoting: Quoting,
     /// Part of an argument of a program, where `ps` shows it.
