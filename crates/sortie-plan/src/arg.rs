@@ -5,6 +5,7 @@ use std::time::Duration;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Data, Diagnostic, Span, Text, Value, suggest, value};
 
+use crate::shape::{FLAG, Shape, TEXTS};
 use crate::units::{parse_duration, parse_size};
 use crate::{Amount, Jitter};
 
@@ -60,18 +61,37 @@ fn convert<T: FromValue>(value: &Value, span: &Span) -> Result<T, Diagnostic> {
     T::from_value(value).map_err(|problem| problem.at(span, ""))
 }
 
-/// A type that an argument can have.
+/// A [`FromValue`] type that a state action can declare as an argument.
+pub trait ValueType: FromValue {
+    /// What the parser and the schema accept for it.
+    const SHAPE: Shape;
+}
+
+impl ValueType for bool {
+    const SHAPE: Shape = FLAG;
+}
+
+impl ValueType for Vec<String> {
+    const SHAPE: Shape = TEXTS;
+}
+
+impl ValueType for Mode {
+    const SHAPE: Shape = Shape::Text;
+}
+
+/// A type that a template's value can be converted to.
 pub trait FromValue: Clone + std::fmt::Debug + Send + Sync + 'static {
     /// The error has no label yet.
     fn from_value(value: &Value) -> Result<Self, Diagnostic>;
 }
 
-pub(crate) fn invalid(message: impl ToString) -> Diagnostic {
+/// The error for a value that a key does not accept.
+pub fn invalid(message: impl ToString) -> Diagnostic {
     Diagnostic::error("plan::invalid_value", message.to_string())
 }
 
 /// "expected a list, found `5`".
-pub(crate) fn expected(what: &str, found: &Value) -> Diagnostic {
+pub fn expected(what: &str, found: &Value) -> Diagnostic {
     let found = match found.kind() {
         ValueKind::Seq | ValueKind::Iterable => "a list".to_owned(),
         ValueKind::Map => "a map".to_owned(),
@@ -82,7 +102,7 @@ pub(crate) fn expected(what: &str, found: &Value) -> Diagnostic {
 }
 
 /// The spelling of a string, a number or a boolean.
-pub(crate) fn scalar(value: &Value, what: &str) -> Result<String, Diagnostic> {
+pub fn scalar(value: &Value, what: &str) -> Result<String, Diagnostic> {
     match value.kind() {
         ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => Err(expected(what, value)),
         ValueKind::None | ValueKind::Undefined => Err(expected(what, value)),
@@ -290,6 +310,7 @@ impl FromValue for Env {
 }
 
 /// Declares an enum whose variants are written as words. `NAMES` feeds the schema.
+#[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $vis:vis $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*
@@ -306,30 +327,24 @@ macro_rules! words {
             }
         }
 
+        impl $crate::ValueType for $name {
+            const SHAPE: $crate::Shape = $crate::Shape::Templated(&$crate::Shape::Word(Self::NAMES));
+        }
+
         impl $crate::FromValue for $name {
             fn from_value(
                 value: &sortie_syntax::Value,
             ) -> Result<Self, sortie_syntax::Diagnostic> {
                 let what = format!("one of {}", Self::NAMES.join(", "));
-                match $crate::arg::scalar(value, &what)?.as_str() {
+                match $crate::scalar(value, &what)?.as_str() {
                     $($word => Ok(Self::$variant),)+
-                    typed => Err($crate::arg::expected(&what, value)
+                    typed => Err($crate::expected(&what, value)
                         .suggesting(typed, Self::NAMES.iter().copied())),
                 }
             }
         }
     };
 }
-pub(crate) use words;
 
 words!(pub Parse { Json = "json", Yaml = "yaml", Lines = "lines" });
-words!(pub FileState { Directory = "directory", File = "file", Link = "link", Absent = "absent" });
-words!(pub Presence { Present = "present", Absent = "absent" });
-words!(pub PackageState { Present = "present", Latest = "latest", Absent = "absent" });
-words!(pub ServiceState {
-    Started = "started",
-    Stopped = "stopped",
-    Restarted = "restarted",
-    Reloaded = "reloaded",
-});
 words!(pub(crate) Unreachable { Fail = "fail", Skip = "skip" });

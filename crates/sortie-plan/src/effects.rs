@@ -16,7 +16,7 @@ impl Step {
                 | Action::Print(_)
                 | Action::Assert { .. }
                 | Action::Approve(_) => false,
-                _ => true,
+                Action::State(_) | Action::Reboot { .. } | Action::PlanOn { .. } => true,
             }
     }
 }

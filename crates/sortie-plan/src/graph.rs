@@ -206,3 +206,16 @@ impl std::ops::IndexMut<StepId> for Graph {
         &mut self.dag[NodeIndex::new(step.index())]
     }
 }
+
+/// The index of one use of a plan file in a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ScopeId(pub u32);
+
+impl ScopeId {
+    /// The plan being run.
+    pub const ROOT: ScopeId = ScopeId(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}

@@ -1,8 +1,7 @@
 //! An optional argument or key whose template gives none is not set.
 
-use sortie_syntax::{Diagnostic, Reference, Script, Text, Value};
+use sortie_syntax::{Diagnostic, Script, Text, Value};
 
-use crate::written::Template;
 use crate::{Arg, FromValue};
 
 /// What can stand as the value of an optional argument or key.
@@ -48,22 +47,4 @@ impl<T: FromValue> Optional for Arg<T> {
 /// Renders a script that its step can't do without.
 pub fn required_script(script: &Script, context: &Value) -> Result<String, Diagnostic> {
     script.if_set(context)?.ok_or_else(|| Text::none_error(script.span()))
-}
-
-/// Lets a template give none when it is tried before the run.
-#[derive(Debug)]
-pub(crate) struct MayBeNone<T>(pub T);
-
-impl<T: Template + Optional> Template for MayBeNone<T> {
-    fn reads(&self) -> Vec<Reference> {
-        self.0.reads()
-    }
-
-    fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
-        self.0.if_set(context).map(drop)
-    }
-
-    fn takes_any_text(&self) -> bool {
-        self.0.takes_any_text()
-    }
 }

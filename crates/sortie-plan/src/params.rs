@@ -5,10 +5,8 @@ use sortie_inventory::Selector;
 use sortie_syntax::yaml::{self, Kind, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span, Value, value};
 
-use crate::arg::{
-    expected, invalid, list_items, map_entries, offering, quoted_list, scalar, words,
-};
-use crate::{FromValue, parse_duration};
+use crate::arg::{expected, invalid, list_items, map_entries, offering, quoted_list, scalar};
+use crate::{FromValue, parse_duration, words};
 
 pub type Params = IndexMap<String, Value>;
 

@@ -10,7 +10,7 @@ use sortie_syntax::{Data, Diagnostic, Text, Value, value};
 
 use crate::context::{Cache, NAMES, bounds};
 use crate::program::Binding;
-use crate::written::Dependence;
+use crate::uses::Dependence;
 use crate::{Action, Contexts, HostId, Item, Program, ScopeId, Site, StepId};
 
 /// Checks the paths that are written on one step.

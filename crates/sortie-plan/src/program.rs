@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use sortie_inventory::{FactNeeds, Inventory};
 use sortie_syntax::{Data, Diagnostics, Span, Value};
 
-use crate::{Graph, HostId, Notify, Plan, Step, StepId};
+use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId};
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -57,18 +57,6 @@ pub struct OutputReader {
     pub step: StepId,
     /// It may read the result of a host other than its own.
     pub across_hosts: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ScopeId(pub u32);
-
-impl ScopeId {
-    /// The plan being run.
-    pub const ROOT: ScopeId = ScopeId(0);
-
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
 }
 
 /// One use of one plan file.

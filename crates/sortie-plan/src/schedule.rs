@@ -5,7 +5,7 @@ use std::time::Duration;
 use sortie_syntax::{Script, Span, Text};
 
 use crate::Given;
-use crate::arg::words;
+use crate::words;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {

@@ -2,17 +2,18 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::Actions;
 use crate::keys::header::{EXTENSION_PREFIX, PLAN};
-use crate::keys::step::{COMMAND, HANDLERS, INCLUDE, STEP};
-use crate::keys::{Shape, Table, actions};
+use crate::keys::step::{COMMAND, HANDLERS, INCLUDE};
+use crate::shape::{Shape, Table};
 
 const BOOL_WORDS: &str =
     "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$";
 
 /// Lets editors complete and check plans. It knows less than `sortie check`, and accepts more.
-pub fn schema() -> Value {
-    let mut step = object(&STEP);
-    step["oneOf"] = any_of_keys(actions::ALL.iter().map(|key| key.name));
+pub fn schema(actions: &Actions) -> Value {
+    let mut step = object(actions.step);
+    step["oneOf"] = any_of_keys(actions.keys.iter().map(|key| key.name));
     let companions: [(_, &[&str]); 3] =
         [(COMMAND, &["run", "script"]), (INCLUDE, &["plan"]), (HANDLERS, &["steps", "plan"])];
     for (keys, actions) in companions {

@@ -29,7 +29,7 @@ pub fn exec(exec: &Exec) -> String {
 pub fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
     Selector::parse_leniently(selector, None)?;
     let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
-    Plan::parse(Source::new(FILE, text), folder)
+    Plan::parse(Source::new(FILE, text), folder, &sortie_actions::ALL)
 }
 
 /// Exactly this text, and no template.

@@ -113,7 +113,7 @@ impl Recipe {
     pub fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let folder = self.options.folder();
         match &self.work {
-            Work::Plan(path) => Plan::load(&resolve(folder, path)),
+            Work::Plan(path) => Plan::load(&resolve(folder, path), &sortie_actions::ALL),
             Work::Ping(selector) => one_step::plan(selector, one_step::PING, folder),
             Work::Facts(selector) => one_step::plan(selector, one_step::FACTS, folder),
             Work::Exec { selector, exec } => {
@@ -231,7 +231,7 @@ impl Recipe {
         let template = |path: &Path| {
             recorded(path).map(|_| read(path)).or_else(|| sortie_plan::template_on_disk(path))
         };
-        Plan::load_with_templates(&path, &read, &template)
+        Plan::load_with_templates(&path, &sortie_actions::ALL, &read, &template)
     }
 
     /// The copy for the journal: whole wherever it is read from, and without secrets.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use sortie_actions::{holds_private_key, is_private_mode};
 use sortie_plan::{
-    Action, Arg, Attributes, Body, Command, CopyFile, FromValue, Given, Graph, Optional, Origin,
-    Recipient, Schedule, ScopeId, SecretSource, Site, Step, WaitFor, When, format_duration,
-    local_path,
+    Action, ActionCall, Arg, Body, Command, FromValue, Given, Graph, Mode, Optional, Recipient,
+    Schedule, ScopeId, SecretSource, Site, SourceKind, Step, WaitFor, When, WrittenValue,
+    format_duration, local_path,
 };
 use sortie_syntax::{Data, Expr, Script, Text, value};
 
@@ -173,47 +173,7 @@ impl Sheet<'_, '_> {
                 });
             }
             Action::Command(command) => self.command(step, command),
-            Action::Copy(copy) | Action::Template(copy) => self.copy(step, copy),
-            Action::Fetch(fetch) => {
-                self.text("src", &fetch.src);
-                self.text("dest", &fetch.dest);
-            }
-            Action::File(file) => {
-                self.text("path", &file.path);
-                self.arg("state", &file.state);
-                self.optional("target", &file.target);
-                self.attributes(&file.attributes);
-            }
-            Action::Line(line) => {
-                self.text("path", &line.path);
-                self.optional("line", &line.line);
-                self.arg("match", &line.matching);
-                self.arg("state", &line.state);
-            }
-            Action::Package(package) => {
-                self.arg("name", &package.name);
-                self.optional("version", &package.version);
-                self.arg("state", &package.state);
-                self.arg("update", &package.update);
-            }
-            Action::Service(service) => {
-                self.text("name", &service.name);
-                self.arg("state", &service.state);
-                self.arg("enabled", &service.enabled);
-            }
-            Action::User(user) => {
-                self.text("name", &user.name);
-                self.arg("groups", &user.groups);
-                self.optional("user.shell", &user.shell);
-                self.optional("home", &user.home);
-                self.arg("system", &user.system);
-                self.arg("state", &user.state);
-            }
-            Action::AuthorizedKey(key) => {
-                self.optional("user", &key.user);
-                self.text("key", &key.key);
-                self.arg("state", &key.state);
-            }
+            Action::State(call) => self.state_action(step, call),
             Action::Wait(wait) => self.wait(wait),
             Action::Reboot { command } => self.script("command", command),
             Action::Print(data) => self.add("print", Template::Data(data)),
@@ -230,7 +190,8 @@ impl Sheet<'_, '_> {
             Body::Script(script) => self.add("run", Template::Script(script)),
             Body::Argv(words) => self.add("run", Template::Words(words)),
             Body::File { src, args } => {
-                self.source("script", step, src, Vec::new());
+                self.text("script", src);
+                self.local_source(step, None);
                 self.add_if_set("args", args, args.as_ref().map(Template::Words));
             }
         }
@@ -248,41 +209,47 @@ impl Sheet<'_, '_> {
         }
     }
 
-    fn source(&mut self, name: &str, step: &Step, src: &Text, exclude: Vec<String>) {
-        self.text(name, src);
-        self.upload = Some(match src.render(&self.evaluator.context(self.site)) {
+    fn state_action(&mut self, step: &Step, call: &ActionCall) {
+        for argument in call.previewed() {
+            let template = match &argument.value {
+                WrittenValue::Text(text) => Template::Text(text),
+                WrittenValue::Script(script) => Template::Script(script),
+                WrittenValue::Typed(arg) => Template::Data(arg.data()),
+            };
+            self.add_if_set(&call.preview_name(argument), argument, Some(template));
+        }
+        if step.action.local_source().is_some() || call.file_content().is_some() {
+            self.file_content(step, call);
+        }
+    }
+
+    /// Notes the local file or folder that the step sends, if it sends one.
+    fn local_source(&mut self, step: &Step, exclusions: Option<&Arg<Vec<String>>>) {
+        let Some((src, _)) = step.action.local_source() else { return };
+        let context = self.evaluator.context(self.site);
+        let exclude = exclusions.and_then(|arg| arg.get(&context).ok()).unwrap_or_default();
+        self.upload = Some(match src.render(&context) {
             Ok(written) => Upload::Known { path: local_path(&step.folder, &written), exclude },
             Err(_) => Upload::undecided(&step.folder, src.source()),
         });
     }
 
-    fn copy(&mut self, step: &Step, copy: &CopyFile) {
-        if let Origin::Src(src) = &copy.from {
-            let exclude = copy
-                .exclude
-                .as_ref()
-                .and_then(|arg| arg.get(&self.evaluator.context(self.site)).ok());
-            self.source("src", step, src, exclude.unwrap_or_default());
-        }
-        self.text("dest", &copy.dest);
-        self.attributes(&copy.attributes);
-        self.script("validate", &copy.validate);
-        self.arg("backup", &copy.backup);
-        self.arg("exclude", &copy.exclude);
-        self.arg("delete", &copy.delete);
-        let mode = copy.attributes.mode.if_set(&self.evaluator.context(self.site));
+    /// Shows the text that the step renders into a file, unless the file is private.
+    fn file_content(&mut self, step: &Step, call: &ActionCall) {
+        self.local_source(step, call.exclusions());
+        let mode = call.typed::<Mode>().map(|mode| mode.if_set(&self.evaluator.context(self.site)));
         // A mode that only the run knows may be a private one.
-        if !mode.is_ok_and(|mode| mode.is_none_or(|mode| !is_private_mode(mode.0, false))) {
+        if !mode
+            .unwrap_or(Ok(None))
+            .is_ok_and(|mode| mode.is_none_or(|mode| !is_private_mode(mode.0, false)))
+        {
             self.diff.get_or_insert(false);
         }
         let (evaluator, site) = (&mut *self.evaluator, self.site);
-        let content = match (&copy.from, &copy.template, &self.upload) {
-            (Origin::Content(text), ..) | (_, Some(text), _) => {
-                evaluator.render("content", Template::Text(text), site)
-            }
-            (.., Some(Upload::Known { path, .. }))
-                if matches!(step.action, Action::Template(_)) =>
-            {
+        let is_template = matches!(step.action.local_source(), Some((_, SourceKind::Template)));
+        let content = match (call.file_content().or(call.template.as_ref()), &self.upload) {
+            (Some(text), _) => evaluator.render("content", Template::Text(text), site),
+            (None, Some(Upload::Known { path, .. })) if is_template => {
                 evaluator.render_file("content", path, site)
             }
             _ => return,
@@ -301,12 +268,6 @@ impl Sheet<'_, '_> {
             None if !is_private() => content,
             _ => content.made_private(),
         });
-    }
-
-    fn attributes(&mut self, attributes: &Attributes) {
-        self.arg("mode", &attributes.mode);
-        self.optional("owner", &attributes.owner);
-        self.optional("group", &attributes.group);
     }
 
     fn wait(&mut self, wait: &WaitFor) {

@@ -2,12 +2,12 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use sortie_plan::{AuthorizedKey, Presence};
+use sortie_actions::arguments::Presence;
+use sortie_actions::authorized_key::arguments::Arguments;
 use sortie_syntax::shell::quote;
 
 use super::files::{Attributes, Edit, Found, Lines, Secrecy, edit};
 use super::user::check_name;
-use super::{argument, optional, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -17,10 +17,10 @@ struct Keys {
     state: Presence,
 }
 
-pub(super) async fn perform(task: &mut Task, wanted: &AuthorizedKey) -> Result<(), Halt> {
-    let user = optional(task, &wanted.user).await?;
+pub(super) async fn perform(task: &mut Task, wanted: Arguments) -> Result<(), Halt> {
+    let user = wanted.user;
     user.iter().try_for_each(|user| check_name("user", user))?;
-    let text = rendered(task, &wanted.key).await?;
+    let text = wanted.key.text;
     let lines =
         text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let lines: Vec<_> = lines.map(str::to_owned).collect();
@@ -30,8 +30,8 @@ pub(super) async fn perform(task: &mut Task, wanted: &AuthorizedKey) -> Result<(
             .help("give the text of a .pub file, such as `ssh-ed25519 AAAA… name`")
             .into());
     }
-    let state = argument(task, &wanted.state).await?.unwrap_or(Presence::Present);
-    edit(task, &Keys { user, lines, state }, Secrecy::of(task, &wanted.key)).await
+    let state = wanted.state;
+    edit(task, &Keys { user, lines, state }, Secrecy(wanted.key.is_secret)).await
 }
 
 /// The key itself in a line of `[OPTIONS] TYPE KEY [COMMENT]`.

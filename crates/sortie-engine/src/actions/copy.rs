@@ -3,7 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use sortie_plan::{CopyFile, Origin, local_path};
+use sortie_actions::{copy, template};
+use sortie_plan::LocalSource;
 use sortie_syntax::Text;
 use sortie_syntax::shell::quote;
 
@@ -12,7 +13,7 @@ use super::files::{
     Safeguards, Secrecy, Validator, Wanted, check_host_path, check_source_path, converge, locate,
     source_file, source_folder, source_template, unreadable,
 };
-use super::{argument, rendered, rendered_path};
+use super::rendered;
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -29,21 +30,35 @@ struct Upload {
     safeguards: Safeguards,
 }
 
-pub(super) async fn perform(
+pub(super) async fn copy(task: &mut Task, copy: copy::arguments::Arguments) -> Result<(), Halt> {
+    perform(task, copy.src, None, copy.upload, copy.exclude, copy.delete).await
+}
+
+pub(super) async fn template(
     task: &mut Task,
-    copy: &CopyFile,
-    is_template: bool,
+    it: template::arguments::Arguments,
 ) -> Result<(), Halt> {
-    let dest = rendered_path(task, &copy.dest).await?;
-    let asked = Asked::evaluate(task, &copy.attributes).await?;
-    let safeguards = Safeguards {
-        validate: Validator::render(task, &copy.validate).await?,
-        backup: argument(task, &copy.backup).await?.unwrap_or(false),
-    };
-    let (written, src) = match &copy.from {
-        Origin::Src(src) => (src, rendered_path(task, src).await?),
-        Origin::Content(text) => {
-            let (content, secrecy) = render(task, text).await?;
+    let (src, parsed) = it.src.map(|src| (src.source, src.parsed)).unzip();
+    perform(task, src, parsed, it.upload, Vec::new(), false).await
+}
+
+async fn perform(
+    task: &mut Task,
+    src: Option<LocalSource>,
+    template: Option<Option<Text>>,
+    copy: sortie_actions::arguments::Upload,
+    exclude: Vec<String>,
+    delete: bool,
+) -> Result<(), Halt> {
+    let (dest, is_template) = (copy.dest.text, template.is_some());
+    let asked = Asked::new(copy.attributes)?;
+    let validate = copy.validate.map(Validator::new).transpose()?;
+    let safeguards = Safeguards { validate, backup: copy.backup };
+    let (written, src, path) = match src {
+        Some(src) => (src.written.template, src.written.text, src.path),
+        None => {
+            let text = copy.content.expect("a step has `src` or `content`");
+            let (content, secrecy) = (text.text.into_bytes().into(), Secrecy(text.is_secret));
             return converge(
                 task,
                 &Upload { content, secrecy, name: None, mode: 0o644, dest, asked, safeguards },
@@ -54,15 +69,12 @@ pub(super) async fn perform(
     if src.is_empty() {
         return Err(Failure::action("`src` is empty").into());
     }
-    let path = local_path(&task.step().folder, &src);
     let meta = tokio::fs::metadata(&path).await.map_err(unreadable(&path))?;
     let mut name = Path::new(&src).file_name().map(|name| name.to_string_lossy().into_owned());
-    let exclude = argument(task, &copy.exclude).await?.unwrap_or_default();
-    let delete = argument(task, &copy.delete).await?.unwrap_or(false);
 
     if meta.is_dir() && !is_template {
-        check_source_path(task, written, &src, delete)?;
-        check_host_path(task, "dest", &copy.dest, &dest, delete)?;
+        check_source_path(task, &written, &src, delete)?;
+        check_host_path(task, "dest", &copy.dest.template, &dest, delete)?;
         let goes_inside = dest.ends_with('/') && !src.ends_with('/') && !src.ends_with("/.");
         let dest = dest + name.as_deref().filter(|_| goes_inside).unwrap_or_default();
         let exclusions = Exclusions::new(&exclude).map_err(|error| match error {
@@ -92,7 +104,7 @@ pub(super) async fn perform(
         name = name.map(|name| {
             name.strip_suffix(".j2").filter(|stem| !stem.is_empty()).unwrap_or(&name).to_owned()
         });
-        render(task, &source_template(task, &path, copy.template.as_ref()).await?).await?
+        render(task, &source_template(task, &path, template.flatten().as_ref()).await?).await?
     } else {
         (source_file(task, &path).await?, Secrecy::default())
     };

@@ -9,14 +9,13 @@ use std::task::{Context, Poll, ready};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use sortie_plan::{Fetch, local_path};
+use sortie_actions::fetch::arguments::Arguments;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::answer::{COMMON, failure};
 use super::files::{Asked, Content, Found, Kind, functions, locate, word};
 use super::remedy::unchanged;
-use super::rendered_path;
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -24,9 +23,8 @@ const SEND: &str = include_str!("fetch.sh");
 /// How far past twice its size a file may grow on the way. A host that never stops must not fill our disk.
 const GROWTH: u64 = 64 << 20;
 
-pub(super) async fn perform(task: &mut Task, fetch: &Fetch) -> Result<(), Halt> {
-    let src = rendered_path(task, &fetch.src).await?;
-    let dest = local_path(&task.step().folder, &rendered_path(task, &fetch.dest).await?);
+pub(super) async fn perform(task: &mut Task, fetch: Arguments) -> Result<(), Halt> {
+    let (src, dest) = (fetch.src.text, fetch.dest.0);
     let inner = inner_path(&task.execution.hosts.name(task.place.host), &src);
     let path = dest.join(&inner);
     if let Some(link) = inner

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use sortie_plan::{File, FileState};
+use sortie_actions::file::arguments::{Arguments, FileState};
 
 use super::files::{
     Asked, Attributes, Changes, Found, Kind, Safeguards, Wanted, check_host_path, converge, locate,
 };
-use super::{argument, optional, rendered_path};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -26,11 +25,11 @@ enum Shape {
     Absent,
 }
 
-pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
-    let path = rendered_path(task, &file.path).await?;
-    let asked = Asked::evaluate(task, &file.attributes).await?;
+pub(super) async fn perform(task: &mut Task, file: Arguments) -> Result<(), Halt> {
+    let path = file.path.text;
+    let asked = Asked::new(file.attributes)?;
     let refuse = |message: &str| Err(Failure::action(message).into());
-    let shape = match (argument(task, &file.state).await?, optional(task, &file.target).await?) {
+    let shape = match (file.state, file.target) {
         (Some(FileState::Link) | None, Some(_)) if asked.mode.is_some() => {
             return refuse("a link has no mode");
         }
@@ -42,14 +41,14 @@ pub(super) async fn perform(task: &mut Task, file: &File) -> Result<(), Halt> {
         (None, None) => Shape::Existing,
     };
     if matches!(shape, Shape::Absent) {
-        check_host_path(task, "path", &file.path, &path, true)?;
+        check_host_path(task, "path", &file.path.template, &path, true)?;
         let trimmed = path.trim_end_matches('/');
         if trimmed == "~" || matches!(trimmed.rsplit('/').next(), Some("" | "." | "..")) {
             let message = format!("`{path}` is not removed: give the full name of what should go");
             return refuse(&message);
         }
     } else if !asked.is_empty() {
-        task.path_guard(task.place.step).check_last("path", &file.path, &path)?;
+        task.path_guard(task.place.step).check_last("path", &file.path.template, &path)?;
     }
     converge(task, &Entry { path, shape, asked }).await
 }

@@ -1,10 +1,10 @@
 //! `line`: keeps one line in a file, or out of it.
 
 use regex::Regex;
-use sortie_plan::{Line, Presence};
+use sortie_actions::arguments::Presence;
+use sortie_actions::line::arguments::Arguments;
 
 use super::files::{Edit, Found, Lines, Secrecy, edit, locate};
-use super::{argument, optional, rendered_path};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -15,14 +15,13 @@ struct LineEdit {
     state: Presence,
 }
 
-pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
+pub(super) async fn perform(task: &mut Task, line: Arguments) -> Result<(), Halt> {
+    let secrecy = Secrecy(line.line.as_ref().is_some_and(|line| line.is_secret));
     let wanted = LineEdit {
-        path: rendered_path(task, &line.path).await?,
-        line: optional(task, &line.line)
-            .await?
-            .map(|text| text.trim_end_matches(['\r', '\n']).to_owned()),
-        pattern: argument(task, &line.matching).await?.map(|pattern| pattern.0),
-        state: argument(task, &line.state).await?.unwrap_or(Presence::Present),
+        path: line.path.text,
+        line: line.line.map(|line| line.text.trim_end_matches(['\r', '\n']).to_owned()),
+        pattern: line.r#match.map(|pattern| pattern.0),
+        state: line.state,
     };
     if wanted.line.is_none() && wanted.pattern.is_none() {
         return Err(Failure::action("`line` and `match` are both none").into());
@@ -32,8 +31,7 @@ pub(super) async fn perform(task: &mut Task, line: &Line) -> Result<(), Halt> {
             .help("give each its own step, or use `foreach`")
             .into());
     }
-    edit(task, &wanted, line.line.as_ref().map(|text| Secrecy::of(task, text)).unwrap_or_default())
-        .await
+    edit(task, &wanted, secrecy).await
 }
 
 impl Edit for LineEdit {

@@ -22,7 +22,7 @@ mod service;
 mod user;
 mod wait;
 
-use sortie_plan::{Action, Arg, Body, FromValue, Optional};
+use sortie_plan::{Action, ActionCall, Arg, Arguments, Body, FromValue, Optional};
 use sortie_remote::Request;
 use sortie_syntax::Text;
 
@@ -36,15 +36,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     // Boxed, so that each task's future is only as large as its own action.
     match &program[task.place.step].action {
         Action::Command(command) => command::perform(task, command).await,
-        Action::Copy(copy) => Box::pin(copy::perform(task, copy, false)).await,
-        Action::Template(copy) => Box::pin(copy::perform(task, copy, true)).await,
-        Action::Fetch(fetch) => Box::pin(fetch::perform(task, fetch)).await,
-        Action::File(file) => Box::pin(file::perform(task, file)).await,
-        Action::Line(line) => Box::pin(line::perform(task, line)).await,
-        Action::Package(package) => Box::pin(package::perform(task, package)).await,
-        Action::Service(service) => Box::pin(service::perform(task, service)).await,
-        Action::User(user) => Box::pin(user::perform(task, user)).await,
-        Action::AuthorizedKey(key) => Box::pin(authorized_key::perform(task, key)).await,
+        Action::State(call) => Box::pin(perform_state(task, call)).await,
         Action::Wait(condition) => Box::pin(wait::perform(task, condition)).await,
         Action::Ping => Box::pin(connection::ping(task)).await,
         Action::Reconnect => Box::pin(connection::reconnect(task)).await,
@@ -84,15 +76,27 @@ async fn rendered(task: &Task, text: &Text) -> Result<String, Halt> {
     task.eval(|context| text.render(context)).await
 }
 
-/// A path in which no value is none.
-async fn rendered_path(task: &Task, text: &Text) -> Result<String, Halt> {
-    let path = rendered(task, text).await?;
-    task.path_guard(task.place.step).check_none(text, &path)?;
-    Ok(path)
-}
-
 async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
     task.eval(|context| text.if_set(context)).await
+}
+
+async fn evaluated<A: Arguments>(task: &Task, call: &ActionCall) -> Result<A, Halt> {
+    task.eval(|_| call.evaluate(&task.path_guard(task.place.step))).await
+}
+
+async fn perform_state(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
+    match call.declaration.name {
+        "copy" => copy::copy(task, evaluated(task, call).await?).await,
+        "template" => copy::template(task, evaluated(task, call).await?).await,
+        "fetch" => fetch::perform(task, evaluated(task, call).await?).await,
+        "file" => file::perform(task, evaluated(task, call).await?).await,
+        "line" => line::perform(task, evaluated(task, call).await?).await,
+        "package" => package::perform(task, evaluated(task, call).await?).await,
+        "service" => service::perform(task, evaluated(task, call).await?).await,
+        "user" => user::perform(task, evaluated(task, call).await?).await,
+        "authorized_key" => authorized_key::perform(task, evaluated(task, call).await?).await,
+        name => unreachable!("`{name}` is declared"),
+    }
 }
 
 async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {

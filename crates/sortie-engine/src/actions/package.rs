@@ -3,11 +3,10 @@
 use std::sync::OnceLock;
 
 use indexmap::IndexSet;
-use sortie_plan::{Package, PackageState};
+use sortie_actions::package::arguments::{Arguments, PackageState};
 
 use super::answer::{Answer, COMMON, words};
 use super::remedy::{Goal, Remedy, converge, judge};
-use super::{argument, optional};
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Task};
 
@@ -28,12 +27,9 @@ struct Wanted {
     refusal: OnceLock<String>,
 }
 
-pub(super) async fn perform(task: &mut Task, package: &Package) -> Result<(), Halt> {
-    let names = argument(task, &package.name).await?.unwrap_or_default();
-    let version = optional(task, &package.version).await?;
-    let state = argument(task, &package.state).await?.unwrap_or(PackageState::Present);
+pub(super) async fn perform(task: &mut Task, package: Arguments) -> Result<(), Halt> {
+    let Arguments { name: names, version, state, update: asked } = package;
     // Old lists would pass an outdated package for the latest.
-    let asked = argument(task, &package.update).await?;
     let update = asked.unwrap_or(state == PackageState::Latest);
     check(&names, version.as_deref(), state)?;
 

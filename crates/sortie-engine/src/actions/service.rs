@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sortie_plan::{Service, ServiceState};
+use sortie_actions::service::arguments::{Arguments, ServiceState};
 use sortie_syntax::shell::quote;
 
 use super::answer::{Answer, words};
 use super::remedy::{Goal, Remedy, converge};
-use super::{argument, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -21,10 +20,8 @@ struct Wanted {
     was_looping: AtomicBool,
 }
 
-pub(super) async fn perform(task: &mut Task, service: &Service) -> Result<(), Halt> {
-    let name = rendered(task, &service.name).await?;
-    let state = argument(task, &service.state).await?;
-    let enabled = argument(task, &service.enabled).await?;
+pub(super) async fn perform(task: &mut Task, service: Arguments) -> Result<(), Halt> {
+    let Arguments { name, state, enabled } = service;
     // systemctl would take a pattern for every unit that it matches.
     let is_odd = |c: char| c.is_whitespace() || "/*?[".contains(c);
     if name.is_empty() || name.starts_with(['-', '.']) || name.contains(is_odd) {

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use sortie_plan::{Presence, User};
+use sortie_actions::arguments::Presence;
+use sortie_actions::user::arguments::Arguments;
 
 use super::answer::{Answer, words};
 use super::remedy::{Goal, Remedy, converge};
-use super::{argument, optional, rendered};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -21,15 +21,9 @@ struct Account {
     state: Presence,
 }
 
-pub(super) async fn perform(task: &mut Task, user: &User) -> Result<(), Halt> {
-    let mut account = Account {
-        name: rendered(task, &user.name).await?,
-        groups: argument(task, &user.groups).await?.unwrap_or_default(),
-        shell: optional(task, &user.shell).await?,
-        home: optional(task, &user.home).await?,
-        system: argument(task, &user.system).await?.unwrap_or(false),
-        state: argument(task, &user.state).await?.unwrap_or(Presence::Present),
-    };
+pub(super) async fn perform(task: &mut Task, user: Arguments) -> Result<(), Halt> {
+    let Arguments { name, groups, shell, home, system, state } = user;
+    let mut account = Account { name, groups, shell, home, system, state };
     if account.state == Presence::Absent {
         account.groups.clear();
     }

@@ -29,7 +29,7 @@ pub fn notify_of_refusal(path: &Path, options: &Options, faults: &Diagnostics) -
         .iter()
         .map(|(name, text)| (name.clone(), Given::Text(text.clone())))
         .collect();
-    let Ok(plan) = Plan::load(&path) else { return Vec::new() };
+    let Ok(plan) = Plan::load(&path, &sortie_actions::ALL) else { return Vec::new() };
     let Ok(params) = plan.bind(&given) else { return Vec::new() };
     let name = PlanName::of_file(&plan.path, &crate::job::absolute(options.folder()));
     let mut message = Message::new(&name, Verdict::Invalid);

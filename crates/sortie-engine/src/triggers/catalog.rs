@@ -98,7 +98,7 @@ pub(super) fn restore(sources: &Sources) -> Result<Arc<Plan>, Diagnostics> {
             Diagnostic::error("schedule::source", format!("{} is not on record", wanted.display()))
         })
     };
-    Plan::load_with_templates(path, &read, &|wanted| recorded(wanted).map(Ok))
+    Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|wanted| recorded(wanted).map(Ok))
 }
 
 /// Each of `paths` that is a file, and the YAML files in each that is a folder; with whether it was named.
@@ -149,7 +149,7 @@ pub(super) fn looks_scheduled(path: &Path) -> bool {
 pub(super) fn load_all(paths: &[PathBuf]) -> (Vec<Arc<Plan>>, Diagnostics) {
     let (mut plans, mut problems) = (Vec::new(), Diagnostics::new());
     for (path, _) in files(paths).iter().filter(|(path, named)| *named || looks_scheduled(path)) {
-        match Plan::load(path) {
+        match Plan::load(path, &sortie_actions::ALL) {
             Ok(plan) => plans.extend(Some(plan).filter(|plan| !plan.schedule.is_empty())),
             Err(diagnostics) => problems.extend(diagnostics),
         }

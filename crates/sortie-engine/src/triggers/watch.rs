@@ -128,7 +128,7 @@ impl Watcher {
                 note(source);
                 sortie_syntax::Source::read(source, catalog::MAX_BYTES)
             };
-            Plan::load_with_templates(path, &read, &|source| {
+            Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|source| {
                 note(source);
                 sortie_plan::template_on_disk(source)
             })

@@ -1,7 +1,7 @@
 //! Which steps may be queued on a host behind the one above them.
 
 use super::Draft;
-use crate::written::root_of;
+use crate::uses::root_of;
 use crate::{Action, Command, StepId, Wait};
 
 impl Draft<'_> {

@@ -6,7 +6,7 @@ use sortie_syntax::Diagnostic;
 
 use super::{Draft, closing_uses};
 use crate::arg::offering;
-use crate::written::{Role, Use, path_of};
+use crate::uses::{Role, Use, path_of};
 use crate::{Graph, ScopeId, Section, Step, StepId};
 
 impl Draft<'_> {

@@ -10,9 +10,9 @@ use super::constants::{self, NOT_CONSTANT};
 use super::{Draft, Origin};
 use crate::arg::{Count, Factor, Period, Share};
 use crate::keys::step::{FLOW, GUARDS, HANDLERS, LIMITS, SETTINGS};
-use crate::plan::local_path;
+use crate::model::plan::local_path;
+use crate::model::written::{Include, Written, WrittenRetry, WrittenSecret};
 use crate::program::Binding;
-use crate::written::{Include, Written, WrittenRetry, WrittenSecret};
 use crate::{
     Action, Amount, Arg, FromValue, Graph, Group, Jitter, Limits, Node, Optional, Params, Plan,
     Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window, context,
@@ -103,11 +103,7 @@ impl Draft<'_> {
         inherited.idempotent = written.idempotent.or(outer.idempotent);
         inherited.sensitive |= step.sensitive;
         step.sensitive = inherited.sensitive;
-        step.idempotent = match &step.action {
-            Action::Command(command) if command.read_only => true,
-            Action::Command(_) | Action::Reboot { .. } => inherited.idempotent.unwrap_or(false),
-            _ => written.idempotent.unwrap_or(true),
-        };
+        step.idempotent = step.action.is_idempotent(written.idempotent, inherited.idempotent);
         self.take_lock(file, id, &mut step, &mut inherited);
 
         let mut node = self.node(file, written, &mut step);

@@ -16,9 +16,10 @@ use sortie_inventory::{FactNeeds, Inventory};
 use sortie_syntax::{Diagnostic, Diagnostics, Span, Value};
 
 use crate::context::undecided;
+use crate::model::written::Written;
 use crate::params::bind_given;
 use crate::parse::in_reading_order;
-use crate::written::{Role, Use, Written};
+use crate::uses::{Role, Use};
 use crate::{
     Action, Amount, DECIDED_AT_RUN_TIME, Given, Graph, HostId, Params, Plan, Program, Scope,
     ScopeId, Step, StepId,

@@ -14,7 +14,7 @@ use sortie_syntax::{Data, Diagnostic, Value};
 
 use super::bounds;
 use super::frame::Frame;
-use crate::written::{path_of, root_of};
+use crate::uses::{path_of, root_of};
 use crate::{HostId, StepId};
 
 /// The host, unless all hosts share it, and a name that stays the same for a resume.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use sortie_syntax::Reference;
 
-use crate::written::root_of;
+use crate::uses::root_of;
 use crate::{Program, ScopeId};
 
 impl Program {

@@ -11,7 +11,7 @@ use super::definition::Definition;
 use super::results::StepResult;
 use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, no_clock, undecided};
 use crate::program::Binding;
-use crate::written::Dependence;
+use crate::uses::Dependence;
 use crate::{Program, Scope, ScopeId};
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use sortie_syntax::Reference;
 
-use crate::written::{path_of, root_of};
+use crate::uses::{path_of, root_of};
 use crate::{Program, Scope, ScopeId, Step, StepId};
 
 /// The references, and all that they read through `vars` or an including step's `with`.

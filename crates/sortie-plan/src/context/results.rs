@@ -6,7 +6,7 @@ use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::frame::Frame;
-use crate::resolve::check_late_read;
+use crate::result_reads::check_late_read;
 use crate::{HostId, Program, Section, StepId, Wait};
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@
 use std::sync::{Arc, PoisonError};
 
 use super::{Contexts, Item, Site, undecided};
-use crate::written::{Use, root_of};
+use crate::uses::{Use, root_of};
 use crate::{HostId, ScopeId, StepId};
 
 impl Contexts {

@@ -1,9 +1,9 @@
 //! The keys at the top of a plan file.
 
-use super::Shape::*;
 use super::step::{FLOW, GUARDS, HANDLERS, LABELS, LIMITS, SETTINGS};
-use super::{Key, TEXTS, Table, key, required, table};
 use crate::arg::Unreachable;
+use crate::shape::Shape::*;
+use crate::shape::{Key, TEXTS, Table, key, required, table};
 use crate::{CatchUp, ChatFormat, Occasion, Overlap, ParamKind};
 
 /// The newest `format` that this release reads.

@@ -2,7 +2,7 @@
 
 /// For a key of a step or a plan.
 pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
-    Some(match key.rsplit_once('.').map_or(key, |(_collection, module)| module) {
+    Some(match key {
         "when" => "write `if`, which takes the same kind of expression",
         "become" => "write `sudo: true`",
         "become_user" => "write `sudo: USER`",
@@ -40,9 +40,6 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
         | "import_playbook" => "include another file with a step `plan: PATH`",
         "debug" => "write `print`",
         "fail" => "write `assert: {that: EXPR, message: TEXT}`",
-        "apt" | "yum" | "dnf" | "apk" => "write `package`",
-        "systemd" | "systemd_service" => "write `service`",
-        "lineinfile" => "write `line`",
         "synchronize" => "write `copy`, which takes folders",
         "wait_for" | "wait_for_connection" | "sleep" => "write `wait`",
         "depends_on" | "depends" | "after" | "requires" => "write `needs`",
@@ -56,10 +53,6 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
 /// For a key inside an action or another small map.
 pub(crate) fn for_argument(noun: &str, key: &str) -> Option<&'static str> {
     Some(match (noun, key) {
-        ("`line`", "regexp" | "regex") => "write `match`",
-        ("`file`" | "`line`", "dest" | "name") => "write `path`",
-        ("`file`", "src") => "write `target`",
-        ("`package`", "update_cache") => "write `update`",
         ("`assert`", "msg" | "fail_msg") => "write `message`",
         ("`retry`", "retries" | "count" | "max" | "times") => "write `attempts`",
         ("a param", "required") => "leave it out: a param with no `default` is required",

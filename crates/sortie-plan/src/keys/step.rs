@@ -1,13 +1,14 @@
 //! The keys of a step, in sections by the steps that take them.
 
-use super::Shape::{self, *};
-use super::{COUNT, FLAG, HOSTS, Key, TEXTS, TIME, Table, actions, key, required, table};
 use crate::Parse;
+use crate::shape::Shape::{self, *};
+use crate::shape::{COUNT, FLAG, HOSTS, Key, TEXTS, TIME, Table, key, required, table};
 
-pub(crate) const STEP: Table = table(
-    "a step",
-    &[PLACE, LABELS, FLOW, LIMITS, GUARDS, SETTINGS, HANDLERS, actions::ALL, COMMAND, INCLUDE],
-);
+pub(crate) fn with_actions(actions: &'static [Key]) -> Table {
+    let sections =
+        vec![PLACE, LABELS, FLOW, LIMITS, GUARDS, SETTINGS, HANDLERS, actions, COMMAND, INCLUDE];
+    table("a step", sections.leak())
+}
 
 /// Not on the plan itself.
 #[rustfmt::skip]

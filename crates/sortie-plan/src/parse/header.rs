@@ -4,13 +4,14 @@ use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Span, Value, value};
 
-use super::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
 use super::{Parser, title};
 use crate::arg::Unreachable;
 use crate::keys::header::{PARAM, SECRET};
+use crate::model::plan::WrittenInventory;
+use crate::model::written::{Var, Written, WrittenSecret};
 use crate::params::Usage;
-use crate::plan::WrittenInventory;
-use crate::written::{Dependence, Role, Var, Written, WrittenSecret};
+use crate::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
+use crate::uses::{Dependence, Role};
 use crate::{Param, ParamKind, Section};
 
 impl Parser<'_, '_> {

@@ -8,10 +8,11 @@ use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Expr, Span};
 
 use super::header::as_given;
-use super::reader::{Fields, Reader, entries};
 use super::{Loader, Parser, real_path};
-use crate::plan::local_path;
-use crate::written::{Include, Role, Written};
+use crate::model::plan::local_path;
+use crate::model::written::{Include, Written};
+use crate::reader::{Fields, Reader, entries};
+use crate::uses::Role;
 use crate::{Action, Param, Plan, ScopeId, params};
 
 impl Loader<'_> {

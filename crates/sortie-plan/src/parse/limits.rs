@@ -3,9 +3,10 @@
 use sortie_inventory::Selector;
 use sortie_syntax::yaml::Node;
 
-use super::reader::{Fields, Reader, several};
 use crate::keys::step::{LOCK, RETRY, WINDOW};
-use crate::written::{Role, Written, WrittenRetry, WrittenWindow};
+use crate::model::written::{Written, WrittenRetry, WrittenWindow};
+use crate::reader::{Fields, Reader, several};
+use crate::uses::Role;
 use crate::{Arg, FromValue, Lock};
 
 impl Reader {

@@ -3,15 +3,15 @@
 mod actions;
 mod header;
 mod include;
-pub(crate) mod keying;
 mod limits;
-mod reader;
+mod load;
 mod schedule;
+mod state_action;
 mod step;
 mod tags;
 mod title;
 
-pub use actions::read_template;
+pub use load::{ReadPlan, ReadTemplate, read_template, template_on_disk};
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,17 +21,14 @@ use indexmap::IndexMap;
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
-use self::reader::Reader;
-pub(crate) use self::reader::first_line;
 use crate::keys::header::{FORMAT, PLAN};
-use crate::resolve::resolve;
-use crate::{Plan, ReadPlan, ReadTemplate};
-
-/// Aliases and included plans can multiply a small file into more steps than fit in memory.
-pub(crate) const MAX_STEPS: usize = 250_000;
+use crate::reader::{self, Reader, first_line};
+use crate::resolve::{MAX_STEPS, resolve, too_many_steps};
+use crate::{Actions, Plan, step_ids};
 
 /// Reads a plan and those that it includes, each file once.
 pub(crate) struct Loader<'a> {
+    actions: &'a Actions,
     read: ReadPlan<'a>,
     templates: ReadTemplate<'a>,
     /// The files being read, outermost first: their real paths and their names.
@@ -51,12 +48,17 @@ struct Parser<'l, 'a> {
     loader: &'l mut Loader<'a>,
     reader: Reader,
     plan: Plan,
-    keys: keying::Generator,
+    keys: step_ids::Generator,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(read: ReadPlan<'a>, templates: ReadTemplate<'a>) -> Loader<'a> {
+    pub fn new(
+        actions: &'a Actions,
+        read: ReadPlan<'a>,
+        templates: ReadTemplate<'a>,
+    ) -> Loader<'a> {
         Loader {
+            actions,
             read,
             templates,
             open: Vec::new(),
@@ -126,8 +128,8 @@ impl<'a> Loader<'a> {
             size: 0,
             depth: 0,
         };
-        let mut parser =
-            Parser { loader: self, reader: Reader::default(), plan, keys: Default::default() };
+        let reader = Reader::new(self.actions.step);
+        let mut parser = Parser { loader: self, reader, plan, keys: Default::default() };
         let fields = parser.reader.fields(&root, &PLAN);
         if let Some(fields) = &fields {
             parser.root(fields);
@@ -139,16 +141,6 @@ impl<'a> Loader<'a> {
         resolve(&mut plan, &mut self.problems, &mut self.ambiguities);
         Some(plan)
     }
-}
-
-pub(crate) fn too_many_steps(span: &Span) -> Diagnostic {
-    let message = format!("the plan has more than {MAX_STEPS} steps, with those that it includes");
-    Diagnostic::error("plan::too_large", message).at(span, "")
-}
-
-pub(crate) fn too_deep(span: &Span) -> Diagnostic {
-    let message = format!("groups and included plans nest more than {} deep", yaml::MAX_DEPTH);
-    Diagnostic::error("plan::too_deep", message).at(span, "")
 }
 
 fn real_path(path: &Path) -> PathBuf {

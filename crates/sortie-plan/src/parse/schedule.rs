@@ -6,10 +6,10 @@ use sortie_syntax::Diagnostic;
 use sortie_syntax::yaml::Node;
 
 use super::Parser;
-use super::reader::{Fields, entries, first_line, several};
 use crate::arg::Period;
 use crate::keys::header::{NOTIFY, SCHEDULE};
-use crate::written::Role;
+use crate::reader::{Fields, entries, first_line, several};
+use crate::uses::Role;
 use crate::{CatchUp, Given, Notify, Occasion, Overlap, Recipient, Schedule, When};
 
 impl Parser<'_, '_> {

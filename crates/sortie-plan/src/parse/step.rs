@@ -3,14 +3,16 @@
 use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Data, Diagnostic, Span};
 
-use super::reader::{Entry, Fields, Reader, entries, first_line, several};
-use super::{Parser, title, too_deep};
+use super::{Parser, title};
 use crate::arg::{Size, Tag, quoted_list};
 use crate::context::NAMES;
-use crate::keys::actions;
-use crate::keys::step::{COMMAND, GUARDS, HANDLERS, INCLUDE, SETTINGS, STEP};
-use crate::step::Over;
-use crate::written::{Role, Written};
+use crate::keys::step::{COMMAND, GUARDS, HANDLERS, INCLUDE, SETTINGS};
+use crate::model::step::Over;
+use crate::model::written::Written;
+use crate::reader::{Entry, Fields, Reader, entries, first_line, several};
+use crate::resolve::too_deep;
+use crate::shape::Key;
+use crate::uses::Role;
 use crate::{Action, Body, Env, Foreach, Guards, Section, Settings, Step, WaitFor};
 
 /// Jinja reads these as values, and never as names.
@@ -57,14 +59,14 @@ impl Parser<'_, '_> {
                     .help(format!("to run it as a command, write `- run: {command}`")),
             );
         }
-        let Some(fields) = self.reader.fields(node, &STEP) else { return };
+        let Some(fields) = self.reader.fields(node, self.loader.actions.step) else { return };
         let mut written = Written::new(node, node.span.clone(), &self.plan.folder);
         (written.parent, written.section) = (Some(parent), section);
         self.common_keys(&mut written, &fields);
         written.named_needs = fields.get("needs").map(|needs| self.reader.needs(needs));
         written.barrier = self.reader.literal(fields.get("barrier")).unwrap_or(false);
 
-        let chosen = self.reader.action_key(&fields);
+        let chosen = self.reader.action_key(&fields, self.loader.actions.keys);
         let action = chosen.as_ref().and_then(|entry| match entry.name {
             "steps" => Some(Action::Group),
             "plan" => self.include(&mut written, &fields),
@@ -206,8 +208,8 @@ impl Reader {
     }
 
     /// The one key of a step that names its action.
-    fn action_key<'a>(&mut self, fields: &Fields<'a>) -> Option<Entry<'a>> {
-        let is_action = |entry: &Entry| actions::ALL.iter().any(|key| key.name == entry.name);
+    fn action_key<'a>(&mut self, fields: &Fields<'a>, actions: &[Key]) -> Option<Entry<'a>> {
+        let is_action = |entry: &Entry| actions.iter().any(|key| key.name == entry.name);
         let mut written = entries(Some(fields.node)).filter(is_action);
         match (written.next(), written.next()) {
             (Some(only), None) => return Some(only),
@@ -223,14 +225,14 @@ impl Reader {
                 .at(first.span, "")
                 .help(format!("begin a new step with `- {}:`", second.name)),
             ),
-            (None, _) => self.problems.extend(no_action(fields)),
+            (None, _) => self.problems.extend(no_action(fields, actions)),
         }
         None
     }
 
     fn refuse_useless_keys(&mut self, fields: &Fields, name: &str, action: &Action) {
         let here = format!("with `{name}`");
-        let names = |keys: &'static [crate::keys::Key]| keys.iter().map(|key| key.name);
+        let names = |keys: &'static [Key]| keys.iter().map(|key| key.name);
         if !matches!(action, Action::Command(_)) {
             for key in names(COMMAND) {
                 self.refuse(fields, key, &here, "only `run` and `script` take it");
@@ -269,8 +271,9 @@ impl Reader {
             let help = "a list is run with no shell, and a `script` by its `#!` line";
             self.discourage(fields, "shell", "here", help);
         }
-        let writes_files = ["copy", "template", "file", "line", "authorized_key", "plan"];
-        if !writes_files.contains(&name) && (has_commands || !on_controller) {
+        let shows_diff =
+            name == "plan" || matches!(action, Action::State(call) if call.declaration.shows_diff);
+        if !shows_diff && (has_commands || !on_controller) {
             self.discourage(fields, "diff", &here, "only the actions on files take it");
         }
         if matches!(action, Action::Print(_) | Action::Assert { .. }) {
@@ -279,7 +282,7 @@ impl Reader {
     }
 }
 
-fn no_action(fields: &Fields) -> Option<Diagnostic> {
+fn no_action(fields: &Fields, actions: &[Key]) -> Option<Diagnostic> {
     let problem = Diagnostic::error("plan::no_action", "this step has no action");
     if let Some(span) = fields.key_span("shell") {
         return Some(
@@ -288,7 +291,7 @@ fn no_action(fields: &Fields) -> Option<Diagnostic> {
                 .help("write `run` for a command"),
         );
     }
-    let actions = quoted_list(actions::ALL.iter().map(|key| key.name));
+    let actions = quoted_list(actions.iter().map(|key| key.name));
     let problem =
         problem.at(&first_line(&fields.node.span), "").help(format!("add one of {actions}"));
     // An unknown key has been reported, and is most likely the action.

@@ -7,7 +7,7 @@ use sortie_syntax::{Diagnostic, Diagnostics, Span, Treatment, value};
 
 use super::vars::VarGraph;
 use crate::Plan;
-use crate::written::path_of;
+use crate::uses::path_of;
 
 /// Must come before each template's reads are followed through `vars`.
 pub(super) fn find(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {

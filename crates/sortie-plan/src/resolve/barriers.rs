@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
 use crate::context::missing_barrier;
-use crate::written::Written;
+use crate::model::written::Written;
 use crate::{Plan, Section, Wait};
 
 /// A group with one of these lets hosts in a few at a time, or sends them round again.

@@ -6,7 +6,8 @@ use sortie_syntax::{Diagnostic, Diagnostics, Reference, Script, Span};
 
 use super::vars::VarGraph;
 use crate::arg::is_identifier_char;
-use crate::written::{Written, WrittenSecret, path_of, root_of};
+use crate::model::written::{Written, WrittenSecret};
+use crate::uses::{path_of, root_of};
 use crate::{Action, Body, Plan, Recipient, Wait};
 
 pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
@@ -58,16 +59,17 @@ fn unused_params(plan: &Plan, warnings: &mut Diagnostics) {
 
 fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
     let of_steps = plan.steps.iter().flat_map(|Written { step, .. }| {
-        let of_action = match &step.action {
+        let of_action: Vec<&Script> = match &step.action {
             Action::Command(command) => match &command.body {
-                Body::Script(script) => Some(script),
-                _ => None,
+                Body::Script(script) => vec![script],
+                Body::Argv(_) | Body::File { .. } => Vec::new(),
             },
-            Action::Copy(copy) | Action::Template(copy) => copy.validate.as_ref(),
-            Action::Reboot { command } => command.as_ref(),
-            _ => None,
+            Action::State(call) => call.arguments.iter().filter_map(|it| it.script()).collect(),
+            Action::Reboot { command } => command.iter().collect(),
+            _ => Vec::new(),
         };
-        [of_action, step.guards.unless.as_ref(), step.guards.only_if.as_ref(), step.busy.as_ref()]
+        let of_keys = [&step.guards.unless, &step.guards.only_if, &step.busy];
+        of_action.into_iter().chain(of_keys.into_iter().flatten())
     });
     let of_notify = plan.notify.iter().map(|notify| match &notify.to {
         Recipient::Run(script) => Some(script),
@@ -77,7 +79,7 @@ fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
         Some(WrittenSecret::Command(script)) => Some(script),
         _ => None,
     });
-    of_steps.chain(of_notify).chain(of_secrets).flatten()
+    of_steps.chain(of_notify.chain(of_secrets).flatten())
 }
 
 fn secret_argument(span: &Span) -> Diagnostic {

@@ -6,20 +6,30 @@ mod lints;
 mod names;
 mod numbers;
 mod order;
-mod reads;
 mod vars;
 
-use sortie_syntax::Diagnostics;
 use sortie_syntax::yaml::MAX_DEPTH;
+use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
-pub(crate) use self::reads::check_late_read;
 use self::vars::VarGraph;
 use crate::Plan;
-use crate::keys::actions;
 use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
-use crate::parse::keying::digest;
-use crate::parse::{MAX_STEPS, too_deep, too_many_steps};
-use crate::written::{Dependence, Role, Written, path_of, root_of};
+use crate::model::written::Written;
+use crate::step_ids::digest;
+use crate::uses::{Dependence, Role, path_of, root_of};
+
+/// Aliases and included plans can multiply a small file into more steps than fit in memory.
+pub(crate) const MAX_STEPS: usize = 250_000;
+
+pub(crate) fn too_many_steps(span: &Span) -> Diagnostic {
+    let message = format!("the plan has more than {MAX_STEPS} steps, with those that it includes");
+    Diagnostic::error("plan::too_large", message).at(span, "")
+}
+
+pub(crate) fn too_deep(span: &Span) -> Diagnostic {
+    let message = format!("groups and included plans nest more than {} deep", MAX_DEPTH);
+    Diagnostic::error("plan::too_deep", message).at(span, "")
+}
 
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: &mut Diagnostics) {
     let vars = VarGraph::new(plan, problems);
@@ -80,8 +90,9 @@ fn measure(plan: &mut Plan, problems: &mut Diagnostics) {
 }
 
 fn fingerprint(plan: &Plan, written: &Written) -> String {
-    let tables = [actions::ALL, COMMAND, GUARDS, INCLUDE].into_iter().flatten();
+    let tables = [COMMAND, GUARDS, INCLUDE].into_iter().flatten();
     let keys = (tables.map(|key| key.name))
+        .chain([written.step.action.name()])
         .chain(["if", "foreach", "as", "sudo", "env", "cwd", "shell", "delegate"])
         .filter(|&key| key != "steps" && (key != "inventory" || written.parent.is_some()));
     let own = keys.filter_map(|key| Some((key.to_owned(), written.node.get(key)?)));

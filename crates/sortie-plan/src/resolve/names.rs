@@ -8,7 +8,8 @@ use super::vars::VarGraph;
 use crate::arg::offering;
 use crate::context::NAMES;
 use crate::keys::hints;
-use crate::written::{Role, Use, Written, path_of, root_of};
+use crate::model::written::Written;
+use crate::uses::{Role, Use, path_of, root_of};
 use crate::{Action, Plan, Section};
 
 const HOST: &[&str] = &["name", "address", "groups", "vars"];

@@ -4,7 +4,7 @@ use sortie_syntax::{Diagnostics, Treatment};
 
 use super::vars::{VarGraph, direct_reads};
 use crate::params::Usage;
-use crate::written::path_of;
+use crate::uses::path_of;
 use crate::{Given, ParamKind, Plan};
 
 /// Must come before each template's reads are followed through `vars`.

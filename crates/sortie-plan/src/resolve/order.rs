@@ -4,9 +4,9 @@ use petgraph::algo::toposort;
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::names::unknown_step;
-use super::reads::{Need, Read};
 use super::{SHOWN, barriers, cycle_path, cycles, to_graph};
-use crate::written::{Role, path_of};
+use crate::result_reads::{Need, Read};
+use crate::uses::{Role, path_of};
 use crate::{Plan, Wait};
 
 pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
@@ -148,7 +148,7 @@ fn cycle_error(plan: &Plan, cycle: &[usize], needs: &[Need]) -> Diagnostic {
             Some(span) => problem.at(span, format!("waits for `{}`", title(next))),
             None => {
                 by_position = true;
-                let span = crate::parse::first_line(&plan.steps[step].step.span);
+                let span = crate::reader::first_line(&plan.steps[step].step.span);
                 problem.at(&span, "waits for the step above")
             }
         };

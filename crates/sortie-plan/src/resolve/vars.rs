@@ -8,7 +8,7 @@ use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference, Treatment};
 use super::{SHOWN, cycle_path, cycles, to_graph};
 use crate::Plan;
 use crate::context::bounds::DEEPEST;
-use crate::written::path_of;
+use crate::uses::path_of;
 
 pub(super) struct VarGraph {
     vars: IndexMap<String, Data>,

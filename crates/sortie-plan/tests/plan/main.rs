@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod context;
+mod declaration;
 mod diagnostics;
 mod generated;
 mod header;

@@ -78,7 +78,7 @@ fn any_edit_of_a_real_plan_is_survived() {
     let folders = ["plans", "tests/fixtures/format-1/every-key"];
     let mut paths: Vec<_> =
         folders.iter().flat_map(|it| files_under(&repository().join(it))).collect();
-    paths.retain(|path| Plan::load(path).is_ok());
+    paths.retain(|path| Plan::load(path, &sortie_actions::ALL).is_ok());
     paths.sort();
     let stage = project("").file("hosts.ini", "[web]\nhost[1:2] rack=a\n[db]\ndb1\n");
     let inventory = stage.inventory();
@@ -92,7 +92,7 @@ fn any_edit_of_a_real_plan_is_survived() {
                 true => Ok(Source::new("damaged.yaml", &damaged)),
                 false => Source::read(file, 1 << 24),
             };
-            let problems = match Plan::load_with(&path, &read) {
+            let problems = match Plan::load_with(&path, &sortie_actions::ALL, &read) {
                 Ok(plan) => {
                     loaded += 1;
                     check(&plan, &[], Some(&inventory))

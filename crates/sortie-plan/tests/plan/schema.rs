@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::Value as Json;
+use sortie_actions::ALL;
 use sortie_plan::{Plan, schema};
 use sortie_syntax::yaml::{self, Kind, Node};
 use sortie_syntax::{Diagnostics, Source, value};
@@ -26,7 +27,7 @@ fn json(node: &Node) -> Json {
 
 fn validator() -> impl Fn(&Node) -> Result<(), String> {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("plan.json", schema()).unwrap();
+    compiler.add_resource("plan.json", schema(&ALL)).unwrap();
     let index = compiler.compile("plan.json", &mut schemas).unwrap();
     move |plan| schemas.validate(&json(plan), index).map_err(|error| format!("{error:#}"))
 }
@@ -34,7 +35,7 @@ fn validator() -> impl Fn(&Node) -> Result<(), String> {
 #[test]
 fn the_published_schema_is_current() {
     let path = repository().join("schemas/plan.json");
-    let current = format!("{:#}\n", schema());
+    let current = format!("{:#}\n", schema(&ALL));
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         fs::write(&path, &current).unwrap();
     }
@@ -54,7 +55,7 @@ fn every_shipped_plan_loads_and_matches_the_schema() {
         let root = is_yaml.then(|| tree(&fs::read_to_string(&path).unwrap())).flatten();
         if let Some(root) = root.filter(Plan::looks_like_plan) {
             assert_eq!(validate(&root), Ok(()), "{}", path.display());
-            assert_eq!(Plan::load(&path).err(), None);
+            assert_eq!(Plan::load(&path, &ALL).err(), None);
             plans += 1;
         }
     }
@@ -78,7 +79,7 @@ fn the_parser_and_the_schema_both_take_every_key() {
     let root = tree(EVERY_KEY).unwrap();
     assert_eq!(validator()(&root), Ok(()));
     let (mut declared, mut used) = (BTreeSet::new(), BTreeSet::new());
-    keys(&schema(), false, false, &mut declared);
+    keys(&schema(&ALL), false, false, &mut declared);
     keys(&json(&root), true, true, &mut used);
     assert!(declared.len() > 100);
     assert_eq!(declared.difference(&used).collect::<Vec<_>>(), [""; 0]);

@@ -85,8 +85,8 @@ fn scalars_keep_their_spelling() {
     assert!(matches!(body("a"), Body::Argv(argv) if argv.fixed().unwrap() == &words));
     assert!(matches!(body("b"), Body::Script(script) if script.as_literal() == Some("true")));
     for (key, bits) in [("c", 0o644), ("d", 0o2755)] {
-        let Action::File(file) = &step(&program, key).action else { panic!() };
-        assert_eq!(file.attributes.mode.as_ref().unwrap().fixed(), Some(&Mode(bits)));
+        let Action::State(file) = &step(&program, key).action else { panic!() };
+        assert_eq!(file.typed().unwrap().fixed(), Some(&Mode(bits)));
     }
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions};
-use sortie_plan::{CompileOptions, Given, Node, Plan, Program, Step, Wait, check, compile};
+use sortie_plan::{
+    Actions, CompileOptions, Given, Node, Plan, Program, Step, Wait, check, compile,
+};
 use sortie_syntax::{Diagnostics, Source};
 use tempfile::TempDir;
 
@@ -26,10 +28,15 @@ lb1
 pub struct Project {
     folder: TempDir,
     given: Vec<(String, Given)>,
+    pub actions: &'static Actions,
 }
 
 pub fn project(plan: &str) -> Project {
-    let empty = Project { folder: TempDir::new().unwrap(), given: Vec::new() };
+    let empty = Project {
+        folder: TempDir::new().unwrap(),
+        given: Vec::new(),
+        actions: &sortie_actions::ALL,
+    };
     empty.file("plan.yaml", plan).file("hosts.ini", INVENTORY)
 }
 
@@ -59,7 +66,7 @@ impl Project {
             let name = path.strip_prefix(self.folder.path()).unwrap().display().to_string();
             Ok(Source::new(name, Source::read(path, 1 << 24)?.text()))
         };
-        Plan::load_with(&self.path("plan.yaml"), &read)
+        Plan::load_with(&self.path("plan.yaml"), self.actions, &read)
     }
 
     pub fn inventory(&self) -> Arc<Inventory> {

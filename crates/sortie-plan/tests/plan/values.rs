@@ -1,6 +1,6 @@
 //! Tags, empty text and the words for booleans.
 
-use sortie_plan::{Action, Origin};
+use sortie_plan::Action;
 
 use crate::support::{assert_codes, node, project, step, steps};
 
@@ -30,8 +30,8 @@ fn raw_covers_all_of_a_list_or_a_map() {
         format!("{{steps: !raw [{{id: a, copy: {copy}}}]}}"),
     ] {
         let program = steps(&list).program();
-        let Action::Copy(copy) = &step(&program, "a").action else { panic!() };
-        let Origin::Content(text) = &copy.from else { panic!() };
+        let Action::State(copy) = &step(&program, "a").action else { panic!() };
+        let text = copy.file_content().unwrap();
         assert_eq!(text.as_literal(), Some("{{ 1 + 1 }}"), "{list}");
     }
     let plan = "targets: web\nvars: !raw {a: {'{{.Id}}': '{{.Name}}'}}\nsteps: [{run: x}]";

@@ -19,7 +19,7 @@ const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"]
 const OWN_KEYS: [&str; 5] = ["targets", "hosts", "params", "finally", "max_failures"];
 const MAX_BYTES: u64 = 16 << 20;
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(sortie_plan::schema);
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| sortie_plan::schema(&sortie_actions::ALL));
 
 #[derive(Default)]
 pub struct Found {

@@ -92,7 +92,9 @@ impl Findings {
         let plans: Vec<Arc<Plan>> = found
             .plans
             .iter()
-            .filter_map(|path| Plan::load(path).map_err(|problems| self.add(problems)).ok())
+            .filter_map(|path| {
+                Plan::load(path, &sortie_actions::ALL).map_err(|problems| self.add(problems)).ok()
+            })
             .collect();
         if plans.is_empty() {
             self.loaded(finish(named.clone().flatten(), None));

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use sortie_inventory::{Inventory, InventorySource, LoadOptions};
-use sortie_plan::{CompileOptions, Graph, Plan, Program, compile};
+use sortie_plan::{Actions, CompileOptions, Graph, Plan, Program, compile};
 use sortie_scheduler::{
     Answer, Effect, History, Input, Options, Outcome, Question, Scheduler, SchedulerEvent, Stop,
     TaskId,
@@ -19,7 +19,8 @@ const MAX_EVENTS: usize = 1_000_000;
 pub fn program(plan: &str, inventory: &str) -> Arc<Program> {
     let source = InventorySource::Stdin(Source::new("hosts.ini", inventory));
     let inventory = Arc::new(Inventory::load(&[source], &LoadOptions::default()).unwrap());
-    let compiled = Plan::parse(Source::new("plan.yaml", plan), Path::new("/"))
+    static NONE: LazyLock<Actions> = LazyLock::new(|| Actions::new([]));
+    let compiled = Plan::parse(Source::new("plan.yaml", plan), Path::new("/"), &NONE)
         .and_then(|plan| compile(&plan, &plan.bind(&[])?, &inventory, &CompileOptions::default()));
     compiled.unwrap_or_else(|problems| panic!("{plan}\n{problems:?}"))
 }

@@ -57,7 +57,8 @@ impl Arguments {
         self.connection.apply(&mut options, console)?;
         // Each `@FILE` is read once, because it may be a pipe.
         (options.only, options.skip) = inputs::host_filters(&options)?;
-        let plan = self.plan.as_deref().map(Plan::load).transpose()?;
+        let plan =
+            self.plan.as_deref().map(|path| Plan::load(path, &sortie_actions::ALL)).transpose()?;
         let params = plan.as_ref().map(|plan| inventory_params(plan, &self.param)).transpose()?;
         let plan = plan.as_deref().zip(params.as_ref());
         let (inventory, hosts) = select(&self.selector, &options, plan, console)?;

@@ -89,7 +89,7 @@ pub fn describe(path: &Path, console: &Console) -> ExitResult {
         );
         return Ok(Exit::Ok);
     }
-    let plan = Plan::load(path)?;
+    let plan = Plan::load(path, &sortie_actions::ALL)?;
     let mut usage = format!(
         "{} sortie run {}",
         Style::Bold.paint("Usage:"),

@@ -15,7 +15,7 @@ pub struct Arguments {}
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        console.document(&sortie_plan::schema());
+        console.document(&sortie_plan::schema(&sortie_actions::ALL));
         Ok(Exit::Ok)
     }
 }

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Whether content was made from a secret, which a filter may have changed past masking.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Secrecy(bool);
+pub(crate) struct Secrecy(pub bool);
 
 impl Secrecy {
     pub fn of(task: &Task, text: &Text) -> Self {

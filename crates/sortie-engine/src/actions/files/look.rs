@@ -9,7 +9,6 @@ use sortie_remote::path_word;
 use super::changes::Attributes;
 use super::is_private_mode;
 use crate::actions::answer::{Answer, ask, words};
-use crate::actions::{argument, optional};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -42,9 +41,8 @@ impl Asked {
         self.mode.is_none() && self.owner.is_none() && self.group.is_none()
     }
 
-    pub async fn evaluate(task: &Task, attributes: &sortie_plan::Attributes) -> Result<Self, Halt> {
-        let (owner, group) =
-            (optional(task, &attributes.owner).await?, optional(task, &attributes.group).await?);
+    pub fn new(attributes: sortie_actions::arguments::Attributes) -> Result<Self, Halt> {
+        let (owner, group) = (attributes.owner, attributes.group);
         for (key, name) in [("owner", &owner), ("group", &group)] {
             if let Some(name) =
                 name.as_ref().filter(|name| name.is_empty() || name.starts_with('-'))
@@ -55,7 +53,7 @@ impl Asked {
                 .into());
             }
         }
-        Ok(Self { mode: argument(task, &attributes.mode).await?.map(|mode| mode.0), owner, group })
+        Ok(Self { mode: attributes.mode.map(|mode| mode.0), owner, group })
     }
 }
 

@@ -1,29 +1,17 @@
 //! `validate`: a script with places for the new file's path.
 
-use sortie_plan::Optional;
-use sortie_syntax::Script;
+use sortie_actions::arguments::Validate;
 use sortie_syntax::shell::{Purpose, with_pipefail};
 
 use crate::event::Failure;
-use crate::executor::{Halt, Task};
+use crate::executor::Halt;
 
 /// The script's text between the places where its author wrote `%s`. One inside a value is text.
 #[derive(Clone)]
 pub(crate) struct Validator(Vec<String>);
 
 impl Validator {
-    /// None if `validate` is not set.
-    pub async fn render(task: &Task, script: &Option<Script>) -> Result<Option<Self>, Halt> {
-        let (Some(_), Some(script)) = (task.eval(|context| script.if_set(context)).await?, script)
-        else {
-            return Ok(None);
-        };
-        // It reads as a path does, so values are quoted as they will have to be; and none can hold it.
-        let place = format!("/{:032x}", fastrand::u128(..));
-        let mark = |code: String| {
-            code.split("%%s").map(|part| part.replace("%s", &place)).collect::<Vec<_>>().join("%s")
-        };
-        let text = task.eval(|context| script.render_edited(context, mark)).await?;
+    pub fn new(Validate { script: text, placeholder: place }: Validate) -> Result<Self, Halt> {
         let text = with_pipefail(&text, "sh", Purpose::Command).map_err(Failure::from)?;
         if !text.contains(&place) {
             let help =
@@ -32,7 +20,7 @@ impl Validator {
                 .help(help)
                 .into());
         }
-        Ok(Some(Self(text.split(&place).map(str::to_owned).collect())))
+        Ok(Self(text.split(&place).map(str::to_owned).collect()))
     }
 
     /// `path` must need no quoting.

@@ -38,7 +38,8 @@ fn yaml(list: &[Node], indent: usize) -> String {
 
 fn compiled(list: &[Node]) -> Vec<StepInfo> {
     let source = Source::new("plan.yaml", format!("steps:\n{}", yaml(list, 0)));
-    let plan = Plan::parse(source, Path::new("/")).expect("the plan is valid");
+    let plan =
+        Plan::parse(source, Path::new("/"), &sortie_actions::ALL).expect("the plan is valid");
     let program = sortie_plan::compile_hostless(&plan, &Params::new(), false);
     let mut steps = outline(&program, "");
     for (info, step) in steps.iter_mut().zip(&program.steps) {

@@ -21,7 +21,9 @@ fn catalog(schedule: &str) -> Arc<Catalog> {
     let text = format!(
         "targets: localhost\nparams: {{v: {{default: 1}}}}\nschedule: {schedule}\nsteps: [{{run: 'true'}}]"
     );
-    let plan = Plan::parse(Source::new("plan.yaml", text), Path::new("/plans")).unwrap();
+    let plan =
+        Plan::parse(Source::new("plan.yaml", text), Path::new("/plans"), &sortie_actions::ALL)
+            .unwrap();
     let version = Version::new(PlanName::of_file(&plan.path, &plan.folder), &plan);
     Arc::new(Catalog {
         plans: [(version.name.id.clone(), Arc::new(version))].into(),

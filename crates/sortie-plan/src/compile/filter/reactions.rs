@@ -7,7 +7,7 @@ use sortie_syntax::{Diagnostic, Reference, Span};
 
 use crate::compile::Draft;
 use crate::context::reach::follow;
-use crate::written::{Role, path_of};
+use crate::uses::{Role, path_of};
 use crate::{Action, Scope, ScopeId, Step, StepId};
 
 impl Draft<'_> {

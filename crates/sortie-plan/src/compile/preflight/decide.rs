@@ -8,7 +8,7 @@ use sortie_syntax::Diagnostic;
 
 use super::{MAX_TASKS, Place, Preflight, Visit};
 use crate::context::undecided;
-use crate::written::{Role, Use, root_of};
+use crate::uses::{Role, Use, root_of};
 use crate::{Contexts, DECIDED_AT_RUN_TIME, Decision, Graph, Item, Site, StepId, decide};
 
 /// What `if` and `foreach` come to on a host.

@@ -9,7 +9,7 @@ use sortie_syntax::Diagnostic;
 
 use super::{Place, Preflight, Visit};
 use crate::context::{NAMES, undecided};
-use crate::written::{Use, root_of};
+use crate::uses::{Use, root_of};
 use crate::{DECIDED_AT_RUN_TIME, HostId, Site};
 
 impl Preflight<'_> {

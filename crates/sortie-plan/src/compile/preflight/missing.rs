@@ -7,7 +7,7 @@ use sortie_syntax::{Diagnostic, Reference};
 
 use super::{Place, Preflight, Visit};
 use crate::HostId;
-use crate::written::{Use, path_of};
+use crate::uses::{Use, path_of};
 
 impl Preflight<'_> {
     /// Reports the inventory variables and step results that some hosts lack, which evaluating would

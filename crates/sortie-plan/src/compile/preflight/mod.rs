@@ -14,7 +14,7 @@ use sortie_syntax::{Diagnostics, Reference, Text};
 use self::sameness::Sameness;
 use super::{MAX_TASKS, Origin, closing_uses, too_many_tasks};
 use crate::context::Unknowing;
-use crate::written::{Role, Use};
+use crate::uses::{Role, Use};
 use crate::{Action, Contexts, Graph, HostId, Item, Program, ScopeId, Settings, StepId};
 
 pub(super) const MISSING_FILE: &str = "plan::missing_file";

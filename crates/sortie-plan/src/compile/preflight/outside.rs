@@ -7,8 +7,8 @@ use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
 use super::{MISSING_FILE, Place, Preflight, Visit};
-use crate::plan::local_path;
-use crate::{Action, Arg, FileState, Origin, PathGuard, StepId};
+use crate::model::plan::local_path;
+use crate::{Action, ArgumentKind, PathGuard, SourceKind, StepId};
 
 impl Preflight<'_> {
     pub(super) fn check_delegate(&mut self, place: Place, selector: &Text, visits: &[Visit]) {
@@ -26,14 +26,14 @@ impl Preflight<'_> {
 
     pub(super) fn check_file(&mut self, place: Place, visits: &[Visit]) {
         let step = &self.program[place.step];
-        let Some(src) = step.action.local_source() else { return };
+        let Some((src, kind)) = step.action.local_source() else { return };
         let (contexts, may_appear) = (self.contexts.clone(), self.files_may_appear);
         self.evaluate(place, &self.use_of(place, src.references()), false, visits, |site| {
             let written = src.render(&contexts.at(site))?;
             let path = local_path(&step.folder, &written);
             let problem = match path.metadata() {
                 _ if written.is_empty() => "the local file's path is empty".to_owned(),
-                Ok(found) if !found.is_dir() || matches!(step.action, Action::Copy(_)) => {
+                Ok(found) if !found.is_dir() || kind == SourceKind::FileOrFolder => {
                     return Ok(());
                 }
                 Ok(_) => {
@@ -49,23 +49,15 @@ impl Preflight<'_> {
 
     /// Looks for gaps in the paths of a step that is sure to delete.
     pub(super) fn check_deletion(&mut self, place: Place, visits: &[Visit]) {
-        let mut paths = Vec::new();
-        match &self.program[place.step].action {
-            Action::File(file)
-                if file.state.as_ref().and_then(Arg::fixed) == Some(&FileState::Absent) =>
-            {
-                paths.push(("path", &file.path, Allowed::on_host(true)));
-            }
-            Action::Copy(copy) if copy.delete.as_ref().and_then(Arg::fixed) == Some(&true) => {
-                if let Origin::Src(src) = &copy.from {
-                    paths.push(("src", src, Allowed::in_source(true)));
-                }
-                paths.push(("dest", &copy.dest, Allowed::on_host(true)));
-            }
-            _ => return,
-        }
+        let Action::State(call) = &self.program[place.step].action else { return };
         let (contexts, marked) = (self.contexts.clone(), Arc::default());
-        for (key, path, allowed) in paths {
+        for written in call.arguments.iter().filter(|_| call.deletes) {
+            let (key, Some(path)) = (written.name(), written.text()) else { continue };
+            let allowed = match written.declared.kind {
+                ArgumentKind::GuardedPath => Allowed::on_host(true),
+                kind if kind.is_local_source() => Allowed::in_source(true),
+                _ => continue,
+            };
             self.evaluate(place, &self.use_of(place, path.references()), false, visits, |site| {
                 // A template that fails is reported with the step's others.
                 let Ok(rendered) = path.render(&contexts.at(site.clone())) else { return Ok(()) };
@@ -85,8 +77,8 @@ impl Preflight<'_> {
             delegate == Some("localhost")
                 || targets.is_some_and(|targets| targets == &["localhost"])
         };
-        match self.program[id].action {
-            Action::Fetch(_) => true,
+        match &self.program[id].action {
+            Action::State(call) if call.writes_local_files() => true,
             Action::Print(_) | Action::Assert { .. } | Action::Approve(_) | Action::Ping => false,
             _ => {
                 self.program.graph.lineage(id).any(is_controller)

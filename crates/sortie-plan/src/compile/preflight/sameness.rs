@@ -6,7 +6,7 @@ use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Reference, Value};
 
 use crate::program::Binding;
-use crate::written::{Use, path_of};
+use crate::uses::{Use, path_of};
 use crate::{HostId, Program, ScopeId};
 
 /// Something that a template reads which may differ between hosts.

@@ -75,7 +75,7 @@ impl LocalWork {
     pub fn begin(task: &Task) -> Option<Self> {
         let action = &task.step().action;
         let is_local = works_on_the_host(action) && task.execution.hosts.is_local(task.on);
-        if !is_local && !matches!(action, Action::Fetch(_)) {
+        if !is_local && !matches!(action, Action::State(call) if call.writes_local_files()) {
             return None;
         }
         let now = Timestamp::now();

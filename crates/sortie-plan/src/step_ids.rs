@@ -46,7 +46,7 @@ fn feed(hasher: &mut Sha256, node: &Node) {
 
 /// Makes the ids of one file's steps that have none written.
 #[derive(Default)]
-pub(super) struct Generator {
+pub(crate) struct Generator {
     unnamed_groups: usize,
     twins: HashMap<String, usize>,
 }

@@ -5,14 +5,13 @@ use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Script, Severity, Span,
 
 use crate::arg::{invalid, is_identifier, offering, quoted_list};
 use crate::keys::header::{EXTENSION_PREFIX, PLAN};
-use crate::keys::step::STEP;
-use crate::keys::{Key, Table, hints};
-use crate::optional::MayBeNone;
-use crate::written::{Role, Template, Test, Use};
+use crate::keys::hints;
+use crate::shape::{Key, Table};
+use crate::uses::{MayBeNone, Role, Template, Test, Use};
 use crate::{Arg, FromValue, Optional};
 
 /// A map whose keys have been checked against a table.
-pub(super) struct Fields<'a> {
+pub(crate) struct Fields<'a> {
     pub node: &'a Node,
     table: &'static Table,
     /// Those that are known and have the right shape.
@@ -41,14 +40,14 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub name: &'a str,
     /// Of the key.
     pub span: &'a Span,
     pub value: &'a Node,
 }
 
-pub(super) fn entries(map: Option<&Node>) -> impl Iterator<Item = Entry<'_>> {
+pub(crate) fn entries(map: Option<&Node>) -> impl Iterator<Item = Entry<'_>> {
     map.and_then(Node::as_map).unwrap_or_default().iter().map(|(key, value)| Entry {
         name: key.as_str().unwrap_or_default(),
         span: &key.span,
@@ -57,7 +56,7 @@ pub(super) fn entries(map: Option<&Node>) -> impl Iterator<Item = Entry<'_>> {
 }
 
 /// The items of a list, or the node itself.
-pub(super) fn several(node: Option<&Node>) -> &[Node] {
+pub(crate) fn several(node: Option<&Node>) -> &[Node] {
     node.map(|node| node.as_list().unwrap_or(std::slice::from_ref(node))).unwrap_or_default()
 }
 
@@ -70,7 +69,7 @@ pub(crate) fn first_line(span: &Span) -> Span {
 }
 
 /// The node with every plain value as text, so that `null` and `True` keep their spelling.
-pub(super) fn spelled(node: &Node) -> Node {
+pub(crate) fn spelled(node: &Node) -> Node {
     let kind = match &node.kind {
         Kind::Scalar(scalar) if scalar.style == Style::Plain && !scalar.text.contains('{') => {
             return Node::scalar(scalar.text.clone(), Style::Single, node.span.clone());
@@ -83,14 +82,19 @@ pub(super) fn spelled(node: &Node) -> Node {
 }
 
 /// Each reading method takes the value of a key that may be absent, and gives none after an error.
-#[derive(Default)]
-pub(super) struct Reader {
+pub(crate) struct Reader {
+    /// The keys of a step, which hints refer to.
+    step: &'static Table,
     pub problems: Diagnostics,
     /// The templates read since these were last taken.
     pub uses: Vec<Use>,
 }
 
 impl Reader {
+    pub fn new(step: &'static Table) -> Self {
+        Self { step, problems: Diagnostics::new(), uses: Vec::new() }
+    }
+
     pub fn report(&mut self, problem: Diagnostic) {
         self.problems.push(problem);
     }
@@ -113,7 +117,7 @@ impl Reader {
                 }
                 Some(key) => self.report(wrong_shape(key, &entry)),
                 None if table.noun == PLAN.noun && entry.name.starts_with(EXTENSION_PREFIX) => {}
-                None => self.report(unknown_key(table, &entry)),
+                None => self.report(unknown_key(self.step, table, &entry)),
             }
         }
         for key in table.keys().filter(|key| key.required) {
@@ -129,7 +133,7 @@ impl Reader {
     /// Reports a map that has none of the keys, unless an unknown key seems to be meant as one.
     pub fn require(&mut self, fields: &Fields, names: &[&str]) {
         let meant = |entry: Entry| {
-            let hint = hint(fields.table, entry.name).unwrap_or_default();
+            let hint = hint(self.step, fields.table, entry.name).unwrap_or_default();
             fields.table.find(entry.name).is_none()
                 && (suggest(entry.name, names.iter().copied()).is_some()
                     || names.iter().any(|name| hint == format!("write `{name}`")))
@@ -201,7 +205,7 @@ impl Reader {
         self.uses.push(Use { reads: template.reads(), template: Box::new(template), role });
     }
 
-    fn recorded<T: Template + Clone + 'static>(
+    pub fn recorded<T: Template + Clone + 'static>(
         &mut self,
         parsed: Result<T, impl Into<Diagnostics>>,
         role: Role,
@@ -311,11 +315,15 @@ impl Reader {
 
     /// One name or path or a list of them, with nothing empty.
     pub fn words(&mut self, list: Option<&Node>, role: Role) -> Option<Arg<Vec<String>>> {
+        self.no_empty_item(list);
+        self.arg(list, role)
+    }
+
+    pub fn no_empty_item(&mut self, list: Option<&Node>) {
         self.not_empty(list);
         for node in several(list) {
             self.not_blank(Some(node));
         }
-        self.arg(list, role)
     }
 
     /// Checks a name that templates must be able to spell after a dot.
@@ -334,27 +342,32 @@ impl Reader {
     }
 }
 
-fn hint(table: &Table, key: &str) -> Option<&'static str> {
-    if table.noun == STEP.noun || table.noun == PLAN.noun {
-        hints::for_step_key(key)
+/// What to write in place of a key that `table` lacks.
+fn hint(step: &Table, table: &Table, name: &str) -> Option<String> {
+    let (table, name, hint) = if table.noun == step.noun || table.noun == PLAN.noun {
+        // Ansible puts the collection before a module's name.
+        let module = name.rsplit('.').next()?;
+        (step, module, hints::for_step_key(module))
     } else {
-        hints::for_argument(table.noun, key)
-    }
+        (table, name, hints::for_argument(table.noun, name))
+    };
+    let renamed = || table.keys().find(|key| key.known_as.contains(&name));
+    hint.map(str::to_owned).or_else(|| Some(format!("write `{}`", renamed()?.name)))
 }
 
-fn unknown_key(table: &Table, entry: &Entry) -> Diagnostic {
+fn unknown_key(step: &Table, table: &Table, entry: &Entry) -> Diagnostic {
     let name = entry.name;
     let problem =
         Diagnostic::error("plan::unknown_key", format!("{} has no key `{name}`", table.noun))
             .at(entry.span, "");
     let module = name.rsplit('.').next().filter(|module| table.find(module).is_some());
-    if let Some(hint) = hint(table, name) {
+    if let Some(hint) = hint(step, table, name) {
         problem.help(hint)
     } else if let Some(module) = module {
         problem.help(format!("write `{module}`"))
-    } else if STEP.find(name).is_some() && table.noun == PLAN.noun {
+    } else if step.find(name).is_some() && table.noun == PLAN.noun {
         problem.help("it belongs on one of the `steps`")
-    } else if STEP.find(name).is_some() && table.noun.starts_with('`') {
+    } else if step.find(name).is_some() && table.noun.starts_with('`') {
         problem.help(format!("it is a key of the step: put it beside {}, not inside", table.noun))
     } else {
         offering(problem, name, table.keys().map(|key| key.name))

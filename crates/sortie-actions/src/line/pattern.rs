@@ -1,14 +1,16 @@
 //! The `match` of a `line` step.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
+use sortie_plan::{FromValue, Shape, ValueType, invalid, scalar};
 use sortie_syntax::{Diagnostic, Value};
-
-use crate::FromValue;
-use crate::arg::{invalid, scalar};
 
 /// A regular expression that some line can match.
 #[derive(Clone, Debug)]
 pub struct Pattern(pub regex::Regex);
+
+impl ValueType for Pattern {
+    const SHAPE: Shape = Shape::Text;
+}
 
 impl FromValue for Pattern {
     fn from_value(value: &Value) -> Result<Self, Diagnostic> {

@@ -7,26 +7,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_inventory::InventorySource;
 use sortie_syntax::yaml::Node;
-use sortie_syntax::{Data, Diagnostic, Diagnostics, Source, Span, Value};
+use sortie_syntax::{Data, Diagnostics, Source, Span, Value};
 
 use crate::arg::invalid;
+use crate::model::written::{Var, Written, WrittenSecret};
 use crate::params::bind_given;
-use crate::parse::Loader;
-use crate::written::{Var, Written, WrittenSecret};
 use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
-
-pub(crate) const MAX_PLAN_BYTES: u64 = 16 << 20;
-
-/// Gives the text of the plan file at an absolute path.
-pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
-
-/// Gives the text of the template file at an absolute path, or None if there is no such file yet.
-pub type ReadTemplate<'a> = &'a dyn Fn(&Path) -> Option<Result<Arc<Source>, Diagnostic>>;
-
-/// The usual [`ReadTemplate`].
-pub fn template_on_disk(path: &Path) -> Option<Result<Arc<Source>, Diagnostic>> {
-    path.is_file().then(|| crate::read_template(path))
-}
 
 /// A plan file, with the plans that it includes.
 #[derive(Debug)]
@@ -67,42 +53,6 @@ pub(crate) enum WrittenInventory {
 }
 
 impl Plan {
-    pub fn load(path: &Path) -> Result<Arc<Plan>, Diagnostics> {
-        // Diagnostics name files the way that the user did.
-        let here = std::env::current_dir().ok().filter(|_| path.is_relative());
-        let whole = absolute(path);
-        Plan::load_with(path, &|file| {
-            let relative = here.as_ref().and_then(|here| file.strip_prefix(here).ok());
-            Source::read(
-                if file == whole { path } else { relative.unwrap_or(file) },
-                MAX_PLAN_BYTES,
-            )
-        })
-    }
-
-    /// Like [`Plan::load`], but plan files come from `read`.
-    pub fn load_with(path: &Path, read: ReadPlan) -> Result<Arc<Plan>, Diagnostics> {
-        Plan::load_with_templates(path, read, &template_on_disk)
-    }
-
-    /// Like [`Plan::load_with`], but the files of `template` steps come from `templates`.
-    pub fn load_with_templates(
-        path: &Path,
-        read: ReadPlan,
-        templates: ReadTemplate,
-    ) -> Result<Arc<Plan>, Diagnostics> {
-        let path = absolute(path);
-        Loader::new(read, templates).load(read(&path)?, &path, path.parent().unwrap_or(&path))
-    }
-
-    /// For a plan that is not in a file. Its local paths are relative to `folder`.
-    pub fn parse(source: Arc<Source>, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
-        let folder = absolute(folder);
-        let path = folder.join(source.name());
-        Loader::new(&|file| Source::read(file, MAX_PLAN_BYTES), &template_on_disk)
-            .load(source, &path, &folder)
-    }
-
     /// Checks and types the given params, and fills in defaults.
     pub fn bind(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
         let mut problems = Diagnostics::new();

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use sortie_syntax::{Diagnostic, Span};
 
-use crate::written::Role;
+use crate::uses::Role;
 use crate::{Plan, Program, Section, StepId, Wait};
 
 /// One step must wait for another of the same list.
 #[derive(Clone)]
-pub(super) struct Need {
+pub(crate) struct Need {
     pub step: usize,
     pub needed: usize,
     pub wait: Wait,
@@ -18,7 +18,7 @@ pub(super) struct Need {
 }
 
 /// A template of the step `reader` reads the result of `target`.
-pub(super) struct Read<'a> {
+pub(crate) struct Read<'a> {
     pub reader: usize,
     pub role: Role,
     pub target: usize,

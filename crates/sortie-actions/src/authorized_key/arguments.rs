@@ -1,0 +1,29 @@
+//! The declaration of `authorized_key`.
+
+use sortie_plan::{Arguments as _, Content, Declaration, arguments};
+
+use crate::arguments::Presence;
+
+pub fn declaration() -> Declaration {
+    Declaration {
+        name: "authorized_key",
+        help: "Let an SSH key log in, or stop it.",
+        known_as: &[],
+        arguments: Arguments::declare(),
+        check: |_| {},
+        idempotent: true,
+        shows_diff: true,
+    }
+}
+
+arguments! {
+    pub struct Arguments {
+        /// The account. The default is the one that the step runs as.
+        user: Option<String>,
+        /// The public key, as a line of `authorized_keys`.
+        #[argument(not_empty)]
+        key: Content,
+        /// Whether it should be there. The default is `present`.
+        state: Presence = Presence::Present,
+    }
+}

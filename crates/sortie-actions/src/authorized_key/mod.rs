@@ -1,0 +1,3 @@
+//! `authorized_key`.
+
+pub mod arguments;

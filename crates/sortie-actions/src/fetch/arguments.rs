@@ -1,0 +1,24 @@
+//! The declaration of `fetch`.
+
+use sortie_plan::{Arguments as _, Declaration, GuardedPath, LocalOutput, arguments};
+
+pub fn declaration() -> Declaration {
+    Declaration {
+        name: "fetch",
+        help: "Bring a file from the host.",
+        known_as: &[],
+        arguments: Arguments::declare(),
+        check: |_| {},
+        idempotent: true,
+        shows_diff: false,
+    }
+}
+
+arguments! {
+    pub struct Arguments {
+        /// The path on the host.
+        src: GuardedPath,
+        /// The local folder. Each host's file goes under `dest/HOST/`.
+        dest: LocalOutput,
+    }
+}

@@ -1,0 +1,3 @@
+//! `fetch`.
+
+pub mod arguments;

@@ -1,0 +1,48 @@
+//! The declaration of `file`.
+
+use sortie_plan::{Arguments as _, Checks, Declaration, GuardedPath, arguments, words};
+
+use crate::arguments::Attributes;
+
+pub fn declaration() -> Declaration {
+    Declaration {
+        name: "file",
+        help: "Make or remove a folder, a file or a link, and set its attributes.",
+        known_as: &[],
+        arguments: Arguments::declare(),
+        check,
+        idempotent: true,
+        shows_diff: true,
+    }
+}
+
+arguments! {
+    pub struct Arguments {
+        /// The path on the host.
+        #[argument(known_as(&["dest", "name"]))]
+        path: GuardedPath,
+        /// What should be there.
+        state: Option<FileState>,
+        /// What a link points to.
+        #[argument(path, known_as(&["src"]))]
+        target: Option<String>,
+        attributes: Attributes,
+    }
+}
+
+words!(pub FileState { Directory = "directory", File = "file", Link = "link", Absent = "absent" });
+
+fn check(step: &mut Checks) {
+    let state = step.fixed("state");
+    match state {
+        Some(FileState::Link) => step.require_any(&["target"]),
+        Some(other) => {
+            step.refuse(&["target"], &format!("with `state: {other}`"), "only a link has a target");
+        }
+        None => step.require_any(&["state", "target", "mode", "owner", "group"]),
+    }
+    if state == Some(FileState::Absent) {
+        step.refuse(&["mode", "owner", "group"], "with `state: absent`", "remove it");
+        step.deletes();
+    }
+}

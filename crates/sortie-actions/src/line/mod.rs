@@ -1,0 +1,4 @@
+//! `line`.
+
+pub mod arguments;
+pub mod pattern;

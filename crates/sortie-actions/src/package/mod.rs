@@ -1,0 +1,3 @@
+//! `package`.
+
+pub mod arguments;

@@ -1,0 +1,33 @@
+//! The declaration of `service`.
+
+use sortie_plan::{Arguments as _, Declaration, arguments, words};
+
+pub fn declaration() -> Declaration {
+    Declaration {
+        name: "service",
+        help: "Start, stop or enable a service, with systemd, OpenRC or SysV.",
+        known_as: &["systemd", "systemd_service"],
+        arguments: Arguments::declare(),
+        check: |step| step.require_any(&["state", "enabled"]),
+        idempotent: true,
+        shows_diff: false,
+    }
+}
+
+arguments! {
+    pub struct Arguments {
+        /// The service.
+        name: String,
+        /// What to do with it now.
+        state: Option<ServiceState>,
+        /// Whether it starts at boot.
+        enabled: Option<bool>,
+    }
+}
+
+words!(pub ServiceState {
+    Started = "started",
+    Stopped = "stopped",
+    Restarted = "restarted",
+    Reloaded = "reloaded",
+});

@@ -1,0 +1,26 @@
+//! The declaration of `template`.
+
+use sortie_plan::{Arguments as _, Declaration, LocalTemplate, arguments};
+
+use crate::arguments::Upload;
+
+pub fn declaration() -> Declaration {
+    Declaration {
+        name: "template",
+        help: "Render a file and put it on the host, if it differs.",
+        known_as: &[],
+        arguments: Arguments::declare(),
+        check: Upload::check,
+        idempotent: true,
+        shows_diff: true,
+    }
+}
+
+arguments! {
+    pub struct Arguments {
+        /// The local path, relative to this file.
+        #[argument(alternative)]
+        src: Option<LocalTemplate>,
+        upload: Upload,
+    }
+}

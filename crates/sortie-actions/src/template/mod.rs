@@ -1,0 +1,3 @@
+//! `template`.
+
+pub mod arguments;

@@ -1,0 +1,3 @@
+//! `user`.
+
+pub mod arguments;

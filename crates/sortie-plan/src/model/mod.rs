@@ -1,0 +1,6 @@
+//! A plan, its steps and their actions. These types hold each other, since a step can include a plan.
+
+pub(crate) mod action;
+pub(crate) mod plan;
+pub(crate) mod step;
+pub(crate) mod written;

@@ -1,0 +1,93 @@
+//! The ways to read a plan, and the files that it names.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sortie_syntax::{Diagnostic, Diagnostics, Source};
+
+use super::Loader;
+use crate::{Actions, Plan, absolute};
+
+const MAX_PLAN_BYTES: u64 = 16 << 20;
+
+/// Gives the text of the plan file at an absolute path.
+pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
+
+/// Gives the text of the template file at an absolute path, or None if there is no such file yet.
+pub type ReadTemplate<'a> = &'a dyn Fn(&Path) -> Option<Result<Arc<Source>, Diagnostic>>;
+
+/// The usual [`ReadTemplate`].
+pub fn template_on_disk(path: &Path) -> Option<Result<Arc<Source>, Diagnostic>> {
+    path.is_file().then(|| read_template(path))
+}
+
+impl Plan {
+    pub fn load(path: &Path, actions: &Actions) -> Result<Arc<Plan>, Diagnostics> {
+        // Diagnostics name files the way that the user did.
+        let here = std::env::current_dir().ok().filter(|_| path.is_relative());
+        let whole = absolute(path);
+        Plan::load_with(path, actions, &|file| {
+            let relative = here.as_ref().and_then(|here| file.strip_prefix(here).ok());
+            Source::read(
+                if file == whole { path } else { relative.unwrap_or(file) },
+                MAX_PLAN_BYTES,
+            )
+        })
+    }
+
+    /// Like [`Plan::load`], but plan files come from `read`.
+    pub fn load_with(
+        path: &Path,
+        actions: &Actions,
+        read: ReadPlan,
+    ) -> Result<Arc<Plan>, Diagnostics> {
+        Plan::load_with_templates(path, actions, read, &template_on_disk)
+    }
+
+    /// Like [`Plan::load_with`], but the files of `template` steps come from `templates`.
+    pub fn load_with_templates(
+        path: &Path,
+        actions: &Actions,
+        read: ReadPlan,
+        templates: ReadTemplate,
+    ) -> Result<Arc<Plan>, Diagnostics> {
+        let path = absolute(path);
+        Loader::new(actions, read, templates).load(
+            read(&path)?,
+            &path,
+            path.parent().unwrap_or(&path),
+        )
+    }
+
+    /// For a plan that is not in a file. Its local paths are relative to `folder`.
+    pub fn parse(
+        source: Arc<Source>,
+        folder: &Path,
+        actions: &Actions,
+    ) -> Result<Arc<Plan>, Diagnostics> {
+        let folder = absolute(folder);
+        let path = folder.join(source.name());
+        Loader::new(actions, &|file| Source::read(file, MAX_PLAN_BYTES), &template_on_disk)
+            .load(source, &path, &folder)
+    }
+}
+
+/// Unlike a plan, a template keeps its line endings.
+pub fn read_template(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let name = path.strip_prefix(&here).unwrap_or(path).display().to_string();
+    if path.metadata().is_ok_and(|found| found.len() > MAX_PLAN_BYTES) {
+        let limit = MAX_PLAN_BYTES >> 20;
+        let message = format!("the template {name} is larger than the limit of {limit} MiB");
+        return Err(Diagnostic::error("source::too_large", message)
+            .help("`copy` sends a file of any size as it is"));
+    }
+    match std::fs::read_to_string(path) {
+        Ok(text) => Ok(Source::new(name, text)),
+        Err(error) => {
+            let message = format!("cannot read the template {name}: {error}");
+            Err(Diagnostic::error("plan::unreadable_file", message)
+                .help("a template is UTF-8 text; `copy` sends any file as it is"))
+        }
+    }
+}
