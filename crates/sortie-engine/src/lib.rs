@@ -30,11 +30,11 @@ mod error;
 mod executor;
 mod job;
 mod journal;
-mod notify;
 mod recorder;
 mod spool_record;
 mod triggers;
 
+use sortie_notify as notify;
 use sortie_project::{config, options, secrets};
 use sortie_system::{git, hash, identity, process};
 
@@ -66,7 +66,6 @@ struct Manual;
 /// What the `sortie` binary needs beyond the API. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::notify::notify_of_refusal;
     pub use crate::triggers::{
         Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
     };

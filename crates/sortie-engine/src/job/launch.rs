@@ -8,6 +8,7 @@ use sortie_plan::{Graph, Program};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
 
+use super::notify;
 use super::overlap::{self, OverlapCheck};
 use super::selection::{Unasked, decide_by_facts};
 use super::{Job, Reconciled, Work, absolute, departures, reconcile};
@@ -16,12 +17,12 @@ use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, RunStatus, St
 use crate::executor::{Access, Connections, Execution, Past, Run};
 use crate::identity;
 use crate::mask::Masker;
-use crate::notify::{self, PlanName};
 use crate::recorder::Recorder;
 use crate::report::{ReportBuilder, RunReport};
 use crate::secrets::Secrets;
 use sortie_journal::{JournalError, RunQuery, RunSummary, Session, SessionEnd, Store, Writer};
 use sortie_project::Footprint;
+use sortie_project::PlanName;
 
 /// All that must hold before a run is recorded.
 struct Ready {
@@ -112,7 +113,7 @@ impl Job {
             }
         }
         let controls = self.controls.clone();
-        let writer = Writer::start(journal, lease, move |request| controls.apply(request));
+        let writer = Writer::start(journal.clone(), lease, move |request| controls.apply(request));
         let observer = self.observer.map(|observer| self.controls.attend(observer));
         let run = Arc::new(Run {
             id: self.id,
@@ -145,7 +146,7 @@ impl Job {
         let error = run.recorder.commit().await.err().map(|error| error.to_string());
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
-        notify::after_run(&execution, &name, status, error.clone()).await;
+        notify::after_run(&execution, &journal, &name, status, error.clone()).await;
         run.recorder.emit(new::RunFinished { status, duration_s, error });
         let report = run.recorder.close().await.finish(false);
         let mut report =

@@ -4,6 +4,7 @@ pub(crate) mod abandoned;
 pub(crate) mod departures;
 mod edits;
 mod launch;
+mod notify;
 mod overlap;
 mod pins;
 mod resume;

@@ -8,8 +8,8 @@ use sortie_plan::{Plan, Schedule};
 
 use super::{Job, Recipe, Work};
 use crate::error::Error;
-use crate::notify::PlanName;
 use crate::options::Options;
+use sortie_project::PlanName;
 
 impl Job {
     /// A run, with this id, of `plan` as it was loaded, whatever its files hold now.

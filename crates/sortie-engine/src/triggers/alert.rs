@@ -8,7 +8,7 @@ use sortie_plan::Plan;
 use super::catalog::{self, Version};
 use super::log::{Level, Line, Log};
 use super::order::Order;
-use crate::notify::{self, Message, Told, Verdict, brief};
+use crate::notify::{self, Message, Notified, Verdict, brief};
 use sortie_journal::FiringStatus;
 
 /// Tells of a firing that did not run, or did not finish. It blocks.
@@ -26,9 +26,13 @@ pub(super) fn of_firing(order: &Order, plan: &Arc<Plan>, log: &Log) {
         (firing.run.clone(), firing.commit.clone(), firing.reason.clone());
     let given = plan.schedule.get(entry.unwrap_or(0)).map(|entry| &entry.params[..]);
     let warnings = match plan.bind(given.unwrap_or_default()) {
-        Ok(params) => {
-            notify::without_run(plan, &params, Some(state_dir), &message, &mut Told::default())
-        }
+        Ok(params) => notify::without_run(
+            plan,
+            &params,
+            sortie_journal::Store::open(Some(state_dir)).as_ref().map_err(Clone::clone),
+            &message,
+            &mut Notified::default(),
+        ),
         Err(problems) => vec![format!("nobody was notified: {}", brief(&problems))],
     };
     warnings.into_iter().for_each(|text| log(warning(text).of(name, firing)));
@@ -57,16 +61,24 @@ impl Alert {
     /// Each recipient hears of it once, under the first plan that names them.
     pub(super) fn raise(self, log: &Log) {
         in_background(log, move |log| {
-            let mut told = Told::default();
+            let mut told = Notified::default();
             for version in &self.plans {
                 let Ok(plan) = catalog::restore(&version.sources) else { continue };
                 let mut message = Message::new(&version.name, self.verdict);
                 (message.commit, message.reason) = (self.commit.clone(), Some(self.reason.clone()));
                 for params in plan.schedule.iter().filter_map(|entry| plan.bind(&entry.params).ok())
                 {
-                    notify::without_run(&plan, &params, Some(&self.state_dir), &message, &mut told)
-                        .into_iter()
-                        .for_each(|text| log(warning(text).about(&version.name)));
+                    notify::without_run(
+                        &plan,
+                        &params,
+                        sortie_journal::Store::open(Some(&self.state_dir))
+                            .as_ref()
+                            .map_err(Clone::clone),
+                        &message,
+                        &mut told,
+                    )
+                    .into_iter()
+                    .for_each(|text| log(warning(text).about(&version.name)));
                 }
             }
         });

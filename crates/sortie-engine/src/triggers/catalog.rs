@@ -11,8 +11,8 @@ use super::git::Checkout;
 use super::remote::Remote;
 use super::{Timetable, stable_hash};
 use crate::error::Error;
-use crate::notify::PlanName;
 use sortie_journal::{Firing, FiringQuery, FiringStatus, Sources, Store};
+use sortie_project::PlanName;
 
 pub(super) const MAX_BYTES: u64 = 16 << 20;
 /// Folders that hold other tools' files, or an inventory's variables.

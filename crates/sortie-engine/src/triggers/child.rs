@@ -18,10 +18,11 @@ use crate::controls::{Controls, raise};
 use crate::error::Error;
 use crate::event::{Event, EventKind, FailureKind, RunStatus};
 use crate::job::{Job, OVERLAP};
-use crate::notify::{PlanName, Verdict, brief};
+use crate::notify::{Verdict, brief};
 use crate::options::ResumeOptions;
 use crate::report::{Drift, RunReport};
 use sortie_journal::{Firing, FiringQuery, FiringStatus, Store};
+use sortie_project::PlanName;
 
 /// The exit code of a child that was asked to stop, and left its firing to be taken up again.
 pub(super) const WOUND_DOWN: u8 = 130;

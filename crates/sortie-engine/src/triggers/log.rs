@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::notify::{PlanName, host_counts};
+use crate::notify::host_counts;
 use sortie_journal::{Firing, FiringStatus};
+use sortie_project::PlanName;
 
 /// Takes each line, from any thread.
 pub type Log = Arc<dyn Fn(Line) + Send + Sync>;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::notify::PlanName;
 use crate::options::Options;
 use sortie_journal::{FiringRow, Sources};
+use sortie_project::PlanName;
 
 /// All that a child needs. If the firing is running it runs or resumes it; else it only notifies.
 #[derive(Serialize, Deserialize)]

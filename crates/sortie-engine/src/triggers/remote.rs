@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use sortie_syntax::Diagnostic;
 
 use super::stable_hash;
-use crate::notify::PlanName;
+use sortie_project::PlanName;
 
 /// A ref in a repository.
 #[derive(Clone)]

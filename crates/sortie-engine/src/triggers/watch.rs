@@ -14,9 +14,10 @@ use super::alert::Alert;
 use super::catalog::{self, Catalog, Version};
 use super::log::{Level, Line, Log};
 use crate::job::inputs::load_inventory;
-use crate::notify::{PlanName, Verdict, brief};
+use crate::notify::{Verdict, brief};
 use crate::options::Options;
 use sortie_journal::Store;
+use sortie_project::PlanName;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A refused plan is tried again this often, since the fault may lie in its inventory or another file.

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use sortie_engine::internal::notify_of_refusal;
 use sortie_engine::{Job, Options};
+use sortie_notify::notify_of_refusal;
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
 

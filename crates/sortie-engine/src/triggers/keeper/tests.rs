@@ -7,7 +7,7 @@ use sortie_syntax::Source;
 use tempfile::TempDir;
 
 use super::*;
-use crate::notify::PlanName;
+use sortie_project::PlanName;
 
 fn at(time: &str) -> Timestamp {
     if time.contains('T') {

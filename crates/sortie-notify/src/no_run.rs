@@ -1,4 +1,4 @@
-//! Notifies where there is no run to speak for a plan.
+//! Notifies about a plan whose run never started.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,12 +9,14 @@ use sortie_plan::{Contexts, Given, HostId, Live, Params, Plan, Program, ScopeId,
 use sortie_syntax::template::Ambient;
 use sortie_syntax::{Diagnostics, Value, value};
 
-use super::delivery::{Delivery, Told};
-use super::{Message, PlanName, Verdict, brief};
-use crate::mask::Masker;
-use crate::options::Options;
-use crate::secrets;
-use sortie_project::paths::resolve;
+use crate::delivery::{Delivery, Notified};
+use crate::message::{Message, Verdict, brief};
+use sortie_journal::{JournalError, Store};
+use sortie_project::Options;
+use sortie_project::PlanName;
+use sortie_project::paths::{absolute, resolve};
+use sortie_project::secrets;
+use sortie_syntax::mask::Masker;
 
 /// Tells a plan's recipients why `sortie run` did not start it, and returns the warnings. It blocks.
 /// A plan that doesn't load, or whose params are wrong, has no recipients.
@@ -31,20 +33,30 @@ pub fn notify_of_refusal(path: &Path, options: &Options, faults: &Diagnostics) -
         .collect();
     let Ok(plan) = Plan::load(&path, &sortie_actions::ALL) else { return Vec::new() };
     let Ok(params) = plan.bind(&given) else { return Vec::new() };
-    let name = PlanName::of_file(&plan.path, &crate::job::absolute(options.folder()));
+    if sortie_plan::compile_hostless(&plan, &params, false).notify.is_empty() {
+        return Vec::new();
+    }
+    let name = PlanName::of_file(&plan.path, &absolute(options.folder()));
     let mut message = Message::new(&name, Verdict::Invalid);
     message.reason = Some(brief(faults));
-    without_run(&plan, &params, options.state_dir.as_deref(), &message, &mut Told::default())
+    let journal = Store::open(options.state_dir.as_deref());
+    without_run(
+        &plan,
+        &params,
+        journal.as_ref().map_err(Clone::clone),
+        &message,
+        &mut Notified::default(),
+    )
 }
 
-/// Blocks, and returns the warnings. It needs no inventory, and only the secrets that `notify`
-/// reads: either may be why there is no run.
-pub(crate) fn without_run(
+/// Sends `message`, and returns the warnings. It blocks. It reads no inventory, and only the secrets
+/// that `notify` uses, since either may be why there is no run.
+pub fn without_run(
     plan: &Arc<Plan>,
     params: &Params,
-    state_dir: Option<&Path>,
+    journal: Result<&Store, JournalError>,
     message: &Message,
-    told: &mut Told,
+    notified: &mut Notified,
 ) -> Vec<String> {
     let program = sortie_plan::compile_hostless(plan, params, false);
     if program.notify.is_empty() {
@@ -57,13 +69,13 @@ pub(crate) fn without_run(
         run: message.as_run_value(),
     });
     let contexts = Contexts::new(live.program.clone(), live.clone());
-    Delivery::new(&contexts, &live.masker, state_dir, message, told).send(&live.masker)
+    Delivery::new(&contexts, &live.masker, journal, message, notified).send(&live.masker)
 }
 
 struct NoRun {
     program: Arc<Program>,
     masker: Masker,
-    /// Those that have been asked for.
+    /// The secrets that have been read.
     secrets: Mutex<HashMap<(usize, String), Value>>,
     run: Value,
 }

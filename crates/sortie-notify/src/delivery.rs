@@ -1,26 +1,25 @@
 //! Finds who wants a message, and gets it to them all at once.
 
-mod chat;
-
 use std::collections::HashSet;
-use std::path::Path;
 
 use serde_json::Value as Json;
 use sortie_plan::{ChatFormat, Contexts, Graph, Occasion, Recipient, ScopeId, Site};
 
-use super::message::Message;
-use super::send::Address;
-use crate::mask::Masker;
-use sortie_journal::Store;
+use crate::chat;
+use crate::message::Message;
+use crate::send::Address;
+use sortie_journal::{JournalError, Store};
+use sortie_syntax::mask::Masker;
 
 /// How much of a recipient's complaint a warning repeats.
 const COMPLAINT_CHARACTERS: usize = 500;
 
-/// The recipients that have had some news, so that each gets it once however many plans name them.
+/// The recipients that have been sent a message, so that each gets it once however many plans name them.
 #[derive(Default)]
-pub(crate) struct Told(HashSet<Address>);
+pub struct Notified(HashSet<Address>);
 
-pub(super) struct Delivery {
+/// A message, rendered for the recipients that want it.
+pub struct Delivery {
     body: Json,
     /// The line of each entry in its plan, its format, and its address or why it has none.
     recipients: Vec<(usize, Option<ChatFormat>, Result<Address, String>)>,
@@ -31,12 +30,12 @@ impl Delivery {
     pub fn new(
         contexts: &Contexts,
         masker: &Masker,
-        state_dir: Option<&Path>,
+        journal: Result<&Store, JournalError>,
         message: &Message,
-        told: &mut Told,
+        notified: &mut Notified,
     ) -> Self {
         let mut warnings = Vec::new();
-        let had_failed = previous_failed(state_dir, message).unwrap_or_else(|error| {
+        let had_failed = previous_failed(journal, message).unwrap_or_else(|error| {
             warnings.push(format!("can't tell whether the plan's previous run failed: {error}"));
             false
         });
@@ -63,13 +62,13 @@ impl Delivery {
                     address(&notify.to).map_err(|fault| fault.message),
                 )
             })
-            .filter(|(_, _, address)| address.clone().ok().is_none_or(|new| told.0.insert(new)))
+            .filter(|(_, _, address)| address.clone().ok().is_none_or(|new| notified.0.insert(new)))
             .collect();
         // Only now does the masker know the URLs.
         Self { body: message.body(&occasions, masker), recipients, warnings }
     }
 
-    /// Blocks until each recipient has it or has been given up on. Returns the warnings.
+    /// Blocks until each recipient has the message, or all attempts have failed. Returns the warnings.
     pub fn send(self, masker: &Masker) -> Vec<String> {
         let Self { body, recipients, mut warnings } = self;
         let body_in = |format: Option<ChatFormat>| match format {
@@ -88,7 +87,8 @@ impl Delivery {
                 .map(|(line, format, to)| (line, to.and_then(|to| start(to, body_in(format)))))
                 .collect();
             for (line, thread) in started {
-                let sent = thread.and_then(|it| it.join().unwrap_or(Err("it broke off".into())));
+                let sent =
+                    thread.and_then(|it| it.join().unwrap_or(Err("its thread panicked".into())));
                 let Err(fault) = sent else { continue };
                 let fault: String =
                     masker.mask(&fault).chars().take(COMPLAINT_CHARACTERS).collect();
@@ -100,11 +100,14 @@ impl Delivery {
     }
 }
 
-/// Whether the plan's previous run failed. This one then takes its place.
-fn previous_failed(state_dir: Option<&Path>, message: &Message) -> Result<bool, crate::Error> {
+/// Returns whether the plan's previous run failed, and records the result of this run in its place.
+fn previous_failed(
+    journal: Result<&Store, JournalError>,
+    message: &Message,
+) -> Result<bool, JournalError> {
     if !message.verdict.is_a_result() {
         return Ok(false);
     }
     let failed = message.occasions(false).contains(&Occasion::Failure);
-    Ok(Store::open(state_dir)?.swap_verdict(&message.plan.id, message.dry_run, failed)?)
+    journal?.swap_verdict(&message.plan.id, message.dry_run, failed)
 }

@@ -8,7 +8,7 @@ const MOST_UNITS: usize = 2000;
 /// Discord's flag for a message whose links get no preview.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
-pub(super) fn body(format: ChatFormat, text: &str) -> Json {
+pub(crate) fn body(format: ChatFormat, text: &str) -> Json {
     match format {
         ChatFormat::Slack => {
             let text = fitted(text, |character| match character {

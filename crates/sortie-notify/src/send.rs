@@ -8,7 +8,7 @@ use sortie_inventory::http::{self, Tls, TlsError};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use ureq::http::Uri;
 
-use crate::process::{self, Limits, Mode, ProcessError};
+use sortie_system::process::{self, Limits, Mode, ProcessError};
 
 /// The waits between attempts.
 const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
@@ -16,14 +16,14 @@ const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 const SCRIPT_LIMITS: Limits = Limits { timeout: Duration::from_secs(30), output: 16 << 20 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Address {
+pub(crate) enum Address {
     Webhook(String),
     Script { script: String, folder: Arc<Path> },
 }
 
 /// None of these holds any part of a webhook's URL.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum SendError {
+pub(crate) enum SendError {
     #[error(transparent)]
     Pipeline(#[from] PipefailError),
     #[error("the webhook is not an http:// or https:// URL")]
@@ -46,7 +46,7 @@ pub(super) enum SendError {
 }
 
 impl SendError {
-    fn may_pass(&self) -> bool {
+    fn is_transient(&self) -> bool {
         match self {
             Self::Pipeline(_) | Self::NotAUrl | Self::Untrusted | Self::Tls(_) => false,
             Self::Status(status) => matches!(status, 408 | 429 | 500..),
@@ -57,10 +57,10 @@ impl SendError {
 
 impl Address {
     /// Blocks until the body is delivered, or the attempts are used up.
-    pub(super) fn send(&self, body: &str) -> Result<(), SendError> {
+    pub(crate) fn send(&self, body: &str) -> Result<(), SendError> {
         for delay in DELAYS {
             match self.attempt(body) {
-                Err(error) if error.may_pass() => std::thread::sleep(delay),
+                Err(error) if error.is_transient() => std::thread::sleep(delay),
                 result => return result,
             }
         }
@@ -122,6 +122,6 @@ mod tests {
         let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/token", silent.local_addr().unwrap());
         let error = post(&url, "{}", Duration::from_millis(50)).unwrap_err();
-        assert!(matches!(error, SendError::Timeout) && error.may_pass(), "{error}");
+        assert!(matches!(error, SendError::Timeout) && error.is_transient(), "{error}");
     }
 }

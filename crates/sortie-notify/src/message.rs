@@ -7,10 +7,10 @@ use serde_json::{Value as Json, json};
 use sortie_plan::Occasion;
 use sortie_syntax::{Diagnostics, Value, printable, value};
 
-use super::PlanName;
-use crate::event::{HostStatus, RunStatus, TaskResult};
-use crate::mask::Masker;
-use crate::report::{Drift, RunReport};
+use sortie_journal::event::{HostStatus, RunStatus, TaskResult};
+use sortie_journal::report::{Drift, RunReport};
+use sortie_project::PlanName;
+use sortie_syntax::mask::Masker;
 
 /// How many failures or drifted hosts the body holds, and how many failed hosts its `text` names.
 const FAILURES: usize = 10;
@@ -18,7 +18,7 @@ const NAMED_HOSTS: usize = 3;
 const EXCERPT_CHARACTERS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Ok,
     Failed,
     Interrupted,
@@ -33,7 +33,7 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn of(report: &RunReport) -> Self {
+    pub fn of(report: &RunReport) -> Self {
         match report.status {
             RunStatus::Ok if report.drift => Self::Drift,
             RunStatus::Ok => Self::Ok,
@@ -43,7 +43,7 @@ impl Verdict {
     }
 
     /// Whether it is how a try at a run ended, and so what the next can recover from.
-    pub(super) fn is_a_result(self) -> bool {
+    pub(crate) fn is_a_result(self) -> bool {
         !matches!(self, Self::Skipped | Self::Rejected | Self::Stalled)
     }
 
@@ -62,7 +62,7 @@ impl Verdict {
     }
 }
 
-pub(crate) struct Message {
+pub struct Message {
     pub plan: PlanName,
     pub verdict: Verdict,
     pub dry_run: bool,
@@ -74,11 +74,11 @@ pub(crate) struct Message {
     changed: bool,
     duration_s: f64,
     counts: BTreeMap<HostStatus, usize>,
-    failures: Vec<Fault>,
+    failures: Vec<HostFailure>,
     drift: Drift,
 }
 
-struct Fault {
+struct HostFailure {
     host: String,
     step: Option<String>,
     message: String,
@@ -86,7 +86,7 @@ struct Fault {
 }
 
 impl Message {
-    pub(crate) fn new(plan: &PlanName, verdict: Verdict) -> Self {
+    pub fn new(plan: &PlanName, verdict: Verdict) -> Self {
         Self {
             plan: plan.clone(),
             verdict,
@@ -104,7 +104,7 @@ impl Message {
         }
     }
 
-    pub(crate) fn of_run(plan: &PlanName, report: &RunReport) -> Self {
+    pub fn of_run(plan: &PlanName, report: &RunReport) -> Self {
         Self {
             dry_run: report.dry_run,
             scheduled_at: report.info.scheduled_at,
@@ -121,7 +121,7 @@ impl Message {
         }
     }
 
-    pub(super) fn occasions(&self, had_failed: bool) -> Vec<Occasion> {
+    pub(crate) fn occasions(&self, had_failed: bool) -> Vec<Occasion> {
         let ok = self.verdict == Verdict::Ok;
         let skipped = self.verdict == Verdict::Skipped;
         let all = [
@@ -135,7 +135,7 @@ impl Message {
     }
 
     /// What templates see as `run` where there is none.
-    pub(super) fn as_run_value(&self) -> Value {
+    pub(crate) fn as_run_value(&self) -> Value {
         let time = |at: Timestamp| format!("{at:.0}");
         value::from_json(&json!({
             "id": self.run,
@@ -147,7 +147,7 @@ impl Message {
         }))
     }
 
-    pub(super) fn body(&self, occasions: &[Occasion], masker: &Masker) -> Json {
+    pub(crate) fn body(&self, occasions: &[Occasion], masker: &Masker) -> Json {
         let excerpt = |text: &str| {
             let masked = masker.mask(text);
             let start =
@@ -224,7 +224,7 @@ impl Message {
 }
 
 /// The first few errors, on one line. It has no excerpt of a plan, where a webhook's URL may stand.
-pub(crate) fn brief(diagnostics: &Diagnostics) -> String {
+pub fn brief(diagnostics: &Diagnostics) -> String {
     const SHOWN: usize = 5;
     let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
     let shown = errors
@@ -236,14 +236,14 @@ pub(crate) fn brief(diagnostics: &Diagnostics) -> String {
 }
 
 /// `198 ok, 2 failed`
-pub(crate) fn host_counts(counts: &BTreeMap<HostStatus, usize>) -> String {
+pub fn host_counts(counts: &BTreeMap<HostStatus, usize>) -> String {
     counts.iter().map(|(status, hosts)| format!("{hosts} {status}")).collect::<Vec<_>>().join(", ")
 }
 
-fn faults(report: &RunReport) -> Vec<Fault> {
+fn faults(report: &RunReport) -> Vec<HostFailure> {
     let in_step = |host: &str, (key, result): (&str, &TaskResult)| {
         let message = result.failure.as_ref()?.message.clone();
-        Some(Fault {
+        Some(HostFailure {
             host: host.to_owned(),
             step: Some(key.to_owned()),
             message,
@@ -257,7 +257,7 @@ fn faults(report: &RunReport) -> Vec<Fault> {
                     .failure
                     .as_ref()
                     .map_or_else(|| host.status.to_string(), |it| it.message.clone());
-                Fault { host: name.to_string(), step: None, message, stderr: String::new() }
+                HostFailure { host: name.to_string(), step: None, message, stderr: String::new() }
             })
         });
     let of_finally = report.finally.iter().filter(|_| report.status != RunStatus::Ok);
