@@ -8,6 +8,7 @@ use sortie_plan::{
 words!(pub Presence { Present = "present", Absent = "absent" });
 
 arguments! {
+    #[derive(Default)]
     pub struct Attributes {
         /// Permission bits, in octal.
         mode: Option<Mode>,

@@ -2,6 +2,8 @@
 
 use sortie_syntax::Diagnostic;
 
+pub const NOT_REFRESHED: &str = "a real run refreshes the package lists first";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ActionError {
     /// An argument, a local file or the host does not allow the change.
@@ -10,6 +12,9 @@ pub enum ActionError {
     /// A template could not be evaluated.
     #[error("{}", .0.message)]
     Template(Box<Diagnostic>),
+    /// Only fresh package lists can tell what to change. `refusal` is what the package manager said, if anything.
+    #[error("{NOT_REFRESHED}")]
+    StalePackageLists { refusal: String },
 }
 
 impl ActionError {

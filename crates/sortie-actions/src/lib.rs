@@ -1,40 +1,77 @@
 //! The state actions, a folder each, and the file transfer that they share.
+//!
+//! An action says what to ask a host, and turns the answer into the [`Change`] that the host needs.
+//! The engine sends both. So an action can't reach the run or the journal, and does not know
+//! whether this is a dry run. Start reading at [`StateAction`], and at `user` for an example.
 
-pub mod arguments;
-pub mod authorized_key;
-pub mod copy;
+mod authorized_key;
+mod copy;
+mod fetch;
+mod file;
+mod line;
+mod package;
+mod service;
+mod template;
+mod user;
+
+mod action;
+mod arguments;
+mod commands;
+mod context;
+mod definition;
+mod edit;
 mod error;
-pub mod fetch;
-pub mod file;
-pub mod line;
+mod files;
 mod line_counts;
-pub mod package;
 mod privacy;
-pub mod service;
+mod probe;
+mod shell;
 mod sources;
-pub mod template;
-pub mod user;
+mod step;
+#[cfg(test)]
+mod testing;
 
 use std::sync::LazyLock;
 
-use sortie_plan::Actions;
+use sortie_plan::{ActionCall, Actions};
 
-pub use error::ActionError;
+pub use action::{Change, Prepared, Refresh, StateAction};
+pub use commands::Commands;
+pub use context::{CompareContext, PendingModes};
+pub use error::{ActionError, NOT_REFRESHED};
+pub use files::{Download, DownloadSink, FileChanges, UploadFailure, UploadScript, UploadStream};
 pub use line_counts::LineCounts;
 pub use privacy::{holds_private_key, is_private_mode};
-pub use sources::{Entry, Exclusions, Listing, Reviewed};
+pub use probe::{Answer, Probe};
+pub use sources::{Exclusions, LocalWork, Reviewed, SourceReader, Sources};
+pub use step::StepContext;
 
-/// Every state action, for the plan loader and the schema.
-pub static ALL: LazyLock<Actions> = LazyLock::new(|| {
-    Actions::new([
-        copy::arguments::declaration(),
-        template::arguments::declaration(),
-        fetch::arguments::declaration(),
-        file::arguments::declaration(),
-        line::arguments::declaration(),
-        package::arguments::declaration(),
-        service::arguments::declaration(),
-        user::arguments::declaration(),
-        authorized_key::arguments::declaration(),
-    ])
+use definition::Definition;
+
+/// Every state action, in the order of the schema.
+static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
+    vec![
+        Definition::new(copy::arguments::declaration, copy::prepare),
+        Definition::new(template::arguments::declaration, template::prepare),
+        Definition::new(fetch::arguments::declaration, fetch::prepare),
+        Definition::new(file::arguments::declaration, file::prepare),
+        Definition::new(line::arguments::declaration, line::prepare),
+        Definition::new(package::arguments::declaration, package::prepare),
+        Definition::new(service::arguments::declaration, service::prepare),
+        Definition::new(user::arguments::declaration, user::prepare),
+        Definition::new(authorized_key::arguments::declaration, authorized_key::prepare),
+    ]
 });
+
+/// The declarations that a plan is loaded with.
+pub static ALL: LazyLock<Actions> =
+    LazyLock::new(|| Actions::new(DEFINITIONS.iter().map(|action| (action.declare)())));
+
+/// Evaluates a step's arguments, and makes its action. It may block on local files.
+pub fn prepare(call: &ActionCall, step: &StepContext) -> Prepared {
+    let name = call.declaration.name;
+    match DEFINITIONS.iter().find(|action| action.name == name) {
+        Some(action) => (action.prepare)(call, step),
+        None => Err(ActionError::new(format!("`{name}` is not a state action"))),
+    }
+}

@@ -1,4 +1,4 @@
-//! What is said of a file whose diff is not shown.
+//! The summary of a file whose diff is not shown.
 
 use std::fmt;
 use std::time::Duration;

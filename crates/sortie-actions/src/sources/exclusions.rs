@@ -10,14 +10,15 @@ use crate::error::ActionError;
 /// A glob is compiled by recursion, as deep as its braces go.
 const LONGEST_PATTERN: usize = 1024;
 
-/// What `exclude` leaves alone, on both sides.
+/// The paths that `exclude` leaves alone, on the controller and on the host.
 #[derive(Clone)]
 pub struct Exclusions {
-    pub patterns: Vec<String>,
+    pub(super) patterns: Vec<String>,
     any: GlobSet,
     folders: GlobSet,
-    /// A test of find's for those that it reads as we do, to spare it the walk through them.
-    pub pruned: String,
+    /// Alternatives for a test of find's, which keep it out of excluded folders. Only patterns without wildcards are
+    /// here.
+    pub(crate) pruned: String,
 }
 
 impl Exclusions {

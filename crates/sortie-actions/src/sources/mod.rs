@@ -1,27 +1,260 @@
-//! The local files that steps send.
+//! The local files that steps send. All hosts get the same bytes, or the step fails.
+//!
+//! No source is copied. It is listed for each host, and compared with two earlier listings. One is what this step sent
+//! to its other hosts. The other is the latest that the run has seen, which only a step on the controller may change;
+//! with a saved plan, it starts as the saved listing.
 
+mod checkout;
+mod content;
 mod exclusions;
+mod listing;
+mod local_work;
 mod reviewed;
+mod tree;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sortie_plan::read_template;
+use sortie_syntax::{Diagnostic, Text};
 
+pub(crate) use content::{FileContent, unreadable};
 pub use exclusions::Exclusions;
+pub use local_work::LocalWork;
 pub use reviewed::Reviewed;
+pub(crate) use tree::{LocalEntry, LocalTree};
 
-/// What a source's files held, by the path within it. That is empty for a lone file.
-pub type Listing = BTreeMap<PathBuf, Entry>;
+use crate::error::ActionError;
+use checkout::refuse_placeholders;
+use content::Digests;
+use listing::{Entry, Listing};
 
-#[derive(Clone)]
-pub enum Entry {
-    File {
-        digest: Arc<Mutex<Option<String>>>,
-        executable: bool,
-    },
-    Link(PathBuf),
-    /// A secret's file, which a saved plan does not read.
-    Unread,
+const RESTORE: &str = "start a new run, or restore the file before you resume, since a resume \
+                       sends the remaining hosts whatever it holds then";
+
+/// A path and its `exclude` patterns.
+type SourceKey = (PathBuf, Vec<String>);
+
+/// What one run knows of its local files.
+#[derive(Default)]
+pub struct Sources {
+    reviewed: Reviewed,
+    digests: Digests,
+    local_work: Arc<local_work::Periods>,
+    histories: Mutex<HashMap<SourceKey, Arc<Mutex<History>>>>,
+}
+
+impl Sources {
+    pub fn new(reviewed: Reviewed) -> Self {
+        Self { reviewed, ..Self::default() }
+    }
+
+    /// Notes that a task works on the controller, until the result is dropped.
+    /// With `was_sent`, its command was sent ahead, and so began as soon as the previous task ended.
+    pub fn begin_local_work(&self, may_write: bool, was_sent: bool) -> LocalWork {
+        LocalWork::begin(&self.local_work, may_write, was_sent)
+    }
+}
+
+#[derive(Default)]
+struct History {
+    latest: Option<Arc<Listing>>,
+    /// What each step sent. The keys are a step's key and the indexes of its items.
+    sent: HashMap<(Arc<str>, Vec<u32>), Sent>,
+}
+
+struct Sent {
+    listing: Arc<Listing>,
+    /// Set while only one host has received the source. Another attempt on that host may send a new version.
+    only_to: Option<Arc<str>>,
+}
+
+/// Reads local files for one task.
+pub struct SourceReader {
+    sources: Arc<Sources>,
+    step: (Arc<str>, Vec<u32>),
+    pub(crate) host: Arc<str>,
+}
+
+fn parse(path: &Path) -> Result<Text, Diagnostic> {
+    let unparsed =
+        || Diagnostic::error("template::syntax", format!("{} is not a template", path.display()));
+    Text::file(read_template(path)?)
+        .map_err(|errors| errors.into_iter().next().unwrap_or_else(unparsed))
+}
+
+impl SourceReader {
+    /// `step` is the step's key, and `items` are the indexes of the loops around the task.
+    pub fn new(sources: Arc<Sources>, step: Arc<str>, items: Vec<u32>, host: Arc<str>) -> Self {
+        Self { sources, step: (step, items), host }
+    }
+
+    pub(crate) fn folder(
+        &self,
+        path: &Path,
+        exclusions: &Exclusions,
+    ) -> Result<LocalTree, ActionError> {
+        let tree = tree::walk(path, exclusions, &self.sources.digests)?;
+        self.check(path, &tree, Some(exclusions)).map(|()| tree)
+    }
+
+    pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, ActionError> {
+        self.file(path)?.0.bytes()
+    }
+
+    /// Returns the file's content and its mode.
+    pub(crate) fn file(&self, path: &Path) -> Result<(FileContent, u32), ActionError> {
+        let meta = file_metadata(path)?;
+        let content = self.sources.digests.content(path.to_owned(), &meta);
+        self.check_file(path, content.clone(), meta.mode())?;
+        Ok((content, meta.mode()))
+    }
+
+    /// Returns the template and its file's mode.
+    /// `parsed` is the template as it was when the run began, if the plan could read it then.
+    pub(crate) fn template(
+        &self,
+        path: &Path,
+        parsed: Option<Text>,
+    ) -> Result<(Text, u32), ActionError> {
+        let mode = file_metadata(path)?.mode();
+        let template = match parsed {
+            Some(parsed) if !self.sources.local_work.has_written(path) => parsed,
+            _ => parse(path)?,
+        };
+        self.check_file(path, template.source().as_bytes().to_vec().into(), mode)?;
+        Ok((template, mode))
+    }
+
+    /// Returns what a file holds, if it exists. No step sends this file, so it may change freely.
+    pub(crate) fn output(&self, path: &Path) -> Option<FileContent> {
+        Some(self.sources.digests.content(path.to_owned(), &file_metadata(path).ok()?))
+    }
+
+    fn check_file(&self, path: &Path, content: FileContent, mode: u32) -> Result<(), ActionError> {
+        self.check(
+            path,
+            &LocalTree::from([(PathBuf::new(), LocalEntry::File { content, mode })]),
+            None,
+        )
+    }
+
+    /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.
+    fn check(
+        &self,
+        root: &Path,
+        tree: &LocalTree,
+        exclusions: Option<&Exclusions>,
+    ) -> Result<(), ActionError> {
+        let patterns = exclusions.map(|exclusions| exclusions.patterns.clone()).unwrap_or_default();
+        let sources = &self.sources;
+        let history =
+            sources.histories.lock().entry((root.to_owned(), patterns)).or_default().clone();
+        let mut history = history.lock();
+
+        let others =
+            history.sent.get(&self.step).filter(|sent| sent.only_to.as_ref() != Some(&self.host));
+        if let Some(sent) = others
+            && let Some(changed) = differences(root, &sent.listing, tree)?.first()
+        {
+            let message = format!("{changed} since this step sent it to another host");
+            let help =
+                format!("{RESTORE}; a file that is made for each host needs a path of its own");
+            return Err(ActionError::new(message).help(help));
+        }
+        let only_to = others.is_none().then(|| self.host.clone());
+
+        let listing = match &history.latest {
+            Some(latest) => match &differences(root, latest, tree)?[..] {
+                [] => latest.clone(),
+                changes => self.accept(root, tree, changes, "this run first read it")?,
+            },
+            None => {
+                let reviewed = sources.reviewed.listing(root, exclusions);
+                let changes = reviewed.map(|reviewed| differences(root, &reviewed, tree));
+                self.accept(
+                    root,
+                    tree,
+                    &changes.transpose()?.unwrap_or_default(),
+                    "the plan was saved",
+                )?
+            }
+        };
+        history.latest = Some(listing.clone());
+        history.sent.insert(self.step.clone(), Sent { listing, only_to });
+        Ok(())
+    }
+
+    /// Lists a version of the source that is new to the run, if the run itself made the `changes`.
+    fn accept(
+        &self,
+        root: &Path,
+        tree: &LocalTree,
+        changes: &[Difference],
+        since: &str,
+    ) -> Result<Arc<Listing>, ActionError> {
+        let local_work = &self.sources.local_work;
+        if let Some(changed) = changes.iter().find(|change| !local_work.may_explain(&change.path)) {
+            return Err(ActionError::new(format!("{changed} since {since}"))
+                .help(format!("no step of this run did that; {RESTORE}")));
+        }
+        refuse_placeholders(root, tree)?;
+        let mut listing = Listing::new();
+        for (name, local) in tree {
+            let entry = match local {
+                LocalEntry::Folder { .. } => continue,
+                LocalEntry::Link(target) => Entry::Link(target.clone()),
+                LocalEntry::File { content, mode } => {
+                    // A large file is hashed while it is sent, which fills in this same digest.
+                    if content.is_small() {
+                        content.digest()?;
+                    }
+                    Entry::File { digest: content.digest.clone(), executable: mode & 0o100 != 0 }
+                }
+            };
+            listing.insert(name.clone(), entry);
+        }
+        Ok(Arc::new(listing))
+    }
+}
+
+fn file_metadata(path: &Path) -> Result<std::fs::Metadata, ActionError> {
+    match path.metadata().map_err(unreadable(path))? {
+        meta if meta.is_file() => Ok(meta),
+        _ => Err(ActionError::new(format!("{} is not a file", path.display()))),
+    }
+}
+
+fn differences(
+    root: &Path,
+    listing: &Listing,
+    tree: &LocalTree,
+) -> Result<Vec<Difference>, ActionError> {
+    let change = |name, how| Difference { path: root.join(name).components().collect(), how };
+    let mut changes = Vec::new();
+    for (name, local) in tree {
+        match listing.get(name) {
+            None if matches!(local, LocalEntry::Folder { .. }) => {}
+            None => changes.push(change(name, "was added")),
+            Some(entry) if entry.matches(local)? => {}
+            Some(_) => changes.push(change(name, "has changed")),
+        }
+    }
+    let removed = listing.keys().filter(|&name| !tree.contains_key(name));
+    changes.extend(removed.map(|name| change(name, "was removed")));
+    Ok(changes)
+}
+
+struct Difference {
+    path: PathBuf,
+    how: &'static str,
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.path.display(), self.how)
+    }
 }

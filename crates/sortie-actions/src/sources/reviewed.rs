@@ -6,21 +6,22 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Entry, Exclusions, Listing};
+use super::exclusions::Exclusions;
+use super::listing::{Entry, Listing};
 
-/// Empty for a plan that was not saved.
+/// It is empty for a plan that was not saved.
 #[derive(Default)]
 pub struct Reviewed {
     covered: Vec<Covered>,
-    /// Links are followed here.
+    /// A link to a file is listed here too, with that file's digest.
     files: BTreeMap<PathBuf, Entry>,
     links: BTreeMap<PathBuf, PathBuf>,
 }
 
-/// Paths of which it is known what they hold, and also what they lack.
+/// A set of paths that was listed in full, so that any file which is not listed did not exist.
 struct Covered {
     top: PathBuf,
-    /// What their names within `top` begin with.
+    /// The set holds the paths whose names within `top` begin with this.
     prefix: String,
     exclude: Vec<String>,
 }
@@ -44,8 +45,8 @@ impl Reviewed {
         self.links.insert(path.to_owned(), target);
     }
 
-    /// What a lone file, or a folder with `exclusions`, should hold. None if that is not known.
-    pub fn listing(&self, root: &Path, exclusions: Option<&Exclusions>) -> Option<Listing> {
+    /// Returns what a file, or a folder with `exclusions`, should hold, if the saved plan covers it.
+    pub(super) fn listing(&self, root: &Path, exclusions: Option<&Exclusions>) -> Option<Listing> {
         if let Some(file) = self.files.get(root) {
             return Some(Listing::from([(PathBuf::new(), file.clone())]));
         }
@@ -53,11 +54,11 @@ impl Reviewed {
         self.covered.iter().find(|covered| {
             let Ok(name) = root.strip_prefix(&covered.top) else { return false };
             // A link to a folder was listed as a link, and not looked into.
-            let mut way = root.ancestors().take_while(|&path| path != covered.top);
+            let mut between = root.ancestors().take_while(|&path| path != covered.top);
             name.to_string_lossy().starts_with(&covered.prefix)
                 && (covered.exclude.is_empty()
                     || (root == covered.top && covered.exclude == patterns))
-                && !way.any(|path| self.links.contains_key(path))
+                && !between.any(|path| self.links.contains_key(path))
         })?;
         let files = under(&self.files, root).map(|(name, file)| (name, file.clone()));
         let links = under(&self.links, root).map(|(name, to)| (name, Entry::Link(to.clone())));

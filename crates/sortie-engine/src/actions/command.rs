@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{CommandResult, Program, Request};
-use sortie_syntax::shell::Purpose;
+use sortie_syntax::shell::{Purpose, quote_all};
 use sortie_syntax::template::watch_parser;
 use sortie_syntax::{data, value};
 
-use super::answer::words;
-use super::files::source_file;
+use super::state::read_source;
 use crate::event::{Failure, Preview, RunKind, TaskResult};
 use crate::executor::{Halt, Task, check_pipelines, ending, refusal};
 use crate::mask::Masker;
@@ -43,12 +42,12 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
         }
         Body::Argv(argv) => {
             let argv = task.eval(|context| argv.get(context)).await?;
-            (task.request(Program::Argv(argv.clone())), words(&argv))
+            (task.request(Program::Argv(argv.clone())), quote_all(&argv))
         }
         Body::File { src, args } => {
             let src = task.eval(|context| src.render(context)).await?;
             let args = task.eval(|context| args.if_set(context)).await?.unwrap_or_default();
-            let shown = words([&src].into_iter().chain(&args));
+            let shown = quote_all([&src].into_iter().chain(&args));
             (task.request(Program::File { content: read_script(task, &src).await?, args }), shown)
         }
     };
@@ -61,9 +60,9 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
     })
 }
 
-async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Failure> {
+async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Halt> {
     let path = local_path(&task.step().folder, src);
-    let bytes = source_file(task, &path).await?.bytes().await?;
+    let bytes = read_source(task, path).await?;
     // A script saved on Windows would have its interpreter looked for with a CR in its name.
     Ok(match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
         Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes().into(),

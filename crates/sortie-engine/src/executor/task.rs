@@ -148,16 +148,21 @@ impl Task {
         evaluate: impl Fn() -> Result<T, Diagnostic>,
     ) -> Result<T, Halt> {
         loop {
-            let error = match evaluate() {
+            match evaluate() {
                 Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            let parts = FactParts::wanted_by(&error).ok_or(error)?;
-            let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
-            let sudo = sudo.and_then(|(.., sudo)| user(sudo));
-            Box::pin(self.execution.hosts.gather_facts(self.place.host, parts, sudo.as_deref()))
-                .await?;
+                Err(error) => self.gather_missing_facts(error).await?,
+            }
         }
+    }
+
+    /// Gathers the facts that a template failed for lack of. Any other error is returned.
+    pub async fn gather_missing_facts(&self, error: Diagnostic) -> Result<(), Halt> {
+        let parts = FactParts::wanted_by(&error).ok_or(error)?;
+        let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
+        let sudo = sudo.and_then(|(.., sudo)| user(sudo));
+        Box::pin(self.execution.hosts.gather_facts(self.place.host, parts, sudo.as_deref()))
+            .await?;
+        Ok(())
     }
 
     /// A key from the nearest step that sets it: this one, or a group around it.

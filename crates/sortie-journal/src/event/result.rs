@@ -376,7 +376,6 @@ impl From<Diagnostic> for Failure {
 #[doc(hidden)]
 impl From<PipefailError> for Failure {
     fn from(error: PipefailError) -> Self {
-        Self::action(error.to_string())
-            .help("rewrite that part, use `shell: bash`, or move the script to a `script` file")
+        Self::action(error.to_string()).help(PipefailError::HELP)
     }
 }

@@ -22,6 +22,11 @@ const KEYWORDS: &[&str] = &[
     "select", "then", "time", "until", "while",
 ];
 
+/// Spells each of `words` as one shell word, with spaces between them.
+pub fn quote_all(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
 /// Spells `text` as one shell word, for use outside quotes. A plain word stays as it is.
 pub fn quote(text: &str) -> String {
     if is_plain(text) && !is_syntax_in_command_position(text) {

@@ -43,6 +43,11 @@ pub enum PipefailError {
     Backticks,
 }
 
+impl PipefailError {
+    pub const HELP: &str =
+        "rewrite that part, use `shell: bash`, or move the script to a `script` file";
+}
+
 /// The script to give to the program named `shell`. Only `sh`, dash, ash and bash get another than `script`.
 pub fn with_pipefail(script: &str, shell: &str, purpose: Purpose) -> Result<String, PipefailError> {
     let (is_bash, is_guard) = (shell == "bash", purpose == Purpose::Guard);

@@ -1,0 +1,124 @@
+//! Compares one file with its copy on a host. `template` uses this too.
+
+use std::path::Path;
+
+use sortie_plan::LocalSource;
+use sortie_syntax::shell::quote;
+
+use super::destination::Destination;
+use crate::action::{Change, StateAction};
+use crate::context::CompareContext;
+use crate::error::ActionError;
+use crate::files::{
+    FileChanges, Kind, LONGEST_COMPARED, PathState, Permissions, locate, probe_path,
+};
+use crate::probe::{Answer, Probe};
+use crate::sources::FileContent;
+
+/// The file that a step sends.
+pub(crate) struct SourceFile {
+    pub content: FileContent,
+    /// The content was made from a secret.
+    pub is_secret: bool,
+    /// The name that it gets if `dest` is a folder.
+    pub name: Option<String>,
+    /// The mode on the controller. A new file gets it, except that only the owner may write.
+    pub mode: u32,
+}
+
+impl From<sortie_plan::Content> for SourceFile {
+    fn from(sortie_plan::Content { text, is_secret }: sortie_plan::Content) -> Self {
+        Self { content: text.into_bytes().into(), is_secret, name: None, mode: 0o644 }
+    }
+}
+
+/// Returns the file for a step that has no `src`. A missing `content` must never empty the file on the host.
+pub(crate) fn inline_source(
+    content: Option<sortie_plan::Content>,
+) -> Result<SourceFile, ActionError> {
+    content
+        .map(SourceFile::from)
+        .ok_or_else(|| ActionError::new("the step needs `src` or `content`"))
+}
+
+/// Returns the last component of `src` as it is written, and refuses an empty `src`.
+pub(crate) fn source_name(src: &LocalSource) -> Result<Option<String>, ActionError> {
+    if src.written.text.is_empty() {
+        return Err(ActionError::new("`src` is empty"));
+    }
+    Ok(Path::new(&src.written.text).file_name().map(|name| name.to_string_lossy().into_owned()))
+}
+
+pub(crate) struct CopyFile {
+    source: SourceFile,
+    dest: Destination,
+    /// The shell code of the probe.
+    calls: String,
+}
+
+impl CopyFile {
+    pub fn new(source: SourceFile, dest: Destination) -> Result<Self, ActionError> {
+        let size = source.content.size();
+        // With the digest, a host whose file is the same need not send it for a diff.
+        let (digest, longest) = match size <= LONGEST_COMPARED {
+            true => (source.content.digest()?, LONGEST_COMPARED),
+            false => (String::new(), 0),
+        };
+        let into_folder = match (&source.name, dest.path.ends_with('/')) {
+            (Some(name), true) => format!("path=${{path%/}}/{}\n", quote(name)),
+            (Some(name), false) => {
+                format!("if [ -d \"$path\" ]; then path=${{path%/}}/{}; fi\n", quote(name))
+            }
+            (None, true) => {
+                let message =
+                    format!("{} is a folder, and `content` needs a file's name", dest.path);
+                return Err(ActionError::new(message));
+            }
+            (None, false) => String::new(),
+        };
+        let calls = format!(
+            "{}{into_folder}follow\ndescribe\ninspect {size} '{digest}' {longest}",
+            locate(&dest.path)?
+        );
+        Ok(Self { source, dest, calls })
+    }
+
+    fn has_same_content(&self, host: &PathState) -> Result<bool, ActionError> {
+        let (content, answer) = (&self.source.content, host.answer);
+        let has_digest = answer.has("digest") && content.digest()? == answer.text("digest");
+        let is_setting = host.is_kernel_file() && content.size() <= LONGEST_COMPARED;
+        Ok(has_digest || (is_setting && host.is_set_to(&content.bytes()?)))
+    }
+}
+
+impl StateAction for CopyFile {
+    fn probe(&self) -> Option<Probe> {
+        Some(probe_path(&self.dest.attributes, &self.calls))
+    }
+
+    fn compare(
+        &self,
+        answer: &Answer,
+        context: &CompareContext,
+    ) -> Result<Option<Change>, ActionError> {
+        let SourceFile { content, is_secret, mode, .. } = &self.source;
+        let host = PathState::new(answer, &self.dest.attributes);
+        let mut changes = FileChanges::at(&host, self.dest.safeguards.clone());
+        match host.expect(Kind::File)? {
+            Some(old) if self.has_same_content(&host)? => {
+                changes.set_permissions(&host.path, &old, host.requested);
+            }
+            _ => {
+                changes.make_parents(&host, Permissions::default());
+                changes.write_probed(&host, content.clone(), host.requested, mode & 0o755);
+                changes.show(context, &host, content, *is_secret)?;
+            }
+        }
+        Ok(Change::of_files(changes))
+    }
+
+    /// The upload verifies what it writes.
+    fn check_probe(&self, _: Option<&Answer>) -> Option<Probe> {
+        None
+    }
+}

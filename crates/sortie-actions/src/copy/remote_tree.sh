@@ -1,0 +1,57 @@
+# shellcheck shell=sh disable=SC2154 # `target` is set in path_state.sh.
+# Reports what the current folder holds. Names start with `./`.
+
+# A name can't contain `//`, so that marks its end.
+format='%f %u %g %s %n//'
+
+# NAME...
+list() {
+    printf 'entries '
+    stat -c "$format" "$@" 2>/dev/null || :
+    printf '\0'
+}
+
+# TEST...: lists everything, but does not enter the folders that pass this test of find's.
+list_all() {
+    printf 'entries '
+    find . \( "$@" \) -prune -exec stat -c "$format" {} + -o -exec stat -c "$format" {} +
+    printf '\0'
+}
+
+# NAME...: reports the digests of files of up to 4 MiB whose names sha256sum prints as they are.
+digest_all() {
+    printf 'digests '
+    find "$@" -prune -type f -size -8193 -exec sha256sum {} + 2>/dev/null || :
+    printf '\0'
+}
+
+list_and_digest() {
+    list "$@"
+    digest_all "$@"
+}
+
+# SIZE NAME: reports the digest of any other file, if it has that size.
+digest_one() {
+    if [ -f "$2" ] && [ -r "$2" ] && [ "$(stat -c %s "$2")" = "$1" ]; then
+        report digest_of "$(digest "$1" <"$2")  $2"
+    fi
+}
+
+# NAME...
+links() {
+    for name; do
+        [ -L "$name" ] || continue
+        read_link "$name"
+        report link "$name//$target"
+        if [ -d "$name" ]; then report leads_to_folder "$name"; fi
+    done
+}
+
+# PATH...: reports each file's content. A NUL, which would end the record, becomes a byte that no text holds.
+texts() {
+    for name; do
+        printf 'text '
+        LC_ALL=C tr '\0' '\377' <"$name" || printf '\377'
+        printf '\0'
+    done
+}

@@ -1,0 +1,28 @@
+//! Joins an action's declaration to its code.
+
+use sortie_plan::{ActionCall, Arguments, Declaration};
+
+use crate::action::Prepared;
+use crate::step::StepContext;
+
+type Prepare = dyn Fn(&ActionCall, &StepContext) -> Prepared + Send + Sync;
+
+pub(crate) struct Definition {
+    pub name: &'static str,
+    pub declare: fn() -> Declaration,
+    /// Evaluates a step's arguments, and passes them to the action's own `prepare`.
+    pub prepare: Box<Prepare>,
+}
+
+impl Definition {
+    pub fn new<A: Arguments + 'static>(
+        declare: fn() -> Declaration,
+        prepare: fn(A, &StepContext) -> Prepared,
+    ) -> Self {
+        Self {
+            name: declare().name,
+            declare,
+            prepare: Box::new(move |call, step| prepare(step.evaluate(call)?, step)),
+        }
+    }
+}

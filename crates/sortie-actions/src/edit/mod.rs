@@ -1,0 +1,91 @@
+//! The shared part of the actions that change some lines of a file, and keep every other byte.
+
+mod lines;
+
+pub(crate) use lines::Lines;
+
+use crate::action::{Change, StateAction, expect_no_change};
+use crate::arguments::Attributes;
+use crate::context::CompareContext;
+use crate::error::ActionError;
+use crate::files::{FileChanges, Kind, PathState, Permissions, Safeguards, probe_path};
+use crate::probe::{Answer, Probe};
+use crate::sources::FileContent;
+
+const LONGEST_EDITED: u64 = 16 << 20;
+
+/// A change to the lines of one file.
+pub(crate) trait Edit: Send + Sync {
+    /// A missing file has no lines, and is created if the edit adds some.
+    fn apply(&self, host: &PathState, lines: &mut Lines) -> Result<(), ActionError>;
+
+    /// The permissions of the folder and of the file, if they have to be created.
+    fn new_permissions(&self, _found: &PathState) -> (Permissions, Permissions) {
+        Default::default()
+    }
+}
+
+/// The action that makes an [`Edit`].
+pub(crate) struct EditFile<E> {
+    pub edit: E,
+    /// Shell code that sets `path` for the functions of path_state.sh.
+    pub locate: String,
+    /// The new lines were made from a secret.
+    pub is_secret: bool,
+}
+
+impl<E: Edit> StateAction for EditFile<E> {
+    fn edits_file(&self) -> bool {
+        true
+    }
+
+    fn probe(&self) -> Option<Probe> {
+        let calls = format!("{}describe\ninspect '' '' {LONGEST_EDITED}", self.locate);
+        Some(probe_path(&Attributes::default(), &calls))
+    }
+
+    fn compare(
+        &self,
+        answer: &Answer,
+        context: &CompareContext,
+    ) -> Result<Option<Change>, ActionError> {
+        let host = PathState::new(answer, &Attributes::default());
+        let old = answer.content.as_deref();
+        if host.stat.is_some() && old.is_none() {
+            host.expect(Kind::File)?;
+            let path = host.path.display();
+            return Err(ActionError::new(format!(
+                "{path} is too large to edit: the limit is 16 MiB"
+            )));
+        }
+        let before = old.unwrap_or_default();
+        let mut lines = Lines::new(before);
+        self.edit.apply(&host, &mut lines)?;
+        let mut new = lines.into_bytes();
+        // The kernel reads a setting from the start of what is written, so an added line is written alone.
+        if host.is_kernel_file() && new.len() > before.len() && new.starts_with(before) {
+            new.drain(..before.len());
+        }
+        if new == before || host.is_set_to(&new) {
+            return Ok(None);
+        }
+        let (folder, file) = match host.expect(Kind::File)? {
+            Some(_) => Default::default(),
+            None => self.edit.new_permissions(&host),
+        };
+        let mut changes = FileChanges::at(&host, Safeguards::default());
+        changes.make_parents(&host, folder);
+        changes.write_probed(&host, new.clone().into(), file, 0o644);
+        // No unchanged line is shown, since the rest of the file may hold secrets that the plan does not know.
+        changes.show_lines(context, &host, &new, self.is_secret, 0);
+        changes.expect(&host, old.map(|old| FileContent::from(old.to_vec()).digest()).transpose()?);
+        Ok(Change::of_files(changes))
+    }
+
+    fn check(&self, answer: &Answer, context: &CompareContext) -> Result<(), ActionError> {
+        let left = self.compare(answer, context)?;
+        // The kernel need not show a setting as it was written.
+        let is_kernel_file = PathState::new(answer, &Attributes::default()).is_kernel_file();
+        expect_no_change(left.filter(|_| !is_kernel_file))
+    }
+}

@@ -1,0 +1,36 @@
+//! Pieces of the scripts that actions send.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use sortie_syntax::shell::quote;
+
+pub(crate) const COMMON: &str = include_str!("common.sh");
+/// How much of a command line a list of paths may take.
+const LONGEST_ARGUMENTS: usize = 60 << 10;
+
+/// Quotes any path as one shell word, also a path that is not UTF-8.
+pub(crate) fn quote_path(path: &Path) -> String {
+    let mut word = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        word += &quote(chunk.valid());
+        for byte in chunk.invalid() {
+            word += &format!("\"$(printf '\\{byte:o}')\"");
+        }
+    }
+    word
+}
+
+/// Returns lines that run `command` on all of `paths`. With no paths there are no lines.
+pub(crate) fn for_all(command: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
+    let (mut lines, mut arguments) = (String::new(), String::new());
+    let mut paths = paths.into_iter().peekable();
+    while let Some(path) = paths.next() {
+        arguments += " ";
+        arguments += &quote_path(path.as_ref());
+        if arguments.len() > LONGEST_ARGUMENTS || paths.peek().is_none() {
+            lines += &format!("{command}{}\n", std::mem::take(&mut arguments));
+        }
+    }
+    lines
+}

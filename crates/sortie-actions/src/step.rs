@@ -1,0 +1,71 @@
+//! What an action may use of the controller while it prepares.
+
+use std::sync::Arc;
+
+use sortie_plan::{ActionCall, Arguments, Content, GuardedPath, Optional, PathGuard};
+use sortie_syntax::template::gaps::Allowed;
+use sortie_syntax::{Diagnostic, Text};
+
+use crate::sources::SourceReader;
+
+/// One task's local files, templates and checks on paths.
+pub struct StepContext {
+    pub(crate) sources: SourceReader,
+    guard: PathGuard,
+    cwd: Option<Arc<(Text, PathGuard)>>,
+}
+
+impl StepContext {
+    /// `cwd` is the nearest `cwd` key as it is written, with the guard of the step that has it.
+    pub fn new(
+        sources: SourceReader,
+        guard: PathGuard,
+        cwd: Option<Arc<(Text, PathGuard)>>,
+    ) -> Self {
+        Self { sources, guard, cwd }
+    }
+
+    pub(crate) fn evaluate<A: Arguments>(&self, call: &ActionCall) -> Result<A, Diagnostic> {
+        call.evaluate(&self.guard)
+    }
+
+    pub(crate) fn render(&self, template: &Text) -> Result<Content, Diagnostic> {
+        let PathGuard { contexts, site, .. } = &self.guard;
+        Ok(Content {
+            text: template.render(&contexts.at(site.clone()))?,
+            is_secret: contexts.program().reads_secret(site.step, template.references()),
+        })
+    }
+
+    /// Refuses a path that is deleted or filled recursively, if a value leaves a gap in it or in its `cwd`.
+    pub(crate) fn check_host_path(
+        &self,
+        path: &GuardedPath,
+        deletes: bool,
+    ) -> Result<(), Diagnostic> {
+        let GuardedPath { key, text, template } = path;
+        self.guard.check(key, template, text, Allowed::on_host(deletes))?;
+        let is_relative = !text.starts_with('/') && text.split('/').next() != Some("~");
+        let Some((written, guard)) = self.cwd.as_deref().filter(|_| is_relative) else {
+            return Ok(());
+        };
+        // A `cwd` that is none would put the path in another folder, as an empty `cwd` does.
+        let cwd = written.if_set(&guard.contexts.at(guard.site.clone()))?.unwrap_or_default();
+        // The path is appended to `cwd`, so a gap at the end of `cwd` is never allowed.
+        guard.check("cwd", written, &cwd, Allowed::on_host(true))
+    }
+
+    /// Refuses the `src` of a folder, if a value leaves a gap in it.
+    pub(crate) fn check_source_path(
+        &self,
+        src: &GuardedPath,
+        deletes: bool,
+    ) -> Result<(), Diagnostic> {
+        self.guard.check(src.key, &src.template, &src.text, Allowed::in_source(deletes))
+    }
+
+    /// Refuses a path whose last component is a gap, since a mode or an owner would go to the folder above.
+    pub(crate) fn check_last_component(&self, path: &GuardedPath) -> Result<(), Diagnostic> {
+        self.guard.check_last(path.key, &path.template, &path.text)
+    }
+}
