@@ -83,8 +83,8 @@ pub trait PlanLock {
 
 /// The sole right to act on a firing. It ends when it is dropped or its process dies.
 pub trait FiringLease: Send + Sync {
-    /// Makes the standard input of a child process. The child reads `input` from it, and the lease
-    /// lasts as long as the child does.
+    /// Makes the standard input of a child process. The child reads `input` from it. If this
+    /// process dies, the lease lasts long enough for the child to notice that and exit.
     fn share(&self, input: &[u8]) -> io::Result<Stdio>;
 
     /// Ends the lease on a firing that is over, which nobody will lease again.
