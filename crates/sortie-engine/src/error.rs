@@ -10,29 +10,47 @@ use sortie_journal::JournalError;
 /// A fault that kept every step from running: in the plan, the inventory, a secret, an option or the journal.
 /// A host's failure is never an error: it is in the report.
 #[derive(Debug)]
-pub struct Error(Vec<Diagnostic>);
+pub struct Error {
+    diagnostics: Vec<Diagnostic>,
+    is_overlap: bool,
+}
 
 impl Error {
     /// The [`Diagnostic::code`] of its first error, such as `journal::no_such_run`.
     pub fn code(&self) -> &str {
-        self.0.iter().find(|diagnostic| diagnostic.is_error()).map_or("", Diagnostic::code)
+        self.diagnostics
+            .iter()
+            .find(|diagnostic| diagnostic.is_error())
+            .map_or("", Diagnostic::code)
     }
 
     /// Every mistake that was found, warnings among them.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        &self.0
+        &self.diagnostics
+    }
+
+    pub(crate) fn overlap(diagnostic: sortie_syntax::Diagnostic) -> Self {
+        Self { is_overlap: true, ..diagnostic.into() }
+    }
+
+    /// Whether another run of the plan was in the way, so that a later try may succeed.
+    #[doc(hidden)]
+    pub fn is_overlap(&self) -> bool {
+        self.is_overlap
     }
 
     #[doc(hidden)]
     pub fn into_diagnostics(self) -> Diagnostics {
-        self.0.into_iter().map(|diagnostic| diagnostic.0).collect()
+        self.diagnostics.into_iter().map(|diagnostic| diagnostic.0).collect()
     }
 }
 
 /// A line for each diagnostic.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        f.write_str(
+            &self.diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+        )
     }
 }
 
@@ -41,14 +59,14 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<Diagnostics> for Error {
     fn from(diagnostics: Diagnostics) -> Self {
-        Self(diagnostics.into_iter().map(Diagnostic).collect())
+        Self { diagnostics: diagnostics.into_iter().map(Diagnostic).collect(), is_overlap: false }
     }
 }
 
 #[doc(hidden)]
 impl From<sortie_syntax::Diagnostic> for Error {
     fn from(diagnostic: sortie_syntax::Diagnostic) -> Self {
-        Self(vec![Diagnostic(diagnostic)])
+        Diagnostics::from(diagnostic).into()
     }
 }
 

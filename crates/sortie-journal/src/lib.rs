@@ -20,7 +20,7 @@ pub use backend::Backend;
 pub use error::JournalError;
 pub use runs::{
     Admit, ExpiredRun, PlanKey, Request, Retention, RunLease, RunQuery, RunStore, RunSummary,
-    Session, SessionEnd, UnfinishedRun,
+    Session, SessionEnd, UnfinishedRun, new_run_id,
 };
 pub use schedules::{
     Firing, FiringLease, FiringQuery, FiringRow, FiringStatus, KEPT_FIRINGS, PlanLock,

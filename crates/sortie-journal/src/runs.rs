@@ -63,6 +63,10 @@ pub trait RunLease: Send + Sync {
 /// Decides whether a run may begin beside the given runs. It must not call the store.
 pub type Admit<'a> = &'a mut dyn FnMut(Vec<UnfinishedRun>) -> bool;
 
+pub fn new_run_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
 /// Which runs to list. The newest comes first.
 #[derive(Clone, Copy, Debug)]
 pub enum RunQuery<'a> {

@@ -21,7 +21,6 @@ use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
 pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
-pub(crate) use overlap::OVERLAP;
 pub(crate) use pins::pin_included;
 pub(crate) use selection::{Unasked, decide_by_facts};
 pub(crate) use sortie_project::paths::absolute;
@@ -105,7 +104,7 @@ impl Job {
 
     #[doc(hidden)]
     pub fn from_compiled(recipe: Recipe, compiled: Compiled) -> Self {
-        Self::assemble(new_run_id(), recipe, compiled)
+        Self::assemble(sortie_journal::new_run_id(), recipe, compiled)
     }
 
     fn assemble(id: String, recipe: Recipe, compiled: Compiled) -> Self {
@@ -166,10 +165,6 @@ impl Job {
         self.prompter = Some(Arc::new(Ask(ask)));
         self
     }
-}
-
-pub(crate) fn new_run_id() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
 impl std::fmt::Debug for Job {

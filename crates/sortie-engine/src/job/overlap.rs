@@ -15,8 +15,6 @@ use crate::event::{RunInfo, RunStatus, TaskRef};
 use crate::executor::Connections;
 use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 
-pub(crate) const OVERLAP: &str = "run::overlap";
-
 /// Records the start of a session, unless `check` refuses it because of a live run. Returns the warnings.
 pub(super) fn begin(
     lease: &mut dyn RunLease,
@@ -60,7 +58,7 @@ struct HostAnswers {
 
 impl OverlapCheck<'_> {
     /// Refuses to start beside a live run with the same params, and warns of other live runs.
-    fn check_live(&self, runs: Vec<UnfinishedRun>) -> Result<Vec<String>, Diagnostic> {
+    fn check_live(&self, runs: Vec<UnfinishedRun>) -> Result<Vec<String>, Error> {
         let mut warnings = Vec::new();
         for other in self.other_runs(runs, true) {
             let RunSummary { id, user, .. } = &other.summary;
@@ -114,12 +112,12 @@ impl OverlapCheck<'_> {
         other: &OtherRun,
         state: &str,
         advice: &str,
-    ) -> Result<Option<String>, Diagnostic> {
+    ) -> Result<Option<String>, Error> {
         let id = &other.summary.id;
         if other.has_same_params {
             let message = format!("run {id}, of the same plan and params, {state}");
             let help = format!("{advice}; `--allow-overlap` starts this one all the same");
-            return Err(Diagnostic::error(OVERLAP, message).help(help));
+            return Err(Error::overlap(Diagnostic::error("run::overlap", message).help(help)));
         }
         // A schedule's entries are meant to run side by side.
         let both_scheduled =

@@ -13,7 +13,8 @@ use sortie_project::PlanName;
 
 impl Job {
     /// A run, with this id, of `plan` as it was loaded, whatever its files hold now.
-    pub(crate) fn scheduled(
+    #[doc(hidden)]
+    pub fn scheduled(
         store: &Store,
         id: &str,
         (name, plan): (&PlanName, &Arc<Plan>),

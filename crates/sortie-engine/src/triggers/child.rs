@@ -17,7 +17,7 @@ use super::{alert, catalog};
 use crate::controls::{Controls, raise};
 use crate::error::Error;
 use crate::event::{Event, EventKind, FailureKind, RunStatus};
-use crate::job::{Job, OVERLAP};
+use crate::job::Job;
 use crate::notify::{Verdict, brief};
 use crate::options::ResumeOptions;
 use crate::report::{Drift, RunReport};
@@ -104,7 +104,7 @@ impl Errand {
         let mut has_waited = false;
         loop {
             match self.try_to_run().await {
-                Err(error) if error.code() == OVERLAP => {
+                Err(error) if error.is_overlap() => {
                     if !std::mem::replace(&mut has_waited, true) {
                         let message = format!("waits, since {error}");
                         let line = Line::new(Level::Info, "firing_queued", message);
@@ -117,7 +117,7 @@ impl Errand {
         }
     }
 
-    /// The error [`OVERLAP`] says to try again later.
+    /// An overlap error says to try again later.
     async fn try_to_run(&mut self) -> Result<bool, Error> {
         let id = self.order.row.firing.run.clone().unwrap_or_default();
         let job = match self.journal.run(&id)? {
@@ -168,7 +168,7 @@ impl Errand {
             Err(_) if is_cancelled => {
                 self.close(FiringStatus::Interrupted, Some("it was cancelled"))
             }
-            Err(error) if error.code() == OVERLAP => {
+            Err(error) if error.is_overlap() => {
                 let entry = self.order.entry.and_then(|index| self.plan.schedule.get(index));
                 if run.is_some() || entry.is_some_and(|entry| entry.overlap != Overlap::Skip) {
                     return Err(error);

@@ -81,8 +81,8 @@ impl Findings {
             .help("name a file, which is then checked whatever it holds")]);
         }
         for path in &found.inventories {
-            let draft =
-                Draft::read(&[InventorySource::Path(path.clone())], &LoadOptions::default());
+            let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
+            let draft = Draft::read(&[InventorySource::Path(path.clone())], &load);
             // An invalid sortie.toml must not hide an inventory's own errors.
             self.loaded(match settings {
                 Ok(_) => finish(Some(draft), None),

@@ -149,7 +149,7 @@ impl Keeper {
             return Ok(Vec::new());
         };
         row.firing.status = FiringStatus::Running;
-        row.firing.run = Some(crate::job::new_run_id());
+        row.firing.run = Some(sortie_journal::new_run_id());
         row.firing.commit = self.commit();
         lock.update_firing(&row)?;
         Ok(vec![hand(row, version, lease)])
