@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use sortie_journal::questions::{Approval, Record, Wording};
+use sortie_journal::state::{Approval, QuestionKey, Questions};
 
 /// The questions of a live run, and their answers.
 #[derive(Default)]
 pub(crate) struct Approvals {
     /// From before a resume. The texts are masked, so a question that holds a secret matches none.
-    earlier: HashMap<Wording, Approval>,
+    earlier: HashMap<QuestionKey, Approval>,
     /// By the text before it is masked.
-    numbers: HashMap<Wording, u32>,
+    numbers: HashMap<QuestionKey, u32>,
     by_step: HashMap<Arc<str>, Vec<u32>>,
     /// Every question that was asked.
     answers: HashMap<u32, Option<Approval>>,
@@ -25,8 +25,8 @@ pub(crate) struct Approvals {
 }
 
 impl Approvals {
-    pub(crate) fn restore(&mut self, record: Record) {
-        (self.earlier, self.last_number) = (record.approved, record.last_number);
+    pub(crate) fn restore(&mut self, questions: &Questions) {
+        (self.earlier, self.last_number) = (questions.approved.clone(), questions.last_number);
     }
 
     pub(crate) fn given_earlier(&self, step: &Arc<str>, text: &str) -> Option<Approval> {

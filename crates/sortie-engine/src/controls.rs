@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use crate::approvals::Approvals;
 use crate::event::EventKind;
 use crate::recorder::Observer;
-use sortie_journal::questions::Approval;
+use sortie_journal::state::Approval;
 
 /// Stops a run or answers its questions, from any thread.
 #[derive(Clone, Default)]
@@ -75,7 +75,7 @@ impl Controls {
     }
 
     /// Lets `observer` answer the question that it is shown by naming only the step.
-    pub(crate) fn attend(&self, mut observer: Observer) -> Observer {
+    pub(crate) fn track_shown_question(&self, mut observer: Observer) -> Observer {
         let shown = self.shown.clone();
         Box::new(move |event| {
             if let EventKind::ApprovalRequested { number, .. } = event.kind {

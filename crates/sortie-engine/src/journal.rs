@@ -8,8 +8,8 @@ use sortie_system::identity::operator;
 
 use crate::error::Error;
 use sortie_journal::event::Event;
-use sortie_journal::questions::Question;
 use sortie_journal::report::RunReport;
+use sortie_journal::state::Question;
 
 /// Past and present runs. A run is named by its id, or by the start of its id.
 #[derive(Debug)]

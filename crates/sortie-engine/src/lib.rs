@@ -55,7 +55,7 @@ pub use job::{Job, LiveOutput};
 pub use journal::Journal;
 pub use report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::RunSummary;
-pub use sortie_journal::questions::Question;
+pub use sortie_journal::state::Question;
 pub use sortie_project::{Exec, Options, Password, ResumeOptions};
 
 /// Compiles the manual's examples.

@@ -5,10 +5,11 @@ use std::sync::{Arc, mpsc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use sortie_journal::state::RunState;
 
 use crate::event::{Event, EventKind, new};
 use crate::mask::Masker;
-use crate::report::ReportBuilder;
+use crate::report::RunReport;
 use sortie_journal::{JournalError, Writer};
 
 pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
@@ -19,12 +20,12 @@ const LIVE_BACKLOG: usize = 32 << 20;
 pub(crate) struct Recorder {
     masker: Arc<Masker>,
     writer: Writer,
-    state: Mutex<State>,
+    state: Mutex<Inner>,
     backlog: Arc<AtomicUsize>,
 }
 
-struct State {
-    report: ReportBuilder,
+struct Inner {
+    run: RunState,
     observer: Option<(mpsc::Sender<Event>, std::thread::JoinHandle<()>)>,
 }
 
@@ -32,7 +33,7 @@ impl Recorder {
     pub(crate) fn new(
         masker: Arc<Masker>,
         writer: Writer,
-        report: ReportBuilder,
+        run: RunState,
         observer: Option<Observer>,
     ) -> Self {
         let backlog = Arc::new(AtomicUsize::new(0));
@@ -48,7 +49,7 @@ impl Recorder {
             });
             (sender, thread)
         });
-        Self { masker, writer, state: Mutex::new(State { report, observer }), backlog }
+        Self { masker, writer, state: Mutex::new(Inner { run, observer }), backlog }
     }
 
     pub(crate) fn emit(&self, kind: impl Into<EventKind>) {
@@ -71,8 +72,8 @@ impl Recorder {
         self.show(&mut self.state.lock(), start);
     }
 
-    fn show(&self, state: &mut State, event: Event) {
-        state.report.apply(&event);
+    fn show(&self, state: &mut Inner, event: Event) {
+        state.run.apply(&event);
         if let Some((observer, _)) = &state.observer {
             self.backlog.fetch_add(live_size(&event.kind), Ordering::Relaxed);
             // An observer that panicked must not take the run with it.
@@ -94,18 +95,18 @@ impl Recorder {
     }
 
     /// A copy of the events folded so far.
-    pub(crate) fn report(&self) -> ReportBuilder {
-        self.state.lock().report.clone()
+    pub(crate) fn report(&self) -> Option<RunReport> {
+        self.state.lock().run.report(false)
     }
 
     /// Waits until the observer has seen every event, and gives up the report.
-    pub(crate) async fn close(&self) -> ReportBuilder {
+    pub(crate) async fn close(&self) -> Option<RunReport> {
         let observer = self.state.lock().observer.take();
         if let Some((sender, thread)) = observer {
             drop(sender);
             _ = tokio::task::spawn_blocking(move || thread.join()).await;
         }
-        std::mem::take(&mut self.state.lock().report)
+        std::mem::take(&mut self.state.lock().run).into_report(false)
     }
 }
 

@@ -7,7 +7,6 @@ mod backend;
 mod encoding;
 mod error;
 pub mod event;
-pub mod questions;
 pub mod report;
 mod runs;
 mod schedules;

@@ -11,11 +11,11 @@ use sortie_system::environment::path_in;
 use crate::backend::Backend;
 use crate::error::JournalError;
 use crate::event::{Event, RunStatus};
-use crate::questions::{Question, Record};
-use crate::report::{ReportBuilder, RunReport};
+use crate::report::RunReport;
 use crate::runs::{Request, Retention, RunQuery, RunSummary};
 use crate::schedules::FiringRow;
 use crate::sqlite::Sqlite;
+use crate::state::{Question, RunState};
 
 /// The state folder: `given`, or else the one that the environment names.
 pub fn state_dir(given: Option<&Path>) -> Result<PathBuf, JournalError> {
@@ -92,9 +92,9 @@ impl Store {
     /// A run's results so far. `run` may be the start of an id.
     pub fn report(&self, run: &str) -> Result<RunReport, JournalError> {
         let run = self.find(run)?;
-        let mut report = ReportBuilder::default();
-        self.read_events(&run.id, &mut |event| report.apply(&event))?;
-        let report = report.finish(run.status == RunStatus::Running);
+        let mut state = RunState::default();
+        self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
+        let report = state.into_report(run.status == RunStatus::Running);
         report.ok_or_else(|| JournalError::no_start(&run.id))
     }
 
@@ -112,9 +112,9 @@ impl Store {
         if run.status != RunStatus::Running {
             return Err(JournalError::Over(run.id));
         }
-        let mut record = Record::default();
-        self.read_events(&run.id, &mut |event| record.read(&event.kind))?;
-        Ok(record.into_open())
+        let mut state = RunState::without_results();
+        self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
+        Ok(state.questions().open())
     }
 
     /// Answers all of `questions` in the name of `by`, or none if one of them is not open.

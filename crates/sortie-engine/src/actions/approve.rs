@@ -7,7 +7,7 @@ use sortie_syntax::Text;
 
 use crate::event::{Failure, new};
 use crate::executor::{Halt, Run, Task};
-use sortie_journal::questions::Approval;
+use sortie_journal::state::Approval;
 
 pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt> {
     let question = task.eval(|context| question.render(context)).await?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{Draft, InventorySource, LoadOptions};
+use sortie_journal::state::RunState;
 use sortie_plan::{CompileOptions, Given, Graph, Plan};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Data, Diagnostics, Value, value};
@@ -13,10 +14,10 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::event::{Event, Failure, FailureKind, HostStatus, new};
-use crate::executor::{Connections, Ending, Execution, Halt, Past, Standing, Task};
+use crate::executor::{Connections, Ending, Execution, Halt, Past, Task};
 use crate::job::{
-    Reconciled, Unasked, decide_by_facts, departures, inputs, is_refused_edit, pin_included,
-    reconcile,
+    Reconciled, RefusedEdits, Unasked, decide_by_facts, inputs, pin_included, reconcile,
+    removed_hosts,
 };
 use crate::secrets::Secrets;
 
@@ -30,7 +31,8 @@ pub(super) fn perform<'a>(
     Box::pin(async move {
         let events = task.take_included_events();
         let prepared = prepare(task, plan, with, inventory, &events).await;
-        let (execution, mut past, unasked) = prepared.map_err(|halt| unless_open(halt, &events))?;
+        let (execution, mut past, unasked) =
+            prepared.map_err(|halt| unknown_if_in_flight(halt, &events))?;
         drop(events);
         let history = execution.restore(&mut past);
         let stops = watch::Sender::default();
@@ -68,17 +70,23 @@ async fn prepare(
         inventory.as_literal().is_some(),
         &task.step().folder,
     );
-    Ok(compile(task, plan, &given, source, events).await.map_err(first_error)?)
+    compile(task, plan, &given, source, events).await.map_err(|error| match error {
+        CompileError::Invalid(diagnostics) => first_error(diagnostics).into(),
+        // No rollback may start for a refused edit, and `allow_failure` may not ignore it.
+        CompileError::Edited(RefusedEdits(diagnostics)) => {
+            let mut failure = first_error(diagnostics);
+            failure.kind = FailureKind::Unknown;
+            failure.into()
+        }
+    })
 }
 
-/// A plan that can't go on has not failed while a command of it is out, or if all that stops it is an
-/// edit that a resume refuses: no rollback may start yet, and `allow_failure` may not pass over it.
-fn unless_open(mut halt: Halt, events: &[Event]) -> Halt {
-    if let Halt::Failed(failure) = &mut halt {
-        let is_refused = failure.diagnostic.as_deref().is_some_and(is_refused_edit);
-        if is_refused || Standing::of(events).has_command_out() {
-            failure.kind = FailureKind::Unknown;
-        }
+/// A plan that can't go on has not failed while one of its commands is in flight, so no rollback may start yet.
+fn unknown_if_in_flight(mut halt: Halt, events: &[Event]) -> Halt {
+    if let Halt::Failed(failure) = &mut halt
+        && !RunState::without_results().after(events).ledger().commands_in_flight().is_empty()
+    {
+        failure.kind = FailureKind::Unknown;
     }
     halt
 }
@@ -101,13 +109,24 @@ fn is_data(path: &std::path::Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 == 0)
 }
 
+enum CompileError {
+    Invalid(Diagnostics),
+    Edited(RefusedEdits),
+}
+
+impl<T: Into<Diagnostics>> From<T> for CompileError {
+    fn from(error: T) -> Self {
+        Self::Invalid(error.into())
+    }
+}
+
 async fn compile(
     task: &Task,
     plan: &Arc<Plan>,
     given: &[(String, Given)],
     source: InventorySource,
     events: &[Event],
-) -> Result<(Arc<Execution>, Past, Unasked), Diagnostics> {
+) -> Result<(Arc<Execution>, Past, Unasked), CompileError> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
     let params = plan.bind(given)?;
     // Hosts that a step has made up must not be sent the passwords in `group_vars/`.
@@ -143,8 +162,9 @@ async fn compile(
     }
     let secrets = Secrets::read(&program, &run.masker)?;
     let Reconciled { steps, past, accepted } =
-        reconcile(&mut program, Some(&caller), events, run.accept_edits)?;
-    let departed = departures::review(&program, &past, &[], run.accept_edits)?;
+        reconcile(&mut program, Some(&caller), events, run.accept_edits)
+            .map_err(CompileError::Edited)?;
+    let departed = removed_hosts::review(&program, &past, &[], run.accept_edits)?;
     accepted.into_iter().chain(departed).for_each(|edit| run.recorder.warn(None, edit));
     let names = program.hosts.iter().map(|&host| hosts.name(host)).collect();
     run.recorder.emit(new::StepsAdded { caller, steps, hosts: names });

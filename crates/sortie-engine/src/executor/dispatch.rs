@@ -14,7 +14,7 @@ use tracing::{Instrument, debug};
 
 use super::debug_log::WaitLog;
 use super::erasure::{self, Erasure};
-use super::notes::Ending;
+use super::reporting::Ending;
 use super::{Execution, Task};
 use crate::controls::raise;
 use crate::event::{Failure, StopReason, new};

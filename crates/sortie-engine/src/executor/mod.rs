@@ -13,17 +13,17 @@ mod facts;
 mod guards;
 mod live;
 mod locks;
-mod notes;
 mod outline;
 mod output;
 mod past;
 mod pipelines;
 mod questions;
 mod reconnect;
-mod standing;
+mod reporting;
 mod state;
 mod task;
 mod transfer;
+mod translation;
 mod view;
 
 use std::collections::HashMap;
@@ -40,14 +40,15 @@ use tokio::sync::watch;
 pub(crate) use connections::{Access, Connections};
 pub(crate) use delivery::Recovered;
 pub(crate) use facts::FactParts;
-pub(crate) use notes::Ending;
 pub(crate) use outline::outline;
 pub(crate) use output::{complaint, ending};
-pub(crate) use past::{EndedLists, Past, Settled};
+pub(crate) use past::{EndedLists, KeptWork, Past};
 pub(crate) use pipelines::check_pipelines;
 pub(crate) use reconnect::lost_failure;
-pub(crate) use standing::Standing;
+pub(crate) use reporting::Ending;
 pub(crate) use task::{Halt, Task};
+use translation::Translator;
+pub(crate) use translation::key_prefix;
 pub(crate) use view::{refusal, showing};
 
 use crate::controls::Controls;
@@ -100,7 +101,7 @@ pub(crate) struct Execution {
     inherited: Settings,
     /// The program's graph, where a plan with outputs is marked, so that the scheduler stops for them to be evaluated.
     graph: Arc<Graph>,
-    keys: Vec<Arc<str>>,
+    translator: Translator,
     values: Arc<RunValues>,
     /// How far the pass under way has been told to stop.
     stopping: watch::Sender<Option<Stop>>,
@@ -125,9 +126,7 @@ impl Execution {
                 group.outputs = true;
             }
         }
-        let prefix = key_prefix(caller.as_deref());
-        let keys =
-            program.steps.iter().map(|step| format!("{prefix}{}", step.key).into()).collect();
+        let translator = Translator::new(program.clone(), caller.clone());
         let values =
             Arc::new(RunValues::new(&run, caller.clone(), program.clone(), hosts.clone(), secrets));
         let contexts = Contexts::new(program.clone(), values.clone());
@@ -141,7 +140,7 @@ impl Execution {
             caller,
             inherited,
             graph: Arc::new(graph),
-            keys,
+            translator,
             values,
             stopping,
             per_keys,
@@ -205,12 +204,11 @@ impl Execution {
     }
 
     pub(crate) fn key(&self, step: StepId) -> Arc<str> {
-        self.keys[step.index()].clone()
+        self.translator.key(step)
     }
 
     pub(crate) fn task_ref(&self, place: &TaskId) -> TaskRef {
-        let (host, step) = (self.hosts.name(place.host), self.key(place.step));
-        TaskRef::new(host, step, place.items.clone(), self.caller.clone())
+        self.translator.task_ref(self.hosts.name(place.host), place)
     }
 
     fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
@@ -279,11 +277,6 @@ impl Execution {
                 limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
             })
     }
-}
-
-/// What the keys of a plan included during the run start with.
-pub(crate) fn key_prefix(caller: Option<&TaskRef>) -> String {
-    caller.map(|caller| format!("{}/", caller.step)).unwrap_or_default()
 }
 
 /// A task's items as they stand in the names of locks and spools, which every release must spell alike.

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use sortie_journal::state::ends_command;
 use sortie_plan::{Graph, HostId, Program};
-use sortie_scheduler::TaskId;
+use sortie_scheduler::{SchedulerEvent, TaskId};
 use sortie_syntax::Value;
 
 use super::delivery::Queue;
 use super::locks::HeldLock;
 use super::outwards;
 use super::view::ResultView;
-use crate::event::Receipt;
-use crate::event::{Event, FailureKind, Preview, TaskResult, TaskStatus};
+use crate::event::{Event, FailureKind, Preview, Receipt, TaskResult};
 
 /// A command whose result is not yet in the journal.
 #[derive(Clone)]
@@ -67,12 +67,23 @@ pub(crate) struct PackageLists {
 }
 
 impl HostState {
-    /// A group starts from the top, so what ran inside it no longer counts.
-    pub fn enter(&mut self, graph: &Graph, group: &TaskId, attempt: u32) {
-        if attempt == 1 {
-            return;
+    /// Takes in a scheduler event about one of this host's tasks.
+    pub fn observe(&mut self, graph: &Graph, event: &SchedulerEvent) {
+        match event {
+            SchedulerEvent::Entered { place, attempt } if *attempt != 1 => {
+                self.forget_inside(graph, place)
+            }
+            SchedulerEvent::HandlersBegan { place, failure: Some(failure), .. } => {
+                self.cut_short_by.insert(place.clone(), failure.clone());
+            }
+            SchedulerEvent::Retrying { place, .. } => _ = self.included.remove(place),
+            _ => {}
         }
-        let outside = |place: &TaskId| !outwards(graph, place).any(|round| round == *group);
+    }
+
+    /// A group starts again from the top, so what ran inside it no longer counts.
+    fn forget_inside(&mut self, graph: &Graph, group: &TaskId) {
+        let outside = |place: &TaskId| !outwards(graph, place).any(|outer| outer == *group);
         self.results.retain(|place, _| outside(place));
         self.cut_short_by.retain(|place, _| outside(place));
         self.included.retain(|place, _| outside(place));
@@ -82,11 +93,11 @@ impl HostState {
     /// An attempt has ended, for good or before a retry.
     pub fn record(&mut self, program: &Program, place: &TaskId, result: &Arc<TaskResult>) {
         let graph = &program.graph;
-        if result.status != TaskStatus::Unknown && result.status != TaskStatus::NotRun {
+        if ends_command(result) {
             self.sent.remove(place);
         }
         if result.changed {
-            self.note_change(graph, place);
+            self.record_change(graph, place);
         }
         if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
             self.may_change.extend(outwards(graph, place));
@@ -111,7 +122,7 @@ impl HostState {
         shrink(&mut self.began);
     }
 
-    pub fn note_change(&mut self, graph: &Graph, place: &TaskId) {
+    pub fn record_change(&mut self, graph: &Graph, place: &TaskId) {
         self.changed.extend(outwards(graph, place));
     }
 
@@ -134,7 +145,7 @@ impl HostState {
         };
         let inside = |place: &TaskId| {
             !graph[place.step].allow_failure
-                && outwards(graph, place).skip(1).any(|round| round == *group)
+                && outwards(graph, place).skip(1).any(|outer| outer == *group)
         };
         self.results
             .iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use sortie_inventory::fold;
+use sortie_journal::state::RunState;
 use sortie_plan::{HostId, Program};
 use sortie_remote::Control;
 use sortie_syntax::Diagnostic;
@@ -14,56 +15,24 @@ use super::Recipe;
 use super::resume::{latest_start, recorded_params};
 use crate::error::Error;
 use crate::event::Receipt;
-use crate::event::{Event, EventKind, TaskRef, TaskStatus};
+use crate::event::{Event, TaskRef};
 use crate::executor::{Access, Connections, Past};
 use crate::options::Options;
 use crate::spool_record::to_spool;
 use sortie_journal::{JournalError, Retention, Store};
 
-/// The commands of a run whose end the journal lacks.
-#[derive(Default)]
-pub(super) struct Unfinished {
-    /// Each with the position of its event, and the host that it was sent to.
-    out: HashMap<TaskRef, (usize, Arc<str>, Receipt)>,
-    /// How many events were read.
-    pub events: usize,
-}
-
-impl Unfinished {
-    fn of(events: &[Event]) -> Self {
-        let mut unfinished = Self::default();
-        events.iter().for_each(|event| unfinished.read(&event.kind));
-        unfinished
-    }
-
-    pub fn read(&mut self, event: &EventKind) {
-        self.events += 1;
-        match event {
-            EventKind::CommandSent { task, on, receipt, .. } => {
-                self.out.insert(task.clone(), (self.events, on.clone(), receipt.clone()));
-            }
-            EventKind::TaskFinished { result, .. } if result.status == TaskStatus::Unknown => {}
-            EventKind::TaskFinished { task, .. }
-            | EventKind::TaskRetrying { task, .. }
-            | EventKind::CommandDropped { task, .. } => _ = self.out.remove(task),
-            _ => {}
+/// Groups the commands in flight of the `wanted` tasks by the host that they were sent to, oldest first.
+pub(super) fn receipts_by_host(
+    state: &RunState,
+    wanted: impl Fn(&TaskRef) -> bool,
+) -> HashMap<Arc<str>, Vec<Receipt>> {
+    let mut by_host = HashMap::<_, Vec<_>>::new();
+    for (task, command) in state.ledger().commands_in_flight() {
+        if wanted(task) {
+            by_host.entry(command.on.clone()).or_default().push(command.receipt.clone());
         }
     }
-
-    pub fn tasks(&self) -> impl Iterator<Item = &TaskRef> {
-        self.out.keys()
-    }
-
-    /// The commands of the `wanted` tasks, in the order in which they were sent.
-    pub fn by_host(&self, wanted: impl Fn(&TaskRef) -> bool) -> HashMap<Arc<str>, Vec<Receipt>> {
-        let mut sent: Vec<_> = self.out.iter().filter(|(task, _)| wanted(task)).collect();
-        sent.sort_by_key(|(_, (position, ..))| position);
-        let mut by_host = HashMap::<_, Vec<_>>::new();
-        for (_, (_, on, receipt)) in sent {
-            by_host.entry(on.clone()).or_default().push(receipt.clone());
-        }
-        by_host
-    }
+    by_host
 }
 
 /// Returns None if the host can't be asked.
@@ -117,13 +86,15 @@ async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
     let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
     let (program, hosts) = (&program, &hosts);
     let asking =
-        stream::iter(Unfinished::of(events).by_host(|_| true)).map(|(name, sent)| async move {
-            is_any_running(hosts, program.inventory.find(&name), &sent).await
-        });
+        stream::iter(receipts_by_host(&RunState::without_results().after(events), |_| true)).map(
+            |(name, sent)| async move {
+                is_any_running(hosts, program.inventory.find(&name), &sent).await
+            },
+        );
     let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
     let is_idle = !answers.contains(&Some(true));
     if is_idle {
-        let spools = Past::read(program, None, events.iter()).spools;
+        let spools = Past::read(program, None, events).spools;
         spools.into_iter().for_each(|(host, spool)| hosts.note_spool(host, &spool));
     }
     hosts.close_all(|_| false).await;
@@ -154,7 +125,7 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
 pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
     let _lease = journal.acquire(run)?;
     let events = journal.events(run)?;
-    let by_host = Unfinished::of(&events).by_host(|_| true);
+    let by_host = receipts_by_host(&RunState::without_results().after(&events), |_| true);
     if by_host.is_empty() {
         return Ok(());
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use sortie_journal::state::RunState;
 use sortie_plan::{Graph, Program};
 use sortie_scheduler::Stop;
 use sortie_syntax::{Diagnostic, value};
@@ -11,14 +12,14 @@ use sortie_syntax::{Diagnostic, value};
 use super::notify;
 use super::overlap::{self, OverlapCheck};
 use super::selection::{Unasked, decide_by_facts};
-use super::{Job, Reconciled, Work, absolute, departures, reconcile};
+use super::{Job, Reconciled, Work, absolute, reconcile, removed_hosts};
 use crate::error::Error;
 use crate::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, RunStatus, StepInfo, new};
 use crate::executor::{Access, Connections, Execution, Past, Run};
 use crate::identity;
 use crate::mask::Masker;
 use crate::recorder::Recorder;
-use crate::report::{ReportBuilder, RunReport};
+use crate::report::RunReport;
 use crate::secrets::Secrets;
 use sortie_journal::{JournalError, RunQuery, RunSummary, Session, SessionEnd, Store, Writer};
 use sortie_project::Footprint;
@@ -80,14 +81,9 @@ impl Job {
                 }
             }
         }
-        let mut report = ReportBuilder::default();
         let earlier = self.resumption.iter().flat_map(|resumption| &resumption.events);
-        let mut questions = sortie_journal::questions::Record::default();
-        for event in earlier.clone() {
-            report.apply(event);
-            questions.read(&event.kind);
-        }
-        self.controls.approvals().restore(questions);
+        let state = RunState::default().after(earlier.clone());
+        self.controls.approvals().restore(state.questions());
         let now = Timestamp::now();
         let started_at = earlier.map(|event| event.at).next().unwrap_or(now);
         let mut summary = RunSummary::running(&info, started_at);
@@ -114,11 +110,11 @@ impl Job {
         }
         let controls = self.controls.clone();
         let writer = Writer::start(journal.clone(), lease, move |request| controls.apply(request));
-        let observer = self.observer.map(|observer| self.controls.attend(observer));
+        let observer = self.observer.map(|observer| self.controls.track_shown_question(observer));
         let run = Arc::new(Run {
             id: self.id,
             kind: summary.kind,
-            recorder: Recorder::new(masker.clone(), writer, report, observer),
+            recorder: Recorder::new(masker.clone(), writer, state, observer),
             masker,
             access,
             controls: self.controls,
@@ -148,7 +144,7 @@ impl Job {
         let duration_s = clock.elapsed().as_secs_f64();
         notify::after_run(&execution, &journal, &name, status, error.clone()).await;
         run.recorder.emit(new::RunFinished { status, duration_s, error });
-        let report = run.recorder.close().await.finish(false);
+        let report = run.recorder.close().await;
         let mut report =
             report.ok_or_else(|| JournalError::Damaged("the run has no start".into()))?;
 
@@ -201,9 +197,9 @@ impl Job {
         let accept_edits = self.accepts_edits();
         let mut reconciled = reconcile(&mut program, None, events, accept_edits)?;
         let departed = &mut self.recipe.departed;
-        let warning = departures::review(&program, &reconciled.past, departed, accept_edits)?;
+        let warning = removed_hosts::review(&program, &reconciled.past, departed, accept_edits)?;
         reconciled.accepted.extend(warning);
-        *departed = departures::names(&program).map(str::to_owned).collect();
+        *departed = removed_hosts::names(&program).map(str::to_owned).collect();
         Ok(Ready { program, unasked, reconciled })
     }
 
@@ -281,7 +277,7 @@ impl Run {
             _ => RunStatus::Failed,
         };
         if let Some(finally) = execution.program.finally {
-            execution.conclude(status, self.recorder.report().finish(false).as_ref());
+            execution.conclude(status, self.recorder.report().as_ref());
             // It runs however the run ended, so only a stop that comes later can stop it.
             let ending = execution
                 .drive(

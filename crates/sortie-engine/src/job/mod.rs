@@ -1,16 +1,16 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
 pub(crate) mod abandoned;
-pub(crate) mod departures;
 mod edits;
 mod launch;
 mod notify;
 mod overlap;
 mod pins;
+pub(crate) mod removed_hosts;
 mod resume;
 mod scheduled;
 mod selection;
-mod successors;
+mod step_matching;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use sortie_journal::Store;
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
-pub(crate) use edits::{Reconciled, is_refused_edit, reconcile};
+pub(crate) use edits::{Reconciled, RefusedEdits, reconcile};
 pub(crate) use pins::pin_included;
 pub(crate) use selection::{Unasked, decide_by_facts};
 pub(crate) use sortie_project::paths::absolute;

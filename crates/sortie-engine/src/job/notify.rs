@@ -19,7 +19,7 @@ pub(crate) async fn after_run(
     if execution.program.notify.is_empty() || (run.options.dry_run && run.scheduled_at.is_none()) {
         return;
     }
-    let Some(mut report) = run.recorder.report().finish(false) else { return };
+    let Some(mut report) = run.recorder.report() else { return };
     (report.status, report.error) = (status, error);
     execution.conclude(status, Some(&report));
     let message = Message::of_run(plan, &report);

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use sortie_inventory::fold;
+use sortie_journal::state::RunState;
 use sortie_plan::Program;
 use sortie_project::{Footprint, Recipe};
 use sortie_syntax::Diagnostic;
 
-use super::abandoned::{Unfinished, is_any_running};
+use super::abandoned::{is_any_running, receipts_by_host};
 use crate::error::Error;
 use crate::event::{RunInfo, RunStatus, TaskRef};
 use crate::executor::Connections;
@@ -81,12 +82,11 @@ impl OverlapCheck<'_> {
         let plan = PlanKey { path: self.info.plan.as_deref(), id: self.plan };
         for other in self.other_runs(journal.unfinished(plan)?, false) {
             let id = &other.summary.id;
-            let mut unfinished = Unfinished::default();
-            if journal.read_events(id, &mut |event| unfinished.read(&event.kind)).is_err() {
+            let mut run = RunState::without_results();
+            if journal.read_events(id, &mut |event| _ = run.apply(&event)).is_err() {
                 continue;
             }
-            let HostAnswers { running, unreachable } =
-                self.ask_hosts(&other, &unfinished, hosts).await;
+            let HostAnswers { running, unreachable } = self.ask_hosts(&other, &run, hosts).await;
             if !running.is_empty() {
                 let state =
                     format!("has stopped, but its commands still run on {}", names(&running));
@@ -100,8 +100,9 @@ impl OverlapCheck<'_> {
                     "can't ask {} whether the commands of run {id} still run there",
                     names(&unreachable)
                 ));
-            } else if unfinished.tasks().all(|task| other.concerns(task)) {
-                journal.mark_idle(id, unfinished.events)?;
+            } else if run.ledger().commands_in_flight().iter().all(|(task, _)| other.concerns(task))
+            {
+                journal.mark_idle(id, run.event_count())?;
             }
         }
         Ok(warnings)
@@ -155,10 +156,10 @@ impl OverlapCheck<'_> {
     async fn ask_hosts(
         &self,
         other: &OtherRun,
-        unfinished: &Unfinished,
+        run: &RunState,
         hosts: &Connections,
     ) -> HostAnswers {
-        let by_host = unfinished.by_host(|task| other.concerns(task));
+        let by_host = receipts_by_host(run, |task| other.concerns(task));
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
             let host = other.footprint.find(&name, &self.program.inventory);
             (name, is_any_running(hosts, host, &receipts).await)

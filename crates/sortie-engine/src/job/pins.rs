@@ -5,13 +5,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
+use sortie_journal::state::{RunState, Work};
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::successors::{earlier_outlines, id_of, trace};
+use super::step_matching::{earlier_outlines, id_of, trace};
 use crate::event::{Event, StepInfo, TaskRef};
-use crate::executor::{Standing, key_prefix, outline};
+use crate::executor::{key_prefix, outline};
 
 /// Today's plan, held against the versions that earlier sessions ran.
 pub(super) struct Traced<'a> {
@@ -127,8 +128,12 @@ pub(crate) fn pin_included(
 ) -> Option<Pinned> {
     let traced = Traced::new(plan, params, Some(caller), events)?;
     let (_, listed) = traced.owners().next()?;
+    let has_work = || {
+        let state = RunState::without_results().after(events);
+        state.ledger().tasks().any(|task| task.work != Work::AllowedFailure)
+    };
     // The step may have failed for naming the wrong inventory.
-    if listed.iter().all(|name| inventory.find(name).is_none()) && Standing::of(events).is_empty() {
+    if listed.iter().all(|name| inventory.find(name).is_none()) && !has_work() {
         return None;
     }
     if listed.iter().any(|name| &**name == "localhost") {

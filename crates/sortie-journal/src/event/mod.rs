@@ -59,6 +59,14 @@ impl TaskRef {
     pub fn new(host: Arc<str>, step: Arc<str>, items: Vec<u32>, caller: Option<Arc<Self>>) -> Self {
         Self { host, step, items, caller }
     }
+
+    /// Finds the task of the plan that `caller` included, or of the run's own plan, that is this task
+    /// or that included this task's plan, at any depth.
+    #[doc(hidden)]
+    pub fn ancestor_in(&self, caller: Option<&Self>) -> Option<&Self> {
+        std::iter::successors(Some(self), |task| task.caller.as_deref())
+            .find(|task| task.caller.as_deref() == caller)
+    }
 }
 
 enum_with_twins! {

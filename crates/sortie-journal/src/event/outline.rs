@@ -130,6 +130,15 @@ struct_with_twin! {
     }
 }
 
+impl StepInfo {
+    /// The key of the step's group. For the top of a plan with its own inventory, it is the key of
+    /// the step that includes the plan.
+    #[doc(hidden)]
+    pub fn outer_key(&self) -> Option<&str> {
+        self.parent.as_deref().or_else(|| self.key.strip_suffix('/'))
+    }
+}
+
 /// One of a group's lists of steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

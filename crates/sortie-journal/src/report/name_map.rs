@@ -7,6 +7,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::event::StepInfo;
+
 /// Hosts or steps by name, in the order of the inventory or the plan.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
@@ -56,6 +58,13 @@ impl<T> NameMap<T> {
     #[doc(hidden)]
     pub fn retain(&mut self, keep: impl FnMut(&Arc<str>, &mut T) -> bool) {
         self.0.retain(keep);
+    }
+}
+
+impl NameMap<StepInfo> {
+    /// The step with this key, then each enclosing group.
+    pub(crate) fn lineage(&self, key: &str) -> impl Iterator<Item = &StepInfo> {
+        std::iter::successors(self.get(key), |step| self.get(step.parent.as_ref()?))
     }
 }
 

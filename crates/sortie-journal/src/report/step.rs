@@ -30,14 +30,7 @@ impl Default for StepReport {
     fn default() -> Self {
         static NOT_RUN: LazyLock<Arc<TaskResult>> =
             LazyLock::new(|| Arc::new(TaskResult::new(TaskStatus::NotRun)));
-        NOT_RUN.clone().into()
-    }
-}
-
-#[doc(hidden)]
-impl From<Arc<TaskResult>> for StepReport {
-    fn from(result: Arc<TaskResult>) -> Self {
-        Self { result, started_at: None, items: Vec::new(), earlier: Vec::new() }
+        Self { result: NOT_RUN.clone(), started_at: None, items: Vec::new(), earlier: Vec::new() }
     }
 }
 
@@ -56,7 +49,7 @@ impl StepReport {
         if is_own { Some(&self.result) } else { self.items.iter().find_map(Self::failed_result) }
     }
 
-    pub(super) fn item_mut(&mut self, path: &[u32]) -> &mut Self {
+    pub(crate) fn item_mut(&mut self, path: &[u32]) -> &mut Self {
         path.iter().fold(self, |report, &index| {
             let index = index as usize;
             if report.items.len() <= index {
@@ -66,19 +59,15 @@ impl StepReport {
         })
     }
 
-    pub(super) fn start(&mut self, attempt: u32, at: Timestamp) {
+    pub(crate) fn start(&mut self, attempt: u32, at: Timestamp) {
         let mut running = TaskResult::new(TaskStatus::Running);
         running.attempts = attempt;
         self.replace(Arc::new(running));
         self.started_at = Some(at);
     }
 
-    pub(super) fn finish(&mut self, result: Arc<TaskResult>) {
-        self.replace(result);
-    }
-
     /// Marks it, or its iterations, as skipped where `group`, which holds it, was.
-    pub(super) fn skip_with(&mut self, group: &Self) {
+    pub(crate) fn skip_with(&mut self, group: &Self) {
         static SKIPPED: LazyLock<Arc<TaskResult>> =
             LazyLock::new(|| Arc::new(TaskResult::new(TaskStatus::Skipped)));
         if group.result.status == TaskStatus::Skipped
@@ -96,12 +85,12 @@ impl StepReport {
         self.result.status == TaskStatus::Skipped || self.items.iter().any(Self::has_skips)
     }
 
-    pub(super) fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.replace(Self::default().result);
         self.items.iter_mut().for_each(Self::reset);
     }
 
-    fn replace(&mut self, result: Arc<TaskResult>) {
+    pub(crate) fn replace(&mut self, result: Arc<TaskResult>) {
         let old = std::mem::replace(&mut self.result, result);
         // An attempt that a resume reattaches to, or a stop that ends a wait to retry, keeps its number.
         let same_attempt = old.attempts == self.result.attempts;
@@ -111,9 +100,9 @@ impl StepReport {
     }
 
     /// `loops` counts the loops round the step, whose iterations no event sums up.
-    pub(super) fn settle(&mut self, loops: usize, group: bool, alive: bool) {
+    pub(crate) fn finalize(&mut self, loops: usize, group: bool, alive: bool) {
         for item in &mut self.items {
-            item.settle(loops.saturating_sub(1), group, alive);
+            item.finalize(loops.saturating_sub(1), group, alive);
         }
         let unsummed = loops > 0 || self.result.status == TaskStatus::NotRun;
         if let Some(worst) =

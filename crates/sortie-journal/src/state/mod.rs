@@ -1,5 +1,159 @@
 //! The state of a run, folded from its events.
+//!
+//! A live run, a resume, the terminal and the journal's readers all use [`RunState`], so they agree
+//! on what has finished and what is in flight. The module `rules` defines those two terms.
 
+mod ledger;
+mod progress;
+mod questions;
+mod results;
+mod roster;
+mod rules;
 mod step_state;
+#[cfg(test)]
+mod tests;
 
+use crate::event::{Event, EventKind};
+use crate::report::RunReport;
+
+pub use ledger::{Command, Ledger, OrphanedTasks, RecordedTask, Work};
+pub use progress::{ActiveTask, Activity, Progress, StepProgress};
+pub use questions::{Approval, Question, QuestionKey, Questions};
+use results::Results;
+pub use rules::{ends_command, finishes_task};
 pub use step_state::StepState;
+
+/// Everything that a run's events say about it. Only [`RunState::apply`] changes it, and the work
+/// per event does not grow with the number of hosts.
+#[derive(Default)]
+pub struct RunState {
+    ledger: Ledger,
+    progress: Progress,
+    questions: Questions,
+    results: Results,
+    drops_results: bool,
+    event_count: usize,
+}
+
+impl RunState {
+    /// Returns a state that keeps no task's output, and so has no report. It needs far less memory.
+    pub fn without_results() -> Self {
+        Self { drops_results: true, ..Self::default() }
+    }
+
+    /// Applies each of `events` in turn.
+    pub fn after<'a>(mut self, events: impl IntoIterator<Item = &'a Event>) -> Self {
+        events.into_iter().for_each(|event| _ = self.apply(event));
+        self
+    }
+
+    /// Takes in the next event. Returns the steps that it completed on their last host, as indexes
+    /// into [`Progress::steps`].
+    pub fn apply(&mut self, event: &Event) -> Vec<usize> {
+        let Self { ledger, progress, questions, results, .. } = self;
+        let at = event.at;
+        self.event_count += 1;
+        match &event.kind {
+            EventKind::RunStarted(info) => {
+                ledger.set_steps(None, &info.steps);
+                progress.start_session(info);
+                questions.start_session();
+                if !self.drops_results {
+                    results.start_session(info, at);
+                }
+            }
+            EventKind::StepsAdded { caller, steps, hosts } => {
+                ledger.set_steps(Some(caller), steps);
+                progress.add_plan(steps, hosts);
+                results.add_plan(Some(caller), steps, hosts);
+            }
+            EventKind::GroupEntered { task, attempt, .. } => {
+                progress.deactivate(task);
+                let position = progress.touch(task, at);
+                // A later attempt starts from the top, so what ran inside the group no longer counts.
+                if *attempt > 1 {
+                    position.into_iter().for_each(|(step, host)| progress.reset_inside(step, host));
+                    results.reset_inside(task);
+                }
+                results.start_attempt(task, *attempt, at);
+            }
+            EventKind::TaskWaiting { task, message } => {
+                progress.activate(task, at, Some(Activity::Text(message.clone())));
+            }
+            EventKind::TaskStarted { task, attempt, .. } => {
+                progress.activate(task, at, None);
+                results.start_attempt(task, *attempt, at);
+            }
+            EventKind::CommandSent { task, on, receipt } => {
+                ledger.send_command(task, on, receipt, self.event_count);
+            }
+            EventKind::CommandDropped { task } => ledger.forget(task),
+            EventKind::TaskPrinted { task, text, .. }
+            | EventKind::ChangeStarted { task, summary: text } => progress.describe(task, text),
+            &EventKind::TaskRetrying { ref task, delay_s, attempts_left, ref result } => {
+                ledger.forget(task);
+                progress.activate(task, at, Some(Activity::Retry { delay_s, attempts_left }));
+                results.end_attempt(task, result);
+            }
+            EventKind::TaskFinished { task, result } => {
+                let step = progress.steps.get(&task.step).map(|step| &step.info);
+                ledger.end_task(task, result, step);
+                progress.end_task(task, result, at);
+                results.end_attempt(task, result);
+            }
+            EventKind::ApprovalRequested { step, question, number } => {
+                questions.ask(*number, step, question);
+            }
+            EventKind::ApprovalAnswered { step, approved, by, number } => {
+                questions.answer(*number, step, Approval { approved: *approved, by: by.clone() });
+            }
+            EventKind::HostFinished { host, caller, status, outputs, failure } => {
+                progress.end_host(host, caller.as_deref(), *status);
+                results.end_host(host, caller.as_deref(), *status, outputs, failure.as_deref());
+            }
+            EventKind::RunFinished { status, duration_s, error } => {
+                results.end_session(*status, *duration_s, error.clone());
+            }
+            EventKind::BatchStarted { .. }
+            | EventKind::BatchPaused { .. }
+            | EventKind::HandlersStarted { .. }
+            | EventKind::LockTaken { .. }
+            | EventKind::LockReleased { .. }
+            | EventKind::SpoolsRemoved { .. }
+            | EventKind::InputPinned { .. }
+            | EventKind::WarningRaised { .. }
+            | EventKind::RunStopping { .. } => {}
+        }
+        results.advance_clock(at);
+        progress.take_completed()
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.event_count
+    }
+
+    /// The finished tasks and the commands in flight, over all sessions.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// How far each step of the latest session has got.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn questions(&self) -> &Questions {
+        &self.questions
+    }
+
+    /// Builds the report so far, or returns None before the first event. `alive` says whether a
+    /// controller is still working on the run. It copies every task's entry, so call it seldom.
+    pub fn report(&self, alive: bool) -> Option<RunReport> {
+        self.results.clone().into_report(alive)
+    }
+
+    /// Builds the report without a copy.
+    pub fn into_report(self, alive: bool) -> Option<RunReport> {
+        self.results.into_report(alive)
+    }
+}

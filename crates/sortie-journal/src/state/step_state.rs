@@ -42,6 +42,12 @@ impl StepState {
         }
     }
 
+    /// Whether the step is shown as finished: it succeeded, was skipped, or was allowed to fail.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Skipped | Self::Ok | Self::Changed | Self::Allowed)
+    }
+
+    /// `allowed` says that the step or an enclosing group has `allow_failure`.
     pub fn of(result: &TaskResult, allowed: bool) -> Self {
         let kind = result.failure.as_ref().map(|failure| failure.kind);
         match (result.status, result.preview) {

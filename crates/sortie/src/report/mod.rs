@@ -11,7 +11,6 @@ mod notices;
 mod progress;
 mod results;
 pub mod summary;
-mod tally;
 mod tasks;
 pub mod wording;
 
@@ -20,6 +19,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
+use sortie_journal::state::RunState;
 
 pub use summary::{is_resumable, resume_hint};
 
@@ -29,7 +29,6 @@ use failures::Failures;
 use live_output::LiveOutput;
 use notices::Notices;
 use results::Prints;
-use tally::Tally;
 
 /// The progress display first appears after this many seconds.
 const FIRST_FRAME: f64 = 0.25;
@@ -50,7 +49,7 @@ pub struct Reporter {
     audience: Audience,
     /// The session that is being reported, and when it began.
     session: Option<(Arc<RunInfo>, Timestamp)>,
-    tally: Tally,
+    state: RunState,
     label_width: usize,
     retries: Notices,
     waits: Notices,
@@ -71,7 +70,7 @@ impl Reporter {
             console,
             audience,
             session: None,
-            tally: Tally::default(),
+            state: RunState::without_results(),
             label_width: 0,
             retries: Notices::new(MAX_NOTICES),
             waits: Notices::new(MAX_NOTICES).at_most_every(SignedDuration::from_secs(30)),
@@ -85,8 +84,7 @@ impl Reporter {
 
     /// Counts an event without showing it.
     pub fn recall(&mut self, event: &Event) {
-        self.tally.apply(event);
-        self.tally.take_completed();
+        self.state.apply(event);
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -94,9 +92,9 @@ impl Reporter {
         if matches!(event.kind, sortie_engine::EventKind::RunStarted(_)) {
             self.end_session();
         }
-        self.tally.apply(event);
+        let completed = self.state.apply(event);
         self.narrate(event);
-        self.show_completed();
+        self.show_completed(completed);
     }
 
     /// Updates the display. It is called several times a second during a run.
@@ -104,7 +102,7 @@ impl Reporter {
         self.show_due(now);
         self.output.release_old(now);
         if self.prints.is_due(now) && std::io::stdout().is_terminal() {
-            self.prints.show_all(&self.console, &self.tally);
+            self.prints.show_all(&self.console, self.state.progress());
         }
         let Some((_, began)) =
             self.session.as_ref().filter(|_| self.console.verbosity > Verbosity::Quiet)
@@ -114,19 +112,28 @@ impl Reporter {
         let elapsed = now.duration_since(*began).as_secs_f64();
         if self.console.is_terminal() {
             if elapsed >= FIRST_FRAME {
-                self.console.draw(&progress::frame(&self.tally, now, elapsed, self.console.size()));
+                self.console.draw(&progress::frame(
+                    self.state.progress(),
+                    now,
+                    elapsed,
+                    self.console.size(),
+                ));
             }
         } else if elapsed >= self.next_heartbeat {
             self.next_heartbeat = elapsed + HEARTBEAT;
-            self.console.note(&progress::heartbeat(&self.tally, now, elapsed));
+            self.console.note(&progress::heartbeat(self.state.progress(), now, elapsed));
         }
     }
 
     /// Shows what is still held back. A session that crashed or is still running has no last event to trigger this.
     pub fn end_session(&mut self) {
         self.alarms.take();
-        self.tally.complete_all();
-        self.show_completed();
+        if self.session.is_some() {
+            let steps = self.state.progress().steps.values().enumerate();
+            self.show_completed(
+                steps.filter(|(_, step)| !step.complete).map(|(at, _)| at).collect(),
+            );
+        }
         self.show_notices();
         self.show_alarms();
         self.session = None;
@@ -202,22 +209,22 @@ impl Reporter {
         }
     }
 
-    fn show_completed(&mut self) {
-        for step in self.tally.take_completed() {
+    fn show_completed(&mut self, steps: Vec<usize>) {
+        for step in steps {
             // A dry run's preview goes through the steps anyway.
             let listed =
                 self.is_plan() && self.session.as_ref().is_some_and(|(info, _)| !info.dry_run);
-            if let Some(line) =
-                progress::step_line(&self.tally.steps[step], self.label_width).filter(|_| listed)
+            if let Some(line) = progress::step_line(self.state.progress(), step, self.label_width)
+                .filter(|_| listed)
             {
                 self.show_notices();
                 // After a quick step the run may well end at once, and show its failures in full.
-                if self.tally.steps[step].duration() >= 1.0 {
+                if self.state.progress().steps[step].duration() >= 1.0 {
                     self.show_alarms();
                 }
                 self.console.remark(&line);
             }
-            self.prints.show(&self.console, &self.tally, step);
+            self.prints.show(&self.console, self.state.progress(), step);
         }
     }
 }

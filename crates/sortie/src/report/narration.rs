@@ -48,7 +48,7 @@ impl Reporter {
                 self.waits.add(event.at, Notice { before, host, after, kind });
             }
             EventKind::TaskPrinted { task, stream, text, .. } if verbose => {
-                if self.tally.steps.get(&task.step).is_some_and(|step| step.retries) {
+                if self.state.progress().steps.get(&task.step).is_some_and(|step| step.retries) {
                     self.output.hold(event.at, task, *stream, text);
                 } else {
                     self.output.print(task, *stream, text);
@@ -108,12 +108,16 @@ impl Reporter {
     }
 
     fn label(&self, step: &str) -> String {
-        self.tally.steps.get(step).map_or_else(|| one_line(step), |step| step.label.clone())
+        self.state
+            .progress()
+            .steps
+            .get(step)
+            .map_or_else(|| one_line(step), |step| progress::label(self.state.progress(), step))
     }
 
     fn started(&mut self, info: &Arc<RunInfo>, at: Timestamp) {
         self.session = Some((info.clone(), at));
-        self.label_width = progress::label_width(&self.tally);
+        self.label_width = progress::label_width(self.state.progress());
         let verbose = self.console.verbosity == Verbosity::Verbose;
         self.output.is_result = verbose
             && info.kind == RunKind::Exec
@@ -134,12 +138,12 @@ impl Reporter {
     fn catch_up(&mut self) {
         self.show_notices();
         self.show_alarms();
-        self.prints.show_all(&self.console, &self.tally);
+        self.prints.show_all(&self.console, self.state.progress());
     }
 
     fn task_finished(&mut self, task: &TaskRef, result: &TaskResult, at: Timestamp) {
         self.output.release(task);
-        let Some(step) = self.tally.steps.get(&task.step) else { return };
+        let Some(step) = self.state.progress().steps.get(&task.step) else { return };
         let dry_run = self.session.as_ref().is_some_and(|(info, _)| info.dry_run);
         if step.info.action == "print"
             && self.is_plan()
@@ -147,7 +151,7 @@ impl Reporter {
             && self.audience == (Audience::Live { results: true })
             && let Some(value) = &result.value
         {
-            self.prints.add(&self.tally, task, value, at);
+            self.prints.add(self.state.progress(), task, value, at);
         }
         if self.console.verbosity == Verbosity::Verbose
             && self.audience != Audience::Replay
@@ -175,7 +179,7 @@ impl Reporter {
         let before = match state {
             StepState::Allowed => return,
             StepState::Unreachable => format!("{} cannot reach", wording::mark(state)),
-            _ => format!("{} {} {} on", wording::mark(state), step.label, state.word()),
+            _ => format!("{} {} {} on", wording::mark(state), self.label(&task.step), state.word()),
         };
         let kind = failures::anonymous(&cause, &task.host, Some(failure));
         self.alarms.add(at, Notice { before, host: &task.host, after: cause, kind });
@@ -190,8 +194,14 @@ impl Reporter {
         );
         if let Some((info, _)) = self.session.as_ref().filter(|_| self.audience != Audience::Replay)
         {
-            let several =
-                self.tally.steps.values().filter(|step| step.info.action == "approve").count() > 1;
+            let several = self
+                .state
+                .progress()
+                .steps
+                .values()
+                .filter(|step| step.info.action == "approve")
+                .count()
+                > 1;
             let which = if several {
                 format!(" --step {}", sortie_syntax::shell::quote(step))
             } else {

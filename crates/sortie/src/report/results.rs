@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use sortie_engine::{RunReport, TaskRef, TaskResult, TaskStatus};
+use sortie_journal::state::Progress;
 
 use super::fold::{Folded, Hosts};
-use super::tally::Tally;
 use super::wording;
 use crate::console::Console;
 use crate::console::text::{Style, clean, indent, one_line, seconds, table};
@@ -130,12 +130,12 @@ pub struct Prints {
 }
 
 impl Prints {
-    pub fn add(&mut self, tally: &Tally, task: &TaskRef, value: &Value, at: Timestamp) {
+    pub fn add(&mut self, progress: &Progress, task: &TaskRef, value: &Value, at: Timestamp) {
         if let (Some(step), Some(host)) =
-            (tally.steps.get_index_of(&task.step), tally.hosts.get_index_of(&task.host))
+            (progress.steps.get_index_of(&task.step), progress.hosts.get_index_of(&task.host))
         {
             self.since.get_or_insert(at);
-            let is_report = tally.steps[step].info.finally;
+            let is_report = progress.steps[step].info.finally;
             self.has_report |= is_report;
             let text = if is_report { wording::expanded(value) } else { beside_or_below(value) };
             self.waiting.entry(step).or_default().insert((task.items.clone(), host), text);
@@ -146,13 +146,13 @@ impl Prints {
         self.since.is_some_and(|since| now.duration_since(since) >= PATIENCE)
     }
 
-    pub fn show(&mut self, console: &Console, tally: &Tally, step: usize) {
+    pub fn show(&mut self, console: &Console, progress: &Progress, step: usize) {
         let mut folded = Folded::default();
         for ((items, host), text) in self.waiting.remove(&step).unwrap_or_default() {
-            folded.add((items, text), &tally.hosts[host], ());
+            folded.add((items, text), &progress.hosts[host], ());
         }
         for ((_, text), hosts, ()) in folded.into_groups() {
-            if tally.steps[step].info.finally {
+            if progress.steps[step].info.finally {
                 console.result(&text);
             } else {
                 console.result(&format!("{}:{text}", Style::Bold.paint(hosts.all())));
@@ -163,9 +163,9 @@ impl Prints {
         }
     }
 
-    pub fn show_all(&mut self, console: &Console, tally: &Tally) {
+    pub fn show_all(&mut self, console: &Console, progress: &Progress) {
         while let Some(&step) = self.waiting.keys().next() {
-            self.show(console, tally, step);
+            self.show(console, progress, step);
         }
     }
 }

@@ -27,8 +27,7 @@ pub struct Step<'a> {
 pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
     run.steps.values().map(move |info| {
         let lineage: Vec<&StepInfo> =
-            std::iter::successors(Some(info), |step| run.steps.get(wording::outer_key(step)?))
-                .collect();
+            std::iter::successors(Some(info), |step| run.steps.get(step.outer_key()?)).collect();
         let labelled =
             lineage.iter().rev().fold(None, |parent: Option<(&StepInfo, String)>, step| {
                 Some((

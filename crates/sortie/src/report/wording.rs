@@ -2,15 +2,9 @@
 
 use serde_json::Value;
 use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
-use sortie_journal::state::StepState;
+use sortie_journal::state::{StepProgress, StepState};
 
-use super::tally::StepTally;
 use crate::console::text::{Style, clean, count, fit, one_line, seconds};
-
-/// Returns the key of a step's group. For a plan with its own inventory, that is the step that includes the plan.
-pub fn outer_key(step: &StepInfo) -> Option<&str> {
-    step.parent.as_deref().or_else(|| step.key.strip_suffix('/'))
-}
 
 /// Names a step by its groups' titles and its own. `parent` is its group and that group's label.
 pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
@@ -129,7 +123,7 @@ pub const ENDS: [StepState; 10] = [
 ];
 
 /// `198 ok`, `2 failed` and so on.
-pub fn step_counts(step: &StepTally, states: &[StepState]) -> Vec<String> {
+pub fn step_counts(step: &StepProgress, states: &[StepState]) -> Vec<String> {
     let present = states.iter().filter(|state| step.count(**state) > 0);
     present
         .map(|state| style(*state).paint(format!("{} {}", step.count(*state), state.word())))

@@ -5,15 +5,17 @@ mod reader;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use sortie_journal::state::{OrphanedTasks, RunState, Work};
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, TaskId};
 use sortie_syntax::Value;
 
-use super::standing::Standing;
 use super::state::HostState;
+use super::translation::Translator;
 use super::{enclosing, outwards};
 use crate::event::{Event, StepInfo, TaskRef};
+use reader::Matcher;
 
 #[derive(Default)]
 pub(crate) struct Past {
@@ -32,16 +34,11 @@ pub(crate) struct Past {
     pub finished: HashMap<StepId, HashSet<HostId>>,
     /// The steps that ran a plan on its own inventory, of which something finished.
     pub partly_finished: HashSet<StepId>,
-    /// The finished steps whose removal an earlier session accepted.
-    pub retired: BTreeSet<Arc<str>>,
+    pub orphans: OrphanedTasks,
     /// A `finally` that the controller died in.
     finally: History,
     /// Every place that has ended, and whether its output was masked.
     ended: BTreeMap<TaskId, bool>,
-    /// Tasks that have no place in the plan any more.
-    removed: Standing,
-    /// The same inside the plan that each such task included.
-    inside_removed: HashMap<TaskRef, Standing>,
 }
 
 /// The hosts on which a resume would not go through a group's list again.
@@ -49,31 +46,31 @@ pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;
 
 /// What a resume would not run again of one step.
 #[derive(Default)]
-pub(crate) struct Settled<'a> {
+pub(crate) struct KeptWork<'a> {
     pub hosts: BTreeSet<HostId>,
     /// The tasks whose command is still out.
-    pub out: Vec<&'a TaskId>,
+    pub in_flight: Vec<&'a TaskId>,
 }
 
 impl Past {
     /// Reads the events of the plan that `caller` included, or of the run's own.
-    pub(crate) fn read<'a>(
-        program: &Program,
-        caller: Option<&TaskRef>,
-        events: impl Iterator<Item = &'a Event> + Clone,
-    ) -> Self {
-        // A step that runs again may itself read a masked value, so this goes on until none is found.
-        let mut forgotten = HashSet::new();
+    pub(crate) fn read(program: &Arc<Program>, caller: Option<&TaskRef>, events: &[Event]) -> Self {
+        let state = RunState::without_results().after(events);
+        let translator = Translator::new(program.clone(), caller.cloned().map(Arc::new));
+        let matcher = Matcher { program, caller, translator };
+        // A step that runs again may itself read a masked value, so this repeats until it finds no more.
+        let mut rerun = HashSet::new();
         loop {
-            let mut past = reader::replay(program, caller, events.clone(), &forgotten);
+            let mut past = matcher.replay(events, state.ledger(), &rerun);
             let (again, unusable): (Vec<_>, Vec<_>) =
                 past.masked_inputs(program).partition(|place| {
                     program[place.step].idempotent && !program.inventory.has_departed(place.host)
                 });
-            let known = forgotten.len();
-            forgotten.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
-            if forgotten.len() == known {
+            let known = rerun.len();
+            rerun.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
+            if rerun.len() == known {
                 past.unusable = unusable.into_iter().map(|place| place.step).collect();
+                past.orphans = matcher.orphans(state.ledger());
                 return past;
             }
         }
@@ -128,21 +125,21 @@ impl Past {
     }
 
     /// The steps that a resume would keep on some host, or whose command is still out.
-    pub(crate) fn settled_steps(&self, program: &Program) -> BTreeMap<StepId, Settled<'_>> {
+    pub(crate) fn kept_work(&self, program: &Program) -> BTreeMap<StepId, KeptWork<'_>> {
         let graph = &program.graph;
         // The plan's own entry says only that a host got to its end, which each step says for itself.
         let kept = self
             .ended
             .keys()
             .filter(|place| place.step != Graph::ROOT && self.history.keeps(graph, place));
-        let out = self.states.values().flat_map(|state| state.sent.keys());
-        let mut steps = BTreeMap::<_, Settled>::new();
-        for (place, is_out) in
-            kept.map(|place| (place, false)).chain(out.map(|place| (place, true)))
+        let in_flight = self.states.values().flat_map(|state| state.sent.keys());
+        let mut steps = BTreeMap::<_, KeptWork>::new();
+        for (place, is_in_flight) in
+            kept.map(|place| (place, false)).chain(in_flight.map(|place| (place, true)))
         {
-            let settled = steps.entry(place.step).or_default();
-            settled.hosts.insert(place.host);
-            settled.out.extend(is_out.then_some(place));
+            let work = steps.entry(place.step).or_default();
+            work.hosts.insert(place.host);
+            work.in_flight.extend(is_in_flight.then_some(place));
         }
         steps
     }
@@ -159,16 +156,14 @@ impl Past {
             };
             Some(self.history.restarts(&program.graph, &enclosing(&program.graph, &inside, group)))
         };
-        let inside = self.inside_removed.iter().flat_map(|(caller, inside)| {
-            inside.tasks.values().map(move |finished| (caller, finished))
-        });
-        let kept = (self.removed.tasks.iter().chain(inside))
-            .filter(|(task, finished)| !**finished || restarts(task) != Some(true));
+        let kept = (self.orphans.tasks.iter())
+            .map(|(task, work)| (task, *work == Work::InFlight))
+            .filter(|&(task, in_flight)| in_flight || restarts(task) != Some(true));
         let mut steps = BTreeMap::new();
-        for (task, finished) in kept {
+        for (task, in_flight) in kept {
             if let Some((at, step)) = self.outline.get(&task.step).filter(|(_, step)| !step.finally)
             {
-                steps.entry((at, &step.key)).or_insert((step, false)).1 |= !finished;
+                steps.entry((at, &step.key)).or_insert((step, false)).1 |= in_flight;
             }
         }
         steps.into_values().collect()

@@ -1,6 +1,6 @@
 //! Holds today's plan against what the journal says was done, and refuses a resume where they no longer agree.
 
-mod places;
+mod moves;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::successors::{Succession, earlier_outlines, may_have_returned, trace};
+use super::step_matching::{Succession, earlier_outlines, may_have_returned, trace};
 use crate::event::{Event, StepInfo, TaskRef};
-use crate::executor::{Past, Settled, key_prefix, outline};
+use crate::executor::{KeptWork, Past, key_prefix, outline};
 
 const UNDO: &str = "undo that change and resume, or start a new run";
 const ACCEPT: &str =
@@ -27,13 +27,22 @@ pub(crate) struct Reconciled {
     pub accepted: Vec<String>,
 }
 
+/// The reasons why a resume can't go on with the plan as it is now.
+pub(crate) struct RefusedEdits(pub Diagnostics);
+
+impl From<RefusedEdits> for crate::Error {
+    fn from(RefusedEdits(diagnostics): RefusedEdits) -> Self {
+        diagnostics.into()
+    }
+}
+
 /// `events` are those of the run so far, and `caller` is the task that included the plan, if one did.
 pub(crate) fn reconcile(
     program: &mut Arc<Program>,
     caller: Option<&TaskRef>,
     events: &[Event],
     accept_edits: bool,
-) -> Result<Reconciled, Diagnostics> {
+) -> Result<Reconciled, RefusedEdits> {
     let (earlier, prefix) = (earlier_outlines(events, caller), key_prefix(caller));
     let mut steps = outline(program, &prefix);
     let Succession { keys, unclear } = trace(&earlier, &steps);
@@ -43,46 +52,45 @@ pub(crate) fn reconcile(
         }
         steps = outline(program, &prefix);
     }
-    let past = Past::read(program, caller, events.iter());
-    let settled = past.settled_steps(program);
-    let mut review = Review {
+    let past = Past::read(program, caller, events);
+    let kept = past.kept_work(program);
+    let mut check = EditCheck {
         program,
         steps: &steps,
         past: &past,
-        settled: &settled,
+        kept: &kept,
         accept_edits,
         accepted: Vec::new(),
         errors: Diagnostics::new(),
     };
-    review.removals(&unclear, &prefix);
-    review.returns();
-    let moved = review.places(earlier.last().copied().unwrap_or_default());
-    review.edits(&moved);
-    review.begun_groups();
-    review.selectors();
-    review.masked_outputs();
-    let Review { accepted, errors, .. } = review;
-    if errors.is_empty() { Ok(Reconciled { steps, past, accepted }) } else { Err(errors) }
+    check.check_removals(&unclear, &prefix);
+    check.check_returned_steps();
+    let moved = check.check_moves(earlier.last().copied().unwrap_or_default());
+    check.check_edits(&moved);
+    check.check_begun_groups();
+    check.check_selectors();
+    check.check_masked_outputs();
+    let EditCheck { accepted, errors, .. } = check;
+    if errors.is_empty() {
+        Ok(Reconciled { steps, past, accepted })
+    } else {
+        Err(RefusedEdits(errors))
+    }
 }
 
-/// Whether it is one of `reconcile`'s errors.
-pub(crate) fn is_refused_edit(error: &Diagnostic) -> bool {
-    ["resume::edited", "resume::moved", "resume::removed", "resume::masked"].contains(&&*error.code)
-}
-
-struct Review<'a> {
+struct EditCheck<'a> {
     program: &'a Program,
     steps: &'a [StepInfo],
     past: &'a Past,
-    settled: &'a BTreeMap<StepId, Settled<'a>>,
+    kept: &'a BTreeMap<StepId, KeptWork<'a>>,
     accept_edits: bool,
     accepted: Vec<String>,
     errors: Diagnostics,
 }
 
-impl Review<'_> {
-    fn removals(&mut self, unclear: &HashSet<Arc<str>>, prefix: &str) {
-        for (step, is_out) in self.past.removed_steps(self.program, prefix) {
+impl EditCheck<'_> {
+    fn check_removals(&mut self, unclear: &HashSet<Arc<str>>, prefix: &str) {
+        for (step, in_flight) in self.past.removed_steps(self.program, prefix) {
             let place = format!("(it was at {}:{})", step.file, step.line);
             let now = self.steps.iter().find(|now| now.key == step.key);
             let mut lineage = self.past.lineage(&step.key);
@@ -97,7 +105,7 @@ impl Review<'_> {
                 self.errors.push(refusal("resume::moved", step, &what).help(UNDO));
                 continue;
             }
-            let help = if is_out {
+            let help = if in_flight {
                 COLLECT
             } else if !self.accept_edits {
                 ACCEPT
@@ -119,9 +127,10 @@ impl Review<'_> {
         self.steps.iter().any(|now| now.key == then.key && is_other_kind(now))
     }
 
-    fn returns(&mut self) {
+    fn check_returned_steps(&mut self) {
         let outline = &self.past.outline;
-        let retired = self.past.retired.iter().filter_map(|key| Some(&outline.get(key)?.1));
+        let retired =
+            self.past.orphans.retired_steps.iter().filter_map(|key| Some(&outline.get(key)?.1));
         for lost in retired.filter(|lost| self.steps.iter().all(|now| now.key != lost.key)) {
             let steps = self.program.graph.ids().zip(self.steps);
             let mut new = steps.filter(|(_, now)| !now.finally && !outline.contains_key(&now.key));
@@ -135,14 +144,14 @@ impl Review<'_> {
         }
     }
 
-    fn edits(&mut self, moved: &HashSet<StepId>) {
-        for (&id, settled) in self.settled {
+    fn check_edits(&mut self, moved: &HashSet<StepId>) {
+        for (&id, kept) in self.kept {
             let (now, span) = (&self.steps[id.index()], &self.program[id].span);
             let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
             if then.fingerprint != now.fingerprint && !moved.contains(&id) {
-                let collectable = self.can_collect(id, then, settled);
+                let collectable = self.can_collect(id, then, kept);
                 if collectable && self.accept_edits {
-                    self.accept(then, settled);
+                    self.accept(then, kept);
                 } else {
                     let error = refusal("resume::edited", now, "was edited since");
                     let help = if collectable { ACCEPT } else { COLLECT };
@@ -153,14 +162,14 @@ impl Review<'_> {
     }
 
     /// Whether the step as it is now can make sense of its commands that are still out.
-    fn can_collect(&self, id: StepId, then: &StepInfo, settled: &Settled) -> bool {
+    fn can_collect(&self, id: StepId, then: &StepInfo, kept: &KeptWork) -> bool {
         let now = &self.steps[id.index()];
         let items = self.program.graph.loop_depth(id);
-        settled.out.iter().all(|task| then.action == now.action && task.items.len() == items)
+        kept.in_flight.iter().all(|task| then.action == now.action && task.items.len() == items)
     }
 
-    fn accept(&mut self, then: &StepInfo, settled: &Settled) {
-        let names = settled.hosts.iter().map(|&host| self.program.inventory.name(host));
+    fn accept(&mut self, then: &StepInfo, kept: &KeptWork) {
+        let names = kept.hosts.iter().map(|&host| self.program.inventory.name(host));
         self.accepted.push(format!(
             "the step `{}` was edited; what it did on {} is kept",
             then.title,
@@ -169,8 +178,8 @@ impl Review<'_> {
     }
 
     /// A host that has begun a group is past its `if`, and an included plan's finished steps had the old `with`.
-    fn begun_groups(&mut self) {
-        let (graph, settled) = (&self.program.graph, self.settled);
+    fn check_begun_groups(&mut self) {
+        let (graph, kept) = (&self.program.graph, self.kept);
         for (id, hosts) in self.past.begun_groups(graph) {
             let (now, step) = (&self.steps[id.index()], &self.program[id]);
             let then = self.past.outline.get(&now.key);
@@ -180,7 +189,7 @@ impl Review<'_> {
             let is_inside = |&inner: &StepId| graph.lineage(inner).any(|outer| outer == id);
             let effect = if step.condition.is_some() {
                 "goes on there whatever its `if` says"
-            } else if now.action == "plan" && settled.keys().any(is_inside) {
+            } else if now.action == "plan" && kept.keys().any(is_inside) {
                 "keeps what its steps have done"
             } else {
                 continue;
@@ -190,7 +199,7 @@ impl Review<'_> {
             let edit = format!("the step `{title}` was edited after it began on {hosts}");
             if self.accept_edits {
                 self.accepted.push(format!("{edit}, and {effect}"));
-            } else if !settled.contains_key(&id) {
+            } else if !kept.contains_key(&id) {
                 let error = Diagnostic::error("resume::edited", edit);
                 let help = format!("with `sortie resume --accept-edits` it {effect}");
                 self.errors.push(error.at(&step.span, "this differs from what ran").help(help));
@@ -198,7 +207,7 @@ impl Review<'_> {
         }
     }
 
-    fn selectors(&mut self) {
+    fn check_selectors(&mut self) {
         for now in self.steps.iter().filter(|step| !step.finally) {
             let Some((_, then)) = self.past.outline.get(&now.key) else { continue };
             let selectors = then.selector_hash.as_ref().zip(now.selector_hash.as_ref());
@@ -210,7 +219,7 @@ impl Review<'_> {
         }
     }
 
-    fn masked_outputs(&mut self) {
+    fn check_masked_outputs(&mut self) {
         for &id in &self.past.unusable {
             let message = format!(
                 "the output of `{}` is still needed, but the journal holds it masked",

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sortie_plan::{Graph, HostId, StepId, format_duration};
-use sortie_scheduler::{Cause, Reason, SchedulerEvent, Status, TaskId, WindDown};
+use sortie_scheduler::{Cause, Reason, SchedulerEvent, TaskId, WindDown};
 use sortie_syntax::value;
 
 use super::Execution;
 use super::state::HostState;
-use crate::event::{
-    EventKind, Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new,
-};
+use super::translation::EventDetails;
+use crate::event::{Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new};
 
 /// How the hosts of one pass over a plan ended.
 pub(crate) struct Ending {
@@ -31,122 +30,32 @@ impl Ending {
     }
 }
 
-impl Execution {
-    pub(super) fn report(&self, note: SchedulerEvent) {
-        let event: EventKind = match note {
-            SchedulerEvent::Started { place, attempt } => {
-                let item = self.begin(&place, attempt);
-                new::TaskStarted { task: self.task_ref(&place), attempt, item }.into()
-            }
-            SchedulerEvent::Entered { place, attempt } => {
-                self.state(place.host).enter(&self.graph, &place, attempt);
-                let item = self.begin(&place, attempt);
-                new::GroupEntered { task: self.task_ref(&place), attempt, item }.into()
-            }
-            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
-                if let Some(failure) = &failure {
-                    self.state(place.host).cut_short_by.insert(place.clone(), failure.clone());
-                }
-                let failure = failure.map(|failure| self.task_ref(&failure));
-                new::HandlersStarted {
-                    task: self.task_ref(&place),
-                    cut_short,
-                    failed_task: failure,
-                }
-                .into()
-            }
-            SchedulerEvent::Retrying { place, delay, attempts_left, .. } => {
-                let result = self.conclude_attempt(&place, Status::Failed, None);
-                self.state(place.host).included.remove(&place);
-                new::TaskRetrying {
-                    task: self.task_ref(&place),
-                    delay_s: delay.as_secs_f64(),
-                    attempts_left,
-                    result,
-                }
-                .into()
-            }
-            SchedulerEvent::Ended { place, status, cause } => new::TaskFinished {
-                task: self.task_ref(&place),
-                result: self.conclude_attempt(&place, status, cause),
-            }
-            .into(),
-            SchedulerEvent::Waiting { place, reason } => {
-                let message = match reason {
-                    Reason::Splay(share) => format!("splay of {:.1}s", share.as_secs_f64()),
-                    Reason::Busy => "the host is busy with other work".to_owned(),
-                    Reason::Lock => self.awaited_lock(&self.state(place.host), &place),
-                };
-                new::TaskWaiting { task: self.task_ref(&place), message }.into()
-            }
-            SchedulerEvent::BatchStarted { step, number, of, hosts } => {
-                let hosts = hosts.into_iter().map(|host| self.hosts.name(host)).collect();
-                new::BatchStarted {
-                    step: self.key(step),
-                    number,
-                    of,
-                    hosts,
-                    caller: self.caller.clone(),
-                }
-                .into()
-            }
-            SchedulerEvent::Paused { step, duration } => {
-                new::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }.into()
-            }
-            // The dispatcher has more to do about these two.
-            SchedulerEvent::WindingDown(_) | SchedulerEvent::HostEnded { .. } => return,
-        };
-        self.emit(event);
+impl EventDetails for Execution {
+    fn host_name(&self, host: HostId) -> Arc<str> {
+        self.hosts.name(host)
     }
 
-    /// Returns the item, if `place` is one iteration.
-    fn begin(&self, place: &TaskId, attempt: u32) -> Option<Box<serde_json::Value>> {
-        let mut state = self.state(place.host);
-        state.pending.remove(place);
-        state.began.insert(place.clone(), (attempt, Instant::now()));
-        self.item(&state, place)
+    fn item(&self, task: &TaskId) -> Option<Box<serde_json::Value>> {
+        self.item_in(&self.state(task.host), task)
     }
 
-    fn item(&self, state: &HostState, place: &TaskId) -> Option<Box<serde_json::Value>> {
-        let (&index, outer) = place
-            .items
-            .split_last()
-            .filter(|_| place.items.len() > self.graph.loops_round(place.step))?;
-        let item =
-            state.items.get(&TaskId { items: outer.to_vec(), ..*place })?.get(index as usize)?;
-        Some(Box::new(value::to_json(item)))
+    fn wait_message(&self, task: &TaskId, reason: Reason) -> String {
+        match reason {
+            Reason::Splay(share) => format!("splay of {:.1}s", share.as_secs_f64()),
+            Reason::Busy => "the host is busy with other work".to_owned(),
+            Reason::Lock => awaited_lock(&self.state(task.host), task).to_owned(),
+        }
     }
 
-    fn awaited_lock(&self, state: &HostState, place: &TaskId) -> String {
-        state.lock_holders.get(place).cloned().unwrap_or_else(|| "the lock".to_owned())
-    }
-
-    /// The result of an attempt that is over: what its task left, completed with what the scheduler knows.
-    fn conclude_attempt(
-        &self,
-        place: &TaskId,
-        status: Status,
-        cause: Option<Cause>,
-    ) -> Arc<TaskResult> {
+    /// Completes the result that the task left with what the scheduler knows, and records it.
+    fn result(&self, place: &TaskId, status: TaskStatus, cause: Option<Cause>) -> Arc<TaskResult> {
         let mut state = self.state(place.host);
         let began = state.began.remove(place);
-        let status = match status {
-            Status::Ok => TaskStatus::Ok,
-            Status::Skipped => TaskStatus::Skipped,
-            Status::Failed => TaskStatus::Failed,
-            Status::Unknown => TaskStatus::Unknown,
-            Status::NotRun => TaskStatus::NotRun,
-        };
         let failed = matches!(status, TaskStatus::Failed | TaskStatus::Unknown);
         // A wait to retry that was cut short ends with the attempt before it.
-        let earlier = || {
-            state
-                .results
-                .get(place)
-                .filter(|_| failed && began.is_none() && cause.is_none())
-                .map(|result| TaskResult::clone(result))
-        };
-        let earlier = earlier();
+        let ends_wait = failed && began.is_none() && cause.is_none();
+        let earlier =
+            state.results.get(place).filter(|_| ends_wait).map(|result| TaskResult::clone(result));
         let mut result =
             state.pending.remove(place).or(earlier).unwrap_or_else(|| TaskResult::new(status));
         if !matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
@@ -170,11 +79,44 @@ impl Execution {
             result.message = Some("left out by a filter".into());
         }
         result.changed |= state.changed.contains(place);
-        result.item = self.item(&state, place);
+        result.item = self.item_in(&state, place);
         let result = Arc::new(result);
         state.lock_holders.remove(place);
         state.record(&self.program, place, &result);
         result
+    }
+}
+
+impl Execution {
+    /// Updates the host's state from a scheduler event, and journals the event.
+    pub(super) fn report(&self, event: SchedulerEvent) {
+        match &event {
+            SchedulerEvent::Started { place, attempt }
+            | SchedulerEvent::Entered { place, attempt } => {
+                let mut state = self.state(place.host);
+                state.observe(&self.graph, &event);
+                state.pending.remove(place);
+                state.began.insert(place.clone(), (*attempt, Instant::now()));
+            }
+            SchedulerEvent::HandlersBegan { place, .. }
+            | SchedulerEvent::Retrying { place, .. } => {
+                self.state(place.host).observe(&self.graph, &event);
+            }
+            _ => {}
+        }
+        if let Some(event) = self.translator.to_journal(event, self) {
+            self.emit(event);
+        }
+    }
+
+    fn item_in(&self, state: &HostState, place: &TaskId) -> Option<Box<serde_json::Value>> {
+        let (&index, outer) = place
+            .items
+            .split_last()
+            .filter(|_| place.items.len() > self.graph.loops_round(place.step))?;
+        let item =
+            state.items.get(&TaskId { items: outer.to_vec(), ..*place })?.get(index as usize)?;
+        Some(Box::new(value::to_json(item)))
     }
 
     fn explain(&self, state: &HostState, place: &TaskId, cause: Option<Cause>) -> Failure {
@@ -191,7 +133,7 @@ impl Execution {
                     .help("`patience` sets how long to wait")
             }
             Some(Cause::LockedTooLong) => {
-                timeout(format!("waited {patience} for {}", self.awaited_lock(state, place)))
+                timeout(format!("waited {patience} for {}", awaited_lock(state, place)))
                     .help("`patience` sets how long to wait")
             }
             Some(Cause::Inner(inner)) => {
@@ -276,14 +218,15 @@ impl Execution {
             // Beside a step's failure, what is left over is only a question that failed in its wake.
             let plan = TaskId { host, step: Graph::ROOT, items: Vec::new() };
             let is_explained = state.latest_failure(&self.graph, &plan).is_some();
-            let untold = std::mem::take(&mut state.pending)
+            let unreported = std::mem::take(&mut state.pending)
                 .into_values()
                 .find_map(|result| result.failure)
                 .filter(|_| status.is_failure() && !is_explained);
             let outputs = state.outputs(host).and_then(|outputs| outputs.as_object().cloned());
             let is_left_out = self.program.inventory.has_departed(host) && status != HostStatus::Ok;
-            let unreached = ending.unasked.remove(&host).or_else(|| is_left_out.then(departure));
-            (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(untold))
+            let unreached =
+                ending.unasked.remove(&host).or_else(|| is_left_out.then(removed_host_failure));
+            (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(unreported))
         };
         self.emit(new::HostFinished {
             host: self.hosts.name(host),
@@ -295,7 +238,11 @@ impl Execution {
     }
 }
 
-fn departure() -> Failure {
+fn awaited_lock<'a>(state: &'a HostState, task: &TaskId) -> &'a str {
+    state.lock_holders.get(task).map_or("the lock", String::as_str)
+}
+
+fn removed_host_failure() -> Failure {
     Failure::new(
         FailureKind::Connection,
         "it has left the inventory, so the run went on without it",

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::NameMap;
 use crate::event::{StepInfo, TaskRef};
+use crate::report::NameMap;
 
 #[derive(Clone, Default)]
 pub(super) struct Roster {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use sortie_plan::{HostId, Section, StepId};
 use sortie_syntax::Diagnostic;
 
-use super::{Review, UNDO, refusal};
+use super::{EditCheck, UNDO, refusal};
 use crate::event::StepInfo;
 use crate::executor::EndedLists;
 
@@ -18,37 +18,37 @@ enum Move {
     ToOtherHosts,
 }
 
-impl Review<'_> {
+impl EditCheck<'_> {
     /// `latest` is the plan as the last session had it. Returns the steps that were refused.
-    pub(super) fn places(&mut self, latest: &[StepInfo]) -> HashSet<StepId> {
+    pub(super) fn check_moves(&mut self, latest: &[StepInfo]) -> HashSet<StepId> {
         if latest.is_empty() {
             return HashSet::new();
         }
         let (graph, past) = (&self.program.graph, self.past);
-        let (settled, ended) = (self.settled, past.ended_lists(graph));
+        let (kept, ended) = (self.kept, past.ended_lists(graph));
         let latest: HashSet<_> = latest.iter().map(|step| &step.key).collect();
         let is_new = |id: StepId| !latest.contains(&self.steps[id.index()].key);
-        let moves = self.moves(|id| is_new(id) && !settled.contains_key(&id));
+        let moves = self.moves(|id| is_new(id) && !kept.contains_key(&id));
 
         let mut refused = BTreeMap::new();
         for id in graph.ids() {
             let then = past.outline.get(&self.steps[id.index()].key);
             // A step takes along all that it holds.
-            let rehoused = graph.lineage(id).find_map(|outer| {
+            let relocated = graph.lineage(id).find_map(|outer| {
                 Some((outer, *moves.get(&outer).filter(|it| !matches!(it, Move::InItsList))?))
             });
-            if let Some((outer, how)) = rehoused.filter(|_| then.is_some()) {
+            if let Some((outer, how)) = relocated.filter(|_| then.is_some()) {
                 let has_run = past.finished.contains_key(&id) || past.partly_finished.contains(&id);
-                if settled.contains_key(&id) || has_run && then.is_some_and(|(_, it)| !it.finally) {
-                    refused.insert(outer, self.has_run(outer, how));
-                } else if let Some(hosts) = self.passed_over(id, &ended) {
-                    refused.entry(outer).or_insert_with(|| self.would_be_lost(id, &hosts));
+                if kept.contains_key(&id) || has_run && then.is_some_and(|(_, it)| !it.finally) {
+                    refused.insert(outer, self.refuse_move(outer, how));
+                } else if let Some(hosts) = self.hosts_that_miss(id, &ended) {
+                    refused.entry(outer).or_insert_with(|| self.refuse_unreachable(id, &hosts));
                 }
-            } else if moves.contains_key(&id) && settled.contains_key(&id) {
-                refused.insert(id, self.has_run(id, Move::InItsList));
+            } else if moves.contains_key(&id) && kept.contains_key(&id) {
+                refused.insert(id, self.refuse_move(id, Move::InItsList));
             } else if is_new(id)
                 && (graph[id].own_targets || !graph[id].parent.is_some_and(is_new))
-                && let Some(hosts) = self.passed_over(id, &ended)
+                && let Some(hosts) = self.hosts_that_miss(id, &ended)
             {
                 let reason = match graph.loops_round(id) {
                     0 => ", where its list of steps has ended",
@@ -94,22 +94,22 @@ impl Review<'_> {
     }
 
     /// The hosts that have not finished the step, and will not come to it.
-    fn passed_over(&self, id: StepId, ended: &EndedLists) -> Option<String> {
+    fn hosts_that_miss(&self, id: StepId, ended: &EndedLists) -> Option<String> {
         let graph = &self.program.graph;
         let is_handler = graph.lineage(id).any(|step| graph[step].section == Section::OnFailure);
         if is_handler || graph[id].excluded {
             return None;
         }
         let lists = graph.lineage(id).filter_map(|it| Some((graph[it].parent?, graph[it].section)));
-        let past_it: BTreeSet<&HostId> = lists.filter_map(|it| ended.get(&it)).flatten().collect();
+        let beyond: BTreeSet<&HostId> = lists.filter_map(|it| ended.get(&it)).flatten().collect();
         let finished = self.past.finished.get(&id);
-        let hosts = graph[id].hosts.iter().filter(|host| past_it.contains(host));
+        let hosts = graph[id].hosts.iter().filter(|host| beyond.contains(host));
         let hosts = hosts.filter(|host| !finished.is_some_and(|hosts| hosts.contains(host)));
         let names: Vec<_> = hosts.map(|&host| self.program.inventory.name(host)).collect();
         (!names.is_empty()).then(|| sortie_inventory::fold(names))
     }
 
-    fn has_run(&self, id: StepId, how: Move) -> Diagnostic {
+    fn refuse_move(&self, id: StepId, how: Move) -> Diagnostic {
         let (what, label) = match how {
             Move::InItsList | Move::ToAnotherList => ("was moved since", "this stood elsewhere"),
             Move::ToOtherHosts => ("gained or lost its `targets` since", "this had other hosts"),
@@ -118,7 +118,7 @@ impl Review<'_> {
         error.at(&self.program[id].span, label).help(UNDO)
     }
 
-    fn would_be_lost(&self, id: StepId, hosts: &str) -> Diagnostic {
+    fn refuse_unreachable(&self, id: StepId, hosts: &str) -> Diagnostic {
         let title = &self.steps[id.index()].title;
         Diagnostic::error("resume::moved", format!("the step `{title}` would never run on {hosts}"))
             .at(&self.program[id].span, "this list of steps has already ended there")
