@@ -1,4 +1,6 @@
-//! Keeps and cleans the text that a host or a child process prints, for use in error messages.
+//! Decodes and cleans text from outside: OpenSSH's files, and what a host or a child process prints.
+
+use std::borrow::Cow;
 
 const KEPT: usize = 1 << 10;
 
@@ -29,4 +31,9 @@ impl TailBuffer {
 /// Replaces control characters with spaces.
 pub(crate) fn printable(text: &str) -> String {
     text.chars().map(|each| if each.is_control() { ' ' } else { each }).collect()
+}
+
+/// Decodes one of OpenSSH's files. OpenSSH allows any bytes in them, so invalid UTF-8 is replaced and not refused.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode_with_bom_removal(bytes).0
 }

@@ -34,7 +34,6 @@ impl Tries {
         if now >= deadline {
             return Err(failure);
         }
-        tracing::debug!(pause = ?self.pause, time_left = ?deadline - now, "waiting to reconnect");
         tokio::select! {
             () = tokio::time::sleep_until(deadline.min(now + self.pause)) => {}
             () = until_set(self.control.kill.clone()) => return Err(failure),
@@ -93,6 +92,7 @@ impl Connections {
         failure: Failure,
     ) -> Result<(), Failure> {
         if self.was_contacted(host) && !self.is_given_up(host) {
+            tracing::debug!(host = %self.name(host), limit = ?tries.timeout, "waiting to reconnect");
             return tries.wait(failure).await.inspect_err(|_| self.give_up(host));
         }
         let quick = tries.pause <= FIRST_PAUSE * 2 && tries.last_try.elapsed() < QUICK_FAILURE;

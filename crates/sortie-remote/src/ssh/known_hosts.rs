@@ -14,6 +14,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
 
 use super::pattern;
+use crate::text::decode;
 
 /// Every hashed name has its own salt, so a search computes one hash for each entry. Up to this many entries, that is
 /// cheap.
@@ -79,7 +80,7 @@ impl KnownHosts {
     pub fn read(path: &Path) -> io::Result<Self> {
         let mut file = Self { path: path.to_owned(), stamp: stamp_of(path), ..Self::default() };
         match fs::read(path) {
-            Ok(bytes) => file.add_lines(&String::from_utf8_lossy(&bytes)),
+            Ok(bytes) => file.add_lines(&decode(&bytes)),
             Err(error)
                 if matches!(
                     error.kind(),
@@ -151,7 +152,7 @@ impl KnownHosts {
     }
 
     pub fn add_lines(&mut self, text: &str) {
-        for line in text.trim_start_matches('\u{feff}').lines() {
+        for line in text.lines() {
             self.lines += 1;
             // OpenSSH also ignores the lines that it can't read.
             let Some((entry, key)) = parse_line(line, self.lines) else { continue };

@@ -4,6 +4,7 @@ use super::account::Account;
 use super::config::Config;
 use super::known_hosts::{Entry, KnownHosts};
 use super::route::Router;
+use crate::text::decode;
 use crate::{ConnectError, ConnectOptions, Target};
 
 /// A host on the way to a target, or the target.
@@ -27,7 +28,7 @@ pub fn find_route(text: &str, name: &str) -> Option<Result<Vec<Hop>, ConnectErro
         system_dir: "/etc/ssh".into(),
         agent_socket: None,
     };
-    Some(Config::without_side_effects(&account, text)?.and_then(|config| {
+    Some(Config::without_side_effects(&account, &decode(text.as_bytes()))?.and_then(|config| {
         let router =
             Router { options: &ConnectOptions::default(), account: &account, config: &config };
         let route = router.route(&Target::named(name))?;
@@ -52,7 +53,7 @@ pub struct KnownLines {
 /// The lines of known_hosts that are about `name`, and which of those lines have `key`.
 pub fn find_known_host(text: &str, name: &str, key: &[u8]) -> KnownLines {
     let mut file = KnownHosts::default();
-    file.add_lines(text);
+    file.add_lines(&decode(text.as_bytes()));
     KnownLines {
         for_host: numbers(file.for_host(name, true)),
         with_key: numbers(file.with_key(name, key)),

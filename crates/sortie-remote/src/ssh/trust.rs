@@ -13,6 +13,7 @@ use tracing::debug;
 use super::config::{HostKeySettings, NewKeys, Settings};
 use super::known_hosts::{Expectation, KnownHosts, Marker};
 use super::{lock, pattern, rsa_bits};
+use crate::text::decode;
 use crate::{ConnectError, Stage};
 
 /// The known_hosts files that a run has read.
@@ -209,7 +210,7 @@ impl<'a> Host<'a> {
             return Err(ConnectError::new(Stage::Config, message)
                 .with_help("list the public keys as text, one a line"));
         }
-        let text = String::from_utf8_lossy(&bytes);
+        let text = decode(&bytes);
         let listed = |line: &str| {
             let key = PublicKey::from_openssh(line.trim()).and_then(|key| key.to_bytes());
             key.is_ok_and(|key| self.keys().any(|ours| *ours == key))

@@ -12,6 +12,7 @@ use tracing::debug;
 use super::Line;
 use super::tokens::Tokens;
 use crate::ssh::account::Account;
+use crate::text::decode;
 use crate::{ConnectError, Stage};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -125,7 +126,7 @@ impl Reader<'_> {
             }
             Ok(_) => {
                 debug!(file = name, "read an ssh_config");
-                self.text(&String::from_utf8_lossy(&bytes), &name.as_str().into(), depth)
+                self.text(&decode(&bytes), &name.as_str().into(), depth)
             }
             Err(error) if !named && is_absent(&error) => Ok(Vec::new()),
             Err(error) => {
@@ -142,7 +143,7 @@ impl Reader<'_> {
     ) -> Result<Vec<Block>, ConnectError> {
         let mut blocks = Vec::new();
         let mut block = Block { condition: Condition::Always, items: Vec::new() };
-        for (index, text) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, text) in text.lines().enumerate() {
             let Some(line) = Line::parse(text, file, index + 1)? else { continue };
             let condition = match line.keyword.as_str() {
                 "host" => Condition::Host(line.arguments),

@@ -55,7 +55,9 @@ async fn a_reply_that_never_ends_is_given_up() {
     fleet.host("host1").write("/usr/local/bin/cat", "#!/bin/sh\nexec yes\n");
     let host = TestHost::on(&fleet);
     let mut lane = host.lane().await;
-    let lost = in_time(lane.run(&Request::script("echo x"), Control::default())).await.unwrap_err();
+    // Only output of over 1 KiB is sent by `cat`.
+    let lost =
+        in_time(lane.run(&Request::script("seq 1000"), Control::default())).await.unwrap_err();
     assert!(lost.reason.contains("more than a reply can hold"), "{lost}");
 }
 
