@@ -131,6 +131,23 @@ fn a_second_cancel_kills_the_step_and_runs_the_handlers_and_finally() {
 }
 
 #[test]
+fn a_killed_step_runs_again_on_resume_even_if_it_may_fail() {
+    let stage = Stage::new(
+        1,
+        "targets: all\nsteps: [{run: note began; await go; note ended, allow_failure: true}]",
+    );
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.signal(Signal::INT);
+    running.wait_for_output("starting nothing new");
+    running.signal(Signal::INT);
+    running.wait().code(130);
+    stage.give("go");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "began, began, ended");
+}
+
+#[test]
 fn the_third_interrupt_leaves_at_once_and_a_resume_goes_on() {
     let stage = Stage::new(1, &PLAIN.replace("note undo", "note undo; await undone"));
     let mut running = stage.spawn();
