@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use sortie_journal::state::{Approval, QuestionKey, Questions};
 
-/// The questions of a live run, and their answers.
 #[derive(Default)]
 pub(crate) struct Approvals {
-    /// From before a resume. The texts are masked, so a question that holds a secret matches none.
+    /// The approvals from before a resume. Their texts are masked, so a question that holds a secret matches none.
     earlier: HashMap<QuestionKey, Approval>,
-    /// By the text before it is masked.
+    /// Each question's number. The key holds the unmasked text.
     numbers: HashMap<QuestionKey, u32>,
     by_step: HashMap<Arc<str>, Vec<u32>>,
-    /// Every question that was asked.
+    /// Every question that was asked, with its answer if it has one.
     answers: HashMap<u32, Option<Approval>>,
-    /// For the first question of a step that has asked none.
+    /// Answers that came before their step asked anything. Each goes to the step's first question.
     in_advance: HashMap<Arc<str>, Approval>,
     /// The steps that got an answer which did not say which of their questions it was for.
     unclear: HashSet<Arc<str>>,
@@ -33,7 +32,7 @@ impl Approvals {
         self.earlier.get(&(step.clone(), text.to_owned())).cloned()
     }
 
-    /// The question's number, and whether it is new.
+    /// Returns the question's number, and whether the question is new.
     pub(crate) fn ask(&mut self, step: &Arc<str>, text: &str) -> (u32, bool) {
         let next = self.last_number.saturating_add(1);
         let number = *self.numbers.entry((step.clone(), text.to_owned())).or_insert(next);
@@ -46,14 +45,14 @@ impl Approvals {
         (number, is_new)
     }
 
-    /// Only the first answer counts, and none to a question that has not been asked.
+    /// Only the first answer counts. An answer to a question that has not been asked is ignored.
     pub(crate) fn answer(&mut self, number: u32, approval: Approval) {
         if let Some(answer) = self.answers.get_mut(&number) {
             answer.get_or_insert(approval);
         }
     }
 
-    /// Answers the step's only question, or else the one of its questions that is being `shown`.
+    /// Answers the step's only question. If the step has several, it answers the question being `shown`.
     pub(crate) fn answer_step(&mut self, step: &str, shown: Option<u32>, approval: Approval) {
         let numbers = self.by_step.get(step).map_or(&[][..], Vec::as_slice);
         match (numbers, shown.filter(|shown| numbers.binary_search(shown).is_ok())) {
@@ -67,12 +66,12 @@ impl Approvals {
         self.answers.get(&number).cloned().flatten()
     }
 
-    /// True once for each answer, which the caller then journals.
+    /// Returns true once for each answer, which the caller then journals.
     pub(crate) fn mark_recorded(&mut self, number: u32) -> bool {
         self.recorded.insert(number)
     }
 
-    /// True once after the step got an answer that was ignored.
+    /// Returns true once after the step got an answer that was ignored.
     pub(crate) fn take_unclear(&mut self, step: &str) -> bool {
         self.unclear.remove(step)
     }

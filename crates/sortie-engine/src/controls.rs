@@ -17,15 +17,15 @@ use sortie_journal::state::Approval;
 #[derive(Clone, Default)]
 pub struct Controls {
     stop: watch::Sender<Option<Stop>>,
-    /// A kill that was asked for since `finally` began.
+    /// Holds a kill that was requested after `finally` began.
     later: watch::Sender<Option<Stop>>,
     approvals: Arc<Mutex<Approvals>>,
     answered: watch::Sender<()>,
-    /// The observer's thread, while it is shown the question with this number.
+    /// The observer's thread, and the number of the question that the observer is handling.
     shown: Arc<Mutex<Option<(ThreadId, u32)>>>,
 }
 
-/// A question may hold a secret, so none is shown.
+/// A question may hold a secret, so this prints no questions.
 impl std::fmt::Debug for Controls {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Controls").field("stop", &self.stopped()).finish_non_exhaustive()
@@ -43,9 +43,9 @@ impl Controls {
         self.stop(Stop::Kill);
     }
 
-    /// Answers a question of the `approve` step with this key: inside [`Job::on_event`](crate::Job::on_event)
-    /// the one being shown, and elsewhere the step's only one. If it has asked several, the run warns
-    /// and goes on waiting: use [`Controls::answer_question`].
+    /// Answers a question of the `approve` step with this key. Inside [`Job::on_event`](crate::Job::on_event) it
+    /// answers the question being shown, and elsewhere the step's only question. If the step has asked several, the run
+    /// warns and keeps waiting: use [`Controls::answer_question`].
     pub fn answer(&self, step: &str, approved: bool) {
         let approval = Approval { approved, by: crate::identity::operator() };
         let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
@@ -90,12 +90,12 @@ impl Controls {
         self.approvals.lock()
     }
 
-    /// Changes with each answer.
+    /// Returns a receiver that wakes at each answer.
     pub(crate) fn answers(&self) -> watch::Receiver<()> {
         self.answered.subscribe()
     }
 
-    /// Interrupts, or kills if that was done already.
+    /// Interrupts the run, or kills it if it was already interrupted.
     fn escalate(&self) {
         let interrupted = self.stopped().is_some();
         self.stop(if interrupted { Stop::Kill } else { Stop::Interrupt });
@@ -116,14 +116,14 @@ impl Controls {
         self.stop.subscribe()
     }
 
-    /// For `finally`: only a kill that is asked for from now on.
+    /// Returns a receiver for `finally`, which sees only a kill that is requested from now on.
     pub(crate) fn later_stops(&self) -> watch::Receiver<Option<Stop>> {
         self.later.send_replace(None);
         self.later.subscribe()
     }
 }
 
-/// A stop only ever escalates.
+/// Raises `level` to `stop`. A stop is never lowered.
 pub(crate) fn raise(level: &watch::Sender<Option<Stop>>, stop: Stop) {
     level.send_if_modified(|level| {
         let higher = Some(stop) > *level;

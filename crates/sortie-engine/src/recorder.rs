@@ -1,4 +1,4 @@
-//! The one door through which events leave the engine: masked, then journalled, folded and shown.
+//! Every event leaves the engine here. It is masked, then journalled, folded and shown to the observer.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
@@ -14,7 +14,7 @@ use sortie_journal::{JournalError, Writer};
 
 pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
 
-/// Live output that an observer has not caught up with is dropped past this many bytes.
+/// Live output is dropped while the observer is more than this many bytes behind.
 const LIVE_BACKLOG: usize = 32 << 20;
 
 pub(crate) struct Recorder {
@@ -37,7 +37,7 @@ impl Recorder {
         observer: Option<Observer>,
     ) -> Self {
         let backlog = Arc::new(AtomicUsize::new(0));
-        // On a thread of its own, so that a blocked terminal or pipe can't starve the connections.
+        // The observer has its own thread, so that a blocked terminal or pipe can't stall the connections.
         let observer = observer.map(|mut observer| {
             let (sender, events) = mpsc::channel::<Event>();
             let backlog = backlog.clone();
@@ -76,7 +76,7 @@ impl Recorder {
         state.run.apply(&event);
         if let Some((observer, _)) = &state.observer {
             self.backlog.fetch_add(live_size(&event.kind), Ordering::Relaxed);
-            // An observer that panicked must not take the run with it.
+            // The run continues even if the observer has panicked.
             _ = observer.send(event);
         }
     }
@@ -94,12 +94,12 @@ impl Recorder {
         &self.writer
     }
 
-    /// A copy of the events folded so far.
+    /// Builds the report so far, as if the run ended now.
     pub(crate) fn report(&self) -> Option<RunReport> {
         self.state.lock().run.report(false)
     }
 
-    /// Waits until the observer has seen every event, and gives up the report.
+    /// Waits until the observer has seen every event, and returns the report.
     pub(crate) async fn close(&self) -> Option<RunReport> {
         let observer = self.state.lock().observer.take();
         if let Some((sender, thread)) = observer {

@@ -252,7 +252,7 @@ fn faults(report: &RunReport) -> Vec<HostFailure> {
     };
     let of_hosts =
         report.hosts.iter().filter(|(_, host)| host.status.is_failure()).map(|(name, host)| {
-            report.culprit(host).and_then(|step| in_step(name, step)).unwrap_or_else(|| {
+            report.failed_step(host).and_then(|step| in_step(name, step)).unwrap_or_else(|| {
                 let message = host
                     .failure
                     .as_ref()

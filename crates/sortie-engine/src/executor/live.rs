@@ -65,7 +65,7 @@ impl RunValues {
     pub(super) fn conclude(&self, status: RunStatus, report: Option<&RunReport>) {
         let hosts = report.iter().flat_map(|report| &report.hosts).map(|(name, host)| {
             let in_step =
-                report.and_then(|report| report.culprit(host)).and_then(|(key, result)| {
+                report.and_then(|report| report.failed_step(host)).and_then(|(key, result)| {
                     Some((Some(key), result.failure.as_ref()?.message.as_str()))
                 });
             let failure =

@@ -1,4 +1,4 @@
-//! Turns the scheduler's notes into events, joined with the results that the tasks left.
+//! Builds the results, failures and host outcomes that go into the journal's events.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -52,7 +52,7 @@ impl EventDetails for Execution {
         let mut state = self.state(place.host);
         let began = state.began.remove(place);
         let failed = matches!(status, TaskStatus::Failed | TaskStatus::Unknown);
-        // A wait to retry that was cut short ends with the attempt before it.
+        // If a wait to retry is cut short, the task ends with the result of the previous attempt.
         let ends_wait = failed && began.is_none() && cause.is_none();
         let earlier =
             state.results.get(place).filter(|_| ends_wait).map(|result| TaskResult::clone(result));
@@ -151,7 +151,8 @@ impl Execution {
         }
     }
 
-    /// A group that failed by itself has no result until its handlers end. Only its timeout leaves no trace before that.
+    /// Returns the failure message that handlers see. A group that failed by itself has no result until its handlers
+    /// end, so a group with no recorded failure must have timed out.
     pub(super) fn reason_for_handlers(&self, state: &HostState, failed: &TaskId) -> String {
         let has_timeout =
             self.graph[failed.step].group.as_ref().is_some_and(|group| group.timeout.is_some());
@@ -210,12 +211,12 @@ impl Execution {
         }
         let (outputs, failure) = {
             let mut state = self.state(host);
-            // The plan itself is no step of the report, so its own failure is told here.
+            // The plan itself is not a step of the report, so its own failure goes with the host.
             let own = state
                 .root(host)
                 .and_then(|root| root.failure.clone())
                 .filter(|failure| failure.kind != FailureKind::Inner);
-            // Beside a step's failure, what is left over is only a question that failed in its wake.
+            // If a step failed, any pending failure is only a consequence of that one.
             let plan = TaskId { host, step: Graph::ROOT, items: Vec::new() };
             let is_explained = state.latest_failure(&self.graph, &plan).is_some();
             let unreported = std::mem::take(&mut state.pending)

@@ -24,11 +24,11 @@ pub(crate) struct Sent {
 
 #[derive(Default)]
 pub(crate) struct HostState {
-    /// Only those that something may read: a template, a handler, a retry or the plan's outputs.
+    /// Holds only the results that a template, a handler, a retry or the plan's outputs may read.
     pub results: BTreeMap<TaskId, Arc<TaskResult>>,
-    /// What templates have seen of some results. One holds only while its result is the place's.
+    /// Cached template views of results. A view is valid only while its result is the task's current one.
     pub(super) views: BTreeMap<TaskId, Arc<ResultView>>,
-    /// Never cleared, so that a restart that a change calls for survives retries and resumes.
+    /// This is never cleared, so that a service restart that depends on a change survives retries and resumes.
     pub changed: BTreeSet<TaskId>,
     pub sent: BTreeMap<TaskId, Sent>,
     pub queue: Option<Queue>,
@@ -36,33 +36,33 @@ pub(crate) struct HostState {
     pub items: BTreeMap<TaskId, Vec<Value>>,
     /// The item of each iteration that an earlier session began, as journalled.
     pub begun_items: BTreeMap<TaskId, serde_json::Value>,
-    /// For a group: the step whose failure ended its latest attempt.
+    /// For each group, the task whose failure ended its latest attempt.
     pub cut_short_by: BTreeMap<TaskId, TaskId>,
-    /// What a task or a question found, until the scheduler says how the step ended.
+    /// The results of attempts and scheduler questions, kept until the scheduler says how the task ended.
     pub pending: BTreeMap<TaskId, TaskResult>,
-    /// The number and start of each attempt under way.
+    /// The number and start time of each running attempt.
     pub began: BTreeMap<TaskId, (u32, Instant)>,
     pub locks: BTreeMap<TaskId, Arc<HeldLock>>,
-    /// Locks that an earlier session took and did not give back.
+    /// The locks that an earlier session took and did not release.
     pub inherited_locks: BTreeSet<TaskId>,
     /// Who holds the lock that a step waits for.
     pub lock_holders: BTreeMap<TaskId, String>,
     /// What earlier sessions recorded inside a plan that a task included with its own inventory.
     pub included: BTreeMap<TaskId, Vec<Event>>,
-    /// In a dry run: the steps that only a real run can tell whether to run.
+    /// In a dry run, the tasks for which only a real run can decide whether they run.
     pub undecided: BTreeSet<TaskId>,
-    /// In a dry run: the groups and loops that hold a step whose `changed` only a real run can tell.
+    /// In a dry run, the groups and loops that hold a step whose `changed` only a real run can know.
     pub may_change: BTreeSet<TaskId>,
-    /// In a dry run: something was withheld from this host, so its probes may see what a real run would not.
+    /// A dry run withheld something from this host, so its probes may see what a real run would not.
     pub withheld: bool,
     pub package_lists: PackageLists,
 }
 
 #[derive(Default)]
 pub(crate) struct PackageLists {
-    /// In a dry run: a real run would have refreshed them by now.
+    /// In a dry run, a real run would have refreshed the lists by now.
     pub lack_refresh: bool,
-    /// The task that last refreshed them.
+    /// The task that last refreshed the lists.
     pub refreshed_by: Option<TaskId>,
 }
 
@@ -90,7 +90,7 @@ impl HostState {
         self.begun_items.retain(|place, _| place == group || outside(place));
     }
 
-    /// An attempt has ended, for good or before a retry.
+    /// Records the result of an attempt, whether or not a retry follows.
     pub fn record(&mut self, program: &Program, place: &TaskId, result: &Arc<TaskResult>) {
         let graph = &program.graph;
         if ends_command(result) {

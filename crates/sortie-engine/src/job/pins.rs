@@ -1,5 +1,5 @@
-//! What a resumed plan's steps keep from earlier sessions, though their keys may have changed: their
-//! hosts, and their place in `--steps` and `--skip-steps`.
+//! A resumed plan's steps keep their hosts, and whether `--steps` and `--skip-steps` name them, even if their keys have
+//! changed.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,22 +10,22 @@ use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::step_matching::{earlier_outlines, id_of, trace};
+use super::step_matching::{earlier_outlines, id_of, match_steps};
 use crate::event::{Event, StepInfo, TaskRef};
 use crate::executor::{key_prefix, outline};
 
-/// Today's plan, held against the versions that earlier sessions ran.
-pub(super) struct Traced<'a> {
-    /// Not empty.
+/// Today's plan, matched to the versions that earlier sessions ran.
+pub(super) struct MatchedPlan<'a> {
+    /// There is at least one earlier version.
     earlier: Vec<&'a [StepInfo]>,
     hostless: Arc<Program>,
     today: Vec<StepInfo>,
-    /// What the journal knows each of today's steps as.
+    /// The journal's key for each of today's steps.
     keys: Vec<Arc<str>>,
 }
 
-impl<'a> Traced<'a> {
-    /// None if no session has run the plan. `caller` included it, if a task did.
+impl<'a> MatchedPlan<'a> {
+    /// Returns None if no session has run the plan. `caller` is the task that included the plan, if any.
     pub(super) fn new(
         plan: &Arc<Plan>,
         params: &Params,
@@ -35,13 +35,13 @@ impl<'a> Traced<'a> {
         let earlier = Some(earlier_outlines(events, caller)).filter(|all| !all.is_empty())?;
         let hostless = sortie_plan::compile_hostless(plan, params, caller.is_some());
         let today = outline(&hostless, &key_prefix(caller));
-        let keys = trace(&earlier, &today).keys;
+        let keys = match_steps(&earlier, &today).keys;
         Some(Self { earlier, hostless, today, keys })
     }
 
-    /// The steps that had hosts of their own, and those hosts: those of the last session, of which the
-    /// plan is the first, then those that have been put back since.
-    fn owners(&self) -> impl Iterator<Item = (&StepInfo, &[Arc<str>])> {
+    /// Returns the steps that had their own hosts, with those hosts. The last session's steps come first, led by the
+    /// plan itself. The steps that have been put back since follow.
+    fn steps_with_hosts(&self) -> impl Iterator<Item = (&StepInfo, &[Arc<str>])> {
         let (today, mut seen) = (self.keys.iter().collect::<HashSet<_>>(), HashSet::new());
         let by_age = self.earlier.iter().rev().enumerate();
         by_age
@@ -51,13 +51,15 @@ impl<'a> Traced<'a> {
             .filter_map(|(_, step)| Some((step, step.targets.as_deref()?)))
     }
 
-    /// Gives each step the hosts that it had, and the inventory an id for those that have left it.
+    /// Gives each step the hosts that it had, and adds the hosts that have left back to the inventory as departed.
     pub(super) fn pin(&self, inventory: &mut Inventory) -> Pinned {
-        inventory.add_departed(self.owners().flat_map(|(_, hosts)| hosts).map(|name| &**name));
-        let by_key: HashMap<_, _> = self.owners().map(|(step, hosts)| (&step.key, hosts)).collect();
-        // A new step that selects as a lost one did may be that step, mended.
+        inventory
+            .add_departed(self.steps_with_hosts().flat_map(|(_, hosts)| hosts).map(|name| &**name));
+        let by_key: HashMap<_, _> =
+            self.steps_with_hosts().map(|(step, hosts)| (&step.key, hosts)).collect();
+        // A new step with the same selector as a removed step may be a fixed version of it.
         let kept: HashSet<_> = self.keys.iter().collect();
-        let lost = self.owners().filter(|(step, _)| !kept.contains(&step.key));
+        let lost = self.steps_with_hosts().filter(|(step, _)| !kept.contains(&step.key));
         let by_selector: HashMap<_, _> =
             lost.filter_map(|(step, hosts)| Some((step.selector_hash.as_ref()?, hosts))).collect();
 
@@ -70,7 +72,7 @@ impl<'a> Traced<'a> {
         pins.collect()
     }
 
-    /// Makes the words name the steps that they named when the run began.
+    /// Rewrites a flag's words, so that they name the same steps as when the run began.
     pub(super) fn rename(&self, words: &mut Vec<String>, flag: &str) -> Result<(), Diagnostic> {
         let followed = words.iter().map(|word| {
             self.follow(word).ok_or_else(|| {
@@ -83,7 +85,7 @@ impl<'a> Traced<'a> {
         Ok(())
     }
 
-    /// Today's words for a step's key or name. None if that is in doubt.
+    /// Returns today's words for a step's old key or name, or None if the match is uncertain.
     fn follow(&self, word: &str) -> Option<Vec<String>> {
         let first = self.earlier.first().copied().unwrap_or_default();
         let find = |key: &str| self.keys.iter().position(|today| **today == *key);
@@ -110,15 +112,15 @@ pub(super) fn compile_resumed(
     mut inputs: Inputs,
     events: &[Event],
 ) -> Result<Compiled, Diagnostics> {
-    if let Some(traced) = Traced::new(&inputs.plan, &inputs.params, None, events) {
-        traced.rename(&mut inputs.options.steps, "--steps")?;
-        traced.rename(&mut inputs.options.skip_steps, "--skip-steps")?;
-        inputs.pinned = Some(traced.pin(&mut inputs.inventory));
+    if let Some(matched) = MatchedPlan::new(&inputs.plan, &inputs.params, None, events) {
+        matched.rename(&mut inputs.options.steps, "--steps")?;
+        matched.rename(&mut inputs.options.skip_steps, "--skip-steps")?;
+        inputs.pinned = Some(matched.pin(&mut inputs.inventory));
     }
     inputs.compile()
 }
 
-/// The pins of a plan that `caller` runs on an inventory of its own. `events` are those inside it.
+/// Pins the hosts of a plan that `caller` runs with its own inventory. `events` are that plan's events.
 pub(crate) fn pin_included(
     plan: &Arc<Plan>,
     params: &Params,
@@ -126,8 +128,8 @@ pub(crate) fn pin_included(
     events: &[Event],
     inventory: &mut Inventory,
 ) -> Option<Pinned> {
-    let traced = Traced::new(plan, params, Some(caller), events)?;
-    let (_, listed) = traced.owners().next()?;
+    let matched = MatchedPlan::new(plan, params, Some(caller), events)?;
+    let (_, listed) = matched.steps_with_hosts().next()?;
     let has_work = || {
         let state = RunState::without_results().after(events);
         state.ledger().tasks().any(|task| task.work != Work::AllowedFailure)
@@ -139,10 +141,10 @@ pub(crate) fn pin_included(
     if listed.iter().any(|name| &**name == "localhost") {
         inventory.keep_localhost_remote();
     }
-    let mut pinned = traced.pin(inventory);
-    // What was recorded of such a step may hold hosts that were never asked.
-    for (&step, _) in traced.hostless.targets.iter().filter(|(_, text)| reads_facts(text)) {
-        pinned.remove(&traced.hostless[step].key);
+    let mut pinned = matched.pin(inventory);
+    // The recorded hosts of a step that selects by facts may include hosts that were never asked.
+    for (&step, _) in matched.hostless.targets.iter().filter(|(_, text)| reads_facts(text)) {
+        pinned.remove(&matched.hostless[step].key);
     }
     Some(pinned)
 }

@@ -8,15 +8,15 @@ use crate::executor::Past;
 
 const CODE: &str = "resume::host_gone";
 
-/// Returns a warning about those that are newly gone. `accepted` are the ones that the last session went on without.
+/// Returns a warning about newly removed hosts. `accepted` names the hosts that the last session continued without.
 pub(crate) fn review(
     program: &Program,
     past: &Past,
     accepted: &[String],
     accept_edits: bool,
 ) -> Result<Option<String>, Diagnostics> {
-    let stranded = program.graph.ids().filter(|&step| is_stranded(program, past, step));
-    let refusals: Diagnostics = stranded.map(|step| refusal(program, step)).collect();
+    let blocked = program.graph.ids().filter(|&step| has_no_host_left(program, past, step));
+    let refusals: Diagnostics = blocked.map(|step| refusal(program, step)).collect();
     if !refusals.is_empty() {
         return Err(refusals);
     }
@@ -44,7 +44,7 @@ pub(super) fn names(program: &Program) -> impl Iterator<Item = &str> {
 }
 
 /// Whether the step has work left, and none of its own hosts to do it on.
-fn is_stranded(program: &Program, past: &Past, step: StepId) -> bool {
+fn has_no_host_left(program: &Program, past: &Past, step: StepId) -> bool {
     let node = &program.graph[step];
     let is_unfinished = |&host: &HostId| !past.has_finished(&program.graph, step, host);
     node.own_targets

@@ -19,7 +19,7 @@ fn mask_failure(masker: &Masker, failure: &mut Failure) {
 
 fn mask_result(masker: &Masker, result: &mut TaskResult) {
     if result.sensitive {
-        // Whole, since a number or a short field parsed from it is too short to mask wherever it appears.
+        // The whole value is masked, because a number or short field in it is too short to search for.
         result.masked |= result.value.as_mut().map(|value| **value = MASK.into()).is_some();
         result.diff = None;
     }
@@ -91,7 +91,7 @@ impl EventKind {
                 error.iter_mut().for_each(|text| _ = masker.mask_text(text))
             }
             Self::InputPinned { value, .. } => {
-                // A mask is never input, so a resume gathers such a fact again.
+                // A masked value must not be used as input, so the fact is dropped and a resume gathers it again.
                 if let Json::Object(facts) = value {
                     facts.retain(|_, fact| !masker.mask_json(fact));
                 }

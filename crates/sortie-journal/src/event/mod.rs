@@ -1,5 +1,4 @@
-//! What a run says as it goes. The journal stores these events and every reporter reads them, so
-//! their JSON only ever gains fields.
+//! The events of a run. The journal stores them and every reporter reads them, so their JSON may only gain fields.
 
 mod construct;
 mod mask;
@@ -46,10 +45,10 @@ pub struct TaskRef {
     pub host: Arc<str>,
     /// The step's [`StepInfo::key`].
     pub step: Arc<str>,
-    /// The item of each `foreach` round the step, outermost first, then its own if this is one iteration.
+    /// The item's index in each enclosing `foreach`, outermost first, then in the step's own if this is one iteration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<u32>,
-    /// In a plan included with its own inventory: the task that included it.
+    /// The task that included the plan, if the plan has its own inventory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<Arc<TaskRef>>,
 }
@@ -99,15 +98,15 @@ enum_with_twins! {
             #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
             item: Option<Box<serde_json::Value>>,
         },
-        /// A group's `on_failure` or `always` begins. `failed_task` is the one that cut it short.
+        /// A group's `on_failure` or `always` begins. `failed_task` is the task that cut the group short.
         HandlersStarted { task: TaskRef, cut_short: bool, failed_task: Option<TaskRef> },
         /// A task waits for a splay, a lock, or a host that is busy.
         TaskWaiting { task: TaskRef, message: String },
         /// A lock was taken for a task.
         LockTaken { task: TaskRef, name: String, on: Arc<str> },
-        /// That lock was given back.
+        /// The task's lock was released.
         LockReleased { task: TaskRef },
-        /// An attempt at an action begins, or is taken up again by a resume.
+        /// An attempt at an action begins, or a resume continues it.
         TaskStarted {
             task: TaskRef,
             attempt: u32,
@@ -115,7 +114,7 @@ enum_with_twins! {
             #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
             item: Option<Box<serde_json::Value>>,
         },
-        /// A command is about to be sent to the host `on`. `receipt` is opaque: it lets a resume ask what became of it.
+        /// A command is about to be sent to the host `on`. A resume uses the opaque `receipt` to ask for its result.
         #[doc(hidden)]
         CommandSent { task: TaskRef, on: Arc<str>, receipt: Receipt },
         /// The task's last command is known never to have started.
@@ -128,7 +127,8 @@ enum_with_twins! {
             #[serde(default, skip_serializing_if = "Option::is_none")]
             caller: Option<Arc<TaskRef>>,
         },
-        /// A var first read the time or some facts, on `host` or else for all hosts. A resume gives it the same.
+        /// A var read the time or some facts for the first time, on `host` or else for all hosts. A resume reuses the
+        /// value.
         #[doc(hidden)]
         InputPinned {
             host: Option<Arc<str>>,
@@ -137,9 +137,9 @@ enum_with_twins! {
             key: String,
             value: serde_json::Value,
         },
-        /// A state action found a difference and is about to mend it.
+        /// A state action found a difference and is about to make a change.
         ChangeStarted { task: TaskRef, summary: String },
-        /// Whole lines that a running task printed. Only sent if asked for, and never journalled.
+        /// A running task printed whole lines. This event is sent only on request, and is never journalled.
         TaskPrinted { task: TaskRef, stream: Stream, text: String },
         /// An attempt failed, and another follows after `delay_s`.
         TaskRetrying { task: TaskRef, delay_s: f64, attempts_left: u32, result: Arc<TaskResult> },
@@ -152,7 +152,7 @@ enum_with_twins! {
             #[serde(default)]
             number: u32,
         },
-        /// It got one.
+        /// A question was answered.
         ApprovalAnswered {
             step: Arc<str>,
             approved: bool,
@@ -160,7 +160,7 @@ enum_with_twins! {
             #[serde(default)]
             number: u32,
         },
-        /// Something that the operator should know, which fails nothing.
+        /// The operator should know something that is not a failure.
         WarningRaised { host: Option<Arc<str>>, message: String },
         /// Nothing more will run for a host. `failure` is set where no task explains its status.
         HostFinished {
@@ -231,9 +231,9 @@ pub enum Stream {
 pub enum StopReason {
     /// More hosts failed than a budget allows, or a whole batch did.
     Failures,
-    /// It was asked to start nothing new.
+    /// The run was asked to start nothing new.
     Interrupted,
-    /// It was asked to kill its running steps.
+    /// The run was asked to kill its running steps.
     Killed,
     /// The journal can't be written.
     Journal,

@@ -26,21 +26,21 @@ struct_with_twin! {
         pub description: Option<String>,
         /// Every param, with defaults filled in.
         pub params: serde_json::Map<String, serde_json::Value>,
-        /// Nothing is changed.
+        /// The run changes nothing.
         pub dry_run: bool,
-        /// Who started it, as `user@machine`.
+        /// Who started the run, as `user@machine`.
         pub user: String,
-        /// Where it was started.
+        /// The folder in which the run was started.
         pub folder: PathBuf,
         /// The repository that holds the plan, if one does.
         pub git: Option<GitState>,
-        /// The firing that started it, if a schedule did.
+        /// The time of the firing, if a schedule started the run.
         pub scheduled_at: Option<Timestamp>,
-        /// The plan itself (its key is empty), then its steps as written, a group before what it holds.
+        /// The plan itself, whose key is empty, then its steps as written. A group comes before its steps.
         pub steps: Vec<StepInfo>,
         /// Every host of any step, in inventory order.
         pub hosts: Vec<Arc<str>>,
-        /// Those of `hosts` that could not be asked for the facts that select them.
+        /// The hosts that could not be asked for the facts that would select them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub undecided: Vec<Arc<str>>,
     }
@@ -67,7 +67,7 @@ pub enum RunKind {
 pub struct GitState {
     /// The commit checked out.
     pub commit: String,
-    /// The work tree differs from it.
+    /// The work tree differs from the commit.
     pub dirty: bool,
 }
 
@@ -84,46 +84,47 @@ struct_with_twin! {
     #[derive(Clone, Debug, Serialize, Deserialize)]
     #[non_exhaustive]
     pub struct StepInfo {
-        /// Its id, after those of the steps that include it: `x/fetch`.
+        /// The step's id, after the ids of the steps that include it: `x/fetch`.
         pub key: Arc<str>,
-        /// What to call it for people.
+        /// The name that people are shown.
         pub title: String,
         /// Its action's key: `run`, `copy`, `steps` and so on.
         pub action: String,
-        /// It holds other steps.
+        /// The step holds other steps.
         pub group: bool,
         /// The key of its group. None for the plan and for `finally`.
         pub parent: Option<Arc<str>>,
         /// The list that holds it.
         pub section: Section,
-        /// It is the plan's `finally`, or inside it.
+        /// The step is the plan's `finally`, or is inside it.
         pub finally: bool,
         /// The steps that it waits for on each host.
         pub needs: Vec<Arc<str>>,
         /// The steps that it waits for on every host.
         pub barriers: Vec<Arc<str>>,
-        /// Its hosts, where they are not its group's.
+        /// The step's hosts, unless it inherits them from its group.
         pub targets: Option<Vec<Arc<str>>>,
         /// How many hosts it runs on.
         pub host_count: usize,
-        /// How many groups round it have a `foreach`. A [`TaskRef`](super::TaskRef) with more items is one of its own iterations.
+        /// How many enclosing groups have a `foreach`. A [`TaskRef`](super::TaskRef) with more items is an iteration of
+        /// the step itself.
         pub loops: usize,
-        /// It has `allow_failure`.
+        /// The step has `allow_failure`.
         #[serde(default)]
         pub allow_failure: bool,
-        /// It has `retry`.
+        /// The step has `retry`.
         #[serde(default)]
         pub retries: bool,
         /// The file that it is written in.
         pub file: String,
-        /// Its first line there, from 1.
+        /// The step's first line in that file, counting from 1.
         pub line: usize,
-        /// Its lines.
+        /// The step's text in that file.
         pub source: String,
         /// A hash of what it does, to tell whether it was edited.
         #[doc(hidden)]
         pub fingerprint: String,
-        /// The same for its own `targets`, if it has any.
+        /// A hash of the step's own `targets`, if it has any.
         #[doc(hidden)]
         #[serde(default)]
         pub selector_hash: Option<String>,

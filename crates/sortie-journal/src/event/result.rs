@@ -42,9 +42,9 @@ status! {
         Ok = "ok",
         /// A host failed, was unreachable or is unknown.
         Failed = "failed",
-        /// It was interrupted or cancelled, or its controller died.
+        /// The run was interrupted or cancelled, or its controller died.
         Interrupted = "interrupted",
-        /// It is still going.
+        /// The run has not ended.
         Running = "running",
     }
 }
@@ -52,17 +52,17 @@ status! {
 status! {
     /// The state of a host, from best to worst.
     HostStatus {
-        /// It could not be reached, and the plan says `unreachable: skip`.
+        /// The host could not be reached, and the plan says `unreachable: skip`.
         Skipped = "skipped",
-        /// It finished.
+        /// The host finished.
         Ok = "ok",
         /// The run is still going, and the host has not finished.
         Running = "running",
-        /// It did not finish, through no fault of its own.
+        /// The host did not fail, but was stopped before it finished.
         Stopped = "stopped",
-        /// It could not be reached.
+        /// The host could not be reached.
         Unreachable = "unreachable",
-        /// A step failed on it.
+        /// A step failed on the host.
         Failed = "failed",
         /// Nobody knows how one of its steps ended.
         Unknown = "unknown",
@@ -72,17 +72,17 @@ status! {
 status! {
     /// The state of a task, from best to worst.
     TaskStatus {
-        /// A condition, a guard or a filter left it out.
+        /// A condition, a guard or a filter skipped the task.
         Skipped = "skipped",
-        /// It succeeded.
+        /// The task succeeded.
         Ok = "ok",
-        /// It was not reached, or a dry run withheld it.
+        /// The task was not reached, or a dry run withheld it.
         NotRun = "not_run",
-        /// It has started, and the run is still going.
+        /// The task has started, and the run has not ended.
         Running = "running",
-        /// It failed.
+        /// The task failed.
         Failed = "failed",
-        /// It may have run, and nobody knows how it ended.
+        /// The task may have run, and nobody knows how it ended.
         Unknown = "unknown",
     }
 }
@@ -100,17 +100,17 @@ impl HostStatus {
 pub struct TaskResult {
     /// How it ended.
     pub status: TaskStatus,
-    /// It, or an earlier attempt, changed the host. In a dry run: it would.
+    /// This or an earlier attempt changed the host. In a dry run, the task would change it.
     pub changed: bool,
     /// The command's exit code, if it exited.
     pub exit_code: Option<i32>,
     /// What the command printed. Bytes that aren't UTF-8 show as U+FFFD.
     pub stdout: String,
-    /// What it printed on standard error, likewise.
+    /// What the command printed on standard error, in the same form.
     pub stderr: String,
     /// How many attempts were made.
     pub attempts: u32,
-    /// How long the last one took.
+    /// How long the last attempt took.
     pub duration_s: f64,
     /// The signal that ended the command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -121,13 +121,13 @@ pub struct TaskResult {
     /// The exact bytes of `stderr`, where they aren't UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stderr_base64: Option<Box<str>>,
-    /// Some of the output was left out, at a line that says so.
+    /// Some of the output is missing. A line in the output says where.
     #[serde(default, skip_serializing_if = "is_false")]
     pub cut: bool,
     /// Why `stdout` is not all that was printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stdout_loss: Option<Loss>,
-    /// The same for `stderr`.
+    /// Why `stderr` is not all that was printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stderr_loss: Option<Loss>,
     /// What `parse` made of the output, or what `print` showed.
@@ -142,10 +142,10 @@ pub struct TaskResult {
     /// The command as sent, or as a dry run would send it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Box<str>>,
-    /// The host that it ran on, where that is a delegate.
+    /// The delegate that the task ran on, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate: Option<Box<str>>,
-    /// For people: what changed, or why it was skipped.
+    /// Tells people what changed, or why the task was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Box<str>>,
     /// A unified diff of the files that changed, or would.
@@ -169,7 +169,7 @@ pub struct TaskResult {
     pub failure: Option<Box<Failure>>,
 }
 
-/// Keeps a value that is null apart from no value.
+/// Reads a JSON null as a value, so that it differs from a missing field.
 pub(super) fn present<'de, D: serde::Deserializer<'de>>(
     json: D,
 ) -> Result<Option<Box<serde_json::Value>>, D::Error> {
@@ -218,7 +218,7 @@ impl TaskResult {
             Stream::Stdout => (&self.stdout, self.stdout_loss),
             Stream::Stderr => (&self.stderr, self.stderr_loss),
         };
-        // An older journal has only `cut`, and in each stream the line that says what it lacks.
+        // An older journal has only `cut`, and a line in each stream that says what is missing.
         let is_older = self.cut && self.stdout_loss.or(self.stderr_loss).is_none();
         loss.or_else(|| Loss::noted_in(text).filter(|_| is_older))
     }
@@ -242,21 +242,21 @@ impl TaskResult {
     }
 }
 
-/// Why a task's output is not what was printed, from worst to least.
+/// Why a task's output is not what was printed, most serious first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Loss {
-    /// It was longer than `max_output`, and its middle was left out.
+    /// The output was longer than `max_output`, and its middle was left out.
     Cut,
-    /// The host could not store its end.
+    /// The host could not store the end of the output.
     NotStored,
     /// A `print` showed output that is not UTF-8.
     NotUtf8,
 }
 
 impl Loss {
-    /// How the lines end that stand for what was left out.
+    /// The end of the line that replaces the cut part of an output.
     #[doc(hidden)]
     pub const CUT_NOTE: &str = " bytes cut …]";
     #[doc(hidden)]
@@ -279,7 +279,7 @@ pub enum Preview {
     WouldRun,
     /// A real run would make the change.
     WouldChange,
-    /// It depends on something that did not run.
+    /// The outcome depends on something that did not run.
     DecidedAtRunTime,
 }
 
@@ -300,7 +300,7 @@ pub struct Failure {
     /// The address that the inventory gives the host, where that is not its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
-    /// The place in the plan, for a template's fault.
+    /// The position in the plan, if a template failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub diagnostic: Option<Box<Diagnostic>>,
@@ -317,13 +317,13 @@ pub enum FailureKind {
     Template,
     /// The step's `timeout` or `patience` ran out.
     Timeout,
-    /// The run killed it.
+    /// The run killed the task.
     Killed,
-    /// A host could not be reached or entered.
+    /// A host could not be reached or logged in to.
     Connection,
     /// Nobody knows how the command ended.
     Unknown,
-    /// A step or an iteration inside it failed, and has a failure of its own.
+    /// A step or an iteration inside the task failed, and has its own failure.
     Inner,
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::RunReport;
 
-/// How many hosts, and how many steps, a line names.
+/// A line names at most this many hosts, and this many steps.
 const NAMED: usize = 3;
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Drift {
         drift
     }
 
-    /// `on web1, web2, web3 and 9 more, in conf, packages`, with each name as `show` makes it.
+    /// Returns text such as `on web1, web2, web3 and 9 more, in conf, packages`. `show` formats each name.
     pub fn brief(&self, show: impl Fn(&str) -> String) -> String {
         let list = |names: Vec<&str>| {
             let named: Vec<_> = names.iter().take(NAMED).map(|name| show(name)).collect();

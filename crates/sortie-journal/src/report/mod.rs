@@ -50,7 +50,7 @@ pub struct RunReport {
     /// How it was last started.
     #[serde(skip)]
     pub info: Arc<RunInfo>,
-    /// Every step by key, those of plans included during the run too.
+    /// Every step by key, including the steps of plans that were included during the run.
     #[serde(skip)]
     pub steps: NameMap<StepInfo>,
 }
@@ -63,7 +63,7 @@ pub struct HostReport {
     pub status: HostStatus,
     /// The plan's outputs.
     pub outputs: serde_json::Map<String, serde_json::Value>,
-    /// Why it failed, where no step says so.
+    /// Why the host failed, if no step says why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
     /// Its steps by key, in the plan's order.
@@ -80,10 +80,10 @@ impl RunReport {
         counts
     }
 
-    /// The key and result of the step that made `host` fail. It is the first that was not allowed
-    /// to fail, since what fails after it is a handler or was killed in its wake.
+    /// Returns the key and result of the step that made `host` fail. That is the first step that was not allowed to
+    /// fail, because a later failure is in a handler or was killed as a result.
     #[doc(hidden)]
-    pub fn culprit<'a>(&self, host: &'a HostReport) -> Option<(&'a str, &'a TaskResult)> {
+    pub fn failed_step<'a>(&self, host: &'a HostReport) -> Option<(&'a str, &'a TaskResult)> {
         let is_allowed = |key: &str| self.steps.lineage(key).any(|step| step.allow_failure);
         let failed =
             || host.steps.iter().filter_map(|(key, step)| Some((&**key, step.failed_result()?)));

@@ -15,17 +15,17 @@ use crate::event::StepInfo;
 pub struct NameMap<T>(pub(crate) IndexMap<Arc<str>, T>);
 
 impl<T> NameMap<T> {
-    /// The one with this name. `map[name]` does the same, and panics if there is none.
+    /// The value with this name. `map[name]` also finds it, but panics if there is none.
     pub fn get(&self, name: &str) -> Option<&T> {
         self.0.get(name)
     }
 
-    /// How many it holds.
+    /// How many entries the map holds.
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    /// Whether it holds none.
+    /// Whether the map has no entries.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

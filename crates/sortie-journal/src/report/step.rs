@@ -17,7 +17,7 @@ pub struct StepReport {
     /// When its latest attempt began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
-    /// Its iterations: those of its own `foreach`, or of the outermost one round it.
+    /// The iterations of the step's own `foreach`, or of the outermost enclosing one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<StepReport>,
     /// The attempts before the latest, oldest first.
@@ -41,7 +41,7 @@ impl StepReport {
         self.result.drift || self.items.iter().any(Self::has_drift)
     }
 
-    /// Its result, or one of its iterations', that holds a failure of its own.
+    /// Finds the result, of the step or of an iteration, that holds its own failure.
     #[doc(hidden)]
     pub fn failed_result(&self) -> Option<&TaskResult> {
         let is_own =
@@ -66,7 +66,7 @@ impl StepReport {
         self.started_at = Some(at);
     }
 
-    /// Marks it, or its iterations, as skipped where `group`, which holds it, was.
+    /// Marks the step or its iterations as skipped wherever the enclosing `group` was skipped.
     pub(crate) fn skip_with(&mut self, group: &Self) {
         static SKIPPED: LazyLock<Arc<TaskResult>> =
             LazyLock::new(|| Arc::new(TaskResult::new(TaskStatus::Skipped)));
@@ -92,14 +92,14 @@ impl StepReport {
 
     pub(crate) fn replace(&mut self, result: Arc<TaskResult>) {
         let old = std::mem::replace(&mut self.result, result);
-        // An attempt that a resume reattaches to, or a stop that ends a wait to retry, keeps its number.
+        // An attempt keeps its number when a resume reattaches to it, or when a stop ends the wait to retry it.
         let same_attempt = old.attempts == self.result.attempts;
         if old.attempts > 0 && !same_attempt && old.status != TaskStatus::Running {
             self.earlier.push(old);
         }
     }
 
-    /// `loops` counts the loops round the step, whose iterations no event sums up.
+    /// Gives the step its final status. `loops` counts the enclosing loops, whose iterations no event sums up.
     pub(crate) fn finalize(&mut self, loops: usize, group: bool, alive: bool) {
         for item in &mut self.items {
             item.finalize(loops.saturating_sub(1), group, alive);
@@ -108,7 +108,7 @@ impl StepReport {
         if let Some(worst) =
             self.items.iter().map(|item| item.result.status).max().filter(|_| unsummed)
         {
-            // A loop that was left half way has not run, however well its first items did.
+            // A loop that stopped partway counts as not run, even if its first items succeeded.
             let mut sum =
                 TaskResult::new(if loops > 0 { worst } else { worst.max(TaskStatus::NotRun) });
             sum.changed = self.items.iter().any(|item| item.result.changed);

@@ -4,10 +4,10 @@
 //! on what has finished and what is in flight. The module `rules` defines those two terms.
 
 mod ledger;
+mod plan_hosts;
 mod progress;
 mod questions;
 mod results;
-mod roster;
 mod rules;
 mod step_state;
 #[cfg(test)]

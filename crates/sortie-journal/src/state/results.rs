@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::roster::{Roster, includes_a_plan};
+use super::plan_hosts::{PlanHosts, includes_a_plan};
 use crate::event::{
     Failure, HostStatus, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult, TaskStatus,
 };
@@ -15,10 +15,10 @@ use crate::report::{HostReport, NameMap, RunReport, StepReport};
 pub(super) struct Results {
     /// None until a session starts. Until then, nothing is collected.
     report: Option<RunReport>,
-    /// The hosts of each step that has its own, the top of a plan included during the run among them.
+    /// The hosts of each step that has its own. The top of an included plan is such a step.
     targets: HashMap<Arc<str>, Vec<Arc<str>>>,
-    roster: Roster,
-    /// When the session that has not yet finished began, and its latest event.
+    plan_hosts: PlanHosts,
+    /// The times of the first and latest events of the session that has not finished.
     session: Option<(Timestamp, Timestamp)>,
 }
 
@@ -127,7 +127,7 @@ impl Results {
         hosts: &[Arc<str>],
     ) {
         let Some(report) = &mut self.report else { return };
-        self.roster.begin(caller, hosts);
+        self.plan_hosts.begin(caller, hosts);
         report.replace_steps(steps);
         for step in steps {
             if let Some(targets) = &step.targets {
@@ -166,8 +166,8 @@ impl Results {
                 };
             }
         }
-        // A host leaves with its last step, or if its facts turned out not to select it.
-        let members = self.roster.hosts(steps);
+        // A host leaves the report if its last step was removed, or if its facts did not select it.
+        let members = self.plan_hosts.hosts(steps);
         report
             .hosts
             .retain(|name, host| members.contains(&**name) || host.status == HostStatus::Unknown);
@@ -177,7 +177,7 @@ impl Results {
     }
 }
 
-/// No event tells of the steps inside a group that was skipped.
+/// The steps inside a skipped group have no events, so they inherit the group's status.
 fn inherit_skips(NameMap(reports): &mut NameMap<StepReport>, steps: &NameMap<StepInfo>) {
     for step in steps.values() {
         if let Some(parent) = step.parent.as_ref().filter(|parent| !parent.is_empty())
@@ -210,11 +210,11 @@ fn finalize(
 }
 
 impl RunReport {
-    /// Puts one plan's steps in place of those that it had. The keys of all start with the first's.
+    /// Replaces one plan's steps. The first step's key is a prefix of all the other keys.
     fn replace_steps(&mut self, steps: &[StepInfo]) {
         let (Some(top), NameMap(all)) = (steps.first(), &mut self.steps) else { return };
         let today: HashMap<_, _> = steps.iter().map(|step| (&*step.key, step)).collect();
-        // The steps of a plan that it includes during the run are not among them, and stay.
+        // The steps of a plan that this plan includes during the run are not in `steps`, and must stay.
         let is_included = |key: &str| {
             let includer = key.rmatch_indices('/').find_map(|(end, _)| today.get(&key[..end]));
             !today.contains_key(key) && includer.is_some_and(|step| includes_a_plan(step))

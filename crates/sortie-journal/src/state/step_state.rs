@@ -1,14 +1,14 @@
-//! How one step stands on one host, in the terms that people are shown.
+//! The state of one step on one host, in the terms that people are shown.
 
 use crate::event::{FailureKind, Preview, TaskResult, TaskStatus};
 
-/// Where one step stands on one host. Over a loop's iterations, the greatest counts.
+/// The state of one step on one host. Of a loop's iterations, the one that is last in this order counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StepState {
     /// The host is not one of the step's.
     Absent,
     Pending,
-    /// The host will never get there.
+    /// The host will never reach the step.
     Missed,
     Skipped,
     Ok,

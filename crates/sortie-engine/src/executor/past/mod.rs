@@ -1,4 +1,4 @@
-//! Reads a run's earlier events back into the state that produced them. A fresh run reads none.
+//! Rebuilds the executor's and the scheduler's state from a run's earlier events. A new run has none.
 
 mod reader;
 
@@ -21,39 +21,39 @@ use reader::Matcher;
 pub(crate) struct Past {
     pub(super) history: History,
     pub(super) states: HashMap<HostId, HostState>,
-    /// What vars read of the clock and the facts.
+    /// The times and facts that vars have read.
     pub(super) pins: Vec<(Option<HostId>, String, Value)>,
     pub spools: Vec<(HostId, Spool)>,
-    /// The hosts that were sent a command, for which this is no first contact.
+    /// The hosts that an earlier session sent a command to.
     pub(super) contacted: HashSet<HostId>,
-    /// The steps as they were when each was last part of the plan, with their positions then.
+    /// Each step as it was when it was last part of the plan, with its position at that time.
     pub outline: HashMap<Arc<str>, (usize, StepInfo)>,
-    /// The steps whose output is still needed, is masked, and can't be had by running them again.
+    /// The steps whose output is still needed, but is masked and can't be recreated by running them again.
     pub unusable: BTreeSet<StepId>,
-    /// Where each step has ever finished, even if a group round it has started again since.
+    /// The hosts on which each step has ever finished, even if an enclosing group has restarted since.
     pub finished: HashMap<StepId, HashSet<HostId>>,
-    /// The steps that ran a plan on its own inventory, of which something finished.
+    /// The steps that ran a plan with its own inventory, in which some task finished.
     pub partly_finished: HashSet<StepId>,
     pub orphans: OrphanedTasks,
-    /// A `finally` that the controller died in.
+    /// The history of a `finally` that was running when the controller died.
     finally: History,
-    /// Every place that has ended, and whether its output was masked.
+    /// Every task that has ended, and whether its output was masked.
     ended: BTreeMap<TaskId, bool>,
 }
 
 /// The hosts on which a resume would not go through a group's list again.
 pub(crate) type EndedLists = HashMap<(StepId, Section), BTreeSet<HostId>>;
 
-/// What a resume would not run again of one step.
+/// The part of one step that a resume would not run again.
 #[derive(Default)]
 pub(crate) struct KeptWork<'a> {
     pub hosts: BTreeSet<HostId>,
-    /// The tasks whose command is still out.
+    /// The tasks that have a command in flight.
     pub in_flight: Vec<&'a TaskId>,
 }
 
 impl Past {
-    /// Reads the events of the plan that `caller` included, or of the run's own.
+    /// Reads the events of the plan that `caller` included, or of the run's own plan.
     pub(crate) fn read(program: &Arc<Program>, caller: Option<&TaskRef>, events: &[Event]) -> Self {
         let state = RunState::without_results().after(events);
         let translator = Translator::new(program.clone(), caller.cloned().map(Arc::new));
@@ -80,17 +80,17 @@ impl Past {
         std::mem::take(&mut self.finally)
     }
 
-    /// Whether a resume keeps all of the step on that host, or a group round it.
+    /// Whether a resume keeps the whole step, or an enclosing group, on that host.
     pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
         let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
         outside_loops
             .any(|step| self.history.keeps(graph, &TaskId { host, step, items: Vec::new() }))
     }
 
-    /// The step, then each group round it, as they were when last part of the plan.
+    /// Returns the step, then each enclosing group, as they were when last part of the plan.
     pub(crate) fn lineage(&self, key: &str) -> impl Iterator<Item = &StepInfo> {
         let find = |key: &str| self.outline.get(key).map(|(_, step)| step);
-        // A damaged journal must not make a cycle.
+        // The limit keeps a damaged journal from causing an endless loop.
         std::iter::successors(find(key), move |step| find(step.parent.as_ref()?))
             .take(self.outline.len())
     }
@@ -124,10 +124,10 @@ impl Past {
         })
     }
 
-    /// The steps that a resume would keep on some host, or whose command is still out.
+    /// The steps that a resume would keep on some host, or that have a command in flight.
     pub(crate) fn kept_work(&self, program: &Program) -> BTreeMap<StepId, KeptWork<'_>> {
         let graph = &program.graph;
-        // The plan's own entry says only that a host got to its end, which each step says for itself.
+        // The plan's own task only repeats what the tasks of its steps say.
         let kept = self
             .ended
             .keys()
@@ -144,7 +144,7 @@ impl Past {
         steps
     }
 
-    /// The same among the steps that the plan has lost, each with whether a command of it is still out.
+    /// The removed steps whose work a resume would keep, each with whether it has a command in flight.
     pub(crate) fn removed_steps(&self, program: &Program, prefix: &str) -> Vec<(&StepInfo, bool)> {
         let restarts = |task: &TaskRef| {
             let mut groups = self.lineage(&task.step);

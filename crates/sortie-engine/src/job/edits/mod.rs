@@ -1,4 +1,4 @@
-//! Holds today's plan against what the journal says was done, and refuses a resume where they no longer agree.
+//! Compares today's plan with the work in the journal, and refuses a resume if they no longer agree.
 
 mod moves;
 
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::step_matching::{Succession, earlier_outlines, may_have_returned, trace};
+use super::step_matching::{MatchedSteps, earlier_outlines, match_steps, may_have_returned};
 use crate::event::{Event, StepInfo, TaskRef};
 use crate::executor::{KeptWork, Past, key_prefix, outline};
 
@@ -18,9 +18,9 @@ const ACCEPT: &str =
 const COLLECT: &str =
     "undo that change and resume, so that the host is asked what became of the command";
 
-/// A plan, and what earlier sessions did of it.
+/// A plan's steps, and the work that earlier sessions did on them.
 pub(crate) struct Reconciled {
-    /// By step id.
+    /// The index is the step's id.
     pub steps: Vec<StepInfo>,
     pub past: Past,
     /// A warning for each edit that was accepted, or that has less effect than it seems to.
@@ -36,7 +36,7 @@ impl From<RefusedEdits> for crate::Error {
     }
 }
 
-/// `events` are those of the run so far, and `caller` is the task that included the plan, if one did.
+/// Matches the plan to the run's `events` so far. `caller` is the task that included the plan, if any.
 pub(crate) fn reconcile(
     program: &mut Arc<Program>,
     caller: Option<&TaskRef>,
@@ -45,7 +45,7 @@ pub(crate) fn reconcile(
 ) -> Result<Reconciled, RefusedEdits> {
     let (earlier, prefix) = (earlier_outlines(events, caller), key_prefix(caller));
     let mut steps = outline(program, &prefix);
-    let Succession { keys, unclear } = trace(&earlier, &steps);
+    let MatchedSteps { keys, unclear } = match_steps(&earlier, &steps);
     if !steps.iter().map(|step| &step.key).eq(&keys) {
         for (step, key) in Arc::make_mut(program).steps.iter_mut().zip(&keys) {
             step.key = key.strip_prefix(&prefix).unwrap_or(key).to_owned();
@@ -161,7 +161,7 @@ impl EditCheck<'_> {
         }
     }
 
-    /// Whether the step as it is now can make sense of its commands that are still out.
+    /// Whether the edited step can still interpret the results of its commands in flight.
     fn can_collect(&self, id: StepId, then: &StepInfo, kept: &KeptWork) -> bool {
         let now = &self.steps[id.index()];
         let items = self.program.graph.loop_depth(id);
@@ -177,7 +177,8 @@ impl EditCheck<'_> {
         ));
     }
 
-    /// A host that has begun a group is past its `if`, and an included plan's finished steps had the old `with`.
+    /// A host that has begun a group no longer checks its `if`, and an included plan's finished steps used the old
+    /// `with`.
     fn check_begun_groups(&mut self) {
         let (graph, kept) = (&self.program.graph, self.kept);
         for (id, hosts) in self.past.begun_groups(graph) {
@@ -225,8 +226,7 @@ impl EditCheck<'_> {
                 "the output of `{}` is still needed, but the journal holds it masked",
                 self.steps[id.index()].title
             );
-            let help =
-                "mark the step `idempotent: true` if it is safe to run again, or start a new run";
+            let help = "feature the step `idempotent: true` if it is safe to run again, or start a new run";
             self.errors.push(
                 Diagnostic::error("resume::masked", message)
                     .at(&self.program[id].span, "this printed a secret")

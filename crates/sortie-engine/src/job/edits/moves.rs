@@ -1,5 +1,5 @@
-//! Holds where each step stands today against where it stood: a result is found only in its own
-//! place, and a list that has ended is not gone through again.
+//! Checks the steps that have moved. A resume finds a step's result only at the step's old position, and does not go
+//! through a list that has ended.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -14,7 +14,7 @@ use crate::executor::EndedLists;
 enum Move {
     InItsList,
     ToAnotherList,
-    /// It gained or lost its own `targets`, so it has no hosts to keep.
+    /// The step gained or lost its own `targets`, so it has no hosts to keep.
     ToOtherHosts,
 }
 
@@ -33,7 +33,7 @@ impl EditCheck<'_> {
         let mut refused = BTreeMap::new();
         for id in graph.ids() {
             let then = past.outline.get(&self.steps[id.index()].key);
-            // A step takes along all that it holds.
+            // When a group moves, all its steps move with it.
             let relocated = graph.lineage(id).find_map(|outer| {
                 Some((outer, *moves.get(&outer).filter(|it| !matches!(it, Move::InItsList))?))
             });
@@ -64,10 +64,11 @@ impl EditCheck<'_> {
         steps
     }
 
-    /// A step that is put back with nothing done `is_free` of its old position, which is an older plan's.
+    /// Finds the steps that have moved. `is_free` names the steps that were put back with no work done, whose old
+    /// position belongs to an older plan and does not count.
     fn moves(&self, is_free: impl Fn(StepId) -> bool) -> HashMap<StepId, Move> {
         let mut moves = HashMap::new();
-        // For each list: the latest old position seen so far, and the step that had it.
+        // For each list, this holds the highest old position seen so far, and the step that had it.
         let mut furthest = HashMap::new();
         for (id, now) in self.program.graph.ids().zip(self.steps) {
             let Some((position, then)) = self.past.outline.get(&now.key) else { continue };
@@ -93,7 +94,7 @@ impl EditCheck<'_> {
         moves
     }
 
-    /// The hosts that have not finished the step, and will not come to it.
+    /// Names the hosts that have not finished the step and will not reach it.
     fn hosts_that_miss(&self, id: StepId, ended: &EndedLists) -> Option<String> {
         let graph = &self.program.graph;
         let is_handler = graph.lineage(id).any(|step| graph[step].section == Section::OnFailure);

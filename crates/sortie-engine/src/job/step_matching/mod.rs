@@ -1,5 +1,5 @@
-//! Finds what became of the steps without an `id`. Such a step's key changes with its name or its
-//! text, and a counted key, such as `group-2`, passes to another step when one above it comes or goes.
+//! Matches today's steps to those of earlier sessions. The key of a step without an `id` changes with its name or text.
+//! A numbered key, such as `group-2`, passes to another step when a step above is added or removed.
 
 mod pairing;
 #[cfg(test)]
@@ -10,10 +10,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use self::version::id_of;
-use self::version::{Version, family, is_counted};
+use self::version::{Version, base_id, is_numbered};
 use crate::event::{Event, EventKind, StepInfo, TaskRef};
 
-/// The versions of a plan that earlier sessions ran, oldest first. `caller` included it, if a task did.
+/// Returns the versions of a plan that earlier sessions ran, oldest first. `caller` is the task that included the plan,
+/// if any.
 pub(super) fn earlier_outlines<'a>(
     events: &'a [Event],
     caller: Option<&TaskRef>,
@@ -27,80 +28,80 @@ pub(super) fn earlier_outlines<'a>(
     .collect()
 }
 
-pub(super) struct Succession {
-    /// For each of today's steps: the key of the step that it was, or else one that no other has had.
+pub(super) struct MatchedSteps {
+    /// For each of today's steps, the key of the matching old step, or else a key that no step has had.
     pub keys: Vec<Arc<str>>,
-    /// The steps that are gone, but may live on as one of the new ones.
+    /// The old steps that have no match, but may have become one of the new steps.
     pub unclear: HashSet<Arc<str>>,
 }
 
-/// It looks at no host, so it gives the same for a plan that is compiled without any.
-pub(super) fn trace(earlier: &[&[StepInfo]], today: &[StepInfo]) -> Succession {
+/// Matching ignores hosts, so it gives the same result for a plan that is compiled without any.
+pub(super) fn match_steps(earlier: &[&[StepInfo]], today: &[StepInfo]) -> MatchedSteps {
     let Some(latest) = earlier.last() else {
         let keys = today.iter().map(|step| step.key.clone()).collect();
-        return Succession { keys, unclear: HashSet::new() };
+        return MatchedSteps { keys, unclear: HashSet::new() };
     };
     let earlier_steps = || earlier.iter().copied().flatten();
-    let mut tracer = Tracer {
+    let mut matcher = KeyMatcher {
         then: Version::new(latest),
         now: Version::new(today),
-        doubtful: doubtful_families(earlier, today),
+        ambiguous: ambiguous_base_ids(earlier, today),
         used: earlier_steps().map(|step| step.key.clone()).collect(),
         keys: today.iter().map(|step| step.key.clone()).collect(),
         counts: HashMap::new(),
         replaced: Vec::new(),
     };
-    // A group comes before its steps, which can be matched only once it has been.
+    // A group comes before its steps, which can be matched only after the group is.
     for group in 0..today.len() {
-        for list in tracer.now.lists(group) {
-            tracer.match_list(group, &list);
+        for list in matcher.now.lists(group) {
+            matcher.match_list(group, &list);
         }
     }
-    Succession { unclear: tracer.unclear(), keys: tracer.keys }
+    MatchedSteps { unclear: matcher.unclear(), keys: matcher.keys }
 }
 
-/// Those in which a key may have stood for different steps: it is counted, or was inherited.
-fn doubtful_families<'a>(earlier: &[&'a [StepInfo]], today: &'a [StepInfo]) -> HashSet<&'a str> {
+/// Finds the base ids whose keys may have named different steps, because a key is numbered or was inherited.
+fn ambiguous_base_ids<'a>(earlier: &[&'a [StepInfo]], today: &'a [StepInfo]) -> HashSet<&'a str> {
     let mut first = HashMap::new();
-    let doubtful = |(step, is_earlier): (&'a StepInfo, bool)| {
-        let family = family(&step.key)?;
-        let first = *first.entry(family).or_insert(step);
-        // An unnamed step's title is only its first line, which its heir may share.
+    let ambiguous = |(step, is_earlier): (&'a StepInfo, bool)| {
+        let base_id = base_id(&step.key)?;
+        let first = *first.entry(base_id).or_insert(step);
+        // An unnamed step's title is only its first line, which an edited version may share.
         let is_unnamed = step.title.starts_with(&step.action);
-        let is_heir = first.title != step.title
+        let is_inherited = first.title != step.title
             || is_earlier && is_unnamed && first.fingerprint != step.fingerprint;
-        (is_counted(&step.key) || is_heir).then_some(family)
+        (is_numbered(&step.key) || is_inherited).then_some(base_id)
     };
     let earlier = earlier.iter().copied().flatten().map(|step| (step, true));
-    earlier.chain(today.iter().map(|step| (step, false))).filter_map(doubtful).collect()
+    earlier.chain(today.iter().map(|step| (step, false))).filter_map(ambiguous).collect()
 }
 
-/// Whether a step with a key of its own may all the same be one that an earlier version lost.
+/// Whether a step with a new key may still be a step that an earlier version removed.
 pub(super) fn may_have_returned(lost: &StepInfo, new: &StepInfo) -> bool {
-    let has_generated_part = |step: &StepInfo| step.key.split('/').any(|id| family(id).is_some());
+    let has_generated_part = |step: &StepInfo| step.key.split('/').any(|id| base_id(id).is_some());
     !lost.group
         && lost.fingerprint == new.fingerprint
         && has_generated_part(lost)
         && has_generated_part(new)
-        && (family(&new.key).is_some() || id_of(&new.key) == id_of(&lost.key))
+        && (base_id(&new.key).is_some() || id_of(&new.key) == id_of(&lost.key))
 }
 
-struct Tracer<'a> {
+struct KeyMatcher<'a> {
     then: Version<'a>,
     now: Version<'a>,
-    doubtful: HashSet<&'a str>,
-    /// The keys of earlier sessions, and those made up since.
+    ambiguous: HashSet<&'a str>,
+    /// The keys of earlier sessions, and the keys generated since.
     used: HashSet<Arc<str>>,
     keys: Vec<Arc<str>>,
-    /// The last number that was tried after a key that is taken.
+    /// For each key that is taken, the last suffix that was tried.
     counts: HashMap<Arc<str>, usize>,
-    /// The lost steps of the lists that have new ones.
+    /// The removed steps of the lists that also have new steps.
     replaced: Vec<usize>,
 }
 
-impl Tracer<'_> {
-    fn is_doubtful(&self, key: &str) -> bool {
-        family(key).is_some_and(|family| self.doubtful.contains(family))
+impl KeyMatcher<'_> {
+    fn is_ambiguous(&self, key: &str) -> bool {
+        base_id(key).is_some_and(|base_id| self.ambiguous.contains(base_id))
     }
 
     fn match_list(&mut self, group: usize, list: &[usize]) {
@@ -113,7 +114,7 @@ impl Tracer<'_> {
         let (mut pairs, mut new) = (HashMap::new(), HashSet::new());
         for &step in list {
             let key: Arc<str> = format!("{scope}{}", id_of(&self.now.steps[step].key)).into();
-            if self.is_doubtful(&key) || family(&key).is_some() && !self.used.contains(&key) {
+            if self.is_ambiguous(&key) || base_id(&key).is_some() && !self.used.contains(&key) {
                 new.insert(step);
             } else if let Some(old) = self.then.find(&key) {
                 pairs.insert(step, old);
@@ -125,12 +126,12 @@ impl Tracer<'_> {
         let is_lost = |&old: &usize| {
             let key = &self.then.steps[old].key;
             let is_gone = || self.now.find(&format!("{written_scope}{}", id_of(key))).is_none();
-            self.is_doubtful(key) || family(key).is_some() && is_gone()
+            self.is_ambiguous(key) || base_id(key).is_some() && is_gone()
         };
         let lost = old_list.iter().copied().filter(is_lost).collect();
 
-        let then = pairing::Side { version: &self.then, list: &old_list, loose: lost };
-        let now = pairing::Side { version: &self.now, list, loose: new.clone() };
+        let then = pairing::Side { version: &self.then, list: &old_list, unpaired: lost };
+        let now = pairing::Side { version: &self.now, list, unpaired: new.clone() };
         self.replaced.extend(pairing::complete(then, now, &mut pairs));
         for step in list.iter().copied().filter(|step| new.contains(step)) {
             self.keys[step] = match pairs.get(&step) {
@@ -158,6 +159,6 @@ impl Tracer<'_> {
             (0..self.then.steps.len()).filter(|&old| new.contains(&self.then.content(old)));
         let inside_replaced = self.replaced.iter().flat_map(|&old| self.then.with_inside(old));
         let keys = copied.chain(inside_replaced).map(|old| &self.then.steps[old].key);
-        keys.filter(|key| family(key).is_some() && !kept.contains(key)).cloned().collect()
+        keys.filter(|key| base_id(key).is_some() && !kept.contains(key)).cloned().collect()
     }
 }

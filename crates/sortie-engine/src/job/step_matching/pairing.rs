@@ -1,4 +1,4 @@
-//! Pairs the steps that one list has lost with those that it has gained, where there is one way to.
+//! Pairs the steps removed from a list with the steps added to it, where the pairing is unambiguous.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -8,21 +8,21 @@ use super::version::Version;
 pub(super) struct Side<'a> {
     pub version: &'a Version<'a>,
     pub list: &'a [usize],
-    /// Those of `list` that have yet to be paired.
-    pub loose: HashSet<usize>,
+    /// The steps of `list` that are not paired yet.
+    pub unpaired: HashSet<usize>,
 }
 
 impl Side<'_> {
-    fn left(&self) -> Vec<usize> {
-        self.list.iter().copied().filter(|step| self.loose.contains(step)).collect()
+    fn remaining(&self) -> Vec<usize> {
+        self.list.iter().copied().filter(|step| self.unpaired.contains(step)).collect()
     }
 
-    /// The loose steps, by the nearest pair above them. `pair` gives the old step of a step's pair.
+    /// Groups the unpaired steps by the nearest pair above them. `pair` returns the old step of a step's pair.
     fn gaps(&self, pair: impl Fn(usize) -> Option<usize>) -> BTreeMap<Option<usize>, Vec<usize>> {
         let (mut above, mut gaps) = (None, BTreeMap::<_, Vec<_>>::new());
         for &step in self.list {
             above = pair(step).or(above);
-            if self.loose.contains(&step) {
+            if self.unpaired.contains(&step) {
                 gaps.entry(above).or_default().push(step);
             }
         }
@@ -30,17 +30,17 @@ impl Side<'_> {
     }
 }
 
-/// Adds to `pairs`, which gives the old step of a new one. Returns the old steps that are left over,
-/// if new ones are too.
+/// Adds to `pairs`, which maps a new step to its old step. If both old and new steps stay unpaired, it returns the old
+/// ones.
 pub(super) fn complete(
     mut then: Side,
     mut now: Side,
     pairs: &mut HashMap<usize, usize>,
 ) -> Vec<usize> {
-    // A step that came from another list marks no place in this one.
+    // A step that came from another list says nothing about positions in this list.
     let old_list: HashSet<_> = then.list.iter().collect();
     pairs.retain(|_, old| old_list.contains(old));
-    // Each pair that is found cuts its gap in two, which may settle more.
+    // Each new pair splits its gap in two, which may allow more pairs.
     loop {
         let paired: HashSet<_> = pairs.values().copied().collect();
         let lost = then.gaps(|old| paired.contains(&old).then_some(old));
@@ -49,30 +49,34 @@ pub(super) fn complete(
             Some(Gap { then: then.version, now: now.version, lost, new: new.remove(&above)? })
         });
         let gaps: Vec<_> = gaps.collect();
-        let whole =
-            [Gap { then: then.version, now: now.version, lost: then.left(), new: now.left() }];
-        // The surest rule that finds any.
+        let whole = [Gap {
+            then: then.version,
+            now: now.version,
+            lost: then.remaining(),
+            new: now.remaining(),
+        }];
+        // The first rule that finds a pair wins, so the most reliable comes first.
         let rules: [(&[Gap], Rule); 4] = [
             (&gaps, unchanged_ends),
-            (&gaps, recognised),
-            (&whole, recognised),
+            (&gaps, unique_features),
+            (&whole, unique_features),
             (&gaps, only_pair),
         ];
         let apply = |(gaps, rule): (&[Gap], Rule)| -> Vec<Pair> {
             gaps.iter().flat_map(|gap| rule(gap).into_iter().filter(|&it| gap.allows(it))).collect()
         };
         let Some(found) = rules.into_iter().map(apply).find(|found| !found.is_empty()) else {
-            return if now.loose.is_empty() { Vec::new() } else { then.left() };
+            return if now.unpaired.is_empty() { Vec::new() } else { then.remaining() };
         };
         for (old, new) in found {
-            then.loose.remove(&old);
-            now.loose.remove(&new);
+            then.unpaired.remove(&old);
+            now.unpaired.remove(&new);
             pairs.insert(new, old);
         }
     }
 }
 
-/// What went from between two steps that stayed, and what came.
+/// The steps that were removed and added between two paired steps.
 struct Gap<'a> {
     then: &'a Version<'a>,
     now: &'a Version<'a>,
@@ -86,7 +90,7 @@ type Pair = (usize, usize);
 type Rule = fn(&Gap) -> Vec<Pair>;
 
 impl Gap<'_> {
-    /// A step keeps its hosts, so one that names others is another step.
+    /// A step keeps its hosts, so a step with other `targets` is a different step.
     fn allows(&self, (old, new): Pair) -> bool {
         let (old, new) = (&self.then.steps[old], &self.now.steps[new]);
         (old.group, &old.selector_hash) == (new.group, &new.selector_hash)
@@ -101,16 +105,16 @@ fn unchanged_ends(gap: &Gap) -> Vec<Pair> {
         return ends;
     }
     ends.extend(lost.rev().zip(new.rev()).take_while(is_same));
-    // Where the ends overlap, there is no telling which of two alike came or went.
+    // If the ends overlap, it is unknown which of two identical steps was added or removed.
     if ends.len() > gap.lost.len().min(gap.new.len()) { Vec::new() } else { ends }
 }
 
-/// Those that share a mark which no other has, and share none such with any other.
-fn recognised(gap: &Gap) -> Vec<Pair> {
+/// Pairs an old and a new step when they alone share a feature, and neither has such a link to a third step.
+fn unique_features(gap: &Gap) -> Vec<Pair> {
     let new = only_holders(gap.now, &gap.new);
     let shared = only_holders(gap.then, &gap.lost).into_iter();
     let shared: BTreeSet<Pair> =
-        shared.filter_map(|(mark, old)| Some((old?, (*new.get(&mark)?)?))).collect();
+        shared.filter_map(|(feature, old)| Some((old?, (*new.get(&feature)?)?))).collect();
     let (mut of_old, mut of_new) = (HashMap::new(), HashMap::new());
     for &(old, new) in &shared {
         *of_old.entry(old).or_insert(0) += 1;
@@ -126,12 +130,12 @@ fn only_pair(gap: &Gap) -> Vec<Pair> {
     }
 }
 
-/// For each mark, the step that has it, or none if several do.
+/// Maps each feature to the step that has it, or to None if several do.
 fn only_holders(version: &Version, steps: &[usize]) -> HashMap<u64, Option<usize>> {
     let mut holders = HashMap::new();
     for &step in steps {
-        for mark in version.marks(step) {
-            holders.entry(mark).or_insert(Some(step)).take_if(|holder| *holder != step);
+        for feature in version.features(step) {
+            holders.entry(feature).or_insert(Some(step)).take_if(|holder| *holder != step);
         }
     }
     holders

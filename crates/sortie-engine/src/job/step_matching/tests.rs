@@ -1,4 +1,4 @@
-//! Random edits of plans that are full of twins and unnamed groups.
+//! Random edits of plans that are full of identical steps and unnamed groups.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -7,11 +7,11 @@ use fastrand::Rng;
 use sortie_plan::{Params, Plan};
 use sortie_syntax::Source;
 
-use super::trace;
+use super::match_steps;
 use crate::event::StepInfo;
 use crate::executor::outline;
 
-/// A step, or with `inside` a group. Its tag says who it really is, and is no part of its key.
+/// A step, or a group if it has steps `inside`. Its tag is its true identity, and is not part of its key.
 #[derive(Clone)]
 struct Node {
     tag: u32,
@@ -48,7 +48,7 @@ fn compiled(list: &[Node]) -> Vec<StepInfo> {
     steps
 }
 
-/// Adds, removes or mends one step, somewhere. What is added or mended is like no other.
+/// Adds, removes or edits one step at random. An added or edited step is unlike every other.
 fn edit(random: &mut Rng, list: &mut Vec<Node>) {
     let at = random.usize(..list.len());
     match random.u8(..4) {
@@ -80,7 +80,7 @@ fn after_an_edit_each_step_has_its_own_key_or_is_in_doubt() {
             edit(random, &mut list);
             let today = compiled(&list);
             let earlier: Vec<_> = sessions.iter().map(Vec::as_slice).collect();
-            let found = trace(&earlier, &today);
+            let found = match_steps(&earlier, &today);
             assert_eq!(found.keys.iter().collect::<HashSet<_>>().len(), today.len(), "{seed}");
             for (step, key) in today.iter().zip(&found.keys) {
                 let own = sessions.last().into_iter().flatten().find(|old| old.file == step.file);
@@ -93,7 +93,7 @@ fn after_an_edit_each_step_has_its_own_key_or_is_in_doubt() {
                 assert!(sessions.iter().flatten().all(|old| old.key != *key), "{seed}: {key}");
             }
             let recorded = rekeyed(today.clone(), &found.keys);
-            let again = trace(&[&earlier[..], &[&recorded]].concat(), &today);
+            let again = match_steps(&[&earlier[..], &[&recorded]].concat(), &today);
             assert_eq!(again.keys, found.keys, "{seed}: an unchanged plan keeps its keys");
             sessions.push(recorded);
         }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::event::{Section, StepInfo};
 
-/// Steps are known by their place in `steps`.
+/// A step is identified by its index in `steps`.
 pub(super) struct Version<'a> {
     pub steps: &'a [StepInfo],
     by_key: HashMap<&'a str, usize>,
@@ -20,7 +20,7 @@ impl<'a> Version<'a> {
         let mut children = vec![Vec::new(); steps.len()];
         for (at, step) in steps.iter().enumerate() {
             let parent = step.parent.as_deref().and_then(|key| by_key.get(key));
-            // A damaged journal must not make a cycle.
+            // This check keeps a damaged journal from causing a cycle.
             if let Some(&parent) = parent.filter(|&&parent| parent < at) {
                 children[parent].push(at);
             }
@@ -49,7 +49,7 @@ impl<'a> Version<'a> {
         [Section::Steps, Section::OnFailure, Section::Always].map(|it| self.list(group, it))
     }
 
-    /// The same for steps that do the same, whatever their names and limits.
+    /// Returns a hash that is equal for steps that do the same work, whatever their names and limits.
     pub fn content(&self, step: usize) -> u64 {
         self.contents[step]
     }
@@ -64,12 +64,13 @@ impl<'a> Version<'a> {
         found
     }
 
-    /// What it may be recognised by: its title and content, and those and the ids of the steps inside it.
-    pub fn marks(&self, step: usize) -> impl Iterator<Item = u64> {
+    /// Returns the hashes that may identify a step: the titles, written ids and contents of the step and the steps
+    /// inside it.
+    pub fn features(&self, step: usize) -> impl Iterator<Item = u64> {
         self.with_inside(step).into_iter().flat_map(|step| {
             let StepInfo { key, title, .. } = &self.steps[step];
-            // An unnamed group's title is only its count.
-            let title = (family(key) != Some("group")).then_some(title.as_str());
+            // An unnamed group's title is only its number.
+            let title = (base_id(key) != Some("group")).then_some(title.as_str());
             written_id(key).into_iter().chain(title).map(hash).chain([self.content(step)])
         })
     }
@@ -86,18 +87,18 @@ pub(in crate::job) fn id_of(key: &str) -> &str {
 }
 
 fn written_id(key: &str) -> Option<&str> {
-    family(key).is_none().then(|| id_of(key))
+    base_id(key).is_none().then(|| id_of(key))
 }
 
-/// A generated id less its count: `group` of `group-2`, and `run-1a2b3c` of `run-1a2b3c-2`. A written
-/// id has none: it is an identifier, so it has no hyphen.
-pub(super) fn family(key: &str) -> Option<&str> {
+/// Returns a generated id without its number: `group` for `group-2`, and `run-1a2b3c` for `run-1a2b3c-2`. It returns
+/// None for a written id, which never has a hyphen.
+pub(super) fn base_id(key: &str) -> Option<&str> {
     let id = id_of(key);
     let (action, rest) = id.split_once('-')?;
     let hash = rest.split('-').next().unwrap_or_default();
     if action == "group" { Some(action) } else { id.get(..action.len() + 1 + hash.len()) }
 }
 
-pub(super) fn is_counted(key: &str) -> bool {
-    family(key).is_some_and(|family| family != id_of(key))
+pub(super) fn is_numbered(key: &str) -> bool {
+    base_id(key).is_some_and(|base_id| base_id != id_of(key))
 }
