@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ColorChoice, CommandFactory, Parser, ValueEnum};
 use sortie_syntax::Diagnostic;
+use sortie_text::clean;
 
 use crate::commands::{Cli, Command};
-use crate::console::text::clean;
 
 /// What the command line asks for.
 pub enum Request {

@@ -8,7 +8,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::console::{Console, text};
+use crate::console::Console;
 
 /// Sends the log to stderr, if `SORTIE_LOG` names a level.
 pub fn init(console: &Console) -> Result<(), Diagnostic> {
@@ -34,7 +34,7 @@ struct LogWriter(Console);
 
 impl io::Write for LogWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        self.0.note(&text::one_line(&String::from_utf8_lossy(event)));
+        self.0.note(&sortie_text::one_line(&String::from_utf8_lossy(event)));
         Ok(event.len())
     }
 

@@ -7,9 +7,9 @@ use sortie_engine::Question;
 use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
 use sortie_system::identity::operator;
+use sortie_text::one_line;
 
 use crate::console::Console;
-use crate::console::text::one_line;
 use crate::exit::{Exit, ExitResult};
 
 const EXAMPLES: &str = "\

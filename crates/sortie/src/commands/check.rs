@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use sortie_project::Options;
 use sortie_review::Checked;
+use sortie_text::{Style, count};
 
 use crate::console::Console;
-use crate::console::text::{Style, count};
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, InventoryFlags};
 use crate::report::diagnostics;

@@ -9,12 +9,12 @@ use sortie_inventory::{HostId, Inventory, Origin};
 use sortie_plan::{Given, Params, Plan};
 use sortie_project::{HostQuery, Recipe, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_text::{Style, one_line, table, wording};
 
 use crate::console::Console;
-use crate::console::text::{Style, one_line, table};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{self, ConnectionFlags, HostFlags};
-use crate::report::{diagnostics, wording};
+use crate::report::diagnostics;
 use crate::runner;
 
 const EXAMPLES: &str = "\

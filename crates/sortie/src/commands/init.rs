@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use sortie_project::starter;
 use sortie_syntax::shell;
+use sortie_text::{Style, one_line};
 
 use crate::console::Console;
-use crate::console::text::{Style, one_line};
 use crate::exit::{Exit, ExitResult};
 
 /// Start a project, with a plan that runs as it is

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
+use sortie_text::one_line;
+use sortie_web::Timeline;
 
 use crate::console::Console;
-use crate::console::text::one_line;
 use crate::exit::{Exit, ExitResult};
 use crate::private_file;
-use crate::report::html::{self, Timeline};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,7 +35,7 @@ impl Arguments {
         let run = journal.report(&id)?;
         let mut timeline = Timeline::new(&run);
         journal.read_events(&id, &mut |event| timeline.event(&event))?;
-        let page = html::page(&run, timeline).map_err(|error| {
+        let page = sortie_web::page(&run, timeline).map_err(|error| {
             Diagnostic::error("report::page", format!("can't make the page: {error}"))
         })?;
 

@@ -6,9 +6,9 @@ use sortie_engine::{Job, Options};
 use sortie_notify::notify_of_refusal;
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
+use sortie_text::{Style, indent, one_line, table};
 
 use crate::console::Console;
-use crate::console::text::{Style, indent, one_line, table};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{
     self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,

@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use sortie_engine::{Options, RunStatus, RunSummary};
 use sortie_journal::{RunQuery, Store};
+use sortie_text::{Style, count, local_time, seconds, summary, table, wording};
 
 use crate::console::Console;
-use crate::console::text::{Style, count, local_time, seconds, table};
 use crate::exit::{Exit, ExitResult};
-use crate::flags;
-use crate::report::{summary, wording};
-use crate::runner;
+use crate::{flags, runner};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -7,12 +7,12 @@ use sortie_engine::{Question, RunReport};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
 use sortie_journal::Store;
 use sortie_syntax::{Diagnostic, value};
+use sortie_text::{Style, indent, one_line, summary, table};
 
-use crate::console::text::{Style, indent, one_line, table};
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags;
-use crate::report::{Audience, Reporter, details, summary};
+use crate::report::{Audience, Reporter, details};
 
 /// How much of each stream is shown without `-v` or a filter.
 const OUTPUT_LINES: usize = 20;
@@ -79,7 +79,7 @@ impl Arguments {
 }
 
 fn heading(run: &RunReport) -> String {
-    let rows: Vec<_> = details::facts(run)
+    let rows: Vec<_> = summary::metadata(run)
         .into_iter()
         .map(|(name, text)| vec![Style::Dim.paint(name), text])
         .collect();

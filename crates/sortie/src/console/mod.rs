@@ -2,7 +2,6 @@
 //! prompt below what is printed, lets no control character through, and never fails.
 
 mod prompt;
-pub mod text;
 mod writer;
 
 use std::fs::File;
@@ -12,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use clap::ColorChoice;
 use rustix::termios::{OptionalActions, Termios};
 use serde::Serialize;
+use sortie_text::{fit, for_terminal, terminal_safe_json};
 
 pub use prompt::SecretAnswer;
 pub use writer::Writer;
@@ -135,7 +135,7 @@ impl Console {
 
     /// Prints lines on stdout.
     pub fn result(&self, lines: &str) {
-        self.verbatim(&with_newline(text::for_terminal(lines, self.shared.stdout_colours)));
+        self.verbatim(&with_newline(for_terminal(lines, self.shared.stdout_colours)));
     }
 
     /// Prints lines on stderr.
@@ -143,7 +143,7 @@ impl Console {
         if self.notes_are_results {
             return self.result(lines);
         }
-        let lines = with_newline(text::for_terminal(lines, self.shared.stderr_colours));
+        let lines = with_newline(for_terminal(lines, self.shared.stderr_colours));
         lock(&self.shared.screen).write_above(|screen| screen.stderr.write(&lines));
     }
 
@@ -178,8 +178,8 @@ impl Console {
         let frame = &frame[..frame.len().min(rows - 1)];
         let mut drawing = String::from("\r\x1b[K");
         for line in frame {
-            let line = text::for_terminal(line, self.shared.stderr_colours);
-            drawing.push_str(&format!("\r\n{}\x1b[K", text::fit(&line, columns - 1)));
+            let line = for_terminal(line, self.shared.stderr_colours);
+            drawing.push_str(&format!("\r\n{}\x1b[K", fit(&line, columns - 1)));
         }
         drawing.push_str(&format!("\x1b[J\x1b[{}A\r", frame.len()));
         screen.stderr.write(&drawing);
@@ -217,21 +217,4 @@ fn with_newline(mut lines: String) -> String {
         lines.push('\n');
     }
     lines
-}
-
-/// Ends JSON with a newline, and escapes the control characters that JSON allows but terminals obey.
-pub fn terminal_safe_json(json: String) -> String {
-    let is_control = |character: char| character.is_control() && character != '\n';
-    if !json.contains(is_control) {
-        return with_newline(json);
-    }
-    let mut safe = String::with_capacity(json.len());
-    for character in json.chars() {
-        if is_control(character) {
-            safe.push_str(&format!("\\u{:04x}", u32::from(character)));
-        } else {
-            safe.push(character);
-        }
-    }
-    with_newline(safe)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex};
 
-use super::{Console, ERASE_BELOW, Writer, is_foreground, lock, text};
+use super::{Console, ERASE_BELOW, Writer, is_foreground, lock};
 
 const POLL: Duration = Duration::from_millis(25);
 const CTRL_C: u8 = 3;
@@ -88,7 +88,7 @@ impl Console {
         wanted: &dyn Fn() -> bool,
     ) -> Option<Vec<u8>> {
         let mut shown = Writer::new(terminal.try_clone().ok()?);
-        let prompt = text::clean(prompt);
+        let prompt = sortie_text::clean(prompt);
         // Only the last line can be drawn again after a note.
         let last_line = prompt.rsplit('\n').next().unwrap_or_default().to_owned();
         {

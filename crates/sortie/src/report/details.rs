@@ -2,12 +2,11 @@
 
 use sortie_engine::{RunReport, TaskResult, TaskStatus};
 use sortie_journal::state::StepState;
+use sortie_text::grouping::Grouped;
+use sortie_text::tasks::{self, Step, Task};
+use sortie_text::{Style, clean, indent, one_line, seconds, wording};
 
-use super::fold::Folded;
-use super::tasks::{self, Step, Task};
-use super::wording;
 use crate::console::Console;
-use crate::console::text::{Style, clean, indent, local_time, one_line, seconds};
 
 /// A task's summary, which follows its hosts, and the lines below that.
 type Entry = (String, String);
@@ -20,20 +19,20 @@ fn by_step(
     describe: impl Fn(&Step, &Task) -> Option<Entry>,
 ) {
     for step in tasks::steps(run) {
-        let mut folded = Folded::default();
+        let mut groups = Grouped::default();
 
         for task in step.tasks() {
             let Some((summary, body)) = describe(&step, &task) else { continue };
             let item = wording::with_item("", &task.items, &task.report.result);
             let key = (task.items, item, summary, body);
-            let longest: &mut f64 = folded.add(key, task.host, 0.0);
+            let longest: &mut f64 = groups.add(key, task.host, 0.0);
             *longest = longest.max(task.report.result.duration_s);
         }
-        if folded.is_empty() {
+        if groups.is_empty() {
             continue;
         }
         let mut lines = vec![format!("\n{}{}", Style::Bold.paint(&step.label), place(run, &step))];
-        for ((_, item, summary, body), hosts, longest) in folded.into_groups() {
+        for ((_, item, summary, body), hosts, longest) in groups.into_groups() {
             let time = Some(longest).filter(|time| timed && *time > 0.0);
             let time = time
                 .map(|time| Style::Dim.paint(format!("  {}", seconds(time))))
@@ -136,32 +135,4 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
         }
         Some((summary(step, latest), body.join("\n")))
     });
-}
-
-/// Says what was run, by whom and when, as pairs of a name and a line.
-pub fn facts(run: &RunReport) -> Vec<(&'static str, String)> {
-    let info = &run.info;
-    let params =
-        info.params.iter().map(|(name, value)| format!("{name}={}", wording::compact(value)));
-    let git = info
-        .git
-        .as_ref()
-        .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
-    let facts = [
-        ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
-        (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
-        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
-        (
-            "started",
-            Some(format!(
-                "{} by {} in {}",
-                local_time(run.started_at),
-                info.user,
-                info.folder.display()
-            )),
-        ),
-        ("scheduled", info.scheduled_at.map(local_time)),
-        ("commit", git),
-    ];
-    facts.into_iter().filter_map(|(name, text)| Some((name, one_line(&text?)))).collect()
 }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Stream, TaskRef};
+use sortie_text::{Style, clean, one_line, pad};
 
 use crate::console::Console;
-use crate::console::text::{Style, clean, one_line, pad};
 
 /// The output of a step that may be retried is held for this long. Most failing attempts end right after printing why,
 /// and are then reported in one line without their output.

@@ -2,17 +2,11 @@
 
 pub mod details;
 pub mod diagnostics;
-mod failures;
-pub mod fold;
-pub mod html;
 mod live_output;
 mod narration;
 mod notices;
 mod progress;
 mod results;
-pub mod summary;
-mod tasks;
-pub mod wording;
 
 use std::io::IsTerminal;
 use std::sync::Arc;
@@ -20,12 +14,10 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
 use sortie_journal::state::RunState;
+use sortie_text::failures::Failures;
+use sortie_text::{Style, one_line, summary};
 
-pub use summary::{is_resumable, resume_hint};
-
-use crate::console::text::{Style, one_line};
 use crate::console::{Console, Verbosity};
-use failures::Failures;
 use live_output::LiveOutput;
 use notices::Notices;
 use results::Prints;

@@ -8,12 +8,14 @@ use sortie_engine::{
     TaskStatus,
 };
 use sortie_journal::state::StepState;
+use sortie_text::grouping::{Grouped, HostList, without_own};
+use sortie_text::{
+    Style, clean, failures, fit, last_line, one_line, seconds, summary, width, wording,
+};
 
-use super::fold::{Folded, Hosts, without_own};
 use super::notices::Notice;
-use super::{Audience, Reporter, failures, progress, summary, wording};
+use super::{Audience, Reporter, progress};
 use crate::console::Verbosity;
-use crate::console::text::{Style, clean, fit, last_line, one_line, seconds, width};
 
 const HOST_COLUMNS: usize = 60;
 const MAX_HOST_WIDTH: usize = 32;
@@ -24,7 +26,7 @@ impl Reporter {
         match &event.kind {
             EventKind::RunStarted(info) => self.started(info, event.at),
             EventKind::BatchStarted { step, number, of, hosts, .. } => {
-                let hosts = Hosts(hosts.clone()).within(HOST_COLUMNS);
+                let hosts = HostList(hosts.clone()).within(HOST_COLUMNS);
                 self.milestone(&format!(
                     "{} {}: batch {number} of {of}: {hosts}",
                     Style::Cyan.paint("▸"),
@@ -231,7 +233,7 @@ impl Reporter {
             }
             return;
         }
-        let mut by_step = Folded::default();
+        let mut by_step = Grouped::default();
         for task in waiting_for {
             by_step.add(&task.step, &task.host, ());
         }

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-
-use super::fold::Folded;
-use crate::console::text::{Style, count, one_line};
+use sortie_text::grouping::Grouped;
+use sortie_text::{Style, count, one_line};
 
 const GATHER: SignedDuration = SignedDuration::from_secs(1);
 const HOST_COLUMNS: usize = 40;
@@ -24,7 +23,7 @@ type Key = (String, String);
 
 pub struct Notices {
     /// Each line's `after`, and whether another host's was different.
-    gathered: Folded<Key, (String, bool)>,
+    gathered: Grouped<Key, (String, bool)>,
     since: Option<Timestamp>,
     /// How many different lines may be shown at once.
     limit: usize,

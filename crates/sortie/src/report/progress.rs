@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use sortie_engine::Section;
 use sortie_journal::state::{ActiveTask, Activity, Progress, StepProgress, StepState};
-
-use super::wording::{self, ENDS, step_counts};
-use crate::console::text::{Style, count, fit, indent, one_line, pad, seconds, table, width};
+use sortie_text::{Style, count, fit, indent, one_line, pad, seconds, table, width, wording};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MAX_STEPS: usize = 10;
@@ -14,6 +12,30 @@ const MAX_LABEL: usize = 56;
 const BAR: usize = 16;
 /// A task counts as slow after this many seconds.
 const SLOW: f64 = 1.0;
+
+/// The states that a task can end in, in display order.
+const ENDS: [StepState; 10] = [
+    StepState::Ok,
+    StepState::Changed,
+    StepState::WouldRun,
+    StepState::WouldChange,
+    StepState::Undecided,
+    StepState::Skipped,
+    StepState::Allowed,
+    StepState::Failed,
+    StepState::Unreachable,
+    StepState::Unknown,
+];
+
+/// `198 ok`, `2 failed` and so on.
+fn step_counts(step: &StepProgress, states: &[StepState]) -> Vec<String> {
+    let present = states.iter().filter(|state| step.count(**state) > 0);
+    present
+        .map(|state| {
+            wording::style(*state).paint(format!("{} {}", step.count(*state), state.word()))
+        })
+        .collect()
+}
 
 pub fn label(progress: &Progress, step: &StepProgress) -> String {
     let group = progress.enclosing(step).map(|group| (&group.info, label(progress, group)));

@@ -7,16 +7,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use sortie_engine::{RunReport, TaskRef, TaskResult, TaskStatus};
 use sortie_journal::state::Progress;
+use sortie_text::grouping::{Grouped, HostList};
+use sortie_text::{Style, clean, indent, one_line, seconds, table, wording};
 
-use super::fold::{Folded, Hosts};
-use super::wording;
 use crate::console::Console;
-use crate::console::text::{Style, clean, indent, one_line, seconds, table};
 
 /// On a terminal, a value is held for this long so that it can be grouped with slower hosts' values.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(3);
 
-fn heading(hosts: &Hosts, remark: Option<&str>) -> String {
+fn heading(hosts: &HostList, remark: Option<&str>) -> String {
     let remark = remark.map(|remark| Style::Dim.paint(format!(" · {remark}"))).unwrap_or_default();
     format!("{} {}{remark}", Style::Dim.paint("──"), Style::Bold.paint(hosts.all()))
 }
@@ -30,7 +29,7 @@ fn results<'a>(
 
 /// Shows each distinct output of `exec` once. A failed host's stderr is shown with its failure.
 pub fn exec(console: &Console, run: &RunReport) {
-    let (mut stdout, mut stderr) = (Folded::default(), Folded::default());
+    let (mut stdout, mut stderr) = (Grouped::default(), Grouped::default());
     let any_output = results(run, "exec").any(|(_, result)| !result.stdout.is_empty());
     for (host, result) in results(run, "exec") {
         let succeeded = result.status == TaskStatus::Ok;
@@ -85,28 +84,28 @@ pub fn facts(console: &Console, run: &RunReport) {
             ]),
         }
     }
-    let mut folded = Folded::default();
+    let mut groups = Grouped::default();
     for (host, facts) in
         results(run, "facts").filter_map(|(host, result)| Some((host, result.value.as_ref()?)))
     {
         let mut rows = Vec::new();
         flatten("", facts, &mut rows);
-        folded.add(table(&rows), host, ());
+        groups.add(table(&rows), host, ());
     }
-    for (text, hosts, ()) in folded.into_groups() {
+    for (text, hosts, ()) in groups.into_groups() {
         console.result(&format!("{}\n{text}", heading(&hosts, None)));
     }
 }
 
 pub fn outputs(console: &Console, run: &RunReport) {
-    let mut folded = Folded::default();
+    let mut groups = Grouped::default();
     for (name, host) in run.hosts.iter().filter(|(_, host)| !host.outputs.is_empty()) {
         let line = |(key, value): (&String, &Value)| {
             format!("{}:{}", one_line(key), beside_or_below(value))
         };
-        folded.add(host.outputs.iter().map(line).collect::<Vec<_>>().join("\n"), name, ());
+        groups.add(host.outputs.iter().map(line).collect::<Vec<_>>().join("\n"), name, ());
     }
-    for (text, hosts, ()) in folded.into_groups() {
+    for (text, hosts, ()) in groups.into_groups() {
         console.result(&format!("{}\n{text}", heading(&hosts, Some("outputs"))));
     }
 }
@@ -147,11 +146,11 @@ impl Prints {
     }
 
     pub fn show(&mut self, console: &Console, progress: &Progress, step: usize) {
-        let mut folded = Folded::default();
+        let mut groups = Grouped::default();
         for ((items, host), text) in self.waiting.remove(&step).unwrap_or_default() {
-            folded.add((items, text), &progress.hosts[host], ());
+            groups.add((items, text), &progress.hosts[host], ());
         }
-        for ((_, text), hosts, ()) in folded.into_groups() {
+        for ((_, text), hosts, ()) in groups.into_groups() {
             if progress.steps[step].info.finally {
                 console.result(&text);
             } else {

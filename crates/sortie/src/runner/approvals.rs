@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use sortie_engine::{Controls, Event, EventKind, StopReason};
+use sortie_text::{fit, one_line};
 
-use crate::console::text::{fit, one_line};
 use crate::console::{Console, lock};
 
 /// A user may keep typing for this long after a question has left the screen.

@@ -4,9 +4,9 @@ use std::fs::File;
 
 use sortie_engine::{Event, EventKind};
 use sortie_syntax::Diagnostic;
+use sortie_text::{Style, one_line, terminal_safe_json};
 
-use crate::console::text::{Style, one_line};
-use crate::console::{Console, Verbosity, Writer, terminal_safe_json};
+use crate::console::{Console, Verbosity, Writer};
 use crate::flags::ReportFlags;
 use crate::private_file;
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use sortie_engine::{Controls, Event, EventKind, StopReason};
 use sortie_syntax::Diagnostic;
+use sortie_text::Style;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::console::Console;
-use crate::console::text::Style;
 use crate::exit::Exit;
 
 /// `timeout` signals its child and then its whole group. Two SIGTERMs within this time count as one.
@@ -36,7 +36,9 @@ impl Interrupts {
     pub fn observe(&self, event: &Event) {
         let requests = match &event.kind {
             EventKind::RunStarted(info) => {
-                return self.resumable.store(crate::report::is_resumable(info), Ordering::Relaxed);
+                return self
+                    .resumable
+                    .store(sortie_text::summary::is_resumable(info), Ordering::Relaxed);
             }
             EventKind::RunStopping { reason: StopReason::Interrupted, .. } => 1,
             EventKind::RunStopping { reason: StopReason::Killed, .. } => 2,
@@ -94,7 +96,7 @@ impl Interrupts {
             Style::Yellow.paint("!")
         );
         if self.resumable.load(Ordering::Relaxed) {
-            message.push_str(&format!("\n{}", crate::report::resume_hint(&self.run)));
+            message.push_str(&format!("\n{}", sortie_text::summary::resume_hint(&self.run)));
         }
         let console = self.console.clone();
         std::thread::spawn(move || {

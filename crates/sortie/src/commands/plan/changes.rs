@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use sortie_review::{Change, ChangeKind, Comparison, Difference, Hosts};
 use sortie_syntax::printable;
+use sortie_text::wording::diff;
+use sortie_text::{Style, count, indent};
 
 use super::wording::{self, UNDECIDED, line};
-use crate::console::text::{Style, count, indent};
-use crate::report::wording::diff;
 
 const SHORT_COMMIT: usize = 12;
 

@@ -2,9 +2,9 @@
 //! identifier.
 
 use sortie_review::{Review, StepReview};
+use sortie_text::{fit, indent};
 
 use super::wording;
-use crate::console::text::{fit, indent};
 
 const COLUMNS: usize = 60;
 

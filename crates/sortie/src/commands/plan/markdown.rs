@@ -2,10 +2,10 @@
 //! can't become markup, a link or a mention.
 
 use sortie_review::{Comparison, Review};
+use sortie_text::clean;
 
 use super::wording::{self, line};
 use super::{changes, text};
-use crate::console::text::clean;
 
 const HOST_COLUMNS: usize = 80;
 

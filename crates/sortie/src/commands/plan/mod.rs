@@ -13,9 +13,9 @@ use sortie_project::Options;
 use sortie_review::LoadedPlan;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::shell::quote;
+use sortie_text::one_line;
 
 use crate::console::Console;
-use crate::console::text::one_line;
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, HostFlags, LimitFlags, StepFlags};
 use crate::report::diagnostics;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use sortie_review::{Field, Review, StepReview, Task};
 use sortie_syntax::printable;
+use sortie_text::wording::compact;
+use sortie_text::{Style, count, indent};
 
 use super::wording::{self, UNDECIDED, line};
-use crate::console::text::{Style, count, indent};
-use crate::report::wording::compact;
 
 const INDENT: &str = "   ";
 /// Batches beyond this number are only counted.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_review::{Hosts, Review, Section, StepReview};
 use sortie_syntax::printable;
-
-use crate::report::fold::{self, without_own};
+use sortie_text::grouping::{HostList, without_own};
 
 pub const UNDECIDED: &str = "decided at run time";
 /// Up to this many different texts are each shown in full.
@@ -23,7 +22,7 @@ pub fn hosts(names: &[Arc<str>]) -> String {
 }
 
 pub fn hosts_within(names: &[Arc<str>], columns: usize) -> String {
-    fold::Hosts(names.to_vec()).within(columns)
+    HostList(names.to_vec()).within(columns)
 }
 
 pub fn title(step: &StepReview) -> String {

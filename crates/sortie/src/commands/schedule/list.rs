@@ -10,12 +10,12 @@ use sortie_engine::internal::{self, Listed, Timetable};
 use sortie_journal::{Firing, FiringStatus, Store};
 use sortie_plan::{Schedule, When, format_duration};
 use sortie_syntax::Diagnostics;
+use sortie_text::{Style, indent, local_time, one_line, table, wording};
 
 use super::{GitFlags, or_here};
 use crate::console::Console;
-use crate::console::text::{Style, indent, local_time, one_line, table};
 use crate::exit::{Exit, ExitResult};
-use crate::report::{diagnostics, wording};
+use crate::report::diagnostics;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 use sortie_engine::internal::{Level, Line, Log};
+use sortie_text::{one_line, terminal_safe_json};
 
-use crate::console::text::one_line;
-use crate::console::{Console, Verbosity, terminal_safe_json};
+use crate::console::{Console, Verbosity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 use sortie_plan::{CatchUp, Overlap};
+use sortie_text::terminal_safe_json;
 
 use super::calendar::Calendar;
 use super::{Export, Task};
-use crate::console::terminal_safe_json;
 
 pub fn export(task: &Task, image: &str) -> Result<Export, String> {
     let entry = task.entry;

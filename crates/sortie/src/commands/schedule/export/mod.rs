@@ -13,10 +13,10 @@ use sortie_engine::Options;
 use sortie_engine::internal::{self, Listed};
 use sortie_plan::{Given, Occasion, Schedule};
 use sortie_syntax::{Diagnostic, Diagnostics, value};
+use sortie_text::{Style, one_line};
 
 use super::or_here;
 use crate::console::Console;
-use crate::console::text::{Style, one_line};
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, InventoryFlags};
 use crate::report::diagnostics;

@@ -1,10 +1,10 @@
 //! A service and a timer.
 
 use sortie_plan::{CatchUp, Overlap, When};
+use sortie_text::one_line;
 
 use super::calendar::{Calendar, Field};
 use super::{Export, Task, is_plain};
-use crate::console::text::one_line;
 
 const WEEKDAYS: [&str; 7] = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
 

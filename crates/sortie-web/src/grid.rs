@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde::Serialize;
-use sortie_engine::{HostStatus, RunReport, TaskStatus};
+use sortie_journal::event::{HostStatus, TaskStatus};
+use sortie_journal::report::RunReport;
 use sortie_journal::state::StepState;
-
-use crate::console::text::{clean, one_line};
-use crate::report::tasks::{self, Step, Task};
-use crate::report::wording;
+use sortie_text::tasks::{self, Step, Task};
+use sortie_text::{clean, one_line, wording};
 
 const OUTPUT_LINES: usize = 40;
 /// Beyond this much text the page keeps only the output of failures, so that a browser can still open it.

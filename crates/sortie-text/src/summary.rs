@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use sortie_engine::{HostStatus, RunInfo, RunKind, RunReport, RunStatus, StepReport};
+use sortie_journal::event::{HostStatus, RunInfo, RunKind, RunStatus};
+use sortie_journal::report::{RunReport, StepReport};
 
-use super::wording::host_counts;
-use crate::console::text::{Style, count, fit, one_line, seconds};
+use crate::format::{Style, count, fit, local_time, one_line, seconds};
+use crate::wording::{compact, host_counts};
 
 /// Names a run's plan or its command.
 pub fn subject(
@@ -87,4 +88,31 @@ pub fn last_line(run: &RunReport) -> String {
     }
     parts.push(seconds(run.duration_s));
     format!("{mark} {state}{}", parts.join(" · "))
+}
+
+/// Says what was run, by whom and when, as pairs of a name and a line.
+pub fn metadata(run: &RunReport) -> Vec<(&'static str, String)> {
+    let info = &run.info;
+    let params = info.params.iter().map(|(name, value)| format!("{name}={}", compact(value)));
+    let git = info
+        .git
+        .as_ref()
+        .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
+    let rows = [
+        ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
+        (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
+        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
+        (
+            "started",
+            Some(format!(
+                "{} by {} in {}",
+                local_time(run.started_at),
+                info.user,
+                info.folder.display()
+            )),
+        ),
+        ("scheduled", info.scheduled_at.map(local_time)),
+        ("commit", git),
+    ];
+    rows.into_iter().filter_map(|(name, text)| Some((name, one_line(&text?)))).collect()
 }

@@ -4,10 +4,11 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
-use sortie_engine::{RunReport, Section, StepInfo};
+use sortie_journal::event::{Section, StepInfo};
+use sortie_journal::report::RunReport;
+use sortie_text::{fit, one_line};
 
-use super::grid::Grid;
-use crate::console::text::{fit, one_line};
+use crate::grid::Grid;
 
 const STEP_WIDTH: f64 = 250.0;
 const STEP_HEIGHT: f64 = 50.0;

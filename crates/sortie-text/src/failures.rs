@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_engine::{Failure, FailureKind, HostStatus, RunKind, RunReport, TaskResult, TaskStatus};
+use sortie_journal::event::{Failure, FailureKind, HostStatus, RunKind, TaskResult, TaskStatus};
+use sortie_journal::report::RunReport;
 
-use super::fold::{Folded, Hosts, without_own};
-use super::tasks::{self, Step, Task};
-use super::{diagnostics, wording};
-use crate::console::text::{Style, clean, count, fit, indent, one_line};
+use crate::format::{Style, clean, count, fit, indent, one_line};
+use crate::grouping::{Grouped, HostList, without_own};
+use crate::tasks::{self, Step, Task};
+use crate::wording;
 
 const OUTPUT_LINES: usize = 12;
 const COMMAND_LINES: usize = 20;
@@ -35,8 +36,8 @@ struct Example {
 
 #[derive(Default)]
 pub struct Failures {
-    blocks: Folded<Block, Example>,
-    mentions: Folded<(String, String), String>,
+    blocks: Grouped<Block, Example>,
+    mentions: Grouped<(String, String), String>,
 }
 
 impl Failures {
@@ -190,10 +191,11 @@ impl Failures {
                 indent("  ", &block.body)
             ));
         }
-        let rest: Vec<Hosts> = blocks.map(|(_, hosts, _)| hosts).collect();
+        let rest: Vec<HostList> = blocks.map(|(_, hosts, _)| hosts).collect();
         if let Some(run) = run.filter(|_| !rest.is_empty()) {
             let failures = count(rest.len(), "other failure");
-            let hosts = Hosts(rest.into_iter().flat_map(|hosts| hosts.0).collect()).within(columns);
+            let hosts =
+                HostList(rest.into_iter().flat_map(|hosts| hosts.0).collect()).within(columns);
             sections.push(format!(
                 "{} {failures} on {hosts}: see `sortie show {run}`",
                 Style::Red.paint("✗")
@@ -240,7 +242,7 @@ pub fn anonymous(text: &str, host: &str, failure: Option<&Failure>) -> String {
 
 fn explanation(failure: &Failure) -> Vec<String> {
     if let Some(diagnostic) = failure.diagnostic.as_ref().filter(|place| !place.labels.is_empty()) {
-        return vec![diagnostics::render(diagnostic)];
+        return vec![wording::diagnostic(diagnostic)];
     }
     let stage = failure.stage.as_ref().map(|stage| wording::field("stage", &one_line(stage)));
     std::iter::once(clean(&failure.message)).chain(stage).collect()

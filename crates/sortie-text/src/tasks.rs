@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use sortie_engine::{HostStatus, RunReport, StepInfo, StepReport};
+use sortie_journal::event::{HostStatus, StepInfo};
+use sortie_journal::report::{RunReport, StepReport};
 
-use super::wording;
-use crate::console::text::one_line;
+use crate::format::one_line;
+use crate::wording;
 
 /// One step, or one iteration of it, on one host.
 pub struct Task<'a> {
@@ -89,7 +90,7 @@ fn collect<'a>(tasks: &mut Vec<Task<'a>>, task: Task<'a>) {
         .result
         .failure
         .as_ref()
-        .is_some_and(|failure| failure.kind != sortie_engine::FailureKind::Inner);
+        .is_some_and(|failure| failure.kind != sortie_journal::event::FailureKind::Inner);
     if task.report.items.is_empty() || own_failure {
         tasks.push(task);
     }

@@ -1,10 +1,12 @@
 //! Phrases that several displays share.
 
+use miette::{GraphicalReportHandler, GraphicalTheme};
 use serde_json::Value;
-use sortie_engine::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
-use sortie_journal::state::{StepProgress, StepState};
+use sortie_journal::event::{FailureKind, HostStatus, Section, StepInfo, TaskResult};
+use sortie_journal::state::StepState;
+use sortie_syntax::{Diagnostic, Diagnostics};
 
-use crate::console::text::{Style, clean, count, fit, one_line, seconds};
+use crate::format::{Style, clean, count, fit, one_line, seconds};
 
 /// Names a step by its groups' titles and its own. `parent` is its group and that group's label.
 pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
@@ -108,28 +110,6 @@ pub fn mark(state: StepState) -> String {
     })
 }
 
-/// The states that a task can end in, in display order.
-pub const ENDS: [StepState; 10] = [
-    StepState::Ok,
-    StepState::Changed,
-    StepState::WouldRun,
-    StepState::WouldChange,
-    StepState::Undecided,
-    StepState::Skipped,
-    StepState::Allowed,
-    StepState::Failed,
-    StepState::Unreachable,
-    StepState::Unknown,
-];
-
-/// `198 ok`, `2 failed` and so on.
-pub fn step_counts(step: &StepProgress, states: &[StepState]) -> Vec<String> {
-    let present = states.iter().filter(|state| step.count(**state) > 0);
-    present
-        .map(|state| style(*state).paint(format!("{} {}", step.count(*state), state.word())))
-        .collect()
-}
-
 /// `198 ok, 2 failed`.
 pub fn host_counts<'a>(counts: impl IntoIterator<Item = (&'a HostStatus, &'a usize)>) -> String {
     let mut counts: Vec<_> = counts.into_iter().collect();
@@ -181,4 +161,17 @@ pub fn tail(output: &str, lines: Option<usize>) -> String {
         (dropped > 0).then(|| Style::Dim.paint(format!("… {}", count(dropped, "earlier line"))));
     let kept = output.lines().skip(dropped).map(|line| fit(line, LONGEST_LINE));
     notice.into_iter().chain(kept).collect::<Vec<_>>().join("\n")
+}
+
+/// Draws an error or a warning with its source.
+pub fn diagnostic(diagnostic: &Diagnostic) -> String {
+    // Lines are not wrapped, so that a message can be searched for and a command in the help can be pasted.
+    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode())
+        .with_links(false)
+        .with_wrap_lines(false);
+    let mut text = String::new();
+    if handler.render_report(&mut text, diagnostic).is_err() {
+        return Diagnostics::from(diagnostic.clone()).to_string();
+    }
+    text.trim_end().to_owned()
 }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
-use sortie_engine::{Event, EventKind, RunReport, TaskRef, TaskResult};
+use sortie_journal::event::{Event, EventKind, TaskRef, TaskResult};
+use sortie_journal::report::RunReport;
 use sortie_journal::state::StepState;
+use sortie_text::{one_line, seconds};
 
-use super::grid::{Grid, row_of};
-use crate::console::text::{one_line, seconds};
+use crate::grid::{Grid, row_of};
 
 /// The page lists this many of the critical path's longest links.
 const LISTED_LINKS: usize = 12;
@@ -117,7 +118,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Returns the drawing, and the longest links of the critical path in order.
-    pub(super) fn finish(mut self, grid: &Grid) -> (Drawing, Vec<Link>) {
+    pub(crate) fn finish(mut self, grid: &Grid) -> (Drawing, Vec<Link>) {
         self.drawing.critical =
             std::iter::successors(self.last_ended, |&bar| self.causes[bar]).collect();
         self.drawing.critical.reverse();

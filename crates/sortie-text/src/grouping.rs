@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::console::text::{fit, one_line};
+use crate::format::{fit, one_line};
 
 /// Hosts grouped by a key, in the order first seen. Each group keeps its first host's example.
-pub struct Folded<K, V = ()>(IndexMap<K, (Hosts, V)>);
+pub struct Grouped<K, V = ()>(IndexMap<K, (HostList, V)>);
 
-impl<K, V> Default for Folded<K, V> {
+impl<K, V> Default for Grouped<K, V> {
     fn default() -> Self {
-        Folded(IndexMap::new())
+        Grouped(IndexMap::new())
     }
 }
 
-impl<K: Hash + Eq, V> Folded<K, V> {
+impl<K: Hash + Eq, V> Grouped<K, V> {
     /// Returns the example that the group keeps.
     pub fn add(&mut self, key: K, host: &Arc<str>, example: V) -> &mut V {
-        let (hosts, kept) = self.0.entry(key).or_insert_with(|| (Hosts::default(), example));
+        let (hosts, kept) = self.0.entry(key).or_insert_with(|| (HostList::default(), example));
         if hosts.0.last() != Some(host) {
             hosts.0.push(host.clone());
         }
@@ -34,15 +34,15 @@ impl<K: Hash + Eq, V> Folded<K, V> {
         self.0.is_empty()
     }
 
-    pub fn into_groups(self) -> impl Iterator<Item = (K, Hosts, V)> {
+    pub fn into_groups(self) -> impl Iterator<Item = (K, HostList, V)> {
         self.0.into_iter().map(|(key, (hosts, example))| (key, hosts, example))
     }
 }
 
 #[derive(Default)]
-pub struct Hosts(pub Vec<Arc<str>>);
+pub struct HostList(pub Vec<Arc<str>>);
 
-impl Hosts {
+impl HostList {
     /// `web01`, or `web[001-198,200] (199)`.
     pub fn all(&self) -> String {
         self.within(usize::MAX)

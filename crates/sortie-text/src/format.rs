@@ -43,7 +43,7 @@ fn runs(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// Makes every control character visible, except newlines, tabs and, if wanted, colours.
-pub(super) fn for_terminal(text: &str, colours: bool) -> String {
+pub fn for_terminal(text: &str, colours: bool) -> String {
     let mut safe = String::with_capacity(text.len());
     for (run, colour) in runs(text) {
         safe.push_str(&printable(run));
@@ -62,6 +62,23 @@ pub fn clean(text: &str) -> String {
     } else {
         for_terminal(text, false)
     }
+}
+
+/// Ends JSON with a newline, and escapes the control characters that JSON allows but terminals obey.
+pub fn terminal_safe_json(json: String) -> String {
+    let is_control = |character: char| character.is_control() && character != '\n';
+    if !json.contains(is_control) {
+        return json + "\n";
+    }
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_control(character) {
+            safe.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe + "\n"
 }
 
 /// Like [`clean`], on one line.

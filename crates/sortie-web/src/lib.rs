@@ -8,15 +8,16 @@ mod timeline;
 use base64::Engine as _;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use sortie_engine::RunReport;
+use sortie_journal::report::RunReport;
 use sortie_syntax::minijinja::{self, Environment};
 use sortie_syntax::value;
 
 pub use timeline::Timeline;
 
-use super::failures::Failures;
-use super::{details, summary, wording};
-use crate::console::text::{clean, seconds};
+use sortie_text::failures::Failures;
+use sortie_text::summary;
+use sortie_text::wording;
+use sortie_text::{clean, seconds};
 
 const SCRIPT: &str = include_str!("page.js");
 
@@ -32,14 +33,14 @@ pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Er
         "counts": clean(&wording::host_counts(&run.counts())),
         "duration": seconds(run.duration_s),
         "error": run.error.as_deref().map(clean),
-        "facts": details::facts(run),
+        "facts": summary::metadata(run),
         "failures": failures(run),
         "graph": graph::lay_out(run, &grid),
         "critical_path": critical_path,
         "style": include_str!("page.css"),
         "script": SCRIPT,
         "script_hash": base64::engine::general_purpose::STANDARD.encode(Sha256::digest(SCRIPT)),
-        "data": crate::console::terminal_safe_json(data),
+        "data": sortie_text::terminal_safe_json(data),
     });
     // The `.html` in the name turns escaping on.
     Environment::new().render_named_str(
