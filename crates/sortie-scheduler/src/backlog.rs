@@ -1,4 +1,4 @@
-//! The work that waits for a host to get its turn.
+//! The work that a host has waiting for room under the cap.
 
 use std::collections::VecDeque;
 
@@ -9,23 +9,25 @@ use crate::protocol::TaskId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Work {
-    /// The attempt or question that the frame's phase names.
+    /// The attempt or question that the frame's phase calls for.
     Frame(FrameId),
-    /// Going through a gate. It takes no time, but waits for room: a host that has done nothing
-    /// beyond a gate must still be outside it when the run winds down.
+    /// Passing a gate. This takes no time but still waits for room, so that a host which has done nothing beyond a gate
+    /// is still outside the gate if the run winds down.
     Turn(FrameId),
     Poll(StepId),
     Keys(TaskId),
 }
 
-/// One host's work.
+/// One host's queued work, and how much of its work is with the engine.
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
     pub queue: VecDeque<Work>,
     pub outstanding: u32,
     pub has_worked: bool,
-    pub hot: bool,
-    pub warm: bool,
+    /// The host is in the cap's `active` queue.
+    pub in_active: bool,
+    /// The host is in the cap's `continuing` queue.
+    pub in_continuing: bool,
 }
 
 impl Backlog {

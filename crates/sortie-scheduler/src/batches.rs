@@ -12,15 +12,15 @@ use crate::host_set::HostSet;
 pub(crate) struct Batches {
     sizes: Vec<Amount>,
     pause: Duration,
-    /// The hosts that have reached the step or never will. The batches are cut when none is missing.
+    /// The hosts that have reached the step or never will. Batches are formed once no host is missing.
     accounted: HostSet,
     missing: usize,
     waiting: BTreeMap<HostId, FrameId>,
     batches: Vec<Batch>,
     batch_of: BTreeMap<HostId, usize>,
-    is_cut: bool,
+    is_formed: bool,
     next: usize,
-    /// The batch that hosts were last in.
+    /// The most recent batch that had hosts in it.
     latest: Option<usize>,
     active: usize,
     paused_until: Option<Duration>,
@@ -32,13 +32,13 @@ struct Batch {
     failed: usize,
 }
 
-pub(crate) enum Turn {
+pub(crate) enum BatchEvent {
     Pause { until: Duration },
     Start { number: u32, of: u32, members: Vec<(HostId, FrameId)> },
 }
 
 impl Batches {
-    /// `earlier` are the batches that earlier sessions started. They keep their hosts.
+    /// `earlier` holds the batches that earlier sessions started. Those batches keep their hosts.
     pub fn new(
         sizes: &[Amount],
         pause: Duration,
@@ -53,7 +53,7 @@ impl Batches {
             waiting: BTreeMap::new(),
             batches: Vec::new(),
             batch_of: BTreeMap::new(),
-            is_cut: false,
+            is_formed: false,
             next: 0,
             latest: None,
             active: 0,
@@ -79,7 +79,7 @@ impl Batches {
         self.waiting.insert(host, frame);
     }
 
-    /// Lets in a host that was inside when the last session ended. No batch starts until it has left.
+    /// Admits a host that was inside the step when the last session ended. No batch starts until the host has left.
     pub fn readmit(&mut self, host: HostId) {
         self.account_for(host);
         self.active += 1;
@@ -94,8 +94,8 @@ impl Batches {
         self.active -= 1;
     }
 
-    /// Records that a host is done with the step. Returns its batch's number if that has now failed on every host.
-    pub fn settle(&mut self, host: HostId, failed: bool) -> Option<u32> {
+    /// Records that a host is done with the step. Returns its batch's number if every host in the batch has now failed.
+    pub fn mark_done(&mut self, host: HostId, failed: bool) -> Option<u32> {
         self.account_for(host);
         let index = *self.batch_of.get(&host).filter(|_| failed)?;
         let batch = &mut self.batches[index];
@@ -103,12 +103,12 @@ impl Batches {
         (batch.failed == batch.hosts.len()).then_some(index as u32 + 1)
     }
 
-    pub fn turn(&mut self, now: Duration) -> Option<Turn> {
+    pub fn advance(&mut self, now: Duration) -> Option<BatchEvent> {
         if self.missing > 0 || self.active > 0 || self.waiting.is_empty() {
             return None;
         }
-        if !std::mem::replace(&mut self.is_cut, true) {
-            self.cut();
+        if !std::mem::replace(&mut self.is_formed, true) {
+            self.form_batches();
         }
         while !self.batches.get(self.next)?.hosts.iter().any(|host| self.waiting.contains_key(host))
         {
@@ -117,7 +117,7 @@ impl Batches {
         if !self.pause.is_zero() && self.latest.is_some_and(|latest| latest != self.next) {
             match self.paused_until {
                 None => {
-                    return Some(Turn::Pause {
+                    return Some(BatchEvent::Pause {
                         until: *self.paused_until.insert(now.saturating_add(self.pause)),
                     });
                 }
@@ -132,10 +132,10 @@ impl Batches {
         self.paused_until = None;
         self.latest = Some(self.next);
         self.next += 1;
-        Some(Turn::Start { number: self.next as u32, of: self.batches.len() as u32, members })
+        Some(BatchEvent::Start { number: self.next as u32, of: self.batches.len() as u32, members })
     }
 
-    fn cut(&mut self) {
+    fn form_batches(&mut self) {
         let new: Vec<HostId> =
             self.waiting.keys().copied().filter(|host| !self.batch_of.contains_key(host)).collect();
         let total = self.batch_of.len() + new.len();

@@ -1,4 +1,4 @@
-//! The cap on how many hosts have work outstanding, and who goes next.
+//! The cap on how many hosts have work with the engine at once, and the order in which hosts get room.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -11,12 +11,12 @@ use crate::hosts::HostStates;
 pub(crate) struct Cap {
     max: usize,
     working: usize,
-    /// Hosts that have a place or had one a moment ago. Letting them go on keeps few connections open.
-    hot: VecDeque<HostId>,
-    /// Hosts in the middle of something. First come, first served, so that polls starve nobody.
-    warm: VecDeque<HostId>,
-    /// Hosts at a gate, then hosts that have done nothing yet, each in inventory order.
-    cold: BTreeSet<(bool, HostId)>,
+    /// Hosts that are working or have just worked. Serving them first keeps few connections open.
+    active: VecDeque<HostId>,
+    /// Hosts that have more to do after a wait. They are served in order of arrival, so that polls starve no host.
+    continuing: VecDeque<HostId>,
+    /// Hosts at a gate, then hosts that have done nothing yet. Each of the two kinds is in inventory order.
+    starting: BTreeSet<(bool, HostId)>,
 }
 
 impl Cap {
@@ -32,48 +32,49 @@ impl Cap {
         let backlog = &mut hosts[host].backlog;
         let at_gate = matches!(work, Work::Turn(_));
         backlog.queue.push_back(work);
-        if backlog.hot || backlog.outstanding > 0 {
-            self.favour(hosts, host);
+        if backlog.in_active || backlog.outstanding > 0 {
+            self.prioritize(hosts, host);
         } else if at_gate || !backlog.has_worked {
-            self.cold.insert((!backlog.has_worked, host));
-        } else if !std::mem::replace(&mut backlog.warm, true) {
-            self.warm.push_back(host);
+            self.starting.insert((!backlog.has_worked, host));
+        } else if !std::mem::replace(&mut backlog.in_continuing, true) {
+            self.continuing.push_back(host);
         }
     }
 
-    /// Puts a host ahead of all that wait.
-    pub fn favour(&mut self, hosts: &mut HostStates, host: HostId) {
+    /// Puts a host ahead of all waiting hosts.
+    pub fn prioritize(&mut self, hosts: &mut HostStates, host: HostId) {
         let backlog = &mut hosts[host].backlog;
         backlog.has_worked = true;
-        if !std::mem::replace(&mut backlog.hot, true) {
-            self.hot.push_back(host);
+        if !std::mem::replace(&mut backlog.in_active, true) {
+            self.active.push_back(host);
         }
     }
 
-    /// The next piece of work that there is room for.
+    /// Takes the next piece of work that fits under the cap.
     pub fn pop(&mut self, hosts: &mut HostStates) -> Option<(HostId, Work)> {
         loop {
             let room = self.working < self.max;
-            if let Some(&host) = self.hot.front() {
+            if let Some(&host) = self.active.front() {
                 let backlog = &mut hosts[host].backlog;
                 if (room || backlog.outstanding > 0)
                     && let Some(work) = backlog.queue.pop_front()
                 {
                     return Some((host, work));
                 }
-                self.hot.pop_front();
-                backlog.hot = false;
-                if !backlog.queue.is_empty() && !std::mem::replace(&mut backlog.warm, true) {
-                    self.warm.push_back(host);
+                self.active.pop_front();
+                backlog.in_active = false;
+                if !backlog.queue.is_empty() && !std::mem::replace(&mut backlog.in_continuing, true)
+                {
+                    self.continuing.push_back(host);
                 }
             } else if !room {
                 return None;
-            } else if let Some(host) = self.warm.pop_front() {
-                hosts[host].backlog.warm = false;
-                self.favour(hosts, host);
+            } else if let Some(host) = self.continuing.pop_front() {
+                hosts[host].backlog.in_continuing = false;
+                self.prioritize(hosts, host);
             } else {
-                let (_, host) = self.cold.pop_first()?;
-                self.favour(hosts, host);
+                let (_, host) = self.starting.pop_first()?;
+                self.prioritize(hosts, host);
             }
         }
     }
@@ -88,6 +89,6 @@ impl Cap {
         let backlog = &mut hosts[host].backlog;
         backlog.outstanding -= 1;
         self.working -= usize::from(backlog.outstanding == 0);
-        self.favour(hosts, host);
+        self.prioritize(hosts, host);
     }
 }

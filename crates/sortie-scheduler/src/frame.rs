@@ -1,5 +1,4 @@
-//! A frame is a step in progress on one host. Frames form a tree per host, and only those in
-//! progress exist.
+//! Frames: the steps in progress on each host.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -8,32 +7,32 @@ use std::time::Duration;
 use sortie_plan::Section;
 
 use crate::frame_id::FrameId;
-use crate::history::{RecordId, Summary};
+use crate::history::{RecordId, RecordSummary};
 use crate::protocol::{Cause, Key, Question, TaskId};
 use crate::slots::Ticket;
 
 #[derive(Debug)]
 pub(crate) struct Frame {
-    pub place: TaskId,
+    pub task: TaskId,
     pub parent: Option<FrameId>,
-    pub kind: Kind,
-    /// One iteration of a `foreach`. The loop passes the gates for it.
+    pub kind: FrameKind,
+    /// The frame is one iteration of a `foreach`. The loop's frame passes the gates on its behalf.
     pub is_item: bool,
     pub phase: Phase,
-    /// The attempt or question of this phase is with the engine.
+    /// The attempt or question of this phase has been sent to the engine.
     pub sent: bool,
     pub timer: Option<Duration>,
-    /// Its record in the history, until it begins a new attempt.
+    /// The step's record in the history. It is cleared when a group begins a new attempt.
     pub past: Option<RecordId>,
-    pub summary: Summary,
-    /// It starts nothing, and is here only to reattach to what an earlier session left running.
+    pub summary: RecordSummary,
+    /// The frame starts nothing new, and only reattaches to tasks that an earlier session left running.
     pub frozen: bool,
-    /// It is in a limited group or a handler, which a wind-down or a first Ctrl-C lets finish.
+    /// The frame is in a limited group or a handler, so a wind-down or a first Ctrl-C lets it finish.
     pub protected: bool,
     pub begun: bool,
-    pub entry: Entry,
+    pub entry: EntryState,
     pub tries: Tries,
-    pub trouble: Trouble,
+    pub problems: Problems,
     pub body: Body,
 }
 
@@ -44,13 +43,13 @@ impl Frame {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FrameKind {
     Action,
     Group,
     /// A step with `foreach`, as a whole.
     Loop,
-    /// A group that only leads its host to an inner step with its own targets.
-    Guest,
+    /// A group that does not target the host, but contains a step that does.
+    PassThrough,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +65,7 @@ pub(crate) enum Phase {
     Attempt,
     Items,
     Steps,
-    /// Waiting for the group's steps that have their own targets.
+    /// The group waits for its steps that have their own targets.
     Exit,
     Delay,
     Ended,
@@ -77,7 +76,7 @@ impl Phase {
         matches!(self, Self::Steps | Self::Exit)
     }
 
-    /// Whether the frame is still on its way in.
+    /// Whether the frame is still before the start of its step.
     pub fn is_entry(self) -> bool {
         match self {
             Self::New
@@ -97,13 +96,13 @@ impl Phase {
 
 /// What a frame waits for and holds at the step's gates.
 #[derive(Debug, Default)]
-pub(crate) struct Entry {
-    /// It has come to a gate, so a wind-down stops it until it has begun.
+pub(crate) struct EntryState {
+    /// The frame has reached a gate, so a wind-down stops it unless it has begun.
     pub gated: bool,
     pub keys: Vec<Key>,
     pub ticket: Option<Ticket>,
     pub has_slot: bool,
-    /// It came back for slots that were kept for it.
+    /// The host came back to slots that were reserved for it.
     pub returned: bool,
     pub in_batch: bool,
     pub has_lock: bool,
@@ -116,7 +115,7 @@ pub(crate) struct Tries {
     pub attempt: u32,
     /// How many attempts count against `retry`.
     pub failed: u32,
-    /// No other follows, whatever is left.
+    /// No further attempt follows, even if `retry` allows more.
     pub last: bool,
     /// The attempt was sent ahead, so it may have begun.
     pub queued: bool,
@@ -126,34 +125,34 @@ pub(crate) struct Tries {
 
 /// What has gone wrong in the current attempt.
 #[derive(Debug, Default)]
-pub(crate) struct Trouble {
+pub(crate) struct Problems {
     pub failure: Option<Failure>,
-    /// Explains a failure of the frame's own.
+    /// Why the frame itself failed, if no result from the engine explains it.
     pub cause: Option<Cause>,
     /// A failure keeps the rest of the current section or loop from starting.
-    pub cut: bool,
+    pub blocks_rest: bool,
     pub timed_out: bool,
     pub unknown: bool,
-    /// It was denied its full run, so `allow_failure` must not make a resume keep it.
-    pub spoiled: bool,
-    /// Something in it did not run.
+    /// The attempt was stopped from outside, so a resume must not keep it as an allowed failure.
+    pub aborted: bool,
+    /// A step or item inside the frame did not pass.
     pub incomplete: bool,
     /// A handler that was due did not run.
-    pub withheld: bool,
-    /// It has `allow_failure`, and a barrier in it stays shut.
-    pub excused: bool,
+    pub handlers_missed: bool,
+    /// The group has `allow_failure` and a barrier in it is closed, so the host may skip the rest of the group.
+    pub may_skip_rest: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
-    pub place: TaskId,
+    pub task: TaskId,
     pub unreachable: bool,
     pub killed: bool,
 }
 
 impl Failure {
-    pub fn at(place: TaskId) -> Self {
-        Self { place, unreachable: false, killed: false }
+    pub fn at(task: TaskId) -> Self {
+        Self { task, unreachable: false, killed: false }
     }
 }
 
@@ -162,25 +161,25 @@ impl Failure {
 pub(crate) struct Body {
     pub section: Section,
     pub children: Vec<Child>,
-    /// The positions of the children that can go next.
+    /// The positions of the children that can start next.
     pub ready: VecDeque<usize>,
     pub active: u32,
     pub any_ok: bool,
     pub recalled: bool,
-    /// It waits for the handlers that an earlier session left running, and then restarts.
+    /// The group waits for handlers that an earlier session left running, and then restarts.
     pub draining: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Child {
-    /// How many of its needs have not ended.
+    /// How many of the step's needs have not ended.
     pub pending: u32,
-    /// A need did not pass; for an item, its `if` does not hold.
+    /// One of the step's needs did not pass, or the item's `if` is false.
     pub blocked: bool,
-    /// It has been made ready.
+    /// The child has been put in `ready`.
     pub taken: bool,
-    /// It was named in a `then`.
-    pub promised: bool,
+    /// The step was listed in the `then` of an `Effect::Start`.
+    pub sent_ahead: bool,
 }
 
 #[derive(Debug, Default)]
@@ -205,7 +204,7 @@ impl Frames {
         self.free.push(id);
     }
 
-    /// The frame, then those round it.
+    /// The frame, then the frames that enclose it.
     pub fn lineage(&self, id: FrameId) -> impl Iterator<Item = &Frame> {
         std::iter::successors(Some(&self[id]), |frame| frame.parent.map(|parent| &self[parent]))
     }

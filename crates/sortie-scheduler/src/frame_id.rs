@@ -1,5 +1,5 @@
-//! Names a frame for the queues that it waits in.
+//! Identifies a frame in the queues where it waits.
 
-/// Ids are reused. Waking a frame only makes it look at its state, so a stale wake-up is harmless.
+/// Ids are reused. A woken frame only checks its own state, so a stale wake-up is harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FrameId(pub u32);

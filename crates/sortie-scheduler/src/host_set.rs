@@ -1,4 +1,4 @@
-//! A set of hosts, at a bit each.
+//! A set of hosts that takes one bit per host.
 
 use fixedbitset::FixedBitSet;
 use sortie_plan::HostId;
@@ -11,7 +11,7 @@ impl HostSet {
         self.0.contains(host.index())
     }
 
-    /// Returns whether the host is new.
+    /// Returns whether the host was not in the set before.
     pub fn insert(&mut self, host: HostId) -> bool {
         self.0.grow(host.index() + 1);
         !self.0.put(host.index())

@@ -11,27 +11,27 @@ use crate::host_set::HostSet;
 use crate::protocol::{HostStatus, TaskId};
 
 #[derive(Debug, Default)]
-pub(crate) struct Host {
+pub(crate) struct HostState {
     pub frames: Vec<FrameId>,
     pub backlog: Backlog,
-    /// Places whose `per` keys were asked for ahead of the host.
+    /// The tasks whose `per` keys were requested before the host reached them.
     pub early_keys: Vec<TaskId>,
-    /// The `busy` polls that are with the engine.
+    /// The `busy` polls that the engine has not answered yet.
     pub polls: Vec<TaskId>,
-    /// The first failure that nothing lets pass or retries.
+    /// The first failure that is neither allowed nor retried.
     pub failure: Option<Failure>,
     pub charged: bool,
     pub unknown: bool,
     pub skipped: bool,
     pub departed: bool,
-    /// Once it has left the plan: whether it got to the end.
+    /// Whether the host got to the end of the plan. It is `None` while the host is still in the plan.
     pub finished: Option<bool>,
-    /// How many steps may yet poll it for `busy`.
-    pub watchers: u32,
+    /// How many steps may still poll the host for `busy`.
+    pub polling_steps: u32,
     pub ended: bool,
 }
 
-impl Host {
+impl HostState {
     pub fn status(&self) -> HostStatus {
         match &self.failure {
             _ if self.unknown => HostStatus::Unknown,
@@ -51,9 +51,9 @@ impl Host {
 #[derive(Debug)]
 pub(crate) struct HostStates {
     ids: Vec<HostId>,
-    /// By host index: where its state is. The inventory may be far larger than the run.
+    /// Maps a host's index to its position in `states`. The inventory may be far larger than the run.
     positions: Vec<u32>,
-    states: Vec<Host>,
+    states: Vec<HostState>,
 }
 
 impl HostStates {
@@ -63,10 +63,10 @@ impl HostStates {
         for (position, host) in ids.iter().enumerate() {
             positions[host.index()] = position as u32;
         }
-        Self { states: ids.iter().map(|_| Host::default()).collect(), ids, positions }
+        Self { states: ids.iter().map(|_| HostState::default()).collect(), ids, positions }
     }
 
-    /// In inventory order.
+    /// The run's hosts, in inventory order.
     pub fn ids(&self) -> &[HostId] {
         &self.ids
     }
@@ -77,15 +77,15 @@ impl HostStates {
 }
 
 impl Index<HostId> for HostStates {
-    type Output = Host;
+    type Output = HostState;
 
-    fn index(&self, host: HostId) -> &Host {
+    fn index(&self, host: HostId) -> &HostState {
         &self.states[self.positions[host.index()] as usize]
     }
 }
 
 impl IndexMut<HostId> for HostStates {
-    fn index_mut(&mut self, host: HostId) -> &mut Host {
+    fn index_mut(&mut self, host: HostId) -> &mut HostState {
         &mut self.states[self.positions[host.index()] as usize]
     }
 }

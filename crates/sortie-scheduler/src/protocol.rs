@@ -10,34 +10,34 @@ use sortie_plan::{HostId, StepId};
 pub struct TaskId {
     pub host: HostId,
     pub step: StepId,
-    /// The item of each `foreach` round the step, outermost first, and then its own, if this is one
-    /// iteration and not the step as a whole.
+    /// The item index of each enclosing `foreach`, outermost first. For one iteration of a step with its own `foreach`,
+    /// that iteration's index comes last.
     pub items: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// `-c`. Without it, 64 or the largest written `concurrency`.
+    /// The value of `-c`. The default is 64, or the plan's largest `concurrency` if that is more.
     pub cap: Option<usize>,
-    /// What the controller has room for. It lowers the cap, wherever that comes from.
+    /// How many hosts the controller has resources for. The cap is never higher than this.
     pub ceiling: Option<usize>,
-    /// Skips `pause`, `splay`, `busy`, `lock` and retries.
+    /// A dry run skips `pause`, `splay`, `busy`, `lock` and retries.
     pub dry_run: bool,
     pub no_splay: bool,
-    /// `unreachable: skip`.
+    /// The plan has `unreachable: skip`.
     pub skip_unreachable: bool,
-    /// How many steps may be queued behind a running one.
+    /// How many steps may be queued behind a running step.
     pub max_ahead: usize,
-    /// Seeds jitter.
+    /// The seed for the jitter of retries.
     pub seed: u64,
-    /// By host index: a hash of the host's name, which fixes its share of a splay.
+    /// A hash of each host's name, by host index. It fixes the host's share of a splay.
     pub host_hashes: Arc<[u64]>,
-    /// Selected hosts that could not be asked for the facts that select them. They start nothing.
+    /// Hosts that could not be reached for the facts that the selector needs. They start nothing.
     pub unreachable: Vec<HostId>,
     /// Hosts that have left the inventory since an earlier session. They start nothing, hold no slot and are not charged.
     pub departed: Vec<HostId>,
-    /// For a resume with nobody there to decide: recorded failures stay failed and charged, retry
-    /// counts go on, and handlers that had begun or were due are finished rather than restarted.
+    /// Set for an unattended resume. Recorded failures stay failed and charged, retry counts continue, and handlers
+    /// that had begun or were due are finished rather than restarted.
     pub keep_failures: bool,
 }
 
@@ -47,11 +47,11 @@ pub enum Effect {
     /// itself where an earlier session left the task running or unknown.
     Start {
         place: TaskId,
-        /// Counts on across resumes; an attempt that is reattached to keeps its number.
+        /// Attempt numbers continue across resumes. A reattached attempt keeps its number.
         attempt: u32,
-        /// The steps that start next, in order, for as long as each succeeds. The engine may queue them on the host.
+        /// The steps that start next, in order, as long as each one succeeds. The engine may queue them on the host.
         then: Vec<TaskId>,
-        /// It was in an earlier `then`, so it may have begun, and is started even while stopping.
+        /// The task was in an earlier `then` and may have begun, so it is started even while the run is stopping.
         queued: bool,
     },
     /// Answered by [`Input::Answered`].
@@ -60,31 +60,33 @@ pub enum Effect {
         question: Question,
     },
     Unlock(TaskId),
-    /// Kill a running attempt, which is still answered.
+    /// Kill a running attempt. The engine still answers with [`Input::Finished`].
     Kill(TaskId),
-    /// Take back the steps queued on a host that have not begun.
+    /// Cancel the steps that are queued on a host and have not begun.
     Recall(HostId),
     Event(SchedulerEvent),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Question {
-    /// Evaluate `if`, `foreach` and `per`: [`Answer::Run`], or `No` to skip the step.
+    /// Evaluate `if`, `foreach` and `per`. The answer is [`Answer::Run`], or `No` to skip the step.
     Decide,
-    /// Evaluate only `per`: [`Answer::Run`] with no items. A resume asks it early of a host that held
-    /// such a slot, with no items even in a loop, and where `Decide` would skip a step that is already under way.
+    /// Evaluate only `per`. The answer is [`Answer::Run`] with no items. A resume asks this at its start for a host
+    /// that held a `per` slot; the task then has no items, even in a loop. It also asks when `Decide` would skip a step
+    /// that has already begun.
     Keys,
-    /// Do the group's guards let it run? `Yes` or `No`.
+    /// Do the group's guards let it run? The answer is `Yes` or `No`.
     Guard,
-    /// Evaluate the group's outputs, and create its marker. `Yes`.
+    /// Evaluate the group's outputs, and create its marker. The answer is `Yes`.
     Mark,
-    /// Try once to take the lock. `Yes` or `No`.
+    /// Try once to take the lock. The answer is `Yes` or `No`.
     Lock,
-    /// Is the host working for someone else? [`Answer::Busy`], or `No`. Also asked of hosts that are
-    /// not at the step: their place has no items, and an error fails nothing, even if they have arrived by then.
+    /// Is the host busy with work from outside this run? The answer is [`Answer::Busy`] or `No`. Hosts that are not at
+    /// the step are asked too. Their task has no items, and an error does not fail them, even if they have arrived by
+    /// then.
     Busy { at_step: bool },
-    /// For a group whose retry is conditional: should it be tried again? `Yes` or `No`.
-    /// `Yes` after a success means that `until` does not hold, so the attempt has failed.
+    /// Should a group with a conditional retry be tried again? The answer is `Yes` or `No`. `Yes` after a success means
+    /// that `until` is false, so the attempt has failed.
     Again { failed: bool },
 }
 
@@ -93,7 +95,7 @@ pub enum Answer {
     Yes,
     No,
     Run {
-        /// With `foreach`: for each item, whether its `if` holds.
+        /// Whether `if` is true, for each item of a `foreach`.
         items: Vec<bool>,
         /// A key for each `per` window, in order.
         keys: Vec<Key>,
@@ -123,16 +125,16 @@ pub enum Input {
         question: Question,
         answer: Answer,
     },
-    /// Only ever escalates.
+    /// A stop is never undone by a later, milder one.
     Stop(Stop),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Ok,
-    /// By one of the action's guards.
+    /// One of the action's guards skipped it.
     Skipped,
-    /// `retry` is false where the retry's `if` does not match, or another attempt is pointless.
+    /// `retry` is false if the retry's `if` does not match, or if another attempt is pointless.
     Failed {
         retry: bool,
     },
@@ -141,59 +143,60 @@ pub enum Outcome {
         retry: bool,
     },
     Unknown,
-    /// It did not begin: it was recalled or interrupted, or the journal failed. The attempt does not count.
+    /// The attempt was recalled or interrupted before it began, or the journal failed. It does not count.
     NotStarted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
-    /// A run round this one is winding down: do as if a budget was exceeded.
+    /// The run that includes this one is winding down. The effect is that of an exceeded failure budget.
     WindDown,
     /// The first Ctrl-C.
     Interrupt,
-    /// The second: kill running steps and run the handlers.
+    /// The second Ctrl-C, which kills running steps and runs the handlers.
     Kill,
-    /// Start nothing at all, not even handlers, and wait for what is running: the journal can't be written.
+    /// The journal cannot be written. Nothing starts, not even handlers, and running tasks are waited for.
     Halt,
 }
 
-/// What happened, for the journal and for people. [`History`](crate::History) is built from these.
+/// What happened, for the journal and the reporters. [`History`](crate::History) is built from these events.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SchedulerEvent {
-    /// Comes just before its [`Effect::Start`].
+    /// This event comes just before the attempt's [`Effect::Start`].
     Started {
         place: TaskId,
         attempt: u32,
     },
-    /// A group, or one iteration of it, begins an attempt from the top: whatever ran inside it
-    /// before is forgotten. Not repeated when a resume goes on with an attempt.
+    /// A group, or one iteration of it, begins an attempt at its first step. Whatever ran inside it before is
+    /// forgotten. The event is not repeated when a resume continues an attempt.
     Entered {
         place: TaskId,
         attempt: u32,
     },
-    /// The group's `on_failure` or `always` is about to run. Repeated when a resume goes on with `always`.
+    /// The group's `on_failure` or `always` is about to run. The event is repeated when a resume continues `always`.
     HandlersBegan {
         place: TaskId,
-        /// False if all its steps succeeded.
+        /// False if all the group's steps succeeded.
         cut_short: bool,
-        /// The step whose failure cut it short, if any.
+        /// The task whose failure cut the group short, if any.
         failure: Option<TaskId>,
     },
-    /// An attempt failed and another follows. For an action, the first note about it after its `Finished`.
+    /// An attempt failed and another follows. For an action, this is the first event about it after its `Finished`.
     Retrying {
         place: TaskId,
         attempt: u32,
         delay: Duration,
         attempts_left: u32,
     },
-    /// An action, a group, an iteration or a whole `foreach` is over on a host; for an action, the
-    /// first note about it after its `Finished`. Not repeated for what a resume keeps. A step that is never reached gets none.
+    /// An action, a group, an iteration or a whole `foreach` has ended on a host. For an action, this is the first
+    /// event about it after its `Finished`. There is no such event for a step that a resume keeps, or that is never
+    /// reached.
     Ended {
         place: TaskId,
         status: Status,
         cause: Option<Cause>,
     },
-    /// Once per wait.
+    /// This event is sent once per wait.
     Waiting {
         place: TaskId,
         reason: Reason,
@@ -209,7 +212,7 @@ pub enum SchedulerEvent {
         duration: Duration,
     },
     WindingDown(WindDown),
-    /// Once for every host of the run, as soon as nothing more can run for it.
+    /// This event is sent once for every host of the run, as soon as nothing more can run on the host.
     HostEnded {
         host: HostId,
         status: HostStatus,
@@ -222,14 +225,14 @@ pub enum Status {
     Skipped,
     Failed,
     Unknown,
-    /// It was begun but not finished, through no fault of the host.
+    /// The step began but did not finish, through no fault of the host.
     NotRun,
 }
 
-/// A failure that the scheduler found, where the engine has no result to explain it.
+/// The reason for a failure that the scheduler itself found, which no result from the engine explains.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// A step or iteration inside failed.
+    /// An inner step or iteration failed.
     Inner(TaskId),
     TimedOut,
     BusyTooLong,

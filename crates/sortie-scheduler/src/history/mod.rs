@@ -1,6 +1,6 @@
-//! What earlier sessions of a run did, folded from their notes into a tree of records per host.
+//! What earlier sessions of a run did. Their events are folded into one tree of records per host.
 
-mod outlook;
+mod resume_queries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
@@ -12,13 +12,13 @@ use crate::protocol::{SchedulerEvent, Status, TaskId};
 /// The state that a resume starts from.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// A record always comes before the records inside it.
+    /// A record always comes before its children.
     records: Vec<Record>,
     roots: BTreeMap<(HostId, StepId), RecordId>,
     /// The hosts of each batch that has started.
-    cuts: BTreeMap<StepId, Vec<BTreeSet<HostId>>>,
-    /// Hosts that left a step with a `per` limit unfinished, and whether they failed while working in it.
-    /// It is apart from the records, so that it outlives the restart of a group round the step.
+    batches: BTreeMap<StepId, Vec<BTreeSet<HostId>>>,
+    /// Hosts that did not finish a step with a `per` limit, and whether they failed while working in it. This is kept
+    /// outside the records, so that it survives a restart of an enclosing group.
     unfinished: BTreeMap<(StepId, HostId), bool>,
 }
 
@@ -31,22 +31,22 @@ pub(crate) struct Record {
     pub step: StepId,
     pub item: Option<u32>,
     parent: Option<RecordId>,
-    /// Sorted by step, then item.
+    /// These are sorted by step, then by item.
     pub children: Vec<RecordId>,
-    /// The number of its latest attempt.
+    /// The number of the latest attempt.
     pub attempt: u32,
     pub attempts_left: Option<u32>,
-    pub state: State,
+    pub state: RecordState,
     pub group: GroupState,
-    /// What cut the group short.
+    /// The task whose failure cut the group short.
     pub failure: Option<Box<TaskId>>,
-    pub summary: Summary,
+    pub summary: RecordSummary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum RecordState {
     Fresh,
-    /// Begun and not ended, with no attempt of its own running.
+    /// The step has begun and not ended, and no attempt of its own is running.
     Open,
     Running,
     Ended(Status),
@@ -58,21 +58,21 @@ pub(crate) enum GroupState {
     Unentered,
     Steps,
     HandlersAfterSuccess,
-    HandlersAfterCut,
-    /// It failed, and another attempt was due.
-    Spent,
+    HandlersAfterCutShort,
+    /// The attempt failed, and another was due.
+    RetryDue,
 }
 
-/// What holds for a record and all that is inside it.
+/// Facts about a record together with all the records inside it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Summary {
+pub(crate) struct RecordSummary {
     pub running: bool,
     pub unknown: bool,
-    /// A resume must return to it, whatever else happens: to reattach, or to run its handlers.
-    pub owed: bool,
-    /// It is owed, or was in progress when the session ended.
+    /// A resume must return to the step in any case, to reattach to a task or to run handlers.
+    pub must_resume: bool,
+    /// `must_resume` is set, or the step was in progress when the session ended.
     pub resumed: bool,
-    /// Its `if` can no longer skip it.
+    /// The step's `if` can no longer skip it.
     pub begun: bool,
     /// Some task has reached the host.
     pub worked: bool,
@@ -81,18 +81,18 @@ pub(crate) struct Summary {
 impl Record {
     pub fn is_kept(&self, graph: &Graph) -> bool {
         match self.state {
-            State::Ended(Status::Ok | Status::Skipped) => true,
-            State::Ended(Status::Failed) => graph[self.step].allow_failure,
+            RecordState::Ended(Status::Ok | Status::Skipped) => true,
+            RecordState::Ended(Status::Failed) => graph[self.step].allow_failure,
             _ => false,
         }
     }
 
     pub fn has_failed(&self) -> bool {
-        self.state == State::Ended(Status::Failed)
+        self.state == RecordState::Ended(Status::Failed)
     }
 
     pub fn restarts(&self) -> bool {
-        matches!(self.group, GroupState::HandlersAfterCut | GroupState::Spent)
+        matches!(self.group, GroupState::HandlersAfterCutShort | GroupState::RetryDue)
     }
 
     fn key(&self) -> (StepId, Option<u32>) {
@@ -101,25 +101,25 @@ impl Record {
 }
 
 impl History {
-    /// Takes in the next note of an earlier session.
-    pub fn apply(&mut self, graph: &Graph, note: &SchedulerEvent) {
-        match note {
-            SchedulerEvent::Started { place, attempt } => {
-                let Some(id) = self.reopen(graph, place) else { return };
+    /// Adds the next event of an earlier session.
+    pub fn apply(&mut self, graph: &Graph, event: &SchedulerEvent) {
+        match event {
+            SchedulerEvent::Started { place: task, attempt } => {
+                let Some(id) = self.reopen(graph, task) else { return };
                 let record = self.get_mut(id);
-                record.state = State::Running;
+                record.state = RecordState::Running;
                 record.attempt = *attempt;
             }
-            SchedulerEvent::Entered { place, attempt } => {
-                let Some(id) = self.reopen(graph, place) else { return };
+            SchedulerEvent::Entered { place: task, attempt } => {
+                let Some(id) = self.reopen(graph, task) else { return };
                 self.forget_inside(id);
                 let record = self.get_mut(id);
                 record.group = GroupState::Steps;
                 record.failure = None;
                 record.attempt = *attempt;
             }
-            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
-                let Some(id) = self.reopen(graph, place) else { return };
+            SchedulerEvent::HandlersBegan { place: task, cut_short, failure } => {
+                let Some(id) = self.reopen(graph, task) else { return };
                 for child in self[id].children.clone() {
                     if graph[self[child].step].section == Section::Steps {
                         self.close(child);
@@ -127,30 +127,34 @@ impl History {
                 }
                 let record = self.get_mut(id);
                 record.group = if *cut_short {
-                    GroupState::HandlersAfterCut
+                    GroupState::HandlersAfterCutShort
                 } else {
                     GroupState::HandlersAfterSuccess
                 };
                 record.failure = failure.clone().map(Box::new);
             }
-            SchedulerEvent::Retrying { place, attempts_left, .. } => {
-                let Some(id) = self.reopen(graph, place) else { return };
+            SchedulerEvent::Retrying { place: task, attempts_left, .. } => {
+                let Some(id) = self.reopen(graph, task) else { return };
                 let record = self.get_mut(id);
                 record.attempts_left = Some(*attempts_left);
-                if graph[place.step].group.is_some() {
-                    record.group = GroupState::Spent;
+                if graph[task.step].group.is_some() {
+                    record.group = GroupState::RetryDue;
                 }
             }
-            SchedulerEvent::Ended { place, status, .. } => self.end(graph, place, *status),
+            SchedulerEvent::Ended { place: task, status, .. } => self.end(graph, task, *status),
             SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
-                let cuts = self.cuts.entry(*step).or_default();
+                let batches = self.batches.entry(*step).or_default();
                 let index = number.saturating_sub(1) as usize;
-                // It was cut afresh, as all its hosts had left. If they return, they get a later batch.
-                if cuts.get(index).is_some_and(|cut| !hosts.iter().any(|host| cut.contains(host))) {
-                    cuts.truncate(index);
+                // The batch was formed again because all its hosts left the inventory. If they return, they get a later
+                // batch.
+                if batches
+                    .get(index)
+                    .is_some_and(|batch| !hosts.iter().any(|host| batch.contains(host)))
+                {
+                    batches.truncate(index);
                 }
-                cuts.resize_with(cuts.len().max(index + 1), BTreeSet::new);
-                cuts[index].extend(hosts);
+                batches.resize_with(batches.len().max(index + 1), BTreeSet::new);
+                batches[index].extend(hosts);
             }
             SchedulerEvent::Waiting { .. }
             | SchedulerEvent::Paused { .. }
@@ -159,25 +163,28 @@ impl History {
         }
     }
 
-    fn end(&mut self, graph: &Graph, place: &TaskId, status: Status) {
-        let Some(id) = self.insert(graph, place) else { return };
-        let node = &graph[place.step];
+    fn end(&mut self, graph: &Graph, task: &TaskId, status: Status) {
+        let Some(id) = self.insert(graph, task) else { return };
+        let node = &graph[task.step];
         let record = self.get_mut(id);
-        // An attempt that never began doesn't count. With `allow_failure`, a killed one looks the same.
-        if status == Status::NotRun && record.state == State::Running && !node.allow_failure {
+        // An attempt that never began does not count. With `allow_failure` it might have been killed instead, so it
+        // counts.
+        if status == Status::NotRun && record.state == RecordState::Running && !node.allow_failure {
             record.attempt = record.attempt.saturating_sub(1);
         }
         if status == Status::Failed {
             record.attempts_left = None;
         }
-        let (whole, worked) =
-            (record.item.is_none(), matches!(record.state, State::Open | State::Running));
+        let (whole, worked) = (
+            record.item.is_none(),
+            matches!(record.state, RecordState::Open | RecordState::Running),
+        );
         self.close(id);
-        self.get_mut(id).state = State::Ended(status);
+        self.get_mut(id).state = RecordState::Ended(status);
 
         if whole && node.limits.concurrency.iter().any(|window| window.per) {
-            let key = (place.step, place.host);
-            let allowed = graph.lineage(place.step).any(|step| graph[step].allow_failure);
+            let key = (task.step, task.host);
+            let allowed = graph.lineage(task.step).any(|step| graph[step].allow_failure);
             match status {
                 Status::Failed if !allowed => *self.unfinished.entry(key).or_default() |= worked,
                 Status::Unknown => drop(self.unfinished.insert(key, true)),
@@ -188,21 +195,21 @@ impl History {
         }
     }
 
-    /// Marks whatever is still in progress at or inside a record as not run.
+    /// Marks a record and the records inside it as not run, if they are still in progress.
     fn close(&mut self, id: RecordId) {
-        if matches!(self[id].state, State::Open | State::Running) {
-            self.get_mut(id).state = State::Ended(Status::NotRun);
+        if matches!(self[id].state, RecordState::Open | RecordState::Running) {
+            self.get_mut(id).state = RecordState::Ended(Status::NotRun);
             for child in self[id].children.clone() {
                 self.close(child);
             }
         }
     }
 
-    /// Attempt numbers stay, so that no place ever uses one twice.
+    /// Resets the records inside a group. Attempt numbers stay, so that no task uses a number twice.
     fn forget_inside(&mut self, id: RecordId) {
         for child in self[id].children.clone() {
             let record = self.get_mut(child);
-            record.state = State::Fresh;
+            record.state = RecordState::Fresh;
             record.group = GroupState::Unentered;
             record.attempts_left = None;
             record.failure = None;
@@ -210,22 +217,22 @@ impl History {
         }
     }
 
-    /// Marks `place` and the groups round it as in progress.
-    fn reopen(&mut self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
-        let id = self.insert(graph, place)?;
+    /// Marks the task and its enclosing groups as in progress.
+    fn reopen(&mut self, graph: &Graph, task: &TaskId) -> Option<RecordId> {
+        let id = self.insert(graph, task)?;
         let mut next = Some(id);
         while let Some(id) = next {
-            self.get_mut(id).state = State::Open;
+            self.get_mut(id).state = RecordState::Open;
             next = self[id].parent;
         }
         Some(id)
     }
 
-    fn insert(&mut self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
+    fn insert(&mut self, graph: &Graph, task: &TaskId) -> Option<RecordId> {
         let mut parent = None;
-        for key in path(graph, place)? {
-            let known = self.look_up(place.host, parent, key);
-            parent = Some(known.unwrap_or_else(|| self.add(place.host, parent, key)));
+        for key in path(graph, task)? {
+            let known = self.look_up(task.host, parent, key);
+            parent = Some(known.unwrap_or_else(|| self.add(task.host, parent, key)));
         }
         parent
     }
@@ -244,10 +251,10 @@ impl History {
             children: Vec::new(),
             attempt: 0,
             attempts_left: None,
-            state: State::Fresh,
+            state: RecordState::Fresh,
             group: GroupState::Unentered,
             failure: None,
-            summary: Summary::default(),
+            summary: RecordSummary::default(),
         });
         match parent {
             Some(parent) => {
@@ -294,27 +301,27 @@ impl History {
             .map(|at| children[at])
     }
 
-    pub(crate) fn find(&self, graph: &Graph, place: &TaskId) -> Option<RecordId> {
+    pub(crate) fn find(&self, graph: &Graph, task: &TaskId) -> Option<RecordId> {
         if self.records.is_empty() {
             return None;
         }
-        path(graph, place)?
+        path(graph, task)?
             .into_iter()
-            .try_fold(None, |parent, key| self.look_up(place.host, parent, key).map(Some))?
+            .try_fold(None, |parent, key| self.look_up(task.host, parent, key).map(Some))?
     }
 
-    pub(crate) fn place(&self, host: HostId, id: RecordId) -> TaskId {
+    pub(crate) fn task(&self, host: HostId, id: RecordId) -> TaskId {
         let lineage = std::iter::successors(Some(id), |&id| self[id].parent);
         let mut items: Vec<u32> = lineage.filter_map(|id| self[id].item).collect();
         items.reverse();
         TaskId { host, step: self[id].step, items }
     }
 
-    pub(crate) fn summary(&self, id: Option<RecordId>) -> Summary {
+    pub(crate) fn summary(&self, id: Option<RecordId>) -> RecordSummary {
         id.map(|id| self[id].summary).unwrap_or_default()
     }
 
-    /// How many tasks at or inside a record are unknown.
+    /// How many tasks at or inside a record have an unknown outcome.
     pub(crate) fn unknown_tasks(&self, id: RecordId) -> usize {
         if !self[id].summary.unknown {
             return 0;
@@ -322,37 +329,39 @@ impl History {
         self[id].children.iter().map(|&child| self.unknown_tasks(child)).sum::<usize>().max(1)
     }
 
-    pub(crate) fn cuts(&self, step: StepId) -> &[BTreeSet<HostId>] {
-        self.cuts.get(&step).map_or(&[], Vec::as_slice)
+    pub(crate) fn batches(&self, step: StepId) -> &[BTreeSet<HostId>] {
+        self.batches.get(&step).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = (StepId, HostId, bool)> {
         self.unfinished.iter().map(|(&(step, host), &failed)| (step, host, failed))
     }
 
-    /// Fills in every record's summary, once all notes are in.
+    /// Fills in every record's summary. Call it after the last event has been applied.
     pub(crate) fn summarise(&mut self, graph: &Graph) {
         for index in (0..self.records.len()).rev() {
             let record = &self.records[index];
             let node = &graph[record.step];
-            let inside = |test: fn(Summary) -> bool| {
+            let inside = |test: fn(RecordSummary) -> bool| {
                 record.children.iter().any(|&child| test(self[child].summary))
             };
-            let task = node.group.is_none() && record.item.is_some() == node.foreach.is_some();
+            let is_action = node.group.is_none() && record.item.is_some() == node.foreach.is_some();
             let worked =
-                inside(|it| it.worked) || (task && record.attempt > 0 && !record.has_failed());
-            let mut summary = Summary { worked, ..Summary::default() };
+                inside(|it| it.worked) || (is_action && record.attempt > 0 && !record.has_failed());
+            let mut summary = RecordSummary { worked, ..RecordSummary::default() };
             if !record.is_kept(graph) {
                 let (open, entered) =
-                    (record.state == State::Open, record.group != GroupState::Unentered);
+                    (record.state == RecordState::Open, record.group != GroupState::Unentered);
                 summary.running =
-                    inside(|it| it.running) || (task && record.state == State::Running);
+                    inside(|it| it.running) || (is_action && record.state == RecordState::Running);
                 summary.unknown = inside(|it| it.unknown)
-                    || (task && record.state == State::Ended(Status::Unknown));
-                summary.owed =
-                    summary.running || summary.unknown || (open && entered) || inside(|it| it.owed);
-                summary.resumed = summary.owed || open;
-                summary.begun = summary.owed || entered || inside(|it| it.begun);
+                    || (is_action && record.state == RecordState::Ended(Status::Unknown));
+                summary.must_resume = summary.running
+                    || summary.unknown
+                    || (open && entered)
+                    || inside(|it| it.must_resume);
+                summary.resumed = summary.must_resume || open;
+                summary.begun = summary.must_resume || entered || inside(|it| it.begun);
             }
             self.records[index].summary = summary;
         }
@@ -367,20 +376,20 @@ impl Index<RecordId> for History {
     }
 }
 
-/// The keys of the records from the root down to `place`, or None if it doesn't fit today's plan.
-fn path(graph: &Graph, place: &TaskId) -> Option<Vec<(StepId, Option<u32>)>> {
-    if place.step.index() >= graph.len() {
+/// The keys of the records from the root down to `task`, or `None` if the task does not fit the current plan.
+fn path(graph: &Graph, task: &TaskId) -> Option<Vec<(StepId, Option<u32>)>> {
+    if task.step.index() >= graph.len() {
         return None;
     }
-    let lineage: Vec<StepId> = graph.lineage(place.step).collect();
-    let mut items = place.items.iter();
+    let lineage: Vec<StepId> = graph.lineage(task.step).collect();
+    let mut items = task.items.iter();
     let mut keys = Vec::with_capacity(lineage.len());
     for &step in lineage.iter().rev() {
         keys.push((step, None));
         if graph[step].foreach.is_some() {
             match items.next() {
                 Some(&item) => keys.push((step, Some(item))),
-                None if step == place.step => {}
+                None if step == task.step => {}
                 None => return None,
             }
         }

@@ -1,4 +1,4 @@
-//! Attempts at an action, sending ahead, and the waits between attempts.
+//! Attempts at an action, the steps sent ahead with them, and the delays between attempts.
 
 use std::time::Duration;
 
@@ -6,58 +6,57 @@ use sortie_plan::{Jitter, Retry, StepId};
 
 use super::{LONGEST_WAIT, Scheduler};
 use crate::backlog::Work;
-use crate::frame::{Child, Failure, Kind, Phase};
+use crate::frame::{Child, Failure, FrameKind, Phase};
 use crate::frame_id::FrameId;
 use crate::protocol::{Effect, Outcome, SchedulerEvent, Status, TaskId};
 
 impl Scheduler {
     pub(super) fn begin_action(&mut self, id: FrameId) {
-        self.carry_retries_on(id);
+        self.restore_retry_count(id);
         let frame = &mut self.frames[id];
         frame.tries.reattaching = frame.summary.running || frame.summary.unknown;
         self.next_attempt(id);
     }
 
     fn next_attempt(&mut self, id: FrameId) {
-        let latest = self.latest_attempt(&self.frames[id].place);
+        let latest = self.latest_attempt(&self.frames[id].task);
         let tries = &mut self.frames[id].tries;
         tries.attempt = if tries.reattaching { latest.max(1) } else { latest.saturating_add(1) };
         self.queue_attempt(id);
     }
 
     fn queue_attempt(&mut self, id: FrameId) {
-        self.cap.push(&mut self.hosts, self.frames[id].place.host, Work::Frame(id));
-        self.shift(id, Phase::Attempt);
+        self.cap.push(&mut self.hosts, self.frames[id].task.host, Work::Frame(id));
+        self.set_phase(id, Phase::Attempt);
     }
 
-    pub(super) fn latest_attempt(&self, place: &TaskId) -> u32 {
+    pub(super) fn latest_attempt(&self, task: &TaskId) -> u32 {
         let earlier =
-            || self.history.find(&self.graph, place).map(|record| self.history[record].attempt);
-        self.attempts.get(place).copied().or_else(earlier).unwrap_or(0)
+            || self.history.find(&self.graph, task).map(|record| self.history[record].attempt);
+        self.attempts.get(task).copied().or_else(earlier).unwrap_or(0)
     }
 
     /// Marks the frame's attempt as made.
     pub(super) fn count_attempt(&mut self, id: FrameId) {
         let frame = &mut self.frames[id];
         frame.begun = true;
-        if self.shape[frame.place.step].inside_retry || self.graph[frame.place.step].retry.is_some()
-        {
-            self.attempts.insert(frame.place.clone(), frame.tries.attempt);
+        if self.info[frame.task.step].inside_retry || self.graph[frame.task.step].retry.is_some() {
+            self.attempts.insert(frame.task.clone(), frame.tries.attempt);
         }
     }
 
     pub(super) fn send_attempt(&mut self, id: FrameId) {
         self.count_attempt(id);
-        let then = self.promise_followers(id);
-        let (place, tries) = (self.place(id), &self.frames[id].tries);
+        let then = self.queue_followers(id);
+        let (task, tries) = (self.task(id), &self.frames[id].tries);
         let (attempt, queued) = (tries.attempt, tries.queued);
-        self.note(SchedulerEvent::Started { place: place.clone(), attempt });
-        self.effects.push_back(Effect::Start { place, attempt, then, queued });
-        self.agenda.push_back(id);
+        self.emit(SchedulerEvent::Started { place: task.clone(), attempt });
+        self.effects.push_back(Effect::Start { place: task, attempt, then, queued });
+        self.to_wake.push_back(id);
     }
 
-    /// Withdraws, recalls or kills an attempt, if something calls for that.
-    pub(super) fn mind_attempt(&mut self, id: FrameId) {
+    /// Withdraws, recalls or kills an attempt if a failure or a stop requires that.
+    pub(super) fn check_attempt(&mut self, id: FrameId) {
         if self.obstacle(id).is_none() {
             return;
         }
@@ -71,14 +70,14 @@ impl Scheduler {
             return;
         }
         let (host, step) = self.host_and_step(id);
-        if let (Some(parent), Some(follower)) = (frame.parent, self.shape[step].follower)
-            && self.child_mut(parent, follower).promised
+        if let (Some(parent), Some(follower)) = (frame.parent, self.info[step].follower)
+            && self.child_mut(parent, follower).sent_ahead
             && !std::mem::replace(&mut self.frames[parent].body.recalled, true)
         {
             self.effects.push_back(Effect::Recall(host));
         }
         if self.is_to_be_killed(id) && !std::mem::replace(&mut self.frames[id].tries.killed, true) {
-            self.effects.push_back(Effect::Kill(self.place(id)));
+            self.effects.push_back(Effect::Kill(self.task(id)));
         }
     }
 
@@ -86,12 +85,12 @@ impl Scheduler {
         if !matches!(outcome, Outcome::Ok | Outcome::Skipped) {
             self.release_followers(id);
         }
-        let host = self.frames[id].place.host;
+        let host = self.frames[id].task.host;
         let tries = &mut self.frames[id].tries;
         let (queued, reattached) =
             (std::mem::take(&mut tries.queued), std::mem::take(&mut tries.reattaching));
         if reattached && self.frames[id].summary.unknown {
-            self.one_unknown_less(host);
+            self.resolve_unknown(host);
         }
         match outcome {
             Outcome::Ok => self.end(id, Status::Ok),
@@ -104,12 +103,12 @@ impl Scheduler {
                     self.attempt_failed(id, retry, true);
                 }
             }
-            // What could not be reattached to may still be running.
+            // A task that could not be reattached to may still be running.
             Outcome::Unknown | Outcome::Unreachable { .. } => {
-                self.lose_track(id);
+                self.mark_unknown(id);
                 self.end(id, Status::Unknown);
             }
-            // A recall takes back all of a host's queued steps, also those that are free to run.
+            // A recall cancels all of a host's queued steps, including those that are still allowed to run.
             Outcome::NotStarted if queued || reattached => self.queue_attempt(id),
             Outcome::NotStarted => self.end(id, Status::NotRun),
         }
@@ -120,7 +119,7 @@ impl Scheduler {
         if retry && !killed && self.has_attempts_left(id) {
             return self.delay_retry(id);
         }
-        self.fail(id, Failure { place: self.place(id), unreachable, killed });
+        self.fail(id, Failure { task: self.task(id), unreachable, killed });
         self.end(id, Status::Failed);
     }
 
@@ -138,61 +137,57 @@ impl Scheduler {
         let delay = delay_after(&retry, tries.failed, self.random.f64());
         tries.failed += 1;
         let (attempt, attempts_left) = (tries.attempt, retry.attempts - tries.failed);
-        self.note(SchedulerEvent::Retrying {
-            place: self.place(id),
-            attempt,
-            delay,
-            attempts_left,
-        });
+        self.emit(SchedulerEvent::Retrying { place: self.task(id), attempt, delay, attempts_left });
         self.set_timer(id, delay);
-        self.shift(id, Phase::Delay);
+        self.set_phase(id, Phase::Delay);
     }
 
-    pub(super) fn mind_delay(&mut self, id: FrameId) {
+    pub(super) fn check_delay(&mut self, id: FrameId) {
         let frame = &self.frames[id];
         if self.obstacle(id).is_some() {
             self.end(id, Status::NotRun);
         } else if frame.timer.is_none() && !self.awaits_unknown(id) {
-            if frame.kind == Kind::Action { self.next_attempt(id) } else { self.enter(id) }
+            if frame.kind == FrameKind::Action { self.next_attempt(id) } else { self.enter(id) }
         }
     }
 
-    /// The steps that may be queued behind this attempt. Each must be on its first, as `then` gives no numbers.
-    fn promise_followers(&mut self, id: FrameId) -> Vec<TaskId> {
+    /// Marks and returns the steps that may be queued behind this attempt. Each must be on its first attempt, because
+    /// `then` carries no attempt numbers.
+    fn queue_followers(&mut self, id: FrameId) -> Vec<TaskId> {
         let mut then = Vec::new();
         let Some(parent) = self.frames[id].parent.filter(|_| self.obstacle(id).is_none()) else {
             return then;
         };
-        let mut step = self.frames[id].place.step;
+        let mut step = self.frames[id].task.step;
         while then.len() < self.options.max_ahead
-            && let Some(follower) = self.shape[step].follower
+            && let Some(follower) = self.info[step].follower
         {
-            let place = TaskId { step: follower, ..self.place(id) };
+            let task = TaskId { step: follower, ..self.task(id) };
             let past = self.history.child(self.frames[parent].past, follower, None);
             let is_over = past.is_some_and(|past| self.is_over(past));
-            if is_over || self.latest_attempt(&place) > 0 {
+            if is_over || self.latest_attempt(&task) > 0 {
                 break;
             }
-            self.child_mut(parent, follower).promised = true;
-            then.push(place);
+            self.child_mut(parent, follower).sent_ahead = true;
+            then.push(task);
             step = follower;
         }
         then
     }
 
-    /// After anything but a success, the host has dropped its queue.
+    /// Unmarks the steps that were sent ahead. The host drops its queue after any outcome other than success.
     fn release_followers(&mut self, id: FrameId) {
         let Some(parent) = self.frames[id].parent else { return };
-        let mut step = self.frames[id].place.step;
-        while let Some(follower) = self.shape[step].follower
-            && std::mem::take(&mut self.child_mut(parent, follower).promised)
+        let mut step = self.frames[id].task.step;
+        while let Some(follower) = self.info[step].follower
+            && std::mem::take(&mut self.child_mut(parent, follower).sent_ahead)
         {
             step = follower;
         }
     }
 
     fn child_mut(&mut self, parent: FrameId, step: StepId) -> &mut Child {
-        &mut self.frames[parent].body.children[self.shape[step].position]
+        &mut self.frames[parent].body.children[self.info[step].position]
     }
 }
 

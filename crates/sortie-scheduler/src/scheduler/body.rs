@@ -3,32 +3,34 @@
 use sortie_plan::{Section, StepId};
 
 use super::Scheduler;
-use crate::barriers::Mark;
-use crate::frame::{Child, Kind, Phase};
+use crate::barriers::Ending;
+use crate::frame::{Child, FrameKind, Phase};
 use crate::frame_id::FrameId;
-use crate::history::{RecordId, State};
+use crate::graph_info::{Role, is_limited, list};
+use crate::history::{RecordId, RecordState};
 use crate::protocol::{SchedulerEvent, Status, TaskId};
-use crate::shape::{Role, is_limited, list};
 
 impl Scheduler {
     pub(super) fn open_section(&mut self, id: FrameId, section: Section) {
         let frame = &mut self.frames[id];
-        frame.trouble.cut &= section == Section::Steps;
+        frame.problems.blocks_rest &= section == Section::Steps;
         frame.body.section = section;
         frame.body.recalled = false;
         frame.body.children.clear();
         let mut failed = Vec::new();
-        for (position, &step) in list(&self.graph[frame.place.step], section).iter().enumerate() {
+        for (position, &step) in list(&self.graph[frame.task.step], section).iter().enumerate() {
             let past = self.history.child(frame.past, step, None);
-            // What is under way is returned to at once. A step that was sent ahead may only seem to be.
-            let under_way = self.history.summary(past).owed && !self.graph[step].sendable_ahead;
-            let child = Child { pending: self.shape[step].needs, ..Child::default() };
+            // A resume returns at once to a step that was in progress. A step that was sent ahead may never have begun,
+            // so it waits for its needs.
+            let under_way =
+                self.history.summary(past).must_resume && !self.graph[step].sendable_ahead;
+            let child = Child { pending: self.info[step].needs, ..Child::default() };
             let taken = under_way || child.pending == 0;
             frame.body.children.push(Child { taken, ..child });
             frame.body.ready.extend(taken.then_some(position));
             failed.extend(past);
         }
-        self.shift(id, Phase::Steps);
+        self.set_phase(id, Phase::Steps);
         self.fail_as_recorded(id, failed);
     }
 
@@ -47,40 +49,41 @@ impl Scheduler {
 
     fn start_step(&mut self, id: FrameId, position: usize) {
         let frame = &self.frames[id];
-        let (host, child) = (frame.place.host, frame.body.children[position]);
+        let (host, child) = (frame.task.host, frame.body.children[position]);
         let step = list(self.node(id), frame.body.section)[position];
-        let role = self.shape.role(step, host, frame.kind != Kind::Guest);
+        let role = self.info.role(step, host, frame.kind != FrameKind::PassThrough);
         if role == Role::Absent {
             return self.release_dependents(id, step, !child.blocked);
         }
         let past = self.history.child(frame.past, step, None);
         if let Some(past) = past.filter(|&past| self.is_over(past)) {
             let passed = self.history[past].is_kept(&self.graph);
-            self.settle_as_recorded(step, host, Some(past), Mark::Unreached);
+            self.mark_as_recorded(step, host, Some(past), Ending::Unreached);
             return self.step_ended(id, step, passed && !child.blocked);
         }
-        let must_start = child.promised || role == Role::Guest || self.history.summary(past).owed;
+        let must_start =
+            child.sent_ahead || role == Role::PassThrough || self.history.summary(past).must_resume;
         if child.blocked || (!must_start && self.obstacle(id).is_some()) {
             if self.history.summary(past).unknown {
-                self.lose_track(id);
+                self.mark_unknown(id);
             }
-            self.settle_all(step, host, Mark::Unreached);
+            self.mark_all_done(step, host, Ending::Unreached);
             return self.step_ended(id, step, false);
         }
-        let spawned = self.spawn(TaskId { step, ..self.place(id) }, Some(id), role, past);
-        self.frames[spawned].tries.queued = child.promised;
+        let spawned = self.spawn(TaskId { step, ..self.task(id) }, Some(id), role, past);
+        self.frames[spawned].tries.queued = child.sent_ahead;
         self.frames[id].body.active += 1;
     }
 
     pub(super) fn step_ended(&mut self, id: FrameId, step: StepId, passed: bool) {
-        self.frames[id].trouble.incomplete |= !passed;
+        self.frames[id].problems.incomplete |= !passed;
         self.release_dependents(id, step, passed);
     }
 
     fn release_dependents(&mut self, id: FrameId, step: StepId, passed: bool) {
         let body = &mut self.frames[id].body;
-        for &dependent in &self.shape[step].dependents {
-            let position = self.shape[dependent].position;
+        for &dependent in &self.info[step].dependents {
+            let position = self.info[dependent].position;
             let child = &mut body.children[position];
             child.pending -= 1;
             if !child.taken {
@@ -91,7 +94,7 @@ impl Scheduler {
         }
     }
 
-    /// Sets out a loop's items: those whose `if` holds, and those that an earlier session began.
+    /// Lists a loop's items. An item runs if its `if` is true, or if an earlier session began it.
     pub(super) fn list_items(&mut self, id: FrameId, holds: &[bool]) {
         let frame = &mut self.frames[id];
         let items = &mut frame.body.children;
@@ -115,13 +118,13 @@ impl Scheduler {
         for item in 0..self.frames[id].body.children.len() {
             let past = self.past_item(id, item);
             earlier.extend(past);
-            if self.history.summary(past).owed {
+            if self.history.summary(past).must_resume {
                 self.spawn_item(id, item, past);
             } else {
                 self.frames[id].body.ready.push_back(item);
             }
         }
-        self.shift(id, Phase::Items);
+        self.set_phase(id, Phase::Items);
         self.fail_as_recorded(id, earlier);
     }
 
@@ -132,17 +135,17 @@ impl Scheduler {
         {
             let past = self.past_item(id, item);
             if let Some(past) = past.filter(|&past| self.is_over(past)) {
-                let culprit = self.history[past]
+                let root_cause = self.history[past]
                     .has_failed()
-                    .then(|| self.culprit(self.frames[id].place.host, past));
+                    .then(|| self.root_cause(self.frames[id].task.host, past));
                 let frame = &mut self.frames[id];
-                frame.body.any_ok |= self.history[past].state == State::Ended(Status::Ok);
-                frame.trouble.failure = frame.trouble.failure.take().or(culprit);
+                frame.body.any_ok |= self.history[past].state == RecordState::Ended(Status::Ok);
+                frame.problems.failure = frame.problems.failure.take().or(root_cause);
             } else if self.obstacle(id).is_some() {
-                self.frames[id].trouble.incomplete = true;
+                self.frames[id].problems.incomplete = true;
             } else if self.frames[id].body.children[item].blocked {
-                self.note(SchedulerEvent::Ended {
-                    place: self.item_place(id, item),
+                self.emit(SchedulerEvent::Ended {
+                    place: self.item_task(id, item),
                     status: Status::Skipped,
                     cause: None,
                 });
@@ -153,10 +156,10 @@ impl Scheduler {
 
         let frame = &mut self.frames[id];
         if frame.body.active == 0 {
-            frame.trouble.spoiled |= frame.trouble.incomplete;
-            let status = match frame.trouble.failure {
+            frame.problems.aborted |= frame.problems.incomplete;
+            let status = match frame.problems.failure {
                 Some(_) => Status::Failed,
-                None if frame.trouble.incomplete => Status::NotRun,
+                None if frame.problems.incomplete => Status::NotRun,
                 None if frame.body.any_ok => Status::Ok,
                 None => Status::Skipped,
             };
@@ -165,18 +168,18 @@ impl Scheduler {
     }
 
     fn spawn_item(&mut self, id: FrameId, item: usize, past: Option<RecordId>) {
-        self.spawn(self.item_place(id, item), Some(id), Role::Member, past);
+        self.spawn(self.item_task(id, item), Some(id), Role::Member, past);
         self.frames[id].body.active += 1;
     }
 
     fn past_item(&self, id: FrameId, item: usize) -> Option<RecordId> {
         let frame = &self.frames[id];
-        self.history.child(frame.past, frame.place.step, Some(item as u32))
+        self.history.child(frame.past, frame.task.step, Some(item as u32))
     }
 
-    fn item_place(&self, id: FrameId, item: usize) -> TaskId {
-        let mut place = self.place(id);
-        place.items.push(item as u32);
-        place
+    fn item_task(&self, id: FrameId, item: usize) -> TaskId {
+        let mut task = self.task(id);
+        task.items.push(item as u32);
+        task
     }
 }

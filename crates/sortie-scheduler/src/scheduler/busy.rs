@@ -1,21 +1,21 @@
-//! Polls a step's hosts for work that is someone else's.
+//! Polls a step's hosts with its `busy` command, to find work from outside this run.
 
 use sortie_plan::{HostId, StepId};
 
 use super::Scheduler;
 use crate::backlog::Work;
+use crate::busy_monitor::{PollResult, RoundProgress};
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
 use crate::protocol::{Answer, Cause, Effect, Question, Reason, SchedulerEvent, TaskId};
-use crate::watch::{Heard, Progress};
 
 impl Scheduler {
     /// Begins a round of polls, unless one is under way.
     pub(super) fn poll(&mut self, step: StepId) {
-        let Some(mut watch) = self.limits[step.index()].watch.take() else { return };
+        let Some(mut monitor) = self.limits[step.index()].monitor.take() else { return };
         let hosts =
-            watch.begin(self.now, &self.graph[step].hosts, |host| self.is_polled(step, host));
-        self.limits[step.index()].watch = Some(watch);
+            monitor.begin(self.now, &self.graph[step].hosts, |host| self.is_polled(step, host));
+        self.limits[step.index()].monitor = Some(monitor);
         if let Some(hosts) = hosts {
             self.queue_polls(step, hosts);
             self.follow_round(step);
@@ -25,89 +25,94 @@ impl Scheduler {
     pub(super) fn send_poll(&mut self, step: StepId, host: HostId) {
         if self.limits[step.index()].slots.as_ref().and_then(|slots| slots.last_waiter()).is_none()
         {
-            return self.hear(step, host, Heard::Nothing);
+            return self.record_poll(step, host, PollResult::Dropped);
         }
         let waiter = self.waiting_at(step, host);
-        let place = match waiter {
-            Some(id) => self.place(id),
+        let task = match waiter {
+            Some(id) => self.task(id),
             None => TaskId { host, step, items: Vec::new() },
         };
         self.cap.sent(&mut self.hosts, host);
-        self.hosts[host].polls.push(place.clone());
+        self.hosts[host].polls.push(task.clone());
         let question = Question::Busy { at_step: waiter.is_some() };
-        self.effects.push_back(Effect::Ask { place, question });
+        self.effects.push_back(Effect::Ask { place: task, question });
     }
 
-    pub(super) fn polled(&mut self, place: &TaskId, at_step: bool, answer: Answer) {
-        let TaskId { host, step, .. } = *place;
+    pub(super) fn polled(&mut self, task: &TaskId, at_step: bool, answer: Answer) {
+        let TaskId { host, step, .. } = *task;
         if !self.hosts.contains(host)
-            || self.hosts[host].polls.extract_if(.., |poll| poll == place).next().is_none()
+            || self.hosts[host].polls.extract_if(.., |poll| poll == task).next().is_none()
         {
             return;
         }
         self.cap.answered(&mut self.hosts, host);
-        let shape = &self.shape[step];
-        // With no limit round the step, nothing that waits here can be in this host's way.
-        let on_its_way =
-            shape.once && !shape.inside_limit && !self.barriers.has_settled(step, host);
+        let info = &self.info[step];
+        // If no enclosing group has a limit, the hosts that wait at this step cannot block this host.
+        let on_its_way = info.once && !info.inside_limit && !self.barriers.is_done(step, host);
         let waiter =
-            self.waiting_at(step, host).filter(|&id| at_step && self.frames[id].place == *place);
-        let heard = match &answer {
-            Answer::No => Heard::Idle,
-            Answer::Busy { keys } => Heard::Busy(keys.clone()),
-            Answer::Unreachable { .. } => Heard::Unreachable,
-            _ if waiter.is_none() && on_its_way => Heard::Unready,
-            _ => Heard::Error,
+            self.waiting_at(step, host).filter(|&id| at_step && self.frames[id].task == *task);
+        let result = match &answer {
+            Answer::No => PollResult::Idle,
+            Answer::Busy { keys } => PollResult::Busy(keys.clone()),
+            Answer::Unreachable { .. } => PollResult::Unreachable,
+            _ if waiter.is_none() && on_its_way => PollResult::Unready,
+            _ => PollResult::Error,
         };
-        if !matches!(heard, Heard::Idle | Heard::Busy(_)) {
+        if !matches!(result, PollResult::Idle | PollResult::Busy(_)) {
             match waiter {
-                Some(id) => self.refuse(id, &answer, None),
-                // It may have arrived since it was asked, and must then be asked as itself.
+                Some(id) => self.fail_entry(id, &answer, None),
+                // The host may have arrived since the poll was sent. It must then be polled again as a host at the
+                // step.
                 None if self.waiting_at(step, host).is_some() => {
-                    self.limits[step.index()].watch.iter_mut().for_each(|watch| watch.doubt(host));
-                    return self.hear(step, host, Heard::Error);
+                    self.limits[step.index()]
+                        .monitor
+                        .iter_mut()
+                        .for_each(|monitor| monitor.mark_stale(host));
+                    return self.record_poll(step, host, PollResult::Error);
                 }
                 None => {}
             }
         }
-        self.hear(step, host, heard);
+        self.record_poll(step, host, result);
     }
 
-    fn hear(&mut self, step: StepId, host: HostId, heard: Heard) {
-        if let Some(watch) = &mut self.limits[step.index()].watch {
-            watch.hear(self.now, host, heard);
+    fn record_poll(&mut self, step: StepId, host: HostId, result: PollResult) {
+        if let Some(monitor) = &mut self.limits[step.index()].monitor {
+            monitor.record_poll(self.now, host, result);
         }
         self.follow_round(step);
         self.try_end_host(host);
     }
 
     fn follow_round(&mut self, step: StepId) {
-        let Some(mut watch) = self.limits[step.index()].watch.take() else { return };
-        let progress = watch.progress(self.now, |host| self.is_polled(step, host));
+        let Some(mut monitor) = self.limits[step.index()].monitor.take() else { return };
+        let progress = monitor.progress(self.now, |host| self.is_polled(step, host));
         let stuck = match (&progress, &mut self.limits[step.index()].slots) {
-            (&Progress::AllHeard { unbroken }, Some(slots)) => {
-                slots.stuck(self.now, &watch, unbroken)
+            (&RoundProgress::AllAnswered { consecutive }, Some(slots)) => {
+                slots.stuck(self.now, &monitor, consecutive)
             }
             _ => Vec::new(),
         };
-        self.limits[step.index()].watch = Some(watch);
+        self.limits[step.index()].monitor = Some(monitor);
         match progress {
-            Progress::Waiting => {}
-            Progress::AskAgain(hosts) => self.queue_polls(step, hosts),
-            Progress::AllHeard { .. } | Progress::Over => drop(self.unserved.insert(step)),
+            RoundProgress::Waiting => {}
+            RoundProgress::AskAgain(hosts) => self.queue_polls(step, hosts),
+            RoundProgress::AllAnswered { .. } | RoundProgress::Over => {
+                self.to_serve.insert(step);
+            }
         }
         for waiter in stuck {
-            if waiter.is_news {
-                self.note(SchedulerEvent::Waiting {
-                    place: self.place(waiter.frame),
+            if waiter.is_new {
+                self.emit(SchedulerEvent::Waiting {
+                    place: self.task(waiter.frame),
                     reason: Reason::Busy,
                 });
             }
-            // A failure just before may have wound the run down, and then this host is only stopped.
+            // An earlier waiter's failure may have wound the run down. This host is then stopped, not failed.
             if self.now - waiter.since >= self.graph[step].limits.patience
-                && !self.is_turned_away(waiter.frame)
+                && !self.is_denied_entry(waiter.frame)
             {
-                self.refuse(waiter.frame, &Answer::Failed, Some(Cause::BusyTooLong));
+                self.fail_entry(waiter.frame, &Answer::Failed, Some(Cause::BusyTooLong));
             }
         }
     }
@@ -121,7 +126,7 @@ impl Scheduler {
     fn is_polled(&self, step: StepId, host: HostId) -> bool {
         let state = &self.hosts[host];
         let holds_slot =
-            |&id: &FrameId| self.frames[id].place.step == step && self.frames[id].entry.has_slot;
+            |&id: &FrameId| self.frames[id].task.step == step && self.frames[id].entry.has_slot;
         !(state.ended
             || state.is_out_of_reach()
             || state.frames.iter().any(holds_slot)
@@ -135,7 +140,7 @@ impl Scheduler {
     fn waiting_at(&self, step: StepId, host: HostId) -> Option<FrameId> {
         self.hosts[host].frames.iter().copied().find(|&id| {
             let frame = &self.frames[id];
-            frame.place.step == step
+            frame.task.step == step
                 && matches!(frame.phase, Phase::Batch | Phase::Splay | Phase::Slot)
         })
     }

@@ -1,20 +1,21 @@
-//! Hosts that have left the inventory since an earlier session. What they finished counts, and the rest holds nobody up.
+//! Hosts that have left the inventory since an earlier session. The steps that they finished still count, and no other
+//! host waits for the rest.
 
 use std::collections::BTreeSet;
 
 use sortie_plan::{Graph, HostId, Section, StepId};
 
 use super::Scheduler;
-use crate::barriers::Mark;
+use crate::barriers::Ending;
 use crate::frame::Failure;
+use crate::graph_info::list;
 use crate::history::{GroupState, History, RecordId};
 use crate::hosts::HostStates;
 use crate::protocol::TaskId;
-use crate::shape::list;
 
-/// The batches that earlier sessions started, less the hosts that will never finish theirs.
-/// A last batch that is left empty is cut afresh, so that a lost canary gets a successor.
-pub(super) fn remaining_cuts(
+/// The batches that earlier sessions started, without the hosts that will never finish them. If that empties the last
+/// batch, it is formed again, so that another host replaces a departed canary.
+pub(super) fn remaining_batches(
     graph: &Graph,
     history: &History,
     hosts: &HostStates,
@@ -25,45 +26,45 @@ pub(super) fn remaining_cuts(
             && hosts[host].departed
             && !history.keeps(graph, &TaskId { host, step, items: Vec::new() })
     };
-    let mut cuts = history.cuts(step).to_vec();
-    cuts.iter_mut().for_each(|cut| cut.retain(|&host| !is_lost(host)));
-    while cuts.pop_if(|cut| cut.is_empty()).is_some() {}
-    cuts
+    let mut batches = history.batches(step).to_vec();
+    batches.iter_mut().for_each(|batch| batch.retain(|&host| !is_lost(host)));
+    while batches.pop_if(|batch| batch.is_empty()).is_some() {}
+    batches
 }
 
 impl Scheduler {
-    /// Ends the host with nothing started, and charges no budget.
-    pub(super) fn leave_out(&mut self, root: StepId, host: HostId, past: Option<RecordId>) {
-        let finished = self.settle_departed(root, host, past);
+    /// Ends a departed host without starting anything or charging a budget.
+    pub(super) fn end_departed(&mut self, root: StepId, host: HostId, past: Option<RecordId>) {
+        let finished = self.mark_departed(root, host, past);
         self.hosts[host].finished = Some(finished);
         let has_failed = past.is_some_and(|past| self.lasting_failure(past).is_some());
         if finished || (!has_failed && self.skip_host(host)) {
             return;
         }
         let summary = self.history.summary(past);
-        let place = TaskId { host, step: root, items: Vec::new() };
+        let task = TaskId { host, step: root, items: Vec::new() };
         self.hosts[host].unknown = summary.running || summary.unknown;
-        self.hosts[host].failure = Some(Failure { unreachable: true, ..Failure::at(place) });
+        self.hosts[host].failure = Some(Failure { unreachable: true, ..Failure::at(task) });
     }
 
     /// Returns whether the host had nothing left to do at or inside the step.
-    fn settle_departed(&mut self, step: StepId, host: HostId, past: Option<RecordId>) -> bool {
+    fn mark_departed(&mut self, step: StepId, host: HostId, past: Option<RecordId>) -> bool {
         let record = past.map(|past| &self.history[past]);
         if record.is_some_and(|record| record.is_kept(&self.graph)) {
-            self.settle_as_recorded(step, host, past, Mark::Absent);
+            self.mark_as_recorded(step, host, past, Ending::Absent);
             return true;
         }
         let entered = record.is_some_and(|record| record.group != GroupState::Unentered);
-        // Handlers may have undone what is inside.
+        // The group's handlers may have undone the steps inside it.
         let past = past.filter(|&past| !self.history[past].restarts());
-        let is_member = self.shape.is_member(&self.graph, step, host);
+        let is_member = self.info.is_member(&self.graph, step, host);
         if entered && is_member {
-            self.barriers.enter(&self.graph, &self.shape, step, host);
+            self.barriers.enter(&self.graph, &self.info, step, host);
         }
-        self.settle(step, host, Mark::Absent);
+        self.mark_done(step, host, Ending::Absent);
         let mut finished = !is_member || self.graph[step].excluded;
         for inner in list(&self.graph[step], Section::Steps).to_vec() {
-            finished &= self.settle_departed(inner, host, self.history.child(past, inner, None));
+            finished &= self.mark_departed(inner, host, self.history.child(past, inner, None));
         }
         finished
     }

@@ -4,15 +4,15 @@ use sortie_plan::StepId;
 
 use super::{Scheduler, Timer};
 use crate::backlog::Work;
-use crate::batches::Turn;
+use crate::batches::BatchEvent;
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
 use crate::protocol::{Effect, Question, SchedulerEvent};
 
 impl Scheduler {
     pub(super) fn ask(&mut self, id: FrameId, question: Question) {
-        self.shift(id, Phase::Asking(question));
-        self.cap.push(&mut self.hosts, self.frames[id].place.host, Work::Frame(id));
+        self.set_phase(id, Phase::Asking(question));
+        self.cap.push(&mut self.hosts, self.frames[id].task.host, Work::Frame(id));
     }
 
     /// Does one piece of work, if there is room for any.
@@ -21,13 +21,13 @@ impl Scheduler {
         match work {
             Work::Turn(id) => self.begin(id),
             Work::Poll(step) => self.send_poll(step, host),
-            Work::Keys(place) => self.send_early_keys(place),
+            Work::Keys(task) => self.send_early_keys(task),
             Work::Frame(id) => {
                 self.frames[id].sent = true;
                 self.cap.sent(&mut self.hosts, host);
                 match self.frames[id].phase {
                     Phase::Asking(question) => {
-                        self.effects.push_back(Effect::Ask { place: self.place(id), question })
+                        self.effects.push_back(Effect::Ask { place: self.task(id), question })
                     }
                     _ => self.send_attempt(id),
                 }
@@ -36,17 +36,20 @@ impl Scheduler {
         true
     }
 
-    /// Starts a step's next batch and grants its slots, where it can.
+    /// Starts a step's next batch and grants its slots, if possible.
     pub(super) fn serve(&mut self, step: StepId) {
-        match self.limits[step.index()].batches.as_mut().and_then(|batches| batches.turn(self.now))
+        match self.limits[step.index()]
+            .batches
+            .as_mut()
+            .and_then(|batches| batches.advance(self.now))
         {
-            Some(Turn::Pause { until }) => {
+            Some(BatchEvent::Pause { until }) => {
                 self.timers.insert((until, Timer::Gate(step)));
-                self.note(SchedulerEvent::Paused { step, duration: until - self.now });
+                self.emit(SchedulerEvent::Paused { step, duration: until - self.now });
             }
-            Some(Turn::Start { number, of, members }) => {
+            Some(BatchEvent::Start { number, of, members }) => {
                 let hosts = members.iter().map(|&(host, _)| host).collect();
-                self.note(SchedulerEvent::BatchStarted { step, number, of, hosts });
+                self.emit(SchedulerEvent::BatchStarted { step, number, of, hosts });
                 for (_, id) in members {
                     self.frames[id].entry.in_batch = true;
                     self.splay(id);
@@ -57,15 +60,15 @@ impl Scheduler {
 
         let limits = &mut self.limits[step.index()];
         let Some(slots) = &mut limits.slots else { return };
-        let served = slots.serve(self.now, limits.watch.as_deref());
-        if let Some(watch) = limits.watch.as_ref().filter(|_| served.held_up) {
-            self.timers.insert((watch.valid_until(), Timer::Gate(step)));
+        let served = slots.serve(self.now, limits.monitor.as_deref());
+        if let Some(monitor) = limits.monitor.as_ref().filter(|_| served.blocked_by_busy) {
+            self.timers.insert((monitor.valid_until(), Timer::Gate(step)));
         }
         for id in served.granted {
             self.frames[id].entry.ticket = None;
             self.took_slot(id);
         }
-        for id in served.hopeless {
+        for id in served.starved {
             self.give_up(id);
         }
         if served.wants_poll {
@@ -73,15 +76,15 @@ impl Scheduler {
         }
     }
 
-    /// Slots kept for a host that is itself waiting can hold everything up. When nothing else can
-    /// move, one waiter is stopped at a time, which never breaks a limit.
+    /// Resolves a deadlock, which slots reserved for a host that is itself waiting can cause. When nothing else can
+    /// move, waiters are stopped one at a time, which never breaks a limit.
     pub(super) fn break_stall(&mut self) -> bool {
         if self.unended == 0 || !self.cap.is_idle() || !self.timers.is_empty() {
             return false;
         }
-        // An edit to the plan can put a step in front of the unknown task that it waits for.
+        // After an edit to the plan, a step may wait for an unknown task that now comes after it.
         if let Some((host, _)) = self.unknowns.pop_first() {
-            self.agenda.extend(&self.hosts[host].frames);
+            self.to_wake.extend(&self.hosts[host].frames);
             return true;
         }
         let mut innermost = None;
@@ -89,7 +92,7 @@ impl Scheduler {
             let Some(slots) = &mut limits.slots else { continue };
             let Some(waiter) = slots.last_waiter() else { continue };
             if slots.abandon_claims() {
-                self.unserved.insert(step);
+                self.to_serve.insert(step);
                 return true;
             }
             innermost = Some(waiter);

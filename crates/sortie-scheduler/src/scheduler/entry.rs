@@ -1,4 +1,4 @@
-//! The way into a step: barrier, `if`, batch, splay, slots, lock, and a turn under the cap.
+//! Entering a step, in this order: barrier, `if`, batch, splay, slots, lock, and room under the cap.
 
 use std::time::Duration;
 
@@ -7,33 +7,33 @@ use sortie_plan::HostId;
 use super::Scheduler;
 use super::failure::Obstacle;
 use crate::backlog::Work;
-use crate::barriers::Door;
-use crate::frame::{Body, Entry, Failure, Frame, Kind, Phase, Tries, Trouble};
+use crate::barriers::Barrier;
+use crate::busy_monitor::POLL_INTERVAL;
+use crate::frame::{Body, EntryState, Failure, Frame, FrameKind, Phase, Problems, Tries};
 use crate::frame_id::FrameId;
+use crate::graph_info::{Role, is_limited};
 use crate::history::RecordId;
 use crate::protocol::{Answer, Cause, Question, Reason, SchedulerEvent, Status, TaskId};
-use crate::shape::{Role, is_limited};
-use crate::watch::POLL_INTERVAL;
 
 impl Scheduler {
     pub(super) fn spawn(
         &mut self,
-        place: TaskId,
+        task: TaskId,
         parent: Option<FrameId>,
         role: Role,
         past: Option<RecordId>,
     ) -> FrameId {
-        let (host, node) = (place.host, &self.graph[place.step]);
+        let (host, node) = (task.host, &self.graph[task.step]);
         let outer = parent.map(|parent| &self.frames[parent]);
-        let is_item = outer.is_some_and(|outer| outer.kind == Kind::Loop);
+        let is_item = outer.is_some_and(|outer| outer.kind == FrameKind::Loop);
         let kind = match role {
-            Role::Guest => Kind::Guest,
-            _ if node.foreach.is_some() && !is_item => Kind::Loop,
-            _ if node.group.is_some() => Kind::Group,
-            _ => Kind::Action,
+            Role::PassThrough => FrameKind::PassThrough,
+            _ if node.foreach.is_some() && !is_item => FrameKind::Loop,
+            _ if node.group.is_some() => FrameKind::Group,
+            _ => FrameKind::Action,
         };
         let id = self.frames.insert(Frame {
-            place,
+            task,
             parent,
             kind,
             is_item,
@@ -45,24 +45,27 @@ impl Scheduler {
             frozen: outer.is_some_and(|outer| outer.frozen || outer.body.draining),
             protected: outer.is_some_and(|outer| outer.protected || outer.in_handlers()),
             begun: false,
-            entry: Entry { gated: parent.is_none() && role == Role::Member, ..Entry::default() },
+            entry: EntryState {
+                gated: parent.is_none() && role == Role::Member,
+                ..EntryState::default()
+            },
             tries: Tries::default(),
-            trouble: Trouble::default(),
+            problems: Problems::default(),
             body: Body::default(),
         });
-        if kind == Kind::Loop {
+        if kind == FrameKind::Loop {
             self.list_items(id, &[]);
         }
         self.hosts[host].frames.push(id);
-        self.agenda.push_back(id);
+        self.to_wake.push_back(id);
         id
     }
 
-    /// Whether a frame that is on its way in may go no further.
-    pub(super) fn is_turned_away(&self, id: FrameId) -> bool {
+    /// Whether a frame that is entering its step must stop.
+    pub(super) fn is_denied_entry(&self, id: FrameId) -> bool {
         let frame = &self.frames[id];
         let summary = frame.summary;
-        if frame.tries.queued || frame.kind == Kind::Guest {
+        if frame.tries.queued || frame.kind == FrameKind::PassThrough {
             return false;
         }
         if frame.frozen && (summary.running || summary.unknown) {
@@ -70,52 +73,53 @@ impl Scheduler {
         }
         match self.obstacle(id) {
             Some(Obstacle::Freeze) => true,
-            Some(Obstacle::Kill) if summary.owed => {
+            Some(Obstacle::Kill) if summary.must_resume => {
                 matches!(frame.phase, Phase::Slot | Phase::LockWait)
             }
-            Some(_) => !summary.owed,
+            Some(_) => !summary.must_resume,
             None => {
                 frame.entry.gated && self.stops.winding_down && !frame.protected && !summary.resumed
             }
         }
     }
 
-    /// Ends a frame that did not get in. If a task inside is still running, it goes in to reattach and no more.
+    /// Ends a frame that could not enter its step. If a task inside is still running, the frame enters only to
+    /// reattach.
     pub(super) fn give_up(&mut self, id: FrameId) {
         let frame = &mut self.frames[id];
         if frame.summary.running && !self.stops.halted {
             frame.frozen = true;
             match frame.phase {
-                // The engine needs the items of a loop to reattach in it.
-                Phase::New => self.try_door(id),
+                // The engine needs a loop's items to reattach to a task in the loop.
+                Phase::New => self.try_barrier(id),
                 Phase::Asking(Question::Decide) => {}
                 _ => {
-                    self.leave_lines(id);
+                    self.leave_queues(id);
                     self.begin(id);
                 }
             }
             return;
         }
-        let status = if frame.trouble.failure.is_some() { Status::Failed } else { Status::NotRun };
+        let status = if frame.problems.failure.is_some() { Status::Failed } else { Status::NotRun };
         if frame.summary.unknown {
-            self.lose_track(id);
+            self.mark_unknown(id);
         }
         self.end(id, status);
     }
 
-    /// Fails a frame on its way in.
-    pub(super) fn refuse(&mut self, id: FrameId, answer: &Answer, cause: Option<Cause>) {
-        self.leave_lines(id);
+    /// Fails a frame that is entering its step.
+    pub(super) fn fail_entry(&mut self, id: FrameId, answer: &Answer, cause: Option<Cause>) {
+        self.leave_queues(id);
         self.frames[id].phase = Phase::Turn;
-        self.frames[id].trouble.cause = cause;
+        self.frames[id].problems.cause = cause;
         self.question_failed(id, answer);
         self.give_up(id);
     }
 
-    /// Fails a frame for good, or skips its host, over a question that could not be answered.
+    /// Handles a question that could not be answered: fails the frame with no retry, or skips its host.
     pub(super) fn question_failed(&mut self, id: FrameId, answer: &Answer) {
         if matches!(answer, Answer::Unreachable { first_contact: true })
-            && self.skip_host(self.frames[id].place.host)
+            && self.skip_host(self.frames[id].task.host)
         {
             return;
         }
@@ -124,47 +128,47 @@ impl Scheduler {
             id,
             Failure {
                 unreachable: matches!(answer, Answer::Unreachable { .. }),
-                ..Failure::at(self.place(id))
+                ..Failure::at(self.task(id))
             },
         );
     }
 
-    pub(super) fn try_door(&mut self, id: FrameId) {
+    pub(super) fn try_barrier(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
         let frame = &self.frames[id];
-        if !frame.summary.owed && !frame.tries.queued && self.awaits_unknown(id) {
+        if !frame.summary.must_resume && !frame.tries.queued && self.awaits_unknown(id) {
             return;
         }
         let frame = &mut self.frames[id];
-        if frame.is_item || frame.kind == Kind::Guest {
+        if frame.is_item || frame.kind == FrameKind::PassThrough {
             return self.begin(id);
         }
-        if let Some(door) = self.barriers.door(step).filter(|_| !frame.summary.resumed) {
+        if let Some(barrier) = self.barriers.entry(step).filter(|_| !frame.summary.resumed) {
             frame.entry.gated = true;
-            match door {
-                Door::Skip => return self.end(id, Status::Skipped),
-                Door::Shut => {
-                    self.excuse(id);
+            match barrier {
+                Barrier::Skip => return self.end(id, Status::Skipped),
+                Barrier::Closed => {
+                    self.allow_skipping_rest(id);
                     return self.give_up(id);
                 }
-                _ if self.is_turned_away(id) => return self.give_up(id),
-                Door::Waiting => {
+                _ if self.is_denied_entry(id) => return self.give_up(id),
+                Barrier::Waiting => {
                     if std::mem::replace(&mut self.frames[id].phase, Phase::Barrier) == Phase::New {
-                        self.barriers.wait_at_door(step, host, id);
+                        self.barriers.wait_at_entry(step, host, id);
                     }
                     return;
                 }
-                Door::Open => {}
+                Barrier::Open => {}
             }
         }
 
         let node = &self.graph[step];
-        if node.excluded && !self.frames[id].summary.owed {
+        if node.excluded && !self.frames[id].summary.must_resume {
             self.end(id, Status::Skipped);
         } else if node.decided {
             if node.limits.batches.is_empty() && self.splay_of(id).is_zero() {
                 let slots = self.limits[step.index()].slots.as_mut();
-                self.frames[id].entry.ticket = slots.map(|slots| slots.expect(host, id));
+                self.frames[id].entry.ticket = slots.map(|slots| slots.hold_position(host, id));
             }
             self.ask(id, Question::Decide);
         } else {
@@ -179,7 +183,7 @@ impl Scheduler {
                 self.group_answered(id, question, &answer)
             }
             (Question::Decide | Question::Keys, Answer::Run { items, keys }) => {
-                if question == Question::Decide && frame.kind == Kind::Loop {
+                if question == Question::Decide && frame.kind == FrameKind::Loop {
                     self.list_items(id, &items);
                 }
                 self.frames[id].entry.keys = keys;
@@ -196,30 +200,30 @@ impl Scheduler {
             (Question::Decide | Question::Guard, Answer::No) => self.end(id, Status::Skipped),
             (Question::Guard, Answer::Yes) => {
                 self.frames[id].phase = Phase::Turn;
-                if self.is_turned_away(id) { self.give_up(id) } else { self.enter(id) }
+                if self.is_denied_entry(id) { self.give_up(id) } else { self.enter(id) }
             }
             (Question::Lock, Answer::Yes) => {
-                self.leave_lines(id);
+                self.leave_queues(id);
                 self.frames[id].entry.has_lock = true;
                 self.seek_turn(id);
             }
             (Question::Lock, Answer::No) => self.locked_out(id),
-            (_, answer) => self.refuse(id, &answer, None),
+            (_, answer) => self.fail_entry(id, &answer, None),
         }
     }
 
     fn seek_batch(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
-        self.leave_lines(id);
+        self.leave_queues(id);
         let gated = is_limited(self.node(id)) || !self.splay_of(id).is_zero();
         let frame = &mut self.frames[id];
         frame.phase = Phase::Turn;
-        if frame.kind == Kind::Loop && frame.body.children.iter().all(|item| item.blocked) {
-            // With no item to run, it takes no slot.
+        if frame.kind == FrameKind::Loop && frame.body.children.iter().all(|item| item.blocked) {
+            // A loop with no item to run takes no slot.
             return self.begin(id);
         }
         frame.entry.gated |= gated;
-        if self.is_turned_away(id) {
+        if self.is_denied_entry(id) {
             return self.give_up(id);
         }
         let frame = &mut self.frames[id];
@@ -231,7 +235,7 @@ impl Scheduler {
             Some(batches) => {
                 batches.join(host, id);
                 frame.phase = Phase::Batch;
-                self.unserved.insert(step);
+                self.to_serve.insert(step);
                 return;
             }
             None => {}
@@ -247,10 +251,10 @@ impl Scheduler {
             return Duration::ZERO;
         }
         let millis = splay.as_millis().min(u64::MAX.into());
-        Duration::from_millis(((millis * u128::from(self.share(frame.place.host))) >> 64) as u64)
+        Duration::from_millis(((millis * u128::from(self.share(frame.task.host))) >> 64) as u64)
     }
 
-    /// A fraction of 2^64. Names that differ by a digit may have hashes that are close, so they are mixed.
+    /// The host's share, as a fraction of 2^64. The hash is mixed again, because similar names may have similar hashes.
     fn share(&self, host: HostId) -> u64 {
         let hash = self.options.host_hashes.get(host.index()).copied().unwrap_or(host.0.into());
         let hash = hash.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -264,7 +268,7 @@ impl Scheduler {
         }
         self.frames[id].phase = Phase::Splay;
         self.set_timer(id, wait);
-        self.note(SchedulerEvent::Waiting { place: self.place(id), reason: Reason::Splay(wait) });
+        self.emit(SchedulerEvent::Waiting { place: self.task(id), reason: Reason::Splay(wait) });
     }
 
     pub(super) fn seek_slot(&mut self, id: FrameId) {
@@ -273,12 +277,12 @@ impl Scheduler {
         let Some(slots) = &mut limits.slots else { return self.seek_lock(id) };
         frame.phase = Phase::Slot;
         frame.entry.returned = slots.has_claim(host);
-        frame.entry.ticket = slots.join(host, id, &frame.place.items, &frame.entry.keys);
-        if let Some(watch) = &mut limits.watch {
-            watch.arrived(host);
+        frame.entry.ticket = slots.join(host, id, &frame.task.items, &frame.entry.keys);
+        if let Some(monitor) = &mut limits.monitor {
+            monitor.arrived(host);
         }
-        self.unserved.insert(step);
-        if frame.entry.ticket.is_none() { self.took_slot(id) } else { self.agenda.push_back(id) }
+        self.to_serve.insert(step);
+        if frame.entry.ticket.is_none() { self.took_slot(id) } else { self.to_wake.push_back(id) }
     }
 
     pub(super) fn took_slot(&mut self, id: FrameId) {
@@ -287,8 +291,8 @@ impl Scheduler {
     }
 
     fn seek_lock(&mut self, id: FrameId) {
-        let step = self.frames[id].place.step;
-        if self.graph[step].limits.lock && !self.shape[step].inside_lock && !self.options.dry_run {
+        let step = self.frames[id].task.step;
+        if self.graph[step].limits.lock && !self.info[step].inside_lock && !self.options.dry_run {
             self.ask(id, Question::Lock);
         } else {
             self.seek_turn(id);
@@ -301,15 +305,15 @@ impl Scheduler {
         if since.is_none() {
             self.frames[id].entry.locked_out_since = Some(self.now);
             self.limits[step.index()].locked_out.insert((host, id));
-            self.note(SchedulerEvent::Waiting { place: self.place(id), reason: Reason::Lock });
+            self.emit(SchedulerEvent::Waiting { place: self.task(id), reason: Reason::Lock });
         }
         let left =
             self.node(id).limits.patience.saturating_sub(self.now - since.unwrap_or(self.now));
         if left.is_zero() {
-            return self.refuse(id, &Answer::Failed, Some(Cause::LockedTooLong));
+            return self.fail_entry(id, &Answer::Failed, Some(Cause::LockedTooLong));
         }
         self.set_timer(id, left.min(POLL_INTERVAL));
-        self.shift(id, Phase::LockWait);
+        self.set_phase(id, Phase::LockWait);
     }
 
     fn seek_turn(&mut self, id: FrameId) {
@@ -317,31 +321,31 @@ impl Scheduler {
         if !frame.entry.gated || frame.summary.resumed {
             return self.begin(id);
         }
-        self.cap.push(&mut self.hosts, frame.place.host, Work::Turn(id));
-        self.shift(id, Phase::Turn);
+        self.cap.push(&mut self.hosts, frame.task.host, Work::Turn(id));
+        self.set_phase(id, Phase::Turn);
     }
 
     pub(super) fn begin(&mut self, id: FrameId) {
         self.frames[id].phase = Phase::Turn;
-        if self.is_turned_away(id) {
+        if self.is_denied_entry(id) {
             return self.give_up(id);
         }
         match self.frames[id].kind {
-            Kind::Action => self.begin_action(id),
-            Kind::Group | Kind::Guest => self.begin_group(id),
-            Kind::Loop => self.begin_items(id),
+            FrameKind::Action => self.begin_action(id),
+            FrameKind::Group | FrameKind::PassThrough => self.begin_group(id),
+            FrameKind::Loop => self.begin_items(id),
         }
     }
 
-    /// Takes a frame out of whatever it waits in.
-    pub(super) fn leave_lines(&mut self, id: FrameId) {
+    /// Removes a frame from every queue that it waits in, and cancels its timer.
+    pub(super) fn leave_queues(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
         self.cancel_timer(id);
         self.hosts[host].backlog.withdraw(id);
         let (frame, limits) = (&mut self.frames[id], &mut self.limits[step.index()]);
         if let (Some(ticket), Some(slots)) = (frame.entry.ticket.take(), &mut limits.slots) {
             slots.leave(ticket);
-            self.unserved.insert(step);
+            self.to_serve.insert(step);
         }
         if let (Phase::Batch, Some(batches)) = (frame.phase, &mut limits.batches) {
             batches.withdraw(host);

@@ -1,42 +1,42 @@
-//! The way out of a step: its note, its lock and slots, and what its end lets others do.
+//! Leaving a step: reports its end, releases its lock and slots, and wakes whatever waited for it.
 
 use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
-use crate::barriers::Mark;
-use crate::frame::{Kind, Phase};
+use crate::barriers::Ending;
+use crate::frame::{FrameKind, Phase};
 use crate::frame_id::FrameId;
+use crate::graph_info::list;
 use crate::protocol::{Cause, Effect, SchedulerEvent, Status, WindDown};
-use crate::shape::list;
 
 impl Scheduler {
     pub(super) fn end(&mut self, id: FrameId, status: Status) {
         let (host, step) = self.host_and_step(id);
-        let (trouble, allowed) = (&self.frames[id].trouble, self.graph[step].allow_failure);
+        let (problems, allowed) = (&self.frames[id].problems, self.graph[step].allow_failure);
         let status = match status {
-            _ if trouble.unknown => Status::Unknown,
-            Status::Failed if allowed && trouble.spoiled => Status::NotRun,
+            _ if problems.unknown => Status::Unknown,
+            Status::Failed if allowed && problems.aborted => Status::NotRun,
             status => status,
         };
-        let mark = match status {
-            Status::Ok => Mark::Passed,
-            Status::Failed if allowed => Mark::Passed,
-            Status::Skipped => Mark::Skipped,
-            Status::Failed | Status::Unknown => Mark::Failed,
-            Status::NotRun => Mark::Unreached,
+        let ending = match status {
+            Status::Ok => Ending::Passed,
+            Status::Failed if allowed => Ending::Passed,
+            Status::Skipped => Ending::Skipped,
+            Status::Failed | Status::Unknown => Ending::Failed,
+            Status::NotRun => Ending::Unreached,
         };
-        let passed = matches!(mark, Mark::Passed | Mark::Skipped);
+        let passed = matches!(ending, Ending::Passed | Ending::Skipped);
 
-        self.leave_lines(id);
+        self.leave_queues(id);
         self.report(id, status);
         self.release(id, status);
         if !self.frames[id].is_item {
-            self.settle(step, host, mark);
+            self.mark_done(step, host, ending);
             if status != Status::Ok {
-                self.settle_inside(
+                self.mark_inner_done(
                     step,
                     host,
-                    if status == Status::Skipped { mark } else { Mark::Unreached },
+                    if status == Status::Skipped { ending } else { Ending::Unreached },
                 );
             }
         }
@@ -44,62 +44,62 @@ impl Scheduler {
         self.frames.remove(id);
         self.hosts[host].frames.retain(|&other| other != id);
         let frame = &mut self.frames[id];
-        let (begun, is_item, failure) = (frame.begun, frame.is_item, frame.trouble.failure.take());
+        let (begun, is_item, failure) = (frame.begun, frame.is_item, frame.problems.failure.take());
         let Some(parent) = frame.parent else {
             self.hosts[host].finished = Some(passed);
             return self.try_end_host(host);
         };
         let outer = &mut self.frames[parent];
         outer.body.active -= 1;
-        outer.trouble.unknown |= status == Status::Unknown;
+        outer.problems.unknown |= status == Status::Unknown;
         if is_item {
             outer.begun |= begun;
             outer.body.any_ok |= status == Status::Ok;
-            outer.trouble.incomplete |= !passed;
-            // A failure that is allowed still shows in the loop's result.
-            outer.trouble.failure =
-                outer.trouble.failure.take().or(failure.filter(|_| status == Status::Failed));
+            outer.problems.incomplete |= !passed;
+            // An allowed failure still shows in the loop's result.
+            outer.problems.failure =
+                outer.problems.failure.take().or(failure.filter(|_| status == Status::Failed));
         } else {
             self.step_ended(parent, step, passed);
         }
-        self.agenda.push_back(parent);
+        self.to_wake.push_back(parent);
     }
 
     fn report(&mut self, id: FrameId, status: Status) {
         let frame = &self.frames[id];
         let never_reached = status == Status::NotRun && !frame.begun && !frame.summary.resumed;
-        // After a halt, an earlier session's task may run on, and the journal must go on saying so.
+        // After a halt, an earlier session's task may still be running, and the journal must keep saying so.
         let left_running = self.stops.halted
             && frame.summary.running
             && !matches!(status, Status::Ok | Status::Skipped)
-            && !(frame.kind == Kind::Action && frame.begun);
-        // A group is no step of a guest's, but a resume must know that it allowed the guest's failure.
+            && !(frame.kind == FrameKind::Action && frame.begun);
+        // A pass-through group is not reported, unless it allowed the host's failure, which a resume must know.
         let allowed = status == Status::Failed && self.node(id).allow_failure;
-        if (frame.kind == Kind::Guest && !allowed) || never_reached || left_running {
+        if (frame.kind == FrameKind::PassThrough && !allowed) || never_reached || left_running {
             return;
         }
-        let cause = frame.trouble.failure.as_ref().filter(|_| status == Status::Failed).and_then(
+        let cause = frame.problems.failure.as_ref().filter(|_| status == Status::Failed).and_then(
             |failure| {
-                if failure.place == frame.place {
-                    frame.trouble.cause.clone()
+                if failure.task == frame.task {
+                    frame.problems.cause.clone()
                 } else {
-                    Some(Cause::Inner(failure.place.clone()))
+                    Some(Cause::Inner(failure.task.clone()))
                 }
             },
         );
-        self.note(SchedulerEvent::Ended { place: self.place(id), status, cause });
+        self.emit(SchedulerEvent::Ended { place: self.task(id), status, cause });
     }
 
     fn release(&mut self, id: FrameId, status: Status) {
         let (host, step) = self.host_and_step(id);
         if self.frames[id].entry.has_lock {
-            self.effects.push_back(Effect::Unlock(self.place(id)));
-            // The lock may be one that our own hosts share, so the first in line tries at once.
+            self.effects.push_back(Effect::Unlock(self.task(id)));
+            // This run's hosts may share the lock, so the first waiter tries at once.
             if let Some(&(_, next)) = self.limits[step.index()].locked_out.first()
                 && self.frames[next].phase == Phase::LockWait
             {
                 self.cancel_timer(next);
-                self.agenda.push_back(next);
+                self.to_wake.push_back(next);
             }
         }
 
@@ -109,61 +109,62 @@ impl Scheduler {
             let failed = match status {
                 Status::Ok | Status::Skipped => false,
                 Status::Unknown => true,
-                Status::Failed => !self.shape[step].may_fail,
-                // A host that is stopped on its way back is no better than it was.
-                Status::NotRun if frame.entry.returned && !self.shape[step].may_fail => true,
+                Status::Failed => !self.info[step].may_fail,
+                // A failed host that is stopped before it can try again still counts as failed.
+                Status::NotRun if frame.entry.returned && !self.info[step].may_fail => true,
                 Status::NotRun => frame.begun && (state.failure.is_some() || state.unknown),
             };
             slots.release(host, &frame.entry.keys, failed);
-            limits.watch.iter_mut().for_each(|watch| watch.doubt(host));
-            self.unserved.insert(step);
+            limits.monitor.iter_mut().for_each(|monitor| monitor.mark_stale(host));
+            self.to_serve.insert(step);
         }
         if let Some(batches) = limits.batches.as_mut().filter(|_| frame.entry.in_batch) {
             batches.leave();
         }
     }
 
-    /// Records that a host is done with a step and all inside it, or will never come to it.
-    pub(super) fn settle_all(&mut self, step: StepId, host: HostId, mark: Mark) {
-        self.settle(step, host, mark);
-        self.settle_inside(step, host, mark);
+    /// Records that a host has left a step and every step inside it, or will never reach them.
+    pub(super) fn mark_all_done(&mut self, step: StepId, host: HostId, ending: Ending) {
+        self.mark_done(step, host, ending);
+        self.mark_inner_done(step, host, ending);
     }
 
-    fn settle_inside(&mut self, step: StepId, host: HostId, mark: Mark) {
+    fn mark_inner_done(&mut self, step: StepId, host: HostId, ending: Ending) {
         for position in 0..list(&self.graph[step], Section::Steps).len() {
             let inner = list(&self.graph[step], Section::Steps)[position];
-            if self.shape[inner].once {
-                self.settle_all(inner, host, mark);
+            if self.info[inner].once {
+                self.mark_all_done(inner, host, ending);
             }
         }
     }
 
-    pub(super) fn settle(&mut self, step: StepId, host: HostId, mark: Mark) {
+    pub(super) fn mark_done(&mut self, step: StepId, host: HostId, ending: Ending) {
         let state = &self.hosts[host];
-        let mark = if state.skipped && mark == Mark::Unreached { Mark::Absent } else { mark };
-        let passed = !matches!(mark, Mark::Failed | Mark::Unreached);
+        let ending =
+            if state.skipped && ending == Ending::Unreached { Ending::Absent } else { ending };
+        let passed = !matches!(ending, Ending::Failed | Ending::Unreached);
         let failed = !passed && (state.failure.is_some() || state.unknown);
-        if !self.shape.is_member(&self.graph, step, host)
-            || !self.barriers.settle(&self.graph, &self.shape, step, host, mark)
+        if !self.info.is_member(&self.graph, step, host)
+            || !self.barriers.mark_done(&self.graph, &self.info, step, host, ending)
         {
             return;
         }
         if let Some(batches) = &mut self.limits[step.index()].batches {
-            self.unserved.insert(step);
-            if let Some(number) = batches.settle(host, failed) {
+            self.to_serve.insert(step);
+            if let Some(number) = batches.mark_done(host, failed) {
                 self.wind_down(WindDown::BatchFailed { step, number });
             }
         }
-        for limited in self.shape[step].anchored.clone() {
+        for limited in self.info[step].limited_steps.clone() {
             let limits = &mut self.limits[limited.index()];
             if let Some(slots) = limits.slots.as_mut().filter(|slots| slots.has_claim(host)) {
                 slots.close_claims(host, passed);
-                self.unserved.insert(limited);
+                self.to_serve.insert(limited);
             }
-            if limits.watch.is_some() && self.barriers.all_settled(step) {
-                for &watched in self.graph[limited].hosts.clone().iter() {
-                    self.hosts[watched].watchers -= 1;
-                    self.try_end_host(watched);
+            if limits.monitor.is_some() && self.barriers.all_done(step) {
+                for &polled in self.graph[limited].hosts.clone().iter() {
+                    self.hosts[polled].polling_steps -= 1;
+                    self.try_end_host(polled);
                 }
             }
         }
@@ -171,12 +172,12 @@ impl Scheduler {
 
     pub(super) fn try_end_host(&mut self, host: HostId) {
         let state = &mut self.hosts[host];
-        let may_be_polled = state.watchers > 0 && !state.is_out_of_reach();
+        let may_be_polled = state.polling_steps > 0 && !state.is_out_of_reach();
         if state.finished.is_some() && !state.ended && !may_be_polled && state.backlog.is_idle() {
             state.ended = true;
             let status = state.status();
             self.unended -= 1;
-            self.note(SchedulerEvent::HostEnded { host, status });
+            self.emit(SchedulerEvent::HostEnded { host, status });
         }
     }
 }

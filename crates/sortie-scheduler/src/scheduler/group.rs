@@ -1,20 +1,20 @@
-//! A group's life: guards, its steps, the verdict, handlers, retry and marker.
+//! Running a group: its guards, steps, retry condition, handlers, retries and marker.
 
 use sortie_plan::Section;
 
 use super::Scheduler;
 use super::failure::Obstacle;
-use crate::barriers::{Door, Mark};
-use crate::frame::{Failure, Kind, Phase, Trouble};
+use crate::barriers::{Barrier, Ending};
+use crate::frame::{Failure, FrameKind, Phase, Problems};
 use crate::frame_id::FrameId;
-use crate::history::{GroupState, State};
+use crate::graph_info::{is_limited, list};
+use crate::history::{GroupState, RecordState};
 use crate::protocol::{Answer, Question, SchedulerEvent, Status};
-use crate::shape::{is_limited, list};
 
 impl Scheduler {
     pub(super) fn begin_group(&mut self, id: FrameId) {
         let frame = &self.frames[id];
-        if frame.kind == Kind::Guest {
+        if frame.kind == FrameKind::PassThrough {
             return self.open_section(id, Section::Steps);
         }
         let past = frame
@@ -27,36 +27,36 @@ impl Scheduler {
         };
         let (progress, attempt, failure) = (past.group, past.attempt, past.failure.clone());
         let finishes_handlers =
-            self.options.keep_failures && past.state != State::Ended(Status::NotRun);
+            self.options.keep_failures && past.state != RecordState::Ended(Status::NotRun);
         let reattaches = frame.summary.running || frame.summary.unknown;
         self.frames[id].tries.attempt = attempt;
-        self.carry_retries_on(id);
+        self.restore_retry_count(id);
         match progress {
             GroupState::Unentered | GroupState::Steps => {
                 self.mark_entered(id);
                 self.open_steps(id);
             }
             GroupState::HandlersAfterSuccess => {
-                self.pass_over_steps(id);
+                self.skip_steps(id);
                 self.start_handlers(id);
             }
-            GroupState::HandlersAfterCut if finishes_handlers => {
-                self.pass_over_steps(id);
-                self.frames[id].trouble.incomplete = true;
-                if let Some(place) = failure.filter(|place| self.holds(id, place)) {
-                    self.fail(id, Failure::at(*place));
+            GroupState::HandlersAfterCutShort if finishes_handlers => {
+                self.skip_steps(id);
+                self.frames[id].problems.incomplete = true;
+                if let Some(task) = failure.filter(|task| self.encloses(id, task)) {
+                    self.fail(id, Failure::at(*task));
                 }
-                self.judge(id);
+                self.check_retry_condition(id);
             }
-            GroupState::HandlersAfterCut if reattaches => {
+            GroupState::HandlersAfterCutShort if reattaches => {
                 self.frames[id].body.draining = true;
                 self.open_section(id, Section::OnFailure);
             }
-            GroupState::HandlersAfterCut | GroupState::Spent => self.enter(id),
+            GroupState::HandlersAfterCutShort | GroupState::RetryDue => self.enter(id),
         }
     }
 
-    /// Begins an attempt from the top.
+    /// Begins an attempt at the group's first step.
     pub(super) fn enter(&mut self, id: FrameId) {
         let node = self.node(id);
         let protected = is_limited(node) && self.frames[id].summary.resumed;
@@ -64,11 +64,11 @@ impl Scheduler {
         if self.obstacle(id).is_some() {
             return self.end(id, Status::NotRun);
         }
-        let attempt = self.latest_attempt(&self.frames[id].place).saturating_add(1);
+        let attempt = self.latest_attempt(&self.frames[id].task).saturating_add(1);
         self.frames[id].past = None;
         self.frames[id].tries.attempt = attempt;
         self.mark_entered(id);
-        self.note(SchedulerEvent::Entered { place: self.place(id), attempt });
+        self.emit(SchedulerEvent::Entered { place: self.task(id), attempt });
         self.open_steps(id);
     }
 
@@ -77,7 +77,7 @@ impl Scheduler {
         self.count_attempt(id);
         self.frames[id].protected |= is_limited(&self.graph[step]);
         if !self.frames[id].is_item {
-            self.barriers.enter(&self.graph, &self.shape, step, host);
+            self.barriers.enter(&self.graph, &self.info, step, host);
         }
     }
 
@@ -88,39 +88,39 @@ impl Scheduler {
         self.open_section(id, Section::Steps);
     }
 
-    /// For a resume that goes straight to the handlers.
-    fn pass_over_steps(&mut self, id: FrameId) {
+    /// Counts the group's steps as they were recorded, for a resume that goes straight to the handlers.
+    fn skip_steps(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
         self.mark_entered(id);
         for inner in list(&self.graph[step], Section::Steps).to_vec() {
             let past = self.history.child(self.frames[id].past, inner, None);
-            self.settle_as_recorded(inner, host, past, Mark::Unreached);
+            self.mark_as_recorded(inner, host, past, Ending::Unreached);
         }
     }
 
     pub(super) fn section_ended(&mut self, id: FrameId) {
         let frame = &mut self.frames[id];
         match frame.body.section {
-            Section::Steps if frame.kind == Kind::Guest => self.conclude(id),
+            Section::Steps if frame.kind == FrameKind::PassThrough => self.finish_attempt(id),
             Section::Steps => self.try_exit(id),
             section => {
-                // A handler that a failed one kept from running is not owed; one that anything else did is.
-                frame.trouble.withheld |=
-                    std::mem::take(&mut frame.trouble.incomplete) && !frame.trouble.cut;
+                // A resume must run a handler that was missed, unless another handler's failure was the reason.
+                frame.problems.handlers_missed |=
+                    std::mem::take(&mut frame.problems.incomplete) && !frame.problems.blocks_rest;
                 if section == Section::OnFailure {
                     self.open_section(id, Section::Always)
                 } else {
-                    self.conclude(id)
+                    self.finish_attempt(id)
                 }
             }
         }
     }
 
-    /// A group's steps aren't over until those with their own targets are.
+    /// Leaves the group's steps, once those with their own targets have ended too.
     pub(super) fn try_exit(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
         let (frame, node) = (&self.frames[id], self.node(id));
-        // After the plan's last step, a host stays only for what the plan itself has left to do.
+        // After the plan's last step, a host waits only if the plan has handlers, outputs or a marker.
         let has_more = |group: &sortie_plan::Group| {
             group.marker
                 || group.outputs
@@ -129,42 +129,41 @@ impl Scheduler {
         };
         let waits = frame.parent.is_some() || node.group.as_ref().is_some_and(has_more);
         match self.barriers.exit(step) {
-            _ if !waits || frame.trouble.incomplete => {}
-            Door::Waiting if self.obstacle(id).is_none() && !self.stops.winding_down => {
+            _ if !waits || frame.problems.incomplete => {}
+            Barrier::Waiting if self.obstacle(id).is_none() && !self.stops.winding_down => {
                 if std::mem::replace(&mut self.frames[id].phase, Phase::Exit) != Phase::Exit {
                     self.barriers.wait_at_exit(step, host, id);
                 }
                 return;
             }
-            Door::Waiting => self.frames[id].trouble.incomplete = true,
-            Door::Shut => {
-                self.frames[id].trouble.incomplete = true;
-                self.excuse(id);
+            Barrier::Waiting => self.frames[id].problems.incomplete = true,
+            Barrier::Closed => {
+                self.frames[id].problems.incomplete = true;
+                self.allow_skipping_rest(id);
             }
-            Door::Open | Door::Skip => {}
+            Barrier::Open | Barrier::Skip => {}
         }
         self.cancel_timer(id);
-        self.judge(id);
+        self.check_retry_condition(id);
     }
 
-    /// Asks a conditional retry what it makes of the attempt. That comes before the handlers, since
-    /// an `until` that doesn't hold calls for `on_failure`.
-    fn judge(&mut self, id: FrameId) {
+    /// Evaluates a conditional retry. This comes before the handlers, because a false `until` makes `on_failure` run.
+    fn check_retry_condition(&mut self, id: FrameId) {
         let conditional =
             self.node(id).retry.is_some_and(|retry| retry.conditional) && !self.options.dry_run;
-        let trouble = &self.frames[id].trouble;
-        let failed = trouble.failure.is_some();
-        if conditional && if failed { self.has_attempts_left(id) } else { !trouble.incomplete } {
+        let problems = &self.frames[id].problems;
+        let failed = problems.failure.is_some();
+        if conditional && if failed { self.has_attempts_left(id) } else { !problems.incomplete } {
             self.ask(id, Question::Again { failed });
         } else {
             self.start_handlers(id);
         }
     }
 
-    pub(super) fn mind_question(&mut self, id: FrameId) {
+    pub(super) fn check_question(&mut self, id: FrameId) {
         if self.is_frozen(id) {
-            self.leave_lines(id);
-            self.frames[id].trouble.incomplete = true;
+            self.leave_queues(id);
+            self.frames[id].problems.incomplete = true;
             match self.frames[id].phase {
                 Phase::Asking(Question::Mark) => self.end(id, Status::NotRun),
                 _ => self.start_handlers(id),
@@ -177,17 +176,17 @@ impl Scheduler {
             (Question::Mark, Answer::Yes) => return self.end(id, Status::Ok),
             (Question::Mark, _) => {
                 self.question_failed(id, answer);
-                let failed = self.frames[id].trouble.failure.is_some();
+                let failed = self.frames[id].problems.failure.is_some();
                 return self.end(id, if failed { Status::Failed } else { Status::NotRun });
             }
             (Question::Again { failed: false }, Answer::No)
             | (Question::Again { failed: true }, Answer::Yes) => {}
             (Question::Again { failed: false }, Answer::Yes) => {
-                self.fail(id, Failure::at(self.place(id)))
+                self.fail(id, Failure::at(self.task(id)))
             }
             (_, Answer::No) => self.question_failed(id, answer),
             _ => {
-                self.frames[id].trouble.incomplete = true;
+                self.frames[id].problems.incomplete = true;
                 self.question_failed(id, answer);
             }
         }
@@ -196,70 +195,71 @@ impl Scheduler {
 
     fn start_handlers(&mut self, id: FrameId) {
         let frame = &self.frames[id];
-        let own_failure = frame.trouble.failure.as_ref().map(|failure| &failure.place);
-        let cut_short = frame.trouble.incomplete || own_failure.is_some();
+        let own_failure = frame.problems.failure.as_ref().map(|failure| &failure.task);
+        let cut_short = frame.problems.incomplete || own_failure.is_some();
         let obstacle = self.obstacle(id);
         let earlier = frame
             .past
             .map(|past| &self.history[past])
             .filter(|past| past.group != GroupState::Steps);
         let failure = match obstacle {
-            Some(Obstacle::Failure(place)) if cut_short => own_failure.or(Some(place)),
+            Some(Obstacle::Failure(task)) if cut_short => own_failure.or(Some(task)),
             _ => own_failure.or(earlier.and_then(|past| past.failure.as_deref())),
         };
         let was_rolling_back = earlier.into_iter().flat_map(|past| &past.children).any(|&child| {
             let child = &self.history[child];
-            child.state != State::Fresh && self.graph[child.step].section == Section::OnFailure
+            child.state != RecordState::Fresh
+                && self.graph[child.step].section == Section::OnFailure
         });
         let rolls_back = failure.is_some()
             || was_rolling_back
             || (cut_short && obstacle == Some(Obstacle::Kill));
         let has = |section| !list(self.node(id), section).is_empty();
         let due = (rolls_back && has(Section::OnFailure)) || has(Section::Always);
-        // The first Ctrl-C starts no new step: the group stays as it is, for a resume to go on with.
+        // After the first Ctrl-C no new step starts. The group stays as it is, so that a resume can continue it.
         let paused = cut_short && !rolls_back && obstacle == Some(Obstacle::Interrupt);
         // Handlers that an earlier session began may have a task to reattach to.
-        let withheld = earlier.is_none() && (paused || obstacle == Some(Obstacle::Freeze));
-        let (failure, spoiled) = (failure.cloned(), cut_short && own_failure.is_none());
+        let handlers_missed = earlier.is_none() && (paused || obstacle == Some(Obstacle::Freeze));
+        let (failure, aborted) = (failure.cloned(), cut_short && own_failure.is_none());
 
-        let trouble = &mut self.frames[id].trouble;
-        trouble.incomplete = false;
-        trouble.spoiled |= spoiled;
-        trouble.withheld = due && withheld;
-        if !due || withheld {
-            return self.conclude(id);
+        let problems = &mut self.frames[id].problems;
+        problems.incomplete = false;
+        problems.aborted |= aborted;
+        problems.handlers_missed = due && handlers_missed;
+        if !due || handlers_missed {
+            return self.finish_attempt(id);
         }
-        self.note(SchedulerEvent::HandlersBegan { place: self.place(id), cut_short, failure });
+        self.emit(SchedulerEvent::HandlersBegan { place: self.task(id), cut_short, failure });
         self.open_section(id, if rolls_back { Section::OnFailure } else { Section::Always });
     }
 
-    /// The attempt is over, with its handlers.
-    fn conclude(&mut self, id: FrameId) {
+    /// Ends, retries or restarts the group once an attempt and its handlers are over.
+    fn finish_attempt(&mut self, id: FrameId) {
         let frame = &mut self.frames[id];
         frame.body.section = Section::Steps;
-        let trouble = &frame.trouble;
-        if trouble.unknown {
+        let problems = &frame.problems;
+        if problems.unknown {
             self.end(id, Status::Unknown);
         } else if std::mem::take(&mut frame.body.draining) {
-            frame.trouble = Trouble::default();
+            frame.problems = Problems::default();
             self.enter(id);
-        } else if trouble.withheld {
-            // A group that was refused, and went in only to reattach, must still say why its host failed.
-            let refused = frame.frozen
-                && trouble.failure.as_ref().is_some_and(|failure| failure.place == frame.place);
-            self.end(id, if refused { Status::Failed } else { Status::NotRun });
-        } else if trouble.failure.is_some() {
+        } else if problems.handlers_missed {
+            // A group that failed on entry, and entered only to reattach, must still report why its host failed.
+            let failed_entry = frame.frozen
+                && problems.failure.as_ref().is_some_and(|failure| failure.task == frame.task);
+            self.end(id, if failed_entry { Status::Failed } else { Status::NotRun });
+        } else if problems.failure.is_some() {
             if self.has_attempts_left(id) {
-                self.frames[id].trouble = Trouble::default();
+                self.frames[id].problems = Problems::default();
                 self.delay_retry(id);
             } else {
                 self.end(id, Status::Failed);
             }
-        } else if trouble.spoiled || trouble.incomplete {
+        } else if problems.aborted || problems.incomplete {
             let goes_on =
-                trouble.excused && !self.stops.winding_down && self.obstacle(id).is_none();
+                problems.may_skip_rest && !self.stops.winding_down && self.obstacle(id).is_none();
             self.end(id, if goes_on { Status::Skipped } else { Status::NotRun });
-        } else if frame.kind == Kind::Group
+        } else if frame.kind == FrameKind::Group
             && self
                 .node(id)
                 .group
@@ -272,11 +272,11 @@ impl Scheduler {
         }
     }
 
-    /// Whether a place is the frame's own, or inside it.
-    fn holds(&self, id: FrameId, inner: &crate::protocol::TaskId) -> bool {
-        let place = &self.frames[id].place;
+    /// Whether a task is the frame's own task or is inside it.
+    fn encloses(&self, id: FrameId, inner: &crate::protocol::TaskId) -> bool {
+        let task = &self.frames[id].task;
         inner.step.index() < self.graph.len()
-            && inner.items.starts_with(&place.items)
-            && self.graph.lineage(inner.step).any(|step| step == place.step)
+            && inner.items.starts_with(&task.items)
+            && self.graph.lineage(inner.step).any(|step| step == task.step)
     }
 }

@@ -19,24 +19,24 @@ use sortie_plan::{Graph, HostId, Node, StepId};
 
 use crate::barriers::Barriers;
 use crate::batches::Batches;
+use crate::busy_monitor::BusyMonitor;
 use crate::cap::Cap;
 use crate::frame::{Frames, Phase};
 use crate::frame_id::FrameId;
+use crate::graph_info::GraphInfo;
 use crate::history::History;
 use crate::hosts::HostStates;
 use crate::protocol::{Effect, Input, Options, Question, SchedulerEvent, Stop, TaskId};
-use crate::shape::Shape;
 use crate::slots::Slots;
-use crate::watch::Watch;
 
-/// No wait is longer, so that the engine can add any deadline to its clock.
+/// No wait is longer than this, so the engine can add any deadline to its clock without overflow.
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// Decides what starts next in one run of one root of a graph.
+/// Decides what starts next in one session, under one root of the graph.
 #[derive(Debug)]
 pub struct Scheduler {
     graph: Arc<Graph>,
-    shape: Shape,
+    info: GraphInfo,
     options: Options,
     history: History,
     random: fastrand::Rng,
@@ -48,28 +48,28 @@ pub struct Scheduler {
     frames: Frames,
     cap: Cap,
     barriers: Barriers,
-    /// By step.
-    limits: Vec<Limits>,
-    /// The latest attempt at each place that a group's retry may come to again.
+    /// These are indexed by step.
+    limits: Vec<LimitState>,
+    /// The latest attempt number of each task that a retry may run again.
     attempts: BTreeMap<TaskId, u32>,
-    /// By host: how many tasks that an earlier session left unknown have yet to be heard of.
+    /// For each host, how many tasks that an earlier session left unknown are still unresolved.
     unknowns: BTreeMap<HostId, usize>,
 
     timers: BTreeSet<(Duration, Timer)>,
-    /// Frames that may be able to move.
-    agenda: VecDeque<FrameId>,
-    /// Steps whose gates may be able to let someone in. They are served after the agenda, so that
-    /// hosts that arrive together are in line before any is chosen.
-    unserved: BTreeSet<StepId>,
+    /// Frames that may be able to advance.
+    to_wake: VecDeque<FrameId>,
+    /// Steps whose gates may be able to admit a host. They are served after `to_wake`, so that hosts which arrive
+    /// together are all queued before any is chosen.
+    to_serve: BTreeSet<StepId>,
     effects: VecDeque<Effect>,
 }
 
 /// The state of one step's limits.
 #[derive(Debug, Default)]
-struct Limits {
+struct LimitState {
     batches: Option<Box<Batches>>,
     slots: Option<Box<Slots>>,
-    watch: Option<Box<Watch>>,
+    monitor: Option<Box<BusyMonitor>>,
     locked_out: BTreeSet<(HostId, FrameId)>,
     failed: usize,
 }
@@ -92,31 +92,31 @@ impl Scheduler {
     /// `root` is the plan, or its `finally`.
     pub fn new(graph: Arc<Graph>, root: StepId, options: Options, mut history: History) -> Self {
         history.summarise(&graph);
-        let shape = Shape::new(&graph, root);
-        let mut hosts = HostStates::new(&shape.all_hosts());
+        let info = GraphInfo::new(&graph, root);
+        let mut hosts = HostStates::new(&info.all_hosts());
         for &host in &options.departed {
             if hosts.contains(host) {
                 hosts[host].departed = true;
             }
         }
-        let mut limits: Vec<Limits> = graph.ids().map(|_| Limits::default()).collect();
-        for &step in &shape.order {
+        let mut limits: Vec<LimitState> = graph.ids().map(|_| LimitState::default()).collect();
+        for &step in &info.order {
             let (node, limits) = (&graph[step], &mut limits[step.index()]);
-            if !node.limits.batches.is_empty() && shape[step].once {
+            if !node.limits.batches.is_empty() && info[step].once {
                 let pause = if options.dry_run {
                     Duration::ZERO
                 } else {
                     node.limits.pause.min(LONGEST_WAIT)
                 };
-                let cuts = departed::remaining_cuts(&graph, &history, &hosts, step);
-                let batches = Batches::new(&node.limits.batches, pause, node.hosts.len(), &cuts);
+                let earlier = departed::remaining_batches(&graph, &history, &hosts, step);
+                let batches = Batches::new(&node.limits.batches, pause, node.hosts.len(), &earlier);
                 limits.batches = Some(Box::new(batches));
             }
             if !node.limits.concurrency.is_empty() {
                 limits.slots = Some(Box::new(Slots::new(node)));
                 if node.limits.busy && !options.dry_run {
-                    limits.watch = Some(Box::default());
-                    node.hosts.iter().for_each(|&host| hosts[host].watchers += 1);
+                    limits.monitor = Some(Box::default());
+                    node.hosts.iter().for_each(|&host| hosts[host].polling_steps += 1);
                 }
             }
         }
@@ -129,18 +129,18 @@ impl Scheduler {
             cap: Cap::new(
                 options
                     .cap
-                    .unwrap_or_else(|| shape.default_cap(&graph))
+                    .unwrap_or_else(|| info.default_cap(&graph))
                     .min(options.ceiling.unwrap_or(usize::MAX)),
             ),
-            barriers: Barriers::new(&graph, &shape),
+            barriers: Barriers::new(&graph, &info),
             attempts: BTreeMap::new(),
             unknowns: BTreeMap::new(),
             timers: BTreeSet::new(),
-            agenda: VecDeque::new(),
-            unserved: BTreeSet::new(),
+            to_wake: VecDeque::new(),
+            to_serve: BTreeSet::new(),
             effects: VecDeque::new(),
             graph,
-            shape,
+            info,
             options,
             history,
             hosts,
@@ -150,22 +150,22 @@ impl Scheduler {
         scheduler
     }
 
-    /// `now` is the time since the scheduler was made. An answer to nothing that is outstanding is ignored.
+    /// `now` is the time since the scheduler was created. An answer that matches no request is ignored.
     pub fn handle(&mut self, input: Input, now: Duration) {
         self.now = self.now.max(now);
         match input {
-            Input::Finished { place, outcome } => {
-                if let Some(id) = self.claim_answer(&place, Phase::Attempt) {
+            Input::Finished { place: task, outcome } => {
+                if let Some(id) = self.claim_answer(&task, Phase::Attempt) {
                     self.finished(id, outcome);
                 }
             }
-            Input::Answered { place, question: Question::Busy { at_step }, answer } => {
-                self.polled(&place, at_step, answer)
+            Input::Answered { place: task, question: Question::Busy { at_step }, answer } => {
+                self.polled(&task, at_step, answer)
             }
-            Input::Answered { place, question, answer } => {
-                match self.claim_answer(&place, Phase::Asking(question)) {
+            Input::Answered { place: task, question, answer } => {
+                match self.claim_answer(&task, Phase::Asking(question)) {
                     Some(id) => self.answered(id, question, answer),
-                    None if question == Question::Keys => self.early_keys_answered(&place, answer),
+                    None if question == Question::Keys => self.early_keys_answered(&task, answer),
                     None => {}
                 }
             }
@@ -174,7 +174,7 @@ impl Scheduler {
         self.advance();
     }
 
-    /// Call it until it gives None, after every input and at every deadline.
+    /// Call this until it returns `None`, after every input and at every deadline.
     pub fn next_effect(&mut self, now: Duration) -> Option<Effect> {
         self.now = self.now.max(now);
         loop {
@@ -193,7 +193,7 @@ impl Scheduler {
         self.timers.first().filter(|_| self.unended > 0).map(|&(at, _)| at)
     }
 
-    /// Every host has ended, and nothing is outstanding.
+    /// Whether every host has ended and every effect has been taken.
     pub fn is_finished(&self) -> bool {
         self.unended == 0 && self.effects.is_empty()
     }
@@ -202,7 +202,7 @@ impl Scheduler {
     pub fn waiting_for(&self) -> impl Iterator<Item = TaskId> + use<> {
         let running =
             self.frames.iter().filter(|frame| frame.phase == Phase::Attempt && frame.sent);
-        running.map(|frame| frame.place.clone()).collect::<BTreeSet<_>>().into_iter()
+        running.map(|frame| frame.task.clone()).collect::<BTreeSet<_>>().into_iter()
     }
 
     /// The tasks that the scheduler is holding back, and what each waits for, in words for the log.
@@ -219,7 +219,7 @@ impl Scheduler {
                 Phase::Attempt | Phase::Asking(_) if !frame.sent => "the limit on hosts at work",
                 _ => return None,
             };
-            Some((frame.place.clone(), awaited))
+            Some((frame.task.clone(), awaited))
         })
     }
 
@@ -229,30 +229,30 @@ impl Scheduler {
         self.stops.killed |= stop == Stop::Kill;
         self.stops.halted |= stop == Stop::Halt;
         for &host in self.hosts.ids() {
-            self.agenda.extend(&self.hosts[host].frames);
+            self.to_wake.extend(&self.hosts[host].frames);
         }
     }
 
-    /// Finds the frame that an answer is for, and frees its place under the cap.
-    fn claim_answer(&mut self, place: &TaskId, phase: Phase) -> Option<FrameId> {
-        let frames = self.hosts.contains(place.host).then(|| &self.hosts[place.host].frames)?;
+    /// Finds the frame that an answer is for, and frees its room under the cap.
+    fn claim_answer(&mut self, task: &TaskId, phase: Phase) -> Option<FrameId> {
+        let frames = self.hosts.contains(task.host).then(|| &self.hosts[task.host].frames)?;
         let id = frames.iter().copied().find(|&id| {
             let frame = &self.frames[id];
-            frame.sent && frame.phase == phase && frame.place == *place
+            frame.sent && frame.phase == phase && frame.task == *task
         })?;
         self.frames[id].sent = false;
-        self.cap.answered(&mut self.hosts, place.host);
+        self.cap.answered(&mut self.hosts, task.host);
         Some(id)
     }
 
-    /// Moves everything that can move without the engine. Returns whether there was anything to look at.
+    /// Advances everything that can advance without the engine. Returns whether any frame or step was checked.
     fn advance(&mut self) -> bool {
         let mut moved = false;
         loop {
-            self.agenda.extend(self.barriers.woken.drain(..));
-            if let Some(id) = self.agenda.pop_front() {
+            self.to_wake.extend(self.barriers.woken.drain(..));
+            if let Some(id) = self.to_wake.pop_front() {
                 self.wake(id);
-            } else if let Some(step) = self.unserved.pop_first() {
+            } else if let Some(step) = self.to_serve.pop_first() {
                 self.serve(step);
             } else {
                 return moved;
@@ -261,24 +261,24 @@ impl Scheduler {
         }
     }
 
-    /// Lets a frame look at its situation, and move if it can or must.
+    /// Checks a frame's state, and advances the frame if possible.
     fn wake(&mut self, id: FrameId) {
         let frame = &self.frames[id];
-        if frame.phase.is_entry() && !frame.sent && self.is_turned_away(id) {
+        if frame.phase.is_entry() && !frame.sent && self.is_denied_entry(id) {
             return self.give_up(id);
         }
         match frame.phase {
-            Phase::New | Phase::Barrier => self.try_door(id),
+            Phase::New | Phase::Barrier => self.try_barrier(id),
             Phase::Splay if frame.timer.is_none() => self.seek_slot(id),
             Phase::LockWait if frame.timer.is_none() => self.ask(id, Question::Lock),
             Phase::Asking(Question::Again { .. } | Question::Mark) if !frame.sent => {
-                self.mind_question(id)
+                self.check_question(id)
             }
-            Phase::Attempt => self.mind_attempt(id),
+            Phase::Attempt => self.check_attempt(id),
             Phase::Items => self.run_items(id),
             Phase::Steps => self.run_steps(id),
             Phase::Exit => self.try_exit(id),
-            Phase::Delay => self.mind_delay(id),
+            Phase::Delay => self.check_delay(id),
             _ => {}
         }
     }
@@ -289,12 +289,12 @@ impl Scheduler {
         };
         self.timers.remove(&due);
         match due.1 {
-            Timer::Gate(step) => drop(self.unserved.insert(step)),
+            Timer::Gate(step) => drop(self.to_serve.insert(step)),
             Timer::Frame(id) => {
                 self.frames[id].timer = None;
                 match self.frames[id].phase {
                     Phase::Steps | Phase::Exit => self.time_out(id),
-                    _ => self.agenda.push_back(id),
+                    _ => self.to_wake.push_back(id),
                 }
             }
         }
@@ -313,25 +313,25 @@ impl Scheduler {
         }
     }
 
-    fn shift(&mut self, id: FrameId, phase: Phase) {
+    fn set_phase(&mut self, id: FrameId, phase: Phase) {
         self.frames[id].phase = phase;
-        self.agenda.push_back(id);
+        self.to_wake.push_back(id);
     }
 
-    fn note(&mut self, note: SchedulerEvent) {
-        self.effects.push_back(Effect::Event(note));
+    fn emit(&mut self, event: SchedulerEvent) {
+        self.effects.push_back(Effect::Event(event));
     }
 
     fn node(&self, id: FrameId) -> &Node {
-        &self.graph[self.frames[id].place.step]
+        &self.graph[self.frames[id].task.step]
     }
 
-    fn place(&self, id: FrameId) -> TaskId {
-        self.frames[id].place.clone()
+    fn task(&self, id: FrameId) -> TaskId {
+        self.frames[id].task.clone()
     }
 
     fn host_and_step(&self, id: FrameId) -> (HostId, StepId) {
-        let place = &self.frames[id].place;
-        (place.host, place.step)
+        let task = &self.frames[id].task;
+        (task.host, task.step)
     }
 }

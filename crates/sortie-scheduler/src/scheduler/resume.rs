@@ -1,4 +1,4 @@
-//! The start of a run: what it takes over from earlier sessions, if there were any.
+//! The start of a session, and what it takes over from any earlier sessions.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +6,13 @@ use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
 use crate::backlog::Work;
-use crate::barriers::Mark;
+use crate::barriers::Ending;
 use crate::frame::Failure;
 use crate::frame_id::FrameId;
-use crate::history::{GroupState, RecordId, State};
+use crate::graph_info::list;
+use crate::history::{GroupState, RecordId, RecordState};
 use crate::protocol::{Answer, Effect, Question, Status, TaskId};
-use crate::shape::list;
-use crate::slots::Standing;
+use crate::slots::ClaimReason;
 
 impl Scheduler {
     pub(super) fn open_run(&mut self, root: StepId) {
@@ -22,7 +22,7 @@ impl Scheduler {
         self.reserve_slots(&hosts);
         for (host, past) in hosts {
             if self.hosts[host].departed {
-                self.leave_out(root, host, past);
+                self.end_departed(root, host, past);
                 self.try_end_host(host);
                 continue;
             }
@@ -31,59 +31,59 @@ impl Scheduler {
             }
             if let Some(past) = past.filter(|&past| self.is_over(past)) {
                 self.hosts[host].finished = Some(self.history[past].is_kept(&self.graph));
-                self.settle_as_recorded(root, host, Some(past), Mark::Unreached);
+                self.mark_as_recorded(root, host, Some(past), Ending::Unreached);
             } else if unreachable.contains(&host) {
-                self.write_off(host, past);
+                self.fail_unreachable(host, past);
                 self.hosts[host].finished = Some(false);
-                self.settle_all(root, host, Mark::Unreached);
+                self.mark_all_done(root, host, Ending::Unreached);
             } else {
                 if self.history.summary(past).running {
-                    self.cap.favour(&mut self.hosts, host);
+                    self.cap.prioritize(&mut self.hosts, host);
                 }
                 if let Some(past) = past.filter(|&past| self.history[past].summary.unknown) {
                     self.unknowns.insert(host, self.history.unknown_tasks(past));
                 }
-                let role = self.shape.role(root, host, false);
+                let role = self.info.role(root, host, false);
                 self.spawn(TaskId { host, step: root, items: Vec::new() }, None, role, past);
             }
             self.try_end_host(host);
         }
     }
 
-    /// Whether the frame's host has a task of unknown outcome that is still to be asked after. It may
-    /// be running, or stay unknown, so nothing else starts there.
+    /// Whether the frame's host has a task of unknown outcome that has not been queried yet. That task may be running
+    /// or may stay unknown, so nothing else starts on the host.
     pub(super) fn awaits_unknown(&self, id: FrameId) -> bool {
-        self.unknowns.contains_key(&self.frames[id].place.host) && !self.is_frozen(id)
+        self.unknowns.contains_key(&self.frames[id].task.host) && !self.is_frozen(id)
     }
 
-    pub(super) fn one_unknown_less(&mut self, host: HostId) {
+    pub(super) fn resolve_unknown(&mut self, host: HostId) {
         let Some(left) = self.unknowns.get_mut(&host) else { return };
         *left -= 1;
         if *left == 0 {
             self.unknowns.remove(&host);
-            self.agenda.extend(&self.hosts[host].frames);
+            self.to_wake.extend(&self.hosts[host].frames);
         }
     }
 
-    /// For a host that could not be asked for the facts that select it.
-    fn write_off(&mut self, host: HostId, past: Option<RecordId>) {
+    /// Fails or skips a host that could not be reached for the facts that the selector needs.
+    fn fail_unreachable(&mut self, host: HostId, past: Option<RecordId>) {
         if self.skip_host(host) {
             return;
         }
         let summary = self.history.summary(past);
         self.hosts[host].unknown = summary.running || summary.unknown;
         let selecting = self
-            .shape
+            .info
             .order
             .iter()
             .copied()
-            .find(|&step| self.shape.is_member(&self.graph, step, host));
-        let place =
-            TaskId { host, step: selecting.unwrap_or(self.shape.order[0]), items: Vec::new() };
-        self.fail_host(host, Failure { unreachable: true, ..Failure::at(place) });
+            .find(|&step| self.info.is_member(&self.graph, step, host));
+        let task =
+            TaskId { host, step: selecting.unwrap_or(self.info.order[0]), items: Vec::new() };
+        self.fail_host(host, Failure { unreachable: true, ..Failure::at(task) });
     }
 
-    /// Sets slots aside for the hosts that held them, before anyone else can ask.
+    /// Reserves slots for the hosts that held them, before any other host can ask.
     fn reserve_slots(&mut self, hosts: &[(HostId, Option<RecordId>)]) {
         let mut claims = Vec::new();
         for &(host, past) in hosts {
@@ -95,54 +95,54 @@ impl Scheduler {
                 }
                 records.extend(&record.children);
                 if record.item.is_none() && self.limits[record.step.index()].slots.is_some() {
-                    let standing = match record.summary {
-                        summary if summary.running => Standing::Running,
-                        summary if summary.unknown => Standing::Unknown,
-                        _ => Standing::Inside,
+                    let reason = match record.summary {
+                        summary if summary.running => ClaimReason::Running,
+                        summary if summary.unknown => ClaimReason::Unknown,
+                        _ => ClaimReason::Inside,
                     };
-                    claims.push((standing, self.history.place(host, id)));
+                    claims.push((reason, self.history.task(host, id)));
                 }
             }
         }
         claims.extend(self.history.unfinished().map(|(step, host, failed)| {
             (
-                if failed { Standing::Failed } else { Standing::Unfinished },
+                if failed { ClaimReason::Failed } else { ClaimReason::Unfinished },
                 TaskId { host, step, items: Vec::new() },
             )
         }));
         claims.sort();
 
-        for (standing, place) in claims {
-            let Some(slots) = &mut self.limits[place.step.index()].slots else { continue };
-            let is_member = self.shape.is_member(&self.graph, place.step, place.host);
+        for (reason, task) in claims {
+            let Some(slots) = &mut self.limits[task.step.index()].slots else { continue };
+            let is_member = self.info.is_member(&self.graph, task.step, task.host);
             if !is_member
-                || self.hosts[place.host].departed
-                || (!standing.was_inside() && slots.has_claim(place.host))
+                || self.hosts[task.host].departed
+                || (!reason.was_inside() && slots.has_claim(task.host))
             {
                 continue;
             }
-            slots.reserve(place.host, place.items.clone(), standing);
-            // The host may be long in coming back, or never come.
+            slots.reserve(task.host, task.items.clone(), reason);
+            // Ask for the keys now, because the host may reach the step late or never.
             if slots.has_keys() {
-                let outside_loops = TaskId { items: Vec::new(), ..place };
-                self.cap.push(&mut self.hosts, place.host, Work::Keys(outside_loops));
+                let outside_loops = TaskId { items: Vec::new(), ..task };
+                self.cap.push(&mut self.hosts, task.host, Work::Keys(outside_loops));
             }
         }
     }
 
-    pub(super) fn send_early_keys(&mut self, place: TaskId) {
+    pub(super) fn send_early_keys(&mut self, task: TaskId) {
         if self.stops.halted {
-            return self.try_end_host(place.host);
+            return self.try_end_host(task.host);
         }
-        self.cap.sent(&mut self.hosts, place.host);
-        self.hosts[place.host].early_keys.push(place.clone());
-        self.effects.push_back(Effect::Ask { place, question: Question::Keys });
+        self.cap.sent(&mut self.hosts, task.host);
+        self.hosts[task.host].early_keys.push(task.clone());
+        self.effects.push_back(Effect::Ask { place: task, question: Question::Keys });
     }
 
-    pub(super) fn early_keys_answered(&mut self, place: &TaskId, answer: Answer) {
-        let host = place.host;
+    pub(super) fn early_keys_answered(&mut self, task: &TaskId, answer: Answer) {
+        let host = task.host;
         if !self.hosts.contains(host)
-            || self.hosts[host].early_keys.extract_if(.., |asked| asked == place).next().is_none()
+            || self.hosts[host].early_keys.extract_if(.., |asked| asked == task).next().is_none()
         {
             return;
         }
@@ -151,14 +151,14 @@ impl Scheduler {
             Answer::Run { keys, .. } => Some(keys),
             _ => None,
         };
-        if let Some(slots) = &mut self.limits[place.step.index()].slots {
+        if let Some(slots) = &mut self.limits[task.step.index()].slots {
             slots.learn_keys(host, keys);
         }
-        self.unserved.insert(place.step);
+        self.to_serve.insert(task.step);
         self.try_end_host(host);
     }
 
-    /// Whether the record's result stands.
+    /// Whether the recorded result is final, so that the step does not run again.
     pub(super) fn is_over(&self, record: RecordId) -> bool {
         self.history[record].is_kept(&self.graph) || self.stays_failed(record)
     }
@@ -168,58 +168,58 @@ impl Scheduler {
         self.options.keep_failures
             && record.has_failed()
             && !record.is_kept(&self.graph)
-            && !record.summary.owed
+            && !record.summary.must_resume
     }
 
-    /// Counts a step that isn't run again, and those inside it, as they ended before.
-    pub(super) fn settle_as_recorded(
+    /// Counts a step that does not run again, and the steps inside it, with their recorded results.
+    pub(super) fn mark_as_recorded(
         &mut self,
         step: StepId,
         host: HostId,
         past: Option<RecordId>,
-        otherwise: Mark,
+        otherwise: Ending,
     ) {
-        if !self.shape[step].once {
+        if !self.info[step].once {
             return;
         }
         let record = past.map(|past| &self.history[past]);
-        let (mark, inside) = match record.map(|record| record.state) {
-            Some(State::Ended(Status::Ok)) => (Mark::Passed, Mark::Skipped),
-            Some(State::Ended(Status::Skipped)) => (Mark::Skipped, Mark::Skipped),
-            Some(State::Ended(Status::Failed)) if self.graph[step].allow_failure => {
-                (Mark::Passed, Mark::Unreached)
+        let (ending, inside) = match record.map(|record| record.state) {
+            Some(RecordState::Ended(Status::Ok)) => (Ending::Passed, Ending::Skipped),
+            Some(RecordState::Ended(Status::Skipped)) => (Ending::Skipped, Ending::Skipped),
+            Some(RecordState::Ended(Status::Failed)) if self.graph[step].allow_failure => {
+                (Ending::Passed, Ending::Unreached)
             }
-            Some(State::Ended(Status::Failed)) => (Mark::Failed, Mark::Unreached),
+            Some(RecordState::Ended(Status::Failed)) => (Ending::Failed, Ending::Unreached),
             _ => (otherwise, otherwise),
         };
         if record.is_some_and(|record| record.group != GroupState::Unentered)
-            && self.shape.is_member(&self.graph, step, host)
+            && self.info.is_member(&self.graph, step, host)
         {
-            self.barriers.enter(&self.graph, &self.shape, step, host);
+            self.barriers.enter(&self.graph, &self.info, step, host);
         }
-        self.settle(step, host, mark);
+        self.mark_done(step, host, ending);
         for inner in list(&self.graph[step], Section::Steps).to_vec() {
-            self.settle_as_recorded(inner, host, self.history.child(past, inner, None), inside);
+            self.mark_as_recorded(inner, host, self.history.child(past, inner, None), inside);
         }
     }
 
-    /// Cuts a frame short, before it starts anything, if one of these records in it stays failed.
+    /// Fails a frame before it starts anything, if one of these inner records stays failed.
     pub(super) fn fail_as_recorded(&mut self, id: FrameId, records: Vec<RecordId>) {
         if let Some(failed) = records.into_iter().find(|&record| self.stays_failed(record)) {
-            self.fail(id, self.culprit(self.frames[id].place.host, failed));
+            self.fail(id, self.root_cause(self.frames[id].task.host, failed));
         }
     }
 
-    /// The innermost failure that a failed record comes from.
-    pub(super) fn culprit(&self, host: HostId, record: RecordId) -> Failure {
-        Failure::at(self.history.place(host, self.first_failure_inside(record).unwrap_or(record)))
+    /// The innermost failure that caused a record to fail.
+    pub(super) fn root_cause(&self, host: HostId, record: RecordId) -> Failure {
+        Failure::at(self.history.task(host, self.first_failure_inside(record).unwrap_or(record)))
     }
 
     fn first_failure_inside(&self, record: RecordId) -> Option<RecordId> {
         self.history[record].children.iter().find_map(|&child| self.lasting_failure(child))
     }
 
-    /// A failure at or inside a record that nothing there allows, or will try again.
+    /// A failure at or inside a record that is neither allowed nor retried within the record.
     pub(super) fn lasting_failure(&self, id: RecordId) -> Option<RecordId> {
         let record = &self.history[id];
         let node = &self.graph[record.step];
@@ -231,17 +231,21 @@ impl Scheduler {
         let tries_again = match record.group {
             _ if record.has_failed() => false,
             GroupState::Unentered => false,
-            GroupState::Spent => true,
-            GroupState::HandlersAfterCut if record.state == State::Ended(Status::NotRun) => true,
+            GroupState::RetryDue => true,
+            GroupState::HandlersAfterCutShort
+                if record.state == RecordState::Ended(Status::NotRun) =>
+            {
+                true
+            }
             _ => attempts_left > 1,
         };
         self.first_failure_inside(id).or(record.has_failed().then_some(id)).filter(|_| !tries_again)
     }
 
-    /// Spends the budgets that earlier sessions spent, before any host starts.
+    /// Charges the failures of earlier sessions to their budgets, before any host starts.
     fn charge_as_recorded(&mut self, host: HostId, root: RecordId) {
         if let Some(failed) = self.lasting_failure(root) {
-            self.fail_host(host, Failure::at(self.history.place(host, failed)));
+            self.fail_host(host, Failure::at(self.history.task(host, failed)));
         }
         let unknown_inside = |&id: &RecordId| {
             self.history[id]
@@ -260,7 +264,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn carry_retries_on(&mut self, id: FrameId) {
+    pub(super) fn restore_retry_count(&mut self, id: FrameId) {
         let left = self.frames[id].past.and_then(|past| self.history[past].attempts_left);
         if let (true, Some(left), Some(retry)) =
             (self.options.keep_failures, left, self.node(id).retry)

@@ -1,4 +1,4 @@
-//! Slots set aside for hosts that will come back: after a resume, or when a group is retried.
+//! A claim reserves slots for a host that will return to the step, after a resume or when a group is retried.
 
 use sortie_plan::HostId;
 
@@ -6,18 +6,18 @@ use super::{Slots, pools_of};
 use crate::frame_id::FrameId;
 use crate::protocol::Key;
 
-/// Why a host has a claim, the strongest first.
+/// Why a host has a claim. The strongest reason comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum ClaimReason {
     Running,
     Unknown,
     Inside,
     Failed,
-    /// It was stopped half-way, or failed before it had done anything.
+    /// The host was stopped part-way, or failed before it had done anything.
     Unfinished,
 }
 
-impl Standing {
+impl ClaimReason {
     pub fn was_inside(self) -> bool {
         self <= Self::Inside
     }
@@ -25,24 +25,24 @@ impl Standing {
 
 #[derive(Debug)]
 pub(super) struct Claim {
-    standing: Standing,
+    reason: ClaimReason,
     items: Vec<u32>,
     keys: Option<Vec<Key>>,
-    /// The keys are being asked for, so they come even if the host doesn't.
+    /// The keys have been requested, so they arrive even if the host never reaches the step.
     asked: bool,
     has_plain: bool,
     has_keys: bool,
-    /// The host won't come back, and keeps its `per` slots.
+    /// The host will not return, and keeps its `per` slots.
     lost: bool,
-    /// The waiter that will redeem it.
+    /// The waiting frame that will use the claim.
     frame: Option<FrameId>,
 }
 
 impl Claim {
-    fn new(standing: Standing, items: Vec<u32>, keys: Option<Vec<Key>>) -> Self {
+    fn new(reason: ClaimReason, items: Vec<u32>, keys: Option<Vec<Key>>) -> Self {
         let has_keys = keys.is_some();
         Self {
-            standing,
+            reason,
             items,
             keys,
             asked: false,
@@ -55,17 +55,18 @@ impl Claim {
 }
 
 impl Slots {
-    /// Sets slots aside at the start of a resume. Call it for the strongest claims first, and ask for the keys of each.
-    pub fn reserve(&mut self, host: HostId, items: Vec<u32>, standing: Standing) {
+    /// Reserves slots at the start of a resume. Call this for the strongest claims first, and request each claim's
+    /// keys.
+    pub fn reserve(&mut self, host: HostId, items: Vec<u32>, reason: ClaimReason) {
         let has_plain =
-            standing == Standing::Running || (standing.was_inside() && self.used < self.max);
+            reason == ClaimReason::Running || (reason.was_inside() && self.used < self.max);
         let keys = (!self.has_keys()).then(Vec::new);
         self.used += usize::from(has_plain);
         self.unkeyed += usize::from(keys.is_none());
         self.claims.entry(host).or_default().push(Claim {
             asked: keys.is_none(),
             has_plain,
-            ..Claim::new(standing, items, keys)
+            ..Claim::new(reason, items, keys)
         });
     }
 
@@ -77,7 +78,7 @@ impl Slots {
         self.claims_of(host).any(|claim| claim.has_plain)
     }
 
-    /// Takes in the keys that were asked for a host's claim, or that they can't be had.
+    /// Records the keys that were requested for a host's claim. `None` means that they could not be evaluated.
     pub fn learn_keys(&mut self, host: HostId, keys: Option<Vec<Key>>) {
         let Some(mut claim) = self.extract(host, |claim| claim.asked && claim.keys.is_none())
         else {
@@ -86,18 +87,18 @@ impl Slots {
         claim.asked = false;
         match keys {
             Some(keys) => {
-                self.see(host, &keys);
+                self.count_host(host, &keys);
                 claim.keys = Some(keys);
                 self.claims.entry(host).or_default().push(claim);
-                self.one_keyed();
+                self.resolve_keys();
             }
-            None if claim.lost => self.one_keyed(),
-            // The host brings them itself, if it gets here.
+            None if claim.lost => self.resolve_keys(),
+            // The host will supply its keys if it reaches the step.
             None => self.claims.entry(host).or_default().push(claim),
         }
     }
 
-    /// The host won't come to the step again. Unless it `passed`, it keeps its `per` slots.
+    /// Records that the host will not reach the step again. Unless it `passed`, it keeps its `per` slots.
     pub fn close_claims(&mut self, host: HostId, passed: bool) {
         while let Some(mut claim) = self.extract(host, |claim| !claim.lost) {
             self.used -= usize::from(std::mem::take(&mut claim.has_plain));
@@ -109,13 +110,13 @@ impl Slots {
                     self.claims.entry(host).or_default().push(claim);
                 }
                 Some(_) => {}
-                None => self.one_keyed(),
+                None => self.resolve_keys(),
             }
         }
     }
 
-    /// When nothing can move: gives up what is held for hosts that aren't here, but for known `per`
-    /// slots. Returns whether there was any.
+    /// Resolves a deadlock by releasing what is reserved for hosts that are not at the step, except `per` slots with
+    /// known keys. Returns whether anything was released.
     pub fn abandon_claims(&mut self) -> bool {
         let (used, unkeyed) = (self.used, self.unkeyed);
         for claims in self.claims.values_mut() {
@@ -125,7 +126,7 @@ impl Slots {
             claims.retain(|claim| claim.keys.is_some());
         }
         if std::mem::take(&mut self.unkeyed) > 0 {
-            self.set_keys_aside();
+            self.reserve_key_slots();
         }
         self.used < used || unkeyed > 0
     }
@@ -133,35 +134,31 @@ impl Slots {
     /// Leaves a failed host's `per` slots occupied.
     pub(super) fn keep(&mut self, host: HostId, keys: &[Key]) {
         self.claims.entry(host).or_default().push(Claim::new(
-            Standing::Failed,
+            ClaimReason::Failed,
             Vec::new(),
             Some(keys.to_vec()),
         ));
     }
 
-    /// Finds the claim that an arriving host has. Returns its standing, and whether it holds a plain slot.
+    /// Links an arriving host to its claim. Returns the claim's reason, and whether it holds a plain slot.
     pub(super) fn link_claim(
         &mut self,
         host: HostId,
         frame: FrameId,
         items: &[u32],
         keys: &[Key],
-    ) -> Option<(Standing, bool)> {
-        let fits = |claim: &&mut Claim| match claim.standing.was_inside() {
+    ) -> Option<(ClaimReason, bool)> {
+        let fits = |claim: &&mut Claim| match claim.reason.was_inside() {
             _ if claim.lost || claim.frame.is_some() => false,
             true => claim.items == items,
             false => claim.keys.as_ref().is_none_or(|known| known == keys),
         };
-        let claim = self
-            .claims
-            .get_mut(&host)?
-            .iter_mut()
-            .filter(fits)
-            .min_by_key(|claim| claim.standing)?;
+        let claim =
+            self.claims.get_mut(&host)?.iter_mut().filter(fits).min_by_key(|claim| claim.reason)?;
         claim.frame = Some(frame);
-        let found = (claim.standing, claim.has_plain);
+        let found = (claim.reason, claim.has_plain);
         match claim.keys.replace(keys.to_vec()) {
-            None => self.one_keyed(),
+            None => self.resolve_keys(),
             Some(earlier) if earlier != keys && std::mem::take(&mut claim.has_keys) => {
                 self.vacate(&earlier)
             }
@@ -176,7 +173,7 @@ impl Slots {
         }
     }
 
-    /// Whether a waiter's claim holds a plain slot, and its `per` slots.
+    /// Whether a waiter's claim holds a plain slot, and whether it holds its `per` slots.
     pub(super) fn claimed(&self, host: HostId, frame: FrameId) -> (bool, bool) {
         let claim = self.claims_of(host).find(|claim| claim.frame == Some(frame));
         claim.map_or((false, false), |claim| (claim.has_plain, claim.has_keys))
@@ -200,23 +197,24 @@ impl Slots {
         claims.iter().position(test).map(|at| claims.remove(at))
     }
 
-    fn one_keyed(&mut self) {
+    fn resolve_keys(&mut self) {
         self.unkeyed -= 1;
         if self.unkeyed == 0 {
-            self.set_keys_aside();
+            self.reserve_key_slots();
         }
     }
 
-    /// With all keys known: gives each claim its `per` slots while they last, as the plan may have changed.
-    fn set_keys_aside(&mut self) {
+    /// Gives each claim its `per` slots, once all keys are known. There may be too few, because the plan may have
+    /// changed.
+    fn reserve_key_slots(&mut self) {
         let mut claims = std::mem::take(&mut self.claims);
         let mut wanting: Vec<&mut Claim> =
             claims.values_mut().flatten().filter(|claim| !claim.has_keys).collect();
-        wanting.sort_by_key(|claim| claim.standing);
+        wanting.sort_by_key(|claim| claim.reason);
         for claim in wanting {
             let Some(keys) = &claim.keys else { continue };
             let fits = pools_of(keys).all(|pool| self.room(pool) > 0);
-            claim.has_keys = fits || claim.standing == Standing::Running;
+            claim.has_keys = fits || claim.reason == ClaimReason::Running;
             if !claim.has_keys {
                 self.used -= usize::from(std::mem::take(&mut claim.has_plain));
                 continue;

@@ -1,4 +1,4 @@
-//! One step's `concurrency`: its windows, and the line of hosts that wait for them.
+//! One step's `concurrency`: its windows, and the queue of hosts that wait for a slot.
 
 mod claims;
 
@@ -9,13 +9,13 @@ use std::time::Duration;
 use sortie_plan::{Amount, HostId, Node};
 
 use self::claims::Claim;
-pub(crate) use self::claims::Standing;
+pub(crate) use self::claims::ClaimReason;
+use crate::busy_monitor::BusyMonitor;
 use crate::frame_id::FrameId;
+use crate::graph_info::plain_window;
 use crate::protocol::Key;
-use crate::shape::plain_window;
-use crate::watch::Watch;
 
-/// A place in line.
+/// A position in the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
     precedence: Precedence,
@@ -32,18 +32,18 @@ enum Precedence {
 
 #[derive(Debug)]
 pub(crate) struct Slots {
-    /// The size of the window over all hosts.
+    /// The size of the plain window.
     max: usize,
     used: usize,
     per: Vec<Amount>,
     pools: BTreeMap<(usize, Key), Pool>,
-    /// Hosts whose `if` is being evaluated. A slot is held back for each that is ahead of a waiter.
+    /// Hosts whose `if` is being evaluated. A slot is held back for each of them that is ahead of a waiter.
     undecided: BTreeSet<Ticket>,
     waiters: BTreeMap<Ticket, Waiter>,
-    /// The waiters that aren't parked.
-    line: BTreeSet<Ticket>,
+    /// The waiters that are not parked.
+    queue: BTreeSet<Ticket>,
     claims: BTreeMap<HostId, Vec<Claim>>,
-    /// How many claims' keys are not known yet. Until all are, no slot is granted.
+    /// How many claims have keys that are not known yet. No slot is granted until this is zero.
     unkeyed: usize,
 }
 
@@ -51,11 +51,11 @@ pub(crate) struct Slots {
 #[derive(Debug, Default)]
 struct Pool {
     used: usize,
-    /// Of those, how many failed hosts keep for good.
+    /// How many of the used slots failed hosts will never release.
     lost: usize,
-    /// For a percentage: the hosts that have come with this key, which it is a share of.
+    /// The hosts that have arrived with this key. A window given as a percentage is a share of these.
     seen: BTreeSet<HostId>,
-    /// Waiters that are out of the line until it has room, so that no grant scans past them.
+    /// Waiters that are kept out of the queue until this pool has room, so that granting does not scan past them.
     parked: BTreeSet<Ticket>,
 }
 
@@ -63,28 +63,28 @@ struct Pool {
 struct Waiter {
     keys: Vec<Key>,
     parked: Option<(usize, Key)>,
-    /// It was at work here before, so `busy` would only see our own work.
+    /// The host was already working in this step, so `busy` would only see this run's own work.
     exempt: bool,
     stuck_since: Option<Duration>,
-    told: bool,
+    reported: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Served {
     pub granted: Vec<FrameId>,
-    /// Their slots are all kept by failed hosts.
-    pub hopeless: Vec<FrameId>,
-    /// Someone could start, if fresh answers about `busy` allow.
+    /// Waiters that can never start, because failed hosts keep all the slots that they need.
+    pub starved: Vec<FrameId>,
+    /// A waiter could start if fresh `busy` answers allow it.
     pub wants_poll: bool,
-    /// Someone could start but for others' work.
-    pub held_up: bool,
+    /// A waiter could start if there were no work from outside this run.
+    pub blocked_by_busy: bool,
 }
 
-/// A waiter that only others' work keeps out.
+/// A waiter that is blocked only by work from outside this run.
 pub(crate) struct Stuck {
     pub frame: FrameId,
     pub since: Duration,
-    pub is_news: bool,
+    pub is_new: bool,
 }
 
 fn pools_of(keys: &[Key]) -> impl Iterator<Item = (usize, Key)> {
@@ -106,7 +106,7 @@ impl Slots {
             pools: BTreeMap::new(),
             undecided: BTreeSet::new(),
             waiters: BTreeMap::new(),
-            line: BTreeSet::new(),
+            queue: BTreeSet::new(),
             claims: BTreeMap::new(),
             unkeyed: 0,
         }
@@ -120,14 +120,14 @@ impl Slots {
         self.waiters.last_key_value().map(|(ticket, _)| ticket.frame)
     }
 
-    /// Keeps a host's place while its `if` is evaluated.
-    pub fn expect(&mut self, host: HostId, frame: FrameId) -> Ticket {
+    /// Keeps a host's position in the queue while its `if` is evaluated.
+    pub fn hold_position(&mut self, host: HostId, frame: FrameId) -> Ticket {
         let ticket = Ticket { precedence: Precedence::New, host, frame };
         self.undecided.insert(ticket);
         ticket
     }
 
-    /// Joins the line. A host whose task is running gets no ticket but its slots, at once.
+    /// Adds a host to the queue. A host whose task is already running gets its slots at once, and no ticket.
     pub fn join(
         &mut self,
         host: HostId,
@@ -135,27 +135,32 @@ impl Slots {
         items: &[u32],
         keys: &[Key],
     ) -> Option<Ticket> {
-        self.see(host, keys);
+        self.count_host(host, keys);
         let (precedence, exempt) = match self.link_claim(host, frame, items, keys) {
-            Some((Standing::Running, _)) => {
+            Some((ClaimReason::Running, _)) => {
                 self.take(host, frame, keys);
                 return None;
             }
             Some((_, true)) => (Precedence::Reserved, true),
-            Some((standing, false)) => (Precedence::Returning, standing.was_inside()),
+            Some((reason, false)) => (Precedence::Returning, reason.was_inside()),
             None => (Precedence::New, false),
         };
         let ticket = Ticket { precedence, host, frame };
-        let waiter =
-            Waiter { keys: keys.to_vec(), parked: None, exempt, stuck_since: None, told: false };
+        let waiter = Waiter {
+            keys: keys.to_vec(),
+            parked: None,
+            exempt,
+            stuck_since: None,
+            reported: false,
+        };
         self.waiters.insert(ticket, waiter);
-        self.line.insert(ticket);
+        self.queue.insert(ticket);
         Some(ticket)
     }
 
     pub fn leave(&mut self, ticket: Ticket) {
         self.undecided.remove(&ticket);
-        self.line.remove(&ticket);
+        self.queue.remove(&ticket);
         let Some(waiter) = self.waiters.remove(&ticket) else { return };
         if let Some(pool) = waiter.parked.and_then(|pool| self.pools.get_mut(&pool)) {
             pool.parked.remove(&ticket);
@@ -164,7 +169,7 @@ impl Slots {
         self.unpark_next(&waiter.keys);
     }
 
-    /// Frees a host's slots; with `failed`, all but those of `per` windows.
+    /// Frees a host's slots. A host that `failed` keeps its `per` slots.
     pub fn release(&mut self, host: HostId, keys: &[Key], failed: bool) {
         self.used -= 1;
         if failed && self.has_keys() {
@@ -174,16 +179,16 @@ impl Slots {
         }
     }
 
-    /// Grants slots, in order, to all that can have them.
-    pub fn serve(&mut self, now: Duration, watch: Option<&Watch>) -> Served {
+    /// Grants slots, in queue order, to every waiter that can have them.
+    pub fn serve(&mut self, now: Duration, monitor: Option<&BusyMonitor>) -> Served {
         let mut served = Served::default();
         let mut after = Bound::Unbounded;
         while self.unkeyed == 0
-            && let Some(&ticket) = self.line.range((after, Bound::Unbounded)).next()
+            && let Some(&ticket) = self.queue.range((after, Bound::Unbounded)).next()
         {
             after = Bound::Excluded(ticket);
             let waiter = &self.waiters[&ticket];
-            let (keys, watch) = (waiter.keys.clone(), watch.filter(|_| !waiter.exempt));
+            let (keys, monitor) = (waiter.keys.clone(), monitor.filter(|_| !waiter.exempt));
             let (has_plain, has_keys) = self.claimed(ticket.host, ticket.frame);
             if !has_plain && self.used >= self.max {
                 match ticket.precedence {
@@ -193,7 +198,7 @@ impl Slots {
             }
             if !has_keys && let Some(full) = pools_of(&keys).find(|&pool| self.room(pool) == 0) {
                 if pools_of(&keys).any(|pool| self.is_lost(pool)) {
-                    served.hopeless.push(ticket.frame);
+                    served.starved.push(ticket.frame);
                     self.leave(ticket);
                 } else {
                     self.park(ticket, full);
@@ -209,19 +214,19 @@ impl Slots {
             if ahead == narrowest {
                 break;
             }
-            if let Some(watch) = watch {
-                if !watch.is_fresh(now) {
+            if let Some(monitor) = monitor {
+                if !monitor.is_fresh(now) {
                     served.wants_poll = true;
                     break;
                 }
-                if !watch.is_conclusive() || watch.total() + ahead >= plain_room {
-                    served.held_up = true;
+                if !monitor.is_conclusive() || monitor.total() + ahead >= plain_room {
+                    served.blocked_by_busy = true;
                     break;
                 }
                 let crowded =
-                    |pool @ (window, key)| watch.count(window, key) + ahead >= room(pool).max(1);
-                if watch.is_busy(ticket.host) || pools_of(&keys).any(crowded) {
-                    served.held_up = true;
+                    |pool @ (window, key)| monitor.count(window, key) + ahead >= room(pool).max(1);
+                if monitor.is_busy(ticket.host) || pools_of(&keys).any(crowded) {
+                    served.blocked_by_busy = true;
                     self.unpark_next(&keys);
                     continue;
                 }
@@ -233,23 +238,23 @@ impl Slots {
         served
     }
 
-    /// After a round of polls: the waiters that are busy, or whose whole window others' work fills.
-    pub fn stuck(&mut self, now: Duration, watch: &Watch, unbroken: bool) -> Vec<Stuck> {
+    /// The waiters that the latest polls found busy, or whose whole window is filled by busy hosts.
+    pub fn stuck(&mut self, now: Duration, monitor: &BusyMonitor, consecutive: bool) -> Vec<Stuck> {
         let verdicts: Vec<bool> = (self.waiters.iter())
             .map(|(ticket, waiter)| {
-                let filled = |pool @ (window, key)| watch.count(window, key) >= self.size(pool);
-                let full = watch.total() >= self.max || pools_of(&waiter.keys).any(filled);
-                !waiter.exempt && (full || watch.is_busy(ticket.host))
+                let filled = |pool @ (window, key)| monitor.count(window, key) >= self.size(pool);
+                let full = monitor.total() >= self.max || pools_of(&waiter.keys).any(filled);
+                !waiter.exempt && (full || monitor.is_busy(ticket.host))
             })
             .collect();
         let mut stuck = Vec::new();
         for ((ticket, waiter), is_stuck) in self.waiters.iter_mut().zip(verdicts) {
             waiter.stuck_since =
-                is_stuck.then(|| waiter.stuck_since.filter(|_| unbroken).unwrap_or(now));
+                is_stuck.then(|| waiter.stuck_since.filter(|_| consecutive).unwrap_or(now));
             if let Some(since) = waiter.stuck_since {
-                stuck.push(Stuck { frame: ticket.frame, since, is_news: !waiter.told });
+                stuck.push(Stuck { frame: ticket.frame, since, is_new: !waiter.reported });
             }
-            waiter.told = is_stuck;
+            waiter.reported = is_stuck;
         }
         stuck
     }
@@ -269,13 +274,14 @@ impl Slots {
         self.size(pool).saturating_sub(self.pools.get(&pool).map_or(0, |pool| pool.used))
     }
 
-    /// A percentage may yet grow, so those who wait for one are given up only once nothing else can move.
+    /// Whether failed hosts keep the whole pool. A percentage may still grow, so its waiters are stopped only in a
+    /// deadlock.
     fn is_lost(&self, pool: (usize, Key)) -> bool {
         matches!(self.per.get(pool.0), Some(Amount::Count(_)))
             && self.pools.get(&pool).is_some_and(|state| state.lost >= self.size(pool))
     }
 
-    fn see(&mut self, host: HostId, keys: &[Key]) {
+    fn count_host(&mut self, host: HostId, keys: &[Key]) {
         for pool in pools_of(keys) {
             if let Some(Amount::Percent(_)) = self.per.get(pool.0) {
                 self.pools.entry(pool).or_default().seen.insert(host);
@@ -297,7 +303,7 @@ impl Slots {
         self.unpark_next(keys);
     }
 
-    /// Gives up occupied slots for good.
+    /// Marks occupied slots as never to be released.
     fn lose(&mut self, keys: &[Key]) {
         for pool in pools_of(keys) {
             self.pools.entry(pool).or_default().lost += 1;
@@ -306,12 +312,13 @@ impl Slots {
     }
 
     fn park(&mut self, ticket: Ticket, pool: (usize, Key)) {
-        self.line.remove(&ticket);
+        self.queue.remove(&ticket);
         self.pools.entry(pool).or_default().parked.insert(ticket);
         self.waiters.entry(ticket).and_modify(|waiter| waiter.parked = Some(pool));
     }
 
-    /// Puts the first waiter of each pool with room back in line. That one does the same when it leaves.
+    /// Returns the first parked waiter of each pool with room to the queue. When that waiter leaves, it unparks the
+    /// next.
     fn unpark_next(&mut self, keys: &[Key]) {
         for pool in pools_of(keys) {
             if self.room(pool) > 0 {
@@ -326,6 +333,6 @@ impl Slots {
             return false;
         };
         self.waiters.entry(ticket).and_modify(|waiter| waiter.parked = None);
-        self.line.insert(ticket)
+        self.queue.insert(ticket)
     }
 }

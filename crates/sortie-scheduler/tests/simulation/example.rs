@@ -9,12 +9,12 @@ use sortie_scheduler::{
     Answer, Effect, Key, Options, Outcome, Question, SchedulerEvent, Stop, TaskId,
 };
 
-use crate::world::{self, Event, Hosts, Session, World};
+use crate::world::{self, Fleet, Session, Traced, World};
 
 /// For `per`, `a` and `b` share a key, and so do `c` and `d`.
 const INVENTORY: &str = "[web]\na\nb\nc\nd\n[two]\na\nb\n[data]\ndb\n[spare]\n";
 pub const FAILED: Outcome = Outcome::Failed { retry: true };
-/// Stands for any poll, wherever its host is.
+/// Matches any poll, whether or not its host is at the step.
 pub const BUSY: Question = Question::Busy { at_step: true };
 
 type Reply = Box<dyn Fn(f64) -> (f64, Answer)>;
@@ -34,7 +34,7 @@ struct Script {
     replies: Vec<(String, Question, Reply)>,
 }
 
-/// `header` and `steps` are the insides of a YAML flow map and list. `$x` is a command with the id `x`.
+/// `header` is the content of a YAML flow map, and `steps` of a flow list. `$x` is a command with the id `x`.
 pub fn plan(header: &str, steps: &str) -> Example {
     plan_on(INVENTORY, header, steps)
 }
@@ -57,25 +57,21 @@ fn is_like(pattern: Question, question: Question) -> bool {
 }
 
 impl Script {
-    fn name(&self, place: &TaskId) -> String {
-        let items: String = place.items.iter().map(|item| format!("[{item}]")).collect();
-        format!(
-            "{}{items}@{}",
-            self.program[place.step].key,
-            self.program.inventory.name(place.host)
-        )
+    fn name(&self, task: &TaskId) -> String {
+        let items: String = task.items.iter().map(|item| format!("[{item}]")).collect();
+        format!("{}{items}@{}", self.program[task.step].key, self.program.inventory.name(task.host))
     }
 }
 
-impl Hosts for Script {
-    fn attempt(&mut self, place: &TaskId, _: u32) -> (Duration, Outcome) {
-        let name = self.name(place);
+impl Fleet for Script {
+    fn attempt(&mut self, task: &TaskId, _: u32) -> (Duration, Outcome) {
+        let name = self.name(task);
         let outcome = self.outcomes.get_mut(&name).and_then(Vec::pop).unwrap_or(Outcome::Ok);
         (Duration::from_secs_f64(self.durations.get(&name).copied().unwrap_or(1.0)), outcome)
     }
 
-    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
-        let name = self.name(place);
+    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
+        let name = self.name(task);
         if let Some((_, _, reply)) =
             self.replies.iter().rfind(|reply| reply.0 == name && is_like(reply.1, question))
         {
@@ -85,7 +81,7 @@ impl Hosts for Script {
         let answer = match question {
             Question::Decide | Question::Keys => {
                 let keys =
-                    self.program[place.step].per.iter().map(|_| Key(place.host.0 / 2)).collect();
+                    self.program[task.step].per.iter().map(|_| Key(task.host.0 / 2)).collect();
                 Answer::Run { items: vec![true; 3], keys }
             }
             Question::Busy { .. } | Question::Again { failed: false } => Answer::No,
@@ -101,7 +97,7 @@ impl Example {
         self
     }
 
-    /// The outcomes of a task's next attempts. Later ones succeed.
+    /// Sets the outcomes of a task's next attempts. Later attempts succeed.
     pub fn gives(mut self, task: &str, outcomes: &[Outcome]) -> Self {
         self.script.outcomes.insert(task.to_owned(), outcomes.iter().rev().copied().collect());
         self
@@ -111,18 +107,18 @@ impl Example {
         tasks.split(' ').fold(self, |example, task| example.gives(task, &[FAILED]))
     }
 
-    pub fn answers(self, place: &str, question: Question, answer: Answer) -> Self {
-        self.replies(place, question, move |_| (0.0, answer.clone()))
+    pub fn answers(self, task: &str, question: Question, answer: Answer) -> Self {
+        self.replies(task, question, move |_| (0.0, answer.clone()))
     }
 
-    /// `reply` gets the time, and gives the answer with how long it takes.
+    /// `reply` takes the time, and returns the answer's delay and the answer.
     pub fn replies(
         mut self,
-        place: &str,
+        task: &str,
         question: Question,
         reply: impl Fn(f64) -> (f64, Answer) + 'static,
     ) -> Self {
-        self.script.replies.push((place.to_owned(), question, Box::new(reply)));
+        self.script.replies.push((task.to_owned(), question, Box::new(reply)));
         self
     }
 
@@ -136,7 +132,7 @@ impl Example {
         self
     }
 
-    /// Runs a session: a resume, if it isn't the first.
+    /// Runs a session. Every session after the first is a resume.
     #[track_caller]
     pub fn run(mut self) -> Self {
         self.first_event = self.world.trace.len();
@@ -150,7 +146,7 @@ impl Example {
         self.run()
     }
 
-    /// What `describe` makes of each effect of the latest session, by the time since it began: `0: x y; 1: z`.
+    /// Lists what `describe` returns for each effect of the latest session, by time since its start: `0: x y; 1: z`.
     pub fn timeline(
         &self,
         describe: impl Fn(&Effect, &dyn Fn(&TaskId) -> String) -> Option<String>,
@@ -158,8 +154,8 @@ impl Example {
         let events = &self.world.trace[self.first_event..];
         let mut moments: BTreeMap<Duration, String> = BTreeMap::new();
         for (at, event) in events {
-            if let Event::Effect(effect) = event
-                && let Some(text) = describe(effect, &|place| self.script.name(place))
+            if let Traced::Effect(effect) = event
+                && let Some(text) = describe(effect, &|task| self.script.name(task))
             {
                 *moments.entry(*at - events[0].0).or_default() += &format!(" {text}");
             }
@@ -173,7 +169,7 @@ impl Example {
 
     pub fn start_times(&self) -> String {
         self.timeline(|effect, name| match effect {
-            Effect::Start { place, .. } => Some(name(place)),
+            Effect::Start { place: task, .. } => Some(name(task)),
             _ => None,
         })
     }
@@ -199,14 +195,14 @@ impl Example {
     #[track_caller]
     pub fn asks(self, asked: Question, expected: &str) -> Self {
         let asks = self.timeline(|effect, name| match effect {
-            Effect::Ask { place, question } if is_like(asked, *question) => Some(name(place)),
+            Effect::Ask { place: task, question } if is_like(asked, *question) => Some(name(task)),
             _ => None,
         });
         assert_eq!(asks, expected);
         self
     }
 
-    /// Expects an effect in the latest session whose debug form holds `text`.
+    /// Expects an effect in the latest session whose debug output contains `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         let all = self.timeline(|effect, _| Some(format!("{effect:?}\n")));
@@ -214,7 +210,7 @@ impl Example {
         self
     }
 
-    pub fn place(&self, step: &str, host: &str) -> TaskId {
+    pub fn task(&self, step: &str, host: &str) -> TaskId {
         let program = &self.script.program;
         let step = program.graph.ids().find(|&id| program[id].key == step).unwrap();
         TaskId { host: program.inventory.find(host).unwrap(), step, items: Vec::new() }

@@ -88,7 +88,7 @@ fn handlers_wait_for_the_running_tasks_and_see_the_failure() {
         .takes("y@a", 3.0)
         .run()
         .starts("0: x@a y@a; 3: undo@a; 4: tidy@a");
-    let failure = format!("cut_short: true, failure: Some({:?})", example.place("x", "a"));
+    let failure = format!("cut_short: true, failure: Some({:?})", example.task("x", "a"));
     example.says(&failure);
 }
 

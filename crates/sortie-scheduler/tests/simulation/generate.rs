@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 /// A plan and its inventory.
 pub fn plan(seed: u64) -> (String, String) {
-    let mut writer = Writer { rng: Rng::with_seed(seed), steps: 0, richness: 0.0 };
-    writer.richness = [0.4, 0.8, 1.3][writer.rng.usize(..3)];
+    let mut writer = Writer { rng: Rng::with_seed(seed), steps: 0, density: 0.0 };
+    writer.density = [0.4, 0.8, 1.3][writer.rng.usize(..3)];
     let web: String = (1..=writer.rng.u32(2..=6)).map(|host| format!("web{host}\n")).collect();
     let inventory = format!("[web]\n{web}[db]\ndb1\ndb2\n[spare]\n");
 
@@ -22,27 +22,27 @@ pub fn plan(seed: u64) -> (String, String) {
 struct Writer {
     rng: Rng,
     steps: u32,
-    /// Scales every chance, so that some plans are plain and some crowded.
-    richness: f64,
+    /// Scales every probability, so that some plans use few features and some use many.
+    density: f64,
 }
 
 #[derive(Clone, Copy)]
 struct Scope {
     depth: usize,
-    /// Whether barriers and `targets` may stand here.
+    /// Whether barriers and `targets` are allowed here.
     barriers: bool,
 }
 
 impl Writer {
     fn chance(&mut self, chance: f64) -> bool {
-        self.rng.f64() < chance * self.richness
+        self.rng.f64() < chance * self.density
     }
 
     fn pick(&mut self, choices: &[&'static str]) -> &'static str {
         choices[self.rng.usize(..choices.len())]
     }
 
-    /// Adds one of `choices`, by chance. Returns whether it did.
+    /// Adds one of `choices` with the given probability. Returns whether it added one.
     fn maybe(&mut self, keys: &mut Vec<String>, chance: f64, choices: &[&'static str]) -> bool {
         let added = self.chance(chance);
         if added {

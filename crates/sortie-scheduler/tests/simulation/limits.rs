@@ -4,9 +4,9 @@ use sortie_scheduler::{Answer, Key, Question};
 
 use crate::example::{BUSY, Example, plan};
 
-fn busy_during(example: Example, place: &str, times: std::ops::Range<f64>) -> Example {
+fn busy_during(example: Example, task: &str, times: std::ops::Range<f64>) -> Example {
     let busy = Answer::Busy { keys: vec![Key(0)] };
-    example.replies(place, BUSY, move |now| {
+    example.replies(task, BUSY, move |now| {
         (0.0, if times.contains(&now) { busy.clone() } else { Answer::No })
     })
 }

@@ -1,4 +1,4 @@
-//! The scheduler against a fleet in virtual time: random plans under a checker, and an example for each rule.
+//! Runs the scheduler against a fleet in virtual time: random plans under a checker, and an example for each rule.
 
 #![allow(clippy::unwrap_used)]
 

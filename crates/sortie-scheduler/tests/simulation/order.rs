@@ -135,21 +135,25 @@ fn plain_steps_are_sent_ahead_until_one_fails() {
     let example =
         example.options(|options| options.max_ahead = 2).gives("x@a", &[FAILED, Outcome::Ok]).run();
     let sent = example.timeline(|effect, name| match effect {
-        Effect::Start { place, then, queued, .. } => {
-            Some(format!("{}{}+{}", if *queued { "^" } else { "" }, name(place), then.len()))
+        Effect::Start { place: task, then, queued, .. } => {
+            Some(format!("{}{}+{}", if *queued { "^" } else { "" }, name(task), then.len()))
         }
         _ => None,
     });
     assert_eq!(sent, "0: w@a+2; 1: ^x@a+2; 3: x@a+2; 4: ^y@a+1; 5: ^z@a+0; 6: gated@a+0");
 }
 
-/// With a scan over all hosts per input, this would not end in any reasonable time.
+/// This test would take far too long if each input scanned all hosts.
 #[test]
 fn ten_thousand_hosts_pass_every_kind_of_gate() {
     let steps = "{$x}, {$y, barrier: true, concurrency: {max: 1, per: host.name}}, {$z, batches: 10%, concurrency: 5}";
     let example = plan_on("h[1:10000]", "targets: all", steps).run();
     assert_eq!(
-        example.world.notes().filter(|note| matches!(note, SchedulerEvent::Started { .. })).count(),
+        example
+            .world
+            .events()
+            .filter(|event| matches!(event, SchedulerEvent::Started { .. }))
+            .count(),
         30_000
     );
 }

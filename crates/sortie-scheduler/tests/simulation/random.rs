@@ -13,13 +13,13 @@ use sortie_scheduler::{
 
 use crate::checker::check;
 use crate::generate;
-use crate::world::{self, Event, Hosts, Session, World};
+use crate::world::{self, Fleet, Session, Traced, World};
 
 const DEFAULT_SEEDS: u64 = 1500;
-/// Compiling costs more than running.
+/// Seeds share a plan, because compiling costs more than running.
 const SEEDS_PER_PLAN: u64 = 5;
 
-/// What is so about the fleet, whoever asks. The checker knows it too.
+/// The fixed facts about the fleet, which the simulated hosts and the checker share.
 #[derive(Clone, Copy)]
 pub struct Facts {
     seed: u64,
@@ -40,36 +40,36 @@ impl Facts {
         windows.map(|(_, window)| Key(self.about(window, host, Graph::ROOT).u32(..3))).collect()
     }
 
-    /// Others' work began before ours, so no answer about it can be too hopeful by being old.
+    /// Outside work begins before the run does, so an old answer never calls a busy host idle.
     pub fn is_busy(self, host: HostId, now: Duration) -> bool {
         let mut rng = self.about(10, host, Graph::ROOT);
         rng.u8(..4) == 0 && now < Duration::from_millis(rng.u64(..15_000))
     }
 }
 
-struct RandomHosts {
+struct RandomFleet {
     graph: Arc<Graph>,
     facts: Facts,
     rng: Rng,
-    /// The chance that anything goes wrong.
-    trouble: f64,
+    /// The probability that something goes wrong.
+    fault_rate: f64,
     /// Hosts that a task has reached.
     contacted: BTreeSet<HostId>,
 }
 
-impl RandomHosts {
+impl RandomFleet {
     fn new(graph: &Arc<Graph>, seed: u64, rng: &mut Rng) -> Self {
-        let trouble = [0.001, 0.03, 0.1, 0.25][rng.usize(..4)];
+        let fault_rate = [0.001, 0.03, 0.1, 0.25][rng.usize(..4)];
         let (graph, facts) = (graph.clone(), Facts { seed });
-        Self { graph, facts, rng: rng.fork(), trouble, contacted: BTreeSet::new() }
+        Self { graph, facts, rng: rng.fork(), fault_rate, contacted: BTreeSet::new() }
     }
 
     fn goes_wrong(&mut self, weight: f64) -> bool {
-        self.rng.f64() < self.trouble * weight
+        self.rng.f64() < self.fault_rate * weight
     }
 
     fn time(&mut self, longest_ms: u64) -> Duration {
-        // Round times make things happen at the same instant.
+        // Whole seconds make events coincide.
         let millis = self.rng.u64(..=longest_ms);
         Duration::from_millis(if self.rng.bool() { millis } else { millis / 1000 * 1000 })
     }
@@ -79,15 +79,15 @@ impl RandomHosts {
     }
 }
 
-impl Hosts for RandomHosts {
-    fn attempt(&mut self, place: &TaskId, _: u32) -> (Duration, Outcome) {
+impl Fleet for RandomFleet {
+    fn attempt(&mut self, task: &TaskId, _: u32) -> (Duration, Outcome) {
         let outcome = if self.goes_wrong(1.0) {
             Outcome::Failed { retry: self.rng.u8(..5) > 0 }
         } else if self.goes_wrong(0.15) {
             Outcome::Unknown
-        } else if self.goes_wrong(0.2) && self.can_be_unreachable(place.host) {
+        } else if self.goes_wrong(0.2) && self.can_be_unreachable(task.host) {
             Outcome::Unreachable {
-                first_contact: !self.contacted.contains(&place.host),
+                first_contact: !self.contacted.contains(&task.host),
                 retry: true,
             }
         } else if self.rng.u8(..20) == 0 {
@@ -96,22 +96,22 @@ impl Hosts for RandomHosts {
             Outcome::Ok
         };
         if !matches!(outcome, Outcome::Unreachable { .. }) {
-            self.contacted.insert(place.host);
+            self.contacted.insert(task.host);
         }
-        // With no trouble, no group's timeout is reached either.
-        (self.time(if self.trouble == 0.0 { 3 } else { 3000 }), outcome)
+        // When nothing may go wrong, tasks are too short to reach a group's timeout.
+        (self.time(if self.fault_rate == 0.0 { 3 } else { 3000 }), outcome)
     }
 
-    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
+    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
         let yes_if = |yes| if yes { Answer::Yes } else { Answer::No };
-        let keys = self.facts.keys(&self.graph[place.step], place.host);
-        let mut facts = self.facts.about(11, place.host, place.step);
+        let keys = self.facts.keys(&self.graph[task.step], task.host);
+        let mut facts = self.facts.about(11, task.host, task.step);
         let answer = match question {
             Question::Keys => Answer::Run { items: Vec::new(), keys },
-            Question::Busy { .. } if self.facts.is_busy(place.host, now) => Answer::Busy { keys },
+            Question::Busy { .. } if self.facts.is_busy(task.host, now) => Answer::Busy { keys },
             _ if self.goes_wrong(0.1) => Answer::Failed,
-            _ if self.goes_wrong(0.05) && self.can_be_unreachable(place.host) => {
-                Answer::Unreachable { first_contact: !self.contacted.contains(&place.host) }
+            _ if self.goes_wrong(0.05) && self.can_be_unreachable(task.host) => {
+                Answer::Unreachable { first_contact: !self.contacted.contains(&task.host) }
             }
             Question::Busy { .. } => Answer::No,
             Question::Decide if facts.u8(..8) == 0 || self.goes_wrong(0.3) => Answer::No,
@@ -125,7 +125,7 @@ impl Hosts for RandomHosts {
             Question::Again { failed: false } => yes_if(self.goes_wrong(2.0)),
         };
         let longest =
-            if self.trouble == 0.0 { 3 } else { [0, 300, 300, 2500][self.rng.usize(..4)] };
+            if self.fault_rate == 0.0 { 3 } else { [0, 300, 300, 2500][self.rng.usize(..4)] };
         (self.time(longest), answer)
     }
 }
@@ -159,10 +159,10 @@ fn random_session(rng: &mut Rng, cap: Option<usize>) -> Session {
     }
 }
 
-/// Runs troubled sessions on `scheduled`, then calm ones, and holds all of them to `checked`.
+/// Runs sessions with faults on the graph `scheduled`, then sessions without. Checks them all against `checked`.
 fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Result<(), String>) {
     let mut rng = Rng::with_seed(seed);
-    let mut hosts = RandomHosts::new(scheduled, seed, &mut rng);
+    let mut hosts = RandomFleet::new(scheduled, seed, &mut rng);
     let facts = hosts.facts;
     let cap = [None, None, Some(1), Some(3)][rng.usize(..4)];
     let mut world = World::new(scheduled.clone());
@@ -174,15 +174,16 @@ fn simulate(seed: u64, scheduled: &Arc<Graph>, checked: &Graph) -> (World, Resul
             }
             world.run(&session, &mut hosts)?;
         }
-        // A calm resume still collects the failures of the tasks that ran on, and may run out of
-        // patience or time. The next must finish the plan.
-        hosts.trouble = 0.0;
-        let calm = Session { options: Options { cap, ..Options::default() }, ..Session::default() };
+        // A resume without faults still collects the failures of tasks that kept running, and may run out of patience
+        // or time. A later resume must finish the plan.
+        hosts.fault_rate = 0.0;
+        let faultless =
+            Session { options: Options { cap, ..Options::default() }, ..Session::default() };
         for _ in 0..8 {
-            let seen = world.notes().count();
-            world.run(&calm, &mut hosts)?;
-            let is_trouble = |note: &SchedulerEvent| matches!(note, SchedulerEvent::HostEnded { status, .. } if *status != HostStatus::Ok);
-            if !world.notes().skip(seen).any(is_trouble) {
+            let seen = world.events().count();
+            world.run(&faultless, &mut hosts)?;
+            let is_not_ok = |event: &SchedulerEvent| matches!(event, SchedulerEvent::HostEnded { status, .. } if *status != HostStatus::Ok);
+            if !world.events().skip(seen).any(is_not_ok) {
                 return Ok(());
             }
         }
@@ -232,13 +233,13 @@ fn every_rule_holds_for_random_plans() {
             .trace
             .iter()
             .enumerate()
-            .filter(|(_, (_, event))| !matches!(event, Event::Rest))
+            .filter(|(_, (_, event))| !matches!(event, Traced::Rest))
             .take(2000);
         let lines: String =
             events.map(|(index, (at, event))| format!("{index} {at:?} {event:?}\n")).collect();
-        let story = format!("seed {seed}: {problem}\n{plan}{lines}");
-        if shortest.as_ref().is_none_or(|shortest| story.len() < shortest.len()) {
-            shortest = Some(story);
+        let report = format!("seed {seed}: {problem}\n{plan}{lines}");
+        if shortest.as_ref().is_none_or(|shortest| report.len() < shortest.len()) {
+            shortest = Some(report);
         }
         failures.push(format!("seed {seed}: {problem}"));
     }
@@ -249,18 +250,18 @@ fn every_rule_holds_for_random_plans() {
 fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
     for (seed, plan, graph) in plans(seeds()) {
         let mut rng = Rng::with_seed(seed);
-        let mut hosts = RandomHosts::new(&graph, seed, &mut rng);
+        let mut hosts = RandomFleet::new(&graph, seed, &mut rng);
         let mut world = World::new(graph.clone());
         world.run(&random_session(&mut rng, None), &mut hosts).unwrap();
         let members = &graph[Graph::ROOT].hosts;
         let gone = members[rng.usize(..members.len())];
         let options = Options { departed: vec![gone], ..Options::default() };
-        let (calm, before) = (Session { options, ..Session::default() }, world.trace.len());
-        hosts.trouble = 0.0;
+        let (faultless, before) = (Session { options, ..Session::default() }, world.trace.len());
+        hosts.fault_rate = 0.0;
         let others_finish = (0..8).any(|_| {
-            let seen = world.notes().count();
-            assert_eq!(world.run(&calm, &mut hosts), Ok(()), "seed {seed}\n{plan}");
-            world.notes().skip(seen).all(|note| match note {
+            let seen = world.events().count();
+            assert_eq!(world.run(&faultless, &mut hosts), Ok(()), "seed {seed}\n{plan}");
+            world.events().skip(seen).all(|event| match event {
                 SchedulerEvent::HostEnded { host, status } => {
                     *host == gone || *status == HostStatus::Ok
                 }
@@ -269,8 +270,11 @@ fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
         });
         assert!(others_finish || can_time_out(&graph), "seed {seed}: {gone:?}\n{plan}");
         for (_, event) in &world.trace[before..] {
-            if let Event::Effect(Effect::Start { place, .. } | Effect::Ask { place, .. }) = event {
-                assert_ne!(place.host, gone, "seed {seed}\n{plan}");
+            if let Traced::Effect(
+                Effect::Start { place: task, .. } | Effect::Ask { place: task, .. },
+            ) = event
+            {
+                assert_ne!(task.host, gone, "seed {seed}\n{plan}");
             }
         }
     }
@@ -284,7 +288,7 @@ fn a_seed_always_gives_the_same_run() {
     }
 }
 
-/// Gives the scheduler a looser graph than the checker's, and expects the checker to say so.
+/// Gives the scheduler a graph with looser limits than the checker's, and expects the checker to complain.
 #[track_caller]
 fn assert_caught(complaint: &str, loosen: impl Fn(&mut Node)) {
     let caught = plans(0..DEFAULT_SEEDS).any(|(seed, _, graph)| {

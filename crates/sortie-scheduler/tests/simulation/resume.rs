@@ -73,8 +73,8 @@ fn the_outermost_group_whose_handlers_began_restarts() {
     let example = plan("targets: a", steps).fails("x@a").run();
     let (history, graph) = (example.world.history(), example.program().graph.clone());
     let verdicts = ["v", "g", "w"]
-        .map(|step| example.place(step, "a"))
-        .map(|place| (history.keeps(&graph, &place), history.restarts(&graph, &place)));
+        .map(|step| example.task(step, "a"))
+        .map(|task| (history.keeps(&graph, &task), history.restarts(&graph, &task)));
     assert_eq!(verdicts, [(true, false), (false, true), (false, true)]);
     example.run().starts("0: w@a; 1: x@a; 2: tidy@a");
 }

@@ -1,4 +1,4 @@
-//! The Ctrl-Cs, and a journal that can't be written.
+//! Ctrl-C, once and twice, and a journal that cannot be written.
 
 use sortie_scheduler::{Answer, Question, Stop};
 
@@ -56,7 +56,7 @@ fn an_interrupt_recalls_what_was_sent_ahead() {
         .stop(0.5, Stop::Interrupt)
         .run();
     let example = example.says("Recall").starts("0: x@a; 1: y@a").ends("1: a=Stopped");
-    let first_attempt = format!("{:?}, attempt: 1", example.place("y", "a"));
+    let first_attempt = format!("{:?}, attempt: 1", example.task("y", "a"));
     example.run().starts("0: y@a; 1: z@a").says(&first_attempt);
 }
 

@@ -13,7 +13,7 @@ use sortie_scheduler::{
 };
 use sortie_syntax::Source;
 
-/// Far more than any plan here needs.
+/// This is far more than any plan in these tests needs.
 const MAX_EVENTS: usize = 1_000_000;
 
 pub fn program(plan: &str, inventory: &str) -> Arc<Program> {
@@ -26,17 +26,17 @@ pub fn program(plan: &str, inventory: &str) -> Arc<Program> {
 }
 
 /// How the hosts behave. Each result comes with the time that it takes.
-pub trait Hosts {
-    fn attempt(&mut self, place: &TaskId, attempt: u32) -> (Duration, Outcome);
-    fn answer(&mut self, place: &TaskId, question: Question, now: Duration) -> (Duration, Answer);
+pub trait Fleet {
+    fn attempt(&mut self, task: &TaskId, attempt: u32) -> (Duration, Outcome);
+    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer);
 }
 
 #[derive(Clone, Debug)]
-pub enum Event {
+pub enum Traced {
     Session(Options),
     Input(Input),
     Effect(Effect),
-    /// The scheduler has done all that it wants to for now.
+    /// The scheduler has no more effects for now.
     Rest,
     Finished,
 }
@@ -44,26 +44,26 @@ pub enum Event {
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub options: Options,
-    /// By the time since the session began.
+    /// Each stop comes with its time since the session began.
     pub stops: Vec<(Duration, Stop)>,
-    /// The controller dies once it has written this many notes. Its tasks run on.
+    /// The controller dies once the scheduler has emitted this many events. Its tasks keep running.
     pub crash_after: Option<usize>,
-    /// Or at this time.
+    /// The controller dies at this time.
     pub crash_at: Option<Duration>,
     /// A decision that takes no time is handed in before the next effect is taken, as the engine does.
     pub decides_at_once: bool,
 }
 
-/// All that outlives a session.
+/// Everything that outlives a session.
 pub struct World {
     graph: Arc<Graph>,
     now: Duration,
-    pub trace: Vec<(Duration, Event)>,
-    /// By attempt: when it ends, and how.
+    pub trace: Vec<(Duration, Traced)>,
+    /// When and how each attempt ends.
     spool: BTreeMap<(TaskId, u32), (Duration, Outcome)>,
 }
 
-/// What is on its way back to the scheduler, and what is queued on the hosts.
+/// The inputs on their way to the scheduler, and the steps queued on the hosts.
 #[derive(Default)]
 struct Wire {
     inputs: BTreeMap<(Duration, usize), Input>,
@@ -84,21 +84,21 @@ impl World {
         Self { graph, now: Duration::ZERO, trace: Vec::new(), spool: BTreeMap::new() }
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = &SchedulerEvent> {
+    pub fn events(&self) -> impl Iterator<Item = &SchedulerEvent> {
         self.trace.iter().filter_map(|(_, event)| match event {
-            Event::Effect(Effect::Event(note)) => Some(note),
+            Traced::Effect(Effect::Event(event)) => Some(event),
             _ => None,
         })
     }
 
     pub fn history(&self) -> History {
         let mut history = History::default();
-        self.notes().for_each(|note| history.apply(&self.graph, note));
+        self.events().for_each(|event| history.apply(&self.graph, event));
         history
     }
 
-    /// Runs the plan, or resumes it. An error means that the scheduler did not come to an end.
-    pub fn run(&mut self, session: &Session, hosts: &mut dyn Hosts) -> Result<(), String> {
+    /// Runs or resumes the plan. An error means that the scheduler never finished.
+    pub fn run(&mut self, session: &Session, hosts: &mut dyn Fleet) -> Result<(), String> {
         let epoch = self.now;
         let mut scheduler = Scheduler::new(
             self.graph.clone(),
@@ -108,10 +108,10 @@ impl World {
         );
         let mut wire = Wire::default();
         let mut notes_left = session.crash_after.unwrap_or(usize::MAX);
-        self.record(Event::Session(session.options.clone()));
+        self.record(Traced::Session(session.options.clone()));
         for &(after, stop) in &session.stops {
             if after.is_zero() {
-                self.record(Event::Input(Input::Stop(stop)));
+                self.record(Traced::Input(Input::Stop(stop)));
                 scheduler.handle(Input::Stop(stop), after);
             } else {
                 wire.send(epoch + after, Input::Stop(stop));
@@ -123,18 +123,18 @@ impl World {
                     return Ok(());
                 }
                 notes_left -= usize::from(matches!(effect, Effect::Event(_)));
-                self.record(Event::Effect(effect.clone()));
+                self.record(Traced::Effect(effect.clone()));
                 if let Some(input) =
                     self.perform(effect, &mut wire, hosts).filter(|_| session.decides_at_once)
                 {
                     wire.inputs.remove(&(self.now, wire.sent));
-                    self.record(Event::Input(input.clone()));
+                    self.record(Traced::Input(input.clone()));
                     scheduler.handle(input, self.now - epoch);
                 }
             }
-            self.record(Event::Rest);
+            self.record(Traced::Rest);
             if scheduler.is_finished() {
-                self.record(Event::Finished);
+                self.record(Traced::Finished);
                 return Ok(());
             }
             let deadline = scheduler.deadline().map(|after| epoch + after);
@@ -159,7 +159,7 @@ impl World {
                 Some(next) => {
                     self.now = next.key().0;
                     let input = next.remove();
-                    self.record(Event::Input(input.clone()));
+                    self.record(Traced::Input(input.clone()));
                     scheduler.handle(input, self.now - epoch);
                 }
                 None => self.now = deadline.unwrap(),
@@ -168,56 +168,59 @@ impl World {
         Err("no end".to_owned())
     }
 
-    /// Returns the answer, if it is a decision that took no time.
-    fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Hosts) -> Option<Input> {
+    /// Carries out an effect. Returns the answer if it is a decision that took no time.
+    fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Fleet) -> Option<Input> {
         match effect {
-            Effect::Start { place, attempt, then, queued } => {
-                if queued && !wire.queued.remove(&place) {
-                    wire.send(self.now, Input::Finished { place, outcome: Outcome::NotStarted });
+            Effect::Start { place: task, attempt, then, queued } => {
+                if queued && !wire.queued.remove(&task) {
+                    wire.send(
+                        self.now,
+                        Input::Finished { place: task, outcome: Outcome::NotStarted },
+                    );
                     return None;
                 }
-                let key = (place.clone(), attempt);
+                let key = (task.clone(), attempt);
                 let earlier = self
                     .spool
                     .get(&key)
                     .copied()
                     .filter(|&(_, outcome)| outcome != Outcome::Unknown);
                 let (end, outcome) = earlier.unwrap_or_else(|| {
-                    let (duration, outcome) = hosts.attempt(&place, attempt);
+                    let (duration, outcome) = hosts.attempt(&task, attempt);
                     (self.now + duration, outcome)
                 });
                 if !matches!(outcome, Outcome::Unreachable { .. }) {
                     self.spool.insert(key, (end, outcome));
                 }
                 wire.queued.extend(then);
-                wire.attempts.insert(place.clone(), attempt);
-                wire.send(end.max(self.now), Input::Finished { place, outcome });
+                wire.attempts.insert(task.clone(), attempt);
+                wire.send(end.max(self.now), Input::Finished { place: task, outcome });
             }
-            Effect::Ask { place, question } => {
-                let (duration, answer) = hosts.answer(&place, question, self.now);
-                let input = Input::Answered { place, question, answer };
+            Effect::Ask { place: task, question } => {
+                let (duration, answer) = hosts.answer(&task, question, self.now);
+                let input = Input::Answered { place: task, question, answer };
                 wire.send(self.now + duration, input.clone());
                 return (question == Question::Decide && duration.is_zero()).then_some(input);
             }
-            Effect::Kill(place) => {
+            Effect::Kill(task) => {
                 let end = self.now + Duration::from_millis(10);
                 let is_late = |&(at, _): &(Duration, usize), input: &mut Input| {
                     at > end
-                        && matches!(input, Input::Finished { place: running, .. } if *running == place)
+                        && matches!(input, Input::Finished { place: running, .. } if *running == task)
                 };
                 if wire.inputs.extract_if(.., is_late).count() > 0 {
                     let outcome = Outcome::Failed { retry: true };
-                    self.spool.insert((place.clone(), wire.attempts[&place]), (end, outcome));
-                    wire.send(end, Input::Finished { place, outcome });
+                    self.spool.insert((task.clone(), wire.attempts[&task]), (end, outcome));
+                    wire.send(end, Input::Finished { place: task, outcome });
                 }
             }
-            Effect::Recall(host) => wire.queued.retain(|place| place.host != host),
+            Effect::Recall(host) => wire.queued.retain(|task| task.host != host),
             Effect::Unlock(_) | Effect::Event(_) => {}
         }
         None
     }
 
-    fn record(&mut self, event: Event) {
+    fn record(&mut self, event: Traced) {
         self.trace.push((self.now, event));
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a trace to the rules. It shares no code with the scheduler, and prefers plain to fast.
+//! Checks a trace against the rules. It shares no code with the scheduler, and is simple rather than fast.
 
 mod limits;
 mod order;
@@ -13,7 +13,7 @@ use sortie_scheduler::{
 };
 
 use crate::random::Facts;
-use crate::world::Event;
+use crate::world::Traced;
 
 type Verdict = Result<(), String>;
 
@@ -26,7 +26,7 @@ macro_rules! require {
 }
 use require;
 
-pub fn check(graph: &Graph, facts: Facts, trace: &[(Duration, Event)]) -> Verdict {
+pub fn check(graph: &Graph, facts: Facts, trace: &[(Duration, Traced)]) -> Verdict {
     let mut checker = Checker {
         graph,
         facts,
@@ -51,12 +51,12 @@ struct Checker<'a> {
     session: Current,
 }
 
-/// What the notes say, over all sessions.
+/// What the scheduler's events say, over all sessions.
 #[derive(Default)]
 struct Past {
     states: BTreeMap<TaskId, State>,
     /// The number of each task's last attempt that reached its host and ended.
-    concluded: BTreeMap<TaskId, u32>,
+    last_attempt: BTreeMap<TaskId, u32>,
     entered: BTreeSet<TaskId>,
     in_handlers: BTreeSet<TaskId>,
     restartable: BTreeSet<TaskId>,
@@ -66,7 +66,7 @@ struct Past {
     kept: BTreeSet<(StepId, HostId)>,
     /// Steps where a host kept a slot and was then skipped.
     forgiven: BTreeSet<StepId>,
-    /// Steps that a host with an unknown task came back to, so that one who was inside may have had to wait.
+    /// Steps that a host with an unknown task returned to, so that another host that was inside may have had to wait.
     overbooked: BTreeSet<StepId>,
     batch_of: BTreeMap<(StepId, HostId), u32>,
 }
@@ -87,34 +87,34 @@ struct Current {
 
     running: BTreeMap<TaskId, u32>,
     asked: Vec<(TaskId, Question)>,
-    /// What was in progress or unknown when the session began.
+    /// The tasks that were in progress or unknown when the session began.
     inherited: BTreeSet<TaskId>,
-    /// The tasks that were unknown then, and have not been heard of since.
-    unheard: BTreeSet<TaskId>,
+    /// The tasks that were unknown when the session began, and have not finished since.
+    unresolved: BTreeSet<TaskId>,
     /// Steps that a host has begun in this session.
     begun: BTreeSet<TaskId>,
-    /// By step: the steps with a barrier on it that a host has passed.
+    /// The steps that a barrier waited for, once a host has passed that barrier.
     passed_barriers: BTreeSet<StepId>,
     queues: BTreeMap<TaskId, Vec<TaskId>>,
-    /// Queued steps whose forerunner has succeeded, with the queue behind them.
+    /// Queued steps whose predecessor has succeeded, each with the steps queued behind it.
     due: BTreeMap<TaskId, Vec<TaskId>>,
     locks: BTreeSet<TaskId>,
     batches: BTreeMap<StepId, Vec<HostId>>,
     last_left: BTreeMap<StepId, Duration>,
     /// Hosts where anything at all has gone wrong.
-    troubled: BTreeSet<HostId>,
+    faulty: BTreeSet<HostId>,
     failed: BTreeSet<HostId>,
     unknown: BTreeSet<HostId>,
     ended: BTreeMap<HostId, HostStatus>,
 }
 
 impl Checker<'_> {
-    fn see(&mut self, event: &Event) -> Verdict {
+    fn see(&mut self, event: &Traced) -> Verdict {
         match event {
-            Event::Session(options) => self.begin_session(options),
-            Event::Input(input) => self.input(input),
-            Event::Effect(effect) => return self.effect(effect),
-            Event::Rest => {
+            Traced::Session(options) => self.begin_session(options),
+            Traced::Input(input) => self.input(input),
+            Traced::Effect(effect) => return self.effect(effect),
+            Traced::Rest => {
                 require!(
                     self.session.due.is_empty(),
                     "a queued step was forgotten: {:?}",
@@ -122,7 +122,7 @@ impl Checker<'_> {
                 );
                 return self.nothing_idles();
             }
-            Event::Finished => return self.all_is_over(),
+            Traced::Finished => return self.all_is_over(),
         }
         Ok(())
     }
@@ -135,22 +135,24 @@ impl Checker<'_> {
                 State::Open | State::Running(_) | State::Unknown(_) | State::Ended(Status::Unknown)
             )
         });
-        let inherited = in_progress.map(|(place, _)| place.clone()).collect();
+        let inherited = in_progress.map(|(task, _)| task.clone()).collect();
         let unknown =
             self.past.states.iter().filter(|(_, state)| matches!(state, State::Unknown(_)));
-        let unheard = unknown.map(|(place, _)| place.clone()).collect();
+        let unresolved = unknown.map(|(task, _)| task.clone()).collect();
         self.session =
-            Current { options: options.clone(), inherited, unheard, ..Current::default() };
-        self.session.troubled.extend(&options.unreachable);
+            Current { options: options.clone(), inherited, unresolved, ..Current::default() };
+        self.session.faulty.extend(&options.unreachable);
         self.hand_slots_over();
     }
 
     fn input(&mut self, input: &Input) {
-        if let Input::Finished { place, outcome: Outcome::Unreachable { first_contact: true, .. } } =
-            input
+        if let Input::Finished {
+            place: task,
+            outcome: Outcome::Unreachable { first_contact: true, .. },
+        } = input
             && self.session.options.skip_unreachable
         {
-            self.may_be_skipped(place.host);
+            self.may_be_skipped(task.host);
         }
         let session = &mut self.session;
         match input {
@@ -158,28 +160,28 @@ impl Checker<'_> {
                 session.stop = session.stop.max(Some(*stop));
                 session.winding_down = true;
             }
-            Input::Finished { place, outcome } => {
-                session.running.remove(place);
-                session.unheard.remove(place);
-                let queue = session.queues.remove(place).unwrap_or_default();
+            Input::Finished { place: task, outcome } => {
+                session.running.remove(task);
+                session.unresolved.remove(task);
+                let queue = session.queues.remove(task).unwrap_or_default();
                 match (outcome, queue.split_first()) {
                     (Outcome::Ok | Outcome::Skipped, Some((next, rest))) => {
                         drop(session.due.insert(next.clone(), rest.to_vec()))
                     }
                     (Outcome::Ok | Outcome::Skipped, None) => {}
-                    _ => drop(session.troubled.insert(place.host)),
+                    _ => drop(session.faulty.insert(task.host)),
                 }
                 if matches!(outcome, Outcome::NotStarted) {
-                    session.inherited.insert(place.clone());
+                    session.inherited.insert(task.clone());
                 }
             }
-            Input::Answered { place, question, answer } => {
-                session.asked.extract_if(.., |asked| *asked == (place.clone(), *question)).next();
+            Input::Answered { place: task, question, answer } => {
+                session.asked.extract_if(.., |asked| *asked == (task.clone(), *question)).next();
                 match (question, answer) {
-                    (Question::Lock, Answer::Yes) => drop(session.locks.insert(place.clone())),
+                    (Question::Lock, Answer::Yes) => drop(session.locks.insert(task.clone())),
                     (_, Answer::Failed | Answer::Unreachable { .. })
                     | (Question::Again { .. }, Answer::Yes) => {
-                        session.troubled.insert(place.host);
+                        session.faulty.insert(task.host);
                     }
                     _ => {}
                 }
@@ -190,40 +192,37 @@ impl Checker<'_> {
     fn effect(&mut self, effect: &Effect) -> Verdict {
         let session = &mut self.session;
         let host = match effect {
-            Effect::Event(note) => return self.note(note),
-            Effect::Start { place, attempt, then, queued } => {
-                let queue = session.due.remove(place);
-                require!(queue.is_some() == *queued, "wrongly called queued, or not: {place:?}");
+            Effect::Event(event) => return self.scheduler_event(event),
+            Effect::Start { place: task, attempt, then, queued } => {
+                let queue = session.due.remove(task);
+                require!(queue.is_some() == *queued, "wrongly called queued, or not: {task:?}");
                 require!(then.len() <= session.options.max_ahead, "too much sent ahead");
                 require!(
                     then.iter().all(|next| self.graph[next.step].sendable_ahead),
                     "sent ahead: {then:?}"
                 );
                 require!(
-                    session.running.insert(place.clone(), *attempt).is_none(),
-                    "running twice: {place:?}"
+                    session.running.insert(task.clone(), *attempt).is_none(),
+                    "running twice: {task:?}"
                 );
                 let queue =
                     queue.filter(|queue| queue.len() > then.len()).unwrap_or_else(|| then.clone());
-                session.queues.insert(place.clone(), queue);
-                place.host
+                session.queues.insert(task.clone(), queue);
+                task.host
             }
-            Effect::Ask { place, question } => {
+            Effect::Ask { place: task, question } => {
                 require!(session.stop != Some(Stop::Halt), "a question after a halt");
-                session.asked.push((place.clone(), *question));
-                place.host
+                session.asked.push((task.clone(), *question));
+                task.host
             }
-            Effect::Unlock(place) => {
-                require!(session.locks.remove(place), "unlocked without the lock: {place:?}");
-                place.host
+            Effect::Unlock(task) => {
+                require!(session.locks.remove(task), "unlocked without the lock: {task:?}");
+                task.host
             }
-            Effect::Kill(place) => {
-                require!(
-                    session.running.contains_key(place),
-                    "killed what isn't running: {place:?}"
-                );
-                session.troubled.insert(place.host);
-                place.host
+            Effect::Kill(task) => {
+                require!(session.running.contains_key(task), "killed what isn't running: {task:?}");
+                session.faulty.insert(task.host);
+                task.host
             }
             Effect::Recall(host) => *host,
         };
@@ -232,32 +231,32 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn note(&mut self, note: &SchedulerEvent) -> Verdict {
-        match note {
-            SchedulerEvent::Started { place, attempt } => self.started(place, *attempt)?,
-            SchedulerEvent::Entered { place, .. } => self.entered(place)?,
-            SchedulerEvent::HandlersBegan { place, cut_short, .. } => {
+    fn scheduler_event(&mut self, event: &SchedulerEvent) -> Verdict {
+        match event {
+            SchedulerEvent::Started { place: task, attempt } => self.started(task, *attempt)?,
+            SchedulerEvent::Entered { place: task, .. } => self.entered(task)?,
+            SchedulerEvent::HandlersBegan { place: task, cut_short, .. } => {
                 require!(
-                    self.past.entered.contains(place),
-                    "handlers of a group never entered: {place:?}"
+                    self.past.entered.contains(task),
+                    "handlers of a group never entered: {task:?}"
                 );
                 require!(
-                    !self.session.running.keys().any(|task| self.holds(place, task)),
-                    "handlers beside a task: {place:?}"
+                    !self.session.running.keys().any(|other| self.encloses(task, other)),
+                    "handlers beside a task: {task:?}"
                 );
-                self.reopen(place);
-                self.past.in_handlers.insert(place.clone());
+                self.reopen(task);
+                self.past.in_handlers.insert(task.clone());
                 if *cut_short {
-                    self.past.restartable.insert(place.clone());
+                    self.past.restartable.insert(task.clone());
                 }
             }
-            SchedulerEvent::Retrying { place, attempt, .. } => {
-                self.reopen(place);
-                self.past.concluded.insert(place.clone(), *attempt);
-                self.past.restartable.insert(place.clone());
-                self.session.troubled.insert(place.host);
+            SchedulerEvent::Retrying { place: task, attempt, .. } => {
+                self.reopen(task);
+                self.past.last_attempt.insert(task.clone(), *attempt);
+                self.past.restartable.insert(task.clone());
+                self.session.faulty.insert(task.host);
             }
-            SchedulerEvent::Ended { place, status, .. } => self.ended(place, *status)?,
+            SchedulerEvent::Ended { place: task, status, .. } => self.ended(task, *status)?,
             SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
                 self.batch_started(*step, *number, hosts)?
             }
@@ -286,7 +285,7 @@ impl Checker<'_> {
                     self.graph[step].group.as_ref().is_some_and(|group| group.timeout.is_some())
                 });
                 require!(
-                    session.troubled.contains(&host) || earlier || can_time_out,
+                    session.faulty.contains(&host) || earlier || can_time_out,
                     "{host:?} failed over nothing"
                 );
             }
@@ -310,8 +309,8 @@ impl Checker<'_> {
         require!(hosts.iter().eq(self.session.ended.keys()), "not every host ended");
         let session = &self.session;
         let stopped = session.ended.values().any(|&status| status == HostStatus::Stopped);
-        let excuse = session.winding_down || !session.troubled.is_empty() || self.sessions > 1;
-        require!(!stopped || excuse, "a host was stopped over nothing");
+        let has_reason = session.winding_down || !session.faulty.is_empty() || self.sessions > 1;
+        require!(!stopped || has_reason, "a host was stopped over nothing");
         self.budget_holds()
     }
 
@@ -319,8 +318,8 @@ impl Checker<'_> {
         self.session
             .running
             .keys()
-            .chain(self.session.asked.iter().map(|(place, _)| place))
-            .map(|place| place.host)
+            .chain(self.session.asked.iter().map(|(task, _)| task))
+            .map(|task| task.host)
             .collect()
     }
 
@@ -328,43 +327,43 @@ impl Checker<'_> {
         self.session.options.cap.unwrap_or(64)
     }
 
-    fn state(&self, place: &TaskId) -> Option<State> {
-        self.past.states.get(place).copied()
+    fn state(&self, task: &TaskId) -> Option<State> {
+        self.past.states.get(task).copied()
     }
 
-    fn is_member(&self, place: &TaskId) -> bool {
-        self.graph[place.step].hosts.contains(&place.host)
+    fn is_member(&self, task: &TaskId) -> bool {
+        self.graph[task.step].hosts.contains(&task.host)
     }
 
-    /// Whether its dependents may go on.
-    fn has_passed(&self, place: &TaskId) -> bool {
-        match self.state(place) {
+    /// Whether the task's dependents may start.
+    fn has_passed(&self, task: &TaskId) -> bool {
+        match self.state(task) {
             Some(State::Ended(Status::Ok | Status::Skipped)) => true,
-            Some(State::Ended(Status::Failed)) => self.graph[place.step].allow_failure,
+            Some(State::Ended(Status::Failed)) => self.graph[task.step].allow_failure,
             _ => false,
         }
     }
 
-    fn is_item(&self, place: &TaskId) -> bool {
-        place.items.len() > self.graph.loops_round(place.step)
+    fn is_item(&self, task: &TaskId) -> bool {
+        task.items.len() > self.graph.loops_round(task.step)
     }
 
-    fn parent(&self, place: &TaskId) -> Option<TaskId> {
-        if self.is_item(place) {
+    fn parent(&self, task: &TaskId) -> Option<TaskId> {
+        if self.is_item(task) {
             return Some(TaskId {
-                items: place.items[..place.items.len() - 1].to_vec(),
-                ..place.clone()
+                items: task.items[..task.items.len() - 1].to_vec(),
+                ..task.clone()
             });
         }
-        self.graph[place.step].parent.map(|step| TaskId { step, ..place.clone() })
+        self.graph[task.step].parent.map(|step| TaskId { step, ..task.clone() })
     }
 
-    /// The place, then the iterations, loops and groups round it.
-    fn lineage(&self, place: &TaskId) -> Vec<TaskId> {
-        std::iter::successors(Some(place.clone()), |place| self.parent(place)).collect()
+    /// The task, then the iterations, loops and groups that enclose it.
+    fn lineage(&self, task: &TaskId) -> Vec<TaskId> {
+        std::iter::successors(Some(task.clone()), |task| self.parent(task)).collect()
     }
 
-    fn holds(&self, outer: &TaskId, inner: &TaskId) -> bool {
+    fn encloses(&self, outer: &TaskId, inner: &TaskId) -> bool {
         outer.host == inner.host
             && inner.items.starts_with(&outer.items)
             && self.graph.lineage(inner.step).any(|step| step == outer.step)
@@ -374,7 +373,7 @@ impl Checker<'_> {
         self.graph.lineage(step).any(|step| self.graph[step].section != Section::Steps)
     }
 
-    /// A loop, a retry or a handler is round it.
+    /// Whether the step is inside a loop, a retry or a handler.
     fn may_repeat(&self, step: StepId) -> bool {
         let repeats = |step| self.graph[step].foreach.is_some() || self.graph[step].retry.is_some();
         self.is_handler(step) || self.graph.lineage(step).skip(1).any(repeats)

@@ -1,7 +1,7 @@
 //! What one step's `busy` command last said about each host.
 //!
-//! A slot is granted only on answers just in, so hosts are polled whenever one could be granted, and
-//! then once a second for as long as others' work is in the way.
+//! A slot is granted only on fresh answers. So hosts are polled whenever a slot could be granted, and then once a
+//! second while busy hosts prevent the grant.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -10,23 +10,23 @@ use sortie_plan::HostId;
 
 use crate::protocol::Key;
 
-/// The time between polls, and so how long a round's answers serve.
+/// The time between rounds of polls, which is also how long a round's answers stay valid.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// When a round takes longer, its early answers are asked for once more.
+/// Answers that are older than this at the end of a round are requested once more.
 const MAX_AGE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
-pub(crate) struct Watch {
+pub(crate) struct BusyMonitor {
     busy: BTreeMap<HostId, Vec<Key>>,
-    /// By `per` window and key: how many hosts are busy.
+    /// How many hosts are busy, by `per` window and key.
     busy_per: BTreeMap<(usize, Key), usize>,
-    /// Hosts on their way to the step that could not say yet. Nothing starts until they can.
+    /// Hosts that have yet to reach the step and could not answer. Nothing starts until they can.
     unready: BTreeSet<HostId>,
-    /// Hosts whose poll failed away from the step. They are asked again when they reach it.
-    unheard: BTreeSet<HostId>,
-    /// Of those, the ones that aren't asked until then.
+    /// Hosts whose poll failed while they were not at the step. They are polled again when they reach it.
+    failed: BTreeSet<HostId>,
+    /// The hosts in `failed` that are not polled at all until they reach the step.
     unreachable: BTreeSet<HostId>,
-    /// Hosts that must answer before the next grant, however recent the last round.
+    /// Hosts that must answer before the next grant, however recent the last round was.
     stale: BTreeSet<HostId>,
     round: Option<Round>,
     asked: BTreeSet<HostId>,
@@ -36,33 +36,33 @@ pub(crate) struct Watch {
 #[derive(Debug, Default)]
 struct Round {
     of_all: bool,
-    unbroken: bool,
+    consecutive: bool,
     repeated: bool,
-    void: bool,
-    heard: Vec<(Duration, HostId)>,
+    cancelled: bool,
+    answered: Vec<(Duration, HostId)>,
 }
 
-pub(crate) enum Heard {
+pub(crate) enum PollResult {
     Idle,
     Busy(Vec<Key>),
     Unready,
     Error,
     Unreachable,
-    /// The poll was dropped, since nobody waits any more.
-    Nothing,
+    /// The poll was not sent, because no host waits any more.
+    Dropped,
 }
 
-pub(crate) enum Progress {
+pub(crate) enum RoundProgress {
     Waiting,
     AskAgain(Vec<HostId>),
-    /// `unbroken`: it came straight after the round before, so a wait seen in both lasted between them.
-    AllHeard {
-        unbroken: bool,
+    /// `consecutive` means that the round directly followed the previous one, so a wait seen in both was continuous.
+    AllAnswered {
+        consecutive: bool,
     },
     Over,
 }
 
-impl Watch {
+impl BusyMonitor {
     pub fn is_fresh(&self, now: Duration) -> bool {
         self.round.is_none() && self.stale.is_empty() && now < self.valid_until
     }
@@ -87,19 +87,19 @@ impl Watch {
         self.busy_per.get(&(window, key)).copied().unwrap_or(0)
     }
 
-    /// Nothing is known of a host, as when it has just given up our slot.
-    pub fn doubt(&mut self, host: HostId) {
+    /// Requires a new answer from a host, for example because it has just released its slot.
+    pub fn mark_stale(&mut self, host: HostId) {
         self.stale.insert(host);
     }
 
     pub fn arrived(&mut self, host: HostId) {
         self.unreachable.remove(&host);
-        if self.unheard.remove(&host) {
+        if self.failed.remove(&host) {
             self.stale.insert(host);
         }
     }
 
-    /// Begins a round unless one is under way, and returns whom to ask. Follow it with `progress`.
+    /// Begins a round unless one is in progress, and returns the hosts to poll. Call `progress` afterwards.
     pub fn begin(
         &mut self,
         now: Duration,
@@ -121,62 +121,62 @@ impl Watch {
         self.asked.extend(&hosts);
         self.round = Some(Round {
             of_all,
-            unbroken: now <= self.valid_until + POLL_INTERVAL,
+            consecutive: now <= self.valid_until + POLL_INTERVAL,
             ..Round::default()
         });
         Some(hosts)
     }
 
-    pub fn hear(&mut self, now: Duration, host: HostId, heard: Heard) {
+    pub fn record_poll(&mut self, now: Duration, host: HostId, result: PollResult) {
         let Some(round) = &mut self.round else { return };
         self.asked.remove(&host);
         self.unready.remove(&host);
         for pool in self.busy.remove(&host).into_iter().flatten().enumerate() {
             self.busy_per.entry(pool).and_modify(|count| *count -= 1);
         }
-        match heard {
-            Heard::Idle => round.heard.push((now, host)),
-            Heard::Busy(keys) => {
-                round.heard.push((now, host));
+        match result {
+            PollResult::Idle => round.answered.push((now, host)),
+            PollResult::Busy(keys) => {
+                round.answered.push((now, host));
                 for pool in keys.iter().copied().enumerate() {
                     *self.busy_per.entry(pool).or_default() += 1;
                 }
                 self.busy.insert(host, keys);
             }
-            Heard::Unready => {
+            PollResult::Unready => {
                 self.unready.insert(host);
-                self.unheard.insert(host);
+                self.failed.insert(host);
             }
-            Heard::Error => drop(self.unheard.insert(host)),
-            Heard::Unreachable => {
+            PollResult::Error => drop(self.failed.insert(host)),
+            PollResult::Unreachable => {
                 self.unreachable.insert(host);
-                self.unheard.insert(host);
+                self.failed.insert(host);
             }
-            Heard::Nothing => round.void = true,
+            PollResult::Dropped => round.cancelled = true,
         }
     }
 
-    pub fn progress(&mut self, now: Duration, polled: impl Fn(HostId) -> bool) -> Progress {
+    pub fn progress(&mut self, now: Duration, polled: impl Fn(HostId) -> bool) -> RoundProgress {
         let Some(round) = self.round.take_if(|_| self.asked.is_empty()) else {
-            return Progress::Waiting;
+            return RoundProgress::Waiting;
         };
-        if round.void {
+        if round.cancelled {
             self.valid_until = Duration::ZERO;
-            return Progress::Over;
+            return RoundProgress::Over;
         }
         if !round.of_all {
-            // However long it took, what is known now serves for this instant.
+            // The answers count as valid at this instant, however long the round took.
             self.valid_until = self.valid_until.max(now + Duration::from_nanos(1));
-            return Progress::Over;
+            return RoundProgress::Over;
         }
-        let old = round.heard.iter().filter(|&&(at, host)| now - at > MAX_AGE && polled(host));
+        let old = round.answered.iter().filter(|&&(at, host)| now - at > MAX_AGE && polled(host));
         let old: Vec<HostId> = old.map(|&(_, host)| host).collect();
         if !round.repeated && !old.is_empty() {
             self.asked.extend(&old);
             self.round = Some(Round { repeated: true, ..round });
-            return Progress::AskAgain(old);
+            return RoundProgress::AskAgain(old);
         }
         self.valid_until = now + POLL_INTERVAL;
-        Progress::AllHeard { unbroken: round.unbroken }
+        RoundProgress::AllAnswered { consecutive: round.consecutive }
     }
 }

@@ -1,27 +1,27 @@
-//! What a resume would keep, restart or go on with, for those who must know before it starts.
+//! Tells what a resume would keep, restart or continue, before the resume starts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use sortie_plan::{Graph, HostId, Section, StepId};
 
-use super::{GroupState, History, Record, State, path};
+use super::{GroupState, History, Record, RecordState, path};
 use crate::protocol::{Status, TaskId};
 
 impl History {
-    /// Whether `place` has finished, and a resume would not run it again.
-    pub fn keeps(&self, graph: &Graph, place: &TaskId) -> bool {
-        self.find(graph, place).is_some_and(
-            |id| matches!(self[id].state, State::Ended(status) if status != Status::NotRun),
-        ) && self.deciding(graph, place).is_some_and(|record| record.is_kept(graph))
+    /// Whether the task has finished, and a resume would not run it again.
+    pub fn keeps(&self, graph: &Graph, task: &TaskId) -> bool {
+        self.find(graph, task).is_some_and(
+            |id| matches!(self[id].state, RecordState::Ended(status) if status != Status::NotRun),
+        ) && self.kept_or_restarted(graph, task).is_some_and(|record| record.is_kept(graph))
     }
 
-    /// Whether `place` is, or lies in, a group that a resume restarts.
-    pub fn restarts(&self, graph: &Graph, place: &TaskId) -> bool {
-        self.deciding(graph, place).is_some_and(|record| !record.is_kept(graph))
+    /// Whether a resume restarts the task itself or a group that encloses it.
+    pub fn restarts(&self, graph: &Graph, task: &TaskId) -> bool {
+        self.kept_or_restarted(graph, task).is_some_and(|record| !record.is_kept(graph))
     }
 
-    /// The lists that a resume would not go through again, for one item at least, and on which hosts.
-    /// The lists inside them are left out.
+    /// The sections of groups that a resume would not run again (in a loop, for at least one item), and on which hosts.
+    /// Sections nested inside them are left out.
     pub fn ended_lists(&self, graph: &Graph) -> HashMap<(StepId, Section), BTreeSet<HostId>> {
         let mut lists = HashMap::<_, BTreeSet<_>>::new();
         for (host, record) in self.reachable_groups(graph) {
@@ -37,7 +37,7 @@ impl History {
         lists
     }
 
-    /// The groups that a resume would go on with or restart, whatever their `if` says, and on which hosts.
+    /// The groups that a resume would continue or restart whatever their `if` says, and on which hosts.
     pub fn begun_groups(&self, graph: &Graph) -> BTreeMap<StepId, BTreeSet<HostId>> {
         let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
         for (host, record) in self.reachable_groups(graph) {
@@ -48,7 +48,7 @@ impl History {
         groups
     }
 
-    /// The records of groups, but for those inside one that is kept or restarted as a whole.
+    /// The records of all groups, except those inside a group that is kept or restarted as a whole.
     fn reachable_groups(&self, graph: &Graph) -> impl Iterator<Item = (HostId, &Record)> {
         let mut next: Vec<_> = self.roots.iter().map(|(&(host, _), &id)| (host, id)).collect();
         let records = std::iter::from_fn(move || {
@@ -62,11 +62,11 @@ impl History {
         records.filter(|(_, record)| graph[record.step].group.is_some())
     }
 
-    /// The outermost record at or round `place` that is kept or restarted as a whole.
-    fn deciding(&self, graph: &Graph, place: &TaskId) -> Option<&Record> {
+    /// The outermost record, at or above `task`, that is kept or restarted as a whole.
+    fn kept_or_restarted(&self, graph: &Graph, task: &TaskId) -> Option<&Record> {
         let mut parent = None;
-        for key in path(graph, place)? {
-            let id = self.look_up(place.host, parent, key)?;
+        for key in path(graph, task)? {
+            let id = self.look_up(task.host, parent, key)?;
             if self[id].is_kept(graph) || self[id].restarts() {
                 return Some(&self[id]);
             }

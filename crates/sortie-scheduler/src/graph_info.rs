@@ -1,4 +1,4 @@
-//! What follows from the graph alone, worked out once.
+//! Facts about steps that follow from the graph alone, computed once.
 
 use std::ops::Index;
 
@@ -9,47 +9,47 @@ use crate::host_set::HostSet;
 const DEFAULT_CAP: usize = 64;
 
 #[derive(Debug)]
-pub(crate) struct Shape {
-    /// The root and all that it holds, each group before its steps.
+pub(crate) struct GraphInfo {
+    /// The root and every step inside it. Each group comes before its steps.
     pub order: Vec<StepId>,
-    steps: Vec<StepShape>,
+    steps: Vec<StepInfo>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct StepShape {
-    /// Its index in its section.
+pub(crate) struct StepInfo {
+    /// The step's index in its section.
     pub position: usize,
     pub needs: u32,
     pub dependents: Vec<StepId>,
-    /// No loop, retry or handler is round it, so each host comes to it once at most.
+    /// The step is inside no loop, retry or handler, so each host reaches it at most once.
     pub once: bool,
-    /// The steps with `concurrency` that a host is done with for good when it leaves this one.
-    pub anchored: Vec<StepId>,
-    /// Its hosts, if they aren't its group's.
+    /// The steps with `concurrency` that a host can never reach again once it has left this step.
+    pub limited_steps: Vec<StepId>,
+    /// The step's hosts, unless it inherits them from its group.
     members: Option<HostSet>,
-    /// The hosts of the steps inside it that have their own.
-    guests: HostSet,
-    /// The step that may be queued behind it.
+    /// The hosts of the inner steps that have their own targets.
+    inner_hosts: HostSet,
+    /// The step that may be queued on the host behind this step.
     pub follower: Option<StepId>,
     pub inside_limit: bool,
     pub inside_lock: bool,
     pub inside_retry: bool,
-    /// It or a group round it has `allow_failure`.
+    /// The step or an enclosing group has `allow_failure`.
     pub may_fail: bool,
 }
 
-/// What a host has to do with a step.
+/// How a host relates to a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Member,
-    /// It isn't one of this group's hosts, but a step inside targets it.
-    Guest,
+    /// The group does not target the host, but a step inside it does.
+    PassThrough,
     Absent,
 }
 
-impl Shape {
+impl GraphInfo {
     pub fn new(graph: &Graph, root: StepId) -> Self {
-        let mut steps: Vec<StepShape> = graph.ids().map(|_| StepShape::default()).collect();
+        let mut steps: Vec<StepInfo> = graph.ids().map(|_| StepInfo::default()).collect();
         let mut order = vec![root];
         steps[root.index()].once = true;
         let mut next = 0;
@@ -66,18 +66,18 @@ impl Shape {
             if node.own_targets || step == root {
                 own.members.get_or_insert_default().extend(node.hosts.iter().copied());
                 for group in graph.lineage(step).skip(1) {
-                    steps[group.index()].guests.extend(node.hosts.iter().copied());
+                    steps[group.index()].inner_hosts.extend(node.hosts.iter().copied());
                 }
             }
             if !node.limits.concurrency.is_empty() {
                 let anchor =
                     graph.lineage(step).find(|outer| steps[outer.index()].once).unwrap_or(root);
-                steps[anchor.index()].anchored.push(step);
+                steps[anchor.index()].limited_steps.push(step);
             }
             for section in [Section::Steps, Section::OnFailure, Section::Always] {
                 for (position, &child) in list(node, section).iter().enumerate() {
                     let own = &steps[step.index()];
-                    steps[child.index()] = StepShape {
+                    steps[child.index()] = StepInfo {
                         position,
                         once: own.once
                             && section == Section::Steps
@@ -87,7 +87,7 @@ impl Shape {
                         inside_lock: own.inside_lock || node.limits.lock,
                         inside_retry: own.inside_retry || node.retry.is_some(),
                         may_fail: own.may_fail,
-                        ..StepShape::default()
+                        ..StepInfo::default()
                     };
                     order.push(child);
                 }
@@ -98,11 +98,11 @@ impl Shape {
 
     /// `in_group` says whether the host is a member of the step's group.
     pub fn role(&self, step: StepId, host: HostId, in_group: bool) -> Role {
-        let shape = &self[step];
-        if shape.members.as_ref().map_or(in_group, |members| members.contains(host)) {
+        let info = &self[step];
+        if info.members.as_ref().map_or(in_group, |members| members.contains(host)) {
             Role::Member
-        } else if shape.guests.contains(host) {
-            Role::Guest
+        } else if info.inner_hosts.contains(host) {
+            Role::PassThrough
         } else {
             Role::Absent
         }
@@ -117,12 +117,12 @@ impl Shape {
 
     pub fn all_hosts(&self) -> HostSet {
         let root = &self[self.order[0]];
-        let mut hosts = root.guests.clone();
+        let mut hosts = root.inner_hosts.clone();
         hosts.extend(root.members.iter().flat_map(HostSet::iter));
         hosts
     }
 
-    /// The cap without `-c`: large enough for every written window to fill.
+    /// The cap without `-c`. It is large enough to fill every window in the plan.
     pub fn default_cap(&self, graph: &Graph) -> usize {
         let width = |&step: &StepId| {
             let windows = graph[step].limits.concurrency.iter();
@@ -136,10 +136,10 @@ impl Shape {
     }
 }
 
-impl Index<StepId> for Shape {
-    type Output = StepShape;
+impl Index<StepId> for GraphInfo {
+    type Output = StepInfo;
 
-    fn index(&self, step: StepId) -> &StepShape {
+    fn index(&self, step: StepId) -> &StepInfo {
         &self.steps[step.index()]
     }
 }
@@ -156,13 +156,14 @@ pub(crate) fn is_limited(node: &Node) -> bool {
     !node.limits.concurrency.is_empty() || !node.limits.batches.is_empty() || node.limits.lock
 }
 
-/// The narrowest of the windows that count all hosts together.
+/// The size of the smallest window without `per`.
 pub(crate) fn plain_window(node: &Node) -> Option<usize> {
     let plain = node.limits.concurrency.iter().filter(|window| !window.per);
     plain.map(|window| window.max.of(node.hosts.len()).max(1)).min()
 }
 
-/// The compiler's word is checked, since a queued step passes no gate.
+/// Whether `second` may be queued behind `first`. A queued step passes no gate, so `sendable_ahead` alone is not
+/// trusted.
 fn can_follow(graph: &Graph, first: StepId, second: StepId) -> bool {
     let is_task = |node: &Node| node.group.is_none() && node.foreach.is_none() && !node.own_targets;
     let node = &graph[second];
