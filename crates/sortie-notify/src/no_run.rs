@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sortie_plan::{Contexts, Given, HostId, Live, Params, Plan, Program, ScopeId, StepId};
-use sortie_syntax::template::Ambient;
+use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostics, Value, value};
 
 use crate::delivery::{Delivery, Notified};
@@ -101,7 +101,7 @@ impl Live for NoRun {
         self.run.clone()
     }
 
-    fn ambient(&self) -> Option<Arc<Ambient>> {
-        Some(self.masker.ambient(None))
+    fn globals(&self) -> Option<Arc<Globals>> {
+        Some(self.masker.globals(None))
     }
 }

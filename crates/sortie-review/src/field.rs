@@ -14,7 +14,7 @@ use sortie_plan::{
 use sortie_syntax::mask::{MASK, Masker};
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
-use sortie_syntax::template::Ambient;
+use sortie_syntax::template::Globals;
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
 
 /// The suffix of a secret's second placeholder.
@@ -123,7 +123,7 @@ impl<'a> Template<'a> {
 }
 
 /// Like [`Offline`], but a secret renders as a placeholder with the given suffix. With no suffix it is unknown.
-struct StandIns(Option<&'static str>, Arc<Ambient>);
+struct StandIns(Option<&'static str>, Arc<Globals>);
 
 impl Live for StandIns {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
@@ -142,7 +142,7 @@ impl Live for StandIns {
         Offline.run()
     }
 
-    fn ambient(&self) -> Option<Arc<Ambient>> {
+    fn globals(&self) -> Option<Arc<Globals>> {
         Some(self.1.clone())
     }
 }
@@ -167,7 +167,7 @@ pub(super) struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(program: &'a Arc<Program>, hosts_known: bool, masker: &'a Masker) -> Self {
         let contexts = |ending| {
-            let live = Arc::new(StandIns(ending, masker.ambient(None)));
+            let live = Arc::new(StandIns(ending, masker.globals(None)));
             Contexts::with_hosts(program.clone(), live, hosts_known)
         };
         Self {

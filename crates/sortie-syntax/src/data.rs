@@ -1,5 +1,5 @@
-//! YAML that is only data, such as a command's output. It is read by [`crate::yaml`], like a plan,
-//! and its scalars are typed by YAML's core schema.
+//! YAML that is only data, such as a command's output. It is parsed by [`crate::yaml`], as a plan is, and its scalars
+//! are typed by YAML's core schema.
 
 use indexmap::IndexMap;
 use minijinja::Value;
@@ -7,7 +7,7 @@ use minijinja::Value;
 use crate::yaml::{self, Kind, Node, Style};
 use crate::{Diagnostic, Diagnostics, Source, value};
 
-/// What aliases may add to a document, which may come from each of thousands of hosts.
+/// How much aliases may add to a document. Each of thousands of hosts may send such a document.
 const MAX_ADDED_NODES: u64 = 1_000_000;
 const MAX_ADDED_BYTES: u64 = 16 << 20;
 
@@ -59,7 +59,7 @@ fn convert(node: &Node) -> Value {
         Kind::Map(entries) => {
             let mut map = IndexMap::with_capacity(entries.len());
             for (key, item) in entries.iter() {
-                // `1`, `1.0` and `true` are equal as values, so a later one stays text.
+                // `1`, `1.0` and `true` are equal as values, so a later key that equals an earlier one stays text.
                 let typed = Some(convert(key)).filter(|typed| !map.contains_key(typed));
                 let text = || Value::from(key.as_str().unwrap_or_default());
                 map.insert(typed.unwrap_or_else(text), convert(item));
@@ -78,7 +78,7 @@ fn convert(node: &Node) -> Value {
     typed.unwrap_or_else(|| Value::from(text))
 }
 
-/// What an unquoted scalar is, unless it is text.
+/// The typed value of an unquoted scalar, or `None` if the scalar is text.
 fn plain(text: &str) -> Option<Value> {
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
     let is_decimal = digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -86,9 +86,9 @@ fn plain(text: &str) -> Option<Value> {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::from(())),
         "true" | "True" | "TRUE" => Some(Value::from(true)),
         "false" | "False" | "FALSE" => Some(Value::from(false)),
-        // A mode such as `0644` would lose its zero.
+        // A file mode such as `0644` would lose its leading zero.
         _ if is_decimal && digits.len() > 1 && digits.starts_with('0') => None,
-        // One that is too long for an integer stays text, since a float would round it.
+        // A number that is too long for an integer stays text, since a float would round it.
         _ if is_decimal => integer(text, digits),
         _ => integer(text, digits).or_else(|| float(text)),
     }

@@ -1,4 +1,5 @@
-//! Internal to sortie: source files, spanned YAML, templates and diagnostics.
+//! Internal to sortie: source files, YAML with positions, templates and their shell quoting, diagnostics, and the
+//! masking of secrets.
 
 pub mod data;
 pub mod diagnostic;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::template::{Ambient, KnownSecrets, SHORTEST_PART};
+use crate::template::{Globals, KnownSecrets, SHORTEST_PART};
 use crate::value::{display, from_json};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
@@ -16,23 +16,23 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 pub const MASK: &str = "***";
-/// Secrets that are looked for inside longer base64 too. Shorter ones would match by chance.
+/// Secrets of these lengths are also looked for inside longer base64 text. Shorter secrets would match by chance.
 const PASSWORD_LENGTHS: Range<usize> = 8..512;
-/// Secrets are searched for one by one until this many wait, since each `sensitive` task adds some.
+/// Up to this many secrets are searched for without an index, because each `sensitive` task adds a few.
 const UNINDEXED: usize = 32;
-/// This many indexes of a like size become one, so that there are few, and each secret is indexed few times.
+/// This many indexes of similar size are merged, so that there are few indexes and each secret is indexed rarely.
 const MERGED: usize = 8;
 
-/// Its clones share their secrets.
+/// Replaces known secrets with [`MASK`]. Clones share one set of secrets.
 #[derive(Clone, Default)]
 pub struct Masker {
-    secrets: Arc<RwLock<Secrets>>,
+    secrets: Arc<RwLock<SecretSet>>,
 }
 
 #[derive(Default)]
-struct Secrets {
+struct SecretSet {
     all: HashSet<Arc<str>>,
-    /// Oldest first, each with its secrets.
+    /// Each index with its secrets, oldest first.
     indexes: Vec<(AhoCorasick, Vec<Arc<str>>)>,
     unindexed: Vec<Arc<str>>,
 }
@@ -60,12 +60,13 @@ impl KnownSecrets for Masker {
 }
 
 impl Masker {
-    /// Has templates tell this masker what they make of its secrets. `time` is their inventory's clock.
-    pub fn ambient(&self, time: Option<jiff::Timestamp>) -> Arc<Ambient> {
-        Arc::new(Ambient { secrets: Arc::new(self.clone()), time })
+    /// Globals through which templates add what they derive from secrets to this masker. `time` is the clock for
+    /// inventory variables.
+    pub fn globals(&self, time: Option<jiff::Timestamp>) -> Arc<Globals> {
+        Arc::new(Globals { secrets: Arc::new(self.clone()), time })
     }
 
-    /// Masks `secret` from now on: whole, line by line, and as quoting or encoding would spell it.
+    /// Masks `secret` from now on: as a whole, line by line, and in its quoted and encoded forms.
     pub fn add(&self, secret: &str) {
         KnownSecrets::add(self, &[secret]);
     }
@@ -114,7 +115,7 @@ impl Masker {
                 if items.iter_mut().fold(false, |any, item| self.mask_json(item) | any) {
                     return true;
                 }
-                // A secret that a filter has cut into pieces too short to mask is known as a list.
+                // If a filter has split a secret into pieces too short to mask, the whole list is a known secret.
                 let is_piece =
                     |item: &Json| item.as_str().is_some_and(|it| it.len() < SHORTEST_PART);
                 let is_secret = items.iter().any(is_piece)
@@ -148,7 +149,7 @@ impl Masker {
     }
 }
 
-impl Secrets {
+impl SecretSet {
     fn add(&mut self, secret: &str) {
         let whole = secret.trim();
         if whole.is_empty() {
@@ -206,12 +207,12 @@ impl Secrets {
         }
     }
 
-    /// Every match, those that overlap too, by start.
+    /// Every match, including overlapping ones, sorted by start.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let indexed = (self.indexes.iter())
             .flat_map(|(index, _)| index.find_overlapping_iter(text))
             .map(|found| found.range());
-        // Setting up a search takes as long as the secret is, however short the text.
+        // Setting up a search takes time in proportion to the secret's length, however short the text is.
         let fitting = self.unindexed.iter().filter(|secret| secret.len() <= text.len());
         let others = fitting.flat_map(|secret| text.match_indices(&**secret));
         let mut found: Vec<_> =
@@ -221,20 +222,20 @@ impl Secrets {
     }
 }
 
-/// What the `urlencode` filter escapes.
+/// The characters that the `urlencode` filter escapes.
 const URLENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
 /// How a text looks inside each kind of shell quoting, in JSON, in YAML and in a URL.
 fn spellings(text: &str) -> impl Iterator<Item = String> {
     let json = Json::from(text).to_string();
     let url = utf8_percent_encode(text, URLENCODED).to_string();
-    // A script may hold its JSON, which is then quoted in turn.
+    // A script may contain the text's JSON form, which is then quoted for the shell too.
     let quoted = [text, &json[1..json.len() - 1]].map(crate::shell::spellings);
     quoted.into_iter().flatten().chain([url, text.replace('\'', "''")])
 }
 
-/// The base64 characters that come of `text` alone, at each of the three places that it can have
-/// in a longer text, such as the `user:password` of a header.
+/// The base64 characters that depend only on `text`, for each of the three alignments that it can have in a longer
+/// text, such as the `user:password` of a header.
 fn embedded_in_base64(text: &str) -> impl Iterator<Item = String> {
     (0..3_usize).map(move |offset| {
         let encoded = BASE64.encode(" ".repeat(offset) + text);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-/// A text and the name that diagnostics call it by.
+/// A text, and the name that diagnostics use for it.
 pub struct Source {
     name: String,
     text: String,
@@ -25,7 +25,7 @@ impl Source {
         &self.text
     }
 
-    /// The line (from 1) that holds `offset`, and where that line starts.
+    /// The number (from 1) of the line that contains `offset`, and the offset at which that line starts.
     fn line_at(&self, offset: usize) -> (usize, usize) {
         let starts = self.line_starts.get_or_init(|| {
             let after_newlines = self.text.match_indices('\n').map(|(at, _)| at + 1);
@@ -35,7 +35,7 @@ impl Source {
         (line, starts[line - 1])
     }
 
-    /// The line and the column, in characters and both from 1, of a byte offset.
+    /// The line and the column of a byte offset. Both count from 1, and the column is in characters.
     pub fn position(&self, offset: usize) -> (usize, usize) {
         let offset = self.text.floor_char_boundary(offset);
         let (line, start) = self.line_at(offset);
@@ -61,7 +61,7 @@ impl Span {
         Span { source: Arc::clone(source), range }
     }
 
-    /// All of a source.
+    /// The span of a whole source.
     pub fn whole(source: &Arc<Source>) -> Span {
         Span::new(source, 0..source.text.len())
     }
@@ -72,12 +72,12 @@ impl Span {
         Span::new(&self.source, absolute(range.start)..absolute(range.end))
     }
 
-    /// The line it starts on, from 1.
+    /// The line on which the span starts, counted from 1.
     pub fn line(&self) -> usize {
         self.source.line_at(self.range.start).0
     }
 
-    /// The column it starts in, in characters from 1.
+    /// The column in which the span starts, counted in characters from 1.
     pub fn column(&self) -> usize {
         self.source.position(self.range.start).1
     }
@@ -86,7 +86,7 @@ impl Span {
         &self.source.text[self.valid_range()]
     }
 
-    /// The range, widened to whole characters and held inside the text.
+    /// The range, widened to whole characters and clamped to the text.
     pub(crate) fn valid_range(&self) -> Range<usize> {
         let start = self.source.text.floor_char_boundary(self.range.start);
         start..self.source.text.ceil_char_boundary(self.range.end).max(start)

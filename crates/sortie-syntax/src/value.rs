@@ -10,14 +10,14 @@ use serde_json::Value as Json;
 use crate::Diagnostic;
 use crate::yaml::{Node, Style};
 
-/// Stands in a command's output for bytes that are not UTF-8. Text that holds it can be searched
-/// and compared, but no template may give it. Unicode keeps this character for such private use.
+/// Replaces the bytes of a command's output that are not UTF-8. Text that contains it can be searched and compared, but
+/// no template may output it. Unicode reserves this character for such internal use.
 pub const NOT_UTF8: char = '\u{fdd0}';
-/// Lazy objects can refer to each other without end.
+/// Lazy objects can refer to each other in a cycle.
 const MAX_DEPTH: usize = 128;
 
-/// Types a scalar as plans do. Unquoted `true`, `false` and `null` are typed, and so is a number
-/// that would print as it was written. Anything else is text; a node that is no scalar is none.
+/// Types a scalar as plans do. Unquoted `true`, `false` and `null` are typed, and so is a number that would print as it
+/// was written. Any other scalar is text, and a list or a map is none.
 pub fn from_scalar(node: &Node) -> Value {
     let Some(scalar) = node.as_scalar() else { return Value::from(()) };
     let text: &str = &scalar.text;
@@ -73,7 +73,7 @@ pub(crate) fn spaced_json(json: &Json) -> String {
     }
 }
 
-/// The value as JSON. What is undefined or [`failed`] becomes null: [`resolve`] reports it instead.
+/// The value as JSON. Undefined and [`failed`] parts become null; use [`resolve`] to report them instead.
 pub fn to_json(value: &Value) -> Json {
     json_at(value, 0).unwrap_or_default()
 }
@@ -123,7 +123,7 @@ pub fn failed(diagnostic: Diagnostic) -> Value {
     Value::from(error(diagnostic))
 }
 
-/// The same for a function to return. A [`failed`] value that it returned could be indexed, and pass as undefined.
+/// The error for a function to return instead of a [`failed`] value, which could be indexed and then look undefined.
 pub fn error(diagnostic: Diagnostic) -> Error {
     Error::new(ErrorKind::InvalidOperation, diagnostic.message.clone()).with_source(diagnostic)
 }
@@ -135,7 +135,7 @@ pub fn failure(value: &Value) -> Option<Diagnostic> {
 
 /// Reads every lazy part of a value, and returns it as plain data or the first failure in it.
 pub fn resolve(value: &Value) -> Result<Value, Diagnostic> {
-    force(value, Reach::Everything).and_then(exact).map_err(|error| diagnostic_of(&error))
+    force(value, Forcing::All).and_then(exact).map_err(|error| diagnostic_of(&error))
 }
 
 fn diagnostic_of(error: &Error) -> Diagnostic {
@@ -150,7 +150,7 @@ pub(crate) fn carried(error: &Error) -> Option<&Diagnostic> {
         .find_map(|cause| cause.downcast_ref())
 }
 
-/// An error's text, without minijinja's own idea of where it was.
+/// An error's text, without the position that minijinja adds.
 pub(crate) fn describe(error: &Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
 }
@@ -160,7 +160,7 @@ pub(crate) fn check(value: &Value) -> Result<(), Error> {
     if value.kind() != ValueKind::Invalid {
         return Ok(());
     }
-    // Iterating is minijinja's one public way to the error inside.
+    // Iterating is minijinja's only public way to get the error inside.
     Value::from(vec![value.clone()]).try_iter()?.checked().try_for_each(|item| item.map(drop))
 }
 
@@ -181,43 +181,44 @@ pub(crate) fn is_list(value: &Value) -> bool {
     matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
 }
 
+/// Which parts of a value [`force`] evaluates.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    Everything,
+pub(crate) enum Forcing {
+    All,
     /// Lazy maps, such as a host, stay lazy.
     PlainData,
 }
 
 /// Copies a value, making sure that nothing in it is undefined or failed.
-pub(crate) fn force(value: &Value, reach: Reach) -> Result<Value, Error> {
-    force_at(value, reach, 0)
+pub(crate) fn force(value: &Value, forcing: Forcing) -> Result<Value, Error> {
+    force_at(value, forcing, 0)
 }
 
-fn force_at(value: &Value, reach: Reach, depth: usize) -> Result<Value, Error> {
+fn force_at(value: &Value, forcing: Forcing, depth: usize) -> Result<Value, Error> {
     require(value)?;
     if depth > MAX_DEPTH {
         let message = format!("the value is nested more than {MAX_DEPTH} deep, or contains itself");
         return Err(Error::new(ErrorKind::InvalidOperation, message));
     }
     if is_list(value) {
-        return value.try_iter()?.map(|item| force_at(&item, reach, depth + 1)).collect();
+        return value.try_iter()?.map(|item| force_at(&item, forcing, depth + 1)).collect();
     }
     let is_plain = value.downcast_object_ref::<IndexMap<Value, Value>>().is_some();
-    if value.kind() != ValueKind::Map || !(is_plain || reach == Reach::Everything) {
+    if value.kind() != ValueKind::Map || !(is_plain || forcing == Forcing::All) {
         return Ok(value.clone());
     }
     // A lazy map may list a key that it has no value for, as with a skipped step's output.
     let present = entries(value).filter(|(_, item)| is_plain || !item.is_undefined());
-    let forced = present.map(|(key, item)| Ok((key, force_at(&item, reach, depth + 1)?)));
+    let forced = present.map(|(key, item)| Ok((key, force_at(&item, forcing, depth + 1)?)));
     Ok(Value::from_pairs(forced.collect::<Result<Vec<_>, Error>>()?))
 }
 
-/// [`display`], but failing on anything undefined or failed.
+/// Like [`display`], but fails on anything undefined or failed.
 pub(crate) fn print(value: &Value) -> Result<String, Error> {
-    Ok(display(&force(value, Reach::Everything)?))
+    Ok(display(&force(value, Forcing::All)?))
 }
 
-/// [`print`], for text that is copied or encoded.
+/// Like [`print`], but also fails on output that is not UTF-8. Use it for text that is copied or encoded.
 pub(crate) fn print_exactly(value: &Value) -> Result<String, Error> {
     let text = print(value)?;
     require_exact(&text).map(|()| text)
@@ -240,7 +241,7 @@ pub(crate) fn require_exact(text: &str) -> Result<(), Error> {
     if text.contains(NOT_UTF8) { Err(error(not_utf8())) } else { Ok(()) }
 }
 
-/// The error for copying output whose bytes text can't hold.
+/// The error for copying output that is not UTF-8.
 pub fn not_utf8() -> Diagnostic {
     Diagnostic::error(
         "template::not_utf8",

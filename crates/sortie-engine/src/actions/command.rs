@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{CommandResult, Program, Request};
 use sortie_syntax::shell::{Purpose, quote_all};
-use sortie_syntax::template::watch_parser;
+use sortie_syntax::template::track_parser;
 use sortie_syntax::{data, value};
 
 use super::state::read_source;
@@ -134,5 +134,5 @@ fn parse(
             .map_err(|error| invalid("YAML", &error)),
         Parse::Lines => Ok(text.lines().collect()),
     };
-    watch_parser(masker, &result.stdout, read, |failure| &failure.message)
+    track_parser(masker, &result.stdout, read, |failure| &failure.message)
 }

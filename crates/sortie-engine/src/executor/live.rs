@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Live, Program, ScopeId, StepId};
 use sortie_scheduler::TaskId;
-use sortie_syntax::template::Ambient;
+use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::state::HostState;
@@ -23,7 +23,7 @@ pub(super) struct RunValues {
     program: Arc<Program>,
     hosts: Arc<Connections>,
     secrets: Secrets,
-    ambient: Arc<Ambient>,
+    globals: Arc<Globals>,
     /// Weak, since a host's state may hold a value that leads back here.
     owner: Weak<Run>,
     caller: Option<Arc<TaskRef>>,
@@ -39,7 +39,7 @@ impl RunValues {
         hosts: Arc<Connections>,
         secrets: Secrets,
     ) -> Self {
-        let (ambient, owner) = (run.masker.ambient(Some(run.started_at)), Arc::downgrade(run));
+        let (globals, owner) = (run.masker.globals(Some(run.started_at)), Arc::downgrade(run));
         let time = |at: jiff::Timestamp| Value::from(format!("{at:.0}"));
         let run = vec![
             ("id", run.id.as_str().into()),
@@ -48,7 +48,7 @@ impl RunValues {
             ("dry_run", run.options.dry_run.into()),
         ];
         let states = (0..program.inventory.len()).map(|_| Mutex::default()).collect();
-        Self { program, hosts, secrets, ambient, owner, caller, run: Mutex::new(run), states }
+        Self { program, hosts, secrets, globals, owner, caller, run: Mutex::new(run), states }
     }
 
     pub(super) fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
@@ -165,8 +165,8 @@ impl Live for RunValues {
         Value::from_pairs(self.run.lock().clone())
     }
 
-    fn ambient(&self) -> Option<Arc<Ambient>> {
-        Some(self.ambient.clone())
+    fn globals(&self) -> Option<Arc<Globals>> {
+        Some(self.globals.clone())
     }
 
     fn attempt(&self, step: StepId, host: HostId, items: &[u32]) -> u32 {

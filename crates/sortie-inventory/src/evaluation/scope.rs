@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sortie_syntax::minijinja::value::{Enumerator, Object};
-use sortie_syntax::template::Ambient;
+use sortie_syntax::template::Globals;
 use sortie_syntax::{Value, value};
 
 use crate::{HostId, Inventory};
@@ -36,7 +36,7 @@ impl View {
         Value::from_object(Scope {
             inventory: Arc::clone(inventory),
             view: self,
-            ambient: Ambient::current(),
+            globals: Globals::current(),
         })
     }
 }
@@ -45,7 +45,7 @@ impl View {
 struct Scope {
     inventory: Arc<Inventory>,
     view: View,
-    ambient: Option<Arc<Ambient>>,
+    globals: Option<Arc<Globals>>,
 }
 
 impl Scope {
@@ -94,7 +94,7 @@ impl Object for Scope {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
         let inventory = &self.inventory;
-        Ambient::enter(self.ambient.clone(), || match self.view {
+        Globals::enter(self.globals.clone(), || match self.view {
             View::Host(host) => self.host_field(host, name),
             View::Vars(host) => self.var(host, name),
             View::Context(_) if name == "hostvars" => Some(View::AllHostVars.of(inventory)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
-use sortie_syntax::template::{AMBIENT, Ambient, CLOCK};
+use sortie_syntax::template::{CLOCK, GLOBALS, Globals};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::definition::Definition;
@@ -121,7 +121,7 @@ impl Object for Frame {
             "secrets" => lazy(Names::Secrets),
             "host" | "steps" if !shared.hosts_known => undecided("the inventory"),
             "steps" => lazy(Names::Steps),
-            "host" => Ambient::enter(shared.live.ambient(), || {
+            "host" => Globals::enter(shared.live.globals(), || {
                 shared.program.inventory.host_value(self.site.host)
             }),
             "hosts" => {
@@ -133,7 +133,7 @@ impl Object for Frame {
             }
             "facts" => shared.live.facts(self.site.host),
             "run" => shared.live.run(),
-            AMBIENT => Value::from_dyn_object(shared.live.ambient()?),
+            GLOBALS => Value::from_dyn_object(shared.live.globals()?),
             CLOCK => (self.clock_refusal())
                 .unwrap_or_else(|| Value::from_function(|| Timestamp::now().to_string())),
             "result" => self.site.result.clone()?,

@@ -14,7 +14,7 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use sortie_inventory::Selector;
-use sortie_syntax::template::Ambient;
+use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, Span, Value, value};
 
 use self::definition::{LoopKey, PinKey};
@@ -43,7 +43,7 @@ pub trait Live: Send + Sync {
     fn run(&self) -> Value;
 
     /// What masks the things that templates make of secrets.
-    fn ambient(&self) -> Option<Arc<Ambient>> {
+    fn globals(&self) -> Option<Arc<Globals>> {
         None
     }
 

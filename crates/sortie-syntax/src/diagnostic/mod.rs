@@ -1,4 +1,4 @@
-//! Errors and warnings that point into sources and carry what they need to be shown.
+//! Errors and warnings that point into source files. Each carries the excerpts that are needed to show it.
 
 mod snippets;
 
@@ -25,7 +25,7 @@ pub enum Severity {
     Warning,
 }
 
-/// A place in a file. Lines and columns count from 1, and the end is exclusive.
+/// A range in a file. Lines and columns count from 1, and the end is exclusive.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Label {
@@ -79,21 +79,21 @@ impl Label {
     }
 }
 
-/// One error or warning. Its fields hold users' text as it is; `Display` and miette show it with
-/// control characters made visible.
+/// One error or warning. Its fields hold users' text unchanged; `Display` and miette show that text with control
+/// characters made visible.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub code: String,
     pub message: String,
     pub help: Option<String>,
-    /// The first is the primary one.
+    /// The first label is the primary one.
     pub labels: Vec<Label>,
     #[serde(skip)]
     snippets: LazySnippets,
 }
 
-/// Built when first rendered. A clone starts afresh, since it may be edited.
+/// Snippets that are built when first rendered. A clone builds its own, because the clone may be edited.
 #[derive(Default)]
 struct LazySnippets(OnceLock<Box<Snippets>>);
 
@@ -218,7 +218,7 @@ impl miette::Diagnostic for Diagnostic {
     }
 }
 
-/// Everything found in one pass, in the order found.
+/// All the diagnostics of one pass, in the order in which they were found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnostics(Vec<Diagnostic>);
 
@@ -284,7 +284,7 @@ impl<'a> IntoIterator for &'a Diagnostics {
     }
 }
 
-/// One line each: `file:line:column: message`.
+/// Prints one line for each diagnostic: `file:line:column: message`.
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, diagnostic) in self.0.iter().enumerate() {
@@ -302,15 +302,15 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-/// Replaces each character that a terminal would obey, other than newline and tab, with one
-/// visible character, so columns keep their places.
+/// Replaces each character that a terminal would interpret, except newline and tab, with one visible character, so that
+/// columns do not shift.
 pub fn printable(text: &str) -> Cow<'_, str> {
     const CONTROL_PICTURES: u32 = 0x2400;
     fn stand_in(character: char) -> Option<char> {
         match character {
             '\n' | '\t' => None,
             '\0'..='\x1F' => char::from_u32(CONTROL_PICTURES + u32::from(character)),
-            // C1 controls, and the marks that reorder text.
+            // These are the C1 controls, and the marks that change the direction of text.
             '\x7F'..='\u{9F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
                 Some(char::REPLACEMENT_CHARACTER)
             }
@@ -324,7 +324,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The known name that `typed` is most likely a slip for. The first of equals wins.
+/// The known name of which `typed` is most likely a misspelling. In a tie, the first name wins.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_NAME: usize = 256;
     if typed.is_empty() || typed.len() > LONGEST_NAME {

@@ -1,7 +1,7 @@
 //! Presents the excerpts of a diagnostic's labels to miette as one source.
 //!
-//! Each run of adjacent lines is a snippet with its own file name and line number. The snippets
-//! are laid end to end in one space of offsets.
+//! Each run of adjacent lines is a snippet with its own file name and line number. The snippets follow one another in
+//! one range of offsets.
 
 use miette::{LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 
@@ -14,10 +14,10 @@ pub(crate) struct Snippets {
 
 struct Snippet {
     file: String,
-    /// Where `text` starts in the shared space of offsets.
+    /// Where `text` starts in the shared range of offsets.
     base: usize,
     first_line: usize,
-    /// Characters left out of the first line.
+    /// How many characters are left out of the first line.
     skipped: usize,
     /// Whole lines, each with its newline.
     text: String,
@@ -28,7 +28,7 @@ impl Snippet {
         self.text.matches('\n').count()
     }
 
-    /// Adds the label's lines if they continue or repeat this snippet's.
+    /// Adds the label's lines if they continue or overlap this snippet. Returns whether they do.
     fn absorb(&mut self, label: &Label, excerpt: &str) -> bool {
         let Some(index) = label.line.checked_sub(self.first_line) else { return false };
         let held: Vec<&str> = self.text.split_terminator('\n').skip(index).collect();
@@ -45,7 +45,7 @@ impl Snippet {
         fits
     }
 
-    /// The offset of a position, or of the nearest one that the snippet holds.
+    /// The offset of a position, or of the nearest position inside the snippet.
     fn offset(&self, line: usize, column: usize) -> usize {
         let index = line.saturating_sub(self.first_line);
         let skipped = if index == 0 { self.skipped } else { 0 };

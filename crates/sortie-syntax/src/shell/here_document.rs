@@ -1,22 +1,22 @@
-//! A here-document has no way to quote its own delimiter, or a leading tab after `<<-`. Where a value
-//! could run into that, the body reads it from a shell variable instead.
+//! A here-document cannot quote its own delimiter, or a leading tab after `<<-`. If a value could cause such a problem,
+//! the body reads the value from a shell variable instead.
 
 use std::ops::Range;
 
 use super::fill::Insert;
-use super::layout::{Edit, HereDocument, Hole};
+use super::layout::{HereDocument, Hole, TextEdit};
 use super::{HOLE, is_name, is_plain};
 
 impl HereDocument {
-    /// The indices of the places in the body.
-    pub fn holes(&self, places: &[Hole]) -> Range<usize> {
-        let before = |offset| places.partition_point(|place| place.offset < offset);
+    /// The indices of the holes in the body.
+    pub fn hole_indices(&self, holes: &[Hole]) -> Range<usize> {
+        let before = |offset| holes.partition_point(|hole| hole.offset < offset);
         before(self.body.start)..before(self.body.end)
     }
 
-    /// Whether these values, which are the body's, arrive intact when written straight into it.
-    pub fn can_hold(&self, code: &str, places: &[Hole], values: &[&Insert]) -> bool {
-        if !places.iter().zip(values).all(|(place, value)| self.can_hold_text(place, &value.text)) {
+    /// Whether the body's values arrive unchanged when they are written directly into the body.
+    pub fn can_hold(&self, code: &str, holes: &[Hole], values: &[&Insert]) -> bool {
+        if !holes.iter().zip(values).all(|(hole, value)| self.can_hold_text(hole, &value.text)) {
             return false;
         }
         let mut texts = values.iter().map(|value| value.text.as_str());
@@ -30,8 +30,8 @@ impl HereDocument {
             .any(|line| self.resembles_closing(line))
     }
 
-    fn can_hold_text(&self, place: &Hole, text: &str) -> bool {
-        if place.nested {
+    fn can_hold_text(&self, hole: &Hole, text: &str) -> bool {
+        if hole.nested {
             return is_plain(text);
         }
         let exposes_tab = text.is_empty() || text.contains('\t') || text.ends_with('\n');
@@ -48,7 +48,7 @@ impl HereDocument {
     }
 
     /// Turns `<<'EOF'` into a `<<EOF` with the same text, so that it can read variables.
-    pub fn make_expanding(&self, code: &str, edits: &mut Vec<Edit>) {
+    pub fn make_expanding(&self, code: &str, edits: &mut Vec<TextEdit>) {
         let body = &code[self.body.clone()];
         let mut delimiter = self.delimiter.clone();
         if !is_name(&delimiter) {
@@ -58,9 +58,9 @@ impl HereDocument {
             delimiter = free.unwrap_or_default();
         }
         for range in std::iter::once(&self.opening).chain(&self.closing) {
-            edits.push(Edit { range: range.clone(), text: delimiter.clone() });
+            edits.push(TextEdit { range: range.clone(), text: delimiter.clone() });
         }
         let special = body.match_indices(['\\', '$', '`']);
-        edits.extend(special.map(|(offset, _)| Edit::insert(self.body.start + offset, "\\")));
+        edits.extend(special.map(|(offset, _)| TextEdit::insert(self.body.start + offset, "\\")));
     }
 }

@@ -6,14 +6,14 @@ use std::ops::Range;
 use crate::{Diagnostic, Span};
 
 #[derive(Debug, Default)]
-pub(crate) struct Layout {
-    /// One for each hole, in order.
-    pub places: Vec<Hole>,
-    /// Those with several stages or a `!`, except in the background.
+pub(crate) struct ScriptLayout {
+    /// Every hole, in order.
+    pub holes: Vec<Hole>,
+    /// The pipelines that have several stages or a `!`, except those that run in the background.
     pub(super) pipelines: Vec<Pipeline>,
-    /// Between backticks whose escapes change how their text is read.
+    /// The script has a pipeline between backticks whose escapes prevent scanning it.
     pub(super) has_unread_pipeline: bool,
-    /// It uses a feature of bash that looks inside a pipeline, or runs a function in another shell.
+    /// The script uses a bash feature that looks inside a pipeline, or runs a function in another shell.
     pub(super) needs_own_pipelines: bool,
     /// The one-digit descriptors that redirections name.
     pub(super) descriptors: BTreeSet<char>,
@@ -24,34 +24,34 @@ pub(crate) struct Layout {
     /// Where the scanner stopped being sure, and why.
     pub(super) unclear: Option<(usize, &'static str)>,
     pub(super) here_documents: Vec<HereDocument>,
-    /// Changes that keep the code before a hole from reaching into the value.
-    pub(super) repairs: Vec<Edit>,
+    /// Edits that keep the code before a hole from changing the meaning of the value.
+    pub(super) repairs: Vec<TextEdit>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pipeline {
     pub stages: Vec<Range<usize>>,
     pub negated: bool,
-    /// It is inside `$( )` or backticks.
+    /// The pipeline is inside `$( )` or backticks.
     pub is_substituted: bool,
-    /// Its last stage is a `grep` that writes to no file.
+    /// The last stage is a `grep` that writes to no file.
     pub ends_in_search: bool,
-    /// Changes that spell bash's `|&` and `&>` so that they work inside a wrapped stage.
-    pub respellings: Vec<Edit>,
+    /// Edits that rewrite bash's `|&` and `&>` so that they work inside a wrapped stage.
+    pub rewrites: Vec<TextEdit>,
 }
 
-/// What the shell is reading where a value goes.
+/// A position in a script where a value goes, and how the shell reads that position.
 #[derive(Debug, Clone)]
 pub(crate) struct Hole {
     pub offset: usize,
     pub quoting: Quoting,
-    /// Part of an argument of a program, where `ps` shows it.
+    /// The hole is in an argument of a program, so `ps` shows it.
     pub argument: bool,
-    /// A part, but not the whole, of what `eval` or `sh -c` runs.
+    /// The hole is a part, but not the whole, of the code that `eval` or `sh -c` runs.
     pub(super) evaluated: bool,
-    /// The shell evaluates this place as a number or a variable, even when it is quoted.
+    /// The shell evaluates the value as a number or a variable, even when it is quoted.
     pub(super) integer_only: bool,
-    /// Inside a `$( )` that is itself inside a here-document, or the other way round.
+    /// The hole is inside both a `$( )` and a here-document, in either order.
     pub(super) nested: bool,
 }
 
@@ -62,7 +62,7 @@ pub(crate) enum Quoting {
     Double,
     HereDocument { expands: bool },
     Comment,
-    Refused(Refusal),
+    Refused(FillError),
 }
 
 /// The word around an unquoted hole.
@@ -72,12 +72,12 @@ pub(crate) struct Bare {
     pub(super) alone: bool,
     /// A second word here would be taken for something else, such as the command.
     pub(super) one_word: bool,
-    pub(super) caution: Caution,
+    pub(super) extra_quoting: ExtraQuoting,
 }
 
-/// Which plain words must be quoted all the same, since the text around would give them a meaning.
+/// Which plain words must still be quoted, because the surrounding text would give them a special meaning.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Caution {
+pub(super) enum ExtraQuoting {
     #[default]
     None,
     KeywordsAndAssignments,
@@ -98,20 +98,20 @@ pub(super) struct HereDocument {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Edit {
+pub(super) struct TextEdit {
     pub range: Range<usize>,
     pub text: String,
 }
 
-impl Edit {
+impl TextEdit {
     pub fn insert(offset: usize, text: &str) -> Self {
         Self { range: offset..offset, text: text.to_owned() }
     }
 }
 
-/// Why a value can't go where it stands.
+/// Why a value cannot be put into its hole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum FillError {
     #[error("a value can't be quoted safely between backticks")]
     Backticks,
     #[error("a value can't be quoted safely inside `${{…}}`")]
@@ -134,7 +134,7 @@ pub(crate) enum Refusal {
     Nul,
 }
 
-impl Refusal {
+impl FillError {
     pub fn diagnostic(self, span: &Span) -> Diagnostic {
         let (code, help) = match self {
             Self::Backticks => ("template::unsafe_place", "write `$( … )` instead of backticks"),

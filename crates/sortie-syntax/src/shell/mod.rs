@@ -1,7 +1,7 @@
 //! Puts values into shell scripts so that they stay text, and makes pipelines report their failures.
 //!
-//! A script is handled as its code with a [`HOLE`] wherever a value goes. `scan` finds out what the
-//! shell would be reading at each hole, and `fill` spells each value to suit.
+//! A script is represented as its code with a [`HOLE`] wherever a value goes. `scan` finds out how the shell would read
+//! each hole, and `fill` quotes each value accordingly.
 
 mod fill;
 mod here_document;
@@ -10,7 +10,7 @@ mod pipefail;
 mod scan;
 
 pub(crate) use fill::{Insert, fill};
-pub(crate) use layout::{Quoting, Refusal};
+pub(crate) use layout::{FillError, Quoting};
 pub use pipefail::{PipefailError, Purpose, with_pipefail};
 pub(crate) use scan::scan;
 
@@ -22,12 +22,12 @@ const KEYWORDS: &[&str] = &[
     "select", "then", "time", "until", "while",
 ];
 
-/// Spells each of `words` as one shell word, with spaces between them.
+/// Quotes each of `words` as one shell word, with spaces between them.
 pub fn quote_all(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
-/// Spells `text` as one shell word, for use outside quotes. A plain word stays as it is.
+/// Quotes `text` as one shell word, for use outside quotes. A plain word stays as it is.
 pub fn quote(text: &str) -> String {
     if is_plain(text) && !is_syntax_in_command_position(text) {
         text.to_owned()
@@ -36,7 +36,7 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-/// Every way in which `text` can be spelled in a rendered script, so that a secret can be masked there.
+/// Every form that `text` can take in a rendered script, so that a secret can be masked there.
 pub fn spellings(text: &str) -> Vec<String> {
     let mut all = vec![text.to_owned()];
     for inner in [text.to_owned(), escape_single(text)] {

@@ -1,11 +1,11 @@
 //! Rewrites a script so that a failure in any stage of a pipeline fails the pipeline.
 //!
-//! `set -o pipefail` won't do: dash lacks it, and it fails a writer that only lost its reader.
+//! `set -o pipefail` is not enough: dash lacks it, and it fails a stage merely because the next stage stopped reading.
 
 use std::sync::LazyLock;
 
 use super::fill::apply;
-use super::layout::{Edit, Pipeline};
+use super::layout::{Pipeline, TextEdit};
 use super::scan;
 
 /// The descriptors that every shell can name, the least used first.
@@ -23,9 +23,9 @@ static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
 /// What a script's exit status is used for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It says whether the work was done.
+    /// The status says whether the work was done.
     Command,
-    /// It answers a question, which a command that can't be run must not do.
+    /// The status answers a question. A command that cannot be run must not count as an answer.
     Guard,
 }
 
@@ -48,14 +48,14 @@ impl PipefailError {
         "rewrite that part, use `shell: bash`, or move the script to a `script` file";
 }
 
-/// The script to give to the program named `shell`. Only `sh`, dash, ash and bash get another than `script`.
+/// The script to give to the program named `shell`. It is rewritten only for `sh`, dash, ash and bash.
 pub fn with_pipefail(script: &str, shell: &str, purpose: Purpose) -> Result<String, PipefailError> {
     let (is_bash, is_guard) = (shell == "bash", purpose == Purpose::Guard);
     if !["sh", "dash", "ash", "bash"].contains(&shell) || !(is_guard || script.contains('|')) {
         return Ok(script.to_owned());
     }
     match rewrite(script, is_guard, is_bash) {
-        // bash is started with `pipefail`, which errs on the side of failing.
+        // bash is started with `pipefail`, which may report too many failures but misses none.
         Err(_) if is_bash => Ok(script.to_owned()),
         rewritten => rewritten,
     }
@@ -63,7 +63,7 @@ pub fn with_pipefail(script: &str, shell: &str, purpose: Purpose) -> Result<Stri
 
 fn rewrite(script: &str, is_guard: bool, is_bash: bool) -> Result<String, PipefailError> {
     let mut layout = scan(script);
-    // A negation hides that its command could not be run, as a later stage does.
+    // Like a later stage, a negation hides that its command could not be run.
     layout.pipelines.retain(|it| it.stages.len() > 1 || (is_guard && it.negated));
     if !is_guard {
         (layout.substitutions, layout.lookups) = Default::default();
@@ -85,7 +85,7 @@ fn rewrite(script: &str, is_guard: bool, is_bash: bool) -> Result<String, Pipefa
     }
     let mut free = DESCRIPTORS.into_iter().filter(|digit| !layout.descriptors.contains(digit));
     let (reports, output) = free.next().zip(free.next()).ok_or(PipefailError::NoDescriptors)?;
-    let check = |&offset: &usize| Edit::insert(offset, "trap '_sortie_require $?' EXIT; ");
+    let check = |&offset: &usize| TextEdit::insert(offset, "trap '_sortie_require $?' EXIT; ");
     let mut edits: Vec<_> = layout.substitutions.iter().map(check).collect();
     let line_ends: Vec<_> = script.match_indices('\n').map(|(offset, _)| offset).collect();
     for pipeline in layout.pipelines {
@@ -94,7 +94,7 @@ fn rewrite(script: &str, is_guard: bool, is_bash: bool) -> Result<String, Pipefa
         let rule = rule(&pipeline, is_guard, is_bash);
         edits.extend(wrap(script, pipeline, rule, line, (reports, output)));
     }
-    edits.extend(layout.lookups.iter().map(|&offset| Edit::insert(offset, "_sortie_look_up ")));
+    edits.extend(layout.lookups.iter().map(|&offset| TextEdit::insert(offset, "_sortie_look_up ")));
     let functions = FUNCTIONS.chars().map(|character| match character {
         '8' => reports,
         '9' => output,
@@ -104,15 +104,15 @@ fn rewrite(script: &str, is_guard: bool, is_bash: bool) -> Result<String, Pipefa
     Ok(apply(functions.chain(setup.chars()).collect(), script, edits))
 }
 
-/// Which stages decide the pipeline's status, as `_sortie_status` names that.
+/// The name of the rule by which `_sortie_status` decides the pipeline's status.
 fn rule(pipeline: &Pipeline, is_guard: bool, is_bash: bool) -> &'static str {
-    // What grep has found is true however its writer ends, and many writers that report a state
-    // exit non-zero, as `systemctl is-enabled` does.
+    // A match by grep is valid however the earlier stages end. Many commands that report a state exit non-zero, as
+    // `systemctl is-enabled` does.
     match (is_guard, pipeline.ends_in_search) {
         (false, false) => "all",
         (false, true) => "last_if_tested",
         (true, true) => "last",
-        // A guard's "no" is no error, so a failed stage must not turn the answer that `sh` would give.
+        // A guard's "no" is not an error, so a failed stage must not reverse the answer that `sh` would give.
         (true, false) if is_bash => "all",
         (true, false) if pipeline.is_substituted => "last",
         (true, false) => "all_must_agree",
@@ -121,30 +121,30 @@ fn rule(pipeline: &Pipeline, is_guard: bool, is_bash: bool) -> &'static str {
 
 fn wrap(
     script: &str,
-    Pipeline { stages, respellings, .. }: Pipeline,
+    Pipeline { stages, rewrites, .. }: Pipeline,
     rule: &str,
     line: usize,
     (reports, output): (char, char),
-) -> Vec<Edit> {
+) -> Vec<TextEdit> {
     let (Some(first), Some(last)) = (stages.first(), stages.last()) else { return Vec::new() };
     // These builtins describe the shell that runs them, which would be the wrapper.
     if matches!(script[first.clone()].split_whitespace().next(), Some("jobs" | "trap")) {
         return Vec::new();
     }
     let count = stages.len();
-    let mut edits = vec![Edit::insert(first.start, " { { { ")];
+    let mut edits = vec![TextEdit::insert(first.start, " { { { ")];
     for (number, stage) in (1..).zip(&stages) {
         // The redirections keep the wrapper out of a trace by `set -x`.
         let begin = format!(
             " {{ {{ _sortie_begin {number} {count}; }} 2>/dev/null; ( {{ _sortie_enter && :; }} 2>/dev/null && :; "
         );
-        edits.push(Edit::insert(stage.start, &begin));
+        edits.push(TextEdit::insert(stage.start, &begin));
     }
-    edits.extend(respellings);
-    edits.extend(stages.iter().map(|stage| Edit::insert(stage.end, " ); _sortie_end; } ")));
+    edits.extend(rewrites);
+    edits.extend(stages.iter().map(|stage| TextEdit::insert(stage.end, " ); _sortie_end; } ")));
     let status =
         format!("{{ {{ _sortie_quieten; }} 2>/dev/null; _sortie_status {count} {rule} {line}; }}");
-    edits.push(Edit::insert(
+    edits.push(TextEdit::insert(
         last.end,
         &format!("; }} {reports}>&1 | {status}; }} {output}>&1; }} "),
     ));

@@ -1,18 +1,18 @@
 # shellcheck shell=sh disable=SC2154
-# What a script needs once its pipelines are rewritten. `a | b` becomes:
+# The functions that a script needs once its pipelines are rewritten. `a | b` becomes:
 #
 #   { { STAGE(a) | STAGE(b); } 8>&1 | _sortie_status 2 all 1; } 9>&1
 #   STAGE(a) = { _sortie_begin 1 2; ( _sortie_enter && :; a ); _sortie_end; }
 #
-# Stages report on descriptor 8, and the last one prints to 9. Those two digits are replaced by
-# descriptors that the script doesn't use, so they mean nothing else here. The lines are joined into
-# one, so that the script keeps its line numbers.
+# Stages report on descriptor 8, and the last stage prints to 9. Those two digits are replaced by descriptors that the
+# script doesn't use, so they must appear nowhere else in this code. The lines are joined into one, so that the script
+# keeps its line numbers.
 
 # STAGE COUNT: runs in the wrapper, a subshell that outlives its stage and holds the stage's pipes.
 _sortie_begin() {
     _sortie_code=$? _sortie_options=$- _sortie_stage=$1 _sortie_writer='' _sortie_pid=''
     _sortie_quieten
-    # Each wrapper tells the next its pid, ahead of the data.
+    # Each wrapper sends its pid to the next wrapper, ahead of the data.
     [ "$1" = 1 ] || command read -r _sortie_writer
     if [ "$1" = "$2" ]; then
         exec >&9
@@ -36,8 +36,8 @@ _sortie_enter() {
     return "$_sortie_code"
 }
 
-# A program that ignores SIGPIPE fails with a status of its own when it loses its reader. To tell
-# that from a real failure, read on briefly. A writer that ends meanwhile never lost its reader.
+# A program that ignores SIGPIPE fails with a status of its own when it loses its reader. To tell that from a real
+# failure, keep reading briefly. A writer that ends during that time never lost its reader.
 _sortie_end() {
     command echo "$_sortie_stage $?" >&8
     exec 9<&0 </dev/null >/dev/null 2>&1
@@ -48,7 +48,7 @@ _sortie_end() {
     for _sortie_process in /proc/*; do
         # The stage may have left a daemon that is still reading.
         ! _sortie_is_my_input "$_sortie_process/fd/0" || exit 0
-        # Such a writer goes on until its next write anyway. Others, such as tail, watch the pipe.
+        # A writer that ignores SIGPIPE runs until its next write anyway. Other writers, such as tail, watch the pipe.
         if _sortie_is_my_input "$_sortie_process/fd/1" && _sortie_ignores_sigpipe; then
             _sortie_patience=2000000000
         fi
@@ -68,7 +68,7 @@ _sortie_ignores_sigpipe() {
     [ $((0x0$_sortie_mask >> 12 & 1)) = 1 ]
 }
 
-# BYTES POLLS: fails if neither they nor the end of the input came in time. A hundred polls take a second.
+# BYTES POLLS: fails if neither BYTES bytes nor the end of the input came in time. A hundred polls take a second.
 _sortie_discard() {
     head -c "$1" <&9 &
     _sortie_polls=0
@@ -79,8 +79,8 @@ _sortie_discard() {
     ! kill -s KILL $!
 }
 
-# COUNT RULE LINE: exits with the highest status of the stages, less those that only lost their reader.
-# A wrapper reports before it closes its pipes, so the order of the reports says who left first.
+# COUNT RULE LINE: exits with the highest status of the stages, ignoring those that only lost their reader. A wrapper
+# reports before it closes its pipes, so the order of the reports shows which stage ended first.
 _sortie_status() {
     _sortie_seen=' ' _sortie_worst=0 _sortie_missing=$1 _sortie_last=0
     while IFS=' ' command read -r _sortie_stage _sortie_code; do
@@ -107,7 +107,7 @@ _sortie_status() {
     exit "$_sortie_worst"
 }
 
-# LINE: a stage such as grep fails without a word.
+# LINE: says which stage failed, because a stage such as grep fails silently.
 _sortie_explain() {
     command echo "sortie: line $1: stage $_sortie_failed of the pipeline exited with code $_sortie_worst; to allow that, write { STAGE || true; }" >&2
 }
@@ -118,7 +118,7 @@ _sortie_begin_guard() {
     trap 'exit 126' USR2
 }
 
-# STATUS: ends a guard if a command could not be run, whatever the guard would make of that.
+# STATUS: ends a guard if a command could not be run, however the guard would handle that status.
 _sortie_require() {
     case $_sortie_guard$1 in yes126 | yes127) command kill -s USR1 $$ ;; esac
 }

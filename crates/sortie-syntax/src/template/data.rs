@@ -10,7 +10,7 @@ use crate::{Diagnostic, Diagnostics, Span, value};
 /// Any YAML value, with templates in its strings.
 #[derive(Debug, Clone)]
 pub enum Data {
-    /// Holds no template at any depth.
+    /// A value with no template at any depth.
     Literal(Value, Span),
     Text(Text),
     List {
@@ -26,7 +26,7 @@ pub enum Data {
 }
 
 impl Data {
-    /// Compiles every string in the node, but for those under a `!raw` tag.
+    /// Compiles every string in the node, except those under a `!raw` tag.
     pub fn parse(node: &Node) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let data = Self::read(node, false, &mut errors);

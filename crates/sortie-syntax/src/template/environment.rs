@@ -8,20 +8,20 @@ use minijinja::value::{FunctionArgs, FunctionResult, Rest, ValueOrKwargs};
 use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value};
 use minijinja_contrib::pycompat;
 
-use super::{filters, hooks, ordering, secrecy};
+use super::{derived_secrets, filters, hooks, ordering};
 use crate::value;
 
-/// Roughly the instructions that one render may take.
+/// Roughly how many instructions one render may take.
 pub(super) const FUEL: u64 = 10_000_000;
 const RECURSION_LIMIT: usize = 150;
 
 pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "now", "range"];
 
-// minijinja has no way to list what it comes with.
-// These make no text of their own. The others are registered like ours, so that they are watched.
+// minijinja cannot list its built-in filters. The filters listed here create no new text. The rest are registered in
+// the same way as sortie's own, so that secrets are tracked through them.
 const BUILTIN_FILTERS: &str = "abs attr count first items last length round safe";
-/// They give one of their inputs, or an item of one, as it is. Watching them for secrets would
-/// take as long as reading all of a list.
+/// These filters return an input, or an item of an input, unchanged. Tracking secrets through them would cost a pass
+/// over the whole list.
 const PICKING_FILTERS: [&str; 8] =
     ["d", "default", "extract", "mandatory", "max", "min", "raw", "ternary"];
 const BUILTIN_TESTS: &str = "!= == boolean divisibleby endingwith eq equalto escaped even false filter float in \
@@ -55,7 +55,7 @@ pub(super) fn syntax() -> SyntaxConfig {
     SYNTAX.clone()
 }
 
-/// The most that the widths of a Python format, as in `{:>8}`, can add.
+/// The most padding that the widths in a Python format, such as `{:>8}`, can add.
 fn padding_in(pattern: &str) -> usize {
     let fields = pattern.split('{').skip(1).filter_map(|rest| rest.split('}').next());
     let numbers = fields.flat_map(|field| field.split(|c: char| !c.is_ascii_digit()));
@@ -67,7 +67,7 @@ impl Library {
         let mut environment = Environment::new();
         environment.set_syntax(syntax());
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        // This is what makes an error name the value that is undefined.
+        // Debug mode makes an error name the value that is undefined.
         environment.set_debug(true);
         environment.set_fuel(Some(FUEL));
         environment.set_recursion_limit(RECURSION_LIMIT);
@@ -80,9 +80,9 @@ impl Library {
                 pycompat::unknown_method_callback(state, &inputs[0], method, &inputs[1..])
             };
             let inputs = [std::slice::from_ref(receiver), arguments].concat();
-            // The methods of lists and maps only pick from them.
+            // The methods of lists and maps only pick items, so they create no new secret.
             match receiver.as_str() {
-                Some(_) => secrecy::watch(state, &inputs, call),
+                Some(_) => derived_secrets::track(state, &inputs, call),
                 None => call(state, &inputs),
             }
         });
@@ -91,7 +91,7 @@ impl Library {
             // Only the harmless result of `x if false` gets this far.
             None if printed.is_undefined() => Ok(()),
             None => {
-                secrecy::watch_output(state, printed);
+                derived_secrets::track_output(state, printed);
                 Ok(output.write_str(&value::print_exactly(printed)?)?)
             }
         });
@@ -105,8 +105,8 @@ impl Library {
         environment.add_function(prefixed("range"), functions::range);
         hooks::register(&mut environment);
         environment.add_filter(ordering::OPERAND, ordering::operand);
-        environment.add_filter(secrecy::BEFORE_SLICE, secrecy::before_slice);
-        environment.add_filter(secrecy::AFTER_SLICE, secrecy::after_slice);
+        environment.add_filter(derived_secrets::BEFORE_SLICE, derived_secrets::before_slice);
+        environment.add_filter(derived_secrets::AFTER_SLICE, derived_secrets::after_slice);
 
         let names = |list: &'static str| list.split_whitespace().collect();
         let mut library =
@@ -134,7 +134,9 @@ impl Library {
         }
         let filter = Value::from_function(filter);
         self.environment.add_filter(name, move |state: &mut State, inputs: Rest<ValueOrKwargs>| {
-            secrecy::watch(state, &inputs.into_values(), |state, inputs| filter.call(state, inputs))
+            derived_secrets::track(state, &inputs.into_values(), |state, inputs| {
+                filter.call(state, inputs)
+            })
         });
     }
 

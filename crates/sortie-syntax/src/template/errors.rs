@@ -7,7 +7,7 @@ use minijinja::{Error, ErrorKind};
 use super::Reference;
 use super::analysis::Mode;
 use super::environment::FUEL;
-use super::origin::Origin;
+use super::origin::TemplateSource;
 use super::rewrite::Offsets;
 use super::tags::Tags;
 use crate::{Diagnostic, value};
@@ -15,10 +15,10 @@ use crate::{Diagnostic, value};
 const LITERAL_BRACES: &str = "to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`, \
     or tag the whole value with `!raw`";
 
-/// An error from parsing the template as it was written.
+/// The diagnostic for an error from parsing the template as it was written.
 pub(super) fn syntax(
     error: &Error,
-    origin: &Origin,
+    origin: &TemplateSource,
     tags: Option<&Tags>,
     mode: Mode,
 ) -> Diagnostic {
@@ -72,7 +72,7 @@ pub(super) fn syntax(
     Diagnostic::error("template::syntax", message).at(&origin.span(range), "here").help(help)
 }
 
-pub(super) fn foreign(origin: &Origin, tag: Range<usize>) -> Diagnostic {
+pub(super) fn foreign(origin: &TemplateSource, tag: Range<usize>) -> Diagnostic {
     let written = &origin.text()[tag.clone()];
     let help =
         format!("write `{{% raw %}}{written}{{% endraw %}}`, or tag the whole value with `!raw`");
@@ -81,7 +81,7 @@ pub(super) fn foreign(origin: &Origin, tag: Range<usize>) -> Diagnostic {
         .help(help)
 }
 
-/// Whether a tag looks like `{{.Id}}` or `{{json .State}}`, as docker and kubectl take.
+/// Whether a tag looks like `{{.Id}}` or `{{json .State}}`, which docker and kubectl accept.
 fn is_go_template(from_tag: &str) -> bool {
     let Some(rest) = from_tag.strip_prefix("{{") else { return false };
     let inside = rest.split("}}").next().unwrap_or(rest);
@@ -90,9 +90,9 @@ fn is_go_template(from_tag: &str) -> bool {
         .any(|word| word.trim_start_matches(['-', '(']).starts_with(['.', '$']))
 }
 
-/// Finds where in the file an error of the compiled template belongs.
+/// Maps an error in the compiled template to its position in the file.
 pub(super) struct Locator {
-    pub origin: Origin,
+    pub origin: TemplateSource,
     pub tags: Tags,
     pub offsets: Offsets,
     pub reference_ranges: Vec<Range<usize>>,

@@ -5,8 +5,8 @@ use minijinja::value::ValueKind;
 
 use super::Reference;
 use super::analysis::Mode;
-use super::origin::Origin;
-use super::program::Program;
+use super::jinja::CompiledJinja;
+use super::origin::TemplateSource;
 use crate::yaml::Node;
 use crate::{Diagnostic, Diagnostics, Span, value};
 
@@ -14,32 +14,32 @@ use crate::{Diagnostic, Diagnostics, Span, value};
 #[derive(Debug, Clone)]
 pub struct Expr {
     span: Span,
-    form: Form,
+    form: ExprForm,
 }
 
 #[derive(Debug, Clone)]
-enum Form {
+enum ExprForm {
     /// `true`, or another of YAML's words for a boolean.
     Constant(bool),
-    Compiled(Arc<Program>),
+    Compiled(Arc<CompiledJinja>),
 }
 
 impl Expr {
-    /// Compiles a scalar. One pair of `{{ }}` around all of it is allowed.
+    /// Compiles a scalar. One pair of `{{ }}` around the whole expression is allowed.
     pub fn parse(node: &Node) -> Result<Self, Diagnostics> {
-        let origin = Origin::scalar(node, "an expression")?;
+        let origin = TemplateSource::scalar(node, "an expression")?;
         let span = origin.whole();
         let form = match value::parse_bool(origin.text().trim()) {
-            Some(flag) => Form::Constant(flag),
-            None => Form::Compiled(Arc::new(Program::compile(origin, Mode::Bare)?.0)),
+            Some(flag) => ExprForm::Constant(flag),
+            None => ExprForm::Compiled(Arc::new(CompiledJinja::compile(origin, Mode::Bare)?.0)),
         };
         Ok(Self { span, form })
     }
 
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.form {
-            Form::Constant(flag) => Ok(Value::from(*flag)),
-            Form::Compiled(program) => program.evaluate(context),
+            ExprForm::Constant(flag) => Ok(Value::from(*flag)),
+            ExprForm::Compiled(jinja) => jinja.evaluate(context),
         }
     }
 
@@ -65,16 +65,16 @@ impl Expr {
     /// The expression as it was written.
     pub fn source(&self) -> &str {
         match &self.form {
-            Form::Constant(true) => "true",
-            Form::Constant(false) => "false",
-            Form::Compiled(program) => program.locator.origin.text(),
+            ExprForm::Constant(true) => "true",
+            ExprForm::Constant(false) => "false",
+            ExprForm::Compiled(jinja) => jinja.locator.origin.text(),
         }
     }
 
     pub fn references(&self) -> &[Reference] {
         match &self.form {
-            Form::Constant(_) => &[],
-            Form::Compiled(program) => &program.references,
+            ExprForm::Constant(_) => &[],
+            ExprForm::Compiled(jinja) => &jinja.references,
         }
     }
 

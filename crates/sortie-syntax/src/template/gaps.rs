@@ -1,9 +1,8 @@
 //! Finds the gaps that values leave in a path, as an empty `name` does in `/srv/{{ name }}/data`.
 //!
-//! The finished text shows most of them. It can't show an empty start, as in `{{ root }}/data`, or
-//! what `path_join` has dropped. So the path is rendered a second time, and a value that names
-//! nothing is marked where it is joined to other text. The marks are Unicode noncharacters, and
-//! pass through vars and most filters.
+//! The rendered text shows most gaps. It cannot show an empty start, as in `{{ root }}/data`, or a part that
+//! `path_join` has dropped. So the path is rendered a second time, and a value that names no file is marked where it is
+//! joined to other text. The marks are Unicode noncharacters, which pass through vars and most filters.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -14,9 +13,9 @@ use regex::Regex;
 use super::{Text, environment, hooks};
 use crate::value;
 
-/// Follows a value that names no file: it is empty, only slashes, or ends in `.` or `..`.
+/// The mark after a value that names no file, because it is empty, is only slashes, or ends in `.` or `..`.
 const GAP: char = '\u{fde0}';
-/// Follows the `null` that none prints as.
+/// The mark after a none value, which prints as `null`.
 const NONE: char = '\u{fde1}';
 
 static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -24,7 +23,7 @@ static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
     marking.set_formatter(|output, _, printed| Ok(output.write_str(&mark_joined(printed)?)?));
     // Each operand of `~` passes through `string`.
     marking.add_filter("string", mark_joined);
-    // Each list's item, argument and operand of `+` passes through one of these.
+    // Each list item, argument and operand of `+` passes through one of these hooks.
     marking.add_filter(hooks::PART, mark_part);
     marking.add_filter(hooks::DEFINED, |input: Value| {
         value::require(&input).map(|()| mark_part(input))
@@ -58,7 +57,7 @@ fn unmarked(text: &str) -> String {
     text.replace([GAP, NONE], "")
 }
 
-/// Whether marks are all that sets two paths apart. A mark can change a comparison, and so the result.
+/// Whether two paths differ only by marks. A mark can change a comparison in a template, and so the rendered path.
 pub fn is_same_path(marked: &str, plain: &str) -> bool {
     let names = |path: &'_ str| {
         path.split('/').filter(|name| !name.is_empty()).map(str::to_owned).collect::<Vec<_>>()
@@ -66,10 +65,10 @@ pub fn is_same_path(marked: &str, plain: &str) -> bool {
     names(&unmarked(marked)) == names(plain)
 }
 
-// An inventory's variables have contexts of their own, so the switch is for the whole thread.
+// Inventory variables have their own contexts, so this switch applies to the whole thread.
 thread_local!(static IS_MARKING: Cell<bool> = const { Cell::new(false) });
 
-/// Turns marks on or off for all that `work` evaluates. Whatever keeps a value needs them off.
+/// Turns marks on or off for everything that `work` evaluates. Code that caches a value must turn them off.
 pub fn with_marks<T>(on: bool, work: impl FnOnce() -> T) -> T {
     let outer = IS_MARKING.replace(on);
     let result = work();
@@ -82,29 +81,29 @@ pub(super) fn marking() -> Option<&'static Environment<'static>> {
     IS_MARKING.get().then(|| &*MARKING)
 }
 
-/// What a path may have, where a value gives it.
+/// The gaps that a value may leave in a path.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowed {
-    /// A slash at its end.
+    /// A slash at the end of the path.
     last_slash: bool,
-    /// `../` at its start.
+    /// `../` at the start of the path.
     leading_parent: bool,
 }
 
 impl Allowed {
-    /// For a path on a host.
+    /// The gaps allowed in a path on a host.
     pub fn on_host(deletes: bool) -> Self {
         Self { last_slash: !deletes, leading_parent: false }
     }
 
-    /// For the `src` of a folder.
+    /// The gaps allowed in the `src` of a folder.
     pub fn in_source(deletes: bool) -> Self {
         Self { last_slash: !deletes, leading_parent: true }
     }
 }
 
-/// The first component that a value has left empty, `.` or `..`. `rendered` is what `path` came to,
-/// and `context` gives marked values.
+/// The first component that a value has left empty, `.` or `..`. `rendered` is the result of rendering `path`, and
+/// `context` gives marked values.
 pub fn find(
     path: &Text,
     rendered: &str,
@@ -115,7 +114,7 @@ pub fn find(
         .or_else(|| marked(path, rendered, context)?.split('/').find_map(as_marked_gap))
 }
 
-/// The same for the last component alone, which makes the path name the folder above.
+/// Like [`find`], but checks only the last component, where a gap makes the path name the parent folder.
 pub fn find_last(path: &Text, rendered: &str, context: &Value) -> Option<&'static str> {
     as_marked_gap(marked(path, rendered, context)?.trim_end_matches('/').rsplit('/').next()?)
 }
@@ -138,7 +137,7 @@ fn as_gap(name: &str) -> Option<&'static str> {
     ["", ".", ".."].into_iter().find(|gap| *gap == name)
 }
 
-/// A gap that the finished text has, and the written text does not.
+/// A gap that the rendered text has, and the written text does not.
 fn visible(written: &str, rendered: &str, allowed: Allowed) -> Option<&'static str> {
     static TAG: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}").ok());
@@ -156,7 +155,7 @@ fn visible(written: &str, rendered: &str, allowed: Allowed) -> Option<&'static s
     })
 }
 
-/// There is at least one.
+/// The components of a path. The result is never empty.
 fn components(path: &str, may_end_in_slash: bool) -> Vec<&str> {
     let path = path.strip_prefix('/').unwrap_or(path);
     path.strip_suffix('/').filter(|_| may_end_in_slash).unwrap_or(path).split('/').collect()

@@ -1,13 +1,13 @@
 //! Filters that the analysis inserts into templates. Users can't name them.
 //!
-//! A script's values never pass through its output. Each is set aside, and the output gets its
+//! A script's values never pass through the template's output. Each value is stored separately, and the output gets its
 //! number between two [`HOLE`]s.
 
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
-use super::secrecy;
-use crate::shell::{self, HOLE, Insert, Refusal};
-use crate::value::{self, Reach};
+use super::derived_secrets;
+use crate::shell::{self, FillError, HOLE, Insert};
+use crate::value::{self, Forcing};
 
 pub(super) const PREFIX: &str = "__";
 /// Fails on an undefined value.
@@ -16,11 +16,11 @@ pub(super) const DEFINED: &str = "__defined";
 pub(super) const CHECKED: &str = "__checked";
 /// Changes nothing, but lets [`gaps`](super::gaps) mark a value that was computed.
 pub(super) const PART: &str = "__part";
-/// Gives an undefined value something to look into.
+/// Turns an undefined value into none, so that looking up its attributes does not fail.
 pub(super) const OR_EMPTY: &str = "__or_empty";
-/// The result of a whole expression.
+/// Checks the result of a whole expression.
 pub(super) const RESULT: &str = "__result";
-/// Sets a script's value aside.
+/// Stores a script's value, and prints its number instead.
 pub(super) const VALUE: &str = "__value";
 /// Prints a value as a script's code.
 pub(super) const CODE: &str = "__code";
@@ -32,22 +32,25 @@ const BYTES_PER_FUEL: usize = 64;
 
 /// The values of the script being rendered, each with its site.
 #[derive(Default)]
-pub(super) struct SetAside(Vec<(usize, Insert)>);
+pub(super) struct StoredValues(Vec<(usize, Insert)>);
 
-pub(super) enum Piece<'a> {
+pub(super) enum OutputPiece<'a> {
     Code(&'a str),
     Value { site: usize, insert: &'a Insert },
 }
 
 /// Splits a script's output into its code and its values.
-pub(super) fn pieces<'a>(output: &'a str, state: &'a State) -> impl Iterator<Item = Piece<'a>> {
-    let values = state.get_extension::<SetAside>().map_or(&[][..], |aside| &aside.0);
+pub(super) fn pieces<'a>(
+    output: &'a str,
+    state: &'a State,
+) -> impl Iterator<Item = OutputPiece<'a>> {
+    let values = state.get_extension::<StoredValues>().map_or(&[][..], |stored| &stored.0);
     output.split(HOLE).enumerate().filter_map(move |(position, part)| {
         if position % 2 == 0 {
-            return Some(Piece::Code(part));
+            return Some(OutputPiece::Code(part));
         }
         let (site, insert) = values.get(part.parse::<usize>().ok()?)?;
-        Some(Piece::Value { site: *site, insert })
+        Some(OutputPiece::Value { site: *site, insert })
     })
 }
 
@@ -60,19 +63,19 @@ pub(super) fn register(environment: &mut Environment) {
     environment.add_filter(CHECKED, |input: Value| value::check(&input).map(|()| input));
     environment.add_filter(PART, |input: Value| input);
     environment.add_filter(RESULT, result);
-    environment.add_filter(VALUE, set_aside);
+    environment.add_filter(VALUE, store_value);
     environment.add_filter(CODE, code);
     environment.add_filter(CAPTURED, captured);
-    // A last `| quote` in a script is left to `set_aside`.
+    // When `| quote` is the last filter of a script's value, `store_value` does the quoting.
     environment.add_filter(format!("{PREFIX}quote"), |input: Value| input);
 }
 
-/// Whether this is what `x if false` gives, which prints as nothing. Other undefined values fail.
+/// Whether this is the result of `x if false`, which prints as nothing. Other undefined values fail.
 pub(super) fn is_omitted(state: &State, input: &Value) -> Result<bool, Error> {
     Ok(input.is_undefined() && minijinja::filters::string(state, input).map(|_| true)?)
 }
 
-/// Counts text that is about to be made against the render's fuel.
+/// Charges the render's fuel for text that is about to be created.
 pub(super) fn charge(state: &State, bytes: usize) -> Result<(), Error> {
     state.consume_fuel((bytes / BYTES_PER_FUEL) as u64)
 }
@@ -81,8 +84,8 @@ fn result(state: &State, input: &Value) -> Result<Value, Error> {
     if is_omitted(state, input)? {
         Ok(Value::from(""))
     } else {
-        secrecy::watch_output(state, input);
-        value::force(input, Reach::PlainData).and_then(value::exact)
+        derived_secrets::track_output(state, input);
+        value::force(input, Forcing::PlainData).and_then(value::exact)
     }
 }
 
@@ -90,8 +93,8 @@ fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
     if is_omitted(state, input)? {
         return Ok(Insert { text: String::new(), words: Some(Vec::new()) });
     }
-    let input = value::force(input, Reach::Everything)?;
-    secrecy::watch_output(state, &input);
+    let input = value::force(input, Forcing::All)?;
+    derived_secrets::track_output(state, &input);
     let words = if value::is_list(&input) {
         Some(input.try_iter()?.map(|item| value::display(&item)).collect())
     } else {
@@ -103,7 +106,7 @@ fn insert(state: &State, input: &Value) -> Result<Insert, Error> {
     Ok(Insert { text, words })
 }
 
-fn set_aside(
+fn store_value(
     state: &mut State,
     input: &Value,
     site: usize,
@@ -115,7 +118,7 @@ fn set_aside(
         let words = insert.words.get_or_insert_with(|| vec![insert.text.clone()]);
         insert.text = words.iter().map(|word| shell::quote(word)).collect::<Vec<_>>().join(" ");
     }
-    let values = &mut state.get_or_insert_extension_with(SetAside::default).0;
+    let values = &mut state.get_or_insert_extension_with(StoredValues::default).0;
     values.push((site, insert));
     Ok(format!("{HOLE}{}{HOLE}", values.len() - 1))
 }
@@ -124,7 +127,7 @@ fn code(state: &State, input: &Value) -> Result<String, Error> {
     let Insert { text, words } = insert(state, input)?;
     let code = words.map_or(text, |words| words.join(" "));
     if code.contains(HOLE) {
-        return Err(Error::new(ErrorKind::InvalidOperation, Refusal::Nul.to_string()));
+        return Err(Error::new(ErrorKind::InvalidOperation, FillError::Nul.to_string()));
     }
     Ok(code)
 }
@@ -133,8 +136,8 @@ fn captured(state: &State, output: &str) -> Result<String, Error> {
     let mut text = String::new();
     for piece in pieces(output, state) {
         let part = match piece {
-            Piece::Code(code) => code,
-            Piece::Value { insert, .. } => &insert.text,
+            OutputPiece::Code(code) => code,
+            OutputPiece::Value { insert, .. } => &insert.text,
         };
         charge(state, part.len())?;
         text += part;

@@ -1,33 +1,33 @@
 //! Jinja templates and expressions: compiled once, rendered for many hosts.
 //!
-//! minijinja does the work. Before it compiles a template, `analysis` walks the syntax tree to find
-//! references and mistakes, and inserts calls to `hooks` into the source. Those add what minijinja
-//! lacks: stricter undefined values, and telling a script's values from its code.
+//! minijinja does the rendering. Before it compiles a template, `analysis` walks the syntax tree to find references and
+//! mistakes, and inserts calls to `hooks` into the source. The hooks add what minijinja lacks: stricter undefined
+//! values, and the separation of a script's values from its code.
 
-mod ambient;
 mod analysis;
 mod data;
+mod derived_secrets;
 mod environment;
 mod errors;
 mod expr;
 mod filters;
 pub mod gaps;
+mod globals;
 mod hooks;
+mod jinja;
 mod ordering;
 mod origin;
 mod outline;
-mod program;
 mod rewrite;
 mod script;
-mod secrecy;
 mod tags;
 mod text;
 
-pub use ambient::{AMBIENT, Ambient, KnownSecrets};
 pub use data::Data;
+pub use derived_secrets::{SHORTEST_PART, track_parser};
 pub use expr::Expr;
+pub use globals::{GLOBALS, Globals, KnownSecrets};
 pub use script::{Script, ScriptValue};
-pub use secrecy::{SHORTEST_PART, watch_parser};
 pub use text::Text;
 
 use crate::Span;
@@ -42,8 +42,8 @@ pub struct Reference {
     /// `hosts('web')` is `["hosts", "web"]`.
     pub path: Vec<String>,
     pub span: Span,
-    /// It may be undefined without harm: `default` or `is defined` covers it, or it stands in a
-    /// branch that may not be taken.
+    /// The name may safely be undefined, because `default` or `is defined` covers it, or because it is in a branch that
+    /// may not be taken.
     pub guarded: bool,
     pub treatment: Treatment,
 }
@@ -51,16 +51,16 @@ pub struct Reference {
 /// What a template does with a value that it reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
-    /// Makes text of it.
+    /// The value is turned into text.
     Printed,
-    /// Does arithmetic with it, or puts it in order with another.
+    /// The value is used in arithmetic, or compared with an operator such as `<`.
     Calculated,
-    /// Converts it, or tests it in another way.
+    /// The value is converted, or tested in some other way.
     Consumed,
-    /// Takes it as true or false, and may pass it on too.
+    /// The value is used as true or false, and may also be passed on.
     Tested,
-    /// Only asks whether it is there.
+    /// The template only tests whether the value is defined or none.
     Probed,
-    /// Passes it on, to any end.
+    /// The value is passed on, and could be used for anything.
     Unknown,
 }

@@ -1,5 +1,5 @@
-//! Keeps `<`, `>` and sorting to values of one kind. minijinja orders any two values by their kind
-//! first, so that `"5" > 90` would be true.
+//! Restricts `<`, `>` and sorting to values of one kind. minijinja orders any two values by their kind first, so `"5" >
+//! 90` would be true.
 
 use std::collections::HashMap;
 
@@ -12,11 +12,11 @@ use crate::value;
 /// The hook on each side of a comparison.
 pub(super) const OPERAND: &str = "__operand";
 
-/// The operand that each comparison, known by its offset, saw last.
+/// The latest operand of each comparison, by the comparison's offset.
 #[derive(Default)]
 struct Operands(HashMap<usize, Value>);
 
-/// `follows` says that the operator before this operand is one that orders.
+/// `follows` means that the operator before this operand is `<`, `<=`, `>` or `>=`.
 pub(super) fn operand(
     state: &mut State,
     input: Value,
@@ -31,7 +31,7 @@ pub(super) fn operand(
     Ok(input)
 }
 
-/// The same for tests, as in `select('>', 5)`.
+/// Registers tests with the same restriction, as in `select('>', 5)`.
 pub(super) fn register(library: &mut Library) {
     type Holds = fn(&Value, &Value) -> bool;
     let tests: [(&[&str], Holds); 4] = [
@@ -49,7 +49,7 @@ pub(super) fn register(library: &mut Library) {
     }
 }
 
-/// Fails unless the two can be put in order.
+/// Fails unless the two values can be ordered.
 pub(super) fn check(left: &Value, right: &Value) -> Result<(), Error> {
     value::require(left).and(value::require(right))?;
     let kind = |side: &Value| match side.kind() {

@@ -1,4 +1,4 @@
-//! A template's text, and the way from a range in it to a place in its file.
+//! A template's text, and the mapping from a range of that text to a span of its file.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use crate::yaml::Node;
 use crate::{Diagnostic, Source, Span};
 
 #[derive(Clone)]
-pub(super) enum Origin {
+pub(super) enum TemplateSource {
     Scalar(Node),
     File(Arc<Source>),
 }
 
-impl Origin {
+impl TemplateSource {
     /// `what` names the thing expected, for the error when the node is a list or a map.
     pub fn scalar(node: &Node, what: &str) -> Result<Self, Diagnostic> {
         if node.as_scalar().is_some() {
@@ -38,7 +38,7 @@ impl Origin {
         }
     }
 
-    /// Takes any range: minijinja's may overrun the text or split a character.
+    /// Accepts any range, because minijinja's ranges may overrun the text or split a character.
     pub fn span(&self, range: Range<usize>) -> Span {
         let text = self.text();
         let start = text.floor_char_boundary(range.start);

@@ -1,68 +1,71 @@
-//! A script as far as it is known before rendering, for finding unsafe places early.
+//! A script as far as it is known before rendering, so that unsafe holes are found early.
 
 use std::ops::Range;
 
 use crate::shell::HOLE;
 
-pub(super) enum Part {
+pub(super) enum OutlinePart {
     /// A range of the template's text.
     Code(Range<usize>),
-    /// The index of a [`Site`](super::analysis::Site).
+    /// The index of a [`PrintSite`](super::analysis::PrintSite).
     Value(usize),
     /// Code that is known only when rendered.
     Unknown,
     /// The branches of an `if`.
-    Choice(Vec<Vec<Part>>),
+    Choice(Vec<Vec<OutlinePart>>),
 }
 
-/// One way through an outline, with a hole for each value.
+/// The script that results from one choice of branches, with a hole for each value.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct Variant {
     pub code: String,
     /// The site of each hole.
     pub sites: Vec<usize>,
 }
 
-/// Enough drafts to take every branch of every `if` once.
-pub(super) fn drafts<'a>(parts: &'a [Part], text: &'a str) -> impl Iterator<Item = Draft> + 'a {
-    (0..ways(parts)).map(move |way| {
-        let mut draft = Draft::default();
-        draft.follow(parts, text, way);
-        draft
+/// Enough variants to take every branch of every `if` at least once.
+pub(super) fn variants<'a>(
+    parts: &'a [OutlinePart],
+    text: &'a str,
+) -> impl Iterator<Item = Variant> + 'a {
+    (0..variant_count(parts)).map(move |index| {
+        let mut variant = Variant::default();
+        variant.follow(parts, text, index);
+        variant
     })
 }
 
-fn ways(parts: &[Part]) -> usize {
-    let of_part = |part: &Part| match part {
-        Part::Choice(branches) => branches.iter().map(|branch| ways(branch)).sum(),
+fn variant_count(parts: &[OutlinePart]) -> usize {
+    let of_part = |part: &OutlinePart| match part {
+        OutlinePart::Choice(branches) => branches.iter().map(|branch| variant_count(branch)).sum(),
         _ => 1,
     };
     parts.iter().map(of_part).max().unwrap_or(1)
 }
 
-impl Draft {
-    fn follow(&mut self, parts: &[Part], text: &str, way: usize) {
+impl Variant {
+    fn follow(&mut self, parts: &[OutlinePart], text: &str, index: usize) {
         for part in parts {
             match part {
-                Part::Code(range) => self.code += &text[range.clone()],
-                Part::Value(site) => {
+                OutlinePart::Code(range) => self.code += &text[range.clone()],
+                OutlinePart::Value(site) => {
                     self.code.push(HOLE);
                     self.sites.push(*site);
                 }
-                Part::Unknown => self.code.push('_'),
-                Part::Choice(branches) => self.choose(branches, text, way),
+                OutlinePart::Unknown => self.code.push('_'),
+                OutlinePart::Choice(branches) => self.choose(branches, text, index),
             }
         }
     }
 
-    fn choose(&mut self, branches: &[Vec<Part>], text: &str, mut way: usize) {
+    fn choose(&mut self, branches: &[Vec<OutlinePart>], text: &str, mut index: usize) {
         let Some((last, others)) = branches.split_last() else { return };
         for branch in others {
-            match way.checked_sub(ways(branch)) {
-                Some(rest) => way = rest,
-                None => return self.follow(branch, text, way),
+            match index.checked_sub(variant_count(branch)) {
+                Some(rest) => index = rest,
+                None => return self.follow(branch, text, index),
             }
         }
-        self.follow(last, text, way);
+        self.follow(last, text, index);
     }
 }

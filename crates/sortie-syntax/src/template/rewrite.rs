@@ -1,4 +1,4 @@
-//! Insertions into a template's source, and the way back from offsets in the result.
+//! Insertions into a template's source, and the mapping from offsets in the result back to the source.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ impl Rewrite {
         self.insertions.push((offset, text.into()));
     }
 
-    /// Goes before all else at its offset.
+    /// Inserts text before all other insertions at the same offset.
     pub fn insert_first(&mut self, offset: usize, text: &str) {
         self.insertions.insert(0, (offset, text.to_owned()));
     }

@@ -3,64 +3,68 @@ use std::sync::Arc;
 use minijinja::Value;
 
 use super::analysis::Mode;
-use super::hooks::{self, Piece};
-use super::origin::Origin;
-use super::program::{Program, ScriptShape};
+use super::hooks::{self, OutputPiece};
+use super::jinja::{CompiledJinja, ScriptAnalysis};
+use super::origin::TemplateSource;
 use super::{Reference, outline};
-use crate::shell::{self, HOLE, Quoting, Refusal};
+use crate::shell::{self, FillError, HOLE, Quoting};
 use crate::yaml::Node;
 use crate::{Diagnostic, Diagnostics, Span};
 
-/// A shell script that may hold templates. Each value is quoted to suit the place where it stands.
+/// A shell script that may contain templates. Each value is quoted to suit its position in the script.
 #[derive(Debug, Clone)]
-pub struct Script(Arc<Compiled>);
+pub struct Script(Arc<CompiledScript>);
 
 #[derive(Debug)]
-struct Compiled {
+struct CompiledScript {
     span: Span,
-    form: Form,
+    form: ScriptForm,
     values: Vec<ScriptValue>,
 }
 
 #[derive(Debug)]
-enum Form {
+enum ScriptForm {
     Literal(String),
-    Template(Box<Program>),
+    Template(Box<CompiledJinja>),
 }
 
-/// One `{{ }}` of a script that is quoted, so not one with `| raw`.
+/// A `{{ }}` in a script whose value gets quoted, which is any without `| raw`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ScriptValue {
     pub span: Span,
-    /// What it reads, also by way of `set` and `for`.
+    /// The names that the tag reads, directly or through `set` and `for`.
     pub references: Vec<Reference>,
-    /// It is in a program's argument, where `ps` shows it. Builtins such as `printf`, assignments
-    /// and here-documents don't count.
+    /// The value is in a program's argument, where `ps` shows it. Builtins such as `printf`, assignments and
+    /// here-documents don't count.
     pub argument: bool,
 }
 
 impl Script {
-    /// Compiles a scalar. One tagged `!raw` is literal.
+    /// Compiles a scalar. A scalar tagged `!raw` is literal.
     pub fn parse(node: &Node) -> Result<Self, Diagnostics> {
-        let origin = Origin::scalar(node, "a script")?;
+        let origin = TemplateSource::scalar(node, "a script")?;
         let span = origin.whole();
         if let Some(offset) = origin.text().find(HOLE) {
-            return Err(Refusal::Nul.diagnostic(&origin.span(offset..offset + 1)).into());
+            return Err(FillError::Nul.diagnostic(&origin.span(offset..offset + 1)).into());
         }
         if origin.is_literal() {
             return Ok(Self::literal(origin.text(), span));
         }
-        let (program, shape) = Program::compile(origin, Mode::Script)?;
-        let values = survey(&program, &shape)?;
-        Ok(Self(Arc::new(Compiled { span, form: Form::Template(Box::new(program)), values })))
+        let (jinja, analysis) = CompiledJinja::compile(origin, Mode::Script)?;
+        let values = describe_values(&jinja, &analysis)?;
+        Ok(Self(Arc::new(CompiledScript {
+            span,
+            form: ScriptForm::Template(Box::new(jinja)),
+            values,
+        })))
     }
 
     /// A script that is never rendered, whatever it holds.
     pub fn literal(text: impl AsRef<str>, span: Span) -> Self {
-        Self(Arc::new(Compiled {
+        Self(Arc::new(CompiledScript {
             span,
-            form: Form::Literal(text.as_ref().to_owned()),
+            form: ScriptForm::Literal(text.as_ref().to_owned()),
             values: Vec::new(),
         }))
     }
@@ -69,38 +73,39 @@ impl Script {
         self.render_edited(context, |code| code)
     }
 
-    /// None if the script is just one `{{ }}`, and that gives none.
+    /// Returns `None` if the script is exactly one `{{ }}` whose value is none.
     pub fn render_unless_none(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
         let text = self.render(context)?;
-        // Only a script that looks like none is worth compiling again for its value.
+        // Compiling the script again to get its value is worthwhile only if it printed `null`.
         let is_none = text.trim() == "null" && self.value(context).is_some_and(|it| it.is_none());
         Ok((!is_none).then_some(text))
     }
 
     /// The value of a script that is one expression.
     fn value(&self, context: &Value) -> Option<Value> {
-        let Form::Template(script) = &self.0.form else { return None };
-        let (expression, _) = Program::compile(script.locator.origin.clone(), Mode::Bare).ok()?;
+        let ScriptForm::Template(script) = &self.0.form else { return None };
+        let (expression, _) =
+            CompiledJinja::compile(script.locator.origin.clone(), Mode::Bare).ok()?;
         expression.evaluate(context).ok()
     }
 
-    /// Renders it with its code, and none of its values, passed through `edit`, which must keep each NUL.
+    /// Renders the script, passing its code but not its values through `edit`. `edit` must keep each NUL.
     pub fn render_edited(
         &self,
         context: &Value,
         edit: impl FnOnce(String) -> String,
     ) -> Result<String, Diagnostic> {
-        let program = match &self.0.form {
-            Form::Literal(text) => return Ok(edit(text.clone())),
-            Form::Template(program) => program,
+        let jinja = match &self.0.form {
+            ScriptForm::Literal(text) => return Ok(edit(text.clone())),
+            ScriptForm::Template(jinja) => jinja,
         };
-        // The output is scanned afresh, since branches, loops and `raw` all shape the code.
-        let captured = program.capture(context)?;
+        // The output is scanned on every render, because branches, loops and `raw` all change the code.
+        let captured = jinja.capture(context)?;
         let (mut code, mut sites, mut inserts) = (String::new(), Vec::new(), Vec::new());
         for piece in hooks::pieces(captured.output(), captured.state()) {
             match piece {
-                Piece::Code(text) => code += text,
-                Piece::Value { site, insert } => {
+                OutputPiece::Code(text) => code += text,
+                OutputPiece::Value { site, insert } => {
                     code.push(HOLE);
                     sites.push(site);
                     inserts.push(insert);
@@ -116,23 +121,23 @@ impl Script {
     /// The script, if it holds no template.
     pub fn as_literal(&self) -> Option<&str> {
         match &self.0.form {
-            Form::Literal(text) => Some(text),
-            Form::Template(_) => None,
+            ScriptForm::Literal(text) => Some(text),
+            ScriptForm::Template(_) => None,
         }
     }
 
     /// The script as it was written.
     pub fn source(&self) -> &str {
         match &self.0.form {
-            Form::Literal(text) => text,
-            Form::Template(program) => program.locator.origin.text(),
+            ScriptForm::Literal(text) => text,
+            ScriptForm::Template(jinja) => jinja.locator.origin.text(),
         }
     }
 
     pub fn references(&self) -> &[Reference] {
         match &self.0.form {
-            Form::Literal(_) => &[],
-            Form::Template(program) => &program.references,
+            ScriptForm::Literal(_) => &[],
+            ScriptForm::Template(jinja) => &jinja.references,
         }
     }
 
@@ -145,22 +150,27 @@ impl Script {
     }
 }
 
-/// Scans the script's drafts, for its values' facts.
-fn survey(program: &Program, shape: &ScriptShape) -> Result<Vec<ScriptValue>, Diagnostics> {
-    let origin = &program.locator.origin;
-    let mut values: Vec<ScriptValue> = (shape.sites.iter())
+/// Scans the script's variants, to describe each value and to refuse any value in an unsafe hole.
+fn describe_values(
+    jinja: &CompiledJinja,
+    analysis: &ScriptAnalysis,
+) -> Result<Vec<ScriptValue>, Diagnostics> {
+    let origin = &jinja.locator.origin;
+    let mut values: Vec<ScriptValue> = (analysis.sites.iter())
         .map(|site| ScriptValue {
             span: origin.span(site.range.clone()),
-            references: site.reads.iter().map(|&index| program.references[index].clone()).collect(),
+            references: site.reads.iter().map(|&index| jinja.references[index].clone()).collect(),
             argument: false,
         })
         .collect();
     let mut refusals = vec![None; values.len()];
-    for draft in shape.outlines.iter().flat_map(|parts| outline::drafts(parts, origin.text())) {
-        let layout = shell::scan(&draft.code);
-        for (place, &site) in layout.places.iter().zip(&draft.sites) {
-            values[site].argument |= place.argument;
-            if let Quoting::Refused(refusal) = place.quoting {
+    for variant in
+        analysis.outlines.iter().flat_map(|parts| outline::variants(parts, origin.text()))
+    {
+        let layout = shell::scan(&variant.code);
+        for (hole, &site) in layout.holes.iter().zip(&variant.sites) {
+            values[site].argument |= hole.argument;
+            if let Quoting::Refused(refusal) = hole.quoting {
                 refusals[site] = Some(refusal);
             }
         }

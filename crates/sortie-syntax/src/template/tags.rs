@@ -8,27 +8,27 @@ use minijinja::{Error, ErrorKind};
 use super::environment::syntax;
 use super::rewrite::Rewrite;
 
-/// Compiling recurses once per operator in a chain, so a tag can't have any number of them.
+/// Compiling recurses once per operator in a chain, so the number of operators in a tag is limited.
 const MAX_OPERATORS: usize = 400;
 
 /// A `{{ }}` or `{% %}`.
 #[derive(Debug, Clone)]
 pub(super) struct Tag {
     pub outer: Range<usize>,
-    /// From the first token inside to the last.
+    /// The range from the first token inside the tag to the last.
     pub inner: Range<usize>,
     pub prints: bool,
 }
 
 pub(super) struct Tags {
     tags: Vec<Tag>,
-    /// The text, with `${_` for each `${#`, so that none opens a comment.
+    /// The text with each `${#` replaced by `${_`, so that it does not open a comment.
     pub masked: String,
-    /// Literal text and strings, and whether a `${#` there needs protecting.
+    /// The ranges of literal text and strings, each with whether a `${#` there needs protecting.
     kept: Vec<(Range<usize>, bool)>,
-    /// Where a tag starts that is never closed.
+    /// The start of a tag that is never closed.
     pub unclosed: Option<usize>,
-    /// Why the tokens stopped early. The parser can take that for the end of the text.
+    /// Why tokenizing stopped early. The parser can mistake that for the end of the text.
     pub unreadable: Option<Error>,
 }
 
@@ -85,7 +85,7 @@ impl Tags {
         self.tags.first().filter(|tag| tag.prints && tag.outer == (0..self.masked.len()))
     }
 
-    /// The same, but blanks around it don't count.
+    /// Like [`Self::only_expression`], but ignores surrounding blanks.
     pub fn only_expression_trimmed(&self) -> Option<&Tag> {
         self.tags.first().filter(|tag| tag.prints && tag.outer.len() == self.masked.trim().len())
     }
@@ -96,7 +96,7 @@ impl Tags {
             .filter(|tag| tag.outer.start <= offset)
     }
 
-    /// The text to compile: `${#` is back wherever it will be printed, and is kept from opening a comment.
+    /// The text to compile. `${#` is restored wherever it will be printed, and is kept from opening a comment.
     pub fn unmask(&self, text: &str, rewrite: &mut Rewrite) -> String {
         let mut source = self.masked.clone();
         for (range, protect) in &self.kept {

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use minijinja::Value;
 
 use super::analysis::Mode;
-use super::origin::Origin;
-use super::program::Program;
+use super::jinja::CompiledJinja;
+use super::origin::TemplateSource;
 use super::{Reference, gaps};
 use crate::yaml::Node;
 use crate::{Diagnostic, Diagnostics, Source, Span};
@@ -13,53 +13,53 @@ use crate::{Diagnostic, Diagnostics, Source, Span};
 #[derive(Debug, Clone)]
 pub struct Text {
     span: Span,
-    form: Form,
+    form: TextForm,
 }
 
 #[derive(Debug, Clone)]
-enum Form {
+enum TextForm {
     Literal(Arc<str>),
-    Template(Arc<Program>),
+    Template(Arc<CompiledJinja>),
 }
 
 impl Text {
-    /// Compiles a scalar. One tagged `!raw` is literal.
+    /// Compiles a scalar. A scalar tagged `!raw` is literal.
     pub fn parse(node: &Node) -> Result<Self, Diagnostics> {
-        Self::compile(Origin::scalar(node, "text")?)
+        Self::compile(TemplateSource::scalar(node, "text")?)
     }
 
     /// Compiles a whole file as a template.
     pub fn file(source: Arc<Source>) -> Result<Self, Diagnostics> {
-        Self::compile(Origin::File(source))
+        Self::compile(TemplateSource::File(source))
     }
 
     /// Text that is never rendered, whatever it holds.
     pub fn literal(text: impl AsRef<str>, span: Span) -> Self {
-        Self { span, form: Form::Literal(text.as_ref().into()) }
+        Self { span, form: TextForm::Literal(text.as_ref().into()) }
     }
 
-    fn compile(origin: Origin) -> Result<Self, Diagnostics> {
+    fn compile(origin: TemplateSource) -> Result<Self, Diagnostics> {
         let span = origin.whole();
         if origin.is_literal() {
             return Ok(Self::literal(origin.text(), span));
         }
-        let (program, _) = Program::compile(origin, Mode::Text)?;
-        Ok(Self { span, form: Form::Template(Arc::new(program)) })
+        let (jinja, _) = CompiledJinja::compile(origin, Mode::Text)?;
+        Ok(Self { span, form: TextForm::Template(Arc::new(jinja)) })
     }
 
-    /// Text that is exactly one `{{ }}` must not give none.
+    /// Fails if the text is exactly one `{{ }}` whose value is none.
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
         self.render_unless_none(context)?.ok_or_else(|| Self::none_error(&self.span))
     }
 
-    /// None if the text is exactly one `{{ }}`, and that gives none.
+    /// Returns `None` if the text is exactly one `{{ }}` whose value is none.
     pub fn render_unless_none(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
-        let program = match &self.form {
-            Form::Literal(text) => return Ok(Some(text.to_string())),
-            Form::Template(program) => program,
+        let jinja = match &self.form {
+            TextForm::Literal(text) => return Ok(Some(text.to_string())),
+            TextForm::Template(jinja) => jinja,
         };
-        let text = program.render(context)?;
-        let is_none = text == "null" && program.evaluate(context)?.is_none();
+        let text = jinja.render(context)?;
+        let is_none = text == "null" && jinja.evaluate(context)?.is_none();
         Ok((!is_none).then_some(text))
     }
 
@@ -74,10 +74,10 @@ impl Text {
     /// map in the result stays lazy; see [`value::resolve`](crate::value::resolve).
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.form {
-            Form::Literal(text) => Ok(Value::from(text.clone())),
-            Form::Template(program) => match gaps::marking() {
-                Some(environment) => program.evaluate_in(environment, context),
-                None => program.evaluate(context),
+            TextForm::Literal(text) => Ok(Value::from(text.clone())),
+            TextForm::Template(jinja) => match gaps::marking() {
+                Some(environment) => jinja.evaluate_in(environment, context),
+                None => jinja.evaluate(context),
             },
         }
     }
@@ -85,23 +85,23 @@ impl Text {
     /// The text, if it holds no template.
     pub fn as_literal(&self) -> Option<&str> {
         match &self.form {
-            Form::Literal(text) => Some(text),
-            Form::Template(_) => None,
+            TextForm::Literal(text) => Some(text),
+            TextForm::Template(_) => None,
         }
     }
 
     /// The text as it was written.
     pub fn source(&self) -> &str {
         match &self.form {
-            Form::Literal(text) => text,
-            Form::Template(program) => program.locator.origin.text(),
+            TextForm::Literal(text) => text,
+            TextForm::Template(jinja) => jinja.locator.origin.text(),
         }
     }
 
     pub fn references(&self) -> &[Reference] {
         match &self.form {
-            Form::Literal(_) => &[],
-            Form::Template(program) => &program.references,
+            TextForm::Literal(_) => &[],
+            TextForm::Template(jinja) => &jinja.references,
         }
     }
 

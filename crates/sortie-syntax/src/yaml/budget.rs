@@ -1,4 +1,4 @@
-//! Holds a document to the size limits, counting an alias as a copy without making one.
+//! Enforces the size limits of a document. An alias counts as a copy, although no copy is made.
 
 use std::collections::HashMap;
 
@@ -28,7 +28,7 @@ pub(crate) struct Size {
     depth: usize,
 }
 
-struct Open {
+struct OpenSize {
     anchor: usize,
     total_before: Size,
     deepest_child: usize,
@@ -37,7 +37,7 @@ struct Open {
 #[derive(Default)]
 pub(super) struct Budget {
     pub total: Size,
-    open: Vec<Open>,
+    open: Vec<OpenSize>,
     anchors: HashMap<usize, Size>,
 }
 
@@ -57,11 +57,11 @@ impl Budget {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 let total_before = self.total;
                 self.add(Size { nodes: 1, bytes: 0, depth: 1 })?;
-                self.open.push(Open { anchor: anchor_id, total_before, deepest_child: 0 });
+                self.open.push(OpenSize { anchor: anchor_id, total_before, deepest_child: 0 });
                 Ok(())
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                if let Some(Open { anchor, total_before, deepest_child }) = self.open.pop() {
+                if let Some(OpenSize { anchor, total_before, deepest_child }) = self.open.pop() {
                     let nodes = self.total.nodes - total_before.nodes;
                     let bytes = self.total.bytes - total_before.bytes;
                     self.finish(anchor, Size { nodes, bytes, depth: deepest_child + 1 });

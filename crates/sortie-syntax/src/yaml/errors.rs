@@ -1,4 +1,4 @@
-//! Words for what the YAML parser refuses.
+//! Turns the YAML parser's errors into diagnostics.
 
 use std::sync::Arc;
 
@@ -67,7 +67,7 @@ pub(super) fn syntax(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     }
 }
 
-/// Where a `{{` stands that YAML takes for a map: at the start of a value, or inside `{ }` or `[ ]`.
+/// The offset of a `{{` that YAML reads as a map, because it starts a value or is inside `{ }` or `[ ]`.
 fn bare_template(line: &str) -> Option<usize> {
     let open = line.find("{{")?;
     let before = line[..open].trim();

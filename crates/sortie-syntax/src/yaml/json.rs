@@ -1,4 +1,4 @@
-//! JSON is YAML, but for a few characters that YAML takes only as escapes.
+//! JSON is valid YAML, except for a few characters that YAML accepts only as escapes.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ fn needs_escape(character: char) -> bool {
     )
 }
 
-/// The same JSON, written so that [`parse`](super::parse) reads every string in it as it is.
+/// Escapes those characters, so that [`parse`](super::parse) reads every string of the JSON unchanged.
 pub fn from_json(json: &str) -> Cow<'_, str> {
     if !json.contains(needs_escape) {
         return Cow::Borrowed(json);

@@ -38,7 +38,7 @@ pub(super) fn locate(scalar: &Scalar, span: &Span, range: Range<usize>) -> Span 
     }
     let last_end = units.take(inside - 1).last().map_or(first.end, |unit| unit.end);
 
-    // Blanks at the edges belong to the range where the source has the very same ones.
+    // Blanks at the edges belong to the range only if the source has exactly the same blanks.
     let wanted = &text[start..end];
     let leading = &wanted[..wanted.len() - wanted.trim_start_matches(is_blank).len()];
     let trailing = &wanted[wanted.trim_end_matches(is_blank).len()..];
@@ -86,7 +86,7 @@ fn escape(text: &str) -> (usize, bool) {
         }
     };
     match text.get(2..length).and_then(|digits| u32::from_str_radix(digits, 16).ok()) {
-        // The first half of a surrogate pair, as JSON writes them.
+        // This is the first half of a surrogate pair, which JSON writes as two escapes.
         Some(0xD800..=0xDBFF) => (2 * length, false),
         code => (length, code.and_then(char::from_u32).is_some_and(is_blank)),
     }

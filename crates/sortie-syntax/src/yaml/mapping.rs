@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::{Node, Style};
 use crate::{Diagnostic, Diagnostics};
 
-/// More than this many reports would only bury the first ones.
+/// More reports than this would only hide the first ones.
 pub(super) const MAX_REPORTS: usize = 100;
 
 fn is_merge(key: &Node) -> bool {
@@ -16,7 +16,7 @@ fn is_merge(key: &Node) -> bool {
         && key.as_scalar().is_some_and(|key| key.style == Style::Plain && &*key.text == "<<")
 }
 
-/// `children` alternates keys and values. Of two equal keys the later one's value is kept.
+/// `children` alternates keys and values. If two keys are equal, the later value is kept.
 pub(super) fn entries(children: &[Node], diagnostics: &mut Diagnostics) -> Arc<[(Node, Node)]> {
     let mut report = |make: &dyn Fn() -> Diagnostic| {
         if diagnostics.len() < MAX_REPORTS || !diagnostics.has_errors() {

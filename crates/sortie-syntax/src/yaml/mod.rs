@@ -1,4 +1,4 @@
-//! YAML as a tree in which every node knows its place. Scalars stay untyped.
+//! YAML as a tree in which every node has its position in the source. Scalars stay untyped.
 
 mod budget;
 mod errors;
@@ -20,9 +20,9 @@ use crate::Span;
 /// A value. Cloning shares its contents.
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// Includes a scalar's quotes, but no tag, anchor or block header.
+    /// The span includes a scalar's quotes, but no tag, anchor or block header.
     pub span: Span,
-    /// As written: `!raw`, `!!str`.
+    /// The tag as written, such as `!raw` or `!!str`.
     pub tag: Option<Arc<str>>,
     pub kind: Kind,
 }
@@ -63,7 +63,7 @@ impl Node {
         }
     }
 
-    /// The text of any scalar, also of one that looks like a number or null.
+    /// The text of any scalar, even if it looks like a number or null.
     pub fn as_str(&self) -> Option<&str> {
         self.as_scalar().map(|scalar| &*scalar.text)
     }
@@ -108,8 +108,8 @@ impl Node {
         }
     }
 
-    /// Where a range of a scalar's text stands in the source, across quotes, escapes,
-    /// indentation and folding. For a list or a map it is the node's span.
+    /// The span in the source of a range of a scalar's text, allowing for quotes, escapes, indentation and folding. For
+    /// a list or a map it is the node's span.
     pub fn span_of(&self, range_in_text: Range<usize>) -> Span {
         match self.as_scalar() {
             Some(scalar) => locate::locate(scalar, &self.span, range_in_text),

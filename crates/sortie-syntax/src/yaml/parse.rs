@@ -11,12 +11,12 @@ use super::mapping::{self, MAX_REPORTS};
 use super::{Kind, Node, Scalar, Style, errors};
 use crate::{Diagnostic, Diagnostics, Source, Span};
 
-/// Parses one document, with aliases and merges resolved. An empty one is a null node.
+/// Parses one document, with aliases and merges resolved. An empty document is a null node.
 ///
 /// `None` means that an error was reported and no tree could be built. Some errors, such as a
 /// duplicate key, still give a tree, so that the caller can report more.
 pub fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Node> {
-    let mut builder = Builder {
+    let mut builder = TreeBuilder {
         source,
         diagnostics: Diagnostics::new(),
         open: Vec::new(),
@@ -38,12 +38,12 @@ pub fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Node
     }
 }
 
-/// Refuses, before any tree is built, a text whose tree could fill memory on the way to the limit.
-/// Aliases share their nodes, so that takes a huge text or merges, which copy entries.
+/// Refuses a text before building its tree, if the tree could fill memory before reaching the size limit. Aliases share
+/// their nodes, so only a huge text or merges, which copy entries, can do that.
 fn precheck(source: &Arc<Source>) -> Result<(), Diagnostic> {
     let text = source.text();
     if let Some(at) = text.find('\0') {
-        // The parser would take it for the end of the file.
+        // The parser would treat a NUL as the end of the file.
         return Err(Diagnostic::error("yaml::syntax", "invalid YAML: a NUL character")
             .at(&Span::new(source, at..at + 1), "here"));
     }
@@ -79,33 +79,33 @@ fn walk<'a>(
 }
 
 /// A list or map whose end has not come yet.
-struct Open {
+struct OpenNode {
     start: usize,
     is_map: bool,
     bracketed: bool,
     anchor: usize,
     tag: Option<Arc<str>>,
-    /// Where its children begin in `Builder::children`.
+    /// Where its children begin in `TreeBuilder::children`.
     first_child: usize,
 }
 
-struct Builder<'a> {
+struct TreeBuilder<'a> {
     source: &'a Arc<Source>,
     diagnostics: Diagnostics,
-    open: Vec<Open>,
+    open: Vec<OpenNode>,
     children: Vec<Node>,
     anchors: HashMap<usize, Node>,
     root: Option<Node>,
-    /// Where the last thing written ends, which is where a block list or map ends.
+    /// The end of the last token, which is also where a block list or map ends.
     last_end: usize,
 }
 
-impl Builder<'_> {
+impl TreeBuilder<'_> {
     fn take(&mut self, event: Event<'_>, range: Range<usize>) -> Result<(), Diagnostic> {
         let is_list = matches!(event, Event::SequenceStart { .. });
         match event {
             Event::Scalar { style, anchor_id, tag, .. } if style.is_omitted() => {
-                let mut node = Node::scalar("", Style::Plain, self.place_of_nothing(range));
+                let mut node = Node::scalar("", Style::Plain, self.span_of_omitted(range));
                 node.tag = tag.as_deref().map(tag_name);
                 self.add(node, anchor_id)
             }
@@ -136,7 +136,7 @@ impl Builder<'_> {
                 let start =
                     if is_list && !bracketed { self.dash_of(range.start) } else { range.start };
                 self.last_end = self.last_end.max(start);
-                self.open.push(Open {
+                self.open.push(OpenNode {
                     start,
                     is_map: !is_list,
                     bracketed,
@@ -155,7 +155,8 @@ impl Builder<'_> {
         Span::new(self.source, range)
     }
 
-    /// The parser starts a list that is not indented under its key after the first dash.
+    /// The offset of a list's first dash. If the list is not indented under its key, the parser starts it after the
+    /// dash.
     fn dash_of(&self, start: usize) -> usize {
         let before = self.source.text().get(self.last_end..start).unwrap_or_default();
         match before.trim_end_matches(' ').strip_suffix('-') {
@@ -170,8 +171,8 @@ impl Builder<'_> {
         self.open.last().is_some_and(|parent| parent.is_map)
     }
 
-    /// An omitted value stands right after its `:` or `-`, wherever the next token is.
-    fn place_of_nothing(&mut self, range: Range<usize>) -> Span {
+    /// An omitted value is positioned right after its `:` or `-`, wherever the next token is.
+    fn span_of_omitted(&mut self, range: Range<usize>) -> Span {
         let rest = self.source.text().get(self.last_end..).unwrap_or_default();
         let at = match rest.trim_start().strip_prefix([':', '-']) {
             Some(after) => self.source.text().len() - after.len(),
@@ -199,7 +200,7 @@ impl Builder<'_> {
         let kind = if !open.is_map {
             Kind::List(self.children.drain(open.first_child..).collect())
         } else if open.bracketed && rest.starts_with("{{") {
-            // Carry on with what was meant, so that the rest of the file is checked too.
+            // Treat the template as text, as the author meant, so that the rest of the file is checked too.
             if self.diagnostics.len() < MAX_REPORTS {
                 self.diagnostics.push(errors::unquoted_template(&span));
             }
@@ -218,7 +219,7 @@ impl Builder<'_> {
         if !self.open.is_empty() {
             self.children.push(node);
         } else if node.is_null() && node.span.range.is_empty() {
-            // A stray `---` opens an empty document, which loses nothing.
+            // A stray `---` opens an empty document, which is safe to ignore.
         } else if self.root.is_none() {
             self.root = Some(node);
         } else {

@@ -103,7 +103,7 @@ fn a_writer_that_only_lost_its_reader_has_not_failed() {
         ("while :; do echo a; done | head -n1", 0, "a\n"),
         ("tr '\\0' a </dev/zero | head -c 3", 0, "aaa"),
         ("yes | (exit 3)", 3, ""),
-        // As Python and curl do, these ignore SIGPIPE and exit with a status of their own.
+        // Like Python and curl, these writers ignore SIGPIPE and exit with a status of their own.
         ("(trap '' PIPE; while echo a; do :; done; exit 23) | head -n1", 0, "a\n"),
         ("(trap '' PIPE; while echo a; do sleep 0.2; done; exit 23) | head -n1", 0, "a\n"),
         ("echo a >f; /usr/bin/tail -f f | grep -m1 a", 0, "a\n"),
@@ -116,7 +116,7 @@ fn a_writer_that_ignores_sigpipe_is_judged_by_whether_it_writes_again() {
     let cases = [
         ("(trap '' PIPE; while echo a; do sleep 2; done; exit 23) | head -n1", 0, "a\n"),
         ("(trap '' PIPE; echo a; sleep 2; exit 3) | head -n1", 3, "a\n"),
-        // A daemon that keeps the pipe holds nothing up. This one ends only after the pipeline.
+        // A daemon that keeps the pipe open delays nothing. This daemon ends only after the pipeline.
         ("mkfifo f; (trap '' PIPE; echo a; cat f & sleep 0.3) | head -n1; echo >f", 0, "a\n"),
     ];
     check(&SHELLS[..1], Purpose::Command, &cases);
@@ -247,7 +247,7 @@ fn a_pipeline_that_cannot_be_checked_is_refused() {
     assert_eq!(with_pipefail("a | b", "python3", Purpose::Command).unwrap(), "a | b");
 }
 
-/// A list of commands that all succeed, and each of which prints or passes on its input.
+/// A list of commands that all succeed. Each command prints something or passes its input on.
 fn commands(random: &mut fastrand::Rng, depth: usize) -> String {
     #[rustfmt::skip]
     const COMPOUND: &[&str] = &[

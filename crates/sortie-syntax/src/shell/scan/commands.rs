@@ -1,18 +1,18 @@
 //! Lists of commands: operators, keywords and comments.
 
-use super::Scanner;
+use super::ShellScanner;
 use super::pipelines::Pipelines;
 use super::simple_command::SimpleCommand;
-use super::words::{Role, Word};
+use super::words::{Word, WordRole};
 use crate::shell::layout::Quoting;
 
 /// The operators of `[[ ]]` that make bash evaluate their operands.
 const EVALUATING_TESTS: &[&str] = &["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"];
 
-/// What the next word would be.
+/// What the next word is expected to be.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expect {
-    /// The start of a command, where keywords count.
+    /// The start of a command, where keywords are recognized.
     #[default]
     Command,
     /// More of a simple command.
@@ -30,31 +30,31 @@ enum Expect {
 }
 
 #[derive(Default)]
-struct List<'a> {
+struct CommandList<'a> {
     expect: Expect,
     command: SimpleCommand<'a>,
     pipelines: Pipelines,
-    /// Inside `[[ ]]`: the word before.
+    /// The previous word, inside `[[ ]]`.
     operand: Option<Word<'a>>,
 }
 
-impl List<'_> {
+impl CommandList<'_> {
     fn start(&mut self, expect: Expect) {
         self.expect = expect;
         self.command = SimpleCommand::default();
     }
 }
 
-impl<'a> Scanner<'a> {
-    /// Reads commands up to and including an unmatched `)`, and says whether there was one.
+impl<'a> ShellScanner<'a> {
+    /// Reads commands up to and including an unmatched `)`. Returns whether there was such a `)`.
     pub(super) fn commands(&mut self) -> bool {
-        let mut list = List::default();
+        let mut list = CommandList::default();
         let is_closed = self.list(&mut list);
         self.layout.pipelines.extend(list.pipelines.finish(self.substitutions > 0));
         is_closed
     }
 
-    fn list(&mut self, list: &mut List<'a>) -> bool {
+    fn list(&mut self, list: &mut CommandList<'a>) -> bool {
         loop {
             self.skip_blanks();
             let Some(byte) = self.peek() else { return false };
@@ -73,7 +73,7 @@ impl<'a> Scanner<'a> {
                 }
                 b'#' => {
                     if in_test {
-                        self.unsure("a `#` inside `[[ ]]`");
+                        self.mark_unclear("a `#` inside `[[ ]]`");
                     }
                     self.comment();
                 }
@@ -84,7 +84,7 @@ impl<'a> Scanner<'a> {
                     list.start(if ends_branch { Expect::FirstPattern } else { Expect::Command });
                 }
                 b'<' if in_test && self.second_is(b'<') => {
-                    self.unsure("a `<<` inside `[[ ]]`");
+                    self.mark_unclear("a `<<` inside `[[ ]]`");
                     self.at += 1;
                 }
                 b'(' | b')' | b'|' | b'&' | b'<' | b'>' if in_test => self.at += 1,
@@ -137,11 +137,11 @@ impl<'a> Scanner<'a> {
             self.step(Quoting::Comment);
         }
         if self.in_here_document && self.text(0, self.at).ends_with('\\') {
-            self.unsure("a comment that ends in a backslash inside a here-document");
+            self.mark_unclear("a comment that ends in a backslash inside a here-document");
         }
     }
 
-    /// A subshell or bash's `(( ))`, after the first `(`.
+    /// Reads a subshell or bash's `(( ))`, after the first `(`.
     fn parentheses(&mut self) {
         self.descend(|scanner| {
             if scanner.peek() == Some(b'(') {
@@ -152,7 +152,7 @@ impl<'a> Scanner<'a> {
         });
     }
 
-    fn bar(&mut self, list: &mut List<'a>) {
+    fn bar(&mut self, list: &mut CommandList<'a>) {
         self.at += 1;
         if self.eat(b'|') {
             list.pipelines.end();
@@ -162,10 +162,10 @@ impl<'a> Scanner<'a> {
         list.start(Expect::Command);
     }
 
-    fn ampersand(&mut self, list: &mut List<'a>) {
+    fn ampersand(&mut self, list: &mut CommandList<'a>) {
         let start = self.at;
         self.at += 1;
-        // After bash's `&>file` the same command goes on.
+        // After bash's `&>file` the same command continues.
         if self.peek() == Some(b'>') && !self.second_is(b'(') {
             self.redirection();
             list.pipelines.redirect_both(start..self.at);
@@ -182,7 +182,7 @@ impl<'a> Scanner<'a> {
         list.start(Expect::Command);
     }
 
-    fn take_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
+    fn take_word(&mut self, word: Word<'a>, list: &mut CommandList<'a>) {
         let (role, next) = match (list.expect, word.text.as_ref()) {
             (Expect::Command, "if" | "elif" | "while" | "until") => return,
             (Expect::Command | Expect::LoopIn, "then" | "do") => {
@@ -205,20 +205,20 @@ impl<'a> Scanner<'a> {
                 return self.command_word(&word, &mut list.command);
             }
             (Expect::Test, _) => return self.test_word(word, list),
-            (Expect::FunctionName, _) => (Role::Syntax, Expect::Command),
-            (Expect::LoopName, _) => (Role::Syntax, Expect::LoopIn),
-            (Expect::LoopIn, _) => (Role::Syntax, Expect::LoopWords),
-            (Expect::LoopWords, _) => (Role::Argument, Expect::LoopWords),
-            (Expect::CaseSubject, _) => (Role::Operand, Expect::CaseIn),
-            (Expect::CaseIn, _) => (Role::Syntax, Expect::FirstPattern),
-            (Expect::FirstPattern | Expect::Pattern, _) => (Role::Syntax, Expect::Pattern),
+            (Expect::FunctionName, _) => (WordRole::Syntax, Expect::Command),
+            (Expect::LoopName, _) => (WordRole::Syntax, Expect::LoopIn),
+            (Expect::LoopIn, _) => (WordRole::Syntax, Expect::LoopWords),
+            (Expect::LoopWords, _) => (WordRole::Argument, Expect::LoopWords),
+            (Expect::CaseSubject, _) => (WordRole::Operand, Expect::CaseIn),
+            (Expect::CaseIn, _) => (WordRole::Syntax, Expect::FirstPattern),
+            (Expect::FirstPattern | Expect::Pattern, _) => (WordRole::Syntax, Expect::Pattern),
         };
-        self.force(&word, role);
+        self.assign_role(&word, role);
         list.expect = next;
     }
 
-    fn test_word(&mut self, word: Word<'a>, list: &mut List<'a>) {
-        self.force(&word, Role::Test);
+    fn test_word(&mut self, word: Word<'a>, list: &mut CommandList<'a>) {
+        self.assign_role(&word, WordRole::Test);
         let evaluates = |word: &Word| EVALUATING_TESTS.contains(&word.text.as_ref());
         match &list.operand {
             Some(before) if evaluates(before) => self.require_integers(&word),

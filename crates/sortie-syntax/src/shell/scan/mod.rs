@@ -1,7 +1,7 @@
-//! Reads as much of the shell's grammar as it takes to know the quoting at every hole, and to find pipelines.
+//! Reads enough of the shell's grammar to know the quoting at every hole, and to find pipelines.
 //!
-//! It follows POSIX and the syntax that bash adds. Where dash, bash and BusyBox would part ways, it
-//! refuses every later hole rather than guess.
+//! The scanner follows POSIX and the syntax that bash adds. Where dash, bash and BusyBox would disagree, it refuses
+//! every later hole rather than guess.
 
 mod commands;
 mod expansions;
@@ -11,13 +11,13 @@ mod simple_command;
 mod words;
 
 use super::HOLE;
-use super::layout::{HereDocument, Hole, Layout, Quoting, Refusal};
+use super::layout::{FillError, HereDocument, Hole, Quoting, ScriptLayout};
 
 const HOLE_BYTE: u8 = HOLE as u8;
 const MAX_DEPTH: usize = 64;
 
-pub(crate) fn scan(code: &str) -> Layout {
-    let mut scanner = Scanner {
+pub(crate) fn scan(code: &str) -> ScriptLayout {
+    let mut scanner = ShellScanner {
         code,
         at: 0,
         end: code.len(),
@@ -25,7 +25,7 @@ pub(crate) fn scan(code: &str) -> Layout {
         substitutions: 0,
         in_here_document: false,
         pending: Vec::new(),
-        layout: Layout::default(),
+        layout: ScriptLayout::default(),
     };
     while scanner.at < scanner.end {
         scanner.commands();
@@ -33,7 +33,7 @@ pub(crate) fn scan(code: &str) -> Layout {
     scanner.finish()
 }
 
-struct Scanner<'a> {
+struct ShellScanner<'a> {
     code: &'a str,
     at: usize,
     /// The end of the script, or of the here-document being read.
@@ -44,19 +44,19 @@ struct Scanner<'a> {
     in_here_document: bool,
     /// Here-documents whose bodies start after the next line break.
     pending: Vec<HereDocument>,
-    layout: Layout,
+    layout: ScriptLayout,
 }
 
-impl<'a> Scanner<'a> {
-    fn finish(mut self) -> Layout {
-        // A hole that nothing above accounted for is refused, never passed through.
-        let mut found = std::mem::take(&mut self.layout.places).into_iter().peekable();
+impl<'a> ShellScanner<'a> {
+    fn finish(mut self) -> ScriptLayout {
+        // A hole that the scan did not record is refused, never passed through.
+        let mut found = std::mem::take(&mut self.layout.holes).into_iter().peekable();
         for (offset, _) in self.code.match_indices(HOLE) {
-            let refused = |what| Hole::new(offset, Quoting::Refused(Refusal::Unclear(what)));
-            let place = found.next_if(|place| place.offset == offset);
-            self.layout.places.push(match self.layout.unclear {
+            let refused = |what| Hole::new(offset, Quoting::Refused(FillError::Unclear(what)));
+            let hole = found.next_if(|hole| hole.offset == offset);
+            self.layout.holes.push(match self.layout.unclear {
                 Some((from, what)) if from <= offset => refused(what),
-                _ => place.unwrap_or_else(|| refused("this syntax")),
+                _ => hole.unwrap_or_else(|| refused("this syntax")),
             });
         }
         self.layout
@@ -66,7 +66,7 @@ impl<'a> Scanner<'a> {
         self.code.as_bytes().get(offset).copied().filter(|_| offset < self.end)
     }
 
-    /// The next byte that the shell sees: it removes a backslash and line break before all else.
+    /// The next byte that the shell sees. The shell removes a backslash and line break before anything else.
     fn peek(&mut self) -> Option<u8> {
         while self.byte_at(self.at) == Some(b'\\') && self.byte_at(self.at + 1) == Some(b'\n') {
             self.at += 2;
@@ -98,39 +98,40 @@ impl<'a> Scanner<'a> {
     }
 
     /// Records the hole at the cursor, and steps over it.
-    fn hole(&mut self, quoting: Quoting) {
+    fn record_hole(&mut self, quoting: Quoting) {
         let nested = self.in_here_document && self.substitutions > 0;
-        self.layout.places.push(Hole { nested, ..Hole::new(self.at, quoting) });
+        self.layout.holes.push(Hole { nested, ..Hole::new(self.at, quoting) });
         self.at += 1;
     }
 
     /// Steps over one byte of text in which nothing but a hole is special.
     fn step(&mut self, quoting: Quoting) {
         match self.byte_at(self.at) {
-            Some(HOLE_BYTE) => self.hole(quoting),
+            Some(HOLE_BYTE) => self.record_hole(quoting),
             Some(_) => self.at += 1,
             None => {}
         }
     }
 
-    fn places_from(&mut self, first: usize) -> &mut [Hole] {
-        self.layout.places.get_mut(first..).unwrap_or_default()
+    fn holes_from(&mut self, first: usize) -> &mut [Hole] {
+        self.layout.holes.get_mut(first..).unwrap_or_default()
     }
 
-    fn unsure(&mut self, what: &'static str) {
+    fn mark_unclear(&mut self, what: &'static str) {
         self.layout.unclear.get_or_insert((self.at, what));
     }
 
-    /// Notes that the text ended inside a construct. In a here-document, shells differ on which ends first.
+    /// Records that the text ended inside a construct. In a here-document, shells disagree on which of the two ends
+    /// first.
     fn unclosed(&mut self) {
         if self.in_here_document {
-            self.unsure("a here-document with an unclosed quote or substitution");
+            self.mark_unclear("a here-document with an unclosed quote or substitution");
         }
     }
 
     fn descend(&mut self, read: impl FnOnce(&mut Self)) {
         if self.depth == MAX_DEPTH {
-            self.unsure("nesting this deep");
+            self.mark_unclear("nesting this deep");
             self.at = self.end;
             return;
         }

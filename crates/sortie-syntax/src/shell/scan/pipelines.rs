@@ -2,21 +2,21 @@
 
 use std::ops::Range;
 
-use crate::shell::layout::{Edit, Pipeline};
+use crate::shell::layout::{Pipeline, TextEdit};
 
-/// The pipelines under way in one list of commands: its own, and one in each open compound command.
+/// The unfinished pipelines in one list of commands: the list's own, and one in each open compound command.
 #[derive(Default)]
 pub(super) struct Pipelines {
-    current: Open,
-    /// The enclosing ones, each with the keyword that returns to it.
-    outer: Vec<(Open, &'static str)>,
+    current: OpenPipeline,
+    /// The enclosing pipelines, each with the keyword that returns to it.
+    outer: Vec<(OpenPipeline, &'static str)>,
     finished: Vec<Pipeline>,
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenPipeline {
     pipeline: Pipeline,
-    /// None until the stage has a word, as after a `|`.
+    /// This is `None` until the stage has a word, for example just after a `|`.
     stage: Option<Range<usize>>,
     /// Where the last word ends, if it may be the number of a redirection's descriptor.
     descriptor_end: Option<usize>,
@@ -28,7 +28,7 @@ impl Pipelines {
         self.current.stage.get_or_insert(part.clone()).end = part.end;
     }
 
-    /// The same for a word of a simple command.
+    /// Adds a word of a simple command to the current stage.
     pub fn word(&mut self, word: &str, range: Range<usize>) {
         let is_grep = matches!(word.rsplit('/').next(), Some("grep" | "egrep" | "fgrep"));
         self.current.pipeline.ends_in_search |= is_grep;
@@ -37,7 +37,7 @@ impl Pipelines {
         self.extend(range);
     }
 
-    /// The same for a redirection, given as written.
+    /// Adds a redirection, given as written, to the current stage.
     pub fn redirection(&mut self, text: &str, range: Range<usize>) {
         let is_of_stdout =
             text.starts_with('>') && self.current.descriptor_end != Some(range.start);
@@ -45,7 +45,7 @@ impl Pipelines {
         self.extend(range);
     }
 
-    /// Takes a word that stands where a keyword counts.
+    /// Handles a word in a position where keywords are recognized.
     pub fn command_start(&mut self, word: &str, range: Range<usize>) {
         let closing = match word {
             "!" if self.current.stage.is_none() => return self.current.pipeline.negated = true,
@@ -69,22 +69,22 @@ impl Pipelines {
         }
     }
 
-    /// A `|`. With bash's `|&`, `ampersand` is where that stands.
+    /// Handles a `|`. For bash's `|&`, `ampersand` is the offset of the `&`.
     pub fn pipe(&mut self, ampersand: Option<usize>) {
         let Some(stage) = self.current.stage.take() else { return };
         if let Some(offset) = ampersand {
-            let respellings = &mut self.current.pipeline.respellings;
-            respellings.push(Edit::insert(stage.start, "exec 2>&1; "));
-            respellings.push(Edit { range: offset..offset + 1, text: " ".to_owned() });
+            let rewrites = &mut self.current.pipeline.rewrites;
+            rewrites.push(TextEdit::insert(stage.start, "exec 2>&1; "));
+            rewrites.push(TextEdit { range: offset..offset + 1, text: " ".to_owned() });
         }
         self.current.pipeline.stages.push(stage);
         self.current.pipeline.ends_in_search = false;
     }
 
-    /// bash's `&>FILE`. dash reads it as `&` and would cut the stage off from its input.
+    /// Handles bash's `&>FILE`. dash reads it as `&`, which would cut the stage off from its input.
     pub fn redirect_both(&mut self, range: Range<usize>) {
-        let ampersand = Edit { range: range.start..range.start + 1, text: " ".to_owned() };
-        self.current.pipeline.respellings.extend([ampersand, Edit::insert(range.end, " 2>&1")]);
+        let ampersand = TextEdit { range: range.start..range.start + 1, text: " ".to_owned() };
+        self.current.pipeline.rewrites.extend([ampersand, TextEdit::insert(range.end, " 2>&1")]);
         self.extend(range);
     }
 
@@ -96,7 +96,7 @@ impl Pipelines {
     }
 
     pub fn end(&mut self) {
-        let Open { mut pipeline, stage, .. } = std::mem::take(&mut self.current);
+        let OpenPipeline { mut pipeline, stage, .. } = std::mem::take(&mut self.current);
         let Some(stage) = stage else { return };
         if pipeline.negated || !pipeline.stages.is_empty() {
             pipeline.stages.push(stage);
@@ -104,9 +104,9 @@ impl Pipelines {
         }
     }
 
-    /// Drops a pipeline that runs in the background, where `$!` must stay its last stage.
+    /// Drops a pipeline that runs in the background, because `$!` must remain the pid of its last stage.
     pub fn background(&mut self) {
-        self.current = Open::default();
+        self.current = OpenPipeline::default();
     }
 
     pub fn finish(mut self, is_substituted: bool) -> impl Iterator<Item = Pipeline> {

@@ -1,10 +1,10 @@
 //! Redirections and here-documents.
 
-use super::Scanner;
-use super::words::Role;
-use crate::shell::layout::{HereDocument, Quoting, Refusal};
+use super::ShellScanner;
+use super::words::WordRole;
+use crate::shell::layout::{FillError, HereDocument, Quoting};
 
-impl Scanner<'_> {
+impl ShellScanner<'_> {
     pub(super) fn redirection(&mut self) {
         let reads = self.peek() == Some(b'<');
         self.at += 1;
@@ -20,7 +20,7 @@ impl Scanner<'_> {
             return;
         }
         let target = self.word();
-        self.force(&target, Role::Operand);
+        self.assign_role(&target, WordRole::Operand);
         if duplicates {
             // Bash expands the word after `>&` twice unless it is a number.
             self.require_integers(&target);
@@ -31,17 +31,17 @@ impl Scanner<'_> {
     fn here_document_opening(&mut self) {
         let strips_tabs = self.eat(b'-');
         self.skip_blanks();
-        let (start, first_place) = (self.at, self.layout.places.len());
+        let (start, first_hole) = (self.at, self.layout.holes.len());
         let word = self.word();
         let (delimiter, expands) = unquote(&word.text);
         if word.text.contains("$'")
             || word.text.contains("$\"")
             || delimiter.contains(['\n', '`', '('])
         {
-            self.unsure("this here-document's delimiter");
+            self.mark_unclear("this here-document's delimiter");
         }
-        for place in self.places_from(first_place) {
-            place.quoting = Quoting::Refused(Refusal::Delimiter);
+        for hole in self.holes_from(first_hole) {
+            hole.quoting = Quoting::Refused(FillError::Delimiter);
         }
         let opening = start..self.at;
         self.pending.push(HereDocument {
@@ -81,7 +81,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// Moves to the start of the line that ends the body, and returns where the script goes on.
+    /// Moves to the start of the line that ends the body, and returns the offset at which the script continues.
     fn find_closing(&mut self, document: &mut HereDocument) -> usize {
         while self.at < self.end {
             let line = logical_line(self.text(self.at, self.end), document.expands);
@@ -95,11 +95,11 @@ impl Scanner<'_> {
             if line.contains('\n')
                 && line.replace("\\\n", "").trim_start_matches('\t') == document.delimiter
             {
-                self.unsure("a here-document's delimiter that is split over lines");
+                self.mark_unclear("a here-document's delimiter that is split over lines");
             }
             if self.substitutions > 0 && line.starts_with(&document.delimiter) && line.contains(')')
             {
-                self.unsure("a `)` on the line that ends a here-document");
+                self.mark_unclear("a `)` on the line that ends a here-document");
             }
             self.at = next;
         }
@@ -108,7 +108,7 @@ impl Scanner<'_> {
     }
 }
 
-/// The first line of `text`, which with `joins` goes on past each escaped line break.
+/// The first line of `text`. With `joins`, the line continues past each escaped line break.
 fn logical_line(text: &str, joins: bool) -> &str {
     let mut escaped = false;
     for (offset, byte) in text.bytes().enumerate() {
@@ -120,7 +120,7 @@ fn logical_line(text: &str, joins: bool) -> &str {
     text
 }
 
-/// A delimiter less its quotes, and whether it had none.
+/// A delimiter without its quotes, and whether it had none.
 fn unquote(word: &str) -> (String, bool) {
     let mut delimiter = String::new();
     let mut open = None;

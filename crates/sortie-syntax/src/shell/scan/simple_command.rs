@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::Scanner;
-use super::words::{Role, Word};
+use super::ShellScanner;
+use super::words::{Word, WordRole};
 use crate::shell::{is_assignment, is_name};
 
 const DECLARATIONS: &[&str] = &["declare", "export", "local", "readonly", "typeset"];
@@ -20,12 +20,12 @@ pub(super) struct SimpleCommand<'a> {
     /// Where the name begins.
     start: usize,
     arguments: usize,
-    /// The last argument was like the `+o` of `set`.
+    /// The last argument began with `+`, like the `+o` of `set`.
     unsets_option: bool,
     shell: ShellCall,
 }
 
-/// How much of `sh -c SCRIPT` has been seen, also behind `sudo`, `env`, `xargs` and the like.
+/// How much of `sh -c SCRIPT` has been seen, also after `sudo`, `env`, `xargs` and similar commands.
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
 enum ShellCall {
     #[default]
@@ -42,7 +42,7 @@ enum ShellCall {
 }
 
 impl SimpleCommand<'_> {
-    /// Follows the words, and says whether this one is the script of `sh -c`.
+    /// Takes the next word, and returns whether it is the script of `sh -c`.
     fn is_shell_script(&mut self, word: &str) -> bool {
         let is_option = word.starts_with('-');
         let has_flag = |flag| is_option && !word.starts_with("--") && word.contains(flag);
@@ -62,7 +62,7 @@ impl SimpleCommand<'_> {
     }
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> ShellScanner<'a> {
     pub(super) fn command_word(&mut self, word: &Word<'a>, command: &mut SimpleCommand<'a>) {
         let text = word.text.as_ref();
         if word.before_operator && text.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -77,14 +77,14 @@ impl<'a> Scanner<'a> {
                 self.require_integer_subscript(word);
             }
             if has_subscript || is_assignment(text) {
-                return self.force(word, Role::Operand);
+                return self.assign_role(word, WordRole::Operand);
             }
         }
         let Some(name) = name else {
             (command.name, command.start) = (Some(word.text.clone()), word.start);
-            return self.force(word, Role::Command);
+            return self.assign_role(word, WordRole::Command);
         };
-        self.force(word, Role::Argument);
+        self.assign_role(word, WordRole::Argument);
         command.arguments += 1;
         let is_first = command.arguments == 1;
         if is_first && matches!((name, text), ("command", "-v" | "-V") | ("type", _)) {
@@ -104,10 +104,10 @@ impl<'a> Scanner<'a> {
         let is_value = matches!(text, "\0" | "\"\0\"" | "'\0'");
         let evaluated =
             if name == "eval" { !(is_value && is_first) } else { is_shell_script && !is_value };
-        for &index in &word.holes {
-            if let Some(place) = self.layout.places.get_mut(index) {
-                place.argument = argument;
-                place.evaluated = evaluated;
+        for &index in &word.hole_indices {
+            if let Some(hole) = self.layout.holes.get_mut(index) {
+                hole.argument = argument;
+                hole.evaluated = evaluated;
             }
         }
     }

@@ -2,40 +2,40 @@
 
 use std::borrow::Cow;
 
-use super::{HOLE_BYTE, Scanner};
+use super::{HOLE_BYTE, ShellScanner};
 use crate::shell::HOLE;
-use crate::shell::layout::{Bare, Caution, Quoting};
+use crate::shell::layout::{Bare, ExtraQuoting, Quoting};
 
 pub(super) struct Word<'a> {
-    /// As written, less line continuations.
+    /// The word as written, without line continuations.
     pub text: Cow<'a, str>,
-    /// The word's own places, quoted or not, but none inside a substitution.
-    pub holes: Vec<usize>,
-    /// Directly before `<`, `>` or `(`, which would take a number or a name for part of themselves.
+    /// The indices of the word's own holes, quoted or not. Holes inside a substitution are left out.
+    pub hole_indices: Vec<usize>,
+    /// The word comes directly before `<`, `>` or `(`, which would treat a number or a name as part of the operator.
     pub before_operator: bool,
     pub start: usize,
-    /// Has an unquoted `[`, `{` or pattern group.
+    /// The word has an unquoted `[`, `{` or pattern group.
     has_brackets: bool,
-    /// Has an unquoted `~` whose user name a value could complete.
+    /// The word has an unquoted `~` whose user name a value could complete.
     has_tilde: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum WordRole {
     Command,
     Argument,
     /// Exactly one word, taken as text: an assignment, or a file to redirect to.
     Operand,
-    /// Exactly one word, where a keyword would count.
+    /// Exactly one word, where a keyword would be recognized.
     Syntax,
     /// Inside `[[ ]]`, where a plain word may be an operator or a regular expression.
     Test,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> ShellScanner<'a> {
     pub(super) fn word(&mut self) -> Word<'a> {
         let start = self.at;
-        let mut holes = Vec::new();
+        let mut indices = Vec::new();
         let (mut has_brackets, mut has_tilde) = (false, false);
         let mut groups = 0_usize;
         let mut previous = b' ';
@@ -64,14 +64,14 @@ impl<'a> Scanner<'a> {
                     break;
                 }
                 b'\\' => self.backslash(),
-                b'\'' => self.single_quotes(&mut holes),
-                b'"' => self.double_quotes(&mut holes),
+                b'\'' => self.single_quotes(&mut indices),
+                b'"' => self.double_quotes(&mut indices),
                 b'`' => self.backticks(),
                 b'$' => self.dollar(false),
                 HOLE_BYTE => {
-                    holes.push(self.layout.places.len());
-                    self.hole(Quoting::Bare(Bare {
-                        caution: Caution::All,
+                    indices.push(self.layout.holes.len());
+                    self.record_hole(Quoting::Bare(Bare {
+                        extra_quoting: ExtraQuoting::All,
                         one_word: true,
                         alone: false,
                     }));
@@ -91,10 +91,10 @@ impl<'a> Scanner<'a> {
             written.into()
         };
         let before_operator = matches!(self.peek(), Some(b'<' | b'>' | b'('));
-        Word { text, holes, before_operator, start, has_brackets, has_tilde }
+        Word { text, hole_indices: indices, before_operator, start, has_brackets, has_tilde }
     }
 
-    /// The `( … )` of bash's `name=( … )`.
+    /// Reads the `( … )` of bash's `name=( … )`.
     fn array(&mut self) {
         self.at += 1;
         loop {
@@ -105,7 +105,7 @@ impl<'a> Scanner<'a> {
                 Some(b'\n') => self.line_break(),
                 Some(b'#') => self.comment(),
                 Some(b';' | b'&' | b'|' | b'<' | b'>' | b'(') => {
-                    return self.unsure("an operator inside an array");
+                    return self.mark_unclear("an operator inside an array");
                 }
                 Some(_) => {
                     let word = self.word();
@@ -113,34 +113,37 @@ impl<'a> Scanner<'a> {
                     if has_subscript {
                         self.require_integer_subscript(&word);
                     }
-                    self.force(&word, if has_subscript { Role::Operand } else { Role::Argument });
+                    self.assign_role(
+                        &word,
+                        if has_subscript { WordRole::Operand } else { WordRole::Argument },
+                    );
                 }
             }
         }
     }
 
     /// Decides how the word's unquoted holes are to be filled, now that its role is known.
-    pub(super) fn force(&mut self, word: &Word, role: Role) {
+    pub(super) fn assign_role(&mut self, word: &Word, role: WordRole) {
         let alone = word.text.strip_prefix(HOLE) == Some("");
-        let caution = match role {
-            _ if word.before_operator || word.has_tilde => Caution::All,
-            Role::Test => Caution::All,
-            Role::Command | Role::Syntax if alone => Caution::KeywordsAndAssignments,
-            // Only a word that starts as a path can't grow into a keyword or an assignment.
-            Role::Command | Role::Syntax
+        let extra_quoting = match role {
+            _ if word.before_operator || word.has_tilde => ExtraQuoting::All,
+            WordRole::Test => ExtraQuoting::All,
+            WordRole::Command | WordRole::Syntax if alone => ExtraQuoting::KeywordsAndAssignments,
+            // Unless the word starts as a path, a value could turn it into a keyword or an assignment.
+            WordRole::Command | WordRole::Syntax
                 if !word.text.split(HOLE).next().is_some_and(|head| head.contains('/')) =>
             {
-                Caution::All
+                ExtraQuoting::All
             }
-            _ if word.has_brackets => Caution::AllButNumbers,
-            _ => Caution::None,
+            _ if word.has_brackets => ExtraQuoting::AllButNumbers,
+            _ => ExtraQuoting::None,
         };
-        let one_word = !matches!(role, Role::Command | Role::Argument);
-        for &index in &word.holes {
+        let one_word = !matches!(role, WordRole::Command | WordRole::Argument);
+        for &index in &word.hole_indices {
             if let Some(Quoting::Bare(bare)) =
-                self.layout.places.get_mut(index).map(|place| &mut place.quoting)
+                self.layout.holes.get_mut(index).map(|hole| &mut hole.quoting)
             {
-                *bare = Bare { alone, one_word, caution };
+                *bare = Bare { alone, one_word, extra_quoting };
             }
         }
     }
@@ -149,20 +152,20 @@ impl<'a> Scanner<'a> {
         self.require_integers_before(word, usize::MAX);
     }
 
-    /// Bash evaluates the subscript in `name[…]=value`, and lets it run on past blanks.
+    /// Bash evaluates the subscript in `name[…]=value`, and allows blanks in it.
     pub(super) fn require_integer_subscript(&mut self, word: &Word) {
         let written = self.text(word.start, self.at);
         if written.matches('[').count() > written.matches(']').count() && !written.contains('=') {
-            self.unsure("an array subscript with blanks in it");
+            self.mark_unclear("an array subscript with blanks in it");
         }
         let end = written.rfind("]=").or_else(|| written.rfind("]+="));
         self.require_integers_before(word, end.map_or(usize::MAX, |end| word.start + end));
     }
 
     fn require_integers_before(&mut self, word: &Word, end: usize) {
-        for &index in &word.holes {
-            if let Some(place) = self.layout.places.get_mut(index) {
-                place.integer_only |= place.offset < end;
+        for &index in &word.hole_indices {
+            if let Some(hole) = self.layout.holes.get_mut(index) {
+                hole.integer_only |= hole.offset < end;
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Filters, tests and functions. minijinja finds an unknown one only when it gets there.
+//! Checks filters, tests and functions. minijinja itself finds an unknown name only when it evaluates that name.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::template::environment::{self, FUNCTIONS};
 use crate::template::hooks;
 use crate::template::tags::range_of;
 
-/// The one function that comes from the context.
+/// The only function that comes from the context.
 const HOSTS: &str = "hosts";
 
 impl Walker<'_> {
@@ -19,7 +19,7 @@ impl Walker<'_> {
         let name_range = name_range(range_of(filter.span()), filter.name);
         match (filter.name, &filter.expr) {
             ("default" | "d", Some(input)) => self.lenient(input),
-            // `[a, b] | select('defined')` is a way to ask.
+            // `[a, b] | select('defined')` tests whether names are defined, so they may be undefined.
             ("select" | "reject", Some(Expr::List(list)))
                 if matches!(text_argument(&filter.args, 0), Some(("defined" | "undefined", _))) =>
             {
@@ -88,7 +88,7 @@ impl Walker<'_> {
                 let path = std::iter::once(HOSTS.to_owned()).chain(first).collect();
                 self.refer(path, range_of(name.span()).start..range_of(call.span()).end);
             }
-            // Built-in functions have prefixed names, so that they can't pass for a missing variable.
+            // Built-in functions have prefixed names, so that they are not mistaken for a variable that is missing.
             Expr::Var(name) if FUNCTIONS.contains(&name.id) => {
                 self.found.rewrite.insert(range_of(name.span()).start, hooks::PREFIX);
             }

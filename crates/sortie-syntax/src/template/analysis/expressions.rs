@@ -4,7 +4,7 @@ use minijinja::machinery::ast::{self, BinOpKind, CompareOpKind, Expr, UnaryOpKin
 
 use super::{Mode, Walker};
 use crate::template::tags::range_of;
-use crate::template::{errors, hooks, ordering, secrecy};
+use crate::template::{derived_secrets, errors, hooks, ordering};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
@@ -14,12 +14,16 @@ impl Walker<'_> {
             Expr::Const(constant) => self.constant(constant),
             Expr::Slice(slice) => {
                 let id = range_of(slice.span()).end;
-                self.through(&format!("{}({id})", secrecy::AFTER_SLICE), expression, |walker| {
-                    let hook = format!("{}({id})", secrecy::BEFORE_SLICE);
-                    walker.through(&hook, &slice.expr, |walker| walker.expression(&slice.expr));
-                    let bounds = [&slice.start, &slice.stop, &slice.step];
-                    bounds.into_iter().flatten().for_each(|bound| walker.required(bound));
-                });
+                self.through(
+                    &format!("{}({id})", derived_secrets::AFTER_SLICE),
+                    expression,
+                    |walker| {
+                        let hook = format!("{}({id})", derived_secrets::BEFORE_SLICE);
+                        walker.through(&hook, &slice.expr, |walker| walker.expression(&slice.expr));
+                        let bounds = [&slice.start, &slice.stop, &slice.step];
+                        bounds.into_iter().flatten().for_each(|bound| walker.required(bound));
+                    },
+                );
             }
             Expr::UnaryOp(operation) => self.required(&operation.expr),
             Expr::BinOp(operation) => self.binary(operation),
@@ -35,7 +39,7 @@ impl Walker<'_> {
                 self.expression(&choice.test_expr);
                 self.guarding(|walker| walker.optional(choice.false_expr.as_ref()));
             }
-            // These pick a value out of another without seeing whether it failed.
+            // These filters pick a value out of another without checking whether it failed.
             Expr::Filter(filter) if matches!(filter.name, "attr" | "first" | "last") => {
                 self.through(hooks::CHECKED, expression, |walker| walker.filter(filter));
             }
@@ -66,7 +70,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Walks an expression whose user would let an undefined value pass, or not name it.
+    /// Walks an expression that must be defined, where minijinja would accept an undefined value or not name it.
     pub(super) fn required(&mut self, expression: &Expr) {
         if is_lookup(expression) {
             self.through(hooks::DEFINED, expression, |walker| walker.expression(expression));
@@ -98,7 +102,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Has the value of `expression` pass through a hook; `walk` walks the expression.
+    /// Passes the value of `expression` through a hook. `walk` walks the expression.
     fn through(&mut self, hook: &str, expression: &Expr, walk: impl FnOnce(&mut Self)) {
         let Some(start) = start_of(expression, self.origin.text()) else { return walk(self) };
         self.found.rewrite.insert(start, "((");
@@ -127,7 +131,7 @@ impl Walker<'_> {
                         // minijinja would write `True` and `None`.
                         Expr::UnaryOp(negation) if matches!(negation.op, UnaryOpKind::Not) => {
                             self.expression(operand);
-                            // It has no known start, but can stand here only in parentheses.
+                            // The start of a `not` is unknown, but here it must be in parentheses.
                             let end = range_of(operand.span()).end;
                             if let Some(offset) = self.origin.text()[end..].find(')') {
                                 self.found.rewrite.insert(end + offset + 1, "|string");
@@ -144,7 +148,7 @@ impl Walker<'_> {
         }
     }
 
-    /// The operands of a comparison, each with whether it is put in order with the one before.
+    /// Walks the operands of a comparison. Each comes with whether the operator before it is `<`, `<=`, `>` or `>=`.
     fn compared(&mut self, operands: Vec<(&Expr, bool)>) {
         let comparison = range_of(operands[0].0.span()).end;
         let mut previous_is_hooked = false;
@@ -168,11 +172,11 @@ impl Walker<'_> {
         }
     }
 
-    /// A name with any attributes and subscripts after it.
+    /// Walks a name with any attributes and subscripts after it.
     fn lookup(&mut self, expression: &Expr, lenient: bool) {
         if let Some(path) = constant_path(expression) {
             self.read(path, expression);
-            return self.loosen(expression, lenient);
+            return self.allow_undefined_parents(expression, lenient);
         }
         let Some(parent) = parent_of(expression) else { return };
         if lenient {
@@ -186,9 +190,11 @@ impl Walker<'_> {
     }
 
     /// Lets each parent in a constant path be undefined.
-    fn loosen(&mut self, expression: &Expr, lenient: bool) {
+    fn allow_undefined_parents(&mut self, expression: &Expr, lenient: bool) {
         if let Some(parent) = parent_of(expression).filter(|_| lenient) {
-            self.through(hooks::OR_EMPTY, parent, |walker| walker.loosen(parent, lenient));
+            self.through(hooks::OR_EMPTY, parent, |walker| {
+                walker.allow_undefined_parents(parent, lenient)
+            });
         }
     }
 
@@ -248,7 +254,7 @@ pub(super) fn constant_path(expression: &Expr) -> Option<Vec<String>> {
     Some(path)
 }
 
-/// Where an expression starts, parentheses aside. The tree's own spans are right only for its leaves.
+/// Where an expression starts, ignoring parentheses. The tree's own spans are correct only for its leaves.
 fn start_of(expression: &Expr, text: &str) -> Option<usize> {
     let start_of = |first| start_of(first, text);
     match expression {

@@ -11,8 +11,8 @@ use std::ops::Range;
 
 use minijinja::machinery::ast;
 
-use super::origin::Origin;
-use super::outline::Part;
+use super::origin::TemplateSource;
+use super::outline::OutlinePart;
 use super::rewrite::Rewrite;
 use super::tags::Tags;
 use super::{Reference, Treatment};
@@ -26,10 +26,10 @@ pub(super) enum Mode {
     Bare,
 }
 
-/// A place where a script prints a value.
-pub(super) struct Site {
+/// A tag in which a script prints a value.
+pub(super) struct PrintSite {
     pub range: Range<usize>,
-    /// The references that the value comes from, also by way of `set` and `for`.
+    /// The references that the value comes from, directly or through `set` and `for`.
     pub reads: Vec<usize>,
     pub requoted: bool,
 }
@@ -37,24 +37,34 @@ pub(super) struct Site {
 #[derive(Default)]
 pub(super) struct Analysis {
     pub references: Vec<Reference>,
-    /// Where each reference stands in the template's text.
+    /// The range of each reference in the template's text.
     pub reference_ranges: Vec<Range<usize>>,
     pub errors: Vec<Diagnostic>,
     pub rewrite: Rewrite,
-    pub sites: Vec<Site>,
-    /// The outline of the script, and one of each of its macros.
-    pub outlines: Vec<Vec<Part>>,
+    pub sites: Vec<PrintSite>,
+    /// The outline of the script, followed by the outline of each of its macros.
+    pub outlines: Vec<Vec<OutlinePart>>,
 }
 
-pub(super) fn template(tree: &ast::Stmt, origin: &Origin, tags: &Tags, mode: Mode) -> Analysis {
+pub(super) fn template(
+    tree: &ast::Stmt,
+    origin: &TemplateSource,
+    tags: &Tags,
+    mode: Mode,
+) -> Analysis {
     let mut walker = Walker::new(origin, tags, mode);
     let outline = walker.statement_list(std::slice::from_ref(tree));
     walker.found.outlines.insert(0, outline);
     walker.found
 }
 
-/// `tree` was parsed from the origin's text, with what is outside the expression blanked.
-pub(super) fn expression(tree: &ast::Expr, origin: &Origin, tags: &Tags, mode: Mode) -> Analysis {
+/// `tree` was parsed from the origin's text, with everything outside the expression blanked.
+pub(super) fn expression(
+    tree: &ast::Expr,
+    origin: &TemplateSource,
+    tags: &Tags,
+    mode: Mode,
+) -> Analysis {
     let mut walker = Walker::new(origin, tags, mode);
     if mode != Mode::Bare {
         walker.treat(tree, Treatment::Printed);
@@ -64,28 +74,28 @@ pub(super) fn expression(tree: &ast::Expr, origin: &Origin, tags: &Tags, mode: M
 }
 
 /// A name that the template itself defines.
-struct Binding {
+struct LocalName {
     name: String,
     is_macro: bool,
     reads: Vec<usize>,
 }
 
 struct Walker<'a> {
-    origin: &'a Origin,
+    origin: &'a TemplateSource,
     tags: &'a Tags,
     mode: Mode,
-    /// Innermost last.
-    bindings: Vec<Binding>,
+    /// The innermost binding comes last.
+    bindings: Vec<LocalName>,
     guarded: bool,
-    /// By where each name ends.
+    /// What is done with each name, by the offset at which the name ends.
     treatments: HashMap<usize, Treatment>,
-    /// Every reference read so far, again each time that a binding is.
+    /// Every reference read so far. Reading a binding adds its references again.
     reads: Vec<usize>,
     found: Analysis,
 }
 
 impl<'a> Walker<'a> {
-    fn new(origin: &'a Origin, tags: &'a Tags, mode: Mode) -> Self {
+    fn new(origin: &'a TemplateSource, tags: &'a Tags, mode: Mode) -> Self {
         Self {
             origin,
             tags,
@@ -98,12 +108,12 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn binding(&self, name: &str) -> Option<&Binding> {
+    fn binding(&self, name: &str) -> Option<&LocalName> {
         self.bindings.iter().rev().find(|binding| binding.name == name)
     }
 
     fn bind(&mut self, name: &str, is_macro: bool, reads: &[usize]) {
-        self.bindings.push(Binding { name: name.to_owned(), is_macro, reads: reads.to_vec() });
+        self.bindings.push(LocalName { name: name.to_owned(), is_macro, reads: reads.to_vec() });
     }
 
     fn scoped<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {

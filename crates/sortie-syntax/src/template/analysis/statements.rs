@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
 
-use super::{Mode, Site, Walker};
+use super::{Mode, PrintSite, Walker};
 use crate::template::Treatment;
 use crate::template::hooks;
-use crate::template::outline::Part;
+use crate::template::outline::OutlinePart;
 use crate::template::tags::range_of;
 
 impl Walker<'_> {
-    pub(super) fn statement_list(&mut self, statements: &[Stmt]) -> Vec<Part> {
+    pub(super) fn statement_list(&mut self, statements: &[Stmt]) -> Vec<OutlinePart> {
         let macros = statements.iter().filter_map(|statement| match statement {
             Stmt::Macro(definition) => Some(definition),
             _ => None,
@@ -23,7 +23,7 @@ impl Walker<'_> {
         for statement in statements {
             self.statement(statement, &mut parts);
         }
-        // A macro also sees what is set after it.
+        // Macro bodies are walked last, because a macro also sees the names that are set after it.
         for definition in macros {
             let outline = self.macro_body(definition);
             self.found.outlines.push(outline);
@@ -31,16 +31,16 @@ impl Walker<'_> {
         parts
     }
 
-    fn statement(&mut self, statement: &Stmt, parts: &mut Vec<Part>) {
+    fn statement(&mut self, statement: &Stmt, parts: &mut Vec<OutlinePart>) {
         match statement {
             Stmt::Template(template) => parts.extend(self.statement_list(&template.children)),
-            Stmt::EmitRaw(raw) => parts.push(Part::Code(range_of(raw.span()))),
+            Stmt::EmitRaw(raw) => parts.push(OutlinePart::Code(range_of(raw.span()))),
             Stmt::EmitExpr(emit) => parts.push(self.emit(&emit.expr)),
             Stmt::IfCond(condition) => {
                 self.treat(&condition.expr, Treatment::Tested);
                 self.expression(&condition.expr);
                 let branches = [&condition.true_body, &condition.false_body];
-                parts.push(Part::Choice(
+                parts.push(OutlinePart::Choice(
                     branches.map(|body| self.guarding(|walker| walker.statement_list(body))).into(),
                 ));
             }
@@ -94,7 +94,7 @@ impl Walker<'_> {
         );
     }
 
-    fn for_loop(&mut self, for_loop: &ast::ForLoop) -> Part {
+    fn for_loop(&mut self, for_loop: &ast::ForLoop) -> OutlinePart {
         let reads = self.reading(|walker| walker.expression(&for_loop.iter));
         self.guarding(|walker| {
             let body = walker.scoped(|walker| {
@@ -108,7 +108,7 @@ impl Walker<'_> {
             if !for_loop.else_body.is_empty() {
                 branches.push(walker.statement_list(&for_loop.else_body));
             }
-            Part::Choice(branches)
+            OutlinePart::Choice(branches)
         })
     }
 
@@ -126,7 +126,7 @@ impl Walker<'_> {
         }
     }
 
-    fn macro_body(&mut self, definition: &ast::Macro) -> Vec<Part> {
+    fn macro_body(&mut self, definition: &ast::Macro) -> Vec<OutlinePart> {
         self.guarding(|walker| {
             walker.scoped(|walker| {
                 walker.bind("caller", true, &[]);
@@ -137,7 +137,7 @@ impl Walker<'_> {
         })
     }
 
-    /// What a `set` block captures is text, also in a script.
+    /// A `set` block captures plain text, even in a script.
     fn set_block(&mut self, block: &Spanned<ast::SetBlock>) {
         if self.mode == Mode::Script {
             let end = range_of(block.span()).start;
@@ -153,8 +153,8 @@ impl Walker<'_> {
         self.bind_target(&block.target, &reads);
     }
 
-    /// In a script, what a `filter` block gives is one value.
-    fn filter_block(&mut self, block: &Spanned<ast::FilterBlock>) -> Part {
+    /// In a script, the result of a `filter` block is one value.
+    fn filter_block(&mut self, block: &Spanned<ast::FilterBlock>) -> OutlinePart {
         let tag =
             self.tags.around(range_of(block.span()).start).filter(|_| self.mode == Mode::Script);
         if let Some(tag) = tag {
@@ -167,25 +167,25 @@ impl Walker<'_> {
             is_raw = walker.printed(&block.filter) == Some("raw");
             walker.statement_list(&block.body);
         });
-        let Some(tag) = tag else { return Part::Unknown };
+        let Some(tag) = tag else { return OutlinePart::Unknown };
         let (hook, part) =
-            self.site(Site { range: tag.outer.clone(), reads, requoted: false }, is_raw);
+            self.site(PrintSite { range: tag.outer.clone(), reads, requoted: false }, is_raw);
         self.found.rewrite.insert(tag.inner.end, format!("|{hook} "));
         part
     }
 
-    fn emit(&mut self, expression: &Expr) -> Part {
+    fn emit(&mut self, expression: &Expr) -> OutlinePart {
         self.treat(expression, Treatment::Printed);
         if self.mode != Mode::Script {
             self.expression(expression);
-            return Part::Unknown;
+            return OutlinePart::Unknown;
         }
         if let Expr::Call(call) = expression
             && self.calls_macro(call)
         {
-            // The macro's body is script, and has its own sites.
+            // The macro's body is script code, and has its own sites.
             self.call(call);
-            return Part::Unknown;
+            return OutlinePart::Unknown;
         }
         let end = range_of(expression.span()).end;
         let Some(tag) = self.tags.around(end.saturating_sub(1)) else {
@@ -195,18 +195,19 @@ impl Walker<'_> {
                 end..end,
                 "close it with `}}`",
             );
-            return Part::Unknown;
+            return OutlinePart::Unknown;
         };
         self.found.rewrite.insert(tag.inner.start, "(");
         let mut last_filter = None;
         let reads = self.reading(|walker| last_filter = walker.printed(expression));
-        let site = Site { range: tag.outer.clone(), reads, requoted: last_filter == Some("quote") };
+        let site =
+            PrintSite { range: tag.outer.clone(), reads, requoted: last_filter == Some("quote") };
         let (hook, part) = self.site(site, last_filter == Some("raw"));
         self.found.rewrite.insert(tag.inner.end, format!(")|{hook} "));
         part
     }
 
-    /// Walks what a tag prints, and returns its last filter if that one decides how it is quoted.
+    /// Walks the expression that a tag prints. Returns its last filter, if that filter decides the quoting.
     fn printed(&mut self, expression: &Expr) -> Option<&'static str> {
         self.treat_operands(expression);
         match expression {
@@ -229,13 +230,13 @@ impl Walker<'_> {
     }
 
     /// Records a site, and returns the hook that prints there.
-    fn site(&mut self, site: Site, is_raw: bool) -> (String, Part) {
+    fn site(&mut self, site: PrintSite, is_raw: bool) -> (String, OutlinePart) {
         if is_raw {
-            return (hooks::CODE.to_owned(), Part::Unknown);
+            return (hooks::CODE.to_owned(), OutlinePart::Unknown);
         }
         let index = self.found.sites.len();
         let hook = format!("{}({index}, {})", hooks::VALUE, site.requoted);
         self.found.sites.push(site);
-        (hook, Part::Value(index))
+        (hook, OutlinePart::Value(index))
     }
 }

@@ -10,11 +10,11 @@ use crate::template::Treatment;
 use crate::template::tags::range_of;
 
 impl Walker<'_> {
-    /// Notes what is done with the value of `expression`, before it is walked.
+    /// Records what is done with the value of `expression`. Call this before walking the expression.
     pub(super) fn treat(&mut self, expression: &Expr, treatment: Treatment) {
         match expression {
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => {
-                // An outer expression has seen more of what is done with it.
+                // An entry made by an outer expression wins, because that expression knows more about the use.
                 self.treatments.entry(range_of(expression.span()).end).or_insert(treatment);
             }
             Expr::IfExpr(choice) => {
@@ -62,7 +62,7 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
         }
         Expr::BinOp(operation) => {
             let treatment = match operation.op {
-                // What is done with the right one depends on what is done with the whole.
+                // The treatment of the right operand depends on the treatment of the whole expression.
                 BinOpKind::ScAnd | BinOpKind::ScOr => return Some((Tested, vec![&operation.left])),
                 BinOpKind::Concat => Printed,
                 BinOpKind::Eq | BinOpKind::Ne | BinOpKind::In => Consumed,
@@ -97,7 +97,7 @@ fn operands<'e, 's>(expression: &'e Expr<'s>) -> Option<(Treatment, Vec<&'e Expr
     })
 }
 
-/// Whether it joins texts with `~` or `+`, or falls back to one with `or`, as far as literals show.
+/// Whether the expression's literals show that it joins texts with `~` or `+`, or falls back to a text with `or`.
 fn is_text(expression: &Expr) -> bool {
     let Expr::BinOp(operation) = expression else { return constant_text(expression).is_some() };
     match operation.op {

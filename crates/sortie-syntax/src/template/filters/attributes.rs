@@ -1,4 +1,4 @@
-//! Filters that look into each item of a list. minijinja's own would compare a failed value like any other.
+//! Filters that look into each item of a list. minijinja's versions would compare a failed value like any other value.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Error, State, Value, filters};
@@ -8,7 +8,7 @@ use crate::template::ordering;
 use crate::value;
 
 pub(super) fn register(library: &mut Library) {
-    // Each with whether its first argument, if it has no name, is the attribute.
+    // The flag says whether the filter's first positional argument is the attribute.
     for (name, filter, by_position) in [
         ("selectattr", Value::from_function(filters::selectattr), true),
         ("rejectattr", Value::from_function(filters::rejectattr), true),
@@ -31,7 +31,7 @@ pub(super) fn register(library: &mut Library) {
     let map = Value::from_function(filters::map);
     library.filter("map", move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
         let arguments = arguments.into_values();
-        // What lies inside a failed value would pass as undefined.
+        // An attribute of a failed value would otherwise look merely undefined.
         if let [list, options] = &arguments[..]
             && options.is_kwargs()
             && let Some(path) = options.get_attr("attribute")?.as_str()
@@ -49,7 +49,7 @@ pub(super) fn register(library: &mut Library) {
     });
 }
 
-/// What the filter will look at: for each attribute, or else for the items themselves, all its values.
+/// The values that the filter will look at: one list for each attribute, or else one list of the items themselves.
 fn attributes(arguments: &[Value], by_position: bool) -> Result<Vec<Vec<Value>>, Error> {
     let [list, rest @ ..] = arguments else { return Ok(Vec::new()) };
     let named = rest
@@ -65,7 +65,7 @@ fn attributes(arguments: &[Value], by_position: bool) -> Result<Vec<Vec<Value>>,
     paths.split(',').map(values).collect()
 }
 
-/// Rows that lack a value may be sorted all the same.
+/// Only a mix of text and numbers is refused, so rows that lack a value can still be sorted.
 fn refuse_text_among_numbers(keys: &[Vec<Value>]) -> Result<(), Error> {
     keys.iter().try_for_each(|values| {
         let text = values.iter().find(|value| value.as_str().is_some());
@@ -74,7 +74,7 @@ fn refuse_text_among_numbers(keys: &[Vec<Value>]) -> Result<(), Error> {
     })
 }
 
-/// Follows a path such as `vars.ports.0`. It stops at an undefined value, and fails at a failed one.
+/// Follows a path such as `vars.ports.0`. It stops at an undefined value, and returns the error of a failed value.
 pub(super) fn attribute_of(item: &Value, path: &str) -> Result<Value, Error> {
     let mut found = item.clone();
     for key in path.split('.') {

@@ -10,12 +10,12 @@ use crate::template::hooks::{charge, is_omitted};
 use crate::{shell, value};
 
 pub(super) fn register(library: &mut Library) {
-    // minijinja's own would take a failed value for a defined one.
+    // minijinja's versions would treat a failed value as defined.
     library.filter("default", default);
     library.filter("d", default);
     library.test("defined", |input: &Value| value::check(input).map(|()| !input.is_undefined()));
     library.test("undefined", |input: &Value| value::check(input).map(|()| input.is_undefined()));
-    // And these would print `True` and `None`.
+    // minijinja's versions would print `True` and `None`.
     library.filter("string", string);
     library.filter("join", join);
 
@@ -28,7 +28,7 @@ pub(super) fn register(library: &mut Library) {
 
 fn default(input: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     value::check(&input)?;
-    // Taken apart by hand, since an optional argument can't tell `none` from no argument.
+    // The arguments are unpacked by hand, because an optional argument can't tell `none` from no argument.
     let arguments: Vec<Value> = arguments.0.into_iter().map(Value::from).collect();
     let (_, when_false, options): (Option<Value>, Option<bool>, Kwargs) = from_args(&arguments)?;
     let fallback = arguments.first().filter(|first| !first.is_kwargs()).cloned();
@@ -60,7 +60,7 @@ fn join(
         };
         texts.push(string(state, &item)?);
     }
-    // Paid for up front: a long separator makes far more text than went in.
+    // Fuel is charged first, because a long separator can make the result far larger than the input.
     charge(state, separator.len().saturating_mul(texts.len()))?;
     Ok(Value::from(texts.join(separator)))
 }

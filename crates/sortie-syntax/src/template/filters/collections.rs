@@ -6,7 +6,7 @@ use minijinja::{Error, Value};
 
 use super::{argument, expected, invalid, items_of};
 use crate::template::environment::Library;
-use crate::value::{self, Reach};
+use crate::value::{self, Forcing};
 
 type Map = IndexMap<Value, Value>;
 type Set = IndexSet<Value>;
@@ -48,8 +48,8 @@ fn combine(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let mut combined = Map::new();
     for input in inputs {
         for map in if value::is_list(input) { items_of(input)? } else { vec![input.clone()] } {
-            // Settling bounds the depth of the merge.
-            let map = if recursive { value::force(&map, Reach::Everything)? } else { map };
+            // Forcing the value limits the depth of the merge.
+            let map = if recursive { value::force(&map, Forcing::All)? } else { map };
             merge(&mut combined, &map, recursive)?;
         }
     }
@@ -100,7 +100,7 @@ fn items_to_dict(input: &Value, options: Kwargs) -> Result<Value, Error> {
 fn flatten(input: &Value, levels: Option<usize>, options: Kwargs) -> Result<Value, Error> {
     let levels = argument(levels, &options, "levels")?.unwrap_or(usize::MAX);
     options.assert_all_used()?;
-    let mut items = items_of(&value::force(input, Reach::PlainData)?)?;
+    let mut items = items_of(&value::force(input, Forcing::PlainData)?)?;
     for _ in 0..levels {
         if !items.iter().any(value::is_list) {
             break;
@@ -113,7 +113,7 @@ fn flatten(input: &Value, levels: Option<usize>, options: Kwargs) -> Result<Valu
     Ok(items.into_iter().filter(|item| !item.is_none()).collect())
 }
 
-/// `container[key]`, and on down `deeper`: for `names | map('extract', hostvars, 'port')`.
+/// Looks up `container[key]` and then each key of `deeper`, as in `names | map('extract', hostvars, 'port')`.
 fn extract(key: &Value, container: &Value, deeper: Option<Value>) -> Result<Value, Error> {
     let deeper = match deeper {
         Some(keys) if value::is_list(&keys) => items_of(&keys)?,

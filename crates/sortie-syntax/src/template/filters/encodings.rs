@@ -10,7 +10,7 @@ use sha2::Digest as _;
 
 use super::{argument, invalid};
 use crate::template::environment::Library;
-use crate::value::Reach;
+use crate::value::Forcing;
 use crate::{data, value};
 
 const MAX_INDENT: usize = 16;
@@ -53,7 +53,7 @@ fn to_json(
     sorts: bool,
     options: &Kwargs,
 ) -> Result<String, Error> {
-    let mut json = value::to_json(&value::force(input, Reach::Everything)?);
+    let mut json = value::to_json(&value::force(input, Forcing::All)?);
     if options.get::<Option<bool>>("sort_keys")?.unwrap_or(sorts) {
         json.sort_all_objects();
     }
@@ -79,7 +79,7 @@ fn to_yaml(input: &Value, options: Kwargs) -> Result<String, Error> {
         return Err(invalid("YAML is always indented by 2"));
     }
     options.assert_all_used()?;
-    data::to_yaml(&value::force(input, Reach::Everything).and_then(value::exact)?)
+    data::to_yaml(&value::force(input, Forcing::All).and_then(value::exact)?)
         .map_err(|error| invalid(error.to_string()))
 }
 

@@ -12,7 +12,7 @@ use crate::template::environment::Library;
 use crate::template::hooks::charge;
 use crate::value;
 
-/// The same few patterns are used for every host, and compiling one costs far more than a match.
+/// A cache of patterns. The same few are used for every host, and compiling costs far more than matching.
 static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
 const MAX_COMPILED: usize = 256;
 
@@ -33,7 +33,7 @@ pub(super) fn register(library: &mut Library) {
     }
 }
 
-/// Takes the last of the options, so that any left over are reported.
+/// Call this after reading all other options, because it reports any option that is still unused.
 fn compile(pattern: &str, options: &Kwargs) -> Result<Arc<Regex>, Error> {
     let mut flagged = String::new();
     for (option, flag) in [("ignorecase", "(?i)"), ("multiline", "(?m)")] {

@@ -34,7 +34,7 @@ fn table(state: &State, input: &Value, columns: &Value) -> Result<String, Error>
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
         charge(state, width.saturating_mul(cells.len()))?;
         for (line, cell) in lines.iter_mut().zip(cells) {
-            // `format!` panics at a width that a host's output can reach.
+            // `format!` panics on very large widths, which a host's output can cause.
             let padding = " ".repeat(width - cell.chars().count());
             line.extend(if numeric { [&padding, &cell, GAP] } else { [&cell, &padding, GAP] });
         }
@@ -42,7 +42,7 @@ fn table(state: &State, input: &Value, columns: &Value) -> Result<String, Error>
     Ok(lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n"))
 }
 
-/// None, where the row lacks any part of the path.
+/// Gives none if the row lacks any part of the path.
 fn lookup(row: &Value, path: &str) -> Result<Value, Error> {
     let found = attribute_of(row, path)?;
     Ok(if found.is_undefined() { Value::from(()) } else { found })

@@ -8,7 +8,7 @@ use minijinja::{Error, State, Value};
 
 use super::{argument, expected, invalid};
 use crate::template::environment::Library;
-use crate::template::{Ambient, CLOCK};
+use crate::template::{CLOCK, Globals};
 use crate::value;
 
 const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1)];
@@ -27,11 +27,11 @@ pub(in crate::template) fn now(state: &mut State, options: Kwargs) -> Result<Str
 fn read_clock(state: &mut State) -> Result<Timestamp, Error> {
     match state.lookup(CLOCK).filter(|clock| clock.as_object().is_some()) {
         Some(clock) => time_of(&clock.call(state, &[])?),
-        None => Ok(Ambient::current().and_then(|run| run.time).unwrap_or_else(Timestamp::now)),
+        None => Ok(Globals::current().and_then(|run| run.time).unwrap_or_else(Timestamp::now)),
     }
 }
 
-/// Both `time | strftime(format)` and Ansible's `format | strftime(time)`.
+/// Accepts both `time | strftime(format)` and Ansible's `format | strftime(time)`.
 fn strftime(
     state: &mut State,
     input: &Value,
@@ -86,7 +86,7 @@ fn time_of(input: &Value) -> Result<Timestamp, Error> {
     })
 }
 
-/// Seconds as `1h 2m 3s`.
+/// Formats seconds as `1h 2m 3s`.
 fn duration(input: &Value) -> Result<String, Error> {
     let seconds = seconds_of(input).ok_or_else(|| expected("a number of seconds", input))?.round();
     let mut rest = seconds.abs() as u64;

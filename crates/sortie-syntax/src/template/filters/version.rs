@@ -12,16 +12,16 @@ use crate::value;
 /// Words that mark a version as coming before the release of the same number.
 const PRERELEASES: &[&str] = &["alpha", "beta", "dev", "pre", "rc"];
 
-/// In ascending order.
+/// A part of a version. The variants are in ascending order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Part<'a> {
+enum VersionPart<'a> {
     Prerelease(&'a str),
-    /// Its digits less leading zeros, and first how many they are: numbers of any size then compare rightly.
+    /// The number of digits, then the digits without leading zeros, so that numbers of any size compare correctly.
     Number(usize, &'a str),
     Word(&'a str),
 }
 
-const ZERO: Part = Part::Number(0, "");
+const ZERO: VersionPart = VersionPart::Number(0, "");
 
 pub(super) fn register(library: &mut Library) {
     library.test("version", version);
@@ -47,12 +47,12 @@ fn version(
     }
 }
 
-fn compare(left: &[Part], right: &[Part]) -> Ordering {
+fn compare(left: &[VersionPart], right: &[VersionPart]) -> Ordering {
     let at = |index| left.get(index).unwrap_or(&ZERO).cmp(right.get(index).unwrap_or(&ZERO));
     (0..left.len().max(right.len())).map(at).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-fn parts(version: &str) -> Result<Vec<Part<'_>>, Error> {
+fn parts(version: &str) -> Result<Vec<VersionPart<'_>>, Error> {
     let mut rest = version.trim().trim_start_matches('v');
     if !rest.starts_with(|first: char| first.is_ascii_digit()) {
         return Err(invalid("a version starts with a number"));
@@ -65,9 +65,9 @@ fn parts(version: &str) -> Result<Vec<Part<'_>>, Error> {
         let (part, after) = rest.split_at(rest.find(|next| !same_kind(next)).unwrap_or(rest.len()));
         let digits = part.trim_start_matches('0');
         parts.push(match part {
-            _ if first.is_ascii_digit() => Part::Number(digits.len(), digits),
-            _ if PRERELEASES.contains(&part) => Part::Prerelease(part),
-            _ => Part::Word(part),
+            _ if first.is_ascii_digit() => VersionPart::Number(digits.len(), digits),
+            _ if PRERELEASES.contains(&part) => VersionPart::Prerelease(part),
+            _ => VersionPart::Word(part),
         });
         rest = after.trim_start_matches(|next: char| !next.is_ascii_alphanumeric());
     }

@@ -1,4 +1,4 @@
-//! What is too deep or too large is refused, and never a crash.
+//! Input that is too deep or too large is refused, and never causes a crash.
 
 use serde_json::json;
 use sortie_syntax::{Expr, data};

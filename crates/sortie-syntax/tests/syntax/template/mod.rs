@@ -1,9 +1,9 @@
+mod derived_secrets;
 mod errors;
 mod filters;
 mod limits;
 mod references;
 mod scripts;
-mod secrecy;
 mod shells;
 mod values;
 

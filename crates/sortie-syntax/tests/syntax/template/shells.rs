@@ -148,7 +148,7 @@ fn values_arrive_intact_in_the_syntax_that_bash_adds() {
     check_places(&BASH, BASH_PLACES);
 }
 
-/// A word made of quotes and substitutions inside each other, now and then with a stray character.
+/// A word made of nested quotes and substitutions, sometimes with a stray character.
 fn tangle(random: &mut fastrand::Rng, depth: usize) -> String {
     #[rustfmt::skip]
     const WRAPPERS: &[&str] = &[

@@ -1,7 +1,7 @@
-//! Finds what a filter, a method or a slice makes of a secret, so that it is masked too.
+//! Tracks what a filter, a method or a slice derives from a secret, so that the result is masked too.
 //!
-//! An operation whose input holds a secret is done again with a stand-in for it. What differs
-//! between the two results came of the secret, and the rest is ordinary text.
+//! An operation whose input contains a secret is repeated on a twin of the input, in which a stand-in replaces the
+//! secret. Whatever differs between the two results came from the secret, and the rest is ordinary text.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,34 +11,34 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 use serde_json::Value as Json;
 
-use super::ambient::{Ambient, KnownSecrets};
+use super::globals::{Globals, KnownSecrets};
 use crate::value;
 
-/// A part of a secret that is shorter than this, such as `{`, would mask only noise.
+/// Shorter parts of a secret, such as `{`, are not masked, because they would match unrelated text.
 pub const SHORTEST_PART: usize = 4;
 /// The hooks on a slice's input and on its result.
 pub(super) const BEFORE_SLICE: &str = "__before_slice";
 pub(super) const AFTER_SLICE: &str = "__after_slice";
 
-/// The parts of secrets that a render has made which are too short to mask. What is made of them
-/// is secret again, as with `| list | join('-')`.
+/// The parts of secrets that this render has produced and that are too short to mask. Anything built from them is
+/// secret again, as with `| list | join('-')`.
 #[derive(Default)]
 struct Fragments(HashSet<String>);
 
-/// The input that each slice, known by its offset, saw last.
+/// The latest input of each slice, by the slice's offset.
 #[derive(Default)]
 struct Sliced(HashMap<usize, Value>);
 
-/// Does an operation, and has what it makes of a secret masked.
-pub(super) fn watch(
+/// Runs an operation, and adds whatever it derives from a secret to the known secrets.
+pub(super) fn track(
     state: &mut State,
     inputs: &[Value],
     operation: impl Fn(&mut State, &[Value]) -> Result<Value, Error>,
 ) -> Result<Value, Error> {
     let result = operation(state, inputs);
     let Some(secrets) = known_secrets() else { return result };
-    // Only text is made of a whole list or map. Looking into one for any other result would make
-    // `| length` as slow as the list is long.
+    // Lists and maps are searched for secrets only if the result is text. Otherwise `| length` would take time in
+    // proportion to the list.
     let is_text = result.as_ref().is_ok_and(|made| made.as_str().is_some());
     let finder = Finder { secrets: &*secrets, fragments: state.get_extension() };
     let twins: Vec<_> = inputs.iter().map(|input| finder.stand_in(input, is_text)).collect();
@@ -47,7 +47,7 @@ pub(super) fn watch(
     }
     let twins: Vec<_> =
         twins.into_iter().zip(inputs).map(|(twin, input)| twin.unwrap_or(input.clone())).collect();
-    // A count or a position is no part of the secret.
+    // A count or a position is not part of the secret.
     if result.as_ref().is_ok_and(|it| it.is_number() && !is_quoted_from(&it.to_string(), inputs)) {
         return result;
     }
@@ -63,8 +63,8 @@ pub(super) fn watch(
     result
 }
 
-/// Parses text outside any template, and has what that makes of a secret masked.
-pub fn watch_parser<E>(
+/// Parses text outside any template, and adds whatever that derives from a secret to the known secrets.
+pub fn track_parser<E>(
     secrets: &dyn KnownSecrets,
     text: &str,
     parse: impl Fn(&str) -> Result<Json, E>,
@@ -113,8 +113,8 @@ pub(super) fn after_slice(state: &mut State, made: Value, slice: usize) -> Value
     made
 }
 
-/// Has a list that a template gives masked as a whole, if it holds fragments.
-pub(super) fn watch_output(state: &State, output: &Value) {
+/// Masks a list in a template's output as a whole, if it contains fragments of a secret.
+pub(super) fn track_output(state: &State, output: &Value) {
     if let Some(Fragments(fragments)) = state.get_extension()
         && let Some(secrets) = known_secrets().filter(|_| value::is_list(output))
         && texts_in(output).iter().any(|text| fragments.contains(text.trim()))
@@ -124,14 +124,14 @@ pub(super) fn watch_output(state: &State, output: &Value) {
 }
 
 fn known_secrets() -> Option<Arc<dyn KnownSecrets>> {
-    Ambient::current().map(|ambient| ambient.secrets.clone()).filter(|known| !known.is_empty())
+    Globals::current().map(|globals| globals.secrets.clone()).filter(|known| !known.is_empty())
 }
 
 fn is_quoted_from(piece: &str, inputs: &[Value]) -> bool {
     inputs.iter().filter_map(Value::as_str).any(|input| input.contains(piece))
 }
 
-/// The texts and numbers in a value. A map's keys only name them.
+/// The texts and numbers in a value, without the keys of maps.
 fn texts_in(value: &Value) -> Vec<String> {
     texts_in_json(value::to_json(value))
 }
@@ -150,15 +150,15 @@ fn texts_in_json(json: Json) -> Vec<String> {
     texts
 }
 
-/// Texts that have stand-ins for their secrets, so that all else in them is public.
+/// Texts in which stand-ins replace the secrets, so that everything else in them is public.
 enum Public {
-    /// What the operation made of the stand-ins.
+    /// The result of the operation on the twins.
     Result(Vec<String>),
-    /// Its inputs, where it can't be done with them.
+    /// The twins themselves, if the operation fails on them.
     Input(Vec<String>),
 }
 
-/// Adds the lines of `made` that are not public to the secrets, and returns those too short for that.
+/// Adds the lines of `made` that are not public to the secrets. Returns the parts that are too short to add.
 fn learn<'a>(secrets: &dyn KnownSecrets, made: &'a [String], public: &Public) -> Vec<&'a str> {
     let (Public::Result(twins) | Public::Input(twins)) = public;
     let lines: Vec<&str> = made.iter().flat_map(|text| text.lines()).collect();
@@ -189,12 +189,12 @@ fn learn<'a>(secrets: &dyn KnownSecrets, made: &'a [String], public: &Public) ->
     fragments
 }
 
-/// Whether nothing in a disguised text can be public.
+/// Whether a twin consists only of stand-ins, so that nothing in it is public.
 fn is_stand_in(twin: &str) -> bool {
     twin.bytes().all(|byte| matches!(byte, b'7' | b'8' | b'\n'))
 }
 
-/// Those of `pieces` that stand in one of `texts`. Each text is read once, however many they are.
+/// The `pieces` that occur in any of `texts`. Each text is read once, however many pieces there are.
 fn occurring(pieces: HashSet<&str>, texts: &[String]) -> HashSet<String> {
     let pieces = Vec::from_iter(pieces);
     let index = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&pieces);
@@ -223,7 +223,8 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// `input` with stand-ins for its secrets; none if it holds none. Lists and maps count only if `deep`.
+    /// `input` with stand-ins for its secrets, or `None` if it has no secret. Lists and maps are searched only if
+    /// `deep`.
     fn stand_in(&self, input: &Value, deep: bool) -> Option<Value> {
         match input.kind() {
             ValueKind::String => self.disguise(input.as_str()?).map(Value::from),
@@ -237,7 +238,7 @@ impl Finder<'_> {
         }
     }
 
-    /// Returns whether it held a secret.
+    /// Replaces secrets with stand-ins. Returns whether there was any secret.
     fn disguise_json(&self, json: &mut Json) -> bool {
         let twin = match json {
             Json::String(text) => self.disguise(text).map(Json::String),
@@ -259,10 +260,10 @@ impl Finder<'_> {
         twin.map(|twin| *json = twin).is_some()
     }
 
-    /// A stand-in has its secret's length and lines. It is digits, which any format takes as they are.
+    /// A stand-in has the length and the line breaks of its secret. It consists of digits, which no format escapes.
     fn disguise(&self, text: &str) -> Option<String> {
         let mut found = self.secrets.find(text);
-        // A very short secret stands in longer text by chance.
+        // A very short secret can occur in longer text by chance.
         found.retain(|range| range.len() >= SHORTEST_PART || range.len() == text.trim().len());
         if self.fragments.is_some_and(|fragments| fragments.0.contains(text.trim())) {
             found.insert(0, 0..text.len());

@@ -1,10 +1,10 @@
-//! What a render tells the run of the secrets that it has made.
+//! The secrets that a render derives and reports to the run.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use sortie_syntax::template::{Ambient, KnownSecrets};
+use sortie_syntax::template::{Globals, KnownSecrets};
 
 use super::render;
 
@@ -34,8 +34,8 @@ impl KnownSecrets for Batches {
 
 fn learnt(secret: &str, template: &str) -> Vec<Vec<String>> {
     let secrets = Arc::new(Batches(Mutex::new(vec![vec![secret.to_owned()]])));
-    let ambient = Arc::new(Ambient { secrets: secrets.clone(), time: None });
-    _ = Ambient::enter(Some(ambient), || render(template, &json!({"s": secret})));
+    let globals = Arc::new(Globals { secrets: secrets.clone(), time: None });
+    _ = Globals::enter(Some(globals), || render(template, &json!({"s": secret})));
     secrets.0.lock().unwrap().split_off(1)
 }
 

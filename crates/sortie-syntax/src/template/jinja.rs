@@ -5,38 +5,41 @@ use std::ops::Range;
 
 use minijinja::{Captured, Environment, Error, Expression, Value, machinery};
 
-use super::ambient::within;
-use super::analysis::{self, Analysis, Mode, Site};
+use super::analysis::{self, Analysis, Mode, PrintSite};
 use super::errors::{self, Locator};
-use super::origin::Origin;
-use super::outline::Part;
+use super::globals::within;
+use super::origin::TemplateSource;
+use super::outline::OutlinePart;
 use super::tags::Tags;
 use super::{Reference, environment, hooks};
 use crate::{Diagnostic, Diagnostics, value};
 
 const NAME: &str = "template";
 
-pub(super) struct Program {
-    body: Body,
+pub(super) struct CompiledJinja {
+    body: Executable,
     pub locator: Locator,
     pub references: Vec<Reference>,
 }
 
-enum Body {
-    /// With the source that it was compiled from.
+enum Executable {
+    /// An expression, with the source that it was compiled from.
     Expression(Expression<'static, 'static>, Box<str>),
-    /// An environment is what owns a template.
+    /// In minijinja, a template is owned by an environment.
     Template(Box<Environment<'static>>),
 }
 
 /// What the analysis found out about a script.
-pub(super) struct ScriptShape {
-    pub sites: Vec<Site>,
-    pub outlines: Vec<Vec<Part>>,
+pub(super) struct ScriptAnalysis {
+    pub sites: Vec<PrintSite>,
+    pub outlines: Vec<Vec<OutlinePart>>,
 }
 
-impl Program {
-    pub fn compile(origin: Origin, mode: Mode) -> Result<(Self, ScriptShape), Diagnostics> {
+impl CompiledJinja {
+    pub fn compile(
+        origin: TemplateSource,
+        mode: Mode,
+    ) -> Result<(Self, ScriptAnalysis), Diagnostics> {
         let text = origin.text();
         let is_bare = mode == Mode::Bare && !text.trim_start().starts_with("{{");
         let tags = Tags::read(text, is_bare)
@@ -71,27 +74,29 @@ impl Program {
         }
         let (source, offsets) = rewrite.apply(&source, expression.clone().unwrap_or(0..text.len()));
         let locator = Locator { origin, tags, offsets, reference_ranges };
-        let body = Body::compile(source, expression.is_some())
+        let body = Executable::compile(source, expression.is_some())
             .map_err(|error| locator.explain(&error, &references))?;
-        Ok((Self { body, locator, references }, ScriptShape { sites, outlines }))
+        Ok((Self { body, locator, references }, ScriptAnalysis { sites, outlines }))
     }
 
     /// An expression's value, or a template's text.
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
         match &self.body {
-            Body::Expression(expression, _) => within(context, || expression.eval(context.clone()))
-                .map_err(|error| self.explain(&error)),
-            Body::Template(_) => self.render(context).map(Value::from),
+            Executable::Expression(expression, _) => {
+                within(context, || expression.eval(context.clone()))
+                    .map_err(|error| self.explain(&error))
+            }
+            Executable::Template(_) => self.render(context).map(Value::from),
         }
     }
 
-    /// The same with other filters, for which it is compiled again.
+    /// Evaluates with another environment's filters, which requires compiling again.
     pub fn evaluate_in(&self, other: &Environment, context: &Value) -> Result<Value, Diagnostic> {
         let evaluate = || match &self.body {
-            Body::Expression(_, source) => {
+            Executable::Expression(_, source) => {
                 other.compile_expression_owned(source.to_string())?.eval(context.clone())
             }
-            Body::Template(owner) => other
+            Executable::Template(owner) => other
                 .render_str(owner.get_template(NAME)?.source(), context.clone())
                 .map(Value::from),
         };
@@ -100,10 +105,10 @@ impl Program {
 
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
         let render = || match &self.body {
-            Body::Expression(expression, _) => {
+            Executable::Expression(expression, _) => {
                 value::print_exactly(&expression.eval(context.clone())?)
             }
-            Body::Template(owner) => owner.get_template(NAME)?.render(context.clone()),
+            Executable::Template(owner) => owner.get_template(NAME)?.render(context.clone()),
         };
         within(context, render).map_err(|error| self.explain(&error))
     }
@@ -111,8 +116,8 @@ impl Program {
     /// Renders a script, keeping the state that holds its values.
     pub fn capture(&self, context: &Value) -> Result<Captured<'_>, Diagnostic> {
         let owner = match &self.body {
-            Body::Template(owner) => owner,
-            Body::Expression(..) => environment::shared(),
+            Executable::Template(owner) => owner,
+            Executable::Expression(..) => environment::shared(),
         };
         let capture = || owner.get_template(NAME)?.render_captured(context.clone());
         within(context, capture).map_err(|error| self.explain(&error))
@@ -124,7 +129,7 @@ impl Program {
 }
 
 fn analyse(
-    origin: &Origin,
+    origin: &TemplateSource,
     tags: &Tags,
     mode: Mode,
     expression: Option<Range<usize>>,
@@ -137,7 +142,7 @@ fn analyse(
     Ok(analysis::expression(&machinery::parse_expr(&padded)?, origin, tags, mode))
 }
 
-impl Body {
+impl Executable {
     fn compile(source: String, is_expression: bool) -> Result<Self, Error> {
         if is_expression {
             let expression = environment::shared().compile_expression_owned(source.clone())?;
@@ -149,7 +154,7 @@ impl Body {
     }
 }
 
-impl fmt::Debug for Program {
+impl fmt::Debug for CompiledJinja {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.locator.origin.text().fmt(formatter)
     }
