@@ -12,7 +12,7 @@ use crate::privacy::is_private_mode;
 #[derive(Default)]
 pub struct CompareContext {
     /// A file that holds one of its secrets gets no diff.
-    pub masker: Arc<Masker>,
+    pub masker: Masker,
     /// The step's `diff` key.
     pub diff: Option<bool>,
     pub pending_modes: PendingModes,

@@ -23,20 +23,26 @@
 
 #![warn(missing_docs)]
 
-mod actions;
 mod approvals;
+mod connections;
 mod controls;
 mod error;
 mod executor;
+mod host_state;
 mod job;
 mod journal;
+mod outline;
+mod prepare;
 mod recorder;
+mod resume;
 mod spool_record;
+mod task_ids;
+mod translation;
 mod triggers;
 
 use sortie_notify as notify;
 use sortie_project::{config, options, secrets};
-use sortie_system::{git, hash, identity, process};
+use sortie_system::{hash, identity, process};
 
 use sortie_journal::{event, report};
 use sortie_syntax::mask;
@@ -47,11 +53,12 @@ pub use event::{
     Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,
     RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
 };
+pub use executor::LiveOutput;
 #[doc(no_inline)]
 pub use jiff::Timestamp;
+pub use job::Job;
 #[doc(hidden)]
 pub use job::abandoned::{kill_abandoned, prune};
-pub use job::{Job, LiveOutput};
 pub use journal::Journal;
 pub use report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::RunSummary;

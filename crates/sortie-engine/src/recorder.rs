@@ -18,7 +18,7 @@ pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
 const LIVE_BACKLOG: usize = 32 << 20;
 
 pub(crate) struct Recorder {
-    masker: Arc<Masker>,
+    masker: Masker,
     writer: Writer,
     state: Mutex<Inner>,
     backlog: Arc<AtomicUsize>,
@@ -31,7 +31,7 @@ struct Inner {
 
 impl Recorder {
     pub(crate) fn new(
-        masker: Arc<Masker>,
+        masker: Masker,
         writer: Writer,
         run: RunState,
         observer: Option<Observer>,

@@ -8,9 +8,9 @@ use sortie_syntax::yaml::MAX_DEPTH;
 use tokio::time::Instant;
 
 use super::delivery::unknown;
-use super::{Halt, Task, outwards};
-use crate::actions;
+use super::{Halt, Task, actions};
 use crate::event::{Failure, FailureKind, Preview, TaskStatus};
+use crate::task_ids::outwards;
 
 impl Task {
     /// `queued` says that the step before may have sent this one ahead.

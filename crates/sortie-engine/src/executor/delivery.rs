@@ -1,25 +1,17 @@
 //! Sends a command exactly once: journalled before it goes, and asked after if its connection or its controller is lost.
 
-use std::collections::VecDeque;
-
 use sortie_remote::{Attached, CommandResult, Control, Lost, Reply, Request};
 use sortie_scheduler::TaskId;
 
-use super::connections::LeasedLane;
-use super::state::Sent;
-use super::{Halt, Task, output};
+use super::{Halt, Task, actions, output};
+use crate::connections::{LeasedLane, killed, lost_failure};
 use crate::event::Receipt;
 use crate::event::{Failure, FailureKind, Preview, new};
+use crate::host_state::{Queue, Sent};
 use crate::spool_record::{to_record, to_spool};
 
 /// How often an idempotent command is started again in one attempt. One that takes its host down would never end.
 const MOST_RESTARTS: u32 = 2;
-
-/// Commands that were sent ahead on a lane, in order, whose replies have not been read.
-pub(crate) struct Queue {
-    lane: LeasedLane,
-    places: VecDeque<TaskId>,
-}
 
 /// What is known of a command that was sent for this attempt before it began.
 pub(crate) enum Recovered {
@@ -57,14 +49,14 @@ impl Task {
             }
             self.forget(&self.place);
             self.release_followers().await;
-            tries.wait(super::lost_failure(lost)).await?;
+            tries.wait(lost_failure(lost)).await?;
             self.hold_locks().await?;
         }
     }
 
     fn dropped_by_host(&self) -> Halt {
         self.forget(&self.place);
-        if self.is_killed() { super::task::killed().into() } else { Halt::NotStarted }
+        if self.is_killed() { killed().into() } else { Halt::NotStarted }
     }
 
     fn is_killed(&self) -> bool {
@@ -114,7 +106,7 @@ impl Task {
         let committed = self.commit().await.and_then(|()| self.heed_interrupt());
         if committed.is_err() || self.is_killed() {
             requests.iter().for_each(|(place, _)| self.forget(place));
-            return Err(committed.err().unwrap_or_else(|| super::task::killed().into()));
+            return Err(committed.err().unwrap_or_else(|| killed().into()));
         }
         for (_, request) in &requests {
             leased.lane.send(request).await;
@@ -134,7 +126,7 @@ impl Task {
             follower.site.early = true;
             let ready = follower.resolve_settings().await.is_ok()
                 && follower.settings.sudo == self.settings.sudo;
-            match Box::pin(crate::actions::prepare_ahead(&mut follower)).await {
+            match Box::pin(actions::prepare_ahead(&mut follower)).await {
                 Some(request) if ready && self.on == place.host => {
                     requests.push((place.clone(), request))
                 }

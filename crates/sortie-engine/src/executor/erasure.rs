@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, Shared};
 use sortie_scheduler::TaskId;
 
 use super::Execution;
-use super::state::Sent;
+use crate::host_state::Sent;
 use crate::spool_record::to_spool;
 
 /// An erasure under way, which the host's next step waits for.

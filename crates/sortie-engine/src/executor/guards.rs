@@ -5,7 +5,8 @@ use sortie_remote::{Exit, path_word};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Script, Text};
 
-use super::{Halt, Task, check_pipelines, complaint, ending};
+use super::{Halt, Task, check_pipelines};
+use crate::connections::{complaint, ending};
 use crate::event::Failure;
 
 impl Task {

@@ -10,12 +10,14 @@ use sortie_scheduler::TaskId;
 use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, Value, value};
 
-use super::state::HostState;
-use super::view::{self, ResultView};
-use super::{Connections, Run, outwards};
+use super::Run;
+use crate::connections::Connections;
 use crate::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
+use crate::host_state::HostState;
+use crate::host_state::view::{self, ResultView};
 use crate::report::RunReport;
 use crate::secrets::Secrets;
+use crate::task_ids::outwards;
 
 type Fields = Vec<(&'static str, Value)>;
 

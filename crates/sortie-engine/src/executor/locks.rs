@@ -7,21 +7,15 @@ use sortie_plan::{HostId, Optional};
 use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
 use sortie_scheduler::TaskId;
 
-use super::connections::{Lease, is_transient};
-use super::{Execution, Halt, Task, items_label, outwards};
+use super::{Execution, Halt, Task};
+use crate::connections::is_transient;
 use crate::event::{Failure, new};
+use crate::host_state::HeldLock;
 use crate::identity;
+use crate::task_ids::{items_label, outwards};
 
 /// A host that does not answer frees the name by itself, once it notices.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub(crate) struct HeldLock {
-    name: String,
-    on: HostId,
-    claim: LockClaim,
-    lock: tokio::sync::Mutex<Option<Lock>>,
-    _lease: Lease,
-}
 
 impl Task {
     /// One try. False if another holds it.
@@ -103,7 +97,7 @@ impl Task {
                 }
                 Err(SessionError::Connect(error)) if is_transient(&error) => {
                     hosts
-                        .wait_to_connect(on, &mut tries, super::connections::connect_failure(error))
+                        .wait_to_connect(on, &mut tries, crate::connections::connect_failure(error))
                         .await?;
                 }
                 Err(error) => tries.after(error).await?,

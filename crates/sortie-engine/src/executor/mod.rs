@@ -3,28 +3,21 @@
 //! A [`Run`] has one [`Execution`] for its plan, and one more for each plan that it includes with an
 //! inventory of its own. `dispatch` feeds the scheduler; each effect that takes time becomes a [`Task`].
 
+mod actions;
 mod attempt;
-mod connections;
 mod debug_log;
 mod delivery;
 mod dispatch;
 mod erasure;
-mod facts;
 mod guards;
 mod live;
 mod locks;
-mod outline;
 mod output;
-mod past;
 mod pipelines;
 mod questions;
-mod reconnect;
 mod reporting;
-mod state;
 mod task;
 mod transfer;
-mod translation;
-mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,30 +30,27 @@ use sortie_scheduler::{History, Key, Stop, TaskId};
 use sortie_syntax::Value;
 use tokio::sync::watch;
 
-pub(crate) use connections::{Access, Connections};
-pub(crate) use delivery::Recovered;
-pub(crate) use facts::FactParts;
-pub(crate) use outline::outline;
-pub(crate) use output::{complaint, ending};
-pub(crate) use past::{EndedLists, KeptWork, Past};
-pub(crate) use pipelines::check_pipelines;
-pub(crate) use reconnect::lost_failure;
-pub(crate) use reporting::Ending;
-pub(crate) use task::{Halt, Task};
-use translation::Translator;
-pub(crate) use translation::key_prefix;
-pub(crate) use view::{refusal, showing};
+pub(crate) use actions::Files;
+use delivery::Recovered;
+pub use output::LiveOutput;
+use pipelines::check_pipelines;
+use reporting::Ending;
+use task::{Halt, Task};
 
+use crate::connections::{Access, Connections};
 use crate::controls::Controls;
 use crate::event::{EventKind, RunKind, RunStatus, TaskRef, new};
-use crate::job::LiveOutput;
+use crate::host_state::HostState;
 use crate::mask::Masker;
 use crate::options::Options;
+use crate::prepare::Unasked;
 use crate::recorder::Recorder;
 use crate::report::RunReport;
+use crate::resume::Past;
 use crate::secrets::Secrets;
+use crate::task_ids::enclosing;
+use crate::translation::Translator;
 use live::RunValues;
-use state::HostState;
 use task::Settings;
 
 /// What all the parts of one run share.
@@ -69,7 +59,7 @@ pub(crate) struct Run {
     pub kind: RunKind,
     pub options: Options,
     pub recorder: Recorder,
-    pub masker: Arc<Masker>,
+    pub masker: Masker,
     pub access: Arc<Access>,
     pub controls: Controls,
     pub live_output: LiveOutput,
@@ -78,7 +68,7 @@ pub(crate) struct Run {
     pub rerun_unknown: bool,
     pub accept_edits: bool,
     pub keep_failures: bool,
-    pub files: crate::actions::Files,
+    pub files: Files,
     pub left_spools: AtomicBool,
 }
 
@@ -145,6 +135,42 @@ impl Execution {
             stopping,
             per_keys,
         })
+    }
+
+    /// Runs the plan's steps and then its `finally`, and closes the connections.
+    pub(crate) async fn run_to_end(
+        self: &Arc<Self>,
+        mut past: Past,
+        unasked: Unasked,
+    ) -> RunStatus {
+        let history = self.restore(&mut past);
+        let ending = self.drive(Graph::ROOT, history, unasked, self.run.controls.stops()).await;
+        let mut status = match self.run.controls.stopped() {
+            Some(Stop::Interrupt | Stop::Kill) => RunStatus::Interrupted,
+            _ if ending.is_success() => RunStatus::Ok,
+            _ => RunStatus::Failed,
+        };
+        if let Some(finally) = self.program.finally {
+            self.conclude(status, self.run.recorder.report().as_ref());
+            // It runs however the run ended, so only a stop that comes later can stop it.
+            let ending = self
+                .drive(
+                    finally,
+                    past.unfinished_finally(),
+                    Unasked::new(),
+                    self.run.controls.later_stops(),
+                )
+                .await;
+            if !ending.is_success() && status == RunStatus::Ok {
+                status = if self.run.controls.stopped().is_some() {
+                    RunStatus::Interrupted
+                } else {
+                    RunStatus::Failed
+                };
+            }
+        }
+        self.close().await;
+        status
     }
 
     /// Takes over what earlier sessions did, and returns the scheduler's part of it.
@@ -277,30 +303,4 @@ impl Execution {
                 limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
             })
     }
-}
-
-/// A task's items as they stand in the names of locks and spools, which every release must spell alike.
-fn items_label(items: &[u32]) -> String {
-    format!("[{}]", items.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
-}
-
-/// The iteration of `group`, or else the group, that holds `place`.
-fn enclosing(graph: &Graph, place: &TaskId, group: StepId) -> TaskId {
-    let depth = graph.loop_depth(group);
-    TaskId {
-        host: place.host,
-        step: group,
-        items: place.items.iter().copied().take(depth).collect(),
-    }
-}
-
-/// `place`, then each iteration, loop and group round it, innermost first.
-fn outwards(graph: &Graph, place: &TaskId) -> impl Iterator<Item = TaskId> {
-    std::iter::successors(Some(place.clone()), |place| {
-        let depth = graph.loops_round(place.step);
-        if place.items.len() > depth {
-            return Some(TaskId { items: place.items[..depth].to_vec(), ..*place });
-        }
-        Some(enclosing(graph, place, graph[place.step].parent?))
-    })
 }

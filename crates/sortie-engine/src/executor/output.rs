@@ -10,11 +10,23 @@ use sortie_remote::{CommandResult, Exit, Output, OutputSink};
 
 use super::Run;
 use crate::event::{Loss, Stream, TaskRef, TaskResult, new};
-use crate::job::LiveOutput;
 
 const SLOW: Duration = Duration::from_millis(900);
 /// Live output is sent by the line, so that no secret is split. A longer line is not shown live.
 const LONGEST_LINE: usize = 64 << 10;
+
+/// When to send [`EventKind::TaskPrinted`](crate::EventKind::TaskPrinted). Following a task's output costs its host some work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LiveOutput {
+    /// Never.
+    #[default]
+    Never,
+    /// Once a task has run for about a second.
+    Slow,
+    /// For all that a task prints.
+    Always,
+}
 
 /// Copies `outcome` into `result`. With `has_secrets`, the lines that a cut split are left out, as they may hold half of one.
 pub(super) fn absorb(result: &mut TaskResult, outcome: &CommandResult, has_secrets: bool) {
@@ -55,25 +67,6 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
         [lossy(head), format!("\n[… {dropped}{}\n", Loss::CUT_NOTE).into(), lossy(tail)].concat(),
         None,
     )
-}
-
-/// How a command ended, to follow its name in a sentence.
-pub(crate) fn ending(exit: Exit) -> String {
-    match exit {
-        Exit::Code(code) => format!("exited with code {code}"),
-        Exit::Signal(signal) => {
-            format!("was ended by signal {signal} (exit code {})", 128 + signal)
-        }
-        Exit::TimedOut => "timed out".to_owned(),
-        Exit::Killed => "was killed".to_owned(),
-    }
-}
-
-/// Why one of our own commands failed: its last words, or else how it ended.
-pub(crate) fn complaint(outcome: &CommandResult) -> String {
-    let stderr = outcome.stderr.text();
-    let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
-    last.map_or_else(|| format!("it {}", ending(outcome.exit)), str::to_owned)
 }
 
 /// Turns a running command's bytes into events. What is left of a last line is sent when it is dropped.

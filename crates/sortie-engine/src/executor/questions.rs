@@ -8,7 +8,8 @@ use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::attempt::until_failure;
-use super::{Execution, FactParts, Halt, Task, check_pipelines, ending};
+use super::{Execution, Halt, Task, check_pipelines};
+use crate::connections::{FactParts, ending};
 use crate::event::{Failure, Preview, TaskResult, TaskStatus};
 
 /// A `busy` command that hangs must not hold a rollout for ever.

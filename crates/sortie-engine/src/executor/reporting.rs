@@ -9,9 +9,9 @@ use sortie_scheduler::{Cause, Reason, SchedulerEvent, TaskId, WindDown};
 use sortie_syntax::value;
 
 use super::Execution;
-use super::state::HostState;
-use super::translation::EventDetails;
 use crate::event::{Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new};
+use crate::host_state::HostState;
+use crate::translation::EventDetails;
 
 /// How the hosts of one pass over a plan ended.
 pub(crate) struct Ending {

@@ -10,10 +10,10 @@ use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, Text, Value};
 use tokio::time::Instant;
 
-use super::delivery::Recovered;
-use super::state::PackageLists;
-use super::{Execution, FactParts, Run, live, output};
+use super::{Execution, Recovered, Run, live, output};
+use crate::connections::{FactParts, ending, killed};
 use crate::event::{Failure, FailureKind, Preview, TaskResult, TaskStatus, new};
+use crate::host_state::PackageLists;
 
 const DEFAULT_MAX_OUTPUT: usize = 1 << 20;
 
@@ -186,7 +186,7 @@ impl Task {
         if step == self.place.step {
             return self.site.clone();
         }
-        self.execution.site(&super::enclosing(&self.execution.graph, &self.place, step))
+        self.execution.site(&crate::task_ids::enclosing(&self.execution.graph, &self.place, step))
     }
 
     fn context_of(&self, step: StepId) -> Value {
@@ -332,7 +332,7 @@ impl Task {
         if outcome.survivors {
             let message = format!(
                 "the command {}, but some of its processes could not be ended",
-                output::ending(outcome.exit)
+                ending(outcome.exit)
             );
             return Err(Failure::new(FailureKind::Unknown, message)
                 .help("end them on the host, then resume with --rerun-unknown")
@@ -384,8 +384,4 @@ fn user(sudo: Sudo) -> Option<String> {
         Sudo::No => None,
         Sudo::User(user) => Some(user),
     }
-}
-
-pub(super) fn killed() -> Failure {
-    Failure::new(FailureKind::Killed, "it was killed")
 }

@@ -3,8 +3,8 @@
 use sortie_remote::{CommandResult, Request, SessionError};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::reconnect::Tries;
 use super::{Halt, Task};
+use crate::connections::{Tries, lost_failure};
 
 /// A network that cuts every connection after some minutes would keep a long transfer going for ever.
 const MOST_CUTS: u32 = 20;
@@ -26,7 +26,7 @@ impl Task {
             cuts.count += 1;
             if cuts.count == MOST_CUTS {
                 let help = format!("the transfer was cut {MOST_CUTS} times");
-                return Err(super::reconnect::lost_failure(lost.clone()).help(help).into());
+                return Err(lost_failure(lost.clone()).help(help).into());
             }
         }
         cuts.tries.after(error).await?;

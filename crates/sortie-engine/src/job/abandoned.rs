@@ -13,11 +13,12 @@ use tokio::sync::watch;
 
 use super::Recipe;
 use super::resume::{latest_start, recorded_params};
+use crate::connections::{Access, Connections};
 use crate::error::Error;
 use crate::event::Receipt;
 use crate::event::{Event, TaskRef};
-use crate::executor::{Access, Connections, Past};
 use crate::options::Options;
+use crate::resume::{Past, compile_resumed};
 use crate::spool_record::to_spool;
 use sortie_journal::{JournalError, Retention, Store};
 
@@ -73,8 +74,7 @@ fn reopen(
 ) -> Result<(Arc<Program>, Connections), Error> {
     let info = latest_start(events).ok_or_else(|| JournalError::no_start(run))?;
     let given = recorded_params(&info, recipe, &Options::default())?;
-    let compiled =
-        super::pins::compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
+    let compiled = compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
     let access = Access::new(run, &compiled.options, None)?;
     let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))

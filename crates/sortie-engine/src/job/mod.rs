@@ -1,16 +1,12 @@
 //! A run before it starts: what to do, compiled against its hosts.
 
 pub(crate) mod abandoned;
-mod edits;
+mod admission;
 mod launch;
 mod notify;
 mod overlap;
-mod pins;
-pub(crate) mod removed_hosts;
 mod resume;
 mod scheduled;
-mod selection;
-mod step_matching;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,15 +16,12 @@ use sortie_journal::Store;
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
-pub(crate) use edits::{Reconciled, RefusedEdits, reconcile};
-pub(crate) use pins::pin_included;
-pub(crate) use selection::{Unasked, decide_by_facts};
-pub(crate) use sortie_project::paths::absolute;
 pub(crate) use sortie_project::{Compiled, Recipe, Work, inputs};
 
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::event::Event;
+use crate::executor::LiveOutput;
 use crate::options::{Exec, Options};
 use crate::recorder::Observer;
 use resume::Resumption;
@@ -51,19 +44,6 @@ pub struct Job {
     observer: Option<Observer>,
     live_output: LiveOutput,
     prompter: Option<Arc<dyn Prompter>>,
-}
-
-/// When to send [`EventKind::TaskPrinted`](crate::EventKind::TaskPrinted). Following a task's output costs its host some work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LiveOutput {
-    /// Never.
-    #[default]
-    Never,
-    /// Once a task has run for about a second.
-    Slow,
-    /// For all that a task prints.
-    Always,
 }
 
 impl Job {

@@ -11,9 +11,9 @@ use sortie_project::{Footprint, Recipe};
 use sortie_syntax::Diagnostic;
 
 use super::abandoned::{is_any_running, receipts_by_host};
+use crate::connections::Connections;
 use crate::error::Error;
 use crate::event::{RunInfo, RunStatus, TaskRef};
-use crate::executor::Connections;
 use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 
 /// Records the start of a session, unless `check` refuses it because of a live run. Returns the warnings.

@@ -1,20 +1,16 @@
 //! Makes a job out of an earlier run.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_plan::{Given, Program};
+use sortie_plan::Given;
 use sortie_syntax::{Diagnostic, value};
 
-use super::pins::compile_resumed;
-use super::selection::{Unasked, decide_by_facts};
-use super::{Compiled, Job, Recipe};
+use super::{Job, Recipe};
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunInfo, RunStatus};
-use crate::executor::Connections;
 use crate::options::{Options, ResumeOptions};
+use crate::resume::compile_resumed;
 use sortie_journal::{JournalError, RunLease, Store};
-use sortie_project::Pinned;
 use sortie_project::options::overridden;
 
 pub(super) struct Resumption {
@@ -134,40 +130,4 @@ pub(super) fn recorded_params(
         }
     }
     Ok(given)
-}
-
-impl Resumption {
-    /// The recorded hosts stand, but for candidates that were never asked for their facts: they stay only if those select them.
-    pub(super) async fn select(
-        &self,
-        compiled: &Compiled,
-        hosts: &Connections,
-    ) -> Result<(Arc<Program>, Unasked), Error> {
-        let mut pinned = compiled.pinned.clone().unwrap_or_default();
-        if self.info.undecided.is_empty() {
-            let recompile = |facts: &dyn Fn(_) -> _| compiled.recompile(Some(facts), Some(&pinned));
-            return Ok(decide_by_facts(&compiled.program, hosts, recompile).await?);
-        }
-        // Empty pins, rather than none, let `--only` and `--skip` name hosts that have left.
-        let afresh =
-            |facts: Option<&dyn Fn(_) -> _>| compiled.recompile(facts, Some(&Pinned::new()));
-        let unpinned = afresh(None)?;
-        let (fresh, mut unasked) =
-            decide_by_facts(&unpinned, hosts, |facts| afresh(Some(facts))).await?;
-        let inventory = &fresh.inventory;
-        let can_be_asked =
-            |name: &&str| inventory.find(name).is_some_and(|host| !inventory.has_departed(host));
-        let doubtful: HashSet<&str> =
-            self.info.undecided.iter().map(|name| &**name).filter(can_be_asked).collect();
-        for step in fresh.graph.ids() {
-            let Some(names) = pinned.get_mut(&fresh[step].key) else { continue };
-            let selected: HashSet<&str> =
-                fresh.graph[step].hosts.iter().map(|&host| fresh.inventory.name(host)).collect();
-            names.retain(|name| {
-                !doubtful.contains(name.as_str()) || selected.contains(name.as_str())
-            });
-        }
-        unasked.retain(|&host, _| doubtful.contains(fresh.inventory.name(host)));
-        Ok((compiled.recompile(None, Some(&pinned))?, unasked))
-    }
 }

@@ -1,0 +1,227 @@
+//! Facts: gathered in one round trip, when something first reads them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value as Json, json};
+use sortie_plan::HostId;
+use sortie_remote::Request;
+use sortie_syntax::minijinja::value::{Enumerator, Object};
+use sortie_syntax::{Diagnostic, Value, value};
+
+use super::Connections;
+use crate::event::{Failure, FailureKind};
+
+const SCRIPT: &str = include_str!("facts.sh");
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_OUTPUT: usize = 16 << 20;
+const SYSTEM_FACTS: &[&str] =
+    &["hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s"];
+
+/// The codes of the errors by which a template asks for each part.
+const NEEDS_SYSTEM: &str = "run::needs_facts";
+const NEEDS_FACTER: &str = "run::needs_facter";
+const NEEDS_CLASSES: &str = "run::needs_classes";
+
+/// The slow parts, which are gathered only if they are read. The system's own facts come with either.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FactParts {
+    pub facter: bool,
+    pub classes: bool,
+}
+
+impl FactParts {
+    /// What to gather before trying again, if that is what `error` asks for.
+    pub(crate) fn wanted_by(error: &Diagnostic) -> Option<Self> {
+        let code = error.code.as_str();
+        let parts = Self { facter: code == NEEDS_FACTER, classes: code == NEEDS_CLASSES };
+        (parts.facter || parts.classes || code == NEEDS_SYSTEM).then_some(parts)
+    }
+}
+
+/// One host's.
+#[derive(Default)]
+pub(crate) struct Facts {
+    known: Mutex<Option<Arc<Known>>>,
+    /// Held while asking, so that overlapping steps ask once.
+    asking: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Known {
+    parts: FactParts,
+    facts: Map<String, Json>,
+}
+
+/// `facts` in a template. Reading a part that is not known yet fails with the code that asks for it.
+#[derive(Debug)]
+struct LazyFacts(Option<Arc<Known>>);
+
+impl Object for LazyFacts {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        let parts = self.0.as_ref().map(|known| known.parts).unwrap_or_default();
+        let missing = match (name, &self.0) {
+            ("facter", _) if !parts.facter => NEEDS_FACTER,
+            ("classes", _) if !parts.classes => NEEDS_CLASSES,
+            (_, None) => NEEDS_SYSTEM,
+            (_, Some(known)) => return known.facts.get(name).map(value::from_json),
+        };
+        Some(value::failed(Diagnostic::error(missing, "the facts have not been gathered")))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match &self.0 {
+            Some(known) => {
+                Enumerator::Values(known.facts.keys().map(|name| name.as_str().into()).collect())
+            }
+            None => Enumerator::Str(SYSTEM_FACTS),
+        }
+    }
+}
+
+impl Connections {
+    pub(crate) fn lazy_facts(&self, host: HostId) -> Value {
+        Value::from_object(LazyFacts(self.get(host).facts.known.lock().clone()))
+    }
+
+    /// All that is known, for selectors.
+    pub(crate) fn gathered_facts(&self, host: HostId) -> Value {
+        let known = self.get(host).facts.known.lock().clone();
+        value::from_json(&Json::Object(known.map(|known| known.facts.clone()).unwrap_or_default()))
+    }
+
+    pub(crate) fn forget_facts(&self, host: HostId) {
+        *self.get(host).facts.known.lock() = None;
+    }
+
+    /// `sudo` serves only Facter and Puppet, which show more to root.
+    pub(crate) async fn gather_facts(
+        &self,
+        host: HostId,
+        wanted: FactParts,
+        sudo: Option<&str>,
+    ) -> Result<(), Failure> {
+        let facts = &self.get(host).facts;
+        let _asking = facts.asking.lock().await;
+        let known = facts.known.lock().clone();
+        let have = known.as_ref().map(|known| known.parts).unwrap_or_default();
+        let parts = FactParts {
+            facter: wanted.facter && !have.facter,
+            classes: wanted.classes && !have.classes,
+        };
+        let slow = parts.facter || parts.classes;
+        if known.is_some() && !slow {
+            return Ok(());
+        }
+        let flags =
+            format!("facter={} classes={}\n", u8::from(parts.facter), u8::from(parts.classes));
+        let request = Request {
+            timeout: Some(TIMEOUT),
+            max_output: MAX_OUTPUT,
+            ..Request::script(flags + SCRIPT)
+        };
+        let outcome =
+            self.probe(host, sudo.filter(|_| slow), &request, &Default::default()).await?;
+        if outcome.exit.code() != Some(0) {
+            return Err(Failure::action(format!(
+                "could not gather facts: {}",
+                super::complaint(&outcome)
+            )));
+        }
+        let mut known = known.map(Arc::unwrap_or_clone).unwrap_or_default();
+        known.facts.extend(parse(&outcome.stdout.text(), parts)?);
+        known.parts = FactParts {
+            facter: have.facter || parts.facter,
+            classes: have.classes || parts.classes,
+        };
+        *facts.known.lock() = Some(Arc::new(known));
+        Ok(())
+    }
+}
+
+fn parse(output: &str, parts: FactParts) -> Result<Map<String, Json>, Failure> {
+    let (system, facter) = output
+        .split_once("\nfacter=\n")
+        .map_or((output, None), |(system, json)| (system, Some(json)));
+    let lines: Vec<_> = system
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .filter(|(_, text)| !text.is_empty())
+        .collect();
+    let get = |wanted: &str| lines.iter().find(|(name, _)| *name == wanted).map(|(_, text)| *text);
+    let mut facts = Map::new();
+    for &name in SYSTEM_FACTS {
+        let fact = match name {
+            "os" => {
+                let id = get("os_id").or(get("system")).unwrap_or_default().to_lowercase();
+                let family = family(&id, get("os_like").unwrap_or_default());
+                Some(
+                    json!({"id": id, "family": family, "version": get("os_version").unwrap_or_default()}),
+                )
+            }
+            "cpus" | "memory_mb" | "uptime_s" => {
+                get(name).and_then(|text| text.parse::<u64>().ok()).map(Json::from)
+            }
+            _ => get(name).map(Json::from),
+        };
+        facts.extend(fact.map(|fact| (name.to_owned(), fact)));
+    }
+    if get("classes_hidden").is_some() {
+        let help =
+            "Puppet shows them only to root: give the plan `sudo: true`, or `exec` the flag --sudo";
+        return Err(Failure::new(FailureKind::Connection, "can't read the host's Puppet classes")
+            .help(help));
+    }
+    if parts.classes {
+        facts.insert(
+            "classes".into(),
+            lines.iter().filter(|(name, _)| *name == "class").map(|(_, class)| *class).collect(),
+        );
+    }
+    if let Some(json) = facter {
+        let unreadable = |error| {
+            Failure::action(format!("facter did not print JSON: {error}"))
+                .help("run `facter --json` on the host")
+        };
+        facts.insert("facter".into(), serde_json::from_str(json).map_err(unreadable)?);
+    }
+    Ok(facts)
+}
+
+fn family(id: &str, like: &str) -> String {
+    let known = |name: &str| match name {
+        "debian" | "ubuntu" => Some("debian"),
+        "rhel" | "fedora" | "centos" => Some("redhat"),
+        "suse" | "opensuse" | "sles" => Some("suse"),
+        "arch" => Some("arch"),
+        _ => None,
+    };
+    [id].into_iter().chain(like.split_whitespace()).find_map(known).unwrap_or(id).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_derived_system_has_its_parents_family() {
+        for (id, like, expected) in [
+            ("rocky", "rhel centos fedora", "redhat"),
+            ("ubuntu", "debian", "debian"),
+            ("alpine", "", "alpine"),
+        ] {
+            assert_eq!(family(id, like), expected);
+        }
+    }
+
+    #[test]
+    fn a_fact_that_the_host_could_not_give_is_left_out() {
+        let facts =
+            parse("hostname=a\nip=\ncpus=\nsystem=FreeBSD\nmemory_mb=12\n", FactParts::default())
+                .unwrap();
+        let os = json!({"id": "freebsd", "family": "freebsd", "version": ""});
+        assert_eq!(Json::Object(facts), json!({"hostname": "a", "os": os, "memory_mb": 12}));
+    }
+}

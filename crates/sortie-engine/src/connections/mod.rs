@@ -1,0 +1,379 @@
+//! The sessions of an inventory's hosts: opened on demand, and closed so that few are open at once.
+
+mod exit;
+mod facts;
+mod reconnect;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use sortie_inventory::Inventory;
+use sortie_plan::HostId;
+use sortie_remote::{
+    ConnectError, ConnectOptions, Connector, Lane, Password, Prompter, Session, SessionOptions,
+    Spool, Target,
+};
+use sortie_syntax::Diagnostic;
+use sortie_system::process::raise_open_file_limit;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+
+pub(crate) use exit::{complaint, ending, killed};
+pub(crate) use facts::FactParts;
+pub(crate) use reconnect::{Tries, lost_failure};
+
+use crate::event::{Failure, FailureKind, TaskRef};
+use crate::options::Options;
+use crate::task_ids::items_label;
+use facts::Facts;
+
+const DEFAULT_RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// As good as for ever, and it can still be added to the clock.
+const LONGEST_RECONNECT_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// Hosts that wait at a barrier stay connected up to this many; each costs memory at both ends.
+const MOST_IDLE: usize = 1000;
+/// A local host or a ProxyCommand takes three pipes and a handle on its process.
+const DESCRIPTORS_PER_HOST: u64 = 4;
+const DESCRIPTORS_RESERVED: u64 = 48;
+/// How long tidying up may hold the end of a run for one host.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How one run reaches hosts, whichever inventory they are in.
+pub(crate) struct Access {
+    run: String,
+    connector: Arc<Connector>,
+    password: Option<Password>,
+    sudo_password: Option<Password>,
+    concurrency: Option<usize>,
+    reconnect_timeout: Duration,
+    /// How many hosts the limit on open files leaves room for.
+    pub room: usize,
+}
+
+impl Access {
+    pub(crate) fn new(
+        run: &str,
+        options: &Options,
+        prompter: Option<Arc<dyn Prompter>>,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let secret = |password: &Option<crate::Password>| {
+            password.clone().map(|password| Password::new(password.0))
+        };
+        let connector = Connector::new(ConnectOptions {
+            user: options.user.clone(),
+            key: options.key.clone(),
+            ssh_config: options.ssh_config.clone(),
+            accept_new: options.accept_new,
+            connect_timeout: options.connect_timeout,
+            password: secret(&options.password),
+            prompter,
+            ..ConnectOptions::default()
+        });
+        let connector = connector.map_err(|error| {
+            let mut diagnostic = Diagnostic::error("ssh::settings", error.message);
+            diagnostic.help = error.help;
+            diagnostic
+        })?;
+        Ok(Arc::new(Self {
+            run: run.to_owned(),
+            connector,
+            password: secret(&options.password),
+            sudo_password: secret(&options.sudo_password),
+            concurrency: options.concurrency,
+            reconnect_timeout: options.reconnect_timeout.unwrap_or(DEFAULT_RECONNECT_TIMEOUT),
+            room: (raise_open_file_limit().saturating_sub(DESCRIPTORS_RESERVED)
+                / DESCRIPTORS_PER_HOST)
+                .max(1) as usize,
+        }))
+    }
+
+    /// Every password that the run or `inventory` holds.
+    pub(crate) fn passwords(&self, inventory: &Arc<Inventory>) -> impl Iterator<Item = String> {
+        let own = [&self.password, &self.sudo_password]
+            .into_iter()
+            .flatten()
+            .map(|password| password.expose().to_owned());
+        own.chain(inventory.passwords())
+    }
+}
+
+pub(crate) struct Connections {
+    access: Arc<Access>,
+    inventory: Arc<Inventory>,
+    /// Names the spools and holds the locks, so each included plan has its own.
+    run: String,
+    hosts: Vec<OnceLock<Host>>,
+    open: Mutex<Open>,
+}
+
+pub(crate) struct Host {
+    name: Arc<str>,
+    session: OnceLock<Result<Session, Failure>>,
+    /// Held shared by whatever uses the session, and alone to close it.
+    in_use: Arc<RwLock<()>>,
+    contacted: AtomicBool,
+    /// It did not come back in time, so tidying up would only wait again.
+    given_up: AtomicBool,
+    without_spool: AtomicBool,
+    delegate: AtomicBool,
+    spools: Mutex<Vec<Spool>>,
+    pub facts: Facts,
+}
+
+/// The hosts that may be connected, by when each was last used.
+#[derive(Default)]
+struct Open {
+    clock: u64,
+    by_use: BTreeMap<u64, HostId>,
+    last_use: HashMap<HostId, u64>,
+}
+
+impl Open {
+    fn forget(&mut self, host: HostId) -> bool {
+        self.last_use.remove(&host).is_some_and(|used| self.by_use.remove(&used).is_some())
+    }
+}
+
+/// Keeps a host's session from being closed.
+pub(crate) struct Lease {
+    pub session: Session,
+    _in_use: OwnedRwLockReadGuard<()>,
+}
+
+/// A lane, and the lease on its host.
+pub(crate) struct LeasedLane {
+    pub lane: Lane,
+    _lease: Lease,
+}
+
+pub(crate) fn connect_failure(error: ConnectError) -> Failure {
+    let mut failure = Failure::new(FailureKind::Connection, error.message);
+    (failure.stage, failure.help) = (Some(error.stage.to_string()), error.help);
+    failure
+}
+
+impl Connections {
+    pub(crate) fn new(
+        access: Arc<Access>,
+        inventory: Arc<Inventory>,
+        caller: Option<&TaskRef>,
+    ) -> Self {
+        let callers = std::iter::successors(caller, |task| task.caller.as_deref());
+        let path: String = callers
+            .map(|task| format!(" {}@{}{}", task.step, task.host, items_label(&task.items)))
+            .collect();
+        let hosts = (0..inventory.len()).map(|_| OnceLock::new()).collect();
+        Self {
+            run: format!("{}{path}", access.run),
+            access,
+            inventory,
+            hosts,
+            open: Mutex::default(),
+        }
+    }
+
+    /// How many hosts to talk to at once where the scheduler has no say.
+    pub(crate) fn parallelism(&self) -> usize {
+        self.access.concurrency.unwrap_or(64).min(self.access.room)
+    }
+
+    pub(crate) fn get(&self, host: HostId) -> &Host {
+        self.hosts[host.index()].get_or_init(|| Host {
+            name: self.inventory.name(host).into(),
+            session: OnceLock::new(),
+            in_use: Arc::default(),
+            contacted: AtomicBool::new(false),
+            given_up: AtomicBool::new(false),
+            without_spool: AtomicBool::new(false),
+            delegate: AtomicBool::new(false),
+            spools: Mutex::default(),
+            facts: Facts::default(),
+        })
+    }
+
+    pub(crate) fn name(&self, host: HostId) -> Arc<str> {
+        self.get(host).name.clone()
+    }
+
+    /// Whether the run has ever been logged in to it.
+    pub(crate) fn was_contacted(&self, host: HostId) -> bool {
+        self.get(host).contacted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_contact(&self, host: HostId) {
+        self.get(host).contacted.store(true, Ordering::Relaxed);
+        self.get(host).given_up.store(false, Ordering::Relaxed);
+    }
+
+    pub(crate) fn give_up(&self, host: HostId) {
+        self.get(host).given_up.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_given_up(&self, host: HostId) -> bool {
+        self.get(host).given_up.load(Ordering::Relaxed)
+    }
+
+    /// True only the first time that it is asked of a host.
+    pub(crate) fn first_without_spool(&self, host: HostId) -> bool {
+        !self.get(host).without_spool.swap(true, Ordering::Relaxed)
+    }
+
+    pub(crate) fn reconnect_timeout(&self) -> Duration {
+        self.access.reconnect_timeout.min(LONGEST_RECONNECT_TIMEOUT)
+    }
+
+    pub(crate) fn note_delegate(&self, host: HostId) {
+        self.get(host).delegate.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_delegate(&self, host: HostId) -> bool {
+        self.get(host).delegate.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_spool(&self, host: HostId, spool: &Spool) {
+        let mut spools = self.get(host).spools.lock();
+        if !spools.contains(spool) {
+            spools.push(spool.clone());
+        }
+    }
+
+    pub(crate) fn is_local(&self, host: HostId) -> bool {
+        self.inventory.connection(host).is_ok_and(|settings| settings.local)
+    }
+
+    fn session(&self, host: HostId) -> Result<Session, Failure> {
+        let session = self.get(host).session.get_or_init(|| {
+            let password = self.inventory.connection(host)?.become_password.map(Password::new);
+            let options = SessionOptions {
+                run: self.run.clone(),
+                sudo_password: password.or(self.access.sudo_password.clone()),
+                ..SessionOptions::default()
+            };
+            Ok(Session::new(self.access.connector.clone(), self.target(host)?, options))
+        });
+        session.clone()
+    }
+
+    fn target(&self, host: HostId) -> Result<Target, Diagnostic> {
+        let settings = self.inventory.connection(host)?;
+        let via = settings.via.map(|via| self.target(via)).transpose()?;
+        let option = |name: &str, value: Option<String>| Some((name.to_owned(), value?));
+        let proxies = [
+            option("ProxyJump", settings.proxy_jump),
+            option("ProxyCommand", settings.proxy_command),
+        ];
+        Ok(Target {
+            name: self.inventory.name(host).to_owned(),
+            address: settings.address,
+            port: settings.port,
+            user: settings.user,
+            key: settings.key,
+            password: settings.password.map(Password::new),
+            local: settings.local,
+            options: proxies.into_iter().flatten().chain(settings.options).collect(),
+            // The controller is where every connection starts anyway.
+            via: via.filter(|via| !via.local).map(Box::new),
+            accept_new: settings.accept_new,
+        })
+    }
+
+    pub(crate) async fn lease(&self, host: HostId) -> Result<Lease, Failure> {
+        let session = self.session(host)?;
+        let in_use = self.get(host).in_use.clone().read_owned().await;
+        let evicted = {
+            let mut open = self.open.lock();
+            let was_open = open.forget(host);
+            open.clock += 1;
+            let now = open.clock;
+            open.by_use.insert(now, host);
+            open.last_use.insert(host, now);
+            let full = !was_open
+                && open.by_use.len() > self.access.room.min(MOST_IDLE + self.parallelism());
+            let mut candidates = open.by_use.values().take_while(|_| full);
+            let idle = candidates.find_map(|&idle| {
+                Some((idle, self.get(idle).in_use.clone().try_write_owned().ok()?))
+            });
+            idle.inspect(|(idle, _)| _ = open.forget(*idle))
+        };
+        if let Some((idle, _alone)) = evicted {
+            self.session(idle)?.disconnect().await;
+        }
+        Ok(Lease { session, _in_use: in_use })
+    }
+
+    /// One try at a lane. The error says whether another might work.
+    pub(crate) async fn lane(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+    ) -> Result<LeasedLane, (Failure, bool)> {
+        let lease = self.lease(host).await.map_err(|failure| (failure, false))?;
+        let lane = lease.session.lane(sudo).await.map_err(|error| {
+            if error.stage == sortie_remote::Stage::Sudo {
+                self.note_contact(host);
+                // A password that is in a vault was left out, which is then the real cause.
+                if let Err(unreadable) = self.inventory.become_password(host) {
+                    return (unreadable.into(), false);
+                }
+            }
+            let transient = is_transient(&error);
+            (connect_failure(error), transient)
+        })?;
+        self.note_contact(host);
+        lane.spool().inspect(|spool| self.note_spool(host, spool));
+        Ok(LeasedLane { lane, _lease: lease })
+    }
+
+    /// Closes a host that nothing is using, first removing its spools unless they are to be kept. Returns whether it removed any.
+    pub(crate) async fn close(&self, host: HostId, keep_spools: bool) -> bool {
+        let entry = self.get(host);
+        let Ok(_alone) = entry.in_use.try_write() else { return false };
+        let spools = entry.spools.lock().clone();
+        let removing =
+            !keep_spools && !spools.is_empty() && !entry.given_up.load(Ordering::Relaxed);
+        if !self.open.lock().forget(host) && !removing {
+            return false;
+        }
+        let Ok(session) = self.session(host) else { return false };
+        let removed = removing
+            && matches!(
+                tokio::time::timeout(CLOSE_TIMEOUT, session.remove_spools(&spools)).await,
+                Ok(Ok(()))
+            );
+        if removed {
+            *entry.spools.lock() = Vec::new();
+        } else if removing {
+            entry.given_up.store(true, Ordering::Relaxed);
+        }
+        _ = tokio::time::timeout(CLOSE_TIMEOUT, session.disconnect()).await;
+        removed
+    }
+
+    /// Returns the hosts whose spools it removed, and whether any spool is left.
+    pub(crate) async fn close_all(
+        &self,
+        keep_spools: impl Fn(HostId) -> bool,
+    ) -> (Vec<HostId>, bool) {
+        let used: Vec<_> = (0..)
+            .map(HostId)
+            .zip(&self.hosts)
+            .filter(|(_, host)| host.get().is_some())
+            .map(|(id, _)| (id, keep_spools(id)))
+            .collect();
+        let closing = futures_util::stream::iter(used)
+            .map(|(host, keep)| async move { self.close(host, keep).await.then_some(host) });
+        let removed: Vec<_> = closing.buffer_unordered(self.parallelism()).collect().await;
+        let left =
+            self.hosts.iter().filter_map(OnceLock::get).any(|host| !host.spools.lock().is_empty());
+        (removed.into_iter().flatten().collect(), left)
+    }
+}
+
+/// Whether a host that was reached before may answer again if we wait: a cut or a restart looks like any of these.
+pub(crate) fn is_transient(error: &ConnectError) -> bool {
+    use sortie_remote::Stage;
+    error.transient || matches!(error.stage, Stage::Name | Stage::Tcp | Stage::Jump)
+}

@@ -1,0 +1,146 @@
+//! Getting back to a host after its connection is lost.
+
+use std::time::Duration;
+
+use sortie_plan::HostId;
+use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_set};
+use tokio::time::Instant;
+
+use super::Connections;
+use super::{LeasedLane, connect_failure, is_transient};
+use crate::event::{Failure, FailureKind};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A first contact that took longer than this to fail has timed out, and would again.
+const QUICK_FAILURE: Duration = Duration::from_millis(900);
+
+/// Spaces out the tries at one host, until the time for reconnecting is used up or the task is killed.
+pub(crate) struct Tries {
+    timeout: Duration,
+    control: Control,
+    /// Set by the first failure, since the time before it was spent at work.
+    deadline: Option<Instant>,
+    pause: Duration,
+    last_try: Instant,
+    misbehaved: bool,
+}
+
+impl Tries {
+    /// Waits for the next try, or returns `failure` if there is to be none.
+    pub(crate) async fn wait(&mut self, failure: Failure) -> Result<(), Failure> {
+        let now = Instant::now();
+        let deadline = *self.deadline.get_or_insert(now + self.timeout);
+        if now >= deadline {
+            return Err(failure);
+        }
+        tokio::select! {
+            () = tokio::time::sleep_until(deadline.min(now + self.pause)) => {}
+            () = until_set(self.control.kill.clone()) => return Err(failure),
+        }
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.last_try = Instant::now();
+        Ok(())
+    }
+
+    /// The same for the error of a session's own operation.
+    pub(crate) async fn after(&mut self, error: SessionError) -> Result<(), Failure> {
+        match error {
+            SessionError::Connect(error) if is_transient(&error) => {
+                self.wait(connect_failure(error)).await
+            }
+            SessionError::Connect(error) => Err(connect_failure(error)),
+            SessionError::Lost(lost) => {
+                // Garbage and silence take a good while too, but a host gets only one more chance after those.
+                if lost.misbehaved && std::mem::replace(&mut self.misbehaved, true) {
+                    return Err(lost_failure(lost));
+                }
+                // A try that was connected for a good while ended in a new cut, which gets its own time.
+                if self.last_try.elapsed() > LONGEST_PAUSE * 5 {
+                    (self.deadline, self.pause) = (None, FIRST_PAUSE);
+                }
+                self.wait(lost_failure(lost)).await
+            }
+            SessionError::Failed(message) => Err(Failure::action(message)),
+        }
+    }
+}
+
+pub(crate) fn lost_failure(lost: Lost) -> Failure {
+    Failure::new(FailureKind::Connection, format!("the connection was lost: {lost}"))
+}
+
+impl Connections {
+    pub(crate) fn tries(&self, control: &Control) -> Tries {
+        let control = Control { kill: control.kill.clone(), ..Control::default() };
+        Tries {
+            timeout: self.reconnect_timeout(),
+            control,
+            deadline: None,
+            pause: FIRST_PAUSE,
+            last_try: Instant::now(),
+            misbehaved: false,
+        }
+    }
+
+    /// After a failure to connect that may pass. A host that the run has been logged in to is waited
+    /// for. Any other, and one that was given up on, gets only a quick second and third try.
+    pub(crate) async fn wait_to_connect(
+        &self,
+        host: HostId,
+        tries: &mut Tries,
+        failure: Failure,
+    ) -> Result<(), Failure> {
+        if self.was_contacted(host) && !self.is_given_up(host) {
+            tracing::debug!(host = %self.name(host), limit = ?tries.timeout, "waiting to reconnect");
+            return tries.wait(failure).await.inspect_err(|_| self.give_up(host));
+        }
+        let quick = tries.pause <= FIRST_PAUSE * 2 && tries.last_try.elapsed() < QUICK_FAILURE;
+        if quick { tries.wait(failure).await } else { Err(failure) }
+    }
+
+    /// A lane on `host`.
+    pub(crate) async fn reach(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+        tries: &mut Tries,
+    ) -> Result<LeasedLane, Failure> {
+        tries.last_try = Instant::now();
+        loop {
+            let lane = tokio::select! {
+                lane = self.lane(host, sudo) => lane,
+                () = until_set(tries.control.kill.clone()) => return Err(super::killed()),
+            };
+            match lane {
+                Ok(lane) => return Ok(lane),
+                Err((failure, true)) => self.wait_to_connect(host, tries, failure).await?,
+                Err((failure, _)) => return Err(failure),
+            }
+        }
+    }
+
+    /// Runs a request that may be repeated.
+    pub(crate) async fn probe(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+        request: &Request,
+        control: &Control,
+    ) -> Result<CommandResult, Failure> {
+        let mut tries = self.tries(control);
+        loop {
+            let lost = match self
+                .reach(host, sudo, &mut tries)
+                .await?
+                .lane
+                .run(request, control.clone())
+                .await
+            {
+                Ok(outcome) => return Ok(outcome),
+                Err(lost) => lost,
+            };
+            tries.wait(lost_failure(lost)).await?;
+        }
+    }
+}

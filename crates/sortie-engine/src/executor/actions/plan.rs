@@ -1,0 +1,204 @@
+//! `plan` with `inventory`: a plan that is compiled when it is reached, for machines made during the run.
+
+use std::os::unix::fs::MetadataExt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use sortie_inventory::{Draft, InventorySource, LoadOptions};
+use sortie_journal::state::RunState;
+use sortie_plan::{Given, Graph, Plan};
+use sortie_project::{Inputs, inputs};
+use sortie_scheduler::Stop;
+use sortie_syntax::{Data, Diagnostics, Value, value};
+use tokio::sync::watch;
+
+use crate::controls::raise;
+use crate::event::{Event, Failure, FailureKind, HostStatus, new};
+use crate::executor::{Ending, Execution, Halt, Task};
+use crate::prepare::{self, Earlier, PrepareError, Prepared, Unasked};
+use crate::resume::{Past, pin_included};
+
+/// Boxed by hand, since a run inside a run makes the future's type recursive.
+pub(super) fn perform<'a>(
+    task: &'a mut Task,
+    plan: &'a Arc<Plan>,
+    with: &'a IndexMap<String, Data>,
+    inventory: &'a Data,
+) -> Pin<Box<dyn Future<Output = Result<(), Halt>> + Send + 'a>> {
+    Box::pin(async move {
+        let events = task.take_included_events();
+        let prepared = prepare(task, plan, with, inventory, &events).await;
+        let (execution, mut past, unasked) =
+            prepared.map_err(|halt| unknown_if_in_flight(halt, &events))?;
+        drop(events);
+        let history = execution.restore(&mut past);
+        let stops = watch::Sender::default();
+        let ending = tokio::select! {
+            ending = execution.drive(Graph::ROOT, history, unasked, stops.subscribe()) => ending,
+            ending = pass_on_stops(task, &stops) => ending,
+        };
+        execution.close().await;
+        task.result.changed = execution.has_changed_a_host();
+        let outputs = execution.outputs_by_host();
+        task.result.outputs =
+            outputs.values().next().filter(|_| ending.hosts.len() == 1).cloned().map(Box::new);
+        task.result.value = Some(Box::new(outputs.into()));
+        judge(task, &execution, &ending)
+    })
+}
+
+async fn prepare(
+    task: &Task,
+    plan: &Arc<Plan>,
+    with: &IndexMap<String, Data>,
+    inventory: &Data,
+    events: &[Event],
+) -> Result<(Arc<Execution>, Past, Unasked), Halt> {
+    let typed = |context: &Value| {
+        with.iter()
+            .map(|(name, data)| {
+                Ok((name.clone(), Given::Typed(value::resolve(&data.evaluate(context)?)?)))
+            })
+            .collect()
+    };
+    let given: Vec<_> = task.eval(typed).await?;
+    let source = source(
+        task.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
+        inventory.as_literal().is_some(),
+        &task.step().folder,
+    );
+    compile(task, plan, &given, source, events).await.map_err(|error| match error {
+        PrepareError::Invalid(diagnostics) => first_error(diagnostics).into(),
+        // No rollback may start for a refused edit, and `allow_failure` may not ignore it.
+        PrepareError::Edited(diagnostics) => {
+            let mut failure = first_error(diagnostics);
+            failure.kind = FailureKind::Unknown;
+            failure.into()
+        }
+    })
+}
+
+/// A plan that can't go on has not failed while one of its commands is in flight, so no rollback may start yet.
+fn unknown_if_in_flight(mut halt: Halt, events: &[Event]) -> Halt {
+    if let Halt::Failed(failure) = &mut halt
+        && !RunState::without_results().after(events).ledger().commands_in_flight().is_empty()
+    {
+        failure.kind = FailureKind::Unknown;
+    }
+    halt
+}
+
+/// The inventory itself, or the path of a file that holds it. A literal is whatever `-i` would take.
+fn source(value: Value, literal: bool, folder: &std::path::Path) -> InventorySource {
+    match value
+        .as_str()
+        .filter(|text| !text.contains('\n'))
+        .map(|text| inputs::source(text, folder))
+    {
+        Some(source) if literal => source,
+        // A host may have printed the name, so it never makes us run a program or call a service.
+        Some(InventorySource::Path(path)) if is_data(&path) => InventorySource::Path(path),
+        _ => InventorySource::Value(value),
+    }
+}
+
+fn is_data(path: &std::path::Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 == 0)
+}
+
+async fn compile(
+    task: &Task,
+    plan: &Arc<Plan>,
+    given: &[(String, Given)],
+    source: InventorySource,
+    events: &[Event],
+) -> Result<(Arc<Execution>, Past, Unasked), PrepareError> {
+    let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
+    let params = plan.bind(given)?;
+    // Hosts that a step has made up must not be sent the passwords in `group_vars/`.
+    let folders = match source {
+        InventorySource::Value(_) => Vec::new(),
+        _ => {
+            let config = inputs::config_of(&run.options, Some(plan))?;
+            inputs::vars_folders(&run.options, &config, Some(plan))
+        }
+    };
+    let loading = tokio::task::spawn_blocking(move || {
+        Draft::read(&[source], &LoadOptions::default()).finish(&folders)
+    });
+    let mut inventory =
+        loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+    let pinned = pin_included(plan, &params, &caller, events, &mut inventory);
+    let inputs = Inputs { included: true, pinned, ..Inputs::new(plan.clone(), params, inventory) };
+    let earlier = Earlier { events, accept_edits: run.accept_edits, ..Earlier::default() };
+    let Prepared { mut program, connections, secrets, unasked, past, steps, warnings } =
+        prepare::prepare(&inputs.compile()?, &run.access, &run.masker, Some(&caller), earlier)
+            .await?;
+    if task.step().sensitive {
+        Arc::make_mut(&mut program).steps.iter_mut().for_each(|step| step.sensitive = true);
+    }
+    warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
+    let hosts = program.hosts.iter().map(|&host| connections.name(host)).collect();
+    run.recorder.emit(new::StepsAdded { caller, steps, hosts });
+    Ok((Execution::new(run.clone(), program, connections, secrets, Some(task)), past, unasked))
+}
+
+fn first_error(diagnostics: Diagnostics) -> Failure {
+    let error = diagnostics.into_iter().find(|diagnostic| diagnostic.is_error());
+    error.map_or_else(|| Failure::action("the included plan does not compile"), Failure::from)
+}
+
+/// Never ends. The inner run stops as the outer does, unless its host must finish its group; a timeout kills it.
+async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Ending {
+    let must_finish = task.execution.must_finish(task.place.step);
+    let mut outer = task.execution.stops();
+    let relay = async {
+        loop {
+            let stop = outer
+                .borrow_and_update()
+                .filter(|&stop| stop == Stop::Halt || (!must_finish && stop < Stop::Kill));
+            stop.into_iter().for_each(|stop| raise(inner, stop));
+            if outer.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    };
+    _ = task.bounded("", relay).await;
+    raise(inner, Stop::Kill);
+    std::future::pending().await
+}
+
+fn judge(task: &Task, execution: &Execution, ending: &Ending) -> Result<(), Halt> {
+    if ending.is_success() {
+        return Ok(());
+    }
+    let named = |wanted: &dyn Fn(HostStatus) -> bool| {
+        let hosts = ending.hosts.iter().filter(|(_, status)| wanted(**status));
+        Some(sortie_inventory::fold(hosts.map(|(&host, _)| execution.program.inventory.name(host))))
+            .filter(|names| !names.is_empty())
+    };
+    if let Some(names) = named(&|status| status == HostStatus::Unknown) {
+        return Err(Failure::new(
+            FailureKind::Unknown,
+            format!("the included plan has a step of unknown outcome on {names}"),
+        )
+        .into());
+    }
+    if task.is_overdue() {
+        return Err(task.timed_out("the included plan was still running"));
+    }
+    match named(&HostStatus::is_failure) {
+        Some(names) => {
+            Err(Failure::new(FailureKind::Inner, format!("the included plan failed on {names}"))
+                .into())
+        }
+        None if task.execution.stops().borrow().is_some_and(|stop| stop >= Stop::Interrupt) => {
+            Err(Halt::NotStarted)
+        }
+        None => {
+            Err(Failure::action("the included plan was stopped before all its hosts had finished")
+                .into())
+        }
+    }
+}

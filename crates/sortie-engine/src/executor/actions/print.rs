@@ -1,0 +1,55 @@
+//! `print` and `assert`, which need no connection.
+
+use sortie_plan::Optional;
+use sortie_syntax::{Data, Expr, Text, Value, value};
+
+use crate::event::{Failure, Loss, Preview};
+use crate::executor::{Halt, Task};
+use crate::host_state::view::showing;
+
+pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
+    let show = |context: &Value| {
+        let (shown, loss) = showing(|| value::resolve(&data.evaluate(context)?));
+        Ok((shown?, loss))
+    };
+    let (shown, loss) = task.eval(show).await?;
+    let text = value::display(&shown);
+    // The loss passes on to the result, so that no later step reads it from there.
+    let loss = loss.filter(|&loss| loss != Loss::NotUtf8 || text.contains('\u{fffd}'));
+    task.result.stdout_loss = loss;
+    task.result.cut = loss.is_some_and(|loss| loss != Loss::NotUtf8);
+    if task.result.cut && Loss::noted_in(&text).is_none() {
+        let host = task.execution.hosts.name(task.place.host);
+        let title = &task.step().title;
+        let warning =
+            format!("what `{title}` shows is made of incomplete output: see `max_output`");
+        task.run().recorder.warn(Some(host), warning);
+    }
+    task.result.stdout = text;
+    task.result.value = Some(Box::new(value::to_json(&shown)));
+    if task.is_undecided() { Err(Halt::Withheld(Preview::DecidedAtRunTime)) } else { Ok(()) }
+}
+
+pub(super) async fn assert(
+    task: &mut Task,
+    that: &[Expr],
+    message: Option<&Text>,
+) -> Result<(), Halt> {
+    for condition in that {
+        if task.eval(|context| condition.holds(context)).await? {
+            continue;
+        }
+        let broken = format!("this does not hold: {}", condition.span().text().trim());
+        return Err(match message {
+            Some(message) => {
+                match task.eval(|context| showing(|| message.if_set(context)).0).await? {
+                    Some(text) => Failure::action(text).help(broken),
+                    None => Failure::action(broken),
+                }
+            }
+            None => Failure::action(broken),
+        }
+        .into());
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Makes a change that consists of commands.
+
+use sortie_actions::{Answer, Commands, Probe};
+use sortie_remote::CommandResult;
+
+use super::Runner;
+use crate::connections::{complaint, ending};
+use crate::executor::Halt;
+
+impl Runner<'_> {
+    /// `before` is the answer to `probe` that called for the commands.
+    pub(super) async fn run_commands(
+        &mut self,
+        commands: Commands,
+        probe: &Probe,
+        before: &Answer,
+    ) -> Result<(), Halt> {
+        self.task.result.command = Some(commands.text().into());
+        self.task.result.diff = commands.diff.as_deref().map(Into::into);
+        self.task.change(commands.summary.clone()).await?;
+        let result = self.task.execute(self.task.script(commands.script())).await?;
+        let ended = self.finish_commands(&commands.summary, &result, Some(before)).await;
+        if ended.is_err() && self.ask(probe).await.is_ok_and(|after| after == *before) {
+            self.mark_unchanged();
+        }
+        ended
+    }
+
+    /// Checks that the commands worked. If they did not, the host's log is added to their output.
+    pub(super) async fn finish_commands(
+        &mut self,
+        summary: &str,
+        result: &CommandResult,
+        before: Option<&Answer>,
+    ) -> Result<(), Halt> {
+        let ended = match self.expect_success(summary, result) {
+            Ok(()) => self.check(before).await,
+            failed => failed,
+        };
+        if ended.is_err()
+            && let Some(probe) = self.action.log_probe()
+            && let Ok(answer) = self.ask(&probe).await
+        {
+            let log = answer.text("log");
+            self.task.result.stderr.extend(log.lines().flat_map(|line| [line, "\n"]));
+        }
+        ended
+    }
+
+    /// Makes a command's output the task's, and fails unless it exited with 0. `summary` follows "could not".
+    pub(super) fn expect_success(
+        &mut self,
+        summary: &str,
+        result: &CommandResult,
+    ) -> Result<(), Halt> {
+        self.task.absorb(result)?;
+        if result.exit.code() == Some(0) {
+            return Ok(());
+        }
+        let stderr = result.stderr.text();
+        let reason = match stderr.trim() {
+            "" => format!("the command {}", ending(result.exit)),
+            _ => complaint(result),
+        };
+        let mut failure = self.host_failure(format!("could not {summary}: {reason}"));
+        // The line that mentions permission is often not the last.
+        failure.help = failure.help.or_else(|| self.sudo_hint(&stderr));
+        Err(failure.into())
+    }
+}

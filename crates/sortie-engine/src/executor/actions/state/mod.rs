@@ -1,0 +1,208 @@
+//! Runs a state action: it probes, compares, makes the change, and checks the result.
+//!
+//! Dry runs, `changed`, the journal, recovery and retries are handled here, so that no action has to.
+
+mod commands;
+mod shared;
+mod transfer;
+
+use std::sync::Arc;
+
+use sortie_actions::{
+    ActionError, Answer, Change, CompareContext, NOT_REFRESHED, Probe, Refresh, StateAction,
+    StepContext,
+};
+use sortie_plan::ActionCall;
+use sortie_remote::Request;
+
+pub(crate) use shared::Files;
+pub(super) use shared::{begin_local_work, read_source};
+
+use crate::connections::complaint;
+use crate::event::{Failure, Preview};
+use crate::executor::{Halt, Recovered, Task};
+use shared::{HostFiles, blocking, source_reader};
+
+const LONGEST_ANSWER: usize = 256 << 20;
+
+struct Runner<'a> {
+    task: &'a mut Task,
+    action: Arc<dyn StateAction>,
+    host: Arc<HostFiles>,
+}
+
+pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
+    let action = prepare(task, call).await?.into();
+    let host = task.run().files.of_host(task.execution.hosts.name(task.on));
+    Runner { task, action, host }.run().await
+}
+
+async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
+    loop {
+        let cwd = task.settings.cwd_template.clone();
+        let step = StepContext::new(source_reader(task), task.path_guard(task.place.step), cwd);
+        let call = call.clone();
+        match blocking(move || sortie_actions::prepare(&call, &step)).await? {
+            Err(ActionError::Template(error)) => task.gather_missing_facts(*error).await?,
+            prepared => return Ok(prepared?),
+        }
+    }
+}
+
+impl Runner<'_> {
+    async fn run(mut self) -> Result<(), Halt> {
+        // The commands have run, so a probe would find nothing left to do and hide how they ended.
+        if let Some(Recovered::Finished(result)) = self.task.recovered.take() {
+            self.task.result.changed = true;
+            return self.finish_commands("finish the change", &result, None).await;
+        }
+        if let Some(refresh) = self.action.refresh() {
+            self.refresh(refresh).await?;
+        }
+        let Some(probe) = self.action.probe() else {
+            let is_stale = self.task.package_lists().lack_refresh;
+            self.task.result.message = is_stale.then(|| NOT_REFRESHED.into());
+            return Ok(());
+        };
+        // The host would also notice edits that overlap, but they would have to be made again.
+        let editing = self.host.editing.clone().lock_owned();
+        let _editing = match self.action.edits_file() {
+            true => {
+                Some(self.task.bounded("another step was still editing a file", editing).await?)
+            }
+            false => None,
+        };
+        let (before, change) = self.compare(&probe).await?;
+        self.task.result.value = self.action.value().map(Box::new);
+        match change {
+            None => return Ok(()),
+            Some(Change::Commands(commands)) => {
+                return self.run_commands(commands, &probe, &before).await;
+            }
+            Some(Change::Files(changes)) => {
+                // The listing of a large folder is not kept for the length of its upload.
+                drop(before);
+                self.upload(changes, &probe).await?;
+            }
+            Some(Change::Download(download)) => self.download(&download).await?,
+        }
+        if self.task.result.changed { self.check(None).await } else { Ok(()) }
+    }
+
+    async fn refresh(&mut self, refresh: Refresh) -> Result<(), Halt> {
+        if self.task.is_dry_run() {
+            self.task.lane().await?;
+            self.task.package_lists().lack_refresh = true;
+        } else if !(refresh.once_per_loop && earlier_item_refreshed(self.task)) {
+            let result = self.task.probe(&self.task.script(refresh.probe.script)).await?;
+            self.expect_success("refresh the package lists", &result)?;
+            self.task.package_lists().refreshed_by = Some(self.task.place.clone());
+        }
+        Ok(())
+    }
+
+    /// Returns the host's answer, and the change that it calls for.
+    async fn compare(&mut self, probe: &Probe) -> Result<(Answer, Option<Change>), Halt> {
+        let compare = |answer| {
+            move |action: &dyn StateAction, context: &CompareContext| {
+                action.compare(&answer, context).map(|change| (answer, change))
+            }
+        };
+        let answer = self.ask(probe).await?;
+        let (mut answer, change) = self.call(compare(answer)).await?;
+        let Some(follow_up) = change.as_ref().and_then(|change| self.action.follow_up(change))
+        else {
+            return Ok((answer, change));
+        };
+        answer.extend(self.ask(&follow_up).await?);
+        self.call(compare(answer)).await
+    }
+
+    async fn check(&mut self, before: Option<&Answer>) -> Result<(), Halt> {
+        let Some(probe) = self.action.check_probe(before) else { return Ok(()) };
+        let answer = self.ask(&probe).await?;
+        self.call(move |action, context| action.check(&answer, context)).await
+    }
+
+    async fn ask(&self, probe: &Probe) -> Result<Answer, Halt> {
+        let request = self.task.script(probe.script.clone());
+        let result = self.task.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
+        if result.exit.code() != Some(0) {
+            return Err(self.host_failure(complaint(&result)).into());
+        }
+        if result.stdout.cut.is_some() || result.stdout.incomplete {
+            let message =
+                "the host's answer was cut short: it is over 256 MiB, or the host's disk is full";
+            return Err(Failure::action(message).into());
+        }
+        Ok(Answer::new(result.stdout.bytes))
+    }
+
+    /// Calls a method of the action that may block.
+    async fn call<T: Send + 'static>(
+        &mut self,
+        method: impl FnOnce(&dyn StateAction, &CompareContext) -> Result<T, ActionError>
+        + Send
+        + 'static,
+    ) -> Result<T, Halt> {
+        let context = CompareContext {
+            masker: self.task.run().masker.clone(),
+            diff: self.task.settings.diff,
+            pending_modes: self.host.pending_modes.clone(),
+            stale_package_lists: self.task.package_lists().lack_refresh,
+        };
+        let action = self.action.clone();
+        let returned = blocking(move || method(&*action, &context)).await?;
+        if let Err(ActionError::StalePackageLists { refusal }) = &returned {
+            self.task.result.stderr.clone_from(refusal);
+            self.task.result.message = Some(NOT_REFRESHED.into());
+        }
+        Ok(returned?)
+    }
+
+    /// Records that a change which [`Task::change`] announced was not made.
+    fn mark_unchanged(&mut self) {
+        let result = &mut self.task.result;
+        (result.changed, result.message, result.diff, result.value) = (false, None, None, None);
+    }
+
+    fn host_failure(&self, message: String) -> Failure {
+        let help = self.sudo_hint(&message);
+        let mut failure = Failure::action(message);
+        failure.help = help;
+        failure
+    }
+
+    /// Suggests `sudo` if what the host printed sounds like a lack of permission.
+    fn sudo_hint(&self, printed: &str) -> Option<String> {
+        let printed = printed.to_lowercase();
+        let signs = ["permission", "not permitted", "are you root", "superuser", "authentication"];
+        let is_root = self.task.settings.sudo.as_deref() == Some("root");
+        (!is_root && signs.iter().any(|sign| printed.contains(sign)))
+            .then(|| "it may take `sudo: true`".to_owned())
+    }
+}
+
+/// Only the step's own loop counts, since any other step may add a source of packages.
+fn earlier_item_refreshed(task: &Task) -> bool {
+    let id = &task.place;
+    let depth = task.execution.program.graph.loops_round(id.step);
+    task.package_lists().refreshed_by.as_ref().is_some_and(|earlier| {
+        (earlier.host, earlier.step) == (id.host, id.step)
+            && earlier.items[..depth] == id.items[..depth]
+            && earlier.items < id.items
+    })
+}
+
+impl From<ActionError> for Halt {
+    fn from(error: ActionError) -> Self {
+        match error {
+            ActionError::Failed { message, help: None } => Failure::action(message).into(),
+            ActionError::Failed { message, help: Some(help) } => {
+                Failure::action(message).help(help).into()
+            }
+            ActionError::Template(diagnostic) => (*diagnostic).into(),
+            ActionError::StalePackageLists { .. } => Self::Withheld(Preview::DecidedAtRunTime),
+        }
+    }
+}

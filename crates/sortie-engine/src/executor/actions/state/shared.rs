@@ -1,0 +1,74 @@
+//! What a run remembers about files from one task to the next.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sortie_actions::{LocalWork, PendingModes, Reviewed, SourceReader, Sources};
+use sortie_plan::Action;
+
+use crate::event::Failure;
+use crate::executor::actions::works_on_the_host;
+use crate::executor::{Halt, Task};
+
+pub(crate) struct Files {
+    sources: Arc<Sources>,
+    /// The keys are names, since an included plan may reach the same host through its own inventory.
+    hosts: Mutex<HashMap<Arc<str>, Arc<HostFiles>>>,
+}
+
+#[derive(Default)]
+pub(super) struct HostFiles {
+    /// A task holds this while it edits a file.
+    pub editing: Arc<tokio::sync::Mutex<()>>,
+    /// In a dry run, these are the modes that a real run would have set by now.
+    pub pending_modes: PendingModes,
+}
+
+impl Files {
+    pub fn new(reviewed: Reviewed) -> Self {
+        Self { sources: Arc::new(Sources::new(reviewed)), hosts: Mutex::default() }
+    }
+
+    pub(super) fn of_host(&self, name: Arc<str>) -> Arc<HostFiles> {
+        self.hosts.lock().entry(name).or_default().clone()
+    }
+}
+
+pub(super) fn source_reader(task: &Task) -> SourceReader {
+    SourceReader::new(
+        task.run().files.sources.clone(),
+        task.execution.key(task.place.step),
+        task.place.items.clone(),
+        task.execution.hosts.name(task.place.host),
+    )
+}
+
+/// Reads a local file that a step sends, with the check that every host gets the same bytes.
+pub(in crate::executor::actions) async fn read_source(
+    task: &Task,
+    path: PathBuf,
+) -> Result<Vec<u8>, Halt> {
+    let sources = source_reader(task);
+    Ok(blocking(move || sources.bytes(&path)).await??)
+}
+
+/// Keeps work on local files from holding up other hosts.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Failure::action(format!("work on local files broke off: {error}")))
+}
+
+/// Notes that `task` works on the controller, if it does, so that the run accepts its changes to local files.
+pub(in crate::executor::actions) fn begin_local_work(task: &Task) -> Option<LocalWork> {
+    let action = &task.step().action;
+    let is_local = works_on_the_host(action) && task.execution.hosts.is_local(task.on);
+    let writes_locally = matches!(action, Action::State(call) if call.writes_local_files());
+    let may_write = !matches!(action, Action::Command(command) if command.read_only);
+    (is_local || writes_locally)
+        .then(|| task.run().files.sources.begin_local_work(may_write, task.recovered.is_some()))
+}

@@ -1,0 +1,141 @@
+//! Makes a change that moves files, and tries again after a lost connection or a conflict with another writer.
+
+use std::time::Duration;
+
+use serde_json::json;
+use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, UploadScript};
+use sortie_remote::{CommandResult, SessionError};
+
+use super::Runner;
+use crate::connections::complaint;
+use crate::event::Failure;
+use crate::executor::Halt;
+
+/// How often a file may turn out to have changed between the probe and the write.
+const MOST_CONFLICTS: u64 = 50;
+
+impl Runner<'_> {
+    /// `probe` is sent again before each new try.
+    pub(super) async fn upload(
+        &mut self,
+        mut changes: Box<FileChanges>,
+        probe: &Probe,
+    ) -> Result<(), Halt> {
+        let mut cuts = self.task.cuts();
+        let (mut abandoned, mut conflicts) = (Vec::new(), 0);
+        // A try may change the host before it is cut. The task has then changed it, whatever follows.
+        let mut has_changed = false;
+        while !changes.is_empty() {
+            let script = UploadScript::new(&changes);
+            if !has_changed {
+                self.announce(&changes, &script).await?;
+            }
+            let (request, input) = (self.task.script(script.text(&abandoned)), script.input());
+            let length = input.length;
+            let result = match self.task.upload(&request, input, length).await? {
+                Ok(result) if result.exit.code() == Some(0) => return Ok(()),
+                Ok(result) => result,
+                Err(error) => {
+                    if !has_changed && !matches!(error, SessionError::Lost(_)) {
+                        self.mark_unchanged();
+                    }
+                    self.task.get_over(&mut cuts, error).await?;
+                    abandoned.extend(script.stages);
+                    let left = self.file_changes(probe).await?;
+                    has_changed |= !left.is_same_as(&changes);
+                    changes = left;
+                    continue;
+                }
+            };
+            let failure = UploadFailure::parse(&result.stdout.text());
+            if !has_changed
+                && (failure != UploadFailure::AfterCommit
+                    || self.file_changes(probe).await.is_ok_and(|left| left.is_same_as(&changes)))
+            {
+                self.mark_unchanged();
+            }
+            if failure != UploadFailure::Outdated {
+                self.task.absorb(&result)?;
+                self.task.result.stdout.clear();
+                return Err(self.explain(failure, &changes, &script, &result).into());
+            }
+            conflicts += 1;
+            if conflicts == MOST_CONFLICTS {
+                let message = format!("something else keeps changing {}", changes.root.display());
+                return Err(Failure::action(message).into());
+            }
+            let pause = tokio::time::sleep(Duration::from_millis(fastrand::u64(..conflicts * 20)));
+            self.task.bounded("something else kept changing the file", pause).await?;
+            changes = self.file_changes(probe).await?;
+        }
+        Ok(())
+    }
+
+    /// Journals what is about to change. A dry run ends here.
+    async fn announce(
+        &mut self,
+        changes: &FileChanges,
+        script: &UploadScript<'_>,
+    ) -> Result<(), Halt> {
+        self.task.result.diff = changes.diff().map(Into::into);
+        if self.task.is_dry_run() {
+            // Later steps will not find these modes on the host, and must still hide private diffs.
+            self.host.pending_modes.add(changes.modes());
+        }
+        self.task.change(changes.summary()).await?;
+        let backup = script.backup().map(|path| json!({"backup": path.to_string_lossy()}));
+        self.task.result.value = backup.or_else(|| self.action.value()).map(Box::new);
+        Ok(())
+    }
+
+    /// Compares again, and returns the changes to files that are left.
+    async fn file_changes(&mut self, probe: &Probe) -> Result<Box<FileChanges>, Halt> {
+        match self.compare(probe).await? {
+            (_, Some(Change::Files(changes))) => Ok(changes),
+            _ => Ok(Box::default()),
+        }
+    }
+
+    fn explain(
+        &self,
+        failure: UploadFailure,
+        changes: &FileChanges,
+        script: &UploadScript<'_>,
+        result: &CommandResult,
+    ) -> Failure {
+        if let UploadFailure::Rejected(path) = failure {
+            let reason = script.with_real_paths(&complaint(result));
+            return Failure::action(format!("`validate` rejected the new {path}: {reason}"));
+        }
+        // The first error is the cause of the later ones.
+        let stderr = result.stderr.text();
+        let first = stderr.lines().next().map(|line| script.with_real_paths(line));
+        let reason = first.unwrap_or_else(|| complaint(result));
+        self.host_failure(format!("could not change {}: {reason}", changes.root.display()))
+    }
+
+    pub(super) async fn download(&mut self, download: &Download) -> Result<(), Halt> {
+        self.task.change(download.summary.clone()).await?;
+        self.receive(download).await.inspect_err(|_| self.mark_unchanged())
+    }
+
+    async fn receive(&self, download: &Download) -> Result<(), Halt> {
+        let mut cuts = self.task.cuts();
+        let (sink, result) = loop {
+            let mut sink = download.open()?;
+            match self.task.download(&self.task.script(download.script()), &mut sink).await? {
+                Ok(result) => break (sink, result),
+                Err(error) => self.task.get_over(&mut cuts, error).await?,
+            }
+        };
+        self.task.ensure_exited(&result)?;
+        let stderr = result.stderr.text();
+        if result.exit.code() != Some(0) || stderr != sink.digest() {
+            let reason = stderr
+                .split_once('\n')
+                .map_or("what arrived is not what was sent", |(first, _)| first);
+            return Err(self.host_failure(format!("could not fetch the file: {reason}")).into());
+        }
+        Ok(download.save(sink).await?)
+    }
+}

@@ -1,0 +1,192 @@
+//! `wait`: for a time, or until a port, a URL, a path or SSH answers.
+
+use std::time::Duration;
+
+use sortie_inventory::http;
+use sortie_plan::WaitFor;
+use sortie_remote::{Exit, Request, Stage, path_word};
+use sortie_syntax::shell::quote;
+
+use super::{argument, optional};
+use crate::connections::complaint;
+use crate::event::Failure;
+use crate::executor::{Halt, Task};
+
+const LOOKS: &str = include_str!("wait.sh");
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A look at a port that drops packets would otherwise hang for minutes.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), Halt> {
+    if task.is_dry_run() {
+        return Err(Halt::Skipped("a dry run does not wait".into()));
+    }
+    match condition {
+        WaitFor::Time(duration) => {
+            let duration = task.eval(|context| duration.get(context)).await?;
+            task.bounded("the wait is longer than that", tokio::time::sleep(duration)).await
+        }
+        WaitFor::Port { port, host } => {
+            let port = task.eval(|context| port.get(context)).await?;
+            let host = optional(task, host).await?;
+            // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
+            task.settings = Default::default();
+            // A server may listen only on loopback, or only on the address that we came in by.
+            let script = match &host {
+                Some(host) => format!("{LOOKS}port {} {port}", quote(host)),
+                None => format!(
+                    "{LOOKS}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
+                ),
+            };
+            look_until(task, task.script(script), &format!("port {port} was not open"), |_| Ok(()))
+                .await
+        }
+        WaitFor::Url { url, status } => {
+            let url = task.eval(|context| url.render(context)).await?;
+            let wanted = argument(task, status).await?.unwrap_or_else(|| vec![200]);
+            let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
+            let route = if is_loopback(&url) { "direct" } else { "proxied" };
+            let request = Request {
+                stdin: Some(format!("{url}\n").into_bytes()),
+                ..task.script(format!("{LOOKS}url {public} {route}"))
+            };
+            let answered = |status: &str| match status.parse() {
+                Ok(status) if wanted.contains(&status) => Ok(()),
+                _ => Err(format!("its status is {status}")),
+            };
+            look_until(task, request, &format!("{url} did not answer as wanted"), answered).await
+        }
+        WaitFor::Path(path) => {
+            let path = task.eval(|context| path.render(context)).await?;
+            let script =
+                format!("[ -e {} ] || {{ echo 'it is not there' >&2; exit 1; }}", path_word(&path));
+            look_until(task, task.script(script), &format!("{path} did not appear"), |_| Ok(()))
+                .await
+        }
+        WaitFor::Ssh => until_logged_in(task, "SSH did not answer", |_| Ok(())).await,
+    }
+}
+
+/// curl and wget take a URL that has no scheme.
+fn is_loopback(url: &str) -> bool {
+    let url = url.parse().or_else(|_| format!("http://{url}").parse());
+    url.is_ok_and(|url| http::is_loopback(&url))
+}
+
+/// Repeats `look` until it exits 0 and `accept` takes what it printed.
+async fn look_until(
+    task: &Task,
+    look: Request,
+    unmet: &str,
+    accept: impl Fn(&str) -> Result<(), String>,
+) -> Result<(), Halt> {
+    let look = Request { timeout: Some(LOOK_TIMEOUT), ..look };
+    let mut polling = Polling::new(unmet);
+    loop {
+        let control = task.control();
+        let looking =
+            task.execution.hosts.probe(task.on, task.settings.sudo.as_deref(), &look, &control);
+        let outcome = task.bounded(&polling.state, looking).await??;
+        let reason = match outcome.exit {
+            Exit::Code(0) => match accept(outcome.stdout.text().trim()) {
+                Ok(()) => return Ok(()),
+                Err(reason) => reason,
+            },
+            Exit::Code(126 | 127) => return Err(Failure::action(complaint(&outcome)).into()),
+            _ => complaint(&outcome),
+        };
+        polling.pause(task, &reason).await?;
+    }
+}
+
+/// Logs in again and again, until it works and `accept` takes the host's boot id.
+pub(super) async fn until_logged_in(
+    task: &Task,
+    unmet: &str,
+    accept: impl Fn(Option<&str>) -> Result<(), String>,
+) -> Result<(), Halt> {
+    let hosts = &task.execution.hosts;
+    let mut polling = Polling::new(unmet);
+    loop {
+        let look = async {
+            let mut leased = hosts.lane(task.on, None).await.map_err(|(failure, _)| failure)?;
+            // A lane that was open already proves nothing until it answers.
+            let answer = leased.lane.run(&Request::script(":"), Default::default()).await;
+            answer.map_err(crate::connections::lost_failure)?;
+            Ok::<_, Failure>(accept(leased.lane.boot_id()))
+        };
+        let reason =
+            match task.bounded(&polling.state, tokio::time::timeout(LOOK_TIMEOUT * 2, look)).await?
+            {
+                Ok(Ok(Ok(()))) => return Ok(()),
+                Ok(Ok(Err(reason))) => reason,
+                // No wait mends these, and a wrong host key must never be passed over.
+                Ok(Err(failure))
+                    if [Stage::Config, Stage::HostKey]
+                        .iter()
+                        .any(|stage| failure.stage == Some(stage.to_string())) =>
+                {
+                    return Err(failure.into());
+                }
+                Ok(Err(failure)) => failure.message,
+                Err(_) => {
+                    hosts.lease(task.on).await?.session.disconnect().await;
+                    "it did not answer".to_owned()
+                }
+            };
+        polling.pause(task, &reason).await?;
+    }
+}
+
+struct Polling<'a> {
+    unmet: &'a str,
+    /// What a timeout will say.
+    state: String,
+    pause: Duration,
+}
+
+impl<'a> Polling<'a> {
+    fn new(unmet: &'a str) -> Self {
+        Self { unmet, state: unmet.to_owned(), pause: FIRST_PAUSE }
+    }
+
+    async fn pause(&mut self, task: &Task, reason: &str) -> Result<(), Halt> {
+        self.state = format!("{} ({reason})", self.unmet);
+        task.bounded(&self.state, tokio::time::sleep(self.pause)).await?;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_of_a_url_makes_it_loopback() {
+        for url in [
+            "http://localhost",
+            "localhost:8080/health",
+            "https://user:a@b@LocalHost.:8443/",
+            "http://app.localhost?a",
+            "http://127.8.9.10:80/",
+            "http://0.0.0.0:80",
+            "http://[::1]:80/",
+            "http://[::ffff:127.0.0.1]/",
+        ] {
+            assert!(is_loopback(url), "{url}");
+        }
+        for url in [
+            "",
+            "http://localhost.example.com/",
+            "http://localhost:80@example.com/",
+            "http://example.com/@localhost",
+            "http://127.0.0.1.example.com/",
+            "http://128.0.0.1/",
+            "http://[::2]/",
+        ] {
+            assert!(!is_loopback(url), "{url}");
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What the engine remembers of one host. A live run and a replay of the journal change it through the same methods.
+
+pub(crate) mod view;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use sortie_journal::state::ends_command;
+use sortie_plan::{Graph, HostId, Program};
+use sortie_remote::{Lock, LockClaim};
+use sortie_scheduler::{SchedulerEvent, TaskId};
+use sortie_syntax::Value;
+
+use crate::connections::{Lease, LeasedLane};
+use crate::event::{Event, FailureKind, Preview, Receipt, TaskResult};
+use crate::task_ids::outwards;
+use view::ResultView;
+
+/// A command whose result is not yet in the journal.
+#[derive(Clone)]
+pub(crate) struct Sent {
+    pub on: HostId,
+    pub receipt: Receipt,
+}
+
+/// Commands that were sent ahead on a lane, in order, whose replies have not been read.
+pub(crate) struct Queue {
+    pub lane: LeasedLane,
+    pub places: VecDeque<TaskId>,
+}
+
+pub(crate) struct HeldLock {
+    pub name: String,
+    pub on: HostId,
+    pub claim: LockClaim,
+    pub lock: tokio::sync::Mutex<Option<Lock>>,
+    /// This keeps the connection open.
+    pub _lease: Lease,
+}
+
+#[derive(Default)]
+pub(crate) struct HostState {
+    /// Holds only the results that a template, a handler, a retry or the plan's outputs may read.
+    pub results: BTreeMap<TaskId, Arc<TaskResult>>,
+    /// Cached template views of results. A view is valid only while its result is the task's current one.
+    pub views: BTreeMap<TaskId, Arc<ResultView>>,
+    /// This is never cleared, so that a service restart that depends on a change survives retries and resumes.
+    pub changed: BTreeSet<TaskId>,
+    pub sent: BTreeMap<TaskId, Sent>,
+    pub queue: Option<Queue>,
+    /// The items of each loop that has been reached.
+    pub items: BTreeMap<TaskId, Vec<Value>>,
+    /// The item of each iteration that an earlier session began, as journalled.
+    pub begun_items: BTreeMap<TaskId, serde_json::Value>,
+    /// For each group, the task whose failure ended its latest attempt.
+    pub cut_short_by: BTreeMap<TaskId, TaskId>,
+    /// The results of attempts and scheduler questions, kept until the scheduler says how the task ended.
+    pub pending: BTreeMap<TaskId, TaskResult>,
+    /// The number and start time of each running attempt.
+    pub began: BTreeMap<TaskId, (u32, Instant)>,
+    pub locks: BTreeMap<TaskId, Arc<HeldLock>>,
+    /// The locks that an earlier session took and did not release.
+    pub inherited_locks: BTreeSet<TaskId>,
+    /// Who holds the lock that a step waits for.
+    pub lock_holders: BTreeMap<TaskId, String>,
+    /// What earlier sessions recorded inside a plan that a task included with its own inventory.
+    pub included: BTreeMap<TaskId, Vec<Event>>,
+    /// In a dry run, the tasks for which only a real run can decide whether they run.
+    pub undecided: BTreeSet<TaskId>,
+    /// In a dry run, the groups and loops that hold a step whose `changed` only a real run can know.
+    pub may_change: BTreeSet<TaskId>,
+    /// A dry run withheld something from this host, so its probes may see what a real run would not.
+    pub withheld: bool,
+    pub package_lists: PackageLists,
+}
+
+#[derive(Default)]
+pub(crate) struct PackageLists {
+    /// In a dry run, a real run would have refreshed the lists by now.
+    pub lack_refresh: bool,
+    /// The task that last refreshed the lists.
+    pub refreshed_by: Option<TaskId>,
+}
+
+impl HostState {
+    /// Takes in a scheduler event about one of this host's tasks.
+    pub fn observe(&mut self, graph: &Graph, event: &SchedulerEvent) {
+        match event {
+            SchedulerEvent::Entered { place, attempt } if *attempt != 1 => {
+                self.forget_inside(graph, place)
+            }
+            SchedulerEvent::HandlersBegan { place, failure: Some(failure), .. } => {
+                self.cut_short_by.insert(place.clone(), failure.clone());
+            }
+            SchedulerEvent::Retrying { place, .. } => _ = self.included.remove(place),
+            _ => {}
+        }
+    }
+
+    /// A group starts again from the top, so what ran inside it no longer counts.
+    fn forget_inside(&mut self, graph: &Graph, group: &TaskId) {
+        let outside = |place: &TaskId| !outwards(graph, place).any(|outer| outer == *group);
+        self.results.retain(|place, _| outside(place));
+        self.cut_short_by.retain(|place, _| outside(place));
+        self.included.retain(|place, _| outside(place));
+        self.begun_items.retain(|place, _| place == group || outside(place));
+    }
+
+    /// Records the result of an attempt, whether or not a retry follows.
+    pub fn record(&mut self, program: &Program, place: &TaskId, result: &Arc<TaskResult>) {
+        let graph = &program.graph;
+        if ends_command(result) {
+            self.sent.remove(place);
+        }
+        if result.changed {
+            self.record_change(graph, place);
+        }
+        if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
+            self.may_change.extend(outwards(graph, place));
+        }
+        let is_read = program[place.step].result_is_read || graph[place.step].group.is_some();
+        if is_read || result.failure.is_some() {
+            self.results.insert(place.clone(), result.clone());
+        } else {
+            self.results.remove(place);
+        }
+    }
+
+    /// Frees the kilobytes that each emptied map keeps, which add up over thousands of finished hosts.
+    pub fn shrink(&mut self) {
+        fn shrink<V>(map: &mut BTreeMap<TaskId, V>) {
+            if map.is_empty() {
+                *map = BTreeMap::new();
+            }
+        }
+        shrink(&mut self.sent);
+        shrink(&mut self.pending);
+        shrink(&mut self.began);
+    }
+
+    pub fn record_change(&mut self, graph: &Graph, place: &TaskId) {
+        self.changed.extend(outwards(graph, place));
+    }
+
+    pub fn failure_message(&self, place: &TaskId) -> &str {
+        self.results
+            .get(place)
+            .and_then(|result| result.failure.as_ref())
+            .map_or("it failed", |failure| &failure.message)
+    }
+
+    /// The innermost failure inside the latest attempt at `group`.
+    pub fn latest_failure(&self, graph: &Graph, group: &TaskId) -> Option<&TaskResult> {
+        if let Some(result) =
+            self.cut_short_by.get(group).and_then(|failed| self.results.get(failed))
+        {
+            return Some(result);
+        }
+        let own = |result: &TaskResult| {
+            result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner)
+        };
+        let inside = |place: &TaskId| {
+            !graph[place.step].allow_failure
+                && outwards(graph, place).skip(1).any(|outer| outer == *group)
+        };
+        self.results
+            .iter()
+            .find(|(place, result)| own(result) && inside(place))
+            .map(|(_, result)| &**result)
+    }
+
+    /// The plan's own result, which holds its outputs.
+    pub fn root(&self, host: HostId) -> Option<&TaskResult> {
+        self.results
+            .get(&TaskId { host, step: Graph::ROOT, items: Vec::new() })
+            .map(|result| &**result)
+    }
+
+    pub fn outputs(&self, host: HostId) -> Option<serde_json::Value> {
+        self.root(host)?.outputs.as_deref().cloned()
+    }
+
+    pub fn is_undecided(&self, graph: &Graph, place: &TaskId) -> bool {
+        !self.undecided.is_empty()
+            && outwards(graph, place).any(|place| self.undecided.contains(&place))
+    }
+}

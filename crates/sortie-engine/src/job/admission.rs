@@ -1,0 +1,133 @@
+//! Records the start of a session in the journal, unless another run is in the way.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, StepInfo};
+use sortie_journal::state::RunState;
+use sortie_journal::{JournalError, RunLease, RunQuery, RunSummary, Session, Store};
+use sortie_plan::Program;
+use sortie_project::paths::absolute;
+use sortie_project::{Footprint, PlanName, Work};
+use sortie_syntax::mask::Masker;
+use sortie_syntax::value;
+use sortie_system::identity;
+
+use super::Job;
+use super::overlap::{self, OverlapCheck};
+use crate::error::Error;
+use crate::prepare::{Prepared, Unasked};
+use crate::resume::removed_hosts;
+
+/// A session that the journal has recorded.
+pub(super) struct Admitted {
+    pub lease: Box<dyn RunLease>,
+    pub summary: RunSummary,
+    pub name: PlanName,
+    pub start: Event,
+    /// The fold of the earlier sessions' events.
+    pub state: RunState,
+}
+
+impl Job {
+    /// Adds its warnings to those of `prepared`.
+    pub(super) async fn admit(
+        &mut self,
+        journal: &Store,
+        masker: &Masker,
+        prepared: &mut Prepared,
+    ) -> Result<Admitted, Error> {
+        let Prepared { program, connections, unasked, steps, warnings, .. } = prepared;
+        let mut info = self.describe(program, std::mem::take(steps), unasked);
+        info.mask(masker);
+        let (name, info) = (self.plan_name(&info), Arc::new(info));
+        let overlap_check = self.must_run_alone(program).then(|| OverlapCheck {
+            plan: &name.id,
+            info: &info,
+            program,
+        });
+        if let Some(check) = &overlap_check {
+            warnings.extend(check.check_abandoned(journal, connections).await?);
+        }
+
+        let (mut lease, events, later_success) = match self.resumption.take() {
+            // The run may have been cancelled while it was being reopened.
+            Some(resumption) if resumption.unattended && journal.find(&self.id)?.cancelled => {
+                return Err(JournalError::Over(self.id.clone()).into());
+            }
+            Some(resumption) => {
+                let later = journal.runs(RunQuery::LaterSuccess { run: &self.id })?.pop();
+                (resumption.lease, resumption.events, later)
+            }
+            None => (journal.acquire(&self.id)?, Vec::new(), None),
+        };
+        let now = Timestamp::now();
+        let summary = RunSummary::running(&info, events.first().map_or(now, |event| event.at));
+        let start = Event::new(now, EventKind::RunStarted(info.clone()));
+        self.recipe.footprint = Footprint::of(program);
+        self.recipe.departed = removed_hosts::names(program).map(str::to_owned).collect();
+        let recipe = serde_json::to_value(self.recipe.for_journal(&self.compiled, masker))
+            .map_err(|error| JournalError::Storage(error.to_string()))?;
+        let session = Session { summary: &summary, plan_id: &name.id, recipe, start: &start };
+        warnings.extend(overlap::begin(&mut *lease, &session, overlap_check.as_ref())?);
+        warnings.extend(later_success.map(|RunSummary { id, .. }| {
+            format!(
+                "the later run {id} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work"
+            )
+        }));
+        Ok(Admitted { lease, summary, name, start, state: RunState::default().after(&events) })
+    }
+
+    fn plan_name(&self, info: &RunInfo) -> PlanName {
+        let of_file = || PlanName::of_file(&self.compiled.plan.path, &info.folder);
+        self.recipe.scheduled_as.clone().unwrap_or_else(of_file)
+    }
+
+    /// A plan with a `lock` has said for itself what may overlap.
+    fn must_run_alone(&self, program: &Program) -> bool {
+        let options = &self.compiled.options;
+        self.recipe.plan_path().is_some()
+            && !(options.allow_overlap || options.dry_run)
+            && !(program.is_read_only() || program.takes_a_lock())
+    }
+
+    fn describe(&self, program: &Program, steps: Vec<StepInfo>, unasked: &Unasked) -> RunInfo {
+        let plan = self.recipe.plan_path();
+        let name = |&host| Arc::from(program.inventory.name(host));
+        RunInfo::from(NewRunInfo {
+            run: self.id.clone(),
+            kind: match self.recipe.work {
+                Work::Plan(_) => RunKind::Plan,
+                Work::Exec { .. } => RunKind::Exec,
+                Work::Ping(_) => RunKind::Ping,
+                Work::Facts(_) => RunKind::Facts,
+            },
+            resumed: self.resumption.is_some(),
+            description: match &self.recipe.work {
+                Work::Exec { exec, .. } => Some(exec.command.clone()),
+                _ => self.compiled.plan.description.clone(),
+            },
+            params: self
+                .compiled
+                .params
+                .iter()
+                .map(|(name, param)| (name.clone(), value::to_json(param)))
+                .collect(),
+            dry_run: self.compiled.options.dry_run,
+            user: identity::operator(),
+            folder: absolute(self.compiled.options.folder()),
+            git: (plan.as_deref().and_then(|plan| sortie_system::git::head(plan.parent()?)))
+                .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
+            plan,
+            scheduled_at: self.scheduled_at,
+            steps,
+            hosts: program.hosts.iter().map(name).collect(),
+            undecided: program
+                .hosts
+                .iter()
+                .filter(|host| unasked.contains_key(host))
+                .map(name)
+                .collect(),
+        })
+    }
+}

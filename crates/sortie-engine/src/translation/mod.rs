@@ -1,0 +1,159 @@
+//! Translates between the scheduler's events and the journal's, in both directions.
+//!
+//! A resume rebuilds the scheduler's `History` from the journal. So whatever `History` reads of a
+//! scheduler event must survive the round trip, and a test checks that it does.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sortie_plan::{HostId, Program, StepId};
+use sortie_scheduler::{Cause, Reason, SchedulerEvent, Status, TaskId};
+
+use crate::event::{EventKind, TaskRef, TaskResult, TaskStatus, new};
+
+/// What a journal event holds that the scheduler does not know.
+pub(crate) trait EventDetails {
+    fn host_name(&self, host: HostId) -> Arc<str>;
+    /// Returns the item, if the task is one iteration.
+    fn item(&self, task: &TaskId) -> Option<Box<serde_json::Value>>;
+    /// Returns the result of the attempt that has just ended.
+    fn result(&self, task: &TaskId, status: TaskStatus, cause: Option<Cause>) -> Arc<TaskResult>;
+    fn wait_message(&self, task: &TaskId, reason: Reason) -> String;
+}
+
+/// Translates the events of one plan. The scheduler numbers hosts and steps, and the journal names them.
+pub(crate) struct Translator {
+    program: Arc<Program>,
+    /// The task that included the plan, if it is not the run's own.
+    caller: Option<Arc<TaskRef>>,
+    keys: Vec<Arc<str>>,
+    step_ids: HashMap<Arc<str>, StepId>,
+}
+
+impl Translator {
+    pub(crate) fn new(program: Arc<Program>, caller: Option<Arc<TaskRef>>) -> Self {
+        let prefix = key_prefix(caller.as_deref());
+        let keys: Vec<Arc<str>> =
+            program.steps.iter().map(|step| format!("{prefix}{}", step.key).into()).collect();
+        let step_ids = keys.iter().cloned().zip(program.graph.ids()).collect();
+        Self { program, caller, keys, step_ids }
+    }
+
+    pub(crate) fn key(&self, step: StepId) -> Arc<str> {
+        self.keys[step.index()].clone()
+    }
+
+    fn step_id(&self, key: &str) -> Option<StepId> {
+        self.step_ids.get(key).copied()
+    }
+
+    pub(crate) fn task_ref(&self, host: Arc<str>, task: &TaskId) -> TaskRef {
+        TaskRef::new(host, self.key(task.step), task.items.clone(), self.caller.clone())
+    }
+
+    /// Returns None if the plan no longer has the task, because its step or host was removed, or
+    /// because a `foreach` was added or removed.
+    pub(crate) fn task_id(&self, task: &TaskRef) -> Option<TaskId> {
+        let (graph, step) = (&self.program.graph, self.step_id(&task.step)?);
+        let own_items = task.items.len().checked_sub(graph.loops_round(step))?;
+        let fits = own_items <= usize::from(graph[step].foreach.is_some());
+        let host = self.program.inventory.find(&task.host)?;
+        fits.then(|| TaskId { host, step, items: task.items.clone() })
+    }
+
+    /// Returns None for the two events that the dispatcher reports itself. `History` ignores both.
+    pub(crate) fn to_journal(
+        &self,
+        event: SchedulerEvent,
+        details: &impl EventDetails,
+    ) -> Option<EventKind> {
+        let name = |task: &TaskId| self.task_ref(details.host_name(task.host), task);
+        Some(match event {
+            SchedulerEvent::Started { place, attempt } => {
+                new::TaskStarted { task: name(&place), attempt, item: details.item(&place) }.into()
+            }
+            SchedulerEvent::Entered { place, attempt } => {
+                new::GroupEntered { task: name(&place), attempt, item: details.item(&place) }.into()
+            }
+            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
+                let failed_task = failure.as_ref().map(name);
+                new::HandlersStarted { task: name(&place), cut_short, failed_task }.into()
+            }
+            SchedulerEvent::Retrying { place, delay, attempts_left, .. } => {
+                let (task, delay_s) = (name(&place), delay.as_secs_f64());
+                let result = details.result(&place, TaskStatus::Failed, None);
+                new::TaskRetrying { task, delay_s, attempts_left, result }.into()
+            }
+            SchedulerEvent::Ended { place, status, cause } => {
+                let status = match status {
+                    Status::Ok => TaskStatus::Ok,
+                    Status::Skipped => TaskStatus::Skipped,
+                    Status::Failed => TaskStatus::Failed,
+                    Status::Unknown => TaskStatus::Unknown,
+                    Status::NotRun => TaskStatus::NotRun,
+                };
+                let result = details.result(&place, status, cause);
+                new::TaskFinished { task: name(&place), result }.into()
+            }
+            SchedulerEvent::BatchStarted { step, number, of, hosts } => {
+                let hosts = hosts.into_iter().map(|host| details.host_name(host)).collect();
+                let (step, caller) = (self.key(step), self.caller.clone());
+                new::BatchStarted { step, number, of, hosts, caller }.into()
+            }
+            SchedulerEvent::Waiting { place, reason } => {
+                let message = details.wait_message(&place, reason);
+                new::TaskWaiting { task: name(&place), message }.into()
+            }
+            SchedulerEvent::Paused { step, duration } => {
+                new::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }.into()
+            }
+            SchedulerEvent::WindingDown(_) | SchedulerEvent::HostEnded { .. } => return None,
+        })
+    }
+
+    /// Returns None for an event that `History` ignores, or whose task the plan no longer has.
+    pub(crate) fn to_scheduler(&self, event: &EventKind) -> Option<SchedulerEvent> {
+        Some(match *event {
+            EventKind::TaskStarted { ref task, attempt, .. } => {
+                SchedulerEvent::Started { place: self.task_id(task)?, attempt }
+            }
+            EventKind::GroupEntered { ref task, attempt, .. } => {
+                SchedulerEvent::Entered { place: self.task_id(task)?, attempt }
+            }
+            EventKind::HandlersStarted { ref task, cut_short, ref failed_task, .. } => {
+                let failure = failed_task.as_ref().and_then(|task| self.task_id(task));
+                SchedulerEvent::HandlersBegan { place: self.task_id(task)?, cut_short, failure }
+            }
+            EventKind::TaskRetrying { ref task, delay_s, attempts_left, ref result, .. } => {
+                let (place, attempt) = (self.task_id(task)?, result.attempts);
+                let delay = Duration::try_from_secs_f64(delay_s).unwrap_or_default();
+                SchedulerEvent::Retrying { place, attempt, delay, attempts_left }
+            }
+            EventKind::TaskFinished { ref task, ref result, .. } => {
+                let status = match result.status {
+                    TaskStatus::Ok => Status::Ok,
+                    TaskStatus::Skipped => Status::Skipped,
+                    TaskStatus::Failed => Status::Failed,
+                    TaskStatus::Unknown => Status::Unknown,
+                    _ => Status::NotRun,
+                };
+                SchedulerEvent::Ended { place: self.task_id(task)?, status, cause: None }
+            }
+            EventKind::BatchStarted { ref step, number, of, ref hosts, .. } => {
+                let inventory = &self.program.inventory;
+                let hosts = hosts.iter().filter_map(|name| inventory.find(name)).collect();
+                SchedulerEvent::BatchStarted { step: self.step_id(step)?, number, of, hosts }
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Returns what the keys of a plan's steps start with, if a task included the plan during the run.
+pub(crate) fn key_prefix(caller: Option<&TaskRef>) -> String {
+    caller.map(|caller| format!("{}/", caller.step)).unwrap_or_default()
+}
