@@ -10,33 +10,33 @@ use crate::pattern::parse_port;
 use crate::vars::{BECOME_PASSWORD, PASSWORD, Var, hide_passwords};
 use crate::{HostId, Inventory};
 
-/// The names of one setting, strongest first. Ansible prefers its older `ansible_ssh_` spellings.
-type Names = &'static [&'static str];
+/// The names of one setting, highest precedence first. Ansible prefers its older `ansible_ssh_` spellings.
+type VarNames = &'static [&'static str];
 
-const ADDRESS: Names = &["sortie_host", "ansible_ssh_host", "ansible_host"];
-const PORT: Names = &["sortie_port", "ansible_ssh_port", "ansible_port"];
-const USER: Names = &["sortie_user", "ansible_ssh_user", "ansible_user"];
-const KEY: Names =
+const ADDRESS: VarNames = &["sortie_host", "ansible_ssh_host", "ansible_host"];
+const PORT: VarNames = &["sortie_port", "ansible_ssh_port", "ansible_port"];
+const USER: VarNames = &["sortie_user", "ansible_ssh_user", "ansible_user"];
+const KEY: VarNames =
     &["sortie_ssh_private_key_file", "ansible_ssh_private_key_file", "ansible_private_key_file"];
-const CONNECTION: Names = &["sortie_connection", "ansible_connection"];
-/// In the order that Ansible passes them to `ssh`, where the first value of an option wins.
-const SSH_ARGUMENTS: [Names; 3] = [
+const CONNECTION: VarNames = &["sortie_connection", "ansible_connection"];
+/// These are in the order in which Ansible passes them to `ssh`, where the first value of an option wins.
+const SSH_ARGUMENTS: [VarNames; 3] = [
     &["sortie_ssh_args", "ansible_ssh_args"],
     &["sortie_ssh_common_args", "ansible_ssh_common_args"],
     &["sortie_ssh_extra_args", "ansible_ssh_extra_args"],
 ];
-const VIA: Names = &["sortie_via"];
-const ACCEPT_NEW: Names = &["sortie_accept_new"];
+const VIA: VarNames = &["sortie_via"];
+const ACCEPT_NEW: VarNames = &["sortie_accept_new"];
 
-/// How to reach a host, as far as the inventory says.
+/// The inventory's settings for reaching a host.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConnectionVars {
-    /// Missing where the host's name is its address.
+    /// This is `None` if the host's name is its address.
     pub address: Option<String>,
     pub port: Option<u16>,
     pub user: Option<String>,
-    /// As written: a leading `~` is not expanded.
+    /// The path as written. A leading `~` is not expanded.
     pub key: Option<PathBuf>,
     pub local: bool,
     pub password: Option<String>,
@@ -45,7 +45,7 @@ pub struct ConnectionVars {
     pub proxy_command: Option<String>,
     /// Other `ssh -o` options, in order.
     pub options: Vec<(String, String)>,
-    /// The host to jump through. Following these never leads in a circle.
+    /// The host to jump through. These jumps never form a cycle.
     pub via: Option<HostId>,
     pub accept_new: bool,
 }
@@ -76,7 +76,7 @@ impl Setting<'_> {
         )
     }
 
-    /// The text, if it can be a host or a user on a command line.
+    /// The text, if it is safe to use as a host or a user on a command line.
     fn word(self) -> Result<String, Diagnostic> {
         if self.text.starts_with('-')
             || self.text.contains(|c: char| c.is_whitespace() || c.is_control())
@@ -90,11 +90,11 @@ impl Setting<'_> {
 impl Inventory {
     /// Evaluates a host's connection variables.
     ///
-    /// A sudo password that cannot be evaluated is left out, since many runs never need it;
-    /// [`Inventory::become_password`] says why.
+    /// A sudo password that cannot be evaluated is left out, since many runs never need it.
+    /// [`Inventory::become_password`] returns the error.
     pub fn connection(self: &Arc<Self>, host: HostId) -> Result<ConnectionVars, Diagnostic> {
         if self.has_departed(host) {
-            // Its name may now resolve to any machine.
+            // The host's name may now resolve to a different machine.
             let message = format!("the inventory no longer has {}", self.name(host));
             return Err(Diagnostic::error("resume::host_gone", message));
         }
@@ -109,7 +109,7 @@ impl Inventory {
         }
         vars.address = setting(ADDRESS)?.map(Setting::word).transpose()?;
         vars.user = setting(USER)?.map(Setting::word).transpose()?;
-        // Ansible hands `ops@web1` to `ssh` whole, which works.
+        // Ansible accepts `ops@web1` as an address, because it passes the text to `ssh` unchanged.
         if let Some((user, address)) = self.address(host)?.rsplit_once('@') {
             if [user, address].iter().any(|part| part.is_empty() || part.starts_with('-')) {
                 let message = format!("`{user}@{address}` is not a user and an address");
@@ -150,7 +150,7 @@ impl Inventory {
         Ok(address.map_or_else(|| self.name(host).to_owned(), |address| address.text))
     }
 
-    /// Whether a listed `localhost` is meant as a server to log in to, not as the controller.
+    /// Whether a listed `localhost` is a server to log in to, rather than the controller.
     pub(crate) fn asks_for_ssh(&self, host: HostId) -> bool {
         if let Some(connection) = CONNECTION.iter().find_map(|name| self.lookup(host, name)) {
             return connection.literal_text().is_none_or(|kind| short_plugin_name(kind) != "local");
@@ -160,11 +160,11 @@ impl Inventory {
         [ADDRESS, PORT, USER, VIA].into_iter().flatten().any(is_own)
     }
 
-    /// The strongest of `names` that is set. Null and empty text count as not set.
+    /// The first of `names` that is set. Null and empty text count as not set.
     fn setting<'a>(
         self: &'a Arc<Self>,
         host: HostId,
-        names: Names,
+        names: VarNames,
     ) -> Result<Option<Setting<'a>>, Diagnostic> {
         let Some(var) = names.iter().find_map(|name| self.lookup(host, name)) else {
             return Ok(None);
@@ -235,7 +235,7 @@ enum ArgumentError {
 }
 
 impl ConnectionVars {
-    /// Takes in arguments that are written for `ssh`.
+    /// Adds the settings in a string of `ssh` arguments.
     fn add_arguments(&mut self, arguments: &str) -> Result<(), ArgumentError> {
         let mut words = shlex::split(arguments).ok_or(ArgumentError::Quoting)?.into_iter();
         while let Some(word) = words.next() {
@@ -264,7 +264,7 @@ impl ConnectionVars {
                 ("-4", "") => self.add_option("AddressFamily", "inet"),
                 ("-6", "") => self.add_option("AddressFamily", "inet6"),
                 ("-C", "") => self.add_option("Compression", "yes"),
-                // Chatter, terminals and X11 are not for the inventory to decide.
+                // Flags for verbosity, terminals and X11 are ignored, because the inventory does not decide those.
                 _ if word
                     .strip_prefix('-')
                     .is_some_and(|flags| flags.chars().all(|c| "qvtTx".contains(c))) => {}

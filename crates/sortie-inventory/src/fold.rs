@@ -1,4 +1,4 @@
-//! Many host names written as few: `web[001-198,200]`.
+//! Folds many host names into a short form, such as `web[001-198,200]`.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 use crate::pattern::is_ipv6;
 
 /// Longer numbers may not fit in 64 bits, and are not folded.
-const MOST_DIGITS: usize = 18;
+const MAX_DIGITS: usize = 18;
 
-/// A name cut around one of its numbers: before, digits, after.
-type Cut<'a> = (&'a str, &'a str, &'a str);
+/// A name split around one of its numbers: the text before, the digits, and the text after.
+type Split<'a> = (&'a str, &'a str, &'a str);
 
 /// Folds names that differ in one number, and joins the rest with commas. The result is a
 /// selector of the same hosts.
@@ -18,17 +18,17 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let owned: Vec<S> = names.into_iter().collect();
     let names: IndexSet<&str> = owned.iter().map(AsRef::as_ref).collect();
     let mut sharing: HashMap<(&str, &str), usize> = HashMap::new();
-    for (before, _, after) in names.iter().flat_map(|name| cuts(name)) {
+    for (before, _, after) in names.iter().flat_map(|name| splits(name)) {
         *sharing.entry((before, after)).or_default() += 1;
     }
     let mut families: IndexMap<(&str, &str), Vec<&str>> = IndexMap::new();
     for name in names {
-        let best = cuts(name).max_by_key(|&(before, _, after)| sharing.get(&(before, after)));
+        let best = splits(name).max_by_key(|&(before, _, after)| sharing.get(&(before, after)));
         match best {
             Some((before, digits, after)) => {
                 families.entry((before, after)).or_default().push(digits)
             }
-            // A newline is in no name, so this is a family of its own.
+            // No name contains a newline, so this name gets a family of its own.
             None => families.entry((name, "\n")).or_default().push(""),
         }
     }
@@ -40,14 +40,14 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     families.into_iter().map(fold_family).collect::<Vec<_>>().join(",")
 }
 
-/// Whether no character of the name means anything in a selector.
+/// Whether the name has no special meaning in a selector.
 fn is_plain(name: &str) -> bool {
     name.chars().all(|c| c.is_alphanumeric() || "._-+%@".contains(c))
         && !name.starts_with('@')
         && !matches!(name, "and" | "or" | "not")
 }
 
-/// The selector of the host of this name.
+/// A selector for exactly the host with this name.
 fn selector_of(name: &str) -> String {
     let is_address =
         is_ipv6(name) && name.chars().all(|c| c.is_ascii_hexdigit() || ":.".contains(c));
@@ -60,7 +60,7 @@ fn selector_of(name: &str) -> String {
     }
 }
 
-fn cuts(name: &str) -> impl Iterator<Item = Cut<'_>> {
+fn splits(name: &str) -> impl Iterator<Item = Split<'_>> {
     let mut at = 0;
     let all = std::iter::from_fn(move || {
         let start = at + name[at..].find(|c: char| c.is_ascii_digit())?;
@@ -68,10 +68,10 @@ fn cuts(name: &str) -> impl Iterator<Item = Cut<'_>> {
         Some((&name[..start], &name[start..at], &name[at..]))
     });
     let is_plain = is_plain(name);
-    all.filter(move |(_, digits, _)| is_plain && digits.len() <= MOST_DIGITS)
+    all.filter(move |(_, digits, _)| is_plain && digits.len() <= MAX_DIGITS)
 }
 
-/// The number after `digits`, padded as wide.
+/// The number after `digits`, padded to the same width.
 fn successor(digits: &str) -> Option<String> {
     Some(format!("{:01$}", digits.parse::<u64>().ok()?.checked_add(1)?, digits.len()))
 }
@@ -92,8 +92,8 @@ fn runs(mut numbers: Vec<&str>) -> String {
     runs.into_iter().map(write).collect::<Vec<_>>().join(",")
 }
 
-/// Whether some brackets of `word` hold numbers that a glob would read as single characters.
-/// `[1-3]` reads the same either way.
+/// Whether `word` has brackets with numbers that a glob would read as single characters. `[1-3]` means the same either
+/// way.
 pub(crate) fn is_folded(word: &str) -> bool {
     let mut brackets = word.split('[').skip(1).filter_map(|rest| Some(rest.split_once(']')?.0));
     brackets.any(|inside| {
@@ -102,7 +102,7 @@ pub(crate) fn is_folded(word: &str) -> bool {
     })
 }
 
-/// The names that a folded word stands for, unless it is not one or has more than `limit`.
+/// The names that a folded word stands for, or `None` if the word is malformed or gives more than `limit` names.
 pub(crate) fn unfold(folded: &str, limit: usize) -> Option<Vec<String>> {
     let mut pieces = folded.split('[');
     let mut names = vec![pieces.next()?.to_owned()];
@@ -131,7 +131,7 @@ fn values(runs: &str, limit: usize) -> Option<Vec<String>> {
             values.extend((first..=last).map(String::from));
             continue;
         }
-        let width = Some(first.len()).filter(|&width| width <= MOST_DIGITS)?;
+        let width = Some(first.len()).filter(|&width| width <= MAX_DIGITS)?;
         let (first, last) = (first.parse::<u64>().ok()?, last.parse::<u64>().ok()?);
         if last.checked_sub(first)? >= limit.saturating_sub(values.len()) as u64 {
             return None;

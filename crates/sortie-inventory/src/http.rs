@@ -1,4 +1,4 @@
-//! The one HTTP and TLS set-up, for Consul and for webhooks.
+//! The HTTP and TLS setup that Consul and webhooks share.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use ureq::unversioned::transport::{
 
 #[derive(Default)]
 pub struct Tls {
-    /// The authorities to trust in place of the system's.
+    /// The certificate authorities to trust instead of the system's.
     pub authorities: Option<Vec<Certificate<'static>>>,
     pub client_certificate: Option<ClientCert>,
-    /// An `https://` URL with the name to ask for and to verify, in place of the server's address.
+    /// An `https://` URL with the server name to request and verify, instead of the server's address.
     pub server_name: Option<Uri>,
     pub skip_verification: bool,
 }
@@ -32,8 +32,8 @@ pub enum TlsError {
     ClientCertificate(String),
 }
 
-/// A client for the server of `url`. It takes any status as an answer, and follows no redirect:
-/// that could carry a token to another server, or turn a POST into a GET.
+/// A client for the server of `url`. It treats no status as an error. It follows no redirect, because that could send a
+/// token to another server, or turn a POST into a GET.
 pub fn agent(url: &Uri, timeout: Duration, tls: Tls) -> Result<ureq::Agent, TlsError> {
     let host = url.host().unwrap_or_default();
     let mut config = ureq::Agent::config_builder()
@@ -52,7 +52,7 @@ pub fn agent(url: &Uri, timeout: Duration, tls: Tls) -> Result<ureq::Agent, TlsE
     Ok(ureq::Agent::with_parts(config, connector, DefaultResolver::default()))
 }
 
-/// Whether `url` leads to the machine that asks for it. A proxy would answer for its own loopback.
+/// Whether `url` points to this machine. Through a proxy, such a URL would reach the proxy's machine.
 pub fn is_loopback(url: &Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
     match host.parse::<IpAddr>() {
@@ -65,7 +65,7 @@ impl Tls {
     fn config(self, is_needed: bool) -> Result<TlsConfig, TlsError> {
         #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        // ureq would panic at a key that is not the certificate's.
+        // ureq would panic if the key did not match the certificate.
         if let Some(client) = &self.client_certificate {
             let unusable = |why: &dyn ToString| TlsError::ClientCertificate(why.to_string());
             let chain = client.certs().iter().map(|it| CertificateDer::from(it.der().to_vec()));
@@ -87,7 +87,7 @@ impl Tls {
     }
 }
 
-/// The authorities that curl would trust, or built-in ones on a system that has none.
+/// The authorities that curl would trust, or the built-in authorities if the system has none.
 fn system_authorities(are_needed: bool) -> Result<RootCerts, TlsError> {
     let found = rustls_native_certs::load_native_certs();
     let are_named =
@@ -102,7 +102,7 @@ fn system_authorities(are_needed: bool) -> Result<RootCerts, TlsError> {
     }
 }
 
-/// Starts TLS with one host under another name. A proxy on the way keeps its own.
+/// Starts TLS with one host under another server name. A proxy in between keeps its own name.
 #[derive(Debug)]
 struct Renaming {
     rename: Option<(String, Uri)>,

@@ -27,7 +27,7 @@ pub(crate) type GroupId = usize;
 pub(crate) const ALL: GroupId = 0;
 pub(crate) const UNGROUPED: GroupId = 1;
 pub(crate) const LOCALHOST: &str = "localhost";
-/// The controller's name where `localhost` is taken by a host that is reached over SSH.
+/// The controller's name if `localhost` names a host that is reached over SSH.
 pub(crate) const CONTROLLER: &str = "(controller)";
 
 #[derive(Default)]
@@ -41,18 +41,18 @@ pub(crate) struct Group {
 }
 
 /// What all hosts in the same groups share.
-pub(crate) struct Profile {
-    /// Every group but `all`, parents included, by name.
+pub(crate) struct GroupProfile {
+    /// The hosts' groups and their parents, without `all`, sorted by name.
     pub groups: Vec<GroupId>,
-    /// Weakest first.
+    /// The groups' variables, lowest precedence first.
     pub layers: Vec<Arc<Layer>>,
 }
 
 pub(crate) struct Host {
-    pub profile: Arc<Profile>,
-    /// Its own variables, weakest first.
+    pub profile: Arc<GroupProfile>,
+    /// The host's own variables, lowest precedence first.
     pub layers: Vec<Arc<Layer>>,
-    /// The file that first named it.
+    /// The file that first named the host.
     pub file: Option<Arc<PathBuf>>,
 }
 
@@ -62,7 +62,7 @@ pub struct Inventory {
     pub(crate) groups: IndexMap<Arc<str>, Group>,
     pub(crate) listed: Vec<HostId>,
     pub(crate) controller: HostId,
-    /// How many of the last `hosts` are only names: see [`Inventory::add_departed`].
+    /// How many entries at the end of `hosts` are only names. See [`Inventory::add_departed`].
     pub(crate) departed: usize,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) warnings: Diagnostics,
@@ -90,10 +90,10 @@ impl Inventory {
         self.controller
     }
 
-    /// Gives an id to each of `names` that has none, so that a resume can keep what such a host did.
-    /// It is in no group, has no variables, and can't be connected to.
+    /// Gives an id to each of `names` that has none, so that a resume can keep the results of a host that has left the
+    /// inventory. Such a host is in no group, has no variables, and can't be connected to.
     pub fn add_departed<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
-        let profile = Arc::new(Profile { groups: Vec::new(), layers: Vec::new() });
+        let profile = Arc::new(GroupProfile { groups: Vec::new(), layers: Vec::new() });
         for name in names {
             if self.find(name).is_none() {
                 let host = Host { profile: Arc::clone(&profile), layers: Vec::new(), file: None };
@@ -103,12 +103,12 @@ impl Inventory {
         }
     }
 
-    /// Whether `localhost` names another machine than the controller.
+    /// Whether `localhost` names a machine other than the controller.
     pub fn has_remote_localhost(&self) -> bool {
         self.name(self.controller) != LOCALHOST
     }
 
-    /// For an inventory that had such a host: if that has left, the controller does not inherit its name.
+    /// Keeps the controller from taking the name `localhost`, if a remote host of that name has left the inventory.
     pub fn keep_localhost_remote(&mut self) {
         if !self.is_listed(self.controller)
             && self.hosts.replace_index(self.controller.index(), CONTROLLER.into()).is_ok()
@@ -140,7 +140,7 @@ impl Inventory {
         self.groups.keys().map(|name| &**name)
     }
 
-    /// A group's hosts in the order that positions count: its own, then its children's, level by
+    /// A group's hosts in the order that a selector's positions use: its own hosts, then its children's, level by
     /// level.
     pub fn members(&self, group: &str) -> Option<&[HostId]> {
         let (id, _, group) = self.groups.get_full(group)?;
@@ -155,7 +155,7 @@ impl Inventory {
         &self.files
     }
 
-    /// What was odd in the sources but did not stop them from loading.
+    /// Problems in the sources that did not stop them from loading.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings
     }

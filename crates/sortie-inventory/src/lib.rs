@@ -11,12 +11,12 @@ mod sources;
 mod vars;
 
 pub use connection::ConnectionVars;
-pub use evaluation::Origin;
+pub use evaluation::VarOrigin;
 pub use fold::fold;
 pub use inventory::{HostId, Inventory};
 pub use selector::{FactNeeds, Selection, Selector};
-pub use sources::{Draft, InventorySource, LoadOptions, looks_like_inventory};
+pub use sources::{InventorySource, LoadOptions, LoadedSources, looks_like_inventory};
 pub use vars::hide_inline_passwords;
 
-/// The size limit of each file or answer that an inventory is read from.
+/// The size limit of each file or response that an inventory is read from.
 const MAX_BYTES: u64 = 256 << 20;

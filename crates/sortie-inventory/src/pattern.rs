@@ -42,9 +42,9 @@ impl PatternError {
 }
 
 #[derive(Clone)]
-enum Part {
+enum PatternPart {
     Text(String),
-    /// `width` is how far to pad with zeros; letters have none.
+    /// `width` is the width to pad to with zeros. It is `None` for a range of letters.
     Range {
         first: u64,
         count: u64,
@@ -53,19 +53,19 @@ enum Part {
     },
 }
 
-/// One host or many, not yet expanded.
+/// A pattern for one or more hosts, not yet expanded.
 #[derive(Clone)]
 pub(crate) struct Pattern {
-    parts: Vec<Part>,
+    parts: Vec<PatternPart>,
     pub user: Option<String>,
     pub port: Option<u16>,
 }
 
 impl Pattern {
-    /// A name that is taken as it is, as a program gives it.
+    /// A name that is used unchanged, such as a name from a program.
     pub(crate) fn literal(name: &str) -> Result<Pattern, PatternError> {
         check_name(name)?;
-        Ok(Pattern { parts: vec![Part::Text(name.to_owned())], user: None, port: None })
+        Ok(Pattern { parts: vec![PatternPart::Text(name.to_owned())], user: None, port: None })
     }
 
     /// A name with ranges and a port, as in Ansible's files.
@@ -76,7 +76,7 @@ impl Pattern {
         Ok(Pattern { parts: parts(name)?, user: None, port })
     }
 
-    /// An entry of a plain list: it may have a user, and must be something that `ssh` would take.
+    /// Parses an entry of a plain list. The entry may have a user, and must be an address that `ssh` would accept.
     pub(crate) fn parse_address(text: &str) -> Result<Pattern, PatternError> {
         let (user, host) = match text.rsplit_once('@') {
             Some(("", _)) => return Err(PatternError::EmptyUser),
@@ -105,21 +105,21 @@ impl Pattern {
 
     pub(crate) fn count(&self) -> u64 {
         self.parts.iter().fold(1, |total, part| match part {
-            Part::Text(_) => total,
-            Part::Range { count, .. } => total.saturating_mul(*count),
+            PatternPart::Text(_) => total,
+            PatternPart::Range { count, .. } => total.saturating_mul(*count),
         })
     }
 
     /// About how many bytes the names take together.
     pub(crate) fn bytes(&self) -> u64 {
-        let length = |part: &Part| match part {
-            Part::Text(text) => text.len(),
-            Part::Range { width, .. } => width.unwrap_or(0).max(1),
+        let length = |part: &PatternPart| match part {
+            PatternPart::Text(text) => text.len(),
+            PatternPart::Range { width, .. } => width.unwrap_or(0).max(1),
         };
         self.count().saturating_mul(self.parts.iter().map(length).sum::<usize>() as u64)
     }
 
-    /// The names, with the last range turning fastest.
+    /// The names, with the last range varying fastest.
     pub(crate) fn names(&self) -> impl Iterator<Item = Arc<str>> {
         let total = self.count();
         (0..total).map(move |index| {
@@ -127,8 +127,8 @@ impl Pattern {
             let mut name = String::new();
             for part in &self.parts {
                 match *part {
-                    Part::Text(ref text) => name.push_str(text),
-                    Part::Range { first, count, step, width } => {
+                    PatternPart::Text(ref text) => name.push_str(text),
+                    PatternPart::Range { first, count, step, width } => {
                         period = (period / count).max(1);
                         let value = first + index / period % count * step;
                         match width {
@@ -165,7 +165,7 @@ fn check_name(name: &str) -> Result<(), PatternError> {
     }
 }
 
-/// The offsets at which `separator` stands outside square brackets.
+/// The offsets at which `separator` occurs outside square brackets.
 pub(crate) fn outside_brackets(text: &str, separator: char) -> impl Iterator<Item = usize> {
     let mut depth = 0_usize;
     text.char_indices().filter_map(move |(at, character)| {
@@ -195,10 +195,10 @@ fn split_port(text: &str) -> Result<(&str, Option<u16>), PatternError> {
     Ok((address.unwrap_or(name), port))
 }
 
-fn parts(mut name: &str) -> Result<Vec<Part>, PatternError> {
+fn parts(mut name: &str) -> Result<Vec<PatternPart>, PatternError> {
     let text = |text: &str| match text.contains(']') {
         true => Err(PatternError::Brackets),
-        false => Ok(Part::Text(text.to_owned())),
+        false => Ok(PatternPart::Text(text.to_owned())),
     };
     let mut parts = Vec::new();
     while let Some((before, rest)) = name.split_once('[') {
@@ -210,7 +210,7 @@ fn parts(mut name: &str) -> Result<Vec<Part>, PatternError> {
     Ok(parts)
 }
 
-fn range(inside: &str) -> Result<Part, PatternError> {
+fn range(inside: &str) -> Result<PatternPart, PatternError> {
     let malformed = || PatternError::Range(inside.to_owned());
     let number = |text: &str| text.parse::<u64>().ok().filter(|_| !text.starts_with('+'));
     let letter = |text: &str| LETTERS.find(text).filter(|_| text.len() == 1).map(|at| at as u64);
@@ -231,5 +231,5 @@ fn range(inside: &str) -> Result<Part, PatternError> {
     };
     let length =
         last.checked_sub(first).ok_or_else(|| PatternError::Backwards(inside.to_owned()))?;
-    Ok(Part::Range { first, count: (length / step).saturating_add(1), step, width })
+    Ok(PatternPart::Range { first, count: (length / step).saturating_add(1), step, width })
 }

@@ -1,10 +1,10 @@
-//! The bodies that chat services take. Each shows the text as it is, with no markup and no mention.
+//! The request bodies for chat services. Each shows the text literally, with no markup and no mentions.
 
 use serde_json::{Value as Json, json};
 use sortie_plan::ChatFormat;
 
-/// Discord's limit, in UTF-16 units. Slack takes 40,000 characters, and Teams a body of 28 KB.
-const MOST_UNITS: usize = 2000;
+/// Discord's limit, in UTF-16 units. It is the lowest: Slack accepts 40,000 characters, and Teams a body of 28 KB.
+const MAX_UNITS: usize = 2000;
 /// Discord's flag for a message whose links get no preview.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
@@ -40,12 +40,12 @@ pub(crate) fn body(format: ChatFormat, text: &str) -> Json {
     }
 }
 
-/// The text with each character escaped, cut to the limit between two escapes.
+/// Escapes each character, and truncates the text to the limit without splitting an escape.
 fn fitted(text: &str, escape: fn(char) -> String) -> String {
     let (mut fitted, mut units) = (String::new(), 0);
     for piece in text.chars().map(escape) {
         units += piece.encode_utf16().count();
-        if units >= MOST_UNITS {
+        if units >= MAX_UNITS {
             return fitted + "…";
         }
         fitted += &piece;
@@ -62,7 +62,7 @@ mod tests {
         let body = body(ChatFormat::Discord, &"_𝔸".repeat(1000));
         let content = body["content"].as_str().unwrap();
         assert_eq!(content, r"\_𝔸".repeat(499) + r"\_…");
-        assert!(content.encode_utf16().count() <= MOST_UNITS);
+        assert!(content.encode_utf16().count() <= MAX_UNITS);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Finds who wants a message, and gets it to them all at once.
+//! Finds the recipients of a message, and sends it to all of them in parallel.
 
 use std::collections::HashSet;
 
@@ -7,22 +7,22 @@ use sortie_plan::{ChatFormat, Contexts, Graph, Occasion, Recipient, ScopeId, Sit
 
 use crate::chat;
 use crate::message::Message;
-use crate::send::Address;
+use crate::send::Destination;
 use sortie_journal::{JournalError, Store};
 use sortie_syntax::mask::Masker;
 
-/// How much of a recipient's complaint a warning repeats.
-const COMPLAINT_CHARACTERS: usize = 500;
+/// How much of a delivery's error a warning includes.
+const MAX_ERROR_CHARACTERS: usize = 500;
 
 /// The recipients that have been sent a message, so that each gets it once however many plans name them.
 #[derive(Default)]
-pub struct Notified(HashSet<Address>);
+pub struct Notified(HashSet<Destination>);
 
 /// A message, rendered for the recipients that want it.
 pub struct Delivery {
     body: Json,
-    /// The line of each entry in its plan, its format, and its address or why it has none.
-    recipients: Vec<(usize, Option<ChatFormat>, Result<Address, String>)>,
+    /// For each `notify` entry: its line in the plan, its format, and its destination or the error from rendering that.
+    recipients: Vec<(usize, Option<ChatFormat>, Result<Destination, String>)>,
     warnings: Vec<String>,
 }
 
@@ -42,11 +42,11 @@ impl Delivery {
         let occasions = message.occasions(had_failed);
         let program = contexts.program();
         let context = contexts.at(Site::new(Graph::ROOT, program.inventory.localhost()));
-        let address = |recipient: &Recipient| match recipient {
+        let destination = |recipient: &Recipient| match recipient {
             Recipient::Webhook(url) => {
-                url.render(&context).inspect(|url| masker.add(url)).map(Address::Webhook)
+                url.render(&context).inspect(|url| masker.add(url)).map(Destination::Webhook)
             }
-            Recipient::Run(script) => script.render(&context).map(|script| Address::Script {
+            Recipient::Run(script) => script.render(&context).map(|script| Destination::Script {
                 script,
                 folder: program[ScopeId::ROOT].plan.folder.clone(),
             }),
@@ -59,12 +59,14 @@ impl Delivery {
                 (
                     notify.span.line(),
                     notify.format,
-                    address(&notify.to).map_err(|fault| fault.message),
+                    destination(&notify.to).map_err(|error| error.message),
                 )
             })
-            .filter(|(_, _, address)| address.clone().ok().is_none_or(|new| notified.0.insert(new)))
+            .filter(|(_, _, destination)| {
+                destination.clone().ok().is_none_or(|new| notified.0.insert(new))
+            })
             .collect();
-        // Only now does the masker know the URLs.
+        // The body is built last, because the masker now knows the webhooks' URLs.
         Self { body: message.body(&occasions, masker), recipients, warnings }
     }
 
@@ -78,8 +80,8 @@ impl Delivery {
             None => body.to_string(),
         };
         std::thread::scope(|scope| {
-            let start = |address: Address, body: String| {
-                let send = move || address.send(&body).map_err(|error| error.to_string());
+            let start = |destination: Destination, body: String| {
+                let send = move || destination.send(&body).map_err(|error| error.to_string());
                 std::thread::Builder::new().spawn_scoped(scope, send).map_err(|it| it.to_string())
             };
             let started: Vec<_> = recipients
@@ -89,23 +91,23 @@ impl Delivery {
             for (line, thread) in started {
                 let sent =
                     thread.and_then(|it| it.join().unwrap_or(Err("its thread panicked".into())));
-                let Err(fault) = sent else { continue };
-                let fault: String =
-                    masker.mask(&fault).chars().take(COMPLAINT_CHARACTERS).collect();
+                let Err(error) = sent else { continue };
+                let error: String =
+                    masker.mask(&error).chars().take(MAX_ERROR_CHARACTERS).collect();
                 warnings
-                    .push(format!("the notification on line {line} was not delivered: {fault}"));
+                    .push(format!("the notification on line {line} was not delivered: {error}"));
             }
         });
         warnings
     }
 }
 
-/// Returns whether the plan's previous run failed, and records the result of this run in its place.
+/// Returns whether the plan's previous run failed, and replaces that record with the result of this run.
 fn previous_failed(
     journal: Result<&Store, JournalError>,
     message: &Message,
 ) -> Result<bool, JournalError> {
-    if !message.verdict.is_a_result() {
+    if !message.verdict.is_run_result() {
         return Ok(false);
     }
     let failed = message.occasions(false).contains(&Occasion::Failure);

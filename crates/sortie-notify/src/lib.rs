@@ -1,4 +1,4 @@
-//! Internal to sortie: a plan's `notify`, which tells people how a run ended, or why there was none.
+//! Internal to sortie: a plan's `notify`, which tells people how a run ended, or why it did not start.
 
 mod chat;
 mod delivery;

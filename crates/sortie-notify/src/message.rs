@@ -23,12 +23,12 @@ pub enum Verdict {
     Failed,
     Interrupted,
     Drift,
-    /// It failed before any step.
+    /// The run failed before any step.
     Invalid,
     Skipped,
-    /// The scheduler did not take an edit or a commit.
+    /// The daemon rejected an edit or a commit.
     Rejected,
-    /// The scheduler can start nothing.
+    /// The daemon cannot start any run.
     Stalled,
 }
 
@@ -42,12 +42,13 @@ impl Verdict {
         }
     }
 
-    /// Whether it is how a try at a run ended, and so what the next can recover from.
-    pub(crate) fn is_a_result(self) -> bool {
+    /// Whether this is the result of trying to run the plan. Only such results decide whether the next run is a
+    /// recovery.
+    pub(crate) fn is_run_result(self) -> bool {
         !matches!(self, Self::Skipped | Self::Rejected | Self::Stalled)
     }
 
-    /// Its name in the body, and its words in `text`.
+    /// The verdict's name in the body, and its wording in `text`.
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Ok => ("ok", "succeeded"),
@@ -115,7 +116,7 @@ impl Message {
             changed: report.changed,
             duration_s: report.duration_s,
             counts: report.counts(),
-            failures: faults(report),
+            failures: failures_of(report),
             drift: Drift::of(report),
             ..Self::new(plan, Verdict::of(report))
         }
@@ -134,7 +135,7 @@ impl Message {
         all.into_iter().filter_map(|(occasion, applies)| applies.then_some(occasion)).collect()
     }
 
-    /// What templates see as `run` where there is none.
+    /// The value of `run` in templates when no run started.
     pub(crate) fn as_run_value(&self) -> Value {
         let time = |at: Timestamp| format!("{at:.0}");
         value::from_json(&json!({
@@ -154,12 +155,12 @@ impl Message {
                 masked.char_indices().rev().nth(EXCERPT_CHARACTERS - 1).map_or(0, |(at, _)| at);
             printable(masked[start..].trim_end()).into_owned()
         };
-        let failures = self.failures.iter().map(|fault| {
+        let failures = self.failures.iter().map(|failure| {
             json!({
-                "host": excerpt(&fault.host),
-                "step": fault.step.as_deref().map(excerpt),
-                "message": excerpt(&fault.message),
-                "stderr": excerpt(&fault.stderr),
+                "host": excerpt(&failure.host),
+                "step": failure.step.as_deref().map(excerpt),
+                "message": excerpt(&failure.message),
+                "stderr": excerpt(&failure.stderr),
             })
         });
         let drift = self.drift.hosts.iter().take(FAILURES).map(|(host, steps)| {
@@ -186,8 +187,8 @@ impl Message {
         })
     }
 
-    /// Chat tools read this as markup, each in its own way. So it holds nothing that a host or a
-    /// program printed, and of names only the characters that mean nothing to any of them.
+    /// Each chat service reads this text as its own kind of markup. So it contains nothing that a host or a program
+    /// printed, and names keep only the characters that are special to none of them.
     fn text(&self, recovered: bool, masker: &Masker) -> String {
         let plain = |name: &str| -> String {
             let is_inert =
@@ -203,8 +204,12 @@ impl Message {
         let verb = if recovered { "recovered" } else { self.verdict.words().1 };
         let mut text = format!("sortie: {} {verb}", plain(&self.plan.shown));
         if !self.failures.is_empty() {
-            let named: Vec<_> =
-                self.failures.iter().take(NAMED_HOSTS).map(|fault| plain(&fault.host)).collect();
+            let named: Vec<_> = self
+                .failures
+                .iter()
+                .take(NAMED_HOSTS)
+                .map(|failure| plain(&failure.host))
+                .collect();
             let more = if self.failures.len() > NAMED_HOSTS { " and more" } else { "" };
             text += &format!(" on {}{more}", named.join(", "));
         }
@@ -223,7 +228,7 @@ impl Message {
     }
 }
 
-/// The first few errors, on one line. It has no excerpt of a plan, where a webhook's URL may stand.
+/// The first few errors, on one line. Excerpts of the plan are left out, because they may contain a webhook's URL.
 pub fn brief(diagnostics: &Diagnostics) -> String {
     const SHOWN: usize = 5;
     let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
@@ -235,12 +240,12 @@ pub fn brief(diagnostics: &Diagnostics) -> String {
     shown.chain(more).collect::<Vec<_>>().join("; ")
 }
 
-/// `198 ok, 2 failed`
+/// Formats counts as `198 ok, 2 failed`.
 pub fn host_counts(counts: &BTreeMap<HostStatus, usize>) -> String {
     counts.iter().map(|(status, hosts)| format!("{hosts} {status}")).collect::<Vec<_>>().join(", ")
 }
 
-fn faults(report: &RunReport) -> Vec<HostFailure> {
+fn failures_of(report: &RunReport) -> Vec<HostFailure> {
     let in_step = |host: &str, (key, result): (&str, &TaskResult)| {
         let message = result.failure.as_ref()?.message.clone();
         Some(HostFailure {

@@ -18,9 +18,9 @@ use sortie_project::paths::{absolute, resolve};
 use sortie_project::secrets;
 use sortie_syntax::mask::Masker;
 
-/// Tells a plan's recipients why `sortie run` did not start it, and returns the warnings. It blocks.
-/// A plan that doesn't load, or whose params are wrong, has no recipients.
-pub fn notify_of_refusal(path: &Path, options: &Options, faults: &Diagnostics) -> Vec<String> {
+/// Tells a plan's recipients why `sortie run` did not start it, and returns the warnings. This call blocks. A plan that
+/// doesn't load, or whose params are wrong, has no recipients.
+pub fn notify_of_refusal(path: &Path, options: &Options, errors: &Diagnostics) -> Vec<String> {
     let path = resolve(options.folder(), path);
     // A pipe can't be read again.
     if options.dry_run || !path.is_file() {
@@ -38,7 +38,7 @@ pub fn notify_of_refusal(path: &Path, options: &Options, faults: &Diagnostics) -
     }
     let name = PlanName::of_file(&plan.path, &absolute(options.folder()));
     let mut message = Message::new(&name, Verdict::Invalid);
-    message.reason = Some(brief(faults));
+    message.reason = Some(brief(errors));
     let journal = Store::open(options.state_dir.as_deref());
     without_run(
         &plan,
@@ -49,8 +49,8 @@ pub fn notify_of_refusal(path: &Path, options: &Options, faults: &Diagnostics) -
     )
 }
 
-/// Sends `message`, and returns the warnings. It blocks. It reads no inventory, and only the secrets
-/// that `notify` uses, since either may be why there is no run.
+/// Sends `message`, and returns the warnings. This call blocks. It reads no inventory, and only the secrets that
+/// `notify` uses, because a failure to read either may be why there is no run.
 pub fn without_run(
     plan: &Arc<Plan>,
     params: &Params,

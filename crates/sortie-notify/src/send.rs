@@ -1,4 +1,4 @@
-//! Gets a notification to one recipient.
+//! Sends a notification to one recipient.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,12 +16,12 @@ const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 const SCRIPT_LIMITS: Limits = Limits { timeout: Duration::from_secs(30), output: 16 << 20 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Address {
+pub(crate) enum Destination {
     Webhook(String),
     Script { script: String, folder: Arc<Path> },
 }
 
-/// None of these holds any part of a webhook's URL.
+/// No error contains any part of a webhook's URL.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SendError {
     #[error(transparent)]
@@ -55,7 +55,7 @@ impl SendError {
     }
 }
 
-impl Address {
+impl Destination {
     /// Blocks until the body is delivered, or the attempts are used up.
     pub(crate) fn send(&self, body: &str) -> Result<(), SendError> {
         for delay in DELAYS {
@@ -96,7 +96,7 @@ fn post(url: &str, body: &str, timeout: Duration) -> Result<(), SendError> {
         Err(ureq::Error::Timeout(_)) => Err(SendError::Timeout),
         Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err(SendError::NotAUrl),
         Err(error) if is_untrusted(&error) => Err(SendError::Untrusted),
-        // A certificate's error names the host.
+        // A certificate error names the host, which is part of the secret URL.
         Err(error) => Err(SendError::Connection(error.to_string().replace(&host, "its host"))),
     }
 }

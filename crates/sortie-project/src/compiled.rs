@@ -1,4 +1,4 @@
-//! A plan with its params, inventory and filters: all that it takes to compile it, and the result.
+//! The inputs that compiling a plan needs, and the result of compiling them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,16 +14,17 @@ use crate::options::Options;
 /// The hosts that steps had in earlier sessions of a run, by step key. A resume keeps them.
 pub type Pinned = BTreeMap<String, Vec<String>>;
 
-/// All that a plan is compiled from.
+/// Everything that a program is compiled from.
 pub struct Inputs<I = Inventory> {
     pub plan: Arc<Plan>,
     pub params: Params,
-    /// Owned, so that a resume can add the hosts that have left it, unless other plans share it.
+    /// The inventory is owned, so that a resume can add the hosts that have left it, or is an `Arc` if other plans
+    /// share it.
     pub inventory: I,
     /// The options, completed from `sortie.toml`, and with each `@FILE` read.
     pub options: Options,
     pub retention: Retention,
-    /// A step runs the plan on an inventory of its own.
+    /// Whether a step runs the plan on an inventory of its own.
     pub included: bool,
     /// The plan was accepted before, when it was saved.
     pub was_accepted: bool,
@@ -87,7 +88,7 @@ pub struct Compiled {
 }
 
 impl Compiled {
-    /// What compiles but may mislead, with the ambiguities that a resume or a saved plan tolerates.
+    /// The compiler's warnings, and the ambiguities that are tolerated in a resume or a saved plan.
     pub fn warnings(&self) -> Diagnostics {
         let tolerated = self.plan.ambiguities.iter().cloned().map(|mut problem| {
             problem.severity = Severity::Warning;
@@ -96,7 +97,7 @@ impl Compiled {
         self.program.warnings.iter().cloned().chain(tolerated).collect()
     }
 
-    /// Hides the passwords that are known without reading a secret.
+    /// A masker for the passwords that are known without reading a secret.
     pub fn masker(&self) -> Masker {
         let masker = Masker::default();
         let given = [&self.options.password, &self.options.sudo_password].into_iter().flatten();

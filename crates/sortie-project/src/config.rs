@@ -19,11 +19,11 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub inventory: Vec<String>,
-    #[serde(deserialize_with = "filled")]
+    #[serde(deserialize_with = "non_empty_text")]
     user: Option<String>,
-    #[serde(deserialize_with = "filled")]
+    #[serde(deserialize_with = "non_empty_text")]
     key: Option<PathBuf>,
-    #[serde(deserialize_with = "filled")]
+    #[serde(deserialize_with = "non_empty_text")]
     ssh_config: Option<PathBuf>,
     accept_new: bool,
     #[serde(deserialize_with = "duration_above_zero")]
@@ -33,17 +33,17 @@ pub struct Config {
     concurrency: Option<std::num::NonZeroUsize>,
     keep_days: Option<u32>,
     keep_runs: Option<usize>,
-    /// What the file's paths are relative to.
+    /// The folder that the file's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
 impl Config {
-    /// The nearest file in or above the working folder, or else in or above the plan's.
+    /// Reads the nearest file in or above the working folder, or else in or above the plan's folder.
     pub fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
         let starts = [Some(options.folder()), plan.and_then(Path::parent)].into_iter().flatten();
         for start in starts.filter_map(|start| start.canonicalize().ok()) {
-            // Anyone can leave a file in a folder like /tmp, and this one can name a program to run.
+            // Anyone can leave a file in a folder like /tmp, and `sortie.toml` can name a program to run.
             let trusted = |folder: &&Path| {
                 *folder == start || folder.metadata().is_ok_and(|it| it.mode() & 0o002 == 0)
             };
@@ -69,7 +69,7 @@ impl Config {
         Ok(Self { folder: folder.to_owned(), ..config })
     }
 
-    /// `options`, with what it leaves unset filled in, and its paths made whole.
+    /// A copy of `options` with unset fields filled in from this file, and with its paths resolved.
     pub fn complete(&self, options: &Options) -> Options {
         let path = |given: &Option<PathBuf>,
                     own: &Option<PathBuf>,
@@ -92,7 +92,7 @@ impl Config {
         }
     }
 
-    /// None where no file was found.
+    /// The file's path, or `None` if no file was found.
     pub fn path(&self) -> Option<PathBuf> {
         self.folder.is_absolute().then(|| self.folder.join(FILE_NAME))
     }
@@ -113,7 +113,7 @@ pub fn retention(options: &Options) -> Result<Retention, Diagnostic> {
     Ok(Config::find(options, None)?.retention())
 }
 
-/// An empty path would stand for the project's folder, whose programs an inventory would run.
+/// An empty path would mean the project's folder, and loading that as an inventory would run the programs in it.
 fn not_empty<E: de::Error>(text: String) -> Result<String, E> {
     match text.trim() {
         "" => Err(E::custom("this is empty; give it a value, or leave the key out")),
@@ -121,7 +121,7 @@ fn not_empty<E: de::Error>(text: String) -> Result<String, E> {
     }
 }
 
-fn filled<'de, D: Deserializer<'de>, T: From<String>>(
+fn non_empty_text<'de, D: Deserializer<'de>, T: From<String>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(Some(not_empty::<D::Error>(String::deserialize(deserializer)?)?.into()))
@@ -153,13 +153,13 @@ fn duration_above_zero<'de, D: Deserializer<'de>>(
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a duration, such as \"30s\"")]
-    enum Written {
+    enum WrittenDuration {
         Seconds(u32),
         Text(String),
     }
-    match Written::deserialize(deserializer)? {
-        Written::Seconds(seconds) => Ok(Some(Duration::from_secs(seconds.into()))),
-        Written::Text(text) => {
+    match WrittenDuration::deserialize(deserializer)? {
+        WrittenDuration::Seconds(seconds) => Ok(Some(Duration::from_secs(seconds.into()))),
+        WrittenDuration::Text(text) => {
             sortie_plan::parse_duration(&text).map(Some).map_err(de::Error::custom)
         }
     }

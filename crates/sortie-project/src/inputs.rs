@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions, LoadedSources};
 use sortie_plan::{Given, Params, Plan};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
@@ -29,40 +29,40 @@ pub fn load_inventory(
     options: &Options,
     plan: Option<(&Plan, &Params)>,
 ) -> Result<Option<Arc<Inventory>>, Diagnostics> {
-    let draft = read_inventory(options, plan)?;
-    draft.map(|draft| finish_inventory(draft, options, plan.map(|(plan, _)| plan))).transpose()
+    let loaded = read_inventory(options, plan)?;
+    loaded.map(|loaded| finish_inventory(loaded, options, plan.map(|(plan, _)| plan))).transpose()
 }
 
-/// The first half of [`load_inventory`], which several plans may share.
+/// The first half of [`load_inventory`]. Several plans may share its result.
 pub fn read_inventory(
     options: &Options,
     plan: Option<(&Plan, &Params)>,
-) -> Result<Option<Draft>, Diagnostics> {
+) -> Result<Option<LoadedSources>, Diagnostics> {
     let config = config_of(options, plan.map(|(plan, _)| plan))?;
     let sources = sources(options, &config, read_stdin(options)?.as_deref(), plan)?;
     let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
-    Ok((!sources.is_empty()).then(|| Draft::read(&sources, &load)))
+    Ok((!sources.is_empty()).then(|| LoadedSources::read(&sources, &load)))
 }
 
-/// The second half, which adds `group_vars/` and `host_vars/`.
+/// The second half of [`load_inventory`], which adds `group_vars/` and `host_vars/`.
 pub fn finish_inventory(
-    draft: Draft,
+    loaded: LoadedSources,
     options: &Options,
     plan: Option<&Plan>,
 ) -> Result<Arc<Inventory>, Diagnostics> {
-    Ok(Arc::new(draft.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
+    Ok(Arc::new(loaded.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
 }
 
 pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
     Config::find(options, plan.map(|plan| absolute(&plan.path)).as_deref())
 }
 
-/// Where every command looks for `group_vars/` and `host_vars/`, after beside the inventory and
-/// lowest first: at the project's top, then beside the plan.
+/// The folders in which every command looks for `group_vars/` and `host_vars/`, besides the inventory's own: the
+/// project's top folder, then the plan's folder. Later folders take precedence.
 pub fn vars_folders(options: &Options, config: &Config, plan: Option<&Plan>) -> Vec<PathBuf> {
     let here = absolute(options.folder());
     let top = if config.path().is_some() { &config.folder } else { &here };
-    // Relative where it can be, so that messages name files as the user would.
+    // Paths are made relative if possible, so that messages name files as the user would.
     let as_typed = |folder: &Path| match folder.strip_prefix(&here) {
         Ok(inner) => options.folder().join(inner),
         Err(_) => folder.to_owned(),
@@ -70,7 +70,8 @@ pub fn vars_folders(options: &Options, config: &Config, plan: Option<&Plan>) -> 
     [&**top].into_iter().chain(plan.map(|plan| &*plan.folder)).map(as_typed).collect()
 }
 
-/// Those of `-i` and `-H`, else the plan's, else `sortie.toml`'s, else the one in the working folder.
+/// The inventory's sources. They come from the first of these that has any: `-i` and `-H`, the plan, `sortie.toml`, the
+/// working folder.
 pub fn sources(
     options: &Options,
     config: &Config,
@@ -96,7 +97,8 @@ pub fn sources(
     Ok(sources)
 }
 
-/// What is read if neither a flag nor the plan names hosts: arguments as for `-i`, and their folder.
+/// The inventory to read if neither a flag nor the plan names hosts. Returns arguments as for `-i`, and the folder that
+/// they are relative to.
 pub fn default_inventory<'a>(options: &'a Options, config: &'a Config) -> (Vec<String>, &'a Path) {
     if !config.inventory.is_empty() {
         return (config.inventory.clone(), &config.folder);
@@ -107,7 +109,7 @@ pub fn default_inventory<'a>(options: &'a Options, config: &'a Config) -> (Vec<S
     (found.into_iter().map(str::to_owned).collect(), here)
 }
 
-/// What an `-i` means, as seen from `folder`.
+/// The source that an argument of `-i` names, with a path resolved against `folder`.
 pub fn source(argument: &str, folder: &Path) -> InventorySource {
     match InventorySource::from_argument(argument) {
         InventorySource::Path(path) => InventorySource::Path(resolve(folder, &path)),
@@ -134,7 +136,7 @@ pub fn host_filters(options: &Options) -> Result<(Vec<String>, Vec<String>), Dia
     Ok((only.collect::<Result<_, _>>()?, skip.collect::<Result<_, _>>()?))
 }
 
-/// Binds the params that it takes to find a plan's inventory. A required param may be missing, unless the inventory
+/// Binds the params that are needed to find a plan's inventory. A required param may be missing, unless the inventory
 /// reads it.
 pub fn bind_for_inventory(plan: &Plan, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
     let params = plan.bind_partly(given)?;

@@ -5,18 +5,18 @@
 
 mod compiled;
 pub mod config;
-mod footprint;
 mod host_query;
 pub mod inputs;
 mod one_step;
 pub mod options;
+mod overlap_info;
 pub mod paths;
 mod recipe;
 pub mod secrets;
 pub mod starter;
 
 pub use compiled::{Compiled, Inputs, Pinned};
-pub use footprint::Footprint;
 pub use host_query::HostQuery;
 pub use options::{Exec, Options, Password, ResumeOptions};
+pub use overlap_info::OverlapInfo;
 pub use recipe::{PlanName, Recipe, Work};

@@ -1,4 +1,4 @@
-//! The plans that stand behind `exec`, `ping` and `facts`.
+//! The one-step plans that implement `exec`, `ping` and `facts`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,12 +32,12 @@ pub fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diag
     Plan::parse(Source::new(FILE, text), folder, &sortie_actions::ALL)
 }
 
-/// Exactly this text, and no template.
+/// A YAML scalar that holds exactly this text, and is not a template.
 fn raw(text: &str) -> String {
     format!("!raw {}", sortie_syntax::yaml::from_json(&serde_json::Value::from(text).to_string()))
 }
 
-/// Makes a diagnostic point into the selector as it was typed, and not into a plan that nobody wrote.
+/// Makes a diagnostic point into the selector as it was typed, and not into the generated plan.
 pub fn as_typed(mut diagnostic: Diagnostic, selector: &str) -> Diagnostic {
     let typed = Source::new("selector", selector);
     let stands_as_typed = raw(selector).contains(selector);

@@ -1,4 +1,4 @@
-//! How a run is asked for: the command line's flags, as data.
+//! The options of a run: the command line's flags, as data.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::paths::{absolute, resolve, resolve_ssh_config};
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
 ///
-/// It serialises as the journal keeps it: without `params`, the passwords, `allow_overlap` and `state_dir`.
+/// It serialises as the journal stores it: without `params`, the passwords, `allow_overlap` and `state_dir`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -40,7 +40,7 @@ pub struct Options {
     pub dry_run: bool,
     /// `--no-splay`.
     pub no_splay: bool,
-    /// `--allow-overlap`. It holds for one start, so a resume needs it again.
+    /// `--allow-overlap`. It applies to one session, so a resume needs it again.
     #[serde(skip)]
     pub allow_overlap: bool,
     /// `-u`.
@@ -53,18 +53,19 @@ pub struct Options {
     pub accept_new: bool,
     /// `--connect-timeout`.
     pub connect_timeout: Option<Duration>,
-    /// `--reconnect-timeout`: how long to try to get back to a host whose connection was lost. 60 s by default.
+    /// `--reconnect-timeout`: how long to try to reconnect to a host whose connection was lost. The default is 60 s.
     pub reconnect_timeout: Option<Duration>,
-    /// The password for logging in. Never stored.
+    /// The password for logging in. It is never stored.
     #[serde(skip)]
     pub password: Option<Password>,
-    /// The password for sudo; else `SORTIE_SUDO_PASSWORD`. Never stored.
+    /// The password for sudo. The default is `SORTIE_SUDO_PASSWORD`. It is never stored.
     #[serde(skip)]
     pub sudo_password: Option<Password>,
-    /// Where the journal lives; else `$SORTIE_STATE_DIR`, `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
+    /// The journal's folder. The default is `$SORTIE_STATE_DIR`, `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
     #[serde(skip)]
     pub state_dir: Option<PathBuf>,
-    /// The folder that relative paths, `sortie.toml` and the default inventory are looked for in; else the current one.
+    /// The folder in which relative paths, `sortie.toml` and the default inventory are looked up. The default is the
+    /// current folder.
     pub folder: Option<PathBuf>,
 }
 
@@ -129,22 +130,22 @@ impl From<&str> for Exec {
     }
 }
 
-/// How to go on with a run.
+/// How to resume a run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ResumeOptions {
-    /// Start again the tasks whose outcome can't be found out.
+    /// Rerun the tasks whose outcome can't be determined.
     pub rerun_unknown: bool,
-    /// Go on though a finished step was edited or removed. Its finished tasks are kept, and a warning names it.
-    /// Likewise go on without a host that has left the inventory.
+    /// Continue even if a finished step was edited or removed. Its finished tasks are kept, and a warning names it.
+    /// Also continue without a host that has left the inventory.
     pub accept_edits: bool,
-    /// Of these, the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap`
-    /// and the flags for connections count, and replace the recorded ones where they are set. Params
-    /// are taken only where the recorded value was masked.
+    /// Only the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap` and the connection
+    /// flags are used. Those that are set replace the recorded options. A param is used only if its recorded value was
+    /// masked.
     pub options: Options,
 }
 
-/// The `recorded` options of a run, with those that a resume may change taken from `given`.
+/// The `recorded` options of a run, overridden by the options in `given` that a resume may change.
 pub fn overridden(recorded: Options, given: &Options) -> Options {
     let here = absolute(given.folder());
     Options {

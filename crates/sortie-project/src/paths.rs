@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// `path` as seen from `folder`, with `~/` expanded. A path from the current folder stays as it was typed.
+/// Resolves `path` against `folder`, and expands `~/`. If `folder` is `.`, the path stays as it was typed.
 pub fn resolve(folder: &Path, path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -11,12 +11,12 @@ pub fn resolve(folder: &Path, path: &Path) -> PathBuf {
     }
 }
 
-/// As with `ssh -F`, `none` is not a file.
+/// As with `ssh -F`, `none` does not name a file.
 pub fn resolve_ssh_config(folder: &Path, path: &Path) -> PathBuf {
     if path.as_os_str() == "none" { path.to_owned() } else { resolve(folder, path) }
 }
 
-/// `path` from the root, with its links resolved if it exists.
+/// `path` made absolute, with its links resolved if it exists.
 pub fn absolute(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }

@@ -1,26 +1,26 @@
-//! What was asked for, as the journal keeps it for a resume.
+//! What the user asked for, in the form that the journal stores for a resume.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sortie_inventory::{Draft, Inventory, LoadOptions};
+use sortie_inventory::{Inventory, LoadOptions, LoadedSources};
 use sortie_plan::{Given, Plan};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
 use crate::compiled::{Compiled, Inputs};
 use crate::config::Config;
-use crate::footprint::Footprint;
 use crate::options::{Exec, Options};
+use crate::overlap_info::OverlapInfo;
 use crate::paths::{absolute, resolve};
 use crate::{inputs, one_step};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recipe {
     pub work: Work,
-    /// As given: `sortie.toml` is read afresh.
+    /// The options as given. `sortie.toml` is read again on a resume.
     pub options: Options,
     /// The inventory that came on standard input, which can't be read twice.
     #[serde(default)]
@@ -32,19 +32,19 @@ pub struct Recipe {
     pub masked: bool,
     #[serde(default)]
     pub masked_params: Vec<String>,
-    /// Set if a schedule started it, where the plan's path may be that of one commit.
+    /// The plan's name, if a schedule started the run. The plan's path may then be specific to one commit.
     #[serde(default)]
     pub scheduled_as: Option<PlanName>,
-    /// The hosts that had left the inventory, and that the latest resume went on without.
+    /// The hosts that had left the inventory, and that the latest resume continued without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub departed: Vec<String>,
     /// The inventory's `localhost` was not the controller.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remote_localhost: bool,
-    /// What later runs of the plan compare themselves with.
-    #[serde(default)]
-    pub footprint: Footprint,
-    /// It comes from a saved plan.
+    /// Later runs of the plan use this to detect an overlap.
+    #[serde(default, rename = "footprint")]
+    pub overlap_info: OverlapInfo,
+    /// The recipe comes from a saved plan.
     #[serde(skip)]
     pub is_saved: bool,
 }
@@ -62,22 +62,22 @@ pub enum Work {
 pub struct RecordedSource {
     path: PathBuf,
     text: String,
-    /// Only where `text` is masked: the hash of the real text.
+    /// The hash of the real text. It is set only if `text` is masked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sha256: Option<String>,
 }
 
-/// What stays the same about a plan from one run to the next, and from one commit to the next.
+/// A plan's identity, which stays the same across runs and commits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlanName {
-    /// Unique in a journal.
+    /// The id is unique within a journal.
     pub id: String,
-    /// For people.
+    /// The name to show to users.
     pub shown: String,
 }
 
 impl PlanName {
-    /// For a plan at the absolute `path`, as seen from `folder`.
+    /// The name of the plan at the absolute `path`, which is shown relative to `folder`.
     pub fn of_file(path: &Path, folder: &Path) -> Self {
         let shown = path.strip_prefix(folder).unwrap_or(path);
         Self {
@@ -99,7 +99,7 @@ impl Recipe {
             scheduled_as: None,
             departed: Vec::new(),
             remote_localhost: false,
-            footprint: Footprint::default(),
+            overlap_info: OverlapInfo::default(),
             is_saved: false,
         })
     }
@@ -150,7 +150,8 @@ impl Recipe {
         let sources =
             inputs::sources(&options, &config, self.stdin.as_deref(), Some((&plan, &params)))?;
         let folders = inputs::vars_folders(&options, &config, self.plan_path().map(|_| &*plan));
-        let mut inventory = Draft::read(&sources, &LoadOptions::default()).finish(&folders)?;
+        let mut inventory =
+            LoadedSources::read(&sources, &LoadOptions::default()).finish(&folders)?;
         if self.remote_localhost {
             inventory.keep_localhost_remote();
         }
@@ -163,7 +164,7 @@ impl Recipe {
         })
     }
 
-    /// A ping of `selector` in an inventory that has been loaded already, perhaps for `plan`.
+    /// Compiles a ping of `selector` in an inventory that is already loaded, possibly for `plan`.
     pub fn ping_in(
         inventory: &Arc<Inventory>,
         selector: &str,
@@ -181,7 +182,7 @@ impl Recipe {
         Ok((recipe, compiled))
     }
 
-    /// An error in the terms that the work was asked in.
+    /// Makes the errors of `exec`, `ping` and `facts` point into the selector as it was typed.
     pub fn explain(&self, error: Diagnostics) -> Diagnostics {
         let (Work::Exec { selector, .. } | Work::Ping(selector) | Work::Facts(selector)) =
             &self.work
@@ -208,7 +209,7 @@ impl Recipe {
         }
     }
 
-    /// The plan as it was when the run last started, whatever its files hold now.
+    /// Loads the plan as it was when the run last started, whatever its files contain now.
     pub fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let Some(path) = self.plan_path() else { return self.load_plan() };
         let recorded = |path: &Path| {
@@ -221,7 +222,7 @@ impl Recipe {
                 RecordedSource { text, sha256: None, .. } => {
                     Ok(Source::new(path.to_string_lossy(), text.clone()))
                 }
-                // A mask is never input, so only the file itself will do.
+                // Masked text must never be used as input, so the file is read again and checked against its hash.
                 RecordedSource { sha256: Some(hash), .. } => {
                     let source = Source::read(path, u64::MAX)?;
                     if sha256(source.text()) == *hash { Ok(source) } else { Err(changed()) }
@@ -234,7 +235,7 @@ impl Recipe {
         Plan::load_with_templates(&path, &sortie_actions::ALL, &read, &template)
     }
 
-    /// The copy for the journal: whole wherever it is read from, and without secrets.
+    /// The copy for the journal. It does not depend on the current folder, and contains no secret.
     pub fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
         let mut recipe = self.clone();
         recipe.options.folder = Some(absolute(self.options.folder()));
@@ -251,7 +252,7 @@ impl Recipe {
                     let sha256 = masker.mask_text(&mut text).then(|| sha256(source.text()));
                     RecordedSource { path, text, sha256 }
                 };
-                // Only a scheduled run is resumed with nobody there to mend a template.
+                // Templates are recorded only for a scheduled run, whose resume has nobody present to fix them.
                 let templates = self.scheduled_as.iter().flat_map(|_| compiled.plan.templates());
                 recipe.sources =
                     compiled.plan.sources().into_iter().chain(templates).map(record).collect();

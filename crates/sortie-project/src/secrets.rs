@@ -15,10 +15,10 @@ use sortie_syntax::mask::Masker;
 use sortie_system::environment::path_in;
 
 const MAX_BYTES: u64 = 16 << 20;
-/// Time enough to type a passphrase. Without a limit, a vault that hangs would stop a schedule unheard.
+/// This is long enough to type a passphrase. Without a limit, a vault that hangs would silently stop a schedule.
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
-/// By scope, then by name.
+/// The values of a program's secrets, by scope and then by name.
 pub struct Secrets(Vec<HashMap<String, String>>);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,27 +46,28 @@ enum SecretError {
 }
 
 impl Secrets {
-    /// Reads those that the run's steps may need, and has `masker` hide them.
+    /// Reads the secrets that the run's steps may need, and adds them to `masker`.
     pub fn read(program: &Program, masker: &Masker) -> Result<Self, Diagnostics> {
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         let filtered = program.filtered_secrets();
         let scopes = (0..).map(ScopeId).zip(&program.scopes).map(|(id, scope)| {
             let read = scope.secrets.iter().filter_map(|(name, secret)| {
-                // Another step may still print a filtered one, so it is masked if it is there.
+                // A secret of a step that was filtered out is optional. It is still masked if it can be read, because
+                // another step may print it.
                 let is_needed = !filtered.contains(&(id, name.as_str()));
                 let read = read_one(name, secret, masker);
-                let value = read.map_err(|fault| faults.extend(is_needed.then_some(fault))).ok();
+                let value = read.map_err(|error| errors.extend(is_needed.then_some(error))).ok();
                 Some((name.clone(), value?))
             });
             read.collect()
         });
         let secrets = Self(scopes.collect());
-        if faults.is_empty() {
+        if errors.is_empty() {
             return Ok(secrets);
         }
-        // Only now, since a fault may quote a secret that was read after it.
-        let masked = |fault: Diagnostic| fault.map_text(|text| masker.mask(text).into_owned());
-        Err(faults.into_iter().map(masked).collect())
+        // Errors are masked last, because an error may quote a secret that was read after it.
+        let masked = |error: Diagnostic| error.map_text(|text| masker.mask(text).into_owned());
+        Err(errors.into_iter().map(masked).collect())
     }
 
     pub fn get(&self, scope: usize, name: &str) -> Option<&str> {
@@ -74,7 +75,7 @@ impl Secrets {
     }
 }
 
-/// Reads one, and has `masker` hide it. The error is not masked.
+/// Reads one secret, and adds it to `masker`. The error is not masked.
 pub fn read_one(name: &str, secret: &Secret, masker: &Masker) -> Result<String, Diagnostic> {
     read(secret).inspect(|value| masker.add(value)).map_err(|error| {
         Diagnostic::error("secret::unreadable", format!("can't get the secret `{name}`: {error}"))
@@ -89,7 +90,7 @@ fn read(secret: &Secret) -> Result<String, SecretError> {
             return value.into_string().map_err(|_| SecretError::NotText);
         }
         SecretSource::File(path) => {
-            File::open(path).and_then(start_of).map_err(unreadable(path))?
+            File::open(path).and_then(read_limited).map_err(unreadable(path))?
         }
         SecretSource::Command(command) => run(command, &secret.folder, COMMAND_TIMEOUT)?,
         SecretSource::Age(path) => decrypt(path)?,
@@ -122,8 +123,8 @@ fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, Secre
     })
 }
 
-/// At most one byte more than a secret may have.
-fn start_of(source: impl Read) -> std::io::Result<Vec<u8>> {
+/// Reads at most one byte more than a secret may have.
+fn read_limited(source: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
@@ -141,7 +142,7 @@ fn decrypt(path: &Path) -> Result<Vec<u8>, SecretError> {
     let identities = identities.iter().map(|identity| identity.as_ref() as &dyn age::Identity);
     let plain =
         decryptor.and_then(|decryptor| decryptor.decrypt(identities)).map_err(undecryptable)?;
-    start_of(plain).map_err(unreadable(path))
+    read_limited(plain).map_err(unreadable(path))
 }
 
 fn identity_file() -> Option<PathBuf> {

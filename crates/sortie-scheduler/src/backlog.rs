@@ -8,7 +8,7 @@ use crate::frame_id::FrameId;
 use crate::protocol::TaskId;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Work {
+pub(crate) enum QueuedWork {
     /// The attempt or question that the frame's phase calls for.
     Frame(FrameId),
     /// Passing a gate. This takes no time but still waits for room, so that a host which has done nothing beyond a gate
@@ -21,7 +21,7 @@ pub(crate) enum Work {
 /// One host's queued work, and how much of its work is with the engine.
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    pub queue: VecDeque<Work>,
+    pub queue: VecDeque<QueuedWork>,
     pub outstanding: u32,
     pub has_worked: bool,
     /// The host is in the cap's `active` queue.
@@ -36,6 +36,8 @@ impl Backlog {
     }
 
     pub fn withdraw(&mut self, frame: FrameId) {
-        self.queue.retain(|work| !matches!(work, Work::Frame(id) | Work::Turn(id) if *id == frame));
+        self.queue.retain(
+            |work| !matches!(work, QueuedWork::Frame(id) | QueuedWork::Turn(id) if *id == frame),
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use sortie_plan::HostId;
 
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::hosts::HostStates;
 
 #[derive(Debug, Default)]
@@ -28,9 +28,9 @@ impl Cap {
         self.working == 0
     }
 
-    pub fn push(&mut self, hosts: &mut HostStates, host: HostId, work: Work) {
+    pub fn push(&mut self, hosts: &mut HostStates, host: HostId, work: QueuedWork) {
         let backlog = &mut hosts[host].backlog;
-        let at_gate = matches!(work, Work::Turn(_));
+        let at_gate = matches!(work, QueuedWork::Turn(_));
         backlog.queue.push_back(work);
         if backlog.in_active || backlog.outstanding > 0 {
             self.prioritize(hosts, host);
@@ -51,7 +51,7 @@ impl Cap {
     }
 
     /// Takes the next piece of work that fits under the cap.
-    pub fn pop(&mut self, hosts: &mut HostStates) -> Option<(HostId, Work)> {
+    pub fn pop(&mut self, hosts: &mut HostStates) -> Option<(HostId, QueuedWork)> {
         loop {
             let room = self.working < self.max;
             if let Some(&host) = self.active.front() {

@@ -31,9 +31,9 @@ pub(crate) struct Frame {
     pub protected: bool,
     pub begun: bool,
     pub entry: EntryState,
-    pub tries: Tries,
+    pub tries: AttemptState,
     pub problems: Problems,
-    pub body: Body,
+    pub body: FrameBody,
 }
 
 impl Frame {
@@ -110,7 +110,7 @@ pub(crate) struct EntryState {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Tries {
+pub(crate) struct AttemptState {
     /// The number of the current attempt.
     pub attempt: u32,
     /// How many attempts count against `retry`.
@@ -158,7 +158,7 @@ impl Failure {
 
 /// The steps of a group's current section, or a loop's items.
 #[derive(Debug, Default)]
-pub(crate) struct Body {
+pub(crate) struct FrameBody {
     pub section: Section,
     pub children: Vec<Child>,
     /// The positions of the children that can start next.

@@ -40,7 +40,7 @@ pub(crate) struct StepInfo {
 
 /// How a host relates to a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum HostRole {
     Member,
     /// The group does not target the host, but a step inside it does.
     PassThrough,
@@ -97,14 +97,14 @@ impl GraphInfo {
     }
 
     /// `in_group` says whether the host is a member of the step's group.
-    pub fn role(&self, step: StepId, host: HostId, in_group: bool) -> Role {
+    pub fn role(&self, step: StepId, host: HostId, in_group: bool) -> HostRole {
         let info = &self[step];
         if info.members.as_ref().map_or(in_group, |members| members.contains(host)) {
-            Role::Member
+            HostRole::Member
         } else if info.inner_hosts.contains(host) {
-            Role::PassThrough
+            HostRole::PassThrough
         } else {
-            Role::Absent
+            HostRole::Absent
         }
     }
 

@@ -8,7 +8,7 @@ use sortie_journal::state::RunState;
 use sortie_journal::{JournalError, RunLease, RunQuery, RunSummary, Session, Store};
 use sortie_plan::Program;
 use sortie_project::paths::absolute;
-use sortie_project::{Footprint, PlanName, Work};
+use sortie_project::{OverlapInfo, PlanName, Work};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::value;
 use sortie_system::identity;
@@ -64,7 +64,7 @@ impl Job {
         let now = Timestamp::now();
         let summary = RunSummary::running(&info, events.first().map_or(now, |event| event.at));
         let start = Event::new(now, EventKind::RunStarted(info.clone()));
-        self.recipe.footprint = Footprint::of(program);
+        self.recipe.overlap_info = OverlapInfo::of(program);
         self.recipe.departed = removed_hosts::names(program).map(str::to_owned).collect();
         let recipe = serde_json::to_value(self.recipe.for_journal(&self.compiled, masker))
             .map_err(|error| JournalError::Storage(error.to_string()))?;

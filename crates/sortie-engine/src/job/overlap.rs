@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use sortie_inventory::fold;
 use sortie_journal::state::RunState;
 use sortie_plan::Program;
-use sortie_project::{Footprint, Recipe};
+use sortie_project::{OverlapInfo, Recipe};
 use sortie_syntax::Diagnostic;
 
 use super::abandoned::{is_any_running, receipts_by_host};
@@ -45,7 +45,7 @@ pub(super) struct OverlapCheck<'a> {
 /// Another run of the plan, on some of the same hosts.
 struct OtherRun {
     summary: RunSummary,
-    footprint: Footprint,
+    overlap_info: OverlapInfo,
     has_same_params: bool,
     shared: BTreeSet<Arc<str>>,
 }
@@ -138,19 +138,21 @@ impl OverlapCheck<'_> {
     /// Returns None if the run only reads, shares no host, or has a damaged recipe.
     fn other_run(&self, run: UnfinishedRun) -> Option<OtherRun> {
         let UnfinishedRun { summary, recipe, info: start } = run;
-        let footprint = serde_json::from_value::<Recipe>(recipe).ok()?.footprint;
-        if footprint.read_only {
+        let overlap_info = serde_json::from_value::<Recipe>(recipe).ok()?.overlap_info;
+        if overlap_info.read_only {
             return None;
         }
         let ours: HashSet<_> = self.program.hosts.iter().collect();
         let is_ours = |name: &&Arc<str>| {
-            footprint.find(name, &self.program.inventory).is_some_and(|host| ours.contains(&host))
+            overlap_info
+                .find(name, &self.program.inventory)
+                .is_some_and(|host| ours.contains(&host))
         };
         let shared: BTreeSet<_> = start.hosts.iter().filter(is_ours).cloned().collect();
         // An edit may have added or removed a param.
         let has_same_params = (start.params.iter())
             .all(|(name, then)| self.info.params.get(name).is_none_or(|now| now == then));
-        (!shared.is_empty()).then_some(OtherRun { summary, footprint, has_same_params, shared })
+        (!shared.is_empty()).then_some(OtherRun { summary, overlap_info, has_same_params, shared })
     }
 
     async fn ask_hosts(
@@ -161,7 +163,7 @@ impl OverlapCheck<'_> {
     ) -> HostAnswers {
         let by_host = receipts_by_host(run, |task| other.concerns(task));
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
-            let host = other.footprint.find(&name, &self.program.inventory);
+            let host = other.overlap_info.find(&name, &self.program.inventory);
             (name, is_any_running(hosts, host, &receipts).await)
         });
         let mut answers = HostAnswers::default();

@@ -1,4 +1,4 @@
-//! Follows variables that read one another: finds cycles, and evaluates each link once.
+//! Follows variables that read one another, to find cycles and to evaluate each variable only once.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -6,42 +6,43 @@ use std::sync::Arc;
 
 use sortie_syntax::{Diagnostic, Value};
 
-use crate::vars::{Template, Var};
+use crate::vars::{LazyTemplate, Var};
 use crate::{HostId, Inventory};
 
 const MAX_LENGTH: usize = 32;
 
-type Outcome = Result<Value, Diagnostic>;
+type Evaluated = Result<Value, Diagnostic>;
 
 #[derive(Default)]
 struct Chain {
     /// The variables being evaluated, outermost first.
     open: Vec<(HostId, Arc<str>)>,
-    /// Kept until the outermost is done. A template may read a name twice, as it does to describe
-    /// a failure, and that would double the work at every link.
-    done: HashMap<(HostId, *const Template), Outcome>,
+    /// Results are cached until the outermost variable is done. A template may read a name twice, as it does to
+    /// describe a failure, and that would double the work at every level.
+    done: HashMap<(HostId, *const LazyTemplate), Evaluated>,
 }
 
 thread_local! {
     static CHAIN: RefCell<Chain> = RefCell::default();
 }
 
-/// Runs `evaluate` for a template in `var`, unless it is already running or has just run.
+/// Runs `evaluate` for a template in `var`, unless the result is cached. It is an error if `var` is already being
+/// evaluated.
 pub(super) fn follow(
     inventory: &Inventory,
     host: HostId,
     var: &Var,
-    template: &Template,
-    evaluate: impl FnOnce() -> Outcome,
-) -> Outcome {
+    template: &LazyTemplate,
+    evaluate: impl FnOnce() -> Evaluated,
+) -> Evaluated {
     let key = (host, std::ptr::from_ref(template));
-    if let Some(outcome) = CHAIN.with_borrow(|chain| chain.done.get(&key).cloned()) {
-        return outcome;
+    if let Some(result) = CHAIN.with_borrow(|chain| chain.done.get(&key).cloned()) {
+        return result;
     }
-    let _link = CHAIN.with_borrow_mut(|chain| chain.enter(inventory, host, var))?;
-    let outcome = evaluate();
-    CHAIN.with_borrow_mut(|chain| chain.done.insert(key, outcome.clone()));
-    outcome
+    let _guard = CHAIN.with_borrow_mut(|chain| chain.enter(inventory, host, var))?;
+    let result = evaluate();
+    CHAIN.with_borrow_mut(|chain| chain.done.insert(key, result.clone()));
+    result
 }
 
 impl Chain {
@@ -50,7 +51,7 @@ impl Chain {
         inventory: &Inventory,
         host: HostId,
         var: &Var,
-    ) -> Result<Link, Diagnostic> {
+    ) -> Result<ChainGuard, Diagnostic> {
         let link = (host, var.name.clone());
         let message = if let Some(start) = self.open.iter().position(|other| *other == link) {
             let names: Vec<&str> =
@@ -65,16 +66,16 @@ impl Chain {
             format!("variables read one another more than {MAX_LENGTH} deep")
         } else {
             self.open.push(link);
-            return Ok(Link);
+            return Ok(ChainGuard);
         };
         Err(Diagnostic::error("inventory::variable_cycle", message).at(var.span(), "in this value"))
     }
 }
 
 /// Ends the evaluation of a variable when dropped.
-struct Link;
+struct ChainGuard;
 
-impl Drop for Link {
+impl Drop for ChainGuard {
     fn drop(&mut self) {
         CHAIN.with_borrow_mut(|chain| {
             chain.open.pop();

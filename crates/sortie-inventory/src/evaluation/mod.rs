@@ -5,4 +5,4 @@ mod passwords;
 mod read;
 mod scope;
 
-pub use read::Origin;
+pub use read::VarOrigin;

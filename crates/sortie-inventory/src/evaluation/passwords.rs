@@ -9,10 +9,10 @@ use crate::vars::{BECOME_PASSWORD, HIDDEN, PASSWORD};
 use crate::{HostId, Inventory};
 
 impl Inventory {
-    /// Takes its passwords out of errors, which may quote the value that a template gave.
+    /// Removes the inventory's passwords from errors, which may quote the value of a template.
     pub fn hide_passwords_in(self: &Arc<Self>, problems: Diagnostics) -> Diagnostics {
         let mut passwords = if problems.is_empty() { Vec::new() } else { self.passwords() };
-        // One may be part of another.
+        // Replace the longest first, because one password may be part of another.
         passwords.sort_by_key(|password| std::cmp::Reverse(password.len()));
         let hide = |text: &str| {
             passwords.iter().fold(text.to_owned(), |text, password| text.replace(password, HIDDEN))
@@ -25,8 +25,7 @@ impl Inventory {
         problems.into_iter().map(hide_in).collect()
     }
 
-    /// Every login and sudo password, for masking: those written out, also where overridden, and
-    /// what templates give.
+    /// Every login and sudo password, for masking. This includes overridden passwords and the results of templates.
     pub fn passwords(self: &Arc<Self>) -> Vec<String> {
         let names = || PASSWORD.iter().chain(BECOME_PASSWORD);
         let mut passwords = BTreeSet::new();

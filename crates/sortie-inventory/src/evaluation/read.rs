@@ -14,20 +14,20 @@ use crate::{HostId, Inventory};
 const VAULT_HELP: &str = "sortie does not decrypt Ansible Vault; give the value through the plan's \
                           `secrets`, or decrypt it with `ansible-vault`";
 
-/// One place that sets a variable for a host.
+/// One assignment of a variable that applies to a host.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
-pub struct Origin {
+pub struct VarOrigin {
     pub file: String,
     pub line: usize,
-    /// The group that it is set on, or `None` if it is set on the host.
+    /// The group on which the variable is set, or `None` if it is set on the host.
     pub group: Option<String>,
-    /// As written, with a password hidden.
+    /// The value as written. A password is hidden.
     pub value: Json,
 }
 
 impl Inventory {
-    /// Whether the variable is set anywhere that can be seen.
+    /// Whether the variable is set for the host, not counting encrypted files.
     pub fn has_var(&self, host: HostId, name: &str) -> bool {
         self.lookup(host, name).is_some()
     }
@@ -41,16 +41,16 @@ impl Inventory {
     /// A variable's value, with its templates evaluated. It is an error if the variable is not set
     /// but an encrypted file may hold it.
     pub fn var(self: &Arc<Self>, host: HostId, name: &str) -> Result<Option<Value>, Diagnostic> {
-        match (self.lookup(host, name), self.sealed_source(host)) {
+        match (self.lookup(host, name), self.encrypted_source(host)) {
             (Some(var), _) => self.evaluate(host, var).map(Some),
-            (None, Some(file)) => Err(self.maybe_sealed(host, name, file)),
+            (None, Some(file)) => Err(self.maybe_encrypted_error(host, name, file)),
             (None, None) => Ok(None),
         }
     }
 
-    /// A vault-encrypted file that sets variables for this host, which cannot be seen.
+    /// The name of a vault-encrypted file that applies to this host. sortie cannot read its variables.
     pub fn encrypted_file(&self, host: HostId) -> Option<&str> {
-        self.sealed_source(host).map(|file| file.name())
+        self.encrypted_source(host).map(|file| file.name())
     }
 
     /// A host's variables with templates as written and passwords hidden.
@@ -59,10 +59,10 @@ impl Inventory {
         vars.map(|var| (var.name.to_string(), as_written(var))).collect()
     }
 
-    /// Every place that sets the variable for this host. The first wins.
-    pub fn explain(&self, host: HostId, name: &str) -> Vec<Origin> {
+    /// Every assignment of the variable for this host. The first one wins.
+    pub fn explain(&self, host: HostId, name: &str) -> Vec<VarOrigin> {
         let origins = self.layers(host).flat_map(|layer| {
-            layer.assignments(name).iter().map(|var| Origin {
+            layer.assignments(name).iter().map(|var| VarOrigin {
                 file: var.key.source.name().to_owned(),
                 line: var.key.line(),
                 group: match &layer.owner {
@@ -80,7 +80,7 @@ impl Inventory {
         scope::host(self, host)
     }
 
-    /// A hash of a host's groups and of its variables as written, passwords left out.
+    /// A hash of a host's groups and of its variables as written, without passwords.
     pub fn fingerprint(&self, host: HostId) -> String {
         let mut hasher = Sha256::new();
         hasher.update(Json::from(self.groups_of(host)).to_string());
@@ -90,7 +90,7 @@ impl Inventory {
         hex::encode(&hasher.finalize()[..16])
     }
 
-    /// Weakest first.
+    /// The host's layers, lowest precedence first.
     pub(super) fn layers(&self, host: HostId) -> impl DoubleEndedIterator<Item = &Arc<Layer>> {
         let host = self.host(host);
         host.profile.layers.iter().chain(&host.layers)
@@ -100,11 +100,11 @@ impl Inventory {
         self.layers(host).rev().find_map(|layer| layer.get(name))
     }
 
-    fn sealed_source(&self, host: HostId) -> Option<&Arc<Source>> {
-        self.layers(host).rev().find_map(|layer| layer.sealed.as_ref())
+    fn encrypted_source(&self, host: HostId) -> Option<&Arc<Source>> {
+        self.layers(host).rev().find_map(|layer| layer.encrypted.as_ref())
     }
 
-    fn maybe_sealed(&self, host: HostId, name: &str, file: &Arc<Source>) -> Diagnostic {
+    fn maybe_encrypted_error(&self, host: HostId, name: &str, file: &Arc<Source>) -> Diagnostic {
         let header = file.text().lines().next().unwrap_or_default();
         let message = format!(
             "`{name}` is not set on {}, unless it is in {}, which is encrypted with Ansible Vault",
@@ -120,14 +120,14 @@ impl Inventory {
         self.evaluate_part(host, var, var.typed())
     }
 
-    /// Evaluates `typed`, which is all or some of `var`.
+    /// Evaluates `typed`, which is the value of `var` or a part of it.
     pub(crate) fn evaluate_part(
         self: &Arc<Self>,
         host: HostId,
         var: &Var,
         typed: &Typed,
     ) -> Result<Value, Diagnostic> {
-        // A part that fails spoils only what reads that part.
+        // A part that fails affects only the templates that read that part.
         let part = |typed| self.evaluate_part(host, var, typed).unwrap_or_else(value::failed);
         let result = match typed {
             Typed::Null => Ok(Value::from(())),
@@ -157,7 +157,7 @@ impl Inventory {
     }
 }
 
-/// A number that would print differently from its spelling is passed on as that text.
+/// A number that would print differently from how it was written stays text.
 fn number(spelling: &str, number: Option<&serde_json::Number>) -> Value {
     let number = number.map(|number| value::from_json(&Json::Number(number.clone())));
     number.filter(|number| value::display(number) == spelling).unwrap_or_else(|| spelling.into())

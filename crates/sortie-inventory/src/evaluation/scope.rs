@@ -25,7 +25,7 @@ enum View {
     Vars(HostId),
     /// A host's variables and those that Ansible adds: `hostvars[NAME]`.
     HostVars(HostId),
-    /// The same, with `hostvars` itself.
+    /// Like `HostVars`, but also has `hostvars` itself.
     Context(HostId),
     AllHostVars,
     Groups,
@@ -33,7 +33,7 @@ enum View {
 
 impl View {
     fn of(self, inventory: &Arc<Inventory>) -> Value {
-        Value::from_object(Scope {
+        Value::from_object(LazyView {
             inventory: Arc::clone(inventory),
             view: self,
             globals: Globals::current(),
@@ -42,13 +42,13 @@ impl View {
 }
 
 #[derive(Debug)]
-struct Scope {
+struct LazyView {
     inventory: Arc<Inventory>,
     view: View,
     globals: Option<Arc<Globals>>,
 }
 
-impl Scope {
+impl LazyView {
     fn var(&self, host: HostId, name: &str) -> Option<Value> {
         self.inventory.var(host, name).unwrap_or_else(|error| Some(value::failed(error)))
     }
@@ -90,7 +90,7 @@ impl Scope {
     }
 }
 
-impl Object for Scope {
+impl Object for LazyView {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
         let inventory = &self.inventory;
@@ -98,7 +98,8 @@ impl Object for Scope {
             View::Host(host) => self.host_field(host, name),
             View::Vars(host) => self.var(host, name),
             View::Context(_) if name == "hostvars" => Some(View::AllHostVars.of(inventory)),
-            // The context is asked first for these too, which no vault file is likely to set.
+            // These function names are looked up in the context first. They must not fail just because a vault file
+            // might set them.
             View::Context(host)
                 if ["range", "dict", "namespace"].contains(&name)
                     && !inventory.has_var(host, name) =>

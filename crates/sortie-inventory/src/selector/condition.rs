@@ -38,12 +38,12 @@ pub(super) enum Subject {
 pub(super) enum Operator {
     Equal,
     NotEqual,
-    /// Holds for the orderings that the function accepts.
+    /// The condition is true for the orderings that the function accepts.
     Order(fn(Ordering) -> bool),
 }
 
 impl Operator {
-    /// Longest first.
+    /// The longest spellings come first, so that `>=` is not read as `>`.
     pub(super) const SPELLINGS: [(&str, Operator); 7] = [
         ("==", Operator::Equal),
         ("!=", Operator::NotEqual),
@@ -68,23 +68,23 @@ pub(super) struct Condition {
     name: String,
     operator: Operator,
     wanted: Wanted,
-    wanted_number: Option<Amount>,
+    wanted_number: Option<Numeric>,
 }
 
-/// A number. Whole ones are kept exact, since ids can be too long for a float.
+/// A number. Integers are kept exact, since ids can be too long for a float.
 #[derive(Clone, Copy)]
-struct Amount {
+struct Numeric {
     whole: Option<i128>,
     float: f64,
 }
 
-impl Amount {
-    fn parse(text: &str) -> Option<Amount> {
+impl Numeric {
+    fn parse(text: &str) -> Option<Numeric> {
         let float = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
-        Some(Amount { whole: text.parse().ok(), float })
+        Some(Numeric { whole: text.parse().ok(), float })
     }
 
-    fn compare(self, other: Amount) -> Option<Ordering> {
+    fn compare(self, other: Numeric) -> Option<Ordering> {
         match self.whole.zip(other.whole) {
             Some((a, b)) => Some(a.cmp(&b)),
             None => self.float.partial_cmp(&other.float),
@@ -92,23 +92,27 @@ impl Amount {
     }
 }
 
-/// One scalar that a host has.
-struct Found {
+/// One scalar in a host's variable or fact.
+struct HostValue {
     text: String,
-    /// Set if it is typed as a number.
-    number: Option<Amount>,
+    /// This is set if the value is typed as a number.
+    number: Option<Numeric>,
     boolean: Option<bool>,
 }
 
-impl Found {
-    fn from_value(value: &Value, found: &mut Vec<Found>) {
+impl HostValue {
+    fn from_value(value: &Value, found: &mut Vec<HostValue>) {
         let kind = value.kind();
         if matches!(kind, ValueKind::Seq | ValueKind::Iterable) {
-            value.try_iter().into_iter().flatten().for_each(|item| Found::from_value(&item, found));
+            value
+                .try_iter()
+                .into_iter()
+                .flatten()
+                .for_each(|item| HostValue::from_value(&item, found));
         } else if matches!(kind, ValueKind::String | ValueKind::Number | ValueKind::Bool) {
             let text = value::display(value);
-            let number = Amount::parse(&text).filter(|_| kind == ValueKind::Number);
-            found.push(Found {
+            let number = Numeric::parse(&text).filter(|_| kind == ValueKind::Number);
+            found.push(HostValue {
                 text,
                 number,
                 boolean: (kind == ValueKind::Bool).then(|| value.is_true()),
@@ -141,7 +145,7 @@ impl Condition {
             None => (Subject::Variable, name),
         };
         let wanted_number = match &wanted {
-            Wanted::Text(text) => Amount::parse(text),
+            Wanted::Text(text) => Numeric::parse(text),
             Wanted::Regex(_) => None,
         };
         if matches!(operator, Operator::Order(_)) && wanted_number.is_none() {
@@ -175,19 +179,20 @@ impl Condition {
         Ok(self.holds(self.variable(inventory, host)?.as_deref()))
     }
 
-    /// `found` is the scalar, or the items of a list, or `None` if the host has no such thing.
-    fn holds(&self, found: Option<&[Found]>) -> bool {
+    /// `found` is the scalar, or the items of a list, or `None` if the host lacks the variable or fact.
+    fn holds(&self, found: Option<&[HostValue]>) -> bool {
         let Some(found) = found else { return false };
         match self.operator {
             Operator::Equal => found.iter().any(|item| self.equals(item)),
             Operator::NotEqual => !found.iter().any(|item| self.equals(item)),
             Operator::Order(accepts) => found.iter().any(|item| {
-                self.compare(item.number.or_else(|| Amount::parse(&item.text))).is_some_and(accepts)
+                self.compare(item.number.or_else(|| Numeric::parse(&item.text)))
+                    .is_some_and(accepts)
             }),
         }
     }
 
-    fn equals(&self, found: &Found) -> bool {
+    fn equals(&self, found: &HostValue) -> bool {
         match &self.wanted {
             Wanted::Regex(regex) => regex.is_match(&found.text),
             Wanted::Text(text) => {
@@ -198,7 +203,7 @@ impl Condition {
         }
     }
 
-    fn compare(&self, number: Option<Amount>) -> Option<Ordering> {
+    fn compare(&self, number: Option<Numeric>) -> Option<Ordering> {
         number?.compare(self.wanted_number?)
     }
 
@@ -206,7 +211,7 @@ impl Condition {
         &self,
         inventory: &Arc<Inventory>,
         host: HostId,
-    ) -> Result<Option<Vec<Found>>, Diagnostic> {
+    ) -> Result<Option<Vec<HostValue>>, Diagnostic> {
         // A variable's own name may have dots.
         let whole = inventory.lookup(host, &self.name).map(|var| (var, &[][..]));
         let nested = || {
@@ -218,10 +223,10 @@ impl Condition {
         gather(var.typed(), path, &|typed| inventory.evaluate_part(host, var, typed))
     }
 
-    /// A hint, if this is about a variable and no host satisfies it.
+    /// A hint, if the condition is about a variable and no host satisfies it.
     pub(super) fn why_unmatched(&self, inventory: &Arc<Inventory>) -> Option<String> {
         let hosts = || inventory.all().iter().copied();
-        let found: Vec<Vec<Found>> =
+        let found: Vec<Vec<HostValue>> =
             hosts().filter_map(|host| self.variable(inventory, host).ok()?).collect();
         if self.subject == Subject::Fact || found.iter().any(|found| self.holds(Some(found))) {
             return None;
@@ -264,7 +269,7 @@ fn gather(
     typed: &Typed,
     path: &[String],
     evaluate: &dyn Fn(&Typed) -> Result<Value, Diagnostic>,
-) -> Result<Option<Vec<Found>>, Diagnostic> {
+) -> Result<Option<Vec<HostValue>>, Diagnostic> {
     match (typed, path.split_first()) {
         (Typed::Map(entries), Some((key, rest))) => {
             match entries.iter().find(|(name, _)| **name == **key) {
@@ -279,14 +284,14 @@ fn gather(
             ))
         }
         (Typed::Number { spelling, value }, None) => {
-            let number = value.as_ref().and_then(|number| Amount::parse(&number.to_string()));
-            Ok(Some(vec![Found { text: spelling.to_string(), number, boolean: None }]))
+            let number = value.as_ref().and_then(|number| Numeric::parse(&number.to_string()));
+            Ok(Some(vec![HostValue { text: spelling.to_string(), number, boolean: None }]))
         }
         _ => descend(&evaluate(typed)?, path),
     }
 }
 
-fn descend(root: &Value, path: &[String]) -> Result<Option<Vec<Found>>, Diagnostic> {
+fn descend(root: &Value, path: &[String]) -> Result<Option<Vec<HostValue>>, Diagnostic> {
     let mut reached = root.clone();
     for key in path {
         let inner = reached.as_object().and_then(|map| map.get_value(&Value::from(key)));
@@ -294,6 +299,6 @@ fn descend(root: &Value, path: &[String]) -> Result<Option<Vec<Found>>, Diagnost
         reached = value::failure(&inner).map_or(Ok(inner), Err)?;
     }
     let mut found = Vec::new();
-    Found::from_value(&reached, &mut found);
+    HostValue::from_value(&reached, &mut found);
     Ok((!reached.is_undefined() && !reached.is_none()).then_some(found))
 }

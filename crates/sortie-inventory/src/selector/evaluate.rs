@@ -1,4 +1,4 @@
-//! Decides, host by host, in three values: yes, no, and "facts will tell".
+//! Evaluates a selector for each host. The result is yes, no, or maybe if it depends on facts.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::condition::{Condition, Subject};
 use super::{Selection, Term};
 use crate::{HostId, Inventory};
 
-type Facts<'a> = Option<&'a dyn Fn(HostId) -> Option<Value>>;
+type FactLookup<'a> = Option<&'a dyn Fn(HostId) -> Option<Value>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Truth {
@@ -24,90 +24,94 @@ impl From<bool> for Truth {
 }
 
 /// A term with its names looked up.
-enum Test {
-    /// Sorted.
+enum Predicate {
+    /// The hosts are sorted.
     Among(Vec<HostId>),
     Condition(Arc<Condition>),
-    Not(Box<Test>),
-    And(Vec<Test>),
-    Or(Vec<Test>),
+    Not(Box<Predicate>),
+    And(Vec<Predicate>),
+    Or(Vec<Predicate>),
 }
 
-impl Test {
-    fn new(term: &Term, inventory: &Inventory) -> Result<Test, Diagnostic> {
+impl Predicate {
+    fn new(term: &Term, inventory: &Inventory) -> Result<Predicate, Diagnostic> {
         let each = |terms: &[Term]| {
-            terms.iter().map(|term| Test::new(term, inventory)).collect::<Result<Vec<_>, _>>()
+            terms.iter().map(|term| Predicate::new(term, inventory)).collect::<Result<Vec<_>, _>>()
         };
         Ok(match term {
-            Term::Hosts(hosts) => Test::among(hosts.resolve(inventory)?),
-            Term::Condition(condition) => Test::Condition(Arc::clone(condition)),
-            Term::Not(term) => Test::Not(Box::new(Test::new(term, inventory)?)),
-            Term::And(terms) => Test::join(each(terms)?, Test::And),
+            Term::Hosts(hosts) => Predicate::among(hosts.resolve(inventory)?),
+            Term::Condition(condition) => Predicate::Condition(Arc::clone(condition)),
+            Term::Not(term) => Predicate::Not(Box::new(Predicate::new(term, inventory)?)),
+            Term::And(terms) => Predicate::join(each(terms)?, Predicate::And),
             Term::Or(terms) => {
-                // One set for all the names, or a long list of them would cost its square.
+                // All the names go into one set, because a long list would otherwise take quadratic time.
                 let (mut named, mut others) = (Vec::new(), Vec::new());
                 for test in each(terms)? {
                     match test {
-                        Test::Among(hosts) => named.extend(hosts),
+                        Predicate::Among(hosts) => named.extend(hosts),
                         other => others.push(other),
                     }
                 }
                 if !named.is_empty() || others.is_empty() {
-                    others.push(Test::among(named));
+                    others.push(Predicate::among(named));
                 }
-                Test::join(others, Test::Or)
+                Predicate::join(others, Predicate::Or)
             }
         })
     }
 
-    fn among(mut hosts: Vec<HostId>) -> Test {
+    fn among(mut hosts: Vec<HostId>) -> Predicate {
         hosts.sort_unstable();
         hosts.dedup();
-        Test::Among(hosts)
+        Predicate::Among(hosts)
     }
 
     /// Names go first, so that a variable is read only on hosts where it matters.
-    fn join(mut tests: Vec<Test>, join: fn(Vec<Test>) -> Test) -> Test {
-        tests.sort_by_cached_key(Test::has_condition);
+    fn join(mut tests: Vec<Predicate>, join: fn(Vec<Predicate>) -> Predicate) -> Predicate {
+        tests.sort_by_cached_key(Predicate::has_condition);
         if tests.len() == 1 { tests.remove(0) } else { join(tests) }
     }
 
     fn has_condition(&self) -> bool {
         match self {
-            Test::Among(_) => false,
-            Test::Condition(_) => true,
-            Test::Not(test) => test.has_condition(),
-            Test::And(tests) | Test::Or(tests) => tests.iter().any(Test::has_condition),
+            Predicate::Among(_) => false,
+            Predicate::Condition(_) => true,
+            Predicate::Not(test) => test.has_condition(),
+            Predicate::And(tests) | Predicate::Or(tests) => {
+                tests.iter().any(Predicate::has_condition)
+            }
         }
     }
 
-    /// Whether `host` can be selected for being named, and not just for not being ruled out.
+    /// Whether the selector names `host`, rather than merely not excluding it.
     fn names(&self, host: HostId) -> bool {
         match self {
-            Test::Among(hosts) => hosts.binary_search(&host).is_ok(),
-            Test::Condition(_) | Test::Not(_) => false,
-            Test::And(tests) | Test::Or(tests) => tests.iter().any(|test| test.names(host)),
+            Predicate::Among(hosts) => hosts.binary_search(&host).is_ok(),
+            Predicate::Condition(_) | Predicate::Not(_) => false,
+            Predicate::And(tests) | Predicate::Or(tests) => {
+                tests.iter().any(|test| test.names(host))
+            }
         }
     }
 }
 
 pub(super) struct Resolved<'a> {
-    test: Test,
+    test: Predicate,
     inventory: &'a Arc<Inventory>,
 }
 
 impl<'a> Resolved<'a> {
     pub(super) fn new(term: &Term, inventory: &'a Arc<Inventory>) -> Result<Self, Diagnostic> {
-        Ok(Resolved { test: Test::new(term, inventory)?, inventory })
+        Ok(Resolved { test: Predicate::new(term, inventory)?, inventory })
     }
 
-    /// The hosts worth testing. The implicit `localhost` is one only if it is named.
+    /// The hosts that could match. The implicit `localhost` is included only if it is named.
     pub(super) fn candidates(&self) -> Vec<HostId> {
         let first = match &self.test {
-            Test::And(tests) => tests.first(),
+            Predicate::And(tests) => tests.first(),
             test => Some(test),
         };
-        if let Some(Test::Among(hosts)) = first {
+        if let Some(Predicate::Among(hosts)) = first {
             return hosts.clone();
         }
         let controller = self.inventory.localhost();
@@ -115,7 +119,11 @@ impl<'a> Resolved<'a> {
         self.inventory.all().iter().copied().chain(named.then_some(controller)).collect()
     }
 
-    pub(super) fn sift(&self, hosts: &[HostId], facts: Facts<'_>) -> Result<Selection, Diagnostic> {
+    pub(super) fn filter_hosts(
+        &self,
+        hosts: &[HostId],
+        facts: FactLookup<'_>,
+    ) -> Result<Selection, Diagnostic> {
         let mut selection = Selection::default();
         for &host in hosts {
             let mut truth = self.truth(&self.test, host, None)?;
@@ -130,13 +138,18 @@ impl<'a> Resolved<'a> {
         Ok(selection)
     }
 
-    fn truth(&self, test: &Test, host: HostId, facts: Option<&Value>) -> Result<Truth, Diagnostic> {
-        // Stops at the first operand that settles the matter.
-        let combine = |tests: &[Test], settles: Truth, otherwise: Truth| {
+    fn truth(
+        &self,
+        test: &Predicate,
+        host: HostId,
+        facts: Option<&Value>,
+    ) -> Result<Truth, Diagnostic> {
+        // Stops at the first operand that decides the result.
+        let combine = |tests: &[Predicate], decisive: Truth, otherwise: Truth| {
             let mut result = otherwise;
             for test in tests {
                 match self.truth(test, host, facts)? {
-                    truth if truth == settles => return Ok(settles),
+                    truth if truth == decisive => return Ok(decisive),
                     Truth::Maybe => result = Truth::Maybe,
                     _ => {}
                 }
@@ -144,8 +157,8 @@ impl<'a> Resolved<'a> {
             Ok(result)
         };
         match test {
-            Test::Among(hosts) => Ok(hosts.binary_search(&host).is_ok().into()),
-            Test::Condition(condition) => match condition.subject {
+            Predicate::Among(hosts) => Ok(hosts.binary_search(&host).is_ok().into()),
+            Predicate::Condition(condition) => match condition.subject {
                 Subject::Variable => {
                     condition.holds_for_variable(self.inventory, host).map(Truth::from)
                 }
@@ -154,12 +167,12 @@ impl<'a> Resolved<'a> {
                     None => Ok(Truth::Maybe),
                 },
             },
-            Test::Not(test) => Ok(match self.truth(test, host, facts)? {
+            Predicate::Not(test) => Ok(match self.truth(test, host, facts)? {
                 Truth::Maybe => Truth::Maybe,
                 truth => (truth == Truth::No).into(),
             }),
-            Test::And(tests) => combine(tests, Truth::No, Truth::Yes),
-            Test::Or(tests) => combine(tests, Truth::Yes, Truth::No),
+            Predicate::And(tests) => combine(tests, Truth::No, Truth::Yes),
+            Predicate::Or(tests) => combine(tests, Truth::Yes, Truth::No),
         }
     }
 }

@@ -12,8 +12,8 @@ use crate::{HostId, Inventory};
 pub(super) const NO_INVENTORY: &str =
     "the inventory has no hosts; give one with -i, or hosts with -H";
 
-/// How large an inventory is taken to have been before it shrank.
-const MOST_ONCE_LISTED: usize = 1_000_000;
+/// The most names that a range may stand for, when some of its hosts have left the inventory.
+const MAX_RANGE_NAMES: usize = 1_000_000;
 
 pub(super) struct HostTerm {
     pub naming: Naming,
@@ -54,12 +54,12 @@ impl Position {
         }
     }
 
-    /// Whether it is empty however many hosts there are.
+    /// Whether the position selects nothing, however many hosts there are.
     pub(super) fn is_backwards(self) -> bool {
         matches!(self, Position::Slice(first, last) if first > last && (first < 0) == (last < 0))
     }
 
-    /// `None` if a single position is beyond the hosts there are.
+    /// Returns `None` if a single position is out of range.
     fn pick(self, hosts: &[HostId]) -> Option<&[HostId]> {
         let length = hosts.len() as i64;
         let absolute = |index: i64| if index < 0 { index + length } else { index };
@@ -99,10 +99,10 @@ impl HostTerm {
         })
     }
 
-    /// Of a range that names hosts which the inventory lacks: those that it has.
+    /// For a range that names some hosts which the inventory lacks, a term for each host that it still has.
     pub(super) fn remaining(&self, inventory: &Inventory) -> impl Iterator<Item = HostTerm> {
         let names = match &self.naming {
-            Naming::Word(word) if is_folded(word) => unfold(word, MOST_ONCE_LISTED),
+            Naming::Word(word) if is_folded(word) => unfold(word, MAX_RANGE_NAMES),
             _ => None,
         };
         let listed = names.into_iter().flatten().filter(|name| inventory.find(name).is_some());
@@ -138,7 +138,7 @@ impl HostTerm {
                 |name: &String| inventory.find(name).ok_or_else(|| self.unknown(inventory, name));
             return names.iter().map(find).collect();
         }
-        // A set, since `compile_matcher` panics on a glob that is too large.
+        // A `GlobSet` is used because `compile_matcher` panics on a glob that is too large.
         let glob = Glob::new(word).and_then(|glob| GlobSet::new([glob])).map_err(|error| {
             Diagnostic::error(
                 "selector::syntax",

@@ -20,12 +20,12 @@ use crate::{HostId, Inventory};
 #[derive(Clone)]
 pub struct Selector {
     text: Arc<str>,
-    items: Arc<[(Role, Term)]>,
+    items: Arc<[(ItemRole, Term)]>,
 }
 
-/// What an item of a list does, wherever in the list it stands. This is Ansible's rule.
+/// What an item of a list does. As in Ansible, the item's position in the list does not matter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum ItemRole {
     Add,
     /// `&prod`
     Intersect,
@@ -43,13 +43,13 @@ enum Term {
 }
 
 impl Term {
-    fn from_items(items: impl IntoIterator<Item = (Role, Term)>) -> Term {
+    fn from_items(items: impl IntoIterator<Item = (ItemRole, Term)>) -> Term {
         let (mut added, mut required) = (Vec::new(), Vec::new());
         for (role, term) in items {
             match role {
-                Role::Add => added.push(term),
-                Role::Intersect => required.push(term),
-                Role::Exclude => required.push(Term::Not(Box::new(term))),
+                ItemRole::Add => added.push(term),
+                ItemRole::Intersect => required.push(term),
+                ItemRole::Exclude => required.push(Term::Not(Box::new(term))),
             }
         }
         if !added.is_empty() || required.is_empty() {
@@ -101,7 +101,7 @@ impl FactNeeds {
 pub struct Selection {
     /// The hosts that match or may match, in inventory order.
     pub hosts: Vec<HostId>,
-    /// Those of `hosts` that facts must decide.
+    /// The members of `hosts` whose match depends on facts.
     pub undecided: Vec<HostId>,
 }
 
@@ -111,13 +111,13 @@ impl Selector {
         Self::read(text, span, true)
     }
 
-    /// Also takes what is easily misread, such as `web, not canary`, since a stored run or a saved
-    /// plan may hold it.
+    /// Also accepts selectors that are easily misread, such as `web, not canary`, because a stored run or a saved plan
+    /// may contain one.
     pub fn parse_leniently(text: &str, span: Option<&Span>) -> Result<Selector, Diagnostic> {
         Self::read(text, span, false)
     }
 
-    /// Refuses selectors that are sound alone, and ambiguous as one list.
+    /// Refuses selectors that are each valid alone, but ambiguous when joined into one list.
     pub fn check_list(texts: &[String]) -> Result<(), Diagnostic> {
         if texts.len() > 1 && texts.iter().all(|text| Self::parse(text, None).is_ok()) {
             Self::parse(&texts.join(", "), None)?;
@@ -127,10 +127,11 @@ impl Selector {
 
     fn read(text: &str, span: Option<&Span>, is_strict: bool) -> Result<Selector, Diagnostic> {
         let span = span.cloned().unwrap_or_else(|| Span::whole(&Source::new("selector", text)));
-        // Exact places are known only if the text stands in the source as it is.
+        // Exact spans are known only if the text appears unchanged in the source.
         let exact = span.text().find(text).map(|at| span.slice(at..at + text.len()));
-        let place = |range| exact.as_ref().map_or_else(|| span.clone(), |exact| exact.slice(range));
-        Ok(Selector { text: text.into(), items: parse::parse(text, &place, is_strict)?.into() })
+        let span_of =
+            |range| exact.as_ref().map_or_else(|| span.clone(), |exact| exact.slice(range));
+        Ok(Selector { text: text.into(), items: parse::parse(text, &span_of, is_strict)?.into() })
     }
 
     /// Several selectors as one, as if they were joined by commas.
@@ -141,13 +142,13 @@ impl Selector {
         Selector { text: texts.join(", ").into(), items: items.collect() }
     }
 
-    /// The hosts that this one leaves out, for `--skip`.
+    /// A selector for the hosts that this selector leaves out, for `--skip`.
     pub fn negated(&self) -> Selector {
-        let items = [(Role::Add, Term::Not(Box::new(self.term())))];
+        let items = [(ItemRole::Add, Term::Not(Box::new(self.term())))];
         Selector { text: format!("not ({})", self.text).into(), items: items.into() }
     }
 
-    /// The same, where a name or a pattern that the inventory lacks selects nothing, and is no error.
+    /// A copy in which a name or a pattern that the inventory lacks selects nothing, instead of being an error.
     pub fn without_missing(&self, inventory: &Inventory) -> Selector {
         let items = self.items.iter().map(|(role, term)| (*role, term.without_missing(inventory)));
         Selector { text: self.text.clone(), items: items.collect() }
@@ -171,11 +172,11 @@ impl Selector {
         needs
     }
 
-    /// The hosts that match, or may once their facts are known. A name, glob or regex that matches
-    /// nothing is an error; an empty result is not (see [`Selector::nothing_selected`]).
+    /// The hosts that match, or may match once their facts are known. A name, glob or regex that matches nothing is an
+    /// error; an empty result is not (see [`Selector::nothing_selected`]).
     pub fn select(&self, inventory: &Arc<Inventory>) -> Result<Selection, Diagnostic> {
         let resolved = Resolved::new(&self.term(), inventory)?;
-        resolved.sift(&resolved.candidates(), None)
+        resolved.filter_hosts(&resolved.candidates(), None)
     }
 
     /// The hosts that match, given each one's facts. An undecided host without facts is left out.
@@ -185,27 +186,26 @@ impl Selector {
         facts: &dyn Fn(HostId) -> Option<Value>,
     ) -> Result<Vec<HostId>, Diagnostic> {
         let resolved = Resolved::new(&self.term(), inventory)?;
-        Ok(resolved.sift(&resolved.candidates(), Some(facts))?.decided())
+        Ok(resolved.filter_hosts(&resolved.candidates(), Some(facts))?.decided())
     }
 
-    /// Like `select`, but keeps or drops the given hosts, in their order. Positions still count in
-    /// the whole inventory.
+    /// Like `select`, but chooses among the given hosts, in their order. Positions still refer to the whole inventory.
     pub fn filter(
         &self,
         inventory: &Arc<Inventory>,
         hosts: &[HostId],
     ) -> Result<Selection, Diagnostic> {
-        Resolved::new(&self.term(), inventory)?.sift(hosts, None)
+        Resolved::new(&self.term(), inventory)?.filter_hosts(hosts, None)
     }
 
-    /// Like `decide`, but keeps or drops the given hosts.
+    /// Like `decide`, but chooses among the given hosts.
     pub fn filter_by_facts(
         &self,
         inventory: &Arc<Inventory>,
         hosts: &[HostId],
         facts: &dyn Fn(HostId) -> Option<Value>,
     ) -> Result<Vec<HostId>, Diagnostic> {
-        Ok(Resolved::new(&self.term(), inventory)?.sift(hosts, Some(facts))?.decided())
+        Ok(Resolved::new(&self.term(), inventory)?.filter_hosts(hosts, Some(facts))?.decided())
     }
 
     /// The error for an empty result where hosts are needed, with the likeliest cause.

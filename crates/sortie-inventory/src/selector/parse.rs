@@ -1,4 +1,4 @@
-//! The grammar of selectors, loosest first:
+//! The grammar of selectors, lowest precedence first:
 //!
 //! ```text
 //! list = item { ("," | ":") item }      item = "&" or | "!" atom | or
@@ -16,29 +16,29 @@ use sortie_syntax::{Diagnostic, Span};
 use super::condition::{Condition, Operator, Wanted};
 use super::hosts::{HostTerm, Naming, Position};
 use super::scanner::Scanner;
-use super::{Role, Term};
+use super::{ItemRole, Term};
 
-type Items = Vec<(Role, Term)>;
+type Items = Vec<(ItemRole, Term)>;
 
-struct Parser<'a> {
+struct SelectorParser<'a> {
     scanner: Scanner<'a>,
-    place: &'a dyn Fn(Range<usize>) -> Span,
+    span_of: &'a dyn Fn(Range<usize>) -> Span,
     depth: usize,
-    /// Refuses what has a meaning, but most likely not the one that was meant.
+    /// Whether to refuse selectors that are valid but probably mean something other than what was intended.
     is_strict: bool,
 }
 
 pub(super) fn parse(
     text: &str,
-    place: &dyn Fn(Range<usize>) -> Span,
+    span_of: &dyn Fn(Range<usize>) -> Span,
     is_strict: bool,
 ) -> Result<Items, Diagnostic> {
     if text.trim().is_empty() {
         return Err(Diagnostic::error("selector::empty", "the selector is empty")
-            .at(&place(0..text.len()), "here")
+            .at(&span_of(0..text.len()), "here")
             .help("name a group or a host; `all` is every host"));
     }
-    let mut parser = Parser { scanner: Scanner::new(text), place, depth: 0, is_strict };
+    let mut parser = SelectorParser { scanner: Scanner::new(text), span_of, depth: 0, is_strict };
     let items = parser.list()?;
     match parser.scanner.rest().chars().next() {
         None => Ok(items),
@@ -47,7 +47,7 @@ pub(super) fn parse(
     }
 }
 
-/// A comma reads as "and" to a person, but as "or" it would add nearly the whole fleet.
+/// People read the comma before a negation as "and", but it means "or", which would add nearly every host.
 fn ambiguous(others: &[&str], negation: &str) -> Diagnostic {
     let others = match others {
         [only] if !only.contains(" or ") => (*only).to_owned(),
@@ -60,14 +60,14 @@ fn ambiguous(others: &[&str], negation: &str) -> Diagnostic {
     )
 }
 
-impl Parser<'_> {
+impl SelectorParser<'_> {
     fn since(&self, start: usize) -> Span {
-        (self.place)(start..self.scanner.at)
+        (self.span_of)(start..self.scanner.at)
     }
 
     fn error(&self, why: impl std::fmt::Display, range: Range<usize>) -> Diagnostic {
         Diagnostic::error("selector::syntax", format!("invalid selector: {why}"))
-            .at(&(self.place)(range), "here")
+            .at(&(self.span_of)(range), "here")
     }
 
     fn unexpected(&mut self, why: &str) -> Diagnostic {
@@ -77,12 +77,12 @@ impl Parser<'_> {
 
     fn list(&mut self) -> Result<Items, Diagnostic> {
         let mut items = Vec::new();
-        // The text of each item that adds hosts, and the first of them that begins with a negation.
+        // These hold the text of each item that adds hosts, and the first such item that begins with a negation.
         let (mut adding, mut negated) = (Vec::new(), None);
         loop {
             let (rest, start) = (self.scanner.rest(), self.scanner.at);
             let (role, term) = self.item()?;
-            if role == Role::Add {
+            if role == ItemRole::Add {
                 let text = rest[..self.scanner.at - start].trim_end();
                 if text.starts_with('!') || Scanner::new(text).eat_keyword("not") {
                     negated.get_or_insert((adding.len(), start..start + text.len()));
@@ -97,29 +97,29 @@ impl Parser<'_> {
         match negated {
             Some((index, range)) if self.is_strict && adding.len() > 1 => {
                 let negation = adding.remove(index);
-                Err(ambiguous(&adding, negation).at(&(self.place)(range), "here"))
+                Err(ambiguous(&adding, negation).at(&(self.span_of)(range), "here"))
             }
             _ => Ok(items),
         }
     }
 
-    fn item(&mut self) -> Result<(Role, Term), Diagnostic> {
+    fn item(&mut self) -> Result<(ItemRole, Term), Diagnostic> {
         if self.scanner.eat("&") {
-            return Ok((Role::Intersect, self.or()?));
+            return Ok((ItemRole::Intersect, self.or()?));
         }
         let excludes = self.scanner.rest().starts_with('!');
         Ok(match self.or()? {
-            Term::Not(term) if excludes => (Role::Exclude, *term),
-            term => (Role::Add, term),
+            Term::Not(term) if excludes => (ItemRole::Exclude, *term),
+            term => (ItemRole::Add, term),
         })
     }
 
     fn or(&mut self) -> Result<Term, Diagnostic> {
-        self.joined("or", Parser::and, Term::Or)
+        self.joined("or", SelectorParser::and, Term::Or)
     }
 
     fn and(&mut self) -> Result<Term, Diagnostic> {
-        self.joined("and", Parser::not, Term::And)
+        self.joined("and", SelectorParser::not, Term::And)
     }
 
     fn joined(
@@ -240,7 +240,7 @@ impl Parser<'_> {
             return Err(self.error("the regex is empty", range));
         }
         Regex::new(pattern).map_err(|error| {
-            // The message draws the pattern first, and ends with the cause.
+            // The message shows the pattern first, and ends with the cause.
             let message = error.to_string();
             let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
             self.error(format!("bad regex: {cause}"), range)

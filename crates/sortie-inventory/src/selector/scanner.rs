@@ -1,4 +1,4 @@
-//! Cuts a selector's text into words, quoted texts and regexes.
+//! Splits a selector's text into words, quoted texts and regexes.
 
 use crate::pattern::is_ipv6;
 
@@ -17,7 +17,7 @@ impl<'a> Scanner<'a> {
         Scanner { text, at: 0 }
     }
 
-    /// What is left, from the next character that is not a space.
+    /// The remaining text, after skipping whitespace.
     pub(super) fn rest(&mut self) -> &'a str {
         let rest = self.text[self.at..].trim_start();
         self.at = self.text.len() - rest.len();
@@ -77,7 +77,7 @@ impl<'a> Scanner<'a> {
         Some(inside)
     }
 
-    /// What is between two slashes, unless more follows as in a path.
+    /// The text between two slashes, unless more text follows, as in a path.
     pub(super) fn regex(&mut self) -> Option<&'a str> {
         let rest = self.rest().strip_prefix('/')?;
         let mut escaped = false;
@@ -93,7 +93,7 @@ impl<'a> Scanner<'a> {
         Some(&rest[..length])
     }
 
-    /// Ansible's `~regex`, after the tilde: up to a space, a comma or one of its operators.
+    /// Reads Ansible's `~regex`, from after the tilde up to a space, a comma or one of Ansible's operators.
     pub(super) fn tilde_regex(&mut self) -> &'a str {
         let rest = self.rest();
         let mut depth = 0_usize;

@@ -1,4 +1,4 @@
-//! Tells what kind of inventory a path holds.
+//! Detects what kind of inventory a path holds.
 
 use std::fs::File;
 use std::io::Read;
@@ -27,7 +27,7 @@ pub(super) fn is_hidden_or_backup(path: &Path) -> bool {
     name_of(path).starts_with('.') || name_of(path).ends_with('~')
 }
 
-/// Whether Ansible passes over this entry of an inventory folder.
+/// Whether Ansible ignores this entry of an inventory folder.
 pub(super) fn is_ignored(path: &Path) -> bool {
     const EXTENSIONS: [&str; 11] =
         ["bak", "cfg", "md", "orig", "pyc", "pyo", "retry", "rpm", "rst", "swp", "txt"];
@@ -92,9 +92,9 @@ fn starts_like_yaml(text: &str) -> bool {
         || (word.ends_with(':') && !word.ends_with("::"))
 }
 
-/// Whether a path that was found by searching is an inventory: a folder named `inventory`, an INI
-/// file with hosts in sections, or YAML with groups or a roster. Nothing is run, so a program is
-/// never one; nor is anything under `group_vars/` or `host_vars/`.
+/// Whether a path that was found by searching is an inventory: a folder named `inventory`, an INI file with hosts in
+/// sections, or YAML with groups or a roster. Nothing is run, so programs never count. Files under `group_vars/` or
+/// `host_vars/` don't count either.
 pub fn looks_like_inventory(path: &Path) -> bool {
     if path.iter().any(|part| VARS_FOLDERS.iter().any(|folder| part == *folder)) {
         return false;

@@ -10,40 +10,40 @@ use sortie_syntax::{Diagnostic, Source, Span};
 use super::list;
 use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
-use crate::sources::builder::{Builder, Entry};
+use crate::sources::builder::{Builder, HostEntry};
 use crate::vars::{Dialect, Syntax, Var, is_password};
 
 #[derive(Clone, Copy)]
-enum Section {
+enum IniSection {
     Hosts(GroupId),
     Vars(GroupId),
     Children(GroupId),
-    /// Under a header that was refused.
+    /// The section's header was invalid, so its lines are skipped.
     Broken,
 }
 
-struct Reader<'a> {
+struct IniReader<'a> {
     builder: &'a mut Builder,
     dialect: Dialect,
-    section: Section,
+    section: IniSection,
     is_plain_list: bool,
-    /// The parents of groups that are declared further down. Ansible joins them up only there,
-    /// which decides the order of a parent's hosts.
+    /// The parents of groups that are declared later in the file. Ansible links them only at the declaration, which
+    /// decides the order of a parent's hosts.
     waiting: IndexMap<String, Vec<(GroupId, Span)>>,
 }
 
 pub(super) fn read(builder: &mut Builder, source: &Arc<Source>, dialect: Dialect) {
     let text = source.text();
-    let mut reader = Reader {
+    let mut reader = IniReader {
         builder,
         dialect,
-        section: Section::Hosts(UNGROUPED),
+        section: IniSection::Hosts(UNGROUPED),
         is_plain_list: !lines(text).any(|(_, line)| header(line).is_some()),
         waiting: IndexMap::new(),
     };
     for (at, line) in lines(text) {
-        let outcome = reader.line(&Span::new(source, at..at + line.len()));
-        reader.builder.check(outcome);
+        let result = reader.line(&Span::new(source, at..at + line.len()));
+        reader.builder.check(result);
     }
     for (name, parents) in reader.waiting {
         for (parent, span) in parents {
@@ -53,7 +53,7 @@ pub(super) fn read(builder: &mut Builder, source: &Arc<Source>, dialect: Dialect
     }
 }
 
-/// Whether this has sections that list hosts, unlike the INI files of other programs.
+/// Whether the text has sections that list hosts, unlike the INI files of other programs.
 pub(super) fn has_hosts_in_sections(text: &str) -> bool {
     let mut kind = None;
     let mut found = false;
@@ -105,40 +105,45 @@ fn syntax_error(message: impl Into<String>, span: &Span) -> Diagnostic {
     Diagnostic::error("inventory::syntax", message).at(span, "here")
 }
 
-impl Reader<'_> {
+impl IniReader<'_> {
     fn line(&mut self, line: &Span) -> Result<(), Diagnostic> {
         let text = line.text();
         if let Some((name, kind)) = header(text) {
-            self.section = Section::Broken;
+            self.section = IniSection::Broken;
             self.section = self.open_section(name, kind, line)?;
             return Ok(());
         }
         let is_address = || text.matches(':').count() > 1 && Pattern::parse_address(text).is_ok();
         let in_brackets = text.starts_with('[') && (text.ends_with(']') || !text.contains(']'));
         if in_brackets && !is_address() {
-            self.section = Section::Broken;
+            self.section = IniSection::Broken;
             return Err(syntax_error("invalid section header", line)
                 .help("write [group], [group:vars] or [group:children], without spaces"));
         }
         match self.section {
-            Section::Hosts(group) => self.host_line(group, line),
-            Section::Vars(group) => self.var_line(group, line),
-            Section::Children(group) => self.child_line(group, line),
-            Section::Broken => Ok(()),
+            IniSection::Hosts(group) => self.host_line(group, line),
+            IniSection::Vars(group) => self.var_line(group, line),
+            IniSection::Children(group) => self.child_line(group, line),
+            IniSection::Broken => Ok(()),
         }
     }
 
-    fn open_section(&mut self, name: &str, kind: &str, line: &Span) -> Result<Section, Diagnostic> {
+    fn open_section(
+        &mut self,
+        name: &str,
+        kind: &str,
+        line: &Span,
+    ) -> Result<IniSection, Diagnostic> {
         if kind == "vars" {
-            return Ok(Section::Vars(self.builder.refer_to_group(name, line)));
+            return Ok(IniSection::Vars(self.builder.refer_to_group(name, line)));
         }
         let group = self.builder.declare_group(name);
         for (parent, span) in self.waiting.swap_remove(name).unwrap_or_default() {
             self.builder.add_child(parent, group, &span);
         }
         match kind {
-            "hosts" => Ok(Section::Hosts(group)),
-            "children" => Ok(Section::Children(group)),
+            "hosts" => Ok(IniSection::Hosts(group)),
+            "children" => Ok(IniSection::Children(group)),
             _ => Err(syntax_error(format!("`{kind}` is not a kind of section"), line)
                 .help("use `vars` or `children`")
                 .suggesting(kind, ["vars", "children"])),
@@ -199,13 +204,13 @@ impl Reader<'_> {
                 .help("a group's variables go in a section of their own, [group:vars]"));
         } else {
             let pattern = Pattern::parse(&host).map_err(|error| error.at(&span))?;
-            self.builder.add_hosts(Entry { pattern, span, group, vars, from_list: false });
+            self.builder.add_hosts(HostEntry { pattern, span, group, vars, from_list: false });
         }
         Ok(())
     }
 }
 
-/// `text` is what `span` holds, less any quoting.
+/// `text` is the text of `span` with any quoting removed.
 fn assignment(text: &str, span: &Span, dialect: Dialect) -> Result<Var, Diagnostic> {
     let Some((name, value)) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())
     else {
@@ -213,7 +218,7 @@ fn assignment(text: &str, span: &Span, dialect: Dialect) -> Result<Var, Diagnost
             "a line has one host; after it, quote a value that has spaces, and put none around `=`",
         ));
     };
-    // Spaces on a host's line were in quotes.
+    // On a host's line, any spaces were inside quotes, so they are kept.
     let (name, value) =
         if dialect.syntax == Syntax::Ini { (name.trim(), value.trim()) } else { (name, value) };
     let written = span.text();
@@ -241,8 +246,8 @@ fn words(line: &Span) -> Result<Vec<(Cow<'_, str>, Span)>, Diagnostic> {
     Ok(words)
 }
 
-/// The first word without its quoting, and its length with it. In a password, a `#` is no comment,
-/// and a backslash before a letter or a digit is no escape.
+/// The first word without its quoting, and its length as written. In a password, a `#` starts no comment, and a
+/// backslash before a letter or a digit is literal.
 fn word(text: &str) -> Option<(Cow<'_, str>, usize)> {
     let plain = text.find([' ', '\t', '#', '"', '\'', '\\']).unwrap_or(text.len());
     let sets_password = text[..plain].split_once('=').is_some_and(|(name, _)| is_password(name));

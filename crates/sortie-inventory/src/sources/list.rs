@@ -4,7 +4,7 @@ use sortie_syntax::{Diagnostic, Source, Span};
 
 use crate::inventory::ALL;
 use crate::pattern::{Pattern, outside_brackets};
-use crate::sources::builder::{Builder, Entry};
+use crate::sources::builder::{Builder, HostEntry};
 use crate::vars::Var;
 
 pub(super) fn read_commas(builder: &mut Builder, list: &str) -> Result<(), Diagnostic> {
@@ -12,7 +12,7 @@ pub(super) fn read_commas(builder: &mut Builder, list: &str) -> Result<(), Diagn
         return Err(Diagnostic::error("inventory::empty", "the list of hosts is empty")
             .help("write it as in -H ops@web[01:20]:2222,db1"));
     }
-    // Lines are taken too, for -H "$(cat hosts)".
+    // Line breaks separate hosts too, for -H "$(cat hosts)".
     let source = Source::new("-H", list);
     let mut start = 0;
     for end in outside_brackets(&list.replace('\n', ","), ',').chain([list.len()]) {
@@ -29,7 +29,7 @@ pub(super) fn read_commas(builder: &mut Builder, list: &str) -> Result<(), Diagn
 pub(super) fn add(builder: &mut Builder, address: &str, span: Span, vars: Vec<Var>) {
     match Pattern::parse_address(address) {
         Ok(pattern) => {
-            builder.add_hosts(Entry { pattern, span, group: ALL, vars, from_list: true })
+            builder.add_hosts(HostEntry { pattern, span, group: ALL, vars, from_list: true })
         }
         Err(error) => builder.report(error.at(&span)),
     }

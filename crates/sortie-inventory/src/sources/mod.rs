@@ -30,7 +30,7 @@ use crate::{Inventory, MAX_BYTES};
 pub enum InventorySource {
     /// A file, a folder, an executable, or `-` for stdin.
     Path(PathBuf),
-    /// What stdin held, where the caller has read it already.
+    /// The content of stdin, if the caller has already read it.
     Stdin(Arc<Source>),
     /// `consul://HOST:PORT`.
     Consul(String),
@@ -43,8 +43,8 @@ pub enum InventorySource {
 }
 
 impl InventorySource {
-    /// The source that an argument of `-i` names. As in Ansible, one with a comma that is not a
-    /// path is a list of hosts.
+    /// The source that an argument of `-i` names. As in Ansible, an argument that has a comma and is not a path is a
+    /// list of hosts.
     pub fn from_argument(argument: &str) -> InventorySource {
         if argument.starts_with(consul::SCHEME) {
             InventorySource::Consul(argument.to_owned())
@@ -61,7 +61,7 @@ impl InventorySource {
 pub struct LoadOptions {
     /// How long one run of a program, or one request to a service, may take.
     pub timeout: Duration,
-    /// The `CONSUL_HTTP_*` variables and their like. `None` takes the process's own.
+    /// The environment from which to read variables such as `CONSUL_HTTP_ADDR`. `None` means the process's own.
     pub environment: Option<BTreeMap<String, String>>,
     /// The working folder of an inventory program. `None` means the current folder.
     pub folder: Option<PathBuf>,
@@ -84,28 +84,28 @@ impl Inventory {
         sources: &[InventorySource],
         options: &LoadOptions,
     ) -> Result<Inventory, Diagnostics> {
-        Draft::read(sources, options).finish(&[])
+        LoadedSources::read(sources, options).finish(&[])
     }
 }
 
-/// What the sources say, before any `group_vars/` or `host_vars/`. Several plans can each finish a
-/// copy, so that a program is run once and a pipe is read once.
+/// The sources' contents, before any `group_vars/` or `host_vars/` is added. Several plans can each finish a copy, so
+/// that a program is run once and a pipe is read once.
 #[derive(Clone)]
-pub struct Draft {
+pub struct LoadedSources {
     builder: Builder,
-    /// Those beside the sources.
+    /// The sources' folders, which may have `group_vars/` and `host_vars/`.
     folders: Vec<PathBuf>,
 }
 
-impl Draft {
+impl LoadedSources {
     /// Reads the sources in order and merges them. This blocks, and may run programs.
-    pub fn read(sources: &[InventorySource], options: &LoadOptions) -> Draft {
-        let mut loader = Loader { builder: Builder::new(), options };
+    pub fn read(sources: &[InventorySource], options: &LoadOptions) -> LoadedSources {
+        let mut loader = SourceLoader { builder: Builder::new(), options };
         let mut folders = Vec::new();
         for source in sources {
             loader.builder.current_file = None;
-            let outcome = loader.source(source);
-            loader.builder.check(outcome);
+            let result = loader.source(source);
+            loader.builder.check(result);
             match source {
                 InventorySource::Path(path) if path.is_dir() => folders.push(path.clone()),
                 InventorySource::Path(path) if path != Path::new("-") => {
@@ -114,15 +114,15 @@ impl Draft {
                 _ => {}
             }
         }
-        Draft { builder: loader.builder, folders }
+        LoadedSources { builder: loader.builder, folders }
     }
 
-    /// Adds the `group_vars/` and `host_vars/` beside the sources, and over them those in
-    /// `vars_folders`, lowest first.
+    /// Adds the `group_vars/` and `host_vars/` beside the sources, and then those in `vars_folders`. Later folders take
+    /// precedence.
     pub fn finish(self, vars_folders: &[PathBuf]) -> Result<Inventory, Diagnostics> {
-        let Draft { builder, mut folders } = self;
+        let LoadedSources { builder, mut folders } = self;
         folders.extend_from_slice(vars_folders);
-        // Of two mentions of a folder the later decides precedence, so only that one is read.
+        // If a folder is named twice, the later position decides its precedence, so it is read only there.
         let mut seen = IndexSet::new();
         folders.reverse();
         folders.retain(|folder| seen.insert(Path::new(".").join(folder).canonicalize().ok()));
@@ -134,12 +134,12 @@ impl Draft {
     }
 }
 
-struct Loader<'a> {
+struct SourceLoader<'a> {
     builder: Builder,
     options: &'a LoadOptions,
 }
 
-impl Loader<'_> {
+impl SourceLoader<'_> {
     fn source(&mut self, source: &InventorySource) -> Result<(), Diagnostic> {
         match source {
             InventorySource::Path(path) if path == Path::new("-") => {
@@ -186,7 +186,7 @@ impl Loader<'_> {
         }
     }
 
-    /// `ancestors` are the folders that this path is being read for.
+    /// `ancestors` are the folders being read that contain this path.
     fn path(&mut self, path: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
         if !path.is_dir() {
             return self.file(path);
@@ -200,8 +200,8 @@ impl Loader<'_> {
             return Err(Diagnostic::error("inventory::empty", message));
         }
         for entry in inventories {
-            let outcome = self.path(entry, ancestors);
-            self.builder.check(outcome);
+            let result = self.path(entry, ancestors);
+            self.builder.check(result);
         }
         ancestors.pop();
         Ok(())
@@ -219,7 +219,7 @@ impl Loader<'_> {
             }
             _ => error,
         })?;
-        // What comes through a pipe, as with `-i <(command)`, is a program's output.
+        // Input from a pipe, as with `-i <(command)`, is a program's output, so it has no templates.
         self.text(&source, Some(path), path.is_file())
     }
 
@@ -242,7 +242,7 @@ impl Loader<'_> {
     }
 }
 
-/// Notes that a folder is being read, unless a link has led back into it.
+/// Records that a folder is being read. Fails if a link has led back into it, or if it is nested too deep.
 fn enter_folder(folder: &Path, ancestors: &mut Vec<PathBuf>) -> Result<(), Diagnostic> {
     let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     if ancestors.contains(&real) || ancestors.len() >= MAX_DEPTH {

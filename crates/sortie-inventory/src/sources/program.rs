@@ -1,4 +1,4 @@
-//! Executables that speak Ansible's `--list` and `--host`.
+//! Inventory programs, which answer Ansible's `--list` and `--host`.
 
 use std::io;
 use std::path::Path;

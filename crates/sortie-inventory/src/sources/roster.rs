@@ -4,7 +4,7 @@ use sortie_syntax::yaml::Node;
 
 use crate::inventory::ALL;
 use crate::pattern::Pattern;
-use crate::sources::builder::{Builder, Entry};
+use crate::sources::builder::{Builder, HostEntry};
 use crate::vars::{Dialect, Var};
 
 const RENAMED: [(&str, &str); 5] = [
@@ -44,14 +44,14 @@ pub(super) fn read(builder: &mut Builder, root: &Node, dialect: Dialect) {
         let span = name.span.clone();
         match Pattern::literal(name.as_str().unwrap_or_default()) {
             Ok(pattern) => {
-                builder.add_hosts(Entry { pattern, span, group: ALL, vars, from_list: false })
+                builder.add_hosts(HostEntry { pattern, span, group: ALL, vars, from_list: false })
             }
             Err(error) => builder.report(error.at(&span)),
         }
     }
 }
 
-/// The short form, `web1: ops@192.0.2.1:2222`.
+/// The variables of the short form, `web1: ops@192.0.2.1:2222`.
 fn address_vars(address: &str, node: &Node) -> Vec<Var> {
     let Ok(pattern) = Pattern::parse_address(address) else { return Vec::new() };
     let host = pattern.names().next().map(|host| Var::text("ansible_host", &host, &node.span));

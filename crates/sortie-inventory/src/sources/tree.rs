@@ -9,14 +9,14 @@ use sortie_syntax::{Diagnostic, Span};
 use super::list;
 use crate::inventory::{ALL, GroupId};
 use crate::pattern::Pattern;
-use crate::sources::builder::{Builder, Entry};
+use crate::sources::builder::{Builder, HostEntry};
 use crate::vars::{Dialect, Syntax, Var};
 
 const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 pub(super) const CONVERT_HELP: &str =
     "let Ansible read it: `ansible-inventory -i FILE --list | sortie … -i -`";
 
-/// Hosts that were named in lists, whose variables come separately, and where each was first named.
+/// The hosts that were named in lists, with where each was first named. Their variables come separately.
 pub(super) type Named = IndexMap<Arc<str>, Span>;
 
 pub(super) fn read(builder: &mut Builder, root: &Node, dialect: Dialect) {
@@ -34,11 +34,11 @@ pub(super) fn hostvars(root: &Node) -> Option<&[(Node, Node)]> {
 }
 
 pub(super) fn add_host_vars(builder: &mut Builder, name: &Node, vars: &Node, dialect: Dialect) {
-    Reader { builder, dialect, named: Named::new() }.host(ALL, name, Some(vars), true);
+    TreeReader { builder, dialect, named: Named::new() }.host(ALL, name, Some(vars), true);
 }
 
 pub(super) fn read_groups(builder: &mut Builder, root: &Node, dialect: Dialect) -> Named {
-    let mut reader = Reader { builder, dialect, named: Named::new() };
+    let mut reader = TreeReader { builder, dialect, named: Named::new() };
     match &root.kind {
         Kind::List(hosts) => hosts.iter().for_each(|host| reader.plain_host(host)),
         Kind::Map(groups) => {
@@ -66,7 +66,7 @@ pub(super) fn read_groups(builder: &mut Builder, root: &Node, dialect: Dialect) 
     reader.named
 }
 
-struct Reader<'a> {
+struct TreeReader<'a> {
     builder: &'a mut Builder,
     dialect: Dialect,
     named: Named,
@@ -82,7 +82,7 @@ fn members(node: &Node) -> Vec<(&Node, Option<&Node>)> {
     }
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     fn unexpected(&mut self, node: &Node, wanted: &str) {
         let first_line = node.span.text().lines().next().unwrap_or_default();
         self.builder.report(
@@ -147,7 +147,7 @@ impl Reader<'_> {
                     }
                 }
             }
-            // Ansible skips these with a warning, which loses hosts.
+            // Ansible skips unknown keys with a warning, which can lose hosts.
             other => self.builder.report(
                 Diagnostic::error(
                     "inventory::unknown_key",
@@ -161,7 +161,7 @@ impl Reader<'_> {
     }
 
     fn hosts(&mut self, group: GroupId, hosts: &Node) {
-        // In `--list` JSON, names are final: no ranges and no ports.
+        // In `--list` JSON, names are literal, with no ranges and no ports.
         let literal = self.dialect.syntax == Syntax::Json && hosts.as_list().is_some();
         for (name, vars) in members(hosts) {
             if let (Some(scalar), None) = (name.as_scalar(), vars) {
@@ -177,7 +177,7 @@ impl Reader<'_> {
         let span = name.span.clone();
         match if literal { Pattern::literal(text) } else { Pattern::parse(text) } {
             Ok(pattern) => {
-                self.builder.add_hosts(Entry { pattern, span, group, vars, from_list: false })
+                self.builder.add_hosts(HostEntry { pattern, span, group, vars, from_list: false })
             }
             Err(error) => self.builder.report(error.at(&span)),
         }

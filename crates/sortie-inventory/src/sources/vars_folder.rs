@@ -12,7 +12,7 @@ use crate::MAX_BYTES;
 use crate::sources::builder::Builder;
 use crate::vars::{Dialect, Layer, Owner, Var};
 
-/// In the order that Ansible tries them. It reads only the first that exists.
+/// These are in the order in which Ansible tries them. It reads only the first that exists.
 const SUFFIXES: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 /// A folder that is listed once, so that a host without a file costs no system call.
@@ -28,7 +28,7 @@ impl VarsFolder {
         VarsFolder { entries: entries.map(OsString::from).collect(), path }
     }
 
-    /// The variables of the group or host `name`, weakest first.
+    /// The variables of the group or host `name`, lowest precedence first.
     pub(crate) fn read(&self, name: &str, owner: &Owner, builder: &mut Builder) -> Vec<Arc<Layer>> {
         if self.entries.is_empty() {
             return Vec::new();
@@ -78,7 +78,7 @@ fn read_file(path: &Path, owner: &Owner, builder: &mut Builder) -> Option<Arc<La
     builder.files.insert(path.to_owned());
     let source = builder.check(Source::read(path, MAX_BYTES))?;
     if detect::is_vault(&source) {
-        return Some(Layer::sealed(owner.clone(), source));
+        return Some(Layer::encrypted(owner.clone(), source));
     }
     let root = builder.parse_yaml(&source).filter(|root| !root.is_null())?;
     let entries = builder.check(root.as_map().ok_or_else(|| {

@@ -11,13 +11,13 @@ pub(crate) use secrets::{BECOME_PASSWORD, HIDDEN, PASSWORD, hide_passwords, is_p
 use sha2::{Digest, Sha256};
 use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Source, Span};
-pub(crate) use typed::{Dialect, Syntax, Template, Typed};
+pub(crate) use typed::{Dialect, LazyTemplate, Syntax, Typed};
 
-/// One assignment. It is typed when first read.
+/// One assignment to a variable. Its value is typed when first read.
 #[derive(Clone)]
 pub(crate) struct Var {
     pub name: Arc<str>,
-    /// Where its name is written.
+    /// Where the variable's name is written.
     pub key: Span,
     pub node: Node,
     dialect: Dialect,
@@ -56,7 +56,7 @@ impl Var {
         self.typed.get_or_init(|| Arc::new(read(&self.node, self.dialect)))
     }
 
-    /// The value as it is spelled, if it is a scalar that needs no evaluation and is not null.
+    /// The value as written, if it is a scalar that needs no evaluation and is not null.
     pub(crate) fn literal_text(&self) -> Option<&str> {
         match self.typed() {
             Typed::Text(text) | Typed::Number { spelling: text, .. } => Some(text),
@@ -75,27 +75,27 @@ pub(crate) enum Owner {
 /// Variables that are set together, shared by every host that they apply to.
 pub(crate) struct Layer {
     pub owner: Owner,
-    /// By name; of two with one name, the later wins.
+    /// These are sorted by name. If two have the same name, the later one wins.
     pub vars: Vec<Var>,
-    /// A file encrypted with Ansible Vault, whose variables cannot be seen.
-    pub sealed: Option<Arc<Source>>,
+    /// A file encrypted with Ansible Vault, whose variables sortie cannot read.
+    pub encrypted: Option<Arc<Source>>,
     digest: OnceLock<Box<[u8]>>,
 }
 
 impl Layer {
-    /// `None` if there is nothing to keep.
+    /// Returns `None` if `vars` is empty.
     pub(crate) fn new(owner: Owner, mut vars: Vec<Var>) -> Option<Arc<Layer>> {
         vars.sort_by(|a, b| a.name.cmp(&b.name));
         vars.shrink_to_fit();
         (!vars.is_empty())
-            .then(|| Arc::new(Layer { owner, vars, sealed: None, digest: OnceLock::new() }))
+            .then(|| Arc::new(Layer { owner, vars, encrypted: None, digest: OnceLock::new() }))
     }
 
-    pub(crate) fn sealed(owner: Owner, file: Arc<Source>) -> Arc<Layer> {
-        Arc::new(Layer { owner, vars: Vec::new(), sealed: Some(file), digest: OnceLock::new() })
+    pub(crate) fn encrypted(owner: Owner, file: Arc<Source>) -> Arc<Layer> {
+        Arc::new(Layer { owner, vars: Vec::new(), encrypted: Some(file), digest: OnceLock::new() })
     }
 
-    /// Every assignment to `name`, weakest first.
+    /// Every assignment to `name`, lowest precedence first.
     pub(crate) fn assignments(&self, name: &str) -> &[Var] {
         let rest = &self.vars[self.vars.partition_point(|var| &*var.name < name)..];
         &rest[..rest.partition_point(|var| &*var.name == name)]
@@ -105,7 +105,7 @@ impl Layer {
         self.assignments(name).last()
     }
 
-    /// A hash of the variables as written, passwords left out.
+    /// A hash of the variables as written, without passwords.
     pub(crate) fn digest(&self) -> &[u8] {
         self.digest.get_or_init(|| {
             let mut hasher = Sha256::new();

@@ -20,30 +20,30 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("a valid regex")
 });
 
-/// `None` if the text is not a literal, and so stays text.
+/// Returns `None` if the text is not a Python literal, in which case it stays text.
 pub(super) fn literal(
     text: &str,
     span: &Span,
     templates: bool,
     may_have_comment: bool,
 ) -> Option<Typed> {
-    let mut reader = Reader { rest: text, span, templates, depth: 0 };
+    let mut reader = LiteralReader { rest: text, span, templates, depth: 0 };
     let value = reader.tuple_or_value()?;
     let rest = reader.rest.trim_start();
-    // In `12#34`, the number is hardly the whole value.
+    // In `12#34`, the `#` is probably part of the value and not a comment.
     let is_apart =
         rest.len() < reader.rest.len() || text[..text.len() - rest.len()].ends_with(['"', '\'']);
     (rest.is_empty() || may_have_comment && is_apart && rest.starts_with('#')).then_some(value)
 }
 
-struct Reader<'a> {
+struct LiteralReader<'a> {
     rest: &'a str,
     span: &'a Span,
     templates: bool,
     depth: usize,
 }
 
-impl Reader<'_> {
+impl LiteralReader<'_> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
@@ -79,7 +79,7 @@ impl Reader<'_> {
                 false => reader.tuple_or_value(),
             })
         } else if self.eat("{") {
-            self.nested("}", Reader::dict_or_set)
+            self.nested("}", LiteralReader::dict_or_set)
         } else if self.eat("True") {
             Some(Typed::Bool(true))
         } else if self.eat("False") {
@@ -140,7 +140,7 @@ impl Reader<'_> {
         Some(Typed::Number { spelling: start[..start.len() - self.rest.len()].into(), value })
     }
 
-    /// One string, or several side by side.
+    /// Reads one string, or several adjacent strings as one.
     fn strings(&mut self) -> Option<Typed> {
         let mut text = String::new();
         self.string(&mut text)?;
@@ -148,11 +148,12 @@ impl Reader<'_> {
             self.rest = self.rest.trim_start();
             self.string(&mut text)?;
         }
-        let place = self.span.text().find(&text).map(|at| self.span.slice(at..at + text.len()));
+        let exact_span =
+            self.span.text().find(&text).map(|at| self.span.slice(at..at + text.len()));
         Some(Typed::text(
             text.into(),
             Style::Plain,
-            place.as_ref().unwrap_or(self.span),
+            exact_span.as_ref().unwrap_or(self.span),
             self.templates,
         ))
     }

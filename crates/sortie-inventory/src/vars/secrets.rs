@@ -14,15 +14,15 @@ pub(crate) const BECOME_PASSWORD: &[&str] = &[
     "ansible_become_pass",
     "ansible_become_password",
 ];
-/// What is listed in place of a password.
+/// The text that is shown instead of a password.
 pub(crate) const HIDDEN: &str = "********";
 
 pub(crate) fn is_password(name: &str) -> bool {
     PASSWORD.contains(&name) || BECOME_PASSWORD.contains(&name)
 }
 
-/// Blanks out what looks like a password in the lines that a diagnostic quotes. It goes by the
-/// text, since the file may be one that could not be parsed.
+/// Blanks out what looks like a password in the lines that a diagnostic quotes. It searches the text, because the file
+/// may have failed to parse.
 pub(crate) fn hide_passwords(mut diagnostic: Diagnostic) -> Diagnostic {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"pass(?:word|wd)?["']?[ \t]*[=:][ \t]*"#).expect("a valid regex")
@@ -48,7 +48,7 @@ pub(crate) fn hide_passwords(mut diagnostic: Diagnostic) -> Diagnostic {
     diagnostic
 }
 
-/// The same for a plan, whose lines are left alone unless they are an inventory's that sets a password.
+/// Hides passwords in a plan's diagnostic, but only if it quotes an inline inventory's password variable.
 pub fn hide_inline_passwords(diagnostic: Diagnostic) -> Diagnostic {
     let sets_password = |excerpt: &str| {
         let mut after_names =

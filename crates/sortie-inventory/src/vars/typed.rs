@@ -16,7 +16,7 @@ pub(crate) enum Syntax {
     Json,
     /// Values are typed as Python literals.
     Ini,
-    /// The same on a host's line, whose comment has been taken off already.
+    /// Like `Ini`, but on a host's line, whose comment has already been removed.
     IniHostLine,
 }
 
@@ -24,41 +24,41 @@ pub(crate) enum Syntax {
 #[derive(Clone, Copy)]
 pub(crate) struct Dialect {
     pub syntax: Syntax,
-    /// Only what people write in files can be a template.
+    /// Whether values may be templates. That is allowed only in files that people write.
     pub templates: bool,
 }
 
 impl Dialect {
     pub(crate) const YAML: Dialect = Dialect { syntax: Syntax::Yaml, templates: true };
-    /// What a program or a service gives.
+    /// The dialect of data from a program or a service.
     pub(crate) const DATA: Dialect = Dialect { syntax: Syntax::Json, templates: false };
 }
 
 pub(crate) enum Typed {
     Null,
     Bool(bool),
-    /// `value` is missing for infinities and NaN.
+    /// `value` is `None` for infinities and NaN.
     Number {
         spelling: Arc<str>,
         value: Option<Number>,
     },
     Text(Arc<str>),
-    Template(Box<Template>),
+    Template(Box<LazyTemplate>),
     /// The cipher text of a `!vault` value, and where it starts.
     Vault(Arc<str>, Span),
-    /// A value with a tag that means nothing here.
+    /// A value with a tag that sortie does not support.
     Unsupported(Node),
     List(Vec<Typed>),
     Map(Vec<(Arc<str>, Typed)>),
 }
 
 /// A template that is compiled when first evaluated.
-pub(crate) struct Template {
+pub(crate) struct LazyTemplate {
     node: Node,
     compiled: OnceLock<Result<Text, Diagnostics>>,
 }
 
-impl Template {
+impl LazyTemplate {
     pub(crate) fn compiled(&self) -> Result<&Text, Diagnostic> {
         self.compiled.get_or_init(|| Text::parse(&self.node)).as_ref().map_err(|errors| {
             let fallback = || Diagnostic::error("inventory::bad_template", "invalid template");
@@ -84,8 +84,9 @@ impl Typed {
             Syntax::Yaml | Syntax::Json => None,
         }
         .unwrap_or_else(|| text.clone());
-        let place = node.span.text().find(&*text).map(|at| node.span.slice(at..at + text.len()));
-        Typed::text(text, *style, place.as_ref().unwrap_or(&node.span), dialect.templates)
+        let exact_span =
+            node.span.text().find(&*text).map(|at| node.span.slice(at..at + text.len()));
+        Typed::text(text, *style, exact_span.as_ref().unwrap_or(&node.span), dialect.templates)
     }
 
     fn read(node: &Node, syntax: Syntax, templates: bool) -> Typed {
@@ -123,7 +124,7 @@ impl Typed {
     }
 
     fn map(entries: &[(Node, Node)], syntax: Syntax, templates: bool) -> Typed {
-        // These two are how Ansible writes its tags in JSON.
+        // These two keys are how Ansible writes its tags in JSON.
         if let [(key, value)] = entries {
             match (key.as_str(), value.as_scalar()) {
                 (Some("__ansible_vault"), Some(scalar)) => return Typed::vault(scalar, value),
@@ -147,7 +148,7 @@ impl Typed {
     pub(super) fn text(text: Arc<str>, style: Style, span: &Span, templates: bool) -> Typed {
         if templates && (text.contains("{{") || text.contains("{%")) {
             let node = Node::scalar(text, style, span.clone());
-            Typed::Template(Box::new(Template { node, compiled: OnceLock::new() }))
+            Typed::Template(Box::new(LazyTemplate { node, compiled: OnceLock::new() }))
         } else {
             Typed::Text(text)
         }
@@ -173,8 +174,7 @@ impl Typed {
     }
 }
 
-/// What is inside the quotes, if they enclose the whole value. A backslash escapes only the quote
-/// and itself.
+/// The text inside the quotes, if they enclose the whole value. A backslash escapes only the quote and itself.
 fn unquoted(text: &str, may_have_comment: bool) -> Option<Arc<str>> {
     let mut characters = text.chars();
     let quote = characters.next().filter(|first| matches!(first, '"' | '\''))?;

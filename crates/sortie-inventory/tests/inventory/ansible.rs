@@ -1,4 +1,4 @@
-//! The real `ansible-inventory --list` is the oracle.
+//! Compares inventories with the output of the real `ansible-inventory --list`.
 
 use std::fmt::Write;
 use std::process::{Command, Stdio};
@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::support::{Project, listing, names};
 
-/// As they stand after `name=` in a `[group:vars]` section.
+/// Values as they are written after `name=` in a `[group:vars]` section.
 const INI_VALUES: &[&str] = &[
     "1",
     "-5",
@@ -86,7 +86,7 @@ const INI_VALUES: &[&str] = &[
     "1+1",
     "...",
 ];
-/// As they stand after `name=` on a host's line.
+/// Values as they are written after `name=` on a host's line.
 const HOST_LINE_VALUES: &[&str] = &[
     "1",
     "'1'",
@@ -287,7 +287,7 @@ fn programs_are_read_alike() {
 struct Generator(Rng);
 
 impl Generator {
-    /// A few assignments to a few names, so that many places compete for each.
+    /// A few assignments that use few names, so that each name is set in many places.
     fn vars(&mut self, line: impl Fn(usize, u32) -> String) -> String {
         self.some(0..5, 3).into_iter().map(|name| line(name, self.0.u32(..))).collect()
     }
@@ -298,7 +298,7 @@ impl Generator {
         chosen
     }
 
-    /// Names are scrambled against depth, and only later groups can be children.
+    /// The order of names is unrelated to depth, and only later groups can be children.
     fn group(number: usize) -> String {
         format!("g{}", number * 7 % GROUPS)
     }

@@ -30,7 +30,7 @@ fn consul(project: &Project) -> Command {
 }
 
 impl Agent {
-    /// Tries again if another test took a port between its being chosen and used.
+    /// Tries again if another test took a port after it was chosen and before it was used.
     fn start() -> Agent {
         let project = Project::new(&[]);
         for arguments in ["tls ca create", "tls cert create -server", "tls cert create -cli"] {
@@ -39,7 +39,7 @@ impl Agent {
         let listeners = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [http, https, server, serf] =
             listeners.map(|listener| listener.local_addr().unwrap().port());
-        // Older spellings, since conda-forge's Consul does not know the newer ones.
+        // These are the older spellings, since conda-forge's Consul does not know the newer ones.
         let mut config = json!({
             "node_name": "agent", "bind_addr": "127.0.0.1", "client_addr": "127.0.0.1", "disable_update_check": true,
             "ports": {"http": http, "https": https, "server": server, "serf_lan": serf, "serf_wan": -1, "dns": -1, "grpc": -1},
@@ -74,7 +74,7 @@ impl Agent {
             if log.contains("address already in use") {
                 return Agent::start();
             }
-            // Only once it has said so is the port known to be this agent's.
+            // The port is known to be this agent's only once the agent has logged this line.
             if log.contains("Consul agent running")
                 && fetch(&agent.http, &[("CONSUL_HTTP_TOKEN", TOKEN)]).is_ok()
             {

@@ -1,5 +1,5 @@
 use serde_json::json;
-use sortie_inventory::{Draft, InventorySource, LoadOptions, looks_like_inventory};
+use sortie_inventory::{InventorySource, LoadOptions, LoadedSources, looks_like_inventory};
 
 use crate::support::{Project, first_error, listing, load, select, var};
 
@@ -83,8 +83,8 @@ fn explain_lists_every_place_with_the_winner_first() {
         ("plans/host_vars/a.yml", "other: 0\n\nport: 3\n"),
     ]);
     let sources = [InventorySource::Path(project.path("inventory"))];
-    let draft = Draft::read(&sources, &LoadOptions::default());
-    let inventory = draft.finish(&[project.path("plans")]).unwrap();
+    let loaded = LoadedSources::read(&sources, &LoadOptions::default());
+    let inventory = loaded.finish(&[project.path("plans")]).unwrap();
     let origins = inventory.explain(inventory.find("a").unwrap(), "port");
     let places: Vec<_> = origins
         .iter()
@@ -146,7 +146,7 @@ fn inventories_are_told_from_other_files() {
 
 #[test]
 fn a_large_fleet_shares_its_group_variables() {
-    // Copied for each host, these would be 200 million values.
+    // If they were copied for each host, these would be 200 million values.
     let vars: String = (0..2000).map(|number| format!("v{number}={number}\n")).collect();
     let inventory = load(&format!("[web]\nweb[000001:100000]\n[web:vars]\n{vars}")).unwrap();
     assert_eq!(var(&inventory, "web099999", "v1999").unwrap(), 1999);

@@ -9,7 +9,7 @@ use sortie_syntax::value;
 
 use crate::support::{load, load_source, select};
 
-/// Families of names with two numbers, some padded, around text that selectors give a meaning to.
+/// Families of names with two numbers, some of them padded, and with text that is special in selectors.
 fn random_names(random: &mut Rng) -> BTreeSet<String> {
     const PLAIN: [&str; 7] = ["", "web", "-", ".", "r", "é", "ops@"];
     #[rustfmt::skip]

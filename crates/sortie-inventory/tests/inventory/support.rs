@@ -27,7 +27,8 @@ impl Project {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// Another process writes it: a file that this one had open could be "busy" in a sibling's fork.
+    /// A child process writes the script. If this process had it open while another test forked, running it could fail
+    /// as "busy".
     pub fn script(&self, name: &str, body: &str) {
         self.write(".script", format!("#!/bin/sh\n{body}\n"));
         let installed =

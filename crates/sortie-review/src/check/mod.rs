@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_inventory::{Draft, Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions, LoadedSources};
 use sortie_plan::{Given, Plan};
 use sortie_project::Options;
 use sortie_project::inputs::{
@@ -64,9 +64,9 @@ impl Findings {
         // The inventory is read once, because it may be a slow program or stdin.
         let is_named = !options.inventories.is_empty() || !options.hosts.is_empty();
         let read = || read_inventory(options, None).map_err(|error| self.add(error));
-        let named = is_named.then(read).map(|draft| draft.ok().flatten());
-        let finish = |draft: Option<Draft>, plan: Option<&Plan>| {
-            draft.map(|draft| finish_inventory(draft, options, plan)).transpose()
+        let named = is_named.then(read).map(|sources| sources.ok().flatten());
+        let finish = |sources: Option<LoadedSources>, plan: Option<&Plan>| {
+            sources.map(|sources| finish_inventory(sources, options, plan)).transpose()
         };
         let settings = config_of(options, None).map_err(|error| self.add([error]));
         if found.plans.is_empty()
@@ -82,11 +82,11 @@ impl Findings {
         }
         for path in &found.inventories {
             let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
-            let draft = Draft::read(&[InventorySource::Path(path.clone())], &load);
+            let sources = LoadedSources::read(&[InventorySource::Path(path.clone())], &load);
             // An invalid sortie.toml must not hide an inventory's own errors.
             self.loaded(match settings {
-                Ok(_) => finish(Some(draft), None),
-                Err(()) => draft.finish(&[]).map(|it| Some(Arc::new(it))),
+                Ok(_) => finish(Some(sources), None),
+                Err(()) => sources.finish(&[]).map(|it| Some(Arc::new(it))),
             });
         }
         let plans: Vec<Arc<Plan>> = found
@@ -109,9 +109,9 @@ impl Findings {
                 .map(|(name, text)| (name.clone(), Given::Text(text.clone())))
                 .collect();
             let inventory = match &named {
-                Some(draft) => by_folder
+                Some(sources) => by_folder
                     .entry(&plan.folder)
-                    .or_insert_with(|| self.loaded(finish(draft.clone(), Some(plan))))
+                    .or_insert_with(|| self.loaded(finish(sources.clone(), Some(plan))))
                     .clone(),
                 None => self.own_inventory(plan, &given, options),
             };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sortie_plan::{Jitter, Retry, StepId};
 
 use super::{LONGEST_WAIT, Scheduler};
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::frame::{Child, Failure, FrameKind, Phase};
 use crate::frame_id::FrameId;
 use crate::protocol::{Effect, Outcome, SchedulerEvent, Status, TaskId};
@@ -26,7 +26,7 @@ impl Scheduler {
     }
 
     fn queue_attempt(&mut self, id: FrameId) {
-        self.cap.push(&mut self.hosts, self.frames[id].task.host, Work::Frame(id));
+        self.cap.push(&mut self.hosts, self.frames[id].task.host, QueuedWork::Frame(id));
         self.set_phase(id, Phase::Attempt);
     }
 

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::barriers::Ending;
 use crate::frame::{Child, FrameKind, Phase};
 use crate::frame_id::FrameId;
-use crate::graph_info::{Role, is_limited, list};
+use crate::graph_info::{HostRole, is_limited, list};
 use crate::history::{RecordId, RecordState};
 use crate::protocol::{SchedulerEvent, Status, TaskId};
 
@@ -52,7 +52,7 @@ impl Scheduler {
         let (host, child) = (frame.task.host, frame.body.children[position]);
         let step = list(self.node(id), frame.body.section)[position];
         let role = self.info.role(step, host, frame.kind != FrameKind::PassThrough);
-        if role == Role::Absent {
+        if role == HostRole::Absent {
             return self.release_dependents(id, step, !child.blocked);
         }
         let past = self.history.child(frame.past, step, None);
@@ -61,8 +61,9 @@ impl Scheduler {
             self.mark_as_recorded(step, host, Some(past), Ending::Unreached);
             return self.step_ended(id, step, passed && !child.blocked);
         }
-        let must_start =
-            child.sent_ahead || role == Role::PassThrough || self.history.summary(past).must_resume;
+        let must_start = child.sent_ahead
+            || role == HostRole::PassThrough
+            || self.history.summary(past).must_resume;
         if child.blocked || (!must_start && self.obstacle(id).is_some()) {
             if self.history.summary(past).unknown {
                 self.mark_unknown(id);
@@ -168,7 +169,7 @@ impl Scheduler {
     }
 
     fn spawn_item(&mut self, id: FrameId, item: usize, past: Option<RecordId>) {
-        self.spawn(self.item_task(id, item), Some(id), Role::Member, past);
+        self.spawn(self.item_task(id, item), Some(id), HostRole::Member, past);
         self.frames[id].body.active += 1;
     }
 

@@ -3,7 +3,7 @@
 use sortie_plan::{HostId, StepId};
 
 use super::Scheduler;
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::busy_monitor::{PollResult, RoundProgress};
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
@@ -119,7 +119,7 @@ impl Scheduler {
 
     fn queue_polls(&mut self, step: StepId, hosts: Vec<HostId>) {
         for host in hosts {
-            self.cap.push(&mut self.hosts, host, Work::Poll(step));
+            self.cap.push(&mut self.hosts, host, QueuedWork::Poll(step));
         }
     }
 

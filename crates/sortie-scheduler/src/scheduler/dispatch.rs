@@ -3,7 +3,7 @@
 use sortie_plan::StepId;
 
 use super::{Scheduler, Timer};
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::batches::BatchEvent;
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
@@ -12,17 +12,17 @@ use crate::protocol::{Effect, Question, SchedulerEvent};
 impl Scheduler {
     pub(super) fn ask(&mut self, id: FrameId, question: Question) {
         self.set_phase(id, Phase::Asking(question));
-        self.cap.push(&mut self.hosts, self.frames[id].task.host, Work::Frame(id));
+        self.cap.push(&mut self.hosts, self.frames[id].task.host, QueuedWork::Frame(id));
     }
 
     /// Does one piece of work, if there is room for any.
     pub(super) fn dispatch(&mut self) -> bool {
         let Some((host, work)) = self.cap.pop(&mut self.hosts) else { return false };
         match work {
-            Work::Turn(id) => self.begin(id),
-            Work::Poll(step) => self.send_poll(step, host),
-            Work::Keys(task) => self.send_early_keys(task),
-            Work::Frame(id) => {
+            QueuedWork::Turn(id) => self.begin(id),
+            QueuedWork::Poll(step) => self.send_poll(step, host),
+            QueuedWork::Keys(task) => self.send_early_keys(task),
+            QueuedWork::Frame(id) => {
                 self.frames[id].sent = true;
                 self.cap.sent(&mut self.hosts, host);
                 match self.frames[id].phase {

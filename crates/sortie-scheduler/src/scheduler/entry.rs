@@ -6,12 +6,14 @@ use sortie_plan::HostId;
 
 use super::Scheduler;
 use super::failure::Obstacle;
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::barriers::Barrier;
 use crate::busy_monitor::POLL_INTERVAL;
-use crate::frame::{Body, EntryState, Failure, Frame, FrameKind, Phase, Problems, Tries};
+use crate::frame::{
+    AttemptState, EntryState, Failure, Frame, FrameBody, FrameKind, Phase, Problems,
+};
 use crate::frame_id::FrameId;
-use crate::graph_info::{Role, is_limited};
+use crate::graph_info::{HostRole, is_limited};
 use crate::history::RecordId;
 use crate::protocol::{Answer, Cause, Question, Reason, SchedulerEvent, Status, TaskId};
 
@@ -20,14 +22,14 @@ impl Scheduler {
         &mut self,
         task: TaskId,
         parent: Option<FrameId>,
-        role: Role,
+        role: HostRole,
         past: Option<RecordId>,
     ) -> FrameId {
         let (host, node) = (task.host, &self.graph[task.step]);
         let outer = parent.map(|parent| &self.frames[parent]);
         let is_item = outer.is_some_and(|outer| outer.kind == FrameKind::Loop);
         let kind = match role {
-            Role::PassThrough => FrameKind::PassThrough,
+            HostRole::PassThrough => FrameKind::PassThrough,
             _ if node.foreach.is_some() && !is_item => FrameKind::Loop,
             _ if node.group.is_some() => FrameKind::Group,
             _ => FrameKind::Action,
@@ -46,12 +48,12 @@ impl Scheduler {
             protected: outer.is_some_and(|outer| outer.protected || outer.in_handlers()),
             begun: false,
             entry: EntryState {
-                gated: parent.is_none() && role == Role::Member,
+                gated: parent.is_none() && role == HostRole::Member,
                 ..EntryState::default()
             },
-            tries: Tries::default(),
+            tries: AttemptState::default(),
             problems: Problems::default(),
-            body: Body::default(),
+            body: FrameBody::default(),
         });
         if kind == FrameKind::Loop {
             self.list_items(id, &[]);
@@ -321,7 +323,7 @@ impl Scheduler {
         if !frame.entry.gated || frame.summary.resumed {
             return self.begin(id);
         }
-        self.cap.push(&mut self.hosts, frame.task.host, Work::Turn(id));
+        self.cap.push(&mut self.hosts, frame.task.host, QueuedWork::Turn(id));
         self.set_phase(id, Phase::Turn);
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sortie_plan::{HostId, Section, StepId};
 
 use super::Scheduler;
-use crate::backlog::Work;
+use crate::backlog::QueuedWork;
 use crate::barriers::Ending;
 use crate::frame::Failure;
 use crate::frame_id::FrameId;
@@ -125,7 +125,7 @@ impl Scheduler {
             // Ask for the keys now, because the host may reach the step late or never.
             if slots.has_keys() {
                 let outside_loops = TaskId { items: Vec::new(), ..task };
-                self.cap.push(&mut self.hosts, task.host, Work::Keys(outside_loops));
+                self.cap.push(&mut self.hosts, task.host, QueuedWork::Keys(outside_loops));
             }
         }
     }

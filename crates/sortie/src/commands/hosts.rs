@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use sortie_engine::{Job, Options};
-use sortie_inventory::{HostId, Inventory, Origin};
+use sortie_inventory::{HostId, Inventory, VarOrigin};
 use sortie_plan::{Given, Params, Plan};
 use sortie_project::{HostQuery, Recipe, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -139,7 +139,7 @@ fn require_variable(
 
 /// Lists, for each host, the definition that wins and the definitions that it overrides.
 fn explanation(inventory: &Inventory, hosts: &[HostId], variable: &str) -> String {
-    let cells = |origin: &Origin| {
+    let cells = |origin: &VarOrigin| {
         let place = format!("{}:{}", origin.file.trim_start_matches("./"), origin.line);
         let owner = origin
             .group

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::{Draft, InventorySource, LoadOptions};
+use sortie_inventory::{InventorySource, LoadOptions, LoadedSources};
 use sortie_journal::state::RunState;
 use sortie_plan::{Given, Graph, Plan};
 use sortie_project::{Inputs, inputs};
@@ -125,7 +125,7 @@ async fn compile(
         }
     };
     let loading = tokio::task::spawn_blocking(move || {
-        Draft::read(&[source], &LoadOptions::default()).finish(&folders)
+        LoadedSources::read(&[source], &LoadOptions::default()).finish(&folders)
     });
     let mut inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;

@@ -7,19 +7,23 @@ use sortie_syntax::Diagnostic;
 use sortie_syntax::yaml::MAX_DEPTH;
 
 use super::Builder;
-use crate::inventory::{ALL, GroupId, Profile};
+use crate::inventory::{ALL, GroupId, GroupProfile};
 use crate::vars::Layer;
 
 pub(super) struct Hierarchy {
     parents: Vec<Vec<GroupId>>,
-    /// Depth, priority and name: the greater wins.
+    /// Each group's depth, priority and name. The greater tuple wins.
     precedence: Vec<(usize, i64, Arc<str>)>,
 }
 
 impl Hierarchy {
     /// What a host that is listed in `direct` inherits. `tiers` holds each group's layers, first
     /// from the sources and then from each `group_vars` folder.
-    pub(super) fn profile(&self, direct: &[GroupId], tiers: &[Vec<Vec<Arc<Layer>>>]) -> Profile {
+    pub(super) fn profile(
+        &self,
+        direct: &[GroupId],
+        tiers: &[Vec<Vec<Arc<Layer>>>],
+    ) -> GroupProfile {
         let mut found: IndexSet<GroupId> = direct.iter().copied().collect();
         let mut next = 0;
         while let Some(&group) = found.get_index(next) {
@@ -38,7 +42,7 @@ impl Hierarchy {
             }
         }
         groups.sort_unstable_by_key(|&group| &self.precedence[group].2);
-        Profile { groups, layers }
+        GroupProfile { groups, layers }
     }
 }
 
@@ -46,10 +50,10 @@ impl Builder {
     pub(super) fn hierarchy(&mut self) -> Hierarchy {
         self.report_undeclared();
         let mut parents = vec![Vec::new(); self.groups.len()];
-        for (parent, draft) in self.groups.values().enumerate() {
-            draft.children.keys().for_each(|&child| parents[child].push(parent));
+        for (parent, pending) in self.groups.values().enumerate() {
+            pending.children.keys().for_each(|&child| parents[child].push(parent));
         }
-        // Every group is below `all`, whether or not that is written.
+        // Every group is a descendant of `all`, whether or not that is written.
         for orphan in parents.iter_mut().skip(ALL + 1).filter(|parents| parents.is_empty()) {
             orphan.push(ALL);
         }
@@ -59,22 +63,23 @@ impl Builder {
             vec![0; parents.len()]
         });
         let groups = self.groups.iter().zip(depths);
-        let precedence = groups.map(|((name, draft), depth)| (depth, draft.priority, name.clone()));
+        let precedence =
+            groups.map(|((name, pending), depth)| (depth, pending.priority, name.clone()));
         Hierarchy { parents, precedence: precedence.collect() }
     }
 
     fn report_undeclared(&mut self) {
-        const MOST: usize = 20;
-        let declared = self.groups.iter().filter(|(_, draft)| draft.undeclared.is_none());
-        let undeclared = self.groups.iter().filter_map(|(name, draft)| {
+        const MAX_REPORTED: usize = 20;
+        let declared = self.groups.iter().filter(|(_, pending)| pending.undeclared.is_none());
+        let undeclared = self.groups.iter().filter_map(|(name, pending)| {
             let message = || format!("the group `{name}` is not declared");
-            let span = draft.undeclared.as_ref()?;
+            let span = pending.undeclared.as_ref()?;
             let diagnostic = Diagnostic::error("inventory::unknown_group", message())
                 .at(span, "used here")
                 .help(format!("add a `[{name}]` section, which may be empty"));
             Some(diagnostic.suggesting(name, declared.clone().map(|(name, _)| &**name)))
         });
-        for diagnostic in undeclared.take(MOST).collect::<Vec<_>>() {
+        for diagnostic in undeclared.take(MAX_REPORTED).collect::<Vec<_>>() {
             self.report(diagnostic);
         }
     }
@@ -107,7 +112,7 @@ impl Builder {
         }
     }
 
-    /// Follows parents that are stuck too, until one comes round again.
+    /// Finds a cycle by following unresolved parents until a group repeats.
     fn cycle(&self, mut group: GroupId, parents: &[Vec<GroupId>], waiting: &[usize]) -> Diagnostic {
         let mut path = IndexSet::new();
         while path.insert(group) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
-use super::{Builder, Entry};
+use super::{Builder, HostEntry};
 use crate::inventory::{
     ALL, CONTROLLER, Group, GroupId, Host, HostId, Inventory, LOCALHOST, UNGROUPED,
 };
@@ -15,7 +15,7 @@ use crate::sources::VarsFolder;
 use crate::vars::{Layer, Owner, hide_passwords};
 
 #[derive(Default)]
-struct HostDraft {
+struct PendingHost {
     groups: Vec<GroupId>,
     layers: Vec<Arc<Layer>>,
     first: Option<Arc<Mention>>,
@@ -30,27 +30,27 @@ struct Mention {
 }
 
 impl Builder {
-    /// The inventory is of use only if the diagnostics hold no error.
+    /// The inventory is usable only if the diagnostics contain no error.
     pub(crate) fn finish(mut self, folders: &[PathBuf]) -> (Inventory, Diagnostics) {
         let hierarchy = self.hierarchy();
         let mut groups: Vec<Group> = self
             .groups
             .values()
-            .map(|draft| Group {
-                children: draft.children.keys().copied().collect(),
+            .map(|pending| Group {
+                children: pending.children.keys().copied().collect(),
                 ..Group::default()
             })
             .collect();
-        let mut drafts = self.expand(&mut groups);
-        let listed: Vec<HostId> = (0..drafts.len() as u32).map(HostId).collect();
+        let mut pending_hosts = self.expand(&mut groups);
+        let listed: Vec<HostId> = (0..pending_hosts.len() as u32).map(HostId).collect();
         groups[UNGROUPED].hosts.clear();
-        for (&id, draft) in listed.iter().zip(drafts.values_mut()) {
-            if draft.groups.is_empty() {
-                draft.groups.push(UNGROUPED);
+        for (&id, pending) in listed.iter().zip(pending_hosts.values_mut()) {
+            if pending.groups.is_empty() {
+                pending.groups.push(UNGROUPED);
                 groups[UNGROUPED].hosts.push(id);
             }
         }
-        let localhost = drafts.entry(LOCALHOST.into());
+        let localhost = pending_hosts.entry(LOCALHOST.into());
         let controller = HostId(localhost.index() as u32);
         localhost.or_default();
 
@@ -62,24 +62,24 @@ impl Builder {
                 |name: &Arc<str>| group_vars.read(name, &Owner::Group(name.clone()), &mut self);
             tiers.push(names.iter().map(&mut read).collect());
             let host_vars = VarsFolder::open(folder.join("host_vars"), &mut self);
-            for (name, draft) in &mut drafts {
-                draft.layers.extend(host_vars.read(name, &Owner::Host, &mut self));
+            for (name, pending) in &mut pending_hosts {
+                pending.layers.extend(host_vars.read(name, &Owner::Host, &mut self));
             }
         }
 
         let mut profiles = HashMap::new();
-        let mut host = |mut draft: HostDraft| {
-            draft.groups.sort_unstable();
-            draft.groups.dedup();
+        let mut host = |mut pending: PendingHost| {
+            pending.groups.sort_unstable();
+            pending.groups.dedup();
             let profile = profiles
-                .entry(draft.groups)
+                .entry(pending.groups)
                 .or_insert_with_key(|direct| Arc::new(hierarchy.profile(direct, &tiers)));
-            let file = draft.first.and_then(|first| first.file.clone());
-            Host { profile: Arc::clone(profile), layers: draft.layers, file }
+            let file = pending.first.and_then(|first| first.file.clone());
+            Host { profile: Arc::clone(profile), layers: pending.layers, file }
         };
         let diagnostics: Diagnostics = self.diagnostics.into_iter().map(hide_passwords).collect();
         let mut inventory = Inventory {
-            hosts: drafts.into_iter().map(|(name, draft)| (name, host(draft))).collect(),
+            hosts: pending_hosts.into_iter().map(|(name, pending)| (name, host(pending))).collect(),
             groups: names.into_iter().zip(groups).collect(),
             listed,
             controller,
@@ -89,49 +89,50 @@ impl Builder {
         };
         if inventory.is_listed(controller) && inventory.asks_for_ssh(controller) {
             let (index, _) =
-                inventory.hosts.insert_full(CONTROLLER.into(), host(HostDraft::default()));
+                inventory.hosts.insert_full(CONTROLLER.into(), host(PendingHost::default()));
             inventory.controller = HostId(index as u32);
         }
         (inventory, diagnostics)
     }
 
-    fn expand(&mut self, groups: &mut [Group]) -> IndexMap<Arc<str>, HostDraft> {
-        let mut drafts: IndexMap<Arc<str>, HostDraft> = IndexMap::with_capacity(self.entries.len());
+    fn expand(&mut self, groups: &mut [Group]) -> IndexMap<Arc<str>, PendingHost> {
+        let mut pending_hosts: IndexMap<Arc<str>, PendingHost> =
+            IndexMap::with_capacity(self.entries.len());
         for (entry, file) in std::mem::take(&mut self.entries) {
-            let Entry { pattern, span, group, vars, from_list } = entry;
+            let HostEntry { pattern, span, group, vars, from_list } = entry;
             let (user, port) = (pattern.user.clone(), pattern.port);
             let mention = Arc::new(Mention { span, user, port, from_list, file });
             let address = Layer::new(Owner::Host, pattern.address_vars(&mention.span));
             let layer = Layer::new(Owner::Host, vars);
-            let mut clash = None;
+            let mut conflict = None;
             for name in pattern.names() {
-                let slot = drafts.entry(name.clone());
+                let slot = pending_hosts.entry(name.clone());
                 let id = HostId(slot.index() as u32);
-                let draft = slot.or_default();
-                match &draft.first {
-                    Some(first) => clash = clash.or_else(|| mention.clash(first, &name)),
+                let pending = slot.or_default();
+                match &pending.first {
+                    Some(first) => conflict = conflict.or_else(|| mention.conflict(first, &name)),
                     None => {
-                        draft.first = Some(Arc::clone(&mention));
-                        draft.layers.extend(address.clone());
+                        pending.first = Some(Arc::clone(&mention));
+                        pending.layers.extend(address.clone());
                     }
                 }
-                draft.layers.extend(layer.clone());
+                pending.layers.extend(layer.clone());
                 if group != ALL && group != UNGROUPED {
-                    draft.groups.push(group);
+                    pending.groups.push(group);
                     groups[group].hosts.push(id);
                 }
             }
-            if let Some(diagnostic) = clash {
+            if let Some(diagnostic) = conflict {
                 self.report(diagnostic);
             }
         }
-        drafts
+        pending_hosts
     }
 }
 
 impl Mention {
-    /// Why this mention of a host cannot stand beside its first.
-    fn clash(&self, first: &Mention, name: &str) -> Option<Diagnostic> {
+    /// The conflict between this mention of a host and its first mention, if any.
+    fn conflict(&self, first: &Mention, name: &str) -> Option<Diagnostic> {
         let same_list = self.from_list && Arc::ptr_eq(&self.span.source, &first.span.source);
         let diagnostic = if self.port != first.port
             && (same_list || self.port.and(first.port).is_some())

@@ -17,39 +17,39 @@ use crate::pattern::Pattern;
 use crate::sources::yaml_or_json;
 use crate::vars::{Layer, Owner, Syntax, Var};
 
-/// More than this many reports would only bury the first ones.
+/// More reports than this would only hide the first ones.
 const MAX_REPORTS: usize = 100;
 const PRIORITY: &str = "ansible_group_priority";
 
 /// One mention of hosts. Ranges are expanded only once the total is known to be within the limit.
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct HostEntry {
     pub pattern: Pattern,
     pub span: Span,
     pub group: GroupId,
     pub vars: Vec<Var>,
-    /// Whether it is from a plain list, where a name must always have the same user and port.
+    /// Whether the entry is from a plain list, where a name must always have the same user and port.
     pub from_list: bool,
 }
 
 #[derive(Clone)]
-struct GroupDraft {
+struct PendingGroup {
     children: IndexMap<GroupId, Span>,
     priority: i64,
     vars: Vec<Var>,
-    /// Where it was first referred to, for as long as nothing has declared it.
+    /// Where the group was first referred to. This is cleared when a source declares the group.
     undeclared: Option<Span>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Builder {
-    groups: IndexMap<Arc<str>, GroupDraft>,
-    entries: Vec<(Entry, Option<Arc<PathBuf>>)>,
+    groups: IndexMap<Arc<str>, PendingGroup>,
+    entries: Vec<(HostEntry, Option<Arc<PathBuf>>)>,
     host_mentions: u64,
     name_bytes: u64,
     diagnostics: Diagnostics,
     pub files: IndexSet<PathBuf>,
-    /// The file being read, if it is one.
+    /// The file being read, if the source is a file.
     pub current_file: Option<Arc<PathBuf>>,
 }
 
@@ -76,7 +76,7 @@ impl Builder {
         }
     }
 
-    /// Reports a failure, and passes a success on.
+    /// Reports an error, or returns the value.
     pub(crate) fn check<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         result.map_err(|diagnostic| self.report(diagnostic)).ok()
     }
@@ -108,7 +108,7 @@ impl Builder {
         id
     }
 
-    /// A group that some source must declare, before or after.
+    /// Refers to a group that some source must declare, either earlier or later.
     pub(crate) fn refer_to_group(&mut self, name: &str, at: &Span) -> GroupId {
         self.group(name, Some(at))
     }
@@ -119,13 +119,13 @@ impl Builder {
 
     fn group(&mut self, name: &str, referred_at: Option<&Span>) -> GroupId {
         self.groups.get_index_of(name).unwrap_or_else(|| {
-            let draft = GroupDraft {
+            let pending = PendingGroup {
                 children: IndexMap::new(),
                 priority: 1,
                 vars: Vec::new(),
                 undeclared: referred_at.cloned(),
             };
-            self.groups.insert_full(name.into(), draft).0
+            self.groups.insert_full(name.into(), pending).0
         })
     }
 
@@ -146,7 +146,7 @@ impl Builder {
         }
     }
 
-    pub(crate) fn add_hosts(&mut self, entry: Entry) {
+    pub(crate) fn add_hosts(&mut self, entry: HostEntry) {
         if self.limit_passed().is_some() {
             return;
         }
@@ -170,8 +170,8 @@ impl Builder {
 
     /// Each group's variables from the sources themselves.
     fn take_group_layers(&mut self) -> Vec<Vec<Arc<Layer>>> {
-        let layers = self.groups.iter_mut().map(|(name, draft)| {
-            let vars = std::mem::take(&mut draft.vars);
+        let layers = self.groups.iter_mut().map(|(name, pending)| {
+            let vars = std::mem::take(&mut pending.vars);
             Layer::new(Owner::Group(name.clone()), vars).into_iter().collect()
         });
         layers.collect()

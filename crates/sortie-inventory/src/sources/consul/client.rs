@@ -1,4 +1,4 @@
-//! Requests to Consul's HTTP API, set up by the variables that its own command line reads.
+//! Requests to Consul's HTTP API, configured by the same environment variables as the `consul` command.
 
 use std::io;
 use std::path::Path;
@@ -14,7 +14,7 @@ use super::SCHEME;
 use crate::http::{self, Tls, TlsError};
 use crate::{LoadOptions, MAX_BYTES};
 
-/// What can't stand in one segment of a URL's path.
+/// The characters to escape in one segment of a URL's path.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8500";
@@ -149,7 +149,7 @@ impl Environment<'_> {
     }
 }
 
-/// A file, or every file in and below a folder. Links to folders are not followed.
+/// Reads a file, or every file in and below a folder. Links to folders are not followed.
 fn read_all(path: &Path) -> io::Result<Vec<u8>> {
     if !path.is_dir() {
         return std::fs::read(path);
@@ -169,17 +169,17 @@ fn invalid(name: &'static str, why: impl ToString) -> ConsulError {
     ConsulError::Setting { name, why: why.to_string() }
 }
 
-pub(super) struct Client {
+pub(super) struct ConsulClient {
     agent: ureq::Agent,
     base: String,
     query: Vec<(&'static str, String)>,
     headers: Vec<(&'static str, String)>,
-    /// Whether an answer was cut down by Consul's access rules.
+    /// Whether Consul's access rules removed anything from a response.
     pub filtered: bool,
 }
 
-impl Client {
-    pub(super) fn new(url: &str, options: &LoadOptions) -> Result<Client, ConsulError> {
+impl ConsulClient {
+    pub(super) fn new(url: &str, options: &LoadOptions) -> Result<ConsulClient, ConsulError> {
         let environment = Environment(options);
         let rest = url.strip_prefix(SCHEME).unwrap_or(url);
         let (given, datacenter) = match rest.split_once("?dc=") {
@@ -205,7 +205,7 @@ impl Client {
             format!("{}://{authority}{port}/v1/catalog", if secure { "https" } else { "http" });
         let server = base.parse().map_err(|_| ConsulError::Address)?;
         let query = [("dc", datacenter), ("partition", environment.get("CONSUL_PARTITION"))];
-        Ok(Client {
+        Ok(ConsulClient {
             agent: http::agent(&server, options.timeout, environment.tls()?)?,
             base,
             query: query.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),

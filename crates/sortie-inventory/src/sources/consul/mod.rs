@@ -9,14 +9,14 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value as Json, json};
 use sortie_syntax::Diagnostic;
 
-use self::client::{Client, ConsulError};
+use self::client::{ConsulClient, ConsulError};
 use super::LoadOptions;
 use crate::sources::builder::Builder;
 
 pub(super) const SCHEME: &str = "consul://";
 
-/// Any node can set its own metadata, so it must not be able to choose a command to run on the
-/// controller, a key to offer, or a host to stand in for it.
+/// Any node can set its own metadata. So metadata must not be able to choose a command to run on the controller, a key
+/// to offer, or another host to connect to.
 const ALLOWED_CONNECTION_VARS: [&str; 4] =
     ["ansible_port", "ansible_user", "sortie_port", "sortie_user"];
 
@@ -46,7 +46,7 @@ pub(super) fn fetch(
         Diagnostic::error("inventory::consul", format!("cannot read Consul's catalog: {error}"))
             .help(error.help())
     };
-    let mut client = Client::new(url, options).map_err(failed)?;
+    let mut client = ConsulClient::new(url, options).map_err(failed)?;
     let groups = catalog(&mut client).map_err(failed)?;
     if client.filtered {
         builder.report(
@@ -60,10 +60,10 @@ pub(super) fn fetch(
     Ok(groups)
 }
 
-fn catalog(client: &mut Client) -> Result<Json, ConsulError> {
+fn catalog(client: &mut ConsulClient) -> Result<Json, ConsulError> {
     let nodes: Vec<CatalogNode> = client.get("nodes", None)?;
     if nodes.is_empty() {
-        // A catalog always has its servers, so this is what a token without rights sees.
+        // A catalog always lists its servers, so an empty list means that the token lacks permission.
         return Err(ConsulError::NoNodes);
     }
     let mut tags: BTreeMap<&str, BTreeSet<String>> =

@@ -1,4 +1,4 @@
-//! Which machines a run works on.
+//! What is needed to tell whether two runs would work on the same machines.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use sortie_plan::{HostId, Program};
 /// What a run stores so that a later run can tell whether the two would overlap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Footprint {
+pub struct OverlapInfo {
     pub read_only: bool,
     /// The address of each host that has one. Two inventories may use one name for different machines.
     addresses: BTreeMap<String, String>,
 }
 
-impl Footprint {
+impl OverlapInfo {
     pub fn of(program: &Program) -> Self {
         let inventory = &program.inventory;
         let entry = |&host| Some((inventory.name(host).to_owned(), address(inventory, host)?));
@@ -24,7 +24,7 @@ impl Footprint {
         Self { read_only: program.is_read_only(), addresses }
     }
 
-    /// The host of `inventory` that this run knew by `name`.
+    /// The host of `inventory` that this run called `name`, unless that name now has another address.
     pub fn find(&self, name: &str, inventory: &Arc<Inventory>) -> Option<HostId> {
         let host = inventory.find(name)?;
         let differs = |then: &String| address(inventory, host).is_some_and(|now| now != *then);
