@@ -1,9 +1,10 @@
-//! Selects hosts for `sortie hosts`, which has no plan to compile.
+//! Selects hosts for the commands that have no plan to compile.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_inventory::{HostId, Inventory, Selector};
-use sortie_syntax::Diagnostic;
+use sortie_inventory::{HostId, Inventory, InventorySource, LoadOptions, Selector};
+use sortie_syntax::{Diagnostic, Diagnostics, value};
 
 use crate::options::Options;
 
@@ -39,4 +40,20 @@ impl HostQuery {
         }
         Ok(hosts)
     }
+}
+
+/// Returns the names that any of the selectors matches. There are no groups or variables to select by.
+pub fn select_names<'a>(
+    names: impl Iterator<Item = &'a str>,
+    selectors: &[String],
+) -> Result<HashSet<String>, Diagnostics> {
+    let listing = serde_json::json!({"all": {"hosts": Vec::from_iter(names)}});
+    let source = InventorySource::Value(value::from_json(&listing));
+    let inventory = Arc::new(Inventory::load(&[source], &LoadOptions::default())?);
+    let mut selected = HashSet::new();
+    for text in selectors {
+        let hosts = Selector::parse(text, None)?.select(&inventory)?.hosts;
+        selected.extend(hosts.into_iter().map(|host| inventory.name(host).to_owned()));
+    }
+    Ok(selected)
 }

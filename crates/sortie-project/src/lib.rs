@@ -16,7 +16,7 @@ pub mod secrets;
 pub mod starter;
 
 pub use compiled::{Compiled, Inputs, Pinned};
-pub use host_query::HostQuery;
+pub use host_query::{HostQuery, select_names};
 pub use options::{Exec, Options, Password, ResumeOptions};
 pub use overlap_info::OverlapInfo;
 pub use recipe::{PlanName, Recipe, Work};

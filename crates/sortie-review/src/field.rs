@@ -18,9 +18,9 @@ use sortie_syntax::template::Globals;
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
 
 /// The suffix of a secret's second placeholder.
-const TWIN: &str = "-twin";
+const SECOND_SUFFIX: &str = "-twin";
 /// Vars that read other vars are followed only to this depth.
-const DEEPEST_VAR: usize = 32;
+const MAX_VAR_DEPTH: usize = 32;
 
 /// One key of a step, and its value.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
@@ -123,9 +123,9 @@ impl<'a> Template<'a> {
 }
 
 /// Like [`Offline`], but a secret renders as a placeholder with the given suffix. With no suffix it is unknown.
-struct StandIns(Option<&'static str>, Arc<Globals>);
+struct Placeholders(Option<&'static str>, Arc<Globals>);
 
-impl Live for StandIns {
+impl Live for Placeholders {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
         Offline.result(step, host, items)
     }
@@ -156,7 +156,7 @@ pub(super) struct Evaluator<'a> {
     pub program: &'a Arc<Program>,
     pub contexts: Contexts,
     masker: &'a Masker,
-    with_stand_ins: [Contexts; 2],
+    with_placeholders: [Contexts; 2],
     /// Caches each template that renders alike everywhere. None marks a template that may differ by host or item.
     constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
     files: HashMap<PathBuf, Result<Text, String>>,
@@ -167,14 +167,14 @@ pub(super) struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(program: &'a Arc<Program>, hosts_known: bool, masker: &'a Masker) -> Self {
         let contexts = |ending| {
-            let live = Arc::new(StandIns(ending, masker.globals(None)));
+            let live = Arc::new(Placeholders(ending, masker.globals(None)));
             Contexts::with_hosts(program.clone(), live, hosts_known)
         };
         Self {
             program,
             contexts: contexts(None),
             masker,
-            with_stand_ins: [Some(""), Some(TWIN)].map(contexts),
+            with_placeholders: [Some(""), Some(SECOND_SUFFIX)].map(contexts),
             constants: HashMap::new(),
             files: HashMap::new(),
             inherited_diff: None,
@@ -259,10 +259,11 @@ impl<'a> Evaluator<'a> {
     fn rendered(&self, template: Template, site: &Site) -> Result<String, Diagnostic> {
         template.render(&self.context(site)).or_else(|problem| {
             let with = |contexts: &Contexts| template.render(&contexts.at(site.clone())).ok();
-            let [contexts, twins] = &self.with_stand_ins;
+            let [contexts, others] = &self.with_placeholders;
             let is_copied = |text: &String| {
-                with(twins).is_some_and(|twin| {
-                    twin != *text && twin.replace(&format!("{TWIN}{MASK}"), MASK) == *text
+                with(others).is_some_and(|other| {
+                    other != *text
+                        && other.replace(&format!("{SECOND_SUFFIX}{MASK}"), MASK) == *text
                 })
             };
             with(contexts).filter(is_copied).ok_or(problem)
@@ -278,7 +279,7 @@ impl<'a> Evaluator<'a> {
         problem: Option<Diagnostic>,
     ) -> Arc<Field> {
         let mut reads = BTreeMap::new();
-        self.note_reads(references, site, &mut reads, 0);
+        self.record_reads(references, site, &mut reads, 0);
         let decided_at_run_time =
             problem.as_ref().is_some_and(|problem| problem.code == DECIDED_AT_RUN_TIME);
         let error = problem.filter(|_| !decided_at_run_time).map(|problem| problem.message);
@@ -306,7 +307,7 @@ impl<'a> Evaluator<'a> {
 
     /// Records the known values that a template reads. Without them, a changed param or variable would not show in a
     /// template that also reads a fact.
-    fn note_reads(
+    fn record_reads(
         &self,
         references: &[Reference],
         site: &Site,
@@ -328,9 +329,9 @@ impl<'a> Evaluator<'a> {
             } else if let ["vars", name, ..] = path[..]
                 && let Some(data) = self.program[self.program[site.step].scope].plan.var(name)
                 && reads.insert(format!("vars.{name}"), Template::Data(data).written()).is_none()
-                && depth < DEEPEST_VAR
+                && depth < MAX_VAR_DEPTH
             {
-                self.note_reads(data.references(), site, reads, depth + 1);
+                self.record_reads(data.references(), site, reads, depth + 1);
             }
         }
     }

@@ -19,7 +19,7 @@ pub(super) enum Upload {
         path: PathBuf,
         exclude: Vec<String>,
     },
-    /// Only a run knows the path, which is in this folder and begins with this.
+    /// Only a run knows the path, but it is in this folder and begins with this prefix.
     Within {
         folder: PathBuf,
         prefix: String,
@@ -28,7 +28,7 @@ pub(super) enum Upload {
 }
 
 impl Upload {
-    /// Goes by the text before the first template in `written`, if that leads into a folder of the project.
+    /// Uses the text before the first template in `written`, if that names a folder of the project.
     pub fn undecided(folder: &Path, written: &str) -> Self {
         let constant = written.split('{').next().unwrap_or_default();
         let Some((inner, prefix)) = constant.rsplit_once('/') else { return Self::Unknown };
@@ -54,7 +54,7 @@ pub(super) struct File {
     pub content: Content,
 }
 
-/// Only what git keeps, so that it is the same in every checkout.
+/// A file's content. It has only what git records, so that it is the same in every checkout.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Content {
     Bytes {
@@ -90,7 +90,7 @@ impl fmt::Display for Content {
     }
 }
 
-/// By the path inside what is sent, which is empty for a lone file.
+/// Files by their path inside the folder that is sent. A single file has the empty path.
 pub(super) type Files = Arc<BTreeMap<PathBuf, File>>;
 
 /// Reads each upload once, however many hosts it goes to.
@@ -113,7 +113,7 @@ impl Uploads {
         Self { secrets, known: HashMap::new() }
     }
 
-    /// A path that does not exist has no files: a step may make it.
+    /// A path that does not exist has no files, because an earlier step may create it.
     pub fn files(&mut self, upload: &Upload) -> Result<Files, Diagnostic> {
         if let Some(files) = self.known.get(upload) {
             return Ok(files.clone());
@@ -122,7 +122,7 @@ impl Uploads {
         Ok(self.known.entry(upload.clone()).or_insert(files).clone())
     }
 
-    /// All that has been read, for a run to hold its steps to.
+    /// Hands over the hashes of the files that were read, so that a run can check what it sends against them.
     pub fn into_reviewed(self) -> Reviewed {
         let mut reviewed = Reviewed::default();
         for (upload, files) in &self.known {
@@ -175,7 +175,7 @@ impl Uploads {
         let read = |name: PathBuf| {
             let path: PathBuf = top.join(&name).components().collect();
             let content = match path.read_link() {
-                Ok(target) if !path.is_file() || (keeps_links && !is_lent(&path)) => {
+                Ok(target) if !path.is_file() || (keeps_links && !links_to_real_file(&path)) => {
                     Ok(Content::Link(target))
                 }
                 _ => self.content(&path),
@@ -215,7 +215,7 @@ pub(super) fn is_private(file: &Path, top: &Path) -> bool {
     })
 }
 
-/// All but the folders, which git does not keep.
+/// Lists the files and symlinks below `top`. Folders are left out, because git does not record them.
 fn list(top: &Path, exclude: &[String]) -> std::io::Result<Vec<PathBuf>> {
     let exclusions = Exclusions::new(exclude).map_err(std::io::Error::other)?;
     let (mut names, mut pending) = (Vec::new(), vec![PathBuf::new()]);
@@ -223,7 +223,8 @@ fn list(top: &Path, exclude: &[String]) -> std::io::Result<Vec<PathBuf>> {
         for entry in top.join(&folder).read_dir()? {
             let entry = entry?;
             let (name, path) = (folder.join(entry.file_name()), entry.path());
-            let is_folder = entry.file_type()?.is_dir() || (is_lent(&path) && path.is_dir());
+            let is_folder =
+                entry.file_type()?.is_dir() || (links_to_real_file(&path) && path.is_dir());
             match is_folder {
                 _ if exclusions.cover(&name, is_folder) => {}
                 true => pending.push(name),
@@ -234,8 +235,8 @@ fn list(top: &Path, exclude: &[String]) -> std::io::Result<Vec<PathBuf>> {
     Ok(names)
 }
 
-/// Whether this is a link by which an exported revision sees the real file of the same path.
-fn is_lent(path: &Path) -> bool {
+/// Whether this is a symlink from an export to the real file of the same path.
+fn links_to_real_file(path: &Path) -> bool {
     path.read_link().is_ok_and(|target| {
         target != path && target.strip_prefix("/").is_ok_and(|rest| path.ends_with(rest))
     })

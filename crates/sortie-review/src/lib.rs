@@ -3,20 +3,20 @@
 //! [`check`] finds a plan's mistakes, [`review`] says what it would do, and [`compare`] says how that differs from a
 //! git revision. [`save`] writes a saved plan, which [`load`] accepts only while none of its inputs has changed.
 
-mod arguments;
 mod check;
 mod compare;
 mod field;
 mod files;
 mod limits;
 mod model;
-mod places;
+mod project_paths;
 mod saved;
+mod task_fields;
 mod walk;
 
 pub use check::{Checked, check};
 pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
 pub use field::Field;
-pub use model::{Hosts, Review, Section, StepReview, Task, Variant};
+pub use model::{HostNames, Review, Section, StepReview, StepVariant, TaskReview};
 pub use saved::{LoadedPlan, is_saved, load, save};
 pub use walk::review;

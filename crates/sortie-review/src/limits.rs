@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use sortie_plan::{Amount, Graph, Jitter, Program, Retry, StepId, format_duration};
 
-use super::Hosts;
+use super::HostNames;
 
 pub(super) fn describe(program: &Program, id: StepId) -> IndexMap<&'static str, String> {
     let (node, step) = (&program.graph[id], &program[id]);
@@ -52,10 +52,11 @@ fn retry(retry: &Retry) -> String {
 }
 
 /// Splits the hosts into batches as a run would, if all of them reach the step.
-pub(super) fn batches(sizes: &[Amount], hosts: &Hosts) -> Vec<Hosts> {
+pub(super) fn batches(sizes: &[Amount], hosts: &HostNames) -> Vec<HostNames> {
     let sizes = sizes.iter().chain(sizes.last().into_iter().cycle());
     let mut left = hosts.iter();
-    let batches = sizes
-        .map(|size| left.by_ref().take(size.of(hosts.len()).max(1)).cloned().collect::<Hosts>());
+    let batches = sizes.map(|size| {
+        left.by_ref().take(size.of(hosts.len()).max(1)).cloned().collect::<HostNames>()
+    });
     batches.take_while(|batch| !batch.is_empty()).collect()
 }

@@ -9,7 +9,7 @@ use super::Field;
 use super::files::Upload;
 
 /// Host names, in inventory order.
-pub type Hosts = Vec<Arc<str>>;
+pub type HostNames = Vec<Arc<str>>;
 
 /// A plan with its params and hosts. Passwords are masked in all of it.
 #[derive(Debug, Default, Serialize)]
@@ -22,9 +22,9 @@ pub struct Review {
     /// The params, with defaults filled in.
     pub params: serde_json::Map<String, serde_json::Value>,
     /// Every host of any step.
-    pub hosts: Hosts,
+    pub hosts: HostNames,
     /// The members of `hosts` that a run may leave out once it has their facts.
-    pub undecided_hosts: Hosts,
+    pub undecided_hosts: HostNames,
     /// The plan itself and then its steps. A group comes before its members.
     pub steps: Vec<StepReview>,
 }
@@ -62,16 +62,16 @@ pub struct StepReview {
     pub foreach: Option<String>,
     /// The step's limits and failure handling.
     pub limits: IndexMap<&'static str, String>,
-    pub hosts: Hosts,
+    pub hosts: HostNames,
     /// Whether the step is in an included plan that gets its inventory during the run. If so, `hosts` are the hosts
     /// that include that plan.
     pub hosts_decided_at_run_time: bool,
     /// The hosts that skip the step because of its `if` or an empty list.
-    pub skipped: Hosts,
+    pub skipped: HostNames,
     /// How `hosts` are split into batches, if no host fails earlier.
-    pub batches: Vec<Hosts>,
+    pub batches: Vec<HostNames>,
     /// `hosts`, grouped by what the step does on them.
-    pub variants: Vec<Variant>,
+    pub variants: Vec<StepVariant>,
     /// The enclosing group's position in [`Review::steps`].
     #[serde(skip)]
     pub parent_index: Option<usize>,
@@ -106,16 +106,16 @@ impl Section {
 
 /// The hosts on which a step does the same thing.
 #[derive(Debug, Serialize)]
-pub struct Variant {
+pub struct StepVariant {
     /// This list is never empty.
-    pub hosts: Hosts,
+    pub hosts: HostNames,
     /// A loop has one task for each item. Any other step has one task.
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<TaskReview>,
 }
 
 /// A step on one host, for one item.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Task {
+pub struct TaskReview {
     /// The items of the enclosing loops, outermost first, and then the step's own item.
     pub items: Vec<String>,
     /// The keys that are written on the step. Inherited keys are listed on its groups.
@@ -127,7 +127,7 @@ pub struct Task {
     pub(super) diff: Option<bool>,
 }
 
-impl Task {
+impl TaskReview {
     pub(super) fn has(&self, name: &str) -> bool {
         self.fields.iter().any(|field| field.name == name)
     }

@@ -1,4 +1,4 @@
-//! Takes every host through a program's steps.
+//! Builds a review by taking every host through a program's steps.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,28 +11,29 @@ use sortie_syntax::mask::Masker;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Value, value};
 
-use super::arguments::Sheet;
 use super::field::{Evaluator, undecided};
-use super::places::Places;
-use super::{Field, Hosts, Review, Section, StepReview, Task, Variant, limits};
+use super::project_paths::ProjectPaths;
+use super::task_fields::TaskFields;
+use super::{Field, HostNames, Review, Section, StepReview, StepVariant, TaskReview, limits};
 
 const FORMAT: u32 = 1;
 
 /// Says what a plan would do, as far as that is known before it runs.
 pub fn review(compiled: &Compiled) -> Review {
-    review_with(compiled, &Places::of(compiled), &compiled.masker())
+    review_with(compiled, &ProjectPaths::of(compiled), &compiled.masker())
 }
 
-pub(super) fn review_with(compiled: &Compiled, places: &Places, masker: &Masker) -> Review {
+pub(super) fn review_with(compiled: &Compiled, paths: &ProjectPaths, masker: &Masker) -> Review {
     let program = &compiled.program;
-    let mut walk = Walk { places, masker, names: names(&program.inventory), steps: Vec::new() };
-    let mut course = Course::new(Evaluator::new(program, true, masker), String::new(), false);
+    let mut builder =
+        ReviewBuilder { paths, masker, names: names(&program.inventory), steps: Vec::new() };
+    let mut walk = ProgramWalk::new(Evaluator::new(program, true, masker), String::new(), false);
     let controller = [Visit { host: program.inventory.localhost(), passes: vec![Vec::new()] }];
     for root in [Graph::ROOT].into_iter().chain(program.finally) {
-        walk.step(&mut course, root, None, &controller);
+        builder.step(&mut walk, root, None, &controller);
     }
-    walk.link(&course);
-    if let (Some(plan), Some(cap)) = (walk.steps.first_mut(), compiled.options.concurrency) {
+    builder.link(&walk);
+    if let (Some(plan), Some(cap)) = (builder.steps.first_mut(), compiled.options.concurrency) {
         plan.limits.insert("hosts_at_once", cap.to_string());
     }
     let param = |(name, param): (&String, &Value)| {
@@ -42,40 +43,40 @@ pub(super) fn review_with(compiled: &Compiled, places: &Places, masker: &Masker)
     };
     Review {
         format: FORMAT,
-        plan: places.name(&compiled.plan.path),
+        plan: paths.name(&compiled.plan.path),
         description: compiled
             .plan
             .description
             .as_deref()
             .map(|text| masker.mask(text).into_owned()),
         params: compiled.params.iter().map(param).collect(),
-        hosts: walk.hosts(program.hosts.iter().copied()),
-        undecided_hosts: walk.hosts(program.undecided.iter().copied()),
-        steps: walk.steps,
+        hosts: builder.hosts(program.hosts.iter().copied()),
+        undecided_hosts: builder.hosts(program.undecided.iter().copied()),
+        steps: builder.steps,
     }
 }
 
-fn names(inventory: &Inventory) -> Hosts {
+fn names(inventory: &Inventory) -> HostNames {
     (0..inventory.len() as u32).map(|index| inventory.name(HostId(index)).into()).collect()
 }
 
 /// A host that reaches a step.
 struct Visit {
     host: HostId,
-    /// Each time that it does, the items of the loops round the step.
+    /// For each time that the host reaches the step, the items of the enclosing loops.
     passes: Vec<Vec<Item>>,
 }
 
-/// One program: the plan's, or that of a plan which it includes with an inventory.
-struct Course<'a> {
+/// The state of the walk through one program: the plan's, or that of an included plan with its own inventory.
+struct ProgramWalk<'a> {
     evaluator: Evaluator<'a>,
     prefix: String,
-    /// Its own hosts are unknown, so its visits are by the hosts that include it.
+    /// Whether this is an included plan. Its hosts are unknown, so the hosts that include it visit its steps.
     is_included: bool,
     positions: HashMap<StepId, usize>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> ProgramWalk<'a> {
     fn new(evaluator: Evaluator<'a>, prefix: String, is_included: bool) -> Self {
         Self { evaluator, prefix, is_included, positions: HashMap::new() }
     }
@@ -91,7 +92,7 @@ impl<'a> Course<'a> {
         }
     }
 
-    /// The sites at which a step may run, each with the `if` or `foreach` that is still open there.
+    /// Lists the sites at which a step may run, each with any `if` or `foreach` that can't be decided yet.
     fn decide(&self, site: Site) -> Vec<(Site, Vec<Arc<Field>>)> {
         let evaluator = &self.evaluator;
         let step = &evaluator.program[site.step];
@@ -127,7 +128,7 @@ impl<'a> Course<'a> {
                 }
             },
         };
-        let weigh = |(site, mut fields): (Site, Vec<_>)| {
+        let apply_condition = |(site, mut fields): (Site, Vec<_>)| {
             let Some(condition) = &step.condition else { return Some((site, fields)) };
             match condition.holds(&evaluator.context(&site)) {
                 Ok(true) => {}
@@ -136,49 +137,55 @@ impl<'a> Course<'a> {
             }
             Some((site, fields))
         };
-        open.into_iter().filter_map(weigh).collect()
+        open.into_iter().filter_map(apply_condition).collect()
     }
 
-    fn task(&mut self, places: &Places, site: &Site, open: Vec<Arc<Field>>) -> Task {
+    fn task(&mut self, paths: &ProjectPaths, site: &Site, open: Vec<Arc<Field>>) -> TaskReview {
         let items = site
             .items
             .iter()
             .filter_map(|item| Some(self.evaluator.mask(&item_label(&item.value)?)))
             .collect();
         let (diff, evaluator) = (self.evaluator.diff(site.step), &mut self.evaluator);
-        let mut sheet = Sheet { evaluator, places, site, fields: open, upload: None, diff };
-        sheet.fill();
-        Task { items, fields: sheet.fields, upload: sheet.upload, diff: sheet.diff }
+        let mut task = TaskFields { evaluator, paths, site, fields: open, upload: None, diff };
+        task.fill();
+        TaskReview { items, fields: task.fields, upload: task.upload, diff: task.diff }
     }
 }
 
-/// None for an item that only a run knows. A map goes by its name, since it may be a whole host.
+/// Returns None for an item that only a run knows. A map is labelled by its name, because it may be a whole host.
 fn item_label(item: &Value) -> Option<String> {
     let is_scalar = |value: &Value| matches!(value.kind(), ValueKind::String | ValueKind::Number);
     let name = ["name", "key"].iter().find_map(|key| item.get_attr(key).ok().filter(is_scalar));
     Some(value::display(&value::resolve(name.as_ref().unwrap_or(item)).ok()?))
 }
 
-struct Walk<'a> {
-    places: &'a Places,
+struct ReviewBuilder<'a> {
+    paths: &'a ProjectPaths,
     masker: &'a Masker,
-    /// By [`HostId`].
-    names: Hosts,
+    /// The hosts' names, indexed by [`HostId`].
+    names: HostNames,
     steps: Vec<StepReview>,
 }
 
-impl Walk<'_> {
-    fn hosts(&self, hosts: impl IntoIterator<Item = HostId>) -> Hosts {
+impl ReviewBuilder<'_> {
+    fn hosts(&self, hosts: impl IntoIterator<Item = HostId>) -> HostNames {
         hosts.into_iter().map(|host| self.names[host.index()].clone()).collect()
     }
 
-    fn step(&mut self, course: &mut Course, id: StepId, parent: Option<usize>, arriving: &[Visit]) {
-        let program = course.evaluator.program;
+    fn step(
+        &mut self,
+        walk: &mut ProgramWalk,
+        id: StepId,
+        parent: Option<usize>,
+        arriving: &[Visit],
+    ) {
+        let program = walk.evaluator.program;
         let node = &program.graph[id];
         let selected: Vec<Visit>;
         let arriving = match arriving.first() {
             _ if node.excluded => &[][..],
-            Some(first) if node.own_targets && !course.is_included => {
+            Some(first) if node.own_targets && !walk.is_included => {
                 selected = node
                     .hosts
                     .iter()
@@ -188,10 +195,10 @@ impl Walk<'_> {
             }
             _ => arriving,
         };
-        let mut review = self.outline(course, id, parent);
-        let entering = self.visit(course, id, arriving, &mut review);
+        let mut review = self.outline(walk, id, parent);
+        let entering = self.visit(walk, id, arriving, &mut review);
         let position = self.steps.len();
-        course.positions.insert(id, position);
+        walk.positions.insert(id, position);
         self.steps.push(review);
 
         for &child in node
@@ -199,38 +206,38 @@ impl Walk<'_> {
             .iter()
             .flat_map(|group| group.steps.iter().chain(&group.on_failure).chain(&group.always))
         {
-            self.step(course, child, Some(position), &entering);
+            self.step(walk, child, Some(position), &entering);
         }
         if let Some(included) = program.later.get(&id) {
             let prefix = format!("{}/", self.steps[position].key);
             let mut evaluator = Evaluator::new(included, false, self.masker);
-            evaluator.inherited_diff = course.evaluator.diff(id);
-            let mut course = Course::new(evaluator, prefix, true);
+            evaluator.inherited_diff = walk.evaluator.diff(id);
+            let mut walk = ProgramWalk::new(evaluator, prefix, true);
             let callers: Vec<_> = entering
                 .iter()
                 .map(|visit| Visit { host: visit.host, passes: vec![Vec::new()] })
                 .collect();
-            self.step(&mut course, Graph::ROOT, Some(position), &callers);
-            self.link(&course);
+            self.step(&mut walk, Graph::ROOT, Some(position), &callers);
+            self.link(&walk);
         }
     }
 
-    /// Fills in what the step does on each host, and gives the visits that it makes to its own steps.
+    /// Fills in what the step does on each host, and returns the visits to the steps inside it.
     fn visit(
         &self,
-        course: &mut Course,
+        walk: &mut ProgramWalk,
         id: StepId,
         arriving: &[Visit],
         review: &mut StepReview,
     ) -> Vec<Visit> {
-        let mut variants: IndexMap<Vec<Task>, Hosts> = IndexMap::new();
+        let mut variants: IndexMap<Vec<TaskReview>, HostNames> = IndexMap::new();
         let mut entering = Vec::new();
         for visit in arriving {
             let name = &self.names[visit.host.index()];
             let (mut tasks, mut passes) = (Vec::new(), Vec::new());
             for items in &visit.passes {
-                for (site, open) in course.decide(course.site(id, visit.host, items.clone())) {
-                    tasks.push(course.task(self.places, &site, open));
+                for (site, open) in walk.decide(walk.site(id, visit.host, items.clone())) {
+                    tasks.push(walk.task(self.paths, &site, open));
                     passes.push(site.items);
                 }
             }
@@ -245,21 +252,21 @@ impl Walk<'_> {
             }
         }
         review.variants =
-            variants.into_iter().map(|(tasks, hosts)| Variant { hosts, tasks }).collect();
-        if !course.is_included {
+            variants.into_iter().map(|(tasks, hosts)| StepVariant { hosts, tasks }).collect();
+        if !walk.is_included {
             review.batches =
-                limits::batches(&course.evaluator.program.graph[id].limits.batches, &review.hosts);
+                limits::batches(&walk.evaluator.program.graph[id].limits.batches, &review.hosts);
         }
         entering
     }
 
-    /// All that is the same for every host.
-    fn outline(&self, course: &Course, id: StepId, parent: Option<usize>) -> StepReview {
-        let program = course.evaluator.program;
+    /// Describes the parts of a step that are the same for every host.
+    fn outline(&self, walk: &ProgramWalk, id: StepId, parent: Option<usize>) -> StepReview {
+        let program = walk.evaluator.program;
         let (node, step) = (&program.graph[id], &program[id]);
-        let mask = |text: &str| course.evaluator.mask(text.trim());
+        let mask = |text: &str| walk.evaluator.mask(text.trim());
         StepReview {
-            key: format!("{}{}", course.prefix, step.key),
+            key: format!("{}{}", walk.prefix, step.key),
             title: mask(&step.title),
             action: step.action.name(),
             parent: parent.map(|parent| self.steps[parent].key.clone()),
@@ -269,7 +276,7 @@ impl Walk<'_> {
                 sortie_plan::Section::OnFailure => Section::OnFailure,
                 sortie_plan::Section::Always => Section::Always,
             },
-            file: self.places.name(&program[step.scope].plan.path),
+            file: self.paths.name(&program[step.scope].plan.path),
             line: step.span.line(),
             barrier: node.barrier,
             excluded: node.excluded,
@@ -281,20 +288,20 @@ impl Walk<'_> {
             condition: step.condition.as_ref().map(|condition| mask(condition.source())),
             foreach: step.foreach.as_ref().map(|foreach| mask(&foreach.written())),
             limits: limits::describe(program, id),
-            hosts_decided_at_run_time: course.is_included,
+            hosts_decided_at_run_time: walk.is_included,
             parent_index: parent,
             is_group: node.group.is_some() || program.later.contains_key(&id),
             ..StepReview::default()
         }
     }
 
-    /// Adds the needs, once every step has its position: a step may need one further down.
-    fn link(&mut self, course: &Course) {
-        for (&id, &position) in &course.positions {
-            let needs = course.evaluator.program.graph.needs(id);
+    /// Adds each step's needs. This runs last, because a step may need a later step.
+    fn link(&mut self, walk: &ProgramWalk) {
+        for (&id, &position) in &walk.positions {
+            let needs = walk.evaluator.program.graph.needs(id);
             let mut waits: Vec<_> = needs
                 .filter_map(|(needed, wait)| {
-                    Some((*course.positions.get(&needed)?, wait == Wait::Barrier))
+                    Some((*walk.positions.get(&needed)?, wait == Wait::Barrier))
                 })
                 .collect();
             waits.sort_unstable();

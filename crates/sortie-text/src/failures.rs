@@ -7,8 +7,8 @@ use sortie_journal::event::{Failure, FailureKind, HostStatus, RunKind, TaskResul
 use sortie_journal::report::RunReport;
 
 use crate::format::{Style, clean, count, fit, indent, one_line};
-use crate::grouping::{Grouped, HostList, without_own};
-use crate::tasks::{self, Step, Task};
+use crate::grouping::{Grouped, HostList, without_names};
+use crate::tasks::{self, StepView, TaskView};
 use crate::wording;
 
 const OUTPUT_LINES: usize = 12;
@@ -37,7 +37,7 @@ struct Example {
 #[derive(Default)]
 pub struct Failures {
     blocks: Grouped<Block, Example>,
-    mentions: Grouped<(String, String), String>,
+    notes: Grouped<(String, String), String>,
 }
 
 impl Failures {
@@ -45,7 +45,7 @@ impl Failures {
         let mut failures = Failures::default();
         let mut explained = HashSet::new();
         let mut allowed = Vec::new();
-        let steps: Vec<Step> = tasks::steps(run).collect();
+        let steps: Vec<StepView> = tasks::steps(run).collect();
         for step in &steps {
             for task in step.tasks().into_iter().filter(has_own_failure) {
                 let result = &task.report.result;
@@ -55,7 +55,7 @@ impl Failures {
                     .is_some_and(|failure| failure.kind == FailureKind::Killed);
                 if task.host_status == HostStatus::Skipped {
                     explained.insert(task.host);
-                    failures.mention(
+                    failures.note(
                         "Skipped unreachable".to_owned(),
                         task.host,
                         result.failure.as_deref(),
@@ -72,7 +72,7 @@ impl Failures {
         for (name, host) in &run.hosts {
             match &host.failure {
                 Some(failure) if host.status == HostStatus::Skipped && explained.insert(name) => {
-                    failures.mention(
+                    failures.note(
                         "Skipped unreachable".to_owned(),
                         name,
                         Some(failure),
@@ -101,7 +101,7 @@ impl Failures {
             } else {
                 let label = wording::with_item(&step.label, &task.items, result);
                 let heading = format!("{label} failed, as allowed, on");
-                failures.mention(
+                failures.note(
                     heading,
                     task.host,
                     result.failure.as_deref(),
@@ -112,25 +112,21 @@ impl Failures {
         failures
     }
 
-    fn mention(
-        &mut self,
-        heading: String,
-        host: &Arc<str>,
-        failure: Option<&Failure>,
-        cause: String,
-    ) {
-        self.mentions.add((heading, anonymous(&cause, host, failure)), host, cause);
+    fn note(&mut self, heading: String, host: &Arc<str>, failure: Option<&Failure>, cause: String) {
+        self.notes.add((heading, without_host_details(&cause, host, failure)), host, cause);
     }
 
     fn add(&mut self, block: Block, host: &Arc<str>, failure: Option<&Failure>) {
-        let key =
-            Block { heading: block.heading.clone(), body: anonymous(&block.body, host, failure) };
+        let key = Block {
+            heading: block.heading.clone(),
+            body: without_host_details(&block.body, host, failure),
+        };
         let example = Example { block: block.clone(), host: host.clone(), varies: false };
         let example = self.blocks.add(key, host, example);
         example.varies |= example.block != block;
     }
 
-    fn add_task(&mut self, run: &RunReport, step: &Step, task: &Task) {
+    fn add_task(&mut self, run: &RunReport, step: &StepView, task: &TaskView) {
         let result = &task.report.result;
         let failure = result.failure.as_deref();
         let kind = failure.map(|failure| failure.kind);
@@ -150,31 +146,26 @@ impl Failures {
             _ => format!("{subject} failed on"),
         };
         let mut parts = failure.map_or_else(|| vec![wording::cause(result)], explanation);
-        let has_place = failure.is_some_and(|failure| {
-            failure.diagnostic.as_ref().is_some_and(|place| !place.labels.is_empty())
+        let has_location = failure.is_some_and(|failure| {
+            failure.diagnostic.as_ref().is_some_and(|diagnostic| !diagnostic.labels.is_empty())
         });
-        if is_plan && !has_place && !unreached {
+        if is_plan && !has_location && !unreached {
             parts.push(source(step));
         }
-        parts.extend(evidence(result, is_plan));
+        parts.extend(command_details(result, is_plan));
         parts.extend(failure.map(help).unwrap_or_default());
         self.add(Block { heading, body: parts.join("\n") }, task.host, failure);
     }
 
     /// Returns the text to show, if any. With `run`, the text is kept short and refers to `sortie show`.
-    pub fn render(self, run: Option<&str>, mentions: bool) -> Option<String> {
+    pub fn render(self, run: Option<&str>, notes: bool) -> Option<String> {
         let (limit, columns) =
             if run.is_some() { (MAX_BLOCKS, HOST_COLUMNS) } else { (usize::MAX, usize::MAX) };
         let mut sections = Vec::new();
-        if mentions && !self.mentions.is_empty() {
-            let lines =
-                self.mentions.into_groups().take(limit).map(|((heading, _), hosts, cause)| {
-                    format!(
-                        "{} {heading} {}: {cause}",
-                        Style::Yellow.paint("!"),
-                        hosts.within(columns)
-                    )
-                });
+        if notes && !self.notes.is_empty() {
+            let lines = self.notes.into_groups().take(limit).map(|((heading, _), hosts, cause)| {
+                format!("{} {heading} {}: {cause}", Style::Yellow.paint("!"), hosts.within(columns))
+            });
             sections.push(lines.collect::<Vec<_>>().join("\n"));
         }
         let mut blocks = self.blocks.into_groups();
@@ -205,18 +196,18 @@ impl Failures {
     }
 }
 
-fn has_own_failure(task: &Task) -> bool {
+fn has_own_failure(task: &TaskView) -> bool {
     let result = &task.report.result;
     matches!(result.status, TaskStatus::Failed | TaskStatus::Unknown)
         && result.failure.as_ref().is_none_or(|failure| failure.kind != FailureKind::Inner)
 }
 
 /// Removes the host's name and address from a failure's text, so that it compares equal across hosts.
-pub fn anonymous(text: &str, host: &str, failure: Option<&Failure>) -> String {
+pub fn without_host_details(text: &str, host: &str, failure: Option<&Failure>) -> String {
     let address = failure.and_then(|failure| failure.address.as_deref()).unwrap_or_default();
     let mut names = [host, address];
     names.sort_by_key(|name| std::cmp::Reverse(name.len()));
-    let text = without_own(text, &names);
+    let text = without_names(text, &names);
     if failure.is_none_or(|failure| failure.kind != FailureKind::Connection) {
         return text;
     }
@@ -241,7 +232,9 @@ pub fn anonymous(text: &str, host: &str, failure: Option<&Failure>) -> String {
 }
 
 fn explanation(failure: &Failure) -> Vec<String> {
-    if let Some(diagnostic) = failure.diagnostic.as_ref().filter(|place| !place.labels.is_empty()) {
+    if let Some(diagnostic) =
+        failure.diagnostic.as_ref().filter(|diagnostic| !diagnostic.labels.is_empty())
+    {
         return vec![wording::diagnostic(diagnostic)];
     }
     let stage = failure.stage.as_ref().map(|stage| wording::field("stage", &one_line(stage)));
@@ -252,20 +245,20 @@ fn help(failure: &Failure) -> Vec<String> {
     let shown = failure
         .diagnostic
         .as_ref()
-        .filter(|place| !place.labels.is_empty())
-        .and_then(|place| place.help.as_ref());
+        .filter(|diagnostic| !diagnostic.labels.is_empty())
+        .and_then(|diagnostic| diagnostic.help.as_ref());
     let help = failure.help.iter().filter(|help| Some(*help) != shown);
     help.map(|help| wording::field("help", &clean(help))).collect()
 }
 
 /// Quotes the step's lines from the plan.
-fn source(step: &Step) -> String {
-    let (place, step) = (step.place(), step.info);
+fn source(step: &StepView) -> String {
+    let (location, step) = (step.location(), step.info);
     let text = clean(&step.source);
     let lines: Vec<&str> = text.trim_end().lines().collect();
     let digits = (step.line + lines.len().min(SOURCE_LINES).saturating_sub(1)).to_string().len();
     let margin = |number: &str, rule: &str| Style::Dim.paint(format!("{number:>digits$} {rule}"));
-    let mut shown = vec![format!("{}{place}{}", margin("", "╭─["), Style::Dim.paint("]"))];
+    let mut shown = vec![format!("{}{location}{}", margin("", "╭─["), Style::Dim.paint("]"))];
     for (number, line) in (step.line..).zip(&lines).take(SOURCE_LINES) {
         shown.push(format!("{} {}", margin(&number.to_string(), "│"), fit(line, 200)));
     }
@@ -277,7 +270,7 @@ fn source(step: &Step) -> String {
 }
 
 /// Lists the command, how it ended and its output. `exec` leaves out stdout, which it shows as its result.
-fn evidence(result: &TaskResult, with_stdout: bool) -> Vec<String> {
+fn command_details(result: &TaskResult, with_stdout: bool) -> Vec<String> {
     let mut fields = Vec::new();
     let mut add =
         |name, text: String| fields.extend((!text.is_empty()).then(|| wording::field(name, &text)));
@@ -290,13 +283,13 @@ fn evidence(result: &TaskResult, with_stdout: bool) -> Vec<String> {
         lines.push(Style::Dim.paint(format!("… {}", count(more, "more line"))));
     }
     add("command", lines.join("\n"));
-    let said = wording::cause(result);
+    let cause = wording::cause(result);
     // Exit code 0 without a command comes from an action's probe, and is not worth showing.
     let ending = result
         .signal
         .or(result.exit_code)
         .filter(|number| *number != 0 || !command.is_empty())
-        .filter(|number| !said.contains(&format!(" {number}")));
+        .filter(|number| !cause.contains(&format!(" {number}")));
     add(
         "ended",
         ending

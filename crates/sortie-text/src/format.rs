@@ -25,7 +25,7 @@ impl Style {
 }
 
 /// Splits text into pieces, each paired with the colour sequence that follows it, if any.
-fn runs(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+fn pieces(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         if text.is_empty() {
             return None;
@@ -36,17 +36,17 @@ fn runs(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
             after.strip_prefix('m').map(|rest| (start, text.len() - rest.len()))
         });
         let (start, end) = colour.unwrap_or((text.len(), text.len()));
-        let run = (&text[..start], &text[start..end]);
+        let piece = (&text[..start], &text[start..end]);
         text = &text[end..];
-        Some(run)
+        Some(piece)
     })
 }
 
 /// Makes every control character visible, except newlines, tabs and, if wanted, colours.
 pub fn for_terminal(text: &str, colours: bool) -> String {
     let mut safe = String::with_capacity(text.len());
-    for (run, colour) in runs(text) {
-        safe.push_str(&printable(run));
+    for (piece, colour) in pieces(text) {
+        safe.push_str(&printable(piece));
         if colours {
             safe.push_str(colour);
         }
@@ -93,7 +93,7 @@ pub fn last_line(text: &str) -> Option<String> {
 
 /// How many columns a line takes.
 pub fn width(line: &str) -> usize {
-    runs(line).flat_map(|(run, _)| run.chars()).map(|c| c.width().unwrap_or(1)).sum()
+    pieces(line).flat_map(|(piece, _)| piece.chars()).map(|c| c.width().unwrap_or(1)).sum()
 }
 
 /// Cuts a line to at most `columns`, with an ellipsis.
@@ -103,8 +103,8 @@ pub fn fit(line: &str, columns: usize) -> String {
     }
     let mut fitted = String::new();
     let mut used = 0;
-    for (run, colour) in runs(line) {
-        for character in run.chars() {
+    for (piece, colour) in pieces(line) {
+        for character in piece.chars() {
             if used < columns {
                 used += character.width().unwrap_or(1);
                 fitted.push(if used < columns { character } else { '…' });

@@ -60,7 +60,7 @@ impl HostList {
 }
 
 /// Replaces a host's names in a text with NUL, so that the text compares equal to another host's.
-pub fn without_own(text: &str, names: &[&str]) -> String {
+pub fn without_names(text: &str, names: &[&str]) -> String {
     let mut text = text.to_owned();
     for name in names.iter().filter(|name| !name.is_empty()) {
         let mut kept = String::with_capacity(text.len());
@@ -87,6 +87,6 @@ mod tests {
     #[test]
     fn only_whole_names_are_taken_out() {
         let text = "web1: web10 at 10.0.0.1:22 and 10.0.0.12";
-        assert_eq!(without_own(text, &["web1", "10.0.0.1"]), "\0: web10 at \0:22 and 10.0.0.12");
+        assert_eq!(without_names(text, &["web1", "10.0.0.1"]), "\0: web10 at \0:22 and 10.0.0.12");
     }
 }

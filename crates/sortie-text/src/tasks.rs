@@ -10,14 +10,14 @@ use crate::format::one_line;
 use crate::wording;
 
 /// One step, or one iteration of it, on one host.
-pub struct Task<'a> {
+pub struct TaskView<'a> {
     pub host: &'a Arc<str>,
     pub host_status: HostStatus,
     pub items: Vec<u32>,
     pub report: &'a StepReport,
 }
 
-pub struct Step<'a> {
+pub struct StepView<'a> {
     pub info: &'a StepInfo,
     pub label: String,
     pub allows_failure: bool,
@@ -25,7 +25,7 @@ pub struct Step<'a> {
 }
 
 /// Lists every step, in the plan's order.
-pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
+pub fn steps(run: &RunReport) -> impl Iterator<Item = StepView<'_>> {
     run.steps.values().map(move |info| {
         let lineage: Vec<&StepInfo> =
             std::iter::successors(Some(info), |step| run.steps.get(step.outer_key()?)).collect();
@@ -40,13 +40,13 @@ pub fn steps(run: &RunReport) -> impl Iterator<Item = Step<'_>> {
                 ))
             });
         let label = labelled.map(|(_, label)| label).unwrap_or_default();
-        Step { info, label, allows_failure: lineage.iter().any(|step| step.allow_failure), run }
+        StepView { info, label, allows_failure: lineage.iter().any(|step| step.allow_failure), run }
     })
 }
 
-impl<'a> Step<'a> {
+impl<'a> StepView<'a> {
     /// Returns `FILE:LINE`, relative to the run's folder. A resume records its plan by the absolute path.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         let file = Path::new(&self.info.file);
         let file = file.strip_prefix(&self.run.info.folder).unwrap_or(file);
         one_line(&format!("{}:{}", file.display(), self.info.line))
@@ -54,13 +54,13 @@ impl<'a> Step<'a> {
 
     /// Lists the step's tasks in inventory order. A loop is listed as its iterations. The loop itself is listed only if
     /// it has none, or failed for its own reason.
-    pub fn tasks(&self) -> Vec<Task<'a>> {
+    pub fn tasks(&self) -> Vec<TaskView<'a>> {
         static CONTROLLER: LazyLock<Arc<str>> = LazyLock::new(|| "localhost".into());
         let mut tasks = Vec::new();
         if let Some(report) = self.run.finally.get(&self.info.key) {
             collect(
                 &mut tasks,
-                Task {
+                TaskView {
                     host: &CONTROLLER,
                     host_status: HostStatus::Failed,
                     items: Vec::new(),
@@ -72,7 +72,7 @@ impl<'a> Step<'a> {
             if let Some(report) = entry.steps.get(&self.info.key) {
                 collect(
                     &mut tasks,
-                    Task { host, host_status: entry.status, items: Vec::new(), report },
+                    TaskView { host, host_status: entry.status, items: Vec::new(), report },
                 );
             }
         }
@@ -80,10 +80,10 @@ impl<'a> Step<'a> {
     }
 }
 
-fn collect<'a>(tasks: &mut Vec<Task<'a>>, task: Task<'a>) {
+fn collect<'a>(tasks: &mut Vec<TaskView<'a>>, task: TaskView<'a>) {
     for (index, report) in (0..).zip(&task.report.items) {
         let items = [task.items.as_slice(), &[index]].concat();
-        collect(tasks, Task { items, report, ..task });
+        collect(tasks, TaskView { items, report, ..task });
     }
     let own_failure = task
         .report

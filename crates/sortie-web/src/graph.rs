@@ -54,20 +54,20 @@ pub fn lay_out(run: &RunReport, grid: &Grid) -> Layout {
         step.parent.iter().for_each(|parent| children.entry(parent).or_default().push(step));
     }
     let counts = grid.columns.iter().map(|column| (&*column.key, &column.counts[..])).collect();
-    let drafter = Drafter { children, counts };
+    let builder = GraphBuilder { children, counts };
     let mut layout = Layout::default();
     for root in run.steps.values().filter(|step| step.parent.is_none()) {
-        layout.stack(if root.key.is_empty() { drafter.contents(root) } else { drafter.step(root) });
+        layout.stack(if root.key.is_empty() { builder.contents(root) } else { builder.step(root) });
     }
     layout
 }
 
-struct Drafter<'a> {
+struct GraphBuilder<'a> {
     children: HashMap<&'a str, Vec<&'a StepInfo>>,
     counts: HashMap<&'a str, &'a [(&'static str, usize)]>,
 }
 
-impl Drafter<'_> {
+impl GraphBuilder<'_> {
     fn step(&self, step: &StepInfo) -> Layout {
         if step.group {
             return self.contents(step).framed(if step.title.is_empty() {

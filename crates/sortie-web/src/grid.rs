@@ -8,7 +8,7 @@ use serde::Serialize;
 use sortie_journal::event::{HostStatus, TaskStatus};
 use sortie_journal::report::RunReport;
 use sortie_journal::state::StepState;
-use sortie_text::tasks::{self, Step, Task};
+use sortie_text::tasks::{self, StepView, TaskView};
 use sortie_text::{clean, one_line, wording};
 
 const OUTPUT_LINES: usize = 40;
@@ -46,7 +46,7 @@ pub struct Row {
 
 impl Grid {
     pub fn of(run: &RunReport) -> Grid {
-        let steps: Vec<Step> = tasks::steps(run).filter(|step| !step.info.group).collect();
+        let steps: Vec<StepView> = tasks::steps(run).filter(|step| !step.info.group).collect();
         let row = |name: &str, status| Row {
             name: one_line(name),
             status,
@@ -87,7 +87,7 @@ impl Grid {
             grid.columns.push(Column {
                 key: step.info.key.clone(),
                 label: step.label.clone(),
-                place: step.place(),
+                place: step.location(),
                 counts,
             });
         }
@@ -99,7 +99,7 @@ pub fn row_of(run: &RunReport, host: &str, in_finally: bool) -> Option<usize> {
     if in_finally { Some(run.hosts.len()) } else { run.hosts.position(host) }
 }
 
-fn describe(task: &Task) -> String {
+fn describe(task: &TaskView) -> String {
     let (report, result) = (task.report, &task.report.result);
     let earlier = report.earlier.iter().map(|attempt| {
         let ending = if attempt.failure.is_some() {

@@ -48,6 +48,23 @@ fn a_folder_is_searched_for_plans_and_inventories_alone() {
 }
 
 #[test]
+fn a_search_enters_no_link_inventory_folder_or_folder_of_another_tool() {
+    let project = Project::new()
+        .file("a/inventory/hosts.ini", "[web]\nweb1\n")
+        .file("a/part.yaml", "steps:\n  - run: 'true'\n")
+        .file("node_modules/part.yaml", "steps:\n  - run: 'true'\n");
+    std::os::unix::fs::symlink("..", project.path("a/loop")).unwrap();
+    let found = |folder| {
+        let document = project.run(["check", folder, "--json"]).success().json();
+        json!([document["plans"], document["inventories"]])
+    };
+    assert_eq!(found("."), json!([["a/part.yaml"], ["a/inventory"]]));
+    assert_eq!(found("a/inventory"), json!([[], ["a/inventory"]]));
+    assert_eq!(found("a/loop"), json!([["a/loop/a/part.yaml"], ["a/loop/a/inventory"]]));
+    assert_eq!(found("node_modules"), json!([["node_modules/part.yaml"], []]));
+}
+
+#[test]
 fn a_broken_plan_is_still_found() {
     for (text, cause) in [
         ("targets: web\nsteps:\n  - run: 'unclosed\n", "yaml::"),

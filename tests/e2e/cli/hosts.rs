@@ -78,6 +78,7 @@ fn hosts_are_pinged_and_asked_for_facts() {
     assert_eq!(piped.success().json().as_object().unwrap().len(), 2);
     select("host1 and facts.cpus>=1").run().success().stdout_is("host1\n");
     select("facts.cpus=0").run().success().stdout_is("");
+    select("host1 and facts.cpus>=1").args(["--only", "host2"]).run().success().stdout_is("");
 }
 
 /// Each variable is set in every place up to the one that it is named for.

@@ -1,6 +1,7 @@
 //! A run's result document.
 
 mod drift;
+pub mod filter;
 mod name_map;
 mod step;
 

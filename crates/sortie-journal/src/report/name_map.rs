@@ -50,13 +50,11 @@ impl<T> NameMap<T> {
         self.0.get_index_of(name)
     }
 
-    #[doc(hidden)]
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.values_mut()
     }
 
-    #[doc(hidden)]
-    pub fn retain(&mut self, keep: impl FnMut(&Arc<str>, &mut T) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&Arc<str>, &mut T) -> bool) {
         self.0.retain(keep);
     }
 }

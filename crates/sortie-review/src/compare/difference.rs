@@ -11,14 +11,14 @@ use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::{MASK, Masker};
 
 use crate::files::{Content, File, Uploads, is_private};
-use crate::places::Places;
-use crate::{Field, Task};
+use crate::project_paths::ProjectPaths;
+use crate::{Field, TaskReview};
 
 /// After this many files of one step, the rest are listed without a diff.
-const DIFFED_FILES: usize = 50;
-const LARGEST_DIFFED: u64 = 256 << 10;
+const MAX_DIFFED_FILES: usize = 50;
+const MAX_DIFFED_BYTES: u64 = 256 << 10;
 /// After this time a diff is still correct, but may not be the shortest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One key or one file that differs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -56,13 +56,13 @@ impl Difference {
 }
 
 fn unified(old: &str, new: &str) -> String {
-    TextDiff::configure().timeout(PATIENCE).diff_lines(old, new).unified_diff().to_string()
+    TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new).unified_diff().to_string()
 }
 
 /// The local files of one revision.
 pub(super) struct Side<'a> {
     pub uploads: Uploads,
-    pub places: &'a Places,
+    pub paths: &'a ProjectPaths,
 }
 
 pub(super) struct Differ<'a> {
@@ -72,7 +72,11 @@ pub(super) struct Differ<'a> {
 }
 
 impl Differ<'_> {
-    pub fn tasks(&mut self, old: &[Task], new: &[Task]) -> Result<Vec<Difference>, Diagnostic> {
+    pub fn tasks(
+        &mut self,
+        old: &[TaskReview],
+        new: &[TaskReview],
+    ) -> Result<Vec<Difference>, Diagnostic> {
         let (old_tasks, new_tasks) =
             (numbered(old, |task| &task.items), numbered(new, |task| &task.items));
         let mut differences = Vec::new();
@@ -83,7 +87,7 @@ impl Differ<'_> {
                 found.extend(self.files(was, is)?);
             }
             if found.is_empty() && was.is_some() != is.is_some() && !key.0.is_empty() {
-                let label = |task: Option<&Task>| task.map(|task| task.items.join(", "));
+                let label = |task: Option<&TaskReview>| task.map(|task| task.items.join(", "));
                 differences.extend(Difference::of("item", label(was), label(is)));
             }
             differences.extend(
@@ -104,7 +108,11 @@ impl Differ<'_> {
         Ok(differences)
     }
 
-    fn files(&mut self, was: Option<&Task>, is: &Task) -> Result<Vec<Difference>, Diagnostic> {
+    fn files(
+        &mut self,
+        was: Option<&TaskReview>,
+        is: &TaskReview,
+    ) -> Result<Vec<Difference>, Diagnostic> {
         // A template is compared by its rendered content, which may be unchanged on this host.
         let Some(upload) = is.upload.as_ref().filter(|_| !is.has("content")) else {
             return Ok(Vec::new());
@@ -126,9 +134,9 @@ impl Differ<'_> {
                 continue;
             }
             let describe = |side: &Side, file: &File| {
-                format!("{} ({})", side.places.name(&file.path), file.content)
+                format!("{} ({})", side.paths.name(&file.path), file.content)
             };
-            let texts = (!is_sensitive && differences.len() < DIFFED_FILES)
+            let texts = (!is_sensitive && differences.len() < MAX_DIFFED_FILES)
                 .then(|| self.text(was).zip(self.text(is)))
                 .flatten();
             let mut difference = Difference {
@@ -158,7 +166,7 @@ impl Differ<'_> {
     fn text(&self, file: Option<&File>) -> Option<String> {
         let Some(file) = file else { return Some(String::new()) };
         let is_small =
-            matches!(file.content, Content::Bytes { size, .. } if size <= LARGEST_DIFFED);
+            matches!(file.content, Content::Bytes { size, .. } if size <= MAX_DIFFED_BYTES);
         let text = std::fs::read_to_string(is_small.then_some(&file.path)?)
             .ok()
             .filter(|text| !text.contains('\0'))?;
@@ -166,7 +174,7 @@ impl Differ<'_> {
     }
 }
 
-fn fields(was: Option<&Task>, is: Option<&Task>) -> Vec<Difference> {
+fn fields(was: Option<&TaskReview>, is: Option<&TaskReview>) -> Vec<Difference> {
     let is_asked_for = is.is_some_and(|task| task.diff == Some(true));
     let [old, new] = [was, is]
         .map(|task| numbered(task.map_or(&[][..], |task| &task.fields), |field| &field.name));

@@ -22,7 +22,7 @@ pub(super) enum Earlier {
 
 /// Links into the export the files that the plan uses from outside the repository, and the inventory if git does not
 /// track it. Returns whether it linked the inventory.
-pub(super) fn furnish(
+pub(super) fn link_untracked_inputs(
     export: &Export,
     compiled: &Compiled,
     review: &Review,
@@ -33,18 +33,18 @@ pub(super) fn furnish(
         review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
     let sent = tasks.filter_map(|task| Some(task.upload.as_ref()?.path()?.to_owned()));
     let inventory = compiled.program.inventory.files();
-    let is_outside = |path: &Path| export.places.inside(path).is_none();
+    let is_outside = |path: &Path| export.paths.inside(path).is_none();
     let used: std::collections::BTreeSet<_> =
         plans.chain(sent).chain(config).chain(inventory.iter().cloned()).collect();
-    for path in used.iter().filter(|path| is_outside(path) && !export.places.root.starts_with(path))
+    for path in used.iter().filter(|path| is_outside(path) && !export.paths.root.starts_with(path))
     {
-        export.lend(path)?;
+        export.symlink_real_file(path)?;
     }
     let inside: Vec<_> = inventory.iter().filter(|path| !is_outside(path)).collect();
-    if inside.iter().any(|path| export.twin(path).exists()) || export.tracks_any(&inside)? {
+    if inside.iter().any(|path| export.exported(path).exists()) || export.tracks_any(&inside)? {
         return Ok(false);
     }
-    inside.iter().try_for_each(|path| export.lend(path).map(drop))?;
+    inside.iter().try_for_each(|path| export.symlink_real_file(path).map(drop))?;
     Ok(!inside.is_empty())
 }
 
@@ -53,16 +53,16 @@ pub(super) fn compile(
     recipe: &Recipe,
     now: &Compiled,
 ) -> Result<Earlier, ExportError> {
-    let path = export.twin(&now.plan.path);
+    let path = export.exported(&now.plan.path);
     if !path.exists() {
         return Ok(Earlier::Absent);
     }
-    let folder = export.twin(now.options.folder());
+    let folder = export.exported(now.options.folder());
     export.make_folder(&folder)?;
     let inventory = |argument: &String| match inputs::source(argument, now.options.folder()) {
         InventorySource::Path(path) if argument != inputs::STDIN => {
-            let path = if export.places.inside(&path).is_some() {
-                export.twin(&path)
+            let path = if export.paths.inside(&path).is_some() {
+                export.exported(&path)
             } else {
                 sortie_project::paths::absolute(&path)
             };

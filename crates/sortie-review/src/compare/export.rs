@@ -9,7 +9,7 @@ use sortie_system::git::{Git, Gitlink};
 use sortie_system::process::ProcessError;
 use tempfile::TempDir;
 
-use crate::places::{Places, repository};
+use crate::project_paths::{ProjectPaths, repository};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ExportError {
@@ -54,12 +54,13 @@ impl From<ExportError> for Diagnostic {
     }
 }
 
-/// The revision lies at the repository's own path below a folder that stands for `/`, so that a `..` out of it can still be served.
+/// A revision, checked out at the repository's own path below a folder that stands for `/`. A path that leaves the
+/// repository by `..` therefore stays inside the export.
 pub(super) struct Export {
     pub commit: String,
-    pub places: Places,
+    pub paths: ProjectPaths,
     mirror: PathBuf,
-    scratch: TempDir,
+    temp_dir: TempDir,
 }
 
 impl Export {
@@ -67,37 +68,43 @@ impl Export {
         let folder = absolute(plan.parent().unwrap_or(plan));
         let root = repository(&folder).ok_or_else(|| ExportError::NoRepository(plan.to_owned()))?;
         let commit = find_commit(&root, revision)?;
-        let scratch = tempfile::Builder::new()
+        let temp_dir = tempfile::Builder::new()
             .prefix("sortie-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir()?;
-        let mirror = scratch.path().canonicalize()?.join("tree");
-        let export =
-            Self { commit, places: Places { root, mirror: Some(mirror.clone()) }, mirror, scratch };
-        export.check_out(&export.places.root, &export.commit)?;
+        let mirror = temp_dir.path().canonicalize()?.join("tree");
+        let export = Self {
+            commit,
+            paths: ProjectPaths { root, mirror: Some(mirror.clone()) },
+            mirror,
+            temp_dir,
+        };
+        export.check_out(&export.paths.root, &export.commit)?;
         Ok(export)
     }
 
-    /// Where a path of the work tree, or one outside it, is in the export.
-    pub fn twin(&self, path: &Path) -> PathBuf {
+    /// Maps a real path, inside or outside the work tree, to its path in the export.
+    pub fn exported(&self, path: &Path) -> PathBuf {
         let path = self
-            .places
+            .paths
             .inside(path)
-            .map_or_else(|| absolute(path), |inside| self.places.root.join(inside));
+            .map_or_else(|| absolute(path), |inside| self.paths.root.join(inside));
         self.mirror.join(path.strip_prefix("/").unwrap_or(&path)).components().collect()
     }
 
-    /// Lets the revision see a file that it does not have, as that is now. Returns whether it lacked it.
-    pub fn lend(&self, path: &Path) -> Result<bool, ExportError> {
-        let twin = self.twin(path);
-        if twin.symlink_metadata().is_ok() || !self.make_folder(twin.parent().unwrap_or(&twin))? {
+    /// Links a real file into the export, if the revision lacks it. Returns whether it made the link.
+    pub fn symlink_real_file(&self, path: &Path) -> Result<bool, ExportError> {
+        let exported = self.exported(path);
+        if exported.symlink_metadata().is_ok()
+            || !self.make_folder(exported.parent().unwrap_or(&exported))?
+        {
             return Ok(false);
         }
-        std::os::unix::fs::symlink(std::path::absolute(path)?, twin)?;
+        std::os::unix::fs::symlink(std::path::absolute(path)?, exported)?;
         Ok(true)
     }
 
-    /// Returns false if a link or a file is in the way: writing through a link could leave the export.
+    /// Returns false if a symlink or a file is in the way, because writing through a symlink could leave the export.
     pub fn make_folder(&self, folder: &Path) -> Result<bool, ExportError> {
         let existing = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
         if !existing.is_some_and(|path| path.is_dir() && absolute(path) == path) {
@@ -107,18 +114,18 @@ impl Export {
         Ok(true)
     }
 
-    /// Whether git has been given any of these files of the work tree.
-    pub fn tracks_any(&self, paths: &[&PathBuf]) -> Result<bool, ExportError> {
-        let tracked = Git::read_only(&self.places.root).files(["--cached"])?;
+    /// Whether git tracks any of these files of the work tree.
+    pub fn tracks_any(&self, files: &[&PathBuf]) -> Result<bool, ExportError> {
+        let tracked = Git::read_only(&self.paths.root).files(["--cached"])?;
         let wanted: HashSet<PathBuf> =
-            paths.iter().filter_map(|path| self.places.inside(path)).collect();
+            files.iter().filter_map(|path| self.paths.inside(path)).collect();
         Ok(tracked.iter().any(|path| wanted.contains(path)))
     }
 
     fn check_out(&self, repository: &Path, commit: &str) -> Result<(), ExportError> {
-        let target = self.twin(repository);
+        let target = self.exported(repository);
         std::fs::create_dir_all(&target)?;
-        let index = self.scratch.path().join("index");
+        let index = self.temp_dir.path().join("index");
         let with_index = || Git::read_only(repository).env("GIT_INDEX_FILE", &index);
         with_index().args(["read-tree", commit]).run()?;
         // Unlike `git archive`, this keeps `export-ignore` files, and runs the filters that made the work tree.
@@ -129,10 +136,10 @@ impl Export {
                 self.check_out(&inner, &find_commit(&inner, &commit)?)?;
             }
         }
-        // An ignored file, such as a build's product, is in no revision, and so is no difference between two.
+        // An ignored file, such as a build product, is in no revision, so both sides use the real file.
         let ignored = ["--others", "--ignored", "--exclude-standard", "--directory"];
         for path in Git::read_only(repository).files(ignored)? {
-            self.lend(&repository.join(path))?;
+            self.symlink_real_file(&repository.join(path))?;
         }
         Ok(())
     }
@@ -147,10 +154,10 @@ fn find_commit(repository: &Path, revision: &str) -> Result<String, ExportError>
             error => error.into(),
         })
     };
-    // git would take the one for an option, and answer the other with a negated id.
+    // git would read a leading `-` as an option, and a leading `^` as a negation.
     if revision.starts_with(['-', '^']) {
         return Err(unknown());
     }
-    // In two steps, since a suffix would become part of the pattern in `:/text`.
+    // The revision is resolved first, because a suffix would become part of the pattern in `:/text`.
     parse(&format!("{}^{{commit}}", parse(revision)?)).map_err(|_| unknown())
 }

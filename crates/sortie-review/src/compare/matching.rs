@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::{Section, StepReview};
 
 /// Two steps that share this fraction of their words are the same step, even if it has moved.
-const ALIKE: f64 = 0.5;
+const MIN_SIMILARITY: f64 = 0.5;
 /// A list with more candidate pairs than this is treated as rewritten, and is not matched.
-const MOST_PAIRS: usize = 250_000;
+const MAX_PAIRS: usize = 250_000;
 
 pub(super) struct Matching<'a> {
     old: &'a [StepReview],
@@ -33,7 +33,7 @@ impl<'a> Matching<'a> {
                 if let (Some(old), Some(new)) =
                     (old_lists.get(&(was, section)), new_lists.get(&(parent, section)))
                 {
-                    matching.by_likeness(old, new);
+                    matching.by_similarity(old, new);
                 }
             }
         }
@@ -58,36 +58,36 @@ impl<'a> Matching<'a> {
         for new in (0..self.new.len()).rev() {
             let was = self.earlier[new].and_then(|old| self.old[old].parent_index);
             if let (Some(was), Some(parent)) = (was, self.new[new].parent_index)
-                && self.may_be_one(was, parent)
+                && self.can_match(was, parent)
             {
                 self.pair(was, parent);
             }
         }
     }
 
-    fn may_be_one(&self, old: usize, new: usize) -> bool {
+    fn can_match(&self, old: usize, new: usize) -> bool {
         let (old, new) = (&self.old[old], &self.new[new]);
         old.action == new.action && !(old.has_id() && new.has_id() && old.id() != new.id())
     }
 
     /// Pairs the unmatched steps of one list, most similar first. Steps in the same position need no words in common.
-    fn by_likeness(&mut self, old: &[usize], new: &[usize]) {
+    fn by_similarity(&mut self, old: &[usize], new: &[usize]) {
         let old = unmatched(old, self.old, |index| self.later[index]);
         let new = unmatched(new, self.new, |index| self.earlier[index].map(|_| index));
-        if old.len() * new.len() > MOST_PAIRS {
+        if old.len() * new.len() > MAX_PAIRS {
             return;
         }
         let mut pairs = Vec::new();
         for (was, is) in old.iter().flat_map(|was| new.iter().map(move |is| (was, is))) {
             let shared = was.words.intersection(&is.words).count() as f64;
-            let likeness = shared / (was.words.len() + is.words.len()).max(1) as f64 * 2.0;
+            let similarity = shared / (was.words.len() + is.words.len()).max(1) as f64 * 2.0;
             let same_id =
                 self.old[was.index].id() == self.new[is.index].id() && self.new[is.index].has_id();
-            if self.may_be_one(was.index, is.index)
-                && (same_id || was.after == is.after || likeness >= ALIKE)
+            if self.can_match(was.index, is.index)
+                && (same_id || was.after == is.after || similarity >= MIN_SIMILARITY)
             {
                 let same_hosts = self.old[was.index].hosts == self.new[is.index].hosts;
-                pairs.push(((same_id, likeness, same_hosts), was.index, is.index));
+                pairs.push(((same_id, similarity, same_hosts), was.index, is.index));
             }
         }
         pairs.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));

@@ -17,8 +17,8 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 pub use difference::Difference;
 
 use super::files::Uploads;
-use super::places::Places;
-use super::{Hosts, Review, walk};
+use super::project_paths::ProjectPaths;
+use super::{HostNames, Review, walk};
 use difference::{Differ, Side};
 use earlier::Earlier;
 use export::Export;
@@ -43,11 +43,11 @@ pub struct Comparison {
     /// Caveats about the comparison itself.
     pub notes: Vec<String>,
     /// Every host with a difference.
-    pub hosts: Hosts,
+    pub hosts: HostNames,
     /// The hosts that the plan did not run on at the revision.
-    pub hosts_added: Hosts,
+    pub hosts_added: HostNames,
     /// The hosts that the plan no longer runs on. They have no `changes`.
-    pub hosts_removed: Hosts,
+    pub hosts_removed: HostNames,
     /// The changed steps, in the plan's order.
     pub changes: Vec<Change>,
 }
@@ -70,7 +70,7 @@ pub struct Change {
     pub title: String,
     pub kind: ChangeKind,
     /// This list is never empty.
-    pub hosts: Hosts,
+    pub hosts: HostNames,
     /// For an added or removed step, this lists all of its keys.
     pub differences: Vec<Difference>,
 }
@@ -92,10 +92,10 @@ pub fn compare(
     revision: &str,
 ) -> Result<Comparison, Diagnostics> {
     let export = Export::new(&now.plan.path, revision).map_err(Diagnostic::from)?;
-    let places = Places::at(export.places.root.clone());
+    let paths = ProjectPaths::at(export.paths.root.clone());
     let masker = now.masker();
     let mut notes = Vec::new();
-    if earlier::furnish(&export, now, review)? {
+    if earlier::link_untracked_inputs(&export, now, review)? {
         notes.push("The inventory is not in git, so both sides use it as it is now.".to_owned());
     }
     let (base, then, unfiltered) =
@@ -120,25 +120,25 @@ pub fn compare(
         // An old password may still be in use, so it is masked on both sides.
         if passwords != now.program.inventory.passwords() {
             passwords.iter().for_each(|password| masker.add(password));
-            remasked = Some(walk::review_with(now, &places, &masker));
+            remasked = Some(walk::review_with(now, &paths, &masker));
         }
-        old = walk::review_with(then, &export.places, &masker);
+        old = walk::review_with(then, &export.paths, &masker);
     }
     let new = remasked.as_ref().unwrap_or(review);
     let present: HashSet<&Arc<str>> = new.hosts.iter().collect();
     let former: HashSet<&Arc<str>> = old.hosts.iter().collect();
-    let hosts_added: Hosts =
+    let hosts_added: HostNames =
         new.hosts.iter().filter(|host| !former.contains(host)).cloned().collect();
     // A revision that was compiled without the filters has extra hosts, which were not removed.
-    let hosts_removed: Hosts =
+    let hosts_removed: HostNames =
         old.hosts.iter().filter(|host| !unfiltered && !present.contains(host)).cloned().collect();
     let gone = old.hosts.iter().filter(|host| !present.contains(host)).collect();
 
     let side =
-        |compiled: &Compiled, places| Side { uploads: Uploads::new(&compiled.program), places };
+        |compiled: &Compiled, paths| Side { uploads: Uploads::new(&compiled.program), paths };
     let mut differ = Differ {
-        old: side(then.as_deref().unwrap_or(now), &export.places),
-        new: side(now, &places),
+        old: side(then.as_deref().unwrap_or(now), &export.paths),
+        new: side(now, &paths),
         masker: &masker,
     };
     let mut changes =
@@ -168,13 +168,13 @@ pub fn compare(
 fn first_cause(problems: &Diagnostics, export: &Export, masker: &Masker) -> String {
     let message =
         problems.iter().find(|problem| problem.is_error()).map_or("", |problem| &problem.message);
-    let exported = export.twin(&export.places.root).join("");
+    let exported = export.exported(&export.paths.root).join("");
     masker.mask(&message.replace(&*exported.to_string_lossy(), "")).into_owned()
 }
 
 /// Reports the hosts whose name now means another machine or another user.
-fn connections(then: &Compiled, now: &Compiled, hosts: &Hosts, masker: &Masker) -> Vec<Change> {
-    let mut folded: IndexMap<Vec<Difference>, Hosts> = IndexMap::new();
+fn connections(then: &Compiled, now: &Compiled, hosts: &HostNames, masker: &Masker) -> Vec<Change> {
+    let mut folded: IndexMap<Vec<Difference>, HostNames> = IndexMap::new();
     for host in hosts {
         let [Some(old), Some(new)] =
             [then, now].map(|side| connection(&side.program.inventory, host))

@@ -10,7 +10,7 @@ use sortie_syntax::Diagnostic;
 use super::difference::Differ;
 use super::matching::Matching;
 use super::{Change, ChangeKind, Difference};
-use crate::{Hosts, Review, StepReview};
+use crate::{HostNames, Review, StepReview};
 
 /// Hosts in `gone` have left the plan, so no changes are listed for them. Batches are compared only if both sides were
 /// compiled with the `same_filters`.
@@ -61,7 +61,7 @@ fn step(
     let hosts: IndexSet<&Arc<str>> =
         [new, old].into_iter().flatten().flat_map(|step| &step.hosts).collect();
     let mut known: HashMap<(Option<usize>, Option<usize>), usize> = HashMap::new();
-    let mut folded: IndexMap<(ChangeKind, Vec<Difference>), Hosts> = IndexMap::new();
+    let mut folded: IndexMap<(ChangeKind, Vec<Difference>), HostNames> = IndexMap::new();
     for host in
         hosts.into_iter().filter(|host| !gone.contains(host) || new_variants.contains_key(host))
     {
@@ -105,12 +105,12 @@ fn rebatched(old: &StepReview, new: &StepReview) -> Option<Change> {
     }
     let before: HashMap<_, _> = numbered(old).collect();
     let moved = numbered(new).filter(|(host, is)| before.get(host).is_some_and(|was| was != is));
-    let hosts: Hosts = moved.map(|(host, _)| host.clone()).collect();
+    let hosts: HostNames = moved.map(|(host, _)| host.clone()).collect();
     if hosts.is_empty() {
         return None;
     }
     let lines = |step: &StepReview| {
-        let line = |hosts: &Hosts| fold(hosts.iter().map(|host| &**host)) + "\n";
+        let line = |hosts: &HostNames| fold(hosts.iter().map(|host| &**host)) + "\n";
         Some(step.batches.iter().map(line).collect())
     };
     Some(Change {

@@ -1,6 +1,6 @@
 //! Saved plans: what was asked for, and hashes of all that decides what it does.
 
-mod inputs;
+mod hashes;
 mod request;
 
 use std::io::Write;
@@ -16,9 +16,9 @@ use sortie_project::{Compiled, Options, Recipe, Work};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use super::files::Uploads;
-use super::places::{Places, relative, repository};
+use super::project_paths::{ProjectPaths, relative, repository};
 use super::{Review, walk};
-use inputs::Inputs;
+use hashes::InputHashes;
 use request::Request;
 
 const KIND: &str = "sortie saved plan";
@@ -49,7 +49,7 @@ pub fn load(path: &Path, options: &Options) -> Result<LoadedPlan, Diagnostics> {
 /// Writes a saved plan. Returns a warning for each file that a run won't be able to verify.
 pub fn save(compiled: &Compiled, review: &Review, path: &Path) -> Result<Diagnostics, Diagnostics> {
     SavedPlan::new(compiled, review, path)?.write(path)?;
-    Ok(inputs::unchecked(review))
+    Ok(hashes::unchecked(review))
 }
 
 /// Whether a file is a saved plan that can be read.
@@ -70,14 +70,14 @@ struct SavedPlan {
     #[serde(flatten)]
     request: Request,
     #[serde(flatten)]
-    inputs: Inputs,
+    hashes: InputHashes,
     #[serde(skip)]
     path: PathBuf,
 }
 
 impl SavedPlan {
     fn new(compiled: &Compiled, review: &Review, path: &Path) -> Result<Self, Diagnostic> {
-        let (places, path) = (Places::of(compiled), located(path));
+        let (paths, path) = (ProjectPaths::of(compiled), located(path));
         let salt = format!("{:032x}", fastrand::u128(..));
         let mut uploads = Uploads::new(&compiled.program);
         Ok(Self {
@@ -85,9 +85,9 @@ impl SavedPlan {
             format: FORMAT,
             saved_at: Timestamp::now(),
             saved_by: Some(VERSION.to_owned()),
-            project: relative(path.parent().unwrap_or(&path), &places.root),
-            request: Request::of(compiled, &places)?,
-            inputs: Inputs::of(compiled, review, &places, salt, &path, &mut uploads)?,
+            project: relative(path.parent().unwrap_or(&path), &paths.root),
+            request: Request::of(compiled, &paths)?,
+            hashes: InputHashes::of(compiled, review, &paths, salt, &path, &mut uploads)?,
             path,
         })
     }
@@ -146,16 +146,16 @@ impl SavedPlan {
 
     /// Compiles the saved plan with the connection flags of `given`, and fails if any input has changed.
     fn verify(&self, given: &Options) -> Result<LoadedPlan, Diagnostics> {
-        let places = self.find_project(given)?;
-        let (plan, options) = self.request.options(given, &places)?;
-        let explain = |problems| self.explain(problems, &places);
+        let paths = self.find_project(given)?;
+        let (plan, options) = self.request.options(given, &paths)?;
+        let explain = |problems| self.explain(problems, &paths);
         let recipe = Recipe::new(Work::Plan(plan), &options).map_err(explain)?;
         let recipe = Recipe { is_saved: true, ..recipe };
         let compiled = recipe.compile().map_err(explain)?;
-        let review = walk::review_with(&compiled, &places, &compiled.masker());
-        let (salt, mut uploads) = (self.inputs.salt.clone(), Uploads::new(&compiled.program));
-        let now = Inputs::of(&compiled, &review, &places, salt, &self.path, &mut uploads)?;
-        let mut differences = self.inputs.differences(&now, &compiled, &places);
+        let review = walk::review_with(&compiled, &paths, &compiled.masker());
+        let (salt, mut uploads) = (self.hashes.salt.clone(), Uploads::new(&compiled.program));
+        let now = InputHashes::of(&compiled, &review, &paths, salt, &self.path, &mut uploads)?;
+        let mut differences = self.hashes.differences(&now, &compiled, &paths);
         differences.extend(self.request.cap_difference(&compiled.options));
         if !differences.is_empty() {
             return Err(self.stale(differences));
@@ -164,12 +164,14 @@ impl SavedPlan {
     }
 
     /// Finds the project. The checkout that the user is in is preferred to the one that holds the saved file.
-    fn find_project(&self, given: &Options) -> Result<Places, Diagnostic> {
+    fn find_project(&self, given: &Options) -> Result<ProjectPaths, Diagnostic> {
         let working = absolute(given.folder());
         let beside = self.path.parent().map(|folder| absolute(&folder.join(&self.project)));
-        let mut candidates =
-            [repository(&working), Some(working), beside].into_iter().flatten().map(Places::at);
-        candidates.find(|places| places.path(&self.request.plan).is_file()).ok_or_else(|| {
+        let mut candidates = [repository(&working), Some(working), beside]
+            .into_iter()
+            .flatten()
+            .map(ProjectPaths::at);
+        candidates.find(|paths| paths.path(&self.request.plan).is_file()).ok_or_else(|| {
             Diagnostic::error(
                 "saved::no_project",
                 format!("can't find {}, the plan that was saved", self.request.plan),
@@ -179,8 +181,8 @@ impl SavedPlan {
     }
 
     /// The plan compiled when it was saved, so an error now means that something has changed.
-    fn explain(&self, mut problems: Diagnostics, places: &Places) -> Diagnostics {
-        let edited = self.inputs.edited_plans(places);
+    fn explain(&self, mut problems: Diagnostics, paths: &ProjectPaths) -> Diagnostics {
+        let edited = self.hashes.edited_plans(paths);
         if !edited.is_empty() {
             return self.stale(edited);
         }

@@ -9,16 +9,16 @@ use sortie_project::paths::{absolute, resolve, resolve_ssh_config};
 use sortie_project::{Compiled, Options, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use crate::places::{Places, relative};
+use crate::project_paths::{ProjectPaths, relative};
 
-/// Paths are stored as [`Places`] names them.
+/// Paths are stored as [`ProjectPaths`] names them.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Request {
     pub plan: String,
     /// The working folder, which decides the default inventory and `sortie.toml`.
     folder: String,
     params: BTreeMap<String, String>,
-    inventories: Vec<Origin>,
+    inventories: Vec<InventoryFlag>,
     only: Vec<String>,
     skip: Vec<String>,
     steps: Vec<String>,
@@ -30,7 +30,7 @@ pub(super) struct Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Origin {
+enum InventoryFlag {
     Path(String),
     /// An `-i` that is not a path.
     Source(String),
@@ -39,20 +39,22 @@ enum Origin {
 }
 
 impl Request {
-    pub fn of(compiled: &Compiled, places: &Places) -> Result<Self, Diagnostic> {
+    pub fn of(compiled: &Compiled, paths: &ProjectPaths) -> Result<Self, Diagnostic> {
         let options = compiled.options.clone();
         let named = options.inventories.iter().map(|argument| {
             match inputs::source(argument, options.folder()) {
                 InventorySource::Path(path) if argument != inputs::STDIN => {
-                    Origin::Path(places.name(&std::path::absolute(&path).unwrap_or(path)))
+                    InventoryFlag::Path(paths.name(&std::path::absolute(&path).unwrap_or(path)))
                 }
-                _ => Origin::Source(argument.clone()),
+                _ => InventoryFlag::Source(argument.clone()),
             }
         });
         let request = Self {
-            plan: places.name(&compiled.plan.path),
-            folder: places.name(&absolute(options.folder())),
-            inventories: named.chain(options.hosts.iter().cloned().map(Origin::Hosts)).collect(),
+            plan: paths.name(&compiled.plan.path),
+            folder: paths.name(&absolute(options.folder())),
+            inventories: named
+                .chain(options.hosts.iter().cloned().map(InventoryFlag::Hosts))
+                .collect(),
             params: options.params.into_iter().collect(),
             only: options.only,
             skip: options.skip,
@@ -78,16 +80,16 @@ impl Request {
     pub fn options(
         &self,
         given: &Options,
-        places: &Places,
+        paths: &ProjectPaths,
     ) -> Result<(PathBuf, Options), Diagnostics> {
         self.refuse_changes(given)?;
         let here = absolute(given.folder());
-        let folder = Some(places.path(&self.folder))
+        let folder = Some(paths.path(&self.folder))
             .filter(|folder| folder.is_dir())
-            .unwrap_or_else(|| places.root.clone());
+            .unwrap_or_else(|| paths.root.clone());
         // Paths are kept relative where possible, so that messages name files as the user would.
-        let locate = |name: &str| match places.path(name) {
-            path if path.starts_with(&places.root) && folder.starts_with(&places.root) => {
+        let locate = |name: &str| match paths.path(name) {
+            path if path.starts_with(&paths.root) && folder.starts_with(&paths.root) => {
                 relative(&folder, &path)
             }
             path => path,
@@ -105,10 +107,10 @@ impl Request {
         if inventories.is_empty() && hosts.is_empty() {
             for origin in &self.inventories {
                 match origin {
-                    Origin::Path(name) => inventories
+                    InventoryFlag::Path(name) => inventories
                         .push(Path::new(".").join(locate(name)).to_string_lossy().into_owned()),
-                    Origin::Source(argument) => inventories.push(argument.clone()),
-                    Origin::Hosts(list) => hosts.push(list.clone()),
+                    InventoryFlag::Source(argument) => inventories.push(argument.clone()),
+                    InventoryFlag::Hosts(list) => hosts.push(list.clone()),
                 }
             }
         }

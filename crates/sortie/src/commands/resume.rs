@@ -69,7 +69,7 @@ impl Arguments {
         self.connection.apply(&mut resume.options, console)?;
         self.sudo_password.apply(&mut resume.options, console)?;
         let job = Job::reopen(&journal, &id, &resume, false)?;
-        journal.read_events(&id, &mut |event| runner.recall(&event))?;
+        journal.read_events(&id, &mut |event| runner.count_earlier(&event))?;
         runner.run(job)
     }
 }

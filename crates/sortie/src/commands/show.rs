@@ -1,18 +1,15 @@
 //! `sortie show`
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use sortie_engine::{Question, RunReport};
-use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
 use sortie_journal::Store;
-use sortie_syntax::{Diagnostic, value};
+use sortie_journal::report::filter;
+use sortie_project::select_names;
 use sortie_text::{Style, indent, one_line, summary, table};
 
 use crate::console::{Console, Verbosity};
-use crate::exit::{Exit, ExitResult, Refusal};
+use crate::exit::{Exit, ExitResult};
 use crate::flags;
-use crate::report::{Audience, Reporter, details};
+use crate::report::{ReportMode, Reporter, details};
 
 /// How much of each stream is shown without `-v` or a filter.
 const OUTPUT_LINES: usize = 20;
@@ -45,8 +42,11 @@ impl Arguments {
         let journal = Store::open(None)?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
         let mut run = journal.report(&id)?;
-        keep_hosts(&mut run, &self.host)?;
-        keep_steps(&mut run, &self.step)?;
+        if !self.host.is_empty() {
+            let names = select_names(run.hosts.keys().map(|name| &**name), &self.host)?;
+            filter::keep_hosts(&mut run, &names);
+        }
+        filter::keep_steps(&mut run, &self.step)?;
         if self.json {
             console.document(&run);
             return Ok(Exit::Ok);
@@ -54,7 +54,7 @@ impl Arguments {
 
         let console = console.with_notes_as_results();
         let filtered = !self.host.is_empty() || !self.step.is_empty();
-        let mut reporter = Reporter::new(console.clone(), Audience::Replay);
+        let mut reporter = Reporter::new(console.clone(), ReportMode::Replay);
         console.result(&heading(&run));
         if console.verbosity > Verbosity::Quiet {
             if !filtered && run.plan.is_some() {
@@ -93,58 +93,4 @@ fn heading(run: &RunReport) -> String {
         )),
         indent("  ", &table(&rows))
     )
-}
-
-/// The journal has the hosts' names but no groups, so the selectors can match only names.
-fn keep_hosts(run: &mut RunReport, selectors: &[String]) -> Result<(), Refusal> {
-    if selectors.is_empty() {
-        return Ok(());
-    }
-    let names: Vec<&str> = run.hosts.keys().map(|name| &**name).collect();
-    let listing = serde_json::json!({"all": {"hosts": names}});
-    let source = InventorySource::Value(value::from_json(&listing));
-    let inventory = Arc::new(Inventory::load(&[source], &LoadOptions::default())?);
-    let mut kept = HashSet::new();
-    for text in selectors {
-        kept.extend(
-            Selector::parse(text, None)?
-                .select(&inventory)?
-                .hosts
-                .into_iter()
-                .map(|host| inventory.name(host)),
-        );
-    }
-    run.hosts.retain(|name, _| kept.contains(&**name));
-    if !kept.contains("localhost") {
-        run.finally = Default::default();
-    }
-    Ok(())
-}
-
-fn keep_steps(run: &mut RunReport, wanted: &[String]) -> Result<(), Diagnostic> {
-    if wanted.is_empty() {
-        return Ok(());
-    }
-    let names =
-        |step: &sortie_engine::StepInfo, name: &String| *step.key == **name || step.title == *name;
-    if let Some(unknown) =
-        wanted.iter().find(|name| !run.steps.values().any(|step| names(step, name)))
-    {
-        let known: Vec<&str> =
-            run.steps.keys().map(|key| &**key).filter(|key| !key.is_empty()).collect();
-        return Err(Diagnostic::error(
-            "usage::unknown_step",
-            format!("run {} has no step `{unknown}`", run.run),
-        )
-        .help(format!("its steps are {}", known.join(", ")))
-        .suggesting(unknown, known));
-    }
-    let is_wanted = |key: &Arc<str>| {
-        let mut lineage =
-            std::iter::successors(run.steps.get(key), |step| run.steps.get(step.parent.as_ref()?));
-        lineage.any(|step| wanted.iter().any(|name| names(step, name)))
-    };
-    run.hosts.values_mut().for_each(|host| host.steps.retain(|key, _| is_wanted(key)));
-    run.finally.retain(|key, _| is_wanted(key));
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use sortie_engine::{RunReport, TaskResult, TaskStatus};
 use sortie_journal::state::StepState;
 use sortie_text::grouping::Grouped;
-use sortie_text::tasks::{self, Step, Task};
+use sortie_text::tasks::{self, StepView, TaskView};
 use sortie_text::{Style, clean, indent, one_line, seconds, wording};
 
 use crate::console::Console;
@@ -16,7 +16,7 @@ fn by_step(
     console: &Console,
     run: &RunReport,
     timed: bool,
-    describe: impl Fn(&Step, &Task) -> Option<Entry>,
+    describe: impl Fn(&StepView, &TaskView) -> Option<Entry>,
 ) {
     for step in tasks::steps(run) {
         let mut groups = Grouped::default();
@@ -31,7 +31,8 @@ fn by_step(
         if groups.is_empty() {
             continue;
         }
-        let mut lines = vec![format!("\n{}{}", Style::Bold.paint(&step.label), place(run, &step))];
+        let mut lines =
+            vec![format!("\n{}{}", Style::Bold.paint(&step.label), location(run, &step))];
         for ((_, item, summary, body), hosts, longest) in groups.into_groups() {
             let time = Some(longest).filter(|time| timed && *time > 0.0);
             let time = time
@@ -45,15 +46,15 @@ fn by_step(
     }
 }
 
-fn place(run: &RunReport, step: &Step) -> String {
+fn location(run: &RunReport, step: &StepView) -> String {
     match run.plan {
-        Some(_) => Style::Dim.paint(format!("  {}", step.place())),
+        Some(_) => Style::Dim.paint(format!("  {}", step.location())),
         None => String::new(),
     }
 }
 
 /// Says how a task ended, with what it changed or why it was skipped.
-fn summary(step: &Step, result: &TaskResult) -> String {
+fn summary(step: &StepView, result: &TaskResult) -> String {
     let state = StepState::of(result, step.allows_failure);
     let mut text = match result.status {
         TaskStatus::Running => Style::Cyan.paint("running"),
@@ -80,7 +81,7 @@ fn command_and_diff(result: &TaskResult, with_command: bool) -> Vec<String> {
 }
 
 /// A group is listed only if it was skipped or is undecided. Otherwise its steps show what happened.
-fn is_quiet_group(step: &Step, result: &TaskResult) -> bool {
+fn is_quiet_group(step: &StepView, result: &TaskResult) -> bool {
     let undecided = StepState::of(result, false) == StepState::Undecided;
     step.info.group && result.status != TaskStatus::Skipped && !undecided
 }

@@ -2,8 +2,8 @@
 
 pub mod details;
 pub mod diagnostics;
-mod live_output;
-mod narration;
+mod events;
+mod host_output;
 mod notices;
 mod progress;
 mod results;
@@ -18,9 +18,9 @@ use sortie_text::failures::Failures;
 use sortie_text::{Style, one_line, summary};
 
 use crate::console::{Console, Verbosity};
-use live_output::LiveOutput;
+use host_output::HostOutput;
 use notices::Notices;
-use results::Prints;
+use results::PrintedValues;
 
 /// The progress display first appears after this many seconds.
 const FIRST_FRAME: f64 = 0.25;
@@ -29,7 +29,7 @@ const HEARTBEAT: f64 = 30.0;
 const MAX_NOTICES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
+pub enum ReportMode {
     /// The run is in progress. `results` is false when stdout carries JSON.
     Live { results: bool },
     /// The run is read from the journal.
@@ -38,7 +38,7 @@ pub enum Audience {
 
 pub struct Reporter {
     console: Console,
-    audience: Audience,
+    mode: ReportMode,
     /// The session that is being reported, and when it began.
     session: Option<(Arc<RunInfo>, Timestamp)>,
     state: RunState,
@@ -47,35 +47,35 @@ pub struct Reporter {
     waits: Notices,
     warnings: Notices,
     /// Short notices of failures. They are dropped if the run ends first, because its summary has them in full.
-    alarms: Notices,
+    early_failures: Notices,
     /// Why the run is stopping. This is held until the failures that caused it have been shown.
-    wind_down: Option<String>,
-    prints: Prints,
-    output: LiveOutput,
+    stop_notice: Option<String>,
+    prints: PrintedValues,
+    output: HostOutput,
     next_heartbeat: f64,
 }
 
 impl Reporter {
-    pub fn new(console: Console, audience: Audience) -> Reporter {
+    pub fn new(console: Console, mode: ReportMode) -> Reporter {
         Reporter {
-            output: LiveOutput::new(console.clone()),
+            output: HostOutput::new(console.clone()),
             console,
-            audience,
+            mode,
             session: None,
             state: RunState::without_results(),
             label_width: 0,
             retries: Notices::new(MAX_NOTICES),
             waits: Notices::new(MAX_NOTICES).at_most_every(SignedDuration::from_secs(30)),
             warnings: Notices::new(usize::MAX),
-            alarms: Notices::new(MAX_NOTICES),
-            wind_down: None,
-            prints: Prints::default(),
+            early_failures: Notices::new(MAX_NOTICES),
+            stop_notice: None,
+            prints: PrintedValues::default(),
             next_heartbeat: FIRST_HEARTBEAT,
         }
     }
 
     /// Counts an event without showing it.
-    pub fn recall(&mut self, event: &Event) {
+    pub fn count_earlier(&mut self, event: &Event) {
         self.state.apply(event);
     }
 
@@ -85,7 +85,7 @@ impl Reporter {
             self.end_session();
         }
         let completed = self.state.apply(event);
-        self.narrate(event);
+        self.show_event(event);
         self.show_completed(completed);
     }
 
@@ -119,7 +119,7 @@ impl Reporter {
 
     /// Shows what is still held back. A session that crashed or is still running has no last event to trigger this.
     pub fn end_session(&mut self) {
-        self.alarms.take();
+        self.early_failures.take();
         if self.session.is_some() {
             let steps = self.state.progress().steps.values().enumerate();
             self.show_completed(
@@ -127,7 +127,7 @@ impl Reporter {
             );
         }
         self.show_notices();
-        self.show_alarms();
+        self.show_early_failures();
         self.session = None;
         self.console.draw(&[]);
     }
@@ -136,7 +136,7 @@ impl Reporter {
     pub fn finish(&mut self, run: &RunReport) {
         self.end_session();
         let console = &self.console;
-        if self.audience == (Audience::Live { results: true }) {
+        if self.mode == (ReportMode::Live { results: true }) {
             match run.info.kind {
                 _ if run.dry_run => details::preview(console, run),
                 RunKind::Exec if !self.output.is_result => results::exec(console, run),
@@ -145,30 +145,30 @@ impl Reporter {
                 _ => {}
             }
         }
-        if self.audience != (Audience::Live { results: false }) && !self.prints.has_report {
+        if self.mode != (ReportMode::Live { results: false }) && !self.prints.has_report {
             results::outputs(console, run);
         }
-        let talkative = console.verbosity > Verbosity::Quiet;
-        let shortened = (self.audience != Audience::Replay).then_some(run.run.as_str());
+        let shows_remarks = console.verbosity > Verbosity::Quiet;
+        let shortened = (self.mode != ReportMode::Replay).then_some(run.run.as_str());
         let error = run
             .error
             .as_ref()
             .map(|error| format!("{} {}", Style::Red.paint("✗"), one_line(error)));
         let mut sections: Vec<String> =
-            Failures::of(run).render(shortened, talkative).into_iter().chain(error).collect();
+            Failures::of(run).render(shortened, shows_remarks).into_iter().chain(error).collect();
         let last_line = summary::last_line(run);
         match summary::advice(run) {
             Some(advice) => sections.push(format!("{advice}\n{last_line}")),
-            None if talkative || shortened.is_none() || !sections.is_empty() => {
+            None if shows_remarks || shortened.is_none() || !sections.is_empty() => {
                 sections.push(last_line)
             }
             None => return,
         }
-        let stands_alone =
+        let is_only_line =
             sections.len() == 1 && run.info.kind != RunKind::Plan && shortened.is_some();
         console.note(&format!(
             "{}{}",
-            if stands_alone || !talkative { "" } else { "\n" },
+            if is_only_line || !shows_remarks { "" } else { "\n" },
             sections.join("\n\n")
         ));
     }
@@ -181,8 +181,8 @@ impl Reporter {
         if [&self.retries, &self.waits, &self.warnings].iter().any(|notices| notices.is_due(now)) {
             self.show_notices();
         }
-        if self.alarms.is_due(now) {
-            self.show_alarms();
+        if self.early_failures.is_due(now) {
+            self.show_early_failures();
         }
     }
 
@@ -195,8 +195,8 @@ impl Reporter {
         }
     }
 
-    fn show_alarms(&mut self) {
-        for lines in [self.alarms.take(), self.wind_down.take()].into_iter().flatten() {
+    fn show_early_failures(&mut self) {
+        for lines in [self.early_failures.take(), self.stop_notice.take()].into_iter().flatten() {
             self.console.remark(&lines);
         }
     }
@@ -212,7 +212,7 @@ impl Reporter {
                 self.show_notices();
                 // After a quick step the run may well end at once, and show its failures in full.
                 if self.state.progress().steps[step].duration() >= 1.0 {
-                    self.show_alarms();
+                    self.show_early_failures();
                 }
                 self.console.remark(&line);
             }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use sortie_text::grouping::Grouped;
 use sortie_text::{Style, count, one_line};
 
-const GATHER: SignedDuration = SignedDuration::from_secs(1);
+const GROUPING_DELAY: SignedDuration = SignedDuration::from_secs(1);
 const HOST_COLUMNS: usize = 40;
 
 /// A line about one host: `before HOST: after`.
@@ -23,55 +23,55 @@ type Key = (String, String);
 
 pub struct Notices {
     /// Each line's `after`, and whether another host's was different.
-    gathered: Grouped<Key, (String, bool)>,
+    pending: Grouped<Key, (String, bool)>,
     since: Option<Timestamp>,
     /// How many different lines may be shown at once.
     limit: usize,
     /// A line that was shown is not repeated within this time, for any host.
-    rest: SignedDuration,
+    min_interval: SignedDuration,
     shown: HashMap<Key, Timestamp>,
 }
 
 impl Notices {
     pub fn new(limit: usize) -> Notices {
-        let (gathered, shown) = Default::default();
-        Notices { gathered, since: None, limit, rest: SignedDuration::ZERO, shown }
+        let (pending, shown) = Default::default();
+        Notices { pending, since: None, limit, min_interval: SignedDuration::ZERO, shown }
     }
 
-    pub fn at_most_every(self, rest: SignedDuration) -> Notices {
-        Notices { rest, ..self }
+    pub fn at_most_every(self, min_interval: SignedDuration) -> Notices {
+        Notices { min_interval, ..self }
     }
 
     pub fn add(&mut self, at: Timestamp, Notice { before, host, after, kind }: Notice) {
         let key = (before, kind);
-        if self.shown.get(&key).is_some_and(|shown| at.duration_since(*shown) < self.rest) {
+        if self.shown.get(&key).is_some_and(|shown| at.duration_since(*shown) < self.min_interval) {
             return;
         }
         self.since.get_or_insert(at);
-        let (first, varies) = self.gathered.add(key, host, (after.clone(), false));
+        let (first, varies) = self.pending.add(key, host, (after.clone(), false));
         *varies |= *first != after;
     }
 
     pub fn is_empty(&self) -> bool {
-        self.gathered.is_empty()
+        self.pending.is_empty()
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.since.is_some_and(|since| now.duration_since(since) >= GATHER)
+        self.since.is_some_and(|since| now.duration_since(since) >= GROUPING_DELAY)
     }
 
     pub fn take(&mut self) -> Option<String> {
         let since = self.since.take()?;
-        let gathered = std::mem::take(&mut self.gathered);
-        let more = gathered.len().saturating_sub(self.limit);
+        let pending = std::mem::take(&mut self.pending);
+        let more = pending.len().saturating_sub(self.limit);
         let mut lines = Vec::new();
-        for (key, hosts, (after, varies)) in gathered.into_groups().take(self.limit) {
+        for (key, hosts, (after, varies)) in pending.into_groups().take(self.limit) {
             let example = hosts.0.first().filter(|_| varies);
             let whose =
                 example.map(|host| Style::Dim.paint(format!(" (as on {})", one_line(host))));
             let hosts = hosts.within(HOST_COLUMNS);
             lines.push(format!("{} {hosts}: {after}{}", key.0, whose.unwrap_or_default()));
-            if self.rest.is_positive() {
+            if self.min_interval.is_positive() {
                 self.shown.insert(key, since);
             }
         }

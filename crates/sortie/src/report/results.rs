@@ -13,7 +13,7 @@ use sortie_text::{Style, clean, indent, one_line, seconds, table, wording};
 use crate::console::Console;
 
 /// On a terminal, a value is held for this long so that it can be grouped with slower hosts' values.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+const GROUPING_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
 fn heading(hosts: &HostList, remark: Option<&str>) -> String {
     let remark = remark.map(|remark| Style::Dim.paint(format!(" · {remark}"))).unwrap_or_default();
@@ -120,7 +120,7 @@ fn beside_or_below(value: &Value) -> String {
 
 /// The values of `print` steps, held until equal values can be grouped.
 #[derive(Default)]
-pub struct Prints {
+pub struct PrintedValues {
     /// The values are keyed by step, and then by iteration and host.
     waiting: BTreeMap<usize, BTreeMap<(Vec<u32>, usize), String>>,
     since: Option<Timestamp>,
@@ -128,7 +128,7 @@ pub struct Prints {
     pub has_report: bool,
 }
 
-impl Prints {
+impl PrintedValues {
     pub fn add(&mut self, progress: &Progress, task: &TaskRef, value: &Value, at: Timestamp) {
         if let (Some(step), Some(host)) =
             (progress.steps.get_index_of(&task.step), progress.hosts.get_index_of(&task.host))
@@ -142,7 +142,7 @@ impl Prints {
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.since.is_some_and(|since| now.duration_since(since) >= PATIENCE)
+        self.since.is_some_and(|since| now.duration_since(since) >= GROUPING_DELAY)
     }
 
     pub fn show(&mut self, console: &Console, progress: &Progress, step: usize) {

@@ -17,7 +17,7 @@ use crate::console::{Console, SecretAnswer, Verbosity, lock};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::ReportFlags;
 use crate::report;
-use crate::report::Audience;
+use crate::report::ReportMode;
 use crate::report::Reporter;
 use approvals::Approvals;
 use event_log::EventLog;
@@ -46,13 +46,13 @@ impl<'a> Runner<'a> {
     pub fn new(console: &'a Console, flags: ReportFlags) -> Result<Self, Refusal> {
         flags.check()?;
         let results = !flags.json && !flags.events_on_stdout();
-        let reporter = Reporter::new(console.clone(), Audience::Live { results });
+        let reporter = Reporter::new(console.clone(), ReportMode::Live { results });
         Ok(Runner { console, flags, reporter, fail_on_change: false })
     }
 
     /// Counts an event of an earlier session, so that a resume's progress includes the finished steps.
-    pub fn recall(&mut self, event: &Event) {
-        self.reporter.recall(event);
+    pub fn count_earlier(&mut self, event: &Event) {
+        self.reporter.count_earlier(event);
     }
 
     pub fn run(self, job: Job) -> ExitResult {

@@ -1,7 +1,7 @@
 //! Formats the differences from a revision, by host.
 
 use indexmap::IndexMap;
-use sortie_review::{Change, ChangeKind, Comparison, Difference, Hosts};
+use sortie_review::{Change, ChangeKind, Comparison, Difference, HostNames};
 use sortie_syntax::printable;
 use sortie_text::wording::diff;
 use sortie_text::{Style, count, indent};
@@ -53,7 +53,7 @@ pub fn host_lists(comparison: &Comparison) -> impl Iterator<Item = (&'static str
 
 /// Returns a heading and a diff for each set of hosts that share some changes.
 pub fn sections(comparison: &Comparison) -> Vec<(String, String)> {
-    let mut by_hosts: IndexMap<&Hosts, Vec<String>> = IndexMap::new();
+    let mut by_hosts: IndexMap<&HostNames, Vec<String>> = IndexMap::new();
     for step in &comparison.changes {
         by_hosts.entry(&step.hosts).or_default().push(change(step));
     }

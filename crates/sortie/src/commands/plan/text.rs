@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_review::{Field, Review, StepReview, Task};
+use sortie_review::{Field, Review, StepReview, TaskReview};
 use sortie_syntax::printable;
 use sortie_text::wording::compact;
 use sortie_text::{Style, count, indent};
@@ -90,7 +90,7 @@ pub fn details(step: &StepReview) -> Vec<String> {
         let mark = if step.targets_read_facts { format!("  {}", mark()) } else { String::new() };
         lines.push(entry("targets", selector) + &mark);
     }
-    let tasks: Vec<&Task> = step.variants.iter().flat_map(|variant| &variant.tasks).collect();
+    let tasks: Vec<&TaskReview> = step.variants.iter().flat_map(|variant| &variant.tasks).collect();
     let shared = shared_fields(&tasks);
     for (name, written) in [("if", &step.condition), ("foreach", &step.foreach)] {
         lines.extend(
@@ -135,14 +135,14 @@ fn batches(step: &StepReview) -> Vec<String> {
 }
 
 /// Finds the fields that are the same for every host and item, so that they are shown once.
-fn shared_fields<'a>(tasks: &[&'a Task]) -> Vec<&'a Arc<Field>> {
+fn shared_fields<'a>(tasks: &[&'a TaskReview]) -> Vec<&'a Arc<Field>> {
     let fields = tasks.first().into_iter().flat_map(|task| &task.fields);
     fields.filter(|field| tasks.iter().all(|task| task.fields.contains(field))).collect()
 }
 
 /// Formats the fields of a host's tasks that are not shared.
-fn own(tasks: &[Task], shared: &HashSet<&Arc<Field>>) -> String {
-    let is_plain = |task: &Task| {
+fn own(tasks: &[TaskReview], shared: &HashSet<&Arc<Field>>) -> String {
+    let is_plain = |task: &TaskReview| {
         !task.items.is_empty() && task.fields.iter().all(|field| shared.contains(field))
     };
     if tasks.iter().all(is_plain) {
@@ -152,7 +152,7 @@ fn own(tasks: &[Task], shared: &HashSet<&Arc<Field>>) -> String {
     tasks.iter().flat_map(|own| task(own, shared)).collect::<Vec<_>>().join("\n")
 }
 
-fn task(task: &Task, shared: &HashSet<&Arc<Field>>) -> Vec<String> {
+fn task(task: &TaskReview, shared: &HashSet<&Arc<Field>>) -> Vec<String> {
     let own = task.fields.iter().filter(|field| !shared.contains(field)).map(|own| field(own));
     if task.items.is_empty() {
         return own.collect();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_review::{Hosts, Review, Section, StepReview};
+use sortie_review::{HostNames, Review, Section, StepReview};
 use sortie_syntax::printable;
-use sortie_text::grouping::{HostList, without_own};
+use sortie_text::grouping::{HostList, without_names};
 
 pub const UNDECIDED: &str = "decided at run time";
 /// Up to this many different texts are each shown in full.
@@ -79,20 +79,20 @@ pub fn numbers(review: &Review) -> Vec<String> {
 
 /// Gives each text a heading that names its hosts. If there are many texts, those that differ only in the host's name
 /// are shown once.
-pub fn with_host_headings(texts: Vec<(Hosts, String)>) -> Vec<(String, String)> {
+pub fn with_host_headings(texts: Vec<(HostNames, String)>) -> Vec<(String, String)> {
     let are_many = texts.len() > MAX_UNGROUPED;
-    let mut folded: IndexMap<String, (Hosts, String, usize)> = IndexMap::new();
+    let mut folded: IndexMap<String, (HostNames, String, usize)> = IndexMap::new();
     for (names, text) in texts {
         let key = match &names[..] {
-            [name] if are_many => without_own(&text, &[name]),
+            [name] if are_many => without_names(&text, &[name]),
             _ => text.clone(),
         };
         let (all, first, others) =
-            folded.entry(key).or_insert_with(|| (Hosts::new(), text.clone(), 0));
+            folded.entry(key).or_insert_with(|| (HostNames::new(), text.clone(), 0));
         *others += usize::from(*first != text);
         all.extend(names);
     }
-    let head = |(names, text, others): (Hosts, String, usize)| match names
+    let head = |(names, text, others): (HostNames, String, usize)| match names
         .first()
         .filter(|_| others > 0)
     {

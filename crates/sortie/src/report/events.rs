@@ -8,26 +8,26 @@ use sortie_engine::{
     TaskStatus,
 };
 use sortie_journal::state::StepState;
-use sortie_text::grouping::{Grouped, HostList, without_own};
+use sortie_text::grouping::{Grouped, HostList, without_names};
 use sortie_text::{
     Style, clean, failures, fit, last_line, one_line, seconds, summary, width, wording,
 };
 
 use super::notices::Notice;
-use super::{Audience, Reporter, progress};
+use super::{ReportMode, Reporter, progress};
 use crate::console::Verbosity;
 
 const HOST_COLUMNS: usize = 60;
 const MAX_HOST_WIDTH: usize = 32;
 
 impl Reporter {
-    pub(super) fn narrate(&mut self, event: &Event) {
+    pub(super) fn show_event(&mut self, event: &Event) {
         let verbose = self.console.verbosity == Verbosity::Verbose;
         match &event.kind {
             EventKind::RunStarted(info) => self.started(info, event.at),
             EventKind::BatchStarted { step, number, of, hosts, .. } => {
                 let hosts = HostList(hosts.clone()).within(HOST_COLUMNS);
-                self.milestone(&format!(
+                self.show_in_order(&format!(
                     "{} {}: batch {number} of {of}: {hosts}",
                     Style::Cyan.paint("▸"),
                     self.label(step)
@@ -35,7 +35,7 @@ impl Reporter {
             }
             EventKind::BatchPaused { step, duration_s, .. } => {
                 let pause = seconds(*duration_s);
-                self.milestone(&format!(
+                self.show_in_order(&format!(
                     "{} {}: pause of {pause} before the next batch",
                     Style::Dim.paint("…"),
                     self.label(step)
@@ -46,7 +46,7 @@ impl Reporter {
                     format!("{} {} waits on", Style::Dim.paint("…"), self.label(&task.step));
                 let (host, after) = (&task.host, one_line(message));
                 // Digits are ignored, because a splay gives each host its own delay.
-                let kind = without_own(&after, &[host]).replace(|c: char| c.is_ascii_digit(), "");
+                let kind = without_names(&after, &[host]).replace(|c: char| c.is_ascii_digit(), "");
                 self.waits.add(event.at, Notice { before, host, after, kind });
             }
             EventKind::TaskPrinted { task, stream, text, .. } if verbose => {
@@ -83,7 +83,7 @@ impl Reporter {
                 } else {
                     Style::Red.paint("denied")
                 };
-                self.milestone(&format!(
+                self.show_in_order(&format!(
                     "{} {} ·{which} {verdict} by {}",
                     Style::Cyan.paint("▸"),
                     self.label(step),
@@ -95,7 +95,7 @@ impl Reporter {
                 match host {
                     Some(host) => {
                         let (before, after) = (format!("{mark} for"), one_line(message));
-                        let kind = without_own(&after, &[host]);
+                        let kind = without_names(&after, &[host]);
                         self.warnings.add(event.at, Notice { before, host, after, kind });
                     }
                     None => self.console.note(&format!("{mark}: {}", clean(message))),
@@ -123,7 +123,7 @@ impl Reporter {
         let verbose = self.console.verbosity == Verbosity::Verbose;
         self.output.is_result = verbose
             && info.kind == RunKind::Exec
-            && self.audience == Audience::Live { results: true };
+            && self.mode == ReportMode::Live { results: true };
         self.output.host_width =
             info.hosts.iter().map(|host| width(host)).max().unwrap_or(0).min(MAX_HOST_WIDTH);
         if info.kind == RunKind::Plan || info.resumed {
@@ -132,14 +132,14 @@ impl Reporter {
     }
 
     /// Shows a line, after first showing everything that is held back.
-    fn milestone(&mut self, line: &str) {
-        self.catch_up();
+    fn show_in_order(&mut self, line: &str) {
+        self.flush();
         self.console.remark(line);
     }
 
-    fn catch_up(&mut self) {
+    fn flush(&mut self) {
         self.show_notices();
-        self.show_alarms();
+        self.show_early_failures();
         self.prints.show_all(&self.console, self.state.progress());
     }
 
@@ -150,13 +150,13 @@ impl Reporter {
         if step.info.action == "print"
             && self.is_plan()
             && result.status == TaskStatus::Ok
-            && self.audience == (Audience::Live { results: true })
+            && self.mode == (ReportMode::Live { results: true })
             && let Some(value) = &result.value
         {
             self.prints.add(self.state.progress(), task, value, at);
         }
         if self.console.verbosity == Verbosity::Verbose
-            && self.audience != Audience::Replay
+            && self.mode != ReportMode::Replay
             && result.changed
             && !dry_run
         {
@@ -172,9 +172,9 @@ impl Reporter {
         };
         // If the enclosing group may be retried, the attempt's output is left to `sortie show`.
         let may_be_retried = step.retries && !step.info.retries;
-        let said = last_line(&result.stderr).filter(|_| !may_be_retried);
+        let last_stderr = last_line(&result.stderr).filter(|_| !may_be_retried);
         let cause = wording::cause(result);
-        let cause = match said {
+        let cause = match last_stderr {
             Some(line) if !cause.contains(&line) => format!("{cause}: {}", fit(&line, 120)),
             _ => cause,
         };
@@ -183,19 +183,18 @@ impl Reporter {
             StepState::Unreachable => format!("{} cannot reach", wording::mark(state)),
             _ => format!("{} {} {} on", wording::mark(state), self.label(&task.step), state.word()),
         };
-        let kind = failures::anonymous(&cause, &task.host, Some(failure));
-        self.alarms.add(at, Notice { before, host: &task.host, after: cause, kind });
+        let kind = failures::without_host_details(&cause, &task.host, Some(failure));
+        self.early_failures.add(at, Notice { before, host: &task.host, after: cause, kind });
     }
 
     fn approval_requested(&mut self, step: &str, question: &str, number: u32) {
-        self.catch_up();
+        self.flush();
         let mut lines = format!(
             "{} {}",
             Style::Yellow.paint("?"),
             Style::Bold.paint(clean(question).trim_end())
         );
-        if let Some((info, _)) = self.session.as_ref().filter(|_| self.audience != Audience::Replay)
-        {
+        if let Some((info, _)) = self.session.as_ref().filter(|_| self.mode != ReportMode::Replay) {
             let several = self
                 .state
                 .progress()
@@ -227,9 +226,9 @@ impl Reporter {
     ) {
         let mut lines = format!("{} {}", Style::Yellow.paint("! Stopping:"), one_line(message));
         if reason == StopReason::Failures {
-            self.wind_down = Some(lines);
-            if self.alarms.is_empty() {
-                self.show_alarms();
+            self.stop_notice = Some(lines);
+            if self.early_failures.is_empty() {
+                self.show_early_failures();
             }
             return;
         }
@@ -245,7 +244,7 @@ impl Reporter {
             lines += &format!("\n  and for {} more", running - waiting_for.len());
         }
         let next = match reason {
-            _ if self.audience == Audience::Replay || running == 0 => None,
+            _ if self.mode == ReportMode::Replay || running == 0 => None,
             StopReason::Interrupted => {
                 Some("Ctrl-C again kills the running steps and runs the handlers.")
             }
@@ -253,7 +252,7 @@ impl Reporter {
             _ => None,
         };
         lines.extend(next.map(|next| format!("\n  {}", Style::Dim.paint(next))));
-        self.catch_up();
+        self.flush();
         self.console.note(&lines);
     }
 }

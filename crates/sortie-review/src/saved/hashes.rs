@@ -13,16 +13,16 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::Review;
 use crate::files::{Upload, Uploads};
-use crate::places::Places;
+use crate::project_paths::ProjectPaths;
 
 /// At most this many changed files are named. The rest are only counted.
-const NAMED_FILES: usize = 20;
+const MAX_NAMED_FILES: usize = 20;
 
 type Hashes = BTreeMap<String, String>;
 
 /// Every hash is salted, since a file or a host's variables may be little more than a password.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Inputs {
+pub(super) struct InputHashes {
     hosts: Vec<String>,
     pub salt: String,
     plans: Hashes,
@@ -33,12 +33,12 @@ pub(super) struct Inputs {
     order: String,
 }
 
-impl Inputs {
+impl InputHashes {
     /// `saved` is the saved plan's own file. It is left out, because it may be in a folder that a step sends.
     pub fn of(
         compiled: &Compiled,
         review: &Review,
-        places: &Places,
+        paths: &ProjectPaths,
         salt: String,
         saved: &Path,
         uploads: &mut Uploads,
@@ -51,7 +51,7 @@ impl Inputs {
             review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
         for upload in tasks.filter_map(|task| task.upload.as_ref()).collect::<HashSet<_>>() {
             for file in uploads.files(upload)?.values().filter(|file| file.path != saved) {
-                files.entry(places.name(&file.path)).or_default().insert(file.content.identity());
+                files.entry(paths.name(&file.path)).or_default().insert(file.content.identity());
             }
         }
         let hosts = (0..inventory.len() as u32).map(HostId);
@@ -61,7 +61,7 @@ impl Inputs {
                 .plan
                 .sources()
                 .iter()
-                .map(|(path, source)| (places.name(path), hash(source.text())))
+                .map(|(path, source)| (paths.name(path), hash(source.text())))
                 .collect(),
             files: files
                 .into_iter()
@@ -76,13 +76,18 @@ impl Inputs {
     }
 
     /// Describes each difference in a clause, such as "the file a.conf has changed".
-    pub fn differences(&self, now: &Self, compiled: &Compiled, places: &Places) -> Vec<String> {
+    pub fn differences(
+        &self,
+        now: &Self,
+        compiled: &Compiled,
+        paths: &ProjectPaths,
+    ) -> Vec<String> {
         let plans = compare(&self.plans, &now.plans)
-            .map(|(name, how)| format!("the plan {name} {}", how.of_one()));
+            .map(|(name, how)| format!("the plan {name} {}", how.verb()));
         let mut differences: Vec<String> = plans.collect();
         let mut files = compare(&self.files, &now.files)
-            .map(|(name, how)| format!("the file {name} {}", how.of_one()));
-        differences.extend(files.by_ref().take(NAMED_FILES));
+            .map(|(name, how)| format!("the file {name} {}", how.verb()));
+        differences.extend(files.by_ref().take(MAX_NAMED_FILES));
         differences.extend(
             Some(files.count())
                 .filter(|&more| more > 0)
@@ -95,10 +100,10 @@ impl Inputs {
             .files()
             .iter()
             .take(1)
-            .map(|path| places.name(path))
+            .map(|path| paths.name(path))
             .collect();
         let inventory = [&["the inventory".to_owned()], &sources[..]].concat().join(" ");
-        let mut hosts: BTreeMap<How, Vec<&str>> = BTreeMap::new();
+        let mut hosts: BTreeMap<Edit, Vec<&str>> = BTreeMap::new();
         compare(&self.inventory, &now.inventory)
             .for_each(|(name, how)| hosts.entry(how).or_default().push(name));
         if hosts.is_empty() && self.order != now.order {
@@ -107,7 +112,7 @@ impl Inputs {
         differences.extend(
             hosts
                 .into_iter()
-                .map(|(how, names)| format!("{inventory} {} {}", how.of_hosts(), fold(names))),
+                .map(|(how, names)| format!("{inventory} {} {}", how.hosts_verb(), fold(names))),
         );
         if differences.is_empty() && self.hosts != now.hosts {
             differences.push(format!(
@@ -120,16 +125,16 @@ impl Inputs {
     }
 
     /// Like [`Self::differences`], but only for the plan files. It works even if they no longer compile.
-    pub fn edited_plans(&self, places: &Places) -> Vec<String> {
+    pub fn edited_plans(&self, paths: &ProjectPaths) -> Vec<String> {
         let edit = |(name, hash): (&String, &String)| match Source::read(
-            places.path(name),
+            paths.path(name),
             super::MAX_BYTES,
         ) {
             Ok(source) if salted(&self.salt, source.text()) == *hash => None,
-            Err(_) if !places.path(name).exists() => {
-                Some(format!("the plan {name} {}", How::Removed.of_one()))
+            Err(_) if !paths.path(name).exists() => {
+                Some(format!("the plan {name} {}", Edit::Removed.verb()))
             }
-            _ => Some(format!("the plan {name} {}", How::Changed.of_one())),
+            _ => Some(format!("the plan {name} {}", Edit::Changed.verb())),
         };
         self.plans.iter().filter_map(edit).collect()
     }
@@ -170,14 +175,14 @@ fn order(inventory: &Inventory) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum How {
+enum Edit {
     Added,
     Removed,
     Changed,
 }
 
-impl How {
-    fn of_one(self) -> &'static str {
+impl Edit {
+    fn verb(self) -> &'static str {
         match self {
             Self::Added => "was added",
             Self::Removed => "was removed",
@@ -185,7 +190,7 @@ impl How {
         }
     }
 
-    fn of_hosts(self) -> &'static str {
+    fn hosts_verb(self) -> &'static str {
         match self {
             Self::Added => "has gained",
             Self::Removed => "has lost",
@@ -194,11 +199,11 @@ impl How {
     }
 }
 
-fn compare<'a>(then: &'a Hashes, now: &'a Hashes) -> impl Iterator<Item = (&'a str, How)> {
+fn compare<'a>(then: &'a Hashes, now: &'a Hashes) -> impl Iterator<Item = (&'a str, Edit)> {
     let names: BTreeSet<&String> = then.keys().chain(now.keys()).collect();
     names.into_iter().filter_map(|name| match (then.get(name), now.get(name)) {
-        (None, _) => Some((name.as_str(), How::Added)),
-        (_, None) => Some((name.as_str(), How::Removed)),
-        (then, now) => (then != now).then_some((name.as_str(), How::Changed)),
+        (None, _) => Some((name.as_str(), Edit::Added)),
+        (_, None) => Some((name.as_str(), Edit::Removed)),
+        (then, now) => (then != now).then_some((name.as_str(), Edit::Changed)),
     })
 }

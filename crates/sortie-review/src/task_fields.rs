@@ -13,24 +13,24 @@ use sortie_syntax::{Data, Expr, Script, Text, value};
 use super::Field;
 use super::field::{Evaluator, Template};
 use super::files::{Upload, is_private};
-use super::places::Places;
+use super::project_paths::ProjectPaths;
 
 /// The fields of one task, as they are collected.
-pub(super) struct Sheet<'a, 'p> {
+pub(super) struct TaskFields<'a, 'p> {
     pub evaluator: &'a mut Evaluator<'p>,
-    pub places: &'a Places,
+    pub paths: &'a ProjectPaths,
     pub site: &'a Site,
     pub fields: Vec<Arc<Field>>,
     pub upload: Option<Upload>,
-    /// Whether its files are shown. None leaves that to each file.
+    /// Whether the content of the task's files is shown. With None, only private files are hidden.
     pub diff: Option<bool>,
 }
 
-impl Sheet<'_, '_> {
+impl TaskFields<'_, '_> {
     pub fn fill(&mut self) {
         let program = self.evaluator.program;
         let step = &program[self.site.step];
-        self.surroundings(step);
+        self.common_keys(step);
         self.action(step);
         if step.sensitive {
             self.plain("sensitive", true);
@@ -83,7 +83,7 @@ impl Sheet<'_, '_> {
         }
     }
 
-    /// A selector of one host, shown as that host.
+    /// Adds a selector of one host, shown as that host.
     fn host(&mut self, name: &str, selector: Option<&Text>) {
         let Some(selector) = selector else { return };
         let text = selector.render(&self.evaluator.context(self.site));
@@ -93,7 +93,7 @@ impl Sheet<'_, '_> {
         }
     }
 
-    /// Each entry of a map as a field of its own.
+    /// Adds each entry of a map as a field of its own.
     fn entries(&mut self, name: &str, data: &Data) {
         match data {
             Data::Map { entries, .. }
@@ -122,8 +122,8 @@ impl Sheet<'_, '_> {
         }
     }
 
-    /// All that any step may have.
-    fn surroundings(&mut self, step: &Step) {
+    /// Adds the keys that any step may have.
+    fn common_keys(&mut self, step: &Step) {
         for per in &step.per {
             match per.evaluate(&self.evaluator.context(self.site)) {
                 Ok(key) => self.plain("per", value::display(&key)),
@@ -153,8 +153,8 @@ impl Sheet<'_, '_> {
             Action::Group | Action::Ping | Action::Reconnect => {}
             Action::Plan { scope } => {
                 let scope_of_plan = &self.evaluator.program[*scope];
-                self.plain("plan", self.places.name(&scope_of_plan.plan.path));
-                // The others show in the steps that read them.
+                self.plain("plan", self.paths.name(&scope_of_plan.plan.path));
+                // A param that is known already shows in the steps that read it.
                 for (name, data) in scope_of_plan.arguments() {
                     let field = self.evaluator.render(
                         &format!("with.{name}"),
@@ -166,7 +166,7 @@ impl Sheet<'_, '_> {
                 self.header(*scope);
             }
             Action::PlanOn { plan, with, inventory } => {
-                self.plain("plan", self.places.name(&plan.path));
+                self.plain("plan", self.paths.name(&plan.path));
                 self.add("inventory", Template::Data(inventory));
                 with.iter().for_each(|(name, data)| {
                     self.add(&format!("with.{name}"), Template::Data(data))
@@ -238,7 +238,7 @@ impl Sheet<'_, '_> {
     fn file_content(&mut self, step: &Step, call: &ActionCall) {
         self.local_source(step, call.exclusions());
         let mode = call.typed::<Mode>().map(|mode| mode.if_set(&self.evaluator.context(self.site)));
-        // A mode that only the run knows may be a private one.
+        // A mode that only the run knows may be private.
         if !mode
             .unwrap_or(Ok(None))
             .is_ok_and(|mode| mode.is_none_or(|mode| !is_private_mode(mode.0, false)))
@@ -286,15 +286,15 @@ impl Sheet<'_, '_> {
         }
     }
 
-    /// Where a plan file's secrets come from, and its outputs.
+    /// Adds the sources of a plan file's secrets, and its outputs.
     fn header(&mut self, scope: ScopeId) {
         let scope = &self.evaluator.program[scope];
         for (name, secret) in &scope.secrets {
             let from = match &secret.from {
                 SecretSource::Env(variable) => format!("env {variable}"),
-                SecretSource::File(path) => format!("file {}", self.places.name(path)),
+                SecretSource::File(path) => format!("file {}", self.paths.name(path)),
                 SecretSource::Command(command) => format!("command {command}"),
-                SecretSource::Age(path) => format!("age {}", self.places.name(path)),
+                SecretSource::Age(path) => format!("age {}", self.paths.name(path)),
             };
             self.plain(&format!("secrets.{name}"), from);
         }
@@ -303,7 +303,7 @@ impl Sheet<'_, '_> {
         }
     }
 
-    /// When the plan runs by itself, and whom it tells. Neither is about a host, so both are as written.
+    /// Adds the plan's schedules and notifications. They do not depend on a host, so they are shown as written.
     fn triggers(&mut self) {
         let program = self.evaluator.program;
         for notify in &program.notify {

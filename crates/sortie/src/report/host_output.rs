@@ -12,7 +12,7 @@ use crate::console::Console;
 /// and are then reported in one line without their output.
 const HOLD: SignedDuration = SignedDuration::from_secs(2);
 
-pub struct LiveOutput {
+pub struct HostOutput {
     console: Console,
     /// Whether the hosts' stdout is the command's result, and so goes to our stdout.
     pub is_result: bool,
@@ -20,9 +20,9 @@ pub struct LiveOutput {
     held: HashMap<TaskRef, VecDeque<(Timestamp, Stream, String)>>,
 }
 
-impl LiveOutput {
-    pub fn new(console: Console) -> LiveOutput {
-        LiveOutput { console, is_result: false, host_width: 0, held: HashMap::new() }
+impl HostOutput {
+    pub fn new(console: Console) -> HostOutput {
+        HostOutput { console, is_result: false, host_width: 0, held: HashMap::new() }
     }
 
     pub fn print(&self, task: &TaskRef, stream: Stream, text: &str) {

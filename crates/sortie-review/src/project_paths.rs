@@ -6,14 +6,14 @@ use sortie_project::Compiled;
 use sortie_project::paths::{absolute, resolve};
 
 #[derive(Clone, Debug)]
-pub(super) struct Places {
+pub(super) struct ProjectPaths {
     /// The top of the project, with symlinks resolved.
     pub root: PathBuf,
     /// For an exported revision, the folder that stands for `/`.
     pub mirror: Option<PathBuf>,
 }
 
-impl Places {
+impl ProjectPaths {
     pub fn at(root: PathBuf) -> Self {
         Self { root, mirror: None }
     }
