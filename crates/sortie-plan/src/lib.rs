@@ -32,7 +32,7 @@ mod uses;
 
 pub use arg::{Arg, Env, FromValue, Mode, Parse, Sudo, ValueType, expected, invalid, scalar};
 pub use compile::{CompileOptions, check, compile, compile_hostless};
-pub use context::{Contexts, DECIDED_AT_RUN_TIME, Decision, Item, Live, Offline, Site, decide};
+pub use context::{Contexts, Decision, Item, Live, Offline, Site, decide, decided_at_run_time};
 pub use declaration::{
     ActionCall, Actions, AnyArg, Argument, ArgumentKind, Checks, Declaration, WrittenArgument,
     WrittenValue,

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use serde::Serialize;
 use sortie_inventory::{Selector, fold};
 use sortie_plan::{
-    Arg, Contexts, DECIDED_AT_RUN_TIME, HostId, Live, Offline, Program, ScopeId, Site, StepId,
+    Arg, Contexts, HostId, Live, Offline, Program, ScopeId, Site, StepId, decided_at_run_time,
     read_template,
 };
 use sortie_syntax::mask::{MASK, Masker};
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
 use sortie_syntax::template::Globals;
-use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Source, Text, Value, value};
+use sortie_syntax::{
+    Data, Diagnostic, DiagnosticKind, Expr, Reference, Script, Source, Text, Value, value,
+};
 
 /// The suffix of a secret's second placeholder.
 const SECOND_SUFFIX: &str = "-twin";
@@ -148,7 +150,7 @@ impl Live for Placeholders {
 }
 
 pub(super) fn undecided() -> Value {
-    value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, "this is decided at run time"))
+    value::failed(decided_at_run_time("this is decided at run time"))
 }
 
 /// Makes the fields of one program.
@@ -280,8 +282,9 @@ impl<'a> Evaluator<'a> {
     ) -> Arc<Field> {
         let mut reads = BTreeMap::new();
         self.record_reads(references, site, &mut reads, 0);
-        let decided_at_run_time =
-            problem.as_ref().is_some_and(|problem| problem.code == DECIDED_AT_RUN_TIME);
+        let decided_at_run_time = problem
+            .as_ref()
+            .is_some_and(|problem| problem.kind == DiagnosticKind::DecidedAtRunTime);
         let error = problem.filter(|_| !decided_at_run_time).map(|problem| problem.message);
         self.finish(Field {
             digest: 0,

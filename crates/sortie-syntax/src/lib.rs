@@ -11,7 +11,9 @@ pub mod template;
 pub mod value;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Label, Severity, printable, suggest};
+pub use diagnostic::{
+    Diagnostic, DiagnosticKind, Diagnostics, Label, Severity, printable, suggest,
+};
 pub use minijinja::{self, Value};
 pub use source::{Source, Span};
 pub use template::{Data, Expr, Reference, Script, ScriptValue, Text, Treatment};

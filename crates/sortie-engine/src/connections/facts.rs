@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 use sortie_plan::HostId;
 use sortie_remote::Request;
 use sortie_syntax::minijinja::value::{Enumerator, Object};
-use sortie_syntax::{Diagnostic, Value, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
 use super::Connections;
 use crate::event::{Failure, FailureKind};
@@ -18,11 +18,6 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: usize = 16 << 20;
 const SYSTEM_FACTS: &[&str] =
     &["hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s"];
-
-/// The codes of the errors by which a template asks for each part.
-const NEEDS_SYSTEM: &str = "run::needs_facts";
-const NEEDS_FACTER: &str = "run::needs_facter";
-const NEEDS_CLASSES: &str = "run::needs_classes";
 
 /// The slow parts, which are gathered only if they are read. The system's own facts come with either.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,9 +29,8 @@ pub(crate) struct FactParts {
 impl FactParts {
     /// What to gather before trying again, if that is what `error` asks for.
     pub(crate) fn wanted_by(error: &Diagnostic) -> Option<Self> {
-        let code = error.code.as_str();
-        let parts = Self { facter: code == NEEDS_FACTER, classes: code == NEEDS_CLASSES };
-        (parts.facter || parts.classes || code == NEEDS_SYSTEM).then_some(parts)
+        let DiagnosticKind::NeedsFacts { facter, classes } = error.kind else { return None };
+        Some(Self { facter, classes })
     }
 }
 
@@ -54,7 +48,7 @@ struct Known {
     facts: Map<String, Json>,
 }
 
-/// `facts` in a template. Reading a part that is not known yet fails with the code that asks for it.
+/// `facts` in a template. Reading a part that is not known yet fails with [`DiagnosticKind::NeedsFacts`].
 #[derive(Debug)]
 struct LazyFacts(Option<Arc<Known>>);
 
@@ -62,13 +56,13 @@ impl Object for LazyFacts {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
         let parts = self.0.as_ref().map(|known| known.parts).unwrap_or_default();
-        let missing = match (name, &self.0) {
-            ("facter", _) if !parts.facter => NEEDS_FACTER,
-            ("classes", _) if !parts.classes => NEEDS_CLASSES,
-            (_, None) => NEEDS_SYSTEM,
-            (_, Some(known)) => return known.facts.get(name).map(value::from_json),
-        };
-        Some(value::failed(Diagnostic::error(missing, "the facts have not been gathered")))
+        let (facter, classes) =
+            (name == "facter" && !parts.facter, name == "classes" && !parts.classes);
+        if let Some(known) = self.0.as_ref().filter(|_| !facter && !classes) {
+            return known.facts.get(name).map(value::from_json);
+        }
+        let missing = Diagnostic::error("run::needs_facts", "the facts have not been gathered");
+        Some(value::failed(missing.of_kind(DiagnosticKind::NeedsFacts { facter, classes })))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

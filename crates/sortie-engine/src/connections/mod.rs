@@ -15,7 +15,7 @@ use sortie_inventory::Inventory;
 use sortie_plan::HostId;
 use sortie_remote::{
     ConnectError, ConnectOptions, Connector, Lane, Password, Prompter, Session, SessionOptions,
-    Spool, Target,
+    Spool, Stage, Target,
 };
 use sortie_syntax::Diagnostic;
 use sortie_system::process::raise_open_file_limit;
@@ -153,6 +153,21 @@ pub(crate) fn connect_failure(error: ConnectError) -> Failure {
     let mut failure = Failure::new(FailureKind::Connection, error.message);
     (failure.stage, failure.help) = (Some(error.stage.to_string()), error.help);
     failure
+}
+
+/// Why one try at a lane failed.
+pub(crate) struct LaneError {
+    pub failure: Failure,
+    /// How far the connection got, if it was tried.
+    pub stage: Option<Stage>,
+    /// Another try might work.
+    pub is_transient: bool,
+}
+
+impl From<Failure> for LaneError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, stage: None, is_transient: false }
+    }
 }
 
 impl Connections {
@@ -304,23 +319,23 @@ impl Connections {
         Ok(Lease { session, _in_use: in_use })
     }
 
-    /// One try at a lane. The error says whether another might work.
+    /// Tries once to open a lane.
     pub(crate) async fn lane(
         &self,
         host: HostId,
         sudo: Option<&str>,
-    ) -> Result<LeasedLane, (Failure, bool)> {
-        let lease = self.lease(host).await.map_err(|failure| (failure, false))?;
+    ) -> Result<LeasedLane, LaneError> {
+        let lease = self.lease(host).await?;
         let lane = lease.session.lane(sudo).await.map_err(|error| {
-            if error.stage == sortie_remote::Stage::Sudo {
+            if error.stage == Stage::Sudo {
                 self.note_contact(host);
                 // A password that is in a vault was left out, which is then the real cause.
                 if let Err(unreadable) = self.inventory.become_password(host) {
-                    return (unreadable.into(), false);
+                    return Failure::from(unreadable).into();
                 }
             }
-            let transient = is_transient(&error);
-            (connect_failure(error), transient)
+            let (stage, is_transient) = (Some(error.stage), is_transient(&error));
+            LaneError { failure: connect_failure(error), stage, is_transient }
         })?;
         self.note_contact(host);
         lane.spool().inspect(|spool| self.note_spool(host, spool));
@@ -374,6 +389,5 @@ impl Connections {
 
 /// Whether a host that was reached before may answer again if we wait: a cut or a restart looks like any of these.
 pub(crate) fn is_transient(error: &ConnectError) -> bool {
-    use sortie_remote::Stage;
     error.transient || matches!(error.stage, Stage::Name | Stage::Tcp | Stage::Jump)
 }

@@ -114,8 +114,10 @@ impl Connections {
             };
             match lane {
                 Ok(lane) => return Ok(lane),
-                Err((failure, true)) => self.wait_to_connect(host, tries, failure).await?,
-                Err((failure, _)) => return Err(failure),
+                Err(error) if error.is_transient => {
+                    self.wait_to_connect(host, tries, error.failure).await?
+                }
+                Err(error) => return Err(error.failure),
             }
         }
     }

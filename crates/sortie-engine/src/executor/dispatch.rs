@@ -15,7 +15,7 @@ use tracing::{Instrument, debug};
 use super::debug_log::WaitLog;
 use super::erasure::{self, Erasure};
 use super::reporting::Ending;
-use super::{Execution, Task};
+use super::{Execution, Task, attempt, questions};
 use crate::controls::raise;
 use crate::event::{Failure, StopReason, new};
 use crate::hash::stable_hash;
@@ -200,7 +200,7 @@ impl Dispatcher {
             *recall = watch::Sender::default();
         }
         let kill = watch::Sender::default();
-        task.control = Control {
+        task.host.control = Control {
             kill: Some(kill.subscribe()),
             drop_queued: Some(recall.subscribe()),
             output: None,
@@ -212,7 +212,7 @@ impl Dispatcher {
         let work = async move {
             debug!(attempt, "the task started");
             erased.await;
-            let outcome = task.attempt(attempt, queued).await;
+            let outcome = attempt::run(task, attempt, queued).await;
             debug!(?outcome, "the task ended");
             Some(Input::Finished { place, outcome })
         };
@@ -229,7 +229,11 @@ impl Dispatcher {
         let span = self.execution.span(&place);
         let work = async move {
             debug!(?question, "evaluating a condition for the scheduler");
-            Some(Input::Answered { place, question, answer: task.answer(question).await })
+            Some(Input::Answered {
+                place,
+                question,
+                answer: questions::answer(task, question).await,
+            })
         };
         self.work.spawn(work.instrument(span));
     }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
-use sortie_plan::{DECIDED_AT_RUN_TIME, HostId, Live, Program, ScopeId, StepId};
+use sortie_plan::{HostId, Live, Program, ScopeId, StepId, decided_at_run_time};
 use sortie_scheduler::TaskId;
 use sortie_syntax::template::Globals;
-use sortie_syntax::{Diagnostic, Value, value};
+use sortie_syntax::{Value, value};
 
 use super::Run;
 use crate::connections::Connections;
@@ -57,14 +57,14 @@ impl RunValues {
         self.states[host.index()].lock()
     }
 
-    pub(super) fn hosts_with_commands_out(&self) -> HashSet<HostId> {
+    pub(super) fn hosts_with_commands_in_flight(&self) -> HashSet<HostId> {
         self.states
             .iter()
             .flat_map(|state| state.lock().sent.values().map(|sent| sent.on).collect::<Vec<_>>())
             .collect()
     }
 
-    pub(super) fn conclude(&self, status: RunStatus, report: Option<&RunReport>) {
+    pub(super) fn set_run_result(&self, status: RunStatus, report: Option<&RunReport>) {
         let hosts = report.iter().flat_map(|report| &report.hosts).map(|(name, host)| {
             let in_step =
                 report.and_then(|report| report.failed_step(host)).and_then(|(key, result)| {
@@ -98,7 +98,7 @@ impl RunValues {
         let run_time = || {
             let message =
                 format!("`{}` did not run in this dry run", self.program[place.step].title);
-            value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, message))
+            value::failed(decided_at_run_time(message))
         };
         let withheld = stored.as_ref().is_some_and(|result| {
             matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))

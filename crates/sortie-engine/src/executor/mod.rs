@@ -17,6 +17,8 @@ mod pipelines;
 mod questions;
 mod reporting;
 mod task;
+mod task_host;
+mod templates;
 mod transfer;
 
 use std::collections::HashMap;
@@ -51,7 +53,8 @@ use crate::secrets::Secrets;
 use crate::task_ids::enclosing;
 use crate::translation::Translator;
 use live::RunValues;
-use task::Settings;
+use task_host::TaskHost;
+use templates::{Settings, Templates};
 
 /// What all the parts of one run share.
 pub(crate) struct Run {
@@ -107,8 +110,8 @@ impl Execution {
         secrets: Secrets,
         included_by: Option<&Task>,
     ) -> Arc<Self> {
-        let caller = included_by.map(|task| Arc::new(task.execution.task_ref(&task.place)));
-        let inherited = included_by.map(|task| task.settings.clone()).unwrap_or_default();
+        let caller = included_by.map(|task| Arc::new(task.execution.task_ref(&task.id)));
+        let inherited = included_by.map(|task| task.host.settings.clone()).unwrap_or_default();
         let hosts = Arc::new(hosts);
         let mut graph = Graph::clone(&program.graph);
         for scope in program.scopes.iter().filter(|scope| !scope.outputs.is_empty()) {
@@ -151,7 +154,7 @@ impl Execution {
             _ => RunStatus::Failed,
         };
         if let Some(finally) = self.program.finally {
-            self.conclude(status, self.run.recorder.report().as_ref());
+            self.set_run_result(status, self.run.recorder.report().as_ref());
             // It runs however the run ended, so only a stop that comes later can stop it.
             let ending = self
                 .drive(
@@ -191,14 +194,14 @@ impl Execution {
     }
 
     /// Shows `finally` how the run went.
-    pub(crate) fn conclude(&self, status: RunStatus, report: Option<&RunReport>) {
-        self.values.conclude(status, report);
+    pub(crate) fn set_run_result(&self, status: RunStatus, report: Option<&RunReport>) {
+        self.values.set_run_result(status, report);
     }
 
     /// Removes the spools whose results are all in the journal, and closes every connection.
     pub(crate) async fn close(&self) {
         let journalled = self.run.recorder.commit().await.is_ok();
-        let awaited = self.values.hosts_with_commands_out();
+        let awaited = self.values.hosts_with_commands_in_flight();
         let (removed, left) =
             self.hosts.close_all(|host| !journalled || awaited.contains(&host)).await;
         removed.into_iter().for_each(|host| self.note_spools_removed(host));
@@ -255,7 +258,7 @@ impl Execution {
                 Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
             });
         let group = self
-            .handler_round(place.step)
+            .enclosing_handler(place.step)
             .and_then(|handler| graph[handler].parent)
             .map(|group| enclosing(graph, place, group));
         let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
@@ -269,7 +272,7 @@ impl Execution {
     }
 
     /// The nearest step of an `on_failure` or `always` that is `step`, or holds it.
-    fn handler_round(&self, step: StepId) -> Option<StepId> {
+    fn enclosing_handler(&self, step: StepId) -> Option<StepId> {
         self.graph.lineage(step).find(|&step| self.graph[step].section != Section::Steps)
     }
 
@@ -298,7 +301,7 @@ impl Execution {
     /// Whether a host that is here goes on through a wind-down or the first Ctrl-C.
     pub(crate) fn must_finish(&self, step: StepId) -> bool {
         let mut groups = self.graph.lineage(step).skip(1).map(|group| &self.graph[group].limits);
-        self.handler_round(step).is_some()
+        self.enclosing_handler(step).is_some()
             || groups.any(|limits| {
                 limits.lock || !limits.concurrency.is_empty() || !limits.batches.is_empty()
             })

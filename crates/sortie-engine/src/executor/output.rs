@@ -29,7 +29,7 @@ pub enum LiveOutput {
 }
 
 /// Copies `outcome` into `result`. With `has_secrets`, the lines that a cut split are left out, as they may hold half of one.
-pub(super) fn absorb(result: &mut TaskResult, outcome: &CommandResult, has_secrets: bool) {
+pub(super) fn take_output(result: &mut TaskResult, outcome: &CommandResult, has_secrets: bool) {
     result.exit_code = outcome.exit.code();
     result.signal = if let Exit::Signal(signal) = outcome.exit { Some(signal) } else { None };
     (result.stdout_loss, result.stderr_loss) = (loss(&outcome.stdout), loss(&outcome.stderr));

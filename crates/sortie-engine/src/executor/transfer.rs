@@ -1,58 +1,62 @@
-//! Streams of any length, to a host and from it. The inner error is the session's, for [`Task::get_over`].
+//! Streams of any length, to a host and from it.
 
 use sortie_remote::{CommandResult, Request, SessionError};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Halt, Task};
+use super::{Halt, TaskHost, locks};
 use crate::connections::{Tries, lost_failure};
 
-/// A network that cuts every connection after some minutes would keep a long transfer going for ever.
-const MOST_CUTS: u32 = 20;
+/// A network that drops every connection after some minutes would keep a long transfer going forever.
+const MAX_DISCONNECTS: u32 = 20;
 
-/// What one transfer has been through.
-pub(crate) struct Cuts {
+/// One transfer, over all its tries. A try's inner error is for [`Transfer::retry_after_disconnect`].
+pub(crate) struct Transfer {
     tries: Tries,
-    count: u32,
+    disconnects: u32,
 }
 
-impl Task {
-    pub fn cuts(&self) -> Cuts {
-        Cuts { tries: self.execution.hosts.tries(&self.control), count: 0 }
+impl Transfer {
+    pub fn new(host: &TaskHost) -> Self {
+        Self { tries: host.execution.hosts.tries(&host.control), disconnects: 0 }
     }
 
     /// Returns when it is time to start the transfer again, or gives up.
-    pub async fn get_over(&self, cuts: &mut Cuts, error: SessionError) -> Result<(), Halt> {
+    pub async fn retry_after_disconnect(
+        &mut self,
+        host: &TaskHost,
+        error: SessionError,
+    ) -> Result<(), Halt> {
         if let SessionError::Lost(lost) = &error {
-            cuts.count += 1;
-            if cuts.count == MOST_CUTS {
-                let help = format!("the transfer was cut {MOST_CUTS} times");
+            self.disconnects += 1;
+            if self.disconnects == MAX_DISCONNECTS {
+                let help = format!("the transfer was cut {MAX_DISCONNECTS} times");
                 return Err(lost_failure(lost.clone()).help(help).into());
             }
         }
-        cuts.tries.after(error).await?;
-        self.hold_locks().await
+        self.tries.after(error).await?;
+        locks::ensure_held(host).await
     }
+}
 
-    /// One try at running `request` with `length` bytes of `source` as its input.
-    pub async fn upload(
-        &self,
-        request: &Request,
-        source: impl AsyncRead + Send + Unpin,
-        length: u64,
-    ) -> Result<Result<CommandResult, SessionError>, Halt> {
-        let lease = self.execution.hosts.lease(self.on).await?;
-        let sudo = self.settings.sudo.as_deref();
-        Ok(lease.session.upload(sudo, request, source, length, self.control()).await)
-    }
+/// Tries once to run `request` with `length` bytes of `source` as its input.
+pub(crate) async fn upload(
+    host: &TaskHost,
+    request: &Request,
+    source: impl AsyncRead + Send + Unpin,
+    length: u64,
+) -> Result<Result<CommandResult, SessionError>, Halt> {
+    let lease = host.execution.hosts.lease(host.on).await?;
+    let sudo = host.settings.sudo.as_deref();
+    Ok(lease.session.upload(sudo, request, source, length, host.control.clone()).await)
+}
 
-    /// One try at running `request` with its output written to `sink`.
-    pub async fn download(
-        &self,
-        request: &Request,
-        sink: impl AsyncWrite + Send + Unpin,
-    ) -> Result<Result<CommandResult, SessionError>, Halt> {
-        let lease = self.execution.hosts.lease(self.on).await?;
-        let sudo = self.settings.sudo.as_deref();
-        Ok(lease.session.download(sudo, request, sink, self.control()).await)
-    }
+/// Tries once to run `request` with its output written to `sink`.
+pub(crate) async fn download(
+    host: &TaskHost,
+    request: &Request,
+    sink: impl AsyncWrite + Send + Unpin,
+) -> Result<Result<CommandResult, SessionError>, Halt> {
+    let lease = host.execution.hosts.lease(host.on).await?;
+    let sudo = host.settings.sudo.as_deref();
+    Ok(lease.session.download(sudo, request, sink, host.control.clone()).await)
 }

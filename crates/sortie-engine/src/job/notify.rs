@@ -21,7 +21,7 @@ pub(crate) async fn after_run(
     }
     let Some(mut report) = run.recorder.report() else { return };
     (report.status, report.error) = (status, error);
-    execution.conclude(status, Some(&report));
+    execution.set_run_result(status, Some(&report));
     let message = Message::of_run(plan, &report);
     let masker = run.masker.clone();
     let delivery = Delivery::new(

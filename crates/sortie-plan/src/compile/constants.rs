@@ -5,14 +5,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_syntax::minijinja::value::Object;
 use sortie_syntax::template::CLOCK;
-use sortie_syntax::{Diagnostic, Value, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
 use crate::Plan;
 use crate::context::{Cache, bounds, no_clock};
 use crate::program::Binding;
 
-/// The code of the error for reading a param that differs by host.
-pub(super) const NOT_CONSTANT: &str = "plan::not_constant";
+fn not_constant(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error("plan::not_constant", message).of_kind(DiagnosticKind::NotConstant)
+}
 
 /// Has `params`, and the `vars` that read nothing else.
 pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> Value {
@@ -20,7 +21,7 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
         Binding::Fixed(value) => (name, value.clone()),
         Binding::PerHost(data) => {
             let message = format!("the included plan needs the param `{name}` before the run");
-            let problem = Diagnostic::error(NOT_CONSTANT, message)
+            let problem = not_constant(message)
                 .at(data.span(), "this is known only for each host")
                 .help("give it a value that reads only `params`");
             (name, value::failed(problem))
@@ -34,7 +35,7 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
 /// The same context for a var or for `with`, whose time only the run may pin.
 pub(super) fn without_clock(constants: &Value) -> Value {
     let names = ["params", "vars"].map(|name| (name, constants.get_attr(name).unwrap_or_default()));
-    Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(NOT_CONSTANT))]))
+    Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(not_constant))]))
 }
 
 #[derive(Debug)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use sortie_syntax::{Diagnostic, Text, Value, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Text, Value, value};
 
-use super::constants::{self, NOT_CONSTANT};
+use super::constants::{self};
 use super::{Draft, Origin};
 use crate::arg::{Count, Factor, Period, Share};
 use crate::keys::step::{FLOW, GUARDS, HANDLERS, LIMITS, SETTINGS};
@@ -161,7 +161,9 @@ impl Draft<'_> {
                 None => Binding::Fixed(param.default.clone().unwrap_or_default()),
                 Some(data) if !include.constant.contains(name) => Binding::PerHost(data.clone()),
                 Some(data) => match data.evaluate(&constants::without_clock(&caller.constants)) {
-                    Err(problem) if problem.code == NOT_CONSTANT => Binding::PerHost(data.clone()),
+                    Err(problem) if problem.kind == DiagnosticKind::NotConstant => {
+                        Binding::PerHost(data.clone())
+                    }
                     // Reported where it is evaluated again, which an `if` on the step may prevent.
                     Err(problem) => Binding::Fixed(value::failed(problem)),
                     Ok(given) => {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sortie_inventory::{FactNeeds, Inventory};
-use sortie_syntax::{Diagnostic, Diagnostics, Span, Value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Diagnostics, Span, Value};
 
 use crate::context::undecided;
 use crate::model::written::Written;
@@ -21,8 +21,7 @@ use crate::params::bind_given;
 use crate::parse::in_reading_order;
 use crate::uses::{Role, Use};
 use crate::{
-    Action, Amount, DECIDED_AT_RUN_TIME, Given, Graph, HostId, Params, Plan, Program, Scope,
-    ScopeId, Step, StepId,
+    Action, Amount, Given, Graph, HostId, Params, Plan, Program, Scope, ScopeId, Step, StepId,
 };
 
 const MAX_TASKS: usize = 10_000_000;
@@ -193,8 +192,9 @@ impl Draft<'_> {
     /// Reports an error, unless it only says that a param is not known to `check`.
     fn ok<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         let report = |problem: Diagnostic| {
-            self.problems
-                .extend(Some(problem).filter(|problem| problem.code != DECIDED_AT_RUN_TIME));
+            self.problems.extend(
+                Some(problem).filter(|problem| problem.kind != DiagnosticKind::DecidedAtRunTime),
+            );
         };
         result.map_err(report).ok()
     }
@@ -232,7 +232,7 @@ impl Draft<'_> {
                 build(plan, &plan.params.iter().map(param).collect(), None, &options);
             // A step may make the file before the plan is reached.
             self.problems
-                .extend(problems.into_iter().filter(|p| p.code != preflight::MISSING_FILE));
+                .extend(problems.into_iter().filter(|p| p.kind != DiagnosticKind::MissingFile));
             later.insert(step, program);
         }
         later

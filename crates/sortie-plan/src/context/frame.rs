@@ -9,7 +9,7 @@ use sortie_syntax::{Diagnostic, Value, value};
 
 use super::definition::Definition;
 use super::results::StepResult;
-use super::{Cache, Contexts, DECIDED_AT_RUN_TIME, Site, no_clock, undecided};
+use super::{Cache, Contexts, Site, decided_at_run_time, no_clock, undecided};
 use crate::program::Binding;
 use crate::uses::Dependence;
 use crate::{Program, Scope, ScopeId};
@@ -49,7 +49,7 @@ impl Frame {
     /// A clock that fails, where the time is not known.
     pub fn clock_refusal(&self) -> Option<Value> {
         let unknown = self.site.early || value::failure(&self.contexts.0.live.run()).is_some();
-        unknown.then(|| no_clock(DECIDED_AT_RUN_TIME))
+        unknown.then(|| no_clock(decided_at_run_time))
     }
 
     /// What a definition of this file is called in the whole program.

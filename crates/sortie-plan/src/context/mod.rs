@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use sortie_inventory::Selector;
 use sortie_syntax::template::Globals;
-use sortie_syntax::{Diagnostic, Span, Value, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Span, Value, value};
 
 use self::definition::{LoopKey, PinKey};
 use self::frame::Frame;
@@ -23,8 +23,10 @@ pub(crate) use self::results::missing_barrier;
 use crate::program::Binding;
 use crate::{HostId, Program, Scope, ScopeId, StepId};
 
-/// The code of the error that a template gives when it reads what only a run can know.
-pub const DECIDED_AT_RUN_TIME: &str = "run::decided_at_run_time";
+/// The error for reading something that only a real run knows.
+pub fn decided_at_run_time(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error("run::decided_at_run_time", message).of_kind(DiagnosticKind::DecidedAtRunTime)
+}
 
 /// Every name but those of loop items.
 pub(crate) const NAMES: [&str; 10] =
@@ -61,18 +63,18 @@ pub trait Live: Send + Sync {
     fn pinned(&self, _host: Option<HostId>, _key: &str, _value: &Value) {}
 }
 
-/// Knows nothing of a run: each answer fails with [`DECIDED_AT_RUN_TIME`], but secrets are `***`.
+/// Knows nothing of a run: each answer fails with [`decided_at_run_time`], but secrets are `***`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Offline;
 
 pub(crate) fn undecided(what: &str) -> Value {
-    value::failed(Diagnostic::error(DECIDED_AT_RUN_TIME, format!("{what} is decided at run time")))
+    value::failed(decided_at_run_time(format!("{what} is decided at run time")))
 }
 
-/// Stands in for the clock, and fails with `code`.
-pub(crate) fn no_clock(code: &'static str) -> Value {
+/// Stands in for the clock, and fails with an `error`.
+pub(crate) fn no_clock(error: fn(&'static str) -> Diagnostic) -> Value {
     Value::from_function(move || -> Result<Value, _> {
-        Err(value::error(Diagnostic::error(code, "the time is decided at run time")))
+        Err(value::error(error("the time is decided at run time")))
     })
 }
 

@@ -2,8 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use sortie_plan::{
-    Action, Contexts, DECIDED_AT_RUN_TIME, Decision, HostId, Item, Live, Offline, Program, ScopeId,
-    Site, StepId, decide,
+    Action, Contexts, Decision, HostId, Item, Live, Offline, Program, ScopeId, Site, StepId, decide,
 };
 use sortie_syntax::{Diagnostic, Value, value};
 
@@ -79,7 +78,7 @@ fn results_are_this_hosts_or_the_only_hosts() {
     );
     assert_eq!(print(&contexts, "q", "web1", &[]).unwrap(), r#"["web1", "web2", "web3"] a@web3[]"#);
     let offline = Contexts::new(program, Arc::new(Offline));
-    assert_eq!(print(&offline, "p", "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+    assert_eq!(print(&offline, "p", "web1", &[]).unwrap_err().code, "run::decided_at_run_time");
 }
 
 #[test]
@@ -97,7 +96,7 @@ steps:
     next.items[0].index += 1;
     assert_eq!(print_at(&contexts, next).unwrap(), "web1/z y a@web1[6]");
     assert_eq!(print(&contexts, "p", "web2", &["x", "y"]).unwrap(), "web2/x y a@web2[5]");
-    assert_eq!(print(&contexts, "f", "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+    assert_eq!(print(&contexts, "f", "web1", &[]).unwrap_err().code, "run::decided_at_run_time");
     assert_eq!(print(&contexts, "f", "web1", &[]).unwrap(), "arm lb1 r1");
 
     let program = Arc::clone(contexts.program());
@@ -134,7 +133,7 @@ steps: [{id: p, print: '{{ vars.stamp }}'}, {id: x, plan: inner.yaml, with: {sta
     let [outer, inner] = ["p", "x/p"].map(|key| print(&contexts, key, "web1", &[]).unwrap());
     assert_eq!(outer, inner);
     for key in ["p", "x/p"] {
-        assert_eq!(print(&offline, key, "web1", &[]).unwrap_err().code, DECIDED_AT_RUN_TIME);
+        assert_eq!(print(&offline, key, "web1", &[]).unwrap_err().code, "run::decided_at_run_time");
     }
 }
 

@@ -90,6 +90,8 @@ pub struct Diagnostic {
     /// The first label is the primary one.
     pub labels: Vec<Label>,
     #[serde(skip)]
+    pub kind: DiagnosticKind,
+    #[serde(skip)]
     snippets: LazySnippets,
 }
 
@@ -103,6 +105,24 @@ impl Clone for LazySnippets {
     }
 }
 
+/// Marks the diagnostics that a caller handles instead of reporting them. The code is only for users.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DiagnosticKind {
+    #[default]
+    Other,
+    /// A template reads something that only a real run knows.
+    DecidedAtRunTime,
+    /// A template reads something that differs from host to host.
+    NotConstant,
+    /// A template reads facts that have not been gathered, perhaps from Facter or Puppet.
+    NeedsFacts {
+        facter: bool,
+        classes: bool,
+    },
+    MissingFile,
+    DuplicateKey,
+}
+
 impl Diagnostic {
     pub fn error(code: &str, message: impl Into<String>) -> Diagnostic {
         Diagnostic {
@@ -111,6 +131,7 @@ impl Diagnostic {
             message: message.into(),
             help: None,
             labels: Vec::new(),
+            kind: DiagnosticKind::Other,
             snippets: LazySnippets::default(),
         }
     }
@@ -140,6 +161,12 @@ impl Diagnostic {
             Some(name) => self.help(format!("did you mean `{name}`?")),
             None => self,
         }
+    }
+
+    #[must_use]
+    pub fn of_kind(mut self, kind: DiagnosticKind) -> Diagnostic {
+        self.kind = kind;
+        self
     }
 
     pub fn is_error(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{Node, Style};
-use crate::{Diagnostic, Diagnostics};
+use crate::{Diagnostic, DiagnosticKind, Diagnostics};
 
 /// More reports than this would only hide the first ones.
 pub(super) const MAX_REPORTS: usize = 100;
@@ -54,6 +54,7 @@ pub(super) fn entries(children: &[Node], diagnostics: &mut Diagnostics) -> Arc<[
 
 fn duplicate(name: &str, first: &Node, second: &Node) -> Diagnostic {
     Diagnostic::error("yaml::duplicate_key", format!("the key `{name}` is given twice"))
+        .of_kind(DiagnosticKind::DuplicateKey)
         .at(&second.span, "again here")
         .at(&first.span, "first here")
         .help("remove one; if they belong to separate list items, the second needs its own `-`")

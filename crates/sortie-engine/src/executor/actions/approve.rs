@@ -10,11 +10,11 @@ use crate::executor::{Halt, Run, Task};
 use sortie_journal::state::Approval;
 
 pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt> {
-    let question = task.eval(|context| question.render(context)).await?;
+    let question = task.templates.eval(|context| question.render(context)).await?;
     if task.is_dry_run() {
         return Err(Halt::Skipped(format!("a real run asks: {question}")));
     }
-    let step = task.execution.key(task.place.step);
+    let step = task.execution.key(task.id.step);
     let earlier = task.run().controls.approvals().given_earlier(&step, &question);
     let approval = match earlier {
         Some(approval) => approval,
@@ -45,7 +45,7 @@ async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, 
         run.recorder.commit().await.map_err(|_| Halt::NotStarted)?;
     }
     let mut stops = task.execution.stops();
-    let must_finish = task.execution.must_finish(task.place.step);
+    let must_finish = task.execution.must_finish(task.id.step);
     let gives_up = |stop: &Option<Stop>| match stop {
         Some(Stop::Interrupt) => !must_finish,
         Some(Stop::Halt) => true,
@@ -57,7 +57,7 @@ async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, 
             _ = stops.wait_for(gives_up) => None,
         }
     };
-    task.bounded("nobody had answered", answer).await?.ok_or(Halt::NotStarted)
+    task.host.bounded("nobody had answered", answer).await?.ok_or(Halt::NotStarted)
 }
 
 async fn wait_for_answer(run: &Run, step: &Arc<str>, number: u32) -> Approval {

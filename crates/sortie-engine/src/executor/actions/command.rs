@@ -11,6 +11,7 @@ use sortie_syntax::{data, value};
 use super::state::read_source;
 use crate::connections::ending;
 use crate::event::{Failure, Preview, RunKind, TaskResult};
+use crate::executor::delivery;
 use crate::executor::{Halt, Task, check_pipelines};
 use crate::host_state::view::refusal;
 use crate::mask::Masker;
@@ -21,12 +22,12 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
         (true, true) if task.is_undecided() => {
             return Err(Halt::Withheld(Preview::DecidedAtRunTime));
         }
-        (true, true) => task.probe(&request).await?,
-        _ => task.execute(request).await?,
+        (true, true) => task.host.probe(&request).await?,
+        _ => delivery::execute(task, request).await?,
     };
     task.result.duration_s = outcome.duration.as_secs_f64();
     task.result.changed = !command.read_only && command.changed_if.is_none();
-    task.absorb(&outcome)?;
+    task.take_output(&outcome)?;
     judge(task, command, &outcome).await
 }
 
@@ -34,8 +35,8 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
 pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Request, Halt> {
     let (request, shown) = match &command.body {
         Body::Script(script) => {
-            let text = task.eval(|context| required_script(script, context)).await?;
-            let request = task.user_script(text.clone());
+            let text = task.templates.eval(|context| required_script(script, context)).await?;
+            let request = task.host.user_script(text.clone());
             match task.run().kind {
                 // Its command means what it would mean to `ssh`.
                 RunKind::Exec => (request, text),
@@ -43,18 +44,22 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
             }
         }
         Body::Argv(argv) => {
-            let argv = task.eval(|context| argv.get(context)).await?;
-            (task.request(Program::Argv(argv.clone())), quote_all(&argv))
+            let argv = task.templates.eval(|context| argv.get(context)).await?;
+            (task.host.request(Program::Argv(argv.clone())), quote_all(&argv))
         }
         Body::File { src, args } => {
-            let src = task.eval(|context| src.render(context)).await?;
-            let args = task.eval(|context| args.if_set(context)).await?.unwrap_or_default();
+            let src = task.templates.eval(|context| src.render(context)).await?;
+            let args =
+                task.templates.eval(|context| args.if_set(context)).await?.unwrap_or_default();
             let shown = quote_all([&src].into_iter().chain(&args));
-            (task.request(Program::File { content: read_script(task, &src).await?, args }), shown)
+            (
+                task.host.request(Program::File { content: read_script(task, &src).await?, args }),
+                shown,
+            )
         }
     };
     task.result.command = Some(shown.into());
-    let stdin = task.eval(|context| command.stdin.if_set(context)).await?;
+    let stdin = task.templates.eval(|context| command.stdin.if_set(context)).await?;
     Ok(Request {
         stdin: stdin.map(String::into_bytes),
         ok_codes: command.ok_codes.clone(),
@@ -82,7 +87,7 @@ async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> R
         .transpose();
     task.result.value = parsed.clone().ok().flatten().map(Box::new);
     let changed = match &command.changed_if {
-        Some(condition) => task.judge(|context| condition.holds(context)).await,
+        Some(condition) => task.templates.holds(condition, &task.result).await,
         None => Ok(task.result.changed),
     };
     task.result.changed = !command.read_only && *changed.as_ref().unwrap_or(&true);
@@ -97,7 +102,7 @@ async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> R
     parsed?;
     changed?;
     if let Some(condition) = &command.fail_if
-        && task.judge(|context| condition.holds(context)).await?
+        && task.templates.holds(condition, &task.result).await?
     {
         return Err(Failure::action(format!(
             "`fail_if` holds: {}",

@@ -6,14 +6,17 @@ use tokio::time::Instant;
 
 use crate::connections::complaint;
 use crate::event::{Failure, Preview};
+use crate::executor::locks;
 use crate::executor::{Halt, Task};
 
 pub(super) async fn ping(task: &mut Task) -> Result<(), Halt> {
     let began = Instant::now();
-    task.bounded("the host had not answered", task.lane()).await??;
+    task.host.bounded("the host had not answered", task.host.lane()).await??;
     let connected = Instant::now();
-    let outcome =
-        task.probe(&Request { timeout: task.time_left(), ..Request::script(":") }).await?;
+    let outcome = task
+        .host
+        .probe(&Request { timeout: task.host.time_left(), ..Request::script(":") })
+        .await?;
     if outcome.exit.code() != Some(0) {
         return Err(Failure::action(format!(
             "the host can't run a command: {}",
@@ -30,7 +33,7 @@ pub(super) async fn reconnect(task: &mut Task) -> Result<(), Halt> {
     if task.is_undecided() {
         return Err(Halt::Withheld(Preview::DecidedAtRunTime));
     }
-    task.execution.hosts.lease(task.on).await?.session.disconnect().await;
-    task.bounded("the host had not answered", task.lane()).await??;
-    task.hold_locks().await
+    task.execution.hosts.lease(task.host.on).await?.session.disconnect().await;
+    task.host.bounded("the host had not answered", task.host.lane()).await??;
+    locks::ensure_held(&task.host).await
 }

@@ -21,7 +21,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     let program = task.execution.program.clone();
     let _working = state::begin_local_work(task);
     // Boxed, so that each task's future is only as large as its own action.
-    match &program[task.place.step].action {
+    match &program[task.id.step].action {
         Action::Command(command) => command::perform(task, command).await,
         Action::State(call) => Box::pin(state::perform(task, call)).await,
         Action::Wait(condition) => Box::pin(wait::perform(task, condition)).await,
@@ -51,7 +51,7 @@ pub(crate) fn works_on_the_host(action: &Action) -> bool {
 /// The request of a step that is to be queued behind another, if it can be made now.
 pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
     let program = task.execution.program.clone();
-    let Action::Command(command) = &program[task.place.step].action else { return None };
+    let Action::Command(command) = &program[task.id.step].action else { return None };
     // A script's file is read when its turn comes, since the step before may make it.
     if matches!(command.body, Body::File { .. }) {
         return None;
@@ -60,9 +60,9 @@ pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
 }
 
 async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
-    task.eval(|context| text.if_set(context)).await
+    task.templates.eval(|context| text.if_set(context)).await
 }
 
 async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {
-    task.eval(|context| arg.if_set(context)).await
+    task.templates.eval(|context| arg.if_set(context)).await
 }

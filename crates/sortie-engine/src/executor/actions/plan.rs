@@ -62,9 +62,9 @@ async fn prepare(
             })
             .collect()
     };
-    let given: Vec<_> = task.eval(typed).await?;
+    let given: Vec<_> = task.templates.eval(typed).await?;
     let source = source(
-        task.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
+        task.templates.eval(|context| value::resolve(&inventory.evaluate(context)?)).await?,
         inventory.as_literal().is_some(),
         &task.step().folder,
     );
@@ -114,7 +114,7 @@ async fn compile(
     source: InventorySource,
     events: &[Event],
 ) -> Result<(Arc<Execution>, Past, Unasked), PrepareError> {
-    let (run, caller) = (task.run(), task.execution.task_ref(&task.place));
+    let (run, caller) = (task.run(), task.execution.task_ref(&task.id));
     let params = plan.bind(given)?;
     // Hosts that a step has made up must not be sent the passwords in `group_vars/`.
     let folders = match source {
@@ -151,7 +151,7 @@ fn first_error(diagnostics: Diagnostics) -> Failure {
 
 /// Never ends. The inner run stops as the outer does, unless its host must finish its group; a timeout kills it.
 async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Ending {
-    let must_finish = task.execution.must_finish(task.place.step);
+    let must_finish = task.execution.must_finish(task.id.step);
     let mut outer = task.execution.stops();
     let relay = async {
         loop {
@@ -164,7 +164,7 @@ async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Endi
             }
         }
     };
-    _ = task.bounded("", relay).await;
+    _ = task.host.bounded("", relay).await;
     raise(inner, Stop::Kill);
     std::future::pending().await
 }
@@ -185,8 +185,8 @@ fn judge(task: &Task, execution: &Execution, ending: &Ending) -> Result<(), Halt
         )
         .into());
     }
-    if task.is_overdue() {
-        return Err(task.timed_out("the included plan was still running"));
+    if task.host.is_overdue() {
+        return Err(task.host.timed_out("the included plan was still running"));
     }
     match named(&HostStatus::is_failure) {
         Some(names) => {

@@ -12,14 +12,14 @@ pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
         let (shown, loss) = showing(|| value::resolve(&data.evaluate(context)?));
         Ok((shown?, loss))
     };
-    let (shown, loss) = task.eval(show).await?;
+    let (shown, loss) = task.templates.eval(show).await?;
     let text = value::display(&shown);
     // The loss passes on to the result, so that no later step reads it from there.
     let loss = loss.filter(|&loss| loss != Loss::NotUtf8 || text.contains('\u{fffd}'));
     task.result.stdout_loss = loss;
     task.result.cut = loss.is_some_and(|loss| loss != Loss::NotUtf8);
     if task.result.cut && Loss::noted_in(&text).is_none() {
-        let host = task.execution.hosts.name(task.place.host);
+        let host = task.execution.hosts.name(task.id.host);
         let title = &task.step().title;
         let warning =
             format!("what `{title}` shows is made of incomplete output: see `max_output`");
@@ -36,13 +36,13 @@ pub(super) async fn assert(
     message: Option<&Text>,
 ) -> Result<(), Halt> {
     for condition in that {
-        if task.eval(|context| condition.holds(context)).await? {
+        if task.templates.eval(|context| condition.holds(context)).await? {
             continue;
         }
         let broken = format!("this does not hold: {}", condition.span().text().trim());
         return Err(match message {
             Some(message) => {
-                match task.eval(|context| showing(|| message.if_set(context)).0).await? {
+                match task.templates.eval(|context| showing(|| message.if_set(context)).0).await? {
                     Some(text) => Failure::action(text).help(broken),
                     None => Failure::action(broken),
                 }

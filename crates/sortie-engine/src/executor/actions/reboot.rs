@@ -9,18 +9,19 @@ use super::wait::until_logged_in;
 use crate::connections::complaint;
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Recovered, Task, check_pipelines};
+use crate::executor::{delivery, locks};
 
 const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdown >/dev/null; then shutdown -r now; else reboot; fi";
 
 pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result<(), Halt> {
-    let text = task.eval(|context| command.cloned().if_set(context)).await?;
-    if text.is_none() && task.execution.hosts.is_local(task.on) {
+    let text = task.templates.eval(|context| command.cloned().if_set(context)).await?;
+    if text.is_none() && task.execution.hosts.is_local(task.host.on) {
         return Err(Failure::action("this would reboot the controller, and end the run").into());
     }
     task.result.command = Some(text.as_deref().unwrap_or("shutdown -r now").into());
     let request = match text {
-        Some(text) => check_pipelines(task.user_script(text), Purpose::Command)?,
-        None => task.script(DEFAULT_COMMAND.to_owned()),
+        Some(text) => check_pipelines(task.host.user_script(text), Purpose::Command)?,
+        None => task.host.script(DEFAULT_COMMAND.to_owned()),
     };
     let mut asked_at = match task.recovered.take() {
         Some(Recovered::Reboot(boot_id)) => Some(boot_id),
@@ -30,7 +31,7 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
         let (old_boot, answered) = match asked_at.take() {
             Some(boot_id) => (boot_id, false),
             None => {
-                let boot_id = task.lane().await?.lane.boot_id().map(str::to_owned);
+                let boot_id = task.host.lane().await?.lane.boot_id().map(str::to_owned);
                 let boot_id = boot_id.ok_or_else(|| {
                     Failure::action(
                         "the host has no boot id, so a reboot could not be told from none",
@@ -39,7 +40,7 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
                 if task.is_dry_run() {
                     return Err(Halt::Withheld(Preview::WouldRun));
                 }
-                match task.send(request.clone(), true).await? {
+                match delivery::send(task, request.clone(), true).await? {
                     Ok(Reply::Finished(outcome)) => {
                         check(task, &outcome).map(|()| (boot_id, true))?
                     }
@@ -54,17 +55,17 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
                 if boot_id == Some(&old_boot) { Err("it has not gone down".into()) } else { Ok(()) }
             };
             until_logged_in(task, "the host did not come back", renewed).await?;
-            task.execution.hosts.forget_facts(task.on);
-            task.forget(&task.place);
-            return task.hold_locks().await;
+            task.execution.hosts.forget_facts(task.host.on);
+            delivery::forget(task, &task.id);
+            return locks::ensure_held(&task.host).await;
         }
-        task.forget(&task.place);
+        delivery::forget(task, &task.id);
     }
 }
 
 /// A signal is the shutdown itself, reaching the command before it could exit.
 fn check(task: &mut Task, outcome: &CommandResult) -> Result<(), Halt> {
-    task.absorb(outcome)?;
+    task.take_output(outcome)?;
     if !matches!(outcome.exit, sortie_remote::Exit::Code(1..)) {
         return Ok(());
     }
@@ -75,10 +76,10 @@ fn check(task: &mut Task, outcome: &CommandResult) -> Result<(), Halt> {
 
 async fn was_asked(task: &mut Task, old_boot: &str) -> Result<bool, Halt> {
     until_logged_in(task, "the host did not come back", |_| Ok(())).await?;
-    if task.lane().await.is_ok_and(|leased| leased.lane.boot_id() != Some(old_boot)) {
+    if task.host.lane().await.is_ok_and(|leased| leased.lane.boot_id() != Some(old_boot)) {
         return Ok(true);
     }
-    match task.ask_host(&task.place).await {
+    match delivery::ask_host(task, &task.id).await {
         Ok(Attached::NeverStarted) => Ok(false),
         Ok(Attached::Finished(outcome)) => check(task, &outcome).map(|()| true),
         Ok(Attached::Unknown(_)) | Err(_) => Ok(true),

@@ -8,7 +8,7 @@ use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
 use super::{argument, optional};
-use crate::connections::complaint;
+use crate::connections::{LaneError, complaint, lost_failure};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
@@ -24,14 +24,14 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
     }
     match condition {
         WaitFor::Time(duration) => {
-            let duration = task.eval(|context| duration.get(context)).await?;
-            task.bounded("the wait is longer than that", tokio::time::sleep(duration)).await
+            let duration = task.templates.eval(|context| duration.get(context)).await?;
+            task.host.bounded("the wait is longer than that", tokio::time::sleep(duration)).await
         }
         WaitFor::Port { port, host } => {
-            let port = task.eval(|context| port.get(context)).await?;
+            let port = task.templates.eval(|context| port.get(context)).await?;
             let host = optional(task, host).await?;
             // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
-            task.settings = Default::default();
+            task.host.settings = Default::default();
             // A server may listen only on loopback, or only on the address that we came in by.
             let script = match &host {
                 Some(host) => format!("{LOOKS}port {} {port}", quote(host)),
@@ -39,17 +39,19 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                     "{LOOKS}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
                 ),
             };
-            look_until(task, task.script(script), &format!("port {port} was not open"), |_| Ok(()))
-                .await
+            look_until(task, task.host.script(script), &format!("port {port} was not open"), |_| {
+                Ok(())
+            })
+            .await
         }
         WaitFor::Url { url, status } => {
-            let url = task.eval(|context| url.render(context)).await?;
+            let url = task.templates.eval(|context| url.render(context)).await?;
             let wanted = argument(task, status).await?.unwrap_or_else(|| vec![200]);
             let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
             let route = if is_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {
                 stdin: Some(format!("{url}\n").into_bytes()),
-                ..task.script(format!("{LOOKS}url {public} {route}"))
+                ..task.host.script(format!("{LOOKS}url {public} {route}"))
             };
             let answered = |status: &str| match status.parse() {
                 Ok(status) if wanted.contains(&status) => Ok(()),
@@ -58,11 +60,16 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             look_until(task, request, &format!("{url} did not answer as wanted"), answered).await
         }
         WaitFor::Path(path) => {
-            let path = task.eval(|context| path.render(context)).await?;
+            let path = task.templates.eval(|context| path.render(context)).await?;
             let script =
                 format!("[ -e {} ] || {{ echo 'it is not there' >&2; exit 1; }}", path_word(&path));
-            look_until(task, task.script(script), &format!("{path} did not appear"), |_| Ok(()))
-                .await
+            look_until(
+                task,
+                task.host.script(script),
+                &format!("{path} did not appear"),
+                |_| Ok(()),
+            )
+            .await
         }
         WaitFor::Ssh => until_logged_in(task, "SSH did not answer", |_| Ok(())).await,
     }
@@ -84,10 +91,9 @@ async fn look_until(
     let look = Request { timeout: Some(LOOK_TIMEOUT), ..look };
     let mut polling = Polling::new(unmet);
     loop {
-        let control = task.control();
-        let looking =
-            task.execution.hosts.probe(task.on, task.settings.sudo.as_deref(), &look, &control);
-        let outcome = task.bounded(&polling.state, looking).await??;
+        let control = task.host.control.clone();
+        let looking = task.host.probe_with(&look, &control);
+        let outcome = task.host.bounded(&polling.state, looking).await??;
         let reason = match outcome.exit {
             Exit::Code(0) => match accept(outcome.stdout.text().trim()) {
                 Ok(()) => return Ok(()),
@@ -110,31 +116,29 @@ pub(super) async fn until_logged_in(
     let mut polling = Polling::new(unmet);
     loop {
         let look = async {
-            let mut leased = hosts.lane(task.on, None).await.map_err(|(failure, _)| failure)?;
+            let mut leased = hosts.lane(task.host.on, None).await?;
             // A lane that was open already proves nothing until it answers.
             let answer = leased.lane.run(&Request::script(":"), Default::default()).await;
-            answer.map_err(crate::connections::lost_failure)?;
-            Ok::<_, Failure>(accept(leased.lane.boot_id()))
+            answer.map_err(lost_failure)?;
+            Ok::<_, LaneError>(accept(leased.lane.boot_id()))
         };
-        let reason =
-            match task.bounded(&polling.state, tokio::time::timeout(LOOK_TIMEOUT * 2, look)).await?
-            {
-                Ok(Ok(Ok(()))) => return Ok(()),
-                Ok(Ok(Err(reason))) => reason,
-                // No wait mends these, and a wrong host key must never be passed over.
-                Ok(Err(failure))
-                    if [Stage::Config, Stage::HostKey]
-                        .iter()
-                        .any(|stage| failure.stage == Some(stage.to_string())) =>
-                {
-                    return Err(failure.into());
-                }
-                Ok(Err(failure)) => failure.message,
-                Err(_) => {
-                    hosts.lease(task.on).await?.session.disconnect().await;
-                    "it did not answer".to_owned()
-                }
-            };
+        let reason = match task
+            .host
+            .bounded(&polling.state, tokio::time::timeout(LOOK_TIMEOUT * 2, look))
+            .await?
+        {
+            Ok(Ok(Ok(()))) => return Ok(()),
+            Ok(Ok(Err(reason))) => reason,
+            // Waiting fixes neither, and a wrong host key must never be ignored.
+            Ok(Err(LaneError { failure, stage: Some(Stage::Config | Stage::HostKey), .. })) => {
+                return Err(failure.into());
+            }
+            Ok(Err(error)) => error.failure.message,
+            Err(_) => {
+                hosts.lease(task.host.on).await?.session.disconnect().await;
+                "it did not answer".to_owned()
+            }
+        };
         polling.pause(task, &reason).await?;
     }
 }
@@ -153,7 +157,7 @@ impl<'a> Polling<'a> {
 
     async fn pause(&mut self, task: &Task, reason: &str) -> Result<(), Halt> {
         self.state = format!("{} ({reason})", self.unmet);
-        task.bounded(&self.state, tokio::time::sleep(self.pause)).await?;
+        task.host.bounded(&self.state, tokio::time::sleep(self.pause)).await?;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use sortie_syntax::yaml::{self, MAX_NODES, Node};
-use sortie_syntax::{Diagnostic, Diagnostics, Severity, Source, Span};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Diagnostics, Severity, Source, Span};
 
 use crate::MAX_BYTES;
 use crate::inventory::{ALL, GroupId, UNGROUPED};
@@ -92,7 +92,7 @@ impl Builder {
         };
         let root = yaml::parse(escaped.as_ref().unwrap_or(source), &mut found);
         for mut diagnostic in found {
-            if diagnostic.code == "yaml::duplicate_key" {
+            if diagnostic.kind == DiagnosticKind::DuplicateKey {
                 diagnostic.severity = Severity::Warning;
                 diagnostic =
                     diagnostic.help("the last one is used, as in Ansible; remove the other");

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use sortie_syntax::Diagnostic;
+use sortie_syntax::{Diagnostic, DiagnosticKind};
 
 use super::{MAX_TASKS, Place, Preflight, Visit};
 use crate::context::undecided;
 use crate::uses::{Role, Use, root_of};
-use crate::{Contexts, DECIDED_AT_RUN_TIME, Decision, Graph, Item, Site, StepId, decide};
+use crate::{Contexts, Decision, Graph, Item, Site, StepId, decide};
 
 /// What `if` and `foreach` come to on a host.
 #[derive(Clone, Default)]
@@ -29,7 +29,9 @@ impl Passage {
                 let kept = (0..).zip(items).filter(|(_, (_, holds))| *holds);
                 (Some(kept.map(|(index, (value, _))| Item { index, value }).collect()), false)
             }
-            Err(problem) if problem.code != DECIDED_AT_RUN_TIME => return Err(problem),
+            Err(problem) if problem.kind != DiagnosticKind::DecidedAtRunTime => {
+                return Err(problem);
+            }
             Err(_) => {
                 let foreach = contexts.program()[site.step].foreach.as_ref();
                 (foreach.map(|_| [Item { index: 0, value: undecided("an item") }].into()), true)

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use sortie_inventory::fold;
-use sortie_syntax::Diagnostic;
+use sortie_syntax::{Diagnostic, DiagnosticKind};
 
 use super::{Place, Preflight, Visit};
 use crate::context::{NAMES, undecided};
 use crate::uses::{Use, root_of};
-use crate::{DECIDED_AT_RUN_TIME, HostId, Site};
+use crate::{HostId, Site};
 
 impl Preflight<'_> {
     /// Tries each template, and gives the visits on which none failed.
@@ -26,7 +26,9 @@ impl Preflight<'_> {
             let contexts = self.contexts.clone();
             let outcomes = self.evaluate(place, &[used], true, &complete, |site| {
                 match used.template.try_out(&contexts.in_scope(place.scope, site)) {
-                    Err(problem) if problem.code != DECIDED_AT_RUN_TIME => Err(problem),
+                    Err(problem) if problem.kind != DiagnosticKind::DecidedAtRunTime => {
+                        Err(problem)
+                    }
                     _ => Ok(()),
                 }
             });
@@ -96,9 +98,9 @@ impl Preflight<'_> {
             outcomes.push(outcome.ok());
         }
         // Messages that quote a host's own value all differ, and a few of them tell the story.
-        let real = failures
-            .into_values()
-            .filter(|(problem, hosts)| problem.code != DECIDED_AT_RUN_TIME && !hosts.is_empty());
+        let real = failures.into_values().filter(|(problem, hosts)| {
+            problem.kind != DiagnosticKind::DecidedAtRunTime && !hosts.is_empty()
+        });
         for (problem, hosts) in real.take(3) {
             let problem =
                 if traits.is_empty() { problem } else { self.on_hosts(problem, hosts, visits) };

@@ -17,8 +17,6 @@ use crate::context::Unknowing;
 use crate::uses::{Role, Use};
 use crate::{Action, Contexts, Graph, HostId, Item, Program, ScopeId, Settings, StepId};
 
-pub(super) const MISSING_FILE: &str = "plan::missing_file";
-
 /// A host that may reach a step, with the items of the loops round it. Visits whose items are the
 /// same share them.
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use sortie_inventory::Selector;
 use sortie_syntax::template::gaps::Allowed;
-use sortie_syntax::{Diagnostic, Text};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Text};
 
-use super::{MISSING_FILE, Place, Preflight, Visit};
+use super::{Place, Preflight, Visit};
 use crate::model::plan::local_path;
 use crate::{Action, ArgumentKind, PathGuard, SourceKind, StepId};
 
@@ -43,7 +43,10 @@ impl Preflight<'_> {
                 Err(error) => format!("cannot find the local file `{written}`: {error}"),
             };
             let help = "a local path is relative to the file that names it";
-            Err(Diagnostic::error(MISSING_FILE, problem).at(src.span(), "").help(help))
+            Err(Diagnostic::error("plan::missing_file", problem)
+                .of_kind(DiagnosticKind::MissingFile)
+                .at(src.span(), "")
+                .help(help))
         });
     }
 

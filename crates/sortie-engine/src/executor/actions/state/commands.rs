@@ -6,6 +6,7 @@ use sortie_remote::CommandResult;
 use super::Runner;
 use crate::connections::{complaint, ending};
 use crate::executor::Halt;
+use crate::executor::delivery;
 
 impl Runner<'_> {
     /// `before` is the answer to `probe` that called for the commands.
@@ -18,7 +19,7 @@ impl Runner<'_> {
         self.task.result.command = Some(commands.text().into());
         self.task.result.diff = commands.diff.as_deref().map(Into::into);
         self.task.change(commands.summary.clone()).await?;
-        let result = self.task.execute(self.task.script(commands.script())).await?;
+        let result = delivery::execute(self.task, self.task.host.script(commands.script())).await?;
         let ended = self.finish_commands(&commands.summary, &result, Some(before)).await;
         if ended.is_err() && self.ask(probe).await.is_ok_and(|after| after == *before) {
             self.mark_unchanged();
@@ -53,7 +54,7 @@ impl Runner<'_> {
         summary: &str,
         result: &CommandResult,
     ) -> Result<(), Halt> {
-        self.task.absorb(result)?;
+        self.task.take_output(result)?;
         if result.exit.code() == Some(0) {
             return Ok(());
         }

@@ -33,17 +33,20 @@ struct Runner<'a> {
 
 pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
     let action = prepare(task, call).await?.into();
-    let host = task.run().files.of_host(task.execution.hosts.name(task.on));
+    let host = task.run().files.of_host(task.execution.hosts.name(task.host.on));
     Runner { task, action, host }.run().await
 }
 
 async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
     loop {
-        let cwd = task.settings.cwd_template.clone();
-        let step = StepContext::new(source_reader(task), task.path_guard(task.place.step), cwd);
+        let cwd = task.host.settings.cwd_template.clone();
+        let step =
+            StepContext::new(source_reader(task), task.templates.path_guard(task.id.step), cwd);
         let call = call.clone();
         match blocking(move || sortie_actions::prepare(&call, &step)).await? {
-            Err(ActionError::Template(error)) => task.gather_missing_facts(*error).await?,
+            Err(ActionError::Template(error)) => {
+                task.templates.gather_missing_facts(*error).await?
+            }
             prepared => return Ok(prepared?),
         }
     }
@@ -60,16 +63,16 @@ impl Runner<'_> {
             self.refresh(refresh).await?;
         }
         let Some(probe) = self.action.probe() else {
-            let is_stale = self.task.package_lists().lack_refresh;
+            let is_stale = self.task.host.package_lists().lack_refresh;
             self.task.result.message = is_stale.then(|| NOT_REFRESHED.into());
             return Ok(());
         };
         // The host would also notice edits that overlap, but they would have to be made again.
         let editing = self.host.editing.clone().lock_owned();
         let _editing = match self.action.edits_file() {
-            true => {
-                Some(self.task.bounded("another step was still editing a file", editing).await?)
-            }
+            true => Some(
+                self.task.host.bounded("another step was still editing a file", editing).await?,
+            ),
             false => None,
         };
         let (before, change) = self.compare(&probe).await?;
@@ -91,12 +94,12 @@ impl Runner<'_> {
 
     async fn refresh(&mut self, refresh: Refresh) -> Result<(), Halt> {
         if self.task.is_dry_run() {
-            self.task.lane().await?;
-            self.task.package_lists().lack_refresh = true;
+            self.task.host.lane().await?;
+            self.task.host.package_lists().lack_refresh = true;
         } else if !(refresh.once_per_loop && earlier_item_refreshed(self.task)) {
-            let result = self.task.probe(&self.task.script(refresh.probe.script)).await?;
+            let result = self.task.host.probe(&self.task.host.script(refresh.probe.script)).await?;
             self.expect_success("refresh the package lists", &result)?;
-            self.task.package_lists().refreshed_by = Some(self.task.place.clone());
+            self.task.host.package_lists().refreshed_by = Some(self.task.id.clone());
         }
         Ok(())
     }
@@ -125,8 +128,9 @@ impl Runner<'_> {
     }
 
     async fn ask(&self, probe: &Probe) -> Result<Answer, Halt> {
-        let request = self.task.script(probe.script.clone());
-        let result = self.task.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
+        let request = self.task.host.script(probe.script.clone());
+        let result =
+            self.task.host.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
         if result.exit.code() != Some(0) {
             return Err(self.host_failure(complaint(&result)).into());
         }
@@ -147,9 +151,9 @@ impl Runner<'_> {
     ) -> Result<T, Halt> {
         let context = CompareContext {
             masker: self.task.run().masker.clone(),
-            diff: self.task.settings.diff,
+            diff: self.task.host.settings.diff,
             pending_modes: self.host.pending_modes.clone(),
-            stale_package_lists: self.task.package_lists().lack_refresh,
+            stale_package_lists: self.task.host.package_lists().lack_refresh,
         };
         let action = self.action.clone();
         let returned = blocking(move || method(&*action, &context)).await?;
@@ -177,7 +181,7 @@ impl Runner<'_> {
     fn sudo_hint(&self, printed: &str) -> Option<String> {
         let printed = printed.to_lowercase();
         let signs = ["permission", "not permitted", "are you root", "superuser", "authentication"];
-        let is_root = self.task.settings.sudo.as_deref() == Some("root");
+        let is_root = self.task.host.settings.sudo.as_deref() == Some("root");
         (!is_root && signs.iter().any(|sign| printed.contains(sign)))
             .then(|| "it may take `sudo: true`".to_owned())
     }
@@ -185,9 +189,9 @@ impl Runner<'_> {
 
 /// Only the step's own loop counts, since any other step may add a source of packages.
 fn earlier_item_refreshed(task: &Task) -> bool {
-    let id = &task.place;
+    let id = &task.id;
     let depth = task.execution.program.graph.loops_round(id.step);
-    task.package_lists().refreshed_by.as_ref().is_some_and(|earlier| {
+    task.host.package_lists().refreshed_by.as_ref().is_some_and(|earlier| {
         (earlier.host, earlier.step) == (id.host, id.step)
             && earlier.items[..depth] == id.items[..depth]
             && earlier.items < id.items

@@ -10,6 +10,7 @@ use super::Runner;
 use crate::connections::complaint;
 use crate::event::Failure;
 use crate::executor::Halt;
+use crate::executor::transfer::{self, Transfer};
 
 /// How often a file may turn out to have changed between the probe and the write.
 const MOST_CONFLICTS: u64 = 50;
@@ -21,7 +22,7 @@ impl Runner<'_> {
         mut changes: Box<FileChanges>,
         probe: &Probe,
     ) -> Result<(), Halt> {
-        let mut cuts = self.task.cuts();
+        let mut transfer = Transfer::new(&self.task.host);
         let (mut abandoned, mut conflicts) = (Vec::new(), 0);
         // A try may change the host before it is cut. The task has then changed it, whatever follows.
         let mut has_changed = false;
@@ -30,16 +31,16 @@ impl Runner<'_> {
             if !has_changed {
                 self.announce(&changes, &script).await?;
             }
-            let (request, input) = (self.task.script(script.text(&abandoned)), script.input());
+            let (request, input) = (self.task.host.script(script.text(&abandoned)), script.input());
             let length = input.length;
-            let result = match self.task.upload(&request, input, length).await? {
+            let result = match transfer::upload(&self.task.host, &request, input, length).await? {
                 Ok(result) if result.exit.code() == Some(0) => return Ok(()),
                 Ok(result) => result,
                 Err(error) => {
                     if !has_changed && !matches!(error, SessionError::Lost(_)) {
                         self.mark_unchanged();
                     }
-                    self.task.get_over(&mut cuts, error).await?;
+                    transfer.retry_after_disconnect(&self.task.host, error).await?;
                     abandoned.extend(script.stages);
                     let left = self.file_changes(probe).await?;
                     has_changed |= !left.is_same_as(&changes);
@@ -55,7 +56,7 @@ impl Runner<'_> {
                 self.mark_unchanged();
             }
             if failure != UploadFailure::Outdated {
-                self.task.absorb(&result)?;
+                self.task.take_output(&result)?;
                 self.task.result.stdout.clear();
                 return Err(self.explain(failure, &changes, &script, &result).into());
             }
@@ -65,7 +66,7 @@ impl Runner<'_> {
                 return Err(Failure::action(message).into());
             }
             let pause = tokio::time::sleep(Duration::from_millis(fastrand::u64(..conflicts * 20)));
-            self.task.bounded("something else kept changing the file", pause).await?;
+            self.task.host.bounded("something else kept changing the file", pause).await?;
             changes = self.file_changes(probe).await?;
         }
         Ok(())
@@ -120,15 +121,21 @@ impl Runner<'_> {
     }
 
     async fn receive(&self, download: &Download) -> Result<(), Halt> {
-        let mut cuts = self.task.cuts();
+        let mut transfer = Transfer::new(&self.task.host);
         let (sink, result) = loop {
             let mut sink = download.open()?;
-            match self.task.download(&self.task.script(download.script()), &mut sink).await? {
+            match transfer::download(
+                &self.task.host,
+                &self.task.host.script(download.script()),
+                &mut sink,
+            )
+            .await?
+            {
                 Ok(result) => break (sink, result),
-                Err(error) => self.task.get_over(&mut cuts, error).await?,
+                Err(error) => transfer.retry_after_disconnect(&self.task.host, error).await?,
             }
         };
-        self.task.ensure_exited(&result)?;
+        self.task.host.ensure_exited(&result)?;
         let stderr = result.stderr.text();
         if result.exit.code() != Some(0) || stderr != sink.digest() {
             let reason = stderr

@@ -1,0 +1,171 @@
+//! Evaluates one task's templates, and the settings that it inherits from its groups.
+
+use std::sync::Arc;
+
+use sortie_plan::{HostId, Optional, PathGuard, Site, StepId, Sudo};
+use sortie_scheduler::TaskId;
+use sortie_syntax::{Diagnostic, Expr, Text, Value};
+
+use super::{Execution, Halt, live};
+use crate::connections::FactParts;
+use crate::event::TaskResult;
+use crate::task_ids::enclosing;
+
+/// What a step inherits from its groups, evaluated.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub sudo: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub cwd: Option<String>,
+    /// The nearest `cwd` as written, also if it is none, and the guard of the step that has it.
+    pub cwd_template: Option<Arc<(Text, PathGuard)>>,
+    pub shell: Option<String>,
+    pub max_output: Option<usize>,
+    pub diff: Option<bool>,
+    /// For the steps of the plan that this step runs on an inventory of its own.
+    pub included_by: Option<Arc<PathGuard>>,
+}
+
+/// The step that sets a key, the key as written there, and its value.
+type Inherited<'a, T> = (StepId, &'a T, <T as Optional>::Output);
+
+pub(crate) struct Templates {
+    execution: Arc<Execution>,
+    id: TaskId,
+    pub site: Site,
+}
+
+impl Templates {
+    pub fn new(execution: Arc<Execution>, id: TaskId) -> Self {
+        Self { site: execution.site(&id), execution, id }
+    }
+
+    /// Evaluates the step's templates, gathering facts if they turn out to be read.
+    pub async fn eval<T>(
+        &self,
+        evaluate: impl Fn(&Value) -> Result<T, Diagnostic>,
+    ) -> Result<T, Halt> {
+        self.with_facts(|| evaluate(&self.execution.contexts.at(self.site.clone()))).await
+    }
+
+    /// Evaluates a condition that may read `result`.
+    pub async fn holds(&self, condition: &Expr, result: &TaskResult) -> Result<bool, Halt> {
+        let site = Site { result: Some(live::result_value(result)), ..self.site.clone() };
+        self.with_facts(|| condition.holds(&self.execution.contexts.at(site.clone()))).await
+    }
+
+    pub async fn with_facts<T>(
+        &self,
+        evaluate: impl Fn() -> Result<T, Diagnostic>,
+    ) -> Result<T, Halt> {
+        loop {
+            match evaluate() {
+                Ok(value) => return Ok(value),
+                Err(error) => self.gather_missing_facts(error).await?,
+            }
+        }
+    }
+
+    /// Gathers the facts that a template failed for lack of. Any other error is returned.
+    pub async fn gather_missing_facts(&self, error: Diagnostic) -> Result<(), Halt> {
+        let parts = FactParts::wanted_by(&error).ok_or(error)?;
+        let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
+        let sudo = sudo.and_then(|(.., sudo)| user(sudo));
+        Box::pin(self.execution.hosts.gather_facts(self.id.host, parts, sudo.as_deref())).await?;
+        Ok(())
+    }
+
+    /// A key from the nearest step that sets it: this one, or a group around it.
+    fn inherited<T: Optional>(
+        &self,
+        key: impl Fn(&sortie_plan::Settings) -> &Option<T>,
+    ) -> Result<Option<Inherited<'_, T>>, Diagnostic> {
+        let program = &self.execution.program;
+        for step in program.graph.lineage(self.id.step) {
+            if let Some(written) = key(&program[step].settings)
+                && let Some(value) = written.if_set(&self.context_of(step))?
+            {
+                return Ok(Some((step, written, value)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A group's templates see its own file and its own items.
+    fn site_of(&self, step: StepId) -> Site {
+        if step == self.id.step {
+            return self.site.clone();
+        }
+        self.execution.site(&enclosing(&self.execution.graph, &self.id, step))
+    }
+
+    fn context_of(&self, step: StepId) -> Value {
+        self.execution.contexts.at(self.site_of(step))
+    }
+
+    /// For the paths that are written on `step`, which is this one or a group around it.
+    pub fn path_guard(&self, step: StepId) -> PathGuard {
+        PathGuard {
+            contexts: self.execution.contexts.clone(),
+            marked: self.execution.marked.clone(),
+            site: self.site_of(step),
+            caller: self.execution.inherited.included_by.clone(),
+        }
+    }
+
+    /// The host that the step's `delegate` names, if it has one.
+    pub async fn delegate(&self) -> Result<Option<HostId>, Halt> {
+        let find = || {
+            let found = self.inherited(|settings| &settings.delegate)?;
+            let contexts = &self.execution.contexts;
+            found
+                .map(|(_, written, selector)| contexts.delegate(&selector, written.span()))
+                .transpose()
+        };
+        self.with_facts(find).await
+    }
+
+    pub async fn settings(&self) -> Result<Settings, Halt> {
+        self.with_facts(|| self.evaluate_settings()).await
+    }
+
+    fn evaluate_settings(&self) -> Result<Settings, Diagnostic> {
+        let program = &self.execution.program;
+        let lineage = || program.graph.lineage(self.id.step);
+        let sudo = self.inherited(|settings| &settings.sudo)?;
+        let mut env = Vec::new();
+        for step in lineage() {
+            if let Some(written) = &program[step].settings.env
+                && let Some(own) = written.if_set(&self.context_of(step))?
+            {
+                // An outer group's variables go first, so that an inner one's win.
+                env.splice(..0, own.0);
+            }
+        }
+        let outer = self.execution.inherited.clone();
+        let cwd = self.inherited(|settings| &settings.cwd)?;
+        let cwd_template = lineage().find_map(|step| {
+            Some(Arc::new((program[step].settings.cwd.clone()?, self.path_guard(step))))
+        });
+        let shell = self.inherited(|settings| &settings.shell)?;
+        let includes = matches!(program[self.id.step].action, sortie_plan::Action::PlanOn { .. });
+        let max_output = lineage().find_map(|step| program[step].settings.max_output);
+        Ok(Settings {
+            sudo: sudo.map_or(outer.sudo, |(.., sudo)| user(sudo)),
+            env: [outer.env, env].concat(),
+            cwd: cwd.map(|(.., cwd)| cwd).or(outer.cwd),
+            cwd_template: cwd_template.or(outer.cwd_template),
+            shell: shell.map(|(.., shell)| shell).or(outer.shell),
+            max_output: max_output.or(outer.max_output),
+            diff: lineage().find_map(|step| program[step].settings.diff).or(outer.diff),
+            included_by: includes.then(|| Arc::new(self.path_guard(self.id.step))),
+        })
+    }
+}
+
+fn user(sudo: Sudo) -> Option<String> {
+    match sudo {
+        Sudo::No => None,
+        Sudo::User(user) => Some(user),
+    }
+}
