@@ -73,6 +73,7 @@ fn serve_no_content() -> u16 {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_plan_with_every_key_runs_and_keeps_its_steps_identities() {
     let fleet = Fleet::builder().own_files().sudo(Sudo::NoPassword).start();
     let project = project_from("every-key").fleet(&fleet).file("secret.txt", "second-secret\n");
@@ -152,31 +153,43 @@ fn every_key_of_the_schema_is_in_a_fixture() {
     assert_eq!(keys, BTreeSet::new());
 }
 
+/// A project with the first release's journal, and what that release showed of the run `name`.
+fn with_first_journal(name: &str) -> (Project, Value) {
+    let project = project_from("journal").file("mended", "").file("log", "");
+    project.write(
+        project.state().join("journal.db"),
+        std::fs::read(fixture("journal/journal.db")).unwrap(),
+    );
+    let then = read_json(&project, &format!("{name}.json"));
+    (project, then)
+}
+
 #[test]
-fn the_first_journal_opens_whole_and_its_runs_resume() {
-    for (name, resumed) in [
-        ("finished", None),
-        ("failed", Some("last web2 fixed\n")),
-        ("killed", Some("last web1 fixed\nlast web2 fixed\n")),
-    ] {
-        let project = project_from("journal").file("mended", "").file("log", "");
-        project.write(
-            project.state().join("journal.db"),
-            std::fs::read(fixture("journal/journal.db")).unwrap(),
-        );
-        let then = read_json(&project, &format!("{name}.json"));
+fn the_first_journal_opens_whole() {
+    for name in ["finished", "failed", "killed"] {
+        let (project, then) = with_first_journal(name);
         let id = then["run"].as_str().unwrap();
         assert_holds(&project.run(["show", id, "--json"]).success().json(), &then, name);
         project.run(["runs"]).success().stdout_has(id);
         project.run(["report", id]).success().stdout_has("web2");
-        if let Some(expected) = resumed {
-            project.sortie(["resume", id, "-c", "1"]).under(AT_MNT).run().success();
-            assert_eq!(project.read("log"), expected);
-        }
     }
 }
 
 #[test]
+#[ignore = "needs root"]
+fn the_first_journals_runs_resume() {
+    for (name, expected) in
+        [("failed", "last web2 fixed\n"), ("killed", "last web1 fixed\nlast web2 fixed\n")]
+    {
+        let (project, then) = with_first_journal(name);
+        let id = then["run"].as_str().unwrap();
+        project.sortie(["resume", id, "-c", "1"]).under(AT_MNT).run().success();
+        assert_eq!(project.read("log"), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_stored_selector_that_would_be_refused_if_typed_keeps_its_meaning() {
     const RUN: &str = "f30e814dbbcb";
     let stored = || {

@@ -107,6 +107,7 @@ fn every_error_code_is_in_the_reference() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_tutorial_goes_as_it_says() {
     let tutorial = fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
     let plan = plans(&tutorial)[0];

@@ -34,7 +34,7 @@ fn traces(fleet: &Fleet) -> Vec<String> {
 
 #[test]
 fn guards_and_read_only_steps_run_and_nothing_else_does() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -84,7 +84,7 @@ fn guards_and_read_only_steps_run_and_nothing_else_does() {
 
 #[test]
 fn nothing_is_waited_for_locked_or_retried() {
-    let fleet = Fleet::start(2);
+    let fleet = Fleet::any(2);
     let project = project(
         &fleet,
         r#"
@@ -111,7 +111,7 @@ fn nothing_is_waited_for_locked_or_retried() {
 
 #[test]
 fn what_depends_on_a_withheld_step_is_not_guessed() {
-    let fleet = Fleet::start(2);
+    let fleet = Fleet::any(2);
     let project = project(
         &fleet,
         r#"
@@ -157,7 +157,7 @@ fn what_depends_on_a_withheld_step_is_not_guessed() {
 
 #[test]
 fn a_probe_that_fails_before_any_withheld_change_is_a_failure() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         "
@@ -178,7 +178,7 @@ fn a_probe_that_fails_before_any_withheld_change_is_a_failure() {
 
 #[test]
 fn drift_is_a_command_that_its_condition_or_guard_would_let_run() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let cases = [
         ("{run: touch a}", 0),
         ("{run: touch a, creates: /}", 0),
@@ -213,7 +213,7 @@ fn drift_is_a_command_that_its_condition_or_guard_would_let_run() {
 
 #[test]
 fn a_probe_decides_what_depends_on_its_change() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -240,7 +240,7 @@ fn a_probe_decides_what_depends_on_its_change() {
 
 #[test]
 fn a_run_mends_the_drift_that_a_dry_run_finds() {
-    let fleet = Fleet::start(2);
+    let fleet = Fleet::any(2);
     let project =
         project(&fleet, "steps: [{run: 'touch {{ host.name }}', creates: '{{ host.name }}'}]");
     let check = ["run", "plan.yaml", "--dry-run", "--fail-on-change"];

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sortie_fleet::Fleet;
-use sortie_tests::{Invocation, Outcome, Project, Signal, binary};
+use sortie_tests::{Finished, Invocation, Project, Signal, binary};
 
 fn sh<'a>(project: &'a Project, script: &str) -> Invocation<'a> {
     project.command("sh").args(["-c", script])
@@ -30,8 +30,8 @@ fn a_command_has_its_own_folders_and_environment() {
 #[test]
 fn a_failed_check_shows_the_command_and_its_output() {
     let outcome = sh(&Project::new(), "echo one; echo two; echo oops >&2; exit 3").run();
-    let checks: [fn(Outcome) -> Outcome; 9] = [
-        Outcome::success,
+    let checks: [fn(Finished) -> Finished; 9] = [
+        Finished::success,
         |outcome| outcome.stdout_is("one\n"),
         |outcome| outcome.stderr_is("oops"),
         |outcome| outcome.stdout_has("oops"),
@@ -68,6 +68,7 @@ fn a_wait_fails_as_soon_as_the_command_ends() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn a_terminal_has_a_size_and_takes_typing() {
     let project = Project::new();
     let script = "stty size; read -r name </dev/tty; trap 'exit 7' INT; echo hi $name; while :; do sleep 0.01; done";
@@ -80,6 +81,7 @@ fn a_terminal_has_a_size_and_takes_typing() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_project_reaches_its_fleet() {
     let fleet = Fleet::builder().private_network().start();
     let project = Project::new().fleet(&fleet);

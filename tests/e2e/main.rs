@@ -1,7 +1,8 @@
 //! End-to-end tests of the `sortie` binary, a module for each feature.
 //!
 //! ```text
-//! cargo test -p sortie --test e2e [FILTER]
+//! cargo test --workspace --test e2e [FILTER]    # without root
+//! tests/run --test e2e [FILTER]                 # also the ignored tests, on real SSH servers
 //! ```
 //!
 //! They are declared in `crates/sortie/Cargo.toml`, so cargo builds the binary first, and their

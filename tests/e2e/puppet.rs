@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use site::{AGENTS, REUSED_PID, Site};
-use sortie_tests::Outcome;
+use sortie_tests::Finished;
 
 const APPLIED: &str = "Notice: Applied catalog in";
 
-fn hosts_of(outcome: Outcome) -> Vec<String> {
+fn hosts_of(outcome: Finished) -> Vec<String> {
     outcome.success().json()["hosts"].as_object().unwrap().keys().cloned().collect()
 }
 
@@ -23,6 +23,7 @@ fn agent_step<'a>(result: &'a Value, host: &str) -> &'a Value {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn classes_and_facts_select_agents() {
     let site = Site::take();
     let select = |targets: &str| {
@@ -43,6 +44,7 @@ fn classes_and_facts_select_agents() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn a_plain_user_gets_the_facts_but_is_told_that_classes_need_root() {
     let site = Site::take();
     let exec = |selector| site.project.run(["exec", selector, "--json", "--", "true"]);
@@ -58,6 +60,7 @@ fn a_plain_user_gets_the_facts_but_is_told_that_classes_need_root() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn status_and_count_tell_a_run_from_a_stale_lock() {
     let site = Site::take();
     let mut by_hand = site.start_by_hand("dev1");
@@ -90,6 +93,7 @@ fn status_and_count_tell_a_run_from_a_stale_lock() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn a_disabled_agent_keeps_its_reason_and_refuses_to_run_until_enabled() {
     let site = Site::take();
     let reason = r#"--it's $(touch /etc/done) "ü""#;
@@ -116,6 +120,7 @@ fn a_disabled_agent_keeps_its_reason_and_refuses_to_run_until_enabled() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn runonce_is_splayed_unless_told_otherwise_and_can_change_nothing() {
     let site = Site::take();
     let splayed = ["targets=web1", "noop=true", "splay=52w"];
@@ -130,6 +135,7 @@ fn runonce_is_splayed_unless_told_otherwise_and_can_change_nothing() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn a_blocked_run_is_retried_quietly_and_then_shown() {
     let site = Site::take();
     let mut by_hand = site.start_by_hand("web1");
@@ -161,6 +167,7 @@ fn a_blocked_run_is_retried_quietly_and_then_shown() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn exit_0_and_2_succeed_and_summary_tells_what_the_runs_did() {
     let site = Site::take();
     site.host("dev1").write("/etc/done", "");
@@ -194,6 +201,7 @@ fn exit_0_and_2_succeed_and_summary_tells_what_the_runs_did() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn a_run_that_gets_no_catalog_is_not_retried_and_has_no_resources() {
     let site = Site::take();
     let args = ["targets=web1", "--no-splay", "args=--serverport,1"];
@@ -209,6 +217,7 @@ fn a_run_that_gets_no_catalog_is_not_retried_and_has_no_resources() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn the_content_of_a_file_is_shown_only_on_request() {
     let site = Site::take();
     site.host("web1").write("/etc/facter/facts.d/password.txt", "has_password=yes\n");
@@ -260,6 +269,7 @@ impl Drop for Sampler {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn runall_counts_a_run_that_it_did_not_start() {
     let site = Site::take();
     AGENTS.iter().for_each(|name| site.hold(name));
@@ -294,6 +304,7 @@ fn runall_counts_a_run_that_it_did_not_start() {
 }
 
 #[test]
+#[ignore = "needs Puppet"]
 fn runall_skips_disabled_agents_and_goes_on_after_a_failure() {
     let site = Site::take();
     // Disabled, but still in a run, which takes the only slot.

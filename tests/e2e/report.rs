@@ -47,6 +47,7 @@ fn rows(page: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs root and Chromium"]
 fn the_page_shows_failures_first_and_what_a_host_printed_stays_text() {
     let project = Project::new().plan(PLAN);
     project.run(["run", "plan.yaml", &format!("words={MARKUP}")]).code(1);
@@ -76,6 +77,7 @@ fn the_page_shows_failures_first_and_what_a_host_printed_stays_text() {
 }
 
 #[test]
+#[ignore = "needs root and Chromium"]
 fn a_large_fleet_is_shown_a_screenful_at_a_time_and_searched_whole() {
     let project = Project::new().plan(
         "

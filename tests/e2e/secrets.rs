@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sortie_fleet::{Fleet, require};
-use sortie_tests::{Outcome, Project, unindent};
+use sortie_tests::{Finished, Project, unindent};
 
 /// Every secret here holds this, so that any part of one is noticed.
 const TELLTALE: &str = "xyzzy";
@@ -40,7 +40,7 @@ fn assert_no_file_tells(folder: &Path) {
 
 /// Runs the plan in each way that shows something, and then looks at all that was kept.
 #[track_caller]
-fn run_in_every_way(project: &Project, code: i32) -> Outcome {
+fn run_in_every_way(project: &Project, code: i32) -> Finished {
     let run = |flags: &[&str]| project.sortie(["run", "plan.yaml"]).args(flags);
     run(&["--dry-run", "-v"]).run().lacks(TELLTALE);
     run(&["-v"]).run().code(code).lacks(TELLTALE).stderr_has("***");
@@ -58,8 +58,9 @@ fn run_in_every_way(project: &Project, code: i32) -> Outcome {
 }
 
 #[test]
+#[ignore = "needs age"]
 fn secrets_come_from_all_four_sources() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -113,6 +114,7 @@ fn secrets_come_from_all_four_sources() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_secret_that_cannot_be_read_stops_the_run_before_it_connects() {
     let fleet = Fleet::builder().relay().start();
     let project = project(
@@ -140,8 +142,9 @@ fn a_secret_that_cannot_be_read_stops_the_run_before_it_connects() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn an_awkward_secret_is_masked_however_it_is_quoted_or_cut() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let secret = "it's \"xyzzy\" $one\\\nsecond xyzzy line";
     let project = project(
         &fleet,
@@ -171,7 +174,7 @@ fn an_awkward_secret_is_masked_however_it_is_quoted_or_cut() {
 
 #[test]
 fn a_secret_that_arrives_in_pieces_is_masked_live() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -194,8 +197,9 @@ fn a_secret_that_arrives_in_pieces_is_masked_live() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn the_output_of_a_sensitive_step_is_a_secret_from_then_on() {
-    let fleet = Fleet::start(2);
+    let fleet = Fleet::any(2);
     let project = project(
         &fleet,
         r#"
@@ -223,8 +227,9 @@ fn the_output_of_a_sensitive_step_is_a_secret_from_then_on() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn a_diff_shows_neither_a_secret_nor_the_one_that_it_replaces() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -250,8 +255,9 @@ fn a_diff_shows_neither_a_secret_nor_the_one_that_it_replaces() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn an_error_at_run_time_does_not_quote_a_secret() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -272,8 +278,9 @@ fn an_error_at_run_time_does_not_quote_a_secret() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn inventory_passwords_are_secrets() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         "steps: [{run: 'echo {{ host.vars.ansible_password }} {{ host.vars | tojson }}'}]",
@@ -298,6 +305,7 @@ fn inventory_passwords_are_secrets() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn a_password_written_in_the_plan_is_not_quoted_or_journalled() {
     let plan = "{inventory: {all: {hosts: {a: {ansible_connection: local, ansible_password: in-xyzzy}}}}, targets: all, steps: [STEP]}";
     let project = Project::new().plan(
@@ -312,6 +320,7 @@ fn a_password_written_in_the_plan_is_not_quoted_or_journalled() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn no_process_has_a_secret_among_its_arguments() {
     let fleet = Fleet::start(1);
     // Unique to this run, since every process on the machine is looked at.
@@ -352,7 +361,7 @@ fn no_process_has_a_secret_among_its_arguments() {
 
 #[test]
 fn a_resume_reads_secrets_afresh() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"
@@ -383,7 +392,7 @@ fn a_resume_never_takes_a_mask_for_a_value() {
         ("{id: make, run: 'cat {{ item }}', foreach: [token] KEYS}", "steps.make.items[0].stdout"),
         ("{id: make, plan: inner.yaml KEYS}", "steps.make.outputs.token"),
     ];
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let [got, open] = ["got", "open"].map(|name| fleet.shared().join(name));
     for (source, read) in sources {
         for keys in ["", ", idempotent: true"] {

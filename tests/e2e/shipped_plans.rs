@@ -43,6 +43,7 @@ fn versions(fleet: &Fleet) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn patching_never_takes_a_second_host_of_a_rack() {
     let (fleet, project) = start(&["a1", "b1", "b2"], "a1 rack=a\nb1 rack=b\nb2 rack=b\n");
     offer_update(fleet.host("a1"), "true");
@@ -80,6 +81,7 @@ fn patching_never_takes_a_second_host_of_a_rack() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn patching_reboots_for_a_kernel_that_does_not_ask() {
     let kernels = [
         ("older", "3.9.0-1-amd64", false),
@@ -132,6 +134,7 @@ fn query(host: &Host, sql: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_primary_is_upgraded_last_and_only_once_approved() {
     let (fleet, project) = start(&["db1", "db2"], "[db]\ndb1\ndb2\n");
     let (primary, replica) = (fleet.host("db1"), fleet.host("db2"));
@@ -176,6 +179,7 @@ fn the_primary_is_upgraded_last_and_only_once_approved() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_failed_backup_alerts_and_costs_no_archive() {
     let (fleet, project) = start(&["good", "bad"], "bad\ngood\n");
     let receiver = Receiver::start(&[]);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sortie_fleet::require;
 
-use crate::outcome::Outcome;
+use crate::finished::Finished;
 use crate::project::Project;
 use crate::running::Running;
 
@@ -44,7 +44,7 @@ impl<'a> Invocation<'a> {
         self
     }
 
-    /// Runs it through another program, such as `["prlimit", "--nofile=256"]`.
+    /// Runs the command through another program, such as `["prlimit", "--nofile=256"]`.
     pub fn under(mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.words.splice(0..0, words.into_iter().map(|word| word.as_ref().into()));
         self
@@ -62,45 +62,45 @@ impl<'a> Invocation<'a> {
         self
     }
 
-    /// Starts it in another folder than the project's.
+    /// Starts the command in a folder other than the project's.
     pub fn current_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.folder = self.project.path(folder);
         self
     }
 
-    /// Gives it input, which is otherwise empty. On a terminal, use [`Running::type_text`].
+    /// Sets the command's input, which is otherwise empty. On a terminal, use [`Running::type_text`].
     pub fn stdin(mut self, input: impl AsRef<[u8]>) -> Self {
         self.stdin = input.as_ref().to_vec();
         self
     }
 
-    /// Runs it on a terminal of this size. All that the terminal shows counts as stdout, with
-    /// `\r\n` and escape sequences as they were sent.
+    /// Runs the command on a terminal of this size. Everything that the terminal shows counts as stdout, with `\r\n`
+    /// and escape sequences as they were sent.
     pub fn terminal(mut self, columns: u16, rows: u16) -> Self {
         self.terminal = Some((columns, rows));
         self.env("TERM", "xterm")
     }
 
-    /// Runs it to its end.
+    /// Runs the command and waits for it to end.
     #[track_caller]
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> Finished {
         self.spawn().wait()
     }
 
-    /// Starts it in the background. It is killed when the result is dropped, or when this thread ends.
+    /// Starts the command in the background. It is killed when the result is dropped, or when this thread ends.
     #[track_caller]
     pub fn spawn(self) -> Running<'a> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let number = STARTED.fetch_add(1, Ordering::Relaxed);
-        // Files rather than pipes: they never fill up, and a daemon that keeps one open is harmless.
+        // The streams are files rather than pipes, so they never fill up, and a daemon that keeps one open is harmless.
         let [stdin, stdout, stderr] = ["stdin", "stdout", "stderr"]
-            .map(|name| self.project.beside(&format!("{name}.{number}")));
+            .map(|name| self.project.outside(&format!("{name}.{number}")));
         let command_line = self.words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
 
         let spawn = || {
             let launcher = self.project.launcher();
             let mut command = Command::new(&launcher[0]);
-            // Its own session keeps it off the terminal that the tests were started from.
+            // A new session keeps the command off the terminal that the tests were started from.
             command.args(&launcher[1..]).args(["--pdeathsig=KILL", "setsid"]);
             if let Some((columns, rows)) = self.terminal {
                 assert!(self.stdin.is_empty(), "on a terminal, give input with type_text");

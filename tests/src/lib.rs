@@ -4,7 +4,7 @@
 //! use sortie_fleet::Fleet;
 //! use sortie_tests::Project;
 //!
-//! let fleet = Fleet::start(2);
+//! let fleet = Fleet::any(2);
 //! let project = Project::new().fleet(&fleet).plan(
 //!     "
 //!     targets: all
@@ -18,19 +18,19 @@
 //! project.run(["run", "nope.yaml"]).code(2).stdout_is("").stderr_has("nope.yaml");
 //! ```
 //!
-//! A [`Project`] makes an [`Invocation`], which gives an [`Outcome`], or a [`Running`] process to
+//! A [`Project`] makes an [`Invocation`], which gives an [`Finished`], or a [`Running`] process to
 //! signal, type at and wait for. Every wait fails after [`DEADLINE`] rather than hang.
 
 #[cfg(test)]
 mod cycles;
+mod finished;
 mod invocation;
-mod outcome;
 mod project;
 mod running;
 mod text;
 
+pub use finished::Finished;
 pub use invocation::Invocation;
-pub use outcome::Outcome;
 pub use project::{Project, binary, repository};
 pub use running::Running;
 pub use rustix::process::Signal;

@@ -1,4 +1,4 @@
-//! A user's folder, home and state, made afresh for one test.
+//! A user's folder, home and state, created for one test.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
@@ -8,17 +8,17 @@ use std::{env, iter};
 
 use sortie_fleet::{Fleet, Folder, require, wait_until};
 
+use crate::finished::Finished;
 use crate::invocation::Invocation;
-use crate::outcome::Outcome;
 use crate::text::unindent;
 
-/// The commands that connect, and so take `-F`. `resume` has it from the journal.
+/// The commands that connect, and so take `-F`. `resume` reads that option from the journal.
 const CONNECTING: [&str; 4] = ["run", "exec", "ping", "facts"];
 
 /// The `sortie` binary, which cargo builds before it runs the tests of that package.
 pub fn binary() -> PathBuf {
     let path = env::var_os("CARGO_BIN_EXE_sortie");
-    path.expect("run the end-to-end tests with `cargo test -p sortie --test e2e`").into()
+    path.expect("run the end-to-end tests with `cargo test --workspace --test e2e`").into()
 }
 
 /// The top folder of this repository, for `plans/`, `docs/` and `schemas/`.
@@ -26,8 +26,8 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is in the repository")
 }
 
-/// A temporary folder to run sortie in. Its commands have their own home, state and temporary
-/// folders, no SSH agent, no terminal, and of the test's environment only `PATH`.
+/// A temporary folder to run sortie in. Its commands have their own home, state and temporary folders, no SSH agent and
+/// no terminal. They inherit only `PATH` from the test's environment.
 pub struct Project {
     folder: Folder,
     environment: Vec<(OsString, OsString)>,
@@ -51,7 +51,7 @@ impl Project {
         }
         let launcher = vec![require("setpriv", "util-linux").into()];
         let project = Self { folder, environment: Vec::new(), ssh_config: None, launcher };
-        let (home, state, tmp) = (project.home(), project.state(), project.beside("tmp"));
+        let (home, state, tmp) = (project.home(), project.state(), project.outside("tmp"));
         project
             .env("PATH", env::var_os("PATH").unwrap_or_default())
             .env("LANG", "C.UTF-8")
@@ -96,17 +96,17 @@ impl Project {
     /// A path in the project, where commands start. An absolute path stays as it is, here and in
     /// every other method.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.beside("project").join(path).components().collect()
+        self.outside("project").join(path).components().collect()
     }
 
     /// `$HOME`
     pub fn home(&self) -> PathBuf {
-        self.beside("home")
+        self.outside("home")
     }
 
     /// `$SORTIE_STATE_DIR`, which doesn't exist until sortie makes it.
     pub fn state(&self) -> PathBuf {
-        self.beside("state")
+        self.outside("state")
     }
 
     /// Writes exactly these bytes, making folders. A file that starts with `#!` is executable.
@@ -139,7 +139,8 @@ impl Project {
         self.path(path).symlink_metadata().is_ok()
     }
 
-    /// Waits for a file. While sortie runs, [`Running`](crate::Running)'s waits explain more.
+    /// Waits for a file. While sortie runs, prefer the waits of [`Running`](crate::Running), which show its output if
+    /// they fail.
     #[track_caller]
     pub fn wait_for_file(&self, path: impl AsRef<Path>) {
         wait_until(&path.as_ref().display().to_string(), || self.exists(&path));
@@ -147,7 +148,7 @@ impl Project {
 
     /// Runs sortie to its end.
     #[track_caller]
-    pub fn run(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Outcome {
+    pub fn run(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Finished {
         self.sortie(args).run()
     }
 
@@ -163,7 +164,7 @@ impl Project {
         self.command(binary()).args(args)
     }
 
-    /// Prepares to run another program, such as `git`, in the same surroundings.
+    /// Prepares to run another program, such as `git`, in the same folder and environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Invocation<'_> {
         Invocation::new(self, program.as_ref(), self.environment.clone())
     }
@@ -172,8 +173,8 @@ impl Project {
         &self.launcher
     }
 
-    /// A path that is the test's, but outside the project's folder.
-    pub(crate) fn beside(&self, name: &str) -> PathBuf {
+    /// A path in the test's temporary folder, but outside the project.
+    pub(crate) fn outside(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 }

@@ -9,10 +9,10 @@ use std::time::Instant;
 use rustix::process::{Pid, Signal, kill_process};
 use sortie_fleet::{DEADLINE, wait_until};
 
-use crate::outcome::{Outcome, transcript};
+use crate::finished::{Finished, transcript};
 use crate::project::Project;
 
-/// A command that has started. A wait fails, showing its output, if it ends first.
+/// A command that has started. If the command ends during a wait, the wait fails and shows its output.
 #[must_use = "the command is killed when this is dropped"]
 pub struct Running<'a> {
     pub(crate) project: &'a Project,
@@ -23,27 +23,26 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
-    /// Its process id; on a terminal, that of the program that provides the terminal.
+    /// The process id. On a terminal, this is the id of the program that provides the terminal.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    /// Whether it has yet to end.
     pub fn is_running(&mut self) -> bool {
         self.status().is_none()
     }
 
-    /// What it has written to stdout so far.
+    /// What the command has written to stdout so far.
     pub fn stdout(&self) -> String {
         String::from_utf8_lossy(&read(&self.stdout)).into_owned()
     }
 
-    /// What it has written to stderr so far.
+    /// What the command has written to stderr so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&read(&self.stderr)).into_owned()
     }
 
-    /// Sends it a signal. On a terminal, type `"\x03"` for Ctrl-C instead.
+    /// Sends the command a signal. On a terminal, type `"\x03"` for Ctrl-C instead.
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         if !self.is_running() {
@@ -52,7 +51,7 @@ impl Running<'_> {
         kill_process(Pid::from_child(&self.child), signal).expect("cannot signal a child");
     }
 
-    /// Types at its terminal.
+    /// Types at the command's terminal.
     #[track_caller]
     pub fn type_text(&mut self, text: &str) {
         let keyboard = self.child.stdin.as_mut().expect("typing needs .terminal()");
@@ -74,7 +73,7 @@ impl Running<'_> {
         self.wait_while_running(&path.display().to_string(), |this| this.project.exists(path));
     }
 
-    /// Waits until its stdout or stderr holds `text`.
+    /// Waits until stdout or stderr holds `text`.
     #[track_caller]
     pub fn wait_for_output(&mut self, text: &str) {
         self.wait_while_running(&format!("the output {text:?}"), |this| {
@@ -82,17 +81,17 @@ impl Running<'_> {
         });
     }
 
-    /// Waits for it to end.
+    /// Waits for the command to end.
     #[track_caller]
-    pub fn wait(mut self) -> Outcome {
+    pub fn wait(mut self) -> Finished {
         self.wait_while_running("its end", |this| !this.is_running());
         let status = self.status().expect("it has ended");
-        Outcome::new(self.command_line.clone(), status, read(&self.stdout), self.stderr())
+        Finished::new(self.command_line.clone(), status, read(&self.stdout), self.stderr())
     }
 
-    /// Ends it with SIGKILL.
+    /// Ends the command with SIGKILL.
     #[track_caller]
-    pub fn kill(mut self) -> Outcome {
+    pub fn kill(mut self) -> Finished {
         self.signal(Signal::KILL);
         self.wait()
     }
@@ -102,7 +101,7 @@ impl Running<'_> {
         let started = Instant::now();
         let (mut ended, mut holds) = (None, false);
         wait_until(what, || {
-            // In this order, so that what it did just before it ended still counts.
+            // The status is read first, so that what the command did just before it ended still counts.
             ended = self.status();
             holds = condition(self);
             // Gives up a little early, to fail with the command's output.

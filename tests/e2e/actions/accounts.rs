@@ -5,6 +5,7 @@ use sortie_fleet::{Fleet, Key, KeyType, Sh};
 use super::Site;
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn users_are_made_changed_and_removed() {
     let site = Site::new();
     site.sh("groupadd daemon2");
@@ -39,6 +40,7 @@ fn users_are_made_changed_and_removed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_tool_that_reports_success_and_does_nothing_fails_the_step() {
     let site = Site::new();
     site.sh("ln -sf /bin/true /usr/sbin/usermod");
@@ -46,6 +48,7 @@ fn a_tool_that_reports_success_and_does_nothing_fails_the_step() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn busybox_gets_its_own_commands() {
     let site = Site::with(Fleet::builder().sh(Sh::BusyBox));
     site.sh(
@@ -82,6 +85,7 @@ fn busybox_gets_its_own_commands() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn keys_are_added_replaced_and_removed() {
     Site::on_every_shell(|site| {
         let [one, two] = ["one", "two"].map(|name| {

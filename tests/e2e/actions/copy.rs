@@ -5,6 +5,7 @@ use sortie_fleet::Mount;
 use super::{Site, noise, text};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn files_arrive_byte_for_byte() {
     Site::on_every_shell(|site| {
         let (windows, large) = (b"\xef\xbb\xbfone\r\n{{ two }}\r\n", noise((9 << 20) + 17));
@@ -44,6 +45,7 @@ fn files_arrive_byte_for_byte() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn what_was_not_asked_to_change_is_kept() {
     Site::on_every_shell(|site| {
         site.sh("cd /srv; for name in owned target bound source same; do echo old >$name; done
@@ -66,6 +68,7 @@ fn what_was_not_asked_to_change_is_kept() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_file_that_can_be_written_but_not_replaced_keeps_its_owner() {
     let site = Site::new();
     site.sh("cd /srv; mkdir -m 777 open; echo old >closed; echo old >open/theirs
@@ -82,6 +85,7 @@ fn a_file_that_can_be_written_but_not_replaced_keeps_its_owner() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn nobody_gets_files_from_a_closed_home_with_a_noexec_tmp() {
     let site = Site::new();
     site.sh(&format!("chmod 700 {}; chown nobody /srv", site.host().home().display()));
@@ -98,6 +102,7 @@ fn nobody_gets_files_from_a_closed_home_with_a_noexec_tmp() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn validate_guards_the_old_file_and_backup_keeps_it() {
     let site = Site::new();
     site.sh("cd /srv; echo old >conf; chown nobody conf; chmod 640 conf");
@@ -132,6 +137,7 @@ fn validate_guards_the_old_file_and_backup_keeps_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_failed_write_names_its_cause_and_leaves_the_old_file() {
     let site = Site::new();
     site.sh("cd /srv; mkdir full frozen; echo old >frozen/conf; echo old >conf; ln -s loop loop
@@ -157,6 +163,7 @@ fn a_failed_write_names_its_cause_and_leaves_the_old_file() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_secret_shows_in_no_diff_and_waits_where_nobody_can_read_it() {
     let site = Site::new();
     site.project.write("token", "new-password");
@@ -182,6 +189,7 @@ fn a_secret_shows_in_no_diff_and_waits_where_nobody_can_read_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_source_that_the_run_itself_rewrites_is_read_afresh() {
     let site = Site::new();
     let local = site.project.path("made");

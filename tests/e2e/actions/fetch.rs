@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use super::{Site, noise};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn files_come_back_under_their_host_and_path() {
     Site::on_every_shell(|site| {
         site.host().write("/srv/large", noise(5 << 20));
@@ -32,6 +33,7 @@ fn files_come_back_under_their_host_and_path() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn nothing_is_written_outside_dest() {
     let site = Site::new();
     site.sh("echo text >/srv/file");

@@ -3,6 +3,7 @@
 use super::Site;
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn every_state_is_reached() {
     Site::on_every_shell(|site| {
         site.sh("cd /srv; mkdir -p v1 v2 gone/deep shared; chmod 2775 shared; echo kept >v1/file
@@ -35,6 +36,7 @@ fn every_state_is_reached() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn nothing_of_another_kind_is_destroyed() {
     let site = Site::new();
     site.sh("cd /srv; mkdir folder; echo kept >file");
@@ -58,6 +60,7 @@ fn nothing_of_another_kind_is_destroyed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn what_is_new_in_a_set_gid_folder_gets_its_group() {
     Site::on_every_shell(|site| {
         // The user is not in the group.

@@ -28,6 +28,7 @@ impl Site {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_folder_arrives_whatever_it_holds() {
     Site::on_every_shell(|site| {
         let odd = |name| Path::new(OsStr::from_bytes(name));
@@ -73,6 +74,7 @@ fn a_folder_arrives_whatever_it_holds() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn delete_removes_what_the_source_lacks_but_not_what_is_excluded() {
     Site::on_every_shell(|site| {
         for name in
@@ -101,6 +103,7 @@ fn delete_removes_what_the_source_lacks_but_not_what_is_excluded() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn without_delete_other_files_stay_and_a_link_to_a_folder_is_followed() {
     let site = Site::new();
     site.project.write("tree/lib/file", "new");
@@ -112,6 +115,7 @@ fn without_delete_other_files_stay_and_a_link_to_a_folder_is_followed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn one_rejected_file_holds_back_all_and_backups_outlive_delete() {
     let site = Site::new();
     site.project.write("tree/a", "good");
@@ -126,6 +130,7 @@ fn one_rejected_file_holds_back_all_and_backups_outlive_delete() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn many_unchanged_files_take_a_few_processes() {
     let site = Site::new();
     for n in 0..1500 {

@@ -26,6 +26,7 @@ const SCRIPT: &str = r#"
     "#;
 
 #[test]
+#[ignore = "needs root"]
 fn the_same_value_is_unchanged_the_second_time() {
     let project = Project::new().plan(PLAN);
     let unshare = require("unshare", "util-linux");

@@ -5,6 +5,7 @@ use sortie_fleet::Fleet;
 use super::Site;
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn only_the_line_changes() {
     Site::on_every_shell(|site| {
         let cases: [(&str, &[u8], &[u8]); 7] = [
@@ -38,6 +39,7 @@ fn only_the_line_changes() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_change_between_the_look_and_the_write_is_not_lost() {
     let site = Site::new();
     site.sh("echo first >/srv/file");
@@ -52,7 +54,7 @@ fn a_change_between_the_look_and_the_write_is_not_lost() {
 
 #[test]
 fn parallel_steps_and_hosts_that_share_a_file_lose_no_line() {
-    let fleet = Fleet::start(3);
+    let fleet = Fleet::any(3);
     let path = fleet.shared().join("folder/file");
     let project = sortie_tests::Project::new().fleet(&fleet).plan(&format!(
         "
@@ -69,6 +71,7 @@ fn parallel_steps_and_hosts_that_share_a_file_lose_no_line() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_block_scalar_gives_the_same_line_or_is_refused() {
     let site = Site::new();
     site.sh("echo 'port 1' >/srv/file");

@@ -8,6 +8,7 @@ mod file;
 mod folders;
 mod kernel;
 mod line;
+mod local;
 pub mod package;
 mod path_guard;
 mod private;
@@ -21,7 +22,7 @@ mod unset;
 
 use serde_json::Value;
 use sortie_fleet::{Builder, Fleet, Host, Sh, Sudo};
-use sortie_tests::{Outcome, Project, Running, unindent};
+use sortie_tests::{Finished, Project, Running, unindent};
 
 /// Where a dry run, or a run with nothing to do, must leave everything as it was.
 const WATCHED: &str =
@@ -81,7 +82,7 @@ impl Site {
 
     /// The host's results, by step.
     #[track_caller]
-    fn results(&self, outcome: &Outcome) -> Value {
+    fn results(&self, outcome: &Finished) -> Value {
         outcome.json()["hosts"][self.host().name()]["steps"].clone()
     }
 

@@ -34,6 +34,7 @@ fn apt_site() -> Site {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn apt_installs_upgrades_and_removes() {
     let site = apt_site();
     publish(&site, "lib", "1.0", "Provides: virtual\n");
@@ -77,6 +78,7 @@ fn is_foreseen_to_fail(site: &Site, step: &str, reason: &str) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_dry_run_foresees_what_apt_refuses() {
     let site = apt_site();
     publish(&site, "app", "1", "");
@@ -94,6 +96,7 @@ fn a_dry_run_foresees_what_apt_refuses() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_virtual_package_is_met_by_the_provider_that_is_installed() {
     let site = apt_site();
     publish(&site, "one", "1", "Provides: other, mail.c+x (= 1), real\n");
@@ -116,6 +119,7 @@ fn a_virtual_package_is_met_by_the_provider_that_is_installed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn apt_is_not_taken_at_its_word() {
     let site = apt_site();
     publish(&site, "app", "1", "");
@@ -127,6 +131,7 @@ fn apt_is_not_taken_at_its_word() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
     let site = apt_site();
     // The lists of a `file:` source are links to it, and never stale.
@@ -162,6 +167,7 @@ fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn latest_refreshes_once_for_all_the_items_of_its_step() {
     let site = apt_site();
     site.sh(r#"echo 'APT::Update::Pre-Invoke { "echo >>/run/refreshes"; };' >/etc/apt/apt.conf.d/count"#);
@@ -191,6 +197,7 @@ fn publish_rpms(site: &Site, packages: &[(&str, &str, &str)]) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn dnf_installs_upgrades_and_removes() {
     for (program, package) in
         [("dnf", "dnf"), ("rpmbuild", "rpm"), ("createrepo_c", "createrepo-c")]
@@ -256,6 +263,7 @@ fn dnf_installs_upgrades_and_removes() {
 
 /// The stand-in keeps a file in /run/db for each package, which holds its version. The newest is 2.
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn apk_gets_the_commands_of_its_manual() {
     let site = Site::new();
     site.sh("rm -f /usr/bin/apt-get /usr/bin/dnf; mkdir /run/db");

@@ -38,6 +38,7 @@ fn decided_late(plan: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_gap_is_refused_however_the_path_is_built() {
     let site = site();
     let mut steps = [
@@ -121,6 +122,7 @@ fn a_gap_is_refused_however_the_path_is_built() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn ordinary_paths_work() {
     let site = site();
     let cases = [
@@ -157,6 +159,7 @@ fn ordinary_paths_work() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn check_and_plan_report_the_gaps_that_they_can_see() {
     let site = site();
     for step in [
@@ -177,6 +180,7 @@ fn check_and_plan_report_the_gaps_that_they_can_see() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn none_is_no_part_of_a_path() {
     let site = site();
     let before = site.tree();
@@ -195,6 +199,7 @@ fn none_is_no_part_of_a_path() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn an_empty_name_gives_no_attributes_to_the_folder_above() {
     let site = site();
     site.refuses(&[

@@ -15,6 +15,7 @@ fn make_private(site: &Site, path: &str, mode: u32) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn only_the_number_of_lines_is_told() {
     for sh in [Sh::Dash, Sh::BusyBox] {
         let site = Site::with(Fleet::builder().sh(sh));
@@ -61,6 +62,7 @@ fn only_the_number_of_lines_is_told() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn diff_true_asks_for_it_and_is_inherited() {
     let site = Site::new();
     site.project.write("token", "a-secret-value");
@@ -90,6 +92,7 @@ fn diff_true_asks_for_it_and_is_inherited() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_report_and_a_file_from_a_private_folder_are_private_on_the_controller() {
     let site = Site::new();
     site.sh("mkdir -m 700 /srv/vault; echo a >/srv/vault/file; echo a >/srv/file");
@@ -105,6 +108,7 @@ fn a_report_and_a_file_from_a_private_folder_are_private_on_the_controller() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_dry_run_knows_what_an_earlier_step_would_make_private() {
     let site = Site::new();
     site.sh("mkdir /srv/old; touch /srv/file");

@@ -21,6 +21,7 @@ fn serve(site: &Site, address: &str, status: u16) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn loopback_is_asked_directly_and_the_rest_through_the_proxy() {
     require("wget", "wget");
     let site = Site::with(Fleet::builder().private_network());

@@ -3,6 +3,7 @@
 use super::{Site, text};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_mode_or_an_owner_that_is_not_kept_fails_the_step() {
     Site::on_every_shell(|site| {
         // The kernel drops a set-gid bit for a user who is not in the file's group.
@@ -25,6 +26,7 @@ fn a_mode_or_an_owner_that_is_not_kept_fails_the_step() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn an_edit_that_does_not_reach_its_file_fails_the_step() {
     let site = Site::new();
     let key = &site.fleet.client_key().public;

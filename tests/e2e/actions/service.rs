@@ -29,6 +29,7 @@ esac
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_sysv_service_is_started_enabled_and_stopped() {
     Site::on_every_shell(|site| {
         install(site, "");
@@ -44,6 +45,7 @@ fn a_sysv_service_is_started_enabled_and_stopped() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_failure_says_why_and_reports_no_change() {
     let site = Site::new();
     install(&site, "echo bad configuration >&2; exit 1");
@@ -55,6 +57,7 @@ fn a_failure_says_why_and_reports_no_change() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_daemon_that_is_gone_after_its_restart_fails_the_step_also_on_a_resume() {
     let site = Site::new();
     install(&site, &format!("{}; $0 stop", site.gate()));
@@ -68,6 +71,7 @@ fn a_daemon_that_is_gone_after_its_restart_fails_the_step_also_on_a_resume() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_stop_that_leaves_the_daemon_running_fails_the_step() {
     let site = Site::new();
     site.host().write("/etc/init.d/app", "#!/bin/sh\nexit 0\n");
@@ -75,6 +79,7 @@ fn a_stop_that_leaves_the_daemon_running_fails_the_step() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_restart_happens_once_across_a_cut_and_a_killed_controller() {
     for kill in [false, true] {
         let site = Site::with(Fleet::builder().relay());
@@ -94,6 +99,7 @@ fn a_restart_happens_once_across_a_cut_and_a_killed_controller() {
 }
 
 #[test]
+#[ignore = "needs OpenRC"]
 fn an_openrc_service_is_started_enabled_revived_and_stopped() {
     // Installing it would change how this machine boots, so `tests/run` only unpacks it.
     let status = require("rc-status", "openrc, unpacked in $SORTIE_TEST_TOOLS/openrc");

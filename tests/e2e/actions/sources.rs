@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 use sortie_fleet::{Fleet, require};
-use sortie_tests::{Outcome, Project};
+use sortie_tests::{Finished, Project};
 
 use super::{Site, noise, text};
 
@@ -39,7 +39,7 @@ impl Rollout {
     }
 
     /// Runs `plan`, and calls `meddle` while the host `waiting` waits.
-    fn run(&self, plan: &str, waiting: &str, meddle: impl FnOnce(&Project)) -> Outcome {
+    fn run(&self, plan: &str, waiting: &str, meddle: impl FnOnce(&Project)) -> Finished {
         let marker = |host: &str, name: &str| self.fleet.shared().join(format!("{host}.{name}"));
         let other = if waiting == "host1" { "host2" } else { "host1" };
         self.project.write(marker(other, "go"), "");
@@ -95,6 +95,7 @@ fn assert_all_refused(results: &Value, since: &str) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_source_that_is_rewritten_between_batches_fails_the_step() {
     let rollout = rollout();
     let result = rollout.run("plan.yaml", "host2", rewrite_all).json();
@@ -103,6 +104,7 @@ fn a_source_that_is_rewritten_between_batches_fails_the_step() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_saved_plan_holds_until_its_files_are_sent() {
     let rollout = rollout();
     rollout.project.run(["plan", "plan.yaml", "--out", "saved.plan"]).success();
@@ -112,6 +114,7 @@ fn a_saved_plan_holds_until_its_files_are_sent() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_same_bytes_and_excluded_files_are_no_change() {
     let rollout = Rollout::new(&STEPS.replace("\n   ", "").replace(", allow_failure: true", ""));
     std::os::unix::fs::symlink("a", rollout.project.path("tree/link")).unwrap();
@@ -127,6 +130,7 @@ fn the_same_bytes_and_excluded_files_are_no_change() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn two_steps_send_the_same_version() {
     let step =
         |host| format!("{{copy: {{src: file, dest: {host}.file}}, if: host.name == '{host}'}}");
@@ -137,6 +141,7 @@ fn two_steps_send_the_same_version() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_step_of_the_run_may_make_a_source_but_not_a_different_one_for_each_host() {
     let fleet = Fleet::start(2);
     let project = Project::new().fleet(&fleet).file("old", "stale").file("old.j2", "stale").plan(&format!(
@@ -180,6 +185,7 @@ fn a_script_that_the_step_before_rewrites_is_the_new_one() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_submodule_that_is_not_checked_out_or_an_lfs_pointer_replaces_nothing() {
     let site = Site::new();
     let git = |arguments: &str| {

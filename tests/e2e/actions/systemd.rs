@@ -21,6 +21,7 @@ fn ask(site: &Site, verb: &str, units: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_unit_is_started_enabled_reloaded_and_stopped() {
     let reload = "ExecReload=/bin/touch /run/reloaded\n";
     let site = site(&[("app.service", &format!("{SLEEPS}{reload}{INSTALL}"))]);
@@ -51,6 +52,7 @@ fn a_unit_is_started_enabled_reloaded_and_stopped() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_unit_that_does_not_stay_up_fails_the_step_with_its_log() {
     let looping = "[Unit]\nStartLimitIntervalSec=0\n[Service]\nRestart=always\n\
         ExecStart=/bin/sh -c 'echo bad setting; sleep 0.3; exit 1'\n";
@@ -90,6 +92,7 @@ fn a_unit_that_does_not_stay_up_fails_the_step_with_its_log() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn units_that_keep_no_process_work() {
     let once = "[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo %N >>/run/ran'\n";
     let site = site(&[
@@ -116,6 +119,7 @@ fn units_that_keep_no_process_work() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_rollback_is_not_refused_by_the_start_limit() {
     let unit =
         "[Unit]\nStartLimitIntervalSec=1h\n[Service]\nRestart=always\nExecStart=/srv/app 600\n";
@@ -127,6 +131,7 @@ fn a_rollback_is_not_refused_by_the_start_limit() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_service_takes_its_socket_along() {
     let site = site(&[
         ("app.service", &format!("{SLEEPS}[Install]\nAlso=%p.socket\n")),
@@ -150,6 +155,7 @@ fn a_service_takes_its_socket_along() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn new_and_removed_unit_files_are_noticed() {
     let site = site(&[]);
     let unit = |word: &str| {
@@ -173,6 +179,7 @@ fn new_and_removed_unit_files_are_noticed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_new_init_script_is_started_and_its_daemon_is_checked() {
     let site = site(&[]);
     service::install(&site, "");
@@ -186,6 +193,7 @@ fn a_new_init_script_is_started_and_its_daemon_is_checked() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn started_notices_a_crash_loop_whose_lives_are_long() {
     let unit = "[Unit]\nStartLimitIntervalSec=0\n[Service]\nRestart=always\n\
         ExecStart=/bin/sh -c 'sleep 5; exit 1'\n";
@@ -197,6 +205,7 @@ fn started_notices_a_crash_loop_whose_lives_are_long() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_unit_that_is_a_job_or_has_no_reload_or_is_gone_gets_a_way_on() {
     let site =
         site(&[("job.service", "[Service]\nExecStart=/bin/true\n"), ("app.service", SLEEPS)]);

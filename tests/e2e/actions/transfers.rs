@@ -19,6 +19,7 @@ fn stalling() -> Site {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_cut_leaves_the_old_file_and_no_litter_and_the_run_goes_on() {
     let site = stalling();
     let mut running = site.start(COPY);
@@ -37,6 +38,7 @@ fn a_cut_leaves_the_old_file_and_no_litter_and_the_run_goes_on() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_next_try_clears_up_after_one_that_the_host_thinks_alive() {
     let site = stalling();
     let mut running = site.start(COPY);
@@ -48,6 +50,7 @@ fn the_next_try_clears_up_after_one_that_the_host_thinks_alive() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_killed_controller_leaves_the_old_file_and_resume_finishes() {
     let site = stalling();
     let mut running = site.start(COPY);
@@ -62,6 +65,7 @@ fn a_killed_controller_leaves_the_old_file_and_resume_finishes() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_timeout_leaves_the_old_file() {
     let site = stalling();
     site.refuses(&[("copy: {src: large, dest: /srv/large}, timeout: 3s", "timed out")]);
@@ -69,6 +73,7 @@ fn a_timeout_leaves_the_old_file() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn damaged_data_is_never_put_in_place() {
     let site = Site::new();
     site.project.write("large", noise(5 << 20));
@@ -82,6 +87,7 @@ fn damaged_data_is_never_put_in_place() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_cut_fetch_starts_again() {
     let site = Site::with(Fleet::builder().relay());
     site.host().write("/srv/large", noise(5 << 20));
@@ -100,6 +106,7 @@ fn a_cut_fetch_starts_again() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn bytes_survive_a_sudo_that_needs_a_terminal() {
     let site = Site::new();
     site.host().sudoers("Defaults requiretty, use_pty");

@@ -13,6 +13,7 @@ fn with_nones(text: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_optional_arguments_of_every_action() {
     let site = Site::new();
     site.sh("echo old >/srv/file; chown nobody:adm /srv/file; chmod 640 /srv/file");
@@ -47,6 +48,7 @@ fn the_optional_arguments_of_every_action() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_step_key_falls_back_to_what_is_inherited() {
     let site = Site::new();
     site.sh("touch /srv/null");
@@ -113,6 +115,7 @@ fn check_accepts_it_and_plan_leaves_it_out() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_required_argument_that_is_none_is_an_error() {
     const REFUSAL: &str = "this value is required, and it is none";
     for step in [
@@ -137,6 +140,7 @@ fn a_required_argument_that_is_none_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_script_that_is_the_text_null_is_set() {
     let site = Site::new();
     let done = site.run(

@@ -28,6 +28,7 @@ fn the_log_is_off_unless_a_level_is_set() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_refused_login_is_explained() {
     let banner = r"printf 'Keep out\033[2J\nDEBUG forged\n' >/etc/banner";
     let fleet = Fleet::builder()
@@ -58,6 +59,7 @@ fn a_refused_login_is_explained() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_jump_host_and_an_unknown_key_are_explained() {
     let fleet = Fleet::start(2);
     let project = Project::new().fleet(&fleet).env("SORTIE_LOG", "debug");
@@ -75,6 +77,7 @@ fn a_jump_host_and_an_unknown_key_are_explained() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_waiting_step_is_explained() {
     let fleet = Fleet::builder().hosts(2).sudo(Sudo::NoPassword).start();
     let project = Project::new().fleet(&fleet).env("SORTIE_LOG", "debug").plan(&format!(
@@ -105,6 +108,7 @@ fn a_waiting_step_is_explained() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_most_detailed_log_shows_no_secret() {
     let fleet = Fleet::builder()
         .password("login-hunter2")

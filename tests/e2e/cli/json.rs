@@ -45,6 +45,7 @@ const PLAN: &str = r#"
     "#;
 
 #[test]
+#[ignore = "needs git"]
 fn every_document_and_event_keeps_its_fields() {
     let project = Project::new().file("inventory.ini", INVENTORY);
     let plan = PLAN.replace("FOLDER", &project.path("").display().to_string());

@@ -21,7 +21,7 @@ mod terminal;
 mod usage;
 
 use regex::Regex;
-use sortie_tests::{Outcome, Project};
+use sortie_tests::{Finished, Project};
 
 /// A script that says that it has started, and then waits for the file `go`.
 const WAIT_FOR_GO: &str = "touch started; until [ -e go ]; do sleep 0.05; done";
@@ -44,7 +44,7 @@ fn newest_run(project: &Project) -> String {
 }
 
 /// Both streams, without what differs from one run to the next.
-fn transcript(project: &Project, outcome: &Outcome) -> String {
+fn transcript(project: &Project, outcome: &Finished) -> String {
     let text = format!("--- stdout\n{}--- stderr\n{}", outcome.stdout, outcome.stderr);
     let mut text = text.replace(&project.path("").display().to_string(), "[project]");
     for (pattern, mask) in [

@@ -42,6 +42,7 @@ fn the_nearest_file_counts_unless_anyone_could_have_left_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn its_keys_serve_a_login_and_flags_override_them() {
     let fleet = Fleet::start(1);
     let project = Project::new().fleet(&fleet).file("inventory.ini", "host1\n").file("sub/_", "");

@@ -5,6 +5,7 @@ use sortie_fleet::{Fleet, require};
 use sortie_tests::{Project, repository};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_starter_project_runs_here_and_over_ssh() {
     let project = Project::new();
     project.run(["init"]).success().stderr_has("created plans/hello.yaml");
@@ -49,6 +50,7 @@ fn bash_completes_a_flag() {
 }
 
 #[test]
+#[ignore = "needs fish"]
 fn fish_completes_the_commands_that_people_use() {
     let project = Project::new();
     project.write("sortie.fish", project.run(["completions", "fish"]).success().stdout);

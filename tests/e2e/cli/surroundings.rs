@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use sortie_tests::{Outcome, Project, binary};
+use sortie_tests::{Finished, Project, binary};
 
 use super::{WAIT_FOR_GO, local_plan};
 
@@ -70,6 +70,7 @@ fn names_stay_text_in_every_command() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn a_terminal_of_any_size_will_do() {
     let project = local_plan(2, &format!("steps: [{{name: 日本語, run: '{WAIT_FOR_GO}'}}]"));
     let sizes = [(0, 0), (1, 1), (2, 2), (3, 24), (80, 1)];
@@ -84,7 +85,7 @@ fn a_terminal_of_any_size_will_do() {
     }
 }
 
-fn shell(project: &Project, script: &str) -> Outcome {
+fn shell(project: &Project, script: &str) -> Finished {
     project.command("sh").args(["-c", script]).arg(binary()).run()
 }
 
@@ -125,6 +126,7 @@ fn what_is_not_utf8_is_refused_by_name() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn without_a_home_the_state_needs_a_folder() {
     let project = local_plan(1, ROLLOUT);
     // With no entry in /etc/passwd either, as in many containers.

@@ -7,6 +7,7 @@ use sortie_tests::{Project, binary};
 use super::{WAIT_FOR_GO, local_plan, newest_run};
 
 #[test]
+#[ignore = "needs the program script"]
 fn progress_fits_the_screen_and_is_erased() {
     let later = "  - run: 'true'\n".repeat(15);
     let slow = format!("  - {{id: fetch, run: 'printf \"at 45%% %0200d\\n\" 0; {WAIT_FOR_GO}'}}\n");
@@ -35,6 +36,7 @@ fn progress_fits_the_screen_and_is_erased() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn colour_follows_the_terminal_the_flag_and_no_color() {
     let project = local_plan(1, "steps:\n  - ping: true\n");
     let run = || project.sortie(["run", "plan.yaml"]);
@@ -47,6 +49,7 @@ fn colour_follows_the_terminal_the_flag_and_no_color() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn an_approval_is_asked_at_the_terminal() {
     let project = local_plan(2, "steps:\n  - approve: Ship it?\n  - run: touch shipped\n");
     let ask = || {
@@ -76,6 +79,7 @@ fn an_approval_is_asked_at_the_terminal() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn passwords_are_asked_without_echo() {
     let fleet = Fleet::builder().password("open sesame").sudo(Sudo::Password).start();
     let project = Project::new().fleet(&fleet);
@@ -91,6 +95,7 @@ fn passwords_are_asked_without_echo() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn ctrl_c_at_a_password_prompt_turns_echo_back_on() {
     let project = local_plan(1, "steps:\n  - run: touch ran\n");
     let script = r#""$0" run plan.yaml --ask-pass; echo "code $?"; stty -a"#;

@@ -15,6 +15,7 @@ fn only_key(project: &Project, fleet: &Fleet, passphrase: &str) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn user_and_key_flags_beat_ssh_config() {
     let fleet = Fleet::start(1);
     let project = Project::new().fleet(&fleet).file("inventory.ini", "[web]\nhost1\n");
@@ -26,6 +27,7 @@ fn user_and_key_flags_beat_ssh_config() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_passphrase_is_asked_once_for_all_hosts_and_never_off_a_terminal() {
     let fleet = Fleet::start(4);
     let project = Project::new().fleet(&fleet);
@@ -41,6 +43,7 @@ fn a_passphrase_is_asked_once_for_all_hosts_and_never_off_a_terminal() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_first_key_is_trusted_only_by_the_flag_or_the_variable() {
     let fleet = Fleet::start(2);
     let inventory = "[web]\nhost1\nhost2 sortie_accept_new=true\n";
@@ -54,6 +57,7 @@ fn a_first_key_is_trusted_only_by_the_flag_or_the_variable() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn every_way_to_name_a_jump_host_shares_one_connection_to_it() {
     let fleet = Fleet::builder().hosts(3).relay().start();
     let project = Project::new().fleet(&fleet);

@@ -5,6 +5,7 @@ use sortie_tests::Project;
 
 /// Partitions are in Consul Enterprise alone, so OpenSSL serves its answers from files.
 #[test]
+#[ignore = "needs openssl"]
 fn consul_is_verified_by_the_systems_authorities_and_asked_for_its_partition() {
     let project = Project::new()
         .file("v1/catalog/nodes?partition=blue", r#"[{"Node": "blue1", "Address": "192.0.2.1"}]"#)

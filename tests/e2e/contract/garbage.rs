@@ -4,6 +4,7 @@ use sortie_fleet::Fleet;
 use sortie_tests::Project;
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn hosts_that_send_garbage_or_never_stop_fail_alone() {
     let login = "case $FLEET_HOST in host1) yes;; host2) cat /dev/urandom;; \
         host3) head -c 999 /dev/urandom;; *) eval \"$SSH_ORIGINAL_COMMAND\";; esac";
@@ -29,6 +30,7 @@ fn hosts_that_send_garbage_or_never_stop_fail_alone() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn hosts_whose_files_or_replies_never_end_fail_alone() {
     let fleet = Fleet::builder().hosts(3).own_files().start();
     fleet.host("host1").write("/usr/local/bin/tee", "#!/bin/sh\nexec yes >&3\n");

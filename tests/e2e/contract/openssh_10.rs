@@ -52,6 +52,7 @@ impl Server {
 }
 
 #[test]
+#[ignore = "needs OpenSSH 10"]
 fn the_key_exchange_is_post_quantum() {
     let server = Server::start("");
     server.authorize();
@@ -60,6 +61,7 @@ fn the_key_exchange_is_post_quantum() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH 10"]
 fn a_penalty_is_named_and_waited_out() {
     let server = Server::start("PerSourcePenalties authfail:600 min:1");
     server.project.run(["ping"]).code(1).stderr_has("login");
@@ -77,6 +79,7 @@ fn a_penalty_is_named_and_waited_out() {
 
 /// As with a new machine, whose sshd is up before its keys are.
 #[test]
+#[ignore = "needs OpenSSH 10"]
 fn waiting_for_ssh_earns_no_penalty() {
     let server = Server::start("");
     server.project.write("plan.yaml", "{targets: all, steps: [{wait: {ssh: true}}]}");

@@ -71,6 +71,7 @@ fn a_script_is_sent_as_it_is_but_for_windows_line_ends() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn inner_settings_override_those_of_their_groups() {
     let fleet = Fleet::builder().own_files().sudo(Sudo::Password).password("open sesame").start();
     let stage = Stage::on(
@@ -103,11 +104,11 @@ fn a_timeout_ends_the_whole_tree_before_the_retry() {
         targets: all
         steps:
           - id: slow
-            run: note try; (await never-given; note late) & wait
+            run: note try; note-survivors; await never-given & echo $! >>$FLEET_SHARED/pids; wait
             timeout: 1s
             retry: {attempts: 2, delay: 10ms}
             allow_failure: true
-          - run: give never-given; sleep 0.3
+          - run: test -s $FLEET_SHARED/pids; note-survivors
     ",
     );
     assert_failure(step(&stage.run(0), "host1", "slow"), "timed out after 1s");
@@ -115,17 +116,27 @@ fn a_timeout_ends_the_whole_tree_before_the_retry() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_slow_login_does_not_use_up_a_steps_timeout() {
     let stage = Stage::on(
         Fleet::builder().relay().start(),
-        "targets: all\nsteps: [{run: sleep 0.1; note ran, timeout: 5s}]",
+        "
+        targets: all
+        steps:
+          - {run: sleep 0.1; note ran, timeout: 5s}
+          # The login is held up until an equal timeout, which started later, has expired.
+          - {needs: [], delegate: localhost, run: await connecting}
+          - {id: later, delegate: localhost, run: await never-given, timeout: 5s, allow_failure: true}
+          - {delegate: localhost, run: give expired}
+    ",
     );
     stage.fleet.relay().drop_silently();
     let mut running = stage.spawn();
     running.wait_until("a connection", || stage.fleet.relay().counts().total > 0);
-    std::thread::sleep(std::time::Duration::from_secs(5));
+    stage.give("connecting");
+    running.wait_for_file(stage.shared("expired"));
     stage.fleet.relay().heal();
-    running.wait().success();
+    assert_failure(step(&running.wait().success().json(), "host1", "later"), "timed out after 5s");
     assert_eq!(stage.notes("host1"), "ran");
 }
 
@@ -159,6 +170,7 @@ fn retries_follow_their_conditions() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_retrys_condition_holds_for_an_unreachable_host_too() {
     let stage = Stage::on(
         Fleet::builder().relay().start(),
@@ -218,6 +230,7 @@ fn guards_skip_steps_and_groups() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_guard_that_may_not_look_fails_rather_than_guess() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),
@@ -235,6 +248,7 @@ fn a_guard_that_may_not_look_fails_rather_than_guess() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn plain_steps_are_sent_ahead_and_dropped_after_a_failure() {
     let steps = |count: usize| {
         format!(

@@ -24,6 +24,7 @@ fn accept(stage: &Stage, code: i32) -> Value {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_others_finish_without_the_host_that_failed_the_rollout() {
     let stage = stage(
         Fleet::builder().hosts(4).relay().start(),
@@ -68,6 +69,7 @@ fn the_others_finish_without_the_host_that_failed_the_rollout() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_command_that_was_out_stays_unknown_and_holds_no_slot() {
     let stage = stage(
         Fleet::builder().hosts(2).relay().start(),
@@ -93,6 +95,7 @@ fn a_command_that_was_out_stays_unknown_and_holds_no_slot() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_step_may_lose_its_only_host_only_once_it_has_finished() {
     let stage = stage(
         Fleet::start(2),
@@ -122,6 +125,7 @@ fn a_step_may_lose_its_only_host_only_once_it_has_finished() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn it_is_no_delegate_and_skipping_does_not_hide_its_failure() {
     let stage = stage(
         Fleet::start(2),
@@ -144,6 +148,7 @@ fn it_is_no_delegate_and_skipping_does_not_hide_its_failure() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn one_that_was_never_asked_for_its_facts_is_not_dropped_unsaid() {
     for (header, code, ended) in [("", 1, "unreachable ok"), ("unreachable: skip", 0, "skipped ok")]
     {
@@ -163,6 +168,7 @@ fn one_that_was_never_asked_for_its_facts_is_not_dropped_unsaid() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_controller_does_not_stand_in_for_a_server_named_localhost() {
     let stage = stage(
         Fleet::start(2),
@@ -179,6 +185,7 @@ fn the_controller_does_not_stand_in_for_a_server_named_localhost() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_canary_that_returns_does_not_join_its_successor() {
     let stage = stage(
         Fleet::start(3),
@@ -194,6 +201,7 @@ fn a_canary_that_returns_does_not_join_its_successor() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_host_that_was_skipped_may_leave() {
     let stage = stage(Fleet::start(4), "targets: all\nsteps: [{id: own, run: 'false'}]");
     stage.command(&["--skip", "host4,host[2,3]"]).run().code(1);
@@ -205,13 +213,14 @@ fn a_host_that_was_skipped_may_leave() {
 
 fn on_own_inventory(inner: &str, more: &str) -> Stage {
     let step = r#"{id: x, plan: inner.yaml, inventory: "'listed.ini'"}"#;
-    let stage = Stage::new(4, &format!("targets: host1\nsteps: [{step}]\n{more}"));
+    let stage = Stage::over_ssh(4, &format!("targets: host1\nsteps: [{step}]\n{more}"));
     stage.project.write("inner.yaml", inner);
     list(&stage, "host2 host3");
     stage
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
     let inner = "max_failures: 100%\nsteps: [{run: note ran; test -e $FLEET_SHARED/mended}]";
     let stage = on_own_inventory(inner, "");
@@ -228,6 +237,7 @@ fn a_plan_on_its_own_inventory_keeps_its_hosts_too() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn such_a_plan_is_not_rolled_back_while_its_commands_are_out() {
     let stage =
         on_own_inventory("steps: [{run: note began; await go}]", "on_failure: [{run: note undo}]");
@@ -244,6 +254,7 @@ fn such_a_plan_is_not_rolled_back_while_its_commands_are_out() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn its_inventory_may_be_replaced_if_nothing_was_done_on_it() {
     let steps =
         "steps: [{run: 'false', allow_failure: true}, {run: test $FLEET_HOST = host4; note ran}]";
@@ -255,6 +266,7 @@ fn its_inventory_may_be_replaced_if_nothing_was_done_on_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn nor_does_the_controller_stand_in_for_its_localhost() {
     let stage = on_own_inventory("steps: [{run: test -e $FLEET_SHARED/mended; note done}]", "");
     stage.project.write("listed.ini", stage.fleet.inventory().replacen("host3 ", "localhost ", 1));

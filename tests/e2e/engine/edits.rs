@@ -1,7 +1,7 @@
 //! Resuming a plan whose finished steps were edited.
 
 use serde_json::Value;
-use sortie_tests::Outcome;
+use sortie_tests::Finished;
 
 use super::{Stage, statuses, step};
 
@@ -14,7 +14,7 @@ const PLAN: &str = "
       - {id: last, run: note last; test -e $FLEET_SHARED/mended}
 ";
 
-fn accept_edits(stage: &Stage) -> Outcome {
+fn accept_edits(stage: &Stage) -> Finished {
     stage.project.run(["resume", "--json", "--accept-edits"])
 }
 
@@ -115,6 +115,7 @@ fn a_command_that_is_still_out_is_collected_and_never_dropped() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_failed_step_that_is_removed_leaves_the_report_with_its_only_host() {
     let stays = "  - {id: stays, run: note stays}\n";
     let failing = [
@@ -122,7 +123,7 @@ fn a_failed_step_that_is_removed_leaves_the_report_with_its_only_host() {
         "  - {id: gone, plan: inner.yaml, inventory: [host2]}\n",
     ];
     for gone in failing {
-        let stage = Stage::new(2, &format!("targets: host1\nsteps:\n{stays}{gone}"));
+        let stage = Stage::over_ssh(2, &format!("targets: host1\nsteps:\n{stays}{gone}"));
         stage.project.write("inner.yaml", "steps: [{run: 'false'}]");
         assert_eq!(stage.run(1)["hosts"]["host2"]["status"], "failed");
         stage.edit_plan(gone, "");
@@ -134,9 +135,12 @@ fn a_failed_step_that_is_removed_leaves_the_report_with_its_only_host() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_report_follows_edits_to_a_plan_that_has_its_own_inventory() {
-    let stage =
-        Stage::new(3, "targets: host1\nsteps: [{id: x, plan: inner.yaml, inventory: [host2]}]");
+    let stage = Stage::over_ssh(
+        3,
+        "targets: host1\nsteps: [{id: x, plan: inner.yaml, inventory: [host2]}]",
+    );
     let inner = |steps: &str| stage.project.write("inner.yaml", format!("steps: [{steps}]"));
     inner("{id: gone, run: 'false'}, {id: last, run: note last}");
     stage.run(1);
@@ -176,11 +180,12 @@ fn new_params_for_a_half_finished_plan_are_an_edit() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn an_edit_that_is_refused_inside_an_included_plan_is_no_failure_of_it() {
     for (allowed, handlers) in [(true, ""), (false, "on_failure: [{run: note destroy}]")] {
         let roll =
             format!("{{id: x, plan: inner.yaml, inventory: [host2], allow_failure: {allowed}}}");
-        let stage = Stage::new(2, &format!("targets: host1\nsteps: [{roll}]\n{handlers}"));
+        let stage = Stage::over_ssh(2, &format!("targets: host1\nsteps: [{roll}]\n{handlers}"));
         let inner = |steps| stage.project.write("inner.yaml", format!("steps: [{steps}]"));
         inner("{id: once, run: note once}, {id: ask, approve: Go on}");
         let running = stage.spawn();

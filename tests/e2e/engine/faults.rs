@@ -53,6 +53,7 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn every_step_runs_exactly_once_whatever_happens() {
     let (wanted, seed) = (setting("SORTIE_FAULTS", 12), setting("SORTIE_FAULT_SEED", 1));
     let mut random = fastrand::Rng::with_seed(seed);

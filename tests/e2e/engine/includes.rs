@@ -55,7 +55,7 @@ fn a_dry_run_gives_the_outputs_that_it_can_know() {
 }
 
 fn with_machines_made_during_the_run() -> Stage {
-    let stage = Stage::new(
+    let stage = Stage::over_ssh(
         3,
         r#"
         targets: host1
@@ -71,6 +71,7 @@ fn with_machines_made_during_the_run() -> Stage {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_plan_runs_on_an_inventory_made_during_the_run() {
     let stage = with_machines_made_during_the_run();
     let report = stage.run(0);
@@ -83,6 +84,7 @@ fn a_plan_runs_on_an_inventory_made_during_the_run() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_resume_goes_on_inside_such_a_plan() {
     let stage = with_machines_made_during_the_run();
     stage.give("broken-host3");
@@ -101,8 +103,9 @@ fn a_resume_goes_on_inside_such_a_plan() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn such_a_plan_finishes_as_a_handler_though_the_run_winds_down() {
-    let stage = Stage::new(
+    let stage = Stage::over_ssh(
         3,
         "
         targets: host1

@@ -42,6 +42,7 @@ fn many_first_runs_share_one_journal() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_run_records_its_commit_and_whether_the_tree_was_dirty() {
     let project = Project::new().plan("targets: localhost\nsteps: [{print: hello}]");
     let git = |args: &[&str]| {
@@ -67,6 +68,7 @@ fn a_run_records_its_commit_and_whether_the_tree_was_dirty() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn old_runs_are_pruned_and_only_then_do_their_spools_go() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),
@@ -88,6 +90,7 @@ fn old_runs_are_pruned_and_only_then_do_their_spools_go() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_full_disk_on_the_controller_stops_new_work_and_damages_no_history() {
     let stage = Stage::new(
         1,

@@ -187,6 +187,7 @@ fn a_splay_is_the_same_in_each_run_and_the_flag_turns_it_off() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_low_limit_on_open_files_fails_no_host() {
     let fleet = Fleet::builder().hosts(60).relay().start();
     let stage =

@@ -16,8 +16,9 @@ const LOCKED: &str = "
 ";
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_second_run_waits_and_is_told_who_holds_the_lock() {
-    let stage = Stage::new(1, LOCKED);
+    let stage = Stage::over_ssh(1, LOCKED);
     let mut first = stage.spawn();
     stage.wait_for_note(&mut first, "host1 first in");
     let id = stage.project.run(["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
@@ -34,8 +35,9 @@ fn a_second_run_waits_and_is_told_who_holds_the_lock() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_dead_controllers_step_keeps_the_lock_and_its_resume_fails_if_another_had_it_since() {
-    let stage = Stage::new(1, LOCKED);
+    let stage = Stage::over_ssh(1, LOCKED);
     let mut first = stage.spawn();
     stage.wait_for_note(&mut first, "host1 first in");
     let id = stage.project.run(["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
@@ -57,6 +59,7 @@ fn a_dead_controllers_step_keeps_the_lock_and_its_resume_fails_if_another_had_it
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_lock_is_retaken_after_a_cut_and_after_a_crash() {
     let stage = Stage::on(Fleet::builder().relay().start(), LOCKED);
     let mut running = stage.spawn();

@@ -33,12 +33,29 @@ use sortie_fleet::{Fleet, wait_for, wait_until};
 use sortie_tests::{Invocation, Project, Running};
 
 /// Commands that plans use to show what they do, and to wait for the test.
-const TOOLS: [(&str, &str); 3] = [
+const TOOLS: [(&str, &str); 5] = [
     // note WORD…: appends "HOST WORD…" to the log.
     ("note", r#"echo "$FLEET_HOST $*" >>"$FLEET_SHARED/log""#),
-    // await NAME: waits until the test, or a `give`, makes NAME.
-    ("await", r#"until [ -e "$FLEET_SHARED/$1" ]; do sleep 0.05; done"#),
+    // await NAME: waits until the test, or a `give`, makes NAME. It fails once the test has ended.
+    (
+        "await",
+        r#"until [ -e "$FLEET_SHARED/$1" ]; do [ -d "$FLEET_SHARED" ] && sleep 0.05 || exit; done"#,
+    ),
     ("give", r#": >"$FLEET_SHARED/$1""#),
+    // await-recall: waits until the host is told to drop the steps that were sent ahead. The sign
+    // of that is a file in the spool, where this step's output goes too.
+    (
+        "await-recall",
+        r#"spool=$(dirname "$(readlink /proc/$$/fd/1)")
+        until ls "$spool"/stop.* >/dev/null 2>&1; do [ -d "$FLEET_SHARED" ] && sleep 0.05 || exit; done"#,
+    ),
+    // note-survivors: notes each process in the shared file `pids` that is still alive.
+    (
+        "note-survivors",
+        r#"for pid in $(cat "$FLEET_SHARED/pids" 2>/dev/null); do
+            if grep -qs '^State:.[^Z]' /proc/$pid/status; then note survivor; fi
+        done"#,
+    ),
 ];
 
 /// A fleet and a project whose plan has those commands on its `PATH`.
@@ -48,7 +65,13 @@ struct Stage {
 }
 
 impl Stage {
+    /// The hosts may be local, as [`Fleet::any`] explains.
     fn new(hosts: usize, plan: &str) -> Self {
+        Self::on(Fleet::any(hosts), plan)
+    }
+
+    /// For a test that names its hosts outside the default inventory, or takes a common lock.
+    fn over_ssh(hosts: usize, plan: &str) -> Self {
         Self::on(Fleet::start(hosts), plan)
     }
 
@@ -65,8 +88,10 @@ impl Stage {
 
     fn set_plan(&self, plan: &str) {
         let shared = self.fleet.shared().display();
+        // Over SSH the server sets this variable, which also proves that a step reached its host.
+        let name = if self.fleet.is_local() { ", FLEET_HOST: '{{ host.name }}'" } else { "" };
         let env = format!(
-            "env: {{PATH: '{shared}/bin:/usr/bin:/bin:/usr/sbin:/sbin', FLEET_SHARED: '{shared}'}}"
+            "env: {{PATH: '{shared}/bin:/usr/bin:/bin:/usr/sbin:/sbin', FLEET_SHARED: '{shared}'{name}}}"
         );
         self.project.write("plan.yaml", format!("{}\n{env}\n", sortie_tests::unindent(plan)));
     }

@@ -100,6 +100,7 @@ fn a_step_that_is_put_back_into_a_list_that_has_ended_is_warned_of() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_half_finished_included_plan_keeps_its_shape() {
     let roll = |more| format!("{{id: roll, plan: inner.yaml{more}}}");
     let own = roll(", inventory: [host1]");
@@ -110,7 +111,7 @@ fn a_half_finished_included_plan_keeps_its_shape() {
         (&own, group("outer", &[&own], ROLLBACK), "was moved"),
     ];
     for (before, after, complaint) in cases {
-        let stage = Stage::new(1, &plan(&[before]));
+        let stage = Stage::over_ssh(1, &plan(&[before]));
         let note = stage.shared("bin/note");
         let once =
             format!("FLEET_SHARED={} {} once", stage.fleet.shared().display(), note.display());

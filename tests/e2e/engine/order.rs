@@ -103,8 +103,9 @@ fn nothing_follows_a_barrier_step_that_failed_everywhere() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_delegate_runs_the_task_and_its_guard_for_a_host_that_does_not_exist() {
-    let stage = Stage::new(
+    let stage = Stage::over_ssh(
         1,
         "
         targets: unborn
@@ -123,8 +124,9 @@ fn a_delegate_runs_the_task_and_its_guard_for_a_host_that_does_not_exist() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn twenty_hosts_come_from_a_range_on_the_command_line() {
-    let stage = Stage::new(20, "{targets: all, steps: [{run: note a}, {run: note b}],");
+    let stage = Stage::over_ssh(20, "{targets: all, steps: [{run: note a}, {run: note b}],");
     stage.edit_plan("'}\n", "'}}\n");
     let report = stage
         .command(&["-H", &format!("{}@host[1:20]", stage.fleet.user())])

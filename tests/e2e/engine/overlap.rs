@@ -85,6 +85,7 @@ fn a_killed_run_is_in_the_way_while_its_command_runs_and_can_still_be_resumed() 
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_killed_run_whose_command_has_ended_is_not_in_the_way() {
     let stage = Stage::on(Fleet::builder().own_files().start(), PLAN);
     let (first, id) = holding(&stage, &[]);
@@ -120,8 +121,9 @@ fn a_resume_does_not_start_beside_a_later_run() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_plan_with_a_lock_waits_for_it() {
-    let stage = Stage::new(1, &PLAN.replace("targets: all", "targets: all\n    lock: deploy"));
+    let stage = Stage::over_ssh(1, &PLAN.replace("targets: all", "targets: all\n    lock: deploy"));
     let (first, id) = holding(&stage, &[]);
     let mut second = stage.spawn();
     second.wait_for_output(&format!("held by run {id}"));
@@ -131,8 +133,9 @@ fn a_plan_with_a_lock_waits_for_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn one_name_at_two_addresses_is_two_hosts() {
-    let stage = Stage::new(2, PLAN);
+    let stage = Stage::over_ssh(2, PLAN);
     for (file, host) in ["staging.ini", "production.ini"].iter().zip(stage.fleet.hosts()) {
         let line = format!("web ansible_host={} ansible_port={}\n", host.address(), host.port());
         stage.project.write(file, line);
@@ -210,6 +213,7 @@ fn a_killed_runs_command_keeps_it_from_being_pruned_until_cancel_kills_that() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn cancel_says_where_it_could_not_kill() {
     let stage = Stage::on(Fleet::builder().own_files().start(), PLAN);
     let (first, id) = holding(&stage, &[]);

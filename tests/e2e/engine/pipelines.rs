@@ -6,6 +6,7 @@ use sortie_tests::Project;
 use super::{Stage, assert_failure, step};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_failed_stage_fails_its_step_and_a_lost_reader_does_not() {
     let fleet = Fleet::builder().hosts(3).own_files().start();
     fleet.host("host2").set_sh(Sh::Bash);
@@ -65,7 +66,7 @@ fn a_guard_that_cannot_be_run_fails_its_step() {
 
 #[test]
 fn exec_treats_a_pipeline_as_ssh_does() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = Project::new().fleet(&fleet);
     project.run(["exec", "all", "--", "false | echo on"]).success().stdout_has("on");
 }

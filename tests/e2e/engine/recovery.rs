@@ -18,6 +18,7 @@ fn spools(stage: &Stage) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_cut_connection_is_reattached_without_a_word() {
     let stage = Stage::on(Fleet::builder().own_files().relay().start(), HELD);
     let mut running = stage.spawn();
@@ -33,6 +34,7 @@ fn a_cut_connection_is_reattached_without_a_word() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_step_outlives_its_controller_and_a_resume_collects_it() {
     for finishes_alone in [false, true] {
         let stage = Stage::on(Fleet::builder().own_files().start(), HELD);
@@ -60,6 +62,7 @@ fn a_step_outlives_its_controller_and_a_resume_collects_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_host_that_stays_away_is_unknown_until_a_resume_can_ask_it() {
     let stage = Stage::on(Fleet::builder().relay().start(), HELD);
     let mut running = stage.command(&["--reconnect-timeout", "1s"]).spawn();
@@ -78,6 +81,7 @@ fn a_host_that_stays_away_is_unknown_until_a_resume_can_ask_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_host_that_dies_mid_step_is_unknown_and_nothing_is_rerun_unasked() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),
@@ -95,6 +99,7 @@ fn a_host_that_dies_mid_step_is_unknown_and_nothing_is_rerun_unasked() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn an_idempotent_step_is_started_again_when_its_host_comes_back() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),
@@ -112,6 +117,7 @@ fn an_idempotent_step_is_started_again_when_its_host_comes_back() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_full_disk_on_a_host_still_lets_rm_run() {
     let stage = Stage::on(
         Fleet::builder().own_files().sudo(Sudo::NoPassword).start(),

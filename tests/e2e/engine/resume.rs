@@ -95,8 +95,9 @@ fn a_live_run_is_not_resumed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_flags_for_inventories_steps_and_connections_are_the_recorded_ones() {
-    let stage = Stage::new(1, BROKEN);
+    let stage = Stage::over_ssh(1, BROKEN);
     let inventory = stage.project.read("inventory.ini");
     stage.project.write("other.ini", inventory);
     stage.project.write("inventory.ini", "[nobody]\n");

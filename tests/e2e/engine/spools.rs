@@ -5,6 +5,7 @@ use sortie_fleet::Fleet;
 use super::Stage;
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn secret_output_leaves_the_spool_before_the_next_step() {
     let plan = r#"
         targets: all

@@ -86,9 +86,11 @@ fn a_step_between_twins_is_mended_without_a_flag() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_renamed_or_mended_step_keeps_its_hosts() {
     let finished = "{name: Backup, targets: db, run: note backup}";
-    let stage = Stage::new(3, &plan(&[finished, "{targets: db, run: note try; false}", MENDED]));
+    let stage =
+        Stage::over_ssh(3, &plan(&[finished, "{targets: db, run: note try; false}", MENDED]));
     stage.project.write("inventory.ini", "host1\n[db]\nhost2\n");
     stage.run(1);
     stage.edit_plan("name: Backup", "name: Dump");
@@ -141,9 +143,10 @@ fn a_step_that_was_left_out_by_its_count_stays_left_out() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_plan_on_its_own_inventory_is_not_started_again_under_another_key() {
     let roll = |key| plan(&[&format!("{{{key}, plan: inner.yaml, inventory: [host2]}}")]);
-    let stage = Stage::new(2, &roll("name: Roll"));
+    let stage = Stage::over_ssh(2, &roll("name: Roll"));
     stage.project.write("inner.yaml", "steps: [{run: note began; await go}, {run: 'false'}]");
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host2 began");
@@ -198,9 +201,10 @@ fn a_finished_step_that_is_removed_and_put_back_does_not_run_again() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_step_that_is_put_back_has_its_old_hosts() {
     let steps = ["{id: migrate, targets: 'db[0]', run: note migrate}", MENDED];
-    let stage = Stage::new(3, &plan(&steps));
+    let stage = Stage::over_ssh(3, &plan(&steps));
     stage.project.write("inventory.ini", "host1\n[db]\nhost3\n");
     stage.run(1);
     stage.set_plan(&plan(&[MENDED]));

@@ -9,6 +9,7 @@ use sortie_fleet::{Fleet, Sh};
 use super::{Stage, assert_failure, statuses, step};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn awkward_values_arrive_intact_in_every_context_under_every_shell() {
     const PIECES: [&str; 20] = [
         "'",
@@ -131,6 +132,7 @@ fn a_templates_fault_at_run_time_points_at_its_line() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn facts_are_gathered_only_if_read() {
     let fleet = Fleet::builder().own_files().relay().start();
     let stage = Stage::on(fleet, "targets: all\nsteps: [{id: show, print: '{{ host.name }}'}]");
@@ -151,6 +153,7 @@ fn facts_are_gathered_only_if_read() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_candidate_that_cannot_be_asked_for_facts_is_unreachable_and_a_resume_asks_again() {
     let stage = Stage::on(
         Fleet::builder().hosts(3).own_files().start(),
@@ -169,8 +172,10 @@ fn a_candidate_that_cannot_be_asked_for_facts_is_unreachable_and_a_resume_asks_a
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn unreachable_hosts_fail_the_run_unless_the_plan_skips_them() {
-    let stage = Stage::new(1, "targets: all\nmax_failures: 1\nsteps: [{id: work, run: note ran}]");
+    let stage =
+        Stage::over_ssh(1, "targets: all\nmax_failures: 1\nsteps: [{id: work, run: note ran}]");
     stage.project.write(
         "inventory.ini",
         stage.project.read("inventory.ini")

@@ -28,6 +28,7 @@ fn serve(listener: TcpListener) {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_wait_ends_when_its_port_url_or_path_is_there() {
     for sh in [Sh::Dash, Sh::BusyBox] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -54,6 +55,7 @@ fn a_wait_ends_when_its_port_url_or_path_is_there() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_wait_for_ssh_outlasts_a_host_that_is_not_up_yet() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),
@@ -68,6 +70,7 @@ fn a_wait_for_ssh_outlasts_a_host_that_is_not_up_yet() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn reconnecting_picks_up_a_new_group() {
     let stage = Stage::on(
         Fleet::builder().own_files().sudo(Sudo::NoPassword).start(),
@@ -85,6 +88,7 @@ fn reconnecting_picks_up_a_new_group() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_reboot_waits_for_a_new_boot_then_retakes_the_lock_and_gathers_facts_again() {
     let stage = Stage::on(
         Fleet::builder().own_files().sudo(Sudo::NoPassword).start(),
@@ -106,6 +110,7 @@ fn a_reboot_waits_for_a_new_boot_then_retakes_the_lock_and_gathers_facts_again()
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_resume_does_not_reboot_a_host_twice() {
     let stage = Stage::on(
         Fleet::builder().own_files().start(),

@@ -53,6 +53,7 @@ fn changes(comparison: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_branch_is_shown_by_host() {
     let project = committed(ROLLOUT);
     edit(&project, "plan.yaml", "[1, 100%]", "[2, 100%]");
@@ -68,6 +69,7 @@ fn a_branch_is_shown_by_host() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_change_of_layout_or_wording_is_no_difference() {
     let project = committed(SITE);
     edit(
@@ -85,6 +87,7 @@ fn a_change_of_layout_or_wording_is_no_difference() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn only_the_hosts_that_differ_are_listed() {
     let project = committed(SITE);
     edit(
@@ -107,6 +110,7 @@ fn only_the_hosts_that_differ_are_listed() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_host_that_moves_to_another_batch_is_shown() {
     let project = committed("targets: web\nsteps: [{batches: [1, 100%], run: restart}]\n");
     edit(&project, "inventory.ini", "[web]\n", "[web]\nweb2\n");
@@ -117,12 +121,14 @@ fn a_host_that_moves_to_another_batch_is_shown() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_time_is_no_difference() {
     let project = committed("targets: web\nsteps:\n  - run: tag {{ now(fmt='%s%N') }}\n");
     assert_eq!(against(&project, &[])["hosts"], json!([]));
 }
 
 #[test]
+#[ignore = "needs git"]
 fn hosts_come_and_go() {
     let project = committed(SITE);
     edit(&project, "inventory.ini", "web3 ", "web4 ");
@@ -143,6 +149,7 @@ fn hosts_come_and_go() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn an_edited_step_without_an_id_is_a_change_even_among_new_ones() {
     let project = committed(SITE);
     edit(
@@ -170,6 +177,7 @@ fn an_edited_step_without_an_id_is_a_change_even_among_new_ones() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn steps_that_are_removed_skipped_or_reordered_are_shown() {
     let project = committed(
         "{targets: web, steps: [{id: a, run: one}, {id: b, run: two}, {id: c, run: three}, {run: four}]}",
@@ -187,6 +195,7 @@ fn steps_that_are_removed_skipped_or_reordered_are_shown() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn files_are_diffed_for_the_hosts_that_get_them() {
     let project = offline(
         r#"
@@ -227,6 +236,7 @@ fn files_are_diffed_for_the_hosts_that_get_them() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_work_tree_and_the_index_are_untouched() {
     let project = committed(SITE);
     git(&project, &["config", "core.splitIndex", "true"]);
@@ -247,6 +257,7 @@ fn the_work_tree_and_the_index_are_untouched() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_settings_and_the_inventory_come_from_the_revision_too() {
     let project = Project::new()
         .file("ops/plans/site.yaml", SITE)
@@ -273,6 +284,7 @@ fn the_settings_and_the_inventory_come_from_the_revision_too() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn what_git_does_not_hold_is_taken_as_it_is_now() {
     let project = Project::new()
         .file("../outside/hosts.ini", INVENTORY)
@@ -289,6 +301,7 @@ fn what_git_does_not_hold_is_taken_as_it_is_now() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_submodule_is_compared_at_its_commit_of_that_time() {
     let library = Project::new().file("base.yaml", "steps: [{id: harden, run: old}]");
     commit(&library);
@@ -311,6 +324,7 @@ fn a_submodule_is_compared_at_its_commit_of_that_time() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_plan_that_is_new_or_was_broken_is_shown_whole() {
     let project = Project::new().file("inventory.ini", INVENTORY);
     commit(&project);
@@ -345,6 +359,7 @@ fn a_plan_that_is_new_or_was_broken_is_shown_whole() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn passwords_of_either_revision_and_secrets_files_are_not_shown() {
     let project = offline(
         r#"
@@ -374,6 +389,7 @@ fn passwords_of_either_revision_and_secrets_files_are_not_shown() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_sensitive_step_says_that_its_content_changed_and_not_how() {
     let project = offline(
         "
@@ -402,6 +418,7 @@ fn a_sensitive_step_says_that_its_content_changed_and_not_how() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_header_is_compared_by_what_it_means() {
     let project = committed(
         "{targets: db, schedule: [{cron: '30 2 * * *'}], secrets: {key: {file: a.txt}}, steps: [{run: cat, stdin: '{{ secrets.key }}'}]}",
@@ -417,6 +434,7 @@ fn the_header_is_compared_by_what_it_means() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_bad_revision_is_refused_and_is_never_an_option() {
     let project = offline(SITE);
     project

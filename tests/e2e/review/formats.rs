@@ -32,6 +32,7 @@ fn laid_out(project: &Project, arguments: &[&str]) -> Value {
 }
 
 #[test]
+#[ignore = "needs Graphviz"]
 fn graphviz_draws_the_steps_and_their_barriers() {
     let graph = laid_out(&offline(ROLLOUT), &["version=1", "--format", "dot"]);
     let title = |object: &Value| {
@@ -56,6 +57,7 @@ fn graphviz_draws_the_steps_and_their_barriers() {
 }
 
 #[test]
+#[ignore = "needs Graphviz"]
 fn graphviz_draws_a_name_as_it_is_written() {
     let graph = laid_out(&awkward(), &["--format", "dot"]);
     let drawn = graph["objects"][1]["_ldraw_"].as_array().unwrap();
@@ -83,6 +85,7 @@ fn mermaid_finds_no_list_or_link_in_a_name() {
 }
 
 #[test]
+#[ignore = "needs cmark-gfm"]
 fn markdown_keeps_users_text_in_code() {
     let project = awkward();
     let html = |arguments: &[&str]| {

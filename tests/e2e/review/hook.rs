@@ -8,6 +8,7 @@ use sortie_tests::{Project, binary, repository};
 use super::{commit, edit, git, offline};
 
 #[test]
+#[ignore = "needs git"]
 fn the_hook_stops_a_commit_that_breaks_a_plan_by_way_of_its_inventory() {
     let hooks = Project::new();
     hooks.write(

@@ -9,7 +9,7 @@ mod saved;
 
 use serde_json::Value;
 use sortie_fleet::require;
-use sortie_tests::{Outcome, Project};
+use sortie_tests::{Finished, Project};
 
 /// No test gives these hosts a server: nothing that uses them may connect.
 const INVENTORY: &str = "
@@ -31,7 +31,7 @@ fn offline(plan: &str) -> Project {
 }
 
 #[track_caller]
-fn git(project: &Project, arguments: &[&str]) -> Outcome {
+fn git(project: &Project, arguments: &[&str]) -> Finished {
     let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
     project.command(require("git", "git")).args(identity).args(arguments).run().success()
 }

@@ -41,6 +41,7 @@ fn write_files(project: &Project, version: &str) {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn only_the_number_of_lines_is_told() {
     let project = project();
     for format in ["text", "markdown", "json"] {
@@ -53,6 +54,7 @@ fn only_the_number_of_lines_is_told() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn diff_true_shows_them() {
     let project = project();
     edit(&project, "plan.yaml", "targets: db", "targets: db\ndiff: true");

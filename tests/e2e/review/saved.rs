@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 use sortie_fleet::Fleet;
-use sortie_tests::{Outcome, Project, repository};
+use sortie_tests::{Finished, Project, repository};
 
 use super::{commit, edit, git};
 
@@ -51,7 +51,7 @@ fn hosts(result: &Value) -> Vec<&str> {
 }
 
 #[track_caller]
-fn refused(project: &Project, flags: &[&str]) -> Outcome {
+fn refused(project: &Project, flags: &[&str]) -> Finished {
     let outcome = project.sortie(["run", "saved.plan"]).args(flags).run().code(2);
     assert!(!project.exists(project.home().join("ran")), "{outcome}");
     outcome
@@ -59,7 +59,7 @@ fn refused(project: &Project, flags: &[&str]) -> Outcome {
 
 #[test]
 fn it_runs_the_saved_hosts_params_and_steps_and_can_be_resumed() {
-    let fleet = Fleet::start(3);
+    let fleet = Fleet::any(3);
     let project = Project::new().fleet(&fleet).file("these", "host1\nhost3\n").plan(
         r#"
         params: {version: {type: string}}
@@ -208,6 +208,7 @@ fn flags_that_would_change_it_are_refused() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn it_runs_from_another_checkout_wherever_the_file_is() {
     let ci = site();
     commit(&ci);

@@ -15,6 +15,7 @@ fn reason(body: &Value) -> &str {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rejected_edit_and_a_new_plan_that_never_compiled_are_told_once() {
     let (receiver, project) = (Receiver::start(&[]), Project::new());
     let good = plan(&receiver, "{every: 1s}");

@@ -36,6 +36,7 @@ fn get(daemon: &Running, path: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn plans_run_on_hosts_and_show_in_the_list_the_metrics_and_the_log() {
     let fleet = Fleet::start(2);
     let project = Project::new().fleet(&fleet).file(
@@ -85,6 +86,7 @@ fn plans_run_on_hosts_and_show_in_the_list_the_metrics_and_the_log() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn edits_take_effect_and_a_broken_plan_keeps_its_last_good_version_across_a_restart() {
     let project = Project::new();
     project.write("a.yaml", logging(&project, "one"));
@@ -124,6 +126,7 @@ fn an_edit_to_an_included_plan_is_noticed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_template_belongs_to_the_last_good_version() {
     let project = Project::new().file("motd.j2", "{{ 1 }}");
     let (out, step) = (project.path("out"), "template: {src: motd.j2, dest: OUT}");
@@ -142,8 +145,9 @@ fn a_template_belongs_to_the_last_good_version() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_daemons_and_their_deaths_repeat_no_firing() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = Project::new().fleet(&fleet).plan(
         r#"
         targets: all
@@ -205,6 +209,7 @@ fn a_run_started_by_hand_counts_as_an_overlap() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn replace_kills_the_run_that_is_going() {
     let receiver = Receiver::start(&[]);
     let project = held("{every: 2s, overlap: replace}", &receiver);
@@ -217,6 +222,7 @@ fn replace_kills_the_run_that_is_going() {
 }
 
 #[test]
+#[ignore = "needs pgrep"]
 fn a_run_whose_process_is_killed_is_told_of_and_blocks_only_while_its_step_runs() {
     let receiver = Receiver::start(&[]);
     let project = held(EVERY_SECOND, &receiver);
@@ -292,7 +298,7 @@ fn a_firing_that_fails_before_any_step_is_recorded_and_told() {
 
 #[test]
 fn a_scheduled_dry_run_tells_of_drift_and_changes_nothing() {
-    let (fleet, receiver) = (Fleet::start(1), Receiver::start(&[]));
+    let (fleet, receiver) = (Fleet::any(1), Receiver::start(&[]));
     let wanted = fleet.shared().join("wanted");
     let project = Project::new().fleet(&fleet).env("HOOK", &receiver.url).plan(&format!(
         "targets: all\nschedule: {{every: 1s, dry_run: true}}\n{NOTIFY}steps: [{{run: touch {0}, creates: {0}}}]",

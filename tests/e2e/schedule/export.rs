@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sortie_fleet::require;
-use sortie_tests::{Outcome, Project};
+use sortie_tests::{Finished, Project};
 
 use super::{firings, local_plan};
 
 const ODD: &str = r#"50% of $HOME's "a\\b" \% $(id);"#;
 
-fn export(project: &Project, format: &str) -> Outcome {
+fn export(project: &Project, format: &str) -> Finished {
     project.run(["schedule", "export", "--format", format, "--out", "out"])
 }
 
@@ -53,6 +53,7 @@ fn our_firings(project: &Project, from: &str, count: usize) -> Vec<Timestamp> {
 }
 
 #[test]
+#[ignore = "needs systemd"]
 fn systemd_agrees_with_our_firing_times() {
     for entry in [
         "cron: '30 2 * * 1-5', timezone: Europe/Berlin",
@@ -78,6 +79,7 @@ fn systemd_agrees_with_our_firing_times() {
 }
 
 #[test]
+#[ignore = "needs systemd"]
 fn where_systemd_differs_as_clocks_change_the_export_says_so() {
     for (cron, from, lost) in [
         ("30 2 * * *", "2030-03-30T00:00:00Z", "2030-03-31T01:00:00Z"),
@@ -95,6 +97,7 @@ fn where_systemd_differs_as_clocks_change_the_export_says_so() {
 }
 
 #[test]
+#[ignore = "needs systemd"]
 fn systemd_accepts_the_units() {
     let project = with_odd_params("cron: '@daily', catch_up: last, jitter: 5m, dry_run: true");
     project.write("other/plan.yaml", local_plan("{every: 7m, overlap: replace}", "true"));
@@ -117,6 +120,7 @@ fn systemd_accepts_the_units() {
 }
 
 #[test]
+#[ignore = "needs flock"]
 fn the_crontab_line_runs_the_plan_with_its_params_intact() {
     let project =
         with_odd_params("cron: '5/30 2 * * mon-fri', timezone: Europe/Berlin, jitter: 1m");

@@ -92,6 +92,7 @@ impl Team {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_pushed_commit_takes_effect_and_a_broken_one_or_a_failed_fetch_does_not() {
     let team = Team::new();
     team.push(PLAN, "bad");
@@ -138,6 +139,7 @@ fn a_pushed_commit_takes_effect_and_a_broken_one_or_a_failed_fetch_does_not() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_run_keeps_its_commit_through_pushes_and_a_restart_and_other_checkouts_are_pruned() {
     let team = Team::new();
     let hold = team.fleet.shared().join("hold");
@@ -172,6 +174,7 @@ fn a_run_keeps_its_commit_through_pushes_and_a_restart_and_other_checkouts_are_p
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_token_in_the_url_reaches_no_log() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://deploy:s3cr3t-token@{}/fleet.git", server.local_addr().unwrap());
@@ -221,6 +224,7 @@ impl Team {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn submodules_are_checked_out_or_the_commit_is_rejected() {
     let team = Team::new();
     team.commit_page("theme", "dark");
@@ -254,6 +258,7 @@ fn submodules_are_checked_out_or_the_commit_is_rejected() {
 }
 
 #[test]
+#[ignore = "needs git-lfs"]
 fn lfs_files_are_fetched_or_the_commit_is_rejected() {
     require("git-lfs", "git-lfs");
     let team = Team::new();
@@ -277,6 +282,7 @@ fn lfs_files_are_fetched_or_the_commit_is_rejected() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn what_a_run_fetched_outlasts_its_checkout() {
     let team = Team::new();
     let plan = "{targets: all, schedule: {every: 1s}, steps: [{run: echo rows >dump}, \
@@ -298,6 +304,7 @@ fn what_a_run_fetched_outlasts_its_checkout() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_checkout_in_force_that_lacks_a_submodule_goes_on_and_is_completed_in_place() {
     let team = Team::new();
     team.commit_page("site", "pinned");

@@ -73,7 +73,7 @@ fn a_script_gets_the_body_on_stdin_and_its_complaint_is_masked() {
 
 #[test]
 fn what_a_host_printed_stays_text_and_secrets_stay_masked() {
-    let (fleet, receiver) = (Fleet::start(1), Receiver::start(&[]));
+    let (fleet, receiver) = (Fleet::any(1), Receiver::start(&[]));
     let project = Project::new().fleet(&fleet).env("HOOK", &receiver.url).env("PASSWORD", "hunter2-x").file(
         "<!here> @all *.yaml",
         r#"
@@ -155,6 +155,7 @@ fn a_run_that_exits_2_is_a_failure() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn https_takes_a_trusted_authority_and_the_right_name() {
     let project = Project::new();
     let openssl = |name: &str, more: &str| {

@@ -58,6 +58,7 @@ impl Scene {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn after_kill_9_a_run_goes_on_with_its_recorded_plan_and_failures() {
     let scene = Scene::new(2);
     let (mut daemon, run) = scene.holding();
@@ -77,6 +78,7 @@ fn after_kill_9_a_run_goes_on_with_its_recorded_plan_and_failures() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_cancelled_run_is_not_revived() {
     let scene = Scene::new(1);
     let (daemon, run) = scene.holding();
@@ -92,6 +94,7 @@ fn a_cancelled_run_is_not_revived() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn sigterm_lets_the_running_step_end_and_the_next_daemon_finishes_the_run() {
     let scene = Scene::new(1);
     let (mut daemon, run) = scene.holding();
@@ -106,6 +109,7 @@ fn sigterm_lets_the_running_step_end_and_the_next_daemon_finishes_the_run() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_second_signal_kills_the_running_step() {
     let scene = Scene::new(1);
     let (mut daemon, run) = scene.holding();

@@ -83,8 +83,9 @@ fn a_list_of_a_secrets_characters_is_masked_as_a_value_too() {
 }
 
 #[test]
+#[ignore = "needs the program script"]
 fn what_is_made_of_sensitive_output_and_of_passwords_is_kept_nowhere() {
-    let fleet = Fleet::start(1);
+    let fleet = Fleet::any(1);
     let project = project(
         &fleet,
         r#"

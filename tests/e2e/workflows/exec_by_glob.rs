@@ -48,6 +48,7 @@ fn facts_of(name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs Consul"]
 fn globs_pick_hosts_from_consul() {
     let fleet = start_fleet();
     let project = Project::new().fleet(&fleet);
@@ -89,6 +90,7 @@ mod example {
 /// Cargo builds no examples for this test, so the test's own program stands in: started again in
 /// the fleet's network, it runs the example's `main`.
 #[test]
+#[ignore = "needs Consul"]
 fn the_rust_example_does_the_same() {
     const AS_EXAMPLE: &str = "SORTIE_TEST_AS_EXAMPLE";
     if env::var_os(AS_EXAMPLE).is_some() {
@@ -104,11 +106,14 @@ fn the_rust_example_does_the_same() {
     let this_test = "workflows::exec_by_glob::the_rust_example_does_the_same";
     let example = project.command(env::current_exe().unwrap()).env(AS_EXAMPLE, "1");
     let [first, second, down] = CHOSEN;
-    example.args(["--exact", this_test, "--nocapture"]).run().success().lacks(OTHER).stdout_has(
-        &format!(
+    example
+        .args(["--ignored", "--exact", this_test, "--nocapture"])
+        .run()
+        .success()
+        .lacks(OTHER)
+        .stdout_has(&format!(
             "{first}.{DOMAIN}: ok\n{}{second}.{DOMAIN}: ok\n{}{down}.{DOMAIN}: unreachable\n",
             facts_of(first),
             facts_of(second),
-        ),
-    );
+        ));
 }

@@ -23,6 +23,7 @@ fn assert_all_in_service(site: &Site) {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn no_request_fails_during_an_upgrade() {
     let site = Site::start();
     upgrade(&site, "2").arg("--dry-run").run().success();
@@ -69,6 +70,7 @@ fn no_request_fails_during_an_upgrade() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_bad_release_stops_at_the_canary_and_is_rolled_back() {
     let site = Site::start();
     let seen = site.visited_during(|| {
@@ -114,6 +116,7 @@ fn prepare_for_the_manual(site: &Site) {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn the_first_plan_of_the_manual_works() {
     let site = Site::start();
     prepare_for_the_manual(&site);

@@ -84,6 +84,7 @@ impl Cloud {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn vms_are_created_provisioned_and_destroyed() {
     let cloud = Cloud::start();
     let preview = cloud.run("orchestrate", &["node=node1", "--dry-run"]);
@@ -141,6 +142,7 @@ fn vms_are_created_provisioned_and_destroyed() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn any_step_runs_alone() {
     let cloud = Cloud::start();
     cloud.plan("destroy", &["node=nod1"]).run().code(2);
@@ -177,6 +179,7 @@ fn any_step_runs_alone() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn two_runs_take_turns_on_a_node() {
     let cloud = Cloud::start();
     let shared = cloud.fleet.shared();

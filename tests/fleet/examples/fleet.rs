@@ -66,7 +66,7 @@ In another terminal, as the same user:
 
 Ctrl-C stops the hosts and removes their files."
     );
-    // A signal needs no handler: the fleet ends with this process, however that ends.
+    // No signal handler is needed: the fleet ends with this process, however the process ends.
     loop {
         thread::park();
     }

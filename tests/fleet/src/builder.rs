@@ -1,4 +1,4 @@
-//! Choosing what kind of fleet to start.
+//! The settings that choose what kind of fleet to start.
 
 use crate::fleet::Fleet;
 use crate::host::{Host, Sh, Sudo};
@@ -60,14 +60,14 @@ impl Builder {
         self
     }
 
-    /// Adds lines to `sshd_config`. They win over the fleet's own, and may end in `Match` blocks.
-    /// The fleet's own turn off PAM and keyboard-interactive login, and set `MaxStartups 1000`.
+    /// Adds lines to `sshd_config`. They override the fleet's own lines, and may end in `Match` blocks. The fleet's own
+    /// lines turn off PAM and keyboard-interactive login, and set `MaxStartups 1000`.
     pub fn sshd_config(mut self, lines: &str) -> Self {
         self.sshd_config.extend(lines.lines().map(String::from));
         self
     }
 
-    /// The types of host key to make, for all hosts alike.
+    /// Sets the types of host key. All hosts have the same keys.
     pub fn host_keys(mut self, types: &[KeyType]) -> Self {
         self.host_keys = types.to_vec();
         self
@@ -96,8 +96,8 @@ impl Builder {
     /// Serves from a network namespace that only [`Fleet::enter`] and [`Fleet::command`] reach.
     /// Nothing can leave it, every port is free, and hosts may make further networks. Needs root.
     ///
-    /// Without [`own_files`](Self::own_files) it is made for thousands of hosts: they are named by
-    /// their addresses, and have no `$FLEET_HOST` (`$SSH_CONNECTION` holds the address).
+    /// Without [`own_files`](Self::own_files), such a fleet can have thousands of hosts. They are named by their
+    /// addresses, and have no `$FLEET_HOST` (`$SSH_CONNECTION` holds the address).
     pub fn private_network(mut self) -> Self {
         self.private_network = true;
         self
@@ -155,7 +155,7 @@ impl Builder {
     }
 
     /// Applies the settings that are changes to a running host.
-    pub(crate) fn customise(&self, host: &Host) {
+    pub(crate) fn customize(&self, host: &Host) {
         if let Some(password) = &self.password {
             host.set_password("ops", password);
         }

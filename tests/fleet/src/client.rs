@@ -27,7 +27,7 @@ impl Client {
 
     /// Writes `config` and `known_hosts`. Hosts that are named by their addresses share one entry
     /// in each, so that `ssh` doesn't read thousands of lines for each connection.
-    pub(crate) fn introduce(&self, hosts: &[Host], host_keys: &[Key], user: &str, port: u16) {
+    pub(crate) fn write_config(&self, hosts: &[Host], host_keys: &[Key], user: &str, port: u16) {
         let mut config = String::new();
         let mut patterns = Vec::new();
         for host in hosts.iter().filter(|host| host.name() != host.address().to_string()) {

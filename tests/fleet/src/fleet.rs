@@ -1,22 +1,25 @@
 //! A running set of hosts, and what a client needs to reach them.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs, thread};
 
 use crate::builder::Builder;
 use crate::client::Client;
-use crate::folder::{Folder, write_file};
+use crate::folder::{Folder, make_folder, write_file};
 use crate::host::Host;
 use crate::keys::Key;
-use crate::machine::{Blueprint, Machine};
+use crate::machine::{Machine, MachineSettings};
 use crate::network::{Network, Port};
 use crate::process::{clean_command, run_for_text};
 use crate::relay::Relay;
 use crate::server::{Endpoint, Layout, Server};
 use crate::tools::{is_root, require};
+
+/// The file that appears in a local fleet's folder if sortie tries to use SSH.
+const TRIED_SSH: &str = "tried-ssh";
 
 /// Hosts that answer SSH on loopback, each at its own address and all on one port.
 ///
@@ -25,12 +28,14 @@ pub struct Fleet {
     hosts: Vec<Host>,
     relay: Option<Relay>,
     user: String,
-    client: Client,
+    /// A local fleet has no client.
+    client: Option<Client>,
+    ssh_config: PathBuf,
     host_keys: Vec<Key>,
     layout: Layout,
     network: Network,
     server_port: Port,
-    // Last, so that it is removed after all that uses it has ended.
+    // This field is last, so that the folder is removed after everything that uses it has ended.
     folder: Folder,
 }
 
@@ -41,7 +46,35 @@ impl Fleet {
         Self::builder().hosts(hosts).start()
     }
 
-    /// For any other kind of fleet.
+    /// Gives `host1` to `hostN` to a test that only needs some hosts. Under `tests/run`, which sets
+    /// `SORTIE_TEST_SSH`, this is [`Fleet::start`]. Otherwise the hosts are local: sortie runs their
+    /// steps on this machine, as the current user, so a step must change only the test's folders.
+    #[track_caller]
+    pub fn any(hosts: usize) -> Self {
+        if env::var_os("SORTIE_TEST_SSH").is_some() {
+            return Self::start(hosts);
+        }
+        let mut fleet = Self::without_hosts(Network::default());
+        // Sortie shows no diff of a file that other users can't read.
+        [fleet.shared(), fleet.folder()].iter().for_each(|folder| make_folder(folder, 0o755));
+        // A host that is not in the inventory must not be looked for on the real network.
+        let refusal = format!("ProxyCommand touch {}\n", fleet.folder().join(TRIED_SSH).display());
+        write_file(&fleet.ssh_config, &refusal);
+        fleet.hosts.extend(Self::builder().hosts(hosts).names.into_iter().map(|name| Host {
+            name,
+            address: SocketAddr::from((Ipv4Addr::LOCALHOST, fleet.server_port.number())),
+            home: fleet.layout.home.clone(),
+            machine: None,
+        }));
+        fleet
+    }
+
+    /// Whether [`Fleet::any`] gave local hosts, which have no SSH server and no `$FLEET_HOST`.
+    pub fn is_local(&self) -> bool {
+        self.client.is_none()
+    }
+
+    /// Returns the settings for any other kind of fleet.
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -50,26 +83,49 @@ impl Fleet {
         let network =
             if settings.private_network { Network::private() } else { Network::default() };
         network.enter(|| {
-            let mut fleet = Self::without_hosts(settings, network.clone());
+            let mut fleet = Self::without_hosts(network.clone());
+            fleet.make_keys(settings);
             fleet.start_hosts(settings);
-            fleet.client.introduce(&fleet.hosts, &fleet.host_keys, &fleet.user, fleet.port());
+            fleet.client().write_config(&fleet.hosts, &fleet.host_keys, &fleet.user, fleet.port());
             fleet
         })
     }
 
-    fn without_hosts(settings: &Builder, network: Network) -> Self {
+    fn without_hosts(network: Network) -> Self {
         let folder = Folder::new("sortie-fleet");
         let layout = Layout::create(folder.path());
-        let client = Client::create(&folder.path().join("client"));
-        write_file(&layout.authorized_keys(), &format!("{}\n", client.key.public));
-        let host_keys = settings.host_keys.iter().map(|&kind| {
-            Key::generate(&layout.server.join(format!("ssh_host_{}_key", kind.name())), kind, "")
-        });
-        let host_keys = host_keys.collect();
         let user =
             if is_root() { "ops".into() } else { run_for_text(clean_command("id").arg("-un")) };
-        let (hosts, relay, server_port) = (Vec::new(), None, Port::reserve());
-        Self { hosts, relay, user, client, host_keys, layout, network, server_port, folder }
+        let (hosts, host_keys, server_port) = (Vec::new(), Vec::new(), Port::reserve());
+        let (relay, client) = (None, None);
+        let ssh_config = folder.path().join("ssh_config");
+        Self {
+            hosts,
+            relay,
+            user,
+            client,
+            ssh_config,
+            host_keys,
+            layout,
+            network,
+            server_port,
+            folder,
+        }
+    }
+
+    fn make_keys(&mut self, settings: &Builder) {
+        let client = self.client.insert(Client::create(&self.folder.path().join("client")));
+        write_file(&self.layout.authorized_keys(), &format!("{}\n", client.key.public));
+        self.ssh_config.clone_from(&client.config);
+        self.host_keys.extend(settings.host_keys.iter().map(|&kind| {
+            let path = self.layout.server.join(format!("ssh_host_{}_key", kind.name()));
+            Key::generate(&path, kind, "")
+        }));
+    }
+
+    #[track_caller]
+    fn client(&self) -> &Client {
+        self.client.as_ref().expect("local hosts have no SSH client: use Fleet::start")
     }
 
     fn start_hosts(&mut self, settings: &Builder) {
@@ -94,19 +150,20 @@ impl Fleet {
         let home = if settings.own_files { Path::new("/home/ops") } else { &self.layout.home };
         let &Builder { private_network, systemd, .. } = settings;
         let (layout, known_names) = (&self.layout, known_names.as_str());
-        let blueprint = Blueprint { layout, home, known_names, private_network, systemd };
+        let machine_settings =
+            MachineSettings { layout, home, known_names, private_network, systemd };
         for group in endpoints.chunks(if settings.own_files { 1 } else { endpoints.len() }) {
             let name = if settings.own_files { &group[0].0 } else { "fleet" };
             let prepare = |folder: &Path| server.prepare(folder, group);
-            let machine = Machine::start(name, &blueprint, prepare);
+            let machine = Machine::start(name, &machine_settings, prepare);
             let first = self.hosts.len();
             self.hosts.extend(group.iter().map(|(name, address)| Host {
                 name: name.clone(),
                 address: SocketAddr::from((*address, client_port)),
                 home: home.to_owned(),
-                machine: machine.clone(),
+                machine: Some(machine.clone()),
             }));
-            settings.customise(&self.hosts[first]);
+            settings.customize(&self.hosts[first]);
         }
     }
 
@@ -124,7 +181,7 @@ impl Fleet {
         }
     }
 
-    /// Whom to log in as: `ops`, or the current user if that isn't root.
+    /// The user to log in as: `ops`, or the current user if the test is not run by root.
     pub fn user(&self) -> &str {
         &self.user
     }
@@ -157,22 +214,22 @@ impl Fleet {
 
     /// A home folder for the client, with `.ssh/config`, `.ssh/known_hosts` and `.ssh/id_ed25519`.
     pub fn client_home(&self) -> &Path {
-        &self.client.home
+        &self.client().home
     }
 
     /// A file for `-F` that gives each host's address, port and user, the key and `known_hosts`.
     pub fn ssh_config(&self) -> &Path {
-        &self.client.config
+        &self.ssh_config
     }
 
     /// The file that holds every host's keys, as `[ADDRESS]:PORT`.
     pub fn known_hosts(&self) -> &Path {
-        &self.client.known_hosts
+        &self.client().known_hosts
     }
 
     /// The key that logs in, as any user of a host.
     pub fn client_key(&self) -> &Key {
-        &self.client.key
+        &self.client().key
     }
 
     /// The keys that every host presents.
@@ -196,6 +253,9 @@ impl Fleet {
     pub fn inventory(&self) -> String {
         let lines = self.hosts.iter().map(|host| {
             let (name, address, port) = (host.name(), host.address(), host.port());
+            if self.is_local() {
+                return format!("{name} ansible_connection=local\n");
+            }
             format!(
                 "{name} ansible_host={address} ansible_port={port} ansible_user={}\n",
                 self.user
@@ -228,7 +288,9 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        // A machine that is rebooting itself is held by another thread too.
-        self.hosts.iter().for_each(Host::crash);
+        // Dropping the hosts is not enough: while a machine reboots itself, another thread holds it too.
+        self.hosts.iter().flat_map(|host| &host.machine).for_each(|machine| machine.crash());
+        let tried_ssh = self.folder().join(TRIED_SSH).exists();
+        assert!(!tried_ssh || thread::panicking(), "sortie tried to use SSH: use Fleet::start");
     }
 }

@@ -5,28 +5,27 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::process::{Tethered, clean_command};
+use crate::process::{ScopedChild, clean_command};
 
 /// A private folder in `/tmp`, removed on drop or when this process dies.
 pub struct Folder {
     path: PathBuf,
-    _janitor: Tethered,
+    _cleanup: ScopedChild,
 }
 
 impl Folder {
     /// Makes `/tmp/PREFIX-XXXXXX`. `TMPDIR` is ignored: the path goes unquoted into configuration
     /// files and scripts, and must be short enough for a socket.
     pub fn new(prefix: &str) -> Self {
-        let (janitor, mut says) = Tethered::spawn(
+        let (cleanup, mut status) = ScopedChild::spawn(
             clean_command("sh")
                 .args(["-c", include_str!("scripts/folder.sh"), "folder", prefix])
                 .stderr(Stdio::null()),
         );
-        let path = says.next().expect("cannot make a folder in /tmp").into();
-        Self { path, _janitor: janitor }
+        let path = status.next().expect("cannot make a folder in /tmp").into();
+        Self { path, _cleanup: cleanup }
     }
 
-    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }

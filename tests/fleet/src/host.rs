@@ -1,4 +1,4 @@
-//! One host of a fleet: looking inside it, changing it and crashing it.
+//! One host of a fleet, which a test can inspect, change and crash.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ pub enum Sh {
     Dash,
     /// As on Red Hat.
     Bash,
-    /// As on Alpine: the usual utilities become BusyBox's too, for good.
+    /// As on Alpine. The usual utilities are replaced by BusyBox's too, and this can't be undone.
     BusyBox,
 }
 
@@ -34,36 +34,37 @@ impl Sh {
     pub const ALL: [Self; 3] = [Self::Dash, Self::Bash, Self::BusyBox];
 }
 
-/// A way for a folder to be unhelpful.
+/// A kind of mount that makes writing or running files fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mount {
-    /// Its files can't be executed.
+    /// No file in the folder can be executed.
     NoExec,
-    /// Nothing in it can be changed.
+    /// Nothing in the folder can be changed.
     ReadOnly,
-    /// A small disk, filled by the file `filler`: names can be made, but no byte written.
-    /// What the folder held is hidden.
+    /// A small disk, filled by the file `filler`. Files can be created, but no byte can be written. The folder's old
+    /// content is hidden.
     Full,
 }
 
 /// A host of a [`Fleet`](crate::Fleet).
 ///
-/// Whatever runs or changes something inside it needs root. Without
-/// [`own_files`](crate::Builder::own_files), a change or a crash is one of all the fleet's hosts.
+/// Every method that runs or changes something inside the host needs root. Without
+/// [`own_files`](crate::Builder::own_files), a change or a crash affects all of the fleet's hosts.
 pub struct Host {
     pub(crate) name: String,
     pub(crate) address: SocketAddr,
     pub(crate) home: PathBuf,
-    pub(crate) machine: Arc<Machine>,
+    /// A local host has no machine.
+    pub(crate) machine: Option<Arc<Machine>>,
 }
 
 impl Host {
-    /// Its name in the fleet's `ssh_config` and in every host's `/etc/hosts`.
+    /// The host's name in the fleet's `ssh_config` and in every host's `/etc/hosts`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its loopback address. Hosts share one network, so a service on a host should bind to this.
+    /// The host's loopback address. Hosts share one network, so a service on a host should bind to this address.
     pub fn address(&self) -> IpAddr {
         self.address.ip()
     }
@@ -78,21 +79,21 @@ impl Host {
         &self.home
     }
 
-    /// All that its SSH server has logged.
+    /// Everything that the host's SSH server has logged.
     pub fn log(&self) -> String {
-        self.machine.log()
+        self.machine().log()
     }
 
     /// A command that runs `program` inside the host as root, without SSH.
     #[track_caller]
     pub fn command(&self, program: &str) -> Command {
-        let mut command = self.machine.command(program);
+        let mut command = self.machine().command(program);
         command.env("FLEET_HOST", &self.name);
         command
     }
 
-    /// Runs a script as root under `sh -e`, and gives its stdout less trailing newlines. Panics if
-    /// it fails. A daemon that it starts must have its output redirected.
+    /// Runs a script as root under `sh -e`, and returns its stdout without trailing newlines. Panics if the script
+    /// fails. If it starts a daemon, it must redirect the daemon's output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         run_for_text(&mut self.script(script))
@@ -110,8 +111,8 @@ impl Host {
         run(self.command("cat").arg(path.as_ref()), b"")
     }
 
-    /// Writes a file as root, making its folders. A new one has mode 0644, or 0755 if it starts
-    /// with `#!`. An executable `/etc/rc.local` runs at each boot.
+    /// Writes a file as root, and creates its folders. A new file has mode 0644, or 0755 if it starts with `#!`. An
+    /// executable `/etc/rc.local` runs at each boot.
     #[track_caller]
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let mut script = String::from(r#"mkdir -p "$(dirname "$1")"; cat >"$1""#);
@@ -144,10 +145,10 @@ impl Host {
         run(chpasswd.args(["-c", "SHA512"]), format!("{user}:{password}\n").as_bytes());
     }
 
-    /// Sets a user's login shell to `tcsh`, `fish`, `bash` or another that is its package's name.
+    /// Sets a user's login shell, such as `tcsh`, `fish` or `bash`. The shell's package must have the same name.
     #[track_caller]
     pub fn set_login_shell(&self, user: &str, shell: &str) {
-        // Not usermod, which refuses to touch a user that has processes. Dropbear reads /etc/shells.
+        // usermod would refuse to change a user who has processes. Dropbear reads /etc/shells.
         let script = r#"sed -i "/^$1:/s|[^:]*\$|$2|" /etc/passwd; echo "$2" >>/etc/shells"#;
         run(self.script(script).arg(user).arg(require(shell, shell)), b"");
     }
@@ -195,7 +196,7 @@ impl Host {
             Mount::ReadOnly => r#"mount --rbind "$1" "$1"; mount -o remount,bind,ro "$1""#,
             Mount::Full => include_str!("scripts/full.sh"),
         };
-        // The fleet's own utilities, in case the host's are BusyBox.
+        // The script uses the fleet's own utilities, in case the host's are BusyBox.
         run(self.script(&format!("PATH=/run/fleet/bin\n{script}")).arg(folder.as_ref()), b"");
     }
 
@@ -205,26 +206,31 @@ impl Host {
         self.sh("cat /proc/sys/kernel/random/boot_id")
     }
 
-    /// Whether it is running: false after [`Host::crash`], or `poweroff` inside it.
+    /// Whether the host is running. It is not after [`Host::crash`], or after `poweroff` inside it.
     pub fn is_up(&self) -> bool {
-        self.machine.is_up()
+        self.machine().is_up()
     }
 
-    /// Kills all its processes at once. Its port refuses connections until [`Host::boot`].
-    /// Its files stay, but for `/run` and `/dev/shm`.
+    /// Kills all of the host's processes at once. Its port refuses connections until [`Host::boot`]. Its files are
+    /// kept, except for `/run` and `/dev/shm`.
     pub fn crash(&self) {
-        self.machine.crash();
+        self.machine().crash();
     }
 
-    /// Starts it again if it is down, and returns once it takes connections.
+    /// Starts the host again if it is down, and returns once it accepts connections.
     pub fn boot(&self) {
-        self.machine.boot();
+        self.machine().boot();
     }
 
-    /// Crashes and boots it, as `reboot` or `shutdown -r` inside it does.
+    /// Crashes and boots the host, as `reboot` or `shutdown -r` inside it does.
     pub fn reboot(&self) {
         self.crash();
         self.boot();
+    }
+
+    #[track_caller]
+    fn machine(&self) -> &Arc<Machine> {
+        self.machine.as_ref().expect("a local host is this machine: use Fleet::start")
     }
 
     #[track_caller]

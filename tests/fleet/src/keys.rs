@@ -30,7 +30,7 @@ impl KeyType {
 /// A key pair on disk.
 #[derive(Clone, Debug)]
 pub struct Key {
-    /// The private key. The public one is beside it, with `.pub` added.
+    /// The private key's file. The public key's file has the same path with `.pub` added.
     pub path: PathBuf,
     /// The public key as `TYPE BASE64`.
     pub public: String,

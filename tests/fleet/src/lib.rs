@@ -1,6 +1,6 @@
 //! Real SSH servers for sortie's tests, benchmarks and first tries. Its API is internal to sortie.
 //!
-//! ```
+//! ```no_run
 //! use sortie_fleet::Fleet;
 //!
 //! let fleet = Fleet::start(2);
@@ -10,6 +10,7 @@
 //!
 //! | To get | Write |
 //! |---|---|
+//! | Some hosts, which are local unless `tests/run` started the test | `Fleet::any(3)` |
 //! | Many hosts on one sshd | `Fleet::start(20)` |
 //! | Other server settings | `Fleet::builder().sshd_config("MaxSessions 1").start()` |
 //! | Dropbear | `Fleet::builder().dropbear().start()` |

@@ -1,4 +1,5 @@
-//! What a server runs on: as root, namespaces over an overlay of `/` that can crash and boot.
+//! The machine that a server runs on. As root, it is a set of namespaces over an overlay of `/`, and can crash and
+//! boot.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,16 +8,16 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::folder::{make_folder, write_file};
-use crate::process::{Announcements, Tethered, clean_command, lock};
-use crate::server::{Launch, Layout};
+use crate::process::{ScopedChild, StatusLines, clean_command, lock};
+use crate::server::{Layout, StartScript};
 use crate::tools::{is_root, require, require_root};
 use crate::wait::wait_until;
 
-/// Root on a machine may not restart the real one, set its clock or change its kernel.
+/// Root on a test machine may not restart the real machine, set its clock or change its kernel.
 const DROP_CAPABILITIES: &str = "--bounding-set=-sys_boot,-sys_time,-sys_module,-sys_rawio";
 
 /// What all the machines of a fleet have in common.
-pub(crate) struct Blueprint<'a> {
+pub(crate) struct MachineSettings<'a> {
     pub(crate) layout: &'a Layout,
     /// The test user's home.
     pub(crate) home: &'a Path,
@@ -36,11 +37,11 @@ pub(crate) struct Machine {
     pid_files: Vec<PathBuf>,
     boot: Mutex<Option<Boot>>,
     /// Holds the machine's files between boots. Without root there are only the real files.
-    disk: Option<Tethered>,
+    disk: Option<ScopedChild>,
 }
 
 struct Boot {
-    init: Tethered,
+    init: ScopedChild,
     /// The pid of the machine's process 1, as seen from outside.
     pid: String,
 }
@@ -49,13 +50,14 @@ impl Machine {
     /// Makes a machine and boots it. `launch` prepares its servers in the folder that it is given.
     pub(crate) fn start(
         name: &str,
-        blueprint: &Blueprint,
-        launch: impl FnOnce(&Path) -> Launch,
+        machine_settings: &MachineSettings,
+        launch: impl FnOnce(&Path) -> StartScript,
     ) -> Arc<Self> {
-        let &Blueprint { layout, home, known_names, private_network, systemd } = blueprint;
+        let &MachineSettings { layout, home, known_names, private_network, systemd } =
+            machine_settings;
         let folder = layout.server.join(name);
         make_folder(&folder, 0o755);
-        let Launch { script, pid_files } = launch(&folder);
+        let StartScript { script, pid_files } = launch(&folder);
         write_file(&folder.join("serve"), &script);
         let mut install = format!("home={}\nknown_names='{known_names}'\n", home.display());
         install += include_str!("scripts/install.sh");
@@ -116,14 +118,15 @@ impl Machine {
         for stale in self.pid_files.iter().chain([&failed]) {
             let _ = fs::remove_file(stale);
         }
-        let (init, mut says) = Tethered::spawn(self.init_command().stderr(open_log(&self.folder)));
+        let (init, mut status) =
+            ScopedChild::spawn(self.init_command().stderr(open_log(&self.folder)));
         let pid =
-            says.next().unwrap_or_else(|| panic!("{} did not boot:\n{}", self.name, self.log()));
+            status.next().unwrap_or_else(|| panic!("{} did not boot:\n{}", self.name, self.log()));
         wait_until("the SSH server to listen", || {
             assert!(!failed.exists(), "the SSH server did not start:\n{}", self.log());
             self.pid_files.iter().all(|file| file.exists())
         });
-        self.watch(init.id(), says);
+        self.watch(init.id(), status);
         Boot { init, pid }
     }
 
@@ -149,7 +152,7 @@ impl Machine {
 
     /// The start of a command that joins the mounts and network of process `pid`.
     fn enter(&self, pid: &str) -> Command {
-        // Only a private network is the machine's to change.
+        // A machine may change its network only if the network is private.
         let network = if self.private_network { "" } else { ",-net_admin" };
         let mut command = clean_command(require("setpriv", "util-linux"));
         command.arg(format!("{DROP_CAPABILITIES}{network}"));
@@ -157,11 +160,11 @@ impl Machine {
         command
     }
 
-    /// Carries out a reboot or halt that is asked for from inside.
-    fn watch(self: &Arc<Self>, init_id: u32, mut says: Announcements) {
+    /// Reboots or halts the machine when a process inside it asks for that.
+    fn watch(self: &Arc<Self>, init_id: u32, mut status: StatusLines) {
         let machine = Arc::downgrade(self);
         thread::spawn(move || {
-            let wants_reboot = says.next().is_some();
+            let wants_reboot = status.next().is_some();
             let Some(machine) = machine.upgrade() else { return };
             let mut boot = lock(&machine.boot);
             if boot.as_ref().is_some_and(|boot| boot.init.id() == init_id) {
@@ -172,19 +175,19 @@ impl Machine {
     }
 }
 
-fn make_disk(folder: &Path, layout: &Layout) -> Tethered {
+fn make_disk(folder: &Path, layout: &Layout) -> ScopedChild {
     let disk = folder.join("disk");
     make_folder(&disk, 0o755);
     write_file(&folder.join("init"), include_str!("scripts/init.sh"));
     write_file(&folder.join("fstab"), &fstab(&disk, layout));
-    let (holder, mut says) = Tethered::spawn(
+    let (holder, mut status) = ScopedChild::spawn(
         clean_command(require("unshare", "util-linux"))
             .args(["--mount", "sh", "-c", include_str!("scripts/disk.sh"), "disk"])
             .arg(&disk)
             .stderr(open_log(folder)),
     );
     assert!(
-        says.next().is_some(),
+        status.next().is_some(),
         "cannot mount an overlay of / in a namespace (a container must be privileged):\n{}",
         read_log(folder)
     );

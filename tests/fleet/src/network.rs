@@ -8,11 +8,11 @@ use std::{panic, thread};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::process::{Tethered, clean_command};
+use crate::process::{ScopedChild, clean_command};
 use crate::tools::{require, require_root};
 
-/// A TCP port that refuses connections until a server listens on it, and that no other test is
-/// given meanwhile, also while that server is down. The server must set `SO_REUSEADDR`, as most do.
+/// A TCP port that refuses connections until a server listens on it. No other test is given the port, even while that
+/// server is down. The server must set `SO_REUSEADDR`, as most do.
 pub struct Port {
     number: u16,
     /// An open connection keeps the kernel from handing the port out, yet allows a new listener.
@@ -32,13 +32,12 @@ impl Port {
         reserve().expect("cannot reserve a port on loopback")
     }
 
-    /// The port's number.
     pub fn number(&self) -> u16 {
         self.number
     }
 
-    /// Addresses for `count` hosts. Up to 254 are unique on this machine, since they spell the
-    /// port, so that services on the hosts of parallel tests can use fixed ports.
+    /// Returns addresses for `count` hosts. For up to 254 hosts, the addresses contain the port number and so are
+    /// unique on this machine. Services on the hosts of parallel tests can then use fixed ports.
     pub(crate) fn host_addresses(&self, count: usize) -> Vec<Ipv4Addr> {
         let [high, low] = self.number.to_be_bytes();
         let first = if count <= 254 { [127, high, low, 1] } else { [127, 1, 0, 1] };
@@ -62,12 +61,12 @@ pub(crate) struct Network(Option<Arc<File>>);
 impl Network {
     pub(crate) fn private() -> Self {
         require_root("a private network");
-        let (holder, mut says) = Tethered::spawn(
+        let (holder, mut status) = ScopedChild::spawn(
             clean_command(require("unshare", "util-linux"))
                 .args(["--net", "sh", "-c", r#""$0" link set lo up && echo ready && read -r _"#])
                 .arg(require("ip", "iproute2")),
         );
-        says.next().expect("cannot make a network namespace");
+        status.next().expect("cannot make a network namespace");
         let namespace = File::open(format!("/proc/{}/ns/net", holder.id()));
         Self(Some(Arc::new(namespace.expect("cannot open the network namespace"))))
     }

@@ -10,16 +10,16 @@ use std::thread;
 use crate::tools::SYSTEM_PATH;
 
 /// A child that ends when its stdin closes. The kernel closes that pipe even if we are killed.
-pub(crate) struct Tethered(Child);
+pub(crate) struct ScopedChild(Child);
 
-impl Tethered {
-    /// Starts `command` and gives its stdout.
-    pub(crate) fn spawn(command: &mut Command) -> (Self, Announcements) {
-        // In its own group it is spared a signal to ours, and so lives to clean up.
+impl ScopedChild {
+    /// Starts `command` and returns its stdout.
+    pub(crate) fn spawn(command: &mut Command) -> (Self, StatusLines) {
+        // In its own process group, the child gets no signal that is sent to our group, and so lives to clean up.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut child = spawn(command);
         let stdout = child.stdout.take().expect("stdout is piped");
-        (Self(child), Announcements(BufReader::new(stdout)))
+        (Self(child), StatusLines(BufReader::new(stdout)))
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -27,17 +27,17 @@ impl Tethered {
     }
 }
 
-impl Drop for Tethered {
+impl Drop for ScopedChild {
     fn drop(&mut self) {
         // `wait` closes stdin first.
         let _ = self.0.wait();
     }
 }
 
-/// The lines by which a tethered child says how far it has come.
-pub(crate) struct Announcements(BufReader<ChildStdout>);
+/// The lines that a child prints to report its progress.
+pub(crate) struct StatusLines(BufReader<ChildStdout>);
 
-impl Announcements {
+impl StatusLines {
     /// The next line, or `None` once the child has ended.
     pub(crate) fn next(&mut self) -> Option<String> {
         self.0.by_ref().lines().next()?.ok()
@@ -51,14 +51,14 @@ pub(crate) fn clean_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Runs `command` to its end and gives its stdout. Panics with its stderr if it fails.
+/// Runs `command` to its end and returns its stdout. Panics with its stderr if it fails.
 #[track_caller]
 pub(crate) fn run(command: &mut Command, input: &[u8]) -> Vec<u8> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = spawn(command);
     let mut stdin = child.stdin.take().expect("stdin is piped");
     let output = thread::scope(|scope| {
-        // A child that stops reading is judged by its status.
+        // A failed write is ignored, since the child's exit status tells whether it worked.
         scope.spawn(move || stdin.write_all(input));
         child.wait_with_output().expect("a child can be waited for")
     });

@@ -1,4 +1,4 @@
-//! Configuring OpenSSH and Dropbear.
+//! The configuration of OpenSSH and Dropbear.
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ impl Layout {
 pub(crate) type Endpoint = (String, Ipv4Addr);
 
 /// How a machine starts its servers.
-pub(crate) struct Launch {
+pub(crate) struct StartScript {
     /// Makes the file `failed` in the machine's folder if a server can't start.
     pub(crate) script: String,
     pub(crate) pid_files: Vec<PathBuf>,
@@ -52,7 +52,7 @@ pub(crate) struct Server<'a> {
 
 impl Server<'_> {
     /// Writes into a machine's `folder` what it needs to serve `hosts`.
-    pub(crate) fn prepare(&self, folder: &Path, hosts: &[Endpoint]) -> Launch {
+    pub(crate) fn prepare(&self, folder: &Path, hosts: &[Endpoint]) -> StartScript {
         if self.settings.dropbear {
             self.dropbear(folder, hosts)
         } else {
@@ -60,22 +60,23 @@ impl Server<'_> {
         }
     }
 
-    fn openssh(&self, folder: &Path, hosts: &[Endpoint]) -> Launch {
+    fn openssh(&self, folder: &Path, hosts: &[Endpoint]) -> StartScript {
         let (config, pid_file) = (folder.join("sshd_config"), folder.join("sshd.pid"));
         write_file(&config, &self.sshd_config(&pid_file, hosts));
         let sshd = require("sshd", "openssh-server");
         let [sshd, config, folder] = [&sshd, &config, folder].map(Path::display);
         let script = format!("{sshd} -D -e -f {config} || : >{folder}/failed\n");
-        Launch { script, pid_files: vec![pid_file] }
+        StartScript { script, pid_files: vec![pid_file] }
     }
 
     fn sshd_config(&self, pid_file: &Path, hosts: &[Endpoint]) -> String {
-        // The first value wins, so the test's lines lead; but a Match block lasts to the next.
+        // The first value wins, so the test's lines come first. Its Match blocks come last, since a block has no end
+        // marker.
         let mut lines = self.settings.sshd_config.clone();
         let is_match = |line: &String| line.trim_start().to_lowercase().starts_with("match ");
         let blocks = lines.split_off(lines.iter().position(is_match).unwrap_or(lines.len()));
 
-        // Unlike other settings, the last of these wins.
+        // For this setting, unlike the others, the last value wins.
         lines.insert(0, "MaxStartups 1000".into());
         lines.push(match hosts {
             [(_, address)] => format!("ListenAddress {address}:{}", self.port),
@@ -117,7 +118,7 @@ PrintLastLog no",
         }
         lines.push(format!("SetEnv {environment}"));
         lines.extend(blocks);
-        // sshd reads its configuration for each connection, which a benchmark would feel.
+        // sshd reads its configuration for each connection, so thousands of blocks would slow a benchmark.
         if !self.settings.names_hosts_by_address() {
             lines.extend(hosts.iter().map(|(name, address)| {
                 format!("Match LocalAddress {address}\n  SetEnv FLEET_HOST={name} {environment}")
@@ -126,8 +127,8 @@ PrintLastLog no",
         lines.join("\n") + "\n"
     }
 
-    /// One process for each host, since Dropbear can't vary the environment by address.
-    fn dropbear(&self, folder: &Path, hosts: &[Endpoint]) -> Launch {
+    /// Starts one process for each host, since Dropbear can't vary the environment by address.
+    fn dropbear(&self, folder: &Path, hosts: &[Endpoint]) -> StartScript {
         let mut command = format!("{} -E -e -m", require("dropbear", "dropbear-bin").display());
         if self.settings.password.is_none() {
             command += " -s";
@@ -156,6 +157,6 @@ PrintLastLog no",
             );
             pid_files.push(pid_file);
         }
-        Launch { script, pid_files }
+        StartScript { script, pid_files }
     }
 }

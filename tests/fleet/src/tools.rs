@@ -1,4 +1,4 @@
-//! Finding the programs and privileges that a test needs.
+//! Finds the programs and privileges that a test needs.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

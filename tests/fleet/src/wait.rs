@@ -1,4 +1,4 @@
-//! Waiting for a condition, so that no test depends on how fast the machine is.
+//! Waits for a condition, so that no test depends on how fast the machine is.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(started.elapsed() < DEADLINE, "waited {DEADLINE:?} in vain for {what}");
+        assert!(started.elapsed() < DEADLINE, "timed out after {DEADLINE:?} waiting for {what}");
         thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
     }

@@ -1,9 +1,9 @@
-//! What must be true of any refusal.
+//! What must be true of every diagnostic.
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-/// It can be drawn, with its source, and holds nothing that a terminal would obey.
+/// Checks that the diagnostic can be drawn with its source, and holds no control sequence for a terminal.
 pub(crate) fn check_drawable(diagnostic: &Diagnostic) {
     let mut drawn = String::new();
     GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
@@ -13,7 +13,7 @@ pub(crate) fn check_drawable(diagnostic: &Diagnostic) {
     assert!(!drawn.contains(|c: char| c.is_control() && !"\n\t".contains(c)), "{drawn:?}");
 }
 
-/// What was accepted, after checking that a refusal has an error to show.
+/// Returns the parsed value. If the input was refused, checks that there is an error to show.
 pub(crate) fn accepted<T>(result: Result<T, impl Into<Diagnostics>>) -> Option<T> {
     let check = |diagnostics: Diagnostics| {
         assert!(diagnostics.has_errors(), "refused without an error");

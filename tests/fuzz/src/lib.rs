@@ -1,7 +1,6 @@
 //! Properties of sortie's parsers that hold for any input.
 //!
-//! `cargo test` tries each on seeded mutations of its samples, and `tests/fuzz/run` hands it to
-//! libFuzzer.
+//! `cargo test` tries each target on seeded mutations of its samples, and `tests/fuzz/run` passes it to libFuzzer.
 
 mod diagnostics;
 mod mutate;

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::Target;
 
-/// Pieces that trouble any parser.
+/// Byte sequences that are hard for any parser.
 #[rustfmt::skip]
 const AWKWARD: &[&[u8]] = &[
     b" ", b"\t", b"\n", b"\r\n", b"\0", b"\xFF", b"\x1B", b"\\", b"'", b"\"", b"0", b"-1", b"18446744073709551615",
@@ -39,14 +39,14 @@ fn input(target: &Target, random: &mut Rng) -> Vec<u8> {
             1 => pick(AWKWARD, random).to_vec(),
             2 => {
                 let other = pick(target.samples, random).as_bytes();
-                other[stretch(other, 40, random)].to_vec()
+                other[random_range(other, 40, random)].to_vec()
             }
             _ => pick(target.words, random).into(),
         };
         let most_replaced = if piece.is_empty() || random.u8(..4) == 0 { 8 } else { 0 };
         let at = match from_words_alone {
             true => bytes.len()..bytes.len(),
-            false => stretch(&bytes, most_replaced, random),
+            false => random_range(&bytes, most_replaced, random),
         };
         bytes.splice(at, piece);
     }
@@ -57,7 +57,7 @@ fn pick<'a, T: ?Sized>(choices: &[&'a T], random: &mut Rng) -> &'a T {
     choices[random.usize(..choices.len())]
 }
 
-fn stretch(bytes: &[u8], longest: usize, random: &mut Rng) -> Range<usize> {
+fn random_range(bytes: &[u8], longest: usize, random: &mut Rng) -> Range<usize> {
     let start = random.usize(..=bytes.len());
     start..bytes.len().min(start + random.usize(..=longest))
 }

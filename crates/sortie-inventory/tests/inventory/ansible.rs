@@ -245,6 +245,7 @@ fn numbered(values: &[&str], line: impl Fn(usize, &str) -> String) -> String {
 }
 
 #[test]
+#[ignore = "needs Ansible"]
 fn values_are_typed_alike() {
     let hosts = numbered(HOST_LINE_VALUES, |n, value| format!("line{n} v={value} after=1\n"));
     let vars = numbered(INI_VALUES, |n, value| format!("ini{n} = {value}\n"));
@@ -261,6 +262,7 @@ fn values_are_typed_alike() {
 }
 
 #[test]
+#[ignore = "needs Ansible"]
 fn host_patterns_expand_alike() {
     let text = "loose\nboth\n[a] # note\nweb[01:12:4].example.org:2222\nr[a:c]-n[8:10]\n[:2]x\nz[y:B]\n10.0.0.[1:3]:22\n\
                 2001:db8::a\n[2001:db8::b]:2200\n2001:db8::[1:2]\nboth\nlate\n; note\n[b]\nlate:99\nsérveur\nops@box\n\
@@ -269,6 +271,7 @@ fn host_patterns_expand_alike() {
 }
 
 #[test]
+#[ignore = "needs Ansible"]
 fn programs_are_read_alike() {
     let project = Project::new(&[("group_vars/web.yml", "from_file: 1\nshadowed: file")]);
     project.script(
@@ -384,6 +387,7 @@ const GROUPS: usize = 16;
 const HOSTS: usize = 60;
 
 #[test]
+#[ignore = "needs Ansible"]
 fn generated_inventories_have_the_same_precedence() {
     for seed in 0..4 {
         let mut generate = Generator(Rng::with_seed(seed));

@@ -116,6 +116,7 @@ fn fetch_within(address: &str, environment: &[(&str, &str)], timeout: Duration) 
 }
 
 #[test]
+#[ignore = "needs Consul"]
 fn the_catalog_is_an_inventory() {
     let agent = Agent::start();
     let meta = json!({"rack": "r1", "cores": "8", "note": "{{ 7 * 7 }}", "ansible_user": "ops",

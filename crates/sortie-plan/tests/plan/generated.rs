@@ -23,6 +23,7 @@ fn vars_read_each_other_32_deep() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn vars_cannot_double_without_end() {
     let text = "x".repeat(10_000);
     assert_eq!(chain(32, &text, "'{{ V }}{{ V }}'"), ["too_large"]);

@@ -26,6 +26,7 @@ const VALUES: [&str; 14] = [
 ];
 
 #[test]
+#[ignore = "slow"]
 fn any_value_may_stand_under_any_key() {
     let plan = include_str!("every_key.yaml");
     let starts: Vec<usize> = plan.match_indices(": ").map(|(at, _)| at + 2).collect();

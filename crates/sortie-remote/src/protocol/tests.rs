@@ -62,6 +62,7 @@ fn starts(shell: &[&str], input: &[u8]) -> bool {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn no_part_of_a_request_runs() {
     let request = Request { stdin: Some(b"}\n".into()), ..Request::script("echo '}'\n: }") };
     let StepName { file, tag } = StepName::new("spool", "id");

@@ -46,6 +46,7 @@ fn check(shells: &[Shell], purpose: Purpose, cases: &[(&str, i32, &str)]) {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_failure_in_any_stage_fails_the_pipeline() {
     let cases = [
         ("pg_dumpx app | gzip >f; echo late", 127, ""),
@@ -80,6 +81,7 @@ fn a_failure_in_any_stage_fails_the_pipeline() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_stage_that_fails_in_silence_is_named_unless_its_failure_is_handled() {
     for shell in SHELLS {
         let ran = run(shell, "true\nn=$(echo a | grep b | wc -l)", Purpose::Command);
@@ -92,6 +94,7 @@ fn a_stage_that_fails_in_silence_is_named_unless_its_failure_is_handled() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_writer_that_only_lost_its_reader_has_not_failed() {
     let cases = [
         ("yes | head -n1", 0, "y\n"),
@@ -112,6 +115,7 @@ fn a_writer_that_only_lost_its_reader_has_not_failed() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_writer_that_ignores_sigpipe_is_judged_by_whether_it_writes_again() {
     let cases = [
         ("(trap '' PIPE; while echo a; do sleep 2; done; exit 23) | head -n1", 0, "a\n"),
@@ -123,6 +127,7 @@ fn a_writer_that_ignores_sigpipe_is_judged_by_whether_it_writes_again() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_failed_stage_never_turns_a_guards_answer_unseen() {
     let (unclear, counted) =
         ("(echo a; exit 100) | cat", "n=$(grep x /dev/null | wc -l); [ $n = 0 ]");
@@ -138,6 +143,7 @@ fn a_failed_stage_never_turns_a_guards_answer_unseen() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn what_grep_found_answers_a_condition() {
     let cases = [
         ("if (echo masked; exit 1) | grep -q masked; then echo yes; fi", 0, "yes\n"),
@@ -150,6 +156,7 @@ fn what_grep_found_answers_a_condition() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_guard_gives_no_answer_if_a_command_cannot_be_run() {
     let cases = [
         ("psqlx -l | grep -q app", 127, ""),
@@ -182,6 +189,7 @@ fn check_unchanged(shells: &[Shell], scripts: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_pipeline_that_succeeds_does_what_it_did() {
     let scripts = [
         "echo a|cat&&echo b|cat;echo '|' a\\|b",
@@ -206,12 +214,14 @@ fn a_pipeline_that_succeeds_does_what_it_did() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_daemon_that_a_stage_leaves_gets_all_of_its_input() {
     let script = "mkfifo n; seq 100000 | /usr/bin/setsid -f sh -c 'sleep 0.2; c=$(wc -l); echo $c >n'; cat n";
     check(&SHELLS, Purpose::Command, &[(script, 0, "100000\n")]);
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn the_syntax_that_bash_adds_still_works() {
     let scripts = [
         "{ echo a; echo b >&2; } |& sort",
@@ -231,6 +241,7 @@ fn the_syntax_that_bash_adds_still_works() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_trace_shows_the_stages_and_little_else() {
     for shell in SHELLS {
         let ran = run(shell, "set -x; echo a | cat", Purpose::Command);
@@ -273,6 +284,7 @@ fn commands(random: &mut fastrand::Rng, depth: usize) -> String {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn generated_scripts_print_the_same_once_rewritten() {
     let mut random = fastrand::Rng::with_seed(13);
     for _ in 0..40 {

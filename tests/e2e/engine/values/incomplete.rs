@@ -110,6 +110,7 @@ fn print_says_so_when_what_it_shows_hides_the_cut() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn output_that_a_full_disk_lost_cannot_be_read() {
     let fleet = Fleet::builder().own_files().start();
     fleet.host("host1").sh("mount -t tmpfs -o size=64k,mode=1777 small /var/tmp");

@@ -139,6 +139,7 @@ fn a_var_that_is_read_before_its_step_has_run_does_not_stay_so() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_var_keeps_the_facts_that_it_first_read_across_a_reboot_and_a_resume() {
     let stage = Stage::on(
         Fleet::builder().own_files().sudo(Sudo::NoPassword).start(),
@@ -164,8 +165,9 @@ fn a_var_keeps_the_facts_that_it_first_read_across_a_reboot_and_a_resume() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_resume_restores_the_vars_of_a_plan_on_its_own_inventory() {
-    let stage = Stage::new(
+    let stage = Stage::over_ssh(
         2,
         r#"
         targets: host1

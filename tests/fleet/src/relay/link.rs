@@ -12,7 +12,7 @@ use super::Shared;
 use crate::process::lock;
 
 const CHUNK_BYTES: usize = 64 * 1024;
-/// Bounds the memory of a connection, well above what SSH's window lets be in flight.
+/// Limits the memory that a connection uses. The limit is well above what SSH's window allows in flight.
 const CHUNKS_IN_FLIGHT: usize = 1024;
 
 pub(super) struct Link {
@@ -23,16 +23,16 @@ pub(super) struct Link {
     awaits_answer: AtomicBool,
 }
 
-/// Bytes on their way. None stand for the end of the stream.
+/// Bytes in transit. An empty chunk marks the end of the stream.
 struct Chunk {
     bytes: Vec<u8>,
     due: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Towards {
-    Server,
-    Client,
+enum Direction {
+    ToServer,
+    ToClient,
 }
 
 impl Link {
@@ -54,25 +54,25 @@ impl Link {
 
     /// Relays until both directions have ended.
     pub(super) fn run(&self, shared: &Shared) {
-        // The handshake that the kernel spared the client.
+        // Simulate the delay of the TCP handshake, which the kernel answered at once.
         let handshake = lock(&shared.state).round_trip;
-        if !self.hold(shared, Instant::now() + handshake) {
+        if !self.wait_until_due(shared, Instant::now() + handshake) {
             return;
         }
         let Ok(server) = TcpStream::connect(self.server_address) else { return };
         let (client, server) = (&self.client, self.server.get_or_init(|| server));
-        // A cut may have come too early to see the server's end.
-        if !self.hold(shared, Instant::now()) {
+        // The link may have been cut before the server's socket existed.
+        if !self.wait_until_due(shared, Instant::now()) {
             return;
         }
         thread::scope(|scope| {
-            for (from, to, towards) in
-                [(client, server, Towards::Server), (server, client, Towards::Client)]
+            for (from, to, direction) in
+                [(client, server, Direction::ToServer), (server, client, Direction::ToClient)]
             {
                 let _ = to.set_nodelay(true);
                 let (sender, receiver) = sync_channel(CHUNKS_IN_FLIGHT);
                 scope.spawn(move || receive(shared, from, &sender));
-                scope.spawn(move || self.deliver(shared, receiver, from, to, towards));
+                scope.spawn(move || self.deliver(shared, receiver, from, to, direction));
             }
         });
     }
@@ -83,14 +83,14 @@ impl Link {
         chunks: Receiver<Chunk>,
         from: &TcpStream,
         mut to: &TcpStream,
-        towards: Towards,
+        direction: Direction,
     ) {
         for chunk in chunks {
-            if !self.hold(shared, chunk.due) || chunk.bytes.is_empty() {
+            if !self.wait_until_due(shared, chunk.due) || chunk.bytes.is_empty() {
                 break;
             }
-            let was_awaited = self.awaits_answer.swap(towards == Towards::Server, SeqCst);
-            if was_awaited && towards == Towards::Client {
+            let was_awaited = self.awaits_answer.swap(direction == Direction::ToServer, SeqCst);
+            if was_awaited && direction == Direction::ToClient {
                 lock(&shared.state).counts.round_trips += 1;
             }
             if to.write_all(&chunk.bytes).is_err() {
@@ -101,8 +101,8 @@ impl Link {
         let _ = from.shutdown(Shutdown::Read);
     }
 
-    /// Waits until `due` and out any silence. False if the connection is cut.
-    fn hold(&self, shared: &Shared, due: Instant) -> bool {
+    /// Waits until `due`, and for as long as the relay drops data. Returns false if the connection is cut.
+    fn wait_until_due(&self, shared: &Shared, due: Instant) -> bool {
         let mut state = lock(&shared.state);
         while !self.is_cut.load(SeqCst) {
             let left = due.saturating_duration_since(Instant::now());

@@ -23,25 +23,25 @@ pub struct Counts {
     pub peak: usize,
     /// Connections accepted.
     pub total: usize,
-    /// How often a server answered after its client had spoken, over all connections. A delay
-    /// makes this exact, since it keeps one side's burst from interleaving with the other's.
+    /// How often a server answered after its client had sent data, over all connections. A delay makes this count
+    /// exact, since it keeps one side's burst from interleaving with the other's.
     pub round_trips: usize,
 }
 
-/// Stands between clients and a server, as a network that can be slow or broken.
+/// Forwards connections from clients to a server, like a network that can be slow or broken.
 ///
 /// While the server is down, a client's connection is accepted and then closed.
 pub struct Relay {
     port: Port,
     addresses: Vec<Ipv4Addr>,
-    target: Target,
+    target: Destination,
     network: Network,
     listeners: Mutex<Vec<TcpListener>>,
     shared: Arc<Shared>,
 }
 
 #[derive(Clone, Copy)]
-enum Target {
+enum Destination {
     Fixed(SocketAddr),
     /// This port, at the address that the client dialled.
     SameAddress(u16),
@@ -50,7 +50,7 @@ enum Target {
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    /// Signalled when the silence ends or a connection is cut.
+    /// Signalled when the relay stops dropping data, or a connection is cut.
     changed: Condvar,
 }
 
@@ -68,16 +68,16 @@ impl Relay {
     #[track_caller]
     pub fn start(server: SocketAddr) -> Self {
         assert!(server.ip().is_loopback(), "a relay leads only to loopback, not to {server}");
-        Self::new(vec![Ipv4Addr::LOCALHOST], Target::Fixed(server), Network::default())
+        Self::new(vec![Ipv4Addr::LOCALHOST], Destination::Fixed(server), Network::default())
     }
 
     pub(crate) fn for_hosts(addresses: &[Ipv4Addr], port: u16, network: Network) -> Self {
         // A private network has only loopback, so one listener can serve any number of hosts.
         let addresses = if network.is_private() { &[Ipv4Addr::UNSPECIFIED] } else { addresses };
-        Self::new(addresses.to_vec(), Target::SameAddress(port), network)
+        Self::new(addresses.to_vec(), Destination::SameAddress(port), network)
     }
 
-    fn new(addresses: Vec<Ipv4Addr>, target: Target, network: Network) -> Self {
+    fn new(addresses: Vec<Ipv4Addr>, target: Destination, network: Network) -> Self {
         raise_descriptor_limit();
         let (port, listeners, shared) = (Port::reserve(), Mutex::default(), Arc::default());
         let relay = Self { port, addresses, target, network, listeners, shared };
@@ -85,7 +85,7 @@ impl Relay {
         relay
     }
 
-    /// The port that it listens on.
+    /// The port that the relay listens on.
     pub fn port(&self) -> u16 {
         self.port.number()
     }
@@ -105,18 +105,18 @@ impl Relay {
         self.cut_where(|link| link.server_address().ip() == address);
     }
 
-    /// Passes nothing on, not even a close, until [`Relay::heal`]. New connections are accepted,
-    /// and hear nothing.
+    /// Forwards nothing, not even a close, until [`Relay::heal`]. New connections are accepted, and receive nothing.
     pub fn drop_silently(&self) {
         lock(&self.shared.state).silent = true;
     }
 
-    /// Refuses new connections until [`Relay::heal`]. Open ones go on.
+    /// Refuses new connections until [`Relay::heal`]. Open connections keep working.
     pub fn refuse(&self) {
         lock(&self.listeners).drain(..).for_each(stop_listening);
     }
 
-    /// Ends the silence and the refusing. What was held back arrives, as TCP would send it again.
+    /// Stops dropping data and refusing connections. The data that was held back arrives, since TCP would send it
+    /// again.
     pub fn heal(&self) {
         lock(&self.shared.state).silent = false;
         self.shared.changed.notify_all();
@@ -145,11 +145,11 @@ impl Relay {
         thread::spawn(move || {
             while let Ok((client, _)) = accepting.accept() {
                 let server = match (target, client.local_addr()) {
-                    (Target::Fixed(server), _) => server,
-                    (Target::SameAddress(port), Ok(dialled)) => (dialled.ip(), port).into(),
-                    (Target::SameAddress(_), Err(_)) => continue,
+                    (Destination::Fixed(server), _) => server,
+                    (Destination::SameAddress(port), Ok(dialled)) => (dialled.ip(), port).into(),
+                    (Destination::SameAddress(_), Err(_)) => continue,
                 };
-                shared.carry(Link::new(client, server));
+                shared.add_link(Link::new(client, server));
             }
         });
         listener
@@ -175,7 +175,7 @@ impl Drop for Relay {
 
 impl Shared {
     /// Counts a new connection, and relays it on threads of its own.
-    fn carry(self: &Arc<Self>, link: Link) {
+    fn add_link(self: &Arc<Self>, link: Link) {
         let (shared, link) = (self.clone(), Arc::new(link));
         let mut state = lock(&self.state);
         let id = state.counts.total;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Replaces a machine's shell and utilities with BusyBox's, but for those that manage the machine.
+# Replaces a machine's shell and utilities with BusyBox's, except for the utilities that manage the machine.
 set -eu
 cd /usr/bin
 applets=$(busybox --list)

@@ -10,7 +10,7 @@ mkdir -m 1777 tmp
 mkdir -m 700 root-home
 mount -n -t overlay -o "lowerdir=/,upperdir=$1/upper,workdir=$1/work" overlay root
 
-# No disks, console or watchdog: only devices that can do no harm.
+# The machine gets only devices that can do no harm, so no disk, console or watchdog.
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty \
     /dev/fd /dev/stdin /dev/stdout /dev/stderr dev
 ln -s pts/ptmx dev/ptmx

@@ -6,7 +6,7 @@ mount -t tmpfs -o "size=64k,$(stat -c 'mode=%a,uid=%u,gid=%g' "$1")" full "$disk
 head -c 65536 /dev/zero >"$disk/filler"
 chown --reference="$1" "$disk/filler"
 
-# The fleet's own folders must stay in sight.
+# The fleet's own folders must stay visible.
 fleet=${FLEET_SHARED%/*}
 case $fleet in "${1%/}"/*)
     inside=$disk${fleet#"${1%/}"}

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Process 1 of a machine, from one boot until stdin closes or it is told to stop.
-# $1 is the machine's folder and $2 its name. Prints its outer pid, and later "reboot" if asked to.
-# If $3 is "systemd", that takes over once the files are mounted.
+# Runs as process 1 of a machine, from one boot until stdin closes or it is told to stop. $1 is the machine's folder and
+# $2 its name. Prints its outer pid, and later "reboot" if a reboot is requested. If $3 is "systemd", systemd takes over
+# once the files are mounted.
 set -eu
 umask 022
 folder=$1
@@ -18,7 +18,7 @@ mkdir -m 1777 run/lock
 pivot_root . run/old
 cd /
 
-# The fleet's own copy of the utilities, since a test may swap the machine's for BusyBox.
+# Use the fleet's own copy of the utilities, since a test may replace the machine's with BusyBox.
 system_path=$PATH
 PATH=/run/fleet/bin:$PATH
 hash -r
@@ -35,11 +35,11 @@ if [ "${3-}" = systemd ]; then
     exec env -i container=other /lib/systemd/systemd </dev/null >&2
 fi
 
-# The signals that BusyBox sends too. The pause lets the command that asked return.
+# BusyBox sends these same signals. The pause lets the command that sent the signal return.
 trap 'sleep 0.1; echo reboot; exit' TERM
 trap 'sleep 0.1; exit' USR1 USR2
 
-# `setsid -f`, because `&` would leave SIGINT ignored in every session.
+# This uses `setsid -f`, because `&` would leave SIGINT ignored in every session.
 if [ -x /etc/rc.local ]; then
     setsid -f env -i PATH="$system_path" /etc/rc.local </dev/null >&2
 fi

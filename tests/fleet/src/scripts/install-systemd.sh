@@ -3,7 +3,7 @@
 set -eu
 : "${folder:?}"
 
-# Nothing that the real machine starts or mounts at boot, and nothing that sets up its kernel or devices.
+# Remove everything that the real machine starts or mounts at boot, and everything that sets up its kernel or devices.
 rm -rf /etc/systemd/system /etc/systemd/system.conf.d /usr/local/lib/systemd /etc/rc?.d/* /etc/crypttab \
     /lib/systemd/system/*.target.wants /lib/systemd/system/*.target.requires /var/log/journal /etc/machine-id
 : >/etc/fstab
@@ -18,11 +18,11 @@ ln -s /lib/systemd/system/systemd-journald-dev-log.socket /lib/systemd/system/db
 ln -s /lib/systemd/system/systemd-user-sessions.service ../fleet-ssh.service multi-user.target.wants
 ln -s /dev/null systemd-journald-audit.socket
 ln -s /dev/null systemd-remount-fs.service
-# The fleet's folders are in /tmp, which this would empty.
+# The fleet's folders are in /tmp, which systemd-tmpfiles would empty.
 mkdir -p /etc/tmpfiles.d
 ln -sf /dev/null /etc/tmpfiles.d/tmp.conf
 
-# Last, so that a host that takes connections has finished booting.
+# The SSH server starts last, so that a host that accepts connections has finished booting.
 cat >fleet-ssh.service <<END
 [Unit]
 After=multi-user.target
@@ -33,6 +33,6 @@ IgnoreSIGPIPE=no
 StandardError=append:$folder/log
 END
 
-# systemd may not call reboot(2) here, so its exit status tells systemd.sh.
+# systemd may not call reboot(2) here, so its exit status tells systemd.sh to reboot.
 printf '[Unit]\nSuccessAction=exit-force\nSuccessActionExitStatus=133\n' >systemd-reboot.service.d/fleet.conf
 for name in shutdown reboot halt poweroff; do ln -sf /bin/systemctl "/sbin/$name"; done

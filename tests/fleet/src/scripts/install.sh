@@ -29,7 +29,7 @@ chmod 440 /etc/sudoers
 mkdir -p /etc/facter
 echo 'facts: { blocklist: [EC2, GCE, az_metadata, cloud] }' >/etc/facter/facter.conf
 
-# These only signal the machine's own process 1, and at once, whatever time they are given.
+# These commands only signal the machine's own process 1. They do so at once, whatever time they are given.
 cat >/sbin/shutdown <<'END'
 #!/bin/sh
 case "${0##*/} $* " in

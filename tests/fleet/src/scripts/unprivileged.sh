@@ -1,6 +1,6 @@
 #!/bin/sh
-# Stands in for init.sh without root: runs the server of the machine's folder $1 until stdin
-# closes, then kills all that descends from it. Their environment, which holds $2, gives away daemons.
+# Replaces init.sh when there is no root. It runs the server of the machine's folder $1 until stdin closes, then kills
+# all of the server's descendants. Daemons are found by $2 in their environment.
 sh "$1/serve" </dev/null >&2 &
 server=$!
 trap '' PIPE

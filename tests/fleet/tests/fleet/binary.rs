@@ -9,7 +9,7 @@ use sortie_fleet::{Fleet, require, wait_until};
 
 use crate::{failure, ssh, stdout};
 
-/// It is an example, so that `sortie` is the only program that `cargo install --git` finds.
+/// The fleet's program is an example, so that `sortie` is the only program that `cargo install --git` finds.
 fn binary() -> PathBuf {
     let path = std::env::current_exe().unwrap().with_file_name("../examples/fleet");
     assert!(path.exists(), "`cargo test` builds the example only when no `--test` is given");
@@ -34,6 +34,7 @@ fn is_any_process_given(text: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn nothing_is_left_however_it_ends() {
     for signal in [Signal::INT, Signal::KILL] {
         // SIGINT is ignored in whatever a script starts in the background.
@@ -61,6 +62,7 @@ fn nothing_is_left_however_it_ends() {
 
 /// A host stands in for the machine of a user who isn't root.
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn it_works_without_root() {
     let outer = Fleet::builder().own_files().start();
     let host = outer.host("host1");

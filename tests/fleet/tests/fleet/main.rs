@@ -11,7 +11,7 @@ use std::process::Command;
 
 use sortie_fleet::Fleet;
 
-/// The stdout of a command that must succeed, less trailing newlines.
+/// The stdout of a command that must succeed, without trailing newlines.
 #[track_caller]
 fn stdout(command: &mut Command) -> String {
     let output = command.output().unwrap();

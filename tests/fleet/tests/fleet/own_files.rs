@@ -12,6 +12,7 @@ fn with_sudo(hosts: usize) -> Fleet {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn each_host_has_its_own_name_and_files() {
     let passwd = fs::read("/etc/passwd").unwrap();
     let fleet = with_sudo(2);
@@ -34,6 +35,7 @@ fn each_host_has_its_own_name_and_files() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn sudo_can_want_a_password_and_a_terminal() {
     let fleet = Fleet::builder().own_files().password("s3 cret").sudo(Sudo::Password).start();
     let script = "echo 's3 cret' | sudo -S -p '' id -u";
@@ -47,6 +49,7 @@ fn sudo_can_want_a_password_and_a_terminal() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn shells_can_be_swapped_and_survive_a_reboot() {
     let fleet = with_sudo(1);
     let host = fleet.host("host1");
@@ -63,6 +66,7 @@ fn shells_can_be_swapped_and_survive_a_reboot() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn folders_can_be_noexec_read_only_or_full() {
     let fleet = with_sudo(1);
     let host = fleet.host("host1");
@@ -84,6 +88,7 @@ fn folders_can_be_noexec_read_only_or_full() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_crash_ends_processes_and_keeps_files() {
     let fleet = with_sudo(1);
     let host = fleet.host("host1");
@@ -102,6 +107,7 @@ fn a_crash_ends_processes_and_keeps_files() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_host_reboots_and_halts_only_itself() {
     let fleet = with_sudo(2);
     let (one, two) = (fleet.host("host1"), fleet.host("host2"));
@@ -120,6 +126,7 @@ fn a_host_reboots_and_halts_only_itself() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn root_on_a_host_lacks_the_means_to_restart_or_rewire_this_machine() {
     const CAP_NET_ADMIN: u64 = 1 << 12;
     const CAP_SYS_BOOT: u64 = 1 << 22;
@@ -137,6 +144,7 @@ fn root_on_a_host_lacks_the_means_to_restart_or_rewire_this_machine() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn hosts_in_a_private_network_keep_their_names_and_may_make_networks() {
     let fleet = Fleet::builder().names(["node"]).own_files().private_network().start();
     let node = fleet.host("node");
@@ -147,6 +155,7 @@ fn hosts_in_a_private_network_keep_their_names_and_may_make_networks() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn facter_is_told_not_to_ask_for_cloud_metadata() {
     require("facter", "facter");
     let fleet = Fleet::builder().private_network().start();
@@ -158,6 +167,7 @@ fn facter_is_told_not_to_ask_for_cloud_metadata() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn packages_and_services_stay_on_their_host() {
     let fleet = with_sudo(1);
     let host = fleet.host("host1");

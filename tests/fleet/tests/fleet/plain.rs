@@ -5,6 +5,7 @@ use sortie_fleet::{Fleet, Key, KeyType, require};
 use crate::{failure, ssh, stdout};
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn one_server_answers_as_many_hosts() {
     let fleet = Fleet::start(300);
     for name in ["host1", "host255", "host300"] {
@@ -14,6 +15,7 @@ fn one_server_answers_as_many_hosts() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn the_home_is_empty_and_the_test_sees_it() {
     let fleet = Fleet::start(1);
     assert_eq!(ssh(&fleet, "host1", "ls -A; echo a >file; echo b >$FLEET_SHARED/file"), "");
@@ -22,6 +24,7 @@ fn the_home_is_empty_and_the_test_sees_it() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn servers_listen_on_loopback_only() {
     for (hosts, expected) in [(1, "127."), (20, "0.0.0.0%lo:")] {
         let fleet = Fleet::start(hosts);
@@ -33,6 +36,7 @@ fn servers_listen_on_loopback_only() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn extra_configuration_wins_and_may_hold_match_blocks() {
     let config = "PubkeyAuthentication no\nMatch User ops\n  PubkeyAuthentication yes";
     let fleet = Fleet::builder().sshd_config(config).start();
@@ -41,12 +45,14 @@ fn extra_configuration_wins_and_may_hold_match_blocks() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 #[should_panic(expected = "Bad configuration option: Nonsense")]
 fn a_server_that_cannot_start_says_why() {
     Fleet::builder().sshd_config("Nonsense yes").start();
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn both_servers_present_the_chosen_host_keys() {
     for builder in [Fleet::builder(), Fleet::builder().dropbear()] {
         let fleet = builder.hosts(2).host_keys(&[KeyType::Ecdsa, KeyType::Rsa]).start();
@@ -62,6 +68,7 @@ fn both_servers_present_the_chosen_host_keys() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn dropbear_is_dropbear() {
     let fleet = Fleet::builder().dropbear().start();
     let log = failure(fleet.ssh("host1").args(["-v", "false"]));
@@ -69,6 +76,7 @@ fn dropbear_is_dropbear() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn another_key_logs_in_once_it_is_authorized() {
     let fleet = Fleet::start(1);
     let key = Key::generate(&fleet.folder().join("other"), KeyType::Ecdsa, "");
@@ -81,6 +89,7 @@ fn another_key_logs_in_once_it_is_authorized() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_private_network_holds_ten_thousand_hosts_and_a_relay() {
     let fleet = Fleet::builder().hosts(10_000).private_network().relay().start();
     let last = fleet.hosts().last().unwrap();

@@ -65,6 +65,7 @@ fn silence_holds_back_data_and_closes_until_it_heals() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn ssh_is_cut_and_refused_and_then_works_again() {
     let fleet = Fleet::builder().hosts(2).relay().start();
     let [mut one, mut two] = ["host1", "host2"].map(|name| {

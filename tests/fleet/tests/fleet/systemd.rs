@@ -14,6 +14,7 @@ fn cgroup(fleet: &Fleet) -> PathBuf {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn systemd_boots_with_none_of_this_machines_services() {
     let fleet = Fleet::builder().systemd().start();
     assert_eq!(ssh(&fleet, "host1", "systemctl is-system-running --wait"), "running");
@@ -28,6 +29,7 @@ fn systemd_boots_with_none_of_this_machines_services() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
 fn a_systemd_host_reboots_into_its_enabled_units_and_powers_off() {
     let fleet = Fleet::builder().systemd().start();
     let host = fleet.host("host1");

@@ -1,4 +1,4 @@
-//! Inventories: what loads can be read whole, and each host can be named again.
+//! Inventories: if one loads, all of it can be read, and each host can be selected by its name.
 
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ pub const RANGES: Target = Target {
 };
 
 fn check_file(bytes: &[u8]) -> bool {
-    // Read as stdin is, where nothing is a path, a program or a template.
+    // Read the input as stdin is read, so that nothing in it is a path, a program or a template.
     accepted(Source::decode("stdin", bytes))
         .filter(|source| !may_be_millions(source.text()))
         .and_then(|source| load(InventorySource::Stdin(source)))
@@ -106,8 +106,8 @@ fn select(inventory: &Arc<Inventory>, selector: &str) -> Option<Vec<HostId>> {
     Some(Selector::parse(selector, None).ok()?.select(inventory).ok()?.hosts)
 }
 
-/// Whether ranges might give more hosts than a case has time for. Those far past the limit are
-/// refused at once, so they stay.
+/// Whether the ranges might give more hosts than a case has time for. Ranges far past the limit do not count, since
+/// they are refused at once.
 fn may_be_millions(text: &str) -> bool {
     let is_large = |digits: &str| (3..19).contains(&digits.trim_start_matches('0').len());
     text.lines().any(|line| {

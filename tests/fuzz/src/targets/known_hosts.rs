@@ -70,7 +70,7 @@ fn lists_web(names: &str) -> bool {
         && !excluded.iter().any(|name| matches_web(&name[1..]))
 }
 
-/// Follows how much of the name each part of the pattern may have taken.
+/// Matches by tracking each length of the name that the pattern so far can have consumed.
 fn matches_web(pattern: &str) -> bool {
     let mut taken = vec![0];
     for part in pattern.bytes() {

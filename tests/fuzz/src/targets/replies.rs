@@ -1,4 +1,4 @@
-//! A lane's replies: the same however they are split, and a limit only takes out the middle.
+//! A lane's replies: they parse the same however they are split, and a limit removes only the middle.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,7 +31,10 @@ fn check(bytes: &[u8]) -> bool {
     let (whole, shown) = read(bytes, usize::MAX, usize::MAX);
     for piece in [1, 2 + bytes.len() % 23] {
         let (split, split_shown) = read(bytes, piece, usize::MAX);
-        assert_eq!((&split.events, timeless(&split)), (&whole.events, timeless(&whole)));
+        assert_eq!(
+            (&split.events, without_duration(&split)),
+            (&whole.events, without_duration(&whole))
+        );
         assert!(whole.outcome.is_err() || split_shown == shown);
     }
     let (limited, _) = read(bytes, 3, LIMIT);
@@ -67,8 +70,8 @@ fn read(bytes: &[u8], piece: usize, limit: usize) -> (Reading, [Vec<u8>; 2]) {
     (reading, shown)
 }
 
-/// A quick step is timed by our own clock.
-fn timeless(reading: &Reading) -> Result<CommandResult, String> {
+/// Leaves out the duration, which for a quick step comes from the controller's clock.
+fn without_duration(reading: &Reading) -> Result<CommandResult, String> {
     let outcome = reading.outcome.clone().map_err(|lost| lost.reason)?;
     Ok(CommandResult { duration: Duration::ZERO, ..outcome })
 }

@@ -1,4 +1,4 @@
-//! Selectors: one and its negation split the fleet, and filtering agrees with selecting.
+//! Selectors: a selector and its negation split the fleet, and filtering agrees with selecting.
 
 use std::sync::{Arc, LazyLock};
 

@@ -1,4 +1,4 @@
-//! ssh_config: layout and other hosts' blocks change nothing, the first value wins, and errors are fit to show.
+//! ssh_config: layout and other hosts' blocks change nothing, the first value wins, and errors are safe to show.
 
 use sortie_remote::Stage;
 use sortie_remote::offline::find_route;

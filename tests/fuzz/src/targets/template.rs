@@ -59,7 +59,7 @@ fn compiled<T>(result: Result<T, Diagnostics>) -> Option<T> {
     accepted(result)
 }
 
-/// Rewriting pipelines only adds to a script, but for the `&` of `|&` and `&>`.
+/// Rewriting pipelines only adds to a script, except for the `&` of `|&` and `&>`.
 fn check_pipefail(script: &str) {
     let Ok(rewritten) = shell::with_pipefail(script, "sh", shell::Purpose::Guard) else { return };
     let mut kept = rewritten.chars();
@@ -83,7 +83,7 @@ fn check_script(bytes: &[u8]) -> bool {
     assert!(!rendered.contains('\0'));
     check_pipefail(&rendered);
 
-    // Where a script is only words and quotes, another reader must find the value whole in them.
+    // If a script has only words and quotes, an independent parser must find the whole value in them.
     const MARK: &str = "QQ";
     let marked = template.replace("{{ x }}", MARK);
     let is_simple = |c: char| c.is_ascii_lowercase() || " '\"Q".contains(c);

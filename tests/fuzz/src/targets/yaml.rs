@@ -1,4 +1,4 @@
-//! The YAML tree: every node knows its place, and the tree survives being written as JSON.
+//! The YAML tree: every node has the right span, and the tree survives being written as JSON.
 
 use serde_json::Value as Json;
 use sortie_syntax::yaml::{self, Kind, MAX_DEPTH, Node, Scalar, Style};
@@ -45,7 +45,7 @@ fn check(bytes: &[u8]) -> bool {
     true
 }
 
-/// As data, it has the same values after being written as JSON.
+/// Checks that the text, read as data, has the same values after being written as JSON.
 fn check_typed(text: &str) {
     // Aliases have a lower limit here, and a second byte-order mark is dropped.
     let Ok(typed) = data::from_yaml(text) else { return };
@@ -54,7 +54,7 @@ fn check_typed(text: &str) {
     assert_eq!(again.map(|typed| value::to_json(&typed)).ok(), Some(json));
 }
 
-/// Checks each node on the way. `None` if aliases make the tree too large to walk.
+/// Checks each node while converting it. Returns `None` if aliases make the tree too large to walk.
 fn to_json(node: &Node, depth: usize, nodes_left: &mut usize) -> Option<Json> {
     *nodes_left = nodes_left.checked_sub(1)?;
     assert!(depth <= MAX_DEPTH);
@@ -62,7 +62,7 @@ fn to_json(node: &Node, depth: usize, nodes_left: &mut usize) -> Option<Json> {
     assert!(written.is_some(), "{:?} is not a range of characters", node.span.range);
     Some(match &node.kind {
         Kind::Scalar(scalar) => {
-            check_places(node, scalar);
+            check_spans(node, scalar);
             Json::from(&*scalar.text)
         }
         Kind::List(items) => {
@@ -80,8 +80,8 @@ fn to_json(node: &Node, depth: usize, nodes_left: &mut usize) -> Option<Json> {
     })
 }
 
-/// A letter of the text is found at the same letter of the source, or at an escape.
-fn check_places(node: &Node, scalar: &Scalar) {
+/// Checks that each letter of the text maps to the same letter of the source, or to an escape.
+fn check_spans(node: &Node, scalar: &Scalar) {
     let letters = scalar.text.char_indices().filter(|(_, letter)| letter.is_alphanumeric());
     for (at, letter) in letters.take(50) {
         let place = node.span_of(at..at + letter.len_utf8());

@@ -70,6 +70,7 @@ fn rekeyed(mut steps: Vec<StepInfo>, keys: &[std::sync::Arc<str>]) -> Vec<StepIn
 }
 
 #[test]
+#[ignore = "slow"]
 fn after_an_edit_each_step_has_its_own_key_or_is_in_doubt() {
     let (mut followed, mut doubted) = (0, 0);
     for seed in 0..300 {

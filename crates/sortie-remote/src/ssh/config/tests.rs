@@ -105,6 +105,7 @@ fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
 }
 
 #[test]
+#[ignore = "needs ssh"]
 fn settings_are_those_of_openssh() {
     let configurations = [
         "",

@@ -58,6 +58,7 @@ async fn a_proxy_command_that_never_stops_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_login_that_never_ends_is_given_up() {
     let fleet = Fleet::builder()
         .own_files()
@@ -102,6 +103,7 @@ async fn serve_silently(listener: &TcpListener, home: &Folder) -> server::Handle
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_that_never_opens_a_channel_is_given_up() {
     let (home, (listener, target)) = (Folder::new("sortie-home"), listen().await);
     let connector = Connector::new(ConnectOptions::isolated(home.path())).unwrap();
@@ -114,6 +116,7 @@ async fn a_host_that_never_opens_a_channel_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_may_open_no_channel_of_its_own() {
     let (home, (listener, target)) = (Folder::new("sortie-home"), listen().await);
     let connector = Connector::new(ConnectOptions::isolated(home.path())).unwrap();
@@ -135,6 +138,7 @@ async fn a_host_may_open_no_channel_of_its_own() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_gets_only_so_many_connections_to_the_agent() {
     let fleet = Fleet::start(1);
     let agent = Agent::holding(&fleet, &[new_key(fleet.folder(), "key", KeyType::Ed25519)]);
@@ -148,6 +152,7 @@ async fn a_host_gets_only_so_many_connections_to_the_agent() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_shell_that_floods_stderr_is_given_up() {
     let fleet = Fleet::builder().sshd_config("ForceCommand yes oh no >&2").start();
     let session = Session::new(connector(&fleet), Target::named("host1"), Default::default());

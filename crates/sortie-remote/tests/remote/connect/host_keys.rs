@@ -26,6 +26,7 @@ fn hash_known_hosts(fleet: &Fleet) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn known_hosts_is_read_as_openssh_reads_it() {
     let fleet =
         Fleet::builder().host_keys(&[KeyType::Ed25519, KeyType::Ecdsa, KeyType::Rsa]).start();
@@ -60,6 +61,7 @@ async fn known_hosts_is_read_as_openssh_reads_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_is_found_among_many_hashed_ones_under_any_key_type() {
     let fleet = Fleet::builder().host_keys(&[KeyType::Ed25519, KeyType::Ecdsa]).start();
     let other = new_key(fleet.folder(), "other", KeyType::Ed25519).public;
@@ -73,6 +75,7 @@ async fn a_host_is_found_among_many_hashed_ones_under_any_key_type() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn an_unknown_key_is_refused_with_its_fingerprint_and_the_way_to_accept_it() {
     let fleet = Fleet::start(1);
     let known = fs::read(fleet.known_hosts()).unwrap();
@@ -96,6 +99,7 @@ async fn an_unknown_key_is_refused_with_its_fingerprint_and_the_way_to_accept_it
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn new_keys_are_recorded_once_in_a_form_that_openssh_reads() {
     for hash in ["no", "yes"] {
         let fleet = Fleet::start(3);
@@ -112,6 +116,7 @@ async fn new_keys_are_recorded_once_in_a_form_that_openssh_reads() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_key_that_cannot_be_recorded_is_trusted_only_if_checking_is_off() {
     let fleet = Fleet::start(1);
     configure(
@@ -138,6 +143,7 @@ async fn a_key_that_cannot_be_recorded_is_trusted_only_if_checking_is_off() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_key_recorded_under_a_name_with_capitals_is_found_again() {
     let fleet = Fleet::start(1);
     let proxy = format!(
@@ -151,6 +157,7 @@ async fn a_key_recorded_under_a_name_with_capitals_is_found_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_changed_key_is_refused_whatever_the_settings() {
     let fleet = Fleet::start(1);
     for kind in [KeyType::Ed25519, KeyType::Ecdsa] {
@@ -171,6 +178,7 @@ async fn a_changed_key_is_refused_whatever_the_settings() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn other_settings_say_where_a_key_is_looked_up() {
     let fleet = Fleet::builder().host_keys(&[KeyType::Rsa]).start();
     let (key, other) =
@@ -196,6 +204,7 @@ async fn other_settings_say_where_a_key_is_looked_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_certificate_counts_if_it_is_current_and_for_this_host() {
     let fleet = Fleet::builder().sshd_config("HostCertificate /etc/ssh/host-cert.pub").start();
     let authority = new_key(fleet.folder(), "authority", KeyType::Ed25519);

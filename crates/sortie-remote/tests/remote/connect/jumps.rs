@@ -19,6 +19,7 @@ fn behind_host1(fleet: &Fleet) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn many_hosts_share_one_jump_connection_and_back_off() {
     let fleet = Fleet::builder()
         .hosts(201)
@@ -42,6 +43,7 @@ async fn many_hosts_share_one_jump_connection_and_back_off() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_lost_jump_host_is_connected_again() {
     let fleet = Fleet::builder().hosts(2).relay().start();
     behind_host1(&fleet);
@@ -54,6 +56,7 @@ async fn a_lost_jump_host_is_connected_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_chain_is_followed_hop_by_hop_to_a_name_that_only_the_last_hop_knows() {
     let fleet = Fleet::builder().names(["outer", "inner", "deep"]).own_files().start();
     fleet.host("inner").sh(&format!("echo '{} hidden' >>/etc/hosts", fleet.host("deep").address()));
@@ -76,6 +79,7 @@ async fn a_chain_is_followed_hop_by_hop_to_a_name_that_only_the_last_hop_knows()
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_cycle_is_an_error() {
     let fleet = Fleet::start(3);
     configure(&fleet, "Host host1\n ProxyJump host2\nHost *\n ProxyJump host1");
@@ -95,6 +99,7 @@ fn a_chain_of_names_that_multiply_is_an_error() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_jump_hosts_failure_is_named_and_not_repeated_for_each_host() {
     let fleet = Fleet::builder().hosts(4).relay().start();
     let connector = connector(&fleet);
@@ -115,6 +120,7 @@ async fn a_jump_hosts_failure_is_named_and_not_repeated_for_each_host() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_jump_host_that_cannot_forward_says_why() {
     let closed = sortie_fleet::Port::reserve();
     let fleet = Fleet::start(2);
@@ -133,6 +139,7 @@ async fn a_jump_host_that_cannot_forward_says_why() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_jump_hosts_questions_are_put_to_a_person_once() {
     let settings = "UsePAM yes\nKbdInteractiveAuthentication yes\nPasswordAuthentication no";
     let fleet = Fleet::builder().hosts(3).password("sesame").sshd_config(settings).start();
@@ -148,6 +155,7 @@ async fn a_jump_hosts_questions_are_put_to_a_person_once() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_proxy_command_carries_the_connection_and_ends_with_it() {
     let fleet = Fleet::builder().hosts(2).relay().start();
     let command = format!(

@@ -22,6 +22,7 @@ fn with_password(password: &str) -> Target {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn every_type_of_key_logs_in_from_a_file_and_from_the_agent() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);
@@ -41,6 +42,7 @@ async fn every_type_of_key_logs_in_from_a_file_and_from_the_agent() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_default_key_needs_no_configuration() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);
@@ -50,6 +52,7 @@ async fn a_default_key_needs_no_configuration() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn the_configured_key_goes_before_ten_in_the_agent() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);
@@ -79,6 +82,7 @@ async fn the_configured_key_goes_before_ten_in_the_agent() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn the_agent_is_forwarded_only_on_request() {
     let fleet = Fleet::start(1);
     let key = new_key(fleet.folder(), "forwarded", KeyType::Ed25519);
@@ -90,6 +94,7 @@ async fn the_agent_is_forwarded_only_on_request() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_passphrase_is_asked_for_once_and_only_for_a_key_that_fits() {
     let fleet = Fleet::start(4);
     remove_identity(&fleet);
@@ -124,6 +129,7 @@ async fn a_passphrase_is_asked_for_once_and_only_for_a_key_that_fits() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn an_old_pem_key_logs_in_with_or_without_a_passphrase() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);
@@ -141,6 +147,7 @@ async fn an_old_pem_key_logs_in_with_or_without_a_passphrase() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_user_certificate_logs_in() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);
@@ -166,6 +173,7 @@ async fn a_user_certificate_logs_in() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_password_is_sent_once_by_whichever_method_the_host_takes() {
     let interactive = "UsePAM yes\nKbdInteractiveAuthentication yes";
     for settings in ["", interactive, &format!("{interactive}\nPasswordAuthentication no")] {
@@ -185,6 +193,7 @@ async fn a_password_is_sent_once_by_whichever_method_the_host_takes() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_may_want_both_a_key_and_a_password() {
     let fleet = Fleet::builder()
         .password("sesame")
@@ -196,6 +205,7 @@ async fn a_host_may_want_both_a_key_and_a_password() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_hosts_own_user_beats_the_runs_which_beats_ssh_config() {
     let fleet = Fleet::builder().setup("useradd -m -p '*' run; useradd -m -p '*' own").start();
     let for_run =
@@ -210,6 +220,7 @@ async fn a_hosts_own_user_beats_the_runs_which_beats_ssh_config() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_hosts_own_key_beats_the_runs_which_beats_ssh_config() {
     let fleet = Fleet::start(1);
     let [for_run, own] = ["run", "own"].map(|name| {
@@ -227,6 +238,7 @@ async fn a_hosts_own_key_beats_the_runs_which_beats_ssh_config() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_key_that_cannot_be_used_is_explained() {
     let fleet = Fleet::start(1);
     remove_identity(&fleet);

@@ -64,6 +64,7 @@ async fn another_protocol_is_quoted() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_handshake_waits_out_max_startups() {
     let fleet = Fleet::builder().relay().sshd_config("MaxStartups 1").start();
     let host = fleet.host("host1");
@@ -87,6 +88,7 @@ async fn a_handshake_waits_out_max_startups() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn silent_loss_ends_reads_and_writes() {
     let fleet = Fleet::builder().relay().start();
     let target = host("host1", &["ServerAliveInterval 1", "ServerAliveCountMax 2"]);
@@ -103,6 +105,7 @@ async fn silent_loss_ends_reads_and_writes() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn time_at_a_prompt_is_not_counted() {
     const LIMIT: Duration = Duration::from_secs(5);
     struct SlowPrompter;
@@ -126,6 +129,7 @@ async fn time_at_a_prompt_is_not_counted() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_first_command_takes_at_most_seven_round_trips() {
     let fleet = Fleet::builder().relay().sshd_config("LogLevel DEBUG1").start();
     fleet.relay().set_delay(Duration::from_millis(100));
@@ -145,6 +149,7 @@ async fn a_first_command_takes_at_most_seven_round_trips() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn each_algorithm_that_can_be_asked_for_works() {
     let fleet = Fleet::builder()
         .sshd_config("Ciphers +aes256-cbc\nKexAlgorithms +diffie-hellman-group14-sha1")
@@ -167,6 +172,7 @@ async fn each_algorithm_that_can_be_asked_for_works() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn the_source_address_and_family_are_honoured() {
     let fleet = Fleet::start(1);
     let connection =
@@ -182,6 +188,7 @@ async fn the_source_address_and_family_are_honoured() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn running_out_of_descriptors_is_transient_at_every_point() {
     const HOME: &str = "SORTIE_TEST_STARVED_HOME";
     // The limit belongs to the whole process, so the test runs itself again in a new process.
@@ -189,7 +196,7 @@ async fn running_out_of_descriptors_is_transient_at_every_point() {
         let fleet = Fleet::start(1);
         let mut again = Command::new("sh");
         again
-            .args(["-c", r#"ulimit -n 64; exec "$0" running_out_of_descriptors"#])
+            .args(["-c", r#"ulimit -n 64; exec "$0" --ignored running_out_of_descriptors"#])
             .arg(std::env::current_exe().unwrap());
         let output = again.env(HOME, fleet.client_home()).output().unwrap();
         let said = String::from_utf8_lossy(&output.stdout);

@@ -37,6 +37,7 @@ async fn carries_streams(connection: Connection, fleet: &Fleet) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn openssh_carries_streams() {
     let fleet = Fleet::start(1);
     carries_streams(connector(&fleet).connect(&Target::named("host1")).await.unwrap(), &fleet)
@@ -44,6 +45,7 @@ async fn openssh_carries_streams() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn dropbear_carries_streams() {
     let fleet = Fleet::builder().dropbear().start();
     carries_streams(connector(&fleet).connect(&Target::named("host1")).await.unwrap(), &fleet)
@@ -51,6 +53,7 @@ async fn dropbear_carries_streams() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_tunnel_carries_streams() {
     let fleet = Fleet::start(2);
     carries_streams(
@@ -61,12 +64,14 @@ async fn a_tunnel_carries_streams() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn this_machine_carries_streams() {
     let fleet = Fleet::start(1);
     carries_streams(connector(&fleet).connect(&Target::local("here")).await.unwrap(), &fleet).await;
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn compression_and_new_keys_lose_nothing() {
     let fleet = Fleet::builder().sshd_config("LogLevel DEBUG1").start();
     let target = host("host1", &["Compression yes", "RekeyLimit 16K"]);
@@ -83,6 +88,7 @@ async fn compression_and_new_keys_lose_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_refused_channel_leaves_the_connection_sound() {
     let fleet = Fleet::builder().sshd_config("MaxSessions 1").start();
     let connection = connector(&fleet).connect(&Target::named("host1")).await.unwrap();
@@ -92,6 +98,7 @@ async fn a_refused_channel_leaves_the_connection_sound() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn an_unread_pipe_gives_way_to_the_others() {
     let fleet = Fleet::start(1);
     let options =
@@ -112,6 +119,7 @@ async fn an_unread_pipe_gives_way_to_the_others() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_slow_reader_that_holds_nobody_up_gets_everything() {
     let fleet = Fleet::start(1);
     let options =
@@ -126,6 +134,7 @@ async fn a_slow_reader_that_holds_nobody_up_gets_everything() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_pipe_outlives_a_dropped_connection_but_not_a_closed_one() {
     let fleet = Fleet::builder().relay().start();
     let connector = connector(&fleet);
@@ -143,6 +152,7 @@ async fn a_pipe_outlives_a_dropped_connection_but_not_a_closed_one() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn set_env_reaches_the_command() {
     let fleet = Fleet::builder().sshd_config("AcceptEnv COLOUR").start();
     let connection =

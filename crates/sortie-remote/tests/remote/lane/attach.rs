@@ -119,6 +119,7 @@ async fn a_local_step_outlives_a_controller_that_is_killed() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_reboot_keeps_results_and_makes_the_rest_unknown() {
     let fleet = Fleet::builder().own_files().start();
     let host = TestHost::on(&fleet).with_usual_folders();
@@ -145,6 +146,7 @@ async fn a_reboot_keeps_results_and_makes_the_rest_unknown() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_request_held_up_by_the_network_does_not_run_once_asked_about() {
     let fleet = Fleet::builder().relay().start();
     let host = TestHost::on(&fleet);
@@ -159,6 +161,7 @@ async fn a_request_held_up_by_the_network_does_not_run_once_asked_about() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn silent_loss_in_a_step_is_noticed_and_the_step_is_attached_to_again() {
     let fleet = Fleet::builder().relay().start();
     configure(&fleet, "ServerAliveInterval 1");
@@ -178,6 +181,7 @@ async fn silent_loss_in_a_step_is_noticed_and_the_step_is_attached_to_again() {
 
 /// Cuts the connection at moments spread over a chain of steps, from before the chain is sent to its end.
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn each_step_runs_once_wherever_the_cut_falls() {
     let fleet = Fleet::builder().relay().start();
     fleet.relay().set_delay(Duration::from_millis(4));

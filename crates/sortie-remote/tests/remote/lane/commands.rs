@@ -9,11 +9,13 @@ use super::support::{TestHost, files_in, random_bytes, run, stdout, until, viewe
 
 everywhere!(
     output_is_exact,
+    #[ignore = "needs tcsh and Perl"]
     failures_leave_the_lane_alive,
     steps_do_not_see_each_other,
     stdin_is_the_steps_own,
     text_arrives_as_it_is,
     redirections_may_reopen_a_stream_fail_or_block,
+    #[ignore = "needs Perl"]
     files_run_by_their_first_line,
     large_programs_run,
     bad_requests_fail_clearly,
@@ -23,6 +25,7 @@ everywhere!(
     output_shows_while_a_step_runs,
     secrets_stay_off_disk_and_out_of_arguments,
     spools_are_private_and_removed,
+    #[ignore = "needs Perl"]
     steps_run_with_nowhere_to_write,
 );
 
@@ -62,9 +65,9 @@ pub async fn failures_leave_the_lane_alive(host: TestHost<'_>) {
     for (request, exit) in [
         (Request::script("exit 255"), Exit::Code(255)),
         (Request::script("kill -9 $$"), Exit::Signal(9)),
-        (Request::script("kill -INT $$; sleep 1"), Exit::Signal(2)),
-        (Request::script("kill -HUP $$; sleep 1"), Exit::Signal(1)),
-        (Request::script("kill -PIPE $$; sleep 1"), Exit::Signal(13)),
+        (host.script("kill -INT $$; until_exists never"), Exit::Signal(2)),
+        (host.script("kill -HUP $$; until_exists never"), Exit::Signal(1)),
+        (host.script("kill -PIPE $$; until_exists never"), Exit::Signal(13)),
         (Request::script("kill -9 0"), Exit::Signal(9)),
         (Request::script("false\necho on"), Exit::Code(1)),
         (Request::script("echo 'open"), Exit::Code(2)),

@@ -14,6 +14,7 @@ fn own_host() -> Fleet {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn login_shells_and_their_noise_make_no_difference() {
     let fleet = own_host();
     let machine = fleet.host("host1");
@@ -35,6 +36,7 @@ async fn login_shells_and_their_noise_make_no_difference() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_login_shell_that_starts_nothing_fails_alone() {
     let fleet = own_host();
     let machine = fleet.host("host1");
@@ -50,6 +52,7 @@ async fn a_login_shell_that_starts_nothing_fails_alone() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_reply_that_never_ends_is_given_up() {
     let fleet = own_host();
     fleet.host("host1").write("/usr/local/bin/cat", "#!/bin/sh\nexec yes\n");
@@ -62,6 +65,7 @@ async fn a_reply_that_never_ends_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn scripts_run_from_folders_that_allow_no_execution() {
     let fleet = own_host();
     let machine = fleet.host("host1");
@@ -75,6 +79,7 @@ async fn scripts_run_from_folders_that_allow_no_execution() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_full_disk_is_skipped() {
     let fleet = own_host();
     fleet.host("host1").mount("/var/tmp", Mount::Full);
@@ -84,6 +89,7 @@ async fn a_full_disk_is_skipped() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn rm_runs_on_a_disk_that_filled_up() {
     let fleet = own_host();
     let host = TestHost::on(&fleet).with_usual_folders();
@@ -104,6 +110,7 @@ async fn rm_runs_on_a_disk_that_filled_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn output_that_does_not_fit_is_reported_and_spares_the_step() {
     let fleet = own_host();
     fleet.host("host1").sh("mount -t tmpfs -o size=64k,mode=1777 small /var/tmp");
@@ -114,6 +121,7 @@ async fn output_that_does_not_fit_is_reported_and_spares_the_step() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn one_session_per_connection_is_enough() {
     let fleet = Fleet::builder().sshd_config("MaxSessions 1").start();
     commands::output_shows_while_a_step_runs(TestHost::on(&fleet)).await;
@@ -128,6 +136,7 @@ async fn one_session_per_connection_is_enough() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn steps_run_and_die_without_setsid_and_proc() {
     let fleet = own_host();
     let machine = fleet.host("host1");
@@ -147,6 +156,7 @@ async fn steps_run_and_die_without_setsid_and_proc() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_step_costs_one_round_trip() {
     let fleet = Fleet::builder().relay().start();
     let host = TestHost::on(&fleet);
@@ -161,6 +171,7 @@ async fn a_step_costs_one_round_trip() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_step_has_the_locale_of_its_login() {
     let fleet = Fleet::builder().sshd_config("AcceptEnv LC_ALL").start();
     configure(&fleet, "SetEnv LC_ALL=C.UTF-8");
@@ -171,6 +182,7 @@ async fn a_step_has_the_locale_of_its_login() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_spool_whose_path_does_not_arrive_whole_is_not_taken_for_another_folder() {
     let mut host = super::support::dash();
     let folder = host.path("precious\nspools");
@@ -185,6 +197,7 @@ async fn a_spool_whose_path_does_not_arrive_whole_is_not_taken_for_another_folde
 
 /// The drainers are paused, so that the lane waits at each of their FIFOs when the signal comes.
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn busybox_survives_a_child_that_ends_while_it_opens_a_fifo() {
     let host = super::support::busybox();
     let (mut lane, mut other) = (host.lane().await, host.lane().await);

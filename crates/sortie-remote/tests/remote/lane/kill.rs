@@ -100,6 +100,7 @@ async fn endless_output_is_bounded(host: TestHost<'_>) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs an SSH fleet"]
 async fn endless_output_with_nowhere_to_write_can_be_killed() {
     let (host, (mut control, switch)) = (super::support::dash().with_nowhere_to_write(), killer());
     // With so slow a reader, there is always more to read.

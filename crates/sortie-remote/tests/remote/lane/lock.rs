@@ -101,6 +101,7 @@ async fn contenders_never_hold_a_lock_together(host: TestHost<'_>) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn locks_hold_between_users_and_across_cuts_and_reboots() {
     let fleet = Fleet::builder().own_files().relay().start();
     let machine = fleet.host("host1");

@@ -84,6 +84,7 @@ async fn queues_work_with_nowhere_to_write(host: TestHost<'_>) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_lost_connection_drops_the_queue() {
     let fleet = sortie_fleet::Fleet::builder().relay().start();
     let host = TestHost::on(&fleet);

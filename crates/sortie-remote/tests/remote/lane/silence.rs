@@ -23,6 +23,7 @@ async fn signal_lane(host: &TestHost<'_>, signal: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_quiet_step_is_left_alone() {
     let quiet = async |host: TestHost<'static>, first: &str| {
         let host = with_short_silence_limit(host);
@@ -39,6 +40,7 @@ async fn a_quiet_step_is_left_alone() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_lane_that_is_stopped_between_steps_is_given_up() {
     let (patient, host) = (dash(), with_short_silence_limit(dash()));
     let mut lane = host.lane().await;
@@ -52,6 +54,7 @@ async fn a_lane_that_is_stopped_between_steps_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_lane_that_is_stopped_during_a_step_is_given_up_and_keeps_the_result() {
     let mut host = with_short_silence_limit(dash());
     let mut lane = host.lane().await;
@@ -68,6 +71,7 @@ async fn a_lane_that_is_stopped_during_a_step_is_given_up_and_keeps_the_result()
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_host_that_greets_and_then_says_nothing_is_given_up() {
     // The shell passes on the greeting, and drops all that follows.
     let fleet =
@@ -92,6 +96,7 @@ async fn a_host_that_greets_and_then_says_nothing_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_result_that_stops_half_way_is_given_up() {
     let fleet = Fleet::builder().own_files().start();
     fleet.host("host1").write("/usr/local/bin/cat", "#!/bin/sh\nprintf part; exec sleep 600\n");
@@ -106,6 +111,7 @@ async fn a_result_that_stops_half_way_is_given_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_step_that_its_timeout_cannot_kill_says_so() {
     let fleet = Fleet::builder().own_files().start();
     fleet.host("host1").sh("install -m 4755 /usr/bin/setpriv /usr/local/bin/out-of-reach");

@@ -37,6 +37,7 @@ async fn all_works(host: TestHost<'_>) {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn sudo_works_with_a_lecture_and_a_password_from_a_private_home() {
     let fleet = fleet(Sudo::Password, Sh::Dash, "Defaults lecture=always\nDefaults use_pty");
     let machine = fleet.host("host1");
@@ -47,12 +48,14 @@ async fn sudo_works_with_a_lecture_and_a_password_from_a_private_home() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn sudo_works_where_it_requires_a_terminal() {
     let fleet = fleet(Sudo::NoPassword, Sh::Bash, "Defaults requiretty\nDefaults !use_pty");
     all_works(TestHost::on(&fleet).with_sudo("root")).await;
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn sudo_works_with_a_terminal_of_its_own_and_a_password() {
     let fleet = fleet(Sudo::Password, Sh::BusyBox, "Defaults requiretty\nDefaults use_pty");
     all_works(TestHost::on(&fleet).with_password(PASSWORD).with_sudo("nobody")).await;
@@ -64,6 +67,7 @@ async fn sudo_works_with_a_terminal_of_its_own_and_a_password() {
 
 /// The controller is this test again, inside a host whose sudoers may be changed.
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn sudo_on_the_controller_works_where_it_requires_a_terminal() {
     const INSIDE: &str = "SORTIE_TEST_INSIDE_A_HOST";
     if std::env::var_os(INSIDE).is_some() {
@@ -76,13 +80,16 @@ async fn sudo_on_the_controller_works_where_it_requires_a_terminal() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "Defaults requiretty");
     let test = fleet.shared().join("test");
     std::fs::copy(std::env::current_exe().unwrap(), &test).unwrap();
-    let script =
-        format!("{INSIDE}=1 setsid -w {} sudo_on_the_controller 2>&1 || :", test.display());
+    let script = format!(
+        "{INSIDE}=1 setsid -w {} --ignored sudo_on_the_controller 2>&1 || :",
+        test.display()
+    );
     let said = fleet.host("host1").sh(&script);
     assert!(said.contains("1 passed"), "{said}");
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_password_is_sent_only_when_asked_for() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "");
     let host = TestHost::on(&fleet).with_password("touch /tmp/sent").with_sudo("root");
@@ -91,6 +98,7 @@ async fn a_password_is_sent_only_when_asked_for() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn a_wrong_password_is_sent_once_whatever_the_prompt() {
     let fleet = fleet(
         Sudo::Password,
@@ -113,6 +121,7 @@ async fn a_wrong_password_is_sent_once_whatever_the_prompt() {
 }
 
 #[tokio::test]
+#[ignore = "needs an SSH fleet"]
 async fn refusals_name_their_cause() {
     let fleet = fleet(Sudo::NoPassword, Sh::Dash, "");
     let unknown = refusal(&TestHost::on(&fleet).with_sudo("no'body")).await;

@@ -139,6 +139,7 @@ fn check_places(shells: &[&[&str]], places: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn values_arrive_intact_in_every_context() {
     check_places(&SHELLS, PLACES);
 }
@@ -175,6 +176,7 @@ fn tangle(random: &mut fastrand::Rng, depth: usize) -> String {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn no_value_runs_however_tangled_the_script() {
     let mut random = fastrand::Rng::with_seed(55);
     let folder = tempfile::tempdir().unwrap();
@@ -205,6 +207,7 @@ fn no_value_runs_however_tangled_the_script() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn quote_gives_one_word() {
     let samples = samples(&mut fastrand::Rng::with_seed(1));
     let cases: Vec<_> = samples
@@ -215,6 +218,7 @@ fn quote_gives_one_word() {
 }
 
 #[test]
+#[ignore = "needs dash and BusyBox"]
 fn a_value_in_command_position_is_only_a_name() {
     let mut cases = Vec::new();
     for template in

@@ -11,22 +11,21 @@ use crate::text::unindent;
 /// How much of the start and of the end of a stream a failure shows.
 const SHOWN_BYTES: usize = 8 * 1024;
 
-/// How a command ended. Checks chain, and one that fails shows the command and all its output.
-/// `Display` shows the same, for a test's own assertions.
+/// A command that has ended. Checks can be chained, and a failed check shows the command and all
+/// its output. `Display` shows the same text, for a test's own assertions.
 #[derive(Clone)]
-pub struct Outcome {
-    /// Its exit code or signal.
+pub struct Finished {
+    /// The exit code or signal.
     pub status: ExitStatus,
-    /// Its stdout, with anything that isn't UTF-8 replaced.
+    /// Stdout, with anything that isn't UTF-8 replaced.
     pub stdout: String,
-    /// Its stdout exactly.
+    /// The exact bytes of stdout.
     pub stdout_bytes: Vec<u8>,
-    /// Its stderr.
     pub stderr: String,
     command_line: String,
 }
 
-impl Outcome {
+impl Finished {
     pub(crate) fn new(
         command_line: String,
         status: ExitStatus,
@@ -136,7 +135,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for Finished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let transcript = transcript(&self.command_line, &self.stdout, &self.stderr);
         write!(f, "{transcript}--- {}", self.status)
