@@ -17,7 +17,7 @@ vars:
   archive: "/var/backups/nightly-{{ run.started_at | strftime('%Y%m%dT%H%M%SZ') }}.tar.gz"
 
 targets: "{{ params.hosts }}"
-max_failures: 100% # One host's failure must not cost the others their backups.
+max_failures: 100% # One host's failure must not stop the other hosts' backups.
 concurrency: 10
 lock: backup
 sudo: true
@@ -32,10 +32,10 @@ steps:
       tar -tzf {{ vars.archive }} > /dev/null
       du -h {{ vars.archive }} | cut -f1
     timeout: 2h
-    retry: 2 # tar fails if a file changes under it.
+    retry: 2 # tar fails if a file changes while it is read.
   - id: fetch
     fetch: {src: "{{ vars.archive }}", dest: "{{ params.store }}"}
-  # Only after a new archive has arrived, so a host that keeps failing keeps its old ones.
+  # This runs only after a new archive has arrived, so a host that keeps failing keeps its old archives.
   - id: prune
     run: find {{ params.store }}/{{ host.name }} -name 'nightly-*.tar.gz' -mtime +{{ params.keep_days }} -delete
     delegate: localhost

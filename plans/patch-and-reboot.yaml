@@ -1,4 +1,4 @@
-# Every host needs a `rack` in the inventory. A host that fails stays drained, and no other is started.
+# Every host needs a `rack` in the inventory. A host that fails stays drained, and no other host is started.
 description: Install updates and reboot, never two hosts of a rack at once
 
 params:
@@ -14,7 +14,7 @@ targets: "{{ params.hosts }}"
 sudo: true
 
 steps:
-  # On every host before any is touched, so that a rack with a sick host doesn't lose another.
+  # Check every host before any is changed, so that a rack with an unhealthy host doesn't lose another.
   - name: Check health first
     run: "{{ params.health | raw }}"
     read_only: true
@@ -30,7 +30,7 @@ steps:
       - id: patch
         package: {name: "*", state: latest, update: true}
         retry: {attempts: 3, delay: 10s}
-      # Some of Debian's packages ask for a reboot with this file, but its kernels don't. Elsewhere, any update is a reason.
+      # Some of Debian's packages ask for a reboot with this file, but its kernels don't. Elsewhere, any update causes a reboot.
       - id: asked
         run: |
           if [ -e /run/reboot-required ]; then exit 0; fi
@@ -38,7 +38,7 @@ steps:
           booted=$(sed -n 's/^btime //p' /proc/stat)
           for kernel in /boot/vmlinu[xz]-[0-9]*; do
             [ -e "$kernel" ] || continue
-            # One that was there at boot was not chosen then, and would not be now. An update may keep the kernel's name.
+            # Skip a kernel that existed at boot: a reboot would not choose it now either. An update may keep the kernel's name.
             [ "$(stat -c %Z "$kernel")" -gt "$booted" ] || continue
             if printf '%s\n' "$running" "${kernel#*-}" | sort -cV 2>/dev/null; then exit 0; fi
           done

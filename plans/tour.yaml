@@ -63,7 +63,7 @@ steps:
     concurrency: {max: 1, per: host.vars.rack}
     cwd: "{{ steps.scratch.stdout }}"
     steps:
-      # A value passed on, from a step on another host. Templates are quoted for the shell.
+      # This reads a value from a step on another host. Templates are quoted for the shell.
       - id: start
         run: echo "serving $(cat release) on schema {{ steps.migrate.value.schema }}"
       - name: Report

@@ -31,7 +31,7 @@ steps:
       psql -XAtc "select status,
       coalesce(latest_end_lsn, receive_start_lsn) - pg_last_wal_replay_lsn() < 16 * 1024 * 1024
       from pg_stat_wal_receiver"
-    # Streaming, and less than one WAL file behind. An idle primary may have sent no position yet.
+    # A replica must be streaming, and less than one WAL file behind. An idle primary may have sent no position yet.
     fail_if: result.stdout != 'streaming|t'
     read_only: true
 
@@ -45,7 +45,7 @@ steps:
         name: Install
         package: {name: "{{ params.package }}", version: "{{ params.version }}", update: true}
         sudo: true
-      # Not if the server already runs the binary that is on disk: the package may have restarted it.
+      # This is skipped if the server already runs the binary that is on disk: the package may have restarted it.
       - &restart
         name: Restart
         service: {name: postgresql, state: restarted}

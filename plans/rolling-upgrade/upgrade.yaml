@@ -37,7 +37,7 @@ steps:
     retry: {attempts: 3, backoff: 2}
     idempotent: true
 
-  # The first server is the canary. No other starts until it is back in service.
+  # The first server is the canary. No other server starts until it is back in service.
   - id: roll
     batches: [1, 100%]
     concurrency: "{{ params.window }}"

@@ -28,7 +28,7 @@ steps:
       - id: remove
         if: host.name in steps.existing.value
         run: "{{ (params.destroy or host.vars.vm_destroy) | raw }}"
-      # Inside the group, so that a run that stops early still forgets each VM that it removed.
+      # This is inside the group, so that a run that stops early still forgets each VM that it removed.
       - id: forget
         delegate: localhost
         sudo: false

@@ -19,7 +19,7 @@ steps:
   - id: create
     delegate: "{{ host.vars.node }}"
     sudo: true
-    # The window queues this run's VMs. The lock keeps other runs out too.
+    # `concurrency` queues this run's VMs. The lock keeps other runs out too.
     concurrency: {max: 1, per: host.vars.node}
     lock: {name: vms, host: "{{ host.vars.node }}"}
     steps:

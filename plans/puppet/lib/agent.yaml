@@ -3,12 +3,12 @@ sudo: true
 
 vars:
   files: "{{ steps.files.value }}"
-  # Exits 0 during a run. As for Puppet, a lock is stale unless the process that it names is Puppet.
+  # Exits 0 during a run. As in Puppet itself, a lock is stale unless the process that it names is Puppet.
   is_running: |
     pid=$(cat {{ vars.files.agent_catalog_run_lockfile | quote }} 2>/dev/null)
     process=$(ps -o comm= -o args= -p "$pid" 2>/dev/null)
     case $process in puppet* | ruby*puppet*) ;; *) exit 1 ;; esac
-  # Puppet writes JSON, but any file disables it.
+  # Puppet writes JSON, but a file with any content disables the agent.
   note: "{{ steps.disabled.stdout }}"
   reason: "{{ (vars.note | from_json).get('disabled_message', '') if vars.note is match('[{].*[}]$') else vars.note }}"
 
