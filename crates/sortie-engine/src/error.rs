@@ -1,4 +1,4 @@
-//! Why a run did not start, and the mistakes that say so.
+//! The error for a run that did not start, and the diagnostics in it.
 
 use std::fmt;
 
@@ -7,8 +7,8 @@ use sortie_syntax::Diagnostics;
 
 use sortie_journal::JournalError;
 
-/// A fault that kept every step from running: in the plan, the inventory, a secret, an option or the journal.
-/// A host's failure is never an error: it is in the report.
+/// A problem that kept every step from running: in the plan, the inventory, a secret, an option or the journal. A
+/// host's failure is never an error: it is in the report.
 #[derive(Debug)]
 pub struct Error {
     diagnostics: Vec<Diagnostic>,
@@ -24,7 +24,7 @@ impl Error {
             .map_or("", Diagnostic::code)
     }
 
-    /// Every mistake that was found, warnings among them.
+    /// Every problem that was found, including warnings.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
@@ -33,7 +33,7 @@ impl Error {
         Self { is_overlap: true, ..diagnostic.into() }
     }
 
-    /// Whether another run of the plan was in the way, so that a later try may succeed.
+    /// Whether another run of the plan blocked this run, so that a later try may succeed.
     #[doc(hidden)]
     pub fn is_overlap(&self) -> bool {
         self.is_overlap

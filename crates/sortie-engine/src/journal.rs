@@ -11,7 +11,7 @@ use sortie_journal::event::Event;
 use sortie_journal::report::RunReport;
 use sortie_journal::state::Question;
 
-/// Past and present runs. A run is named by its id, or by the start of its id.
+/// ResumeState and present runs. A run is named by its id, or by the start of its id.
 #[derive(Debug)]
 pub struct Journal(Store);
 

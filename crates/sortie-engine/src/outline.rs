@@ -7,11 +7,11 @@ use sortie_plan::{Graph, Program, StepId, Wait};
 use crate::event::{NewStepInfo, Section, StepInfo};
 use crate::hash::stable_hash;
 
-/// A step's lines are for a failure's display, which has no room for more.
-const MOST_LINES: usize = 40;
-const MOST_COLUMNS: usize = 2000;
+/// A step's source is shown with a failure, where more lines would not fit.
+const MAX_LINES: usize = 40;
+const MAX_COLUMNS: usize = 2000;
 
-/// Every step, by id, with `prefix` before its key.
+/// Describes every step, in the order of their ids, with `prefix` before each key.
 pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
     let graph = &program.graph;
     let key = |step: StepId| Arc::from(format!("{prefix}{}", program[step].key));
@@ -58,11 +58,11 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
 fn whole_lines(span: &sortie_syntax::Span) -> String {
     let text = span.source.text();
     let start = text[..span.range.start].rfind('\n').map_or(0, |newline| newline + 1);
-    let count = span.text().trim_end().lines().count().clamp(1, MOST_LINES);
+    let count = span.text().trim_end().lines().count().clamp(1, MAX_LINES);
     // A long line is left out whole, as cutting it could leave half a secret for the mask to miss.
     let lines = text[start..]
         .lines()
         .take(count)
-        .map(|line| if line.len() > MOST_COLUMNS { "…" } else { line });
+        .map(|line| if line.len() > MAX_COLUMNS { "…" } else { line });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -3,28 +3,28 @@
 use sortie_plan::{Graph, StepId};
 use sortie_scheduler::TaskId;
 
-/// A task's items as they stand in the names of locks and spools, which every release must spell alike.
+/// Formats a task's items for the names of locks and spools. Every release must format them the same way.
 pub(crate) fn items_label(items: &[u32]) -> String {
     format!("[{}]", items.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
 }
 
-/// The iteration of `group`, or else the group, that holds `place`.
-pub(crate) fn enclosing(graph: &Graph, place: &TaskId, group: StepId) -> TaskId {
+/// Returns the task of `group`, or of its iteration, that encloses `task_id`.
+pub(crate) fn enclosing(graph: &Graph, task_id: &TaskId, group: StepId) -> TaskId {
     let depth = graph.loop_depth(group);
     TaskId {
-        host: place.host,
+        host: task_id.host,
         step: group,
-        items: place.items.iter().copied().take(depth).collect(),
+        items: task_id.items.iter().copied().take(depth).collect(),
     }
 }
 
-/// `place`, then each iteration, loop and group round it, innermost first.
-pub(crate) fn outwards(graph: &Graph, place: &TaskId) -> impl Iterator<Item = TaskId> {
-    std::iter::successors(Some(place.clone()), |place| {
-        let depth = graph.loops_round(place.step);
-        if place.items.len() > depth {
-            return Some(TaskId { items: place.items[..depth].to_vec(), ..*place });
+/// Returns `task_id`, then each enclosing iteration, loop and group, innermost first.
+pub(crate) fn outwards(graph: &Graph, task_id: &TaskId) -> impl Iterator<Item = TaskId> {
+    std::iter::successors(Some(task_id.clone()), |task_id| {
+        let depth = graph.loops_round(task_id.step);
+        if task_id.items.len() > depth {
+            return Some(TaskId { items: task_id.items[..depth].to_vec(), ..*task_id });
         }
-        Some(enclosing(graph, place, graph[place.step].parent?))
+        Some(enclosing(graph, task_id, graph[task_id.step].parent?))
     })
 }

@@ -46,7 +46,7 @@ pub enum Effect {
     /// Make one attempt at an action. Answered by [`Input::Finished`]. The engine reattaches by
     /// itself where an earlier session left the task running or unknown.
     Start {
-        place: TaskId,
+        task: TaskId,
         /// Attempt numbers continue across resumes. A reattached attempt keeps its number.
         attempt: u32,
         /// The steps that start next, in order, as long as each one succeeds. The engine may queue them on the host.
@@ -56,7 +56,7 @@ pub enum Effect {
     },
     /// Answered by [`Input::Answered`].
     Ask {
-        place: TaskId,
+        task: TaskId,
         question: Question,
     },
     Unlock(TaskId),
@@ -117,11 +117,11 @@ pub struct Key(pub u32);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Finished {
-        place: TaskId,
+        task: TaskId,
         outcome: Outcome,
     },
     Answered {
-        place: TaskId,
+        task: TaskId,
         question: Question,
         answer: Answer,
     },
@@ -164,18 +164,18 @@ pub enum Stop {
 pub enum SchedulerEvent {
     /// This event comes just before the attempt's [`Effect::Start`].
     Started {
-        place: TaskId,
+        task: TaskId,
         attempt: u32,
     },
     /// A group, or one iteration of it, begins an attempt at its first step. Whatever ran inside it before is
     /// forgotten. The event is not repeated when a resume continues an attempt.
     Entered {
-        place: TaskId,
+        task: TaskId,
         attempt: u32,
     },
     /// The group's `on_failure` or `always` is about to run. The event is repeated when a resume continues `always`.
     HandlersBegan {
-        place: TaskId,
+        task: TaskId,
         /// False if all the group's steps succeeded.
         cut_short: bool,
         /// The task whose failure cut the group short, if any.
@@ -183,7 +183,7 @@ pub enum SchedulerEvent {
     },
     /// An attempt failed and another follows. For an action, this is the first event about it after its `Finished`.
     Retrying {
-        place: TaskId,
+        task: TaskId,
         attempt: u32,
         delay: Duration,
         attempts_left: u32,
@@ -192,13 +192,13 @@ pub enum SchedulerEvent {
     /// event about it after its `Finished`. There is no such event for a step that a resume keeps, or that is never
     /// reached.
     Ended {
-        place: TaskId,
+        task: TaskId,
         status: Status,
         cause: Option<Cause>,
     },
     /// This event is sent once per wait.
     Waiting {
-        place: TaskId,
+        task: TaskId,
         reason: Reason,
     },
     BatchStarted {

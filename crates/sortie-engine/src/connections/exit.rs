@@ -1,11 +1,11 @@
-//! Says in words how a command ended.
+//! Describes how a command ended.
 
 use sortie_remote::{CommandResult, Exit};
 
 use crate::event::{Failure, FailureKind};
 
-/// How a command ended, to follow its name in a sentence.
-pub(crate) fn ending(exit: Exit) -> String {
+/// Says how a command ended, in words that can follow "the command".
+pub(crate) fn describe_exit(exit: Exit) -> String {
     match exit {
         Exit::Code(code) => format!("exited with code {code}"),
         Exit::Signal(signal) => {
@@ -16,11 +16,11 @@ pub(crate) fn ending(exit: Exit) -> String {
     }
 }
 
-/// Why one of our own commands failed: its last words, or else how it ended.
-pub(crate) fn complaint(outcome: &CommandResult) -> String {
+/// Says why one of sortie's own commands failed: the last line of its stderr, or else how it ended.
+pub(crate) fn last_error_line(outcome: &CommandResult) -> String {
     let stderr = outcome.stderr.text();
     let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
-    last.map_or_else(|| format!("it {}", ending(outcome.exit)), str::to_owned)
+    last.map_or_else(|| format!("it {}", describe_exit(outcome.exit)), str::to_owned)
 }
 
 pub(crate) fn killed() -> Failure {

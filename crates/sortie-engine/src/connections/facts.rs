@@ -1,4 +1,4 @@
-//! Facts: gathered in one round trip, when something first reads them.
+//! Gathers a host's facts in one round trip, when a template first reads them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ const MAX_OUTPUT: usize = 16 << 20;
 const SYSTEM_FACTS: &[&str] =
     &["hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s"];
 
-/// The slow parts, which are gathered only if they are read. The system's own facts come with either.
+/// The slow parts of the facts, which are gathered only if they are read. The system facts always come too.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FactParts {
     pub facter: bool,
@@ -27,18 +27,18 @@ pub(crate) struct FactParts {
 }
 
 impl FactParts {
-    /// What to gather before trying again, if that is what `error` asks for.
+    /// Returns the parts to gather before evaluating again, if `error` is about missing facts.
     pub(crate) fn wanted_by(error: &Diagnostic) -> Option<Self> {
         let DiagnosticKind::NeedsFacts { facter, classes } = error.kind else { return None };
         Some(Self { facter, classes })
     }
 }
 
-/// One host's.
+/// The facts of one host.
 #[derive(Default)]
 pub(crate) struct Facts {
     known: Mutex<Option<Arc<Known>>>,
-    /// Held while asking, so that overlapping steps ask once.
+    /// A task holds this while it gathers, so that parallel steps gather only once.
     asking: tokio::sync::Mutex<()>,
 }
 
@@ -80,7 +80,7 @@ impl Connections {
         Value::from_object(LazyFacts(self.get(host).facts.known.lock().clone()))
     }
 
-    /// All that is known, for selectors.
+    /// Returns the facts that have been gathered, for selectors.
     pub(crate) fn gathered_facts(&self, host: HostId) -> Value {
         let known = self.get(host).facts.known.lock().clone();
         value::from_json(&Json::Object(known.map(|known| known.facts.clone()).unwrap_or_default()))
@@ -90,7 +90,7 @@ impl Connections {
         *self.get(host).facts.known.lock() = None;
     }
 
-    /// `sudo` serves only Facter and Puppet, which show more to root.
+    /// `sudo` is used only for Facter and Puppet, which show more to root.
     pub(crate) async fn gather_facts(
         &self,
         host: HostId,
@@ -121,7 +121,7 @@ impl Connections {
         if outcome.exit.code() != Some(0) {
             return Err(Failure::action(format!(
                 "could not gather facts: {}",
-                super::complaint(&outcome)
+                super::last_error_line(&outcome)
             )));
         }
         let mut known = known.map(Arc::unwrap_or_clone).unwrap_or_default();

@@ -14,7 +14,7 @@ say kernel "$(uname -r)"
 say arch "$(uname -m)"
 say cpus "$(getconf _NPROCESSORS_ONLN 2>/dev/null || nproc 2>/dev/null)"
 
-# The source address of the default route, which is only looked up; else the one that we came in by.
+# Take the source address of the default route, which sends no packet. Otherwise take the address that SSH reached.
 address=$(ip route get 192.0.2.1 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p')
 if [ -z "$address" ]; then
     address=${SSH_CONNECTION#* * }
@@ -40,8 +40,8 @@ for release in /etc/os-release /usr/lib/os-release; do
     break
 done
 
-# Puppet gives a user other than root a home of its own, and makes it when asked anything.
-# So for such a user, the system's agent is looked for where packages put it.
+# Puppet gives each user other than root a separate home, and creates it on any call. For such a user, look for the
+# system's agent where packages install it.
 agent_homes='/opt/puppetlabs/puppet/cache /var/cache/puppet /var/lib/puppet'
 is_root() { [ "$(id -u)" = 0 ]; }
 
@@ -63,7 +63,7 @@ fi
 if [ "${facter-}" = 1 ] && has facter; then
     set --
     if ! is_root; then
-        # Only root gets the system's external facts, and those from Puppet's modules, unasked.
+        # By default, only root gets the system's external facts and the facts of Puppet's modules.
         for folder in /etc/facter /etc/puppetlabs/facter /opt/puppetlabs/facter $agent_homes \
             "$HOME/.facter" "$HOME/.puppetlabs/opt/facter"; do
             [ -r "$folder/facts.d" ] && set -- "$@" --external-dir "$folder/facts.d"

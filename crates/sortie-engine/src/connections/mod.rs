@@ -1,4 +1,4 @@
-//! The sessions of an inventory's hosts: opened on demand, and closed so that few are open at once.
+//! Keeps the connections to an inventory's hosts. They open on demand, and close so that few are open at once.
 
 mod exit;
 mod facts;
@@ -21,7 +21,7 @@ use sortie_syntax::Diagnostic;
 use sortie_system::process::raise_open_file_limit;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
-pub(crate) use exit::{complaint, ending, killed};
+pub(crate) use exit::{describe_exit, killed, last_error_line};
 pub(crate) use facts::FactParts;
 pub(crate) use reconnect::{Tries, lost_failure};
 
@@ -31,18 +31,18 @@ use crate::task_ids::items_label;
 use facts::Facts;
 
 const DEFAULT_RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
-/// As good as for ever, and it can still be added to the clock.
+/// This is practically forever, and small enough to add to the clock.
 const LONGEST_RECONNECT_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-/// Hosts that wait at a barrier stay connected up to this many; each costs memory at both ends.
-const MOST_IDLE: usize = 1000;
+/// At most this many idle hosts stay connected, since each costs memory at both ends.
+const MAX_IDLE: usize = 1000;
 /// A local host or a ProxyCommand takes three pipes and a handle on its process.
 const DESCRIPTORS_PER_HOST: u64 = 4;
 const DESCRIPTORS_RESERVED: u64 = 48;
-/// How long tidying up may hold the end of a run for one host.
+/// Cleaning up one host may delay the end of a run by this much.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// How one run reaches hosts, whichever inventory they are in.
-pub(crate) struct Access {
+/// The settings with which a run connects. All of the run's inventories share them.
+pub(crate) struct ConnectionSettings {
     run: String,
     connector: Arc<Connector>,
     password: Option<Password>,
@@ -53,7 +53,7 @@ pub(crate) struct Access {
     pub room: usize,
 }
 
-impl Access {
+impl ConnectionSettings {
     pub(crate) fn new(
         run: &str,
         options: &Options,
@@ -101,9 +101,9 @@ impl Access {
 }
 
 pub(crate) struct Connections {
-    access: Arc<Access>,
+    access: Arc<ConnectionSettings>,
     inventory: Arc<Inventory>,
-    /// Names the spools and holds the locks, so each included plan has its own.
+    /// This id names the spools and the holder of locks. Each included plan has its own.
     run: String,
     hosts: Vec<OnceLock<Host>>,
     open: Mutex<Open>,
@@ -112,10 +112,10 @@ pub(crate) struct Connections {
 pub(crate) struct Host {
     name: Arc<str>,
     session: OnceLock<Result<Session, Failure>>,
-    /// Held shared by whatever uses the session, and alone to close it.
+    /// Each user of the session holds a read lock. Closing it takes the write lock.
     in_use: Arc<RwLock<()>>,
     contacted: AtomicBool,
-    /// It did not come back in time, so tidying up would only wait again.
+    /// The host did not come back in time, so cleanup would only wait for it again.
     given_up: AtomicBool,
     without_spool: AtomicBool,
     delegate: AtomicBool,
@@ -123,7 +123,7 @@ pub(crate) struct Host {
     pub facts: Facts,
 }
 
-/// The hosts that may be connected, by when each was last used.
+/// The hosts that may be connected, ordered by their last use.
 #[derive(Default)]
 struct Open {
     clock: u64,
@@ -137,16 +137,16 @@ impl Open {
     }
 }
 
-/// Keeps a host's session from being closed.
-pub(crate) struct Lease {
+/// A host's session, which stays open while this handle exists.
+pub(crate) struct SessionHandle {
     pub session: Session,
     _in_use: OwnedRwLockReadGuard<()>,
 }
 
-/// A lane, and the lease on its host.
-pub(crate) struct LeasedLane {
+/// A lane, whose session stays open while this handle exists.
+pub(crate) struct LaneHandle {
     pub lane: Lane,
-    _lease: Lease,
+    _session: SessionHandle,
 }
 
 pub(crate) fn connect_failure(error: ConnectError) -> Failure {
@@ -172,7 +172,7 @@ impl From<Failure> for LaneError {
 
 impl Connections {
     pub(crate) fn new(
-        access: Arc<Access>,
+        access: Arc<ConnectionSettings>,
         inventory: Arc<Inventory>,
         caller: Option<&TaskRef>,
     ) -> Self {
@@ -190,7 +190,7 @@ impl Connections {
         }
     }
 
-    /// How many hosts to talk to at once where the scheduler has no say.
+    /// How many hosts to contact at once for work that the scheduler does not control.
     pub(crate) fn parallelism(&self) -> usize {
         self.access.concurrency.unwrap_or(64).min(self.access.room)
     }
@@ -213,12 +213,12 @@ impl Connections {
         self.get(host).name.clone()
     }
 
-    /// Whether the run has ever been logged in to it.
+    /// Whether the run has ever logged in to the host.
     pub(crate) fn was_contacted(&self, host: HostId) -> bool {
         self.get(host).contacted.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn note_contact(&self, host: HostId) {
+    pub(crate) fn mark_contacted(&self, host: HostId) {
         self.get(host).contacted.store(true, Ordering::Relaxed);
         self.get(host).given_up.store(false, Ordering::Relaxed);
     }
@@ -231,7 +231,7 @@ impl Connections {
         self.get(host).given_up.load(Ordering::Relaxed)
     }
 
-    /// True only the first time that it is asked of a host.
+    /// Returns true only the first time that it is called for a host.
     pub(crate) fn first_without_spool(&self, host: HostId) -> bool {
         !self.get(host).without_spool.swap(true, Ordering::Relaxed)
     }
@@ -240,7 +240,7 @@ impl Connections {
         self.access.reconnect_timeout.min(LONGEST_RECONNECT_TIMEOUT)
     }
 
-    pub(crate) fn note_delegate(&self, host: HostId) {
+    pub(crate) fn mark_delegate(&self, host: HostId) {
         self.get(host).delegate.store(true, Ordering::Relaxed);
     }
 
@@ -248,7 +248,7 @@ impl Connections {
         self.get(host).delegate.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn note_spool(&self, host: HostId, spool: &Spool) {
+    pub(crate) fn add_spool(&self, host: HostId, spool: &Spool) {
         let mut spools = self.get(host).spools.lock();
         if !spools.contains(spool) {
             spools.push(spool.clone());
@@ -295,7 +295,7 @@ impl Connections {
         })
     }
 
-    pub(crate) async fn lease(&self, host: HostId) -> Result<Lease, Failure> {
+    pub(crate) async fn session_handle(&self, host: HostId) -> Result<SessionHandle, Failure> {
         let session = self.session(host)?;
         let in_use = self.get(host).in_use.clone().read_owned().await;
         let evicted = {
@@ -306,7 +306,7 @@ impl Connections {
             open.by_use.insert(now, host);
             open.last_use.insert(host, now);
             let full = !was_open
-                && open.by_use.len() > self.access.room.min(MOST_IDLE + self.parallelism());
+                && open.by_use.len() > self.access.room.min(MAX_IDLE + self.parallelism());
             let mut candidates = open.by_use.values().take_while(|_| full);
             let idle = candidates.find_map(|&idle| {
                 Some((idle, self.get(idle).in_use.clone().try_write_owned().ok()?))
@@ -316,7 +316,7 @@ impl Connections {
         if let Some((idle, _alone)) = evicted {
             self.session(idle)?.disconnect().await;
         }
-        Ok(Lease { session, _in_use: in_use })
+        Ok(SessionHandle { session, _in_use: in_use })
     }
 
     /// Tries once to open a lane.
@@ -324,12 +324,12 @@ impl Connections {
         &self,
         host: HostId,
         sudo: Option<&str>,
-    ) -> Result<LeasedLane, LaneError> {
-        let lease = self.lease(host).await?;
-        let lane = lease.session.lane(sudo).await.map_err(|error| {
+    ) -> Result<LaneHandle, LaneError> {
+        let handle = self.session_handle(host).await?;
+        let lane = handle.session.lane(sudo).await.map_err(|error| {
             if error.stage == Stage::Sudo {
-                self.note_contact(host);
-                // A password that is in a vault was left out, which is then the real cause.
+                self.mark_contacted(host);
+                // If the password could not be read from a vault, that is the real cause.
                 if let Err(unreadable) = self.inventory.become_password(host) {
                     return Failure::from(unreadable).into();
                 }
@@ -337,12 +337,13 @@ impl Connections {
             let (stage, is_transient) = (Some(error.stage), is_transient(&error));
             LaneError { failure: connect_failure(error), stage, is_transient }
         })?;
-        self.note_contact(host);
-        lane.spool().inspect(|spool| self.note_spool(host, spool));
-        Ok(LeasedLane { lane, _lease: lease })
+        self.mark_contacted(host);
+        lane.spool().inspect(|spool| self.add_spool(host, spool));
+        Ok(LaneHandle { lane, _session: handle })
     }
 
-    /// Closes a host that nothing is using, first removing its spools unless they are to be kept. Returns whether it removed any.
+    /// Closes a host's session if nothing is using it. Unless `keep_spools`, it first removes the spools. Returns
+    /// whether it removed any.
     pub(crate) async fn close(&self, host: HostId, keep_spools: bool) -> bool {
         let entry = self.get(host);
         let Ok(_alone) = entry.in_use.try_write() else { return false };
@@ -387,7 +388,8 @@ impl Connections {
     }
 }
 
-/// Whether a host that was reached before may answer again if we wait: a cut or a restart looks like any of these.
+/// Whether a host that was reached before may answer again later. A lost connection or a restart can fail at any of
+/// these stages.
 pub(crate) fn is_transient(error: &ConnectError) -> bool {
     error.transient || matches!(error.stage, Stage::Name | Stage::Tcp | Stage::Jump)
 }

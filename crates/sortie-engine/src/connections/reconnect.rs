@@ -1,4 +1,4 @@
-//! Getting back to a host after its connection is lost.
+//! Reconnects to a host after its connection is lost.
 
 use std::time::Duration;
 
@@ -7,19 +7,19 @@ use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_s
 use tokio::time::Instant;
 
 use super::Connections;
-use super::{LeasedLane, connect_failure, is_transient};
+use super::{LaneHandle, connect_failure, is_transient};
 use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// A first contact that took longer than this to fail has timed out, and would again.
+/// A first connection that took longer than this to fail has timed out, and would time out again.
 const QUICK_FAILURE: Duration = Duration::from_millis(900);
 
-/// Spaces out the tries at one host, until the time for reconnecting is used up or the task is killed.
+/// Spaces out the tries to reach one host, until the reconnect timeout has passed or the task is killed.
 pub(crate) struct Tries {
     timeout: Duration,
     control: Control,
-    /// Set by the first failure, since the time before it was spent at work.
+    /// The first failure sets this, so that time spent on work does not count.
     deadline: Option<Instant>,
     pause: Duration,
     last_try: Instant,
@@ -27,7 +27,7 @@ pub(crate) struct Tries {
 }
 
 impl Tries {
-    /// Waits for the next try, or returns `failure` if there is to be none.
+    /// Waits for the next try, or returns `failure` if no try is left.
     pub(crate) async fn wait(&mut self, failure: Failure) -> Result<(), Failure> {
         let now = Instant::now();
         let deadline = *self.deadline.get_or_insert(now + self.timeout);
@@ -43,7 +43,7 @@ impl Tries {
         Ok(())
     }
 
-    /// The same for the error of a session's own operation.
+    /// Waits for the next try if `error` is worth retrying, and otherwise returns it as a failure.
     pub(crate) async fn after(&mut self, error: SessionError) -> Result<(), Failure> {
         match error {
             SessionError::Connect(error) if is_transient(&error) => {
@@ -51,11 +51,11 @@ impl Tries {
             }
             SessionError::Connect(error) => Err(connect_failure(error)),
             SessionError::Lost(lost) => {
-                // Garbage and silence take a good while too, but a host gets only one more chance after those.
+                // A host that sends garbage or goes silent gets only one more try, since each takes long to detect.
                 if lost.misbehaved && std::mem::replace(&mut self.misbehaved, true) {
                     return Err(lost_failure(lost));
                 }
-                // A try that was connected for a good while ended in a new cut, which gets its own time.
+                // The last try stayed connected for a long time, so this is a new outage with a new deadline.
                 if self.last_try.elapsed() > LONGEST_PAUSE * 5 {
                     (self.deadline, self.pause) = (None, FIRST_PAUSE);
                 }
@@ -83,8 +83,8 @@ impl Connections {
         }
     }
 
-    /// After a failure to connect that may pass. A host that the run has been logged in to is waited
-    /// for. Any other, and one that was given up on, gets only a quick second and third try.
+    /// Waits after a transient failure to connect. A host that the run has logged in to gets the whole reconnect
+    /// timeout. Any other host, and a host that already timed out, gets only two quick retries.
     pub(crate) async fn wait_to_connect(
         &self,
         host: HostId,
@@ -99,13 +99,13 @@ impl Connections {
         if quick { tries.wait(failure).await } else { Err(failure) }
     }
 
-    /// A lane on `host`.
+    /// Opens a lane on `host`, with retries.
     pub(crate) async fn reach(
         &self,
         host: HostId,
         sudo: Option<&str>,
         tries: &mut Tries,
-    ) -> Result<LeasedLane, Failure> {
+    ) -> Result<LaneHandle, Failure> {
         tries.last_try = Instant::now();
         loop {
             let lane = tokio::select! {
@@ -122,7 +122,7 @@ impl Connections {
         }
     }
 
-    /// Runs a request that may be repeated.
+    /// Runs a request that is safe to repeat, and repeats it after a lost connection.
     pub(crate) async fn probe(
         &self,
         host: HostId,

@@ -1,4 +1,4 @@
-//! Takes one attempt from its start to the outcome that the scheduler is told.
+//! Runs one attempt at a task, and returns its outcome for the scheduler.
 
 use serde_json::Value as Json;
 use sortie_plan::Action;
@@ -12,7 +12,7 @@ use super::{delivery, guards, locks};
 use crate::event::{Failure, FailureKind, Preview, TaskStatus};
 use crate::task_ids::outwards;
 
-/// `queued` says that the step before may have sent this one ahead.
+/// `queued` says that the previous step may have sent this step's command ahead.
 pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome {
     let task = &mut owned;
     let began = Instant::now();
@@ -57,7 +57,7 @@ async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
     guards::leave_marker(task).await
 }
 
-/// A timeout is for the step's own work, so logging in comes before it, unless that is the work.
+/// The timeout starts after the login, unless logging in is the step's own work.
 async fn start_clock(task: &mut Task) -> Result<(), Halt> {
     let Some(timeout) = task.step().timeout else { return Ok(()) };
     if task.recovered.is_none() && actions::works_on_the_host(&task.step().action) {
@@ -67,7 +67,7 @@ async fn start_clock(task: &mut Task) -> Result<(), Halt> {
     Ok(())
 }
 
-/// The journal could write a value that is nested too deep, and never read its run again.
+/// The journal could write a value that is nested too deep, but could not read the run back.
 pub(super) fn drop_deep_values(task: &mut Task) -> Result<(), Halt> {
     let dropped = [&mut task.result.value, &mut task.result.outputs]
         .map(|value| value.take_if(|value| is_deeper(value, MAX_DEPTH)).is_some());
@@ -111,7 +111,7 @@ pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Out
     }
 }
 
-/// In a dry run, a probe may fail only for want of a change that was withheld.
+/// In a dry run, a probe may fail only because an earlier change was withheld.
 fn may_pass_in_a_real_run(task: &Task, failure: &Failure, undecided: bool) -> bool {
     let withheld =
         [task.id.host, task.host.on].into_iter().any(|host| task.execution.state(host).withheld);
@@ -122,8 +122,8 @@ fn may_pass_in_a_real_run(task: &Task, failure: &Failure, undecided: bool) -> bo
 
 fn withhold(task: &mut Task, preview: Preview) -> Outcome {
     let (program, graph) = (&task.execution.program, &task.execution.graph);
-    let conditional = outwards(graph, &task.id).any(|place| {
-        let step = &program[place.step];
+    let conditional = outwards(graph, &task.id).any(|task_id| {
+        let step = &program[task_id.step];
         step.condition.is_some() || !step.guards.is_empty()
     });
     task.result.preview = Some(preview);
@@ -142,14 +142,14 @@ fn withhold(task: &mut Task, preview: Preview) -> Outcome {
 fn fail(task: &mut Task, mut failure: Failure) -> Outcome {
     let out = task.execution.state(task.id.host).sent.contains_key(&task.id);
     if out && failure.kind == FailureKind::Connection {
-        // Its command was sent, so trying again could run it twice.
+        // The command was sent, so another attempt could run it twice.
         failure = unknown(&failure.message).at_stage(failure.stage);
     }
     let own_host = task.host.on == task.id.host && !failure.is_at_sudo();
     let outcome = match failure.kind {
         FailureKind::Unknown => Outcome::Unknown,
         FailureKind::Connection if own_host => Outcome::Unreachable {
-            first_contact: !task.execution.hosts.was_contacted(task.id.host),
+            first_contact: !task.execution.connections.was_contacted(task.id.host),
             retry: true,
         },
         FailureKind::Template | FailureKind::Killed => Outcome::Failed { retry: false },
@@ -159,7 +159,7 @@ fn fail(task: &mut Task, mut failure: Failure) -> Outcome {
     outcome
 }
 
-/// Lets the retry's conditions veto another attempt.
+/// Checks whether the retry's conditions allow another attempt.
 async fn check_retry_conditions(
     task: &mut Task,
     outcome: Outcome,
@@ -174,7 +174,7 @@ async fn check_retry_conditions(
         if until_is_unmet || skippable { Ok(true) } else { failure_is_retried(task).await };
     match (retried, outcome) {
         (Ok(true), _) => outcome,
-        // A condition may well fail for want of a result, which must not hide the real cause.
+        // A condition may fail because there is no result, and that must not hide the real cause.
         (_, Outcome::Unreachable { first_contact, .. }) => {
             Outcome::Unreachable { first_contact, retry: false }
         }

@@ -16,7 +16,7 @@ impl Execution {
     pub(super) fn span(&self, task: &TaskId) -> Span {
         debug_span!(
             "task",
-            host = %self.hosts.name(task.host),
+            host = %self.connections.name(task.host),
             step = %self.key(task.step),
             items = (!task.items.is_empty()).then(|| field::debug(&task.items))
         )

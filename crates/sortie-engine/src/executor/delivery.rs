@@ -1,4 +1,5 @@
-//! Sends a command exactly once: journalled before it goes, and asked after if its connection or its controller is lost.
+//! Sends a command exactly once. The journal records it first, and after a lost connection or a crash the host is asked
+//! what became of it.
 
 use sortie_remote::{Attached, CommandResult, Control, Lost, Reply, Request};
 use sortie_scheduler::TaskId;
@@ -11,13 +12,13 @@ use crate::event::{Failure, FailureKind, Preview, new};
 use crate::host_state::{Queue, Sent};
 use crate::spool_record::{to_record, to_spool};
 
-/// How often an idempotent command is started again in one attempt. One that takes its host down would never end.
-const MOST_RESTARTS: u32 = 2;
+/// An idempotent command is restarted at most this often in one attempt, since it may be what takes its host down.
+const MAX_RESTARTS: u32 = 2;
 
-/// What is known of a command that was sent for this attempt before it began.
+/// What is known about a command that was sent before this attempt began.
 pub(crate) enum Recovered {
     Finished(CommandResult),
-    /// A reboot was asked for, when the host had this boot id.
+    /// A reboot was requested when the host had this boot id.
     Reboot(String),
 }
 
@@ -31,7 +32,7 @@ pub async fn execute(task: &mut Task, request: Request) -> Result<CommandResult,
         task.host.lane().await?;
         return Err(Halt::Withheld(Preview::WouldRun));
     }
-    let mut tries = task.execution.hosts.tries(&task.host.control);
+    let mut tries = task.execution.connections.tries(&task.host.control);
     let mut restarts = 0;
     loop {
         let lost = match send(task, request.clone(), false).await? {
@@ -42,7 +43,7 @@ pub async fn execute(task: &mut Task, request: Request) -> Result<CommandResult,
         match ask_host(task, &task.id).await? {
             Attached::Finished(outcome) => return Ok(outcome),
             Attached::NeverStarted => {}
-            Attached::Unknown(_) if task.step().idempotent && restarts < MOST_RESTARTS => {
+            Attached::Unknown(_) if task.step().idempotent && restarts < MAX_RESTARTS => {
                 restarts += 1
             }
             Attached::Unknown(reason) => return Err(unknown(&reason).into()),
@@ -65,55 +66,56 @@ pub async fn send(
     request: Request,
     reboot: bool,
 ) -> Result<Result<Reply, Lost>, Halt> {
-    let mut leased = task.host.lane().await?;
+    let mut handle = task.host.lane().await?;
     let mut requests = vec![(
         task.id.clone(),
         Request { timeout: task.host.time_left().or(request.timeout), ..request },
     )];
-    if leased.lane.spool().is_some() {
+    if handle.lane.spool().is_some() {
         requests.extend(render_followers(task).await);
-    } else if task.execution.hosts.first_without_spool(task.host.on) {
+    } else if task.execution.connections.first_without_spool(task.host.on) {
         let message = "the host has nowhere to write, so its steps can't be reattached to after a lost connection";
-        task.run().recorder.warn(Some(task.execution.hosts.name(task.host.on)), message);
+        task.run().recorder.warn(Some(task.execution.connections.name(task.host.on)), message);
     }
-    for (place, request) in &mut requests {
+    for (task_id, request) in &mut requests {
         let receipt = Receipt {
             id: format!("{:016x}", fastrand::u64(..)),
-            spool: leased.lane.spool().map(to_record),
-            boot_id: leased.lane.boot_id().filter(|_| reboot).map(str::to_owned),
+            spool: handle.lane.spool().map(to_record),
+            boot_id: handle.lane.boot_id().filter(|_| reboot).map(str::to_owned),
         };
         request.id = Some(receipt.id.clone());
         let execution = &task.execution;
         execution
-            .state(place.host)
+            .state(task_id.host)
             .sent
-            .insert(place.clone(), Sent { on: task.host.on, receipt: receipt.clone() });
+            .insert(task_id.clone(), Sent { on: task.host.on, receipt: receipt.clone() });
         execution.emit(new::CommandSent {
-            task: execution.task_ref(place),
-            on: execution.hosts.name(task.host.on),
+            task: execution.task_ref(task_id),
+            on: execution.connections.name(task.host.on),
             receipt,
         });
     }
     let committed = task.commit().await.and_then(|()| task.stop_if_interrupted());
     if committed.is_err() || task.host.is_killed() {
-        requests.iter().for_each(|(place, _)| forget(task, place));
+        requests.iter().for_each(|(task_id, _)| forget(task, task_id));
         return Err(committed.err().unwrap_or_else(|| killed().into()));
     }
     for (_, request) in &requests {
-        leased.lane.send(request).await;
+        handle.lane.send(request).await;
     }
-    let places = requests.into_iter().map(|(place, _)| place).collect();
-    Ok(receive(task, Queue { lane: leased, places }, watched(task)).await)
+    let task_ids = requests.into_iter().map(|(task_id, _)| task_id).collect();
+    Ok(receive(task, Queue { lane: handle, task_ids }, watched(task)).await)
 }
 
 async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
     let mut requests = Vec::new();
-    for place in &task.followers {
-        if task.host.is_recalled() || task.execution.state(place.host).sent.contains_key(place) {
+    for task_id in &task.followers {
+        if task.host.is_recalled() || task.execution.state(task_id.host).sent.contains_key(task_id)
+        {
             break;
         }
-        // One that can't be rendered now says why when its turn comes.
-        let mut follower = Task::new(task.execution.clone(), place.clone());
+        // A follower that can't be rendered now reports the error when its turn comes.
+        let mut follower = Task::new(task.execution.clone(), task_id.clone());
         follower.templates.site.early = true;
         let settings = follower.templates.settings().await;
         let ready = settings.is_ok_and(|settings| {
@@ -121,8 +123,8 @@ async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
             follower.host.settings.sudo == task.host.settings.sudo
         });
         match Box::pin(actions::prepare_ahead(&mut follower)).await {
-            Some(request) if ready && task.host.on == place.host => {
-                requests.push((place.clone(), request))
+            Some(request) if ready && task.host.on == task_id.host => {
+                requests.push((task_id.clone(), request))
             }
             _ => break,
         }
@@ -133,14 +135,14 @@ async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
 /// Reads the reply for the head of `queue`, and keeps the rest for the steps that follow.
 async fn receive(task: &Task, mut queue: Queue, control: Control) -> Result<Reply, Lost> {
     let reply = queue.lane.lane.receive(control).await?;
-    queue.places.pop_front();
-    if !queue.places.is_empty() {
+    queue.task_ids.pop_front();
+    if !queue.task_ids.is_empty() {
         task.execution.state(task.id.host).queue = Some(queue);
     }
     Ok(reply)
 }
 
-/// The task's control, with its output followed if the run wants that.
+/// Returns the task's control, set to relay live output if the run wants it.
 fn watched(task: &Task) -> Control {
     let output = if task.step().sensitive {
         None
@@ -150,17 +152,17 @@ fn watched(task: &Task) -> Control {
     Control { output, ..task.host.control.clone() }
 }
 
-/// Finds out what became of the command that was sent for `place`, from its lane or else from the host's spool.
-pub async fn ask_host(task: &Task, place: &TaskId) -> Result<Attached, Failure> {
+/// Finds out what became of the command that was sent for `task_id`, from its lane or else from the host's spool.
+pub async fn ask_host(task: &Task, task_id: &TaskId) -> Result<Attached, Failure> {
     let (sent, queue) = {
-        let mut state = task.execution.state(place.host);
+        let mut state = task.execution.state(task_id.host);
         (
-            state.sent.get(place).cloned(),
-            state.queue.take_if(|queue| queue.places.front() == Some(place)),
+            state.sent.get(task_id).cloned(),
+            state.queue.take_if(|queue| queue.task_ids.front() == Some(task_id)),
         )
     };
     let Some(Sent { on, receipt }) = sent else { return Ok(Attached::NeverStarted) };
-    let control = if *place == task.id { watched(task) } else { task.host.control.clone() };
+    let control = if *task_id == task.id { watched(task) } else { task.host.control.clone() };
     if let Some(queue) = queue {
         match receive(task, queue, control.clone()).await {
             Ok(Reply::Finished(outcome)) => return Ok(Attached::Finished(outcome)),
@@ -173,12 +175,12 @@ pub async fn ask_host(task: &Task, place: &TaskId) -> Result<Attached, Failure> 
             "its connection was lost, and the host had nowhere to keep its result".into(),
         ));
     };
-    let hosts = &task.execution.hosts;
+    let hosts = &task.execution.connections;
     let mut tries = hosts.tries(&task.host.control);
     let unanswered = |failure: Failure| unknown(&failure.message).at_stage(failure.stage);
     loop {
         let error = match hosts
-            .lease(on)
+            .session_handle(on)
             .await
             .map_err(unanswered)?
             .session
@@ -186,7 +188,7 @@ pub async fn ask_host(task: &Task, place: &TaskId) -> Result<Attached, Failure> 
             .await
         {
             Ok(attached) => {
-                hosts.note_contact(on);
+                hosts.mark_contacted(on);
                 return Ok(attached);
             }
             Err(error) => error,
@@ -195,7 +197,7 @@ pub async fn ask_host(task: &Task, place: &TaskId) -> Result<Attached, Failure> 
     }
 }
 
-/// Takes up the command that was sent for this attempt before it began, if there is one.
+/// Recovers the result of a command that was sent before this attempt began, if there is one.
 pub(super) async fn recover(task: &mut Task) -> Result<(), Halt> {
     let Some(sent) = task.execution.state(task.id.host).sent.get(&task.id).cloned() else {
         return Ok(());
@@ -217,25 +219,25 @@ pub(super) async fn recover(task: &mut Task) -> Result<(), Halt> {
     Ok(())
 }
 
-/// After a step that did not succeed: records that those queued behind it never started.
-/// One that the host can't vouch for stays in the journal as sent.
+/// After a step fails, records that the commands queued behind it never started. If the host can't confirm that for a
+/// command, the command stays in flight.
 pub(super) async fn release_followers(task: &Task) {
-    for place in &task.followers {
-        if !task.execution.state(place.host).sent.contains_key(place) {
+    for task_id in &task.followers {
+        if !task.execution.state(task_id.host).sent.contains_key(task_id) {
             continue;
         }
-        match ask_host(task, place).await {
-            Ok(Attached::NeverStarted) => forget(task, place),
+        match ask_host(task, task_id).await {
+            Ok(Attached::NeverStarted) => forget(task, task_id),
             Ok(Attached::Finished(_) | Attached::Unknown(_)) => {}
             Err(_) => break,
         }
     }
 }
 
-/// Records that the command sent for `place` need not be asked after again.
-pub fn forget(task: &Task, place: &TaskId) {
-    if task.execution.state(place.host).sent.remove(place).is_some() {
-        task.execution.emit(new::CommandDropped { task: task.execution.task_ref(place) });
+/// Records that the command sent for `task_id` is no longer in flight.
+pub fn forget(task: &Task, task_id: &TaskId) {
+    if task.execution.state(task_id.host).sent.remove(task_id).is_some() {
+        task.execution.emit(new::CommandDropped { task: task.execution.task_ref(task_id) });
     }
 }
 

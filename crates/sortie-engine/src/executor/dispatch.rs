@@ -1,4 +1,4 @@
-//! The one loop that feeds the scheduler: results, timers and stops go in, and its effects are set going.
+//! The loop that drives the scheduler: it feeds in results, timers and stops, and starts the effects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use tracing::{Instrument, debug};
 
 use super::debug_log::WaitLog;
 use super::erasure::{self, Erasure};
-use super::reporting::Ending;
+use super::reporting::HostOutcomes;
 use super::{Execution, Task, attempt, questions};
 use crate::controls::raise;
 use crate::event::{Failure, StopReason, new};
 use crate::hash::stable_hash;
 
-/// A queue runs on through a silent loss of the connection, so it is kept short.
+/// A host keeps running its queue after a silent loss of the connection, so the queue is kept short.
 const MAX_AHEAD: usize = 15;
 /// How many running tasks a stop names.
 const NAMED_WHILE_STOPPING: usize = 20;
@@ -29,13 +29,13 @@ struct Dispatcher {
     execution: Arc<Execution>,
     scheduler: Scheduler,
     epoch: Instant,
-    /// Each gives the scheduler's next input, or nothing if it only tidies up.
+    /// Each future returns the scheduler's next input, or None if it only cleans up.
     work: JoinSet<Option<Input>>,
     kills: HashMap<TaskId, watch::Sender<bool>>,
     recalls: HashMap<HostId, watch::Sender<bool>>,
     erasures: HashMap<HostId, Vec<Erasure>>,
     closing: Arc<Semaphore>,
-    ending: Ending,
+    ending: HostOutcomes,
 }
 
 impl Execution {
@@ -46,7 +46,7 @@ impl Execution {
         history: History,
         unasked: HashMap<HostId, Failure>,
         mut stops: watch::Receiver<Option<Stop>>,
-    ) -> Ending {
+    ) -> HostOutcomes {
         let mut unreachable: Vec<_> = unasked.keys().copied().collect();
         unreachable.sort();
         self.stopping.send_replace(None);
@@ -63,15 +63,15 @@ impl Execution {
             kills: HashMap::new(),
             recalls: HashMap::new(),
             erasures: HashMap::new(),
-            closing: Arc::new(Semaphore::new(self.hosts.parallelism())),
-            ending: Ending::new(root, unasked),
+            closing: Arc::new(Semaphore::new(self.connections.parallelism())),
+            ending: HostOutcomes::new(root, unasked),
         };
         let mut fault = self.run.recorder.writer().fault();
         let mut waits = WaitLog::new();
         stops.mark_changed();
         fault.mark_changed();
         loop {
-            // Looked at first, so that a run that is stopped before it begins starts nothing.
+            // Stops are checked first, so that a run that is stopped before it begins starts nothing.
             if stops.has_changed().unwrap_or(false) {
                 let stop = *stops.borrow_and_update();
                 stop.into_iter().for_each(|stop| dispatcher.stop(stop));
@@ -122,8 +122,8 @@ impl Execution {
 
 impl Dispatcher {
     fn feed(&mut self, input: Input) {
-        if let Input::Finished { place, .. } = &input {
-            self.kills.remove(place);
+        if let Input::Finished { task: task_id, .. } = &input {
+            self.kills.remove(task_id);
         }
         self.scheduler.handle(input, self.epoch.elapsed());
     }
@@ -159,7 +159,7 @@ impl Dispatcher {
         let waiting_for = running
             .iter()
             .take(NAMED_WHILE_STOPPING)
-            .map(|place| self.execution.task_ref(place))
+            .map(|task_id| self.execution.task_ref(task_id))
             .collect();
         self.execution.emit(new::RunStopping {
             reason,
@@ -169,21 +169,21 @@ impl Dispatcher {
         });
     }
 
-    /// Sets going all that the scheduler wants now.
+    /// Starts every effect that the scheduler has ready.
     fn act(&mut self) {
         while let Some(effect) = self.scheduler.next_effect(self.epoch.elapsed()) {
             match effect {
-                Effect::Start { place, attempt, then, queued } => {
-                    self.start(place, attempt, then, queued)
+                Effect::Start { task: task_id, attempt, then, queued } => {
+                    self.start(task_id, attempt, then, queued)
                 }
-                Effect::Ask { place, question } => self.ask(place, question),
-                Effect::Unlock(place) => {
-                    if let Some(release) = self.execution.unlock(&place) {
+                Effect::Ask { task: task_id, question } => self.ask(task_id, question),
+                Effect::Unlock(task_id) => {
+                    if let Some(release) = self.execution.unlock(&task_id) {
                         self.tidy(release);
                     }
                 }
-                Effect::Kill(place) => {
-                    _ = self.kills.get(&place).map(|kill| kill.send_replace(true))
+                Effect::Kill(task_id) => {
+                    _ = self.kills.get(&task_id).map(|kill| kill.send_replace(true))
                 }
                 Effect::Recall(host) => {
                     _ = self.recalls.entry(host).or_default().send_replace(true)
@@ -193,9 +193,9 @@ impl Dispatcher {
         }
     }
 
-    fn start(&mut self, place: TaskId, attempt: u32, then: Vec<TaskId>, queued: bool) {
-        let mut task = Task::new(self.execution.clone(), place.clone());
-        let recall = self.recalls.entry(place.host).or_default();
+    fn start(&mut self, task_id: TaskId, attempt: u32, then: Vec<TaskId>, queued: bool) {
+        let mut task = Task::new(self.execution.clone(), task_id.clone());
+        let recall = self.recalls.entry(task_id.host).or_default();
         if !queued && *recall.borrow() {
             *recall = watch::Sender::default();
         }
@@ -206,31 +206,31 @@ impl Dispatcher {
             output: None,
         };
         task.followers = then;
-        self.kills.insert(place.clone(), kill);
-        let erased = self.erased(place.host);
-        let span = self.execution.span(&place);
+        self.kills.insert(task_id.clone(), kill);
+        let erased = self.erased(task_id.host);
+        let span = self.execution.span(&task_id);
         let work = async move {
             debug!(attempt, "the task started");
             erased.await;
             let outcome = attempt::run(task, attempt, queued).await;
             debug!(?outcome, "the task ended");
-            Some(Input::Finished { place, outcome })
+            Some(Input::Finished { task: task_id, outcome })
         };
         self.work.spawn(work.instrument(span));
     }
 
-    fn ask(&mut self, place: TaskId, question: Question) {
+    fn ask(&mut self, task_id: TaskId, question: Question) {
         if question == Question::Decide
-            && let Some(answer) = self.execution.decide_at_once(&place)
+            && let Some(answer) = self.execution.decide_at_once(&task_id)
         {
-            return self.feed(Input::Answered { place, question, answer });
+            return self.feed(Input::Answered { task: task_id, question, answer });
         }
-        let task = Task::new(self.execution.clone(), place.clone());
-        let span = self.execution.span(&place);
+        let task = Task::new(self.execution.clone(), task_id.clone());
+        let span = self.execution.span(&task_id);
         let work = async move {
             debug!(?question, "evaluating a condition for the scheduler");
             Some(Input::Answered {
-                place,
+                task: task_id,
                 question,
                 answer: questions::answer(task, question).await,
             })
@@ -242,7 +242,7 @@ impl Dispatcher {
         match note {
             SchedulerEvent::WindingDown(why) => {
                 raise(&self.execution.stopping, Stop::WindDown);
-                // An included plan's failure is its caller's, and only that one may stop the run.
+                // An included plan's failure fails the step that included it, and only that step may stop the run.
                 if self.execution.caller.is_none() {
                     self.announce_stop(StopReason::Failures, self.execution.explain_wind_down(why));
                 }
@@ -258,9 +258,9 @@ impl Dispatcher {
                     execution.release(host).await;
                 });
             }
-            SchedulerEvent::Ended { ref place, .. }
-            | SchedulerEvent::Retrying { ref place, .. } => {
-                let (host, erasure) = (place.host, erasure::prepare(&self.execution, place));
+            SchedulerEvent::Ended { task: ref task_id, .. }
+            | SchedulerEvent::Retrying { task: ref task_id, .. } => {
+                let (host, erasure) = (task_id.host, erasure::prepare(&self.execution, task_id));
                 self.execution.report(note);
                 if let Some(erasure) = erasure {
                     self.erasures.entry(host).or_default().push(erasure.clone());
@@ -271,7 +271,7 @@ impl Dispatcher {
         }
     }
 
-    /// Ends once the secret output of the host's earlier steps has left its spools.
+    /// The future ends once the secret output of the host's earlier steps has been removed from its spools.
     fn erased(&mut self, host: HostId) -> JoinAll<Erasure> {
         join_all(self.erasures.remove(&host).unwrap_or_default())
     }

@@ -6,10 +6,10 @@ use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Script, Text};
 
 use super::{Halt, Task, check_pipelines};
-use crate::connections::{complaint, ending};
+use crate::connections::{describe_exit, last_error_line};
 use crate::event::Failure;
 
-/// Gives [`Halt::Skipped`] if a guard says that the step is not needed.
+/// Returns [`Halt::Skipped`] if a guard says that the step is not needed.
 pub(super) async fn check_guards(task: &Task) -> Result<(), Halt> {
     let guards = &task.step().guards;
     for path in [&guards.marker, &guards.creates].into_iter().flatten() {
@@ -32,7 +32,7 @@ async fn skip_if_exists(task: &Task, path: &Text) -> Result<(), Halt> {
     let Some(path) = task.templates.eval(|context| path.if_set(context)).await? else {
         return Ok(());
     };
-    // Behind a folder that we may not enter, `test -e` would say "absent" of what is there.
+    // Inside a folder that the user may not enter, `test -e` would say that an existing file is absent.
     let script = format!(
         "p={}; if [ -e \"$p\" ] || [ -L \"$p\" ]; then exit 0; fi\n\
          while [ ! -e \"$p\" ]; do case $p in */*) p=${{p%/*}}; p=${{p:-/}} ;; *) exit 1 ;; esac; done\n\
@@ -45,13 +45,13 @@ async fn skip_if_exists(task: &Task, path: &Text) -> Result<(), Halt> {
         Some(1) => Ok(()),
         _ => Err(Failure::action(format!(
             "can't tell whether {path} exists: {}",
-            complaint(&outcome)
+            last_error_line(&outcome)
         ))
         .into()),
     }
 }
 
-/// None if the guard is not set.
+/// Returns None if the guard is not set.
 async fn succeeds(task: &Task, key: &str, script: &Script) -> Result<Option<bool>, Halt> {
     let Some(text) = task.templates.eval(|context| script.if_set(context)).await? else {
         return Ok(None);
@@ -59,11 +59,11 @@ async fn succeeds(task: &Task, key: &str, script: &Script) -> Result<Option<bool
     let outcome =
         task.host.probe(&check_pipelines(task.host.user_script(text), Purpose::Guard)?).await?;
     match outcome.exit {
-        Exit::Code(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", complaint(&outcome)))
+        Exit::Code(126 | 127) => Err(Failure::action(format!("the `{key}` command could not be run: {}", last_error_line(&outcome)))
             .help("that is no answer; if a command may be missing or fail, say so: `{ app --version || true; } | grep -q 1.2`")
             .into()),
         Exit::Code(code) => Ok(Some(code == 0)),
-        exit => Err(Failure::action(format!("the `{key}` command {}", ending(exit))).into()),
+        exit => Err(Failure::action(format!("the `{key}` command {}", describe_exit(exit))).into()),
     }
 }
 
@@ -83,7 +83,7 @@ pub(super) async fn leave_marker(task: &Task) -> Result<(), Halt> {
     }
     let message = format!(
         "the step succeeded, but its marker {path} could not be written: {}",
-        complaint(&outcome)
+        last_error_line(&outcome)
     );
     Err(Failure::action(message)
         .help("create the marker by hand, or the step will run again")

@@ -23,10 +23,10 @@ type Fields = Vec<(&'static str, Value)>;
 
 pub(super) struct RunValues {
     program: Arc<Program>,
-    hosts: Arc<Connections>,
+    connections: Arc<Connections>,
     secrets: Secrets,
     globals: Arc<Globals>,
-    /// Weak, since a host's state may hold a value that leads back here.
+    /// This is weak, since a host's state may hold a value that refers back to the run.
     owner: Weak<Run>,
     caller: Option<Arc<TaskRef>>,
     run: Mutex<Fields>,
@@ -38,7 +38,7 @@ impl RunValues {
         run: &Arc<Run>,
         caller: Option<Arc<TaskRef>>,
         program: Arc<Program>,
-        hosts: Arc<Connections>,
+        connections: Arc<Connections>,
         secrets: Secrets,
     ) -> Self {
         let (globals, owner) = (run.masker.globals(Some(run.started_at)), Arc::downgrade(run));
@@ -50,7 +50,7 @@ impl RunValues {
             ("dry_run", run.options.dry_run.into()),
         ];
         let states = (0..program.inventory.len()).map(|_| Mutex::default()).collect();
-        Self { program, hosts, secrets, globals, owner, caller, run: Mutex::new(run), states }
+        Self { program, connections, secrets, globals, owner, caller, run: Mutex::new(run), states }
     }
 
     pub(super) fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
@@ -74,7 +74,7 @@ impl RunValues {
                 in_step.or(host.failure.as_ref().map(|failure| (None, failure.message.as_str())));
             let failure = failure.filter(|_| host.status.is_failure());
             let failure = failure.map(|(step, message)| json!({"step": step, "message": message}));
-            // The report's copy is masked, and a mask is never input.
+            // The report's copy is masked, and masked text must never be used as input.
             let own =
                 self.program.inventory.find(name).and_then(|host| self.state(host).outputs(host));
             let outputs = own.unwrap_or_else(|| json!(host.outputs));
@@ -87,60 +87,61 @@ impl RunValues {
         self.run.lock().extend([("status", status.as_str().into()), ("hosts", hosts)]);
     }
 
-    fn describe(&self, state: &mut HostState, place: &TaskId) -> Value {
+    fn describe(&self, state: &mut HostState, task_id: &TaskId) -> Value {
         let graph = &self.program.graph;
-        let stored = state.results.get(place).cloned();
-        if let Some((view, result)) = state.views.get(place).zip(stored.as_ref())
+        let stored = state.results.get(task_id).cloned();
+        if let Some((view, result)) = state.views.get(task_id).zip(stored.as_ref())
             && Arc::ptr_eq(&view.result, result)
         {
             return Value::from_dyn_object(view.clone());
         }
         let run_time = || {
             let message =
-                format!("`{}` did not run in this dry run", self.program[place.step].title);
+                format!("`{}` did not run in this dry run", self.program[task_id.step].title);
             value::failed(decided_at_run_time(message))
         };
         let withheld = stored.as_ref().is_some_and(|result| {
             matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
         });
-        if withheld || state.is_undecided(graph, place) {
+        if withheld || state.is_undecided(graph, task_id) {
             let unknown = run_time();
             return Value::from_pairs(view::FIELDS.map(|field| (field, unknown.clone())));
         }
         let mut fields = Fields::new();
-        if state.may_change.contains(place) && !state.changed.contains(place) {
+        if state.may_change.contains(task_id) && !state.changed.contains(task_id) {
             fields.push(("changed", run_time()));
         }
-        let depth = graph.loops_round(place.step);
-        if let Some(&index) = place.items.get(depth) {
-            // The result's own copy has null for what could not be read of another step's result.
-            let whole = TaskId { items: place.items[..depth].to_vec(), ..*place };
+        let depth = graph.loops_round(task_id.step);
+        if let Some(&index) = task_id.items.get(depth) {
+            // If the item is another step's result, the stored copy has null for each field that could not be read.
+            let whole = TaskId { items: task_id.items[..depth].to_vec(), ..*task_id };
             let item = state.items.get(&whole).and_then(|items| items.get(index as usize));
             let item = item.filter(|item| item.downcast_object_ref::<ResultView>().is_some());
             fields.extend(item.map(|item| ("item", item.clone())));
-        } else if graph[place.step].foreach.is_some() {
+        } else if graph[task_id.step].foreach.is_some() {
             let iteration =
-                |index| TaskId { items: [&place.items[..], &[index]].concat(), ..*place };
+                |index| TaskId { items: [&task_id.items[..], &[index]].concat(), ..*task_id };
             let ended = (0..).map(iteration).take_while(|item| state.results.contains_key(item));
             let ended: Vec<_> = ended.collect();
             fields.push(("items", ended.iter().map(|item| self.describe(state, item)).collect()));
         }
         let is_stored = stored.is_some();
-        let view = ResultView::new(stored.unwrap_or_else(|| self.not_run(state, place)), fields);
+        let view = ResultView::new(stored.unwrap_or_else(|| self.not_run(state, task_id)), fields);
         if is_stored && view.is_worth_keeping() {
-            state.views.insert(place.clone(), view.clone());
+            state.views.insert(task_id.clone(), view.clone());
         }
         Value::from_dyn_object(view)
     }
 
-    /// The result of a step that has none of its own.
-    fn not_run(&self, state: &HostState, place: &TaskId) -> Arc<TaskResult> {
-        let skipped =
-            |place| state.results.get(&place).is_some_and(|it| it.status == TaskStatus::Skipped);
-        let is_skipped = outwards(&self.program.graph, place).any(skipped);
+    /// Makes up the result of a step that has no stored result.
+    fn not_run(&self, state: &HostState, task_id: &TaskId) -> Arc<TaskResult> {
+        let skipped = |task_id| {
+            state.results.get(&task_id).is_some_and(|it| it.status == TaskStatus::Skipped)
+        };
+        let is_skipped = outwards(&self.program.graph, task_id).any(skipped);
         let mut result =
             TaskResult::new(if is_skipped { TaskStatus::Skipped } else { TaskStatus::NotRun });
-        result.changed = state.changed.contains(place);
+        result.changed = state.changed.contains(task_id);
         Arc::new(result)
     }
 }
@@ -156,7 +157,7 @@ impl Live for RunValues {
     }
 
     fn facts(&self, host: HostId) -> Value {
-        self.hosts.lazy_facts(host)
+        self.connections.lazy_facts(host)
     }
 
     fn secret(&self, scope: ScopeId, name: &str) -> Value {
@@ -172,9 +173,9 @@ impl Live for RunValues {
     }
 
     fn attempt(&self, step: StepId, host: HostId, items: &[u32]) -> u32 {
-        let (state, place) = (self.state(host), TaskId { host, step, items: items.to_vec() });
-        let under_way = state.began.get(&place).map(|(attempt, _)| *attempt);
-        under_way.or_else(|| Some(state.results.get(&place)?.attempts)).unwrap_or(1).max(1)
+        let (state, task_id) = (self.state(host), TaskId { host, step, items: items.to_vec() });
+        let under_way = state.began.get(&task_id).map(|(attempt, _)| *attempt);
+        under_way.or_else(|| Some(state.results.get(&task_id)?.attempts)).unwrap_or(1).max(1)
     }
 
     fn has_read_incomplete_output(&self) -> bool {
@@ -184,7 +185,7 @@ impl Live for RunValues {
     fn pinned(&self, host: Option<HostId>, key: &str, value: &Value) {
         let Some(run) = self.owner.upgrade() else { return };
         run.recorder.emit(new::InputPinned {
-            host: host.map(|host| self.hosts.name(host)),
+            host: host.map(|host| self.connections.name(host)),
             caller: self.caller.clone(),
             key: key.to_owned(),
             value: value::to_json(value),

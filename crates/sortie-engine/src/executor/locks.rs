@@ -1,4 +1,4 @@
-//! `lock`: taken when the scheduler asks, and taken again before a task if a cut or a reboot has dropped it.
+//! Takes a `lock` when the scheduler asks, and again before a task if a lost connection or a reboot has released it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use crate::host_state::HeldLock;
 use crate::identity;
 use crate::task_ids::{items_label, outwards};
 
-/// A host that does not answer frees the name by itself, once it notices.
+/// A host that does not answer releases the lock by itself, once it notices the lost connection.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One try. False if another holds it.
+/// Tries once to take the step's lock. Returns false if someone else holds it.
 pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
     let Some(lock) = &task.step().lock else { return Ok(true) };
     let execution = &task.execution;
@@ -38,7 +38,7 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
             .into());
     }
     if on != task.id.host {
-        execution.hosts.note_delegate(on);
+        execution.connections.mark_delegate(on);
     }
     let lock = match take(&task.host, &name, on).await? {
         Locking::Held(lock) => Some(lock),
@@ -60,20 +60,20 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
     execution.emit(new::LockTaken {
         task: task_ref,
         name: name.clone(),
-        on: execution.hosts.name(on),
+        on: execution.connections.name(on),
     });
     let held = HeldLock {
         name,
         on,
         claim: lock.claim(),
         lock: Some(lock).into(),
-        _lease: execution.hosts.lease(on).await?,
+        _session: execution.connections.session_handle(on).await?,
     };
     execution.state(task.id.host).locks.insert(task.id.clone(), Arc::new(held));
     Ok(true)
 }
 
-/// Who has had the lock since this run last held it.
+/// Returns who has held the lock since this run last held it, if anyone has.
 fn other_holder(lock: Option<&Lock>) -> Option<String> {
     match lock.map(Lock::previous) {
         Some(Previous::Nobody | Previous::Same) => None,
@@ -83,19 +83,19 @@ fn other_holder(lock: Option<&Lock>) -> Option<String> {
 }
 
 async fn take(task: &TaskHost, name: &str, on: HostId) -> Result<Locking, Failure> {
-    let hosts = &task.execution.hosts;
+    let hosts = &task.execution.connections;
     let (run, host) = (&task.execution.run.id, hosts.name(task.id.host));
-    let place = locking_task(task);
+    let task_id = locking_task(task);
     let holder = LockHolder {
-        // Two steps of one host exclude each other as two hosts do.
-        id: format!("{host} {} {}", task.execution.key(place.step), items_label(&place.items)),
+        // Two steps of one host exclude each other, just as two hosts do.
+        id: format!("{host} {} {}", task.execution.key(task_id.step), items_label(&task_id.items)),
         description: format!("run {run} of {}, for {host}", identity::operator()),
     };
     let mut tries = hosts.tries(&task.control);
     loop {
-        match hosts.lease(on).await?.session.lock(name, &holder).await {
+        match hosts.session_handle(on).await?.session.lock(name, &holder).await {
             Ok(locking) => {
-                hosts.note_contact(on);
+                hosts.mark_contacted(on);
                 return Ok(locking);
             }
             Err(SessionError::Connect(error)) if is_transient(&error) => {
@@ -108,11 +108,11 @@ async fn take(task: &TaskHost, name: &str, on: HostId) -> Result<Locking, Failur
     }
 }
 
-/// The step that holds the lock round this task, or else this one, which is about to.
+/// Returns the enclosing task that holds the lock, or else this task, which is about to take it.
 fn locking_task(task: &TaskHost) -> TaskId {
     let state = task.execution.state(task.id.host);
     outwards(&task.execution.graph, &task.id)
-        .find(|place| state.locks.contains_key(place))
+        .find(|task_id| state.locks.contains_key(task_id))
         .unwrap_or_else(|| task.id.clone())
 }
 
@@ -122,11 +122,11 @@ fn held_locks(task: &TaskHost) -> Vec<Arc<HeldLock>> {
         return Vec::new();
     }
     outwards(&task.execution.graph, &task.id)
-        .filter_map(|place| state.locks.get(&place).cloned())
+        .filter_map(|task_id| state.locks.get(&task_id).cloned())
         .collect()
 }
 
-/// What lets a command keep the lock on its own host while it runs, whatever becomes of the controller.
+/// A claim lets a command keep the lock on its host while it runs, even if the controller dies.
 pub(super) fn claims(task: &TaskHost) -> Vec<LockClaim> {
     held_locks(task)
         .iter()
@@ -135,11 +135,11 @@ pub(super) fn claims(task: &TaskHost) -> Vec<LockClaim> {
         .collect()
 }
 
-/// Makes sure of the lock round this task, if there is one.
+/// Takes the enclosing lock again if it was lost.
 pub async fn ensure_held(task: &TaskHost) -> Result<(), Halt> {
     for held in held_locks(task) {
         let mut slot = held.lock.lock().await;
-        // Once another run has had it, not even the handlers may go on as if it were ours.
+        // Once another run has held the lock, not even the handlers may continue under it.
         let Some(lock) = &*slot else { return Err(lock_lost(&held.name, "another run").into()) };
         if lock.is_held() {
             continue;
@@ -162,10 +162,10 @@ fn lock_lost(name: &str, other: &str) -> Failure {
 }
 
 impl Execution {
-    /// Forgets the lock at once, and returns the work of telling its host.
-    pub(super) fn unlock(&self, place: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
-        let held = self.state(place.host).locks.remove(place)?;
-        self.emit(new::LockReleased { task: self.task_ref(place) });
+    /// Forgets the lock at once, and returns a future that releases it on its host.
+    pub(super) fn unlock(&self, task_id: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
+        let held = self.state(task_id.host).locks.remove(task_id)?;
+        self.emit(new::LockReleased { task: self.task_ref(task_id) });
         Some(async move {
             if let Some(lock) = held.lock.lock().await.take().filter(Lock::is_held) {
                 _ = tokio::time::timeout(RELEASE_TIMEOUT, lock.release()).await;

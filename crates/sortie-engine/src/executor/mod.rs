@@ -36,19 +36,19 @@ pub(crate) use actions::Files;
 use delivery::Recovered;
 pub use output::LiveOutput;
 use pipelines::check_pipelines;
-use reporting::Ending;
+use reporting::HostOutcomes;
 use task::{Halt, Task};
 
-use crate::connections::{Access, Connections};
+use crate::connections::{ConnectionSettings, Connections};
 use crate::controls::Controls;
 use crate::event::{EventKind, RunKind, RunStatus, TaskRef, new};
 use crate::host_state::HostState;
 use crate::mask::Masker;
 use crate::options::Options;
-use crate::prepare::Unasked;
+use crate::prepare::UnreachableHosts;
 use crate::recorder::Recorder;
 use crate::report::RunReport;
-use crate::resume::Past;
+use crate::resume::ResumeState;
 use crate::secrets::Secrets;
 use crate::task_ids::enclosing;
 use crate::translation::Translator;
@@ -63,7 +63,7 @@ pub(crate) struct Run {
     pub options: Options,
     pub recorder: Recorder,
     pub masker: Masker,
-    pub access: Arc<Access>,
+    pub access: Arc<ConnectionSettings>,
     pub controls: Controls,
     pub live_output: LiveOutput,
     pub started_at: Timestamp,
@@ -81,22 +81,22 @@ impl Run {
     }
 }
 
-/// One compiled plan at work on its hosts.
+/// One compiled plan, running on its hosts.
 pub(crate) struct Execution {
     pub run: Arc<Run>,
     pub program: Arc<Program>,
-    pub hosts: Arc<Connections>,
+    pub connections: Arc<Connections>,
     pub contexts: Contexts,
     marked: Arc<MarkedValues>,
     /// The task that included this plan, if it is not the run's own.
     pub caller: Option<Arc<TaskRef>>,
     /// What the plan inherits from that task.
     inherited: Settings,
-    /// The program's graph, where a plan with outputs is marked, so that the scheduler stops for them to be evaluated.
+    /// The program's graph, in which each plan with outputs is marked, so that the scheduler asks for them.
     graph: Arc<Graph>,
     translator: Translator,
     values: Arc<RunValues>,
-    /// How far the pass under way has been told to stop.
+    /// The strongest stop that the scheduler's current pass has been given.
     stopping: watch::Sender<Option<Stop>>,
     /// The values of `per` expressions, numbered for the scheduler.
     per_keys: Mutex<HashMap<String, Key>>,
@@ -106,13 +106,13 @@ impl Execution {
     pub(crate) fn new(
         run: Arc<Run>,
         program: Arc<Program>,
-        hosts: Connections,
+        connections: Connections,
         secrets: Secrets,
         included_by: Option<&Task>,
     ) -> Arc<Self> {
         let caller = included_by.map(|task| Arc::new(task.execution.task_ref(&task.id)));
         let inherited = included_by.map(|task| task.host.settings.clone()).unwrap_or_default();
-        let hosts = Arc::new(hosts);
+        let connections = Arc::new(connections);
         let mut graph = Graph::clone(&program.graph);
         for scope in program.scopes.iter().filter(|scope| !scope.outputs.is_empty()) {
             if let Some(group) = &mut graph[scope.root].group {
@@ -120,14 +120,19 @@ impl Execution {
             }
         }
         let translator = Translator::new(program.clone(), caller.clone());
-        let values =
-            Arc::new(RunValues::new(&run, caller.clone(), program.clone(), hosts.clone(), secrets));
+        let values = Arc::new(RunValues::new(
+            &run,
+            caller.clone(),
+            program.clone(),
+            connections.clone(),
+            secrets,
+        ));
         let contexts = Contexts::new(program.clone(), values.clone());
         let (stopping, per_keys) = Default::default();
         Arc::new(Self {
             run,
             program,
-            hosts,
+            connections,
             contexts,
             marked: Arc::default(),
             caller,
@@ -143,8 +148,8 @@ impl Execution {
     /// Runs the plan's steps and then its `finally`, and closes the connections.
     pub(crate) async fn run_to_end(
         self: &Arc<Self>,
-        mut past: Past,
-        unasked: Unasked,
+        mut past: ResumeState,
+        unasked: UnreachableHosts,
     ) -> RunStatus {
         let history = self.restore(&mut past);
         let ending = self.drive(Graph::ROOT, history, unasked, self.run.controls.stops()).await;
@@ -155,12 +160,12 @@ impl Execution {
         };
         if let Some(finally) = self.program.finally {
             self.set_run_result(status, self.run.recorder.report().as_ref());
-            // It runs however the run ended, so only a stop that comes later can stop it.
+            // `finally` runs however the run ended, so only a later stop can stop it.
             let ending = self
                 .drive(
                     finally,
                     past.unfinished_finally(),
-                    Unasked::new(),
+                    UnreachableHosts::new(),
                     self.run.controls.later_stops(),
                 )
                 .await;
@@ -176,24 +181,24 @@ impl Execution {
         status
     }
 
-    /// Takes over what earlier sessions did, and returns the scheduler's part of it.
-    pub(crate) fn restore(&self, past: &mut Past) -> History {
+    /// Restores the state of earlier sessions, and returns the scheduler's part of it.
+    pub(crate) fn restore(&self, past: &mut ResumeState) -> History {
         let is_resumed = !past.states.is_empty();
         for (host, state) in past.states.drain() {
             let delegates = state.sent.values().map(|sent| sent.on).filter(|&on| on != host);
-            delegates.for_each(|on| self.hosts.note_delegate(on));
+            delegates.for_each(|on| self.connections.mark_delegate(on));
             *self.state(host) = state;
         }
         for (host, key, value) in past.pins.drain(..) {
             self.contexts.restore_pin(host, key, value);
         }
         self.contexts.mask_skipped_steps(|step| is_resumed || self.graph[step].excluded);
-        past.spools.iter().for_each(|(host, spool)| self.hosts.note_spool(*host, spool));
-        past.contacted.iter().for_each(|&host| self.hosts.note_contact(host));
+        past.spools.iter().for_each(|(host, spool)| self.connections.add_spool(*host, spool));
+        past.contacted.iter().for_each(|&host| self.connections.mark_contacted(host));
         std::mem::take(&mut past.history)
     }
 
-    /// Shows `finally` how the run went.
+    /// Makes the run's result visible to the templates of `finally` and `notify`.
     pub(crate) fn set_run_result(&self, status: RunStatus, report: Option<&RunReport>) {
         self.values.set_run_result(status, report);
     }
@@ -203,12 +208,12 @@ impl Execution {
         let journalled = self.run.recorder.commit().await.is_ok();
         let awaited = self.values.hosts_with_commands_in_flight();
         let (removed, left) =
-            self.hosts.close_all(|host| !journalled || awaited.contains(&host)).await;
-        removed.into_iter().for_each(|host| self.note_spools_removed(host));
+            self.connections.close_all(|host| !journalled || awaited.contains(&host)).await;
+        removed.into_iter().for_each(|host| self.emit_spools_removed(host));
         self.run.left_spools.fetch_or(left, Ordering::Relaxed);
     }
 
-    /// The same for one host that has finished, so that few connections are open at once.
+    /// Closes one host that has finished, so that few connections are open at once.
     async fn release(&self, host: HostId) {
         let awaited = {
             let mut state = self.state(host);
@@ -217,15 +222,18 @@ impl Execution {
             !state.sent.is_empty()
         };
         let journalled = self.run.recorder.commit().await.is_ok();
-        // A delegate may yet be asked about another host's command, so it waits for the end.
-        let keep = awaited || !journalled || self.hosts.is_delegate(host);
-        if self.hosts.close(host, keep).await {
-            self.note_spools_removed(host);
+        // A delegate may still be asked about another host's command, so it keeps its spools until the end.
+        let keep = awaited || !journalled || self.connections.is_delegate(host);
+        if self.connections.close(host, keep).await {
+            self.emit_spools_removed(host);
         }
     }
 
-    fn note_spools_removed(&self, host: HostId) {
-        self.emit(new::SpoolsRemoved { host: self.hosts.name(host), caller: self.caller.clone() });
+    fn emit_spools_removed(&self, host: HostId) {
+        self.emit(new::SpoolsRemoved {
+            host: self.connections.name(host),
+            caller: self.caller.clone(),
+        });
     }
 
     pub(crate) fn emit(&self, event: impl Into<EventKind>) {
@@ -236,31 +244,32 @@ impl Execution {
         self.translator.key(step)
     }
 
-    pub(crate) fn task_ref(&self, place: &TaskId) -> TaskRef {
-        self.translator.task_ref(self.hosts.name(place.host), place)
+    pub(crate) fn task_ref(&self, task_id: &TaskId) -> TaskRef {
+        self.translator.task_ref(self.connections.name(task_id.host), task_id)
     }
 
     fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
         self.values.state(host)
     }
 
-    /// Where the templates of `place` are evaluated: with its items, and in a handler with its group's failure.
-    fn site(&self, place: &TaskId) -> Site {
+    /// Returns the context for a task's templates: its items and, in a handler, its group's failure.
+    fn site(&self, task_id: &TaskId) -> Site {
         let graph = &self.graph;
-        let state = self.state(place.host);
+        let state = self.state(task_id.host);
         let mut loops: Vec<_> =
-            graph.lineage(place.step).filter(|&step| graph[step].foreach.is_some()).collect();
+            graph.lineage(task_id.step).filter(|&step| graph[step].foreach.is_some()).collect();
         loops.reverse();
         let items =
-            loops.into_iter().zip(&place.items).enumerate().map(|(depth, (step, &index))| {
-                let whole = TaskId { host: place.host, step, items: place.items[..depth].to_vec() };
+            loops.into_iter().zip(&task_id.items).enumerate().map(|(depth, (step, &index))| {
+                let whole =
+                    TaskId { host: task_id.host, step, items: task_id.items[..depth].to_vec() };
                 let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
                 Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
             });
         let group = self
-            .enclosing_handler(place.step)
+            .enclosing_handler(task_id.step)
             .and_then(|handler| graph[handler].parent)
-            .map(|group| enclosing(graph, place, group));
+            .map(|group| enclosing(graph, task_id, group));
         let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
             let message = self.reason_for_handlers(&state, failed);
             Value::from_pairs([
@@ -268,10 +277,10 @@ impl Execution {
                 ("message", message.into()),
             ])
         });
-        Site { items: items.collect(), failure, ..Site::new(place.step, place.host) }
+        Site { items: items.collect(), failure, ..Site::new(task_id.step, task_id.host) }
     }
 
-    /// The nearest step of an `on_failure` or `always` that is `step`, or holds it.
+    /// Returns the nearest step of an `on_failure` or `always` list that is `step` or encloses it.
     fn enclosing_handler(&self, step: StepId) -> Option<StepId> {
         self.graph.lineage(step).find(|&step| self.graph[step].section != Section::Steps)
     }
@@ -290,7 +299,7 @@ impl Execution {
         self.program.hosts.iter().any(|&host| !self.state(host).changed.is_empty())
     }
 
-    /// The plan's outputs on each host that got to its end.
+    /// Returns the plan's outputs on each host that finished it.
     pub(crate) fn outputs_by_host(&self) -> serde_json::Map<String, serde_json::Value> {
         let outputs = |&host| {
             Some((self.program.inventory.name(host).to_owned(), self.state(host).outputs(host)?))
@@ -298,7 +307,7 @@ impl Execution {
         self.program.hosts.iter().filter_map(outputs).collect()
     }
 
-    /// Whether a host that is here goes on through a wind-down or the first Ctrl-C.
+    /// Whether a host that has reached `step` continues through a wind-down or the first Ctrl-C.
     pub(crate) fn must_finish(&self, step: StepId) -> bool {
         let mut groups = self.graph.lineage(step).skip(1).map(|group| &self.graph[group].limits);
         self.enclosing_handler(step).is_some()

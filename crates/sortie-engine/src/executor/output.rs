@@ -1,4 +1,4 @@
-//! What a command printed: as a result, as a complaint, and live.
+//! Copies a command's output into its task's result, and relays it live.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -28,7 +28,8 @@ pub enum LiveOutput {
     Always,
 }
 
-/// Copies `outcome` into `result`. With `has_secrets`, the lines that a cut split are left out, as they may hold half of one.
+/// Copies `outcome` into `result`. With `has_secrets`, lines that truncation split are left out, since they may hold
+/// half of a secret.
 pub(super) fn take_output(result: &mut TaskResult, outcome: &CommandResult, has_secrets: bool) {
     result.exit_code = outcome.exit.code();
     result.signal = if let Exit::Signal(signal) = outcome.exit { Some(signal) } else { None };
@@ -62,25 +63,25 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
             .map_or(tail.len(), |newline| newline + 1)..];
     }
     let dropped = cut.dropped + (output.bytes.len() - head.len() - tail.len()) as u64;
-    // Joined at its exact size, since it is kept to the end of the run.
+    // The text is joined at its exact size, since it is kept to the end of the run.
     (
         [lossy(head), format!("\n[… {dropped}{}\n", Loss::CUT_NOTE).into(), lossy(tail)].concat(),
         None,
     )
 }
 
-/// Turns a running command's bytes into events. What is left of a last line is sent when it is dropped.
-struct Follower {
+/// Turns a running command's bytes into events. An unfinished last line is sent when the relay is dropped.
+struct OutputRelay {
     run: Arc<Run>,
     task: TaskRef,
     quiet_until: Instant,
-    stdout: Mutex<Partial>,
-    stderr: Mutex<Partial>,
+    stdout: Mutex<PartialLine>,
+    stderr: Mutex<PartialLine>,
 }
 
 /// The start of a line.
 #[derive(Default)]
-struct Partial {
+struct PartialLine {
     bytes: Vec<u8>,
     too_long: bool,
 }
@@ -93,7 +94,7 @@ pub(super) fn follow(run: &Arc<Run>, task: TaskRef) -> Option<OutputSink> {
     };
     let (stdout, stderr) = Default::default();
     let follower =
-        Follower { run: run.clone(), task, quiet_until: Instant::now() + quiet, stdout, stderr };
+        OutputRelay { run: run.clone(), task, quiet_until: Instant::now() + quiet, stdout, stderr };
     Some(Arc::new(move |stream, bytes| match stream {
         sortie_remote::Stream::Stdout => {
             follower.say(Stream::Stdout, &follower.stdout.lock().lines(bytes))
@@ -104,8 +105,8 @@ pub(super) fn follow(run: &Arc<Run>, task: TaskRef) -> Option<OutputSink> {
     }))
 }
 
-impl Partial {
-    /// The lines that `more` completes.
+impl PartialLine {
+    /// Returns the lines that `more` completes.
     fn lines(&mut self, more: &[u8]) -> Vec<u8> {
         let mut lines = Vec::new();
         for piece in more.split_inclusive(|&byte| byte == b'\n') {
@@ -126,7 +127,7 @@ impl Partial {
     }
 }
 
-impl Follower {
+impl OutputRelay {
     fn say(&self, stream: Stream, lines: &[u8]) {
         if !lines.is_empty() && Instant::now() >= self.quiet_until {
             let text = String::from_utf8_lossy(lines).into_owned();
@@ -135,7 +136,7 @@ impl Follower {
     }
 }
 
-impl Drop for Follower {
+impl Drop for OutputRelay {
     fn drop(&mut self) {
         self.say(Stream::Stdout, &self.stdout.lock().take());
         self.say(Stream::Stderr, &self.stderr.lock().take());
@@ -148,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_line_split_across_chunks_is_sent_whole() {
-        let mut partial = Partial::default();
+        let mut partial = PartialLine::default();
         assert_eq!(partial.lines(b"one\nhun"), b"one\n");
         assert_eq!(partial.lines(b"ter"), b"");
         assert_eq!(partial.lines(b"2\nrest"), b"hunter2\n");

@@ -5,7 +5,7 @@ use sortie_syntax::shell::{Purpose, with_pipefail};
 
 use crate::event::Failure;
 
-/// `request` with its script rewritten, if it has one.
+/// Returns `request` with its script rewritten, if it has a script.
 pub(crate) fn check_pipelines(mut request: Request, purpose: Purpose) -> Result<Request, Failure> {
     if let (Some(shell), Program::Script { text, .. }) =
         (request.program.shell_name(), &mut request.program)

@@ -9,16 +9,16 @@ use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
 use super::{Execution, Halt, Task, check_pipelines};
 use super::{attempt, guards, locks};
-use crate::connections::{FactParts, ending};
+use crate::connections::{FactParts, describe_exit};
 use crate::event::{Failure, Preview, TaskResult, TaskStatus};
 
-/// A `busy` command that hangs must not hold a rollout for ever.
+/// A `busy` command that hangs must not block a rollout forever.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Execution {
-    /// The answer to [`Question::Decide`] if it takes no connection, as most don't.
-    pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, place: &TaskId) -> Option<Answer> {
-        let mut task = Task::new(self.clone(), place.clone());
+    /// Answers [`Question::Decide`] if that needs no connection, which is the usual case.
+    pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, task_id: &TaskId) -> Option<Answer> {
+        let mut task = Task::new(self.clone(), task_id.clone());
         match decide(&task) {
             Ok(answer) => Some(answer),
             Err(error) if FactParts::wanted_by(&error).is_some() => None,
@@ -32,7 +32,7 @@ pub(super) async fn answer(mut task: Task, question: Question) -> Answer {
     let answer = match question {
         Question::Decide => task.templates.with_facts(|| decide(task)).await,
         Question::Keys => match task.templates.eval(|context| keys(task, context)).await {
-            // Asked ahead of the loops round the step, whose items the keys may read. That fails nothing.
+            // The keys may read the items of enclosing loops that have not started yet, so this error fails nothing.
             Err(_) if task.id.items.len() < task.execution.graph.loops_round(task.id.step) => {
                 Ok(Answer::Failed)
             }
@@ -47,7 +47,7 @@ pub(super) async fn answer(mut task: Task, question: Question) -> Answer {
     answer.unwrap_or_else(|halt| unanswered(task, halt, question))
 }
 
-/// Leaves the reason for the step's result.
+/// Turns a halt into an answer, and stores the reason for the step's result.
 fn unanswered(task: &mut Task, halt: Halt, question: Question) -> Answer {
     let answer = match attempt::record_ending(task, Err(halt)) {
         Outcome::Skipped => Answer::No,
@@ -74,7 +74,7 @@ fn leave_result(task: &Task) {
 
 fn decide(task: &Task) -> Result<Answer, Diagnostic> {
     let execution = &task.execution;
-    // A question that went unanswered before the host got here is no part of the result.
+    // A question that failed before the host got here is not part of the result.
     execution.state(task.id.host).pending.remove(&task.id);
     let items = match sortie_plan::decide(&execution.contexts, &task.templates.site) {
         Ok(Decision::Skip) => return Ok(Answer::No),
@@ -99,7 +99,7 @@ fn decide(task: &Task) -> Result<Answer, Diagnostic> {
     })
 }
 
-/// A resume keeps finished items by position, so each must still be where it was.
+/// A resume keeps finished items by position, so each item must still be where it was.
 fn check_items(task: &Task, values: &[Value]) -> Result<(), Diagnostic> {
     let state = task.execution.state(task.id.host);
     let own = state
@@ -142,7 +142,7 @@ async fn guard(task: &mut Task) -> Result<Answer, Halt> {
     guards::check_guards(task).await.map(|()| Answer::Yes)
 }
 
-/// Finishes a group whose steps succeeded: the outputs of a plan, and the marker.
+/// Finishes a group whose steps succeeded: evaluates a plan's outputs, and writes the marker.
 async fn mark(task: &mut Task) -> Result<Answer, Halt> {
     let execution = task.execution.clone();
     let scopes = (0..).map(sortie_plan::ScopeId).zip(&execution.program.scopes);
@@ -193,13 +193,13 @@ async fn busy(task: &mut Task) -> Result<Answer, Halt> {
         _ => {
             task.result.command = Some(text.into());
             _ = task.take_output(&outcome);
-            let message = format!("the `busy` command {}", ending(outcome.exit));
+            let message = format!("the `busy` command {}", describe_exit(outcome.exit));
             Err(Failure::action(message).help("it must exit 0 for busy, or 1 for idle").into())
         }
     }
 }
 
-/// A group's `result` is that of the step that failed in it, or else a plain success.
+/// Decides whether to retry a group. Its `result` is that of the step that failed in it, or else a plain success.
 async fn again(task: &mut Task, failed: bool) -> Result<bool, Halt> {
     let seen = {
         let state = task.execution.state(task.id.host);

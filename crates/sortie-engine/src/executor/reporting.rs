@@ -14,13 +14,13 @@ use crate::host_state::HostState;
 use crate::translation::EventDetails;
 
 /// How the hosts of one pass over a plan ended.
-pub(crate) struct Ending {
+pub(crate) struct HostOutcomes {
     root: StepId,
     unasked: HashMap<HostId, Failure>,
     pub hosts: BTreeMap<HostId, HostStatus>,
 }
 
-impl Ending {
+impl HostOutcomes {
     pub(super) fn new(root: StepId, unasked: HashMap<HostId, Failure>) -> Self {
         Self { root, unasked, hosts: BTreeMap::new() }
     }
@@ -32,7 +32,7 @@ impl Ending {
 
 impl EventDetails for Execution {
     fn host_name(&self, host: HostId) -> Arc<str> {
-        self.hosts.name(host)
+        self.connections.name(host)
     }
 
     fn item(&self, task: &TaskId) -> Option<Box<serde_json::Value>> {
@@ -48,18 +48,26 @@ impl EventDetails for Execution {
     }
 
     /// Completes the result that the task left with what the scheduler knows, and records it.
-    fn result(&self, place: &TaskId, status: TaskStatus, cause: Option<Cause>) -> Arc<TaskResult> {
-        let mut state = self.state(place.host);
-        let began = state.began.remove(place);
+    fn result(
+        &self,
+        task_id: &TaskId,
+        status: TaskStatus,
+        cause: Option<Cause>,
+    ) -> Arc<TaskResult> {
+        let mut state = self.state(task_id.host);
+        let began = state.began.remove(task_id);
         let failed = matches!(status, TaskStatus::Failed | TaskStatus::Unknown);
         // If a wait to retry is cut short, the task ends with the result of the previous attempt.
         let ends_wait = failed && began.is_none() && cause.is_none();
-        let earlier =
-            state.results.get(place).filter(|_| ends_wait).map(|result| TaskResult::clone(result));
+        let earlier = state
+            .results
+            .get(task_id)
+            .filter(|_| ends_wait)
+            .map(|result| TaskResult::clone(result));
         let mut result =
-            state.pending.remove(place).or(earlier).unwrap_or_else(|| TaskResult::new(status));
+            state.pending.remove(task_id).or(earlier).unwrap_or_else(|| TaskResult::new(status));
         if !matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
-            || self.graph[place.step].group.is_some() && status == TaskStatus::Ok
+            || self.graph[task_id.step].group.is_some() && status == TaskStatus::Ok
         {
             result.status = status;
         }
@@ -69,20 +77,20 @@ impl EventDetails for Execution {
             (result.attempts, result.duration_s) = (attempt, since.elapsed().as_secs_f64());
         }
         if failed && (result.failure.is_none() || matches!(cause, Some(Cause::TimedOut))) {
-            result.failure = Some(Box::new(self.explain(&state, place, cause)));
+            result.failure = Some(Box::new(self.explain(&state, task_id, cause)));
         }
         if let Some(failure) = &mut result.failure {
-            let connection = self.program.inventory.connection(place.host);
+            let connection = self.program.inventory.connection(task_id.host);
             failure.address = connection.ok().and_then(|connection| connection.address);
         }
-        if status == TaskStatus::Skipped && self.graph[place.step].excluded {
+        if status == TaskStatus::Skipped && self.graph[task_id.step].excluded {
             result.message = Some("left out by a filter".into());
         }
-        result.changed |= state.changed.contains(place);
-        result.item = self.item_in(&state, place);
+        result.changed |= state.changed.contains(task_id);
+        result.item = self.item_in(&state, task_id);
         let result = Arc::new(result);
-        state.lock_holders.remove(place);
-        state.record(&self.program, place, &result);
+        state.lock_holders.remove(task_id);
+        state.record(&self.program, task_id, &result);
         result
     }
 }
@@ -91,16 +99,16 @@ impl Execution {
     /// Updates the host's state from a scheduler event, and journals the event.
     pub(super) fn report(&self, event: SchedulerEvent) {
         match &event {
-            SchedulerEvent::Started { place, attempt }
-            | SchedulerEvent::Entered { place, attempt } => {
-                let mut state = self.state(place.host);
+            SchedulerEvent::Started { task: task_id, attempt }
+            | SchedulerEvent::Entered { task: task_id, attempt } => {
+                let mut state = self.state(task_id.host);
                 state.observe(&self.graph, &event);
-                state.pending.remove(place);
-                state.began.insert(place.clone(), (*attempt, Instant::now()));
+                state.pending.remove(task_id);
+                state.began.insert(task_id.clone(), (*attempt, Instant::now()));
             }
-            SchedulerEvent::HandlersBegan { place, .. }
-            | SchedulerEvent::Retrying { place, .. } => {
-                self.state(place.host).observe(&self.graph, &event);
+            SchedulerEvent::HandlersBegan { task: task_id, .. }
+            | SchedulerEvent::Retrying { task: task_id, .. } => {
+                self.state(task_id.host).observe(&self.graph, &event);
             }
             _ => {}
         }
@@ -109,18 +117,18 @@ impl Execution {
         }
     }
 
-    fn item_in(&self, state: &HostState, place: &TaskId) -> Option<Box<serde_json::Value>> {
-        let (&index, outer) = place
+    fn item_in(&self, state: &HostState, task_id: &TaskId) -> Option<Box<serde_json::Value>> {
+        let (&index, outer) = task_id
             .items
             .split_last()
-            .filter(|_| place.items.len() > self.graph.loops_round(place.step))?;
+            .filter(|_| task_id.items.len() > self.graph.loops_round(task_id.step))?;
         let item =
-            state.items.get(&TaskId { items: outer.to_vec(), ..*place })?.get(index as usize)?;
+            state.items.get(&TaskId { items: outer.to_vec(), ..*task_id })?.get(index as usize)?;
         Some(Box::new(value::to_json(item)))
     }
 
-    fn explain(&self, state: &HostState, place: &TaskId, cause: Option<Cause>) -> Failure {
-        let node = &self.graph[place.step];
+    fn explain(&self, state: &HostState, task_id: &TaskId, cause: Option<Cause>) -> Failure {
+        let node = &self.graph[task_id.step];
         let patience = format_duration(node.limits.patience);
         let timeout = |message: String| Failure::new(FailureKind::Timeout, message);
         match cause {
@@ -133,7 +141,7 @@ impl Execution {
                     .help("`patience` sets how long to wait")
             }
             Some(Cause::LockedTooLong) => {
-                timeout(format!("waited {patience} for {}", awaited_lock(state, place)))
+                timeout(format!("waited {patience} for {}", awaited_lock(state, task_id)))
                     .help("`patience` sets how long to wait")
             }
             Some(Cause::Inner(inner)) => {
@@ -141,7 +149,7 @@ impl Execution {
             }
             None => {
                 let inner = state
-                    .latest_failure(&self.graph, place)
+                    .latest_failure(&self.graph, task_id)
                     .and_then(|result| result.failure.as_ref());
                 Failure::new(
                     FailureKind::Inner,
@@ -194,7 +202,7 @@ impl Execution {
         &self,
         host: HostId,
         status: sortie_scheduler::HostStatus,
-        ending: &mut Ending,
+        ending: &mut HostOutcomes,
     ) {
         use sortie_scheduler::HostStatus as Ended;
         let status = match status {
@@ -230,7 +238,7 @@ impl Execution {
             (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(unreported))
         };
         self.emit(new::HostFinished {
-            host: self.hosts.name(host),
+            host: self.connections.name(host),
             caller: self.caller.clone(),
             status,
             outputs,

@@ -16,9 +16,9 @@ pub(crate) enum Halt {
     Failed(Box<Failure>),
     /// The action succeeded, and its `until` does not hold yet.
     UntilUnmet(Box<Failure>),
-    /// A guard said so, for this reason.
+    /// The step is not needed, for this reason.
     Skipped(String),
-    /// A dry run got as far as it may.
+    /// A dry run stops here.
     Withheld(Preview),
     /// The run is stopping, and nothing was sent.
     NotStarted,
@@ -48,7 +48,7 @@ pub(crate) struct Task {
     pub result: TaskResult,
     /// What became of the command that an earlier session, or the step before, sent for this attempt.
     pub recovered: Option<Recovered>,
-    /// The steps that may be queued behind this one.
+    /// The steps whose commands may be sent ahead, behind this task's command.
     pub(super) followers: Vec<TaskId>,
 }
 
@@ -69,7 +69,7 @@ impl Task {
     pub(super) async fn resolve_host(&mut self) -> Result<(), Halt> {
         self.host.on = self.templates.delegate().await?.unwrap_or(self.id.host);
         if self.host.on != self.id.host {
-            self.execution.hosts.note_delegate(self.host.on);
+            self.execution.connections.mark_delegate(self.host.on);
             self.result.delegate = Some(self.execution.program.inventory.name(self.host.on).into());
         }
         self.host.settings = self.templates.settings().await?;
@@ -88,17 +88,17 @@ impl Task {
         self.run().options.dry_run
     }
 
-    /// In a dry run: only a real run can tell whether this task would be reached.
+    /// Whether this is a dry run that can't tell if a real run would reach the task.
     pub fn is_undecided(&self) -> bool {
         self.execution.state(self.id.host).is_undecided(&self.execution.graph, &self.id)
     }
 
-    /// What earlier sessions recorded inside the plan that this task includes.
+    /// Takes the events that earlier sessions recorded inside the plan that this task includes.
     pub fn take_included_events(&self) -> Vec<crate::Event> {
         self.execution.state(self.id.host).included.remove(&self.id).unwrap_or_default()
     }
 
-    /// Says that the action is about to change the host. A dry run ends here.
+    /// Records that the action is about to change the host. A dry run ends here.
     pub async fn change(&mut self, summary: String) -> Result<(), Halt> {
         self.stop_if_interrupted()?;
         self.result.changed = true;
@@ -111,7 +111,7 @@ impl Task {
         self.commit().await
     }
 
-    /// The first Ctrl-C may have come while the task was logging in or looking, before it changed anything.
+    /// The first Ctrl-C may have come during the login or a probe, before the task changed anything.
     pub(super) fn stop_if_interrupted(&self) -> Result<(), Halt> {
         let interrupted = *self.execution.stopping.borrow() == Some(Stop::Interrupt);
         if interrupted && !self.result.changed && !self.execution.must_finish(self.id.step) {
@@ -125,7 +125,7 @@ impl Task {
         self.run().recorder.commit().await.map_err(|_| Halt::NotStarted)
     }
 
-    /// Makes a command's output the task's, and fails if it timed out or was killed.
+    /// Stores a command's output in the result, and fails if the command timed out or was killed.
     pub fn take_output(&mut self, outcome: &CommandResult) -> Result<(), Halt> {
         let has_secrets = !self.run().masker.is_empty();
         output::take_output(&mut self.result, outcome, has_secrets);

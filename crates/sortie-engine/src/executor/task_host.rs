@@ -10,7 +10,7 @@ use sortie_scheduler::TaskId;
 use tokio::time::Instant;
 
 use super::{Execution, Halt, Settings, locks};
-use crate::connections::{LeasedLane, ending, killed};
+use crate::connections::{LaneHandle, describe_exit, killed};
 use crate::event::{Failure, FailureKind};
 use crate::host_state::PackageLists;
 
@@ -36,8 +36,8 @@ impl TaskHost {
         self.control.kill.as_ref().is_some_and(|kill| *kill.borrow())
     }
 
-    pub async fn lane(&self) -> Result<LeasedLane, Failure> {
-        let hosts = &self.execution.hosts;
+    pub async fn lane(&self) -> Result<LaneHandle, Failure> {
+        let hosts = &self.execution.connections;
         hosts.reach(self.on, self.settings.sudo.as_deref(), &mut hosts.tries(&self.control)).await
     }
 
@@ -46,7 +46,7 @@ impl TaskHost {
         self.control.drop_queued.as_ref().is_some_and(|recalled| *recalled.borrow())
     }
 
-    /// `program` with the step's `env`, `cwd` and `max_output`, what is left of its timeout, and its locks on that host.
+    /// Makes a request for `program`, with the step's `env`, `cwd`, `max_output`, remaining timeout and locks.
     pub fn request(&self, program: Program) -> Request {
         Request {
             env: self.settings.env.clone(),
@@ -58,7 +58,7 @@ impl TaskHost {
         }
     }
 
-    /// A script that the plan's author wrote, for the step's `shell`.
+    /// Makes a request for a script that the plan's author wrote, in the step's `shell`.
     pub fn user_script(&self, text: String) -> Request {
         self.request(Program::Script {
             shell: self.settings.shell.clone().unwrap_or_else(|| "sh".to_owned()),
@@ -66,14 +66,15 @@ impl TaskHost {
         })
     }
 
-    /// A script of ours: always for `sh`, and with room for its output whatever `max_output` says.
+    /// Makes a request for one of sortie's own scripts. It always runs in `sh`, and a small `max_output` does not
+    /// apply.
     pub fn script(&self, text: String) -> Request {
         let request = self.request(Program::Script { shell: "sh".to_owned(), text });
         Request { max_output: request.max_output.max(DEFAULT_MAX_OUTPUT), ..request }
     }
 
-    /// Runs something that changes nothing, so that it is sent in a dry run too, and again after a cut.
-    /// A timeout or a kill is an error; the exit code is the caller's to judge.
+    /// Runs a request that changes nothing, so it is sent in a dry run too, and again after a lost connection. A
+    /// timeout or a kill is an error. The caller checks the exit code.
     pub async fn probe(&self, request: &Request) -> Result<CommandResult, Halt> {
         let outcome = self.probe_with(request, &self.control).await?;
         self.ensure_exited(&outcome)?;
@@ -86,14 +87,17 @@ impl TaskHost {
         request: &Request,
         control: &Control,
     ) -> Result<CommandResult, Failure> {
-        self.execution.hosts.probe(self.on, self.settings.sudo.as_deref(), request, control).await
+        self.execution
+            .connections
+            .probe(self.on, self.settings.sudo.as_deref(), request, control)
+            .await
     }
 
     pub fn ensure_exited(&self, outcome: &CommandResult) -> Result<(), Halt> {
         if outcome.survivors {
             let message = format!(
                 "the command {}, but some of its processes could not be ended",
-                ending(outcome.exit)
+                describe_exit(outcome.exit)
             );
             return Err(Failure::new(FailureKind::Unknown, message)
                 .help("end them on the host, then resume with --rerun-unknown")
@@ -107,13 +111,13 @@ impl TaskHost {
     }
 
     pub fn time_left(&self) -> Option<Duration> {
-        // Never zero, which a host's `sleep` would take for no time at all.
+        // This is never zero, since a host's `sleep` would then not wait at all.
         self.deadline.map(|deadline| {
             deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
         })
     }
 
-    /// `state` says how things stood.
+    /// `state` says what the step was waiting for.
     pub fn timed_out(&self, state: &str) -> Halt {
         let timeout = sortie_plan::format_duration(
             self.execution.program[self.id.step].timeout.unwrap_or_default(),

@@ -11,18 +11,18 @@ use crate::connections::FactParts;
 use crate::event::TaskResult;
 use crate::task_ids::enclosing;
 
-/// What a step inherits from its groups, evaluated.
+/// The evaluated settings that a step has or inherits from its groups.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub sudo: Option<String>,
     pub env: Vec<(String, String)>,
     pub cwd: Option<String>,
-    /// The nearest `cwd` as written, also if it is none, and the guard of the step that has it.
+    /// The nearest `cwd` as it is written, even if it evaluates to none, with the path guard of its step.
     pub cwd_template: Option<Arc<(Text, PathGuard)>>,
     pub shell: Option<String>,
     pub max_output: Option<usize>,
     pub diff: Option<bool>,
-    /// For the steps of the plan that this step runs on an inventory of its own.
+    /// If this step includes a plan with its own inventory, that plan's steps use this path guard.
     pub included_by: Option<Arc<PathGuard>>,
 }
 
@@ -66,16 +66,17 @@ impl Templates {
         }
     }
 
-    /// Gathers the facts that a template failed for lack of. Any other error is returned.
+    /// Gathers the facts whose absence caused `error`. Any other error is returned.
     pub async fn gather_missing_facts(&self, error: Diagnostic) -> Result<(), Halt> {
         let parts = FactParts::wanted_by(&error).ok_or(error)?;
         let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
         let sudo = sudo.and_then(|(.., sudo)| user(sudo));
-        Box::pin(self.execution.hosts.gather_facts(self.id.host, parts, sudo.as_deref())).await?;
+        Box::pin(self.execution.connections.gather_facts(self.id.host, parts, sudo.as_deref()))
+            .await?;
         Ok(())
     }
 
-    /// A key from the nearest step that sets it: this one, or a group around it.
+    /// Evaluates a key on the nearest step that sets it: this step, or an enclosing group.
     fn inherited<T: Optional>(
         &self,
         key: impl Fn(&sortie_plan::Settings) -> &Option<T>,
@@ -103,7 +104,7 @@ impl Templates {
         self.execution.contexts.at(self.site_of(step))
     }
 
-    /// For the paths that are written on `step`, which is this one or a group around it.
+    /// Returns the guard for the paths written on `step`, which is this step or an enclosing group.
     pub fn path_guard(&self, step: StepId) -> PathGuard {
         PathGuard {
             contexts: self.execution.contexts.clone(),
@@ -138,7 +139,7 @@ impl Templates {
             if let Some(written) = &program[step].settings.env
                 && let Some(own) = written.if_set(&self.context_of(step))?
             {
-                // An outer group's variables go first, so that an inner one's win.
+                // An outer group's variables go first, so that the inner variables win.
                 env.splice(..0, own.0);
             }
         }

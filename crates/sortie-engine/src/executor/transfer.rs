@@ -17,7 +17,7 @@ pub(crate) struct Transfer {
 
 impl Transfer {
     pub fn new(host: &TaskHost) -> Self {
-        Self { tries: host.execution.hosts.tries(&host.control), disconnects: 0 }
+        Self { tries: host.execution.connections.tries(&host.control), disconnects: 0 }
     }
 
     /// Returns when it is time to start the transfer again, or gives up.
@@ -45,9 +45,9 @@ pub(crate) async fn upload(
     source: impl AsyncRead + Send + Unpin,
     length: u64,
 ) -> Result<Result<CommandResult, SessionError>, Halt> {
-    let lease = host.execution.hosts.lease(host.on).await?;
+    let handle = host.execution.connections.session_handle(host.on).await?;
     let sudo = host.settings.sudo.as_deref();
-    Ok(lease.session.upload(sudo, request, source, length, host.control.clone()).await)
+    Ok(handle.session.upload(sudo, request, source, length, host.control.clone()).await)
 }
 
 /// Tries once to run `request` with its output written to `sink`.
@@ -56,7 +56,7 @@ pub(crate) async fn download(
     request: &Request,
     sink: impl AsyncWrite + Send + Unpin,
 ) -> Result<Result<CommandResult, SessionError>, Halt> {
-    let lease = host.execution.hosts.lease(host.on).await?;
+    let handle = host.execution.connections.session_handle(host.on).await?;
     let sudo = host.settings.sudo.as_deref();
-    Ok(lease.session.download(sudo, request, sink, host.control.clone()).await)
+    Ok(handle.session.download(sudo, request, sink, host.control.clone()).await)
 }

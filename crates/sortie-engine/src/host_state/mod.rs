@@ -12,7 +12,7 @@ use sortie_remote::{Lock, LockClaim};
 use sortie_scheduler::{SchedulerEvent, TaskId};
 use sortie_syntax::Value;
 
-use crate::connections::{Lease, LeasedLane};
+use crate::connections::{LaneHandle, SessionHandle};
 use crate::event::{Event, FailureKind, Preview, Receipt, TaskResult};
 use crate::task_ids::outwards;
 use view::ResultView;
@@ -26,8 +26,8 @@ pub(crate) struct Sent {
 
 /// Commands that were sent ahead on a lane, in order, whose replies have not been read.
 pub(crate) struct Queue {
-    pub lane: LeasedLane,
-    pub places: VecDeque<TaskId>,
+    pub lane: LaneHandle,
+    pub task_ids: VecDeque<TaskId>,
 }
 
 pub(crate) struct HeldLock {
@@ -36,7 +36,7 @@ pub(crate) struct HeldLock {
     pub claim: LockClaim,
     pub lock: tokio::sync::Mutex<Option<Lock>>,
     /// This keeps the connection open.
-    pub _lease: Lease,
+    pub _session: SessionHandle,
 }
 
 #[derive(Default)]
@@ -87,43 +87,43 @@ impl HostState {
     /// Takes in a scheduler event about one of this host's tasks.
     pub fn observe(&mut self, graph: &Graph, event: &SchedulerEvent) {
         match event {
-            SchedulerEvent::Entered { place, attempt } if *attempt != 1 => {
-                self.forget_inside(graph, place)
+            SchedulerEvent::Entered { task: task_id, attempt } if *attempt != 1 => {
+                self.forget_inside(graph, task_id)
             }
-            SchedulerEvent::HandlersBegan { place, failure: Some(failure), .. } => {
-                self.cut_short_by.insert(place.clone(), failure.clone());
+            SchedulerEvent::HandlersBegan { task: task_id, failure: Some(failure), .. } => {
+                self.cut_short_by.insert(task_id.clone(), failure.clone());
             }
-            SchedulerEvent::Retrying { place, .. } => _ = self.included.remove(place),
+            SchedulerEvent::Retrying { task: task_id, .. } => _ = self.included.remove(task_id),
             _ => {}
         }
     }
 
     /// A group starts again from the top, so what ran inside it no longer counts.
     fn forget_inside(&mut self, graph: &Graph, group: &TaskId) {
-        let outside = |place: &TaskId| !outwards(graph, place).any(|outer| outer == *group);
-        self.results.retain(|place, _| outside(place));
-        self.cut_short_by.retain(|place, _| outside(place));
-        self.included.retain(|place, _| outside(place));
-        self.begun_items.retain(|place, _| place == group || outside(place));
+        let outside = |task_id: &TaskId| !outwards(graph, task_id).any(|outer| outer == *group);
+        self.results.retain(|task_id, _| outside(task_id));
+        self.cut_short_by.retain(|task_id, _| outside(task_id));
+        self.included.retain(|task_id, _| outside(task_id));
+        self.begun_items.retain(|task_id, _| task_id == group || outside(task_id));
     }
 
     /// Records the result of an attempt, whether or not a retry follows.
-    pub fn record(&mut self, program: &Program, place: &TaskId, result: &Arc<TaskResult>) {
+    pub fn record(&mut self, program: &Program, task_id: &TaskId, result: &Arc<TaskResult>) {
         let graph = &program.graph;
         if ends_command(result) {
-            self.sent.remove(place);
+            self.sent.remove(task_id);
         }
         if result.changed {
-            self.record_change(graph, place);
+            self.record_change(graph, task_id);
         }
         if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
-            self.may_change.extend(outwards(graph, place));
+            self.may_change.extend(outwards(graph, task_id));
         }
-        let is_read = program[place.step].result_is_read || graph[place.step].group.is_some();
+        let is_read = program[task_id.step].result_is_read || graph[task_id.step].group.is_some();
         if is_read || result.failure.is_some() {
-            self.results.insert(place.clone(), result.clone());
+            self.results.insert(task_id.clone(), result.clone());
         } else {
-            self.results.remove(place);
+            self.results.remove(task_id);
         }
     }
 
@@ -139,13 +139,13 @@ impl HostState {
         shrink(&mut self.began);
     }
 
-    pub fn record_change(&mut self, graph: &Graph, place: &TaskId) {
-        self.changed.extend(outwards(graph, place));
+    pub fn record_change(&mut self, graph: &Graph, task_id: &TaskId) {
+        self.changed.extend(outwards(graph, task_id));
     }
 
-    pub fn failure_message(&self, place: &TaskId) -> &str {
+    pub fn failure_message(&self, task_id: &TaskId) -> &str {
         self.results
-            .get(place)
+            .get(task_id)
             .and_then(|result| result.failure.as_ref())
             .map_or("it failed", |failure| &failure.message)
     }
@@ -160,13 +160,13 @@ impl HostState {
         let own = |result: &TaskResult| {
             result.failure.as_ref().is_some_and(|failure| failure.kind != FailureKind::Inner)
         };
-        let inside = |place: &TaskId| {
-            !graph[place.step].allow_failure
-                && outwards(graph, place).skip(1).any(|outer| outer == *group)
+        let inside = |task_id: &TaskId| {
+            !graph[task_id.step].allow_failure
+                && outwards(graph, task_id).skip(1).any(|outer| outer == *group)
         };
         self.results
             .iter()
-            .find(|(place, result)| own(result) && inside(place))
+            .find(|(task_id, result)| own(result) && inside(task_id))
             .map(|(_, result)| &**result)
     }
 
@@ -181,8 +181,8 @@ impl HostState {
         self.root(host)?.outputs.as_deref().cloned()
     }
 
-    pub fn is_undecided(&self, graph: &Graph, place: &TaskId) -> bool {
+    pub fn is_undecided(&self, graph: &Graph, task_id: &TaskId) -> bool {
         !self.undecided.is_empty()
-            && outwards(graph, place).any(|place| self.undecided.contains(&place))
+            && outwards(graph, task_id).any(|task_id| self.undecided.contains(&task_id))
     }
 }

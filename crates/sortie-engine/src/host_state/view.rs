@@ -31,18 +31,18 @@ pub(crate) const FIELDS: [&str; 14] = [
 #[derive(Debug)]
 pub(crate) struct ResultView {
     pub result: Arc<TaskResult>,
-    /// These take the place of the result's own.
+    /// These fields replace the result's own.
     fields: Vec<(&'static str, Value)>,
     value: OnceLock<Value>,
     outputs: OnceLock<Value>,
 }
 
 thread_local! {
-    /// Set while `print` evaluates: the loss in the output that it has read, if any.
+    /// While `print` evaluates, this holds the loss in the output that it has read, if any.
     static SHOWN: Cell<Option<Option<Loss>>> = const { Cell::new(None) };
 }
 
-/// Lets `evaluate` read output that is not whole, and says whether it did.
+/// Lets `evaluate` read incomplete output, and returns the loss if it did.
 pub(crate) fn showing<T>(evaluate: impl FnOnce() -> T) -> (T, Option<Loss>) {
     SHOWN.set(Some(None));
     let shown = evaluate();
@@ -53,14 +53,14 @@ pub(crate) fn has_shown_loss() -> bool {
     SHOWN.get().flatten().is_some()
 }
 
-/// Whether `print` is the reader. It is then told of the loss.
+/// Returns whether `print` is reading, and if so records the loss for it.
 fn is_shown(loss: Loss) -> bool {
     let shown = SHOWN.get();
     SHOWN.set(shown.map(|earlier| earlier.into_iter().chain([loss]).min()));
     shown.is_some()
 }
 
-/// Why output that suffered this loss can't be used.
+/// Returns the error for using output that has this loss.
 pub(crate) fn refusal(loss: Loss, stream: &str) -> Diagnostic {
     let (cause, help) = match loss {
         Loss::Cut => (
@@ -82,12 +82,12 @@ impl ResultView {
         Arc::new(Self { result, fields, value: OnceLock::new(), outputs: OnceLock::new() })
     }
 
-    /// Whether making it again would cost more than reading one field does.
+    /// Whether building the view again would cost more than reading one field.
     pub fn is_worth_keeping(&self) -> bool {
         !self.fields.is_empty() || self.result.value.is_some() || self.result.outputs.is_some()
     }
 
-    /// What a command printed, or what was made of that, unless it can't be relied on.
+    /// Returns a command's output or parsed value, or an error if it is masked or incomplete.
     fn output(&self, stream: Option<(Stream, &str)>, make: impl FnOnce() -> Value) -> Value {
         // Only a result that came from the journal can be masked.
         if self.result.masked {
@@ -148,7 +148,7 @@ impl Object for ResultView {
             }
             "value" => match result.value.as_deref() {
                 Some(json) => self.output(stdout, || kept(&self.value, json)),
-                // It could not be parsed, which `default` must not hide.
+                // The output could not be parsed, and `default` must not hide that.
                 None => value::failed(refusal(result.loss(Stream::Stdout)?, "the output")),
             },
             "outputs" => {

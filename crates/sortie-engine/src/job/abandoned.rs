@@ -13,12 +13,12 @@ use tokio::sync::watch;
 
 use super::Recipe;
 use super::resume::{latest_start, recorded_params};
-use crate::connections::{Access, Connections};
+use crate::connections::{ConnectionSettings, Connections};
 use crate::error::Error;
 use crate::event::Receipt;
 use crate::event::{Event, TaskRef};
 use crate::options::Options;
-use crate::resume::{Past, compile_resumed};
+use crate::resume::{ResumeState, compile_resumed};
 use crate::spool_record::to_spool;
 use sortie_journal::{JournalError, Retention, Store};
 
@@ -42,9 +42,9 @@ pub(super) async fn is_any_running(
     host: Option<HostId>,
     receipts: &[Receipt],
 ) -> Option<bool> {
-    let lease = hosts.lease(host?).await.ok()?;
+    let handle = hosts.session_handle(host?).await.ok()?;
     for receipt in receipts {
-        if lease.session.is_running(&to_spool(receipt.spool.as_ref()?), &receipt.id).await.ok()? {
+        if handle.session.is_running(&to_spool(receipt.spool.as_ref()?), &receipt.id).await.ok()? {
             return Some(true);
         }
     }
@@ -53,11 +53,11 @@ pub(super) async fn is_any_running(
 
 /// Returns None if the host can't be reached.
 async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt]) -> Option<()> {
-    let lease = hosts.lease(host?).await.ok()?;
+    let handle = hosts.session_handle(host?).await.ok()?;
     let (_sender, kill) = watch::channel(true);
     for receipt in receipts {
         let control = Control { kill: Some(kill.clone()), ..Control::default() };
-        lease
+        handle
             .session
             .attach(&to_spool(receipt.spool.as_ref()?), &receipt.id, control)
             .await
@@ -75,7 +75,7 @@ fn reopen(
     let info = latest_start(events).ok_or_else(|| JournalError::no_start(run))?;
     let given = recorded_params(&info, recipe, &Options::default())?;
     let compiled = compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
-    let access = Access::new(run, &compiled.options, None)?;
+    let access = ConnectionSettings::new(run, &compiled.options, None)?;
     let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))
 }
@@ -94,8 +94,8 @@ async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
     let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
     let is_idle = !answers.contains(&Some(true));
     if is_idle {
-        let spools = Past::read(program, None, events).spools;
-        spools.into_iter().for_each(|(host, spool)| hosts.note_spool(host, &spool));
+        let spools = ResumeState::read(program, None, events).spools;
+        spools.into_iter().for_each(|(host, spool)| hosts.add_spool(host, &spool));
     }
     hosts.close_all(|_| false).await;
     is_idle
@@ -123,7 +123,7 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
 
 /// Kills the commands that a run without a controller has left running.
 pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
-    let _lease = journal.acquire(run)?;
+    let _session = journal.acquire(run)?;
     let events = journal.events(run)?;
     let by_host = receipts_by_host(&RunState::without_results().after(&events), |_| true);
     if by_host.is_empty() {

@@ -1,4 +1,4 @@
-//! Records the start of a session in the journal, unless another run is in the way.
+//! Records the start of a session in the journal, unless it would overlap another run.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use sortie_system::identity;
 use super::Job;
 use super::overlap::{self, OverlapCheck};
 use crate::error::Error;
-use crate::prepare::{Prepared, Unasked};
+use crate::prepare::{Prepared, UnreachableHosts};
 use crate::resume::removed_hosts;
 
 /// A session that the journal has recorded.
@@ -30,7 +30,7 @@ pub(super) struct Admitted {
 }
 
 impl Job {
-    /// Adds its warnings to those of `prepared`.
+    /// Checks for overlap and records the session. Warnings are added to those of `prepared`.
     pub(super) async fn admit(
         &mut self,
         journal: &Store,
@@ -83,7 +83,7 @@ impl Job {
         self.recipe.scheduled_as.clone().unwrap_or_else(of_file)
     }
 
-    /// A plan with a `lock` has said for itself what may overlap.
+    /// A plan with a `lock` decides for itself what may overlap.
     fn must_run_alone(&self, program: &Program) -> bool {
         let options = &self.compiled.options;
         self.recipe.plan_path().is_some()
@@ -91,7 +91,12 @@ impl Job {
             && !(program.is_read_only() || program.takes_a_lock())
     }
 
-    fn describe(&self, program: &Program, steps: Vec<StepInfo>, unasked: &Unasked) -> RunInfo {
+    fn describe(
+        &self,
+        program: &Program,
+        steps: Vec<StepInfo>,
+        unasked: &UnreachableHosts,
+    ) -> RunInfo {
         let plan = self.recipe.plan_path();
         let name = |&host| Arc::from(program.inventory.name(host));
         RunInfo::from(NewRunInfo {

@@ -12,7 +12,7 @@ use sortie_syntax::mask::Masker;
 
 use super::admission::Admitted;
 use super::{Job, notify};
-use crate::connections::{Access, Connections};
+use crate::connections::{ConnectionSettings, Connections};
 use crate::error::Error;
 use crate::executor::{Execution, Files, Run};
 use crate::prepare::{Earlier, PrepareError, Prepared, prepare, select_hosts};
@@ -29,7 +29,7 @@ impl Job {
         let journal =
             self.store.take().map_or_else(|| Store::open(options.state_dir.as_deref()), Ok)?;
         let masker = Masker::default();
-        let access = Access::new(&self.id, &options, self.prompter.take())?;
+        let access = ConnectionSettings::new(&self.id, &options, self.prompter.take())?;
         let earlier = self.resumption.as_ref().map(|resumption| Earlier {
             events: &resumption.events,
             undecided: &resumption.info.undecided,
@@ -95,10 +95,11 @@ impl Job {
         Ok(report)
     }
 
-    /// The names of the selected hosts. It connects only where a selector needs facts, and runs nothing.
+    /// Returns the names of the selected hosts. It connects only if a selector needs facts, and runs no step.
     #[doc(hidden)]
     pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
-        let access = Access::new(&self.id, &self.compiled.options, self.prompter.take())?;
+        let access =
+            ConnectionSettings::new(&self.id, &self.compiled.options, self.prompter.take())?;
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = select_hosts(&self.compiled, &[], &hosts).await;
         hosts.close_all(|_| false).await;

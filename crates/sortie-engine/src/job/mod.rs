@@ -1,4 +1,4 @@
-//! A run before it starts: what to do, compiled against its hosts.
+//! A job is a run before it starts: a plan or a command, compiled for its hosts.
 
 pub(crate) mod abandoned;
 mod admission;
@@ -57,7 +57,7 @@ impl Job {
         Ok(Self { reviewed, ..Self::from_compiled(recipe, compiled) })
     }
 
-    /// One command on the selected hosts, as the step `exec`. Any number of them may fail.
+    /// Runs one command on the selected hosts, as the step `exec`. Any number of hosts may fail.
     pub fn exec(
         selector: &str,
         command: impl Into<Exec>,
@@ -66,7 +66,7 @@ impl Job {
         Self::new(Work::Exec { selector: selector.to_owned(), exec: command.into() }, options)
     }
 
-    /// Proves the connection to the selected hosts, as the step `ping`. Its value has `connect_s` and `round_trip_s`.
+    /// Tests the connection to the selected hosts, as the step `ping`. Its value has `connect_s` and `round_trip_s`.
     pub fn ping(selector: &str, options: &Options) -> Result<Self, Error> {
         Self::new(Work::Ping(selector.to_owned()), options)
     }
@@ -109,7 +109,7 @@ impl Job {
         &self.id
     }
 
-    /// What compiles but may mislead.
+    /// Warnings about things that compile but may not do what the author meant.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
@@ -119,7 +119,8 @@ impl Job {
         self.controls.clone()
     }
 
-    /// Shows every event to `observer`, in order, on a thread of its own. It has seen them all when the run returns.
+    /// Calls `observer` with every event, in order, on a separate thread. When the run returns, the observer has seen
+    /// every event.
     pub fn on_event(mut self, observer: impl FnMut(&Event) + Send + 'static) -> Self {
         self.observer = Some(Box::new(observer));
         self

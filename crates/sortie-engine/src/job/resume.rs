@@ -16,17 +16,17 @@ use sortie_project::options::overridden;
 pub(super) struct Resumption {
     pub lease: Box<dyn RunLease>,
     pub events: Vec<Event>,
-    /// How it was last started.
+    /// How the run was last started.
     pub info: Arc<RunInfo>,
     pub rerun_unknown: bool,
     pub accept_edits: bool,
-    /// Nobody is there to decide, so the recorded plan, failures and spent budgets all stand.
+    /// Nobody is there to decide, so the recorded plan is used, and earlier failures still count.
     pub unattended: bool,
 }
 
 impl Job {
-    /// Goes on with a failed or interrupted run, named by its id or a prefix of it. Its params, hosts
-    /// and flags come from the journal; its plan and secrets are read afresh.
+    /// Continues a failed or interrupted run, named by its id or a prefix of it. Its params, hosts and flags come from
+    /// the journal. Its plan and secrets are read again.
     pub fn resume(run: &str, options: &ResumeOptions) -> Result<Self, Error> {
         Self::reopen(&Store::open(options.options.state_dir.as_deref())?, run, options, false)
     }
@@ -73,7 +73,7 @@ impl Job {
         let info = latest_start(&events).ok_or_else(|| JournalError::no_start(&id))?;
         let plan = if unattended { recipe.load_recorded_plan()? } else { recipe.load_plan()? };
         let mut given = recorded_params(&info, &recipe, &options.options)?;
-        // A mended plan may have lost a param along with the step that read it.
+        // An edit may have removed a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
         let compiled = compile_resumed(recipe.inputs(plan, &given)?, &events)?;
         let mut job = Self::assemble(id, recipe, compiled);

@@ -12,7 +12,7 @@ use crate::options::Options;
 use sortie_project::PlanName;
 
 impl Job {
-    /// A run, with this id, of `plan` as it was loaded, whatever its files hold now.
+    /// Makes a job with this id from `plan` as it was loaded, even if its files have changed since.
     #[doc(hidden)]
     pub fn scheduled(
         store: &Store,

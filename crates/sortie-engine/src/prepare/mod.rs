@@ -11,10 +11,10 @@ use sortie_project::secrets::Secrets;
 use sortie_syntax::Diagnostics;
 use sortie_syntax::mask::Masker;
 
-pub(crate) use selection::{Unasked, select_hosts};
+pub(crate) use selection::{UnreachableHosts, select_hosts};
 
-use crate::connections::{Access, Connections};
-use crate::resume::{Past, Reconciled, RefusedEdits, reconcile, removed_hosts};
+use crate::connections::{ConnectionSettings, Connections};
+use crate::resume::{Reconciled, RefusedEdits, ResumeState, reconcile, removed_hosts};
 
 /// What earlier sessions recorded of a plan. For a new run it is empty.
 #[derive(Clone, Copy, Default)]
@@ -31,8 +31,8 @@ pub(crate) struct Prepared {
     pub program: Arc<Program>,
     pub connections: Connections,
     pub secrets: Secrets,
-    pub unasked: Unasked,
-    pub past: Past,
+    pub unasked: UnreachableHosts,
+    pub past: ResumeState,
     /// The program's steps as events describe them, by step id.
     pub steps: Vec<StepInfo>,
     pub warnings: Vec<String>,
@@ -53,7 +53,7 @@ impl<T: Into<Diagnostics>> From<T> for PrepareError {
 /// Reads the plan's secrets, selects its hosts, and matches it with its past. `caller` included it, if a task did.
 pub(crate) async fn prepare(
     compiled: &Compiled,
-    access: &Arc<Access>,
+    access: &Arc<ConnectionSettings>,
     masker: &Masker,
     caller: Option<&TaskRef>,
     earlier: Earlier<'_>,

@@ -1,4 +1,4 @@
-//! Finishes the selectors that read facts, by asking their candidates.
+//! Resolves the selectors that read facts, by asking the hosts that they might select.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use sortie_syntax::{Diagnostics, Value};
 use crate::connections::{Connections, FactParts};
 use crate::event::Failure;
 
-/// The candidates that could not be asked, and why.
-pub(crate) type Unasked = HashMap<HostId, Failure>;
+/// The hosts that could not be asked for their facts, and why.
+pub(crate) type UnreachableHosts = HashMap<HostId, Failure>;
 
 /// Returns the program with its final hosts. A resume keeps the recorded hosts, except for the
 /// `undecided` ones, which stay only if their facts select them.
@@ -20,7 +20,7 @@ pub(crate) async fn select_hosts(
     compiled: &Compiled,
     undecided: &[Arc<str>],
     hosts: &Connections,
-) -> Result<(Arc<Program>, Unasked), Diagnostics> {
+) -> Result<(Arc<Program>, UnreachableHosts), Diagnostics> {
     if undecided.is_empty() {
         let recompile =
             |facts: &dyn Fn(_) -> _| compiled.recompile(Some(facts), compiled.pinned.as_ref());
@@ -52,9 +52,9 @@ async fn decide_by_facts(
     program: &Arc<Program>,
     hosts: &Connections,
     recompile: impl FnOnce(&dyn Fn(HostId) -> Option<Value>) -> Result<Arc<Program>, Diagnostics>,
-) -> Result<(Arc<Program>, Unasked), Diagnostics> {
+) -> Result<(Arc<Program>, UnreachableHosts), Diagnostics> {
     if program.undecided.is_empty() {
-        return Ok((program.clone(), Unasked::new()));
+        return Ok((program.clone(), UnreachableHosts::new()));
     }
     let needs = &program.fact_needs;
     let parts = FactParts { facter: needs.facter, classes: needs.classes };
@@ -66,7 +66,7 @@ async fn decide_by_facts(
     let failures = asked
         .buffer_unordered(hosts.parallelism())
         .filter_map(async |(host, result)| Some((host, result.err()?)));
-    let unasked: Unasked = failures.collect().await;
+    let unasked: UnreachableHosts = failures.collect().await;
     let program =
         recompile(&|host| (!unasked.contains_key(&host)).then(|| hosts.gathered_facts(host)))?;
     Ok((program, unasked))

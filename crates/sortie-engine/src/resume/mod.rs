@@ -7,5 +7,5 @@ pub(crate) mod removed_hosts;
 mod step_matching;
 
 pub(crate) use edits::{Reconciled, RefusedEdits, reconcile};
-pub(crate) use past::Past;
+pub(crate) use past::ResumeState;
 pub(crate) use pins::{compile_resumed, pin_included};

@@ -4,14 +4,14 @@ use sortie_inventory::fold;
 use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::Past;
+use super::ResumeState;
 
 const CODE: &str = "resume::host_gone";
 
 /// Returns a warning about newly removed hosts. `accepted` names the hosts that the last session continued without.
 pub(crate) fn review(
     program: &Program,
-    past: &Past,
+    past: &ResumeState,
     accepted: &[String],
     accept_edits: bool,
 ) -> Result<Option<String>, Diagnostics> {
@@ -44,7 +44,7 @@ pub(crate) fn names(program: &Program) -> impl Iterator<Item = &str> {
 }
 
 /// Whether the step has work left, and none of its own hosts to do it on.
-fn has_no_host_left(program: &Program, past: &Past, step: StepId) -> bool {
+fn has_no_host_left(program: &Program, past: &ResumeState, step: StepId) -> bool {
     let node = &program.graph[step];
     let is_unfinished = |&host: &HostId| !past.has_finished(&program.graph, step, host);
     node.own_targets

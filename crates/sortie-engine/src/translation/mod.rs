@@ -73,22 +73,24 @@ impl Translator {
     ) -> Option<EventKind> {
         let name = |task: &TaskId| self.task_ref(details.host_name(task.host), task);
         Some(match event {
-            SchedulerEvent::Started { place, attempt } => {
-                new::TaskStarted { task: name(&place), attempt, item: details.item(&place) }.into()
+            SchedulerEvent::Started { task: task_id, attempt } => {
+                new::TaskStarted { task: name(&task_id), attempt, item: details.item(&task_id) }
+                    .into()
             }
-            SchedulerEvent::Entered { place, attempt } => {
-                new::GroupEntered { task: name(&place), attempt, item: details.item(&place) }.into()
+            SchedulerEvent::Entered { task: task_id, attempt } => {
+                new::GroupEntered { task: name(&task_id), attempt, item: details.item(&task_id) }
+                    .into()
             }
-            SchedulerEvent::HandlersBegan { place, cut_short, failure } => {
+            SchedulerEvent::HandlersBegan { task: task_id, cut_short, failure } => {
                 let failed_task = failure.as_ref().map(name);
-                new::HandlersStarted { task: name(&place), cut_short, failed_task }.into()
+                new::HandlersStarted { task: name(&task_id), cut_short, failed_task }.into()
             }
-            SchedulerEvent::Retrying { place, delay, attempts_left, .. } => {
-                let (task, delay_s) = (name(&place), delay.as_secs_f64());
-                let result = details.result(&place, TaskStatus::Failed, None);
+            SchedulerEvent::Retrying { task: task_id, delay, attempts_left, .. } => {
+                let (task, delay_s) = (name(&task_id), delay.as_secs_f64());
+                let result = details.result(&task_id, TaskStatus::Failed, None);
                 new::TaskRetrying { task, delay_s, attempts_left, result }.into()
             }
-            SchedulerEvent::Ended { place, status, cause } => {
+            SchedulerEvent::Ended { task: task_id, status, cause } => {
                 let status = match status {
                     Status::Ok => TaskStatus::Ok,
                     Status::Skipped => TaskStatus::Skipped,
@@ -96,17 +98,17 @@ impl Translator {
                     Status::Unknown => TaskStatus::Unknown,
                     Status::NotRun => TaskStatus::NotRun,
                 };
-                let result = details.result(&place, status, cause);
-                new::TaskFinished { task: name(&place), result }.into()
+                let result = details.result(&task_id, status, cause);
+                new::TaskFinished { task: name(&task_id), result }.into()
             }
             SchedulerEvent::BatchStarted { step, number, of, hosts } => {
                 let hosts = hosts.into_iter().map(|host| details.host_name(host)).collect();
                 let (step, caller) = (self.key(step), self.caller.clone());
                 new::BatchStarted { step, number, of, hosts, caller }.into()
             }
-            SchedulerEvent::Waiting { place, reason } => {
-                let message = details.wait_message(&place, reason);
-                new::TaskWaiting { task: name(&place), message }.into()
+            SchedulerEvent::Waiting { task: task_id, reason } => {
+                let message = details.wait_message(&task_id, reason);
+                new::TaskWaiting { task: name(&task_id), message }.into()
             }
             SchedulerEvent::Paused { step, duration } => {
                 new::BatchPaused { step: self.key(step), duration_s: duration.as_secs_f64() }.into()
@@ -119,19 +121,19 @@ impl Translator {
     pub(crate) fn to_scheduler(&self, event: &EventKind) -> Option<SchedulerEvent> {
         Some(match *event {
             EventKind::TaskStarted { ref task, attempt, .. } => {
-                SchedulerEvent::Started { place: self.task_id(task)?, attempt }
+                SchedulerEvent::Started { task: self.task_id(task)?, attempt }
             }
             EventKind::GroupEntered { ref task, attempt, .. } => {
-                SchedulerEvent::Entered { place: self.task_id(task)?, attempt }
+                SchedulerEvent::Entered { task: self.task_id(task)?, attempt }
             }
             EventKind::HandlersStarted { ref task, cut_short, ref failed_task, .. } => {
                 let failure = failed_task.as_ref().and_then(|task| self.task_id(task));
-                SchedulerEvent::HandlersBegan { place: self.task_id(task)?, cut_short, failure }
+                SchedulerEvent::HandlersBegan { task: self.task_id(task)?, cut_short, failure }
             }
             EventKind::TaskRetrying { ref task, delay_s, attempts_left, ref result, .. } => {
-                let (place, attempt) = (self.task_id(task)?, result.attempts);
+                let (task_id, attempt) = (self.task_id(task)?, result.attempts);
                 let delay = Duration::try_from_secs_f64(delay_s).unwrap_or_default();
-                SchedulerEvent::Retrying { place, attempt, delay, attempts_left }
+                SchedulerEvent::Retrying { task: task_id, attempt, delay, attempts_left }
             }
             EventKind::TaskFinished { ref task, ref result, .. } => {
                 let status = match result.status {
@@ -141,7 +143,7 @@ impl Translator {
                     TaskStatus::Unknown => Status::Unknown,
                     _ => Status::NotRun,
                 };
-                SchedulerEvent::Ended { place: self.task_id(task)?, status, cause: None }
+                SchedulerEvent::Ended { task: self.task_id(task)?, status, cause: None }
             }
             EventKind::BatchStarted { ref step, number, of, ref hosts, .. } => {
                 let inventory = &self.program.inventory;

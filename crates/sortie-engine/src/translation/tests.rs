@@ -61,29 +61,29 @@ fn random_task(program: &Program, random: &mut Rng) -> TaskId {
 }
 
 fn random_event(program: &Program, random: &mut Rng) -> SchedulerEvent {
-    let (place, other) = (random_task(program, random), random_task(program, random));
+    let (task_id, other) = (random_task(program, random), random_task(program, random));
     let (attempt, attempts_left) = (random.u32(1..4), random.u32(4..7));
     let delay = Duration::from_millis(1500);
     match random.u8(..8) {
-        0 => SchedulerEvent::Started { place, attempt },
-        1 => SchedulerEvent::Entered { place, attempt },
+        0 => SchedulerEvent::Started { task: task_id, attempt },
+        1 => SchedulerEvent::Entered { task: task_id, attempt },
         2 => {
             let failure = random.bool().then_some(other);
-            SchedulerEvent::HandlersBegan { place, cut_short: random.bool(), failure }
+            SchedulerEvent::HandlersBegan { task: task_id, cut_short: random.bool(), failure }
         }
-        3 => SchedulerEvent::Retrying { place, attempt, delay, attempts_left },
+        3 => SchedulerEvent::Retrying { task: task_id, attempt, delay, attempts_left },
         4 => {
             let all =
                 [Status::Ok, Status::Skipped, Status::Failed, Status::Unknown, Status::NotRun];
             let cause = random.bool().then_some(Cause::TimedOut);
-            SchedulerEvent::Ended { place, status: all[random.usize(..all.len())], cause }
+            SchedulerEvent::Ended { task: task_id, status: all[random.usize(..all.len())], cause }
         }
         5 => {
-            let hosts = vec![place.host, other.host];
-            SchedulerEvent::BatchStarted { step: place.step, number: attempt, of: 3, hosts }
+            let hosts = vec![task_id.host, other.host];
+            SchedulerEvent::BatchStarted { step: task_id.step, number: attempt, of: 3, hosts }
         }
-        6 => SchedulerEvent::Waiting { place, reason: Reason::Busy },
-        _ => SchedulerEvent::Paused { step: place.step, duration: delay },
+        6 => SchedulerEvent::Waiting { task: task_id, reason: Reason::Busy },
+        _ => SchedulerEvent::Paused { step: task_id.step, duration: delay },
     }
 }
 

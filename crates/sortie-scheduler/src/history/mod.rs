@@ -104,13 +104,13 @@ impl History {
     /// Adds the next event of an earlier session.
     pub fn apply(&mut self, graph: &Graph, event: &SchedulerEvent) {
         match event {
-            SchedulerEvent::Started { place: task, attempt } => {
+            SchedulerEvent::Started { task, attempt } => {
                 let Some(id) = self.reopen(graph, task) else { return };
                 let record = self.get_mut(id);
                 record.state = RecordState::Running;
                 record.attempt = *attempt;
             }
-            SchedulerEvent::Entered { place: task, attempt } => {
+            SchedulerEvent::Entered { task, attempt } => {
                 let Some(id) = self.reopen(graph, task) else { return };
                 self.forget_inside(id);
                 let record = self.get_mut(id);
@@ -118,7 +118,7 @@ impl History {
                 record.failure = None;
                 record.attempt = *attempt;
             }
-            SchedulerEvent::HandlersBegan { place: task, cut_short, failure } => {
+            SchedulerEvent::HandlersBegan { task, cut_short, failure } => {
                 let Some(id) = self.reopen(graph, task) else { return };
                 for child in self[id].children.clone() {
                     if graph[self[child].step].section == Section::Steps {
@@ -133,7 +133,7 @@ impl History {
                 };
                 record.failure = failure.clone().map(Box::new);
             }
-            SchedulerEvent::Retrying { place: task, attempts_left, .. } => {
+            SchedulerEvent::Retrying { task, attempts_left, .. } => {
                 let Some(id) = self.reopen(graph, task) else { return };
                 let record = self.get_mut(id);
                 record.attempts_left = Some(*attempts_left);
@@ -141,7 +141,7 @@ impl History {
                     record.group = GroupState::RetryDue;
                 }
             }
-            SchedulerEvent::Ended { place: task, status, .. } => self.end(graph, task, *status),
+            SchedulerEvent::Ended { task, status, .. } => self.end(graph, task, *status),
             SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
                 let batches = self.batches.entry(*step).or_default();
                 let index = number.saturating_sub(1) as usize;

@@ -50,8 +50,8 @@ impl Scheduler {
         let then = self.queue_followers(id);
         let (task, tries) = (self.task(id), &self.frames[id].tries);
         let (attempt, queued) = (tries.attempt, tries.queued);
-        self.emit(SchedulerEvent::Started { place: task.clone(), attempt });
-        self.effects.push_back(Effect::Start { place: task, attempt, then, queued });
+        self.emit(SchedulerEvent::Started { task: task.clone(), attempt });
+        self.effects.push_back(Effect::Start { task, attempt, then, queued });
         self.to_wake.push_back(id);
     }
 
@@ -137,7 +137,7 @@ impl Scheduler {
         let delay = delay_after(&retry, tries.failed, self.random.f64());
         tries.failed += 1;
         let (attempt, attempts_left) = (tries.attempt, retry.attempts - tries.failed);
-        self.emit(SchedulerEvent::Retrying { place: self.task(id), attempt, delay, attempts_left });
+        self.emit(SchedulerEvent::Retrying { task: self.task(id), attempt, delay, attempts_left });
         self.set_timer(id, delay);
         self.set_phase(id, Phase::Delay);
     }

@@ -146,7 +146,7 @@ impl Scheduler {
                 self.frames[id].problems.incomplete = true;
             } else if self.frames[id].body.children[item].blocked {
                 self.emit(SchedulerEvent::Ended {
-                    place: self.item_task(id, item),
+                    task: self.item_task(id, item),
                     status: Status::Skipped,
                     cause: None,
                 });

@@ -35,7 +35,7 @@ impl Scheduler {
         self.cap.sent(&mut self.hosts, host);
         self.hosts[host].polls.push(task.clone());
         let question = Question::Busy { at_step: waiter.is_some() };
-        self.effects.push_back(Effect::Ask { place: task, question });
+        self.effects.push_back(Effect::Ask { task, question });
     }
 
     pub(super) fn polled(&mut self, task: &TaskId, at_step: bool, answer: Answer) {
@@ -104,7 +104,7 @@ impl Scheduler {
         for waiter in stuck {
             if waiter.is_new {
                 self.emit(SchedulerEvent::Waiting {
-                    place: self.task(waiter.frame),
+                    task: self.task(waiter.frame),
                     reason: Reason::Busy,
                 });
             }

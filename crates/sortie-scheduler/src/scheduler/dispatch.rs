@@ -27,7 +27,7 @@ impl Scheduler {
                 self.cap.sent(&mut self.hosts, host);
                 match self.frames[id].phase {
                     Phase::Asking(question) => {
-                        self.effects.push_back(Effect::Ask { place: self.task(id), question })
+                        self.effects.push_back(Effect::Ask { task: self.task(id), question })
                     }
                     _ => self.send_attempt(id),
                 }

@@ -270,7 +270,7 @@ impl Scheduler {
         }
         self.frames[id].phase = Phase::Splay;
         self.set_timer(id, wait);
-        self.emit(SchedulerEvent::Waiting { place: self.task(id), reason: Reason::Splay(wait) });
+        self.emit(SchedulerEvent::Waiting { task: self.task(id), reason: Reason::Splay(wait) });
     }
 
     pub(super) fn seek_slot(&mut self, id: FrameId) {
@@ -307,7 +307,7 @@ impl Scheduler {
         if since.is_none() {
             self.frames[id].entry.locked_out_since = Some(self.now);
             self.limits[step.index()].locked_out.insert((host, id));
-            self.emit(SchedulerEvent::Waiting { place: self.task(id), reason: Reason::Lock });
+            self.emit(SchedulerEvent::Waiting { task: self.task(id), reason: Reason::Lock });
         }
         let left =
             self.node(id).limits.patience.saturating_sub(self.now - since.unwrap_or(self.now));

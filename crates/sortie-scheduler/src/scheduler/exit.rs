@@ -87,7 +87,7 @@ impl Scheduler {
                 }
             },
         );
-        self.emit(SchedulerEvent::Ended { place: self.task(id), status, cause });
+        self.emit(SchedulerEvent::Ended { task: self.task(id), status, cause });
     }
 
     fn release(&mut self, id: FrameId, status: Status) {

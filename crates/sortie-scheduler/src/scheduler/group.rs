@@ -68,7 +68,7 @@ impl Scheduler {
         self.frames[id].past = None;
         self.frames[id].tries.attempt = attempt;
         self.mark_entered(id);
-        self.emit(SchedulerEvent::Entered { place: self.task(id), attempt });
+        self.emit(SchedulerEvent::Entered { task: self.task(id), attempt });
         self.open_steps(id);
     }
 
@@ -229,7 +229,7 @@ impl Scheduler {
         if !due || handlers_missed {
             return self.finish_attempt(id);
         }
-        self.emit(SchedulerEvent::HandlersBegan { place: self.task(id), cut_short, failure });
+        self.emit(SchedulerEvent::HandlersBegan { task: self.task(id), cut_short, failure });
         self.open_section(id, if rolls_back { Section::OnFailure } else { Section::Always });
     }
 

@@ -154,15 +154,15 @@ impl Scheduler {
     pub fn handle(&mut self, input: Input, now: Duration) {
         self.now = self.now.max(now);
         match input {
-            Input::Finished { place: task, outcome } => {
+            Input::Finished { task, outcome } => {
                 if let Some(id) = self.claim_answer(&task, Phase::Attempt) {
                     self.finished(id, outcome);
                 }
             }
-            Input::Answered { place: task, question: Question::Busy { at_step }, answer } => {
+            Input::Answered { task, question: Question::Busy { at_step }, answer } => {
                 self.polled(&task, at_step, answer)
             }
-            Input::Answered { place: task, question, answer } => {
+            Input::Answered { task, question, answer } => {
                 match self.claim_answer(&task, Phase::Asking(question)) {
                     Some(id) => self.answered(id, question, answer),
                     None if question == Question::Keys => self.early_keys_answered(&task, answer),

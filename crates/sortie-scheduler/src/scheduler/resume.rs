@@ -136,7 +136,7 @@ impl Scheduler {
         }
         self.cap.sent(&mut self.hosts, task.host);
         self.hosts[task.host].early_keys.push(task.clone());
-        self.effects.push_back(Effect::Ask { place: task, question: Question::Keys });
+        self.effects.push_back(Effect::Ask { task, question: Question::Keys });
     }
 
     pub(super) fn early_keys_answered(&mut self, task: &TaskId, answer: Answer) {

@@ -169,7 +169,7 @@ impl Example {
 
     pub fn start_times(&self) -> String {
         self.timeline(|effect, name| match effect {
-            Effect::Start { place: task, .. } => Some(name(task)),
+            Effect::Start { task, .. } => Some(name(task)),
             _ => None,
         })
     }
@@ -195,7 +195,7 @@ impl Example {
     #[track_caller]
     pub fn asks(self, asked: Question, expected: &str) -> Self {
         let asks = self.timeline(|effect, name| match effect {
-            Effect::Ask { place: task, question } if is_like(asked, *question) => Some(name(task)),
+            Effect::Ask { task, question } if is_like(asked, *question) => Some(name(task)),
             _ => None,
         });
         assert_eq!(asks, expected);

@@ -135,7 +135,7 @@ fn plain_steps_are_sent_ahead_until_one_fails() {
     let example =
         example.options(|options| options.max_ahead = 2).gives("x@a", &[FAILED, Outcome::Ok]).run();
     let sent = example.timeline(|effect, name| match effect {
-        Effect::Start { place: task, then, queued, .. } => {
+        Effect::Start { task, then, queued, .. } => {
             Some(format!("{}{}+{}", if *queued { "^" } else { "" }, name(task), then.len()))
         }
         _ => None,

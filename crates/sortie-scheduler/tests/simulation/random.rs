@@ -270,10 +270,7 @@ fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
         });
         assert!(others_finish || can_time_out(&graph), "seed {seed}: {gone:?}\n{plan}");
         for (_, event) in &world.trace[before..] {
-            if let Traced::Effect(
-                Effect::Start { place: task, .. } | Effect::Ask { place: task, .. },
-            ) = event
-            {
+            if let Traced::Effect(Effect::Start { task, .. } | Effect::Ask { task, .. }) = event {
                 assert_ne!(task.host, gone, "seed {seed}\n{plan}");
             }
         }

@@ -171,12 +171,9 @@ impl World {
     /// Carries out an effect. Returns the answer if it is a decision that took no time.
     fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Fleet) -> Option<Input> {
         match effect {
-            Effect::Start { place: task, attempt, then, queued } => {
+            Effect::Start { task, attempt, then, queued } => {
                 if queued && !wire.queued.remove(&task) {
-                    wire.send(
-                        self.now,
-                        Input::Finished { place: task, outcome: Outcome::NotStarted },
-                    );
+                    wire.send(self.now, Input::Finished { task, outcome: Outcome::NotStarted });
                     return None;
                 }
                 let key = (task.clone(), attempt);
@@ -194,11 +191,11 @@ impl World {
                 }
                 wire.queued.extend(then);
                 wire.attempts.insert(task.clone(), attempt);
-                wire.send(end.max(self.now), Input::Finished { place: task, outcome });
+                wire.send(end.max(self.now), Input::Finished { task, outcome });
             }
-            Effect::Ask { place: task, question } => {
+            Effect::Ask { task, question } => {
                 let (duration, answer) = hosts.answer(&task, question, self.now);
-                let input = Input::Answered { place: task, question, answer };
+                let input = Input::Answered { task, question, answer };
                 wire.send(self.now + duration, input.clone());
                 return (question == Question::Decide && duration.is_zero()).then_some(input);
             }
@@ -206,12 +203,12 @@ impl World {
                 let end = self.now + Duration::from_millis(10);
                 let is_late = |&(at, _): &(Duration, usize), input: &mut Input| {
                     at > end
-                        && matches!(input, Input::Finished { place: running, .. } if *running == task)
+                        && matches!(input, Input::Finished { task: running, .. } if *running == task)
                 };
                 if wire.inputs.extract_if(.., is_late).count() > 0 {
                     let outcome = Outcome::Failed { retry: true };
                     self.spool.insert((task.clone(), wire.attempts[&task]), (end, outcome));
-                    wire.send(end, Input::Finished { place: task, outcome });
+                    wire.send(end, Input::Finished { task, outcome });
                 }
             }
             Effect::Recall(host) => wire.queued.retain(|task| task.host != host),

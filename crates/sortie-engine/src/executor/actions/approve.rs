@@ -32,7 +32,7 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
 async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, Halt> {
     let run = task.run();
     let (number, is_new) = {
-        // Events are made under the lock, so that no answer comes before its question.
+        // The event is emitted under the lock, so that no answer is recorded before its question.
         let mut approvals = run.controls.approvals();
         let (number, is_new) = approvals.ask(&step, &question);
         if is_new {

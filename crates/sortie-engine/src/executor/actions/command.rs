@@ -9,7 +9,7 @@ use sortie_syntax::template::track_parser;
 use sortie_syntax::{data, value};
 
 use super::state::read_source;
-use crate::connections::ending;
+use crate::connections::describe_exit;
 use crate::event::{Failure, Preview, RunKind, TaskResult};
 use crate::executor::delivery;
 use crate::executor::{Halt, Task, check_pipelines};
@@ -31,14 +31,14 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
     judge(task, command, &outcome).await
 }
 
-/// Renders the request, and notes it in the result as people should see it.
+/// Renders the request, and stores the command in the result as people should see it.
 pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Request, Halt> {
     let (request, shown) = match &command.body {
         Body::Script(script) => {
             let text = task.templates.eval(|context| required_script(script, context)).await?;
             let request = task.host.user_script(text.clone());
             match task.run().kind {
-                // Its command means what it would mean to `ssh`.
+                // The command of `exec` behaves as it would with `ssh`.
                 RunKind::Exec => (request, text),
                 _ => (check_pipelines(request, Purpose::Command)?, text),
             }
@@ -70,7 +70,7 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
 async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Halt> {
     let path = local_path(&task.step().folder, src);
     let bytes = read_source(task, path).await?;
-    // A script saved on Windows would have its interpreter looked for with a CR in its name.
+    // In a script saved on Windows, a CR would become part of the interpreter's name.
     Ok(match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
         Some(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes().into(),
         None => bytes.into(),
@@ -93,7 +93,7 @@ async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> R
     task.result.changed = !command.read_only && *changed.as_ref().unwrap_or(&true);
     // The exit code comes first: a command that failed seldom prints what `parse` and the conditions expect.
     if !accepted {
-        let mut failure = Failure::action(format!("the command {}", ending(outcome.exit)));
+        let mut failure = Failure::action(format!("the command {}", describe_exit(outcome.exit)));
         if outcome.exit.code() == Some(127) {
             failure = failure.help("127 means that a program was not found; steps get the PATH of a login without a terminal");
         }

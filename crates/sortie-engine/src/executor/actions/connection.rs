@@ -4,7 +4,7 @@ use serde_json::json;
 use sortie_remote::Request;
 use tokio::time::Instant;
 
-use crate::connections::complaint;
+use crate::connections::last_error_line;
 use crate::event::{Failure, Preview};
 use crate::executor::locks;
 use crate::executor::{Halt, Task};
@@ -20,7 +20,7 @@ pub(super) async fn ping(task: &mut Task) -> Result<(), Halt> {
     if outcome.exit.code() != Some(0) {
         return Err(Failure::action(format!(
             "the host can't run a command: {}",
-            complaint(&outcome)
+            last_error_line(&outcome)
         ))
         .into());
     }
@@ -33,7 +33,7 @@ pub(super) async fn reconnect(task: &mut Task) -> Result<(), Halt> {
     if task.is_undecided() {
         return Err(Halt::Withheld(Preview::DecidedAtRunTime));
     }
-    task.execution.hosts.lease(task.host.on).await?.session.disconnect().await;
+    task.execution.connections.session_handle(task.host.on).await?.session.disconnect().await;
     task.host.bounded("the host had not answered", task.host.lane()).await??;
     locks::ensure_held(&task.host).await
 }

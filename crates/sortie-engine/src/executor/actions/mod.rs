@@ -1,4 +1,4 @@
-//! What steps do. `state` runs the actions of `sortie-actions`, and each of the others has a file here.
+//! Performs a step's action. `state` runs the actions of `sortie-actions`, and each built-in action has a file here.
 
 mod approve;
 mod command;
@@ -20,7 +20,7 @@ use crate::executor::{Halt, Task};
 pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     let program = task.execution.program.clone();
     let _working = state::begin_local_work(task);
-    // Boxed, so that each task's future is only as large as its own action.
+    // The futures are boxed, so that each task is only as large as its own action.
     match &program[task.id.step].action {
         Action::Command(command) => command::perform(task, command).await,
         Action::State(call) => Box::pin(state::perform(task, call)).await,
@@ -39,7 +39,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
     }
 }
 
-/// False for the actions that need no login, and for those whose job is to wait for one.
+/// Returns false for the actions that need no login, and for the actions that wait for a login.
 pub(crate) fn works_on_the_host(action: &Action) -> bool {
     let waits = matches!(
         action,
@@ -48,7 +48,7 @@ pub(crate) fn works_on_the_host(action: &Action) -> bool {
     !waits && !matches!(action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_))
 }
 
-/// The request of a step that is to be queued behind another, if it can be made now.
+/// Returns the request of a step that is to be sent ahead, if it can be rendered now.
 pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
     let program = task.execution.program.clone();
     let Action::Command(command) = &program[task.id.step].action else { return None };

@@ -15,11 +15,11 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::event::{Event, Failure, FailureKind, HostStatus, new};
-use crate::executor::{Ending, Execution, Halt, Task};
-use crate::prepare::{self, Earlier, PrepareError, Prepared, Unasked};
-use crate::resume::{Past, pin_included};
+use crate::executor::{Execution, Halt, HostOutcomes, Task};
+use crate::prepare::{self, Earlier, PrepareError, Prepared, UnreachableHosts};
+use crate::resume::{ResumeState, pin_included};
 
-/// Boxed by hand, since a run inside a run makes the future's type recursive.
+/// The future is boxed, since a plan inside a plan makes its type recursive.
 pub(super) fn perform<'a>(
     task: &'a mut Task,
     plan: &'a Arc<Plan>,
@@ -54,7 +54,7 @@ async fn prepare(
     with: &IndexMap<String, Data>,
     inventory: &Data,
     events: &[Event],
-) -> Result<(Arc<Execution>, Past, Unasked), Halt> {
+) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), Halt> {
     let typed = |context: &Value| {
         with.iter()
             .map(|(name, data)| {
@@ -89,7 +89,7 @@ fn unknown_if_in_flight(mut halt: Halt, events: &[Event]) -> Halt {
     halt
 }
 
-/// The inventory itself, or the path of a file that holds it. A literal is whatever `-i` would take.
+/// `value` is the inventory itself, or the path of a file that holds it. A literal can be anything that `-i` takes.
 fn source(value: Value, literal: bool, folder: &std::path::Path) -> InventorySource {
     match value
         .as_str()
@@ -97,7 +97,7 @@ fn source(value: Value, literal: bool, folder: &std::path::Path) -> InventorySou
         .map(|text| inputs::source(text, folder))
     {
         Some(source) if literal => source,
-        // A host may have printed the name, so it never makes us run a program or call a service.
+        // A host may have printed the name, so it must never make sortie run a program or call a service.
         Some(InventorySource::Path(path)) if is_data(&path) => InventorySource::Path(path),
         _ => InventorySource::Value(value),
     }
@@ -113,10 +113,10 @@ async fn compile(
     given: &[(String, Given)],
     source: InventorySource,
     events: &[Event],
-) -> Result<(Arc<Execution>, Past, Unasked), PrepareError> {
+) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), PrepareError> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.id));
     let params = plan.bind(given)?;
-    // Hosts that a step has made up must not be sent the passwords in `group_vars/`.
+    // Hosts from a step's output must not be sent the passwords in `group_vars/`.
     let folders = match source {
         InventorySource::Value(_) => Vec::new(),
         _ => {
@@ -149,8 +149,9 @@ fn first_error(diagnostics: Diagnostics) -> Failure {
     error.map_or_else(|| Failure::action("the included plan does not compile"), Failure::from)
 }
 
-/// Never ends. The inner run stops as the outer does, unless its host must finish its group; a timeout kills it.
-async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Ending {
+/// Passes the outer plan's stops to the included plan, unless the host must finish its group. A timeout kills the
+/// included plan. This never returns.
+async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> HostOutcomes {
     let must_finish = task.execution.must_finish(task.id.step);
     let mut outer = task.execution.stops();
     let relay = async {
@@ -169,7 +170,7 @@ async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Endi
     std::future::pending().await
 }
 
-fn judge(task: &Task, execution: &Execution, ending: &Ending) -> Result<(), Halt> {
+fn judge(task: &Task, execution: &Execution, ending: &HostOutcomes) -> Result<(), Halt> {
     if ending.is_success() {
         return Ok(());
     }

@@ -14,12 +14,12 @@ pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
     };
     let (shown, loss) = task.templates.eval(show).await?;
     let text = value::display(&shown);
-    // The loss passes on to the result, so that no later step reads it from there.
+    // The result records the loss too, so that no later step reads incomplete output from it.
     let loss = loss.filter(|&loss| loss != Loss::NotUtf8 || text.contains('\u{fffd}'));
     task.result.stdout_loss = loss;
     task.result.cut = loss.is_some_and(|loss| loss != Loss::NotUtf8);
     if task.result.cut && Loss::noted_in(&text).is_none() {
-        let host = task.execution.hosts.name(task.id.host);
+        let host = task.execution.connections.name(task.id.host);
         let title = &task.step().title;
         let warning =
             format!("what `{title}` shows is made of incomplete output: see `max_output`");

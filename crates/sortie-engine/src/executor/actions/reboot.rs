@@ -1,4 +1,4 @@
-//! `reboot`: asks once, and is over when the host has a new boot id.
+//! `reboot`: sends the command once, and ends when the host has a new boot id.
 
 use sortie_plan::Optional;
 use sortie_remote::{Attached, CommandResult, Reply};
@@ -6,7 +6,7 @@ use sortie_syntax::Script;
 use sortie_syntax::shell::Purpose;
 
 use super::wait::until_logged_in;
-use crate::connections::complaint;
+use crate::connections::last_error_line;
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Recovered, Task, check_pipelines};
 use crate::executor::{delivery, locks};
@@ -15,7 +15,7 @@ const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdow
 
 pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result<(), Halt> {
     let text = task.templates.eval(|context| command.cloned().if_set(context)).await?;
-    if text.is_none() && task.execution.hosts.is_local(task.host.on) {
+    if text.is_none() && task.execution.connections.is_local(task.host.on) {
         return Err(Failure::action("this would reboot the controller, and end the run").into());
     }
     task.result.command = Some(text.as_deref().unwrap_or("shutdown -r now").into());
@@ -48,14 +48,14 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
                 }
             }
         };
-        // With no answer, the request may have been lost and not the host.
+        // Without an answer, the request may never have reached the host.
         if answered || was_asked(task, &old_boot).await? {
             task.result.changed = true;
             let renewed = |boot_id: Option<&str>| {
                 if boot_id == Some(&old_boot) { Err("it has not gone down".into()) } else { Ok(()) }
             };
             until_logged_in(task, "the host did not come back", renewed).await?;
-            task.execution.hosts.forget_facts(task.host.on);
+            task.execution.connections.forget_facts(task.host.on);
             delivery::forget(task, &task.id);
             return locks::ensure_held(&task.host).await;
         }
@@ -63,20 +63,20 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
     }
 }
 
-/// A signal is the shutdown itself, reaching the command before it could exit.
+/// A signal is not a failure, since the shutdown may reach the command before it exits.
 fn check(task: &mut Task, outcome: &CommandResult) -> Result<(), Halt> {
     task.take_output(outcome)?;
     if !matches!(outcome.exit, sortie_remote::Exit::Code(1..)) {
         return Ok(());
     }
-    Err(Failure::action(format!("the host refused to reboot: {}", complaint(outcome)))
+    Err(Failure::action(format!("the host refused to reboot: {}", last_error_line(outcome)))
         .help("it usually takes `sudo: true`")
         .into())
 }
 
 async fn was_asked(task: &mut Task, old_boot: &str) -> Result<bool, Halt> {
     until_logged_in(task, "the host did not come back", |_| Ok(())).await?;
-    if task.host.lane().await.is_ok_and(|leased| leased.lane.boot_id() != Some(old_boot)) {
+    if task.host.lane().await.is_ok_and(|handle| handle.lane.boot_id() != Some(old_boot)) {
         return Ok(true);
     }
     match delivery::ask_host(task, &task.id).await {

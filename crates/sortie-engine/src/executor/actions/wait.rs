@@ -8,15 +8,15 @@ use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
 use super::{argument, optional};
-use crate::connections::{LaneError, complaint, lost_failure};
+use crate::connections::{LaneError, last_error_line, lost_failure};
 use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
-const LOOKS: &str = include_str!("wait.sh");
+const SCRIPT: &str = include_str!("wait.sh");
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A look at a port that drops packets would otherwise hang for minutes.
-const LOOK_TIMEOUT: Duration = Duration::from_secs(15);
+/// A poll of a port that drops packets would otherwise hang for minutes.
+const POLL_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), Halt> {
     if task.is_dry_run() {
@@ -32,14 +32,14 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             let host = optional(task, host).await?;
             // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
             task.host.settings = Default::default();
-            // A server may listen only on loopback, or only on the address that we came in by.
+            // A server may listen only on loopback, or only on the address that SSH reached.
             let script = match &host {
-                Some(host) => format!("{LOOKS}port {} {port}", quote(host)),
+                Some(host) => format!("{SCRIPT}port {} {port}", quote(host)),
                 None => format!(
-                    "{LOOKS}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
+                    "{SCRIPT}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
                 ),
             };
-            look_until(task, task.host.script(script), &format!("port {port} was not open"), |_| {
+            poll_until(task, task.host.script(script), &format!("port {port} was not open"), |_| {
                 Ok(())
             })
             .await
@@ -51,19 +51,19 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             let route = if is_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {
                 stdin: Some(format!("{url}\n").into_bytes()),
-                ..task.host.script(format!("{LOOKS}url {public} {route}"))
+                ..task.host.script(format!("{SCRIPT}url {public} {route}"))
             };
             let answered = |status: &str| match status.parse() {
                 Ok(status) if wanted.contains(&status) => Ok(()),
                 _ => Err(format!("its status is {status}")),
             };
-            look_until(task, request, &format!("{url} did not answer as wanted"), answered).await
+            poll_until(task, request, &format!("{url} did not answer as wanted"), answered).await
         }
         WaitFor::Path(path) => {
             let path = task.templates.eval(|context| path.render(context)).await?;
             let script =
                 format!("[ -e {} ] || {{ echo 'it is not there' >&2; exit 1; }}", path_word(&path));
-            look_until(
+            poll_until(
                 task,
                 task.host.script(script),
                 &format!("{path} did not appear"),
@@ -81,61 +81,61 @@ fn is_loopback(url: &str) -> bool {
     url.is_ok_and(|url| http::is_loopback(&url))
 }
 
-/// Repeats `look` until it exits 0 and `accept` takes what it printed.
-async fn look_until(
+/// Repeats `poll` until it exits 0 and `accept` accepts its output.
+async fn poll_until(
     task: &Task,
-    look: Request,
+    poll: Request,
     unmet: &str,
     accept: impl Fn(&str) -> Result<(), String>,
 ) -> Result<(), Halt> {
-    let look = Request { timeout: Some(LOOK_TIMEOUT), ..look };
+    let poll = Request { timeout: Some(POLL_TIMEOUT), ..poll };
     let mut polling = Polling::new(unmet);
     loop {
         let control = task.host.control.clone();
-        let looking = task.host.probe_with(&look, &control);
-        let outcome = task.host.bounded(&polling.state, looking).await??;
+        let polled = task.host.probe_with(&poll, &control);
+        let outcome = task.host.bounded(&polling.state, polled).await??;
         let reason = match outcome.exit {
             Exit::Code(0) => match accept(outcome.stdout.text().trim()) {
                 Ok(()) => return Ok(()),
                 Err(reason) => reason,
             },
-            Exit::Code(126 | 127) => return Err(Failure::action(complaint(&outcome)).into()),
-            _ => complaint(&outcome),
+            Exit::Code(126 | 127) => return Err(Failure::action(last_error_line(&outcome)).into()),
+            _ => last_error_line(&outcome),
         };
         polling.pause(task, &reason).await?;
     }
 }
 
-/// Logs in again and again, until it works and `accept` takes the host's boot id.
+/// Tries to log in until it works and `accept` accepts the host's boot id.
 pub(super) async fn until_logged_in(
     task: &Task,
     unmet: &str,
     accept: impl Fn(Option<&str>) -> Result<(), String>,
 ) -> Result<(), Halt> {
-    let hosts = &task.execution.hosts;
+    let hosts = &task.execution.connections;
     let mut polling = Polling::new(unmet);
     loop {
-        let look = async {
-            let mut leased = hosts.lane(task.host.on, None).await?;
+        let poll = async {
+            let mut handle = hosts.lane(task.host.on, None).await?;
             // A lane that was open already proves nothing until it answers.
-            let answer = leased.lane.run(&Request::script(":"), Default::default()).await;
+            let answer = handle.lane.run(&Request::script(":"), Default::default()).await;
             answer.map_err(lost_failure)?;
-            Ok::<_, LaneError>(accept(leased.lane.boot_id()))
+            Ok::<_, LaneError>(accept(handle.lane.boot_id()))
         };
         let reason = match task
             .host
-            .bounded(&polling.state, tokio::time::timeout(LOOK_TIMEOUT * 2, look))
+            .bounded(&polling.state, tokio::time::timeout(POLL_TIMEOUT * 2, poll))
             .await?
         {
             Ok(Ok(Ok(()))) => return Ok(()),
             Ok(Ok(Err(reason))) => reason,
-            // Waiting fixes neither, and a wrong host key must never be ignored.
+            // Waiting fixes neither problem, and a wrong host key must never be ignored.
             Ok(Err(LaneError { failure, stage: Some(Stage::Config | Stage::HostKey), .. })) => {
                 return Err(failure.into());
             }
             Ok(Err(error)) => error.failure.message,
             Err(_) => {
-                hosts.lease(task.host.on).await?.session.disconnect().await;
+                hosts.session_handle(task.host.on).await?.session.disconnect().await;
                 "it did not answer".to_owned()
             }
         };
@@ -145,7 +145,7 @@ pub(super) async fn until_logged_in(
 
 struct Polling<'a> {
     unmet: &'a str,
-    /// What a timeout will say.
+    /// The text for a timeout's message.
     state: String,
     pause: Duration,
 }

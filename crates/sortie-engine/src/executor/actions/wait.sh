@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# One look at a port or a URL, with whichever program the host has. Each function exits 0 or 1, or 127 with none.
+# Polls a port or a URL once, with whichever program the host has. Each function exits 0 or 1, or 127 if no program is
+# there.
 set +e
 has() { command -v "$1" >/dev/null 2>&1; }
 
@@ -18,8 +19,8 @@ port() {
     fi
 }
 
-# url SECRECY ROUTE: prints the status of the URL on stdin, where it stays out of any argv.
-# With "public" it may be in one. With "direct" no proxy is used.
+# url SECRECY ROUTE: reads a URL from stdin, to keep it out of any argv, and prints its status. With "public" the URL
+# may go in an argv. With "direct" no proxy is used.
 url() {
     IFS= read -r address
     proxy=''
@@ -35,7 +36,7 @@ web.HTTPErrorProcessor.http_response = web.HTTPErrorProcessor.https_response = l
 try: print(web.urlopen(input(), timeout=10).status)
 except OSError as error: sys.exit(error)' || exit 1
     elif has wget && [ "$1" = public ]; then
-        # The look has its own time limit, and `-T` crashes some builds of BusyBox.
+        # The poll has its own time limit, and `-T` crashes some builds of BusyBox.
         said=$(wget ${proxy:+-Y "$proxy"} -S -O /dev/null -- "$address" 2>&1)
         status=$(printf '%s\n' "$said" | sed -n 's|^ *HTTP/[0-9.]* \([0-9]*\).*|\1|p' | head -n 1)
         [ -n "$status" ] || { printf '%s\n' "$said" >&2; exit 1; }

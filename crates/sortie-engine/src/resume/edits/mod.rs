@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::past::{KeptWork, Past};
+use super::past::{KeptWork, ResumeState};
 use super::step_matching::{MatchedSteps, earlier_outlines, match_steps, may_have_returned};
 use crate::event::{Event, StepInfo, TaskRef};
 use crate::outline::outline;
@@ -24,7 +24,7 @@ const COLLECT: &str =
 pub(crate) struct Reconciled {
     /// The index is the step's id.
     pub steps: Vec<StepInfo>,
-    pub past: Past,
+    pub past: ResumeState,
     /// A warning for each edit that was accepted, or that has less effect than it seems to.
     pub accepted: Vec<String>,
 }
@@ -48,7 +48,7 @@ pub(crate) fn reconcile(
         }
         steps = outline(program, &prefix);
     }
-    let past = Past::read(program, caller, events);
+    let past = ResumeState::read(program, caller, events);
     let kept = past.kept_work(program);
     let mut check = EditCheck {
         program,
@@ -77,7 +77,7 @@ pub(crate) fn reconcile(
 struct EditCheck<'a> {
     program: &'a Program,
     steps: &'a [StepInfo],
-    past: &'a Past,
+    past: &'a ResumeState,
     kept: &'a BTreeMap<StepId, KeptWork<'a>>,
     accept_edits: bool,
     accepted: Vec<String>,

@@ -18,7 +18,7 @@ use crate::translation::Translator;
 use reader::Matcher;
 
 #[derive(Default)]
-pub(crate) struct Past {
+pub(crate) struct ResumeState {
     pub history: History,
     pub states: HashMap<HostId, HostState>,
     /// The times and facts that vars have read.
@@ -52,7 +52,7 @@ pub(crate) struct KeptWork<'a> {
     pub in_flight: Vec<&'a TaskId>,
 }
 
-impl Past {
+impl ResumeState {
     /// Reads the events of the plan that `caller` included, or of the run's own plan.
     pub(crate) fn read(program: &Arc<Program>, caller: Option<&TaskRef>, events: &[Event]) -> Self {
         let state = RunState::without_results().after(events);
@@ -63,13 +63,14 @@ impl Past {
         loop {
             let mut past = matcher.replay(events, state.ledger(), &rerun);
             let (again, unusable): (Vec<_>, Vec<_>) =
-                past.masked_inputs(program).partition(|place| {
-                    program[place.step].idempotent && !program.inventory.has_departed(place.host)
+                past.masked_inputs(program).partition(|task_id| {
+                    program[task_id.step].idempotent
+                        && !program.inventory.has_departed(task_id.host)
                 });
             let known = rerun.len();
-            rerun.extend(again.iter().flat_map(|place| outwards(&program.graph, place)));
+            rerun.extend(again.iter().flat_map(|task_id| outwards(&program.graph, task_id)));
             if rerun.len() == known {
-                past.unusable = unusable.into_iter().map(|place| place.step).collect();
+                past.unusable = unusable.into_iter().map(|task_id| task_id.step).collect();
                 past.orphans = matcher.orphans(state.ledger());
                 return past;
             }
@@ -113,13 +114,13 @@ impl Past {
         let masked = self
             .ended
             .iter()
-            .filter(|(place, masked)| **masked && self.history.keeps(graph, place));
-        masked.map(|(place, _)| place.clone()).filter(move |place| {
-            program.output_readers(place.step).any(|reader| match reader.across_hosts {
+            .filter(|(task_id, masked)| **masked && self.history.keeps(graph, task_id));
+        masked.map(|(task_id, _)| task_id.clone()).filter(move |task_id| {
+            program.output_readers(task_id.step).any(|reader| match reader.across_hosts {
                 true => *awaited_anywhere.entry(reader.step).or_insert_with(|| {
                     graph[reader.step].hosts.iter().any(|&host| !finished(reader.step, host))
                 }),
-                false => !finished(reader.step, place.host),
+                false => !finished(reader.step, task_id.host),
             })
         })
     }
@@ -131,15 +132,15 @@ impl Past {
         let kept = self
             .ended
             .keys()
-            .filter(|place| place.step != Graph::ROOT && self.history.keeps(graph, place));
+            .filter(|task_id| task_id.step != Graph::ROOT && self.history.keeps(graph, task_id));
         let in_flight = self.states.values().flat_map(|state| state.sent.keys());
         let mut steps = BTreeMap::<_, KeptWork>::new();
-        for (place, is_in_flight) in
-            kept.map(|place| (place, false)).chain(in_flight.map(|place| (place, true)))
+        for (task_id, is_in_flight) in
+            kept.map(|task_id| (task_id, false)).chain(in_flight.map(|task_id| (task_id, true)))
         {
-            let work = steps.entry(place.step).or_default();
-            work.hosts.insert(place.host);
-            work.in_flight.extend(is_in_flight.then_some(place));
+            let work = steps.entry(task_id.step).or_default();
+            work.hosts.insert(task_id.host);
+            work.in_flight.extend(is_in_flight.then_some(task_id));
         }
         steps
     }

@@ -7,7 +7,7 @@ use sortie_plan::{Action, Graph, Program, StepId};
 use sortie_scheduler::{History, SchedulerEvent, Status, TaskId};
 use sortie_syntax::value::from_json;
 
-use super::Past;
+use super::ResumeState;
 use crate::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
 use crate::host_state::Sent;
 use crate::spool_record::to_spool;
@@ -26,12 +26,12 @@ impl Matcher<'_> {
     /// Finds a task that ran a plan with its own inventory. It does not match if the step has become
     /// a group or a loop, because only the very same task can resume the included plan.
     fn including_task(&self, task: &TaskRef) -> Option<TaskId> {
-        let place = self.translator.task_id(task)?;
-        let (graph, step) = (&self.program.graph, place.step);
+        let task_id = self.translator.task_id(task)?;
+        let (graph, step) = (&self.program.graph, task_id.step);
         let is_reshaped = graph[step].group.is_some() || task.items.len() != graph.loop_depth(step);
         let includes =
             matches!(self.program[step].action, Action::Plan { .. } | Action::PlanOn { .. });
-        (!is_reshaped || !includes).then_some(place)
+        (!is_reshaped || !includes).then_some(task_id)
     }
 
     pub(super) fn orphans(&self, ledger: &Ledger) -> OrphanedTasks {
@@ -53,7 +53,7 @@ impl Matcher<'_> {
         events: &[Event],
         ledger: &Ledger,
         rerun: &HashSet<TaskId>,
-    ) -> Past {
+    ) -> ResumeState {
         let (changing, past) = Default::default();
         let mut reader = Reader { matcher: self, rerun, changing, past };
         events.iter().for_each(|event| reader.read(event));
@@ -66,33 +66,34 @@ struct Reader<'a> {
     rerun: &'a HashSet<TaskId>,
     /// The state actions that began a change and have no result.
     changing: BTreeSet<TaskId>,
-    past: Past,
+    past: ResumeState,
 }
 
 impl Reader<'_> {
-    fn finish(mut self, ledger: &Ledger) -> Past {
+    fn finish(mut self, ledger: &Ledger) -> ResumeState {
         let Matcher { program, caller, translator } = self.matcher;
-        let (graph, Past { ended, history, states, .. }) = (&program.graph, &mut self.past);
-        for place in &self.changing {
-            states.entry(place.host).or_default().record_change(graph, place);
+        let (graph, ResumeState { ended, history, states, .. }) = (&program.graph, &mut self.past);
+        for task_id in &self.changing {
+            states.entry(task_id.host).or_default().record_change(graph, task_id);
         }
         for (task, command) in ledger.commands_in_flight() {
             if task.caller.as_deref() == *caller
-                && let Some(place) = translator.task_id(task)
+                && let Some(task_id) = translator.task_id(task)
             {
-                let on = program.inventory.find(&command.on).unwrap_or(place.host);
+                let on = program.inventory.find(&command.on).unwrap_or(task_id.host);
                 let sent = Sent { on, receipt: command.receipt.clone() };
-                states.entry(place.host).or_default().sent.insert(place, sent);
+                states.entry(task_id.host).or_default().sent.insert(task_id, sent);
             }
         }
         // An iteration that will run again from its start may now have a different item.
-        let kept =
-            ended.keys().filter(|place| !place.items.is_empty() && history.keeps(graph, place));
+        let kept = ended
+            .keys()
+            .filter(|task_id| !task_id.items.is_empty() && history.keeps(graph, task_id));
         let in_flight = states.values().flat_map(|state| state.sent.keys());
         let used: HashSet<_> =
-            kept.chain(in_flight).flat_map(|place| outwards(graph, place)).collect();
+            kept.chain(in_flight).flat_map(|task_id| outwards(graph, task_id)).collect();
         for state in states.values_mut() {
-            state.begun_items.retain(|place, _| used.contains(place));
+            state.begun_items.retain(|task_id, _| used.contains(task_id));
         }
         self.past
     }
@@ -108,7 +109,7 @@ impl Reader<'_> {
             return self.read_included(event);
         }
         match event.kind.task().map(|task| translator.task_id(task)) {
-            Some(Some(place)) => self.read_task(&event.kind, place),
+            Some(Some(task_id)) => self.read_task(&event.kind, task_id),
             // The ledger has what matters about an orphaned task.
             Some(None) => {}
             None => self.read_plan(&event.kind),
@@ -118,12 +119,12 @@ impl Reader<'_> {
     /// Keeps an event of an included plan, at any depth, for the task that will resume that plan.
     fn read_included(&mut self, event: &Event) {
         let task = event.kind.caller().and_then(|task| task.ancestor_in(self.matcher.caller));
-        let Some(place) = task.and_then(|task| self.matcher.including_task(task)) else { return };
+        let Some(task_id) = task.and_then(|task| self.matcher.including_task(task)) else { return };
         if self.finishes(&event.kind) {
-            self.past.partly_finished.insert(place.step);
+            self.past.partly_finished.insert(task_id.step);
         }
-        let state = self.past.states.entry(place.host).or_default();
-        state.included.entry(place).or_default().push(event.clone());
+        let state = self.past.states.entry(task_id.host).or_default();
+        state.included.entry(task_id).or_default().push(event.clone());
     }
 
     fn read_plan(&mut self, event: &EventKind) {
@@ -153,28 +154,28 @@ impl Reader<'_> {
         self.past.outline.extend(steps.map(|(at, step)| (step.key.clone(), (at, step.clone()))));
     }
 
-    fn read_task(&mut self, event: &EventKind, place: TaskId) {
+    fn read_task(&mut self, event: &EventKind, task_id: TaskId) {
         let (program, finishes) = (self.matcher.program, self.finishes(event));
         if finishes {
-            self.past.finished.entry(place.step).or_default().insert(place.host);
+            self.past.finished.entry(task_id.step).or_default().insert(task_id.host);
         }
-        let state = self.past.states.entry(place.host).or_default();
+        let state = self.past.states.entry(task_id.host).or_default();
         match event {
             EventKind::GroupEntered { item: Some(item), .. }
             | EventKind::TaskStarted { item: Some(item), .. } => {
-                state.begun_items.insert(place.clone(), (**item).clone());
+                state.begun_items.insert(task_id.clone(), (**item).clone());
             }
             EventKind::TaskRetrying { result, .. } | EventKind::TaskFinished { result, .. } => {
                 if result.status != TaskStatus::Unknown {
-                    self.changing.remove(&place);
+                    self.changing.remove(&task_id);
                 }
                 if matches!(event, EventKind::TaskFinished { .. }) {
-                    self.past.ended.insert(place.clone(), result.masked);
+                    self.past.ended.insert(task_id.clone(), result.masked);
                 }
-                state.record(program, &place, result);
+                state.record(program, &task_id, result);
             }
             EventKind::CommandSent { on, receipt, .. } => {
-                let on = program.inventory.find(on).unwrap_or(place.host);
+                let on = program.inventory.find(on).unwrap_or(task_id.host);
                 self.past.contacted.insert(on);
                 if let Some(spool) = receipt.spool.as_ref().map(to_spool)
                     && !self.past.spools.iter().rev().take(256).any(|(_, known)| *known == spool)
@@ -182,14 +183,14 @@ impl Reader<'_> {
                     self.past.spools.push((on, spool));
                 }
             }
-            EventKind::ChangeStarted { .. } => _ = self.changing.insert(place.clone()),
-            EventKind::LockTaken { .. } => _ = state.inherited_locks.insert(place.clone()),
-            EventKind::LockReleased { .. } => _ = state.inherited_locks.remove(&place),
+            EventKind::ChangeStarted { .. } => _ = self.changing.insert(task_id.clone()),
+            EventKind::LockTaken { .. } => _ = state.inherited_locks.insert(task_id.clone()),
+            EventKind::LockReleased { .. } => _ = state.inherited_locks.remove(&task_id),
             _ => {}
         }
 
         let Some(mut event) = self.matcher.translator.to_scheduler(event) else { return };
-        let (graph, reruns) = (&program.graph, self.rerun.contains(&place));
+        let (graph, reruns) = (&program.graph, self.rerun.contains(&task_id));
         match &mut event {
             SchedulerEvent::HandlersBegan { cut_short: false, .. } if reruns => return,
             SchedulerEvent::Ended { status: status @ Status::Ok, .. } if reruns => {
@@ -197,14 +198,14 @@ impl Reader<'_> {
             }
             // An `allow_failure` that was added after the failure does not spare the task another try.
             SchedulerEvent::Ended { status: status @ Status::Failed, .. }
-                if !finishes && graph[place.step].allow_failure =>
+                if !finishes && graph[task_id.step].allow_failure =>
             {
                 *status = Status::NotRun;
             }
             _ => {}
         }
         state.observe(graph, &event);
-        self.history_of(place.step).apply(graph, &event);
+        self.history_of(task_id.step).apply(graph, &event);
     }
 
     fn history_of(&mut self, step: StepId) -> &mut History {

@@ -146,10 +146,8 @@ impl Checker<'_> {
     }
 
     fn input(&mut self, input: &Input) {
-        if let Input::Finished {
-            place: task,
-            outcome: Outcome::Unreachable { first_contact: true, .. },
-        } = input
+        if let Input::Finished { task, outcome: Outcome::Unreachable { first_contact: true, .. } } =
+            input
             && self.session.options.skip_unreachable
         {
             self.may_be_skipped(task.host);
@@ -160,7 +158,7 @@ impl Checker<'_> {
                 session.stop = session.stop.max(Some(*stop));
                 session.winding_down = true;
             }
-            Input::Finished { place: task, outcome } => {
+            Input::Finished { task, outcome } => {
                 session.running.remove(task);
                 session.unresolved.remove(task);
                 let queue = session.queues.remove(task).unwrap_or_default();
@@ -175,7 +173,7 @@ impl Checker<'_> {
                     session.inherited.insert(task.clone());
                 }
             }
-            Input::Answered { place: task, question, answer } => {
+            Input::Answered { task, question, answer } => {
                 session.asked.extract_if(.., |asked| *asked == (task.clone(), *question)).next();
                 match (question, answer) {
                     (Question::Lock, Answer::Yes) => drop(session.locks.insert(task.clone())),
@@ -193,7 +191,7 @@ impl Checker<'_> {
         let session = &mut self.session;
         let host = match effect {
             Effect::Event(event) => return self.scheduler_event(event),
-            Effect::Start { place: task, attempt, then, queued } => {
+            Effect::Start { task, attempt, then, queued } => {
                 let queue = session.due.remove(task);
                 require!(queue.is_some() == *queued, "wrongly called queued, or not: {task:?}");
                 require!(then.len() <= session.options.max_ahead, "too much sent ahead");
@@ -210,7 +208,7 @@ impl Checker<'_> {
                 session.queues.insert(task.clone(), queue);
                 task.host
             }
-            Effect::Ask { place: task, question } => {
+            Effect::Ask { task, question } => {
                 require!(session.stop != Some(Stop::Halt), "a question after a halt");
                 session.asked.push((task.clone(), *question));
                 task.host
@@ -233,9 +231,9 @@ impl Checker<'_> {
 
     fn scheduler_event(&mut self, event: &SchedulerEvent) -> Verdict {
         match event {
-            SchedulerEvent::Started { place: task, attempt } => self.started(task, *attempt)?,
-            SchedulerEvent::Entered { place: task, .. } => self.entered(task)?,
-            SchedulerEvent::HandlersBegan { place: task, cut_short, .. } => {
+            SchedulerEvent::Started { task, attempt } => self.started(task, *attempt)?,
+            SchedulerEvent::Entered { task, .. } => self.entered(task)?,
+            SchedulerEvent::HandlersBegan { task, cut_short, .. } => {
                 require!(
                     self.past.entered.contains(task),
                     "handlers of a group never entered: {task:?}"
@@ -250,13 +248,13 @@ impl Checker<'_> {
                     self.past.restartable.insert(task.clone());
                 }
             }
-            SchedulerEvent::Retrying { place: task, attempt, .. } => {
+            SchedulerEvent::Retrying { task, attempt, .. } => {
                 self.reopen(task);
                 self.past.last_attempt.insert(task.clone(), *attempt);
                 self.past.restartable.insert(task.clone());
                 self.session.faulty.insert(task.host);
             }
-            SchedulerEvent::Ended { place: task, status, .. } => self.ended(task, *status)?,
+            SchedulerEvent::Ended { task, status, .. } => self.ended(task, *status)?,
             SchedulerEvent::BatchStarted { step, number, hosts, .. } => {
                 self.batch_started(*step, *number, hosts)?
             }

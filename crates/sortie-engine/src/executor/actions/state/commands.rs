@@ -4,7 +4,7 @@ use sortie_actions::{Answer, Commands, Probe};
 use sortie_remote::CommandResult;
 
 use super::Runner;
-use crate::connections::{complaint, ending};
+use crate::connections::{describe_exit, last_error_line};
 use crate::executor::Halt;
 use crate::executor::delivery;
 
@@ -60,8 +60,8 @@ impl Runner<'_> {
         }
         let stderr = result.stderr.text();
         let reason = match stderr.trim() {
-            "" => format!("the command {}", ending(result.exit)),
-            _ => complaint(result),
+            "" => format!("the command {}", describe_exit(result.exit)),
+            _ => last_error_line(result),
         };
         let mut failure = self.host_failure(format!("could not {summary}: {reason}"));
         // The line that mentions permission is often not the last.

@@ -18,7 +18,7 @@ use sortie_remote::Request;
 pub(crate) use shared::Files;
 pub(super) use shared::{begin_local_work, read_source};
 
-use crate::connections::complaint;
+use crate::connections::last_error_line;
 use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Recovered, Task};
 use shared::{HostFiles, blocking, source_reader};
@@ -33,7 +33,7 @@ struct Runner<'a> {
 
 pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
     let action = prepare(task, call).await?.into();
-    let host = task.run().files.of_host(task.execution.hosts.name(task.host.on));
+    let host = task.run().files.of_host(task.execution.connections.name(task.host.on));
     Runner { task, action, host }.run().await
 }
 
@@ -132,7 +132,7 @@ impl Runner<'_> {
         let result =
             self.task.host.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
         if result.exit.code() != Some(0) {
-            return Err(self.host_failure(complaint(&result)).into());
+            return Err(self.host_failure(last_error_line(&result)).into());
         }
         if result.stdout.cut.is_some() || result.stdout.incomplete {
             let message =

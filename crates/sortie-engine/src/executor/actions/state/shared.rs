@@ -41,7 +41,7 @@ pub(super) fn source_reader(task: &Task) -> SourceReader {
         task.run().files.sources.clone(),
         task.execution.key(task.id.step),
         task.id.items.clone(),
-        task.execution.hosts.name(task.id.host),
+        task.execution.connections.name(task.id.host),
     )
 }
 
@@ -66,7 +66,7 @@ pub(super) async fn blocking<T: Send + 'static>(
 /// Notes that `task` works on the controller, if it does, so that the run accepts its changes to local files.
 pub(in crate::executor::actions) fn begin_local_work(task: &Task) -> Option<LocalWork> {
     let action = &task.step().action;
-    let is_local = works_on_the_host(action) && task.execution.hosts.is_local(task.host.on);
+    let is_local = works_on_the_host(action) && task.execution.connections.is_local(task.host.on);
     let writes_locally = matches!(action, Action::State(call) if call.writes_local_files());
     let may_write = !matches!(action, Action::Command(command) if command.read_only);
     (is_local || writes_locally)

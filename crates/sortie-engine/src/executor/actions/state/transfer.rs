@@ -7,13 +7,13 @@ use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, Upload
 use sortie_remote::{CommandResult, SessionError};
 
 use super::Runner;
-use crate::connections::complaint;
+use crate::connections::last_error_line;
 use crate::event::Failure;
 use crate::executor::Halt;
 use crate::executor::transfer::{self, Transfer};
 
 /// How often a file may turn out to have changed between the probe and the write.
-const MOST_CONFLICTS: u64 = 50;
+const MAX_CONFLICTS: u64 = 50;
 
 impl Runner<'_> {
     /// `probe` is sent again before each new try.
@@ -61,7 +61,7 @@ impl Runner<'_> {
                 return Err(self.explain(failure, &changes, &script, &result).into());
             }
             conflicts += 1;
-            if conflicts == MOST_CONFLICTS {
+            if conflicts == MAX_CONFLICTS {
                 let message = format!("something else keeps changing {}", changes.root.display());
                 return Err(Failure::action(message).into());
             }
@@ -105,13 +105,13 @@ impl Runner<'_> {
         result: &CommandResult,
     ) -> Failure {
         if let UploadFailure::Rejected(path) = failure {
-            let reason = script.with_real_paths(&complaint(result));
+            let reason = script.with_real_paths(&last_error_line(result));
             return Failure::action(format!("`validate` rejected the new {path}: {reason}"));
         }
         // The first error is the cause of the later ones.
         let stderr = result.stderr.text();
         let first = stderr.lines().next().map(|line| script.with_real_paths(line));
-        let reason = first.unwrap_or_else(|| complaint(result));
+        let reason = first.unwrap_or_else(|| last_error_line(result));
         self.host_failure(format!("could not change {}: {reason}", changes.root.display()))
     }
 
