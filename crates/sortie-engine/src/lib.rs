@@ -38,11 +38,9 @@ mod resume;
 mod spool_record;
 mod task_ids;
 mod translation;
-mod triggers;
 
-use sortie_notify as notify;
-use sortie_project::{config, options, secrets};
-use sortie_system::{hash, identity, process};
+use sortie_project::{options, secrets};
+use sortie_system::{hash, identity};
 
 use sortie_journal::{event, report};
 use sortie_syntax::mask;
@@ -69,11 +67,3 @@ pub use sortie_project::{Exec, Options, Password, ResumeOptions};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
-
-/// What the `sortie` binary needs beyond the API. Any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::triggers::{
-        Daemon, Level, Line, Listed, Log, Origin, Remote, Timetable, fire, list,
-    };
-}

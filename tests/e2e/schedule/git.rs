@@ -225,6 +225,20 @@ impl Team {
 
 #[test]
 #[ignore = "needs git"]
+fn an_inventory_program_runs_in_the_checkout_when_a_commit_is_checked() {
+    let team = Team::new();
+    team.project.write("work/web.json", r#"{"web": ["w1"], "_meta": {"hostvars": {}}}"#);
+    team.project.write("work/list", "#!/bin/sh\ncat web.json\n");
+    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(team.project.path("work/list"), executable).unwrap();
+    let plan = "{targets: web, schedule: {cron: '@yearly'}, steps: [{print: hello}]}";
+    let commit = team.push(plan, "unused");
+    let mut daemon = start_daemon(&team.project, &[&SOURCE[..], &["-i", "list"]].concat());
+    daemon.wait_for_output(&format!("from commit {commit}"));
+}
+
+#[test]
+#[ignore = "needs git"]
 fn submodules_are_checked_out_or_the_commit_is_rejected() {
     let team = Team::new();
     team.commit_page("theme", "dark");

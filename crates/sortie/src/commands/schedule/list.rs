@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use serde::Serialize;
-use sortie_engine::internal::{self, Listed, Timetable};
+use sortie_daemon::PlanSummary;
 use sortie_journal::{Firing, FiringStatus, Store};
 use sortie_plan::{Schedule, When, format_duration};
 use sortie_syntax::Diagnostics;
@@ -46,33 +45,22 @@ pub struct Arguments {
     git: GitFlags,
 }
 
-#[derive(Serialize)]
-struct Item<'a> {
-    plan: &'a str,
-    next: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    last: Option<Firing>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    history: Option<Vec<Firing>>,
-    #[serde(skip)]
-    entries: &'a [Schedule],
-}
-
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let (plans, problems) =
-            internal::list(&or_here(self.paths.clone()), self.git.remote()?.as_ref())?;
+            sortie_daemon::list(&or_here(self.paths.clone()), self.git.remote()?.as_ref())?;
         if plans.is_empty() && problems.has_errors() {
             return Err(problems.into());
         }
         diagnostics::show(console, &problems);
-        let journal = Store::open(None).inspect_err(|error| {
+        let store = Store::open(None).inspect_err(|error| {
             console
                 .note(&format!("No results are shown: {}", Diagnostics::from(error.diagnostic())))
         });
+        let next = (self.from.unwrap_or_else(Timestamp::now), self.count as usize);
         let items = plans
             .iter()
-            .map(|plan| self.item(plan, journal.as_ref().ok()))
+            .map(|plan| plan.summary(next, store.as_ref().ok(), self.history))
             .collect::<Result<Vec<_>, _>>()?;
         if self.json {
             console.document(&items);
@@ -83,37 +71,9 @@ impl Arguments {
         }
         Ok(if problems.has_errors() { Exit::Invalid } else { Exit::Ok })
     }
-
-    fn item<'a>(
-        &self,
-        listed: &'a Listed,
-        journal: Option<&Store>,
-    ) -> Result<Item<'a>, sortie_engine::Error> {
-        let (from, count) = (self.from.unwrap_or_else(Timestamp::now), self.count as usize);
-        let entries = &listed.plan.schedule;
-        let firings = entries
-            .iter()
-            .flat_map(|entry| Timetable(entry).after(from).take(count).map(move |at| (at, entry)));
-        let mut firings: Vec<_> = firings.collect();
-        firings.sort_by_key(|(at, _)| *at);
-        firings.dedup_by_key(|(at, _)| *at);
-        let in_zone = |(at, entry): &(Timestamp, &Schedule)| {
-            at.display_with_offset(entry.timezone.to_offset(*at)).to_string()
-        };
-        Ok(Item {
-            plan: &listed.name,
-            next: firings.iter().take(count).map(in_zone).collect(),
-            last: journal.map(|journal| listed.last_result(journal)).transpose()?.flatten(),
-            history: journal
-                .zip(self.history)
-                .map(|(journal, limit)| listed.firings(journal, limit))
-                .transpose()?,
-            entries,
-        })
-    }
 }
 
-fn describe(item: &Item) -> String {
+fn describe(item: &PlanSummary) -> String {
     let mut rows = Vec::new();
     let mut add = |heading: &str, lines: Vec<String>| {
         let headings = std::iter::once(heading).chain(std::iter::repeat(""));

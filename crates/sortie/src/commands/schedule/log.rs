@@ -1,9 +1,9 @@
-//! Prints the scheduler's log.
+//! Prints the daemon's log.
 
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use sortie_engine::internal::{Level, Line, Log};
+use sortie_daemon::{Level, Log, LogLine};
 use sortie_text::{one_line, terminal_safe_json};
 
 use crate::console::{Console, Verbosity};
@@ -15,14 +15,14 @@ pub enum LogFormat {
 }
 
 pub fn to_stderr(format: LogFormat, console: &Console) -> Log {
-    let least = match console.verbosity {
+    let threshold = match console.verbosity {
         Verbosity::Quiet => Level::Warning,
         Verbosity::Normal => Level::Info,
         Verbosity::Verbose => Level::Debug,
     };
     let (console, is_journald) = (console.clone(), is_journald());
-    Arc::new(move |line: Line| {
-        if line.level < least {
+    Arc::new(move |line: LogLine| {
+        if line.level < threshold {
             return;
         }
         let (priority, level) = match line.level {

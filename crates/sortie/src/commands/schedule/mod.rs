@@ -7,7 +7,7 @@ mod run;
 
 use std::path::PathBuf;
 
-use sortie_engine::internal::Remote;
+use sortie_daemon::Remote;
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;

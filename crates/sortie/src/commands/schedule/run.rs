@@ -4,8 +4,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sortie_daemon::{Completion, Origin, Settings};
 use sortie_engine::Options;
-use sortie_engine::internal::{self, Daemon, Origin};
 use sortie_syntax::Diagnostic;
 
 use super::log::{self, LogFormat};
@@ -74,23 +74,23 @@ impl Arguments {
             (console.verbosity == Verbosity::Quiet).then_some("--quiet"),
             (console.verbosity == Verbosity::Verbose).then_some("--verbose"),
         ];
-        let daemon = Daemon {
+        let settings = Settings {
             paths: or_here(self.paths),
             origin: self
                 .git
                 .remote()?
-                .map_or(Origin::Files, |remote| Origin::Git(remote, self.poll)),
+                .map_or(Origin::Files, |remote| Origin::Git { remote, poll: self.poll }),
             options,
             listen: self.listen,
             program: this_program()?,
             fire_arguments: fire_arguments.into_iter().flatten().map(Into::into).collect(),
             log: log::to_stderr(format, console),
         };
-        finish(daemon.run())
+        block_on(sortie_daemon::run(settings))
     }
 }
 
-/// Carry out one firing for `sortie schedule run`
+/// Run one firing for `sortie schedule run`
 #[derive(Debug, clap::Args)]
 pub struct Fire {
     /// How to write the log
@@ -100,22 +100,25 @@ pub struct Fire {
 
 impl Fire {
     pub fn run(self, console: &Console) -> ExitResult {
-        // It would show as `exe`.
+        // The process would otherwise show as `exe`.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::set_name(c"sortie");
-        finish(internal::fire(log::to_stderr(self.log_format, console)))
+        block_on(sortie_daemon::fire(log::to_stderr(self.log_format, console)))
     }
 }
 
-fn finish(work: impl Future<Output = Result<bool, sortie_engine::Error>>) -> ExitResult {
+fn block_on(work: impl Future<Output = Result<Completion, sortie_engine::Error>>) -> ExitResult {
     let runtime = runner::runtime()?;
-    let is_complete = runtime.block_on(work);
-    // The runtime goes on listening for signals until the process ends.
+    let completion = runtime.block_on(work);
+    // The runtime keeps listening for signals until the process ends.
     std::mem::forget(runtime);
-    Ok(if is_complete? { Exit::Ok } else { Exit::Interrupted })
+    Ok(match completion? {
+        Completion::Finished => Exit::Ok,
+        Completion::Interrupted => Exit::Interrupted,
+    })
 }
 
-/// On Linux this stays the daemon's own version when an upgrade replaces the file.
+/// On Linux, this path stays the daemon's own version when an upgrade replaces the file.
 fn this_program() -> Result<PathBuf, Diagnostic> {
     let running = PathBuf::from("/proc/self/exe");
     if running.exists() {

@@ -1,0 +1,291 @@
+//! Records the firings that are due, and decides which may start. The caller gives the time and starts the processes.
+
+mod decision;
+mod due;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sortie_journal::event::RunStatus;
+use sortie_journal::{
+    FiringLease, FiringQuery, FiringRow, FiringStatus, JournalError, PlanLock, RunQuery, Store,
+};
+
+use self::decision::{Candidate, Decision, DropReason};
+use crate::catalog::{Catalog, PlanVersion};
+use crate::log::{Level, LogLine};
+
+/// How many of a plan's latest runs are searched for one that somebody started by hand.
+const RECENT_RUNS: usize = 20;
+
+pub(crate) struct Admission {
+    store: Store,
+    pub catalog: Arc<Catalog>,
+    /// Names what this daemon watches. The daemon retires only the stored plans that have this owner.
+    owner: String,
+    started_at: Timestamp,
+    last_tick: Timestamp,
+    /// When each plan next fires. A plan that is missing here is looked up in the store.
+    next: HashMap<String, Timestamp>,
+}
+
+/// What the daemon must do about a decision that the store has committed.
+pub(crate) enum Effect {
+    Log(LogLine),
+    /// Start a process that runs or resumes a running firing, or notifies of one that has ended.
+    Spawn(Box<LeasedFiring>),
+}
+
+/// A firing that only this daemon may act on.
+pub(crate) struct LeasedFiring {
+    pub row: FiringRow,
+    pub version: Arc<PlanVersion>,
+    pub lease: Box<dyn FiringLease>,
+}
+
+impl Admission {
+    pub fn new(store: Store, owner: String, now: Timestamp) -> Self {
+        let (catalog, next) = Default::default();
+        Self { store, catalog, owner, started_at: now, last_tick: now, next }
+    }
+
+    /// Puts a catalog in force, and returns a log line for each plan that changed.
+    pub fn load(
+        &mut self,
+        catalog: Arc<Catalog>,
+        now: Timestamp,
+    ) -> Result<Vec<LogLine>, JournalError> {
+        let (old, new) = (&self.catalog.plans, &catalog.plans);
+        let is_known =
+            |id: &String, version| old.get(id).is_some_and(|old| Arc::ptr_eq(old, version));
+        let changed: Vec<_> = new.iter().filter(|(id, version)| !is_known(id, *version)).collect();
+        let mut removed = self.store.plans_of(&self.owner)?;
+        removed.retain(|id| !new.contains_key(id));
+
+        let ids: Vec<_> =
+            changed.iter().map(|(id, _)| *id).chain(&removed).map(String::as_str).collect();
+        let lock = self.store.lock_plans(&ids)?;
+        for (id, version) in &changed {
+            let timetables: Vec<_> =
+                version.entries.iter().map(|it| it.timetable.as_str()).collect();
+            lock.save_plan(id, &self.owner, &version.sources, &timetables)?;
+        }
+        removed.iter().try_for_each(|id| self.retire(&*lock, id))?;
+        lock.commit()?;
+        self.store.prune_retired_firings(now)?;
+
+        let mut lines = Vec::new();
+        for (id, version) in changed {
+            self.next.remove(id);
+            let texts = |version: &PlanVersion| {
+                version.sources.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>()
+            };
+            let message = match old.get(id) {
+                None => "is scheduled",
+                Some(old) if texts(old) == texts(version) => continue,
+                Some(_) => "has a new version in force",
+            };
+            lines.push(LogLine::new(Level::Info, "plan_loaded", message).with_plan(&version.name));
+        }
+        for (id, version) in old.iter().filter(|(id, _)| !new.contains_key(*id)) {
+            self.next.remove(id);
+            let line = LogLine::new(Level::Info, "plan_removed", "is no longer scheduled");
+            lines.push(line.with_plan(&version.name));
+        }
+        self.catalog = catalog;
+        Ok(lines)
+    }
+
+    /// Ends the open firings of a removed plan. A run that still has its process may finish.
+    fn retire(&self, lock: &dyn PlanLock, plan: &str) -> Result<(), JournalError> {
+        for mut row in lock.firings(FiringQuery::Open { plan })? {
+            let Some(lease) = self.store.acquire_firing(row.key)? else { continue };
+            row.firing.status = match row.firing.status {
+                FiringStatus::Running => FiringStatus::Interrupted,
+                _ => FiringStatus::Skipped,
+            };
+            row.firing.reason = Some("the plan is no longer scheduled".to_owned());
+            lock.update_firing(&row)?;
+            lease.finish();
+        }
+        lock.delete_plan(plan)
+    }
+
+    /// Takes over the runs that have lost their daemon, and then handles every firing up to `now`. An effect is added
+    /// only after its commit, so the caller must apply `effects` even if this returns an error.
+    pub fn advance(
+        &mut self,
+        now: Timestamp,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), JournalError> {
+        if now < std::mem::replace(&mut self.last_tick, now) {
+            self.next.clear();
+        }
+        self.record_due(now, effects)?;
+        let mut pending = self.store.firings(FiringQuery::Pending { now })?;
+        pending.sort_by_key(|row| row.firing.status != FiringStatus::Running);
+        for row in pending {
+            let Some(version) = self.catalog.plans.get(&row.plan) else { continue };
+            if row.firing.status == FiringStatus::Running {
+                effects.extend(self.take_over(row.key, version)?);
+            } else {
+                let lock = self.store.lock_plans(&[&row.plan])?;
+                let admitted = self.admit(&*lock, row.key, version, now)?;
+                lock.commit()?;
+                effects.extend(admitted);
+            }
+        }
+        Ok(())
+    }
+
+    fn record_due(
+        &mut self,
+        now: Timestamp,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), JournalError> {
+        let is_due = |id: &&String| self.next.get(*id).is_none_or(|&next| next <= now);
+        let due: Vec<_> = self.catalog.plans.keys().filter(is_due).map(String::as_str).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let lock = self.store.lock_plans(&due)?;
+        let (mut next, mut recorded) = (Vec::new(), Vec::new());
+        for id in due {
+            let version = &self.catalog.plans[id];
+            let due = due::record(&*lock, version, &self.owner, self.started_at, now)?;
+            recorded.extend(due.warnings.into_iter().map(Effect::Log));
+            for row in due.missed {
+                self.announce(row, version, &mut recorded)?;
+            }
+            next.push((id.to_owned(), due.next));
+        }
+        lock.commit()?;
+        self.next.extend(next);
+        effects.extend(recorded);
+        Ok(())
+    }
+
+    /// Takes over a running firing if its daemon and its process are both gone.
+    fn take_over(
+        &self,
+        key: i64,
+        version: &Arc<PlanVersion>,
+    ) -> Result<Option<Effect>, JournalError> {
+        let Some(lease) = self.store.acquire_firing(key)? else { return Ok(None) };
+        // The firing may have ended just before its lease was released, so it is read again.
+        let row = self.store.firings(FiringQuery::Key(key))?.pop();
+        let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
+            lease.finish();
+            return Ok(None);
+        };
+        match self.store.run(row.firing.run.as_deref().unwrap_or_default())? {
+            // Somebody is resuming the run by hand.
+            Some(run) if run.status == RunStatus::Running => return Ok(None),
+            Some(_) => {}
+            // The run never began, and now starts from the commit in force.
+            None => {
+                row.firing.commit = self.catalog.commit();
+                self.store.update_firing(&row)?;
+            }
+        }
+        tracing::debug!(
+            plan = version.name.shown,
+            firing = key,
+            "taking over a firing that lost its daemon"
+        );
+        Ok(Some(spawn(row, version, lease)))
+    }
+
+    /// Reads what the decision on a firing depends on, and stores the decision.
+    fn admit(
+        &self,
+        lock: &dyn PlanLock,
+        key: i64,
+        version: &Arc<PlanVersion>,
+        now: Timestamp,
+    ) -> Result<Vec<Effect>, JournalError> {
+        let mut effects = Vec::new();
+        let open = lock.firings(FiringQuery::Open { plan: &version.name.id })?;
+        // Another daemon may have decided first.
+        let Some(row) =
+            open.iter().find(|it| it.key == key && it.firing.status != FiringStatus::Running)
+        else {
+            return Ok(effects);
+        };
+        let runs = match version.sources.first().and_then(|(path, _)| path.canonicalize().ok()) {
+            Some(path) => self.store.runs(RunQuery::OfPlan { path: &path, limit: RECENT_RUNS })?,
+            None => Vec::new(),
+        };
+        let has_later_firing = !lock.firings(FiringQuery::After(row))?.is_empty();
+        let decision =
+            Candidate { row, version, open: &open, runs: &runs, has_later_firing }.decide(now);
+
+        let (mut row, is_new) = (row.clone(), row.firing.status == FiringStatus::Waiting);
+        // A queued firing is decided again at every tick, which would fill the log.
+        if is_new || !matches!(decision, Decision::Queue { .. }) {
+            let (plan, scheduled_at) = (&version.name.shown, row.firing.scheduled_at);
+            tracing::debug!(plan, firing = key, %scheduled_at, "the firing {decision}");
+        }
+        let mut drop_firing = |mut row: FiringRow, reason: DropReason| {
+            (row.firing.status, row.firing.reason) = (reason.status(), Some(reason.to_string()));
+            lock.update_firing(&row)?;
+            self.announce(row, version, &mut effects)
+        };
+        match decision {
+            Decision::Start => {
+                let Some(lease) = self.store.acquire_firing(key)? else { return Ok(effects) };
+                (row.firing.status, row.firing.commit) =
+                    (FiringStatus::Running, self.catalog.commit());
+                row.firing.run = Some(sortie_journal::new_run_id());
+                lock.update_firing(&row)?;
+                effects.push(spawn(row, version, lease));
+            }
+            Decision::Drop(reason) => drop_firing(row, reason)?,
+            Decision::Queue { behind, supersedes, replaces } => {
+                for older in supersedes {
+                    drop_firing(older.clone(), DropReason::Superseded)?;
+                }
+                let scheduled_at = row.firing.scheduled_at;
+                for mut old in replaces.into_iter().cloned() {
+                    // A run that is not in the store yet is killed at a later tick.
+                    if lock.kill_run(old.firing.run.as_deref().unwrap_or_default())? {
+                        old.firing.reason =
+                            Some(format!("replaced by the firing of {scheduled_at}"));
+                        lock.update_firing(&old)?;
+                    }
+                }
+                if is_new {
+                    row.firing.status = FiringStatus::Queued;
+                    lock.update_firing(&row)?;
+                    let message = format!("the firing of {scheduled_at} waits for run {behind}");
+                    let line = LogLine::new(Level::Info, "firing_queued", message);
+                    effects.push(Effect::Log(line.with_firing(&version.name, &row.firing)));
+                }
+            }
+        }
+        Ok(effects)
+    }
+
+    /// Logs that a firing did not run, and notifies if the plan asks for that.
+    fn announce(
+        &self,
+        row: FiringRow,
+        version: &Arc<PlanVersion>,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), JournalError> {
+        effects.push(Effect::Log(LogLine::of_result(&version.name, &row.firing)));
+        if version.notifies_skipped {
+            effects.extend(
+                self.store.acquire_firing(row.key)?.map(|lease| spawn(row, version, lease)),
+            );
+        }
+        Ok(())
+    }
+}
+
+fn spawn(row: FiringRow, version: &Arc<PlanVersion>, lease: Box<dyn FiringLease>) -> Effect {
+    Effect::Spawn(Box::new(LeasedFiring { row, version: version.clone(), lease }))
+}

@@ -1,0 +1,230 @@
+//! The daemon's decisions, in virtual time.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sortie_plan::Plan;
+use sortie_project::PlanName;
+use sortie_syntax::Source;
+use tempfile::TempDir;
+
+use super::due::time_between;
+use super::*;
+
+fn at(time: &str) -> Timestamp {
+    if time.contains('T') {
+        time.parse().unwrap()
+    } else {
+        format!("2030-01-07T{time}Z").parse().unwrap()
+    }
+}
+
+fn catalog(schedule: &str) -> Arc<Catalog> {
+    let text = format!(
+        "targets: localhost\nparams: {{v: {{default: 1}}}}\nschedule: {schedule}\nsteps: [{{run: 'true'}}]"
+    );
+    let plan =
+        Plan::parse(Source::new("plan.yaml", text), Path::new("/plans"), &sortie_actions::ALL)
+            .unwrap();
+    let version = PlanVersion::new(PlanName::of_file(&plan.path, &plan.folder), &plan);
+    Arc::new(Catalog {
+        plans: [(version.name.id.clone(), Arc::new(version))].into(),
+        ..Catalog::default()
+    })
+}
+
+/// A daemon whose runs last until the test ends them.
+struct TestDaemon {
+    admission: Admission,
+    running: Vec<LeasedFiring>,
+}
+
+impl TestDaemon {
+    fn start(state: &TempDir, schedule: &str, time: &str) -> Self {
+        let mut admission =
+            Admission::new(Store::open(Some(state.path())).unwrap(), "plans".to_owned(), at(time));
+        admission.load(catalog(schedule), at(time)).unwrap();
+        Self { admission, running: Vec::new() }
+    }
+
+    /// Returns the firings that it starts or takes over.
+    fn tick_at(&mut self, now: Timestamp) -> Vec<Timestamp> {
+        let mut effects = Vec::new();
+        self.admission.advance(now, &mut effects).unwrap();
+        let before = self.running.len();
+        for effect in effects {
+            if let Effect::Spawn(leased) = effect {
+                self.running.push(*leased);
+            }
+        }
+        self.running[before..].iter().map(|leased| leased.row.firing.scheduled_at).collect()
+    }
+
+    fn tick(&mut self, time: &str) -> Vec<Timestamp> {
+        self.tick_at(at(time))
+    }
+
+    fn finish(&mut self) {
+        for mut leased in self.running.drain(..) {
+            leased.row.firing.status = FiringStatus::Ok;
+            self.admission.store.update_firing(&leased.row).unwrap();
+            leased.lease.finish();
+        }
+    }
+
+    /// Each firing's status, oldest first, with its count if that is above 1.
+    fn record(&self) -> String {
+        let rows = self
+            .admission
+            .store
+            .firings(FiringQuery::Latest { plan: "/plans/plan.yaml", limit: 5000 })
+            .unwrap();
+        let words = rows.iter().rev().map(|row| match row.firing.count {
+            1 => row.firing.status.to_string(),
+            count => format!("{}*{count}", row.firing.status),
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn started(schedule: &str, time: &str) -> (TempDir, TestDaemon) {
+    let state = TempDir::new().unwrap();
+    let mut daemon = TestDaemon::start(&state, schedule, time);
+    assert_eq!(daemon.tick(time), []);
+    (state, daemon)
+}
+
+#[test]
+fn a_firing_happens_once_whatever_the_clock_does() {
+    let (_state, mut daemon) = started("{every: 1h}", "00:30:00");
+    assert_eq!(daemon.tick("00:59:59.999"), []);
+    assert_eq!(daemon.tick("01:00:00"), [at("01:00:00")]);
+    daemon.finish();
+    for time in ["01:00:01", "00:10:00", "01:00:00", "2020-01-01T00:30:00Z", "01:00:00"] {
+        assert_eq!(daemon.tick(time), [], "{time}");
+    }
+    assert_eq!(daemon.tick("02:00:00"), [at("02:00:00")]);
+}
+
+#[test]
+fn a_clock_that_was_years_ahead_stops_nothing() {
+    let (_state, mut daemon) = started("{cron: '@hourly'}", "00:30:00");
+    assert_eq!(daemon.tick("2040-01-01T00:30:00Z"), []);
+    assert_eq!(daemon.tick("00:40:00"), []);
+    assert_eq!(daemon.tick("01:00:00"), [at("01:00:00")]);
+}
+
+#[test]
+fn a_fixed_time_fires_once_on_the_days_that_clocks_change() {
+    for (night, fired) in [
+        ("2030-03-30T23:00:00Z", "2030-03-31T01:00:00Z"),
+        ("2030-10-26T23:00:00Z", "2030-10-27T00:30:00Z"),
+    ] {
+        let (_state, mut daemon) = started("{cron: '30 2 * * *', timezone: Europe/Berlin}", night);
+        let minutes = (1..300).map(|minute| at(night) + Duration::from_mins(minute));
+        let firings: Vec<_> = minutes.flat_map(|now| daemon.tick_at(now)).collect();
+        assert_eq!((firings, daemon.record()), (vec![at(fired)], "running".to_owned()));
+    }
+}
+
+#[test]
+fn after_a_long_sleep_catch_up_decides() {
+    for when in ["every: 1h", "cron: '0 * * * *'"] {
+        let (_state, mut daemon) = started(&format!("{{{when}}}"), "00:30:00");
+        assert_eq!(daemon.tick("10:30:00"), []);
+        assert_eq!(daemon.record(), "missed*10");
+
+        let (_state, mut daemon) = started(&format!("{{{when}, catch_up: last}}"), "00:30:00");
+        assert_eq!(daemon.tick("10:30:00"), [at("10:00:00")]);
+        assert_eq!(daemon.record(), "missed*9 running");
+    }
+}
+
+#[test]
+fn a_quick_restart_loses_no_firing_and_a_slow_one_records_it() {
+    let (state, _) = started("{cron: '0 1,2 * * *'}", "00:30:00");
+    let mut daemon = TestDaemon::start(&state, "{cron: '0 1,2 * * *'}", "01:00:20");
+    assert_eq!(daemon.tick("01:00:20"), [at("01:00:00")]);
+    daemon.finish();
+    let mut daemon = TestDaemon::start(&state, "{cron: '0 1,2 * * *'}", "02:05:00");
+    assert_eq!(daemon.tick("02:05:00"), []);
+    assert_eq!(daemon.record(), "ok missed");
+}
+
+#[test]
+fn two_daemons_share_the_firings_and_one_takes_over_the_others_run() {
+    let (state, mut first) = started("{every: 1h}", "00:30:00");
+    let mut second = TestDaemon::start(&state, "{every: 1h}", "00:30:00");
+    assert_eq!(first.tick("01:00:00"), [at("01:00:00")]);
+    assert_eq!(second.tick("01:00:00"), []);
+    let run = first.running[0].row.firing.run.clone();
+    drop(first);
+    // Another test's child may hold a copy of the lease between its fork and its exec.
+    while second.tick("01:30:00").is_empty() {}
+    assert_eq!(second.running[0].row.firing.run, run);
+    assert_eq!(second.tick("02:00:00"), []);
+    assert_eq!(second.record(), "running skipped");
+}
+
+#[test]
+fn overlap_decides_which_firing_follows_a_long_run() {
+    for (overlap, follows, record) in [
+        ("skip", None, "ok skipped skipped"),
+        ("queue", Some("02:00:00"), "ok running skipped"),
+        ("replace", Some("03:00:00"), "ok skipped running"),
+    ] {
+        let (_state, mut daemon) =
+            started(&format!("{{every: 1h, overlap: {overlap}}}"), "00:30:00");
+        assert_eq!(
+            ["01:00:00", "02:00:00", "03:00:00"].map(|time| daemon.tick(time).len()),
+            [1, 0, 0]
+        );
+        daemon.finish();
+        assert_eq!(daemon.tick("03:30:00"), Vec::from_iter(follows.map(at)), "{overlap}");
+        assert_eq!(daemon.record(), record);
+    }
+}
+
+#[test]
+fn entries_with_other_params_run_side_by_side_but_edited_params_do_not() {
+    let (_state, mut daemon) =
+        started("[{every: 1h}, {cron: '@hourly'}, {every: 1h, params: {v: 2}}]", "00:30:00");
+    assert_eq!(daemon.tick("01:00:00").len(), 2);
+    daemon.admission.load(catalog("{every: 1h, params: {v: 3}}"), at("01:30:00")).unwrap();
+    assert_eq!(daemon.tick("02:00:00"), []);
+    assert_eq!(daemon.record(), "running running skipped");
+}
+
+#[test]
+fn a_new_time_is_not_caught_up_on_and_a_removed_plan_drops_its_queue() {
+    let (_state, mut daemon) = started("{cron: '0 23 * * *'}", "00:30:00");
+    daemon
+        .admission
+        .load(catalog("{every: 1h, catch_up: last, overlap: queue}"), at("05:30:00"))
+        .unwrap();
+    assert_eq!(["05:30:00", "06:00:00", "07:00:00"].map(|time| daemon.tick(time).len()), [0, 1, 0]);
+    daemon.admission.load(Arc::default(), at("07:30:00")).unwrap();
+    assert_eq!(daemon.record(), "running skipped");
+}
+
+#[test]
+fn jitter_delays_each_firing_by_its_own_share() {
+    let (_state, mut daemon) = started("{every: 1h, jitter: 10m}", "00:30:00");
+    let mut delays = Vec::new();
+    for now in (1..=8 * 60).map(|minute| at("00:30:00") + Duration::from_mins(minute)) {
+        delays.extend(daemon.tick_at(now).into_iter().map(|due| time_between(due, now)));
+        daemon.finish();
+    }
+    assert_eq!(delays.len(), 8);
+    assert!(delays.iter().all(|delay| *delay <= Duration::from_mins(10)), "{delays:?}");
+    assert!(delays.iter().any(|delay| *delay != delays[0]), "{delays:?}");
+}
+
+#[test]
+fn old_firings_are_pruned_but_for_the_last_success() {
+    let (_state, mut daemon) = started("{every: 1m}", "00:00:30");
+    daemon.tick("00:01:00");
+    daemon.finish();
+    (2..1100).for_each(|minute| _ = daemon.tick_at(at("00:00:00") + Duration::from_mins(minute)));
+    assert_eq!(daemon.record(), format!("ok running{}", " skipped".repeat(1000)));
+}

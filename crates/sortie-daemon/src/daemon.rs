@@ -1,0 +1,140 @@
+//! The daemon's main loop: its clock and its signals.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use sortie_engine::Error;
+use sortie_journal::{JournalError, Store};
+use sortie_notify::Verdict;
+use sortie_syntax::Diagnostic;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::admission::{Admission, Effect};
+use crate::alert::Alert;
+use crate::catalog::Catalog;
+use crate::http::{self, Status};
+use crate::log::{Level, Log, LogLine};
+use crate::settings::Settings;
+use crate::spec::Completion;
+use crate::supervisor::Supervisor;
+use crate::system::cannot;
+use crate::{peers, watch};
+
+/// How often the clock is read. A longer sleep would not notice that the clock was set.
+const TICK: Duration = Duration::from_millis(100);
+/// `timeout` signals its child and then its whole group. Two signals within this time count as one.
+const DUPLICATE_SIGNAL: Duration = Duration::from_millis(20);
+/// The least time between two notifications that the journal has failed.
+const ALERT_INTERVAL: Duration = Duration::from_hours(1);
+
+struct Daemon {
+    store: Store,
+    admission: Admission,
+    supervisor: Supervisor,
+    log: Log,
+    has_started: bool,
+    /// When recipients were last told that the journal has failed.
+    alerted_at: Option<Instant>,
+}
+
+/// Runs plans on their schedules, until a signal has stopped their runs.
+pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
+    let subscribe = |kind| signal(kind).map_err(cannot("listen for signals"));
+    let (mut terminate, mut ctrl_c) =
+        (subscribe(SignalKind::terminate())?, subscribe(SignalKind::interrupt())?);
+    // Edits are noticed without a reload, and `systemctl reload` must not end the daemon.
+    let _hangups = subscribe(SignalKind::hangup())?;
+
+    settings.resolve_paths()?;
+    // Each run's lease is an open file, and a thousand plans may fire at once.
+    sortie_system::process::raise_open_file_limit();
+    let state_dir = sortie_journal::state_dir(settings.options.state_dir.as_deref())?;
+    let store = Store::open(Some(&state_dir))?;
+    let state_dir = sortie_plan::absolute(&state_dir);
+    settings.options.state_dir = Some(state_dir.clone());
+    let _registration = peers::register(&settings, &state_dir)?;
+    let (status, log) = (Arc::new(Status::new(store.clone())), settings.log.clone());
+    if let Some(address) = settings.listen {
+        let served = http::serve(address, status.clone()).await;
+        let address = served.map_err(cannot(&format!("listen on {address}")))?;
+        log(LogLine::new(Level::Info, "listening", format!("listening on http://{address}")));
+    }
+    let mut catalogs = watch::start(&settings, &store, &state_dir)?;
+    let mut daemon = Daemon {
+        admission: Admission::new(store.clone(), settings.owner(), Timestamp::now()),
+        supervisor: Supervisor::new(settings, store.clone(), state_dir),
+        store,
+        log: log.clone(),
+        has_started: false,
+        alerted_at: None,
+    };
+
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = terminate.recv() => {
+                _ = tokio::time::timeout(DUPLICATE_SIGNAL, terminate.recv()).await;
+                daemon.supervisor.stop();
+            }
+            Some(()) = ctrl_c.recv() => daemon.supervisor.stop(),
+            () = tokio::time::sleep(TICK) => {}
+        }
+        if catalogs.has_changed().is_err() && !daemon.supervisor.is_stopping() {
+            let message = "the watch over the plans has stopped";
+            return Err(Diagnostic::error("schedule::watcher", message).into());
+        }
+        let catalog = catalogs.borrow_and_update().clone();
+        let error = daemon.tick(catalog.as_ref()).err().map(|error| error.to_string());
+        if let Some(reason) = status.update(catalog.clone(), error) {
+            log(LogLine::new(
+                Level::Error,
+                "journal_failed",
+                format!("nothing can start: {reason}"),
+            ));
+            if daemon.alerted_at.is_none_or(|at| at.elapsed() >= ALERT_INTERVAL) {
+                daemon.alerted_at = Some(Instant::now());
+                let plans = catalog.iter().flat_map(|it| it.plans.values().cloned()).collect();
+                let alert = Alert { verdict: Verdict::Stalled, reason, commit: None, plans };
+                alert.send(&daemon.store, &log);
+            }
+        }
+        if let Some(completion) = daemon.supervisor.completion() {
+            log(LogLine::new(Level::Info, "scheduler_stopped", "stopped"));
+            return Ok(completion);
+        }
+    }
+}
+
+impl Daemon {
+    fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
+        // The check reports an unusable store now, and not only at the next firing.
+        self.store.check().and(self.supervisor.reap(&self.admission.catalog.folder))?;
+        let Some(catalog) = catalog.filter(|_| !self.supervisor.is_stopping()) else {
+            return Ok(());
+        };
+        if !Arc::ptr_eq(catalog, &self.admission.catalog) {
+            self.admission
+                .load(catalog.clone(), Timestamp::now())?
+                .into_iter()
+                .for_each(&*self.log);
+        }
+        if !std::mem::replace(&mut self.has_started, true) {
+            let level = if catalog.plans.is_empty() { Level::Warning } else { Level::Info };
+            let mut message = format!("started; plans with a schedule: {}", catalog.plans.len());
+            message.extend(catalog.commit().map(|commit| format!(", from commit {commit}")));
+            (self.log)(LogLine::new(level, "scheduler_started", message));
+        }
+        let mut effects = Vec::new();
+        let mut result = self.admission.advance(Timestamp::now(), &mut effects);
+        for effect in effects {
+            match effect {
+                Effect::Log(line) => (self.log)(line),
+                Effect::Spawn(firing) => {
+                    result = result.and(self.supervisor.start(firing, &catalog.folder));
+                }
+            }
+        }
+        result
+    }
+}

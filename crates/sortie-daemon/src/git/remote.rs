@@ -1,0 +1,98 @@
+//! A ref of a git repository, and where the state folder keeps its copy.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use sortie_project::PlanName;
+use sortie_syntax::Diagnostic;
+use sortie_syntax::mask::MASK;
+use sortie_system::hash::stable_hash;
+
+#[derive(Clone)]
+pub struct Remote {
+    pub(crate) url: String,
+    pub(crate) reference: String,
+}
+
+impl Remote {
+    /// `reference` is a branch, a tag, a commit's full id or `HEAD`.
+    pub fn new(url: &str, reference: &str) -> Result<Self, Diagnostic> {
+        let is_forbidden =
+            |character: char| character.is_whitespace() || ":*^~?[\\".contains(character);
+        if reference.is_empty()
+            || reference.starts_with(['-', '+'])
+            || reference.contains(is_forbidden)
+        {
+            return Err(Diagnostic::error(
+                "usage::ref",
+                format!("`{reference}` is not a ref's name"),
+            )
+            .help("give a branch, a tag or a commit's full id"));
+        }
+        let path = Path::new(url);
+        let url = if path.exists() {
+            sortie_plan::absolute(path).to_string_lossy().into_owned()
+        } else {
+            url.to_owned()
+        };
+        Ok(Self { url, reference: reference.to_owned() })
+    }
+
+    /// The part of the URL before its host, which may hold a token.
+    fn credentials(&self) -> Option<&str> {
+        let authority = self.url.split_once("://")?.1.split('/').next()?;
+        Some(&authority[..=authority.rfind('@')?])
+    }
+
+    pub(crate) fn mask_credentials(&self, text: &str) -> String {
+        let parts = self.credentials().into_iter().flat_map(|it| it.split([':', '@']));
+        parts
+            .filter(|part| part.len() > 3)
+            .fold(text.to_owned(), |text, part| text.replace(part, MASK))
+    }
+
+    /// Returns `URL#REF` without credentials, so that a new token changes no plan's identity.
+    pub(crate) fn id(&self) -> String {
+        let url = self
+            .credentials()
+            .map_or_else(|| self.url.clone(), |credentials| self.url.replacen(credentials, "", 1));
+        format!("{url}#{}", self.reference)
+    }
+
+    pub(crate) fn plan_name(&self, plan: &Path, checkout: &Path) -> PlanName {
+        let shown = PlanName::of_file(plan, checkout).shown;
+        PlanName { id: format!("{}/{shown}", self.id()), shown }
+    }
+
+    pub(crate) fn folder(&self, state_dir: &Path) -> PathBuf {
+        sortie_plan::absolute(state_dir)
+            .join("git")
+            .join(format!("{:016x}", stable_hash(&self.id())))
+    }
+
+    /// The file that names the last commit in which `paths` passed the checks.
+    pub(crate) fn last_good_file(&self, state_dir: &Path, paths: &[PathBuf]) -> PathBuf {
+        let parts = |path: &PathBuf| {
+            path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>()
+        };
+        let paths: Vec<_> =
+            paths.iter().map(|path| parts(path).to_string_lossy().into_owned()).collect();
+        self.folder(state_dir).join("good").join(format!("{:016x}", stable_hash(&paths.join("\n"))))
+    }
+
+    /// The folder of the commit that a daemon has in force.
+    pub(crate) fn checkout_in_force(
+        &self,
+        state_dir: &Path,
+        paths: &[PathBuf],
+    ) -> Result<PathBuf, Diagnostic> {
+        let commit = fs::read_to_string(self.last_good_file(state_dir, paths)).map_err(|_| {
+            Diagnostic::error(
+                "schedule::no_commit",
+                format!("no commit of {} is in force", self.id()),
+            )
+            .help("give the same --git, --ref, paths and state folder as `sortie schedule run` has")
+        })?;
+        Ok(self.folder(state_dir).join("commits").join(commit))
+    }
+}

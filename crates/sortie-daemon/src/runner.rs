@@ -1,0 +1,249 @@
+//! The child process that runs one firing, or only notifies of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sortie_engine::{Controls, Error, Job, ResumeOptions};
+use sortie_journal::event::RunStatus;
+use sortie_journal::report::{Drift, RunReport};
+use sortie_journal::{FiringQuery, FiringStatus, Store};
+use sortie_notify::{Verdict, brief};
+use sortie_plan::{Overlap, Plan, Schedule};
+use sortie_syntax::Diagnostic;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::log::{Level, Log, LogLine};
+use crate::spec::{Completion, FiringSpec, INTERRUPTED};
+use crate::system::cannot;
+use crate::{alert, catalog};
+
+/// How often a firing checks whether an overlapping run, which no daemon controls, has ended.
+const OVERLAP_POLL: Duration = Duration::from_secs(2);
+
+/// The strongest request to stop that has arrived.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum StopSignal {
+    None,
+    Interrupt,
+    Kill,
+}
+
+struct FiringRunner {
+    spec: FiringSpec,
+    plan: Arc<Plan>,
+    store: Store,
+    stops: watch::Receiver<StopSignal>,
+    log: Log,
+}
+
+/// Runs the firing that standard input describes.
+pub async fn fire(log: Log) -> Result<Completion, Error> {
+    let stops = listen_for_signals()?;
+    let spec: FiringSpec = serde_json::from_reader(std::io::stdin().lock()).map_err(|error| {
+        let message = format!("this command is for `sortie schedule run` alone: {error}");
+        Diagnostic::error("schedule::order", message)
+    })?;
+    exit_with_daemon(spec.daemon_pid);
+    let (name, firing) = (spec.name.clone(), spec.row.firing.clone());
+    let result = async { FiringRunner::new(spec, stops, log.clone())?.run().await }.await;
+    result.or_else(|error| {
+        // The daemon finds the firing unfinished, and treats it as a crash.
+        let message = brief(&error.into_diagnostics());
+        log(LogLine::new(Level::Error, "journal_failed", message).with_firing(&name, &firing));
+        Ok(Completion::Finished)
+    })
+}
+
+/// A service manager may send SIGTERM at the same time as the daemon does, so only SIGUSR1 kills.
+fn listen_for_signals() -> Result<watch::Receiver<StopSignal>, Diagnostic> {
+    let (sender, stops) = watch::channel(StopSignal::None);
+    for (kind, stop) in [
+        (SignalKind::terminate(), StopSignal::Interrupt),
+        (SignalKind::user_defined1(), StopSignal::Kill),
+    ] {
+        let (mut signals, sender) =
+            (signal(kind).map_err(cannot("listen for signals"))?, sender.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                sender.send_if_modified(|level| stop > std::mem::replace(level, stop.max(*level)));
+            }
+        });
+    }
+    Ok(stops)
+}
+
+async fn forward_signals(mut stops: watch::Receiver<StopSignal>, controls: Controls) {
+    stops.mark_changed();
+    while stops.changed().await.is_ok() {
+        match *stops.borrow_and_update() {
+            StopSignal::None => {}
+            StopSignal::Interrupt => controls.interrupt(),
+            StopSignal::Kill => controls.kill(),
+        }
+    }
+}
+
+/// A run must not continue without a daemon to stop it. Its steps keep running, and the next daemon reattaches to them.
+fn exit_with_daemon(daemon_pid: u32) {
+    std::thread::spawn(move || {
+        while std::os::unix::process::parent_id() == daemon_pid {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        std::process::exit(INTERRUPTED);
+    });
+}
+
+impl FiringRunner {
+    fn new(
+        mut spec: FiringSpec,
+        stops: watch::Receiver<StopSignal>,
+        log: Log,
+    ) -> Result<Self, Error> {
+        let (plan, store) = (catalog::restore(&spec.sources)?, Store::open(Some(&spec.state_dir))?);
+        spec.options.state_dir = Some(spec.state_dir.clone());
+        Ok(Self { spec, plan, store, stops, log })
+    }
+
+    async fn run(mut self) -> Result<Completion, Error> {
+        if self.spec.row.firing.status != FiringStatus::Running {
+            alert::notify(&self.spec, &self.plan, &self.store, &self.log);
+            return Ok(Completion::Finished);
+        }
+        let mut has_waited = false;
+        loop {
+            match self.try_run().await {
+                Err(error) if error.is_overlap() => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        self.log(Level::Info, "firing_queued", format!("waits, since {error}"));
+                    }
+                    _ = tokio::time::timeout(OVERLAP_POLL, self.stops.changed()).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Starts or resumes the firing's run. An overlap error means that the caller should try again later.
+    async fn try_run(&mut self) -> Result<Completion, Error> {
+        let id = self.spec.row.firing.run.clone().unwrap_or_default();
+        let job = match self.store.run(&id)? {
+            None => self.new_job(&id),
+            Some(run) if matches!(run.status, RunStatus::Ok | RunStatus::Failed) => {
+                return self.record_report(&self.store.report(&id)?);
+            }
+            Some(run) if run.cancelled => {
+                return self.record(FiringStatus::Interrupted, Some("it was cancelled"));
+            }
+            Some(run) if run.dry_run => {
+                return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed");
+            }
+            Some(_) => {
+                let mut resume = ResumeOptions::default();
+                resume.options.state_dir = Some(self.spec.state_dir.clone());
+                Job::reopen(&self.store, &id, &resume, true)
+            }
+        };
+        if *self.stops.borrow() != StopSignal::None {
+            return Ok(Completion::Interrupted);
+        }
+        let result = async { self.attach(job?).run().await }.await;
+        let run = self.store.run(&id)?;
+        let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
+        let waits = run.is_some() || self.entry().is_some_and(|it| it.overlap != Overlap::Skip);
+        match result {
+            Ok(report)
+                if report.status == RunStatus::Interrupted && !is_cancelled && !report.dry_run =>
+            {
+                self.log(Level::Warning, "run_suspended", format!("run {id} has wound down"));
+                Ok(Completion::Interrupted)
+            }
+            Ok(report) => self.record_report(&report),
+            Err(_) if is_cancelled => {
+                self.record(FiringStatus::Interrupted, Some("it was cancelled"))
+            }
+            Err(error) if error.is_overlap() && waits => Err(error),
+            Err(error) if run.is_some() => {
+                let reason = format!("it can't be resumed: {}", brief(&error.into_diagnostics()));
+                self.give_up(FiringStatus::Interrupted, &reason)
+            }
+            Err(error) => {
+                self.spec.row.firing.run = None;
+                let status =
+                    if error.is_overlap() { FiringStatus::Skipped } else { FiringStatus::Invalid };
+                self.give_up(status, &brief(&error.into_diagnostics()))
+            }
+        }
+    }
+
+    fn entry(&self) -> Option<&Schedule> {
+        self.plan.schedule.get(self.spec.entry?)
+    }
+
+    fn new_job(&self, id: &str) -> Result<Job, Error> {
+        let FiringSpec { name, row, options, .. } = &self.spec;
+        let entry = self.entry().ok_or_else(|| {
+            Diagnostic::error("schedule::entry", "its entry has left the schedule")
+        })?;
+        Job::scheduled(
+            &self.store,
+            id,
+            (name, &self.plan),
+            (entry, row.firing.scheduled_at),
+            options,
+        )
+    }
+
+    /// Connects a job to this process's signals and to the log.
+    fn attach(&self, job: Job) -> Job {
+        tokio::spawn(forward_signals(self.stops.clone(), job.controls()));
+        let (name, firing, log) =
+            (self.spec.name.clone(), self.spec.row.firing.clone(), self.log.clone());
+        job.on_event(move |event| {
+            LogLine::of_event(event, &name, &firing).into_iter().for_each(&*log)
+        })
+    }
+
+    fn log(&self, level: Level, event: &'static str, message: String) {
+        let line = LogLine::new(level, event, message);
+        (self.log)(line.with_firing(&self.spec.name, &self.spec.row.firing));
+    }
+
+    fn record_report(&mut self, report: &RunReport) -> Result<Completion, Error> {
+        let firing = &mut self.spec.row.firing;
+        (firing.counts, firing.duration_s) = (report.counts(), Some(report.duration_s));
+        let status = match Verdict::of(report) {
+            Verdict::Ok => FiringStatus::Ok,
+            Verdict::Drift => FiringStatus::Drift,
+            Verdict::Interrupted => FiringStatus::Interrupted,
+            _ => FiringStatus::Failed,
+        };
+        let drift = (status == FiringStatus::Drift).then(|| Drift::of(report).brief(str::to_owned));
+        self.record(status, report.error.as_deref().or(drift.as_deref()))
+    }
+
+    /// Ends the firing, and sends the notification that its run would have sent.
+    fn give_up(&mut self, status: FiringStatus, reason: &str) -> Result<Completion, Error> {
+        (self.spec.row.firing.status, self.spec.row.firing.reason) =
+            (status, Some(reason.to_owned()));
+        alert::notify(&self.spec, &self.plan, &self.store, &self.log);
+        self.record(status, Some(reason))
+    }
+
+    /// Stores and logs the firing's result.
+    fn record(&mut self, status: FiringStatus, reason: Option<&str>) -> Result<Completion, Error> {
+        let row = &mut self.spec.row;
+        let lock = self.store.lock_plans(&[&row.plan])?;
+        // If the daemon replaced the run, it has already stored the reason.
+        let stored =
+            lock.firings(FiringQuery::Key(row.key))?.pop().and_then(|row| row.firing.reason);
+        row.firing.reason =
+            stored.filter(|_| status == FiringStatus::Interrupted).or(reason.map(str::to_owned));
+        (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
+        lock.update_firing(row)?;
+        lock.commit()?;
+        (self.log)(LogLine::of_result(&self.spec.name, &row.firing));
+        Ok(Completion::Finished)
+    }
+}

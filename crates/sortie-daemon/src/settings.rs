@@ -1,0 +1,75 @@
+//! What `sortie schedule run` was asked to do.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::{Component, PathBuf};
+use std::time::Duration;
+
+use sortie_plan::absolute;
+use sortie_project::Options;
+use sortie_project::paths::resolve;
+use sortie_syntax::Diagnostic;
+
+use crate::git::Remote;
+use crate::log::Log;
+use crate::system::cannot;
+
+/// Where the plans come from.
+pub enum Origin {
+    Files,
+    Git { remote: Remote, poll: Duration },
+}
+
+pub struct Settings {
+    /// The plans and their folders, on this machine or within the repository.
+    pub paths: Vec<PathBuf>,
+    pub origin: Origin,
+    /// The options of every run.
+    pub options: Options,
+    /// Where to serve `/healthz` and `/metrics`.
+    pub listen: Option<SocketAddr>,
+    /// The `sortie` binary.
+    pub program: PathBuf,
+    /// The arguments that make the binary call [`fire`](crate::fire).
+    pub fire_arguments: Vec<OsString>,
+    pub log: Log,
+}
+
+impl Settings {
+    /// Refuses unusable paths, and makes local paths absolute, since a run may start in another folder.
+    pub(crate) fn resolve_paths(&mut self) -> Result<(), Diagnostic> {
+        let folder = absolute(self.options.folder());
+        let resolved = |path: &PathBuf| absolute(&resolve(&folder, path));
+        self.options.key = self.options.key.as_ref().map(resolved);
+        self.options.ssh_config = self.options.ssh_config.as_ref().map(resolved);
+        for path in &mut self.paths {
+            let escapes =
+                || path.is_absolute() || path.components().any(|part| part == Component::ParentDir);
+            match self.origin {
+                Origin::Git { .. } if escapes() => {
+                    let message = format!("{} is not a path within the repository", path.display());
+                    return Err(Diagnostic::error("usage::git_path", message));
+                }
+                Origin::Git { .. } => {}
+                Origin::Files => {
+                    resolved(path)
+                        .metadata()
+                        .map_err(cannot(&format!("read {}", path.display())))?;
+                    *path = resolved(path);
+                }
+            }
+        }
+        self.options.folder = Some(folder);
+        Ok(())
+    }
+
+    /// Names what this daemon watches. The store keeps it as the owner of the daemon's plans.
+    pub(crate) fn owner(&self) -> String {
+        let remote = match &self.origin {
+            Origin::Files => None,
+            Origin::Git { remote, .. } => Some(remote.id()),
+        };
+        let paths = self.paths.iter().map(|path| path.to_string_lossy().into_owned());
+        remote.into_iter().chain(paths).collect::<Vec<_>>().join(" ")
+    }
+}

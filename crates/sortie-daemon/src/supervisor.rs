@@ -1,0 +1,143 @@
+//! Starts a process for each firing, stops those processes, and records how they ended.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+use sortie_journal::{FiringQuery, FiringStatus, JournalError, Store};
+
+use crate::admission::LeasedFiring;
+use crate::alert;
+use crate::log::{Level, LogLine};
+use crate::settings::Settings;
+use crate::spec::{Completion, FiringSpec, INTERRUPTED};
+
+pub(crate) struct Supervisor {
+    settings: Settings,
+    store: Store,
+    state_dir: PathBuf,
+    children: Vec<(Child, Box<LeasedFiring>)>,
+    /// How many signals have asked the daemon to stop.
+    stops: u8,
+}
+
+impl Supervisor {
+    pub fn new(settings: Settings, store: Store, state_dir: PathBuf) -> Self {
+        Self { settings, store, state_dir, children: Vec::new(), stops: 0 }
+    }
+
+    /// Signals every child, more forcefully at each call.
+    pub fn stop(&mut self) {
+        self.stops += 1;
+        let (signal, message) = match self.stops {
+            1 => (Signal::TERM, "winding down; a second signal kills the running steps"),
+            2 => (Signal::USR1, "killing the running steps; a third signal leaves at once"),
+            _ => (Signal::KILL, "leaving; steps may still be running on the hosts"),
+        };
+        (self.settings.log)(LogLine::new(Level::Info, "scheduler_stopping", message));
+        for (child, _) in &self.children {
+            // A child that has just ended is reaped at the next tick.
+            _ = kill_process(Pid::from_child(child), signal);
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stops > 0
+    }
+
+    /// Returns `None` until the daemon is to exit.
+    pub fn completion(&self) -> Option<Completion> {
+        match self.stops {
+            1.. if self.children.is_empty() => Some(Completion::Finished),
+            3.. => Some(Completion::Interrupted),
+            _ => None,
+        }
+    }
+
+    /// Starts the firing's process in `folder`. If that fails, the daemon itself records the failure and notifies.
+    pub fn start(
+        &mut self,
+        mut leased: Box<LeasedFiring>,
+        folder: &Path,
+    ) -> Result<(), JournalError> {
+        let error = match self.spawn(&leased, folder) {
+            Ok(child) => {
+                tracing::debug!(
+                    firing = leased.row.key,
+                    pid = child.id(),
+                    "started the firing's process"
+                );
+                self.children.push((child, leased));
+                return Ok(());
+            }
+            Err(error) => format!("can't start a process for it: {error}"),
+        };
+        let firing = &mut leased.row.firing;
+        if firing.status == FiringStatus::Running {
+            (firing.status, firing.reason) = (FiringStatus::Invalid, Some(error));
+            // The firing keeps its run's id only if that run was to be resumed.
+            let run = self.store.run(firing.run.as_deref().unwrap_or_default())?;
+            (firing.run, firing.finished_at) = (run.map(|run| run.id), Some(Timestamp::now()));
+            self.store.update_firing(&leased.row)?;
+            (self.settings.log)(LogLine::of_result(&leased.version.name, &leased.row.firing));
+        }
+        alert::notify_in_background(self.spec(&leased, folder), &self.store, &self.settings.log);
+        leased.lease.finish();
+        Ok(())
+    }
+
+    fn spec(&self, LeasedFiring { row, version, .. }: &LeasedFiring, folder: &Path) -> FiringSpec {
+        FiringSpec {
+            row: row.clone(),
+            name: version.name.clone(),
+            sources: version.sources.clone(),
+            entry: version.entry_of(row),
+            options: self.settings.options.in_folder(folder),
+            state_dir: self.state_dir.clone(),
+            daemon_pid: std::process::id(),
+        }
+    }
+
+    fn spawn(&self, leased: &LeasedFiring, folder: &Path) -> io::Result<Child> {
+        let stdin = leased.lease.share(&serde_json::to_vec(&self.spec(leased, folder))?)?;
+        let mut command = Command::new(&self.settings.program);
+        command.arg0("sortie").args(&self.settings.fire_arguments).current_dir(folder);
+        // The child has its own process group, so that Ctrl-C reaches it only through the daemon.
+        command.process_group(0).stdin(stdin).stdout(Stdio::null()).spawn()
+    }
+
+    /// Collects the children that have ended. If one crashed, a new process in `folder` notifies of that.
+    pub fn reap(&mut self, folder: &Path) -> Result<(), JournalError> {
+        for index in (0..self.children.len()).rev() {
+            let (child, leased) = &mut self.children[index];
+            let Ok(Some(status)) = child.try_wait() else { continue };
+            // The child stays in the list, with its lease, until the store has the firing's result.
+            let row = self.store.firings(FiringQuery::Key(leased.row.key))?.pop();
+            let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
+                self.children.swap_remove(index).1.lease.finish();
+                continue;
+            };
+            if self.is_stopping() {
+                // The next daemon resumes the run.
+                self.children.swap_remove(index);
+                continue;
+            }
+            let was_stopped = status.code() == Some(INTERRUPTED);
+            (row.firing.status, row.firing.finished_at) =
+                (FiringStatus::Interrupted, Some(Timestamp::now()));
+            row.firing.reason = Some(match was_stopped {
+                true => "its process was asked to stop".to_owned(),
+                false => format!("its process ended with {status}"),
+            });
+            self.store.update_firing(&row)?;
+            let (_, mut leased) = self.children.swap_remove(index);
+            (self.settings.log)(LogLine::of_result(&leased.version.name, &row.firing));
+            leased.row = row;
+            if was_stopped { leased.lease.finish() } else { self.start(leased, folder)? }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! Checks that a plan compiles for each entry of its schedule.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use sortie_inventory::Inventory;
+use sortie_plan::Plan;
+use sortie_project::Options;
+use sortie_project::inputs::load_inventory;
+use sortie_syntax::{Diagnostic, Diagnostics};
+
+/// The default inventories that have been read, by the folder of the plan that uses them.
+pub(super) type Inventories = HashMap<Arc<Path>, Option<Arc<Inventory>>>;
+
+/// An inventory that is down is not the plan's fault, so the plan is then checked without it.
+pub(super) fn validate(
+    plan: &Arc<Plan>,
+    options: &Options,
+    inventories: &mut Inventories,
+) -> Result<(), Diagnostics> {
+    if !plan.has_targets() {
+        let message = format!("{} has a `schedule` but no `targets`", plan.path.display());
+        return Err(Diagnostic::error("schedule::no_targets", message).into());
+    }
+    for entry in &plan.schedule {
+        let params = plan.bind(&entry.params)?;
+        let load = || load_inventory(options, Some((plan, &params))).ok().flatten();
+        let inventory = match plan.inventory(&params)? {
+            Some(_) => load(),
+            None => inventories.entry(plan.folder.clone()).or_insert_with(load).clone(),
+        };
+        let problems = sortie_plan::check(plan, &entry.params, inventory.as_ref());
+        if problems.has_errors() {
+            return Err(problems);
+        }
+    }
+    Ok(())
+}
