@@ -5,13 +5,13 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Mutex, MutexGuard};
 use sortie_journal::Request;
+use sortie_journal::event::EventKind;
+use sortie_journal::state::Approval;
 use sortie_scheduler::Stop;
 use tokio::sync::watch;
 
 use crate::approvals::Approvals;
-use crate::event::EventKind;
 use crate::recorder::Observer;
-use sortie_journal::state::Approval;
 
 /// Stops a run or answers its questions, from any thread.
 #[derive(Clone, Default)]
@@ -47,7 +47,7 @@ impl Controls {
     /// answers the question being shown, and elsewhere the step's only question. If the step has asked several, the run
     /// warns and keeps waiting: use [`Controls::answer_question`].
     pub fn answer(&self, step: &str, approved: bool) {
-        let approval = Approval { approved, by: crate::identity::operator() };
+        let approval = Approval { approved, by: sortie_system::identity::operator() };
         let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
         self.approvals().answer_step(step, shown.map(|(_, number)| number), approval);
         self.answered.send_replace(());
@@ -55,7 +55,7 @@ impl Controls {
 
     /// Answers the question with this number. Only its first answer counts.
     pub fn answer_question(&self, number: u32, approved: bool) {
-        self.answer_as(number, Approval { approved, by: crate::identity::operator() });
+        self.answer_as(number, Approval { approved, by: sortie_system::identity::operator() });
     }
 
     /// Acts on a request from another process.

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use serde::Serialize;
-use sortie_syntax::Diagnostics;
-
 use sortie_journal::JournalError;
+use sortie_syntax::Diagnostics;
 
 /// A problem that kept every step from running: in the plan, the inventory, a secret, an option or the journal. A
 /// host's failure is never an error: it is in the report.

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::slice;
 
+use sortie_journal::event::Event;
+use sortie_journal::report::RunReport;
+use sortie_journal::state::Question;
 use sortie_journal::{JournalError, RunQuery, RunSummary, Store};
 use sortie_system::identity::operator;
 
 use crate::error::Error;
-use sortie_journal::event::Event;
-use sortie_journal::report::RunReport;
-use sortie_journal::state::Question;
 
 /// ResumeState and present runs. A run is named by its id, or by the start of its id.
 #[derive(Debug)]

@@ -39,18 +39,8 @@ mod spool_record;
 mod task_ids;
 mod translation;
 
-use sortie_project::{options, secrets};
-use sortie_system::{hash, identity};
-
-use sortie_journal::{event, report};
-use sortie_syntax::mask;
-
 pub use controls::Controls;
 pub use error::{Diagnostic, Error};
-pub use event::{
-    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,
-    RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
-};
 pub use executor::LiveOutput;
 #[doc(no_inline)]
 pub use jiff::Timestamp;
@@ -58,8 +48,12 @@ pub use job::Job;
 #[doc(hidden)]
 pub use job::abandoned::{kill_abandoned, prune};
 pub use journal::Journal;
-pub use report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::RunSummary;
+pub use sortie_journal::event::{
+    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,
+    RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
+};
+pub use sortie_journal::report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::state::Question;
 pub use sortie_project::{Exec, Options, Password, ResumeOptions};
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::{NewStepInfo, Section, StepInfo};
 use sortie_plan::{Graph, Program, StepId, Wait};
-
-use crate::event::{NewStepInfo, Section, StepInfo};
-use crate::hash::stable_hash;
+use sortie_system::hash::stable_hash;
 
 /// A step's source is shown with a failure, where more lines would not fit.
 const MAX_LINES: usize = 40;

@@ -5,12 +5,11 @@ use std::sync::{Arc, mpsc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use sortie_journal::event::{Event, EventKind, new};
+use sortie_journal::report::RunReport;
 use sortie_journal::state::RunState;
-
-use crate::event::{Event, EventKind, new};
-use crate::mask::Masker;
-use crate::report::RunReport;
 use sortie_journal::{JournalError, Writer};
+use sortie_syntax::mask::Masker;
 
 pub(crate) type Observer = Box<dyn FnMut(&Event) + Send>;
 

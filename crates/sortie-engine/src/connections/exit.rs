@@ -1,8 +1,7 @@
 //! Describes how a command ended.
 
+use sortie_journal::event::{Failure, FailureKind};
 use sortie_remote::{CommandResult, Exit};
-
-use crate::event::{Failure, FailureKind};
 
 /// Says how a command ended, in words that can follow "the command".
 pub(crate) fn describe_exit(exit: Exit) -> String {

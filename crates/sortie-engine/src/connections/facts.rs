@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value as Json, json};
+use sortie_journal::event::{Failure, FailureKind};
 use sortie_plan::HostId;
 use sortie_remote::Request;
 use sortie_syntax::minijinja::value::{Enumerator, Object};
 use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
 use super::Connections;
-use crate::event::{Failure, FailureKind};
 
 const SCRIPT: &str = include_str!("facts.sh");
 const TIMEOUT: Duration = Duration::from_secs(120);

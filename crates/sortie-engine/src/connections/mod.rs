@@ -25,10 +25,10 @@ pub(crate) use exit::{describe_exit, killed, last_error_line};
 pub(crate) use facts::FactParts;
 pub(crate) use reconnect::{Tries, lost_failure};
 
-use crate::event::{Failure, FailureKind, TaskRef};
-use crate::options::Options;
 use crate::task_ids::items_label;
 use facts::Facts;
+use sortie_journal::event::{Failure, FailureKind, TaskRef};
+use sortie_project::Options;
 
 const DEFAULT_RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// This is practically forever, and small enough to add to the clock.

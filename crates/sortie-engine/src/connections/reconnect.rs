@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use sortie_journal::event::{Failure, FailureKind};
 use sortie_plan::HostId;
 use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_set};
 use tokio::time::Instant;
 
 use super::Connections;
 use super::{LaneHandle, connect_failure, is_transient};
-use crate::event::{Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

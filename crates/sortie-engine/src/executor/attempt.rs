@@ -1,6 +1,7 @@
 //! Runs one attempt at a task, and returns its outcome for the scheduler.
 
 use serde_json::Value as Json;
+use sortie_journal::event::{Failure, FailureKind, Preview, TaskStatus};
 use sortie_plan::Action;
 use sortie_scheduler::Outcome;
 use sortie_syntax::yaml::MAX_DEPTH;
@@ -9,7 +10,6 @@ use tokio::time::Instant;
 use super::delivery::unknown;
 use super::{Halt, Task, actions};
 use super::{delivery, guards, locks};
-use crate::event::{Failure, FailureKind, Preview, TaskStatus};
 use crate::task_ids::outwards;
 
 /// `queued` says that the previous step may have sent this step's command ahead.

@@ -1,14 +1,14 @@
 //! Sends a command exactly once. The journal records it first, and after a lost connection or a crash the host is asked
 //! what became of it.
 
+use sortie_journal::event::Receipt;
+use sortie_journal::event::{Failure, FailureKind, Preview, new};
 use sortie_remote::{Attached, CommandResult, Control, Lost, Reply, Request};
 use sortie_scheduler::TaskId;
 
 use super::locks;
 use super::{Halt, Task, actions, output};
 use crate::connections::{killed, lost_failure};
-use crate::event::Receipt;
-use crate::event::{Failure, FailureKind, Preview, new};
 use crate::host_state::{Queue, Sent};
 use crate::spool_record::{to_record, to_spool};
 

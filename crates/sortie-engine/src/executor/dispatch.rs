@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::{JoinAll, join_all};
+use sortie_journal::event::{Failure, StopReason, new};
 use sortie_plan::{HostId, StepId};
 use sortie_remote::Control;
 use sortie_scheduler::{Effect, History, Input, Question, Scheduler, SchedulerEvent, Stop, TaskId};
+use sortie_system::hash::stable_hash;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -17,8 +19,6 @@ use super::erasure::{self, Erasure};
 use super::reporting::HostOutcomes;
 use super::{Execution, Task, attempt, questions};
 use crate::controls::raise;
-use crate::event::{Failure, StopReason, new};
-use crate::hash::stable_hash;
 
 /// A host keeps running its queue after a silent loss of the connection, so the queue is kept short.
 const MAX_AHEAD: usize = 15;

@@ -1,5 +1,6 @@
 //! `creates`, `unless`, `only_if` and `marker`.
 
+use sortie_journal::event::Failure;
 use sortie_plan::Optional;
 use sortie_remote::{Exit, path_word};
 use sortie_syntax::shell::Purpose;
@@ -7,7 +8,6 @@ use sortie_syntax::{Script, Text};
 
 use super::{Halt, Task, check_pipelines};
 use crate::connections::{describe_exit, last_error_line};
-use crate::event::Failure;
 
 /// Returns [`Halt::Skipped`] if a guard says that the step is not needed.
 pub(super) async fn check_guards(task: &Task) -> Result<(), Halt> {

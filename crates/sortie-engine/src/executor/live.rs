@@ -5,18 +5,18 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
+use sortie_journal::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
+use sortie_journal::report::RunReport;
 use sortie_plan::{HostId, Live, Program, ScopeId, StepId, decided_at_run_time};
+use sortie_project::secrets::Secrets;
 use sortie_scheduler::TaskId;
 use sortie_syntax::template::Globals;
 use sortie_syntax::{Value, value};
 
 use super::Run;
 use crate::connections::Connections;
-use crate::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
 use crate::host_state::HostState;
 use crate::host_state::view::{self, ResultView};
-use crate::report::RunReport;
-use crate::secrets::Secrets;
 use crate::task_ids::outwards;
 
 type Fields = Vec<(&'static str, Value)>;

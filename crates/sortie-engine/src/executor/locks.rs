@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sortie_journal::event::{Failure, new};
 use sortie_plan::{HostId, Optional};
 use sortie_remote::{Lock, LockClaim, LockHolder, Locking, Previous, SessionError};
 use sortie_scheduler::TaskId;
+use sortie_system::identity;
 
 use super::{Execution, Halt, Task, TaskHost};
 use crate::connections::is_transient;
-use crate::event::{Failure, new};
 use crate::host_state::HeldLock;
-use crate::identity;
 use crate::task_ids::{items_label, outwards};
 
 /// A host that does not answer releases the lock by itself, once it notices the lost connection.

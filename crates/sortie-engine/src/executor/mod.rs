@@ -41,18 +41,18 @@ use task::{Halt, Task};
 
 use crate::connections::{ConnectionSettings, Connections};
 use crate::controls::Controls;
-use crate::event::{EventKind, RunKind, RunStatus, TaskRef, new};
 use crate::host_state::HostState;
-use crate::mask::Masker;
-use crate::options::Options;
 use crate::prepare::UnreachableHosts;
 use crate::recorder::Recorder;
-use crate::report::RunReport;
 use crate::resume::ResumeState;
-use crate::secrets::Secrets;
 use crate::task_ids::enclosing;
 use crate::translation::Translator;
 use live::RunValues;
+use sortie_journal::event::{EventKind, RunKind, RunStatus, TaskRef, new};
+use sortie_journal::report::RunReport;
+use sortie_project::Options;
+use sortie_project::secrets::Secrets;
+use sortie_syntax::mask::Masker;
 use task_host::TaskHost;
 use templates::{Settings, Templates};
 

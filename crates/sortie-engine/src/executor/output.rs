@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::Mutex;
+use sortie_journal::event::{Loss, Stream, TaskRef, TaskResult, new};
 use sortie_remote::{CommandResult, Exit, Output, OutputSink};
 
 use super::Run;
-use crate::event::{Loss, Stream, TaskRef, TaskResult, new};
 
 const SLOW: Duration = Duration::from_millis(900);
 /// Live output is sent by the line, so that no secret is split. A longer line is not shown live.

@@ -1,9 +1,8 @@
 //! Makes the pipelines in a plan's scripts report their failures.
 
+use sortie_journal::event::Failure;
 use sortie_remote::{Program, Request};
 use sortie_syntax::shell::{Purpose, with_pipefail};
-
-use crate::event::Failure;
 
 /// Returns `request` with its script rewritten, if it has a script.
 pub(crate) fn check_pipelines(mut request: Request, purpose: Purpose) -> Result<Request, Failure> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus};
 use sortie_plan::{Decision, Optional};
 use sortie_scheduler::{Answer, Key, Outcome, Question, TaskId};
 use sortie_syntax::shell::Purpose;
@@ -10,7 +11,6 @@ use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 use super::{Execution, Halt, Task, check_pipelines};
 use super::{attempt, guards, locks};
 use crate::connections::{FactParts, describe_exit};
-use crate::event::{Failure, Preview, TaskResult, TaskStatus};
 
 /// A `busy` command that hangs must not block a rollout forever.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);

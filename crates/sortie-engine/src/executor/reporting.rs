@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use sortie_journal::event::{
+    Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new,
+};
 use sortie_plan::{Graph, HostId, StepId, format_duration};
 use sortie_scheduler::{Cause, Reason, SchedulerEvent, TaskId, WindDown};
 use sortie_syntax::value;
 
 use super::Execution;
-use crate::event::{Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new};
 use crate::host_state::HostState;
 use crate::translation::EventDetails;
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus, new};
 use sortie_plan::Step;
 use sortie_remote::CommandResult;
 use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, DiagnosticKind};
 
 use super::{Execution, Recovered, Run, TaskHost, Templates, output};
-use crate::event::{Failure, Preview, TaskResult, TaskStatus, new};
 
 /// Why an action goes no further.
 #[derive(Debug)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, MutexGuard};
+use sortie_journal::event::{Failure, FailureKind};
 use sortie_plan::HostId;
 use sortie_remote::{CommandResult, Control, Exit, Program, Request, until_set};
 use sortie_scheduler::TaskId;
@@ -11,7 +12,6 @@ use tokio::time::Instant;
 
 use super::{Execution, Halt, Settings, locks};
 use crate::connections::{LaneHandle, describe_exit, killed};
-use crate::event::{Failure, FailureKind};
 use crate::host_state::PackageLists;
 
 const DEFAULT_MAX_OUTPUT: usize = 1 << 20;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::TaskResult;
 use sortie_plan::{HostId, Optional, PathGuard, Site, StepId, Sudo};
 use sortie_scheduler::TaskId;
 use sortie_syntax::{Diagnostic, Expr, Text, Value};
 
 use super::{Execution, Halt, live};
 use crate::connections::FactParts;
-use crate::event::TaskResult;
 use crate::task_ids::enclosing;
 
 /// The evaluated settings that a step has or inherits from its groups.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+use sortie_journal::event::{Event, FailureKind, Preview, Receipt, TaskResult};
 use sortie_journal::state::ends_command;
 use sortie_plan::{Graph, HostId, Program};
 use sortie_remote::{Lock, LockClaim};
@@ -13,7 +14,6 @@ use sortie_scheduler::{SchedulerEvent, TaskId};
 use sortie_syntax::Value;
 
 use crate::connections::{LaneHandle, SessionHandle};
-use crate::event::{Event, FailureKind, Preview, Receipt, TaskResult};
 use crate::task_ids::outwards;
 use view::ResultView;
 

@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use sortie_journal::event::{Loss, Stream, TaskResult, TaskStatus};
 use sortie_syntax::minijinja::value::{Enumerator, Object};
 use sortie_syntax::value::NOT_UTF8;
 use sortie_syntax::{Diagnostic, Value, value};
-
-use crate::event::{Loss, Stream, TaskResult, TaskStatus};
 
 pub(crate) const FIELDS: [&str; 14] = [
     "status",

@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use sortie_inventory::fold;
+use sortie_journal::event::Receipt;
+use sortie_journal::event::{Event, TaskRef};
 use sortie_journal::state::RunState;
+use sortie_journal::{JournalError, Retention, Store};
 use sortie_plan::{HostId, Program};
+use sortie_project::Options;
 use sortie_remote::Control;
 use sortie_syntax::Diagnostic;
 use tokio::sync::watch;
@@ -15,12 +19,8 @@ use super::Recipe;
 use super::resume::{latest_start, recorded_params};
 use crate::connections::{ConnectionSettings, Connections};
 use crate::error::Error;
-use crate::event::Receipt;
-use crate::event::{Event, TaskRef};
-use crate::options::Options;
 use crate::resume::{ResumeState, compile_resumed};
 use crate::spool_record::to_spool;
-use sortie_journal::{JournalError, Retention, Store};
 
 /// Groups the commands in flight of the `wanted` tasks by the host that they were sent to, oldest first.
 pub(super) fn receipts_by_host(

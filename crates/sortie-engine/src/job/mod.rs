@@ -20,12 +20,12 @@ pub(crate) use sortie_project::{Compiled, Recipe, Work, inputs};
 
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
-use crate::event::Event;
 use crate::executor::LiveOutput;
-use crate::options::{Exec, Options};
 use crate::recorder::Observer;
 use resume::Resumption;
 use sortie_actions::Reviewed;
+use sortie_journal::event::Event;
+use sortie_project::{Exec, Options};
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]

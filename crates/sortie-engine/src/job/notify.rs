@@ -1,10 +1,10 @@
 //! Sends a plan's notifications at the end of a run.
 
 use sortie_journal::Store;
+use sortie_journal::event::RunStatus;
 use sortie_notify::{Delivery, Message, Notified};
 use sortie_project::PlanName;
 
-use crate::event::RunStatus;
 use crate::executor::Execution;
 
 /// A notification that fails becomes a warning in the run's events.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use sortie_inventory::fold;
+use sortie_journal::event::{RunInfo, RunStatus, TaskRef};
 use sortie_journal::state::RunState;
+use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 use sortie_plan::Program;
 use sortie_project::{OverlapInfo, Recipe};
 use sortie_syntax::Diagnostic;
@@ -13,8 +15,6 @@ use sortie_syntax::Diagnostic;
 use super::abandoned::{is_any_running, receipts_by_host};
 use crate::connections::Connections;
 use crate::error::Error;
-use crate::event::{RunInfo, RunStatus, TaskRef};
-use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 
 /// Records the start of a session, unless `check` refuses it because of a live run. Returns the warnings.
 pub(super) fn begin(

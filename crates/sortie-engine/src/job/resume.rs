@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::{Event, EventKind, RunInfo, RunStatus};
+use sortie_journal::{JournalError, RunLease, Store};
 use sortie_plan::Given;
+use sortie_project::options::overridden;
+use sortie_project::{Options, ResumeOptions};
 use sortie_syntax::{Diagnostic, value};
 
 use super::{Job, Recipe};
 use crate::error::Error;
-use crate::event::{Event, EventKind, RunInfo, RunStatus};
-use crate::options::{Options, ResumeOptions};
 use crate::resume::compile_resumed;
-use sortie_journal::{JournalError, RunLease, Store};
-use sortie_project::options::overridden;
 
 pub(super) struct Resumption {
     pub lease: Box<dyn RunLease>,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sortie_journal::Store;
 use sortie_plan::{Plan, Schedule};
+use sortie_project::Options;
+use sortie_project::PlanName;
 
 use super::{Job, Recipe, Work};
 use crate::error::Error;
-use crate::options::Options;
-use sortie_project::PlanName;
 
 impl Job {
     /// Makes a job with this id from `plan` as it was loaded, even if its files have changed since.

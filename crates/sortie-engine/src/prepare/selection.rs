@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use sortie_journal::event::Failure;
 use sortie_plan::{Contexts, Graph, HostId, Offline, Program, Site, Sudo};
 use sortie_project::{Compiled, Pinned};
 use sortie_syntax::{Diagnostics, Value};
 
 use crate::connections::{Connections, FactParts};
-use crate::event::Failure;
 
 /// The hosts that could not be asked for their facts, and why.
 pub(crate) type UnreachableHosts = HashMap<HostId, Failure>;

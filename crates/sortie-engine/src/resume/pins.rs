@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
+use sortie_journal::event::{Event, StepInfo, TaskRef};
 use sortie_journal::state::{RunState, Work};
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::step_matching::{earlier_outlines, id_of, match_steps};
-use crate::event::{Event, StepInfo, TaskRef};
 use crate::outline::outline;
 use crate::translation::key_prefix;
 

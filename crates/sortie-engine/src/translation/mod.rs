@@ -10,10 +10,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sortie_journal::event::{EventKind, TaskRef, TaskResult, TaskStatus, new};
 use sortie_plan::{HostId, Program, StepId};
 use sortie_scheduler::{Cause, Reason, SchedulerEvent, Status, TaskId};
-
-use crate::event::{EventKind, TaskRef, TaskResult, TaskStatus, new};
 
 /// What a journal event holds that the scheduler does not know.
 pub(crate) trait EventDetails {

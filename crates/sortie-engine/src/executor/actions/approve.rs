@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::{Failure, new};
+use sortie_journal::state::Approval;
 use sortie_scheduler::Stop;
 use sortie_syntax::Text;
 
-use crate::event::{Failure, new};
 use crate::executor::{Halt, Run, Task};
-use sortie_journal::state::Approval;
 
 pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt> {
     let question = task.templates.eval(|context| question.render(context)).await?;

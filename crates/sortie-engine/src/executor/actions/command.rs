@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
+use sortie_journal::event::{Failure, Preview, RunKind, TaskResult};
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{CommandResult, Program, Request};
+use sortie_syntax::mask::Masker;
 use sortie_syntax::shell::{Purpose, quote_all};
 use sortie_syntax::template::track_parser;
 use sortie_syntax::{data, value};
 
 use super::state::read_source;
 use crate::connections::describe_exit;
-use crate::event::{Failure, Preview, RunKind, TaskResult};
 use crate::executor::delivery;
 use crate::executor::{Halt, Task, check_pipelines};
 use crate::host_state::view::refusal;
-use crate::mask::Masker;
 
 pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
     let request = prepare(task, command).await?;

@@ -1,11 +1,11 @@
 //! `ping` and `reconnect`.
 
 use serde_json::json;
+use sortie_journal::event::{Failure, Preview};
 use sortie_remote::Request;
 use tokio::time::Instant;
 
 use crate::connections::last_error_line;
-use crate::event::{Failure, Preview};
 use crate::executor::locks;
 use crate::executor::{Halt, Task};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{InventorySource, LoadOptions, LoadedSources};
+use sortie_journal::event::{Event, Failure, FailureKind, HostStatus, new};
 use sortie_journal::state::RunState;
 use sortie_plan::{Given, Graph, Plan};
 use sortie_project::{Inputs, inputs};
@@ -14,7 +15,6 @@ use sortie_syntax::{Data, Diagnostics, Value, value};
 use tokio::sync::watch;
 
 use crate::controls::raise;
-use crate::event::{Event, Failure, FailureKind, HostStatus, new};
 use crate::executor::{Execution, Halt, HostOutcomes, Task};
 use crate::prepare::{self, Earlier, PrepareError, Prepared, UnreachableHosts};
 use crate::resume::{ResumeState, pin_included};

@@ -1,9 +1,9 @@
 //! `print` and `assert`, which need no connection.
 
+use sortie_journal::event::{Failure, Loss, Preview};
 use sortie_plan::Optional;
 use sortie_syntax::{Data, Expr, Text, Value, value};
 
-use crate::event::{Failure, Loss, Preview};
 use crate::executor::{Halt, Task};
 use crate::host_state::view::showing;
 

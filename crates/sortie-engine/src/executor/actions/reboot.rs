@@ -1,5 +1,6 @@
 //! `reboot`: sends the command once, and ends when the host has a new boot id.
 
+use sortie_journal::event::{Failure, Preview};
 use sortie_plan::Optional;
 use sortie_remote::{Attached, CommandResult, Reply};
 use sortie_syntax::Script;
@@ -7,7 +8,6 @@ use sortie_syntax::shell::Purpose;
 
 use super::wait::until_logged_in;
 use crate::connections::last_error_line;
-use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Recovered, Task, check_pipelines};
 use crate::executor::{delivery, locks};
 

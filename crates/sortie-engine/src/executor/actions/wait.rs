@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use sortie_inventory::http;
+use sortie_journal::event::Failure;
 use sortie_plan::WaitFor;
 use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
 use super::{argument, optional};
 use crate::connections::{LaneError, last_error_line, lost_failure};
-use crate::event::Failure;
 use crate::executor::{Halt, Task};
 
 const SCRIPT: &str = include_str!("wait.sh");

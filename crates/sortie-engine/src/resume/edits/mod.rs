@@ -5,12 +5,12 @@ mod moves;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use sortie_journal::event::{Event, StepInfo, TaskRef};
 use sortie_plan::{Program, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::past::{KeptWork, ResumeState};
 use super::step_matching::{MatchedSteps, earlier_outlines, match_steps, may_have_returned};
-use crate::event::{Event, StepInfo, TaskRef};
 use crate::outline::outline;
 use crate::translation::key_prefix;
 

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use sortie_journal::event::StepInfo;
 use sortie_plan::{HostId, Section, StepId};
 use sortie_syntax::Diagnostic;
 
 use super::{EditCheck, UNDO, refusal};
-use crate::event::StepInfo;
 use crate::resume::past::EndedLists;
 
 #[derive(Clone, Copy)]

@@ -5,13 +5,13 @@ mod reader;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use sortie_journal::event::{Event, StepInfo, TaskRef};
 use sortie_journal::state::{OrphanedTasks, RunState, Work};
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, TaskId};
 use sortie_syntax::Value;
 
-use crate::event::{Event, StepInfo, TaskRef};
 use crate::host_state::HostState;
 use crate::task_ids::{enclosing, outwards};
 use crate::translation::Translator;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use sortie_journal::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
 use sortie_journal::state::{Ledger, OrphanedTasks, Work, finishes_task};
 use sortie_plan::{Action, Graph, Program, StepId};
 use sortie_scheduler::{History, SchedulerEvent, Status, TaskId};
 use sortie_syntax::value::from_json;
 
 use super::ResumeState;
-use crate::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
 use crate::host_state::Sent;
 use crate::spool_record::to_spool;
 use crate::task_ids::outwards;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(super) use self::version::id_of;
 use self::version::{Version, base_id, is_numbered};
-use crate::event::{Event, EventKind, StepInfo, TaskRef};
+use sortie_journal::event::{Event, EventKind, StepInfo, TaskRef};
 
 /// Returns the versions of a plan that earlier sessions ran, oldest first. `caller` is the task that included the plan,
 /// if any.

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use fastrand::Rng;
+use sortie_journal::event::StepInfo;
 use sortie_plan::{Params, Plan};
 use sortie_syntax::Source;
 
 use super::match_steps;
-use crate::event::StepInfo;
 use crate::outline::outline;
 
 /// A step, or a group if it has steps `inside`. Its tag is its true identity, and is not part of its key.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::event::{Section, StepInfo};
+use sortie_journal::event::{Section, StepInfo};
 
 /// A step is identified by its index in `steps`.
 pub(super) struct Version<'a> {

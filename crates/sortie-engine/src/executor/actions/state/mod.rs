@@ -19,9 +19,9 @@ pub(crate) use shared::Files;
 pub(super) use shared::{begin_local_work, read_source};
 
 use crate::connections::last_error_line;
-use crate::event::{Failure, Preview};
 use crate::executor::{Halt, Recovered, Task};
 use shared::{HostFiles, blocking, source_reader};
+use sortie_journal::event::{Failure, Preview};
 
 const LONGEST_ANSWER: usize = 256 << 20;
 

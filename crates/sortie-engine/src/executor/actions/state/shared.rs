@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sortie_actions::{LocalWork, PendingModes, Reviewed, SourceReader, Sources};
+use sortie_journal::event::Failure;
 use sortie_plan::Action;
 
-use crate::event::Failure;
 use crate::executor::actions::works_on_the_host;
 use crate::executor::{Halt, Task};
 

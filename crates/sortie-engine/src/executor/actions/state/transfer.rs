@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, UploadScript};
+use sortie_journal::event::Failure;
 use sortie_remote::{CommandResult, SessionError};
 
 use super::Runner;
 use crate::connections::last_error_line;
-use crate::event::Failure;
 use crate::executor::Halt;
 use crate::executor::transfer::{self, Transfer};
 
