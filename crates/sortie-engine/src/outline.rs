@@ -41,7 +41,7 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
                 node.hosts.iter().map(|&host| program.inventory.name(host).into()).collect()
             }),
             host_count: node.hosts.len(),
-            loops: graph.loops_round(id),
+            loops: graph.enclosing_loops(id),
             allow_failure: node.allow_failure,
             retries: node.retry.is_some(),
             file: step.span.source.name().to_owned(),

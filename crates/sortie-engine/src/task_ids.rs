@@ -21,7 +21,7 @@ pub(crate) fn enclosing(graph: &Graph, task_id: &TaskId, group: StepId) -> TaskI
 /// Returns `task_id`, then each enclosing iteration, loop and group, innermost first.
 pub(crate) fn outwards(graph: &Graph, task_id: &TaskId) -> impl Iterator<Item = TaskId> {
     std::iter::successors(Some(task_id.clone()), |task_id| {
-        let depth = graph.loops_round(task_id.step);
+        let depth = graph.enclosing_loops(task_id.step);
         if task_id.items.len() > depth {
             return Some(TaskId { items: task_id.items[..depth].to_vec(), ..*task_id });
         }

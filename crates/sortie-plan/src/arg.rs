@@ -9,12 +9,12 @@ use crate::shape::{FLAG, Shape, TEXTS};
 use crate::units::{parse_duration, parse_size};
 use crate::{Amount, Jitter};
 
-/// A typed argument: checked when the plan is read if it is literal, and else when it is evaluated.
+/// A typed argument. A literal is checked when the plan is read, and a template when it is evaluated.
 #[derive(Clone, Debug)]
 pub struct Arg<T> {
     pub(crate) data: Data,
     fixed: Option<T>,
-    /// Its key is optional elsewhere, but can't be left out where it stands.
+    /// The template must not give none, although the same key is optional elsewhere.
     required: bool,
 }
 
@@ -90,7 +90,7 @@ pub fn invalid(message: impl ToString) -> Diagnostic {
     Diagnostic::error("plan::invalid_value", message.to_string())
 }
 
-/// "expected a list, found `5`".
+/// An error such as "expected a list, found `5`".
 pub fn expected(what: &str, found: &Value) -> Diagnostic {
     let found = match found.kind() {
         ValueKind::Seq | ValueKind::Iterable => "a list".to_owned(),
@@ -141,13 +141,13 @@ pub(crate) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> Strin
     names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
-/// Adds "did you mean", or else all the names if they are few.
-pub(crate) fn offering<'a>(
+/// Adds a "did you mean" help, or lists the known names if there are few.
+pub(crate) fn with_suggestions<'a>(
     problem: Diagnostic,
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Diagnostic {
-    // A generated plan may have one mistake in each of very many steps.
+    // A generated plan may repeat one mistake in very many steps, so the work for each is limited.
     const MOST_COMPARED: usize = 500;
     let known: Vec<&str> = known.into_iter().take(MOST_COMPARED).collect();
     match suggest(typed, known.iter().copied()) {
@@ -252,7 +252,7 @@ parsed_from_text!(pub(crate) Share(Amount), "a number of hosts above 0, such as 
     text.parse().ok().filter(|&amount| amount != Amount::Count(0) && amount != Amount::Percent(0.0))
 });
 
-/// What `--tags`, which takes a list with commas, can name.
+/// A tag. It can't hold a comma, since `--tags` splits its list at commas.
 #[derive(Clone, Debug)]
 pub(crate) struct Tag(pub String);
 

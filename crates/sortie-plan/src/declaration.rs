@@ -12,21 +12,21 @@ use crate::shape::{Key, Shape, Table};
 use crate::uses::Template;
 use crate::{Arg, FromValue, Optional};
 
-/// Describes a state action. It has no default, so each action states each of these.
+/// Describes a state action. No field has a default, so each action must state them all.
 #[derive(Debug)]
 pub struct Declaration {
-    /// The key that a step writes it with.
+    /// The key that a step writes the action with.
     pub name: &'static str,
     pub help: &'static str,
-    /// Its names in other tools. A plan that uses one is told to write `name`.
+    /// The action's names in other tools. A plan that uses one of them is told to write `name`.
     pub known_as: &'static [&'static str],
     /// Comes from [`Arguments::declare`](crate::Arguments::declare).
     pub arguments: Vec<Argument>,
     /// Checks the arguments against each other when the plan is read.
     pub check: fn(&mut Checks),
-    /// Whether it is safe to start again when its outcome is unknown.
+    /// Whether the action is safe to start again when its outcome is unknown.
     pub idempotent: bool,
-    /// Whether it shows how a file changes, and so takes the step's `diff` key.
+    /// Whether the action shows how a file changes, and so takes the step's `diff` key.
     pub shows_diff: bool,
 }
 
@@ -101,7 +101,7 @@ impl Argument {
         }
     }
 
-    /// Its names in other tools.
+    /// Gives the argument's names in other tools.
     pub fn known_as(self, known_as: &'static [&'static str]) -> Self {
         Self { key: Key { known_as, ..self.key }, ..self }
     }
@@ -127,17 +127,17 @@ impl Argument {
         Self { is_alternative: true, ..self }
     }
 
-    /// It lists globs for the files that the local folder is sent without.
+    /// The argument lists globs for the files that the local folder is sent without.
     pub fn exclusions(self) -> Self {
         Self { is_exclusions: true, ..self }
     }
 
-    /// A preview shows it after the other arguments.
+    /// A preview shows this argument after the others.
     pub fn previewed_last(self) -> Self {
         Self { preview: PreviewOrder::Last, ..self }
     }
 
-    /// It is the whole text of a file, which a preview hides if the file is private.
+    /// The argument is the whole text of a file, which a preview hides if the file is private.
     pub fn file_content(self) -> Self {
         Self { preview: PreviewOrder::FileContent, ..self }
     }
@@ -259,7 +259,7 @@ impl ActionCall {
 pub struct WrittenArgument {
     pub(crate) declared: &'static Argument,
     pub value: WrittenValue,
-    /// Its template must not give none.
+    /// The template must not give none.
     pub(crate) needs_value: bool,
 }
 
@@ -367,12 +367,17 @@ impl Checks<'_> {
 
     /// The argument's text, unless a template decides it.
     pub fn literal(&self, name: &str) -> Option<&str> {
-        self.call.argument(name)?.text()?.as_literal()
+        self.argument(name)?.text()?.as_literal()
     }
 
     /// The argument's typed value, unless a template decides it.
     pub fn fixed<T: FromValue>(&self, name: &str) -> Option<T> {
-        self.call.argument(name)?.typed()?.fixed().cloned()
+        self.argument(name)?.typed()?.fixed().cloned()
+    }
+
+    /// Asks `fields` first, so that a misspelled name fails its assertion in tests.
+    fn argument(&self, name: &str) -> Option<&WrittenArgument> {
+        self.fields.get(name).and(self.call.argument(name))
     }
 
     /// Reports a step that has none of these arguments.

@@ -3,7 +3,7 @@
 use crate::{Action, Program, Step, StepId};
 
 impl Step {
-    /// Whether it can change anything by itself, leaving aside the steps that it holds.
+    /// Whether the step can change anything by itself, not counting the steps inside it.
     pub(crate) fn may_change(&self) -> bool {
         self.guards.marker.is_some()
             || match &self.action {
@@ -22,7 +22,7 @@ impl Step {
 }
 
 impl Program {
-    /// Whether no step that the filters keep can change anything.
+    /// Whether the steps that the filters keep change nothing.
     pub fn is_read_only(&self) -> bool {
         self.kept_steps().all(|step| match self.later.get(&step) {
             Some(included) => self[step].guards.marker.is_none() && included.is_read_only(),

@@ -8,7 +8,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use sortie_inventory::HostId;
 
-/// A step's index. Steps are numbered as written, a group before what it holds.
+/// A step's index. Steps are numbered as written, so a group comes before its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StepId(pub u32);
 
@@ -33,27 +33,27 @@ pub enum Wait {
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
-    /// None for the plan itself and for its `finally`.
+    /// This is `None` for the plan itself and for its `finally`.
     pub parent: Option<StepId>,
     /// The list of the parent that holds this step.
     pub section: Section,
-    /// None for a step with an action. A plan that is included with its own inventory counts as an action.
+    /// This is `None` for a step with an action. A plan that is included with its own inventory counts as an action.
     pub group: Option<Group>,
-    /// The hosts that it runs on, in inventory order. Shared with the parent unless `own_targets`.
+    /// The hosts that the step runs on, in inventory order. The list is the parent's unless `own_targets` is set.
     pub hosts: Arc<[HostId]>,
     pub own_targets: bool,
-    /// `barrier: true` or `batches`: every host must arrive first, even where the step needs nothing.
+    /// The step has `barrier: true` or `batches`, so every host must arrive first, even if the step needs nothing.
     pub barrier: bool,
-    /// Left out by a step filter: skipped on every host.
+    /// A step filter leaves the step out, so it is skipped on every host.
     pub excluded: bool,
-    /// It has an `if`, a `foreach` or a `per` limit, which the engine must evaluate.
+    /// The step has an `if`, a `foreach` or a `per` limit, which the engine must evaluate.
     pub decided: bool,
-    /// With `foreach`: how many items may run at once.
+    /// How many items may run at once, if the step has a `foreach`.
     pub foreach: Option<u32>,
     pub limits: Limits,
     pub retry: Option<Retry>,
     pub allow_failure: bool,
-    /// It may be queued on the host behind the step just above it, which is all that it needs.
+    /// The step may be queued on the host behind the step just above it, which is its only need.
     pub sendable_ahead: bool,
 }
 
@@ -70,12 +70,12 @@ pub struct Group {
     pub steps: Vec<StepId>,
     pub on_failure: Vec<StepId>,
     pub always: Vec<StepId>,
-    /// It has `creates`, `unless`, `only_if` or `marker`. An action checks its own guards.
+    /// The group has `creates`, `unless`, `only_if` or `marker`. An action checks its own guards.
     pub guarded: bool,
     pub marker: bool,
-    /// It has outputs to evaluate once its steps have succeeded, also in a dry run. The engine sets this.
+    /// The group has outputs to evaluate once its steps have succeeded, also in a dry run. The engine sets this.
     pub outputs: bool,
-    /// For one attempt at the group's steps. An action keeps its own time.
+    /// The limit for one attempt at the group's steps. An action's timeout is on its `Step`.
     pub timeout: Option<Duration>,
 }
 
@@ -89,14 +89,14 @@ pub struct Limits {
     pub lock: bool,
     pub patience: Duration,
     pub splay: Duration,
-    /// Always set on the plan and on a step with its own targets.
+    /// This is always set on the plan, and on a step with its own targets.
     pub max_failures: Option<Amount>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
     pub max: Amount,
-    /// It counts per key; the engine evaluates each host's key.
+    /// Hosts are counted per key. The engine evaluates each host's key.
     pub per: bool,
 }
 
@@ -112,7 +112,7 @@ impl Amount {
     pub fn of(self, total: usize) -> usize {
         match self {
             Self::Count(count) => count as usize,
-            // The nudge keeps 29% of 100 from rounding down to 28.
+            // The small addition keeps 29% of 100 from rounding down to 28.
             Self::Percent(percent) => (total as f64 * percent / 100.0 + 1e-9) as usize,
         }
     }
@@ -120,14 +120,14 @@ impl Amount {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retry {
-    /// Counts the first.
+    /// The number includes the first attempt.
     pub attempts: u32,
     pub delay: Duration,
     pub backoff: f64,
     pub max_delay: Option<Duration>,
     /// Up to this much is added to each delay, at random.
     pub jitter: Jitter,
-    /// It has an `if` or an `until`.
+    /// The retry has an `if` or an `until`.
     pub conditional: bool,
 }
 
@@ -146,7 +146,7 @@ impl Graph {
         StepId(self.dag.add_node(node).index() as u32)
     }
 
-    /// Makes `step` wait for `needed`, which it must not do yet.
+    /// Makes `step` wait for `needed`. The need must not exist yet.
     pub(crate) fn add_need(&mut self, step: StepId, needed: StepId, wait: Wait) {
         self.dag.add_edge(NodeIndex::new(needed.index()), NodeIndex::new(step.index()), wait);
     }
@@ -177,19 +177,19 @@ impl Graph {
             .map(|edge| (StepId(edge.target().index() as u32), *edge.weight()))
     }
 
-    /// `step`, then the groups round it, innermost first.
+    /// Yields `step`, then its enclosing groups, innermost first.
     pub fn lineage(&self, step: StepId) -> impl Iterator<Item = StepId> {
         std::iter::successors(Some(step), |&step| self[step].parent)
     }
 
-    /// How many of the groups round `step` have a `foreach`.
-    pub fn loops_round(&self, step: StepId) -> usize {
+    /// How many of the groups that enclose `step` have a `foreach`.
+    pub fn enclosing_loops(&self, step: StepId) -> usize {
         self.lineage(step).skip(1).filter(|&group| self[group].foreach.is_some()).count()
     }
 
-    /// The same with its own `foreach`: how many items it takes to name one run of it.
+    /// Counts the enclosing loops and the step's own `foreach`. This many items identify one of its tasks on a host.
     pub fn loop_depth(&self, step: StepId) -> usize {
-        self.loops_round(step) + usize::from(self[step].foreach.is_some())
+        self.enclosing_loops(step) + usize::from(self[step].foreach.is_some())
     }
 }
 

@@ -4,11 +4,11 @@ use sortie_syntax::{Diagnostic, Script, Text, Value};
 
 use crate::{Arg, FromValue};
 
-/// What can stand as the value of an optional argument or key.
+/// A template that can be the value of an optional argument or key.
 pub trait Optional {
     type Output;
 
-    /// None if it is not set.
+    /// Returns `None` if the key is not set.
     fn if_set(&self, context: &Value) -> Result<Option<Self::Output>, Diagnostic>;
 }
 
@@ -44,7 +44,7 @@ impl<T: FromValue> Optional for Arg<T> {
     }
 }
 
-/// Renders a script that its step can't do without.
+/// Renders a script that must not give none.
 pub fn required_script(script: &Script, context: &Value) -> Result<String, Diagnostic> {
     script.if_set(context)?.ok_or_else(|| Text::none_error(script.span()))
 }

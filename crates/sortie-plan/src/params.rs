@@ -5,17 +5,19 @@ use sortie_inventory::Selector;
 use sortie_syntax::yaml::{self, Kind, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span, Value, value};
 
-use crate::arg::{expected, invalid, list_items, map_entries, offering, quoted_list, scalar};
+use crate::arg::{
+    expected, invalid, list_items, map_entries, quoted_list, scalar, with_suggestions,
+};
 use crate::{FromValue, parse_duration, words};
 
 pub type Params = IndexMap<String, Value>;
 
 #[derive(Clone, Debug)]
 pub enum Given {
-    /// From `name=value`; the param's type says how to read it.
+    /// A value from `name=value`. The param's type says how to read it.
     Text(String),
     Typed(Value),
-    /// From a stored run or a saved plan, which was accepted when it was stored.
+    /// A value from a stored run or a saved plan. It was accepted when it was stored.
     Stored(Value),
 }
 
@@ -33,7 +35,7 @@ words!(pub ParamKind {
 #[derive(Clone, Debug)]
 pub struct Param {
     pub kind: ParamKind,
-    /// Without one, the param is required.
+    /// A param without a default is required.
     pub default: Option<Value>,
     pub description: Option<String>,
     pub choices: Vec<Value>,
@@ -46,9 +48,9 @@ pub struct Param {
 /// What the plan's templates do with a numeric param.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
-    /// It may become text.
+    /// The param may be turned into text.
     pub printed: bool,
-    /// It may have to be a number.
+    /// The param may have to be a number.
     pub computed: bool,
 }
 
@@ -121,7 +123,7 @@ fn untemplated(node: &Node) -> Value {
 }
 
 impl Param {
-    /// Gives a value the param's type, and holds it to the choices. The error has no label yet.
+    /// Converts a value to the param's type, and checks it against the choices. The error has no label yet.
     pub(crate) fn accept(&self, name: &str, given: &Value) -> Result<Value, Diagnostic> {
         match &self.default {
             Some(default) if given.is_none() => return Ok(default.clone()),
@@ -131,7 +133,7 @@ impl Param {
         self.convert(name, given)
     }
 
-    /// The same for `name=value`, where an unset shell variable leaves the value, or an item, empty.
+    /// Like `accept`, for `name=value`, where an unset shell variable leaves the value or an item empty.
     fn accept_text(&self, name: &str, text: &str) -> Result<Value, Diagnostic> {
         let given = Value::from(text);
         self.refuse_empty(name, &given)?;
@@ -144,7 +146,7 @@ impl Param {
         self.convert(name, &given)
     }
 
-    /// Empty text is a value only where the default is empty or none, or a choice is empty.
+    /// Refuses empty text, unless the default is empty or none, or one of the choices is empty.
     fn refuse_empty(&self, name: &str, given: &Value) -> Result<(), Diagnostic> {
         let is_empty = |value: &Value| match (value.as_str(), self.kind) {
             (Some(text), ParamKind::List) => text.trim().is_empty(),
@@ -226,10 +228,10 @@ pub(crate) fn unknown(name: &str, declared: &IndexMap<String, Param>) -> Diagnos
     if declared.is_empty() {
         return problem.help("it declares no `params`");
     }
-    offering(problem, name, declared.keys().map(String::as_str))
+    with_suggestions(problem, name, declared.keys().map(String::as_str))
 }
 
-/// Types the given values and fills in defaults. Params that are missing or wrong are left out.
+/// Converts the given values and fills in defaults. Params that are missing or wrong are left out.
 pub(crate) fn bind_given(
     declared: &IndexMap<String, Param>,
     given: &[(String, Given)],

@@ -19,7 +19,7 @@ pub struct PathGuard {
     pub contexts: Contexts,
     pub marked: Arc<MarkedValues>,
     pub site: Site,
-    /// That of the step which runs this plan on an inventory of its own.
+    /// The guard of the step that includes this plan with an inventory of its own.
     pub caller: Option<Arc<PathGuard>>,
 }
 
@@ -37,7 +37,7 @@ type LoopKey = (StepId, HostId, Vec<u32>);
 type Items = Arc<[(Value, Value)]>;
 
 impl PathGuard {
-    /// `rendered` is what `path`, the value of `key`, came to.
+    /// Checks `rendered`, which is the result of `path`, the template of `key`.
     pub fn check(
         &self,
         key: &str,
@@ -53,14 +53,14 @@ impl PathGuard {
         gap.map_or(Ok(()), |gap| Err(incomplete(key, path, rendered, gap).help(help)))
     }
 
-    /// For a step that sets the mode or the owner of what `path` names.
+    /// Checks the last component, for a step that sets the mode or the owner of what `path` names.
     pub fn check_last(&self, key: &str, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
         let help = "the mode or the owner would go to a folder above; give the value a name";
         let gap = self.context(path).and_then(|context| gaps::find_last(path, rendered, &context));
         gap.map_or(Ok(()), |gap| Err(incomplete(key, path, rendered, gap).help(help)))
     }
 
-    /// For any path.
+    /// Refuses a path in which a value is none. Every guarded path gets this check.
     pub fn check_none(&self, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
         if !self.context(path).is_some_and(|context| gaps::holds_none(path, rendered, &context)) {
             return Ok(());
@@ -71,7 +71,7 @@ impl PathGuard {
             .help("give it a value, or skip the step with an `if`"))
     }
 
-    /// None for a path that holds no value.
+    /// Returns `None` for a path that holds no template.
     fn context(&self, path: &Text) -> Option<Value> {
         path.as_literal().is_none().then(|| Marking::new(self.clone(), 0).context())
     }
@@ -109,7 +109,7 @@ impl Marking {
         Value::from_dyn_object(self.clone())
     }
 
-    /// The context of a step around this one, or of the step that includes the plan.
+    /// The context of an enclosing step, or of the step that includes the plan.
     fn outer(&self, guard: PathGuard) -> Option<Arc<Self>> {
         (self.depth < bounds::DEEPEST).then(|| Self::new(guard, self.depth + 1))
     }
@@ -121,7 +121,7 @@ impl Marking {
         self.outer(guard)
     }
 
-    /// A var or a param, which is kept for as long as its plain value is.
+    /// Evaluates a var or a param with marks. The result is cached for as long as its plain value is.
     fn definition(self: &Arc<Self>, names: Names, name: &str, plain: Value) -> Value {
         let scope = &self.program()[self.scope];
         let dependence = match (names, scope.plan.vars.get(name), scope.params.get(name)) {
@@ -175,7 +175,7 @@ impl Marking {
         let (program, site) = (self.program(), &self.guard.site);
         program.graph.lineage(site.step).find_map(|step| {
             let foreach = program[step].foreach.as_ref()?;
-            let loops = program.graph.loops_round(step);
+            let loops = program.graph.enclosing_loops(step);
             let item = site.items.get(loops)?;
             (program[step].scope == self.scope && foreach.name() == name).then(|| {
                 let marked = self.at(step, loops).and_then(|outer| outer.marked_item(item));
@@ -184,7 +184,7 @@ impl Marking {
         })
     }
 
-    /// An item of the `foreach` of this very step.
+    /// Marks an item of this step's own `foreach`.
     fn marked_item(self: &Arc<Self>, item: &Item) -> Option<Value> {
         let PathGuard { marked, site, .. } = &self.guard;
         let key = (site.step, site.host, site.items.iter().map(|item| item.index).collect());
@@ -206,7 +206,7 @@ impl Marking {
     }
 }
 
-/// `marked`, unless the marks or the clock have made it another value than `plain`.
+/// Returns `marked`, unless the marks or the clock have made it differ from `plain`.
 fn choose(marked: Option<Value>, plain: Value) -> Value {
     let agrees = |marked: &Value| match (marked.as_str(), plain.as_str()) {
         (Some(marked), Some(plain)) => is_same_path(marked, plain),
@@ -244,7 +244,7 @@ struct Map {
 
 impl Object for Map {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        // The run keeps the vars that it has evaluated.
+        // The run caches the vars that it evaluates, so they must not get marks.
         let plain = with_marks(false, || self.plain.get_item(key).ok());
         let plain = plain.filter(|value| !value.is_undefined())?;
         // A var that reads itself fails here, and so is not followed.

@@ -14,20 +14,20 @@ use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId};
 #[derive(Clone, Debug)]
 pub struct Program {
     pub graph: Arc<Graph>,
-    /// By [`StepId`], as in the graph.
+    /// Indexed by [`StepId`], as in the graph.
     pub steps: Vec<Step>,
-    /// By [`ScopeId`].
+    /// Indexed by [`ScopeId`].
     pub scopes: Vec<Scope>,
-    /// A second root: a group on localhost.
+    /// The group of `finally`, which is a second root and runs on localhost.
     pub finally: Option<StepId>,
     pub inventory: Arc<Inventory>,
-    /// Every host of any step but those of `finally`, in inventory order.
+    /// Every host of any step outside `finally`, in inventory order.
     pub hosts: Vec<HostId>,
-    /// The candidates that a selector's facts must decide.
+    /// The hosts whose facts must decide whether a selector matches them.
     pub undecided: Vec<HostId>,
     /// The selector of each step that has its own.
     pub targets: BTreeMap<StepId, String>,
-    /// For each [`Action::PlanOn`](crate::Action::PlanOn): its plan, compiled without hosts.
+    /// The plan of each [`Action::PlanOn`](crate::Action::PlanOn), compiled without hosts.
     pub later: BTreeMap<StepId, Arc<Program>>,
     pub fact_needs: FactNeeds,
     pub skip_unreachable: bool,
@@ -55,7 +55,7 @@ impl Program {
 #[derive(Clone, Copy, Debug)]
 pub struct OutputReader {
     pub step: StepId,
-    /// It may read the result of a host other than its own.
+    /// The step may read the result of a host other than its own.
     pub across_hosts: bool,
 }
 
@@ -91,19 +91,19 @@ impl Scope {
 #[derive(Clone, Debug)]
 pub(crate) enum Binding {
     Fixed(Value),
-    /// Evaluated in the context of the step that includes the file.
+    /// The value is evaluated in the context of the step that includes the file.
     PerHost(Data),
 }
 
 #[derive(Clone, Debug)]
 pub struct Secret {
     pub from: SecretSource,
-    /// The folder of the plan that declares it.
+    /// The folder of the plan that declares the secret.
     pub folder: PathBuf,
     pub span: Span,
 }
 
-/// Rendered, with absolute paths.
+/// Where a secret is read from. Templates are rendered, and paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SecretSource {
     Env(String),

@@ -3,18 +3,18 @@
 use sortie_syntax::yaml::{Kind, Node, Style};
 use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Script, Severity, Span, Text, suggest};
 
-use crate::arg::{invalid, is_identifier, offering, quoted_list};
+use crate::arg::{invalid, is_identifier, quoted_list, with_suggestions};
 use crate::keys::header::{EXTENSION_PREFIX, PLAN};
 use crate::keys::hints;
 use crate::shape::{Key, Table};
-use crate::uses::{MayBeNone, Role, Template, Test, Use};
+use crate::uses::{BooleanExpr, MayBeNone, Role, Template, Use};
 use crate::{Arg, FromValue, Optional};
 
 /// A map whose keys have been checked against a table.
 pub(crate) struct Fields<'a> {
     pub node: &'a Node,
     table: &'static Table,
-    /// Those that are known and have the right shape.
+    /// The keys that are known and whose values have the right shape.
     usable: Vec<(&'static str, &'a Node)>,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Fields<'a> {
         self.key_span(name).is_some()
     }
 
-    /// Whether a key is not in the table, and so may be a slip for one that is missing.
+    /// Whether some key is not in the table, and so may be a misspelling of a missing key.
     pub fn has_unknown_key(&self) -> bool {
         entries(Some(self.node)).any(|entry| self.table.find(entry.name).is_none())
     }
@@ -42,7 +42,7 @@ impl<'a> Fields<'a> {
 
 pub(crate) struct Entry<'a> {
     pub name: &'a str,
-    /// Of the key.
+    /// The span of the key.
     pub span: &'a Span,
     pub value: &'a Node,
 }
@@ -81,12 +81,12 @@ pub(crate) fn spelled(node: &Node) -> Node {
     Node { kind, ..node.clone() }
 }
 
-/// Each reading method takes the value of a key that may be absent, and gives none after an error.
+/// Each reading method takes the value of a key that may be absent, and returns `None` after an error.
 pub(crate) struct Reader {
     /// The keys of a step, which hints refer to.
     step: &'static Table,
     pub problems: Diagnostics,
-    /// The templates read since these were last taken.
+    /// The templates that were read since this list was last taken.
     pub uses: Vec<Use>,
 }
 
@@ -130,7 +130,7 @@ impl Reader {
         Some(fields)
     }
 
-    /// Reports a map that has none of the keys, unless an unknown key seems to be meant as one.
+    /// Reports a map that has none of the keys, unless an unknown key seems to be meant as one of them.
     pub fn require(&mut self, fields: &Fields, names: &[&str]) {
         let meant = |entry: Entry| {
             let hint = hint(self.step, fields.table, entry.name).unwrap_or_default();
@@ -170,7 +170,7 @@ impl Reader {
         self.report_useless(Severity::Error, fields, name, here, help);
     }
 
-    /// The same as a warning, for a key that any step may have.
+    /// Like `refuse`, but only warns. This is for a key that any step may have.
     pub fn discourage(&mut self, fields: &Fields, name: &str, here: &str, help: &str) {
         self.report_useless(Severity::Warning, fields, name, here, help);
     }
@@ -200,7 +200,7 @@ impl Reader {
         }
     }
 
-    /// Keeps a template for the checks that treat all alike.
+    /// Keeps a template for the checks that treat all templates alike.
     pub fn record(&mut self, template: impl Template + 'static, role: Role) {
         self.uses.push(Use { reads: template.reads(), template: Box::new(template), role });
     }
@@ -213,7 +213,7 @@ impl Reader {
         self.ok(parsed).inspect(|template| self.record(template.clone(), role))
     }
 
-    /// Reads an optional key by `read`. Its template may give none, which leaves it unset.
+    /// Reads an optional key with `read`. Its template may give none, which leaves the key unset.
     pub fn optional<T: Template + Optional + Clone + 'static>(
         &mut self,
         read: fn(&mut Self, Option<&Node>, Role) -> Option<T>,
@@ -225,7 +225,7 @@ impl Reader {
         Some(template)
     }
 
-    /// A path, which would name another file with the newline that ends a block.
+    /// Reads a path. It refuses the newline that ends a YAML block, which would name another file.
     pub fn path(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
         let scalar = node?.as_scalar().filter(|scalar| scalar.text.ends_with('\n'));
         if scalar.is_some_and(|scalar| matches!(scalar.style, Style::Literal | Style::Folded)) {
@@ -235,13 +235,13 @@ impl Reader {
         self.text(node, role)
     }
 
-    /// A name or the like, which can't be empty.
+    /// Reads text that can't be empty, such as a name.
     pub fn text(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
         let node = self.not_blank(node);
         self.content(node, role)
     }
 
-    /// Any text.
+    /// Reads any text.
     pub fn content(&mut self, node: Option<&Node>, role: Role) -> Option<Text> {
         self.recorded(Text::parse(node?), role)
     }
@@ -272,9 +272,9 @@ impl Reader {
         self.recorded(Expr::parse(node?), role)
     }
 
-    /// An expression that must give a boolean.
+    /// Reads an expression that must give a boolean.
     pub fn test(&mut self, node: Option<&Node>, role: Role) -> Option<Expr> {
-        self.ok(Expr::parse(node?)).inspect(|test| self.record(Test(test.clone()), role))
+        self.ok(Expr::parse(node?)).inspect(|test| self.record(BooleanExpr(test.clone()), role))
     }
 
     pub fn arg<T: FromValue>(&mut self, node: Option<&Node>, role: Role) -> Option<Arg<T>> {
@@ -282,7 +282,7 @@ impl Reader {
         self.recorded(Arg::new(data), role)
     }
 
-    /// A value in which no template may stand.
+    /// Reads a value that can't hold a template.
     pub fn literal_data(&mut self, node: &Node) -> Option<Data> {
         let data = self.ok(Data::parse(node))?;
         if data.as_literal().is_none() {
@@ -301,7 +301,7 @@ impl Reader {
         self.ok(Arg::<T>::new(data))?.fixed().cloned()
     }
 
-    /// One literal value or a list of them, each with its own errors.
+    /// Reads one literal value or a list of them, and reports each item's errors separately.
     pub fn literals<T: FromValue>(&mut self, list: Option<&Node>) -> Vec<T> {
         self.not_empty(list);
         several(list).iter().filter_map(|node| self.literal(Some(node))).collect()
@@ -313,7 +313,7 @@ impl Reader {
         }
     }
 
-    /// One name or path or a list of them, with nothing empty.
+    /// Reads one name or path, or a list of them. None of them may be empty.
     pub fn words(&mut self, list: Option<&Node>, role: Role) -> Option<Arg<Vec<String>>> {
         self.no_empty_item(list);
         self.arg(list, role)
@@ -330,10 +330,10 @@ impl Reader {
     pub fn identifier(&mut self, name: &str, span: &Span, noun: &str) -> bool {
         let valid = is_identifier(name);
         if !valid {
-            let mended = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let fixed = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let mut help = "use letters, digits and `_`, and don't begin with a digit".to_owned();
-            if is_identifier(&mended) {
-                help += &format!(": `{mended}`");
+            if is_identifier(&fixed) {
+                help += &format!(": `{fixed}`");
             }
             let message = format!("`{name}` can't be {noun}");
             self.report(Diagnostic::error("plan::invalid_name", message).at(span, "").help(help));
@@ -370,7 +370,7 @@ fn unknown_key(step: &Table, table: &Table, entry: &Entry) -> Diagnostic {
     } else if step.find(name).is_some() && table.noun.starts_with('`') {
         problem.help(format!("it is a key of the step: put it beside {}, not inside", table.noun))
     } else {
-        offering(problem, name, table.keys().map(|key| key.name))
+        with_suggestions(problem, name, table.keys().map(|key| key.name))
     }
 }
 

@@ -7,13 +7,13 @@ use sortie_syntax::{Diagnostic, Span};
 use crate::uses::Role;
 use crate::{Plan, Program, Section, StepId, Wait};
 
-/// One step must wait for another of the same list.
+/// One step must wait for another step of the same list.
 #[derive(Clone)]
 pub(crate) struct Need {
     pub step: usize,
     pub needed: usize,
     pub wait: Wait,
-    /// The `needs` entry or the template that says so; none for the step above.
+    /// The `needs` entry or the template that causes the need. It is `None` for the implied need of the step above.
     pub reason: Option<Span>,
 }
 
@@ -22,15 +22,15 @@ pub(crate) struct Read<'a> {
     pub reader: usize,
     pub role: Role,
     pub target: usize,
-    /// It reads `steps.ID.hosts`.
+    /// The template reads `steps.ID.hosts`.
     pub all_hosts: bool,
-    /// It may read what the step printed, and not only how it ended.
+    /// The template may read what the step printed, and not only how it ended.
     pub output: bool,
     pub span: &'a Span,
 }
 
 impl Read<'_> {
-    /// The need that the read adds, if any; an error if the result can't be there to read.
+    /// Returns the need that the read adds, if any. Fails if the result can't exist when it is read.
     pub fn need(&self, plan: &Plan) -> Result<Option<Need>, Diagnostic> {
         let steps = &plan.steps;
         let path_to = |step| {
@@ -43,8 +43,8 @@ impl Read<'_> {
         let (own, other) = (&to_reader[shared..], &to_target[shared..]);
         let after_run = matches!(self.role, Role::Output | Role::Notify);
 
-        let round_target = if after_run { &to_target[..] } else { other };
-        if let Some((_, groups)) = round_target.split_last()
+        let around_target = if after_run { &to_target[..] } else { other };
+        if let Some((_, groups)) = around_target.split_last()
             && let Some(&group) = groups.iter().find(|&&group| steps[group].step.foreach.is_some())
         {
             return Err(self
@@ -92,8 +92,8 @@ impl Read<'_> {
         Ok(Some(Need { step, needed, wait, reason: Some(self.span.clone()) }))
     }
 
-    /// Where a plan's `outputs` or a group's retry read all hosts' results of a step inside: the
-    /// reader's own step that is or holds it, and the read.
+    /// Handles a plan's `outputs` or a group's retry that read all hosts' results of an inner step. Returns the
+    /// reader's child that is or holds that step, and the span of the read.
     pub fn closing(&self, plan: &Plan) -> Option<(usize, Span)> {
         if !self.all_hosts || !matches!(self.role, Role::Output | Role::Retry) {
             return None;
@@ -109,8 +109,8 @@ impl Read<'_> {
     }
 }
 
-/// For a template file that was not seen before the run: fails unless `target`, a step of the same
-/// file, is sure to have ended before `reader`.
+/// Checks a read by a template file that was not seen before the run. Fails unless `target`, a step of the same file,
+/// is sure to have ended before `reader`.
 pub(crate) fn check_late_read(
     program: &Program,
     reader: StepId,

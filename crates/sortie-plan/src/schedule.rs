@@ -30,7 +30,7 @@ words!(
     pub Overlap { Skip = "skip", Queue = "queue", Replace = "replace" }
 );
 words!(
-    /// Which missed firings are made up for.
+    /// Which missed firings are run late.
     pub CatchUp { None = "none", Last = "last" }
 );
 words!(pub Occasion {

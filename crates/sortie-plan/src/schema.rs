@@ -10,7 +10,7 @@ use crate::shape::{Shape, Table};
 const BOOL_WORDS: &str =
     "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$";
 
-/// Lets editors complete and check plans. It knows less than `sortie check`, and accepts more.
+/// The schema lets editors complete and check plans. It knows less than `sortie check`, and accepts more.
 pub fn schema(actions: &Actions) -> Value {
     let mut step = object(actions.step);
     step["oneOf"] = any_of_keys(actions.keys.iter().map(|key| key.name));
@@ -64,7 +64,7 @@ fn object(table: &Table) -> Value {
     let mut properties = Map::new();
     for key in table.keys() {
         let mut property = json!({"description": key.about});
-        // In this draft, a `$ref` hides the keys beside it.
+        // In draft 7 of JSON Schema, a `$ref` hides the keys beside it.
         match shape(&key.shape) {
             reference if reference.get("$ref").is_some() => property["allOf"] = json!([reference]),
             other => merge(&mut property, other),

@@ -8,7 +8,7 @@ pub struct Key {
     pub shape: Shape,
     pub about: &'static str,
     pub required: bool,
-    /// Its names in other tools.
+    /// The key's names in other tools.
     pub known_as: &'static [&'static str],
 }
 
@@ -54,7 +54,7 @@ pub enum Shape {
     Bool,
     /// Only `true`.
     Switch,
-    /// From the first number to the second.
+    /// An integer from the first number to the second.
     Int(u32, u32),
     Number,
     Duration,
@@ -80,7 +80,7 @@ pub(crate) const COUNT: Shape = Shape::Templated(&Shape::Int(1, u32::MAX));
 pub(crate) const TEXTS: Shape = Shape::Several(&Shape::Text);
 
 impl Shape {
-    /// Whether a scalar, list or map may stand here. What is in it is checked when it is read.
+    /// Whether the node is the right kind: a scalar, a list or a map. Its contents are checked when it is read.
     pub(crate) fn fits(&self, node: &Node) -> bool {
         match (self, &node.kind) {
             (Self::Any, _) => true,

@@ -44,7 +44,7 @@ fn feed(hasher: &mut Sha256, node: &Node) {
     }
 }
 
-/// Makes the ids of one file's steps that have none written.
+/// Generates ids for the steps of one file that have no written id.
 #[derive(Default)]
 pub(crate) struct Generator {
     unnamed_groups: usize,

@@ -28,7 +28,7 @@ const MILLISECONDS: [(&str, u64); 6] = [
     ("ms", 1),
 ];
 
-/// Short enough that adding a few to the current time cannot overflow.
+/// This is short enough that adding a few such durations to the current time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Splits `1.5h30m` into 1.5, `h` and `30m`.

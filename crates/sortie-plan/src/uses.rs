@@ -6,7 +6,7 @@ use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Text, Value};
 
 use crate::{Arg, FromValue, Optional};
 
-/// What a value depends on. Each takes in those before it.
+/// What a value depends on. Each variant includes the variants before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Dependence {
     Params,
@@ -16,7 +16,7 @@ pub(crate) enum Dependence {
 }
 
 impl Dependence {
-    /// Of what is read, where `vars` have been followed to what they read.
+    /// `reads` must already have been followed through `vars`.
     pub fn of(reads: &[Reference]) -> Dependence {
         let of_one = |reference| match path_of(reference)[..] {
             ["params", ..] | ["vars", _, ..] => Dependence::Params,
@@ -31,44 +31,44 @@ impl Dependence {
 /// When a template is evaluated, which decides the names that it sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Once, before the run, over params alone.
+    /// It is evaluated once, before the run, and sees only params.
     Constant,
     /// `if`.
     Condition,
     /// `foreach`.
     Items,
-    /// `per`, `busy` and `lock`: for the step as a whole, so without its item.
+    /// `per`, `busy` and `lock`, which apply to the step as a whole and so don't see its item.
     Slot,
-    /// For each task.
+    /// It is evaluated for each task.
     Body,
-    /// For each task, and perhaps never.
+    /// It is evaluated for each task, but only if it is needed.
     OnDemand,
     /// `fail_if` and `changed_if`.
-    Verdict,
+    ResultTest,
     /// A retry's `if` and `until`.
     Retry,
-    /// After the plan's steps, on each of its hosts.
+    /// It is evaluated after the plan's steps, for each of the plan's hosts.
     Output,
-    /// After the run.
+    /// It is evaluated after the run.
     Notify,
 }
 
-/// One template where it stands, for the checks that treat all templates alike.
+/// One template of a step, with its role.
 #[derive(Debug)]
 pub(crate) struct Use {
     pub template: Box<dyn Template>,
     pub role: Role,
-    /// What it reads; after `resolve`, also what it reads through `vars`.
+    /// What the template reads. After `resolve`, this includes what it reads through `vars`.
     pub reads: Vec<Reference>,
 }
 
 pub(crate) trait Template: Debug + Send + Sync {
     fn reads(&self) -> Vec<Reference>;
 
-    /// Evaluates it as a run would, and drops the value.
+    /// Evaluates the template as a run would, and drops the value.
     fn try_out(&self, context: &Value) -> Result<(), Diagnostic>;
 
-    /// Whether any text will do as its result.
+    /// Whether any text is a valid result.
     fn takes_any_text(&self) -> bool {
         false
     }
@@ -121,9 +121,9 @@ impl Template for Expr {
 
 /// An expression that must give a boolean.
 #[derive(Debug)]
-pub(crate) struct Test(pub Expr);
+pub(crate) struct BooleanExpr(pub Expr);
 
-impl Template for Test {
+impl Template for BooleanExpr {
     fn reads(&self) -> Vec<Reference> {
         self.0.reads()
     }

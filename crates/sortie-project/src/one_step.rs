@@ -1,57 +1,129 @@
-//! The one-step plans that implement `exec`, `ping` and `facts`.
+//! Builds the one-step plans of `exec`, `ping` and `facts`.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use sortie_inventory::Selector;
 use sortie_plan::{Plan, format_duration};
-use sortie_syntax::diagnostic::Label;
+use sortie_syntax::yaml::{self, Kind, Node, Style};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
 use crate::options::Exec;
 
-pub const PING: &str = "id: ping\n    ping: true";
-pub const FACTS: &str = "id: facts\n    print: \"{{ facts }}\"";
+/// The name of the listing that events and reports show as the step's source. It is never parsed.
+const LISTING: &str = "the command line";
 
-const FILE: &str = "the command line";
-const BEFORE_SELECTOR: &str = "targets: !raw \"";
-
-pub fn exec(exec: &Exec) -> String {
-    let keys = [
-        Some(format!("id: exec\n    run: {}", raw(&exec.command))),
-        exec.sudo.as_deref().map(|user| format!("sudo: {}", raw(user))),
-        exec.retry.map(|attempts| format!("retry: {attempts}")),
-        exec.timeout.map(|timeout| format!("timeout: {}", format_duration(timeout))),
-    ];
-    keys.into_iter().flatten().collect::<Vec<_>>().join("\n    ")
+/// The value of one key. Its text and its tag go into the step's fingerprint, which stored runs hold.
+enum Value {
+    Plain(String),
+    Template(&'static str),
+    /// The user's own text, which is not a template.
+    Raw(String),
 }
 
-pub fn plan(selector: &str, step: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+pub fn ping(selector: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+    plan(selector, "ping", vec![("ping", Value::Plain("true".into()))], folder)
+}
+
+pub fn facts(selector: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+    plan(selector, "facts", vec![("print", Value::Template("{{ facts }}"))], folder)
+}
+
+pub fn exec(selector: &str, exec: &Exec, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
+    let mut keys = vec![("run", Value::Raw(exec.command.clone()))];
+    keys.extend(exec.sudo.clone().map(|user| ("sudo", Value::Raw(user))));
+    keys.extend(exec.retry.map(|attempts| ("retry", Value::Plain(attempts.to_string()))));
+    keys.extend(exec.timeout.map(|time| ("timeout", Value::Plain(format_duration(time)))));
+    plan(selector, "exec", keys, folder)
+}
+
+fn plan(
+    selector: &str,
+    id: &str,
+    mut keys: Vec<(&str, Value)>,
+    folder: &Path,
+) -> Result<Arc<Plan>, Diagnostics> {
     Selector::parse_leniently(selector, None)?;
-    let text = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - {step}\n", raw(selector));
-    Plan::parse(Source::new(FILE, text), folder, &sortie_actions::ALL)
+    keys.insert(0, ("id", Value::Plain(id.into())));
+    let (targets, budget) = (Value::Raw(selector.into()), Value::Plain("100%".into()));
+
+    let lines: Vec<_> =
+        keys.iter().map(|(key, value)| format!("{key}: {}", value.listed())).collect();
+    let head = format!("targets: {}\nmax_failures: 100%\nsteps:\n  - ", targets.listed());
+    let listing = Span::whole(&Source::new(LISTING, head.clone() + &lines.join("\n    ")));
+    let step_span = listing.slice(head.len()..usize::MAX);
+
+    let step = map(keys.iter().map(|(key, value)| (*key, value.node(&step_span))), &step_span);
+    let steps = Node { kind: Kind::List([step].into()), span: step_span, tag: None };
+    // A mistake in the selector is shown in the selector itself, as it was typed.
+    let targets = targets.node(&Span::whole(&Source::new("selector", selector)));
+    let header = [("targets", targets), ("max_failures", budget.node(&listing)), ("steps", steps)];
+    Plan::from_tree(&map(header, &listing), folder, &sortie_actions::ALL)
 }
 
-/// A YAML scalar that holds exactly this text, and is not a template.
-fn raw(text: &str) -> String {
-    format!("!raw {}", sortie_syntax::yaml::from_json(&serde_json::Value::from(text).to_string()))
-}
-
-/// Makes a diagnostic point into the selector as it was typed, and not into the generated plan.
-pub fn as_typed(mut diagnostic: Diagnostic, selector: &str) -> Diagnostic {
-    let typed = Source::new("selector", selector);
-    let stands_as_typed = raw(selector).contains(selector);
-    let offset = |column: usize| {
-        let characters = column.saturating_sub(BEFORE_SELECTOR.len() + 1);
-        selector.char_indices().nth(characters).map_or(selector.len(), |(at, _)| at)
-    };
-    diagnostic.labels.retain(|label| label.file != FILE || label.line == 1);
-    for label in diagnostic.labels.iter_mut().filter(|label| label.file == FILE) {
-        let span = match stands_as_typed {
-            true => Span::new(&typed, offset(label.column)..offset(label.end_column)),
-            false => Span::whole(&typed),
-        };
-        *label = Label::new(&span, label.label.clone());
+fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Node)>, span: &Span) -> Node {
+    let entry = |(key, value)| (Node::scalar(key, Style::Plain, span.clone()), value);
+    Node {
+        kind: Kind::Map(entries.into_iter().map(entry).collect()),
+        span: span.clone(),
+        tag: None,
     }
+}
+
+impl Value {
+    fn node(&self, within: &Span) -> Node {
+        let (text, tag) = match self {
+            Self::Plain(text) => (text.as_str(), None),
+            Self::Template(text) => (*text, None),
+            Self::Raw(text) => (text.as_str(), Some("!raw".into())),
+        };
+        let span = within.text().rfind(text).map(|at| within.slice(at..at + text.len()));
+        Node { tag, ..Node::scalar(text, Style::Literal, span.unwrap_or_else(|| within.clone())) }
+    }
+
+    fn listed(&self) -> String {
+        let quoted =
+            |text: &str| yaml::from_json(&serde_json::Value::from(text).to_string()).into_owned();
+        match self {
+            Self::Plain(text) => text.clone(),
+            Self::Template(text) => quoted(text),
+            Self::Raw(text) => format!("!raw {}", quoted(text)),
+        }
+    }
+}
+
+/// Drops the labels that point into the listing, since the user never wrote it.
+pub fn without_listing(mut diagnostic: Diagnostic) -> Diagnostic {
+    diagnostic.labels.retain(|label| label.file != LISTING);
     diagnostic
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use sortie_plan::compile_hostless;
+
+    use super::*;
+
+    /// Stored runs hold the fingerprints that the listing has as a plan file.
+    #[test]
+    fn a_built_plan_has_the_steps_of_its_listing() {
+        let (sudo, timeout) = (Some("app".into()), Some(Duration::from_secs(90)));
+        let flags =
+            Exec { sudo, retry: Some(2), timeout, ..String::from("a \"{{ b }}\"\n").into() };
+        let folder = Path::new("/");
+        let steps = |plan: &Arc<Plan>| {
+            let program = compile_hostless(plan, &plan.bind(&[]).unwrap(), false);
+            let steps = program.steps.iter().map(|step| {
+                (step.key.clone(), step.fingerprint.clone(), step.timeout, step.span.line())
+            });
+            (steps.collect::<Vec<_>>(), program.targets.clone())
+        };
+        for built in [ping("a", folder), facts("a,b", folder), exec("not a", &flags, folder)] {
+            let built = built.unwrap();
+            let parsed = Plan::parse(built.source.clone(), folder, &sortie_actions::ALL).unwrap();
+            assert_eq!(steps(&built), steps(&parsed));
+        }
+    }
 }

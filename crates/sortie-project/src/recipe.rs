@@ -114,11 +114,9 @@ impl Recipe {
         let folder = self.options.folder();
         match &self.work {
             Work::Plan(path) => Plan::load(&resolve(folder, path), &sortie_actions::ALL),
-            Work::Ping(selector) => one_step::plan(selector, one_step::PING, folder),
-            Work::Facts(selector) => one_step::plan(selector, one_step::FACTS, folder),
-            Work::Exec { selector, exec } => {
-                one_step::plan(selector, &one_step::exec(exec), folder)
-            }
+            Work::Ping(selector) => one_step::ping(selector, folder),
+            Work::Facts(selector) => one_step::facts(selector, folder),
+            Work::Exec { selector, exec } => one_step::exec(selector, exec, folder),
         }
     }
 
@@ -184,13 +182,7 @@ impl Recipe {
 
     /// Makes the errors of `exec`, `ping` and `facts` point into the selector as it was typed.
     pub fn explain(&self, error: Diagnostics) -> Diagnostics {
-        let (Work::Exec { selector, .. } | Work::Ping(selector) | Work::Facts(selector)) =
-            &self.work
-        else {
-            return error;
-        };
-        let diagnostics = error.into_iter();
-        Diagnostics::from_iter(diagnostics.map(|found| one_step::as_typed(found, selector)))
+        error.into_iter().map(one_step::without_listing).collect()
     }
 
     /// The journal and the events are JSON, so the paths in them must be text.

@@ -55,16 +55,16 @@ fn ends_in_carriage_return(tree: &Hir) -> bool {
         && matches!(text.kind(), HirKind::Literal(literal) if literal.0.ends_with(b"\r"))
 }
 
-/// A set of the places in a line that a match may have reached.
-type Places = u8;
-const START: Places = 1;
-const INSIDE: Places = 2;
-const END: Places = 4;
-const EMPTY_LINE: Places = 8;
+/// A set of the positions in a line that a match may have reached.
+type Positions = u8;
+const START: Positions = 1;
+const INSIDE: Positions = 2;
+const END: Positions = 4;
+const EMPTY_LINE: Positions = 8;
 
-/// Where a match may be after `tree`. It errs towards too many places, and never too few.
-fn advance(tree: &Hir, from: Places) -> Places {
-    let step = |before: Places, after: Places| if from & before == 0 { 0 } else { after };
+/// The positions that a match may have reached after `tree`. The set may be too large, but never too small.
+fn advance(tree: &Hir, from: Positions) -> Positions {
+    let step = |before: Positions, after: Positions| if from & before == 0 { 0 } else { after };
     let character = |fits: bool| if fits { step(START | INSIDE, INSIDE) } else { 0 };
     match tree.kind() {
         HirKind::Literal(literal) => character(!literal.0.contains(&b'\n')),
@@ -80,13 +80,13 @@ fn advance(tree: &Hir, from: Places) -> Places {
         }
         HirKind::Empty | HirKind::Look(_) => from,
         HirKind::Capture(group) => advance(&group.sub, from),
-        // A further round only moves on, and so reaches no place from which more can match.
+        // A further repetition only moves forward, and so reaches no position from which more can match.
         HirKind::Repetition(repeated) => {
             advance(&repeated.sub, from) | if repeated.min == 0 { from } else { 0 }
         }
         HirKind::Concat(parts) => parts.iter().fold(from, |from, part| advance(part, from)),
         HirKind::Alternation(branches) => {
-            branches.iter().fold(0, |places, branch| places | advance(branch, from))
+            branches.iter().fold(0, |positions, branch| positions | advance(branch, from))
         }
     }
 }

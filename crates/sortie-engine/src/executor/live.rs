@@ -111,7 +111,7 @@ impl RunValues {
         if state.may_change.contains(task_id) && !state.changed.contains(task_id) {
             fields.push(("changed", run_time()));
         }
-        let depth = graph.loops_round(task_id.step);
+        let depth = graph.enclosing_loops(task_id.step);
         if let Some(&index) = task_id.items.get(depth) {
             // If the item is another step's result, the stored copy has null for each field that could not be read.
             let whole = TaskId { items: task_id.items[..depth].to_vec(), ..*task_id };

@@ -33,7 +33,7 @@ pub(super) async fn answer(mut task: Task, question: Question) -> Answer {
         Question::Decide => task.templates.with_facts(|| decide(task)).await,
         Question::Keys => match task.templates.eval(|context| keys(task, context)).await {
             // The keys may read the items of enclosing loops that have not started yet, so this error fails nothing.
-            Err(_) if task.id.items.len() < task.execution.graph.loops_round(task.id.step) => {
+            Err(_) if task.id.items.len() < task.execution.graph.enclosing_loops(task.id.step) => {
                 Ok(Answer::Failed)
             }
             keys => keys.map(|keys| Answer::Run { items: Vec::new(), keys }),

@@ -123,7 +123,7 @@ impl Execution {
         let (&index, outer) = task_id
             .items
             .split_last()
-            .filter(|_| task_id.items.len() > self.graph.loops_round(task_id.step))?;
+            .filter(|_| task_id.items.len() > self.graph.enclosing_loops(task_id.step))?;
         let item =
             state.items.get(&TaskId { items: outer.to_vec(), ..*task_id })?.get(index as usize)?;
         Some(Box::new(value::to_json(item)))

@@ -58,7 +58,7 @@ impl Translator {
     /// because a `foreach` was added or removed.
     pub(crate) fn task_id(&self, task: &TaskRef) -> Option<TaskId> {
         let (graph, step) = (&self.program.graph, self.step_id(&task.step)?);
-        let own_items = task.items.len().checked_sub(graph.loops_round(step))?;
+        let own_items = task.items.len().checked_sub(graph.enclosing_loops(step))?;
         let fits = own_items <= usize::from(graph[step].foreach.is_some());
         let host = self.program.inventory.find(&task.host)?;
         fits.then(|| TaskId { host, step, items: task.items.clone() })

@@ -55,7 +55,7 @@ impl EventDetails for Program {
 fn random_task(program: &Program, random: &mut Rng) -> TaskId {
     let graph = &program.graph;
     let step = StepId(random.u32(..graph.len() as u32));
-    let depth = random.usize(graph.loops_round(step)..=graph.loop_depth(step));
+    let depth = random.usize(graph.enclosing_loops(step)..=graph.loop_depth(step));
     let items = (0..depth).map(|_| random.u32(..2)).collect();
     TaskId { host: program.hosts[random.usize(..2)], step, items }
 }

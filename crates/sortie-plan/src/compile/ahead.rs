@@ -1,4 +1,4 @@
-//! Which steps may be queued on a host behind the one above them.
+//! Decides which steps may be queued on a host behind the step just above them.
 
 use super::Draft;
 use crate::uses::root_of;
@@ -12,7 +12,7 @@ impl Draft<'_> {
     }
 
     fn is_sendable_ahead(&self, id: StepId) -> bool {
-        // An action holds no steps, so if one is just above, it has the number before.
+        // A step with an action holds no steps, so if one is just above, it has the previous id.
         let Some(above) = id.0.checked_sub(1).map(StepId) else { return false };
         let (Some(_), Some(command)) = (self.plain_command(id), self.plain_command(above)) else {
             return false;
@@ -35,7 +35,7 @@ impl Draft<'_> {
             && self.graph.needs(id).eq([(above, Wait::PerHost)])
     }
 
-    /// The step's command, if it passes no gate and nothing can overlap it on its host.
+    /// The step's command, if nothing can delay or skip it and no other step can overlap it on its host.
     fn plain_command(&self, id: StepId) -> Option<&Command> {
         let (step, node) = (&self.steps[id.index()], &self.graph[id]);
         let Action::Command(command) = &step.action else { return None };

@@ -15,7 +15,7 @@ fn not_constant(message: impl Into<String>) -> Diagnostic {
     Diagnostic::error("plan::not_constant", message).of_kind(DiagnosticKind::NotConstant)
 }
 
-/// Has `params`, and the `vars` that read nothing else.
+/// A context with `params`, and with the `vars` that read only params.
 pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> Value {
     let params = params.iter().map(|(name, binding)| match binding {
         Binding::Fixed(value) => (name, value.clone()),
@@ -32,7 +32,7 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
     Value::from_pairs(Arc::new(vars).names())
 }
 
-/// The same context for a var or for `with`, whose time only the run may pin.
+/// The constant context without a clock, for a var or `with`. Only the run may fix the time that they see.
 pub(super) fn without_clock(constants: &Value) -> Value {
     let names = ["params", "vars"].map(|name| (name, constants.get_attr(name).unwrap_or_default()));
     Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(not_constant))]))

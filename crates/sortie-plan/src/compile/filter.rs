@@ -5,7 +5,7 @@ mod reactions;
 use sortie_syntax::Diagnostic;
 
 use super::{Draft, closing_uses};
-use crate::arg::offering;
+use crate::arg::with_suggestions;
 use crate::uses::{Role, Use, path_of};
 use crate::{Graph, ScopeId, Section, Step, StepId};
 
@@ -24,7 +24,7 @@ impl Draft<'_> {
             return;
         }
 
-        // A group comes before what it holds, so walking backwards sees its steps first.
+        // A group comes before its steps, so walking backwards reaches its steps first.
         let ids: Vec<StepId> = self.graph.ids().collect();
         let chosen = |step: StepId| named[step.index()] || tagged[step.index()];
         let mut holds_chosen = vec![false; ids.len()];
@@ -52,7 +52,7 @@ impl Draft<'_> {
             return self.problems.push(Diagnostic::error("plan::no_steps", message));
         }
         self.check_reads_of_excluded();
-        // A resume can't change its filters, and what they lose was lost when the run began.
+        // A resume can't change its filters, so these checks were made when the run began.
         if options.pinned.is_none() {
             self.check_lost_reactions(&skipped);
         }
@@ -74,7 +74,7 @@ impl Draft<'_> {
             let included = known.iter().find(|key| key.rsplit('/').next() == Some(word));
             self.problems.push(match included {
                 Some(key) => problem.help(format!("did you mean `{key}`?")),
-                None => offering(problem, word, known.iter().copied()),
+                None => with_suggestions(problem, word, known.iter().copied()),
             });
         }
         let is_wanted = |word: &str| wanted.iter().any(|wanted| wanted == word);

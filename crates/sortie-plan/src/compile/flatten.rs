@@ -1,4 +1,4 @@
-//! Lays a plan and those that it includes out as one graph, with its limits evaluated.
+//! Flattens a plan and its included plans into one graph, and evaluates its limits.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Text, Value, value};
 
-use super::constants::{self};
-use super::{Draft, Origin};
+use super::constants;
+use super::{Draft, WrittenAt};
 use crate::arg::{Count, Factor, Period, Share};
 use crate::keys::step::{FLOW, GUARDS, HANDLERS, LIMITS, SETTINGS};
 use crate::model::plan::local_path;
@@ -21,16 +21,16 @@ use crate::{
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_WAIT: Duration = Duration::from_secs(10 * 60);
 
-/// The file whose steps are being laid out.
-struct InFile {
+/// The file whose steps are being added.
+struct CurrentFile {
     plan: Arc<Plan>,
     scope: ScopeId,
     constants: Value,
-    /// What its steps' keys begin with.
+    /// The prefix of its steps' keys.
     prefix: String,
 }
 
-/// What a step takes from the groups round it.
+/// What a step inherits from its enclosing groups.
 #[derive(Clone, Default)]
 struct Inherited {
     idempotent: Option<bool>,
@@ -38,7 +38,7 @@ struct Inherited {
     lock: Option<(StepId, LockIdentity)>,
 }
 
-/// A lock's name and host: as text where that is constant, and else as a template of one scope.
+/// A lock's name and host. Each is its text if that is constant, and otherwise its template and scope.
 type LockIdentity = Vec<(Option<ScopeId>, String)>;
 
 impl Draft<'_> {
@@ -62,7 +62,7 @@ impl Draft<'_> {
         params: IndexMap<String, Binding>,
         root: StepId,
         prefix: String,
-    ) -> InFile {
+    ) -> CurrentFile {
         let constants = constants::context(plan, &params);
         let mut secrets = IndexMap::new();
         for (name, (span, written)) in &plan.secrets {
@@ -83,13 +83,13 @@ impl Draft<'_> {
         let scope = ScopeId(self.scopes.len() as u32);
         let (outputs, steps) = (plan.outputs.clone(), vec![None; plan.steps.len()]);
         self.scopes.push(Scope { plan: Arc::clone(plan), root, secrets, outputs, params, steps });
-        InFile { plan: Arc::clone(plan), scope, constants, prefix }
+        CurrentFile { plan: Arc::clone(plan), scope, constants, prefix }
     }
 
-    /// Adds a step and all that it holds.
+    /// Adds a step and every step inside it.
     fn add(
         &mut self,
-        file: &InFile,
+        file: &CurrentFile,
         index: usize,
         parent: Option<StepId>,
         outer: &Inherited,
@@ -108,7 +108,7 @@ impl Draft<'_> {
 
         let mut node = self.node(file, written, &mut step);
         node.parent = parent;
-        // The top level of an included plan runs on its caller's hosts and budget.
+        // The top level of an included plan uses its caller's hosts and `max_failures`.
         if index == 0 && parent.is_some() {
             node.limits.max_failures = None;
         } else if let Some(targets) =
@@ -129,7 +129,7 @@ impl Draft<'_> {
         }
         self.graph.add(node);
         self.steps.push(step);
-        self.origins.push(Origin { plan: Arc::clone(&file.plan), index });
+        self.written_at.push(WrittenAt { plan: Arc::clone(&file.plan), index });
         self.scopes[file.scope.index()].steps[index] = Some(id);
 
         if let Some(include) = &written.include {
@@ -139,7 +139,13 @@ impl Draft<'_> {
         id
     }
 
-    fn add_children(&mut self, file: &InFile, group: &Written, id: StepId, inherited: &Inherited) {
+    fn add_children(
+        &mut self,
+        file: &CurrentFile,
+        group: &Written,
+        id: StepId,
+        inherited: &Inherited,
+    ) {
         let added: Vec<StepId> = group
             .children
             .iter()
@@ -154,7 +160,13 @@ impl Draft<'_> {
         }
     }
 
-    fn include(&mut self, caller: &InFile, include: &Include, id: StepId, inherited: &Inherited) {
+    fn include(
+        &mut self,
+        caller: &CurrentFile,
+        include: &Include,
+        id: StepId,
+        inherited: &Inherited,
+    ) {
         let mut params = IndexMap::new();
         for (name, param) in &include.plan.params {
             let binding = match include.with.get(name) {
@@ -164,7 +176,7 @@ impl Draft<'_> {
                     Err(problem) if problem.kind == DiagnosticKind::NotConstant => {
                         Binding::PerHost(data.clone())
                     }
-                    // Reported where it is evaluated again, which an `if` on the step may prevent.
+                    // The error is reported when the param is read, which an `if` on the step may prevent.
                     Err(problem) => Binding::Fixed(value::failed(problem)),
                     Ok(given) => {
                         let typed = param.accept(name, &given).map_err(|p| p.at(data.span(), ""));
@@ -190,8 +202,14 @@ impl Draft<'_> {
         }
     }
 
-    /// Drops a lock that a group round the step already holds, and refuses any other inside one.
-    fn take_lock(&mut self, file: &InFile, id: StepId, step: &mut Step, inherited: &mut Inherited) {
+    /// Drops a lock that an enclosing group already holds, and refuses a different lock inside a held one.
+    fn take_lock(
+        &mut self,
+        file: &CurrentFile,
+        id: StepId,
+        step: &mut Step,
+        inherited: &mut Inherited,
+    ) {
         step.lock.take_if(|lock| {
             let mut reads = lock.name.references().iter();
             reads.all(|read| read.path.first().is_some_and(|root| root == "params"))
@@ -227,12 +245,12 @@ impl Draft<'_> {
         step.lock = None;
     }
 
-    fn constant<T: FromValue>(&mut self, file: &InFile, arg: &Option<Arg<T>>) -> Option<T> {
+    fn constant<T: FromValue>(&mut self, file: &CurrentFile, arg: &Option<Arg<T>>) -> Option<T> {
         self.ok(arg.if_set(&file.constants))?
     }
 
-    /// The step's node, but for its place in the graph and its hosts.
-    fn node(&mut self, file: &InFile, written: &Written, step: &mut Step) -> Node {
+    /// Builds the step's node, except for its parent and its hosts.
+    fn node(&mut self, file: &CurrentFile, written: &Written, step: &mut Step) -> Node {
         let timeout = self.constant(file, &written.timeout).map(|Period(time)| time);
         let group = step.action.is_group().then(|| Group {
             guarded: !step.guards.is_empty(),
@@ -261,7 +279,7 @@ impl Draft<'_> {
         }
     }
 
-    fn limits(&mut self, file: &InFile, written: &Written, step: &Step) -> Limits {
+    fn limits(&mut self, file: &CurrentFile, written: &Written, step: &Step) -> Limits {
         let limits = &written.limits;
         let windows = limits.concurrency.iter().filter_map(|window| {
             let Share(max) = self.ok(window.max.if_set(&file.constants))??;
@@ -284,7 +302,12 @@ impl Draft<'_> {
         }
     }
 
-    fn retry(&mut self, file: &InFile, retry: &WrittenRetry, conditional: bool) -> Option<Retry> {
+    fn retry(
+        &mut self,
+        file: &CurrentFile,
+        retry: &WrittenRetry,
+        conditional: bool,
+    ) -> Option<Retry> {
         let attempts = self.constant(file, &retry.attempts).map(|Count(count)| count);
         Some(Retry {
             attempts: attempts.or((!retry.is_short).then_some(3))?,

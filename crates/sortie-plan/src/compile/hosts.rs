@@ -1,4 +1,4 @@
-//! Which hosts each step runs on.
+//! Selects the hosts that each step runs on.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -8,11 +8,11 @@ use sortie_syntax::{Diagnostic, Span};
 use super::{CompileOptions, Draft, MAX_TASKS, too_many_tasks};
 use crate::{Graph, HostId, StepId};
 
-/// What a selector makes of the inventory.
+/// The hosts that a selector matches.
 #[derive(Default)]
 struct Matched {
     sure: HashSet<HostId>,
-    /// Their facts must decide, and are not known.
+    /// Hosts whose facts decide the match, and have not been gathered.
     unsure: HashSet<HostId>,
 }
 
@@ -39,7 +39,7 @@ impl Filters {
 }
 
 impl Draft<'_> {
-    /// Refuses a selector that is easily misread, unless a saved plan or a resumed run brings it.
+    /// Refuses a selector that is easily misread, unless it comes from a saved plan or a resumed run.
     pub(super) fn check_selectors(&mut self) {
         let CompileOptions { only, pinned, was_accepted, .. } = self.options;
         if *was_accepted {
@@ -142,7 +142,7 @@ impl Draft<'_> {
         })
     }
 
-    /// None if they can't be told, for an error or for want of a param.
+    /// Returns `None` if an error or a missing param keeps the hosts from being selected.
     fn own_hosts(&mut self, step: StepId, filters: &Filters) -> Option<Vec<HostId>> {
         let key = &self.steps[step.index()].key;
         if let Some(names) = self.options.pinned.and_then(|pinned| pinned.get(key)) {
@@ -165,22 +165,27 @@ impl Draft<'_> {
         let matched = self.matched(&selector);
         let Matched { sure, unsure } = self.ok(matched)?;
 
-        // The controller is spared where it is named, and not where it is just one of a group.
+        // `--only` and `--skip` ignore the controller where the selector names it, but not where it is one host of a
+        // group.
         let localhost = self.inventory.localhost();
         let in_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let names_localhost = text.split(|c| !in_name(c)).any(|word| word == "localhost");
         let only_one = sure.len() + unsure.len() == 1;
-        let spared = |host| host == localhost && (names_localhost || only_one);
+        let is_exempt = |host| host == localhost && (names_localhost || only_one);
 
         let mut selected: Vec<HostId> = sure.iter().chain(&unsure).copied().collect();
         selected.sort_unstable();
-        let kept: Vec<HostId> =
-            selected.iter().copied().filter(|&host| spared(host) || filters.keeps(host)).collect();
+        let kept: Vec<HostId> = selected
+            .iter()
+            .copied()
+            .filter(|&host| is_exempt(host) || filters.keeps(host))
+            .collect();
         if self.graph[step].excluded {
             return Some(kept.into_iter().filter(|host| sure.contains(host)).collect());
         }
-        let is_unsure =
-            |&host: &HostId| unsure.contains(&host) || !spared(host) && filters.is_unsure_of(host);
+        let is_unsure = |&host: &HostId| {
+            unsure.contains(&host) || !is_exempt(host) && filters.is_unsure_of(host)
+        };
         self.undecided.extend(kept.iter().copied().filter(is_unsure));
         if self.options.allow_no_hosts {
             return Some(kept);

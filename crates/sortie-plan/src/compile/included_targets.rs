@@ -31,7 +31,7 @@ impl Draft<'_> {
         if node.excluded || self.graph.lineage(scope.root).any(chooses_hosts) {
             return None;
         }
-        // A selector that can't be worked out here was written for another inventory.
+        // A selector that can't be evaluated here was written for another inventory.
         let text = targets.get(&constants::context(&scope.plan, &scope.params)).ok()?.join(", ");
         let selection =
             Selector::parse_leniently(&text, None).ok()?.select(&self.inventory).ok()?;

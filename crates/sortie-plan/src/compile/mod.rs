@@ -38,23 +38,23 @@ pub struct CompileOptions<'a> {
     /// Selectors. A host stays if any in `only` selects it, and none in `skip`.
     pub only: Vec<String>,
     pub skip: Vec<String>,
-    /// One name each: a step's key or its `name`.
+    /// Each entry is a step's key or its `name`.
     pub steps: Vec<String>,
     pub skip_steps: Vec<String>,
     pub tags: Vec<String>,
-    /// Replaces the plan's.
+    /// Replaces the plan's own `max_failures`.
     pub max_failures: Option<Amount>,
-    /// Facts of the hosts that were `undecided` in a first compilation. A host that it knows
-    /// nothing of stays selected and undecided.
+    /// Returns the facts of the hosts that were `undecided` in a first compilation. A host without facts stays selected
+    /// and undecided.
     pub facts: Option<&'a dyn Fn(HostId) -> Option<Value>>,
-    /// By step key ("" is the plan): the host names to use in place of its selector and of `only`
-    /// and `skip`. For a resume, whose inventory has an id for each, also for those that have departed.
-    /// Other steps go by `only` and `skip`, in which a name that has left is then no error.
+    /// For a resume: the host names of each step, by step key ("" is the plan). They replace its selector, `only` and
+    /// `skip`. The inventory has an id for each name, even for a host that has been removed. Other steps use `only` and
+    /// `skip`, where the name of a removed host is then not an error.
     pub pinned: Option<&'a BTreeMap<String, Vec<String>>>,
-    /// For a plan included with `inventory`: it runs on `all`, and its header is ignored as for any
-    /// included plan, but its own limits hold.
+    /// Set for a plan included with `inventory`. It runs on `all`. Its header is ignored, as for any included plan, but
+    /// its own limits apply.
     pub included: bool,
-    /// It has compiled before, as a saved plan has, so a selector that is easily misread keeps its meaning.
+    /// The plan has compiled before, as a saved plan has, so a selector that is easily misread is still accepted.
     pub was_accepted: bool,
     /// The program only lists its hosts, so having none is not an error.
     pub allow_no_hosts: bool,
@@ -70,8 +70,8 @@ pub fn compile(
     if problems.has_errors() { Err(problems) } else { Ok(program) }
 }
 
-/// All that can be checked when required params or the inventory are missing: errors and warnings
-/// together. A plan with no `targets` passes, since another may include it.
+/// Checks all that it can when required params or the inventory are missing, and returns both errors and warnings. A
+/// plan with no `targets` passes, since another plan may include it.
 pub fn check(
     plan: &Arc<Plan>,
     given: &[(String, Given)],
@@ -88,8 +88,8 @@ pub fn check(
     in_reading_order(problems)
 }
 
-/// A program with no hosts, whatever is wrong with its steps: to tell of a run that could not start,
-/// or to know the steps before their hosts are chosen. `included` is as in [`CompileOptions`].
+/// Compiles a program with no hosts, ignoring errors in its steps. It serves to report a run that could not start, or
+/// to list the steps before their hosts are chosen. `included` is as in [`CompileOptions`].
 pub fn compile_hostless(plan: &Arc<Plan>, params: &Params, included: bool) -> Arc<Program> {
     build(plan, params, None, &CompileOptions { included, ..CompileOptions::default() }).0
 }
@@ -106,7 +106,7 @@ fn build(
         hosts_known: inventory.is_some(),
         graph: Graph::default(),
         steps: Vec::with_capacity(plan.size),
-        origins: Vec::new(),
+        written_at: Vec::new(),
         scopes: Vec::new(),
         targets: BTreeMap::new(),
         finally: None,
@@ -123,7 +123,7 @@ fn build(
     let later = draft.check_later_plans();
 
     let hosts = draft.all_hosts();
-    let Draft { graph, steps, scopes, inventory, origins, mut problems, .. } = draft;
+    let Draft { graph, steps, scopes, inventory, written_at, mut problems, .. } = draft;
     let mut warnings = plan.warnings.clone();
     warnings.extend(inventory.warnings().clone());
     let program = Arc::new(Program {
@@ -141,7 +141,7 @@ fn build(
         notify: if options.included { Vec::new() } else { plan.notify.clone() },
         warnings,
     });
-    preflight::run(&program, &origins, draft.hosts_known, &mut problems);
+    preflight::run(&program, &written_at, draft.hosts_known, &mut problems);
     let titles = titles::filled(&program);
     let mut program = Arc::unwrap_or_clone(program);
     for (step, title) in titles {
@@ -151,18 +151,18 @@ fn build(
     (Arc::new(program), in_reading_order(problems))
 }
 
-/// A program in the making. Each pass is a method, in a module of its own.
+/// A program that is being compiled. Each pass is a method, in a module of its own.
 struct Draft<'a> {
     options: &'a CompileOptions<'a>,
     inventory: Arc<Inventory>,
-    /// False without an inventory, and once some step's hosts could not be selected.
+    /// False without an inventory, or once the hosts of some step could not be selected.
     hosts_known: bool,
     graph: Graph,
     steps: Vec<Step>,
-    /// By step.
-    origins: Vec<Origin>,
+    /// Indexed by [`StepId`].
+    written_at: Vec<WrittenAt>,
     scopes: Vec<Scope>,
-    /// The selector of each step that has one; none where it could not be rendered.
+    /// The selector of each step that has one, or `None` if it could not be rendered.
     targets: BTreeMap<StepId, Option<String>>,
     finally: Option<StepId>,
     undecided: Vec<HostId>,
@@ -172,12 +172,12 @@ struct Draft<'a> {
 
 /// Where a step of the program is written.
 #[derive(Clone)]
-struct Origin {
+struct WrittenAt {
     plan: Arc<Plan>,
     index: usize,
 }
 
-impl Origin {
+impl WrittenAt {
     fn written(&self) -> &Written {
         &self.plan.steps[self.index]
     }
@@ -189,7 +189,7 @@ fn closing_uses(plan: &Plan, role: Role) -> impl Iterator<Item = &Use> {
 }
 
 impl Draft<'_> {
-    /// Reports an error, unless it only says that a param is not known to `check`.
+    /// Reports an error, unless it only says that `check` lacks a param.
     fn ok<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         let report = |problem: Diagnostic| {
             self.problems.extend(
@@ -200,7 +200,7 @@ impl Draft<'_> {
     }
 
     fn written(&self, step: StepId) -> &Written {
-        self.origins[step.index()].written()
+        self.written_at[step.index()].written()
     }
 
     fn scope_ids(&self) -> impl Iterator<Item = ScopeId> + use<> {
@@ -211,7 +211,7 @@ impl Draft<'_> {
         self.finally.is_some_and(|finally| step >= finally)
     }
 
-    /// Plans that are compiled when they are reached are checked now as far as they can be.
+    /// Checks, as far as is possible now, the plans that are compiled only when the run reaches them.
     fn check_later_plans(&mut self) -> BTreeMap<StepId, Arc<Program>> {
         let mut later = BTreeMap::new();
         for step in self.graph.ids().filter(|&step| !self.graph[step].excluded) {

@@ -1,4 +1,4 @@
-//! Fills in the `{{ }}` of steps' titles, where that is the same for every host and known before the run.
+//! Fills in each `{{ }}` of a step's title whose value is the same for every host and is known before the run.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,15 +6,16 @@ use std::sync::Arc;
 use sortie_syntax::Text;
 use sortie_syntax::yaml::{Node, Style};
 
-use crate::context::{Unknowing, undecided};
+use crate::context::{OfflineWithoutSecrets, undecided};
 use crate::{Contexts, Item, Program, Site, StepId};
 
-/// A longer value is left out, and never cut: half a secret would not be masked.
+/// A longer value is left out rather than cut, since half a secret would not be masked.
 const LONGEST_VALUE: usize = 80;
 
 /// The new title of each step that may have one.
 pub(super) fn filled(program: &Arc<Program>) -> Vec<(StepId, String)> {
-    let contexts = Contexts::with_hosts(Arc::clone(program), Arc::new(Unknowing), false);
+    let contexts =
+        Contexts::with_hosts(Arc::clone(program), Arc::new(OfflineWithoutSecrets), false);
     let mut known = HashMap::new();
     let mut titles = Vec::new();
     for id in program.graph.ids() {
@@ -47,7 +48,10 @@ fn value(contexts: &Contexts, id: StepId, tag: &str) -> Option<String> {
     let text = Text::parse(&Node::scalar(tag, Style::Plain, program[id].span.clone())).ok()?;
     let unknown = undecided("a task's own value");
     let site = Site {
-        items: vec![Item { index: 0, value: unknown.clone() }; program.graph.loops_round(id) + 1],
+        items: vec![
+            Item { index: 0, value: unknown.clone() };
+            program.graph.enclosing_loops(id) + 1
+        ],
         result: Some(unknown.clone()),
         failure: Some(unknown),
         ..Site::new(id, program.inventory.localhost())

@@ -6,14 +6,15 @@ use indexmap::IndexMap;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Data, Diagnostic, Value};
 
-/// How many vars and params may wait for each other.
+/// The longest allowed chain of vars and params that read each other.
 pub(crate) const DEEPEST: usize = 32;
 
 const LARGEST_MIB: usize = 64;
-/// What each item of a list or a map counts for, apart from its text.
+/// The size that each item of a list or a map counts for, besides its text.
 const BYTES_PER_ITEM: usize = 32;
 
-/// Evaluates a var, or what `with` gives for a param. One that is named by an expression can read itself unseen.
+/// Evaluates a var, or a param's value in `with`. A var that is named by an expression can read itself, which no
+/// earlier check sees.
 pub(crate) fn evaluate(data: &Data, context: &Value) -> Result<Value, Diagnostic> {
     thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
     let depth = DEPTH.get();
@@ -33,7 +34,7 @@ pub(crate) fn evaluate(data: &Data, context: &Value) -> Result<Value, Diagnostic
     Ok(value)
 }
 
-/// None if the value does not fit. A lazy map, such as a host, is not looked into.
+/// Returns `None` if the value does not fit. The contents of a lazy map, such as a host, are not counted.
 fn room_after(value: &Value, room: usize) -> Option<usize> {
     let room = room.checked_sub(BYTES_PER_ITEM + value.as_str().map_or(0, str::len))?;
     if let Some(map) = value.downcast_object_ref::<IndexMap<Value, Value>>() {

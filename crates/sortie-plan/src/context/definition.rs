@@ -1,8 +1,8 @@
 //! Gives a var, or a param that `with` passes, one value for each host.
 //!
-//! What a definition reads of the clock and of the facts is pinned at its first use. All else that
-//! it can read stays as it is, or is meant to change: the item, and the results of a new attempt.
-//! So a resume gets the same value from the pins alone, and no secret has to be stored.
+//! The time and the facts that a definition reads are pinned at its first use. Everything else that it can read either
+//! stays the same or is meant to change, like the item and the results of a new attempt. So a resume gets the same
+//! value from the pins alone, and no secret has to be stored.
 
 use std::sync::Arc;
 
@@ -13,23 +13,23 @@ use sortie_syntax::template::CLOCK;
 use sortie_syntax::{Data, Diagnostic, Value};
 
 use super::bounds;
-use super::frame::Frame;
+use super::root::ContextRoot;
 use crate::uses::{path_of, root_of};
 use crate::{HostId, StepId};
 
-/// The host, unless all hosts share it, and a name that stays the same for a resume.
+/// The host, unless all hosts share the pin, and a name that stays the same for a resume.
 pub(super) type PinKey = (Option<HostId>, String);
 
 /// The context of one definition.
 #[derive(Debug)]
 pub(super) struct Definition {
-    frame: Arc<Frame>,
-    /// Such as `db/vars.release`.
+    root: Arc<ContextRoot>,
+    /// The name in the whole program, such as `db/vars.release`.
     name: String,
     data: Data,
 }
 
-/// The step that reads a definition, the host, and all that tells the definition's values apart there.
+/// The step that reads a definition, the host, and whatever distinguishes the definition's values there.
 pub(super) type LoopKey = (StepId, HostId, bool, String);
 
 /// What a definition reads that can differ from one task to the next.
@@ -38,13 +38,13 @@ struct Inputs {
     by_host: bool,
     failure: bool,
     steps: Vec<StepId>,
-    /// How many of the site's items, from the outermost.
+    /// How many of the site's items it reads, counted from the outermost.
     depth: usize,
 }
 
 impl Definition {
-    pub fn new(frame: Arc<Frame>, name: String, data: &Data) -> Arc<Self> {
-        Arc::new(Definition { frame, name, data: data.clone() })
+    pub fn new(root: Arc<ContextRoot>, name: String, data: &Data) -> Arc<Self> {
+        Arc::new(Definition { root, name, data: data.clone() })
     }
 
     pub fn evaluate(self: &Arc<Self>) -> Result<Value, Diagnostic> {
@@ -61,7 +61,7 @@ impl Definition {
         reader: StepId,
         make: impl FnOnce() -> Result<Value, Diagnostic>,
     ) -> Result<Value, Diagnostic> {
-        let shared = &self.frame.contexts.0;
+        let shared = &self.root.contexts.0;
         let Some((key, kept)) = self.loop_key(reader).zip(shared.in_loops.upgrade()) else {
             return make();
         };
@@ -75,9 +75,9 @@ impl Definition {
         Ok(value)
     }
 
-    /// None if each item may get another value.
+    /// Returns `None` if each item may get a different value.
     fn loop_key(&self, reader: StepId) -> Option<LoopKey> {
-        let (site, graph) = (&self.frame.site, &self.frame.program().graph);
+        let (site, graph) = (&self.root.site, &self.root.program().graph);
         site.items.first()?;
         let inputs = self.inputs()?;
         let is_under_way = graph.lineage(reader).any(|step| inputs.steps.contains(&step));
@@ -89,33 +89,33 @@ impl Definition {
         Some((reader, site.host, site.early, key))
     }
 
-    /// None if it reads `result`, which is new each time.
+    /// Returns `None` if the definition reads `result`, which is new each time.
     fn inputs(&self) -> Option<Inputs> {
-        let program = self.frame.program();
+        let program = self.root.program();
         let mut inputs = Inputs::default();
-        for (scope, reference) in program.follow(self.frame.scope, self.data.references()) {
+        for (scope, reference) in program.follow(self.root.scope, self.data.references()) {
             match path_of(reference)[..] {
                 ["params" | "vars" | "secrets" | "hosts" | "run", ..] | [] => continue,
                 ["result", ..] => return None,
                 ["host" | "facts", ..] => {}
                 ["failure", ..] => inputs.failure = true,
                 ["steps", id, ..] => inputs.steps.extend(program[scope].step(id)),
-                ["steps"] => inputs.steps.push(self.frame.site.step),
+                ["steps"] => inputs.steps.push(self.root.site.step),
                 [item, ..] => {
-                    let depth = self.frame.loop_of(scope, item).map_or(0, |at| at + 1);
+                    let depth = self.root.loop_of(scope, item).map_or(0, |at| at + 1);
                     inputs.depth = inputs.depth.max(depth);
                 }
             }
             inputs.by_host = true;
         }
-        let depths = inputs.steps.iter().map(|&step| program.graph.loops_round(step));
+        let depths = inputs.steps.iter().map(|&step| program.graph.enclosing_loops(step));
         inputs.depth = depths.fold(inputs.depth, usize::max);
         Some(inputs)
     }
 
-    /// Tells apart the items, attempts and failures that the definition reads.
+    /// A key that distinguishes the items, attempts and failures that the definition reads.
     fn key(&self, input: &str) -> Option<PinKey> {
-        let (site, inputs) = (&self.frame.site, self.inputs()?);
+        let (site, inputs) = (&self.root.site, self.inputs()?);
         let mut key = format!("{input} of {}", self.name);
         let failure = site.failure.as_ref().filter(|_| inputs.failure);
         key.extend(
@@ -127,13 +127,13 @@ impl Definition {
     }
 
     fn indexes(&self, depth: usize) -> Vec<u32> {
-        self.frame.site.items.iter().take(depth).map(|item| item.index).collect()
+        self.root.site.items.iter().take(depth).map(|item| item.index).collect()
     }
 
     /// The latest attempt at each retried group that holds one of `steps`.
     fn attempts(&self, steps: &[StepId]) -> String {
-        let Frame { site, contexts, .. } = &*self.frame;
-        let graph = &self.frame.program().graph;
+        let ContextRoot { site, contexts, .. } = &*self.root;
+        let graph = &self.root.program().graph;
         let groups = steps.iter().flat_map(|&step| graph.lineage(step).skip(1));
         let attempt = |group| {
             let items = self.indexes(graph.loop_depth(group));
@@ -143,11 +143,11 @@ impl Definition {
     }
 
     fn clock(&self) -> Value {
-        let contexts = &self.frame.contexts;
+        let contexts = &self.root.contexts;
         let key = self.key("time");
         let pinned = key.as_ref().and_then(|key| contexts.0.pins.get(key));
         if pinned.is_none()
-            && let Some(refusal) = self.frame.clock_refusal()
+            && let Some(refusal) = self.root.clock_refusal()
         {
             return refusal;
         }
@@ -158,11 +158,11 @@ impl Definition {
 
     /// Pins the facts that the definition names, as far as they have been gathered.
     fn pin_facts(&self) {
-        let contexts = &self.frame.contexts;
+        let contexts = &self.root.contexts;
         let Some(key) = self.key("facts").filter(|key| contexts.0.pins.get(key).is_none()) else {
             return;
         };
-        let live = contexts.0.live.facts(self.frame.site.host);
+        let live = contexts.0.live.facts(self.root.site.host);
         let paths: Vec<_> = self.data.references().iter().map(path_of).collect();
         let paths = paths.iter().filter_map(|path| path.strip_prefix(&["facts"]));
         let facts = named(&live, paths.collect());
@@ -172,7 +172,7 @@ impl Definition {
     }
 }
 
-/// The parts of `map` that `paths` lead to. Facter's facts are far too many to keep all.
+/// The parts of `map` that `paths` lead to. Facter has far too many facts to keep them all.
 fn named(map: &Value, paths: Vec<&[&str]>) -> IndexMap<String, Value> {
     let part = |key: Value| {
         let name = key.as_str()?;
@@ -200,16 +200,16 @@ impl Object for Definition {
         if name == CLOCK {
             return Some(self.clock());
         }
-        let live = self.frame.get_value_by_str(name)?;
+        let live = self.root.get_value_by_str(name)?;
         let key = (name == "facts").then(|| self.key("facts")).flatten();
-        Some(match key.and_then(|key| self.frame.contexts.0.pins.get(&key)) {
+        Some(match key.and_then(|key| self.root.contexts.0.pins.get(&key)) {
             Some(pinned) => Value::from_object(Facts { pinned, live }),
             None => live,
         })
     }
 }
 
-/// The pinned facts, and behind them those that had not been gathered then.
+/// The pinned facts. A fact that had not been gathered when they were pinned comes from the live facts.
 #[derive(Debug)]
 struct Facts {
     pinned: Value,

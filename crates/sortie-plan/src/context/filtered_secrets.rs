@@ -1,4 +1,4 @@
-//! Which secrets a run with step filters can do without.
+//! Finds the secrets that a run with step filters does not need.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use crate::uses::root_of;
 use crate::{Program, ScopeId};
 
 impl Program {
-    /// The secrets that only steps which a filter leaves out can read.
+    /// The secrets that can be read only by steps that a filter leaves out.
     pub fn filtered_secrets(&self) -> HashSet<(ScopeId, &str)> {
         let (mut filtered, mut needed) = (HashSet::new(), HashSet::new());
         if !self.graph.ids().any(|step| self.graph[step].excluded) {
@@ -33,7 +33,7 @@ impl Program {
                     if is_needed { &mut needed } else { &mut filtered }.extend(read);
                 }
                 if written.step.action.has_unseen_template() {
-                    // It may read any of its file's secrets, and any that `with` gives the file.
+                    // The template may read any secret of its plan file, and any that `with` passes to the file.
                     let files = self.graph.lineage(step).map(|outer| self[outer].scope);
                     let all = files.flat_map(|file| self.secrets_named(file, None));
                     if excluded { &mut filtered } else { &mut needed }.extend(all);

@@ -3,9 +3,9 @@
 pub(crate) mod bounds;
 mod definition;
 mod filtered_secrets;
-mod frame;
 pub(crate) mod reach;
 mod results;
+mod root;
 mod skipped_secrets;
 
 use std::collections::HashMap;
@@ -18,8 +18,8 @@ use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Span, Value, value};
 
 use self::definition::{LoopKey, PinKey};
-use self::frame::Frame;
 pub(crate) use self::results::missing_barrier;
+use self::root::ContextRoot;
 use crate::program::Binding;
 use crate::{HostId, Program, Scope, ScopeId, StepId};
 
@@ -28,23 +28,23 @@ pub fn decided_at_run_time(message: impl Into<String>) -> Diagnostic {
     Diagnostic::error("run::decided_at_run_time", message).of_kind(DiagnosticKind::DecidedAtRunTime)
 }
 
-/// Every name but those of loop items.
+/// Every top-level name in templates, except for loop items.
 pub(crate) const NAMES: [&str; 10] =
     ["params", "vars", "secrets", "host", "hosts", "facts", "steps", "result", "failure", "run"];
 
-/// What a run knows.
+/// The values that templates get from a run.
 pub trait Live: Send + Sync {
-    /// A map: `status`, `ok`, `stdout`, …, `items`, `outputs`. `items` are the indexes of the loops
-    /// round `step`. The context adds `hosts`, and picks the only host of a step on others.
+    /// Returns a map with `status`, `ok`, `stdout`, …, `items` and `outputs`. `items` are the indexes of the loops that
+    /// enclose `step`. The context adds `hosts`, and picks the host if the step ran on a single other host.
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value;
-    /// May be a [`value::failed`], which is never cached.
+    /// The result may be a [`value::failed`], which is never cached.
     fn facts(&self, host: HostId) -> Value;
     fn secret(&self, scope: ScopeId, name: &str) -> Value;
-    /// `id`, `started_at`, `scheduled_at`, `dry_run`; in `finally` and `notify` also `status` and `hosts`.
-    /// Where this is a [`value::failed`], so is `now()`.
+    /// Returns `id`, `started_at`, `scheduled_at` and `dry_run`, and in `finally` and `notify` also `status` and
+    /// `hosts`. If this is a [`value::failed`], so is `now()`.
     fn run(&self) -> Value;
 
-    /// What masks the things that templates make of secrets.
+    /// The hooks that mask the values which templates derive from secrets.
     fn globals(&self) -> Option<Arc<Globals>> {
         None
     }
@@ -54,16 +54,16 @@ pub trait Live: Send + Sync {
         1
     }
 
-    /// Whether the template under way has been given output that is not whole, as only `print` is.
+    /// Whether the template being evaluated has read incomplete output, which only `print` may do.
     fn has_read_incomplete_output(&self) -> bool {
         false
     }
 
-    /// A var has read the time or some facts, which a resume must give to [`Contexts::restore_pin`].
+    /// Called when a var has read the time or some facts. A resume must pass the value to [`Contexts::restore_pin`].
     fn pinned(&self, _host: Option<HostId>, _key: &str, _value: &Value) {}
 }
 
-/// Knows nothing of a run: each answer fails with [`decided_at_run_time`], but secrets are `***`.
+/// Stands in for a run. Each answer fails with [`decided_at_run_time`], except that secrets are `***`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Offline;
 
@@ -96,10 +96,10 @@ impl Live for Offline {
     }
 }
 
-/// Like [`Offline`], but what a secret holds is not known either.
-pub(crate) struct Unknowing;
+/// Like [`Offline`], but reading a secret fails too.
+pub(crate) struct OfflineWithoutSecrets;
 
-impl Live for Unknowing {
+impl Live for OfflineWithoutSecrets {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
         Offline.result(step, host, items)
     }
@@ -122,17 +122,17 @@ impl Live for Unknowing {
 pub struct Site {
     pub step: StepId,
     pub host: HostId,
-    /// Of each loop round the step, outermost first, and then its own, if that is bound.
+    /// The item of each enclosing loop, outermost first, and then the step's own item if it has one yet.
     pub items: Vec<Item>,
     pub result: Option<Value>,
-    /// Templates see none if it is unset.
+    /// If this is unset, templates see `failure` as none.
     pub failure: Option<Value>,
-    /// The step's turn has not come, so the time is not known.
+    /// The step is evaluated ahead of its turn, so the time is not known.
     pub early: bool,
 }
 
 impl Site {
-    /// Outside any loop or handler.
+    /// A site outside any loop or handler.
     pub fn new(step: StepId, host: HostId) -> Site {
         Site { step, host, items: Vec::new(), result: None, failure: None, early: false }
     }
@@ -154,14 +154,14 @@ pub struct Contexts(
 struct Shared {
     program: Arc<Program>,
     live: Arc<dyn Live>,
-    /// Without an inventory, all that is asked about hosts is undecided.
+    /// Without an inventory, everything about hosts is decided at run time.
     hosts_known: bool,
     /// Whether `live` is told of new pins.
     records_pins: bool,
-    /// By scope; none where some param differs by host.
+    /// The params of each scope, or `None` if some param differs by host.
     fixed_params: Vec<Option<Value>>,
     vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
-    /// Definitions that are the same for each item of a loop. Weak, since a value may hold a frame.
+    /// Definitions that are the same for each item of a loop. The pointer is weak, since a value may hold a context.
     in_loops: Weak<Cache<LoopKey, Value>>,
     pins: Cache<PinKey, Value>,
     lists: Cache<String, Value>,
@@ -211,15 +211,15 @@ impl Contexts {
         &self.0.program
     }
 
-    /// Takes over what [`Live::pinned`] was told in an earlier session.
+    /// Restores a value that [`Live::pinned`] received in an earlier session.
     pub fn restore_pin(&self, host: Option<HostId>, key: String, value: Value) {
         self.0.pins.insert((host, key), value);
     }
 
-    /// Gives what is pinned under `key`: `value`, unless another task came first.
+    /// Pins `value` under `key`, unless another task came first, and returns the pinned value.
     fn pin(&self, key: PinKey, value: Value) -> Value {
         let mut pins = self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
-        // Told under the lock, so that no task can use a pin that is not yet in the journal's queue.
+        // This is called under the lock, so that no task can use a pin that is not yet in the journal's queue.
         let tell = |(host, key): &PinKey| {
             if self.0.records_pins {
                 self.0.live.pinned(*host, key, &value);
@@ -229,16 +229,16 @@ impl Contexts {
         pins.entry(key).or_insert_with_key(tell).clone()
     }
 
-    /// For the step's own templates.
+    /// The context for the step's own templates.
     pub fn at(&self, site: Site) -> Value {
         self.in_scope(self.0.program[site.step].scope, site)
     }
 
     pub(crate) fn in_scope(&self, scope: ScopeId, site: Site) -> Value {
-        Value::from_object(Frame::new(Contexts(Arc::clone(&self.0), None), scope, site))
+        Value::from_object(ContextRoot::new(Contexts(Arc::clone(&self.0), None), scope, site))
     }
 
-    /// A plan's outputs on one host, as plain data. `items` are those of the scope's root.
+    /// A plan's outputs on one host, as plain data. `items` are the items of the scope's root.
     pub fn outputs(
         &self,
         scope: ScopeId,
@@ -281,7 +281,7 @@ impl Contexts {
         Ok(selection.hosts)
     }
 
-    /// What `hosts('SELECTOR')` gives.
+    /// The value of `hosts('SELECTOR')`.
     fn list_hosts(&self, selector: &str) -> Value {
         if !self.0.hosts_known {
             return undecided("the inventory");
@@ -301,7 +301,7 @@ fn fixed_params(scope: &Scope) -> Option<Value> {
     fixed.collect::<Option<Vec<_>>>().map(Value::from_pairs)
 }
 
-/// Keeps values, and no failures. The lock is not held while one is made, since that may need another.
+/// Caches values, but not failures. The lock is not held while a value is made, since that may need another value.
 #[derive(Debug)]
 pub(crate) struct Cache<K, V>(Mutex<HashMap<K, V>>);
 
@@ -346,7 +346,7 @@ pub fn decide(contexts: &Contexts, site: &Site) -> Result<Decision, Diagnostic> 
     let program = contexts.program();
     let step = &program[site.step];
     let mut site = site.clone();
-    site.items.truncate(program.graph.loops_round(site.step));
+    site.items.truncate(program.graph.enclosing_loops(site.step));
     let holds = |site: Site| match &step.condition {
         Some(condition) => condition.holds(&contexts.at(site)),
         None => Ok(true),

@@ -1,4 +1,4 @@
-//! What a step's templates can reach by way of `vars` and `with`.
+//! Finds what a step's templates can read through `vars` and `with`.
 
 use std::collections::HashSet;
 

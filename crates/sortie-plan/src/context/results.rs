@@ -5,45 +5,45 @@ use std::sync::Arc;
 use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::{Diagnostic, Value, value};
 
-use super::frame::Frame;
+use super::root::ContextRoot;
 use crate::result_reads::check_late_read;
 use crate::{HostId, Program, Section, StepId, Wait};
 
 #[derive(Clone, Debug)]
 pub(super) struct StepResult {
-    frame: Arc<Frame>,
+    root: Arc<ContextRoot>,
     step: StepId,
 }
 
 impl StepResult {
-    pub fn read(frame: &Arc<Frame>, step: StepId) -> Value {
-        let (program, reader) = (frame.program(), frame.site.step);
+    pub fn read(root: &Arc<ContextRoot>, step: StepId) -> Value {
+        let (program, reader) = (root.program(), root.site.step);
         // The reads of any other template were known in time to order the steps.
         if program[reader].action.has_unseen_template()
-            && program[reader].scope == frame.scope
+            && program[reader].scope == root.scope
             && let Err(problem) = check_late_read(program, reader, step)
         {
             return value::failed(problem);
         }
-        Value::from_object(StepResult { frame: Arc::clone(frame), step })
+        Value::from_object(StepResult { root: Arc::clone(root), step })
     }
 
     fn hosts(&self) -> &[HostId] {
-        &self.frame.program().graph[self.step].hosts
+        &self.root.program().graph[self.step].hosts
     }
 
     fn on(&self, host: HostId) -> Value {
-        let loops = self.frame.program().graph.loops_round(self.step);
+        let loops = self.root.program().graph.enclosing_loops(self.step);
         let items: Vec<u32> =
-            self.frame.site.items.iter().take(loops).map(|item| item.index).collect();
-        self.frame.contexts.0.live.result(self.step, host, &items)
+            self.root.site.items.iter().take(loops).map(|item| item.index).collect();
+        self.root.contexts.0.live.result(self.step, host, &items)
     }
 
-    /// Writing `steps.ID.hosts` makes a barrier, but `steps[NAME].hosts` and the like pass unseen.
-    /// Handlers, `finally` and the keys of a group round the step have rules of their own.
+    /// Writing `steps.ID.hosts` makes a barrier, but a form such as `steps[NAME].hosts` is not detected. Handlers,
+    /// `finally` and the keys of an enclosing group have rules of their own.
     fn has_ended_everywhere(&self) -> bool {
-        let graph = &self.frame.program().graph;
-        for reader in graph.lineage(self.frame.site.step) {
+        let graph = &self.root.program().graph;
+        for reader in graph.lineage(self.root.site.step) {
             let node = &graph[reader];
             let is_sibling = |&step: &StepId| graph[step].parent == node.parent;
             match graph.lineage(self.step).find(is_sibling) {
@@ -60,14 +60,14 @@ impl StepResult {
         true
     }
 
-    /// This host's result, or the only host's.
+    /// This host's result, or the result of the step's only host.
     fn own(&self) -> Value {
-        let host = self.frame.site.host;
+        let host = self.root.site.host;
         match self.hosts() {
             hosts if hosts.binary_search(&host).is_ok() => self.on(host),
             [only] => self.on(*only),
             [] => skipped(),
-            _ => value::failed(self.frame.program().result_is_ambiguous(self.step)),
+            _ => value::failed(self.root.program().result_is_ambiguous(self.step)),
         }
     }
 }
@@ -129,12 +129,12 @@ struct AllHosts(StepResult);
 
 impl Object for AllHosts {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let host = self.0.frame.program().inventory.find(key.as_str()?)?;
+        let host = self.0.root.program().inventory.find(key.as_str()?)?;
         self.0.hosts().binary_search(&host).ok().map(|_| self.0.on(host))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let inventory = &self.0.frame.program().inventory;
+        let inventory = &self.0.root.program().inventory;
         Enumerator::Values(self.0.hosts().iter().map(|&host| inventory.name(host).into()).collect())
     }
 

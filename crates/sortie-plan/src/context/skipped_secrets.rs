@@ -1,5 +1,5 @@
-//! What a template makes of a secret is masked once it has been rendered. A step that a session
-//! does not run may have left such text on a host, where a later step can print it.
+//! Text that a template derives from a secret is masked only once it has been rendered. A step that this session skips
+//! may have left such text on a host, where a later step can print it.
 
 use std::sync::{Arc, PoisonError};
 
@@ -8,10 +8,10 @@ use crate::uses::{Use, root_of};
 use crate::{HostId, ScopeId, StepId};
 
 impl Contexts {
-    /// Renders the templates that read a secret in the steps that `is_skipped` picks, for the masks alone.
+    /// Renders the templates that read a secret in the steps that `is_skipped` picks, only to register their masks.
     pub fn mask_skipped_steps(&self, is_skipped: impl Fn(StepId) -> bool) {
         let program = self.program();
-        // Nothing that is evaluated out of its turn may be kept for the run.
+        // Values that are evaluated out of turn must not be cached for the run.
         let scratch = Contexts::build(Arc::clone(program), Arc::clone(&self.0.live), true, false);
         for (key, value) in &*self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner) {
             scratch.0.pins.insert(key.clone(), value.clone());
@@ -31,14 +31,14 @@ impl Contexts {
                 let hosts = if own.is_empty() { &program.hosts[..] } else { own };
                 for site in hosts.iter().flat_map(|&host| scratch.sites(step, host)) {
                     let context = scratch.in_scope(id, site);
-                    // One that fails has still made what came before the failure.
+                    // A template that fails has still registered what it made before the failure.
                     uses.iter().for_each(|used| _ = used.template.try_out(&context));
                 }
             }
         }
     }
 
-    /// One for each item of the step's own loop and of those that hold it.
+    /// A site for each item of the step's own loop and of the enclosing loops.
     fn sites(&self, step: StepId, host: HostId) -> Vec<Site> {
         let program = self.program();
         let outer = match program.graph[step].parent {

@@ -9,7 +9,7 @@ use crate::{CatchUp, ChatFormat, Occasion, Overlap, ParamKind};
 /// The newest `format` that this release reads.
 pub(crate) const FORMAT: u32 = 1;
 
-/// Keys that begin so are ignored at the top of a file, and may hold anchors.
+/// Keys with this prefix are ignored at the top of a file, and may hold anchors.
 pub(crate) const EXTENSION_PREFIX: &str = "x-";
 
 pub(crate) const PLAN: Table =

@@ -1,6 +1,6 @@
 //! What to write in place of the keys and names that people bring from other tools.
 
-/// For a key of a step or a plan.
+/// The hint for an unknown key of a step or a plan.
 pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
     Some(match key {
         "when" => "write `if`, which takes the same kind of expression",
@@ -50,7 +50,7 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
     })
 }
 
-/// For a key inside an action or another small map.
+/// The hint for an unknown key inside an action or another small map.
 pub(crate) fn for_argument(noun: &str, key: &str) -> Option<&'static str> {
     Some(match (noun, key) {
         ("`assert`", "msg" | "fail_msg") => "write `message`",
@@ -61,7 +61,7 @@ pub(crate) fn for_argument(noun: &str, key: &str) -> Option<&'static str> {
     })
 }
 
-/// For a name in a template.
+/// The hint for an unknown name in a template.
 pub(crate) fn for_name(name: &str) -> Option<&'static str> {
     Some(match name {
         "inventory_hostname" => "host.name",
@@ -83,7 +83,7 @@ pub(crate) fn for_name(name: &str) -> Option<&'static str> {
     })
 }
 
-/// For a field of a step's result.
+/// The hint for an unknown field of a step's result.
 pub(crate) fn for_result_field(field: &str) -> Option<&'static str> {
     Some(match field {
         "rc" | "code" => "write `exit_code`",

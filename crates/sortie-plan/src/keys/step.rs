@@ -5,14 +5,15 @@ use crate::shape::Shape::{self, *};
 use crate::shape::{COUNT, FLAG, HOSTS, Key, TEXTS, TIME, Table, key, required, table};
 
 pub(crate) fn with_actions(actions: &'static [Key]) -> Table {
-    let sections =
-        vec![PLACE, LABELS, FLOW, LIMITS, GUARDS, SETTINGS, HANDLERS, actions, COMMAND, INCLUDE];
+    let sections = vec![
+        STEP_ONLY, LABELS, FLOW, LIMITS, GUARDS, SETTINGS, HANDLERS, actions, COMMAND, INCLUDE,
+    ];
     table("a step", sections.leak())
 }
 
-/// Not on the plan itself.
+/// The plan itself does not take these keys.
 #[rustfmt::skip]
-pub(crate) const PLACE: &[Key] = &[
+pub(crate) const STEP_ONLY: &[Key] = &[
     key("id", Identifier, "Unique in this file. Templates read the result as `steps.ID`."),
     key("needs", Several(&Identifier), "The ids of the steps of this list to wait for. The default is the step above; `[]` starts with the group."),
     key("barrier", Bool, "Wait until every host has arrived."),
@@ -75,7 +76,7 @@ pub(crate) const HANDLERS: &[Key] = &[
     key("always", Steps, "Steps that run on every host that entered the group, however it ended."),
 ];
 
-/// Only with `run` and `script`.
+/// Only `run` and `script` take these keys.
 #[rustfmt::skip]
 pub(crate) const COMMAND: &[Key] = &[
     key("stdin", Text, "What the command reads."),
@@ -86,7 +87,7 @@ pub(crate) const COMMAND: &[Key] = &[
     key("read_only", Bool, "It changes nothing, so it also runs in dry runs."),
 ];
 
-/// Only with `plan`.
+/// Only `plan` takes these keys.
 #[rustfmt::skip]
 pub(crate) const INCLUDE: &[Key] = &[
     key("with", Names(&Any), "The included plan's params."),

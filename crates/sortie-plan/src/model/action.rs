@@ -11,7 +11,7 @@ use crate::{ActionCall, Arg, ArgumentKind, Parse, Plan, ScopeId};
 #[derive(Clone, Debug)]
 pub enum Action {
     Group,
-    /// A plan included in place: a group in the graph, which holds the file's steps.
+    /// A plan that is included in place. In the graph it is a group that holds the file's steps.
     Plan {
         scope: ScopeId,
     },
@@ -40,7 +40,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// The key that it is written with.
+    /// The key that the action is written with.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Group => "steps",
@@ -58,7 +58,7 @@ impl Action {
         }
     }
 
-    /// The path of the local file or folder that it sends to the host.
+    /// The path of the local file or folder that the action sends to the host.
     pub fn local_source(&self) -> Option<(&Text, SourceKind)> {
         match self {
             Self::Command(command) => match &command.body {
@@ -92,8 +92,8 @@ impl Action {
         }
     }
 
-    /// Whether it is safe to start again when its outcome is unknown. `written` is the step's own
-    /// `idempotent`, and `inherited` is the nearest on the step or an enclosing group.
+    /// Whether the action is safe to start again when its outcome is unknown. `written` is the step's own `idempotent`,
+    /// and `inherited` is the nearest one on the step or an enclosing group.
     pub(crate) fn is_idempotent(&self, written: Option<bool>, inherited: Option<bool>) -> bool {
         let by_nature = match self {
             Self::Command(command) if command.read_only => return true,
@@ -116,7 +116,7 @@ impl Action {
         matches!(self, Self::Group | Self::Plan { .. })
     }
 
-    /// Whether it sends a template file that can't be read before the run.
+    /// Whether the action sends a template file that can't be read before the run.
     pub(crate) fn has_unseen_template(&self) -> bool {
         matches!(self.local_source(), Some((_, SourceKind::Template)))
             && matches!(self, Self::State(call) if call.template.is_none())

@@ -18,15 +18,15 @@ use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
 #[derive(Debug)]
 pub struct Plan {
     pub source: Arc<Source>,
-    /// Absolute.
+    /// The file's absolute path.
     pub path: PathBuf,
-    /// Absolute; what its local paths are relative to.
+    /// The absolute folder that the plan's local paths are relative to.
     pub folder: Arc<Path>,
     pub description: Option<String>,
     pub params: IndexMap<String, Param>,
     pub schedule: Vec<Schedule>,
     pub warnings: Diagnostics,
-    /// Errors that keep a new run from starting. A stored run or a saved plan goes on in spite of them.
+    /// Errors that keep a new run from starting. A stored run or a saved plan ignores them.
     pub ambiguities: Diagnostics,
     pub(crate) vars: IndexMap<String, Var>,
     pub(crate) secrets: IndexMap<String, (Span, Option<WrittenSecret>)>,
@@ -35,13 +35,13 @@ pub struct Plan {
     pub(crate) outputs: IndexMap<String, Data>,
     pub(crate) notify: Vec<Notify>,
     pub(crate) templates: Vec<(PathBuf, Arc<Source>)>,
-    /// A group comes before what it holds, and the plan itself is first.
+    /// The plan itself is first, and a group comes before its steps.
     pub(crate) steps: Vec<Written>,
     pub(crate) finally: Option<usize>,
     pub(crate) ids: IndexMap<String, usize>,
     /// The first key that makes a barrier, here or in an included plan.
     pub(crate) first_barrier: Option<Span>,
-    /// How many steps it has, and how deep they nest, with included plans.
+    /// How many steps the plan has and how deep they nest, counting included plans.
     pub(crate) size: usize,
     pub(crate) depth: usize,
 }
@@ -53,7 +53,7 @@ pub(crate) enum WrittenInventory {
 }
 
 impl Plan {
-    /// Checks and types the given params, and fills in defaults.
+    /// Checks the given params, converts them to their types, and fills in defaults.
     pub fn bind(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
         let mut problems = Diagnostics::new();
         let params = bind_given(&self.params, given, &mut problems);
@@ -66,7 +66,7 @@ impl Plan {
         if problems.has_errors() { Err(problems) } else { Ok(params) }
     }
 
-    /// The same, but a required param that is not given is left out.
+    /// Like [`Plan::bind`], but a required param that is not given is left out.
     pub fn bind_partly(&self, given: &[(String, Given)]) -> Result<Params, Diagnostics> {
         let mut problems = Diagnostics::new();
         let params = bind_given(&self.params, given, &mut problems);
@@ -88,7 +88,7 @@ impl Plan {
             other => other,
         };
         let written = paths.get(&context)?;
-        // An empty path would be the plan's folder, and no path the default inventory.
+        // An empty path would mean the plan's folder, and an empty list would mean the default inventory.
         if written.is_empty() || written.iter().any(|path| path.trim().is_empty()) {
             return Err(invalid("the inventory's path is empty").at(paths.span(), "").into());
         }
@@ -100,7 +100,7 @@ impl Plan {
         Some(&self.vars.get(name)?.data)
     }
 
-    /// Every plan file read, this one first.
+    /// Every plan file that was read, this one first.
     pub fn sources(&self) -> Vec<(PathBuf, Arc<Source>)> {
         self.with_included()
             .into_iter()
@@ -108,7 +108,7 @@ impl Plan {
             .collect()
     }
 
-    /// Every template file that was read along with them.
+    /// Every template file that was read along with the plan files.
     pub fn templates(&self) -> Vec<(PathBuf, Arc<Source>)> {
         self.with_included().into_iter().flat_map(|plan| plan.templates.clone()).collect()
     }
@@ -125,7 +125,7 @@ impl Plan {
         plans
     }
 
-    /// Tells plans, also broken ones, from the other YAML files in a folder.
+    /// Distinguishes plans, even broken ones, from the other YAML files in a folder.
     pub fn looks_like_plan(root: &Node) -> bool {
         let has = |key| root.get(key).is_some();
         root.get("steps").is_some_and(|steps| steps.as_list().is_some())
@@ -133,7 +133,7 @@ impl Plan {
                 && ["steps", "step", "tasks", "params", "schedule"].into_iter().any(has)
     }
 
-    /// Whether it names its own hosts. One that doesn't can only be included.
+    /// Whether the plan names its own hosts. If it does not, it can only be included.
     pub fn has_targets(&self) -> bool {
         self.steps[0].targets.is_some()
     }
@@ -143,7 +143,7 @@ impl Plan {
         self.notify.iter().any(|notify| notify.when.contains(&occasion))
     }
 
-    /// A step, then the groups round it, innermost first.
+    /// Yields a step, then its enclosing groups, innermost first.
     pub(crate) fn lineage(&self, step: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(step), |&step| self.steps[step].parent)
     }
@@ -163,7 +163,7 @@ pub fn absolute(path: &Path) -> PathBuf {
     clean
 }
 
-/// A path written in a plan: relative to its folder, or to the home folder after `~/`.
+/// Resolves a path that is written in a plan. It is relative to `folder`, or to the home folder after `~/`.
 pub fn local_path(folder: &Path, written: &str) -> PathBuf {
     match (written.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),

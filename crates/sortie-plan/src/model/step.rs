@@ -1,4 +1,4 @@
-//! A compiled step: its templates, and all else that the graph leaves out.
+//! A compiled step: its templates, and everything else that the graph leaves out.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,43 +17,43 @@ pub struct Step {
     /// edits to other steps and to this step's limits and retry.
     pub key: String,
     pub name: Option<String>,
-    /// For people, on one line: its name, else its written id, else a short form of the action.
+    /// One line for people to read: the step's name, or else its written id, or else a short form of the action.
     pub title: String,
     /// A `{{ }}` in the title is filled in where its value is known before the run.
     pub(crate) title_is_template: bool,
     pub tags: Vec<String>,
-    /// The step's lines; for a group, the first.
+    /// The step's lines. A group has only its first line.
     pub span: Span,
-    /// A hash of what decides its effect, whatever the layout, comments and key order. It leaves
-    /// out the step's children, name, tags, limits, retry and timeout.
+    /// A hash of what decides the step's effect. It ignores layout, comments and key order, and leaves out the step's
+    /// children, name, tags, limits, retry and timeout.
     pub fingerprint: String,
-    /// Where its own templates are evaluated.
+    /// The scope in which the step's own templates are evaluated.
     pub scope: ScopeId,
-    /// Absolute; what its local paths are relative to.
+    /// The absolute folder that the step's local paths are relative to.
     pub folder: Arc<Path>,
     pub action: Action,
     pub condition: Option<Expr>,
     pub foreach: Option<Foreach>,
     pub guards: Guards,
-    /// One for each `per` window, in order.
+    /// The expression of each `per` window, in order.
     pub per: Vec<Expr>,
     pub busy: Option<Script>,
     pub lock: Option<Lock>,
     pub retry_if: Option<Expr>,
     pub until: Option<Expr>,
-    /// Of an action. A group's is in the graph.
+    /// An action's timeout. A group's timeout is in the graph.
     pub timeout: Option<Duration>,
-    /// As written on this step. What is inherited is evaluated in its own step's context.
+    /// The settings that are written on this step. An inherited setting is evaluated in the context of its own step.
     pub settings: Settings,
-    /// Written here or on a group round it, or true of the action.
+    /// This is written on the step or an enclosing group, or it is true of the action.
     pub idempotent: bool,
-    /// Written here or on a group round it.
+    /// This is written on the step or an enclosing group.
     pub sensitive: bool,
-    /// Some template reads `steps.ID`, or may.
+    /// Some template reads `steps.ID`, or might read it.
     pub result_is_read: bool,
-    /// The steps of its file that read its output, and whether each reads that of all hosts.
+    /// The steps of the same file that read this step's output, each with whether it reads the output of all hosts.
     pub(crate) output_reads: Vec<(usize, bool)>,
-    /// Its `if` reads its own item, so it is evaluated for each.
+    /// The step's `if` reads the step's own item, so it is evaluated for each item.
     pub(crate) condition_per_item: bool,
 }
 
@@ -122,12 +122,12 @@ impl Guards {
 pub struct Lock {
     pub name: Text,
     pub host: Option<Text>,
-    /// It is written as a bare name.
+    /// The lock is written as a bare name.
     pub(crate) is_short: bool,
 }
 
 impl Lock {
-    /// None if `lock` itself is none.
+    /// Returns `None` if the template of `lock` itself gives none.
     pub fn name_if_set(&self, context: &Value) -> Result<Option<String>, Diagnostic> {
         match self.is_short {
             true => self.name.render_unless_none(context),

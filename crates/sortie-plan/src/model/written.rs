@@ -16,15 +16,15 @@ use crate::{Action, Amount, Arg, Jitter, Plan, Section, Step, Wait};
 /// A step, a group, the plan or its `finally`. Steps refer to each other by their index in the file.
 #[derive(Debug)]
 pub(crate) struct Written {
-    /// Lacks what params and the including plan decide.
+    /// The step, without what params and the including plan decide.
     pub step: Step,
     pub node: Node,
     pub parent: Option<usize>,
     pub section: Section,
-    /// Of all sections, in order.
+    /// The steps of all its sections, in order.
     pub children: Vec<usize>,
     pub include: Option<Include>,
-    /// Its action had an error, so nothing more is said about it.
+    /// The step's action had an error, so no further errors are reported for it.
     pub broken: bool,
     pub named_needs: Option<Vec<Node>>,
     pub targets: Option<Arg<Vec<String>>>,
@@ -39,7 +39,7 @@ pub(crate) struct Written {
 }
 
 impl Written {
-    /// A group with no keys. Boxed, since one is on the stack for each level of nesting.
+    /// A group with no keys. It is boxed, since each level of nesting keeps one on the stack.
     pub fn new(node: &Node, span: Span, folder: &Arc<Path>) -> Box<Written> {
         Box::new(Written {
             step: Step::bare(span, Arc::clone(folder)),
@@ -68,7 +68,7 @@ impl Written {
         keys.find(|name| name.as_str() == Some(key)).map(|name| &name.span)
     }
 
-    /// The plan that it includes, in place or on other hosts.
+    /// The plan that the step includes, in place or on other hosts.
     pub fn included(&self) -> Option<&Plan> {
         match &self.step.action {
             Action::PlanOn { plan, .. } => Some(plan),
@@ -76,7 +76,7 @@ impl Written {
         }
     }
 
-    /// Every host must arrive before any starts it.
+    /// Whether every host must arrive before any host starts the step.
     pub fn gathers_hosts(&self) -> bool {
         self.barrier || self.limits.batches.is_some()
     }
@@ -91,7 +91,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// Leaves one need for each step, in which a barrier wins.
+    /// Leaves one need for each needed step. A barrier takes precedence.
     pub fn merge_needs(&mut self) {
         self.needs.sort_unstable_by_key(|&(needed, wait)| (needed, Reverse(wait)));
         self.needs.dedup_by_key(|&mut (needed, _)| needed);
@@ -102,7 +102,7 @@ impl Order {
 pub(crate) struct Include {
     pub plan: Arc<Plan>,
     pub with: IndexMap<String, Data>,
-    /// The names in `with` that read only params, also through `vars`. Filled in by `resolve`.
+    /// The names in `with` that read only params, directly or through `vars`. `resolve` fills this in.
     pub constant: Vec<String>,
 }
 
@@ -125,7 +125,7 @@ pub(crate) struct WrittenWindow {
 
 #[derive(Debug, Default)]
 pub(crate) struct WrittenRetry {
-    /// It is written as a bare number of attempts.
+    /// The retry is written as a bare number of attempts.
     pub is_short: bool,
     pub attempts: Option<Arg<Count>>,
     pub delay: Option<Arg<Duration>>,

@@ -10,7 +10,7 @@ use crate::uses::Role::{self, Body as Task};
 use crate::{Action, Body, Command, WaitFor};
 
 impl Parser<'_, '_> {
-    /// Any action but `steps` and `plan`.
+    /// Reads any action except `steps` and `plan`.
     pub(super) fn action(&mut self, name: &str, step: &Fields) -> Option<Action> {
         let reader = &mut self.reader;
         let node = step.get(name)?;
@@ -28,7 +28,7 @@ impl Parser<'_, '_> {
     }
 }
 
-// Each method reads all the arguments before it gives up for want of one, to report every error.
+// To report every error, each method reads all the arguments before it gives up on a missing one.
 impl Reader {
     fn switch(&mut self, name: &str, node: &Node) -> Option<()> {
         if !self.literal::<bool>(Some(node))? {
@@ -72,8 +72,8 @@ impl Reader {
         };
         Some(Command {
             stdin: self.optional(Reader::content, step.get("stdin"), Task),
-            fail_if: self.test(step.get("fail_if"), Role::Verdict),
-            changed_if: self.test(step.get("changed_if"), Role::Verdict),
+            fail_if: self.test(step.get("fail_if"), Role::ResultTest),
+            changed_if: self.test(step.get("changed_if"), Role::ResultTest),
             parse: self.literal(step.get("parse")),
             ok_codes,
             read_only,
@@ -120,7 +120,7 @@ impl Reader {
             None => (Some(node), None),
         };
         self.not_empty(tests);
-        // One test may guard the next, which is evaluated only if it holds.
+        // One test may guard the next, which is evaluated only if the first holds.
         let roles = std::iter::once(Task).chain(std::iter::repeat(Role::OnDemand));
         let tests = several(tests).iter().zip(roles);
         let that = tests.filter_map(|(node, role)| self.test(Some(node), role)).collect();

@@ -53,7 +53,7 @@ impl Parser<'_, '_> {
             reader.identifier(entry.name, entry.span, "a param's name");
             plan.params.insert(entry.name.to_owned(), reader.param(&entry));
         }
-        // What has an error is still declared, so that reading it is not reported too.
+        // A name whose value has an error is still declared, so that reading it is not reported too.
         let nothing = |node: &Node| Data::literal(Value::from(()), node.span.clone());
         for Entry { name, span, value } in entries(fields.get("vars")) {
             reader.identifier(name, span, "a var's name");
@@ -112,7 +112,7 @@ impl Reader {
                 let is_number = plain_text(node).is_some_and(|text| text.parse::<f64>().is_ok());
                 param.numeric_text = is_number.then(|| node.span.clone());
             }
-            // Only a required param refuses to be empty, and this is none.
+            // Only a required param refuses empty text, so the default is set before it is checked.
             param.default = typed.clone();
             let accepted = match typed {
                 Some(value) if !value.is_none() => self.param_value(&param, entry.name, node),
@@ -196,7 +196,7 @@ fn kind_of(default: &Value) -> ParamKind {
         ValueKind::Number if default.is_integer() => ParamKind::Int,
         ValueKind::Seq => ParamKind::List,
         ValueKind::Map => ParamKind::Map,
-        // Also `1.2`, which is more often a version than a quantity.
+        // This includes `1.2`, which is more often a version than a quantity.
         _ => ParamKind::String,
     }
 }

@@ -64,7 +64,7 @@ impl Parser<'_, '_> {
 }
 
 impl Reader {
-    /// A bare expression, or data with templates in it.
+    /// Reads a bare expression, or data with templates in it.
     fn inventory_expression(&mut self, node: &Node) -> Option<Data> {
         let Some(text) = node.as_str().filter(|text| !text.contains("{{")) else {
             return self.data(Some(node), Role::Body);
@@ -75,8 +75,8 @@ impl Reader {
         self.ok(Data::parse(&Node::scalar(template, Style::Plain, expression.span().clone())))
     }
 
-    /// Reports the names in the map `given` that are no params, and the required params that it
-    /// lacks. `key` is what that map is, or would be, written under.
+    /// Reports the names in the map `given` that are not params, and the required params that it lacks. `key` is the
+    /// key that the map is, or would be, written under.
     pub(super) fn check_param_names(
         &mut self,
         declared: &IndexMap<String, Param>,

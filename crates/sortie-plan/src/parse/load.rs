@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use sortie_syntax::yaml::Node;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use super::Loader;
@@ -52,23 +53,36 @@ impl Plan {
         templates: ReadTemplate,
     ) -> Result<Arc<Plan>, Diagnostics> {
         let path = absolute(path);
-        Loader::new(actions, read, templates).load(
-            read(&path)?,
-            &path,
-            path.parent().unwrap_or(&path),
-        )
+        let mut loader = Loader::new(actions, read, templates);
+        let plan = loader.file(read(&path)?, &path, path.parent().unwrap_or(&path));
+        loader.finish(plan)
     }
 
-    /// For a plan that is not in a file. Its local paths are relative to `folder`.
+    /// Reads a plan that is not in a file. Its local paths are relative to `folder`.
     pub fn parse(
         source: Arc<Source>,
         folder: &Path,
         actions: &Actions,
     ) -> Result<Arc<Plan>, Diagnostics> {
-        let folder = absolute(folder);
-        let path = folder.join(source.name());
-        Loader::new(actions, &|file| Source::read(file, MAX_PLAN_BYTES), &template_on_disk)
-            .load(source, &path, &folder)
+        let path = absolute(folder).join(source.name());
+        let read = |file: &Path| match file == path {
+            true => Ok(source.clone()),
+            false => Source::read(file, MAX_PLAN_BYTES),
+        };
+        Plan::load_with(&path, actions, &read)
+    }
+
+    /// Like [`Plan::parse`], for a tree that a program has built.
+    pub fn from_tree(
+        root: &Node,
+        folder: &Path,
+        actions: &Actions,
+    ) -> Result<Arc<Plan>, Diagnostics> {
+        let (source, folder) = (&root.span.source, absolute(folder));
+        let read = |file: &Path| Source::read(file, MAX_PLAN_BYTES);
+        let mut loader = Loader::new(actions, &read, &template_on_disk);
+        let plan = loader.tree(source.clone(), root.clone(), &folder.join(source.name()), &folder);
+        loader.finish(plan)
     }
 }
 

@@ -1,4 +1,4 @@
-//! From YAML to a [`Plan`].
+//! Reads YAML into a [`Plan`].
 
 mod actions;
 mod header;
@@ -26,18 +26,18 @@ use crate::reader::{self, Reader, first_line};
 use crate::resolve::{MAX_STEPS, resolve, too_many_steps};
 use crate::{Actions, Plan, step_ids};
 
-/// Reads a plan and those that it includes, each file once.
-pub(crate) struct Loader<'a> {
+/// Reads a plan and its included plans, each file once.
+struct Loader<'a> {
     actions: &'a Actions,
     read: ReadPlan<'a>,
     templates: ReadTemplate<'a>,
     /// The files being read, outermost first: their real paths and their names.
     open: Vec<(PathBuf, String)>,
-    /// How many lists of steps are being read, in all of them.
+    /// How many nested lists of steps are being read, across all open files.
     depth: usize,
-    /// How many steps the files have, each counted once.
+    /// How many steps the files have. Each file is counted once.
     steps: usize,
-    /// None for a file that is not even shaped like a plan.
+    /// The entry is `None` for a file that is not even shaped like a plan.
     loaded: HashMap<PathBuf, Option<Arc<Plan>>>,
     problems: Diagnostics,
     ambiguities: Diagnostics,
@@ -52,11 +52,7 @@ struct Parser<'l, 'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(
-        actions: &'a Actions,
-        read: ReadPlan<'a>,
-        templates: ReadTemplate<'a>,
-    ) -> Loader<'a> {
+    fn new(actions: &'a Actions, read: ReadPlan<'a>, templates: ReadTemplate<'a>) -> Loader<'a> {
         Loader {
             actions,
             read,
@@ -70,13 +66,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub fn load(
-        mut self,
-        source: Arc<Source>,
-        path: &Path,
-        folder: &Path,
-    ) -> Result<Arc<Plan>, Diagnostics> {
-        let plan = self.file(source, path, folder);
+    /// Returns the outermost plan with its warnings, or else every error.
+    fn finish(self, plan: Option<Plan>) -> Result<Arc<Plan>, Diagnostics> {
         let problems = in_reading_order(self.problems);
         match plan {
             Some(mut plan) if !problems.has_errors() => {
@@ -88,9 +79,19 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// Gives a plan even after errors, so that its caller's `with` can still be checked.
     fn file(&mut self, source: Arc<Source>, path: &Path, folder: &Path) -> Option<Plan> {
         let root = yaml::parse(&source, &mut self.problems)?;
+        self.tree(source, root, path, folder)
+    }
+
+    /// Returns a plan even after errors, so that its caller's `with` can still be checked.
+    fn tree(
+        &mut self,
+        source: Arc<Source>,
+        root: Node,
+        path: &Path,
+        folder: &Path,
+    ) -> Option<Plan> {
         if let Err(problem) = check_top_level(&root, &source) {
             self.problems.push(problem);
             return None;
@@ -147,7 +148,7 @@ fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-/// Refuses a file of which nothing more can usefully be said.
+/// Refuses a file that is not a map, or whose format this release can't read.
 fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> {
     if root.as_map().is_none() {
         let playbook = reader::several(Some(root)).iter().any(|play| play.get("hosts").is_some());
@@ -184,7 +185,7 @@ fn count_steps(group: &Node) -> usize {
     1 + lists.into_iter().flatten().map(count_steps).sum::<usize>()
 }
 
-/// Sorts by file and place, and drops the repeats that aliases and shared vars give.
+/// Sorts problems by file and position, and drops the repeats that come from aliases and shared vars.
 pub(crate) fn in_reading_order(problems: Diagnostics) -> Diagnostics {
     let place = |problem: &Diagnostic| {
         problem.labels.first().map(|label| (label.file.clone(), label.line, label.column))

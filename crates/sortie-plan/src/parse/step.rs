@@ -123,7 +123,7 @@ impl Parser<'_, '_> {
         );
     }
 
-    /// The keys that steps share with the plan itself.
+    /// Reads the keys that steps share with the plan itself.
     pub(super) fn common_keys(&mut self, written: &mut Written, fields: &Fields) {
         let reader = &mut self.reader;
         reader.limits(written, fields);
@@ -146,7 +146,7 @@ impl Parser<'_, '_> {
             only_if: reader.optional(Reader::script, fields.get("only_if"), Role::Body),
             marker: reader.optional(Reader::path, fields.get("marker"), Role::Body),
         };
-        // A map of literal values is checked as a whole below; this gives each name its own span.
+        // A map of literal values is checked as a whole below. Checking the names here gives each its own span.
         let bad_names: Vec<_> = entries(fields.get("env"))
             .filter_map(|entry| Some(Env::check_name(entry.name).err()?.at(entry.span, "")))
             .collect();

@@ -1,4 +1,4 @@
-//! YAML tags. Only those that mean something are accepted, since YAML takes a leading `!` out of the value.
+//! Checks YAML tags. Unknown tags are refused, since YAML silently takes a leading `!` out of a value.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ pub(super) fn is_raw(node: &Node) -> bool {
     node.tag.as_deref().is_some_and(|tag| RAW.contains(&tag))
 }
 
-/// The plan with each `!raw` on a list or a map passed down to the text inside, which is read key by key.
+/// Passes each `!raw` on a list or a map down to the text inside it, since the plan is read key by key.
 pub(super) fn apply(root: &Node) -> Result<Node, Diagnostics> {
     let mut walk = Walk::default();
     walk.check(root);
@@ -35,7 +35,7 @@ pub(super) fn apply(root: &Node) -> Result<Node, Diagnostics> {
 #[derive(Default)]
 struct Walk {
     problems: Diagnostics,
-    /// Where they are, since aliases lead to one node many times.
+    /// The offsets of the reported nodes, since aliases lead to one node many times.
     reported: HashSet<usize>,
 }
 
@@ -53,7 +53,7 @@ impl Walk {
         }
     }
 
-    /// None where nothing changes, so that what aliases share stays shared.
+    /// Returns `None` if nothing changes, so that nodes which aliases share stay shared.
     fn visit(&mut self, node: &Node, inside_raw: bool) -> Option<Node> {
         self.check(node);
         let raw = inside_raw || is_raw(node);
@@ -81,7 +81,7 @@ impl Walk {
     }
 }
 
-/// A copy of `items` with the replacements that `change` gives, unless it gives none.
+/// Copies `items` with the replacements that `change` returns. Returns `None` if there are no replacements.
 fn changed<T: Clone>(items: &[T], mut change: impl FnMut(&T) -> Option<T>) -> Option<Vec<T>> {
     let mut copy = None;
     for (index, item) in items.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What people see a step called.
+//! Makes the title that people see for a step.
 
 use sortie_syntax::yaml::{Kind, Node};
 
@@ -13,7 +13,7 @@ pub(super) fn from_name(step: &mut Step, name: &Node) {
     step.title_is_template = is_template(name);
 }
 
-/// "run: tar -xzf …", for a step with neither name nor id.
+/// Makes a title such as "run: tar -xzf …" for a step with neither name nor id.
 pub(super) fn from_action(step: &mut Step, action: &str, value: &Node) {
     let subject = subject(value);
     let mut lines = subject.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -28,7 +28,7 @@ pub(super) fn from_action(step: &mut Step, action: &str, value: &Node) {
     step.title_is_template = is_template(value);
 }
 
-/// About [`WIDTH`] characters, and the rest of a short `{{ }}` that they end in.
+/// The first [`WIDTH`] characters. If they end inside a short `{{ }}`, the rest of it is kept too.
 fn beginning(line: &str) -> &str {
     let cut = line.char_indices().nth(WIDTH).map_or(line.len(), |(at, _)| at);
     let end_of_tag = |open: usize| Some(open + line[open..].find("}}")? + 2);
@@ -36,12 +36,12 @@ fn beginning(line: &str) -> &str {
     &line[..end.filter(|end| (cut..cut + WIDTH).contains(end)).unwrap_or(cut)]
 }
 
-/// Whether each `{{ }}` in it means what it would on its own, which a `{% %}` may change.
+/// Whether each `{{ }}` in the node can be evaluated on its own. A `{% %}` may change what it means.
 fn is_template(node: &Node) -> bool {
     match &node.kind {
         Kind::Scalar(scalar) => !is_raw(node) && !scalar.text.contains("{%"),
         Kind::List(items) => items.iter().all(is_template),
-        Kind::Map(_) => telling(node).is_none_or(|(_, value)| is_template(value)),
+        Kind::Map(_) => main_argument(node).is_none_or(|(_, value)| is_template(value)),
     }
 }
 
@@ -49,7 +49,7 @@ fn subject(value: &Node) -> String {
     match &value.kind {
         Kind::Scalar(scalar) => scalar.text.to_string(),
         Kind::List(items) => items.iter().map(subject).collect::<Vec<_>>().join(" "),
-        Kind::Map(_) => match telling(value) {
+        Kind::Map(_) => match main_argument(value) {
             Some(("ssh", _)) => "ssh".to_owned(),
             Some(("port", port)) => format!("port {}", subject(port)),
             Some((_, value)) => subject(value),
@@ -59,7 +59,7 @@ fn subject(value: &Node) -> String {
 }
 
 /// The argument that says most about an action.
-fn telling(arguments: &Node) -> Option<(&'static str, &Node)> {
+fn main_argument(arguments: &Node) -> Option<(&'static str, &Node)> {
     let keys = ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port"];
     keys.into_iter().find_map(|key| Some((key, arguments.get(key)?)))
 }

@@ -9,7 +9,7 @@ use super::vars::VarGraph;
 use crate::Plan;
 use crate::uses::path_of;
 
-/// Must come before each template's reads are followed through `vars`.
+/// This must run before each template's reads are followed through `vars`.
 pub(super) fn find(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
     numeric_text(plan, vars, problems);
     boolean_text(plan, vars, problems);
@@ -22,7 +22,7 @@ fn numeric_text(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
     }
     let mut refused = HashSet::new();
     for read in &vars.treated(plan, &[Treatment::Calculated]) {
-        // A var that converts it is no mistake.
+        // It is not a mistake if a var converts the param.
         if let ["params", name] = path_of(read)[..]
             && read.treatment != Treatment::Consumed
             && let Some(default) = plan.params.get(name).and_then(|it| it.numeric_text.as_ref())
@@ -55,7 +55,7 @@ fn boolean_text(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
                 .filter(|(_, flag)| !flag),
             _ => None,
         };
-        // A var that converts or compares it is no mistake.
+        // It is not a mistake if a var converts or compares the value.
         if let Some((written, flag)) = written
             && matches!(read.treatment, Treatment::Tested | Treatment::Printed)
             && refused.insert(read.path.clone())

@@ -1,4 +1,4 @@
-//! Keeps barriers out of the places where they could deadlock, and finds those that are missing.
+//! Refuses barriers that could deadlock, and finds the places where a barrier is missing.
 
 use std::collections::HashSet;
 
@@ -8,11 +8,11 @@ use crate::context::missing_barrier;
 use crate::model::written::Written;
 use crate::{Plan, Section, Wait};
 
-/// A group with one of these lets hosts in a few at a time, or sends them round again.
+/// A group with one of these keys admits only some hosts at a time, or repeats its steps.
 const CONFINING_KEYS: [&str; 5] = ["concurrency", "batches", "lock", "foreach", "retry"];
 
-/// Checks the file's barriers and gives the first, which any plan that includes the file must
-/// make room for. `from_reads` has the steps that wait because `steps.ID.hosts` is read.
+/// Checks the file's barriers and returns the first, which an including plan must check too. `from_reads` has the steps
+/// that wait because `steps.ID.hosts` is read.
 pub(super) fn check(
     plan: &Plan,
     from_reads: Vec<(usize, Span)>,
@@ -35,8 +35,8 @@ pub(super) fn check(
     first
 }
 
-/// Each host leaves a group on its own, so what it reads then of other hosts must have ended before.
-/// `reads` has each step whose results are read so, and where.
+/// Each host leaves a group on its own, so any step whose results it then reads from other hosts must already have
+/// ended everywhere. `reads` has each such step, and where it is read.
 pub(super) fn check_closing(plan: &Plan, reads: Vec<(usize, Span)>, problems: &mut Diagnostics) {
     let needs = plan.steps.iter().flat_map(|written| &written.order.needs);
     let awaited: HashSet<usize> =
@@ -51,7 +51,7 @@ pub(super) fn check_closing(plan: &Plan, reads: Vec<(usize, Span)>, problems: &m
     }
 }
 
-/// The steps that wait for all hosts by a key of their own, and that key.
+/// The steps that have a key which makes them wait for all hosts, each with that key.
 fn written_barriers(plan: &Plan) -> Vec<(usize, Span)> {
     let of_step = |(index, written): (usize, &Written)| {
         let keys = [
@@ -65,7 +65,7 @@ fn written_barriers(plan: &Plan) -> Vec<(usize, Span)> {
     plan.steps.iter().enumerate().filter_map(of_step).collect()
 }
 
-/// Refuses a barrier that some hosts could be kept from by those that wait at it.
+/// Refuses a barrier if the hosts that wait at it could keep other hosts from reaching it.
 fn confined(plan: &Plan, step: usize, barrier: &Span) -> Option<Diagnostic> {
     plan.lineage(step).find_map(|inner| {
         let (written, group) = (&plan.steps[inner], &plan.steps[plan.steps[inner].parent?]);

@@ -35,7 +35,7 @@ pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: 
     let vars = VarGraph::new(plan, problems);
     names::check(plan, &vars, problems);
     ambiguity::find(plan, &vars, ambiguities);
-    numbers::settle(plan, &vars, problems);
+    numbers::record_usage(plan, &vars, problems);
     follow_vars(plan, &vars);
     order::arrange(plan, problems);
     measure(plan, problems);
@@ -79,7 +79,7 @@ fn measure(plan: &mut Plan, problems: &mut Diagnostics) {
         if plan.size <= MAX_STEPS && plan.depth <= MAX_DEPTH {
             continue;
         }
-        // An included plan that is too large by itself has said so.
+        // An included plan that is too large by itself has already been reported.
         if size <= MAX_STEPS && plan.size > MAX_STEPS {
             problems.push(too_many_steps(&written.step.span));
         } else if depth <= MAX_DEPTH && plan.depth > MAX_DEPTH {
@@ -98,7 +98,10 @@ fn fingerprint(plan: &Plan, written: &Written) -> String {
     let own = keys.filter_map(|key| Some((key.to_owned(), written.node.get(key)?)));
 
     let decides_effect = |role| {
-        matches!(role, Role::Condition | Role::Items | Role::Body | Role::OnDemand | Role::Verdict)
+        matches!(
+            role,
+            Role::Condition | Role::Items | Role::Body | Role::OnDemand | Role::ResultTest
+        )
     };
     let reads = written.uses.iter().filter(|used| decides_effect(used.role)).flat_map(|u| &u.reads);
     let vars = reads.filter_map(|reference| match path_of(reference)[..] {
@@ -112,7 +115,7 @@ fn fingerprint(plan: &Plan, written: &Written) -> String {
 /// How much of a cycle is shown, and how many cycles. A generated plan may have thousands.
 const SHOWN: usize = 8;
 
-/// "`a` → `b` → `a`".
+/// Formats a cycle as "`a` → `b` → `a`".
 fn cycle_path<'a>(names: impl Iterator<Item = &'a str> + Clone) -> String {
     let quoted = names.map(|name| format!("`{name}`"));
     let more = quoted.clone().skip(SHOWN).count();
@@ -120,21 +123,21 @@ fn cycle_path<'a>(names: impl Iterator<Item = &'a str> + Clone) -> String {
     quoted.clone().take(SHOWN).chain(gap).chain(quoted.take(1)).collect::<Vec<_>>().join(" → ")
 }
 
-/// One shortest cycle from the first tangles of a graph, beginning at its lowest node. `edges` holds
-/// the successors of each node.
+/// Finds a shortest cycle in each of the first strongly connected components of a graph. Each cycle begins at its
+/// component's lowest node. `edges` holds the successors of each node.
 fn cycles(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let graph = to_graph(edges);
-    let tangles = petgraph::algo::kosaraju_scc(&graph).into_iter();
-    let cycle_in = |tangle: Vec<petgraph::graph::NodeIndex>| {
-        let start = *tangle.iter().min()?;
-        if tangle.len() == 1 {
+    let components = petgraph::algo::kosaraju_scc(&graph).into_iter();
+    let cycle_in = |component: Vec<petgraph::graph::NodeIndex>| {
+        let start = *component.iter().min()?;
+        if component.len() == 1 {
             return graph.contains_edge(start, start).then(|| vec![start.index()]);
         }
         let closes = |node| node != start && graph.contains_edge(node, start);
         let (_, path) = petgraph::algo::astar(&graph, start, closes, |_| 1, |_| 0)?;
         Some(path.into_iter().map(|node| node.index()).collect())
     };
-    tangles.filter_map(cycle_in).take(SHOWN).collect()
+    components.filter_map(cycle_in).take(SHOWN).collect()
 }
 
 fn to_graph(edges: &[Vec<usize>]) -> petgraph::graph::DiGraph<(), ()> {

@@ -1,11 +1,11 @@
-//! Every name that a template reads must exist, and exist where the template stands.
+//! Checks that every name that a template reads exists, and is available at that place in the plan.
 
 use indexmap::{IndexMap, IndexSet};
 use sortie_inventory::Selector;
 use sortie_syntax::{Diagnostic, Diagnostics, Reference, suggest};
 
 use super::vars::VarGraph;
-use crate::arg::offering;
+use crate::arg::with_suggestions;
 use crate::context::NAMES;
 use crate::keys::hints;
 use crate::model::written::Written;
@@ -46,7 +46,7 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
 
 struct Names<'a> {
     plan: &'a Plan,
-    /// What the file's loops call their items.
+    /// The names of the items of the file's loops.
     items: IndexSet<&'a str>,
 }
 
@@ -140,7 +140,7 @@ impl Names<'_> {
         let plan = self.plan;
         let after_steps = matches!(role, Role::Output | Role::Notify);
         let (name, help) = match path_of(reference)[..] {
-            ["result", ref rest @ ..] if matches!(role, Role::Verdict | Role::Retry) => {
+            ["result", ref rest @ ..] if matches!(role, Role::ResultTest | Role::Retry) => {
                 return result_field(&plan.steps[step], rest, true)
                     .map_err(|problem| problem.at(&reference.span, ""));
             }
@@ -191,7 +191,7 @@ fn declared<T>(noun: &str, name: &str, known: &IndexMap<String, T>) -> Result<()
         format!("the plan has no {noun} `{name}`"),
     )
     .help(format!("declare it under `{noun}s`"));
-    Err(offering(problem, name, known.keys().map(String::as_str)))
+    Err(with_suggestions(problem, name, known.keys().map(String::as_str)))
 }
 
 pub(super) fn unknown_step(plan: &Plan, id: &str) -> Diagnostic {
@@ -200,7 +200,7 @@ pub(super) fn unknown_step(plan: &Plan, id: &str) -> Diagnostic {
         return problem.help("that is a step's `name`, which is only for people: give it an `id`");
     }
     let problem = problem.help(format!("give the step that you mean `id: {id}`"));
-    offering(problem, id, plan.ids.keys().map(String::as_str))
+    with_suggestions(problem, id, plan.ids.keys().map(String::as_str))
 }
 
 fn field(owner: &str, name: &str, known: &[&str]) -> Result<(), Diagnostic> {
@@ -208,10 +208,10 @@ fn field(owner: &str, name: &str, known: &[&str]) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let problem = Diagnostic::error("plan::unknown_field", format!("`{owner}` has no `{name}`"));
-    Err(offering(problem, name, known.iter().copied()))
+    Err(with_suggestions(problem, name, known.iter().copied()))
 }
 
-/// Checks the path into a step's result, or with `attempt`, into the result of one try at one item.
+/// Checks a path into a step's result. With `attempt`, it is the result of one attempt at one item.
 fn result_field(written: &Written, path: &[&str], attempt: bool) -> Result<(), Diagnostic> {
     let step = &written.step;
     let owner = if attempt { "result".to_owned() } else { format!("steps.{}", step.key) };

@@ -1,4 +1,4 @@
-//! What a plan does with each numeric param, which decides what becomes of a spelling such as `1.10`.
+//! Finds how a plan uses each numeric param, which decides whether a spelling such as `1.10` is kept.
 
 use sortie_syntax::{Diagnostics, Treatment};
 
@@ -7,8 +7,8 @@ use crate::params::Usage;
 use crate::uses::path_of;
 use crate::{Given, ParamKind, Plan};
 
-/// Must come before each template's reads are followed through `vars`.
-pub(super) fn settle(plan: &mut Plan, vars: &VarGraph, problems: &mut Diagnostics) {
+/// This must run before each template's reads are followed through `vars`.
+pub(super) fn record_usage(plan: &mut Plan, vars: &VarGraph, problems: &mut Diagnostics) {
     let is_numeric = |kind| matches!(kind, ParamKind::Int | ParamKind::Number);
     if !plan.params.values().any(|param| is_numeric(param.kind)) {
         return;

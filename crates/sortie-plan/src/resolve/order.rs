@@ -1,4 +1,4 @@
-//! Which steps wait for which.
+//! Decides which steps wait for which.
 
 use petgraph::algo::toposort;
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -56,7 +56,7 @@ pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
     }
 }
 
-/// The step above each, or those that its `needs` names.
+/// Each step needs the step above it, or else the steps that its `needs` names.
 fn written_needs(plan: &Plan, problems: &mut Diagnostics) -> Vec<Need> {
     let mut needs = Vec::new();
     for list in lists(plan) {
@@ -159,7 +159,7 @@ fn cycle_error(plan: &Plan, cycle: &[usize], needs: &[Need]) -> Diagnostic {
     problem.help(help)
 }
 
-/// For each step, whether every other of its list comes either before it or after it.
+/// For each step, whether every other step of its list runs either before it or after it.
 fn alone(plan: &Plan, edges: &[Vec<usize>]) -> Vec<bool> {
     let mut alone = vec![true; edges.len()];
     let Ok(last_first) = toposort(&to_graph(edges), None) else { return alone };
@@ -176,13 +176,13 @@ fn alone(plan: &Plan, edges: &[Vec<usize>]) -> Vec<bool> {
     for list in lists(plan) {
         let mut list = list.to_vec();
         list.sort_by_key(|&step| rank[step]);
-        // All earlier steps lead to this one if each has a dependent no later than it.
+        // All earlier steps lead to this step if each has a dependent that is no later than this step.
         let mut latest = 0;
         for &step in &list {
             alone[step] &= latest <= rank[step];
             latest = latest.max(first_dependent[step]);
         }
-        // Likewise all later steps follow from it if each has a need no earlier than it.
+        // All later steps follow from this step if each has a need that is no earlier than this step.
         let mut earliest = Some(usize::MAX);
         for &step in list.iter().rev() {
             alone[step] &= earliest >= Some(rank[step]);

@@ -1,4 +1,4 @@
-//! Which `vars` read which.
+//! The graph of `vars` that read each other.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ pub(super) struct VarGraph {
 }
 
 impl VarGraph {
-    /// Reports the vars that read themselves, or too many others in turn.
+    /// Reports the vars that read themselves, or that start too long a chain of vars.
     pub fn new(plan: &Plan, problems: &mut Diagnostics) -> VarGraph {
         let vars: IndexMap<_, _> =
             plan.vars.iter().map(|(name, var)| (name.clone(), var.data.clone())).collect();
@@ -55,10 +55,11 @@ impl VarGraph {
         self.follow(&reads.cloned().collect::<Vec<_>>())
     }
 
-    /// The references, and then all that they read through `vars`. One is guarded if every way to it is.
+    /// Returns the references, and then all that they read through `vars`. A read is guarded if every path to it is
+    /// guarded.
     pub fn follow(&self, direct: &[Reference]) -> Vec<Reference> {
         let mut reads = direct.to_vec();
-        // For each var reached, whether only guarded ways lead to it so far.
+        // For each var that has been reached, whether every path to it so far is guarded.
         let mut reached: HashMap<usize, bool> = HashMap::new();
         let mut all_reached = false;
         let mut next = 0;
@@ -90,23 +91,23 @@ impl VarGraph {
     }
 }
 
-/// What each template reads itself, until its reads are followed through `vars`.
+/// The direct reads of every template. This is valid until the reads are followed through `vars`.
 pub(super) fn direct_reads(plan: &Plan) -> impl Iterator<Item = &Reference> {
     let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
     in_steps.chain(plan.vars.values().flat_map(|var| var.data.references()))
 }
 
-/// A var from which a chain of more than [`DEEPEST`] starts. A cycle counts as its length.
+/// Finds a var that starts a chain of more than [`DEEPEST`] vars. A cycle counts as its length.
 fn first_too_deep(edges: &[Vec<usize>]) -> Option<usize> {
     let mut depths = vec![0; edges.len()];
-    // Each tangle comes after those that it reads.
-    for tangle in petgraph::algo::kosaraju_scc(&to_graph(edges)) {
-        let read = tangle.iter().flat_map(|var| &edges[var.index()]);
-        let depth = tangle.len() + read.map(|&var| depths[var]).max().unwrap_or(0);
+    // Each strongly connected component comes after the components that it reads.
+    for component in petgraph::algo::kosaraju_scc(&to_graph(edges)) {
+        let read = component.iter().flat_map(|var| &edges[var.index()]);
+        let depth = component.len() + read.map(|&var| depths[var]).max().unwrap_or(0);
         if depth > DEEPEST {
-            return tangle.first().map(|var| var.index());
+            return component.first().map(|var| var.index());
         }
-        tangle.iter().for_each(|var| depths[var.index()] = depth);
+        component.iter().for_each(|var| depths[var.index()] = depth);
     }
     None
 }

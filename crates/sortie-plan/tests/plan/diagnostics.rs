@@ -1,4 +1,4 @@
-//! What a person sees.
+//! The diagnostics as a person sees them.
 
 use insta::assert_snapshot;
 

@@ -6,7 +6,7 @@ fn repeated(count: usize, line: impl Fn(usize) -> String) -> String {
     (1..count).map(line).collect()
 }
 
-/// A chain of so many vars, of which a step reads the last.
+/// A plan with a chain of `length` vars, and a step that reads the last.
 fn chain(length: usize, first: &str, link: &str) -> Vec<String> {
     let link = |n: usize| format!("  v{n}: {}\n", link.replace('V', &format!("vars.v{}", n - 1)));
     let (vars, last) = (repeated(length, link), length - 1);

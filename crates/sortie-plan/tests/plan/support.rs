@@ -87,7 +87,7 @@ impl Project {
         }
     }
 
-    /// The errors; none if it compiles.
+    /// The plan's errors, which are empty if it compiles.
     pub fn errors(&self) -> Diagnostics {
         self.compile_with(&CompileOptions::default()).err().unwrap_or_default()
     }

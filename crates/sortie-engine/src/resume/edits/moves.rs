@@ -50,7 +50,7 @@ impl EditCheck<'_> {
                 && (graph[id].own_targets || !graph[id].parent.is_some_and(is_new))
                 && let Some(hosts) = self.hosts_that_miss(id, &ended)
             {
-                let reason = match graph.loops_round(id) {
+                let reason = match graph.enclosing_loops(id) {
                     0 => ", where its list of steps has ended",
                     _ => " for the items that have finished",
                 };

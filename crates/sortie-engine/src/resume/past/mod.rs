@@ -83,7 +83,8 @@ impl ResumeState {
 
     /// Whether a resume keeps the whole step, or an enclosing group, on that host.
     pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
-        let mut outside_loops = graph.lineage(step).filter(|&step| graph.loops_round(step) == 0);
+        let mut outside_loops =
+            graph.lineage(step).filter(|&step| graph.enclosing_loops(step) == 0);
         outside_loops
             .any(|step| self.history.keeps(graph, &TaskId { host, step, items: Vec::new() }))
     }

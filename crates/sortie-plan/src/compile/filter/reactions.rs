@@ -13,8 +13,8 @@ use crate::{Action, Scope, ScopeId, Step, StepId};
 impl Draft<'_> {
     /// `skipped` says, for each step, whether `--skip-steps` names it.
     pub(super) fn check_lost_reactions(&mut self, skipped: &[bool]) {
-        // For each step: whether it is or holds one that can change something, and that is kept;
-        // and the first such one that was dropped without being named.
+        // `changes` marks each step that is, or holds, a kept step that can change something. `dropped` has the first
+        // such step that a filter dropped without naming it.
         let (mut changes, mut dropped) = (vec![false; skipped.len()], vec![None; skipped.len()]);
         for step in self.graph.ids().filter(|step| self.steps[step.index()].may_change()) {
             let lineage = || self.graph.lineage(step).map(StepId::index);
@@ -35,7 +35,7 @@ impl Draft<'_> {
         self.problems.extend(problems);
     }
 
-    /// A step of `changes` whose change decides what `reader` does, and where it is read.
+    /// Finds a step in `changes` whose change decides what `reader` does, and the place where it is read.
     fn change_read_by(&self, reader: StepId, changes: &[bool]) -> Option<(StepId, Span)> {
         let (mut pending, mut seen) = (self.lost_reads(reader), HashSet::new());
         while let Some((scope, reads, decides)) = pending.pop() {
@@ -45,10 +45,10 @@ impl Draft<'_> {
                 let (targets, fields) = results_named(&self.scopes[scope.index()], &path);
                 for target in targets {
                     let step = &self.steps[target.index()];
-                    if changes[target.index()] && tells_of_a_change(step, fields, decides) {
+                    if changes[target.index()] && reveals_a_change(step, fields, decides) {
                         return Some((target, read.span.clone()));
                     }
-                    // All of its result depends on what decides whether it runs.
+                    // A step's whole result depends on whatever decides whether it runs.
                     let deciding = self.graph.lineage(target).flat_map(|it| self.lost_reads(it));
                     pending.extend(deciding.filter(|&(.., decides)| decides));
                     if let (["outputs", names @ ..], &Action::Plan { scope }) =
@@ -65,7 +65,7 @@ impl Draft<'_> {
         None
     }
 
-    /// What the step reads to no effect under the filters, and whether that decides if it runs.
+    /// The reads of `reader` that have no effect under the filters, each with whether it decides if the step runs.
     fn lost_reads(&self, reader: StepId) -> Vec<(ScopeId, &[Reference], bool)> {
         let step = &self.steps[reader.index()];
         // A kept group still evaluates its other keys, and `with` is followed from the step that reads the param.
@@ -94,7 +94,7 @@ impl Draft<'_> {
     }
 }
 
-/// The steps whose results a path may lead into, and the rest of it inside a result.
+/// Splits a path into the steps whose results it may name, and the rest of the path inside a result.
 fn results_named<'a>(scope: &Scope, path: &'a [&'a str]) -> (Vec<StepId>, &'a [&'a str]) {
     match path {
         ["steps"] => (scope.plan.ids.keys().filter_map(|id| scope.step(id)).collect(), &[]),
@@ -106,10 +106,10 @@ fn results_named<'a>(scope: &Scope, path: &'a [&'a str]) -> (Vec<StepId>, &'a [&
     }
 }
 
-fn tells_of_a_change(step: &Step, fields: &[&str], decides: bool) -> bool {
+fn reveals_a_change(step: &Step, fields: &[&str], decides: bool) -> bool {
     match fields {
         ["changed", ..] => true,
-        // Once its guard holds, the step is skipped for good.
+        // Once its guard holds, the step is skipped in every later run.
         ["ok" | "skipped" | "status", ..] => !step.guards.is_empty(),
         // Any field of a whole result may be read.
         [] => decides,

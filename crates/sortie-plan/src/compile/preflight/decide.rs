@@ -1,4 +1,4 @@
-//! Takes hosts through `if` and `foreach`.
+//! Evaluates `if` and `foreach`, to find the hosts and items that reach a step.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -6,23 +6,23 @@ use std::rc::Rc;
 
 use sortie_syntax::{Diagnostic, DiagnosticKind};
 
-use super::{MAX_TASKS, Place, Preflight, Visit};
+use super::{Location, MAX_TASKS, Preflight, Visit};
 use crate::context::undecided;
 use crate::uses::{Role, Use, root_of};
 use crate::{Contexts, Decision, Graph, Item, Site, StepId, decide};
 
-/// What `if` and `foreach` come to on a host.
+/// The result of `if` and `foreach` on one host.
 #[derive(Clone, Default)]
-struct Passage {
-    /// The step's own items; none where it runs once.
+struct Expansion {
+    /// The step's own items, or `None` if it runs once.
     items: Option<Rc<[Item]>>,
-    /// Only a run can tell.
-    open: bool,
+    /// The result is decided at run time.
+    is_undecided: bool,
 }
 
-impl Passage {
-    fn at(contexts: &Contexts, site: &Site) -> Result<Passage, Diagnostic> {
-        let (items, open) = match decide(contexts, site) {
+impl Expansion {
+    fn at(contexts: &Contexts, site: &Site) -> Result<Expansion, Diagnostic> {
+        let (items, is_undecided) = match decide(contexts, site) {
             Ok(Decision::Skip) => (Some([].into()), false),
             Ok(Decision::Run) => (None, false),
             Ok(Decision::Each(items)) => {
@@ -37,53 +37,53 @@ impl Passage {
                 (foreach.map(|_| [Item { index: 0, value: undecided("an item") }].into()), true)
             }
         };
-        Ok(Passage { items, open })
+        Ok(Expansion { items, is_undecided })
     }
 
-    /// How many times a loop goes round.
-    fn rounds(&self) -> usize {
+    fn iterations(&self) -> usize {
         self.items.as_deref().map_or(0, <[Item]>::len)
     }
 }
 
 impl Preflight<'_> {
-    /// Gives the visits that `if` does not rule out, and then one for each of their items.
+    /// Returns the visits that `if` does not rule out, and a second list with a visit for each of their items.
     pub(super) fn decide(
         &mut self,
-        place: Place,
+        location: Location,
         uses: Vec<&Use>,
         visits: Vec<Visit>,
     ) -> (Vec<Visit>, Vec<Visit>) {
         if uses.is_empty() {
             return (visits.clone(), visits);
         }
-        // An `if` that goes first may guard what the list reads.
-        let first = if self.program[place.step].condition.is_some() { &uses[..1] } else { &uses };
-        let visits = self.require_names(place, first.iter().copied(), visits);
-        let Some(passages) = self.passages(place, &uses, &visits) else {
+        // An `if` that is evaluated first may guard what the list reads.
+        let first =
+            if self.program[location.step].condition.is_some() { &uses[..1] } else { &uses };
+        let visits = self.require_names(location, first.iter().copied(), visits);
+        let Some(expansions) = self.expansions(location, &uses, &visits) else {
             return Default::default();
         };
         let tests =
             uses.iter().filter(|used| used.role == Role::Condition).flat_map(|used| &used.reads);
-        let may_keep_away =
+        let may_exclude =
             tests.map(root_of).any(|name| !["steps", "facts", "run", "vars"].contains(&name));
 
         let (mut whole, mut each) = (Vec::new(), Vec::new());
         let mut joined: HashMap<_, Vec<Rc<[Item]>>> = HashMap::new();
-        for (visit, passage) in visits.iter().zip(&passages) {
-            let Some(Passage { items, open }) = passage else { continue };
+        for (visit, expansion) in visits.iter().zip(&expansions) {
+            let Some(Expansion { items, is_undecided }) = expansion else { continue };
             let visit =
-                Visit { doubtful: visit.doubtful || *open && may_keep_away, ..visit.clone() };
+                Visit { doubtful: visit.doubtful || *is_undecided && may_exclude, ..visit.clone() };
             match items {
                 None => each.push(visit.clone()),
                 Some(own) if own.is_empty() => continue,
                 Some(own) => {
                     let join = |item| visit.items.iter().chain([item]).cloned().collect();
-                    let rounds = joined
+                    let iterations = joined
                         .entry((Rc::as_ptr(&visit.items).addr(), Rc::as_ptr(own).addr()))
                         .or_insert_with(|| own.iter().map(join).collect());
                     each.extend(
-                        rounds.iter().map(|items| Visit { items: Rc::clone(items), ..visit }),
+                        iterations.iter().map(|items| Visit { items: Rc::clone(items), ..visit }),
                     );
                 }
             }
@@ -92,32 +92,33 @@ impl Preflight<'_> {
         (whole, each)
     }
 
-    /// By visit. None if the loops have too many tasks, which is found before they take up memory.
-    fn passages(
+    /// Returns a result for each visit, or `None` if the loops have too many tasks. It stops before they fill the
+    /// memory.
+    fn expansions(
         &mut self,
-        place: Place,
+        location: Location,
         uses: &[&Use],
         visits: &[Visit],
-    ) -> Option<Vec<Option<Passage>>> {
-        let actions = actions_in(&self.program.graph, place.step).max(1);
+    ) -> Option<Vec<Option<Expansion>>> {
+        let actions = actions_in(&self.program.graph, location.step).max(1);
         let most = MAX_TASKS.saturating_sub(self.tasks) / actions;
         let (contexts, listed) = (self.contexts.clone(), Cell::new(0));
-        let passages = self.evaluate(place, uses, false, visits, |site| {
+        let expansions = self.evaluate(location, uses, false, visits, |site| {
             if listed.get() > most {
-                return Ok(Passage::default());
+                return Ok(Expansion::default());
             }
-            Passage::at(&contexts, &site).inspect(|it| listed.set(listed.get() + it.rounds()))
+            Expansion::at(&contexts, &site).inspect(|it| listed.set(listed.get() + it.iterations()))
         });
-        let rounds: usize = passages.iter().flatten().map(Passage::rounds).sum();
-        if rounds > most {
-            self.count_tasks(place.step, rounds.saturating_mul(actions));
+        let iterations: usize = expansions.iter().flatten().map(Expansion::iterations).sum();
+        if iterations > most {
+            self.count_tasks(location.step, iterations.saturating_mul(actions));
             return None;
         }
-        Some(passages)
+        Some(expansions)
     }
 }
 
-/// How many of a step and those inside it have an action.
+/// Counts the steps with an action in `step`, itself included.
 fn actions_in(graph: &Graph, step: StepId) -> usize {
     let Some(group) = &graph[step].group else { return 1 };
     let inside = group.steps.iter().chain(&group.on_failure).chain(&group.always);

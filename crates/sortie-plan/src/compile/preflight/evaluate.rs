@@ -1,4 +1,4 @@
-//! Tries templates on many hosts, and folds their failures.
+//! Tries templates on many hosts, and groups their failures.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -7,25 +7,25 @@ use indexmap::IndexMap;
 use sortie_inventory::fold;
 use sortie_syntax::{Diagnostic, DiagnosticKind};
 
-use super::{Place, Preflight, Visit};
+use super::{Location, Preflight, Visit};
 use crate::context::{NAMES, undecided};
 use crate::uses::{Use, root_of};
 use crate::{HostId, Site};
 
 impl Preflight<'_> {
-    /// Tries each template, and gives the visits on which none failed.
+    /// Tries each template, and returns the visits on which no template failed.
     pub(super) fn try_all<'u>(
         &mut self,
-        place: Place,
+        location: Location,
         uses: impl Iterator<Item = &'u Use>,
         visits: Vec<Visit>,
     ) -> Vec<Visit> {
         let mut failed = HashSet::new();
         for used in uses {
-            let complete = self.require_names(place, std::iter::once(used), visits.clone());
+            let complete = self.require_names(location, std::iter::once(used), visits.clone());
             let contexts = self.contexts.clone();
-            let outcomes = self.evaluate(place, &[used], true, &complete, |site| {
-                match used.template.try_out(&contexts.in_scope(place.scope, site)) {
+            let outcomes = self.evaluate(location, &[used], true, &complete, |site| {
+                match used.template.try_out(&contexts.in_scope(location.scope, site)) {
                     Err(problem) if problem.kind != DiagnosticKind::DecidedAtRunTime => {
                         Err(problem)
                     }
@@ -47,20 +47,24 @@ impl Preflight<'_> {
         visits
     }
 
-    /// Calls `evaluate` once for each set of visits on which `uses` come out alike. Gives each
-    /// visit's value, or none after an error.
+    /// Calls `evaluate` once for each set of visits on which `uses` must give the same result. Returns each visit's
+    /// value, or `None` after an error.
     pub(super) fn evaluate<T: Clone>(
         &mut self,
-        place: Place,
+        location: Location,
         uses: &[&Use],
-        any_text_will_do: bool,
+        accepts_any_text: bool,
         visits: &[Visit],
         evaluate: impl Fn(Site) -> Result<T, Diagnostic>,
     ) -> Vec<Option<T>> {
-        let traits =
-            self.sameness.traits(self.program, place.scope, uses.iter().copied(), any_text_will_do);
-        // What `with` gives may be an item of the including step.
-        let params_vary = self.program[place.scope].arguments().next().is_some();
+        let properties = self.host_classes.properties(
+            self.program,
+            location.scope,
+            uses.iter().copied(),
+            accepts_any_text,
+        );
+        // A param from `with` may be an item of the including step.
+        let params_vary = self.program[location.scope].arguments().next().is_some();
         let mut names = uses.iter().flat_map(|used| &used.reads).map(root_of);
         let reads_item =
             names.any(|name| !NAMES.contains(&name) || name == "params" && params_vary);
@@ -73,7 +77,12 @@ impl Preflight<'_> {
             if reads_item {
                 signature.push(Rc::as_ptr(&visit.items).addr() as u64);
             }
-            self.sameness.sign(self.program, &traits, visit.host, &mut signature);
+            self.host_classes.extend_signature(
+                self.program,
+                &properties,
+                visit.host,
+                &mut signature,
+            );
             let outcome = known.get(&signature).cloned().unwrap_or_else(|| {
                 let unknown = Some(undecided("a step's result"));
                 let items = visit.items.to_vec();
@@ -81,7 +90,7 @@ impl Preflight<'_> {
                     items,
                     result: unknown.clone(),
                     failure: unknown,
-                    ..Site::new(place.step, visit.host)
+                    ..Site::new(location.step, visit.host)
                 };
                 let outcome = evaluate(site).map_err(|problem| {
                     let entry = failures.entry(problem.message.clone());
@@ -97,13 +106,13 @@ impl Preflight<'_> {
             }
             outcomes.push(outcome.ok());
         }
-        // Messages that quote a host's own value all differ, and a few of them tell the story.
+        // Messages that quote a host's own value all differ, and a few of them are enough.
         let real = failures.into_values().filter(|(problem, hosts)| {
             problem.kind != DiagnosticKind::DecidedAtRunTime && !hosts.is_empty()
         });
         for (problem, hosts) in real.take(3) {
             let problem =
-                if traits.is_empty() { problem } else { self.on_hosts(problem, hosts, visits) };
+                if properties.is_empty() { problem } else { self.on_hosts(problem, hosts, visits) };
             self.problems.push(problem);
         }
         outcomes

@@ -1,27 +1,28 @@
-//! Names that some hosts lack.
+//! Finds the variables and results that some hosts lack.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use sortie_syntax::{Diagnostic, Reference};
 
-use super::{Place, Preflight, Visit};
+use super::{Location, Preflight, Visit};
 use crate::HostId;
 use crate::uses::{Use, path_of};
 
 impl Preflight<'_> {
-    /// Reports the inventory variables and step results that some hosts lack, which evaluating would
-    /// miss behind a value that only a run can know. Gives the other visits.
+    /// Reports the inventory variables and step results that some hosts lack, and returns the other visits. Evaluating
+    /// would miss them if it stopped first at a value that only a run can know.
     pub(super) fn require_names<'u>(
         &mut self,
-        place: Place,
+        location: Location,
         uses: impl Iterator<Item = &'u Use>,
         visits: Vec<Visit>,
     ) -> Vec<Visit> {
         let mut lacking = HashSet::new();
         let reads =
             uses.flat_map(|used| &used.reads).filter(|read| !read.guarded && self.hosts_known);
-        let missing: Vec<_> = reads.filter_map(|read| self.missing(place, read, &visits)).collect();
+        let missing: Vec<_> =
+            reads.filter_map(|read| self.missing(location, read, &visits)).collect();
         for (problem, hosts) in missing {
             self.problems.push(problem);
             lacking.extend(hosts);
@@ -35,7 +36,7 @@ impl Preflight<'_> {
 
     fn missing(
         &self,
-        place: Place,
+        location: Location,
         read: &Reference,
         visits: &[Visit],
     ) -> Option<(Diagnostic, Vec<HostId>)> {
@@ -51,7 +52,7 @@ impl Preflight<'_> {
         };
         match path_of(read)[..] {
             ["host", "vars", name, ..] => {
-                // Where an encrypted file may hold it, evaluating gives the better error.
+                // If an encrypted file may hold the variable, evaluating gives the better error.
                 let inventory = &program.inventory;
                 let hosts = hosts_where(&|host| {
                     !inventory.has_var(host, name) && inventory.var(host, name).is_ok()
@@ -70,9 +71,9 @@ impl Preflight<'_> {
                 Some((self.on_hosts(problem, hosts.clone(), visits), hosts))
             }
             ["steps", id, field, ..] if field != "hosts" => {
-                let step = program[place.scope].step(id)?;
+                let step = program[location.scope].step(id)?;
                 let own = &program.graph[step].hosts;
-                if Arc::ptr_eq(own, &program.graph[place.step].hosts) || own.len() < 2 {
+                if Arc::ptr_eq(own, &program.graph[location.step].hosts) || own.len() < 2 {
                     return None;
                 }
                 let hosts = hosts_where(&|host| own.binary_search(&host).is_err())?;

@@ -1,65 +1,68 @@
-//! Evaluates every template that can be before the run, on the hosts that will evaluate it.
+//! Evaluates every template that can be evaluated before the run, for the hosts that will evaluate it.
 
 mod decide;
 mod evaluate;
+mod external;
+mod host_classes;
 mod missing;
-mod outside;
-mod sameness;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use sortie_syntax::{Diagnostics, Reference, Text};
 
-use self::sameness::Sameness;
-use super::{MAX_TASKS, Origin, closing_uses, too_many_tasks};
-use crate::context::Unknowing;
+use self::host_classes::HostClasses;
+use super::{MAX_TASKS, WrittenAt, closing_uses, too_many_tasks};
+use crate::context::OfflineWithoutSecrets;
 use crate::uses::{Role, Use};
 use crate::{Action, Contexts, Graph, HostId, Item, Program, ScopeId, Settings, StepId};
 
-/// A host that may reach a step, with the items of the loops round it. Visits whose items are the
-/// same share them.
+/// A host that may reach a step, with the items of the enclosing loops. Visits with the same items share the list.
 #[derive(Clone)]
 struct Visit {
     host: HostId,
     items: Rc<[Item]>,
-    /// It passed an `if` such as `steps.x.changed and 'db' in host.groups`, which only a run can
-    /// decide but which may be there to keep this host away. What fails for it is not reported.
+    /// The host passed an `if` that only a run can decide, but that may be meant to exclude it, such as
+    /// `steps.x.changed and 'db' in host.groups`. Its failures are not reported.
     doubtful: bool,
 }
 
-/// Where some templates stand.
+/// The step and the scope in which templates are evaluated.
 #[derive(Clone, Copy)]
-struct Place {
+struct Location {
     step: StepId,
     scope: ScopeId,
 }
 
 struct Preflight<'a> {
     program: &'a Program,
-    origins: &'a [Origin],
+    written_at: &'a [WrittenAt],
     contexts: Contexts,
     hosts_known: bool,
-    sameness: Sameness,
+    host_classes: HostClasses,
     problems: &'a mut Diagnostics,
     /// An earlier step may have made files on the controller.
     files_may_appear: bool,
     tasks: usize,
 }
 
-/// Reports what is bound to fail.
+/// Reports what is certain to fail.
 pub(super) fn run(
     program: &Arc<Program>,
-    origins: &[Origin],
+    written_at: &[WrittenAt],
     hosts_known: bool,
     problems: &mut Diagnostics,
 ) {
     let mut preflight = Preflight {
         program,
-        origins,
-        contexts: Contexts::with_hosts(Arc::clone(program), Arc::new(Unknowing), hosts_known),
+        written_at,
+        contexts: Contexts::with_hosts(
+            Arc::clone(program),
+            Arc::new(OfflineWithoutSecrets),
+            hosts_known,
+        ),
         hosts_known,
-        sameness: Sameness::default(),
+        host_classes: HostClasses::default(),
         problems,
         files_may_appear: false,
         tasks: 0,
@@ -69,25 +72,29 @@ pub(super) fn run(
     for root in std::iter::once(Graph::ROOT).chain(program.finally) {
         preflight.step(root, &controller);
     }
-    let place = Place { step: Graph::ROOT, scope: ScopeId::ROOT };
+    let location = Location { step: Graph::ROOT, scope: ScopeId::ROOT };
     let notify = closing_uses(&program[ScopeId::ROOT].plan, Role::Notify);
-    preflight.try_all(place, notify.filter(|_| !program.notify.is_empty()), controller.to_vec());
+    preflight.try_all(location, notify.filter(|_| !program.notify.is_empty()), controller.to_vec());
 }
 
 impl<'a> Preflight<'a> {
     fn step(&mut self, id: StepId, arriving: &[Visit]) {
-        let (program, origins) = (self.program, self.origins);
+        let (program, written_at) = (self.program, self.written_at);
         let (node, step) = (&program.graph[id], &program[id]);
         if node.excluded || arriving.is_empty() || self.tasks > MAX_TASKS {
             return;
         }
-        let place = Place { step: id, scope: step.scope };
+        let location = Location { step: id, scope: step.scope };
         let uses = |roles: &'a [Role]| {
-            origins[id.index()].written().uses.iter().filter(move |used| roles.contains(&used.role))
+            written_at[id.index()]
+                .written()
+                .uses
+                .iter()
+                .filter(move |used| roles.contains(&used.role))
         };
         let mut visits = arriving.to_vec();
         if node.own_targets && self.hosts_known {
-            // A host that facts may yet rule out is checked when they have not.
+            // A host that its facts may still rule out is checked after they have been gathered.
             let hosts = node.hosts.iter().filter(|&&host| {
                 program.undecided.binary_search(&host).is_err()
                     && !program.inventory.has_departed(host)
@@ -96,20 +103,20 @@ impl<'a> Preflight<'a> {
             visits = hosts.map(|&host| Visit { host, doubtful, ..arriving[0].clone() }).collect();
         }
         let (whole, each) =
-            self.decide(place, uses(&[Role::Condition, Role::Items]).collect(), visits);
+            self.decide(location, uses(&[Role::Condition, Role::Items]).collect(), visits);
         if let Some(host) = step.lock.as_ref().and_then(|lock| lock.host.as_ref()) {
-            self.check_delegate(place, host, &whole);
+            self.check_delegate(location, host, &whole);
         }
-        self.try_all(place, uses(&[Role::Slot]), whole);
-        let each = self.try_all(place, uses(&[Role::Body, Role::Verdict, Role::Retry]), each);
+        self.try_all(location, uses(&[Role::Slot]), whole);
+        let each = self.try_all(location, uses(&[Role::Body, Role::ResultTest, Role::Retry]), each);
         if let Some(delegate) = &step.settings.delegate {
-            self.check_delegate(place, delegate, &each);
+            self.check_delegate(location, delegate, &each);
         }
 
         let Some(group) = &node.group else {
             self.try_inherited(id, &each);
-            self.check_file(place, &each);
-            self.check_deletion(place, &each);
+            self.check_file(location, &each);
+            self.check_deletion(location, &each);
             self.files_may_appear |= self.may_make_local_files(id);
             self.count_tasks(id, each.len());
             return;
@@ -123,7 +130,7 @@ impl<'a> Preflight<'a> {
             _ => return,
         };
         self.try_all(
-            Place { step: id, scope },
+            Location { step: id, scope },
             closing_uses(&program[scope].plan, Role::Output),
             each,
         );
@@ -137,17 +144,17 @@ impl<'a> Preflight<'a> {
         }
     }
 
-    /// The use that one of a step's templates was recorded as, unless it reads nothing.
-    fn use_of(&self, place: Place, references: &[Reference]) -> Vec<&'a Use> {
+    /// Finds the recorded use of one of a step's templates. A template that reads nothing has none.
+    fn use_of(&self, location: Location, references: &[Reference]) -> Vec<&'a Use> {
         let start = |reads: &[Reference]| {
             reads.first().map(|read| (Arc::as_ptr(&read.span.source), read.span.range.start))
         };
-        let uses = self.origins[place.step.index()].written().uses.iter();
+        let uses = self.written_at[location.step.index()].written().uses.iter();
         uses.filter(|used| !references.is_empty() && start(&used.reads) == start(references))
             .collect()
     }
 
-    /// Tries the settings that an action inherits from groups on other hosts than its own.
+    /// Tries the settings that an action inherits from groups whose hosts differ from its own.
     fn try_inherited(&mut self, id: StepId, visits: &[Visit]) {
         type Reads = fn(&Settings) -> Option<&[Reference]>;
         let nearest_wins: [Reads; 4] = [
@@ -173,8 +180,12 @@ impl<'a> Preflight<'a> {
         let others = nearest_wins.into_iter().filter_map(|reads| written(reads).next());
         for (step, references) in every_env.chain(others) {
             if !Arc::ptr_eq(&program.graph[step].hosts, &program.graph[id].hosts) {
-                let place = Place { step, scope: program[step].scope };
-                self.try_all(place, self.use_of(place, references).into_iter(), visits.to_vec());
+                let location = Location { step, scope: program[step].scope };
+                self.try_all(
+                    location,
+                    self.use_of(location, references).into_iter(),
+                    visits.to_vec(),
+                );
             }
         }
     }

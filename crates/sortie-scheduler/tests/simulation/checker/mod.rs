@@ -343,7 +343,7 @@ impl Checker<'_> {
     }
 
     fn is_item(&self, task: &TaskId) -> bool {
-        task.items.len() > self.graph.loops_round(task.step)
+        task.items.len() > self.graph.enclosing_loops(task.step)
     }
 
     fn parent(&self, task: &TaskId) -> Option<TaskId> {

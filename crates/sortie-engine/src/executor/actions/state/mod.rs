@@ -190,7 +190,7 @@ impl Runner<'_> {
 /// Only the step's own loop counts, since any other step may add a source of packages.
 fn earlier_item_refreshed(task: &Task) -> bool {
     let id = &task.id;
-    let depth = task.execution.program.graph.loops_round(id.step);
+    let depth = task.execution.program.graph.enclosing_loops(id.step);
     task.host.package_lists().refreshed_by.as_ref().is_some_and(|earlier| {
         (earlier.host, earlier.step) == (id.host, id.step)
             && earlier.items[..depth] == id.items[..depth]

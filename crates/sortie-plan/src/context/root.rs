@@ -1,4 +1,4 @@
-//! The top of a context, and the lazy maps under it.
+//! The top-level map of a context, and the lazy maps under it.
 
 use std::sync::Arc;
 
@@ -15,17 +15,17 @@ use crate::uses::Dependence;
 use crate::{Program, Scope, ScopeId};
 
 #[derive(Debug)]
-pub(super) struct Frame {
+pub(super) struct ContextRoot {
     pub contexts: Contexts,
     pub scope: ScopeId,
     pub site: Site,
-    /// Vars that differ by task. A map or a list could hold this frame, so only scalars are kept.
+    /// Vars that differ by task. Only scalars are cached, since a map or a list could hold a reference to this struct.
     scalars: Cache<usize, Value>,
 }
 
-impl Frame {
-    pub fn new(contexts: Contexts, scope: ScopeId, site: Site) -> Frame {
-        Frame { contexts, scope, site, scalars: Cache::default() }
+impl ContextRoot {
+    pub fn new(contexts: Contexts, scope: ScopeId, site: Site) -> ContextRoot {
+        ContextRoot { contexts, scope, site, scalars: Cache::default() }
     }
 
     pub fn program(&self) -> &Program {
@@ -36,7 +36,7 @@ impl Frame {
         &self.program()[self.scope]
     }
 
-    /// Which of the site's items is that of the innermost loop of a file that calls it `name`.
+    /// The index in the site's items of the innermost loop of `file` whose item is called `name`.
     pub fn loop_of(&self, file: ScopeId, name: &str) -> Option<usize> {
         let program = self.program();
         let steps = program.graph.lineage(self.site.step).map(|step| &program[step]);
@@ -46,13 +46,13 @@ impl Frame {
             .rposition(|(scope, foreach)| *scope == file && foreach.name() == name)
     }
 
-    /// A clock that fails, where the time is not known.
+    /// A clock that fails, if the time is not known here.
     pub fn clock_refusal(&self) -> Option<Value> {
         let unknown = self.site.early || value::failure(&self.contexts.0.live.run()).is_some();
         unknown.then(|| no_clock(decided_at_run_time))
     }
 
-    /// What a definition of this file is called in the whole program.
+    /// The name that a definition of this file has in the whole program.
     fn full_name(&self, kind: &str, name: &str) -> String {
         format!("{}/{kind}.{name}", self.program()[self.scope().root].key)
     }
@@ -95,7 +95,8 @@ impl Frame {
         };
         let param = scope.plan.params.get(name)?;
         let site = Site { step: scope.root, result: None, ..self.site.clone() };
-        let caller = Frame::new(self.contexts.clone(), self.program()[scope.root].scope, site);
+        let caller =
+            ContextRoot::new(self.contexts.clone(), self.program()[scope.root].scope, site);
         let definition = Definition::new(Arc::new(caller), self.full_name("params", name), data);
         Some(definition.once_per_loop(self.site.step, || {
             param
@@ -105,14 +106,14 @@ impl Frame {
     }
 }
 
-impl Object for Frame {
+impl Object for ContextRoot {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.get_value_by_str(key.as_str()?)
     }
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
         let shared = &self.contexts.0;
-        let lazy = |names| Value::from_object(Lazy { frame: Arc::clone(self), names });
+        let lazy = |names| Value::from_object(Lazy { root: Arc::clone(self), names });
         Some(match name {
             "params" => shared.fixed_params[self.scope.index()]
                 .clone()
@@ -146,7 +147,7 @@ impl Object for Frame {
 /// A map whose values are made when they are read.
 #[derive(Debug)]
 struct Lazy {
-    frame: Arc<Frame>,
+    root: Arc<ContextRoot>,
     names: Names,
 }
 
@@ -164,20 +165,20 @@ impl Object for Lazy {
     }
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
-        let frame = &self.frame;
+        let root = &self.root;
         Some(match self.names {
-            Names::Params => frame.param(name)?.unwrap_or_else(value::failed),
-            Names::Vars => frame.var(name)?.unwrap_or_else(value::failed),
+            Names::Params => root.param(name)?.unwrap_or_else(value::failed),
+            Names::Vars => root.var(name)?.unwrap_or_else(value::failed),
             Names::Secrets => {
-                frame.scope().plan.secrets.get(name)?;
-                frame.contexts.0.live.secret(frame.scope, name)
+                root.scope().plan.secrets.get(name)?;
+                root.contexts.0.live.secret(root.scope, name)
             }
-            Names::Steps => StepResult::read(frame, frame.scope().step(name)?),
+            Names::Steps => StepResult::read(root, root.scope().step(name)?),
         })
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let scope = self.frame.scope();
+        let scope = self.root.scope();
         let plan = &scope.plan;
         Enumerator::Values(match self.names {
             Names::Params => plan.params.keys().map(Value::from).collect(),

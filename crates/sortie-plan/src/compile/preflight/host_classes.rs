@@ -1,4 +1,4 @@
-//! Finds the hosts on which a template must come out alike, so that it is tried on one of them.
+//! Groups the hosts on which a template must give the same result, so that it is tried on only one of them.
 
 use std::collections::HashMap;
 
@@ -11,88 +11,93 @@ use crate::{HostId, Program, ScopeId};
 
 /// Something that a template reads which may differ between hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Trait {
-    /// No two hosts can be taken as alike.
+enum HostProperty {
+    /// Every host is different.
     Identity,
     Groups,
-    /// An inventory variable. Where it is only printed, all scalars are alike.
+    /// An inventory variable. If it is only printed, all scalars of one type count as equal.
     Var {
         name: String,
         only_printed: bool,
     },
 }
 
-/// For each trait asked about, a number for each host. Hosts with equal numbers are alike in it.
+/// Numbers the hosts for each property. Hosts with equal numbers are equal in that property.
 #[derive(Default)]
-pub(super) struct Sameness {
-    traits: HashMap<Trait, usize>,
+pub(super) struct HostClasses {
+    properties: HashMap<HostProperty, usize>,
     columns: Vec<Column>,
 }
 
 struct Column {
-    of: Trait,
+    of: HostProperty,
     by_host: Vec<Option<u64>>,
     numbers: HashMap<String, u64>,
 }
 
-/// The traits that some templates read.
-pub(super) struct Traits(Vec<usize>);
+/// The properties that some templates read, as indexes of columns.
+pub(super) struct Properties(Vec<usize>);
 
-impl Traits {
+impl Properties {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
 
-impl Sameness {
-    pub fn traits<'a>(
+impl HostClasses {
+    pub fn properties<'a>(
         &mut self,
         program: &Program,
         scope: ScopeId,
         uses: impl Iterator<Item = &'a Use>,
-        any_text_will_do: bool,
-    ) -> Traits {
+        accepts_any_text: bool,
+    ) -> Properties {
         let varies = |binding: &Binding| matches!(binding, Binding::PerHost(_));
         let params = &program[scope].params;
         let mut columns = Vec::new();
         for used in uses {
             // A var that prints a value may itself be used in any way.
-            let direct = if any_text_will_do { used.template.reads().len() } else { 0 };
+            let direct = if accepts_any_text { used.template.reads().len() } else { 0 };
             for (position, reference) in used.reads.iter().enumerate() {
                 let only_printed = position < direct
                     && used.template.takes_any_text()
                     && is_only_printed(reference);
                 let found = match path_of(reference)[..] {
                     ["host", "name"] if only_printed => continue,
-                    ["host", "groups", ..] => Trait::Groups,
-                    ["host", "vars", name] => Trait::Var { name: name.to_owned(), only_printed },
-                    ["host", "vars", name, ..] => {
-                        Trait::Var { name: name.to_owned(), only_printed: false }
+                    ["host", "groups", ..] => HostProperty::Groups,
+                    ["host", "vars", name] => {
+                        HostProperty::Var { name: name.to_owned(), only_printed }
                     }
-                    ["host", ..] => Trait::Identity,
-                    ["params"] if params.values().any(varies) => Trait::Identity,
-                    ["params", name, ..] if params.get(name).is_some_and(varies) => Trait::Identity,
+                    ["host", "vars", name, ..] => {
+                        HostProperty::Var { name: name.to_owned(), only_printed: false }
+                    }
+                    ["host", ..] => HostProperty::Identity,
+                    ["params"] if params.values().any(varies) => HostProperty::Identity,
+                    ["params", name, ..] if params.get(name).is_some_and(varies) => {
+                        HostProperty::Identity
+                    }
                     _ => continue,
                 };
-                columns.push(*self.traits.entry(found.clone()).or_insert_with(|| {
+                columns.push(*self.properties.entry(found.clone()).or_insert_with(|| {
                     let by_host = vec![None; program.inventory.len()];
                     self.columns.push(Column { of: found, by_host, numbers: HashMap::new() });
                     self.columns.len() - 1
                 }));
             }
         }
-        Traits(columns)
+        Properties(columns)
     }
 
-    /// Adds a host's number for each of the traits to `signature`.
-    pub fn sign(
+    /// Adds a host's number for each of the properties to `signature`.
+    pub fn extend_signature(
         &mut self,
         program: &Program,
-        traits: &Traits,
+        properties: &Properties,
         host: HostId,
         signature: &mut Vec<u64>,
     ) {
-        signature.extend(traits.0.iter().map(|&column| self.columns[column].number(program, host)));
+        signature
+            .extend(properties.0.iter().map(|&column| self.columns[column].number(program, host)));
     }
 }
 
@@ -102,22 +107,22 @@ impl Column {
             return number;
         }
         let next = self.numbers.len() as u64;
-        let number = match self.likeness(program, host) {
-            Some(likeness) => *self.numbers.entry(likeness).or_insert(next),
+        let number = match self.class_key(program, host) {
+            Some(class_key) => *self.numbers.entry(class_key).or_insert(next),
             None => u64::MAX - u64::from(host.0),
         };
         *self.by_host[host.index()].insert(number)
     }
 
-    /// What a host shares with those that are like it; none if it stands alone.
-    fn likeness(&self, program: &Program, host: HostId) -> Option<String> {
+    /// The text that all hosts of a class share, or `None` if the host is in a class of its own.
+    fn class_key(&self, program: &Program, host: HostId) -> Option<String> {
         let inventory = &program.inventory;
         let (name, only_printed) = match &self.of {
-            Trait::Identity => return None,
-            Trait::Groups => {
+            HostProperty::Identity => return None,
+            HostProperty::Groups => {
                 return Some(inventory.groups_of(host).join("\n"));
             }
-            Trait::Var { name, only_printed } => (name, *only_printed),
+            HostProperty::Var { name, only_printed } => (name, *only_printed),
         };
         let value = inventory.var(host, name).ok()?.unwrap_or(Value::UNDEFINED);
         match value.kind() {
