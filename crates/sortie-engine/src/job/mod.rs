@@ -16,7 +16,7 @@ use sortie_journal::Store;
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
-pub(crate) use sortie_project::{Compiled, Recipe, Work, inputs};
+use sortie_project::{Compiled, Recipe, Work};
 
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
