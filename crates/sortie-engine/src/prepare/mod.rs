@@ -1,4 +1,4 @@
-//! Gets a compiled plan ready to run. A run's own plan and each plan that it includes take this one path.
+//! Gets a compiled plan ready to run. A run's own plan and each plan included with its own inventory take this one path.
 
 mod selection;
 
