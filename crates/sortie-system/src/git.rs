@@ -48,11 +48,11 @@ impl Git {
     }
 
     /// A command in the user's own repository. It may prompt, and it does not refresh the index.
-    pub fn interactive(folder: &Path) -> Self {
+    fn interactive(folder: &Path) -> Self {
         Self::new(Mode::Foreground).current_dir(folder).arg("--no-optional-locks")
     }
 
-    /// Like [`Git::interactive`], but no setting or variable can redirect the command or make it write in the repository.
+    /// A command that may prompt. No setting or variable can redirect it or make it write in the repository.
     pub fn read_only(repository: &Path) -> Self {
         let mut git = Self::interactive(repository);
         // In a hook, these variables point at the repository that is being committed to.

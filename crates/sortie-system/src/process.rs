@@ -2,14 +2,18 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 
 const POLL: Duration = Duration::from_millis(2);
+/// How long to wait for the end of a failed program's stderr. A filter may still be passing the message on, but an
+/// agent may keep the pipe open forever.
+const STDERR_GRACE: Duration = Duration::from_secs(5);
 
 /// How a program is connected to sortie and to the terminal.
 #[derive(Clone, Copy)]
@@ -62,7 +66,7 @@ pub fn shell(script: &str) -> Command {
 
 /// Blocks until the program ends, and returns its stdout. A program that exceeds a limit is killed.
 pub fn run(command: &mut Command, mode: Mode, limits: Limits) -> Result<Vec<u8>, ProcessError> {
-    let (mut child, [mut stdout, mut stderr]) = spawn(command, mode)?;
+    let (mut child, [mut stdout, mut stderr]) = spawn(command, mode, limits.output)?;
     let status = wait(&mut child, &mut stdout, &mut stderr, limits).inspect_err(|_| {
         // These calls fail only if the program has already ended.
         match mode {
@@ -84,10 +88,10 @@ pub fn run(command: &mut Command, mode: Mode, limits: Limits) -> Result<Vec<u8>,
 }
 
 /// Returns the child with its stdout and its stderr.
-fn spawn(command: &mut Command, mode: Mode) -> io::Result<(Child, [Capture; 2])> {
+fn spawn(command: &mut Command, mode: Mode, limit: u64) -> io::Result<(Child, [Capture; 2])> {
     let Mode::Background { input } = mode else {
         let ((stdout, stdout_writer), (stderr, stderr_writer)) =
-            (Capture::pipe()?, Capture::pipe()?);
+            (Capture::pipe(limit)?, Capture::pipe(limit)?);
         let child =
             command.stdin(Stdio::null()).stdout(stdout_writer).stderr(stderr_writer).spawn();
         // The command holds our copies of the writers, which would keep the pipes open.
@@ -109,46 +113,61 @@ fn wait(
     limits: Limits,
 ) -> Result<ExitStatus, ProcessError> {
     let started = Instant::now();
-    loop {
+    let status = loop {
         let status = child.try_wait()?;
         let is_complete = stdout.poll(limits.output)?;
-        // An agent that the program starts may keep stderr open, so we don't wait for its end.
         stderr.poll(limits.output)?;
         match status {
-            Some(status) if is_complete => return Ok(status),
+            Some(status) if is_complete => break status,
             _ if started.elapsed() > limits.timeout => {
                 return Err(ProcessError::Timeout(limits.timeout));
             }
-            _ => std::thread::sleep(POLL),
+            _ => thread::sleep(POLL),
         }
+    };
+    let ended = Instant::now();
+    while !status.success() && !stderr.poll(limits.output)? && ended.elapsed() < STDERR_GRACE {
+        thread::sleep(POLL);
     }
+    Ok(status)
 }
 
 /// Collects one output stream of a program.
 enum Capture {
     File(File),
-    /// A pipe that does not block, and the bytes read from it so far.
-    Pipe(io::PipeReader, Vec<u8>),
+    /// The chunks that arrive from a pipe, and the bytes collected so far.
+    Pipe(Receiver<Vec<u8>>, Vec<u8>),
 }
 
 impl Capture {
-    fn pipe() -> io::Result<(Self, OwnedFd)> {
+    /// A thread reads the pipe, and goes on reading after the result is returned. An agent that the program leaves
+    /// running would otherwise die at its next write.
+    fn pipe(limit: u64) -> io::Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
-        rustix::fs::fcntl_setfl(&reader, rustix::fs::OFlags::NONBLOCK)?;
-        Ok((Self::Pipe(reader, Vec::new()), writer.into()))
+        let (sender, chunks) = mpsc::channel();
+        thread::Builder::new().spawn(move || {
+            let (mut reader, mut buffer) = (reader.take(limit + 1), vec![0; 64 << 10]);
+            loop {
+                match reader.read(&mut buffer) {
+                    Ok(length @ 1..) => _ = sender.send(buffer[..length].to_vec()),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    _ => return,
+                }
+            }
+        })?;
+        Ok((Self::Pipe(chunks, Vec::new()), writer))
     }
 
-    /// Reads what has arrived, and checks the limit. Returns false while a pipe is still open.
+    /// Collects what has arrived, and checks the limit. Returns false while a pipe is still open.
     fn poll(&mut self, limit: u64) -> Result<bool, ProcessError> {
         let (length, is_complete) = match self {
             Self::File(file) => (file.metadata()?.len(), true),
-            Self::Pipe(pipe, bytes) => {
-                let is_closed = match pipe.take(limit + 1 - bytes.len() as u64).read_to_end(bytes) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => false,
-                    result => result.map(|_| true)?,
-                };
-                (bytes.len() as u64, is_closed)
-            }
+            Self::Pipe(chunks, bytes) => loop {
+                match chunks.try_recv() {
+                    Ok(chunk) => bytes.extend(chunk),
+                    Err(end) => break (bytes.len() as u64, end == TryRecvError::Disconnected),
+                }
+            },
         };
         if length > limit { Err(ProcessError::TooLarge(limit)) } else { Ok(is_complete) }
     }
@@ -206,6 +225,24 @@ mod tests {
     fn in_the_foreground_stdout_is_read_to_its_end() {
         let script = "(while kill -0 $$ 2>&-; do :; done; echo late) &";
         assert_eq!(sh(script, Mode::Foreground, LONG).unwrap(), "late\n");
+    }
+
+    #[test]
+    fn a_failure_includes_stderr_that_arrives_after_the_exit() {
+        let script = "(while kill -0 $$ 2>&-; do :; done; echo late) >&2 & exit 3";
+        let failed = sh(script, Mode::Foreground, LONG).unwrap_err();
+        assert_eq!(failed.to_string(), "exit status: 3: late");
+    }
+
+    #[test]
+    fn a_process_that_is_left_running_can_still_write_to_stderr() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "mkfifo go report; (exec 3>report; cat go; echo more; echo alive >&3) >&2 &";
+        let limits = Limits { timeout: LONG, output: 1024 };
+        run(shell(script).current_dir(&folder), Mode::Foreground, limits).unwrap();
+        let report = File::open(folder.path().join("report")).unwrap();
+        std::fs::write(folder.path().join("go"), "").unwrap();
+        assert_eq!(io::read_to_string(report).unwrap(), "alive\n");
     }
 
     #[test]
