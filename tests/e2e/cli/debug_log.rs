@@ -77,6 +77,16 @@ fn a_jump_host_and_an_unknown_key_are_explained() {
 }
 
 #[test]
+fn the_log_does_not_show_what_a_proxy_command_prints() {
+    let project = Project::new().env("SORTIE_LOG", "trace");
+    let options = r#"ansible_ssh_common_args='-o ProxyCommand="echo token-hunter2"'"#;
+    project.write("inventory.ini", format!("host1 {options}\n"));
+    let stderr = project.run(["ping", "all", "--json"]).code(1).stderr;
+    assert_logged(&stderr, "host1", &["starting the ProxyCommand", "the connection failed"]);
+    assert!(!stderr.lines().any(|line| line.contains("DEBUG") && line.contains("hunter2")));
+}
+
+#[test]
 #[ignore = "needs an SSH fleet"]
 fn a_waiting_step_is_explained() {
     let fleet = Fleet::builder().hosts(2).sudo(Sudo::NoPassword).start();

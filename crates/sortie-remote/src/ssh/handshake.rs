@@ -172,7 +172,9 @@ impl Client {
         let exchange =
             client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
         let exchanged = clock.limit(exchange).await;
-        debug!(greeting = wire_handle.greeting(), "the server's first line");
+        // Any other line may be the output of a ProxyCommand, which may hold a secret.
+        let version = || Some(wire_handle.greeting()).filter(|line| line.starts_with("SSH-"));
+        debug!(version = version(), "the key exchange is over");
         if !matches!(exchanged, Some(Ok(_))) {
             server.charge(&wire_handle.greeting(), NO_LOGIN);
         }
