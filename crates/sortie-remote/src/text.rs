@@ -1,7 +1,5 @@
 //! Decodes and cleans text from outside: OpenSSH's files, and what a host or a child process prints.
 
-use std::borrow::Cow;
-
 const KEPT: usize = 1 << 10;
 
 /// Keeps the last kilobyte of a stream.
@@ -34,6 +32,6 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// Decodes one of OpenSSH's files. OpenSSH allows any bytes in them, so invalid UTF-8 is replaced and not refused.
-pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode_with_bom_removal(bytes).0
+pub(crate) fn decode(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
 }

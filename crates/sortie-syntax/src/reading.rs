@@ -85,7 +85,8 @@ fn text_of(bytes: &[u8]) -> Result<String, String> {
             Some((before, _)) => {
                 Err(format!("line {} has a NUL byte", line_after(before.as_bytes())))
             }
-            None => Ok(text.into_owned()),
+            // A tool that adds a byte-order mark may not notice that the file has one.
+            None => Ok(text.trim_start_matches('\u{FEFF}').to_owned()),
         },
         (_, encoding, true) if encoding == UTF_8 => {
             let (valid, rest) = bytes.split_at(Encoding::utf8_valid_up_to(bytes));

@@ -6,7 +6,8 @@ fn every_encoding_reads_as_the_clean_text() {
     let windows = format!("\u{FEFF}{}", clean.replace('\n', "\r\n"));
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let encodings: [Vec<u8>; 6] = [
+    let encodings: [Vec<u8>; 7] = [
+        format!("\u{FEFF}{windows}").into_bytes(),
         windows.clone().into_bytes(),
         clean.replace('\n', "\r").into_bytes(),
         utf16(&windows, u16::to_le_bytes),

@@ -199,7 +199,7 @@ async fn other_settings_say_where_a_key_is_looked_up() {
     ] {
         refused(&connector, &host("host1", &[option]), Stage::HostKey, words).await;
     }
-    fs::write(&revoked, format!("\u{feff}{key}\n")).unwrap();
+    fs::write(&revoked, format!("\u{feff}\u{feff}{key}\n")).unwrap();
     refused(&connector, &host("host1", &[&revoke]), Stage::HostKey, "revoked:1").await;
 }
 
