@@ -59,13 +59,13 @@ impl ConnectError {
     }
 
     #[must_use]
-    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
     /// This machine failed to do `what`. The failure is transient if it ran out of file descriptors.
-    pub fn from_io(stage: Stage, what: impl fmt::Display, error: &io::Error) -> Self {
+    pub(crate) fn from_io(stage: Stage, what: impl fmt::Display, error: &io::Error) -> Self {
         let message = format!("{what}: {error}");
         if out_of_descriptors(error) {
             Self::transient(stage, message).with_help("raise `ulimit -n`, or lower -c")

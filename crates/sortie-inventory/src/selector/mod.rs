@@ -186,7 +186,11 @@ impl Selector {
         facts: &dyn Fn(HostId) -> Option<Value>,
     ) -> Result<Vec<HostId>, Diagnostic> {
         let resolved = Resolved::new(&self.term(), inventory)?;
-        Ok(resolved.filter_hosts(&resolved.candidates(), Some(facts))?.decided())
+        let Selection { mut hosts, mut undecided } =
+            resolved.filter_hosts(&resolved.candidates(), Some(facts))?;
+        undecided.sort_unstable();
+        hosts.retain(|host| undecided.binary_search(host).is_err());
+        Ok(hosts)
     }
 
     /// Like `select`, but chooses among the given hosts, in their order. Positions still refer to the whole inventory.
@@ -196,16 +200,6 @@ impl Selector {
         hosts: &[HostId],
     ) -> Result<Selection, Diagnostic> {
         Resolved::new(&self.term(), inventory)?.filter_hosts(hosts, None)
-    }
-
-    /// Like `decide`, but chooses among the given hosts.
-    pub fn filter_by_facts(
-        &self,
-        inventory: &Arc<Inventory>,
-        hosts: &[HostId],
-        facts: &dyn Fn(HostId) -> Option<Value>,
-    ) -> Result<Vec<HostId>, Diagnostic> {
-        Ok(Resolved::new(&self.term(), inventory)?.filter_hosts(hosts, Some(facts))?.decided())
     }
 
     /// The error for an empty result where hosts are needed, with the likeliest cause.
@@ -232,14 +226,6 @@ impl Selector {
         let mut found = Vec::new();
         self.items.iter().for_each(|(_, term)| term.conditions(&mut found));
         found
-    }
-}
-
-impl Selection {
-    fn decided(mut self) -> Vec<HostId> {
-        self.undecided.sort_unstable();
-        self.hosts.retain(|host| self.undecided.binary_search(host).is_err());
-        self.hosts
     }
 }
 

@@ -48,8 +48,6 @@ pub enum Previous {
 /// A held lock. If it is dropped, the lock is free once the host notices and the holder's steps have ended.
 pub struct Lock {
     session: Session,
-    name: String,
-    holder: LockHolder,
     claim: LockClaim,
     previous: Previous,
     release: oneshot::Sender<()>,
@@ -103,8 +101,7 @@ impl Session {
                 release = released => release.ok().map(|()| shell),
             }
         });
-        let (session, name, holder) = (self.clone(), name.to_owned(), holder.clone());
-        Ok(Locking::Held(Lock { session, name, holder, claim, previous, release, holder_task }))
+        Ok(Locking::Held(Lock { session: self.clone(), claim, previous, release, holder_task }))
     }
 }
 
@@ -121,11 +118,6 @@ impl Lock {
     /// False once the lock's connection is known to be lost. The host is not asked.
     pub fn is_held(&self) -> bool {
         !self.holder_task.is_finished()
-    }
-
-    /// Takes the lock again after a lost connection or a reboot. The new lock replaces this one.
-    pub async fn retake(&self) -> Result<Locking, SessionError> {
-        self.session.lock(&self.name, &self.holder).await
     }
 
     /// Frees the lock at once, unless steps of the holder are still running.

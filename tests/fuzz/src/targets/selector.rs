@@ -40,12 +40,12 @@ fn check(bytes: &[u8]) -> bool {
     if chosen.is_empty() {
         check_drawable(&selector.nothing_selected(inventory));
     }
-    let possible = selector.select(inventory).expect("facts only narrow it").hosts;
+    let mut possible = selector.select(inventory).expect("facts only narrow it").hosts;
     assert!(chosen.iter().all(|host| possible.contains(host)));
 
     chosen.retain(|&host| host != inventory.localhost());
-    let kept = selector.filter_by_facts(inventory, inventory.all(), &facts);
-    assert_eq!(kept.as_ref(), Ok(&chosen));
+    possible.retain(|&host| host != inventory.localhost());
+    assert_eq!(selector.filter(inventory, inventory.all()).map(|kept| kept.hosts), Ok(possible));
     chosen.extend(selector.negated().decide(inventory, &facts).expect("the same names"));
     chosen.sort();
     assert_eq!(chosen, inventory.all());

@@ -114,14 +114,14 @@ async fn locks_hold_between_users_and_across_cuts_and_reboots() {
 
     fleet.relay().cut();
     until(|| !lock.is_held()).await;
-    let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
+    let lock = try_lock(&one, "one").await.unwrap();
     assert_eq!(*lock.previous(), Previous::Same);
 
     machine.reboot();
     until(|| !lock.is_held()).await;
     two.disconnect().await;
     try_lock(&two, "two").await.unwrap().release().await.unwrap();
-    let Ok(Locking::Held(lock)) = lock.retake().await else { panic!("not retaken") };
+    let lock = try_lock(&one, "one").await.unwrap();
     assert_eq!(*lock.previous(), other("two"));
 }
 
@@ -139,7 +139,7 @@ async fn a_whole_visit_runs_in_a_task() {
         let spool = lane.spool().unwrap().clone();
         finished(session.attach(&spool, "b", control()).await.unwrap());
         session.download(None, &load, &mut data, control()).await.unwrap();
-        assert!(matches!(lock.retake().await, Ok(Locking::Held(_))));
+        assert!(try_lock(&session, "one").await.is_ok());
         lock.release().await.unwrap();
         session.remove_spools(&[spool]).await.unwrap();
         session.disconnect().await;
