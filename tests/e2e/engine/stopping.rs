@@ -147,6 +147,23 @@ fn a_killed_step_runs_again_on_resume_even_if_it_may_fail() {
 }
 
 #[test]
+fn a_step_that_its_groups_timeout_killed_runs_again_on_a_retry_even_if_it_may_fail() {
+    let stage = Stage::new(
+        1,
+        "
+        targets: all
+        steps:
+          - run: note connected
+          - timeout: 2s
+            retry: {attempts: 2, delay: 10ms}
+            steps: [{run: note began; await never, allow_failure: true}]
+        ",
+    );
+    stage.run(1);
+    assert_eq!(stage.notes("host1"), "connected, began, began");
+}
+
+#[test]
 fn the_third_interrupt_leaves_at_once_and_a_resume_goes_on() {
     let stage = Stage::new(1, &PLAIN.replace("note undo", "note undo; await undone"));
     let mut running = stage.spawn();
