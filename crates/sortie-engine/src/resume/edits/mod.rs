@@ -222,7 +222,8 @@ impl EditCheck<'_> {
                 "the output of `{}` is still needed, but the journal holds it masked",
                 self.steps[id.index()].title
             );
-            let help = "feature the step `idempotent: true` if it is safe to run again, or start a new run";
+            let help =
+                "mark the step `idempotent: true` if it is safe to run again, or start a new run";
             self.errors.push(
                 Diagnostic::error("resume::masked", message)
                     .at(&self.program[id].span, "this printed a secret")
