@@ -11,7 +11,7 @@ use sortie_system::identity::operator;
 
 use crate::error::Error;
 
-/// ResumeState and present runs. A run is named by its id, or by the start of its id.
+/// Past and present runs. A run is named by its id, or by the start of its id.
 #[derive(Debug)]
 pub struct Journal(Store);
 

@@ -15,7 +15,7 @@ use crate::report::RunReport;
 use crate::runs::{Request, Retention, RunQuery, RunSummary};
 use crate::schedules::FiringRow;
 use crate::sqlite::Sqlite;
-use crate::state::{Question, RunState};
+use crate::state::{Part, Question, RunState};
 
 /// The state folder: `given`, or else the one that the environment names.
 pub fn state_dir(given: Option<&Path>) -> Result<PathBuf, JournalError> {
@@ -92,7 +92,7 @@ impl Store {
     /// A run's results so far. `run` may be the start of an id.
     pub fn report(&self, run: &str) -> Result<RunReport, JournalError> {
         let run = self.find(run)?;
-        let mut state = RunState::default();
+        let mut state = RunState::new(Part::Report);
         self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
         let report = state.into_report(run.status == RunStatus::Running);
         report.ok_or_else(|| JournalError::no_start(&run.id))
@@ -112,7 +112,7 @@ impl Store {
         if run.status != RunStatus::Running {
             return Err(JournalError::Over(run.id));
         }
-        let mut state = RunState::without_results();
+        let mut state = RunState::new(Part::Progress);
         self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
         Ok(state.questions().open())
     }

@@ -100,10 +100,15 @@ impl Compiled {
     /// A masker for the passwords that are known without reading a secret.
     pub fn masker(&self) -> Masker {
         let masker = Masker::default();
+        self.mask_passwords(&masker);
+        masker
+    }
+
+    /// Adds the passwords of the options and the inventory to `masker`.
+    pub fn mask_passwords(&self, masker: &Masker) {
         let given = [&self.options.password, &self.options.sudo_password].into_iter().flatten();
         given.for_each(|password| masker.add(&password.0));
         self.program.inventory.passwords().iter().for_each(|password| masker.add(password));
-        masker
     }
 
     /// Compiles again, once facts have been gathered or the pinned hosts have changed.

@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 256 << 20;
 const DEFAULT_INVENTORIES: [&str; 4] =
     ["inventory.yaml", "inventory.yml", "inventory.ini", "inventory"];
 
-pub fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic> {
+pub(crate) fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic> {
     if !options.inventories.iter().any(|argument| argument == STDIN) {
         return Ok(None);
     }

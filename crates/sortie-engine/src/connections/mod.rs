@@ -45,7 +45,6 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) struct ConnectionSettings {
     run: String,
     connector: Arc<Connector>,
-    password: Option<Password>,
     sudo_password: Option<Password>,
     concurrency: Option<usize>,
     reconnect_timeout: Duration,
@@ -80,7 +79,6 @@ impl ConnectionSettings {
         Ok(Arc::new(Self {
             run: run.to_owned(),
             connector,
-            password: secret(&options.password),
             sudo_password: secret(&options.sudo_password),
             concurrency: options.concurrency,
             reconnect_timeout: options.reconnect_timeout.unwrap_or(DEFAULT_RECONNECT_TIMEOUT),
@@ -88,15 +86,6 @@ impl ConnectionSettings {
                 / DESCRIPTORS_PER_HOST)
                 .max(1) as usize,
         }))
-    }
-
-    /// Every password that the run or `inventory` holds.
-    pub(crate) fn passwords(&self, inventory: &Arc<Inventory>) -> impl Iterator<Item = String> {
-        let own = [&self.password, &self.sudo_password]
-            .into_iter()
-            .flatten()
-            .map(|password| password.expose().to_owned());
-        own.chain(inventory.passwords())
     }
 }
 

@@ -75,12 +75,6 @@ pub(crate) struct Run {
     pub left_spools: AtomicBool,
 }
 
-impl Run {
-    pub(crate) fn has_left_spools(&self) -> bool {
-        self.left_spools.load(Ordering::Relaxed)
-    }
-}
-
 /// One compiled plan, running on its hosts.
 pub(crate) struct Execution {
     pub run: Arc<Run>,
@@ -161,14 +155,8 @@ impl Execution {
         if let Some(finally) = self.program.finally {
             self.set_run_result(status, self.run.recorder.report().as_ref());
             // `finally` runs however the run ended, so only a later stop can stop it.
-            let ending = self
-                .drive(
-                    finally,
-                    past.unfinished_finally(),
-                    UnreachableHosts::new(),
-                    self.run.controls.later_stops(),
-                )
-                .await;
+            let stops = self.run.controls.later_stops();
+            let ending = self.drive(finally, past.finally, UnreachableHosts::new(), stops).await;
             if !ending.is_success() && status == RunStatus::Ok {
                 status = if self.run.controls.stopped().is_some() {
                     RunStatus::Interrupted

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use sortie_inventory::fold;
 use sortie_journal::event::Receipt;
 use sortie_journal::event::{Event, TaskRef};
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Part, RunState};
 use sortie_journal::{JournalError, Retention, Store};
 use sortie_plan::{HostId, Program};
 use sortie_project::Options;
@@ -85,12 +85,10 @@ fn reopen(
 async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
     let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
     let (program, hosts) = (&program, &hosts);
-    let asking =
-        stream::iter(receipts_by_host(&RunState::without_results().after(events), |_| true)).map(
-            |(name, sent)| async move {
-                is_any_running(hosts, program.inventory.find(&name), &sent).await
-            },
-        );
+    let by_host = receipts_by_host(&RunState::new(Part::Ledger).after(events), |_| true);
+    let asking = stream::iter(by_host).map(|(name, sent)| async move {
+        is_any_running(hosts, program.inventory.find(&name), &sent).await
+    });
     let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
     let is_idle = !answers.contains(&Some(true));
     if is_idle {
@@ -123,9 +121,9 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
 
 /// Kills the commands that a run without a controller has left running.
 pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
-    let _session = journal.acquire(run)?;
+    let _lease = journal.acquire(run)?;
     let events = journal.events(run)?;
-    let by_host = receipts_by_host(&RunState::without_results().after(&events), |_| true);
+    let by_host = receipts_by_host(&RunState::new(Part::Ledger).after(&events), |_| true);
     if by_host.is_empty() {
         return Ok(());
     }

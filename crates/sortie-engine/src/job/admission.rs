@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, StepInfo};
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Part, RunState};
 use sortie_journal::{JournalError, RunLease, RunQuery, RunSummary, Session, Store};
 use sortie_plan::Program;
 use sortie_project::paths::absolute;
@@ -75,7 +75,13 @@ impl Job {
                 "the later run {id} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work"
             )
         }));
-        Ok(Admitted { lease, summary, name, start, state: RunState::default().after(&events) })
+        Ok(Admitted {
+            lease,
+            summary,
+            name,
+            start,
+            state: RunState::new(Part::Report).after(&events),
+        })
     }
 
     fn plan_name(&self, info: &RunInfo) -> PlanName {

@@ -1,6 +1,7 @@
 //! Takes a job from its first connection to its report.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -88,7 +89,7 @@ impl Job {
 
         (summary.status, summary.finished_at) = (status, Some(Timestamp::now()));
         (summary.hosts, summary.drift) = (report.counts(), report.drift);
-        let end = SessionEnd { summary, has_spools: run.has_left_spools() };
+        let end = SessionEnd { summary, has_spools: run.left_spools.load(Ordering::Relaxed) };
         if let Err(error) = run.recorder.writer().close(end, self.compiled.retention).await {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
         }

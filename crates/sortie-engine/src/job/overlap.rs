@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use sortie_inventory::fold;
 use sortie_journal::event::{RunInfo, RunStatus, TaskRef};
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Part, RunState};
 use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 use sortie_plan::Program;
 use sortie_project::{OverlapInfo, Recipe};
@@ -82,7 +82,7 @@ impl OverlapCheck<'_> {
         let plan = PlanKey { path: self.info.plan.as_deref(), id: self.plan };
         for other in self.other_runs(journal.unfinished(plan)?, false) {
             let id = &other.summary.id;
-            let mut run = RunState::without_results();
+            let mut run = RunState::new(Part::Ledger);
             if journal.read_events(id, &mut |event| _ = run.apply(&event)).is_err() {
                 continue;
             }

@@ -58,10 +58,9 @@ pub(crate) async fn prepare(
     caller: Option<&TaskRef>,
     earlier: Earlier<'_>,
 ) -> Result<Prepared, PrepareError> {
-    let inventory = &compiled.program.inventory;
-    access.passwords(inventory).for_each(|password| masker.add(&password));
+    compiled.mask_passwords(masker);
     let secrets = Secrets::read(&compiled.program, masker)?;
-    let connections = Connections::new(access.clone(), inventory.clone(), caller);
+    let connections = Connections::new(access.clone(), compiled.program.inventory.clone(), caller);
     let matching = async {
         let Earlier { events, undecided, removed_hosts: known, accept_edits } = earlier;
         let (mut program, unasked) = select_hosts(compiled, undecided, &connections).await?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
 use sortie_journal::event::{Event, StepInfo, TaskRef};
-use sortie_journal::state::{RunState, Work};
+use sortie_journal::state::{Part, RunState, Work};
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -132,7 +132,7 @@ pub(crate) fn pin_included(
     let matched = MatchedPlan::new(plan, params, Some(caller), events)?;
     let (_, listed) = matched.steps_with_hosts().next()?;
     let has_work = || {
-        let state = RunState::without_results().after(events);
+        let state = RunState::new(Part::Ledger).after(events);
         state.ledger().tasks().any(|task| task.work != Work::AllowedFailure)
     };
     // The step may have failed for naming the wrong inventory.

@@ -1,7 +1,6 @@
 //! Narrows a report to some of its hosts or steps.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use sortie_syntax::Diagnostic;
 
@@ -10,7 +9,7 @@ use crate::event::StepInfo;
 
 /// `finally` runs on the controller, so it is kept only with `localhost`.
 pub fn keep_hosts(run: &mut RunReport, names: &HashSet<String>) {
-    run.hosts.retain(|name, _| names.contains(&**name));
+    run.hosts.0.retain(|name, _| names.contains(&**name));
     if !names.contains("localhost") {
         run.finally = Default::default();
     }
@@ -34,12 +33,9 @@ pub fn keep_steps(run: &mut RunReport, wanted: &[String]) -> Result<(), Diagnost
         .help(format!("its steps are {}", known.join(", ")))
         .suggesting(unknown, known));
     }
-    let is_wanted = |key: &Arc<str>| {
-        let mut lineage =
-            std::iter::successors(run.steps.get(key), |step| run.steps.get(step.parent.as_ref()?));
-        lineage.any(|step| wanted.iter().any(|name| names(step, name)))
-    };
-    run.hosts.values_mut().for_each(|host| host.steps.retain(|key, _| is_wanted(key)));
-    run.finally.retain(|key, _| is_wanted(key));
+    let is_wanted =
+        |key: &str| run.steps.lineage(key).any(|step| wanted.iter().any(|name| names(step, name)));
+    run.hosts.0.values_mut().for_each(|host| host.steps.0.retain(|key, _| is_wanted(key)));
+    run.finally.0.retain(|key, _| is_wanted(key));
     Ok(())
 }

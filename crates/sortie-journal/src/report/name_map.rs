@@ -49,14 +49,6 @@ impl<T> NameMap<T> {
     pub fn position(&self, name: &str) -> Option<usize> {
         self.0.get_index_of(name)
     }
-
-    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.values_mut()
-    }
-
-    pub(crate) fn retain(&mut self, keep: impl FnMut(&Arc<str>, &mut T) -> bool) {
-        self.0.retain(keep);
-    }
 }
 
 impl NameMap<StepInfo> {

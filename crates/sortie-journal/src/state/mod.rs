@@ -23,22 +23,32 @@ use results::Results;
 pub use rules::{ends_command, finishes_task};
 pub use step_state::StepState;
 
-/// Everything that a run's events say about it. Only [`RunState::apply`] changes it, and the work
-/// per event does not grow with the number of hosts.
+/// The part of a [`RunState`] that a reader needs. The state skips the work and the memory of the other parts, and
+/// panics if it is asked for one. It always keeps the questions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Part {
+    #[default]
+    Report,
+    Progress,
+    /// This includes the progress, where the ledger looks up each task's step.
+    Ledger,
+}
+
+/// What a run's events say about it. Only [`RunState::apply`] changes it, and the work per event
+/// does not grow with the number of hosts.
 #[derive(Default)]
 pub struct RunState {
+    part: Part,
     ledger: Ledger,
     progress: Progress,
     questions: Questions,
     results: Results,
-    drops_results: bool,
     event_count: usize,
 }
 
 impl RunState {
-    /// Returns a state that keeps no task's output, and so has no report. It needs far less memory.
-    pub fn without_results() -> Self {
-        Self { drops_results: true, ..Self::default() }
+    pub fn new(part: Part) -> Self {
+        Self { part, ..Self::default() }
     }
 
     /// Applies each of `events` in turn.
@@ -50,26 +60,28 @@ impl RunState {
     /// Takes in the next event. Returns the steps that it completed on their last host, as indexes
     /// into [`Progress::steps`].
     pub fn apply(&mut self, event: &Event) -> Vec<usize> {
-        let Self { ledger, progress, questions, results, .. } = self;
+        let Self { part, ledger, progress, questions, results, .. } = self;
         let at = event.at;
         self.event_count += 1;
         match &event.kind {
             EventKind::RunStarted(info) => {
                 ledger.set_steps(None, &info.steps);
-                progress.start_session(info);
                 questions.start_session();
-                if !self.drops_results {
-                    results.start_session(info, at);
+                // The results and the progress ignore every task until they are given its step.
+                match part {
+                    Part::Report => results.start_session(info, at),
+                    Part::Progress | Part::Ledger => progress.start_session(info),
                 }
             }
             EventKind::StepsAdded { caller, steps, hosts } => {
                 ledger.set_steps(Some(caller), steps);
-                progress.add_plan(steps, hosts);
-                results.add_plan(Some(caller), steps, hosts);
+                match part {
+                    Part::Report => results.add_plan(Some(caller), steps, hosts),
+                    Part::Progress | Part::Ledger => progress.add_plan(steps, hosts),
+                }
             }
             EventKind::GroupEntered { task, attempt, .. } => {
-                progress.deactivate(task);
-                let position = progress.touch(task, at);
+                let position = progress.deactivate(task, at);
                 // A later attempt starts from the top, so what ran inside the group no longer counts.
                 if *attempt > 1 {
                     position.into_iter().for_each(|(step, host)| progress.reset_inside(step, host));
@@ -84,7 +96,7 @@ impl RunState {
                 progress.activate(task, at, None);
                 results.start_attempt(task, *attempt, at);
             }
-            EventKind::CommandSent { task, on, receipt } => {
+            EventKind::CommandSent { task, on, receipt } if *part == Part::Ledger => {
                 ledger.send_command(task, on, receipt, self.event_count);
             }
             EventKind::CommandDropped { task } => ledger.forget(task),
@@ -96,8 +108,10 @@ impl RunState {
                 results.end_attempt(task, result);
             }
             EventKind::TaskFinished { task, result } => {
-                let step = progress.steps.get(&task.step).map(|step| &step.info);
-                ledger.end_task(task, result, step);
+                if *part == Part::Ledger {
+                    let step = progress.steps.get(&task.step).map(|step| &step.info);
+                    ledger.end_task(task, result, step);
+                }
                 progress.end_task(task, result, at);
                 results.end_attempt(task, result);
             }
@@ -114,7 +128,8 @@ impl RunState {
             EventKind::RunFinished { status, duration_s, error } => {
                 results.end_session(*status, *duration_s, error.clone());
             }
-            EventKind::BatchStarted { .. }
+            EventKind::CommandSent { .. }
+            | EventKind::BatchStarted { .. }
             | EventKind::BatchPaused { .. }
             | EventKind::HandlersStarted { .. }
             | EventKind::LockTaken { .. }
@@ -125,7 +140,7 @@ impl RunState {
             | EventKind::RunStopping { .. } => {}
         }
         results.advance_clock(at);
-        progress.take_completed()
+        std::mem::take(&mut progress.completed)
     }
 
     pub fn event_count(&self) -> usize {
@@ -134,11 +149,13 @@ impl RunState {
 
     /// The finished tasks and the commands in flight, over all sessions.
     pub fn ledger(&self) -> &Ledger {
+        assert_eq!(self.part, Part::Ledger);
         &self.ledger
     }
 
     /// How far each step of the latest session has got.
     pub fn progress(&self) -> &Progress {
+        assert_ne!(self.part, Part::Report);
         &self.progress
     }
 
@@ -149,11 +166,13 @@ impl RunState {
     /// Builds the report so far, or returns None before the first event. `alive` says whether a
     /// controller is still working on the run. It copies every task's entry, so call it seldom.
     pub fn report(&self, alive: bool) -> Option<RunReport> {
+        assert_eq!(self.part, Part::Report);
         self.results.clone().into_report(alive)
     }
 
     /// Builds the report without a copy.
     pub fn into_report(self, alive: bool) -> Option<RunReport> {
+        assert_eq!(self.part, Part::Report);
         self.results.into_report(alive)
     }
 }

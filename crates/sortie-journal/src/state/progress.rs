@@ -97,7 +97,7 @@ pub struct Progress {
     active_keys: HashMap<TaskRef, ActiveKey>,
     activations: u64,
     /// The steps that the current event has completed.
-    completed: Vec<usize>,
+    pub(super) completed: Vec<usize>,
 }
 
 impl Progress {
@@ -109,10 +109,6 @@ impl Progress {
     /// The step's group. For the top of an included plan, it is the step that includes the plan.
     pub fn enclosing(&self, step: &StepProgress) -> Option<&StepProgress> {
         step.parent.map(|parent| &self.steps[parent])
-    }
-
-    pub(super) fn take_completed(&mut self) -> Vec<usize> {
-        std::mem::take(&mut self.completed)
     }
 
     pub(super) fn start_session(&mut self, info: &RunInfo) {
@@ -176,17 +172,20 @@ impl Progress {
         index
     }
 
-    /// Records that a task's step was active, and returns the indexes of the step and the host.
-    pub(super) fn touch(&mut self, task: &TaskRef, at: Timestamp) -> Option<(usize, usize)> {
+    /// Ends what the task was doing, at its step's latest event. Returns the indexes of the step and the host.
+    pub(super) fn deactivate(&mut self, task: &TaskRef, at: Timestamp) -> Option<(usize, usize)> {
         let (index, _, step) = self.steps.get_full_mut(&task.step)?;
         step.active = Some((step.active.map_or(at, |(first, _)| first), at));
+        if let Some(key @ (waiting, _)) = self.active_keys.remove(task) {
+            self.active.remove(&key);
+            *step.active_count(waiting) -= 1;
+        }
         Some((index, self.hosts.get_index_of(&task.host)?))
     }
 
     /// A task starts to run, or starts the given `wait`.
     pub(super) fn activate(&mut self, task: &TaskRef, since: Timestamp, wait: Option<Activity>) {
-        self.deactivate(task);
-        let Some((step, host)) = self.touch(task, since) else { return };
+        let Some((step, host)) = self.deactivate(task, since) else { return };
         let step = &mut self.steps[step];
         if step.info.loops == 0 {
             step.set(host, StepState::Pending);
@@ -199,13 +198,6 @@ impl Progress {
         self.active.insert(key, ActiveTask { task: task.clone(), since, activity });
     }
 
-    pub(super) fn deactivate(&mut self, task: &TaskRef) {
-        if let Some(key @ (waiting, _)) = self.active_keys.remove(task) {
-            self.active.remove(&key);
-            *self.steps[&task.step].active_count(waiting) -= 1;
-        }
-    }
-
     /// Keeps the last line of `text` as what the task is doing.
     pub(super) fn describe(&mut self, task: &TaskRef, text: &str) {
         if let Some(active) = self.active_keys.get(task).and_then(|key| self.active.get_mut(key))
@@ -216,8 +208,7 @@ impl Progress {
     }
 
     pub(super) fn end_task(&mut self, task: &TaskRef, result: &TaskResult, at: Timestamp) {
-        self.deactivate(task);
-        let Some((index, host)) = self.touch(task, at) else { return };
+        let Some((index, host)) = self.deactivate(task, at) else { return };
         let step = &self.steps[index];
         let state = StepState::of(result, step.allows_failure);
         if task.items.len() > step.info.loops {

@@ -155,7 +155,7 @@ impl Results {
         }
         report.add_unreached(&self.targets);
         let steps = &report.steps;
-        for host in report.hosts.values_mut() {
+        for host in report.hosts.0.values_mut() {
             inherit_skips(&mut host.steps, steps);
             finalize(&mut host.steps, steps, alive);
             if !alive && host.status == HostStatus::Running {
@@ -168,9 +168,8 @@ impl Results {
         }
         // A host leaves the report if its last step was removed, or if its facts did not select it.
         let members = self.plan_hosts.hosts(steps);
-        report
-            .hosts
-            .retain(|name, host| members.contains(&**name) || host.status == HostStatus::Unknown);
+        let NameMap(hosts) = &mut report.hosts;
+        hosts.retain(|name, host| members.contains(&**name) || host.status == HostStatus::Unknown);
         inherit_skips(&mut report.finally, steps);
         finalize(&mut report.finally, steps, alive);
         Some(report)

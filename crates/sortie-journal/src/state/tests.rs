@@ -64,7 +64,7 @@ fn a_sent_command_is_in_flight_until_a_result_says_how_it_ended() {
     ] {
         let task = task("web1", step);
         let events = [start(&[step]), sent(&task), ended(&task, result.clone())];
-        let state = RunState::default().after(&events);
+        let state = RunState::new(Part::Ledger).after(&events);
         let recorded: Vec<_> = state.ledger().tasks().map(|task| task.work).collect();
         assert_eq!(recorded, Vec::from_iter(work), "{step}: {result:?}");
     }
@@ -78,7 +78,8 @@ fn a_session_that_starts_without_a_step_retires_only_its_earlier_work() {
         (tasks, Vec::from_iter(retired_steps))
     };
     let (first, second) = (task("web1", "a"), task("web2", "a"));
-    let state = RunState::default().after(&[start(&["a"]), succeeded(&first), start(&["a"])]);
+    let state =
+        RunState::new(Part::Ledger).after(&[start(&["a"]), succeeded(&first), start(&["a"])]);
     assert_eq!(orphans(&state), (vec![(first, Work::Succeeded)], vec![]));
     let state = state.after(&[start(&[])]);
     assert_eq!(orphans(&state), (vec![], vec!["a".into()]));
@@ -90,7 +91,7 @@ fn a_session_that_starts_without_a_step_retires_only_its_earlier_work() {
 fn work_inside_an_included_plan_is_orphaned_under_the_including_task() {
     let caller = task("web1", "a");
     let inner = TaskRef::new("vm1".into(), "a/b".into(), Vec::new(), Some(caller.clone().into()));
-    let state = RunState::default().after(&[start(&["a"]), sent(&inner)]);
+    let state = RunState::new(Part::Ledger).after(&[start(&["a"]), sent(&inner)]);
     let orphans = |plan| state.ledger().orphaned_tasks(plan, |_, _| true).tasks;
     assert_eq!(orphans(None), [(caller.clone(), Work::InFlight)]);
     assert_eq!(orphans(Some(&caller)), [(inner, Work::InFlight)]);
@@ -101,11 +102,27 @@ fn work_inside_an_included_plan_is_orphaned_under_the_including_task() {
 fn a_resume_counts_what_finished_and_completes_the_step_with_its_last_host() {
     let (first, second) = (task("web1", "a"), task("web2", "a"));
     let failed = ended(&second, TaskResult::new(TaskStatus::Failed));
-    let mut state =
-        RunState::default().after(&[start(&["a"]), succeeded(&first), failed, start(&["a"])]);
+    let events = [start(&["a"]), succeeded(&first), failed, start(&["a"])];
+    let mut state = RunState::new(Part::Progress).after(&events);
     let step = &state.progress().steps["a"];
     assert_eq!([StepState::Ok, StepState::Pending].map(|it| step.count(it)), [1, 1]);
     assert_eq!(state.apply(&succeeded(&second)), [1]);
+    let state = RunState::new(Part::Report).after(&events).after(&[succeeded(&second)]);
     let report = state.into_report(true).expect("the run has started");
     assert!(report.hosts.values().all(|host| host.steps["a"].result.status == TaskStatus::Ok));
+}
+
+#[test]
+fn a_state_does_no_work_for_the_parts_that_it_does_not_keep() {
+    let (first, second) = (task("web1", "a"), task("web2", "a"));
+    let events = [start(&["a"]), succeeded(&first), sent(&second)];
+    for (part, kept) in [
+        (Part::Report, (0, 0, true)),
+        (Part::Progress, (0, 2, false)),
+        (Part::Ledger, (2, 2, false)),
+    ] {
+        let RunState { ledger, progress, results, .. } = RunState::new(part).after(&events);
+        let has_report = results.into_report(true).is_some();
+        assert_eq!((ledger.tasks().count(), progress.steps.len(), has_report), kept, "{part:?}");
+    }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Part, RunState};
 use sortie_text::failures::Failures;
 use sortie_text::{Style, one_line, summary};
 
@@ -62,7 +62,7 @@ impl Reporter {
             console,
             mode,
             session: None,
-            state: RunState::without_results(),
+            state: RunState::new(Part::Progress),
             label_width: 0,
             retries: Notices::new(MAX_NOTICES),
             waits: Notices::new(MAX_NOTICES).at_most_every(SignedDuration::from_secs(30)),

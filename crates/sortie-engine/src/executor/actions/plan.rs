@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_inventory::{InventorySource, LoadOptions, LoadedSources};
 use sortie_journal::event::{Event, Failure, FailureKind, HostStatus, new};
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Part, RunState};
 use sortie_plan::{Given, Graph, Plan};
 use sortie_project::{Inputs, inputs};
 use sortie_scheduler::Stop;
@@ -82,7 +82,7 @@ async fn prepare(
 /// A plan that can't go on has not failed while one of its commands is in flight, so no rollback may start yet.
 fn unknown_if_in_flight(mut halt: Halt, events: &[Event]) -> Halt {
     if let Halt::Failed(failure) = &mut halt
-        && !RunState::without_results().after(events).ledger().commands_in_flight().is_empty()
+        && !RunState::new(Part::Ledger).after(events).ledger().commands_in_flight().is_empty()
     {
         failure.kind = FailureKind::Unknown;
     }

@@ -177,7 +177,7 @@ impl EditCheck<'_> {
     /// `with`.
     fn check_begun_groups(&mut self) {
         let (graph, kept) = (&self.program.graph, self.kept);
-        for (id, hosts) in self.past.begun_groups(graph) {
+        for (id, hosts) in self.past.history.begun_groups(graph) {
             let (now, step) = (&self.steps[id.index()], &self.program[id]);
             let then = self.past.outline.get(&now.key);
             if then.is_none_or(|(_, then)| then.fingerprint == now.fingerprint) {

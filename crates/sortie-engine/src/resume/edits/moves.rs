@@ -25,7 +25,7 @@ impl EditCheck<'_> {
             return HashSet::new();
         }
         let (graph, past) = (&self.program.graph, self.past);
-        let (kept, ended) = (self.kept, past.ended_lists(graph));
+        let (kept, ended) = (self.kept, past.history.ended_lists(graph));
         let latest: HashSet<_> = latest.iter().map(|step| &step.key).collect();
         let is_new = |id: StepId| !latest.contains(&self.steps[id.index()].key);
         let moves = self.moves(|id| is_new(id) && !kept.contains_key(&id));

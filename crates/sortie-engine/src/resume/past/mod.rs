@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_journal::event::{Event, StepInfo, TaskRef};
-use sortie_journal::state::{OrphanedTasks, RunState, Work};
+use sortie_journal::state::{OrphanedTasks, Part, RunState, Work};
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, TaskId};
@@ -36,7 +36,7 @@ pub(crate) struct ResumeState {
     pub partly_finished: HashSet<StepId>,
     pub orphans: OrphanedTasks,
     /// The history of a `finally` that was running when the controller died.
-    finally: History,
+    pub finally: History,
     /// Every task that has ended, and whether its output was masked.
     ended: BTreeMap<TaskId, bool>,
 }
@@ -55,7 +55,7 @@ pub(crate) struct KeptWork<'a> {
 impl ResumeState {
     /// Reads the events of the plan that `caller` included, or of the run's own plan.
     pub(crate) fn read(program: &Arc<Program>, caller: Option<&TaskRef>, events: &[Event]) -> Self {
-        let state = RunState::without_results().after(events);
+        let state = RunState::new(Part::Ledger).after(events);
         let translator = Translator::new(program.clone(), caller.cloned().map(Arc::new));
         let matcher = Matcher { program, caller, translator };
         // A step that runs again may itself read a masked value, so this repeats until it finds no more.
@@ -77,10 +77,6 @@ impl ResumeState {
         }
     }
 
-    pub(crate) fn unfinished_finally(&mut self) -> History {
-        std::mem::take(&mut self.finally)
-    }
-
     /// Whether a resume keeps the whole step, or an enclosing group, on that host.
     pub(crate) fn has_finished(&self, graph: &Graph, step: StepId, host: HostId) -> bool {
         let mut outside_loops =
@@ -95,14 +91,6 @@ impl ResumeState {
         // The limit keeps a damaged journal from causing an endless loop.
         std::iter::successors(find(key), move |step| find(step.parent.as_ref()?))
             .take(self.outline.len())
-    }
-
-    pub(crate) fn ended_lists(&self, graph: &Graph) -> EndedLists {
-        self.history.ended_lists(graph)
-    }
-
-    pub(crate) fn begun_groups(&self, graph: &Graph) -> BTreeMap<StepId, BTreeSet<HostId>> {
-        self.history.begun_groups(graph)
     }
 
     /// The kept tasks whose output is masked, and is read by a step that has yet to finish.
