@@ -28,7 +28,8 @@ pub trait StateAction: Send + Sync {
         None
     }
 
-    /// What to ask the host once the change is made, since an exit code of 0 proves little.
+    /// What to ask the host after commands or an edit, since an exit code of 0 proves little.
+    /// Other changes are not checked this way, since a transfer verifies what it writes.
     /// `before` is the answer that led to the commands, unless an earlier session sent them.
     fn check_probe(&self, _before: Option<&Answer>) -> Option<Probe> {
         self.probe()
@@ -49,7 +50,7 @@ pub trait StateAction: Send + Sync {
         None
     }
 
-    /// Whether the change depends on a file's old content. Such tasks run one at a time on a host.
+    /// Whether the change depends on a file's old content. Such edits run one at a time on a host.
     fn edits_file(&self) -> bool {
         false
     }

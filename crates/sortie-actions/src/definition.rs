@@ -22,7 +22,7 @@ impl Definition {
         Self {
             name: declare().name,
             declare,
-            prepare: Box::new(move |call, step| prepare(step.evaluate(call)?, step)),
+            prepare: Box::new(move |call, step| prepare(call.evaluate(&step.guard)?, step)),
         }
     }
 }

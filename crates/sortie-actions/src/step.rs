@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sortie_plan::{ActionCall, Arguments, Content, GuardedPath, Optional, PathGuard};
+use sortie_plan::{Content, GuardedPath, Optional, PathGuard};
 use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
@@ -10,25 +10,13 @@ use crate::sources::SourceReader;
 
 /// One task's local files, templates and checks on paths.
 pub struct StepContext {
-    pub(crate) sources: SourceReader,
-    guard: PathGuard,
-    cwd: Option<Arc<(Text, PathGuard)>>,
+    pub sources: SourceReader,
+    pub guard: PathGuard,
+    /// The nearest `cwd` key as it is written, with the guard of the step that has it.
+    pub cwd: Option<Arc<(Text, PathGuard)>>,
 }
 
 impl StepContext {
-    /// `cwd` is the nearest `cwd` key as it is written, with the guard of the step that has it.
-    pub fn new(
-        sources: SourceReader,
-        guard: PathGuard,
-        cwd: Option<Arc<(Text, PathGuard)>>,
-    ) -> Self {
-        Self { sources, guard, cwd }
-    }
-
-    pub(crate) fn evaluate<A: Arguments>(&self, call: &ActionCall) -> Result<A, Diagnostic> {
-        call.evaluate(&self.guard)
-    }
-
     pub(crate) fn render(&self, template: &Text) -> Result<Content, Diagnostic> {
         let PathGuard { contexts, site, .. } = &self.guard;
         Ok(Content {

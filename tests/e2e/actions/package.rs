@@ -168,6 +168,19 @@ fn a_dry_run_guesses_nothing_from_lists_that_a_real_run_would_refresh() {
 
 #[test]
 #[ignore = "needs an SSH fleet"]
+fn a_dry_run_of_a_step_with_no_names_mentions_only_its_own_refresh() {
+    let results = apt_site().dry_run(
+        "
+        - {id: before, package: {update: false}}
+        - {id: lists, package: {update: true}}
+        - {id: after, package: {update: false}}",
+    );
+    let messages = ["before", "lists", "after"].map(|id| text(&results[id]["message"]));
+    assert_eq!(messages, ["", "a real run refreshes the package lists first", ""], "{results}");
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
 fn latest_refreshes_once_for_all_the_items_of_its_step() {
     let site = apt_site();
     site.sh(r#"echo 'APT::Update::Pre-Invoke { "echo >>/run/refreshes"; };' >/etc/apt/apt.conf.d/count"#);

@@ -116,9 +116,4 @@ impl StateAction for CopyFile {
         }
         Ok(Change::of_files(changes))
     }
-
-    /// The upload verifies what it writes.
-    fn check_probe(&self, _: Option<&Answer>) -> Option<Probe> {
-        None
-    }
 }

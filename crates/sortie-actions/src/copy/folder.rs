@@ -48,22 +48,22 @@ impl StateAction for CopyFolder {
         answer: &Answer,
         context: &CompareContext,
     ) -> Result<Option<Change>, ActionError> {
-        let Self { tree, exclusions, dest, .. } = self;
+        let Self { tree, dest, .. } = self;
         let (host, remote) = (PathState::new(answer, &dest.attributes), RemoteTree::read(answer));
         let mut comparison = Comparison {
             action: self,
             host: &host,
             remote: &remote,
             kept: HashSet::new(),
+            protected: Protected::of(self, &remote),
             changes: FileChanges::at(&host, dest.safeguards.clone()),
         };
         comparison.root()?;
-        let protected = comparison.protected(tree, exclusions);
         for (name, local) in tree {
-            comparison.entry(name, local, &protected)?;
+            comparison.entry(name, local)?;
         }
         if self.delete {
-            comparison.remove_extras(tree, &protected);
+            comparison.remove_extras();
         }
         let mut changes = comparison.changes;
         add_diffs(context, &mut changes, &host, &remote)?;
@@ -77,11 +77,6 @@ impl StateAction for CopyFolder {
         let calls = for_all("texts", replacing.map(|(write, _)| &write.path));
         (!calls.is_empty()).then(|| Probe::new(format!("{}{calls}", remote_tree::FUNCTIONS)))
     }
-
-    /// The upload verifies what it writes.
-    fn check_probe(&self, _: Option<&Answer>) -> Option<Probe> {
-        None
-    }
 }
 
 struct Comparison<'a> {
@@ -90,6 +85,7 @@ struct Comparison<'a> {
     remote: &'a RemoteTree<'a>,
     /// The folders that the host has and keeps. Whatever the probe listed under any other name will be gone.
     kept: HashSet<&'a Path>,
+    protected: Protected<'a>,
     changes: FileChanges,
 }
 
@@ -99,6 +95,24 @@ struct Protected<'a> {
     paths: HashSet<&'a Path>,
     /// The folders above those paths.
     ancestors: HashSet<&'a Path>,
+}
+
+impl<'a> Protected<'a> {
+    fn of(action: &CopyFolder, remote: &RemoteTree<'a>) -> Self {
+        let mut protected = Self::default();
+        for (&name, stat) in remote.entries.iter().filter(|_| action.delete) {
+            let last = name.file_name().unwrap_or_default().to_string_lossy();
+            let is_ours = last.starts_with(STAGE_PREFIX)
+                || (action.dest.safeguards.backup && is_backup(&last));
+            if (is_ours && !action.tree.contains_key(name))
+                || action.exclusions.cover(name, stat.kind == Kind::Folder)
+            {
+                protected.paths.insert(name);
+                protected.ancestors.extend(name.ancestors().skip(1));
+            }
+        }
+        protected
+    }
 }
 
 impl<'a> Comparison<'a> {
@@ -120,12 +134,7 @@ impl<'a> Comparison<'a> {
         self.changes.make_folder(path, Permissions { mode, ..self.host.requested });
     }
 
-    fn entry(
-        &mut self,
-        name: &'a Path,
-        local: &LocalEntry,
-        protected: &Protected<'_>,
-    ) -> Result<(), ActionError> {
+    fn entry(&mut self, name: &'a Path, local: &LocalEntry) -> Result<(), ActionError> {
         let (host, path) = (self.host, self.host.path.join(name));
         let base = match name.ancestors().skip(1).find(|folder| self.kept.contains(folder)) {
             Some(folder) => host.path.join(folder),
@@ -144,7 +153,7 @@ impl<'a> Comparison<'a> {
             self.kept.insert(name);
             return Ok(());
         }
-        let old = self.remove_if_other_kind(name, local, old, protected)?;
+        let old = self.remove_if_other_kind(name, local, old)?;
         match (local, old) {
             (LocalEntry::Folder { mode }, None) => self.make_folder(&path, *mode),
             (LocalEntry::Folder { .. }, Some(old)) => {
@@ -189,7 +198,6 @@ impl<'a> Comparison<'a> {
         name: &Path,
         local: &LocalEntry,
         old: Option<&'a Stat>,
-        protected: &Protected<'_>,
     ) -> Result<Option<&'a Stat>, ActionError> {
         let (wanted, path) = (kind_of(local), self.host.path.join(name));
         let Some(kind) = old.map(|old| old.kind) else { return Ok(None) };
@@ -201,7 +209,7 @@ impl<'a> Comparison<'a> {
         if !self.action.delete {
             return Err(kind.instead_of(wanted, &path).help("remove it, or add `delete: true`"));
         }
-        if protected.paths.contains(name) || protected.ancestors.contains(name) {
+        if self.protected.paths.contains(name) || self.protected.ancestors.contains(name) {
             return Err(kind
                 .instead_of(wanted, &path)
                 .help("`exclude` keeps it, or something in it, from being removed"));
@@ -224,34 +232,18 @@ impl<'a> Comparison<'a> {
         Ok(content.digest()?.as_bytes() == *theirs)
     }
 
-    fn protected(&self, tree: &LocalTree, exclusions: &Exclusions) -> Protected<'a> {
-        let mut protected = Protected::default();
-        for (&name, stat) in self.remote.entries.iter().filter(|_| self.action.delete) {
-            let last = name.file_name().unwrap_or_default().to_string_lossy();
-            let is_ours = last.starts_with(STAGE_PREFIX)
-                || (self.action.dest.safeguards.backup && is_backup(&last));
-            if (is_ours && !tree.contains_key(name))
-                || exclusions.cover(name, stat.kind == Kind::Folder)
-            {
-                protected.paths.insert(name);
-                protected.ancestors.extend(name.ancestors().skip(1));
-            }
-        }
-        protected
-    }
-
-    fn remove_extras(&mut self, tree: &LocalTree, protected: &Protected<'_>) {
+    fn remove_extras(&mut self) {
         for (&name, stat) in &self.remote.entries {
             let is_reached = name.parent().is_some_and(|parent| self.kept.contains(parent));
             // find never prints a name that ends in `..`, so such a name must not reach `rm`.
             if !is_reached
                 || name.file_name().is_none()
-                || tree.contains_key(name)
-                || protected.paths.contains(name)
+                || self.action.tree.contains_key(name)
+                || self.protected.paths.contains(name)
             {
                 continue;
             }
-            if protected.ancestors.contains(name) {
+            if self.protected.ancestors.contains(name) {
                 self.kept.insert(name);
             } else {
                 self.changes.remove(&self.host.path.join(name), stat.kind);

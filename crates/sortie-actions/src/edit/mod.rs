@@ -20,7 +20,7 @@ pub(crate) trait Edit: Send + Sync {
     fn apply(&self, host: &PathState, lines: &mut Lines) -> Result<(), ActionError>;
 
     /// The permissions of the folder and of the file, if they have to be created.
-    fn new_permissions(&self, _found: &PathState) -> (Permissions, Permissions) {
+    fn new_permissions(&self, _host: &PathState) -> (Permissions, Permissions) {
         Default::default()
     }
 }

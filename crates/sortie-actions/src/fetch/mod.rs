@@ -66,11 +66,6 @@ impl StateAction for Fetch {
         })))
     }
 
-    /// The download verifies what it writes, and a log may have grown since.
-    fn check_probe(&self, _: Option<&Answer>) -> Option<Probe> {
-        None
-    }
-
     fn value(&self) -> Option<serde_json::Value> {
         Some(json!({"path": self.dest.to_string_lossy()}))
     }

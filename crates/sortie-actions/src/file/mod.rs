@@ -109,9 +109,4 @@ impl StateAction for File {
         }
         Ok(Change::of_files(changes))
     }
-
-    /// The upload verifies what it writes.
-    fn check_probe(&self, _: Option<&Answer>) -> Option<Probe> {
-        None
-    }
 }

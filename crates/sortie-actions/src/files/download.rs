@@ -51,7 +51,8 @@ impl Download {
         Ok(DownloadSink { file: file.into(), path, hasher: Sha256::new(), bytes_left })
     }
 
-    /// Puts the file in place and on disk, since the journal is about to say that it is here, and a later step may remove the original.
+    /// Puts the file in place and on disk, since the journal is about to say that it is here, and a later
+    /// step may remove the original.
     pub async fn save(&self, mut sink: DownloadSink) -> Result<(), ActionError> {
         let unwritable = |error| self.unwritable(error);
         sink.file.flush().await.map_err(unwritable)?;

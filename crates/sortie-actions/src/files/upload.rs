@@ -127,7 +127,6 @@ impl<'a> UploadScript<'a> {
         let (validation, links) = self.validate_lines();
         let stages = || self.stages.iter().chain(&links);
         let changes = self.changes;
-        let renamed = self.staged.iter().filter(|staged| !staged.write.in_place);
         [
             format!("{COMMON}{DIGEST}clean() {{\n{}:\n}}\n{RECEIVE}", for_all("rm -rf", stages())),
             for_all("rm -rf", abandoned),
@@ -138,7 +137,7 @@ impl<'a> UploadScript<'a> {
             ),
             self.receive_lines(),
             permission_lines(
-                renamed.map(|staged| (staged.path.as_path(), staged.write.permissions)),
+                self.renamed().map(|staged| (&staged.path, &staged.write.permissions)),
                 changes.requested,
             ),
             validation,
@@ -147,10 +146,7 @@ impl<'a> UploadScript<'a> {
             for_all("rm -rf", &changes.obstacles),
             for_all("mkdir -p", &changes.folders),
             permission_lines(
-                changes
-                    .permissions
-                    .iter()
-                    .map(|(path, permissions)| (path.as_path(), *permissions)),
+                changes.permissions.iter().map(|(path, permissions)| (path, permissions)),
                 changes.requested,
             ),
             self.expect_lines(),
@@ -159,6 +155,11 @@ impl<'a> UploadScript<'a> {
             for_all("rm -rf", &changes.removals),
         ]
         .concat()
+    }
+
+    /// The files and links that are moved into place, and not written over an old file.
+    fn renamed(&self) -> impl Iterator<Item = &Staged<'a>> {
+        self.staged.iter().filter(|staged| !staged.write.in_place)
     }
 
     fn receive_lines(&self) -> String {
@@ -180,13 +181,9 @@ impl<'a> UploadScript<'a> {
         );
         lines += "verify\n";
         // Files are flushed before they get their modes, which may not allow them to be opened.
-        let renamed = self.staged.iter().filter(|staged| !staged.write.in_place);
-        let files = renamed.filter(|staged| staged.content().is_some());
+        let files = self.renamed().filter(|staged| staged.content().is_some());
         lines += &self.flush(files.map(|staged| staged.path.as_path()).collect());
-        let replacing = self
-            .staged
-            .iter()
-            .filter(|staged| staged.write.replaces_file() && !staged.write.in_place);
+        let replacing = self.renamed().filter(|staged| staged.write.replaces_file());
         lines.extend(
             replacing.map(|staged| call("copy_xattrs", &[&staged.write.path, &staged.path])),
         );
@@ -306,12 +303,12 @@ fn call(command: &str, paths: &[&PathBuf]) -> String {
 /// The owner is set first, since a change of owner clears the set-id bits. Only what was `requested` is confirmed, so
 /// that a filesystem without modes or owners still accepts files.
 fn permission_lines<'a>(
-    wanted: impl Iterator<Item = (&'a Path, Permissions)>,
+    wanted: impl Iterator<Item = (&'a PathBuf, &'a Permissions)>,
     requested: Permissions,
 ) -> String {
     let mut checks = BTreeMap::<_, Vec<_>>::new();
     let (mut owners, mut modes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-    for (path, Permissions { mode, uid, gid }) in wanted {
+    for (path, &Permissions { mode, uid, gid }) in wanted {
         let owner = [uid.map(|uid| uid.to_string()), gid.map(|gid| format!(":{gid}"))]
             .into_iter()
             .flatten()

@@ -74,9 +74,10 @@ struct Sent {
 
 /// Reads local files for one task.
 pub struct SourceReader {
-    sources: Arc<Sources>,
-    step: (Arc<str>, Vec<u32>),
-    pub(crate) host: Arc<str>,
+    pub sources: Arc<Sources>,
+    /// The step's key, and the indexes of the loops around the task.
+    pub step: (Arc<str>, Vec<u32>),
+    pub host: Arc<str>,
 }
 
 fn parse(path: &Path) -> Result<Text, Diagnostic> {
@@ -87,11 +88,6 @@ fn parse(path: &Path) -> Result<Text, Diagnostic> {
 }
 
 impl SourceReader {
-    /// `step` is the step's key, and `items` are the indexes of the loops around the task.
-    pub fn new(sources: Arc<Sources>, step: Arc<str>, items: Vec<u32>, host: Arc<str>) -> Self {
-        Self { sources, step: (step, items), host }
-    }
-
     pub(crate) fn folder(
         &self,
         path: &Path,
@@ -135,11 +131,8 @@ impl SourceReader {
     }
 
     fn check_file(&self, path: &Path, content: FileContent, mode: u32) -> Result<(), ActionError> {
-        self.check(
-            path,
-            &LocalTree::from([(PathBuf::new(), LocalEntry::File { content, mode })]),
-            None,
-        )
+        let tree = LocalTree::from([(PathBuf::new(), LocalEntry::File { content, mode })]);
+        self.check(path, &tree, None)
     }
 
     /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.
@@ -175,12 +168,8 @@ impl SourceReader {
             None => {
                 let reviewed = sources.reviewed.listing(root, exclusions);
                 let changes = reviewed.map(|reviewed| differences(root, &reviewed, tree));
-                self.accept(
-                    root,
-                    tree,
-                    &changes.transpose()?.unwrap_or_default(),
-                    "the plan was saved",
-                )?
+                let changes = changes.transpose()?.unwrap_or_default();
+                self.accept(root, tree, &changes, "the plan was saved")?
             }
         };
         history.latest = Some(listing.clone());

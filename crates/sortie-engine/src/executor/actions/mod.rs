@@ -9,9 +9,8 @@ mod reboot;
 mod state;
 mod wait;
 
-use sortie_plan::{Action, Arg, Body, FromValue, Optional};
+use sortie_plan::{Action, Body};
 use sortie_remote::Request;
-use sortie_syntax::Text;
 
 pub(crate) use state::Files;
 
@@ -27,9 +26,9 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
         Action::Wait(condition) => Box::pin(wait::perform(task, condition)).await,
         Action::Ping => Box::pin(connection::ping(task)).await,
         Action::Reconnect => Box::pin(connection::reconnect(task)).await,
-        Action::Reboot { command } => Box::pin(reboot::perform(task, command.as_ref())).await,
+        Action::Reboot { command } => Box::pin(reboot::perform(task, command)).await,
         Action::Print(data) => print::print(task, data).await,
-        Action::Assert { that, message } => print::assert(task, that, message.as_ref()).await,
+        Action::Assert { that, message } => print::assert(task, that, message).await,
         Action::Approve(question) => Box::pin(approve::perform(task, question)).await,
         Action::PlanOn { plan, with, inventory } => {
             plan::perform(task, plan, with, inventory).await
@@ -57,12 +56,4 @@ pub(crate) async fn prepare_ahead(task: &mut Task) -> Option<Request> {
         return None;
     }
     command::prepare(task, command).await.ok()
-}
-
-async fn optional(task: &Task, text: &Option<Text>) -> Result<Option<String>, Halt> {
-    task.templates.eval(|context| text.if_set(context)).await
-}
-
-async fn argument<T: FromValue>(task: &Task, arg: &Option<Arg<T>>) -> Result<Option<T>, Halt> {
-    task.templates.eval(|context| arg.if_set(context)).await
 }

@@ -33,23 +33,18 @@ pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
 pub(super) async fn assert(
     task: &mut Task,
     that: &[Expr],
-    message: Option<&Text>,
+    message: &Option<Text>,
 ) -> Result<(), Halt> {
     for condition in that {
         if task.templates.eval(|context| condition.holds(context)).await? {
             continue;
         }
         let broken = format!("this does not hold: {}", condition.span().text().trim());
-        return Err(match message {
-            Some(message) => {
-                match task.templates.eval(|context| showing(|| message.if_set(context)).0).await? {
-                    Some(text) => Failure::action(text).help(broken),
-                    None => Failure::action(broken),
-                }
-            }
-            None => Failure::action(broken),
-        }
-        .into());
+        let text = task.templates.eval(|context| showing(|| message.if_set(context)).0).await?;
+        return Err(match text {
+            Some(text) => Failure::action(text).help(broken).into(),
+            None => Failure::action(broken).into(),
+        });
     }
     Ok(())
 }

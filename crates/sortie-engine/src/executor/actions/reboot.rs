@@ -13,8 +13,8 @@ use crate::executor::{delivery, locks};
 
 const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdown >/dev/null; then shutdown -r now; else reboot; fi";
 
-pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result<(), Halt> {
-    let text = task.templates.eval(|context| command.cloned().if_set(context)).await?;
+pub(super) async fn perform(task: &mut Task, command: &Option<Script>) -> Result<(), Halt> {
+    let text = task.templates.eval(|context| command.if_set(context)).await?;
     if text.is_none() && task.execution.connections.is_local(task.host.on) {
         return Err(Failure::action("this would reboot the controller, and end the run").into());
     }
@@ -51,10 +51,7 @@ pub(super) async fn perform(task: &mut Task, command: Option<&Script>) -> Result
         // Without an answer, the request may never have reached the host.
         if answered || was_asked(task, &old_boot).await? {
             task.result.changed = true;
-            let renewed = |boot_id: Option<&str>| {
-                if boot_id == Some(&old_boot) { Err("it has not gone down".into()) } else { Ok(()) }
-            };
-            until_logged_in(task, "the host did not come back", renewed).await?;
+            until_logged_in(task, "the host did not come back", Some(&old_boot)).await?;
             task.execution.connections.forget_facts(task.host.on);
             delivery::forget(task, &task.id);
             return locks::ensure_held(&task.host).await;
@@ -75,7 +72,7 @@ fn check(task: &mut Task, outcome: &CommandResult) -> Result<(), Halt> {
 }
 
 async fn was_asked(task: &mut Task, old_boot: &str) -> Result<bool, Halt> {
-    until_logged_in(task, "the host did not come back", |_| Ok(())).await?;
+    until_logged_in(task, "the host did not come back", None).await?;
     if task.host.lane().await.is_ok_and(|handle| handle.lane.boot_id() != Some(old_boot)) {
         return Ok(true);
     }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use sortie_inventory::http;
 use sortie_journal::event::Failure;
-use sortie_plan::WaitFor;
+use sortie_plan::{Optional, WaitFor};
 use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
 
-use super::{argument, optional};
 use crate::connections::{LaneError, last_error_line, lost_failure};
 use crate::executor::{Halt, Task};
 
@@ -29,7 +28,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
         }
         WaitFor::Port { port, host } => {
             let port = task.templates.eval(|context| port.get(context)).await?;
-            let host = optional(task, host).await?;
+            let host = task.templates.eval(|context| host.if_set(context)).await?;
             // A port needs no privilege, and sudo would hide `$SSH_CONNECTION`.
             task.host.settings = Default::default();
             // A server may listen only on loopback, or only on the address that SSH reached.
@@ -39,39 +38,30 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                     "{SCRIPT}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
                 ),
             };
-            poll_until(task, task.host.script(script), &format!("port {port} was not open"), |_| {
-                Ok(())
-            })
-            .await
+            poll_until(task, task.host.script(script), &format!("port {port} was not open"), None)
+                .await
         }
         WaitFor::Url { url, status } => {
             let url = task.templates.eval(|context| url.render(context)).await?;
-            let wanted = argument(task, status).await?.unwrap_or_else(|| vec![200]);
+            let wanted = task.templates.eval(|context| status.if_set(context)).await?;
+            let wanted = wanted.unwrap_or_else(|| vec![200]);
             let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
             let route = if is_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {
                 stdin: Some(format!("{url}\n").into_bytes()),
                 ..task.host.script(format!("{SCRIPT}url {public} {route}"))
             };
-            let answered = |status: &str| match status.parse() {
-                Ok(status) if wanted.contains(&status) => Ok(()),
-                _ => Err(format!("its status is {status}")),
-            };
-            poll_until(task, request, &format!("{url} did not answer as wanted"), answered).await
+            poll_until(task, request, &format!("{url} did not answer as wanted"), Some(&wanted))
+                .await
         }
         WaitFor::Path(path) => {
             let path = task.templates.eval(|context| path.render(context)).await?;
             let script =
                 format!("[ -e {} ] || {{ echo 'it is not there' >&2; exit 1; }}", path_word(&path));
-            poll_until(
-                task,
-                task.host.script(script),
-                &format!("{path} did not appear"),
-                |_| Ok(()),
-            )
-            .await
+            poll_until(task, task.host.script(script), &format!("{path} did not appear"), None)
+                .await
         }
-        WaitFor::Ssh => until_logged_in(task, "SSH did not answer", |_| Ok(())).await,
+        WaitFor::Ssh => until_logged_in(task, "SSH did not answer", None).await,
     }
 }
 
@@ -81,12 +71,12 @@ fn is_loopback(url: &str) -> bool {
     url.is_ok_and(|url| http::is_loopback(&url))
 }
 
-/// Repeats `poll` until it exits 0 and `accept` accepts its output.
+/// Repeats `poll` until it exits 0. With `statuses`, it must also print one of those HTTP statuses.
 async fn poll_until(
     task: &Task,
     poll: Request,
     unmet: &str,
-    accept: impl Fn(&str) -> Result<(), String>,
+    statuses: Option<&[u16]>,
 ) -> Result<(), Halt> {
     let poll = Request { timeout: Some(POLL_TIMEOUT), ..poll };
     let mut polling = Polling::new(unmet);
@@ -95,10 +85,13 @@ async fn poll_until(
         let polled = task.host.probe_with(&poll, &control);
         let outcome = task.host.bounded(&polling.state, polled).await??;
         let reason = match outcome.exit {
-            Exit::Code(0) => match accept(outcome.stdout.text().trim()) {
-                Ok(()) => return Ok(()),
-                Err(reason) => reason,
-            },
+            Exit::Code(0) => {
+                let Some(wanted) = statuses else { return Ok(()) };
+                match outcome.stdout.text().trim() {
+                    status if status.parse().is_ok_and(|it| wanted.contains(&it)) => return Ok(()),
+                    status => format!("its status is {status}"),
+                }
+            }
             Exit::Code(126 | 127) => return Err(Failure::action(last_error_line(&outcome)).into()),
             _ => last_error_line(&outcome),
         };
@@ -106,11 +99,11 @@ async fn poll_until(
     }
 }
 
-/// Tries to log in until it works and `accept` accepts the host's boot id.
+/// Tries to log in until it works. With `old_boot`, the host must also have another boot id than that.
 pub(super) async fn until_logged_in(
     task: &Task,
     unmet: &str,
-    accept: impl Fn(Option<&str>) -> Result<(), String>,
+    old_boot: Option<&str>,
 ) -> Result<(), Halt> {
     let hosts = &task.execution.connections;
     let mut polling = Polling::new(unmet);
@@ -120,15 +113,12 @@ pub(super) async fn until_logged_in(
             // A lane that was open already proves nothing until it answers.
             let answer = handle.lane.run(&Request::script(":"), Default::default()).await;
             answer.map_err(lost_failure)?;
-            Ok::<_, LaneError>(accept(handle.lane.boot_id()))
+            Ok::<_, LaneError>(handle.lane.boot_id().map(str::to_owned))
         };
-        let reason = match task
-            .host
-            .bounded(&polling.state, tokio::time::timeout(POLL_TIMEOUT * 2, poll))
-            .await?
-        {
-            Ok(Ok(Ok(()))) => return Ok(()),
-            Ok(Ok(Err(reason))) => reason,
+        let poll = tokio::time::timeout(POLL_TIMEOUT * 2, poll);
+        let reason = match task.host.bounded(&polling.state, poll).await? {
+            Ok(Ok(Some(boot))) if old_boot == Some(&boot) => "it has not gone down".to_owned(),
+            Ok(Ok(_)) => return Ok(()),
             // Waiting fixes neither problem, and a wrong host key must never be ignored.
             Ok(Err(LaneError { failure, stage: Some(Stage::Config | Stage::HostKey), .. })) => {
                 return Err(failure.into());

@@ -3,12 +3,12 @@
 use sortie_actions::{Answer, Commands, Probe};
 use sortie_remote::CommandResult;
 
-use super::Runner;
+use super::ActionRunner;
 use crate::connections::{describe_exit, last_error_line};
 use crate::executor::Halt;
 use crate::executor::delivery;
 
-impl Runner<'_> {
+impl ActionRunner<'_> {
     /// `before` is the answer to `probe` that called for the commands.
     pub(super) async fn run_commands(
         &mut self,

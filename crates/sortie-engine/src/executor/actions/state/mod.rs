@@ -25,23 +25,25 @@ use sortie_journal::event::{Failure, Preview};
 
 const LONGEST_ANSWER: usize = 256 << 20;
 
-struct Runner<'a> {
+struct ActionRunner<'a> {
     task: &'a mut Task,
     action: Arc<dyn StateAction>,
-    host: Arc<HostFiles>,
+    files: Arc<HostFiles>,
 }
 
 pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
     let action = prepare(task, call).await?.into();
-    let host = task.run().files.of_host(task.execution.connections.name(task.host.on));
-    Runner { task, action, host }.run().await
+    let files = task.run().files.of_host(task.execution.connections.name(task.host.on));
+    ActionRunner { task, action, files }.run().await
 }
 
 async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
     loop {
-        let cwd = task.host.settings.cwd_template.clone();
-        let step =
-            StepContext::new(source_reader(task), task.templates.path_guard(task.id.step), cwd);
+        let step = StepContext {
+            sources: source_reader(task),
+            guard: task.templates.path_guard(task.id.step),
+            cwd: task.host.settings.cwd_template.clone(),
+        };
         let call = call.clone();
         match blocking(move || sortie_actions::prepare(&call, &step)).await? {
             Err(ActionError::Template(error)) => {
@@ -52,23 +54,24 @@ async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>,
     }
 }
 
-impl Runner<'_> {
+impl ActionRunner<'_> {
     async fn run(mut self) -> Result<(), Halt> {
         // The commands have run, so a probe would find nothing left to do and hide how they ended.
         if let Some(Recovered::Finished(result)) = self.task.recovered.take() {
             self.task.result.changed = true;
             return self.finish_commands("finish the change", &result, None).await;
         }
-        if let Some(refresh) = self.action.refresh() {
+        let refresh = self.action.refresh();
+        if let Some(refresh) = &refresh {
             self.refresh(refresh).await?;
         }
         let Some(probe) = self.action.probe() else {
-            let is_stale = self.task.host.package_lists().lack_refresh;
-            self.task.result.message = is_stale.then(|| NOT_REFRESHED.into());
+            let is_withheld = refresh.is_some() && self.task.is_dry_run();
+            self.task.result.message = is_withheld.then(|| NOT_REFRESHED.into());
             return Ok(());
         };
         // The host would also notice edits that overlap, but they would have to be made again.
-        let editing = self.host.editing.clone().lock_owned();
+        let editing = self.files.editing.clone().lock_owned();
         let _editing = match self.action.edits_file() {
             true => Some(
                 self.task.host.bounded("another step was still editing a file", editing).await?,
@@ -78,26 +81,26 @@ impl Runner<'_> {
         let (before, change) = self.compare(&probe).await?;
         self.task.result.value = self.action.value().map(Box::new);
         match change {
-            None => return Ok(()),
-            Some(Change::Commands(commands)) => {
-                return self.run_commands(commands, &probe, &before).await;
-            }
+            None => Ok(()),
+            Some(Change::Commands(commands)) => self.run_commands(commands, &probe, &before).await,
             Some(Change::Files(changes)) => {
                 // The listing of a large folder is not kept for the length of its upload.
                 drop(before);
                 self.upload(changes, &probe).await?;
+                let has_edited = self.action.edits_file() && self.task.result.changed;
+                if has_edited { self.check(None).await } else { Ok(()) }
             }
-            Some(Change::Download(download)) => self.download(&download).await?,
+            Some(Change::Download(download)) => self.download(&download).await,
         }
-        if self.task.result.changed { self.check(None).await } else { Ok(()) }
     }
 
-    async fn refresh(&mut self, refresh: Refresh) -> Result<(), Halt> {
+    async fn refresh(&mut self, refresh: &Refresh) -> Result<(), Halt> {
         if self.task.is_dry_run() {
             self.task.host.lane().await?;
             self.task.host.package_lists().lack_refresh = true;
         } else if !(refresh.once_per_loop && earlier_item_refreshed(self.task)) {
-            let result = self.task.host.probe(&self.task.host.script(refresh.probe.script)).await?;
+            let request = self.task.host.script(refresh.probe.script.clone());
+            let result = self.task.host.probe(&request).await?;
             self.expect_success("refresh the package lists", &result)?;
             self.task.host.package_lists().refreshed_by = Some(self.task.id.clone());
         }
@@ -106,19 +109,19 @@ impl Runner<'_> {
 
     /// Returns the host's answer, and the change that it calls for.
     async fn compare(&mut self, probe: &Probe) -> Result<(Answer, Option<Change>), Halt> {
-        let compare = |answer| {
-            move |action: &dyn StateAction, context: &CompareContext| {
-                action.compare(&answer, context).map(|change| (answer, change))
-            }
-        };
         let answer = self.ask(probe).await?;
-        let (mut answer, change) = self.call(compare(answer)).await?;
+        let (mut answer, change) = self.compare_answer(answer).await?;
         let Some(follow_up) = change.as_ref().and_then(|change| self.action.follow_up(change))
         else {
             return Ok((answer, change));
         };
         answer.extend(self.ask(&follow_up).await?);
-        self.call(compare(answer)).await
+        self.compare_answer(answer).await
+    }
+
+    async fn compare_answer(&mut self, answer: Answer) -> Result<(Answer, Option<Change>), Halt> {
+        self.call(|action, context| action.compare(&answer, context).map(|change| (answer, change)))
+            .await
     }
 
     async fn check(&mut self, before: Option<&Answer>) -> Result<(), Halt> {
@@ -152,7 +155,7 @@ impl Runner<'_> {
         let context = CompareContext {
             masker: self.task.run().masker.clone(),
             diff: self.task.host.settings.diff,
-            pending_modes: self.host.pending_modes.clone(),
+            pending_modes: self.files.pending_modes.clone(),
             stale_package_lists: self.task.host.package_lists().lack_refresh,
         };
         let action = self.action.clone();

@@ -37,12 +37,11 @@ impl Files {
 }
 
 pub(super) fn source_reader(task: &Task) -> SourceReader {
-    SourceReader::new(
-        task.run().files.sources.clone(),
-        task.execution.key(task.id.step),
-        task.id.items.clone(),
-        task.execution.connections.name(task.id.host),
-    )
+    SourceReader {
+        sources: task.run().files.sources.clone(),
+        step: (task.execution.key(task.id.step), task.id.items.clone()),
+        host: task.execution.connections.name(task.id.host),
+    }
 }
 
 /// Reads a local file that a step sends, with the check that every host gets the same bytes.

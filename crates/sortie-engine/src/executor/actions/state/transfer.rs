@@ -7,7 +7,7 @@ use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, Upload
 use sortie_journal::event::Failure;
 use sortie_remote::{CommandResult, SessionError};
 
-use super::Runner;
+use super::ActionRunner;
 use crate::connections::last_error_line;
 use crate::executor::Halt;
 use crate::executor::transfer::{self, Transfer};
@@ -15,7 +15,7 @@ use crate::executor::transfer::{self, Transfer};
 /// How often a file may turn out to have changed between the probe and the write.
 const MAX_CONFLICTS: u64 = 50;
 
-impl Runner<'_> {
+impl ActionRunner<'_> {
     /// `probe` is sent again before each new try.
     pub(super) async fn upload(
         &mut self,
@@ -81,7 +81,7 @@ impl Runner<'_> {
         self.task.result.diff = changes.diff().map(Into::into);
         if self.task.is_dry_run() {
             // Later steps will not find these modes on the host, and must still hide private diffs.
-            self.host.pending_modes.add(changes.modes());
+            self.files.pending_modes.add(changes.modes());
         }
         self.task.change(changes.summary()).await?;
         let backup = script.backup().map(|path| json!({"backup": path.to_string_lossy()}));
@@ -121,21 +121,16 @@ impl Runner<'_> {
     }
 
     async fn receive(&self, download: &Download) -> Result<(), Halt> {
-        let mut transfer = Transfer::new(&self.task.host);
+        let host = &self.task.host;
+        let (mut transfer, request) = (Transfer::new(host), host.script(download.script()));
         let (sink, result) = loop {
             let mut sink = download.open()?;
-            match transfer::download(
-                &self.task.host,
-                &self.task.host.script(download.script()),
-                &mut sink,
-            )
-            .await?
-            {
+            match transfer::download(host, &request, &mut sink).await? {
                 Ok(result) => break (sink, result),
-                Err(error) => transfer.retry_after_disconnect(&self.task.host, error).await?,
+                Err(error) => transfer.retry_after_disconnect(host, error).await?,
             }
         };
-        self.task.host.ensure_exited(&result)?;
+        host.ensure_exited(&result)?;
         let stderr = result.stderr.text();
         if result.exit.code() != Some(0) || stderr != sink.digest() {
             let reason = stderr
