@@ -13,7 +13,7 @@ use axum::serve::Listener;
 use parking_lot::Mutex;
 use sortie_journal::Store;
 use tokio::io::DuplexStream;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use crate::catalog::Catalog;
@@ -115,11 +115,10 @@ impl Listener for LimitedListener {
 
     async fn accept(&mut self) -> (DuplexStream, SocketAddr) {
         let (slot, timeout) = (self.slots.clone().acquire_owned().await, self.timeout);
-        let (mut client, address) = Listener::accept(&mut self.listener).await;
-        let (stream, mut relay) = tokio::io::duplex(16 << 10);
+        let (client, address) = Listener::accept(&mut self.listener).await;
+        let (stream, server) = tokio::io::duplex(16 << 10);
         tokio::spawn(async move {
-            let copy = tokio::io::copy_bidirectional(&mut client, &mut relay);
-            _ = tokio::time::timeout(timeout, copy).await;
+            _ = tokio::time::timeout(timeout, relay(client, server)).await;
             drop(slot);
         });
         (stream, address)
@@ -130,10 +129,22 @@ impl Listener for LimitedListener {
     }
 }
 
+/// Copies both ways until the server has answered, or the client has left without a request.
+///
+/// A client such as `nc` closes its sending side after the request. The server is not told, since it would not answer.
+async fn relay(mut client: TcpStream, server: DuplexStream) {
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = tokio::io::split(server);
+    tokio::select! {
+        biased;
+        _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
+        Ok(0) | Err(_) = tokio::io::copy(&mut from_client, &mut to_server) => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use tokio::io::AsyncReadExt;
-    use tokio::net::TcpStream;
 
     use super::*;
 

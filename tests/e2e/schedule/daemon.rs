@@ -1,8 +1,8 @@
 //! `schedule run`, on local files.
 
 use std::collections::HashSet;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{Write, read_to_string};
+use std::net::{Shutdown, TcpStream};
 
 use serde_json::{Value, json};
 use sortie_fleet::Fleet;
@@ -25,14 +25,27 @@ fn wait_for_line(daemon: &mut Running, project: &Project, word: &str) {
     daemon.wait_until(word, || lines(project, "log").iter().skip(known).any(|line| line == word));
 }
 
-fn get(daemon: &Running, path: &str) -> String {
+fn request(daemon: &Running, path: &str) -> TcpStream {
     let log = daemon.stderr();
     let address =
         log.split("listening on http://").nth(1).unwrap().split(['\n', '"']).next().unwrap();
-    let (mut server, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut server = TcpStream::connect(address).unwrap();
     write!(server, "GET {path} HTTP/1.1\r\nHost: sortie\r\n\r\n").unwrap();
-    server.read_to_string(&mut response).unwrap();
-    response
+    server
+}
+
+fn get(daemon: &Running, path: &str) -> String {
+    read_to_string(request(daemon, path)).unwrap()
+}
+
+#[test]
+fn a_client_that_closes_its_sending_side_gets_its_answer() {
+    let project = Project::new();
+    let daemon = start_daemon(&project, &["--listen", "127.0.0.1:0"]);
+    let server = request(&daemon, "/metrics");
+    server.shutdown(Shutdown::Write).unwrap();
+    let response = read_to_string(server).unwrap();
+    assert!(response.contains("sortie_scheduled_plans 0"), "{response}");
 }
 
 #[test]
