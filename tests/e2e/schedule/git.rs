@@ -239,6 +239,22 @@ fn an_inventory_program_runs_in_the_checkout_when_a_commit_is_checked() {
 
 #[test]
 #[ignore = "needs git"]
+fn a_rejection_names_files_by_their_paths_in_the_repository() {
+    let team = Team::new();
+    team.project.write("work/plans/page.j2", "{{ 1 +");
+    let step = "{template: {src: page.j2, dest: page}}";
+    team.push(&format!("{{targets: all, colour: red, steps: [{step}]}}"), "unused");
+    // The daemon watches the whole repository, and its working folder contains its state folder.
+    let origin = team.project.path("origin.git");
+    let run = team.project.sortie(["schedule", "run", "--ref", "live", "--git"]).arg(origin);
+    let mut daemon = run.current_dir(team.project.state().parent().unwrap()).spawn();
+    daemon.wait_for_output("nothing is scheduled");
+    let log = daemon.stderr();
+    assert!(log.contains(" plans/job.yaml:1") && log.contains(" plans/page.j2:1"), "{log}");
+}
+
+#[test]
+#[ignore = "needs git"]
 fn submodules_are_checked_out_or_the_commit_is_rejected() {
     let team = Team::new();
     team.commit_page("theme", "dark");

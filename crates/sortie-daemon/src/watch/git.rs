@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +12,6 @@ use sortie_journal::{FiringQuery, JournalError, Store};
 use sortie_notify::{Verdict, brief};
 use sortie_plan::Plan;
 use sortie_project::Options;
-use sortie_syntax::Diagnostics;
 use sortie_system::git::TIMEOUT;
 
 use super::validate::{Inventories, validate};
@@ -202,7 +202,7 @@ impl GitWatcher {
         self.repository().complete(&checkout)?;
         let plans = self.check(&checkout.folder).map_err(|problems| UpdateError::Check {
             commit: commit.clone(),
-            problems: brief(&problems).replace(&format!("{}/", checkout.folder.display()), ""),
+            problems: without_folder(&problems, &checkout.folder),
         })?;
         let good = self.remote.last_good_file(&self.state_dir, &self.paths);
         let mut file = tempfile::NamedTempFile::new_in(self.folder())?;
@@ -242,18 +242,21 @@ impl GitWatcher {
     }
 
     /// Does what `sortie check` does, and then compiles each scheduled plan with its entries' params.
-    fn check(&self, checkout: &Path) -> Result<Vec<Arc<Plan>>, Diagnostics> {
-        let options = self.options.in_folder(checkout);
-        let checked = sortie_review::check(&self.paths, &[], &options).diagnostics;
-        if checked.has_errors() {
-            return Err(checked);
+    fn check(&self, checkout: &Path) -> Result<Vec<Arc<Plan>>, String> {
+        let (options, paths) = (self.options.in_folder(checkout), self.paths_in(checkout));
+        // A file that makes the check panic must not stop the plans in force.
+        let checked =
+            catch_unwind(AssertUnwindSafe(|| sortie_review::check(&paths, &[], &options)))
+                .map_err(|_| "the check crashed")?;
+        if checked.diagnostics.has_errors() {
+            return Err(brief(&checked.diagnostics));
         }
-        let (plans, mut problems) = discover::load_all(&self.paths_in(checkout));
+        let (plans, mut problems) = discover::load_all(&paths);
         let mut inventories = Inventories::new();
         for plan in &plans {
             problems.extend(validate(plan, &options, &mut inventories).err().into_iter().flatten());
         }
-        if problems.has_errors() { Err(problems) } else { Ok(plans) }
+        if problems.has_errors() { Err(brief(&problems)) } else { Ok(plans) }
     }
 
     fn paths_in(&self, checkout: &Path) -> Vec<PathBuf> {
@@ -275,4 +278,17 @@ impl GitWatcher {
             checkout: Some(Arc::new(checkout)),
         }
     }
+}
+
+/// Makes the paths in a message relative to the repository. The message names a template relative to the working
+/// folder if it can, and any other file by its absolute path.
+fn without_folder(message: &str, checkout: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut message = message.to_owned();
+    let relative = checkout.strip_prefix(here).ok().filter(|it| it.file_name().is_some());
+    for folder in [checkout].into_iter().chain(relative) {
+        let folder = folder.display();
+        message = message.replace(&format!("{folder}/./"), "").replace(&format!("{folder}/"), "");
+    }
+    message
 }
