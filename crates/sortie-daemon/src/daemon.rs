@@ -34,8 +34,6 @@ struct Daemon {
     supervisor: Supervisor,
     log: Log,
     has_started: bool,
-    /// When recipients were last told that the journal has failed.
-    alerted_at: Option<Instant>,
 }
 
 /// Runs plans on their schedules, until a signal has stopped their runs.
@@ -67,8 +65,8 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
         store,
         log: log.clone(),
         has_started: false,
-        alerted_at: None,
     };
+    let mut alerted_at: Option<Instant> = None;
 
     loop {
         tokio::select! {
@@ -92,8 +90,8 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
                 "journal_failed",
                 format!("nothing can start: {reason}"),
             ));
-            if daemon.alerted_at.is_none_or(|at| at.elapsed() >= ALERT_INTERVAL) {
-                daemon.alerted_at = Some(Instant::now());
+            if alerted_at.is_none_or(|at| at.elapsed() >= ALERT_INTERVAL) {
+                alerted_at = Some(Instant::now());
                 let plans = catalog.iter().flat_map(|it| it.plans.values().cloned()).collect();
                 let alert = Alert { verdict: Verdict::Stalled, reason, commit: None, plans };
                 alert.send(&daemon.store, &log);

@@ -4,13 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_plan::Plan;
+use sortie_plan::{MAX_PLAN_BYTES, Plan};
+use sortie_review::SKIPPED_FOLDERS;
 use sortie_syntax::{Diagnostics, Source, yaml};
 use walkdir::{DirEntry, WalkDir};
-
-pub(crate) const MAX_BYTES: u64 = 16 << 20;
-/// These folders hold other tools' files, or an inventory's variables.
-const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
 
 /// Lists the files in `paths`, and the YAML files in its folders. The flag is true for a file that `paths` names.
 pub(crate) fn files(paths: &[PathBuf]) -> Vec<(PathBuf, bool)> {
@@ -31,7 +28,7 @@ pub(crate) fn files(paths: &[PathBuf]) -> Vec<(PathBuf, bool)> {
 fn yaml_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let is_searched = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        !name.starts_with('.') && !SKIPPED.contains(&&*name)
+        !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name)
     };
     let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
     entries.filter_entry(is_searched).flatten().map(DirEntry::into_path).filter(|path| {
@@ -41,7 +38,7 @@ fn yaml_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
 
 /// Whether a file is a plan with a schedule, even a broken one.
 pub(crate) fn looks_scheduled(path: &Path) -> bool {
-    let Ok(source) = Source::read(path, MAX_BYTES) else { return false };
+    let Ok(source) = Source::read(path, MAX_PLAN_BYTES) else { return false };
     if !source.text().contains("schedule") {
         return false;
     }

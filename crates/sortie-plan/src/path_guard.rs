@@ -61,7 +61,7 @@ impl PathGuard {
     }
 
     /// Refuses a path in which a value is none. Every guarded path gets this check.
-    pub fn check_none(&self, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
+    pub(crate) fn check_none(&self, path: &Text, rendered: &str) -> Result<(), Diagnostic> {
         if !self.context(path).is_some_and(|context| gaps::holds_none(path, rendered, &context)) {
             return Ok(());
         }

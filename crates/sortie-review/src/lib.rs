@@ -14,7 +14,7 @@ mod saved;
 mod task_fields;
 mod walk;
 
-pub use check::{Checked, check};
+pub use check::{Checked, SKIPPED_FOLDERS, check};
 pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
 pub use field::Field;
 pub use model::{HostNames, Review, Section, StepReview, StepVariant, TaskReview};

@@ -120,7 +120,7 @@ impl FileWatcher {
             let note = |source: &Path| stamps.borrow_mut().push((source.to_owned(), stamp(source)));
             let read = |source: &Path| {
                 note(source);
-                sortie_syntax::Source::read(source, discover::MAX_BYTES)
+                sortie_syntax::Source::read(source, sortie_plan::MAX_PLAN_BYTES)
             };
             Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|source| {
                 note(source);

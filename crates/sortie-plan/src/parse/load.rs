@@ -9,7 +9,8 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source};
 use super::Loader;
 use crate::{Actions, Plan, absolute};
 
-const MAX_PLAN_BYTES: u64 = 16 << 20;
+/// The size limit of a plan file, and of a template.
+pub const MAX_PLAN_BYTES: u64 = 16 << 20;
 
 /// Gives the text of the plan file at an absolute path.
 pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;

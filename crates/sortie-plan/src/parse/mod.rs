@@ -11,7 +11,7 @@ mod step;
 mod tags;
 mod title;
 
-pub use load::{ReadPlan, ReadTemplate, read_template, template_on_disk};
+pub use load::{MAX_PLAN_BYTES, ReadPlan, ReadTemplate, read_template, template_on_disk};
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -7,17 +7,16 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use sortie_inventory::looks_like_inventory;
-use sortie_plan::Plan;
-use sortie_project::paths::resolve;
+use sortie_plan::{MAX_PLAN_BYTES, Plan};
+use sortie_project::paths::{absolute, resolve};
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, suggest};
 use walkdir::WalkDir;
 
 /// These folders hold other tools' files, or variables that are read with their inventory.
-const SKIPPED: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
+pub const SKIPPED_FOLDERS: [&str; 4] = ["group_vars", "host_vars", "node_modules", "target"];
 /// CI files also have a top-level `steps`, but never these keys.
 const OWN_KEYS: [&str; 5] = ["targets", "hosts", "params", "finally", "max_failures"];
-const MAX_BYTES: u64 = 16 << 20;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| sortie_plan::schema(&sortie_actions::ALL));
 
@@ -48,7 +47,7 @@ pub fn find(paths: &[PathBuf], folder: &Path, report: &mut dyn FnMut(Diagnostic)
     }
     for list in [&mut found.plans, &mut found.inventories] {
         let mut seen = HashSet::new();
-        list.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        list.retain(|path| seen.insert(absolute(path)));
     }
     found
 }
@@ -63,7 +62,7 @@ fn is_yaml(path: &Path) -> bool {
 
 fn is_named_inventory(path: &Path) -> bool {
     let has_steps = || {
-        Source::read(path, MAX_BYTES)
+        Source::read(path, MAX_PLAN_BYTES)
             .is_ok_and(|source| top_level_keys(source.text()).contains(&"steps"))
     };
     !has_steps() && !is_plan(path) && (looks_like_inventory(path) || !is_yaml(path))
@@ -71,7 +70,7 @@ fn is_named_inventory(path: &Path) -> bool {
 
 fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) {
     let is_wanted = |entry: &walkdir::DirEntry| {
-        let is_skipped = SKIPPED.iter().any(|name| entry.file_name() == *name);
+        let is_skipped = SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name);
         entry.depth() == 0 || !(entry.is_hidden() || is_skipped && entry.file_type().is_dir())
     };
     let mut walk = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_wanted);
@@ -126,7 +125,7 @@ fn fit_schema(keys: &[&str], object: &Value) -> bool {
 
 /// Whether a file is a plan, even an invalid one. CI files have `steps` too, but their other keys differ.
 fn is_plan(path: &Path) -> bool {
-    let Ok(source) = Source::read(path, MAX_BYTES) else { return false };
+    let Ok(source) = Source::read(path, MAX_PLAN_BYTES) else { return false };
     let Some(root) = yaml::parse(&source, &mut Diagnostics::new()) else {
         let keys = top_level_keys(source.text());
         return keys.contains(&"steps")

@@ -12,9 +12,11 @@ use sortie_project::Options;
 use sortie_project::inputs::{
     bind_for_inventory, config_of, finish_inventory, load_inventory, read_inventory,
 };
+use sortie_project::paths::absolute;
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use discover::Found;
+pub use discover::SKIPPED_FOLDERS;
 
 /// The files that were checked, and what is wrong with them.
 pub struct Checked {
@@ -50,10 +52,8 @@ struct Findings {
 impl Findings {
     fn add(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         for diagnostic in diagnostics {
-            let location = diagnostic.labels.first().map(|label| {
-                let file = Path::new(&label.file);
-                (file.canonicalize().unwrap_or_else(|_| file.to_owned()), label.line, label.column)
-            });
+            let label = diagnostic.labels.first();
+            let location = label.map(|it| (absolute(Path::new(&it.file)), it.line, it.column));
             if self.seen.insert((diagnostic.code.clone(), diagnostic.message.clone(), location)) {
                 self.diagnostics.push(diagnostic);
             }
