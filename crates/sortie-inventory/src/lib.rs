@@ -3,7 +3,6 @@
 mod connection;
 mod evaluation;
 mod fold;
-pub mod http;
 mod inventory;
 mod pattern;
 mod selector;

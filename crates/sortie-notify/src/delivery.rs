@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use serde_json::Value as Json;
+use sortie_journal::{JournalError, Store};
 use sortie_plan::{ChatFormat, Contexts, Graph, Occasion, Recipient, ScopeId, Site};
+use sortie_syntax::mask::Masker;
 
 use crate::chat;
 use crate::message::Message;
 use crate::send::Destination;
-use sortie_journal::{JournalError, Store};
-use sortie_syntax::mask::Masker;
 
 /// How much of a delivery's error a warning includes.
 const MAX_ERROR_CHARACTERS: usize = 500;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
-use sortie_plan::Occasion;
-use sortie_syntax::{Diagnostics, Value, printable, value};
-
 use sortie_journal::event::{HostStatus, RunStatus, TaskResult};
 use sortie_journal::report::{Drift, RunReport};
+use sortie_plan::Occasion;
 use sortie_project::PlanName;
 use sortie_syntax::mask::Masker;
+use sortie_syntax::{Diagnostics, Value, printable, value};
 
 /// How many failures or drifted hosts the body holds, and how many failed hosts its `text` names.
 const FAILURES: usize = 10;

@@ -5,18 +5,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sortie_journal::{JournalError, Store};
 use sortie_plan::{Contexts, Given, HostId, Live, Params, Plan, Program, ScopeId, StepId};
+use sortie_project::Options;
+use sortie_project::PlanName;
+use sortie_project::paths::{canonical, resolve};
+use sortie_project::secrets;
+use sortie_syntax::mask::Masker;
 use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostics, Value, value};
 
 use crate::delivery::{Delivery, Notified};
 use crate::message::{Message, Verdict, brief};
-use sortie_journal::{JournalError, Store};
-use sortie_project::Options;
-use sortie_project::PlanName;
-use sortie_project::paths::{absolute, resolve};
-use sortie_project::secrets;
-use sortie_syntax::mask::Masker;
 
 /// Tells a plan's recipients why `sortie run` did not start it, and returns the warnings. This call blocks. A plan that
 /// doesn't load, or whose params are wrong, has no recipients.
@@ -36,7 +36,7 @@ pub fn notify_of_refusal(path: &Path, options: &Options, errors: &Diagnostics) -
     if sortie_plan::compile_hostless(&plan, &params, false).notify.is_empty() {
         return Vec::new();
     }
-    let name = PlanName::of_file(&plan.path, &absolute(options.folder()));
+    let name = PlanName::of_file(&plan.path, &canonical(options.folder()));
     let mut message = Message::new(&name, Verdict::Invalid);
     message.reason = Some(brief(errors));
     let journal = Store::open(options.state_dir.as_deref());

@@ -4,11 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_inventory::http::{self, Tls, TlsError};
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
-use ureq::http::Uri;
-
+use sortie_system::http::{self, Tls, TlsError};
 use sortie_system::process::{self, Limits, Mode, ProcessError};
+use ureq::http::Uri;
 
 /// The waits between attempts.
 const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];

@@ -16,7 +16,7 @@ impl Step {
                 | Action::Print(_)
                 | Action::Assert { .. }
                 | Action::Approve(_) => false,
-                Action::State(_) | Action::Reboot { .. } | Action::PlanOn { .. } => true,
+                Action::State(_) | Action::Reboot { .. } | Action::PlanWithInventory { .. } => true,
             }
     }
 }

@@ -157,7 +157,8 @@ impl Marking {
     fn arguments(&self) -> Option<(&IndexMap<String, Data>, Arc<Self>)> {
         if self.scope == ScopeId::ROOT {
             let caller = self.guard.caller.as_deref()?;
-            let Action::PlanOn { with, .. } = &caller.contexts.program()[caller.site.step].action
+            let Action::PlanWithInventory { with, .. } =
+                &caller.contexts.program()[caller.site.step].action
             else {
                 return None;
             };

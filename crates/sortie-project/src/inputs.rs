@@ -9,7 +9,7 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::config::Config;
 use crate::options::Options;
-use crate::paths::{absolute, resolve};
+use crate::paths::{canonical, resolve};
 
 pub const STDIN: &str = "-";
 const STDIN_NAME: &str = "standard input";
@@ -54,13 +54,13 @@ pub fn finish_inventory(
 }
 
 pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {
-    Config::find(options, plan.map(|plan| absolute(&plan.path)).as_deref())
+    Config::find(options, plan.map(|plan| canonical(&plan.path)).as_deref())
 }
 
 /// The folders in which every command looks for `group_vars/` and `host_vars/`, besides the inventory's own: the
 /// project's top folder, then the plan's folder. Later folders take precedence.
 pub fn vars_folders(options: &Options, config: &Config, plan: Option<&Plan>) -> Vec<PathBuf> {
-    let here = absolute(options.folder());
+    let here = canonical(options.folder());
     let top = if config.path().is_some() { &config.folder } else { &here };
     // Paths are made relative if possible, so that messages name files as the user would.
     let as_typed = |folder: &Path| match folder.strip_prefix(&here) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths::{absolute, resolve, resolve_ssh_config};
+use crate::paths::{canonical, resolve, resolve_ssh_config};
 
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
@@ -147,7 +147,7 @@ pub struct ResumeOptions {
 
 /// The `recorded` options of a run, overridden by the options in `given` that a resume may change.
 pub fn overridden(recorded: Options, given: &Options) -> Options {
-    let here = absolute(given.folder());
+    let here = canonical(given.folder());
     Options {
         concurrency: given.concurrency.or(recorded.concurrency),
         max_failures: given.max_failures.clone().or(recorded.max_failures),

@@ -17,6 +17,6 @@ pub fn resolve_ssh_config(folder: &Path, path: &Path) -> PathBuf {
 }
 
 /// `path` made absolute, with its links resolved if it exists.
-pub fn absolute(path: &Path) -> PathBuf {
+pub fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }

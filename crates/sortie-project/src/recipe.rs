@@ -14,7 +14,7 @@ use crate::compiled::{Compiled, Inputs};
 use crate::config::Config;
 use crate::options::{Exec, Options};
 use crate::overlap_info::OverlapInfo;
-use crate::paths::{absolute, resolve};
+use crate::paths::{canonical, resolve};
 use crate::{inputs, one_step};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,7 +107,7 @@ impl Recipe {
     /// The plan's file, made absolute.
     pub fn plan_path(&self) -> Option<PathBuf> {
         let Work::Plan(path) = &self.work else { return None };
-        Some(absolute(&resolve(self.options.folder(), path)))
+        Some(canonical(&resolve(self.options.folder(), path)))
     }
 
     pub fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
@@ -189,7 +189,7 @@ impl Recipe {
     pub fn check_paths(&self) -> Result<(), Diagnostic> {
         let Options { key, ssh_config, .. } = &self.options;
         let written = if let Work::Plan(path) = &self.work { Some(path.clone()) } else { None };
-        let folder = Some(absolute(self.options.folder()));
+        let folder = Some(canonical(self.options.folder()));
         let paths = [folder, written, self.plan_path(), key.clone(), ssh_config.clone()];
         match paths.into_iter().flatten().find(|path| path.to_str().is_none()) {
             None => Ok(()),
@@ -205,7 +205,7 @@ impl Recipe {
     pub fn load_recorded_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let Some(path) = self.plan_path() else { return self.load_plan() };
         let recorded = |path: &Path| {
-            self.sources.iter().find(|source| absolute(&source.path) == absolute(path))
+            self.sources.iter().find(|source| canonical(&source.path) == canonical(path))
         };
         let read = |path: &Path| {
             let changed =
@@ -230,7 +230,7 @@ impl Recipe {
     /// The copy for the journal. It does not depend on the current folder, and contains no secret.
     pub fn for_journal(&self, compiled: &Compiled, masker: &Masker) -> Self {
         let mut recipe = self.clone();
-        recipe.options.folder = Some(absolute(self.options.folder()));
+        recipe.options.folder = Some(canonical(self.options.folder()));
         // The file of an `@FILE` may be a pipe, or gone by the time of a resume.
         recipe.options.only = compiled.options.only.clone();
         recipe.options.skip = compiled.options.skip.clone();

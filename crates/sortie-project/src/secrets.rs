@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sortie_plan::{Program, ScopeId, Secret, SecretSource};
+use sortie_syntax::mask::Masker;
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use sortie_syntax::{Diagnostic, Diagnostics};
-use sortie_system::process::{self, Limits, Mode, ProcessError};
-
-use sortie_syntax::mask::Masker;
 use sortie_system::environment::path_in;
+use sortie_system::process::{self, Limits, Mode, ProcessError};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// This is long enough to type a passphrase. Without a limit, a vault that hangs would silently stop a schedule.

@@ -21,11 +21,11 @@ pub use lane::{Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
 pub use options::{ConnectOptions, Password, Prompter, SessionOptions, Target};
 pub use pipe::Pipe;
 pub use protocol::reply::Process;
-pub use protocol::request::{Control, LockClaim, OutputSink, Program, Request};
+pub use protocol::request::{Control, Executable, LockClaim, OutputSink, Request};
 pub use protocol::result::{CommandResult, Cut, Exit, Lost, Output, Reply, SessionError, Stream};
 pub use protocol::script::path_word;
 pub use protocol::spool::Spool;
-pub use session::Session;
+pub use session::HostSession;
 
 /// The parsers alone, for fuzzing. They run no command and contact no server.
 #[doc(hidden)]

@@ -20,7 +20,7 @@ const OPENING_TRIES: u32 = 4;
 
 /// A run's access to one host. It connects when first needed, and again after a lost connection.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct HostSession(Arc<Shared>);
 
 struct Shared {
     connector: Arc<Connector>,
@@ -55,7 +55,7 @@ fn add_prefix(spool_prefixes: &mut SpoolPrefixes, spool: &Spool) {
         .insert(spool.prefix().to_owned());
 }
 
-impl Session {
+impl HostSession {
     pub fn new(connector: Arc<Connector>, target: Target, options: SessionOptions) -> Self {
         Self(Arc::new(Shared {
             connector,

@@ -1,13 +1,14 @@
 //! Internal to sortie: reviews a plan without connecting to a host.
 //!
 //! [`check`] finds a plan's mistakes, [`review`] says what it would do, and [`compare`] says how that differs from a
-//! git revision. [`save`] writes a saved plan, which [`load`] accepts only while none of its inputs has changed.
+//! git revision. [`save`] writes a saved plan, which [`load()`] accepts only while none of its inputs has changed.
 
 mod check;
 mod compare;
 mod field;
 mod files;
 mod limits;
+mod load;
 mod model;
 mod project_paths;
 mod saved;
@@ -17,6 +18,7 @@ mod walk;
 pub use check::{Checked, SKIPPED_FOLDERS, check};
 pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
 pub use field::Field;
+pub use load::load;
 pub use model::{HostNames, Review, Section, StepReview, StepVariant, TaskReview};
-pub use saved::{LoadedPlan, is_saved, load, save};
+pub use saved::{LoadedPlan, is_saved, save};
 pub use walk::review;

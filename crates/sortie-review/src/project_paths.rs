@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use sortie_project::Compiled;
-use sortie_project::paths::{absolute, resolve};
+use sortie_project::paths::{canonical, resolve};
 
 #[derive(Clone, Debug)]
 pub(super) struct ProjectPaths {
@@ -21,9 +21,9 @@ impl ProjectPaths {
     /// The project is the plan's repository. Without one it is the working folder if that holds the plan, and otherwise
     /// the plan's folder.
     pub fn of(compiled: &Compiled) -> Self {
-        let folder = absolute(&compiled.plan.folder);
-        let working =
-            Some(absolute(compiled.options.folder())).filter(|working| folder.starts_with(working));
+        let folder = canonical(&compiled.plan.folder);
+        let working = Some(canonical(compiled.options.folder()))
+            .filter(|working| folder.starts_with(working));
         Self::at(repository(&folder).or(working).unwrap_or(folder))
     }
 

@@ -165,7 +165,7 @@ impl TaskFields<'_, '_> {
                 }
                 self.header(*scope);
             }
-            Action::PlanOn { plan, with, inventory } => {
+            Action::PlanWithInventory { plan, with, inventory } => {
                 self.plain("plan", self.paths.name(&plan.path));
                 self.add("inventory", Template::Data(inventory));
                 with.iter().for_each(|(name, data)| {

@@ -9,7 +9,7 @@ use crate::protocol::TaskId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum QueuedWork {
-    /// The attempt or question that the frame's phase calls for.
+    /// The attempt or query that the frame's phase calls for.
     Frame(FrameId),
     /// Passing a gate. This takes no time but still waits for room, so that a host which has done nothing beyond a gate
     /// is still outside the gate if the run winds down.

@@ -8,7 +8,7 @@ use sortie_plan::Section;
 
 use crate::frame_id::FrameId;
 use crate::history::{RecordId, RecordSummary};
-use crate::protocol::{Cause, Key, Question, TaskId};
+use crate::protocol::{Cause, Key, Query, TaskId};
 use crate::slots::Ticket;
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(crate) struct Frame {
     /// The frame is one iteration of a `foreach`. The loop's frame passes the gates on its behalf.
     pub is_item: bool,
     pub phase: Phase,
-    /// The attempt or question of this phase has been sent to the engine.
+    /// The attempt or query of this phase has been sent to the engine.
     pub sent: bool,
     pub timer: Option<Duration>,
     /// The step's record in the history. It is cleared when a group begins a new attempt.
@@ -61,7 +61,7 @@ pub(crate) enum Phase {
     Slot,
     LockWait,
     Turn,
-    Asking(Question),
+    Asking(Query),
     Attempt,
     Items,
     Steps,
@@ -86,7 +86,7 @@ impl Phase {
             | Self::Slot
             | Self::LockWait
             | Self::Turn => true,
-            Self::Asking(question) => !matches!(question, Question::Mark | Question::Again { .. }),
+            Self::Asking(query) => !matches!(query, Query::Mark | Query::Again { .. }),
             Self::Attempt | Self::Items | Self::Steps | Self::Exit | Self::Delay | Self::Ended => {
                 false
             }
@@ -178,7 +178,7 @@ pub(crate) struct Child {
     pub blocked: bool,
     /// The child has been put in `ready`.
     pub taken: bool,
-    /// The step was listed in the `then` of an `Effect::Start`.
+    /// The step was listed in the `followers` of an `Effect::Start`.
     pub sent_ahead: bool,
 }
 

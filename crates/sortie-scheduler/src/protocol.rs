@@ -50,14 +50,14 @@ pub enum Effect {
         /// Attempt numbers continue across resumes. A reattached attempt keeps its number.
         attempt: u32,
         /// The steps that start next, in order, as long as each one succeeds. The engine may queue them on the host.
-        then: Vec<TaskId>,
-        /// The task was in an earlier `then` and may have begun, so it is started even while the run is stopping.
+        followers: Vec<TaskId>,
+        /// The task was in an earlier `followers` and may have begun, so it is started even while the run is stopping.
         queued: bool,
     },
     /// Answered by [`Input::Answered`].
     Ask {
         task: TaskId,
-        question: Question,
+        query: Query,
     },
     Unlock(TaskId),
     /// Kill a running attempt. The engine still answers with [`Input::Finished`].
@@ -68,7 +68,7 @@ pub enum Effect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question {
+pub enum Query {
     /// Evaluate `if`, `foreach` and `per`. The answer is [`Answer::Run`], or `No` to skip the step.
     Decide,
     /// Evaluate only `per`. The answer is [`Answer::Run`] with no items. A resume asks this at its start for a host
@@ -103,7 +103,7 @@ pub enum Answer {
     Busy {
         keys: Vec<Key>,
     },
-    /// The question could not be answered, which fails the step on that host.
+    /// The query could not be answered, which fails the step on that host.
     Failed,
     Unreachable {
         first_contact: bool,
@@ -122,7 +122,7 @@ pub enum Input {
     },
     Answered {
         task: TaskId,
-        question: Question,
+        query: Query,
         answer: Answer,
     },
     /// A stop is never undone by a later, milder one.
@@ -156,7 +156,7 @@ pub enum Stop {
     /// The second Ctrl-C, which kills running steps and runs the handlers.
     Kill,
     /// The journal cannot be written. Nothing starts, not even handlers, and running tasks are waited for.
-    Halt,
+    JournalFailed,
 }
 
 /// What happened, for the journal and the reporters. [`History`](crate::History) is built from these events.

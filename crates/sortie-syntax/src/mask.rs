@@ -6,14 +6,15 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::template::{Globals, KnownSecrets, SHORTEST_PART};
-use crate::value::{display, from_json};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
+
+use crate::template::{Globals, KnownSecrets, SHORTEST_PART};
+use crate::value::{display, from_json};
 
 pub const MASK: &str = "***";
 /// Secrets of these lengths are also looked for inside longer base64 text. Shorter secrets would match by chance.

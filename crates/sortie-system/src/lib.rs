@@ -3,5 +3,6 @@
 pub mod environment;
 pub mod git;
 pub mod hash;
+pub mod http;
 pub mod identity;
 pub mod process;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use sortie_inventory::Inventory;
 use sortie_plan::HostId;
 use sortie_remote::{
-    ConnectError, ConnectOptions, Connector, Lane, Password, Prompter, Session, SessionOptions,
+    ConnectError, ConnectOptions, Connector, HostSession, Lane, Password, Prompter, SessionOptions,
     Spool, Stage, Target,
 };
 use sortie_syntax::Diagnostic;
@@ -100,7 +100,7 @@ pub(crate) struct Connections {
 
 pub(crate) struct Host {
     name: Arc<str>,
-    session: OnceLock<Result<Session, Failure>>,
+    session: OnceLock<Result<HostSession, Failure>>,
     /// Each user of the session holds a read lock. Closing it takes the write lock.
     in_use: Arc<RwLock<()>>,
     contacted: AtomicBool,
@@ -128,7 +128,7 @@ impl Open {
 
 /// A host's session, which stays open while this handle exists.
 pub(crate) struct SessionHandle {
-    pub session: Session,
+    pub session: HostSession,
     _in_use: OwnedRwLockReadGuard<()>,
 }
 
@@ -248,7 +248,7 @@ impl Connections {
         self.inventory.connection(host).is_ok_and(|settings| settings.local)
     }
 
-    fn session(&self, host: HostId) -> Result<Session, Failure> {
+    fn session(&self, host: HostId) -> Result<HostSession, Failure> {
         let session = self.get(host).session.get_or_init(|| {
             let password = self.inventory.connection(host)?.become_password.map(Password::new);
             let options = SessionOptions {
@@ -256,7 +256,7 @@ impl Connections {
                 sudo_password: password.or(self.access.sudo_password.clone()),
                 ..SessionOptions::default()
             };
-            Ok(Session::new(self.access.connector.clone(), self.target(host)?, options))
+            Ok(HostSession::new(self.access.connector.clone(), self.target(host)?, options))
         });
         session.clone()
     }

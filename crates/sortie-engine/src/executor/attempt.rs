@@ -92,7 +92,7 @@ async fn check_until(task: &Task) -> Result<(), Halt> {
 
 /// Writes how the attempt ended into its result.
 pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Outcome {
-    let undecided = task.is_undecided();
+    let decided_at_run_time = task.is_decided_at_run_time();
     match performed {
         Ok(()) => Outcome::Ok,
         Err(Halt::NotStarted) => Outcome::NotStarted,
@@ -101,9 +101,11 @@ pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Out
             Outcome::Skipped
         }
         Err(Halt::Withheld(preview)) => {
-            withhold(task, if undecided { Preview::DecidedAtRunTime } else { preview })
+            withhold(task, if decided_at_run_time { Preview::DecidedAtRunTime } else { preview })
         }
-        Err(Halt::Failed(failure)) if may_pass_in_a_real_run(task, &failure, undecided) => {
+        Err(Halt::Failed(failure))
+            if may_pass_in_a_real_run(task, &failure, decided_at_run_time) =>
+        {
             task.result.message = Some(failure.message.into());
             withhold(task, Preview::DecidedAtRunTime)
         }
@@ -112,12 +114,12 @@ pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Out
 }
 
 /// In a dry run, a probe may fail only because an earlier change was withheld.
-fn may_pass_in_a_real_run(task: &Task, failure: &Failure, undecided: bool) -> bool {
+fn may_pass_in_a_real_run(task: &Task, failure: &Failure, decided_at_run_time: bool) -> bool {
     let withheld =
         [task.id.host, task.host.on].into_iter().any(|host| task.execution.state(host).withheld);
     let probed = matches!(failure.kind, FailureKind::Action | FailureKind::Connection)
         && !matches!(task.step().action, Action::Assert { .. });
-    task.is_dry_run() && (undecided || (withheld && probed))
+    task.is_dry_run() && (decided_at_run_time || (withheld && probed))
 }
 
 fn withhold(task: &mut Task, preview: Preview) -> Outcome {
@@ -140,8 +142,8 @@ fn withhold(task: &mut Task, preview: Preview) -> Outcome {
 }
 
 fn fail(task: &mut Task, mut failure: Failure) -> Outcome {
-    let out = task.execution.state(task.id.host).sent.contains_key(&task.id);
-    if out && failure.kind == FailureKind::Connection {
+    let in_flight = task.execution.state(task.id.host).sent.contains_key(&task.id);
+    if in_flight && failure.kind == FailureKind::Connection {
         // The command was sent, so another attempt could run it twice.
         failure = unknown(&failure.message).at_stage(failure.stage);
     }

@@ -7,7 +7,7 @@ use futures_util::future::{JoinAll, join_all};
 use sortie_journal::event::{Failure, StopReason, new};
 use sortie_plan::{HostId, StepId};
 use sortie_remote::Control;
-use sortie_scheduler::{Effect, History, Input, Question, Scheduler, SchedulerEvent, Stop, TaskId};
+use sortie_scheduler::{Effect, History, Input, Query, Scheduler, SchedulerEvent, Stop, TaskId};
 use sortie_system::hash::stable_hash;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -17,7 +17,7 @@ use tracing::{Instrument, debug};
 use super::debug_log::WaitLog;
 use super::erasure::{self, Erasure};
 use super::reporting::HostOutcomes;
-use super::{Execution, Task, attempt, questions};
+use super::{Execution, Task, attempt, queries};
 use crate::controls::raise;
 
 /// A host keeps running its queue after a silent loss of the connection, so the queue is kept short.
@@ -39,22 +39,22 @@ struct Dispatcher {
 }
 
 impl Execution {
-    /// Runs the steps under `root` to their end. `unasked` are the hosts that are known to be unreachable.
+    /// Runs the steps under `root` to their end. `unreachable` are the hosts that are known to be unreachable.
     pub(crate) async fn drive(
         self: &Arc<Self>,
         root: StepId,
         history: History,
-        unasked: HashMap<HostId, Failure>,
+        unreachable: HashMap<HostId, Failure>,
         mut stops: watch::Receiver<Option<Stop>>,
     ) -> HostOutcomes {
-        let mut unreachable: Vec<_> = unasked.keys().copied().collect();
-        unreachable.sort();
+        let mut unreachable_ids: Vec<_> = unreachable.keys().copied().collect();
+        unreachable_ids.sort();
         self.stopping.send_replace(None);
         let mut dispatcher = Dispatcher {
             scheduler: Scheduler::new(
                 self.graph.clone(),
                 root,
-                self.scheduling(unreachable),
+                self.scheduling(unreachable_ids),
                 history,
             ),
             execution: self.clone(),
@@ -64,7 +64,7 @@ impl Execution {
             recalls: HashMap::new(),
             erasures: HashMap::new(),
             closing: Arc::new(Semaphore::new(self.connections.parallelism())),
-            ending: HostOutcomes::new(root, unasked),
+            ending: HostOutcomes::new(root, unreachable),
         };
         let mut fault = self.run.recorder.writer().fault();
         let mut waits = WaitLog::new();
@@ -77,7 +77,7 @@ impl Execution {
                 stop.into_iter().for_each(|stop| dispatcher.stop(stop));
             }
             if fault.has_changed().unwrap_or(false) && fault.borrow_and_update().is_some() {
-                dispatcher.stop(Stop::Halt);
+                dispatcher.stop(Stop::JournalFailed);
             }
             dispatcher.act();
             if dispatcher.scheduler.is_finished() && dispatcher.work.is_empty() {
@@ -114,7 +114,7 @@ impl Execution {
             seed: fastrand::u64(..),
             departed: hosts.clone().filter(|&host| inventory.has_departed(host)).collect(),
             host_hashes: hosts.map(|host| stable_hash(inventory.name(host))).collect(),
-            keep_failures: run.keep_failures,
+            keep_failures: run.unattended,
             unreachable,
         }
     }
@@ -138,7 +138,7 @@ impl Dispatcher {
                 StopReason::Killed,
                 "killing the running steps, then running the handlers".to_owned(),
             )),
-            Stop::Halt => execution
+            Stop::JournalFailed => execution
                 .run
                 .recorder
                 .writer()
@@ -173,10 +173,10 @@ impl Dispatcher {
     fn act(&mut self) {
         while let Some(effect) = self.scheduler.next_effect(self.epoch.elapsed()) {
             match effect {
-                Effect::Start { task: task_id, attempt, then, queued } => {
-                    self.start(task_id, attempt, then, queued)
+                Effect::Start { task: task_id, attempt, followers, queued } => {
+                    self.start(task_id, attempt, followers, queued)
                 }
-                Effect::Ask { task: task_id, question } => self.ask(task_id, question),
+                Effect::Ask { task: task_id, query } => self.ask(task_id, query),
                 Effect::Unlock(task_id) => {
                     if let Some(release) = self.execution.unlock(&task_id) {
                         self.tidy(release);
@@ -193,7 +193,7 @@ impl Dispatcher {
         }
     }
 
-    fn start(&mut self, task_id: TaskId, attempt: u32, then: Vec<TaskId>, queued: bool) {
+    fn start(&mut self, task_id: TaskId, attempt: u32, followers: Vec<TaskId>, queued: bool) {
         let mut task = Task::new(self.execution.clone(), task_id.clone());
         let recall = self.recalls.entry(task_id.host).or_default();
         if !queued && *recall.borrow() {
@@ -205,7 +205,7 @@ impl Dispatcher {
             drop_queued: Some(recall.subscribe()),
             output: None,
         };
-        task.followers = then;
+        task.followers = followers;
         self.kills.insert(task_id.clone(), kill);
         let erased = self.erased(task_id.host);
         let span = self.execution.span(&task_id);
@@ -219,20 +219,20 @@ impl Dispatcher {
         self.work.spawn(work.instrument(span));
     }
 
-    fn ask(&mut self, task_id: TaskId, question: Question) {
-        if question == Question::Decide
+    fn ask(&mut self, task_id: TaskId, query: Query) {
+        if query == Query::Decide
             && let Some(answer) = self.execution.decide_at_once(&task_id)
         {
-            return self.feed(Input::Answered { task: task_id, question, answer });
+            return self.feed(Input::Answered { task: task_id, query, answer });
         }
         let task = Task::new(self.execution.clone(), task_id.clone());
         let span = self.execution.span(&task_id);
         let work = async move {
-            debug!(?question, "evaluating a condition for the scheduler");
+            debug!(?query, "evaluating a condition for the scheduler");
             Some(Input::Answered {
                 task: task_id,
-                question,
-                answer: questions::answer(task, question).await,
+                query,
+                answer: queries::answer(task, query).await,
             })
         };
         self.work.spawn(work.instrument(span));

@@ -103,7 +103,7 @@ impl RunValues {
         let withheld = stored.as_ref().is_some_and(|result| {
             matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime))
         });
-        if withheld || state.is_undecided(graph, task_id) {
+        if withheld || state.is_decided_at_run_time(graph, task_id) {
             let unknown = run_time();
             return Value::from_pairs(view::FIELDS.map(|field| (field, unknown.clone())));
         }

@@ -14,8 +14,9 @@ mod live;
 mod locks;
 mod output;
 mod pipelines;
-mod questions;
+mod queries;
 mod reporting;
+mod run;
 mod task;
 mod task_host;
 mod templates;
@@ -23,13 +24,11 @@ mod transfer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use sortie_plan::{Contexts, Graph, HostId, Item, MarkedValues, Program, Section, Site, StepId};
+use sortie_plan::{Contexts, Graph, HostId, MarkedValues, Program, Section, StepId};
 use sortie_scheduler::{History, Key, Stop, TaskId};
-use sortie_syntax::Value;
 use tokio::sync::watch;
 
 pub(crate) use actions::Files;
@@ -39,41 +38,18 @@ use pipelines::check_pipelines;
 use reporting::HostOutcomes;
 use task::{Halt, Task};
 
-use crate::connections::{ConnectionSettings, Connections};
-use crate::controls::Controls;
+use crate::connections::Connections;
 use crate::host_state::HostState;
 use crate::prepare::UnreachableHosts;
-use crate::recorder::Recorder;
 use crate::resume::ResumeState;
-use crate::task_ids::enclosing;
 use crate::translation::Translator;
 use live::RunValues;
-use sortie_journal::event::{EventKind, RunKind, RunStatus, TaskRef, new};
+pub(crate) use run::Run;
+use sortie_journal::event::{EventKind, RunStatus, TaskRef, new};
 use sortie_journal::report::RunReport;
-use sortie_project::Options;
 use sortie_project::secrets::Secrets;
-use sortie_syntax::mask::Masker;
 use task_host::TaskHost;
 use templates::{Settings, Templates};
-
-/// What all the parts of one run share.
-pub(crate) struct Run {
-    pub id: String,
-    pub kind: RunKind,
-    pub options: Options,
-    pub recorder: Recorder,
-    pub masker: Masker,
-    pub access: Arc<ConnectionSettings>,
-    pub controls: Controls,
-    pub live_output: LiveOutput,
-    pub started_at: Timestamp,
-    pub scheduled_at: Option<Timestamp>,
-    pub rerun_unknown: bool,
-    pub accept_edits: bool,
-    pub keep_failures: bool,
-    pub files: Files,
-    pub left_spools: AtomicBool,
-}
 
 /// One compiled plan, running on its hosts.
 pub(crate) struct Execution {
@@ -143,10 +119,10 @@ impl Execution {
     pub(crate) async fn run_to_end(
         self: &Arc<Self>,
         mut past: ResumeState,
-        unasked: UnreachableHosts,
+        unreachable: UnreachableHosts,
     ) -> RunStatus {
         let history = self.restore(&mut past);
-        let ending = self.drive(Graph::ROOT, history, unasked, self.run.controls.stops()).await;
+        let ending = self.drive(Graph::ROOT, history, unreachable, self.run.controls.stops()).await;
         let mut status = match self.run.controls.stopped() {
             Some(Stop::Interrupt | Stop::Kill) => RunStatus::Interrupted,
             _ if ending.is_success() => RunStatus::Ok,
@@ -238,34 +214,6 @@ impl Execution {
 
     fn state(&self, host: HostId) -> MutexGuard<'_, HostState> {
         self.values.state(host)
-    }
-
-    /// Returns the context for a task's templates: its items and, in a handler, its group's failure.
-    fn site(&self, task_id: &TaskId) -> Site {
-        let graph = &self.graph;
-        let state = self.state(task_id.host);
-        let mut loops: Vec<_> =
-            graph.lineage(task_id.step).filter(|&step| graph[step].foreach.is_some()).collect();
-        loops.reverse();
-        let items =
-            loops.into_iter().zip(&task_id.items).enumerate().map(|(depth, (step, &index))| {
-                let whole =
-                    TaskId { host: task_id.host, step, items: task_id.items[..depth].to_vec() };
-                let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
-                Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
-            });
-        let group = self
-            .enclosing_handler(task_id.step)
-            .and_then(|handler| graph[handler].parent)
-            .map(|group| enclosing(graph, task_id, group));
-        let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
-            let message = self.reason_for_handlers(&state, failed);
-            Value::from_pairs([
-                ("step", Value::from(self.program[failed.step].key.as_str())),
-                ("message", message.into()),
-            ])
-        });
-        Site { items: items.collect(), failure, ..Site::new(task_id.step, task_id.host) }
     }
 
     /// Returns the nearest step of an `on_failure` or `always` list that is `step` or encloses it.

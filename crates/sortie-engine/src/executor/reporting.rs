@@ -18,13 +18,13 @@ use crate::translation::EventDetails;
 /// How the hosts of one pass over a plan ended.
 pub(crate) struct HostOutcomes {
     root: StepId,
-    unasked: HashMap<HostId, Failure>,
+    unreachable: HashMap<HostId, Failure>,
     pub hosts: BTreeMap<HostId, HostStatus>,
 }
 
 impl HostOutcomes {
-    pub(super) fn new(root: StepId, unasked: HashMap<HostId, Failure>) -> Self {
-        Self { root, unasked, hosts: BTreeMap::new() }
+    pub(super) fn new(root: StepId, unreachable: HashMap<HostId, Failure>) -> Self {
+        Self { root, unreachable, hosts: BTreeMap::new() }
     }
 
     pub(crate) fn is_success(&self) -> bool {
@@ -236,7 +236,7 @@ impl Execution {
             let outputs = state.outputs(host).and_then(|outputs| outputs.as_object().cloned());
             let is_left_out = self.program.inventory.has_departed(host) && status != HostStatus::Ok;
             let unreached =
-                ending.unasked.remove(&host).or_else(|| is_left_out.then(removed_host_failure));
+                ending.unreachable.remove(&host).or_else(|| is_left_out.then(removed_host_failure));
             (outputs.unwrap_or_default(), unreached.map(Box::new).or(own).or(unreported))
         };
         self.emit(new::HostFinished {

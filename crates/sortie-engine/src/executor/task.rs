@@ -89,8 +89,8 @@ impl Task {
     }
 
     /// Whether this is a dry run that can't tell if a real run would reach the task.
-    pub fn is_undecided(&self) -> bool {
-        self.execution.state(self.id.host).is_undecided(&self.execution.graph, &self.id)
+    pub fn is_decided_at_run_time(&self) -> bool {
+        self.execution.state(self.id.host).is_decided_at_run_time(&self.execution.graph, &self.id)
     }
 
     /// Takes the events that earlier sessions recorded inside the plan that this task includes.

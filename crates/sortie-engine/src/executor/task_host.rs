@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use sortie_journal::event::{Failure, FailureKind};
 use sortie_plan::HostId;
-use sortie_remote::{CommandResult, Control, Exit, Program, Request, until_set};
+use sortie_remote::{CommandResult, Control, Executable, Exit, Request, until_set};
 use sortie_scheduler::TaskId;
 use tokio::time::Instant;
 
@@ -47,7 +47,7 @@ impl TaskHost {
     }
 
     /// Makes a request for `program`, with the step's `env`, `cwd`, `max_output`, remaining timeout and locks.
-    pub fn request(&self, program: Program) -> Request {
+    pub fn request(&self, program: Executable) -> Request {
         Request {
             env: self.settings.env.clone(),
             cwd: self.settings.cwd.clone(),
@@ -60,7 +60,7 @@ impl TaskHost {
 
     /// Makes a request for a script that the plan's author wrote, in the step's `shell`.
     pub fn user_script(&self, text: String) -> Request {
-        self.request(Program::Script {
+        self.request(Executable::Script {
             shell: self.settings.shell.clone().unwrap_or_else(|| "sh".to_owned()),
             text,
         })
@@ -69,7 +69,7 @@ impl TaskHost {
     /// Makes a request for one of sortie's own scripts. It always runs in `sh`, and a small `max_output` does not
     /// apply.
     pub fn script(&self, text: String) -> Request {
-        let request = self.request(Program::Script { shell: "sh".to_owned(), text });
+        let request = self.request(Executable::Script { shell: "sh".to_owned(), text });
         Request { max_output: request.max_output.max(DEFAULT_MAX_OUTPUT), ..request }
     }
 

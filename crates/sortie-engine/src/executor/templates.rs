@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sortie_journal::event::TaskResult;
-use sortie_plan::{HostId, Optional, PathGuard, Site, StepId, Sudo};
+use sortie_plan::{HostId, Item, Optional, PathGuard, Site, StepId, Sudo};
 use sortie_scheduler::TaskId;
 use sortie_syntax::{Diagnostic, Expr, Text, Value};
 
@@ -37,7 +37,7 @@ pub(crate) struct Templates {
 
 impl Templates {
     pub fn new(execution: Arc<Execution>, id: TaskId) -> Self {
-        Self { site: execution.site(&id), execution, id }
+        Self { site: site(&execution, &id), execution, id }
     }
 
     /// Evaluates the step's templates, gathering facts if they turn out to be read.
@@ -97,7 +97,7 @@ impl Templates {
         if step == self.id.step {
             return self.site.clone();
         }
-        self.execution.site(&enclosing(&self.execution.graph, &self.id, step))
+        site(&self.execution, &enclosing(&self.execution.graph, &self.id, step))
     }
 
     fn context_of(&self, step: StepId) -> Value {
@@ -149,7 +149,8 @@ impl Templates {
             Some(Arc::new((program[step].settings.cwd.clone()?, self.path_guard(step))))
         });
         let shell = self.inherited(|settings| &settings.shell)?;
-        let includes = matches!(program[self.id.step].action, sortie_plan::Action::PlanOn { .. });
+        let includes =
+            matches!(program[self.id.step].action, sortie_plan::Action::PlanWithInventory { .. });
         let max_output = lineage().find_map(|step| program[step].settings.max_output);
         Ok(Settings {
             sudo: sudo.map_or(outer.sudo, |(.., sudo)| user(sudo)),
@@ -162,6 +163,32 @@ impl Templates {
             included_by: includes.then(|| Arc::new(self.path_guard(self.id.step))),
         })
     }
+}
+
+/// Returns the context for a task's templates: its items and, in a handler, its group's failure.
+fn site(execution: &Execution, task_id: &TaskId) -> Site {
+    let graph = &execution.graph;
+    let state = execution.state(task_id.host);
+    let mut loops: Vec<_> =
+        graph.lineage(task_id.step).filter(|&step| graph[step].foreach.is_some()).collect();
+    loops.reverse();
+    let items = loops.into_iter().zip(&task_id.items).enumerate().map(|(depth, (step, &index))| {
+        let whole = TaskId { host: task_id.host, step, items: task_id.items[..depth].to_vec() };
+        let value = state.items.get(&whole).and_then(|items| items.get(index as usize));
+        Item { index, value: value.cloned().unwrap_or(Value::UNDEFINED) }
+    });
+    let group = execution
+        .enclosing_handler(task_id.step)
+        .and_then(|handler| graph[handler].parent)
+        .map(|group| enclosing(graph, task_id, group));
+    let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
+        let message = execution.reason_for_handlers(&state, failed);
+        Value::from_pairs([
+            ("step", Value::from(execution.program[failed.step].key.as_str())),
+            ("message", message.into()),
+        ])
+    });
+    Site { items: items.collect(), failure, ..Site::new(task_id.step, task_id.host) }
 }
 
 fn user(sudo: Sudo) -> Option<String> {

@@ -67,7 +67,7 @@ pub(crate) struct HostState {
     /// What earlier sessions recorded inside a plan that a task included with its own inventory.
     pub included: BTreeMap<TaskId, Vec<Event>>,
     /// In a dry run, the tasks for which only a real run can decide whether they run.
-    pub undecided: BTreeSet<TaskId>,
+    pub decided_at_run_time: BTreeSet<TaskId>,
     /// In a dry run, the groups and loops that hold a step whose `changed` only a real run can know.
     pub may_change: BTreeSet<TaskId>,
     /// A dry run withheld something from this host, so its probes may see what a real run would not.
@@ -181,8 +181,8 @@ impl HostState {
         self.root(host)?.outputs.as_deref().cloned()
     }
 
-    pub fn is_undecided(&self, graph: &Graph, task_id: &TaskId) -> bool {
-        !self.undecided.is_empty()
-            && outwards(graph, task_id).any(|task_id| self.undecided.contains(&task_id))
+    pub fn is_decided_at_run_time(&self, graph: &Graph, task_id: &TaskId) -> bool {
+        !self.decided_at_run_time.is_empty()
+            && outwards(graph, task_id).any(|task_id| self.decided_at_run_time.contains(&task_id))
     }
 }

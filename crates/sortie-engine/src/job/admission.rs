@@ -7,7 +7,7 @@ use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, Step
 use sortie_journal::state::{Part, RunState};
 use sortie_journal::{JournalError, RunLease, RunQuery, RunSummary, Session, Store};
 use sortie_plan::Program;
-use sortie_project::paths::absolute;
+use sortie_project::paths::canonical;
 use sortie_project::{OverlapInfo, PlanName, Work};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::value;
@@ -37,8 +37,8 @@ impl Job {
         masker: &Masker,
         prepared: &mut Prepared,
     ) -> Result<Admitted, Error> {
-        let Prepared { program, connections, unasked, steps, warnings, .. } = prepared;
-        let mut info = self.describe(program, std::mem::take(steps), unasked);
+        let Prepared { program, connections, unreachable, steps, warnings, .. } = prepared;
+        let mut info = self.describe(program, std::mem::take(steps), unreachable);
         info.mask(masker);
         let (name, info) = (self.plan_name(&info), Arc::new(info));
         let overlap_check = self.must_run_alone(program).then(|| OverlapCheck {
@@ -101,7 +101,7 @@ impl Job {
         &self,
         program: &Program,
         steps: Vec<StepInfo>,
-        unasked: &UnreachableHosts,
+        unreachable: &UnreachableHosts,
     ) -> RunInfo {
         let plan = self.recipe.plan_path();
         let name = |&host| Arc::from(program.inventory.name(host));
@@ -126,7 +126,7 @@ impl Job {
                 .collect(),
             dry_run: self.compiled.options.dry_run,
             user: identity::operator(),
-            folder: absolute(self.compiled.options.folder()),
+            folder: canonical(self.compiled.options.folder()),
             git: (plan.as_deref().and_then(|plan| sortie_system::git::head(plan.parent()?)))
                 .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
             plan,
@@ -136,7 +136,7 @@ impl Job {
             undecided: program
                 .hosts
                 .iter()
-                .filter(|host| unasked.contains_key(host))
+                .filter(|host| unreachable.contains_key(host))
                 .map(name)
                 .collect(),
         })

@@ -43,11 +43,11 @@ impl Job {
                 self.recipe.explain(error)
             },
         )?;
-        let (rerun_unknown, accept_edits, keep_failures) = (self.resumption.as_ref())
+        let (rerun_unknown, accept_edits, unattended) = (self.resumption.as_ref())
             .map(|it| (it.rerun_unknown, it.accept_edits, it.unattended))
             .unwrap_or_default();
         let admitted = self.admit(&journal, &masker, &mut prepared).await;
-        let Prepared { program, connections, secrets, unasked, past, warnings, .. } = prepared;
+        let Prepared { program, connections, secrets, unreachable, past, warnings, .. } = prepared;
         if admitted.is_err() {
             connections.close_all(|_| false).await;
         }
@@ -69,7 +69,7 @@ impl Job {
             scheduled_at: self.scheduled_at,
             rerun_unknown,
             accept_edits,
-            keep_failures,
+            unattended,
             files: Files::new(self.reviewed),
             left_spools: Default::default(),
             options,
@@ -78,7 +78,7 @@ impl Job {
         warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
 
         let execution = Execution::new(run.clone(), program, connections, secrets, None);
-        let status = execution.run_to_end(past, unasked).await;
+        let status = execution.run_to_end(past, unreachable).await;
         let error = run.recorder.commit().await.err().map(|error| error.to_string());
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
@@ -104,9 +104,9 @@ impl Job {
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = select_hosts(&self.compiled, &[], &hosts).await;
         hosts.close_all(|_| false).await;
-        let (program, unasked) = selected.map_err(|error| self.recipe.explain(error))?;
-        if let Some((_, failure)) = unasked.iter().min_by_key(|(host, _)| **host) {
-            let names = program.hosts.iter().filter(|host| unasked.contains_key(host));
+        let (program, unreachable) = selected.map_err(|error| self.recipe.explain(error))?;
+        if let Some((_, failure)) = unreachable.iter().min_by_key(|(host, _)| **host) {
+            let names = program.hosts.iter().filter(|host| unreachable.contains_key(host));
             let names = sortie_inventory::fold(names.map(|&host| program.inventory.name(host)));
             let message = format!(
                 "can't ask {names} for the facts that the selector reads: {}",

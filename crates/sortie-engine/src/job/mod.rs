@@ -12,20 +12,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sortie_actions::Reviewed;
 use sortie_journal::Store;
+use sortie_journal::event::Event;
+use sortie_project::{Compiled, Recipe, Work};
+use sortie_project::{Exec, Options};
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
-
-use sortie_project::{Compiled, Recipe, Work};
 
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::executor::LiveOutput;
 use crate::recorder::Observer;
 use resume::Resumption;
-use sortie_actions::Reviewed;
-use sortie_journal::event::Event;
-use sortie_project::{Exec, Options};
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]

@@ -31,7 +31,7 @@ pub(super) fn begin(
         }
     });
     lease.begin(session, admit.as_mut().map(|admit| admit as _))?;
-    Ok(verdict?)
+    verdict
 }
 
 /// Compares a run that is about to start with the other runs of its plan.

@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
     pub program: Arc<Program>,
     pub connections: Connections,
     pub secrets: Secrets,
-    pub unasked: UnreachableHosts,
+    pub unreachable: UnreachableHosts,
     pub past: ResumeState,
     /// The program's steps as events describe them, by step id.
     pub steps: Vec<StepInfo>,
@@ -63,16 +63,16 @@ pub(crate) async fn prepare(
     let connections = Connections::new(access.clone(), compiled.program.inventory.clone(), caller);
     let matching = async {
         let Earlier { events, undecided, removed_hosts: known, accept_edits } = earlier;
-        let (mut program, unasked) = select_hosts(compiled, undecided, &connections).await?;
+        let (mut program, unreachable) = select_hosts(compiled, undecided, &connections).await?;
         let mut reconciled = reconcile(&mut program, caller, events, accept_edits)
             .map_err(|RefusedEdits(refusals)| PrepareError::Edited(refusals))?;
         let removed = removed_hosts::review(&program, &reconciled.past, known, accept_edits)?;
         reconciled.accepted.extend(removed);
-        Ok((program, unasked, reconciled))
+        Ok((program, unreachable, reconciled))
     };
     match matching.await {
-        Ok((program, unasked, Reconciled { steps, past, accepted: warnings })) => {
-            Ok(Prepared { program, connections, secrets, unasked, past, steps, warnings })
+        Ok((program, unreachable, Reconciled { steps, past, accepted: warnings })) => {
+            Ok(Prepared { program, connections, secrets, unreachable, past, steps, warnings })
         }
         Err(error) => {
             connections.close_all(|_| false).await;

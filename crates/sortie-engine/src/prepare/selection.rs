@@ -30,7 +30,7 @@ pub(crate) async fn select_hosts(
     // Empty pins, rather than none, let `--only` and `--skip` name hosts that have left.
     let afresh = |facts: Option<&dyn Fn(_) -> _>| compiled.recompile(facts, Some(&Pinned::new()));
     let unpinned = afresh(None)?;
-    let (fresh, mut unasked) =
+    let (fresh, mut unreachable) =
         decide_by_facts(&unpinned, hosts, |facts| afresh(Some(facts))).await?;
     let inventory = &fresh.inventory;
     let can_be_asked =
@@ -43,8 +43,8 @@ pub(crate) async fn select_hosts(
             fresh.graph[step].hosts.iter().map(|&host| fresh.inventory.name(host)).collect();
         names.retain(|name| !doubtful.contains(name.as_str()) || selected.contains(name.as_str()));
     }
-    unasked.retain(|&host, _| doubtful.contains(fresh.inventory.name(host)));
-    Ok((compiled.recompile(None, Some(&pinned))?, unasked))
+    unreachable.retain(|&host, _| doubtful.contains(fresh.inventory.name(host)));
+    Ok((compiled.recompile(None, Some(&pinned))?, unreachable))
 }
 
 /// Asks `program`'s undecided hosts for their facts, and has `recompile` select with them.
@@ -66,10 +66,10 @@ async fn decide_by_facts(
     let failures = asked
         .buffer_unordered(hosts.parallelism())
         .filter_map(async |(host, result)| Some((host, result.err()?)));
-    let unasked: UnreachableHosts = failures.collect().await;
+    let unreachable: UnreachableHosts = failures.collect().await;
     let program =
-        recompile(&|host| (!unasked.contains_key(&host)).then(|| hosts.gathered_facts(host)))?;
-    Ok((program, unasked))
+        recompile(&|host| (!unreachable.contains_key(&host)).then(|| hosts.gathered_facts(host)))?;
+    Ok((program, unreachable))
 }
 
 /// Puppet shows its classes and custom facts only to root, so they are read with the sudo of the plan, or of its only step.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
 use sortie_journal::event::{Event, StepInfo, TaskRef};
-use sortie_journal::state::{Part, RunState, Work};
+use sortie_journal::state::{Part, RecordedOutcome, RunState};
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -133,7 +133,7 @@ pub(crate) fn pin_included(
     let (_, listed) = matched.steps_with_hosts().next()?;
     let has_work = || {
         let state = RunState::new(Part::Ledger).after(events);
-        state.ledger().tasks().any(|task| task.work != Work::AllowedFailure)
+        state.ledger().tasks().any(|task| task.work != RecordedOutcome::AllowedFailure)
     };
     // The step may have failed for naming the wrong inventory.
     if listed.iter().all(|name| inventory.find(name).is_none()) && !has_work() {

@@ -8,7 +8,7 @@ use crate::event::{Receipt, StepInfo, TaskRef, TaskResult, TaskStatus};
 
 /// What a task has left for a resume to take into account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Work {
+pub enum RecordedOutcome {
     /// The task succeeded or was skipped.
     Succeeded,
     AllowedFailure,
@@ -18,7 +18,7 @@ pub enum Work {
 
 pub struct RecordedTask {
     pub task: TaskRef,
-    pub work: Work,
+    pub work: RecordedOutcome,
     revision: Revision,
 }
 
@@ -35,7 +35,7 @@ pub struct Command {
 #[derive(Default)]
 pub struct OrphanedTasks {
     /// Work inside an included plan is listed under the task that included that plan.
-    pub tasks: Vec<(TaskRef, Work)>,
+    pub tasks: Vec<(TaskRef, RecordedOutcome)>,
     /// The keys of steps that had work, and whose removal an earlier session accepted.
     pub retired_steps: BTreeSet<Arc<str>>,
 }
@@ -66,7 +66,7 @@ struct PlanSteps {
 
 #[derive(Default)]
 pub struct Ledger {
-    finished: HashMap<TaskKey, HashMap<Arc<str>, (Work, Revision)>>,
+    finished: HashMap<TaskKey, HashMap<Arc<str>, (RecordedOutcome, Revision)>>,
     in_flight: HashMap<TaskRef, Command>,
     /// The key is the task that included the plan.
     plans: HashMap<Option<TaskRef>, PlanSteps>,
@@ -91,7 +91,7 @@ impl Ledger {
         });
         finished.chain(self.in_flight.iter().map(|(task, command)| RecordedTask {
             task: task.clone(),
-            work: Work::InFlight,
+            work: RecordedOutcome::InFlight,
             revision: command.revision,
         }))
     }
@@ -150,7 +150,8 @@ impl Ledger {
         }
         if finishes_task(result, step) {
             let failed = result.status == TaskStatus::Failed;
-            let work = if failed { Work::AllowedFailure } else { Work::Succeeded };
+            let work =
+                if failed { RecordedOutcome::AllowedFailure } else { RecordedOutcome::Succeeded };
             let hosts = self.finished.entry(task.into()).or_default();
             hosts.insert(task.host.clone(), (work, self.revision));
         } else if result.status != TaskStatus::Unknown {

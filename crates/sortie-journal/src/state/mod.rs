@@ -16,7 +16,7 @@ mod tests;
 use crate::event::{Event, EventKind};
 use crate::report::RunReport;
 
-pub use ledger::{Command, Ledger, OrphanedTasks, RecordedTask, Work};
+pub use ledger::{Command, Ledger, OrphanedTasks, RecordedOutcome, RecordedTask};
 pub use progress::{ActiveTask, Activity, Progress, StepProgress};
 pub use questions::{Approval, Question, QuestionKey, Questions};
 use results::Results;

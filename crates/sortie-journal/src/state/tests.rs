@@ -54,12 +54,12 @@ fn a_sent_command_is_in_flight_until_a_result_says_how_it_ended() {
     let mut killed = TaskResult::new(TaskStatus::NotRun);
     killed.failure = Some(Box::new(Failure::new(FailureKind::Killed, "it was killed")));
     for (step, result, work) in [
-        ("needed", TaskResult::new(TaskStatus::Ok), Some(Work::Succeeded)),
-        ("needed", TaskResult::new(TaskStatus::Skipped), Some(Work::Succeeded)),
+        ("needed", TaskResult::new(TaskStatus::Ok), Some(RecordedOutcome::Succeeded)),
+        ("needed", TaskResult::new(TaskStatus::Skipped), Some(RecordedOutcome::Succeeded)),
         ("needed", TaskResult::new(TaskStatus::Failed), None),
-        ("optional", TaskResult::new(TaskStatus::Failed), Some(Work::AllowedFailure)),
-        ("optional", TaskResult::new(TaskStatus::Unknown), Some(Work::InFlight)),
-        ("optional", TaskResult::new(TaskStatus::NotRun), Some(Work::InFlight)),
+        ("optional", TaskResult::new(TaskStatus::Failed), Some(RecordedOutcome::AllowedFailure)),
+        ("optional", TaskResult::new(TaskStatus::Unknown), Some(RecordedOutcome::InFlight)),
+        ("optional", TaskResult::new(TaskStatus::NotRun), Some(RecordedOutcome::InFlight)),
         ("optional", killed, None),
     ] {
         let task = task("web1", step);
@@ -80,11 +80,11 @@ fn a_session_that_starts_without_a_step_retires_only_its_earlier_work() {
     let (first, second) = (task("web1", "a"), task("web2", "a"));
     let state =
         RunState::new(Part::Ledger).after(&[start(&["a"]), succeeded(&first), start(&["a"])]);
-    assert_eq!(orphans(&state), (vec![(first, Work::Succeeded)], vec![]));
+    assert_eq!(orphans(&state), (vec![(first, RecordedOutcome::Succeeded)], vec![]));
     let state = state.after(&[start(&[])]);
     assert_eq!(orphans(&state), (vec![], vec!["a".into()]));
     let state = state.after(&[start(&["a"]), sent(&second)]);
-    assert_eq!(orphans(&state), (vec![(second, Work::InFlight)], vec!["a".into()]));
+    assert_eq!(orphans(&state), (vec![(second, RecordedOutcome::InFlight)], vec!["a".into()]));
 }
 
 #[test]
@@ -93,8 +93,8 @@ fn work_inside_an_included_plan_is_orphaned_under_the_including_task() {
     let inner = TaskRef::new("vm1".into(), "a/b".into(), Vec::new(), Some(caller.clone().into()));
     let state = RunState::new(Part::Ledger).after(&[start(&["a"]), sent(&inner)]);
     let orphans = |plan| state.ledger().orphaned_tasks(plan, |_, _| true).tasks;
-    assert_eq!(orphans(None), [(caller.clone(), Work::InFlight)]);
-    assert_eq!(orphans(Some(&caller)), [(inner, Work::InFlight)]);
+    assert_eq!(orphans(None), [(caller.clone(), RecordedOutcome::InFlight)]);
+    assert_eq!(orphans(Some(&caller)), [(inner, RecordedOutcome::InFlight)]);
     assert_eq!(orphans(Some(&task("web2", "a"))), []);
 }
 

@@ -215,7 +215,8 @@ impl Draft<'_> {
     fn check_later_plans(&mut self) -> BTreeMap<StepId, Arc<Program>> {
         let mut later = BTreeMap::new();
         for step in self.graph.ids().filter(|&step| !self.graph[step].excluded) {
-            let Action::PlanOn { plan, with, .. } = &self.steps[step.index()].action else {
+            let Action::PlanWithInventory { plan, with, .. } = &self.steps[step.index()].action
+            else {
                 continue;
             };
             let param = |(name, param): (&String, &crate::Param)| {

@@ -16,7 +16,7 @@ pub enum Action {
         scope: ScopeId,
     },
     /// A plan with an inventory of its own, compiled when it is reached.
-    PlanOn {
+    PlanWithInventory {
         plan: Arc<Plan>,
         with: IndexMap<String, Data>,
         inventory: Data,
@@ -44,7 +44,7 @@ impl Action {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Group => "steps",
-            Self::Plan { .. } | Self::PlanOn { .. } => "plan",
+            Self::Plan { .. } | Self::PlanWithInventory { .. } => "plan",
             Self::Command(command) if matches!(command.body, Body::File { .. }) => "script",
             Self::Command(_) => "run",
             Self::State(call) => call.declaration.name,
@@ -81,7 +81,7 @@ impl Action {
             }),
             Self::Group
             | Self::Plan { .. }
-            | Self::PlanOn { .. }
+            | Self::PlanWithInventory { .. }
             | Self::Wait(_)
             | Self::Ping
             | Self::Reconnect
@@ -101,7 +101,7 @@ impl Action {
             Self::State(call) => call.declaration.idempotent,
             Self::Group
             | Self::Plan { .. }
-            | Self::PlanOn { .. }
+            | Self::PlanWithInventory { .. }
             | Self::Wait(_)
             | Self::Ping
             | Self::Reconnect

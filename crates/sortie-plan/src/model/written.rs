@@ -71,7 +71,7 @@ impl Written {
     /// The plan that the step includes, in place or on other hosts.
     pub fn included(&self) -> Option<&Plan> {
         match &self.step.action {
-            Action::PlanOn { plan, .. } => Some(plan),
+            Action::PlanWithInventory { plan, .. } => Some(plan),
             _ => Some(&self.include.as_ref()?.plan),
         }
     }

@@ -56,7 +56,7 @@ impl Parser<'_, '_> {
             }
         }
         if let Some(inventory) = inventory {
-            return Some(Action::PlanOn { plan, with, inventory: inventory? });
+            return Some(Action::PlanWithInventory { plan, with, inventory: inventory? });
         }
         written.include = Some(Include { plan, with, constant: Vec::new() });
         Some(Action::Plan { scope: ScopeId::ROOT })

@@ -234,7 +234,9 @@ fn result_field(written: &Written, path: &[&str], attempt: bool) -> Result<(), D
         }
         // A group's retry sees the output of the step that failed in it.
         _ if output && attempt && step.action.is_group() => return Ok(()),
-        (["value", ..], _) if matches!(step.action, Action::PlanOn { .. }) => return Ok(()),
+        (["value", ..], _) if matches!(step.action, Action::PlanWithInventory { .. }) => {
+            return Ok(());
+        }
         (["outputs", output, ..], Some(plan)) => {
             let known: Vec<&str> = plan.outputs.keys().map(String::as_str).collect();
             return field(&format!("{owner}.outputs"), output, &known);

@@ -64,7 +64,7 @@ fn a_plan_with_an_inventory_is_compiled_later() {
     let program = steps(list).file("inner.yaml", INNER).program();
     assert_eq!(edges(&program), "a>x");
     assert!(
-        matches!(program.steps[2].action, Action::PlanOn { .. })
+        matches!(program.steps[2].action, Action::PlanWithInventory { .. })
             && node(&program, "x").group.is_none()
     );
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 
 use super::running::{FIRST_POLL, Kill, POLL_INTERVAL, until_set};
-use crate::Session;
+use crate::HostSession;
 use crate::protocol::capture::LiveOutput;
 use crate::protocol::reply::{Event, ReplyReader};
 use crate::protocol::request::Control;
@@ -28,7 +28,7 @@ pub enum Attached {
     Unknown(String),
 }
 
-impl Session {
+impl HostSession {
     /// Finds the result of the attempt `id` in `spool`. If the attempt is still running, this waits for it.
     pub async fn attach(
         &self,

@@ -1,11 +1,11 @@
 //! Removes a finished step's output from its spool.
 
-use crate::Session;
+use crate::HostSession;
 use crate::protocol::result::{Lost, SessionError};
 use crate::protocol::script::call;
 use crate::protocol::spool::Spool;
 
-impl Session {
+impl HostSession {
     /// Erases what the attempt `id` printed. Its status stays, as proof that the attempt started.
     pub async fn erase_output(&self, spool: &Spool, id: &str) -> Result<(), SessionError> {
         let mut shell = self.helper_shell(spool.sudo()).await?;

@@ -10,7 +10,7 @@ use crate::protocol::result::{Lost, SessionError};
 use crate::protocol::script::{call, digest, nonce};
 use crate::protocol::shell::Shell;
 use crate::text::printable;
-use crate::{LockClaim, Session};
+use crate::{HostSession, LockClaim};
 
 /// How many times to try when other runs are trying at the same moment.
 const CONTENDED_TRIES: u64 = 8;
@@ -47,7 +47,7 @@ pub enum Previous {
 
 /// A held lock. If it is dropped, the lock is free once the host notices and the holder's steps have ended.
 pub struct Lock {
-    session: Session,
+    session: HostSession,
     claim: LockClaim,
     previous: Previous,
     release: oneshot::Sender<()>,
@@ -55,7 +55,7 @@ pub struct Lock {
     holder_task: JoinHandle<Option<Shell>>,
 }
 
-impl Session {
+impl HostSession {
     /// Tries to take the lock `name` on this host, without waiting for it.
     ///
     /// The same run and holder may always take the lock again, even while their old lanes or steps hold it.

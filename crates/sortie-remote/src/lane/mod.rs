@@ -25,7 +25,7 @@ use crate::protocol::reply::{Event, ReplyReader};
 use crate::protocol::script::{call, nonce};
 use crate::protocol::shell::Shell;
 use crate::protocol::spool::StepName;
-use crate::{CommandResult, ConnectError, Control, Lost, Reply, Request, Session, Spool};
+use crate::{CommandResult, ConnectError, Control, HostSession, Lost, Reply, Request, Spool};
 use running::{QueueDrop, RunningStep};
 use wait::{Progress, Waiter, record_progress};
 
@@ -34,7 +34,7 @@ const LONGEST_INLINE: usize = 32 << 10;
 
 /// A shell on a host, as one user. When an idle lane is dropped, its session keeps the shell for reuse.
 pub struct Lane {
-    session: Session,
+    session: HostSession,
     sudo: Option<String>,
     boot_id: String,
     spool: Option<Spool>,
@@ -88,7 +88,7 @@ impl Sending {
     }
 }
 
-impl Session {
+impl HostSession {
     /// Returns an idle lane, or opens a new lane. With `sudo`, the lane runs as that user.
     pub async fn lane(&self, sudo: Option<&str>) -> Result<Lane, ConnectError> {
         let shell = match self.take_idle(sudo, true) {
@@ -100,7 +100,7 @@ impl Session {
 }
 
 impl Lane {
-    fn new(session: Session, shell: Shell) -> Self {
+    fn new(session: HostSession, shell: Shell) -> Self {
         Self {
             session,
             sudo: shell.sudo.clone(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tracing::debug;
 
-use crate::Session;
+use crate::HostSession;
 use crate::protocol::capture::LiveOutput;
 use crate::protocol::reply::{Event, Process, ReplyReader};
 use crate::protocol::result::{CommandResult, Exit, Lost, SessionError, Stream};
@@ -83,7 +83,7 @@ impl Shell {
 
 /// A step on a lane, as other lanes see it.
 pub(super) struct RunningStep<'a> {
-    pub session: &'a Session,
+    pub session: &'a HostSession,
     pub sudo: Option<&'a str>,
     pub spool: Option<&'a Spool>,
     pub step: &'a StepName,

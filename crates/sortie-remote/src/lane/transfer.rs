@@ -9,7 +9,7 @@ use tracing::debug;
 use super::Sending;
 use super::running::RunningStep;
 use super::wait::{Progress, Waiter, record_progress};
-use crate::Session;
+use crate::HostSession;
 use crate::protocol::capture::LiveOutput;
 use crate::protocol::channel::{Channel, Outgoing};
 use crate::protocol::reply::{Event, ReplyReader};
@@ -27,7 +27,7 @@ const LONGEST_COUNTED: u64 = 8 << 20;
 type Source<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
 type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 
-impl Session {
+impl HostSession {
     /// Runs `request` with `length` bytes of `source` as its stdin.
     ///
     /// The request is not recorded, and must leave no daemon. If the connection is lost, its input ends early, so the

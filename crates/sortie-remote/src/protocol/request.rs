@@ -18,9 +18,9 @@ const POSIX_SHELLS: [&str; 9] =
 /// A program to run on a host.
 #[derive(Clone)]
 pub struct Request {
-    /// The attempt's id, for [`Session::attach`](crate::Session::attach). A probe has no id.
+    /// The attempt's id, for [`HostSession::attach`](crate::Session::attach). A probe has no id.
     pub id: Option<String>,
-    pub program: Program,
+    pub program: Executable,
     pub env: Vec<(String, String)>,
     /// The working directory. It may start with `~/`.
     pub cwd: Option<String>,
@@ -35,7 +35,7 @@ pub struct Request {
 }
 
 #[derive(Clone)]
-pub enum Program {
+pub enum Executable {
     /// `shell` is a program, perhaps with options.
     Script {
         shell: String,
@@ -78,7 +78,7 @@ pub struct Control {
 
 impl Request {
     /// A probe that runs `program`.
-    pub fn new(program: Program) -> Self {
+    pub fn new(program: Executable) -> Self {
         Self {
             id: None,
             program,
@@ -94,7 +94,7 @@ impl Request {
 
     /// A probe that runs `text` under `sh`.
     pub fn script(text: impl Into<String>) -> Self {
-        Self::new(Program::Script { shell: "sh".to_owned(), text: text.into() })
+        Self::new(Executable::Script { shell: "sh".to_owned(), text: text.into() })
     }
 
     /// The request as shell code that ends by running `call`.
@@ -194,7 +194,7 @@ impl<'a> Command<'a> {
     }
 }
 
-impl Program {
+impl Executable {
     /// The name of the program that runs a script: `bash` for `/usr/bin/env bash -x`.
     pub fn shell_name(&self) -> Option<String> {
         let Self::Script { shell, .. } = self else { return None };

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use sortie_inventory::looks_like_inventory;
 use sortie_plan::{MAX_PLAN_BYTES, Plan};
-use sortie_project::paths::{absolute, resolve};
+use sortie_project::paths::{canonical, resolve};
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, suggest};
 use walkdir::WalkDir;
@@ -47,7 +47,7 @@ pub fn find(paths: &[PathBuf], folder: &Path, report: &mut dyn FnMut(Diagnostic)
     }
     for list in [&mut found.plans, &mut found.inventories] {
         let mut seen = HashSet::new();
-        list.retain(|path| seen.insert(absolute(path)));
+        list.retain(|path| seen.insert(canonical(path)));
     }
     found
 }

@@ -12,7 +12,7 @@ use sortie_project::Options;
 use sortie_project::inputs::{
     bind_for_inventory, config_of, finish_inventory, load_inventory, read_inventory,
 };
-use sortie_project::paths::absolute;
+use sortie_project::paths::canonical;
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use discover::Found;
@@ -53,7 +53,7 @@ impl Findings {
     fn add(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         for diagnostic in diagnostics {
             let label = diagnostic.labels.first();
-            let location = label.map(|it| (absolute(Path::new(&it.file)), it.line, it.column));
+            let location = label.map(|it| (canonical(Path::new(&it.file)), it.line, it.column));
             if self.seen.insert((diagnostic.code.clone(), diagnostic.message.clone(), location)) {
                 self.diagnostics.push(diagnostic);
             }

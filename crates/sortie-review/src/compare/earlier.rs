@@ -64,7 +64,7 @@ pub(super) fn compile(
             let path = if export.paths.inside(&path).is_some() {
                 export.exported(&path)
             } else {
-                sortie_project::paths::absolute(&path)
+                sortie_project::paths::canonical(&path)
             };
             path.to_string_lossy().into_owned()
         }

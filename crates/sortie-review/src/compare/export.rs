@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use sortie_project::paths::absolute;
+use sortie_project::paths::canonical;
 use sortie_syntax::Diagnostic;
 use sortie_system::git::{Git, Gitlink};
 use sortie_system::process::ProcessError;
@@ -65,7 +65,7 @@ pub(super) struct Export {
 
 impl Export {
     pub fn new(plan: &Path, revision: &str) -> Result<Self, ExportError> {
-        let folder = absolute(plan.parent().unwrap_or(plan));
+        let folder = canonical(plan.parent().unwrap_or(plan));
         let root = repository(&folder).ok_or_else(|| ExportError::NoRepository(plan.to_owned()))?;
         let commit = find_commit(&root, revision)?;
         let temp_dir = tempfile::Builder::new()
@@ -88,7 +88,7 @@ impl Export {
         let path = self
             .paths
             .inside(path)
-            .map_or_else(|| absolute(path), |inside| self.paths.root.join(inside));
+            .map_or_else(|| canonical(path), |inside| self.paths.root.join(inside));
         self.mirror.join(path.strip_prefix("/").unwrap_or(&path)).components().collect()
     }
 
@@ -107,7 +107,7 @@ impl Export {
     /// Returns false if a symlink or a file is in the way, because writing through a symlink could leave the export.
     pub fn make_folder(&self, folder: &Path) -> Result<bool, ExportError> {
         let existing = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
-        if !existing.is_some_and(|path| path.is_dir() && absolute(path) == path) {
+        if !existing.is_some_and(|path| path.is_dir() && canonical(path) == path) {
             return Ok(false);
         }
         std::fs::create_dir_all(folder)?;

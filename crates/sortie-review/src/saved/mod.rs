@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use sortie_actions::Reviewed;
-use sortie_project::paths::{absolute, resolve};
+use sortie_project::paths::canonical;
 use sortie_project::{Compiled, Options, Recipe, Work};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
@@ -37,15 +37,6 @@ pub struct LoadedPlan {
     pub reviewed: Reviewed,
 }
 
-/// Compiles a plan file or a saved plan.
-pub fn load(path: &Path, options: &Options) -> Result<LoadedPlan, Diagnostics> {
-    if let Some(saved) = SavedPlan::read(&resolve(options.folder(), path))? {
-        return saved.verify(options);
-    }
-    let recipe = Recipe::new(Work::Plan(path.to_owned()), options)?;
-    Ok(LoadedPlan { compiled: recipe.compile()?, recipe, reviewed: Reviewed::default() })
-}
-
 /// Writes a saved plan. Returns a warning for each file that a run won't be able to verify.
 pub fn save(compiled: &Compiled, review: &Review, path: &Path) -> Result<Diagnostics, Diagnostics> {
     SavedPlan::new(compiled, review, path)?.write(path)?;
@@ -58,7 +49,7 @@ pub fn is_saved(path: &Path) -> bool {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct SavedPlan {
+pub(crate) struct SavedPlan {
     kind: String,
     format: u64,
     saved_at: Timestamp,
@@ -93,7 +84,7 @@ impl SavedPlan {
     }
 
     /// Returns None if the file is not a saved plan, or can't be read.
-    fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
+    pub(crate) fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
         let Some(text) = saved_text(path) else { return Ok(None) };
         let damaged = |why: &dyn std::fmt::Display| {
             Diagnostic::error(
@@ -145,7 +136,7 @@ impl SavedPlan {
     }
 
     /// Compiles the saved plan with the connection flags of `given`, and fails if any input has changed.
-    fn verify(&self, given: &Options) -> Result<LoadedPlan, Diagnostics> {
+    pub(crate) fn verify(&self, given: &Options) -> Result<LoadedPlan, Diagnostics> {
         let paths = self.find_project(given)?;
         let (plan, options) = self.request.options(given, &paths)?;
         let explain = |problems| self.explain(problems, &paths);
@@ -165,8 +156,8 @@ impl SavedPlan {
 
     /// Finds the project. The checkout that the user is in is preferred to the one that holds the saved file.
     fn find_project(&self, given: &Options) -> Result<ProjectPaths, Diagnostic> {
-        let working = absolute(given.folder());
-        let beside = self.path.parent().map(|folder| absolute(&folder.join(&self.project)));
+        let working = canonical(given.folder());
+        let beside = self.path.parent().map(|folder| canonical(&folder.join(&self.project)));
         let mut candidates = [repository(&working), Some(working), beside]
             .into_iter()
             .flatten()
@@ -214,10 +205,10 @@ impl SavedPlan {
 
 /// Returns the absolute path, with symlinks resolved, of a file that may not exist yet.
 fn located(path: &Path) -> PathBuf {
-    let path = absolute(path);
+    let path = canonical(path);
     path.parent()
         .zip(path.file_name())
-        .map_or_else(|| path.clone(), |(folder, name)| absolute(folder).join(name))
+        .map_or_else(|| path.clone(), |(folder, name)| canonical(folder).join(name))
 }
 
 /// Returns the text of a saved plan, even a damaged one. A pipe is never read, because it can't be read again.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
-use sortie_project::paths::{absolute, resolve, resolve_ssh_config};
+use sortie_project::paths::{canonical, resolve, resolve_ssh_config};
 use sortie_project::{Compiled, Options, inputs};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
@@ -51,7 +51,7 @@ impl Request {
         });
         let request = Self {
             plan: paths.name(&compiled.plan.path),
-            folder: paths.name(&absolute(options.folder())),
+            folder: paths.name(&canonical(options.folder())),
             inventories: named
                 .chain(options.hosts.iter().cloned().map(InventoryFlag::Hosts))
                 .collect(),
@@ -83,7 +83,7 @@ impl Request {
         paths: &ProjectPaths,
     ) -> Result<(PathBuf, Options), Diagnostics> {
         self.refuse_changes(given)?;
-        let here = absolute(given.folder());
+        let here = canonical(given.folder());
         let folder = Some(paths.path(&self.folder))
             .filter(|folder| folder.is_dir())
             .unwrap_or_else(|| paths.root.clone());

@@ -47,11 +47,11 @@ impl Scheduler {
 
     pub(super) fn send_attempt(&mut self, id: FrameId) {
         self.count_attempt(id);
-        let then = self.queue_followers(id);
+        let followers = self.queue_followers(id);
         let (task, tries) = (self.task(id), &self.frames[id].tries);
         let (attempt, queued) = (tries.attempt, tries.queued);
         self.emit(SchedulerEvent::Started { task: task.clone(), attempt });
-        self.effects.push_back(Effect::Start { task, attempt, then, queued });
+        self.effects.push_back(Effect::Start { task, attempt, followers, queued });
         self.to_wake.push_back(id);
     }
 
@@ -152,14 +152,14 @@ impl Scheduler {
     }
 
     /// Marks and returns the steps that may be queued behind this attempt. Each must be on its first attempt, because
-    /// `then` carries no attempt numbers.
+    /// `followers` carries no attempt numbers.
     fn queue_followers(&mut self, id: FrameId) -> Vec<TaskId> {
-        let mut then = Vec::new();
+        let mut followers = Vec::new();
         let Some(parent) = self.frames[id].parent.filter(|_| self.obstacle(id).is_none()) else {
-            return then;
+            return followers;
         };
         let mut step = self.frames[id].task.step;
-        while then.len() < self.options.max_ahead
+        while followers.len() < self.options.max_ahead
             && let Some(follower) = self.info[step].follower
         {
             let task = TaskId { step: follower, ..self.task(id) };
@@ -169,10 +169,10 @@ impl Scheduler {
                 break;
             }
             self.child_mut(parent, follower).sent_ahead = true;
-            then.push(task);
+            followers.push(task);
             step = follower;
         }
-        then
+        followers
     }
 
     /// Unmarks the steps that were sent ahead. The host drops its queue after any outcome other than success.

@@ -7,7 +7,7 @@ use crate::backlog::QueuedWork;
 use crate::busy_monitor::{PollResult, RoundProgress};
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
-use crate::protocol::{Answer, Cause, Effect, Question, Reason, SchedulerEvent, TaskId};
+use crate::protocol::{Answer, Cause, Effect, Query, Reason, SchedulerEvent, TaskId};
 
 impl Scheduler {
     /// Begins a round of polls, unless one is under way.
@@ -34,8 +34,8 @@ impl Scheduler {
         };
         self.cap.sent(&mut self.hosts, host);
         self.hosts[host].polls.push(task.clone());
-        let question = Question::Busy { at_step: waiter.is_some() };
-        self.effects.push_back(Effect::Ask { task, question });
+        let query = Query::Busy { at_step: waiter.is_some() };
+        self.effects.push_back(Effect::Ask { task, query });
     }
 
     pub(super) fn polled(&mut self, task: &TaskId, at_step: bool, answer: Answer) {

@@ -7,11 +7,11 @@ use crate::backlog::QueuedWork;
 use crate::batches::BatchEvent;
 use crate::frame::Phase;
 use crate::frame_id::FrameId;
-use crate::protocol::{Effect, Question, SchedulerEvent};
+use crate::protocol::{Effect, Query, SchedulerEvent};
 
 impl Scheduler {
-    pub(super) fn ask(&mut self, id: FrameId, question: Question) {
-        self.set_phase(id, Phase::Asking(question));
+    pub(super) fn ask(&mut self, id: FrameId, query: Query) {
+        self.set_phase(id, Phase::Asking(query));
         self.cap.push(&mut self.hosts, self.frames[id].task.host, QueuedWork::Frame(id));
     }
 
@@ -26,8 +26,8 @@ impl Scheduler {
                 self.frames[id].sent = true;
                 self.cap.sent(&mut self.hosts, host);
                 match self.frames[id].phase {
-                    Phase::Asking(question) => {
-                        self.effects.push_back(Effect::Ask { task: self.task(id), question })
+                    Phase::Asking(query) => {
+                        self.effects.push_back(Effect::Ask { task: self.task(id), query })
                     }
                     _ => self.send_attempt(id),
                 }

@@ -15,7 +15,7 @@ use crate::frame::{
 use crate::frame_id::FrameId;
 use crate::graph_info::{HostRole, is_limited};
 use crate::history::RecordId;
-use crate::protocol::{Answer, Cause, Question, Reason, SchedulerEvent, Status, TaskId};
+use crate::protocol::{Answer, Cause, Query, Reason, SchedulerEvent, Status, TaskId};
 
 impl Scheduler {
     pub(super) fn spawn(
@@ -94,7 +94,7 @@ impl Scheduler {
             match frame.phase {
                 // The engine needs a loop's items to reattach to a task in the loop.
                 Phase::New => self.try_barrier(id),
-                Phase::Asking(Question::Decide) => {}
+                Phase::Asking(Query::Decide) => {}
                 _ => {
                     self.leave_queues(id);
                     self.begin(id);
@@ -118,7 +118,7 @@ impl Scheduler {
         self.give_up(id);
     }
 
-    /// Handles a question that could not be answered: fails the frame with no retry, or skips its host.
+    /// Handles a query that could not be answered: fails the frame with no retry, or skips its host.
     pub(super) fn question_failed(&mut self, id: FrameId, answer: &Answer) {
         if matches!(answer, Answer::Unreachable { first_contact: true })
             && self.skip_host(self.frames[id].task.host)
@@ -172,44 +172,42 @@ impl Scheduler {
                 let slots = self.limits[step.index()].slots.as_mut();
                 self.frames[id].entry.ticket = slots.map(|slots| slots.hold_position(host, id));
             }
-            self.ask(id, Question::Decide);
+            self.ask(id, Query::Decide);
         } else {
             self.seek_batch(id);
         }
     }
 
-    pub(super) fn answered(&mut self, id: FrameId, question: Question, answer: Answer) {
+    pub(super) fn answered(&mut self, id: FrameId, query: Query, answer: Answer) {
         let frame = &self.frames[id];
-        match (question, answer) {
-            (Question::Again { .. } | Question::Mark, answer) => {
-                self.group_answered(id, question, &answer)
-            }
-            (Question::Decide | Question::Keys, Answer::Run { items, keys }) => {
-                if question == Question::Decide && frame.kind == FrameKind::Loop {
+        match (query, answer) {
+            (Query::Again { .. } | Query::Mark, answer) => self.group_answered(id, query, &answer),
+            (Query::Decide | Query::Keys, Answer::Run { items, keys }) => {
+                if query == Query::Decide && frame.kind == FrameKind::Loop {
                     self.list_items(id, &items);
                 }
                 self.frames[id].entry.keys = keys;
                 self.seek_batch(id);
             }
-            (Question::Decide, Answer::No) if frame.summary.begun => {
+            (Query::Decide, Answer::No) if frame.summary.begun => {
                 if self.node(id).limits.concurrency.iter().any(|window| window.per) && !frame.frozen
                 {
-                    self.ask(id, Question::Keys);
+                    self.ask(id, Query::Keys);
                 } else {
                     self.seek_batch(id);
                 }
             }
-            (Question::Decide | Question::Guard, Answer::No) => self.end(id, Status::Skipped),
-            (Question::Guard, Answer::Yes) => {
+            (Query::Decide | Query::Guard, Answer::No) => self.end(id, Status::Skipped),
+            (Query::Guard, Answer::Yes) => {
                 self.frames[id].phase = Phase::Turn;
                 if self.is_denied_entry(id) { self.give_up(id) } else { self.enter(id) }
             }
-            (Question::Lock, Answer::Yes) => {
+            (Query::Lock, Answer::Yes) => {
                 self.leave_queues(id);
                 self.frames[id].entry.has_lock = true;
                 self.seek_turn(id);
             }
-            (Question::Lock, Answer::No) => self.locked_out(id),
+            (Query::Lock, Answer::No) => self.locked_out(id),
             (_, answer) => self.fail_entry(id, &answer, None),
         }
     }
@@ -295,7 +293,7 @@ impl Scheduler {
     fn seek_lock(&mut self, id: FrameId) {
         let step = self.frames[id].task.step;
         if self.graph[step].limits.lock && !self.info[step].inside_lock && !self.options.dry_run {
-            self.ask(id, Question::Lock);
+            self.ask(id, Query::Lock);
         } else {
             self.seek_turn(id);
         }

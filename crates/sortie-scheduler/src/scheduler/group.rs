@@ -9,7 +9,7 @@ use crate::frame::{Failure, FrameKind, Phase, Problems};
 use crate::frame_id::FrameId;
 use crate::graph_info::{is_limited, list};
 use crate::history::{GroupState, RecordState};
-use crate::protocol::{Answer, Question, SchedulerEvent, Status};
+use crate::protocol::{Answer, Query, SchedulerEvent, Status};
 
 impl Scheduler {
     pub(super) fn begin_group(&mut self, id: FrameId) {
@@ -23,7 +23,7 @@ impl Scheduler {
             .filter(|past| past.group != GroupState::Unentered);
         let Some(past) = past else {
             let guarded = self.node(id).group.as_ref().is_some_and(|group| group.guarded);
-            return if guarded { self.ask(id, Question::Guard) } else { self.enter(id) };
+            return if guarded { self.ask(id, Query::Guard) } else { self.enter(id) };
         };
         let (progress, attempt, failure) = (past.group, past.attempt, past.failure.clone());
         let finishes_handlers =
@@ -154,7 +154,7 @@ impl Scheduler {
         let problems = &self.frames[id].problems;
         let failed = problems.failure.is_some();
         if conditional && if failed { self.has_attempts_left(id) } else { !problems.incomplete } {
-            self.ask(id, Question::Again { failed });
+            self.ask(id, Query::Again { failed });
         } else {
             self.start_handlers(id);
         }
@@ -165,23 +165,23 @@ impl Scheduler {
             self.leave_queues(id);
             self.frames[id].problems.incomplete = true;
             match self.frames[id].phase {
-                Phase::Asking(Question::Mark) => self.end(id, Status::NotRun),
+                Phase::Asking(Query::Mark) => self.end(id, Status::NotRun),
                 _ => self.start_handlers(id),
             }
         }
     }
 
-    pub(super) fn group_answered(&mut self, id: FrameId, question: Question, answer: &Answer) {
-        match (question, answer) {
-            (Question::Mark, Answer::Yes) => return self.end(id, Status::Ok),
-            (Question::Mark, _) => {
+    pub(super) fn group_answered(&mut self, id: FrameId, query: Query, answer: &Answer) {
+        match (query, answer) {
+            (Query::Mark, Answer::Yes) => return self.end(id, Status::Ok),
+            (Query::Mark, _) => {
                 self.question_failed(id, answer);
                 let failed = self.frames[id].problems.failure.is_some();
                 return self.end(id, if failed { Status::Failed } else { Status::NotRun });
             }
-            (Question::Again { failed: false }, Answer::No)
-            | (Question::Again { failed: true }, Answer::Yes) => {}
-            (Question::Again { failed: false }, Answer::Yes) => {
+            (Query::Again { failed: false }, Answer::No)
+            | (Query::Again { failed: true }, Answer::Yes) => {}
+            (Query::Again { failed: false }, Answer::Yes) => {
                 self.fail(id, Failure::at(self.task(id)))
             }
             (_, Answer::No) => self.question_failed(id, answer),
@@ -266,7 +266,7 @@ impl Scheduler {
                 .as_ref()
                 .is_some_and(|group| group.outputs || (group.marker && !self.options.dry_run))
         {
-            self.ask(id, Question::Mark);
+            self.ask(id, Query::Mark);
         } else {
             self.end(id, Status::Ok);
         }

@@ -26,7 +26,7 @@ use crate::frame_id::FrameId;
 use crate::graph_info::GraphInfo;
 use crate::history::History;
 use crate::hosts::HostStates;
-use crate::protocol::{Effect, Input, Options, Question, SchedulerEvent, Stop, TaskId};
+use crate::protocol::{Effect, Input, Options, Query, SchedulerEvent, Stop, TaskId};
 use crate::slots::Slots;
 
 /// No wait is longer than this, so the engine can add any deadline to its clock without overflow.
@@ -159,13 +159,13 @@ impl Scheduler {
                     self.finished(id, outcome);
                 }
             }
-            Input::Answered { task, question: Question::Busy { at_step }, answer } => {
+            Input::Answered { task, query: Query::Busy { at_step }, answer } => {
                 self.polled(&task, at_step, answer)
             }
-            Input::Answered { task, question, answer } => {
-                match self.claim_answer(&task, Phase::Asking(question)) {
-                    Some(id) => self.answered(id, question, answer),
-                    None if question == Question::Keys => self.early_keys_answered(&task, answer),
+            Input::Answered { task, query, answer } => {
+                match self.claim_answer(&task, Phase::Asking(query)) {
+                    Some(id) => self.answered(id, query, answer),
+                    None if query == Query::Keys => self.early_keys_answered(&task, answer),
                     None => {}
                 }
             }
@@ -227,7 +227,7 @@ impl Scheduler {
         self.stops.winding_down = true;
         self.stops.interrupted |= stop >= Stop::Interrupt;
         self.stops.killed |= stop == Stop::Kill;
-        self.stops.halted |= stop == Stop::Halt;
+        self.stops.halted |= stop == Stop::JournalFailed;
         for &host in self.hosts.ids() {
             self.to_wake.extend(&self.hosts[host].frames);
         }
@@ -270,8 +270,8 @@ impl Scheduler {
         match frame.phase {
             Phase::New | Phase::Barrier => self.try_barrier(id),
             Phase::Splay if frame.timer.is_none() => self.seek_slot(id),
-            Phase::LockWait if frame.timer.is_none() => self.ask(id, Question::Lock),
-            Phase::Asking(Question::Again { .. } | Question::Mark) if !frame.sent => {
+            Phase::LockWait if frame.timer.is_none() => self.ask(id, Query::Lock),
+            Phase::Asking(Query::Again { .. } | Query::Mark) if !frame.sent => {
                 self.check_question(id)
             }
             Phase::Attempt => self.check_attempt(id),

@@ -11,7 +11,7 @@ use crate::frame::Failure;
 use crate::frame_id::FrameId;
 use crate::graph_info::list;
 use crate::history::{GroupState, RecordId, RecordState};
-use crate::protocol::{Answer, Effect, Question, Status, TaskId};
+use crate::protocol::{Answer, Effect, Query, Status, TaskId};
 use crate::slots::ClaimReason;
 
 impl Scheduler {
@@ -136,7 +136,7 @@ impl Scheduler {
         }
         self.cap.sent(&mut self.hosts, task.host);
         self.hosts[task.host].early_keys.push(task.clone());
-        self.effects.push_back(Effect::Ask { task, question: Question::Keys });
+        self.effects.push_back(Effect::Ask { task, query: Query::Keys });
     }
 
     pub(super) fn early_keys_answered(&mut self, task: &TaskId, answer: Answer) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sortie_plan::Program;
 use sortie_scheduler::{
-    Answer, Effect, Key, Options, Outcome, Question, SchedulerEvent, Stop, TaskId,
+    Answer, Effect, Key, Options, Outcome, Query, SchedulerEvent, Stop, TaskId,
 };
 
 use crate::world::{self, Fleet, Session, Traced, World};
@@ -15,7 +15,7 @@ use crate::world::{self, Fleet, Session, Traced, World};
 const INVENTORY: &str = "[web]\na\nb\nc\nd\n[two]\na\nb\n[data]\ndb\n[spare]\n";
 pub const FAILED: Outcome = Outcome::Failed { retry: true };
 /// Matches any poll, whether or not its host is at the step.
-pub const BUSY: Question = Question::Busy { at_step: true };
+pub const BUSY: Query = Query::Busy { at_step: true };
 
 type Reply = Box<dyn Fn(f64) -> (f64, Answer)>;
 
@@ -31,7 +31,7 @@ struct Script {
     program: Arc<Program>,
     durations: BTreeMap<String, f64>,
     outcomes: BTreeMap<String, Vec<Outcome>>,
-    replies: Vec<(String, Question, Reply)>,
+    replies: Vec<(String, Query, Reply)>,
 }
 
 /// `header` is the content of a YAML flow map, and `steps` of a flow list. `$x` is a command with the id `x`.
@@ -52,8 +52,8 @@ pub fn plan_on(inventory: &str, header: &str, steps: &str) -> Example {
     Example { script, session: Session::default(), world, first_event: 0 }
 }
 
-fn is_like(pattern: Question, question: Question) -> bool {
-    pattern == question || (pattern == BUSY && matches!(question, Question::Busy { .. }))
+fn is_like(pattern: Query, query: Query) -> bool {
+    pattern == query || (pattern == BUSY && matches!(query, Query::Busy { .. }))
 }
 
 impl Script {
@@ -70,21 +70,21 @@ impl Fleet for Script {
         (Duration::from_secs_f64(self.durations.get(&name).copied().unwrap_or(1.0)), outcome)
     }
 
-    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
+    fn answer(&mut self, task: &TaskId, query: Query, now: Duration) -> (Duration, Answer) {
         let name = self.name(task);
         if let Some((_, _, reply)) =
-            self.replies.iter().rfind(|reply| reply.0 == name && is_like(reply.1, question))
+            self.replies.iter().rfind(|reply| reply.0 == name && is_like(reply.1, query))
         {
             let (seconds, answer) = reply(now.as_secs_f64());
             return (Duration::from_secs_f64(seconds), answer);
         }
-        let answer = match question {
-            Question::Decide | Question::Keys => {
+        let answer = match query {
+            Query::Decide | Query::Keys => {
                 let keys =
                     self.program[task.step].per.iter().map(|_| Key(task.host.0 / 2)).collect();
                 Answer::Run { items: vec![true; 3], keys }
             }
-            Question::Busy { .. } | Question::Again { failed: false } => Answer::No,
+            Query::Busy { .. } | Query::Again { failed: false } => Answer::No,
             _ => Answer::Yes,
         };
         (Duration::ZERO, answer)
@@ -107,18 +107,18 @@ impl Example {
         tasks.split(' ').fold(self, |example, task| example.gives(task, &[FAILED]))
     }
 
-    pub fn answers(self, task: &str, question: Question, answer: Answer) -> Self {
-        self.replies(task, question, move |_| (0.0, answer.clone()))
+    pub fn answers(self, task: &str, query: Query, answer: Answer) -> Self {
+        self.replies(task, query, move |_| (0.0, answer.clone()))
     }
 
     /// `reply` takes the time, and returns the answer's delay and the answer.
     pub fn replies(
         mut self,
         task: &str,
-        question: Question,
+        query: Query,
         reply: impl Fn(f64) -> (f64, Answer) + 'static,
     ) -> Self {
-        self.script.replies.push((task.to_owned(), question, Box::new(reply)));
+        self.script.replies.push((task.to_owned(), query, Box::new(reply)));
         self
     }
 
@@ -193,9 +193,9 @@ impl Example {
     }
 
     #[track_caller]
-    pub fn asks(self, asked: Question, expected: &str) -> Self {
+    pub fn asks(self, asked: Query, expected: &str) -> Self {
         let asks = self.timeline(|effect, name| match effect {
-            Effect::Ask { task, question } if is_like(asked, *question) => Some(name(task)),
+            Effect::Ask { task, query } if is_like(asked, *query) => Some(name(task)),
             _ => None,
         });
         assert_eq!(asks, expected);

@@ -1,7 +1,7 @@
 //! Budgets, winding down, retries and handlers.
 
 use sortie_plan::HostId;
-use sortie_scheduler::{Answer, Outcome, Question};
+use sortie_scheduler::{Answer, Outcome, Query};
 
 use crate::example::{FAILED, plan};
 
@@ -123,7 +123,7 @@ fn a_failure_that_does_not_match_is_not_retried() {
         plan("targets: a", "{id: g, retry: {attempts: 3, if: result.failed}, steps: [{$x}]}")
             .fails("x@a");
     example
-        .answers("g@a", Question::Again { failed: true }, Answer::No)
+        .answers("g@a", Query::Again { failed: true }, Answer::No)
         .run()
         .starts("0: x@a")
         .ends("1: a=Failed");
@@ -142,7 +142,7 @@ fn a_group_whose_until_does_not_hold_has_failed() {
         "targets: a",
         "{id: g, retry: {attempts: 2, until: result.changed}, steps: [{$x}], on_failure: [{$undo}]}",
     );
-    let example = example.answers("g@a", Question::Again { failed: false }, Answer::Yes).run();
+    let example = example.answers("g@a", Query::Again { failed: false }, Answer::Yes).run();
     example.starts("0: x@a; 1: undo@a; 3: x@a; 4: undo@a").ends("5: a=Failed");
 }
 
@@ -168,10 +168,10 @@ fn a_group_that_times_out_kills_its_tasks_but_not_its_handlers() {
 fn a_guard_skips_a_group_with_its_handlers_and_the_host_is_ok() {
     let example = plan("targets: a", "{id: g, marker: /m, steps: [{$x}], always: [{$tidy}]}");
     example
-        .answers("g@a", Question::Guard, Answer::No)
+        .answers("g@a", Query::Guard, Answer::No)
         .run()
         .starts("")
-        .asks(Question::Mark, "")
+        .asks(Query::Mark, "")
         .ends("0: a=Ok");
 }
 

@@ -1,6 +1,6 @@
 //! Windows, batches, `busy`, locks and splay.
 
-use sortie_scheduler::{Answer, Key, Question};
+use sortie_scheduler::{Answer, Key, Query};
 
 use crate::example::{BUSY, Example, plan};
 
@@ -31,7 +31,7 @@ fn a_host_keeps_its_place_in_line_while_its_if_is_evaluated() {
     let slow = |_| (3.0, Answer::Run { items: Vec::new(), keys: Vec::new() });
     let example = plan("targets: 'web[0:2]'", "{$x, if: host.name != '', concurrency: 2}").replies(
         "x@a",
-        Question::Decide,
+        Query::Decide,
         slow,
     );
     example.takes("x@b", 9.0).run().starts("0: x@b; 3: x@a; 4: x@c");
@@ -86,7 +86,7 @@ fn batches_are_cut_from_the_hosts_that_run_the_step() {
     );
     example
         .fails("w@a")
-        .answers("x@b", Question::Decide, Answer::No)
+        .answers("x@b", Query::Decide, Answer::No)
         .run()
         .starts("0: w@a w@b w@c w@d; 1: x@c; 2: x@d");
 }
@@ -150,20 +150,17 @@ fn patience_runs_out_for_others_work_but_not_behind_our_own() {
 fn a_lock_is_polled_after_the_slot_and_before_the_guards() {
     let example = plan("targets: a", "{id: g, lock: l, marker: /m, steps: [{$x, lock: l}]}");
     let example = example
-        .replies("g@a", Question::Lock, |now| {
-            (0.0, if now < 2.0 { Answer::No } else { Answer::Yes })
-        })
+        .replies("g@a", Query::Lock, |now| (0.0, if now < 2.0 { Answer::No } else { Answer::Yes }))
         .run();
-    let example =
-        example.asks(Question::Lock, "0: g@a; 1: g@a; 2: g@a").asks(Question::Guard, "2: g@a");
-    example.starts("2: x@a").asks(Question::Mark, "3: g@a").says("Unlock");
+    let example = example.asks(Query::Lock, "0: g@a; 1: g@a; 2: g@a").asks(Query::Guard, "2: g@a");
+    example.starts("2: x@a").asks(Query::Mark, "3: g@a").says("Unlock");
 }
 
 #[test]
 fn patience_runs_out_for_a_lock() {
     let example = plan("targets: a", "{$x, lock: l, patience: 2500ms}").answers(
         "x@a",
-        Question::Lock,
+        Query::Lock,
         Answer::No,
     );
     example.run().starts("").says("LockedTooLong").ends("2.5: a=Failed");
@@ -185,11 +182,7 @@ fn a_dry_run_skips_waits_retries_and_markers() {
     let group = "{batches: 1, pause: 9s, splay: 9s, concurrency: 1, busy: 'false', lock: l, marker: /m, steps: [{$x, retry: 3}]}";
     let example =
         plan("targets: two", group).options(|options| options.dry_run = true).fails("x@b").run();
-    example
-        .starts("0: x@a; 1: x@b")
-        .asks(BUSY, "")
-        .asks(Question::Lock, "")
-        .asks(Question::Mark, "");
+    example.starts("0: x@a; 1: x@b").asks(BUSY, "").asks(Query::Lock, "").asks(Query::Mark, "");
 }
 
 #[test]
@@ -217,7 +210,7 @@ fn a_larger_cap_loosens_no_written_limit() {
 #[test]
 fn patience_is_half_an_hour_by_default() {
     plan("targets: a", "{$x, lock: l}")
-        .answers("x@a", Question::Lock, Answer::No)
+        .answers("x@a", Query::Lock, Answer::No)
         .run()
         .ends("1800: a=Failed");
 }

@@ -1,6 +1,6 @@
 //! Order, barriers, loops, the cap and sending ahead.
 
-use sortie_scheduler::{Answer, Effect, Outcome, Question, SchedulerEvent};
+use sortie_scheduler::{Answer, Effect, Outcome, Query, SchedulerEvent};
 
 use crate::example::{FAILED, plan, plan_on};
 
@@ -32,7 +32,7 @@ fn a_barrier_stays_shut_if_the_step_failed_on_every_host_that_ran_it() {
     let example =
         plan("targets: two, max_failures: 100%", "{$x, if: host.name == 'a'}, {$y, barrier: true}");
     example
-        .answers("x@b", Question::Decide, Answer::No)
+        .answers("x@b", Query::Decide, Answer::No)
         .fails("x@a")
         .run()
         .starts("0: x@a")
@@ -65,7 +65,7 @@ fn a_step_on_another_host_is_skipped_with_its_group() {
     let example =
         plan("targets: a", "{id: g, if: host.name == 'b', steps: [{$m, targets: db}]}, {$y}");
     example
-        .answers("g@a", Question::Decide, Answer::No)
+        .answers("g@a", Query::Decide, Answer::No)
         .run()
         .starts("0: y@a")
         .ends("0: db=Ok; 1: a=Ok");
@@ -135,8 +135,8 @@ fn plain_steps_are_sent_ahead_until_one_fails() {
     let example =
         example.options(|options| options.max_ahead = 2).gives("x@a", &[FAILED, Outcome::Ok]).run();
     let sent = example.timeline(|effect, name| match effect {
-        Effect::Start { task, then, queued, .. } => {
-            Some(format!("{}{}+{}", if *queued { "^" } else { "" }, name(task), then.len()))
+        Effect::Start { task, followers, queued, .. } => {
+            Some(format!("{}{}+{}", if *queued { "^" } else { "" }, name(task), followers.len()))
         }
         _ => None,
     });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sortie_plan::{Amount, Graph, HostId, Node, StepId};
 use sortie_scheduler::{
-    Answer, Effect, HostStatus, Key, Options, Outcome, Question, SchedulerEvent, Stop, TaskId,
+    Answer, Effect, HostStatus, Key, Options, Outcome, Query, SchedulerEvent, Stop, TaskId,
 };
 
 use crate::checker::check;
@@ -102,27 +102,27 @@ impl Fleet for RandomFleet {
         (self.time(if self.fault_rate == 0.0 { 3 } else { 3000 }), outcome)
     }
 
-    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer) {
+    fn answer(&mut self, task: &TaskId, query: Query, now: Duration) -> (Duration, Answer) {
         let yes_if = |yes| if yes { Answer::Yes } else { Answer::No };
         let keys = self.facts.keys(&self.graph[task.step], task.host);
         let mut facts = self.facts.about(11, task.host, task.step);
-        let answer = match question {
-            Question::Keys => Answer::Run { items: Vec::new(), keys },
-            Question::Busy { .. } if self.facts.is_busy(task.host, now) => Answer::Busy { keys },
+        let answer = match query {
+            Query::Keys => Answer::Run { items: Vec::new(), keys },
+            Query::Busy { .. } if self.facts.is_busy(task.host, now) => Answer::Busy { keys },
             _ if self.goes_wrong(0.1) => Answer::Failed,
             _ if self.goes_wrong(0.05) && self.can_be_unreachable(task.host) => {
                 Answer::Unreachable { first_contact: !self.contacted.contains(&task.host) }
             }
-            Question::Busy { .. } => Answer::No,
-            Question::Decide if facts.u8(..8) == 0 || self.goes_wrong(0.3) => Answer::No,
-            Question::Decide => {
+            Query::Busy { .. } => Answer::No,
+            Query::Decide if facts.u8(..8) == 0 || self.goes_wrong(0.3) => Answer::No,
+            Query::Decide => {
                 Answer::Run { items: (0..facts.u8(..4)).map(|_| facts.u8(..6) > 0).collect(), keys }
             }
-            Question::Guard => yes_if(self.rng.u8(..5) > 0),
-            Question::Mark => Answer::Yes,
-            Question::Lock => yes_if(!self.goes_wrong(3.0)),
-            Question::Again { failed: true } => yes_if(self.rng.u8(..4) > 0),
-            Question::Again { failed: false } => yes_if(self.goes_wrong(2.0)),
+            Query::Guard => yes_if(self.rng.u8(..5) > 0),
+            Query::Mark => Answer::Yes,
+            Query::Lock => yes_if(!self.goes_wrong(3.0)),
+            Query::Again { failed: true } => yes_if(self.rng.u8(..4) > 0),
+            Query::Again { failed: false } => yes_if(self.goes_wrong(2.0)),
         };
         let longest =
             if self.fault_rate == 0.0 { 3 } else { [0, 300, 300, 2500][self.rng.usize(..4)] };
@@ -146,7 +146,7 @@ fn random_session(rng: &mut Rng, cap: Option<usize>) -> Session {
         1 | 2 => vec![(at, Stop::Interrupt)],
         3 => vec![(at, Stop::Interrupt), (later, Stop::Kill)],
         4 => vec![(at, Stop::Kill)],
-        5 => vec![(at, Stop::Halt)],
+        5 => vec![(at, Stop::JournalFailed)],
         _ => Vec::new(),
     };
     let longest = [20, 60, 150][rng.usize(..3)];

@@ -1,6 +1,6 @@
 //! What a resume keeps, reattaches to, reruns and restarts.
 
-use sortie_scheduler::{Answer, Options, Outcome, Question, Stop};
+use sortie_scheduler::{Answer, Options, Outcome, Query, Stop};
 
 use crate::example::{FAILED, plan};
 
@@ -27,7 +27,7 @@ fn a_running_task_is_reattached_to_whatever_its_if_now_says() {
     let example =
         plan("targets: two", "{$x, if: host.name != '', concurrency: {max: 1, per: host.name}}")
             .takes("x@a", 5.0);
-    example.crash(1.0).answers("x@a", Question::Decide, Answer::No).run().starts("0: x@a; 4: x@b");
+    example.crash(1.0).answers("x@a", Query::Decide, Answer::No).run().starts("0: x@a; 4: x@b");
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_failed_host_gets_its_per_slot_back_first() {
             .fails("w@a x@b")
             .run();
     let slow = |_| (5.0, Answer::Run { items: Vec::new(), keys: vec![sortie_scheduler::Key(0)] });
-    example.replies("x@b", Question::Decide, slow).run().starts("0: w@a; 5: x@b; 6: x@a");
+    example.replies("x@b", Query::Decide, slow).run().starts("0: w@a; 5: x@b; 6: x@a");
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn the_outermost_group_whose_handlers_began_restarts() {
 #[test]
 fn a_group_with_no_handlers_goes_on_from_its_failed_step_without_asking_its_guards() {
     let example = plan("targets: a", "{creates: /x, steps: [{$w}, {$x}]}").fails("x@a").run();
-    example.run().starts("0: x@a").asks(Question::Guard, "");
+    example.run().starts("0: x@a").asks(Query::Guard, "");
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_lock_that_can_not_be_retaken_fails_the_group_once_its_task_is_collected() {
         "{id: g, lock: l, patience: 2s, steps: [{$x}, {$y}], always: [{$tidy}]}",
     );
     let example =
-        example.takes("x@a", 9.0).crash(1.0).answers("g@a", Question::Lock, Answer::No).run();
+        example.takes("x@a", 9.0).crash(1.0).answers("g@a", Query::Lock, Answer::No).run();
     example.starts("2: x@a").says("LockedTooLong").ends("8: a=Failed");
 }
 
@@ -176,7 +176,7 @@ fn a_failed_host_that_is_stopped_on_its_way_back_still_keeps_its_per_slot() {
     let steps = "{$x, concurrency: {max: 1, per: host.name}, lock: l}, {$y, needs: []}";
     let example = plan("targets: two, max_failures: 2", steps).fails("x@a y@a").run();
     example
-        .answers("x@a", Question::Lock, Answer::No)
+        .answers("x@a", Query::Lock, Answer::No)
         .fails("y@a")
         .run()
         .starts("0: y@a")

@@ -1,6 +1,6 @@
 //! Ctrl-C, once and twice, and a journal that cannot be written.
 
-use sortie_scheduler::{Answer, Question, Stop};
+use sortie_scheduler::{Answer, Query, Stop};
 
 use crate::example::{BUSY, plan};
 
@@ -34,10 +34,7 @@ fn an_interrupt_cuts_waits_short() {
     let stopped = |step| plan("targets: a", step).stop(1.5, Stop::Interrupt);
     stopped("{$x, retry: {attempts: 2, delay: 1h}}").fails("x@a").run().ends("1.5: a=Stopped");
     stopped("{$x, splay: 1000h}").run().ends("1.5: a=Stopped");
-    stopped("{$x, lock: l}")
-        .answers("x@a", Question::Lock, Answer::No)
-        .run()
-        .ends("1.5: a=Stopped");
+    stopped("{$x, lock: l}").answers("x@a", Query::Lock, Answer::No).run().ends("1.5: a=Stopped");
     let busy = Answer::Busy { keys: Vec::new() };
     stopped("{$x, concurrency: 1, busy: 'true'}")
         .answers("x@a", BUSY, busy)
@@ -80,7 +77,7 @@ fn a_killed_step_is_not_kept_as_an_allowed_failure() {
 
 #[test]
 fn a_halt_starts_not_even_handlers() {
-    let example =
-        plan("targets: a, concurrency: 1, always: [{$tidy}]", "{$x}, {$y}").stop(0.5, Stop::Halt);
+    let example = plan("targets: a, concurrency: 1, always: [{$tidy}]", "{$x}, {$y}")
+        .stop(0.5, Stop::JournalFailed);
     example.run().starts("0: x@a").ends("1: a=Stopped");
 }

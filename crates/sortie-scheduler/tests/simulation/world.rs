@@ -8,7 +8,7 @@ use std::time::Duration;
 use sortie_inventory::{Inventory, InventorySource, LoadOptions};
 use sortie_plan::{Actions, CompileOptions, Graph, Plan, Program, compile};
 use sortie_scheduler::{
-    Answer, Effect, History, Input, Options, Outcome, Question, Scheduler, SchedulerEvent, Stop,
+    Answer, Effect, History, Input, Options, Outcome, Query, Scheduler, SchedulerEvent, Stop,
     TaskId,
 };
 use sortie_syntax::Source;
@@ -28,7 +28,7 @@ pub fn program(plan: &str, inventory: &str) -> Arc<Program> {
 /// How the hosts behave. Each result comes with the time that it takes.
 pub trait Fleet {
     fn attempt(&mut self, task: &TaskId, attempt: u32) -> (Duration, Outcome);
-    fn answer(&mut self, task: &TaskId, question: Question, now: Duration) -> (Duration, Answer);
+    fn answer(&mut self, task: &TaskId, query: Query, now: Duration) -> (Duration, Answer);
 }
 
 #[derive(Clone, Debug)]
@@ -171,7 +171,7 @@ impl World {
     /// Carries out an effect. Returns the answer if it is a decision that took no time.
     fn perform(&mut self, effect: Effect, wire: &mut Wire, hosts: &mut dyn Fleet) -> Option<Input> {
         match effect {
-            Effect::Start { task, attempt, then, queued } => {
+            Effect::Start { task, attempt, followers, queued } => {
                 if queued && !wire.queued.remove(&task) {
                     wire.send(self.now, Input::Finished { task, outcome: Outcome::NotStarted });
                     return None;
@@ -189,15 +189,15 @@ impl World {
                 if !matches!(outcome, Outcome::Unreachable { .. }) {
                     self.spool.insert(key, (end, outcome));
                 }
-                wire.queued.extend(then);
+                wire.queued.extend(followers);
                 wire.attempts.insert(task.clone(), attempt);
                 wire.send(end.max(self.now), Input::Finished { task, outcome });
             }
-            Effect::Ask { task, question } => {
-                let (duration, answer) = hosts.answer(&task, question, self.now);
-                let input = Input::Answered { task, question, answer };
+            Effect::Ask { task, query } => {
+                let (duration, answer) = hosts.answer(&task, query, self.now);
+                let input = Input::Answered { task, query, answer };
                 wire.send(self.now + duration, input.clone());
-                return (question == Question::Decide && duration.is_zero()).then_some(input);
+                return (query == Query::Decide && duration.is_zero()).then_some(input);
             }
             Effect::Kill(task) => {
                 let end = self.now + Duration::from_millis(10);

@@ -48,7 +48,7 @@ async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, 
     let must_finish = task.execution.must_finish(task.id.step);
     let gives_up = |stop: &Option<Stop>| match stop {
         Some(Stop::Interrupt) => !must_finish,
-        Some(Stop::Halt) => true,
+        Some(Stop::JournalFailed) => true,
         _ => false,
     };
     let answer = async {

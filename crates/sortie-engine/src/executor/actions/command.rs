@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sortie_journal::event::{Failure, Preview, RunKind, TaskResult};
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
-use sortie_remote::{CommandResult, Program, Request};
+use sortie_remote::{CommandResult, Executable, Request};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::shell::{Purpose, quote_all};
 use sortie_syntax::template::track_parser;
@@ -19,7 +19,7 @@ use crate::host_state::view::refusal;
 pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Halt> {
     let request = prepare(task, command).await?;
     let outcome = match (task.is_dry_run(), command.read_only) {
-        (true, true) if task.is_undecided() => {
+        (true, true) if task.is_decided_at_run_time() => {
             return Err(Halt::Withheld(Preview::DecidedAtRunTime));
         }
         (true, true) => task.host.probe(&request).await?,
@@ -45,7 +45,7 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
         }
         Body::Argv(argv) => {
             let argv = task.templates.eval(|context| argv.get(context)).await?;
-            (task.host.request(Program::Argv(argv.clone())), quote_all(&argv))
+            (task.host.request(Executable::Argv(argv.clone())), quote_all(&argv))
         }
         Body::File { src, args } => {
             let src = task.templates.eval(|context| src.render(context)).await?;
@@ -53,7 +53,8 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
                 task.templates.eval(|context| args.if_set(context)).await?.unwrap_or_default();
             let shown = quote_all([&src].into_iter().chain(&args));
             (
-                task.host.request(Program::File { content: read_script(task, &src).await?, args }),
+                task.host
+                    .request(Executable::File { content: read_script(task, &src).await?, args }),
                 shown,
             )
         }

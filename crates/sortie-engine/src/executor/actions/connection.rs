@@ -30,7 +30,7 @@ pub(super) async fn ping(task: &mut Task) -> Result<(), Halt> {
 }
 
 pub(super) async fn reconnect(task: &mut Task) -> Result<(), Halt> {
-    if task.is_undecided() {
+    if task.is_decided_at_run_time() {
         return Err(Halt::Withheld(Preview::DecidedAtRunTime));
     }
     task.execution.connections.session_handle(task.host.on).await?.session.disconnect().await;

@@ -30,7 +30,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
         Action::Print(data) => print::print(task, data).await,
         Action::Assert { that, message } => print::assert(task, that, message).await,
         Action::Approve(question) => Box::pin(approve::perform(task, question)).await,
-        Action::PlanOn { plan, with, inventory } => {
+        Action::PlanWithInventory { plan, with, inventory } => {
             plan::perform(task, plan, with, inventory).await
         }
         // The scheduler runs a group's steps, and never starts the group itself.
@@ -42,7 +42,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
 pub(crate) fn works_on_the_host(action: &Action) -> bool {
     let waits = matches!(
         action,
-        Action::Wait(_) | Action::Ping | Action::Reconnect | Action::PlanOn { .. }
+        Action::Wait(_) | Action::Ping | Action::Reconnect | Action::PlanWithInventory { .. }
     );
     !waits && !matches!(action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_))
 }

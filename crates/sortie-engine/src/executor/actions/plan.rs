@@ -29,13 +29,13 @@ pub(super) fn perform<'a>(
     Box::pin(async move {
         let events = task.take_included_events();
         let prepared = prepare(task, plan, with, inventory, &events).await;
-        let (execution, mut past, unasked) =
+        let (execution, mut past, unreachable) =
             prepared.map_err(|halt| unknown_if_in_flight(halt, &events))?;
         drop(events);
         let history = execution.restore(&mut past);
         let stops = watch::Sender::default();
         let ending = tokio::select! {
-            ending = execution.drive(Graph::ROOT, history, unasked, stops.subscribe()) => ending,
+            ending = execution.drive(Graph::ROOT, history, unreachable, stops.subscribe()) => ending,
             ending = pass_on_stops(task, &stops) => ending,
         };
         execution.close().await;
@@ -132,7 +132,7 @@ async fn compile(
     let pinned = pin_included(plan, &params, &caller, events, &mut inventory);
     let inputs = Inputs { included: true, pinned, ..Inputs::new(plan.clone(), params, inventory) };
     let earlier = Earlier { events, accept_edits: run.accept_edits, ..Earlier::default() };
-    let Prepared { mut program, connections, secrets, unasked, past, steps, warnings } =
+    let Prepared { mut program, connections, secrets, unreachable, past, steps, warnings } =
         prepare::prepare(&inputs.compile()?, &run.access, &run.masker, Some(&caller), earlier)
             .await?;
     if task.step().sensitive {
@@ -141,7 +141,7 @@ async fn compile(
     warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
     let hosts = program.hosts.iter().map(|&host| connections.name(host)).collect();
     run.recorder.emit(new::StepsAdded { caller, steps, hosts });
-    Ok((Execution::new(run.clone(), program, connections, secrets, Some(task)), past, unasked))
+    Ok((Execution::new(run.clone(), program, connections, secrets, Some(task)), past, unreachable))
 }
 
 fn first_error(diagnostics: Diagnostics) -> Failure {
@@ -158,7 +158,7 @@ async fn pass_on_stops(task: &Task, inner: &watch::Sender<Option<Stop>>) -> Host
         loop {
             let stop = outer
                 .borrow_and_update()
-                .filter(|&stop| stop == Stop::Halt || (!must_finish && stop < Stop::Kill));
+                .filter(|&stop| stop == Stop::JournalFailed || (!must_finish && stop < Stop::Kill));
             stop.into_iter().for_each(|stop| raise(inner, stop));
             if outer.changed().await.is_err() {
                 std::future::pending::<()>().await;

@@ -27,7 +27,11 @@ pub(super) async fn print(task: &mut Task, data: &Data) -> Result<(), Halt> {
     }
     task.result.stdout = text;
     task.result.value = Some(Box::new(value::to_json(&shown)));
-    if task.is_undecided() { Err(Halt::Withheld(Preview::DecidedAtRunTime)) } else { Ok(()) }
+    if task.is_decided_at_run_time() {
+        Err(Halt::Withheld(Preview::DecidedAtRunTime))
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) async fn assert(

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use sortie_inventory::http;
 use sortie_journal::event::Failure;
 use sortie_plan::{Optional, WaitFor};
 use sortie_remote::{Exit, Request, Stage, path_word};
 use sortie_syntax::shell::quote;
+use sortie_system::http;
 
 use crate::connections::{LaneError, last_error_line, lost_failure};
 use crate::executor::{Halt, Task};

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_journal::event::{Event, StepInfo, TaskRef};
-use sortie_journal::state::{OrphanedTasks, Part, RunState, Work};
+use sortie_journal::state::{OrphanedTasks, Part, RecordedOutcome, RunState};
 use sortie_plan::{Graph, HostId, Program, Section, StepId};
 use sortie_remote::Spool;
 use sortie_scheduler::{History, TaskId};
@@ -147,7 +147,7 @@ impl ResumeState {
             Some(self.history.restarts(&program.graph, &enclosing(&program.graph, &inside, group)))
         };
         let kept = (self.orphans.tasks.iter())
-            .map(|(task, work)| (task, *work == Work::InFlight))
+            .map(|(task, work)| (task, *work == RecordedOutcome::InFlight))
             .filter(|&(task, in_flight)| in_flight || restarts(task) != Some(true));
         let mut steps = BTreeMap::new();
         for (task, in_flight) in kept {

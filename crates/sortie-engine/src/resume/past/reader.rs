@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use sortie_journal::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
-use sortie_journal::state::{Ledger, OrphanedTasks, Work, finishes_task};
+use sortie_journal::state::{Ledger, OrphanedTasks, RecordedOutcome, finishes_task};
 use sortie_plan::{Action, Graph, Program, StepId};
 use sortie_scheduler::{History, SchedulerEvent, Status, TaskId};
 use sortie_syntax::value::from_json;
@@ -29,15 +29,17 @@ impl Matcher<'_> {
         let task_id = self.translator.task_id(task)?;
         let (graph, step) = (&self.program.graph, task_id.step);
         let is_reshaped = graph[step].group.is_some() || task.items.len() != graph.loop_depth(step);
-        let includes =
-            matches!(self.program[step].action, Action::Plan { .. } | Action::PlanOn { .. });
+        let includes = matches!(
+            self.program[step].action,
+            Action::Plan { .. } | Action::PlanWithInventory { .. }
+        );
         (!is_reshaped || !includes).then_some(task_id)
     }
 
     pub(super) fn orphans(&self, ledger: &Ledger) -> OrphanedTasks {
         ledger.orphaned_tasks(self.caller, |task, recorded| {
             // Allowed failures alone don't tie a plan to an inventory that has been replaced.
-            let counts = recorded.work != Work::AllowedFailure;
+            let counts = recorded.work != RecordedOutcome::AllowedFailure;
             if *task == recorded.task {
                 self.translator.task_id(task).is_none()
                     && (counts || self.program.inventory.find(&task.host).is_some())

@@ -7,11 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use sortie_syntax::value::parse_bool;
+use sortie_system::http::{self, Tls, TlsError};
 use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, parse_pem};
 
 use super::SCHEME;
-use crate::http::{self, Tls, TlsError};
 use crate::{LoadOptions, MAX_BYTES};
 
 /// The characters to escape in one segment of a URL's path.

@@ -7,7 +7,7 @@ use russh::keys::load_secret_key;
 use russh::server::{self, Auth, ChannelOpenHandle, Msg};
 use russh::{Channel, ChannelOpenFailure};
 use sortie_fleet::{Fleet, Folder, KeyType};
-use sortie_remote::{ConnectOptions, Connector, Session, SessionOptions, Stage, Target};
+use sortie_remote::{ConnectOptions, Connector, HostSession, SessionOptions, Stage, Target};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
@@ -109,7 +109,7 @@ async fn a_host_that_never_opens_a_channel_is_given_up() {
     let connector = Connector::new(ConnectOptions::isolated(home.path())).unwrap();
     let options =
         SessionOptions { silence_limit: Duration::from_millis(100), ..Default::default() };
-    let session = Session::new(connector, target, options);
+    let session = HostSession::new(connector, target, options);
     let (lane, _server) = tokio::join!(session.lane(None), serve_silently(&listener, &home));
     let error = lane.err().unwrap();
     assert!(error.stage == Stage::Shell && error.message.contains("did not answer"), "{error}");
@@ -155,7 +155,7 @@ async fn a_host_gets_only_so_many_connections_to_the_agent() {
 #[ignore = "needs an SSH fleet"]
 async fn a_shell_that_floods_stderr_is_given_up() {
     let fleet = Fleet::builder().sshd_config("ForceCommand yes oh no >&2").start();
-    let session = Session::new(connector(&fleet), Target::named("host1"), Default::default());
+    let session = HostSession::new(connector(&fleet), Target::named("host1"), Default::default());
     let error = session.lane(None).await.err().unwrap();
     assert!(
         error.message.contains("prints without end") && error.message.contains("oh no"),

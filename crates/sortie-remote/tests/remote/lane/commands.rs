@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use sortie_remote::{Cut, Exit, Program, Request};
+use sortie_remote::{Cut, Executable, Exit, Request};
 
 use super::support::{TestHost, files_in, random_bytes, run, stdout, until, viewer};
 
@@ -30,16 +30,16 @@ everywhere!(
 );
 
 fn program(shell: &str, text: &str) -> Request {
-    Request::new(Program::Script { shell: shell.to_owned(), text: text.to_owned() })
+    Request::new(Executable::Script { shell: shell.to_owned(), text: text.to_owned() })
 }
 
 fn argv(words: &[&str]) -> Request {
-    Request::new(Program::Argv(words.iter().map(|&word| word.to_owned()).collect()))
+    Request::new(Executable::Argv(words.iter().map(|&word| word.to_owned()).collect()))
 }
 
 pub fn file(content: impl AsRef<[u8]>, args: &[&str]) -> Request {
     let args = args.iter().map(|&word| word.to_owned()).collect();
-    Request::new(Program::File { content: content.as_ref().into(), args })
+    Request::new(Executable::File { content: content.as_ref().into(), args })
 }
 
 pub async fn output_is_exact(host: TestHost<'_>) {

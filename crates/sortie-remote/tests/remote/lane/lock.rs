@@ -4,7 +4,7 @@ use std::fs;
 
 use futures_util::future::join_all;
 use sortie_fleet::Fleet;
-use sortie_remote::{Exit, Lock, LockHolder, Locking, Previous, Request, Session};
+use sortie_remote::{Exit, HostSession, Lock, LockHolder, Locking, Previous, Request};
 
 use super::support::{TestHost, finished, in_time, run, until};
 
@@ -15,7 +15,7 @@ everywhere!(
     contenders_never_hold_a_lock_together,
 );
 
-async fn try_lock(session: &Session, who: &str) -> Result<Lock, String> {
+async fn try_lock(session: &HostSession, who: &str) -> Result<Lock, String> {
     let holder = LockHolder { id: "host1".to_owned(), description: format!("{who}'s run") };
     match session.lock("de/ploy", &holder).await.unwrap() {
         Locking::Held(lock) => Ok(lock),
@@ -23,7 +23,7 @@ async fn try_lock(session: &Session, who: &str) -> Result<Lock, String> {
     }
 }
 
-async fn wait_for_lock(session: &Session, who: &str) -> Lock {
+async fn wait_for_lock(session: &HostSession, who: &str) -> Lock {
     in_time(async {
         loop {
             if let Ok(lock) = try_lock(session, who).await {

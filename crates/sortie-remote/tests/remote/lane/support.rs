@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use sortie_fleet::{Builder, DEADLINE, Fleet, Sh, Sudo};
 use sortie_remote::{
-    Attached, CommandResult, ConnectOptions, Connector, Control, Exit, Lane, Password, Reply,
-    Request, Session, SessionOptions, Spool, Stream, Target,
+    Attached, CommandResult, ConnectOptions, Connector, Control, Exit, HostSession, Lane, Password,
+    Reply, Request, SessionOptions, Spool, Stream, Target,
 };
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -103,11 +103,11 @@ impl<'a> TestHost<'a> {
     }
 
     /// A session that shares nothing with earlier ones, as a new controller's would.
-    pub fn session(&self) -> Session {
+    pub fn session(&self) -> HostSession {
         self.session_of(&self.options.run, None)
     }
 
-    pub fn session_of(&self, run: &str, login: Option<&str>) -> Session {
+    pub fn session_of(&self, run: &str, login: Option<&str>) -> HostSession {
         let (home, mut target) = match self.fleet {
             Some(fleet) => (fleet.client_home(), Target::named("host1")),
             None => (self.folder.path(), Target::local("host1")),
@@ -115,7 +115,7 @@ impl<'a> TestHost<'a> {
         target.user = login.map(str::to_owned);
         let connector = Connector::new(ConnectOptions::isolated(home)).unwrap();
         let options = SessionOptions { run: run.to_owned(), ..self.options.clone() };
-        Session::new(connector, target, options)
+        HostSession::new(connector, target, options)
     }
 
     pub async fn lane(&self) -> Lane {
@@ -169,7 +169,7 @@ impl<'a> TestHost<'a> {
         target.port = Some(fleet.server_port());
         target.accept_new = true;
         let connector = Connector::new(ConnectOptions::isolated(fleet.client_home())).unwrap();
-        let session = Session::new(connector, target, self.options.clone());
+        let session = HostSession::new(connector, target, self.options.clone());
         session.attach(spool, id, Control::default()).await.unwrap()
     }
 

@@ -1,7 +1,7 @@
 //! Checks that every limit holds at every instant, and that no limit is stricter than the plan says.
 
 use sortie_plan::{Graph, HostId, StepId};
-use sortie_scheduler::{HostStatus, Question, Status, TaskId};
+use sortie_scheduler::{HostStatus, Query, Status, TaskId};
 
 use super::{Checker, State, Verdict, is_limited, require};
 
@@ -217,7 +217,7 @@ impl Checker<'_> {
         for step in self.graph.ids().filter(|&step| self.waits_for_slots_alone(step)) {
             let asking = || self.session.asked.iter().filter(|(task, _)| task.step == step);
             if self.graph[step].limits.concurrency.iter().any(|window| window.per)
-                && (asking().any(|(_, question)| *question == Question::Decide)
+                && (asking().any(|(_, query)| *query == Query::Decide)
                     || !self.session.faulty.is_empty() && self.has_unclear_failure(step))
             {
                 continue;

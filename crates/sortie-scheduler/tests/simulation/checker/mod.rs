@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sortie_plan::{Graph, HostId, Node, Section, StepId};
 use sortie_scheduler::{
-    Answer, Effect, HostStatus, Input, Options, Outcome, Question, SchedulerEvent, Status, Stop,
+    Answer, Effect, HostStatus, Input, Options, Outcome, Query, SchedulerEvent, Status, Stop,
     TaskId,
 };
 
@@ -86,7 +86,7 @@ struct Current {
     winding_down: bool,
 
     running: BTreeMap<TaskId, u32>,
-    asked: Vec<(TaskId, Question)>,
+    asked: Vec<(TaskId, Query)>,
     /// The tasks that were in progress or unknown when the session began.
     inherited: BTreeSet<TaskId>,
     /// The tasks that were unknown when the session began, and have not finished since.
@@ -173,12 +173,12 @@ impl Checker<'_> {
                     session.inherited.insert(task.clone());
                 }
             }
-            Input::Answered { task, question, answer } => {
-                session.asked.extract_if(.., |asked| *asked == (task.clone(), *question)).next();
-                match (question, answer) {
-                    (Question::Lock, Answer::Yes) => drop(session.locks.insert(task.clone())),
+            Input::Answered { task, query, answer } => {
+                session.asked.extract_if(.., |asked| *asked == (task.clone(), *query)).next();
+                match (query, answer) {
+                    (Query::Lock, Answer::Yes) => drop(session.locks.insert(task.clone())),
                     (_, Answer::Failed | Answer::Unreachable { .. })
-                    | (Question::Again { .. }, Answer::Yes) => {
+                    | (Query::Again { .. }, Answer::Yes) => {
                         session.faulty.insert(task.host);
                     }
                     _ => {}
@@ -191,26 +191,27 @@ impl Checker<'_> {
         let session = &mut self.session;
         let host = match effect {
             Effect::Event(event) => return self.scheduler_event(event),
-            Effect::Start { task, attempt, then, queued } => {
+            Effect::Start { task, attempt, followers, queued } => {
                 let queue = session.due.remove(task);
                 require!(queue.is_some() == *queued, "wrongly called queued, or not: {task:?}");
-                require!(then.len() <= session.options.max_ahead, "too much sent ahead");
+                require!(followers.len() <= session.options.max_ahead, "too much sent ahead");
                 require!(
-                    then.iter().all(|next| self.graph[next.step].sendable_ahead),
-                    "sent ahead: {then:?}"
+                    followers.iter().all(|next| self.graph[next.step].sendable_ahead),
+                    "sent ahead: {followers:?}"
                 );
                 require!(
                     session.running.insert(task.clone(), *attempt).is_none(),
                     "running twice: {task:?}"
                 );
-                let queue =
-                    queue.filter(|queue| queue.len() > then.len()).unwrap_or_else(|| then.clone());
+                let queue = queue
+                    .filter(|queue| queue.len() > followers.len())
+                    .unwrap_or_else(|| followers.clone());
                 session.queues.insert(task.clone(), queue);
                 task.host
             }
-            Effect::Ask { task, question } => {
-                require!(session.stop != Some(Stop::Halt), "a question after a halt");
-                session.asked.push((task.clone(), *question));
+            Effect::Ask { task, query } => {
+                require!(session.stop != Some(Stop::JournalFailed), "a question after a halt");
+                session.asked.push((task.clone(), *query));
                 task.host
             }
             Effect::Unlock(task) => {

@@ -200,7 +200,7 @@ impl Checker<'_> {
 
     fn obeys_stops(&self, task: &TaskId) -> Verdict {
         let (session, node) = (&self.session, &self.graph[task.step]);
-        require!(session.stop != Some(Stop::Halt), "started after a halt: {task:?}");
+        require!(session.stop != Some(Stop::JournalFailed), "started after a halt: {task:?}");
         require!(!session.unknown.contains(&task.host), "started on an unknown host: {task:?}");
         if self.is_handler(task.step) {
             return Ok(());

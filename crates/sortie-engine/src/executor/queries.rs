@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus};
 use sortie_plan::{Decision, Optional};
-use sortie_scheduler::{Answer, Key, Outcome, Question, TaskId};
+use sortie_scheduler::{Answer, Key, Outcome, Query, TaskId};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
@@ -16,53 +16,53 @@ use crate::connections::{FactParts, describe_exit};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Execution {
-    /// Answers [`Question::Decide`] if that needs no connection, which is the usual case.
+    /// Answers [`Query::Decide`] if that needs no connection, which is the usual case.
     pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, task_id: &TaskId) -> Option<Answer> {
         let mut task = Task::new(self.clone(), task_id.clone());
         match decide(&task) {
             Ok(answer) => Some(answer),
             Err(error) if FactParts::wanted_by(&error).is_some() => None,
-            Err(error) => Some(unanswered(&mut task, error.into(), Question::Decide)),
+            Err(error) => Some(unanswered(&mut task, error.into(), Query::Decide)),
         }
     }
 }
 
-pub(super) async fn answer(mut task: Task, question: Question) -> Answer {
+pub(super) async fn answer(mut task: Task, query: Query) -> Answer {
     let task = &mut task;
-    let answer = match question {
-        Question::Decide => task.templates.with_facts(|| decide(task)).await,
-        Question::Keys => match task.templates.eval(|context| keys(task, context)).await {
+    let answer = match query {
+        Query::Decide => task.templates.with_facts(|| decide(task)).await,
+        Query::Keys => match task.templates.eval(|context| keys(task, context)).await {
             // The keys may read the items of enclosing loops that have not started yet, so this error fails nothing.
             Err(_) if task.id.items.len() < task.execution.graph.enclosing_loops(task.id.step) => {
                 Ok(Answer::Failed)
             }
             keys => keys.map(|keys| Answer::Run { items: Vec::new(), keys }),
         },
-        Question::Guard => guard(task).await,
-        Question::Mark => mark(task).await,
-        Question::Lock => locks::try_lock(task).await.map(yes_or_no),
-        Question::Busy { .. } => busy(task).await,
-        Question::Again { failed } => again(task, failed).await.map(yes_or_no),
+        Query::Guard => guard(task).await,
+        Query::Mark => mark(task).await,
+        Query::Lock => locks::try_lock(task).await.map(yes_or_no),
+        Query::Busy { .. } => busy(task).await,
+        Query::Again { failed } => again(task, failed).await.map(yes_or_no),
     };
-    answer.unwrap_or_else(|halt| unanswered(task, halt, question))
+    answer.unwrap_or_else(|halt| unanswered(task, halt, query))
 }
 
 /// Turns a halt into an answer, and stores the reason for the step's result.
-fn unanswered(task: &mut Task, halt: Halt, question: Question) -> Answer {
+fn unanswered(task: &mut Task, halt: Halt, query: Query) -> Answer {
     let answer = match attempt::record_ending(task, Err(halt)) {
         Outcome::Skipped => Answer::No,
         Outcome::Unreachable { first_contact, .. } => Answer::Unreachable { first_contact },
         // A dry run can't tell, so it shows what the step would do if it ran.
         Outcome::Ok => {
-            task.execution.state(task.id.host).undecided.insert(task.id.clone());
-            if question != Question::Decide {
+            task.execution.state(task.id.host).decided_at_run_time.insert(task.id.clone());
+            if query != Query::Decide {
                 return Answer::Yes;
             }
             Answer::No
         }
         Outcome::Failed { .. } | Outcome::Unknown | Outcome::NotStarted => Answer::Failed,
     };
-    if question != (Question::Busy { at_step: false }) {
+    if query != (Query::Busy { at_step: false }) {
         leave_result(task);
     }
     answer
@@ -74,7 +74,7 @@ fn leave_result(task: &Task) {
 
 fn decide(task: &Task) -> Result<Answer, Diagnostic> {
     let execution = &task.execution;
-    // A question that failed before the host got here is not part of the result.
+    // A query that failed before the host got here is not part of the result.
     execution.state(task.id.host).pending.remove(&task.id);
     let items = match sortie_plan::decide(&execution.contexts, &task.templates.site) {
         Ok(Decision::Skip) => return Ok(Answer::No),
@@ -88,7 +88,7 @@ fn decide(task: &Task) -> Result<Answer, Diagnostic> {
         Err(error)
             if error.kind == DiagnosticKind::DecidedAtRunTime && task.step().foreach.is_none() =>
         {
-            execution.state(task.id.host).undecided.insert(task.id.clone());
+            execution.state(task.id.host).decided_at_run_time.insert(task.id.clone());
             Vec::new()
         }
         Err(error) => return Err(error),

@@ -1,0 +1,32 @@
+//! What all the plans of one run share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use jiff::Timestamp;
+use sortie_journal::event::RunKind;
+use sortie_project::Options;
+use sortie_syntax::mask::Masker;
+
+use super::{Files, LiveOutput};
+use crate::connections::ConnectionSettings;
+use crate::controls::Controls;
+use crate::recorder::Recorder;
+
+pub(crate) struct Run {
+    pub id: String,
+    pub kind: RunKind,
+    pub options: Options,
+    pub recorder: Recorder,
+    pub masker: Masker,
+    pub access: Arc<ConnectionSettings>,
+    pub controls: Controls,
+    pub live_output: LiveOutput,
+    pub started_at: Timestamp,
+    pub scheduled_at: Option<Timestamp>,
+    pub rerun_unknown: bool,
+    pub accept_edits: bool,
+    pub unattended: bool,
+    pub files: Files,
+    pub left_spools: AtomicBool,
+}
