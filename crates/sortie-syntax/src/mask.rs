@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
@@ -38,6 +38,17 @@ struct SecretSet {
     unindexed: Vec<Arc<str>>,
 }
 
+/// The secrets of this process's runs. The debug log is one for the whole process, so it can't be handed a run's masker.
+static SECRETS_OF_RUNS: RwLock<Vec<Weak<RwLock<SecretSet>>>> = RwLock::new(Vec::new());
+
+/// Masks the secrets of every [`Masker::for_run`] that still exists.
+pub fn mask_for_log(mut line: String) -> String {
+    for secrets in SECRETS_OF_RUNS.read().iter().filter_map(Weak::upgrade) {
+        Masker { secrets }.mask_text(&mut line);
+    }
+    line
+}
+
 impl fmt::Debug for Masker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Masker").finish_non_exhaustive()
@@ -61,6 +72,15 @@ impl KnownSecrets for Masker {
 }
 
 impl Masker {
+    /// Returns an empty masker whose secrets are also masked in the debug log.
+    pub fn for_run() -> Self {
+        let masker = Self::default();
+        let mut runs = SECRETS_OF_RUNS.write();
+        runs.retain(|secrets| secrets.strong_count() > 0);
+        runs.push(Arc::downgrade(&masker.secrets));
+        masker
+    }
+
     /// Globals through which templates add what they derive from secrets to this masker. `time` is the clock for
     /// inventory variables.
     pub fn globals(&self, time: Option<jiff::Timestamp>) -> Arc<Globals> {

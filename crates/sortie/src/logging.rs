@@ -3,6 +3,7 @@
 use std::io;
 
 use sortie_syntax::Diagnostic;
+use sortie_syntax::mask::mask_for_log;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -34,7 +35,9 @@ struct LogWriter(Console);
 
 impl io::Write for LogWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        self.0.note(&sortie_text::one_line(&String::from_utf8_lossy(event)));
+        // An included plan's inventory may take a user or an address from a secret.
+        let line = mask_for_log(String::from_utf8_lossy(event).into_owned());
+        self.0.note(&sortie_text::one_line(&line));
         Ok(event.len())
     }
 

@@ -153,8 +153,9 @@ fn the_most_detailed_log_shows_no_secret() {
     let mut running = run.terminal(200, 24).spawn();
     running.wait_for_output("Passphrase for");
     running.type_text("phrase-hunter2\n");
-    // The log is not masked, so a secret that reached it would show.
     let log = running.wait().success().lacks("hunter2").stdout;
+    // No secret even reached the log to be masked.
+    assert!(log.lines().all(|line| !line.contains("host=host1") || !line.contains("***")), "{log}");
     let story = [
         "SetEnv is set",
         "TRACE",
@@ -165,4 +166,23 @@ fn the_most_detailed_log_shows_no_secret() {
         "exit=Code(0)",
     ];
     assert_logged(&log, "host1", &story);
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_login_user_that_comes_from_a_secret_is_masked() {
+    let fleet = Fleet::start(1);
+    let project =
+        Project::new().fleet(&fleet).env("SORTIE_LOG", "trace").env("NAME", "hunter2").plan(
+            r#"
+        secrets: {name: {env: NAME}}
+        targets: localhost
+        steps:
+          - plan: inner.yaml
+            inventory: {all: {hosts: {host1: {ansible_user: "{{ secrets.name }}"}}}}
+        "#,
+        );
+    project.write("inner.yaml", "targets: all\nsteps: [{ping: true}]\n");
+    let log = project.run(["run", "plan.yaml"]).code(1).lacks("hunter2").stderr;
+    assert_logged(&log, "host1", &["***"]);
 }

@@ -29,7 +29,7 @@ impl Job {
         let options = self.compiled.options.clone();
         let journal =
             self.store.take().map_or_else(|| Store::open(options.state_dir.as_deref()), Ok)?;
-        let masker = Masker::default();
+        let masker = Masker::for_run();
         let access = ConnectionSettings::new(&self.id, &options, self.prompter.take())?;
         let earlier = self.resumption.as_ref().map(|resumption| Earlier {
             events: &resumption.events,
