@@ -152,6 +152,7 @@ pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
 /// Returns the commit that `folder` has checked out, and whether the work tree differs from it. Returns `None` outside
 /// a repository, before its first commit, or without git.
 pub fn head(folder: &Path) -> Option<(String, bool)> {
+    tracing::debug!("asking git for the commit, which fails outside a repository");
     let arguments = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind"];
     let status = Git::interactive(folder).args(arguments).run().ok()?;
     let commit = status

@@ -78,7 +78,7 @@ pub fn run(command: &mut Command, mode: Mode, limits: Limits) -> Result<Vec<u8>,
         _ = child.wait();
     })?;
     // The arguments may hold a secret, so they are not logged.
-    tracing::debug!(program = ?command.get_program(), %status, "a local program ended");
+    tracing::debug!(program = ?command.get_program(), %status, "a program on the controller ended");
     let stdout = stdout.into_bytes(limits.output)?;
     if status.success() {
         return Ok(stdout);

@@ -186,3 +186,11 @@ fn a_login_user_that_comes_from_a_secret_is_masked() {
     let log = project.run(["run", "plan.yaml"]).code(1).lacks("hunter2").stderr;
     assert_logged(&log, "host1", &["***"]);
 }
+
+#[test]
+fn a_step_that_waits_says_what_for() {
+    let project = local_plan(1, "steps:\n  - wait: 1ms\n  - approve: Go?\n");
+    let mut running = project.sortie(["run", "plan.yaml"]).env("SORTIE_LOG", "debug").spawn();
+    running.wait_for_output("waiting for the time");
+    running.wait_for_output("waiting for an answer");
+}

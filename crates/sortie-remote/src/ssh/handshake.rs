@@ -169,13 +169,15 @@ impl Client {
             agent_channels: Arc::new(Semaphore::new(MAX_AGENT_CHANNELS)),
         };
 
+        debug!("connected; waiting for the server's greeting and the key exchange");
         let exchange =
             client::connect_stream(Arc::new(protocol_config(settings, expected)), wire, handler);
         let exchanged = clock.limit(exchange).await;
         // Any other line may be the output of a ProxyCommand, which may hold a secret.
         let version = || Some(wire_handle.greeting()).filter(|line| line.starts_with("SSH-"));
-        debug!(version = version(), "the key exchange is over");
-        if !matches!(exchanged, Some(Ok(_))) {
+        let succeeded = matches!(exchanged, Some(Ok(_)));
+        debug!(version = version(), succeeded, "the handshake ended");
+        if !succeeded {
             server.charge(&wire_handle.greeting(), NO_LOGIN);
         }
         let mut handle: Handle<Handler> = match exchanged {

@@ -44,6 +44,7 @@ async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, 
         // `sortie approve` must see every question that the person has seen.
         run.recorder.commit().await.map_err(|_| Halt::NotStarted)?;
     }
+    tracing::debug!(number, "waiting for an answer to the question");
     let mut stops = task.execution.stops();
     let must_finish = task.execution.must_finish(task.id.step);
     let gives_up = |stop: &Option<Stop>| match stop {

@@ -21,6 +21,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
     if task.is_dry_run() {
         return Err(Halt::Skipped("a dry run does not wait".into()));
     }
+    tracing::debug!("waiting for the time or condition of `wait`");
     match condition {
         WaitFor::Time(duration) => {
             let duration = task.templates.eval(|context| duration.get(context)).await?;
