@@ -27,7 +27,7 @@ pub struct Program {
     pub undecided: Vec<HostId>,
     /// The selector of each step that has its own.
     pub targets: BTreeMap<StepId, String>,
-    /// The plan of each [`Action::PlanWithInventory`](crate::Action::PlanOn), compiled without hosts.
+    /// The plan of each [`Action::PlanWithInventory`](crate::Action::PlanWithInventory), compiled without hosts.
     pub later: BTreeMap<StepId, Arc<Program>>,
     pub fact_needs: FactNeeds,
     pub skip_unreachable: bool,

@@ -18,7 +18,7 @@ const POSIX_SHELLS: [&str; 9] =
 /// A program to run on a host.
 #[derive(Clone)]
 pub struct Request {
-    /// The attempt's id, for [`HostSession::attach`](crate::Session::attach). A probe has no id.
+    /// The attempt's id, for [`HostSession::attach`](crate::HostSession::attach). A probe has no id.
     pub id: Option<String>,
     pub program: Executable,
     pub env: Vec<(String, String)>,

@@ -1,6 +1,6 @@
 //! Puts values into shell scripts so that they stay text, and makes pipelines report their failures.
 //!
-//! A script is represented as its code with a [`HOLE`] wherever a value goes. `scan` finds out how the shell would read
+//! A script is represented as its code with a `HOLE` wherever a value goes. `scan` finds out how the shell would read
 //! each hole, and `fill` quotes each value accordingly.
 
 mod fill;
