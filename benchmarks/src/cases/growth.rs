@@ -3,7 +3,7 @@
 use super::expect;
 use crate::Result;
 use crate::bench::Bench;
-use crate::measure::{Contestant, Sample, race};
+use crate::measure::{Contestant, Sample, race, ratio};
 use crate::table::{Table, Target};
 
 const ITEMS: &str = r#"
@@ -31,7 +31,7 @@ steps:
 
 pub fn items(bench: &Bench, table: &mut Table) -> Result<()> {
     bench.write("plan.yaml", ITEMS)?;
-    compare(bench, table, "items", bench.settings.size(20_000, 100), |count| {
+    compare(bench, table, Clock::Cpu, "items", bench.settings.size(20_000, 100), |count| {
         let sample =
             bench.measure(&mut bench.sortie(&format!("run plan.yaml --json count={count}")))?;
         let last = format!("read <{}>", count - 1);
@@ -43,7 +43,7 @@ pub fn items(bench: &Bench, table: &mut Table) -> Result<()> {
 
 pub fn sensitive(bench: &Bench, table: &mut Table) -> Result<()> {
     bench.write("plan.yaml", SENSITIVE)?;
-    compare(bench, table, "hosts", bench.settings.size(10_000, 100), |hosts| {
+    compare(bench, table, Clock::Cpu, "hosts", bench.settings.size(10_000, 100), |hosts| {
         bench.write("hosts.ini", &format!("node[1:{hosts}]\n"))?;
         let sample = bench.measure(&mut bench.sortie("run plan.yaml --json -i hosts.ini"))?;
         // Each result has it twice, as `stdout` and as `value`.
@@ -55,16 +55,24 @@ pub fn sensitive(bench: &Bench, table: &mut Table) -> Result<()> {
 
 pub fn paths(bench: &Bench, table: &mut Table) -> Result<()> {
     bench.write("plan.yaml", PATHS)?;
-    compare(bench, table, "paths", bench.settings.size(20_000, 100), |count| {
+    compare(bench, table, Clock::Elapsed, "paths", bench.settings.size(20_000, 100), |count| {
         bench.measure(&mut bench.sortie(&format!("check plan.yaml count={count}")))
     });
     Ok(())
 }
 
-/// Compares the CPU time of `many` and of a tenth as many. Elapsed time would mostly be the disk's.
+enum Clock {
+    /// For a run, whose elapsed time is partly the disk's.
+    Cpu,
+    /// For work so quick that CPU time, which is counted in hundredths of a second, is too coarse.
+    Elapsed,
+}
+
+/// Compares the time of `many` and of a tenth as many.
 fn compare(
     bench: &Bench,
     table: &mut Table,
+    clock: Clock,
     things: &str,
     many: usize,
     run: impl Fn(usize) -> Result<Sample>,
@@ -73,6 +81,9 @@ fn compare(
     let contestant =
         |size| Contestant::new(&format!("{size} {things}"), bench.settings.runs, move || run(size));
     let [small, large] = race(table, [few, many].map(contestant));
-    let growth = large.zip(small).map(|(large, small)| large.cpu / small.cpu);
-    table.figure(&format!("CPU, {many} ÷ {few} {things}"), growth, "×", Target::AtMost(13.0));
+    let (name, growth) = match clock {
+        Clock::Cpu => ("CPU", large.zip(small).map(|(large, small)| large.cpu / small.cpu)),
+        Clock::Elapsed => ("Time", ratio(large, small)),
+    };
+    table.figure(&format!("{name}, {many} ÷ {few} {things}"), growth, "×", Target::AtMost(13.0));
 }
