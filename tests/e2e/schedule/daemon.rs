@@ -226,6 +226,8 @@ fn a_run_started_by_hand_counts_as_an_overlap() {
 fn replace_kills_the_run_that_is_going() {
     let receiver = Receiver::start(&[]);
     let project = held("{every: 2s, overlap: replace}", &receiver);
+    // A process for each skipped firing would slow the kill on a busy machine, and so cause more skips.
+    project.write("plan.yaml", project.read("plan.yaml").replace(", skipped", ""));
     let mut daemon = start_daemon(&project, &[]);
     daemon.wait_for_output("replaced by the firing of");
     daemon.wait_until("the next run", || {
