@@ -53,6 +53,41 @@ fn a_change_between_the_look_and_the_write_is_not_lost() {
 }
 
 #[test]
+#[ignore = "needs an SSH fleet"]
+fn an_edit_waits_for_one_that_is_being_put_in_place_with_or_without_flock() {
+    for setup in [":", "rm /usr/bin/flock"] {
+        let site = Site::new();
+        site.sh(&format!("echo old >/srv/file; {setup}"));
+        let hold_once = format!("if mkdir /run/held 2>/dev/null; then {}; fi", site.gate());
+        site.stand_in("mv", &format!("PATH=/usr/bin; {hold_once}; exec mv \"$@\""));
+        site.stand_in("sleep", "exec /usr/bin/sleep \"$@\"");
+        let mut first = site.start("- line: {path: /srv/file, line: first}");
+        site.wait_at_gate(&mut first);
+        site.plan("- line: {path: /srv/file, line: second}");
+        let mut second = site.project.sortie(["run", "plan.yaml", "--allow-overlap"]).spawn();
+        second.wait_until("the second edit to wait for the lock", || {
+            site.host().read("/run/calls").contains("sleep 0.05\n")
+        });
+        site.open_gate();
+        first.wait().success();
+        second.wait().success();
+        assert_eq!(site.host().read("/srv/file"), "old\nfirst\nsecond\n", "{setup}");
+        assert_eq!(site.litter(), "", "{setup}");
+    }
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_lock_that_a_crash_left_is_taken_over_and_removed() {
+    let site = Site::new();
+    site.sh("rm /usr/bin/flock; mkdir /srv/.sortie-stage-lock");
+    site.stand_in("sleep", "[ \"$1\" = 0.05 ] || exec /usr/bin/sleep \"$@\"");
+    site.run("- line: {path: /srv/file, line: ours}");
+    assert_eq!(site.host().read("/srv/file"), "ours\n");
+    assert_eq!(site.litter(), "");
+}
+
+#[test]
 fn parallel_steps_and_hosts_that_share_a_file_lose_no_line() {
     let fleet = Fleet::any(3);
     let path = fleet.shared().join("folder/file");

@@ -5,8 +5,8 @@
 # every file has arrived and been checked. The caller defines `clean`, which removes the stages.
 
 umask 022
-digests=''
-trap 'trap "" HUP INT TERM PIPE; clean' EXIT
+digests='' locked=''
+trap 'trap "" HUP INT TERM PIPE; unlock; clean' EXIT
 trap 'exit 1' HUP INT TERM PIPE
 
 # STAGE...
@@ -84,18 +84,34 @@ validate() {
     exit 1
 }
 
-# PATH DIGEST: exits unless the file still has DIGEST, or is still absent if DIGEST is empty. Where there is flock, a
-# lock keeps other runs out until this script ends.
-expect() {
-    if has flock && [ -r "${1%/*}/" ]; then
-        exec 9<"${1%/*}/"
-        tries=0
-        until flock -n 9 2>/dev/null; do
-            if [ $? != 1 ] || [ "$tries" -ge 200 ]; then break; fi
-            tries=$((tries + 1))
-            sleep 0.05
-        done
+# FOLDER/: fails while another script has the folder's lock. A folder that can't be locked counts as free.
+try_lock() {
+    if has flock; then
+        [ -r "$1" ] || return 0
+        exec 9<"$1"
+        flock -n 9 2>/dev/null || [ $? != 1 ]
+    else
+        [ -w "$1" ] || return 0
+        mkdir "$1.sortie-stage-lock" 2>/dev/null
     fi
+}
+
+# FOLDER/: keeps other edits out until this script ends. A lock that lasts ten seconds is not an edit's, or a crash
+# has left it, so it is passed.
+lock() {
+    tries=0
+    until try_lock "$1" || [ "$tries" -ge 200 ]; do
+        tries=$((tries + 1))
+        sleep 0.05
+    done
+    has flock || locked=$1.sortie-stage-lock
+}
+
+unlock() { [ -z "$locked" ] || rmdir "$locked" 2>/dev/null || :; }
+
+# PATH DIGEST: exits unless the file still has DIGEST, or is still absent if DIGEST is empty.
+expect() {
+    lock "${1%/*}/"
     found=''
     [ ! -e "$1" ] || found=$(digest 0 <"$1")
     [ "$found" = "$2" ] || { echo outdated && exit 1; }
