@@ -55,18 +55,21 @@ fn a_change_between_the_look_and_the_write_is_not_lost() {
 #[test]
 #[ignore = "needs an SSH fleet"]
 fn an_edit_waits_for_one_that_is_being_put_in_place_with_or_without_flock() {
-    for setup in [":", "rm /usr/bin/flock"] {
+    // The last of these calls shows that the second edit has been held back once.
+    for (setup, call, times) in [(":", "sleep 0.05\n", 1), ("rm /usr/bin/flock", "-mmin", 3)] {
         let site = Site::new();
         site.sh(&format!("echo old >/srv/file; {setup}"));
         let hold_once = format!("if mkdir /run/held 2>/dev/null; then {}; fi", site.gate());
         site.stand_in("mv", &format!("PATH=/usr/bin; {hold_once}; exec mv \"$@\""));
-        site.stand_in("sleep", "exec /usr/bin/sleep \"$@\"");
+        for program in ["find", "sleep"] {
+            site.stand_in(program, &format!("exec /usr/bin/{program} \"$@\""));
+        }
         let mut first = site.start("- line: {path: /srv/file, line: first}");
         site.wait_at_gate(&mut first);
         site.plan("- line: {path: /srv/file, line: second}");
         let mut second = site.project.sortie(["run", "plan.yaml", "--allow-overlap"]).spawn();
-        second.wait_until("the second edit to wait for the lock", || {
-            site.host().read("/run/calls").contains("sleep 0.05\n")
+        second.wait_until("the second edit to wait", || {
+            site.host().read("/run/calls").matches(call).count() >= times
         });
         site.open_gate();
         first.wait().success();
@@ -78,13 +81,13 @@ fn an_edit_waits_for_one_that_is_being_put_in_place_with_or_without_flock() {
 
 #[test]
 #[ignore = "needs an SSH fleet"]
-fn a_lock_that_a_crash_left_is_taken_over_and_removed() {
+fn markers_that_a_crash_left_expire_and_are_removed_after_a_day() {
     let site = Site::new();
-    site.sh("rm /usr/bin/flock; mkdir /srv/.sortie-stage-lock");
-    site.stand_in("sleep", "[ \"$1\" = 0.05 ] || exec /usr/bin/sleep \"$@\"");
+    let [recent, old] = [1, 2].map(|id| format!("/srv/.sortie-stage-edit{id:012}"));
+    site.sh(&format!("rm /usr/bin/flock; touch -d '-3 min' {recent}; touch -d '-2 days' {old}"));
     site.run("- line: {path: /srv/file, line: ours}");
     assert_eq!(site.host().read("/srv/file"), "ours\n");
-    assert_eq!(site.litter(), "");
+    assert_eq!(site.litter(), recent);
 }
 
 #[test]

@@ -5,16 +5,16 @@
 # every file has arrived and been checked. The caller defines `clean`, which removes the stages.
 
 umask 022
-digests='' locked=''
-trap 'trap "" HUP INT TERM PIPE; unlock; clean' EXIT
+digests='' marker=''
+trap 'trap "" HUP INT TERM PIPE; [ ! -e "$marker" ] || rm -f "$marker"; clean' EXIT
 trap 'exit 1' HUP INT TERM PIPE
 
 # STAGE...
 stage() {
     for folder; do
-        # Removes the stages that a crash of the host left behind.
+        # Removes the stages and markers that a crash of the host left behind.
         for old in "${folder%/*}"/.sortie-stage-????????????????; do
-            [ ! -d "$old" ] || find "$old" -prune -mtime +0 -exec rm -rf {} + 2>/dev/null || :
+            [ ! -e "$old" ] || find "$old" -prune -mtime +0 -exec rm -rf {} + 2>/dev/null || :
         done
     done
     mkdir -m 700 "$@"
@@ -84,37 +84,35 @@ validate() {
     exit 1
 }
 
-# FOLDER/: fails while another script has the folder's lock. A folder that can't be locked counts as free.
-try_lock() {
-    if has flock; then
-        [ -r "$1" ] || return 0
-        exec 9<"$1"
-        flock -n 9 2>/dev/null || [ $? != 1 ]
-    else
-        [ -w "$1" ] || return 0
-        mkdir "$1.sortie-stage-lock" 2>/dev/null
-    fi
-}
-
-# FOLDER/: keeps other edits out until this script ends. A lock that lasts ten seconds is not an edit's, or a crash
-# has left it, so it is passed.
+# FOLDER/: keeps other edits out until this script ends. It gives up after ten seconds, since other programs lock
+# folders too.
 lock() {
+    [ -r "$1" ] || return 0
+    exec 9<"$1"
     tries=0
-    until try_lock "$1" || [ "$tries" -ge 200 ]; do
+    until flock -n 9 2>/dev/null; do
+        if [ $? != 1 ] || [ "$tries" -ge 200 ]; then break; fi
         tries=$((tries + 1))
         sleep 0.05
     done
-    has flock || locked=$1.sortie-stage-lock
 }
 
-unlock() { [ -z "$locked" ] || rmdir "$locked" 2>/dev/null || :; }
+# FOLDER/ ID: leaves a marker until this script ends, and fails if another edit has one. Each edit has its own, so
+# that one left by a crash can expire without being taken over.
+mark() {
+    marker=$1.sortie-stage-edit$2
+    true 2>/dev/null >"$marker" || return 0
+    [ -z "$(find "$1".sortie-stage-edit* -prune ! -mmin +1 ! -name "*$2" 2>/dev/null)" ]
+}
 
-# PATH DIGEST: exits unless the file still has DIGEST, or is still absent if DIGEST is empty.
+outdated() { echo outdated && exit 1; }
+
+# PATH DIGEST ID: exits unless the file still has DIGEST, or is still absent if DIGEST is empty.
 expect() {
-    lock "${1%/*}/"
+    if has flock; then lock "${1%/*}/"; else mark "${1%/*}/" "$3" || outdated; fi
     found=''
     [ ! -e "$1" ] || found=$(digest 0 <"$1")
-    [ "$found" = "$2" ] || { echo outdated && exit 1; }
+    [ "$found" = "$2" ] || outdated
 }
 
 # From here on the host changes, so a lost connection must not stop it half way.

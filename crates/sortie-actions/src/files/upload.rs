@@ -34,7 +34,7 @@ pub struct UploadScript<'a> {
 pub enum UploadFailure {
     /// `validate` rejected the new version of this path, and nothing was changed.
     Rejected(String),
-    /// The file is no longer the one that the probe saw, and was not written.
+    /// The file is no longer the one that the probe saw, or another edit is under way. It was not written.
     Outdated,
     BeforeCommit,
     /// Some of the changes may have been made.
@@ -213,7 +213,9 @@ impl<'a> UploadScript<'a> {
 
     fn expect_lines(&self) -> String {
         let Some((path, digest)) = &self.changes.expected else { return String::new() };
-        format!("expect {} '{}'\n", quote_path(path), digest.as_deref().unwrap_or_default())
+        // With twelve digits a marker's name is as long as a stage's, so old ones are removed alike.
+        let (digest, id) = (digest.as_deref().unwrap_or_default(), fastrand::u64(..1 << 48));
+        format!("expect {} '{digest}' {id:012x}\n", quote_path(path))
     }
 
     fn backups(&self) -> impl Iterator<Item = (&Staged<'a>, PathBuf)> {
