@@ -183,7 +183,9 @@ fn the_first_journals_runs_resume() {
     {
         let (project, then) = with_first_journal(name);
         let id = then["run"].as_str().unwrap();
-        project.sortie(["resume", id, "-c", "1"]).under(AT_MNT).run().success();
+        // All three runs are of one plan.
+        let resume = project.sortie(["resume", id, "-c", "1", "--even-if-superseded"]);
+        resume.under(AT_MNT).run().success();
         assert_eq!(project.read("log"), expected);
     }
 }

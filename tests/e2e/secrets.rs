@@ -408,7 +408,7 @@ fn a_resume_never_takes_a_mask_for_a_value() {
             let resumed = project.run(["resume"]).lacks(TELLTALE);
             if keys.is_empty() {
                 assert!(!project.exists(&got), "{source}\n{resumed}");
-                resumed.code(2).stderr_has("`make`").stderr_has("mark the step `idempotent: true`");
+                resumed.code(2).stderr_has("`make`").stderr_has("mark it `idempotent: true`");
             } else {
                 assert!(resumed.status.success(), "{source}\n{resumed}");
                 assert_eq!(project.read(&got), "key-xyzzy\n", "{source}");

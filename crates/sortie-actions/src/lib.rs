@@ -43,7 +43,7 @@ pub use files::{Download, DownloadSink, FileChanges, UploadFailure, UploadScript
 pub use line_counts::LineCounts;
 pub use privacy::{holds_private_key, is_private_mode};
 pub use probe::{Answer, Probe};
-pub use sources::{Exclusions, LocalWork, Reviewed, SourceReader, Sources};
+pub use sources::{Exclusions, LocalWork, Reviewed, SourceReader, SourceVersion, Sources};
 pub use step::StepContext;
 
 use definition::Definition;

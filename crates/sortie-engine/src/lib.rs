@@ -47,7 +47,10 @@ pub use jiff::Timestamp;
 pub use job::Job;
 #[doc(hidden)]
 pub use job::abandoned::{kill_abandoned, prune};
+#[doc(hidden)]
+pub use job::superseded::last_resumable;
 pub use journal::Journal;
+pub use resume::{ResumePreview, StepPreview, Verdict, VerdictOnHosts};
 pub use sortie_journal::RunSummary;
 pub use sortie_journal::event::{
     Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,

@@ -66,7 +66,7 @@ impl Recorder {
         self.show(&mut state, event);
     }
 
-    /// Folds and shows the run's first event, which was masked and journalled along with the run itself.
+    /// Folds and shows an event that was masked and journalled along with the run itself.
     pub(crate) fn announce(&self, start: Event) {
         self.show(&mut self.state.lock(), start);
     }

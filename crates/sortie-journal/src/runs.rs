@@ -22,6 +22,9 @@ pub trait RunStore {
     /// The recipe of a run's latest session. The store may have added fields of its own.
     fn recipe_json(&self, run: &str) -> Result<serde_json::Value, JournalError>;
 
+    /// How a run's latest session started.
+    fn latest_start(&self, run: &str) -> Result<Arc<RunInfo>, JournalError>;
+
     /// Takes the lease on a run, which need not exist yet. The error is `Alive` if the lease is held.
     fn acquire(&self, run: &str) -> Result<Box<dyn RunLease>, JournalError>;
 
@@ -88,8 +91,8 @@ pub enum RunQuery<'a> {
     Resumable {
         folder: &'a Path,
     },
-    /// The newest successful run of the same plan that began after `run`. Dry runs are left out.
-    LaterSuccess {
+    /// The runs of the same plan that were started or resumed after `run` last was. Dry runs are left out.
+    Later {
         run: &'a str,
     },
 }
@@ -112,6 +115,8 @@ pub struct Session<'a> {
     pub recipe: serde_json::Value,
     /// The session's `RunStarted` event.
     pub start: &'a Event,
+    /// These are stored in the same commit, so that a crash can't leave an edit accepted and its warning lost.
+    pub warnings: &'a [Event],
 }
 
 /// How a session ended.

@@ -67,18 +67,6 @@ impl Store {
         }
     }
 
-    /// The newest failed or interrupted run that was started by hand in `folder`.
-    pub fn last_resumable(&self, folder: &Path) -> Result<RunSummary, JournalError> {
-        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-        let runs = self.runs(RunQuery::Resumable { folder: &folder })?;
-        let (live, stopped): (Vec<_>, Vec<_>) =
-            runs.into_iter().partition(|run| run.status == RunStatus::Running);
-        stopped.into_iter().next().ok_or_else(|| match live.into_iter().next() {
-            Some(run) => JournalError::Alive(run.id),
-            None => JournalError::NothingToResume(folder),
-        })
-    }
-
     pub fn events(&self, run: &str) -> Result<Vec<Event>, JournalError> {
         let mut events = Vec::new();
         self.read_events(run, &mut |event| events.push(event))?;

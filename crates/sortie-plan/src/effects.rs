@@ -3,8 +3,15 @@
 use crate::{Action, Program, Step, StepId};
 
 impl Step {
+    /// Whether `env`, `sudo` and the other settings apply to anything that the step itself does.
+    pub(crate) fn uses_settings(&self) -> bool {
+        let runs_nothing = self.action.is_group()
+            || matches!(self.action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_));
+        !runs_nothing || !self.guards.is_empty()
+    }
+
     /// Whether the step can change anything by itself, not counting the steps inside it.
-    pub(crate) fn may_change(&self) -> bool {
+    pub fn may_change(&self) -> bool {
         self.guards.marker.is_some()
             || match &self.action {
                 Action::Command(command) => !command.read_only,

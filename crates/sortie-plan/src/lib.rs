@@ -13,6 +13,7 @@ mod declaration;
 mod effects;
 mod evaluate;
 mod graph;
+mod inputs;
 mod keys;
 mod model;
 mod optional;
@@ -32,7 +33,9 @@ mod uses;
 
 pub use arg::{Arg, Env, FromValue, Mode, Parse, Sudo, ValueType, expected, invalid, scalar};
 pub use compile::{CompileOptions, check, compile, compile_hostless};
-pub use context::{Contexts, Decision, Item, Live, Offline, Site, decide, decided_at_run_time};
+pub use context::{
+    Contexts, Decision, Item, Live, Offline, PinKey, Site, decide, decided_at_run_time,
+};
 pub use declaration::{
     ActionCall, Actions, AnyArg, Argument, ArgumentKind, Checks, Declaration, WrittenArgument,
     WrittenValue,
@@ -44,6 +47,7 @@ pub use evaluate::{
 pub use graph::{
     Amount, Graph, Group, Jitter, Limits, Node, Retry, ScopeId, Section, StepId, Wait, Window,
 };
+pub use inputs::{INCLUDED_STEPS, StepInputs};
 pub use model::action::{Action, Body, Command, SourceKind, WaitFor};
 pub use model::plan::{Plan, absolute, local_path};
 pub use model::step::{Foreach, Guards, Lock, Settings, Step};

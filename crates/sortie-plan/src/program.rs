@@ -41,6 +41,12 @@ impl Program {
         self.graph.ids().find(|&step| self[step].key == key)
     }
 
+    /// The hosts of a resumed run that have left the inventory.
+    pub fn departed_hosts(&self) -> impl Iterator<Item = &str> {
+        let departed = self.hosts.iter().filter(|&&host| self.inventory.has_departed(host));
+        departed.map(|&host| self.inventory.name(host))
+    }
+
     /// The steps that read what `step` printed, and not only how it ended.
     pub fn output_readers(&self, step: StepId) -> impl Iterator<Item = OutputReader> {
         let scope = &self[self[step].scope];

@@ -53,6 +53,16 @@ pub(crate) enum Role {
     Notify,
 }
 
+impl Role {
+    /// Whether the template decides what its step does, and not only when and how often.
+    pub fn decides_effect(self) -> bool {
+        matches!(
+            self,
+            Self::Condition | Self::Items | Self::Body | Self::OnDemand | Self::ResultTest
+        )
+    }
+}
+
 /// One template of a step, with its role.
 #[derive(Debug)]
 pub(crate) struct Use {

@@ -137,8 +137,18 @@ pub struct ResumeOptions {
     /// Rerun the tasks whose outcome can't be determined.
     pub rerun_unknown: bool,
     /// Continue even if a finished step was edited or removed. Its finished tasks are kept, and a warning names it.
-    /// Also continue without a host that has left the inventory.
+    /// Also continue without a host that has left the inventory, and with one that is now another machine.
     pub accept_edits: bool,
+    /// `--redo`: the steps that run again where they have finished. Each is a key or a name.
+    pub redo: Vec<String>,
+    /// `--keep`: the steps that don't run again where they have finished.
+    pub keep: Vec<String>,
+    /// `--restart`: selectors of the hosts that start from the top.
+    pub restart: Vec<String>,
+    /// `--same`: a step's old key or name, and the step that it has become.
+    pub same: Vec<(String, String)>,
+    /// Continue even if a later run of the plan has worked on the same hosts.
+    pub even_if_superseded: bool,
     /// Only the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap` and the connection
     /// flags are used. Those that are set replace the recorded options. A param is used only if its recorded value was
     /// masked.

@@ -24,6 +24,14 @@ impl OverlapInfo {
         Self { read_only: program.is_read_only(), addresses }
     }
 
+    /// Whether two runs may mean the same machine by `name`.
+    pub fn agrees_on(&self, name: &str, other: &Self) -> bool {
+        self.addresses
+            .get(name)
+            .zip(other.addresses.get(name))
+            .is_none_or(|(own, other)| own == other)
+    }
+
     /// The host of `inventory` that this run called `name`, unless that name now has another address.
     pub fn find(&self, name: &str, inventory: &Arc<Inventory>) -> Option<HostId> {
         let host = inventory.find(name)?;

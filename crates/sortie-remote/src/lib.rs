@@ -17,7 +17,7 @@ mod text;
 
 pub use connect::{Connection, Connector};
 pub use error::{ConnectError, OpenError, Stage};
-pub use lane::{Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
+pub use lane::{Activity, Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
 pub use options::{ConnectOptions, Password, Prompter, SessionOptions, Target};
 pub use pipe::Pipe;
 pub use protocol::reply::Process;
@@ -26,6 +26,7 @@ pub use protocol::result::{CommandResult, Cut, Exit, Lost, Output, Reply, Sessio
 pub use protocol::script::path_word;
 pub use protocol::spool::Spool;
 pub use session::HostSession;
+pub use ssh::Peer;
 
 /// The parsers alone, for fuzzing. They run no command and contact no server.
 #[doc(hidden)]

@@ -10,8 +10,8 @@ use crate::protocol::script::{call, digest};
 use crate::protocol::shell::{self, Shell, ShellSpec};
 use crate::protocol::sudo::{self, SudoError};
 use crate::{
-    ConnectError, Connection, Connector, OpenError, Pipe, SessionError, SessionOptions, Spool,
-    Stage, Target,
+    ConnectError, Connection, Connector, OpenError, Peer, Pipe, SessionError, SessionOptions,
+    Spool, Stage, Target,
 };
 
 /// A new channel may close before it is used. Its connection may already have been dead, and Dropbear closes new
@@ -36,6 +36,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     idle: Vec<Shell>,
+    /// The machine of the latest connection.
+    peer: Option<Peer>,
     /// Counts disconnections. A shell from before the latest disconnection is not reused.
     epoch: u64,
     /// The path prefixes of the spools made so far, by user.
@@ -65,6 +67,26 @@ impl HostSession {
             sudo_lock: tokio::sync::Mutex::default(),
             state: Mutex::default(),
         }))
+    }
+
+    /// The machine that the session last logged in to.
+    pub fn peer(&self) -> Option<Peer> {
+        self.state().peer.clone()
+    }
+
+    /// Logs in, unless the session is connected.
+    pub async fn log_in(&self) -> Result<(), ConnectError> {
+        let mut connections = self.0.connections.lock().await;
+        if connections.iter().all(Connection::is_closed) {
+            connections.push(self.connect().await?);
+        }
+        Ok(())
+    }
+
+    async fn connect(&self) -> Result<Connection, ConnectError> {
+        let connection = self.0.connector.connect(&self.0.target).await?;
+        self.state().peer = Some(connection.peer());
+        Ok(connection)
     }
 
     /// Removes `spools`, the spools that this session made, and all other spools of the same runs, host and users. Call
@@ -254,7 +276,7 @@ impl HostSession {
                 Err(error) => debug!(%error, "an open connection gave no channel"),
             }
         }
-        let connection = self.0.connector.connect(&self.0.target).await?;
+        let connection = self.connect().await?;
         let pipe = open(&connection).await.map_err(|error| match error {
             OpenError::Lost | OpenError::Unanswered => {
                 ConnectError::transient(Stage::Shell, error.to_string())

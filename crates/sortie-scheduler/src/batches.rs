@@ -24,6 +24,8 @@ pub(crate) struct Batches {
     latest: Option<usize>,
     active: usize,
     paused_until: Option<Duration>,
+    /// How many hosts of the first batch can get no slot. It is not counted once an earlier session has got further.
+    starved: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -58,6 +60,7 @@ impl Batches {
             latest: None,
             active: 0,
             paused_until: None,
+            starved: (earlier.len() <= 1).then_some(0),
         };
         for hosts in earlier {
             batches.push(hosts.iter().copied().collect());
@@ -88,6 +91,18 @@ impl Batches {
 
     pub fn withdraw(&mut self, host: HostId) {
         self.waiting.remove(&host);
+    }
+
+    /// Records that a host can get no slot. A first batch of only such hosts has tried nothing, so it is formed again.
+    pub fn starve(&mut self, host: HostId) {
+        let is_first = self.batch_of.get(&host) == Some(&0);
+        let Some(starved) = self.starved.as_mut().filter(|_| is_first) else { return };
+        *starved += 1;
+        if *starved == self.batches[0].hosts.len() {
+            (*starved, self.next, self.latest, self.is_formed) = (0, 0, None, false);
+            self.batches.clear();
+            self.batch_of.clear();
+        }
     }
 
     pub fn leave(&mut self) {

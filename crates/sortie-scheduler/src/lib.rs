@@ -31,6 +31,6 @@ mod protocol;
 mod scheduler;
 mod slots;
 
-pub use history::History;
+pub use history::{History, Outlook};
 pub use protocol::*;
 pub use scheduler::Scheduler;

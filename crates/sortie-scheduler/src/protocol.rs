@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_plan::{HostId, StepId};
+use sortie_plan::{Graph, HostId, StepId};
 
 /// One step on one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,6 +13,31 @@ pub struct TaskId {
     /// The item index of each enclosing `foreach`, outermost first. For one iteration of a step with its own `foreach`,
     /// that iteration's index comes last.
     pub items: Vec<u32>,
+}
+
+impl TaskId {
+    /// Returns the task of `group`, or of its iteration, that encloses this task.
+    pub fn enclosing(&self, graph: &Graph, group: StepId) -> Self {
+        let items = self.items.iter().copied().take(graph.loop_depth(group)).collect();
+        Self { host: self.host, step: group, items }
+    }
+
+    /// Returns this task, then each enclosing iteration, loop and group, innermost first.
+    pub fn outwards<'a>(&self, graph: &'a Graph) -> impl Iterator<Item = Self> + use<'a> {
+        std::iter::successors(Some(self.clone()), |task| {
+            let depth = graph.enclosing_loops(task.step);
+            if task.items.len() > depth {
+                return Some(Self { items: task.items[..depth].to_vec(), ..*task });
+            }
+            Some(task.enclosing(graph, graph[task.step].parent?))
+        })
+    }
+
+    /// Whether `other` is this task, or the same step on the same host with more items. Such tasks sort right after
+    /// this one.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.host, self.step) == (other.host, other.step) && other.items.starts_with(&self.items)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +59,8 @@ pub struct Options {
     pub host_hashes: Arc<[u64]>,
     /// Hosts that could not be reached for the facts that the selector needs. They start nothing.
     pub unreachable: Vec<HostId>,
-    /// Hosts that have left the inventory since an earlier session. They start nothing, hold no slot and are not charged.
+    /// Hosts that have left the inventory since an earlier session. They start nothing and are not charged, but keep
+    /// their `per` slots.
     pub departed: Vec<HostId>,
     /// Set for an unattended resume. Recorded failures stay failed and charged, retry counts continue, and handlers
     /// that had begun or were due are finished rather than restarted.

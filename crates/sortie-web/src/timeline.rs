@@ -24,6 +24,8 @@ pub struct Timeline<'a> {
     last_ended: Option<usize>,
     /// The time between sessions, which is left out of the picture.
     idle: f64,
+    /// How many sessions have started.
+    sessions: usize,
 }
 
 #[derive(Default, Serialize)]
@@ -61,6 +63,7 @@ impl<'a> Timeline<'a> {
             causes: Vec::new(),
             last_ended: None,
             idle: 0.0,
+            sessions: 0,
         }
     }
 
@@ -69,6 +72,7 @@ impl<'a> Timeline<'a> {
         if matches!(&event.kind, EventKind::RunStarted(info) if info.resumed) {
             self.idle = elapsed - self.drawing.end;
         }
+        self.sessions += usize::from(matches!(event.kind, EventKind::RunStarted(_)));
         let now = ((elapsed - self.idle) * 1000.0).round() / 1000.0;
         self.drawing.end = now;
         let mark = match &event.kind {
@@ -86,8 +90,9 @@ impl<'a> Timeline<'a> {
     }
 
     fn start(&mut self, task: &TaskRef, now: f64) {
-        let (Some(step), Some(&column)) =
-            (self.run.steps.get(&task.step), self.columns.get(&*task.step))
+        let later = self.run.key_changes.iter().skip(self.sessions);
+        let key = later.fold(task.step.clone(), |key, changes| changes.of_step(&key));
+        let (Some(step), Some(&column)) = (self.run.steps.get(&key), self.columns.get(&*key))
         else {
             return;
         };

@@ -53,43 +53,52 @@ fn the_others_finish_without_the_host_that_failed_the_rollout() {
     resumed.stderr_has("no longer has host1; the run goes on").stderr_has("has left the inventory");
     // Once is enough.
     let report = stage.resume(1);
-    assert_eq!(statuses(&report), "unreachable ok ok ok");
+    // The host that left may be out of service, so its rack can't spare another.
+    assert_eq!(statuses(&report), "unreachable stopped ok ok");
     assert_failure(&report["hosts"]["host1"], "has left the inventory");
     let results = ["first", "roll", "last"].map(|key| &step(&report, "host1", key)["status"]);
     assert_eq!(results, ["ok", "failed", "not_run"]);
-    assert_eq!([stage.notes("host1"), stage.notes("host2")], ["roll", "roll, host1 a"]);
-    assert_eq!(stage.fleet.relay().counts().total - connections, 3);
-    let new_canary = r#""number":1,"of":2,"hosts":["host2"]"#;
+    assert_eq!(
+        ["host1", "host2", "host3"].map(|host| stage.notes(host)),
+        ["roll", "", "roll, host1 b"]
+    );
+    assert_eq!(stage.fleet.relay().counts().total - connections, 4);
+    let new_canary = r#""number":1,"of":2,"hosts":["host3"]"#;
     assert!(stage.project.read("events").contains(new_canary));
 
     list(&stage, "host[1:4]");
     stage.give("mended");
+    // Its rack's other host has an earlier batch by now.
+    assert_eq!(statuses(&stage.resume(1)), "ok stopped ok ok");
     assert_eq!(statuses(&stage.resume(0)), "ok ok ok ok");
-    assert_eq!(stage.notes("host1"), "roll, roll, host1 a");
+    assert_eq!(
+        [stage.notes("host1"), stage.notes("host2")],
+        ["roll, roll, host1 a", "roll, host1 a"]
+    );
 }
 
 #[test]
 #[ignore = "needs an SSH fleet"]
-fn a_command_that_was_out_stays_unknown_and_holds_no_slot() {
+fn a_command_that_was_out_stays_unknown_and_holds_only_its_racks_slot() {
     let stage = stage(
-        Fleet::builder().hosts(2).relay().start(),
+        Fleet::builder().hosts(3).relay().start(),
         "
         targets: all
         concurrency: [1, {max: 1, per: host.vars.rack}]
         steps: [{id: held, run: note began; await go}]
     ",
     );
-    stage.set_vars(&["rack=a", "rack=a"]);
+    stage.set_vars(&["rack=a", "rack=a", "rack=b"]);
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host1 began");
     running.kill();
     stage.give("go");
-    list(&stage, "host2");
+    list(&stage, "host[2:3]");
     let flags = ["resume", "--json", "--accept-edits", "--rerun-unknown"];
     let report = stage.project.run(flags).code(1).json();
-    assert_eq!(statuses(&report), "unknown ok");
+    assert_eq!(statuses(&report), "unknown stopped ok");
     assert_eq!(step(&report, "host1", "held")["status"], "unknown");
-    assert_eq!(stage.log(), ["host1 began", "host2 began"]);
+    assert_eq!(stage.log(), ["host1 began", "host3 began"]);
     // Not even to tidy up there.
     assert_eq!(stage.fleet.relay().counts().total, 2);
 }

@@ -38,7 +38,7 @@ fn a_finished_step_that_was_edited_moved_or_removed_is_refused() {
 #[test]
 fn accepted_edits_keep_the_finished_tasks_and_say_which() {
     let without_ids = PLAN.replace("id: first, ", "").replace("id: second, ", "");
-    for (plan, title) in [(PLAN, "`second`"), (&without_ids, "`run: note second;")] {
+    for (plan, title) in [(PLAN, "`second`"), (&without_ids, "`run: note mended`")] {
         let stage = Stage::new(2, plan);
         stage.run(1);
         stage.edit_plan("note second; test $FLEET_HOST = host1", "note mended");
@@ -59,10 +59,13 @@ fn a_removal_is_accepted_unless_a_new_step_may_be_the_old_one() {
     let stage = Stage::new(1, &PLAN.replace("id: first, ", ""));
     stage.run(1);
     stage.edit_plan("{run: note first}", "{run: note new}\n  - {run: note 1st}");
-    accept_edits(&stage).code(2).stdout_has("give an `id` to each that is really new");
+    accept_edits(&stage).code(2).stdout_has("give an `id` to each step that is really new");
     stage.edit_plan("{run: note new}", "{id: new, run: note new}");
     stage.edit_plan("  - {id: second, run: note second; test $FLEET_HOST = host1}\n", "");
-    accept_edits(&stage).code(1).stderr_has("`second` was removed").stderr_has("was edited");
+    accept_edits(&stage)
+        .code(1)
+        .stderr_has("`second` was edited or removed")
+        .stderr_has("`run: note 1st` was edited");
     stage.give("mended");
     stage.resume(0);
     assert_eq!(stage.notes("host1"), "first, second, last, new, last, last");
@@ -174,8 +177,8 @@ fn new_params_for_a_half_finished_plan_are_an_edit() {
     stage.project.write("inner.yaml", format!("params: {{v: {{type: string}}}}\nsteps: {steps}"));
     stage.run(1);
     stage.edit_plan("v: old", "v: new");
-    stage.project.run(["resume"]).code(2).stderr_has("`x` was edited after it began");
-    accept_edits(&stage).success().stderr_has("keeps what its steps have done");
+    stage.project.run(["resume"]).code(2).stderr_has("depends on `params.v`, which has changed");
+    accept_edits(&stage).success().stderr_has("what it did on host1 is kept");
     assert_eq!(stage.notes("host1"), "a old, b old, b new");
 }
 

@@ -52,9 +52,9 @@ fn a_dead_controllers_step_keeps_the_lock_and_its_resume_fails_if_another_had_it
     stage.give("first");
     stage.command(&["who=other"]).run().success();
 
-    let report = stage.project.run(["resume", &id, "--json"]).code(1).json();
-    assert_failure(step(&report, "host1", "locked"), "was lost");
-    stage.project.run(["resume", &id]).success();
+    let resume = || stage.project.run(["resume", &id, "--even-if-superseded", "--json"]);
+    assert_failure(step(&resume().code(1).json(), "host1", "locked"), "was lost");
+    resume().success();
     assert_eq!(stage.notes("host1"), "first in, other in, other out, first out");
 }
 

@@ -1,6 +1,7 @@
 //! What plans do on real hosts, judged by what the hosts saw.
 
 mod commands;
+mod decisions;
 mod departures;
 mod edits;
 mod faults;

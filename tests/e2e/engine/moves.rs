@@ -25,9 +25,9 @@ fn finished_work_cannot_move_into_a_group_that_is_still_to_run() {
     for more in ["", ROLLBACK] {
         let after = group("deploy", &[ONCE, MENDED], more);
         let stage = edited(1, &[ONCE, &group("deploy", &[MENDED], more)], &[&after]);
-        assert_refused(&stage, "`once` has already run on some hosts, and was moved");
+        assert_refused(&stage, "`once` has already run on host1, and was moved");
         let stage = edited(1, &[&half_done], &[&group("outer", &[&half_done], more)]);
-        assert_refused(&stage, "`half` has already run on some hosts, and was moved");
+        assert_refused(&stage, "`half` has already run on host1, and was moved");
     }
 }
 
@@ -43,6 +43,15 @@ fn an_unfinished_step_cannot_move_into_a_list_that_has_ended() {
     stage.set_plan(&plan(&[&prepare(&[ONCE]), &group("new", &[MENDED, LATE], "")]));
     stage.resume(0);
     assert_eq!(stage.notes("host1"), "once, late");
+}
+
+#[test]
+fn a_step_with_its_own_targets_cannot_move_into_a_group_that_no_host_enters() {
+    let own = "{id: own, targets: host2, run: 'test -e $FLEET_SHARED/mended && note own'}";
+    let stage = edited(2, &[ONCE, own], &[ONCE, &group("new", &[own], "")]);
+    assert_refused(&stage, "`new` would never run on host1");
+    stage.project.run(["resume", "--redo", "new"]).success();
+    assert_eq!(stage.log(), ["host1 once", "host2 own"]);
 }
 
 #[test]
@@ -74,7 +83,12 @@ fn a_new_step_is_warned_of_wherever_its_list_has_ended() {
     let second_fails = "{id: gate, run: 'test {{ item }} = a || test -e $FLEET_SHARED/mended'}";
     let cases = [
         (ONCE, &*always, "on host1, where its list of steps has ended", "once"),
-        (second_fails, ", foreach: [a, b]", "on host1 for the items that have finished", "late"),
+        (
+            second_fails,
+            ", foreach: [a, b]",
+            "on host1, where its list of steps has ended for some items",
+            "late",
+        ),
     ];
     for (step, more, warning, notes) in cases {
         let stage = edited(1, &[&group("g", &[step], more)], &[&group("g", &[step, LATE], more)]);
@@ -88,6 +102,14 @@ fn a_new_step_is_warned_of_wherever_its_list_has_ended() {
 }
 
 #[test]
+fn a_new_loop_in_a_list_that_has_ended_is_warned_of() {
+    let looped = group("each", &[LATE], ", foreach: [a]");
+    let after = [&*group("g", &[ONCE, &looped], ""), MENDED];
+    let stage = edited(1, &[&group("g", &[ONCE], ""), MENDED], &after);
+    stage.project.run(["resume"]).success().stderr_has("`late` does not run on host1");
+}
+
+#[test]
 fn a_step_that_is_put_back_into_a_list_that_has_ended_is_warned_of() {
     let with = |steps: &[&str]| plan(&[&group("g", steps, ""), MENDED]);
     let failing = "{id: failing, run: 'false'}";
@@ -97,6 +119,8 @@ fn a_step_that_is_put_back_into_a_list_that_has_ended_is_warned_of() {
     stage.resume(1);
     stage.set_plan(&with(&[ONCE, LATE]));
     stage.project.run(["resume"]).code(1).stderr_has("`late` does not run on host1");
+    stage.project.run(["resume", "--redo", "late"]).code(1);
+    assert_eq!(stage.notes("host1"), "once, late");
 }
 
 #[test]
@@ -106,8 +130,8 @@ fn a_half_finished_included_plan_keeps_its_shape() {
     let own = roll(", inventory: [host1]");
     let cases = [
         (&own, roll(", inventory: [host1], foreach: [1]"), "`foreach`"),
-        (&own, roll(""), "`inventory`"),
-        (&roll(""), own.clone(), "`inventory`"),
+        (&own, roll(""), "may have become one of the new steps"),
+        (&roll(""), own.clone(), "may have become one of the new steps"),
         (&own, group("outer", &[&own], ROLLBACK), "was moved"),
     ];
     for (before, after, complaint) in cases {

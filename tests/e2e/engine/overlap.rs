@@ -112,8 +112,9 @@ fn a_resume_does_not_start_beside_a_later_run() {
     let failed = newest(&stage);
     stage.give("fixed");
     let (later, id) = holding(&stage, &[]);
-    stage.project.run(["resume", &failed]).code(2).stderr_has(&id);
-    let mut resumed = stage.project.sortie(["resume", &failed, "--allow-overlap"]).spawn();
+    let resume = || stage.project.sortie(["resume", &failed, "--even-if-superseded"]);
+    resume().run().code(2).stderr_has(&id).stderr_has("--allow-overlap");
+    let mut resumed = resume().args(["--allow-overlap"]).spawn();
     resumed.wait_until("both to be in the step", || stage.log().len() == 2);
     stage.give("first");
     resumed.wait().success();

@@ -169,20 +169,3 @@ fn a_failure_that_a_group_allowed_on_another_host_is_kept() {
     assert_eq!(statuses(&stage.resume(0)), "ok ok");
     assert_eq!(stage.log(), ["host2 migrate", "host1 deploy", "host1 deploy"]);
 }
-
-#[test]
-fn a_resume_warns_once_a_later_run_of_its_plan_has_succeeded() {
-    let plan =
-        "params: {code: {type: string}}\ntargets: all\nsteps: [{run: 'exit {{ params.code }}'}]";
-    let stage = Stage::new(1, plan);
-    stage.project.write("other.yaml", plan);
-    stage.command(&["code=0"]).run().success();
-    stage.command(&["code=1"]).run().code(1);
-    stage.command(&["code=0", "--dry-run"]).run().success();
-    stage.project.run(["run", "other.yaml", "code=0"]).success();
-    stage.project.run(["resume"]).code(1).lacks("the later run");
-
-    let later = stage.command(&["code=0"]).run().success().json();
-    let warning = format!("the later run {} of this plan", later["run"].as_str().unwrap());
-    stage.project.run(["resume"]).code(1).stderr_has(&warning);
-}

@@ -153,11 +153,9 @@ fn a_plan_on_its_own_inventory_is_not_started_again_under_another_key() {
     running.kill();
     stage.give("go");
     stage.set_plan(&roll("id: roll"));
-    stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("became of the command");
+    stage.resume(1);
     stage.set_plan(&roll("name: Roll"));
     stage.resume(1);
-    stage.set_plan(&roll("id: roll"));
-    stage.project.run(["resume"]).code(2).stderr_has("`Roll` has already run");
     assert_eq!(stage.log(), ["host2 began"]);
 }
 
@@ -191,11 +189,11 @@ fn a_finished_step_that_is_removed_and_put_back_does_not_run_again() {
             stage.project.run(["resume", "--accept-edits"]).code(1);
         }
         stage.set_plan(&plan(whole));
-        stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("this may be it");
+        stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("but may be back");
         assert_eq!(stage.notes("host1"), "once");
 
         stage.set_plan(&plan(&[&["{id: again, run: note once}"], without].concat()));
-        stage.resume(1);
+        stage.project.run(["resume", "--redo", "again"]).code(1);
         assert_eq!(stage.notes("host1"), "once, once");
     }
 }
@@ -236,7 +234,7 @@ fn a_step_that_was_left_out_by_its_name_stays_left_out() {
 fn a_failure_that_was_allowed_counts_as_finished() {
     let allowed = |id| format!("{{id: {id}, run: note once; false, allow_failure: true}}");
     let stage = edited(1, &[&allowed("old"), MENDED], &[&allowed("new"), MENDED]);
-    stage.project.run(["resume"]).code(2).stderr_has("`old` has already run");
+    stage.project.run(["resume"]).success().stderr_has("`new` is taken for `old`");
     assert_eq!(stage.notes("host1"), "once");
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::content::LazyDigest;
-use super::tree::LocalEntry;
+use super::tree::{LocalEntry, LocalTree};
 use crate::error::ActionError;
 
 /// The keys are paths within the source. A source that is one file has the empty path.
@@ -20,6 +20,25 @@ pub(super) enum Entry {
     Link(PathBuf),
     /// A secret's file, which a saved plan does not read.
     Unread,
+}
+
+pub(super) fn of(tree: &LocalTree) -> Result<Listing, ActionError> {
+    let mut listing = Listing::new();
+    for (name, local) in tree {
+        let entry = match local {
+            LocalEntry::Folder { .. } => continue,
+            LocalEntry::Link(target) => Entry::Link(target.clone()),
+            LocalEntry::File { content, mode } => {
+                // A large file is hashed while it is sent, which fills in this same digest.
+                if content.is_small() {
+                    content.digest()?;
+                }
+                Entry::File { digest: content.digest.clone(), executable: mode & 0o100 != 0 }
+            }
+        };
+        listing.insert(name.clone(), entry);
+    }
+    Ok(listing)
 }
 
 impl Entry {

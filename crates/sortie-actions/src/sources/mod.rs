@@ -11,6 +11,7 @@ mod listing;
 mod local_work;
 mod reviewed;
 mod tree;
+mod version;
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -26,14 +27,14 @@ pub use exclusions::Exclusions;
 pub use local_work::LocalWork;
 pub use reviewed::Reviewed;
 pub(crate) use tree::{LocalEntry, LocalTree};
+pub use version::SourceVersion;
 
 use crate::error::ActionError;
 use checkout::refuse_placeholders;
 use content::Digests;
-use listing::{Entry, Listing};
+use listing::Listing;
 
-const RESTORE: &str = "start a new run, or restore the file before you resume, since a resume \
-                       sends the remaining hosts whatever it holds then";
+const RESTORE: &str = "start a new run, or restore the file before you resume";
 
 /// A path and its `exclude` patterns.
 type SourceKey = (PathBuf, Vec<String>);
@@ -45,7 +46,12 @@ pub struct Sources {
     digests: Digests,
     local_work: Arc<local_work::Periods>,
     histories: Mutex<HashMap<SourceKey, Arc<Mutex<History>>>>,
+    /// What each task has read, until the engine takes it.
+    unreported: Mutex<HashMap<TaskKey, SourceVersion>>,
 }
+
+/// A step's key, the indexes of its items, and a host.
+type TaskKey = ((Arc<str>, Vec<u32>), Arc<str>);
 
 impl Sources {
     pub fn new(reviewed: Reviewed) -> Self {
@@ -94,7 +100,7 @@ impl SourceReader {
         exclusions: &Exclusions,
     ) -> Result<LocalTree, ActionError> {
         let tree = tree::walk(path, exclusions, &self.sources.digests)?;
-        self.check(path, &tree, Some(exclusions)).map(|()| tree)
+        self.check(path, &tree, Some(exclusions), false).map(|()| tree)
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, ActionError> {
@@ -105,7 +111,7 @@ impl SourceReader {
     pub(crate) fn file(&self, path: &Path) -> Result<(FileContent, u32), ActionError> {
         let meta = file_metadata(path)?;
         let content = self.sources.digests.content(path.to_owned(), &meta);
-        self.check_file(path, content.clone(), meta.mode())?;
+        self.check(path, &single_file(content.clone(), meta.mode()), None, false)?;
         Ok((content, meta.mode()))
     }
 
@@ -121,7 +127,8 @@ impl SourceReader {
             Some(parsed) if !self.sources.local_work.has_written(path) => parsed,
             _ => parse(path)?,
         };
-        self.check_file(path, template.source().as_bytes().to_vec().into(), mode)?;
+        let content = template.source().as_bytes().to_vec().into();
+        self.check(path, &single_file(content, mode), None, true)?;
         Ok((template, mode))
     }
 
@@ -130,9 +137,9 @@ impl SourceReader {
         Some(self.sources.digests.content(path.to_owned(), &file_metadata(path).ok()?))
     }
 
-    fn check_file(&self, path: &Path, content: FileContent, mode: u32) -> Result<(), ActionError> {
-        let tree = LocalTree::from([(PathBuf::new(), LocalEntry::File { content, mode })]);
-        self.check(path, &tree, None)
+    /// Returns what the task has read since the last call.
+    pub fn take_version(&self) -> Option<SourceVersion> {
+        self.sources.unreported.lock().remove(&(self.step.clone(), self.host.clone()))
     }
 
     /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.
@@ -141,11 +148,16 @@ impl SourceReader {
         root: &Path,
         tree: &LocalTree,
         exclusions: Option<&Exclusions>,
+        is_template: bool,
     ) -> Result<(), ActionError> {
         let patterns = exclusions.map(|exclusions| exclusions.patterns.clone()).unwrap_or_default();
         let sources = &self.sources;
-        let history =
-            sources.histories.lock().entry((root.to_owned(), patterns)).or_default().clone();
+        let history = sources
+            .histories
+            .lock()
+            .entry((root.to_owned(), patterns.clone()))
+            .or_default()
+            .clone();
         let mut history = history.lock();
 
         let others =
@@ -173,6 +185,9 @@ impl SourceReader {
             }
         };
         history.latest = Some(listing.clone());
+        let (path, exclude) = (root.to_owned(), patterns);
+        let version = SourceVersion { path, exclude, is_template, listing: listing.clone() };
+        sources.unreported.lock().insert((self.step.clone(), self.host.clone()), version);
         history.sent.insert(self.step.clone(), Sent { listing, only_to });
         Ok(())
     }
@@ -191,23 +206,12 @@ impl SourceReader {
                 .help(format!("no step of this run did that; {RESTORE}")));
         }
         refuse_placeholders(root, tree)?;
-        let mut listing = Listing::new();
-        for (name, local) in tree {
-            let entry = match local {
-                LocalEntry::Folder { .. } => continue,
-                LocalEntry::Link(target) => Entry::Link(target.clone()),
-                LocalEntry::File { content, mode } => {
-                    // A large file is hashed while it is sent, which fills in this same digest.
-                    if content.is_small() {
-                        content.digest()?;
-                    }
-                    Entry::File { digest: content.digest.clone(), executable: mode & 0o100 != 0 }
-                }
-            };
-            listing.insert(name.clone(), entry);
-        }
-        Ok(Arc::new(listing))
+        listing::of(tree).map(Arc::new)
     }
+}
+
+fn single_file(content: FileContent, mode: u32) -> LocalTree {
+    LocalTree::from([(PathBuf::new(), LocalEntry::File { content, mode })])
 }
 
 fn file_metadata(path: &Path) -> Result<std::fs::Metadata, ActionError> {

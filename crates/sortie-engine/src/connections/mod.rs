@@ -2,6 +2,7 @@
 
 mod exit;
 mod facts;
+mod machines;
 mod reconnect;
 
 use std::collections::{BTreeMap, HashMap};
@@ -27,6 +28,7 @@ pub(crate) use reconnect::{Tries, lost_failure};
 
 use crate::task_ids::items_label;
 use facts::Facts;
+use machines::KnownMachine;
 use sortie_journal::event::{Failure, FailureKind, TaskRef};
 use sortie_project::Options;
 
@@ -109,6 +111,7 @@ pub(crate) struct Host {
     without_spool: AtomicBool,
     delegate: AtomicBool,
     spools: Mutex<Vec<Spool>>,
+    machine: Mutex<KnownMachine>,
     pub facts: Facts,
 }
 
@@ -194,6 +197,7 @@ impl Connections {
             without_spool: AtomicBool::new(false),
             delegate: AtomicBool::new(false),
             spools: Mutex::default(),
+            machine: Mutex::default(),
             facts: Facts::default(),
         })
     }
@@ -328,6 +332,7 @@ impl Connections {
         })?;
         self.mark_contacted(host);
         lane.spool().inspect(|spool| self.add_spool(host, spool));
+        self.check_machine(host, &handle.session)?;
         Ok(LaneHandle { lane, _session: handle })
     }
 

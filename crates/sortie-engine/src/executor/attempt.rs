@@ -1,20 +1,25 @@
 //! Runs one attempt at a task, and returns its outcome for the scheduler.
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 use sortie_journal::event::{Failure, FailureKind, Preview, TaskStatus};
 use sortie_plan::Action;
 use sortie_scheduler::Outcome;
+use sortie_syntax::template::SHORTEST_PART;
 use sortie_syntax::yaml::MAX_DEPTH;
 use tokio::time::Instant;
 
 use super::delivery::unknown;
 use super::{Halt, Task, actions};
 use super::{delivery, guards, locks};
-use crate::task_ids::outwards;
 
 /// `queued` says that the previous step may have sent this step's command ahead.
 pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome {
     let task = &mut owned;
+    if let Some(outcome) = repeat_kept_result(task, attempt) {
+        return outcome;
+    }
     let began = Instant::now();
     task.result.attempts = attempt;
     let performed = perform(task, queued).await;
@@ -29,13 +34,26 @@ pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome 
     if !matches!(outcome, Outcome::Ok | Outcome::Unknown) {
         delivery::release_followers(task).await;
     }
-    if task.step().sensitive {
-        hide_output(task);
-    }
+    hide_output(task);
+    task.execution.record_machine(task.host.on);
     if outcome != Outcome::NotStarted {
         owned.execution.state(owned.id.host).pending.insert(owned.id, owned.result);
     }
     outcome
+}
+
+/// Ends a task that a resume keeps with the result that it had.
+fn repeat_kept_result(task: &Task, attempts: u32) -> Option<Outcome> {
+    let mut state = task.execution.state(task.id.host);
+    let mut result = Arc::unwrap_or_clone(state.kept.remove(&task.id)?);
+    (result.attempts, result.message) = (attempts, Some("kept from before the resume".into()));
+    let outcome = match result.status {
+        TaskStatus::Ok => Outcome::Ok,
+        TaskStatus::Skipped => Outcome::Skipped,
+        _ => Outcome::Failed { retry: false },
+    };
+    state.pending.insert(task.id.clone(), result);
+    Some(outcome)
 }
 
 async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
@@ -124,7 +142,7 @@ fn may_pass_in_a_real_run(task: &Task, failure: &Failure, decided_at_run_time: b
 
 fn withhold(task: &mut Task, preview: Preview) -> Outcome {
     let (program, graph) = (&task.execution.program, &task.execution.graph);
-    let conditional = outwards(graph, &task.id).any(|task_id| {
+    let conditional = task.id.outwards(graph).any(|task_id| {
         let step = &program[task_id.step];
         step.condition.is_some() || !step.guards.is_empty()
     });
@@ -199,15 +217,23 @@ pub(super) async fn failure_is_retried(task: &Task) -> Result<bool, Halt> {
     }
 }
 
-fn hide_output(task: &mut Task) {
-    let masker = task.run().masker.clone();
-    let result = &mut task.result;
-    masker.add(&result.stdout);
-    masker.add(&result.stderr);
-    if let Some(value) = &result.value {
-        masker.add_parts(value);
+pub(super) fn hide_output(task: &mut Task) {
+    if !task.hides_output() {
+        return;
     }
+    let (masker, step) = (task.run().masker.clone(), task.step());
+    let (is_secret, may_spread) =
+        (step.sensitive, step.result_is_read || task.result.failure.is_some());
+    let result = &mut task.result;
     result.sensitive = true;
+    // Output that is hidden only as a precaution is masked elsewhere if it can get there, and is long enough to mean something.
+    if is_secret || may_spread {
+        let texts = [&result.stdout, &result.stderr].into_iter();
+        texts
+            .filter(|text| is_secret || text.trim().len() >= SHORTEST_PART)
+            .for_each(|it| masker.add(it));
+        result.value.iter().for_each(|value| masker.add_parts(value));
+    }
 }
 
 fn is_deeper(value: &Json, levels: usize) -> bool {

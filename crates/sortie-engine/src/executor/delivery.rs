@@ -67,6 +67,7 @@ pub async fn send(
     reboot: bool,
 ) -> Result<Result<Reply, Lost>, Halt> {
     let mut handle = task.host.lane().await?;
+    task.execution.record_machine(task.host.on);
     let mut requests = vec![(
         task.id.clone(),
         Request { timeout: task.host.time_left().or(request.timeout), ..request },
@@ -144,7 +145,7 @@ async fn receive(task: &Task, mut queue: Queue, control: Control) -> Result<Repl
 
 /// Returns the task's control, set to relay live output if the run wants it.
 fn watched(task: &Task) -> Control {
-    let output = if task.step().sensitive {
+    let output = if task.hides_output() {
         None
     } else {
         output::follow(task.run(), task.execution.task_ref(&task.id))
@@ -208,7 +209,9 @@ pub(super) async fn recover(task: &mut Task) -> Result<(), Halt> {
     }
     match ask_host(task, &task.id).await? {
         Attached::Finished(outcome) => task.recovered = Some(Recovered::Finished(outcome)),
-        Attached::Unknown(reason) if !task.step().idempotent && !task.run().rerun_unknown => {
+        Attached::Unknown(reason)
+            if !task.step().idempotent && !task.run().choices.flags.rerun_unknown =>
+        {
             return Err(unknown(&reason).into());
         }
         Attached::NeverStarted | Attached::Unknown(_) => {

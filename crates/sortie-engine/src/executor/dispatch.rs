@@ -114,7 +114,7 @@ impl Execution {
             seed: fastrand::u64(..),
             departed: hosts.clone().filter(|&host| inventory.has_departed(host)).collect(),
             host_hashes: hosts.map(|host| stable_hash(inventory.name(host))).collect(),
-            keep_failures: run.unattended,
+            keep_failures: run.choices.unattended,
             unreachable,
         }
     }

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sortie_journal::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
 use sortie_journal::report::RunReport;
-use sortie_plan::{HostId, Live, Program, ScopeId, StepId, decided_at_run_time};
+use sortie_plan::{HostId, Live, PinKey, Program, ScopeId, StepId, decided_at_run_time};
 use sortie_project::secrets::Secrets;
 use sortie_scheduler::TaskId;
 use sortie_syntax::template::Globals;
@@ -17,7 +17,7 @@ use super::Run;
 use crate::connections::Connections;
 use crate::host_state::HostState;
 use crate::host_state::view::{self, ResultView};
-use crate::task_ids::outwards;
+use crate::translation::key_prefix;
 
 type Fields = Vec<(&'static str, Value)>;
 
@@ -138,7 +138,7 @@ impl RunValues {
         let skipped = |task_id| {
             state.results.get(&task_id).is_some_and(|it| it.status == TaskStatus::Skipped)
         };
-        let is_skipped = outwards(&self.program.graph, task_id).any(skipped);
+        let is_skipped = task_id.outwards(&self.program.graph).any(skipped);
         let mut result =
             TaskResult::new(if is_skipped { TaskStatus::Skipped } else { TaskStatus::NotRun });
         result.changed = state.changed.contains(task_id);
@@ -182,12 +182,14 @@ impl Live for RunValues {
         view::has_shown_loss()
     }
 
-    fn pinned(&self, host: Option<HostId>, key: &str, value: &Value) {
+    fn pinned(&self, key: &PinKey, value: &Value) {
         let Some(run) = self.owner.upgrade() else { return };
         run.recorder.emit(new::InputPinned {
-            host: host.map(|host| self.connections.name(host)),
+            host: key.host.map(|host| self.connections.name(host)),
             caller: self.caller.clone(),
-            key: key.to_owned(),
+            step: format!("{}{}", key_prefix(self.caller.as_deref()), self.program[key.step].key)
+                .into(),
+            key: key.name.clone(),
             value: value::to_json(value),
         });
     }

@@ -12,7 +12,7 @@ use sortie_system::identity;
 use super::{Execution, Halt, Task, TaskHost};
 use crate::connections::is_transient;
 use crate::host_state::HeldLock;
-use crate::task_ids::{items_label, outwards};
+use crate::task_ids::items_label;
 
 /// A host that does not answer releases the lock by itself, once it notices the lost connection.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,7 +40,12 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
     if on != task.id.host {
         execution.connections.mark_delegate(on);
     }
-    let lock = match take(&task.host, &name, on).await? {
+    let (key, inherited) = (
+        execution.key(task.id.step),
+        execution.state(task.id.host).inherited_locks.get(&task.id).cloned(),
+    );
+    let held_as = inherited.unwrap_or_else(|| key.clone());
+    let lock = match take(&task.host, &name, on, &held_as).await? {
         Locking::Held(lock) => Some(lock),
         Locking::Taken { holder } => {
             execution
@@ -50,7 +55,7 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
             None
         }
     };
-    let inherited = execution.state(task.id.host).inherited_locks.remove(&task.id);
+    let inherited = execution.state(task.id.host).inherited_locks.remove(&task.id).is_some();
     if inherited && let Some(other) = other_holder(lock.as_ref()) {
         execution.emit(new::LockReleased { task: execution.task_ref(&task.id) });
         return Err(lock_lost(&name, &other).into());
@@ -61,10 +66,12 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
         task: task_ref,
         name: name.clone(),
         on: execution.connections.name(on),
+        held_as: (held_as != key).then(|| held_as.clone()),
     });
     let held = HeldLock {
         name,
         on,
+        held_as,
         claim: lock.claim(),
         lock: Some(lock).into(),
         _session: execution.connections.session_handle(on).await?,
@@ -82,13 +89,13 @@ fn other_holder(lock: Option<&Lock>) -> Option<String> {
     }
 }
 
-async fn take(task: &TaskHost, name: &str, on: HostId) -> Result<Locking, Failure> {
+async fn take(task: &TaskHost, name: &str, on: HostId, held_as: &str) -> Result<Locking, Failure> {
     let hosts = &task.execution.connections;
     let (run, host) = (&task.execution.run.id, hosts.name(task.id.host));
     let task_id = locking_task(task);
     let holder = LockHolder {
         // Two steps of one host exclude each other, just as two hosts do.
-        id: format!("{host} {} {}", task.execution.key(task_id.step), items_label(&task_id.items)),
+        id: format!("{host} {held_as} {}", items_label(&task_id.items)),
         description: format!("run {run} of {}, for {host}", identity::operator()),
     };
     let mut tries = hosts.tries(&task.control);
@@ -111,7 +118,8 @@ async fn take(task: &TaskHost, name: &str, on: HostId) -> Result<Locking, Failur
 /// Returns the enclosing task that holds the lock, or else this task, which is about to take it.
 fn locking_task(task: &TaskHost) -> TaskId {
     let state = task.execution.state(task.id.host);
-    outwards(&task.execution.graph, &task.id)
+    task.id
+        .outwards(&task.execution.graph)
         .find(|task_id| state.locks.contains_key(task_id))
         .unwrap_or_else(|| task.id.clone())
 }
@@ -121,7 +129,8 @@ fn held_locks(task: &TaskHost) -> Vec<Arc<HeldLock>> {
     if state.locks.is_empty() {
         return Vec::new();
     }
-    outwards(&task.execution.graph, &task.id)
+    task.id
+        .outwards(&task.execution.graph)
         .filter_map(|task_id| state.locks.get(&task_id).cloned())
         .collect()
 }
@@ -144,7 +153,7 @@ pub async fn ensure_held(task: &TaskHost) -> Result<(), Halt> {
         if lock.is_held() {
             continue;
         }
-        *slot = match take(task, &held.name, held.on).await? {
+        *slot = match take(task, &held.name, held.on, &held.held_as).await? {
             Locking::Held(lock) => Some(lock),
             Locking::Taken { .. } => None,
         };

@@ -68,8 +68,8 @@ pub(crate) struct Execution {
     values: Arc<RunValues>,
     /// The strongest stop that the scheduler's current pass has been given.
     stopping: watch::Sender<Option<Stop>>,
-    /// The values of `per` expressions, numbered for the scheduler.
-    per_keys: Mutex<HashMap<String, Key>>,
+    /// The hashes of the values of `per` expressions, numbered for the scheduler.
+    per_keys: Mutex<HashMap<u64, Key>>,
 }
 
 impl Execution {
@@ -89,7 +89,7 @@ impl Execution {
                 group.outputs = true;
             }
         }
-        let translator = Translator::new(program.clone(), caller.clone());
+        let translator = Translator::new(&program, caller.clone());
         let values = Arc::new(RunValues::new(
             &run,
             caller.clone(),
@@ -118,10 +118,12 @@ impl Execution {
     /// Runs the plan's steps and then its `finally`, and closes the connections.
     pub(crate) async fn run_to_end(
         self: &Arc<Self>,
-        mut past: ResumeState,
+        past: ResumeState,
         unreachable: UnreachableHosts,
     ) -> RunStatus {
-        let history = self.restore(&mut past);
+        let mut history = self.restore(past);
+        let in_finally =
+            history.split_off(|step| self.program.finally.is_some_and(|it| step >= it));
         let ending = self.drive(Graph::ROOT, history, unreachable, self.run.controls.stops()).await;
         let mut status = match self.run.controls.stopped() {
             Some(Stop::Interrupt | Stop::Kill) => RunStatus::Interrupted,
@@ -132,7 +134,7 @@ impl Execution {
             self.set_run_result(status, self.run.recorder.report().as_ref());
             // `finally` runs however the run ended, so only a later stop can stop it.
             let stops = self.run.controls.later_stops();
-            let ending = self.drive(finally, past.finally, UnreachableHosts::new(), stops).await;
+            let ending = self.drive(finally, in_finally, UnreachableHosts::new(), stops).await;
             if !ending.is_success() && status == RunStatus::Ok {
                 status = if self.run.controls.stopped().is_some() {
                     RunStatus::Interrupted
@@ -146,20 +148,19 @@ impl Execution {
     }
 
     /// Restores the state of earlier sessions, and returns the scheduler's part of it.
-    pub(crate) fn restore(&self, past: &mut ResumeState) -> History {
+    pub(crate) fn restore(&self, past: ResumeState) -> History {
         let is_resumed = !past.states.is_empty();
-        for (host, state) in past.states.drain() {
+        for (host, state) in past.states {
             let delegates = state.sent.values().map(|sent| sent.on).filter(|&on| on != host);
             delegates.for_each(|on| self.connections.mark_delegate(on));
             *self.state(host) = state;
         }
-        for (host, key, value) in past.pins.drain(..) {
-            self.contexts.restore_pin(host, key, value);
-        }
+        past.pins.into_iter().for_each(|(key, value)| self.contexts.restore_pin(key, value));
+        past.machines.into_iter().for_each(|(host, it)| self.connections.restore_machine(host, it));
         self.contexts.mask_skipped_steps(|step| is_resumed || self.graph[step].excluded);
         past.spools.iter().for_each(|(host, spool)| self.connections.add_spool(*host, spool));
         past.contacted.iter().for_each(|&host| self.connections.mark_contacted(host));
-        std::mem::take(&mut past.history)
+        past.history
     }
 
     /// Makes the run's result visible to the templates of `finally` and `notify`.
@@ -200,6 +201,14 @@ impl Execution {
         });
     }
 
+    /// Journals which machine a host is, before the first work that is done on it.
+    fn record_machine(&self, host: HostId) {
+        if let Some(machine) = self.connections.take_new_machine(host) {
+            let (host, caller) = (self.connections.name(host), self.caller.clone());
+            self.emit(new::MachineReached { host, caller, machine });
+        }
+    }
+
     pub(crate) fn emit(&self, event: impl Into<EventKind>) {
         self.run.recorder.emit(event);
     }
@@ -221,7 +230,7 @@ impl Execution {
         self.graph.lineage(step).find(|&step| self.graph[step].section != Section::Steps)
     }
 
-    fn intern(&self, per: String) -> Key {
+    fn intern(&self, per: u64) -> Key {
         let mut keys = self.per_keys.lock();
         let next = Key(keys.len() as u32);
         *keys.entry(per).or_insert(next)

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus};
+use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus, new};
 use sortie_plan::{Decision, Optional};
 use sortie_scheduler::{Answer, Key, Outcome, Query, TaskId};
 use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
+use sortie_system::hash::stable_hash;
 
 use super::{Execution, Halt, Task, check_pipelines};
 use super::{attempt, guards, locks};
@@ -31,6 +32,9 @@ pub(super) async fn answer(mut task: Task, query: Query) -> Answer {
     let task = &mut task;
     let answer = match query {
         Query::Decide => task.templates.with_facts(|| decide(task)).await,
+        Query::Keys if task.execution.program.inventory.has_departed(task.id.host) => {
+            Ok(last_keys(task))
+        }
         Query::Keys => match task.templates.eval(|context| keys(task, context)).await {
             // The keys may read the items of enclosing loops that have not started yet, so this error fails nothing.
             Err(_) if task.id.items.len() < task.execution.graph.enclosing_loops(task.id.step) => {
@@ -63,6 +67,7 @@ fn unanswered(task: &mut Task, halt: Halt, query: Query) -> Answer {
         Outcome::Failed { .. } | Outcome::Unknown | Outcome::NotStarted => Answer::Failed,
     };
     if query != (Query::Busy { at_step: false }) {
+        attempt::hide_output(task);
         leave_result(task);
     }
     answer
@@ -93,10 +98,12 @@ fn decide(task: &Task) -> Result<Answer, Diagnostic> {
         }
         Err(error) => return Err(error),
     };
-    Ok(Answer::Run {
-        items,
-        keys: keys(task, &execution.contexts.at(task.templates.site.clone()))?,
-    })
+    let hashes = key_hashes(task, &execution.contexts.at(task.templates.site.clone()))?;
+    let keys = hashes.iter().map(|&hash| execution.intern(hash)).collect();
+    if !hashes.is_empty() {
+        execution.emit(new::SlotsChosen { task: execution.task_ref(&task.id), keys: hashes });
+    }
+    Ok(Answer::Run { items, keys })
 }
 
 /// A resume keeps finished items by position, so each item must still be where it was.
@@ -126,14 +133,28 @@ fn check_items(task: &Task, values: &[Value]) -> Result<(), Diagnostic> {
 }
 
 fn keys(task: &Task, context: &Value) -> Result<Vec<Key>, Diagnostic> {
-    let key = |per: &sortie_syntax::Expr| match per.evaluate(context) {
-        Ok(key) => Ok(task.execution.intern(value::display(&key))),
-        Err(error) if error.kind == DiagnosticKind::DecidedAtRunTime => {
-            Ok(task.execution.intern(String::new()))
-        }
+    Ok(key_hashes(task, context)?.into_iter().map(|hash| task.execution.intern(hash)).collect())
+}
+
+fn key_hashes(task: &Task, context: &Value) -> Result<Vec<u64>, Diagnostic> {
+    let hash = |per: &sortie_syntax::Expr| match per.evaluate(context) {
+        Ok(key) => Ok(stable_hash(&value::display(&key))),
+        Err(error) if error.kind == DiagnosticKind::DecidedAtRunTime => Ok(0),
         Err(error) => Err(error),
     };
-    task.step().per.iter().map(key).collect()
+    task.step().per.iter().map(hash).collect()
+}
+
+/// A host that has left the inventory has no variables, so it keeps the keys that the journal has.
+fn last_keys(task: &Task) -> Answer {
+    let hashes = task.execution.state(task.id.host).last_slots.get(&task.id.step).cloned();
+    match hashes.filter(|hashes| hashes.len() == task.step().per.len()) {
+        Some(hashes) => {
+            let keys = hashes.into_iter().map(|hash| task.execution.intern(hash)).collect();
+            Answer::Run { items: Vec::new(), keys }
+        }
+        None => Answer::Failed,
+    }
 }
 
 async fn guard(task: &mut Task) -> Result<Answer, Halt> {

@@ -12,6 +12,7 @@ use super::{Files, LiveOutput};
 use crate::connections::ConnectionSettings;
 use crate::controls::Controls;
 use crate::recorder::Recorder;
+use crate::resume::Choices;
 
 pub(crate) struct Run {
     pub id: String,
@@ -24,9 +25,9 @@ pub(crate) struct Run {
     pub live_output: LiveOutput,
     pub started_at: Timestamp,
     pub scheduled_at: Option<Timestamp>,
-    pub rerun_unknown: bool,
-    pub accept_edits: bool,
-    pub unattended: bool,
+    pub choices: Choices,
+    /// An earlier session saw a secret that this one does not know, and that any host may print again.
+    pub hides_all_output: bool,
     pub files: Files,
     pub left_spools: AtomicBool,
 }

@@ -8,6 +8,7 @@ use sortie_remote::CommandResult;
 use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, DiagnosticKind};
 
+use super::actions::works_on_the_host;
 use super::{Execution, Recovered, Run, TaskHost, Templates, output};
 
 /// Why an action goes no further.
@@ -82,6 +83,15 @@ impl Task {
 
     pub fn step(&self) -> &Step {
         &self.execution.program[self.id.step]
+    }
+
+    /// Whether nothing that the task prints may be shown or stored.
+    pub fn hides_output(&self) -> bool {
+        let action = &self.step().action;
+        let asks_a_host = !self.step().guards.is_empty()
+            || self.step().busy.is_some()
+            || works_on_the_host(action);
+        self.step().sensitive || (self.run().hides_all_output && asks_a_host)
     }
 
     pub fn is_dry_run(&self) -> bool {

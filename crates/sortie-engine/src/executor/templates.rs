@@ -9,7 +9,6 @@ use sortie_syntax::{Diagnostic, Expr, Text, Value};
 
 use super::{Execution, Halt, live};
 use crate::connections::FactParts;
-use crate::task_ids::enclosing;
 
 /// The evaluated settings that a step has or inherits from its groups.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +96,7 @@ impl Templates {
         if step == self.id.step {
             return self.site.clone();
         }
-        site(&self.execution, &enclosing(&self.execution.graph, &self.id, step))
+        site(&self.execution, &self.id.enclosing(&self.execution.graph, step))
     }
 
     fn context_of(&self, step: StepId) -> Value {
@@ -180,7 +179,7 @@ fn site(execution: &Execution, task_id: &TaskId) -> Site {
     let group = execution
         .enclosing_handler(task_id.step)
         .and_then(|handler| graph[handler].parent)
-        .map(|group| enclosing(graph, task_id, group));
+        .map(|group| task_id.enclosing(graph, group));
     let failure = group.and_then(|group| state.cut_short_by.get(&group)).map(|failed| {
         let message = execution.reason_for_handlers(&state, failed);
         Value::from_pairs([

@@ -1,4 +1,4 @@
-//! What the engine remembers of one host. A live run and a replay of the journal change it through the same methods.
+//! What the engine remembers of one host.
 
 pub(crate) mod view;
 
@@ -8,13 +8,12 @@ use std::time::Instant;
 
 use sortie_journal::event::{Event, FailureKind, Preview, Receipt, TaskResult};
 use sortie_journal::state::ends_command;
-use sortie_plan::{Graph, HostId, Program};
+use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_remote::{Lock, LockClaim};
 use sortie_scheduler::{SchedulerEvent, TaskId};
 use sortie_syntax::Value;
 
 use crate::connections::{LaneHandle, SessionHandle};
-use crate::task_ids::outwards;
 use view::ResultView;
 
 /// A command whose result is not yet in the journal.
@@ -33,6 +32,8 @@ pub(crate) struct Queue {
 pub(crate) struct HeldLock {
     pub name: String,
     pub on: HostId,
+    /// The key by which the lock knows the step.
+    pub held_as: Arc<str>,
     pub claim: LockClaim,
     pub lock: tokio::sync::Mutex<Option<Lock>>,
     /// This keeps the connection open.
@@ -60,8 +61,12 @@ pub(crate) struct HostState {
     /// The number and start time of each running attempt.
     pub began: BTreeMap<TaskId, (u32, Instant)>,
     pub locks: BTreeMap<TaskId, Arc<HeldLock>>,
-    /// The locks that an earlier session took and did not release.
-    pub inherited_locks: BTreeSet<TaskId>,
+    /// The locks that an earlier session took and did not release, each with the key by which it knows the step.
+    pub inherited_locks: BTreeMap<TaskId, Arc<str>>,
+    /// The finished tasks that a resume keeps although the scheduler starts them again. They repeat these results.
+    pub kept: BTreeMap<TaskId, Arc<TaskResult>>,
+    /// For a host that has left the inventory, the hashes of each step's `per` values when it last got there.
+    pub last_slots: BTreeMap<StepId, Vec<u64>>,
     /// Who holds the lock that a step waits for.
     pub lock_holders: BTreeMap<TaskId, String>,
     /// What earlier sessions recorded inside a plan that a task included with its own inventory.
@@ -100,7 +105,7 @@ impl HostState {
 
     /// A group starts again from the top, so what ran inside it no longer counts.
     fn forget_inside(&mut self, graph: &Graph, group: &TaskId) {
-        let outside = |task_id: &TaskId| !outwards(graph, task_id).any(|outer| outer == *group);
+        let outside = |task_id: &TaskId| !task_id.outwards(graph).any(|outer| outer == *group);
         self.results.retain(|task_id, _| outside(task_id));
         self.cut_short_by.retain(|task_id, _| outside(task_id));
         self.included.retain(|task_id, _| outside(task_id));
@@ -117,7 +122,7 @@ impl HostState {
             self.record_change(graph, task_id);
         }
         if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
-            self.may_change.extend(outwards(graph, task_id));
+            self.may_change.extend(task_id.outwards(graph));
         }
         let is_read = program[task_id.step].result_is_read || graph[task_id.step].group.is_some();
         if is_read || result.failure.is_some() {
@@ -140,7 +145,7 @@ impl HostState {
     }
 
     pub fn record_change(&mut self, graph: &Graph, task_id: &TaskId) {
-        self.changed.extend(outwards(graph, task_id));
+        self.changed.extend(task_id.outwards(graph));
     }
 
     pub fn failure_message(&self, task_id: &TaskId) -> &str {
@@ -162,7 +167,7 @@ impl HostState {
         };
         let inside = |task_id: &TaskId| {
             !graph[task_id.step].allow_failure
-                && outwards(graph, task_id).skip(1).any(|outer| outer == *group)
+                && task_id.outwards(graph).skip(1).any(|outer| outer == *group)
         };
         self.results
             .iter()
@@ -183,6 +188,6 @@ impl HostState {
 
     pub fn is_decided_at_run_time(&self, graph: &Graph, task_id: &TaskId) -> bool {
         !self.decided_at_run_time.is_empty()
-            && outwards(graph, task_id).any(|task_id| self.decided_at_run_time.contains(&task_id))
+            && task_id.outwards(graph).any(|task_id| self.decided_at_run_time.contains(&task_id))
     }
 }

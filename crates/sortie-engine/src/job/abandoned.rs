@@ -7,11 +7,11 @@ use futures_util::{StreamExt, stream};
 use sortie_inventory::fold;
 use sortie_journal::event::Receipt;
 use sortie_journal::event::{Event, TaskRef};
-use sortie_journal::state::{Part, RunState};
-use sortie_journal::{JournalError, Retention, Store};
+use sortie_journal::state::InFlight;
+use sortie_journal::{Retention, Store};
 use sortie_plan::{HostId, Program};
 use sortie_project::Options;
-use sortie_remote::Control;
+use sortie_remote::{Activity, Control};
 use sortie_syntax::Diagnostic;
 use tokio::sync::watch;
 
@@ -19,16 +19,16 @@ use super::Recipe;
 use super::resume::{latest_start, recorded_params};
 use crate::connections::{ConnectionSettings, Connections};
 use crate::error::Error;
-use crate::resume::{ResumeState, compile_resumed};
-use crate::spool_record::to_spool;
+use crate::resume::{Choices, compile_resumed};
+use crate::spool_record::{spools_left, to_spool};
 
 /// Groups the commands in flight of the `wanted` tasks by the host that they were sent to, oldest first.
 pub(super) fn receipts_by_host(
-    state: &RunState,
+    in_flight: &InFlight,
     wanted: impl Fn(&TaskRef) -> bool,
 ) -> HashMap<Arc<str>, Vec<Receipt>> {
     let mut by_host = HashMap::<_, Vec<_>>::new();
-    for (task, command) in state.ledger().commands_in_flight() {
+    for (task, command) in in_flight.commands() {
         if wanted(task) {
             by_host.entry(command.on.clone()).or_default().push(command.receipt.clone());
         }
@@ -44,7 +44,8 @@ pub(super) async fn is_any_running(
 ) -> Option<bool> {
     let handle = hosts.session_handle(host?).await.ok()?;
     for receipt in receipts {
-        if handle.session.is_running(&to_spool(receipt.spool.as_ref()?), &receipt.id).await.ok()? {
+        let spool = to_spool(receipt.spool.as_ref()?);
+        if handle.session.activity(&spool, &receipt.id).await.ok()? == Activity::Running {
             return Some(true);
         }
     }
@@ -72,9 +73,11 @@ fn reopen(
     recipe: &Recipe,
     events: &[Event],
 ) -> Result<(Arc<Program>, Connections), Error> {
-    let info = latest_start(events).ok_or_else(|| JournalError::no_start(run))?;
+    let info = latest_start(run, events)?;
     let given = recorded_params(&info, recipe, &Options::default())?;
-    let compiled = compile_resumed(recipe.inputs(recipe.load_recorded_plan()?, &given)?, events)?;
+    let inputs = recipe.inputs(recipe.load_recorded_plan()?, &given)?;
+    let starts = events.iter().filter(|event| event.kind.plan_start().is_some()).cloned().collect();
+    let (compiled, _) = compile_resumed(inputs, starts, &Choices::default())?;
     let access = ConnectionSettings::new(run, &compiled.options, None)?;
     let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))
@@ -85,14 +88,14 @@ fn reopen(
 async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
     let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
     let (program, hosts) = (&program, &hosts);
-    let by_host = receipts_by_host(&RunState::new(Part::Ledger).after(events), |_| true);
+    let by_host = receipts_by_host(&InFlight::after(events), |_| true);
     let asking = stream::iter(by_host).map(|(name, sent)| async move {
         is_any_running(hosts, program.inventory.find(&name), &sent).await
     });
     let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
     let is_idle = !answers.contains(&Some(true));
     if is_idle {
-        let spools = ResumeState::read(program, None, events).spools;
+        let spools = spools_left(events, |caller| caller.is_none(), &program.inventory);
         spools.into_iter().for_each(|(host, spool)| hosts.add_spool(host, &spool));
     }
     hosts.close_all(|_| false).await;
@@ -123,7 +126,7 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
 pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
     let _lease = journal.acquire(run)?;
     let events = journal.events(run)?;
-    let by_host = receipts_by_host(&RunState::new(Part::Ledger).after(&events), |_| true);
+    let by_host = receipts_by_host(&InFlight::after(&events), |_| true);
     if by_host.is_empty() {
         return Ok(());
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, StepInfo};
+use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, new};
 use sortie_journal::state::{Part, RunState};
-use sortie_journal::{JournalError, RunLease, RunQuery, RunSummary, Session, Store};
+use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store};
 use sortie_plan::Program;
 use sortie_project::paths::canonical;
 use sortie_project::{OverlapInfo, PlanName, Work};
@@ -17,28 +17,30 @@ use super::Job;
 use super::overlap::{self, OverlapCheck};
 use crate::error::Error;
 use crate::prepare::{Prepared, UnreachableHosts};
-use crate::resume::removed_hosts;
+use crate::resume::Decision;
 
 /// A session that the journal has recorded.
 pub(super) struct Admitted {
     pub lease: Box<dyn RunLease>,
     pub summary: RunSummary,
     pub name: PlanName,
-    pub start: Event,
+    /// The events that were recorded with it.
+    pub start: Vec<Event>,
     /// The fold of the earlier sessions' events.
     pub state: RunState,
 }
 
 impl Job {
-    /// Checks for overlap and records the session. Warnings are added to those of `prepared`.
+    /// Checks for overlap and records the session. Only the warnings that were not recorded with it are left in `prepared`.
     pub(super) async fn admit(
         &mut self,
         journal: &Store,
         masker: &Masker,
         prepared: &mut Prepared,
     ) -> Result<Admitted, Error> {
-        let Prepared { program, connections, unreachable, steps, warnings, .. } = prepared;
-        let mut info = self.describe(program, std::mem::take(steps), unreachable);
+        let Prepared { program, connections, unreachable, decision, .. } = prepared;
+        let mut info = self.describe(program, decision, unreachable);
+        let warnings = &mut decision.warnings;
         info.mask(masker);
         let (name, info) = (self.plan_name(&info), Arc::new(info));
         let overlap_check = self.must_run_alone(program).then(|| OverlapCheck {
@@ -50,31 +52,31 @@ impl Job {
             warnings.extend(check.check_abandoned(journal, connections).await?);
         }
 
-        let (mut lease, events, later_success) = match self.resumption.take() {
-            // The run may have been cancelled while it was being reopened.
-            Some(resumption) if resumption.unattended && journal.find(&self.id)?.cancelled => {
-                return Err(JournalError::Over(self.id.clone()).into());
-            }
-            Some(resumption) => {
-                let later = journal.runs(RunQuery::LaterSuccess { run: &self.id })?.pop();
-                (resumption.lease, resumption.events, later)
-            }
-            None => (journal.acquire(&self.id)?, Vec::new(), None),
-        };
+        // The run may have been cancelled while it was being reopened.
+        if self.choices.unattended && journal.find(&self.id)?.cancelled {
+            return Err(JournalError::Over(self.id.clone()).into());
+        }
+        let mut lease = self.lease.take().map_or_else(|| journal.acquire(&self.id), Ok)?;
+        let events = std::mem::take(&mut self.earlier.events);
         let now = Timestamp::now();
         let summary = RunSummary::running(&info, events.first().map_or(now, |event| event.at));
-        let start = Event::new(now, EventKind::RunStarted(info.clone()));
+        let said = warnings.drain(..).chain(decision.reruns.drain(..));
+        let said = said
+            .map(|it| new::WarningRaised { host: None, message: masker.mask(&it).into() }.into());
+        let start = std::iter::once(EventKind::RunStarted(info.clone())).chain(said);
+        let start: Vec<_> = start.map(|kind| Event::new(now, kind)).collect();
         self.recipe.overlap_info = OverlapInfo::of(program);
-        self.recipe.departed = removed_hosts::names(program).map(str::to_owned).collect();
+        self.recipe.departed = program.departed_hosts().map(str::to_owned).collect();
         let recipe = serde_json::to_value(self.recipe.for_journal(&self.compiled, masker))
             .map_err(|error| JournalError::Storage(error.to_string()))?;
-        let session = Session { summary: &summary, plan_id: &name.id, recipe, start: &start };
+        let session = Session {
+            summary: &summary,
+            plan_id: &name.id,
+            recipe,
+            start: &start[0],
+            warnings: &start[1..],
+        };
         warnings.extend(overlap::begin(&mut *lease, &session, overlap_check.as_ref())?);
-        warnings.extend(later_success.map(|RunSummary { id, .. }| {
-            format!(
-                "the later run {id} of this plan has succeeded; this one goes on with its own params and hosts, and may undo that work"
-            )
-        }));
         Ok(Admitted {
             lease,
             summary,
@@ -100,7 +102,7 @@ impl Job {
     fn describe(
         &self,
         program: &Program,
-        steps: Vec<StepInfo>,
+        decision: &mut Decision,
         unreachable: &UnreachableHosts,
     ) -> RunInfo {
         let plan = self.recipe.plan_path();
@@ -113,7 +115,7 @@ impl Job {
                 Work::Ping(_) => RunKind::Ping,
                 Work::Facts(_) => RunKind::Facts,
             },
-            resumed: self.resumption.is_some(),
+            resumed: self.lease.is_some(),
             description: match &self.recipe.work {
                 Work::Exec { exec, .. } => Some(exec.command.clone()),
                 _ => self.compiled.plan.description.clone(),
@@ -131,7 +133,8 @@ impl Job {
                 .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
             plan,
             scheduled_at: self.scheduled_at,
-            steps,
+            steps: std::mem::take(&mut decision.steps),
+            baseline: Some(Arc::new(std::mem::take(&mut decision.baseline))),
             hosts: program.hosts.iter().map(name).collect(),
             undecided: program
                 .hosts

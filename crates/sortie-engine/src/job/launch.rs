@@ -12,12 +12,17 @@ use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::Masker;
 
 use super::admission::Admitted;
+use super::resume::has_unknown_secret;
 use super::{Job, notify};
 use crate::connections::{ConnectionSettings, Connections};
 use crate::error::Error;
 use crate::executor::{Execution, Files, Run};
-use crate::prepare::{Earlier, PrepareError, Prepared, prepare, select_hosts};
+use crate::prepare::{PrepareError, Prepared, prepare, select_hosts};
 use crate::recorder::Recorder;
+use crate::resume::{Decision, ResumePreview, Session};
+
+const ALL_HIDDEN: &str = "all that the hosts print is masked, as it may repeat what a `sensitive` step printed before \
+                        this resume, which was not stored";
 
 impl Job {
     /// Runs the job on the current tokio runtime. An error means that no step ran; a host's failure is in the report.
@@ -26,28 +31,19 @@ impl Job {
     pub async fn run(mut self) -> Result<RunReport, Error> {
         let clock = Instant::now();
         self.recipe.check_paths()?;
+        if self.choices.flags.options.dry_run {
+            let error = Diagnostic::error("resume::dry_run", "a resume is not run with `dry_run`");
+            return Err(error.help("`Job::preview_resume` says what it would do").into());
+        }
         let options = self.compiled.options.clone();
         let journal =
             self.store.take().map_or_else(|| Store::open(options.state_dir.as_deref()), Ok)?;
-        let masker = Masker::for_run();
+        let (masker, files) = (Masker::for_run(), Files::new(std::mem::take(&mut self.reviewed)));
         let access = ConnectionSettings::new(&self.id, &options, self.prompter.take())?;
-        let earlier = self.resumption.as_ref().map(|resumption| Earlier {
-            events: &resumption.events,
-            undecided: &resumption.info.undecided,
-            removed_hosts: &self.recipe.departed,
-            accept_edits: resumption.accept_edits,
-        });
-        let prepared = prepare(&self.compiled, &access, &masker, None, earlier.unwrap_or_default());
-        let mut prepared = prepared.await.map_err(
-            |(PrepareError::Invalid(error) | PrepareError::Edited(error))| {
-                self.recipe.explain(error)
-            },
-        )?;
-        let (rerun_unknown, accept_edits, unattended) = (self.resumption.as_ref())
-            .map(|it| (it.rerun_unknown, it.accept_edits, it.unattended))
-            .unwrap_or_default();
+        let (mut prepared, hides_all_output) =
+            self.prepare(&access, &masker, &files, false).await?;
         let admitted = self.admit(&journal, &masker, &mut prepared).await;
-        let Prepared { program, connections, secrets, unreachable, past, warnings, .. } = prepared;
+        let Prepared { program, connections, secrets, unreachable, decision } = prepared;
         if admitted.is_err() {
             connections.close_all(|_| false).await;
         }
@@ -67,14 +63,14 @@ impl Job {
             live_output: self.live_output,
             started_at: summary.started_at,
             scheduled_at: self.scheduled_at,
-            rerun_unknown,
-            accept_edits,
-            unattended,
-            files: Files::new(self.reviewed),
+            choices: self.choices,
+            hides_all_output,
+            files,
             left_spools: Default::default(),
             options,
         });
-        run.recorder.announce(start);
+        start.into_iter().for_each(|event| run.recorder.announce(event));
+        let Decision { state: past, warnings, .. } = decision;
         warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
 
         let execution = Execution::new(run.clone(), program, connections, secrets, None);
@@ -94,6 +90,56 @@ impl Job {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
         }
         Ok(report)
+    }
+
+    /// Says what a job from [`Job::resume`] would do with each step on each host. It asks the hosts what the journal
+    /// can't tell, and changes nothing. What the resume would refuse is in the preview, and is not an error.
+    pub async fn preview_resume(mut self) -> Result<ResumePreview, Error> {
+        if self.lease.is_none() {
+            return Err(Diagnostic::error("resume::nothing", "this job is a new run").into());
+        }
+        let access =
+            ConnectionSettings::new(&self.id, &self.compiled.options, self.prompter.take())?;
+        let (masker, files) = (Masker::for_run(), Files::new(Default::default()));
+        let (Prepared { connections, decision, .. }, _) =
+            self.prepare(&access, &masker, &files, true).await?;
+        connections.close_all(|_| true).await;
+        let Decision { verdicts: mut steps, mut warnings, refusals, .. } = decision;
+        for step in &mut steps {
+            let reasons = step.verdicts.iter_mut().filter_map(|it| it.reason.as_mut());
+            reasons.chain([&mut step.title]).for_each(|text| _ = masker.mask_text(text));
+        }
+        warnings.iter_mut().for_each(|text| _ = masker.mask_text(text));
+        let diagnostics = refusals.into_iter().map(crate::Diagnostic).collect();
+        Ok(ResumePreview { format: 1, run: self.id, steps, warnings, diagnostics })
+    }
+
+    /// Also returns whether the session must hide all that its hosts print.
+    async fn prepare(
+        &mut self,
+        access: &Arc<ConnectionSettings>,
+        masker: &Masker,
+        files: &Files,
+        is_preview: bool,
+    ) -> Result<(Prepared, bool), Error> {
+        let (compiled, earlier, choices) = (&self.compiled, &self.earlier, &self.choices);
+        let session = Session {
+            compiled,
+            caller: None,
+            earlier,
+            choices,
+            sources: &files.sources,
+            masker,
+            is_preview,
+        };
+        let mut prepared = prepare(session, access).await.map_err(
+            |(PrepareError::Invalid(error) | PrepareError::Refused(error))| {
+                self.recipe.explain(error)
+            },
+        )?;
+        let hides_all_output = has_unknown_secret(&self.earlier.events, &prepared.program);
+        prepared.decision.warnings.extend(hides_all_output.then(|| ALL_HIDDEN.to_owned()));
+        Ok((prepared, hides_all_output))
     }
 
     /// Returns the names of the selected hosts. It connects only if a selector needs facts, and runs no step.

@@ -7,14 +7,15 @@ mod notify;
 mod overlap;
 mod resume;
 mod scheduled;
+pub(crate) mod superseded;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_actions::Reviewed;
-use sortie_journal::Store;
 use sortie_journal::event::Event;
+use sortie_journal::{RunLease, Store};
 use sortie_project::{Compiled, Recipe, Work};
 use sortie_project::{Exec, Options};
 use sortie_remote::Prompter;
@@ -24,7 +25,7 @@ use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::executor::LiveOutput;
 use crate::recorder::Observer;
-use resume::Resumption;
+use crate::resume::{Choices, Earlier};
 
 /// A plan or a command that has been compiled and checked, and has not yet connected to anything.
 #[must_use = "a job does nothing until it is run"]
@@ -33,7 +34,10 @@ pub struct Job {
     recipe: Recipe,
     compiled: Compiled,
     warnings: Vec<Diagnostic>,
-    resumption: Option<Resumption>,
+    /// A resume holds the lease on its run from the start.
+    lease: Option<Box<dyn RunLease>>,
+    earlier: Earlier,
+    choices: Choices,
     /// The journal, if it is already open.
     store: Option<Store>,
     /// The local files of a saved plan.
@@ -92,7 +96,9 @@ impl Job {
             id,
             recipe,
             compiled,
-            resumption: None,
+            lease: None,
+            earlier: Earlier::default(),
+            choices: Choices::default(),
             store: None,
             reviewed: Reviewed::default(),
             scheduled_at: None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use sortie_inventory::fold;
 use sortie_journal::event::{RunInfo, RunStatus, TaskRef};
-use sortie_journal::state::{Part, RunState};
+use sortie_journal::state::InFlight;
 use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
 use sortie_plan::Program;
 use sortie_project::{OverlapInfo, Recipe};
@@ -82,8 +82,8 @@ impl OverlapCheck<'_> {
         let plan = PlanKey { path: self.info.plan.as_deref(), id: self.plan };
         for other in self.other_runs(journal.unfinished(plan)?, false) {
             let id = &other.summary.id;
-            let mut run = RunState::new(Part::Ledger);
-            if journal.read_events(id, &mut |event| _ = run.apply(&event)).is_err() {
+            let mut run = InFlight::default();
+            if journal.read_events(id, &mut |event| run.apply(&event)).is_err() {
                 continue;
             }
             let HostAnswers { running, unreachable } = self.ask_hosts(&other, &run, hosts).await;
@@ -100,8 +100,7 @@ impl OverlapCheck<'_> {
                     "can't ask {} whether the commands of run {id} still run there",
                     names(&unreachable)
                 ));
-            } else if run.ledger().commands_in_flight().iter().all(|(task, _)| other.concerns(task))
-            {
+            } else if run.commands().iter().all(|(task, _)| other.concerns(task)) {
                 journal.mark_idle(id, run.event_count())?;
             }
         }
@@ -158,7 +157,7 @@ impl OverlapCheck<'_> {
     async fn ask_hosts(
         &self,
         other: &OtherRun,
-        run: &RunState,
+        run: &InFlight,
         hosts: &Connections,
     ) -> HostAnswers {
         let by_host = receipts_by_host(run, |task| other.concerns(task));

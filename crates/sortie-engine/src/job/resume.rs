@@ -2,27 +2,16 @@
 
 use std::sync::Arc;
 
-use sortie_journal::event::{Event, EventKind, RunInfo, RunStatus};
-use sortie_journal::{JournalError, RunLease, Store};
-use sortie_plan::Given;
+use sortie_journal::event::{Event, EventKind, RunInfo, RunStatus, TaskResult};
+use sortie_journal::{JournalError, Store};
+use sortie_plan::{Given, Program};
 use sortie_project::options::overridden;
 use sortie_project::{Options, ResumeOptions};
 use sortie_syntax::{Diagnostic, value};
 
-use super::{Job, Recipe};
+use super::{Job, Recipe, superseded};
 use crate::error::Error;
-use crate::resume::compile_resumed;
-
-pub(super) struct Resumption {
-    pub lease: Box<dyn RunLease>,
-    pub events: Vec<Event>,
-    /// How the run was last started.
-    pub info: Arc<RunInfo>,
-    pub rerun_unknown: bool,
-    pub accept_edits: bool,
-    /// Nobody is there to decide, so the recorded plan is used, and earlier failures still count.
-    pub unattended: bool,
-}
+use crate::resume::{Choices, compile_resumed};
 
 impl Job {
     /// Continues a failed or interrupted run, named by its id or a prefix of it. Its params, hosts and flags come from
@@ -68,34 +57,65 @@ impl Job {
             )
             .into());
         }
+        let choices = Choices { run: id.clone(), flags: options.clone(), unattended };
+        if !options.even_if_superseded
+            && let Some(later) = superseded::later_run(journal, &summary, unattended)?
+        {
+            return Err(superseded::refusal(&later, &choices).into());
+        }
         recipe.options = overridden(recipe.options, &options.options);
         let events = journal.events(&id)?;
-        let info = latest_start(&events).ok_or_else(|| JournalError::no_start(&id))?;
+        let info = latest_start(&id, &events)?;
         let plan = if unattended { recipe.load_recorded_plan()? } else { recipe.load_plan()? };
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // An edit may have removed a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
-        let compiled = compile_resumed(recipe.inputs(plan, &given)?, &events)?;
-        let mut job = Self::assemble(id, recipe, compiled);
-        job.store = Some(journal.clone());
-        job.scheduled_at = info.scheduled_at;
-        job.resumption = Some(Resumption {
+        let (compiled, mut earlier) =
+            compile_resumed(recipe.inputs(plan, &given)?, events, &choices)?;
+        (earlier.undecided, earlier.removed_hosts) =
+            (info.undecided.clone(), recipe.departed.clone());
+        let (store, lease, scheduled_at) = (Some(journal.clone()), Some(lease), info.scheduled_at);
+        Ok(Self {
+            store,
             lease,
-            events,
-            info,
-            rerun_unknown: options.rerun_unknown,
-            accept_edits: options.accept_edits,
-            unattended,
-        });
-        Ok(job)
+            scheduled_at,
+            earlier,
+            choices,
+            ..Self::assemble(id, recipe, compiled)
+        })
     }
 }
 
-pub(super) fn latest_start(events: &[Event]) -> Option<Arc<RunInfo>> {
-    events.iter().rev().find_map(|event| match &event.kind {
+pub(super) fn latest_start(run: &str, events: &[Event]) -> Result<Arc<RunInfo>, JournalError> {
+    let start = events.iter().rev().find_map(|event| match &event.kind {
         EventKind::RunStarted(info) => Some(info.clone()),
         _ => None,
+    });
+    start.ok_or_else(|| JournalError::no_start(run))
+}
+
+/// Whether a `sensitive` step has printed something. The journal does not hold it, so no later session can mask it.
+pub(super) fn has_unknown_secret(events: &[Event], program: &Program) -> bool {
+    // Format 1 does not say which results were sensitive.
+    let is_older =
+        events.first().and_then(|it| it.kind.plan_start()).is_some_and(|it| it.baseline.is_none());
+    let any_may_be = is_older && has_sensitive_step(program);
+    let is_secret = |result: &TaskResult| {
+        let has_output =
+            [&result.stdout, &result.stderr].iter().any(|text| !text.trim().is_empty());
+        result.masked && has_output && (result.sensitive || any_may_be)
+    };
+    events.iter().any(|event| match &event.kind {
+        EventKind::TaskFinished { result, .. } | EventKind::TaskRetrying { result, .. } => {
+            is_secret(result)
+        }
+        _ => false,
     })
+}
+
+fn has_sensitive_step(program: &Program) -> bool {
+    program.steps.iter().any(|step| step.sensitive)
+        || program.later.values().any(|it| has_sensitive_step(it))
 }
 
 pub(super) fn recorded_params(

@@ -4,44 +4,27 @@ mod selection;
 
 use std::sync::Arc;
 
-use sortie_journal::event::{Event, StepInfo, TaskRef};
 use sortie_plan::Program;
-use sortie_project::Compiled;
 use sortie_project::secrets::Secrets;
 use sortie_syntax::Diagnostics;
-use sortie_syntax::mask::Masker;
 
 pub(crate) use selection::{UnreachableHosts, select_hosts};
 
 use crate::connections::{ConnectionSettings, Connections};
-use crate::resume::{Reconciled, RefusedEdits, ResumeState, reconcile, removed_hosts};
-
-/// What earlier sessions recorded of a plan. For a new run it is empty.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Earlier<'a> {
-    pub events: &'a [Event],
-    /// The hosts that could not be asked for the facts that select them.
-    pub undecided: &'a [Arc<str>],
-    /// The hosts that had left the inventory, and that the last session went on without.
-    pub removed_hosts: &'a [String],
-    pub accept_edits: bool,
-}
+use crate::resume::{Decision, Session, decide};
 
 pub(crate) struct Prepared {
     pub program: Arc<Program>,
     pub connections: Connections,
     pub secrets: Secrets,
     pub unreachable: UnreachableHosts,
-    pub past: ResumeState,
-    /// The program's steps as events describe them, by step id.
-    pub steps: Vec<StepInfo>,
-    pub warnings: Vec<String>,
+    pub decision: Decision,
 }
 
 pub(crate) enum PrepareError {
     Invalid(Diagnostics),
-    /// The plan was edited in a way that a resume refuses.
-    Edited(Diagnostics),
+    /// The operator must decide something before the resume can go on.
+    Refused(Diagnostics),
 }
 
 impl<T: Into<Diagnostics>> From<T> for PrepareError {
@@ -50,29 +33,29 @@ impl<T: Into<Diagnostics>> From<T> for PrepareError {
     }
 }
 
-/// Reads the plan's secrets, selects its hosts, and matches it with its past. `caller` included it, if a task did.
+/// Reads the plan's secrets, selects its hosts, and decides about its past. Only a preview returns with refusals.
 pub(crate) async fn prepare(
-    compiled: &Compiled,
+    session: Session<'_>,
     access: &Arc<ConnectionSettings>,
-    masker: &Masker,
-    caller: Option<&TaskRef>,
-    earlier: Earlier<'_>,
 ) -> Result<Prepared, PrepareError> {
+    let Session { compiled, masker, .. } = session;
     compiled.mask_passwords(masker);
     let secrets = Secrets::read(&compiled.program, masker)?;
-    let connections = Connections::new(access.clone(), compiled.program.inventory.clone(), caller);
-    let matching = async {
-        let Earlier { events, undecided, removed_hosts: known, accept_edits } = earlier;
-        let (mut program, unreachable) = select_hosts(compiled, undecided, &connections).await?;
-        let mut reconciled = reconcile(&mut program, caller, events, accept_edits)
-            .map_err(|RefusedEdits(refusals)| PrepareError::Edited(refusals))?;
-        let removed = removed_hosts::review(&program, &reconciled.past, known, accept_edits)?;
-        reconciled.accepted.extend(removed);
-        Ok((program, unreachable, reconciled))
+    let connections =
+        Connections::new(access.clone(), compiled.program.inventory.clone(), session.caller);
+    let deciding = async {
+        let (program, unreachable) =
+            select_hosts(compiled, &session.earlier.undecided, &connections).await?;
+        let decision =
+            decide(session, &program, &connections).await.map_err(PrepareError::Refused)?;
+        if !decision.refusals.is_empty() && !session.is_preview {
+            return Err(PrepareError::Refused(decision.refusals));
+        }
+        Ok((program, unreachable, decision))
     };
-    match matching.await {
-        Ok((program, unreachable, Reconciled { steps, past, accepted: warnings })) => {
-            Ok(Prepared { program, connections, secrets, unreachable, past, steps, warnings })
+    match deciding.await {
+        Ok((program, unreachable, decision)) => {
+            Ok(Prepared { program, connections, secrets, unreachable, decision })
         }
         Err(error) => {
             connections.close_all(|_| false).await;

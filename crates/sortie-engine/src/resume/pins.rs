@@ -1,153 +1,158 @@
-//! A resumed plan's steps keep their hosts, and whether `--steps` and `--skip-steps` name them, even if their keys have
-//! changed.
+//! Compiles a resumed plan. Its steps keep their hosts, and whether `--steps` and `--skip-steps` name them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
-use sortie_journal::event::{Event, StepInfo, TaskRef};
-use sortie_journal::state::{Part, RecordedOutcome, RunState};
+use sortie_journal::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
+use sortie_journal::state::InFlight;
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
-use super::step_matching::{earlier_outlines, id_of, match_steps};
+use super::Choices;
+use super::matching::Matching;
+use super::versions::{Number, Versions};
 use crate::outline::outline;
 use crate::translation::key_prefix;
 
-/// Today's plan, matched to the versions that earlier sessions ran.
+/// What earlier sessions recorded of a plan, and which of today's steps it is about. For a new run it is empty.
+#[derive(Default)]
+pub(crate) struct Earlier {
+    pub events: Vec<Event>,
+    /// The hosts that could not be asked for the facts that select them.
+    pub undecided: Vec<Arc<str>>,
+    /// The hosts that had left the inventory, and that the last session went on without.
+    pub removed_hosts: Vec<String>,
+    pub(super) matching: Matching,
+}
+
 struct MatchedPlan<'a> {
-    /// There is at least one earlier version.
-    earlier: Vec<&'a [StepInfo]>,
+    versions: Versions<'a>,
     hostless: Arc<Program>,
     today: Vec<StepInfo>,
-    /// The journal's key for each of today's steps.
-    keys: Vec<Arc<str>>,
+    matching: Matching,
 }
 
 impl<'a> MatchedPlan<'a> {
-    /// Returns None if no session has run the plan. `caller` is the task that included the plan, if any.
+    /// `caller` is the task that included the plan, if any.
     fn new(
         plan: &Arc<Plan>,
         params: &Params,
         caller: Option<&TaskRef>,
-        events: &'a [Event],
-    ) -> Option<Self> {
-        let earlier = Some(earlier_outlines(events, caller)).filter(|all| !all.is_empty())?;
+        versions: Versions<'a>,
+        choices: &Choices,
+    ) -> Result<Self, Diagnostic> {
         let hostless = sortie_plan::compile_hostless(plan, params, caller.is_some());
         let today = outline(&hostless, &key_prefix(caller));
-        let keys = match_steps(&earlier, &today).keys;
-        Some(Self { earlier, hostless, today, keys })
-    }
-
-    /// Returns the steps that had their own hosts, with those hosts. The last session's steps come first, led by the
-    /// plan itself. The steps that have been put back since follow.
-    fn steps_with_hosts(&self) -> impl Iterator<Item = (&StepInfo, &[Arc<str>])> {
-        let (today, mut seen) = (self.keys.iter().collect::<HashSet<_>>(), HashSet::new());
-        let by_age = self.earlier.iter().rev().enumerate();
-        by_age
-            .flat_map(|(age, steps)| steps.iter().map(move |step| (age, step)))
-            .filter(move |(age, it)| (*age == 0 || today.contains(&it.key)) && seen.insert(&it.key))
-            .filter(|(_, step)| !step.finally)
-            .filter_map(|(_, step)| Some((step, step.targets.as_deref()?)))
+        let same = choices.same_steps(&versions, &hostless, &today)?;
+        Ok(Self { matching: Matching::new(&versions, &today, &same), versions, hostless, today })
     }
 
     /// Gives each step the hosts that it had, and adds the hosts that have left back to the inventory as departed.
     fn pin(&self, inventory: &mut Inventory) -> Pinned {
+        let matched: HashSet<_> = self.matching.partners.iter().flatten().collect();
+        let hosts_of = |number: Number| {
+            let step = &self.versions.steps[number];
+            let counts = !step.info.finally && (!step.is_retired || matched.contains(&number));
+            step.info.targets.as_deref().filter(|_| counts)
+        };
         inventory
-            .add_departed(self.steps_with_hosts().flat_map(|(_, hosts)| hosts).map(|name| &**name));
-        let by_key: HashMap<_, _> =
-            self.steps_with_hosts().map(|(step, hosts)| (&step.key, hosts)).collect();
+            .add_departed(self.versions.in_order().filter_map(hosts_of).flatten().map(|it| &**it));
         // A new step with the same selector as a removed step may be a fixed version of it.
-        let kept: HashSet<_> = self.keys.iter().collect();
-        let lost = self.steps_with_hosts().filter(|(step, _)| !kept.contains(&step.key));
-        let by_selector: HashMap<_, _> =
-            lost.filter_map(|(step, hosts)| Some((step.selector_hash.as_ref()?, hosts))).collect();
+        let removed = self.versions.in_order().filter(|number| !matched.contains(number));
+        let by_selector: HashMap<_, _> = removed
+            .filter_map(|it| self.versions.steps[it].info.selector_hash.as_ref().zip(hosts_of(it)))
+            .collect();
 
-        let steps = self.hostless.steps.iter().zip(&self.today).zip(&self.keys);
-        let pins = steps.filter_map(|((step, info), key)| {
-            let hosts =
-                by_key.get(key).or_else(|| by_selector.get(info.selector_hash.as_ref()?))?;
+        let steps = self.hostless.steps.iter().zip(&self.today).zip(&self.matching.partners);
+        let pins = steps.filter_map(|((step, info), partner)| {
+            let of_selector = || by_selector.get(info.selector_hash.as_ref()?).copied();
+            let hosts = partner.and_then(hosts_of).or_else(of_selector)?;
             Some((step.key.clone(), hosts.iter().map(ToString::to_string).collect()))
         });
         pins.collect()
     }
 
     /// Rewrites a flag's words, so that they name the same steps as when the run began.
-    fn rename(&self, words: &mut Vec<String>, flag: &str) -> Result<(), Diagnostic> {
-        let followed = words.iter().map(|word| {
-            self.follow(word).ok_or_else(|| {
-                let message = format!("the step that `{flag} {word}` named was edited or removed");
-                Diagnostic::error("resume::removed", message)
-                    .help("undo that change and resume, or start a new run")
-            })
-        });
-        *words = followed.collect::<Result<Vec<_>, _>>()?.concat();
-        Ok(())
-    }
-
-    /// Returns today's words for a step's old key or name, or None if the match is uncertain.
-    fn follow(&self, word: &str) -> Option<Vec<String>> {
-        let first = self.earlier.first().copied().unwrap_or_default();
-        let find = |key: &str| self.keys.iter().position(|today| **today == *key);
-        if first.iter().any(|step| *step.key == *word) {
-            return Some(vec![self.hostless.steps[find(word)?].key.clone()]);
-        }
-        // A step with no name has its id for a title.
-        let named = first.iter().filter(|it| it.title == word && id_of(&it.key) != word);
-        let mut words = Vec::new();
-        for (then, at) in named.filter_map(|then| Some((then, find(&then.key)?))) {
-            if self.today[at].title != word {
-                let is_same = self.today[at].fingerprint == then.fingerprint;
-                words.push(is_same.then(|| self.hostless.steps[at].key.clone())?);
+    fn rename(
+        &self,
+        words: &mut Vec<String>,
+        flag: &str,
+        choices: &Choices,
+    ) -> Result<(), Diagnostic> {
+        let Some((start, numbers)) = self.versions.sessions.first() else { return Ok(()) };
+        for word in std::mem::take(words) {
+            let is_named = |(step, _): &(&StepInfo, _)| *step.key == word || step.title == word;
+            let named: Vec<_> = start.steps.iter().zip(numbers).filter(is_named).collect();
+            for &(_, &old) in &named {
+                let Some(new) = self.matching.partners.iter().position(|it| *it == Some(old))
+                else {
+                    let message =
+                        format!("the step that `{flag} {word}` named was edited or removed");
+                    let same = format!("{}=NEW", self.versions.steps[old].key);
+                    return Err(Diagnostic::error("resume::removed", message).help(format!(
+                        "undo that change, or say which step it has become:\n  {}",
+                        choices.command(&["--same", &same])
+                    )));
+                };
+                words.push(self.hostless.steps[new].key.clone());
             }
+            // A name also covers the new steps that have it, and may be a template that no title matches.
+            let is_a_name =
+                self.hostless.steps.iter().any(|step| step.name.as_ref() == Some(&word));
+            words.extend((is_a_name || named.is_empty()).then_some(word));
         }
-        let is_named = self.hostless.steps.iter().any(|step| step.name.as_deref() == Some(word));
-        words.extend((is_named || words.is_empty()).then(|| word.to_owned()));
-        Some(words)
+        Ok(())
     }
 }
 
-/// Compiles a run's own plan again. Its steps keep the hosts and filters that they had in `events`.
+/// Compiles a run's own plan again.
 pub(crate) fn compile_resumed(
     mut inputs: Inputs,
-    events: &[Event],
-) -> Result<Compiled, Diagnostics> {
-    if let Some(matched) = MatchedPlan::new(&inputs.plan, &inputs.params, None, events) {
-        matched.rename(&mut inputs.options.steps, "--steps")?;
-        matched.rename(&mut inputs.options.skip_steps, "--skip-steps")?;
-        inputs.pinned = Some(matched.pin(&mut inputs.inventory));
-    }
-    inputs.compile()
+    events: Vec<Event>,
+    choices: &Choices,
+) -> Result<(Compiled, Earlier), Diagnostics> {
+    let versions = Versions::read(&events, None);
+    let matched = MatchedPlan::new(&inputs.plan, &inputs.params, None, versions, choices)?;
+    matched.rename(&mut inputs.options.steps, "--steps", choices)?;
+    matched.rename(&mut inputs.options.skip_steps, "--skip-steps", choices)?;
+    inputs.pinned = Some(matched.pin(&mut inputs.inventory));
+    let matching = matched.matching;
+    Ok((inputs.compile()?, Earlier { events, matching, ..Earlier::default() }))
 }
 
 /// Pins the hosts of a plan that `caller` runs with its own inventory. `events` are that plan's events.
 pub(crate) fn pin_included(
-    plan: &Arc<Plan>,
-    params: &Params,
+    inputs: &mut Inputs,
     caller: &TaskRef,
-    events: &[Event],
-    inventory: &mut Inventory,
-) -> Option<Pinned> {
-    let matched = MatchedPlan::new(plan, params, Some(caller), events)?;
-    let (_, listed) = matched.steps_with_hosts().next()?;
-    let has_work = || {
-        let state = RunState::new(Part::Ledger).after(events);
-        state.ledger().tasks().any(|task| task.work != RecordedOutcome::AllowedFailure)
-    };
+    events: Vec<Event>,
+    choices: &Choices,
+) -> Result<Earlier, Diagnostic> {
+    let versions = Versions::read(&events, Some(caller));
+    let Some((start, _)) = versions.sessions.last() else { return Ok(Earlier::default()) };
+    let listed = start.steps.first().and_then(|top| top.targets.as_deref()).unwrap_or_default();
+    let matched = MatchedPlan::new(&inputs.plan, &inputs.params, Some(caller), versions, choices)?;
     // The step may have failed for naming the wrong inventory.
-    if listed.iter().all(|name| inventory.find(name).is_none()) && !has_work() {
-        return None;
+    if listed.iter().any(|name| inputs.inventory.find(name).is_some()) || has_work(&events) {
+        if listed.iter().any(|name| &**name == "localhost") {
+            inputs.inventory.keep_localhost_remote();
+        }
+        let mut pinned = matched.pin(&mut inputs.inventory);
+        // The recorded hosts of a step that selects by facts may include hosts that were never asked.
+        for (&step, _) in matched.hostless.targets.iter().filter(|(_, text)| reads_facts(text)) {
+            pinned.remove(&matched.hostless[step].key);
+        }
+        inputs.pinned = Some(pinned);
     }
-    if listed.iter().any(|name| &**name == "localhost") {
-        inventory.keep_localhost_remote();
-    }
-    let mut pinned = matched.pin(inventory);
-    // The recorded hosts of a step that selects by facts may include hosts that were never asked.
-    for (&step, _) in matched.hostless.targets.iter().filter(|(_, text)| reads_facts(text)) {
-        pinned.remove(&matched.hostless[step].key);
-    }
-    Some(pinned)
+    let matching = matched.matching;
+    Ok(Earlier { events, matching, ..Earlier::default() })
+}
+
+/// Whether the events of an included plan have a task that succeeded or was skipped, or a command in flight.
+pub(super) fn has_work(events: &[Event]) -> bool {
+    let has_passed = |event: &Event| matches!(&event.kind, EventKind::TaskFinished { result, .. } if result.status <= TaskStatus::Ok);
+    events.iter().any(has_passed) || !InFlight::after(events).is_empty()
 }
 
 fn reads_facts(selector: &str) -> bool {

@@ -10,7 +10,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sortie_journal::event::{EventKind, TaskRef, TaskResult, TaskStatus, new};
+use sortie_inventory::Inventory;
+use sortie_journal::event::{EventKind, StepInfo, TaskRef, TaskResult, TaskStatus, new};
 use sortie_plan::{HostId, Program, StepId};
 use sortie_scheduler::{Cause, Reason, SchedulerEvent, Status, TaskId};
 
@@ -24,44 +25,27 @@ pub(crate) trait EventDetails {
     fn wait_message(&self, task: &TaskId, reason: Reason) -> String;
 }
 
-/// Translates the events of one plan. The scheduler numbers hosts and steps, and the journal names them.
+/// Translates the events of one plan for the journal. The scheduler numbers hosts and steps, and the journal names them.
 pub(crate) struct Translator {
-    program: Arc<Program>,
     /// The task that included the plan, if it is not the run's own.
     caller: Option<Arc<TaskRef>>,
     keys: Vec<Arc<str>>,
-    step_ids: HashMap<Arc<str>, StepId>,
 }
 
 impl Translator {
-    pub(crate) fn new(program: Arc<Program>, caller: Option<Arc<TaskRef>>) -> Self {
+    pub(crate) fn new(program: &Program, caller: Option<Arc<TaskRef>>) -> Self {
         let prefix = key_prefix(caller.as_deref());
         let keys: Vec<Arc<str>> =
             program.steps.iter().map(|step| format!("{prefix}{}", step.key).into()).collect();
-        let step_ids = keys.iter().cloned().zip(program.graph.ids()).collect();
-        Self { program, caller, keys, step_ids }
+        Self { caller, keys }
     }
 
     pub(crate) fn key(&self, step: StepId) -> Arc<str> {
         self.keys[step.index()].clone()
     }
 
-    fn step_id(&self, key: &str) -> Option<StepId> {
-        self.step_ids.get(key).copied()
-    }
-
     pub(crate) fn task_ref(&self, host: Arc<str>, task: &TaskId) -> TaskRef {
         TaskRef::new(host, self.key(task.step), task.items.clone(), self.caller.clone())
-    }
-
-    /// Returns None if the plan no longer has the task, because its step or host was removed, or
-    /// because a `foreach` was added or removed.
-    pub(crate) fn task_id(&self, task: &TaskRef) -> Option<TaskId> {
-        let (graph, step) = (&self.program.graph, self.step_id(&task.step)?);
-        let own_items = task.items.len().checked_sub(graph.enclosing_loops(step))?;
-        let fits = own_items <= usize::from(graph[step].foreach.is_some());
-        let host = self.program.inventory.find(&task.host)?;
-        fits.then(|| TaskId { host, step, items: task.items.clone() })
     }
 
     /// Returns None for the two events that the dispatcher reports itself. `History` ignores both.
@@ -115,22 +99,54 @@ impl Translator {
             SchedulerEvent::WindingDown(_) | SchedulerEvent::HostEnded { .. } => return None,
         })
     }
+}
 
-    /// Returns None for an event that `History` ignores, or whose task the plan no longer has.
+/// Finds the steps and hosts that the events of one session name.
+pub(crate) struct Names<'a> {
+    steps: HashMap<&'a str, StepId>,
+    inventory: &'a Inventory,
+}
+
+impl<'a> Names<'a> {
+    /// `ids` has the id to use for each of the session's `steps`.
+    pub(crate) fn new(steps: &'a [StepInfo], ids: &[StepId], inventory: &'a Inventory) -> Self {
+        Self {
+            steps: steps.iter().map(|step| &*step.key).zip(ids.iter().copied()).collect(),
+            inventory,
+        }
+    }
+
+    pub(crate) fn step(&self, key: &str) -> Option<StepId> {
+        self.steps.get(key).copied()
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<HostId> {
+        self.inventory.find(name)
+    }
+
+    pub(crate) fn task(&self, task: &TaskRef) -> Option<TaskId> {
+        Some(TaskId {
+            host: self.host(&task.host)?,
+            step: self.step(&task.step)?,
+            items: task.items.clone(),
+        })
+    }
+
+    /// Returns None for an event that `History` ignores, or whose host the run no longer has.
     pub(crate) fn to_scheduler(&self, event: &EventKind) -> Option<SchedulerEvent> {
         Some(match *event {
             EventKind::TaskStarted { ref task, attempt, .. } => {
-                SchedulerEvent::Started { task: self.task_id(task)?, attempt }
+                SchedulerEvent::Started { task: self.task(task)?, attempt }
             }
             EventKind::GroupEntered { ref task, attempt, .. } => {
-                SchedulerEvent::Entered { task: self.task_id(task)?, attempt }
+                SchedulerEvent::Entered { task: self.task(task)?, attempt }
             }
             EventKind::HandlersStarted { ref task, cut_short, ref failed_task, .. } => {
-                let failure = failed_task.as_ref().and_then(|task| self.task_id(task));
-                SchedulerEvent::HandlersBegan { task: self.task_id(task)?, cut_short, failure }
+                let failure = failed_task.as_ref().and_then(|task| self.task(task));
+                SchedulerEvent::HandlersBegan { task: self.task(task)?, cut_short, failure }
             }
             EventKind::TaskRetrying { ref task, delay_s, attempts_left, ref result, .. } => {
-                let (task_id, attempt) = (self.task_id(task)?, result.attempts);
+                let (task_id, attempt) = (self.task(task)?, result.attempts);
                 let delay = Duration::try_from_secs_f64(delay_s).unwrap_or_default();
                 SchedulerEvent::Retrying { task: task_id, attempt, delay, attempts_left }
             }
@@ -142,12 +158,11 @@ impl Translator {
                     TaskStatus::Unknown => Status::Unknown,
                     _ => Status::NotRun,
                 };
-                SchedulerEvent::Ended { task: self.task_id(task)?, status, cause: None }
+                SchedulerEvent::Ended { task: self.task(task)?, status, cause: None }
             }
             EventKind::BatchStarted { ref step, number, of, ref hosts, .. } => {
-                let inventory = &self.program.inventory;
-                let hosts = hosts.iter().filter_map(|name| inventory.find(name)).collect();
-                SchedulerEvent::BatchStarted { step: self.step_id(step)?, number, of, hosts }
+                let hosts = hosts.iter().filter_map(|name| self.host(name)).collect();
+                SchedulerEvent::BatchStarted { step: self.step(step)?, number, of, hosts }
             }
             _ => return None,
         })

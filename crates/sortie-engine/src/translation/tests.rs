@@ -94,14 +94,18 @@ fn history_is_the_same_after_a_round_trip_through_the_journal() {
     let mut returned = HashSet::new();
     for seed in 0..20 {
         let random = &mut Rng::with_seed(seed);
-        let translator = Translator::new(program.clone(), random.bool().then(|| caller.clone()));
+        let caller = random.bool().then(|| caller.clone());
+        let steps = crate::outline::outline(&program, &key_prefix(caller.as_deref()));
+        let names =
+            Names::new(&steps, &program.graph.ids().collect::<Vec<_>>(), &program.inventory);
+        let translator = Translator::new(&program, caller);
         let (mut direct, mut replayed) = (History::default(), History::default());
         for _ in 0..50 {
             let event = random_event(&program, random);
             direct.apply(&program.graph, &event);
             let json = serde_json::to_string(&translator.to_journal(event.clone(), &*program));
             let stored = serde_json::from_str(&json.expect("it encodes")).expect("it decodes");
-            if let Some(event) = translator.to_scheduler(&stored) {
+            if let Some(event) = names.to_scheduler(&stored) {
                 replayed.apply(&program.graph, &event);
                 returned.insert(discriminant(&event));
             }

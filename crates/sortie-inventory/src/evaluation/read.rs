@@ -1,6 +1,6 @@
 //! Reads a host's variables by precedence, as written or evaluated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
@@ -88,6 +88,16 @@ impl Inventory {
             |layer: &&Arc<Layer>| layer.vars.iter().any(|var| !is_password(&var.name));
         self.layers(host).filter(has_other_vars).for_each(|layer| hasher.update(layer.digest()));
         hex::encode(&hasher.finalize()[..16])
+    }
+
+    /// A text that changes with the hosts, the members of each group, and their order. Saved plans hold a hash of it.
+    pub fn order(&self) -> String {
+        let names =
+            |hosts: &[HostId]| hosts.iter().map(|&host| self.name(host)).collect::<Vec<_>>();
+        let groups =
+            self.group_names().filter_map(|group| Some((group, names(self.members(group)?))));
+        let groups: BTreeMap<_, _> = groups.filter(|(_, members)| !members.is_empty()).collect();
+        serde_json::json!([names(self.all()), groups]).to_string()
     }
 
     /// The host's layers, lowest precedence first.

@@ -27,7 +27,10 @@ fn mask_result(masker: &Masker, result: &mut TaskResult) {
         (&mut result.stdout, &mut result.stdout_base64),
         (&mut result.stderr, &mut result.stderr_base64),
     ] {
-        if masker.mask_text(text) {
+        if result.sensitive && !text.trim().is_empty() {
+            let end = if text.ends_with('\n') { "\n" } else { "" };
+            (*text, *exact, result.masked) = (format!("{MASK}{end}"), None, true);
+        } else if masker.mask_text(text) {
             *exact = None;
             result.masked = true;
         }
@@ -96,7 +99,13 @@ impl EventKind {
                     facts.retain(|_, fact| !masker.mask_json(fact));
                 }
             }
-            Self::BatchStarted { .. }
+            Self::SourceRead { source, .. } => {
+                source.path = masker.mask(&source.path.to_string_lossy()).into_owned().into();
+                source.exclude.iter_mut().for_each(|text| _ = masker.mask_text(text));
+            }
+            Self::MachineReached { .. }
+            | Self::SlotsChosen { .. }
+            | Self::BatchStarted { .. }
             | Self::BatchPaused { .. }
             | Self::HandlersStarted { .. }
             | Self::LockReleased { .. }

@@ -1,5 +1,6 @@
 //! The events of a run. The journal stores them and every reporter reads them, so their JSON may only gain fields.
 
+mod baseline;
 mod construct;
 mod mask;
 mod outline;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use baseline::{Baseline, KeyChanges, LocalSource, Machine, RecordedDecision, ShortHash};
 use construct::enum_with_twins;
 pub use outline::{GitState, NewRunInfo, NewStepInfo, RunInfo, RunKind, Section, StepInfo};
 pub use receipt::{ProcessRecord, Receipt, SpoolRecord};
@@ -78,7 +80,14 @@ enum_with_twins! {
         /// The first event of a run, and of each resume of it.
         RunStarted(Arc<RunInfo>),
         /// A plan included with its own inventory was compiled for `caller`.
-        StepsAdded { caller: TaskRef, steps: Vec<StepInfo>, hosts: Vec<Arc<str>> },
+        StepsAdded {
+            caller: TaskRef,
+            steps: Vec<StepInfo>,
+            hosts: Vec<Arc<str>>,
+            #[doc(hidden)]
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            baseline: Option<Arc<Baseline>>,
+        },
         /// A batch begins; `number` counts from 1.
         BatchStarted {
             step: Arc<str>,
@@ -103,7 +112,15 @@ enum_with_twins! {
         /// A task waits for a splay, a lock, or a host that is busy.
         TaskWaiting { task: TaskRef, message: String },
         /// A lock was taken for a task.
-        LockTaken { task: TaskRef, name: String, on: Arc<str> },
+        LockTaken {
+            task: TaskRef,
+            name: String,
+            on: Arc<str>,
+            /// The key by which the lock knows the step, if a resume has changed the step's key since it first took it.
+            #[doc(hidden)]
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            held_as: Option<Arc<str>>,
+        },
         /// The task's lock was released.
         LockReleased { task: TaskRef },
         /// An attempt at an action begins, or a resume continues it.
@@ -134,8 +151,25 @@ enum_with_twins! {
             host: Option<Arc<str>>,
             #[serde(default, skip_serializing_if = "Option::is_none")]
             caller: Option<Arc<TaskRef>>,
+            /// The plan that defines the var, or the step that includes that plan.
+            #[serde(default)]
+            step: Arc<str>,
             key: String,
             value: serde_json::Value,
+        },
+        /// A task read the local file or folder that it sends.
+        #[doc(hidden)]
+        SourceRead { task: TaskRef, source: LocalSource, hash: ShortHash },
+        /// A task's `per` expressions were evaluated, and their values have these hashes.
+        #[doc(hidden)]
+        SlotsChosen { task: TaskRef, keys: Vec<u64> },
+        /// The run has logged in to a host for the first time, or has found another machine there.
+        #[doc(hidden)]
+        MachineReached {
+            host: Arc<str>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            caller: Option<Arc<TaskRef>>,
+            machine: Machine,
         },
         /// A state action found a difference and is about to make a change.
         ChangeStarted { task: TaskRef, summary: String },
@@ -192,12 +226,25 @@ impl EventKind {
             | Self::TaskStarted { task, .. }
             | Self::CommandSent { task, .. }
             | Self::CommandDropped { task }
+            | Self::SourceRead { task, .. }
+            | Self::SlotsChosen { task, .. }
             | Self::ChangeStarted { task, .. }
             | Self::TaskPrinted { task, .. }
             | Self::TaskRetrying { task, .. }
             | Self::TaskFinished { task, .. } => Some(task),
             _ => None,
         }
+    }
+
+    /// The plan that the event starts a session of, if it does.
+    #[doc(hidden)]
+    pub fn plan_start(&self) -> Option<PlanStart<'_>> {
+        let (steps, hosts, baseline) = match self {
+            Self::RunStarted(info) => (&info.steps, &info.hosts, &info.baseline),
+            Self::StepsAdded { steps, hosts, baseline, .. } => (steps, hosts, baseline),
+            _ => return None,
+        };
+        Some(PlanStart { caller: self.caller(), steps, hosts, baseline: baseline.as_deref() })
     }
 
     /// The task that included the plan that the event belongs to. None for the run's own plan.
@@ -208,9 +255,30 @@ impl EventKind {
             Self::BatchStarted { caller, .. }
             | Self::SpoolsRemoved { caller, .. }
             | Self::InputPinned { caller, .. }
+            | Self::MachineReached { caller, .. }
             | Self::HostFinished { caller, .. } => caller.as_deref(),
             _ => self.task()?.caller.as_deref(),
         }
+    }
+}
+
+/// The start of one session of the run's own plan, or of a plan with its own inventory.
+#[derive(Clone, Copy)]
+pub struct PlanStart<'a> {
+    pub caller: Option<&'a TaskRef>,
+    pub steps: &'a [StepInfo],
+    pub hosts: &'a [Arc<str>],
+    pub baseline: Option<&'a Baseline>,
+}
+
+impl PlanStart<'_> {
+    /// The tasks whose results the session sets aside, with everything inside them.
+    pub(crate) fn undone(self) -> impl Iterator<Item = TaskRef> {
+        self.baseline.into_iter().zip(self.steps.first()).flat_map(|(baseline, top)| {
+            let whole = |host: &Arc<str>| TaskRef::new(host.clone(), top.key.clone(), vec![], None);
+            let decision = &baseline.decision;
+            decision.restarted.iter().map(whole).chain(decision.redone.iter().cloned())
+        })
     }
 }
 

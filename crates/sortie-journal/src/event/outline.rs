@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Baseline;
 use super::construct::struct_with_twin;
 
 struct_with_twin! {
@@ -43,6 +44,9 @@ struct_with_twin! {
         /// The hosts that could not be asked for the facts that would select them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub undecided: Vec<Arc<str>>,
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub baseline: Option<Arc<Baseline>>,
     }
 }
 
@@ -132,6 +136,12 @@ struct_with_twin! {
 }
 
 impl StepInfo {
+    /// Whether the step includes a plan during the run, with its own inventory. Any other `plan` step is a group.
+    #[doc(hidden)]
+    pub fn includes_a_plan(&self) -> bool {
+        self.action == "plan" && !self.group
+    }
+
     /// The key of the step's group. For the top of a plan with its own inventory, it is the key of
     /// the step that includes the plan.
     #[doc(hidden)]

@@ -160,9 +160,8 @@ pub struct TaskResult {
     /// A secret was masked in the output or the value, so they are not what the host printed.
     #[serde(default, skip_serializing_if = "is_false")]
     pub masked: bool,
-    /// The step is `sensitive`, so all of its output is masked.
-    #[serde(skip)]
-    #[doc(hidden)]
+    /// All of the output is masked, as the step is `sensitive` or may repeat what such a step printed before a resume.
+    #[serde(default, skip_serializing_if = "is_false")]
     pub sensitive: bool,
     /// Why it failed or is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -16,7 +16,7 @@ pub use drift::Drift;
 pub use name_map::NameMap;
 pub use step::StepReport;
 
-use crate::event::{Failure, HostStatus, RunInfo, RunStatus, StepInfo, TaskResult};
+use crate::event::{Failure, HostStatus, KeyChanges, RunInfo, RunStatus, StepInfo, TaskResult};
 
 /// What happened in a run, by host and step. Its JSON is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -54,6 +54,10 @@ pub struct RunReport {
     /// Every step by key, including the steps of plans that were included during the run.
     #[serde(skip)]
     pub steps: NameMap<StepInfo>,
+    /// For each session, how it changed the steps' keys.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub key_changes: Vec<KeyChanges>,
 }
 
 /// What happened on one host.

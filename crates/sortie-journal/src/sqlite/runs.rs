@@ -4,6 +4,7 @@
 //! `start_event` and `footprint.idle`.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,11 +14,15 @@ use super::database::{Sqlite, Transaction};
 use super::file_lock::FileLock;
 use crate::encoding::{decode_event, encode};
 use crate::error::JournalError;
-use crate::event::{Event, EventKind, HostStatus, RunStatus};
+use crate::event::{Event, EventKind, HostStatus, RunInfo, RunStatus};
 use crate::runs::{
     Admit, ExpiredRun, PlanKey, Request, Retention, RunLease, RunQuery, RunStore, RunSummary,
     Session, SessionEnd, UnfinishedRun,
 };
+
+/// The key of the event that began a run's latest session. Format 1 has no `start_event`, so there it is the first.
+const START_EVENT: &str = "coalesce(iif(json_valid(recipe), recipe ->> '$.start_event', NULL),
+    (SELECT min(key) FROM events WHERE run = runs.key))";
 
 impl RunStore for Sqlite {
     fn runs(&self, query: RunQuery) -> Result<Vec<RunSummary>, JournalError> {
@@ -39,6 +44,10 @@ impl RunStore for Sqlite {
 
     fn recipe_json(&self, run: &str) -> Result<serde_json::Value, JournalError> {
         recipe(&*self.read()?, run)
+    }
+
+    fn latest_start(&self, run: &str) -> Result<Arc<RunInfo>, JournalError> {
+        latest_start(&*self.read()?, run)
     }
 
     fn acquire(&self, run: &str) -> Result<Box<dyn RunLease>, JournalError> {
@@ -140,17 +149,7 @@ impl Sqlite {
         if summary.dry_run || (has_ended && !summary.hosts.contains_key(&HostStatus::Unknown)) {
             return Ok(None);
         }
-        // Format 1 has no `start_event`, so there the first event is used.
-        let sql = "SELECT event FROM events WHERE key = (
-              SELECT coalesce(recipe ->> '$.start_event', (SELECT min(key) FROM events WHERE run = runs.key))
-              FROM runs WHERE id = ?1)";
-        let start: Option<String> = db.query_row(sql, [run], |row| row.get(0)).optional()?;
-        match start.as_deref().map(decode_event).transpose()?.map(|event| event.kind) {
-            Some(EventKind::RunStarted(info)) => {
-                Ok(Some(UnfinishedRun { summary, recipe: recipe(db, run)?, info }))
-            }
-            _ => Err(JournalError::no_start(run)),
-        }
+        Ok(Some(UnfinishedRun { summary, recipe: recipe(db, run)?, info: latest_start(db, run)? }))
     }
 }
 
@@ -172,7 +171,7 @@ impl Lease {
 
 impl RunLease for Lease {
     fn begin(&mut self, session: &Session, admit: Option<Admit>) -> Result<bool, JournalError> {
-        let Session { summary, plan_id, recipe, start } = session;
+        let Session { summary, plan_id, recipe, start, warnings } = session;
         let db = self.write()?;
         let plan = PlanKey { path: summary.plan.as_deref(), id: plan_id };
         if let Some(admit) = admit
@@ -200,6 +199,7 @@ impl RunLease for Lease {
                '$.footprint.idle', json('false'), '$.start_event', ?2) WHERE key = ?1",
             params![key, db.last_insert_rowid(), summary.scheduled_at.map(|_| plan_id)],
         )?;
+        warnings.iter().try_for_each(|event| insert_event(&db, key, event))?;
         db.commit().map(|()| true)
     }
 
@@ -261,18 +261,24 @@ pub(super) fn select(db: &Connection, query: RunQuery) -> Result<Vec<RunSummary>
                 AND summary ->> 'kind' IN ('plan', 'exec')";
             summaries(db, condition, [folder.to_string_lossy()], usize::MAX)
         }
-        RunQuery::LaterSuccess { run } => {
-            let condition = "plan = (SELECT plan FROM runs WHERE id = ?1)
-                AND key > (SELECT key FROM runs WHERE id = ?1)
-                AND summary ->> 'status' = 'ok' AND NOT summary ->> 'dry_run'";
-            summaries(db, condition, [run], 1)
+        RunQuery::Later { run } => {
+            let own = |value: &str| format!("(SELECT {value} FROM runs WHERE id = ?1)");
+            let plan_id =
+                "iif(json_valid(recipe), coalesce(recipe ->> '$.scheduled_as.id', plan), plan)";
+            let condition = format!(
+                "(plan = {} OR {plan_id} = {}) AND {START_EVENT} > {} AND NOT summary ->> 'dry_run'",
+                own("plan"),
+                own(plan_id),
+                own(START_EVENT)
+            );
+            summaries(db, &condition, [run], usize::MAX)
         }
     }
 }
 
 fn summaries(
     db: &Connection,
-    condition: &'static str,
+    condition: &str,
     params: impl Params,
     limit: usize,
 ) -> Result<Vec<RunSummary>, JournalError> {
@@ -291,6 +297,17 @@ fn recipe(db: &Connection, run: &str) -> Result<serde_json::Value, JournalError>
     let select = "SELECT recipe FROM runs WHERE id = ?1";
     let json: Option<String> = db.query_row(select, [run], |row| row.get(0)).optional()?;
     Ok(serde_json::from_str(&json.ok_or_else(|| JournalError::NoSuchRun(run.to_owned()))?)?)
+}
+
+fn latest_start(db: &Connection, run: &str) -> Result<Arc<RunInfo>, JournalError> {
+    let sql = format!(
+        "SELECT event FROM events WHERE key = (SELECT {START_EVENT} FROM runs WHERE id = ?1)"
+    );
+    let start: Option<String> = db.query_row(&sql, [run], |row| row.get(0)).optional()?;
+    match start.as_deref().map(decode_event).transpose()?.map(|event| event.kind) {
+        Some(EventKind::RunStarted(info)) => Ok(info),
+        _ => Err(JournalError::no_start(run)),
+    }
 }
 
 fn insert_event(db: &Connection, run: i64, event: &Event) -> Result<(), JournalError> {

@@ -1,37 +1,33 @@
 //! The state of a run, folded from its events.
 //!
 //! A live run, a resume, the terminal and the journal's readers all use [`RunState`], so they agree
-//! on what has finished and what is in flight. The module `rules` defines those two terms.
+//! on what has finished. [`InFlight`] does the same for the commands in flight.
 
-mod ledger;
+mod in_flight;
 mod plan_hosts;
 mod progress;
 mod questions;
 mod results;
-mod rules;
 mod step_state;
 #[cfg(test)]
 mod tests;
 
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, PlanStart};
 use crate::report::RunReport;
 
-pub use ledger::{Command, Ledger, OrphanedTasks, RecordedOutcome, RecordedTask};
+pub use in_flight::{Command, InFlight, ends_command};
 pub use progress::{ActiveTask, Activity, Progress, StepProgress};
 pub use questions::{Approval, Question, QuestionKey, Questions};
 use results::Results;
-pub use rules::{ends_command, finishes_task};
 pub use step_state::StepState;
 
-/// The part of a [`RunState`] that a reader needs. The state skips the work and the memory of the other parts, and
-/// panics if it is asked for one. It always keeps the questions.
+/// The part of a [`RunState`] that a reader needs. The state skips the work and the memory of the other part, and
+/// panics if it is asked for it. It always keeps the questions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Part {
     #[default]
     Report,
     Progress,
-    /// This includes the progress, where the ledger looks up each task's step.
-    Ledger,
 }
 
 /// What a run's events say about it. Only [`RunState::apply`] changes it, and the work per event
@@ -39,11 +35,9 @@ pub enum Part {
 #[derive(Default)]
 pub struct RunState {
     part: Part,
-    ledger: Ledger,
     progress: Progress,
     questions: Questions,
     results: Results,
-    event_count: usize,
 }
 
 impl RunState {
@@ -60,26 +54,27 @@ impl RunState {
     /// Takes in the next event. Returns the steps that it completed on their last host, as indexes
     /// into [`Progress::steps`].
     pub fn apply(&mut self, event: &Event) -> Vec<usize> {
-        let Self { part, ledger, progress, questions, results, .. } = self;
+        let Self { part, progress, questions, results } = self;
         let at = event.at;
-        self.event_count += 1;
+        if let Some(start) = event.kind.plan_start()
+            && let Some(baseline) = start.baseline
+        {
+            questions.rename(&baseline.keys);
+            results.rename(start, &baseline.keys);
+        }
         match &event.kind {
             EventKind::RunStarted(info) => {
-                ledger.set_steps(None, &info.steps);
                 questions.start_session();
                 // The results and the progress ignore every task until they are given its step.
                 match part {
                     Part::Report => results.start_session(info, at),
-                    Part::Progress | Part::Ledger => progress.start_session(info),
+                    Part::Progress => progress.start_session(info),
                 }
             }
-            EventKind::StepsAdded { caller, steps, hosts } => {
-                ledger.set_steps(Some(caller), steps);
-                match part {
-                    Part::Report => results.add_plan(Some(caller), steps, hosts),
-                    Part::Progress | Part::Ledger => progress.add_plan(steps, hosts),
-                }
-            }
+            EventKind::StepsAdded { caller, steps, hosts, .. } => match part {
+                Part::Report => results.add_plan(Some(caller), steps, hosts),
+                Part::Progress => progress.add_plan(steps, hosts),
+            },
             EventKind::GroupEntered { task, attempt, .. } => {
                 let position = progress.deactivate(task, at);
                 // A later attempt starts from the top, so what ran inside the group no longer counts.
@@ -96,22 +91,13 @@ impl RunState {
                 progress.activate(task, at, None);
                 results.start_attempt(task, *attempt, at);
             }
-            EventKind::CommandSent { task, on, receipt } if *part == Part::Ledger => {
-                ledger.send_command(task, on, receipt, self.event_count);
-            }
-            EventKind::CommandDropped { task } => ledger.forget(task),
             EventKind::TaskPrinted { task, text, .. }
             | EventKind::ChangeStarted { task, summary: text } => progress.describe(task, text),
             &EventKind::TaskRetrying { ref task, delay_s, attempts_left, ref result } => {
-                ledger.forget(task);
                 progress.activate(task, at, Some(Activity::Retry { delay_s, attempts_left }));
                 results.end_attempt(task, result);
             }
             EventKind::TaskFinished { task, result } => {
-                if *part == Part::Ledger {
-                    let step = progress.steps.get(&task.step).map(|step| &step.info);
-                    ledger.end_task(task, result, step);
-                }
                 progress.end_task(task, result, at);
                 results.end_attempt(task, result);
             }
@@ -129,6 +115,10 @@ impl RunState {
                 results.end_session(*status, *duration_s, error.clone());
             }
             EventKind::CommandSent { .. }
+            | EventKind::CommandDropped { .. }
+            | EventKind::SourceRead { .. }
+            | EventKind::SlotsChosen { .. }
+            | EventKind::MachineReached { .. }
             | EventKind::BatchStarted { .. }
             | EventKind::BatchPaused { .. }
             | EventKind::HandlersStarted { .. }
@@ -139,18 +129,12 @@ impl RunState {
             | EventKind::WarningRaised { .. }
             | EventKind::RunStopping { .. } => {}
         }
+        for task in event.kind.plan_start().into_iter().flat_map(PlanStart::undone) {
+            progress.reset(&task);
+            results.reset(&task);
+        }
         results.advance_clock(at);
         std::mem::take(&mut progress.completed)
-    }
-
-    pub fn event_count(&self) -> usize {
-        self.event_count
-    }
-
-    /// The finished tasks and the commands in flight, over all sessions.
-    pub fn ledger(&self) -> &Ledger {
-        assert_eq!(self.part, Part::Ledger);
-        &self.ledger
     }
 
     /// How far each step of the latest session has got.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::event::{StepInfo, TaskRef};
+use crate::event::{KeyChanges, StepInfo, TaskRef};
 use crate::report::NameMap;
 
 #[derive(Clone, Default)]
@@ -27,15 +27,17 @@ impl PlanHosts {
         known.extend_from_slice(hosts);
     }
 
+    pub(super) fn rename(&mut self, caller: Option<&TaskRef>, keys: &KeyChanges) {
+        let renamed =
+            |(task, hosts): (Option<_>, _)| (task.map(|it| keys.of_task(caller, &it)), hosts);
+        self.plans = self.plans.drain().map(renamed).collect();
+    }
+
     /// Returns the hosts of the run's plan, and of each plan that one of `steps` still includes.
     pub(super) fn hosts(&self, steps: &NameMap<StepInfo>) -> HashSet<&str> {
-        let is_there = |caller: &TaskRef| steps.get(&caller.step).is_some_and(includes_a_plan);
+        let is_there =
+            |caller: &TaskRef| steps.get(&caller.step).is_some_and(StepInfo::includes_a_plan);
         let plans = self.plans.iter().filter(|(caller, _)| caller.as_ref().is_none_or(is_there));
         plans.flat_map(|(_, hosts)| hosts).map(|host| &**host).collect()
     }
-}
-
-/// Whether the step includes a plan during the run, with its own inventory. Any other `plan` step is a group.
-pub(super) fn includes_a_plan(step: &StepInfo) -> bool {
-    step.action == "plan" && !step.group
 }

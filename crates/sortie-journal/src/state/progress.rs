@@ -115,8 +115,9 @@ impl Progress {
         let earlier = std::mem::take(self);
         self.add_plan(&info.steps, &info.hosts);
         // A resume keeps what has finished, and sends no events for it.
-        for (key, step) in &mut self.steps {
-            let Some(before) = earlier.steps.get(key) else { continue };
+        for (key, before) in &earlier.steps {
+            let key = info.baseline.as_ref().map_or_else(|| key.clone(), |it| it.keys.of_step(key));
+            let Some(step) = self.steps.get_mut(&key) else { continue };
             for (&state, name) in before.states.iter().zip(&earlier.hosts) {
                 if state.is_finished()
                     && let Some(host) = self.hosts.get_index_of(name)
@@ -267,6 +268,19 @@ impl Progress {
             self.miss_inside(child, host);
             if self.steps[child].state(host) == StepState::Pending {
                 self.end_step(child, host, StepState::Missed);
+            }
+        }
+    }
+
+    /// A resume runs a task again, with everything inside it.
+    pub(super) fn reset(&mut self, task: &TaskRef) {
+        let position = self.steps.get_index_of(&task.step).zip(self.hosts.get_index_of(&task.host));
+        let Some((step, host)) = position else { return };
+        self.reset_inside(step, host);
+        let parents = std::iter::successors(Some(step), |&step| self.steps[step].parent);
+        for step in parents.collect::<Vec<_>>() {
+            if self.steps[step].state(host).is_finished() {
+                self.steps[step].set(host, StepState::Pending);
             }
         }
     }

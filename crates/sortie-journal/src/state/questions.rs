@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use crate::event::KeyChanges;
+
 /// A question that a run has asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -47,6 +49,11 @@ impl Questions {
             is_only: self.asked.get(step) == Some(&1),
         });
         questions.collect()
+    }
+
+    pub(super) fn rename(&mut self, keys: &KeyChanges) {
+        let renamed = |((step, text), approval)| ((keys.of_step(&step), text), approval);
+        self.approved = self.approved.drain().map(renamed).collect();
     }
 
     pub(super) fn start_session(&mut self) {

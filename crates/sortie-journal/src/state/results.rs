@@ -1,13 +1,14 @@
 //! Collects each task's latest result, and builds the [`RunReport`] from them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan_hosts::{PlanHosts, includes_a_plan};
+use super::plan_hosts::PlanHosts;
 use crate::event::{
-    Failure, HostStatus, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult, TaskStatus,
+    Failure, HostStatus, KeyChanges, PlanStart, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult,
+    TaskStatus,
 };
 use crate::report::{HostReport, NameMap, RunReport, StepReport};
 
@@ -53,6 +54,34 @@ impl Results {
                 report.item_mut(&group.items).reset();
             }
         }
+    }
+
+    /// A resume runs a task again, with everything inside it.
+    pub(super) fn reset(&mut self, task: &TaskRef) {
+        self.reset_inside(task);
+        self.report.as_mut().and_then(|report| report.entry(task)).map(StepReport::reset);
+    }
+
+    /// Moves the results of a plan's steps to the keys that the steps have from now on.
+    pub(super) fn rename(&mut self, start: PlanStart, keys: &KeyChanges) {
+        let Some(report) = self.report.as_mut().filter(|_| !keys.is_empty()) else { return };
+        // Each task that includes a plan renames the steps of its own hosts when it starts.
+        let own: HashSet<_> = start.hosts.iter().collect();
+        let hosts = report.hosts.0.iter_mut();
+        let hosts = hosts.filter(|(name, _)| start.caller.is_none() || own.contains(name));
+        for NameMap(steps) in hosts.map(|(_, host)| &mut host.steps).chain([&mut report.finally]) {
+            *steps = steps.drain(..).map(|(key, step)| (keys.of_step(&key), step)).collect();
+        }
+        if start.caller.is_none() {
+            let renamed = |(key, mut step): (_, StepInfo)| {
+                (step.key, step.parent) =
+                    (keys.of_step(&key), step.parent.map(|it| keys.of_step(&it)));
+                (step.key.clone(), step)
+            };
+            report.steps.0 = report.steps.0.drain(..).map(renamed).collect();
+            self.targets = self.targets.drain().map(|(key, it)| (keys.of_step(&key), it)).collect();
+        }
+        self.plan_hosts.rename(start.caller, keys);
     }
 
     pub(super) fn end_host(
@@ -105,7 +134,11 @@ impl Results {
             finally: NameMap::default(),
             info: info.clone(),
             steps: NameMap::default(),
+            key_changes: Vec::new(),
         });
+        report
+            .key_changes
+            .push(info.baseline.as_ref().map(|it| it.keys.clone()).unwrap_or_default());
         report.status = RunStatus::Running;
         report.error = None;
         report.info = info.clone();
@@ -216,7 +249,7 @@ impl RunReport {
         // The steps of a plan that this plan includes during the run are not in `steps`, and must stay.
         let is_included = |key: &str| {
             let includer = key.rmatch_indices('/').find_map(|(end, _)| today.get(&key[..end]));
-            !today.contains_key(key) && includer.is_some_and(|step| includes_a_plan(step))
+            !today.contains_key(key) && includer.is_some_and(|step| step.includes_a_plan())
         };
         let later = all.split_off(all.get_index_of(&top.key).unwrap_or(all.len()));
         all.extend(steps.iter().map(|step| (step.key.clone(), step.clone())));

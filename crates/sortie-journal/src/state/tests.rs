@@ -15,20 +15,24 @@ fn parse(mut json: Value) -> Event {
     serde_json::from_value(json).expect("the event is valid")
 }
 
-/// Starts a session on two hosts. The step `optional` has `allow_failure`.
 fn start(keys: &[&str]) -> Event {
+    resume(keys, Value::Null)
+}
+
+/// Starts a session on two hosts.
+fn resume(keys: &[&str], baseline: Value) -> Event {
     let step = |key: &&str| {
         let is_plan = key.is_empty();
         json!({
             "key": key, "title": key, "action": "run", "group": is_plan, "section": "steps",
             "parent": (!is_plan).then_some(""), "targets": is_plan.then_some(["web1", "web2"]),
-            "allow_failure": *key == "optional", "finally": false, "needs": [], "barriers": [],
+            "finally": false, "needs": [], "barriers": [],
             "host_count": 2, "loops": 0, "file": "", "line": 1, "source": "", "fingerprint": "",
         })
     };
     parse(json!({
         "event": "run_started", "run": "r", "kind": "plan", "resumed": false, "params": {},
-        "dry_run": false, "user": "", "folder": "/", "hosts": ["web1", "web2"],
+        "dry_run": false, "user": "", "folder": "/", "hosts": ["web1", "web2"], "baseline": baseline,
         "steps": std::iter::once(&"").chain(keys).map(step).collect::<Vec<_>>(),
     }))
 }
@@ -53,49 +57,53 @@ fn succeeded(task: &TaskRef) -> Event {
 fn a_sent_command_is_in_flight_until_a_result_says_how_it_ended() {
     let mut killed = TaskResult::new(TaskStatus::NotRun);
     killed.failure = Some(Box::new(Failure::new(FailureKind::Killed, "it was killed")));
-    for (step, result, work) in [
-        ("needed", TaskResult::new(TaskStatus::Ok), Some(RecordedOutcome::Succeeded)),
-        ("needed", TaskResult::new(TaskStatus::Skipped), Some(RecordedOutcome::Succeeded)),
-        ("needed", TaskResult::new(TaskStatus::Failed), None),
-        ("optional", TaskResult::new(TaskStatus::Failed), Some(RecordedOutcome::AllowedFailure)),
-        ("optional", TaskResult::new(TaskStatus::Unknown), Some(RecordedOutcome::InFlight)),
-        ("optional", TaskResult::new(TaskStatus::NotRun), Some(RecordedOutcome::InFlight)),
-        ("optional", killed, None),
+    for (result, is_in_flight) in [
+        (TaskResult::new(TaskStatus::Ok), false),
+        (TaskResult::new(TaskStatus::Skipped), false),
+        (TaskResult::new(TaskStatus::Failed), false),
+        (TaskResult::new(TaskStatus::Unknown), true),
+        (TaskResult::new(TaskStatus::NotRun), true),
+        (killed, false),
     ] {
-        let task = task("web1", step);
-        let events = [start(&[step]), sent(&task), ended(&task, result.clone())];
-        let state = RunState::new(Part::Ledger).after(&events);
-        let recorded: Vec<_> = state.ledger().tasks().map(|task| task.work).collect();
-        assert_eq!(recorded, Vec::from_iter(work), "{step}: {result:?}");
+        let task = task("web1", "a");
+        let events = [start(&["a"]), sent(&task), ended(&task, result.clone())];
+        assert_eq!(!InFlight::after(&events).is_empty(), is_in_flight, "{result:?}");
     }
 }
 
 #[test]
-fn a_session_that_starts_without_a_step_retires_only_its_earlier_work() {
-    let orphans = |state: &RunState| {
-        let OrphanedTasks { tasks, retired_steps } =
-            state.ledger().orphaned_tasks(None, |_, _| true);
-        (tasks, Vec::from_iter(retired_steps))
-    };
-    let (first, second) = (task("web1", "a"), task("web2", "a"));
-    let state =
-        RunState::new(Part::Ledger).after(&[start(&["a"]), succeeded(&first), start(&["a"])]);
-    assert_eq!(orphans(&state), (vec![(first, RecordedOutcome::Succeeded)], vec![]));
-    let state = state.after(&[start(&[])]);
-    assert_eq!(orphans(&state), (vec![], vec!["a".into()]));
-    let state = state.after(&[start(&["a"]), sent(&second)]);
-    assert_eq!(orphans(&state), (vec![(second, RecordedOutcome::InFlight)], vec!["a".into()]));
+fn results_and_commands_follow_their_steps_to_new_keys() {
+    let caller = |step| Some(Arc::new(task("web1", step)));
+    let inner = |key: &str, step| TaskRef::new("vm1".into(), key.into(), Vec::new(), caller(step));
+    let keys = json!({"steps": {"a": "b", "b": "a", "x": "y"}, "includers": {"x": "y"}});
+    let events = [
+        start(&["a", "b", "x"]),
+        succeeded(&task("web1", "a")),
+        sent(&inner("x/fetch", "x")),
+        resume(&["a", "b", "y"], json!({"keys": keys})),
+    ];
+    let report = RunState::new(Part::Report).after(&events).into_report(true).expect("it started");
+    let statuses = ["a", "b"].map(|key| report.hosts["web1"].steps[key].result.status);
+    assert_eq!(statuses, [TaskStatus::NotRun, TaskStatus::Ok]);
+    assert_eq!(*InFlight::after(&events).commands()[0].0, inner("y/fetch", "y"));
 }
 
 #[test]
-fn work_inside_an_included_plan_is_orphaned_under_the_including_task() {
-    let caller = task("web1", "a");
-    let inner = TaskRef::new("vm1".into(), "a/b".into(), Vec::new(), Some(caller.clone().into()));
-    let state = RunState::new(Part::Ledger).after(&[start(&["a"]), sent(&inner)]);
-    let orphans = |plan| state.ledger().orphaned_tasks(plan, |_, _| true).tasks;
-    assert_eq!(orphans(None), [(caller.clone(), RecordedOutcome::InFlight)]);
-    assert_eq!(orphans(Some(&caller)), [(inner, RecordedOutcome::InFlight)]);
-    assert_eq!(orphans(Some(&task("web2", "a"))), []);
+fn work_that_a_resume_sets_aside_counts_as_not_run() {
+    let (first, second) = (task("web1", "a"), task("web2", "a"));
+    let decision = json!({"redone": [first], "restarted": ["web2"], "dropped": ["1"]});
+    let events = [
+        start(&["a", "b"]),
+        succeeded(&first),
+        succeeded(&second),
+        sent(&task("web2", "b")),
+        resume(&["a", "b"], json!({"decision": decision})),
+    ];
+    let report = RunState::new(Part::Report).after(&events).into_report(true).expect("it started");
+    assert!(report.hosts.values().all(|host| host.steps["a"].result.status == TaskStatus::NotRun));
+    let state = RunState::new(Part::Progress).after(&events);
+    assert_eq!(state.progress().steps["a"].count(StepState::Pending), 2);
+    assert!(InFlight::after(&events).is_empty());
 }
 
 #[test]
@@ -116,13 +124,8 @@ fn a_resume_counts_what_finished_and_completes_the_step_with_its_last_host() {
 fn a_state_does_no_work_for_the_parts_that_it_does_not_keep() {
     let (first, second) = (task("web1", "a"), task("web2", "a"));
     let events = [start(&["a"]), succeeded(&first), sent(&second)];
-    for (part, kept) in [
-        (Part::Report, (0, 0, true)),
-        (Part::Progress, (0, 2, false)),
-        (Part::Ledger, (2, 2, false)),
-    ] {
-        let RunState { ledger, progress, results, .. } = RunState::new(part).after(&events);
-        let has_report = results.into_report(true).is_some();
-        assert_eq!((ledger.tasks().count(), progress.steps.len(), has_report), kept, "{part:?}");
+    for (part, kept) in [(Part::Report, (0, true)), (Part::Progress, (2, false))] {
+        let RunState { progress, results, .. } = RunState::new(part).after(&events);
+        assert_eq!((progress.steps.len(), results.into_report(true).is_some()), kept, "{part:?}");
     }
 }

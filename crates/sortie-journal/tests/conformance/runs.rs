@@ -51,7 +51,13 @@ impl Run {
 
     fn try_begin(&mut self, admit: Option<Admit>) -> Result<bool, JournalError> {
         let recipe = json!({"work": [self.summary.user, 1.5, null]});
-        let session = Session { summary: &self.summary, plan_id: "a", recipe, start: &self.start };
+        let session = Session {
+            summary: &self.summary,
+            plan_id: "a",
+            recipe,
+            start: &self.start,
+            warnings: &[],
+        };
         self.lease.begin(&session, admit)
     }
 
@@ -237,11 +243,15 @@ pub fn each_query_lists_its_runs_newest_first(database: &impl Database) {
         (RunQuery::Latest { limit: 2 }, "b9 b8"),
         (RunQuery::OfPlan { path: Path::new(PATH), limit: 3 }, "b7 b6 b4"),
         (RunQuery::Resumable { folder: Path::new("/plans") }, "b9 a1"),
-        (RunQuery::LaterSuccess { run: "a1" }, "a2"),
-        (RunQuery::LaterSuccess { run: "a2" }, ""),
+        (RunQuery::Later { run: "a1" }, "b7 b6 a2"),
+        (RunQuery::Later { run: "b7" }, ""),
     ] {
         assert_eq!(ids(&store, query).join(" "), expected, "{query:?}");
     }
+    add("a1", RunStatus::Failed, |_| {});
+    assert_eq!(ids(&store, RunQuery::Later { run: "a1" }), [""; 0]);
+    assert_eq!(ids(&store, RunQuery::Later { run: "b7" }), ["a1"]);
+    assert_eq!(store.latest_start("a1").unwrap().run, "a1");
 }
 
 pub fn old_runs_expire_except_for_the_newest(database: &impl Database) {

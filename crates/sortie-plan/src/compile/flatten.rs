@@ -98,7 +98,7 @@ impl Draft<'_> {
         let id = StepId(self.steps.len() as u32);
         let mut step = written.step.clone();
         step.key = format!("{}{}", file.prefix, step.key);
-        step.scope = file.scope;
+        (step.scope, step.written) = (file.scope, index);
         let mut inherited = outer.clone();
         inherited.idempotent = written.idempotent.or(outer.idempotent);
         inherited.sensitive |= step.sensitive;

@@ -17,14 +17,23 @@ use super::root::ContextRoot;
 use crate::uses::{path_of, root_of};
 use crate::{HostId, StepId};
 
-/// The host, unless all hosts share the pin, and a name that stays the same for a resume.
-pub(super) type PinKey = (Option<HostId>, String);
+/// Names a value that stays the same for a resume.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PinKey {
+    /// This is `None` if all hosts share the value.
+    pub host: Option<HostId>,
+    /// The plan that has the definition, or the step that includes that plan.
+    pub step: StepId,
+    pub name: String,
+}
 
 /// The context of one definition.
 #[derive(Debug)]
 pub(super) struct Definition {
     root: Arc<ContextRoot>,
-    /// The name in the whole program, such as `db/vars.release`.
+    /// The plan that has the definition, or the step that includes that plan.
+    owner: StepId,
+    /// The name in that plan, such as `vars.release`.
     name: String,
     data: Data,
 }
@@ -43,8 +52,8 @@ struct Inputs {
 }
 
 impl Definition {
-    pub fn new(root: Arc<ContextRoot>, name: String, data: &Data) -> Arc<Self> {
-        Arc::new(Definition { root, name, data: data.clone() })
+    pub fn new(root: Arc<ContextRoot>, owner: StepId, name: String, data: &Data) -> Arc<Self> {
+        Arc::new(Definition { root, owner, name, data: data.clone() })
     }
 
     pub fn evaluate(self: &Arc<Self>) -> Result<Value, Diagnostic> {
@@ -85,7 +94,8 @@ impl Definition {
             return None;
         }
         let attempts = self.attempts(&[inputs.steps, vec![reader]].concat());
-        let key = format!("{}{:?}{attempts}", self.name, self.indexes(inputs.depth));
+        let key =
+            format!("{}/{}{:?}{attempts}", self.owner.0, self.name, self.indexes(inputs.depth));
         Some((reader, site.host, site.early, key))
     }
 
@@ -123,7 +133,7 @@ impl Definition {
         );
         key.extend(self.indexes(inputs.depth).iter().map(|index| format!("[{index}]")));
         key += &self.attempts(&inputs.steps);
-        Some((inputs.by_host.then_some(site.host), key))
+        Some(PinKey { host: inputs.by_host.then_some(site.host), step: self.owner, name: key })
     }
 
     fn indexes(&self, depth: usize) -> Vec<u32> {

@@ -17,7 +17,8 @@ use sortie_inventory::Selector;
 use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Span, Value, value};
 
-use self::definition::{LoopKey, PinKey};
+use self::definition::LoopKey;
+pub use self::definition::PinKey;
 pub(crate) use self::results::missing_barrier;
 use self::root::ContextRoot;
 use crate::program::Binding;
@@ -60,7 +61,7 @@ pub trait Live: Send + Sync {
     }
 
     /// Called when a var has read the time or some facts. A resume must pass the value to [`Contexts::restore_pin`].
-    fn pinned(&self, _host: Option<HostId>, _key: &str, _value: &Value) {}
+    fn pinned(&self, _key: &PinKey, _value: &Value) {}
 }
 
 /// Stands in for a run. Each answer fails with [`decided_at_run_time`], except that secrets are `***`.
@@ -212,17 +213,17 @@ impl Contexts {
     }
 
     /// Restores a value that [`Live::pinned`] received in an earlier session.
-    pub fn restore_pin(&self, host: Option<HostId>, key: String, value: Value) {
-        self.0.pins.insert((host, key), value);
+    pub fn restore_pin(&self, key: PinKey, value: Value) {
+        self.0.pins.insert(key, value);
     }
 
     /// Pins `value` under `key`, unless another task came first, and returns the pinned value.
     fn pin(&self, key: PinKey, value: Value) -> Value {
         let mut pins = self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
         // This is called under the lock, so that no task can use a pin that is not yet in the journal's queue.
-        let tell = |(host, key): &PinKey| {
+        let tell = |key: &PinKey| {
             if self.0.records_pins {
-                self.0.live.pinned(*host, key, &value);
+                self.0.live.pinned(key, &value);
             }
             value
         };

@@ -52,19 +52,15 @@ impl ContextRoot {
         unknown.then(|| no_clock(decided_at_run_time))
     }
 
-    /// The name that a definition of this file has in the whole program.
-    fn full_name(&self, kind: &str, name: &str) -> String {
-        format!("{}/{kind}.{name}", self.program()[self.scope().root].key)
-    }
-
     fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
         let shared = &self.contexts.0;
         let (index, _, var) = self.scope().plan.vars.get_full(name)?;
         if let Some(literal) = var.data.as_literal() {
             return Some(Ok(literal.clone()));
         }
-        let definition =
-            || Definition::new(Arc::clone(self), self.full_name("vars", name), &var.data);
+        let definition = || {
+            Definition::new(Arc::clone(self), self.scope().root, format!("vars.{name}"), &var.data)
+        };
         let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
         Some(match if params_vary { Dependence::Task } else { var.dependence } {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
@@ -97,7 +93,8 @@ impl ContextRoot {
         let site = Site { step: scope.root, result: None, ..self.site.clone() };
         let caller =
             ContextRoot::new(self.contexts.clone(), self.program()[scope.root].scope, site);
-        let definition = Definition::new(Arc::new(caller), self.full_name("params", name), data);
+        let definition =
+            Definition::new(Arc::new(caller), scope.root, format!("params.{name}"), data);
         Some(definition.once_per_loop(self.site.step, || {
             param
                 .accept(name, &definition.evaluate()?)

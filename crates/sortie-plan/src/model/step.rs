@@ -29,6 +29,8 @@ pub struct Step {
     pub fingerprint: String,
     /// The scope in which the step's own templates are evaluated.
     pub scope: ScopeId,
+    /// The step's index in that scope's file.
+    pub(crate) written: usize,
     /// The absolute folder that the step's local paths are relative to.
     pub folder: Arc<Path>,
     pub action: Action,
@@ -69,6 +71,7 @@ impl Step {
             span,
             fingerprint: String::new(),
             scope: ScopeId::ROOT,
+            written: 0,
             folder,
             action: Action::Group,
             condition: None,
@@ -99,6 +102,21 @@ pub struct Settings {
     pub max_output: Option<usize>,
     pub delegate: Option<Text>,
     pub diff: Option<bool>,
+}
+
+impl Settings {
+    /// What the template of the setting `key` reads.
+    pub(crate) fn references(&self, key: &str) -> &[Reference] {
+        let references = match key {
+            "sudo" => self.sudo.as_ref().map(|arg| arg.data.references()),
+            "env" => self.env.as_ref().map(|arg| arg.data.references()),
+            "cwd" => self.cwd.as_ref().map(Text::references),
+            "shell" => self.shell.as_ref().map(Text::references),
+            "delegate" => self.delegate.as_ref().map(Text::references),
+            _ => None,
+        };
+        references.unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -97,13 +97,8 @@ fn fingerprint(plan: &Plan, written: &Written) -> String {
         .filter(|&key| key != "steps" && (key != "inventory" || written.parent.is_some()));
     let own = keys.filter_map(|key| Some((key.to_owned(), written.node.get(key)?)));
 
-    let decides_effect = |role| {
-        matches!(
-            role,
-            Role::Condition | Role::Items | Role::Body | Role::OnDemand | Role::ResultTest
-        )
-    };
-    let reads = written.uses.iter().filter(|used| decides_effect(used.role)).flat_map(|u| &u.reads);
+    let reads =
+        written.uses.iter().filter(|used| used.role.decides_effect()).flat_map(|u| &u.reads);
     let vars = reads.filter_map(|reference| match path_of(reference)[..] {
         ["vars", name, ..] => Some((format!("vars.{name}"), &plan.vars.get(name)?.node)),
         _ => None,

@@ -5,7 +5,7 @@ mod terminal;
 
 use std::sync::Arc;
 
-use crate::{ConnectError, ConnectOptions, OpenError, Pipe, Target, ssh};
+use crate::{ConnectError, ConnectOptions, OpenError, Peer, Pipe, Target, ssh};
 
 /// Makes a run's connections, and holds what they share: settings, keys, known hosts and jump hosts.
 pub struct Connector {
@@ -40,6 +40,11 @@ impl Connection {
             None if pty => terminal::open(command).map_err(|_| OpenError::Lost),
             None => local::open(command).map_err(|_| OpenError::Lost),
         }
+    }
+
+    pub fn peer(&self) -> Peer {
+        let local = || Peer { address: "local".to_owned(), key: None };
+        self.link.as_ref().map_or_else(local, |link| link.peer.clone())
     }
 
     pub fn is_closed(&self) -> bool {

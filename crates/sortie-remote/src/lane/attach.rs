@@ -28,6 +28,16 @@ pub enum Attached {
     Unknown(String),
 }
 
+/// How far an attempt has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// The command has not started. Its lane may still start it, until [`HostSession::attach`] asks about it.
+    Unstarted,
+    Running,
+    /// The command has ended, or the host has no record of it.
+    Idle,
+}
+
 impl HostSession {
     /// Finds the result of the attempt `id` in `spool`. If the attempt is still running, this waits for it.
     pub async fn attach(
@@ -51,17 +61,18 @@ impl HostSession {
         Ok(attached)
     }
 
-    /// Whether the attempt `id` is running now. Asking changes nothing on the host.
-    pub async fn is_running(&self, spool: &Spool, id: &str) -> Result<bool, SessionError> {
+    /// Finds how far the attempt `id` has got. Asking changes nothing on the host.
+    pub async fn activity(&self, spool: &Spool, id: &str) -> Result<Activity, SessionError> {
         let mut shell = self.helper_shell(spool.sudo()).await?;
-        let question = call("_still_runs", &[&spool.path, &spool.step(id).file, &spool.boot_id]);
-        let is_running = match shell.ask(question).await?.split().0 {
-            "running" => true,
-            "idle" => false,
+        let question = call("_activity", &[&spool.path, &spool.step(id).file, &spool.boot_id]);
+        let activity = match shell.ask(question).await?.split().0 {
+            "unstarted" => Activity::Unstarted,
+            "running" => Activity::Running,
+            "idle" => Activity::Idle,
             _ => return Err(Lost::garbage().into()),
         };
         self.return_shell(shell);
-        Ok(is_running)
+        Ok(activity)
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use attach::Attached;
+pub use attach::{Activity, Attached};
 pub use lock::{Lock, LockHolder, Locking, Previous};
 pub use running::until_set;
 use tracing::debug;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use russh::client::{self, ChannelOpenHandle, DisconnectReason, Msg, Session};
-use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
+use russh::keys::{HashAlg, PublicKeyOrCertificate};
 use russh::{Channel, ChannelOpenFailure, Names};
 use tokio::sync::Semaphore;
 use tracing::{Instrument, Span, debug};
@@ -37,6 +37,8 @@ pub(super) struct HostCheck {
     pub route: Arc<Route>,
     pub peer: Option<IpAddr>,
     pub target: String,
+    /// This gets the fingerprint of the key that the host presents.
+    pub presented: Arc<OnceLock<String>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,10 +81,13 @@ impl client::Handler for Handler {
         &mut self,
         presented: &PublicKeyOrCertificate,
     ) -> Result<bool, HandshakeError> {
-        let Some(HostCheck { trust, route, peer, target }) = self.check.take() else {
+        let Some(HostCheck { trust, route, peer, target, presented: fingerprint }) =
+            self.check.take()
+        else {
             return Ok(false);
         };
         let (key, certificate) = (presented.public_key(), presented.certificate().cloned());
+        _ = fingerprint.set(key.fingerprint(HashAlg::Sha256).to_string());
         let verdict = blocking(move || {
             trust.verify(&route.settings, key, certificate.as_ref(), peer, &target)
         })

@@ -155,7 +155,9 @@ impl Client {
         let (wire, wire_handle) = Wire::new(stream, write_limit);
         let binding = Arc::<OnceLock<_>>::default();
         let forward_agent = settings.forward_agent.clone().filter(|_| !route.is_jump);
+        let host_key = Arc::<OnceLock<_>>::default();
         let check = HostCheck {
+            presented: Arc::clone(&host_key),
             trust: Arc::clone(&self.trust),
             route: Arc::clone(route),
             peer,
@@ -198,6 +200,7 @@ impl Client {
         }
         login.ok_or_else(|| timed_out(Stage::Login, "logging in did not finish", settings))??;
         Ok(Link {
+            peer: super::Peer { address: endpoint(settings), key: host_key.get().cloned() },
             handle,
             wire_handle,
             _proxy: proxy,

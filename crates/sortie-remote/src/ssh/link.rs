@@ -18,8 +18,18 @@ use crate::{OpenError, Pipe};
 
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The machine at the other end of a connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    /// The name and port that ssh_config leads to, or `local`.
+    pub address: String,
+    /// The fingerprint of the host key. This machine has none.
+    pub key: Option<String>,
+}
+
 /// Lives until it is closed, or until it and all of its pipes are dropped.
 pub(crate) struct Link {
+    pub peer: Peer,
     pub(super) handle: Handle<Handler>,
     pub(super) wire_handle: WireHandle,
     pub(super) _proxy: Option<ProxyCommand>,

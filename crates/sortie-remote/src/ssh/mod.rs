@@ -32,6 +32,8 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span, debug, debug_span};
 
+pub use self::link::Peer;
+
 use self::account::Account;
 use self::config::Config;
 pub(crate) use self::link::Link;

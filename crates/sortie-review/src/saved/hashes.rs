@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use sha2::{Digest, Sha256};
-use sortie_inventory::{Inventory, fold};
+use sortie_inventory::fold;
 use sortie_plan::HostId;
 use sortie_project::Compiled;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
@@ -70,7 +69,7 @@ impl InputHashes {
             inventory: hosts
                 .map(|host| (inventory.name(host).to_owned(), hash(&inventory.fingerprint(host))))
                 .collect(),
-            order: hash(&order(inventory)),
+            order: hash(&inventory.order()),
             salt,
         })
     }
@@ -163,15 +162,6 @@ pub(super) fn unchecked(review: &Review) -> Diagnostics {
 
 fn salted(salt: &str, text: &str) -> String {
     hex::encode(&Sha256::new().chain_update(salt).chain_update(text).finalize()[..16])
-}
-
-fn order(inventory: &Inventory) -> String {
-    let names =
-        |hosts: &[HostId]| hosts.iter().map(|&host| inventory.name(host)).collect::<Vec<_>>();
-    let groups =
-        inventory.group_names().filter_map(|group| Some((group, names(inventory.members(group)?))));
-    let groups: BTreeMap<_, _> = groups.filter(|(_, members)| !members.is_empty()).collect();
-    json!([names(inventory.all()), groups]).to_string()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

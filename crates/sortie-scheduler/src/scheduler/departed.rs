@@ -9,7 +9,7 @@ use super::Scheduler;
 use crate::barriers::Ending;
 use crate::frame::Failure;
 use crate::graph_info::list;
-use crate::history::{GroupState, History, RecordId};
+use crate::history::{GroupState, RecordId, RecordTree};
 use crate::hosts::HostStates;
 use crate::protocol::TaskId;
 
@@ -17,14 +17,17 @@ use crate::protocol::TaskId;
 /// batch, it is formed again, so that another host replaces a departed canary.
 pub(super) fn remaining_batches(
     graph: &Graph,
-    history: &History,
+    history: &RecordTree,
     hosts: &HostStates,
     step: StepId,
 ) -> Vec<BTreeSet<HostId>> {
     let is_lost = |host| {
+        let record = |step| history.find(graph, &TaskId { host, step, items: Vec::new() });
+        let records = graph.lineage(step).filter_map(record).map(|id| &history[id]);
+        let outermost = records.filter(|it| it.is_kept(graph) || it.restarts()).last();
         hosts.contains(host)
             && hosts[host].departed
-            && !history.keeps(graph, &TaskId { host, step, items: Vec::new() })
+            && !outermost.is_some_and(|it| it.is_kept(graph))
     };
     let mut batches = history.batches(step).to_vec();
     batches.iter_mut().for_each(|batch| batch.retain(|&host| !is_lost(host)));
@@ -60,6 +63,12 @@ impl Scheduler {
         let is_member = self.info.is_member(&self.graph, step, host);
         if entered && is_member {
             self.barriers.enter(&self.graph, &self.info, step, host);
+        }
+        // The host may still be out of service, so it keeps its `per` slots.
+        for &limited in &self.info[step].limited_steps {
+            if let Some(slots) = &mut self.limits[limited.index()].slots {
+                slots.close_claims(host, false);
+            }
         }
         self.mark_done(step, host, Ending::Absent);
         let mut finished = !is_member || self.graph[step].excluded;

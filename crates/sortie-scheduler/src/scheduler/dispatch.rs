@@ -69,6 +69,9 @@ impl Scheduler {
             self.took_slot(id);
         }
         for id in served.starved {
+            if let Some(batches) = &mut self.limits[step.index()].batches {
+                batches.starve(self.frames[id].task.host);
+            }
             self.give_up(id);
         }
         if served.wants_poll {

@@ -24,7 +24,7 @@ use crate::cap::Cap;
 use crate::frame::{Frames, Phase};
 use crate::frame_id::FrameId;
 use crate::graph_info::GraphInfo;
-use crate::history::History;
+use crate::history::{History, RecordTree};
 use crate::hosts::HostStates;
 use crate::protocol::{Effect, Input, Options, Query, SchedulerEvent, Stop, TaskId};
 use crate::slots::Slots;
@@ -38,7 +38,7 @@ pub struct Scheduler {
     graph: Arc<Graph>,
     info: GraphInfo,
     options: Options,
-    history: History,
+    history: RecordTree,
     random: fastrand::Rng,
     now: Duration,
     stops: Stops,
@@ -90,8 +90,8 @@ enum Timer {
 
 impl Scheduler {
     /// `root` is the plan, or its `finally`.
-    pub fn new(graph: Arc<Graph>, root: StepId, options: Options, mut history: History) -> Self {
-        history.summarise(&graph);
+    pub fn new(graph: Arc<Graph>, root: StepId, options: Options, history: History) -> Self {
+        let history = RecordTree::new(&graph, history);
         let info = GraphInfo::new(&graph, root);
         let mut hosts = HostStates::new(&info.all_hosts());
         for &host in &options.departed {

@@ -115,8 +115,12 @@ impl Scheduler {
         for (reason, task) in claims {
             let Some(slots) = &mut self.limits[task.step.index()].slots else { continue };
             let is_member = self.info.is_member(&self.graph, task.step, task.host);
+            // A departed host runs nothing, so it holds only its `per` slots, as a failed host does.
+            let departed = self.hosts[task.host].departed;
+            let is_out = reason <= ClaimReason::Failed && slots.has_keys();
+            let reason = if departed { ClaimReason::Failed } else { reason };
             if !is_member
-                || self.hosts[task.host].departed
+                || (departed && !is_out)
                 || (!reason.was_inside() && slots.has_claim(task.host))
             {
                 continue;

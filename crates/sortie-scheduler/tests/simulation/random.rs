@@ -247,7 +247,7 @@ fn every_rule_holds_for_random_plans() {
 }
 
 #[test]
-fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
+fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_up_only_its_rack() {
     for (seed, plan, graph) in plans(seeds()) {
         let mut rng = Rng::with_seed(seed);
         let mut hosts = RandomFleet::new(&graph, seed, &mut rng);
@@ -268,12 +268,21 @@ fn a_host_that_has_left_the_inventory_starts_nothing_and_holds_nobody_up() {
                 _ => true,
             })
         });
-        assert!(others_finish || can_time_out(&graph), "seed {seed}: {gone:?}\n{plan}");
+        // The host keeps its `per` slots, so the scheduler asks which they are.
+        let mut keeps_a_slot = false;
         for (_, event) in &world.trace[before..] {
-            if let Traced::Effect(Effect::Start { task, .. } | Effect::Ask { task, .. }) = event {
-                assert_ne!(task.host, gone, "seed {seed}\n{plan}");
+            match event {
+                Traced::Effect(Effect::Ask { task, query: Query::Keys, .. }) => {
+                    keeps_a_slot |= task.host == gone;
+                }
+                Traced::Effect(Effect::Start { task, .. } | Effect::Ask { task, .. }) => {
+                    assert_ne!(task.host, gone, "seed {seed}\n{plan}");
+                }
+                _ => {}
             }
         }
+        let may_wait = keeps_a_slot || can_time_out(&graph);
+        assert!(others_finish || may_wait, "seed {seed}: {gone:?}\n{plan}");
     }
 }
 

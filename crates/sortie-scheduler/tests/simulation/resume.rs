@@ -1,6 +1,6 @@
 //! What a resume keeps, reattaches to, reruns and restarts.
 
-use sortie_scheduler::{Answer, Options, Outcome, Query, Stop};
+use sortie_scheduler::{Answer, Options, Outcome, Outlook, Query, Stop};
 
 use crate::example::{FAILED, plan};
 
@@ -72,10 +72,12 @@ fn the_outermost_group_whose_handlers_began_restarts() {
         "{$v}, {id: g, steps: [{$w}, {steps: [{$x}], on_failure: [{$undo}]}], always: [{$tidy}]}";
     let example = plan("targets: a", steps).fails("x@a").run();
     let (history, graph) = (example.world.history(), example.program().graph.clone());
-    let verdicts = ["v", "g", "w"]
-        .map(|step| example.task(step, "a"))
-        .map(|task| (history.keeps(&graph, &task), history.restarts(&graph, &task)));
-    assert_eq!(verdicts, [(true, false), (false, true), (false, true)]);
+    let outlooks =
+        ["v", "g", "x"].map(|step| history.outlook(&graph, &example.task(step, "a"), false));
+    assert_eq!(
+        outlooks,
+        [Outlook::Over, Outlook::Due, Outlook::Restarts(example.task("g", "a").step)]
+    );
     example.run().starts("0: w@a; 1: x@a; 2: tidy@a");
 }
 

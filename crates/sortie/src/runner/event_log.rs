@@ -1,6 +1,7 @@
 //! `--events`: a line of JSON per event.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use sortie_engine::{Event, EventKind};
 use sortie_syntax::Diagnostic;
@@ -57,13 +58,16 @@ impl EventLog {
             EventKind::CommandSent { .. }
             | EventKind::CommandDropped { .. }
             | EventKind::InputPinned { .. }
+            | EventKind::MachineReached { .. }
+            | EventKind::SlotsChosen { .. }
+            | EventKind::SourceRead { .. }
             | EventKind::SpoolsRemoved { .. } => false,
             _ => true,
         };
         if !is_wanted || matches!(self.target, Target::Nowhere) {
             return;
         }
-        let Ok(line) = serde_json::to_string(event).map(terminal_safe_json) else { return };
+        let Ok(line) = to_json(event).map(terminal_safe_json) else { return };
         match &mut self.target {
             Target::File { writer, .. } => writer.write(&line),
             _ => self.console.verbatim(&line),
@@ -78,4 +82,16 @@ impl EventLog {
         self.console.note(&format!("{mark} cannot write events to {}: {error}", one_line(name)));
         false
     }
+}
+
+/// Leaves out the fields that are only the journal's bookkeeping.
+fn to_json(event: &Event) -> serde_json::Result<String> {
+    let mut event = event.clone();
+    match &mut event.kind {
+        EventKind::RunStarted(info) => Arc::make_mut(info).baseline = None,
+        EventKind::StepsAdded { baseline, .. } => *baseline = None,
+        EventKind::LockTaken { held_as, .. } => *held_as = None,
+        _ => {}
+    }
+    serde_json::to_string(&event)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sortie_inventory::{InventorySource, LoadOptions, LoadedSources};
 use sortie_journal::event::{Event, Failure, FailureKind, HostStatus, new};
-use sortie_journal::state::{Part, RunState};
+use sortie_journal::state::InFlight;
 use sortie_plan::{Given, Graph, Plan};
 use sortie_project::{Inputs, inputs};
 use sortie_scheduler::Stop;
@@ -16,8 +16,8 @@ use tokio::sync::watch;
 
 use crate::controls::raise;
 use crate::executor::{Execution, Halt, HostOutcomes, Task};
-use crate::prepare::{self, Earlier, PrepareError, Prepared, UnreachableHosts};
-use crate::resume::{ResumeState, pin_included};
+use crate::prepare::{self, PrepareError, Prepared, UnreachableHosts};
+use crate::resume::{Decision, ResumeState, Session, pin_included};
 
 /// The future is boxed, since a plan inside a plan makes its type recursive.
 pub(super) fn perform<'a>(
@@ -28,11 +28,11 @@ pub(super) fn perform<'a>(
 ) -> Pin<Box<dyn Future<Output = Result<(), Halt>> + Send + 'a>> {
     Box::pin(async move {
         let events = task.take_included_events();
-        let prepared = prepare(task, plan, with, inventory, &events).await;
-        let (execution, mut past, unreachable) =
-            prepared.map_err(|halt| unknown_if_in_flight(halt, &events))?;
-        drop(events);
-        let history = execution.restore(&mut past);
+        let in_flight = !InFlight::after(&events).is_empty();
+        let prepared = prepare(task, plan, with, inventory, events).await;
+        let (execution, past, unreachable) =
+            prepared.map_err(|halt| unknown_if(in_flight, halt))?;
+        let history = execution.restore(past);
         let stops = watch::Sender::default();
         let ending = tokio::select! {
             ending = execution.drive(Graph::ROOT, history, unreachable, stops.subscribe()) => ending,
@@ -53,7 +53,7 @@ async fn prepare(
     plan: &Arc<Plan>,
     with: &IndexMap<String, Data>,
     inventory: &Data,
-    events: &[Event],
+    events: Vec<Event>,
 ) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), Halt> {
     let typed = |context: &Value| {
         with.iter()
@@ -70,8 +70,8 @@ async fn prepare(
     );
     compile(task, plan, &given, source, events).await.map_err(|error| match error {
         PrepareError::Invalid(diagnostics) => first_error(diagnostics).into(),
-        // No rollback may start for a refused edit, and `allow_failure` may not ignore it.
-        PrepareError::Edited(diagnostics) => {
+        // No rollback may start for a refused resume, and `allow_failure` may not ignore it.
+        PrepareError::Refused(diagnostics) => {
             let mut failure = first_error(diagnostics);
             failure.kind = FailureKind::Unknown;
             failure.into()
@@ -80,10 +80,8 @@ async fn prepare(
 }
 
 /// A plan that can't go on has not failed while one of its commands is in flight, so no rollback may start yet.
-fn unknown_if_in_flight(mut halt: Halt, events: &[Event]) -> Halt {
-    if let Halt::Failed(failure) = &mut halt
-        && !RunState::new(Part::Ledger).after(events).ledger().commands_in_flight().is_empty()
-    {
+fn unknown_if(in_flight: bool, mut halt: Halt) -> Halt {
+    if let (true, Halt::Failed(failure)) = (in_flight, &mut halt) {
         failure.kind = FailureKind::Unknown;
     }
     halt
@@ -112,7 +110,7 @@ async fn compile(
     plan: &Arc<Plan>,
     given: &[(String, Given)],
     source: InventorySource,
-    events: &[Event],
+    events: Vec<Event>,
 ) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), PrepareError> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.id));
     let params = plan.bind(given)?;
@@ -127,20 +125,28 @@ async fn compile(
     let loading = tokio::task::spawn_blocking(move || {
         LoadedSources::read(&[source], &LoadOptions::default()).finish(&folders)
     });
-    let mut inventory =
+    let inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-    let pinned = pin_included(plan, &params, &caller, events, &mut inventory);
-    let inputs = Inputs { included: true, pinned, ..Inputs::new(plan.clone(), params, inventory) };
-    let earlier = Earlier { events, accept_edits: run.accept_edits, ..Earlier::default() };
-    let Prepared { mut program, connections, secrets, unreachable, past, steps, warnings } =
-        prepare::prepare(&inputs.compile()?, &run.access, &run.masker, Some(&caller), earlier)
-            .await?;
+    let mut inputs = Inputs { included: true, ..Inputs::new(plan.clone(), params, inventory) };
+    let earlier = pin_included(&mut inputs, &caller, events, &run.choices)?;
+    let session = Session {
+        compiled: &inputs.compile()?,
+        caller: Some(&caller),
+        earlier: &earlier,
+        choices: &run.choices,
+        sources: &run.files.sources,
+        masker: &run.masker,
+        is_preview: false,
+    };
+    let Prepared { mut program, connections, secrets, unreachable, decision } =
+        prepare::prepare(session, &run.access).await?;
+    let Decision { steps, baseline, state: past, reruns, warnings, .. } = decision;
     if task.step().sensitive {
         Arc::make_mut(&mut program).steps.iter_mut().for_each(|step| step.sensitive = true);
     }
-    warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
+    warnings.into_iter().chain(reruns).for_each(|warning| run.recorder.warn(None, warning));
     let hosts = program.hosts.iter().map(|&host| connections.name(host)).collect();
-    run.recorder.emit(new::StepsAdded { caller, steps, hosts });
+    run.recorder.emit(new::StepsAdded { caller, steps, hosts, baseline: Some(Arc::new(baseline)) });
     Ok((Execution::new(run.clone(), program, connections, secrets, Some(task)), past, unreachable))
 }
 

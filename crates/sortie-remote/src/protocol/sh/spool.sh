@@ -104,9 +104,17 @@ _check() {
     if [ -n "$_step_process" ] && [ -z "$_result" ]; then _check_process $_step_process; else _say idle; fi
 }
 
-# SPOOL ID BOOT: says whether a step is known to be running. Unlike _ask, it claims nothing.
-_still_runs() {
-    if [ "$3" = "$_boot" ] && [ -f "$1/$2" ] && _ours "$1"; then _check "$1" "$2"; else _say idle; fi
+# SPOOL ID BOOT: says how far a step has got. Unlike _ask, it claims nothing.
+_activity() {
+    if [ "$3" != "$_boot" ] || ! _ours "$1"; then
+        _say idle
+    elif [ -f "$1/$2" ]; then
+        _check "$1" "$2"
+    elif [ -e "$1/intact" ] && [ "$_boot" != - ]; then
+        _say unstarted
+    else
+        _say idle
+    fi
 }
 
 # PID BORN

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sortie_remote::{Attached, Control, Exit, Request};
+use sortie_remote::{Activity, Attached, Control, Exit, Request};
 use tokio::sync::watch;
 
 use super::support::{TestHost, finished, killer, next_exit, stdout};
@@ -101,5 +101,8 @@ async fn a_lost_connection_drops_the_queue() {
     assert!(lane.receive(Control::default()).await.is_err());
     assert_eq!(finished(host.attach(&spool, "a").await).exit, Exit::Code(0));
     while host.is_running("lane").await {}
+    for (id, expected) in [("a", Activity::Idle), ("b", Activity::Unstarted)] {
+        assert_eq!(host.session().activity(&spool, id).await.unwrap(), expected);
+    }
     assert_eq!(host.attach(&spool, "b").await, Attached::NeverStarted);
 }

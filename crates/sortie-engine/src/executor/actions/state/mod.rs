@@ -20,7 +20,7 @@ pub(super) use shared::{begin_local_work, read_source};
 
 use crate::connections::last_error_line;
 use crate::executor::{Halt, Recovered, Task};
-use shared::{HostFiles, blocking, source_reader};
+use shared::{HostFiles, blocking, record_source, source_reader};
 use sortie_journal::event::{Failure, Preview};
 
 const LONGEST_ANSWER: usize = 256 << 20;
@@ -34,7 +34,10 @@ struct ActionRunner<'a> {
 pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
     let action = prepare(task, call).await?.into();
     let files = task.run().files.of_host(task.execution.connections.name(task.host.on));
-    ActionRunner { task, action, files }.run().await
+    let performed = ActionRunner { task, action, files }.run().await;
+    // A large file is hashed on its way to the host, so its hash is known only now.
+    record_source(task).await?;
+    performed
 }
 
 async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sortie_actions::{LocalWork, PendingModes, Reviewed, SourceReader, Sources};
-use sortie_journal::event::Failure;
-use sortie_plan::Action;
+use sortie_actions::{LocalWork, PendingModes, Reviewed, SourceReader, SourceVersion, Sources};
+use sortie_journal::event::{Failure, LocalSource, new};
+use sortie_plan::{Action, SecretSource};
 
 use crate::executor::actions::works_on_the_host;
 use crate::executor::{Halt, Task};
+use crate::resume::short_hash;
 
 pub(crate) struct Files {
-    sources: Arc<Sources>,
+    pub sources: Arc<Sources>,
     /// The keys are names, since an included plan may reach the same host through its own inventory.
     hosts: Mutex<HashMap<Arc<str>, Arc<HostFiles>>>,
 }
@@ -50,7 +51,30 @@ pub(in crate::executor::actions) async fn read_source(
     path: PathBuf,
 ) -> Result<Vec<u8>, Halt> {
     let sources = source_reader(task);
-    Ok(blocking(move || sources.bytes(&path)).await??)
+    let bytes = blocking(move || sources.bytes(&path)).await??;
+    record_source(task).await?;
+    Ok(bytes)
+}
+
+/// Journals a hash of the local file that the task has read, if it has, so that a resume notices a change.
+pub(super) async fn record_source(task: &Task) -> Result<(), Failure> {
+    let Some(version) = source_reader(task).take_version() else { return Ok(()) };
+    let mut secrets = task.execution.program.scopes.iter().flat_map(|scope| scope.secrets.values());
+    // A weak secret could be guessed from its hash.
+    if task.is_dry_run()
+        || secrets.any(|it| matches!(&it.from, SecretSource::File(path) if *path == version.path))
+    {
+        return Ok(());
+    }
+    let sources = task.run().files.sources.clone();
+    let (hash, SourceVersion { path, exclude, is_template, .. }) =
+        blocking(move || (sources.hash_of(&version), version)).await?;
+    if let Some(hash) = hash.as_deref().map(short_hash) {
+        let (task_ref, source) =
+            (task.execution.task_ref(&task.id), LocalSource { path, exclude, is_template });
+        task.execution.emit(new::SourceRead { task: task_ref, source, hash });
+    }
+    Ok(())
 }
 
 /// Keeps work on local files from holding up other hosts.

@@ -1,15 +1,16 @@
 //! Random edits of plans that are full of identical steps and unnamed groups.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use fastrand::Rng;
-use sortie_journal::event::StepInfo;
+use serde_json::json;
+use sortie_journal::event::{Event, KeyChanges, StepInfo};
 use sortie_plan::{Params, Plan};
 use sortie_syntax::Source;
 
-use super::match_steps;
+use super::Matching;
 use crate::outline::outline;
+use crate::resume::versions::Versions;
 
 /// A step, or a group if it has steps `inside`. Its tag is its true identity, and is not part of its key.
 #[derive(Clone)]
@@ -59,44 +60,53 @@ fn edit(random: &mut Rng, list: &mut Vec<Node>) {
     }
 }
 
-/// The outline as a session would record it.
-fn rekeyed(mut steps: Vec<StepInfo>, keys: &[std::sync::Arc<str>]) -> Vec<StepInfo> {
-    let new: HashMap<_, _> = steps.iter().map(|step| step.key.clone()).zip(keys).collect();
-    for step in &mut steps {
-        step.key = new[&step.key].clone();
-        step.parent = step.parent.as_ref().map(|parent| new[parent].clone());
-    }
-    steps
+fn start(steps: &[StepInfo], keys: &KeyChanges) -> Event {
+    let start = json!({
+        "at": "2030-01-01T00:00:00Z", "event": "run_started", "run": "r", "kind": "plan", "resumed": false,
+        "params": {}, "dry_run": false, "user": "", "folder": "/", "hosts": [], "steps": steps,
+        "baseline": {"keys": keys},
+    });
+    serde_json::from_value(start).expect("the event is valid")
 }
 
 #[test]
-#[ignore = "slow"]
-fn after_an_edit_each_step_has_its_own_key_or_is_in_doubt() {
+fn after_an_edit_each_step_has_its_own_number_or_is_in_doubt() {
     let (mut followed, mut doubted) = (0, 0);
-    for seed in 0..300 {
+    for seed in 0..100 {
         let random = &mut Rng::with_seed(seed);
         let mut list: Vec<_> = (0..random.usize(1..7)).map(|_| node(random, 2)).collect();
-        let mut sessions = vec![compiled(&list)];
+        let mut events = vec![start(&compiled(&list), &KeyChanges::default())];
         for _ in 0..4 {
             edit(random, &mut list);
-            let today = compiled(&list);
-            let earlier: Vec<_> = sessions.iter().map(Vec::as_slice).collect();
-            let found = match_steps(&earlier, &today);
-            assert_eq!(found.keys.iter().collect::<HashSet<_>>().len(), today.len(), "{seed}");
-            for (step, key) in today.iter().zip(&found.keys) {
-                let own = sessions.last().into_iter().flatten().find(|old| old.file == step.file);
-                if own.is_some_and(|own| own.key == *key) {
-                    followed += 1;
-                    continue;
+            let (today, versions) = (compiled(&list), Versions::read(&events, None));
+            let found = Matching::new(&versions, &today, &[]);
+            for (at, step) in today.iter().enumerate().filter(|(_, step)| !step.group) {
+                let own =
+                    versions.in_order().find(|&old| versions.steps[old].info.file == step.file);
+                // Identical steps may stand in for each other, since each runs once either way.
+                let content = |old: usize| &versions.steps[old].info.fingerprint;
+                match (found.partners[at], own) {
+                    (Some(partner), Some(own)) if content(partner) == content(own) => followed += 1,
+                    (None, None) => {}
+                    (None, Some(own)) if found.successors(own).any(|new| new == at) => doubted += 1,
+                    other => panic!("seed {seed}: {} is matched as {other:?}", step.key),
                 }
-                doubted += usize::from(own.is_some());
-                assert!(own.is_none_or(|own| found.unclear.contains(&own.key)), "{seed}: {key}");
-                assert!(sessions.iter().flatten().all(|old| old.key != *key), "{seed}: {key}");
             }
-            let recorded = rekeyed(today.clone(), &found.keys);
-            let again = match_steps(&[&earlier[..], &[&recorded]].concat(), &today);
-            assert_eq!(again.keys, found.keys, "{seed}: an unchanged plan keeps its keys");
-            sessions.push(recorded);
+            let recorded = start(&today, &versions.key_changes(&today, &found.partners));
+            events.push(recorded);
+            let versions = Versions::read(&events, None);
+            let numbers = &versions.sessions[events.len() - 1].1;
+            let kept = found
+                .partners
+                .iter()
+                .zip(numbers)
+                .all(|(it, number)| it.is_none_or(|it| it == *number));
+            assert!(kept, "seed {seed}: the journal keeps the numbers");
+            let again = Matching::new(&versions, &today, &[]).partners;
+            assert!(
+                again.into_iter().eq(numbers.iter().copied().map(Some)),
+                "seed {seed}: nothing has changed"
+            );
         }
     }
     assert!(doubted > 0 && doubted * 20 < followed, "{doubted} against {followed}");

@@ -1,0 +1,120 @@
+//! Asks the hosts what the journal can't tell: whether a command started, and whether they are the same machines.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, stream};
+use sortie_plan::{Graph, HostId};
+use sortie_remote::{Activity, Attached, Control};
+use sortie_scheduler::TaskId;
+
+use super::comparison::Comparison;
+use super::conflicts::{Conflicts, Problem};
+use super::fates::Orders;
+use super::verdicts::Prospects;
+use super::work::{Fate, Stage, WorkList};
+use crate::connections::Connections;
+use crate::host_state::Sent;
+use crate::resume::past::Past;
+use crate::spool_record::to_spool;
+
+/// Asks about the commands in flight that can't simply be collected, and returns the ids of those that need not be. A
+/// command that never started is no work at all, and one that has ended may be run again.
+pub(super) async fn settle_commands(
+    work: &mut WorkList,
+    plan: &Comparison<'_>,
+    past: &Past,
+    orders: &Orders,
+    connections: &Connections,
+    is_preview: bool,
+) -> Vec<String> {
+    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    for task in work.keys() {
+        let log = &past.tasks[task];
+        let Some(sent) = log.sent.clone().filter(|sent| !plan.has_departed(sent.on)) else {
+            continue;
+        };
+        if orders.rerun_reason(plan, task).is_some()
+            || !plan.problems(task, Stage::InFlight, log).is_empty()
+        {
+            by_host.entry(sent.on).or_default().push((task.clone(), sent));
+        }
+    }
+    let asking = stream::iter(by_host.into_values())
+        .map(|commands| ask_host(connections, commands, is_preview));
+    let answers: Vec<_> = asking.buffer_unordered(connections.parallelism()).collect().await;
+    let mut dropped = Vec::new();
+    for (task, sent, activity) in answers.into_iter().flatten() {
+        match activity {
+            Activity::Unstarted => _ = work.remove(&task),
+            Activity::Idle if orders.rerun_reason(plan, &task).is_some() => {
+                work.entry(task).and_modify(|work| work.stage = Stage::Finished);
+            }
+            Activity::Idle | Activity::Running => continue,
+        }
+        dropped.push(sent.receipt.id);
+    }
+    dropped
+}
+
+/// Returns the answers up to the first command that the host can't be asked about.
+async fn ask_host(
+    connections: &Connections,
+    commands: Vec<(TaskId, Sent)>,
+    is_preview: bool,
+) -> Vec<(TaskId, Sent, Activity)> {
+    let mut answers = Vec::new();
+    for (task, sent) in commands {
+        let Some(activity) = ask(connections, &sent, is_preview).await else { break };
+        answers.push((task, sent, activity));
+    }
+    answers
+}
+
+async fn ask(connections: &Connections, sent: &Sent, is_preview: bool) -> Option<Activity> {
+    let Some(spool) = sent.receipt.spool.as_ref().map(to_spool) else {
+        return Some(Activity::Idle);
+    };
+    let handle = connections.session_handle(sent.on).await.ok()?;
+    let activity = handle.session.activity(&spool, &sent.receipt.id).await.ok()?;
+    if activity != Activity::Unstarted || is_preview {
+        return Some(activity);
+    }
+    // The old lane may still hold the command, and attaching makes sure that it never starts.
+    let attached =
+        handle.session.attach(&spool, &sent.receipt.id, Control::default()).await.ok()?;
+    Some(if attached == Attached::NeverStarted { Activity::Unstarted } else { Activity::Idle })
+}
+
+/// Logs in to each host that would go on from its recorded work. A host that does not answer now is checked when it does.
+pub(super) async fn check_machines(
+    prospects: &Prospects<'_>,
+    connections: &Connections,
+    conflicts: &mut Conflicts<'_>,
+) {
+    let Prospects { plan, past, work, .. } = *prospects;
+    let kept = work.iter().filter(|(_, work)| {
+        work.stage != Stage::Entered && !matches!(work.fate, Fate::RunAgain(_))
+    });
+    let hosts: BTreeSet<HostId> = kept.map(|(task, _)| task.host).collect();
+    let going_on =
+        hosts.into_iter().filter(|&host| !plan.has_departed(host) && prospects.has_work_left(host));
+    let known: Vec<_> =
+        going_on.filter_map(|host| Some((host, past.machines.get(&host)?.clone()))).collect();
+    let asking = stream::iter(known)
+        .map(|(host, then)| async move { (host, then, connections.identify(host).await) });
+    for (host, then, now) in asking.buffered(connections.parallelism()).collect::<Vec<_>>().await {
+        match now {
+            None => connections.expect_machine(host, then),
+            Some(now) if now != then => {
+                conflicts.add(
+                    Problem::OtherMachine { then, now },
+                    Graph::ROOT,
+                    host,
+                    Stage::Finished,
+                    false,
+                );
+            }
+            Some(_) => {}
+        }
+    }
+}

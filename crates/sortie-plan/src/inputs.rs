@@ -1,0 +1,150 @@
+//! Finds what decides a step's effect besides its own text, so that a resume can tell when that has changed.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use sortie_syntax::{Reference, value};
+
+use crate::step_ids::digest;
+use crate::uses::{Role, path_of};
+use crate::{Action, Param, Program, ScopeId, StepId};
+
+/// The name of the input that stands for the steps of a plan with its own inventory.
+pub const INCLUDED_STEPS: &str = "plan";
+
+#[derive(Debug, Default)]
+pub struct StepInputs {
+    /// A text that changes with each inherited setting, var and param of an included plan, by name. It holds no value
+    /// that the plan's files don't.
+    pub definitions: BTreeMap<String, String>,
+    /// What the step reads of the inventory, such as `host.vars.port`, `host.groups` or `hosts`.
+    pub variables: BTreeSet<String>,
+    /// The same for its `foreach`, whose items a resume can also check one by one.
+    pub list_variables: BTreeSet<String>,
+    /// The steps whose results it reads, each with whether it may read those of other hosts.
+    pub results: BTreeSet<(StepId, bool)>,
+    /// Those of them that its `foreach` reads.
+    pub list_results: BTreeSet<(StepId, bool)>,
+}
+
+impl Program {
+    pub fn inputs(&self, id: StepId) -> StepInputs {
+        let mut search = Search { program: self, step: id, found: StepInputs::default() };
+        let (step, scope) = (&self[id], self[id].scope);
+        let uses = &self[scope].plan.steps[step.written].uses;
+        let reads = |wanted: fn(Role) -> bool| {
+            uses.iter().filter(move |used| wanted(used.role)).flat_map(|used| &used.reads)
+        };
+        search.follow(scope, reads(|role| role == Role::Items));
+        search.found.list_variables = std::mem::take(&mut search.found.variables);
+        search.found.list_results = search.found.results.clone();
+        search.follow(scope, reads(|role| role != Role::Items && role.decides_effect()));
+        // Limits and retries may change freely, but a step may have failed because of a result that they read.
+        let effect = (search.found.definitions.clone(), search.found.variables.clone());
+        search.follow(scope, reads(|role| matches!(role, Role::Retry | Role::Slot)));
+        (search.found.definitions, search.found.variables) = effect;
+
+        if step.uses_settings() {
+            search.add_inherited();
+        }
+        if let Action::PlanWithInventory { plan, with, .. } = &step.action {
+            for (name, param) in plan.params.iter().filter(|(name, _)| !with.contains_key(*name)) {
+                search.define(format!("params.{name}"), &default_of(param));
+            }
+            for inner in self.later.get(&id).iter().flat_map(|program| &program.steps) {
+                search.define(INCLUDED_STEPS.to_owned(), &inner.fingerprint);
+            }
+        }
+        search.found
+    }
+}
+
+struct Search<'a> {
+    program: &'a Program,
+    step: StepId,
+    found: StepInputs,
+}
+
+impl<'a> Search<'a> {
+    fn define(&mut self, name: String, text: &str) {
+        self.found.definitions.entry(name).or_default().push_str(text);
+    }
+
+    fn add_inherited(&mut self) {
+        let program = self.program;
+        for key in ["env", "sudo", "cwd", "shell", "delegate"] {
+            for outer in program.graph.lineage(self.step) {
+                let step = &program[outer];
+                let written = &program[step.scope].plan.steps[step.written];
+                let Some(node) = written.node.get(key) else { continue };
+                let references = step.settings.references(key);
+                if outer != self.step {
+                    self.define(key.to_owned(), &digest([(key, node)]));
+                    self.follow(step.scope, references);
+                }
+                // Variables add up, and a template may give none. Anything else hides what is further out.
+                if key != "env" && references.is_empty() && !node.is_null() {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Notes what `references` read, directly or through vars and params.
+    fn follow(&mut self, scope: ScopeId, references: impl IntoIterator<Item = &'a Reference>) {
+        let program = self.program;
+        let mut pending: Vec<_> = references.into_iter().map(|it| (scope, it)).collect();
+        let mut seen = HashSet::new();
+        while let Some((id, reference)) = pending.pop() {
+            let (scope, path) = (&program[id], path_of(reference));
+            let mut is_new = |kind: &str, name: &str| {
+                path.get(1).is_none_or(|read| *read == name)
+                    && seen.insert((id, format!("{kind}.{name}")))
+            };
+            match path[..] {
+                ["vars", ..] => {
+                    for (name, var) in scope.plan.vars.iter().filter(|(it, _)| is_new("vars", it)) {
+                        self.define(format!("vars.{name}"), &digest([("", &var.node)]));
+                        pending.extend(var.data.references().iter().map(|it| (id, it)));
+                    }
+                }
+                // The run's own params are recorded, so they can't change.
+                ["params", ..] if id != ScopeId::ROOT => {
+                    let includer = &program[scope.root];
+                    let written = &program[includer.scope].plan.steps[includer.written];
+                    for (name, param) in
+                        scope.plan.params.iter().filter(|it| is_new("params", it.0))
+                    {
+                        let given = written.node.get("with").and_then(|with| with.get(name));
+                        let data = written.include.as_ref().and_then(|it| it.with.get(name));
+                        let reads = data.into_iter().flat_map(|data| data.references());
+                        pending.extend(reads.map(|it| (includer.scope, it)));
+                        let text = given.map_or_else(|| default_of(param), |it| digest([("", it)]));
+                        self.define(format!("params.{name}"), &text);
+                    }
+                }
+                ["steps", name, ref rest @ ..] => {
+                    let Some(target) = scope.step(name) else { continue };
+                    let same_hosts = program.graph[target].hosts == program.graph[self.step].hosts;
+                    self.found
+                        .results
+                        .insert((target, rest.first() == Some(&"hosts") || !same_hosts));
+                }
+                ["host", "name", ..] => {}
+                ["host" | "hosts", ..] => {
+                    let length = if path.starts_with(&["host", "vars"]) { 3 } else { 2 };
+                    let name = if path[0] == "host" {
+                        &path[..length.min(path.len())]
+                    } else {
+                        &path[..1]
+                    };
+                    self.found.variables.insert(name.join("."));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn default_of(param: &Param) -> String {
+    param.default.as_ref().map(|default| value::to_json(default).to_string()).unwrap_or_default()
+}
