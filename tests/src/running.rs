@@ -96,6 +96,13 @@ impl Running<'_> {
         self.wait()
     }
 
+    /// Ends the command with SIGKILL, unless it has already ended.
+    #[track_caller]
+    pub fn kill_if_running(mut self) -> Finished {
+        self.child.kill().expect("cannot signal a child");
+        self.wait()
+    }
+
     #[track_caller]
     fn wait_while_running(&mut self, what: &str, mut condition: impl FnMut(&mut Self) -> bool) {
         let started = Instant::now();

@@ -14,6 +14,7 @@ mod moves;
 mod order;
 mod overlap;
 mod pipelines;
+mod random_edits;
 mod recovery;
 mod resume;
 mod skipping;
