@@ -7,8 +7,6 @@ use sortie_journal::state::{Approval, QuestionKey, Questions};
 
 #[derive(Default)]
 pub(crate) struct Approvals {
-    /// The approvals from before a resume. Their texts are masked, so a question that holds a secret matches none.
-    earlier: HashMap<QuestionKey, Approval>,
     /// Each question's number. The key holds the unmasked text.
     numbers: HashMap<QuestionKey, u32>,
     by_step: HashMap<Arc<str>, Vec<u32>>,
@@ -25,11 +23,7 @@ pub(crate) struct Approvals {
 
 impl Approvals {
     pub(crate) fn restore(&mut self, questions: &Questions) {
-        (self.earlier, self.last_number) = (questions.approved.clone(), questions.last_number);
-    }
-
-    pub(crate) fn given_earlier(&self, step: &Arc<str>, text: &str) -> Option<Approval> {
-        self.earlier.get(&(step.clone(), text.to_owned())).cloned()
+        self.last_number = questions.last_number;
     }
 
     /// Returns the question's number, and whether the question is new.

@@ -29,6 +29,7 @@ mod controls;
 mod error;
 mod executor;
 mod host_state;
+mod items_label;
 mod job;
 mod journal;
 mod outline;
@@ -36,7 +37,6 @@ mod prepare;
 mod recorder;
 mod resume;
 mod spool_record;
-mod task_ids;
 mod translation;
 
 pub use controls::Controls;

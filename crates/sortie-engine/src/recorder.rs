@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sortie_journal::event::{Event, EventKind, new};
 use sortie_journal::report::RunReport;
-use sortie_journal::state::RunState;
+use sortie_journal::state::{Approval, RunState};
 use sortie_journal::{JournalError, Writer};
 use sortie_syntax::mask::Masker;
 
@@ -91,6 +91,17 @@ impl Recorder {
 
     pub(crate) fn writer(&self) -> &Writer {
         &self.writer
+    }
+
+    /// The recorded texts are masked, so a question that holds a secret matches none.
+    pub(crate) fn approval(&self, step: &Arc<str>, question: &str) -> Option<Approval> {
+        self.state
+            .lock()
+            .run
+            .questions()
+            .approved
+            .get(&(step.clone(), question.to_owned()))
+            .cloned()
     }
 
     /// Builds the report so far, as if the run ended now.

@@ -26,7 +26,8 @@ impl HostId {
 pub(crate) type GroupId = usize;
 pub(crate) const ALL: GroupId = 0;
 pub(crate) const UNGROUPED: GroupId = 1;
-pub(crate) const LOCALHOST: &str = "localhost";
+/// The name of the controller.
+pub const LOCALHOST: &str = "localhost";
 /// The controller's name if `localhost` names a host that is reached over SSH.
 pub(crate) const CONTROLLER: &str = "(controller)";
 

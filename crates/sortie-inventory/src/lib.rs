@@ -12,7 +12,7 @@ mod vars;
 pub use connection::ConnectionVars;
 pub use evaluation::VarOrigin;
 pub use fold::fold;
-pub use inventory::{HostId, Inventory};
+pub use inventory::{HostId, Inventory, LOCALHOST};
 pub use selector::{FactNeeds, Selection, Selector};
 pub use sources::{InventorySource, LoadOptions, LoadedSources, looks_like_inventory};
 pub use vars::hide_inline_passwords;

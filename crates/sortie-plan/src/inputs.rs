@@ -16,7 +16,7 @@ pub struct StepInputs {
     /// A text that changes with each inherited setting, var and param of an included plan, by name. It holds no value
     /// that the plan's files don't.
     pub definitions: BTreeMap<String, String>,
-    /// What the step reads of the inventory, such as `host.vars.port`, `host.groups` or `hosts`.
+    /// What the step reads of the inventory, such as `host.vars.port`, `host.groups` or `hosts('db')`.
     pub variables: BTreeSet<String>,
     /// The same for its `foreach`, whose items a resume can also check one by one.
     pub list_variables: BTreeSet<String>,
@@ -38,6 +38,12 @@ impl Program {
         search.found.list_variables = std::mem::take(&mut search.found.variables);
         search.found.list_results = search.found.results.clone();
         search.follow(scope, reads(|role| role != Role::Items && role.decides_effect()));
+        if step.action.has_unseen_template() {
+            // It may read anything, but it can't make the step wait for a result.
+            let results = search.found.results.clone();
+            search.follow_paths(scope, [vec!["vars"], vec!["params"], vec!["host", "vars"]]);
+            search.found.results = results;
+        }
         // Limits and retries may change freely, but a step may have failed because of a result that they read.
         let effect = (search.found.definitions.clone(), search.found.variables.clone());
         search.follow(scope, reads(|role| matches!(role, Role::Retry | Role::Slot)));
@@ -50,8 +56,12 @@ impl Program {
             for (name, param) in plan.params.iter().filter(|(name, _)| !with.contains_key(*name)) {
                 search.define(format!("params.{name}"), &default_of(param));
             }
-            for inner in self.later.get(&id).iter().flat_map(|program| &program.steps) {
-                search.define(INCLUDED_STEPS.to_owned(), &inner.fingerprint);
+            let mut programs = Vec::from_iter(self.later.get(&id));
+            while let Some(inner) = programs.pop() {
+                for step in inner.graph.ids() {
+                    search.define(INCLUDED_STEPS.to_owned(), &inner[step].fingerprint);
+                    programs.extend(inner.later.get(&step));
+                }
             }
         }
         search.found
@@ -89,13 +99,17 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Notes what `references` read, directly or through vars and params.
     fn follow(&mut self, scope: ScopeId, references: impl IntoIterator<Item = &'a Reference>) {
+        self.follow_paths(scope, references.into_iter().map(path_of));
+    }
+
+    /// Notes what `paths` read, directly or through vars and params.
+    fn follow_paths(&mut self, scope: ScopeId, paths: impl IntoIterator<Item = Vec<&'a str>>) {
         let program = self.program;
-        let mut pending: Vec<_> = references.into_iter().map(|it| (scope, it)).collect();
+        let mut pending: Vec<_> = paths.into_iter().map(|it| (scope, it)).collect();
         let mut seen = HashSet::new();
-        while let Some((id, reference)) = pending.pop() {
-            let (scope, path) = (&program[id], path_of(reference));
+        while let Some((id, path)) = pending.pop() {
+            let scope = &program[id];
             let mut is_new = |kind: &str, name: &str| {
                 path.get(1).is_none_or(|read| *read == name)
                     && seen.insert((id, format!("{kind}.{name}")))
@@ -104,7 +118,7 @@ impl<'a> Search<'a> {
                 ["vars", ..] => {
                     for (name, var) in scope.plan.vars.iter().filter(|(it, _)| is_new("vars", it)) {
                         self.define(format!("vars.{name}"), &digest([("", &var.node)]));
-                        pending.extend(var.data.references().iter().map(|it| (id, it)));
+                        pending.extend(var.data.references().iter().map(|it| (id, path_of(it))));
                     }
                 }
                 // The run's own params are recorded, so they can't change.
@@ -117,7 +131,7 @@ impl<'a> Search<'a> {
                         let given = written.node.get("with").and_then(|with| with.get(name));
                         let data = written.include.as_ref().and_then(|it| it.with.get(name));
                         let reads = data.into_iter().flat_map(|data| data.references());
-                        pending.extend(reads.map(|it| (includer.scope, it)));
+                        pending.extend(reads.map(|it| (includer.scope, path_of(it))));
                         let text = given.map_or_else(|| default_of(param), |it| digest([("", it)]));
                         self.define(format!("params.{name}"), &text);
                     }
@@ -130,14 +144,12 @@ impl<'a> Search<'a> {
                         .insert((target, rest.first() == Some(&"hosts") || !same_hosts));
                 }
                 ["host", "name", ..] => {}
+                ["hosts", selector, ..] => {
+                    _ = self.found.variables.insert(format!("hosts('{selector}')"))
+                }
                 ["host" | "hosts", ..] => {
                     let length = if path.starts_with(&["host", "vars"]) { 3 } else { 2 };
-                    let name = if path[0] == "host" {
-                        &path[..length.min(path.len())]
-                    } else {
-                        &path[..1]
-                    };
-                    self.found.variables.insert(name.join("."));
+                    self.found.variables.insert(path[..length.min(path.len())].join("."));
                 }
                 _ => {}
             }

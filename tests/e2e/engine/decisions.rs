@@ -1,7 +1,7 @@
 //! What a resume leaves to the operator, and the flags that decide it.
 
 use serde_json::Value;
-use sortie_fleet::{Fleet, KeyType};
+use sortie_fleet::Fleet;
 use sortie_tests::Finished;
 
 use super::successors::{MENDED, edited, plan};
@@ -9,7 +9,7 @@ use super::{Stage, statuses};
 
 /// Resumes, expects a refusal, and checks that nothing ran.
 #[track_caller]
-fn refused(stage: &Stage, flags: &[&str]) -> Finished {
+pub(super) fn refused(stage: &Stage, flags: &[&str]) -> Finished {
     let log = stage.log();
     let refusal = stage.project.sortie(["resume"]).args(flags).run().code(2);
     assert_eq!(stage.log(), log);
@@ -18,7 +18,7 @@ fn refused(stage: &Stage, flags: &[&str]) -> Finished {
 
 /// Runs the command with `flag` that a refusal prints, as it is printed.
 #[track_caller]
-fn follow(stage: &Stage, refusal: &Finished, flag: &str) -> Finished {
+pub(super) fn follow(stage: &Stage, refusal: &Finished, flag: &str) -> Finished {
     let mut commands = refusal.stderr.lines().filter_map(|it| it.trim().strip_prefix("sortie "));
     let command = commands.find(|it| it.contains(flag)).unwrap_or_else(|| panic!("{refusal}"));
     stage.project.run(shlex::split(command).unwrap())
@@ -53,134 +53,6 @@ fn a_step_with_its_own_targets_in_a_group_that_restarts_needs_a_decision() {
             assert_eq!(stage.notes("host2"), notes);
         }
     }
-}
-
-const VERSIONED: &str = "
-    params: {v: {type: string}}
-    targets: all
-    steps: [{run: 'test -e $FLEET_SHARED/mended && note {{ params.v }}'}]
-";
-
-#[test]
-fn a_superseded_run_is_resumed_only_by_its_id_and_a_flag() {
-    let stage = Stage::new(1, VERSIONED);
-    let first = stage.command(&["v=1"]).run().code(1).json();
-    stage.command(&["v=2"]).run().code(1);
-    stage.give("mended");
-    stage.resume(0);
-    refused(&stage, &[]).stderr_has("resume::superseded");
-    refused(&stage, &["--even-if-superseded"]).stderr_has("required");
-    let refusal = refused(&stage, &[first["run"].as_str().unwrap()]);
-    follow(&stage, &refusal, "--even-if-superseded").success();
-    assert_eq!(stage.notes("host1"), "2, 1");
-}
-
-#[test]
-fn only_a_real_run_of_the_same_plan_on_the_same_hosts_supersedes() {
-    let stage = Stage::new(2, VERSIONED);
-    stage.command(&["v=1", "--only", "host1"]).run().code(1);
-    stage.give("mended");
-    stage.project.write("other.yaml", stage.project.read("plan.yaml"));
-    stage.project.run(["run", "other.yaml", "v=other"]).success();
-    stage.command(&["v=dry", "--dry-run"]).run().success();
-    stage.command(&["v=2", "--only", "host2"]).run().success();
-    stage.resume(0);
-    assert_eq!(stage.notes("host1"), "other, 1");
-}
-
-#[test]
-fn a_look_with_exec_does_not_take_the_plans_place() {
-    let stage = Stage::new(1, VERSIONED);
-    stage.command(&["v=1"]).run().code(1);
-    let look = format!("test -e {}", stage.shared("mended").display());
-    stage.project.run(["exec", "all", "--", &look]).code(1);
-    stage.give("mended");
-    stage.resume(0);
-    assert_eq!(stage.notes("host1"), "1");
-}
-
-#[test]
-fn a_changed_template_is_an_edit() {
-    let send = "{id: send, template: {src: app.j2, dest: '{{ host.vars.to }}'}}";
-    for (flag, first) in [("--redo", "new\n"), ("--keep", "old\n"), ("--accept-edits", "old\n")] {
-        let stage =
-            Stage::new(2, &format!("targets: all\nconcurrency: 1\nsteps: [{send}, {MENDED}]"));
-        let files = ["one", "two"].map(|name| stage.shared(name));
-        let vars = files.each_ref().map(|file| format!("to={}", file.display()));
-        stage.set_vars(&vars.each_ref().map(String::as_str));
-        stage.project.write("app.j2", "old\n");
-        stage.run(1);
-        stage.give("mended");
-        stage.project.write("app.j2", "new\n");
-        let refusal = refused(&stage, &[]).stderr_has("depends on the file app.j2");
-        follow(&stage, &refusal, flag).success();
-        assert_eq!(files.map(|file| stage.project.read(file)), [first, "new\n"]);
-    }
-}
-
-#[test]
-fn all_that_decides_what_a_step_does_counts_as_an_edit() {
-    let files = [
-        ("plan.yaml", "X: one", "X: two", "`env`"),
-        ("plan.yaml", "cwd: /tmp", "cwd: /", "`cwd`"),
-        ("plan.yaml", "shell: sh", "shell: bash", "`shell`"),
-        ("plan.yaml", "cwd: /tmp", "cwd: /tmp, sudo: true", "`sudo`"),
-        ("inner.yaml", "default: one", "default: two", "`params.p`"),
-        ("inner.yaml", "v: one", "v: two", "`vars.v`"),
-        ("host_vars/host1.yaml", "port: 1", "port: 2", "`host.vars.port`"),
-    ];
-    let group = "{env: {X: one}, cwd: /tmp, shell: sh, steps: [{plan: inner.yaml}]}";
-    let stage = Stage::new(1, &plan(&[group, MENDED]));
-    stage.project.write(
-        "inner.yaml",
-        "params: {p: {default: one}}\nvars: {v: one}\n\
-         steps: [{run: 'note {{ params.p }} {{ vars.v }} {{ host.vars.port }}'}]",
-    );
-    stage.project.write("host_vars/host1.yaml", "port: 1\nunread: 1");
-    stage.run(1);
-    for (file, from, to, name) in files {
-        let text = stage.project.read(file);
-        stage.project.write(file, text.replace(from, to));
-        refused(&stage, &[]).stderr_has(&format!("depends on {name}"));
-        stage.project.write(file, text);
-    }
-    stage.project.write("host_vars/host1.yaml", "port: 1\nunread: 2");
-    stage.give("mended");
-    stage.resume(0);
-    assert_eq!(stage.notes("host1"), "one one 1");
-}
-
-#[test]
-#[ignore = "needs an SSH fleet"]
-fn a_host_that_is_another_machine_now_needs_a_decision() {
-    for (flag, notes) in [("--restart", "first, last"), ("--accept-edits", "last")] {
-        let steps = ["{run: note first}", MENDED, "{run: note last}"];
-        let stage = Stage::over_ssh(2, &plan(&steps));
-        stage.run(1);
-        stage.give("mended");
-        let inventory = stage.fleet.inventory();
-        let second = inventory.lines().nth(1).unwrap().replacen("host2", "host1", 1);
-        stage.project.write("inventory.ini", second);
-        let refusal = refused(&stage, &[]).stderr_has("host1 is not the machine");
-        follow(&stage, &refusal, flag).success();
-        assert_eq!([stage.notes("host1"), stage.notes("host2")], ["first", notes]);
-    }
-}
-
-#[test]
-#[ignore = "needs an SSH fleet"]
-fn a_new_host_key_at_the_same_address_is_another_machine() {
-    let fleet = Fleet::builder().host_keys(&[KeyType::Ed25519, KeyType::Ecdsa]).start();
-    let stage = Stage::on(fleet, &plan(&["{run: note first}", MENDED]));
-    let known = stage.project.read(stage.fleet.known_hosts());
-    let trust = |kind: &str| {
-        let lines = known.lines().filter(|line| line.contains(kind));
-        stage.project.write(stage.fleet.known_hosts(), lines.collect::<Vec<_>>().join("\n"));
-    };
-    trust("ssh-ed25519");
-    stage.run(1);
-    trust("ecdsa-");
-    refused(&stage, &[]).stderr_has("resume::host_changed").stderr_matches(r"\+ .*SHA256:");
 }
 
 #[test]
@@ -348,4 +220,101 @@ fn a_flag_that_can_do_nothing_is_refused() {
     for (flags, complaint) in cases {
         refused(&stage, flags).stderr_has(complaint);
     }
+}
+
+#[test]
+fn a_record_of_how_things_were_before_a_change_is_not_read_again() {
+    let before =
+        "{id: before, run: test -e $FLEET_SHARED/v2 && echo v2 || echo v1, read_only: true}";
+    let switch = "give v2";
+    let clean = "test -e $FLEET_SHARED/mended && note {{ steps.before.stdout }}";
+    let rollback = "on_failure: [{run: ': {{ steps.before.stdout }}'}]";
+    for rest in [
+        format!("{{run: '{switch}'}}, {{run: '{clean}'}}"),
+        format!("{{steps: [{{run: '{switch}; {clean}'}}], {rollback}}}"),
+    ] {
+        let stage = Stage::new(1, &plan(&[before, &rest]));
+        stage.run(1);
+        stage.give("mended");
+        stage.project.run(["resume"]).success().stderr_has("`--redo before` reads again");
+        assert_eq!(stage.notes("host1"), "v1");
+    }
+}
+
+#[test]
+fn a_restart_keeps_a_change_and_the_vars_of_a_kept_step() {
+    let stamp = "run: 'note {{ vars.stamp }}'";
+    let steps = format!(
+        "{{id: make, {stamp}}}, {{id: once, run: give made, creates: '{{{{ vars.made }}}}'}}, {MENDED}, \
+         {{if: steps.once.changed, {stamp}}}"
+    );
+    let stage = Stage::new(1, "");
+    let made = stage.shared("made");
+    let vars =
+        format!("{{made: '{}', stamp: '{{{{ host.name }}}}-{{{{ now() }}}}'}}", made.display());
+    stage.set_plan(&format!("{}\nvars: {vars}", plan(&[&steps])));
+    stage.run(1);
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    stage.give("mended");
+    stage.project.run(["resume", "--restart", "host1", "--keep", "make"]).success();
+    let log = stage.log();
+    assert!(log.len() == 2 && log[0] == log[1], "{log:?}");
+}
+
+#[test]
+fn an_approval_that_a_flag_runs_again_is_asked_for_again() {
+    let stage = Stage::new(1, &plan(&["{id: ask, approve: Wipe it}", "{run: note wipe}", MENDED]));
+    let running = stage.spawn();
+    stage.project.run(["approve", &stage.wait_for_question("Wipe it")]).success();
+    running.wait().code(1);
+    let resuming = stage.project.sortie(["resume", "--restart", "host1"]).spawn();
+    stage.project.run(["approve", "--deny", &stage.wait_for_question("Wipe it")]).success();
+    resuming.wait().code(1);
+    assert_eq!(stage.notes("host1"), "wipe");
+}
+
+#[test]
+fn a_refusal_leaves_the_results_that_are_waiting_on_a_host() {
+    let steps = ["{id: first, run: note first}", "{run: note began; await go; note ended}"];
+    let stage = Stage::new(1, &plan(&steps));
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.kill();
+    stage.give("go");
+    stage.wait_alone_for_note("host1 ended");
+    let by_facts = "{targets: 'host1 and facts.os.id=none', run: 'true'}";
+    stage.set_plan(&plan(&["{id: first, run: note 1st}", steps[1], by_facts]));
+    refused(&stage, &[]);
+    stage.set_plan(&plan(&steps));
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "first, began, ended");
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_flag_for_an_included_plan_holds_until_that_plan_is_reached() {
+    for flags in [["--redo", "sub/one"], ["--restart", "host2"]] {
+        let check = "{id: check, run: 'test ! -e $FLEET_SHARED/broken'}";
+        let include = "{id: sub, plan: inner.yaml, inventory: [host2]}";
+        let stage = Stage::over_ssh(2, &plan(&[check, include, MENDED]));
+        stage.project.write("inner.yaml", "steps: [{id: one, run: note one}]");
+        stage.run(1);
+        stage.give("broken");
+        stage.project.sortie(["resume", "--redo", "check"]).args(flags).run().code(1);
+        stage.edit_plan("test ! -e", "test -e");
+        stage.resume(1);
+        stage.give("mended");
+        stage.resume(0);
+        assert_eq!(stage.notes("host2"), "one, one");
+    }
+}
+
+#[test]
+fn keep_does_not_bring_back_a_masked_output() {
+    let steps = [
+        "{id: make, run: echo token, sensitive: true}",
+        MENDED,
+        "{run: ': {{ steps.make.stdout }}'}",
+    ];
+    refused(&edited(1, &steps, &steps), &["--keep", "make"]).stderr_has("resume::masked");
 }

@@ -5,6 +5,7 @@ mod decisions;
 mod departures;
 mod edits;
 mod faults;
+mod fingerprints;
 mod handlers;
 mod includes;
 mod journal;
@@ -22,6 +23,7 @@ mod spools;
 mod stopping;
 mod storage;
 mod successors;
+mod superseded;
 mod values;
 mod waiting;
 

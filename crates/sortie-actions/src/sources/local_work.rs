@@ -37,6 +37,10 @@ impl Periods {
         file.metadata().is_ok_and(|meta| self.covers(&meta))
     }
 
+    pub fn may_have_written(&self) -> bool {
+        self.all.lock().iter().any(|period| period.may_write)
+    }
+
     /// Whether the run may have written, removed or moved what is at `path`.
     pub fn may_explain(&self, path: &Path) -> bool {
         let mut entries = path.ancestors().filter_map(|path| path.symlink_metadata().ok());

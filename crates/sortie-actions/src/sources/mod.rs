@@ -68,6 +68,7 @@ impl Sources {
 #[derive(Default)]
 struct History {
     latest: Option<Arc<Listing>>,
+    is_template: bool,
     /// What each step sent. The keys are a step's key and the indexes of its items.
     sent: HashMap<(Arc<str>, Vec<u32>), Sent>,
 }
@@ -184,7 +185,7 @@ impl SourceReader {
                 self.accept(root, tree, &changes, "the plan was saved")?
             }
         };
-        history.latest = Some(listing.clone());
+        (history.latest, history.is_template) = (Some(listing.clone()), is_template);
         let (path, exclude) = (root.to_owned(), patterns);
         let version = SourceVersion { path, exclude, is_template, listing: listing.clone() };
         sources.unreported.lock().insert((self.step.clone(), self.host.clone()), version);

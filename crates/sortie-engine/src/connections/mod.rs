@@ -26,7 +26,7 @@ pub(crate) use exit::{describe_exit, killed, last_error_line};
 pub(crate) use facts::FactParts;
 pub(crate) use reconnect::{Tries, lost_failure};
 
-use crate::task_ids::items_label;
+use crate::items_label::items_label;
 use facts::Facts;
 use machines::KnownMachine;
 use sortie_journal::event::{Failure, FailureKind, TaskRef};

@@ -12,7 +12,7 @@ use sortie_system::identity;
 use super::{Execution, Halt, Task, TaskHost};
 use crate::connections::is_transient;
 use crate::host_state::HeldLock;
-use crate::task_ids::items_label;
+use crate::items_label::items_label;
 
 /// A host that does not answer releases the lock by itself, once it notices the lost connection.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -126,7 +126,7 @@ fn check_items(task: &Task, values: &[Value]) -> Result<(), Diagnostic> {
                 task.step().foreach.as_ref().map_or(&task.step().span, |foreach| foreach.span());
             return Err(Diagnostic::error("resume::items", message)
                 .at(span, "this list")
-                .help("restore the list, or start a new run"));
+                .help("restore the list, run every item again with `--redo` for this step, or start a new run"));
         }
     }
     Ok(())

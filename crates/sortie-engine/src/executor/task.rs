@@ -103,11 +103,6 @@ impl Task {
         self.execution.state(self.id.host).is_decided_at_run_time(&self.execution.graph, &self.id)
     }
 
-    /// Takes the events that earlier sessions recorded inside the plan that this task includes.
-    pub fn take_included_events(&self) -> Vec<crate::Event> {
-        self.execution.state(self.id.host).included.remove(&self.id).unwrap_or_default()
-    }
-
     /// Records that the action is about to change the host. A dry run ends here.
     pub async fn change(&mut self, summary: String) -> Result<(), Halt> {
         self.stop_if_interrupted()?;

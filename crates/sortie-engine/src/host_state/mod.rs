@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use sortie_journal::event::{Event, FailureKind, Preview, Receipt, TaskResult};
+use sortie_journal::event::{Event, FailureKind, PendingFlags, Preview, Receipt, TaskResult};
 use sortie_journal::state::ends_command;
 use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_remote::{Lock, LockClaim};
@@ -70,7 +70,7 @@ pub(crate) struct HostState {
     /// Who holds the lock that a step waits for.
     pub lock_holders: BTreeMap<TaskId, String>,
     /// What earlier sessions recorded inside a plan that a task included with its own inventory.
-    pub included: BTreeMap<TaskId, Vec<Event>>,
+    pub included: BTreeMap<TaskId, (Vec<Event>, PendingFlags)>,
     /// In a dry run, the tasks for which only a real run can decide whether they run.
     pub decided_at_run_time: BTreeSet<TaskId>,
     /// In a dry run, the groups and loops that hold a step whose `changed` only a real run can know.

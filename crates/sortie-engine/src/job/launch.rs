@@ -45,7 +45,7 @@ impl Job {
         let admitted = self.admit(&journal, &masker, &mut prepared).await;
         let Prepared { program, connections, secrets, unreachable, decision } = prepared;
         if admitted.is_err() {
-            connections.close_all(|_| false).await;
+            connections.close_all(|_| self.choices.is_resume()).await;
         }
         let Admitted { lease, mut summary, name, start, state } = admitted?;
 
@@ -75,6 +75,11 @@ impl Job {
 
         let execution = Execution::new(run.clone(), program, connections, secrets, None);
         let status = execution.run_to_end(past, unreachable).await;
+        if status != RunStatus::Ok && !run.options.dry_run {
+            for (source, hash) in crate::resume::of_rewritten(&run.files.sources).await {
+                run.recorder.emit(new::SourceRewritten { source, hash });
+            }
+        }
         let error = run.recorder.commit().await.err().map(|error| error.to_string());
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
@@ -95,7 +100,7 @@ impl Job {
     /// Says what a job from [`Job::resume`] would do with each step on each host. It asks the hosts what the journal
     /// can't tell, and changes nothing. What the resume would refuse is in the preview, and is not an error.
     pub async fn preview_resume(mut self) -> Result<ResumePreview, Error> {
-        if self.lease.is_none() {
+        if !self.choices.is_resume() {
             return Err(Diagnostic::error("resume::nothing", "this job is a new run").into());
         }
         let access =
@@ -149,7 +154,7 @@ impl Job {
             ConnectionSettings::new(&self.id, &self.compiled.options, self.prompter.take())?;
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = select_hosts(&self.compiled, &[], &hosts).await;
-        hosts.close_all(|_| false).await;
+        hosts.close_all(|_| self.choices.is_resume()).await;
         let (program, unreachable) = selected.map_err(|error| self.recipe.explain(error))?;
         if let Some((_, failure)) = unreachable.iter().min_by_key(|(host, _)| **host) {
             let names = program.hosts.iter().filter(|host| unreachable.contains_key(host));

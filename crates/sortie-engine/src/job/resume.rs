@@ -146,7 +146,10 @@ pub(super) fn recorded_params(
                 "resume::masked",
                 format!("the param `{name}` was masked, as it held a secret"),
             )
-            .help(format!("give it again: `sortie resume {} {name}=…`", info.run)));
+            .help(format!(
+                "give it again, with any flags: `sortie resume {} {name}=…`",
+                info.run
+            )));
         }
     }
     Ok(given)

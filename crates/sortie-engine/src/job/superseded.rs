@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use sortie_inventory::LOCALHOST;
 use sortie_journal::event::{RunKind, RunStatus};
 use sortie_journal::{JournalError, RunQuery, RunSummary, Store};
 use sortie_project::Recipe;
@@ -28,7 +29,9 @@ pub(super) fn later_run(
     let describe =
         |id: &str| Ok((journal.latest_start(id)?, journal.recipe::<Recipe>(id)?.overlap_info));
     let (start, own) = describe(&run.id)?;
-    let hosts: HashSet<_> = start.hosts.iter().collect();
+    // Runs on different hosts may each have a step on the controller.
+    let counts = |name: &&Arc<str>| start.hosts.len() == 1 || &***name != LOCALHOST;
+    let hosts: HashSet<_> = start.hosts.iter().filter(counts).collect();
     for other in later {
         let (start, theirs) = match describe(&other.id) {
             // A run that is damaged or newly pruned can't say which hosts it had.

@@ -58,7 +58,8 @@ pub(crate) async fn prepare(
             Ok(Prepared { program, connections, secrets, unreachable, decision })
         }
         Err(error) => {
-            connections.close_all(|_| false).await;
+            // The spools of earlier sessions may hold results that the journal lacks.
+            connections.close_all(|_| session.choices.is_resume()).await;
             Err(error)
         }
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use sortie_inventory::Selector;
-use sortie_journal::event::StepInfo;
+use sortie_journal::event::{PendingFlags, StepInfo};
 use sortie_plan::{HostId, Program, StepId};
-use sortie_project::ResumeOptions;
+use sortie_project::{Options, ResumeOptions};
 use sortie_syntax::Diagnostic;
 use sortie_syntax::shell::quote_all;
 
@@ -14,6 +14,7 @@ use super::versions::{Number, Versions};
 
 #[derive(Clone, Default)]
 pub(crate) struct Choices {
+    /// This is empty for a new run.
     pub run: String,
     pub flags: ResumeOptions,
     /// Nobody is there to decide, so the recorded plan is used, and earlier failures still count.
@@ -27,6 +28,30 @@ pub(super) enum StepChoice {
 }
 
 impl Choices {
+    pub fn is_resume(&self) -> bool {
+        !self.run.is_empty()
+    }
+
+    /// Adds what an earlier resume asked of an included plan, and did not get to.
+    pub fn and_pending(&self, pending: PendingFlags) -> Self {
+        let mut choices = self.clone();
+        choices
+            .flags
+            .redo
+            .extend(pending.redo.into_iter().filter(|it| !self.flags.keep.contains(it)));
+        choices.flags.restart.extend(pending.restart);
+        choices
+    }
+
+    /// A refusal's commands can't repeat a secret param, and leave out the flags that decide nothing.
+    pub fn reminder(&self) -> &'static str {
+        let Options { params, concurrency, max_failures, .. } = &self.flags.options;
+        match params.is_empty() && concurrency.is_none() && max_failures.is_none() {
+            true => "",
+            false => "\ngive your params and limits again with any of these commands",
+        }
+    }
+
     /// The command that resumes the run with the choices so far, and with `more`.
     pub fn command(&self, more: &[&str]) -> String {
         let flags = &self.flags;

@@ -18,7 +18,7 @@ mod versions;
 
 pub(crate) use choices::Choices;
 pub(crate) use decision::{Decision, Session, decide};
-pub(crate) use fingerprints::short_hash;
+pub(crate) use fingerprints::{of_rewritten, short_hash};
 pub(crate) use pins::{Earlier, compile_resumed, pin_included};
 pub use preview::{ResumePreview, StepPreview, Verdict, VerdictOnHosts};
 pub(crate) use state::ResumeState;

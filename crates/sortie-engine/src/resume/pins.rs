@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, Selector};
-use sortie_journal::event::{Event, EventKind, StepInfo, TaskRef, TaskStatus};
-use sortie_journal::state::InFlight;
+use sortie_journal::event::{Event, StepInfo, TaskRef};
 use sortie_plan::{Params, Plan, Program};
 use sortie_project::{Compiled, Inputs, Pinned};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use super::Choices;
 use super::matching::Matching;
+use super::past::has_work;
 use super::versions::{Number, Versions};
 use crate::outline::outline;
 use crate::translation::key_prefix;
@@ -135,7 +135,7 @@ pub(crate) fn pin_included(
     let matched = MatchedPlan::new(&inputs.plan, &inputs.params, Some(caller), versions, choices)?;
     // The step may have failed for naming the wrong inventory.
     if listed.iter().any(|name| inputs.inventory.find(name).is_some()) || has_work(&events) {
-        if listed.iter().any(|name| &**name == "localhost") {
+        if listed.iter().any(|name| &**name == sortie_inventory::LOCALHOST) {
             inputs.inventory.keep_localhost_remote();
         }
         let mut pinned = matched.pin(&mut inputs.inventory);
@@ -147,12 +147,6 @@ pub(crate) fn pin_included(
     }
     let matching = matched.matching;
     Ok(Earlier { events, matching, ..Earlier::default() })
-}
-
-/// Whether the events of an included plan have a task that succeeded or was skipped, or a command in flight.
-pub(super) fn has_work(events: &[Event]) -> bool {
-    let has_passed = |event: &Event| matches!(&event.kind, EventKind::TaskFinished { result, .. } if result.status <= TaskStatus::Ok);
-    events.iter().any(has_passed) || !InFlight::after(events).is_empty()
 }
 
 fn reads_facts(selector: &str) -> bool {

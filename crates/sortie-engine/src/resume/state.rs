@@ -62,7 +62,7 @@ impl ResumeState {
                 state.last_slots.insert(task.step, log.slots);
             }
             if counts && !log.included.is_empty() {
-                state.included.insert(task, log.included);
+                state.included.insert(task, (log.included, log.pending));
             }
         }
         for state in states.values_mut() {

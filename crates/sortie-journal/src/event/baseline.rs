@@ -36,10 +36,19 @@ pub struct RecordedDecision {
     pub redone: Vec<TaskRef>,
     /// The tasks that go back into the plan that they include, where some work runs again.
     pub reopened: Vec<TaskRef>,
+    pub pending: PendingFlags,
     /// The finished tasks that the scheduler will start once more, and that then only repeat their result.
     pub kept: Vec<TaskRef>,
     /// The ids of the commands that are no longer in flight.
     pub dropped: Vec<String>,
+}
+
+/// The flags that hold for the plan of each reopened task, until a session reaches that plan and decides about it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PendingFlags {
+    pub redo: Vec<String>,
+    pub restart: Vec<String>,
 }
 
 /// Maps the keys of the previous session to this session's, where they differ.

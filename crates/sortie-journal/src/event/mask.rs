@@ -103,7 +103,8 @@ impl EventKind {
                 source.path = masker.mask(&source.path.to_string_lossy()).into_owned().into();
                 source.exclude.iter_mut().for_each(|text| _ = masker.mask_text(text));
             }
-            Self::MachineReached { .. }
+            Self::SourceRewritten { .. }
+            | Self::MachineReached { .. }
             | Self::SlotsChosen { .. }
             | Self::BatchStarted { .. }
             | Self::BatchPaused { .. }

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use baseline::{Baseline, KeyChanges, LocalSource, Machine, RecordedDecision, ShortHash};
+pub use baseline::{
+    Baseline, KeyChanges, LocalSource, Machine, PendingFlags, RecordedDecision, ShortHash,
+};
 use construct::enum_with_twins;
 pub use outline::{GitState, NewRunInfo, NewStepInfo, RunInfo, RunKind, Section, StepInfo};
 pub use receipt::{ProcessRecord, Receipt, SpoolRecord};
@@ -160,6 +162,9 @@ enum_with_twins! {
         /// A task read the local file or folder that it sends.
         #[doc(hidden)]
         SourceRead { task: TaskRef, source: LocalSource, hash: ShortHash },
+        /// The run has itself rewritten a source since it was last read, so that is no edit.
+        #[doc(hidden)]
+        SourceRewritten { source: LocalSource, hash: ShortHash },
         /// A task's `per` expressions were evaluated, and their values have these hashes.
         #[doc(hidden)]
         SlotsChosen { task: TaskRef, keys: Vec<u64> },

@@ -12,6 +12,8 @@ mod step_state;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use crate::event::{Event, EventKind, PlanStart};
 use crate::report::RunReport;
 
@@ -118,6 +120,7 @@ impl RunState {
             | EventKind::CommandDropped { .. }
             | EventKind::SourceRead { .. }
             | EventKind::SlotsChosen { .. }
+            | EventKind::SourceRewritten { .. }
             | EventKind::MachineReached { .. }
             | EventKind::BatchStarted { .. }
             | EventKind::BatchPaused { .. }
@@ -129,9 +132,14 @@ impl RunState {
             | EventKind::WarningRaised { .. }
             | EventKind::RunStopping { .. } => {}
         }
+        let mut undone = HashSet::new();
         for task in event.kind.plan_start().into_iter().flat_map(PlanStart::undone) {
             progress.reset(&task);
             results.reset(&task);
+            undone.insert(task.step);
+        }
+        if !undone.is_empty() {
+            questions.approved.retain(|(step, _), _| !results.is_inside(step, &undone));
         }
         results.advance_clock(at);
         std::mem::take(&mut progress.completed)

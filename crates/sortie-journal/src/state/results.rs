@@ -58,8 +58,16 @@ impl Results {
 
     /// A resume runs a task again, with everything inside it.
     pub(super) fn reset(&mut self, task: &TaskRef) {
-        self.reset_inside(task);
+        let step = self.report.as_ref().and_then(|report| report.steps.get(&task.step));
+        if step.is_some_and(|step| step.group || step.includes_a_plan()) {
+            self.reset_inside(task);
+        }
         self.report.as_mut().and_then(|report| report.entry(task)).map(StepReport::reset);
+    }
+
+    /// Whether the step is one of `outer`, or inside one.
+    pub(super) fn is_inside(&self, step: &str, outer: &HashSet<Arc<str>>) -> bool {
+        self.report.iter().flat_map(|it| it.steps.lineage(step)).any(|it| outer.contains(&it.key))
     }
 
     /// Moves the results of a plan's steps to the keys that the steps have from now on.

@@ -58,6 +58,7 @@ impl EventLog {
             EventKind::CommandSent { .. }
             | EventKind::CommandDropped { .. }
             | EventKind::InputPinned { .. }
+            | EventKind::SourceRewritten { .. }
             | EventKind::MachineReached { .. }
             | EventKind::SlotsChosen { .. }
             | EventKind::SourceRead { .. }

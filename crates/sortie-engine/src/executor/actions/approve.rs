@@ -15,7 +15,7 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
         return Err(Halt::Skipped(format!("a real run asks: {question}")));
     }
     let step = task.execution.key(task.id.step);
-    let earlier = task.run().controls.approvals().given_earlier(&step, &question);
+    let earlier = task.run().recorder.approval(&step, &question);
     let approval = match earlier {
         Some(approval) => approval,
         None => ask(task, step, question).await?,

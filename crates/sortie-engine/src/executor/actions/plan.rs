@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use crate::controls::raise;
 use crate::executor::{Execution, Halt, HostOutcomes, Task};
 use crate::prepare::{self, PrepareError, Prepared, UnreachableHosts};
-use crate::resume::{Decision, ResumeState, Session, pin_included};
+use crate::resume::{Choices, Decision, ResumeState, Session, pin_included};
 
 /// The future is boxed, since a plan inside a plan makes its type recursive.
 pub(super) fn perform<'a>(
@@ -27,9 +27,11 @@ pub(super) fn perform<'a>(
     inventory: &'a Data,
 ) -> Pin<Box<dyn Future<Output = Result<(), Halt>> + Send + 'a>> {
     Box::pin(async move {
-        let events = task.take_included_events();
+        let earlier = task.execution.state(task.id.host).included.remove(&task.id);
+        let (events, pending) = earlier.unwrap_or_default();
+        let choices = task.run().choices.and_pending(pending);
         let in_flight = !InFlight::after(&events).is_empty();
-        let prepared = prepare(task, plan, with, inventory, events).await;
+        let prepared = prepare(task, plan, with, inventory, (events, &choices)).await;
         let (execution, past, unreachable) =
             prepared.map_err(|halt| unknown_if(in_flight, halt))?;
         let history = execution.restore(past);
@@ -53,7 +55,7 @@ async fn prepare(
     plan: &Arc<Plan>,
     with: &IndexMap<String, Data>,
     inventory: &Data,
-    events: Vec<Event>,
+    past: (Vec<Event>, &Choices),
 ) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), Halt> {
     let typed = |context: &Value| {
         with.iter()
@@ -68,7 +70,7 @@ async fn prepare(
         inventory.as_literal().is_some(),
         &task.step().folder,
     );
-    compile(task, plan, &given, source, events).await.map_err(|error| match error {
+    compile(task, plan, &given, source, past).await.map_err(|error| match error {
         PrepareError::Invalid(diagnostics) => first_error(diagnostics).into(),
         // No rollback may start for a refused resume, and `allow_failure` may not ignore it.
         PrepareError::Refused(diagnostics) => {
@@ -110,7 +112,7 @@ async fn compile(
     plan: &Arc<Plan>,
     given: &[(String, Given)],
     source: InventorySource,
-    events: Vec<Event>,
+    (events, choices): (Vec<Event>, &Choices),
 ) -> Result<(Arc<Execution>, ResumeState, UnreachableHosts), PrepareError> {
     let (run, caller) = (task.run(), task.execution.task_ref(&task.id));
     let params = plan.bind(given)?;
@@ -128,12 +130,12 @@ async fn compile(
     let inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
     let mut inputs = Inputs { included: true, ..Inputs::new(plan.clone(), params, inventory) };
-    let earlier = pin_included(&mut inputs, &caller, events, &run.choices)?;
+    let earlier = pin_included(&mut inputs, &caller, events, choices)?;
     let session = Session {
         compiled: &inputs.compile()?,
         caller: Some(&caller),
         earlier: &earlier,
-        choices: &run.choices,
+        choices,
         sources: &run.files.sources,
         masker: &run.masker,
         is_preview: false,

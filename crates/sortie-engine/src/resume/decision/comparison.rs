@@ -174,7 +174,7 @@ impl<'a> Comparison<'a> {
             ));
         } else if continues && known.info.action != now.action {
             problems.push((step, Problem::OtherAction));
-        } else if known.is_retired && (known.info.key != now.key || now.key.contains('-')) {
+        } else if known.is_retired && (known.info.key != now.key || written_id(now).is_none()) {
             problems.push((step, Problem::Returned));
         }
         problems

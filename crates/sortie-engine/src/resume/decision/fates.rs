@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use sortie_journal::event::EventKind;
+use sortie_journal::event::{EventKind, PendingFlags};
 use sortie_plan::{Graph, HostId, StepId};
 use sortie_scheduler::{Outlook, TaskId};
 use sortie_syntax::Diagnostic;
@@ -20,7 +20,9 @@ pub(super) struct Orders {
     pub restarted: BTreeSet<HostId>,
     /// The tasks that include a plan in which a flag makes something run again.
     pub reopened: Vec<TaskId>,
+    pub pending: PendingFlags,
     pub unattended: bool,
+    is_included: bool,
 }
 
 impl Orders {
@@ -50,7 +52,14 @@ impl Orders {
             steps: choices.steps(program, plan.today.steps)?,
             restarted: choices
                 .restarted_hosts(program, |name| is_included || elsewhere.contains(name))?,
+            pending: match reopened.is_empty() {
+                true => PendingFlags::default(),
+                false => {
+                    PendingFlags { redo: choices.flags.redo.clone(), restart: restart.clone() }
+                }
+            },
             reopened,
+            is_included,
             unattended: choices.unattended,
         })
     }
@@ -124,8 +133,9 @@ pub(super) fn assign(
         }
     }
     check_readers(work, plan, orders, conflicts);
+    // Another task that includes the same plan may have got further.
     let is_idle = |(step, choice): &(&StepId, &StepChoice)| {
-        **choice == StepChoice::Keep && !have_work.contains(step)
+        **choice == StepChoice::Keep && !orders.is_included && !have_work.contains(step)
     };
     match orders.steps.iter().filter(is_idle).map(|(&step, _)| step).min() {
         Some(step) => Err(unusable(

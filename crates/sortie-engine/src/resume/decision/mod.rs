@@ -71,7 +71,7 @@ pub(crate) async fn decide(
     let Session { compiled, caller, earlier, choices, sources, masker, is_preview } = session;
     let steps = outline(program, &key_prefix(caller));
     let inputs: Vec<_> = program.graph.ids().map(|step| program.inputs(step)).collect();
-    let mut baseline = fingerprints::of_plan(program, &inputs, &compiled.masker());
+    let mut baseline = fingerprints::of_plan(program, &inputs, masker);
     let versions = Versions::read(&earlier.events, caller);
     if versions.sessions.is_empty() {
         return Ok(Decision { steps, baseline, ..Decision::default() });
@@ -80,7 +80,9 @@ pub(crate) async fn decide(
     let (ids, size) = step_ids(&versions, earlier);
     let mut past = Past::replay(&earlier.events, &versions, (&ids, size), &program.inventory);
     let sent = past.sources.keys().cloned().collect();
-    baseline.sources.extend(fingerprints::of_sources(sent, &compiled.plan, sources).await);
+    baseline
+        .sources
+        .extend(fingerprints::of_sources(sent, compiled.plan.templates(), sources).await);
     let today = comparison::Today { program, steps: &steps, inputs: &inputs, baseline: &baseline };
     let plan = Comparison::new(today, &versions, &ids, &earlier.matching, &past, masker);
     let orders = Orders::new(choices, &plan, &past, caller.is_some())?;
@@ -94,25 +96,25 @@ pub(crate) async fn decide(
     let mut revision = Revision::begin(&plan, &mut past, choices.unattended, dropped);
     revision.carry_out(&mut work, &orders);
     reruns::add(&mut work, &mut revision, &orders, &mut conflicts);
-    let decision = revision.finish(&work, &mut conflicts);
+    let decision = revision.finish(&work, &orders, &mut conflicts);
 
-    let outlook = verdicts::Prospects {
+    let prospects = verdicts::Prospects {
         plan: &plan,
         past: &past,
         work: &work,
         unattended: choices.unattended,
     };
-    outlook.check_new_places(&mut conflicts);
+    prospects.check_new_places(&mut conflicts);
     let (mut warnings, mut refusals) =
-        removed_hosts::review(&outlook, &earlier.removed_hosts, choices);
+        removed_hosts::review(&prospects, &earlier.removed_hosts, choices);
     // Logging in to every host is slow, so a resume that is already refused does not.
     if is_preview || (conflicts.are_settled() && refusals.is_empty()) {
-        hosts::check_machines(&outlook, connections, &mut conflicts).await;
+        hosts::check_machines(&prospects, connections, &mut conflicts).await;
     }
     conflicts.describe(&plan, &mut warnings, &mut refusals);
     warnings.extend(plan.changed_ids(&work).chain(plan.changed_selectors()));
-    let verdicts = if is_preview { outlook.verdicts() } else { Vec::new() };
-    let reruns = outlook.reruns();
+    let verdicts = if is_preview { prospects.verdicts() } else { Vec::new() };
+    let reruns = prospects.reruns();
 
     (baseline.keys, baseline.decision) =
         (versions.key_changes(&steps, &earlier.matching.partners), decision);

@@ -6,10 +6,12 @@ use sortie_journal::event::FailureKind;
 use sortie_plan::{Action, HostId, Program, Section, StepId};
 use sortie_scheduler::{Outlook, TaskId};
 
+use super::comparison::Comparison;
 use super::conflicts::{Conflicts, Problem};
 use super::fates::Orders;
 use super::revision::Revision;
 use super::work::{Fate, Reason, Stage, WorkList};
+use crate::resume::past::Past;
 
 pub(super) fn add(
     work: &mut WorkList,
@@ -21,7 +23,7 @@ pub(super) fn add(
     reruns.add_always();
     // The daemon does not try a failed step again.
     if !orders.unattended {
-        reruns.add_stale_reads();
+        reruns.add_stale_reads(conflicts);
     }
     // A step that runs again may itself read a masked output.
     while reruns.add_masked(conflicts) {}
@@ -49,12 +51,11 @@ impl Reruns<'_, '_> {
 
     fn run_again(&mut self, task: &TaskId, reason: Reason) {
         self.revision.redo(task);
-        let graph = &self.revision.plan.now.graph;
-        let inside = self.work.range_mut(task..).take_while(|(inner, _)| {
-            inner.host == task.host && graph.lineage(inner.step).any(|step| step == task.step)
-        });
-        for (_, work) in inside.filter(|(inner, _)| inner.items.starts_with(&task.items)) {
-            work.fate = if work.fate == Fate::Keep { Fate::RunAgain(reason) } else { work.fate };
+        for inside in self.revision.plan.now.inside(task) {
+            let covered = self.work.range_mut(&inside..).take_while(|(it, _)| inside.covers(it));
+            for (_, work) in covered.filter(|(_, work)| work.fate == Fate::Keep) {
+                work.fate = Fate::RunAgain(reason);
+            }
         }
     }
 
@@ -77,7 +78,7 @@ impl Reruns<'_, '_> {
     }
 
     /// A step that failed on what a read-only step found would fail on it for ever.
-    fn add_stale_reads(&mut self) {
+    fn add_stale_reads(&mut self, conflicts: &mut Conflicts) {
         let (plan, past) = (self.revision.plan, &*self.revision.past);
         let (program, mut readers, mut lists) = (plan.today.program, Vec::new(), HashSet::new());
         for (task, log) in
@@ -86,7 +87,7 @@ impl Reruns<'_, '_> {
             if self.revision.outlook(task) == Outlook::Over || plan.has_departed(task.host) {
                 continue;
             }
-            // A loop that has begun must keep its list, and a rollback must see what there was before the change.
+            // A loop that has begun must keep its list.
             if log.item.is_some() {
                 lists.extend(
                     plan.today.inputs[task.step.index()].list_results.iter().map(|&(step, _)| step),
@@ -100,7 +101,7 @@ impl Reruns<'_, '_> {
                 readers.push((task.clone(), task.step));
             }
         }
-        let mut everywhere = HashSet::new();
+        let (mut everywhere, changes) = (HashSet::new(), Changes::of(plan, past));
         while let Some((reader, failed)) = readers.pop() {
             for &(step, any_host) in &plan.today.inputs[reader.step.index()].results {
                 if lists.contains(&step)
@@ -117,7 +118,19 @@ impl Reruns<'_, '_> {
                     .take(program.graph.enclosing_loops(step))
                     .collect();
                 for task in hosts.iter().map(|&host| TaskId { host, step, items: items.clone() }) {
-                    if self.is_free(&task) {
+                    if !self.is_free(&task) {
+                        continue;
+                    }
+                    let position = self.revision.past.tasks[&task].position;
+                    if changes.depend_on(&task, position, any_host) {
+                        conflicts.add(
+                            Problem::ReadBeforeChange(failed),
+                            step,
+                            task.host,
+                            Stage::Finished,
+                            false,
+                        );
+                    } else {
                         self.run_again(&task, Reason::ReadByFailed(failed));
                         readers.push((task, failed));
                     }
@@ -147,14 +160,11 @@ impl Reruns<'_, '_> {
             })
         };
         let kept = self.work.iter().filter(|(it, work)| {
-            work.stage == Stage::Finished
-                && work.fate == Fate::Keep
-                && plan.has_task(it)
-                && !self.orders.keeps(plan, it.step)
+            work.stage == Stage::Finished && work.fate == Fate::Keep && plan.has_task(it)
         });
         let needed = kept.map(|(task, _)| task).filter(is_masked).filter(is_needed).cloned();
         let (again, lost): (Vec<_>, Vec<_>) =
-            needed.partition(|task| program[task.step].idempotent && !plan.has_departed(task.host));
+            needed.partition(|task| program[task.step].idempotent && self.is_free(task));
         for task in lost {
             conflicts.add(Problem::Masked, task.step, task.host, Stage::Finished, false);
             self.work.entry(task).and_modify(|work| work.fate = Fate::Undecided);
@@ -181,6 +191,40 @@ impl Reruns<'_, '_> {
         !self.revision.plan.has_departed(host)
             && !repeats_its_result
             && self.revision.outlook(&task) != Outlook::Over
+    }
+}
+
+/// Finds the read-only tasks that recorded how things were before a change, such as the release to roll back to. Running
+/// one again would lose that.
+struct Changes {
+    /// The position of each host's latest change, other than by a handler or a step that failed.
+    latest: HashMap<HostId, usize>,
+    latest_anywhere: Option<usize>,
+    read_by_rollbacks: HashSet<StepId>,
+}
+
+impl Changes {
+    fn of(plan: &Comparison, past: &Past) -> Self {
+        let (graph, mut latest) = (&past.layout.graph, HashMap::new());
+        let in_steps = |step| graph.lineage(step).all(|it| graph[it].section == Section::Steps);
+        for (task, log) in past.tasks.iter().filter(|(it, _)| graph[it.step].group.is_none()) {
+            let result = log.result.as_ref().filter(|it| it.failure.is_none());
+            if result.is_some_and(|it| it.changed) && in_steps(task.step) {
+                let position = latest.entry(task.host).or_default();
+                *position = log.position.max(*position);
+            }
+        }
+        let rollbacks = plan.today.program.graph.ids().filter(|&step| plan.is_rollback(step));
+        let reads = rollbacks.flat_map(|step| &plan.today.inputs[step.index()].results);
+        let (latest_anywhere, read_by_rollbacks) =
+            (latest.values().copied().max(), reads.map(|it| it.0).collect());
+        Self { latest, latest_anywhere, read_by_rollbacks }
+    }
+
+    fn depend_on(&self, read: &TaskId, position: usize, any_host: bool) -> bool {
+        let latest =
+            if any_host { self.latest_anywhere } else { self.latest.get(&read.host).copied() };
+        latest > Some(position) || self.read_by_rollbacks.contains(&read.step)
     }
 }
 

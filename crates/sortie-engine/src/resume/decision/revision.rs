@@ -51,7 +51,7 @@ impl<'a> Revision<'a> {
 
     /// Makes the host go back into a group or an included plan, whose finished tasks stay.
     pub fn reopen(&mut self, task: &TaskId, work: &mut WorkList) {
-        self.past.reopen(task);
+        self.past.reopen(task, &self.record.pending);
         self.record.reopened.push(self.name(task));
         if let Some(work) = work.get_mut(task).filter(|work| work.stage == Stage::Finished) {
             work.stage = Stage::PartlyFinished;
@@ -65,7 +65,7 @@ impl<'a> Revision<'a> {
             self.past.restart(host);
             self.record.restarted.push(plan.host_name(host).into());
         }
-        self.past.unpin(&orders.restarted);
+        self.record.pending = orders.pending.clone();
 
         let mut redone = BTreeSet::new();
         let whole = |host, step| TaskId { host, step, items: Vec::new() };
@@ -106,7 +106,12 @@ impl<'a> Revision<'a> {
     }
 
     /// Protects the finished tasks that are kept, but that the scheduler will come to again.
-    pub fn finish(mut self, work: &WorkList, conflicts: &mut Conflicts) -> RecordedDecision {
+    pub fn finish(
+        mut self,
+        work: &WorkList,
+        orders: &Orders,
+        conflicts: &mut Conflicts,
+    ) -> RecordedDecision {
         let plan = self.plan;
         let kept = work.iter().filter(|(task, it)| {
             it.stage == Stage::Finished && it.fate == Fate::Keep && !plan.info(task.step).group
@@ -124,6 +129,7 @@ impl<'a> Revision<'a> {
                 conflicts.add(Problem::Reshaped, task.step, task.host, Stage::Finished, false);
             }
         }
+        self.past.unpin(&orders.restarted);
         self.record
     }
 

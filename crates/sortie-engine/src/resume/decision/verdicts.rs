@@ -126,7 +126,12 @@ impl Prospects<'_> {
             add(task.step, task.host, verdict, reason);
         }
         for (task, work) in self.work.iter().filter(|(task, _)| !plan.now.has(task.step)) {
-            let (Fate::RunAgain(reason), old) = (work.fate, plan.info(task.step)) else { continue };
+            let old = plan.info(task.step);
+            let (verdict, why) = match work.fate {
+                Fate::Keep => continue,
+                Fate::Undecided => (Verdict::Undecided, String::new()),
+                Fate::RunAgain(why) => (Verdict::RunAgain, format!(", and {}", self.explain(why))),
+            };
             let is_due = |&new: &StepId| {
                 is_shown(new)
                     && !plan.is_rollback(new)
@@ -134,8 +139,7 @@ impl Prospects<'_> {
             };
             for new in plan.successors(task.step).into_iter().filter(is_due).filter(|_| !old.group)
             {
-                let reason = format!("it may be `{}`, and {}", old.title, self.explain(reason));
-                add(new, task.host, Verdict::RunAgain, Some(reason));
+                add(new, task.host, verdict, Some(format!("it may be `{}`{why}", old.title)));
             }
         }
         let host = plan.today.program.inventory.localhost();
@@ -169,7 +173,7 @@ impl Prospects<'_> {
             Reason::Masked => {
                 "a later step reads its output, which the journal holds masked".to_owned()
             }
-            Reason::Finally => "`finally` ends every resume".to_owned(),
+            Reason::Finally => "`finally` runs again at the end".to_owned(),
         }
     }
 

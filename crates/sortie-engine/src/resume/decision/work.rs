@@ -7,8 +7,7 @@ use sortie_plan::StepId;
 use sortie_scheduler::{Outlook, TaskId};
 
 use super::comparison::Comparison;
-use crate::resume::past::Past;
-use crate::resume::pins::has_work;
+use crate::resume::past::{Past, has_work};
 
 pub(super) type WorkList = BTreeMap<TaskId, Work>;
 

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use sortie_journal::event::{Section as RecordedSection, StepInfo};
 use sortie_plan::{Graph, Group, Node, Section, StepId};
+use sortie_scheduler::TaskId;
 
 #[derive(Clone)]
 pub(in crate::resume) struct Layout {
@@ -75,6 +76,19 @@ impl Layout {
     /// The groups with a `foreach` around a step, which give its items their meaning.
     pub fn loops(&self, step: StepId) -> impl Iterator<Item = StepId> {
         self.graph.lineage(step).skip(1).filter(|&group| self.graph[group].foreach.is_some())
+    }
+
+    /// The task, and one with the same items for each step inside it.
+    pub fn inside(&self, task: &TaskId) -> Vec<TaskId> {
+        let (mut steps, mut tasks) = (vec![task.step], Vec::new());
+        while let Some(step) = steps.pop() {
+            let group = self.graph[step].group.iter();
+            steps.extend(
+                group.flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always)),
+            );
+            tasks.push(TaskId { step, ..task.clone() });
+        }
+        tasks
     }
 
     /// The steps that stand elsewhere in `next`. Of two steps that have changed places, both count.

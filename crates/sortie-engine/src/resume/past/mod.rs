@@ -6,7 +6,10 @@ mod replay;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use sortie_journal::event::{Event, LocalSource, Machine, ShortHash, TaskResult};
+use sortie_journal::event::{
+    Event, EventKind, LocalSource, Machine, PendingFlags, ShortHash, TaskResult, TaskStatus,
+};
+use sortie_journal::state::InFlight;
 use sortie_plan::{Graph, HostId, PinKey, StepId};
 use sortie_scheduler::{History, TaskId};
 use sortie_syntax::Value;
@@ -49,6 +52,15 @@ pub(super) struct TaskLog {
     pub sources: BTreeSet<LocalSource>,
     /// The events of the plan that the task ran with its own inventory.
     pub included: Vec<Event>,
+    pub pending: PendingFlags,
+    /// The position of its latest result among the events.
+    pub position: usize,
+}
+
+/// Whether the events of an included plan have a task that succeeded or was skipped, or a command in flight.
+pub(super) fn has_work(events: &[Event]) -> bool {
+    let has_passed = |event: &Event| matches!(&event.kind, EventKind::TaskFinished { result, .. } if result.status <= TaskStatus::Ok);
+    events.iter().any(has_passed) || !InFlight::after(events).is_empty()
 }
 
 impl Past {
@@ -67,18 +79,21 @@ impl Past {
         let whole = TaskId { host, step: Graph::ROOT, items: Vec::new() };
         self.history.forget(&self.layout.graph, &whole);
         for (_, log) in self.tasks.range_mut(&whole..).take_while(|(task, _)| task.host == host) {
-            // A result stays for `keep`, and a lock is still this run's.
+            // A result stays for `keep`, a lock is still this run's, and a change may still be owed a restart.
             *log = TaskLog {
                 result: log.kept.take().or(log.result.take()),
                 lock: log.lock.take(),
+                changed: log.changed || log.is_changing,
                 ..TaskLog::default()
             };
         }
         self.machines.remove(&host);
     }
 
-    /// Forgets the times and facts that vars have read on some hosts.
-    pub fn unpin(&mut self, hosts: &BTreeSet<HostId>) {
+    /// Forgets the times and facts that vars have read on the hosts that restart, unless a kept task may have used them.
+    pub fn unpin(&mut self, restarted: &BTreeSet<HostId>) {
+        let kept = self.tasks.iter().filter(|(_, log)| log.kept.is_some());
+        let hosts = restarted - &kept.map(|(task, _)| task.host).collect();
         self.pins.retain(|key, _| !key.host.is_some_and(|host| hosts.contains(&host)));
     }
 
@@ -94,13 +109,7 @@ impl Past {
     /// Makes a task run again, with everything inside it. With too few items, it stands for all the items.
     pub fn redo(&mut self, task: &TaskId) {
         self.history.run_again(&self.layout.graph, task);
-        let mut steps = vec![task.step];
-        while let Some(step) = steps.pop() {
-            let group = self.layout.graph[step].group.iter();
-            steps.extend(
-                group.flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always)),
-            );
-            let inside = TaskId { step, ..task.clone() };
+        for inside in self.layout.inside(task) {
             for (_, log) in self.tasks.range_mut(&inside..).take_while(|(it, _)| inside.covers(it))
             {
                 (log.result, log.included) = (log.kept.take().or(log.result.take()), Vec::new());
@@ -108,8 +117,11 @@ impl Past {
         }
     }
 
-    pub fn reopen(&mut self, task: &TaskId) {
+    pub fn reopen(&mut self, task: &TaskId, flags: &PendingFlags) {
         self.history.reopen(&self.layout.graph, task);
+        let pending = &mut self.tasks.entry(task.clone()).or_default().pending;
+        pending.redo.extend_from_slice(&flags.redo);
+        pending.restart.extend_from_slice(&flags.restart);
     }
 
     /// Makes a task that the scheduler will start again repeat its result instead.

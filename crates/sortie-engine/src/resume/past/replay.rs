@@ -38,7 +38,7 @@ impl Past {
         };
         let own_depth = versions.sessions.first().map_or(0, |(start, _)| depth(start.caller));
         let (mut sessions, mut names) = (versions.sessions.iter(), Names::new(&[], &[], inventory));
-        for event in events {
+        for (position, event) in events.iter().enumerate() {
             let nesting = depth(event.kind.caller()).saturating_sub(own_depth);
             if nesting > 0 {
                 past.read_included(event, nesting, &names);
@@ -50,7 +50,9 @@ impl Past {
                 past.begin(past.layout.next(start.steps, &ids));
                 start.baseline.inspect(|baseline| past.read_baseline(start, baseline, &names));
             } else if let Some(task) = event.kind.task() {
-                names.task(task).inspect(|task| past.read_task(&event.kind, task, &names));
+                names
+                    .task(task)
+                    .inspect(|task| past.read_task(&event.kind, position, task, &names));
             } else {
                 past.read_plan(&event.kind, &names);
             }
@@ -65,14 +67,14 @@ impl Past {
             decision.restarted.iter().filter_map(|it| names.host(it)).collect();
         self.drop_commands(&decision.dropped);
         restarted.iter().for_each(|&host| self.restart(host));
-        self.unpin(&restarted);
         decision.redone.iter().filter_map(|it| names.task(it)).for_each(|task| self.redo(&task));
         decision
             .reopened
             .iter()
             .filter_map(|it| names.task(it))
-            .for_each(|task| self.reopen(&task));
+            .for_each(|task| self.reopen(&task, &decision.pending));
         decision.kept.iter().filter_map(|it| names.task(it)).for_each(|task| self.keep(&task));
+        self.unpin(&restarted);
 
         for (name, hashes) in &baseline.variables {
             let hosts = start.hosts.iter().zip(hashes);
@@ -88,6 +90,9 @@ impl Past {
         let Some(task) = callers.nth(nesting - 1).and_then(|task| names.task(task)) else { return };
         let log = self.tasks.entry(task).or_default();
         log.included.push(event.clone());
+        if nesting == 1 && event.kind.plan_start().is_some() {
+            log.pending = Default::default();
+        }
         if let EventKind::SourceRead { source, hash, .. } = &event.kind {
             log.sources.insert(source.clone());
             self.sources.insert(source.clone(), *hash);
@@ -106,6 +111,9 @@ impl Past {
             EventKind::MachineReached { host, machine, .. } => {
                 self.machines.extend(names.host(host).map(|host| (host, machine.clone())));
             }
+            EventKind::SourceRewritten { source, hash, .. } => {
+                self.sources.insert(source.clone(), *hash);
+            }
             EventKind::RunFinished { .. } => {
                 let in_finally = |step| graph.lineage(step).last() != Some(Graph::ROOT);
                 let tasks = self.tasks.keys().filter(|task| in_finally(task.step));
@@ -119,7 +127,7 @@ impl Past {
         }
     }
 
-    fn read_task(&mut self, event: &EventKind, task: &TaskId, names: &Names) {
+    fn read_task(&mut self, event: &EventKind, position: usize, task: &TaskId, names: &Names) {
         let (graph, log) = (&self.layout.graph, self.tasks.entry(task.clone()).or_default());
         match event {
             EventKind::GroupEntered { item, .. } => log.item = item.clone(),
@@ -137,6 +145,9 @@ impl Past {
                 log.changed |= result.changed;
                 log.sent.take_if(|_| ends_command(result));
                 log.result = Some(result.clone());
+                if log.kept.is_none() {
+                    log.position = position;
+                }
                 if matches!(event, EventKind::TaskRetrying { .. }) {
                     log.included.clear();
                 }

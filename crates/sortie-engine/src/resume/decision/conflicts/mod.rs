@@ -39,6 +39,8 @@ pub(super) enum Problem {
     StillRunning,
     Unreachable,
     AddedLate,
+    /// This step failed on what the step read, but reading again could lose how things were before a change.
+    ReadBeforeChange(StepId),
     OtherMachine {
         then: Machine,
         now: Machine,
@@ -111,7 +113,7 @@ impl<'a> Conflicts<'a> {
             return true;
         }
         let in_flight = stage == Stage::InFlight;
-        let is_accepted = problem == Problem::AddedLate
+        let is_accepted = matches!(problem, Problem::AddedLate | Problem::ReadBeforeChange(_))
             || (self.choices.flags.accept_edits && problem.yields_to_accept_edits(in_flight));
         let list = if is_accepted { &mut self.accepted } else { &mut self.open };
         let affected = list.entry((problem, in_flight)).or_default();

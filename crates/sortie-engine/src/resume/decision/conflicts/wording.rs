@@ -39,6 +39,12 @@ impl<'a> Conflict<'a> {
             Problem::AddedLate => {
                 format!("the new {steps} {does} not run on {hosts}, where {}", self.ended())
             }
+            Problem::ReadBeforeChange(failed) => format!(
+                "{} reads the {steps}, whose result on {hosts} is kept as a record of how things were \
+                 before a change; `--redo {}` reads again",
+                self.title(*failed),
+                self.keys(&self.affected.steps)
+            ),
             Problem::OtherMachine { .. } => {
                 format!("{hosts} is now another machine, and gets only the steps that are left")
             }
@@ -73,7 +79,7 @@ impl<'a> Conflict<'a> {
             let command = choices.command(&flags.iter().map(String::as_str).collect::<Vec<_>>());
             help += &format!("{effect}:\n  {command}\n");
         }
-        error.help(help + self.other_way())
+        error.help(help + self.other_way() + choices.reminder())
     }
 
     fn code(&self) -> &'static str {
@@ -81,6 +87,7 @@ impl<'a> Conflict<'a> {
             Problem::Edited(_)
             | Problem::EditedAfterEntry(_)
             | Problem::OtherAction
+            | Problem::ReadBeforeChange(_)
             | Problem::ReadsRedone(_) => "resume::edited",
             Problem::Removed | Problem::Doubtful(_) | Problem::Returned => "resume::removed",
             Problem::Moved { .. }
@@ -174,13 +181,10 @@ impl<'a> Conflict<'a> {
     }
 
     fn ways(&self) -> Vec<Way> {
-        let keys = |steps: &BTreeSet<StepId>| {
-            steps.iter().map(|&it| &*self.plan.info(it).key).collect::<Vec<_>>().join(",")
-        };
         let way = |flags: &[&str], effect: &str| {
             (flags.iter().map(|&it| it.to_owned()).collect(), effect.to_owned())
         };
-        let (own, it) = (keys(&self.affected.steps), self.pick("it", "them"));
+        let (own, it) = (self.keys(&self.affected.steps), self.pick("it", "them"));
         let keep = way(
             &["--keep", &own],
             &format!("to keep what has run, and go on without running {it} there again"),
@@ -208,7 +212,7 @@ impl<'a> Conflict<'a> {
                     way(&["--same", &format!("{old_key}={key}")], &effect)
                 });
                 let new = way(
-                    &["--accept-edits", "--redo", &keys(successors)],
+                    &["--accept-edits", "--redo", &self.keys(successors)],
                     "if what is new should run",
                 );
                 same.chain((!self.in_flight).then_some(new)).collect()
@@ -231,9 +235,12 @@ impl<'a> Conflict<'a> {
     fn other_way(&self) -> &'static str {
         match self.problem {
             Problem::StillRunning => {
-                "wait until the host can say that it has ended, or stop it with `sortie cancel --kill`"
+                "resume without that flag, which waits for its result, or stop it with `sortie cancel --kill`"
             }
-            Problem::Masked => "or mark it `idempotent: true`, if it is always safe to run again",
+            Problem::Masked => {
+                "or mark it `idempotent: true`, if it is always safe to run again\n\
+                 or give its value to the steps that read it in some other way"
+            }
             Problem::Doubtful(_) if !self.in_flight => {
                 "or give an `id` to each step that is really new"
             }
@@ -254,6 +261,10 @@ impl<'a> Conflict<'a> {
         let is_looped = |&step: &StepId| self.plan.now.loops(step).next().is_some();
         let items = if self.affected.steps.iter().any(is_looped) { " for some items" } else { "" };
         format!("{} list of steps has ended{items}", self.pick("its", "their"))
+    }
+
+    fn keys(&self, steps: &BTreeSet<StepId>) -> String {
+        steps.iter().map(|&it| &*self.plan.info(it).key).collect::<Vec<_>>().join(",")
     }
 
     fn title(&self, step: StepId) -> String {
@@ -281,7 +292,7 @@ fn describe_edits(edits: &[Edit], was: &str, depends: &str) -> String {
         Edit::Text(_) => None,
         Edit::File(path) => Some(format!("the file {}", path.display())),
         Edit::Input(name) if name == INCLUDED_STEPS => Some("the included plan".to_owned()),
-        Edit::Input(name) if name == "hosts" => Some("the inventory's list of hosts".to_owned()),
+        Edit::Input(name) if name == "hosts" => Some("the inventory".to_owned()),
         Edit::Input(name) => Some(format!("`{name}`")),
     });
     let names: Vec<_> = names.collect();
