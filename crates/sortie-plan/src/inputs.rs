@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use sortie_syntax::{Reference, value};
 
+use crate::resolve::effective_keys;
 use crate::step_ids::digest;
 use crate::uses::{Role, path_of};
-use crate::{Action, Param, Program, ScopeId, StepId};
+use crate::{Action, Param, Program, ScopeId, SourceKind, StepId};
 
 /// The name of the input that stands for the steps of a plan with its own inventory.
 pub const INCLUDED_STEPS: &str = "plan";
+
+/// The name of the input that stands for a `template` step's own keys. Its fingerprint also covers the vars that its file
+/// reads, and so changes when the run makes or deletes that file.
+pub const OWN_KEYS: &str = "keys";
 
 #[derive(Debug, Default)]
 pub struct StepInputs {
@@ -30,7 +35,8 @@ impl Program {
     pub fn inputs(&self, id: StepId) -> StepInputs {
         let mut search = Search { program: self, step: id, found: StepInputs::default() };
         let (step, scope) = (&self[id], self[id].scope);
-        let uses = &self[scope].plan.steps[step.written].uses;
+        let written = &self[scope].plan.steps[step.written];
+        let uses = &written.uses;
         let reads = |wanted: fn(Role) -> bool| {
             uses.iter().filter(move |used| wanted(used.role)).flat_map(|used| &used.reads)
         };
@@ -49,6 +55,9 @@ impl Program {
         search.follow(scope, reads(|role| matches!(role, Role::Retry | Role::Slot)));
         (search.found.definitions, search.found.variables) = effect;
 
+        if matches!(step.action.local_source(), Some((_, SourceKind::Template))) {
+            search.define(OWN_KEYS.to_owned(), &digest(effective_keys(written)));
+        }
         if step.uses_settings() {
             search.add_inherited();
         }

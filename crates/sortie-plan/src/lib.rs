@@ -47,7 +47,7 @@ pub use evaluate::{
 pub use graph::{
     Amount, Graph, Group, Jitter, Limits, Node, Retry, ScopeId, Section, StepId, Wait, Window,
 };
-pub use inputs::{INCLUDED_STEPS, StepInputs};
+pub use inputs::{INCLUDED_STEPS, OWN_KEYS, StepInputs};
 pub use model::action::{Action, Body, Command, SourceKind, WaitFor};
 pub use model::plan::{Plan, absolute, local_path};
 pub use model::step::{Foreach, Guards, Lock, Settings, Step};

@@ -45,6 +45,24 @@ fn a_file_that_the_run_rewrote_after_sending_it_is_no_edit() {
 }
 
 #[test]
+fn a_template_that_the_run_made_is_no_edit() {
+    let plan = "
+        targets: localhost
+        vars: {read: a, unread: b}
+        steps:
+          - run: cp pattern made.j2
+          - template: {src: made.j2, dest: out}
+          - run: test -e mended
+    ";
+    let project = Project::new().plan(plan).file("pattern", "{{ vars.read }}");
+    project.run(["run", "plan.yaml"]).code(1);
+    project.run(["resume"]).code(1);
+    project.command("rm").arg("made.j2").run().success();
+    project.write("mended", "");
+    project.run(["resume"]).success();
+}
+
+#[test]
 fn all_that_decides_what_a_step_does_counts_as_an_edit() {
     let files = [
         ("plan.yaml", "X: one", "X: two", "`env`"),

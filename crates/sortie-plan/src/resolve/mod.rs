@@ -89,14 +89,20 @@ fn measure(plan: &mut Plan, problems: &mut Diagnostics) {
     }
 }
 
-fn fingerprint(plan: &Plan, written: &Written) -> String {
+/// The keys of a step that decide what it does.
+pub(crate) fn effective_keys(
+    written: &Written,
+) -> impl Iterator<Item = (&str, &sortie_syntax::yaml::Node)> {
     let tables = [COMMAND, GUARDS, INCLUDE].into_iter().flatten();
     let keys = (tables.map(|key| key.name))
         .chain([written.step.action.name()])
         .chain(["if", "foreach", "as", "sudo", "env", "cwd", "shell", "delegate"])
         .filter(|&key| key != "steps" && (key != "inventory" || written.parent.is_some()));
-    let own = keys.filter_map(|key| Some((key.to_owned(), written.node.get(key)?)));
+    keys.filter_map(|key| Some((key, written.node.get(key)?)))
+}
 
+fn fingerprint(plan: &Plan, written: &Written) -> String {
+    let own = effective_keys(written).map(|(key, node)| (key.to_owned(), node));
     let reads =
         written.uses.iter().filter(|used| used.role.decides_effect()).flat_map(|u| &u.reads);
     let vars = reads.filter_map(|reference| match path_of(reference)[..] {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use similar::TextDiff;
 use sortie_journal::event::{Baseline, LocalSource, StepInfo};
-use sortie_plan::{Graph, HostId, INCLUDED_STEPS, Program, Section, StepId, StepInputs};
+use sortie_plan::{Graph, HostId, INCLUDED_STEPS, OWN_KEYS, Program, Section, StepId, StepInputs};
 use sortie_scheduler::TaskId;
 use sortie_syntax::mask::Masker;
 
@@ -244,9 +244,16 @@ fn edits(then: &KnownStep, today: Today, id: StepId, masker: &Masker) -> Vec<Edi
     let (now, inputs) = (&today.steps[id.index()], &today.baseline.inputs[id.index()]);
     let names: BTreeSet<_> =
         then.inputs.into_iter().flat_map(|then| then.keys().chain(inputs.keys())).collect();
-    let differs = |name: &&String| then.inputs.and_then(|it| it.get(*name)) != inputs.get(*name);
-    let mut edits: Vec<_> = names.into_iter().filter(differs).cloned().map(Edit::Input).collect();
-    if then.info.fingerprint == now.fingerprint {
+    let differs =
+        |name: &&String| match (then.inputs.and_then(|it| it.get(*name)), inputs.get(*name)) {
+            (Some(then), Some(now)) => then != now,
+            // Which vars and params a template reads is known only while its file exists, and the run may make that file.
+            _ => !name.contains('.'),
+        };
+    let names = names.into_iter().filter(|name| *name != OWN_KEYS).filter(differs);
+    let mut edits: Vec<_> = names.cloned().map(Edit::Input).collect();
+    let keys = then.inputs.and_then(|it| it.get(OWN_KEYS)).zip(inputs.get(OWN_KEYS));
+    if keys.map_or(then.info.fingerprint == now.fingerprint, |(then, now)| then == now) {
         return edits;
     }
     // The fingerprint also covers the vars that the step reads.
