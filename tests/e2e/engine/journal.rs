@@ -74,7 +74,12 @@ fn old_runs_are_pruned_and_only_then_do_their_spools_go() {
         Fleet::builder().own_files().start(),
         "targets: all\nsteps: [{run: note began; await go}]",
     );
-    let spools = || stage.fleet.host("host1").sh("find /var/tmp -maxdepth 1 -user ops | wc -l");
+    let spools = || {
+        stage
+            .fleet
+            .host("host1")
+            .sh("find /var/tmp -ignore_readdir_race -maxdepth 1 -user ops | wc -l")
+    };
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host1 began");
     running.kill();

@@ -78,6 +78,23 @@ fn a_command_that_is_still_out_keeps_its_host() {
 }
 
 #[test]
+fn no_rollback_starts_while_a_new_step_keeps_a_command_from_being_collected() {
+    let (held, undo) =
+        ("{id: held, run: note began; await go}", "\non_failure: [{run: note undo}]");
+    let stage = Stage::new(1, &(plan(&[held, LATE]) + undo));
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.kill();
+    stage.set_plan(&(plan(&[MENDED, held, LATE]) + undo));
+    assert_eq!(super::statuses(&stage.resume(1)), "unknown");
+    stage.give("go");
+    stage.resume(1);
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "began, late");
+}
+
+#[test]
 fn a_new_step_is_warned_of_wherever_its_list_has_ended() {
     let always = format!(", always: [{MENDED}]");
     let second_fails = "{id: gate, run: 'test {{ item }} = a || test -e $FLEET_SHARED/mended'}";

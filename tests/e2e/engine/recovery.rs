@@ -14,7 +14,7 @@ const HELD: &str = "
 ";
 
 fn spools(stage: &Stage) -> String {
-    stage.fleet.host("host1").sh("find /var/tmp -maxdepth 1 -user ops")
+    stage.fleet.host("host1").sh("find /var/tmp -ignore_readdir_race -maxdepth 1 -user ops")
 }
 
 #[test]

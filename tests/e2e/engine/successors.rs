@@ -78,6 +78,17 @@ fn where_it_is_unclear_which_step_is_which_nothing_runs() {
 }
 
 #[test]
+fn twins_stay_in_doubt_though_an_earlier_version_had_only_one() {
+    let once = "{run: 'test -e $FLEET_SHARED/first && note once'}";
+    let stage =
+        edited(1, &[once, "{id: last, run: 'false'}"], &[once, once, "{id: last, run: 'false'}"]);
+    stage.give("first");
+    stage.resume(1);
+    stage.set_plan(&plan(&[once, "{id: last, run: 'true'}"]));
+    stage.project.run(["resume", "--accept-edits"]).code(2).stderr_has("this may be it");
+}
+
+#[test]
 fn a_step_between_twins_is_mended_without_a_flag() {
     let steps = |config| ["{run: note reload}", config, "{run: note reload}"];
     let stage = edited(1, &steps("{steps: [{run: 'false'}]}"), &steps("{steps: [{run: note ok}]}"));

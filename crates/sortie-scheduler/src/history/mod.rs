@@ -35,6 +35,8 @@ pub(crate) struct Record {
     pub group: GroupState,
     /// The task whose failure cut the group short.
     pub failure: Option<Box<TaskId>>,
+    /// The task may have run, whatever becomes of the steps before it.
+    pub is_overtaken: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

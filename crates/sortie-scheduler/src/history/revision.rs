@@ -126,6 +126,11 @@ impl History {
         }
     }
 
+    /// Notes that a step now comes before a command in flight. If that step fails, the command's outcome is unknown.
+    pub fn overtake(&mut self, task: &TaskId) {
+        self.records.entry(task.clone()).and_modify(|record| record.is_overtaken = true);
+    }
+
     /// Gives the failed tasks of some steps another try, even if their failure is now allowed.
     pub fn retry_failures(&mut self, is_retried: impl Fn(StepId) -> bool) {
         for (_, record) in self.records.iter_mut().filter(|(task, _)| is_retried(task.step)) {

@@ -65,7 +65,8 @@ impl Scheduler {
             || role == HostRole::PassThrough
             || self.history.summary(past).must_resume;
         if child.blocked || (!must_start && self.obstacle(id).is_some()) {
-            if self.history.summary(past).unknown {
+            let is_overtaken = past.is_some_and(|past| self.history[past].is_overtaken);
+            if self.history.summary(past).unknown || is_overtaken {
                 self.mark_unknown(id);
             }
             self.mark_all_done(step, host, Ending::Unreached);

@@ -18,7 +18,7 @@ fn no_work_is_repeated_or_lost_unless_the_resume_said_so() {
     let (first, end) = seeds.split_once("..").expect("SORTIE_EDIT_SEEDS is FIRST..END");
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     // A trial spends much of its time waiting for processes.
-    let workers = 2 * thread::available_parallelism().map_or(1, NonZero::get);
+    let workers = 5 * thread::available_parallelism().map_or(1, NonZero::get);
     let outcomes: Vec<_> = thread::scope(|scope| {
         let work = |worker| {
             let own = seeds.clone().skip(worker).step_by(workers);

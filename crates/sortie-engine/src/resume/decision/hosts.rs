@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, stream};
 use sortie_plan::{Graph, HostId};
 use sortie_remote::{Activity, Attached, Control};
-use sortie_scheduler::TaskId;
+use sortie_scheduler::{Outlook, TaskId};
 
 use super::comparison::Comparison;
 use super::conflicts::{Conflicts, Problem};
 use super::fates::Orders;
+use super::revision::Revision;
 use super::verdicts::Prospects;
 use super::work::{Fate, Stage, WorkList};
 use crate::connections::Connections;
@@ -27,23 +28,16 @@ pub(super) async fn settle_commands(
     connections: &Connections,
     is_preview: bool,
 ) -> Vec<String> {
-    let mut by_host = BTreeMap::<_, Vec<_>>::new();
-    for task in work.keys() {
-        let log = &past.tasks[task];
-        let Some(sent) = log.sent.clone().filter(|sent| !plan.has_departed(sent.on)) else {
-            continue;
-        };
-        if orders.rerun_reason(plan, task).is_some()
-            || !plan.problems(task, Stage::InFlight, log).is_empty()
-        {
-            by_host.entry(sent.on).or_default().push((task.clone(), sent));
-        }
-    }
-    let asking = stream::iter(by_host.into_values())
-        .map(|commands| ask_host(connections, commands, is_preview));
-    let answers: Vec<_> = asking.buffer_unordered(connections.parallelism()).collect().await;
+    let is_in_doubt = |task: &&TaskId| {
+        let log = &past.tasks[*task];
+        log.sent.is_some()
+            && (orders.rerun_reason(plan, task).is_some()
+                || !plan.problems(task, Stage::InFlight, log).is_empty())
+    };
+    let doubtful: Vec<_> = work.keys().filter(is_in_doubt).cloned().collect();
+    let answers = ask_hosts(&doubtful, plan, past, connections, is_preview).await;
     let mut dropped = Vec::new();
-    for (task, sent, activity) in answers.into_iter().flatten() {
+    for (task, sent, activity) in answers {
         match activity {
             Activity::Unstarted => _ = work.remove(&task),
             Activity::Idle if orders.rerun_reason(plan, &task).is_some() => {
@@ -54,6 +48,67 @@ pub(super) async fn settle_commands(
         dropped.push(sent.receipt.id);
     }
     dropped
+}
+
+/// A queued command waits for the steps before it, which is right only if it has not started. So this asks about each
+/// one that an edit or a rerun has put a step in front of.
+pub(super) async fn settle_overtaken(
+    work: &mut WorkList,
+    revision: &mut Revision<'_>,
+    connections: &Connections,
+    is_preview: bool,
+) {
+    let (plan, past) = (revision.plan, &*revision.past);
+    let graph = &plan.today.program.graph;
+    let is_overtaken = |task: &TaskId| {
+        let lists = graph[task.step].parent.and_then(|parent| graph[parent].group.as_ref());
+        let steps = lists
+            .into_iter()
+            .flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always));
+        let before = steps.take_while(|&&step| step != task.step);
+        before.filter(|&&step| graph[step].section == graph[task.step].section).any(|&step| {
+            let hosts = if graph[step].own_targets { &graph[step].hosts[..] } else { &[task.host] };
+            hosts.iter().map(|&host| TaskId { host, step, items: task.items.clone() }).any(|it| {
+                revision.outlook(&it) != Outlook::Over
+                    && past.tasks.get(&it).is_none_or(|log| log.sent.is_none())
+            })
+        })
+    };
+    let waits = |task: &TaskId| plan.has_task(task) && graph[task.step].sendable_ahead;
+    let queued = work
+        .iter()
+        .filter(|(it, work)| work.stage == Stage::InFlight && work.fate == Fate::Keep && waits(it));
+    let overtaken: Vec<_> = queued.map(|(task, _)| task.clone()).filter(is_overtaken).collect();
+    let mut dropped = Vec::new();
+    for (task, sent, activity) in ask_hosts(&overtaken, plan, past, connections, is_preview).await {
+        if activity == Activity::Unstarted {
+            work.remove(&task);
+            dropped.push(sent.receipt.id);
+        }
+    }
+    revision.drop_commands(dropped);
+    overtaken
+        .iter()
+        .filter(|it| work.contains_key(it))
+        .for_each(|task| revision.past.history.overtake(task));
+}
+
+async fn ask_hosts(
+    tasks: &[TaskId],
+    plan: &Comparison<'_>,
+    past: &Past,
+    connections: &Connections,
+    is_preview: bool,
+) -> Vec<(TaskId, Sent, Activity)> {
+    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    for task in tasks {
+        if let Some(sent) = past.tasks[task].sent.clone().filter(|it| !plan.has_departed(it.on)) {
+            by_host.entry(sent.on).or_default().push((task.clone(), sent));
+        }
+    }
+    let asking = stream::iter(by_host.into_values())
+        .map(|commands| ask_host(connections, commands, is_preview));
+    asking.buffer_unordered(connections.parallelism()).concat().await
 }
 
 /// Returns the answers up to the first command that the host can't be asked about.

@@ -93,9 +93,11 @@ pub(crate) async fn decide(
     let mut conflicts = Conflicts::new(choices);
     fates::assign(&mut work, &plan, &past, &orders, &mut conflicts)?;
 
-    let mut revision = Revision::begin(&plan, &mut past, choices.unattended, dropped);
+    let mut revision = Revision::begin(&plan, &mut past, choices.unattended);
+    revision.drop_commands(dropped);
     revision.carry_out(&mut work, &orders);
     reruns::add(&mut work, &mut revision, &orders, &mut conflicts);
+    hosts::settle_overtaken(&mut work, &mut revision, connections, is_preview).await;
     let decision = revision.finish(&work, &orders, &mut conflicts);
 
     let prospects = verdicts::Prospects {

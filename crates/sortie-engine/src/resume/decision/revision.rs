@@ -22,17 +22,16 @@ pub(super) struct Revision<'a> {
 }
 
 impl<'a> Revision<'a> {
-    /// `dropped` are the ids of the commands that are no longer in flight.
-    pub fn begin(
-        plan: &'a Comparison<'a>,
-        past: &'a mut Past,
-        unattended: bool,
-        dropped: Vec<String>,
-    ) -> Self {
+    pub fn begin(plan: &'a Comparison<'a>, past: &'a mut Past, unattended: bool) -> Self {
         past.begin(plan.now.clone());
-        past.drop_commands(&dropped);
-        let record = RecordedDecision { dropped, ..RecordedDecision::default() };
-        Self { plan, past, unattended, record, revisited: Vec::new() }
+        let (record, revisited) = Default::default();
+        Self { plan, past, unattended, record, revisited }
+    }
+
+    /// Forgets the commands with these ids, which are no longer in flight.
+    pub fn drop_commands(&mut self, ids: Vec<String>) {
+        self.past.drop_commands(&ids);
+        self.record.dropped.extend(ids);
     }
 
     pub fn outlook(&self, task: &TaskId) -> Outlook {

@@ -4,7 +4,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sortie_journal::event::StepInfo;
 
@@ -118,7 +118,10 @@ fn pairs(
     for old in then.unpaired().filter(|&old| then.steps[old].is_retired == retired) {
         signature(then, old_places, old).inspect(|it| buckets.entry(*it).or_default().0.push(old));
     }
-    for new in now.unpaired() {
+    // A retired step must not take what may be one of the latest session's steps.
+    let rivals = then.unpaired().map(|old| &then.steps[old]).filter(|it| retired && !it.is_retired);
+    let rivals: HashSet<_> = rivals.map(|it| it.content).collect();
+    for new in now.unpaired().filter(|&new| !rivals.contains(&now.steps[new].content)) {
         let bucket = signature(now, places, new).and_then(|it| buckets.get_mut(&it));
         bucket.into_iter().for_each(|bucket| bucket.1.push(new));
     }
