@@ -95,6 +95,25 @@ fn no_rollback_starts_while_a_new_step_keeps_a_command_from_being_collected() {
 }
 
 #[test]
+fn a_queued_command_that_ran_unrecorded_holds_back_a_rollback_too() {
+    let (held, undo) =
+        ("{id: held, run: note began; await go}", "\non_failure: [{run: note undo}]");
+    let stage = Stage::new(1, &(plan(&[held, LATE]) + undo));
+    // As the controller is only frozen, the host still starts what it has queued.
+    let mut running = stage.spawn();
+    stage.wait_for_note(&mut running, "host1 began");
+    running.signal(sortie_tests::Signal::STOP);
+    stage.give("go");
+    stage.wait_alone_for_note("host1 late");
+    running.kill();
+    stage.set_plan(&(plan(&[held, MENDED, LATE]) + undo));
+    assert_eq!(super::statuses(&stage.resume(1)), "unknown");
+    stage.give("mended");
+    stage.resume(0);
+    assert_eq!(stage.notes("host1"), "began, late");
+}
+
+#[test]
 fn a_new_step_is_warned_of_wherever_its_list_has_ended() {
     let always = format!(", always: [{MENDED}]");
     let second_fails = "{id: gate, run: 'test {{ item }} = a || test -e $FLEET_SHARED/mended'}";

@@ -128,7 +128,8 @@ impl History {
 
     /// Notes that a step now comes before a command in flight. If that step fails, the command's outcome is unknown.
     pub fn overtake(&mut self, task: &TaskId) {
-        self.records.entry(task.clone()).and_modify(|record| record.is_overtaken = true);
+        // A command that was only queued has no record yet.
+        self.records.entry(task.clone()).or_default().is_overtaken = true;
     }
 
     /// Gives the failed tasks of some steps another try, even if their failure is now allowed.

@@ -74,10 +74,9 @@ pub(super) async fn settle_overtaken(
             })
         })
     };
-    let waits = |task: &TaskId| plan.has_task(task) && graph[task.step].sendable_ahead;
-    let queued = work
-        .iter()
-        .filter(|(it, work)| work.stage == Stage::InFlight && work.fate == Fate::Keep && waits(it));
+    let queued = work.iter().filter(|(it, work)| {
+        work.stage == Stage::InFlight && work.fate == Fate::Keep && plan.has_task(it)
+    });
     let overtaken: Vec<_> = queued.map(|(task, _)| task.clone()).filter(is_overtaken).collect();
     let mut dropped = Vec::new();
     for (task, sent, activity) in ask_hosts(&overtaken, plan, past, connections, is_preview).await {
