@@ -56,7 +56,9 @@ fn a_step_never_takes_the_result_of_another() {
 
 #[test]
 fn where_it_is_unclear_which_step_is_which_nothing_runs() {
-    let cases: [(&[&str], &[&str]); 5] = [
+    let twins = "{steps: [{run: note once}, {run: note once}]}";
+    let cases: [(&[&str], &[&str]); 6] = [
+        (&["{run: note once}", MENDED], &["{run: note new}", twins, MENDED]),
         (&["{run: note once}", MENDED], &[MENDED, "{run: note once -v}"]),
         (&["{run: note once}", "{run: 'false'}"], &["{run: note migrate}", "{run: note verify}"]),
         (

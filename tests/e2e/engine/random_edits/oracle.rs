@@ -79,10 +79,16 @@ impl Oracle {
             self.keys.extend(words(&step.title).map(|word| (step.key.to_string(), word)));
         }
         self.under_handlers.extend(commands.iter().filter(|it| it.has_handlers).map(|it| it.word));
+        let earlier = self.successes.len();
         for line in session.log {
             let copies = |word| 1 + session.plan.duplicates.get(&word).unwrap_or(&0);
             if !line.is_rollback {
-                self.check_repeat(&line, copies(line.word))?;
+                // An `always` that a crash cut off is finished first, and then follows its group's next attempt too.
+                let is_always = commands.iter().any(|it| it.is_always && it.word == line.word);
+                let own = self.successes[earlier..].iter();
+                let own = own.filter(|it| it.line.is(&line.host, line.word, &line.item)).count();
+                let has_closed = is_always && own == 1 && session.arguments[0] == "resume";
+                self.check_repeat(&line, copies(line.word) + usize::from(has_closed))?;
                 self.successes.push(Success { line, may_repeat: false, is_undone: false });
                 continue;
             }

@@ -50,6 +50,7 @@ pub struct Command {
     pub locks: u32,
     pub own_targets: bool,
     pub has_handlers: bool,
+    pub is_always: bool,
     /// The groups whose `on_failure` undoes it.
     pub undone_by: Vec<Word>,
 }
@@ -153,8 +154,10 @@ impl Step {
         own.loops += u32::from(self.foreach);
         own.locks += u32::from(self.lock);
         own.has_handlers |= self.on_failure || self.always;
-        let mut commands =
-            Vec::from_iter((!self.holds_steps() || self.always).then(|| own.clone()));
+        let mut commands = Vec::from_iter(
+            (!self.holds_steps() || self.always)
+                .then(|| Command { is_always: self.always, ..own.clone() }),
+        );
         own.undone_by.extend(self.on_failure.then_some(self.word));
         commands.extend(self.steps.iter().flat_map(|step| step.commands(&own)));
         commands

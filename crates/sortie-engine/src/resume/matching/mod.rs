@@ -34,7 +34,8 @@ const LAST_RULES: [Rule; 2] = [
         Some(hash((place.holds?, with, &step.info.selector_hash)))
     }),
     Rule::sole(|step, place| {
-        step.label().is_none().then_some(hash((place.gap()?, &step.info.selector_hash)))
+        let is_free = step.label().is_none() && !place.has_twin;
+        is_free.then_some(hash((place.gap()?, &step.info.selector_hash)))
     }),
 ];
 
@@ -70,7 +71,7 @@ impl Matching {
         given.iter().for_each(|&(old, new)| then.pair(old, &mut now, new));
         // Each new pair may open a group's lists or split a gap, so the best rule then gets another turn.
         loop {
-            let places = (then.places(true), now.places(false));
+            let places = (then.places(&now, true), now.places(&then, false));
             let turns = [(&RULES[..], false), (&RULES, true), (&LAST_RULES, false)].into_iter();
             let mut rules =
                 turns.flat_map(|(rules, retired)| rules.iter().map(move |it| (it, retired)));

@@ -1,6 +1,6 @@
 //! One version of a plan, in the terms by which its steps are compared.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use sortie_journal::event::StepInfo;
@@ -59,6 +59,8 @@ pub(super) struct Place {
     neighbours: (Option<Number>, Option<Number>),
     /// For a group, the first step inside it that has a partner.
     pub holds: Option<Number>,
+    /// The other side has a step with the same content and no partner, so this may be that step.
+    pub has_twin: bool,
 }
 
 impl Place {
@@ -122,7 +124,7 @@ impl<'a> Side<'a> {
     }
 
     /// `is_earlier` says that this side's indexes are the numbers.
-    pub fn places(&self, is_earlier: bool) -> Vec<Place> {
+    pub fn places(&self, other: &Self, is_earlier: bool) -> Vec<Place> {
         let number = |step: usize| self.partners[step].map(|it| if is_earlier { step } else { it });
         let mut places = vec![Place::default(); self.steps.len()];
         let stays = |step: usize| {
@@ -130,11 +132,14 @@ impl<'a> Side<'a> {
             number(step)
                 .filter(|_| list == self.partner_lists[step] && !self.steps[step].is_retired)
         };
+        let twins = other.unpaired().map(|it| &other.steps[it]).filter(|it| !it.is_retired);
+        let twins: HashSet<_> = twins.map(|it| it.content).collect();
         let (mut above, mut below) = (HashMap::new(), HashMap::new());
         for &step in &self.order {
             let (list, place) = (self.list_of(step), &mut places[step]);
             place.file = self.steps[step].includer.map_or(Some(None), |it| number(it).map(Some));
             place.list = list.and_then(|(group, section)| Some((number(group)?, section)));
+            place.has_twin = twins.contains(&self.steps[step].content);
             place.neighbours.0 = above.get(&list).copied();
             above.extend(stays(step).map(|number| (list, number)));
         }
