@@ -121,7 +121,17 @@ impl Prospects<'_> {
                 (Fate::Keep, _) if plan.info(task.step).includes_a_plan() => {
                     (Verdict::Run, Some("its own steps are decided when it is reached".to_owned()))
                 }
-                (Fate::Keep, _) => (Verdict::Collected, None),
+                (Fate::Keep, _) => {
+                    // A handler that is collected follows its group's next attempt too.
+                    let outlook = self.past.history.outlook(&plan.now.graph, task, self.unattended);
+                    if let (Outlook::Restarts(group), false) =
+                        (outlook, plan.is_rollback(task.step))
+                    {
+                        let reason = self.explain(Reason::GroupRestarts(group));
+                        add(task.step, task.host, Verdict::RunAgain, Some(reason));
+                    }
+                    (Verdict::Collected, None)
+                }
             };
             add(task.step, task.host, verdict, reason);
         }

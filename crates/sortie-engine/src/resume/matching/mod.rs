@@ -33,9 +33,8 @@ const LAST_RULES: [Rule; 2] = [
         let with = (step.info.action == "plan").then_some(&step.info.fingerprint);
         Some(hash((place.holds?, with, &step.info.selector_hash)))
     }),
-    Rule::sole(|step, place| {
-        let is_free = step.label().is_none() && !place.has_twin;
-        is_free.then_some(hash((place.gap()?, &step.info.selector_hash)))
+    Rule::guess(|step, place| {
+        step.label().is_none().then_some(hash((place.gap()?, &step.info.selector_hash)))
     }),
 ];
 
@@ -43,15 +42,21 @@ struct Rule {
     signature: fn(&Shape, &Place) -> Option<u64>,
     /// If as many old as new steps share a signature, they are paired in order. Otherwise there must be one of each.
     pairs_twins: bool,
+    /// The rule goes by place alone, so it does not pair a step that has a twin elsewhere.
+    guesses: bool,
 }
 
 impl Rule {
     const fn sole(signature: fn(&Shape, &Place) -> Option<u64>) -> Self {
-        Self { signature, pairs_twins: false }
+        Self { signature, pairs_twins: false, guesses: false }
+    }
+
+    const fn guess(signature: fn(&Shape, &Place) -> Option<u64>) -> Self {
+        Self { guesses: true, ..Self::sole(signature) }
     }
 
     const fn in_order(signature: fn(&Shape, &Place) -> Option<u64>) -> Self {
-        Self { signature, pairs_twins: true }
+        Self { signature, pairs_twins: true, guesses: false }
     }
 }
 
@@ -133,6 +138,7 @@ fn pairs(
         .into_values()
         .filter(is_certain)
         .flat_map(|(old, new)| old.into_iter().zip(new))
+        .filter(|&(old, new)| !rule.guesses || !(old_places[old].has_twin || places[new].has_twin))
         .collect()
 }
 
