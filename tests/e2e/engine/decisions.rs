@@ -160,6 +160,11 @@ fn a_dry_run_shows_the_whole_decision_and_changes_nothing() {
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host1 undo");
     stage.wait_for_note(&mut running, "host2 held");
+    // The host starts a queued step before the journal has the result of the one before it.
+    running.wait_until("the result of `inner`", || {
+        let report = stage.project.run(["show", "--json"]).json();
+        report["hosts"]["host2"]["steps"]["inner"]["status"] == "ok"
+    });
     running.kill();
     let (log, report) = (stage.log(), stage.project.run(["show", "--json"]).json());
 
