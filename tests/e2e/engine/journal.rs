@@ -74,12 +74,7 @@ fn old_runs_are_pruned_and_only_then_do_their_spools_go() {
         Fleet::builder().own_files().start(),
         "targets: all\nsteps: [{run: note began; await go}]",
     );
-    let spools = || {
-        stage
-            .fleet
-            .host("host1")
-            .sh("find /var/tmp -ignore_readdir_race -maxdepth 1 -user ops | wc -l")
-    };
+    let spools = || stage.spools().lines().count();
     let mut running = stage.spawn();
     stage.wait_for_note(&mut running, "host1 began");
     running.kill();
@@ -88,10 +83,10 @@ fn old_runs_are_pruned_and_only_then_do_their_spools_go() {
     let ids: Vec<_> = (0..2).map(|_| stage.run(0)["run"].as_str().unwrap().to_owned()).collect();
     stage.project.run(["show", &ids[0]]).code(2);
     stage.project.run(["runs"]).stdout_has(&ids[1]).stdout_has("interrupted");
-    assert_eq!(spools().trim(), "1");
+    assert_eq!(spools(), 1);
     stage.project.run(["runs", "--prune"]).success();
     stage.project.run(["runs"]).stdout_has(&ids[1]).lacks("interrupted");
-    assert_eq!(spools().trim(), "0");
+    assert_eq!(spools(), 0);
 }
 
 #[test]

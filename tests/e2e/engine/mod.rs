@@ -179,6 +179,13 @@ impl Stage {
         wait_until(line, || self.log().iter().any(|noted| noted == line));
     }
 
+    /// Lists the spools on `host1`. Its overlay also shows the spools of other tests' local hosts, and one of those may
+    /// vanish while it is listed.
+    fn spools(&self) -> String {
+        let owners = "for spool in /var/tmp/sortie-*; do stat -c '%U %n' \"$spool\" || true; done";
+        self.fleet.host("host1").sh(&format!("{owners} | sed -n 's/^ops //p'"))
+    }
+
     /// The most hosts that were ever between `note in` and `note out`, among those that `counts` picks.
     fn peak(&self, counts: impl Fn(&str) -> bool) -> i32 {
         let log = self.log();

@@ -13,10 +13,6 @@ const HELD: &str = "
     on_failure: [{run: note undo}]
 ";
 
-fn spools(stage: &Stage) -> String {
-    stage.fleet.host("host1").sh("find /var/tmp -ignore_readdir_race -maxdepth 1 -user ops")
-}
-
 #[test]
 #[ignore = "needs an SSH fleet"]
 fn a_cut_connection_is_reattached_without_a_word() {
@@ -30,7 +26,7 @@ fn a_cut_connection_is_reattached_without_a_word() {
     stage.fleet.relay().heal();
     assert_eq!(step(&running.wait().success().json(), "host1", "held")["attempts"], 1);
     assert_eq!(stage.notes("host1"), "began, ended, queued, read result");
-    assert_eq!(spools(&stage), "");
+    assert_eq!(stage.spools(), "");
 }
 
 #[test]
@@ -46,7 +42,7 @@ fn a_step_outlives_its_controller_and_a_resume_collects_it() {
             (shown["status"].as_str(), statuses(&shown).as_str()),
             (Some("interrupted"), "unknown")
         );
-        assert_ne!(spools(&stage), "");
+        assert_ne!(stage.spools(), "");
 
         if finishes_alone {
             stage.give("go");
@@ -57,7 +53,7 @@ fn a_step_outlives_its_controller_and_a_resume_collects_it() {
         stage.give("go");
         resuming.wait().success();
         assert_eq!(stage.notes("host1"), "began, ended, queued, read result");
-        assert_eq!(spools(&stage), "");
+        assert_eq!(stage.spools(), "");
     }
 }
 
