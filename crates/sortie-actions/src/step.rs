@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sortie_plan::{Content, GuardedPath, Optional, PathGuard};
+use sortie_plan::{Content, GuardedPath, Optional, PathGuard, Program};
 use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
@@ -17,11 +17,15 @@ pub struct StepContext {
 }
 
 impl StepContext {
+    pub(crate) fn program(&self) -> &Program {
+        self.guard.contexts.program()
+    }
+
     pub(crate) fn render(&self, template: &Text) -> Result<Content, Diagnostic> {
         let PathGuard { contexts, site, .. } = &self.guard;
         Ok(Content {
             text: template.render(&contexts.at(site.clone()))?,
-            is_secret: contexts.program().reads_secret(site.step, template.references()),
+            is_secret: contexts.program().reads_secret(site.step, template),
         })
     }
 

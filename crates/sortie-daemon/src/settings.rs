@@ -42,6 +42,7 @@ impl Settings {
         let resolved = |path: &PathBuf| absolute(&resolve(&folder, path));
         self.options.key = self.options.key.as_ref().map(resolved);
         self.options.ssh_config = self.options.ssh_config.as_ref().map(resolved);
+        self.options.resolve_vault_paths();
         for path in &mut self.paths {
             let escapes =
                 || path.is_absolute() || path.components().any(|part| part == Component::ParentDir);

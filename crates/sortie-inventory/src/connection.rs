@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sortie_syntax::{Diagnostic, value};
+use sortie_syntax::{Diagnostic, Value, value};
 
 use crate::pattern::parse_port;
 use crate::vars::{BECOME_PASSWORD, PASSWORD, Var, hide_passwords};
@@ -25,6 +25,9 @@ const SSH_ARGUMENTS: [VarNames; 3] = [
     &["sortie_ssh_common_args", "ansible_ssh_common_args"],
     &["sortie_ssh_extra_args", "ansible_ssh_extra_args"],
 ];
+const BECOME: VarNames = &["ansible_become", "ansible_sudo"];
+const BECOME_USER: VarNames = &["sortie_become_user", "ansible_sudo_user", "ansible_become_user"];
+const BECOME_METHOD: VarNames = &["sortie_become_method", "ansible_become_method"];
 const VIA: VarNames = &["sortie_via"];
 const ACCEPT_NEW: VarNames = &["sortie_accept_new"];
 
@@ -144,6 +147,60 @@ impl Inventory {
         Ok(self.setting(host, BECOME_PASSWORD)?.map(|password| password.text))
     }
 
+    /// Whom `sudo: true` becomes on a host.
+    pub fn become_user(self: &Arc<Self>, host: HostId) -> Result<String, Diagnostic> {
+        let user = self.setting(host, BECOME_USER)?.map(Setting::word).transpose()?;
+        Ok(user.unwrap_or_else(|| "root".to_owned()))
+    }
+
+    /// Fails if the host is set to gain privileges in a way other than sudo.
+    pub fn require_sudo(self: &Arc<Self>, host: HostId) -> Result<(), Diagnostic> {
+        match self.setting(host, BECOME_METHOD)? {
+            Some(method) if short_plugin_name(&method.text) != "sudo" => {
+                Err(method.invalid(format!("`{}` is not supported", method.text)).help(
+                    "sortie only has sudo; set `sortie_become_method=sudo` if the host has it too",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The command of the host's Python, unless Ansible would search for it.
+    pub fn python_interpreter(
+        self: &Arc<Self>,
+        host: HostId,
+    ) -> Result<Option<String>, Diagnostic> {
+        let setting = self.setting(host, &["ansible_python_interpreter"])?;
+        Ok(setting.map(|it| it.text).filter(|text| !text.starts_with("auto")))
+    }
+
+    /// Whether Ansible would gain privileges on the host without being asked to.
+    pub fn becomes_unasked(self: &Arc<Self>, host: HostId) -> bool {
+        let is_true = |it: Setting| it.text == "1" || value::parse_bool(&it.text) == Some(true);
+        self.setting(host, BECOME).ok().flatten().is_some_and(is_true)
+    }
+
+    /// The value that Ansible gives a connection variable which is set under another name, or not at all.
+    pub(crate) fn connection_fallback(self: &Arc<Self>, host: HostId, name: &str) -> Option<Value> {
+        let find = || {
+            let text = |names| Ok::<_, Diagnostic>(self.setting(host, names)?.map(|it| it.text));
+            Ok(match name {
+                "ansible_host" | "ansible_ssh_host" => Some(self.address(host)?.into()),
+                "ansible_user" | "ansible_ssh_user" => {
+                    text(USER)?.or(self.settings.user.clone()).map(Value::from)
+                }
+                "ansible_port" | "ansible_ssh_port" => {
+                    text(PORT)?.and_then(|it| it.parse::<u16>().ok()).map(Value::from)
+                }
+                "ansible_connection" => {
+                    Some(if self.connection(host)?.local { "local" } else { "ssh" }.into())
+                }
+                _ => None,
+            })
+        };
+        find().unwrap_or_else(|error| Some(value::failed(error)))
+    }
+
     /// A host's `ansible_host`, or else its name.
     pub fn address(self: &Arc<Self>, host: HostId) -> Result<String, Diagnostic> {
         let address = if self.is_listed(host) { self.setting(host, ADDRESS)? } else { None };
@@ -166,14 +223,16 @@ impl Inventory {
         host: HostId,
         names: VarNames,
     ) -> Result<Option<Setting<'a>>, Diagnostic> {
-        let Some(var) = names.iter().find_map(|name| self.lookup(host, name)) else {
+        let fallback = || names.iter().find_map(|name| self.settings.fallbacks.as_ref()?.get(name));
+        let Some(var) = names.iter().find_map(|name| self.lookup(host, name)).or_else(fallback)
+        else {
             return Ok(None);
         };
         let mut setting = Setting { var, host: self.name(host), text: String::new() };
         if let Some(text) = var.literal_text() {
             setting.text = text.to_owned();
         } else {
-            let value = self.evaluate(host, var)?;
+            let value = self.reader(host).value_of(var, var.typed())?;
             if value.as_object().is_some() {
                 return Err(setting.invalid("it must be text, not a list or a map"));
             } else if !value.is_none() {

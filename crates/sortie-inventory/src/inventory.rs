@@ -1,14 +1,17 @@
 //! The loaded inventory: hosts, and the groups that they are in.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use indexmap::IndexMap;
-use sortie_syntax::{Diagnostics, Value};
+use sortie_syntax::template::LocalFiles;
+use sortie_syntax::vault::Vault;
+use sortie_syntax::{Diagnostics, Source, Value};
 
-use crate::vars::Layer;
+use crate::AnsibleSettings;
+use crate::vars::{Layer, VarReads};
 
 /// A host's number. Numbers are dense and follow the order in which hosts were first named.
 #[derive(
@@ -67,6 +70,16 @@ pub struct Inventory {
     pub(crate) departed: usize,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) warnings: Diagnostics,
+    pub(crate) settings: Arc<AnsibleSettings>,
+    pub(crate) local_files: Arc<LocalFiles>,
+    /// The sources that were decrypted, as they are on disk.
+    pub(crate) encrypted_sources: Vec<Arc<Source>>,
+    /// Each layer once.
+    pub(crate) layers: Vec<Arc<Layer>>,
+    /// What each variable's own templates read, on any host.
+    pub(crate) reads: Mutex<HashMap<String, Arc<VarReads>>>,
+    /// What a template file sees as `groups.all`.
+    pub(crate) in_ansible_order: OnceLock<Value>,
 }
 
 impl Inventory {
@@ -148,7 +161,7 @@ impl Inventory {
         if id == ALL {
             return Some(&self.listed);
         }
-        Some(group.members.get_or_init(|| self.gather_members(id)))
+        Some(group.members.get_or_init(|| self.gather_members([id])))
     }
 
     /// Every file that was read or run.
@@ -161,6 +174,27 @@ impl Inventory {
         &self.warnings
     }
 
+    pub fn vault(&self) -> &Arc<Vault> {
+        &self.local_files.vault
+    }
+
+    pub fn settings(&self) -> &Arc<AnsibleSettings> {
+        &self.settings
+    }
+
+    /// The files that lookups have read.
+    pub fn local_files(&self) -> &LocalFiles {
+        &self.local_files
+    }
+
+    /// The hosts of `all` as Ansible lists them: its own, the ungrouped ones, and then group by group.
+    pub(crate) fn all_by_group(&self) -> Vec<HostId> {
+        let nested: HashSet<_> = self.groups.values().flat_map(|group| &group.children).collect();
+        let unnested = (0..self.groups.len()).filter(|group| !nested.contains(group));
+        let declared = self.groups[ALL].children.iter().copied();
+        self.gather_members([ALL, UNGROUPED].into_iter().chain(declared).chain(unnested))
+    }
+
     pub(crate) fn host(&self, host: HostId) -> &Host {
         &self.hosts[host.index()]
     }
@@ -169,8 +203,8 @@ impl Inventory {
         host.index() < self.listed.len()
     }
 
-    fn gather_members(&self, root: GroupId) -> Vec<HostId> {
-        let mut queue = indexmap::IndexSet::from([root]);
+    fn gather_members(&self, roots: impl IntoIterator<Item = GroupId>) -> Vec<HostId> {
+        let mut queue: indexmap::IndexSet<_> = roots.into_iter().collect();
         let mut seen = HashSet::new();
         let mut members = Vec::new();
         let mut next = 0;

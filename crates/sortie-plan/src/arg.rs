@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use std::sync::Arc;
+
+use sortie_inventory::{HostId, Inventory};
 use sortie_syntax::minijinja::value::ValueKind;
+use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Diagnostic, Span, Text, Value, suggest, value};
 
 use crate::shape::{FLAG, Shape, TEXTS};
@@ -267,16 +271,48 @@ impl FromValue for Tag {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sudo {
     No,
+    /// The host's `ansible_become_user`, or else root.
+    Yes,
     User(String),
+}
+
+impl Sudo {
+    /// Whom commands on `host` run as, unless that is the user who logs in.
+    pub fn user(
+        &self,
+        inventory: &Arc<Inventory>,
+        host: HostId,
+    ) -> Result<Option<String>, Diagnostic> {
+        let user = match self {
+            Sudo::No => return Ok(None),
+            Sudo::Yes => inventory.become_user(host)?,
+            Sudo::User(user) => user.clone(),
+        };
+        inventory.require_sudo(host).map(|()| Some(user))
+    }
 }
 
 impl FromValue for Sudo {
     fn from_value(value: &Value) -> Result<Self, Diagnostic> {
         parsed(value, "true, false or a user's name", |text| match value::parse_bool(text) {
-            Some(true) => Some(Sudo::User("root".to_owned())),
+            Some(true) => Some(Sudo::Yes),
             Some(false) => Some(Sudo::No),
             None if text.is_empty() || text.starts_with('-') => None,
             None => Some(Sudo::User(text.to_owned())),
+        })
+    }
+}
+
+impl ValueType for Dialect {
+    const SHAPE: Shape = Shape::Word(&["sortie", "ansible"]);
+}
+
+impl FromValue for Dialect {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "sortie or ansible", |text| match text {
+            "sortie" => Some(Dialect::Sortie),
+            "ansible" => Some(Dialect::Ansible),
+            _ => None,
         })
     }
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Diagnostic, Reference, Script, Span, Text, Value};
 
 use crate::keys;
@@ -38,7 +39,7 @@ pub struct Argument {
     pub(crate) not_empty: bool,
     pub(crate) is_shorthand: bool,
     pub(crate) is_alternative: bool,
-    pub(crate) is_exclusions: bool,
+    pub(crate) effect: Option<SourceEffect>,
     pub(crate) preview: PreviewOrder,
 }
 
@@ -75,6 +76,14 @@ impl ArgumentKind {
     }
 }
 
+/// How an argument changes the way that the action's local files are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SourceEffect {
+    Exclusions,
+    Dialect,
+    Decryption,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PreviewOrder {
     AsDeclared,
@@ -96,7 +105,7 @@ impl Argument {
             not_empty: false,
             is_shorthand: false,
             is_alternative: false,
-            is_exclusions: false,
+            effect: None,
             preview: PreviewOrder::AsDeclared,
         }
     }
@@ -129,7 +138,17 @@ impl Argument {
 
     /// The argument lists globs for the files that the local folder is sent without.
     pub fn exclusions(self) -> Self {
-        Self { is_exclusions: true, ..self }
+        Self { effect: Some(SourceEffect::Exclusions), ..self }
+    }
+
+    /// The argument is the [`Dialect`] of the action's template.
+    pub fn dialect(self) -> Self {
+        Self { effect: Some(SourceEffect::Dialect), ..self }
+    }
+
+    /// The argument says whether a local file that is encrypted with Ansible Vault is sent decrypted.
+    pub fn decryption(self) -> Self {
+        Self { effect: Some(SourceEffect::Decryption), ..self }
     }
 
     /// A preview shows this argument after the others.
@@ -207,6 +226,7 @@ pub struct ActionCall {
     pub(crate) arguments: Vec<WrittenArgument>,
     /// The parsed file of an [`ArgumentKind::LocalTemplate`] whose path is constant.
     pub template: Option<Text>,
+    pub(crate) dialect: Dialect,
     /// Set by [`Checks::deletes`].
     pub(crate) deletes: bool,
 }
@@ -236,8 +256,17 @@ impl ActionCall {
         self.find(|argument| argument.preview == PreviewOrder::FileContent)?.text()
     }
 
+    /// The template for the whole file, if it was read along with the plan.
+    pub fn seen_template(&self) -> Option<&Text> {
+        self.template.as_ref().or(self.file_content())
+    }
+
     pub fn exclusions(&self) -> Option<&Arg<Vec<String>>> {
-        self.find(|argument| argument.is_exclusions)?.typed()
+        self.find(|argument| argument.effect == Some(SourceEffect::Exclusions))?.typed()
+    }
+
+    pub(crate) fn decryption(&self) -> Option<&Arg<bool>> {
+        self.find(|argument| argument.effect == Some(SourceEffect::Decryption))?.typed()
     }
 
     /// The first argument that has the type `T`.
@@ -340,6 +369,10 @@ impl Template for WrittenArgument {
 
     fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
         self.if_set(context).map(drop)
+    }
+
+    fn has_bare_names(&self) -> bool {
+        self.text().is_some_and(Text::has_bare_names)
     }
 
     fn takes_any_text(&self) -> bool {

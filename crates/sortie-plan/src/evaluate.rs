@@ -177,8 +177,8 @@ impl ArgumentType for Content {
 
     fn evaluate(written: &WrittenArgument, task: &Evaluation) -> Evaluated<Self> {
         let PathGuard { contexts, site, .. } = task.guard;
-        let reads = written.text().map(Text::references).unwrap_or_default();
-        let is_secret = contexts.program().reads_secret(site.step, reads);
+        let is_secret =
+            written.text().is_some_and(|text| contexts.program().reads_secret(site.step, text));
         Ok(String::evaluate(written, task)?.map(|text| Self { text, is_secret }))
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use sortie_syntax::{Reference, value};
+use sortie_inventory::VarReads;
+use sortie_syntax::{Reference, Text, value};
 
 use crate::resolve::effective_keys;
 use crate::step_ids::digest;
@@ -44,6 +45,18 @@ impl Program {
         search.found.list_variables = std::mem::take(&mut search.found.variables);
         search.found.list_results = search.found.results.clone();
         search.follow(scope, reads(|role| role != Role::Items && role.decides_effect()));
+        let template = step.action.seen_template();
+        let hidden = template.map(|template| self.reads_of(id, template)).unwrap_or_default();
+        // A var that is read only through the inventory can't make the step wait for a result.
+        let results = search.found.results.clone();
+        search.follow_paths(scope, hidden.iter().map(path_of));
+        search.found.results = results;
+        for (path, source) in template.into_iter().flat_map(Text::included) {
+            search.define(
+                format!("the template {}", path.file_name().unwrap_or_default().display()),
+                source.text(),
+            );
+        }
         if step.action.has_unseen_template() {
             // It may read anything, but it can't make the step wait for a result.
             let results = search.found.results.clone();
@@ -88,6 +101,13 @@ impl<'a> Search<'a> {
         self.found.definitions.entry(name).or_default().push_str(text);
     }
 
+    /// A definition must give the same input however many templates read it.
+    fn define_once(&mut self, name: String, text: &str) {
+        if !self.found.definitions.get(&name).is_some_and(|known| known.contains(text)) {
+            self.define(name, text);
+        }
+    }
+
     fn add_inherited(&mut self) {
         let program = self.program;
         for key in ["env", "sudo", "cwd", "shell", "delegate"] {
@@ -113,7 +133,10 @@ impl<'a> Search<'a> {
     }
 
     /// Notes what `paths` read, directly or through vars and params.
-    fn follow_paths(&mut self, scope: ScopeId, paths: impl IntoIterator<Item = Vec<&'a str>>) {
+    fn follow_paths<'p>(&mut self, scope: ScopeId, paths: impl IntoIterator<Item = Vec<&'p str>>)
+    where
+        'a: 'p,
+    {
         let program = self.program;
         let mut pending: Vec<_> = paths.into_iter().map(|it| (scope, it)).collect();
         let mut seen = HashSet::new();
@@ -126,7 +149,7 @@ impl<'a> Search<'a> {
             match path[..] {
                 ["vars", ..] => {
                     for (name, var) in scope.plan.vars.iter().filter(|(it, _)| is_new("vars", it)) {
-                        self.define(format!("vars.{name}"), &digest([("", &var.node)]));
+                        self.define_once(format!("vars.{name}"), &digest([("", &var.node)]));
                         pending.extend(var.data.references().iter().map(|it| (id, path_of(it))));
                     }
                 }
@@ -142,7 +165,7 @@ impl<'a> Search<'a> {
                         let reads = data.into_iter().flat_map(|data| data.references());
                         pending.extend(reads.map(|it| (includer.scope, path_of(it))));
                         let text = given.map_or_else(|| default_of(param), |it| digest([("", it)]));
-                        self.define(format!("params.{name}"), &text);
+                        self.define_once(format!("params.{name}"), &text);
                     }
                 }
                 ["steps", name, ref rest @ ..] => {
@@ -156,13 +179,45 @@ impl<'a> Search<'a> {
                 ["hosts", selector, ..] => {
                     _ = self.found.variables.insert(format!("hosts('{selector}')"))
                 }
+                ["host", "vars", name, ref rest @ ..] => {
+                    self.add_variable(id, name, rest.first().copied())
+                }
                 ["host" | "hosts", ..] => {
-                    let length = if path.starts_with(&["host", "vars"]) { 3 } else { 2 };
-                    self.found.variables.insert(path[..length.min(path.len())].join("."));
+                    self.found.variables.insert(path[..2.min(path.len())].join("."));
+                    if matches!(path[..], ["host"] | ["host", "vars"]) {
+                        scope.defaults.names().for_each(|name| self.add_default(id, name));
+                    }
                 }
                 _ => {}
             }
         }
+    }
+
+    /// Notes an inventory variable, and all that it reads.
+    fn add_variable(&mut self, scope: ScopeId, name: &str, key: Option<&str>) {
+        let own = VarReads {
+            paths: [(name.to_owned(), key.map(str::to_owned))].into(),
+            ..VarReads::default()
+        };
+        let reads = self.program.inventory.reads(own, &self.program[scope].defaults);
+        for (name, key) in &reads.paths {
+            self.add_default(scope, name);
+            self.found.variables.insert(match (name.as_str(), key) {
+                ("inventory_hostname" | "inventory_hostname_short", _) => continue,
+                ("group_names", _) => "host.groups".to_owned(),
+                ("groups", Some(group)) if self.program.inventory.members(group).is_some() => {
+                    format!("hosts('{group}')")
+                }
+                ("groups" | "hostvars", _) => "hosts".to_owned(),
+                _ => format!("host.vars.{name}"),
+            });
+        }
+        self.found.variables.extend(reads.unnamed.names.then(|| "host.vars".to_owned()));
+    }
+
+    fn add_default(&mut self, scope: ScopeId, name: &str) {
+        let text = self.program.inventory.describe_default(name, &self.program[scope].defaults);
+        self.found.definitions.extend(text.map(|text| (format!("defaults.{name}"), text)));
     }
 }
 

@@ -28,6 +28,7 @@ mod schedule;
 mod schema;
 mod shape;
 mod step_ids;
+mod template_file;
 mod units;
 mod uses;
 
@@ -53,7 +54,7 @@ pub use model::plan::{Plan, absolute, local_path};
 pub use model::step::{Foreach, Guards, Lock, Settings, Step};
 pub use optional::{Optional, required_script};
 pub use params::{Given, Param, ParamKind, Params};
-pub use parse::{MAX_PLAN_BYTES, ReadPlan, ReadTemplate, read_template, template_on_disk};
+pub use parse::{MAX_PLAN_BYTES, ReadPlan};
 pub use path_guard::{MarkedValues, PathGuard};
 pub use program::{OutputReader, Program, Scope, Secret, SecretSource};
 pub use schedule::{CatchUp, ChatFormat, Notify, Occasion, Overlap, Recipient, Schedule, When};

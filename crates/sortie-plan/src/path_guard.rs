@@ -125,9 +125,7 @@ impl Marking {
     fn definition(self: &Arc<Self>, names: Names, name: &str, plain: Value) -> Value {
         let scope = &self.program()[self.scope];
         let dependence = match (names, scope.plan.vars.get(name), scope.params.get(name)) {
-            (Names::Vars, Some(var), _) if !var.reads_params || scope.arguments().count() == 0 => {
-                var.dependence
-            }
+            (Names::Vars, Some(var), _) => scope.dependence(var),
             (Names::Params, _, Some(Binding::Fixed(_))) => Dependence::Params,
             _ => Dependence::Task,
         };

@@ -1,14 +1,16 @@
 //! A plan joined with its params and hosts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::{FactNeeds, Inventory};
-use sortie_syntax::{Data, Diagnostics, Span, Value};
+use sortie_inventory::{Defaults, FactNeeds, Inventory};
+use sortie_syntax::{Data, Diagnostics, Reference, Span, Value};
 
+use crate::model::written::Var;
+use crate::uses::{Dependence, variable_of};
 use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId};
 
 #[derive(Clone, Debug)]
@@ -73,6 +75,10 @@ pub struct Scope {
     pub root: StepId,
     pub secrets: IndexMap<String, Secret>,
     pub outputs: IndexMap<String, Data>,
+    /// Its own `defaults`, over those of the plans that include it.
+    pub defaults: Defaults,
+    /// The loop items that the inventory variables which it reads may read, by variable.
+    pub(crate) item_reads: HashMap<String, Vec<Reference>>,
     pub(crate) params: IndexMap<String, Binding>,
     /// Where each of the file's steps is in the program.
     pub(crate) steps: Vec<Option<StepId>>,
@@ -85,6 +91,19 @@ impl Scope {
             Binding::PerHost(data) => Some((name.as_str(), data)),
             Binding::Fixed(_) => None,
         })
+    }
+
+    /// The loop items that `reference` reads through the inventory's variables.
+    pub(crate) fn items_behind(&self, reference: &Reference) -> &[Reference] {
+        let name = variable_of(reference).filter(|_| !self.item_reads.is_empty());
+        name.and_then(|name| self.item_reads.get(name)).map_or(&[], Vec::as_slice)
+    }
+
+    /// What a var's value depends on, now that the params and the inventory are known.
+    pub(crate) fn dependence(&self, var: &Var) -> Dependence {
+        let params_vary = var.reads_params && self.arguments().next().is_some();
+        let reads_item = var.variables.iter().any(|name| self.item_reads.contains_key(name));
+        if params_vary || reads_item { Dependence::Task } else { var.dependence }
     }
 
     /// The step that the file calls `id`.

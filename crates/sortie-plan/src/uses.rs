@@ -2,6 +2,8 @@
 
 use std::fmt::Debug;
 
+use sortie_inventory::VarReads;
+use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Text, Value};
 
 use crate::{Arg, FromValue, Optional};
@@ -82,28 +84,44 @@ pub(crate) trait Template: Debug + Send + Sync {
     fn takes_any_text(&self) -> bool {
         false
     }
+
+    /// Whether it is in Ansible's dialect.
+    fn has_bare_names(&self) -> bool {
+        false
+    }
 }
 
-macro_rules! any_text_template {
-    ($type:ty, $evaluate:ident) => {
-        impl Template for $type {
-            fn reads(&self) -> Vec<Reference> {
-                self.references().to_vec()
-            }
+impl Template for Text {
+    fn reads(&self) -> Vec<Reference> {
+        self.references().to_vec()
+    }
 
-            fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
-                self.$evaluate(context).map(drop)
-            }
+    fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
+        self.render(context).map(drop)
+    }
 
-            fn takes_any_text(&self) -> bool {
-                true
-            }
-        }
-    };
+    fn takes_any_text(&self) -> bool {
+        true
+    }
+
+    fn has_bare_names(&self) -> bool {
+        self.dialect() == Dialect::Ansible
+    }
 }
 
-any_text_template!(Text, render);
-any_text_template!(Data, evaluate);
+impl Template for Data {
+    fn reads(&self) -> Vec<Reference> {
+        self.references().to_vec()
+    }
+
+    fn try_out(&self, context: &Value) -> Result<(), Diagnostic> {
+        self.evaluate(context).map(drop)
+    }
+
+    fn takes_any_text(&self) -> bool {
+        true
+    }
+}
 
 impl Template for Script {
     fn reads(&self) -> Vec<Reference> {
@@ -161,6 +179,17 @@ pub(crate) fn path_of(reference: &Reference) -> Vec<&str> {
 /// The name that a reference begins with.
 pub(crate) fn root_of(reference: &Reference) -> &str {
     reference.path.first().map_or("", String::as_str)
+}
+
+/// The inventory variable of its own host that a reference reads, which may be [`VarReads::ALL`].
+pub(crate) fn variable_of(reference: &Reference) -> Option<&str> {
+    match &reference.path[..] {
+        [root, field, name, ..] if root == "host" && field == "vars" => Some(name),
+        [root, rest @ ..] if root == "host" && rest.iter().all(|field| field == "vars") => {
+            Some(VarReads::ALL)
+        }
+        _ => None,
+    }
 }
 
 /// Lets a template give none when it is tried before the run.

@@ -10,6 +10,7 @@ use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Severity, Value};
 
 use crate::options::Options;
+use crate::variable_warnings;
 
 /// The hosts that steps had in earlier sessions of a run, by step key. A resume keeps them.
 pub type Pinned = BTreeMap<String, Vec<String>>;
@@ -94,7 +95,13 @@ impl Compiled {
             problem.severity = Severity::Warning;
             problem
         });
-        self.program.warnings.iter().cloned().chain(tolerated).collect()
+        self.program
+            .warnings
+            .iter()
+            .cloned()
+            .chain(tolerated)
+            .chain(variable_warnings::of(&self.program))
+            .collect()
     }
 
     /// A masker for the passwords that are known without reading a secret.
@@ -104,11 +111,12 @@ impl Compiled {
         masker
     }
 
-    /// Adds the passwords of the options and the inventory to `masker`.
+    /// Adds the passwords of the options and the inventory to `masker`, and all that Ansible Vault gives from now on.
     pub fn mask_passwords(&self, masker: &Masker) {
         let given = [&self.options.password, &self.options.sudo_password].into_iter().flatten();
         given.for_each(|password| masker.add(&password.0));
         self.program.inventory.passwords().iter().for_each(|password| masker.add(password));
+        masker.add_vault(self.program.inventory.vault());
     }
 
     /// Compiles again, once facts have been gathered or the pinned hosts have changed.

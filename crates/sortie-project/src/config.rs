@@ -1,15 +1,19 @@
-//! `sortie.toml`: a project's defaults.
+//! A project's defaults: `sortie.toml`, over `ansible.cfg`.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
+use sortie_inventory::LoadOptions;
 use sortie_journal::Retention;
 use sortie_syntax::{Diagnostic, Source, Span};
 
+use crate::ansible_cfg::{AnsibleCfg, IDENTITY_LIST, PASSWORD_FILE, path_in};
 use crate::options::Options;
 use crate::paths::{resolve, resolve_ssh_config};
+use crate::vault_passwords::{self, PasswordFile};
 
 const FILE_NAME: &str = "sortie.toml";
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,31 +35,34 @@ pub struct Config {
     #[serde(deserialize_with = "duration")]
     reconnect_timeout: Option<Duration>,
     concurrency: Option<std::num::NonZeroUsize>,
+    #[serde(deserialize_with = "non_empty_text")]
+    vault_password_file: Option<PathBuf>,
+    #[serde(deserialize_with = "one_or_many")]
+    vault_id: Vec<String>,
     keep_days: Option<u32>,
     keep_runs: Option<usize>,
     /// The folder that the file's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
+    #[serde(skip)]
+    pub ansible: AnsibleCfg,
 }
 
 impl Config {
     /// Reads the nearest file in or above the working folder, or else in or above the plan's folder.
     pub fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
         let starts = [Some(options.folder()), plan.and_then(Path::parent)].into_iter().flatten();
+        let mut folders = Vec::new();
         for start in starts.filter_map(|start| start.canonicalize().ok()) {
             // Anyone can leave a file in a folder like /tmp, and `sortie.toml` can name a program to run.
             let trusted = |folder: &&Path| {
                 *folder == start || folder.metadata().is_ok_and(|it| it.mode() & 0o002 == 0)
             };
-            if let Some(folder) = start
-                .ancestors()
-                .take_while(trusted)
-                .find(|folder| folder.join(FILE_NAME).is_file())
-            {
-                return Self::read(folder);
-            }
+            folders.extend(start.ancestors().take_while(trusted).map(Path::to_owned));
         }
-        Ok(Self::default())
+        let own = folders.iter().find(|folder| folder.join(FILE_NAME).is_file());
+        let config = own.map_or_else(|| Ok(Self::default()), |folder| Self::read(folder))?;
+        Ok(Self { ansible: AnsibleCfg::find(options.folder(), folders.into_iter())?, ..config })
     }
 
     fn read(folder: &Path) -> Result<Self, Diagnostic> {
@@ -82,7 +89,8 @@ impl Config {
         Options {
             user: options.user.clone().or(self.user.clone()),
             key: path(&options.key, &self.key, resolve),
-            ssh_config: path(&options.ssh_config, &self.ssh_config, resolve_ssh_config),
+            ssh_config: path(&options.ssh_config, &self.ssh_config, resolve_ssh_config)
+                .or_else(|| self.ansible.ssh_config()),
             accept_new: options.accept_new || self.accept_new,
             connect_timeout: options.connect_timeout.or(self.connect_timeout),
             reconnect_timeout: options.reconnect_timeout.or(self.reconnect_timeout),
@@ -90,6 +98,45 @@ impl Config {
             sudo_password: options.sudo_password.clone().or(from_environment.map(Into::into)),
             ..options.clone()
         }
+    }
+
+    /// How to read an inventory.
+    pub fn load_options(&self, options: &Options) -> Result<LoadOptions, Diagnostic> {
+        let (user, key) = (
+            options.user.as_ref().or(self.user.as_ref()),
+            options.key.as_ref().or(self.key.as_ref()),
+        );
+        Ok(LoadOptions {
+            folder: options.folder.clone(),
+            settings: Arc::new(self.ansible.settings(user.map(String::as_str), key.is_some())?),
+            vault: Arc::new(vault_passwords::vault(options, self.password_files(options))?),
+            ..LoadOptions::default()
+        })
+    }
+
+    /// Those of the flags come first.
+    fn password_files(&self, options: &Options) -> Vec<PasswordFile> {
+        let here = options.folder();
+        let ids = options.vault_ids.iter().map(|id| PasswordFile::of_id(id, here));
+        let given = ids.chain(
+            options.vault_password_files.iter().map(|path| PasswordFile::at(resolve(here, path))),
+        );
+        let mut files: Vec<_> = given.map(PasswordFile::given).collect();
+        files.extend(
+            self.vault_password_file
+                .iter()
+                .map(|path| PasswordFile::at(resolve(&self.folder, path))),
+        );
+        files.extend(self.vault_id.iter().map(|id| PasswordFile::of_id(id, &self.folder)));
+        files.extend(
+            self.ansible
+                .get(PASSWORD_FILE)
+                .map(|it| PasswordFile::at(path_in(&it.folder, &it.text))),
+        );
+        if let Some(list) = self.ansible.get(IDENTITY_LIST) {
+            files.extend(list.items().map(|id| PasswordFile::of_id(id, &list.folder)));
+        }
+        files
     }
 
     /// The file's path, or `None` if no file was found.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sortie_inventory::{Inventory, InventorySource, LoadOptions, LoadedSources};
+use sortie_inventory::{Inventory, InventorySource, LoadedSources};
 use sortie_plan::{Given, Params, Plan};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
@@ -40,7 +40,7 @@ pub fn read_inventory(
 ) -> Result<Option<LoadedSources>, Diagnostics> {
     let config = config_of(options, plan.map(|(plan, _)| plan))?;
     let sources = sources(options, &config, read_stdin(options)?.as_deref(), plan)?;
-    let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
+    let load = config.load_options(options)?;
     Ok((!sources.is_empty()).then(|| LoadedSources::read(&sources, &load)))
 }
 
@@ -62,16 +62,23 @@ pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagn
 pub fn vars_folders(options: &Options, config: &Config, plan: Option<&Plan>) -> Vec<PathBuf> {
     let here = canonical(options.folder());
     let top = if config.path().is_some() { &config.folder } else { &here };
+    // Ansible's playbooks are mostly beside its settings, and so is their `group_vars/`.
+    let of_ansible = config.ansible.project_folder().filter(|folder| folder != top);
     // Paths are made relative if possible, so that messages name files as the user would.
     let as_typed = |folder: &Path| match folder.strip_prefix(&here) {
         Ok(inner) => options.folder().join(inner),
         Err(_) => folder.to_owned(),
     };
-    [&**top].into_iter().chain(plan.map(|plan| &*plan.folder)).map(as_typed).collect()
+    of_ansible
+        .into_iter()
+        .chain([&**top])
+        .chain(plan.map(|plan| &*plan.folder))
+        .map(as_typed)
+        .collect()
 }
 
-/// The inventory's sources. They come from the first of these that has any: `-i` and `-H`, the plan, `sortie.toml`, the
-/// working folder.
+/// The inventory's sources. They come from the first of these that has any: `-i` and `-H`, the plan, `sortie.toml`,
+/// `ansible.cfg`, the working folder.
 pub fn sources(
     options: &Options,
     config: &Config,
@@ -106,7 +113,11 @@ pub fn default_inventory<'a>(options: &'a Options, config: &'a Config) -> (Vec<S
     let here = options.folder();
     let found =
         DEFAULT_INVENTORIES.into_iter().find(|name| resolve(here, Path::new(name)).exists());
-    (found.into_iter().map(str::to_owned).collect(), here)
+    match config.ansible.inventory() {
+        // A setting for all of the user's projects must not take this one to other hosts.
+        Some((paths, is_for_project)) if is_for_project || found.is_none() => (paths, here),
+        _ => (found.into_iter().map(str::to_owned).collect(), here),
+    }
 }
 
 /// The source that an argument of `-i` names, with a path resolved against `folder`.

@@ -3,6 +3,7 @@
 //! A [`Recipe`] says what was asked for. With `sortie.toml` and the inventory it gives [`Inputs`], and those
 //! compile to [`Compiled`].
 
+mod ansible_cfg;
 mod compiled;
 pub mod config;
 mod host_query;
@@ -14,6 +15,8 @@ pub mod paths;
 mod recipe;
 pub mod secrets;
 pub mod starter;
+mod variable_warnings;
+mod vault_passwords;
 
 pub use compiled::{Compiled, Inputs, Pinned};
 pub use host_query::{HostQuery, select_names};

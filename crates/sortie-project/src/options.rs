@@ -61,6 +61,19 @@ pub struct Options {
     /// The password for sudo. The default is `SORTIE_SUDO_PASSWORD`. It is never stored.
     #[serde(skip)]
     pub sudo_password: Option<Password>,
+    /// `--vault-password-file`: files that hold a password of Ansible Vault, or programs that print one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub vault_password_files: Vec<PathBuf>,
+    /// `--vault-id`: `LABEL@FILE` each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub vault_ids: Vec<String>,
+    /// Passwords of Ansible Vault, each after its vault id if it has one. They are never stored.
+    #[serde(skip)]
+    pub vault_passwords: Vec<(Option<String>, Password)>,
+    /// The command only looks at plans and inventories, so it can do without the passwords of Ansible Vault.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub runs_no_step: bool,
     /// The journal's folder. The default is `$SORTIE_STATE_DIR`, `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
     #[serde(skip)]
     pub state_dir: Option<PathBuf>,
@@ -79,6 +92,28 @@ impl Options {
     pub fn folder(&self) -> &Path {
         self.folder.as_deref().unwrap_or(Path::new("."))
     }
+
+    /// Makes the Vault flags mean the same from any folder.
+    #[doc(hidden)]
+    pub fn resolve_vault_paths(&mut self) {
+        let here = canonical(self.folder());
+        self.vault_password_files.iter_mut().for_each(|path| *path = resolve(&here, path));
+        for id in &mut self.vault_ids {
+            let (label, source) = split_vault_id(id);
+            *id = format!(
+                "{}@{}",
+                label.unwrap_or_default(),
+                resolve(&here, source.as_ref()).display()
+            );
+        }
+    }
+}
+
+/// Splits `LABEL@SOURCE`, in which the label is optional.
+#[doc(hidden)]
+pub fn split_vault_id(id: &str) -> (Option<&str>, &str) {
+    id.split_once('@')
+        .map_or((None, id), |(label, source)| (Some(label).filter(|it| !it.is_empty()), source))
 }
 
 /// A password, which `Debug` does not show.
@@ -110,7 +145,7 @@ impl std::fmt::Debug for Password {
 pub struct Exec {
     /// A script for `sh`. It is not a template.
     pub command: String,
-    /// The user to run it as.
+    /// The user to run it as, or `true` for the host's `ansible_become_user`, which is root by default.
     pub sudo: Option<String>,
     /// How many attempts to make, the first included.
     pub retry: Option<u32>,
@@ -150,7 +185,7 @@ pub struct ResumeOptions {
     /// Continue even if a later run of the plan has worked on the same hosts.
     pub even_if_superseded: bool,
     /// Only the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap` and the connection
-    /// flags are used. Those that are set replace the recorded options. A param is used only if its recorded value was
+    /// and Vault flags are used. Those that are set replace the recorded options. A param is used only if its recorded value was
     /// masked.
     pub options: Options,
 }
@@ -158,7 +193,19 @@ pub struct ResumeOptions {
 /// The `recorded` options of a run, overridden by the options in `given` that a resume may change.
 pub fn overridden(recorded: Options, given: &Options) -> Options {
     let here = canonical(given.folder());
+    let mut given = given.clone();
+    given.resolve_vault_paths();
+    let names_vault = !given.vault_ids.is_empty()
+        || !given.vault_password_files.is_empty()
+        || !given.vault_passwords.is_empty();
     Options {
+        vault_password_files: if names_vault {
+            given.vault_password_files
+        } else {
+            recorded.vault_password_files
+        },
+        vault_ids: if names_vault { given.vault_ids } else { recorded.vault_ids },
+        vault_passwords: given.vault_passwords,
         concurrency: given.concurrency.or(recorded.concurrency),
         max_failures: given.max_failures.clone().or(recorded.max_failures),
         no_splay: given.no_splay || recorded.no_splay,

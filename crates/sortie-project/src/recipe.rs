@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sortie_inventory::{Inventory, LoadOptions, LoadedSources};
+use sortie_inventory::{Inventory, LoadedSources};
 use sortie_plan::{Given, Plan};
 use sortie_syntax::mask::Masker;
+use sortie_syntax::template::template_on_disk;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
 use crate::compiled::{Compiled, Inputs};
@@ -149,7 +150,7 @@ impl Recipe {
             inputs::sources(&options, &config, self.stdin.as_deref(), Some((&plan, &params)))?;
         let folders = inputs::vars_folders(&options, &config, self.plan_path().map(|_| &*plan));
         let mut inventory =
-            LoadedSources::read(&sources, &LoadOptions::default()).finish(&folders)?;
+            LoadedSources::read(&sources, &config.load_options(&self.options)?).finish(&folders)?;
         if self.remote_localhost {
             inventory.keep_localhost_remote();
         }
@@ -191,7 +192,12 @@ impl Recipe {
         let written = if let Work::Plan(path) = &self.work { Some(path.clone()) } else { None };
         let folder = Some(canonical(self.options.folder()));
         let paths = [folder, written, self.plan_path(), key.clone(), ssh_config.clone()];
-        match paths.into_iter().flatten().find(|path| path.to_str().is_none()) {
+        match paths
+            .into_iter()
+            .flatten()
+            .chain(self.options.vault_password_files.clone())
+            .find(|path| path.to_str().is_none())
+        {
             None => Ok(()),
             Some(path) => {
                 let message = format!("the path {} is not valid UTF-8", path.display());
@@ -221,9 +227,8 @@ impl Recipe {
                 }
             }
         };
-        let template = |path: &Path| {
-            recorded(path).map(|_| read(path)).or_else(|| sortie_plan::template_on_disk(path))
-        };
+        let template =
+            |path: &Path| recorded(path).map(|_| read(path)).or_else(|| template_on_disk(path));
         Plan::load_with_templates(&path, &sortie_actions::ALL, &read, &template)
     }
 

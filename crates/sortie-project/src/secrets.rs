@@ -13,7 +13,7 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 use sortie_system::environment::path_in;
 use sortie_system::process::{self, Limits, Mode, ProcessError};
 
-const MAX_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_BYTES: u64 = 16 << 20;
 /// This is long enough to type a passphrase. Without a limit, a vault that hangs would silently stop a schedule.
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -123,7 +123,7 @@ fn run(command: &str, folder: &Path, timeout: Duration) -> Result<Vec<u8>, Secre
 }
 
 /// Reads at most one byte more than a secret may have.
-fn read_limited(source: impl Read) -> std::io::Result<Vec<u8>> {
+pub(crate) fn read_limited(source: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -1,5 +1,6 @@
 //! Evaluates a step's templates as far as is possible before a run.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -9,15 +10,15 @@ use serde::Serialize;
 use sortie_inventory::{Selector, fold};
 use sortie_plan::{
     Arg, Contexts, HostId, Live, Offline, Program, ScopeId, Site, StepId, decided_at_run_time,
-    read_template,
 };
 use sortie_syntax::mask::{MASK, Masker};
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
-use sortie_syntax::template::Globals;
+use sortie_syntax::template::{Globals, read_template};
 use sortie_syntax::{
     Data, Diagnostic, DiagnosticKind, Expr, Reference, Script, Source, Text, Value, value,
 };
+use sortie_system::hash::stable_hash;
 
 /// The suffix of a secret's second placeholder.
 const SECOND_SUFFIX: &str = "-twin";
@@ -82,7 +83,7 @@ pub(super) enum Template<'a> {
     Words(&'a Arg<Vec<String>>),
 }
 
-impl<'a> Template<'a> {
+impl Template<'_> {
     fn render(self, context: &Value) -> Result<String, Diagnostic> {
         match self {
             Self::Text(text) => text.render(context),
@@ -96,19 +97,28 @@ impl<'a> Template<'a> {
 
     fn written(self) -> String {
         match self {
-            Self::Text(text) => text.source().to_owned(),
+            Self::Text(text) => {
+                let included = text.included().into_iter().map(|(path, file)| {
+                    format!(
+                        "\n{{# {} #}}\n{}",
+                        path.file_name().unwrap_or_default().display(),
+                        file.text()
+                    )
+                });
+                included.fold(text.source().to_owned(), |all, more| all + &more)
+            }
             Self::Script(script) => script.source().to_owned(),
             Self::Data(data) => value::display(&data.as_written()),
             Self::Words(words) => Self::Data(words.data()).written(),
         }
     }
 
-    fn references(self) -> &'a [Reference] {
+    fn references(self, program: &Program, step: StepId) -> Vec<Reference> {
         match self {
-            Self::Text(text) => text.references(),
-            Self::Script(script) => script.references(),
-            Self::Data(data) => data.references(),
-            Self::Words(words) => words.data().references(),
+            Self::Text(text) => program.reads_of(step, text),
+            Self::Script(script) => script.references().to_vec(),
+            Self::Data(data) => data.references().to_vec(),
+            Self::Words(words) => words.data().references().to_vec(),
         }
     }
 
@@ -161,7 +171,9 @@ pub(super) struct Evaluator<'a> {
     with_placeholders: [Contexts; 2],
     /// Caches each template that renders alike everywhere. None marks a template that may differ by host or item.
     constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
-    files: HashMap<PathBuf, Result<Text, String>>,
+    files: HashMap<(StepId, PathBuf), Result<Text, Diagnostic>>,
+    /// A hash of every host's variables, which `hostvars` may read.
+    all_variables: OnceCell<String>,
     /// The `diff` key of the step that runs this plan on an inventory of its own.
     pub inherited_diff: Option<bool>,
 }
@@ -179,6 +191,7 @@ impl<'a> Evaluator<'a> {
             with_placeholders: [Some(""), Some(SECOND_SUFFIX)].map(contexts),
             constants: HashMap::new(),
             files: HashMap::new(),
+            all_variables: OnceCell::new(),
             inherited_diff: None,
         }
     }
@@ -212,7 +225,7 @@ impl<'a> Evaluator<'a> {
             Err(problem) => self.as_written(
                 name,
                 template.written(),
-                template.references(),
+                &template.references(self.program, site.step),
                 site,
                 Some(problem),
             ),
@@ -220,7 +233,7 @@ impl<'a> Evaluator<'a> {
         if !self.constants.contains_key(&key) {
             let constant = self.is_constant(
                 self.program[site.step].scope,
-                template.references(),
+                &template.references(self.program, site.step),
                 &mut Vec::new(),
             );
             self.constants.insert(key, constant.then(|| field.clone()));
@@ -242,18 +255,21 @@ impl<'a> Evaluator<'a> {
 
     /// Renders a template file whose path depends on the host.
     pub fn render_file(&mut self, name: &str, path: &Path, site: &Site) -> Arc<Field> {
-        let parsed = self.files.entry(path.to_owned()).or_insert_with(|| {
-            let source = read_template(path).map_err(|problem| problem.message)?;
-            Text::file(source).map_err(|problems| {
-                problems.into_iter().next().map(|problem| problem.message).unwrap_or_default()
-            })
-        });
-        match parsed.clone() {
-            Ok(text) => self.render(name, Template::Text(&text), site),
-            Err(error) => {
-                self.finish(Field { name: name.to_owned(), error: Some(error), ..Field::default() })
+        let parse = || self.program.template_file(site.step, path, read_template(path)?);
+        match self.files.entry((site.step, path.to_owned())).or_insert_with(parse).clone() {
+            Ok(text) if text.span().source.is_secret() => {
+                self.render(name, Template::Text(&text), site).hidden()
             }
+            Ok(text) => self.render(name, Template::Text(&text), site),
+            Err(problem) => self.as_written(name, String::new(), &[], site, Some(problem)),
         }
+    }
+
+    /// The files that the program's templates have included or looked up so far.
+    pub fn read_files(&self) -> Vec<(PathBuf, Arc<Source>)> {
+        let seen = self.program.steps.iter().filter_map(|step| step.action.seen_template());
+        let included = seen.chain(self.files.values().flatten()).flat_map(Text::included);
+        included.chain(self.program.inventory.local_files().sources()).collect()
     }
 
     /// Renders with two different placeholders for each secret. If the results differ only in the placeholder, the
@@ -329,6 +345,8 @@ impl<'a> Evaluator<'a> {
                 reads.extend(names.ok().map(|names| (format!("hosts('{selector}')"), names)));
             } else if let Some((name, known)) = known_value(&context, &path) {
                 reads.insert(name, known);
+            } else if let ["host", "vars", _, ..] = path[..] {
+                self.record_variables(reference, site, reads);
             } else if let ["vars", name, ..] = path[..]
                 && let Some(data) = self.program[self.program[site.step].scope].plan.var(name)
                 && reads.insert(format!("vars.{name}"), Template::Data(data).written()).is_none()
@@ -336,6 +354,45 @@ impl<'a> Evaluator<'a> {
             {
                 self.record_reads(data.references(), site, reads, depth + 1);
             }
+        }
+    }
+
+    /// Records what decides an inventory variable whose own value is not known.
+    fn record_variables(
+        &self,
+        reference: &Reference,
+        site: &Site,
+        reads: &mut BTreeMap<String, String>,
+    ) {
+        let (scope, inventory) = (self.program[site.step].scope, &self.program.inventory);
+        let members = |hosts: &[HostId]| fold(hosts.iter().map(|&host| inventory.name(host)));
+        let hash = |text: String| format!("{:08x}", stable_hash(&text) as u32);
+        let all_variables = || {
+            hash(
+                inventory.all().iter().map(|&it| inventory.fingerprint(it)).collect::<String>()
+                    + &inventory.order(),
+            )
+        };
+        for (name, key) in self.program.variable_reads(scope, std::slice::from_ref(reference)).paths
+        {
+            reads.extend(match (name.as_str(), key) {
+                ("groups", Some(group)) => {
+                    inventory.members(&group).map(|it| (format!("groups.{group}"), members(it)))
+                }
+                ("groups" | "hostvars", _) => Some((
+                    format!("the hash of {name}"),
+                    self.all_variables.get_or_init(all_variables).clone(),
+                )),
+                ("group_names", _) => Some((name, inventory.groups_of(site.host).join(", "))),
+                _ => known_value(&self.context(site), &["host", "vars", &name]).or_else(|| {
+                    let default =
+                        || inventory.describe_default(&name, &self.program[scope].defaults);
+                    Some((
+                        format!("the hash of host.vars.{name}"),
+                        hash(inventory.describe_var(site.host, &name).or_else(default)?),
+                    ))
+                }),
+            });
         }
     }
 

@@ -27,6 +27,9 @@ pub struct Review {
     pub undecided_hosts: HostNames,
     /// The plan itself and then its steps. A group comes before its members.
     pub steps: Vec<StepReview>,
+    /// The files that templates include or look up.
+    #[serde(skip)]
+    pub(super) read_files: Vec<(std::path::PathBuf, Arc<sortie_syntax::Source>)>,
 }
 
 /// One step, on all of its hosts.
@@ -122,6 +125,9 @@ pub struct TaskReview {
     pub fields: Vec<Arc<Field>>,
     #[serde(skip)]
     pub(super) upload: Option<Upload>,
+    /// Its template may include or look up files that were not reached.
+    #[serde(skip)]
+    pub(super) has_unknown_lookups: bool,
     /// Whether the content of the task's files is shown. With None, only private files are hidden.
     #[serde(skip)]
     pub(super) diff: Option<bool>,
@@ -142,5 +148,11 @@ impl StepReview {
     /// The step's key within its own file.
     pub fn id(&self) -> &str {
         self.key.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl StepReview {
+    pub(super) fn has_unknown_lookups(&self) -> bool {
+        self.variants.iter().flat_map(|variant| &variant.tasks).any(|task| task.has_unknown_lookups)
     }
 }

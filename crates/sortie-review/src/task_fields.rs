@@ -22,6 +22,7 @@ pub(super) struct TaskFields<'a, 'p> {
     pub site: &'a Site,
     pub fields: Vec<Arc<Field>>,
     pub upload: Option<Upload>,
+    pub has_unknown_lookups: bool,
     /// Whether the content of the task's files is shown. With None, only private files are hidden.
     pub diff: Option<bool>,
 }
@@ -254,6 +255,12 @@ impl TaskFields<'_, '_> {
             }
             _ => return,
         };
+        self.has_unknown_lookups = content.decided_at_run_time
+            && call.seen_template().is_some_and(|text| {
+                let reads = evaluator.program.reads_of(site.step, text);
+                text.unnamed().files
+                    || evaluator.program.variable_reads(step.scope, &reads).unnamed.files
+            });
         let is_private = || {
             let source = self.upload.as_ref().and_then(Upload::path);
             source.is_some_and(|source| is_private(source, source))

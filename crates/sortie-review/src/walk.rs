@@ -25,14 +25,20 @@ pub fn review(compiled: &Compiled) -> Review {
 
 pub(super) fn review_with(compiled: &Compiled, paths: &ProjectPaths, masker: &Masker) -> Review {
     let program = &compiled.program;
-    let mut builder =
-        ReviewBuilder { paths, masker, names: names(&program.inventory), steps: Vec::new() };
+    let mut builder = ReviewBuilder {
+        paths,
+        masker,
+        names: names(&program.inventory),
+        steps: Vec::new(),
+        read_files: Vec::new(),
+    };
     let mut walk = ProgramWalk::new(Evaluator::new(program, true, masker), String::new(), false);
     let controller = [Visit { host: program.inventory.localhost(), passes: vec![Vec::new()] }];
     for root in [Graph::ROOT].into_iter().chain(program.finally) {
         builder.step(&mut walk, root, None, &controller);
     }
     builder.link(&walk);
+    builder.read_files.extend(walk.evaluator.read_files());
     if let (Some(plan), Some(cap)) = (builder.steps.first_mut(), compiled.options.concurrency) {
         plan.limits.insert("hosts_at_once", cap.to_string());
     }
@@ -43,6 +49,7 @@ pub(super) fn review_with(compiled: &Compiled, paths: &ProjectPaths, masker: &Ma
     };
     Review {
         format: FORMAT,
+        read_files: std::mem::take(&mut builder.read_files),
         plan: paths.name(&compiled.plan.path),
         description: compiled
             .plan
@@ -147,9 +154,18 @@ impl<'a> ProgramWalk<'a> {
             .filter_map(|item| Some(self.evaluator.mask(&item_label(&item.value)?)))
             .collect();
         let (diff, evaluator) = (self.evaluator.diff(site.step), &mut self.evaluator);
-        let mut task = TaskFields { evaluator, paths, site, fields: open, upload: None, diff };
+        let mut task = TaskFields {
+            evaluator,
+            paths,
+            site,
+            fields: open,
+            upload: None,
+            has_unknown_lookups: false,
+            diff,
+        };
         task.fill();
-        TaskReview { items, fields: task.fields, upload: task.upload, diff: task.diff }
+        let TaskFields { fields, upload, has_unknown_lookups, diff, .. } = task;
+        TaskReview { items, fields, upload, has_unknown_lookups, diff }
     }
 }
 
@@ -161,6 +177,7 @@ fn item_label(item: &Value) -> Option<String> {
 }
 
 struct ReviewBuilder<'a> {
+    read_files: Vec<(std::path::PathBuf, Arc<sortie_syntax::Source>)>,
     paths: &'a ProjectPaths,
     masker: &'a Masker,
     /// The hosts' names, indexed by [`HostId`].
@@ -219,6 +236,7 @@ impl ReviewBuilder<'_> {
                 .collect();
             self.step(&mut walk, Graph::ROOT, Some(position), &callers);
             self.link(&walk);
+            self.read_files.extend(walk.evaluator.read_files());
         }
     }
 

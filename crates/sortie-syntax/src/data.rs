@@ -4,8 +4,9 @@
 use indexmap::IndexMap;
 use minijinja::Value;
 
+use crate::yaml::v1_1::{self, Plain};
 use crate::yaml::{self, Kind, Node, Style};
-use crate::{Diagnostic, Diagnostics, Source, value};
+use crate::{Diagnostic, DiagnosticKind, Diagnostics, Source, value};
 
 /// How much aliases may add to a document. Each of thousands of hosts may send such a document.
 const MAX_ADDED_NODES: u64 = 1_000_000;
@@ -32,6 +33,27 @@ impl From<Diagnostic> for DataError {
 
 /// Parses one YAML document. Merge keys are applied and tags are dropped.
 pub fn from_yaml(text: &str) -> Result<Value, DataError> {
+    read(text, plain, Diagnostic::is_error)
+}
+
+/// Like [`from_yaml`], but as Ansible does it: by YAML 1.1, and the last of two equal keys wins.
+pub(crate) fn from_yaml_1_1(text: &str) -> Result<Value, DataError> {
+    read(text, plain_1_1, |it| it.is_error() && it.kind != DiagnosticKind::DuplicateKey)
+}
+
+/// The typed value of an unquoted scalar in YAML 1.1, or `None` if the scalar is text.
+pub fn plain_1_1(text: &str) -> Option<Value> {
+    match v1_1::resolve(text)? {
+        Plain::Null => Some(Value::from(())),
+        Plain::Bool(flag) => Some(Value::from(flag)),
+        Plain::Number(Some(number)) => Some(value::from_json(&number.into())),
+        Plain::Number(None) => float(text),
+    }
+}
+
+type Typing = fn(&str) -> Option<Value>;
+
+fn read(text: &str, plain: Typing, is_fatal: fn(&Diagnostic) -> bool) -> Result<Value, DataError> {
     let source = Source::new("data", text.trim_start_matches('\u{feff}'));
     if text.contains('&') && text.contains('*') {
         let (size, written) = (yaml::measure(&source)?, text.len() as u64);
@@ -41,9 +63,9 @@ pub fn from_yaml(text: &str) -> Result<Value, DataError> {
     }
     let mut problems = Diagnostics::new();
     let root = yaml::parse(&source, &mut problems);
-    match problems.into_iter().find(Diagnostic::is_error) {
+    match problems.into_iter().find(is_fatal) {
         Some(error) => Err(error.into()),
-        None => Ok(root.as_ref().map_or(Value::from(()), convert)),
+        None => Ok(root.as_ref().map_or(Value::from(()), |root| convert(root, plain))),
     }
 }
 
@@ -52,7 +74,8 @@ pub fn to_yaml(value: &Value) -> Result<String, DataError> {
     Ok(serde_yaml::to_string(&value::to_json(value))?)
 }
 
-fn convert(node: &Node) -> Value {
+fn convert(node: &Node, plain: Typing) -> Value {
+    let convert = |node| convert(node, plain);
     let scalar = match &node.kind {
         Kind::Scalar(scalar) => scalar,
         Kind::List(items) => return items.iter().map(convert).collect(),

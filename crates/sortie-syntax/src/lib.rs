@@ -1,5 +1,5 @@
-//! Internal to sortie: source files, YAML with positions, templates and their shell quoting, diagnostics, and the
-//! masking of secrets.
+//! Internal to sortie: source files, YAML with positions, templates and their shell quoting, diagnostics, Ansible
+//! Vault, and the masking of secrets.
 
 pub mod data;
 pub mod diagnostic;
@@ -9,6 +9,7 @@ pub mod shell;
 pub mod source;
 pub mod template;
 pub mod value;
+pub mod vault;
 pub mod yaml;
 
 pub use diagnostic::{
@@ -16,4 +17,4 @@ pub use diagnostic::{
 };
 pub use minijinja::{self, Value};
 pub use source::{Source, Span};
-pub use template::{Data, Expr, Reference, Script, ScriptValue, Text, Treatment};
+pub use template::{Data, Dialect, Expr, Reference, Script, ScriptValue, Text, Treatment};

@@ -72,6 +72,12 @@ impl KnownSecrets for Masker {
 }
 
 impl Masker {
+    /// Masks all that `vault` has decrypted, and all that it will.
+    pub fn add_vault(&self, vault: &crate::vault::Vault) {
+        let masker = self.clone();
+        vault.listen(Box::new(move |texts| KnownSecrets::add(&masker, texts)));
+    }
+
     /// Returns an empty masker whose secrets are also masked in the debug log.
     pub fn for_run() -> Self {
         let masker = Self::default();

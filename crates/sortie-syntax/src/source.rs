@@ -8,13 +8,33 @@ use std::sync::{Arc, OnceLock};
 pub struct Source {
     name: String,
     text: String,
+    /// The text was decrypted, so no diagnostic may quote it.
+    is_secret: bool,
     line_starts: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     /// Takes the text exactly as it is.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
-        Arc::new(Source { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
+        Self::build(name.into(), text.into(), false)
+    }
+
+    /// Takes decrypted text.
+    pub fn secret(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
+        Self::build(name.into(), text.into(), true)
+    }
+
+    /// Another form of the same file.
+    pub fn with_text(&self, text: impl Into<String>) -> Arc<Source> {
+        Self::build(self.name.clone(), text.into(), self.is_secret)
+    }
+
+    fn build(name: String, text: String, is_secret: bool) -> Arc<Source> {
+        Arc::new(Source { name, text, is_secret, line_starts: OnceLock::new() })
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is_secret
     }
 
     pub fn name(&self) -> &str {

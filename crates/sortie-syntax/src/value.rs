@@ -196,10 +196,7 @@ pub(crate) fn force(value: &Value, forcing: Forcing) -> Result<Value, Error> {
 
 fn force_at(value: &Value, forcing: Forcing, depth: usize) -> Result<Value, Error> {
     require(value)?;
-    if depth > MAX_DEPTH {
-        let message = format!("the value is nested more than {MAX_DEPTH} deep, or contains itself");
-        return Err(Error::new(ErrorKind::InvalidOperation, message));
-    }
+    check_depth(depth)?;
     if is_list(value) {
         return value.try_iter()?.map(|item| force_at(&item, forcing, depth + 1)).collect();
     }
@@ -211,6 +208,15 @@ fn force_at(value: &Value, forcing: Forcing, depth: usize) -> Result<Value, Erro
     let present = entries(value).filter(|(_, item)| is_plain || !item.is_undefined());
     let forced = present.map(|(key, item)| Ok((key, force_at(&item, forcing, depth + 1)?)));
     Ok(Value::from_pairs(forced.collect::<Result<Vec<_>, Error>>()?))
+}
+
+/// Stops a walk through a value that is too deep for the stack.
+pub(crate) fn check_depth(depth: usize) -> Result<(), Error> {
+    if depth > MAX_DEPTH {
+        let message = format!("the value is nested more than {MAX_DEPTH} deep, or contains itself");
+        return Err(Error::new(ErrorKind::InvalidOperation, message));
+    }
+    Ok(())
 }
 
 /// Like [`display`], but fails on anything undefined or failed.

@@ -6,10 +6,14 @@ use std::time::Duration;
 use clap::{Args, ColorChoice, ValueHint};
 use sortie_engine::Options;
 use sortie_plan::Amount;
+use sortie_project::options::split_vault_id;
 use sortie_syntax::Diagnostic;
 
 use crate::console::{Console, SecretAnswer, Verbosity};
 use crate::exit::{Exit, Refusal};
+
+/// The source of a vault id whose password is asked for.
+const PROMPT: &str = "prompt";
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
@@ -200,6 +204,43 @@ impl SudoFlags {
             let instead = "put the password in SORTIE_SUDO_PASSWORD instead";
             let password = ask(console, "sudo password: ", "--ask-sudo-pass", instead)?;
             options.sudo_password = Some(password.into());
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Ansible Vault")]
+pub struct VaultFlags {
+    /// A file that holds a password, or a program that prints it; repeatable
+    #[arg(long, value_name = "FILE", alias = "vault-pass-file")]
+    vault_password_file: Vec<PathBuf>,
+    /// The same with a label, as in prod@FILE or prod@prompt; repeatable
+    #[arg(long, value_name = "LABEL@FILE", value_parser = name)]
+    vault_id: Vec<String>,
+    /// Ask for the password
+    #[arg(short = 'J', long, alias = "ask-vault-password")]
+    ask_vault_pass: bool,
+}
+
+impl VaultFlags {
+    pub fn asks(&self) -> bool {
+        self.ask_vault_pass || self.vault_id.iter().any(|id| split_vault_id(id).1 == PROMPT)
+    }
+
+    pub fn apply(self, options: &mut Options, console: &Console) -> Result<(), Refusal> {
+        options.vault_password_files = self.vault_password_file;
+        for id in self.vault_id.into_iter().chain(self.ask_vault_pass.then(|| PROMPT.to_owned())) {
+            let (label, PROMPT) = split_vault_id(&id) else {
+                options.vault_ids.push(id);
+                continue;
+            };
+            let prompt = label.map_or("Vault password: ".to_owned(), |label| {
+                format!("Vault password ({label}): ")
+            });
+            let flag = if self.ask_vault_pass { "--ask-vault-pass" } else { "--vault-id" };
+            let password = ask(console, &prompt, flag, "use --vault-password-file instead")?;
+            options.vault_passwords.push((label.map(str::to_owned), password.trim().into()));
         }
         Ok(())
     }

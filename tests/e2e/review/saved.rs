@@ -340,7 +340,7 @@ fn a_damaged_edited_or_newer_file_is_refused() {
     let cases = [
         (saved[..saved.len() / 2].to_owned(), "is damaged"),
         (saved.replace("\"1.10\"", "\"6.66\""), "it was edited"),
-        (saved.replace("\"format\": 1", "\"format\": 2"), "upgrade sortie"),
+        (saved.replace("\"format\": 2", "\"format\": 3"), "upgrade sortie"),
     ];
     for (text, message) in cases {
         project.write("saved.plan", text);

@@ -28,12 +28,15 @@ arguments! {
         /// Remove the files under `dest` that the folder lacks.
         #[argument(previewed_last)]
         delete: bool = false,
+        /// Decrypt the files that are encrypted with Ansible Vault. The default is true.
+        #[argument(decryption, previewed_last)]
+        decrypt: bool = true,
     }
 }
 
 fn check(step: &mut Checks) {
     Upload::check(step);
-    step.only_with(&["exclude", "delete"], "src");
+    step.only_with(&["exclude", "delete", "decrypt"], "src");
     if step.fixed("delete") == Some(true) {
         step.deletes();
     }

@@ -18,8 +18,6 @@ use crate::sources::FileContent;
 /// The file that a step sends.
 pub(crate) struct SourceFile {
     pub content: FileContent,
-    /// The content was made from a secret.
-    pub is_secret: bool,
     /// The name that it gets if `dest` is a folder.
     pub name: Option<String>,
     /// The mode on the controller. A new file gets it, except that only the owner may write.
@@ -28,7 +26,9 @@ pub(crate) struct SourceFile {
 
 impl From<sortie_plan::Content> for SourceFile {
     fn from(sortie_plan::Content { text, is_secret }: sortie_plan::Content) -> Self {
-        Self { content: text.into_bytes().into(), is_secret, name: None, mode: 0o644 }
+        let mut content = FileContent::from(text.into_bytes());
+        content.is_secret = is_secret;
+        Self { content, name: None, mode: 0o644 }
     }
 }
 
@@ -101,7 +101,7 @@ impl StateAction for CopyFile {
         answer: &Answer,
         context: &CompareContext,
     ) -> Result<Option<Change>, ActionError> {
-        let SourceFile { content, is_secret, mode, .. } = &self.source;
+        let SourceFile { content, mode, .. } = &self.source;
         let host = PathState::new(answer, &self.dest.attributes);
         let mut changes = FileChanges::at(&host, self.dest.safeguards.clone());
         match host.expect(Kind::File)? {
@@ -111,7 +111,7 @@ impl StateAction for CopyFile {
             _ => {
                 changes.make_parents(&host, Permissions::default());
                 changes.write_probed(&host, content.clone(), host.requested, mode & 0o755);
-                changes.show(context, &host, content, *is_secret)?;
+                changes.show(context, &host, content, content.is_secret)?;
             }
         }
         Ok(Change::of_files(changes))

@@ -292,7 +292,13 @@ fn add_diffs(
         let name = path.strip_prefix(&changes.root).unwrap_or(path);
         let is_private =
             host.is_private() || remote.is_private(name) || changes.leaves_private(path);
-        let file = DiffInput { path, old, new: &content.bytes()?, is_private, is_secret: false };
+        let file = DiffInput {
+            path,
+            old,
+            new: &content.bytes()?,
+            is_private,
+            is_secret: content.is_secret,
+        };
         diffs.push((path.clone(), diff(context, file, 3)));
     }
     diffs.into_iter().for_each(|(path, diff)| changes.add_diff(&path, diff));

@@ -16,13 +16,17 @@ pub(crate) use file::{CopyFile, SourceFile, inline_source, source_name};
 use crate::action::Prepared;
 use crate::error::ActionError;
 use crate::files::locate;
-use crate::sources::{Exclusions, unreadable};
+use crate::sources::{Exclusions, FileContent, LocalEntry, unreadable};
 use crate::step::StepContext;
 use arguments::Arguments;
 use folder::CopyFolder;
 
 pub(crate) fn prepare(arguments: Arguments, step: &StepContext) -> Prepared {
-    let Arguments { src, upload, exclude, delete } = arguments;
+    let Arguments { src, upload, exclude, delete, decrypt } = arguments;
+    let decrypt = |content: &mut FileContent| match decrypt {
+        true => step.sources.decrypt(content, step.program().inventory.vault()),
+        false => Ok(()),
+    };
     let dest = Destination::new(&upload)?;
     let Some(src) = src else {
         return Ok(Box::new(CopyFile::new(inline_source(upload.content)?, dest)?));
@@ -37,7 +41,12 @@ pub(crate) fn prepare(arguments: Arguments, step: &StepContext) -> Prepared {
             dest.path.ends_with('/') && !written.ends_with('/') && !written.ends_with("/.");
         let name = name.filter(|_| goes_inside).unwrap_or_default();
         let exclusions = Exclusions::new(&exclude)?;
-        let tree = step.sources.folder(path, &exclusions)?;
+        let mut tree = step.sources.folder(path, &exclusions)?;
+        for entry in tree.values_mut() {
+            if let LocalEntry::File { content, .. } = entry {
+                decrypt(content)?;
+            }
+        }
         let locate = locate(&format!("{}{name}", dest.path))?;
         return Ok(Box::new(CopyFolder {
             tree,
@@ -54,6 +63,7 @@ pub(crate) fn prepare(arguments: Arguments, step: &StepContext) -> Prepared {
             "`exclude` and `delete` are for a folder, and {path} is a file"
         )));
     }
-    let (content, mode) = step.sources.file(path)?;
-    Ok(Box::new(CopyFile::new(SourceFile { content, is_secret: false, name, mode }, dest)?))
+    let (mut content, mode) = step.sources.file(path)?;
+    decrypt(&mut content)?;
+    Ok(Box::new(CopyFile::new(SourceFile { content, name, mode }, dest)?))
 }

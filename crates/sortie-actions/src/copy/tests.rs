@@ -18,8 +18,9 @@ fn dest() -> Destination {
 }
 
 fn file(is_secret: bool) -> CopyFile {
-    CopyFile::new(SourceFile { content: content(), is_secret, name: None, mode: 0o644 }, dest())
-        .unwrap()
+    let mut content = content();
+    content.is_secret = is_secret;
+    CopyFile::new(SourceFile { content, name: None, mode: 0o644 }, dest()).unwrap()
 }
 
 /// A folder that holds the file `x`, and excludes `.git`.

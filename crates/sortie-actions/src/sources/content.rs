@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use sortie_syntax::Diagnostic;
+use sortie_syntax::vault::{self, Vault};
 
 use crate::error::ActionError;
 
@@ -38,15 +40,46 @@ impl FileVersion {
 }
 
 #[derive(Default)]
-pub(super) struct Digests(Mutex<HashMap<FileVersion, LazyDigest>>);
+pub(super) struct Digests {
+    known: Mutex<HashMap<FileVersion, LazyDigest>>,
+    /// What each file holds once it is decrypted, or `None` if it is not encrypted.
+    decrypted: Mutex<HashMap<FileVersion, Option<FileContent>>>,
+}
 
 impl Digests {
     pub(super) fn content(&self, path: PathBuf, meta: &Metadata) -> FileContent {
         let version = FileVersion::of(meta);
         FileContent {
-            digest: self.0.lock().entry(version).or_default().clone(),
+            digest: self.known.lock().entry(version).or_default().clone(),
             storage: Storage::File(path.into(), version),
+            is_secret: false,
         }
+    }
+
+    pub(super) fn decrypt(
+        &self,
+        content: &mut FileContent,
+        vault: &Vault,
+    ) -> Result<(), ActionError> {
+        let Storage::File(path, version) = &content.storage else { return Ok(()) };
+        let mut known = self.decrypted.lock();
+        if !known.contains_key(version) {
+            let open =
+                || Ok::<_, Diagnostic>(Storage::Memory(vault.open_file(&*vault::read(path)?)?));
+            let storage = vault::is_encrypted_file(path).then(open).transpose()?;
+            known.insert(
+                *version,
+                storage.map(|storage| FileContent {
+                    storage,
+                    digest: LazyDigest::default(),
+                    is_secret: true,
+                }),
+            );
+        }
+        if let Some(decrypted) = &known[version] {
+            *content = decrypted.clone();
+        }
+        Ok(())
     }
 }
 
@@ -55,6 +88,8 @@ impl Digests {
 pub(crate) struct FileContent {
     storage: Storage,
     pub(super) digest: LazyDigest,
+    /// It was decrypted, or made from a secret.
+    pub is_secret: bool,
 }
 
 #[derive(Clone)]
@@ -65,7 +100,11 @@ enum Storage {
 
 impl From<Vec<u8>> for FileContent {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { storage: Storage::Memory(bytes.into()), digest: LazyDigest::default() }
+        Self {
+            storage: Storage::Memory(bytes.into()),
+            digest: LazyDigest::default(),
+            is_secret: false,
+        }
     }
 }
 

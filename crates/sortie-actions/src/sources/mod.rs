@@ -19,8 +19,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sortie_plan::read_template;
-use sortie_syntax::{Diagnostic, Text};
+use sortie_syntax::template::read_template;
+use sortie_syntax::vault::Vault;
+use sortie_syntax::{Diagnostic, Source, Text};
 
 pub(crate) use content::{FileContent, unreadable};
 pub use exclusions::Exclusions;
@@ -87,13 +88,6 @@ pub struct SourceReader {
     pub host: Arc<str>,
 }
 
-fn parse(path: &Path) -> Result<Text, Diagnostic> {
-    let unparsed =
-        || Diagnostic::error("template::syntax", format!("{} is not a template", path.display()));
-    Text::file(read_template(path)?)
-        .map_err(|errors| errors.into_iter().next().unwrap_or_else(unparsed))
-}
-
 impl SourceReader {
     pub(crate) fn folder(
         &self,
@@ -122,15 +116,31 @@ impl SourceReader {
         &self,
         path: &Path,
         parsed: Option<Text>,
+        compile: impl FnOnce(Arc<Source>) -> Result<Text, Diagnostic>,
     ) -> Result<(Text, u32), ActionError> {
         let mode = file_metadata(path)?.mode();
-        let template = match parsed {
-            Some(parsed) if !self.sources.local_work.has_written(path) => parsed,
-            _ => parse(path)?,
+        let is_rewritten = |path: &Path| self.sources.local_work.has_written(path);
+        let is_current = |it: &Text| {
+            !is_rewritten(path) && !it.included().iter().any(|(path, _)| is_rewritten(path))
         };
-        let content = template.source().as_bytes().to_vec().into();
+        let (template, source) = match parsed.filter(is_current) {
+            Some(parsed) => (parsed.clone(), parsed.span().source.clone()),
+            None => {
+                read_template(path).and_then(|source| Ok((compile(source.clone())?, source)))?
+            }
+        };
+        let content = source.text().as_bytes().to_vec().into();
         self.check(path, &single_file(content, mode), None, true)?;
         Ok((template, mode))
+    }
+
+    /// Replaces content that is encrypted with Ansible Vault by its plain form.
+    pub(crate) fn decrypt(
+        &self,
+        content: &mut FileContent,
+        vault: &Vault,
+    ) -> Result<(), ActionError> {
+        self.sources.digests.decrypt(content, vault)
     }
 
     /// Returns what a file holds, if it exists. No step sends this file, so it may change freely.

@@ -1,6 +1,7 @@
 //! The declaration of `template`.
 
 use sortie_plan::{Arguments as _, Declaration, LocalTemplate, arguments};
+use sortie_syntax::template::Dialect;
 
 use crate::arguments::Upload;
 
@@ -22,5 +23,8 @@ arguments! {
         #[argument(alternative)]
         src: Option<LocalTemplate>,
         upload: Upload,
+        /// `ansible` renders the template as Ansible does, with its names for variables and facts.
+        #[argument(dialect, previewed_last)]
+        dialect: Dialect = Dialect::Sortie,
     }
 }

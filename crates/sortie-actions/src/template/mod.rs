@@ -9,13 +9,19 @@ use crate::copy::{CopyFile, Destination, SourceFile, inline_source, source_name}
 use crate::step::StepContext;
 use arguments::Arguments;
 
-pub(crate) fn prepare(Arguments { src, upload }: Arguments, step: &StepContext) -> Prepared {
+/// The plan compiles the template in its `dialect`.
+pub(crate) fn prepare(
+    Arguments { src, upload, dialect: _ }: Arguments,
+    step: &StepContext,
+) -> Prepared {
     let dest = Destination::new(&upload)?;
     let source = match src {
         None => inline_source(upload.content)?,
         Some(src) => {
             let name = source_name(&src.source)?.as_deref().map(rendered_name);
-            let (template, mode) = step.sources.template(&src.source.path, src.parsed)?;
+            let path = &src.source.path;
+            let compile = |source| step.program().template_file(step.guard.site.step, path, source);
+            let (template, mode) = step.sources.template(path, src.parsed, compile)?;
             SourceFile { name, mode, ..step.render(&template)?.into() }
         }
     };

@@ -124,7 +124,7 @@ impl FileWatcher {
             };
             Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|source| {
                 note(source);
-                sortie_plan::template_on_disk(source)
+                sortie_syntax::template::template_on_disk(source)
             })
         });
         file.stamps = stamps.into_inner();

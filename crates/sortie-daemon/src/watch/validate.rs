@@ -23,9 +23,11 @@ pub(super) fn validate(
         let message = format!("{} has a `schedule` but no `targets`", plan.path.display());
         return Err(Diagnostic::error("schedule::no_targets", message).into());
     }
+    let mut options = options.clone();
+    options.runs_no_step = true;
     for entry in &plan.schedule {
         let params = plan.bind(&entry.params)?;
-        let load = || load_inventory(options, Some((plan, &params))).ok().flatten();
+        let load = || load_inventory(&options, Some((plan, &params))).ok().flatten();
         let inventory = match plan.inventory(&params)? {
             Some(_) => load(),
             None => inventories.entry(plan.folder.clone()).or_insert_with(load).clone(),

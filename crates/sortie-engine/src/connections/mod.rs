@@ -27,7 +27,7 @@ pub(crate) use facts::FactParts;
 pub(crate) use reconnect::{Tries, lost_failure};
 
 use crate::items_label::items_label;
-use facts::Facts;
+use facts::{Facts, FleetFacts};
 use machines::KnownMachine;
 use sortie_journal::event::{Failure, FailureKind, TaskRef};
 use sortie_project::Options;
@@ -98,6 +98,7 @@ pub(crate) struct Connections {
     run: String,
     hosts: Vec<OnceLock<Host>>,
     open: Mutex<Open>,
+    fleet_facts: tokio::sync::Mutex<FleetFacts>,
 }
 
 pub(crate) struct Host {
@@ -179,6 +180,7 @@ impl Connections {
             inventory,
             hosts,
             open: Mutex::default(),
+            fleet_facts: Default::default(),
         }
     }
 
@@ -326,6 +328,15 @@ impl Connections {
                 if let Err(unreadable) = self.inventory.become_password(host) {
                     return Failure::from(unreadable).into();
                 }
+            }
+            let mut error = error;
+            if let (Stage::HostKey, Some(source)) =
+                (error.stage, &self.inventory.settings().unchecked_host_keys)
+            {
+                let note =
+                    format!("{source} turns off `host_key_checking`, which sortie does not obey");
+                error.help =
+                    Some(error.help.into_iter().chain([note]).collect::<Vec<_>>().join("; "));
             }
             let (stage, is_transient) = (Some(error.stage), is_transient(&error));
             LaneError { failure: connect_failure(error), stage, is_transient }

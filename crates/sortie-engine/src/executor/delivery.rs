@@ -118,7 +118,7 @@ async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
         // A follower that can't be rendered now reports the error when its turn comes.
         let mut follower = Task::new(task.execution.clone(), task_id.clone());
         follower.templates.site.early = true;
-        let settings = follower.templates.settings().await;
+        let settings = follower.templates.settings(follower.host.on).await;
         let ready = settings.is_ok_and(|settings| {
             follower.host.settings = settings;
             follower.host.settings.sudo == task.host.settings.sudo

@@ -197,7 +197,7 @@ async fn mark(task: &mut Task) -> Result<Answer, Halt> {
 }
 
 async fn busy(task: &mut Task) -> Result<Answer, Halt> {
-    task.host.settings = task.templates.settings().await?;
+    task.host.settings = task.templates.settings(task.host.on).await?;
     let Some(text) = task.templates.eval(|context| task.step().busy.if_set(context)).await? else {
         return Ok(Answer::No);
     };

@@ -73,7 +73,7 @@ impl Task {
             self.execution.connections.mark_delegate(self.host.on);
             self.result.delegate = Some(self.execution.program.inventory.name(self.host.on).into());
         }
-        self.host.settings = self.templates.settings().await?;
+        self.host.settings = self.templates.settings(self.host.on).await?;
         Ok(())
     }
 

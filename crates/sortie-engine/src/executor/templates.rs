@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sortie_journal::event::TaskResult;
-use sortie_plan::{HostId, Item, Optional, PathGuard, Site, StepId, Sudo};
+use sortie_plan::{Graph, HostId, Item, Optional, PathGuard, Site, StepId, Sudo};
 use sortie_scheduler::TaskId;
 use sortie_syntax::{Diagnostic, Expr, Text, Value};
 
@@ -14,6 +14,8 @@ use crate::connections::FactParts;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub sudo: Option<String>,
+    /// What `sudo` is written as. The user that it stands for may differ by host.
+    pub asked_sudo: Option<Sudo>,
     pub env: Vec<(String, String)>,
     pub cwd: Option<String>,
     /// The nearest `cwd` as it is written, even if it evaluates to none, with the path guard of its step.
@@ -67,11 +69,31 @@ impl Templates {
 
     /// Gathers the facts whose absence caused `error`. Any other error is returned.
     pub async fn gather_missing_facts(&self, error: Diagnostic) -> Result<(), Halt> {
-        let parts = FactParts::wanted_by(&error).ok_or(error)?;
-        let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
-        let sudo = sudo.and_then(|(.., sudo)| user(sudo));
-        Box::pin(self.execution.connections.gather_facts(self.id.host, parts, sudo.as_deref()))
-            .await?;
+        let (host, missing) = FactParts::wanted_by(&error).ok_or(error)?;
+        let Execution { program, connections, contexts, .. } = &*self.execution;
+        let user = |sudo: Sudo, host| sudo.user(&program.inventory, host).ok()?;
+        if FactParts::PUPPET.contains(missing) && !missing.is_empty() {
+            let sudo = self.inherited(|settings| &settings.sudo).ok().flatten();
+            let sudo = sudo.and_then(|(.., sudo)| user(sudo, host));
+            return Ok(Box::pin(connections.gather_facts(host, missing, sudo.as_deref())).await?);
+        }
+        let names = program.ansible_facts(self.id.step);
+        let parts = names
+            .iter()
+            .map(|name| FactParts::of_ansible_fact(name))
+            .fold(missing, FactParts::union);
+        // Ansible gathers facts as the user that the whole play becomes.
+        let sudo = |host| {
+            let written = program[Graph::ROOT].settings.sudo.as_ref()?;
+            user(written.get(&contexts.at(Site::new(Graph::ROOT, host))).ok()?, host)
+        };
+        match host == self.id.host {
+            true => Box::pin(connections.gather_facts(host, parts, sudo(host).as_deref())).await?,
+            false => {
+                Box::pin(connections.gather_facts_of_other(host, &program.hosts, parts, sudo))
+                    .await?
+            }
+        }
         Ok(())
     }
 
@@ -125,11 +147,12 @@ impl Templates {
         self.with_facts(find).await
     }
 
-    pub async fn settings(&self) -> Result<Settings, Halt> {
-        self.with_facts(|| self.evaluate_settings()).await
+    /// The settings for commands that run on the host `on`.
+    pub async fn settings(&self, on: HostId) -> Result<Settings, Halt> {
+        self.with_facts(|| self.evaluate_settings(on)).await
     }
 
-    fn evaluate_settings(&self) -> Result<Settings, Diagnostic> {
+    fn evaluate_settings(&self, on: HostId) -> Result<Settings, Diagnostic> {
         let program = &self.execution.program;
         let lineage = || program.graph.lineage(self.id.step);
         let sudo = self.inherited(|settings| &settings.sudo)?;
@@ -151,8 +174,12 @@ impl Templates {
         let includes =
             matches!(program[self.id.step].action, sortie_plan::Action::PlanWithInventory { .. });
         let max_output = lineage().find_map(|step| program[step].settings.max_output);
+        let asked_sudo = sudo.map(|(.., sudo)| sudo).or(outer.asked_sudo);
+        let user =
+            asked_sudo.as_ref().filter(|_| !includes).map(|sudo| sudo.user(&program.inventory, on));
         Ok(Settings {
-            sudo: sudo.map_or(outer.sudo, |(.., sudo)| user(sudo)),
+            sudo: user.transpose()?.flatten(),
+            asked_sudo,
             env: [outer.env, env].concat(),
             cwd: cwd.map(|(.., cwd)| cwd).or(outer.cwd),
             cwd_template: cwd_template.or(outer.cwd_template),
@@ -188,11 +215,4 @@ fn site(execution: &Execution, task_id: &TaskId) -> Site {
         ])
     });
     Site { items: items.collect(), failure, ..Site::new(task_id.step, task_id.host) }
-}
-
-fn user(sudo: Sudo) -> Option<String> {
-    match sudo {
-        Sudo::No => None,
-        Sudo::User(user) => Some(user),
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use sortie_journal::event::Failure;
-use sortie_plan::{Contexts, Graph, HostId, Offline, Program, Site, Sudo};
+use sortie_plan::{Contexts, Graph, HostId, Offline, Program, Site};
 use sortie_project::{Compiled, Pinned};
 use sortie_syntax::{Diagnostics, Value};
 
@@ -57,7 +57,9 @@ async fn decide_by_facts(
         return Ok((program.clone(), UnreachableHosts::new()));
     }
     let needs = &program.fact_needs;
-    let parts = FactParts { facter: needs.facter, classes: needs.classes };
+    let mut parts = FactParts::empty();
+    parts.set(FactParts::FACTER, needs.facter);
+    parts.set(FactParts::CLASSES, needs.classes);
     let contexts = Contexts::new(program.clone(), Arc::new(Offline));
     let asked = futures_util::stream::iter(program.undecided.clone()).map(|host| {
         let sudo = plan_sudo(program, &contexts, host);
@@ -82,8 +84,5 @@ fn plan_sudo(program: &Program, contexts: &Contexts, host: HostId) -> Option<Str
         .into_iter()
         .chain(only_step)
         .find_map(|step| Some((step, program[step].settings.sudo.as_ref()?)))?;
-    match sudo.get(&contexts.at(Site::new(step, host))).ok()? {
-        Sudo::No => None,
-        Sudo::User(user) => Some(user),
-    }
+    sudo.get(&contexts.at(Site::new(step, host))).ok()?.user(&program.inventory, host).ok()?
 }

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use sortie_actions::{SourceVersion, Sources};
 use sortie_inventory::{Inventory, Selector};
 use sortie_journal::event::{Baseline, LocalSource, ShortHash};
-use sortie_plan::{HostId, Program, StepInputs, read_template};
+use sortie_plan::{HostId, Program, StepInputs};
 use sortie_syntax::mask::Masker;
-use sortie_syntax::template::Globals;
+use sortie_syntax::template::{Globals, read_template};
 use sortie_syntax::{Source, value};
 use sortie_system::hash::stable_hash;
 
@@ -39,10 +39,20 @@ fn on_each_host(program: &Program, name: &str, masker: &Masker) -> Vec<Option<Sh
         name.strip_prefix("hosts").map(|call| short_hash(&describe_hosts(inventory, call)));
     let hash = |host: HostId| match name {
         // Evaluating every variable of every host would cost far more than the step that picks one of them.
-        "host" | "host.vars" => Some(short_hash(&inventory.fingerprint(host))),
+        "host" | "host.vars" => {
+            Some(short_hash(&(inventory.fingerprint(host) + &inventory.vault_fingerprint(host))))
+        }
+        _ if let Some(variable) = name.strip_prefix("host.vars.") => {
+            // What a variable reads is an input of its own, so its text is enough.
+            let written = inventory.describe_var(host, variable).unwrap_or_default();
+            let mut json = serde_json::from_str(&written)
+                .unwrap_or_else(|_| serde_json::Value::from(&*written));
+            (!masker.mask_json(&mut json)).then(|| short_hash(&written))
+        }
         _ => {
-            let mut path = name.split('.').skip(1);
-            let found = path.try_fold(inventory.host_value(host), |it, part| it.get_attr(part));
+            let found = inventory
+                .host_value(host, &Arc::default())
+                .get_attr(name.trim_start_matches("host."));
             let mut json = found.map(|found| value::to_json(&found)).unwrap_or_default();
             let text = json.to_string();
             (!masker.mask_json(&mut json)).then(|| short_hash(&text))
@@ -61,7 +71,14 @@ fn describe_hosts(inventory: &Arc<Inventory>, call: &str) -> String {
     let hosts = selected.map_or_else(|| inventory.all().to_vec(), |it| it.hosts);
     hosts
         .into_iter()
-        .map(|it| format!("{} {}\n", inventory.name(it), inventory.fingerprint(it)))
+        .map(|it| {
+            format!(
+                "{} {}{}\n",
+                inventory.name(it),
+                inventory.fingerprint(it),
+                inventory.vault_fingerprint(it)
+            )
+        })
         .collect()
 }
 

@@ -6,20 +6,25 @@ use std::sync::Arc;
 
 use sortie_syntax::{Diagnostic, Value};
 
+use super::reader::{Reader, Surroundings};
+use crate::HostId;
 use crate::vars::{LazyTemplate, Var};
-use crate::{HostId, Inventory};
 
 const MAX_LENGTH: usize = 32;
 
 type Evaluated = Result<Value, Diagnostic>;
 
+/// One variable has different values for different readers.
+type ReaderId = (HostId, *const Surroundings, bool);
+
 #[derive(Default)]
 struct Chain {
     /// The variables being evaluated, outermost first.
-    open: Vec<(HostId, Arc<str>)>,
+    open: Vec<(ReaderId, Arc<str>)>,
     /// Results are cached until the outermost variable is done. A template may read a name twice, as it does to
     /// describe a failure, and that would double the work at every level.
-    done: HashMap<(HostId, *const LazyTemplate), Evaluated>,
+    /// Each comes with its surroundings, so that no others take their address.
+    done: HashMap<(ReaderId, *const LazyTemplate), (Evaluated, Arc<Surroundings>)>,
 }
 
 thread_local! {
@@ -29,37 +34,37 @@ thread_local! {
 /// Runs `evaluate` for a template in `var`, unless the result is cached. It is an error if `var` is already being
 /// evaluated.
 pub(super) fn follow(
-    inventory: &Inventory,
-    host: HostId,
+    reader: &Reader,
     var: &Var,
     template: &LazyTemplate,
     evaluate: impl FnOnce() -> Evaluated,
 ) -> Evaluated {
-    let key = (host, std::ptr::from_ref(template));
-    if let Some(result) = CHAIN.with_borrow(|chain| chain.done.get(&key).cloned()) {
+    let id = (reader.host, Arc::as_ptr(&reader.around), reader.is_own);
+    let key = (id, std::ptr::from_ref(template));
+    if let Some((result, _)) = CHAIN.with_borrow(|chain| chain.done.get(&key).cloned()) {
         return result;
     }
-    let _guard = CHAIN.with_borrow_mut(|chain| chain.enter(inventory, host, var))?;
+    let _guard = CHAIN.with_borrow_mut(|chain| chain.enter(reader, id, var))?;
     let result = evaluate();
-    CHAIN.with_borrow_mut(|chain| chain.done.insert(key, result.clone()));
+    CHAIN.with_borrow_mut(|chain| chain.done.insert(key, (result.clone(), reader.around.clone())));
     result
 }
 
 impl Chain {
     fn enter(
         &mut self,
-        inventory: &Inventory,
-        host: HostId,
+        reader: &Reader,
+        id: ReaderId,
         var: &Var,
     ) -> Result<ChainGuard, Diagnostic> {
-        let link = (host, var.name.clone());
+        let link = (id, var.name.clone());
         let message = if let Some(start) = self.open.iter().position(|other| *other == link) {
             let names: Vec<&str> =
                 self.open[start..].iter().chain([&link]).map(|(_, name)| &**name).collect();
             format!(
                 "`{}` on {} depends on itself: {}",
                 var.name,
-                inventory.name(host),
+                reader.inventory.name(reader.host),
                 names.join(" -> ")
             )
         } else if self.open.len() >= MAX_LENGTH {

@@ -1,8 +1,14 @@
 //! Evaluates a host's variables, and the templates in them.
 
 mod chain;
+mod facts;
+mod listing;
+mod locks;
 mod passwords;
-mod read;
-mod scope;
+mod provided;
+mod reader;
+mod views;
 
-pub use read::VarOrigin;
+pub use listing::VarOrigin;
+pub use provided::is_provided;
+pub use reader::{AnsibleFile, RunView, Surroundings};

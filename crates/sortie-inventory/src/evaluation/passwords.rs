@@ -3,19 +3,26 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, value};
 
 use crate::vars::{BECOME_PASSWORD, HIDDEN, PASSWORD};
 use crate::{HostId, Inventory};
 
 impl Inventory {
-    /// Removes the inventory's passwords from errors, which may quote the value of a template.
+    /// Removes the inventory's passwords and decrypted values from errors, which may quote the value of a template.
     pub fn hide_passwords_in(self: &Arc<Self>, problems: Diagnostics) -> Diagnostics {
         let mut passwords = if problems.is_empty() { Vec::new() } else { self.passwords() };
         // Replace the longest first, because one password may be part of another.
         passwords.sort_by_key(|password| std::cmp::Reverse(password.len()));
+        let decrypted = Masker::default();
+        if !problems.is_empty() {
+            decrypted.add_vault(self.vault());
+        }
         let hide = |text: &str| {
-            passwords.iter().fold(text.to_owned(), |text, password| text.replace(password, HIDDEN))
+            passwords.iter().fold(decrypted.mask(text).into_owned(), |text, password| {
+                text.replace(password, HIDDEN)
+            })
         };
         let hide_in = |mut problem: Diagnostic| {
             problem.message = hide(&problem.message);
@@ -39,8 +46,11 @@ impl Inventory {
                 for var in names().flat_map(|name| layer.assignments(name)) {
                     all_literal &= var.literal_text().is_some();
                     passwords.extend(var.literal_text().map(str::to_owned).or_else(|| {
-                        let password =
-                            self.evaluate(host, var).ok().filter(|value| !value.is_none())?;
+                        let password = self
+                            .reader(host)
+                            .value_of(var, var.typed())
+                            .ok()
+                            .filter(|value| !value.is_none())?;
                         Some(value::display(&password))
                     }));
                 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use regex::Regex;
 use sortie_syntax::minijinja::value::ValueKind;
-use sortie_syntax::{Diagnostic, Span, Value, suggest, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Span, Value, suggest, value};
 
 use super::hosts::listing;
-use crate::vars::Typed;
-use crate::{HostId, Inventory};
+use crate::vars::{Typed, Var};
+use crate::{Defaults, HostId, Inventory};
 
 const FACTS: [&str; 13] = [
     "hostname",
@@ -213,14 +213,26 @@ impl Condition {
         host: HostId,
     ) -> Result<Option<Vec<HostValue>>, Diagnostic> {
         // A variable's own name may have dots.
-        let whole = inventory.lookup(host, &self.name).map(|var| (var, &[][..]));
-        let nested = || {
-            self.path
-                .split_first()
-                .and_then(|(first, rest)| Some((inventory.lookup(host, first)?, rest)))
+        let (name, path) = match self.path.split_first() {
+            Some((first, rest)) if !inventory.has_var(host, &self.name) => (first, rest),
+            _ => (&self.name, &[][..]),
         };
-        let Some((var, path)) = whole.or_else(nested) else { return Ok(None) };
-        gather(var.typed(), path, &|typed| inventory.evaluate_part(host, var, typed))
+        let defaults = Defaults::default();
+        // A preview has no hosts to show unless it goes by the variables that it can see.
+        let assignments =
+            inventory.assignments(host, name, &defaults).or_else(|error| match error.kind {
+                DiagnosticKind::DecidedAtRunTime => {
+                    Ok(Vec::from_iter(inventory.lookup(host, name)))
+                }
+                _ => Err(error),
+            })?;
+        let reader = inventory.reader(host);
+        let mut found =
+            assignments.iter().map(|var| gather(var.typed(), path, &|it| reader.value_of(var, it)));
+        found.find_map(Result::transpose).transpose().map_err(|error| match error.kind {
+            DiagnosticKind::DecidedAtRunTime => error.of_kind(DiagnosticKind::Other),
+            _ => error,
+        })
     }
 
     /// A hint, if the condition is about a variable and no host satisfies it.
@@ -236,10 +248,7 @@ impl Condition {
             let names: BTreeSet<&str> =
                 hosts().flat_map(|host| inventory.var_names(host)).collect();
             return Some(
-                match (
-                    suggest(name, names),
-                    hosts().find_map(|host| inventory.encrypted_file(host)),
-                ) {
+                match (suggest(name, names), hosts().find_map(|host| inventory.locked_file(host))) {
                     (Some(close), _) => format!("no host has `{name}`; did you mean `{close}`?"),
                     (None, Some(file)) => format!(
                         "no host has `{name}`, unless it is in {file}, which is encrypted with Ansible Vault"
@@ -248,7 +257,10 @@ impl Condition {
                 },
             );
         }
-        if crate::vars::is_password(name) {
+        let is_secret = |host| {
+            inventory.lookup(host, self.path.first().unwrap_or(name)).is_some_and(Var::is_secret)
+        };
+        if crate::vars::is_password(name) || hosts().any(is_secret) {
             return None;
         }
         let values: BTreeSet<&str> =
@@ -272,7 +284,7 @@ fn gather(
 ) -> Result<Option<Vec<HostValue>>, Diagnostic> {
     match (typed, path.split_first()) {
         (Typed::Map(entries), Some((key, rest))) => {
-            match entries.iter().find(|(name, _)| **name == **key) {
+            match entries.iter().find(|(name, _)| *name.text == **key) {
                 Some((_, inner)) => gather(inner, rest, evaluate),
                 None => Ok(None),
             }

@@ -47,7 +47,7 @@ pub(super) fn is_program(path: &Path) -> bool {
 }
 
 pub(super) fn is_vault(source: &Source) -> bool {
-    source.text().starts_with("$ANSIBLE_VAULT;")
+    sortie_syntax::vault::is_encrypted(source.text().as_bytes())
 }
 
 /// JSON is YAML too, but types some numbers differently.
@@ -61,10 +61,6 @@ pub(super) fn syntax(source: &Source, path: Option<&Path>) -> Result<Syntax, Dia
     let refuse = |code: &str, what: &str, help: String| {
         Err(Diagnostic::error(code, format!("{} is {what}", source.name())).help(help))
     };
-    if is_vault(source) {
-        let help = format!("pipe it in: `ansible-vault view {} | sortie … -i -`", source.name());
-        return refuse("inventory::vault", "encrypted with Ansible Vault", help);
-    }
     if source.text().starts_with("#!/") {
         let help = format!("run `chmod +x {}`", source.name());
         return refuse("inventory::program", "a script, but it is not executable", help);
@@ -75,7 +71,7 @@ pub(super) fn syntax(source: &Source, path: Option<&Path>) -> Result<Syntax, Dia
         Some("toml") => refuse(
             "inventory::format",
             "TOML, which is not supported",
-            super::tree::CONVERT_HELP.into(),
+            "let Ansible convert it: `ansible-inventory -i FILE --list --export --yaml > hosts.yml`".into(),
         ),
         _ if starts_like_yaml(source.text()) => Ok(yaml_or_json(source)),
         _ if yaml_or_json(source) == Syntax::Json => Ok(Syntax::Json),
@@ -114,6 +110,7 @@ pub fn looks_like_inventory(path: &Path) -> bool {
     let named_so = ["inventory", "hosts", "roster"].contains(&stem);
     let Ok(source) = Source::read(path, MAX_BYTES) else { return named_so };
     match syntax(&source, Some(path)) {
+        _ if is_vault(&source) => false,
         Ok(Syntax::Ini) => named_so || ini::has_hosts_in_sections(source.text()),
         Ok(_) => has_groups(&source, named_so),
         Err(_) => false,

@@ -11,7 +11,7 @@ use super::list;
 use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
 use crate::sources::builder::{Builder, HostEntry};
-use crate::vars::{Dialect, Syntax, Var, is_password};
+use crate::vars::{Syntax, ValueRules, Var, is_password};
 
 #[derive(Clone, Copy)]
 enum IniSection {
@@ -24,7 +24,7 @@ enum IniSection {
 
 struct IniReader<'a> {
     builder: &'a mut Builder,
-    dialect: Dialect,
+    rules: ValueRules,
     section: IniSection,
     is_plain_list: bool,
     /// The parents of groups that are declared later in the file. Ansible links them only at the declaration, which
@@ -32,11 +32,11 @@ struct IniReader<'a> {
     waiting: IndexMap<String, Vec<(GroupId, Span)>>,
 }
 
-pub(super) fn read(builder: &mut Builder, source: &Arc<Source>, dialect: Dialect) {
+pub(super) fn read(builder: &mut Builder, source: &Arc<Source>, rules: ValueRules) {
     let text = source.text();
     let mut reader = IniReader {
         builder,
-        dialect,
+        rules,
         section: IniSection::Hosts(UNGROUPED),
         is_plain_list: !lines(text).any(|(_, line)| header(line).is_some()),
         waiting: IndexMap::new(),
@@ -167,7 +167,7 @@ impl IniReader<'_> {
     }
 
     fn var_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
-        let var = assignment(line.text(), line, self.dialect)?;
+        let var = assignment(line.text(), line, self.rules)?;
         if let Some(at) = line.text().find(" #")
             && !var.span().text().starts_with(['#', '"', '\''])
             && var.literal_text() == var.span().text().into()
@@ -194,8 +194,8 @@ impl IniReader<'_> {
     fn host_line(&mut self, group: GroupId, line: &Span) -> Result<(), Diagnostic> {
         let mut words = words(line)?.into_iter();
         let Some((host, span)) = words.next() else { return Ok(()) };
-        let dialect = Dialect { syntax: Syntax::IniHostLine, ..self.dialect };
-        let vars = words.map(|(word, span)| assignment(&word, &span, dialect));
+        let rules = ValueRules { syntax: Syntax::IniHostLine, ..self.rules };
+        let vars = words.map(|(word, span)| assignment(&word, &span, rules));
         let vars = vars.collect::<Result<Vec<_>, _>>()?;
         if self.is_plain_list {
             list::add(self.builder, &host, span, vars);
@@ -211,7 +211,7 @@ impl IniReader<'_> {
 }
 
 /// `text` is the text of `span` with any quoting removed.
-fn assignment(text: &str, span: &Span, dialect: Dialect) -> Result<Var, Diagnostic> {
+fn assignment(text: &str, span: &Span, rules: ValueRules) -> Result<Var, Diagnostic> {
     let Some((name, value)) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())
     else {
         return Err(syntax_error("expected name=value", span).help(
@@ -220,14 +220,14 @@ fn assignment(text: &str, span: &Span, dialect: Dialect) -> Result<Var, Diagnost
     };
     // On a host's line, any spaces were inside quotes, so they are kept.
     let (name, value) =
-        if dialect.syntax == Syntax::Ini { (name.trim(), value.trim()) } else { (name, value) };
+        if rules.syntax == Syntax::Ini { (name.trim(), value.trim()) } else { (name, value) };
     let written = span.text();
     let value_span = match written.rfind(value) {
         Some(at) => span.slice(at..at + value.len()),
         None => span.slice(written.find('=').map_or(0, |at| at + 1)..written.len()),
     };
     let node = Node::scalar(value, Style::Plain, value_span);
-    Ok(Var::new(name, span.slice(0..name.len()), node, dialect))
+    Ok(Var::new(name, span.slice(0..name.len()), node, rules))
 }
 
 /// Splits a host line as Python's `shlex` does, where `#` starts a comment even inside a word.

@@ -2,9 +2,11 @@
 
 mod builder;
 mod consul;
+mod defaults;
 mod detect;
 mod ini;
 mod list;
+mod plugin;
 mod program;
 mod roster;
 mod tree;
@@ -15,16 +17,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use defaults::DefaultsSource;
 pub use detect::looks_like_inventory;
 pub(crate) use detect::yaml_or_json;
 use indexmap::IndexSet;
+use sortie_syntax::vault::Vault;
 use sortie_syntax::yaml::{MAX_DEPTH, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Value, value};
 pub(crate) use vars_folder::VarsFolder;
 
 use crate::sources::builder::Builder;
-use crate::vars::{Dialect, Syntax};
-use crate::{Inventory, MAX_BYTES};
+use crate::vars::{Syntax, Templates, ValueRules};
+use crate::{AnsibleSettings, Inventory, MAX_BYTES};
 
 #[derive(Clone, Debug)]
 pub enum InventorySource {
@@ -65,18 +69,21 @@ pub struct LoadOptions {
     pub environment: Option<BTreeMap<String, String>>,
     /// The working folder of an inventory program. `None` means the current folder.
     pub folder: Option<PathBuf>,
+    pub vault: Arc<Vault>,
+    pub settings: Arc<AnsibleSettings>,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        LoadOptions { timeout: Duration::from_secs(60), environment: None, folder: None }
+        let (environment, folder, vault, settings) = Default::default();
+        LoadOptions { timeout: Duration::from_secs(60), environment, folder, vault, settings }
     }
 }
 
 impl Inventory {
     /// An inventory with only the implicit `localhost`.
     pub fn empty() -> Inventory {
-        Builder::new().finish(&[]).0
+        Builder::new(Arc::default(), Arc::default()).finish(&[]).0
     }
 
     /// Reads the sources, with only the `group_vars/` and `host_vars/` beside them.
@@ -100,7 +107,8 @@ pub struct LoadedSources {
 impl LoadedSources {
     /// Reads the sources in order and merges them. This blocks, and may run programs.
     pub fn read(sources: &[InventorySource], options: &LoadOptions) -> LoadedSources {
-        let mut loader = SourceLoader { builder: Builder::new(), options };
+        let builder = Builder::new(options.vault.clone(), options.settings.clone());
+        let mut loader = SourceLoader { builder, options };
         let mut folders = Vec::new();
         for source in sources {
             loader.builder.current_file = None;
@@ -154,7 +162,7 @@ impl SourceLoader<'_> {
                     )
                     .help("check the command that feeds it"));
                 }
-                self.text(source, None, false)
+                self.text(source, None, Templates::Refused)
             }
             InventorySource::Path(path) => self.path(path, &mut Vec::new()),
             InventorySource::Consul(url) => {
@@ -163,14 +171,14 @@ impl SourceLoader<'_> {
                 Ok(())
             }
             InventorySource::Inline(node) => {
-                tree::read(&mut self.builder, node, Dialect::YAML);
+                tree::read(&mut self.builder, node, ValueRules::YAML);
                 Ok(())
             }
             InventorySource::Hosts(hosts) => list::read_commas(&mut self.builder, hosts),
             InventorySource::Value(data) => {
                 const NAME: &str = "the step's inventory";
                 match data.as_str() {
-                    Some(text) => self.text(&Source::decode(NAME, text)?, None, false),
+                    Some(text) => self.text(&Source::decode(NAME, text)?, None, Templates::Data),
                     None => {
                         self.data(NAME, &value::to_json(data));
                         Ok(())
@@ -182,7 +190,7 @@ impl SourceLoader<'_> {
 
     fn data(&mut self, name: &str, data: &serde_json::Value) {
         if let Some(root) = self.builder.parse_yaml(&Source::new(name, format!("{data:#}"))) {
-            tree::read(&mut self.builder, &root, Dialect::DATA);
+            tree::read(&mut self.builder, &root, ValueRules::DATA);
         }
     }
 
@@ -219,23 +227,41 @@ impl SourceLoader<'_> {
             }
             _ => error,
         })?;
-        // Input from a pipe, as with `-i <(command)`, is a program's output, so it has no templates.
-        self.text(&source, Some(path), path.is_file())
+        // Input from a pipe, as with `-i <(command)`, is a program's output, so its templates are not evaluated.
+        self.text(
+            &source,
+            Some(path),
+            if path.is_file() { Templates::Evaluated } else { Templates::Refused },
+        )
     }
 
     fn text(
         &mut self,
         source: &Arc<Source>,
         path: Option<&Path>,
-        templates: bool,
+        templates: Templates,
     ) -> Result<(), Diagnostic> {
-        let dialect = Dialect { syntax: detect::syntax(source, path)?, templates };
-        if dialect.syntax == Syntax::Ini {
-            ini::read(&mut self.builder, source, dialect);
+        if detect::is_vault(source) && !source.is_secret() {
+            let builder = &mut self.builder;
+            let plain = builder
+                .decrypt(source)
+                .map_err(|error| builder.vault.explain(source.name(), &error))??;
+            builder.encrypted_sources.push(source.clone());
+            return self.text(&plain, path, templates);
+        }
+        let rules = ValueRules { syntax: detect::syntax(source, path)?, templates };
+        if rules.syntax == Syntax::Ini {
+            ini::read(&mut self.builder, source, rules);
         } else if let Some(root) = self.builder.parse_yaml(source) {
-            match roster::is_roster(&root) {
-                true => roster::read(&mut self.builder, &root, dialect),
-                false => tree::read(&mut self.builder, &root, dialect),
+            let is_plain_file = templates == Templates::Evaluated && !source.is_secret();
+            match path.filter(|_| is_plain_file).zip(plugin::name(&root)) {
+                Some(plugin) => {
+                    let earlier = self.builder.files.iter().filter(|file| *file != plugin.0);
+                    let earlier: Vec<_> = earlier.cloned().collect();
+                    plugin::read(&mut self.builder, plugin, &earlier, self.options)?;
+                }
+                None if roster::is_roster(&root) => roster::read(&mut self.builder, &root, rules),
+                None => tree::read(&mut self.builder, &root, rules),
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use sortie_system::process::{self, Limits, Mode, ProcessError};
 use super::{LoadOptions, tree};
 use crate::MAX_BYTES;
 use crate::sources::builder::Builder;
-use crate::vars::Dialect;
+use crate::vars::ValueRules;
 
 const STDERR_KEPT: usize = 2000;
 
@@ -42,16 +42,16 @@ pub(super) fn read(
 ) -> Result<(), Diagnostic> {
     let Some(root) = ask(builder, program, &["--list"], options)? else { return Ok(()) };
     if tree::hostvars(&root).is_some() {
-        tree::read(builder, &root, Dialect::DATA);
+        tree::read(builder, &root, ValueRules::PROGRAM);
         return Ok(());
     }
-    for (name, span) in tree::read_groups(builder, &root, Dialect::DATA) {
+    for (name, span) in tree::read_groups(builder, &root, ValueRules::PROGRAM) {
         if let Some(vars) = ask(builder, program, &["--host", &name], options)? {
             tree::add_host_vars(
                 builder,
                 &Node::scalar(name, Style::Double, span),
                 &vars,
-                Dialect::DATA,
+                ValueRules::PROGRAM,
             );
         }
     }
@@ -64,17 +64,31 @@ fn ask(
     arguments: &[&str],
     options: &LoadOptions,
 ) -> Result<Option<Node>, Diagnostic> {
-    let command = format!("{} {}", program.display(), arguments.join(" "));
+    // A bare name would be looked up in PATH.
+    let mut command = Command::new(Path::new(".").join(program));
+    if let Some(folder) = &options.folder {
+        command = Command::new(std::path::absolute(program).unwrap_or_else(|_| program.to_owned()));
+        command.current_dir(folder);
+    }
+    let name = format!("{} {}", program.display(), arguments.join(" "));
+    answer(builder, command.args(arguments), &name, options)
+}
+
+/// Runs a program that prints JSON. Messages call it `name`.
+pub(super) fn answer(
+    builder: &mut Builder,
+    command: &mut Command,
+    name: &str,
+    options: &LoadOptions,
+) -> Result<Option<Node>, Diagnostic> {
     let failed = |error: ProgramError| {
-        Diagnostic::error(
-            "inventory::program",
-            format!("the inventory program `{command}` {error}"),
-        )
-        .help("run it by hand; it must print JSON as `ansible-inventory` does, and exit 0")
+        Diagnostic::error("inventory::program", format!("the inventory program `{name}` {error}"))
+            .help("run it by hand; it must print JSON as `ansible-inventory` does, and exit 0")
     };
-    let source = Source::decode(&command, run(program, arguments, options).map_err(failed)?)?;
+    let source = Source::decode(name, run(command, options).map_err(failed)?)?;
     if source.text().trim().is_empty() {
-        return if arguments == ["--list"] { Err(failed(ProgramError::Silent)) } else { Ok(None) };
+        let lists = command.get_args().any(|argument| argument == "--list");
+        return if lists { Err(failed(ProgramError::Silent)) } else { Ok(None) };
     }
     serde_json::from_str::<IgnoredAny>(source.text()).map_err(|error| failed(error.into()))?;
     if !source.text().trim_start().starts_with('{') {
@@ -83,15 +97,9 @@ fn ask(
     Ok(builder.parse_yaml(&source))
 }
 
-fn run(program: &Path, arguments: &[&str], options: &LoadOptions) -> Result<Vec<u8>, ProgramError> {
-    // A bare name would be looked up in PATH.
-    let mut command = Command::new(Path::new(".").join(program));
-    if let Some(folder) = &options.folder {
-        command = Command::new(std::path::absolute(program).map_err(ProgramError::Io)?);
-        command.current_dir(folder);
-    }
+fn run(command: &mut Command, options: &LoadOptions) -> Result<Vec<u8>, ProgramError> {
     let limits = Limits { timeout: options.timeout, output: MAX_BYTES };
-    process::run(command.args(arguments), Mode::Foreground, limits).map_err(|error| match error {
+    process::run(command, Mode::Foreground, limits).map_err(|error| match error {
         ProcessError::Io(error) => ProgramError::Io(error),
         ProcessError::Timeout(timeout) => ProgramError::TimedOut(timeout),
         ProcessError::TooLarge(_) => ProgramError::TooLarge,

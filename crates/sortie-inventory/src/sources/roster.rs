@@ -5,7 +5,7 @@ use sortie_syntax::yaml::Node;
 use crate::inventory::ALL;
 use crate::pattern::Pattern;
 use crate::sources::builder::{Builder, HostEntry};
-use crate::vars::{Dialect, Var};
+use crate::vars::{ValueRules, Var};
 
 const RENAMED: [(&str, &str); 5] = [
     ("host", "ansible_host"),
@@ -33,11 +33,11 @@ pub(super) fn is_roster(root: &Node) -> bool {
     root.as_map().is_some_and(|targets| !targets.is_empty() && targets.iter().all(is_target))
 }
 
-pub(super) fn read(builder: &mut Builder, root: &Node, dialect: Dialect) {
+pub(super) fn read(builder: &mut Builder, root: &Node, rules: ValueRules) {
     for (name, body) in root.as_map().unwrap_or_default() {
         let vars = match (body.as_map(), body.as_str()) {
             (Some(settings), _) => {
-                settings.iter().filter_map(|(key, value)| setting(key, value, dialect)).collect()
+                settings.iter().filter_map(|(key, value)| setting(key, value, rules)).collect()
             }
             (_, address) => address_vars(address.unwrap_or_default(), body),
         };
@@ -58,7 +58,7 @@ fn address_vars(address: &str, node: &Node) -> Vec<Var> {
     host.into_iter().chain(pattern.address_vars(&node.span)).collect()
 }
 
-fn setting(key: &Node, value: &Node, dialect: Dialect) -> Option<Var> {
+fn setting(key: &Node, value: &Node, rules: ValueRules) -> Option<Var> {
     match (key.as_str()?, value.as_list()) {
         // This asks Salt to use the agent, which is tried anyway.
         ("priv", _) if value.as_str() == Some("agent-forwarding") => None,
@@ -69,7 +69,7 @@ fn setting(key: &Node, value: &Node, dialect: Dialect) -> Option<Var> {
         (name, _) => {
             let name =
                 RENAMED.iter().find(|(salt, _)| *salt == name).map_or(name, |(_, ours)| ours);
-            Some(Var::new(name, key.span.clone(), value.clone(), dialect))
+            Some(Var::new(name, key.span.clone(), value.clone(), rules))
         }
     }
 }

@@ -6,24 +6,22 @@ use indexmap::IndexMap;
 use sortie_syntax::yaml::{Kind, Node};
 use sortie_syntax::{Diagnostic, Span};
 
-use super::list;
-use crate::inventory::{ALL, GroupId};
+use super::{list, plugin};
+use crate::inventory::{GroupId, UNGROUPED};
 use crate::pattern::Pattern;
 use crate::sources::builder::{Builder, HostEntry};
-use crate::vars::{Dialect, Syntax, Var};
+use crate::vars::{Syntax, Templates, ValueRules, Var};
 
 const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
-pub(super) const CONVERT_HELP: &str =
-    "let Ansible read it: `ansible-inventory -i FILE --list | sortie … -i -`";
 
 /// The hosts that were named in lists, with where each was first named. Their variables come separately.
 pub(super) type Named = IndexMap<Arc<str>, Span>;
 
-pub(super) fn read(builder: &mut Builder, root: &Node, dialect: Dialect) {
-    let named = read_groups(builder, root, dialect);
+pub(super) fn read(builder: &mut Builder, root: &Node, rules: ValueRules) {
+    let named = read_groups(builder, root, rules);
     for (name, vars) in hostvars(root).unwrap_or_default() {
         if name.as_str().is_some_and(|name| named.contains_key(name)) {
-            add_host_vars(builder, name, vars, dialect);
+            add_host_vars(builder, name, vars, rules);
         }
     }
 }
@@ -33,33 +31,30 @@ pub(super) fn hostvars(root: &Node) -> Option<&[(Node, Node)]> {
     root.get("_meta")?.get("hostvars")?.as_map()
 }
 
-pub(super) fn add_host_vars(builder: &mut Builder, name: &Node, vars: &Node, dialect: Dialect) {
-    TreeReader { builder, dialect, named: Named::new() }.host(ALL, name, Some(vars), true);
+pub(super) fn add_host_vars(builder: &mut Builder, name: &Node, vars: &Node, rules: ValueRules) {
+    TreeReader { builder, rules, named: Named::new() }.host(UNGROUPED, name, Some(vars), true);
 }
 
-pub(super) fn read_groups(builder: &mut Builder, root: &Node, dialect: Dialect) -> Named {
-    let mut reader = TreeReader { builder, dialect, named: Named::new() };
+pub(super) fn read_groups(builder: &mut Builder, root: &Node, rules: ValueRules) -> Named {
+    let mut reader = TreeReader { builder, rules, named: Named::new() };
     match &root.kind {
         Kind::List(hosts) => hosts.iter().for_each(|host| reader.plain_host(host)),
-        Kind::Map(groups) => {
-            match root.get("plugin").filter(|name| name.as_str().is_some() && !name.is_null()) {
-                Some(plugin) => reader.builder.report(
-                    Diagnostic::error(
-                        "inventory::format",
-                        "Ansible's inventory plugins are not supported",
-                    )
-                    .at(&plugin.span, "this configures one")
-                    .help(CONVERT_HELP),
-                ),
-                None => {
-                    for (name, body) in
-                        groups.iter().filter(|(name, _)| name.as_str() != Some("_meta"))
-                    {
-                        reader.group(name, Some(body));
-                    }
+        Kind::Map(groups) => match plugin::name(root) {
+            Some(plugin) => reader.builder.report(
+                Diagnostic::error(
+                    "inventory::format",
+                    "an inventory plugin must be configured in a plain file of its own",
+                )
+                .at(&plugin.span, "this configures one")
+                .help("name that file with `-i`"),
+            ),
+            None => {
+                for (name, body) in groups.iter().filter(|(name, _)| name.as_str() != Some("_meta"))
+                {
+                    reader.group(name, Some(body));
                 }
             }
-        }
+        },
         Kind::Scalar(_) if root.is_null() => {}
         Kind::Scalar(_) => reader.unexpected(root, "a map of groups, or a list of hosts"),
     }
@@ -68,7 +63,7 @@ pub(super) fn read_groups(builder: &mut Builder, root: &Node, dialect: Dialect) 
 
 struct TreeReader<'a> {
     builder: &'a mut Builder,
-    dialect: Dialect,
+    rules: ValueRules,
     named: Named,
 }
 
@@ -114,8 +109,8 @@ impl TreeReader<'_> {
         match body.filter(|body| !body.is_null()).map(|body| (body, &body.kind)) {
             Some((body, Kind::Map(entries))) => {
                 // A program may add keys of its own to a group.
-                let lenient = self.dialect.syntax == Syntax::Json
-                    && !self.dialect.templates
+                let lenient = self.rules.syntax == Syntax::Json
+                    && self.rules.templates != Templates::Evaluated
                     && GROUP_KEYS.iter().any(|key| body.get(key).is_some());
                 for (key, value) in entries.iter() {
                     if !lenient || key.as_str().is_some_and(|key| GROUP_KEYS.contains(&key)) {
@@ -162,7 +157,7 @@ impl TreeReader<'_> {
 
     fn hosts(&mut self, group: GroupId, hosts: &Node) {
         // In `--list` JSON, names are literal, with no ranges and no ports.
-        let literal = self.dialect.syntax == Syntax::Json && hosts.as_list().is_some();
+        let literal = self.rules.syntax == Syntax::Json && hosts.as_list().is_some();
         for (name, vars) in members(hosts) {
             if let (Some(scalar), None) = (name.as_scalar(), vars) {
                 self.named.entry(scalar.text.clone()).or_insert_with(|| name.span.clone());
@@ -190,6 +185,6 @@ impl TreeReader<'_> {
         if node.as_map().is_none() && !is_empty {
             self.unexpected(node, "a map of variables");
         }
-        Var::from_map(node.as_map().unwrap_or_default(), self.dialect)
+        Var::from_map(node.as_map().unwrap_or_default(), self.rules)
     }
 }

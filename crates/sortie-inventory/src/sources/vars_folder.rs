@@ -10,7 +10,7 @@ use sortie_syntax::{Diagnostic, Source};
 use super::{detect, enter_folder, sorted_entries};
 use crate::MAX_BYTES;
 use crate::sources::builder::Builder;
-use crate::vars::{Dialect, Layer, Owner, Var};
+use crate::vars::{Layer, Owner, Templates, ValueRules, Var};
 
 /// These are in the order in which Ansible tries them. It reads only the first that exists.
 const SUFFIXES: [&str; 4] = ["", ".yml", ".yaml", ".json"];
@@ -77,15 +77,31 @@ fn collect_files(
 fn read_file(path: &Path, owner: &Owner, builder: &mut Builder) -> Option<Arc<Layer>> {
     builder.files.insert(path.to_owned());
     let source = builder.check(Source::read(path, MAX_BYTES))?;
-    if detect::is_vault(&source) {
-        return Some(Layer::encrypted(owner.clone(), source));
+    layer_of(&source, owner, builder)
+}
+
+/// The variables in a YAML file, which may be encrypted.
+pub(super) fn layer_of(
+    source: &Arc<Source>,
+    owner: &Owner,
+    builder: &mut Builder,
+) -> Option<Arc<Layer>> {
+    if !detect::is_vault(source) {
+        return Layer::new(owner.clone(), vars_in(source, builder)?);
     }
-    let root = builder.parse_yaml(&source).filter(|root| !root.is_null())?;
+    let plain = builder.decrypt(source).map(|plain| builder.check(plain));
+    let vars = plain.map(|plain| plain.and_then(|it| vars_in(&it, builder)).unwrap_or_default());
+    Some(Layer::of_file(owner.clone(), vars, Some(source.clone())))
+}
+
+fn vars_in(source: &Arc<Source>, builder: &mut Builder) -> Option<Vec<Var>> {
+    let root = builder.parse_yaml(source).filter(|root| !root.is_null())?;
     let entries = builder.check(root.as_map().ok_or_else(|| {
         Diagnostic::error("inventory::syntax", "expected a map of variables")
             .at(&root.span.slice(0..1), format!("this is {}", root.describe()))
             .help("these files are YAML: write `name: value`")
     }))?;
-    let dialect = Dialect { syntax: detect::yaml_or_json(&source), templates: true };
-    Layer::new(owner.clone(), Var::from_map(entries, dialect))
+    let rules =
+        ValueRules { syntax: detect::yaml_or_json(source), templates: Templates::Evaluated };
+    Some(Var::from_map(entries, rules))
 }

@@ -7,7 +7,9 @@ use regex::Regex;
 use sortie_syntax::Span;
 use sortie_syntax::yaml::{MAX_DEPTH, Style};
 
-use super::typed::{Typed, float, integer};
+use sortie_syntax::yaml::v1_1::{float, integer};
+
+use super::typed::{Key, Templates, Typed};
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let digits = "[0-9](?:_?[0-9])*";
@@ -24,7 +26,7 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn literal(
     text: &str,
     span: &Span,
-    templates: bool,
+    templates: Templates,
     may_have_comment: bool,
 ) -> Option<Typed> {
     let mut reader = LiteralReader { rest: text, span, templates, depth: 0 };
@@ -39,7 +41,7 @@ pub(super) fn literal(
 struct LiteralReader<'a> {
     rest: &'a str,
     span: &'a Span,
-    templates: bool,
+    templates: Templates,
     depth: usize,
 }
 
@@ -101,7 +103,7 @@ impl LiteralReader<'_> {
     }
 
     fn dict_or_set(&mut self) -> Option<Typed> {
-        let mut entries: IndexMap<Arc<str>, Typed> = IndexMap::new();
+        let mut entries: IndexMap<Arc<str>, (bool, Typed)> = IndexMap::new();
         while !self.at_end_of_items() {
             let key = self.value()?;
             if matches!(key, Typed::List(_) | Typed::Map(_)) {
@@ -115,12 +117,20 @@ impl LiteralReader<'_> {
                 serde_json::Value::String(text) => text,
                 other => other.to_string(),
             };
-            entries.insert(name.into(), self.value()?);
+            entries.insert(
+                name.into(),
+                (matches!(key, Typed::Number { .. } | Typed::Bool(_)), self.value()?),
+            );
             if !self.eat(",") {
                 break;
             }
         }
-        Some(Typed::Map(entries.into_iter().collect()))
+        Some(Typed::Map(
+            entries
+                .into_iter()
+                .map(|(text, (is_plain, it))| (Key { text, is_plain }, it))
+                .collect(),
+        ))
     }
 
     fn number(&mut self) -> Option<Typed> {

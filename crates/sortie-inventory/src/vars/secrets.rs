@@ -4,6 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use sortie_syntax::Diagnostic;
+use sortie_syntax::template::SHORTEST_PART;
+use sortie_syntax::vault::Vault;
+
+use super::{Typed, Var};
 
 pub(crate) const PASSWORD: &[&str] =
     &["sortie_password", "ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
@@ -19,6 +23,20 @@ pub(crate) const HIDDEN: &str = "********";
 
 pub(crate) fn is_password(name: &str) -> bool {
     PASSWORD.contains(&name) || BECOME_PASSWORD.contains(&name)
+}
+
+/// Has the values of a decrypted variable masked. Very short ones would hide unrelated text.
+pub(crate) fn hide_decrypted(var: &Var, vault: &Vault) {
+    // This says only `ssh` or `local`, which many messages have.
+    if !var.is_secret() || var.name.ends_with("_connection") {
+        return;
+    }
+    let texts = var.typed().parts().filter_map(|part| match part {
+        Typed::Text(text) | Typed::Number { spelling: text, .. } => Some(&**text),
+        Typed::Template(template) => Some(template.written()),
+        _ => None,
+    });
+    vault.hide(texts.filter(|text| text.trim().len() >= SHORTEST_PART));
 }
 
 /// Blanks out what looks like a password in the lines that a diagnostic quotes. It searches the text, because the file

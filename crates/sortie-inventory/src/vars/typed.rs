@@ -1,9 +1,9 @@
 //! Gives values the types that Ansible gives them.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use regex::Regex;
 use serde_json::{Number, Value as Json, json};
+use sortie_syntax::yaml::v1_1::{self, Plain};
 use sortie_syntax::yaml::{Kind, Node, Scalar, Style};
 use sortie_syntax::{Diagnostic, Diagnostics, Span, Text};
 
@@ -20,18 +20,31 @@ pub(crate) enum Syntax {
     IniHostLine,
 }
 
-/// The rules by which a source's values are read.
-#[derive(Clone, Copy)]
-pub(crate) struct Dialect {
-    pub syntax: Syntax,
-    /// Whether values may be templates. That is allowed only in files that people write.
-    pub templates: bool,
+/// What a value with `{{` in it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Templates {
+    /// A template. That is allowed only in files that people write.
+    Evaluated,
+    /// Perhaps a template that Ansible would evaluate, from a source that sortie does not trust.
+    Refused,
+    Data,
 }
 
-impl Dialect {
-    pub(crate) const YAML: Dialect = Dialect { syntax: Syntax::Yaml, templates: true };
-    /// The dialect of data from a program or a service.
-    pub(crate) const DATA: Dialect = Dialect { syntax: Syntax::Json, templates: false };
+/// The rules by which a source's values are read.
+#[derive(Clone, Copy)]
+pub(crate) struct ValueRules {
+    pub syntax: Syntax,
+    pub templates: Templates,
+}
+
+impl ValueRules {
+    pub(crate) const YAML: ValueRules =
+        ValueRules { syntax: Syntax::Yaml, templates: Templates::Evaluated };
+    pub(crate) const PROGRAM: ValueRules =
+        ValueRules { syntax: Syntax::Json, templates: Templates::Refused };
+    /// The rules for data from a service or a step.
+    pub(crate) const DATA: ValueRules =
+        ValueRules { syntax: Syntax::Json, templates: Templates::Data };
 }
 
 pub(crate) enum Typed {
@@ -44,12 +57,20 @@ pub(crate) enum Typed {
     },
     Text(Arc<str>),
     Template(Box<LazyTemplate>),
+    /// Text that reads a variable, from a source whose templates are not evaluated.
+    Unevaluated(Arc<str>, Span),
     /// The cipher text of a `!vault` value, and where it starts.
     Vault(Arc<str>, Span),
     /// A value with a tag that sortie does not support.
     Unsupported(Node),
     List(Vec<Typed>),
-    Map(Vec<(Arc<str>, Typed)>),
+    Map(Vec<(Key, Typed)>),
+}
+
+pub(crate) struct Key {
+    pub text: Arc<str>,
+    /// The key is not quoted, so Ansible may read it as a number or a boolean.
+    pub is_plain: bool,
 }
 
 /// A template that is compiled when first evaluated.
@@ -59,25 +80,38 @@ pub(crate) struct LazyTemplate {
 }
 
 impl LazyTemplate {
+    pub(crate) fn written(&self) -> &str {
+        self.node.as_str().unwrap_or_default()
+    }
+
+    /// Whether this is meant for Ansible, unlike a format such as `{{.Names}}`.
+    fn reads_something(&self) -> bool {
+        self.written().contains("lookup(")
+            || match self.compiled() {
+                Ok(text) => !text.references().is_empty() || text.unnamed().names,
+                Err(problem) => !matches!(&*problem.code, "template::syntax" | "template::foreign"),
+            }
+    }
+
     pub(crate) fn compiled(&self) -> Result<&Text, Diagnostic> {
-        self.compiled.get_or_init(|| Text::parse(&self.node)).as_ref().map_err(|errors| {
-            let fallback = || Diagnostic::error("inventory::bad_template", "invalid template");
-            errors.iter().find(|error| error.is_error()).cloned().unwrap_or_else(fallback)
-        })
+        self.compiled
+            .get_or_init(|| Text::variable(&self.node))
+            .as_ref()
+            .map_err(|it| it.clone().into_first())
     }
 }
 
 impl Typed {
-    pub(super) fn new(node: &Node, dialect: Dialect) -> Typed {
-        Typed::read(node, dialect.syntax, dialect.templates)
+    pub(super) fn new(node: &Node, rules: ValueRules) -> Typed {
+        Typed::read(node, rules.syntax, rules.templates)
     }
 
     /// A password is text as written, whatever it looks like. Only YAML's and JSON's null unsets it.
-    pub(super) fn password(node: &Node, dialect: Dialect) -> Typed {
+    pub(super) fn password(node: &Node, rules: ValueRules) -> Typed {
         let (Kind::Scalar(Scalar { text, style }), None) = (&node.kind, &node.tag) else {
-            return Typed::new(node, dialect);
+            return Typed::new(node, rules);
         };
-        let text = match dialect.syntax {
+        let text = match rules.syntax {
             Syntax::Ini => unquoted(text, true),
             Syntax::IniHostLine => unquoted(text, false),
             Syntax::Yaml | Syntax::Json if node.is_null() => return Typed::Null,
@@ -86,12 +120,13 @@ impl Typed {
         .unwrap_or_else(|| text.clone());
         let exact_span =
             node.span.text().find(&*text).map(|at| node.span.slice(at..at + text.len()));
-        Typed::text(text, *style, exact_span.as_ref().unwrap_or(&node.span), dialect.templates)
+        Typed::text(text, *style, exact_span.as_ref().unwrap_or(&node.span), rules.templates)
     }
 
-    fn read(node: &Node, syntax: Syntax, templates: bool) -> Typed {
+    fn read(node: &Node, syntax: Syntax, templates: Templates) -> Typed {
         let tag = node.tag.as_deref();
-        let templates = templates && !matches!(tag, Some("!unsafe" | "!raw"));
+        let templates =
+            if matches!(tag, Some("!unsafe" | "!raw")) { Templates::Data } else { templates };
         match (&node.kind, tag) {
             (Kind::Scalar(scalar), Some("!vault" | "!vault-encrypted")) => {
                 Typed::vault(scalar, node)
@@ -123,7 +158,7 @@ impl Typed {
         }
     }
 
-    fn map(entries: &[(Node, Node)], syntax: Syntax, templates: bool) -> Typed {
+    fn map(entries: &[(Node, Node)], syntax: Syntax, templates: Templates) -> Typed {
         // These two keys are how Ansible writes its tags in JSON.
         if let [(key, value)] = entries {
             match (key.as_str(), value.as_scalar()) {
@@ -135,7 +170,10 @@ impl Typed {
             }
         }
         let entry = |(key, value): &(Node, Node)| {
-            Some((key.as_scalar()?.text.clone(), Typed::read(value, syntax, templates)))
+            let Scalar { text, style } = key.as_scalar()?;
+            let key =
+                Key { text: text.clone(), is_plain: *style == Style::Plain && key.tag.is_none() };
+            Some((key, Typed::read(value, syntax, templates)))
         };
         Typed::Map(entries.iter().filter_map(entry).collect())
     }
@@ -145,13 +183,31 @@ impl Typed {
         Typed::Vault(scalar.text.clone(), node.span_of(0..header.len()))
     }
 
-    pub(super) fn text(text: Arc<str>, style: Style, span: &Span, templates: bool) -> Typed {
-        if templates && (text.contains("{{") || text.contains("{%")) {
-            let node = Node::scalar(text, style, span.clone());
-            Typed::Template(Box::new(LazyTemplate { node, compiled: OnceLock::new() }))
-        } else {
-            Typed::Text(text)
+    pub(super) fn text(text: Arc<str>, style: Style, span: &Span, templates: Templates) -> Typed {
+        if templates == Templates::Data || !(text.contains("{{") || text.contains("{%")) {
+            return Typed::Text(text);
         }
+        let node = Node::scalar(text.clone(), style, span.clone());
+        let template = LazyTemplate { node, compiled: OnceLock::new() };
+        match templates {
+            Templates::Evaluated => Typed::Template(Box::new(template)),
+            _ if template.reads_something() => Typed::Unevaluated(text, span.clone()),
+            _ => Typed::Text(text),
+        }
+    }
+
+    /// The value and all of its parts.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Typed> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let next = pending.pop()?;
+            match next {
+                Typed::List(items) => pending.extend(items),
+                Typed::Map(entries) => pending.extend(entries.iter().map(|(_, value)| value)),
+                _ => {}
+            }
+            Some(next)
+        })
     }
 
     /// The value as written: templates are text, and vault values are as Ansible lists them.
@@ -161,14 +217,16 @@ impl Typed {
             Typed::Bool(value) => Json::Bool(*value),
             Typed::Number { spelling, .. } if spell_numbers => json!({"number": &**spelling}),
             Typed::Number { value: Some(number), .. } => Json::Number(number.clone()),
-            Typed::Number { spelling: text, .. } | Typed::Text(text) => Json::from(&**text),
+            Typed::Number { spelling: text, .. }
+            | Typed::Text(text)
+            | Typed::Unevaluated(text, _) => Json::from(&**text),
             Typed::Template(template) => Json::from(template.node.as_str()),
             Typed::Vault(text, _) => json!({"__ansible_vault": &**text}),
             Typed::Unsupported(node) => Json::from(node.span.text()),
             Typed::List(items) => items.iter().map(|item| item.to_json(spell_numbers)).collect(),
             Typed::Map(entries) => entries
                 .iter()
-                .map(|(key, value)| (key.to_string(), value.to_json(spell_numbers)))
+                .map(|(key, value)| (key.text.to_string(), value.to_json(spell_numbers)))
                 .collect(),
         }
     }
@@ -202,62 +260,10 @@ fn json_scalar(text: &Arc<str>) -> Option<Typed> {
     }
 }
 
-/// The numbers of YAML 1.1, as PyYAML recognises them.
-static YAML_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?x)^(?:
-        [-+]? (?: 0b[01_]+ | 0x[0-9a-fA-F_]+ | 0[0-7_]* | [1-9][0-9_]* (?: :[0-5]?[0-9] )*
-                | [0-9][0-9_]* \.[0-9_]* (?: [eE][-+][0-9]+ )?
-                | [0-9][0-9_]* (?: :[0-5]?[0-9] )+ \.[0-9_]*
-                | \.(?:inf|Inf|INF) )
-        | \.[0-9][0-9_]* (?: [eE][-+][0-9]+ )? | \.(?:nan|NaN|NAN) )$";
-    Regex::new(pattern).expect("a valid regex")
-});
-
 fn yaml_scalar(text: &Arc<str>) -> Option<Typed> {
-    match &**text {
-        "" | "~" | "null" | "Null" | "NULL" => Some(Typed::Null),
-        "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
-            Some(Typed::Bool(true))
-        }
-        "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
-            Some(Typed::Bool(false))
-        }
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => YAML_NUMBER
-            .is_match(text)
-            .then(|| Typed::Number { spelling: text.clone(), value: yaml_number(text) }),
-        _ => None,
-    }
-}
-
-fn yaml_number(text: &str) -> Option<Number> {
-    let negative = text.starts_with('-');
-    let digits = text.trim_start_matches(['-', '+']).replace('_', "");
-    if digits.contains(['.', ':']) {
-        let mut parts = digits.split(':').map(|part| part.parse::<f64>().ok());
-        let value = parts.try_fold(0.0, |total, part| Some(total * 60.0 + part?))?;
-        return match digits.contains('.') {
-            true => float(negative, value),
-            false => integer(negative, &value.to_string(), 10),
-        };
-    }
-    match digits.split_at_checked(2) {
-        Some(("0b", digits)) => integer(negative, digits, 2),
-        Some(("0x", digits)) => integer(negative, digits, 16),
-        _ => integer(negative, &digits, if digits.starts_with('0') { 8 } else { 10 }),
-    }
-}
-
-pub(super) fn float(negative: bool, magnitude: f64) -> Option<Number> {
-    Number::from_f64(if negative { -magnitude } else { magnitude })
-}
-
-/// An integer, or the nearest float if it needs more than 64 bits.
-pub(super) fn integer(negative: bool, digits: &str, radix: u32) -> Option<Number> {
-    let exact = i128::from_str_radix(digits, radix).ok();
-    exact.and_then(|value| Number::from_i128(if negative { -value } else { value })).or_else(|| {
-        let shift = |total: f64, digit: char| {
-            Some(total * f64::from(radix) + f64::from(digit.to_digit(radix)?))
-        };
-        float(negative, digits.chars().try_fold(0.0, shift)?)
+    Some(match v1_1::resolve(text)? {
+        Plain::Null => Typed::Null,
+        Plain::Bool(value) => Typed::Bool(value),
+        Plain::Number(value) => Typed::Number { spelling: text.clone(), value },
     })
 }

@@ -110,7 +110,7 @@ fn fetch(address: &str, environment: &[(&str, &str)]) -> Loaded {
 fn fetch_within(address: &str, environment: &[(&str, &str)], timeout: Duration) -> Loaded {
     let environment =
         Some(environment.iter().map(|&(name, value)| (name.into(), value.into())).collect());
-    let options = LoadOptions { environment, timeout, folder: None };
+    let options = LoadOptions { environment, timeout, ..LoadOptions::default() };
     Inventory::load(&[InventorySource::from_argument(&format!("consul://{address}"))], &options)
         .map(Arc::new)
 }

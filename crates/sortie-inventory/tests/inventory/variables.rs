@@ -14,10 +14,13 @@ fn with_vars(vars: &str) -> Arc<Inventory> {
 }
 
 fn render(inventory: &Arc<Inventory>, host: &str, template: &str) -> Result<String, Diagnostic> {
-    let host = inventory.host_value(inventory.find(host).unwrap());
-    Text::file(Source::new("template", template))
-        .unwrap()
-        .render(&Value::from_pairs([("host", host)]))
+    let host = inventory.host_value(inventory.find(host).unwrap(), &Default::default());
+    Text::file(
+        Source::new("template", template),
+        &sortie_syntax::template::FileOptions::new(Default::default(), None, "/".as_ref()),
+    )
+    .unwrap()
+    .render(&Value::from_pairs([("host", host)]))
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn a_vault_file_is_an_error_only_for_what_it_may_hold() {
     let inventory = project.load(&["hosts"]).unwrap();
     let a = inventory.find("a").unwrap();
     assert_eq!(var(&inventory, "a", "role").unwrap(), "x");
-    assert_eq!(select(&inventory, "role=x").unwrap(), "a");
+    assert_eq!(select(&inventory, "role=x").unwrap_err().code, "inventory::vault");
     assert_eq!(inventory.connection(a).unwrap().become_password, None);
     assert_eq!(inventory.become_password(a).unwrap_err().code, "inventory::vault");
     assert!(var(&inventory, "a", "token").unwrap_err().message.contains("web/vault.yml"));

@@ -82,7 +82,18 @@ impl Draft<'_> {
         }
         let scope = ScopeId(self.scopes.len() as u32);
         let (outputs, steps) = (plan.outputs.clone(), vec![None; plan.steps.len()]);
-        self.scopes.push(Scope { plan: Arc::clone(plan), root, secrets, outputs, params, steps });
+        let defaults = self.defaults(plan, root);
+        let item_reads = self.item_reads(plan, &defaults);
+        self.scopes.push(Scope {
+            plan: Arc::clone(plan),
+            root,
+            secrets,
+            outputs,
+            defaults,
+            item_reads,
+            params,
+            steps,
+        });
         CurrentFile { plan: Arc::clone(plan), scope, constants, prefix }
     }
 
@@ -99,6 +110,7 @@ impl Draft<'_> {
         let mut step = written.step.clone();
         step.key = format!("{}{}", file.prefix, step.key);
         (step.scope, step.written) = (file.scope, index);
+        step.condition_per_item |= self.tests_item_through_inventory(file.scope, written);
         let mut inherited = outer.clone();
         inherited.idempotent = written.idempotent.or(outer.idempotent);
         inherited.sensitive |= step.sensitive;

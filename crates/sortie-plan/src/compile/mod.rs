@@ -8,6 +8,7 @@ mod hosts;
 mod included_targets;
 mod preflight;
 mod titles;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -123,6 +124,7 @@ fn build(
     let later = draft.check_later_plans();
 
     let hosts = draft.all_hosts();
+    draft.check_vaults(&hosts);
     let Draft { graph, steps, scopes, inventory, written_at, mut problems, .. } = draft;
     let mut warnings = plan.warnings.clone();
     warnings.extend(inventory.warnings().clone());

@@ -32,7 +32,7 @@ impl Program {
                     let read = self.secrets_read(id, &used.reads);
                     if is_needed { &mut needed } else { &mut filtered }.extend(read);
                 }
-                if written.step.action.has_unseen_template() {
+                if written.step.action.has_hidden_reads() {
                     // The template may read any secret of its plan file, and any that `with` passes to the file.
                     let files = self.graph.lineage(step).map(|outer| self[outer].scope);
                     let all = files.flat_map(|file| self.secrets_named(file, None));

@@ -7,13 +7,14 @@ pub(crate) mod reach;
 mod results;
 mod root;
 mod skipped_secrets;
+mod surroundings;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use sortie_inventory::Selector;
+use sortie_inventory::{Selector, Surroundings};
 use sortie_syntax::template::Globals;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Span, Value, value};
 
@@ -165,7 +166,9 @@ struct Shared {
     /// Definitions that are the same for each item of a loop. The pointer is weak, since a value may hold a context.
     in_loops: Weak<Cache<LoopKey, Value>>,
     pins: Cache<PinKey, Value>,
-    lists: Cache<String, Value>,
+    /// Indexed by [`ScopeId`].
+    surroundings: Vec<OnceLock<Arc<Surroundings>>>,
+    lists: Cache<(ScopeId, String), Value>,
     delegates: Cache<String, HostId>,
 }
 
@@ -194,6 +197,7 @@ impl Contexts {
         let fixed_params = program.scopes.iter().map(fixed_params).collect();
         let in_loops = Arc::default();
         let shared = Arc::new(Shared {
+            surroundings: vec![OnceLock::new(); program.scopes.len()],
             program,
             live,
             hosts_known,
@@ -283,14 +287,15 @@ impl Contexts {
     }
 
     /// The value of `hosts('SELECTOR')`.
-    fn list_hosts(&self, selector: &str) -> Value {
+    fn list_hosts(&self, scope: ScopeId, selector: &str) -> Value {
         if !self.0.hosts_known {
             return undecided("the inventory");
         }
-        let inventory = &self.0.program.inventory;
-        let list =
-            || Ok(self.select(selector)?.into_iter().map(|h| inventory.host_value(h)).collect());
-        self.0.lists.get_or(selector.to_owned(), list).unwrap_or_else(value::failed)
+        // The files without `defaults` share their lists.
+        let scope = if self.program()[scope].defaults.is_empty() { ScopeId::ROOT } else { scope };
+        let value = |host| self.0.program.inventory.host_value(host, self.surroundings(scope));
+        let list = || Ok(self.select(selector)?.into_iter().map(value).collect());
+        self.0.lists.get_or((scope, selector.to_owned()), list).unwrap_or_else(value::failed)
     }
 }
 

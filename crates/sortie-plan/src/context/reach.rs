@@ -1,10 +1,11 @@
-//! Finds what a step's templates can read through `vars` and `with`.
+//! Finds what a step's templates can read through `vars`, `with` and the inventory's variables.
 
 use std::collections::HashSet;
 
-use sortie_syntax::Reference;
+use sortie_inventory::VarReads;
+use sortie_syntax::{Reference, Text, Treatment};
 
-use crate::uses::{path_of, root_of};
+use crate::uses::{Template, path_of, root_of, variable_of};
 use crate::{Program, Scope, ScopeId, Step, StepId};
 
 /// The references, and all that they read through `vars` or an including step's `with`.
@@ -33,7 +34,7 @@ pub(crate) fn follow<'a>(
                     let caller = steps[scope.root.index()].scope;
                     pending.extend(given.map(|(_, data)| (caller, data.references())));
                 }
-                _ => {}
+                _ => pending.push((id, scope.items_behind(reference))),
             }
         }
     }
@@ -49,9 +50,66 @@ impl Program {
         follow(&self.scopes, &self.steps, scope, references)
     }
 
-    /// Whether a template of this step reads a secret.
-    pub fn reads_secret(&self, step: StepId, references: &[Reference]) -> bool {
-        let reached = self.follow(self[step].scope, references);
-        reached.iter().any(|(_, reference)| root_of(reference) == "secrets")
+    /// What `references` read of inventory variables, directly or through other variables.
+    pub fn variable_reads(&self, scope: ScopeId, references: &[Reference]) -> VarReads {
+        let named = self.follow(scope, references).into_iter().filter_map(|(_, reference)| {
+            Some((variable_of(reference)?.to_owned(), reference.path.get(3).cloned()))
+        });
+        self.inventory.reads(
+            VarReads { paths: named.collect(), ..VarReads::default() },
+            &self[scope].defaults,
+        )
+    }
+
+    /// What a template of this step reads, as sortie's own dialect writes it. In Ansible's dialect, that includes the
+    /// vars and params which it reads through inventory variables.
+    pub fn reads_of(&self, step: StepId, template: &Text) -> Vec<Reference> {
+        let Step { scope, written, .. } = self[step];
+        if !template.has_bare_names() {
+            return template.references().to_vec();
+        }
+        let plan = &self[scope].plan;
+        let mut reads: Vec<_> =
+            template.references().iter().map(|bare| plan.qualified(written, bare)).collect();
+        let hidden = self.variable_reads(scope, &reads);
+        for name in plan.params.keys().chain(plan.vars.keys()) {
+            if template.unnamed().names || hidden.may_read(name) {
+                let (path, span) = (vec![name.clone()], template.span().clone());
+                reads.push(plan.qualified(
+                    written,
+                    &Reference { path, span, guarded: true, treatment: Treatment::Unknown },
+                ));
+            }
+        }
+        reads
+    }
+
+    /// The facts that a step's templates may read by Ansible's names.
+    pub fn ansible_facts(&self, step: StepId) -> Vec<String> {
+        let Step { scope, written, .. } = self[step];
+        let reads: Vec<_> = self[scope].plan.steps[written]
+            .uses
+            .iter()
+            .flat_map(|used| used.reads.clone())
+            .collect();
+        let direct =
+            self.follow(scope, &reads).into_iter().filter_map(
+                |(_, read)| match path_of(read)[..] {
+                    ["facts", "ansible", name, ..] => Some(name.to_owned()),
+                    _ => None,
+                },
+            );
+        direct.chain(self.variable_reads(scope, &reads).facts().map(str::to_owned)).collect()
+    }
+
+    /// Whether a template of this step reads a secret, or a variable that Ansible Vault encrypts.
+    pub fn reads_secret(&self, step: StepId, template: &Text) -> bool {
+        let (scope, reads) = (self[step].scope, self.reads_of(step, template));
+        template.span().source.is_secret()
+            || self
+                .follow(scope, &reads)
+                .iter()
+                .any(|(_, reference)| root_of(reference) == "secrets")
+            || self.variable_reads(scope, &reads).is_secret
     }
 }

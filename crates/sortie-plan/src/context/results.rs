@@ -19,7 +19,7 @@ impl StepResult {
     pub fn read(root: &Arc<ContextRoot>, step: StepId) -> Value {
         let (program, reader) = (root.program(), root.site.step);
         // The reads of any other template were known in time to order the steps.
-        if program[reader].action.has_unseen_template()
+        if program[reader].action.has_hidden_reads()
             && program[reader].scope == root.scope
             && let Err(problem) = check_late_read(program, reader, step)
         {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
-use sortie_syntax::template::{CLOCK, GLOBALS, Globals};
+use sortie_syntax::template::{BARE_NAMES, BareNames, CLOCK, GLOBALS, Globals};
 use sortie_syntax::{Diagnostic, Value, value};
 
 use super::definition::Definition;
@@ -32,18 +32,24 @@ impl ContextRoot {
         &self.contexts.0.program
     }
 
-    fn scope(&self) -> &Scope {
+    pub fn scope(&self) -> &Scope {
         &self.program()[self.scope]
+    }
+
+    /// The file and the item's name of each loop that the site has an item of, outermost first.
+    pub fn loops(&self) -> Vec<(ScopeId, &str)> {
+        let program = self.program();
+        let steps = program.graph.lineage(self.site.step).map(|step| &program[step]);
+        let mut loops: Vec<_> =
+            steps.filter_map(|step| Some((step.scope, step.foreach.as_ref()?.name()))).collect();
+        loops.reverse();
+        loops.truncate(self.site.items.len());
+        loops
     }
 
     /// The index in the site's items of the innermost loop of `file` whose item is called `name`.
     pub fn loop_of(&self, file: ScopeId, name: &str) -> Option<usize> {
-        let program = self.program();
-        let steps = program.graph.lineage(self.site.step).map(|step| &program[step]);
-        let loops: Vec<_> =
-            steps.filter_map(|step| Some((step.scope, step.foreach.as_ref()?))).collect();
-        (loops.iter().rev().take(self.site.items.len()))
-            .rposition(|(scope, foreach)| *scope == file && foreach.name() == name)
+        self.loops().iter().rposition(|&found| found == (file, name))
     }
 
     /// A clock that fails, if the time is not known here.
@@ -61,8 +67,7 @@ impl ContextRoot {
         let definition = || {
             Definition::new(Arc::clone(self), self.scope().root, format!("vars.{name}"), &var.data)
         };
-        let params_vary = var.reads_params && shared.fixed_params[self.scope.index()].is_none();
-        Some(match if params_vary { Dependence::Task } else { var.dependence } {
+        Some(match self.scope().dependence(var) {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
                 let definition = definition();
                 definition.once_per_loop(self.site.step, || definition.evaluate()).inspect(
@@ -120,12 +125,16 @@ impl Object for ContextRoot {
             "host" | "steps" if !shared.hosts_known => undecided("the inventory"),
             "steps" => lazy(Names::Steps),
             "host" => Globals::enter(shared.live.globals(), || {
-                shared.program.inventory.host_value(self.site.host)
+                shared.program.inventory.host_value(self.site.host, &self.surroundings())
             }),
+            BARE_NAMES => {
+                let root = Arc::clone(self);
+                Value::from_object(BareNames(Box::new(move |file| root.bare_names(file))))
+            }
             "hosts" => {
-                let contexts = self.contexts.clone();
+                let (contexts, scope) = (self.contexts.clone(), self.scope);
                 Value::from_function(move |selector: &str| {
-                    let hosts = contexts.list_hosts(selector);
+                    let hosts = contexts.list_hosts(scope, selector);
                     value::failure(&hosts).map_or(Ok(hosts), |failure| Err(value::error(failure)))
                 })
             }

@@ -19,6 +19,8 @@ impl Contexts {
         for (id, scope) in (0..).map(ScopeId).zip(&program.scopes) {
             let reads_secret = |used: &&Use| {
                 program.follow(id, &used.reads).iter().any(|(_, read)| root_of(read) == "secrets")
+                    || used.template.has_bare_names() && !scope.secrets.is_empty()
+                    || program.variable_reads(id, &used.reads).is_secret
             };
             for (written, step) in scope.plan.steps.iter().zip(&scope.steps) {
                 let step = step.unwrap_or(scope.root);

@@ -21,6 +21,7 @@ pub(crate) const HEADER: &[Key] = &[
     key("format", Int(1, FORMAT), "The version of the plan language."),
     key("params", Names(&Either(&[Map(&PARAM), Text, List(&Any)])), "The values that a run is given, as `name=value`."),
     key("vars", Names(&Any), "Named values. Their templates are evaluated for each host, on first use."),
+    key("defaults", Either(&[Names(&Any), TEXTS]), "Values for `host.vars` that the inventory overrides: a map, or paths of YAML files relative to this file."),
     key("secrets", Names(&Map(&SECRET)), "Values that are read on the controller and masked in all output."),
     key("inventory", Either(&[Names(&Any), TEXTS]), "Paths relative to this file, or an inventory written in place. `-i` and `-H` replace it."),
     key("unreachable", Word(Unreachable::NAMES), "What becomes of a host that can't be reached at first contact. The default is `fail`."),

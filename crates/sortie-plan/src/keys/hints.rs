@@ -34,7 +34,8 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
         "no_log" => "write `sensitive: true`",
         "gather_facts" | "setup" => "leave it out: facts are gathered when a template reads them",
         "remote_user" => "set `ansible_user` in the inventory, or pass `-u USER`",
-        "set_fact" | "vars" | "vars_files" => "`vars` at the top of the plan can read any result",
+        "vars_files" | "include_vars" => "name the files in `defaults`, at the top of the plan",
+        "set_fact" | "vars" => "`vars` at the top of the plan can read any result",
         "vars_prompt" => "declare `params`",
         "roles" | "include_role" | "import_role" | "include_tasks" | "import_tasks" | "include"
         | "import_playbook" => "include another file with a step `plan: PATH`",
@@ -93,4 +94,12 @@ pub(crate) fn for_result_field(field: &str) -> Option<&'static str> {
         "success" | "succeeded" => "write `ok`",
         _ => return None,
     })
+}
+
+/// Adds to the error for an unknown name in a template file.
+pub(crate) fn with_dialect(mut problem: sortie_syntax::Diagnostic) -> sortie_syntax::Diagnostic {
+    let own = problem.help.take().map(|help| format!("; otherwise, {help}")).unwrap_or_default();
+    problem.help(format!(
+        "if this template was written for Ansible, add `dialect: ansible` beside `dest`{own}"
+    ))
 }

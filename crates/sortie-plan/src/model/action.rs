@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Expr, Script, Text};
 
 use crate::{ActionCall, Arg, ArgumentKind, Parse, Plan, ScopeId};
@@ -116,10 +117,22 @@ impl Action {
         matches!(self, Self::Group | Self::Plan { .. })
     }
 
-    /// Whether the action sends a template file that can't be read before the run.
+    /// Whether the action sends a template of which not all can be read before the run.
     pub(crate) fn has_unseen_template(&self) -> bool {
         matches!(self.local_source(), Some((_, SourceKind::Template)))
             && matches!(self, Self::State(call) if call.template.is_none())
+            || self.seen_template().is_some_and(|it| it.unnamed().names)
+    }
+
+    /// Whether the action's template may read vars and params that it does not name, as one in Ansible's dialect
+    /// does through the inventory's variables.
+    pub(crate) fn has_hidden_reads(&self) -> bool {
+        self.has_unseen_template()
+            || self.seen_template().is_some_and(|it| it.dialect() == Dialect::Ansible)
+    }
+
+    pub fn seen_template(&self) -> Option<&Text> {
+        if let Self::State(call) = self { call.seen_template() } else { None }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_inventory::InventorySource;
+use sortie_inventory::{DefaultsSource, InventorySource};
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Data, Diagnostics, Source, Span, Value};
 
@@ -29,6 +29,8 @@ pub struct Plan {
     /// Errors that keep a new run from starting. A stored run or a saved plan ignores them.
     pub ambiguities: Diagnostics,
     pub(crate) vars: IndexMap<String, Var>,
+    /// Each with its absolute path if it is a file, lowest precedence first.
+    pub(crate) defaults: Vec<(Option<PathBuf>, DefaultsSource)>,
     pub(crate) secrets: IndexMap<String, (Span, Option<WrittenSecret>)>,
     pub(crate) inventory: Option<WrittenInventory>,
     pub(crate) skip_unreachable: bool,
@@ -100,12 +102,16 @@ impl Plan {
         Some(&self.vars.get(name)?.data)
     }
 
-    /// Every plan file that was read, this one first.
+    /// Every plan file that was read, this one first, and the files of their `defaults`.
     pub fn sources(&self) -> Vec<(PathBuf, Arc<Source>)> {
-        self.with_included()
-            .into_iter()
-            .map(|plan| (plan.path.clone(), Arc::clone(&plan.source)))
-            .collect()
+        let plans = self.with_included();
+        let defaults = plans.iter().flat_map(|plan| &plan.defaults).filter_map(|it| match it {
+            (Some(path), DefaultsSource::File(source)) => Some((path, source)),
+            _ => None,
+        });
+        let all: IndexMap<_, _> =
+            plans.iter().map(|plan| (&plan.path, &plan.source)).chain(defaults).collect();
+        all.into_iter().map(|(path, source)| (path.clone(), Arc::clone(source))).collect()
     }
 
     /// Every template file that was read along with the plan files.

@@ -148,4 +148,6 @@ pub(crate) struct Var {
     pub node: Node,
     pub dependence: Dependence,
     pub reads_params: bool,
+    /// The inventory variables that it reads, directly or through other vars.
+    pub variables: Vec<String>,
 }

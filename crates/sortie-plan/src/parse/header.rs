@@ -1,5 +1,6 @@
 //! The top of a plan file.
 
+use sortie_inventory::DefaultsSource;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Span, Value, value};
@@ -12,11 +13,12 @@ use crate::model::written::{Var, Written, WrittenSecret};
 use crate::params::Usage;
 use crate::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
 use crate::uses::{Dependence, Role};
-use crate::{Param, ParamKind, Section};
+use crate::{Param, ParamKind, Section, local_path};
 
 impl Parser<'_, '_> {
     pub(super) fn root(&mut self, fields: &Fields) {
         self.declarations(fields);
+        self.defaults(fields.get("defaults"));
         self.schedules(fields.get("schedule"));
         self.notifications(fields.get("notify"));
 
@@ -35,6 +37,25 @@ impl Parser<'_, '_> {
             let index = self.push(finally);
             self.plan.finally = Some(index);
             self.section(index, Section::Steps, Some(steps));
+        }
+    }
+
+    fn defaults(&mut self, written: Option<&Node>) {
+        if let Some(map) = written.filter(|node| node.as_map().is_some()) {
+            self.plan.defaults.push((None, DefaultsSource::Inline(map.clone())));
+            return;
+        }
+        for node in several(written.filter(|node| !node.is_null())) {
+            let node = self.reader.not_blank(Some(node));
+            let Some((path, node)) = self.reader.literal::<String>(node).zip(node) else {
+                continue;
+            };
+            let path = local_path(&self.plan.folder, &path);
+            let file =
+                (self.loader.read)(&path).map_err(|problem| problem.at(&node.span, "named here"));
+            self.plan
+                .defaults
+                .extend(self.reader.ok(file).map(|file| (Some(path), DefaultsSource::File(file))));
         }
     }
 
@@ -58,8 +79,13 @@ impl Parser<'_, '_> {
         for Entry { name, span, value } in entries(fields.get("vars")) {
             reader.identifier(name, span, "a var's name");
             let data = reader.ok(Data::parse(value)).unwrap_or_else(|| nothing(value));
-            let var =
-                Var { data, node: value.clone(), dependence: Dependence::Task, reads_params: true };
+            let var = Var {
+                data,
+                node: value.clone(),
+                dependence: Dependence::Task,
+                reads_params: true,
+                variables: Vec::new(),
+            };
             plan.vars.insert(name.to_owned(), var);
         }
         for Entry { name, span, value } in entries(fields.get("secrets")) {

@@ -3,25 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use sortie_syntax::template::{ReadTemplate, template_on_disk};
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use super::Loader;
 use crate::{Actions, Plan, absolute};
 
-/// The size limit of a plan file, and of a template.
+/// The size limit of a plan file.
 pub const MAX_PLAN_BYTES: u64 = 16 << 20;
 
 /// Gives the text of the plan file at an absolute path.
 pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
-
-/// Gives the text of the template file at an absolute path, or None if there is no such file yet.
-pub type ReadTemplate<'a> = &'a dyn Fn(&Path) -> Option<Result<Arc<Source>, Diagnostic>>;
-
-/// The usual [`ReadTemplate`].
-pub fn template_on_disk(path: &Path) -> Option<Result<Arc<Source>, Diagnostic>> {
-    path.is_file().then(|| read_template(path))
-}
 
 impl Plan {
     pub fn load(path: &Path, actions: &Actions) -> Result<Arc<Plan>, Diagnostics> {
@@ -84,25 +77,5 @@ impl Plan {
         let mut loader = Loader::new(actions, &read, &template_on_disk);
         let plan = loader.tree(source.clone(), root.clone(), &folder.join(source.name()), &folder);
         loader.finish(plan)
-    }
-}
-
-/// Unlike a plan, a template keeps its line endings.
-pub fn read_template(path: &Path) -> Result<Arc<Source>, Diagnostic> {
-    let here = std::env::current_dir().unwrap_or_default();
-    let name = path.strip_prefix(&here).unwrap_or(path).display().to_string();
-    if path.metadata().is_ok_and(|found| found.len() > MAX_PLAN_BYTES) {
-        let limit = MAX_PLAN_BYTES >> 20;
-        let message = format!("the template {name} is larger than the limit of {limit} MiB");
-        return Err(Diagnostic::error("source::too_large", message)
-            .help("`copy` sends a file of any size as it is"));
-    }
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(Source::new(name, text)),
-        Err(error) => {
-            let message = format!("cannot read the template {name}: {error}");
-            Err(Diagnostic::error("plan::unreadable_file", message)
-                .help("a template is UTF-8 text; `copy` sends any file as it is"))
-        }
     }
 }

@@ -11,13 +11,14 @@ mod step;
 mod tags;
 mod title;
 
-pub use load::{MAX_PLAN_BYTES, ReadPlan, ReadTemplate, read_template, template_on_disk};
+pub use load::{MAX_PLAN_BYTES, ReadPlan};
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use sortie_syntax::template::ReadTemplate;
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
@@ -116,6 +117,7 @@ impl<'a> Loader<'a> {
             warnings: Diagnostics::new(),
             ambiguities: Diagnostics::new(),
             vars: IndexMap::new(),
+            defaults: Vec::new(),
             secrets: IndexMap::new(),
             inventory: None,
             skip_unreachable: false,

@@ -1,9 +1,12 @@
 //! Reads the arguments of a state action by its declaration.
 
+use sortie_syntax::template::{Dialect, FileOptions};
+use sortie_syntax::vault::is_encrypted;
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Data, Text};
 
 use super::Parser;
+use crate::declaration::SourceEffect;
 use crate::reader::{Reader, spelled};
 use crate::shape::Table;
 use crate::uses::Role;
@@ -21,15 +24,36 @@ impl Parser<'_, '_> {
     ) -> Option<ActionCall> {
         let reader = &mut self.reader;
         let fields = node.as_map().and_then(|_| reader.fields(node, table));
-        let mut call =
-            ActionCall { declaration, arguments: Vec::new(), template: None, deletes: false };
+        let choice =
+            declaration.arguments.iter().find(|it| it.effect == Some(SourceEffect::Dialect));
+        let dialect = match choice.and_then(|it| fields.as_ref()?.get(it.key.name)) {
+            // The template's errors would only mislead if its dialect is not known.
+            Some(node) => reader.literal(Some(node))?,
+            None => Dialect::default(),
+        };
+        let options = |file| FileOptions {
+            read: self.loader.templates,
+            ..FileOptions::new(dialect, file, &self.plan.folder)
+        };
+        let mut call = ActionCall {
+            declaration,
+            arguments: Vec::new(),
+            template: None,
+            dialect,
+            deletes: false,
+        };
         for declared in &declaration.arguments {
             let node = match &fields {
                 Some(fields) => fields.get(declared.key.name),
                 None => declared.is_shorthand.then_some(node),
             };
             let needs_value = declared.key.required || declared.is_alternative || fields.is_none();
-            let value = node.and_then(|node| reader.argument(declared, node));
+            let value = node.and_then(|node| match declared.kind {
+                ArgumentKind::Content if choice.is_some() => {
+                    reader.ok(Text::content(node, &options(None))).map(WrittenValue::Text)
+                }
+                _ => reader.argument(declared, node),
+            });
             call.arguments.extend(value.map(|value| WrittenArgument {
                 declared,
                 value,
@@ -56,9 +80,18 @@ impl Parser<'_, '_> {
             && let Some(source) = (self.loader.templates)(&path)
         {
             let source = reader.ok(source.map_err(|problem| problem.at(src.span(), "")))?;
-            self.plan.templates.push((path, source.clone()));
-            call.template = Some(reader.recorded(Text::file(source), Role::Body)?);
+            // An encrypted file is compiled once the password is known.
+            if !is_encrypted(source.text().as_bytes()) {
+                let options = FileOptions {
+                    read: self.loader.templates,
+                    ..FileOptions::new(dialect, Some(&path), &self.plan.folder)
+                };
+                call.template =
+                    Some(reader.recorded(Text::file(source.clone(), &options), Role::Body)?);
+            }
+            self.plan.templates.push((path, source));
         }
+        self.plan.templates.extend(call.seen_template().into_iter().flat_map(Text::included));
         Some(call)
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
 }
 
 fn unused_params(plan: &Plan, warnings: &mut Diagnostics) {
-    if plan.steps.iter().any(|written| written.step.action.has_unseen_template()) {
+    if plan.steps.iter().any(|written| written.step.action.has_hidden_reads()) {
         return;
     }
     let mut used = HashSet::new();

@@ -16,7 +16,7 @@ use crate::Plan;
 use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
 use crate::model::written::Written;
 use crate::step_ids::digest;
-use crate::uses::{Dependence, Role, path_of, root_of};
+use crate::uses::{Dependence, Role, path_of, root_of, variable_of};
 
 /// Aliases and included plans can multiply a small file into more steps than fit in memory.
 pub(crate) const MAX_STEPS: usize = 250_000;
@@ -32,6 +32,7 @@ pub(crate) fn too_deep(span: &Span) -> Diagnostic {
 }
 
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: &mut Diagnostics) {
+    qualify_bare_names(plan);
     let vars = VarGraph::new(plan, problems);
     names::check(plan, &vars, problems);
     ambiguity::find(plan, &vars, ambiguities);
@@ -45,12 +46,23 @@ pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: 
     lints::check(plan, &vars, problems);
 }
 
+fn qualify_bare_names(plan: &mut Plan) {
+    for index in 0..plan.steps.len() {
+        let mut uses = std::mem::take(&mut plan.steps[index].uses);
+        for used in uses.iter_mut().filter(|used| used.template.has_bare_names()) {
+            used.reads = used.reads.iter().map(|bare| plan.qualified(index, bare)).collect();
+        }
+        plan.steps[index].uses = uses;
+    }
+}
+
 /// Adds what each template reads through `vars`, and notes what follows from it.
 fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
     for var in plan.vars.values_mut() {
         let reads = vars.follow(var.data.references());
         var.dependence = Dependence::of(&reads);
         var.reads_params = reads.iter().any(|reference| root_of(reference) == "params");
+        var.variables = reads.iter().filter_map(variable_of).map(str::to_owned).collect();
     }
     for Written { step, uses, include, .. } in &mut plan.steps {
         for used in uses.iter_mut() {

@@ -1,8 +1,10 @@
 //! Checks that every name that a template reads exists, and is available at that place in the plan.
 
+use std::sync::Arc;
+
 use indexmap::{IndexMap, IndexSet};
 use sortie_inventory::Selector;
-use sortie_syntax::{Diagnostic, Diagnostics, Reference, suggest};
+use sortie_syntax::{Diagnostic, Diagnostics, Reference, Text, suggest};
 
 use super::vars::VarGraph;
 use crate::arg::with_suggestions;
@@ -15,9 +17,9 @@ use crate::{Action, Plan, Section};
 const HOST: &[&str] = &["name", "address", "groups", "vars"];
 #[rustfmt::skip]
 const FACTS: &[&str] = &[
-    "hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s", "facter", "classes",
+    "hostname", "fqdn", "ip", "os", "kernel", "arch", "cpus", "memory_mb", "uptime_s", "facter", "classes", "ansible",
 ];
-const OS: &[&str] = &["id", "family", "version"];
+const OS: &[&str] = &["id", "family", "version", "codename"];
 const RUN: &[&str] = &["id", "started_at", "scheduled_at", "dry_run", "status", "hosts"];
 const FAILURE: &[&str] = &["step", "message"];
 #[rustfmt::skip]
@@ -58,7 +60,22 @@ impl Names<'_> {
         reference: &Reference,
         vars: &VarGraph,
     ) -> Result<(), Diagnostic> {
-        self.exists(reference)?;
+        self.exists(reference).map_err(|problem| {
+            let template = self.plan.steps[step].step.action.seen_template();
+            let is_in_it = |text: &Text| {
+                text.references().iter().any(|it| {
+                    Arc::ptr_eq(&it.span.source, &reference.span.source)
+                        && it.span.range == reference.span.range
+                })
+            };
+            let may_be_ansibles = self.plan.steps[step].step.action.name() == "template"
+                && template.is_some_and(is_in_it);
+            if may_be_ansibles && !NAMES.contains(&root_of(reference)) {
+                hints::with_dialect(problem)
+            } else {
+                problem
+            }
+        })?;
         if used.role == Role::Constant && root_of(reference) != "params" {
             let message = format!("`{}` can't be read here", root_of(reference));
             return Err(Diagnostic::error("plan::not_constant", message)

@@ -36,7 +36,7 @@ pub(super) fn record_usage(plan: &mut Plan, vars: &VarGraph, problems: &mut Diag
 
 fn usages(plan: &Plan, vars: &VarGraph) -> Vec<Usage> {
     use Treatment::{Calculated, Consumed, Printed, Tested, Unknown};
-    let unseen = plan.steps.iter().any(|written| written.step.action.has_unseen_template());
+    let unseen = plan.steps.iter().any(|written| written.step.action.has_hidden_reads());
     let mut usages = vec![Usage { printed: unseen, computed: unseen }; plan.params.len()];
     let printed =
         direct_reads(plan).filter(|read| matches!(read.treatment, Printed | Tested | Unknown));

@@ -15,7 +15,7 @@ pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
     let mut closing_reads = Vec::new();
     let mut output_reads = Vec::new();
     let mut read =
-        vec![plan.steps.iter().any(|w| w.step.action.has_unseen_template()); plan.steps.len()];
+        vec![plan.steps.iter().any(|w| w.step.action.has_hidden_reads()); plan.steps.len()];
     for each in reads(plan) {
         read[each.target] = true;
         if each.output {

@@ -6,6 +6,7 @@ params:
   version: {type: string, default: stable, description: The release, choices: [stable, edge]}
   size: 2
 vars: {url: "https://example.com/{{ params.version }}"}
+defaults: {port: 80}
 secrets:
   a: {env: A}
   b: {file: b}
@@ -52,8 +53,8 @@ steps:
     steps:
       - {run: [echo, "{{ n }}"], foreach: [1, 2], as: n, parallel: 2, delegate: "lb[0]"}
       - {run: x, creates: /a, unless: "true", only_if: "true", marker: /b, idempotent: true, sensitive: true}
-      - copy: {src: ., dest: /a, exclude: ["*.tmp"], delete: true, mode: "0644", owner: a, group: a}
-      - template: {content: x, dest: /a, validate: test -s %s, backup: true}
+      - copy: {src: ., dest: /a, exclude: ["*.tmp"], delete: true, decrypt: false, mode: "0644", owner: a, group: a}
+      - template: {content: x, dest: /a, validate: test -s %s, backup: true, dialect: ansible}
       - fetch: {src: /a, dest: out}
       - file: {path: /a, state: link, target: /b}
       - line: {path: /a, line: a=1, match: ^a=, state: present}

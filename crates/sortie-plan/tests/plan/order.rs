@@ -160,7 +160,8 @@ fn ahead(list: &str) -> String {
 #[test]
 fn plain_commands_in_a_chain_are_sent_ahead() {
     assert_eq!(ahead("{id: a, run: x}, {id: b, run: [x]}, {id: c, run: '{{ host.name }}'}"), "b c");
-    assert_eq!(ahead("{id: a, sudo: true, run: x}, {id: b, sudo: root, run: x}"), "b");
+    assert_eq!(ahead("{id: a, sudo: true, run: x}, {id: b, sudo: yes, run: x}"), "b");
+    assert_eq!(ahead("{id: a, sudo: true, run: x}, {id: b, sudo: root, run: x}"), "");
     let either = [
         "foreach: [1]",
         "creates: /x",

@@ -13,7 +13,7 @@ use sortie_project::inputs::{
     bind_for_inventory, config_of, finish_inventory, load_inventory, read_inventory,
 };
 use sortie_project::paths::canonical;
-use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Diagnostics, Severity};
 
 use discover::Found;
 pub use discover::SKIPPED_FOLDERS;
@@ -31,7 +31,9 @@ pub struct Checked {
 pub fn check(paths: &[PathBuf], params: &[(String, String)], options: &Options) -> Checked {
     let mut findings = Findings::default();
     let found = discover::find(paths, options.folder(), &mut |problem| findings.add([problem]));
-    findings.check(&found, params, options);
+    let mut options = options.clone();
+    options.runs_no_step = true;
+    findings.check(&found, params, &options);
     Checked {
         plans: found.plans,
         inventories: found.inventories,
@@ -51,7 +53,11 @@ struct Findings {
 
 impl Findings {
     fn add(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
-        for diagnostic in diagnostics {
+        for mut diagnostic in diagnostics {
+            // An encrypted inventory can't be checked without its password.
+            if diagnostic.kind == DiagnosticKind::DecidedAtRunTime {
+                diagnostic.severity = Severity::Warning;
+            }
             let label = diagnostic.labels.first();
             let location = label.map(|it| (canonical(Path::new(&it.file)), it.line, it.column));
             if self.seen.insert((diagnostic.code.clone(), diagnostic.message.clone(), location)) {
@@ -68,7 +74,8 @@ impl Findings {
         let finish = |sources: Option<LoadedSources>, plan: Option<&Plan>| {
             sources.map(|sources| finish_inventory(sources, options, plan)).transpose()
         };
-        let settings = config_of(options, None).map_err(|error| self.add([error]));
+        let settings = config_of(options, None).and_then(|config| config.load_options(options));
+        let settings = settings.map_err(|error| self.add([error]));
         if found.plans.is_empty()
             && found.inventories.is_empty()
             && !is_named
@@ -81,7 +88,10 @@ impl Findings {
             .help("name a file, which is then checked whatever it holds")]);
         }
         for path in &found.inventories {
-            let load = LoadOptions { folder: options.folder.clone(), ..LoadOptions::default() };
+            let load = settings.clone().unwrap_or_else(|()| LoadOptions {
+                folder: options.folder.clone(),
+                ..LoadOptions::default()
+            });
             let sources = LoadedSources::read(&[InventorySource::Path(path.clone())], &load);
             // An invalid sortie.toml must not hide an inventory's own errors.
             self.loaded(match settings {
@@ -144,6 +154,7 @@ impl Findings {
     ) -> Option<Arc<Inventory>> {
         let inventory = result.map_err(|error| self.add(error)).ok()??;
         self.add(inventory.warnings().clone());
+        self.add(inventory.vault_errors(inventory.all(), std::iter::empty()));
         Some(inventory)
     }
 }

@@ -27,8 +27,10 @@ pub(super) fn link_untracked_inputs(
     compiled: &Compiled,
     review: &Review,
 ) -> Result<bool, Diagnostic> {
-    let config = Config::find(&compiled.options, Some(&compiled.plan.path))?.path();
-    let plans = compiled.plan.sources().into_iter().map(|(path, _)| path);
+    let config = Config::find(&compiled.options, Some(&compiled.plan.path))?;
+    let config = config.path().into_iter().chain(config.ansible.path().map(Path::to_owned));
+    let plans =
+        compiled.plan.sources().into_iter().chain(review.read_files.clone()).map(|(path, _)| path);
     let tasks =
         review.steps.iter().flat_map(|step| &step.variants).flat_map(|variant| &variant.tasks);
     let sent = tasks.filter_map(|task| Some(task.upload.as_ref()?.path()?.to_owned()));
@@ -72,6 +74,7 @@ pub(super) fn compile(
     };
     let asked = &recipe.options;
     let mut options = asked.clone();
+    options.resolve_vault_paths();
     options.inventories = asked.inventories.iter().map(inventory).collect();
     (options.only, options.skip) = (now.options.only.clone(), now.options.skip.clone());
     options.folder = Some(folder);

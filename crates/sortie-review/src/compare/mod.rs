@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
-use sortie_inventory::Inventory;
+use sortie_inventory::{HostId, Inventory};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 pub use difference::Difference;
@@ -98,6 +98,9 @@ pub fn compare(
     if earlier::link_untracked_inputs(&export, now, review)? {
         notes.push("The inventory is not in git, so both sides use it as it is now.".to_owned());
     }
+    notes.extend(review.steps.iter().filter(|step| step.has_unknown_lookups()).map(|step| {
+        format!("The template of `{}` may read files that only a run reaches, and those are not compared.", step.title)
+    }));
     let (base, then, unfiltered) =
         match earlier::compile(&export, recipe, now).map_err(Diagnostic::from)? {
             Earlier::Compiled(then) => (Base::Compiled, Some(then), false),
@@ -116,6 +119,7 @@ pub fn compare(
         };
     let (mut old, mut remasked) = (Review::default(), None);
     if let Some(then) = &then {
+        masker.add_vault(then.program.inventory.vault());
         let passwords = then.program.inventory.passwords();
         // An old password may still be in use, so it is masked on both sides.
         if passwords != now.program.inventory.passwords() {
@@ -141,8 +145,15 @@ pub fn compare(
         new: side(now, &paths),
         masker: &masker,
     };
-    let mut changes =
-        then.as_ref().map(|then| connections(then, now, &new.hosts, &masker)).unwrap_or_default();
+    let aspects: [(_, Describe); _] =
+        [("the connection", connection), ("the encrypted variables", vaults)];
+    let of_hosts = |then| {
+        aspects
+            .into_iter()
+            .flat_map(|aspect| host_changes(aspect, [then, now], &new.hosts, &masker))
+            .collect()
+    };
+    let mut changes: Vec<_> = then.as_deref().map(of_hosts).unwrap_or_default();
     changes.extend(steps::changes(&old, new, &gone, !unfiltered, &mut differ)?);
 
     let changed: IndexSet<&Arc<str>> =
@@ -172,12 +183,20 @@ fn first_cause(problems: &Diagnostics, export: &Export, masker: &Masker) -> Stri
     masker.mask(&message.replace(&*exported.to_string_lossy(), "")).into_owned()
 }
 
-/// Reports the hosts whose name now means another machine or another user.
-fn connections(then: &Compiled, now: &Compiled, hosts: &HostNames, masker: &Masker) -> Vec<Change> {
+/// Gives the named values of one aspect of a host.
+type Describe = fn(&Arc<Inventory>, HostId) -> Option<Vec<(&'static str, Option<String>)>>;
+
+/// Reports the hosts that differ in an aspect which no step shows.
+fn host_changes(
+    (title, describe): (&str, Describe),
+    sides: [&Compiled; 2],
+    hosts: &HostNames,
+    masker: &Masker,
+) -> Vec<Change> {
     let mut folded: IndexMap<Vec<Difference>, HostNames> = IndexMap::new();
     for host in hosts {
         let [Some(old), Some(new)] =
-            [then, now].map(|side| connection(&side.program.inventory, host))
+            sides.map(|side| describe(&side.program.inventory, side.program.inventory.find(host)?))
         else {
             continue;
         };
@@ -190,7 +209,7 @@ fn connections(then: &Compiled, now: &Compiled, hosts: &HostNames, masker: &Mask
     }
     let change = |(differences, hosts)| Change {
         step: String::new(),
-        title: "the connection".to_owned(),
+        title: title.to_owned(),
         kind: ChangeKind::Changed,
         hosts,
         differences,
@@ -198,15 +217,25 @@ fn connections(then: &Compiled, now: &Compiled, hosts: &HostNames, masker: &Mask
     folded.into_iter().map(change).collect()
 }
 
+/// A changed value would look the same in a step, since it is masked.
+fn vaults(inventory: &Arc<Inventory>, host: HostId) -> Option<Vec<(&'static str, Option<String>)>> {
+    Some(vec![(
+        "hash",
+        Some(inventory.encrypted_fingerprint(host)).filter(|hash| !hash.is_empty()),
+    )])
+}
+
+/// A host's name may now mean another machine or another user.
 fn connection(
     inventory: &Arc<Inventory>,
-    host: &str,
-) -> Option<[(&'static str, Option<String>); 7]> {
-    let vars = inventory.connection(inventory.find(host)?).ok()?;
-    Some([
+    host: HostId,
+) -> Option<Vec<(&'static str, Option<String>)>> {
+    let vars = inventory.connection(host).ok()?;
+    Some(vec![
         ("address", vars.address),
         ("port", vars.port.map(|port| port.to_string())),
         ("user", vars.user),
+        ("become_user", inventory.become_user(host).ok()),
         ("connection", Some(if vars.local { "local" } else { "ssh" }.to_owned())),
         ("via", vars.via.map(|via| inventory.name(via).to_owned())),
         ("ProxyJump", vars.proxy_jump),

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sortie_inventory::fold;
+use sortie_inventory::{AnsibleSettings, Inventory, fold};
 use sortie_plan::HostId;
 use sortie_project::Compiled;
+use sortie_syntax::template::read_template;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::Review;
@@ -30,6 +31,67 @@ pub(super) struct InputHashes {
     inventory: Hashes,
     /// A hash of the order of the hosts and of each group's members. Batches and `db[0]` depend on that order.
     order: String,
+    /// Format 1 lacks it.
+    #[serde(default)]
+    indirect: Option<IndirectHashes>,
+}
+
+/// What reaches a host through a template or a variable, without being named by a step.
+#[derive(Debug, Serialize, Deserialize)]
+struct IndirectHashes {
+    /// The files that templates include or look up.
+    files: Hashes,
+    /// The encrypted files of each host that has any.
+    vaults: Hashes,
+    /// The settings of `ansible.cfg` that change what a template gives.
+    settings: String,
+    /// Something was not decrypted, so a run may look up more files.
+    is_partial: bool,
+}
+
+impl IndirectHashes {
+    fn of(inventory: &Inventory, review: &Review, paths: &ProjectPaths, salt: &str) -> Self {
+        let vaults = (0..inventory.len() as u32)
+            .map(HostId)
+            .map(|host| (inventory.name(host).to_owned(), inventory.vault_fingerprint(host)));
+        let AnsibleSettings { merges_maps, managed, .. } = &**inventory.settings();
+        Self {
+            files: review
+                .read_files
+                .iter()
+                .map(|(path, file)| (paths.name(path), salted(salt, file.text())))
+                .collect(),
+            vaults: vaults
+                .filter(|(_, it)| !it.is_empty())
+                .map(|(host, it)| (host, salted(salt, &it)))
+                .collect(),
+            settings: salted(salt, &format!("{merges_maps} {managed:?}")),
+            is_partial: inventory.vault().has_failed(),
+        }
+    }
+
+    fn differences(&self, now: &Self, paths: &ProjectPaths, salt: &str) -> Vec<String> {
+        let is_same = |name: &str| {
+            read_template(&paths.path(name))
+                .is_ok_and(|it| salted(salt, it.text()) == self.files[name])
+        };
+        let files = compare(&self.files, &now.files).filter(|&(name, how)| match how {
+            Edit::Added => !self.is_partial,
+            Edit::Removed if now.is_partial => !is_same(name),
+            Edit::Removed | Edit::Changed => true,
+        });
+        let mut differences: Vec<_> =
+            files.map(|(name, how)| format!("the file {name} {}", how.verb())).collect();
+        let hosts = Some(fold(compare(&self.vaults, &now.vaults).map(|(name, _)| name)))
+            .filter(|it| !it.is_empty());
+        differences
+            .extend(hosts.map(|hosts| format!("the encrypted variables of {hosts} have changed")));
+        differences.extend(
+            (self.settings != now.settings)
+                .then(|| "`hash_behaviour` or `ansible_managed` has changed".to_owned()),
+        );
+        differences
+    }
 }
 
 impl InputHashes {
@@ -70,6 +132,7 @@ impl InputHashes {
                 .map(|host| (inventory.name(host).to_owned(), hash(&inventory.fingerprint(host))))
                 .collect(),
             order: hash(&inventory.order()),
+            indirect: Some(IndirectHashes::of(inventory, review, paths, &salt)),
             salt,
         })
     }
@@ -113,6 +176,9 @@ impl InputHashes {
                 .into_iter()
                 .map(|(how, names)| format!("{inventory} {} {}", how.hosts_verb(), fold(names))),
         );
+        if let Some((then, now)) = self.indirect.as_ref().zip(now.indirect.as_ref()) {
+            differences.extend(then.differences(now, paths, &self.salt));
+        }
         if differences.is_empty() && self.hosts != now.hosts {
             differences.push(format!(
                 "its hosts have changed from {} to {}",
@@ -143,6 +209,13 @@ impl InputHashes {
 pub(super) fn unchecked(review: &Review) -> Diagnostics {
     let mut warnings = Diagnostics::new();
     for step in &review.steps {
+        if step.has_unknown_lookups() {
+            let message = format!(
+                "the template of `{}` ({}:{}) may read files that only a run can name, so the saved plan can't tell if they change",
+                step.title, step.file, step.line
+            );
+            warnings.push(Diagnostic::warning("saved::unchecked_file", message));
+        }
         if step
             .variants
             .iter()

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use sortie_actions::Reviewed;
 use sortie_project::paths::canonical;
 use sortie_project::{Compiled, Options, Recipe, Work};
-use sortie_syntax::{Diagnostic, Diagnostics, Source};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Diagnostics, Source};
 
 use super::files::Uploads;
 use super::project_paths::{ProjectPaths, relative, repository};
@@ -23,7 +23,7 @@ use request::Request;
 
 const KIND: &str = "sortie saved plan";
 /// Readers ignore unknown fields, so a new field that restricts the run needs a new format number.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CHECKSUM: &str = "checksum";
 const MAX_BYTES: u64 = 256 << 20;
@@ -96,7 +96,7 @@ impl SavedPlan {
         let mut json: Json = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
         if let Some(format) = json["format"].as_u64().filter(|&format| format > FORMAT) {
             let message = format!(
-                "the saved plan {} has format {format}, and this sortie reads {FORMAT}",
+                "the saved plan {} has format {format}, and this sortie reads up to {FORMAT}",
                 path.display()
             );
             return Err(Diagnostic::error("saved::format", message).help("upgrade sortie"));
@@ -171,11 +171,14 @@ impl SavedPlan {
         })
     }
 
-    /// The plan compiled when it was saved, so an error now means that something has changed.
+    /// The plan compiled when it was saved, so an error now means that something has changed, or that a password is missing.
     fn explain(&self, mut problems: Diagnostics, paths: &ProjectPaths) -> Diagnostics {
         let edited = self.hashes.edited_plans(paths);
         if !edited.is_empty() {
             return self.stale(edited);
+        }
+        if problems.iter().all(|problem| problem.kind == DiagnosticKind::Vault) {
+            return problems;
         }
         problems.extend(
             self.stale(vec!["the inventory, or a file that the plan uses, has changed".to_owned()]),

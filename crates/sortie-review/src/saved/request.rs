@@ -115,6 +115,7 @@ impl Request {
             }
         }
         let mut options = given.clone();
+        options.resolve_vault_paths();
         (options.inventories, options.hosts) = (inventories, hosts);
         options.params = self.params.clone().into_iter().collect();
         (options.only, options.skip) = (self.only.clone(), self.skip.clone());

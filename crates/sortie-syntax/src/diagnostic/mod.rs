@@ -63,7 +63,11 @@ impl Label {
         let after = &text[shown_end..text.floor_char_boundary(shown_end + MAX_EXCERPT_MARGIN)];
         let after = after.split('\n').next().unwrap_or_default();
         let touched = &text[start - before.len()..shown_end + after.len()];
-        let lines: Vec<&str> = touched.split('\n').take(MAX_EXCERPT_LINES).collect();
+        let shown = |line: &str| match source.is_secret() {
+            true => "*".repeat(line.chars().count()),
+            false => line.to_owned(),
+        };
+        let lines: Vec<_> = touched.split('\n').take(MAX_EXCERPT_LINES).map(shown).collect();
         let (line, column) = source.position(start);
         let (end_line, end_column) = source.position(end);
         Label {
@@ -114,11 +118,17 @@ pub enum DiagnosticKind {
     DecidedAtRunTime,
     /// A template reads something that differs from host to host.
     NotConstant,
-    /// A template reads facts that have not been gathered, perhaps from Facter or Puppet.
+    /// A template reads facts that have not been gathered.
     NeedsFacts {
-        facter: bool,
-        classes: bool,
+        /// The number of the host that has them.
+        host: u32,
+        /// The parts of them that are missing, as a set of bits.
+        parts: u16,
     },
+    /// A template reads a name that is not set.
+    Undefined,
+    /// Something could not be decrypted.
+    Vault,
     MissingFile,
     DuplicateKey,
 }
@@ -256,6 +266,11 @@ impl Diagnostics {
 
     pub fn push(&mut self, diagnostic: Diagnostic) {
         self.0.push(diagnostic);
+    }
+
+    /// The first error, for a caller that reports only one. There must be one.
+    pub fn into_first(self) -> Diagnostic {
+        self.into_iter().find(Diagnostic::is_error).expect("a failure comes with an error")
     }
 
     pub fn has_errors(&self) -> bool {

@@ -1,17 +1,20 @@
 //! Turns minijinja's errors into diagnostics.
 
+use std::error::Error as _;
 use std::ops::Range;
 
-use minijinja::{Error, ErrorKind};
+use minijinja::{Error, ErrorKind, Value};
 
-use super::Reference;
 use super::analysis::Mode;
+use super::ansible::OUTSIDE;
 use super::environment::FUEL;
 use super::origin::TemplateSource;
 use super::rewrite::Offsets;
 use super::tags::Tags;
-use crate::{Diagnostic, value};
+use crate::{Diagnostic, DiagnosticKind, value};
 
+pub(super) const NO_PLUGINS: &str =
+    "docs/templates.md lists the filters and tests; sortie runs none of Ansible's plugins";
 const LITERAL_BRACES: &str = "to keep braces as they are, put them between `{% raw %}` and `{% endraw %}`, \
     or tag the whole value with `!raw`";
 
@@ -48,7 +51,7 @@ pub(super) fn syntax(
     if let Some(start) =
         unclosed.filter(|&start| !text[start..].contains("}}") && !text[start..].contains("%}"))
     {
-        range = start..start + 2;
+        range = start..text.ceil_char_boundary(start + 2);
         message = format!("this `{}` is never closed", &text[range.clone()]);
     } else if let Some(start) = before.rfind("{#").filter(|_| message.contains("end of comment")) {
         range = start..start + 2;
@@ -90,35 +93,44 @@ fn is_go_template(from_tag: &str) -> bool {
         .any(|word| word.trim_start_matches(['-', '(']).starts_with(['.', '$']))
 }
 
+/// The error that an error in an included file or a block stands for.
+pub(super) fn innermost(error: &Error) -> &Error {
+    let is_wrapper = matches!(error.kind(), ErrorKind::BadInclude | ErrorKind::EvalBlock);
+    error
+        .source()
+        .and_then(|cause| cause.downcast_ref())
+        .filter(|_| is_wrapper)
+        .map_or(error, innermost)
+}
+
 /// Maps an error in the compiled template to its position in the file.
 pub(super) struct Locator {
     pub origin: TemplateSource,
     pub tags: Tags,
     pub offsets: Offsets,
-    pub reference_ranges: Vec<Range<usize>>,
+    /// The range and the dotted path of each reference.
+    pub references: Vec<(Range<usize>, String)>,
 }
 
 impl Locator {
-    pub fn explain(&self, error: &Error, references: &[Reference]) -> Diagnostic {
+    /// `variables` is the context of a template in Ansible's dialect.
+    pub fn explain(&self, error: &Error, variables: Option<&Value>) -> Diagnostic {
         let range = self.range(error);
         if let Some(diagnostic) = value::carried(error) {
-            let overlapping = self
-                .reference_ranges
-                .iter()
-                .find(|at| at.start < range.end && range.start < at.end);
+            let mut ranges = self.references.iter().map(|(at, _)| at);
+            let overlapping = ranges.find(|at| at.start < range.end && range.start < at.end);
             let span = self.origin.span(overlapping.cloned().unwrap_or(range));
             return diagnostic.clone().at(&span, "read here");
         }
         let message = value::describe(error);
         if let Some(name) = undefined_name(&message) {
-            let span =
-                self.reference_to(name, &range, references).map(|reference| reference.span.clone());
-            return Diagnostic::error("template::undefined", format!("`{name}` is undefined"))
-                .at(&span.unwrap_or_else(|| self.origin.span(range)), "not set")
-                .help(
-                    "set it, give a fallback with `| default(…)`, or ask first with `is defined`",
-                );
+            return self.undefined(name, range, variables);
         }
+        let kind = match error.kind() {
+            ErrorKind::UndefinedError => DiagnosticKind::Undefined,
+            ErrorKind::TemplateNotFound => DiagnosticKind::MissingFile,
+            _ => DiagnosticKind::Other,
+        };
         let (code, message, help) = match error.kind() {
             ErrorKind::UndefinedError => (
                 "template::undefined",
@@ -133,8 +145,15 @@ impl Locator {
             _ if message.contains("recursion limit") => (
                 "template::too_costly",
                 "the template is nested or recurses too deeply".to_owned(),
-                "look for a macro that calls itself without end",
+                "look for a macro that calls itself, or a file that includes itself, without end",
             ),
+            ErrorKind::TemplateNotFound => (
+                "plan::missing_file",
+                message.replace("\\0", ""),
+                "docs/templates.md says where included files are looked for",
+            ),
+            ErrorKind::UnknownFilter => ("template::unknown_filter", message, NO_PLUGINS),
+            ErrorKind::UnknownTest => ("template::unknown_test", message, NO_PLUGINS),
             ErrorKind::TooManyArguments | ErrorKind::MissingArgument => (
                 "template::failed",
                 message,
@@ -146,7 +165,45 @@ impl Locator {
                 "check the values' types; `| int`, `| string` and `| list` convert them",
             ),
         };
-        Diagnostic::error(code, message).at(&self.origin.span(range), "here").help(help)
+        Diagnostic::error(code, message)
+            .of_kind(kind)
+            .at(&self.origin.span(range), "here")
+            .help(help)
+    }
+
+    fn undefined(&self, name: &str, range: Range<usize>, variables: Option<&Value>) -> Diagnostic {
+        let (name, help) = match name.strip_prefix(OUTSIDE) {
+            Some(name) => {
+                (name, "an imported file sees variables only if the import ends in `with context`")
+            }
+            None => (
+                self.as_written(name, &range),
+                "set it, give a fallback with `| default(…)`, or ask first with `is defined`",
+            ),
+        };
+        let path = name.replace("[\"", ".").replace("['", ".").replace("\"]", "").replace("']", "");
+        let span = self.origin.span(self.reference_to(&path, &range).unwrap_or(range));
+        // In Ansible, a variable is also undefined if it reads something that is.
+        match variables.and_then(|variables| failure_on(&path, variables)) {
+            Some(cause) => cause.at(&span, "read here"),
+            None => Diagnostic::error("template::undefined", format!("`{name}` is undefined"))
+                .of_kind(DiagnosticKind::Undefined)
+                .at(&span, "not set")
+                .help(help),
+        }
+    }
+
+    /// minijinja writes `(...)` for the part of a path that passed through a hook.
+    fn as_written<'a>(&'a self, name: &'a str, range: &Range<usize>) -> &'a str {
+        let text = self.origin.text();
+        let find = || {
+            let last = name.strip_prefix("(...)")?;
+            let before = &text[..self.tags.around(range.start)?.inner.end];
+            let end = before.rfind(last).or_else(|| before.rfind(&last.replace('"', "'")))?;
+            let is_of_path = |c: char| c.is_ascii_alphanumeric() || "_.[]'\"".contains(c);
+            Some(&text[before[..end].trim_end_matches(is_of_path).len()..end + last.len()])
+        };
+        find().filter(|path| !path.starts_with(['.', '['])).unwrap_or(name)
     }
 
     fn range(&self, error: &Error) -> Range<usize> {
@@ -162,24 +219,24 @@ impl Locator {
         self.tags.around(range.start).map_or(whole, |tag| tag.inner.clone())
     }
 
-    /// The nearest reference that starts with `name`, at or before `range`.
-    fn reference_to<'r>(
-        &self,
-        name: &str,
-        range: &Range<usize>,
-        references: &'r [Reference],
-    ) -> Option<&'r Reference> {
-        let name = name.replace("[\"", ".").replace("['", ".").replace("\"]", "").replace("']", "");
-        let leads_there = |reference: &Reference| {
-            let path = reference.path.join(".");
-            path.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    /// The range of the nearest reference that starts with `path`, at or before `range`.
+    fn reference_to(&self, path: &str, range: &Range<usize>) -> Option<Range<usize>> {
+        let leads_there = |read: &str| {
+            read.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        let candidates = references.iter().zip(&self.reference_ranges);
-        candidates
-            .filter(|(reference, at)| at.start < range.end && leads_there(reference))
-            .map(|(found, _)| found)
-            .next_back()
+        let found =
+            self.references.iter().rfind(|(at, read)| at.start < range.end && leads_there(read));
+        found.map(|(at, _)| at.clone())
     }
+}
+
+/// The failure of the first value along a dotted path that has failed.
+fn failure_on(path: &str, context: &Value) -> Option<Diagnostic> {
+    let mut found = context.clone();
+    path.split('.').find_map(|name| {
+        found = found.get_attr(name).ok()?;
+        value::failure(&found)
+    })
 }
 
 /// The name in minijinja's "`name` is undefined".

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use minijinja::{Environment, Error, Value};
 use regex::Regex;
 
-use super::{Text, environment, hooks};
+use super::{Dialect, Text, ansible, environment, hooks};
 use crate::value;
 
 /// The mark after a value that names no file, because it is empty, is only slashes, or ends in `.` or `..`.
@@ -18,23 +18,30 @@ const GAP: char = '\u{fde0}';
 /// The mark after a none value, which prints as `null`.
 const NONE: char = '\u{fde1}';
 
-static MARKING: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut marking = environment::shared().clone();
-    marking.set_formatter(|output, _, printed| Ok(output.write_str(&mark_joined(printed)?)?));
+fn marking_environment(dialect: Dialect) -> Environment<'static> {
+    let mut marking = environment::shared(dialect).clone();
+    marking.set_formatter(move |output, _, printed| {
+        let is_silent =
+            dialect == Dialect::Ansible && (printed.is_none() || ansible::is_omit(printed));
+        Ok(output.write_str(&mark_joined(
+            dialect,
+            if is_silent { &Value::UNDEFINED } else { printed },
+        )?)?)
+    });
     // Each operand of `~` passes through `string`.
-    marking.add_filter("string", mark_joined);
+    marking.add_filter("string", move |input: &Value| mark_joined(dialect, input));
     // Each list item, argument and operand of `+` passes through one of these hooks.
     marking.add_filter(hooks::PART, mark_part);
     marking.add_filter(hooks::DEFINED, |input: Value| {
         value::require(&input).map(|()| mark_part(input))
     });
-    marking.add_filter("path_join", |parts: &Value| {
-        let parts = parts.try_iter()?.map(|part| mark_joined(&part));
+    marking.add_filter("path_join", move |parts: &Value| {
+        let parts = parts.try_iter()?.map(|part| mark_joined(dialect, &part));
         let parts = parts.collect::<Result<Value, _>>()?;
-        environment::shared().empty_state().apply_filter("path_join", &[parts])
+        environment::shared(dialect).empty_state().apply_filter("path_join", &[parts])
     });
     marking
-});
+}
 
 fn names_nothing(text: &str) -> bool {
     matches!(unmarked(text).trim_end_matches('/').rsplit('/').next(), Some("" | "." | ".."))
@@ -47,8 +54,8 @@ fn mark_part(part: Value) -> Value {
     }
 }
 
-fn mark_joined(input: &Value) -> Result<String, Error> {
-    let text = if input.is_undefined() { String::new() } else { value::print(input)? };
+fn mark_joined(dialect: Dialect, input: &Value) -> Result<String, Error> {
+    let text = if input.is_undefined() { String::new() } else { dialect.text(input)? };
     let mark = if input.is_none() { Some(NONE) } else { names_nothing(&text).then_some(GAP) };
     Ok(text.chars().chain(mark).collect())
 }
@@ -77,8 +84,10 @@ pub fn with_marks<T>(on: bool, work: impl FnOnce() -> T) -> T {
 }
 
 /// The environment that marks values, while marks are on.
-pub(super) fn marking() -> Option<&'static Environment<'static>> {
-    IS_MARKING.get().then(|| &*MARKING)
+pub(super) fn marking(dialect: Dialect) -> Option<&'static Environment<'static>> {
+    static MARKING: LazyLock<[Environment; 2]> =
+        LazyLock::new(|| [Dialect::Sortie, Dialect::Ansible].map(marking_environment));
+    IS_MARKING.get().then(|| &MARKING[dialect as usize])
 }
 
 /// The gaps that a value may leave in a path.
@@ -119,9 +128,10 @@ pub fn find_last(path: &Text, rendered: &str, context: &Value) -> Option<&'stati
     as_marked_gap(marked(path, rendered, context)?.trim_end_matches('/').rsplit('/').next()?)
 }
 
-/// Whether a value that is none has put the word `null` into the path.
+/// Whether a value that is none has put the word `null` or `None` into the path.
 pub fn holds_none(path: &Text, rendered: &str, context: &Value) -> bool {
-    rendered.contains("null") && marked(path, rendered, context).is_some_and(|it| it.contains(NONE))
+    (rendered.contains("null") || rendered.contains("None"))
+        && marked(path, rendered, context).is_some_and(|it| it.contains(NONE))
 }
 
 fn marked(path: &Text, rendered: &str, context: &Value) -> Option<String> {

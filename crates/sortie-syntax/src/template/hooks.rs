@@ -6,6 +6,7 @@
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::derived_secrets;
+use super::includes::ISOLATED;
 use crate::shell::{self, FillError, HOLE, Insert};
 use crate::value::{self, Forcing};
 
@@ -26,6 +27,8 @@ pub(super) const VALUE: &str = "__value";
 pub(super) const CODE: &str = "__code";
 /// Turns captured script into plain text.
 pub(super) const CAPTURED: &str = "__captured";
+/// Turns a file's name into the one under which it is loaded without context.
+pub(super) const ISOLATE: &str = "__isolate";
 
 /// How many bytes of output minijinja counts as one instruction.
 const BYTES_PER_FUEL: usize = 64;
@@ -62,6 +65,7 @@ pub(super) fn register(environment: &mut Environment) {
     );
     environment.add_filter(CHECKED, |input: Value| value::check(&input).map(|()| input));
     environment.add_filter(PART, |input: Value| input);
+    environment.add_filter(ISOLATE, |name: &str| format!("{ISOLATED}{name}"));
     environment.add_filter(RESULT, result);
     environment.add_filter(VALUE, store_value);
     environment.add_filter(CODE, code);

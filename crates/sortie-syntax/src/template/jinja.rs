@@ -1,25 +1,34 @@
 //! A compiled template or expression.
 
 use std::fmt;
-use std::ops::Range;
+use std::sync::Arc;
 
-use minijinja::{Captured, Environment, Error, Expression, Value, machinery};
+use minijinja::{Captured, Environment, Error, Expression, Value};
 
-use super::analysis::{self, Analysis, Mode, PrintSite};
+use super::analysis::{Mode, PrintSite};
 use super::errors::{self, Locator};
 use super::globals::within;
+use super::includes::{FileOptions, Includes};
 use super::origin::TemplateSource;
 use super::outline::OutlinePart;
-use super::tags::Tags;
-use super::{Reference, environment, hooks};
+use super::rules::{Kind, Rules};
+use super::unit::Unit;
+use super::{Dialect, Reference, Unnamed, ansible, environment};
 use crate::{Diagnostic, Diagnostics, value};
 
-const NAME: &str = "template";
+/// No file has this name.
+const NAME: &str = "";
 
 pub(super) struct CompiledJinja {
     body: Executable,
+    pub dialect: Dialect,
+    newline: &'static str,
     pub locator: Locator,
+    /// These include the references of included files.
     pub references: Vec<Reference>,
+    pub unnamed: Unnamed,
+    pub includes: Option<Arc<Includes>>,
+    pub file: Option<std::path::PathBuf>,
 }
 
 enum Executable {
@@ -36,126 +45,132 @@ pub(super) struct ScriptAnalysis {
 }
 
 impl CompiledJinja {
+    /// Compiles a string in a plan.
     pub fn compile(
         origin: TemplateSource,
         mode: Mode,
     ) -> Result<(Self, ScriptAnalysis), Diagnostics> {
-        let text = origin.text();
-        let is_bare = mode == Mode::Bare && !text.trim_start().starts_with("{{");
-        let tags = Tags::read(text, is_bare)
-            .map_err(|error| errors::syntax(&error, &origin, None, mode))?;
-        let syntax_error = |error: &Error| errors::syntax(error, &origin, Some(&tags), mode);
-        let expression = match mode {
-            Mode::Text => tags.only_expression().map(|tag| tag.inner.clone()),
-            Mode::Bare => {
-                Some(tags.only_expression_trimmed().map_or(0..text.len(), |tag| tag.inner.clone()))
-            }
-            Mode::Script => None,
+        let rules = Rules::new(Dialect::Sortie, Kind::Inline);
+        let mut unit = Unit::new(origin, mode, &rules)?;
+        let script = ScriptAnalysis {
+            sites: std::mem::take(&mut unit.found.sites),
+            outlines: std::mem::take(&mut unit.found.outlines),
         };
-        let analysis = analyse(&origin, &tags, mode, expression.clone());
-        let ran_out = |error: &Error| value::describe(error).contains("end of input");
-        if let Some(error) = &tags.unreadable
-            && analysis.as_ref().err().is_none_or(ran_out)
-        {
-            return Err(syntax_error(error).into());
-        }
-        let Analysis { references, reference_ranges, errors, mut rewrite, sites, outlines } =
-            analysis.map_err(|error| syntax_error(&error))?;
-        if !errors.is_empty() {
-            let mut diagnostics = Diagnostics::default();
-            diagnostics.extend(errors);
-            return Err(diagnostics);
-        }
+        Ok((Self::of(unit, &rules, None)?, script))
+    }
 
-        let source = tags.unmask(text, &mut rewrite);
-        if let Some(range) = &expression {
-            rewrite.insert_first(range.start, "(");
-            rewrite.insert(range.end, format!(")|{}", hooks::RESULT));
-        }
-        let (source, offsets) = rewrite.apply(&source, expression.clone().unwrap_or(0..text.len()));
-        let locator = Locator { origin, tags, offsets, reference_ranges };
-        let body = Executable::compile(source, expression.is_some())
-            .map_err(|error| locator.explain(&error, &references))?;
-        Ok((Self { body, locator, references }, ScriptAnalysis { sites, outlines }))
+    /// With `files`, the files that it includes are read and checked too.
+    pub fn text(
+        origin: TemplateSource,
+        rules: &Rules,
+        files: Option<&FileOptions>,
+    ) -> Result<Self, Diagnostics> {
+        let mut unit = Unit::new(origin, Mode::Text, rules)?;
+        let file = files.and_then(|files| files.file.clone());
+        let files = files.filter(|_| !unit.found.includes.is_empty());
+        let includes =
+            files.map(|files| Includes::read(&mut unit.found, rules, files)).transpose()?;
+        Ok(Self { file, ..Self::of(unit, rules, includes)? })
+    }
+
+    fn of(unit: Unit, rules: &Rules, includes: Option<Arc<Includes>>) -> Result<Self, Diagnostic> {
+        let Unit { source, is_expression, locator, found } = unit;
+        let shared = environment::shared(rules.dialect);
+        let body = if is_expression {
+            let expression = shared.compile_expression_owned(source.clone());
+            expression.map(|expression| Executable::Expression(expression, source.into()))
+        } else {
+            let mut owner = Box::new(shared.clone());
+            owner.set_syntax(rules.syntax.clone());
+            if let Some(includes) = includes.clone() {
+                owner.set_loader(move |name| includes.load(name));
+            }
+            owner.add_template_owned(NAME, source).map(|()| Executable::Template(owner))
+        };
+        Ok(Self {
+            body: body.map_err(|error| locator.explain(&error, None))?,
+            dialect: rules.dialect,
+            newline: rules.newline,
+            locator,
+            references: found.references,
+            unnamed: found.unnamed,
+            includes,
+            file: None,
+        })
     }
 
     /// An expression's value, or a template's text.
     pub fn evaluate(&self, context: &Value) -> Result<Value, Diagnostic> {
-        match &self.body {
-            Executable::Expression(expression, _) => {
-                within(context, || expression.eval(context.clone()))
-                    .map_err(|error| self.explain(&error))
-            }
-            Executable::Template(_) => self.render(context).map(Value::from),
-        }
+        Ok(self.evaluate_in(None, context)?.unwrap_or_else(|| Value::from("")))
     }
 
-    /// Evaluates with another environment's filters, which requires compiling again.
-    pub fn evaluate_in(&self, other: &Environment, context: &Value) -> Result<Value, Diagnostic> {
-        let evaluate = || match &self.body {
-            Executable::Expression(_, source) => {
-                other.compile_expression_owned(source.to_string())?.eval(context.clone())
+    /// Like [`Self::evaluate`], but returns `None` if a template in Ansible's dialect prints nothing at all. Using
+    /// the filters of an `other` environment requires compiling again.
+    pub fn evaluate_in(
+        &self,
+        other: Option<&Environment>,
+        context: &Value,
+    ) -> Result<Option<Value>, Diagnostic> {
+        let is_ansible = self.dialect == Dialect::Ansible;
+        let evaluate = || {
+            let root = if is_ansible { ansible::root(context) } else { context.clone() };
+            let template = match (&self.body, other) {
+                (Executable::Expression(expression, _), None) => {
+                    return expression.eval(root).map(Some);
+                }
+                (Executable::Expression(_, source), Some(other)) => {
+                    return other
+                        .compile_expression_owned(source.to_string())?
+                        .eval(root)
+                        .map(Some);
+                }
+                (Executable::Template(owner), None) => owner.get_template(NAME)?,
+                (Executable::Template(owner), Some(other)) => {
+                    let source = owner.get_template(NAME)?.source().to_owned();
+                    return other.render_str(&source, root).map(|text| Some(text.into()));
+                }
+            };
+            if !is_ansible {
+                return template.render(root).map(|text| Some(text.into()));
             }
-            Executable::Template(owner) => other
-                .render_str(owner.get_template(NAME)?.source(), context.clone())
-                .map(Value::from),
+            ansible::result(
+                template.render_captured(root)?,
+                self.locator.origin.text(),
+                self.newline,
+            )
         };
-        within(context, evaluate).map_err(|error| self.explain(&error))
+        within(context, evaluate).map_err(|error| self.explain(&error, context))
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
-        let render = || match &self.body {
-            Executable::Expression(expression, _) => {
-                value::print_exactly(&expression.eval(context.clone())?)
-            }
-            Executable::Template(owner) => owner.get_template(NAME)?.render(context.clone()),
+        let result = self.evaluate(context)?;
+        let print = || match self.dialect {
+            Dialect::Sortie => value::print_exactly(&result),
+            Dialect::Ansible => ansible::python::output(&result),
         };
-        within(context, render).map_err(|error| self.explain(&error))
+        within(context, print).map_err(|error| self.explain(&error, context))
     }
 
     /// Renders a script, keeping the state that holds its values.
     pub fn capture(&self, context: &Value) -> Result<Captured<'_>, Diagnostic> {
         let owner = match &self.body {
             Executable::Template(owner) => owner,
-            Executable::Expression(..) => environment::shared(),
+            Executable::Expression(..) => environment::shared(self.dialect),
         };
         let capture = || owner.get_template(NAME)?.render_captured(context.clone());
-        within(context, capture).map_err(|error| self.explain(&error))
+        within(context, capture).map_err(|error| self.explain(&error, context))
     }
 
-    fn explain(&self, error: &Error) -> Diagnostic {
-        self.locator.explain(error, &self.references)
-    }
-}
-
-fn analyse(
-    origin: &TemplateSource,
-    tags: &Tags,
-    mode: Mode,
-    expression: Option<Range<usize>>,
-) -> Result<Analysis, Error> {
-    let Some(range) = expression else {
-        let tree = machinery::parse(&tags.masked, NAME, environment::syntax())?;
-        return Ok(analysis::template(&tree, origin, tags, mode));
-    };
-    let padded = " ".repeat(range.start) + &origin.text()[range];
-    Ok(analysis::expression(&machinery::parse_expr(&padded)?, origin, tags, mode))
-}
-
-impl Executable {
-    fn compile(source: String, is_expression: bool) -> Result<Self, Error> {
-        if is_expression {
-            let expression = environment::shared().compile_expression_owned(source.clone())?;
-            return Ok(Self::Expression(expression, source.into()));
-        }
-        let mut owner = Box::new(environment::shared().clone());
-        owner.add_template_owned(NAME, source)?;
-        Ok(Self::Template(owner))
+    fn explain(&self, error: &Error, context: &Value) -> Diagnostic {
+        let error = errors::innermost(error);
+        let context = (self.dialect == Dialect::Ansible).then_some(context);
+        let file = error.name().zip(self.includes.as_ref()).and_then(|(name, all)| all.get(name));
+        file.as_ref().map_or(&self.locator, |file| &file.unit.locator).explain(error, context)
     }
 }
 
 impl fmt::Debug for CompiledJinja {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.locator.origin.text().fmt(formatter)
+        formatter.debug_tuple("CompiledJinja").field(&self.locator.origin.whole()).finish()
     }
 }

@@ -5,6 +5,7 @@
 //! values, and the separation of a script's values from its code.
 
 mod analysis;
+mod ansible;
 mod data;
 mod derived_secrets;
 mod environment;
@@ -14,19 +15,27 @@ mod filters;
 pub mod gaps;
 mod globals;
 mod hooks;
+mod includes;
 mod jinja;
 mod ordering;
 mod origin;
 mod outline;
 mod rewrite;
+mod rules;
 mod script;
 mod tags;
 mod text;
+mod unit;
 
+pub use ansible::{BARE_NAMES, BareNames, LocalFiles, SEARCH_PATH, SearchPath, is_omit};
 pub use data::Data;
 pub use derived_secrets::{SHORTEST_PART, track_parser};
 pub use expr::Expr;
 pub use globals::{GLOBALS, Globals, KnownSecrets};
+pub use includes::{
+    FileOptions, ReadTemplate, read_template, role_of, search_bases, template_on_disk,
+};
+pub use rules::Dialect;
 pub use script::{Script, ScriptValue};
 pub use text::Text;
 
@@ -34,6 +43,19 @@ use crate::Span;
 
 /// The name under which a context gives its clock: a function that returns RFC 3339 text.
 pub const CLOCK: &str = "__clock";
+
+/// What a template may read that its text does not name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unnamed {
+    pub names: bool,
+    pub files: bool,
+}
+
+impl std::ops::BitOrAssign for Unnamed {
+    fn bitor_assign(&mut self, other: Self) {
+        (self.names, self.files) = (self.names || other.names, self.files || other.files);
+    }
+}
 
 /// A name that a template reads from its context.
 #[derive(Debug, Clone)]

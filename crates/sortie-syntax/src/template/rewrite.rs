@@ -1,34 +1,39 @@
-//! Insertions into a template's source, and the mapping from offsets in the result back to the source.
+//! Edits to a template's source, and the mapping from offsets in the result back to the source.
 
 use std::ops::Range;
 
 #[derive(Default)]
 pub(super) struct Rewrite {
-    insertions: Vec<(usize, String)>,
+    edits: Vec<(Range<usize>, String)>,
 }
 
 impl Rewrite {
     /// Insertions at one offset keep the order in which they were made.
     pub fn insert(&mut self, offset: usize, text: impl Into<String>) {
-        self.insertions.push((offset, text.into()));
+        self.replace(offset..offset, text);
     }
 
     /// Inserts text before all other insertions at the same offset.
     pub fn insert_first(&mut self, offset: usize, text: &str) {
-        self.insertions.insert(0, (offset, text.to_owned()));
+        self.edits.insert(0, (offset..offset, text.to_owned()));
+    }
+
+    /// No other edit may lie inside `range`.
+    pub fn replace(&mut self, range: Range<usize>, text: impl Into<String>) {
+        self.edits.push((range, text.into()));
     }
 
     /// Rewrites the part of `source` in `range`.
     pub fn apply(mut self, source: &str, range: Range<usize>) -> (String, Offsets) {
-        self.insertions.sort_by_key(|(offset, _)| *offset);
+        self.edits.sort_by_key(|(edited, _)| (edited.start, edited.end));
         let mut rewritten = String::new();
         let mut offsets = Offsets::default();
         let mut done = range.start;
-        self.insertions.push((range.end, String::new()));
-        for (offset, text) in self.insertions {
-            offsets.copy(&mut rewritten, source, done..offset);
+        self.insert(range.end, "");
+        for (edited, text) in self.edits.into_iter().filter(|(it, _)| it.start >= range.start) {
+            offsets.copy(&mut rewritten, source, done..edited.start.max(done));
             rewritten += &text;
-            done = offset;
+            done = edited.end;
         }
         (rewritten, offsets)
     }

@@ -6,6 +6,7 @@ mod json;
 mod locate;
 mod mapping;
 mod parse;
+pub mod v1_1;
 
 use std::ops::Range;
 use std::sync::Arc;

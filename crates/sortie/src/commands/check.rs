@@ -8,7 +8,7 @@ use sortie_text::{Style, count};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, InventoryFlags};
+use crate::flags::{self, InventoryFlags, VaultFlags};
 use crate::report::diagnostics;
 
 const EXAMPLES: &str = "\
@@ -32,6 +32,8 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     inventory: InventoryFlags,
+    #[command(flatten)]
+    vault: VaultFlags,
 }
 
 impl Arguments {
@@ -49,6 +51,7 @@ impl Arguments {
         }
         let mut options = Options::default();
         self.inventory.apply(&mut options);
+        self.vault.apply(&mut options, console)?;
         let checked = sortie_review::check(&paths, &params, &options);
 
         let problems = &checked.diagnostics;

@@ -7,7 +7,9 @@ use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::exit::ExitResult;
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags};
+use crate::flags::{
+    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags, VaultFlags,
+};
 use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
@@ -29,9 +31,9 @@ pub struct Arguments {
     /// The command. Its words are joined into a script as ssh does, and are not a template
     #[arg(last = true)]
     command: Vec<String>,
-    /// Run it as root, or with --sudo=USER as that user
+    /// Run it as root or the host's ansible_become_user, or with --sudo=USER as that user
     #[arg(long, value_name = "USER", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "root", value_parser = flags::name)]
+    #[arg(default_missing_value = "true", value_parser = flags::name)]
     sudo: Option<String>,
     /// Make up to this many attempts, the first included
     #[arg(long, value_name = "N", value_parser = flags::at_least_one)]
@@ -51,6 +53,8 @@ pub struct Arguments {
     #[command(flatten)]
     sudo_password: SudoFlags,
     #[command(flatten)]
+    vault: VaultFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -68,6 +72,7 @@ impl Arguments {
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
         self.sudo_password.apply(&mut options, console)?;
+        self.vault.apply(&mut options, console)?;
         runner.run(Job::exec(&selector, exec, &options)?)
     }
 

@@ -13,7 +13,7 @@ use sortie_text::{Style, one_line, table, wording};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult, Refusal};
-use crate::flags::{self, ConnectionFlags, HostFlags};
+use crate::flags::{self, ConnectionFlags, HostFlags, VaultFlags};
 use crate::report::diagnostics;
 use crate::runner;
 
@@ -48,6 +48,8 @@ pub struct Arguments {
     hosts: HostFlags,
     #[command(flatten)]
     connection: ConnectionFlags,
+    #[command(flatten)]
+    vault: VaultFlags,
 }
 
 impl Arguments {
@@ -55,6 +57,8 @@ impl Arguments {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.connection.apply(&mut options, console)?;
+        self.vault.apply(&mut options, console)?;
+        options.runs_no_step = true;
         // Each `@FILE` is read once, because it may be a pipe.
         (options.only, options.skip) = inputs::host_filters(&options)?;
         let plan =
@@ -120,6 +124,10 @@ fn select(
     })?;
     diagnostics::show(console, inventory.warnings());
     let hosts = query.select(&inventory)?;
+    let problems = inventory.vault_errors(&hosts, std::iter::empty());
+    if problems.has_errors() {
+        return Err(problems.into());
+    }
     Ok((inventory, hosts))
 }
 

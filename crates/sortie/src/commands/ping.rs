@@ -4,7 +4,7 @@ use sortie_engine::{Job, Options};
 
 use crate::console::Console;
 use crate::exit::ExitResult;
-use crate::flags::{ConnectionFlags, HostFlags, LimitFlags, ReportFlags};
+use crate::flags::{ConnectionFlags, HostFlags, LimitFlags, ReportFlags, VaultFlags};
 use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
@@ -39,6 +39,8 @@ pub(super) struct Query {
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
+    vault: VaultFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -53,6 +55,7 @@ impl Query {
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
+        self.vault.apply(&mut options, console)?;
         runner.run(job(&self.selector, &options)?)
     }
 }

@@ -10,7 +10,7 @@ use sortie_text::{Style, clean, fit, one_line, table};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags};
+use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags, VaultFlags};
 use crate::report;
 use crate::runner::{Runner, runtime, with_prompts};
 
@@ -66,6 +66,8 @@ pub struct Arguments {
     #[command(flatten)]
     sudo_password: SudoFlags,
     #[command(flatten)]
+    vault: VaultFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -95,6 +97,7 @@ impl Arguments {
         self.limits.apply(&mut resume.options);
         self.connection.apply(&mut resume.options, console)?;
         self.sudo_password.apply(&mut resume.options, console)?;
+        self.vault.apply(&mut resume.options, console)?;
         let job = Job::reopen(&journal, &id, &resume, false)?;
         if self.dry_run {
             return preview(job, console, json);

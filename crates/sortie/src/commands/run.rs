@@ -11,7 +11,7 @@ use sortie_text::{Style, indent, one_line, table};
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{
-    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags,
+    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags, VaultFlags,
 };
 use crate::runner::Runner;
 
@@ -54,6 +54,8 @@ pub struct Arguments {
     #[command(flatten)]
     sudo_password: SudoFlags,
     #[command(flatten)]
+    vault: VaultFlags,
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -71,6 +73,7 @@ impl Arguments {
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;
         self.sudo_password.apply(&mut options, console)?;
+        self.vault.apply(&mut options, console)?;
         let job = Job::plan(&self.plan, &options).map_err(Refusal::from);
         job.and_then(|job| runner.run(job)).inspect_err(|Refusal(faults)| {
             for warning in notify_of_refusal(&self.plan, &options, faults) {

@@ -124,8 +124,14 @@ async fn compile(
             inputs::vars_folders(&run.options, &config, Some(plan))
         }
     };
+    let outer = &task.execution.program.inventory;
+    let options = LoadOptions {
+        vault: outer.vault().clone(),
+        settings: outer.settings().clone(),
+        ..LoadOptions::default()
+    };
     let loading = tokio::task::spawn_blocking(move || {
-        LoadedSources::read(&[source], &LoadOptions::default()).finish(&folders)
+        LoadedSources::read(&[source], &options).finish(&folders)
     });
     let inventory =
         loading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;

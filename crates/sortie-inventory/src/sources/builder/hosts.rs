@@ -1,10 +1,11 @@
 //! Expands the entries into hosts, and finishes the inventory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use sortie_syntax::template::LocalFiles;
 use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
 use super::{Builder, HostEntry};
@@ -12,7 +13,7 @@ use crate::inventory::{
     ALL, CONTROLLER, Group, GroupId, Host, HostId, Inventory, LOCALHOST, UNGROUPED,
 };
 use crate::sources::VarsFolder;
-use crate::vars::{Layer, Owner, hide_passwords};
+use crate::vars::{Layer, Owner, hide_decrypted, hide_passwords};
 
 #[derive(Default)]
 struct PendingHost {
@@ -67,6 +68,16 @@ impl Builder {
             }
         }
 
+        let own = pending_hosts.values().flat_map(|pending| &pending.layers);
+        let mut seen = HashSet::new();
+        let layers =
+            tiers.iter().flatten().flatten().chain(own).filter(|it| seen.insert(Arc::as_ptr(it)));
+        let layers: Vec<_> = layers.cloned().collect();
+        layers
+            .iter()
+            .flat_map(|layer| &layer.vars)
+            .for_each(|var| hide_decrypted(var, &self.vault));
+
         let mut profiles = HashMap::new();
         let mut host = |mut pending: PendingHost| {
             pending.groups.sort_unstable();
@@ -86,6 +97,12 @@ impl Builder {
             departed: 0,
             files: self.files.into_iter().collect(),
             warnings: diagnostics.clone(),
+            settings: self.settings,
+            local_files: Arc::new(LocalFiles::new(self.vault)),
+            encrypted_sources: self.encrypted_sources,
+            layers,
+            reads: Default::default(),
+            in_ansible_order: Default::default(),
         };
         if inventory.is_listed(controller) && inventory.asks_for_ssh(controller) {
             let (index, _) =
@@ -119,8 +136,8 @@ impl Builder {
                 pending.layers.extend(layer.clone());
                 if group != ALL && group != UNGROUPED {
                     pending.groups.push(group);
-                    groups[group].hosts.push(id);
                 }
+                groups[group].hosts.push(id);
             }
             if let Some(diagnostic) = conflict {
                 self.report(diagnostic);

@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use sortie_syntax::vault::{Vault, VaultError};
 use sortie_syntax::yaml::{self, MAX_NODES, Node};
 use sortie_syntax::{Diagnostic, DiagnosticKind, Diagnostics, Severity, Source, Span};
 
-use crate::MAX_BYTES;
 use crate::inventory::{ALL, GroupId, UNGROUPED};
 use crate::pattern::Pattern;
 use crate::sources::yaml_or_json;
-use crate::vars::{Layer, Owner, Syntax, Var};
+use crate::vars::{Layer, Owner, Syntax, Var, hide_passwords};
+use crate::{AnsibleSettings, MAX_BYTES};
 
 /// More reports than this would only hide the first ones.
 const MAX_REPORTS: usize = 100;
@@ -51,10 +52,13 @@ pub(crate) struct Builder {
     pub files: IndexSet<PathBuf>,
     /// The file being read, if the source is a file.
     pub current_file: Option<Arc<PathBuf>>,
+    pub vault: Arc<Vault>,
+    pub settings: Arc<AnsibleSettings>,
+    pub encrypted_sources: Vec<Arc<Source>>,
 }
 
 impl Builder {
-    pub(crate) fn new() -> Builder {
+    pub(crate) fn new(vault: Arc<Vault>, settings: Arc<AnsibleSettings>) -> Builder {
         let mut builder = Builder {
             groups: IndexMap::new(),
             entries: Vec::new(),
@@ -63,6 +67,9 @@ impl Builder {
             diagnostics: Diagnostics::new(),
             files: IndexSet::new(),
             current_file: None,
+            vault,
+            settings,
+            encrypted_sources: Vec::new(),
         };
         let built_in = [builder.declare_group("all"), builder.declare_group("ungrouped")];
         debug_assert_eq!(built_in, [ALL, UNGROUPED]);
@@ -81,12 +88,25 @@ impl Builder {
         result.map_err(|diagnostic| self.report(diagnostic)).ok()
     }
 
+    pub(crate) fn into_diagnostics(self) -> Diagnostics {
+        self.diagnostics.into_iter().map(hide_passwords).collect()
+    }
+
+    /// Decrypts an inventory or a file of variables. The inner error is about what it holds.
+    pub(crate) fn decrypt(
+        &self,
+        file: &Source,
+    ) -> Result<Result<Arc<Source>, Diagnostic>, VaultError> {
+        let decoded = Source::decode(file.name(), &*self.vault.open_unmasked(file.text())?);
+        Ok(decoded.map(|plain| Source::secret(file.name(), plain.text())))
+    }
+
     /// Parses YAML as Ansible does, where the last of two equal keys wins with a warning.
     pub(crate) fn parse_yaml(&mut self, source: &Arc<Source>) -> Option<Node> {
         let mut found = Diagnostics::new();
         let escaped = match yaml::from_json(source.text()) {
             Cow::Owned(text) if yaml_or_json(source) == Syntax::Json => {
-                Some(Source::new(source.name(), text))
+                Some(source.with_text(text))
             }
             _ => None,
         };

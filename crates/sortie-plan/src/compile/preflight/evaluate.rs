@@ -23,9 +23,12 @@ impl Preflight<'_> {
         let mut failed = HashSet::new();
         for used in uses {
             let complete = self.require_names(location, std::iter::once(used), visits.clone());
-            let contexts = self.contexts.clone();
+            let (contexts, may_appear) = (self.contexts.clone(), self.files_may_appear);
             let outcomes = self.evaluate(location, &[used], true, &complete, |site| {
                 match used.template.try_out(&contexts.in_scope(location.scope, site)) {
+                    Err(problem) if may_appear && problem.kind == DiagnosticKind::MissingFile => {
+                        Ok(())
+                    }
                     Err(problem) if problem.kind != DiagnosticKind::DecidedAtRunTime => {
                         Err(problem)
                     }
@@ -64,10 +67,14 @@ impl Preflight<'_> {
             accepts_any_text,
         );
         // A param from `with` may be an item of the including step.
-        let params_vary = self.program[location.scope].arguments().next().is_some();
-        let mut names = uses.iter().flat_map(|used| &used.reads).map(root_of);
-        let reads_item =
-            names.any(|name| !NAMES.contains(&name) || name == "params" && params_vary);
+        let scope = &self.program[location.scope];
+        let params_vary = scope.arguments().next().is_some();
+        let reads_item = uses.iter().any(|used| used.template.has_bare_names())
+            || uses.iter().flat_map(|used| &used.reads).any(|read| {
+                !NAMES.contains(&root_of(read))
+                    || root_of(read) == "params" && params_vary
+                    || !scope.items_behind(read).is_empty()
+            });
         let mut known: HashMap<Vec<u64>, Result<T, usize>> = HashMap::new();
         let mut failures: IndexMap<String, (Diagnostic, Vec<HostId>)> = IndexMap::new();
         let mut signature = Vec::new();

@@ -1,14 +1,15 @@
 //! Checks what steps name outside the plan: other hosts, local files, and the paths that they delete.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use sortie_inventory::Selector;
 use sortie_syntax::template::gaps::Allowed;
-use sortie_syntax::{Diagnostic, DiagnosticKind, Text};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Text, Value, vault};
 
 use super::{Location, Preflight, Visit};
 use crate::model::plan::local_path;
-use crate::{Action, ArgumentKind, PathGuard, SourceKind, StepId};
+use crate::{Action, ArgumentKind, Optional, PathGuard, Program, SourceKind, StepId, Sudo};
 
 impl Preflight<'_> {
     pub(super) fn check_delegate(&mut self, location: Location, selector: &Text, visits: &[Visit]) {
@@ -35,12 +36,15 @@ impl Preflight<'_> {
         let Some((src, kind)) = step.action.local_source() else { return };
         let (contexts, may_appear) = (self.contexts.clone(), self.files_may_appear);
         self.evaluate(location, &self.use_of(location, src.references()), false, visits, |site| {
-            let written = src.render(&contexts.at(site))?;
+            let context = contexts.at(site);
+            let written = src.render(&context)?;
             let path = local_path(&step.folder, &written);
             let problem = match path.metadata() {
                 _ if written.is_empty() => "the local file's path is empty".to_owned(),
                 Ok(found) if !found.is_dir() || kind == SourceKind::FileOrFolder => {
-                    return Ok(());
+                    let checked =
+                        check_encrypted(contexts.program(), location.step, &path, &context);
+                    return checked.map_err(|problem| problem.at(src.span(), "sent here"));
                 }
                 Ok(_) => {
                     format!("`{written}` is a folder, and `{}` takes a file", step.action.name())
@@ -54,6 +58,23 @@ impl Preflight<'_> {
                 .at(src.span(), "")
                 .help(help))
         });
+    }
+
+    /// Refuses sudo on a host that is set to gain privileges in another way.
+    pub(super) fn check_sudo(&mut self, id: StepId, visits: &[Visit]) {
+        let program = self.program;
+        let settings = || program.graph.lineage(id).map(|step| &program[step].settings);
+        if !program[id].uses_settings() || settings().any(|it| it.delegate.is_some()) {
+            return;
+        }
+        let Some(written) = settings().find_map(|it| it.sudo.as_ref()) else { return };
+        let Some(sudo) = written.fixed().filter(|&sudo| *sudo != Sudo::No) else { return };
+        let mut unchecked =
+            visits.iter().filter(|it| !it.doubtful && self.sudo_hosts.insert(it.host));
+        let problem = unchecked.find_map(|visit| sudo.user(&program.inventory, visit.host).err());
+        let problem = problem.filter(|problem| problem.kind != DiagnosticKind::DecidedAtRunTime);
+        self.problems
+            .extend(problem.map(|problem| problem.at(written.span(), "sudo is asked for here")));
     }
 
     /// Looks for gaps in the paths of a step that is sure to delete.
@@ -102,5 +123,24 @@ impl Preflight<'_> {
                     || self.program.finally.is_some_and(|f| id > f)
             }
         }
+    }
+}
+
+/// Fails if the file at `path` is encrypted with Ansible Vault, and `step` could not send it.
+fn check_encrypted(
+    program: &Program,
+    step: StepId,
+    path: &Path,
+    context: &Value,
+) -> Result<(), Diagnostic> {
+    let Action::State(call) = &program[step].action else { return Ok(()) };
+    let decrypts = call.decryption().map(|it| it.if_set(context)).transpose()?.flatten();
+    if decrypts == Some(false) || !path.is_file() || !vault::is_encrypted_file(path) {
+        return Ok(());
+    }
+    let file = vault::read(path)?;
+    match program[step].action.local_source() {
+        Some((_, SourceKind::Template)) => program.template_file(step, path, file).map(drop),
+        _ => program.inventory.vault().open_file(&file).map(drop),
     }
 }

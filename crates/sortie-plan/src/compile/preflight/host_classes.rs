@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use sortie_inventory::VarReads;
 use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::{Reference, Value};
 
@@ -56,6 +57,15 @@ impl HostClasses {
         let params = &program[scope].params;
         let mut columns = Vec::new();
         for used in uses {
+            let is_plain = |name: &str| {
+                let reads =
+                    VarReads { paths: [(name.to_owned(), None)].into(), ..VarReads::default() };
+                let defaults = &program[scope].defaults;
+                let reads = program.inventory.reads(reads, defaults);
+                !reads.unnamed.names
+                    && !reads.unnamed.files
+                    && reads.names().all(|it| !defaults.has(it) && !it.starts_with("ansible_"))
+            };
             // A var that prints a value may itself be used in any way.
             let direct = if accepts_any_text { used.template.reads().len() } else { 0 };
             for (position, reference) in used.reads.iter().enumerate() {
@@ -63,6 +73,14 @@ impl HostClasses {
                     && used.template.takes_any_text()
                     && is_only_printed(reference);
                 let found = match path_of(reference)[..] {
+                    _ if used.template.has_bare_names() => HostProperty::Identity,
+                    // The value is not the inventory's alone to give.
+                    ["host", "vars", name, ..]
+                        if !program[scope].items_behind(reference).is_empty()
+                            || !is_plain(name) =>
+                    {
+                        HostProperty::Identity
+                    }
                     ["host", "name"] if only_printed => continue,
                     ["host", "groups", ..] => HostProperty::Groups,
                     ["host", "vars", name] => {

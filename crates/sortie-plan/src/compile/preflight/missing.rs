@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sortie_syntax::{Diagnostic, Reference};
+use sortie_inventory::{VarReads, fold};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Reference};
 
 use super::{Location, Preflight, Visit};
 use crate::HostId;
-use crate::uses::{Use, path_of};
+use crate::uses::{Use, path_of, variable_of};
 
 impl Preflight<'_> {
     /// Reports the inventory variables and step results that some hosts lack, and returns the other visits. Evaluating
@@ -19,10 +20,12 @@ impl Preflight<'_> {
         visits: Vec<Visit>,
     ) -> Vec<Visit> {
         let mut lacking = HashSet::new();
-        let reads =
-            uses.flat_map(|used| &used.reads).filter(|read| !read.guarded && self.hosts_known);
-        let missing: Vec<_> =
-            reads.filter_map(|read| self.missing(location, read, &visits)).collect();
+        let mut missing = Vec::new();
+        for used in uses.filter(|_| self.hosts_known) {
+            let needed = used.reads.iter().filter(|read| !read.guarded);
+            missing.extend(needed.filter_map(|read| self.missing(location, read, &visits)));
+            missing.extend(self.locked(location, used, &visits));
+        }
         for (problem, hosts) in missing {
             self.problems.push(problem);
             lacking.extend(hosts);
@@ -32,6 +35,52 @@ impl Preflight<'_> {
             visits.retain(|visit| !lacking.contains(&visit.host));
         }
         visits
+    }
+
+    /// Finds the first variable that can't be decrypted, or that a locked file could override.
+    fn locked(
+        &self,
+        location: Location,
+        used: &Use,
+        visits: &[Visit],
+    ) -> Option<(Diagnostic, Vec<HostId>)> {
+        let (inventory, scope) = (&self.program.inventory, &self.program[location.scope]);
+        if !inventory.may_be_locked(
+            &self.program.variable_reads(location.scope, &used.reads),
+            &scope.defaults,
+        ) {
+            return None;
+        }
+        let is_given = |name: &str| {
+            used.template.has_bare_names()
+                && (scope.plan.params.contains_key(name) || scope.plan.vars.contains_key(name))
+                || scope
+                    .plan
+                    .steps
+                    .iter()
+                    .any(|it| it.step.foreach.as_ref().is_some_and(|it| it.name() == name))
+        };
+        used.reads.iter().find_map(|read| {
+            let name = variable_of(read).filter(|&name| name != VarReads::ALL)?;
+            // A branch that is not taken may well read a value which is encrypted with another password.
+            let is_checked = |host| !read.guarded || inventory.locked_file(host).is_some();
+            let mut hosts: Vec<_> = visits
+                .iter()
+                .filter(|it| !it.doubtful && is_checked(it.host))
+                .map(|it| it.host)
+                .collect();
+            hosts.dedup();
+            let mut first = None;
+            hosts.retain(|&host| {
+                let problem =
+                    inventory.require_unlocked(host, name, &scope.defaults, &is_given).err();
+                let problem = problem.filter(|it| it.kind != DiagnosticKind::DecidedAtRunTime);
+                problem.map(|problem| _ = first.get_or_insert(problem)).is_some()
+            });
+            let problem = first?;
+            let names = fold(hosts.iter().map(|&host| inventory.name(host)));
+            Some((problem.at(&read.span, format!("read here, on {names}")), hosts))
+        })
     }
 
     fn missing(
@@ -52,22 +101,30 @@ impl Preflight<'_> {
         };
         match path_of(read)[..] {
             ["host", "vars", name, ..] => {
-                // If an encrypted file may hold the variable, evaluating gives the better error.
-                let inventory = &program.inventory;
-                let hosts = hosts_where(&|host| {
-                    !inventory.has_var(host, name) && inventory.var(host, name).is_ok()
-                })?;
-                let known = program.inventory.var_names(hosts[0]);
-                let problem = Diagnostic::error(
-                    "plan::undefined_variable",
-                    format!("`{name}` is not set"),
-                )
-                .at(&read.span, "")
-                .help(format!(
-                    "set it in the inventory, write `host.vars.{name} | default(…)`, or skip \
+                let (inventory, defaults) = (&program.inventory, &program[location.scope].defaults);
+                if defaults.has(name) {
+                    return None;
+                }
+                let is_unlocked =
+                    |host| inventory.require_unlocked(host, name, defaults, &|_| false).is_ok();
+                let hosts =
+                    hosts_where(&|host| !inventory.has_var(host, name) && is_unlocked(host))?;
+                let known = inventory.var_names(hosts[0]).into_iter().chain(defaults.names());
+                let help = match read.span.text().starts_with(name) && name != "host" {
+                    true => {
+                        "set it in the inventory, or in the plan's `defaults`, `vars` or `params`"
+                            .to_owned()
+                    }
+                    false => format!(
+                        "set it in the inventory, write `host.vars.{name} | default(…)`, or skip \
                          these hosts with `if: host.vars.{name} is defined`"
-                ))
-                .suggesting(name, known);
+                    ),
+                };
+                let problem =
+                    Diagnostic::error("plan::undefined_variable", format!("`{name}` is not set"))
+                        .at(&read.span, "")
+                        .help(help)
+                        .suggesting(name, known);
                 Some((self.on_hosts(problem, hosts.clone(), visits), hosts))
             }
             ["steps", id, field, ..] if field != "hosts" => {

@@ -6,6 +6,7 @@ mod external;
 mod host_classes;
 mod missing;
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -43,6 +44,8 @@ struct Preflight<'a> {
     problems: &'a mut Diagnostics,
     /// An earlier step may have made files on the controller.
     files_may_appear: bool,
+    /// The hosts on which sudo has been checked.
+    sudo_hosts: HashSet<HostId>,
     tasks: usize,
 }
 
@@ -65,6 +68,7 @@ pub(super) fn run(
         host_classes: HostClasses::default(),
         problems,
         files_may_appear: false,
+        sudo_hosts: HashSet::new(),
         tasks: 0,
     };
     let controller =
@@ -115,6 +119,7 @@ impl<'a> Preflight<'a> {
 
         let Some(group) = &node.group else {
             self.try_inherited(id, &each);
+            self.check_sudo(id, &each);
             self.check_file(location, &each);
             self.check_deletion(location, &each);
             self.files_may_appear |= self.may_make_local_files(id);

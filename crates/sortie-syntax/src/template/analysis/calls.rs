@@ -7,9 +7,9 @@ use minijinja::machinery::ast::{self, CallArg, Expr, Spanned};
 use super::expressions::{constant_path, constant_text};
 use super::{Mode, Walker};
 use crate::suggest;
-use crate::template::environment::{self, FUNCTIONS};
-use crate::template::hooks;
+use crate::template::environment::{self, Library, without_collection};
 use crate::template::tags::range_of;
+use crate::template::{Unnamed, ansible, errors, hooks};
 
 /// The only function that comes from the context.
 const HOSTS: &str = "hosts";
@@ -17,7 +17,8 @@ const HOSTS: &str = "hosts";
 impl Walker<'_> {
     pub(super) fn filter(&mut self, filter: &Spanned<ast::Filter>) {
         let name_range = name_range(range_of(filter.span()), filter.name);
-        match (filter.name, &filter.expr) {
+        let name = without_collection(filter.name);
+        match (name, &filter.expr) {
             ("default" | "d", Some(input)) => self.lenient(input),
             // `[a, b] | select('defined')` tests whether names are defined, so they may be undefined.
             ("select" | "reject", Some(Expr::List(list)))
@@ -26,10 +27,10 @@ impl Walker<'_> {
                 list.items.iter().for_each(|item| self.lenient(item));
             }
             ("mandatory", Some(input)) => self.expression(input),
-            (_, Some(input)) => self.required(input),
+            (_, Some(input)) => self.input(input),
             (_, None) => {}
         }
-        self.known("filter", filter.name, name_range.clone(), environment::filters());
+        self.known("filter", filter.name, name_range.clone());
         if filter.name == "raw" && self.mode == Mode::Script {
             let help = "write `{{ (…) | raw }}`, with nothing after it";
             self.error(
@@ -39,17 +40,15 @@ impl Walker<'_> {
                 help,
             );
         }
-        match (filter.name, text_argument(&filter.args, 0), text_argument(&filter.args, 1)) {
-            ("map", Some((name, range)), _) => {
-                self.known("filter", name, range, environment::filters())
-            }
+        match (name, text_argument(&filter.args, 0), text_argument(&filter.args, 1)) {
+            ("map", Some((name, range)), _) => self.known("filter", name, range),
             ("select" | "reject", Some((name, range)), _)
             | ("selectattr" | "rejectattr", _, Some((name, range))) => {
-                self.known("test", name, range, environment::tests());
+                self.known("test", name, range);
             }
             _ => {}
         }
-        if matches!(filter.name, "default" | "d" | "ternary") {
+        if matches!(name, "default" | "d" | "ternary") {
             self.guarding(|walker| {
                 filter.args.iter().for_each(|argument| walker.expression(value_of(argument)))
             });
@@ -64,12 +63,7 @@ impl Walker<'_> {
         } else {
             self.required(&test.expr);
         }
-        self.known(
-            "test",
-            test.name,
-            name_range(range_of(test.span()), test.name),
-            environment::tests(),
-        );
+        self.known("test", test.name, name_range(range_of(test.span()), test.name));
         self.arguments(&test.args);
     }
 
@@ -82,22 +76,33 @@ impl Walker<'_> {
         match &call.expr {
             Expr::Var(name) if self.binding(name.id).is_some() => {
                 // A macro may ask whether its argument is defined.
-                return call.args.iter().for_each(|argument| self.expression(value_of(argument)));
+                return call.args.iter().for_each(|argument| self.named(value_of(argument)));
             }
-            Expr::Var(name) if name.id == HOSTS => {
+            Expr::Var(name) if name.id == HOSTS && !self.rules.is_ansible() => {
                 let path = std::iter::once(HOSTS.to_owned()).chain(first).collect();
                 self.refer(path, range_of(name.span()).start..range_of(call.span()).end);
             }
-            // Built-in functions have prefixed names, so that they are not mistaken for a variable that is missing.
-            Expr::Var(name) if FUNCTIONS.contains(&name.id) => {
+            Expr::Var(name) if self.library().functions.contains(&name.id) => {
                 self.found.rewrite.insert(range_of(name.span()).start, hooks::PREFIX);
+                if matches!(name.id, "lookup" | "query" | "q") {
+                    self.lookup_call(call);
+                }
             }
-            Expr::Var(name) => self.known(
-                "function",
-                name.id,
-                range_of(name.span()),
-                &[FUNCTIONS, &[HOSTS]].concat(),
-            ),
+            Expr::Var(name) if self.sees_other_files() => {
+                self.guarding(|walker| {
+                    walker.refer(vec![name.id.to_owned()], range_of(name.span()))
+                });
+            }
+            Expr::Var(name) => self.known("function", name.id, range_of(name.span())),
+            Expr::GetAttr(method) if self.rules.is_ansible() => {
+                let receiver = &method.expr;
+                self.through(hooks::OR_EMPTY, receiver, |walker| walker.expression(receiver));
+                // The receiver may be an imported file, whose macro changes its arguments.
+                if matches!(receiver, Expr::Var(it) if self.binding(it.id).is_some_and(|it| it.is_macro))
+                {
+                    return call.args.iter().for_each(|argument| self.named(value_of(argument)));
+                }
+            }
             Expr::GetAttr(method) => match (method.name, constant_path(&method.expr), first) {
                 ("get", Some(mut path), Some(key)) => {
                     path.push(key);
@@ -110,25 +115,56 @@ impl Walker<'_> {
         self.arguments(&call.args);
     }
 
-    fn arguments(&mut self, arguments: &[CallArg]) {
-        arguments.iter().for_each(|argument| self.part(value_of(argument)));
+    fn lookup_call(&mut self, call: &ast::Call) {
+        let plugin = text_argument(&call.args, 0).map(|(name, at)| (without_collection(name), at));
+        match (plugin, text_argument(&call.args, 1)) {
+            (Some(("env", _)), _) => {}
+            (Some(("vars", _)), Some((name, range))) => {
+                self.guarding(|walker| walker.refer(vec![name.to_owned()], range));
+            }
+            (Some(("vars", _)), None) => self.found.unnamed.names = true,
+            (Some(("file" | "fileglob" | "first_found", _)), _) => self.found.unnamed.files = true,
+            (Some(("template", _)) | None, _) => {
+                self.found.unnamed |= Unnamed { names: true, files: true }
+            }
+            // As in Ansible, a branch that is not taken may name anything.
+            (Some(_), _) if self.in_branch => {}
+            (Some((name, range)), _) => {
+                self.found
+                    .errors
+                    .push(ansible::refused_lookup(name).at(&self.origin.span(range), "here"));
+            }
+        }
     }
 
-    fn known(&mut self, kind: &str, name: &str, range: Range<usize>, names: &[&str]) {
-        if names.contains(&name) {
+    fn arguments(&mut self, arguments: &[CallArg]) {
+        arguments.iter().for_each(|argument| self.item(value_of(argument)));
+    }
+
+    fn library(&self) -> &'static Library {
+        environment::library(self.rules.dialect)
+    }
+
+    fn known(&mut self, kind: &str, name: &str, range: Range<usize>) {
+        let (library, is_ansible) = (self.library(), self.rules.is_ansible());
+        let names: Vec<&str> = match kind {
+            "filter" => library.filters.keys().copied().collect(),
+            "test" => library.tests.clone(),
+            _ => library.functions.iter().copied().chain((!is_ansible).then_some(HOSTS)).collect(),
+        };
+        if names.contains(&without_collection(name)) || is_ansible && self.in_branch {
             return;
         }
-        let help = match (name, suggest(name, names.iter().copied())) {
+        let help = match (name, suggest(name, names)) {
             ("lookup" | "query", _) => {
-                "pass the value in through `params`, or read it through `secrets`".to_owned()
+                "pass the value in through `params` or `secrets`; a `template` with `dialect: ansible` has lookups"
+                    .to_owned()
             }
-            ("changed" | "failed" | "skipped", _) => {
-                format!("a step's result has a field for it: `steps.ID.{name}`")
-            }
-            ("succeeded" | "success", _) => {
-                "a step's result has a field for it: `steps.ID.ok`".to_owned()
+            ("changed" | "failed" | "skipped" | "succeeded" | "success", _) => {
+                format!("it is a test: write `steps.ID is {name}`")
             }
             (_, Some(similar)) => format!("did you mean `{similar}`?"),
+            (_, None) if is_ansible => errors::NO_PLUGINS.to_owned(),
             (_, None) => format!("docs/templates.md lists every {kind}"),
         };
         self.error(

@@ -3,14 +3,17 @@
 use minijinja::machinery::ast::{self, BinOpKind, CompareOpKind, Expr, UnaryOpKind};
 
 use super::{Mode, Walker};
+use crate::template::rules::Kind;
 use crate::template::tags::range_of;
-use crate::template::{derived_secrets, errors, hooks, ordering};
+use crate::template::{ansible, derived_secrets, errors, hooks, ordering};
 
 impl Walker<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) {
         self.treat_operands(expression);
         match expression {
-            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.lookup(expression, false),
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => {
+                self.lookup(expression, self.rules.is_ansible())
+            }
             Expr::Const(constant) => self.constant(constant),
             Expr::Slice(slice) => {
                 let id = range_of(slice.span()).end;
@@ -26,6 +29,11 @@ impl Walker<'_> {
                 );
             }
             Expr::UnaryOp(operation) => self.required(&operation.expr),
+            Expr::BinOp(operation)
+                if matches!(operation.op, BinOpKind::Rem) && self.rules.is_ansible() =>
+            {
+                self.modulo(operation, expression);
+            }
             Expr::BinOp(operation) => self.binary(operation),
             Expr::Compare(comparison) => {
                 use CompareOpKind::{Gt, Gte, Lt, Lte};
@@ -35,9 +43,9 @@ impl Walker<'_> {
                 self.compared([(&comparison.expr, false)].into_iter().chain(others).collect());
             }
             Expr::IfExpr(choice) => {
-                self.guarding(|walker| walker.expression(&choice.true_expr));
+                self.branch(|walker| walker.expression(&choice.true_expr));
                 self.expression(&choice.test_expr);
-                self.guarding(|walker| walker.optional(choice.false_expr.as_ref()));
+                self.branch(|walker| walker.optional(choice.false_expr.as_ref()));
             }
             // These filters pick a value out of another without checking whether it failed.
             Expr::Filter(filter) if matches!(filter.name, "attr" | "first" | "last") => {
@@ -53,12 +61,12 @@ impl Walker<'_> {
                 self.through(hooks::CAPTURED, expression, |walker| walker.call(call));
             }
             Expr::Call(call) => self.call(call),
-            Expr::List(list) => list.items.iter().for_each(|item| self.part(item)),
-            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.part(item)),
+            Expr::List(list) => list.items.iter().for_each(|item| self.item(item)),
+            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.item(item)),
             Expr::Map(map) => {
                 for (key, value) in map.keys.iter().zip(&map.values) {
                     self.required(key);
-                    self.required(value);
+                    self.input(value);
                 }
             }
         }
@@ -79,8 +87,26 @@ impl Walker<'_> {
         }
     }
 
+    /// Walks a value that is passed on. Only Ansible lets it be undefined.
+    pub(super) fn input(&mut self, expression: &Expr) {
+        if self.rules.is_ansible() {
+            self.expression(expression)
+        } else {
+            self.required(expression)
+        }
+    }
+
+    /// Walks an item of a list, or an argument.
+    pub(super) fn item(&mut self, expression: &Expr) {
+        if self.rules.is_ansible() && is_lookup(expression) {
+            self.through(hooks::PART, expression, |walker| walker.expression(expression));
+        } else {
+            self.part(expression);
+        }
+    }
+
     /// Walks a required value that may be joined to others.
-    pub(super) fn part(&mut self, expression: &Expr) {
+    fn part(&mut self, expression: &Expr) {
         let is_computed = match expression {
             Expr::Filter(_) | Expr::Call(_) | Expr::IfExpr(_) | Expr::Slice(_) => true,
             Expr::BinOp(operation) => matches!(operation.op, BinOpKind::ScOr | BinOpKind::ScAnd),
@@ -97,13 +123,15 @@ impl Walker<'_> {
     pub(super) fn lenient(&mut self, expression: &Expr) {
         if is_lookup(expression) {
             self.guarding(|walker| walker.lookup(expression, true));
+        } else if self.rules.is_ansible() {
+            self.guarding(|walker| walker.expression(expression));
         } else {
             self.expression(expression);
         }
     }
 
     /// Passes the value of `expression` through a hook. `walk` walks the expression.
-    fn through(&mut self, hook: &str, expression: &Expr, walk: impl FnOnce(&mut Self)) {
+    pub(super) fn through(&mut self, hook: &str, expression: &Expr, walk: impl FnOnce(&mut Self)) {
         let Some(start) = start_of(expression, self.origin.text()) else { return walk(self) };
         self.found.rewrite.insert(start, "((");
         walk(self);
@@ -114,7 +142,7 @@ impl Walker<'_> {
         match operation.op {
             BinOpKind::ScAnd | BinOpKind::ScOr => {
                 self.expression(&operation.left);
-                self.guarding(|walker| walker.expression(&operation.right));
+                self.branch(|walker| walker.expression(&operation.right));
             }
             BinOpKind::Lt | BinOpKind::Lte | BinOpKind::Gt | BinOpKind::Gte => {
                 self.compared(vec![(&operation.left, false), (&operation.right, true)]);
@@ -148,6 +176,19 @@ impl Walker<'_> {
         }
     }
 
+    /// Turns `a % b` into a filter, since Python also formats text with it.
+    fn modulo(&mut self, operation: &ast::BinOp, whole: &Expr) {
+        let (text, left_end) = (self.origin.text(), range_of(operation.left.span()).end);
+        let Some((start, sign)) = start_of(whole, text).zip(text[left_end..].find('%')) else {
+            return self.binary(operation);
+        };
+        self.found.rewrite.insert(start, "((");
+        self.binary(operation);
+        let sign = left_end + sign;
+        self.found.rewrite.replace(sign..sign + 1, format!(")|{}(", ansible::MODULO));
+        self.found.rewrite.insert(range_of(whole.span()).end, "))");
+    }
+
     /// Walks the operands of a comparison. Each comes with whether the operator before it is `<`, `<=`, `>` or `>=`.
     fn compared(&mut self, operands: Vec<(&Expr, bool)>) {
         let comparison = range_of(operands[0].0.span()).end;
@@ -175,17 +216,18 @@ impl Walker<'_> {
     /// Walks a name with any attributes and subscripts after it.
     fn lookup(&mut self, expression: &Expr, lenient: bool) {
         if let Some(path) = constant_path(expression) {
-            self.read(path, expression);
-            return self.allow_undefined_parents(expression, lenient);
+            self.allow_undefined_parents(expression, lenient);
+            return self.read(path, expression);
         }
         let Some(parent) = parent_of(expression) else { return };
         if lenient {
-            self.through(hooks::OR_EMPTY, parent, |walker| walker.lenient(parent));
+            let walk = if self.rules.is_ansible() { Self::expression } else { Self::lenient };
+            self.through(hooks::OR_EMPTY, parent, |walker| walk(walker, parent));
         } else {
             self.expression(parent);
         }
         if let Expr::GetItem(item) = expression {
-            self.required(&item.subscript_expr);
+            self.input(&item.subscript_expr);
         }
     }
 
@@ -214,7 +256,17 @@ impl Walker<'_> {
                 {
                     self.found.errors.push(errors::foreign(self.origin, tag.outer.clone()));
                 }
-                self.refer(path, range);
+                match &*path[0] {
+                    "omit" if self.rules.is_ansible() => {}
+                    _ if self.rules.kind == Kind::Isolated => {
+                        self.found.rewrite.insert(range.start, ansible::OUTSIDE);
+                    }
+                    "vars" if self.rules.is_ansible() && path.len() > 1 => {
+                        self.refer(path[1..].to_vec(), range)
+                    }
+                    "vars" if self.rules.is_ansible() => self.found.unnamed.names = true,
+                    _ => self.refer(path, range),
+                }
             }
         }
     }

@@ -3,19 +3,22 @@
 
 mod calls;
 mod expressions;
+mod includes;
 mod statements;
 mod treatment;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use minijinja::machinery::ast;
 
+pub(super) use self::includes::IncludeSite;
 use super::origin::TemplateSource;
 use super::outline::OutlinePart;
 use super::rewrite::Rewrite;
+use super::rules::Rules;
 use super::tags::Tags;
-use super::{Reference, Treatment};
+use super::{Reference, Treatment, Unnamed};
 use crate::Diagnostic;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +42,10 @@ pub(super) struct Analysis {
     pub references: Vec<Reference>,
     /// The range of each reference in the template's text.
     pub reference_ranges: Vec<Range<usize>>,
+    pub unnamed: Unnamed,
+    pub includes: Vec<IncludeSite>,
+    /// Every name that the template defines anywhere.
+    pub defined: HashSet<String>,
     pub errors: Vec<Diagnostic>,
     pub rewrite: Rewrite,
     pub sites: Vec<PrintSite>,
@@ -51,8 +58,9 @@ pub(super) fn template(
     origin: &TemplateSource,
     tags: &Tags,
     mode: Mode,
+    rules: &Rules,
 ) -> Analysis {
-    let mut walker = Walker::new(origin, tags, mode);
+    let mut walker = Walker::new(origin, tags, mode, rules);
     let outline = walker.statement_list(std::slice::from_ref(tree));
     walker.found.outlines.insert(0, outline);
     walker.found
@@ -64,8 +72,9 @@ pub(super) fn expression(
     origin: &TemplateSource,
     tags: &Tags,
     mode: Mode,
+    rules: &Rules,
 ) -> Analysis {
-    let mut walker = Walker::new(origin, tags, mode);
+    let mut walker = Walker::new(origin, tags, mode, rules);
     if mode != Mode::Bare {
         walker.treat(tree, Treatment::Printed);
     }
@@ -84,9 +93,12 @@ struct Walker<'a> {
     origin: &'a TemplateSource,
     tags: &'a Tags,
     mode: Mode,
+    rules: &'a Rules,
     /// The innermost binding comes last.
     bindings: Vec<LocalName>,
     guarded: bool,
+    /// A render may not get here.
+    in_branch: bool,
     /// What is done with each name, by the offset at which the name ends.
     treatments: HashMap<usize, Treatment>,
     /// Every reference read so far. Reading a binding adds its references again.
@@ -95,13 +107,15 @@ struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    fn new(origin: &'a TemplateSource, tags: &'a Tags, mode: Mode) -> Self {
+    fn new(origin: &'a TemplateSource, tags: &'a Tags, mode: Mode, rules: &'a Rules) -> Self {
         Self {
             origin,
             tags,
             mode,
+            rules,
             bindings: Vec::new(),
             guarded: false,
+            in_branch: false,
             treatments: HashMap::new(),
             reads: Vec::new(),
             found: Analysis::default(),
@@ -113,6 +127,7 @@ impl<'a> Walker<'a> {
     }
 
     fn bind(&mut self, name: &str, is_macro: bool, reads: &[usize]) {
+        self.found.defined.insert(name.to_owned());
         self.bindings.push(LocalName { name: name.to_owned(), is_macro, reads: reads.to_vec() });
     }
 
@@ -130,6 +145,13 @@ impl<'a> Walker<'a> {
         result
     }
 
+    fn branch<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.in_branch, true);
+        let result = self.guarding(walk);
+        self.in_branch = outer;
+        result
+    }
+
     /// The references that `walk` reads.
     fn reading(&mut self, walk: impl FnOnce(&mut Self)) -> Vec<usize> {
         let before = self.reads.len();
@@ -142,12 +164,11 @@ impl<'a> Walker<'a> {
 
     fn refer(&mut self, path: Vec<String>, range: Range<usize>) {
         self.reads.push(self.found.references.len());
-        self.found.references.push(Reference {
-            path,
-            span: self.origin.span(range.clone()),
-            guarded: self.guarded,
-            treatment: self.treatments.get(&range.end).copied().unwrap_or(Treatment::Unknown),
-        });
+        let treatment = self.treatments.get(&range.end).copied().unwrap_or(Treatment::Unknown);
+        // Ansible lets an undefined value be passed on, until something needs it.
+        let guarded = self.guarded || self.rules.is_ansible() && treatment == Treatment::Unknown;
+        let span = self.origin.span(range.clone());
+        self.found.references.push(Reference { path, span, guarded, treatment });
         self.found.reference_ranges.push(range);
     }
 

@@ -5,10 +5,10 @@ use std::ops::Range;
 use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
 
 use super::{Mode, PrintSite, Walker};
-use crate::template::Treatment;
-use crate::template::hooks;
+use crate::Diagnostic;
 use crate::template::outline::OutlinePart;
 use crate::template::tags::range_of;
+use crate::template::{Reference, Treatment, ansible, hooks};
 
 impl Walker<'_> {
     pub(super) fn statement_list(&mut self, statements: &[Stmt]) -> Vec<OutlinePart> {
@@ -33,7 +33,12 @@ impl Walker<'_> {
 
     fn statement(&mut self, statement: &Stmt, parts: &mut Vec<OutlinePart>) {
         match statement {
-            Stmt::Template(template) => parts.extend(self.statement_list(&template.children)),
+            Stmt::Template(template) => {
+                if self.rules.may_include() {
+                    self.bind("self", false, &[]);
+                }
+                parts.extend(self.statement_list(&template.children));
+            }
             Stmt::EmitRaw(raw) => parts.push(OutlinePart::Code(range_of(raw.span()))),
             Stmt::EmitExpr(emit) => parts.push(self.emit(&emit.expr)),
             Stmt::IfCond(condition) => {
@@ -41,7 +46,7 @@ impl Walker<'_> {
                 self.expression(&condition.expr);
                 let branches = [&condition.true_body, &condition.false_body];
                 parts.push(OutlinePart::Choice(
-                    branches.map(|body| self.guarding(|walker| walker.statement_list(body))).into(),
+                    branches.map(|body| self.branch(|walker| walker.statement_list(body))).into(),
                 ));
             }
             Stmt::ForLoop(for_loop) => parts.push(self.for_loop(for_loop)),
@@ -55,7 +60,7 @@ impl Walker<'_> {
             Stmt::SetBlock(block) => self.set_block(block),
             Stmt::FilterBlock(block) => parts.push(self.filter_block(block)),
             Stmt::CallBlock(block) => {
-                if !self.calls_macro(&block.call) {
+                if !self.calls_macro(&block.call) && !self.rules.may_include() {
                     let message = "`call` takes a macro".to_owned();
                     self.error(
                         "template::syntax",
@@ -69,34 +74,39 @@ impl Walker<'_> {
             }
             Stmt::Do(action) => self.call(&action.call),
             Stmt::Macro(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
-            Stmt::AutoEscape(tag) => self.unsupported("autoescape", range_of(tag.span())),
-            Stmt::Block(tag) => self.unsupported("block", range_of(tag.span())),
-            Stmt::Extends(tag) => self.unsupported("extends", range_of(tag.span())),
-            Stmt::Include(tag) => self.unsupported("include", range_of(tag.span())),
-            Stmt::Import(tag) => self.unsupported("import", range_of(tag.span())),
-            Stmt::FromImport(tag) => self.unsupported("from", range_of(tag.span())),
+            Stmt::AutoEscape(tag) => {
+                let help = "nothing is escaped unless you ask for it, with `| escape`";
+                self.unsupported("autoescape", range_of(tag.span()), help);
+            }
+            Stmt::Block(block) => self.block(block),
+            Stmt::Extends(extends) => self.extends(extends),
+            Stmt::Include(include) => self.include(include),
+            Stmt::Import(tag) => self.import(&tag.expr, vec![&tag.name], range_of(tag.span())),
+            Stmt::FromImport(tag) => {
+                let names = tag.names.iter().map(|(name, alias)| alias.as_ref().unwrap_or(name));
+                self.import(&tag.expr, names.collect(), range_of(tag.span()));
+            }
         }
     }
 
-    fn unsupported(&mut self, keyword: &str, range: Range<usize>) {
+    pub(super) fn unsupported(&mut self, keyword: &str, range: Range<usize>, help: &str) {
         let range = self.tags.around(range.start).map_or(range, |tag| tag.outer.clone());
-        let help = match keyword {
-            "autoescape" => "nothing is escaped unless you ask for it, with `| escape`",
-            _ => {
-                "a template stands alone; share text through `vars`, or a macro in the same template"
-            }
-        };
-        self.error(
-            "template::unsupported",
-            format!("`{{% {keyword} %}}` is not supported"),
-            range,
-            help,
-        );
+        let message = format!("`{{% {keyword} %}}` is not supported here");
+        self.error("template::unsupported", message, range, help);
+    }
+
+    /// Walks a value that gets a name. In Ansible's dialect, its lists and maps can be changed from then on.
+    pub(super) fn named(&mut self, value: &Expr) {
+        if self.rules.is_ansible() {
+            self.through(ansible::MUTABLE, value, |walker| walker.expression(value));
+        } else {
+            self.expression(value);
+        }
     }
 
     fn for_loop(&mut self, for_loop: &ast::ForLoop) -> OutlinePart {
-        let reads = self.reading(|walker| walker.expression(&for_loop.iter));
-        self.guarding(|walker| {
+        let reads = self.reading(|walker| walker.named(&for_loop.iter));
+        self.branch(|walker| {
             let body = walker.scoped(|walker| {
                 walker.bind_target(&for_loop.target, &reads);
                 for_loop.filter_expr.iter().for_each(|test| walker.treat(test, Treatment::Tested));
@@ -113,7 +123,15 @@ impl Walker<'_> {
     }
 
     fn assign(&mut self, target: &Expr, value: &Expr) {
-        let reads = self.reading(|walker| walker.expression(value));
+        let reads = self.reading(|walker| walker.named(value));
+        // If the assignment is not reached, the name is still a variable's.
+        if let Expr::Var(name) = target
+            && self.guarded
+            && self.rules.is_ansible()
+            && self.binding(name.id).is_none()
+        {
+            self.refer(vec![name.id.to_owned()], range_of(name.span()));
+        }
         self.bind_target(target, &reads);
     }
 
@@ -122,19 +140,41 @@ impl Walker<'_> {
             Expr::Var(variable) => self.bind(variable.id, false, reads),
             Expr::List(list) => list.items.iter().for_each(|item| self.bind_target(item, reads)),
             Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.bind_target(item, reads)),
+            // A hook can't stand before the `=`.
+            _ if self.rules.is_ansible() => {}
             attribute => self.expression(attribute),
         }
     }
 
     fn macro_body(&mut self, definition: &ast::Macro) -> Vec<OutlinePart> {
-        self.guarding(|walker| {
+        self.branch(|walker| {
             walker.scoped(|walker| {
                 walker.bind("caller", true, &[]);
                 definition.args.iter().for_each(|argument| walker.bind_target(argument, &[]));
-                definition.defaults.iter().for_each(|default| walker.expression(default));
-                walker.statement_list(&definition.body)
+                definition.defaults.iter().for_each(|default| walker.named(default));
+                let first = walker.found.references.len();
+                let outline = walker.statement_list(&definition.body);
+                walker.refuse_extra_arguments(first);
+                outline
             })
         })
+    }
+
+    /// Reports a macro that reads Jinja's names for undeclared arguments, which minijinja lacks.
+    fn refuse_extra_arguments(&mut self, first_reference: usize) {
+        let is_extra = |it: &&Reference| matches!(&*it.path[0], "varargs" | "kwargs");
+        let reads = self.found.references[first_reference..].iter().filter(is_extra);
+        let refusals: Vec<_> = reads
+            .map(|read| {
+                Diagnostic::error(
+                    "template::unsupported",
+                    format!("a macro has no `{}`", read.path[0]),
+                )
+                .at(&read.span, "here")
+                .help("declare the arguments, or pass one list or map")
+            })
+            .collect();
+        self.found.errors.extend(refusals);
     }
 
     /// A `set` block captures plain text, even in a script.

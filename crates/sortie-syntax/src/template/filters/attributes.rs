@@ -75,7 +75,7 @@ fn refuse_text_among_numbers(keys: &[Vec<Value>]) -> Result<(), Error> {
 }
 
 /// Follows a path such as `vars.ports.0`. It stops at an undefined value, and returns the error of a failed value.
-pub(super) fn attribute_of(item: &Value, path: &str) -> Result<Value, Error> {
+pub(in crate::template) fn attribute_of(item: &Value, path: &str) -> Result<Value, Error> {
     let mut found = item.clone();
     for key in path.split('.') {
         value::check(&found)?;

@@ -4,7 +4,7 @@ use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Error, ErrorKind, State, Value};
 
 use super::attributes::attribute_of;
-use super::{argument, expected, invalid, items_of};
+use super::{Given, argument, expected, invalid, items_of};
 use crate::template::environment::Library;
 use crate::template::hooks::{charge, is_omitted};
 use crate::{shell, value};
@@ -24,6 +24,18 @@ pub(super) fn register(library: &mut Library) {
     library.filter("ternary", ternary);
     library.filter("quote", quote);
     library.filter("raw", |input: Value| input);
+    library.filter("type_debug", type_name);
+    for (name, wanted) in [("truthy", true), ("falsy", false)] {
+        library.test_with(name, ["convert_bool"], move |input, [converts]| {
+            let word = input.as_str().filter(|_| converts.is_true_or(false));
+            let flag = word.and_then(|word| match &*word.trim().to_lowercase() {
+                "y" | "t" | "1" => Some(true),
+                "n" | "f" | "0" => Some(false),
+                word => value::parse_bool(word),
+            });
+            Ok(flag.unwrap_or(input.is_true()) == wanted)
+        });
+    }
 }
 
 fn default(input: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
@@ -108,4 +120,19 @@ fn quote(input: &Value) -> Result<String, Error> {
     let items = if value::is_list(input) { items_of(input)? } else { vec![input.clone()] };
     let words = items.iter().map(|item| value::print(item).map(|text| shell::quote(&text)));
     Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
+}
+
+/// The name of the value's type in Python.
+fn type_name(input: &Value) -> &'static str {
+    match input.kind() {
+        ValueKind::None => "NoneType",
+        ValueKind::Bool => "bool",
+        ValueKind::Number if input.is_integer() => "int",
+        ValueKind::Number => "float",
+        ValueKind::String => "str",
+        ValueKind::Seq if input.is_tuple() => "tuple",
+        ValueKind::Seq | ValueKind::Iterable => "list",
+        ValueKind::Map => "dict",
+        _ => "object",
+    }
 }

@@ -7,13 +7,16 @@ use minijinja::{Error, Value};
 use serde::Serialize as _;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use sha2::Digest as _;
+use uuid::Uuid;
 
-use super::{argument, invalid};
+use super::{Given, argument, invalid};
 use crate::template::environment::Library;
 use crate::value::Forcing;
 use crate::{data, value};
 
 const MAX_INDENT: usize = 16;
+/// The namespace in which Ansible makes its UUIDs.
+const UUID_NAMESPACE: &str = "361e6d51-faec-444a-9079-341386da8e2e";
 
 pub(super) fn register(library: &mut Library) {
     for name in ["to_json", "tojson"] {
@@ -40,6 +43,11 @@ pub(super) fn register(library: &mut Library) {
     library.filter("b64decode", decode_base64);
     library.filter("hash", |input: &Value, algorithm: Option<&str>| {
         hash(input, algorithm.unwrap_or("sha1"))
+    });
+    library.filter_with("to_uuid", ["namespace"], |_, input, [namespace]| {
+        let namespace = Uuid::parse_str(namespace.text()?.unwrap_or(UUID_NAMESPACE))
+            .map_err(|_| invalid("the namespace is not a UUID"))?;
+        Ok(Uuid::new_v5(&namespace, value::print_exactly(input)?.as_bytes()).to_string())
     });
     library.filter("checksum", |input: &Value| hash(input, "sha1"));
     for algorithm in ["md5", "sha1", "sha256", "sha512"] {

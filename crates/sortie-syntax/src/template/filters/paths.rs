@@ -1,8 +1,10 @@
-//! Paths on a host. They are only text: nothing here looks at a file system.
+//! Paths. They are only text, except that `realpath` and `expanduser` look at the controller, as in Ansible.
+
+use std::path::{Component, Path, PathBuf};
 
 use minijinja::{Error, Value};
 
-use super::items_of;
+use super::{invalid, items_of};
 use crate::template::environment::Library;
 use crate::value;
 
@@ -13,6 +15,9 @@ pub(super) fn register(library: &mut Library) {
     library.filter("dirname", dirname);
     library.filter("splitext", split_extension);
     library.filter("path_join", join);
+    library.filter("normpath", normalise);
+    library.filter("realpath", real_path);
+    library.filter("expanduser", |path: &str| expand_home(path).to_string_lossy().into_owned());
 }
 
 /// Splits after the last slash.
@@ -47,4 +52,33 @@ fn join(input: &Value) -> Result<String, Error> {
         path += &part;
     }
     Ok(path)
+}
+
+fn normalise(path: &str) -> String {
+    let mut clean = PathBuf::new();
+    for part in Path::new(path).components() {
+        match (part, clean.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => _ = clean.pop(),
+            _ => clean.push(part),
+        }
+    }
+    clean.to_str().filter(|text| !text.is_empty()).unwrap_or(".").to_owned()
+}
+
+/// Follows the links in the part of the path that exists.
+fn real_path(path: &str) -> Result<String, Error> {
+    let whole = std::path::absolute(Path::new(".").join(path));
+    let whole = whole.map_err(|error| invalid(error.to_string()))?;
+    let resolve =
+        |start: &Path| Some(start.canonicalize().ok()?.join(whole.strip_prefix(start).ok()?));
+    Ok(normalise(&whole.ancestors().find_map(resolve).unwrap_or_default().to_string_lossy()))
+}
+
+pub(in crate::template) fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix('~'), std::env::home_dir()) {
+        (Some(""), Some(home)) => home,
+        (Some(rest), Some(home)) if rest.starts_with('/') => home.join(&rest[1..]),
+        _ => path.into(),
+    }
 }

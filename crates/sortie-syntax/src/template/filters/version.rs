@@ -25,6 +25,7 @@ const ZERO: VersionPart = VersionPart::Number(0, "");
 
 pub(super) fn register(library: &mut Library) {
     library.test("version", version);
+    library.test("version_compare", version);
 }
 
 fn version(
@@ -33,10 +34,20 @@ fn version(
     operator: Option<&str>,
     options: Kwargs,
 ) -> Result<bool, Error> {
-    let operator = argument(operator, &options, "operator")?.unwrap_or("==");
+    let operator = argument(operator, &options, "operator")?;
     options.assert_all_used()?;
-    let order = compare(&parts(&value::print(input)?)?, &parts(&value::print(other)?)?);
-    match operator {
+    order_holds(compare_versions(&value::print(input)?, &value::print(other)?)?, operator)
+}
+
+pub(in crate::template) fn compare_versions(left: &str, right: &str) -> Result<Ordering, Error> {
+    Ok(compare(&parts(left)?, &parts(right)?))
+}
+
+pub(in crate::template) fn order_holds(
+    order: Ordering,
+    operator: Option<&str>,
+) -> Result<bool, Error> {
+    match operator.unwrap_or("==") {
         "==" | "=" | "eq" => Ok(order.is_eq()),
         "!=" | "<>" | "ne" => Ok(order.is_ne()),
         "<" | "lt" => Ok(order.is_lt()),

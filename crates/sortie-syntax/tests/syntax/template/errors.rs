@@ -14,7 +14,6 @@ fn mistakes_have_a_code_a_place_and_help() {
             "`basename`",
         ),
         ("{{ a is not defind }}", "unknown_test", "defind", "`defined`"),
-        ("{{ a is changed }}", "unknown_test", "changed", "steps.ID.changed"),
         ("{{ host('web') }}", "unknown_function", "host", "`hosts`"),
         ("é {{.Id}} b", "foreign", "{{.Id}}", "{% raw %}{{.Id}}{% endraw %}"),
         ("{{json .State}}", "foreign", "{{json .State}}", "!raw"),

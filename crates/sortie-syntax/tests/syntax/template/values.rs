@@ -54,7 +54,11 @@ fn values_print_as_json_does_and_are_not_escaped() {
 
 #[test]
 fn a_file_keeps_its_last_newline() {
-    let file = Text::file(Source::new("page.html", "{{ '<' }} ${#a}\n")).unwrap();
+    let file = Text::file(
+        Source::new("page.html", "{{ '<' }} ${#a}\n"),
+        &sortie_syntax::template::FileOptions::new(Default::default(), None, "/".as_ref()),
+    )
+    .unwrap();
     assert_eq!(file.render(&nothing()).unwrap(), "< ${#a}\n");
 }
 

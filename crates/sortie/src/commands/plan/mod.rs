@@ -17,7 +17,7 @@ use sortie_text::one_line;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, HostFlags, LimitFlags, StepFlags};
+use crate::flags::{self, HostFlags, LimitFlags, StepFlags, VaultFlags};
 use crate::report::diagnostics;
 
 const EXAMPLES: &str = "\
@@ -54,6 +54,8 @@ pub struct Arguments {
     steps: StepFlags,
     #[command(flatten)]
     limits: LimitFlags,
+    #[command(flatten)]
+    vault: VaultFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -91,6 +93,8 @@ impl Arguments {
         self.hosts.apply(&mut options);
         self.steps.apply(&mut options);
         self.limits.apply(&mut options);
+        self.vault.apply(&mut options, console)?;
+        options.runs_no_step = true;
         let LoadedPlan { recipe, compiled, .. } = sortie_review::load(&self.plan, &options)?;
         diagnostics::show(console, &compiled.warnings());
         let review = sortie_review::review(&compiled);

@@ -12,7 +12,7 @@ use super::log::{self, LogFormat};
 use super::{GitFlags, or_here};
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags};
+use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags, VaultFlags};
 use crate::runner;
 
 const EXAMPLES: &str = "\
@@ -24,6 +24,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("ask_pass", |flag| flag.hide(true)), mut_arg("ask_sudo_pass", |flag| flag.hide(true)))]
+#[command(mut_arg("ask_vault_pass", |flag| flag.hide(true)))]
 pub struct Arguments {
     /// Plans, and folders of them [default: here]
     #[arg(value_name = "PATH")]
@@ -50,6 +51,8 @@ pub struct Arguments {
     connection: ConnectionFlags,
     #[command(flatten)]
     sudo_password: SudoFlags,
+    #[command(flatten)]
+    vault: VaultFlags,
 }
 
 impl Arguments {
@@ -57,14 +60,17 @@ impl Arguments {
         let mut options = Options::default();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
-        let asks = self.connection.ask_pass || self.sudo_password.ask_sudo_pass;
+        let asks =
+            self.connection.ask_pass || self.sudo_password.ask_sudo_pass || self.vault.asks();
         if asks || options.inventories.iter().any(|source| source == "-") {
             let message =
                 "a scheduled run can neither ask for a password nor read an inventory from stdin";
-            let help = "use a key, SORTIE_SUDO_PASSWORD and an inventory in a file";
+            let help =
+                "use a key, SORTIE_SUDO_PASSWORD, --vault-password-file and an inventory in a file";
             return Err(Diagnostic::error("usage::unattended", message).help(help).into());
         }
         self.connection.apply(&mut options, console)?;
+        self.vault.apply(&mut options, console)?;
 
         let format = if self.json { LogFormat::Json } else { self.log_format };
         let fire_arguments = [

@@ -36,6 +36,8 @@ for release in /etc/os-release /usr/lib/os-release; do
         say os_id "$ID"
         say os_like "$ID_LIKE"
         say os_version "$VERSION_ID"
+        say os_long_version "$VERSION"
+        say os_codename "${VERSION_CODENAME:-$UBUNTU_CODENAME}"
     )
     break
 done
