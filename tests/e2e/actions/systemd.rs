@@ -61,7 +61,7 @@ fn a_unit_that_does_not_stay_up_fails_the_step_with_its_log() {
     let (skipped, condition) =
         ("a condition of its unit is not met", "ConditionPathExists=/nowhere");
     let cases = [
-        ("absent", "[Service]\nExecStart=/nowhere\n", "absent did not stay up", "No such file"),
+        ("absent", "[Service]\nExecStart=/nowhere\n", "absent did not stay up", "203/EXEC"),
         ("looping", looping, "looping does not stay up", "bad setting"),
         ("unmet", &format!("{unmet}{SLEEPS}"), skipped, condition),
         ("wanted", &format!("{unmet}{SLEEPS}{INSTALL}"), skipped, condition),
