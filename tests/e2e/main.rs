@@ -11,6 +11,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod actions;
+mod ansible;
 mod api;
 mod cli;
 mod compatibility;

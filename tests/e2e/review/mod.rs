@@ -38,7 +38,7 @@ fn git(project: &Project, arguments: &[&str]) -> Finished {
 
 /// Commits all that the project holds, making it a repository first.
 #[track_caller]
-fn commit(project: &Project) {
+pub(crate) fn commit(project: &Project) {
     git(project, &["init", "--quiet", "--initial-branch=main"]);
     git(project, &["add", "--all"]);
     git(project, &["commit", "--quiet", "--allow-empty", "--message=Change things"]);

@@ -1,5 +1,6 @@
 //! A module for each parser.
 
+mod ansible;
 mod inventory;
 mod known_hosts;
 mod replies;
@@ -40,6 +41,8 @@ targets! {
     selector: selector::SELECTOR, 6000;
     script: template::SCRIPT, 5000;
     expression: template::EXPRESSION, 5000;
+    ansible_template: ansible::TEMPLATE, 4000;
+    vault: ansible::VAULT, 300;
     ssh_config: ssh_config::SSH_CONFIG, 2000;
     known_hosts: known_hosts::KNOWN_HOSTS, 5000;
     replies: replies::REPLIES, 3000;
