@@ -33,7 +33,7 @@ fn plans(page: &str) -> Vec<&str> {
 
 #[test]
 fn every_plan_in_the_docs_compiles() {
-    let local_file = Regex::new(r"\b(?:src|script): ([\w.][\w./-]*)").unwrap();
+    let local_file = Regex::new(r"\b(?:src|script|defaults): ([\w.][\w./-]*)").unwrap();
     let mut checked = 0;
     for (path, page) in pages() {
         for plan in plans(&page) {
