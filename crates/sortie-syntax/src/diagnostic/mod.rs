@@ -118,12 +118,12 @@ pub enum DiagnosticKind {
     DecidedAtRunTime,
     /// A template reads something that differs from host to host.
     NotConstant,
-    /// A template reads facts that have not been gathered.
+    /// A template reads facts that have not been gathered. Bytes need no padding, which keeps every error small.
     NeedsFacts {
         /// The number of the host that has them.
-        host: u32,
+        host: [u8; 4],
         /// The parts of them that are missing, as a set of bits.
-        parts: u16,
+        parts: [u8; 2],
     },
     /// A template reads a name that is not set.
     Undefined,

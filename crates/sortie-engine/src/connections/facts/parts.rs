@@ -26,15 +26,19 @@ impl FactParts {
     /// Returns the host and the parts to gather before evaluating again, if `error` is about missing facts.
     pub(crate) fn wanted_by(error: &Diagnostic) -> Option<(HostId, Self)> {
         let DiagnosticKind::NeedsFacts { host, parts } = error.kind else { return None };
-        Some((HostId(host), Self::from_bits_truncate(parts)))
+        Some((
+            HostId(u32::from_ne_bytes(host)),
+            Self::from_bits_truncate(u16::from_ne_bytes(parts)),
+        ))
     }
 
     /// What a template gets in place of a fact that has not been gathered.
     pub(super) fn missing_on(self, host: HostId) -> Value {
         let missing = Diagnostic::error("run::needs_facts", "the facts have not been gathered");
-        value::failed(
-            missing.of_kind(DiagnosticKind::NeedsFacts { host: host.0, parts: self.bits() }),
-        )
+        value::failed(missing.of_kind(DiagnosticKind::NeedsFacts {
+            host: host.0.to_ne_bytes(),
+            parts: self.bits().to_ne_bytes(),
+        }))
     }
 
     /// The part that has the fact with this name in Ansible.

@@ -27,9 +27,11 @@ const MAX_TEMPLATE_DEPTH: usize = 8;
 #[derive(Debug, Default)]
 pub struct LocalFiles {
     pub vault: Arc<Vault>,
-    /// Each file as it was last read, with its template if it has been rendered.
-    read: Mutex<BTreeMap<PathBuf, (Arc<Source>, Option<Text>)>>,
+    read: Mutex<BTreeMap<PathBuf, ReadFile>>,
 }
+
+/// A file as it was last read, with its template if it has been rendered.
+type ReadFile = (Arc<Source>, Option<Text>);
 
 /// Where lookups look for files.
 #[derive(Debug)]
