@@ -7,23 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use sortie_inventory::{Selector, fold};
 use sortie_plan::{
     Arg, Contexts, HostId, Live, Offline, Program, ScopeId, Site, StepId, decided_at_run_time,
 };
 use sortie_syntax::mask::{MASK, Masker};
-use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::shell::quote;
 use sortie_syntax::template::{Globals, read_template};
 use sortie_syntax::{
     Data, Diagnostic, DiagnosticKind, Expr, Reference, Script, Source, Text, Value, value,
 };
-use sortie_system::hash::stable_hash;
+
+use crate::known_reads::KnownReads;
 
 /// The suffix of a secret's second placeholder.
 const SECOND_SUFFIX: &str = "-twin";
-/// Vars that read other vars are followed only to this depth.
-const MAX_VAR_DEPTH: usize = 32;
 
 /// One key of a step, and its value.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
@@ -172,7 +169,6 @@ pub(super) struct Evaluator<'a> {
     /// Caches each template that renders alike everywhere. None marks a template that may differ by host or item.
     constants: HashMap<(StepId, String, *const Source), Option<Arc<Field>>>,
     files: HashMap<(StepId, PathBuf), Result<Text, Diagnostic>>,
-    /// A hash of every host's variables, which `hostvars` may read.
     all_variables: OnceCell<String>,
     /// The `diff` key of the step that runs this plan on an inventory of its own.
     pub inherited_diff: Option<bool>,
@@ -296,8 +292,15 @@ impl<'a> Evaluator<'a> {
         site: &Site,
         problem: Option<Diagnostic>,
     ) -> Arc<Field> {
-        let mut reads = BTreeMap::new();
-        self.record_reads(references, site, &mut reads, 0);
+        let Self { program, all_variables, .. } = self;
+        let mut reads = KnownReads {
+            program,
+            site,
+            context: self.context(site),
+            all_variables,
+            found: BTreeMap::new(),
+        };
+        reads.add(references, 0);
         let decided_at_run_time = problem
             .as_ref()
             .is_some_and(|problem| problem.kind == DiagnosticKind::DecidedAtRunTime);
@@ -308,7 +311,7 @@ impl<'a> Evaluator<'a> {
             name: name.to_owned(),
             value,
             decided_at_run_time,
-            reads,
+            reads: reads.found,
             error,
         })
     }
@@ -322,78 +325,6 @@ impl<'a> Evaluator<'a> {
         let mut hasher = DefaultHasher::new();
         (&field.name, &field.value, &field.reads, &field.error).hash(&mut hasher);
         Arc::new(Field { digest: hasher.finish(), ..field })
-    }
-
-    /// Records the known values that a template reads. Without them, a changed param or variable would not show in a
-    /// template that also reads a fact.
-    fn record_reads(
-        &self,
-        references: &[Reference],
-        site: &Site,
-        reads: &mut BTreeMap<String, String>,
-        depth: usize,
-    ) {
-        let context = self.context(site);
-        for reference in references {
-            let path: Vec<&str> = reference.path.iter().map(String::as_str).collect();
-            if let ["hosts", selector] = path[..] {
-                let inventory = &self.program.inventory;
-                let selected =
-                    Selector::parse(selector, None).and_then(|selector| selector.select(inventory));
-                let names = selected
-                    .map(|selected| fold(selected.hosts.iter().map(|&host| inventory.name(host))));
-                reads.extend(names.ok().map(|names| (format!("hosts('{selector}')"), names)));
-            } else if let Some((name, known)) = known_value(&context, &path) {
-                reads.insert(name, known);
-            } else if let ["host", "vars", _, ..] = path[..] {
-                self.record_variables(reference, site, reads);
-            } else if let ["vars", name, ..] = path[..]
-                && let Some(data) = self.program[self.program[site.step].scope].plan.var(name)
-                && reads.insert(format!("vars.{name}"), Template::Data(data).written()).is_none()
-                && depth < MAX_VAR_DEPTH
-            {
-                self.record_reads(data.references(), site, reads, depth + 1);
-            }
-        }
-    }
-
-    /// Records what decides an inventory variable whose own value is not known.
-    fn record_variables(
-        &self,
-        reference: &Reference,
-        site: &Site,
-        reads: &mut BTreeMap<String, String>,
-    ) {
-        let (scope, inventory) = (self.program[site.step].scope, &self.program.inventory);
-        let members = |hosts: &[HostId]| fold(hosts.iter().map(|&host| inventory.name(host)));
-        let hash = |text: String| format!("{:08x}", stable_hash(&text) as u32);
-        let all_variables = || {
-            hash(
-                inventory.all().iter().map(|&it| inventory.fingerprint(it)).collect::<String>()
-                    + &inventory.order(),
-            )
-        };
-        for (name, key) in self.program.variable_reads(scope, std::slice::from_ref(reference)).paths
-        {
-            reads.extend(match (name.as_str(), key) {
-                ("groups", Some(group)) => {
-                    inventory.members(&group).map(|it| (format!("groups.{group}"), members(it)))
-                }
-                ("groups" | "hostvars", _) => Some((
-                    format!("the hash of {name}"),
-                    self.all_variables.get_or_init(all_variables).clone(),
-                )),
-                ("group_names", _) => Some((name, inventory.groups_of(site.host).join(", "))),
-                _ => known_value(&self.context(site), &["host", "vars", &name]).or_else(|| {
-                    let default =
-                        || inventory.describe_default(&name, &self.program[scope].defaults);
-                    Some((
-                        format!("the hash of host.vars.{name}"),
-                        hash(inventory.describe_var(site.host, &name).or_else(default)?),
-                    ))
-                }),
-            });
-        }
     }
 
     fn is_constant(
@@ -418,25 +349,4 @@ impl<'a> Evaluator<'a> {
             [] => true,
         })
     }
-}
-
-/// Looks up the value at a path, stopping before a method call.
-fn known_value(context: &Value, path: &[&str]) -> Option<(String, String)> {
-    let (mut found, mut length) = (context.clone(), 0);
-    for name in path {
-        match found.get_attr(name).ok().filter(|inner| !inner.is_undefined()) {
-            Some(inner) => (found, length) = (inner, length + 1),
-            None if found.kind() != ValueKind::Map
-                || ["items", "keys", "values", "get"].contains(name) =>
-            {
-                break;
-            }
-            None => return None,
-        }
-    }
-    // These paths would show all of a host's variables, and some of them may be confidential.
-    if matches!(path[..length], [] | ["host"] | ["host", "vars"] | ["hosts"]) {
-        return None;
-    }
-    Some((path[..length].join("."), value::display(&value::resolve(&found).ok()?)))
 }

@@ -7,6 +7,7 @@ mod check;
 mod compare;
 mod field;
 mod files;
+mod known_reads;
 mod limits;
 mod load;
 mod model;

@@ -1,13 +1,16 @@
 //! `ansible.cfg`, and the environment variables that override it.
 
+mod file;
+mod ssh_arguments;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use configparser::ini::{Ini, IniDefault};
 use sortie_inventory::AnsibleSettings;
 use sortie_syntax::{Diagnostic, Source, Span};
 
+use self::file::File;
+use self::ssh_arguments::ssh_arguments;
 use crate::paths::resolve;
 
 const FILE_NAME: &str = "ansible.cfg";
@@ -53,15 +56,6 @@ pub struct AnsibleCfg {
     here: PathBuf,
 }
 
-#[derive(Debug)]
-struct File {
-    path: PathBuf,
-    source: Arc<Source>,
-    ini: Ini,
-    /// It is the user's or the machine's, and not the project's.
-    is_global: bool,
-}
-
 /// A value that is set.
 pub(crate) struct Setting {
     pub text: String,
@@ -88,14 +82,6 @@ impl Setting {
 pub(crate) fn path_in(folder: &Path, written: &str) -> PathBuf {
     let in_home = ["$HOME/", "${HOME}/"].iter().find_map(|home| written.strip_prefix(home));
     resolve(folder, &in_home.map_or_else(|| written.into(), |rest| Path::new("~").join(rest)))
-}
-
-/// The `ssh` arguments of one setting.
-#[derive(Default)]
-struct SshArguments {
-    kept: Vec<String>,
-    config: Option<PathBuf>,
-    skips_host_keys: bool,
 }
 
 impl AnsibleCfg {
@@ -210,133 +196,5 @@ impl AnsibleCfg {
         settings.unchecked_host_keys =
             unchecked.map(|setting| setting.span.source.name().to_owned());
         Ok(settings)
-    }
-}
-
-impl File {
-    fn new(source: Arc<Source>, path: PathBuf, is_global: bool) -> Result<Self, Diagnostic> {
-        let mut rules = IniDefault::default();
-        (rules.multiline, rules.enable_inline_comments) = (true, false);
-        let mut ini = Ini::new_from_defaults(rules);
-        // Unlike Python's parser, this one takes every indented line as the rest of a value.
-        let mut indent = usize::MAX;
-        let lines = source.text().lines().map(|line| {
-            let (text, own) = (line.trim_start(), line.len() - line.trim_start().len());
-            match text.chars().next() {
-                None | Some('#' | ';') => return "",
-                _ if own > indent => return line,
-                first => indent = if first == Some('[') { usize::MAX } else { own },
-            }
-            text
-        });
-        ini.read(Vec::from_iter(lines).join("\n")).map_err(|why| {
-            Diagnostic::error("config::invalid", format!("cannot read {}: {why}", source.name()))
-        })?;
-        Ok(Self { path, source, ini, is_global })
-    }
-
-    fn get(&self, section: &str, key: &str) -> Option<Setting> {
-        let written = self.ini.get(section, key)?;
-        // Only a `;` after white space starts a comment.
-        let lines = written.lines().map(|line| {
-            line.split(" ;").flat_map(|it| it.split("\t;")).next().unwrap_or_default().trim()
-        });
-        let text = Vec::from_iter(lines).join("\n");
-        let unquoted =
-            ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote));
-        let mut start = 0;
-        let line = self.source.text().split_inclusive('\n').find_map(|line| {
-            start += line.len();
-            let is_it = line.split(['=', ':']).next()?.trim().eq_ignore_ascii_case(key);
-            is_it.then(|| start - line.len()..start - line.len() + line.trim_end().len())
-        });
-        Some(Setting {
-            text: unquoted.unwrap_or(&text).to_owned(),
-            span: Span::new(&self.source, line.unwrap_or_default()),
-            folder: self.path.parent()?.to_owned(),
-        })
-    }
-}
-
-/// Takes out `-F`, and the options that would turn off the check of host keys.
-fn ssh_arguments(setting: &Setting) -> Result<SshArguments, Diagnostic> {
-    let mut words = shlex::split(&setting.text)
-        .ok_or_else(|| setting.invalid("a quote is not closed"))?
-        .into_iter();
-    let mut arguments = SshArguments::default();
-    while let Some(word) = words.next() {
-        let (flag, attached) = word.split_at_checked(2).unwrap_or((&word, ""));
-        if flag != "-F" && flag != "-o" {
-            arguments.kept.push(word);
-            continue;
-        }
-        let value = if attached.is_empty() {
-            words.next().unwrap_or_default()
-        } else {
-            attached.to_owned()
-        };
-        let lower = value.to_lowercase();
-        match lower.split(['=', ' ']).filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
-            ["none" | "/dev/null"] if flag == "-F" => arguments.config = Some("none".into()),
-            _ if flag == "-F" => arguments.config = Some(path_in(&setting.folder, &value)),
-            ["stricthostkeychecking", "no" | "off" | "false"]
-            | ["userknownhostsfile", "/dev/null"] => arguments.skips_host_keys = true,
-            _ => arguments.kept.extend([flag.to_owned(), value]),
-        }
-    }
-    Ok(arguments)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn file(text: &str) -> Result<File, Diagnostic> {
-        File::new(Source::new(FILE_NAME, text), "/project/ansible.cfg".into(), false)
-    }
-
-    #[test]
-    fn values_are_read_as_python_reads_them() {
-        let text = "[defaults]\n  a = one ; a comment\n  # b = no\n  B: x#y;z\n  c = first\n     second\n  d = \"quoted\"\n";
-        let values =
-            ["a", "b", "c", "d"].map(|key| file(text).unwrap().get("defaults", key).unwrap().text);
-        assert_eq!(values, ["one", "x#y;z", "first\nsecond", "quoted"]);
-    }
-
-    #[test]
-    fn any_text_is_read_or_refused() {
-        let pieces = [
-            "[defaults]",
-            "[",
-            "]",
-            "\n",
-            "\n ",
-            "=",
-            ":",
-            ";",
-            " ;",
-            "#",
-            "a",
-            "é",
-            "\"",
-            "'",
-            "-o",
-            "-F",
-            " ",
-        ];
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut values = 0;
-        for _ in 0..5000 {
-            let text: String =
-                (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let Some(setting) =
-                file(&format!("[defaults]\na{text}")).ok().and_then(|it| it.get("defaults", "a"))
-            else {
-                continue;
-            };
-            assert!(setting.span.text().trim_start().starts_with('a'), "{text:?}");
-            values += usize::from(ssh_arguments(&setting).is_ok());
-        }
-        assert!(values > 100);
     }
 }
