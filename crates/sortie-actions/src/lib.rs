@@ -34,6 +34,7 @@ mod testing;
 use std::sync::LazyLock;
 
 use sortie_plan::{ActionCall, Actions};
+use sortie_syntax::template::LocalFiles;
 
 pub use action::{Change, Prepared, Refresh, StateAction};
 pub use commands::Commands;
@@ -71,7 +72,14 @@ pub static ALL: LazyLock<Actions> =
 pub fn prepare(call: &ActionCall, step: &StepContext) -> Prepared {
     let name = call.declaration.name;
     match DEFINITIONS.iter().find(|action| action.name == name) {
-        Some(action) => (action.prepare)(call, step),
+        Some(action) => {
+            let (prepared, looked_up) = LocalFiles::read_during(|| (action.prepare)(call, step));
+            let prepared = prepared?;
+            looked_up
+                .iter()
+                .try_for_each(|(path, source)| step.sources.rendered(path, source).map(drop))?;
+            Ok(prepared)
+        }
         None => Err(ActionError::new(format!("`{name}` is not a state action"))),
     }
 }

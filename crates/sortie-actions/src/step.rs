@@ -23,10 +23,9 @@ impl StepContext {
 
     pub(crate) fn render(&self, template: &Text) -> Result<Content, Diagnostic> {
         let PathGuard { contexts, site, .. } = &self.guard;
-        Ok(Content {
-            text: template.render(&contexts.at(site.clone()))?,
-            is_secret: contexts.program().reads_secret(site.step, template),
-        })
+        let text = template.render(&contexts.at(site.clone()))?;
+        self.program().inventory.vault().hide(template.span().source.is_secret().then_some(&*text));
+        Ok(Content { text, is_secret: contexts.program().reads_secret(site.step, template) })
     }
 
     /// Refuses a path that is deleted or filled recursively, if a value leaves a gap in it or in its `cwd`.

@@ -185,7 +185,9 @@ impl Inventory {
         let find = || {
             let text = |names| Ok::<_, Diagnostic>(self.setting(host, names)?.map(|it| it.text));
             Ok(match name {
-                "ansible_host" | "ansible_ssh_host" => Some(self.address(host)?.into()),
+                "ansible_host" | "ansible_ssh_host" => {
+                    Some(self.address_for_template(host)?.into())
+                }
                 "ansible_user" | "ansible_ssh_user" => {
                     text(USER)?.or(self.settings.user.clone()).map(Value::from)
                 }
@@ -205,6 +207,15 @@ impl Inventory {
     pub fn address(self: &Arc<Self>, host: HostId) -> Result<String, Diagnostic> {
         let address = if self.is_listed(host) { self.setting(host, ADDRESS)? } else { None };
         Ok(address.map_or_else(|| self.name(host).to_owned(), |address| address.text))
+    }
+
+    /// Like [`Self::address`], but fails if a locked file could give another.
+    pub(crate) fn address_for_template(
+        self: &Arc<Self>,
+        host: HostId,
+    ) -> Result<String, Diagnostic> {
+        self.assignments(host, "ansible_host", &crate::Defaults::default())?;
+        self.address(host)
     }
 
     /// Whether a listed `localhost` is a server to log in to, rather than the controller.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use sortie_inventory::VarReads;
-use sortie_syntax::{Reference, Text, value};
+use sortie_syntax::{Reference, value};
 
 use crate::resolve::effective_keys;
 use crate::step_ids::digest;
@@ -51,11 +51,10 @@ impl Program {
         let results = search.found.results.clone();
         search.follow_paths(scope, hidden.iter().map(path_of));
         search.found.results = results;
-        for (path, source) in template.into_iter().flat_map(Text::included) {
-            search.define(
-                format!("the template {}", path.file_name().unwrap_or_default().display()),
-                source.text(),
-            );
+        if let Some(template) = template.filter(|it| it.has_includes()) {
+            let texts: String =
+                template.included().iter().map(|(_, source)| source.text()).collect();
+            search.define("template.includes".to_owned(), &texts);
         }
         if step.action.has_unseen_template() {
             // It may read anything, but it can't make the step wait for a result.
@@ -195,10 +194,7 @@ impl<'a> Search<'a> {
 
     /// Notes an inventory variable, and all that it reads.
     fn add_variable(&mut self, scope: ScopeId, name: &str, key: Option<&str>) {
-        let own = VarReads {
-            paths: [(name.to_owned(), key.map(str::to_owned))].into(),
-            ..VarReads::default()
-        };
+        let own = VarReads::of(name, key);
         let reads = self.program.inventory.reads(own, &self.program[scope].defaults);
         for (name, key) in &reads.paths {
             self.add_default(scope, name);

@@ -50,6 +50,11 @@ pub(crate) fn vault(options: &Options, files: Vec<PasswordFile>) -> Result<Vault
         for file in files {
             let name = file.path.display();
             match file.path.metadata() {
+                Err(_) if file.path.ends_with("prompt") => {
+                    keyring
+                        .skipped
+                        .push("a password is asked for only if a flag says so".to_owned());
+                }
                 Err(_) if !file.is_given => keyring.skipped.push(format!("{name} does not exist")),
                 Ok(found) if !file.is_given && is_program(&found) && runs_no_step => {
                     keyring.skipped.push(format!("{name} is a program, and was not run"));

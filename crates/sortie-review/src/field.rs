@@ -265,7 +265,10 @@ impl<'a> Evaluator<'a> {
     pub fn read_files(&self) -> Vec<(PathBuf, Arc<Source>)> {
         let seen = self.program.steps.iter().filter_map(|step| step.action.seen_template());
         let included = seen.chain(self.files.values().flatten()).flat_map(Text::included);
-        included.chain(self.program.inventory.local_files().sources()).collect()
+        let files = self.program.inventory.local_files();
+        // Only their names count, unless they are also read.
+        let named = files.named().into_iter().map(|path| (path, Source::new("", "")));
+        named.chain(included).chain(files.sources()).collect()
     }
 
     /// Renders with two different placeholders for each secret. If the results differ only in the placeholder, the

@@ -140,6 +140,10 @@ impl TaskReview {
 }
 
 impl StepReview {
+    pub(super) fn has_unknown_lookups(&self) -> bool {
+        self.variants.iter().flat_map(|variant| &variant.tasks).any(|task| task.has_unknown_lookups)
+    }
+
     /// Whether the step has an id that the author wrote.
     pub fn has_id(&self) -> bool {
         !self.id().is_empty() && !self.id().contains('-')
@@ -148,11 +152,5 @@ impl StepReview {
     /// The step's key within its own file.
     pub fn id(&self) -> &str {
         self.key.rsplit('/').next().unwrap_or_default()
-    }
-}
-
-impl StepReview {
-    pub(super) fn has_unknown_lookups(&self) -> bool {
-        self.variants.iter().flat_map(|variant| &variant.tasks).any(|task| task.has_unknown_lookups)
     }
 }

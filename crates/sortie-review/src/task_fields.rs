@@ -8,6 +8,7 @@ use sortie_plan::{
     Schedule, ScopeId, SecretSource, Site, SourceKind, Step, WaitFor, When, WrittenValue,
     format_duration, local_path,
 };
+use sortie_syntax::mask::MASK;
 use sortie_syntax::{Data, Expr, Script, Text, value};
 
 use super::Field;
@@ -255,12 +256,12 @@ impl TaskFields<'_, '_> {
             }
             _ => return,
         };
+        let (program, template) = (evaluator.program, call.seen_template());
+        let reads = template.map(|text| program.reads_of(site.step, text)).unwrap_or_default();
+        let variables = program.variable_reads(step.scope, &reads);
+        let reads_vault = variables.is_secret;
         self.has_unknown_lookups = content.decided_at_run_time
-            && call.seen_template().is_some_and(|text| {
-                let reads = evaluator.program.reads_of(site.step, text);
-                text.unnamed().files
-                    || evaluator.program.variable_reads(step.scope, &reads).unnamed.files
-            });
+            && (variables.unnamed.files || template.is_some_and(|it| it.unnamed().files));
         let is_private = || {
             let source = self.upload.as_ref().and_then(Upload::path);
             source.is_some_and(|source| is_private(source, source))
@@ -271,6 +272,10 @@ impl TaskFields<'_, '_> {
         };
         self.fields.push(match self.diff {
             _ if step.sensitive => content.hidden(),
+            // The decrypted value went into the text in a form that the masker does not know.
+            _ if reads_vault && !content.decided_at_run_time && !content.value.contains(MASK) => {
+                content.made_private()
+            }
             Some(true) => content,
             None if !is_private() => content,
             _ => content.made_private(),

@@ -163,3 +163,15 @@ fn the_facts_that_a_step_reads_come_in_one_round_trip() {
     assert_eq!(project.read("out"), format!("Linux True {}", project.home().display()));
     assert_eq!((project.read("asked").len(), project.exists("unread")), (1, false));
 }
+
+#[test]
+fn facts_are_gathered_for_a_search_and_for_an_item_that_holds_them() {
+    for (step, expected) in [
+        (r#"{print: "{{ 'absent0' in facts.ansible }}"}"#, "false"),
+        (r#"{foreach: "[facts.ansible]", run: "echo {{ item.system }} >out"}"#, "changed"),
+    ] {
+        let project = super::project(&format!("targets: web1\nsteps: [{step}]"));
+        let result = run(&project).success();
+        assert!((result.stdout + &result.stderr).contains(expected), "{step}");
+    }
+}

@@ -8,7 +8,7 @@ use crate::review::commit;
 const FILES: [(&str, &str); 6] = [
     (
         "a.j2",
-        "{% include 'part.j2' %} {{ lookup('file', 'key.pub') }} {{ port }} {{ ansible_managed }} {{ db_password }}",
+        "{% include 'part.j2' %} {{ lookup('file', 'key.pub') }} {{ port }} {{ ansible_managed }} {{ db_password }}{{ query('fileglob', '*.crt') | join }}",
     ),
     ("part.j2", "old"),
     ("key.pub", "old"),
@@ -38,6 +38,9 @@ fn a_saved_plan_refuses_to_run_once_any_of_them_has_changed() {
         });
         project.write(path, text);
     }
+    project.write("new.crt", "");
+    project.run(["run", "saved.plan"]).code(2).stderr_has("new.crt was added");
+    std::fs::remove_file(project.path("new.crt")).unwrap();
     project.write("group_vars/all.yml", encrypted("other_vars"));
     project.run(["run", "saved.plan"]).code(2).stderr_has("the encrypted variables of");
     project.write("group_vars/all.yml", encrypted("vars"));

@@ -81,7 +81,9 @@ fn a_resume_notices_what_a_finished_template_read() {
             "port: 80\naddress: '{{ ansible_system }}:{{ port }}:{{ zone }}'\nunread: 1\n",
         ),
         ("group_vars/all.yml", "zone: 80\n"),
-        ("part.j2", "80 {{ address }}"),
+        ("part.j2", "80 {{ address }} {{ lookup('file', 'key.pub') }} {{ ansible_managed }}"),
+        ("key.pub", "80"),
+        ("ansible.cfg", "[defaults]\nansible_managed = 80"),
     ];
     for (edited, text) in files {
         let plan = "targets: web1\ndefaults: defaults.yml\nsteps: [{template: {src: a.j2, dest: out, dialect: ansible}}, {run: test -e go}]";

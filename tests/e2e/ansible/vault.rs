@@ -196,3 +196,61 @@ fn a_run_on_an_encrypted_inventory_resumes_with_the_recorded_flag() {
     project.run(["resume"]).success();
     assert_nothing_is_kept(&project);
 }
+
+#[test]
+fn no_way_of_reading_gets_past_a_locked_file() {
+    for action in [
+        "print: \"{{ 'absent' in host.vars }}\"",
+        "print: '{{ host.vars }}'",
+        "print: '{{ host.address }}'",
+        "template: {dest: out, dialect: ansible, content: '{{ ansible_admin_password | default(1) }}'}",
+        "template: {dest: out, dialect: ansible, content: '{{ merged }}'}",
+        "template: {dest: out, dialect: ansible, content: \"{{ 'absent' in hostvars.web1 }}\"}",
+        "template: {dest: out, dialect: ansible, content: '{{ hostvars.web1 | length }}'}",
+        "template: {dest: out, dialect: ansible, content: \"{{ hostvars | json_query('*.db_password') }}\"}",
+    ] {
+        let project = locked()
+            .env("ANSIBLE_HASH_BEHAVIOUR", "merge")
+            .plan(&format!("targets: web1\nvars: {{merged: {{a: 1}}}}\nsteps: [{{{action}}}]"));
+        let result = run(&project).stderr_has("group_vars/web.yml");
+        assert!(!result.status.success(), "{action}");
+    }
+}
+
+#[test]
+fn what_an_encrypted_template_renders_to_is_masked() {
+    let project = project(
+        r#"
+        targets: web1
+        steps:
+          - template: {content: "{{ lookup('template', 'secret.j2') }}", dest: looked-up, dialect: ansible}
+          - run: cat looked-up
+        "#,
+    );
+    let project = unlocked(project)
+        .file("secret.j2", &encrypted("text"))
+        .file("group_vars/all.yml", "host: {name: a}");
+    project.run(["plan", "plan.yaml"]).success().lacks(TELLTALE);
+    project.run(["run", "plan.yaml", "-v"]).success().lacks(TELLTALE);
+    let plan = project
+        .read("plan.yaml")
+        .replace(r#"content: "{{ lookup('template', 'secret.j2') }}""#, "src: secret.j2");
+    project.write("plan.yaml", plan);
+    project.run(["run", "plan.yaml", "-v"]).success().lacks(TELLTALE);
+    assert_eq!(project.read("looked-up"), "text-xyzzy a");
+    assert_nothing_is_kept(&project);
+}
+
+#[test]
+fn values_are_masked_whatever_their_name_or_spelling() {
+    let project = project(
+        r#"
+        targets: web1
+        steps:
+          - template: {content: "{{ db_connection }} {{ pin }}", dest: a, dialect: ansible}
+          - template: {content: "{% for c in db_connection %}{{ c }}.{% endfor %}", dest: b, dialect: ansible}
+        "#,
+    );
+    let project = unlocked(project).file("group_vars/all.yml", &encrypted("other_vars"));
+    project.run(["plan", "plan.yaml"]).success().stdout_has("*** ***").lacks("x.y.z");
+}

@@ -48,7 +48,7 @@ pub struct Sources {
     local_work: Arc<local_work::Periods>,
     histories: Mutex<HashMap<SourceKey, Arc<Mutex<History>>>>,
     /// What each task has read, until the engine takes it.
-    unreported: Mutex<HashMap<TaskKey, SourceVersion>>,
+    unreported: Mutex<HashMap<TaskKey, Vec<SourceVersion>>>,
 }
 
 /// A step's key, the indexes of its items, and a host.
@@ -118,7 +118,7 @@ impl SourceReader {
         parsed: Option<Text>,
         compile: impl FnOnce(Arc<Source>) -> Result<Text, Diagnostic>,
     ) -> Result<(Text, u32), ActionError> {
-        let mode = file_metadata(path)?.mode();
+        file_metadata(path)?;
         let is_rewritten = |path: &Path| self.sources.local_work.has_written(path);
         let is_current = |it: &Text| {
             !is_rewritten(path) && !it.included().iter().any(|(path, _)| is_rewritten(path))
@@ -129,9 +129,14 @@ impl SourceReader {
                 read_template(path).and_then(|source| Ok((compile(source.clone())?, source)))?
             }
         };
-        let content = source.text().as_bytes().to_vec().into();
-        self.check(path, &single_file(content, mode), None, true)?;
-        Ok((template, mode))
+        Ok((template, self.rendered(path, &source)?))
+    }
+
+    /// Notes that the task renders or looks up `source`, which is the text at `path`. Returns the file's mode.
+    pub(crate) fn rendered(&self, path: &Path, source: &Source) -> Result<u32, ActionError> {
+        let (mode, content) =
+            (file_metadata(path)?.mode(), source.text().as_bytes().to_vec().into());
+        self.check(path, &single_file(content, mode), None, true).map(|()| mode)
     }
 
     /// Replaces content that is encrypted with Ansible Vault by its plain form.
@@ -149,8 +154,12 @@ impl SourceReader {
     }
 
     /// Returns what the task has read since the last call.
-    pub fn take_version(&self) -> Option<SourceVersion> {
-        self.sources.unreported.lock().remove(&(self.step.clone(), self.host.clone()))
+    pub fn take_versions(&self) -> Vec<SourceVersion> {
+        self.sources
+            .unreported
+            .lock()
+            .remove(&(self.step.clone(), self.host.clone()))
+            .unwrap_or_default()
     }
 
     /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.
@@ -198,7 +207,10 @@ impl SourceReader {
         (history.latest, history.is_template) = (Some(listing.clone()), is_template);
         let (path, exclude) = (root.to_owned(), patterns);
         let version = SourceVersion { path, exclude, is_template, listing: listing.clone() };
-        sources.unreported.lock().insert((self.step.clone(), self.host.clone()), version);
+        let mut unreported = sources.unreported.lock();
+        let versions = unreported.entry((self.step.clone(), self.host.clone())).or_default();
+        versions.retain(|earlier| earlier.path != version.path);
+        versions.push(version);
         history.sent.insert(self.step.clone(), Sent { listing, only_to });
         Ok(())
     }

@@ -44,7 +44,10 @@ fn on_each_host(program: &Program, name: &str, masker: &Masker) -> Vec<Option<Sh
         }
         _ if let Some(variable) = name.strip_prefix("host.vars.") => {
             // What a variable reads is an input of its own, so its text is enough.
-            let written = inventory.describe_var(host, variable).unwrap_or_default();
+            let written = inventory.describe_var(host, variable);
+            let setting =
+                || inventory.settings().managed.clone().filter(|_| variable == "ansible_managed");
+            let written = written.or_else(setting).unwrap_or_default();
             let mut json = serde_json::from_str(&written)
                 .unwrap_or_else(|_| serde_json::Value::from(&*written));
             (!masker.mask_json(&mut json)).then(|| short_hash(&written))

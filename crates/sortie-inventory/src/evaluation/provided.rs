@@ -14,6 +14,10 @@ use super::views::View;
 /// These can't be overridden.
 const FIXED: &str = "group_names groups hostvars inventory_dir inventory_file inventory_hostname inventory_hostname_short";
 const OF_THE_PLAN: &str = "play_hosts playbook_dir role_name role_path";
+/// Ansible sets these, so a `default` after one must not take effect.
+const LACKING: &str = "ansible_diff_mode ansible_forks ansible_play_name ansible_play_role_names ansible_playbook_python \
+    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version template_destpath \
+    template_mtime template_run_date";
 
 /// Whether a name may have a value without being set.
 pub fn is_provided(name: &str) -> bool {
@@ -73,7 +77,7 @@ pub(super) fn fallback(reader: &Reader, name: &str) -> Option<Value> {
             Some(unsupported(name, "a template can't see its batch; read `ansible_play_hosts`"))
         }
         "ansible_play_batch" | "play_hosts" => Some(run()?.hosts()),
-        "ansible_version" | "template_destpath" | "template_mtime" | "template_run_date" => {
+        _ if LACKING.split_whitespace().any(|it| it == name) => {
             run().map(|_| unsupported(name, "set it in `vars`"))
         }
         // A connection variable may itself test for these.

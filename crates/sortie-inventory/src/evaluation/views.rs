@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sortie_syntax::minijinja::value::{Enumerator, Object};
+use sortie_syntax::minijinja::value::{Enumerator, Object, ValueKind};
 use sortie_syntax::template::{BARE_NAMES, GLOBALS, Globals, SEARCH_PATH, SearchPath};
 use sortie_syntax::{Diagnostic, Value, value};
 
@@ -47,7 +47,9 @@ impl LazyView {
         let Reader { inventory, host, .. } = &self.reader;
         match name {
             "name" => Some(inventory.name(*host).into()),
-            "address" => Some(inventory.address(*host).map_or_else(value::failed, Value::from)),
+            "address" => {
+                Some(inventory.address_for_template(*host).map_or_else(value::failed, Value::from))
+            }
             "groups" => Some(inventory.groups_of(*host).into_iter().collect()),
             "vars" => Some(View::Vars.of(self.reader.clone())),
             _ => None,
@@ -93,12 +95,14 @@ impl LazyView {
             around.file.iter().filter(|_| reader.is_own).flat_map(|file| &file.overrides);
         match overrides.filter_map(|names| names.get_attr(name).ok()).find(|it| !it.is_undefined())
         {
-            Some(own) if inventory.settings.merges_maps => {
-                Some(merged(&var().unwrap_or_default(), own))
+            Some(own) if inventory.settings.merges_maps && own.kind() == ValueKind::Map => {
+                let lower = var().unwrap_or_default();
+                Some(if value::failure(&lower).is_some() { lower } else { merged(&lower, own) })
             }
             Some(own) => Some(own),
+            // A locked file is asked last, since it is not expected to set a fact.
             None if provided::needs_no_variable(name) && !is_set() => {
-                provided::fallback(reader, name)
+                provided::fallback(reader, name).or_else(var)
             }
             None => var().or_else(|| provided::fallback(reader, name)),
         }
@@ -126,7 +130,7 @@ impl LazyView {
 impl Object for LazyView {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let (name, reader) = (key.as_str()?, &self.reader);
-        Globals::enter(self.globals.clone(), || match self.view {
+        let found = Globals::enter(self.globals.clone(), || match self.view {
             View::Host => self.host_field(name),
             View::Vars => or_failed(reader.var(name, Reading::Direct)),
             View::Context => self.bare_name(name),
@@ -137,7 +141,8 @@ impl Object for LazyView {
             })),
             View::Groups => self.member_names(name),
             View::Facts => facts::read(reader, name),
-        })
+        });
+        found.map(value::noted)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -146,7 +151,9 @@ impl Object for LazyView {
         let locked = || inventory.assignments(*host, "any variable", &self.reader.defaults()).err();
         Enumerator::Values(match self.view {
             View::Host => ["name", "address", "groups", "vars"].map(Value::from).into(),
-            View::Vars | View::Context if let Some(error) = locked() => vec![value::failed(error)],
+            View::Vars | View::Context if let Some(error) = locked() => {
+                vec![value::noted(value::failed(error))]
+            }
             View::Vars => self.var_names().into_iter().map(Value::from).collect(),
             View::Context => {
                 let added = ["inventory_hostname", "inventory_hostname_short", "group_names"];

@@ -20,6 +20,10 @@ impl VarReads {
     /// The name that stands for every variable.
     pub const ALL: &str = "";
 
+    pub fn of(name: &str, key: Option<&str>) -> Self {
+        Self { paths: [(name.to_owned(), key.map(str::to_owned))].into(), ..Self::default() }
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.paths.iter().map(|(name, _)| name.as_str())
     }

@@ -28,15 +28,26 @@ pub(crate) fn is_password(name: &str) -> bool {
 /// Has the values of a decrypted variable masked. Very short ones would hide unrelated text.
 pub(crate) fn hide_decrypted(var: &Var, vault: &Vault) {
     // This says only `ssh` or `local`, which many messages have.
-    if !var.is_secret() || var.name.ends_with("_connection") {
+    if !var.is_secret() || matches!(&*var.name, "ansible_connection" | "sortie_connection") {
         return;
     }
-    let texts = var.typed().parts().filter_map(|part| match part {
-        Typed::Text(text) | Typed::Number { spelling: text, .. } => Some(&**text),
-        Typed::Template(template) => Some(template.written()),
-        _ => None,
-    });
-    vault.hide(texts.filter(|text| text.trim().len() >= SHORTEST_PART));
+    for part in var.typed().parts() {
+        let (written, printed) = match part {
+            Typed::Text(text) => (&**text, None),
+            Typed::Number { spelling, value } => {
+                (&**spelling, value.as_ref().map(ToString::to_string))
+            }
+            Typed::Template(template) => (template.written(), None),
+            _ => continue,
+        };
+        vault.hide(
+            printed
+                .as_deref()
+                .into_iter()
+                .chain([written])
+                .filter(|text| text.trim().len() >= SHORTEST_PART),
+        );
+    }
 }
 
 /// Blanks out what looks like a password in the lines that a diagnostic quotes. It searches the text, because the file

@@ -41,7 +41,7 @@ impl Draft<'_> {
         let variables: IndexMap<_, _> =
             reads.filter_map(|read| Some((variable_of(read)?, &read.span))).collect();
         let with_items = variables.into_iter().map(|(name, span)| {
-            let own = VarReads { paths: [(name.to_owned(), None)].into(), ..VarReads::default() };
+            let own = VarReads::of(name, None);
             let reads = self.inventory.reads(own, defaults);
             let read =
                 items.iter().filter(|&&item| item != name && reads.may_read(item)).map(|&item| {

@@ -168,6 +168,7 @@ struct Shared {
     pins: Cache<PinKey, Value>,
     /// Indexed by [`ScopeId`].
     surroundings: Vec<OnceLock<Arc<Surroundings>>>,
+    host_names: OnceLock<Value>,
     lists: Cache<(ScopeId, String), Value>,
     delegates: Cache<String, HostId>,
 }
@@ -206,6 +207,7 @@ impl Contexts {
             vars: Cache::default(),
             in_loops: Arc::downgrade(&in_loops),
             pins: Cache::default(),
+            host_names: OnceLock::new(),
             lists: Cache::default(),
             delegates: Cache::default(),
         });

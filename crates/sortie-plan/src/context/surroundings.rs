@@ -28,7 +28,9 @@ impl RunView for Shared {
     }
 
     fn hosts(&self) -> Value {
-        self.program.hosts.iter().map(|&host| self.program.inventory.name(host)).collect()
+        let names =
+            || self.program.hosts.iter().map(|&host| self.program.inventory.name(host)).collect();
+        self.host_names.get_or_init(names).clone()
     }
 }
 

@@ -72,8 +72,9 @@ impl IndirectHashes {
 
     fn differences(&self, now: &Self, paths: &ProjectPaths, salt: &str) -> Vec<String> {
         let is_same = |name: &str| {
-            read_template(&paths.path(name))
-                .is_ok_and(|it| salted(salt, it.text()) == self.files[name])
+            read_template(&paths.path(name)).is_ok_and(|it| {
+                [it.text(), ""].iter().any(|text| salted(salt, text) == self.files[name])
+            })
         };
         let files = compare(&self.files, &now.files).filter(|&(name, how)| match how {
             Edit::Added => !self.is_partial,

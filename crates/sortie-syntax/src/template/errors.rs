@@ -70,6 +70,7 @@ pub(super) fn syntax(
         _ if message.contains("end of input") && unclosed.is_none() => {
             "a block such as `{% if %}` or `{% for %}` needs its `{% endif %}` or `{% endfor %}`"
         }
+        _ if message.contains("unexpected `,`") => "a list needs brackets, as in `[a, b]`",
         _ => LITERAL_BRACES,
     };
     Diagnostic::error("template::syntax", message).at(&origin.span(range), "here").help(help)

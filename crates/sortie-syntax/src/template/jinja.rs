@@ -139,7 +139,7 @@ impl CompiledJinja {
                 self.newline,
             )
         };
-        within(context, evaluate).map_err(|error| self.explain(&error, context))
+        value::watching(|| within(context, evaluate).map_err(|error| self.explain(&error, context)))
     }
 
     pub fn render(&self, context: &Value) -> Result<String, Diagnostic> {
@@ -148,7 +148,7 @@ impl CompiledJinja {
             Dialect::Sortie => value::print_exactly(&result),
             Dialect::Ansible => ansible::python::output(&result),
         };
-        within(context, print).map_err(|error| self.explain(&error, context))
+        value::watching(|| within(context, print).map_err(|error| self.explain(&error, context)))
     }
 
     /// Renders a script, keeping the state that holds its values.

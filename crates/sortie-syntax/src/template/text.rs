@@ -165,6 +165,10 @@ impl Text {
         self.jinja().map(|jinja| jinja.dialect).unwrap_or_default()
     }
 
+    pub fn has_includes(&self) -> bool {
+        self.jinja().is_some_and(|jinja| jinja.includes.is_some())
+    }
+
     /// The files that it has included so far. Those with constant names are read when it is compiled.
     pub fn included(&self) -> Vec<(PathBuf, Arc<Source>)> {
         self.jinja().and_then(|jinja| Some(jinja.includes.as_ref()?.sources())).unwrap_or_default()

@@ -19,6 +19,9 @@ use crate::{Diagnostic, DiagnosticKind, Source};
 /// The size limit of an encrypted file, which is about four times as large as its content.
 const MAX_BYTES: u64 = 64 << 20;
 
+/// A shorter piece of a line would mask unrelated text.
+const SHORTEST_PIECE: usize = 12;
+
 const HOW_TO_GIVE: &str =
     "give the password with --vault-password-file, --vault-id or --ask-vault-pass";
 
@@ -129,6 +132,11 @@ impl Vault {
                 format!("{} is not UTF-8 text once decrypted", file.name()),
             )
         })?;
+        // A line that holds a template is never printed as it is written, but the text around the template is.
+        let around = text
+            .split('{')
+            .flat_map(|rest| rest.rsplit('}').next().unwrap_or_default().lines().map(str::trim));
+        self.hide(around.filter(|piece| piece.len() >= SHORTEST_PIECE));
         Ok(Source::secret(file.name(), text))
     }
 

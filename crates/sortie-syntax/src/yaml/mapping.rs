@@ -1,6 +1,5 @@
 //! Turns a map's keys and values into entries: duplicates reported, merges applied.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -44,12 +43,20 @@ pub(super) fn entries(children: &[Node], diagnostics: &mut Diagnostics) -> Arc<[
             });
         }
     }
-    let mut seen = HashSet::new();
-    let inherited = merged.into_iter().flatten().filter(|(key, _)| {
-        key.as_str().is_some_and(|name| !own.contains_key(name) && seen.insert(name))
-    });
-    let written = own.values().map(|&(key, value)| (key.clone(), value.clone()));
-    inherited.cloned().chain(written).collect()
+    // As in PyYAML, a key keeps its first place, and the first of several merged maps wins by coming last.
+    let inherited = merged
+        .into_iter()
+        .rev()
+        .flatten()
+        .filter_map(|(key, value)| Some((key.as_str()?, (key, value))));
+    let mut all: IndexMap<_, _> = inherited.collect();
+    let all = if all.is_empty() {
+        own
+    } else {
+        all.extend(own);
+        all
+    };
+    all.into_values().map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn duplicate(name: &str, first: &Node, second: &Node) -> Diagnostic {

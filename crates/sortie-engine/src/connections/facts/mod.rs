@@ -7,7 +7,7 @@ mod system;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -25,12 +25,16 @@ pub(crate) use self::parts::FactParts;
 use super::Connections;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+const FAILURE_LASTS: Duration = Duration::from_secs(5);
 const MAX_OUTPUT: usize = 16 << 20;
+
+/// A value that a run keeps, such as a loop's item, must see the facts that are gathered later.
+type SharedFacts = Arc<Mutex<Option<Arc<Known>>>>;
 
 /// The facts of one host.
 #[derive(Default)]
 pub(crate) struct Facts {
-    known: Mutex<Option<Arc<Known>>>,
+    known: SharedFacts,
     /// A task holds this while it gathers, so that parallel steps gather only once.
     asking: tokio::sync::Mutex<()>,
 }
@@ -40,8 +44,8 @@ pub(crate) struct Facts {
 pub(crate) struct FleetFacts {
     /// All of the run's hosts have been asked for these.
     asked: FactParts,
-    /// Each host is tried once, however many others read its facts.
-    failures: HashMap<HostId, Failure>,
+    /// The hosts that read a failed host's facts at about the same time share one try.
+    failures: HashMap<HostId, (Instant, Failure)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,7 +59,7 @@ struct Known {
 #[derive(Clone, Debug)]
 struct LazyFacts {
     host: HostId,
-    known: Option<Arc<Known>>,
+    known: SharedFacts,
     is_ansible: bool,
 }
 
@@ -71,15 +75,18 @@ impl Object for LazyFacts {
             "classes" => FactParts::CLASSES,
             _ => FactParts::empty(),
         };
-        match self.known.as_ref().filter(|known| known.parts.contains(part)) {
+        let known = self.known.lock().clone();
+        match known.filter(|known| known.parts.contains(part)) {
             Some(known) if self.is_ansible => known.ansible.get(name),
             Some(known) => known.facts.get(name).map(value::from_json),
+            None if self.is_ansible => Some(value::noted(part.missing_on(self.host))),
             None => Some(part.missing_on(self.host)),
         }
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        match &self.known {
+        let known = self.known.lock().clone();
+        match known {
             _ if self.is_ansible => Enumerator::NonEnumerable,
             Some(known) => {
                 Enumerator::Values(known.facts.keys().map(|name| name.as_str().into()).collect())
@@ -93,7 +100,7 @@ impl Connections {
     pub(crate) fn lazy_facts(&self, host: HostId) -> Value {
         Value::from_object(LazyFacts {
             host,
-            known: self.get(host).facts.known.lock().clone(),
+            known: self.get(host).facts.known.clone(),
             is_ansible: false,
         })
     }
@@ -166,6 +173,7 @@ impl Connections {
         sudo: impl Fn(HostId) -> Option<String>,
     ) -> Result<(), Failure> {
         let mut state = self.fleet_facts.lock().await;
+        state.failures.retain(|_, (at, _)| at.elapsed() < FAILURE_LASTS);
         let is_first = !state.asked.contains(wanted) && fleet.contains(&host);
         let hosts = if is_first { fleet } else { &[host] };
         let hosts: Vec<_> = hosts
@@ -177,11 +185,13 @@ impl Connections {
             Some((host, self.gather_facts(host, wanted, sudo.as_deref()).await.err()?))
         });
         let failures: Vec<_> = asked.buffer_unordered(self.parallelism()).collect().await;
-        state.failures.extend(failures.into_iter().flatten());
+        state
+            .failures
+            .extend(failures.into_iter().flatten().map(|(host, it)| (host, (Instant::now(), it))));
         if is_first {
             state.asked |= wanted;
         }
-        state.failures.get(&host).map_or(Ok(()), |failure| {
+        state.failures.get(&host).map_or(Ok(()), |(_, failure)| {
             Err(Failure::action(format!(
                 "can't read the facts of {}: {}",
                 self.name(host),

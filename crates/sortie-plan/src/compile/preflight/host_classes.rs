@@ -58,8 +58,7 @@ impl HostClasses {
         let mut columns = Vec::new();
         for used in uses {
             let is_plain = |name: &str| {
-                let reads =
-                    VarReads { paths: [(name.to_owned(), None)].into(), ..VarReads::default() };
+                let reads = VarReads::of(name, None);
                 let defaults = &program[scope].defaults;
                 let reads = program.inventory.reads(reads, defaults);
                 !reads.unnamed.names

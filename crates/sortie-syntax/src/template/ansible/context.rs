@@ -76,9 +76,13 @@ impl Object for Tolerant {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        match self.0.as_object() {
-            Some(map) if !value::is_list(&self.0) => map.enumerate(),
-            _ => Enumerator::Seq(self.0.len().unwrap_or(0)),
+        match value::is_list(&self.0) {
+            true => Enumerator::Seq(self.0.len().unwrap_or(0)),
+            // The map's own enumerator would hand out its values as they are.
+            false => self
+                .0
+                .try_iter()
+                .map_or(Enumerator::NonEnumerable, |keys| Enumerator::Values(keys.collect())),
         }
     }
 }

@@ -7,6 +7,7 @@ use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Error, State, Value};
 use regex::Regex;
 
+use super::mutable::Group;
 use super::{methods, python};
 use crate::template::environment::Library;
 use crate::template::filters::{
@@ -120,6 +121,10 @@ fn register_text(library: &mut Library) {
         Ok(python::str(input)?.chars().flat_map(escaped).collect::<String>())
     });
     library.filter("urlencode", urlencode);
+    let format = library.filters["format"].clone();
+    library.filter("format", move |state: &mut State, inputs: Rest<ValueOrKwargs>| {
+        format.call(state, &python::fit_to_format(inputs.into_values()))
+    });
     // Ansible's times are local unless it is asked for UTC.
     let strftime = library.filters["strftime"].clone();
     library.filter_with(
@@ -213,6 +218,7 @@ fn no_options() -> Kwargs {
 }
 
 fn register_conversions(library: &mut Library) {
+    library.filter("pow", |base: f64, exponent: f64| base.powf(exponent));
     library.filter("bool", |input: &Value| match input.as_str() {
         Some(text) => text == "1" || value::parse_bool(text) == Some(true),
         None => *input == Value::from(1),
@@ -248,6 +254,20 @@ fn register_conversions(library: &mut Library) {
             Some(chosen) => Ok(chosen),
             None => if input.is_true() { if_true } else { if_false }.required(),
         }
+    });
+    let groupby = library.filters["groupby"].clone();
+    library.filter("groupby", move |state: &mut State, inputs: Rest<ValueOrKwargs>| {
+        let pair = |group: Value| {
+            Ok(Value::from_object(Group([
+                group.get_attr("grouper")?,
+                group.get_attr("list")?.try_iter()?.collect(),
+            ])))
+        };
+        groupby
+            .call(state, &inputs.into_values())?
+            .try_iter()?
+            .map(pair)
+            .collect::<Result<Value, Error>>()
     });
     for name in ["d", "default"] {
         library.filter(name, |input: &Value, rest: Rest<ValueOrKwargs>| {
@@ -288,7 +308,25 @@ fn version(input: &Value, [other, operator, strict, scheme]: Bound<4>) -> Result
     let (left, right) = (python::str(input)?, python::str(&other.required()?)?);
     let order = match (scheme.text()?, strict.is_true_or(false)) {
         (None | Some("loose"), false) => compare_loosely(&left, &right)?,
-        _ => compare_versions(&left, &right)?,
+        (Some("semver" | "semantic"), false) => {
+            let parse = |text| {
+                semver::Version::parse(text)
+                    .map_err(|_| invalid(format!("`{text}` is not a semantic version")))
+            };
+            parse(&left)?.cmp_precedence(&parse(&right)?)
+        }
+        // The other schemes agree on plain numbers.
+        _ if [&left, &right]
+            .iter()
+            .all(|it| it.chars().all(|c| c == '.' || c.is_ascii_digit())) =>
+        {
+            compare_versions(&left, &right)?
+        }
+        _ => {
+            return Err(invalid(
+                "only `loose` and `semver` can compare versions that have letters",
+            ));
+        }
     };
     order_holds(order, operator.text()?)
 }

@@ -1,7 +1,7 @@
 //! The lookups that only read: variables, the environment, and files on the controller.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -23,11 +23,15 @@ pub const SEARCH_PATH: &str = "__search_path";
 /// Each level takes much of the stack.
 const MAX_TEMPLATE_DEPTH: usize = 8;
 
+thread_local!(static READ_NOW: RefCell<Option<BTreeMap<PathBuf, Arc<Source>>>> = const { RefCell::new(None) });
+
 /// Reads files for lookups, and remembers them.
 #[derive(Debug, Default)]
 pub struct LocalFiles {
     pub vault: Arc<Vault>,
     read: Mutex<BTreeMap<PathBuf, ReadFile>>,
+    /// The files whose names a lookup has given.
+    named: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// A file as it was last read, with its template if it has been rendered.
@@ -46,7 +50,7 @@ impl Object for SearchPath {}
 
 impl LocalFiles {
     pub fn new(vault: Arc<Vault>) -> Self {
-        Self { vault, read: Mutex::default() }
+        Self { vault, ..Self::default() }
     }
 
     /// Every file that has been looked up so far, as it is on disk, and the files that those include.
@@ -59,6 +63,17 @@ impl LocalFiles {
             .collect()
     }
 
+    /// The files that `fileglob` and `first_found` have given so far.
+    pub fn named(&self) -> Vec<PathBuf> {
+        self.named.lock().iter().cloned().collect()
+    }
+
+    /// Returns the files that lookups read during `work`, as they are on disk.
+    pub fn read_during<T>(work: impl FnOnce() -> T) -> (T, BTreeMap<PathBuf, Arc<Source>>) {
+        let outer = READ_NOW.replace(Some(BTreeMap::new()));
+        (work(), READ_NOW.replace(outer).unwrap_or_default())
+    }
+
     /// The file is read each time, since a step may have written it.
     fn text(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
         let source = read_template(path)?;
@@ -67,6 +82,9 @@ impl LocalFiles {
             read.insert(path.to_owned(), (source.clone(), None));
         }
         drop(read);
+        READ_NOW.with_borrow_mut(|now| {
+            now.as_mut().map(|now| now.insert(path.to_owned(), source.clone()))
+        });
         if is_encrypted(source.text().as_bytes()) {
             self.vault.open_source(&source)
         } else {
@@ -162,6 +180,13 @@ fn lookup(
         }
         Err(error) => return Err(error),
     };
+    if matches!(plugin, "fileglob" | "first_found") {
+        call.search
+            .files
+            .named
+            .lock()
+            .extend(found.iter().filter_map(Value::as_str).map(PathBuf::from));
+    }
     let texts: Option<Vec<&str>> = found.iter().map(Value::as_str).collect();
     Ok(match (&found[..], texts) {
         ([only], _) if !wants_list => only.clone(),
@@ -246,7 +271,12 @@ impl Lookup<'_> {
         DEPTH.set(depth + 1);
         let result = with_marks(false, || template.evaluate_unless_silent(&context));
         DEPTH.set(depth);
-        Ok(result.map_err(value::error)?.into())
+        let result = Value::from(result.map_err(value::error)?);
+        self.search
+            .files
+            .vault
+            .hide(result.as_str().filter(|_| template.span().source.is_secret()));
+        Ok(result)
     }
 
     fn matching(&self, pattern: &str) -> Result<Vec<Value>, Error> {

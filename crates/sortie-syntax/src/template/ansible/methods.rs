@@ -111,6 +111,14 @@ pub(super) fn of_text(
             });
             capitalised.collect::<String>().into()
         }
+        // `now()` gives text, where Ansible's gives a time.
+        "strftime" => {
+            let (pattern,): (&str,) = from_args(arguments)?;
+            state.apply_filter(
+                "strftime",
+                &[pattern.into(), text.into(), text.ends_with("+00:00").into()],
+            )?
+        }
         "join" | "format" => {
             arguments.iter().try_for_each(|it| super::python::str(it).map(drop))?;
             builtin(state, name, arguments)?

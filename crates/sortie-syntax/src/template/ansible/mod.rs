@@ -12,7 +12,7 @@ mod yaml;
 
 use std::sync::Arc;
 
-use minijinja::value::{Rest, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Captured, Error, State, Value};
 
 pub use self::context::{BARE_NAMES, BareNames, is_omit};
@@ -22,6 +22,7 @@ pub(super) use self::lookups::refused_lookup;
 pub use self::lookups::{LocalFiles, SEARCH_PATH, SearchPath};
 pub(super) use self::methods::call_method;
 use super::environment::Library;
+use super::filters::bind_exactly;
 use super::origin::TemplateSource;
 use super::{derived_secrets, hooks};
 use crate::{Source, value};
@@ -58,6 +59,20 @@ pub(super) fn register(library: &mut Library) {
     environment.add_filter(MUTABLE, |input: &Value| mutable::thaw(input));
     environment.add_filter(MODULO, python::modulo);
 
+    library.function("dict", |pairs: Option<Value>, named: Kwargs| {
+        let pairs = pairs.map(|pairs| mutable::pairs(&pairs)).transpose()?.unwrap_or_default();
+        minijinja::functions::dict(Some(Value::from_pairs(pairs)), named)
+    });
+    // Ansible's clock is local unless it is asked for UTC.
+    library.function("now", |state: &mut State, rest: Rest<ValueOrKwargs>| {
+        let [utc, pattern, zone] = bind_exactly(&rest.into_values(), ["utc", "fmt", "timezone"])?;
+        let options = [
+            ("utc", utc.unwrap_or(false.into())),
+            ("fmt", pattern.into()),
+            ("timezone", zone.into()),
+        ];
+        super::filters::now(state, Kwargs::from_iter(options))
+    });
     library.function("undef", |_hint: Rest<ValueOrKwargs>| Value::UNDEFINED);
     library.function("joiner", minijinja_contrib::globals::joiner);
     library.function("cycler", |items: Rest<Value>| minijinja_contrib::globals::cycler(items.0));

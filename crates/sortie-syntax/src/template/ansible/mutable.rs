@@ -23,6 +23,25 @@ struct MutableList(RwLock<Vec<Value>>);
 #[derive(Debug)]
 struct MutableMap(RwLock<Map>);
 
+/// An item of `groupby`: a pair whose parts also have names.
+#[derive(Debug)]
+pub(super) struct Group(pub [Value; 2]);
+
+impl Object for Group {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let named = ["grouper", "list"].iter().position(|&name| key.as_str() == Some(name));
+        self.0.get(named.or(key.as_usize())?).cloned()
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(2)
+    }
+}
+
 /// Tells one changeable list or map from all others.
 pub(super) fn identity(value: &Value) -> Option<usize> {
     let list = value.downcast_object_ref::<MutableList>().map(|it| std::ptr::from_ref(it).addr());
@@ -41,7 +60,7 @@ pub(super) fn thaw(value: &Value) -> Result<Value, Error> {
 
 fn thaw_at(value: &Value, depth: usize) -> Result<Value, Error> {
     value::check_depth(depth)?;
-    if identity(value).is_some() {
+    if identity(value).is_some() || value.downcast_object_ref::<Group>().is_some() {
         return Ok(value.clone());
     }
     if value::is_list(value) {

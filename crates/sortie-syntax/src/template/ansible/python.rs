@@ -45,7 +45,12 @@ pub(super) fn items(list: &Value) -> Result<Vec<Value>, Error> {
 /// The entries of a map, without `omit`.
 pub(super) fn entries(map: &Value, sorts: bool) -> Vec<(Value, Value)> {
     let mut entries: Vec<_> = value::entries(map).filter(|(_, item)| !is_omit(item)).collect();
-    if sorts {
+    // PyYAML leaves the order alone if Python can't compare the keys.
+    if sorts
+        && entries
+            .windows(2)
+            .all(|pair| pair[0].0.as_str().is_some() == pair[1].0.as_str().is_some())
+    {
         entries.sort_by(|(left, _), (right, _)| left.cmp(right));
     }
     entries
@@ -65,7 +70,8 @@ impl Writer {
             ValueKind::String => quoted(input.as_str().unwrap_or_default())?,
             ValueKind::Seq | ValueKind::Iterable => {
                 let items = items(input)?.iter().map(inner).collect::<Result<Vec<_>, _>>()?;
-                match (self.tuples && input.is_tuple(), &items[..]) {
+                let is_group = input.downcast_object_ref::<super::mutable::Group>().is_some();
+                match (is_group || self.tuples && input.is_tuple(), &items[..]) {
                     (true, [only]) => format!("({only},)"),
                     (true, _) => format!("({})", items.join(", ")),
                     (false, _) => format!("[{}]", items.join(", ")),
@@ -146,6 +152,22 @@ fn unescape(mut rest: &str) -> String {
         rest = &after[length..];
     }
     text + rest
+}
+
+/// Cuts off the fraction of each number that a `%d` prints. The first of `inputs` is the pattern.
+pub(super) fn fit_to_format(mut inputs: Vec<Value>) -> Vec<Value> {
+    let Some((pattern, arguments)) = inputs.split_first_mut() else { return inputs };
+    let pattern = pattern.as_str().unwrap_or_default().replace("%%", "");
+    let kinds =
+        pattern.split('%').skip(1).map(|field| field.chars().find(char::is_ascii_alphabetic));
+    for (_, argument) in kinds
+        .zip(arguments)
+        .filter(|(kind, it)| matches!(kind, Some('d' | 'i')) && it.is_number() && !it.is_integer())
+    {
+        *argument = f64::try_from(argument.clone())
+            .map_or(argument.clone(), |float| Value::from(float as i128));
+    }
+    inputs
 }
 
 /// Python's `%`.

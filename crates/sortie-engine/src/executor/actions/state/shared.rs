@@ -56,9 +56,15 @@ pub(in crate::executor::actions) async fn read_source(
     Ok(bytes)
 }
 
-/// Journals a hash of the local file that the task has read, if it has, so that a resume notices a change.
+/// Journals a hash of each local file that the task has read, so that a resume notices a change.
 pub(super) async fn record_source(task: &Task) -> Result<(), Failure> {
-    let Some(version) = source_reader(task).take_version() else { return Ok(()) };
+    for version in source_reader(task).take_versions() {
+        record_version(task, version).await?;
+    }
+    Ok(())
+}
+
+async fn record_version(task: &Task, version: SourceVersion) -> Result<(), Failure> {
     let mut secrets = task.execution.program.scopes.iter().flat_map(|scope| scope.secrets.values());
     // A weak secret could be guessed from its hash.
     if task.is_dry_run()

@@ -1,5 +1,7 @@
 //! Makes, prints and converts [`Value`]s, the one value type of plans, inventories and templates.
 
+mod unknown;
+
 use std::error::Error as _;
 
 use indexmap::IndexMap;
@@ -7,6 +9,8 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 use serde_json::Value as Json;
 
+pub use self::unknown::noted;
+pub(crate) use self::unknown::watching;
 use crate::Diagnostic;
 use crate::yaml::{Node, Style};
 
@@ -135,7 +139,7 @@ pub fn failure(value: &Value) -> Option<Diagnostic> {
 
 /// Reads every lazy part of a value, and returns it as plain data or the first failure in it.
 pub fn resolve(value: &Value) -> Result<Value, Diagnostic> {
-    force(value, Forcing::All).and_then(exact).map_err(|error| diagnostic_of(&error))
+    watching(|| force(value, Forcing::All).and_then(exact).map_err(|error| diagnostic_of(&error)))
 }
 
 fn diagnostic_of(error: &Error) -> Diagnostic {
