@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sortie_syntax::template::{Dialect, FileOptions};
-use sortie_syntax::vault::{Keyring, Vault, WhenLocked};
+use sortie_syntax::vault::{Keyring, Vault, VaultError, WhenLocked};
 use sortie_syntax::{Source, Text, value};
 
 use crate::Target;
@@ -29,7 +29,7 @@ pub const VAULT: Target = Target {
     name: "vault",
     check: check_vault,
     samples: &[include_str!("../../../fixtures/vaults/vars")],
-    words: &["\n", "\r\n", " ", ";", "1.2", ";label", "0a", "3", "\u{feff}", "é"],
+    words: &["\n", "\r\n", " ", ";", "1.2", ";label", "0a", "3", "30", "3030", "\n\n", "\n  \n", "\u{feff}", "é"],
 };
 
 /// A file gives the same text whatever its lines end in.
@@ -54,6 +54,8 @@ fn check_vault(bytes: &[u8]) -> bool {
     let keyring =
         Keyring { passwords: vec![(None, b"correct-horse".to_vec())], skipped: Vec::new() };
     let vault = Vault::new(WhenLocked::Refuse, || Ok(keyring));
-    let opened = accepted(vault.open_file(&Source::new("fuzz", String::from_utf8_lossy(bytes))));
-    opened.inspect(|text| assert_eq!(&**text, b"db_password: pass-xyzzy\n")).is_some()
+    let text = String::from_utf8_lossy(bytes);
+    let opened = accepted(vault.open_file(&Source::new("fuzz", &*text)));
+    assert!(opened.is_none_or(|plain| *plain == *b"db_password: pass-xyzzy\n"));
+    !matches!(vault.open(&text), Err(VaultError::Damaged(_)))
 }

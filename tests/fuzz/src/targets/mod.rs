@@ -42,7 +42,7 @@ targets! {
     script: template::SCRIPT, 5000;
     expression: template::EXPRESSION, 5000;
     ansible_template: ansible::TEMPLATE, 4000;
-    vault: ansible::VAULT, 300;
+    vault: ansible::VAULT, 1000;
     ssh_config: ssh_config::SSH_CONFIG, 2000;
     known_hosts: known_hosts::KNOWN_HOSTS, 5000;
     replies: replies::REPLIES, 3000;

@@ -45,7 +45,11 @@ impl Object for Root {
             return known.clone();
         }
         let found = self.context.get_item(key).ok().and_then(tolerant);
-        let found = found.map(|it| mutable::thaw(&it).unwrap_or_else(Value::from));
+        // Copying the list of all hosts for each host would take quadratic time.
+        let lists_hosts = name.starts_with("ansible_play_") || name == "play_hosts";
+        let found = found.map(|it| {
+            if lists_hosts { it } else { mutable::thaw(&it).unwrap_or_else(Value::from) }
+        });
         self.read.lock().entry(name.to_owned()).or_insert(found).clone()
     }
 }
