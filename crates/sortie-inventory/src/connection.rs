@@ -8,7 +8,7 @@ use sortie_syntax::{Diagnostic, Value, value};
 
 use crate::pattern::parse_port;
 use crate::vars::{BECOME_PASSWORD, PASSWORD, Var, hide_passwords};
-use crate::{HostId, Inventory};
+use crate::{Defaults, HostId, Inventory};
 
 /// The names of one setting, highest precedence first. Ansible prefers its older `ansible_ssh_` spellings.
 type VarNames = &'static [&'static str];
@@ -149,6 +149,11 @@ impl Inventory {
 
     /// Whom `sudo: true` becomes on a host.
     pub fn become_user(self: &Arc<Self>, host: HostId) -> Result<String, Diagnostic> {
+        self.require_not_locked(host, BECOME_USER).map_err(|error| {
+            error.help(
+                "give the Vault password, or name the user, as in `sudo: root` or `--sudo=root`",
+            )
+        })?;
         let user = self.setting(host, BECOME_USER)?.map(Setting::word).transpose()?;
         Ok(user.unwrap_or_else(|| "root".to_owned()))
     }
@@ -214,8 +219,14 @@ impl Inventory {
         self: &Arc<Self>,
         host: HostId,
     ) -> Result<String, Diagnostic> {
-        self.assignments(host, "ansible_host", &crate::Defaults::default())?;
+        self.require_not_locked(host, ADDRESS)?;
         self.address(host)
+    }
+
+    /// Fails if a locked file could override the first of `names` that is set, or else set the usual one, which is last.
+    fn require_not_locked(&self, host: HostId, names: VarNames) -> Result<(), Diagnostic> {
+        let name = names.iter().find(|name| self.has_var(host, name)).or(names.last());
+        name.map_or(Ok(()), |name| self.assignments(host, name, &Defaults::default()).map(drop))
     }
 
     /// Whether a listed `localhost` is a server to log in to, rather than the controller.

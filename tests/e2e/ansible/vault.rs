@@ -203,6 +203,7 @@ fn no_way_of_reading_gets_past_a_locked_file() {
         "print: \"{{ 'absent' in host.vars }}\"",
         "print: '{{ host.vars }}'",
         "print: '{{ host.address }}'",
+        "run: 'true', sudo: true",
         "template: {dest: out, dialect: ansible, content: '{{ ansible_admin_password | default(1) }}'}",
         "template: {dest: out, dialect: ansible, content: '{{ merged }}'}",
         "template: {dest: out, dialect: ansible, content: \"{{ 'absent' in hostvars.web1 }}\"}",
@@ -212,7 +213,7 @@ fn no_way_of_reading_gets_past_a_locked_file() {
         let project = locked()
             .env("ANSIBLE_HASH_BEHAVIOUR", "merge")
             .plan(&format!("targets: web1\nvars: {{merged: {{a: 1}}}}\nsteps: [{{{action}}}]"));
-        let result = run(&project).stderr_has("group_vars/web.yml");
+        let result = run(&project).stderr_has("may be set in ./group_vars/web.yml");
         assert!(!result.status.success(), "{action}");
     }
 }

@@ -51,15 +51,15 @@ impl Preflight<'_> {
         ) {
             return None;
         }
-        let is_given = |name: &str| {
-            used.template.has_bare_names()
-                && (scope.plan.params.contains_key(name) || scope.plan.vars.contains_key(name))
-                || scope
-                    .plan
-                    .steps
-                    .iter()
-                    .any(|it| it.step.foreach.as_ref().is_some_and(|it| it.name() == name))
-        };
+        let plan = &scope.plan;
+        let step = &self.program[location.step];
+        // An included plan's outputs are evaluated at the step that includes it, and see none of its items.
+        let mut given: HashSet<_> =
+            plan.item_names(if step.scope == location.scope { step.written } else { 0 }).collect();
+        if used.template.has_bare_names() {
+            given.extend(plan.params.keys().chain(plan.vars.keys()).map(String::as_str));
+        }
+        let is_given = |name: &str| given.contains(name);
         used.reads.iter().find_map(|read| {
             let name = variable_of(read).filter(|&name| name != VarReads::ALL)?;
             // A branch that is not taken may well read a value which is encrypted with another password.
