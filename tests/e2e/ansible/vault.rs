@@ -255,3 +255,9 @@ fn values_are_masked_whatever_their_name_or_spelling() {
     let project = unlocked(project).file("group_vars/all.yml", &encrypted("other_vars"));
     project.run(["plan", "plan.yaml"]).success().stdout_has("*** ***").lacks("x.y.z");
 }
+
+#[test]
+fn sudo_true_is_refused_before_the_run_even_after_a_step_that_names_its_user() {
+    let plan = "targets: web1\nsteps: [{run: 'true', sudo: root}, {run: 'true', sudo: true}]";
+    run(&locked().plan(plan)).code(2).stderr_has("`ansible_become_user` may be set in");
+}

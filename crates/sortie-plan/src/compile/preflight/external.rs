@@ -69,8 +69,9 @@ impl Preflight<'_> {
         }
         let Some(written) = settings().find_map(|it| it.sudo.as_ref()) else { return };
         let Some(sudo) = written.fixed().filter(|&sudo| *sudo != Sudo::No) else { return };
-        let mut unchecked =
-            visits.iter().filter(|it| !it.doubtful && self.sudo_hosts.insert(it.host));
+        let mut unchecked = visits
+            .iter()
+            .filter(|it| !it.doubtful && self.sudo_hosts.insert((it.host, *sudo == Sudo::Yes)));
         let problem = unchecked.find_map(|visit| sudo.user(&program.inventory, visit.host).err());
         let problem = problem.filter(|problem| problem.kind != DiagnosticKind::DecidedAtRunTime);
         self.problems

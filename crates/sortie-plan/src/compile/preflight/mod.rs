@@ -44,8 +44,8 @@ struct Preflight<'a> {
     problems: &'a mut Diagnostics,
     /// An earlier step may have made files on the controller.
     files_may_appear: bool,
-    /// The hosts on which sudo has been checked.
-    sudo_hosts: HashSet<HostId>,
+    /// The hosts on which sudo has been checked, each with whether that was `sudo: true`, which reads more.
+    sudo_hosts: HashSet<(HostId, bool)>,
     tasks: usize,
 }
 
