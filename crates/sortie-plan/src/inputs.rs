@@ -47,20 +47,18 @@ impl Program {
         search.follow(scope, reads(|role| role != Role::Items && role.decides_effect()));
         let template = step.action.seen_template();
         let hidden = template.map(|template| self.reads_of(id, template)).unwrap_or_default();
-        // A var that is read only through the inventory can't make the step wait for a result.
+        let mut paths: Vec<_> = hidden.iter().map(path_of).collect();
+        if step.action.has_unseen_template() {
+            paths.extend([vec!["vars"], vec!["params"], vec!["host", "vars"]]);
+        }
+        // What a template reads without naming it can't make the step wait for a result.
         let results = search.found.results.clone();
-        search.follow_paths(scope, hidden.iter().map(path_of));
+        search.follow_paths(scope, paths);
         search.found.results = results;
         if let Some(template) = template.filter(|it| it.has_includes()) {
             let texts: String =
                 template.included().iter().map(|(_, source)| source.text()).collect();
             search.define("template.includes".to_owned(), &texts);
-        }
-        if step.action.has_unseen_template() {
-            // It may read anything, but it can't make the step wait for a result.
-            let results = search.found.results.clone();
-            search.follow_paths(scope, [vec!["vars"], vec!["params"], vec!["host", "vars"]]);
-            search.found.results = results;
         }
         // Limits and retries may change freely, but a step may have failed because of a result that they read.
         let effect = (search.found.definitions.clone(), search.found.variables.clone());

@@ -76,12 +76,6 @@ impl Inventory {
         Ok(())
     }
 
-    /// Whether anything is encrypted that a variable with these `reads` could depend on.
-    pub fn may_be_locked(&self, reads: &VarReads, defaults: &Defaults) -> bool {
-        reads.is_secret
-            || self.layers.iter().chain(&*defaults.0).any(|layer| layer.locked.is_some())
-    }
-
     pub(super) fn decrypt(&self, var: &Var, text: &str, span: &Span) -> Result<String, Diagnostic> {
         let subject = format!("`{}` in {}", var.name, span.source.name());
         let bytes = self.vault().open(text);

@@ -45,10 +45,10 @@ impl Preflight<'_> {
         visits: &[Visit],
     ) -> Option<(Diagnostic, Vec<HostId>)> {
         let (inventory, scope) = (&self.program.inventory, &self.program[location.scope]);
-        if !inventory.may_be_locked(
-            &self.program.variable_reads(location.scope, &used.reads),
-            &scope.defaults,
-        ) {
+        // A file that is locked has already failed to open.
+        if !inventory.vault().has_failed()
+            && !self.program.variable_reads(location.scope, &used.reads).is_secret
+        {
             return None;
         }
         let plan = &scope.plan;
