@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_journal::{FiringRow, Sources};
-use sortie_plan::{Given, Occasion, Plan, Schedule};
+use sortie_plan::{Given, Occasion, Plan, PlanFiles, Schedule, list_among};
 use sortie_project::PlanName;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 use sortie_system::hash::stable_hash;
@@ -98,5 +98,10 @@ pub(crate) fn restore(sources: &Sources) -> Result<Arc<Plan>, Diagnostics> {
             Diagnostic::error("schedule::source", format!("{} is not on record", wanted.display()))
         })
     };
-    Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|wanted| recorded(wanted).map(Ok))
+    let files = PlanFiles {
+        read: &read,
+        templates: &|wanted| recorded(wanted).map(Ok),
+        list: &|pattern| list_among(pattern, sources.iter().map(|(path, _)| path)),
+    };
+    Plan::load_with(path, &sortie_actions::ALL, files)
 }

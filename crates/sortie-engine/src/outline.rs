@@ -26,7 +26,7 @@ pub(crate) fn outline(program: &Program, prefix: &str) -> Vec<StepInfo> {
         StepInfo::from(NewStepInfo {
             key: key(id),
             title: step.title.clone(),
-            action: step.action.name().to_owned(),
+            action: step.action_name().to_owned(),
             group: node.group.is_some(),
             parent: node.parent.map(key),
             section: match node.section {

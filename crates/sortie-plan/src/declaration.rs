@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use sortie_syntax::template::Dialect;
-use sortie_syntax::{Data, Diagnostic, Reference, Script, Span, Text, Value};
+use sortie_syntax::{Data, Diagnostic, Reference, Script, Source, Span, Text, Value};
 
 use crate::keys;
 use crate::reader::{Fields, Reader};
@@ -25,10 +25,18 @@ pub struct Declaration {
     pub arguments: Vec<Argument>,
     /// Checks the arguments against each other when the plan is read.
     pub check: fn(&mut Checks),
-    /// Whether the action is safe to start again when its outcome is unknown.
-    pub idempotent: bool,
+    pub effect: fn(&ActionCall) -> Effect,
     /// Whether the action shows how a file changes, and so takes the step's `diff` key.
     pub shows_diff: bool,
+}
+
+/// What a state action may do to its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    ReadOnly,
+    /// It is safe to start again when its outcome is unknown.
+    Idempotent,
+    NotIdempotent,
 }
 
 /// One declared argument. Its methods are the options of `#[argument(…)]` in [`arguments!`](crate::arguments).
@@ -162,10 +170,14 @@ impl Argument {
     }
 }
 
-/// The state actions that plans may use.
+pub(crate) const BUILT_IN_PREFIX: &str = "std:";
+
+/// The state actions and the built-in plans that plans may use.
 #[derive(Debug)]
 pub struct Actions {
     declared: Vec<(&'static Declaration, &'static Table)>,
+    /// Each plan's `std:NAME`, and its text.
+    pub library: &'static [(&'static str, &'static str)],
     /// The key of every action, built-in or declared.
     pub(crate) keys: &'static [Key],
     pub(crate) step: &'static Table,
@@ -191,7 +203,20 @@ impl Actions {
             assert!(sources.count() <= 1, "`{name}` sends more than one local path");
             assert!(step.keys().filter(|key| key.name == *name).count() == 1, "`{name}` is taken");
         }
-        Self { declared, keys, step }
+        Self { declared, library: &[], keys, step }
+    }
+
+    pub fn with_library(self, library: &'static [(&'static str, &'static str)]) -> Self {
+        Self { library, ..self }
+    }
+
+    pub(crate) fn built_in_plan(&self, name: &str) -> Result<Arc<Source>, Diagnostic> {
+        let found = self.library.iter().find(|(known, _)| *known == name);
+        found.map(|&(name, text)| Source::new(name, text)).ok_or_else(|| {
+            Diagnostic::error("plan::no_such_plan", format!("sortie has no plan `{name}`"))
+                .help("`sortie library` lists them")
+                .suggesting(name, self.library.iter().map(|(known, _)| *known))
+        })
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<(&'static Declaration, &'static Table)> {
@@ -232,6 +257,10 @@ pub struct ActionCall {
 }
 
 impl ActionCall {
+    pub fn effect(&self) -> Effect {
+        (self.declaration.effect)(self)
+    }
+
     pub fn argument(&self, name: &str) -> Option<&WrittenArgument> {
         self.arguments.iter().find(|written| written.name() == name)
     }

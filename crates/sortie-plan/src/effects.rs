@@ -1,6 +1,6 @@
 //! Which steps can change something, as far as the plan itself says.
 
-use crate::{Action, Program, Step, StepId};
+use crate::{Action, Effect, Program, Step, StepId};
 
 impl Step {
     /// Whether `env`, `sudo` and the other settings apply to anything that the step itself does.
@@ -12,19 +12,25 @@ impl Step {
 
     /// Whether the step can change anything by itself, not counting the steps inside it.
     pub fn may_change(&self) -> bool {
-        self.guards.marker.is_some()
-            || match &self.action {
-                Action::Command(command) => !command.read_only,
-                Action::Group
-                | Action::Plan { .. }
-                | Action::Wait(_)
-                | Action::Ping
-                | Action::Reconnect
-                | Action::Print(_)
-                | Action::Assert { .. }
-                | Action::Approve(_) => false,
-                Action::State(_) | Action::Reboot { .. } | Action::PlanWithInventory { .. } => true,
-            }
+        self.guards.marker.is_some() || self.action.may_change()
+    }
+}
+
+impl Action {
+    pub fn may_change(&self) -> bool {
+        match self {
+            Self::Command(command) => !command.read_only,
+            Self::State(call) => call.effect() != Effect::ReadOnly,
+            Self::Reboot { .. } | Self::PlanWithInventory { .. } => true,
+            Self::Group
+            | Self::Plan { .. }
+            | Self::Wait(_)
+            | Self::Ping
+            | Self::Reconnect
+            | Self::Print(_)
+            | Self::Assert { .. }
+            | Self::Approve(_) => false,
+        }
     }
 }
 

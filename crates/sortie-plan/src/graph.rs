@@ -44,9 +44,11 @@ pub struct Node {
     pub own_targets: bool,
     /// The step has `barrier: true` or `batches`, so every host must arrive first, even if the step needs nothing.
     pub barrier: bool,
+    /// One host runs the step, and the others share its result.
+    pub once: bool,
     /// A step filter leaves the step out, so it is skipped on every host.
     pub excluded: bool,
-    /// The step has an `if`, a `foreach` or a `per` limit, which the engine must evaluate.
+    /// The step has an `if`, a `foreach` or a `per`, which the engine must evaluate.
     pub decided: bool,
     /// How many items may run at once, if the step has a `foreach`.
     pub foreach: Option<u32>,
@@ -70,8 +72,9 @@ pub struct Group {
     pub steps: Vec<StepId>,
     pub on_failure: Vec<StepId>,
     pub always: Vec<StepId>,
-    /// The group has `creates`, `unless`, `only_if` or `marker`. An action checks its own guards.
+    /// The group has `creates`, `unless`, `only_if` or `marker`, or is an `on_change`. An action checks its own guards.
     pub guarded: bool,
+    /// The group's success is recorded on the host.
     pub marker: bool,
     /// The group has outputs to evaluate once its steps have succeeded, also in a dry run. The engine sets this.
     pub outputs: bool,
@@ -79,10 +82,18 @@ pub struct Group {
     pub timeout: Option<Duration>,
 }
 
+impl Node {
+    /// The steps of all its lists, in order.
+    pub fn children(&self) -> impl Iterator<Item = StepId> {
+        let lists = self.group.iter().flat_map(|it| [&it.steps, &it.on_failure, &it.always]);
+        lists.flatten().copied()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
     pub concurrency: Vec<Window>,
-    /// The last size repeats.
+    /// The last size repeats. The hosts of each key are split by themselves, if the engine gives keys.
     pub batches: Vec<Amount>,
     pub pause: Duration,
     pub busy: bool,
@@ -180,6 +191,18 @@ impl Graph {
     /// Yields `step`, then its enclosing groups, innermost first.
     pub fn lineage(&self, step: StepId) -> impl Iterator<Item = StepId> {
         std::iter::successors(Some(step), |&step| self[step].parent)
+    }
+
+    /// Yields `step`, then every step inside it.
+    pub fn inside(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        let mut pending = vec![step];
+        std::iter::from_fn(move || {
+            let step = pending.pop()?;
+            let start = pending.len();
+            pending.extend(self[step].children());
+            pending[start..].reverse();
+            Some(step)
+        })
     }
 
     /// How many of the groups that enclose `step` have a `foreach`.

@@ -49,7 +49,8 @@ impl Program {
         let hidden = template.map(|template| self.reads_of(id, template)).unwrap_or_default();
         let mut paths: Vec<_> = hidden.iter().map(path_of).collect();
         if step.action.has_unseen_template() {
-            paths.extend([vec!["vars"], vec!["params"], vec!["host", "vars"]]);
+            let vars = self[scope].plan.visible_vars(step.vars).map(|(key, _)| vec!["vars", key]);
+            paths.extend(vars.chain([vec!["params"], vec!["host", "vars"]]));
         }
         // What a template reads without naming it can't make the step wait for a result.
         let results = search.found.results.clone();
@@ -115,7 +116,8 @@ impl<'a> Search<'a> {
                 let references = step.settings.references(key);
                 if outer != self.step {
                     self.define(key.to_owned(), &digest([(key, node)]));
-                    self.follow(step.scope, references);
+                    let reads = program.with_var_keys(outer, references);
+                    self.follow_paths(step.scope, reads.iter().map(path_of));
                 }
                 // Variables add up, and a template may give none. Anything else hides what is further out.
                 if key != "env" && references.is_empty() && !node.is_null() {
@@ -145,9 +147,11 @@ impl<'a> Search<'a> {
             };
             match path[..] {
                 ["vars", ..] => {
-                    for (name, var) in scope.plan.vars.iter().filter(|(it, _)| is_new("vars", it)) {
-                        self.define_once(format!("vars.{name}"), &digest([("", &var.node)]));
-                        pending.extend(var.data.references().iter().map(|it| (id, path_of(it))));
+                    let vars =
+                        scope.plan.vars.iter().filter(|(_, var)| path.len() > 1 || var.owner == 0);
+                    for (_, var) in vars.filter(|(key, _)| is_new("vars", key)) {
+                        self.define_once(var.label.clone(), &digest([("", &var.node)]));
+                        pending.extend(var.reads.iter().map(|it| (id, path_of(it))));
                     }
                 }
                 // The run's own params are recorded, so they can't change.
@@ -158,8 +162,8 @@ impl<'a> Search<'a> {
                         scope.plan.params.iter().filter(|it| is_new("params", it.0))
                     {
                         let given = written.node.get("with").and_then(|with| with.get(name));
-                        let data = written.include.as_ref().and_then(|it| it.with.get(name));
-                        let reads = data.into_iter().flat_map(|data| data.references());
+                        let reads =
+                            written.include.iter().filter_map(|it| it.reads.get(name)).flatten();
                         pending.extend(reads.map(|it| (includer.scope, path_of(it))));
                         let text = given.map_or_else(|| default_of(param), |it| digest([("", it)]));
                         self.define_once(format!("params.{name}"), &text);

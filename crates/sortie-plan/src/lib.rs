@@ -16,6 +16,7 @@ mod graph;
 mod inputs;
 mod keys;
 mod model;
+mod on_change;
 mod optional;
 mod params;
 mod parse;
@@ -38,8 +39,8 @@ pub use context::{
     Contexts, Decision, Item, Live, Offline, PinKey, Site, decide, decided_at_run_time,
 };
 pub use declaration::{
-    ActionCall, Actions, AnyArg, Argument, ArgumentKind, Checks, Declaration, WrittenArgument,
-    WrittenValue,
+    ActionCall, Actions, AnyArg, Argument, ArgumentKind, Checks, Declaration, Effect,
+    WrittenArgument, WrittenValue,
 };
 pub use evaluate::{
     ArgumentField, ArgumentType, Arguments, Content, Evaluated, Evaluation, GuardedPath,
@@ -51,10 +52,12 @@ pub use graph::{
 pub use inputs::{INCLUDED_STEPS, OWN_KEYS, StepInputs};
 pub use model::action::{Action, Body, Command, SourceKind, WaitFor};
 pub use model::plan::{Plan, absolute, local_path};
-pub use model::step::{Foreach, Guards, Lock, Settings, Step};
+pub use model::step::{Candidate, Foreach, Guards, Implied, Lock, Settings, Step};
+pub use model::vars::Var;
+pub use on_change::Subject;
 pub use optional::{Optional, required_script};
 pub use params::{Given, Param, ParamKind, Params};
-pub use parse::{MAX_PLAN_BYTES, ReadPlan};
+pub use parse::{MAX_PLAN_BYTES, PlanFiles, list_among, list_on_disk};
 pub use path_guard::{MarkedValues, PathGuard};
 pub use program::{OutputReader, Program, Scope, Secret, SecretSource};
 pub use schedule::{CatchUp, ChatFormat, Notify, Occasion, Overlap, Recipient, Schedule, When};

@@ -9,6 +9,7 @@ use sortie_syntax::template::gaps::{self, Allowed, is_same_path, with_marks};
 use sortie_syntax::{Data, Diagnostic, Text, Value, value};
 
 use crate::context::{Cache, NAMES, bounds};
+use crate::model::vars::VarView;
 use crate::program::Binding;
 use crate::uses::Dependence;
 use crate::{Action, Contexts, HostId, Item, Program, ScopeId, Site, StepId};
@@ -88,6 +89,7 @@ fn incomplete(key: &str, path: &Text, rendered: &str, gap: &str) -> Diagnostic {
 struct Marking {
     guard: PathGuard,
     scope: ScopeId,
+    view: VarView,
     plain: Value,
     depth: usize,
     /// The vars and params that differ by task.
@@ -96,9 +98,14 @@ struct Marking {
 
 impl Marking {
     fn new(guard: PathGuard, depth: usize) -> Arc<Self> {
+        let view = guard.contexts.program()[guard.site.step].vars;
+        Self::seen_from(guard, depth, view)
+    }
+
+    fn seen_from(guard: PathGuard, depth: usize, view: VarView) -> Arc<Self> {
         let scope = guard.contexts.program()[guard.site.step].scope;
-        let plain = guard.contexts.at(guard.site.clone());
-        Arc::new(Self { guard, scope, plain, depth, definitions: Cache::default() })
+        let plain = guard.contexts.seen_from(guard.site.clone(), view);
+        Arc::new(Self { guard, scope, view, plain, depth, definitions: Cache::default() })
     }
 
     fn program(&self) -> &Program {
@@ -124,17 +131,19 @@ impl Marking {
     /// Evaluates a var or a param with marks. The result is cached for as long as its plain value is.
     fn definition(self: &Arc<Self>, names: Names, name: &str, plain: Value) -> Value {
         let scope = &self.program()[self.scope];
-        let dependence = match (names, scope.plan.vars.get(name), scope.params.get(name)) {
-            (Names::Vars, Some(var), _) => scope.dependence(var),
+        let var = scope.plan.find_var(self.view, name).filter(|_| names == Names::Vars);
+        let key = var.map_or(name, |(_, key, _)| key).to_owned();
+        let dependence = match (names, var, scope.params.get(name)) {
+            (_, Some((.., var)), _) => scope.dependence(var),
             (Names::Params, _, Some(Binding::Fixed(_))) => Dependence::Params,
             _ => Dependence::Task,
         };
         let evaluate = || Ok(choose(self.evaluate(names, name), plain));
         let marked = if dependence == Dependence::Task {
-            self.definitions.get_or((names, name.to_owned()), evaluate)
+            self.definitions.get_or((names, key), evaluate)
         } else {
             let host = (dependence == Dependence::Host).then_some(self.guard.site.host);
-            let key = (self.scope, names, name.to_owned(), host);
+            let key = (self.scope, names, key, host);
             self.guard.marked.definitions.get_or(key, evaluate)
         };
         marked.unwrap_or_default()
@@ -142,7 +151,11 @@ impl Marking {
 
     fn evaluate(self: &Arc<Self>, names: Names, name: &str) -> Option<Value> {
         let (data, context) = match names {
-            Names::Vars => (self.program()[self.scope].plan.var(name)?, self.context()),
+            Names::Vars => {
+                let (.., var) = self.program()[self.scope].plan.find_var(self.view, name)?;
+                let other = || Self::seen_from(self.guard.clone(), self.depth, var.view).context();
+                (&var.data, if var.view == self.view { self.context() } else { other() })
+            }
             Names::Params => {
                 let (with, caller) = self.arguments()?;
                 (with.get(name).filter(|data| data.as_literal().is_none())?, caller.context())

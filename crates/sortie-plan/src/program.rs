@@ -1,5 +1,6 @@
 //! A plan joined with its params and hosts.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
 use std::path::PathBuf;
@@ -9,9 +10,8 @@ use indexmap::IndexMap;
 use sortie_inventory::{Defaults, FactNeeds, Inventory};
 use sortie_syntax::{Data, Diagnostics, Reference, Span, Value};
 
-use crate::model::written::Var;
 use crate::uses::{Dependence, variable_of};
-use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId};
+use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId, Var};
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -41,6 +41,11 @@ impl Program {
     /// The step that has this key.
     pub fn find(&self, key: &str) -> Option<StepId> {
         self.graph.ids().find(|&step| self[step].key == key)
+    }
+
+    /// Replaces the name of each var in the reads of a template of `step` with a key for [`Plan::var`].
+    pub fn with_var_keys<'a>(&self, step: StepId, reads: &'a [Reference]) -> Cow<'a, [Reference]> {
+        self[self[step].scope].plan.with_var_keys(self[step].vars, reads)
     }
 
     /// The hosts of a resumed run that have left the inventory.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sortie_syntax::{Diagnostic, Span};
 
 use crate::uses::Role;
-use crate::{Plan, Program, Section, StepId, Wait};
+use crate::{Implied, Plan, Program, Section, StepId, Wait};
 
 /// One step must wait for another step of the same list.
 #[derive(Clone)]
@@ -74,13 +74,14 @@ impl Read<'_> {
         };
 
         let stage = |step: usize| match steps[step].section {
-            _ if Some(step) == plan.finally => 3,
+            _ if Some(step) == plan.finally => 4,
+            Section::Steps if steps[step].step.implied == Some(Implied::OnChange) => 1,
             Section::Steps => 0,
-            Section::OnFailure => 1,
-            Section::Always => 2,
+            Section::OnFailure => 2,
+            Section::Always => 3,
         };
         if stage(needed) > stage(step) && self.role != Role::Notify {
-            let help = "the order is `steps`, `on_failure`, `always`, `finally`";
+            let help = "the order is `steps`, `on_change`, `on_failure`, `always`, `finally`";
             return Err(self.refusal(plan, "only runs after this").help(help));
         }
         let in_handler = own[1..].iter().any(|&inner| steps[inner].section != Section::Steps);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sortie_inventory::{Inventory, LoadedSources};
-use sortie_plan::{Given, Plan};
+use sortie_plan::{Given, Plan, PlanFiles, list_among};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::template::template_on_disk;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
@@ -227,9 +227,14 @@ impl Recipe {
                 }
             }
         };
-        let template =
-            |path: &Path| recorded(path).map(|_| read(path)).or_else(|| template_on_disk(path));
-        Plan::load_with_templates(&path, &sortie_actions::ALL, &read, &template)
+        let files = PlanFiles {
+            read: &read,
+            templates: &|path| {
+                recorded(path).map(|_| read(path)).or_else(|| template_on_disk(path))
+            },
+            list: &|pattern| list_among(pattern, self.sources.iter().map(|source| &source.path)),
+        };
+        Plan::load_with(&path, &sortie_actions::ALL, files)
     }
 
     /// The copy for the journal. It does not depend on the current folder, and contains no secret.

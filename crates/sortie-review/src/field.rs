@@ -227,11 +227,8 @@ impl<'a> Evaluator<'a> {
             ),
         };
         if !self.constants.contains_key(&key) {
-            let constant = self.is_constant(
-                self.program[site.step].scope,
-                &template.references(self.program, site.step),
-                &mut Vec::new(),
-            );
+            let references = template.references(self.program, site.step);
+            let constant = self.is_constant(site.step, &references);
             self.constants.insert(key, constant.then(|| field.clone()));
         }
         field
@@ -303,7 +300,7 @@ impl<'a> Evaluator<'a> {
             all_variables,
             found: BTreeMap::new(),
         };
-        reads.add(references, 0);
+        reads.add(&self.program.with_var_keys(site.step, references), 0);
         let decided_at_run_time = problem
             .as_ref()
             .is_some_and(|problem| problem.kind == DiagnosticKind::DecidedAtRunTime);
@@ -330,21 +327,11 @@ impl<'a> Evaluator<'a> {
         Arc::new(Field { digest: hasher.finish(), ..field })
     }
 
-    fn is_constant(
-        &self,
-        scope: ScopeId,
-        references: &[Reference],
-        seen: &mut Vec<String>,
-    ) -> bool {
-        references.iter().all(|reference| match &reference.path[..] {
-            [root, name, ..] if root == "vars" && seen.contains(name) => true,
-            [root, name, ..] if root == "vars" => {
-                seen.push(name.clone());
-                self.program[scope]
-                    .plan
-                    .var(name)
-                    .is_some_and(|data| self.is_constant(scope, data.references(), seen))
-            }
+    fn is_constant(&self, step: StepId, references: &[Reference]) -> bool {
+        let (scope, reads) =
+            (self.program[step].scope, self.program.with_var_keys(step, references));
+        self.program.follow(scope, &reads).iter().all(|(_, reference)| match &reference.path[..] {
+            [root, _, ..] if root == "vars" => true,
             [root, ..] if root == "params" => self.program[scope].arguments().next().is_none(),
             [root, ..] => {
                 ["hosts", "secrets", "facts", "result", "failure", "run"].contains(&root.as_str())

@@ -27,6 +27,8 @@ impl KnownReads<'_> {
     pub fn add(&mut self, references: &[Reference], depth: usize) {
         for reference in references {
             let path: Vec<&str> = reference.path.iter().map(String::as_str).collect();
+            let plan = &self.program[self.program[self.site.step].scope].plan;
+            let var = if let ["vars", key, ..] = path[..] { plan.var(key) } else { None };
             if let ["hosts", selector] = path[..] {
                 let inventory = &self.program.inventory;
                 let selected =
@@ -35,18 +37,22 @@ impl KnownReads<'_> {
                     .map(|selected| fold(selected.hosts.iter().map(|&host| inventory.name(host))));
                 self.found.extend(names.ok().map(|names| (format!("hosts('{selector}')"), names)));
             } else if let Some((name, known)) = known_value(&self.context, &path) {
+                // A var's key says where its step stands, which an edit elsewhere may change.
+                let name = match var {
+                    Some(var) => name.replacen(&path[..2].join("."), &var.label, 1),
+                    None => name,
+                };
                 self.found.insert(name, known);
             } else if let ["host", "vars", _, ..] = path[..] {
                 self.add_variables(reference);
-            } else if let ["vars", name, ..] = path[..]
-                && let Some(data) = self.program[self.program[self.site.step].scope].plan.var(name)
+            } else if let Some(var) = var
                 && self
                     .found
-                    .insert(format!("vars.{name}"), value::display(&data.as_written()))
+                    .insert(var.label.clone(), value::display(&var.data.as_written()))
                     .is_none()
                 && depth < MAX_VAR_DEPTH
             {
-                self.add(data.references(), depth + 1);
+                self.add(&var.reads, depth + 1);
             }
         }
     }

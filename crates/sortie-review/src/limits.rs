@@ -19,8 +19,10 @@ pub(super) fn describe(program: &Program, id: StepId) -> IndexMap<&'static str, 
             None => window.max.to_string(),
         });
     let timeout = step.timeout.or(node.group.as_ref().and_then(|group| group.timeout));
+    let per = step.batch_per.as_ref().map(|key| format!("per {}", key.source().trim()));
     let all = [
-        ("batches", list(limits.batches.iter().map(Amount::to_string).collect())),
+        ("once", node.once.then(|| true.to_string())),
+        ("batches", per.or(list(limits.batches.iter().map(Amount::to_string).collect()))),
         ("pause", time(limits.pause)),
         ("concurrency", list(windows.collect())),
         ("patience", time(limits.patience).filter(|_| limits.busy || limits.lock)),

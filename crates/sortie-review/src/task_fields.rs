@@ -126,7 +126,7 @@ impl TaskFields<'_, '_> {
 
     /// Adds the keys that any step may have.
     fn common_keys(&mut self, step: &Step) {
-        for per in &step.per {
+        for per in step.per.iter().chain(&step.batch_per) {
             match per.evaluate(&self.evaluator.context(self.site)) {
                 Ok(key) => self.plain("per", value::display(&key)),
                 Err(_) => self.expression("per", [per]),
@@ -294,6 +294,7 @@ impl TaskFields<'_, '_> {
                 self.arg("status", status);
             }
             WaitFor::Path(path) => self.text("path", path),
+            WaitFor::Command(script) => self.add("command", Template::Script(script)),
             WaitFor::Ssh => self.plain("ssh", true),
         }
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{Inventory, Selector};
-use sortie_plan::{Decision, Graph, HostId, Item, Site, StepId, Wait, decide};
+use sortie_plan::{Candidate, Decision, Graph, HostId, Item, Site, StepId, Wait, decide};
 use sortie_project::Compiled;
 use sortie_syntax::mask::Masker;
 use sortie_syntax::minijinja::value::ValueKind;
-use sortie_syntax::{Value, value};
+use sortie_syntax::{Expr, Value, value};
 
 use super::field::{Evaluator, undecided};
 use super::project_paths::ProjectPaths;
@@ -136,6 +136,16 @@ impl<'a> ProgramWalk<'a> {
             },
         };
         let apply_condition = |(site, mut fields): (Site, Vec<_>)| {
+            if let Some(Candidate { path, .. }) = &step.candidate {
+                let written = path.source().to_owned();
+                fields.push(evaluator.as_written(
+                    "if named by",
+                    written,
+                    path.references(),
+                    &site,
+                    None,
+                ));
+            }
             let Some(condition) = &step.condition else { return Some((site, fields)) };
             match condition.holds(&evaluator.context(&site)) {
                 Ok(true) => {}
@@ -218,11 +228,7 @@ impl ReviewBuilder<'_> {
         walk.positions.insert(id, position);
         self.steps.push(review);
 
-        for &child in node
-            .group
-            .iter()
-            .flat_map(|group| group.steps.iter().chain(&group.on_failure).chain(&group.always))
-        {
+        for child in node.children() {
             self.step(walk, child, Some(position), &entering);
         }
         if let Some(included) = program.later.get(&id) {
@@ -265,17 +271,34 @@ impl ReviewBuilder<'_> {
             }
             review.hosts.push(name.clone());
             variants.entry(tasks).or_default().push(name.clone());
-            if review.is_group {
-                entering.push(Visit { host: visit.host, passes });
-            }
+            entering.push(Visit { host: visit.host, passes });
         }
         review.variants =
             variants.into_iter().map(|(tasks, hosts)| StepVariant { hosts, tasks }).collect();
         if !walk.is_included {
-            review.batches =
-                limits::batches(&walk.evaluator.program.graph[id].limits.batches, &review.hosts);
+            let program = walk.evaluator.program;
+            review.batches = match &program[id].batch_per {
+                Some(per) => self.batches_per(walk, (id, per), &entering).unwrap_or_default(),
+                None => limits::batches(&program.graph[id].limits.batches, &review.hosts),
+            };
         }
         entering
+    }
+
+    /// Returns `None` if only a run can tell the value of `per` on some host.
+    fn batches_per(
+        &self,
+        walk: &ProgramWalk,
+        (id, per): (StepId, &Expr),
+        visits: &[Visit],
+    ) -> Option<Vec<HostNames>> {
+        let mut batches = IndexMap::<_, HostNames>::new();
+        for Visit { host, .. } in visits {
+            let key =
+                per.evaluate(&walk.evaluator.context(&walk.site(id, *host, Vec::new()))).ok()?;
+            batches.entry(value::display(&key)).or_default().push(self.names[host.index()].clone());
+        }
+        Some(batches.into_values().collect())
     }
 
     /// Describes the parts of a step that are the same for every host.
@@ -286,7 +309,7 @@ impl ReviewBuilder<'_> {
         StepReview {
             key: format!("{}{}", walk.prefix, step.key),
             title: mask(&step.title),
-            action: step.action.name(),
+            action: step.action_name(),
             parent: parent.map(|parent| self.steps[parent].key.clone()),
             section: match node.section {
                 _ if program.finally == Some(id) => Section::Finally,

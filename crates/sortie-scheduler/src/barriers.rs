@@ -80,10 +80,11 @@ impl Barriers {
             woken: Vec::new(),
         };
         let counted: Vec<StepId> =
-            info.order.iter().copied().filter(|&step| info[step].once).collect();
+            info.order.iter().copied().filter(|&step| info[step].reached_once).collect();
         for &step in &counted {
             let node = &graph[step];
-            let inside = || list(node, Section::Steps).iter().filter(|&&child| info[child].once);
+            let inside =
+                || list(node, Section::Steps).iter().filter(|&&child| info[child].reached_once);
             let has_barrier = node.parent.is_some()
                 && (waits_for_all(graph, step) || awaited(graph, step).next().is_some());
             barriers.counts[step.index()] = StepCounts {
@@ -132,7 +133,7 @@ impl Barriers {
     }
 
     pub fn enter(&mut self, graph: &Graph, info: &GraphInfo, group: StepId, host: HostId) {
-        if info[group].once {
+        if info[group].reached_once {
             self.counts[group.index()].entered = true;
             self.arrive(graph, info, group, host);
         }
@@ -148,7 +149,7 @@ impl Barriers {
         ending: Ending,
     ) -> bool {
         let counts = &mut self.counts[step.index()];
-        if !info[step].once || !counts.done.insert(host) {
+        if !info[step].reached_once || !counts.done.insert(host) {
             return false;
         }
         counts.passed |= ending == Ending::Passed;
@@ -179,7 +180,7 @@ impl Barriers {
     /// Updates steps whose state may have changed, and then every step that depends on them.
     fn update(&mut self, graph: &Graph, info: &GraphInfo, mut steps: Vec<StepId>) {
         while let Some(step) = steps.pop() {
-            if !info[step].once || self.counts[step.index()].complete {
+            if !info[step].reached_once || self.counts[step.index()].complete {
                 continue;
             }
             let node = &graph[step];

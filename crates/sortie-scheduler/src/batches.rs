@@ -7,6 +7,7 @@ use sortie_plan::{Amount, HostId};
 
 use crate::frame_id::FrameId;
 use crate::host_set::HostSet;
+use crate::protocol::Key;
 
 #[derive(Debug)]
 pub(crate) struct Batches {
@@ -16,6 +17,8 @@ pub(crate) struct Batches {
     accounted: HostSet,
     missing: usize,
     waiting: BTreeMap<HostId, FrameId>,
+    /// The value of `per` on each host that has joined.
+    keys: BTreeMap<HostId, Key>,
     batches: Vec<Batch>,
     batch_of: BTreeMap<HostId, usize>,
     is_formed: bool,
@@ -53,6 +56,7 @@ impl Batches {
             accounted: HostSet::default(),
             missing: hosts,
             waiting: BTreeMap::new(),
+            keys: BTreeMap::new(),
             batches: Vec::new(),
             batch_of: BTreeMap::new(),
             is_formed: false,
@@ -77,8 +81,9 @@ impl Batches {
         self.missing -= usize::from(self.accounted.insert(host));
     }
 
-    pub fn join(&mut self, host: HostId, frame: FrameId) {
+    pub fn join(&mut self, host: HostId, frame: FrameId, key: Option<Key>) {
         self.account_for(host);
+        self.keys.extend(key.map(|key| (host, key)));
         self.waiting.insert(host, frame);
     }
 
@@ -154,16 +159,18 @@ impl Batches {
         let new: Vec<HostId> =
             self.waiting.keys().copied().filter(|host| !self.batch_of.contains_key(host)).collect();
         let total = self.batch_of.len() + new.len();
-        let mut rest = new.as_slice();
-        while !rest.is_empty() {
-            let size = self
-                .sizes
-                .get(self.batches.len())
-                .or(self.sizes.last())
-                .map_or(total, |size| size.of(total));
-            let (batch, later) = rest.split_at(size.clamp(1, rest.len()));
-            self.push(batch.to_vec());
-            rest = later;
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        new.into_iter().for_each(|host| by_key.entry(self.keys.get(&host)).or_default().push(host));
+        let mut alike: Vec<_> = by_key.into_values().collect();
+        alike.sort_unstable();
+        for mut rest in alike.iter().map(Vec::as_slice) {
+            while !rest.is_empty() {
+                let size = self.sizes.get(self.batches.len()).or(self.sizes.last());
+                let size = size.map_or(total, |size| size.of(total));
+                let (batch, later) = rest.split_at(size.clamp(1, rest.len()));
+                self.push(batch.to_vec());
+                rest = later;
+            }
         }
     }
 }

@@ -56,6 +56,9 @@ pub(crate) enum FrameKind {
 pub(crate) enum Phase {
     New,
     Barrier,
+    /// Another host runs the step, which has `once`.
+    Once,
+    OnceEnded,
     Batch,
     Splay,
     Slot,
@@ -81,6 +84,8 @@ impl Phase {
         match self {
             Self::New
             | Self::Barrier
+            | Self::Once
+            | Self::OnceEnded
             | Self::Batch
             | Self::Splay
             | Self::Slot
@@ -100,6 +105,7 @@ pub(crate) struct EntryState {
     /// The frame has reached a gate, so a wind-down stops it unless it has begun.
     pub gated: bool,
     pub keys: Vec<Key>,
+    pub batch_key: Option<Key>,
     pub ticket: Option<Ticket>,
     pub has_slot: bool,
     /// The host came back to slots that were reserved for it.

@@ -22,7 +22,7 @@ pub(crate) struct StepInfo {
     pub needs: u32,
     pub dependents: Vec<StepId>,
     /// The step is inside no loop, retry or handler, so each host reaches it at most once.
-    pub once: bool,
+    pub reached_once: bool,
     /// The steps with `concurrency` that a host can never reach again once it has left this step.
     pub limited_steps: Vec<StepId>,
     /// The step's hosts, unless it inherits them from its group.
@@ -51,7 +51,7 @@ impl GraphInfo {
     pub fn new(graph: &Graph, root: StepId) -> Self {
         let mut steps: Vec<StepInfo> = graph.ids().map(|_| StepInfo::default()).collect();
         let mut order = vec![root];
-        steps[root.index()].once = true;
+        steps[root.index()].reached_once = true;
         let mut next = 0;
         while let Some(&step) = order.get(next) {
             next += 1;
@@ -70,8 +70,10 @@ impl GraphInfo {
                 }
             }
             if !node.limits.concurrency.is_empty() {
-                let anchor =
-                    graph.lineage(step).find(|outer| steps[outer.index()].once).unwrap_or(root);
+                let anchor = graph
+                    .lineage(step)
+                    .find(|outer| steps[outer.index()].reached_once)
+                    .unwrap_or(root);
                 steps[anchor.index()].limited_steps.push(step);
             }
             for section in [Section::Steps, Section::OnFailure, Section::Always] {
@@ -79,7 +81,7 @@ impl GraphInfo {
                     let own = &steps[step.index()];
                     steps[child.index()] = StepInfo {
                         position,
-                        once: own.once
+                        reached_once: own.reached_once
                             && section == Section::Steps
                             && node.foreach.is_none()
                             && node.retry.is_none(),
@@ -170,7 +172,7 @@ fn can_follow(graph: &Graph, first: StepId, second: StepId) -> bool {
     node.sendable_ahead
         && is_task(&graph[first])
         && is_task(node)
-        && !(node.decided || node.excluded || node.barrier || is_limited(node))
+        && !(node.decided || node.excluded || node.barrier || node.once || is_limited(node))
         && node.limits.splay.is_zero()
         && graph.needs(second).eq([(first, sortie_plan::Wait::PerHost)])
 }

@@ -105,6 +105,8 @@ pub enum Query {
     Guard,
     /// Evaluate the group's outputs, and create its marker. The answer is `Yes`.
     Mark,
+    /// Take the result of a step with `once`, which `from` has run or shared. The answer is `Yes`.
+    Share { from: HostId, status: Status },
     /// Try once to take the lock. The answer is `Yes` or `No`.
     Lock,
     /// Is the host busy with work from outside this run? The answer is [`Answer::Busy`] or `No`. Hosts that are not at
@@ -123,7 +125,7 @@ pub enum Answer {
     Run {
         /// Whether `if` is true, for each item of a `foreach`.
         items: Vec<bool>,
-        /// A key for each `per` window, in order.
+        /// A key for each `per` window, in order. For `Decide`, the key of `batches: {per}` follows them.
         keys: Vec<Key>,
     },
     Busy {

@@ -61,6 +61,12 @@ pub fn is_loopback(url: &Uri) -> bool {
     }
 }
 
+/// Like [`is_loopback`], for a URL as curl takes it, which may lack its scheme.
+pub fn names_loopback(url: &str) -> bool {
+    let with_scheme = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    with_scheme.parse().is_ok_and(|url| is_loopback(&url))
+}
+
 impl Tls {
     fn config(self, is_needed: bool) -> Result<TlsConfig, TlsError> {
         #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
@@ -130,5 +136,37 @@ impl<In: Transport> Connector<In> for Renaming {
             ..*details
         };
         self.tls.connect(&details, chained)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_of_a_url_makes_it_loopback() {
+        for url in [
+            "http://localhost",
+            "localhost:8080/health",
+            "https://user:a@b@LocalHost.:8443/",
+            "http://app.localhost?a",
+            "http://127.8.9.10:80/",
+            "http://0.0.0.0:80",
+            "http://[::1]:80/",
+            "http://[::ffff:127.0.0.1]/",
+        ] {
+            assert!(names_loopback(url), "{url}");
+        }
+        for url in [
+            "",
+            "http://localhost.example.com/",
+            "http://localhost:80@example.com/",
+            "http://example.com/@localhost",
+            "http://127.0.0.1.example.com/",
+            "http://128.0.0.1/",
+            "http://[::2]/",
+        ] {
+            assert!(!names_loopback(url), "{url}");
+        }
     }
 }

@@ -26,6 +26,8 @@ pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
     match &*step.key {
         "" => parts.push("the plan".to_owned()),
         key if key.ends_with('/') => {}
+        // A step with `on_change` may stand in a group of the same title, which holds its handlers too.
+        _ if parent.is_some_and(|(group, _)| group.title == step.title) && parts.len() == 1 => {}
         _ => parts.push(one_line(&step.title)),
     }
     parts.join(" › ")
@@ -33,6 +35,9 @@ pub fn label(step: &StepInfo, parent: Option<(&StepInfo, &str)>) -> String {
 
 /// A step's label, with the item of an iteration.
 pub fn with_item(label: &str, items: &[u32], result: &TaskResult) -> String {
+    if let Some(filled) = filled(label, result) {
+        return filled;
+    }
     match (&result.item, items) {
         (Some(item), _) => format!("{label} [{}]", fit(&one_line(&compact(item)), 40)),
         (None, []) => label.to_owned(),
@@ -41,6 +46,13 @@ pub fn with_item(label: &str, items: &[u32], result: &TaskResult) -> String {
             format!("{label} [item {}]", numbers.join("."))
         }
     }
+}
+
+/// The label with the values of a task's items in it, if it reads any.
+pub fn filled(label: &str, result: &TaskResult) -> Option<String> {
+    let fill =
+        |label: String, (tag, value): (&String, &String)| label.replace(tag, &one_line(value));
+    Some(result.title_values.as_ref()?.iter().fold(label.to_owned(), fill)).filter(|it| it != label)
 }
 
 /// Formats a string as it is, and any other value as JSON on one line.

@@ -1,6 +1,6 @@
 //! The declaration of `authorized_key`.
 
-use sortie_plan::{Arguments as _, Content, Declaration, arguments};
+use sortie_plan::{Arguments as _, Content, Declaration, Effect, arguments};
 
 use crate::arguments::Presence;
 
@@ -11,7 +11,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check: |_| {},
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
 }

@@ -1,6 +1,6 @@
 //! The declaration of `copy`.
 
-use sortie_plan::{Arguments as _, Checks, Declaration, LocalSource, arguments};
+use sortie_plan::{Arguments as _, Checks, Declaration, Effect, LocalSource, arguments};
 
 use crate::arguments::Upload;
 
@@ -11,7 +11,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
 }

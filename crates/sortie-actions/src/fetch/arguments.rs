@@ -1,6 +1,6 @@
 //! The declaration of `fetch`.
 
-use sortie_plan::{Arguments as _, Declaration, GuardedPath, LocalOutput, arguments};
+use sortie_plan::{Arguments as _, Declaration, Effect, GuardedPath, LocalOutput, arguments};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -9,7 +9,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check: |_| {},
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: false,
     }
 }

@@ -1,6 +1,6 @@
 //! The declaration of `file`.
 
-use sortie_plan::{Arguments as _, Checks, Declaration, GuardedPath, arguments, words};
+use sortie_plan::{Arguments as _, Checks, Declaration, Effect, GuardedPath, arguments, words};
 
 use crate::arguments::Attributes;
 
@@ -11,7 +11,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
 }

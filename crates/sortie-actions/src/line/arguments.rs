@@ -1,6 +1,8 @@
 //! The declaration of `line`.
 
-use sortie_plan::{Arguments as _, Checks, Content, Declaration, GuardedPath, arguments, invalid};
+use sortie_plan::{
+    Arguments as _, Checks, Content, Declaration, Effect, GuardedPath, arguments, invalid,
+};
 
 use super::pattern::Pattern;
 use crate::arguments::Presence;
@@ -12,7 +14,7 @@ pub fn declaration() -> Declaration {
         known_as: &["lineinfile"],
         arguments: Arguments::declare(),
         check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
 }

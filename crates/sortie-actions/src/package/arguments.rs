@@ -1,6 +1,6 @@
 //! The declaration of `package`.
 
-use sortie_plan::{Arguments as _, Checks, Declaration, arguments, invalid, words};
+use sortie_plan::{Arguments as _, Checks, Declaration, Effect, arguments, invalid, words};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -9,7 +9,7 @@ pub fn declaration() -> Declaration {
         known_as: &["apt", "yum", "dnf", "apk"],
         arguments: Arguments::declare(),
         check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: false,
     }
 }

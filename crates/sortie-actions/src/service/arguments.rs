@@ -1,6 +1,6 @@
 //! The declaration of `service`.
 
-use sortie_plan::{Arguments as _, Declaration, arguments, words};
+use sortie_plan::{Arguments as _, Declaration, Effect, arguments, words};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -9,7 +9,7 @@ pub fn declaration() -> Declaration {
         known_as: &["systemd", "systemd_service"],
         arguments: Arguments::declare(),
         check: |step| step.require_any(&["state", "enabled"]),
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: false,
     }
 }

@@ -1,6 +1,6 @@
 //! The declaration of `template`.
 
-use sortie_plan::{Arguments as _, Declaration, LocalTemplate, arguments};
+use sortie_plan::{Arguments as _, Declaration, Effect, LocalTemplate, arguments};
 use sortie_syntax::template::Dialect;
 
 use crate::arguments::Upload;
@@ -12,7 +12,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check: Upload::check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
 }

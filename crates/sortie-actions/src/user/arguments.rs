@@ -1,6 +1,6 @@
 //! The declaration of `user`.
 
-use sortie_plan::{Arguments as _, Checks, Declaration, arguments};
+use sortie_plan::{Arguments as _, Checks, Declaration, Effect, arguments};
 
 use crate::arguments::Presence;
 
@@ -11,7 +11,7 @@ pub fn declaration() -> Declaration {
         known_as: &[],
         arguments: Arguments::declare(),
         check,
-        idempotent: true,
+        effect: |_| Effect::Idempotent,
         shows_diff: false,
     }
 }

@@ -122,10 +122,20 @@ impl FileWatcher {
                 note(source);
                 sortie_syntax::Source::read(source, sortie_plan::MAX_PLAN_BYTES)
             };
-            Plan::load_with_templates(path, &sortie_actions::ALL, &read, &|source| {
-                note(source);
-                sortie_syntax::template::template_on_disk(source)
-            })
+            let files = sortie_plan::PlanFiles {
+                read: &read,
+                templates: &|source| {
+                    note(source);
+                    sortie_syntax::template::template_on_disk(source)
+                },
+                // A folder's stamp changes when a file is added to it.
+                list: &|pattern| {
+                    let folders = Path::new(pattern.as_str()).ancestors().skip(1);
+                    folders.filter(|folder| folder.is_dir()).take(1).for_each(note);
+                    sortie_plan::list_on_disk(pattern)
+                },
+            };
+            Plan::load_with(path, &sortie_actions::ALL, files)
         });
         file.stamps = stamps.into_inner();
         let loadable = loaded.as_ref().and_then(|plan| plan.as_ref().ok()).cloned();

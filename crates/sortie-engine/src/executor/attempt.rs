@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::delivery::unknown;
 use super::{Halt, Task, actions};
-use super::{delivery, guards, locks};
+use super::{delivery, guards, locks, on_change};
 
 /// `queued` says that the previous step may have sent this step's command ahead.
 pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome {
@@ -34,6 +34,7 @@ pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome 
     if !matches!(outcome, Outcome::Ok | Outcome::Unknown) {
         delivery::release_followers(task).await;
     }
+    Box::pin(on_change::after_attempt(task, outcome)).await;
     hide_output(task);
     task.execution.record_machine(task.host.on);
     if outcome != Outcome::NotStarted {
@@ -67,6 +68,10 @@ async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
     if fresh {
         locks::ensure_held(&task.host).await?;
         guards::check_guards(task).await?;
+        // A state action does this once it has found something to change.
+        if task.step().action.may_change() && !matches!(task.step().action, Action::State(_)) {
+            Box::pin(on_change::before_change(task)).await?;
+        }
     }
     let performed = actions::perform(task).await;
     let storable = drop_deep_values(task);
@@ -144,7 +149,7 @@ fn withhold(task: &mut Task, preview: Preview) -> Outcome {
     let (program, graph) = (&task.execution.program, &task.execution.graph);
     let conditional = task.id.outwards(graph).any(|task_id| {
         let step = &program[task_id.step];
-        step.condition.is_some() || !step.guards.is_empty()
+        step.condition.is_some() || !step.guards.is_empty() || program.is_on_change(task_id.step)
     });
     task.result.preview = Some(preview);
     task.result.drift =

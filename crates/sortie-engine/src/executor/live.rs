@@ -87,6 +87,15 @@ impl RunValues {
         self.run.lock().extend([("status", status.as_str().into()), ("hosts", hosts)]);
     }
 
+    /// The host that ran the task, if it is or is inside a step with `once` whose result its own host has shared.
+    fn shared_from(&self, task_id: &TaskId) -> Option<HostId> {
+        let graph = &self.program.graph;
+        let once = task_id.outwards(graph).filter(|outer| graph[outer.step].once).last()?;
+        let name = self.state(once.host).results.get(&once)?.shared_from.clone()?;
+        let host = self.program.inventory.find(&name)?;
+        self.state(host).results.contains_key(&TaskId { host, ..once }).then_some(host)
+    }
+
     fn describe(&self, state: &mut HostState, task_id: &TaskId) -> Value {
         let graph = &self.program.graph;
         let stored = state.results.get(task_id).cloned();
@@ -153,7 +162,9 @@ pub(crate) fn result_value(result: &TaskResult) -> Value {
 
 impl Live for RunValues {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
-        self.describe(&mut self.state(host), &TaskId { host, step, items: items.to_vec() })
+        let task_id = TaskId { host, step, items: items.to_vec() };
+        let host = self.shared_from(&task_id).unwrap_or(host);
+        self.describe(&mut self.state(host), &TaskId { host, ..task_id })
     }
 
     fn facts(&self, host: HostId) -> Value {

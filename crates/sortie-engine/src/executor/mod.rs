@@ -12,6 +12,8 @@ mod erasure;
 mod guards;
 mod live;
 mod locks;
+mod on_change;
+mod once;
 mod output;
 mod pipelines;
 mod queries;
@@ -64,6 +66,7 @@ pub(crate) struct Execution {
     inherited: Settings,
     /// The program's graph, in which each plan with outputs is marked, so that the scheduler asks for them.
     graph: Arc<Graph>,
+    handlers: on_change::Handlers,
     translator: Translator,
     values: Arc<RunValues>,
     /// The strongest stop that the scheduler's current pass has been given.
@@ -100,6 +103,7 @@ impl Execution {
         let contexts = Contexts::new(program.clone(), values.clone());
         let (stopping, per_keys) = Default::default();
         Arc::new(Self {
+            handlers: on_change::Handlers::of(&program),
             run,
             program,
             connections,

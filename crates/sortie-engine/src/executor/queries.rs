@@ -6,11 +6,11 @@ use sortie_journal::event::{Failure, Preview, TaskResult, TaskStatus, new};
 use sortie_plan::{Decision, Optional};
 use sortie_scheduler::{Answer, Key, Outcome, Query, TaskId};
 use sortie_syntax::shell::Purpose;
-use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
+use sortie_syntax::{Diagnostic, DiagnosticKind, Expr, Value, value};
 use sortie_system::hash::stable_hash;
 
 use super::{Execution, Halt, Task, check_pipelines};
-use super::{attempt, guards, locks};
+use super::{attempt, guards, locks, on_change, once};
 use crate::connections::{FactParts, describe_exit};
 
 /// A `busy` command that hangs must not block a rollout forever.
@@ -21,6 +21,7 @@ impl Execution {
     pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, task_id: &TaskId) -> Option<Answer> {
         let mut task = Task::new(self.clone(), task_id.clone());
         match decide(&task) {
+            Ok(Answer::No) if may_hide_handlers(&task) => None,
             Ok(answer) => Some(answer),
             Err(error) if FactParts::wanted_by(&error).is_some() => None,
             Err(error) => Some(unanswered(&mut task, error.into(), Query::Decide)),
@@ -31,7 +32,13 @@ impl Execution {
 pub(super) async fn answer(mut task: Task, query: Query) -> Answer {
     let task = &mut task;
     let answer = match query {
-        Query::Decide => task.templates.with_facts(|| decide(task)).await,
+        Query::Decide => {
+            let answer = task.templates.with_facts(|| decide(task)).await;
+            if matches!(answer, Ok(Answer::No)) && may_hide_handlers(task) {
+                on_change::look_inside(task).await;
+            }
+            answer
+        }
         Query::Keys if task.execution.program.inventory.has_departed(task.id.host) => {
             Ok(last_keys(task))
         }
@@ -44,11 +51,27 @@ pub(super) async fn answer(mut task: Task, query: Query) -> Answer {
         },
         Query::Guard => guard(task).await,
         Query::Mark => mark(task).await,
+        Query::Share { from, .. } => once::share(task, from).await.map(|()| {
+            leave_result(task);
+            Answer::Yes
+        }),
         Query::Lock => locks::try_lock(task).await.map(yes_or_no),
         Query::Busy { .. } => busy(task).await,
         Query::Again { failed } => again(task, failed).await.map(yes_or_no),
     };
     answer.unwrap_or_else(|halt| unanswered(task, halt, query))
+}
+
+/// Whether the step holds an `on_change`, and has an `if` that may hold in one run and not in the next.
+fn may_hide_handlers(task: &Task) -> bool {
+    let program = &task.execution.program;
+    let reads_result = |condition: &Expr| {
+        let reads = program.with_var_keys(task.id.step, condition.references());
+        let reached = program.follow(task.step().scope, &reads);
+        reached.iter().any(|(_, read)| read.path.first().is_some_and(|root| root == "steps"))
+    };
+    program.graph.inside(task.id.step).any(|step| program.is_on_change(step))
+        && task.step().condition.as_ref().is_some_and(reads_result)
 }
 
 /// Turns a halt into an answer, and stores the reason for the step's result.
@@ -98,8 +121,11 @@ fn decide(task: &Task) -> Result<Answer, Diagnostic> {
         }
         Err(error) => return Err(error),
     };
-    let hashes = key_hashes(task, &execution.contexts.at(task.templates.site.clone()))?;
-    let keys = hashes.iter().map(|&hash| execution.intern(hash)).collect();
+    let context = execution.contexts.at(task.templates.site.clone());
+    let (hashes, batch) =
+        (key_hashes(&task.step().per, &context)?, task.step().batch_per.as_slice());
+    let batch = key_hashes(batch, &context)?;
+    let keys = hashes.iter().chain(&batch).map(|&hash| execution.intern(hash)).collect();
     if !hashes.is_empty() {
         execution.emit(new::SlotsChosen { task: execution.task_ref(&task.id), keys: hashes });
     }
@@ -133,16 +159,19 @@ fn check_items(task: &Task, values: &[Value]) -> Result<(), Diagnostic> {
 }
 
 fn keys(task: &Task, context: &Value) -> Result<Vec<Key>, Diagnostic> {
-    Ok(key_hashes(task, context)?.into_iter().map(|hash| task.execution.intern(hash)).collect())
+    Ok(key_hashes(&task.step().per, context)?
+        .into_iter()
+        .map(|hash| task.execution.intern(hash))
+        .collect())
 }
 
-fn key_hashes(task: &Task, context: &Value) -> Result<Vec<u64>, Diagnostic> {
-    let hash = |per: &sortie_syntax::Expr| match per.evaluate(context) {
+fn key_hashes(expressions: &[Expr], context: &Value) -> Result<Vec<u64>, Diagnostic> {
+    let hash = |per: &Expr| match per.evaluate(context) {
         Ok(key) => Ok(stable_hash(&value::display(&key))),
         Err(error) if error.kind == DiagnosticKind::DecidedAtRunTime => Ok(0),
         Err(error) => Err(error),
     };
-    task.step().per.iter().map(hash).collect()
+    expressions.iter().map(hash).collect()
 }
 
 /// A host that has left the inventory has no variables, so it keeps the keys that the journal has.
@@ -158,14 +187,24 @@ fn last_keys(task: &Task) -> Answer {
 }
 
 async fn guard(task: &mut Task) -> Result<Answer, Halt> {
+    if task.execution.program.is_on_change(task.id.step) {
+        return on_change::check_due(task).await.map(|()| Answer::Yes);
+    }
     task.resolve_host().await?;
     locks::ensure_held(&task.host).await?;
-    guards::check_guards(task).await.map(|()| Answer::Yes)
+    let checked = guards::check_guards(task).await;
+    if matches!(checked, Err(Halt::Skipped(_))) {
+        on_change::look_inside(task).await;
+    }
+    checked.map(|()| Answer::Yes)
 }
 
-/// Finishes a group whose steps succeeded: evaluates a plan's outputs, and writes the marker.
+/// Finishes a group whose steps succeeded: evaluates a plan's outputs, and writes the marker. An `on_change` is no longer due.
 async fn mark(task: &mut Task) -> Result<Answer, Halt> {
     let execution = task.execution.clone();
+    if execution.program.is_on_change(task.id.step) {
+        return on_change::clear(task).await.map(|()| Answer::Yes);
+    }
     let scopes = (0..).map(sortie_plan::ScopeId).zip(&execution.program.scopes);
     if let Some((scope, _)) = scopes
         .into_iter()

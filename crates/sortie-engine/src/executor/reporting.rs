@@ -7,11 +7,11 @@ use std::time::Instant;
 use sortie_journal::event::{
     Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new,
 };
-use sortie_plan::{Graph, HostId, StepId, format_duration};
+use sortie_plan::{Graph, HostId, Implied, StepId, format_duration};
 use sortie_scheduler::{Cause, Reason, SchedulerEvent, TaskId, WindDown};
 use sortie_syntax::value;
 
-use super::Execution;
+use super::{Execution, on_change, templates};
 use crate::host_state::HostState;
 use crate::translation::EventDetails;
 
@@ -56,6 +56,8 @@ impl EventDetails for Execution {
         status: TaskStatus,
         cause: Option<Cause>,
     ) -> Arc<TaskResult> {
+        let titles = (!task_id.items.is_empty())
+            .then(|| self.contexts.item_titles(&templates::site(self, task_id)));
         let mut state = self.state(task_id.host);
         let began = state.began.remove(task_id);
         let failed = matches!(status, TaskStatus::Failed | TaskStatus::Unknown);
@@ -90,6 +92,13 @@ impl EventDetails for Execution {
         }
         result.changed |= state.changed.contains(task_id);
         result.item = self.item_in(&state, task_id);
+        result.title_values = titles.filter(|titles| !titles.is_empty()).map(Box::new);
+        if self.program[task_id.step].implied == Some(Implied::Choice) {
+            let files = self.graph[task_id.step].children();
+            let mut results =
+                files.filter_map(|step| state.results.get(&TaskId { step, ..task_id.clone() }));
+            result.outputs = result.outputs.or_else(|| results.find_map(|it| it.outputs.clone()));
+        }
         let result = Arc::new(result);
         state.lock_holders.remove(task_id);
         state.record(&self.program, task_id, &result);
@@ -218,6 +227,9 @@ impl Execution {
         ending.hosts.insert(host, status);
         if ending.root != Graph::ROOT {
             return;
+        }
+        if status == HostStatus::Ok {
+            on_change::warn_of_left(self, host);
         }
         let (outputs, failure) = {
             let mut state = self.state(host);

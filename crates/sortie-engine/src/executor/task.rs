@@ -9,7 +9,7 @@ use sortie_scheduler::{Stop, TaskId};
 use sortie_syntax::{Diagnostic, DiagnosticKind};
 
 use super::actions::works_on_the_host;
-use super::{Execution, Recovered, Run, TaskHost, Templates, output};
+use super::{Execution, Recovered, Run, TaskHost, Templates, on_change, output};
 
 /// Why an action goes no further.
 #[derive(Debug)]
@@ -51,6 +51,8 @@ pub(crate) struct Task {
     pub recovered: Option<Recovered>,
     /// The steps whose commands may be sent ahead, behind this task's command.
     pub(super) followers: Vec<TaskId>,
+    /// Each `on_change` that this attempt has recorded as due, with the record's path.
+    pub(super) made_due: Vec<(TaskId, String)>,
 }
 
 impl Task {
@@ -61,6 +63,7 @@ impl Task {
             result: TaskResult::new(TaskStatus::Ok),
             recovered: None,
             followers: Vec::new(),
+            made_due: Vec::new(),
             execution,
             id,
         }
@@ -106,6 +109,7 @@ impl Task {
     /// Records that the action is about to change the host. A dry run ends here.
     pub async fn change(&mut self, summary: String) -> Result<(), Halt> {
         self.stop_if_interrupted()?;
+        Box::pin(on_change::before_change(self)).await?;
         self.result.changed = true;
         self.result.message = Some(summary.as_str().into());
         if self.is_dry_run() {

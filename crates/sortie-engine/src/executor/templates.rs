@@ -192,7 +192,7 @@ impl Templates {
 }
 
 /// Returns the context for a task's templates: its items and, in a handler, its group's failure.
-fn site(execution: &Execution, task_id: &TaskId) -> Site {
+pub(super) fn site(execution: &Execution, task_id: &TaskId) -> Site {
     let graph = &execution.graph;
     let state = execution.state(task_id.host);
     let mut loops: Vec<_> =

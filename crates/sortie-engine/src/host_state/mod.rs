@@ -78,6 +78,19 @@ pub(crate) struct HostState {
     /// A dry run withheld something from this host, so its probes may see what a real run would not.
     pub withheld: bool,
     pub package_lists: PackageLists,
+    pub on_change: DueHandlers,
+}
+
+/// What this session knows of the host's records of `on_change`.
+#[derive(Default)]
+pub(crate) struct DueHandlers {
+    /// The handlers that each record of this session is for, by its file's name.
+    pub written: BTreeMap<String, TaskId>,
+    /// The handlers that have a record for a change that was made, and so need no other.
+    pub recorded: BTreeSet<TaskId>,
+    pub handled: BTreeSet<TaskId>,
+    /// The path of each record that was seen, with the name of its plan as long as no handlers have taken it up.
+    pub left: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Default)]
@@ -106,7 +119,12 @@ impl HostState {
     /// A group starts again from the top, so what ran inside it no longer counts.
     fn forget_inside(&mut self, graph: &Graph, group: &TaskId) {
         let outside = |task_id: &TaskId| !task_id.outwards(graph).any(|outer| outer == *group);
-        self.results.retain(|task_id, _| outside(task_id));
+        // A step with `once` does not run again, so other hosts may still need its result.
+        let is_shared = |task_id: &TaskId| {
+            let inside = task_id.outwards(graph).take_while(|outer| outer != group);
+            inside.into_iter().any(|outer| graph[outer.step].once)
+        };
+        self.results.retain(|task_id, _| outside(task_id) || is_shared(task_id));
         self.cut_short_by.retain(|task_id, _| outside(task_id));
         self.included.retain(|task_id, _| outside(task_id));
         self.begun_items.retain(|task_id, _| task_id == group || outside(task_id));
@@ -124,7 +142,8 @@ impl HostState {
         if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
             self.may_change.extend(task_id.outwards(graph));
         }
-        let is_read = program[task_id.step].result_is_read || graph[task_id.step].group.is_some();
+        let node = &graph[task_id.step];
+        let is_read = program[task_id.step].result_is_read || node.group.is_some() || node.once;
         if is_read || result.failure.is_some() {
             self.results.insert(task_id.clone(), result.clone());
         } else {

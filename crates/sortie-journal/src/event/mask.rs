@@ -41,6 +41,9 @@ fn mask_result(masker: &Masker, result: &mut TaskResult) {
     for text in [&mut result.command, &mut result.message, &mut result.diff].into_iter().flatten() {
         masker.mask_text(text);
     }
+    for text in result.title_values.iter_mut().flat_map(|values| values.values_mut()) {
+        masker.mask_text(text);
+    }
     if let Some(failure) = &mut result.failure {
         mask_failure(masker, failure);
     }

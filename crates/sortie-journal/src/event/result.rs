@@ -1,5 +1,6 @@
 //! How tasks, hosts and runs end.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -145,6 +146,12 @@ pub struct TaskResult {
     /// The delegate that the task ran on, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate: Option<Box<str>>,
+    /// The host that ran a step with `once`, if this result is a copy of that host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_from: Option<Box<str>>,
+    /// The value of each `{{ }}` that reads an item, in the titles of the step and of its groups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title_values: Option<Box<BTreeMap<String, String>>>,
     /// Tells people what changed, or why the task was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Box<str>>,
@@ -201,6 +208,8 @@ impl TaskResult {
             item: None,
             command: None,
             delegate: None,
+            shared_from: None,
+            title_values: None,
             message: None,
             diff: None,
             preview: None,

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::uses::root_of;
-use crate::{Action, Command, StepId, Wait};
+use crate::{Action, Command, Implied, StepId, Wait};
 
 impl Draft<'_> {
     pub(super) fn mark_sendable_ahead(&mut self) {
@@ -35,6 +35,12 @@ impl Draft<'_> {
             && self.graph.needs(id).eq([(above, Wait::PerHost)])
     }
 
+    fn precedes_on_change(&self, step: StepId) -> bool {
+        let group = self.graph[step].parent.and_then(|parent| self.graph[parent].group.as_ref());
+        let last = group.and_then(|group| group.steps.last()).filter(|&&last| last != step);
+        last.is_some_and(|last| self.steps[last.index()].implied == Some(Implied::OnChange))
+    }
+
     /// The step's command, if nothing can delay or skip it and no other step can overlap it on its host.
     fn plain_command(&self, id: StepId) -> Option<&Command> {
         let (step, node) = (&self.steps[id.index()], &self.graph[id]);
@@ -42,6 +48,7 @@ impl Draft<'_> {
         let limits = &node.limits;
         let gated = node.own_targets
             || node.barrier
+            || node.once
             || !limits.concurrency.is_empty()
             || limits.lock
             || !limits.splay.is_zero()
@@ -55,7 +62,9 @@ impl Draft<'_> {
             && step.guards.is_empty()
             && step.timeout.is_none()
             && !step.sensitive
-            && !node.excluded;
+            && !node.excluded
+            // What a command may make due must be recorded before the command is sent.
+            && !self.graph.lineage(id).any(|inner| self.precedes_on_change(inner));
         (plain && !gated && in_turn_on_its_host).then_some(command)
     }
 }

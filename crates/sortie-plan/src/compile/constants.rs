@@ -9,6 +9,7 @@ use sortie_syntax::{Diagnostic, DiagnosticKind, Value, value};
 
 use crate::Plan;
 use crate::context::{Cache, bounds, no_clock};
+use crate::model::vars::VarView;
 use crate::program::Binding;
 
 fn not_constant(message: impl Into<String>) -> Diagnostic {
@@ -28,33 +29,40 @@ pub(super) fn context(plan: &Arc<Plan>, params: &IndexMap<String, Binding>) -> V
         }
     });
     let params = Value::from_pairs(params);
-    let vars = Vars { plan: Arc::clone(plan), params, values: Cache::default() };
-    Value::from_pairs(Arc::new(vars).names())
+    let vars =
+        Vars { plan: Arc::clone(plan), params, view: VarView::default(), values: Arc::default() };
+    Value::from_pairs(vars.names())
 }
 
 /// The constant context without a clock, for a var or `with`. Only the run may fix the time that they see.
-pub(super) fn without_clock(constants: &Value) -> Value {
-    let names = ["params", "vars"].map(|name| (name, constants.get_attr(name).unwrap_or_default()));
-    Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(not_constant))]))
+pub(super) fn without_clock(constants: &Value, view: VarView) -> Value {
+    let vars = constants.get_attr("vars").unwrap_or_default();
+    vars.downcast_object_ref::<Vars>().map(|vars| vars.without_clock(view)).unwrap_or_default()
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Vars {
     plan: Arc<Plan>,
     params: Value,
-    values: Cache<usize, Value>,
+    view: VarView,
+    values: Arc<Cache<usize, Value>>,
 }
 
 impl Vars {
-    fn names(self: &Arc<Self>) -> [(&'static str, Value); 2] {
-        [("params", self.params.clone()), ("vars", Value::from_dyn_object(Arc::clone(self)))]
+    fn names(self) -> [(&'static str, Value); 2] {
+        [("params", self.params.clone()), ("vars", Value::from_object(self))]
+    }
+
+    fn without_clock(&self, view: VarView) -> Value {
+        let names = Self { view, ..self.clone() }.names();
+        Value::from_pairs(names.into_iter().chain([(CLOCK, no_clock(not_constant))]))
     }
 }
 
 impl Object for Vars {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let (index, _, var) = self.plan.vars.get_full(key.as_str()?)?;
-        let context = || without_clock(&Value::from_pairs(self.names()));
+        let (index, _, var) = self.plan.find_var(self.view, key.as_str()?)?;
+        let context = || self.without_clock(var.view);
         let value = self.values.get_or(index, || bounds::evaluate(&var.data, &context()));
         Some(value.unwrap_or_else(value::failed))
     }

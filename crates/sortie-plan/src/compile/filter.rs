@@ -7,7 +7,7 @@ use sortie_syntax::Diagnostic;
 use super::{Draft, closing_uses};
 use crate::arg::with_suggestions;
 use crate::uses::{Role, Use, path_of};
-use crate::{Graph, ScopeId, Section, Step, StepId};
+use crate::{Graph, Implied, ScopeId, Section, Step, StepId};
 
 impl Draft<'_> {
     pub(super) fn filter_steps(&mut self) {
@@ -36,12 +36,14 @@ impl Draft<'_> {
         }
         for &step in &ids {
             let graph = &self.graph;
+            let is_handler = |step: StepId| {
+                graph[step].section != Section::Steps
+                    || self.steps[step.index()].implied == Some(Implied::OnChange)
+            };
             let wanted = !selecting
                 || self.in_finally(step)
                 || holds_chosen[step.index()]
-                || graph
-                    .lineage(step)
-                    .any(|outer| chosen(outer) || graph[outer].section != Section::Steps);
+                || graph.lineage(step).any(|outer| chosen(outer) || is_handler(outer));
             let group_excluded = graph[step].parent.is_some_and(|parent| graph[parent].excluded);
             self.graph[step].excluded = !wanted || skipped[step.index()] || group_excluded;
         }

@@ -14,8 +14,9 @@ use crate::model::plan::local_path;
 use crate::model::written::{Include, Written, WrittenRetry, WrittenSecret};
 use crate::program::Binding;
 use crate::{
-    Action, Amount, Arg, FromValue, Graph, Group, Jitter, Limits, Node, Optional, Params, Plan,
-    Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window, context,
+    Action, Amount, Arg, FromValue, Graph, Group, Implied, Jitter, Limits, Node, Optional, Params,
+    Plan, Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window,
+    context,
 };
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -180,11 +181,12 @@ impl Draft<'_> {
         inherited: &Inherited,
     ) {
         let mut params = IndexMap::new();
+        let constants = constants::without_clock(&caller.constants, self.steps[id.index()].vars);
         for (name, param) in &include.plan.params {
             let binding = match include.with.get(name) {
                 None => Binding::Fixed(param.default.clone().unwrap_or_default()),
                 Some(data) if !include.constant.contains(name) => Binding::PerHost(data.clone()),
-                Some(data) => match data.evaluate(&constants::without_clock(&caller.constants)) {
+                Some(data) => match data.evaluate(&constants) {
                     Err(problem) if problem.kind == DiagnosticKind::NotConstant => {
                         Binding::PerHost(data.clone())
                     }
@@ -264,9 +266,10 @@ impl Draft<'_> {
     /// Builds the step's node, except for its parent and its hosts.
     fn node(&mut self, file: &CurrentFile, written: &Written, step: &mut Step) -> Node {
         let timeout = self.constant(file, &written.timeout).map(|Period(time)| time);
+        let is_on_change = step.implied == Some(Implied::OnChange);
         let group = step.action.is_group().then(|| Group {
-            guarded: !step.guards.is_empty(),
-            marker: step.guards.marker.is_some(),
+            guarded: is_on_change || !step.guards.is_empty(),
+            marker: is_on_change || step.guards.marker.is_some(),
             timeout,
             ..Group::default()
         });
@@ -282,7 +285,12 @@ impl Draft<'_> {
             section: written.section,
             group,
             barrier: written.gathers_hosts(),
-            decided: step.condition.is_some() || step.foreach.is_some() || !step.per.is_empty(),
+            once: written.once,
+            decided: step.condition.is_some()
+                || step.candidate.is_some()
+                || step.foreach.is_some()
+                || step.batch_per.is_some()
+                || !step.per.is_empty(),
             foreach: step.foreach.as_ref().map(|_| parallel),
             limits: self.limits(file, written, step),
             retry: written.retry.as_ref().and_then(|retry| self.retry(file, retry, conditional)),
@@ -298,7 +306,8 @@ impl Draft<'_> {
             Some(Window { max, per: window.per })
         });
         let concurrency = windows.collect();
-        let batches = self.constant(file, &limits.batches);
+        let whole = step.batch_per.as_ref().map(|_| vec![Share(Amount::Percent(100.0))]);
+        let batches = self.constant(file, &limits.batches).or(whole);
         if let (Some([]), Some(arg)) = (batches.as_deref(), &limits.batches) {
             self.problems.push(crate::arg::invalid("there are no batch sizes").at(arg.span(), ""));
         }

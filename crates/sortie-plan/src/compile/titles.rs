@@ -3,14 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sortie_syntax::Text;
-use sortie_syntax::yaml::{Node, Style};
-
-use crate::context::{OfflineWithoutSecrets, undecided};
+use crate::context::{OfflineWithoutSecrets, tags_in, undecided};
 use crate::{Contexts, Item, Program, Site, StepId};
-
-/// A longer value is left out rather than cut, since half a secret would not be masked.
-const LONGEST_VALUE: usize = 80;
 
 /// The new title of each step that may have one.
 pub(super) fn filled(program: &Arc<Program>) -> Vec<(StepId, String)> {
@@ -20,32 +14,22 @@ pub(super) fn filled(program: &Arc<Program>) -> Vec<(StepId, String)> {
     let mut titles = Vec::new();
     for id in program.graph.ids() {
         let step = &program[id];
-        if !step.title_is_template || step.sensitive || !step.title.contains("{{") {
-            continue;
+        let mut title = step.title.clone();
+        for tag in tags_in(step) {
+            let key = (step.scope, step.vars, tag);
+            if let Some(value) = known.entry(key).or_insert_with(|| value(&contexts, id, tag)) {
+                title = title.replace(tag, value);
+            }
         }
-        let (mut title, mut rest) = (String::new(), step.title.as_str());
-        while let Some((before, tag, after)) = next_tag(rest) {
-            let value = known.entry((step.scope, tag)).or_insert_with(|| value(&contexts, id, tag));
-            title.extend([before, value.as_deref().unwrap_or(tag)]);
-            rest = after;
-        }
-        title += rest;
-        if !title.trim().is_empty() {
+        if title != step.title && !title.trim().is_empty() {
             titles.push((id, title));
         }
     }
     titles
 }
 
-fn next_tag(text: &str) -> Option<(&str, &str, &str)> {
-    let (before, rest) = text.split_at(text.find("{{")?);
-    let (tag, after) = rest.split_at(rest.find("}}")? + 2);
-    Some((before, tag, after))
-}
-
 fn value(contexts: &Contexts, id: StepId, tag: &str) -> Option<String> {
     let program = contexts.program();
-    let text = Text::parse(&Node::scalar(tag, Style::Plain, program[id].span.clone())).ok()?;
     let unknown = undecided("a task's own value");
     let site = Site {
         items: vec![
@@ -56,6 +40,5 @@ fn value(contexts: &Contexts, id: StepId, tag: &str) -> Option<String> {
         failure: Some(unknown),
         ..Site::new(id, program.inventory.localhost())
     };
-    let value = text.render(&contexts.at(site)).ok()?;
-    (value.len() <= LONGEST_VALUE && !value.contains(['\n', '\r'])).then_some(value)
+    contexts.title_value(site, tag)
 }

@@ -22,7 +22,7 @@ use crate::{HostId, StepId};
 pub struct PinKey {
     /// This is `None` if all hosts share the value.
     pub host: Option<HostId>,
-    /// The plan that has the definition, or the step that includes that plan.
+    /// The step or the plan that has the definition, or the step that includes that plan.
     pub step: StepId,
     pub name: String,
 }
@@ -31,7 +31,7 @@ pub struct PinKey {
 #[derive(Debug)]
 pub(super) struct Definition {
     root: Arc<ContextRoot>,
-    /// The plan that has the definition, or the step that includes that plan.
+    /// The step or the plan that has the definition, or the step that includes that plan.
     owner: StepId,
     /// The name in that plan, such as `vars.release`.
     name: String,
@@ -103,7 +103,8 @@ impl Definition {
     fn inputs(&self) -> Option<Inputs> {
         let program = self.root.program();
         let mut inputs = Inputs::default();
-        for (scope, reference) in program.follow(self.root.scope, self.data.references()) {
+        let reads = self.root.scope().plan.with_var_keys(self.root.view, self.data.references());
+        for (scope, reference) in program.follow(self.root.scope, &reads) {
             match path_of(reference)[..] {
                 ["params" | "vars" | "secrets" | "hosts" | "run", ..] | [] => continue,
                 ["result", ..] => return None,

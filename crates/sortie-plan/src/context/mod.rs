@@ -7,7 +7,9 @@ pub(crate) mod reach;
 mod results;
 mod root;
 mod skipped_secrets;
+mod subject;
 mod surroundings;
+mod titles;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -22,6 +24,8 @@ use self::definition::LoopKey;
 pub use self::definition::PinKey;
 pub(crate) use self::results::missing_barrier;
 use self::root::ContextRoot;
+pub(crate) use self::titles::tags_in;
+use crate::model::vars::VarView;
 use crate::program::Binding;
 use crate::{HostId, Program, Scope, ScopeId, StepId};
 
@@ -245,6 +249,14 @@ impl Contexts {
         Value::from_object(ContextRoot::new(Contexts(Arc::clone(&self.0), None), scope, site))
     }
 
+    /// The context for a var's own templates.
+    pub(crate) fn seen_from(&self, site: Site, view: VarView) -> Value {
+        let scope = self.0.program[site.step].scope;
+        let mut root = ContextRoot::new(Contexts(Arc::clone(&self.0), None), scope, site);
+        root.view = view;
+        Value::from_object(root)
+    }
+
     /// A plan's outputs on one host, as plain data. `items` are the items of the scope's root.
     pub fn outputs(
         &self,
@@ -355,9 +367,10 @@ pub fn decide(contexts: &Contexts, site: &Site) -> Result<Decision, Diagnostic> 
     let step = &program[site.step];
     let mut site = site.clone();
     site.items.truncate(program.graph.enclosing_loops(site.step));
-    let holds = |site: Site| match &step.condition {
-        Some(condition) => condition.holds(&contexts.at(site)),
-        None => Ok(true),
+    let holds = |site: Site| match (&step.condition, &step.candidate) {
+        (Some(condition), _) => condition.holds(&contexts.at(site)),
+        (None, Some(candidate)) => candidate.is_chosen(&step.folder, &contexts.at(site)),
+        (None, None) => Ok(true),
     };
     if !step.condition_per_item && !holds(site.clone())? {
         return Ok(Decision::Skip);

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use sortie_inventory::VarReads;
 use sortie_syntax::{Reference, Text, Treatment};
 
+use crate::model::vars::VarView;
 use crate::uses::{Template, path_of, root_of, variable_of};
 use crate::{Program, Scope, ScopeId, Step, StepId};
 
-/// The references, and all that they read through `vars` or an including step's `with`.
+/// The references, which must have the keys of vars, and all that they read through `vars` or an including step's `with`.
 pub(crate) fn follow<'a>(
     scopes: &'a [Scope],
     steps: &[Step],
@@ -24,15 +25,18 @@ pub(crate) fn follow<'a>(
             let is_named = |name: &str| reference.path.get(1).is_none_or(|read| read == name);
             match path_of(reference)[..] {
                 ["vars", name, ..] => {
-                    pending.extend(scope.plan.var(name).map(|data| (id, data.references())));
+                    pending.extend(scope.plan.var(name).map(|var| (id, &var.reads[..])));
                 }
                 ["vars"] => {
-                    pending.extend(scope.plan.vars.values().map(|it| (id, it.data.references())));
+                    let own = scope.plan.visible_vars(VarView::default());
+                    pending.extend(own.map(|(_, var)| (id, &var.reads[..])));
                 }
                 ["params", ..] => {
                     let given = scope.arguments().filter(|(name, _)| is_named(name));
-                    let caller = steps[scope.root.index()].scope;
-                    pending.extend(given.map(|(_, data)| (caller, data.references())));
+                    let Step { scope: caller, written, .. } = steps[scope.root.index()];
+                    let include = scopes[caller.index()].plan.steps[written].include.as_ref();
+                    let reads = given.filter_map(|(name, _)| include?.reads.get(name));
+                    pending.extend(reads.map(|reads| (caller, &reads[..])));
                 }
                 _ => pending.push((id, scope.items_behind(reference))),
             }
@@ -42,7 +46,7 @@ pub(crate) fn follow<'a>(
 }
 
 impl Program {
-    pub(crate) fn follow<'a>(
+    pub fn follow<'a>(
         &'a self,
         scope: ScopeId,
         references: &'a [Reference],
@@ -64,15 +68,15 @@ impl Program {
     /// What a template of this step reads, as sortie's own dialect writes it. In Ansible's dialect, that includes the
     /// vars and params which it reads through inventory variables.
     pub fn reads_of(&self, step: StepId, template: &Text) -> Vec<Reference> {
-        let Step { scope, written, .. } = self[step];
+        let Step { scope, written, vars, .. } = self[step];
         if !template.has_bare_names() {
-            return template.references().to_vec();
+            return self.with_var_keys(step, template.references()).into_owned();
         }
         let plan = &self[scope].plan;
         let mut reads: Vec<_> =
             template.references().iter().map(|bare| plan.qualified(written, bare)).collect();
-        let hidden = self.variable_reads(scope, &reads);
-        for name in plan.params.keys().chain(plan.vars.keys()) {
+        let hidden = self.variable_reads(scope, &self.with_var_keys(step, &reads));
+        for name in plan.params.keys().chain(plan.visible_vars(vars).map(|(_, var)| &var.name)) {
             if template.unnamed().names || hidden.may_read(name) {
                 let (path, span) = (vec![name.clone()], template.span().clone());
                 reads.push(plan.qualified(
@@ -81,7 +85,7 @@ impl Program {
                 ));
             }
         }
-        reads
+        self.with_var_keys(step, &reads).into_owned()
     }
 
     /// The facts that a step's templates may read by Ansible's names.

@@ -10,6 +10,7 @@ use sortie_syntax::{Diagnostic, Value, value};
 use super::definition::Definition;
 use super::results::StepResult;
 use super::{Cache, Contexts, Site, decided_at_run_time, no_clock, undecided};
+use crate::model::vars::VarView;
 use crate::program::Binding;
 use crate::uses::Dependence;
 use crate::{Program, Scope, ScopeId};
@@ -19,13 +20,16 @@ pub(super) struct ContextRoot {
     pub contexts: Contexts,
     pub scope: ScopeId,
     pub site: Site,
+    pub view: VarView,
     /// Vars that differ by task. Only scalars are cached, since a map or a list could hold a reference to this struct.
     scalars: Cache<usize, Value>,
 }
 
 impl ContextRoot {
     pub fn new(contexts: Contexts, scope: ScopeId, site: Site) -> ContextRoot {
-        ContextRoot { contexts, scope, site, scalars: Cache::default() }
+        let step = &contexts.0.program[site.step];
+        let view = if step.scope == scope { step.vars } else { VarView::default() };
+        ContextRoot { contexts, scope, site, view, scalars: Cache::default() }
     }
 
     pub fn program(&self) -> &Program {
@@ -60,12 +64,20 @@ impl ContextRoot {
 
     fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
         let shared = &self.contexts.0;
-        let (index, _, var) = self.scope().plan.vars.get_full(name)?;
+        let (index, _, var) = self.scope().plan.find_var(self.view, name)?;
         if let Some(literal) = var.data.as_literal() {
             return Some(Ok(literal.clone()));
         }
         let definition = || {
-            Definition::new(Arc::clone(self), self.scope().root, format!("vars.{name}"), &var.data)
+            let root = match var.view == self.view {
+                true => Arc::clone(self),
+                false => Arc::new(Self {
+                    view: var.view,
+                    ..Self::new(self.contexts.clone(), self.scope, self.site.clone())
+                }),
+            };
+            let owner = self.scope().steps[var.owner].filter(|_| var.owner != 0);
+            Definition::new(root, owner.unwrap_or(self.scope().root), var.label.clone(), &var.data)
         };
         Some(match self.scope().dependence(var) {
             Dependence::Task => self.scalars.get(&index).map(Ok).unwrap_or_else(|| {
@@ -188,7 +200,9 @@ impl Object for Lazy {
         let plan = &scope.plan;
         Enumerator::Values(match self.names {
             Names::Params => plan.params.keys().map(Value::from).collect(),
-            Names::Vars => plan.vars.keys().map(Value::from).collect(),
+            Names::Vars => {
+                plan.visible_vars(self.root.view).map(|(_, var)| Value::from(&var.name)).collect()
+            }
             Names::Secrets => plan.secrets.keys().map(Value::from).collect(),
             Names::Steps => {
                 plan.ids.keys().filter(|id| scope.step(id).is_some()).map(Value::from).collect()

@@ -13,7 +13,7 @@ pub(crate) const COMMANDS: &[Key] = &[
 /// The actions that are listed after the state actions.
 #[rustfmt::skip]
 pub(crate) const OTHERS: &[Key] = &[
-    key("wait", Either(&[TIME, Map(&WAIT)]), "Wait for a time, a port, a URL, a path or SSH."),
+    key("wait", Either(&[TIME, Map(&WAIT)]), "Wait for a time, a port, a URL, a path, a command or SSH."),
     key("ping", Switch, "Prove the connection."),
     key("reconnect", Switch, "Log in afresh."),
     key("reboot", Either(&[Switch, Map(&REBOOT)]), "Reboot the host and wait until it is back."),
@@ -21,7 +21,7 @@ pub(crate) const OTHERS: &[Key] = &[
     key("assert", Either(&[Map(&ASSERT), Several(&Expression)]), "Fail unless expressions are true."),
     key("approve", Text, "Ask a person this question, once for the run."),
     key("steps", Steps, "A group of steps."),
-    key("plan", Text, "The path of another plan file, to run as a group."),
+    key("plan", Text, "Another plan, to run as a group: its path, which may be a template, or `std:NAME`."),
 ];
 
 #[rustfmt::skip]
@@ -31,12 +31,13 @@ pub(crate) const SCRIPT: Table = table("`script`", &[&[
 ]]);
 
 #[rustfmt::skip]
-pub(crate) const WAIT: Table = Table { noun: "`wait`", one_of: &["port", "url", "path", "ssh"], sections: &[&[
+pub(crate) const WAIT: Table = Table { noun: "`wait`", one_of: &["port", "url", "path", "command", "ssh"], sections: &[&[
     key("port", Templated(&Int(1, 65535)), "Wait until this TCP port accepts a connection from the host."),
     key("host", Text, "With `port`: the address to connect to. The default is the host itself."),
     key("url", Text, "Wait until this URL answers the host."),
     key("status", Several(&Templated(&Int(100, 599))), "With `url`: the HTTP statuses to accept."),
     key("path", Text, "Wait until this path exists on the host."),
+    key("command", Text, "Wait until this command, which must change nothing, succeeds on the host."),
     key("ssh", Switch, "Wait until the controller can log in."),
 ]]};
 

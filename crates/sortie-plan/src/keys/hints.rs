@@ -18,12 +18,14 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
         "max_fail_percentage" | "any_errors_fatal" => "write `max_failures`, such as `10%` or `0`",
         "delegate_to" => "write `delegate`",
         "local_action" | "connection" => "write `delegate: localhost` or `targets: localhost`",
-        "run_once" => "give the step one host, as in `targets: web[0]`",
+        "run_once" => "write `once: true`",
         "ignore_errors" => "write `allow_failure: true`",
         "ignore_unreachable" => "write `unreachable: skip` at the top of the plan",
         "block" => "write `steps`, which makes a group",
         "rescue" => "write `on_failure`",
-        "notify" | "handlers" => "put a later step under `if: steps.ID.changed`",
+        "notify" | "handlers" | "listen" => {
+            "write the handler's steps under `on_change`, on the step or on a group"
+        }
         "failed_when" => "write `fail_if`, which sees `result`",
         "changed_when" => "write `changed_if`, which sees `result`, or `read_only: true`",
         "check_mode" => "a command with `read_only: true` also runs in dry runs",
@@ -35,7 +37,7 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
         "gather_facts" | "setup" => "leave it out: facts are gathered when a template reads them",
         "remote_user" => "set `ansible_user` in the inventory, or pass `-u USER`",
         "vars_files" | "include_vars" => "name the files in `defaults`, at the top of the plan",
-        "set_fact" | "vars" => "`vars` at the top of the plan can read any result",
+        "set_fact" => "write `vars`, which can read any result",
         "vars_prompt" => "declare `params`",
         "roles" | "include_role" | "import_role" | "include_tasks" | "import_tasks" | "include"
         | "import_playbook" => "include another file with a step `plan: PATH`",
@@ -46,7 +48,7 @@ pub(crate) fn for_step_key(key: &str) -> Option<&'static str> {
         "depends_on" | "depends" | "after" | "requires" => "write `needs`",
         "description" => "on a step, write `name`",
         "finally" => "`finally` goes at the top of the plan; a group has `always`",
-        "id" | "needs" | "barrier" => "this key goes on a step, not on the plan",
+        "id" | "needs" | "barrier" | "once" => "this key goes on a step, not on the plan",
         _ => return None,
     })
 }

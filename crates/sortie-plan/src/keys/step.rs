@@ -17,11 +17,13 @@ pub(crate) const STEP_ONLY: &[Key] = &[
     key("id", Identifier, "Unique in this file. Templates read the result as `steps.ID`."),
     key("needs", Several(&Identifier), "The ids of the steps of this list to wait for. The default is the step above; `[]` starts with the group."),
     key("barrier", Bool, "Wait until every host has arrived."),
+    key("once", Bool, "The first host to get here runs it. The others wait, and share its result."),
+    key("vars", Names(&Any), "Named values for this step, and for the steps inside it."),
 ];
 
 #[rustfmt::skip]
 pub(crate) const LABELS: &[Key] = &[
-    key("name", Text, "What people see. A `{{ }}` in it is filled in if params and vars decide it."),
+    key("name", Text, "What people see. A `{{ }}` in it is filled in if params, vars or an item decide it."),
     key("tags", TEXTS, "Words that `--tags` selects by."),
     key("targets", TEXTS, "The hosts to run on: a selector, or a list of them. Steps inherit it."),
 ];
@@ -41,7 +43,7 @@ pub(crate) const FLOW: &[Key] = &[
 #[rustfmt::skip]
 pub(crate) const LIMITS: &[Key] = &[
     key("concurrency", Several(&WINDOW_SHAPE), "How many hosts may be inside at once. Every limit in a list holds."),
-    key("batches", Several(&HOSTS), "The size of each batch of hosts. The last size repeats."),
+    key("batches", Either(&[Map(&BATCHES), Several(&HOSTS)]), "The size of each batch of hosts, of which the last repeats; or `{per: EXPR}`."),
     key("pause", TIME, "How long to wait between batches."),
     key("busy", Text, "A command that exits 0 on a host that is working for someone else, which then uses up a slot."),
     key("lock", Either(&[Text, Map(&LOCK)]), "A name to hold on the host against other runs."),
@@ -72,6 +74,7 @@ pub(crate) const SETTINGS: &[Key] = &[
 
 #[rustfmt::skip]
 pub(crate) const HANDLERS: &[Key] = &[
+    key("on_change", Steps, "Steps that run once on a host that the step or group has changed. They stay due until they succeed."),
     key("on_failure", Steps, "Steps that run on a host where a failure cuts the group short."),
     key("always", Steps, "Steps that run on every host that entered the group, however it ended."),
 ];
@@ -100,6 +103,11 @@ const WINDOW_SHAPE: Shape = Either(&[HOSTS, Map(&WINDOW)]);
 pub(crate) const WINDOW: Table = table("a `concurrency` limit", &[&[
     required("max", HOSTS, "How many hosts at once."),
     key("per", Expression, "Count hosts apart by the value of this expression."),
+]]);
+
+#[rustfmt::skip]
+pub(crate) const BATCHES: Table = table("`batches`", &[&[
+    required("per", Expression, "The hosts for which this expression has the same value form a batch."),
 ]]);
 
 #[rustfmt::skip]

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Expr, Script, Text};
 
-use crate::{ActionCall, Arg, ArgumentKind, Parse, Plan, ScopeId};
+use crate::{ActionCall, Arg, ArgumentKind, Effect, Parse, Plan, ScopeId};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -99,7 +99,7 @@ impl Action {
         let by_nature = match self {
             Self::Command(command) if command.read_only => return true,
             Self::Command(_) | Self::Reboot { .. } => false,
-            Self::State(call) => call.declaration.idempotent,
+            Self::State(call) => call.effect() != Effect::NotIdempotent,
             Self::Group
             | Self::Plan { .. }
             | Self::PlanWithInventory { .. }
@@ -168,5 +168,6 @@ pub enum WaitFor {
     Port { port: Arg<u16>, host: Option<Text> },
     Url { url: Text, status: Option<Arg<Vec<u16>>> },
     Path(Text),
+    Command(Script),
     Ssh,
 }

@@ -11,13 +11,13 @@ impl Plan {
         self.lineage(step).filter_map(|step| Some(self.steps[step].step.foreach.as_ref()?.name()))
     }
 
-    /// `bare` as a template in sortie's own dialect would write it.
+    /// `bare` as a template in sortie's own dialect would write it. A var keeps its name.
     pub(crate) fn qualified(&self, step: usize, bare: &Reference) -> Reference {
-        let name = bare.path[0].as_str();
+        let (name, view) = (bare.path[0].as_str(), self.steps[step].step.vars);
         let owner: &[&str] = match name {
             _ if self.item_names(step).any(|item| item == name) => &[],
             _ if self.params.contains_key(name) => &["params"],
-            _ if self.vars.contains_key(name) => &["vars"],
+            _ if self.find_var(view, name).is_some() => &["vars"],
             _ => &["host", "vars"],
         };
         // In Ansible, an undefined value fails only once it is used, and it may pass through filters until then.

@@ -4,4 +4,5 @@ pub(crate) mod action;
 mod bare_names;
 pub(crate) mod plan;
 pub(crate) mod step;
+pub(crate) mod vars;
 pub(crate) mod written;

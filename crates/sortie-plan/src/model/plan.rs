@@ -1,5 +1,6 @@
 //! A plan file, checked as far as is possible without params or hosts.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use sortie_syntax::yaml::Node;
 use sortie_syntax::{Data, Diagnostics, Source, Span, Value};
 
 use crate::arg::invalid;
-use crate::model::written::{Var, Written, WrittenSecret};
+use crate::model::vars::Var;
+use crate::model::written::{Written, WrittenSecret};
 use crate::params::bind_given;
 use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
 
@@ -18,7 +20,7 @@ use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
 #[derive(Debug)]
 pub struct Plan {
     pub source: Arc<Source>,
-    /// The file's absolute path.
+    /// The file's absolute path, or `std:NAME`.
     pub path: PathBuf,
     /// The absolute folder that the plan's local paths are relative to.
     pub folder: Arc<Path>,
@@ -28,6 +30,7 @@ pub struct Plan {
     pub warnings: Diagnostics,
     /// Errors that keep a new run from starting. A stored run or a saved plan ignores them.
     pub ambiguities: Diagnostics,
+    /// The vars of the plan and of its steps, by [`var_key`](crate::model::vars::var_key).
     pub(crate) vars: IndexMap<String, Var>,
     /// Each with its absolute path if it is a file, lowest precedence first.
     pub(crate) defaults: Vec<(Option<PathBuf>, DefaultsSource)>,
@@ -97,9 +100,14 @@ impl Plan {
         Ok(Some(written.iter().map(source).collect()))
     }
 
-    /// One of its `vars`, unevaluated.
-    pub fn var(&self, name: &str) -> Option<&Data> {
-        Some(&self.vars.get(name)?.data)
+    /// The file's own name, which is the same in every checkout.
+    pub fn file_name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// Whether the plan ships inside sortie, and so has no file.
+    pub fn is_built_in(&self) -> bool {
+        self.path.is_relative()
     }
 
     /// Every plan file that was read, this one first, and the files of their `defaults`.
@@ -126,7 +134,7 @@ impl Plan {
         while let Some(plan) = pending.pop() {
             plans.push(plan);
             let included = plan.steps.iter().filter_map(Written::included);
-            pending.extend(included.filter(|plan| seen.insert(&plan.path)));
+            pending.extend(included.filter(|plan| !plan.is_built_in() && seen.insert(&plan.path)));
         }
         plans
     }

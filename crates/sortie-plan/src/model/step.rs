@@ -1,13 +1,14 @@
 //! A compiled step: its templates, and everything else that the graph leaves out.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use sortie_syntax::{Data, Diagnostic, Expr, Reference, Script, Span, Text, Value, value};
 
-use crate::arg::{expected, list_items, map_entries};
-use crate::{Action, Arg, Env, ScopeId, Sudo};
+use crate::arg::{expected, list_items, map_entries, quoted_list};
+use crate::model::vars::VarView;
+use crate::{Action, Arg, Env, ScopeId, Sudo, local_path};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -33,12 +34,19 @@ pub struct Step {
     pub(crate) written: usize,
     /// The absolute folder that the step's local paths are relative to.
     pub folder: Arc<Path>,
+    pub(crate) vars: VarView,
     pub action: Action,
+    /// Set for a group that is not written as one.
+    pub implied: Option<Implied>,
+    /// Set for each step of an [`Implied::Choice`].
+    pub candidate: Option<Candidate>,
     pub condition: Option<Expr>,
     pub foreach: Option<Foreach>,
     pub guards: Guards,
     /// The expression of each `per` window, in order.
     pub per: Vec<Expr>,
+    /// The `per` of `batches`.
+    pub batch_per: Option<Expr>,
     pub busy: Option<Script>,
     pub lock: Option<Lock>,
     pub retry_if: Option<Expr>,
@@ -60,6 +68,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// The key that its action is written with.
+    pub fn action_name(&self) -> &'static str {
+        if self.implied == Some(Implied::Choice) { "plan" } else { self.action.name() }
+    }
+
     /// A group with no keys.
     pub(crate) fn bare(span: Span, folder: Arc<Path>) -> Step {
         Step {
@@ -73,11 +86,15 @@ impl Step {
             scope: ScopeId::ROOT,
             written: 0,
             folder,
+            vars: VarView::default(),
             action: Action::Group,
+            implied: None,
+            candidate: None,
             condition: None,
             foreach: None,
             guards: Guards::default(),
             per: Vec::new(),
+            batch_per: None,
             busy: None,
             lock: None,
             retry_if: None,
@@ -91,6 +108,53 @@ impl Step {
             condition_per_item: false,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Implied {
+    /// Holds a step, and then that step's `on_change`.
+    Wrapper,
+    /// Holds the steps of `on_change`. It is the last of its group's steps, and is skipped unless it is due.
+    OnChange,
+    /// Holds a step for each file that a templated `plan` may name.
+    Choice,
+}
+
+/// One of the files that a templated `plan` may name.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub path: Text,
+    pub(crate) file: PathBuf,
+    pub(crate) all: Arc<[PathBuf]>,
+}
+
+impl Candidate {
+    /// Fails if the path names none of the files. It is relative to `folder`.
+    pub fn is_chosen(&self, folder: &Path, context: &Value) -> Result<bool, Diagnostic> {
+        let written = self.path.render(context)?;
+        let named = local_path(folder, &written);
+        if !self.all.contains(&named) {
+            let names = self.all.iter().map(|it| it.strip_prefix(folder).unwrap_or(it));
+            let names: Vec<_> = names.filter_map(Path::to_str).collect();
+            return Err(no_such_plan(&written, self.path.span(), &names));
+        }
+        Ok(named == self.file)
+    }
+}
+
+pub(crate) fn no_such_plan(written: &str, span: &Span, known: &[&str]) -> Diagnostic {
+    let rule =
+        "a value stands for part of one name, and the file must have `steps` and no `targets`";
+    let help = match known {
+        [] => rule.to_owned(),
+        _ => format!("this path can name {}; {rule}", quoted_list(known.iter().copied())),
+    };
+    Diagnostic::error(
+        "plan::no_such_plan",
+        format!("no plan that can be included is called `{written}`"),
+    )
+    .at(span, "")
+    .help(help)
 }
 
 #[derive(Clone, Debug, Default)]

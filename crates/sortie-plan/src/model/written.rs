@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use sortie_syntax::yaml::Node;
-use sortie_syntax::{Data, Script, Span, Text};
+use sortie_syntax::{Data, Reference, Script, Span, Text};
 
 use crate::arg::{Count, Factor, Period, Share};
-use crate::uses::{Dependence, Use};
+use crate::uses::Use;
 use crate::{Action, Amount, Arg, Jitter, Plan, Section, Step, Wait};
 
 /// A step, a group, the plan or its `finally`. Steps refer to each other by their index in the file.
@@ -29,6 +29,7 @@ pub(crate) struct Written {
     pub named_needs: Option<Vec<Node>>,
     pub targets: Option<Arg<Vec<String>>>,
     pub barrier: bool,
+    pub once: bool,
     pub parallel: Option<Arg<Count>>,
     pub limits: WrittenLimits,
     pub retry: Option<WrittenRetry>,
@@ -52,6 +53,7 @@ impl Written {
             named_needs: None,
             targets: None,
             barrier: false,
+            once: false,
             parallel: None,
             limits: WrittenLimits::default(),
             retry: None,
@@ -78,7 +80,11 @@ impl Written {
 
     /// Whether every host must arrive before any host starts the step.
     pub fn gathers_hosts(&self) -> bool {
-        self.barrier || self.limits.batches.is_some()
+        self.barrier || self.has_batches()
+    }
+
+    pub fn has_batches(&self) -> bool {
+        self.limits.batches.is_some() || self.step.batch_per.is_some()
     }
 }
 
@@ -104,6 +110,8 @@ pub(crate) struct Include {
     pub with: IndexMap<String, Data>,
     /// The names in `with` that read only params, directly or through `vars`. `resolve` fills this in.
     pub constant: Vec<String>,
+    /// What each value of `with` reads, with the keys of vars. `resolve` fills this in.
+    pub reads: IndexMap<String, Vec<Reference>>,
 }
 
 #[derive(Debug, Default)]
@@ -140,14 +148,4 @@ pub(crate) enum WrittenSecret {
     File(Text),
     Command(Script),
     Age(Text),
-}
-
-#[derive(Debug)]
-pub(crate) struct Var {
-    pub data: Data,
-    pub node: Node,
-    pub dependence: Dependence,
-    pub reads_params: bool,
-    /// The inventory variables that it reads, directly or through other vars.
-    pub variables: Vec<String>,
 }

@@ -100,7 +100,8 @@ impl Reader {
         let path = self.path(fields.get("path"), Task).map(WaitFor::Path);
         let ssh =
             fields.get("ssh").and_then(|node| self.switch("ssh", node)).map(|()| WaitFor::Ssh);
-        port.or(url).or(path).or(ssh)
+        let command = self.script(fields.get("command"), Task).map(WaitFor::Command);
+        port.or(url).or(path).or(command).or(ssh)
     }
 
     fn reboot(&mut self, node: &Node) -> Option<Action> {

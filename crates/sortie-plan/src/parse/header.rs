@@ -7,16 +7,21 @@ use sortie_syntax::{Data, Diagnostic, Span, Value, value};
 
 use super::{Parser, title};
 use crate::arg::Unreachable;
-use crate::keys::header::{PARAM, SECRET};
+use crate::keys::header::{PARAM, PLAN, SECRET};
 use crate::model::plan::WrittenInventory;
-use crate::model::written::{Var, Written, WrittenSecret};
+use crate::model::vars::VarView;
+use crate::model::written::{Written, WrittenSecret};
 use crate::params::Usage;
 use crate::reader::{Entry, Fields, Reader, entries, first_line, several, spelled};
-use crate::uses::{Dependence, Role};
+use crate::uses::Role;
 use crate::{Param, ParamKind, Section, local_path};
 
 impl Parser<'_, '_> {
-    pub(super) fn root(&mut self, fields: &Fields) {
+    /// Returns `None` if the top level is not a map.
+    pub(super) fn root(&mut self, node: &Node) -> Option<()> {
+        self.vars(node.get("vars"), VarView::default());
+        let wrapped = self.wrap(node, None);
+        let fields = &self.reader.fields(wrapped.as_ref().unwrap_or(node), &PLAN)?;
         self.declarations(fields);
         self.defaults(fields.get("defaults"));
         self.schedules(fields.get("schedule"));
@@ -29,6 +34,7 @@ impl Parser<'_, '_> {
             None => root.step.title = self.plan.source.name().to_owned(),
         }
         self.add(root, fields, fields.get("steps"));
+        wrapped.iter().for_each(|_| self.mark_wrapper(0));
 
         if let (Some(steps), Some(span)) = (fields.get("finally"), fields.key_span("finally")) {
             let mut finally = Written::new(steps, span.clone(), &self.plan.folder);
@@ -38,6 +44,7 @@ impl Parser<'_, '_> {
             self.plan.finally = Some(index);
             self.section(index, Section::Steps, Some(steps));
         }
+        Some(())
     }
 
     fn defaults(&mut self, written: Option<&Node>) {
@@ -51,8 +58,8 @@ impl Parser<'_, '_> {
                 continue;
             };
             let path = local_path(&self.plan.folder, &path);
-            let file =
-                (self.loader.read)(&path).map_err(|problem| problem.at(&node.span, "named here"));
+            let file = (self.loader.files.read)(&path)
+                .map_err(|problem| problem.at(&node.span, "named here"));
             self.plan
                 .defaults
                 .extend(self.reader.ok(file).map(|file| (Some(path), DefaultsSource::File(file))));
@@ -76,18 +83,6 @@ impl Parser<'_, '_> {
         }
         // A name whose value has an error is still declared, so that reading it is not reported too.
         let nothing = |node: &Node| Data::literal(Value::from(()), node.span.clone());
-        for Entry { name, span, value } in entries(fields.get("vars")) {
-            reader.identifier(name, span, "a var's name");
-            let data = reader.ok(Data::parse(value)).unwrap_or_else(|| nothing(value));
-            let var = Var {
-                data,
-                node: value.clone(),
-                dependence: Dependence::Task,
-                reads_params: true,
-                variables: Vec::new(),
-            };
-            plan.vars.insert(name.to_owned(), var);
-        }
         for Entry { name, span, value } in entries(fields.get("secrets")) {
             reader.identifier(name, span, "a secret's name");
             plan.secrets.insert(name.to_owned(), (span.clone(), reader.secret(span, value)));

@@ -9,6 +9,7 @@ use sortie_syntax::{Data, Diagnostic, Expr, Span};
 
 use super::header::as_given;
 use super::{Loader, Parser, real_path};
+use crate::declaration::BUILT_IN_PREFIX;
 use crate::model::plan::local_path;
 use crate::model::written::{Include, Written};
 use crate::reader::{Fields, Reader, entries};
@@ -28,8 +29,12 @@ impl Loader<'_> {
         if let Some(plan) = self.loaded.get(path) {
             return Ok(plan.clone());
         }
-        let source = (self.read)(path).map_err(|problem| problem.at(span, "included here"))?;
-        let plan = self.file(source, path, path.parent().unwrap_or(path)).map(Arc::new);
+        let (source, folder) = match path.to_str().filter(|_| path.is_relative()) {
+            Some(name) => (self.actions.built_in_plan(name), Path::new("/")),
+            None => ((self.files.read)(path), path.parent().unwrap_or(path)),
+        };
+        let source = source.map_err(|problem| problem.at(span, "included here"))?;
+        let plan = self.file(source, path, folder).map(Arc::new);
         self.loaded.insert(path.to_owned(), plan.clone());
         Ok(plan)
     }
@@ -46,7 +51,10 @@ impl Parser<'_, '_> {
             .collect();
         let inventory = fields.get("inventory").map(|node| reader.inventory_expression(node));
         let node = reader.not_blank(fields.get("plan"))?;
-        let path = local_path(&self.plan.folder, &reader.literal::<String>(Some(node))?);
+        let path = match reader.literal::<String>(Some(node))? {
+            name if name.starts_with(BUILT_IN_PREFIX) => name.into(),
+            path => local_path(&self.plan.folder, &path),
+        };
         let plan = reader.ok(self.loader.included(&path, &node.span))??;
 
         reader.check_param_names(&plan.params, fields.get("with"), &node.span, "with");
@@ -58,7 +66,8 @@ impl Parser<'_, '_> {
         if let Some(inventory) = inventory {
             return Some(Action::PlanWithInventory { plan, with, inventory: inventory? });
         }
-        written.include = Some(Include { plan, with, constant: Vec::new() });
+        written.include =
+            Some(Include { plan, with, constant: Vec::new(), reads: IndexMap::new() });
         Some(Action::Plan { scope: ScopeId::ROOT })
     }
 }

@@ -3,7 +3,7 @@
 use sortie_inventory::Selector;
 use sortie_syntax::yaml::Node;
 
-use crate::keys::step::{LOCK, RETRY, WINDOW};
+use crate::keys::step::{BATCHES, LOCK, RETRY, WINDOW};
 use crate::model::written::{Written, WrittenRetry, WrittenWindow};
 use crate::reader::{Fields, Reader, several};
 use crate::uses::Role;
@@ -23,8 +23,16 @@ impl Reader {
         written.step.lock = fields.get("lock").and_then(|node| self.lock(node));
 
         let limits = &mut written.limits;
-        self.not_empty(fields.get("batches"));
-        limits.batches = self.constant(fields.get("batches"));
+        match fields.get("batches") {
+            Some(node) if node.as_map().is_some() => {
+                let per = self.fields(node, &BATCHES).and_then(|fields| fields.get("per"));
+                written.step.batch_per = self.expression(per, Role::Slot);
+            }
+            sizes => {
+                self.not_empty(sizes);
+                limits.batches = self.constant(sizes);
+            }
+        }
         limits.pause = self.constant(fields.get("pause"));
         limits.patience = self.constant(fields.get("patience"));
         limits.splay = self.constant(fields.get("splay"));

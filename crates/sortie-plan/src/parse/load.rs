@@ -1,8 +1,9 @@
 //! The ways to read a plan, and the files that it names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use glob::{MatchOptions, Pattern};
 use sortie_syntax::template::{ReadTemplate, template_on_disk};
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
@@ -13,42 +14,69 @@ use crate::{Actions, Plan, absolute};
 /// The size limit of a plan file.
 pub const MAX_PLAN_BYTES: u64 = 16 << 20;
 
-/// Gives the text of the plan file at an absolute path.
-pub type ReadPlan<'a> = &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>;
+/// Where the files of a plan come from. Paths are absolute.
+#[derive(Clone, Copy)]
+pub struct PlanFiles<'a> {
+    /// Gives the text of a plan file.
+    pub read: &'a dyn Fn(&Path) -> Result<Arc<Source>, Diagnostic>,
+    /// Gives the file of a `template` step.
+    pub templates: ReadTemplate<'a>,
+    /// Finds the files that a templated `plan` may name.
+    pub list: &'a dyn Fn(&Pattern) -> Vec<PathBuf>,
+}
+
+impl PlanFiles<'_> {
+    pub const ON_DISK: PlanFiles<'static> = PlanFiles {
+        read: &|file| Source::read(file, MAX_PLAN_BYTES),
+        templates: &template_on_disk,
+        list: &list_on_disk,
+    };
+}
+
+const ONE_NAME: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+pub fn list_on_disk(pattern: &Pattern) -> Vec<PathBuf> {
+    glob::glob_with(pattern.as_str(), ONE_NAME).into_iter().flatten().flatten().collect()
+}
+
+pub fn list_among<'a>(pattern: &Pattern, paths: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+    paths.filter(|path| pattern.matches_path_with(path, ONE_NAME)).cloned().collect()
+}
 
 impl Plan {
     pub fn load(path: &Path, actions: &Actions) -> Result<Arc<Plan>, Diagnostics> {
         // Diagnostics name files the way that the user did.
         let here = std::env::current_dir().ok().filter(|_| path.is_relative());
         let whole = absolute(path);
-        Plan::load_with(path, actions, &|file| {
+        let read = |file: &Path| {
             let relative = here.as_ref().and_then(|here| file.strip_prefix(here).ok());
             Source::read(
                 if file == whole { path } else { relative.unwrap_or(file) },
                 MAX_PLAN_BYTES,
             )
-        })
+        };
+        Plan::load_with(path, actions, PlanFiles { read: &read, ..PlanFiles::ON_DISK })
     }
 
-    /// Like [`Plan::load`], but plan files come from `read`.
     pub fn load_with(
         path: &Path,
         actions: &Actions,
-        read: ReadPlan,
-    ) -> Result<Arc<Plan>, Diagnostics> {
-        Plan::load_with_templates(path, actions, read, &template_on_disk)
-    }
-
-    /// Like [`Plan::load_with`], but the files of `template` steps come from `templates`.
-    pub fn load_with_templates(
-        path: &Path,
-        actions: &Actions,
-        read: ReadPlan,
-        templates: ReadTemplate,
+        files: PlanFiles,
     ) -> Result<Arc<Plan>, Diagnostics> {
         let path = absolute(path);
-        let mut loader = Loader::new(actions, read, templates);
-        let plan = loader.file(read(&path)?, &path, path.parent().unwrap_or(&path));
+        let mut loader = Loader::new(actions, files);
+        let plan = loader.file((files.read)(&path)?, &path, path.parent().unwrap_or(&path));
+        loader.finish(plan)
+    }
+
+    /// Loads the plan `std:NAME`.
+    pub fn built_in(name: &str, actions: &Actions) -> Result<Arc<Plan>, Diagnostics> {
+        let (path, mut loader) = (Path::new(name), Loader::new(actions, PlanFiles::ON_DISK));
+        let plan = loader.file(actions.built_in_plan(name)?, path, Path::new("/"));
         loader.finish(plan)
     }
 
@@ -63,7 +91,7 @@ impl Plan {
             true => Ok(source.clone()),
             false => Source::read(file, MAX_PLAN_BYTES),
         };
-        Plan::load_with(&path, actions, &read)
+        Plan::load_with(&path, actions, PlanFiles { read: &read, ..PlanFiles::ON_DISK })
     }
 
     /// Like [`Plan::parse`], for a tree that a program has built.
@@ -73,8 +101,7 @@ impl Plan {
         actions: &Actions,
     ) -> Result<Arc<Plan>, Diagnostics> {
         let (source, folder) = (&root.span.source, absolute(folder));
-        let read = |file: &Path| Source::read(file, MAX_PLAN_BYTES);
-        let mut loader = Loader::new(actions, &read, &template_on_disk);
+        let mut loader = Loader::new(actions, PlanFiles::ON_DISK);
         let plan = loader.tree(source.clone(), root.clone(), &folder.join(source.name()), &folder);
         loader.finish(plan)
     }

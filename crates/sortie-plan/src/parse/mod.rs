@@ -1,28 +1,30 @@
 //! Reads YAML into a [`Plan`].
 
 mod actions;
+mod choice;
 mod header;
 mod include;
 mod limits;
 mod load;
+mod on_change;
 mod schedule;
 mod state_action;
 mod step;
 mod tags;
 mod title;
+mod vars;
 
-pub use load::{MAX_PLAN_BYTES, ReadPlan};
+pub use load::{MAX_PLAN_BYTES, PlanFiles, list_among, list_on_disk};
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use sortie_syntax::template::ReadTemplate;
 use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
-use crate::keys::header::{FORMAT, PLAN};
+use crate::keys::header::FORMAT;
 use crate::reader::{self, Reader, first_line};
 use crate::resolve::{MAX_STEPS, resolve, too_many_steps};
 use crate::{Actions, Plan, step_ids};
@@ -30,8 +32,7 @@ use crate::{Actions, Plan, step_ids};
 /// Reads a plan and its included plans, each file once.
 struct Loader<'a> {
     actions: &'a Actions,
-    read: ReadPlan<'a>,
-    templates: ReadTemplate<'a>,
+    files: PlanFiles<'a>,
     /// The files being read, outermost first: their real paths and their names.
     open: Vec<(PathBuf, String)>,
     /// How many nested lists of steps are being read, across all open files.
@@ -53,11 +54,10 @@ struct Parser<'l, 'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn new(actions: &'a Actions, read: ReadPlan<'a>, templates: ReadTemplate<'a>) -> Loader<'a> {
+    fn new(actions: &'a Actions, files: PlanFiles<'a>) -> Loader<'a> {
         Loader {
             actions,
-            read,
-            templates,
+            files,
             open: Vec::new(),
             depth: 0,
             steps: 0,
@@ -133,14 +133,11 @@ impl<'a> Loader<'a> {
         };
         let reader = Reader::new(self.actions.step);
         let mut parser = Parser { loader: self, reader, plan, keys: Default::default() };
-        let fields = parser.reader.fields(&root, &PLAN);
-        if let Some(fields) = &fields {
-            parser.root(fields);
-        }
+        let parsed = parser.root(&root);
         let Parser { reader, mut plan, .. } = parser;
         self.open.pop();
         self.problems.extend(reader.problems);
-        fields?;
+        parsed?;
         resolve(&mut plan, &mut self.problems, &mut self.ambiguities);
         Some(plan)
     }
@@ -182,8 +179,8 @@ fn check_top_level(root: &Node, source: &Arc<Source>) -> Result<(), Diagnostic> 
 }
 
 fn count_steps(group: &Node) -> usize {
-    let lists =
-        ["steps", "on_failure", "always", "finally"].map(|key| reader::several(group.get(key)));
+    let keys = ["steps", "on_change", "on_failure", "always", "finally"];
+    let lists = keys.map(|key| reader::several(group.get(key)));
     1 + lists.into_iter().flatten().map(count_steps).sum::<usize>()
 }
 

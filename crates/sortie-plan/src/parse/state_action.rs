@@ -32,7 +32,7 @@ impl Parser<'_, '_> {
             None => Dialect::default(),
         };
         let options = |file| FileOptions {
-            read: self.loader.templates,
+            read: self.loader.files.templates,
             ..FileOptions::new(dialect, file, &self.plan.folder)
         };
         let mut call = ActionCall {
@@ -77,13 +77,13 @@ impl Parser<'_, '_> {
             && let Some(written) = src.as_literal()
             && let path = local_path(&self.plan.folder, written)
             // A missing file is reported once the hosts are known, since an earlier step may make it.
-            && let Some(source) = (self.loader.templates)(&path)
+            && let Some(source) = (self.loader.files.templates)(&path)
         {
             let source = reader.ok(source.map_err(|problem| problem.at(src.span(), "")))?;
             // An encrypted file is compiled once the password is known.
             if !is_encrypted(source.text().as_bytes()) {
                 let options = FileOptions {
-                    read: self.loader.templates,
+                    read: self.loader.files.templates,
                     ..FileOptions::new(dialect, Some(&path), &self.plan.folder)
                 };
                 call.template =

@@ -13,7 +13,7 @@ use crate::reader::{Entry, Fields, Reader, entries, first_line, several};
 use crate::resolve::too_deep;
 use crate::shape::Key;
 use crate::uses::Role;
-use crate::{Action, Body, Env, Foreach, Guards, Section, Settings, Step, WaitFor};
+use crate::{Action, Body, Env, Foreach, Guards, Implied, Section, Settings, Step, WaitFor};
 
 /// Jinja reads these as values, and never as names.
 const CONSTANTS: [&str; 6] = ["true", "false", "none", "True", "False", "None"];
@@ -24,6 +24,10 @@ impl Parser<'_, '_> {
         let index = self.push(written);
         self.reader.not_empty(steps);
         self.section(index, Section::Steps, steps);
+        if self.plan.steps[index].step.implied == Some(Implied::Choice) {
+            self.add_candidates(index, fields);
+        }
+        self.on_change(index, fields);
         self.section(index, Section::OnFailure, fields.get("on_failure"));
         self.section(index, Section::Always, fields.get("always"));
     }
@@ -50,7 +54,7 @@ impl Parser<'_, '_> {
         self.loader.depth -= 1;
     }
 
-    fn step(&mut self, parent: usize, section: Section, node: &Node) {
+    pub(super) fn step(&mut self, parent: usize, section: Section, node: &Node) {
         if let Some(text) = node.as_str().filter(|_| !node.is_null()) {
             let command = text.lines().next().unwrap_or_default();
             return self.reader.report(
@@ -59,16 +63,30 @@ impl Parser<'_, '_> {
                     .help(format!("to run it as a command, write `- run: {command}`")),
             );
         }
+        let outer = self.plan.steps[parent].step.vars;
+        if let Some(wrapper) = self.wrap(node, Some(outer)) {
+            let index = self.plan.steps.len();
+            self.step(parent, section, &wrapper);
+            return self.mark_wrapper(index);
+        }
         let Some(fields) = self.reader.fields(node, self.loader.actions.step) else { return };
         let mut written = Written::new(node, node.span.clone(), &self.plan.folder);
         (written.parent, written.section) = (Some(parent), section);
+        written.step.vars = self.vars(fields.get("vars"), outer);
         self.common_keys(&mut written, &fields);
         written.named_needs = fields.get("needs").map(|needs| self.reader.needs(needs));
         written.barrier = self.reader.literal(fields.get("barrier")).unwrap_or(false);
+        written.once = self.reader.literal(fields.get("once")).unwrap_or(false);
+        for key in ["batches", "concurrency"].into_iter().filter(|_| written.once) {
+            self.reader.refuse(&fields, key, "with `once`", "put it on a group around this step");
+        }
 
         let chosen = self.reader.action_key(&fields, self.loader.actions.keys);
         let action = chosen.as_ref().and_then(|entry| match entry.name {
             "steps" => Some(Action::Group),
+            "plan" if Self::templated_path(&fields).is_some() => {
+                Some(self.begin_choice(&mut written, &fields))
+            }
             "plan" => self.include(&mut written, &fields),
             name => self.action(name, &fields),
         });

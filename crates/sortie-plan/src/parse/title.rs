@@ -60,6 +60,7 @@ fn subject(value: &Node) -> String {
 
 /// The argument that says most about an action.
 fn main_argument(arguments: &Node) -> Option<(&'static str, &Node)> {
-    let keys = ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port"];
+    let keys =
+        ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port", "command", "apply"];
     keys.into_iter().find_map(|key| Some((key, arguments.get(key)?)))
 }

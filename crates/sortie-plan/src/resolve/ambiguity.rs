@@ -60,7 +60,7 @@ fn boolean_text(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
             && matches!(read.treatment, Treatment::Tested | Treatment::Printed)
             && refused.insert(read.path.clone())
         {
-            let (word, name) = (written.text(), read.path.join("."));
+            let (word, name) = (written.text(), shown(plan, &read.path));
             let message =
                 format!("`{word}` makes `{name}` text, and any text but '' counts as true");
             problems.push(
@@ -71,6 +71,12 @@ fn boolean_text(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
             );
         }
     }
+}
+
+/// A path as it is written, with a var's name in place of its key.
+fn shown(plan: &Plan, path: &[String]) -> String {
+    let name = |part: &String| plan.var(part).map_or(part, |var| &var.name).clone();
+    path.iter().map(name).collect::<Vec<_>>().join(".")
 }
 
 fn untyped_default<'a>(plan: &'a Plan, param: &str) -> Option<&'a Node> {

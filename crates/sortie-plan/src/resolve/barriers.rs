@@ -6,10 +6,10 @@ use sortie_syntax::{Diagnostic, Diagnostics, Span};
 
 use crate::context::missing_barrier;
 use crate::model::written::Written;
-use crate::{Plan, Section, Wait};
+use crate::{Implied, Plan, Section, Wait};
 
 /// A group with one of these keys admits only some hosts at a time, or repeats its steps.
-const CONFINING_KEYS: [&str; 5] = ["concurrency", "batches", "lock", "foreach", "retry"];
+const CONFINING_KEYS: [&str; 6] = ["concurrency", "batches", "lock", "foreach", "retry", "once"];
 
 /// Checks the file's barriers and returns the first, which an including plan must check too. `from_reads` has the steps
 /// that wait because `steps.ID.hosts` is read.
@@ -56,7 +56,7 @@ fn written_barriers(plan: &Plan) -> Vec<(usize, Span)> {
     let of_step = |(index, written): (usize, &Written)| {
         let keys = [
             ("targets", index > 0 && written.targets.is_some()),
-            ("batches", written.limits.batches.is_some()),
+            ("batches", written.has_batches()),
             ("barrier", written.barrier),
         ];
         let own = keys.into_iter().find(|&(_, set)| set).and_then(|(key, _)| written.key_span(key));
@@ -73,6 +73,9 @@ fn confined(plan: &Plan, step: usize, barrier: &Span) -> Option<Diagnostic> {
             Section::OnFailure => ("on_failure", group.key_span("on_failure")?),
             Section::Always => ("always", group.key_span("always")?),
             Section::Steps if written.parent == plan.finally => ("finally", &group.step.span),
+            Section::Steps if group.step.implied == Some(Implied::OnChange) => {
+                ("on_change", &group.step.span)
+            }
             Section::Steps => confining_key(group)?,
         };
         Some(barrier_error(barrier, key, span))
@@ -85,7 +88,7 @@ fn confining_key(group: &Written) -> Option<(&'static str, &Span)> {
 
 fn barrier_error(barrier: &Span, key: &str, confining: &Span) -> Diagnostic {
     let (place, why) = match key {
-        "on_failure" | "always" => ("in", "each host runs these on its own"),
+        "on_change" | "on_failure" | "always" => ("in", "each host runs these on its own"),
         "finally" => ("in", "these run on the controller alone"),
         "foreach" | "retry" => ("under", "each host goes round on its own"),
         _ => ("under", "only some hosts are inside at a time"),

@@ -6,26 +6,32 @@ use sortie_syntax::{Diagnostic, Diagnostics, Reference, Script, Span};
 
 use super::vars::VarGraph;
 use crate::arg::is_identifier_char;
+use crate::model::vars::VarView;
 use crate::model::written::{Written, WrittenSecret};
-use crate::uses::{path_of, root_of};
-use crate::{Action, Body, Plan, Recipient, Wait};
+use crate::uses::{Role, path_of, root_of};
+use crate::{Action, Body, Implied, Plan, Recipient, Wait, WaitFor};
 
 pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
     unused_params(plan, warnings);
-    let is_secret =
-        |reads: &[Reference]| vars.follow(reads).iter().any(|r| root_of(r) == "secrets");
-    for value in scripts(plan).flat_map(Script::values) {
-        if value.argument && is_secret(&value.references) {
-            warnings.push(secret_argument(&value.span));
-        }
+    let is_secret = |view, reads: &[Reference]| {
+        vars.follow(&plan.with_var_keys(view, reads)).iter().any(|r| root_of(r) == "secrets")
+    };
+    for (view, script) in scripts(plan) {
+        let secrets =
+            script.values().iter().filter(|it| it.argument && is_secret(view, &it.references));
+        warnings.extend(secrets.map(|value| secret_argument(&value.span)));
     }
-    for written in &plan.steps {
+    for (index, written) in plan.steps.iter().enumerate() {
+        warnings.extend(change_tested_in_handler(plan, index));
         warnings.extend(overlapping_groups(plan, written));
         let Action::Command(command) = &written.step.action else { continue };
         match &command.body {
             Body::Argv(args) | Body::File { args: Some(args), .. } => {
-                let secrets =
-                    args.data.references().iter().filter(|r| is_secret(std::slice::from_ref(r)));
+                let secrets = args
+                    .data
+                    .references()
+                    .iter()
+                    .filter(|r| is_secret(written.step.vars, std::slice::from_ref(r)));
                 warnings.extend(secrets.map(|reference| secret_argument(&reference.span)));
             }
             Body::Script(_) | Body::File { .. } => {}
@@ -57,7 +63,7 @@ fn unused_params(plan: &Plan, warnings: &mut Diagnostics) {
     }
 }
 
-fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
+fn scripts(plan: &Plan) -> impl Iterator<Item = (VarView, &Script)> {
     let of_steps = plan.steps.iter().flat_map(|Written { step, .. }| {
         let of_action: Vec<&Script> = match &step.action {
             Action::Command(command) => match &command.body {
@@ -66,10 +72,14 @@ fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
             },
             Action::State(call) => call.arguments.iter().filter_map(|it| it.script()).collect(),
             Action::Reboot { command } => command.iter().collect(),
+            Action::Wait(wait) => match &**wait {
+                WaitFor::Command(script) => vec![script],
+                _ => Vec::new(),
+            },
             _ => Vec::new(),
         };
         let of_keys = [&step.guards.unless, &step.guards.only_if, &step.busy];
-        of_action.into_iter().chain(of_keys.into_iter().flatten())
+        of_action.into_iter().chain(of_keys.into_iter().flatten()).map(|it| (step.vars, it))
     });
     let of_notify = plan.notify.iter().map(|notify| match &notify.to {
         Recipient::Run(script) => Some(script),
@@ -79,7 +89,24 @@ fn scripts(plan: &Plan) -> impl Iterator<Item = &Script> {
         Some(WrittenSecret::Command(script)) => Some(script),
         _ => None,
     });
-    of_steps.chain(of_notify.chain(of_secrets).flatten())
+    of_steps.chain(of_notify.chain(of_secrets).flatten().map(|it| (VarView::default(), it)))
+}
+
+/// A later run that makes up for the handlers finds nothing to change, so it would skip such a step and lose it.
+fn change_tested_in_handler(plan: &Plan, step: usize) -> Option<Diagnostic> {
+    let tests = plan.steps[step].uses.iter().filter(|used| used.role == Role::Condition);
+    tests.flat_map(|used| &used.reads).find_map(|read| {
+        let ["steps", id, "changed"] = path_of(read)[..] else { return None };
+        let is_list = |&outer: &usize| plan.steps[outer].step.implied == Some(Implied::OnChange);
+        let list = plan.lineage(step).find(is_list)?;
+        plan.lineage(*plan.ids.get(id)?).all(|outer| outer != list).then(|| {
+            let message =
+                "this is false when a later run makes up for `on_change`, which loses the step";
+            Diagnostic::warning("plan::changed_in_handler", message)
+                .at(&read.span, "")
+                .help(format!("give `{id}` an `on_change` of its own"))
+        })
+    })
 }
 
 fn secret_argument(span: &Span) -> Diagnostic {
@@ -94,7 +121,7 @@ fn overlapping_groups(plan: &Plan, second: &Written) -> Option<Diagnostic> {
     let limited = |written: &Written| {
         written.step.action.is_group()
             && written.step.condition.is_some()
-            && (!written.limits.concurrency.is_empty() || written.limits.batches.is_some())
+            && (!written.limits.concurrency.is_empty() || written.has_batches())
     };
     let needs = &second.order.needs;
     let &(first, _) = needs.iter().find(|&&(needed, _)| limited(&plan.steps[needed]))?;

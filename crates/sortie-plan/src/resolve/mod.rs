@@ -8,13 +8,15 @@ mod numbers;
 mod order;
 mod vars;
 
+use std::borrow::Cow;
+
 use sortie_syntax::yaml::MAX_DEPTH;
-use sortie_syntax::{Diagnostic, Diagnostics, Span};
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Span};
 
 use self::vars::VarGraph;
 use crate::Plan;
 use crate::keys::step::{COMMAND, GUARDS, INCLUDE};
-use crate::model::written::Written;
+use crate::model::written::{Include, Written};
 use crate::step_ids::digest;
 use crate::uses::{Dependence, Role, path_of, root_of, variable_of};
 
@@ -32,7 +34,7 @@ pub(crate) fn too_deep(span: &Span) -> Diagnostic {
 }
 
 pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: &mut Diagnostics) {
-    qualify_bare_names(plan);
+    qualify_names(plan);
     let vars = VarGraph::new(plan, problems);
     names::check(plan, &vars, problems);
     ambiguity::find(plan, &vars, ambiguities);
@@ -46,20 +48,36 @@ pub(crate) fn resolve(plan: &mut Plan, problems: &mut Diagnostics, ambiguities: 
     lints::check(plan, &vars, problems);
 }
 
-fn qualify_bare_names(plan: &mut Plan) {
+/// Spells out the bare names of Ansible's dialect, and gives each var that is read its key.
+fn qualify_names(plan: &mut Plan) {
     for index in 0..plan.steps.len() {
+        let view = plan.steps[index].step.vars;
         let mut uses = std::mem::take(&mut plan.steps[index].uses);
-        for used in uses.iter_mut().filter(|used| used.template.has_bare_names()) {
-            used.reads = used.reads.iter().map(|bare| plan.qualified(index, bare)).collect();
+        for used in &mut uses {
+            if used.template.has_bare_names() {
+                used.reads = used.reads.iter().map(|bare| plan.qualified(index, bare)).collect();
+            }
+            if let Cow::Owned(keyed) = plan.with_var_keys(view, &used.reads) {
+                used.reads = keyed;
+            }
         }
-        plan.steps[index].uses = uses;
+        let mut include = plan.steps[index].include.take();
+        if let Some(Include { with, reads, .. }) = &mut include {
+            let keyed = |data: &Data| plan.with_var_keys(view, data.references()).into_owned();
+            *reads = with.iter().map(|(name, data)| (name.clone(), keyed(data))).collect();
+        }
+        (plan.steps[index].uses, plan.steps[index].include) = (uses, include);
+    }
+    for index in 0..plan.vars.len() {
+        let var = &plan.vars[index];
+        plan.vars[index].reads = plan.with_var_keys(var.view, var.data.references()).into_owned();
     }
 }
 
 /// Adds what each template reads through `vars`, and notes what follows from it.
 fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
     for var in plan.vars.values_mut() {
-        let reads = vars.follow(var.data.references());
+        let reads = vars.follow(&var.reads);
         var.dependence = Dependence::of(&reads);
         var.reads_params = reads.iter().any(|reference| root_of(reference) == "params");
         var.variables = reads.iter().filter_map(variable_of).map(str::to_owned).collect();
@@ -73,9 +91,8 @@ fn follow_vars(plan: &mut Plan, vars: &VarGraph) {
         step.condition_per_item =
             step.foreach.as_ref().is_some_and(|foreach| names.any(|name| name == foreach.name()));
         if let Some(include) = include {
-            let constant = (include.with.iter()).filter(|(_, data)| {
-                Dependence::of(&vars.follow(data.references())) == Dependence::Params
-            });
+            let constant = (include.reads.iter())
+                .filter(|(_, reads)| Dependence::of(&vars.follow(reads)) == Dependence::Params);
             include.constant = constant.map(|(name, _)| name.clone()).collect();
         }
     }
@@ -107,7 +124,7 @@ pub(crate) fn effective_keys(
 ) -> impl Iterator<Item = (&str, &sortie_syntax::yaml::Node)> {
     let tables = [COMMAND, GUARDS, INCLUDE].into_iter().flatten();
     let keys = (tables.map(|key| key.name))
-        .chain([written.step.action.name()])
+        .chain([written.step.action_name()])
         .chain(["if", "foreach", "as", "sudo", "env", "cwd", "shell", "delegate"])
         .filter(|&key| key != "steps" && (key != "inventory" || written.parent.is_some()));
     keys.filter_map(|key| Some((key, written.node.get(key)?)))
@@ -118,7 +135,7 @@ fn fingerprint(plan: &Plan, written: &Written) -> String {
     let reads =
         written.uses.iter().filter(|used| used.role.decides_effect()).flat_map(|u| &u.reads);
     let vars = reads.filter_map(|reference| match path_of(reference)[..] {
-        ["vars", name, ..] => Some((format!("vars.{name}"), &plan.vars.get(name)?.node)),
+        ["vars", key, ..] => plan.var(key).map(|var| (var.label.clone(), &var.node)),
         _ => None,
     });
     let parts: std::collections::BTreeMap<_, _> = own.chain(vars).collect();

@@ -12,7 +12,7 @@ use crate::context::NAMES;
 use crate::keys::hints;
 use crate::model::written::Written;
 use crate::uses::{Role, Use, path_of, root_of};
-use crate::{Action, Plan, Section};
+use crate::{Action, Implied, Plan, Section};
 
 const HOST: &[&str] = &["name", "address", "groups", "vars"];
 #[rustfmt::skip]
@@ -35,7 +35,7 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
         .filter_map(|written| Some(written.step.foreach.as_ref()?.name()))
         .collect();
     let names = Names { plan, items };
-    let in_vars = plan.vars.values().flat_map(|var| var.data.references());
+    let in_vars = plan.vars.values().flat_map(|var| &var.reads);
     problems.extend(in_vars.filter_map(|reference| names.exists(reference).err()));
     for (index, written) in plan.steps.iter().enumerate() {
         for used in &written.uses {
@@ -95,16 +95,13 @@ impl Names<'_> {
         let plan = self.plan;
         let found = match path_of(reference)[..] {
             ["params", name, ..] => declared("param", name, &plan.params),
-            ["vars", name, ..] => declared("var", name, &plan.vars).map_err(|problem| {
-                if problem.help.as_ref().is_some_and(|help| help.starts_with("did you")) {
-                    return problem;
-                }
-                problem
-                    .help(format!("declare it under `vars`; an inventory's is `host.vars.{name}`"))
-            }),
+            ["vars", key, ..] if !plan.vars.contains_key(key) => Err(unknown_var(plan, key)),
             ["secrets", name, ..] => declared("secret", name, &plan.secrets),
             ["steps", id, ref rest @ ..] => match plan.ids.get(id) {
-                Some(&step) => result_field(&plan.steps[step], rest, false),
+                Some(&step) => match plan.steps[step].step.implied {
+                    Some(Implied::Choice) => chosen_field(plan, step, rest),
+                    _ => result_field(&plan.steps[step], rest, false),
+                },
                 None => Err(unknown_step(plan, id)),
             },
             ["host", name, ..] => field("host", name, HOST).map_err(|problem| {
@@ -130,7 +127,7 @@ impl Names<'_> {
         let plan = self.plan;
         let owners = [
             ("params", plan.params.contains_key(name)),
-            ("vars", plan.vars.contains_key(name)),
+            ("vars", plan.vars.values().any(|var| var.name == name)),
             ("secrets", plan.secrets.contains_key(name)),
             ("steps", plan.ids.contains_key(name)),
         ];
@@ -181,7 +178,14 @@ impl Names<'_> {
                 if plan.lineage(step).skip(whole_step.into()).any(|s| binds(s) == Some(name)) {
                     return Ok(());
                 }
-                let help = if binds(step) == Some(name) {
+                let is_wrapped = |outer: usize| {
+                    plan.steps[outer].step.implied == Some(Implied::Wrapper)
+                        && binds(outer + 1) == Some(name)
+                };
+                let help = if plan.lineage(step).skip(1).any(is_wrapped) {
+                    "`on_change` runs once, after all the items; to run it for each, put the \
+                     `foreach` on a group around this step"
+                } else if binds(step) == Some(name) || is_wrapped(step) {
                     "this key is evaluated once for the whole loop; put it on a step inside a group \
                      that has the `foreach`"
                 } else if plan.lineage(step).any(|step| binds(step).is_some()) {
@@ -211,6 +215,16 @@ fn declared<T>(noun: &str, name: &str, known: &IndexMap<String, T>) -> Result<()
     Err(with_suggestions(problem, name, known.keys().map(String::as_str)))
 }
 
+fn unknown_var(plan: &Plan, name: &str) -> Diagnostic {
+    let problem = Diagnostic::error("plan::unknown_var", format!("the plan has no var `{name}`"));
+    if plan.vars.values().any(|var| var.name == name) {
+        return problem.help("a step's `vars` are only for it and the steps inside it");
+    }
+    problem
+        .help(format!("declare it under `vars`; an inventory's is `host.vars.{name}`"))
+        .suggesting(name, plan.vars.values().take(500).map(|var| var.name.as_str()))
+}
+
 pub(super) fn unknown_step(plan: &Plan, id: &str) -> Diagnostic {
     let problem = Diagnostic::error("plan::unknown_step", format!("no step has the id `{id}`"));
     if plan.steps.iter().any(|written| written.step.name.as_deref() == Some(id)) {
@@ -226,6 +240,21 @@ fn field(owner: &str, name: &str, known: &[&str]) -> Result<(), Diagnostic> {
     }
     let problem = Diagnostic::error("plan::unknown_field", format!("`{owner}` has no `{name}`"));
     Err(with_suggestions(problem, name, known.iter().copied()))
+}
+
+/// Checks a path into the result of a templated `plan`, whose outputs are those of whichever file it names.
+fn chosen_field(plan: &Plan, step: usize, path: &[&str]) -> Result<(), Diagnostic> {
+    let written = &plan.steps[step];
+    let files = written.children.iter().filter_map(|&child| plan.steps[child].included());
+    let outputs: Vec<_> = files.flat_map(|file| file.outputs.keys()).map(String::as_str).collect();
+    match path {
+        _ if written.step.foreach.is_some() => result_field(written, path, false),
+        ["outputs", name, ..] | ["hosts", _, "outputs", name, ..] => {
+            field(&format!("steps.{}.outputs", written.step.key), name, &outputs)
+        }
+        ["outputs"] | ["hosts", _, "outputs"] => Ok(()),
+        _ => result_field(written, path, false),
+    }
 }
 
 /// Checks a path into a step's result. With `attempt`, it is the result of one attempt at one item.

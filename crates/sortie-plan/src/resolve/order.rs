@@ -7,7 +7,7 @@ use super::names::unknown_step;
 use super::{SHOWN, barriers, cycle_path, cycles, to_graph};
 use crate::result_reads::{Need, Read};
 use crate::uses::{Role, path_of};
-use crate::{Plan, Wait};
+use crate::{Implied, Plan, Wait};
 
 pub(super) fn arrange(plan: &mut Plan, problems: &mut Diagnostics) {
     let mut needs = written_needs(plan, problems);
@@ -63,7 +63,12 @@ fn written_needs(plan: &Plan, problems: &mut Diagnostics) -> Vec<Need> {
         for (position, &step) in list.iter().enumerate() {
             let need = |needed, reason| Need { step, needed, wait: Wait::PerHost, reason };
             let Some(named) = &plan.steps[step].named_needs else {
-                needs.extend(list[..position].last().map(|&above| need(above, None)));
+                // `on_change` waits for every step, which the step above stands for unless some have `needs`.
+                let is_last = plan.steps[step].step.implied == Some(Implied::OnChange)
+                    && list.iter().any(|&other| plan.steps[other].named_needs.is_some());
+                let awaited =
+                    list[..position].iter().rev().take(if is_last { position } else { 1 });
+                needs.extend(awaited.map(|&above| need(above, None)));
                 continue;
             };
             for node in named {
@@ -85,6 +90,8 @@ fn lists(plan: &Plan) -> impl Iterator<Item = &[usize]> {
 
 fn sibling(plan: &Plan, step: usize, id: &str) -> Result<usize, Diagnostic> {
     let &needed = plan.ids.get(id).ok_or_else(|| unknown_step(plan, id))?;
+    let is_wrapper = |&group: &usize| plan.steps[group].step.implied == Some(Implied::Wrapper);
+    let needed = plan.steps[needed].parent.filter(is_wrapper).unwrap_or(needed);
     let list = |step: usize| (plan.steps[step].parent, plan.steps[step].section);
     if list(needed) == list(step) {
         return Ok(needed);

@@ -3,50 +3,55 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference, Treatment};
+use sortie_syntax::{Diagnostic, Diagnostics, Reference, Treatment};
 
 use super::{SHOWN, cycle_path, cycles, to_graph};
 use crate::Plan;
 use crate::context::bounds::DEEPEST;
+use crate::model::vars::VarView;
 use crate::uses::path_of;
 
 pub(super) struct VarGraph {
-    vars: IndexMap<String, Data>,
+    /// What each var reads, by its key.
+    vars: IndexMap<String, Vec<Reference>>,
+    /// The names of the plan's own vars.
+    own: Vec<String>,
 }
 
 impl VarGraph {
     /// Reports the vars that read themselves, or that start too long a chain of vars.
     pub fn new(plan: &Plan, problems: &mut Diagnostics) -> VarGraph {
         let vars: IndexMap<_, _> =
-            plan.vars.iter().map(|(name, var)| (name.clone(), var.data.clone())).collect();
+            plan.vars.iter().map(|(name, var)| (name.clone(), var.reads.clone())).collect();
+        let own = plan.visible_vars(VarView::default()).map(|(key, _)| key.clone()).collect();
         let named = |reference| match path_of(reference)[..] {
             ["vars", name, ..] => vars.get_index_of(name),
             _ => None,
         };
-        let edges: Vec<Vec<usize>> = vars
-            .values()
-            .map(|data| data.references().iter().filter_map(named).collect())
-            .collect();
+        let edges: Vec<Vec<usize>> =
+            vars.values().map(|reads| reads.iter().filter_map(named).collect()).collect();
         let cycles = cycles(&edges);
         for cycle in &cycles {
-            let names = cycle.iter().filter_map(|&var| Some(vars.get_index(var)?.0.as_str()));
+            let names = cycle.iter().map(|&var| plan.vars[var].name.as_str());
             let mut problem = Diagnostic::error("plan::var_cycle", "a var depends on itself")
                 .help(format!("the cycle is {}", cycle_path(names)));
             for (&var, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(SHOWN) {
-                let mut reads = vars[var].references().iter();
+                let mut reads = vars[var].iter();
                 if let Some(read) = reads.find(|&reference| named(reference) == Some(next)) {
                     problem = problem.at(&read.span, "");
                 }
             }
             problems.push(problem);
         }
-        let Some(deep) = first_too_deep(&edges) else { return VarGraph { vars } };
+        let Some(deep) = first_too_deep(&edges) else { return VarGraph { vars, own } };
         if cycles.is_empty() {
             let message = format!("vars read each other more than {DEEPEST} deep");
-            problems.push(Diagnostic::error("plan::too_deep", message).at(vars[deep].span(), ""));
+            problems.push(
+                Diagnostic::error("plan::too_deep", message).at(plan.vars[deep].data.span(), ""),
+            );
         }
         // Following each var of such a chain to its end would take quadratic time.
-        VarGraph { vars: IndexMap::new() }
+        VarGraph { vars: IndexMap::new(), own: Vec::new() }
     }
 
     /// The reads that are treated in one of these ways, and what they read through `vars`.
@@ -67,19 +72,19 @@ impl VarGraph {
             next += 1;
             match path_of(&reference)[..] {
                 ["vars"] if !std::mem::replace(&mut all_reached, true) => {
-                    reads.extend(self.vars.keys().map(|name| Reference {
+                    reads.extend(self.own.iter().map(|name| Reference {
                         path: vec!["vars".to_owned(), name.clone()],
                         guarded: true,
                         ..reference.clone()
                     }));
                 }
                 ["vars", name, ..] => {
-                    let Some((index, _, data)) = self.vars.get_full(name) else { continue };
+                    let Some((index, _, inner)) = self.vars.get_full(name) else { continue };
                     if reached.get(&index).is_some_and(|&guarded| !guarded || reference.guarded) {
                         continue;
                     }
                     reached.insert(index, reference.guarded);
-                    reads.extend(data.references().iter().map(|inner| Reference {
+                    reads.extend(inner.iter().map(|inner| Reference {
                         guarded: inner.guarded || reference.guarded,
                         ..inner.clone()
                     }));
@@ -94,7 +99,7 @@ impl VarGraph {
 /// The direct reads of every template. This is valid until the reads are followed through `vars`.
 pub(super) fn direct_reads(plan: &Plan) -> impl Iterator<Item = &Reference> {
     let in_steps = plan.steps.iter().flat_map(|written| &written.uses).flat_map(|used| &used.reads);
-    in_steps.chain(plan.vars.values().flat_map(|var| var.data.references()))
+    in_steps.chain(plan.vars.values().flat_map(|var| &var.reads))
 }
 
 /// Finds a var that starts a chain of more than [`DEEPEST`] vars. A cycle counts as its length.

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 use sortie_plan::{
-    Action, Actions, Arguments, Checks, Contexts, Declaration, GuardedPath, LocalSource, Offline,
-    PathGuard, Site, SourceKind, arguments, schema, words,
+    Action, Actions, Arguments, Checks, Contexts, Declaration, Effect, GuardedPath, LocalSource,
+    Offline, PathGuard, Site, SourceKind, arguments, schema, words,
 };
 
 use crate::support::{Project, step, steps};
@@ -40,7 +40,7 @@ static ACTIONS: LazyLock<Actions> = LazyLock::new(|| {
         known_as: &["unarchive"],
         arguments: Unpack::declare(),
         check,
-        idempotent: false,
+        effect: |_| Effect::NotIdempotent,
         shows_diff: false,
     }])
 });

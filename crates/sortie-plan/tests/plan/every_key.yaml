@@ -68,6 +68,7 @@ steps:
       - wait: {url: "http://localhost", status: [200, 204]}
       - wait: {path: /a}
       - wait: {ssh: true}
+      - wait: {command: test -e /a}
       - ping: true
       - reconnect: true
       - reboot: {command: reboot}
@@ -76,5 +77,8 @@ steps:
       - approve: Go on?
     on_failure: [{print: "{{ failure.message }}"}]
     always: [{print: {a: 1}}]
+    on_change: [{run: reload}]
+  - {run: "migrate {{ vars.to }}", vars: {to: 2}, once: true}
+  - {run: x, batches: {per: host.vars.rack}}
   - {plan: inner.yaml, with: {n: 1}, inventory: steps.probe.value}
 finally: [{print: "{{ run.status }}"}]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use sortie_plan::{Plan, check};
+use sortie_plan::{Plan, PlanFiles, check};
 use sortie_syntax::Source;
 
 use crate::support::{files_under, project, repository};
@@ -93,7 +93,11 @@ fn any_edit_of_a_real_plan_is_survived() {
                 true => Ok(Source::new("damaged.yaml", &damaged)),
                 false => Source::read(file, 1 << 24),
             };
-            let problems = match Plan::load_with(&path, &sortie_actions::ALL, &read) {
+            let problems = match Plan::load_with(
+                &path,
+                &sortie_actions::ALL,
+                PlanFiles { read: &read, ..PlanFiles::ON_DISK },
+            ) {
                 Ok(plan) => {
                     loaded += 1;
                     check(&plan, &[], Some(&inventory))

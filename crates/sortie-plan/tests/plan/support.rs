@@ -7,7 +7,7 @@ use std::sync::Arc;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use sortie_inventory::{Inventory, InventorySource, LoadOptions};
 use sortie_plan::{
-    Actions, CompileOptions, Given, Node, Plan, Program, Step, Wait, check, compile,
+    Actions, CompileOptions, Given, Node, Plan, PlanFiles, Program, Step, Wait, check, compile,
 };
 use sortie_syntax::{Diagnostics, Source};
 use tempfile::TempDir;
@@ -66,7 +66,11 @@ impl Project {
             let name = path.strip_prefix(self.folder.path()).unwrap().display().to_string();
             Ok(Source::new(name, Source::read(path, 1 << 24)?.text()))
         };
-        Plan::load_with(&self.path("plan.yaml"), self.actions, &read)
+        Plan::load_with(
+            &self.path("plan.yaml"),
+            self.actions,
+            PlanFiles { read: &read, ..PlanFiles::ON_DISK },
+        )
     }
 
     pub fn inventory(&self) -> Arc<Inventory> {

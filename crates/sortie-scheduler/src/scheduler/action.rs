@@ -85,6 +85,9 @@ impl Scheduler {
         if !matches!(outcome, Outcome::Ok | Outcome::Skipped) {
             self.release_followers(id);
         }
+        if !matches!(outcome, Outcome::Unreachable { .. } | Outcome::NotStarted) {
+            self.note_work(id);
+        }
         let host = self.frames[id].task.host;
         let tries = &mut self.frames[id].tries;
         let (queued, reattached) =

@@ -48,7 +48,8 @@ impl Scheduler {
         self.cap.answered(&mut self.hosts, host);
         let info = &self.info[step];
         // If no enclosing group has a limit, the hosts that wait at this step cannot block this host.
-        let on_its_way = info.once && !info.inside_limit && !self.barriers.is_done(step, host);
+        let on_its_way =
+            info.reached_once && !info.inside_limit && !self.barriers.is_done(step, host);
         let waiter =
             self.waiting_at(step, host).filter(|&id| at_step && self.frames[id].task == *task);
         let result = match &answer {

@@ -100,6 +100,6 @@ impl Scheduler {
             }
             innermost = Some(waiter);
         }
-        innermost.map(|id| self.give_up(id)).is_some()
+        self.stop_a_once_waiter() || innermost.map(|id| self.give_up(id)).is_some()
     }
 }

@@ -1,4 +1,4 @@
-//! Entering a step, in this order: barrier, `if`, batch, splay, slots, lock, and room under the cap.
+//! Entering a step, in this order: barrier, `if`, `once`, batch, splay, slots, lock, and room under the cap.
 
 use std::time::Duration;
 
@@ -182,10 +182,13 @@ impl Scheduler {
         let frame = &self.frames[id];
         match (query, answer) {
             (Query::Again { .. } | Query::Mark, answer) => self.group_answered(id, query, &answer),
-            (Query::Decide | Query::Keys, Answer::Run { items, keys }) => {
+            (Query::Decide | Query::Keys, Answer::Run { items, mut keys }) => {
                 if query == Query::Decide && frame.kind == FrameKind::Loop {
                     self.list_items(id, &items);
                 }
+                let windows = self.node(id).limits.concurrency.iter().filter(|it| it.per).count();
+                self.frames[id].entry.batch_key =
+                    (keys.len() > windows).then(|| keys.pop()).flatten();
                 self.frames[id].entry.keys = keys;
                 self.seek_batch(id);
             }
@@ -207,12 +210,13 @@ impl Scheduler {
                 self.frames[id].entry.has_lock = true;
                 self.seek_turn(id);
             }
+            (Query::Share { status, .. }, Answer::Yes) => self.shared(id, status),
             (Query::Lock, Answer::No) => self.locked_out(id),
             (_, answer) => self.fail_entry(id, &answer, None),
         }
     }
 
-    fn seek_batch(&mut self, id: FrameId) {
+    pub(super) fn seek_batch(&mut self, id: FrameId) {
         let (host, step) = self.host_and_step(id);
         self.leave_queues(id);
         let gated = is_limited(self.node(id)) || !self.splay_of(id).is_zero();
@@ -226,6 +230,9 @@ impl Scheduler {
         if self.is_denied_entry(id) {
             return self.give_up(id);
         }
+        if self.graph[step].once && !self.claim_once(id) {
+            return;
+        }
         let frame = &mut self.frames[id];
         match &mut self.limits[step.index()].batches {
             Some(batches) if frame.summary.resumed => {
@@ -233,7 +240,7 @@ impl Scheduler {
                 frame.entry.in_batch = true;
             }
             Some(batches) => {
-                batches.join(host, id);
+                batches.join(host, id, frame.entry.batch_key);
                 frame.phase = Phase::Batch;
                 self.to_serve.insert(step);
                 return;

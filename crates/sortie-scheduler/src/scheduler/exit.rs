@@ -31,6 +31,9 @@ impl Scheduler {
         self.report(id, status);
         self.release(id, status);
         if !self.frames[id].is_item {
+            if self.graph[step].once {
+                self.end_once(id, status);
+            }
             self.mark_done(step, host, ending);
             if status != Status::Ok {
                 self.mark_inner_done(
@@ -129,10 +132,10 @@ impl Scheduler {
         self.mark_inner_done(step, host, ending);
     }
 
-    fn mark_inner_done(&mut self, step: StepId, host: HostId, ending: Ending) {
+    pub(super) fn mark_inner_done(&mut self, step: StepId, host: HostId, ending: Ending) {
         for position in 0..list(&self.graph[step], Section::Steps).len() {
             let inner = list(&self.graph[step], Section::Steps)[position];
-            if self.info[inner].once {
+            if self.info[inner].reached_once {
                 self.mark_all_done(inner, host, ending);
             }
         }

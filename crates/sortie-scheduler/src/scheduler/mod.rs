@@ -9,6 +9,7 @@ mod entry;
 mod exit;
 mod failure;
 mod group;
+mod once;
 mod resume;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -54,6 +55,7 @@ pub struct Scheduler {
     attempts: BTreeMap<TaskId, u32>,
     /// For each host, how many tasks that an earlier session left unknown are still unresolved.
     unknowns: BTreeMap<HostId, usize>,
+    once: once::Claims,
 
     timers: BTreeSet<(Duration, Timer)>,
     /// Frames that may be able to advance.
@@ -102,7 +104,7 @@ impl Scheduler {
         let mut limits: Vec<LimitState> = graph.ids().map(|_| LimitState::default()).collect();
         for &step in &info.order {
             let (node, limits) = (&graph[step], &mut limits[step.index()]);
-            if !node.limits.batches.is_empty() && info[step].once {
+            if !node.limits.batches.is_empty() && info[step].reached_once {
                 let pause = if options.dry_run {
                     Duration::ZERO
                 } else {
@@ -135,6 +137,7 @@ impl Scheduler {
             barriers: Barriers::new(&graph, &info),
             attempts: BTreeMap::new(),
             unknowns: BTreeMap::new(),
+            once: BTreeMap::new(),
             timers: BTreeSet::new(),
             to_wake: VecDeque::new(),
             to_serve: BTreeSet::new(),
@@ -210,6 +213,7 @@ impl Scheduler {
         self.frames.iter().filter_map(|frame| {
             let awaited = match frame.phase {
                 Phase::Barrier | Phase::Exit => "other hosts at a barrier",
+                Phase::Once => "the host that runs the step once",
                 Phase::Batch => "its batch",
                 Phase::Splay => "its splay",
                 Phase::Slot => "a slot",
@@ -269,6 +273,7 @@ impl Scheduler {
         }
         match frame.phase {
             Phase::New | Phase::Barrier => self.try_barrier(id),
+            Phase::OnceEnded => self.seek_batch(id),
             Phase::Splay if frame.timer.is_none() => self.seek_slot(id),
             Phase::LockWait if frame.timer.is_none() => self.ask(id, Query::Lock),
             Phase::Asking(Query::Again { .. } | Query::Mark) if !frame.sent => {

@@ -20,6 +20,10 @@ impl Scheduler {
             self.hosts.ids().iter().map(|&host| (host, self.history.root(host, root))).collect();
         let unreachable: BTreeSet<HostId> = self.options.unreachable.iter().copied().collect();
         self.reserve_slots(&hosts);
+        if self.graph.ids().any(|step| self.graph[step].once) {
+            let with_past = hosts.iter().filter_map(|&(host, past)| Some((host, past?)));
+            with_past.for_each(|(host, past)| self.restore_claims(host, past));
+        }
         for (host, past) in hosts {
             if self.hosts[host].departed {
                 self.end_departed(root, host, past);
@@ -183,7 +187,7 @@ impl Scheduler {
         past: Option<RecordId>,
         otherwise: Ending,
     ) {
-        if !self.info[step].once {
+        if !self.info[step].reached_once {
             return;
         }
         let record = past.map(|past| &self.history[past]);

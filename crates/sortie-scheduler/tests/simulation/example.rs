@@ -80,8 +80,9 @@ impl Fleet for Script {
         }
         let answer = match query {
             Query::Decide | Query::Keys => {
-                let keys =
-                    self.program[task.step].per.iter().map(|_| Key(task.host.0 / 2)).collect();
+                let step = &self.program[task.step];
+                let batch = step.batch_per.iter().filter(|_| query == Query::Decide);
+                let keys = step.per.iter().chain(batch).map(|_| Key(task.host.0 / 2)).collect();
                 Answer::Run { items: vec![true; 3], keys }
             }
             Query::Busy { .. } | Query::Again { failed: false } => Answer::No,

@@ -7,6 +7,7 @@ mod example;
 mod failure;
 mod generate;
 mod limits;
+mod once;
 mod order;
 mod random;
 mod resume;

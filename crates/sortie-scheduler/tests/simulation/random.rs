@@ -119,7 +119,7 @@ impl Fleet for RandomFleet {
                 Answer::Run { items: (0..facts.u8(..4)).map(|_| facts.u8(..6) > 0).collect(), keys }
             }
             Query::Guard => yes_if(self.rng.u8(..5) > 0),
-            Query::Mark => Answer::Yes,
+            Query::Mark | Query::Share { .. } => Answer::Yes,
             Query::Lock => yes_if(!self.goes_wrong(3.0)),
             Query::Again { failed: true } => yes_if(self.rng.u8(..4) > 0),
             Query::Again { failed: false } => yes_if(self.goes_wrong(2.0)),

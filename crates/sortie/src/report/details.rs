@@ -23,7 +23,11 @@ fn by_step(
 
         for task in step.tasks() {
             let Some((summary, body)) = describe(&step, &task) else { continue };
-            let item = wording::with_item("", &task.items, &task.report.result);
+            let result = &task.report.result;
+            let item = match wording::filled(&step.label, result) {
+                Some(label) => format!(" [{label}]"),
+                None => wording::with_item("", &task.items, result),
+            };
             let key = (task.items, item, summary, body);
             let longest: &mut f64 = groups.add(key, task.host, 0.0);
             *longest = longest.max(task.report.result.duration_s);

@@ -1,15 +1,15 @@
-//! `wait`: for a time, or until a port, a URL, a path or SSH answers.
+//! `wait`: for a time, or until a port, a URL, a path, a command or SSH answers.
 
 use std::time::Duration;
 
 use sortie_journal::event::Failure;
-use sortie_plan::{Optional, WaitFor};
+use sortie_plan::{Action, Optional, WaitFor, required_script};
 use sortie_remote::{Exit, Request, Stage, path_word};
-use sortie_syntax::shell::quote;
+use sortie_syntax::shell::{Purpose, quote};
 use sortie_system::http;
 
 use crate::connections::{LaneError, last_error_line, lost_failure};
-use crate::executor::{Halt, Task};
+use crate::executor::{Halt, Task, check_pipelines};
 
 const SCRIPT: &str = include_str!("wait.sh");
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -47,7 +47,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             let wanted = task.templates.eval(|context| status.if_set(context)).await?;
             let wanted = wanted.unwrap_or_else(|| vec![200]);
             let public = if task.run().masker.mask(&url) == url { "public" } else { "secret" };
-            let route = if is_loopback(&url) { "direct" } else { "proxied" };
+            let route = if http::names_loopback(&url) { "direct" } else { "proxied" };
             let request = Request {
                 stdin: Some(format!("{url}\n").into_bytes()),
                 ..task.host.script(format!("{SCRIPT}url {public} {route}"))
@@ -62,14 +62,14 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
             poll_until(task, task.host.script(script), &format!("{path} did not appear"), None)
                 .await
         }
+        WaitFor::Command(script) => {
+            let text = task.templates.eval(|context| required_script(script, context)).await?;
+            let request = check_pipelines(task.host.user_script(text.clone()), Purpose::Guard)?;
+            task.result.command = Some(text.into());
+            poll_until(task, request, "the command had not succeeded", None).await
+        }
         WaitFor::Ssh => until_logged_in(task, "SSH did not answer", None).await,
     }
-}
-
-/// curl and wget take a URL that has no scheme.
-fn is_loopback(url: &str) -> bool {
-    let url = url.parse().or_else(|_| format!("http://{url}").parse());
-    url.is_ok_and(|url| http::is_loopback(&url))
 }
 
 /// Repeats `poll` until it exits 0. With `statuses`, it must also print one of those HTTP statuses.
@@ -79,7 +79,10 @@ async fn poll_until(
     unmet: &str,
     statuses: Option<&[u16]>,
 ) -> Result<(), Halt> {
-    let poll = Request { timeout: Some(POLL_TIMEOUT), ..poll };
+    // A user's command may take as long as the step has.
+    let is_own =
+        !matches!(&task.step().action, Action::Wait(it) if matches!(**it, WaitFor::Command(_)));
+    let poll = Request { timeout: is_own.then_some(POLL_TIMEOUT).or(poll.timeout), ..poll };
     let mut polling = Polling::new(unmet);
     loop {
         let control = task.host.control.clone();
@@ -151,37 +154,5 @@ impl<'a> Polling<'a> {
         task.host.bounded(&self.state, tokio::time::sleep(self.pause)).await?;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_host_of_a_url_makes_it_loopback() {
-        for url in [
-            "http://localhost",
-            "localhost:8080/health",
-            "https://user:a@b@LocalHost.:8443/",
-            "http://app.localhost?a",
-            "http://127.8.9.10:80/",
-            "http://0.0.0.0:80",
-            "http://[::1]:80/",
-            "http://[::ffff:127.0.0.1]/",
-        ] {
-            assert!(is_loopback(url), "{url}");
-        }
-        for url in [
-            "",
-            "http://localhost.example.com/",
-            "http://localhost:80@example.com/",
-            "http://example.com/@localhost",
-            "http://127.0.0.1.example.com/",
-            "http://128.0.0.1/",
-            "http://[::2]/",
-        ] {
-            assert!(!is_loopback(url), "{url}");
-        }
     }
 }

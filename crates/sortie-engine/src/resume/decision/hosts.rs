@@ -61,12 +61,9 @@ pub(super) async fn settle_overtaken(
     let (plan, past) = (revision.plan, &*revision.past);
     let graph = &plan.today.program.graph;
     let is_overtaken = |task: &TaskId| {
-        let lists = graph[task.step].parent.and_then(|parent| graph[parent].group.as_ref());
-        let steps = lists
-            .into_iter()
-            .flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always));
-        let before = steps.take_while(|&&step| step != task.step);
-        before.filter(|&&step| graph[step].section == graph[task.step].section).any(|&step| {
+        let steps = graph[task.step].parent.into_iter().flat_map(|parent| graph[parent].children());
+        let before = steps.take_while(|&step| step != task.step);
+        before.filter(|&step| graph[step].section == graph[task.step].section).any(|step| {
             let hosts = if graph[step].own_targets { &graph[step].hosts[..] } else { &[task.host] };
             hosts.iter().map(|&host| TaskId { host, step, items: task.items.clone() }).any(|it| {
                 revision.outlook(&it) != Outlook::Over

@@ -1,6 +1,6 @@
 //! Finds the finished tasks that must run again although no flag names them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sortie_journal::event::FailureKind;
 use sortie_plan::{Action, HostId, Program, Section, StepId};
@@ -20,6 +20,7 @@ pub(super) fn add(
     conflicts: &mut Conflicts,
 ) {
     let mut reruns = Reruns { work, revision, orders };
+    reruns.add_on_change();
     reruns.add_always();
     // The daemon does not try a failed step again.
     if !orders.unattended {
@@ -56,6 +57,22 @@ impl Reruns<'_, '_> {
             for (_, work) in covered.filter(|(_, work)| work.fate == Fate::Keep) {
                 work.fate = Fate::RunAgain(reason);
             }
+        }
+    }
+
+    /// A step that runs again may change its host again, so its `on_change` is decided anew.
+    fn add_on_change(&mut self) {
+        let plan = self.revision.plan;
+        let program = plan.today.program;
+        let mut lists = BTreeSet::new();
+        for task in self.revision.revisited.iter().filter(|it| plan.now.has(it.step)) {
+            let due = program.handlers_of(task.step);
+            lists.extend(due.map(|list| task.enclosing(&program.graph, list)));
+        }
+        for list in
+            lists.into_iter().filter(|it| !self.orders.keeps(plan, it.step)).collect::<Vec<_>>()
+        {
+            self.run_again(&list, Reason::OnChange);
         }
     }
 
@@ -230,9 +247,8 @@ impl Changes {
 
 /// Whether the step, with everything inside it, only looks at its host or computes a value.
 fn only_reads(program: &Program, step: StepId) -> bool {
-    let group = program.graph[step].group.iter();
-    let mut inside = group.flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always));
-    let waits =
-        matches!(program[step].action, Action::Approve(_) | Action::Wait(_) | Action::Reconnect);
-    !program[step].may_change() && !waits && inside.all(|&inner| only_reads(program, inner))
+    program.graph.inside(step).map(|step| &program[step]).all(|step| {
+        let waits = matches!(step.action, Action::Approve(_) | Action::Wait(_) | Action::Reconnect);
+        !step.may_change() && !waits
+    })
 }

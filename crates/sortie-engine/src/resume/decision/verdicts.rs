@@ -177,6 +177,7 @@ impl Prospects<'_> {
                 format!("the group {} restarts, since it was cut short", title(group))
             }
             Reason::Always => "`always` follows a step that runs again".to_owned(),
+            Reason::OnChange => "`on_change` follows a step that runs again".to_owned(),
             Reason::ReadByFailed(step) => {
                 format!("{} failed, and needs fresh results to read", title(step))
             }

@@ -44,6 +44,8 @@ pub(super) enum Reason {
     GroupRestarts(StepId),
     /// The task is in the `always` of a group in which another task runs again.
     Always,
+    /// The task is in the `on_change` of a step that runs again.
+    OnChange,
     /// The task only reads, and this step failed on what it read.
     ReadByFailed(StepId),
     Masked,

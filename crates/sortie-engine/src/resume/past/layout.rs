@@ -80,15 +80,7 @@ impl Layout {
 
     /// The task, and one with the same items for each step inside it.
     pub fn inside(&self, task: &TaskId) -> Vec<TaskId> {
-        let (mut steps, mut tasks) = (vec![task.step], Vec::new());
-        while let Some(step) = steps.pop() {
-            let group = self.graph[step].group.iter();
-            steps.extend(
-                group.flat_map(|it| it.steps.iter().chain(&it.on_failure).chain(&it.always)),
-            );
-            tasks.push(TaskId { step, ..task.clone() });
-        }
-        tasks
+        self.graph.inside(task.step).map(|step| TaskId { step, ..task.clone() }).collect()
     }
 
     /// The steps that stand elsewhere in `next`. Of two steps that have changed places, both count.

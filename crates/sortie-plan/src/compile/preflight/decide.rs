@@ -120,7 +120,5 @@ impl Preflight<'_> {
 
 /// Counts the steps with an action in `step`, itself included.
 fn actions_in(graph: &Graph, step: StepId) -> usize {
-    let Some(group) = &graph[step].group else { return 1 };
-    let inside = group.steps.iter().chain(&group.on_failure).chain(&group.always);
-    inside.map(|&step| actions_in(graph, step)).sum()
+    graph.inside(step).filter(|&step| graph[step].group.is_none()).count()
 }

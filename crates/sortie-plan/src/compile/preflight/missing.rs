@@ -57,7 +57,8 @@ impl Preflight<'_> {
         let mut given: HashSet<_> =
             plan.item_names(if step.scope == location.scope { step.written } else { 0 }).collect();
         if used.template.has_bare_names() {
-            given.extend(plan.params.keys().chain(plan.vars.keys()).map(String::as_str));
+            let vars = plan.visible_vars(step.vars).map(|(_, var)| &var.name);
+            given.extend(plan.params.keys().chain(vars).map(String::as_str));
         }
         let is_given = |name: &str| given.contains(name);
         used.reads.iter().find_map(|read| {

@@ -16,7 +16,7 @@ use self::host_classes::HostClasses;
 use super::{MAX_TASKS, WrittenAt, closing_uses, too_many_tasks};
 use crate::context::OfflineWithoutSecrets;
 use crate::uses::{Role, Use};
-use crate::{Action, Contexts, Graph, HostId, Item, Program, ScopeId, Settings, StepId};
+use crate::{Action, Contexts, Graph, HostId, Implied, Item, Program, ScopeId, Settings, StepId};
 
 /// A host that may reach a step, with the items of the enclosing loops. Visits with the same items share the list.
 #[derive(Clone)]
@@ -117,7 +117,7 @@ impl<'a> Preflight<'a> {
             self.check_delegate(location, delegate, &each);
         }
 
-        let Some(group) = &node.group else {
+        if node.group.is_none() {
             self.try_inherited(id, &each);
             self.check_sudo(id, &each);
             self.check_file(location, &each);
@@ -125,9 +125,14 @@ impl<'a> Preflight<'a> {
             self.files_may_appear |= self.may_make_local_files(id);
             self.count_tasks(id, each.len());
             return;
-        };
-        for &child in group.steps.iter().chain(&group.on_failure).chain(&group.always) {
+        }
+        let mut each = each;
+        for child in node.children() {
             self.step(child, &each);
+            // The `if` of a wrapped step may be meant to keep some hosts from its handlers too.
+            if step.implied == Some(Implied::Wrapper) && program[child].condition.is_some() {
+                each.iter_mut().for_each(|visit| visit.doubtful = true);
+            }
         }
         let scope = match step.action {
             Action::Plan { scope } => scope,
