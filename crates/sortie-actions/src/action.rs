@@ -55,9 +55,20 @@ pub trait StateAction: Send + Sync {
         false
     }
 
-    /// The task's `value`, whether or not there is a change.
-    fn value(&self) -> Option<serde_json::Value> {
-        None
+    /// Whether the commands print an answer, which then stands in for that of [`StateAction::check_probe`].
+    fn commands_answer(&self) -> bool {
+        false
+    }
+
+    /// The task's `value`, whether or not there is a change. An answer after the change replaces the one before it.
+    fn value(&self, _answer: &Answer) -> Result<Option<serde_json::Value>, ActionError> {
+        Ok(None)
+    }
+
+    /// Further states that the task wants, in order, after this one. A task sends commands at most once, so these may
+    /// change only files.
+    fn then(&self, _answer: &Answer) -> Result<Vec<Box<dyn StateAction>>, ActionError> {
+        Ok(Vec::new())
     }
 }
 
@@ -89,6 +100,8 @@ impl Change {
 /// A refresh of package lists does not count as a change, and may be repeated.
 pub struct Refresh {
     pub probe: Probe,
+    /// If this probe reports `fresh`, the lists are left as they are.
+    pub unless: Option<Probe>,
     /// One refresh is enough for all the items of the step's loop.
     pub once_per_loop: bool,
 }

@@ -5,12 +5,14 @@ use sortie_plan::{
     Optional, WrittenArgument, arguments, invalid, words,
 };
 
+use crate::error::ActionError;
+
 words!(pub Presence { Present = "present", Absent = "absent" });
 
 arguments! {
     #[derive(Default)]
     pub struct Attributes {
-        /// Permission bits, in octal.
+        /// Permission bits, in octal or as in `u=rwX,go=rX`.
         mode: Option<Mode>,
         /// The user who owns it.
         owner: Option<String>,
@@ -27,6 +29,17 @@ arguments! {
         content: Option<Content>,
         /// The path on the host.
         dest: GuardedPath,
+        /// With `false`, a file that is there keeps its content.
+        #[argument(known_as(&["force"]), previewed_last)]
+        overwrite: bool = true,
+        writing: Writing,
+    }
+}
+
+arguments! {
+    /// What the actions that write a file share.
+    #[derive(Default)]
+    pub struct Writing {
         /// A command that must accept the new file, `%s`, before it replaces the old.
         #[argument(previewed_last)]
         validate: Option<Validate>,
@@ -37,12 +50,36 @@ arguments! {
     }
 }
 
-impl Upload {
+impl Attributes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.mode.is_none() && self.owner.is_none() && self.group.is_none()
+    }
+}
+
+impl Writing {
     pub(crate) fn check(step: &mut Checks) {
         if step.written("validate").is_some_and(|it| !it.contains("%s") && !it.contains("{{")) {
             let help = "write `%s` where its path goes, as in `visudo -cf %s`";
             step.report("validate", invalid("`validate` never looks at the new file").help(help));
         }
+    }
+}
+
+impl Presence {
+    /// Requires each of `names`, unless the step's `state` may be `absent`.
+    pub(crate) fn require_if_present(step: &mut Checks, names: &[&str]) {
+        if !step.has("state") || step.fixed("state") == Some(Self::Present) {
+            for name in names {
+                step.require_any(&[name]);
+                step.needs_value(name);
+            }
+        }
+    }
+
+    /// Returns `None` for `absent`, and otherwise the argument `name`, which must be there.
+    pub(crate) fn wanted<T>(self, name: &str, value: Option<T>) -> Result<Option<T>, ActionError> {
+        let missing = || ActionError::new(format!("`state: present` needs `{name}`"));
+        if self == Self::Absent { Ok(None) } else { value.ok_or_else(missing).map(Some) }
     }
 }
 

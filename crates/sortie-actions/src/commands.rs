@@ -1,5 +1,6 @@
 //! A change that is made by running commands.
 
+use crate::probe::Author;
 use crate::shell::COMMON;
 
 /// Shell commands, which the engine sends as one script, and exactly once.
@@ -8,6 +9,9 @@ pub struct Commands {
     /// What they do, in words that can follow "could not".
     pub summary: String,
     pub diff: Option<String>,
+    pub author: Author,
+    /// Shell code that runs first and is not shown, such as functions, or a variable that holds a password.
+    pub(crate) setup: String,
     lines: Vec<String>,
 }
 
@@ -37,6 +41,7 @@ impl Commands {
     }
 
     pub fn script(&self) -> String {
-        format!("{COMMON}{}", self.text())
+        let common = if self.author == Author::Sortie { COMMON } else { "" };
+        format!("{common}{}{}", self.setup, self.text())
     }
 }

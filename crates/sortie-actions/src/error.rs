@@ -1,6 +1,7 @@
 //! Why an action can't go on.
 
 use sortie_syntax::Diagnostic;
+use sortie_syntax::template::RegexError;
 
 pub const NOT_REFRESHED: &str = "a real run refreshes the package lists first";
 
@@ -28,6 +29,12 @@ impl ActionError {
             *help = Some(advice.into());
         }
         self
+    }
+}
+
+impl From<RegexError> for ActionError {
+    fn from(error: RegexError) -> Self {
+        Self::new(error.to_string())
     }
 }
 

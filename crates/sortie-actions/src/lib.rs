@@ -6,12 +6,26 @@
 
 mod authorized_key;
 mod copy;
+mod cron;
+mod download;
+mod ensure;
 mod fetch;
 mod file;
+mod find;
+mod git;
+mod group;
+mod http;
 mod line;
+mod mount;
 mod package;
+mod replace;
+mod repository;
 mod service;
+mod snippet;
+mod stat;
+mod sysctl;
 mod template;
+mod unpack;
 mod user;
 
 mod action;
@@ -22,6 +36,7 @@ mod definition;
 mod edit;
 mod error;
 mod files;
+mod library;
 mod line_counts;
 mod privacy;
 mod probe;
@@ -30,6 +45,7 @@ mod sources;
 mod step;
 #[cfg(test)]
 mod testing;
+mod web;
 
 use std::sync::LazyLock;
 
@@ -43,7 +59,7 @@ pub use error::{ActionError, NOT_REFRESHED};
 pub use files::{Download, DownloadSink, FileChanges, UploadFailure, UploadScript, UploadStream};
 pub use line_counts::LineCounts;
 pub use privacy::{holds_private_key, is_private_mode};
-pub use probe::{Answer, Probe};
+pub use probe::{Answer, Author, Probe};
 pub use sources::{Exclusions, LocalWork, Reviewed, SourceReader, SourceVersion, Sources};
 pub use step::StepContext;
 
@@ -55,18 +71,38 @@ static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
         Definition::new(copy::arguments::declaration, copy::prepare),
         Definition::new(template::arguments::declaration, template::prepare),
         Definition::new(fetch::arguments::declaration, fetch::prepare),
+        Definition::new(download::arguments::declaration, download::prepare),
+        Definition::new(unpack::arguments::declaration, unpack::prepare),
+        Definition::new(git::arguments::declaration, git::prepare),
         Definition::new(file::arguments::declaration, file::prepare),
         Definition::new(line::arguments::declaration, line::prepare),
+        Definition::new(replace::arguments::declaration, replace::prepare),
+        Definition::new(snippet::arguments::declaration, snippet::prepare),
+        Definition::new(stat::arguments::declaration, stat::prepare),
+        Definition::new(find::arguments::declaration, find::prepare),
         Definition::new(package::arguments::declaration, package::prepare),
+        Definition::new(repository::arguments::declaration, repository::prepare),
         Definition::new(service::arguments::declaration, service::prepare),
         Definition::new(user::arguments::declaration, user::prepare),
+        Definition::new(group::arguments::declaration, group::prepare),
         Definition::new(authorized_key::arguments::declaration, authorized_key::prepare),
+        Definition::new(cron::arguments::declaration, cron::prepare),
+        Definition::new(sysctl::arguments::declaration, sysctl::prepare),
+        Definition::new(mount::arguments::declaration, mount::prepare),
+        Definition::new(http::arguments::declaration, http::prepare),
+        Definition::new(ensure::arguments::declaration, ensure::prepare),
     ]
 });
 
 /// The declarations that a plan is loaded with.
-pub static ALL: LazyLock<Actions> =
-    LazyLock::new(|| Actions::new(DEFINITIONS.iter().map(|action| (action.declare)())));
+pub static ALL: LazyLock<Actions> = LazyLock::new(|| {
+    Actions::new(DEFINITIONS.iter().map(|action| (action.declare)())).with_library(library::PLANS)
+});
+
+/// The key of each state action.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    DEFINITIONS.iter().map(|action| action.name)
+}
 
 /// Evaluates a step's arguments, and makes its action. It may block on local files.
 pub fn prepare(call: &ActionCall, step: &StepContext) -> Prepared {

@@ -7,12 +7,21 @@ use crate::shell::COMMON;
 /// A script that changes nothing, and so may be sent at any time and more than once.
 pub struct Probe {
     pub script: String,
+    pub author: Author,
+}
+
+/// Who wrote a script. The plan's own runs as a `run` step does, and prints plain output instead of records.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Author {
+    #[default]
+    Sortie,
+    Plan,
 }
 
 impl Probe {
     /// `code` may call the functions of common.sh.
     pub(crate) fn new(code: impl AsRef<str>) -> Self {
-        Self { script: [COMMON, code.as_ref()].concat() }
+        Self { script: [COMMON, code.as_ref()].concat(), author: Author::Sortie }
     }
 }
 
@@ -35,6 +44,11 @@ impl Answer {
         Self { records, content }
     }
 
+    /// The answer of a probe that the plan's author wrote, which is all content.
+    pub fn of_output(output: Vec<u8>) -> Self {
+        Self { records: Vec::new(), content: Some(output) }
+    }
+
     /// Adds the records of a follow-up probe.
     pub fn extend(&mut self, follow_up: Self) {
         self.records.extend(follow_up.records);
@@ -54,7 +68,7 @@ impl Answer {
         self.texts(key).next().unwrap_or_default()
     }
 
-    pub(crate) fn has(&self, key: &str) -> bool {
+    pub fn has(&self, key: &str) -> bool {
         self.all(key).next().is_some()
     }
 

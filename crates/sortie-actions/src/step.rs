@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sortie_plan::{Content, GuardedPath, Optional, PathGuard, Program};
+use sortie_plan::{Action, Content, GuardedPath, Optional, PathGuard, Program, WrittenArgument};
 use sortie_syntax::template::gaps::Allowed;
 use sortie_syntax::{Diagnostic, Text};
 
@@ -19,6 +19,24 @@ pub struct StepContext {
 impl StepContext {
     pub(crate) fn program(&self) -> &Program {
         self.guard.contexts.program()
+    }
+
+    /// Whether the step has a `foreach`, and gives every item the same argument `name`.
+    pub(crate) fn repeats(&self, name: &str) -> bool {
+        let step = &self.program()[self.guard.site.step];
+        let Action::State(call) = &step.action else { return false };
+        let text = call.argument(name).and_then(WrittenArgument::text);
+        let is_item = |root: &String| {
+            step.foreach.as_ref().is_some_and(|it| it.name == *root) || root == "vars"
+        };
+        step.foreach.is_some()
+            && !text.is_some_and(|text| {
+                text.references().iter().any(|it| it.path.first().is_some_and(is_item))
+            })
+    }
+
+    pub(crate) fn has_timeout(&self) -> bool {
+        self.program()[self.guard.site.step].timeout.is_some()
     }
 
     pub(crate) fn render(&self, template: &Text) -> Result<Content, Diagnostic> {

@@ -9,7 +9,7 @@ use sortie_syntax::minijinja::value::ValueKind;
 use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Diagnostic, Span, Text, Value, suggest, value};
 
-use crate::shape::{FLAG, Shape, TEXTS};
+use crate::shape::{FLAG, Shape, TEXTS, TIME};
 use crate::units::{parse_duration, parse_size};
 use crate::{Amount, Jitter};
 
@@ -79,8 +79,16 @@ impl ValueType for Vec<String> {
     const SHAPE: Shape = TEXTS;
 }
 
-impl ValueType for Mode {
-    const SHAPE: Shape = Shape::Text;
+impl ValueType for u32 {
+    const SHAPE: Shape = Shape::Templated(&Shape::Int(0, u32::MAX));
+}
+
+impl ValueType for Vec<u16> {
+    const SHAPE: Shape = Shape::Several(&Shape::Templated(&Shape::Int(1, 65535)));
+}
+
+impl ValueType for Duration {
+    const SHAPE: Shape = TIME;
 }
 
 /// A type that a template's value can be converted to.
@@ -114,7 +122,7 @@ pub fn scalar(value: &Value, what: &str) -> Result<String, Diagnostic> {
     }
 }
 
-fn parsed<T>(
+pub(crate) fn parsed<T>(
     value: &Value,
     what: &str,
     parse: impl FnOnce(&str) -> Option<T>,
@@ -189,6 +197,12 @@ impl FromValue for u16 {
     }
 }
 
+impl FromValue for u32 {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        parsed(value, "a whole number", |text| text.parse().ok())
+    }
+}
+
 impl FromValue for Duration {
     fn from_value(value: &Value) -> Result<Self, Diagnostic> {
         parse_duration(&scalar(value, "a duration")?).map_err(invalid)
@@ -228,15 +242,6 @@ macro_rules! parsed_from_text {
     };
 }
 
-parsed_from_text!(
-    /// Permission bits, read as octal however they are written.
-    pub Mode(u32),
-    "an octal mode, such as 0644",
-    |text| {
-        let digits = text.strip_prefix("0o").unwrap_or(text);
-        u32::from_str_radix(digits, 8).ok().filter(|&mode| mode <= 0o7777 && !text.starts_with('+'))
-    }
-);
 parsed_from_text!(pub(crate) Count(u32), "a whole number from 1 up", |text| {
     text.parse().ok().filter(|&count| count > 0)
 });

@@ -15,6 +15,7 @@ mod evaluate;
 mod graph;
 mod inputs;
 mod keys;
+mod mode;
 mod model;
 mod on_change;
 mod optional;
@@ -33,7 +34,7 @@ mod template_file;
 mod units;
 mod uses;
 
-pub use arg::{Arg, Env, FromValue, Mode, Parse, Sudo, ValueType, expected, invalid, scalar};
+pub use arg::{Arg, Env, FromValue, Parse, Sudo, ValueType, expected, invalid, scalar};
 pub use compile::{CompileOptions, check, compile, compile_hostless};
 pub use context::{
     Contexts, Decision, Item, Live, Offline, PinKey, Site, decide, decided_at_run_time,
@@ -50,6 +51,7 @@ pub use graph::{
     Amount, Graph, Group, Jitter, Limits, Node, Retry, ScopeId, Section, StepId, Wait, Window,
 };
 pub use inputs::{INCLUDED_STEPS, OWN_KEYS, StepInputs};
+pub use mode::Mode;
 pub use model::action::{Action, Body, Command, SourceKind, WaitFor};
 pub use model::plan::{Plan, absolute, local_path};
 pub use model::step::{Candidate, Foreach, Guards, Implied, Lock, Settings, Step};

@@ -17,7 +17,7 @@ pub fn schema(actions: &Actions) -> Value {
     let companions: [(_, &[&str]); 3] =
         [(COMMAND, &["run", "script"]), (INCLUDE, &["plan"]), (HANDLERS, &["steps", "plan"])];
     for (keys, actions) in companions {
-        for key in keys {
+        for key in keys.iter().filter(|key| key.name != "on_change") {
             step["dependencies"][key.name] = json!({"anyOf": any_of_keys(actions.iter().copied())});
         }
     }

@@ -241,10 +241,9 @@ impl TaskFields<'_, '_> {
         self.local_source(step, call.exclusions());
         let mode = call.typed::<Mode>().map(|mode| mode.if_set(&self.evaluator.context(self.site)));
         // A mode that only the run knows may be private.
-        if !mode
-            .unwrap_or(Ok(None))
-            .is_ok_and(|mode| mode.is_none_or(|mode| !is_private_mode(mode.0, false)))
-        {
+        if !mode.unwrap_or(Ok(None)).is_ok_and(|mode| {
+            mode.is_none_or(|mode| !is_private_mode(mode.apply(0o644, false), false))
+        }) {
             self.diff.get_or_insert(false);
         }
         let (evaluator, site) = (&mut *self.evaluator, self.site);

@@ -1,24 +1,35 @@
 //! The state actions, on hosts with their own files.
 
 mod accounts;
+mod archives;
+mod checkouts;
 mod copy;
 mod durability;
+mod edits;
+mod ensure;
 mod fetch;
 mod file;
 mod folders;
 mod kernel;
 mod line;
+mod listings;
 mod local;
+mod mounts;
+mod on_change;
 pub mod package;
 mod path_guard;
 mod private;
 mod proxy;
+mod repositories;
+mod requests;
 mod results;
 mod service;
 mod sources;
 mod systemd;
+mod table;
 mod transfers;
 mod unset;
+mod web_server;
 
 use serde_json::Value;
 use sortie_fleet::{Builder, Fleet, Host, Sh, Sudo};
@@ -45,6 +56,14 @@ impl Site {
         let fleet =
             builder.own_files().sudo(Sudo::NoPassword).setup("rm -rf /srv; mkdir /srv").start();
         Self { project: Project::new().fleet(&fleet), fleet, also_watched: "" }
+    }
+
+    /// It has a network of its own, whose kernel parameters it may set. It serves /opt/www at 127.0.0.1:8080.
+    fn isolated(builder: Builder) -> Self {
+        let site = Self::with(builder.private_network());
+        site.sh("mount --bind /proc/sys/net /proc/sys/net; mount -o remount,bind,rw /proc/sys/net
+            mkdir /opt/www; busybox httpd -p 127.0.0.1:8080 -h /opt/www");
+        site
     }
 
     fn on_every_shell(test: impl Fn(&Self)) {

@@ -14,7 +14,7 @@ pub const EMPTY_APT: &str = "
     : >/var/lib/dpkg/info/base.list
     echo 'deb [trusted=yes] file:/opt/repo ./' >/etc/apt/sources.list";
 
-fn publish(site: &Site, name: &str, version: &str, fields: &str) {
+pub(super) fn publish(site: &Site, name: &str, version: &str, fields: &str) {
     let control = format!(
         "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: tests\n{fields}Description: a test\n"
     );
@@ -197,7 +197,31 @@ fn latest_refreshes_once_for_all_the_items_of_its_step() {
     assert_eq!(refreshes(&format!("- {}", step.replace("latest", "latest, update: true"))), "2");
 }
 
-fn publish_rpms(site: &Site, packages: &[(&str, &str, &str)]) {
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn lists_are_refreshed_only_if_they_are_older_than_max_age_or_than_their_sources() {
+    let site = apt_site();
+    publish(&site, "app", "1", "");
+    site.stand_in("apt-get", "exec /usr/bin/apt-get \"$@\"");
+    let refreshes = |before: &str| {
+        site.sh(before);
+        site.run("- package: {name: app, state: latest, max_age: 1h}");
+        site.calls().iter().filter(|call| call.ends_with(" update")).count()
+    };
+    assert_eq!(refreshes(":"), 1);
+    assert_eq!(refreshes(":"), 0);
+    let foreseen = site.dry_run("- {id: it, package: {name: app, state: latest, max_age: 1h}}");
+    assert_eq!(foreseen["it"]["status"], "ok");
+    assert_eq!(refreshes("touch /etc/apt/sources.list"), 1);
+    assert_eq!(
+        refreshes(
+            "cd /etc/apt; touch -d '-3 hours' sources.list*; touch -d '-2 hours' /var/lib/apt/lists"
+        ),
+        1
+    );
+}
+
+pub(super) fn publish_rpms(site: &Site, packages: &[(&str, &str, &str)]) {
     for (name, version, fields) in packages {
         let spec = format!(
             "Name: {name}\nVersion: {version}\nRelease: 1\nSummary: a test\nLicense: none\n\

@@ -10,7 +10,11 @@ pub fn declaration() -> Declaration {
         help: "Let an SSH key log in, or stop it.",
         known_as: &[],
         arguments: Arguments::declare(),
-        check: |_| {},
+        check: |step| {
+            if step.fixed("state") == Some(Presence::Absent) {
+                step.refuse(&["exclusive"], "with `state: absent`", "remove it");
+            }
+        },
         effect: |_| Effect::Idempotent,
         shows_diff: true,
     }
@@ -25,5 +29,7 @@ arguments! {
         key: Content,
         /// Whether it should be there. The default is `present`.
         state: Presence = Presence::Present,
+        /// Remove every other key.
+        exclusive: bool = false,
     }
 }

@@ -23,9 +23,20 @@ struct Keys {
     user: Option<String>,
     lines: Vec<String>,
     state: Presence,
+    exclusive: bool,
 }
 
-pub(crate) fn prepare(Arguments { user, key, state }: Arguments, _: &StepContext) -> Prepared {
+pub(crate) fn prepare(
+    Arguments { user, key, state, exclusive }: Arguments,
+    step: &StepContext,
+) -> Prepared {
+    let exclusive = exclusive && state == Presence::Present;
+    if exclusive && step.repeats("user") {
+        return Err(ActionError::new(
+            "with `exclusive`, each item would remove the keys of the others",
+        )
+        .help("give all the keys at once, as in `key: \"{{ vars.keys | join('\\n') }}\"`"));
+    }
     user.iter().try_for_each(|user| check_name("user", user))?;
     let lines =
         key.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -36,7 +47,9 @@ pub(crate) fn prepare(Arguments { user, key, state }: Arguments, _: &StepContext
             .help("give the text of a .pub file, such as `ssh-ed25519 AAAA… name`"));
     }
     let locate = format!("{FUNCTIONS}locate_keys {}\n", quote(user.as_deref().unwrap_or_default()));
-    Ok(Box::new(EditFile { edit: Keys { user, lines, state }, locate, is_secret: key.is_secret }))
+    let (edit, (attributes, safeguards)) =
+        (Keys { user, lines, state, exclusive }, Default::default());
+    Ok(Box::new(EditFile { edit, locate, is_secret: key.is_secret, attributes, safeguards }))
 }
 
 /// Finds the key itself in a line of `[OPTIONS] TYPE KEY [COMMENT]`.
@@ -89,12 +102,20 @@ impl Edit for Keys {
                 answer.text("no_home")
             )));
         }
+        if self.exclusive {
+            let own: Vec<_> = self.lines.iter().map(|line| key_of(line)).collect();
+            let is_comment = |line: &str| line.trim().is_empty() || line.trim().starts_with('#');
+            lines.remove(&lines.find(|line| !is_comment(line) && !own.contains(&key_of(line))));
+        }
         for line in &self.lines {
             let key = key_of(line);
             let mut same = lines.find(|other| key_of(other) == key);
             // Any other line with this key is removed, since it could lack the options of the new line.
             if self.state == Presence::Present {
-                lines.put(same.pop(), line);
+                let last = same.pop();
+                if last.and_then(|index| lines.get(index)).map(str::trim) != Some(line) {
+                    lines.put(last, line);
+                }
             }
             lines.remove(&same);
         }
@@ -102,6 +123,8 @@ impl Edit for Keys {
     }
 
     fn new_permissions(&self, host: &PathState) -> (Permissions, Permissions) {
-        (host.requested.or_mode(0o700), host.requested.or_mode(0o600))
+        let [uid, gid] = ["uid", "gid"].map(|key| host.answer.number(key));
+        let owned = Permissions { mode: None, uid, gid };
+        (owned.or_mode(0o700), owned.or_mode(0o600))
     }
 }

@@ -5,10 +5,10 @@ locate_keys() {
     account=$(entry passwd "${1:-$(id -un)}")
     [ -n "$account" ] || { report no_user '' && exit; }
     account=${account#*:*:}
-    report owner "${account%%:*}"
+    report uid "${account%%:*}"
     [ "${account%%:*}" = "$me" ] && ours=true || ours=false
     account=${account#*:}
-    report group "${account%%:*}"
+    report gid "${account%%:*}"
     home=${account#*:*:}
     home=${home%%:*}
     [ -d "$home" ] || report no_home "$home"

@@ -22,7 +22,8 @@ fn the_key_is_found_behind_options_and_nowhere_else() {
 
 fn key(state: Presence) -> EditFile<Keys> {
     let (user, lines) = (Some("app".to_owned()), vec![format!("ssh-ed25519 {KEY} new")]);
-    EditFile { edit: Keys { user, lines, state }, locate: String::new(), is_secret: false }
+    EditFile::new(Keys { user, lines, state, exclusive: false }, "keys", Default::default(), false)
+        .unwrap()
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The declaration of `copy`.
 
-use sortie_plan::{Arguments as _, Checks, Declaration, Effect, LocalSource, arguments};
+use sortie_plan::{
+    Arguments as _, Checks, Declaration, Effect, GuardedPath, LocalSource, arguments,
+};
 
-use crate::arguments::Upload;
+use crate::arguments::{Upload, Writing};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -21,6 +23,9 @@ arguments! {
         /// The local path, relative to this file.
         #[argument(alternative)]
         src: Option<LocalSource>,
+        /// A path on the host to copy from.
+        #[argument(alternative, known_as(&["remote_src"]))]
+        host_src: Option<GuardedPath>,
         upload: Upload,
         /// Globs for the files of a folder to leave out.
         #[argument(exclusions, previewed_last)]
@@ -35,8 +40,11 @@ arguments! {
 }
 
 fn check(step: &mut Checks) {
-    Upload::check(step);
-    step.only_with(&["exclude", "delete", "decrypt"], "src");
+    Writing::check(step);
+    step.only_with(&["decrypt"], "src");
+    if !step.has("host_src") {
+        step.only_with(&["exclude", "delete"], "src");
+    }
     if step.fixed("delete") == Some(true) {
         step.deletes();
     }

@@ -2,18 +2,15 @@
 
 use std::path::Path;
 
-use sortie_plan::LocalSource;
-use sortie_syntax::shell::quote;
+use sortie_plan::GuardedPath;
 
 use super::destination::Destination;
 use crate::action::{Change, StateAction};
 use crate::context::CompareContext;
 use crate::error::ActionError;
-use crate::files::{
-    FileChanges, Kind, LONGEST_COMPARED, PathState, Permissions, locate, probe_path,
-};
+use crate::files::{FileChanges, Kind, PathState, Permissions, probe_path};
 use crate::probe::{Answer, Probe};
-use crate::sources::FileContent;
+use crate::sources::{FileContent, LONGEST_COMPARED};
 
 /// The file that a step sends.
 pub(crate) struct SourceFile {
@@ -41,12 +38,12 @@ pub(crate) fn inline_source(
         .ok_or_else(|| ActionError::new("the step needs `src` or `content`"))
 }
 
-/// Returns the last component of `src` as it is written, and refuses an empty `src`.
-pub(crate) fn source_name(src: &LocalSource) -> Result<Option<String>, ActionError> {
-    if src.written.text.is_empty() {
-        return Err(ActionError::new("`src` is empty"));
+/// Returns the last component of a source as it is written, and refuses an empty one.
+pub(crate) fn source_name(src: &GuardedPath) -> Result<Option<String>, ActionError> {
+    if src.text.is_empty() {
+        return Err(ActionError::new(format!("`{}` is empty", src.key)));
     }
-    Ok(Path::new(&src.written.text).file_name().map(|name| name.to_string_lossy().into_owned()))
+    Ok(Path::new(&src.text).file_name().map(|name| name.to_string_lossy().into_owned()))
 }
 
 pub(crate) struct CopyFile {
@@ -60,33 +57,21 @@ impl CopyFile {
     pub fn new(source: SourceFile, dest: Destination) -> Result<Self, ActionError> {
         let size = source.content.size();
         // With the digest, a host whose file is the same need not send it for a diff.
-        let (digest, longest) = match size <= LONGEST_COMPARED {
+        let (digest, longest) = match source.content.is_comparable() {
             true => (source.content.digest()?, LONGEST_COMPARED),
             false => (String::new(), 0),
         };
-        let into_folder = match (&source.name, dest.path.ends_with('/')) {
-            (Some(name), true) => format!("path=${{path%/}}/{}\n", quote(name)),
-            (Some(name), false) => {
-                format!("if [ -d \"$path\" ]; then path=${{path%/}}/{}; fi\n", quote(name))
-            }
-            (None, true) => {
-                let message =
-                    format!("{} is a folder, and `content` needs a file's name", dest.path);
-                return Err(ActionError::new(message));
-            }
-            (None, false) => String::new(),
-        };
-        let calls = format!(
-            "{}{into_folder}follow\ndescribe\ninspect {size} '{digest}' {longest}",
-            locate(&dest.path)?
-        );
+        let mut calls = dest.describe_file(source.name.as_deref())?;
+        if dest.overwrite {
+            calls += &format!("inspect {size} '{digest}' {longest}");
+        }
         Ok(Self { source, dest, calls })
     }
 
     fn has_same_content(&self, host: &PathState) -> Result<bool, ActionError> {
         let (content, answer) = (&self.source.content, host.answer);
         let has_digest = answer.has("digest") && content.digest()? == answer.text("digest");
-        let is_setting = host.is_kernel_file() && content.size() <= LONGEST_COMPARED;
+        let is_setting = host.is_kernel_file() && content.is_comparable();
         Ok(has_digest || (is_setting && host.is_set_to(&content.bytes()?)))
     }
 }
@@ -105,13 +90,17 @@ impl StateAction for CopyFile {
         let host = PathState::new(answer, &self.dest.attributes);
         let mut changes = FileChanges::at(&host, self.dest.safeguards.clone());
         match host.expect(Kind::File)? {
-            Some(old) if self.has_same_content(&host)? => {
-                changes.set_permissions(&host.path, &old, host.requested);
+            Some(old) if !self.dest.overwrite || self.has_same_content(&host)? => {
+                changes.set_permissions(&host.path, &old, host.wanted_of(&old));
             }
-            _ => {
+            old => {
+                let wanted = host.wanted(Kind::File, old.as_ref(), mode & 0o755);
                 changes.make_parents(&host, Permissions::default());
-                changes.write_probed(&host, content.clone(), host.requested, mode & 0o755);
+                changes.write_probed(&host, content.clone(), wanted, mode & 0o755);
                 changes.show(context, &host, content, content.is_secret)?;
+                if !self.dest.overwrite {
+                    changes.expect(&host, None);
+                }
             }
         }
         Ok(Change::of_files(changes))

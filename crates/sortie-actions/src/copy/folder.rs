@@ -1,26 +1,25 @@
-//! Compares a local folder with its copy on a host.
+//! Compares a folder with its copy on a host. `unpack` uses this too.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use super::destination::Destination;
-use super::remote_tree::{self, RemoteTree};
 use crate::action::{Change, StateAction};
 use crate::context::CompareContext;
 use crate::error::ActionError;
 use crate::files::{
-    DiffInput, FileChanges, Kind, LONGEST_COMPARED, PathState, Payload, Permissions, STAGE_PREFIX,
-    Stat, Write, diff, is_backup, probe_path,
+    DiffInput, FileChanges, Kind, PathState, Payload, Permissions, RemoteTree, STAGE_PREFIX, Stat,
+    TREE_FUNCTIONS, Write, diff, is_backup, probe_path,
 };
 use crate::probe::{Answer, Probe};
 use crate::shell::for_all;
-use crate::sources::{Exclusions, FileContent, LocalEntry, LocalTree};
+use crate::sources::{Exclusions, FileContent, LONGEST_COMPARED, LocalEntry, LocalTree};
 
 /// How many files of a folder get a diff, and how many bytes they may have together.
 const MOST_DIFFS: usize = 50;
 const MOST_DIFFED_BYTES: u64 = 1 << 20;
 
-pub(super) struct CopyFolder {
+pub(crate) struct CopyFolder {
     pub tree: LocalTree,
     /// The mode of the local folder.
     pub mode: u32,
@@ -29,12 +28,23 @@ pub(super) struct CopyFolder {
     pub locate: String,
     pub exclusions: Exclusions,
     pub delete: bool,
+    pub archive: Option<Archive>,
+}
+
+/// What differs if the folder comes out of an archive. Its files get no diffs.
+pub(crate) struct Archive {
+    /// No link on the host is followed out of the destination.
+    pub is_confined: bool,
+    /// Shell code that unpacks it into `$scratch`, if it is on the host.
+    pub unpack: String,
 }
 
 impl StateAction for CopyFolder {
     fn probe(&self) -> Option<Probe> {
         let guard = if self.delete {
             "[ ! \"$path\" -ef / ] || fail '`delete` would empty the whole host'\n"
+        } else if self.archive.as_ref().is_some_and(|archive| archive.is_confined) {
+            "inside=$(cd -P \"$path\" 2>/dev/null && pwd) || :\ninside=${inside%/}/\n"
         } else {
             ""
         };
@@ -66,16 +76,19 @@ impl StateAction for CopyFolder {
             comparison.remove_extras();
         }
         let mut changes = comparison.changes;
-        add_diffs(context, &mut changes, &host, &remote)?;
+        match &self.archive {
+            Some(archive) => changes.setup.clone_from(&archive.unpack),
+            None => add_diffs(context, &mut changes, &host, &remote)?,
+        }
         Ok(Change::of_files(changes))
     }
 
     /// Reads the files that are to be replaced, for their diffs.
     fn follow_up(&self, change: &Change) -> Option<Probe> {
-        let Change::Files(changes) = change else { return None };
+        let (Change::Files(changes), None) = (change, &self.archive) else { return None };
         let replacing = writes_to_diff(changes).filter(|(write, _)| write.replaces_file());
         let calls = for_all("texts", replacing.map(|(write, _)| &write.path));
-        (!calls.is_empty()).then(|| Probe::new(format!("{}{calls}", remote_tree::FUNCTIONS)))
+        (!calls.is_empty()).then(|| Probe::new(format!("{TREE_FUNCTIONS}{calls}")))
     }
 }
 
@@ -172,23 +185,34 @@ impl<'a> Comparison<'a> {
             (LocalEntry::Link(target), old) => {
                 self.changes.link((&path, &base), old, target, host.requested)
             }
-            (LocalEntry::File { content, .. }, Some(old))
-                if self.is_same(name, content, old)? =>
+            (LocalEntry::File { content, mode }, Some(old))
+                if !self.action.dest.overwrite || self.is_same(name, content, old)? =>
             {
-                self.changes.set_permissions(&path, old, host.requested);
+                self.changes.set_permissions(&path, old, self.wanted_of_file(Some(old), *mode));
             }
             (LocalEntry::File { content, mode }, old) => {
+                let wanted = self.wanted_of_file(old, *mode);
                 self.changes.write(
                     host,
                     (&path, &base),
                     old,
                     content.clone(),
-                    host.requested,
+                    wanted,
                     mode & 0o755,
                 );
             }
         }
         Ok(())
+    }
+
+    /// A file that is there keeps its mode, unless the step names one or an archive has made the file executable.
+    fn wanted_of_file(&self, old: Option<&Stat>, source_mode: u32) -> Permissions {
+        let wanted = self.host.wanted(Kind::File, old, source_mode & 0o755);
+        let is_program = self.action.archive.is_some() && source_mode & 0o100 != 0;
+        match old.filter(|old| is_program && old.kind == Kind::File && old.mode & 0o100 == 0) {
+            Some(old) => wanted.or_mode(old.mode | (old.mode >> 2 & source_mode & 0o111)),
+            None => wanted,
+        }
     }
 
     /// Returns `old` unless it has to be removed first. A file and a link replace each other. Anything else of the
@@ -205,6 +229,10 @@ impl<'a> Comparison<'a> {
             || matches!((kind, wanted), (Kind::File, Kind::Link) | (Kind::Link, Kind::File))
         {
             return Ok(old);
+        }
+        if self.action.archive.is_some() {
+            let help = "remove it; a link that leads out of `dest` is followed only with `outside_links: true`";
+            return Err(kind.instead_of(wanted, &path).help(help));
         }
         if !self.action.delete {
             return Err(kind.instead_of(wanted, &path).help("remove it, or add `delete: true`"));
@@ -268,7 +296,7 @@ fn writes_to_diff(changes: &FileChanges) -> impl Iterator<Item = (&Write, &FileC
     let fitting = replacing.into_iter().chain(new).filter_map(move |write| {
         let Payload::File(content) = &write.payload else { return None };
         let size = content.size().max(write.old_size.unwrap_or(0));
-        (size <= LONGEST_COMPARED.min(bytes_left)).then(|| {
+        (content.is_comparable() && size <= LONGEST_COMPARED.min(bytes_left)).then(|| {
             bytes_left -= size;
             (write, content)
         })

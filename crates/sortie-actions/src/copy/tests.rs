@@ -2,7 +2,6 @@ use super::*;
 use crate::action::StateAction;
 use crate::arguments::Attributes;
 use crate::context::CompareContext;
-use crate::files::Safeguards;
 use crate::sources::{FileContent, LocalEntry, LocalTree};
 use crate::testing::{answer, compare, diff, file_answer, path_answer, summary};
 
@@ -13,8 +12,7 @@ fn content() -> FileContent {
 }
 
 fn dest() -> Destination {
-    let (attributes, safeguards) = (Attributes::default(), Safeguards::default());
-    Destination { path: "/srv/a".to_owned(), attributes, safeguards }
+    Destination::at("/srv/a".to_owned(), Attributes::default())
 }
 
 fn file(is_secret: bool) -> CopyFile {
@@ -28,7 +26,15 @@ fn folder(delete: bool) -> CopyFolder {
     let tree =
         LocalTree::from([("x".into(), LocalEntry::File { content: content(), mode: 0o644 })]);
     let exclusions = Exclusions::new(&[".git".to_owned()]).unwrap();
-    CopyFolder { tree, mode: 0o755, dest: dest(), locate: String::new(), exclusions, delete }
+    CopyFolder {
+        tree,
+        mode: 0o755,
+        dest: dest(),
+        locate: String::new(),
+        exclusions,
+        delete,
+        archive: None,
+    }
 }
 
 #[test]

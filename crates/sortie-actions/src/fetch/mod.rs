@@ -48,9 +48,7 @@ impl StateAction for Fetch {
 
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {
         let host = PathState::new(answer, &Attributes::default());
-        let Some(stat) = host.stat else {
-            return Err(ActionError::new(format!("{} does not exist", host.path.display())));
-        };
+        let stat = host.existing()?;
         host.expect(Kind::File)?;
         if let Some(old) = self.old.as_ref().filter(|_| answer.has("digest"))
             && old.digest()? == answer.text("digest")
@@ -66,8 +64,8 @@ impl StateAction for Fetch {
         })))
     }
 
-    fn value(&self) -> Option<serde_json::Value> {
-        Some(json!({"path": self.dest.to_string_lossy()}))
+    fn value(&self, _: &Answer) -> Result<Option<serde_json::Value>, ActionError> {
+        Ok(Some(json!({"path": self.dest.to_string_lossy()})))
     }
 }
 

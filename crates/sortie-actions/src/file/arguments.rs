@@ -27,10 +27,14 @@ arguments! {
         #[argument(path, known_as(&["src"]))]
         target: Option<String>,
         attributes: Attributes,
+        /// Give the attributes to everything in the folder too.
+        recurse: bool = false,
+        /// Replace a file, a link or an empty folder that is of another kind than `state`.
+        force: bool = false,
     }
 }
 
-words!(pub FileState { Directory = "directory", File = "file", Link = "link", Absent = "absent" });
+words!(pub FileState { Directory = "directory", File = "file", Link = "link", Touch = "touch", Absent = "absent" });
 
 fn check(step: &mut Checks) {
     let state = step.fixed("state");
@@ -41,8 +45,20 @@ fn check(step: &mut Checks) {
         }
         None => step.require_any(&["state", "target", "mode", "owner", "group"]),
     }
+    if let Some(other @ (FileState::File | FileState::Link | FileState::Touch)) = state {
+        step.refuse(&["recurse"], &format!("with `state: {other}`"), "only a folder has it");
+    } else if state != Some(FileState::Absent) && step.fixed("recurse") == Some(true) {
+        step.require_any(&["mode", "owner", "group"]);
+    }
+    if !step.has("target") {
+        step.only_with(&["force"], "state");
+    }
     if state == Some(FileState::Absent) {
-        step.refuse(&["mode", "owner", "group"], "with `state: absent`", "remove it");
+        step.refuse(
+            &["mode", "owner", "group", "recurse", "force"],
+            "with `state: absent`",
+            "remove it",
+        );
         step.deletes();
     }
 }

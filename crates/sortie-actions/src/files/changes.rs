@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::diff::{Diff, DiffInput, LONGEST_COMPARED, diff};
-use super::path_state::PathState;
+use super::diff::{Diff, DiffInput, diff};
+use super::path_state::{PathState, check_attributes};
 use super::permissions::Permissions;
 use super::stat::{Kind, Stat};
 use super::validator::Validator;
+use crate::arguments::Writing;
 use crate::context::CompareContext;
 use crate::error::ActionError;
 use crate::privacy::is_private_mode;
@@ -22,6 +23,15 @@ const MOST_LISTED: usize = 200;
 pub(crate) struct Safeguards {
     pub validate: Option<Validator>,
     pub backup: bool,
+}
+
+impl Safeguards {
+    /// Also checks the attributes.
+    pub fn of(writing: &Writing) -> Result<Self, ActionError> {
+        check_attributes(&writing.attributes)?;
+        let validate = writing.validate.as_ref().map(Validator::new).transpose()?;
+        Ok(Self { validate, backup: writing.backup })
+    }
 }
 
 pub(crate) enum Payload {
@@ -63,7 +73,7 @@ impl std::fmt::Display for Description {
     }
 }
 
-/// Changes are made in the order of the first six fields.
+/// Changes are made in the order of the first seven fields.
 #[derive(Default)]
 pub struct FileChanges {
     /// Paths that are removed first, since something of another kind takes their place.
@@ -73,11 +83,14 @@ pub struct FileChanges {
     pub(super) expected: Option<(PathBuf, Option<String>)>,
     pub(crate) writes: Vec<Write>,
     pub(super) removals: Vec<PathBuf>,
+    pub(super) touched: Option<PathBuf>,
 
     pub root: PathBuf,
     /// The permissions that the step itself names, without defaults or what a file keeps.
     pub(super) requested: Permissions,
     pub(super) safeguards: Safeguards,
+    /// Shell code that the host's own contents need first. It may use the empty folder `$scratch`.
+    pub(crate) setup: String,
     descriptions: Vec<Description>,
     diffs: String,
     /// Why some files have no diff.
@@ -125,6 +138,11 @@ impl FileChanges {
     pub(crate) fn remove(&mut self, path: &Path, kind: Kind) {
         self.describe_removal(path, kind);
         self.removals.push(path.to_owned());
+    }
+
+    pub(crate) fn touch(&mut self, path: &Path) {
+        self.describe("touch", path, Vec::new());
+        self.touched = Some(path.to_owned());
     }
 
     pub(crate) fn remove_first(&mut self, path: &Path, kind: Kind) {
@@ -271,7 +289,7 @@ impl FileChanges {
         is_secret: bool,
     ) -> Result<(), ActionError> {
         let old = host.answer.content.as_deref();
-        if content.size() <= LONGEST_COMPARED && (old.is_some() || host.stat.is_none()) {
+        if content.is_comparable() && (old.is_some() || host.stat.is_none()) {
             self.show_lines(context, host, &content.bytes()?, is_secret, 3);
         }
         Ok(())
@@ -290,6 +308,11 @@ impl FileChanges {
         let is_private = host.is_private() || self.leaves_private(path);
         let file = DiffInput { path, old, new, is_private, is_secret };
         self.add_diff(path, diff(context, file, radius));
+    }
+
+    /// What judges the new files, as a message names it.
+    pub fn validator(&self) -> &'static str {
+        self.safeguards.validate.as_ref().map_or("", |validator| validator.name)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,9 +8,6 @@ use crate::context::CompareContext;
 use crate::line_counts::{DIFF_TIMEOUT, LineCounts};
 use crate::privacy::holds_private_key;
 
-/// Larger files get no diff.
-pub(crate) const LONGEST_COMPARED: u64 = 256 << 10;
-
 pub(crate) enum Diff {
     Shown(String),
     /// Only the counts are shown, for the reason given.

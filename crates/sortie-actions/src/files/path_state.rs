@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use sortie_plan::Mode;
 use sortie_remote::path_word;
 use sortie_syntax::shell::quote_all;
 
@@ -50,8 +51,9 @@ pub(crate) struct PathState<'a> {
     /// The nearest ancestor that exists.
     pub base: PathBuf,
     pub stat: Option<Stat>,
-    /// The step's `mode`, `owner` and `group`, with names turned into ids.
+    /// The step's `owner` and `group` as ids, and its `mode` unless that depends on the old mode.
     pub requested: Permissions,
+    mode: Option<Mode>,
     pub answer: &'a Answer,
 }
 
@@ -65,12 +67,25 @@ impl<'a> PathState<'a> {
         let path =
             |key| answer.all(key).next().map(path_of).map(Path::to_owned).unwrap_or_default();
         let stat = answer.all("stat").next().and_then(Stat::parse).map(|(stat, _)| stat);
+        let mode = attributes.mode.clone();
         let requested = Permissions {
-            mode: attributes.mode.map(|mode| mode.0),
+            mode: if let Some(Mode::Octal(bits)) = mode { Some(bits) } else { None },
             uid: answer.number("owner"),
             gid: answer.number("group"),
         };
-        Self { path: path("path"), base: path("base"), stat, requested, answer }
+        Self { path: path("path"), base: path("base"), stat, requested, mode, answer }
+    }
+
+    /// What the step asks for a path of this `kind`. `new_mode` stands in for the old mode if it is about to be made.
+    pub fn wanted(&self, kind: Kind, old: Option<&Stat>, new_mode: u32) -> Permissions {
+        let old = old.filter(|old| old.kind == kind).map_or(new_mode, |old| old.mode);
+        let mode = self.mode.as_ref().filter(|_| kind != Kind::Link);
+        Permissions { mode: mode.map(|it| it.apply(old, kind == Kind::Folder)), ..self.requested }
+    }
+
+    /// What the step asks for a path that stays.
+    pub fn wanted_of(&self, old: &Stat) -> Permissions {
+        self.wanted(old.kind, None, old.mode)
     }
 
     /// Returns what is at the path. Fails if that is of another kind, or if nothing is there and nothing can be created
@@ -85,6 +100,11 @@ impl<'a> PathState<'a> {
             ))),
             stat => Ok(stat),
         }
+    }
+
+    /// Returns what is at the path, or fails.
+    pub fn existing(&self) -> Result<Stat, ActionError> {
+        self.stat.ok_or_else(|| ActionError::new(format!("{} does not exist", self.path.display())))
     }
 
     /// Whether its mode, or that of a folder above it, keeps other users out.

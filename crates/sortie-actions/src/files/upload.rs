@@ -91,8 +91,13 @@ impl Staged<'_> {
         }
     }
 
+    /// The content, if it comes from the controller.
+    fn sent(&self) -> Option<&FileContent> {
+        self.content().filter(|content| content.host_command().is_none())
+    }
+
     fn is_bulk(&self) -> bool {
-        self.content().is_some_and(|content| is_hashed_in_bulk(&self.path, content))
+        self.sent().is_some_and(|content| is_hashed_in_bulk(&self.path, content))
     }
 }
 
@@ -119,7 +124,7 @@ impl<'a> UploadScript<'a> {
 
     /// Starts to read the files that the script receives.
     pub fn input(&self) -> UploadStream {
-        UploadStream::start(self.staged.iter().filter_map(Staged::content).cloned().collect())
+        UploadStream::start(self.staged.iter().filter_map(Staged::sent).cloned().collect())
     }
 
     /// `abandoned` are the stages of tries that were cut, whose scripts may still be waiting for data.
@@ -153,6 +158,7 @@ impl<'a> UploadScript<'a> {
             self.install_lines(),
             self.sync_lines(),
             for_all("rm -rf", &changes.removals),
+            for_all("touch -c", &changes.touched),
         ]
         .concat()
     }
@@ -164,22 +170,34 @@ impl<'a> UploadScript<'a> {
 
     fn receive_lines(&self) -> String {
         let mut lines = String::new();
+        if let Some(stage) = self.stages.first().filter(|_| !self.changes.setup.is_empty()) {
+            let scratch = quote_path(&stage.join("scratch"));
+            lines = format!("scratch={scratch}\nmkdir \"$scratch\"\n{}", self.changes.setup);
+        }
         for staged in &self.staged {
             lines += &match &staged.write.payload {
                 Payload::Link(target) => call("ln -s --", &[target, &staged.path]),
-                Payload::File(content) => {
-                    call(&format!("receive {}", content.size()), &[&staged.path])
-                }
+                Payload::File(content) => match content.host_command() {
+                    Some(command) => call(command, &[&staged.path]),
+                    None => call(&format!("receive {}", content.size()), &[&staged.path]),
+                },
             };
         }
         lines.extend(self.staged.iter().filter(|staged| !staged.is_bulk()).filter_map(|staged| {
-            Some(call(&format!("add_digest {}", staged.content()?.size()), &[&staged.path]))
+            Some(call(&format!("add_digest {}", staged.sent()?.size()), &[&staged.path]))
         }));
         lines += &for_all(
             "add_digests",
             self.staged.iter().filter(|staged| staged.is_bulk()).map(|staged| &staged.path),
         );
         lines += "verify\n";
+        let mut by_time = BTreeMap::<_, Vec<_>>::new();
+        for staged in &self.staged {
+            if let Some(time) = staged.content().and_then(|content| content.modified) {
+                by_time.entry(time).or_default().push(&staged.path);
+            }
+        }
+        lines.extend(by_time.iter().map(|(time, all)| for_all(&format!("touch -d @{time}"), all)));
         // Files are flushed before they get their modes, which may not allow them to be opened.
         let files = self.renamed().filter(|staged| staged.content().is_some());
         lines += &self.flush(files.map(|staged| staged.path.as_path()).collect());

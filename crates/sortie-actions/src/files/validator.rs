@@ -5,9 +5,12 @@ use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use crate::arguments::Validate;
 use crate::error::ActionError;
 
-/// The script's text, split where its author wrote `%s`. A `%s` inside a value is ordinary text.
 #[derive(Clone)]
-pub(crate) struct Validator(Vec<String>);
+pub(crate) struct Validator {
+    pub name: &'static str,
+    /// The script's text, split where the file's path goes. A `%s` inside a value is ordinary text.
+    pub parts: Vec<String>,
+}
 
 impl Validator {
     pub fn new(Validate { script, placeholder }: &Validate) -> Result<Self, ActionError> {
@@ -18,11 +21,11 @@ impl Validator {
                 "write `%s` where its path goes; inside a value, `%s` counts only with `| raw`";
             return Err(ActionError::new("`validate` never looks at the new file").help(help));
         }
-        Ok(Self(text.split(placeholder).map(str::to_owned).collect()))
+        Ok(Self { name: "`validate`", parts: text.split(placeholder).map(str::to_owned).collect() })
     }
 
     /// `path` must need no quoting.
     pub(super) fn script_for(&self, path: &str) -> String {
-        self.0.join(path)
+        self.parts.join(path)
     }
 }

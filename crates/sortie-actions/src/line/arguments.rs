@@ -4,8 +4,8 @@ use sortie_plan::{
     Arguments as _, Checks, Content, Declaration, Effect, GuardedPath, arguments, invalid,
 };
 
-use super::pattern::Pattern;
-use crate::arguments::Presence;
+use crate::arguments::{Presence, Writing};
+use crate::edit::{Pattern, Position};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -31,6 +31,10 @@ arguments! {
         r#match: Option<Pattern>,
         /// Whether it should be there. The default is `present`.
         state: Presence = Presence::Present,
+        position: Position,
+        /// `line` may hold groups of `match`, as `\1` or `\g<name>`. Without a match, nothing changes.
+        backrefs: bool = false,
+        writing: Writing,
     }
 }
 
@@ -41,6 +45,14 @@ fn check(step: &mut Checks) {
     } else {
         step.require_any(&["line", "match"]);
     }
+    if step.fixed("state") == Some(Presence::Absent) {
+        step.refuse(&["after", "before", "backrefs"], "with `state: absent`", "remove it");
+    } else if step.fixed("backrefs") == Some(true) {
+        step.require_any(&["match"]);
+        step.refuse(&["after", "before"], "with `backrefs`", "no line is added: remove it");
+    }
+    Position::check(step);
+    Writing::check(step);
     if step.literal("line").is_some_and(|line| line.trim_end_matches(['\r', '\n']).contains('\n')) {
         let help = "give each its own step, or use `foreach`";
         step.report("line", invalid("`line` holds several lines").help(help));

@@ -2,8 +2,9 @@ use super::*;
 use crate::testing::{diff, file_answer, path_answer, summary};
 
 fn port(state: Presence) -> EditFile<LineEdit> {
-    let (line, pattern) = (Some("port 2".to_owned()), Regex::new("^port ").ok());
-    EditFile { edit: LineEdit { line, pattern, state }, locate: String::new(), is_secret: false }
+    let (line, pattern) = (Some("port 2".to_owned()), Regex::new("^port ", false).ok());
+    let edit = LineEdit { line, pattern, state, position: Position::default(), backrefs: false };
+    EditFile::new(edit, "a", Default::default(), false).unwrap()
 }
 
 #[test]

@@ -4,7 +4,10 @@ pub mod arguments;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use indexmap::IndexSet;
+use sortie_remote::path_word;
 use sortie_syntax::shell::quote_all;
 
 use crate::action::{Change, Prepared, Refresh, StateAction};
@@ -12,9 +15,12 @@ use crate::commands::Commands;
 use crate::context::CompareContext;
 use crate::error::{ActionError, NOT_REFRESHED};
 use crate::probe::{Answer, Probe};
+use crate::shell::assign;
 use crate::step::StepContext;
 use arguments::{Arguments, PackageState};
 
+/// Finds the host's package manager, and refreshes its lists.
+pub(crate) const MANAGER: &str = include_str!("manager.sh");
 const FUNCTIONS: &str = include_str!("probe.sh");
 const ALL: &str = "*";
 /// With these options apt asks nothing, keeps edited configuration files, waits for another apt, and treats no name as
@@ -32,8 +38,12 @@ pub(crate) fn prepare(packages: Arguments, _: &StepContext) -> Prepared {
 impl StateAction for Arguments {
     fn refresh(&self) -> Option<Refresh> {
         // With old lists, an outdated package would look like the latest.
-        self.update.unwrap_or(self.state == PackageState::Latest).then(|| Refresh {
-            probe: Probe::new(format!("{FUNCTIONS}refresh")),
+        let by_default = self.state == PackageState::Latest || self.max_age.is_some();
+        let is_fresh =
+            |age: Duration| Probe::new(format!("{MANAGER}report_if_fresh {}", age.as_secs()));
+        self.update.unwrap_or(by_default).then(|| Refresh {
+            probe: Probe::new(format!("{MANAGER}refresh")),
+            unless: self.max_age.map(is_fresh),
             once_per_loop: self.update.is_none(),
         })
     }
@@ -41,8 +51,21 @@ impl StateAction for Arguments {
     fn probe(&self) -> Option<Probe> {
         let version = quote_all([self.version.as_deref().unwrap_or_default()]);
         let names = quote_all(self.name.iter().filter(|name| *name != ALL));
-        let code = format!("{FUNCTIONS}probe {} {version} {names}", self.state);
-        (!self.name.is_empty()).then(|| Probe::new(code))
+        let call = match &self.file {
+            Some(file) => format!("probe file '' {}", path_word(file)),
+            None if self.name.is_empty() && !self.autoremove => return None,
+            None if self.name.is_empty() => "probe present ''".to_owned(),
+            None => format!("probe {} {version} {names}", self.state),
+        };
+        let (apt, dnf) = (self.options("apt"), self.options("dnf"));
+        let [purge, autoremove] = [self.purge, self.autoremove].map(|flag| flag.to_string());
+        let variables = assign([
+            ("apt_options", &apt),
+            ("dnf_options", &dnf),
+            ("purge", &purge),
+            ("autoremove", &autoremove),
+        ]);
+        Some(Probe::new(format!("{variables}{MANAGER}{FUNCTIONS}{call}")))
     }
 
     fn compare(
@@ -62,7 +85,7 @@ impl StateAction for Arguments {
                 ActionError::new(refusal)
             });
         }
-        let mut commands = needed_commands(answer, self.version.as_deref());
+        let mut commands = self.needed_commands(answer);
         if is_stale {
             if commands.is_empty() && self.state == PackageState::Latest {
                 return Err(ActionError::StalePackageLists { refusal: String::new() });
@@ -101,60 +124,77 @@ fn check(names: &[String], version: Option<&str>, state: PackageState) -> Result
     }
 }
 
-fn needed_commands(answer: &Answer, version: Option<&str>) -> Commands {
-    let mut commands = Commands::default();
-    let (manager, simulations) =
-        (answer.text("manager"), answer.texts("simulation").collect::<Vec<_>>());
-    // dnf has one simulation for what it installs and one for what it upgrades, and they may overlap.
-    let simulation: IndexSet<_> =
-        simulations.iter().flat_map(|simulation| simulation.lines()).collect();
-    // An empty simulation means that installed packages provide the missing names. dnf shows that by its exit code, and
-    // the probe then reports no names.
-    if manager != "dnf" && answer.has("simulation") && simulation.is_empty() {
-        return commands;
+impl Arguments {
+    /// The options that both the simulation and the command get, each after a space.
+    fn options(&self, manager: &str) -> String {
+        let recommends = self.recommends.map(|wanted| match manager {
+            "apt" => format!(" -o APT::Install-Recommends={wanted}"),
+            "dnf" => format!(" --setopt=install_weak_deps={wanted}"),
+            _ => String::new(),
+        });
+        let purge = if self.purge && manager != "dnf" { " --purge" } else { "" };
+        let autoremove = if self.autoremove && manager == "apt" { " --auto-remove" } else { "" };
+        [&recommends.unwrap_or_default(), purge, autoremove].concat()
     }
-    for verb in ["install", "upgrade", "remove"] {
-        let names: Vec<_> = answer.texts(verb).collect();
-        let pin = |name| match version {
-            Some(version) if manager == "dnf" => format!("{name}-{version}"),
-            Some(version) => format!("{name}={version}"),
-            None => format!("{name}"),
-        };
-        let names: Vec<_> = names.iter().map(pin).collect();
-        match &names[..] {
-            [] => {}
-            [all] if all == ALL => {
-                commands.add("upgrade all packages".to_owned(), [upgrade_all(&manager)])
-            }
-            _ => {
-                let command =
-                    format!("{} {}", command(&manager, verb, version.is_some()), quote_all(&names));
-                commands.add(format!("{verb} {}", names.join(", ")), [command]);
+
+    fn needed_commands(&self, answer: &Answer) -> Commands {
+        let (mut commands, version) = (Commands::default(), self.version.as_deref());
+        let (manager, simulations) =
+            (answer.text("manager"), answer.texts("simulation").collect::<Vec<_>>());
+        // dnf has one simulation for what it installs and one for what it upgrades, and they may overlap.
+        let simulation: IndexSet<_> =
+            simulations.iter().flat_map(|simulation| simulation.lines()).collect();
+        // An empty simulation means that installed packages provide the missing names. dnf shows that by its exit code,
+        // and the probe then reports no names.
+        if manager != "dnf" && answer.has("simulation") && simulation.is_empty() {
+            return commands;
+        }
+        let pinned = version.is_some() || self.file.is_some();
+        let command = |verb| command(&manager, verb, pinned) + &self.options(&manager);
+        for verb in ["install", "upgrade", "remove"] {
+            let names: Vec<_> = answer.texts(verb).collect();
+            let pin = |name| match version {
+                Some(version) if manager == "dnf" => format!("{name}-{version}"),
+                Some(version) => format!("{name}={version}"),
+                None => format!("{name}"),
+            };
+            let names: Vec<_> = names.iter().map(pin).collect();
+            match &names[..] {
+                [] => {}
+                [all] if all == ALL => {
+                    commands.add("upgrade all packages".to_owned(), [command(ALL)])
+                }
+                _ => {
+                    let line = format!("{} {}", command(verb), quote_all(&names));
+                    commands.add(format!("{verb} {}", names.join(", ")), [line]);
+                }
             }
         }
+        // apt does it along with any other command, and apk always does.
+        let follows = self.autoremove && manager == "dnf" && !commands.is_empty();
+        if follows || (answer.has("autoremove") && commands.is_empty()) {
+            commands
+                .add("remove the packages that nothing needs".to_owned(), [command("autoremove")]);
+        }
+        let diff: String = simulation.into_iter().filter_map(diff_lines).collect();
+        commands.diff = (!diff.is_empty()).then(|| format!("--- packages\n+++ packages\n{diff}"));
+        commands
     }
-    let diff: String = simulation.into_iter().filter_map(diff_lines).collect();
-    commands.diff = (!diff.is_empty()).then(|| format!("--- packages\n+++ packages\n{diff}"));
-    commands
 }
 
+/// The verb `*` upgrades everything.
 fn command(manager: &str, verb: &str, pinned: bool) -> String {
     match (manager, verb) {
-        ("apt", "remove") => format!("{APT} remove"),
+        ("apt", ALL) => format!("{APT} --with-new-pkgs upgrade"),
+        ("apt", "remove" | "autoremove") => format!("{APT} {verb}"),
         ("apt", _) if pinned => format!("{APT} --allow-downgrades install"),
         ("apt", _) => format!("{APT} install"),
+        ("dnf", ALL) => "dnf -y upgrade".to_owned(),
         ("dnf", _) => format!("dnf -y {verb}"),
+        (_, ALL) => format!("{APK} upgrade"),
         (_, "install") => format!("{APK} add"),
         (_, "upgrade") => format!("{APK} add --upgrade"),
         _ => format!("{APK} del"),
-    }
-}
-
-fn upgrade_all(manager: &str) -> String {
-    match manager {
-        "apt" => format!("{APT} --with-new-pkgs upgrade"),
-        "dnf" => "dnf -y upgrade".to_owned(),
-        _ => format!("{APK} upgrade"),
     }
 }
 
@@ -164,7 +204,8 @@ fn diff_lines(line: &str) -> Option<String> {
     let (name, old, new) = match words[..] {
         ["Inst", name, old, new, ..] if old.starts_with('[') => (name, Some(old), Some(new)),
         ["Inst" | "Installing", name, new, ..] => (name, None, Some(new)),
-        ["Remv" | "Purging", name, old, ..] => (name, Some(old), None),
+        ["Remv" | "Purg" | "Purging", name, old, ..] => (name, Some(old), None),
+        ["Purg", name] => (name, Some("configuration"), None),
         [_, name, old, "->", new] => (name, Some(old), Some(new)),
         _ => return None,
     };

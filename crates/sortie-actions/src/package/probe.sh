@@ -1,43 +1,16 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # The caller sets the options, and manager.sh sets `manager` and `lists`.
 # Reports the package manager, the packages to `install`, `upgrade` or `remove`, and the manager's `simulation`.
 # Otherwise it reports why the manager has `refused`, which newer package lists might change.
-
-export LC_ALL=C
-
-# A host may have another system's manager installed as a tool, with an empty database.
-if has apt-get && [ -s /var/lib/dpkg/status ]; then
-    manager=apt
-elif has dnf && has rpm; then
-    manager=dnf
-elif has apk; then
-    manager=apk
-else
-    fail "the host has none of apt, dnf and apk"
-fi
-
-refresh() {
-    case $manager in
-    apt) refresh_apt ;;
-    dnf) dnf -y --refresh makecache ;;
-    apk) apk --wait 300 update ;;
-    esac
-}
-
-# apt does not wait for the lock on the package lists, which a daily timer often holds.
-refresh_apt() {
-    waited=0
-    until output=$(apt-get -q -o APT::Update::Error-Mode=any update 2>&1); do
-        case $output in *'Could not get lock'*) [ "$waited" -lt 300 ] ;; *) false ;; esac || fail "$output"
-        sleep 1
-        waited=$((waited + 1))
-    done
-}
 
 # STATE VERSION [NAME...]: no name, with `latest`, stands for all.
 probe() {
     report manager "$manager"
     state=$1 version=$2 missing='' found=''
     shift 2
+    if [ "$state" = file ]; then
+        install_file "$1"
+        set --
+    fi
     for name; do
         if "installed_$manager" "$name"; then found="$found $name"; else missing="$missing $name"; fi
     done
@@ -48,6 +21,30 @@ probe() {
     absent) [ -z "$found" ] || "remove_$manager" $found ;;
     latest) "upgrade_$manager" "$@" ;;
     esac
+    "$autoremove" || return 0
+    case $manager in
+    apt) [ -n "${simulated-}" ] || { simulate_apt autoremove && report autoremove ''; } ;;
+    dnf) if simulate_dnf autoremove; then report autoremove ''; fi ;;
+    esac
+}
+
+# PATH: the managers tell a file from a name by its slash and its ending.
+install_file() {
+    case $1 in /*) file=$1 ;; *) file=$PWD/${1#./} ;; esac
+    [ -f "$file" ] || fail "$file does not exist"
+    case $manager:$file in
+    apt:*.deb)
+        # shellcheck disable=SC2016 # dpkg-deb expands them.
+        fields=$(dpkg-deb -W --showformat '${Package} ${Version}' "$file")
+        version=${fields#* }
+        installed_apt "${fields% *}" && return
+        simulate_apt install "$file"
+        ;;
+    dnf:*.rpm) simulate_dnf install "$file" || return 0 ;;
+    apk:*.apk) simulate_apk add "$file" ;;
+    *) fail "the name of $file does not end as that of a package for $manager" ;;
+    esac
+    report install "$file"
 }
 
 # KEY NAME...
@@ -74,6 +71,7 @@ refuse() {
 installed_apt() {
     # shellcheck disable=SC2016 # dpkg-query expands them.
     rows=$(dpkg-query -W -f '${Status} ${Version};' "$1" 2>&1) || [ $? = 1 ] || fail "$rows"
+    case $state:$purge:$rows in absent:true:*' config-files '*) return 0 ;; esac
     case $state:$version in
     absent:*) case $rows in *' installed '* | *' half-'* | *' unpacked '* | *' triggers-'*) return 0 ;; esac ;;
     present:) case $rows in *' installed '*) return 0 ;; esac && providers_apt "$1" && return ;;
@@ -102,14 +100,16 @@ read_apt() {
 
 # With `-y`, as in the real command, apt refuses to change a held package or to remove an essential one.
 simulate_apt() {
-    output=$(read_apt apt-get -sqy ${version:+--allow-downgrades} "$@" 2>&1) || case $output in
+    simulated=true
+    # shellcheck disable=SC2086 # It is a list of options.
+    output=$(read_apt apt-get -sqy ${version:+--allow-downgrades} $apt_options "$@" 2>&1) || case $output in
         *'E: Held packages'*)
             held=$(printf '%s\n' "$output" | sed -n '/^The following held/,/^[^ ]/s/^  *//p' | tr '\n' ' ')
             fail "this would change packages that are held: ${held% }; \`apt-mark unhold\` releases them"
             ;;
         *) refuse '^E: |Depends: |Conflicts: |Breaks: ' ;;
     esac
-    report simulation "$(printf '%s\n' "$output" | grep -E '^(Inst|Conf|Remv) ' || :)"
+    report simulation "$(printf '%s\n' "$output" | grep -E '^(Inst|Conf|Remv|Purg) ' || :)"
 }
 
 install_apt() {
@@ -125,8 +125,8 @@ remove_apt() {
 
 # With no package lists, apt treats any installed version as the latest.
 require_lists_apt() {
-    eval "$(apt-config shell lists Dir::State::lists/d)"
-    for list in "${lists:-/var/lib/apt/lists}"/*Packages*; do
+    find_lists
+    for list in "$lists"/*Packages*; do
         if [ -e "$list" ]; then return; fi
     done
     report refused 'the host has no package lists, so it knows of no later version'
@@ -159,7 +159,8 @@ installed_dnf() {
 # misses one to a package that only provides the name.
 simulate_dnf() {
     # A host that is not strict would skip what it can't install, and report success.
-    output=$(dnf --assumeno --setopt=strict=True "$@" 2>&1) && return 1
+    # shellcheck disable=SC2086 # It is a list of options.
+    output=$(dnf --assumeno --setopt=strict=True $dnf_options "$@" 2>&1) && return 1
     case $output in
     *'Operation aborted'*) ;;
     *superuser*) fail "dnf needs superuser privileges, also to tell what it would do" ;;

@@ -2,7 +2,9 @@ use super::*;
 use crate::testing::{answer, commands, compare, summary};
 
 fn tool(state: PackageState) -> Arguments {
-    Arguments { name: vec!["tool".to_owned()], version: None, state, update: None }
+    let (version, update, max_age, file, purge, autoremove, recommends) = Default::default();
+    let name = vec!["tool".to_owned()];
+    Arguments { name, version, state, update, max_age, file, purge, autoremove, recommends }
 }
 
 #[test]

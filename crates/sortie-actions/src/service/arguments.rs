@@ -8,7 +8,7 @@ pub fn declaration() -> Declaration {
         help: "Start, stop or enable a service, with systemd, OpenRC or SysV.",
         known_as: &["systemd", "systemd_service"],
         arguments: Arguments::declare(),
-        check: |step| step.require_any(&["state", "enabled"]),
+        check: |step| step.require_any(&["state", "enabled", "masked"]),
         effect: |_| Effect::Idempotent,
         shows_diff: false,
     }
@@ -22,6 +22,8 @@ arguments! {
         state: Option<ServiceState>,
         /// Whether it starts at boot.
         enabled: Option<bool>,
+        /// Whether systemd refuses to start it at all.
+        masked: Option<bool>,
     }
 }
 

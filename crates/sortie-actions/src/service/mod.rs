@@ -23,6 +23,10 @@ pub(crate) fn prepare(service: Arguments, _: &StepContext) -> Prepared {
     if name.is_empty() || name.starts_with(['-', '.']) || name.contains(is_odd) {
         return Err(ActionError::new(format!("`{name}` is not the name of a service")));
     }
+    let runs = service.state.is_some() && !service.stops();
+    if service.masked == Some(true) && (runs || service.enabled == Some(true)) {
+        return Err(ActionError::new("a service that is masked can't be started or enabled"));
+    }
     Ok(Box::new(service))
 }
 
@@ -40,7 +44,12 @@ impl StateAction for Arguments {
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {
         // A unit goes on running when its file is removed.
         let is_left_over = answer.has("unit") && answer.text("state") != "stopped";
-        if answer.has("missing") && !(is_left_over && self.stops()) {
+        if self.masked.is_some() && answer.text("manager") != "systemd" {
+            return Err(ActionError::new("`masked` needs systemd, which is not running"));
+        }
+        // A mask keeps a package from starting its service, so it may come before the unit.
+        let needs_no_unit = self.masked == Some(true) || (self.state, self.enabled) == (None, None);
+        if answer.has("missing") && !(is_left_over && self.stops()) && !needs_no_unit {
             let error = missing(&self.name, answer);
             return Err(match self.stops() {
                 true => error.help("if it may be gone, guard the step with `only_if`"),
@@ -109,9 +118,12 @@ impl Arguments {
         let (name, mut commands) = (self.name.as_str(), Commands::default());
         let verb = state.and_then(|state| verb(state, &answer.text("state")));
         let starts = verb.is_some_and(|verb| verb != "stop");
-        if answer.has("masked") && (starts || self.enabled == Some(true)) {
-            return Err(ActionError::new(format!("{name} is masked"))
-                .help(format!("`systemctl unmask {name}` lets it start")));
+        if answer.has("masked") && self.masked == Some(false) {
+            commands.add(format!("unmask {name}"), [quote_all(["systemctl", "unmask", name])]);
+        } else if answer.has("masked") && (starts || self.enabled == Some(true)) {
+            return Err(
+                ActionError::new(format!("{name} is masked")).help("`masked: false` lets it start")
+            );
         }
         // A changed unit file may have gained an `ExecReload=`.
         if verb == Some("reload") && answer.has("no-reload") && !answer.has("stale") {
@@ -142,6 +154,9 @@ impl Arguments {
         }
         if let Some(verb) = verb {
             commands.add(format!("{verb} {name}"), control_commands(name, verb, answer));
+        }
+        if self.masked == Some(true) && !answer.has("masked") {
+            commands.add(format!("mask {name}"), [quote_all(["systemctl", "mask", name])]);
         }
         if answer.has("stale") {
             commands.prepend("systemctl daemon-reload");

@@ -2,7 +2,7 @@ use super::*;
 use crate::testing::{answer, commands, error, summary};
 
 fn web(state: ServiceState) -> Arguments {
-    Arguments { name: "web".to_owned(), state: Some(state), enabled: None }
+    Arguments { name: "web".to_owned(), state: Some(state), enabled: None, masked: None }
 }
 
 fn systemd(records: &[&str]) -> Answer {

@@ -6,6 +6,8 @@ use std::path::Path;
 use sortie_syntax::shell::quote;
 
 pub(crate) const COMMON: &str = include_str!("common.sh");
+/// Makes `$scratch`, a private folder that lasts as long as the script. A probe may write there.
+pub(crate) const SCRATCH: &str = include_str!("scratch.sh");
 /// How much of a command line a list of paths may take.
 const LONGEST_ARGUMENTS: usize = 60 << 10;
 
@@ -19,6 +21,11 @@ pub(crate) fn quote_path(path: &Path) -> String {
         }
     }
     word
+}
+
+/// Returns lines that set shell variables. Unlike a program's arguments, these can't be seen by other users.
+pub(crate) fn assign<const N: usize>(variables: [(&str, &str); N]) -> String {
+    variables.map(|(name, value)| format!("{name}={}\n", quote(value))).concat()
 }
 
 /// Returns lines that run `command` on all of `paths`. With no paths there are no lines.

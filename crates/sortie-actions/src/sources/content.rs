@@ -14,6 +14,8 @@ use sortie_syntax::vault::{self, Vault};
 
 use crate::error::ActionError;
 
+/// Larger files get no diff.
+pub(crate) const LONGEST_COMPARED: u64 = 256 << 10;
 const CHUNK: u64 = 256 << 10;
 /// Files of up to this size are hashed many at a time. The shell code has the same figure.
 const SMALL: u64 = 4 << 20;
@@ -53,6 +55,7 @@ impl Digests {
             digest: self.known.lock().entry(version).or_default().clone(),
             storage: Storage::File(path.into(), version),
             is_secret: false,
+            modified: None,
         }
     }
 
@@ -73,6 +76,7 @@ impl Digests {
                     storage,
                     digest: LazyDigest::default(),
                     is_secret: true,
+                    modified: None,
                 }),
             );
         }
@@ -90,12 +94,19 @@ pub(crate) struct FileContent {
     pub(super) digest: LazyDigest,
     /// It was decrypted, or made from a secret.
     pub is_secret: bool,
+    /// The time that the new file is to have, in seconds since 1970.
+    pub modified: Option<i64>,
 }
 
 #[derive(Clone)]
 enum Storage {
     Memory(Arc<[u8]>),
     File(Arc<Path>, FileVersion),
+    /// The host gets it by itself, with a command that takes the file to write as its last argument.
+    Host {
+        command: String,
+        size: u64,
+    },
 }
 
 impl From<Vec<u8>> for FileContent {
@@ -104,11 +115,26 @@ impl From<Vec<u8>> for FileContent {
             storage: Storage::Memory(bytes.into()),
             digest: LazyDigest::default(),
             is_secret: false,
+            modified: None,
         }
     }
 }
 
 impl FileContent {
+    pub fn on_host(command: String, size: u64, digest: &str) -> Self {
+        let digest = Arc::new(Mutex::new(Some(digest.to_owned())));
+        Self { storage: Storage::Host { command, size }, digest, is_secret: false, modified: None }
+    }
+
+    pub fn host_command(&self) -> Option<&str> {
+        if let Storage::Host { command, .. } = &self.storage { Some(command) } else { None }
+    }
+
+    /// Whether it can be read for a diff.
+    pub fn is_comparable(&self) -> bool {
+        self.size() <= LONGEST_COMPARED && self.host_command().is_none()
+    }
+
     pub fn is_small(&self) -> bool {
         self.size() <= SMALL
     }
@@ -117,6 +143,7 @@ impl FileContent {
         match &self.storage {
             Storage::Memory(bytes) => bytes.len() as u64,
             Storage::File(_, version) => version.size,
+            Storage::Host { size, .. } => *size,
         }
     }
 
@@ -127,6 +154,7 @@ impl FileContent {
                 return bytes.chunks(CHUNK as usize).try_for_each(|chunk| accept(chunk.to_vec()));
             }
             Storage::File(path, version) => (path, version),
+            Storage::Host { .. } => return Err(io::Error::other("a file that is on the host")),
         };
         let mut read = || {
             let file = File::open(path)?;

@@ -4,6 +4,7 @@
 //! to its other hosts. The other is the latest that the run has seen, which only a step on the controller may change;
 //! with a saved plan, it starts as the saved listing.
 
+mod archives;
 mod checkout;
 mod content;
 mod exclusions;
@@ -23,7 +24,7 @@ use sortie_syntax::template::read_template;
 use sortie_syntax::vault::Vault;
 use sortie_syntax::{Diagnostic, Source, Text};
 
-pub(crate) use content::{FileContent, unreadable};
+pub(crate) use content::{FileContent, LONGEST_COMPARED, unreadable};
 pub use exclusions::Exclusions;
 pub use local_work::LocalWork;
 pub use reviewed::Reviewed;
@@ -45,6 +46,7 @@ type SourceKey = (PathBuf, Vec<String>);
 pub struct Sources {
     reviewed: Reviewed,
     digests: Digests,
+    archives: archives::Archives,
     local_work: Arc<local_work::Periods>,
     histories: Mutex<HashMap<SourceKey, Arc<Mutex<History>>>>,
     /// What each task has read, until the engine takes it.

@@ -10,6 +10,7 @@ use super::content::{Digests, FileContent, unreadable};
 use super::exclusions::Exclusions;
 use crate::error::ActionError;
 
+#[derive(Clone)]
 pub(crate) enum LocalEntry {
     Folder { mode: u32 },
     File { content: FileContent, mode: u32 },

@@ -3,7 +3,7 @@
 use sortie_plan::{Arguments as _, Declaration, Effect, LocalTemplate, arguments};
 use sortie_syntax::template::Dialect;
 
-use crate::arguments::Upload;
+use crate::arguments::{Upload, Writing};
 
 pub fn declaration() -> Declaration {
     Declaration {
@@ -11,7 +11,7 @@ pub fn declaration() -> Declaration {
         help: "Render a file and put it on the host, if it differs.",
         known_as: &[],
         arguments: Arguments::declare(),
-        check: Upload::check,
+        check: Writing::check,
         effect: |_| Effect::Idempotent,
         shows_diff: true,
     }

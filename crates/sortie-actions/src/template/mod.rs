@@ -18,7 +18,7 @@ pub(crate) fn prepare(
     let source = match src {
         None => inline_source(upload.content)?,
         Some(src) => {
-            let name = source_name(&src.source)?.as_deref().map(rendered_name);
+            let name = source_name(&src.source.written)?.as_deref().map(rendered_name);
             let path = &src.source.path;
             let compile = |source| step.program().template_file(step.guard.site.step, path, source);
             let (template, mode) = step.sources.template(path, src.parsed, compile)?;

@@ -5,9 +5,7 @@ use crate::testing::{diff, path_answer, summary};
 
 fn rendered(is_secret: bool) -> CopyFile {
     let source = Content { text: "key = 1\n".to_owned(), is_secret }.into();
-    let (attributes, safeguards) = Default::default();
-    CopyFile::new(source, Destination { path: "/srv/a".to_owned(), attributes, safeguards })
-        .unwrap()
+    CopyFile::new(source, Destination::at("/srv/a".to_owned(), Default::default())).unwrap()
 }
 
 #[test]

@@ -4,8 +4,21 @@ use crate::testing::{answer, commands, error, summary};
 const ENTRY: &str = "entry app:x:1000:1000::/home/app:/bin/sh";
 
 fn app() -> Arguments {
-    let (name, groups) = ("app".to_owned(), Vec::new());
-    Arguments { name, groups, shell: None, home: None, system: false, state: Presence::Present }
+    Arguments {
+        name: "app".to_owned(),
+        groups: Vec::new(),
+        shell: None,
+        home: None,
+        system: false,
+        state: Presence::Present,
+        group: None,
+        uid: None,
+        comment: None,
+        password: None,
+        update_password: true,
+        create_home: None,
+        remove_home: false,
+    }
 }
 
 #[test]

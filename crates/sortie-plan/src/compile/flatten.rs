@@ -15,8 +15,8 @@ use crate::model::written::{Include, Written, WrittenRetry, WrittenSecret};
 use crate::program::Binding;
 use crate::{
     Action, Amount, Arg, FromValue, Graph, Group, Implied, Jitter, Limits, Node, Optional, Params,
-    Plan, Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, WaitFor, Window,
-    context,
+    Plan, Retry, Scope, ScopeId, Secret, SecretSource, Section, Step, StepId, Wait, WaitFor,
+    Window, context,
 };
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -159,12 +159,16 @@ impl Draft<'_> {
         id: StepId,
         inherited: &Inherited,
     ) {
+        let included = self.graph[id].group.as_ref().map(|it| it.steps.clone()).unwrap_or_default();
         let added: Vec<StepId> = group
             .children
             .iter()
             .map(|&child| self.add(file, child, Some(id), inherited))
             .collect();
         for (&child, step) in group.children.iter().zip(added) {
+            if self.steps[step.index()].implied == Some(Implied::OnChange) {
+                included.iter().for_each(|&it| self.graph.add_need(step, it, Wait::PerHost));
+            }
             for &(needed, wait) in &file.plan.steps[child].order.needs {
                 if let Some(needed) = self.scopes[file.scope.index()].steps[needed] {
                     self.graph.add_need(step, needed, wait);

@@ -221,7 +221,8 @@ impl Lock {
 #[derive(Clone, Debug)]
 pub struct Foreach {
     pub(crate) over: Over,
-    pub(crate) name: String,
+    /// What templates call the item.
+    pub name: String,
 }
 
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use sortie_syntax::{Data, Text};
 use super::Parser;
 use crate::declaration::SourceEffect;
 use crate::reader::{Reader, spelled};
-use crate::shape::Table;
+use crate::shape::{Shape, Table};
 use crate::uses::Role;
 use crate::{
     ActionCall, Argument, ArgumentKind, Checks, Declaration, WrittenArgument, WrittenValue,
@@ -112,8 +112,10 @@ impl Reader {
             | ArgumentKind::LocalTemplate
             | ArgumentKind::LocalOutput => self.path(given, Role::Body).map(WrittenValue::Text),
             ArgumentKind::Script => self.script(given, Role::Body).map(WrittenValue::Script),
-            ArgumentKind::Value(_, typed) => {
-                let data = self.ok(Data::parse(&spelled(node)))?;
+            ArgumentKind::Value(shape, typed) => {
+                let keeps_types = matches!(shape, Shape::Any);
+                let node = if keeps_types { node.clone() } else { spelled(node) };
+                let data = self.ok(Data::parse(&node))?;
                 self.ok(typed(data)).map(WrittenValue::Typed)
             }
         };

@@ -63,6 +63,29 @@ steps:
       - service: {name: a, state: reloaded, enabled: true}
       - user: {name: a, groups: [b], shell: /bin/sh, home: /a, system: true, state: present}
       - authorized_key: {user: a, key: ssh-ed25519 AAAA, state: absent}
+      - download: {url: "https://example.com/a", dest: /srv/a, checksum: "md5:d41d8cd98f00b204e9800998ecf8427e", overwrite: false}
+      - http: {url: "https://example.com", method: PUT, json: {a: 1}, headers: {A: b}, user: a, password: b, verify_tls: false}
+      - http: {url: "https://example.com", form: {a: b}, status: [200], read_only: true}
+      - http: {url: "https://example.com", body: a}
+      - unpack: {host_src: /srv/a, dest: /srv/b, strip: 1, outside_links: true}
+      - git: {repo: /srv/a, dest: /srv/b, ref: main, force: true, depth: 1, submodules: false, bare: false, accept_host_key: true}
+      - file: {path: /srv/a, recurse: true, mode: "u=rwX"}
+      - line: {path: /srv/a, line: a, after: b, backrefs: false}
+      - replace: {path: /srv/a, match: a, with: b}
+      - snippet: {path: /srv/a, name: a, content: b, comment: ";", before: BOF}
+      - stat: {path: /srv/a, follow: true}
+      - find: {path: /srv, kind: any, older_than: 1h, hidden: true}
+      - package: {name: a, max_age: 1h, purge: true, autoremove: true, recommends: false}
+      - repository: {name: a, url: "https://example.com", key: /a.asc, suite: a, components: [a], architectures: [amd64]}
+      - service: {name: a, masked: true}
+      - user: {name: a, uid: 1, password: "*", update_password: false, create_home: false}
+      - user: {name: a, state: absent, remove_home: true}
+      - group: {name: a, gid: 1}
+      - authorized_key: {key: ssh-ed25519 AAAA, exclusive: true}
+      - cron: {name: a, schedule: "@daily", command: a, file: a}
+      - sysctl: {name: a.b, value: 1, live: false, optional: true}
+      - mount: {path: /a, src: a, type: a, options: a, dump: 0, pass: 2}
+      - ensure: {current: echo a, wanted: a, apply: "true"}
       - wait: 5s
       - wait: {port: 80, host: "::1"}
       - wait: {url: "http://localhost", status: [200, 204]}

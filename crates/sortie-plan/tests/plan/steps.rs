@@ -86,7 +86,7 @@ fn scalars_keep_their_spelling() {
     assert!(matches!(body("b"), Body::Script(script) if script.as_literal() == Some("true")));
     for (key, bits) in [("c", 0o644), ("d", 0o2755)] {
         let Action::State(file) = &step(&program, key).action else { panic!() };
-        assert_eq!(file.typed().unwrap().fixed(), Some(&Mode(bits)));
+        assert_eq!(file.typed().unwrap().fixed(), Some(&Mode::Octal(bits)));
     }
 }
 

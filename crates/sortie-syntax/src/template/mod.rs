@@ -31,6 +31,7 @@ pub use ansible::{BARE_NAMES, BareNames, LocalFiles, SEARCH_PATH, SearchPath, is
 pub use data::Data;
 pub use derived_secrets::{SHORTEST_PART, track_parser};
 pub use expr::Expr;
+pub use filters::patterns::standalone::{Regex, RegexError};
 pub use globals::{GLOBALS, Globals, KnownSecrets};
 pub use includes::{
     FileOptions, ReadTemplate, read_template, role_of, search_bases, template_on_disk,

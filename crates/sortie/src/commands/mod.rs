@@ -8,7 +8,9 @@ mod exec;
 mod facts;
 mod hosts;
 mod init;
+mod library;
 mod man;
+mod params;
 mod ping;
 mod plan;
 mod report;
@@ -67,6 +69,7 @@ pub enum Command {
     Approve(approve::Arguments),
     Schedule(schedule::Arguments),
     Init(init::Arguments),
+    Library(library::Arguments),
     Schema(schema::Arguments),
     Completions(completions::Arguments),
     Man(man::Arguments),
@@ -90,6 +93,7 @@ impl Command {
             Command::Approve(arguments) => arguments.run(console),
             Command::Schedule(arguments) => arguments.run(console),
             Command::Init(arguments) => arguments.run(console),
+            Command::Library(arguments) => arguments.run(console),
             Command::Schema(arguments) => arguments.run(console),
             Command::Completions(arguments) => arguments.run(documented(), console),
             Command::Man(arguments) => arguments.run(documented(), console),

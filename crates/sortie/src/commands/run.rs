@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use sortie_engine::{Job, Options};
 use sortie_notify::notify_of_refusal;
-use sortie_plan::{Param, Plan};
-use sortie_syntax::value;
-use sortie_text::{Style, indent, one_line, table};
+use sortie_plan::Plan;
+use sortie_text::{Style, one_line};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult, Refusal};
@@ -98,7 +97,6 @@ pub fn describe(path: &Path, console: &Console) -> ExitResult {
         Style::Bold.paint("Usage:"),
         one_line(&path.display().to_string())
     );
-    let mut rows = Vec::new();
     for (name, param) in &plan.params {
         let assignment = format!("{}=<{}>", one_line(name), param.kind);
         usage += &if param.default.is_some() {
@@ -106,29 +104,14 @@ pub fn describe(path: &Path, console: &Console) -> ExitResult {
         } else {
             format!(" {assignment}")
         };
-        rows.push(vec![Style::Bold.paint(one_line(name)), param.kind.to_string(), about(param)]);
     }
-    let params = match rows.is_empty() {
+    let params = match plan.params.is_empty() {
         true => "This plan has no params.".to_owned(),
-        false => format!("{}\n{}", Style::Bold.paint("Params:"), indent("  ", &table(&rows))),
+        false => format!("{}\n{}", Style::Bold.paint("Params:"), super::params::describe(&plan)),
     };
     let parts = [usage + " [OPTIONS]", params, "`sortie run --help` lists the options.".to_owned()];
     let parts: Vec<String> =
         plan.description.as_deref().map(one_line).into_iter().chain(parts).collect();
     console.result(&parts.join("\n\n"));
     Ok(Exit::Ok)
-}
-
-fn about(param: &Param) -> String {
-    let mut words: Vec<String> = param.description.iter().cloned().collect();
-    words.push(match param.default.as_ref().map(value::to_json) {
-        None => "[required]".to_owned(),
-        Some(serde_json::Value::String(text)) if !text.is_empty() => format!("[default: {text}]"),
-        Some(other) => format!("[default: {other}]"),
-    });
-    if !param.choices.is_empty() {
-        let choices: Vec<String> = param.choices.iter().map(value::display).collect();
-        words.push(format!("[one of: {}]", choices.join(", ")));
-    }
-    one_line(&words.join(" "))
 }

@@ -1,5 +1,6 @@
 //! A module for each parser.
 
+mod action;
 mod ansible;
 mod inventory;
 mod known_hosts;
@@ -46,4 +47,5 @@ targets! {
     ssh_config: ssh_config::SSH_CONFIG, 2000;
     known_hosts: known_hosts::KNOWN_HOSTS, 5000;
     replies: replies::REPLIES, 3000;
+    action: action::ACTION, 4000;
 }

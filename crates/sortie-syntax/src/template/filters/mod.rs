@@ -9,7 +9,7 @@ mod comment;
 mod encodings;
 mod passwords;
 mod paths;
-mod patterns;
+pub(super) mod patterns;
 mod query;
 mod random;
 mod results;

@@ -3,7 +3,7 @@
 use sortie_actions::{Answer, Commands, Probe};
 use sortie_remote::CommandResult;
 
-use super::ActionRunner;
+use super::{ActionRunner, LONGEST_ANSWER};
 use crate::connections::{describe_exit, last_error_line};
 use crate::executor::Halt;
 use crate::executor::delivery;
@@ -16,12 +16,17 @@ impl ActionRunner<'_> {
         probe: &Probe,
         before: &Answer,
     ) -> Result<(), Halt> {
+        let mut request = self.request(commands.script(), commands.author)?;
+        if self.action.commands_answer() {
+            request.max_output = LONGEST_ANSWER;
+        }
         self.task.result.command = Some(commands.text().into());
         self.task.result.diff = commands.diff.as_deref().map(Into::into);
         self.task.change(commands.summary.clone()).await?;
-        let result = delivery::execute(self.task, self.task.host.script(commands.script())).await?;
+        let result = delivery::execute(self.task, request).await?;
         let ended = self.finish_commands(&commands.summary, &result, Some(before)).await;
-        if ended.is_err() && self.ask(probe).await.is_ok_and(|after| after == *before) {
+        let can_tell = !self.action.commands_answer();
+        if ended.is_err() && can_tell && self.ask(probe).await.is_ok_and(|after| after == *before) {
             self.mark_unchanged();
         }
         ended
@@ -34,7 +39,14 @@ impl ActionRunner<'_> {
         result: &CommandResult,
         before: Option<&Answer>,
     ) -> Result<(), Halt> {
-        let ended = match self.expect_success(summary, result) {
+        let succeeded = self.expect_success(summary, result);
+        if self.action.commands_answer() {
+            let output = &mut self.task.result;
+            (output.stdout, output.stdout_base64, output.stdout_loss) = Default::default();
+            succeeded?;
+            return self.check_answer(Answer::new(result.stdout.bytes.clone())).await;
+        }
+        let ended = match succeeded {
             Ok(()) => self.check(before).await,
             failed => failed,
         };
@@ -58,14 +70,17 @@ impl ActionRunner<'_> {
         if result.exit.code() == Some(0) {
             return Ok(());
         }
-        let stderr = result.stderr.text();
-        let reason = match stderr.trim() {
-            "" => format!("the command {}", describe_exit(result.exit)),
-            _ => last_error_line(result),
-        };
-        let mut failure = self.host_failure(format!("could not {summary}: {reason}"));
+        let mut failure = self.host_failure(format!("could not {summary}: {}", cause_of(result)));
         // The line that mentions permission is often not the last.
-        failure.help = failure.help.or_else(|| self.sudo_hint(&stderr));
+        failure.help = failure.help.or_else(|| self.sudo_hint(&result.stderr.text()));
         Err(failure.into())
+    }
+}
+
+/// Why a command failed, in its own words if it has any.
+pub(super) fn cause_of(result: &CommandResult) -> String {
+    match result.stderr.text().trim() {
+        "" => format!("the command {}", describe_exit(result.exit)),
+        _ => last_error_line(result),
     }
 }

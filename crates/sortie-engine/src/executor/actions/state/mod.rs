@@ -6,20 +6,23 @@ mod commands;
 mod shared;
 mod transfer;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use sortie_actions::{
-    ActionError, Answer, Change, CompareContext, NOT_REFRESHED, Probe, Refresh, StateAction,
-    StepContext,
+    ActionError, Answer, Author, Change, CompareContext, NOT_REFRESHED, Probe, Refresh,
+    StateAction, StepContext,
 };
 use sortie_plan::ActionCall;
 use sortie_remote::Request;
+use sortie_syntax::shell::Purpose;
 
 pub(crate) use shared::Files;
 pub(super) use shared::{begin_local_work, read_source};
 
 use crate::connections::last_error_line;
-use crate::executor::{Halt, Recovered, Task};
+use crate::executor::{Halt, Recovered, Task, check_pipelines};
+use commands::cause_of;
 use shared::{HostFiles, blocking, record_source, source_reader};
 use sortie_journal::event::{Failure, Preview};
 
@@ -29,15 +32,42 @@ struct ActionRunner<'a> {
     task: &'a mut Task,
     action: Arc<dyn StateAction>,
     files: Arc<HostFiles>,
+    /// What the action has named to follow it.
+    following: Vec<Box<dyn StateAction>>,
 }
 
 pub(super) async fn perform(task: &mut Task, call: &ActionCall) -> Result<(), Halt> {
-    let action = prepare(task, call).await?.into();
-    let files = task.run().files.of_host(task.execution.connections.name(task.host.on));
-    let performed = ActionRunner { task, action, files }.run().await;
+    let action = prepare(task, call).await?;
+    let performed = run_all(task, action).await;
     // A large file is hashed on its way to the host, so its hash is known only now.
     record_source(task).await?;
     performed
+}
+
+/// Runs an action and those that follow it, and joins their results. A dry run goes on after a withheld change.
+async fn run_all(task: &mut Task, first: Box<dyn StateAction>) -> Result<(), Halt> {
+    let files = task.run().files.of_host(task.execution.connections.name(task.host.on));
+    let (mut queue, mut outcome) = (VecDeque::from([first]), Ok(()));
+    while let Some(action) = queue.pop_front() {
+        let result = &mut task.result;
+        let (changed, message, diff) = (result.changed, result.message.take(), result.diff.take());
+        let (action, files, following) = (action.into(), files.clone(), Vec::new());
+        let mut runner = ActionRunner { task, action, files, following };
+        let ended = runner.run().await;
+        queue.extend(runner.following);
+        let join = |earlier, separator, later: &mut Option<Box<str>>| {
+            let parts: Vec<Box<str>> = [earlier, later.take()].into_iter().flatten().collect();
+            *later = (!parts.is_empty()).then(|| parts.join(separator).into());
+        };
+        task.result.changed |= changed;
+        join(message, ", ", &mut task.result.message);
+        join(diff, "", &mut task.result.diff);
+        match ended {
+            Err(Halt::Withheld(Preview::WouldChange)) => outcome = ended,
+            _ => ended?,
+        }
+    }
+    outcome
 }
 
 async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
@@ -58,7 +88,7 @@ async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>,
 }
 
 impl ActionRunner<'_> {
-    async fn run(mut self) -> Result<(), Halt> {
+    async fn run(&mut self) -> Result<(), Halt> {
         // The commands have run, so a probe would find nothing left to do and hide how they ended.
         if let Some(Recovered::Finished(result)) = self.task.recovered.take() {
             self.task.result.changed = true;
@@ -69,7 +99,7 @@ impl ActionRunner<'_> {
             self.refresh(refresh).await?;
         }
         let Some(probe) = self.action.probe() else {
-            let is_withheld = refresh.is_some() && self.task.is_dry_run();
+            let is_withheld = refresh.is_some() && self.task.host.package_lists().lack_refresh;
             self.task.result.message = is_withheld.then(|| NOT_REFRESHED.into());
             return Ok(());
         };
@@ -82,7 +112,6 @@ impl ActionRunner<'_> {
             false => None,
         };
         let (before, change) = self.compare(&probe).await?;
-        self.task.result.value = self.action.value().map(Box::new);
         match change {
             None => Ok(()),
             Some(Change::Commands(commands)) => self.run_commands(commands, &probe, &before).await,
@@ -98,6 +127,11 @@ impl ActionRunner<'_> {
     }
 
     async fn refresh(&mut self, refresh: &Refresh) -> Result<(), Halt> {
+        if let Some(probe) = &refresh.unless
+            && self.ask(probe).await?.has("fresh")
+        {
+            return Ok(());
+        }
         if self.task.is_dry_run() {
             self.task.host.lane().await?;
             self.task.host.package_lists().lack_refresh = true;
@@ -123,38 +157,54 @@ impl ActionRunner<'_> {
     }
 
     async fn compare_answer(&mut self, answer: Answer) -> Result<(Answer, Option<Change>), Halt> {
-        self.call(|action, context| action.compare(&answer, context).map(|change| (answer, change)))
-            .await
+        self.read(answer, |action, answer, context| action.compare(answer, context)).await
     }
 
     async fn check(&mut self, before: Option<&Answer>) -> Result<(), Halt> {
         let Some(probe) = self.action.check_probe(before) else { return Ok(()) };
         let answer = self.ask(&probe).await?;
-        self.call(move |action, context| action.check(&answer, context)).await
+        self.check_answer(answer).await
+    }
+
+    async fn check_answer(&mut self, answer: Answer) -> Result<(), Halt> {
+        self.read(answer, |action, answer, context| action.check(answer, context)).await.map(drop)
+    }
+
+    fn request(&self, script: String, author: Author) -> Result<Request, Failure> {
+        match author {
+            Author::Sortie => Ok(self.task.host.script(script)),
+            Author::Plan => check_pipelines(self.task.host.user_script(script), Purpose::Command),
+        }
     }
 
     async fn ask(&self, probe: &Probe) -> Result<Answer, Halt> {
-        let request = self.task.host.script(probe.script.clone());
+        let request = self.request(probe.script.clone(), probe.author)?;
         let result =
             self.task.host.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
         if result.exit.code() != Some(0) {
-            return Err(self.host_failure(last_error_line(&result)).into());
+            let message = match probe.author {
+                Author::Sortie => last_error_line(&result),
+                Author::Plan => format!("could not find the current state: {}", cause_of(&result)),
+            };
+            return Err(self.host_failure(message).into());
         }
         if result.stdout.cut.is_some() || result.stdout.incomplete {
             let message =
                 "the host's answer was cut short: it is over 256 MiB, or the host's disk is full";
             return Err(Failure::action(message).into());
         }
-        Ok(Answer::new(result.stdout.bytes))
+        Ok(match probe.author {
+            Author::Sortie => Answer::new(result.stdout.bytes),
+            Author::Plan => Answer::of_output(result.stdout.bytes),
+        })
     }
 
-    /// Calls a method of the action that may block.
-    async fn call<T: Send + 'static>(
+    /// Has the action read an answer with `method`, which may block. Its value is kept even if `method` fails.
+    async fn read<T: Send + 'static>(
         &mut self,
-        method: impl FnOnce(&dyn StateAction, &CompareContext) -> Result<T, ActionError>
-        + Send
-        + 'static,
-    ) -> Result<T, Halt> {
+        answer: Answer,
+        method: fn(&dyn StateAction, &Answer, &CompareContext) -> Result<T, ActionError>,
+    ) -> Result<(Answer, T), Halt> {
         let context = CompareContext {
             masker: self.task.run().masker.clone(),
             diff: self.task.host.settings.diff,
@@ -162,12 +212,22 @@ impl ActionRunner<'_> {
             stale_package_lists: self.task.host.package_lists().lack_refresh,
         };
         let action = self.action.clone();
-        let returned = blocking(move || method(&*action, &context)).await?;
+        let (value, returned) = blocking(move || {
+            let value = action.value(&answer);
+            let returned = method(&*action, &answer, &context);
+            (value, returned.and_then(|returned| Ok((action.then(&answer)?, answer, returned))))
+        })
+        .await?;
+        if let Some(value) = value? {
+            self.task.result.value = Some(Box::new(value));
+        }
         if let Err(ActionError::StalePackageLists { refusal }) = &returned {
             self.task.result.stderr.clone_from(refusal);
             self.task.result.message = Some(NOT_REFRESHED.into());
         }
-        Ok(returned?)
+        let (following, answer, returned) = returned?;
+        self.following = following;
+        Ok((answer, returned))
     }
 
     /// Records that a change which [`Task::change`] announced was not made.

@@ -84,8 +84,9 @@ impl ActionRunner<'_> {
             self.files.pending_modes.add(changes.modes());
         }
         self.task.change(changes.summary()).await?;
-        let backup = script.backup().map(|path| json!({"backup": path.to_string_lossy()}));
-        self.task.result.value = backup.or_else(|| self.action.value()).map(Box::new);
+        if let Some(path) = script.backup() {
+            self.task.result.value = Some(Box::new(json!({"backup": path.to_string_lossy()})));
+        }
         Ok(())
     }
 
@@ -106,7 +107,10 @@ impl ActionRunner<'_> {
     ) -> Failure {
         if let UploadFailure::Rejected(path) = failure {
             let reason = script.with_real_paths(&last_error_line(result));
-            return Failure::action(format!("`validate` rejected the new {path}: {reason}"));
+            return Failure::action(format!(
+                "{} rejected the new {path}: {reason}",
+                changes.validator()
+            ));
         }
         // The first error is the cause of the later ones.
         let stderr = result.stderr.text();

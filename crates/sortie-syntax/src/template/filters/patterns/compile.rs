@@ -15,6 +15,7 @@ use crate::template::filters::{Given, invalid};
 static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
 const MAX_COMPILED: usize = 256;
 
+#[derive(Clone, Debug)]
 pub(super) struct Pattern {
     regex: Arc<Regex>,
     dialect: Dialect,

@@ -1,6 +1,7 @@
 //! Regular expressions.
 
 mod compile;
+pub(in crate::template) mod standalone;
 
 use fancy_regex::Captures;
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs, from_args};

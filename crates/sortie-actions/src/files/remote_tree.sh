@@ -37,14 +37,30 @@ digest_one() {
     fi
 }
 
-# NAME...
+# NAME...: if `inside` is set, only a link to a folder under that path counts as leading to a folder.
 links() {
     for name; do
         [ -L "$name" ] || continue
         read_link "$name"
         report link "$name//$target"
-        if [ -d "$name" ]; then report leads_to_folder "$name"; fi
+        [ -d "$name" ] || continue
+        [ -z "${inside-}" ] || case $(cd -P "$name" && pwd)/ in "$inside"*) ;; *) continue ;; esac
+        report leads_to_folder "$name"
     done
+}
+
+# Lists everything, with each file's digest and each link's target.
+# shellcheck disable=SC2016 # The inner shells expand them.
+list_source() {
+    list_all -name '.sortie-stage-*'
+    # Each sha256sum prints such names in its own way.
+    odd=$(printf '*[\\\\\n\r]*')
+    printf 'digests '
+    find . -type f ! -path "$odd" -exec sha256sum {} + 2>/dev/null || :
+    printf '\0'
+    find . -type f -path "$odd" -exec sh -c \
+        'for f; do d=$(sha256sum <"$f") && printf "digest_of %s  %s\0" "${d%% *}" "$f"; done' sh {} +
+    find . -type l -exec sh -c 'for l; do printf "link %s//%s\0" "$l" "$(readlink "$l")"; done' sh {} +
 }
 
 # PATH...: reports each file's content. A NUL, which would end the record, becomes a byte that no text holds.

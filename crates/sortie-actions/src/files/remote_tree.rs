@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use crate::files::{STAGE_PREFIX, Stat, is_hashed_in_bulk, path_of};
+use super::path_state::path_of;
+use super::stat::{Kind, Stat};
+use super::upload::{STAGE_PREFIX, is_hashed_in_bulk};
+use crate::error::ActionError;
 use crate::probe::Answer;
 use crate::shell::{for_all, quote_path};
-use crate::sources::{Exclusions, LocalEntry, LocalTree};
+use crate::sources::{Exclusions, FileContent, LocalEntry, LocalTree};
 
-pub(super) const FUNCTIONS: &str = include_str!("remote_tree.sh");
+pub(crate) const TREE_FUNCTIONS: &str = include_str!("remote_tree.sh");
 
 /// What a host has in the folder.
-pub(super) struct RemoteTree<'a> {
+pub(crate) struct RemoteTree<'a> {
     pub entries: BTreeMap<&'a Path, Stat>,
     pub digests: HashMap<&'a Path, &'a [u8]>,
     pub targets: HashMap<&'a Path, &'a Path>,
@@ -22,7 +25,7 @@ impl<'a> RemoteTree<'a> {
     /// Returns shell code that lists the paths of `tree`. With `everything`, it also lists all else that is there.
     pub fn calls(tree: &LocalTree, everything: Option<&Exclusions>) -> String {
         let (mut bulk, mut others, mut maybe_links) = (Vec::new(), Vec::new(), Vec::new());
-        let mut calls = format!("[ -d \"$path\" ] || exit 0\ncd \"$path\"\n{FUNCTIONS}");
+        let mut calls = format!("[ -d \"$path\" ] || exit 0\ncd \"$path\"\n{TREE_FUNCTIONS}");
         for (name, local) in tree {
             let name = Path::new(".").join(name);
             match local {
@@ -59,18 +62,45 @@ impl<'a> RemoteTree<'a> {
             || name.ancestors().filter_map(|name| self.entries.get(name)).any(Stat::is_private)
     }
 
+    /// Turns what `list_source` reported into a tree to copy from. `command` says how the host gets each file.
+    pub fn to_source(
+        &self,
+        exclusions: &Exclusions,
+        command: impl Fn(&Path) -> String,
+    ) -> Result<LocalTree, ActionError> {
+        let mut tree = LocalTree::new();
+        for (&name, &Stat { kind, mode, size, .. }) in &self.entries {
+            let above = name.parent().filter(|parent| parent.file_name().is_some());
+            if exclusions.cover(name, kind == Kind::Folder)
+                || above.is_some_and(|it| !tree.contains_key(it))
+            {
+                continue;
+            }
+            let entry = match (kind, self.digests.get(name), self.targets.get(name)) {
+                (Kind::Folder, ..) => LocalEntry::Folder { mode },
+                (Kind::Link, _, Some(target)) => LocalEntry::Link(target.to_path_buf()),
+                (Kind::File, Some(digest), _) => {
+                    let digest = String::from_utf8_lossy(digest);
+                    LocalEntry::File {
+                        content: FileContent::on_host(command(name), size, &digest),
+                        mode,
+                    }
+                }
+                _ => {
+                    let name = name.display();
+                    return Err(ActionError::new(format!(
+                        "{name} is not a readable file, a folder or a link"
+                    )));
+                }
+            };
+            tree.insert(name.to_owned(), entry);
+        }
+        Ok(tree)
+    }
+
     pub fn read(answer: &'a Answer) -> Self {
         let name = |bytes: &'a [u8]| bytes.strip_prefix(b"./").map(path_of);
-        let entries = answer.all("entries").flat_map(|list| {
-            let mut rest = list;
-            std::iter::from_fn(move || {
-                let (record, after) = split(rest, b"//\n")?;
-                rest = after;
-                Some(record)
-            })
-        });
-        let entries =
-            entries.filter_map(Stat::parse).filter_map(|(stat, path)| Some((name(path)?, stat)));
+        let entries = listed(answer).filter_map(|(stat, path)| Some((name(path)?, stat)));
         let digests = answer
             .all("digests")
             .flat_map(|list| list.split(|&byte| byte == b'\n'))
@@ -88,6 +118,18 @@ impl<'a> RemoteTree<'a> {
             links_to_folders: answer.all("leads_to_folder").filter_map(name).collect(),
         }
     }
+}
+
+/// Reads the `entries` records. Each entry's second half is what its format has after the size.
+pub(crate) fn listed(answer: &Answer) -> impl Iterator<Item = (Stat, &[u8])> {
+    let entries = answer.all("entries").flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let (record, after) = split(rest, b"//\n")?;
+            rest = after;
+            Some(record)
+        })
+    });
+    entries.filter_map(Stat::parse)
 }
 
 fn split<'a>(bytes: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {

@@ -1,12 +1,46 @@
-//! The `match` of a `line` step.
+//! The regular expressions that actions take.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 use sortie_plan::{FromValue, Shape, ValueType, invalid, scalar};
+use sortie_syntax::template::Regex;
 use sortie_syntax::{Diagnostic, Value};
+
+/// A regular expression for a whole text, in which `^` and `$` match at each line.
+#[derive(Clone, Debug)]
+pub struct TextPattern(pub Regex);
+
+impl ValueType for TextPattern {
+    const SHAPE: Shape = Shape::Text;
+}
+
+impl FromValue for TextPattern {
+    fn from_value(value: &Value) -> Result<Self, Diagnostic> {
+        compile(&scalar(value, "a regular expression")?, true).map(Self)
+    }
+}
+
+fn compile(text: &str, is_multiline: bool) -> Result<Regex, Diagnostic> {
+    if text.is_empty() {
+        return Err(invalid("the pattern is empty, so it would match every line"));
+    }
+    if text.contains('\u{8}') {
+        return Err(invalid("the pattern holds a backspace")
+            .help("that is what `\\b` is in YAML's double quotes: use single quotes"));
+    }
+    Regex::new(text, is_multiline).map_err(|error| {
+        let report = error.to_string();
+        let cause =
+            report.lines().last().unwrap_or_default().rsplit(": ").next().unwrap_or_default();
+        invalid(format!("`{text}` is not a regular expression: {cause}"))
+    })
+}
 
 /// A regular expression that some line can match.
 #[derive(Clone, Debug)]
-pub struct Pattern(pub regex::Regex);
+pub struct Pattern {
+    pub regex: Regex,
+    pub text: String,
+}
 
 impl ValueType for Pattern {
     const SHAPE: Shape = Shape::Text;
@@ -15,24 +49,13 @@ impl ValueType for Pattern {
 impl FromValue for Pattern {
     fn from_value(value: &Value) -> Result<Self, Diagnostic> {
         let text = scalar(value, "a regular expression")?;
-        if text.is_empty() {
-            return Err(invalid("the pattern is empty, so it would match every line"));
-        }
-        let regex = regex::Regex::new(&text).map_err(|error| {
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            invalid(format!("`{text}` is not a regular expression: {cause}"))
-        })?;
+        let regex = compile(&text, false)?;
         let parse = |text| regex_syntax::parse(text).ok();
         let tree = parse(&text);
         // In `a|b` only the last branch gets the newline, and `(?x)` ignores it.
         if text.ends_with('\n') && tree != parse(text.trim_end_matches('\n')) {
             return Err(invalid("the pattern ends in a newline, which no line can match")
                 .help("YAML ends a `>` or `|` block with one: write `>-`, or use quotes"));
-        }
-        if text.contains('\u{8}') {
-            return Err(invalid("the pattern holds a backspace")
-                .help("that is what `\\b` is in YAML's double quotes: use single quotes"));
         }
         if tree.as_ref().is_some_and(ends_in_carriage_return) {
             return Err(invalid("the pattern ends in a carriage return, which no line can match")
@@ -44,7 +67,7 @@ impl FromValue for Pattern {
                  `\\$` is a dollar sign",
             ));
         }
-        Ok(Self(regex))
+        Ok(Self { regex, text })
     }
 }
 
@@ -117,9 +140,9 @@ mod tests {
             let text: String = [1, 10, 100, 1000].map(|unit| pieces[number / unit % 10]).concat();
             let Ok(tree) = regex_syntax::parse(&text) else { continue };
             if advance(&tree, START) == 0 {
-                let regex = regex::Regex::new(&text).unwrap();
+                let Ok(regex) = Regex::new(&text, false) else { continue };
                 assert!(
-                    !["", "a", "aaaa", " a "].iter().any(|line| regex.is_match(line)),
+                    !["", "a", "aaaa", " a "].iter().any(|line| regex.is_match(line).unwrap()),
                     "{text}"
                 );
             }

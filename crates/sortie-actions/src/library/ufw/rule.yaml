@@ -1,0 +1,33 @@
+description: A rule of ufw. It does not turn ufw on.
+params:
+  rule: {choices: [allow, deny, reject, limit], default: allow}
+  port: {type: string, default: null, description: "A port, a range such as 6000:6007, or several with commas"}
+  proto: {choices: [any, tcp, udp], default: any}
+  from: {default: any, description: An address or a network}
+  to: {default: any, description: An address or a network}
+  direction: {choices: [in, out], default: in}
+  state: {choices: [present, absent], default: present}
+env: {LC_ALL: C}
+vars:
+  rule: >-
+    {{ [params.rule, params.direction, 'from', params.from, 'to', params.to]
+       + (['port', params.port] if params.port is not none else [])
+       + (['proto', params.proto] if params.proto != 'any' else []) }}
+  delete: "{{ ['delete'] if params.state == 'absent' else [] }}"
+steps:
+  - id: params
+    assert:
+      that: params.port is not none or params.from != 'any' or params.to != 'any'
+      message: Give `port`, `from` or `to`, since the rule would be for all traffic.
+  - id: rule
+    name: ufw {{ params.rule }}
+    ensure:
+      # A dry run of ufw prints the rules only if they would change.
+      current: |
+        said=$(ufw --dry-run {{ vars.delete + vars.rule }})
+        case $said in
+          *'### RULES ###'*) echo {{ 'absent' if params.state == 'present' else 'present' }} ;;
+          *) echo {{ params.state }} ;;
+        esac
+      wanted: "{{ params.state }}"
+      apply: ufw {{ vars.delete + vars.rule }}
