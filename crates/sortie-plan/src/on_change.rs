@@ -25,6 +25,12 @@ impl Program {
     }
 }
 
-/// The values of the params and items that handlers read, by name. They say what the handlers act on, so that a restart
-/// of one service does not stand for another's.
-pub type Subject = BTreeMap<String, String>;
+/// The values that handlers read, by name. They say what the handlers act on, so that a restart of one service does not
+/// stand for another's.
+#[derive(Default)]
+pub struct Subject {
+    /// Params and items.
+    pub given: BTreeMap<String, String>,
+    /// Variables of the host.
+    pub of_host: BTreeMap<String, String>,
+}

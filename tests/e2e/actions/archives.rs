@@ -74,6 +74,11 @@ fn nothing_lands_outside_and_a_refused_archive_changes_nothing() {
     assert_eq!(site.sh("ls /opt/elsewhere"), "");
 
     site.converge("- unpack: {host_src: /opt/link.tar, dest: /srv/out, outside_links: true}");
+    site.sh(
+        "cd /opt/in; zip -q ../a.zip file; mv ../a.zip '../a[1].zip'; zip -q ../a1.zip sub/file",
+    );
+    site.converge("- unpack: {host_src: '/opt/a[1].zip', dest: /srv/zip}");
+    assert_eq!(site.sh("ls /srv/zip"), "file");
     site.sh("mkdir /srv/out/real; ln -sfn real /srv/out/sub");
     site.converge("- unpack: {host_src: /opt/good.tar, dest: /srv/out}");
     assert_eq!(site.host().read("/srv/out/real/file"), "new\n");

@@ -53,6 +53,8 @@ fn a_commit_and_its_submodules_are_checked_out_and_a_failure_leaves_nothing() {
             format!("{commit}\n2")
         );
     }
+    site.sh("cd /srv/full/lib; git commit -q --allow-empty -m mine");
+    site.refuses(&[("git: {repo: /opt/top, dest: /srv/full}", "local commits in a submodule")]);
     site.sh("rm -r /srv/*; mkdir /srv/used; touch /srv/used/file");
     site.refuses(&[
         ("git: {repo: /opt/top, dest: /srv/x, ref: abcdef12}", "has no commit abcdef12"),

@@ -28,5 +28,7 @@ fn it_shows_the_difference_and_insists_that_apply_removes_it() {
     let secret = "- ensure: {current: cat /srv/b, wanted: '{{ secrets.it }}', apply: 'echo {{ secrets.it }} >/srv/b'}\n\
                   secrets: {it: {env: TOKEN}}";
     site.start(secret).wait().success().lacks("hunter2").lacks("old-token");
+    let sensitive = "- {sensitive: true, ensure: {current: cat /srv/b, wanted: x, apply: 'true'}}";
+    site.start(sensitive).wait().code(1).lacks("hunter2");
     assert_eq!(site.sh("cd /srv; ls; cat b"), "a\nb\nhunter2");
 }

@@ -45,8 +45,13 @@ fn a_kernel_parameter_is_set_in_the_file_that_wins_at_boot() {
         ("sysctl: {name: net.ipv4.nothing, value: 1}", "has no parameter"),
         (&step.replace("30000", "40000, file: /etc/sysctl.d/a.conf"), "/etc/sysctl.conf sets"),
     ]);
+    site.refuses(&[(
+        "sysctl: {name: a.b, value: 1, file: /etc/sysctl.d/a}",
+        "is not read at boot",
+    )]);
     let files = "net.ipv4.ip_local_port_range = 20000 30000\nnet.ipv4.none = 1";
     assert_eq!(site.sh("cat /etc/sysctl.conf /etc/sysctl.d/*"), files);
+    site.converge("- sysctl: {name: net.ipv4.ip_local_reserved_ports, value: '82,80,81,90'}");
     site.converge("- sysctl: {name: net/ipv4/ip_local_port_range, state: absent}");
     assert_eq!(
         site.sh("cat /etc/sysctl.conf /proc/sys/net/ipv4/ip_local_port_range"),

@@ -131,6 +131,102 @@ fn handlers_wait_for_the_work_of_every_kind_of_step() {
     assert_eq!((log(&site), records(&site)), (["work handler"; 9].join(" "), String::new()));
 }
 
+/// Each plan, what is edited in it after it has failed, and what must then be logged.
+const FAILURES: [(&str, (&str, &str), &str); 5] = [
+    (
+        "[{steps: [COPY], on_change: [{run: 'LOG a', sudo: false}], sudo: false}]",
+        ("false", "true"),
+        "a",
+    ),
+    ("[{steps: [COPY], on_change: [{run: 'LOG a', allow_failure: true}]}, GATE]", ("", ""), "a"),
+    (
+        "[{run: '[ -e /tmp/x ] || { touch /tmp/x; false; }', changed_if: 'false', on_change: [{run: 'LOG a'}]}]",
+        ("", ""),
+        "a",
+    ),
+    (
+        "[{foreach: [b, a], steps: [{copy: {content: x, dest: '/tmp/x{{ item }}'}, on_change: [{run: 'LOG a', if: \"item == 'a'\"}]}]}]",
+        ("", ""),
+        "a",
+    ),
+    (
+        "[{steps: [{id: c, foreach: [a, b], copy: {content: x, dest: '/tmp/x{{ item }}'}}, GATE], on_change: [\
+         {foreach: \"steps.c.items | selectattr('changed')\", run: 'LOG {{ item.item }}'}, {if: steps.c.changed, run: 'LOG c'}]}]",
+        ("", ""),
+        "a b c",
+    ),
+];
+
+fn spelled_out(steps: &str) -> String {
+    let steps = steps.replace("COPY", "{copy: {content: x, dest: /tmp/x}}");
+    let steps = steps.replace("GATE", "{run: test ! -e /srv/stuck, read_only: true}");
+    steps.replace("LOG", "test ! -e /srv/stuck || exit 1; >>/srv/log echo")
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn the_next_run_makes_up_for_every_kind_of_failure() {
+    let site = Site::new();
+    for (steps, (from, to), expected) in FAILURES {
+        site.sh("rm -f /tmp/x*; touch /srv/stuck");
+        site.start(&format!("- steps: {}", spelled_out(steps))).wait().code(1);
+        site.sh("rm /srv/stuck");
+        site.run(&format!("- steps: {}", spelled_out(&steps.replace(from, to))));
+        assert_eq!(log(&site), expected, "{steps}");
+        site.project.run(["run", "plan.yaml"]).success().lacks("still due");
+        assert_eq!(log(&site), "", "{steps}");
+    }
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn plans_of_one_name_keep_their_own_records() {
+    let site = Site::new();
+    site.sh("mkdir /srv/shop /srv/blog");
+    for (header, handler) in [
+        ("cwd: /srv/APP", "{run: 'LOG ${PWD##*/}'}"),
+        ("", "{script: restart.sh}"),
+        ("defaults: {app: APP}", "{run: 'LOG {{ host.vars.app }}'}"),
+        ("", "{run: 'LOG APP'}"),
+    ] {
+        for app in ["shop", "blog"] {
+            let plan = format!(
+                "targets: all\nsudo: true\n{header}\nsteps: [COPY, GATE]\non_change: [{handler}]"
+            );
+            site.project.write(format!("{app}/main.yaml"), spelled_out(&plan).replace("APP", app));
+            site.project.write(format!("{app}/restart.sh"), spelled_out(&format!("LOG {app}")));
+        }
+        site.sh("rm -f /tmp/x; touch /srv/stuck");
+        site.project.run(["run", "shop/main.yaml"]).code(1);
+        site.sh("rm /srv/stuck");
+        site.project.run(["run", "blog/main.yaml"]).success().lacks("still due");
+        site.project.run(["run", "shop/main.yaml"]).success();
+        assert_eq!(log(&site), "shop", "{header} {handler}");
+    }
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_change_that_once_shares_is_due_on_hosts_that_never_arrived() {
+    let site = Site::with(sortie_fleet::Fleet::builder().hosts(2));
+    let steps = spelled_out(
+        "- {batches: 1, steps: [{once: true, copy: {content: x, dest: /tmp/x}}, GATE], on_change: [{run: 'LOG a'}]}",
+    );
+    site.sh("touch /srv/stuck");
+    site.start(&steps).wait().code(1);
+    site.sh("rm /srv/stuck");
+    site.run(&steps);
+    site.run(&steps);
+    assert_eq!(
+        site.fleet.hosts().iter().map(|host| host.read("/srv/log")).collect::<String>(),
+        "a\na\n"
+    );
+    site.start("- {run: x, on_change: [{run: y, once: true}]}")
+        .wait()
+        .code(2)
+        .stderr_has("can't have `once`");
+}
+
 #[test]
 #[ignore = "needs an SSH fleet"]
 fn a_stored_record_is_found_by_later_versions() {

@@ -44,6 +44,12 @@ fn a_source_that_would_break_apt_is_never_put_in_place() {
     site.converge(&format!("- {step}"));
     site.converge("- package: vendor-tool");
 
+    site.sh(r"sed 's/$/\r/' /opt/www/vendor.asc >/opt/saved.gpg; chmod 600 /opt/saved.gpg; rm /etc/apt/keyrings/vendor.asc");
+    site.converge(&format!(
+        "- {}",
+        step.replace("http://127.0.0.1:8080/vendor.gpg", "/opt/saved.gpg")
+    ));
+
     let before = site.sh("cat /etc/apt/sources.list.d/* /etc/apt/keyrings/vendor*");
     site.refuses(&[
         (&step.replace("vendor.gpg", "other.asc"), "NO_PUBKEY"),

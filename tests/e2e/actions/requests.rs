@@ -69,6 +69,8 @@ fn a_download_is_checked_and_a_bad_one_leaves_the_old_file() {
 
     site.sh("rm /usr/local/bin/curl /usr/bin/curl");
     site.converge("- download: {url: 'http://127.0.0.1/away', dest: /srv/by-wget}");
+    site.sh("echo check_certificate=off >/root/.wgetrc");
+    site.refuses(&[(&step("url: 'https://127.0.0.1/away'"), "from https to http")]);
     site.refuses(&[(&step("url: 'http://ci:x@127.0.0.1/private'"), "needs curl")]);
 }
 

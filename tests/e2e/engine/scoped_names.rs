@@ -28,6 +28,10 @@ fn a_title_shows_its_item() {
         "targets: all\nsteps: [{name: 'Add {{ item.user }}', foreach: [{user: ann}], run: 'false'}]",
     );
     stage.project.run(["run", "plan.yaml"]).code(1).stderr_has("Add ann");
+    stage.set_plan(
+        "targets: all\nsteps: [{name: 'Add {{ item }}', foreach: [a, b, c, d, e, f], run: 'true'}]",
+    );
+    stage.project.run(["run", "plan.yaml"]).success().stderr_has("Add a, b, c, d, …");
 }
 
 #[test]

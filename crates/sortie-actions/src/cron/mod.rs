@@ -110,10 +110,10 @@ impl StateAction for Crontab {
             is_secret,
         };
         let mut commands = Commands::default();
+        // No other line is shown, since other jobs may hold secrets that the plan does not know.
         if let Diff::Shown(text) = diff(context, input, 0) {
             commands.diff = Some(text);
         }
-        // The other jobs may hold secrets that the plan does not know.
         let [old, new] = [old, &new].map(|table| quote_path(path_of(table)));
         commands.setup = format!("{}old={old}\nnew={new}\nexpect_old\n", self.functions);
         let verb = if self.job.wanted.is_some() { "set" } else { "remove" };

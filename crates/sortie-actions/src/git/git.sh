@@ -55,7 +55,11 @@ describe_local_work() {
     for name in HEAD $(git for-each-ref --format='%(refname)' refs/heads); do
         [ -z "$(git rev-list -n 1 "$name" --not --remotes --tags --glob='refs/sortie/*' --)" ] || report unpushed "$name"
     done
-    if [ -f .gitmodules ] && git submodule status --recursive | grep -q '^[-+U]'; then report stale_submodules ''; fi
+    [ -f .gitmodules ] && git submodule status --recursive | grep -q '^[-+U]' || return 0
+    report stale_submodules ''
+    # shellcheck disable=SC2016 # git's shell expands it.
+    unpushed=$(git submodule -q foreach --recursive 'git rev-list -n 1 --ignore-missing HEAD --not "$sha1" --remotes --tags --')
+    [ -z "$unpushed" ] || report unpushed_in_submodule ''
 }
 
 # UPDATES REF

@@ -121,6 +121,9 @@ impl Git {
             None if moves && answer.texts("unpushed").any(|name| is_lost(&name)) => {
                 "local commits".to_owned()
             }
+            None if answer.has("unpushed_in_submodule") => {
+                "local commits in a submodule".to_owned()
+            }
             None => return Ok(()),
         };
         Err(ActionError::new(format!("{} has {found}", answer.text("dest")))

@@ -11,6 +11,9 @@ env:
   INI_VALUE: "{{ params.value if params.state == 'present' else none }}"
   LC_ALL: C
 vars:
+  locate: |
+    file={{ params.path | quote }}
+    case $file in '~/'*) file=$HOME${file#?} ;; /*) ;; *) file=$PWD/$file ;; esac
   # For each line, this awk code sets `inside` if it is in the section, and `is_key` and `value` if it sets the key.
   read: |
     function trim(text) { gsub(/^[ \t]+|[ \t\r]+$/, "", text); return text }
@@ -20,9 +23,16 @@ vars:
       if (NR == 1) sub(/^\357\273\277/, "", line)
       line = trim(line)
       if (line ~ /^\[.*\]/) inside = trim(substr(line, 2, index(line, "]") - 2)) == section ""
-      equals = index(line, "=")
-      is_key = inside && (equals ? trim(substr(line, 1, equals - 1)) : line) == key ""
-      value = equals ? trim(substr(line, equals + 1)) : ""
+      rest = trim(substr(line, length(key) + 1))
+      is_key = inside && index(line, key) == 1 && rest ~ /^([=:]|$)/
+      value = trim(substr(rest, 2))
+      match($0, /^[ \t]*/)
+      if (open != "" && RLENGTH > length(open) - 1 && line !~ /^([#;[]|$)|=/) {
+        print key " has a value of several lines" | "cat >&2"
+        exit 1
+      }
+      if (line != "") open = is_key ? substr($0, 1, RLENGTH) "." : ""
+      if (is_key) indent = substr($0, 1, RLENGTH)
     }
   write: |
     /\r$/ { ending = "\r" }
@@ -31,7 +41,7 @@ vars:
     inside && line != "" { end = NR }
     END {
       is_wanted = "INI_VALUE" in ENVIRON
-      new = key " = " trim(ENVIRON["INI_VALUE"]) ending
+      new = indent key " = " trim(ENVIRON["INI_VALUE"]) ending
       at = last ? last : end
       if (is_wanted && !at && section == "") print new
       for (n = 1; n <= NR; n++) {
@@ -45,15 +55,28 @@ steps:
     assert:
       that: params.state == 'absent' or (params.value is not none and '\n' not in params.value | trim)
       message: Give a `value` of one line, or `state` absent.
+  - id: names
+    assert:
+      that: params.key is match('[^\\[#;=\\s]([^=\\n]*[^=\\s])?$') and (params.section or '') is not search('[\\[\\]\\n]|^\\s|\\s$')
+      message: "`key` ({{ params.key }}) can't hold `=`, and `section` ({{ params.section or '' }}) is written without brackets."
   - id: key
     name: "{{ params.key }} in {{ params.path }}"
     ensure:
+      # The old value of a file that other users can't read is not shown.
       current: |
-        [ ! -e {{ params.path }} ] || awk {{ vars.read }}' is_key { print key " = " value }' <{{ params.path }}
+        {{ vars.locate | raw }}
+        [ -e "$file" ] || exit 0
+        folder=$(readlink -f "$file")
+        closed=$(find "$folder" -prune ! -perm -004)
+        while folder=${folder%/*} && [ -n "$folder" ]; do closed=$closed$(find "$folder" -prune ! -perm -001); done
+        CLOSED=$closed awk {{ vars.read }}'
+          is_key && ENVIRON["CLOSED"] != "" && value "" != trim(ENVIRON["INI_VALUE"]) { value = "(a private value)" }
+          is_key { print key " = " value }' <"$file"
       wanted: "{{ params.key ~ ' = ' ~ params.value | trim if params.state == 'present' else '' }}"
       apply: |
-        mkdir -p "$(dirname {{ params.path }})"
-        file=$(readlink -f {{ params.path }})
+        {{ vars.locate | raw }}
+        mkdir -p "${file%/*}/"
+        file=$(readlink -f "$file")
         new=$(mktemp "$file.XXXXXX")
         trap 'rm -f "$new"' EXIT
         if [ -e "$file" ]; then cp -p "$file" "$new" && old=$file; else chmod 644 "$new" && old=/dev/null; fi

@@ -8,13 +8,20 @@ vars:
   list_old: |
     [ -d "$TOP/releases" ] || exit 0
     cd "$TOP/releases"
-    old=$(find . -mindepth 1 -maxdepth 1 -type d ! -name '.*' -exec stat -c '%y/%n' {} + | sort -r | sed 's,^[^/]*/\./,,' |
-      { grep -vxF -e "$RELEASE" || true; } | tail -n +{{ params.keep | int }})
+    all=$(find . -mindepth 1 -maxdepth 1 -type d ! -name '.*' -exec stat -c '%y/%n' {} + | sort -r | sed 's,^[^/]*/\./,,')
+    # [!]: prints the other releases that are, or are not, current. A release's name may be a link.
+    others() {
+      printf '%s\n' "$all" | while IFS= read -r name; do
+        if [ -n "$name" ] && [ ! "./$name" -ef "./$RELEASE" ] && [ "$@" "./$name" -ef ../current ]; then printf '%s\n' "$name"; fi
+      done
+    }
+    old=$({ others; others !; } | tail -n +{{ params.keep | int }})
 steps:
   - id: params
     assert:
       that: params.path is match('/.*[^/]') and params.name is match('[^./][^/]*$') and params.keep >= 1
-      message: "`path` must be absolute, `name` must be one folder's, and `keep` at least 1."
+      message: >-
+        `path` ({{ params.path }}) must be absolute, `name` ({{ params.name }}) must be one folder's, and `keep` ({{ params.keep }}) at least 1.
   - id: current
     name: release {{ params.name }}
     ensure:
@@ -39,4 +46,4 @@ steps:
       wanted: ""
       apply: |
         {{ vars.list_old | raw }}
-        printf '%s\n' "$old" | while IFS= read -r name; do [ -z "$name" ] || rm -rf "./$name"; done
+        printf '%s\n' "$old" | while IFS= read -r name; do [ -z "$name" ] || [ "./$name" -ef ../current ] || rm -rf "./$name"; done

@@ -6,7 +6,7 @@ steps:
   - id: zone
     ensure:
       current: |
-        [ -f "/usr/share/zoneinfo/$ZONE" ] || { echo "the host has no time zone $ZONE" >&2; exit 1; }
+        [ "$(head -c 4 "/usr/share/zoneinfo/$ZONE" 2>/dev/null)" = TZif ] || { echo "the host has no time zone $ZONE" >&2; exit 1; }
         zone=$(readlink /etc/localtime) || zone=unknown
         echo "${zone#*zoneinfo/}"
         # Debian has the name in a file too.

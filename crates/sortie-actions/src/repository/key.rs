@@ -3,6 +3,7 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use sortie_plan::Content;
+use sortie_syntax::shell::quote;
 
 use crate::error::ActionError;
 use crate::probe::Answer;
@@ -13,10 +14,8 @@ const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
 pub(super) enum Key {
     Text(String),
-    /// Shell code that prints it as an answer's content.
-    Url(String),
-    /// A file on the host, which something else keeps.
-    Path(String),
+    /// Shell code that prints it as an answer's content, from a URL or from a file of the host.
+    Probed(String),
 }
 
 impl Key {
@@ -25,8 +24,8 @@ impl Key {
         if text.contains(BEGIN) {
             return Ok(Self::Text(key.text));
         }
-        if text.starts_with('/') && !text.contains(char::is_whitespace) {
-            return Ok(Self::Path(text.to_owned()));
+        if text.starts_with('/') && !text.contains('\n') {
+            return Ok(Self::Probed(format!("printf 'content\\0'\ncat {}", quote(text))));
         }
         // The error does not show the text, since it may be a private key.
         let request = Request::new(&key, &Client::default(), has_timeout).map_err(|_| {
@@ -39,29 +38,28 @@ impl Key {
             .help("use https, or `download` it with a `checksum` and give its path"));
         }
         let print = "fetch \"$scratch/key\"\nprintf 'content\\0'\ncat \"$scratch/key\"";
-        Ok(Self::Url([SCRATCH, &request.functions(), print].concat()))
+        Ok(Self::Probed([SCRATCH, &request.functions(), print].concat()))
     }
 
     /// The text for sortie's own file. It is always armored, since apt goes by the file's name.
-    pub fn text(&self, answer: &Answer) -> Result<Option<Vec<u8>>, ActionError> {
+    pub fn text(&self, answer: &Answer) -> Result<Vec<u8>, ActionError> {
         let fetched = match self {
-            Self::Text(text) => return Ok(Some(text.clone().into_bytes())),
-            Self::Path(_) => return Ok(None),
-            Self::Url(_) => answer.content.clone().unwrap_or_default(),
+            Self::Text(text) => text.as_bytes(),
+            Self::Probed(_) => answer.content.as_deref().unwrap_or_default(),
         };
-        if String::from_utf8_lossy(&fetched).contains(BEGIN) {
-            return Ok(Some(fetched));
+        let text = String::from_utf8_lossy(fetched);
+        if text.contains(BEGIN) {
+            // apt finds no key behind a byte-order mark, or in lines that end in CRLF.
+            return Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes());
         }
         // A public key's packet starts with one of these tags.
         if !matches!(fetched.first(), Some(0x98..=0x9a | 0xc6)) {
-            return Err(ActionError::new("what the URL in `key` gives is not a public key"));
+            return Err(ActionError::new("what `key` names is not a public key"));
         }
         let lines: String = fetched.chunks(48).map(|chunk| BASE64.encode(chunk) + "\n").collect();
-        let checksum = BASE64.encode(&crc24(&fetched).to_be_bytes()[1..]);
-        Ok(Some(
-            format!("{BEGIN}\n\n{lines}={checksum}\n{}\n", BEGIN.replace("BEGIN", "END"))
-                .into_bytes(),
-        ))
+        let checksum = BASE64.encode(&crc24(fetched).to_be_bytes()[1..]);
+        let end = BEGIN.replace("BEGIN", "END");
+        Ok(format!("{BEGIN}\n\n{lines}={checksum}\n{end}\n").into_bytes())
     }
 }
 

@@ -98,7 +98,7 @@ impl StateAction for Repository {
     fn probe(&self) -> Option<Probe> {
         let codename =
             ". /etc/os-release && printf %s \"${UBUNTU_CODENAME:-${VERSION_CODENAME-}}\"";
-        let fetch = if let Some(Key::Url(code)) = &self.key { code } else { "" };
+        let fetch = if let Some(Key::Probed(code)) = &self.key { code } else { "" };
         Some(Probe::new(format!(
             "{MANAGER}report manager \"$manager\"\nreport codename \"$({codename})\"\n{fetch}"
         )))
@@ -128,8 +128,7 @@ impl StateAction for Repository {
             }
         };
         let Some(url) = &self.url else { return Ok(vec![absent(&list)?, absent(&own_key)?]) };
-        let key =
-            self.key.as_ref().map(|key| if let Key::Path(path) = key { path } else { &*own_key });
+        let key = self.key.as_ref().map(|_| &*own_key);
         let source = if manager == "apt" {
             self.apt_source(url, key, answer)?
         } else {
@@ -145,7 +144,7 @@ impl StateAction for Repository {
         let mut content = FileContent::from(source.clone().into_bytes());
         content.is_secret =
             self.arguments.url.as_ref().is_some_and(|url| url.is_secret) || url.contains('@');
-        let key = self.key.as_ref().map(|key| key.text(answer)).transpose()?.flatten();
+        let key = self.key.as_ref().map(|key| key.text(answer)).transpose()?;
         let key =
             key.map(|text| tried(&own_key, text.into(), validator(&format!("try_key_{manager}"))));
         key.into_iter()

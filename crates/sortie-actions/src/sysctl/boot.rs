@@ -25,11 +25,32 @@ pub(super) fn path_of(name: &str) -> String {
     name.chars().map(swap).collect()
 }
 
+/// Reads a number or a list of ranges, which the kernel prints in its own way: `0x10` as `16`, and `1,2,3` as `1-3`.
+fn numbers(text: &str) -> Option<Vec<(u64, u64)>> {
+    let number = |text: &str| match text.trim().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.trim().parse().ok(),
+    };
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        number(first).zip(number(last))
+    };
+    let mut ranges: Vec<_> = text.split(',').map(range).collect::<Option<_>>()?;
+    ranges.sort_unstable();
+    ranges.dedup_by(|next, kept| {
+        let joins = next.0 <= kept.1.saturating_add(1);
+        kept.1 = if joins { kept.1.max(next.1) } else { kept.1 };
+        joins
+    });
+    Some(ranges)
+}
+
 impl Setting {
     pub fn is_value(&self, text: &str) -> bool {
-        self.value
-            .as_ref()
-            .is_some_and(|value| value.split_whitespace().eq(text.split_whitespace()))
+        self.value.as_ref().is_some_and(|value| {
+            value.split_whitespace().eq(text.split_whitespace())
+                || numbers(value).is_some_and(|own| Some(own) == numbers(text))
+        })
     }
 
     fn value_in<'a>(&self, line: &'a str) -> Option<&'a str> {

@@ -36,6 +36,15 @@ pub(crate) fn prepare(arguments: Arguments, _: &StepContext) -> Prepared {
     if value.is_some_and(|value| value.contains('\n')) {
         return Err(ActionError::new("`value` holds several lines"));
     }
+    let is_read = |file: &&String| {
+        let name = file.split_once("/sysctl.d/").map(|(_, name)| name);
+        *file == "/etc/sysctl.conf"
+            || name.is_some_and(|it| it.ends_with(".conf") && !it.contains('/'))
+    };
+    if let Some(file) = arguments.file.as_ref().filter(|file| !is_read(file)) {
+        return Err(ActionError::new(format!("{file} is not read at boot"))
+            .help("write /etc/sysctl.d/NAME.conf"));
+    }
     // The kernel knows only numbers for these.
     let value = value.map(|value| match &*value.to_ascii_lowercase() {
         "true" | "yes" => "1".to_owned(),

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # The caller sets `scratch`.
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031 # The caller sets `scratch`, and only `unpack` calls the helpers.
 # This runs on a host, or on the controller.
 
 # ARCHIVE: unpacks it into "$scratch/files". The folder above that is private, whatever modes the archive has.
@@ -13,11 +13,13 @@ unpack() (
         has unzip || fail "$archive is a zip archive, and unzip is not installed"
         # In another locale, unzip changes the names that are not ASCII.
         export LC_ALL=C.UTF-8
-        attempt unzip -qql "$archive"
+        # unzip takes a name for a pattern.
+        ln -s "$archive" ../archive.zip
+        attempt unzip -qql ../archive.zip
         sed 's/^ *[0-9]*  *[^ ]*  *[^ ]*   //; s,\\,/,g' ../output | refuse_names
         # With a password, even an empty one, Info-ZIP asks for none.
         if unzip -v >/dev/null 2>&1; then set -- -P ''; else set --; fi
-        attempt unzip -qo "$@" "$archive"
+        attempt unzip -qo "$@" ../archive.zip
     else
         # Some builds of BusyBox must be told the compression.
         case $magic in 1f8b*) set -- -z ;; 425a68) set -- -j ;; fd377a) set -- -J ;; *) set -- ;; esac
@@ -43,6 +45,7 @@ refuse_names() {
 
 # ARCHIVE DIGEST
 unpack_again() {
-    [ "$(digest "$(stat -c %s "$1")" <"$1")" = "$2" ] || fail "$1 changed while it was read"
+    size=$(stat -c %s "$1")
+    [ "$(digest "$size" <"$1")" = "$2" ] || fail "$1 changed while it was read"
     unpack "$1"
 }

@@ -1,4 +1,4 @@
-//! HTTP requests that a host makes, for `download`, `http` and `repository`. No part of one is in an argv.
+//! HTTP requests that a host makes, for `download`, `http` and `repository`. No secret of one is in an argv.
 
 use sortie_plan::{Content, FromValue, Shape, ValueType, arguments, expected, invalid};
 use sortie_syntax::{Diagnostic, Value, value};

@@ -25,8 +25,9 @@ request() {
 fetch() {
     if ! has curl && has wget && "$is_plain"; then
         case $own_options in *noproxy*) set -- "$1" -Y off ;; esac
-        said=$(wget -O "$@" -- "$url" 2>&1) && return
-        fail "$(printf '%s\n' "$said" | grep -v '^$' | tail -n 1)"
+        said=$(wget -S -O "$@" -- "$url" 2>&1) || fail "$(printf '%s\n' "$said" | grep -v '^$' | tail -n 1)"
+        case $url in https:*) ! printf '%s\n' "$said" | grep -qi '^ *location: *http:' ;; esac && return
+        fail 'the server redirects from https to http'
     fi
     request "$1"
     [ "$status" = 200 ] || fail "the server answered with the status $status"

@@ -99,7 +99,14 @@ impl RunValues {
     fn describe(&self, state: &mut HostState, task_id: &TaskId) -> Value {
         let graph = &self.program.graph;
         let stored = state.results.get(task_id).cloned();
+        let may_have_changed = !state.making_up.is_empty()
+            && stored.as_ref().is_some_and(|result| result.status == TaskStatus::Ok)
+            && task_id
+                .outwards(graph)
+                .take_while(|outer| !self.program.is_on_change(outer.step))
+                .any(|outer| state.making_up.contains(&outer));
         if let Some((view, result)) = state.views.get(task_id).zip(stored.as_ref())
+            && !may_have_changed
             && Arc::ptr_eq(&view.result, result)
         {
             return Value::from_dyn_object(view.clone());
@@ -117,7 +124,9 @@ impl RunValues {
             return Value::from_pairs(view::FIELDS.map(|field| (field, unknown.clone())));
         }
         let mut fields = Fields::new();
-        if state.may_change.contains(task_id) && !state.changed.contains(task_id) {
+        if may_have_changed {
+            fields.push(("changed", true.into()));
+        } else if state.may_change.contains(task_id) && !state.changed.contains(task_id) {
             fields.push(("changed", run_time()));
         }
         let depth = graph.enclosing_loops(task_id.step);
@@ -136,7 +145,7 @@ impl RunValues {
         }
         let is_stored = stored.is_some();
         let view = ResultView::new(stored.unwrap_or_else(|| self.not_run(state, task_id)), fields);
-        if is_stored && view.is_worth_keeping() {
+        if is_stored && !may_have_changed && view.is_worth_keeping() {
             state.views.insert(task_id.clone(), view.clone());
         }
         Value::from_dyn_object(view)

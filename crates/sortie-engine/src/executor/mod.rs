@@ -66,7 +66,7 @@ pub(crate) struct Execution {
     inherited: Settings,
     /// The program's graph, in which each plan with outputs is marked, so that the scheduler asks for them.
     graph: Arc<Graph>,
-    handlers: on_change::Handlers,
+    on_change: on_change::Ledger,
     translator: Translator,
     values: Arc<RunValues>,
     /// The strongest stop that the scheduler's current pass has been given.
@@ -103,7 +103,7 @@ impl Execution {
         let contexts = Contexts::new(program.clone(), values.clone());
         let (stopping, per_keys) = Default::default();
         Arc::new(Self {
-            handlers: on_change::Handlers::of(&program),
+            on_change: on_change::Ledger::new(&program),
             run,
             program,
             connections,

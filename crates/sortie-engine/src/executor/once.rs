@@ -19,10 +19,10 @@ pub(super) async fn share(task: &mut Task, from: HostId) -> Result<(), Halt> {
         **failure = Failure::action(format!("{ran}: {}", failure.message));
     }
     (result.message, result.command, result.diff) = (Some(ran.into()), None, None);
-    if result.changed {
+    task.result = result;
+    if task.result.changed {
         on_change::before_change(task).await?;
     }
-    task.result = result;
     on_change::after_attempt(task, Outcome::Ok).await;
     let mut state = execution.state(task.id.host);
     if may_change {

@@ -20,6 +20,9 @@ impl Execution {
     /// Answers [`Query::Decide`] if that needs no connection, which is the usual case.
     pub(super) fn decide_at_once(self: &std::sync::Arc<Self>, task_id: &TaskId) -> Option<Answer> {
         let mut task = Task::new(self.clone(), task_id.clone());
+        if on_change::lists_around(&task).next().is_some() {
+            return None;
+        }
         match decide(&task) {
             Ok(Answer::No) if may_hide_handlers(&task) => None,
             Ok(answer) => Some(answer),
@@ -33,7 +36,10 @@ pub(super) async fn answer(mut task: Task, query: Query) -> Answer {
     let task = &mut task;
     let answer = match query {
         Query::Decide => {
-            let answer = task.templates.with_facts(|| decide(task)).await;
+            let answer = match on_change::before_deciding(task).await {
+                Ok(()) => task.templates.with_facts(|| decide(task)).await,
+                Err(halt) => Err(halt),
+            };
             if matches!(answer, Ok(Answer::No)) && may_hide_handlers(task) {
                 on_change::look_inside(task).await;
             }

@@ -51,8 +51,8 @@ pub(crate) struct Task {
     pub recovered: Option<Recovered>,
     /// The steps whose commands may be sent ahead, behind this task's command.
     pub(super) followers: Vec<TaskId>,
-    /// Each `on_change` that this attempt has recorded as due, with the record's path.
-    pub(super) made_due: Vec<(TaskId, String)>,
+    /// Each `on_change` that this attempt has recorded as due, with its record.
+    pub(super) made_due: Vec<(TaskId, on_change::RecordFile)>,
 }
 
 impl Task {

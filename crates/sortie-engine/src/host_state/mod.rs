@@ -78,19 +78,8 @@ pub(crate) struct HostState {
     /// A dry run withheld something from this host, so its probes may see what a real run would not.
     pub withheld: bool,
     pub package_lists: PackageLists,
-    pub on_change: DueHandlers,
-}
-
-/// What this session knows of the host's records of `on_change`.
-#[derive(Default)]
-pub(crate) struct DueHandlers {
-    /// The handlers that each record of this session is for, by its file's name.
-    pub written: BTreeMap<String, TaskId>,
-    /// The handlers that have a record for a change that was made, and so need no other.
-    pub recorded: BTreeSet<TaskId>,
-    pub handled: BTreeSet<TaskId>,
-    /// The path of each record that was seen, with the name of its plan as long as no handlers have taken it up.
-    pub left: BTreeMap<String, Option<String>>,
+    /// The groups whose `on_change` is making up for an earlier run, which may have changed anything in them.
+    pub making_up: BTreeSet<TaskId>,
 }
 
 #[derive(Default)]
@@ -142,6 +131,9 @@ impl HostState {
         if matches!(result.preview, Some(Preview::WouldRun | Preview::DecidedAtRunTime)) {
             self.may_change.extend(task_id.outwards(graph));
         }
+        if program.is_on_change(task_id.step) {
+            task_id.outwards(graph).nth(1).inspect(|group| _ = self.making_up.remove(group));
+        }
         let node = &graph[task_id.step];
         let is_read = program[task_id.step].result_is_read || node.group.is_some() || node.once;
         if is_read || result.failure.is_some() {
@@ -165,6 +157,16 @@ impl HostState {
 
     pub fn record_change(&mut self, graph: &Graph, task_id: &TaskId) {
         self.changed.extend(task_id.outwards(graph));
+    }
+
+    /// Whether a task inside `group` has failed, even if that was allowed.
+    pub fn has_failure_inside(&self, graph: &Graph, group: &TaskId) -> bool {
+        graph.inside(group.step).skip(1).any(|step| {
+            let results = self.results.range(TaskId { step, ..group.clone() }..);
+            let mut own =
+                results.take_while(|(id, _)| id.step == step && id.items.starts_with(&group.items));
+            own.any(|(_, result)| result.failure.is_some())
+        })
     }
 
     pub fn failure_message(&self, task_id: &TaskId) -> &str {

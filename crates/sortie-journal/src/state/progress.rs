@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use super::StepState;
 use crate::event::{HostStatus, RunInfo, StepInfo, TaskRef, TaskResult};
 
+const MOST_TITLE_VALUES: usize = 4;
+
 pub struct StepProgress {
     pub info: StepInfo,
     /// The step or an enclosing group has `allow_failure`.
@@ -23,6 +25,8 @@ pub struct StepProgress {
     pub active: Option<(Timestamp, Timestamp)>,
     /// The step has nothing left to do on any host.
     pub complete: bool,
+    /// The first few values of each `{{ }}` that reads an item, in its title or in those of its groups.
+    pub title_values: BTreeMap<String, IndexSet<String>>,
     parent: Option<usize>,
     children: Vec<usize>,
     /// The index is that of [`Progress::hosts`].
@@ -164,6 +168,7 @@ impl Progress {
             waiting: 0,
             active: None,
             complete: false,
+            title_values: BTreeMap::new(),
             parent,
             children: Vec::new(),
             states: Vec::new(),
@@ -210,7 +215,15 @@ impl Progress {
 
     pub(super) fn end_task(&mut self, task: &TaskRef, result: &TaskResult, at: Timestamp) {
         let Some((index, host)) = self.deactivate(task, at) else { return };
-        let step = &self.steps[index];
+        let step = &mut self.steps[index];
+        for (tag, value) in result.title_values.iter().flat_map(|values| values.iter()) {
+            let values = step.title_values.entry(tag.clone()).or_default();
+            values.insert(if values.len() < MOST_TITLE_VALUES || values.contains(value) {
+                value.clone()
+            } else {
+                "…".to_owned()
+            });
+        }
         let state = StepState::of(result, step.allows_failure);
         if task.items.len() > step.info.loops {
             return;

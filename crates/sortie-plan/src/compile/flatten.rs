@@ -36,6 +36,7 @@ struct CurrentFile {
 struct Inherited {
     idempotent: Option<bool>,
     sensitive: bool,
+    is_in_on_change: bool,
     lock: Option<(StepId, LockIdentity)>,
 }
 
@@ -118,6 +119,16 @@ impl Draft<'_> {
         step.sensitive = inherited.sensitive;
         step.idempotent = step.action.is_idempotent(written.idempotent, inherited.idempotent);
         self.take_lock(file, id, &mut step, &mut inherited);
+        inherited.is_in_on_change |= step.implied == Some(Implied::OnChange);
+        if let Some(once) =
+            written.key_span("once").filter(|_| written.once && inherited.is_in_on_change)
+        {
+            self.problems.push(
+                Diagnostic::error("plan::conflicting_keys", "a step of `on_change` can't have `once`")
+                    .at(once, "another host may make its change after this has run")
+                    .help("leave it out, so that it follows each host's change; `concurrency: 1` makes the hosts take turns"),
+            );
+        }
 
         let mut node = self.node(file, written, &mut step);
         node.parent = parent;

@@ -3,19 +3,20 @@
 use sortie_syntax::{Value, value};
 
 use super::{Contexts, NAMES, Site};
+use crate::Action;
 use crate::on_change::Subject;
 use crate::program::Binding;
-use crate::uses::{Role, path_of};
+use crate::uses::path_of;
 
 impl Contexts {
     /// `site` is that of the group of handlers.
     pub fn subject(&self, site: &Site) -> Subject {
         let program = self.program();
         let mut reads = Vec::new();
-        for step in program.graph.inside(site.step) {
+        let inside = program.graph.inside(site.step);
+        for step in inside.filter(|&step| !matches!(program[step].action, Action::Print(_))) {
             let written = &program[program[step].scope].plan.steps[program[step].written];
-            let uses =
-                written.uses.iter().filter(|used| matches!(used.role, Role::Body | Role::Items));
+            let uses = written.uses.iter().filter(|used| used.role.decides_effect());
             reads.push((program[step].scope, uses.flat_map(|used| used.reads.clone()).collect()));
         }
         for step in program.graph.lineage(site.step) {
@@ -23,17 +24,17 @@ impl Contexts {
             let settings: Vec<_> = program.with_var_keys(step, &keys.concat()).into_owned();
             reads.push((program[step].scope, settings));
         }
-        let mut subject = Subject::new();
+        let mut subject = Subject::default();
         for (id, read) in reads.iter().flat_map(|(scope, reads)| program.follow(*scope, reads)) {
             let (scope, path) = (&program[id], path_of(read));
+            let named = |name| self.in_scope(id, site.clone()).get_attr(name).unwrap_or_default();
             let (root, keys) = match path[..] {
                 ["params", name, ref keys @ ..] => match scope.params.get(name) {
                     Some(Binding::Fixed(param)) => (param.clone(), keys),
                     _ => continue,
                 },
-                [item, ref keys @ ..] if !NAMES.contains(&item) => {
-                    (self.in_scope(id, site.clone()).get_attr(item).unwrap_or_default(), keys)
-                }
+                [name @ "host", ref keys @ ..] if keys.len() > 1 => (named(name), keys),
+                [item, ref keys @ ..] if !NAMES.contains(&item) => (named(item), keys),
                 _ => continue,
             };
             let inner = |outer: Value, key: &&str| {
@@ -41,7 +42,9 @@ impl Contexts {
             };
             if let Ok(found) = value::resolve(&keys.iter().fold(root, inner)) {
                 let name = format!("{} {}", scope.plan.file_name(), path.join("."));
-                subject.entry(name).or_insert_with(|| value::display(&found));
+                let values =
+                    if path[0] == "host" { &mut subject.of_host } else { &mut subject.given };
+                values.entry(name).or_insert_with(|| value::display(&found));
             }
         }
         subject

@@ -61,6 +61,6 @@ fn subject(value: &Node) -> String {
 /// The argument that says most about an action.
 fn main_argument(arguments: &Node) -> Option<(&'static str, &Node)> {
     let keys =
-        ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port", "command", "apply"];
+        ["ssh", "name", "path", "dest", "src", "url", "that", "user", "port", "command", "current"];
     keys.into_iter().find_map(|key| Some((key, arguments.get(key)?)))
 }

@@ -8,7 +8,7 @@ use super::vars::VarGraph;
 use crate::arg::is_identifier_char;
 use crate::model::vars::VarView;
 use crate::model::written::{Written, WrittenSecret};
-use crate::uses::{Role, path_of, root_of};
+use crate::uses::{path_of, root_of};
 use crate::{Action, Body, Implied, Plan, Recipient, Wait, WaitFor};
 
 pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
@@ -21,8 +21,8 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, warnings: &mut Diagnostics) {
             script.values().iter().filter(|it| it.argument && is_secret(view, &it.references));
         warnings.extend(secrets.map(|value| secret_argument(&value.span)));
     }
-    for (index, written) in plan.steps.iter().enumerate() {
-        warnings.extend(change_tested_in_handler(plan, index));
+    for written in &plan.steps {
+        warnings.extend(useless_on_change(plan, written));
         warnings.extend(overlapping_groups(plan, written));
         let Action::Command(command) = &written.step.action else { continue };
         match &command.body {
@@ -92,20 +92,18 @@ fn scripts(plan: &Plan) -> impl Iterator<Item = (VarView, &Script)> {
     of_steps.chain(of_notify.chain(of_secrets).flatten().map(|it| (VarView::default(), it)))
 }
 
-/// A later run that makes up for the handlers finds nothing to change, so it would skip such a step and lose it.
-fn change_tested_in_handler(plan: &Plan, step: usize) -> Option<Diagnostic> {
-    let tests = plan.steps[step].uses.iter().filter(|used| used.role == Role::Condition);
-    tests.flat_map(|used| &used.reads).find_map(|read| {
-        let ["steps", id, "changed"] = path_of(read)[..] else { return None };
-        let is_list = |&outer: &usize| plan.steps[outer].step.implied == Some(Implied::OnChange);
-        let list = plan.lineage(step).find(is_list)?;
-        plan.lineage(*plan.ids.get(id)?).all(|outer| outer != list).then(|| {
-            let message =
-                "this is false when a later run makes up for `on_change`, which loses the step";
-            Diagnostic::warning("plan::changed_in_handler", message)
-                .at(&read.span, "")
-                .help(format!("give `{id}` an `on_change` of its own"))
-        })
+fn useless_on_change(plan: &Plan, list: &Written) -> Option<Diagnostic> {
+    let group =
+        &plan.steps[list.parent.filter(|_| list.step.implied == Some(Implied::OnChange))?];
+    let action = &plan.steps[*group.children.first()?].step.action;
+    let is_alone = group.step.implied == Some(Implied::Wrapper)
+        && !matches!(action, Action::Group | Action::Plan { .. });
+    (is_alone && !action.may_change()).then(|| {
+        Diagnostic::warning(
+            "plan::useless_key",
+            "`on_change` does nothing on a step that changes nothing",
+        )
+        .at(&list.step.span, "")
     })
 }
 

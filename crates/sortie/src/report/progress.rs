@@ -73,11 +73,10 @@ pub fn step_line(progress: &Progress, step: usize, label_width: usize) -> Option
         step_counts(step, if unreached { &[StepState::Missed, StepState::Pending] } else { &[] });
     let time = Style::Dim.paint(seconds(step.duration()));
     let counts = [counts, rest].concat().join(", ");
-    Some(format!(
-        "{} {}  {counts}  {time}",
-        wording::mark(worst),
-        pad(&label(progress, step), label_width)
-    ))
+    let filled = step.title_values.iter().fold(label(progress, step), |label, (tag, values)| {
+        label.replace(tag, &values.iter().map(|it| one_line(it)).collect::<Vec<_>>().join(", "))
+    });
+    Some(format!("{} {}  {counts}  {time}", wording::mark(worst), pad(&filled, label_width)))
 }
 
 fn is_busy(step: &StepProgress) -> bool {

@@ -24,7 +24,7 @@ pub(super) const TOOLS: &[Case] = &[
         reset: "hostname host1; echo host1 >/etc/hostname",
         holds: "[ $(hostname)$(cat /etc/hostname) = web7web7 ]",
         drift: "hostname other",
-        ansible: "{hostname: {name: web7, use: alpine}}",
+        ansible: "{hostname: {name: web7, use: alpine}}, {command: hostname -F /etc/hostname}",
     },
     Case {
         step: "plan: std:timezone, with: {name: Asia/Tokyo}",
@@ -46,7 +46,7 @@ pub(super) const TOOLS: &[Case] = &[
         reset: "rm -rf app; for it in a b c; do mkdir -p app/releases/$it; sleep 0.02; done",
         holds: r#"[ "$(ls app/releases | xargs) $(readlink app/current)" = 'b c /srv/app/releases/c' ]"#,
         drift: "ln -sfn /srv/app/releases/b app/current",
-        ansible: "{deploy_helper: {path: /srv/app, release: c, state: finalize, keep_releases: 2}}",
+        ansible: "{deploy_helper: {path: /srv/app, release: c, state: finalize, keep_releases: 1}}",
     },
     Case {
         step: "plan: std:pip, with: {name: [demo==1], virtualenv: /srv/venv, python: /usr/bin/python3, options: [--no-index, -f, /opt/wheels]}",
@@ -121,6 +121,20 @@ fn tools() {
         printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >demo-1.dist-info/WHEEL
         zip -qrm demo-1-py3-none-any.whl demo.py demo-1.dist-info");
     check(&site, TOOLS);
+
+    let removable = ["std:ini", "std:pip", "std:ufw", "std:firewalld"];
+    let removable: Vec<_> =
+        TOOLS.iter().filter(|it| removable.iter().any(|name| it.step.contains(name))).collect();
+    let steps: String =
+        removable.iter().map(|case| absent(case).replace("demo==1", "demo")).collect();
+    site.sh("ufw allow proto tcp from 10.0.0.0/8 to any port 443 comment web");
+    assert!(
+        !site.run(&format!("- {{{}}}", removable[2].step)).to_string().contains("\"changed\":true")
+    );
+    site.run(&steps);
+    assert!(!site.run(&steps).to_string().contains("\"changed\":true"));
+    let holding = super::Table { site: &site, cases: TOOLS }.holding();
+    assert!(!removable.iter().any(|case| holding.contains(&case.step)), "{holding:?}");
 }
 
 #[test]
@@ -150,9 +164,52 @@ fn databases() {
         logs.contains("sql_log_off") && !logs.contains("hunter2") && !logs.contains("YSdiXGMt")
     );
 
-    let absent = |case: &Case| {
-        format!("- {{{}}}\n", case.step.replacen("with: {", "with: {state: absent, ", 1))
+    let grant = |database: &str, privileges: &str| {
+        let with = format!("name: fresh, database: '{database}', privileges: [{privileges}]");
+        site.run(&format!("- {{plan: std:mysql/user, with: {{{with}}}}}"));
     };
+    grant("my_db", "ALL, GRANT OPTION");
+    grant("*", "REPLICATION CLIENT, PROCESS");
+    let grants = site.sh("mysql -Nre 'SHOW GRANTS FOR fresh@localhost'");
+    assert!(
+        grants.contains(r"ALL PRIVILEGES ON `my\_db`.* TO `fresh`@`localhost` WITH GRANT OPTION"),
+        "{grants}"
+    );
+
     site.run(&DATABASES.iter().map(absent).collect::<String>());
     assert_eq!(super::Table { site: &site, cases: DATABASES }.holding(), [""; 0]);
+}
+
+fn absent(case: &Case) -> String {
+    format!("- {{{}}}\n", case.step.replacen("with: {", "with: {state: absent, ", 1))
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn an_ini_file_keeps_its_form_and_its_secrets() {
+    let site = Site::new();
+    site.sh(r"umask 077; printf '[s]\n  a: hunter2\n  list = x\n    y\n' >/root/a.ini");
+    let step =
+        |with: &str| format!("- {{plan: std:ini, with: {{path: ~/a.ini, value: 1, {with}}}}}");
+    site.start(&step("section: s, key: a")).wait().success().lacks("hunter2");
+    for (with, reason) in [
+        ("section: s, key: list", "several lines"),
+        ("section: '[s]', key: a", "without brackets"),
+        ("key: a=b", "can't hold `=`"),
+    ] {
+        site.start(&step(with)).wait().code(1).stderr_has(reason);
+    }
+    assert_eq!(site.host().read("/root/a.ini"), "[s]\n  a = 1\n  list = x\n    y\n");
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn pruning_is_foretold_and_spares_the_live_release() {
+    let site = Site::new();
+    site.sh("mkdir /srv/releases; cd /srv/releases; for n in 1 2 3 4; do mkdir r$n; touch -d @$n r$n; done
+        ln -s r2 stable; ln -s releases/r1 ../current");
+    let step = "- {id: s0, plan: std:release, with: {path: /srv, name: stable, keep: 2}}";
+    let foretold = super::changes(&site.dry_run(step));
+    assert_eq!(super::changes(&site.run(step)), foretold);
+    assert_eq!(site.sh("ls /srv/releases | xargs"), "r1 r2 stable");
 }

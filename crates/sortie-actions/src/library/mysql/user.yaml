@@ -21,7 +21,9 @@ vars:
       SET @exists = EXISTS (SELECT 1 FROM mysql.user WHERE BINARY user = BINARY @name AND BINARY host = BINARY @host);"
     execute() { printf '%s SET @statement = %s; PREPARE it FROM @statement; EXECUTE it;' "$account" "$1" | sql; }
   privileges: "{{ params.privileges | map('upper') | map('replace', 'ALL PRIVILEGES', 'ALL') | list }}"
-  on: "{{ '*' if params.database == '*' else '`' ~ (params.database or '') | replace('`', '``') ~ '`' }}.*"
+  quoted: "{{ '*' if params.database == '*' else '`' ~ (params.database or '') | replace('`', '``') ~ '`' }}.*"
+  # In a grant, `_` and `%` would match other databases too.
+  on: '{{ vars.quoted | regex_replace("([_%])", "\\\\\\1") }}'
 steps:
   - id: account
     name: account {{ params.name }}@{{ params.host }}
@@ -58,15 +60,21 @@ steps:
       current: |
         {{ vars.functions | raw }}
         grants=$(execute "IF(@exists, CONCAT('SHOW GRANTS FOR ', @account), 'DO 0')")
-        grant=$(printf '%s\n' "$grants" | { grep -F -e " ON "{{ vars.on }}" TO " || true; })
+        grant=$(printf '%s\n' "$grants" | { grep -F -e " ON "{{ vars.on }}" TO " -e " ON "{{ vars.quoted }}" TO " || true; })
+        # MariaDB has other names for two privileges.
+        held=$(printf '%s\n' "$grant" |
+          sed 's/BINLOG MONITOR/&, REPLICATION CLIENT/; s/REPLICATION SLAVE/&, REPLICATION REPLICA/; s/^GRANT /, /')
         for privilege in {{ vars.privileges }}; do
-          case ", ${grant#GRANT }" in
-            ", ALL PRIVILEGES ON "* | *", $privilege, "* | *", $privilege ON "*) printf '%s\n' "$privilege" ;;
+          case $privilege:$held in
+            'GRANT OPTION:'*' WITH GRANT OPTION'*) echo "$privilege" ;;
+            'GRANT OPTION:'*) ;;
+            USAGE:* | *", ALL PRIVILEGES ON "* | *", $privilege, "* | *", $privilege ON "*) printf '%s\n' "$privilege" ;;
           esac
         done
       wanted: "{{ vars.privileges | join('\n') }}"
       apply: |
         {{ vars.functions | raw }}
-        privileges={{ vars.privileges | join(', ') }}
-        case $privileges in *[!A-Z_,\ ]*) echo "not a list of privileges: $privileges" >&2; exit 1 ;; esac
-        execute "CONCAT('GRANT $privileges ON ', $(text {{ vars.on }}), ' TO ', @account)"
+        for privilege in {{ vars.privileges }}; do
+          case $privilege in *[!A-Z_\ ]*) echo "not a privilege: $privilege" >&2; exit 1 ;; esac
+          execute "CONCAT('GRANT $privilege ON ', $(text {{ vars.on }}), ' TO ', @account)"
+        done

@@ -22,12 +22,12 @@ steps:
   - id: rule
     name: ufw {{ params.rule }}
     ensure:
-      # A dry run of ufw prints the rules only if they would change.
+      # A dry run prints the rules only if they would change, which may be only in a comment.
       current: |
-        said=$(ufw --dry-run {{ vars.delete + vars.rule }})
-        case $said in
-          *'### RULES ###'*) echo {{ 'absent' if params.state == 'present' else 'present' }} ;;
-          *) echo {{ params.state }} ;;
-        esac
+        said=$(ufw --dry-run {{ vars.rule }})
+        rules() { sed -n '/^### tuple ### /{s/ comment=.*//;p;}' "$@"; }
+        stored=$(rules /etc/ufw/user.rules /etc/ufw/user6.rules)
+        new=$(printf '%s\n' "$said" | rules | { grep -vxF -e "$stored" || true; })
+        if [ -n "$new" ]; then echo absent; else echo present; fi
       wanted: "{{ params.state }}"
       apply: ufw {{ vars.delete + vars.rule }}

@@ -20,7 +20,10 @@ impl ActionRunner<'_> {
         if self.action.commands_answer() {
             request.max_output = LONGEST_ANSWER;
         }
-        self.task.result.command = Some(commands.text().into());
+        // The scripts of the standard library are long, and not the user's to review.
+        if !self.task.execution.program[self.task.step().scope].plan.is_built_in() {
+            self.task.result.command = Some(commands.text().into());
+        }
         self.task.result.diff = commands.diff.as_deref().map(Into::into);
         self.task.change(commands.summary.clone()).await?;
         let result = delivery::execute(self.task, request).await?;

@@ -184,6 +184,9 @@ impl ActionRunner<'_> {
         if result.exit.code() != Some(0) {
             let message = match probe.author {
                 Author::Sortie => last_error_line(&result),
+                Author::Plan if self.task.hides_output() => {
+                    "could not find the current state".to_owned()
+                }
                 Author::Plan => format!("could not find the current state: {}", cause_of(&result)),
             };
             return Err(self.host_failure(message).into());
@@ -207,7 +210,11 @@ impl ActionRunner<'_> {
     ) -> Result<(Answer, T), Halt> {
         let context = CompareContext {
             masker: self.task.run().masker.clone(),
-            diff: self.task.host.settings.diff,
+            diff: if self.task.step().sensitive {
+                Some(false)
+            } else {
+                self.task.host.settings.diff
+            },
             pending_modes: self.files.pending_modes.clone(),
             stale_package_lists: self.task.host.package_lists().lack_refresh,
         };
