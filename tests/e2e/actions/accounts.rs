@@ -127,3 +127,29 @@ fn keys_are_added_replaced_and_removed() {
         ]);
     });
 }
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn what_would_lock_someone_out_or_remove_their_files_is_refused() {
+    let site = Site::new();
+    site.sh("useradd -m -d /srv/one one; useradd -d /srv/one/two two; useradd -d /srv shared");
+    let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+    site.refuses(&[
+        ("user: {name: one, state: absent, remove_home: true}", "does not have it alone"),
+        ("user: {name: shared, state: absent, remove_home: true}", "does not have it alone"),
+        ("user: {name: one, password: plain}", "is not a hash"),
+    ]);
+    let each = |user: &str| {
+        format!(
+            "- {{foreach: [one], authorized_key: {{user: '{user}', key: {key}, exclusive: true}}}}"
+        )
+    };
+    site.start(&each("one"))
+        .wait()
+        .code(1)
+        .stderr_has("each item would remove the keys of the others");
+    site.run(&each("{{ item }}"));
+
+    site.start("- user: {name: one, password: '$6$hunter2'}").wait().success().lacks("hunter2");
+    site.is_settled("- user: {name: one, password: '$6$other', update_password: false}");
+}

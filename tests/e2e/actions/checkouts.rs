@@ -91,3 +91,20 @@ fn a_password_in_the_url_is_in_no_argv_and_no_file() {
     );
     assert_eq!(site.sh("grep -rl hunter2 /srv /root || :"), "");
 }
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_new_host_key_is_trusted_only_when_asked_and_not_by_a_dry_run() {
+    let site = Site::isolated(Fleet::builder());
+    site.sh(ORIGIN);
+    site.sh("mkdir -p /root/.ssh; ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519; chown -R ops /opt/origin");
+    site.fleet.authorize(site.host().read("/root/.ssh/id_ed25519.pub").trim());
+    let (address, port) = (site.host().address(), site.host().port());
+    let step = format!("git: {{repo: 'ssh://ops@{address}:{port}/opt/origin', dest: /srv/code}}");
+    site.refuses(&[(&step, "Host key verification failed")]);
+    let accepting = format!("- {}", step.replace("code}", "code, accept_host_key: true}"));
+    site.dry_run(&accepting);
+    assert!(!site.host().exists("/root/.ssh/known_hosts"));
+    site.converge(&accepting);
+    site.is_settled(&format!("- {step}"));
+}

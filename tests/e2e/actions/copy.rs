@@ -205,3 +205,20 @@ fn a_source_that_the_run_itself_rewrites_is_read_afresh() {
     ));
     assert_eq!(site.sh("cat /srv/copied /srv/rendered"), "two\ntwo");
 }
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_source_on_the_host_is_neither_shown_if_private_nor_copied_into_itself() {
+    let site = Site::new();
+    site.sh("cd /srv; mkdir -p a/b; echo text >a/b/file; echo hunter2 >key; chmod 600 key");
+    site.start("- copy: {host_src: /srv/key, dest: /srv/open, mode: 0644}")
+        .wait()
+        .success()
+        .lacks("hunter2");
+    assert_eq!(site.host().read("/srv/open"), "hunter2\n");
+    site.refuses(&[
+        ("copy: {host_src: /srv/a, dest: /srv/a/b/c}", "is inside /srv/a"),
+        ("copy: {host_src: /srv/a/b, dest: /srv/a, delete: true}", "would remove /srv/a/b"),
+        ("copy: {host_src: /srv/none, dest: /srv/x}", "/srv/none does not exist"),
+    ]);
+}

@@ -80,3 +80,25 @@ fn what_is_new_in_a_set_gid_folder_gets_its_group() {
         assert_eq!(site.sh("stat -c %G /srv/shared/* | xargs"), "adm adm adm adm adm");
     });
 }
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn touch_recurse_and_force_go_no_further_than_asked() {
+    Site::on_every_shell(|site| {
+        site.sh("cd /srv; mkdir full; touch -d @1 old full/file; ln -s ../old full/link; ln -s full alias");
+        let done = site.run("- {id: old, file: {path: /srv/old, state: touch}}\n- file: {path: /srv/new, state: touch}");
+        assert_eq!(done["old"]["message"], "touch /srv/old");
+        assert_eq!(site.sh("cd /srv; find new old -mmin -9 | xargs"), "new old");
+        site.converge("- file: {path: /srv/full, recurse: true, mode: go=, owner: ops}");
+        assert_eq!(
+            [site.stat("/srv/full/file"), site.stat("/srv/old")],
+            ["600 ops:root", "644 root:root"]
+        );
+        site.refuses(&[
+            ("file: {path: /srv/full, state: file, force: true}", "is a folder, not a file"),
+            ("file: {path: /, recurse: true, mode: a+r}", "would change the whole host"),
+        ]);
+        site.converge("- file: {path: /srv/alias, state: file, force: true}\n- file: {path: /srv/new, state: directory, force: true}");
+        assert_eq!(site.sh("cd /srv; find . -type f | sort | xargs"), "./alias ./full/file ./old");
+    });
+}
