@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 
 use super::StepState;
-use crate::event::{HostStatus, RunInfo, StepInfo, TaskRef, TaskResult};
+use crate::event::{HostStatus, RunInfo, StepInfo, TaskRef, TaskResult, TaskStatus};
 
 const MOST_TITLE_VALUES: usize = 4;
 
@@ -216,7 +216,8 @@ impl Progress {
     pub(super) fn end_task(&mut self, task: &TaskRef, result: &TaskResult, at: Timestamp) {
         let Some((index, host)) = self.deactivate(task, at) else { return };
         let step = &mut self.steps[index];
-        for (tag, value) in result.title_values.iter().flat_map(|values| values.iter()) {
+        let ran = result.title_values.iter().filter(|_| result.status != TaskStatus::Skipped);
+        for (tag, value) in ran.flat_map(|values| values.iter()) {
             let values = step.title_values.entry(tag.clone()).or_default();
             values.insert(if values.len() < MOST_TITLE_VALUES || values.contains(value) {
                 value.clone()
