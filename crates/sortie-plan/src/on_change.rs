@@ -31,6 +31,6 @@ impl Program {
 pub struct Subject {
     /// Params and items.
     pub given: BTreeMap<String, String>,
-    /// Variables of the host.
-    pub of_host: BTreeMap<String, String>,
+    /// Variables of the host, and the fingerprints of the steps whose results they read.
+    pub others: BTreeMap<String, String>,
 }

@@ -132,7 +132,29 @@ fn handlers_wait_for_the_work_of_every_kind_of_step() {
 }
 
 /// Each plan, what is edited in it after it has failed, and what must then be logged.
-const FAILURES: [(&str, (&str, &str), &str); 5] = [
+const FAILURES: [(&str, (&str, &str), &str); 9] = [
+    (
+        "[{steps: [{id: c, run: touch /tmp/x, creates: /tmp/x}, GATE], on_change: [{if: steps.c.changed, run: 'LOG a'}]}]",
+        ("", ""),
+        "a",
+    ),
+    (
+        "[{steps: [{id: c, plan: inner.yaml}, {id: d, if: host.name == '', run: x}, GATE], on_change: [\
+         {if: steps.c.outputs.did, run: 'LOG a'}, {if: steps.d.changed, run: 'LOG never'}]}]",
+        ("", ""),
+        "a",
+    ),
+    (
+        "[{foreach: [a, b], steps: [{steps: [{id: it, run: 'echo {{ item }}', read_only: true}, \
+         {copy: {content: x, dest: '/tmp/x{{ item }}'}}], on_change: [{run: '[ {{ steps.it.stdout }} = a ] || { LOG b; }'}]}]}]",
+        ("", ""),
+        "b",
+    ),
+    (
+        "[{steps: [COPY], on_change: [{run: 'false', read_only: true, allow_failure: true}, {run: 'LOG a'}]}]",
+        ("", ""),
+        "a",
+    ),
     (
         "[{steps: [COPY], on_change: [{run: 'LOG a', sudo: false}], sudo: false}]",
         ("false", "true"),
@@ -167,6 +189,8 @@ fn spelled_out(steps: &str) -> String {
 #[ignore = "needs an SSH fleet"]
 fn the_next_run_makes_up_for_every_kind_of_failure() {
     let site = Site::new();
+    let inner = "{outputs: {did: '{{ steps.a.changed }}'}, steps: [{id: a, copy: {content: x, dest: /tmp/x}}]}";
+    site.project.write("inner.yaml", inner);
     for (steps, (from, to), expected) in FAILURES {
         site.sh("rm -f /tmp/x*; touch /srv/stuck");
         site.start(&format!("- steps: {}", spelled_out(steps))).wait().code(1);
@@ -176,6 +200,19 @@ fn the_next_run_makes_up_for_every_kind_of_failure() {
         site.project.run(["run", "plan.yaml"]).success().lacks("still due");
         assert_eq!(log(&site), "", "{steps}");
     }
+}
+
+#[test]
+#[ignore = "needs an SSH fleet"]
+fn a_command_that_failed_counts_as_changed_after_a_retry_or_a_resume() {
+    let site = Site::new();
+    let steps = "- {id: c, run: '[ -e /tmp/x ] || { touch /tmp/x; false; }', changed_if: 'false', retry: {attempts: N, delay: 0s}, \
+                 on_change: [{if: steps.c.changed, run: 'LOG a'}]}";
+    site.run(&spelled_out(&steps.replace('N', "2")));
+    site.sh("rm /tmp/x");
+    site.start(&spelled_out(&steps.replace('N', "1"))).wait().code(1);
+    site.project.run(["resume"]).success();
+    assert_eq!((log(&site), records(&site)), ("a a".into(), String::new()));
 }
 
 #[test]
@@ -210,7 +247,8 @@ fn plans_of_one_name_keep_their_own_records() {
 fn a_change_that_once_shares_is_due_on_hosts_that_never_arrived() {
     let site = Site::with(sortie_fleet::Fleet::builder().hosts(2));
     let steps = spelled_out(
-        "- {batches: 1, steps: [{once: true, copy: {content: x, dest: /tmp/x}}, GATE], on_change: [{run: 'LOG a'}]}",
+        "- {batches: 1, steps: [{id: c, once: true, copy: {content: x, dest: /tmp/x}}, GATE], \
+         on_change: [{if: steps.c.changed, run: 'LOG a'}]}",
     );
     site.sh("touch /srv/stuck");
     site.start(&steps).wait().code(1);

@@ -15,6 +15,8 @@ vars:
     file={{ params.path | quote }}
     case $file in '~/'*) file=$HOME${file#?} ;; /*) ;; *) file=$PWD/$file ;; esac
   # For each line, this awk code sets `inside` if it is in the section, and `is_key` and `value` if it sets the key.
+  # A colon may be part of a key, as in Samba's `recycle:versions = yes`. `open` is one longer than the key's indent
+  # while a deeper line could continue its value.
   read: |
     function trim(text) { gsub(/^[ \t]+|[ \t\r]+$/, "", text); return text }
     BEGIN { section = ENVIRON["INI_SECTION"]; key = ENVIRON["INI_KEY"]; inside = section == "" }
@@ -24,15 +26,15 @@ vars:
       line = trim(line)
       if (line ~ /^\[.*\]/) inside = trim(substr(line, 2, index(line, "]") - 2)) == section ""
       rest = trim(substr(line, length(key) + 1))
-      is_key = inside && index(line, key) == 1 && rest ~ /^([=:]|$)/
+      is_key = inside && index(line, key) == 1 && rest ~ /^(=|$|:[ \t]|:[^=]*$)/
       value = trim(substr(rest, 2))
       match($0, /^[ \t]*/)
-      if (open != "" && RLENGTH > length(open) - 1 && line !~ /^([#;[]|$)|=/) {
+      if (open != "" && RLENGTH > length(open) - 1 && line !~ /^([#;[]|$)/ && (is_empty || line !~ /=/)) {
         print key " has a value of several lines" | "cat >&2"
         exit 1
       }
-      if (line != "") open = is_key ? substr($0, 1, RLENGTH) "." : ""
-      if (is_key) indent = substr($0, 1, RLENGTH)
+      if (line !~ /^([#;]|$)/) open = is_key ? substr($0, 1, RLENGTH) "." : ""
+      if (is_key) { indent = substr($0, 1, RLENGTH); is_empty = rest ~ /^[=:]$/ }
     }
   write: |
     /\r$/ { ending = "\r" }

@@ -37,11 +37,11 @@ pub(crate) fn prepare(arguments: Arguments, _: &StepContext) -> Prepared {
         return Err(ActionError::new("`value` holds several lines"));
     }
     let is_read = |file: &&String| {
-        let name = file.split_once("/sysctl.d/").map(|(_, name)| name);
-        *file == "/etc/sysctl.conf"
-            || name.is_some_and(|it| it.ends_with(".conf") && !it.contains('/'))
+        let (folder, name) = file.rsplit_once("/sysctl.d/").unwrap_or_default();
+        let is_listed = ["/etc", "/usr/local/lib", "/usr/lib", "/lib"].contains(&folder);
+        *file == "/etc/sysctl.conf" || (is_listed && name.ends_with(".conf") && !name.contains('/'))
     };
-    if let Some(file) = arguments.file.as_ref().filter(|file| !is_read(file)) {
+    if let Some(file) = arguments.file.as_ref().filter(|file| value.is_some() && !is_read(file)) {
         return Err(ActionError::new(format!("{file} is not read at boot"))
             .help("write /etc/sysctl.d/NAME.conf"));
     }

@@ -72,6 +72,9 @@ async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
         if task.step().action.may_change() && !matches!(task.step().action, Action::State(_)) {
             Box::pin(on_change::before_change(task)).await?;
         }
+    } else {
+        task.is_watched = task.step().action.may_change()
+            && task.execution.program.handlers_of(task.id.step).next().is_some();
     }
     let performed = actions::perform(task).await;
     let storable = drop_deep_values(task);

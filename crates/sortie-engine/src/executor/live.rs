@@ -1,13 +1,13 @@
 //! What templates see of a run: `steps`, `facts`, `secrets` and `run`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sortie_journal::event::{Preview, RunStatus, TaskRef, TaskResult, TaskStatus, new};
 use sortie_journal::report::RunReport;
-use sortie_plan::{HostId, Live, PinKey, Program, ScopeId, StepId, decided_at_run_time};
+use sortie_plan::{HostId, Live, PinKey, Program, ScopeId, Step, StepId, decided_at_run_time};
 use sortie_project::secrets::Secrets;
 use sortie_scheduler::TaskId;
 use sortie_syntax::template::Globals;
@@ -96,15 +96,44 @@ impl RunValues {
         self.state(host).results.contains_key(&TaskId { host, ..once }).then_some(host)
     }
 
-    fn describe(&self, state: &mut HostState, task_id: &TaskId) -> Value {
+    /// Whether the task may have made the change that one of the groups in `making_up` makes up for. A step that its guard
+    /// or an earlier result skips now may have run then.
+    fn may_have_changed(
+        &self,
+        state: &HostState,
+        task_id: &TaskId,
+        making_up: &BTreeSet<TaskId>,
+    ) -> bool {
+        let outwards = || {
+            task_id
+                .outwards(&self.program.graph)
+                .take_while(|it| !self.program.is_on_change(it.step))
+        };
+        let could_have_run = |(task, result): (TaskId, &Arc<TaskResult>)| {
+            let Step { condition, guards, .. } = &self.program[task.step];
+            let reads = condition.iter().flat_map(|condition| condition.references());
+            let is_guarded = !guards.is_empty() && (condition.is_none() || result.attempts > 0);
+            result.status == TaskStatus::Ok
+                || is_guarded
+                || reads.into_iter().any(|it| it.path.first().is_some_and(|root| root == "steps"))
+        };
+        making_up
+            .iter()
+            .any(|group| outwards().any(|it| (it.step, &it.items) == (group.step, &group.items)))
+            && outwards()
+                .find_map(|it| state.results.get(&it).map(|result| (it, result)))
+                .is_some_and(could_have_run)
+    }
+
+    fn describe(
+        &self,
+        state: &mut HostState,
+        task_id: &TaskId,
+        making_up: &BTreeSet<TaskId>,
+    ) -> Value {
         let graph = &self.program.graph;
         let stored = state.results.get(task_id).cloned();
-        let may_have_changed = !state.making_up.is_empty()
-            && stored.as_ref().is_some_and(|result| result.status == TaskStatus::Ok)
-            && task_id
-                .outwards(graph)
-                .take_while(|outer| !self.program.is_on_change(outer.step))
-                .any(|outer| state.making_up.contains(&outer));
+        let may_have_changed = self.may_have_changed(state, task_id, making_up);
         if let Some((view, result)) = state.views.get(task_id).zip(stored.as_ref())
             && !may_have_changed
             && Arc::ptr_eq(&view.result, result)
@@ -126,6 +155,7 @@ impl RunValues {
         let mut fields = Fields::new();
         if may_have_changed {
             fields.push(("changed", true.into()));
+            fields.extend(state.outputs_if_changed.get(task_id).map(|it| ("outputs", it.clone())));
         } else if state.may_change.contains(task_id) && !state.changed.contains(task_id) {
             fields.push(("changed", run_time()));
         }
@@ -141,7 +171,10 @@ impl RunValues {
                 |index| TaskId { items: [&task_id.items[..], &[index]].concat(), ..*task_id };
             let ended = (0..).map(iteration).take_while(|item| state.results.contains_key(item));
             let ended: Vec<_> = ended.collect();
-            fields.push(("items", ended.iter().map(|item| self.describe(state, item)).collect()));
+            fields.push((
+                "items",
+                ended.iter().map(|item| self.describe(state, item, making_up)).collect(),
+            ));
         }
         let is_stored = stored.is_some();
         let view = ResultView::new(stored.unwrap_or_else(|| self.not_run(state, task_id)), fields);
@@ -172,8 +205,9 @@ pub(crate) fn result_value(result: &TaskResult) -> Value {
 impl Live for RunValues {
     fn result(&self, step: StepId, host: HostId, items: &[u32]) -> Value {
         let task_id = TaskId { host, step, items: items.to_vec() };
+        let making_up = self.state(host).making_up.clone();
         let host = self.shared_from(&task_id).unwrap_or(host);
-        self.describe(&mut self.state(host), &TaskId { host, ..task_id })
+        self.describe(&mut self.state(host), &TaskId { host, ..task_id }, &making_up)
     }
 
     fn facts(&self, host: HostId) -> Value {

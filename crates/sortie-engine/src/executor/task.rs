@@ -51,6 +51,8 @@ pub(crate) struct Task {
     pub recovered: Option<Recovered>,
     /// The steps whose commands may be sent ahead, behind this task's command.
     pub(super) followers: Vec<TaskId>,
+    /// The attempt has come to a change that makes handlers due.
+    pub(super) is_watched: bool,
     /// Each `on_change` that this attempt has recorded as due, with its record.
     pub(super) made_due: Vec<(TaskId, on_change::RecordFile)>,
 }
@@ -63,6 +65,7 @@ impl Task {
             result: TaskResult::new(TaskStatus::Ok),
             recovered: None,
             followers: Vec::new(),
+            is_watched: false,
             made_due: Vec::new(),
             execution,
             id,

@@ -80,6 +80,8 @@ pub(crate) struct HostState {
     pub package_lists: PackageLists,
     /// The groups whose `on_change` is making up for an earlier run, which may have changed anything in them.
     pub making_up: BTreeSet<TaskId>,
+    /// The outputs of the plans that those groups include, as they are if everything has changed.
+    pub outputs_if_changed: BTreeMap<TaskId, Value>,
 }
 
 #[derive(Default)]
@@ -159,14 +161,14 @@ impl HostState {
         self.changed.extend(task_id.outwards(graph));
     }
 
-    /// Whether a task inside `group` has failed, even if that was allowed.
-    pub fn has_failure_inside(&self, graph: &Graph, group: &TaskId) -> bool {
-        graph.inside(group.step).skip(1).any(|step| {
-            let results = self.results.range(TaskId { step, ..group.clone() }..);
-            let mut own =
-                results.take_while(|(id, _)| id.step == step && id.items.starts_with(&group.items));
-            own.any(|(_, result)| result.failure.is_some())
-        })
+    /// The results of `step` that are inside `group`.
+    pub fn results_inside<'a>(
+        &'a self,
+        group: &'a TaskId,
+        step: StepId,
+    ) -> impl Iterator<Item = (&'a TaskId, &'a Arc<TaskResult>)> {
+        let results = self.results.range(TaskId { step, ..group.clone() }..);
+        results.take_while(move |(id, _)| id.step == step && id.items.starts_with(&group.items))
     }
 
     pub fn failure_message(&self, task_id: &TaskId) -> &str {

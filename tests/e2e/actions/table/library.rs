@@ -133,6 +133,9 @@ fn tools() {
     );
     site.run(&steps);
     assert!(!site.run(&steps).to_string().contains("\"changed\":true"));
+    site.sh("ufw allow proto tcp from 0.0.0.0/0 to any port 23");
+    site.run("- {plan: std:ufw/rule, with: {port: 23, proto: tcp, state: absent}}");
+    assert!(!site.host().read("/etc/ufw/user.rules").contains("tcp 23 "));
     let holding = super::Table { site: &site, cases: TOOLS }.holding();
     assert!(!removable.iter().any(|case| holding.contains(&case.step)), "{holding:?}");
 }
@@ -170,11 +173,15 @@ fn databases() {
     };
     grant("my_db", "ALL, GRANT OPTION");
     grant("*", "REPLICATION CLIENT, PROCESS");
+    site.sh("mysql -e 'GRANT SELECT ON old_db.* TO fresh@localhost'");
+    grant("old_db", "INSERT");
     let grants = site.sh("mysql -Nre 'SHOW GRANTS FOR fresh@localhost'");
     assert!(
         grants.contains(r"ALL PRIVILEGES ON `my\_db`.* TO `fresh`@`localhost` WITH GRANT OPTION"),
         "{grants}"
     );
+
+    assert!(grants.contains("GRANT SELECT, INSERT ON `old_db`.*"), "{grants}");
 
     site.run(&DATABASES.iter().map(absent).collect::<String>());
     assert_eq!(super::Table { site: &site, cases: DATABASES }.holding(), [""; 0]);
@@ -188,18 +195,22 @@ fn absent(case: &Case) -> String {
 #[ignore = "needs an SSH fleet"]
 fn an_ini_file_keeps_its_form_and_its_secrets() {
     let site = Site::new();
-    site.sh(r"umask 077; printf '[s]\n  a: hunter2\n  list = x\n    y\n' >/root/a.ini");
+    site.sh(r"umask 077; printf '[s]\n  a: hunter2\n  a:b = c\n  list = x\n# c\n    y\n  req =\n    z>=1\n' >/root/a.ini");
     let step =
         |with: &str| format!("- {{plan: std:ini, with: {{path: ~/a.ini, value: 1, {with}}}}}");
     site.start(&step("section: s, key: a")).wait().success().lacks("hunter2");
     for (with, reason) in [
         ("section: s, key: list", "several lines"),
+        ("section: s, key: req", "several lines"),
         ("section: '[s]', key: a", "without brackets"),
         ("key: a=b", "can't hold `=`"),
     ] {
         site.start(&step(with)).wait().code(1).stderr_has(reason);
     }
-    assert_eq!(site.host().read("/root/a.ini"), "[s]\n  a = 1\n  list = x\n    y\n");
+    assert_eq!(
+        site.host().read("/root/a.ini"),
+        "[s]\n  a = 1\n  a:b = c\n  list = x\n# c\n    y\n  req =\n    z>=1\n"
+    );
 }
 
 #[test]

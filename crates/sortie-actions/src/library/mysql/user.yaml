@@ -22,8 +22,15 @@ vars:
     execute() { printf '%s SET @statement = %s; PREPARE it FROM @statement; EXECUTE it;' "$account" "$1" | sql; }
   privileges: "{{ params.privileges | map('upper') | map('replace', 'ALL PRIVILEGES', 'ALL') | list }}"
   quoted: "{{ '*' if params.database == '*' else '`' ~ (params.database or '') | replace('`', '``') ~ '`' }}.*"
-  # In a grant, `_` and `%` would match other databases too.
-  on: '{{ vars.quoted | regex_replace("([_%])", "\\\\\\1") }}'
+  escaped: '{{ vars.quoted | regex_replace("([_%])", "\\\\\\1") }}'
+  # This sets `on` and its `grant`. In a grant `_` and `%` match other databases too, unless the server has partial revokes.
+  # A grant that has them unescaped is kept, since the server would use only one of the two.
+  find_grant: |
+    grants=$(execute "IF(@exists, CONCAT('SHOW GRANTS FOR ', @account), 'DO 0')")
+    literal=$(echo "SHOW VARIABLES LIKE 'partial_revokes'" | sql)
+    on={{ vars.quoted | quote }}
+    case $grants in *" ON $on TO "*) ;; *) case $literal in *ON) ;; *) on={{ vars.escaped | quote }} ;; esac ;; esac
+    grant=$(printf '%s\n' "$grants" | { grep -F -e " ON $on TO " || true; })
 steps:
   - id: account
     name: account {{ params.name }}@{{ params.host }}
@@ -59,8 +66,7 @@ steps:
     ensure:
       current: |
         {{ vars.functions | raw }}
-        grants=$(execute "IF(@exists, CONCAT('SHOW GRANTS FOR ', @account), 'DO 0')")
-        grant=$(printf '%s\n' "$grants" | { grep -F -e " ON "{{ vars.on }}" TO " -e " ON "{{ vars.quoted }}" TO " || true; })
+        {{ vars.find_grant | raw }}
         # MariaDB has other names for two privileges.
         held=$(printf '%s\n' "$grant" |
           sed 's/BINLOG MONITOR/&, REPLICATION CLIENT/; s/REPLICATION SLAVE/&, REPLICATION REPLICA/; s/^GRANT /, /')
@@ -74,7 +80,8 @@ steps:
       wanted: "{{ vars.privileges | join('\n') }}"
       apply: |
         {{ vars.functions | raw }}
+        {{ vars.find_grant | raw }}
         for privilege in {{ vars.privileges }}; do
           case $privilege in *[!A-Z_\ ]*) echo "not a privilege: $privilege" >&2; exit 1 ;; esac
-          execute "CONCAT('GRANT $privilege ON ', $(text {{ vars.on }}), ' TO ', @account)"
+          execute "CONCAT('GRANT $privilege ON ', $(text "$on"), ' TO ', @account)"
         done

@@ -28,6 +28,8 @@ steps:
         rules() { sed -n '/^### tuple ### /{s/ comment=.*//;p;}' "$@"; }
         stored=$(rules /etc/ufw/user.rules /etc/ufw/user6.rules)
         new=$(printf '%s\n' "$said" | rules | { grep -vxF -e "$stored" || true; })
+        # A rule that is to go counts as there even if it is stored only for IPv4 or only for IPv6.
+        case {{ params.state }}:$said in absent:*'Skipping adding existing rule'*) new='' ;; esac
         if [ -n "$new" ]; then echo absent; else echo present; fi
       wanted: "{{ params.state }}"
       apply: ufw {{ vars.delete + vars.rule }}

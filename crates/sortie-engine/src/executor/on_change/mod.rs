@@ -3,14 +3,17 @@
 mod record;
 mod store;
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, stream};
 use sortie_journal::event::Preview;
 use sortie_plan::{Action, HostId, StepId};
 use sortie_scheduler::{Outcome, TaskId};
+use sortie_syntax::value;
 
 pub(super) use store::{Ledger, RecordFile};
 
-use super::{Execution, Halt, Task};
+use super::{Execution, Halt, Task, Templates};
 use store::Records;
 
 /// How many hosts are written to at once.
@@ -21,6 +24,7 @@ const MOST_AT_ONCE: usize = 32;
 pub(super) async fn before_change(task: &mut Task) -> Result<(), Halt> {
     let (execution, by) = (task.execution.clone(), task.id.step);
     let lists: Vec<_> = execution.program.handlers_of(by).zip(0..).collect();
+    task.is_watched = !lists.is_empty() && !execution.run.options.dry_run;
     for (step, level) in lists.into_iter().filter(|_| !execution.run.options.dry_run) {
         let own = task.id.enclosing(&execution.graph, step);
         let hosts = &execution.graph[step].hosts;
@@ -69,8 +73,10 @@ pub(super) async fn after_attempt(task: &mut Task, outcome: Outcome) {
         Outcome::Failed { .. } => matches!(task.step().action, Action::State(_)),
         Outcome::Unreachable { .. } | Outcome::Unknown => false,
     };
+    // The journal must say so too, since a handler may test `changed` after a retry or a resume.
+    task.result.changed |= task.is_watched && !is_known;
     let (execution, made_due) = (&task.execution, std::mem::take(&mut task.made_due));
-    if task.result.changed || !is_known {
+    if task.result.changed {
         for (list, file) in made_due {
             execution.on_change.of(list.host).recorded.entry(list).or_default().push(file);
         }
@@ -91,9 +97,30 @@ async fn take_up(task: &Task, list: &TaskId) -> Result<Vec<RecordFile>, Halt> {
     let execution = &task.execution;
     let files = Records::open(execution, list.clone()).await?.take_up().await?;
     if files.iter().any(|file| file.is_of_another_run(execution)) {
-        execution.state(list.host).making_up.extend(group_of(execution, list));
+        group_of(execution, list).inspect(|group| begin_making_up(execution, group));
     }
     Ok(files)
+}
+
+/// An included plan may pass a change on in its outputs, so those are evaluated again, inner ones first.
+fn begin_making_up(execution: &Arc<Execution>, group: &TaskId) {
+    if !execution.state(group.host).making_up.insert(group.clone()) {
+        return;
+    }
+    for step in Vec::from_iter(execution.graph.inside(group.step)).into_iter().rev() {
+        let Action::Plan { scope } = execution.program[step].action else { continue };
+        let includes: Vec<_> = {
+            let state = execution.state(group.host);
+            let results = state.results_inside(group, step).filter(|(_, it)| it.outputs.is_some());
+            results.map(|(include, _)| include.clone()).collect()
+        };
+        for include in includes {
+            let items = Templates::new(execution.clone(), include.clone()).site.items;
+            let outputs = execution.contexts.outputs(scope, group.host, items);
+            let outputs = outputs.and_then(|outputs| value::resolve(&outputs));
+            execution.state(group.host).outputs_if_changed.extend(outputs.map(|it| (include, it)));
+        }
+    }
 }
 
 /// The lists of handlers that `task` is inside.
@@ -150,7 +177,15 @@ fn describe(execution: &Execution, list: StepId) -> String {
 pub(super) async fn clear(list: &Task) -> Result<(), Halt> {
     let (execution, id, graph) = (&list.execution, &list.id, &list.execution.graph);
     let earlier = take_up(list, id).await?;
-    let has_failed = execution.state(id.host).has_failure_inside(graph, id);
+    // A probe that is allowed to fail has answered a question, and has left nothing undone.
+    let is_probe = |step: StepId| {
+        graph[step].allow_failure
+            && graph[step].group.is_none()
+            && !execution.program[step].action.may_change()
+    };
+    let has_failed = graph.inside(id.step).skip(1).filter(|&step| !is_probe(step)).any(|step| {
+        execution.state(id.host).results_inside(id, step).any(|(_, it)| it.failure.is_some())
+    });
     if has_failed || graph.inside(id.step).any(|step| graph[step].excluded) {
         return Ok(());
     }

@@ -50,7 +50,7 @@ pub(super) struct Target {
 
 impl Target {
     pub fn new(subject: &Subject, settings: &Settings) -> Self {
-        let context = serde_json::json!([settings.cwd, settings.env, subject.of_host]);
+        let context = serde_json::json!([settings.cwd, settings.env, subject.others]);
         let given = subject.given.iter().map(|(name, value)| (hash(name), hash_value(value)));
         Self { context: hash_value(&context.to_string()), subject: given.collect() }
     }
