@@ -245,7 +245,9 @@ fn the_syntax_that_bash_adds_still_works() {
 fn a_trace_shows_the_stages_and_little_else() {
     for shell in SHELLS {
         let ran = run(shell, "set -x; echo a | cat", Purpose::Command);
-        assert!(ran.stderr.contains("echo a") && !ran.stderr.contains("_sortie"), "{ran:?}");
+        // The stages write their traces at the same time, and some shells write a word at a time.
+        assert!(["echo", "cat"].iter().all(|word| ran.stderr.contains(word)), "{ran:?}");
+        assert!(!ran.stderr.contains("_sortie"), "{ran:?}");
     }
 }
 
