@@ -131,7 +131,7 @@ impl FiringRunner {
         let job = match self.store.run(&id)? {
             None => self.new_job(&id),
             Some(run) if matches!(run.status, RunStatus::Ok | RunStatus::Failed) => {
-                return self.record_report(&self.store.report(&id)?);
+                return self.record_report(&self.store.summary(&id)?);
             }
             Some(run) if run.cancelled => {
                 return self.record(FiringStatus::Interrupted, Some("it was cancelled"));
@@ -148,7 +148,7 @@ impl FiringRunner {
         if *self.stops.borrow() != StopSignal::None {
             return Ok(Completion::Interrupted);
         }
-        let result = async { self.attach(job?).run().await }.await;
+        let result = async { self.attach(job?).summary_only().run().await }.await;
         let run = self.store.run(&id)?;
         let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
         let waits = run.is_some() || self.entry().is_some_and(|it| it.overlap != Overlap::Skip);

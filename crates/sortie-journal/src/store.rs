@@ -79,8 +79,17 @@ impl Store {
 
     /// A run's results so far. `run` may be the start of an id.
     pub fn report(&self, run: &str) -> Result<RunReport, JournalError> {
+        self.replay(run, Part::Report)
+    }
+
+    /// The same, without what its successful tasks printed.
+    pub fn summary(&self, run: &str) -> Result<RunReport, JournalError> {
+        self.replay(run, Part::Summary)
+    }
+
+    fn replay(&self, run: &str, part: Part) -> Result<RunReport, JournalError> {
         let run = self.find(run)?;
-        let mut state = RunState::new(Part::Report);
+        let mut state = RunState::new(part);
         self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
         let report = state.into_report(run.status == RunStatus::Running);
         report.ok_or_else(|| JournalError::no_start(&run.id))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, new};
-use sortie_journal::state::{Part, RunState};
+use sortie_journal::state::RunState;
 use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store};
 use sortie_plan::Program;
 use sortie_project::paths::canonical;
@@ -77,13 +77,7 @@ impl Job {
             warnings: &start[1..],
         };
         warnings.extend(overlap::begin(&mut *lease, &session, overlap_check.as_ref())?);
-        Ok(Admitted {
-            lease,
-            summary,
-            name,
-            start,
-            state: RunState::new(Part::Report).after(&events),
-        })
+        Ok(Admitted { lease, summary, name, start, state: RunState::new(self.kept).after(&events) })
     }
 
     fn plan_name(&self, info: &RunInfo) -> PlanName {

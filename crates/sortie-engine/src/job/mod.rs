@@ -15,6 +15,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sortie_actions::Reviewed;
 use sortie_journal::event::Event;
+use sortie_journal::state::Part;
 use sortie_journal::{RunLease, Store};
 use sortie_project::{Compiled, Recipe, Work};
 use sortie_project::{Exec, Options};
@@ -46,6 +47,8 @@ pub struct Job {
     controls: Controls,
     observer: Option<Observer>,
     live_output: LiveOutput,
+    /// How much of its results the run keeps in memory.
+    kept: Part,
     prompter: Option<Arc<dyn Prompter>>,
 }
 
@@ -105,6 +108,7 @@ impl Job {
             controls: Controls::default(),
             observer: None,
             live_output: LiveOutput::Never,
+            kept: Part::Report,
             prompter: None,
         }
     }
@@ -134,6 +138,13 @@ impl Job {
     /// Asks for the tasks' output as they print it.
     pub fn live_output(mut self, when: LiveOutput) -> Self {
         self.live_output = when;
+        self
+    }
+
+    /// Keeps the memory of a plan's run from growing with its output. In the report, a successful task then has only its
+    /// `status`, `changed` and `attempts`, or in a dry run all but its output. Events and the journal have everything.
+    pub fn summary_only(mut self) -> Self {
+        self.kept = Part::Summary;
         self
     }
 

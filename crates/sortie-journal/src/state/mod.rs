@@ -29,6 +29,9 @@ pub use step_state::StepState;
 pub enum Part {
     #[default]
     Report,
+    /// A report in which a plan's successful tasks have only their status, `changed` and `attempts`. It takes the same
+    /// memory however much they print. The report of a dry run keeps what it shows.
+    Summary,
     Progress,
 }
 
@@ -69,12 +72,12 @@ impl RunState {
                 questions.start_session();
                 // The results and the progress ignore every task until they are given its step.
                 match part {
-                    Part::Report => results.start_session(info, at),
+                    Part::Report | Part::Summary => results.start_session(info, at),
                     Part::Progress => progress.start_session(info),
                 }
             }
             EventKind::StepsAdded { caller, steps, hosts, .. } => match part {
-                Part::Report => results.add_plan(Some(caller), steps, hosts),
+                Part::Report | Part::Summary => results.add_plan(Some(caller), steps, hosts),
                 Part::Progress => progress.add_plan(steps, hosts),
             },
             EventKind::GroupEntered { task, attempt, .. } => {
@@ -101,7 +104,8 @@ impl RunState {
             }
             EventKind::TaskFinished { task, result } => {
                 progress.end_task(task, result, at);
-                results.end_attempt(task, result);
+                let summary = (*part == Part::Summary).then(|| results.summary_of(result));
+                results.end_attempt(task, summary.flatten().as_ref().unwrap_or(result));
             }
             EventKind::ApprovalRequested { step, question, number } => {
                 questions.ask(*number, step, question);
@@ -147,7 +151,7 @@ impl RunState {
 
     /// How far each step of the latest session has got.
     pub fn progress(&self) -> &Progress {
-        assert_ne!(self.part, Part::Report);
+        assert_eq!(self.part, Part::Progress);
         &self.progress
     }
 
@@ -158,13 +162,13 @@ impl RunState {
     /// Builds the report so far, or returns None before the first event. `alive` says whether a
     /// controller is still working on the run. It copies every task's entry, so call it seldom.
     pub fn report(&self, alive: bool) -> Option<RunReport> {
-        assert_eq!(self.part, Part::Report);
+        assert_ne!(self.part, Part::Progress);
         self.results.clone().into_report(alive)
     }
 
     /// Builds the report without a copy.
     pub fn into_report(self, alive: bool) -> Option<RunReport> {
-        assert_eq!(self.part, Part::Report);
+        assert_ne!(self.part, Part::Progress);
         self.results.into_report(alive)
     }
 }

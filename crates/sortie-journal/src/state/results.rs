@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::plan_hosts::PlanHosts;
 use crate::event::{
-    Failure, HostStatus, KeyChanges, PlanStart, RunInfo, RunStatus, StepInfo, TaskRef, TaskResult,
-    TaskStatus,
+    Failure, HostStatus, KeyChanges, PlanStart, RunInfo, RunKind, RunStatus, StepInfo, TaskRef,
+    TaskResult, TaskStatus,
 };
 use crate::report::{HostReport, NameMap, RunReport, StepReport};
 
@@ -21,6 +21,8 @@ pub(super) struct Results {
     plan_hosts: PlanHosts,
     /// The times of the first and latest events of the session that has not finished.
     session: Option<(Timestamp, Timestamp)>,
+    /// The result that stands for each successful one with this `changed` and `attempts`.
+    summaries: HashMap<(bool, u32), Arc<TaskResult>>,
 }
 
 impl Results {
@@ -34,6 +36,30 @@ impl Results {
         if let Some(step) = self.report.as_mut().and_then(|report| report.entry(task)) {
             step.start(attempt, at);
         }
+    }
+
+    /// Returns what to keep of `result` in a summary, unless that is all of it.
+    pub(super) fn summary_of(&mut self, result: &TaskResult) -> Option<Arc<TaskResult>> {
+        let report = self.report.as_ref()?;
+        if result.status != TaskStatus::Ok || report.info.kind != RunKind::Plan {
+            return None;
+        }
+        if report.dry_run {
+            let (stdout, stderr, stdout_base64, stderr_base64, value) = Default::default();
+            let shown = result.clone();
+            return Some(Arc::new(TaskResult {
+                stdout,
+                stderr,
+                stdout_base64,
+                stderr_base64,
+                value,
+                ..shown
+            }));
+        }
+        let &TaskResult { changed, attempts, .. } = result;
+        let summary =
+            || Arc::new(TaskResult { changed, attempts, ..TaskResult::new(TaskStatus::Ok) });
+        Some(self.summaries.entry((changed, attempts)).or_insert_with(summary).clone())
     }
 
     pub(super) fn end_attempt(&mut self, task: &TaskRef, result: &Arc<TaskResult>) {
@@ -104,6 +130,7 @@ impl Results {
         else {
             return;
         };
+        entry.steps.0.shrink_to_fit();
         // A host may be in both a plan and a plan that it includes. The worse status then counts.
         let first = entry.status == HostStatus::Running;
         entry.status = if first { status } else { entry.status.max(status) };

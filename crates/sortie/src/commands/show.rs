@@ -41,7 +41,8 @@ impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let journal = Store::open(None)?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
-        let mut run = journal.report(&id)?;
+        let is_brief = console.verbosity == Verbosity::Quiet && !self.json;
+        let mut run = if is_brief { journal.summary(&id) } else { journal.report(&id) }?;
         if !self.host.is_empty() {
             let names = select_names(run.hosts.keys().map(|name| &**name), &self.host)?;
             filter::keep_hosts(&mut run, &names);

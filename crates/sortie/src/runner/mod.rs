@@ -73,6 +73,7 @@ impl<'a> Runner<'a> {
             }
         };
         let job = with_prompts(job.on_event(observer).live_output(live_output(console)), console);
+        let job = if flags.json { job } else { job.summary_only() };
 
         let runtime = runtime()?;
         interrupts.listen(&runtime)?;
