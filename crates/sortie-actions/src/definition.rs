@@ -12,6 +12,7 @@ pub(crate) struct Definition {
     pub declare: fn() -> Declaration,
     /// Evaluates a step's arguments, and passes them to the action's own `prepare`.
     pub prepare: Box<Prepare>,
+    pub can_look_ahead: bool,
 }
 
 impl Definition {
@@ -23,6 +24,12 @@ impl Definition {
             name: declare().name,
             declare,
             prepare: Box::new(move |call, step| prepare(call.evaluate(&step.guard)?, step)),
+            can_look_ahead: true,
         }
+    }
+
+    /// Marks an action that uses the network, the plan's own commands or much disk before it has found a change.
+    pub fn only_in_turn(self) -> Self {
+        Self { can_look_ahead: false, ..self }
     }
 }

@@ -30,6 +30,7 @@ mod user;
 
 mod action;
 mod arguments;
+mod batch;
 mod commands;
 mod context;
 mod definition;
@@ -53,6 +54,7 @@ use sortie_plan::{ActionCall, Actions};
 use sortie_syntax::template::LocalFiles;
 
 pub use action::{Change, Prepared, Refresh, StateAction};
+pub use batch::Batch;
 pub use commands::Commands;
 pub use context::{CompareContext, PendingModes};
 pub use error::{ActionError, NOT_REFRESHED};
@@ -70,10 +72,10 @@ static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
     vec![
         Definition::new(copy::arguments::declaration, copy::prepare),
         Definition::new(template::arguments::declaration, template::prepare),
-        Definition::new(fetch::arguments::declaration, fetch::prepare),
-        Definition::new(download::arguments::declaration, download::prepare),
-        Definition::new(unpack::arguments::declaration, unpack::prepare),
-        Definition::new(git::arguments::declaration, git::prepare),
+        Definition::new(fetch::arguments::declaration, fetch::prepare).only_in_turn(),
+        Definition::new(download::arguments::declaration, download::prepare).only_in_turn(),
+        Definition::new(unpack::arguments::declaration, unpack::prepare).only_in_turn(),
+        Definition::new(git::arguments::declaration, git::prepare).only_in_turn(),
         Definition::new(file::arguments::declaration, file::prepare),
         Definition::new(line::arguments::declaration, line::prepare),
         Definition::new(replace::arguments::declaration, replace::prepare),
@@ -81,7 +83,7 @@ static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
         Definition::new(stat::arguments::declaration, stat::prepare),
         Definition::new(find::arguments::declaration, find::prepare),
         Definition::new(package::arguments::declaration, package::prepare),
-        Definition::new(repository::arguments::declaration, repository::prepare),
+        Definition::new(repository::arguments::declaration, repository::prepare).only_in_turn(),
         Definition::new(service::arguments::declaration, service::prepare),
         Definition::new(user::arguments::declaration, user::prepare),
         Definition::new(group::arguments::declaration, group::prepare),
@@ -89,8 +91,8 @@ static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(|| {
         Definition::new(cron::arguments::declaration, cron::prepare),
         Definition::new(sysctl::arguments::declaration, sysctl::prepare),
         Definition::new(mount::arguments::declaration, mount::prepare),
-        Definition::new(http::arguments::declaration, http::prepare),
-        Definition::new(ensure::arguments::declaration, ensure::prepare),
+        Definition::new(http::arguments::declaration, http::prepare).only_in_turn(),
+        Definition::new(ensure::arguments::declaration, ensure::prepare).only_in_turn(),
     ]
 });
 
@@ -102,6 +104,11 @@ pub static ALL: LazyLock<Actions> = LazyLock::new(|| {
 /// The key of each state action.
 pub fn names() -> impl Iterator<Item = &'static str> {
     DEFINITIONS.iter().map(|action| action.name)
+}
+
+/// Whether the action's probes only read the host itself, and so may be sent before their step's turn.
+pub fn can_look_ahead(call: &ActionCall) -> bool {
+    DEFINITIONS.iter().any(|action| action.name == call.declaration.name && action.can_look_ahead)
 }
 
 /// Evaluates a step's arguments, and makes its action. It may block on local files.

@@ -2,12 +2,19 @@
 
 use std::borrow::Cow;
 
+use sortie_remote::path_word;
+
 use crate::shell::COMMON;
 
 /// A script that changes nothing, and so may be sent at any time and more than once.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Probe {
-    pub script: String,
+    /// The pieces of the script. All but the last only set variables and define functions, so the probes of a
+    /// [`Batch`](crate::Batch) can share them.
+    pub(crate) parts: Vec<Cow<'static, str>>,
     pub author: Author,
+    /// The path that it will describe, as a shell word. A batch describes all such paths with one program.
+    pub(crate) path: Option<String>,
 }
 
 /// Who wrote a script. The plan's own runs as a `run` step does, and prints plain output instead of records.
@@ -20,8 +27,26 @@ pub enum Author {
 
 impl Probe {
     /// `code` may call the functions of common.sh.
-    pub(crate) fn new(code: impl AsRef<str>) -> Self {
-        Self { script: [COMMON, code.as_ref()].concat(), author: Author::Sortie }
+    pub(crate) fn new(code: impl Into<String>) -> Self {
+        Self::after([], code)
+    }
+
+    /// `code` may also use what `setup` defines. The pieces of `setup` print nothing, and the commonest come first.
+    pub(crate) fn after<const N: usize>(
+        setup: [Cow<'static, str>; N],
+        code: impl Into<String>,
+    ) -> Self {
+        let parts = [COMMON.into()].into_iter().chain(setup).chain([code.into().into()]);
+        Self { parts: parts.collect(), author: Author::Sortie, path: None }
+    }
+
+    /// The probe must be one of `probe_path`, and must locate `path` and no other.
+    pub(crate) fn about(self, path: &str) -> Self {
+        Self { path: Some(path_word(path)), ..self }
+    }
+
+    pub fn script(&self) -> String {
+        self.parts.concat()
     }
 }
 

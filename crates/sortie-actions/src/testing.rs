@@ -13,7 +13,7 @@ pub fn answer(records: &[&str]) -> Answer {
 /// The answer for a path in the folder `/srv`, probed as root. `records` say what is there.
 pub fn path_answer(name: &str, records: &[&str]) -> Answer {
     let path = format!("path /srv/{name}");
-    answer(&[&["me 0", &path, "base /srv", "above 755\n755"], records].concat())
+    answer(&[&["me 0", &path, "base /srv", "above 41ed 0 0 1\n41ed 0 0 1"], records].concat())
 }
 
 /// The answer for a file of root's, with the mode 0644, that holds `text`.

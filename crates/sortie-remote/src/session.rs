@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tracing::{Instrument, debug, debug_span};
 
 use crate::protocol::script::{call, digest};
@@ -94,11 +95,10 @@ impl HostSession {
     pub async fn remove_spools(&self, spools: &[Spool]) -> Result<(), SessionError> {
         let mut spool_prefixes = self.state().spools.clone();
         spools.iter().for_each(|spool| add_prefix(&mut spool_prefixes, spool));
-        let mut result = Ok(());
-        for (sudo, prefixes) in spool_prefixes {
-            result = result.and(self.remove_prefixes(sudo, &prefixes).await);
-        }
-        result
+        let removals = spool_prefixes
+            .into_iter()
+            .map(async |(sudo, prefixes)| self.remove_prefixes(sudo, &prefixes).await);
+        join_all(removals).await.into_iter().collect()
     }
 
     /// Closes the connections. The next lane logs in again, and locks must be taken again.
@@ -108,6 +108,8 @@ impl HostSession {
             let mut state = self.state();
             state.epoch += 1;
             state.idle = Vec::new();
+            // An emptied map keeps its memory, which adds up over many finished hosts.
+            state.spools = std::mem::take(&mut state.spools).into_iter().collect();
         }
         for connection in std::mem::take(&mut *connections) {
             debug!(host = %self.host(), "disconnecting");

@@ -43,7 +43,7 @@ fn only_the_line_changes() {
 fn a_change_between_the_look_and_the_write_is_not_lost() {
     let site = Site::new();
     site.sh("echo first >/srv/file");
-    site.before_receiving(&site.gate());
+    site.stand_in("sync", &format!("{}; exec /usr/bin/sync \"$@\"", site.gate()));
     let mut running = site.start("- line: {path: /srv/file, line: ours}");
     site.wait_at_gate(&mut running);
     site.sh("echo theirs >>/srv/file");

@@ -78,9 +78,11 @@ fn damaged_data_is_never_put_in_place() {
     let site = Site::new();
     site.project.write("large", noise(5 << 20));
     site.sh("echo old >/srv/file");
+    site.project.write("medium", noise(50 << 10));
     site.before_receiving("/usr/bin/dd \"$@\" | tr e x; exit");
     site.refuses(&[
-        ("copy: {content: new, dest: /srv/file}", "not what was sent"),
+        ("copy: {content: new, dest: /srv/file, validate: 'test -s %s'}", "not what was sent"),
+        ("copy: {src: medium, dest: /srv/file}", "not what was sent"),
         ("copy: {src: large, dest: /srv/file}", "not what was sent"),
     ]);
     assert_eq!(site.host().read("/srv/file"), "old\n");

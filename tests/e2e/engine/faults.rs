@@ -13,7 +13,8 @@ use super::{Stage, statuses};
 const HOSTS: usize = 4;
 const MOST_FAULTS_IN_A_RUN: u64 = 12;
 
-/// Steps that are sent ahead, judged, guarded, looped, overlapped, limited, locked and delegated.
+/// Steps that are sent ahead, judged, guarded, looped, overlapped, limited, locked and delegated. The state actions undo
+/// one another, so an early answer that outlived a change or a command would lose one.
 const PLAN: &str = "
     targets: all
     steps:
@@ -35,11 +36,23 @@ const PLAN: &str = "
         always:
           - run: note out
       - {barrier: true, run: note k, unless: 'false'}
+      - vars: {file: 'state-{{ run.id }}-{{ host.name }}'}
+        steps:
+          - copy: {content: \"n\\n\", dest: '{{ vars.file }}'}
+          - {foreach: [1, 2, 3], line: {path: '{{ vars.file }}', line: n}}
+          - copy: {content: \"lost\\n\", dest: '{{ vars.file }}'}
+          - copy: {content: \"n\\n\", dest: '{{ vars.file }}'}
+          - {foreach: [o, o, p], line: {path: '{{ vars.file }}', line: '{{ item }}'}}
+          - run: note $(tr -d '\\n' <{{ vars.file }}); echo q >{{ vars.file }}
+          - {foreach: [q, p], line: {path: '{{ vars.file }}', line: '{{ item }}'}}
+          - run: note $(tr -d '\\n' <{{ vars.file }}); rm {{ vars.file }}
       - run: note l
       - run: note m
 ";
-const NOTES: [&str; 17] =
-    ["a", "b", "c", "d", "e", "f17", "f27", "f37", "g", "h", "i", "in", "j", "k", "l", "m", "out"];
+const NOTES: [&str; 19] = [
+    "a", "b", "c", "d", "e", "f17", "f27", "f37", "g", "h", "i", "in", "j", "k", "l", "m", "nop",
+    "out", "qp",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
@@ -70,7 +83,7 @@ fn every_step_runs_exactly_once_whatever_happens() {
         run_once(&stage, &mut random, &mut faults);
         runs += 1;
     }
-    println!("{runs} runs, {} steps, each once, through {faults:?}", runs * HOSTS * NOTES.len());
+    println!("{runs} runs, {} commands, each once, through {faults:?}", runs * HOSTS * NOTES.len());
 }
 
 fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fault, u64>) {

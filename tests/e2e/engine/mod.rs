@@ -11,6 +11,7 @@ mod includes;
 mod journal;
 mod limits;
 mod locks;
+mod look_ahead;
 mod moves;
 mod once;
 mod order;

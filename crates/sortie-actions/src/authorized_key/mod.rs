@@ -49,7 +49,14 @@ pub(crate) fn prepare(
     let locate = format!("{FUNCTIONS}locate_keys {}\n", quote(user.as_deref().unwrap_or_default()));
     let (edit, (attributes, safeguards)) =
         (Keys { user, lines, state, exclusive }, Default::default());
-    Ok(Box::new(EditFile { edit, locate, is_secret: key.is_secret, attributes, safeguards }))
+    Ok(Box::new(EditFile {
+        edit,
+        path: None,
+        locate,
+        is_secret: key.is_secret,
+        attributes,
+        safeguards,
+    }))
 }
 
 /// Finds the key itself in a line of `[OPTIONS] TYPE KEY [COMMENT]`.

@@ -6,6 +6,7 @@ locate_keys() {
     [ -n "$account" ] || { report no_user '' && exit; }
     account=${account#*:*:}
     report uid "${account%%:*}"
+    find_ids
     [ "${account%%:*}" = "$me" ] && ours=true || ours=false
     account=${account#*:}
     report gid "${account%%:*}"

@@ -78,7 +78,7 @@ impl CopyFile {
 
 impl StateAction for CopyFile {
     fn probe(&self) -> Option<Probe> {
-        Some(probe_path(&self.dest.attributes, &self.calls))
+        Some(probe_path(&self.dest.attributes, &self.calls).about(&self.dest.path))
     }
 
     fn compare(

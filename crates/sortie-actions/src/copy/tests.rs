@@ -70,7 +70,7 @@ fn only_a_replaced_file_of_a_folder_takes_a_follow_up_probe() {
     let (empty, mut host) =
         (path_answer("a", &[FOLDER]), path_answer("a", &[FOLDER, "entries 81a4 0 0 6 ./x//\n"]));
     assert!(follow_up(&empty).is_none());
-    assert!(follow_up(&host).unwrap().script.ends_with("texts /srv/a/x\n"));
+    assert!(follow_up(&host).unwrap().script().ends_with("texts /srv/a/x\n"));
     host.extend(answer(&["text older\n"]));
     assert!(diff(&folder(false), &host).unwrap().ends_with("-older\n+new\n"));
 }

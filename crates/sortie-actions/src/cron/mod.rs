@@ -83,7 +83,7 @@ impl StateAction for Crontab {
     }
 
     fn probe(&self) -> Option<Probe> {
-        Some(Probe::new(format!("{}probe", self.functions)))
+        Some(Probe::after([self.functions.clone().into()], "probe"))
     }
 
     fn compare(

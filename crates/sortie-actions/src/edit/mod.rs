@@ -32,6 +32,8 @@ pub(crate) trait Edit: Send + Sync {
 /// The action that makes an [`Edit`].
 pub(crate) struct EditFile<E> {
     pub edit: E,
+    /// The path, unless the host has to work it out.
+    pub path: Option<String>,
     /// Shell code that sets `path` for the functions of path_state.sh.
     pub locate: String,
     /// The new lines were made from a secret.
@@ -48,7 +50,14 @@ impl<E> EditFile<E> {
         is_secret: bool,
     ) -> Result<Self, ActionError> {
         let (locate, safeguards) = (locate(path)? + "follow\n", Safeguards::of(&writing)?);
-        Ok(Self { edit, locate, is_secret, attributes: writing.attributes, safeguards })
+        Ok(Self {
+            edit,
+            path: Some(path.to_owned()),
+            locate,
+            is_secret,
+            attributes: writing.attributes,
+            safeguards,
+        })
     }
 }
 
@@ -59,7 +68,11 @@ impl<E: Edit> StateAction for EditFile<E> {
 
     fn probe(&self) -> Option<Probe> {
         let calls = format!("{}describe\ninspect '' '' {LONGEST_EDITED}", self.locate);
-        Some(probe_path(&self.attributes, &calls))
+        Some(
+            self.path
+                .iter()
+                .fold(probe_path(&self.attributes, &calls), |probe, it| probe.about(it)),
+        )
     }
 
     fn compare(

@@ -60,7 +60,7 @@ impl Arguments {
 
 impl StateAction for Arguments {
     fn probe(&self) -> Option<Probe> {
-        Some(Probe { script: self.current.0.clone(), author: Author::Plan })
+        Some(Probe { parts: vec![self.current.0.clone().into()], author: Author::Plan, path: None })
     }
 
     fn compare(

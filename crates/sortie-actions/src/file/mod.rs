@@ -19,6 +19,7 @@ use crate::step::StepContext;
 use arguments::{Arguments, FileState};
 
 struct File {
+    path: String,
     /// Shell code that sets `path`.
     locate: String,
     state: DesiredState,
@@ -70,13 +71,27 @@ pub(crate) fn prepare(arguments: Arguments, step: &StepContext) -> Prepared {
     } else if force || !attributes.is_empty() {
         step.check_last_component(&path)?;
     }
-    Ok(Box::new(File { locate: locate(&path.text)?, state, attributes, recurse, force }))
+    Ok(Box::new(File {
+        locate: locate(&path.text)?,
+        path: path.text,
+        state,
+        attributes,
+        recurse,
+        force,
+    }))
 }
 
 /// The state in which nothing is at `path`.
 pub(crate) fn absent(path: &str) -> Prepared {
     let (state, attributes) = (DesiredState::Absent, Attributes::default());
-    Ok(Box::new(File { locate: locate(path)?, state, attributes, recurse: false, force: false }))
+    Ok(Box::new(File {
+        locate: locate(path)?,
+        path: path.to_owned(),
+        state,
+        attributes,
+        recurse: false,
+        force: false,
+    }))
 }
 
 impl DesiredState {
@@ -132,7 +147,7 @@ impl StateAction for File {
                 self.recurse
             );
         }
-        Some(probe_path(&self.attributes, &calls))
+        Some(probe_path(&self.attributes, &calls).about(&self.path))
     }
 
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {

@@ -7,7 +7,14 @@ const FOLDER: &str = "stat 41ed 0 0 4096";
 
 fn file(state: DesiredState, mode: Option<u32>) -> File {
     let attributes = Attributes { mode: mode.map(Mode::Octal), ..Attributes::default() };
-    File { locate: String::new(), state, attributes, recurse: false, force: false }
+    File {
+        path: String::new(),
+        locate: String::new(),
+        state,
+        attributes,
+        recurse: false,
+        force: false,
+    }
 }
 
 #[test]

@@ -1,11 +1,11 @@
 # shellcheck shell=sh
 
-# SIZE: prints the SHA-256 of stdin. OpenSSL is slower to start, but several times as fast on a large file.
+# SIZE: sets `digest` to the SHA-256 of stdin. OpenSSL is slower to start, but several times as fast on a large file.
 digest() {
     if [ "$1" -gt 4194304 ] && openssl dgst -sha256 -r </dev/null >/dev/null 2>&1; then
-        printed=$(openssl dgst -sha256 -r)
+        digest=$(openssl dgst -sha256 -r)
     else
-        printed=$(sha256sum)
+        digest=$(sha256sum)
     fi
-    printf %s "${printed%% *}"
+    digest=${digest%% *}
 }

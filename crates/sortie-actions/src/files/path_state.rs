@@ -13,7 +13,6 @@ use super::permissions::Permissions;
 use super::stat::{Kind, Stat};
 use crate::arguments::Attributes;
 use crate::error::ActionError;
-use crate::privacy::is_private_mode;
 use crate::probe::{Answer, Probe};
 
 const FUNCTIONS: &str = include_str!("path_state.sh");
@@ -41,7 +40,8 @@ pub(crate) fn check_attributes(attributes: &Attributes) -> Result<(), ActionErro
 pub(crate) fn probe_path(attributes: &Attributes, calls: &str) -> Probe {
     let names =
         [&attributes.owner, &attributes.group].map(|name| name.as_deref().unwrap_or_default());
-    Probe::new(format!("{DIGEST}{FUNCTIONS}identify {}\n{calls}", quote_all(names)))
+    let setup = [format!("{DIGEST}{FUNCTIONS}"), format!("identify {}\n", quote_all(names))];
+    Probe::after(setup.map(Into::into), format!("report_owner\n{calls}"))
 }
 
 /// What `describe` reported about one path.
@@ -110,7 +110,7 @@ impl<'a> PathState<'a> {
     /// Whether its mode, or that of a folder above it, keeps other users out.
     pub fn is_private(&self) -> bool {
         let is_open =
-            |mode| u32::from_str_radix(mode, 8).is_ok_and(|mode| !is_private_mode(mode, true));
+            |line: &str| Stat::parse(line.as_bytes()).is_some_and(|it| !it.0.is_private());
         self.stat.as_ref().is_some_and(Stat::is_private)
             || !self.answer.text("above").split('\n').all(is_open)
     }
@@ -143,8 +143,10 @@ impl<'a> PathState<'a> {
 
     /// Whether the step's user can give a new file to this user and group.
     pub(super) fn can_chown(&self, uid: u32, gid: u32) -> bool {
-        let is_member =
-            || self.answer.text("groups").split(' ').any(|group| group.parse() == Ok(gid));
+        // This is what `id` prints, as in `gid=100(users) groups=100(users),27(sudo)`.
+        let groups = self.answer.text("groups");
+        let mut ids = groups.split([' ', '=', ',']).filter_map(|word| word.split('(').next());
+        let mut is_member = || ids.any(|id| id.parse() == Ok(gid));
         self.answer.number("me").is_some_and(|me| me == 0 || (me == uid && is_member()))
     }
 }

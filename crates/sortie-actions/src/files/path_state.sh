@@ -1,20 +1,33 @@
-# shellcheck shell=sh disable=SC2154 # `number` is set in common.sh.
+# shellcheck shell=sh disable=SC2154 # `number` is set in common.sh, and `digest` in digest.sh.
 # Looks at files, and changes nothing. Most functions work on `path`, which `locate` sets.
 
-kernel=false
+kernel=false foreseen='' ids=''
+newline='
+'
 
-# OWNER GROUP: reports the current user's ids, and the ids of OWNER and GROUP unless they are empty.
+# Sets `ids` to what id prints, and `me` to the user's number.
+find_ids() {
+    [ -n "$ids" ] || ids=$(LC_ALL=C id)
+    me=${ids#uid=}
+    me=${me%%[!0-9]*}
+}
+
+# OWNER GROUP: looks up their ids, unless they are empty.
 identify() {
-    me=$(id -u)
-    report me "$me"
-    [ "$me" = 0 ] || report groups "$(id -G)"
-    if [ -n "$1" ]; then number_of passwd user "$1" && report owner "$number"; fi
-    if [ -n "$2" ]; then number_of group group "$2" && report group "$number"; fi
+    owner_id='' group_id=''
+    if [ -n "$1" ]; then number_of passwd user "$1" && owner_id=$number; fi
+    if [ -n "$2" ]; then number_of group group "$2" && group_id=$number; fi
+}
+
+report_owner() {
+    report owner "$owner_id"
+    report group "$group_id"
 }
 
 locate() {
     case $1 in /*) path=$1 ;; *) path=$PWD/${1#./} ;; esac
     trim
+    located=$path
 }
 
 trim() {
@@ -37,8 +50,9 @@ follow() {
         [ "$hops" -le 40 ] || fail "$path: too many levels of links"
         # The kernel, too, refuses a link that someone else has left in a folder like /tmp.
         if [ -k "${path%/*}/" ]; then
+            find_ids
             case $(stat -c %u "$path") in
-            0 | "$(id -u)") ;;
+            0 | "$me") ;;
             *) fail "$path is another user's link in a shared folder, and is not followed" ;;
             esac
         fi
@@ -57,9 +71,20 @@ describe() {
     [ -d "$base" ] || { report blocked '' && return; }
     [ -x "$base" ] || fail "no permission to look in $base"
     [ -w "$base" ] || report temporary_folder "${TMPDIR:-/tmp}"
-    report above "$(modes_from "$base" 2>/dev/null || echo 0)"
-    [ -e "$path" ] || [ -L "$path" ] || return 0
-    meta=$(stat -c '%f %u %g %s' "$path")
+    set --
+    if [ -e "$path" ] || [ -L "$path" ]; then set -- "$path"; fi
+    if [ "$path" = "$located" ] && [ "${foreseen%%:*}" = $# ]; then
+        above=${foreseen#*:}
+    else
+        # If nothing is known of the folders above, they count as private.
+        above=$(stat_from "$base" "$@" 2>/dev/null) || above=${1:+$newline$(stat -c '%f %u %g %s' "$1")}
+    fi
+    [ $# = 1 ] || { report above "$above" && return; }
+    report above "${above%"$newline"*}"
+    meta=${above##*"$newline"}
+    find_ids
+    report me "$me"
+    report groups "${ids#* }"
     report stat "$meta"
     size=${meta##* }
     if [ -L "$path" ]; then
@@ -71,16 +96,52 @@ describe() {
     fi
 }
 
-# FOLDER: prints the modes of the real folder and of its ancestors. It calls `cd`, so run it in a subshell.
-modes_from() {
+# FOLDER [PATH]: describes the real folder and its ancestors, and then PATH. It replaces its shell, so run it in a subshell.
+stat_from() {
     cd -P "$1" || return
-    set -- /
+    shift
     folder=$PWD
     while [ -n "$folder" ]; do
-        set -- "$@" "$folder"
+        set -- "$folder" "$@"
         folder=${folder%/*}
     done
-    stat -c %a "$@"
+    exec stat -c '%f %u %g %s' / "$@"
+}
+
+# PATH...: does the work of `stat_from` for many paths with one program, but not for those that lead through a link.
+# It sets foreseen_1 and so on to EXISTS:LINES.
+foresee() {
+    total=$# counts=''
+    for given; do
+        locate "$given"
+        count=$# exists=1
+        while [ -n "$path" ] && [ ! -e "$path" ] && [ ! -L "$path" ]; do path=${path%/*} exists=0; done
+        folder=$path
+        while [ -e "$folder" ] && [ ! -L "$folder" ]; do folder=${folder%/*}; done
+        case $path/ in */../*) folder=.. ;; esac
+        if [ -z "$folder" ]; then
+            while [ -n "$path" ]; do set -- "$@" "$path" && path=${path%/*}; done
+            set -- "$@" /
+        fi
+        counts="$counts $exists:$(($# - count))"
+    done
+    shift "$total"
+    case $counts in *' 1:'*) find_ids ;; esac
+    lines=''
+    [ $# = 0 ] || lines=$(stat -c '%f %u %g %s' "$@") || lines=''
+    IFS=$newline
+    # shellcheck disable=SC2086 # It holds only numbers.
+    set -- $lines
+    unset IFS
+    total=0
+    for count in $counts; do
+        total=$((total + 1)) exists=${count%:*} count=${count#*:} lines=''
+        while [ "$count" -gt 0 ] && [ $# -gt 0 ]; do
+            lines=$1${lines:+$newline$lines} count=$((count - 1))
+            shift
+        done
+        eval "foreseen_$total=\${lines:+\$exists:\$lines}"
+    done
 }
 
 # The files of proc, sysfs and cgroups have the size 0 or the size of a page, whatever they hold.
@@ -95,9 +156,9 @@ inspect() {
     [ -f "$path" ] || return 0
     [ -r "$path" ] || fail "no permission to read $path"
     if [ "$size" = "$1" ] || { "$kernel" && [ -n "$1" ]; }; then
-        found=$(digest "$size" <"$path")
-        report digest "$found"
-        [ "$found" != "$2" ] || return 0
+        digest "$size" <"$path"
+        report digest "$digest"
+        [ "$digest" != "$2" ] || return 0
     fi
     if [ "$size" -le "$3" ]; then
         printf 'content\0'

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Receives files on stdin, back to back and followed by their digests, and puts them in place.
+# Puts files in place. Unless they are inside the script, they come on stdin, back to back and followed by their digests.
 #
 # A file waits in a stage: a private folder on its own filesystem. Nothing else is touched until
 # every file has arrived and been checked. The caller defines `clean`, which removes the stages.
@@ -45,8 +45,14 @@ receive() {
     fi >"$2"
 }
 
+# ESCAPED FILE: writes a file that came inside the script. dash does not say why a write failed, so cat tries it again.
+put() { printf %b "$1" 2>/dev/null >"$2" || printf %b "$1" | cat >"$2"; }
+
 # Files are read back to be hashed. Hashing them through `tee` as they arrive costs four times as much.
-add_digest() { digests=$digests$(digest "$1" <"$2"); }
+add_digest() {
+    digest "$1" <"$2"
+    digests=$digests$digest
+}
 
 add_digests() { digests=$digests$(sha256sum "$@" | cut -c 1-64 | tr -d '\n'); }
 
@@ -110,9 +116,9 @@ outdated() { echo outdated && exit 1; }
 # PATH DIGEST ID: exits unless the file still has DIGEST, or is still absent if DIGEST is empty.
 expect() {
     if has flock; then lock "${1%/*}/"; else mark "${1%/*}/" "$3" || outdated; fi
-    found=''
-    [ ! -e "$1" ] || found=$(digest 0 <"$1")
-    [ "$found" = "$2" ] || outdated
+    digest=''
+    [ ! -e "$1" ] || digest 0 <"$1"
+    [ "$digest" = "$2" ] || outdated
 }
 
 # From here on the host changes, so a lost connection must not stop it half way.

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # `target` is set in path_state.sh.
+# shellcheck shell=sh disable=SC2154 # `target` is set in path_state.sh, and `digest` in digest.sh.
 # Reports what the current folder holds. Names start with `./`.
 
 # A name can't contain `//`, so that marks its end.
@@ -33,7 +33,8 @@ list_and_digest() {
 # SIZE NAME: reports the digest of any other file, if it has that size.
 digest_one() {
     if [ -f "$2" ] && [ -r "$2" ] && [ "$(stat -c %s "$2")" = "$1" ]; then
-        report digest_of "$(digest "$1" <"$2")  $2"
+        digest "$1" <"$2"
+        report digest_of "$digest  $2"
     fi
 }
 

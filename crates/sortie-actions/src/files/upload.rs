@@ -10,7 +10,7 @@ use super::DIGEST;
 use super::changes::{FileChanges, Payload, Write};
 use super::permissions::Permissions;
 use super::upload_stream::UploadStream;
-use crate::shell::{COMMON, for_all, quote_path};
+use crate::shell::{COMMON, for_all, quote_bytes, quote_path};
 use crate::sources::FileContent;
 
 const RECEIVE: &str = include_str!("receive.sh");
@@ -127,8 +127,17 @@ impl<'a> UploadScript<'a> {
         UploadStream::start(self.staged.iter().filter_map(Staged::sent).cloned().collect())
     }
 
-    /// `abandoned` are the stages of tries that were cut, whose scripts may still be waiting for data.
-    pub fn text(&self, abandoned: &[PathBuf]) -> String {
+    /// Whether the script runs none of the plan's commands, and needs nothing but its input.
+    pub fn is_simple(&self) -> bool {
+        let is_sent = |staged: &Staged| staged.content().is_none() || staged.sent().is_some();
+        self.changes.safeguards.validate.is_none()
+            && self.changes.setup.is_empty()
+            && self.staged.iter().all(is_sent)
+    }
+
+    /// `abandoned` are the stages of tries that were cut, whose scripts may still be waiting for data. If `input` is
+    /// given, the script holds the files itself, and reads nothing.
+    pub fn text(&self, abandoned: &[PathBuf], input: Option<&[u8]>) -> String {
         let (validation, links) = self.validate_lines();
         let stages = || self.stages.iter().chain(&links);
         let changes = self.changes;
@@ -140,7 +149,9 @@ impl<'a> UploadScript<'a> {
                 "mkdir",
                 self.staged.iter().map(|staged| &staged.folder).collect::<BTreeSet<_>>(),
             ),
-            self.receive_lines(),
+            self.receive_lines(input),
+            if input.is_some() { String::new() } else { self.verify_lines() },
+            self.finish_lines(),
             permission_lines(
                 self.renamed().map(|staged| (&staged.path, &staged.write.permissions)),
                 changes.requested,
@@ -168,7 +179,7 @@ impl<'a> UploadScript<'a> {
         self.staged.iter().filter(|staged| !staged.write.in_place)
     }
 
-    fn receive_lines(&self) -> String {
+    fn receive_lines(&self, mut input: Option<&[u8]>) -> String {
         let mut lines = String::new();
         if let Some(stage) = self.stages.first().filter(|_| !self.changes.setup.is_empty()) {
             let scratch = quote_path(&stage.join("scratch"));
@@ -177,20 +188,32 @@ impl<'a> UploadScript<'a> {
         for staged in &self.staged {
             lines += &match &staged.write.payload {
                 Payload::Link(target) => call("ln -s --", &[target, &staged.path]),
-                Payload::File(content) => match content.host_command() {
-                    Some(command) => call(command, &[&staged.path]),
-                    None => call(&format!("receive {}", content.size()), &[&staged.path]),
+                Payload::File(content) => match (content.host_command(), &mut input) {
+                    (Some(command), _) => call(command, &[&staged.path]),
+                    (None, Some(input)) => {
+                        let bytes = input.split_off(..content.size() as usize).unwrap_or_default();
+                        call(&format!("put {}", quote_bytes(bytes)), &[&staged.path])
+                    }
+                    (None, None) => call(&format!("receive {}", content.size()), &[&staged.path]),
                 },
             };
         }
-        lines.extend(self.staged.iter().filter(|staged| !staged.is_bulk()).filter_map(|staged| {
+        lines
+    }
+
+    /// Input may end early. A script that holds its files needs no such check, since it runs only if it is whole.
+    fn verify_lines(&self) -> String {
+        let (bulk, single): (Vec<_>, Vec<_>) = self.staged.iter().partition(|it| it.is_bulk());
+        let single = single.iter().filter_map(|staged| {
             Some(call(&format!("add_digest {}", staged.sent()?.size()), &[&staged.path]))
-        }));
-        lines += &for_all(
-            "add_digests",
-            self.staged.iter().filter(|staged| staged.is_bulk()).map(|staged| &staged.path),
-        );
-        lines += "verify\n";
+        });
+        let bulk = for_all("add_digests", bulk.iter().map(|staged| &staged.path));
+        single.chain([bulk]).collect::<String>() + "verify\n"
+    }
+
+    /// Gives the staged files their times and extended attributes, and writes them to disk.
+    fn finish_lines(&self) -> String {
+        let mut lines = String::new();
         let mut by_time = BTreeMap::<_, Vec<_>>::new();
         for staged in &self.staged {
             if let Some(time) = staged.content().and_then(|content| content.modified) {

@@ -120,7 +120,7 @@ impl Mount {
 impl StateAction for Mount {
     fn probe(&self) -> Option<Probe> {
         let arguments = quote_all([&self.entry.path, &self.entry.src]);
-        Some(Probe::new(format!("{}probe {arguments}", include_str!("probe.sh"))))
+        Some(Probe::after([include_str!("probe.sh").into()], format!("probe {arguments}")))
     }
 
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {

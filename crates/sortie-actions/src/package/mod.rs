@@ -65,7 +65,7 @@ impl StateAction for Arguments {
             ("purge", &purge),
             ("autoremove", &autoremove),
         ]);
-        Some(Probe::new(format!("{variables}{MANAGER}{FUNCTIONS}{call}")))
+        Some(Probe::after([format!("{variables}{MANAGER}{FUNCTIONS}").into()], call))
     }
 
     fn compare(

@@ -107,7 +107,7 @@ impl Arguments {
     fn probe_with(&self, how: &str) -> Probe {
         let how = if self.state.is_some() { how } else { "" };
         let (name, asks_boot) = (quote(&self.name), self.enabled.is_some());
-        Probe::new(format!("{FUNCTIONS}probe {name} {asks_boot} '{how}'"))
+        Probe::after([FUNCTIONS.into()], format!("probe {name} {asks_boot} '{how}'"))
     }
 
     fn change(

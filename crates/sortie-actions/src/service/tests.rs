@@ -35,7 +35,7 @@ fn a_masked_service_is_not_started() {
 fn a_service_that_was_in_a_crash_loop_is_watched_for_longer() {
     let is_long = |state| {
         let probe = web(ServiceState::Started).check_probe(Some(&systemd(&[state]))).unwrap();
-        probe.script.ends_with("'after_start_long_watch'")
+        probe.script().ends_with("'after_start_long_watch'")
     };
     assert!(is_long("state restarting"));
     assert!(!is_long("state stopped"));

@@ -23,6 +23,15 @@ pub(crate) fn quote_path(path: &Path) -> String {
     word
 }
 
+/// Returns a word that `printf %b` turns back into `bytes`.
+pub(crate) fn quote_bytes(bytes: &[u8]) -> String {
+    let escape = |&byte: &u8| match byte {
+        b'\t' | b'\n' | b' '..=b'~' if !b"\\'".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\0{byte:03o}"),
+    };
+    format!("'{}'", bytes.iter().map(escape).collect::<String>())
+}
+
 /// Returns lines that set shell variables. Unlike a program's arguments, these can't be seen by other users.
 pub(crate) fn assign<const N: usize>(variables: [(&str, &str); N]) -> String {
     variables.map(|(name, value)| format!("{name}={}\n", quote(value))).concat()

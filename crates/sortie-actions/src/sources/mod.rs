@@ -88,6 +88,8 @@ pub struct SourceReader {
     /// The step's key, and the indexes of the loops around the task.
     pub step: (Arc<str>, Vec<u32>),
     pub host: Arc<str>,
+    /// The task's turn has not come. Nothing is noted as sent, and folders and large files are refused.
+    pub is_early: bool,
 }
 
 impl SourceReader {
@@ -96,6 +98,7 @@ impl SourceReader {
         path: &Path,
         exclusions: &Exclusions,
     ) -> Result<LocalTree, ActionError> {
+        self.wait_for_turn_if(true)?;
         let tree = tree::walk(path, exclusions, &self.sources.digests)?;
         self.check(path, &tree, Some(exclusions), false).map(|()| tree)
     }
@@ -108,6 +111,7 @@ impl SourceReader {
     pub(crate) fn file(&self, path: &Path) -> Result<(FileContent, u32), ActionError> {
         let meta = file_metadata(path)?;
         let content = self.sources.digests.content(path.to_owned(), &meta);
+        self.wait_for_turn_if(!content.is_small())?;
         self.check(path, &single_file(content.clone(), meta.mode()), None, false)?;
         Ok((content, meta.mode()))
     }
@@ -164,6 +168,14 @@ impl SourceReader {
             .unwrap_or_default()
     }
 
+    /// An early answer may be thrown away, so it is not worth much hashing.
+    fn wait_for_turn_if(&self, is_large: bool) -> Result<(), ActionError> {
+        match self.is_early && is_large {
+            true => Err(ActionError::new("a large source is read only in its step's turn")),
+            false => Ok(()),
+        }
+    }
+
     /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.
     fn check(
         &self,
@@ -172,6 +184,9 @@ impl SourceReader {
         exclusions: Option<&Exclusions>,
         is_template: bool,
     ) -> Result<(), ActionError> {
+        if self.is_early {
+            return Ok(());
+        }
         let patterns = exclusions.map(|exclusions| exclusions.patterns.clone()).unwrap_or_default();
         let sources = &self.sources;
         let history = sources

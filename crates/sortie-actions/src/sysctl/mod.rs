@@ -87,11 +87,8 @@ impl Sysctl {
 impl StateAction for Sysctl {
     fn probe(&self) -> Option<Probe> {
         let asks_kernel = self.arguments.live && self.setting.value.is_some();
-        Some(Probe::new(format!(
-            "{}probe {} {asks_kernel}",
-            include_str!("probe.sh"),
-            quote(&self.path)
-        )))
+        let call = format!("probe {} {asks_kernel}", quote(&self.path));
+        Some(Probe::after([include_str!("probe.sh").into()], call))
     }
 
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {

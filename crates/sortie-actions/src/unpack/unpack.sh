@@ -46,6 +46,7 @@ refuse_names() {
 # ARCHIVE DIGEST
 unpack_again() {
     size=$(stat -c %s "$1")
-    [ "$(digest "$size" <"$1")" = "$2" ] || fail "$1 changed while it was read"
+    digest "$size" <"$1"
+    [ "$digest" = "$2" ] || fail "$1 changed while it was read"
     unpack "$1"
 }

@@ -70,7 +70,7 @@ impl StateAction for Arguments {
         let hash = self.hash().filter(|_| self.update_password).unwrap_or_default();
         let variables =
             assign([("hash", hash), ("primary", self.group.as_deref().unwrap_or_default())]);
-        Some(Probe::new(format!("{variables}{FUNCTIONS}probe {arguments}")))
+        Some(Probe::after([FUNCTIONS.into()], format!("{variables}probe {arguments}")))
     }
 
     fn compare(&self, answer: &Answer, _: &CompareContext) -> Result<Option<Change>, ActionError> {

@@ -130,18 +130,32 @@ impl Connections {
         request: &Request,
         control: &Control,
     ) -> Result<CommandResult, Failure> {
+        Ok(self.probe_before(host, sudo, request, None, control).await?.1)
+    }
+
+    /// Also queues `next`, and returns the lane on which its reply arrives.
+    pub(crate) async fn probe_before(
+        &self,
+        host: HostId,
+        sudo: Option<&str>,
+        request: &Request,
+        next: Option<&Request>,
+        control: &Control,
+    ) -> Result<(LaneHandle, CommandResult), Failure> {
         let mut tries = self.tries(control);
         loop {
-            let lost = match self
-                .reach(host, sudo, &mut tries)
-                .await?
-                .lane
-                .run(request, control.clone())
-                .await
-            {
-                Ok(outcome) => return Ok(outcome),
+            let mut handle = self.reach(host, sudo, &mut tries).await?;
+            let lost = match handle.lane.run_before(request, next, control.clone()).await {
+                Ok(outcome) => return Ok((handle, outcome)),
+                Err(_)
+                    if control.kill.as_ref().is_some_and(|kill| *kill.borrow())
+                        && next.is_some() =>
+                {
+                    return Err(super::killed());
+                }
                 Err(lost) => lost,
             };
+            drop(handle);
             tries.wait(lost_failure(lost)).await?;
         }
     }

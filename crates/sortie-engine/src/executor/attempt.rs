@@ -11,8 +11,12 @@ use sortie_syntax::yaml::MAX_DEPTH;
 use tokio::time::Instant;
 
 use super::delivery::unknown;
+use super::look_ahead::only_looks;
 use super::{Halt, Task, actions};
 use super::{delivery, guards, locks, on_change};
+
+/// A task that prints more waits until the journal has the earlier results, so that they don't pile up in memory.
+const LARGE_OUTPUT: usize = 64 << 10;
 
 /// `queued` says that the previous step may have sent this step's command ahead.
 pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome {
@@ -34,9 +38,17 @@ pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome 
     if !matches!(outcome, Outcome::Ok | Outcome::Unknown) {
         delivery::release_followers(task).await;
     }
+    if !matches!(outcome, Outcome::Ok | Outcome::Skipped) {
+        // Handlers or a wait to retry may come next, which no look ahead has allowed for.
+        task.execution.forget_answers(task.host.on);
+    }
     Box::pin(on_change::after_attempt(task, outcome)).await;
     hide_output(task);
     task.execution.record_machine(task.host.on);
+    if task.result.stdout.len() + task.result.stderr.len() > LARGE_OUTPUT {
+        // The dispatcher learns of a journal that has failed.
+        _ = task.run().recorder.commit().await;
+    }
     if outcome != Outcome::NotStarted {
         owned.execution.state(owned.id.host).pending.insert(owned.id, owned.result);
     }
@@ -58,12 +70,16 @@ fn repeat_kept_result(task: &Task, attempts: u32) -> Option<Outcome> {
 }
 
 async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
+    let sent_to = task.execution.state(task.id.host).sent.get(&task.id).map(|sent| sent.on);
+    let recovering = sent_to.map(|on| task.execution.disturb(on));
     delivery::recover(task).await?;
+    drop(recovering);
     let fresh = task.recovered.is_none();
     if fresh && queued && task.host.is_recalled() {
         return Err(Halt::NotStarted);
     }
     task.resolve_host().await?;
+    let _disturbance = (!only_looks(task.step())).then(|| task.execution.disturb(task.host.on));
     start_clock(task).await?;
     if fresh {
         locks::ensure_held(&task.host).await?;

@@ -105,7 +105,7 @@ pub async fn send(
         handle.lane.send(request).await;
     }
     let task_ids = requests.into_iter().map(|(task_id, _)| task_id).collect();
-    Ok(receive(task, Queue { lane: handle, task_ids }, watched(task)).await)
+    Ok(receive(task, Box::new(Queue { lane: handle, task_ids }), watched(task)).await)
 }
 
 async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
@@ -134,7 +134,7 @@ async fn render_followers(task: &Task) -> Vec<(TaskId, Request)> {
 }
 
 /// Reads the reply for the head of `queue`, and keeps the rest for the steps that follow.
-async fn receive(task: &Task, mut queue: Queue, control: Control) -> Result<Reply, Lost> {
+async fn receive(task: &Task, mut queue: Box<Queue>, control: Control) -> Result<Reply, Lost> {
     let reply = queue.lane.lane.receive(control).await?;
     queue.task_ids.pop_front();
     if !queue.task_ids.is_empty() {

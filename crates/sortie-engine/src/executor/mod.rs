@@ -12,6 +12,7 @@ mod erasure;
 mod guards;
 mod live;
 mod locks;
+mod look_ahead;
 mod on_change;
 mod once;
 mod output;
@@ -66,6 +67,7 @@ pub(crate) struct Execution {
     inherited: Settings,
     /// The program's graph, in which each plan with outputs is marked, so that the scheduler asks for them.
     graph: Arc<Graph>,
+    guesses: look_ahead::Guesses,
     on_change: on_change::Ledger,
     translator: Translator,
     values: Arc<RunValues>,
@@ -103,6 +105,7 @@ impl Execution {
         let contexts = Contexts::new(program.clone(), values.clone());
         let (stopping, per_keys) = Default::default();
         Arc::new(Self {
+            guesses: look_ahead::Guesses::new(&program, values.clone()),
             on_change: on_change::Ledger::new(&program),
             run,
             program,
@@ -190,6 +193,7 @@ impl Execution {
             state.shrink();
             !state.sent.is_empty()
         };
+        self.forget_answers(host);
         let journalled = self.run.recorder.commit().await.is_ok();
         // A delegate may still be asked about another host's command, so it keeps its spools until the end.
         let keep = awaited || !journalled || self.connections.is_delegate(host);

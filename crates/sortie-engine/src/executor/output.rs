@@ -63,7 +63,7 @@ fn text(output: &Output, has_secrets: bool) -> (String, Option<Box<str>>) {
             .map_or(tail.len(), |newline| newline + 1)..];
     }
     let dropped = cut.dropped + (output.bytes.len() - head.len() - tail.len()) as u64;
-    // The text is joined at its exact size, since it is kept to the end of the run.
+    // The text is joined at its exact size, since it may be kept to the end of the run.
     (
         [lossy(head), format!("\n[… {dropped}{}\n", Loss::CUT_NOTE).into(), lossy(tail)].concat(),
         None,

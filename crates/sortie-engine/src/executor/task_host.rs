@@ -73,12 +73,27 @@ impl TaskHost {
         Request { max_output: request.max_output.max(DEFAULT_MAX_OUTPUT), ..request }
     }
 
+    /// The same, for a script that can be an [`Executable::Subshell`].
+    pub fn subshell(&self, text: String) -> Request {
+        Request { program: Executable::Subshell(text), ..self.script(String::new()) }
+    }
+
     /// Runs a request that changes nothing, so it is sent in a dry run too, and again after a lost connection. A
     /// timeout or a kill is an error. The caller checks the exit code.
     pub async fn probe(&self, request: &Request) -> Result<CommandResult, Halt> {
         let outcome = self.probe_with(request, &self.control).await?;
         self.ensure_exited(&outcome)?;
         Ok(outcome)
+    }
+
+    /// Runs a probe with `next` queued behind it, and leaves the whole result to the caller.
+    pub async fn probe_before(
+        &self,
+        request: &Request,
+        next: Option<&Request>,
+    ) -> Result<(LaneHandle, CommandResult), Failure> {
+        let (hosts, sudo) = (&self.execution.connections, self.settings.sudo.as_deref());
+        hosts.probe_before(self.on, sudo, request, next, &self.control).await
     }
 
     /// Runs a probe under another `control` than the task's, and leaves the whole result to the caller.

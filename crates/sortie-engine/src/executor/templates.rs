@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use sortie_journal::event::TaskResult;
-use sortie_plan::{Graph, HostId, Item, Optional, PathGuard, Site, StepId, Sudo};
+use sortie_plan::{
+    Contexts, Graph, HostId, Item, MarkedValues, Optional, PathGuard, Site, StepId, Sudo,
+};
 use sortie_scheduler::TaskId;
 use sortie_syntax::{Diagnostic, Expr, Text, Value};
 
@@ -31,14 +33,18 @@ pub(crate) struct Settings {
 type Inherited<'a, T> = (StepId, &'a T, <T as Optional>::Output);
 
 pub(crate) struct Templates {
-    execution: Arc<Execution>,
-    id: TaskId,
+    pub execution: Arc<Execution>,
+    pub id: TaskId,
     pub site: Site,
+    /// These two are the run's own, except in a guess about a later step.
+    pub contexts: Contexts,
+    pub marked: Arc<MarkedValues>,
 }
 
 impl Templates {
     pub fn new(execution: Arc<Execution>, id: TaskId) -> Self {
-        Self { site: site(&execution, &id), execution, id }
+        let (contexts, marked) = (execution.contexts.clone(), execution.marked.clone());
+        Self { site: site(&execution, &id), execution, id, contexts, marked }
     }
 
     /// Evaluates the step's templates, gathering facts if they turn out to be read.
@@ -46,13 +52,13 @@ impl Templates {
         &self,
         evaluate: impl Fn(&Value) -> Result<T, Diagnostic>,
     ) -> Result<T, Halt> {
-        self.with_facts(|| evaluate(&self.execution.contexts.at(self.site.clone()))).await
+        self.with_facts(|| evaluate(&self.contexts.at(self.site.clone()))).await
     }
 
     /// Evaluates a condition that may read `result`.
     pub async fn holds(&self, condition: &Expr, result: &TaskResult) -> Result<bool, Halt> {
         let site = Site { result: Some(live::result_value(result)), ..self.site.clone() };
-        self.with_facts(|| condition.holds(&self.execution.contexts.at(site.clone()))).await
+        self.with_facts(|| condition.holds(&self.contexts.at(site.clone()))).await
     }
 
     pub async fn with_facts<T>(
@@ -118,18 +124,20 @@ impl Templates {
         if step == self.id.step {
             return self.site.clone();
         }
-        site(&self.execution, &self.id.enclosing(&self.execution.graph, step))
+        let group = self.id.enclosing(&self.execution.graph, step);
+        let items = self.site.items.iter().take(group.items.len()).cloned().collect();
+        Site { items, ..site(&self.execution, &group) }
     }
 
     fn context_of(&self, step: StepId) -> Value {
-        self.execution.contexts.at(self.site_of(step))
+        self.contexts.at(self.site_of(step))
     }
 
     /// Returns the guard for the paths written on `step`, which is this step or an enclosing group.
     pub fn path_guard(&self, step: StepId) -> PathGuard {
         PathGuard {
-            contexts: self.execution.contexts.clone(),
-            marked: self.execution.marked.clone(),
+            contexts: self.contexts.clone(),
+            marked: self.marked.clone(),
             site: self.site_of(step),
             caller: self.execution.inherited.included_by.clone(),
         }
@@ -137,14 +145,12 @@ impl Templates {
 
     /// The host that the step's `delegate` names, if it has one.
     pub async fn delegate(&self) -> Result<Option<HostId>, Halt> {
-        let find = || {
-            let found = self.inherited(|settings| &settings.delegate)?;
-            let contexts = &self.execution.contexts;
-            found
-                .map(|(_, written, selector)| contexts.delegate(&selector, written.span()))
-                .transpose()
-        };
-        self.with_facts(find).await
+        self.with_facts(|| self.evaluate_delegate()).await
+    }
+
+    pub fn evaluate_delegate(&self) -> Result<Option<HostId>, Diagnostic> {
+        let found = self.inherited(|settings| &settings.delegate)?;
+        found.map(|(_, written, to)| self.contexts.delegate(&to, written.span())).transpose()
     }
 
     /// The settings for commands that run on the host `on`.
@@ -152,7 +158,7 @@ impl Templates {
         self.with_facts(|| self.evaluate_settings(on)).await
     }
 
-    fn evaluate_settings(&self, on: HostId) -> Result<Settings, Diagnostic> {
+    pub fn evaluate_settings(&self, on: HostId) -> Result<Settings, Diagnostic> {
         let program = &self.execution.program;
         let lineage = || program.graph.lineage(self.id.step);
         let sudo = self.inherited(|settings| &settings.sudo)?;

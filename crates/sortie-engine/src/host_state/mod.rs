@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use sortie_journal::event::{Event, FailureKind, PendingFlags, Preview, Receipt, TaskResult};
+use sortie_journal::event::{
+    Event, FailureKind, PendingFlags, Preview, Receipt, TaskResult, TaskStatus,
+};
 use sortie_journal::state::ends_command;
 use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_remote::{Lock, LockClaim};
@@ -49,7 +51,8 @@ pub(crate) struct HostState {
     /// This is never cleared, so that a service restart that depends on a change survives retries and resumes.
     pub changed: BTreeSet<TaskId>,
     pub sent: BTreeMap<TaskId, Sent>,
-    pub queue: Option<Queue>,
+    /// It is boxed, since it is large and most hosts of a large run have none.
+    pub queue: Option<Box<Queue>>,
     /// The items of each loop that has been reached.
     pub items: BTreeMap<TaskId, Vec<Value>>,
     /// The item of each iteration that an earlier session began, as journalled.
@@ -152,6 +155,13 @@ impl HostState {
                 *map = BTreeMap::new();
             }
         }
+        // The plan's own result is read only for its outputs and its failure.
+        self.results.retain(|task_id, result| {
+            task_id.step != Graph::ROOT
+                || result.status != TaskStatus::Ok
+                || result.outputs.is_some()
+        });
+        shrink(&mut self.results);
         shrink(&mut self.sent);
         shrink(&mut self.pending);
         shrink(&mut self.began);

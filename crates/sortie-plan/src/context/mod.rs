@@ -193,6 +193,11 @@ impl Contexts {
         Self::build(program, live, hosts_known, true)
     }
 
+    /// Contexts for guesses about later steps. They share no value with a run's own, and tell `live` of no pin.
+    pub fn for_guesses(program: Arc<Program>, live: Arc<dyn Live>) -> Self {
+        Self::build(program, live, true, false)
+    }
+
     fn build(
         program: Arc<Program>,
         live: Arc<dyn Live>,

@@ -130,14 +130,32 @@ impl Lane {
         request: &Request,
         control: Control,
     ) -> Result<CommandResult, Lost> {
-        if !self.queue.is_empty() {
+        self.run_before(request, None, control).await
+    }
+
+    /// Like [`Lane::run`], but also queues `next`, unless that would need another shell.
+    pub async fn run_before(
+        &mut self,
+        request: &Request,
+        next: Option<&Request>,
+        control: Control,
+    ) -> Result<CommandResult, Lost> {
+        if self.has_queue() {
             return Err(Lost::new("the lane has requests whose replies were not received"));
         }
         self.send(request).await;
-        match self.receive(control).await? {
-            Reply::Finished(result) => Ok(result),
-            Reply::Dropped => Err(Lost::new("the attempt's id was already claimed on the host")),
+        if let Some(next) = next.filter(|_| self.spool.is_some()) {
+            self.send(next).await;
         }
+        match self.receive(Control { drop_queued: None, ..control }).await? {
+            Reply::Finished(result) => Ok(result),
+            Reply::Dropped => Err(Lost::new("the host dropped the request before it started")),
+        }
+    }
+
+    /// Whether a request has a reply that has not been received.
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
     }
 
     /// Queues `request`, without waiting. It starts when the earlier requests have succeeded.

@@ -115,7 +115,7 @@ impl ReplyReader {
                 self.started = Some(Instant::now());
                 return Ok(Some(Event::Started));
             }
-            "pid" if self.streamed => {
+            "pid" if self.started.is_some() => {
                 return Ok(Some(Event::Streaming(Process::parse(&mut words)?)));
             }
             "streamed" if self.started.is_some() && self.current.is_none() => {

@@ -41,6 +41,9 @@ pub enum Executable {
         shell: String,
         text: String,
     },
+    /// A script for `sh -e` that runs in a subshell of the lane, which takes a fraction of the time. It must leave no
+    /// daemon and print little on stderr. It gets no record, so it can't be reattached to.
+    Subshell(String),
     Argv(Vec<String>),
     /// A file that runs under the interpreter of its `#!` line. A text file without that line runs under `sh`.
     File {
@@ -117,7 +120,9 @@ impl Request {
         )
         .into_bytes();
         match start.via {
-            Via::Environment => out.extend(quote(&String::from_utf8_lossy(start.text)).bytes()),
+            Via::Environment | Via::Subshell => {
+                out.extend(quote(&String::from_utf8_lossy(start.text)).bytes())
+            }
             Via::Pipe | Via::File => push_escaped(&mut out, start.text),
         }
         out.extend_from_slice(b" _input=");
@@ -130,7 +135,13 @@ impl Request {
     fn start(&self) -> Result<Start<'_>, String> {
         let Command { via, text, prepare, program, arguments } = self.program.command()?;
         // The arguments are expanded first, because the step's variables could overwrite the lane's.
-        let mut body = format!("{prepare}set -- ${{_setsid:+\"$_setsid\"}} {program}{arguments}; ");
+        let (mut body, last) = match via {
+            Via::Subshell => ("set -e -- \"$_text\"; ".to_owned(), "eval \"shift;$1\"".to_owned()),
+            _ => (
+                format!("{prepare}set -- ${{_setsid:+\"$_setsid\"}} {program}{arguments}; "),
+                format!("_need {program}; exec \"$@\""),
+            ),
+        };
         if let Some(cwd) = &self.cwd {
             body += &format!("_enter {}; ", path_word(cwd));
         }
@@ -140,7 +151,7 @@ impl Request {
             }
             body += &format!("export {name}={}; ", quote(value));
         }
-        body += &format!("_need {program}; exec \"$@\"");
+        body += &last;
         if body.contains('\0') {
             return Err("an argument, a variable or the directory holds a NUL byte".to_owned());
         }
@@ -161,6 +172,7 @@ enum Via {
     Environment,
     Pipe,
     File,
+    Subshell,
 }
 
 impl Via {
@@ -169,6 +181,7 @@ impl Via {
             Self::Environment => "env",
             Self::Pipe => "pipe",
             Self::File => "file",
+            Self::Subshell => "subshell",
         }
     }
 }
@@ -204,6 +217,9 @@ impl Executable {
     fn command(&self) -> Result<Command<'_>, String> {
         match self {
             Self::Script { shell, text } => script_command(shell, text),
+            Self::Subshell(text) => {
+                Ok(Command { via: Via::Subshell, ..script_command("sh", text)? })
+            }
             Self::Argv(words) => Command::new(Via::Environment, &[], words),
             Self::File { content, args } => {
                 let mut command = file_command(content)?;

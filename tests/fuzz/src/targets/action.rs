@@ -54,6 +54,7 @@ fn check(bytes: &[u8]) -> bool {
             sources: Arc::default(),
             step: Default::default(),
             host: "a".into(),
+            is_early: false,
         },
         guard: PathGuard {
             contexts: Contexts::new(program.clone(), Arc::new(Offline)),

@@ -2,6 +2,7 @@
 
 mod action;
 mod ansible;
+mod batch;
 mod inventory;
 mod known_hosts;
 mod replies;
@@ -48,4 +49,5 @@ targets! {
     known_hosts: known_hosts::KNOWN_HOSTS, 5000;
     replies: replies::REPLIES, 3000;
     action: action::ACTION, 4000;
+    batch: batch::BATCH, 4000;
 }

@@ -12,7 +12,7 @@ mod wait;
 use sortie_plan::{Action, Body};
 use sortie_remote::Request;
 
-pub(crate) use state::Files;
+pub(crate) use state::{Files, step_context};
 
 use crate::executor::{Halt, Task};
 

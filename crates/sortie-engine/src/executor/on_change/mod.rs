@@ -11,7 +11,7 @@ use sortie_plan::{Action, HostId, StepId};
 use sortie_scheduler::{Outcome, TaskId};
 use sortie_syntax::value;
 
-pub(super) use store::{Ledger, RecordFile};
+pub(super) use store::{Ledger, RecordFile, list_early};
 
 use super::{Execution, Halt, Task, Templates};
 use store::Records;

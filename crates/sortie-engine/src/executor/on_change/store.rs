@@ -9,6 +9,7 @@ use sortie_plan::{HostId, Program, StepId, Sudo};
 use sortie_remote::Request;
 use sortie_scheduler::TaskId;
 use sortie_syntax::shell::quote_all;
+use tokio::sync::OnceCell;
 
 use super::record::{Handlers, Record, Target, hash};
 use crate::connections::last_error_line;
@@ -26,7 +27,7 @@ pub(crate) struct Ledger {
 #[derive(Default)]
 pub(super) struct HostLedger {
     /// Each place is listed once, with a prefix. What another run adds later is that run's to make up for.
-    listed: BTreeSet<(Place, String)>,
+    listed: BTreeMap<(Place, String), Arc<OnceCell<()>>>,
     /// The records that were there before this session, by their names.
     pub found: BTreeMap<String, Found>,
     /// The names of the records that this session has begun to write.
@@ -95,6 +96,44 @@ impl RecordFile {
     }
 }
 
+fn prefix_of(execution: &Execution, host: HostId) -> String {
+    format!("{}-", hash(&execution.connections.name(host)))
+}
+
+/// Finds the records of `host` at `place` whose names start with `prefix`, unless that has been done.
+async fn list(
+    execution: &Execution,
+    host: HostId,
+    place: Place,
+    prefix: String,
+) -> Result<(), Halt> {
+    let ledger = &execution.on_change;
+    let listed = ledger.of(host).listed.entry((place.clone(), prefix.clone())).or_default().clone();
+    let list = async || {
+        let listing = run(execution, &place, &["list", &prefix]).await?;
+        let (handlers, mut ledger) = (&ledger.handlers, ledger.of(host));
+        for &[path, text] in Vec::from_iter(listing.lines()).as_chunks().0 {
+            let file = RecordFile { place: place.clone(), path: path.to_owned() };
+            let Ok(record) = serde_json::from_str::<Record>(text) else { continue };
+            if !ledger.own_names.contains(file.name()) {
+                let owners = handlers.owners(&record);
+                let is_filtered = owners.iter().any(|&list| execution.graph[list].excluded);
+                let is_left = handlers.has_file_of(&record) && !is_filtered;
+                let name = file.name().to_owned();
+                ledger.found.entry(name).or_insert(Found { file, record, owners, is_left });
+            }
+        }
+        Ok(())
+    };
+    listed.get_or_try_init(list).await.copied()
+}
+
+/// Reads the records of the user who logs in. Under `sudo` that takes a lane of its own, so it pays to begin early.
+pub(in crate::executor) async fn list_early(execution: &Execution, host: HostId) {
+    // If this fails, it is tried again when the handlers are reached.
+    _ = list(execution, host, (host, None), prefix_of(execution, host)).await;
+}
+
 /// The records of one `on_change` on one host.
 pub(super) struct Records {
     execution: Arc<Execution>,
@@ -124,7 +163,7 @@ impl Records {
         // In the next run, another host may be the first to reach a step with `once`.
         let prefix = match graph.lineage(list.step).any(|outer| graph[outer].once) {
             true => "once-".to_owned(),
-            false => format!("{}-", hash(&execution.connections.name(list.host))),
+            false => prefix_of(execution, list.host),
         };
         let target = Target::new(&execution.contexts.subject(&task.templates.site), settings);
         Ok(Self { execution: execution.clone(), list, place: (on, user), prefix, target })
@@ -143,38 +182,13 @@ impl Records {
         Ok(RecordFile { place: place.clone(), path })
     }
 
-    async fn list(&self, place: Place) -> Result<(), Halt> {
-        let (execution, key) = (&self.execution, (place, self.prefix.clone()));
-        let Ledger { handlers, .. } = &execution.on_change;
-        if execution.on_change.of(self.list.host).listed.contains(&key) {
-            return Ok(());
-        }
-        let listing = run(execution, &key.0, &["list", &self.prefix]).await?;
-        let mut ledger = execution.on_change.of(self.list.host);
-        let is_new = ledger.listed.insert(key.clone());
-        for &[path, text] in Vec::from_iter(listing.lines().filter(|_| is_new)).as_chunks().0 {
-            let file = RecordFile { place: key.0.clone(), path: path.to_owned() };
-            let Ok(record) = serde_json::from_str::<Record>(text) else { continue };
-            if !ledger.own_names.contains(file.name()) {
-                let owners = handlers.owners(&record);
-                let is_filtered = owners.iter().any(|&list| execution.graph[list].excluded);
-                let is_left = handlers.has_file_of(&record) && !is_filtered;
-                ledger.found.entry(file.name().to_owned()).or_insert(Found {
-                    file,
-                    record,
-                    owners,
-                    is_left,
-                });
-            }
-        }
-        Ok(())
-    }
-
     /// Reads the records from before this session. Those of the user who logs in are read too, since a forgotten `sudo`
     /// is a usual reason for handlers to fail.
     pub async fn read(&self) -> Result<(), Halt> {
-        self.list(self.place.clone()).await?;
-        self.list((self.place.0, None)).await
+        for place in [self.place.clone(), (self.place.0, None)] {
+            list(&self.execution, self.list.host, place, self.prefix.clone()).await?;
+        }
+        Ok(())
     }
 
     /// Returns the records from before this session that these handlers make up for, which are then no longer left.

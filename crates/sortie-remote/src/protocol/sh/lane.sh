@@ -80,6 +80,10 @@ _run() {
     _record=''
     _clock
     _began=$_now
+    if [ "$_via" = subshell ]; then
+        _run_in_subshell
+        return
+    fi
     _claim
     case $? in
     0) _run_spooled ;;
@@ -87,6 +91,21 @@ _run() {
     2) _run_streamed ;;
     *) _say unwritable; exit ;;
     esac
+}
+
+# Drops the rest of the chain, unless `_ending` is a success.
+_judge() {
+    case "$_ok" in *" ${_ending%% *} "*) ;; *) _broken=$_chain ;; esac
+    case ${_ending#* } in 0*) ;; *) _broken=$_chain ;; esac
+}
+
+# Runs a script that leaves no daemon, so its output can go straight to the controller. It starts no program to do so.
+_run_in_subshell() {
+    _say at o 0
+    _errors=$(_supervise _launch 7>&4 8>&1 >/dev/null; printf '\n%s' "$_ending")
+    _ending=${_errors##*"$_newline"}
+    _judge
+    printf '%s at e 0\n%s%s exit %s none none\n' "$_marker" "${_errors%"$_newline"*}" "$_marker" "$_ending" >&4 || exit
 }
 
 _drop() {
@@ -134,8 +153,7 @@ _run_spooled() {
     _result="$_ending $_o $_e"
     # A short symbolic link needs no disk block, so it works on a full disk.
     _note result "$_result" || ln -s "$_result" "$_base.result"
-    case "$_ok" in *" ${_ending%% *} "*) ;; *) _broken=$_chain ;; esac
-    [ "$_timed_out" = 0 ] || _broken=$_chain
+    _judge
     _send_short o "$_o_size" || _send o 0
     _send_short e "$_e_size" || _send e 0
     # A probe's output is never requested again, and it may hold a private file.

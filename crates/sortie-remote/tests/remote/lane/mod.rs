@@ -28,6 +28,7 @@ mod kill;
 mod lock;
 mod queue;
 mod silence;
+mod subshell;
 mod sudo;
 mod support;
 mod transfer;

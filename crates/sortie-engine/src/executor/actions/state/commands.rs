@@ -26,7 +26,9 @@ impl ActionRunner<'_> {
         }
         self.task.result.diff = commands.diff.as_deref().map(Into::into);
         self.task.change(commands.summary.clone()).await?;
+        let disturbance = self.disturb();
         let result = delivery::execute(self.task, request).await?;
+        drop(disturbance);
         let ended = self.finish_commands(&commands.summary, &result, Some(before)).await;
         let can_tell = !self.action.commands_answer();
         if ended.is_err() && can_tell && self.ask(probe).await.is_ok_and(|after| after == *before) {

@@ -10,20 +10,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use sortie_actions::{
-    ActionError, Answer, Author, Change, CompareContext, NOT_REFRESHED, Probe, Refresh,
-    StateAction, StepContext,
+    ActionError, Answer, Author, Change, CompareContext, NOT_REFRESHED, Probe, Refresh, StateAction,
 };
 use sortie_plan::ActionCall;
 use sortie_remote::Request;
 use sortie_syntax::shell::Purpose;
 
-pub(crate) use shared::Files;
+pub(crate) use shared::{Files, step_context};
 pub(super) use shared::{begin_local_work, read_source};
 
 use crate::connections::last_error_line;
+use crate::executor::look_ahead::{self, Disturbance, LookAhead};
 use crate::executor::{Halt, Recovered, Task, check_pipelines};
 use commands::cause_of;
-use shared::{HostFiles, blocking, record_source, source_reader};
+use shared::{HostFiles, blocking, record_source};
 use sortie_journal::event::{Failure, Preview};
 
 const LONGEST_ANSWER: usize = 256 << 20;
@@ -72,11 +72,7 @@ async fn run_all(task: &mut Task, first: Box<dyn StateAction>) -> Result<(), Hal
 
 async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
     loop {
-        let step = StepContext {
-            sources: source_reader(task),
-            guard: task.templates.path_guard(task.id.step),
-            cwd: task.host.settings.cwd_template.clone(),
-        };
+        let step = step_context(&task.templates, &task.host.settings);
         let call = call.clone();
         match blocking(move || sortie_actions::prepare(&call, &step)).await? {
             Err(ActionError::Template(error)) => {
@@ -136,7 +132,8 @@ impl ActionRunner<'_> {
             self.task.host.lane().await?;
             self.task.host.package_lists().lack_refresh = true;
         } else if !(refresh.once_per_loop && earlier_item_refreshed(self.task)) {
-            let request = self.task.host.script(refresh.probe.script.clone());
+            let _disturbance = self.disturb();
+            let request = self.task.host.script(refresh.probe.script());
             let result = self.task.host.probe(&request).await?;
             self.expect_success("refresh the package lists", &result)?;
             self.task.host.package_lists().refreshed_by = Some(self.task.id.clone());
@@ -177,10 +174,25 @@ impl ActionRunner<'_> {
         }
     }
 
-    async fn ask(&self, probe: &Probe) -> Result<Answer, Halt> {
-        let request = self.request(probe.script.clone(), probe.author)?;
-        let result =
-            self.task.host.probe(&Request { max_output: LONGEST_ANSWER, ..request }).await?;
+    fn disturb(&self) -> Disturbance {
+        self.task.execution.disturb(self.task.host.on)
+    }
+
+    async fn ask(&mut self, probe: &Probe) -> Result<Answer, Halt> {
+        if let Some(answer) = look_ahead::take_answer(self.task, probe) {
+            return Ok(answer);
+        }
+        let ahead = LookAhead::new(self.task, None, None).await;
+        let request = self.request(probe.script(), probe.author)?;
+        let request = Request { max_output: LONGEST_ANSWER, ..request };
+        let host = &self.task.host;
+        let (mut lane, result) =
+            host.probe_before(&request, ahead.as_ref().map(|it| &it.request)).await?;
+        if let Some(ahead) = ahead {
+            ahead.receive(self.task, &mut lane.lane).await;
+        }
+        drop(lane);
+        self.task.host.ensure_exited(&result)?;
         if result.exit.code() != Some(0) {
             let message = match probe.author {
                 Author::Sortie => last_error_line(&result),

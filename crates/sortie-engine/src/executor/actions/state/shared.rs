@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sortie_actions::{LocalWork, PendingModes, Reviewed, SourceReader, SourceVersion, Sources};
+use sortie_actions::{
+    LocalWork, PendingModes, Reviewed, SourceReader, SourceVersion, Sources, StepContext,
+};
 use sortie_journal::event::{Failure, LocalSource, new};
 use sortie_plan::{Action, SecretSource};
 
 use crate::executor::actions::works_on_the_host;
-use crate::executor::{Halt, Task};
+use crate::executor::look_ahead::Answers;
+use crate::executor::{Halt, Settings, Task, Templates};
 use crate::resume::short_hash;
 
 pub(crate) struct Files {
@@ -20,11 +23,12 @@ pub(crate) struct Files {
 }
 
 #[derive(Default)]
-pub(super) struct HostFiles {
+pub(crate) struct HostFiles {
     /// A task holds this while it edits a file.
     pub editing: Arc<tokio::sync::Mutex<()>>,
     /// In a dry run, these are the modes that a real run would have set by now.
     pub pending_modes: PendingModes,
+    pub answers: Arc<Answers>,
 }
 
 impl Files {
@@ -32,16 +36,25 @@ impl Files {
         Self { sources: Arc::new(Sources::new(reviewed)), hosts: Mutex::default() }
     }
 
-    pub(super) fn of_host(&self, name: Arc<str>) -> Arc<HostFiles> {
+    pub fn of_host(&self, name: Arc<str>) -> Arc<HostFiles> {
         self.hosts.lock().entry(name).or_default().clone()
     }
 }
 
-pub(super) fn source_reader(task: &Task) -> SourceReader {
+fn source_reader(Templates { execution, id, .. }: &Templates) -> SourceReader {
     SourceReader {
-        sources: task.run().files.sources.clone(),
-        step: (task.execution.key(task.id.step), task.id.items.clone()),
-        host: task.execution.connections.name(task.id.host),
+        sources: execution.run.files.sources.clone(),
+        step: (execution.key(id.step), id.items.clone()),
+        host: execution.connections.name(id.host),
+        is_early: false,
+    }
+}
+
+pub(crate) fn step_context(templates: &Templates, settings: &Settings) -> StepContext {
+    StepContext {
+        sources: source_reader(templates),
+        guard: templates.path_guard(templates.id.step),
+        cwd: settings.cwd_template.clone(),
     }
 }
 
@@ -50,7 +63,7 @@ pub(in crate::executor::actions) async fn read_source(
     task: &Task,
     path: PathBuf,
 ) -> Result<Vec<u8>, Halt> {
-    let sources = source_reader(task);
+    let sources = source_reader(&task.templates);
     let bytes = blocking(move || sources.bytes(&path)).await??;
     record_source(task).await?;
     Ok(bytes)
@@ -58,7 +71,7 @@ pub(in crate::executor::actions) async fn read_source(
 
 /// Journals a hash of each local file that the task has read, so that a resume notices a change.
 pub(super) async fn record_source(task: &Task) -> Result<(), Failure> {
-    for version in source_reader(task).take_versions() {
+    for version in source_reader(&task.templates).take_versions() {
         record_version(task, version).await?;
     }
     Ok(())

@@ -1,19 +1,24 @@
 //! Makes a change that moves files, and tries again after a lost connection or a conflict with another writer.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
 use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, UploadScript};
 use sortie_journal::event::Failure;
 use sortie_remote::{CommandResult, SessionError};
+use tokio::io::AsyncReadExt;
 
 use super::ActionRunner;
 use crate::connections::last_error_line;
 use crate::executor::Halt;
+use crate::executor::look_ahead::LookAhead;
 use crate::executor::transfer::{self, Transfer};
 
 /// How often a file may turn out to have changed between the probe and the write.
 const MAX_CONFLICTS: u64 = 50;
+/// A lane takes a request of up to 32 KiB in one round trip, and the script needs some of that.
+const LONGEST_IN_ONE_PIECE: u64 = 20 << 10;
 
 impl ActionRunner<'_> {
     /// `probe` is sent again before each new try.
@@ -31,9 +36,7 @@ impl ActionRunner<'_> {
             if !has_changed {
                 self.announce(&changes, &script).await?;
             }
-            let (request, input) = (self.task.host.script(script.text(&abandoned)), script.input());
-            let length = input.length;
-            let result = match transfer::upload(&self.task.host, &request, input, length).await? {
+            let result = match self.try_upload(&script, &abandoned).await? {
                 Ok(result) if result.exit.code() == Some(0) => return Ok(()),
                 Ok(result) => result,
                 Err(error) => {
@@ -70,6 +73,39 @@ impl ActionRunner<'_> {
             changes = self.file_changes(probe).await?;
         }
         Ok(())
+    }
+
+    /// A small upload goes in one piece, with the probes that follow it, so that it takes one round trip in all.
+    async fn try_upload(
+        &mut self,
+        script: &UploadScript<'_>,
+        abandoned: &[PathBuf],
+    ) -> Result<Result<CommandResult, SessionError>, Halt> {
+        let (disturbance, mut input) = (self.disturb(), script.input());
+        let length = input.length;
+        if length > LONGEST_IN_ONE_PIECE || !script.is_simple() {
+            let request = self.task.host.script(script.text(abandoned, None));
+            return transfer::upload(&self.task.host, &request, input, length).await;
+        }
+        let mut bytes = Vec::new();
+        if let Err(error) = input.read_to_end(&mut bytes).await {
+            return Ok(Err(SessionError::Failed(format!("could not read the data: {error}"))));
+        }
+        let check = self.action.edits_file().then(|| self.action.check_probe(None)).flatten();
+        let ahead = LookAhead::new(self.task, Some(&disturbance), check).await;
+        let host = &self.task.host;
+        let request = host.subshell(script.text(abandoned, Some(&bytes)));
+        let handle = host.execution.connections.session_handle(host.on).await?;
+        let mut lane = match handle.session.lane(host.settings.sudo.as_deref()).await {
+            Ok(lane) => lane,
+            Err(error) => return Ok(Err(error.into())),
+        };
+        let next = ahead.as_ref().map(|ahead| &ahead.request);
+        let result = lane.run_before(&request, next, host.control.clone()).await;
+        if let Some(ahead) = ahead {
+            ahead.receive(self.task, &mut lane).await;
+        }
+        Ok(result.map_err(SessionError::from))
     }
 
     /// Journals what is about to change. A dry run ends here.

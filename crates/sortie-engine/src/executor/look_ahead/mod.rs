@@ -1,0 +1,212 @@
+//! Sends the probes of later steps along with a step's own request, so that those steps need no round trip.
+//!
+//! Two rules keep an early answer true. `route` never leads past a command or a wait, and `answers` drops them all when
+//! anything may change the host.
+
+mod answers;
+mod route;
+
+use std::future::pending;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use sortie_actions::{Answer, Batch, Probe};
+use sortie_plan::{Action, Contexts, HostId, Live, MarkedValues, Program, Site};
+use sortie_remote::{Control, Lane, Reply, Request, until_set};
+use sortie_scheduler::TaskId;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::debug;
+
+pub(crate) use answers::{Answers, Disturbance};
+pub(super) use route::only_looks;
+
+use super::actions::step_context;
+use super::{Execution, Task, Templates, on_change};
+use answers::{Asked, Ticket, Viewpoint};
+use route::{Order, Route, Stop, go_on_if};
+
+/// A later step's probe may hang, as on a dead mount that an earlier step is about to remove.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Only the first half is of use, since the middle of a longer output is cut.
+const MAX_OUTPUT: usize = 4 << 20;
+
+/// What the guesses about one program share.
+pub(super) struct Guesses {
+    order: Order,
+    contexts: Contexts,
+    marked: Arc<MarkedValues>,
+}
+
+impl Guesses {
+    pub fn new(program: &Arc<Program>, live: Arc<dyn Live>) -> Self {
+        let contexts = Contexts::for_guesses(program.clone(), live);
+        Self { order: Order::of(program), contexts, marked: Arc::default() }
+    }
+}
+
+impl Execution {
+    fn answers(&self, host: HostId) -> Arc<Answers> {
+        self.run.files.of_host(self.connections.name(host)).answers.clone()
+    }
+
+    /// No early answer of `host` holds, from now until the result is dropped.
+    pub(super) fn disturb(&self, host: HostId) -> Disturbance {
+        self.answers(host).disturb()
+    }
+
+    pub(super) fn forget_answers(&self, host: HostId) {
+        self.disturb(host);
+    }
+}
+
+/// Returns the answer to the task's `probe`, if an earlier step has asked for it and it still holds.
+pub(super) fn take_answer(task: &Task, probe: &Probe) -> Option<Answer> {
+    let (execution, from) = (&task.execution, Viewpoint::from(&task.host.settings));
+    let answer = execution.answers(task.host.on).take(&execution.task_ref(&task.id), probe, &from);
+    answer.inspect(|_| debug!("the probe was answered ahead"))
+}
+
+/// Probes that are about to be queued behind a task's own request.
+pub(super) struct LookAhead {
+    pub request: Request,
+    ticket: Ticket,
+    batch: Batch,
+    asked: Vec<Asked>,
+    /// An `on_change` is on the way that will need another user's records.
+    lists_records: bool,
+}
+
+/// What a walk along the route has found.
+#[derive(Default)]
+struct Found {
+    asked: Vec<Asked>,
+    passes_handlers: bool,
+}
+
+impl LookAhead {
+    /// `behind` is the task's own change, if that is its request. `check` is then what the task itself asks next.
+    pub async fn new(
+        task: &Task,
+        behind: Option<&Disturbance>,
+        check: Option<Probe>,
+    ) -> Option<Self> {
+        let execution = task.execution.clone();
+        let ticket = execution.answers(task.host.on).ticket(behind)?;
+        let walk = Walk {
+            execution: execution.clone(),
+            on: task.host.on,
+            viewpoint: Viewpoint::from(&task.host.settings),
+            width: ticket.width,
+        };
+        let (id, site) = (task.id.clone(), task.templates.site.clone());
+        let Found { mut asked, passes_handlers } =
+            tokio::task::spawn_blocking(move || walk.after(&id, &site)).await.ok()?;
+        let lists_records =
+            passes_handlers && task.host.settings.sudo.is_some() && task.host.on == task.id.host;
+        let own = check.map(|probe| Asked { task: execution.task_ref(&task.id), probe });
+        asked.splice(..0, own);
+        if asked.is_empty() {
+            return None;
+        }
+        debug!(probes = asked.len(), "looking ahead");
+        let mut batch = Batch::new(asked.iter().map(|it| &it.probe));
+        let request = task.host.subshell(std::mem::take(&mut batch.script));
+        let request = Request { timeout: None, max_output: MAX_OUTPUT, ..request };
+        Some(Self { request, ticket, batch, asked, lists_records })
+    }
+
+    /// Reads and keeps the answers, if `lane` has the request. The time does not count towards the task's timeout.
+    pub async fn receive(self, task: &mut Task, lane: &mut Lane) {
+        if !lane.has_queue() {
+            return;
+        }
+        let (began, answers) = (Instant::now(), task.execution.answers(task.host.on));
+        let kill = watch::Sender::default();
+        let reply = lane.receive(Control { kill: Some(kill.subscribe()), ..Control::default() });
+        // A timeout on the host would cost more than most probes.
+        let watchdog = async {
+            _ = tokio::time::timeout(TIMEOUT, until_set(task.host.control.kill.clone())).await;
+            answers.give_up();
+            kill.send_replace(true);
+            pending().await
+        };
+        let reply = async { tokio::select!(reply = reply => reply, never = watchdog => never) };
+        let listing =
+            self.lists_records.then(|| on_change::list_early(&task.execution, task.id.host));
+        let (reply, _) = tokio::join!(reply, OptionFuture::from(listing));
+        task.host.deadline = task.host.deadline.and_then(|it| it.checked_add(began.elapsed()));
+        // Without an answer, each step asks by itself.
+        let stdout = match reply {
+            Ok(Reply::Finished(result)) => result.stdout,
+            Err(lost) if lost.misbehaved => return answers.give_up(),
+            Ok(Reply::Dropped) | Err(_) => return,
+        };
+        let head = stdout.cut.and_then(|cut| stdout.bytes.get(..cut.at)).unwrap_or(&stdout.bytes);
+        let mut asked: Vec<_> = self.asked.into_iter().map(Some).collect();
+        let found = self.batch.answers(head).into_iter();
+        let found = found.filter_map(|(index, it)| Some((asked.get_mut(index)?.take()?, it)));
+        answers.keep(self.ticket, Viewpoint::from(&task.host.settings), found);
+    }
+}
+
+/// Collects the probes that can share one request. It may block on local files.
+struct Walk {
+    execution: Arc<Execution>,
+    on: HostId,
+    viewpoint: Viewpoint,
+    width: usize,
+}
+
+impl Walk {
+    fn after(&self, from: &TaskId, site: &Site) -> Found {
+        let (Guesses { order, contexts, .. }, mut found) =
+            (&self.execution.guesses, Found::default());
+        let visit = |stop| {
+            match stop {
+                Stop::Handlers => found.passes_handlers = true,
+                Stop::Action(site) => found.asked.extend(self.probe_at(site)?),
+            }
+            go_on_if(found.asked.len() < self.width)
+        };
+        let item = |whole: &TaskId, index: usize| {
+            self.execution.state(whole.host).items.get(whole)?.get(index).cloned()
+        };
+        _ = Route::new(order, contexts, visit).after(from, site, item);
+        found
+    }
+
+    /// Returns the step's probe, or `None` if the step has none that belongs in this request.
+    fn probe_at(&self, site: Site) -> ControlFlow<(), Option<Asked>> {
+        let execution = &self.execution;
+        let Action::State(call) = &execution.program[site.step].action else {
+            return Continue(None);
+        };
+        let items = site.items.iter().map(|item| item.index).collect();
+        let id = TaskId { host: site.host, step: site.step, items };
+        // An earlier session's command may still be running.
+        go_on_if(!execution.state(id.host).sent.contains_key(&id))?;
+        let Guesses { contexts, marked, .. } = &execution.guesses;
+        let (contexts, marked) = (contexts.clone(), marked.clone());
+        let templates = Templates { execution: execution.clone(), id, site, contexts, marked };
+        let id = &templates.id;
+        let Ok(on) = templates.evaluate_delegate() else { return Break(()) };
+        go_on_if(on.unwrap_or(id.host) == self.on)?;
+        let Ok(settings) = templates.evaluate_settings(self.on) else { return Break(()) };
+        if Viewpoint::from(&settings) != self.viewpoint {
+            return Continue(None);
+        }
+        let mut step = step_context(&templates, &settings);
+        step.sources.is_early = true;
+        match sortie_actions::prepare(call, &step) {
+            Ok(action) if action.refresh().is_some() => Break(()),
+            Ok(action) => {
+                Continue(action.probe().map(|probe| Asked { task: execution.task_ref(id), probe }))
+            }
+            // The step may only lack a result or a fact, or have a large source. It will ask by itself.
+            Err(_) => Continue(None),
+        }
+    }
+}
