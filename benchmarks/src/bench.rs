@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use sortie_fleet::{Fleet, require};
+use sortie_fleet::{Builder, Fleet, require};
 
 use crate::Result;
 use crate::measure::{Sample, machine_cpu_seconds};
@@ -35,7 +35,12 @@ impl<'a> Bench<'a> {
 
     /// Starts hosts that are named by their addresses, and writes `ssh_config` and `hosts.ini`.
     pub fn fleet(&self, hosts: usize, delayed: bool) -> Result<Fleet> {
-        let builder = Fleet::builder().hosts(hosts).private_network();
+        self.start(Fleet::builder().hosts(hosts), delayed)
+    }
+
+    /// The same, for a fleet with settings of its own.
+    pub fn start(&self, builder: Builder, delayed: bool) -> Result<Fleet> {
+        let builder = builder.private_network();
         let fleet = if delayed { builder.relay() } else { builder }.start();
         if delayed {
             fleet.relay().set_delay(ROUND_TRIP);

@@ -8,8 +8,9 @@ use sortie_fleet::{Fleet, Folder};
 
 use crate::Result;
 use crate::bench::Bench;
-use crate::measure::Sample;
+use crate::measure::{Sample, ratio};
 use crate::settings::Settings;
+use crate::table::{Table, Target};
 
 /// `ssh HOST sh <all-steps.sh` for every host at once, with each step under its own `sh -c`.
 pub fn script(bench: &Bench, fleet: &Fleet, steps: &[String]) -> Result<Sample> {
@@ -20,8 +21,8 @@ pub fn script(bench: &Bench, fleet: &Fleet, steps: &[String]) -> Result<Sample> 
     bench.measure_on(fleet, bench.command("sh").args(["-c", DRIVER, "sh"]).args(hosts))
 }
 
-/// All hosts at once, and none waits for another between operations.
-pub fn pyinfra(bench: &Bench, fleet: &Fleet, steps: &[String]) -> Result<Sample> {
+/// All hosts at once, and none waits for another between `operations`, which are Python.
+pub fn pyinfra(bench: &Bench, fleet: &Fleet, operations: &str) -> Result<Sample> {
     let (port, user, key) = (fleet.port(), fleet.user(), &fleet.client_key().path);
     let known_hosts = bench.path("known_hosts");
     let data = format!(
@@ -34,15 +35,15 @@ pub fn pyinfra(bench: &Bench, fleet: &Fleet, steps: &[String]) -> Result<Sample>
     let known: String = names.iter().map(|name| format!("[{name}]:{port} {host_key}\n")).collect();
     bench.write("known_hosts", &known)?;
     bench.write("inventory.py", &format!("hosts = ({names:?}, {data})\n"))?;
-    let operations: String = steps.iter().map(|step| format!("server.shell({step:?})\n")).collect();
-    bench.write("deploy.py", &format!("from pyinfra.operations import server\n{operations}"))?;
+    let imports = "from pyinfra.operations import files, server";
+    bench.write("deploy.py", &format!("{imports}\n{operations}"))?;
     let mut pyinfra = program(bench, "pyinfra");
     pyinfra.args(["--yes", "--no-wait", "--parallel", &names.len().to_string()]);
     bench.measure_on(fleet, pyinfra.args(["inventory.py", "deploy.py"]))
 }
 
 /// Pipelining, persistent connections, a fork for each host, no facts and no search for Python.
-pub fn ansible(bench: &Bench, fleet: &Fleet, steps: &[String], strategy: &str) -> Result<Sample> {
+pub fn ansible(bench: &Bench, fleet: &Fleet, tasks: &str, strategy: &str) -> Result<Sample> {
     // New each time, so that no run finds the last one's connections. Those end with the fleet.
     let sockets = Folder::new("sortie-sockets");
     let plugins = site_packages(bench.settings)?.join("ansible_mitogen/plugins/strategy");
@@ -65,11 +66,17 @@ control_path_dir = {}
         sockets.path().display(),
     );
     bench.write("ansible.cfg", &config)?;
-    let tasks: String = steps.iter().map(|step| format!("    - shell: {step:?}\n")).collect();
     bench.write("playbook.yaml", &format!("- hosts: all\n  tasks:\n{tasks}"))?;
     let mut playbook = program(bench, "ansible-playbook");
     playbook.env("ANSIBLE_CONFIG", bench.path("ansible.cfg"));
     bench.measure_on(fleet, playbook.args(["-i", "hosts.ini", "playbook.yaml"]))
+}
+
+/// Adds each rival's time as a multiple of sortie's.
+pub fn compare(table: &Table, sortie: Option<Sample>, rivals: [Option<Sample>; 3]) {
+    for (name, rival) in ["pyinfra", "Mitogen", "Ansible"].into_iter().zip(rivals) {
+        table.figure(&format!("{name} ÷ sortie"), ratio(rival, sortie), "×", Target::None);
+    }
 }
 
 /// A program of the rivals' Python environment.

@@ -4,6 +4,8 @@ mod exec;
 mod files;
 mod growth;
 mod offline;
+mod simulated;
+mod state;
 mod steps;
 
 use crate::Result;
@@ -17,7 +19,7 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 12] = [
+pub static CASES: [Case; 17] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
@@ -39,6 +41,11 @@ pub static CASES: [Case; 12] = [
         about: "Checking a loop that deletes 20,000 paths and 2,000",
         run: growth::paths,
     },
+    Case {
+        name: "printed",
+        about: "10 hosts and 20 steps that print 1 MB each, and ten times the steps",
+        run: steps::printed,
+    },
     Case { name: "output", about: "100 hosts that each print 100 MB", run: exec::much_output },
     Case {
         name: "unchanged",
@@ -51,8 +58,20 @@ pub static CASES: [Case; 12] = [
         run: offline::inventory,
     },
     Case { name: "upload", about: "A file of 1 GiB, against scp", run: files::upload },
+    Case {
+        name: "converged",
+        about: "40 state actions with nothing to change, on 2 hosts at 40 ms",
+        run: state::converged,
+    },
+    Case { name: "converged-10", about: "The same on 10 hosts", run: state::converged_on_ten },
+    Case { name: "bare", about: "The same on 2 hosts where all must change", run: state::bare },
     Case { name: "latency", about: "20 hosts and 20 steps at 40 ms", run: steps::latency },
     Case { name: "loopback", about: "50 hosts and 20 steps", run: steps::loopback },
+    Case {
+        name: "simulated",
+        about: "10 steps on 100,000 simulated hosts and on 10,000",
+        run: simulated::scale,
+    },
     Case { name: "scale", about: "10 steps on 10,000 hosts and on 1,000", run: steps::scale },
 ];
 

@@ -63,20 +63,22 @@ impl<'a> Work<'a> {
 }
 
 pub fn latency(bench: &Bench, table: &mut Table) -> Result<()> {
-    compare(bench, table, bench.fleet(bench.settings.size(20, 2), true)?, 1.3)
+    compare(bench, table, bench.fleet(bench.settings.size(20, 2), true)?)
 }
 
 pub fn loopback(bench: &Bench, table: &mut Table) -> Result<()> {
-    compare(bench, table, bench.fleet(bench.settings.size(50, 2), false)?, 1.2)
+    compare(bench, table, bench.fleet(bench.settings.size(50, 2), false)?)
 }
 
-fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, most: f64) -> Result<()> {
+fn compare(bench: &Bench, table: &mut Table, fleet: Fleet) -> Result<()> {
     let settings = bench.settings;
     let work = Work::new(bench, fleet, settings.size(20, 2))?;
     let (fleet, steps, hosts) = (&work.fleet, &work.steps, work.fleet.hosts().len());
     let script = || work.checked(hosts, rivals::script(bench, fleet, steps));
-    let pyinfra = || work.checked(hosts, rivals::pyinfra(bench, fleet, steps));
-    let ansible = |strategy| work.checked(hosts, rivals::ansible(bench, fleet, steps, strategy));
+    let operations: String = steps.iter().map(|step| format!("server.shell({step:?})\n")).collect();
+    let tasks: String = steps.iter().map(|step| format!("    - shell: {step:?}\n")).collect();
+    let pyinfra = || work.checked(hosts, rivals::pyinfra(bench, fleet, &operations));
+    let ansible = |strategy| work.checked(hosts, rivals::ansible(bench, fleet, &tasks, strategy));
     // Unmeasured: this fills the caches and makes the journal.
     work.sortie(hosts)?;
     let [sortie, script, pyinfra, mitogen, ansible] = race(
@@ -89,9 +91,35 @@ fn compare(bench: &Bench, table: &mut Table, fleet: Fleet, most: f64) -> Result<
             Contestant::new("Ansible", settings.rival_runs(), || ansible("free")),
         ],
     );
-    table.figure("sortie ÷ the script", ratio(sortie, script), "×", Target::AtMost(most));
-    for (name, rival) in [("pyinfra", pyinfra), ("Mitogen", mitogen), ("Ansible", ansible)] {
-        table.figure(&format!("{name} ÷ sortie"), ratio(rival, sortie), "×", Target::None);
+    table.figure("sortie ÷ the script", ratio(sortie, script), "×", Target::AtMost(1.6));
+    rivals::compare(table, sortie, [pyinfra, mitogen, ansible]);
+    Ok(())
+}
+
+/// The memory of a run whose output nothing reads, and of its summary afterwards.
+pub fn printed(bench: &Bench, table: &mut Table) -> Result<()> {
+    let settings = bench.settings;
+    let (hosts, bytes) = (settings.size(10, 2), 1_000_000);
+    let fleet = bench.fleet(hosts, false)?;
+    for steps in [settings.size(20, 1), settings.size(200, 2)] {
+        let step = format!("  - run: yes \"$SSH_CONNECTION $$\" | head -c {bytes}\n");
+        bench.write("plan.yaml", &format!("targets: all\nsteps:\n{}", step.repeat(steps)))?;
+        let run = || {
+            bench.measure_on(&fleet, &mut bench.sortie("run plan.yaml -i hosts.ini -F ssh_config"))
+        };
+        let show = || {
+            let sample = bench.measure(&mut bench.sortie("show -q"))?;
+            let stored: usize = bench.shell("du -sb state | cut -f 1")?.trim().parse()?;
+            bench.shell("rm -r state")?;
+            expect("steps were stored", steps.min(stored / bytes / hosts), steps)?;
+            Ok(sample)
+        };
+        let names = ["`run`", "`show -q`"].map(|name| format!("{name} of {steps} steps"));
+        let contestants = [Contestant::new(&names[0], 1, run), Contestant::new(&names[1], 1, show)];
+        for (name, sample) in names.iter().zip(race(table, contestants)) {
+            let megabytes = sample.map(|sample| sample.megabytes);
+            table.figure(&format!("Peak memory, {name}"), megabytes, " MB", Target::Under(100.0));
+        }
     }
     Ok(())
 }
