@@ -86,16 +86,6 @@ impl TaskHost {
         Ok(outcome)
     }
 
-    /// Runs a probe with `next` queued behind it, and leaves the whole result to the caller.
-    pub async fn probe_before(
-        &self,
-        request: &Request,
-        next: Option<&Request>,
-    ) -> Result<(LaneHandle, CommandResult), Failure> {
-        let (hosts, sudo) = (&self.execution.connections, self.settings.sudo.as_deref());
-        hosts.probe_before(self.on, sudo, request, next, &self.control).await
-    }
-
     /// Runs a probe under another `control` than the task's, and leaves the whole result to the caller.
     pub async fn probe_with(
         &self,
@@ -130,6 +120,11 @@ impl TaskHost {
         self.deadline.map(|deadline| {
             deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
         })
+    }
+
+    /// Moves the deadline, since the task has been waiting on behalf of later steps.
+    pub fn excuse_time_since(&mut self, then: Instant) {
+        self.deadline = self.deadline.and_then(|deadline| deadline.checked_add(then.elapsed()));
     }
 
     /// `state` says what the step was waiting for.

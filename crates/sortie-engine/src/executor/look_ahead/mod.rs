@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use sortie_actions::{Answer, Batch, Probe};
 use sortie_plan::{Action, Contexts, HostId, Live, MarkedValues, Program, Site};
-use sortie_remote::{Control, Lane, Reply, Request, until_set};
+use sortie_remote::{CommandResult, Control, Lane, Reply, Request, until_set};
 use sortie_scheduler::TaskId;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -24,7 +24,7 @@ pub(crate) use answers::{Answers, Disturbance};
 pub(super) use route::only_looks;
 
 use super::actions::step_context;
-use super::{Execution, Task, Templates, on_change};
+use super::{Execution, Halt, Task, Templates, on_change};
 use answers::{Asked, Ticket, Viewpoint};
 use route::{Order, Route, Stop, go_on_if};
 
@@ -67,6 +67,42 @@ pub(super) fn take_answer(task: &Task, probe: &Probe) -> Option<Answer> {
     let (execution, from) = (&task.execution, Viewpoint::from(&task.host.settings));
     let answer = execution.answers(task.host.on).take(&execution.task_ref(&task.id), probe, &from);
     answer.inspect(|_| debug!("the probe was answered ahead"))
+}
+
+/// Runs the task's own probe as `TaskHost::probe` does, with those of later steps queued behind it.
+pub(super) async fn probe(task: &mut Task, request: &Request) -> Result<CommandResult, Halt> {
+    let Some(ahead) = LookAhead::new(task, None, None).await else {
+        return task.host.probe(request).await;
+    };
+    let (host, lists_records) = (&task.host, ahead.lists_records);
+    if lists_records {
+        // A login that fails must not be tried twice.
+        host.lane().await?;
+    }
+    let probing = async {
+        let (hosts, sudo) = (&task.execution.connections, host.settings.sudo.as_deref());
+        let next = Some(&ahead.request);
+        let (mut handle, result) =
+            hosts.probe_before(host.on, sudo, request, next, &host.control).await?;
+        let answered = Instant::now();
+        ahead.receive(task, &mut handle.lane).await;
+        Ok::<_, Halt>((result, answered))
+    };
+    let listing = async {
+        tokio::select! {
+            () = on_change::list_early(&task.execution, task.id.host) => {}
+            () = until_overdue(task) => {}
+        }
+    };
+    let (probed, _) = tokio::join!(probing, OptionFuture::from(lists_records.then_some(listing)));
+    let (result, answered) = probed?;
+    task.host.excuse_time_since(answered);
+    task.host.ensure_exited(&result).map(|()| result)
+}
+
+/// Returns when the task has waited long enough for what later steps need, or is killed.
+async fn until_overdue(task: &Task) {
+    _ = tokio::time::timeout(TIMEOUT, until_set(task.host.control.kill.clone())).await;
 }
 
 /// Probes that are about to be queued behind a task's own request.
@@ -118,26 +154,21 @@ impl LookAhead {
         Some(Self { request, ticket, batch, asked, lists_records })
     }
 
-    /// Reads and keeps the answers, if `lane` has the request. The time does not count towards the task's timeout.
-    pub async fn receive(self, task: &mut Task, lane: &mut Lane) {
+    /// Reads and keeps the answers, if `lane` has the request.
+    pub async fn receive(self, task: &Task, lane: &mut Lane) {
         if !lane.has_queue() {
             return;
         }
-        let (began, answers) = (Instant::now(), task.execution.answers(task.host.on));
-        let kill = watch::Sender::default();
+        let (answers, kill) = (task.execution.answers(task.host.on), watch::Sender::default());
         let reply = lane.receive(Control { kill: Some(kill.subscribe()), ..Control::default() });
         // A timeout on the host would cost more than most probes.
         let watchdog = async {
-            _ = tokio::time::timeout(TIMEOUT, until_set(task.host.control.kill.clone())).await;
+            until_overdue(task).await;
             answers.give_up();
             kill.send_replace(true);
             pending().await
         };
-        let reply = async { tokio::select!(reply = reply => reply, never = watchdog => never) };
-        let listing =
-            self.lists_records.then(|| on_change::list_early(&task.execution, task.id.host));
-        let (reply, _) = tokio::join!(reply, OptionFuture::from(listing));
-        task.host.deadline = task.host.deadline.and_then(|it| it.checked_add(began.elapsed()));
+        let reply = tokio::select!(reply = reply => reply, never = watchdog => never);
         // Without an answer, each step asks by itself.
         let stdout = match reply {
             Ok(Reply::Finished(result)) => result.stdout,

@@ -20,7 +20,7 @@ pub(crate) use shared::{Files, step_context};
 pub(super) use shared::{begin_local_work, read_source};
 
 use crate::connections::last_error_line;
-use crate::executor::look_ahead::{self, Disturbance, LookAhead};
+use crate::executor::look_ahead::{self, Disturbance};
 use crate::executor::{Halt, Recovered, Task, check_pipelines};
 use commands::cause_of;
 use shared::{HostFiles, blocking, record_source};
@@ -182,17 +182,9 @@ impl ActionRunner<'_> {
         if let Some(answer) = look_ahead::take_answer(self.task, probe) {
             return Ok(answer);
         }
-        let ahead = LookAhead::new(self.task, None, None).await;
         let request = self.request(probe.script(), probe.author)?;
         let request = Request { max_output: LONGEST_ANSWER, ..request };
-        let host = &self.task.host;
-        let (mut lane, result) =
-            host.probe_before(&request, ahead.as_ref().map(|it| &it.request)).await?;
-        if let Some(ahead) = ahead {
-            ahead.receive(self.task, &mut lane.lane).await;
-        }
-        drop(lane);
-        self.task.host.ensure_exited(&result)?;
+        let result = look_ahead::probe(self.task, &request).await?;
         if result.exit.code() != Some(0) {
             let message = match probe.author {
                 Author::Sortie => last_error_line(&result),

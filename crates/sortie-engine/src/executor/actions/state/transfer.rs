@@ -8,6 +8,7 @@ use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, Upload
 use sortie_journal::event::Failure;
 use sortie_remote::{CommandResult, SessionError};
 use tokio::io::AsyncReadExt;
+use tokio::time::Instant;
 
 use super::ActionRunner;
 use crate::connections::last_error_line;
@@ -103,7 +104,9 @@ impl ActionRunner<'_> {
         let next = ahead.as_ref().map(|ahead| &ahead.request);
         let result = lane.run_before(&request, next, host.control.clone()).await;
         if let Some(ahead) = ahead {
+            let ended = Instant::now();
             ahead.receive(self.task, &mut lane).await;
+            self.task.host.excuse_time_since(ended);
         }
         Ok(result.map_err(SessionError::from))
     }
