@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tracing::{Instrument, debug, debug_span};
 
-use crate::protocol::script::{call, digest};
+use crate::protocol::script::{call, digest, random};
 use crate::protocol::shell::{self, Shell, ShellSpec};
 use crate::protocol::sudo::{self, SudoError};
 use crate::{
@@ -39,7 +39,7 @@ struct State {
     idle: Vec<Shell>,
     /// The machine of the latest connection.
     peer: Option<Peer>,
-    /// Counts disconnections. A shell from before the latest disconnection is not reused.
+    /// It starts at random, and grows when the session disconnects or loses a lane. A shell of an earlier one is not reused.
     epoch: u64,
     /// The path prefixes of the spools made so far, by user.
     spools: SpoolPrefixes,
@@ -66,7 +66,7 @@ impl HostSession {
             options,
             connections: tokio::sync::Mutex::default(),
             sudo_lock: tokio::sync::Mutex::default(),
-            state: Mutex::default(),
+            state: Mutex::new(State { epoch: random() >> 1, ..State::default() }),
         }))
     }
 
@@ -104,17 +104,19 @@ impl HostSession {
     /// Closes the connections. The next lane logs in again, and locks must be taken again.
     pub async fn disconnect(&self) {
         let mut connections = self.0.connections.lock().await;
-        {
-            let mut state = self.state();
-            state.epoch += 1;
-            state.idle = Vec::new();
-            // An emptied map keeps its memory, which adds up over many finished hosts.
-            state.spools = std::mem::take(&mut state.spools).into_iter().collect();
-        }
+        self.begin_epoch();
         for connection in std::mem::take(&mut *connections) {
             debug!(host = %self.host(), "disconnecting");
             connection.close().await;
         }
+    }
+
+    /// Closes the idle shells. The next lane that opens makes the host refuse subshells on all earlier ones.
+    pub(crate) fn begin_epoch(&self) {
+        let mut state = self.state();
+        (state.epoch, state.idle) = (state.epoch + 1, Vec::new());
+        // An emptied map keeps its memory, which adds up over many finished hosts.
+        state.spools = std::mem::take(&mut state.spools).into_iter().collect();
     }
 
     async fn remove_prefixes(
@@ -188,8 +190,8 @@ impl HostSession {
     ) -> Result<Shell, ConnectError> {
         let Shared { options, target, .. } = &*self.0;
         let key = digest(&[&options.run, &target.name, sudo.unwrap_or_default()]);
-        let spool_prefix = for_steps.then(|| format!("sortie-{key}-"));
         let epoch = self.state().epoch;
+        let spool_prefix = for_steps.then(|| format!("sortie-{key}-{epoch:x}"));
         let spec = ShellSpec { options, sudo, spool_prefix, epoch };
         let span = debug_span!("shell", host = %target.name);
         let mut tries = 0;

@@ -149,7 +149,12 @@ impl Lane {
         }
         match self.receive(Control { drop_queued: None, ..control }).await? {
             Reply::Finished(result) => Ok(result),
-            Reply::Dropped => Err(Lost::new("the host dropped the request before it started")),
+            Reply::Dropped => {
+                // The shell may have been retired, and would then drop the next request too.
+                let lost = Lost::new("the host dropped the request before it started");
+                (self.shell, self.lost) = (None, Some(lost.clone()));
+                Err(lost)
+            }
         }
     }
 
@@ -203,6 +208,7 @@ impl Lane {
             debug!(host = %self.session.host(), reason = lost.summary, "the lane is lost");
             self.lost = Some(lost.clone());
             self.shell = None;
+            self.session.begin_epoch();
         })?;
         let Some(done) = self.queue.pop_front() else { return Ok(reply) };
         log_reply(self.session.host(), &done.id, &reply);

@@ -42,7 +42,8 @@ pub enum Executable {
         text: String,
     },
     /// A script for `sh -e` that runs in a subshell of the lane, which takes a fraction of the time. It must leave no
-    /// daemon and print little on stderr. It gets no record, so it can't be reattached to.
+    /// daemon and print little on stderr. It gets no record, so it can't be reattached to. A lane with a
+    /// spool drops it once that spool is gone, or once the run has opened a lane in place of a lost one.
     Subshell(String),
     Argv(Vec<String>),
     /// A file that runs under the interpreter of its `#!` line. A text file without that line runs under `sh`.

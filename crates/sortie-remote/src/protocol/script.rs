@@ -77,5 +77,9 @@ pub(crate) fn digest(parts: &[&str]) -> String {
 
 /// A random name that nobody on the host can predict.
 pub(crate) fn nonce() -> String {
-    format!("{:016x}", getrandom::u64().expect("the operating system has random numbers"))
+    format!("{:016x}", random())
+}
+
+pub(crate) fn random() -> u64 {
+    getrandom::u64().expect("the operating system has random numbers")
 }

@@ -24,7 +24,7 @@ pub(crate) struct Shell {
     pub(crate) for_steps: bool,
     /// The shell is on a terminal, so end of file can't be sent to it.
     pub(crate) on_terminal: bool,
-    /// How many times the session had disconnected when the shell was opened.
+    /// The session's epoch when the shell was opened.
     pub(crate) epoch: u64,
     pub(crate) boot_id: String,
     /// The number of the current chain: a sequence of requests in which a failure drops the rest.
@@ -123,7 +123,7 @@ impl ShellSpec<'_> {
         let folders = &self.options.folders;
         let spool = self.spool_prefix.as_ref().map(|prefix| {
             let home = if self.options.spool_in_home { " \"$HOME\"" } else { "" };
-            format!(" {prefix}{}{}{home}", nonce(), quote_all(folders))
+            format!(" {prefix}.{}{}{home}", nonce(), quote_all(folders))
         });
         format!(
             "{{ {}_shared={}; _open {marker}{}; }}\n",

@@ -58,10 +58,21 @@ _make_spool() {
         case $_folder in /*) ;; *) continue ;; esac
         _spool=$_folder/$_name
         mkdir -m 700 "$_spool" || continue
-        printf 1 >"$_spool/intact" && return
+        if printf 1 >"$_spool/intact"; then
+            _retire_earlier
+            return
+        fi
         rm -rf "$_spool"
     done
     _spool=''
+}
+
+# A request to a lane that the controller has given up may still be on its way. A step is stopped by its claim, but a
+# subshell has none. A spool's name ends in -EPOCH.RANDOM, and the epoch changes when a lane is given up.
+_retire_earlier() {
+    for _entry in "${_spool%-*}"-*; do
+        if [ "${_entry%.*}" != "${_spool%.*}" ] && _ours "$_entry"; then true >"$_entry/retired"; fi
+    done
 }
 
 # BYTES: reads and runs a long request. Some shells read their input a byte at a time; head does not.
@@ -101,6 +112,10 @@ _judge() {
 
 # Runs a script that leaves no daemon, so its output can go straight to the controller. It starts no program to do so.
 _run_in_subshell() {
+    if [ -n "$_spool" ] && { [ -e "$_spool/retired" ] || [ ! -d "$_spool" ]; }; then
+        _drop
+        return
+    fi
     _say at o 0
     _errors=$(_supervise _launch 7>&4 8>&1 >/dev/null; printf '\n%s' "$_ending")
     _ending=${_errors##*"$_newline"}

@@ -11,6 +11,7 @@ everywhere!(
     it_needs_nowhere_to_write,
     its_failure_drops_the_queue,
     it_can_time_out_or_be_killed,
+    it_is_dropped_on_a_lane_that_the_run_has_replaced,
 );
 
 fn subshell(host: &TestHost, text: &str) -> Request {
@@ -66,4 +67,22 @@ async fn it_can_time_out_or_be_killed(host: TestHost<'_>) {
     assert_eq!(run(&mut lane, &timed).await.exit, Exit::TimedOut);
     assert!(!host.path("late").exists());
     assert_eq!(stdout(&mut lane, &subshell(&host, "echo next")).await, "next\n");
+}
+
+async fn it_is_dropped_on_a_lane_that_the_run_has_replaced(host: TestHost<'_>) {
+    let (session, late) = (host.session(), subshell(&host, "touch late"));
+    let mut first = session.lane(None).await.unwrap();
+    let mut second = session.lane(None).await.unwrap();
+    assert_eq!(stdout(&mut first, &subshell(&host, "echo beside")).await, "beside\n");
+
+    let killing = Request::script(format!("kill -s KILL {}", second.spool().unwrap().lane.pid));
+    second.run(&killing, Control::default()).await.unwrap_err();
+    let mut replacement = session.lane(None).await.unwrap();
+    first.run(&late, Control::default()).await.unwrap_err();
+
+    let mut resumed = host.lane().await;
+    replacement.run(&late, Control::default()).await.unwrap_err();
+    std::fs::remove_dir_all(resumed.spool().unwrap().path()).unwrap();
+    resumed.run(&late, Control::default()).await.unwrap_err();
+    assert!(!host.path("late").exists());
 }
