@@ -3,6 +3,8 @@
 
 set +e
 exec 2>/dev/null
+# shellcheck disable=SC2034 # common.sh reads it.
+sortie_is_early=true
 
 # Succeeds for the first second or two, and always on a host without /proc.
 has_time() {

@@ -155,6 +155,7 @@ is_kernel_file() {
 inspect() {
     [ -f "$path" ] || return 0
     [ -r "$path" ] || fail "no permission to read $path"
+    [ "$size" -le 1048576 ] || only_in_turn
     if [ "$size" = "$1" ] || { "$kernel" && [ -n "$1" ]; }; then
         digest "$size" <"$path"
         report digest "$digest"

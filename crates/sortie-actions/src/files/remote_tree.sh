@@ -13,6 +13,7 @@ list() {
 
 # TEST...: lists everything, but does not enter the folders that pass this test of find's.
 list_all() {
+    only_in_turn
     printf 'entries '
     find . \( "$@" \) -prune -exec stat -c "$format" {} + -o -exec stat -c "$format" {} +
     printf '\0'

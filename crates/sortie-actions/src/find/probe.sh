@@ -2,6 +2,7 @@
 
 # TEST...: lists what passes these tests of find's. A folder that does not exist holds nothing.
 search() {
+    only_in_turn
     (describe >/dev/null)
     [ -e "$path" ] || return 0
     [ -d "$path" ] || fail "$path is not a folder"

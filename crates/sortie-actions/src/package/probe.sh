@@ -100,6 +100,7 @@ read_apt() {
 
 # With `-y`, as in the real command, apt refuses to change a held package or to remove an essential one.
 simulate_apt() {
+    only_in_turn
     simulated=true
     # shellcheck disable=SC2086 # It is a list of options.
     output=$(read_apt apt-get -sqy ${version:+--allow-downgrades} $apt_options "$@" 2>&1) || case $output in
@@ -158,6 +159,7 @@ installed_dnf() {
 # Succeeds if dnf would do something. Its `check-update` also counts an update that can't be installed, and
 # misses one to a package that only provides the name.
 simulate_dnf() {
+    only_in_turn
     # A host that is not strict would skip what it can't install, and report success.
     # shellcheck disable=SC2086 # It is a list of options.
     output=$(dnf --assumeno --setopt=strict=True $dnf_options "$@" 2>&1) && return 1
@@ -226,6 +228,7 @@ installed_apk() {
 
 # The real command fetches an index that is missing, but a simulation does so only with `--no-cache`.
 simulate_apk() {
+    only_in_turn
     output=$(apk "$@" --simulate 2>&1) && passed=true || passed=false
     case $passed:$output in
     false:* | *WARNING*)

@@ -68,6 +68,7 @@ await() {
 
 # Checks that the service stays up for two seconds. It gets two chances, since some daemons reload by exiting.
 watch() {
+    only_in_turn
     for _ in 1 2; do
         before=$state:$since
         sleep 2

@@ -11,6 +11,9 @@ fail() {
     exit 1
 }
 
+# Comes before work that is slow or uses the network. It ends a probe that was sent ahead, which its step then repeats.
+only_in_turn() { [ -z "${sortie_is_early-}" ] || exit 1; }
+
 # KEY VALUE: prints one record of a probe's answer.
 report() { printf '%s %s\0' "$1" "$2"; }
 

@@ -88,7 +88,7 @@ pub struct SourceReader {
     /// The step's key, and the indexes of the loops around the task.
     pub step: (Arc<str>, Vec<u32>),
     pub host: Arc<str>,
-    /// The task's turn has not come. Nothing is noted as sent, and folders and large files are refused.
+    /// The task's turn has not come. Nothing is noted as sent, and folders are refused, as too costly for a guess.
     pub is_early: bool,
 }
 
@@ -98,7 +98,9 @@ impl SourceReader {
         path: &Path,
         exclusions: &Exclusions,
     ) -> Result<LocalTree, ActionError> {
-        self.wait_for_turn_if(true)?;
+        if self.is_early {
+            return Err(ActionError::new("a folder is read only in its step's turn"));
+        }
         let tree = tree::walk(path, exclusions, &self.sources.digests)?;
         self.check(path, &tree, Some(exclusions), false).map(|()| tree)
     }
@@ -111,7 +113,6 @@ impl SourceReader {
     pub(crate) fn file(&self, path: &Path) -> Result<(FileContent, u32), ActionError> {
         let meta = file_metadata(path)?;
         let content = self.sources.digests.content(path.to_owned(), &meta);
-        self.wait_for_turn_if(!content.is_small())?;
         self.check(path, &single_file(content.clone(), meta.mode()), None, false)?;
         Ok((content, meta.mode()))
     }
@@ -166,14 +167,6 @@ impl SourceReader {
             .lock()
             .remove(&(self.step.clone(), self.host.clone()))
             .unwrap_or_default()
-    }
-
-    /// An early answer may be thrown away, so it is not worth much hashing.
-    fn wait_for_turn_if(&self, is_large: bool) -> Result<(), ActionError> {
-        match self.is_early && is_large {
-            true => Err(ActionError::new("a large source is read only in its step's turn")),
-            false => Ok(()),
-        }
     }
 
     /// Fails if the source has changed in a way that the run must not accept. Only a folder has `exclusions`.

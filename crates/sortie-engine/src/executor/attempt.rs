@@ -11,9 +11,8 @@ use sortie_syntax::yaml::MAX_DEPTH;
 use tokio::time::Instant;
 
 use super::delivery::unknown;
-use super::look_ahead::only_looks;
 use super::{Halt, Task, actions};
-use super::{delivery, guards, locks, on_change};
+use super::{delivery, guards, locks, look_ahead, on_change};
 
 /// A task that prints more waits until the journal has the earlier results, so that they don't pile up in memory.
 const LARGE_OUTPUT: usize = 64 << 10;
@@ -79,7 +78,7 @@ async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
         return Err(Halt::NotStarted);
     }
     task.resolve_host().await?;
-    let _disturbance = (!only_looks(task.step())).then(|| task.execution.disturb(task.host.on));
+    let _disturbance = look_ahead::disturb_unless_looking(task);
     start_clock(task).await?;
     if fresh {
         locks::ensure_held(&task.host).await?;

@@ -194,10 +194,7 @@ fn last_keys(task: &Task) -> Answer {
 
 async fn guard(task: &mut Task) -> Result<Answer, Halt> {
     if task.execution.program.is_on_change(task.id.step) {
-        on_change::check_due(task).await?;
-        // A look ahead passes over the handlers, which may wait.
-        task.execution.forget_answers(task.id.host);
-        return Ok(Answer::Yes);
+        return on_change::check_due(task).await.map(|()| Answer::Yes);
     }
     task.resolve_host().await?;
     locks::ensure_held(&task.host).await?;

@@ -121,6 +121,7 @@ impl Execution {
             | SchedulerEvent::Retrying { task: task_id, .. } => {
                 self.state(task_id.host).observe(&self.graph, &event);
             }
+            SchedulerEvent::Ended { task, status, .. } => self.forget_answers_after(task, *status),
             _ => {}
         }
         if let Some(event) = self.translator.to_journal(event, self) {

@@ -70,8 +70,9 @@ impl Definition {
         reader: StepId,
         make: impl FnOnce() -> Result<Value, Diagnostic>,
     ) -> Result<Value, Diagnostic> {
-        let shared = &self.root.contexts.0;
-        let Some((key, kept)) = self.loop_key(reader).zip(shared.in_loops.upgrade()) else {
+        let shared = &self.root.contexts.shared;
+        let Some((key, kept)) = self.loop_key(reader).zip(self.root.contexts.in_loops.upgrade())
+        else {
             return make();
         };
         if let Some(value) = kept.get(&key) {
@@ -148,7 +149,7 @@ impl Definition {
         let groups = steps.iter().flat_map(|&step| graph.lineage(step).skip(1));
         let attempt = |group| {
             let items = self.indexes(graph.loop_depth(group));
-            format!("#{}", contexts.0.live.attempt(group, site.host, &items))
+            format!("#{}", contexts.shared.live.attempt(group, site.host, &items))
         };
         groups.filter(|&group| graph[group].retry.is_some()).map(attempt).collect()
     }
@@ -156,7 +157,7 @@ impl Definition {
     fn clock(&self) -> Value {
         let contexts = &self.root.contexts;
         let key = self.key("time");
-        let pinned = key.as_ref().and_then(|key| contexts.0.pins.get(key));
+        let pinned = key.as_ref().and_then(|key| contexts.shared.pins.get(key));
         if pinned.is_none()
             && let Some(refusal) = self.root.clock_refusal()
         {
@@ -170,10 +171,11 @@ impl Definition {
     /// Pins the facts that the definition names, as far as they have been gathered.
     fn pin_facts(&self) {
         let contexts = &self.root.contexts;
-        let Some(key) = self.key("facts").filter(|key| contexts.0.pins.get(key).is_none()) else {
+        let Some(key) = self.key("facts").filter(|key| contexts.shared.pins.get(key).is_none())
+        else {
             return;
         };
-        let live = contexts.0.live.facts(self.root.site.host);
+        let live = contexts.shared.live.facts(self.root.site.host);
         let paths: Vec<_> = self.data.references().iter().map(path_of).collect();
         let paths = paths.iter().filter_map(|path| path.strip_prefix(&["facts"]));
         let facts = named(&live, paths.collect());
@@ -213,7 +215,7 @@ impl Object for Definition {
         }
         let live = self.root.get_value_by_str(name)?;
         let key = (name == "facts").then(|| self.key("facts")).flatten();
-        Some(match key.and_then(|key| self.root.contexts.0.pins.get(&key)) {
+        Some(match key.and_then(|key| self.root.contexts.shared.pins.get(&key)) {
             Some(pinned) => Value::from_object(Facts { pinned, live }),
             None => live,
         })

@@ -152,10 +152,13 @@ pub struct Item {
 
 /// Makes the contexts of one run, and keeps what they have in common.
 #[derive(Clone)]
-pub struct Contexts(
-    Arc<Shared>,
-    #[expect(dead_code, reason = "it owns `Shared::in_loops`")] Option<Arc<Cache<LoopKey, Value>>>,
-);
+pub struct Contexts {
+    shared: Arc<Shared>,
+    /// Definitions that are the same for each item of a loop. The pointer is weak, since a value may hold a context.
+    in_loops: Weak<Cache<LoopKey, Value>>,
+    /// This owns `in_loops`, except in the copy that a context holds.
+    _owner: Option<Arc<Cache<LoopKey, Value>>>,
+}
 
 struct Shared {
     program: Arc<Program>,
@@ -167,8 +170,6 @@ struct Shared {
     /// The params of each scope, or `None` if some param differs by host.
     fixed_params: Vec<Option<Value>>,
     vars: Cache<(ScopeId, usize, Option<HostId>), Value>,
-    /// Definitions that are the same for each item of a loop. The pointer is weak, since a value may hold a context.
-    in_loops: Weak<Cache<LoopKey, Value>>,
     pins: Cache<PinKey, Value>,
     /// Indexed by [`ScopeId`].
     surroundings: Vec<OnceLock<Arc<Surroundings>>>,
@@ -205,7 +206,6 @@ impl Contexts {
         records_pins: bool,
     ) -> Self {
         let fixed_params = program.scopes.iter().map(fixed_params).collect();
-        let in_loops = Arc::default();
         let shared = Arc::new(Shared {
             surroundings: vec![OnceLock::new(); program.scopes.len()],
             program,
@@ -214,31 +214,40 @@ impl Contexts {
             records_pins,
             fixed_params,
             vars: Cache::default(),
-            in_loops: Arc::downgrade(&in_loops),
             pins: Cache::default(),
             host_names: OnceLock::new(),
             lists: Cache::default(),
             delegates: Cache::default(),
         });
-        Contexts(shared, Some(in_loops))
+        Self { shared, in_loops: Weak::new(), _owner: None }.afresh()
+    }
+
+    /// A copy that has forgotten every value which may depend on a step's result.
+    pub fn afresh(&self) -> Self {
+        let owner = Arc::default();
+        Self { shared: self.shared.clone(), in_loops: Arc::downgrade(&owner), _owner: Some(owner) }
+    }
+
+    fn unowned(&self) -> Self {
+        Self { _owner: None, ..self.clone() }
     }
 
     pub fn program(&self) -> &Arc<Program> {
-        &self.0.program
+        &self.shared.program
     }
 
     /// Restores a value that [`Live::pinned`] received in an earlier session.
     pub fn restore_pin(&self, key: PinKey, value: Value) {
-        self.0.pins.insert(key, value);
+        self.shared.pins.insert(key, value);
     }
 
     /// Pins `value` under `key`, unless another task came first, and returns the pinned value.
     fn pin(&self, key: PinKey, value: Value) -> Value {
-        let mut pins = self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pins = self.shared.pins.0.lock().unwrap_or_else(PoisonError::into_inner);
         // This is called under the lock, so that no task can use a pin that is not yet in the journal's queue.
         let tell = |key: &PinKey| {
-            if self.0.records_pins {
-                self.0.live.pinned(key, &value);
+            if self.shared.records_pins {
+                self.shared.live.pinned(key, &value);
             }
             value
         };
@@ -247,17 +256,17 @@ impl Contexts {
 
     /// The context for the step's own templates.
     pub fn at(&self, site: Site) -> Value {
-        self.in_scope(self.0.program[site.step].scope, site)
+        self.in_scope(self.shared.program[site.step].scope, site)
     }
 
     pub(crate) fn in_scope(&self, scope: ScopeId, site: Site) -> Value {
-        Value::from_object(ContextRoot::new(Contexts(Arc::clone(&self.0), None), scope, site))
+        Value::from_object(ContextRoot::new(self.unowned(), scope, site))
     }
 
     /// The context for a var's own templates.
     pub(crate) fn seen_from(&self, site: Site, view: VarView) -> Value {
-        let scope = self.0.program[site.step].scope;
-        let mut root = ContextRoot::new(Contexts(Arc::clone(&self.0), None), scope, site);
+        let scope = self.shared.program[site.step].scope;
+        let mut root = ContextRoot::new(self.unowned(), scope, site);
         root.view = view;
         Value::from_object(root)
     }
@@ -269,7 +278,7 @@ impl Contexts {
         host: HostId,
         items: Vec<Item>,
     ) -> Result<Value, Diagnostic> {
-        let Scope { root, outputs, .. } = &self.0.program[scope];
+        let Scope { root, outputs, .. } = &self.shared.program[scope];
         let context = self.in_scope(scope, Site { items, ..Site::new(*root, host) });
         let evaluated = outputs.iter().map(|(name, data)| {
             let plain = value::resolve(&data.evaluate(&context)?);
@@ -292,11 +301,14 @@ impl Contexts {
                 Err(Diagnostic::error("plan::not_one_host", message).help(help))
             }
         };
-        self.0.delegates.get_or(selector.to_owned(), find).map_err(|problem| problem.at(span, ""))
+        self.shared
+            .delegates
+            .get_or(selector.to_owned(), find)
+            .map_err(|problem| problem.at(span, ""))
     }
 
     fn select(&self, text: &str) -> Result<Vec<HostId>, Diagnostic> {
-        let selection = Selector::parse(text, None)?.select(&self.0.program.inventory)?;
+        let selection = Selector::parse(text, None)?.select(&self.shared.program.inventory)?;
         if !selection.undecided.is_empty() {
             let message = format!("`{text}` selects by facts, which only `targets` can do");
             return Err(Diagnostic::error("plan::facts_in_selector", message)
@@ -307,14 +319,14 @@ impl Contexts {
 
     /// The value of `hosts('SELECTOR')`.
     fn list_hosts(&self, scope: ScopeId, selector: &str) -> Value {
-        if !self.0.hosts_known {
+        if !self.shared.hosts_known {
             return undecided("the inventory");
         }
         // The files without `defaults` share their lists.
         let scope = if self.program()[scope].defaults.is_empty() { ScopeId::ROOT } else { scope };
-        let value = |host| self.0.program.inventory.host_value(host, self.surroundings(scope));
+        let value = |host| self.shared.program.inventory.host_value(host, self.surroundings(scope));
         let list = || Ok(self.select(selector)?.into_iter().map(value).collect());
-        self.0.lists.get_or((scope, selector.to_owned()), list).unwrap_or_else(value::failed)
+        self.shared.lists.get_or((scope, selector.to_owned()), list).unwrap_or_else(value::failed)
     }
 }
 

@@ -36,7 +36,7 @@ impl StepResult {
         let loops = self.root.program().graph.enclosing_loops(self.step);
         let items: Vec<u32> =
             self.root.site.items.iter().take(loops).map(|item| item.index).collect();
-        self.root.contexts.0.live.result(self.step, host, &items)
+        self.root.contexts.shared.live.result(self.step, host, &items)
     }
 
     /// Writing `steps.ID.hosts` makes a barrier, but a form such as `steps[NAME].hosts` is not detected. Handlers,

@@ -27,13 +27,13 @@ pub(super) struct ContextRoot {
 
 impl ContextRoot {
     pub fn new(contexts: Contexts, scope: ScopeId, site: Site) -> ContextRoot {
-        let step = &contexts.0.program[site.step];
+        let step = &contexts.shared.program[site.step];
         let view = if step.scope == scope { step.vars } else { VarView::default() };
         ContextRoot { contexts, scope, site, view, scalars: Cache::default() }
     }
 
     pub fn program(&self) -> &Program {
-        &self.contexts.0.program
+        &self.contexts.shared.program
     }
 
     pub fn scope(&self) -> &Scope {
@@ -58,12 +58,12 @@ impl ContextRoot {
 
     /// A clock that fails, if the time is not known here.
     pub fn clock_refusal(&self) -> Option<Value> {
-        let unknown = self.site.early || value::failure(&self.contexts.0.live.run()).is_some();
+        let unknown = self.site.early || value::failure(&self.contexts.shared.live.run()).is_some();
         unknown.then(|| no_clock(decided_at_run_time))
     }
 
     fn var(self: &Arc<Self>, name: &str) -> Option<Result<Value, Diagnostic>> {
-        let shared = &self.contexts.0;
+        let shared = &self.contexts.shared;
         let (index, _, var) = self.scope().plan.find_var(self.view, name)?;
         if let Some(literal) = var.data.as_literal() {
             return Some(Ok(literal.clone()));
@@ -126,7 +126,7 @@ impl Object for ContextRoot {
     }
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
-        let shared = &self.contexts.0;
+        let shared = &self.contexts.shared;
         let lazy = |names| Value::from_object(Lazy { root: Arc::clone(self), names });
         Some(match name {
             "params" => shared.fixed_params[self.scope.index()]
@@ -189,7 +189,7 @@ impl Object for Lazy {
             Names::Vars => root.var(name)?.unwrap_or_else(value::failed),
             Names::Secrets => {
                 root.scope().plan.secrets.get(name)?;
-                root.contexts.0.live.secret(root.scope, name)
+                root.contexts.shared.live.secret(root.scope, name)
             }
             Names::Steps => StepResult::read(root, root.scope().step(name)?),
         })

@@ -12,9 +12,10 @@ impl Contexts {
     pub fn mask_skipped_steps(&self, is_skipped: impl Fn(StepId) -> bool) {
         let program = self.program();
         // Values that are evaluated out of turn must not be cached for the run.
-        let scratch = Contexts::build(Arc::clone(program), Arc::clone(&self.0.live), true, false);
-        for (key, value) in &*self.0.pins.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            scratch.0.pins.insert(key.clone(), value.clone());
+        let scratch =
+            Contexts::build(Arc::clone(program), Arc::clone(&self.shared.live), true, false);
+        for (key, value) in &*self.shared.pins.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            scratch.shared.pins.insert(key.clone(), value.clone());
         }
         for (id, scope) in (0..).map(ScopeId).zip(&program.scopes) {
             let reads_secret = |used: &&Use| {

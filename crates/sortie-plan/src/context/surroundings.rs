@@ -43,7 +43,7 @@ fn field(map: Value, name: &str) -> Value {
 impl Contexts {
     /// The surroundings outside any loop.
     pub(super) fn surroundings(&self, id: ScopeId) -> &Arc<Surroundings> {
-        self.0.surroundings[id.index()].get_or_init(|| {
+        self.shared.surroundings[id.index()].get_or_init(|| {
             let scope = &self.program()[id];
             let files = scope.plan.defaults.iter().rev().filter_map(|(path, _)| path.as_deref());
             let roles = files.clone().filter_map(role_of).map(Path::to_owned);
@@ -51,7 +51,7 @@ impl Contexts {
                 .map(Some)
                 .chain([None])
                 .flat_map(|file| search_bases(file, &scope.plan.folder));
-            let run: Weak<Shared> = Arc::downgrade(&self.0);
+            let run: Weak<Shared> = Arc::downgrade(&self.shared);
             Arc::new(Surroundings {
                 defaults: scope.defaults.clone(),
                 plan_folder: Some(scope.plan.folder.clone()),
@@ -77,7 +77,7 @@ impl ContextRoot {
 
     /// The context of a template in Ansible's dialect.
     pub(super) fn bare_names(self: &Arc<Self>, file: Option<&Path>) -> Result<Value, Diagnostic> {
-        let shared = &self.contexts.0;
+        let shared = &self.contexts.shared;
         if !shared.hosts_known {
             return Err(decided_at_run_time("the inventory is decided at run time"));
         }

@@ -29,6 +29,8 @@ const ACTIONS: [&str; 17] = [
     "run: 'rm -rf @'",
     "ensure: {current: 'cat @ || true', wanted: '#', apply: 'echo # >@'}",
 ];
+/// What a group may do to a host by itself.
+const GUARDS: [&str; 2] = ["marker: '@'", "unless: 'echo # >>@'"];
 
 struct Generator {
     random: Rng,
@@ -36,16 +38,16 @@ struct Generator {
 }
 
 impl Generator {
-    fn action(&mut self, has_item: bool) -> String {
+    fn filled<const N: usize>(&mut self, forms: [&str; N], has_item: bool) -> String {
         let random = &mut self.random;
-        let form = random.choice(ACTIONS).unwrap();
+        let form = random.choice(forms).unwrap();
         let fill = |c| match c {
             '@' if has_item && random.bool() => "{{ item }}".to_owned(),
             '@' => random.choice(PATHS).unwrap().to_owned(),
             '#' => random.u8(..2).to_string(),
             c => c.to_string(),
         };
-        format!("{SLOT}allow_failure: true, {}", form.chars().map(fill).collect::<String>())
+        form.chars().map(fill).collect()
     }
 
     fn steps(&mut self, count: usize, depth: usize, has_item: bool) -> String {
@@ -55,8 +57,9 @@ impl Generator {
             let (id, loops) = (self.steps, !has_item && self.random.u8(..5) == 0);
             let mut keys = format!("id: s{id}, ");
             if let Some(above) = above.replace(id).filter(|_| self.random.u8(..4) == 0) {
-                let not = if self.random.bool() { "not " } else { "" };
-                keys += &format!("if: {not}steps.s{above}.changed, ");
+                // Before the step has run, the first two are guessed to be false, and the last to be true.
+                let test = self.random.choice(["@.changed", "@.ok", "not @.changed"]).unwrap();
+                keys += &format!("if: {}, ", test.replace('@', &format!("steps.s{above}")));
             }
             if loops {
                 keys += &format!("foreach: {:?}, ", self.random.choose_multiple(PATHS, 3));
@@ -64,6 +67,10 @@ impl Generator {
             let has_item = has_item || loops;
             keys += &match self.random.u8(..if depth < 2 { 12 } else { 1 }) {
                 1 => format!("steps: {}", self.steps(2, depth + 1, has_item)),
+                3 => format!(
+                    "allow_failure: true, {}, steps: [{{print: x}}]",
+                    self.filled(GUARDS, false)
+                ),
                 2 => {
                     let list = self.random.choice(["on_change", "always"]).unwrap();
                     let steps = self.steps(2, 2, has_item);
@@ -71,7 +78,7 @@ impl Generator {
                         "steps: {steps}, {list}: [{{{SLOT}stat: a}}, {{run: 'echo 1 >>b || :'}}]"
                     )
                 }
-                _ => self.action(has_item),
+                _ => format!("{SLOT}allow_failure: true, {}", self.filled(ACTIONS, has_item)),
             };
             steps.push(format!("{{{keys}}}"));
         }

@@ -88,28 +88,67 @@ fn an_answer_is_not_used_across_a_change_or_a_command() {
 fn an_answer_is_not_used_across_anything_that_waits() {
     let stage = Stage::new(2, "");
     let answered = |steps: &str| {
-        stage.in_shared_folder(&format!("- stat: .\n{steps}"));
+        stage.in_shared_folder(&format!("- {{id: first, stat: .}}\n{steps}"));
         stage.run_logged(&[]).1
     };
     assert_eq!(answered("- print: x\n- steps: [{stat: .}]\n- stat: ."), 4);
+    let holds_late = "steps.first.status == 'ok'";
     for waiting in [
-        "- {barrier: true, stat: .}",
-        "- {concurrency: 1, stat: .}",
-        "- {concurrency: 1, steps: [{stat: .}]}",
-        "- {batches: 1, stat: .}",
-        "- {once: true, stat: .}",
-        "- {splay: 1ms, stat: .}",
-        "- {targets: host1, stat: .}",
-        "- {busy: 'false', concurrency: 2, stat: .}",
-        "- {unless: 'false', stat: .}",
-        "- wait: 1ms\n- stat: .",
-        "- {if: false, barrier: true, print: x}\n- stat: .",
-        "- {steps: [{print: x}], always: [{concurrency: 1, print: x}]}\n- stat: .",
-        "- steps: [{print: x}, {needs: [], concurrency: 1, print: x}]\n- stat: .",
-        "- {steps: [{print: x}], retry: {attempts: 2, delay: 1ms, until: result.attempts == 2}}\n- stat: .",
+        "{barrier: true, print: x}",
+        "{concurrency: 1, print: x}",
+        "{concurrency: 1, steps: [{print: x}]}",
+        "{batches: 1, print: x}",
+        "{once: true, print: x}",
+        "{splay: 1ms, print: x}",
+        "{busy: 'false', concurrency: 2, print: x}",
+        "{unless: 'false', print: x}",
+        "{unless: 'true', steps: [{print: x}]}",
+        "{marker: 'mark-{{ run.id }}', steps: [{print: x}]}",
+        "{wait: 1ms}",
+        "{delegate: localhost, run: 'true'}",
+        "{delegate: localhost, stat: .}",
+        "{if: false, barrier: true, print: x}",
+        "{steps: [{print: x}], always: [{concurrency: 1, print: x}]}",
+        "{steps: [{print: x}, {needs: [], concurrency: 1, print: x}]}",
+        "{steps: [{print: x}], retry: {attempts: 2, delay: 1ms, until: result.attempts == 2}}",
     ] {
-        assert_eq!(answered(waiting), 0, "{waiting}");
+        assert_eq!(answered(&format!("- {waiting}\n- stat: .")), 0, "{waiting}");
+        let wrongly_guessed = format!("- {{if: {holds_late}, steps: [{waiting}]}}\n- stat: .");
+        assert_eq!(answered(&wrongly_guessed), 0, "{wrongly_guessed}");
     }
+    for key in ["barrier: true", "concurrency: 1", "targets: host1", "unless: 'false'"] {
+        assert_eq!(answered(&format!("- {{{key}, stat: .}}")), 0, "{key}");
+    }
+}
+
+#[test]
+fn wrong_guesses_and_costly_probes_are_not_repeated() {
+    let stage = Stage::new(1, "");
+    stage.in_shared_folder(
+        "
+        - {id: first, stat: .}
+        - vars: {name: '{{ steps.first.status }}'}
+          foreach: range(20)
+          stat: '{{ vars.name }}{{ item }}'
+        ",
+    );
+    let (_, answered) = stage.run_logged(&[]);
+    assert!(answered >= 16, "only {answered} were answered once the result was known");
+
+    stage.project.write(stage.shared("large"), vec![0; 2 << 20]);
+    for program in ["find", "sha256sum"] {
+        let counting = format!("#!/bin/sh\nnote {program}\nexec /usr/bin/{program} \"$@\"\n");
+        stage.project.write(stage.shared("bin").join(program), counting);
+    }
+    stage.in_shared_folder(
+        "
+        - file: {path: new, state: directory}
+        - stat: {path: large, checksum: true}
+        - find: {path: new}
+        ",
+    );
+    stage.run(0);
+    assert_eq!(stage.notes("host1"), "sha256sum, find");
 }
 
 #[test]
@@ -141,7 +180,7 @@ fn a_later_probe_that_hangs_or_fails_does_not_stop_the_step_that_cures_it() {
     stage.project.write(stage.shared("late"), "");
     stage.in_shared_folder(
         "
-        - {timeout: 8s, copy: {content: x, dest: cured}}
+        - {timeout: 4s, copy: {content: x, dest: cured}}
         - {id: late, stat: late}
         ",
     );

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sortie_actions::{Answer, Probe};
 use sortie_journal::event::TaskRef;
+use tokio::time::Instant;
 
 use crate::executor::Settings;
 
@@ -51,8 +52,8 @@ struct State {
     disturbances: usize,
     /// This grows whenever a disturbance begins.
     epoch: u64,
-    /// The epoch in which the latest probes were asked.
-    asked_in: Option<u64>,
+    /// The latest probes were not sent in vain, so more may be sent next time.
+    may_grow: bool,
     /// How many probes to send ahead. A host where every step changes something would answer many for nothing.
     width: usize,
 }
@@ -69,7 +70,7 @@ pub(super) struct Ticket {
 impl Default for Answers {
     fn default() -> Self {
         let held = HashMap::new();
-        Self(Mutex::new(State { held, disturbances: 0, epoch: 0, asked_in: None, width: WIDEST }))
+        Self(Mutex::new(State { held, disturbances: 0, epoch: 0, may_grow: false, width: WIDEST }))
     }
 }
 
@@ -77,9 +78,10 @@ impl Answers {
     /// Drops the answers, and keeps out all that are asked for before the result is dropped.
     pub fn disturb(self: &Arc<Self>) -> Disturbance {
         let mut state = self.0.lock();
-        if !std::mem::take(&mut state.held).is_empty() {
-            state.width = state.width.min(1);
+        if !state.held.is_empty() {
+            state.start_over();
         }
+        state.may_grow = false;
         (state.disturbances, state.epoch) = (state.disturbances + 1, state.epoch + 1);
         Disturbance(self.clone())
     }
@@ -90,20 +92,30 @@ impl Answers {
         if state.disturbances > usize::from(behind.is_some()) {
             return None;
         }
-        let epoch = state.epoch;
-        if state.asked_in.replace(epoch) == Some(epoch) {
+        if std::mem::take(&mut state.may_grow) {
             state.width = WIDEST.min(state.width * GROWTH);
         }
-        (state.width > 0).then_some(Ticket { epoch, width: state.width })
+        (state.width > 0).then_some(Ticket { epoch: state.epoch, width: state.width })
     }
 
+    /// Notes that the latest ticket reached no probe, so the next one should look further.
+    pub(super) fn widen(&self) {
+        self.0.lock().may_grow = true;
+    }
+
+    pub(super) fn holds(&self, task: &TaskRef) -> bool {
+        self.0.lock().held.contains_key(task)
+    }
+
+    /// The host began on the answers at the time `since`.
     pub(super) fn keep(
         &self,
         ticket: Ticket,
         viewpoint: Viewpoint,
+        since: Instant,
         answers: impl Iterator<Item = (Asked, Answer)>,
     ) {
-        let (mut state, viewpoint, since) = (self.0.lock(), Arc::new(viewpoint), Instant::now());
+        let (mut state, viewpoint) = (self.0.lock(), Arc::new(viewpoint));
         if state.epoch == ticket.epoch {
             state.held.extend(answers.map(|(Asked { task, probe }, answer)| {
                 (task, Held { probe, viewpoint: viewpoint.clone(), answer, since })
@@ -118,9 +130,21 @@ impl Answers {
 
     /// Returns the answer that was kept for `task`, if the guess about its probe was right.
     pub(super) fn take(&self, task: &TaskRef, probe: &Probe, from: &Viewpoint) -> Option<Answer> {
-        let held = self.0.lock().held.remove(task)?;
-        (held.probe == *probe && *held.viewpoint == *from && held.since.elapsed() < LIFETIME)
-            .then_some(held.answer)
+        let mut state = self.0.lock();
+        let held = state.held.remove(task)?;
+        let holds =
+            held.probe == *probe && *held.viewpoint == *from && held.since.elapsed() < LIFETIME;
+        state.may_grow = holds;
+        if !holds {
+            state.start_over();
+        }
+        holds.then_some(held.answer)
+    }
+}
+
+impl State {
+    fn start_over(&mut self) {
+        (self.held, self.width) = (HashMap::new(), self.width.min(1));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sends the probes of later steps along with a step's own request, so that those steps need no round trip.
 //!
-//! Two rules keep an early answer true. `route` never leads past a command or a wait, and `answers` drops them all when
-//! anything may change the host.
+//! A host's early answers are dropped whenever one of its tasks waits, runs a command or makes a change, and when another
+//! host's task works on it. `route` stops before such steps, so that few answers are wasted.
 
 mod answers;
 mod route;
@@ -11,25 +11,25 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use sortie_actions::{Answer, Batch, Probe};
-use sortie_plan::{Action, Contexts, HostId, Live, MarkedValues, Program, Site};
+use sortie_plan::{Action, ActionCall, Contexts, HostId, Live, MarkedValues, Program, Site};
 use sortie_remote::{CommandResult, Control, Lane, Reply, Request, until_set};
-use sortie_scheduler::TaskId;
+use sortie_scheduler::{Status, Stop, TaskId};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::debug;
 
 pub(crate) use answers::{Answers, Disturbance};
-pub(super) use route::only_looks;
 
 use super::actions::step_context;
 use super::{Execution, Halt, Task, Templates, on_change};
 use answers::{Asked, Ticket, Viewpoint};
-use route::{Order, Route, Stop, go_on_if};
+use route::{Order, Route, Visit, go_on_if, only_looks};
 
 /// A later step's probe may hang, as on a dead mount that an earlier step is about to remove.
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// Only the first half is of use, since the middle of a longer output is cut.
 const MAX_OUTPUT: usize = 4 << 20;
 
@@ -60,6 +60,21 @@ impl Execution {
     pub(super) fn forget_answers(&self, host: HostId) {
         self.disturb(host);
     }
+
+    /// Drops the host's answers if the step that has ended may have waited, or has run a guard.
+    pub(super) fn forget_answers_after(&self, task: &TaskId, status: Status) {
+        let is_idle_handler = status == Status::Skipped && self.program.is_on_change(task.step);
+        if !self.guesses.order.is_plain[task.step.index()] && !is_idle_handler {
+            self.forget_answers(task.host);
+        }
+    }
+}
+
+/// Keeps early answers out for the length of the task, unless it only looks at its own host. What a delegate does is
+/// usually meant to affect the task's own host too.
+pub(super) fn disturb_unless_looking(task: &Task) -> Option<[Disturbance; 2]> {
+    (task.host.on != task.id.host || !only_looks(task.step()))
+        .then(|| [task.host.on, task.id.host].map(|host| task.execution.disturb(host)))
 }
 
 /// Returns the answer to the task's `probe`, if an earlier step has asked for it and it still holds.
@@ -100,9 +115,14 @@ pub(super) async fn probe(task: &mut Task, request: &Request) -> Result<CommandR
     task.host.ensure_exited(&result).map(|()| result)
 }
 
-/// Returns when the task has waited long enough for what later steps need, or is killed.
+/// Returns when the task has waited long enough for what later steps need, or they will not run.
 async fn until_overdue(task: &Task) {
-    _ = tokio::time::timeout(TIMEOUT, until_set(task.host.control.kill.clone())).await;
+    let mut stops = task.execution.stops();
+    tokio::select! {
+        () = tokio::time::sleep(TIMEOUT) => {}
+        () = until_set(task.host.control.kill.clone()) => {}
+        () = stops.wait_for(|stop| *stop == Some(Stop::Interrupt)).map(drop) => {}
+    }
 }
 
 /// Probes that are about to be queued behind a task's own request.
@@ -130,21 +150,23 @@ impl LookAhead {
         check: Option<Probe>,
     ) -> Option<Self> {
         let execution = task.execution.clone();
-        let ticket = execution.answers(task.host.on).ticket(behind)?;
+        let answers = execution.answers(task.host.on);
+        let ticket = answers.ticket(behind)?;
         let walk = Walk {
+            contexts: execution.guesses.contexts.afresh(),
             execution: execution.clone(),
-            on: task.host.on,
+            answers: answers.clone(),
             viewpoint: Viewpoint::from(&task.host.settings),
             width: ticket.width,
         };
         let (id, site) = (task.id.clone(), task.templates.site.clone());
         let Found { mut asked, passes_handlers } =
             tokio::task::spawn_blocking(move || walk.after(&id, &site)).await.ok()?;
-        let lists_records =
-            passes_handlers && task.host.settings.sudo.is_some() && task.host.on == task.id.host;
+        let lists_records = passes_handlers && task.host.settings.sudo.is_some();
         let own = check.map(|probe| Asked { task: execution.task_ref(&task.id), probe });
         asked.splice(..0, own);
         if asked.is_empty() {
+            answers.widen();
             return None;
         }
         debug!(probes = asked.len(), "looking ahead");
@@ -160,6 +182,7 @@ impl LookAhead {
             return;
         }
         let (answers, kill) = (task.execution.answers(task.host.on), watch::Sender::default());
+        let began = Instant::now();
         let reply = lane.receive(Control { kill: Some(kill.subscribe()), ..Control::default() });
         // A timeout on the host would cost more than most probes.
         let watchdog = async {
@@ -179,53 +202,57 @@ impl LookAhead {
         let mut asked: Vec<_> = self.asked.into_iter().map(Some).collect();
         let found = self.batch.answers(head).into_iter();
         let found = found.filter_map(|(index, it)| Some((asked.get_mut(index)?.take()?, it)));
-        answers.keep(self.ticket, Viewpoint::from(&task.host.settings), found);
+        answers.keep(self.ticket, Viewpoint::from(&task.host.settings), began, found);
     }
 }
 
 /// Collects the probes that can share one request. It may block on local files.
 struct Walk {
     execution: Arc<Execution>,
-    on: HostId,
+    contexts: Contexts,
+    answers: Arc<Answers>,
     viewpoint: Viewpoint,
+    /// How many state actions to look at.
     width: usize,
 }
 
 impl Walk {
     fn after(&self, from: &TaskId, site: &Site) -> Found {
-        let (Guesses { order, contexts, .. }, mut found) =
-            (&self.execution.guesses, Found::default());
-        let visit = |stop| {
-            match stop {
-                Stop::Handlers => found.passes_handlers = true,
-                Stop::Action(site) => found.asked.extend(self.probe_at(site)?),
+        let (execution, mut found, mut seen) = (&self.execution, Found::default(), 0);
+        let visit = |next| {
+            match next {
+                Visit::Handlers => found.passes_handlers = true,
+                Visit::Action(site) => {
+                    if let Action::State(call) = &execution.program[site.step].action {
+                        found.asked.extend(self.probe_at(call, site)?);
+                        seen += 1;
+                    }
+                }
             }
-            go_on_if(found.asked.len() < self.width)
+            go_on_if(seen < self.width)
         };
         let item = |whole: &TaskId, index: usize| {
-            self.execution.state(whole.host).items.get(whole)?.get(index).cloned()
+            execution.state(whole.host).items.get(whole)?.get(index).cloned()
         };
-        _ = Route::new(order, contexts, visit).after(from, site, item);
+        _ = Route::new(&execution.guesses.order, &self.contexts, visit).after(from, site, item);
         found
     }
 
     /// Returns the step's probe, or `None` if the step has none that belongs in this request.
-    fn probe_at(&self, site: Site) -> ControlFlow<(), Option<Asked>> {
-        let execution = &self.execution;
-        let Action::State(call) = &execution.program[site.step].action else {
-            return Continue(None);
-        };
+    fn probe_at(&self, call: &ActionCall, site: Site) -> ControlFlow<(), Option<Asked>> {
+        let (execution, host) = (&self.execution, site.host);
         let items = site.items.iter().map(|item| item.index).collect();
-        let id = TaskId { host: site.host, step: site.step, items };
+        let id = TaskId { host, step: site.step, items };
         // An earlier session's command may still be running.
-        go_on_if(!execution.state(id.host).sent.contains_key(&id))?;
-        let Guesses { contexts, marked, .. } = &execution.guesses;
-        let (contexts, marked) = (contexts.clone(), marked.clone());
+        go_on_if(!execution.state(host).sent.contains_key(&id))?;
+        let task = execution.task_ref(&id);
+        if self.answers.holds(&task) {
+            return Continue(None);
+        }
+        let (contexts, marked) = (self.contexts.clone(), execution.guesses.marked.clone());
         let templates = Templates { execution: execution.clone(), id, site, contexts, marked };
-        let id = &templates.id;
-        let Ok(on) = templates.evaluate_delegate() else { return Break(()) };
-        go_on_if(on.unwrap_or(id.host) == self.on)?;
-        let Ok(settings) = templates.evaluate_settings(self.on) else { return Break(()) };
+        go_on_if(templates.evaluate_delegate().is_ok_and(|on| on.is_none_or(|on| on == host)))?;
+        let Ok(settings) = templates.evaluate_settings(host) else { return Break(()) };
         if Viewpoint::from(&settings) != self.viewpoint {
             return Continue(None);
         }
@@ -233,10 +260,8 @@ impl Walk {
         step.sources.is_early = true;
         match sortie_actions::prepare(call, &step) {
             Ok(action) if action.refresh().is_some() => Break(()),
-            Ok(action) => {
-                Continue(action.probe().map(|probe| Asked { task: execution.task_ref(id), probe }))
-            }
-            // The step may only lack a result or a fact, or have a large source. It will ask by itself.
+            Ok(action) => Continue(action.probe().map(|probe| Asked { task, probe })),
+            // The step may only lack a result or a fact, or send a folder. It will ask by itself.
             Err(_) => Continue(None),
         }
     }

@@ -1,7 +1,8 @@
 //! Guesses which tasks a host comes to next, as far as nothing between them can change it or make it wait.
 //!
 //! A wrong guess only wastes a probe, since each task evaluates its own step again. So a condition that reads a result
-//! which is still to come is evaluated as if that step had changed nothing.
+//! which is still to come is evaluated as if that step had changed nothing. A step that was wrongly guessed to be skipped
+//! drops the answers when it runs.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -18,12 +19,12 @@ const LONGEST: usize = 1000;
 pub(super) struct Order {
     /// The step starts as soon as the one above it has ended, or its group has begun.
     starts_at_once: Vec<bool>,
-    /// Whatever follows the step's own work, or its last step, can start at once.
-    ends_at_once: Vec<bool>,
+    /// The step adds no wait and no command to its action, or to its steps.
+    pub is_plain: Vec<bool>,
 }
 
 /// Whether the task does nothing to its host but send probes, unless those find something to change.
-pub(in crate::executor) fn only_looks(step: &Step) -> bool {
+pub(super) fn only_looks(step: &Step) -> bool {
     step.guards.is_empty()
         && match &step.action {
             Action::State(call) => sortie_actions::can_look_ahead(call),
@@ -49,7 +50,7 @@ fn may_wait(graph: &Graph, step: StepId) -> bool {
 impl Order {
     pub fn of(program: &Program) -> Self {
         let graph = &program.graph;
-        let (mut starts_at_once, mut ends_at_once) = (vec![false; graph.len()], Vec::new());
+        let (mut starts_at_once, mut is_plain) = (vec![false; graph.len()], Vec::new());
         for id in graph.ids() {
             let node = &graph[id];
             // Each step so far has needed the one above it, so they have all ended when the next one starts.
@@ -64,17 +65,17 @@ impl Order {
             }
             let has_always = node.group.as_ref().is_some_and(|group| !group.always.is_empty());
             let may_repeat = program[id].until.is_some();
-            let writes_marker = node.group.as_ref().is_some_and(|group| group.marker);
-            ends_at_once.push(
-                is_sequence && !(has_always || may_repeat || writes_marker || may_wait(graph, id)),
+            let is_guarded = !program[id].guards.is_empty() || program.is_on_change(id);
+            is_plain.push(
+                is_sequence && !(has_always || may_repeat || is_guarded || may_wait(graph, id)),
             );
         }
-        Self { starts_at_once, ends_at_once }
+        Self { starts_at_once, is_plain }
     }
 }
 
 /// Where a host is about to be.
-pub(super) enum Stop {
+pub(super) enum Visit {
     Action(Site),
     /// An `on_change` list, which asks the host whether it is due.
     Handlers,
@@ -87,7 +88,7 @@ pub(super) struct Route<'a, F> {
     left: usize,
 }
 
-impl<'a, F: FnMut(Stop) -> ControlFlow<()>> Route<'a, F> {
+impl<'a, F: FnMut(Visit) -> ControlFlow<()>> Route<'a, F> {
     pub fn new(order: &'a Order, contexts: &'a Contexts, visit: F) -> Self {
         Self { order, contexts, visit, left: LONGEST }
     }
@@ -104,7 +105,7 @@ impl<'a, F: FnMut(Stop) -> ControlFlow<()>> Route<'a, F> {
         for task in from.outwards(graph) {
             let (step, depth) = (task.step, graph.enclosing_loops(task.step));
             let node = &graph[step];
-            if !self.order.ends_at_once[step.index()] || node.section != Section::Steps {
+            if !self.order.is_plain[step.index()] || node.section != Section::Steps {
                 break;
             }
             let items = site.items.iter().take(depth).cloned().collect();
@@ -137,7 +138,7 @@ impl<'a, F: FnMut(Stop) -> ControlFlow<()>> Route<'a, F> {
             return Continue(());
         }
         if program.is_on_change(step) {
-            return (self.visit)(Stop::Handlers);
+            return (self.visit)(Visit::Handlers);
         }
         match sortie_plan::decide(self.contexts, &site) {
             Ok(Decision::Skip) => Continue(()),
@@ -169,9 +170,9 @@ impl<'a, F: FnMut(Stop) -> ControlFlow<()>> Route<'a, F> {
         go_on_if(only_looks(&program[step]))?;
         match &program.graph[step].group {
             Some(group) => self.steps(&site, &group.steps)?,
-            None => (self.visit)(Stop::Action(site))?,
+            None => (self.visit)(Visit::Action(site))?,
         }
-        go_on_if(self.order.ends_at_once[step.index()])
+        go_on_if(self.order.is_plain[step.index()])
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use sortie_actions::{Change, Download, FileChanges, Probe, UploadFailure, UploadScript};
 use sortie_journal::event::Failure;
@@ -83,24 +84,26 @@ impl ActionRunner<'_> {
         abandoned: &[PathBuf],
     ) -> Result<Result<CommandResult, SessionError>, Halt> {
         let (disturbance, mut input) = (self.disturb(), script.input());
-        let length = input.length;
-        if length > LONGEST_IN_ONE_PIECE || !script.is_simple() {
-            let request = self.task.host.script(script.text(abandoned, None));
-            return transfer::upload(&self.task.host, &request, input, length).await;
-        }
-        let mut bytes = Vec::new();
-        if let Err(error) = input.read_to_end(&mut bytes).await {
+        let (host, length) = (&self.task.host, input.length);
+        let handle = host.execution.connections.session_handle(host.on).await?;
+        let is_small = length <= LONGEST_IN_ONE_PIECE && script.is_simple();
+        let lane = is_small.then(|| handle.session.lane(host.settings.sudo.as_deref()));
+        let lane = match OptionFuture::from(lane).await.transpose() {
+            Ok(lane) => lane,
+            Err(error) => return Ok(Err(error.into())),
+        };
+        // Without a spool, nothing could stop a request that arrives after its connection was given up.
+        let Some(mut lane) = lane.filter(|lane| lane.spool().is_some()) else {
+            let request = host.script(script.text(abandoned, None));
+            return transfer::upload(host, &request, input, length).await;
+        };
+        let mut bytes = vec![0; length as usize];
+        if let Err(error) = input.read_exact(&mut bytes).await {
             return Ok(Err(SessionError::Failed(format!("could not read the data: {error}"))));
         }
         let check = self.action.edits_file().then(|| self.action.check_probe(None)).flatten();
         let ahead = LookAhead::new(self.task, Some(&disturbance), check).await;
-        let host = &self.task.host;
         let request = host.subshell(script.text(abandoned, Some(&bytes)));
-        let handle = host.execution.connections.session_handle(host.on).await?;
-        let mut lane = match handle.session.lane(host.settings.sudo.as_deref()).await {
-            Ok(lane) => lane,
-            Err(error) => return Ok(Err(error.into())),
-        };
         let next = ahead.as_ref().map(|ahead| &ahead.request);
         let result = lane.run_before(&request, next, host.control.clone()).await;
         if let Some(ahead) = ahead {
