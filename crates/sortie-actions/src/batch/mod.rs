@@ -54,16 +54,19 @@ impl Batch {
         }
     }
 
-    /// Returns the answer of each probe that succeeded, with its index. The end of `printed` may be missing.
-    pub fn answers(&self, mut printed: &[u8]) -> Vec<(usize, Answer)> {
+    /// Returns the index of each probe that ran, with its answer unless it failed. The end of `printed` may be missing.
+    pub fn answers(&self, mut printed: &[u8]) -> Vec<(usize, Option<Answer>)> {
         let mut answers = Vec::new();
         while let Some(at) = memmem::find(printed, self.mark.as_bytes())
             && let (output, rest) = (&printed[..at], &printed[at + self.mark.len()..])
             && let Some(end) = memchr::memchr(b'\n', rest)
         {
             let words = String::from_utf8_lossy(&rest[..end]);
-            let index = words.strip_suffix(" 0").and_then(|index| index.trim().parse().ok());
-            answers.extend(index.map(|index| (index, Answer::new(output.to_vec()))));
+            if let Some((index, status)) = words.trim().split_once(' ')
+                && let Ok(index) = index.parse()
+            {
+                answers.push((index, (status == "0").then(|| Answer::new(output.to_vec()))));
+            }
             printed = &rest[end + 1..];
         }
         answers
@@ -82,7 +85,9 @@ mod tests {
 
     fn texts(batch: &Batch, printed: &[u8]) -> Vec<(usize, String)> {
         let answers = batch.answers(printed).into_iter();
-        let mut texts: Vec<_> = answers.map(|(index, it)| (index, it.text("x").into())).collect();
+        let mut texts: Vec<_> = answers
+            .map(|(index, it)| (index, it.map_or("failed".into(), |it| it.text("x").into())))
+            .collect();
         texts.sort();
         texts
     }
@@ -98,7 +103,8 @@ mod tests {
             after("x=1\n", "report x $x"),
         ]);
         assert_eq!(batch.script.matches("x=1").count(), 1);
-        let wanted = [(0, "1"), (3, "unset"), (4, "1")].map(|(index, it)| (index, it.to_owned()));
+        let wanted = [(0, "1"), (1, "failed"), (3, "unset"), (4, "1")]
+            .map(|(index, it)| (index, it.to_owned()));
         assert_eq!(texts(&batch, &printed(&batch)), wanted);
     }
 

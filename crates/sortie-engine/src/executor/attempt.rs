@@ -37,10 +37,6 @@ pub(super) async fn run(mut owned: Task, attempt: u32, queued: bool) -> Outcome 
     if !matches!(outcome, Outcome::Ok | Outcome::Unknown) {
         delivery::release_followers(task).await;
     }
-    if !matches!(outcome, Outcome::Ok | Outcome::Skipped) {
-        // Handlers or a wait to retry may come next, which no look ahead has allowed for.
-        task.execution.forget_answers(task.host.on);
-    }
     Box::pin(on_change::after_attempt(task, outcome)).await;
     hide_output(task);
     task.execution.record_machine(task.host.on);

@@ -119,6 +119,7 @@ impl Execution {
             }
             SchedulerEvent::HandlersBegan { task: task_id, .. }
             | SchedulerEvent::Retrying { task: task_id, .. } => {
+                self.forget_answers(task_id.host);
                 self.state(task_id.host).observe(&self.graph, &event);
             }
             SchedulerEvent::Ended { task, status, .. } => self.forget_answers_after(task, *status),

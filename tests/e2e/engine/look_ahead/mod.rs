@@ -116,6 +116,11 @@ fn an_answer_is_not_used_across_anything_that_waits() {
         let wrongly_guessed = format!("- {{if: {holds_late}, steps: [{waiting}]}}\n- stat: .");
         assert_eq!(answered(&wrongly_guessed), 0, "{wrongly_guessed}");
     }
+    let fails_late = "{if: steps.a.ok and steps.a.value.nothing > 1, print: x}";
+    let retried = format!(
+        "- {{allow_failure: true, retry: {{attempts: 2, delay: 1ms}}, steps: [{{id: a, print: x}}, {fails_late}]}}"
+    );
+    assert_eq!(answered(&format!("{retried}\n- stat: .")), 0);
     for key in ["barrier: true", "concurrency: 1", "targets: host1", "unless: 'false'"] {
         assert_eq!(answered(&format!("- {{{key}, stat: .}}")), 0, "{key}");
     }
@@ -149,6 +154,10 @@ fn wrong_guesses_and_costly_probes_are_not_repeated() {
     );
     stage.run(0);
     assert_eq!(stage.notes("host1"), "sha256sum, find");
+
+    stage.in_shared_folder("- {foreach: range(10), find: {path: new}}");
+    let log = stage.command(&[]).env("SORTIE_LOG", "debug").run().success().stderr;
+    assert_eq!(log.matches("looking ahead").count(), 1, "{log}");
 }
 
 #[test]

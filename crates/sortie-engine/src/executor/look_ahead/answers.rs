@@ -39,7 +39,8 @@ pub(super) struct Asked {
 struct Held {
     probe: Probe,
     viewpoint: Arc<Viewpoint>,
-    answer: Answer,
+    /// A probe that failed is held too, so that it is not sent ahead again.
+    answer: Option<Answer>,
     since: Instant,
 }
 
@@ -113,7 +114,7 @@ impl Answers {
         ticket: Ticket,
         viewpoint: Viewpoint,
         since: Instant,
-        answers: impl Iterator<Item = (Asked, Answer)>,
+        answers: impl Iterator<Item = (Asked, Option<Answer>)>,
     ) {
         let (mut state, viewpoint) = (self.0.lock(), Arc::new(viewpoint));
         if state.epoch == ticket.epoch {
@@ -138,7 +139,7 @@ impl Answers {
         if !holds {
             state.start_over();
         }
-        holds.then_some(held.answer)
+        held.answer.filter(|_| holds)
     }
 }
 

@@ -62,7 +62,8 @@ async fn it_can_time_out_or_be_killed(host: TestHost<'_>) {
         switch.send_replace(true);
     });
     assert_eq!(outcome.unwrap().exit, Exit::Killed);
-    assert!(!host.is_running("child").await);
+    let is_gone = "! grep -qs '^State:.[^Z]' /proc/$(cat child)/status";
+    stdout(&mut lane, &host.script(is_gone)).await;
     let timed = Request { timeout: Some(Duration::from_millis(200)), ..request };
     assert_eq!(run(&mut lane, &timed).await.exit, Exit::TimedOut);
     assert!(!host.path("late").exists());
