@@ -86,7 +86,8 @@ fn every_step_runs_exactly_once_whatever_happens() {
     println!("{runs} runs, {} commands, each once, through {faults:?}", runs * HOSTS * NOTES.len());
 }
 
-fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fault, u64>) {
+/// `faults` counts each kind by the part of the plan that it met.
+fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<(Fault, &str), u64>) {
     let limit = faults.values().sum::<u64>() + MOST_FAULTS_IN_A_RUN;
     stage.clear_log();
     let mut running =
@@ -95,6 +96,11 @@ fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fau
     let id = stage.project.run(["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
     let finished = || stage.project.run(["show", &id, "--json"]).json()["status"] == "ok";
     let resume = || stage.project.sortie(["resume", &id]).spawn();
+    // The faults of one run come close together, so they begin at a random point of the plan.
+    let first = random.usize(..HOSTS * NOTES.len());
+    while stage.log().len() < first && running.is_running() {
+        sleep(Duration::from_millis(10));
+    }
     loop {
         sleep(Duration::from_millis(random.u64(..700)));
         if running.is_running() {
@@ -111,7 +117,9 @@ fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<Fau
                     Fault::DropSilently,
                 ])
                 .unwrap();
-            *faults.entry(fault).or_default() += 1;
+            let noted = |word| stage.log().iter().filter(|line| line.ends_with(word)).count();
+            let part = if noted(" k") > noted(" qp") { "state actions" } else { "commands" };
+            *faults.entry((fault, part)).or_default() += 1;
             running = inflict(stage, fault, running, resume);
         } else if finished() {
             break;
