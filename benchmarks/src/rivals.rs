@@ -29,7 +29,7 @@ pub fn pyinfra(bench: &Bench, fleet: &Fleet, operations: &str) -> Result<Sample>
         "{{'ssh_port': {port}, 'ssh_user': {user:?}, 'ssh_key': {key:?}, 'ssh_allow_agent': False, \
          'ssh_known_hosts_file': {known_hosts:?}, 'ssh_strict_host_key_checking': 'yes'}}"
     );
-    let names: Vec<_> = fleet.hosts().iter().map(|host| host.name()).collect();
+    let names: Vec<_> = fleet.hosts().iter().map(|host| host.address().to_string()).collect();
     // Paramiko knows no wildcards.
     let host_key = &fleet.host_keys()[0].public;
     let known: String = names.iter().map(|name| format!("[{name}]:{port} {host_key}\n")).collect();
