@@ -216,7 +216,7 @@ impl Dispatcher {
             debug!(?outcome, "the task ended");
             Some(Input::Finished { task: task_id, outcome })
         };
-        self.work.spawn(work.instrument(span));
+        self.spawn(work.instrument(span));
     }
 
     fn ask(&mut self, task_id: TaskId, query: Query) {
@@ -235,7 +235,7 @@ impl Dispatcher {
                 answer: queries::answer(task, query).await,
             })
         };
-        self.work.spawn(work.instrument(span));
+        self.spawn(work.instrument(span));
     }
 
     fn note(&mut self, note: SchedulerEvent) {
@@ -277,9 +277,14 @@ impl Dispatcher {
     }
 
     fn tidy(&mut self, work: impl Future<Output = ()> + Send + 'static) {
-        self.work.spawn(async move {
+        self.spawn(async move {
             work.await;
             None
         });
+    }
+
+    fn spawn(&mut self, work: impl Future<Output = Option<Input>> + Send + 'static) {
+        // A tokio task is an aligned allocation, and glibc seldom reuses the hole that a large one leaves.
+        self.work.spawn(Box::pin(work));
     }
 }
