@@ -10,7 +10,7 @@ Usage: benchmarks/run [OPTIONS] [CASE...]
 
   --sortie PATH    The binary to measure. By default a release build is made.
   --runs N         Repetitions of what takes seconds (5).
-  --slow-runs N    Repetitions of what takes longer: the rivals, `scale` and `output` (1).
+  --slow-runs N    Repetitions of what takes longer: the rivals and the largest cases (1).
   --no-rivals      Leave out pyinfra, Ansible and Mitogen.
   --smoke          Run everything once and tiny, only to see that it works.
   --folder PATH    Where the journal and large files go. It must be on a real disk.
