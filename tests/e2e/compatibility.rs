@@ -12,7 +12,7 @@ use sortie_fleet::{Fleet, Sudo, require};
 use sortie_tests::{Project, Signal, repository};
 
 /// A journal knows its plan by the whole path.
-const AT_MNT: [&str; 6] =
+pub const AT_MNT: [&str; 6] =
     ["unshare", "--mount", "sh", "-c", r#"mount --bind . /mnt && exec "$@""#, "sh"];
 
 fn fixture(path: &str) -> PathBuf {
@@ -154,7 +154,7 @@ fn every_key_of_the_schema_is_in_a_fixture() {
 }
 
 /// A project with the first release's journal, and what that release showed of the run `name`.
-fn with_first_journal(name: &str) -> (Project, Value) {
+pub fn with_first_journal(name: &str) -> (Project, Value) {
     let project = project_from("journal").file("mended", "").file("log", "");
     project.write(
         project.state().join("journal.db"),

@@ -51,6 +51,13 @@ impl Running<'_> {
         kill_process(Pid::from_child(&self.child), signal).expect("cannot signal a child");
     }
 
+    /// The same, unless the command has ended.
+    pub fn signal_if_running(&mut self, signal: Signal) {
+        if self.is_running() {
+            kill_process(Pid::from_child(&self.child), signal).expect("cannot signal a child");
+        }
+    }
+
     /// Types at the command's terminal.
     #[track_caller]
     pub fn type_text(&mut self, text: &str) {

@@ -3,6 +3,7 @@
 mod exec;
 mod files;
 mod growth;
+mod journal;
 mod offline;
 mod simulated;
 mod state;
@@ -19,7 +20,7 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 17] = [
+pub static CASES: [Case; 21] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
@@ -65,6 +66,22 @@ pub static CASES: [Case; 17] = [
     },
     Case { name: "converged-10", about: "The same on 10 hosts", run: state::converged_on_ten },
     Case { name: "bare", about: "The same on 2 hosts where all must change", run: state::bare },
+    Case {
+        name: "shared",
+        about: "`latency` with the journal in PostgreSQL",
+        run: journal::commands,
+    },
+    Case {
+        name: "shared-state",
+        about: "`converged` with the journal in PostgreSQL",
+        run: state::shared,
+    },
+    Case { name: "at-once", about: "50 runs at once on one journal", run: journal::at_once },
+    Case {
+        name: "history",
+        about: "`runs --host` among 100,000 runs and 10,000",
+        run: journal::history,
+    },
     Case { name: "latency", about: "20 hosts and 20 steps at 40 ms", run: steps::latency },
     Case { name: "loopback", about: "50 hosts and 20 steps", run: steps::loopback },
     Case {

@@ -39,7 +39,7 @@ impl Host {
             let number = self.steps.fetch_add(1, Ordering::Relaxed);
             format!("@ start\n@ at o 0\nstep {number} is done\n@ exit 0 0 0 0 0 some none\n")
         } else {
-            line.starts_with("{ _remove ").then(|| "@ idle\n".to_owned())?
+            line.starts_with("{ _check_fence; _remove ").then(|| "@ idle\n".to_owned())?
         };
         Some(frames.replace('@', &self.marker))
     }

@@ -187,3 +187,10 @@ pub fn bare(bench: &Bench, table: &mut Table) -> Result<()> {
     rivals::compare(table, sortie, [pyinfra, mitogen, ansible]);
     Ok(())
 }
+
+pub fn shared(bench: &Bench, table: &mut Table) -> Result<()> {
+    let work = Work::new(bench, 2)?;
+    let run =
+        |journal: &str| work.unchanging(|| work.sortie(&format!("plain.yaml --journal {journal}")));
+    super::journal::compare(bench, table, &work.fleet, run)
+}

@@ -13,15 +13,15 @@ use crate::measure::{Contestant, Sample, race, ratio};
 use crate::table::{Table, Target};
 use crate::{Result, rivals};
 
-struct Work<'a> {
+pub(super) struct Work<'a> {
     bench: &'a Bench<'a>,
-    fleet: Fleet,
+    pub fleet: Fleet,
     steps: Vec<String>,
     log: PathBuf,
 }
 
 impl<'a> Work<'a> {
-    fn new(bench: &'a Bench, fleet: Fleet, count: usize) -> Result<Self> {
+    pub fn new(bench: &'a Bench, fleet: Fleet, count: usize) -> Result<Self> {
         let log = fleet.shared().join("log");
         let step = |number| {
             let append = format!(r#"/bin/echo {number} "$SSH_CONNECTION" >> {}"#, log.display());
@@ -34,10 +34,11 @@ impl<'a> Work<'a> {
     }
 
     /// Runs sortie on the first `hosts` of the fleet.
-    fn sortie(&self, hosts: usize) -> Result<Sample> {
+    pub fn sortie(&self, hosts: usize, journal: &str) -> Result<Sample> {
         let inventory: String = self.fleet.inventory().split_inclusive('\n').take(hosts).collect();
         self.bench.write("some.ini", &inventory)?;
         let mut run = self.bench.sortie("run plan.yaml -i some.ini -F ssh_config");
+        run.env("SORTIE_JOURNAL", journal);
         self.checked(hosts, self.bench.measure_on(&self.fleet, &mut run))
     }
 
@@ -80,11 +81,11 @@ fn compare(bench: &Bench, table: &mut Table, fleet: Fleet) -> Result<()> {
     let pyinfra = || work.checked(hosts, rivals::pyinfra(bench, fleet, &operations));
     let ansible = |strategy| work.checked(hosts, rivals::ansible(bench, fleet, &tasks, strategy));
     // Unmeasured: this fills the caches and makes the journal.
-    work.sortie(hosts)?;
+    work.sortie(hosts, "local")?;
     let [sortie, script, pyinfra, mitogen, ansible] = race(
         table,
         [
-            Contestant::new("sortie", settings.runs, || work.sortie(hosts)),
+            Contestant::new("sortie", settings.runs, || work.sortie(hosts, "local")),
             Contestant::new("The script", settings.runs, script),
             Contestant::new("pyinfra", settings.rival_runs(), pyinfra),
             Contestant::new("Mitogen", settings.rival_runs(), || ansible("mitogen_linear")),
@@ -133,7 +134,7 @@ pub fn scale(bench: &Bench, table: &mut Table) -> Result<()> {
         table,
         [few, many].map(|hosts| {
             Contestant::new(&format!("{hosts} hosts"), settings.slow_runs, move || {
-                work.sortie(hosts)
+                work.sortie(hosts, "local")
             })
         }),
     );

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use sortie_engine::Error;
-use sortie_journal::{JournalError, Store};
+use sortie_journal::{JournalError, RECOVERY_TIME, Store};
 use sortie_notify::Verdict;
 use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,7 +15,7 @@ use crate::alert::Alert;
 use crate::catalog::Catalog;
 use crate::http::{self, Status};
 use crate::log::{Level, Log, LogLine};
-use crate::settings::Settings;
+use crate::settings::{Origin, Settings};
 use crate::spec::Completion;
 use crate::supervisor::Supervisor;
 use crate::system::cannot;
@@ -27,6 +27,8 @@ const TICK: Duration = Duration::from_millis(100);
 const DUPLICATE_SIGNAL: Duration = Duration::from_millis(20);
 /// The least time between two notifications that the journal has failed.
 const ALERT_INTERVAL: Duration = Duration::from_hours(1);
+/// A shorter outage of the journal, such as a restart of its server, notifies nobody.
+const SHORT_OUTAGE: Duration = Duration::from_mins(1);
 
 struct Daemon {
     store: Store,
@@ -34,6 +36,9 @@ struct Daemon {
     supervisor: Supervisor,
     log: Log,
     has_started: bool,
+    /// When the journal went away, and when it was last found to be.
+    outage: Option<(Instant, Instant)>,
+    alerted_at: Option<Instant>,
 }
 
 /// Runs plans on their schedules, until a signal has stopped their runs.
@@ -47,11 +52,11 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
     settings.resolve_paths()?;
     // Each run's lease is an open file, and a thousand plans may fire at once.
     sortie_system::process::raise_open_file_limit();
-    let state_dir = sortie_journal::state_dir(settings.options.state_dir.as_deref())?;
-    let store = Store::open(Some(&state_dir))?;
-    let state_dir = sortie_plan::absolute(&state_dir);
-    settings.options.state_dir = Some(state_dir.clone());
-    let _registration = peers::register(&settings, &state_dir)?;
+    let state_dir =
+        sortie_plan::absolute(&sortie_journal::state_dir(settings.options.state_dir.as_deref())?);
+    let first_plan = settings.paths.first().filter(|_| matches!(settings.origin, Origin::Files));
+    let store = sortie_project::journal::open(&settings.options, first_plan.map(|path| &**path))?;
+    let _registration = peers::register(&settings, &store)?;
     let (status, log) = (Arc::new(Status::new(store.clone())), settings.log.clone());
     if let Some(address) = settings.listen {
         let served = http::serve(address, status.clone()).await;
@@ -65,8 +70,9 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
         store,
         log: log.clone(),
         has_started: false,
+        outage: None,
+        alerted_at: None,
     };
-    let mut alerted_at: Option<Instant> = None;
 
     loop {
         tokio::select! {
@@ -83,19 +89,14 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
             return Err(Diagnostic::error("schedule::watcher", message).into());
         }
         let catalog = catalogs.borrow_and_update().clone();
-        let error = daemon.tick(catalog.as_ref()).err().map(|error| error.to_string());
-        if let Some(reason) = status.update(catalog.clone(), error) {
+        let error = daemon.tick(catalog.as_ref()).err();
+        error.iter().for_each(|error| daemon.note_failure(error, catalog.as_deref()));
+        if let Some(reason) = status.update(catalog, error.map(|error| error.to_string())) {
             log(LogLine::new(
                 Level::Error,
                 "journal_failed",
                 format!("nothing can start: {reason}"),
             ));
-            if alerted_at.is_none_or(|at| at.elapsed() >= ALERT_INTERVAL) {
-                alerted_at = Some(Instant::now());
-                let plans = catalog.iter().flat_map(|it| it.plans.values().cloned()).collect();
-                let alert = Alert { verdict: Verdict::Stalled, reason, commit: None, plans };
-                alert.send(&daemon.store, &log);
-            }
         }
         if let Some(completion) = daemon.supervisor.completion() {
             log(LogLine::new(Level::Info, "scheduler_stopped", "stopped"));
@@ -105,10 +106,33 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
 }
 
 impl Daemon {
+    fn note_failure(&mut self, error: &JournalError, catalog: Option<&Catalog>) {
+        let now = Instant::now();
+        if matches!(error, JournalError::Unreachable { .. }) {
+            let since = self.outage.map_or(now, |(since, _)| since);
+            self.outage = Some((since, now));
+            if since.elapsed() < SHORT_OUTAGE {
+                return;
+            }
+        }
+        if let Some(catalog) =
+            catalog.filter(|_| self.alerted_at.is_none_or(|at| at.elapsed() >= ALERT_INTERVAL))
+        {
+            self.alerted_at = Some(now);
+            let plans = catalog.plans.values().cloned().collect();
+            let alert =
+                Alert { verdict: Verdict::Stalled, reason: error.to_string(), commit: None, plans };
+            alert.send(&self.store, &self.log);
+        }
+    }
+
     fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
         // The check reports an unusable store now, and not only at the next firing.
-        self.store.check().and(self.supervisor.reap(&self.admission.catalog.folder))?;
-        let Some(catalog) = catalog.filter(|_| !self.supervisor.is_stopping()) else {
+        self.store.check().and(self.supervisor.reap(&self.admission.catalog))?;
+        self.outage.take_if(|(_, latest)| latest.elapsed() > RECOVERY_TIME);
+        let Some(catalog) =
+            catalog.filter(|_| !self.supervisor.is_stopping() && self.outage.is_none())
+        else {
             return Ok(());
         };
         if !Arc::ptr_eq(catalog, &self.admission.catalog) {
@@ -124,12 +148,13 @@ impl Daemon {
             (self.log)(LogLine::new(level, "scheduler_started", message));
         }
         let mut effects = Vec::new();
-        let mut result = self.admission.advance(Timestamp::now(), &mut effects);
+        let mut result =
+            self.admission.advance(Timestamp::now(), self.supervisor.load(), &mut effects);
         for effect in effects {
             match effect {
                 Effect::Log(line) => (self.log)(line),
                 Effect::Spawn(firing) => {
-                    result = result.and(self.supervisor.start(firing, &catalog.folder));
+                    result = result.and(self.supervisor.start(firing, catalog));
                 }
             }
         }

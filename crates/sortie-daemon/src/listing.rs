@@ -92,19 +92,22 @@ impl ScheduledPlan {
 
     /// The latest firings, newest first. A running firing that has lost its daemon shows as interrupted.
     fn history(&self, store: &Store, limit: u32) -> Result<Vec<Firing>, JournalError> {
-        let rows = store.firings(FiringQuery::Latest { plan: &self.name.id, limit })?;
+        let rows = store.schedules().firings(FiringQuery::Latest { plan: &self.name.id, limit })?;
+        let abandoned = store.schedules().abandoned(&rows)?;
         let firings = rows.into_iter().map(|mut row| {
-            if row.firing.status == FiringStatus::Running && !store.is_firing_leased(row.key)? {
+            if abandoned.contains(&row.key) {
                 row.firing.status = FiringStatus::Interrupted;
             }
-            Ok(row.firing)
+            row.firing
         });
-        firings.collect()
+        Ok(firings.collect())
     }
 
     fn last_result(&self, store: &Store) -> Result<Option<Firing>, JournalError> {
         let plan = &self.name.id;
-        let last = |dry_run| store.firings(FiringQuery::LastResult { plan, dry_run, status: None });
+        let last = |dry_run| {
+            store.schedules().firings(FiringQuery::LastResult { plan, dry_run, status: None })
+        };
         let firings = last(false)?.into_iter().chain(last(true)?).map(|row| row.firing);
         Ok(firings.max_by_key(|firing| firing.scheduled_at))
     }

@@ -59,11 +59,11 @@ pub(crate) fn render(
         let labels = vec![("plan", shown), ("dry_run", dry_run.to_string())];
         let set = |gauges: &Gauges, value| _ = gauges.get_or_create(&labels).set(value);
         let last_result = |status| {
-            let rows = store.firings(FiringQuery::LastResult { plan, dry_run, status });
+            let rows = store.schedules().firings(FiringQuery::LastResult { plan, dry_run, status });
             rows.map(|mut rows| rows.pop().map(|row| row.firing))
         };
         set(&next_firing, next.as_second());
-        let mut open = store.firings(FiringQuery::Open { plan })?;
+        let mut open = store.schedules().firings(FiringQuery::Open { plan })?;
         open.retain(|row| {
             row.firing.status == FiringStatus::Running && row.firing.dry_run == dry_run
         });

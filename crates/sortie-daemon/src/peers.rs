@@ -1,20 +1,19 @@
 //! Keeps two daemons from sharing a plan's firings if they would run it on different hosts.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
+use sortie_journal::{Registration, Store};
 use sortie_plan::{Params, absolute};
 use sortie_project::config::Config;
-use sortie_project::paths::resolve;
+use sortie_project::journal::project_of;
+use sortie_project::paths::{canonical, resolve};
 use sortie_project::{Options, inputs};
 use sortie_syntax::Diagnostic;
 
 use crate::discover;
 use crate::settings::{Origin, Settings};
-use crate::system::{cannot, lock_file};
 
 /// What a daemon runs, and where.
 #[derive(Serialize, Deserialize)]
@@ -35,9 +34,9 @@ impl Workload {
         let paths = paths.iter().map(|path| {
             let path = absolute(&resolve(folder, path));
             let inventory = repository.is_none().then(|| default_inventory(options, &path));
-            (path, inventory.flatten())
+            (if repository.is_none() { portable(&path) } else { path }, inventory.flatten())
         });
-        let inventories = absolute_sources(&options.inventories, folder);
+        let inventories = portable_sources(&options.inventories, folder);
         let flags = serde_json::json!([inventories, options.hosts, options.only, options.skip]);
         Self { paths: paths.collect(), repository, flags }
     }
@@ -69,49 +68,41 @@ fn default_inventory(options: &Options, path: &Path) -> Option<Vec<String>> {
     };
     let config = Config::find(options, Some(&reader)).unwrap_or_default();
     let (arguments, folder) = inputs::default_inventory(options, &config);
-    Some(absolute_sources(&arguments, folder))
+    Some(portable_sources(&arguments, folder))
 }
 
-/// Spells the arguments of `-i` so that they are the same from any folder.
-fn absolute_sources(arguments: &[String], folder: &Path) -> Vec<String> {
+/// Spells the arguments of `-i` so that they are the same from any folder and checkout.
+fn portable_sources(arguments: &[String], folder: &Path) -> Vec<String> {
     let name = |argument: &String| match inputs::source(argument, folder) {
-        InventorySource::Path(path) => absolute(&path).to_string_lossy().into_owned(),
+        InventorySource::Path(path) => portable(&absolute(&path)).to_string_lossy().into_owned(),
         _ => argument.clone(),
     };
     arguments.iter().map(name).collect()
 }
 
-/// Makes the daemon known to later daemons, for as long as the returned file is open.
-pub(crate) fn register(settings: &Settings, state_dir: &Path) -> Result<File, Diagnostic> {
-    let registered = try_register(&Workload::of(settings), &state_dir.join("daemons"));
-    registered.map_err(cannot("look for other daemons"))?.ok_or_else(|| {
-        let message = format!(
-            "another daemon on {} runs these plans on other hosts, and each firing would reach only one of the two",
-            state_dir.display()
-        );
-        Diagnostic::error("schedule::other_hosts", message)
-            .help("give this daemon a SORTIE_STATE_DIR of its own, or the same inventory, `-H`, `--only` and `--skip`")
-    })
+/// A path in a project starts from that project's name, so that it is the same in every checkout.
+fn portable(path: &Path) -> PathBuf {
+    let real = canonical(path);
+    let project = project_of(&real, None).ok().flatten();
+    let inside = project.and_then(|it| {
+        Some(Path::new(&format!("{}:", it.name)).join(real.strip_prefix(it.folder).ok()?))
+    });
+    inside.unwrap_or_else(|| path.to_owned())
 }
 
-/// Returns `None` if a live daemon has a conflicting workload.
-fn try_register(workload: &Workload, folder: &Path) -> io::Result<Option<File>> {
-    let lock = lock_file(&folder.join("turn"))?;
-    lock.lock()?;
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_none_or(|extension| extension != "json") {
-            continue;
-        }
-        let file = File::open(&path)?;
-        if file.try_lock().is_ok() {
-            fs::remove_file(&path)?;
-        } else if workload.conflicts_with(&serde_json::from_reader(io::BufReader::new(file))?) {
-            return Ok(None);
-        }
-    }
-    let mut file = lock_file(&folder.join(format!("{:016x}.json", fastrand::u64(..))))?;
-    file.lock()?;
-    file.write_all(&serde_json::to_vec(workload)?)?;
-    Ok(Some(file))
+/// Makes the daemon known to later daemons.
+pub(crate) fn register(settings: &Settings, store: &Store) -> Result<Registration, Diagnostic> {
+    let workload = Workload::of(settings);
+    let conflicts =
+        |other| serde_json::from_value(other).is_ok_and(|other| workload.conflicts_with(&other));
+    let stored = serde_json::to_value(&workload).unwrap_or_default();
+    store.schedules().register_daemon(&settings.owner(), &stored, conflicts)?.ok_or_else(|| {
+        let message = format!(
+            "another daemon on {} runs these plans on other hosts, and each firing would reach only one of the two",
+            store.location()
+        );
+        let apart = if store.location().is_shared() { "journal or a `project`" } else { "SORTIE_STATE_DIR" };
+        Diagnostic::error("schedule::other_hosts", message)
+            .help(format!("give this daemon a {apart} of its own, or the same inventory, `-H`, `--only` and `--skip`"))
+    })
 }

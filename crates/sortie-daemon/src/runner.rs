@@ -1,5 +1,6 @@
 //! The child process that runs one firing, or only notifies of it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,20 +8,21 @@ use jiff::Timestamp;
 use sortie_engine::{Controls, Error, Job, ResumeOptions};
 use sortie_journal::event::RunStatus;
 use sortie_journal::report::{Drift, RunReport};
-use sortie_journal::{FiringQuery, FiringStatus, Store};
+use sortie_journal::{FiringQuery, FiringStatus, JournalError, Location, RunSummary, Store};
 use sortie_notify::{Verdict, brief};
 use sortie_plan::{Overlap, Plan, Schedule};
 use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::git::Checkout;
 use crate::log::{Level, Log, LogLine};
 use crate::spec::{Completion, FiringSpec, INTERRUPTED};
 use crate::system::cannot;
 use crate::{alert, catalog};
 
-/// How often a firing checks whether an overlapping run, which no daemon controls, has ended.
-const OVERLAP_POLL: Duration = Duration::from_secs(2);
+/// How often a firing checks whether what it waits for has passed: another run, another process, or an outage.
+const POLL: Duration = Duration::from_secs(2);
 
 /// The strongest request to stop that has arrived.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,14 +97,28 @@ fn exit_with_daemon(daemon_pid: u32) {
     });
 }
 
+/// Repeats `work` until the journal is there, or the process is to stop.
+fn outlast_outage<T>(
+    stops: &watch::Receiver<StopSignal>,
+    work: impl Fn() -> Result<T, JournalError>,
+) -> Result<T, JournalError> {
+    loop {
+        match work() {
+            Err(JournalError::Unreachable { .. }) if *stops.borrow() == StopSignal::None => {
+                std::thread::sleep(POLL / 4)
+            }
+            result => return result,
+        }
+    }
+}
+
 impl FiringRunner {
-    fn new(
-        mut spec: FiringSpec,
-        stops: watch::Receiver<StopSignal>,
-        log: Log,
-    ) -> Result<Self, Error> {
-        let (plan, store) = (catalog::restore(&spec.sources)?, Store::open(Some(&spec.state_dir))?);
-        spec.options.state_dir = Some(spec.state_dir.clone());
+    fn new(spec: FiringSpec, stops: watch::Receiver<StopSignal>, log: Log) -> Result<Self, Error> {
+        let (plan, journal) = (
+            catalog::restore(&spec.sources)?,
+            Location::parse(&spec.journal, Path::new("."), "the daemon")?,
+        );
+        let store = outlast_outage(&stops, || Store::open(&journal))?;
         Ok(Self { spec, plan, store, stops, log })
     }
 
@@ -114,22 +130,29 @@ impl FiringRunner {
         let mut has_waited = false;
         loop {
             match self.try_run().await {
-                Err(error) if error.is_overlap() => {
+                Err(error) if error.is_overlap() || error.is_taken() || error.is_outage() => {
                     if !std::mem::replace(&mut has_waited, true) {
                         self.log(Level::Info, "firing_queued", format!("waits, since {error}"));
                     }
-                    _ = tokio::time::timeout(OVERLAP_POLL, self.stops.changed()).await;
+                    _ = tokio::time::timeout(POLL, self.stops.changed()).await;
+                    if *self.stops.borrow() != StopSignal::None {
+                        return Ok(Completion::Interrupted);
+                    }
                 }
                 result => return result,
             }
         }
     }
 
-    /// Starts or resumes the firing's run. An overlap error means that the caller should try again later.
+    /// Starts or resumes the firing's run.
     async fn try_run(&mut self) -> Result<Completion, Error> {
         let id = self.spec.row.firing.run.clone().unwrap_or_default();
+        let mut _checkout = None;
         let job = match self.store.run(&id)? {
             None => self.new_job(&id),
+            Some(run) if run.status == RunStatus::Running => {
+                return Err(JournalError::Alive(id).into());
+            }
             Some(run) if matches!(run.status, RunStatus::Ok | RunStatus::Failed) => {
                 return self.record_report(&self.store.summary(&id)?);
             }
@@ -139,11 +162,10 @@ impl FiringRunner {
             Some(run) if run.dry_run => {
                 return self.give_up(FiringStatus::Interrupted, "a dry run is never resumed");
             }
-            Some(_) => {
-                let mut resume = ResumeOptions::default();
-                resume.options.state_dir = Some(self.spec.state_dir.clone());
-                Job::reopen(&self.store, &id, &resume, true)
-            }
+            Some(run) => self.checkout_for(&run).and_then(|(folder, checkout)| {
+                _checkout = checkout;
+                self.resumed_job(&id, folder)
+            }),
         };
         if *self.stops.borrow() != StopSignal::None {
             return Ok(Completion::Interrupted);
@@ -153,6 +175,8 @@ impl FiringRunner {
         let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
         let waits = run.is_some() || self.entry().is_some_and(|it| it.overlap != Overlap::Skip);
         match result {
+            Ok(report) if report.was_taken_over() => Err(JournalError::LeaseLost.into()),
+            Err(error) if error.is_taken() || error.is_outage() => Err(error),
             Ok(report)
                 if report.status == RunStatus::Interrupted && !is_cancelled && !report.dry_run =>
             {
@@ -195,6 +219,41 @@ impl FiringRunner {
         )
     }
 
+    /// A folder in the checkout that the run goes on in, and that checkout if it is not the daemon's.
+    fn checkout_for(&self, run: &RunSummary) -> Result<(PathBuf, Option<Checkout>), Error> {
+        if !self.store.location().is_shared() {
+            return Ok((run.project.as_ref().map_or(&run.folder, |it| &it.folder).clone(), None));
+        }
+        let Some((repository, commit)) =
+            self.spec.repository.as_ref().zip(self.spec.row.firing.commit.as_ref())
+        else {
+            return Ok((self.plan.folder.to_path_buf(), None));
+        };
+        // The cause could quote a token in the repository's URL.
+        let missing = |_| {
+            Diagnostic::error(
+                "schedule::source",
+                format!("its commit {commit} can't be checked out"),
+            )
+        };
+        let checkout = repository.provide(commit).map_err(missing)?;
+        let inside =
+            self.plan.folder.strip_prefix(self.spec.options.folder()).unwrap_or(Path::new(""));
+        Ok((checkout.folder.join(inside), Some(checkout)))
+    }
+
+    /// The run may be from another machine, whose keys and password files are not here.
+    fn resumed_job(&self, id: &str, folder: PathBuf) -> Result<Job, Error> {
+        let (mut resume, own) = (ResumeOptions::default(), self.spec.options.clone());
+        if self.store.location().is_shared() {
+            (resume.options.key, resume.options.ssh_config) = (own.key, own.ssh_config);
+            (resume.options.vault_password_files, resume.options.vault_ids) =
+                (own.vault_password_files, own.vault_ids);
+        }
+        resume.options.folder = Some(folder);
+        Job::reopen(&self.store, id, &resume, true)
+    }
+
     /// Connects a job to this process's signals and to the log.
     fn attach(&self, job: Job) -> Job {
         tokio::spawn(forward_signals(self.stops.clone(), job.controls()));
@@ -233,17 +292,24 @@ impl FiringRunner {
 
     /// Stores and logs the firing's result.
     fn record(&mut self, status: FiringStatus, reason: Option<&str>) -> Result<Completion, Error> {
-        let row = &mut self.spec.row;
-        let lock = self.store.lock_plans(&[&row.plan])?;
-        // If the daemon replaced the run, it has already stored the reason.
-        let stored =
-            lock.firings(FiringQuery::Key(row.key))?.pop().and_then(|row| row.firing.reason);
-        row.firing.reason =
-            stored.filter(|_| status == FiringStatus::Interrupted).or(reason.map(str::to_owned));
-        (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
-        lock.update_firing(row)?;
-        lock.commit()?;
-        (self.log)(LogLine::of_result(&self.spec.name, &row.firing));
+        let stored = outlast_outage(&self.stops, || {
+            let mut row = self.spec.row.clone();
+            let lock = self.store.schedules().lock_plans(&[&row.plan])?;
+            // If the daemon replaced the run, it has already stored the reason.
+            let stored =
+                lock.firings(FiringQuery::Key(row.key))?.pop().and_then(|row| row.firing.reason);
+            row.firing.reason = stored
+                .filter(|_| status == FiringStatus::Interrupted)
+                .or(reason.map(str::to_owned));
+            (row.firing.status, row.firing.finished_at) = (status, Some(Timestamp::now()));
+            lock.update_firing(&row)?;
+            lock.commit_under(self.spec.token.as_deref()).map(|()| row)
+        });
+        match stored {
+            // The daemon that has taken the firing over records it.
+            Err(JournalError::LeaseLost) => {}
+            stored => (self.log)(LogLine::of_result(&self.spec.name, &stored?.firing)),
+        }
         Ok(Completion::Finished)
     }
 }

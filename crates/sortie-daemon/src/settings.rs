@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sortie_plan::absolute;
 use sortie_project::Options;
+use sortie_project::journal::portable_name;
 use sortie_project::paths::resolve;
 use sortie_syntax::Diagnostic;
 
@@ -26,6 +27,8 @@ pub struct Settings {
     pub origin: Origin,
     /// The options of every run.
     pub options: Options,
+    /// How many runs may go at once.
+    pub max_runs: Option<usize>,
     /// Where to serve `/healthz` and `/metrics`.
     pub listen: Option<SocketAddr>,
     /// The `sortie` binary.
@@ -70,7 +73,10 @@ impl Settings {
             Origin::Files => None,
             Origin::Git { remote, .. } => Some(remote.id()),
         };
-        let paths = self.paths.iter().map(|path| path.to_string_lossy().into_owned());
-        remote.into_iter().chain(paths).collect::<Vec<_>>().join(" ")
+        let name = |path: &PathBuf| match remote {
+            Some(_) => path.to_string_lossy().into_owned(),
+            None => portable_name(path, self.options.folder()),
+        };
+        remote.iter().cloned().chain(self.paths.iter().map(name)).collect::<Vec<_>>().join(" ")
     }
 }

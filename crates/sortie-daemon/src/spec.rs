@@ -1,10 +1,10 @@
 //! What the daemon tells a firing's process, and how that process ends.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 use sortie_journal::{FiringRow, Sources};
 use sortie_project::{Options, PlanName};
+
+use crate::git::Repository;
 
 /// The exit code of a process that ended as [`Completion::Interrupted`].
 pub(crate) const INTERRUPTED: i32 = 130;
@@ -19,7 +19,12 @@ pub(crate) struct FiringSpec {
     /// The index of the firing's entry in the plan's schedule, if the plan still has that entry.
     pub entry: Option<usize>,
     pub options: Options,
-    pub state_dir: PathBuf,
+    /// The journal's path or URL, with its password.
+    pub journal: String,
+    /// The token of the daemon's lease on the firing.
+    pub token: Option<String>,
+    /// Set if the firing's run may have begun on another machine, from a commit that is not in force.
+    pub repository: Option<Repository>,
     pub daemon_pid: u32,
 }
 

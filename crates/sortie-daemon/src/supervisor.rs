@@ -2,17 +2,18 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use sortie_journal::{FiringQuery, FiringStatus, JournalError, Store};
 
-use crate::admission::LeasedFiring;
+use crate::admission::{LeasedFiring, Load};
 use crate::alert;
+use crate::catalog::Catalog;
 use crate::log::{Level, LogLine};
-use crate::settings::Settings;
+use crate::settings::{Origin, Settings};
 use crate::spec::{Completion, FiringSpec, INTERRUPTED};
 
 pub(crate) struct Supervisor {
@@ -44,6 +45,11 @@ impl Supervisor {
         }
     }
 
+    pub fn load(&self) -> Load {
+        let running = self.children.iter().filter(|(_, leased)| leased.is_run()).count();
+        Load { running, max_runs: self.settings.max_runs }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stops > 0
     }
@@ -57,13 +63,13 @@ impl Supervisor {
         }
     }
 
-    /// Starts the firing's process in `folder`. If that fails, the daemon itself records the failure and notifies.
+    /// Starts the firing's process. If that fails, the daemon itself records the failure and notifies.
     pub fn start(
         &mut self,
         mut leased: Box<LeasedFiring>,
-        folder: &Path,
+        catalog: &Catalog,
     ) -> Result<(), JournalError> {
-        let error = match self.spawn(&leased, folder) {
+        let error = match self.spawn(&leased, catalog) {
             Ok(child) => {
                 tracing::debug!(
                     firing = leased.row.key,
@@ -81,46 +87,62 @@ impl Supervisor {
             // The firing keeps its run's id only if that run was to be resumed.
             let run = self.store.run(firing.run.as_deref().unwrap_or_default())?;
             (firing.run, firing.finished_at) = (run.map(|run| run.id), Some(Timestamp::now()));
-            self.store.update_firing(&leased.row)?;
+            self.store.schedules().update_firing(&leased.row, &leased.lease)?;
             (self.settings.log)(LogLine::of_result(&leased.version.name, &leased.row.firing));
         }
-        alert::notify_in_background(self.spec(&leased, folder), &self.store, &self.settings.log);
+        alert::notify_in_background(self.spec(&leased, catalog), &self.store, &self.settings.log);
         leased.lease.finish();
         Ok(())
     }
 
-    fn spec(&self, LeasedFiring { row, version, .. }: &LeasedFiring, folder: &Path) -> FiringSpec {
+    fn spec(
+        &self,
+        LeasedFiring { row, version, lease }: &LeasedFiring,
+        catalog: &Catalog,
+    ) -> FiringSpec {
+        let is_foreign = self.store.location().is_shared() && row.firing.commit != catalog.commit();
+        let repository = match &self.settings.origin {
+            Origin::Git { remote, .. } if is_foreign => Some(remote.repository(&self.state_dir)),
+            _ => None,
+        };
         FiringSpec {
             row: row.clone(),
             name: version.name.clone(),
             sources: version.sources.clone(),
             entry: version.entry_of(row),
-            options: self.settings.options.in_folder(folder),
-            state_dir: self.state_dir.clone(),
+            options: self.settings.options.in_folder(&catalog.folder),
+            journal: self.store.location().text(true),
+            token: lease.token().map(str::to_owned),
+            repository,
             daemon_pid: std::process::id(),
         }
     }
 
-    fn spawn(&self, leased: &LeasedFiring, folder: &Path) -> io::Result<Child> {
-        let stdin = leased.lease.share(&serde_json::to_vec(&self.spec(leased, folder))?)?;
+    fn spawn(&self, leased: &LeasedFiring, catalog: &Catalog) -> io::Result<Child> {
+        let stdin = leased.lease.share(serde_json::to_vec(&self.spec(leased, catalog))?)?;
         let mut command = Command::new(&self.settings.program);
-        command.arg0("sortie").args(&self.settings.fire_arguments).current_dir(folder);
+        command.arg0("sortie").args(&self.settings.fire_arguments).current_dir(&catalog.folder);
         // The child has its own process group, so that Ctrl-C reaches it only through the daemon.
         command.process_group(0).stdin(stdin).stdout(Stdio::null()).spawn()
     }
 
-    /// Collects the children that have ended. If one crashed, a new process in `folder` notifies of that.
-    pub fn reap(&mut self, folder: &Path) -> Result<(), JournalError> {
+    /// Collects the children that have ended. If one crashed, a new process notifies of that.
+    pub fn reap(&mut self, catalog: &Catalog) -> Result<(), JournalError> {
         for index in (0..self.children.len()).rev() {
             let (child, leased) = &mut self.children[index];
             let Ok(Some(status)) = child.try_wait() else { continue };
+            if self.stops > 0 && self.store.check().is_err() {
+                // A daemon that is told to stop does not wait for its journal.
+                self.children.swap_remove(index);
+                continue;
+            }
             // The child stays in the list, with its lease, until the store has the firing's result.
-            let row = self.store.firings(FiringQuery::Key(leased.row.key))?.pop();
+            let row = self.store.schedules().firings(FiringQuery::Key(leased.row.key))?.pop();
             let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
                 self.children.swap_remove(index).1.lease.finish();
                 continue;
             };
-            if self.is_stopping() {
+            if self.stops > 0 {
                 // The next daemon resumes the run.
                 self.children.swap_remove(index);
                 continue;
@@ -132,11 +154,18 @@ impl Supervisor {
                 true => "its process was asked to stop".to_owned(),
                 false => format!("its process ended with {status}"),
             });
-            self.store.update_firing(&row)?;
+            match self.store.schedules().update_firing(&row, &leased.lease) {
+                // Another daemon has taken the firing over.
+                Err(JournalError::LeaseLost) => {
+                    self.children.swap_remove(index);
+                    continue;
+                }
+                updated => updated?,
+            }
             let (_, mut leased) = self.children.swap_remove(index);
             (self.settings.log)(LogLine::of_result(&leased.version.name, &row.firing));
             leased.row = row;
-            if was_stopped { leased.lease.finish() } else { self.start(leased, folder)? }
+            if was_stopped { leased.lease.finish() } else { self.start(leased, catalog)? }
         }
         Ok(())
     }

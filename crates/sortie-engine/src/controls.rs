@@ -5,8 +5,7 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Mutex, MutexGuard};
 use sortie_journal::Request;
-use sortie_journal::event::EventKind;
-use sortie_journal::state::Approval;
+use sortie_journal::event::{EventKind, Operator};
 use sortie_scheduler::Stop;
 use tokio::sync::watch;
 
@@ -47,15 +46,14 @@ impl Controls {
     /// answers the question being shown, and elsewhere the step's only question. If the step has asked several, the run
     /// warns and keeps waiting: use [`Controls::answer_question`].
     pub fn answer(&self, step: &str, approved: bool) {
-        let approval = Approval { approved, by: sortie_system::identity::operator() };
         let shown = self.shown.lock().filter(|(observer, _)| *observer == thread::current().id());
-        self.approvals().answer_step(step, shown.map(|(_, number)| number), approval);
+        self.approvals().answer_step(step, shown.map(|(_, number)| number), approved);
         self.answered.send_replace(());
     }
 
     /// Answers the question with this number. Only its first answer counts.
     pub fn answer_question(&self, number: u32, approved: bool) {
-        self.answer_as(number, Approval { approved, by: sortie_system::identity::operator() });
+        self.answer_as(number, approved, None);
     }
 
     /// Acts on a request from another process.
@@ -63,14 +61,14 @@ impl Controls {
         match request {
             Request::Cancel { kill: true } => self.kill(),
             Request::Cancel { kill: false } => self.escalate(),
-            Request::Answer { number, approved, by } => {
-                self.answer_as(number, Approval { approved, by })
+            Request::Answer { number, approved, by, role } => {
+                self.answer_as(number, approved, Some(&Operator { user: by, role }))
             }
         }
     }
 
-    fn answer_as(&self, number: u32, approval: Approval) {
-        self.approvals().answer(number, approval);
+    fn answer_as(&self, number: u32, approved: bool, by: Option<&Operator>) {
+        self.approvals().answer(number, approved, by);
         self.answered.send_replace(());
     }
 

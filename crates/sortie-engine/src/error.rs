@@ -38,6 +38,18 @@ impl Error {
         self.is_overlap
     }
 
+    /// Whether the journal was away, so that a later try may succeed.
+    #[doc(hidden)]
+    pub fn is_outage(&self) -> bool {
+        self.code() == "journal::unreachable"
+    }
+
+    /// Whether another process has the run.
+    #[doc(hidden)]
+    pub fn is_taken(&self) -> bool {
+        self.code() == "resume::alive"
+    }
+
     #[doc(hidden)]
     pub fn into_diagnostics(self) -> Diagnostics {
         self.diagnostics.into_iter().map(|diagnostic| diagnostic.0).collect()

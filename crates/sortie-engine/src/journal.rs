@@ -7,7 +7,7 @@ use sortie_journal::event::Event;
 use sortie_journal::report::RunReport;
 use sortie_journal::state::Question;
 use sortie_journal::{JournalError, RunQuery, RunSummary, Store};
-use sortie_system::identity::operator;
+use sortie_project::{Options, journal};
 
 use crate::error::Error;
 
@@ -16,10 +16,16 @@ use crate::error::Error;
 pub struct Journal(Store);
 
 impl Journal {
-    /// Opens or creates the journal in `state_dir`; by default in `$SORTIE_STATE_DIR`,
-    /// `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
+    /// Opens or creates the journal in `state_dir`; by default the one that a job with default options uses.
     pub fn open(state_dir: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self(Store::open(state_dir)?))
+        let mut options = Options::default();
+        options.state_dir = state_dir.map(Path::to_owned);
+        Self::of(&options)
+    }
+
+    /// Opens or creates the journal that a job with these options uses.
+    pub fn of(options: &Options) -> Result<Self, Error> {
+        Ok(Self(journal::open(options, None)?))
     }
 
     /// The latest runs, newest first.
@@ -34,7 +40,7 @@ impl Journal {
 
     /// Calls `observer` with each of a run's events so far, in order.
     pub fn replay(&self, run: &str, mut observer: impl FnMut(Event)) -> Result<(), Error> {
-        Ok(self.0.read_events(&self.find(run)?.id, &mut observer)?)
+        Ok(self.0.replay(&self.find(run)?.id, &mut observer)?)
     }
 
     /// A run's results so far.
@@ -79,6 +85,6 @@ impl Journal {
         questions: &[Question],
         approved: bool,
     ) -> Result<(), Error> {
-        Ok(self.0.answer(&self.find(run)?.id, questions, approved, &operator())?)
+        Ok(self.0.answer(&self.find(run)?.id, questions, approved)?)
     }
 }

@@ -53,8 +53,8 @@ pub use journal::Journal;
 pub use resume::{ResumePreview, StepPreview, Verdict, VerdictOnHosts};
 pub use sortie_journal::RunSummary;
 pub use sortie_journal::event::{
-    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, RunInfo, RunKind,
-    RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
+    Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, Project, RunInfo,
+    RunKind, RunStatus, Section, StepInfo, StopReason, Stream, TaskRef, TaskResult, TaskStatus,
 };
 pub use sortie_journal::report::{HostReport, NameMap, RunReport, StepReport};
 pub use sortie_journal::state::Question;

@@ -17,6 +17,17 @@ pub enum JournalError {
         "a newer sortie has taken the journal to format {found}, and this one knows up to {known}"
     )]
     TooNew { found: u32, known: u32 },
+    #[error("{origin} does not name a journal: {reason}")]
+    Url { origin: String, reason: String },
+    /// Another try may work.
+    #[error("can't reach the journal at {server}: {reason}")]
+    Unreachable { server: String, reason: String },
+    #[error("can't use the journal at {server}: {reason}")]
+    Rejected { server: String, reason: String },
+    #[error("there is no journal at {0}")]
+    NoJournal(String),
+    #[error("{0} belongs to no project, and a shared journal knows a plan by its project")]
+    NoProject(PathBuf),
     #[error("the journal is damaged: {0}")]
     Damaged(String),
     #[error("no run has an id that starts with `{0}`")]
@@ -29,14 +40,16 @@ pub enum JournalError {
     NothingToResume(PathBuf),
     #[error("run {0} is still going")]
     Alive(String),
-    #[error("another process has taken over run {0}")]
-    LeaseLost(String),
+    #[error("another process has taken over this run")]
+    LeaseLost,
     #[error("run {0} is over")]
     Over(String),
     #[error("run {run} is not waiting for an answer to `{step}`")]
     NotAsked { run: String, step: String },
     #[error("`{step}` has asked several questions in run {run}")]
     SeveralQuestions { run: String, step: String },
+    #[error("`{step}` needs an answer from somebody other than {starter}, who started run {run}")]
+    OwnRun { run: String, step: String, starter: String },
 }
 
 impl JournalError {
@@ -55,6 +68,20 @@ impl JournalError {
             Self::NoHome => ("journal::folder", "set SORTIE_STATE_DIR"),
             Self::Folder { .. } => ("journal::folder", elsewhere),
             Self::Storage(_) => ("journal::storage", elsewhere),
+            Self::Url { .. } => ("journal::url", "write it as postgres://USER@HOST:PORT/DATABASE"),
+            Self::Unreachable { reason, .. } => ("journal::unreachable", connection_help(reason)),
+            Self::Rejected { .. } => (
+                "journal::rejected",
+                "the role must be a member of the role that owns the database, or its schema `sortie`",
+            ),
+            Self::NoJournal(_) => ("journal::missing", "check the path or the URL"),
+            Self::NoProject(_) => (
+                "journal::no_project",
+                "write `project = \"NAME\"` in the sortie.toml at the top of its repository",
+            ),
+            Self::OwnRun { .. } => {
+                ("journal::own_run", "ask a colleague; `sortie cancel` stops the run")
+            }
             Self::TooNew { .. } => ("journal::too_new", "upgrade sortie"),
             Self::Damaged(_) => (
                 "journal::damaged",
@@ -65,9 +92,10 @@ impl JournalError {
             }
             Self::Ambiguous { .. } => ("journal::ambiguous_run", "give more of the id"),
             Self::NothingToResume(_) => ("resume::nothing", "name a run: `sortie runs` lists them"),
-            Self::Alive(_) | Self::LeaseLost(_) => {
-                ("resume::alive", "`sortie show` follows it, and `sortie cancel` stops it")
-            }
+            Self::Alive(_) | Self::LeaseLost => (
+                "resume::alive",
+                "`sortie show --follow` follows it, and `sortie cancel` stops it; a shared journal takes 20 s to notice that a controller has died",
+            ),
             Self::Over(_) => ("journal::run_is_over", "`sortie show` says how it ended"),
             Self::SeveralQuestions { .. } => {
                 ("journal::several_questions", "answer one of them by its number")
@@ -77,6 +105,22 @@ impl JournalError {
             }
         };
         Diagnostic::error(code, self.to_string()).help(help)
+    }
+}
+
+fn connection_help(reason: &str) -> &'static str {
+    if reason.contains("TLS") || reason.contains("certificate") {
+        "`sslrootcert=FILE` in the URL names the authority to trust, and `sslmode` says what is checked"
+    } else if reason.contains("password") || reason.contains("authentication") {
+        "give the password in PGPASSWORD, or in a ~/.pgpass that only you can read"
+    } else {
+        "check the URL, and that the server is up"
+    }
+}
+
+impl From<JournalError> for Diagnostic {
+    fn from(error: JournalError) -> Self {
+        error.diagnostic()
     }
 }
 

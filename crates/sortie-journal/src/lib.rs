@@ -3,10 +3,13 @@
 //! `sortie-engine` re-exports several of these types as its public API. On those types,
 //! `#[doc(hidden)]` marks what only sortie's own crates may use.
 
-mod backend;
+mod copy;
+mod database;
 mod encoding;
 mod error;
 pub mod event;
+mod location;
+mod postgres;
 pub mod report;
 mod runs;
 mod schedules;
@@ -15,15 +18,17 @@ pub mod state;
 mod store;
 mod writer;
 
-pub use backend::Backend;
+pub use copy::{Copied, copy};
 pub use error::JournalError;
+pub use location::{Location, state_dir};
+pub use postgres::PostgresSettings;
 pub use runs::{
-    Admit, ExpiredRun, PlanKey, Request, Retention, RunLease, RunQuery, RunStore, RunSummary,
+    Admit, ExpiredRun, Position, Request, Retention, RunFilter, RunLease, RunQuery, RunSummary,
     Session, SessionEnd, UnfinishedRun, new_run_id,
 };
 pub use schedules::{
     Firing, FiringLease, FiringQuery, FiringRow, FiringStatus, KEPT_FIRINGS, PlanLock,
-    ScheduleStore, Sources,
+    Registration, Schedules, Sources,
 };
-pub use store::{Store, state_dir};
+pub use store::{RECOVERY_TIME, Store};
 pub use writer::Writer;

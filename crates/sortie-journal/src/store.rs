@@ -1,48 +1,100 @@
-//! The handle to the journal, and the operations that are the same for every kind of store.
+//! The handle to the journal.
 
 use std::collections::HashSet;
-use std::ops::Deref;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use sortie_system::environment::path_in;
 
-use crate::backend::Backend;
+use crate::database::Database;
 use crate::error::JournalError;
-use crate::event::{Event, RunStatus};
+use crate::event::{Event, Operator, RunInfo, RunStatus};
+use crate::location::Location;
+use crate::postgres::Postgres;
 use crate::report::RunReport;
-use crate::runs::{Request, Retention, RunQuery, RunSummary};
-use crate::schedules::FiringRow;
-use crate::sqlite::Sqlite;
+use crate::runs::{
+    self, ExpiredRun, Position, Request, Retention, RunLease, RunQuery, RunSummary, UnfinishedRun,
+};
+use crate::schedules::Schedules;
+use crate::sqlite::{DATABASE, Sqlite};
 use crate::state::{Part, Question, RunState};
 
-/// The state folder: `given`, or else the one that the environment names.
-pub fn state_dir(given: Option<&Path>) -> Result<PathBuf, JournalError> {
-    given
-        .map(Path::to_owned)
-        .or_else(|| path_in("SORTIE_STATE_DIR"))
-        .or_else(|| Some(path_in("XDG_STATE_HOME")?.join("sortie")))
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state/sortie")))
-        .ok_or(JournalError::NoHome)
-}
+/// After an outage, live runs have this long to renew their leases before any is taken for dead.
+pub const RECOVERY_TIME: Duration = Duration::from_secs(3);
 
-/// An open journal. A process opens one, and its threads share clones of it.
+/// An open journal. A process opens one, and its threads share clones of it. Every method blocks.
 #[derive(Clone, Debug)]
-pub struct Store(Arc<dyn Backend>);
-
-impl Deref for Store {
-    type Target = dyn Backend;
-
-    fn deref(&self) -> &Self::Target {
-        &*self.0
-    }
+pub struct Store {
+    pub(crate) database: Arc<dyn Database>,
+    location: Location,
 }
 
 impl Store {
-    /// Opens or creates the journal in the [state folder](state_dir).
-    pub fn open(folder: Option<&Path>) -> Result<Self, JournalError> {
-        Ok(Self(Arc::new(Sqlite::open(state_dir(folder)?)?)))
+    /// Opens the journal, and creates or migrates it if necessary.
+    pub fn open(location: &Location) -> Result<Self, JournalError> {
+        let database: Arc<dyn Database> = match location {
+            Location::Folder(folder) => Arc::new(Sqlite::open(folder)?),
+            Location::Postgres(settings) => Arc::new(Postgres::open(settings)?),
+        };
+        Ok(Self { database, location: location.clone() })
+    }
+
+    /// The same, but it creates nothing.
+    pub fn open_existing(location: &Location) -> Result<Self, JournalError> {
+        match location {
+            Location::Folder(folder) if folder.join(DATABASE).exists() => {}
+            Location::Folder(_) => return Err(JournalError::NoJournal(location.to_string())),
+            Location::Postgres(settings) => Postgres::exists(settings)?,
+        }
+        Self::open(location)
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Who this process is.
+    pub fn operator(&self) -> Operator {
+        Operator {
+            user: sortie_system::identity::operator(),
+            role: self.database.role().map(str::to_owned),
+        }
+    }
+
+    /// Fails if the journal can't be used, as when a newer release has migrated it.
+    pub fn check(&self) -> Result<(), JournalError> {
+        self.database.check()
+    }
+
+    pub fn schedules(&self) -> Schedules<'_> {
+        Schedules(&*self.database)
+    }
+
+    /// Takes the lease on a run, which need not exist yet. The error is `Alive` if the lease is held.
+    pub fn acquire(&self, run: &str) -> Result<RunLease, JournalError> {
+        RunLease::take(&self.database, run)
+    }
+
+    /// Lists runs. A run that never finished, and whose lease nobody holds, is `Interrupted`.
+    pub fn runs(&self, query: RunQuery) -> Result<Vec<RunSummary>, JournalError> {
+        runs::list(&*self.database.read()?, query)
+    }
+
+    /// The runs of a plan that may be at work on their hosts, oldest first: each is live, lost its
+    /// controller, or lost touch with a command. Dry runs, idle runs and damaged runs are left out.
+    pub fn unfinished(&self, plan_names: &[String]) -> Result<Vec<UnfinishedRun>, JournalError> {
+        runs::unfinished(&*self.database.read()?, plan_names)
+    }
+
+    /// The runs that `retention` does not keep, oldest first. Runs that left spools come last.
+    pub fn expired(
+        &self,
+        retention: &Retention,
+        limit: usize,
+    ) -> Result<Vec<ExpiredRun>, JournalError> {
+        let project =
+            self.location.is_shared().then(|| retention.project.as_deref().unwrap_or_default());
+        runs::expired(&*self.database.read()?, retention, project, limit)
     }
 
     pub fn run(&self, id: &str) -> Result<Option<RunSummary>, JournalError> {
@@ -67,32 +119,64 @@ impl Store {
         }
     }
 
+    /// Calls `observer` with each of a run's events so far that comes after `position`, and moves that on.
+    pub fn read_events(
+        &self,
+        run: &str,
+        position: &mut Position,
+        observer: &mut dyn FnMut(Event),
+    ) -> Result<(), JournalError> {
+        runs::read_events(&*self.database.read()?, run, position, observer)
+    }
+
+    /// Calls `observer` with each of a run's events so far, in order.
+    pub fn replay(&self, run: &str, observer: &mut dyn FnMut(Event)) -> Result<(), JournalError> {
+        self.read_events(run, &mut Position::default(), observer)
+    }
+
     pub fn events(&self, run: &str) -> Result<Vec<Event>, JournalError> {
         let mut events = Vec::new();
-        self.read_events(run, &mut |event| events.push(event))?;
+        self.replay(run, &mut |event| events.push(event))?;
         Ok(events)
     }
 
+    /// The recipe of a run's latest session.
     pub fn recipe<T: DeserializeOwned>(&self, run: &str) -> Result<T, JournalError> {
-        Ok(serde_json::from_value(self.recipe_json(run)?)?)
+        Ok(serde_json::from_value(runs::recipe(&*self.database.read()?, run)?)?)
+    }
+
+    /// How a run's latest session started.
+    pub fn latest_start(&self, run: &str) -> Result<Arc<RunInfo>, JournalError> {
+        runs::latest_start(&*self.database.read()?, run)
     }
 
     /// A run's results so far. `run` may be the start of an id.
     pub fn report(&self, run: &str) -> Result<RunReport, JournalError> {
-        self.replay(run, Part::Report)
+        self.fold_report(run, Part::Report)
     }
 
     /// The same, without what its successful tasks printed.
     pub fn summary(&self, run: &str) -> Result<RunReport, JournalError> {
-        self.replay(run, Part::Summary)
+        self.fold_report(run, Part::Summary)
     }
 
-    fn replay(&self, run: &str, part: Part) -> Result<RunReport, JournalError> {
+    fn fold_report(&self, run: &str, part: Part) -> Result<RunReport, JournalError> {
         let run = self.find(run)?;
-        let mut state = RunState::new(part);
-        self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
-        let report = state.into_report(run.status == RunStatus::Running);
+        let report = self.fold(&run.id, part)?.into_report(run.status == RunStatus::Running);
         report.ok_or_else(|| JournalError::no_start(&run.id))
+    }
+
+    fn fold(&self, run: &str, part: Part) -> Result<RunState, JournalError> {
+        let mut state = RunState::new(part);
+        self.replay(run, &mut |event| _ = state.apply(&event))?;
+        Ok(state)
+    }
+
+    /// Queues requests for the holder of a run's lease. A `Cancel` also marks the run as cancelled.
+    pub fn send(&self, run: &str, requests: &[Request]) -> Result<(), JournalError> {
+        let db = self.database.write(&[])?;
+        requests.iter().try_for_each(|request| runs::add_request(&*db, run, request))?;
+        db.commit(None)
     }
 
     /// Asks a run to stop, and marks it so that no daemon resumes it.
@@ -105,31 +189,44 @@ impl Store {
 
     /// The questions that a live run waits for, oldest first. `run` may be the start of an id.
     pub fn open_questions(&self, run: &str) -> Result<Vec<Question>, JournalError> {
+        Ok(self.fold_live(run)?.questions().open())
+    }
+
+    fn fold_live(&self, run: &str) -> Result<RunState, JournalError> {
         let run = self.find(run)?;
         if run.status != RunStatus::Running {
             return Err(JournalError::Over(run.id));
         }
-        let mut state = RunState::new(Part::Progress);
-        self.read_events(&run.id, &mut |event| _ = state.apply(&event))?;
-        Ok(state.questions().open())
+        self.fold(&run.id, Part::Progress)
     }
 
-    /// Answers all of `questions` in the name of `by`, or none if one of them is not open.
+    /// Answers all of `questions`, or none if one of them is not open, or not for this process to answer.
     pub fn answer(
         &self,
         run: &str,
         questions: &[Question],
         approved: bool,
-        by: &str,
     ) -> Result<(), JournalError> {
-        let open = self.open_questions(run)?;
+        let (state, operator) = (self.fold_live(run)?, self.operator());
+        let open = state.questions().open();
         let open: HashSet<_> = open.iter().map(|it| (it.number, &it.text)).collect();
         if let Some(closed) = questions.iter().find(|it| !open.contains(&(it.number, &it.text))) {
             let (run, step) = (run.to_owned(), closed.step.to_string());
             return Err(JournalError::NotAsked { run, step });
         }
-        let answer =
-            |it: &Question| Request::Answer { number: it.number, approved, by: by.to_owned() };
+        let starter = state.questions().starters.iter().find(|it| it.is_same_person(&operator));
+        if let Some((question, starter)) = questions.iter().find(|it| it.by_others).zip(starter) {
+            let (run, step, starter) =
+                (run.to_owned(), question.step.to_string(), starter.to_string());
+            return Err(JournalError::OwnRun { run, step, starter });
+        }
+        let Operator { user, role } = operator;
+        let answer = |it: &Question| Request::Answer {
+            number: it.number,
+            approved,
+            by: user.clone(),
+            role: role.clone(),
+        };
         self.send(run, &questions.iter().map(answer).collect::<Vec<_>>())
     }
 
@@ -141,11 +238,5 @@ impl Store {
             }
         }
         Ok(())
-    }
-
-    pub fn update_firing(&self, row: &FiringRow) -> Result<(), JournalError> {
-        let lock = self.lock_plans(&[&row.plan])?;
-        lock.update_firing(row)?;
-        lock.commit()
     }
 }

@@ -1,5 +1,7 @@
 //! A thread that appends a live run's events, many to a commit, and passes on the run's requests.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +14,8 @@ use crate::store::Store;
 
 /// How long an event that nobody waits for may stay unwritten, and how often requests are polled.
 const TICK: Duration = Duration::from_millis(100);
+/// How often a journal that is away is tried.
+const RETRY: Duration = Duration::from_millis(500);
 
 type Reply = oneshot::Sender<Result<(), JournalError>>;
 
@@ -25,25 +29,36 @@ enum Message {
 pub struct Writer {
     messages: mpsc::Sender<Message>,
     error: watch::Receiver<Option<JournalError>>,
+    outage: watch::Receiver<Option<JournalError>>,
+    gives_up: Arc<AtomicBool>,
 }
 
 impl Writer {
     /// Starts the thread, which calls `on_request` with each request from another process.
     pub fn start(
         store: Store,
-        lease: Box<dyn RunLease>,
+        lease: RunLease,
         on_request: impl FnMut(Request) + Send + 'static,
     ) -> Self {
         let (messages, inbox) = mpsc::channel();
         let (error_sender, error) = watch::channel(None);
-        let thread = Thread { store, lease, error: error_sender, pending: Vec::new() };
+        let ((outage_sender, outage), gives_up) =
+            (watch::channel(None), Arc::<AtomicBool>::default());
+        let thread = Thread {
+            store,
+            lease,
+            error: error_sender,
+            outage: outage_sender,
+            gives_up: gives_up.clone(),
+            pending: Vec::new(),
+        };
         std::thread::spawn(move || {
             // `serve` consumes the lease, so the run can be resumed as soon as the reply arrives.
             if let Some((reply, result)) = thread.serve(&inbox, on_request) {
                 _ = reply.send(result);
             }
         });
-        Self { messages, error }
+        Self { messages, error, outage, gives_up }
     }
 
     pub fn append(&self, event: Event) {
@@ -51,7 +66,7 @@ impl Writer {
         _ = self.messages.send(Message::Event(event));
     }
 
-    /// Returns once every event so far is stored.
+    /// Returns once every event so far is stored. While the journal is away, it waits.
     pub async fn commit(&self) -> Result<(), JournalError> {
         self.call(Message::Commit).await
     }
@@ -71,12 +86,30 @@ impl Writer {
     pub fn fault(&self) -> watch::Receiver<Option<JournalError>> {
         self.error.clone()
     }
+
+    /// Why the journal can't be reached, for as long as the thread keeps trying.
+    pub fn outage(&self) -> watch::Receiver<Option<JournalError>> {
+        self.outage.clone()
+    }
+
+    /// Makes an outage a fault.
+    pub fn give_up(&self) {
+        self.gives_up.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.give_up();
+    }
 }
 
 struct Thread {
     store: Store,
-    lease: Box<dyn RunLease>,
+    lease: RunLease,
     error: watch::Sender<Option<JournalError>>,
+    outage: watch::Sender<Option<JournalError>>,
+    gives_up: Arc<AtomicBool>,
     pending: Vec<Event>,
 }
 
@@ -107,7 +140,7 @@ impl Thread {
             waiters.into_iter().for_each(|reply| _ = reply.send(result.clone()));
             if let Some((_, retention, reply)) = close {
                 // If pruning fails, the next run tries again.
-                _ = self.store.prune_some(&retention);
+                _ = result.as_ref().map(|()| self.store.prune_some(&retention));
                 return Some((reply, result));
             }
             if is_dropped {
@@ -115,7 +148,11 @@ impl Thread {
             }
             if ticked {
                 // Requests that can't be read now stay queued for the next tick.
-                self.lease.take_requests().into_iter().flatten().for_each(&mut on_request);
+                let requests = self.persist(|lease| match lease.take_requests() {
+                    Err(JournalError::Storage(_)) => Ok(Vec::new()),
+                    taken => taken,
+                });
+                requests.into_iter().flatten().for_each(&mut on_request);
                 next_tick = Instant::now() + TICK;
             }
         }
@@ -123,13 +160,31 @@ impl Thread {
 
     fn flush(&mut self, end: Option<&SessionEnd>) -> Result<(), JournalError> {
         let events = std::mem::take(&mut self.pending);
+        self.persist(|lease| lease.append(&events, end))
+    }
+
+    /// Repeats `work` until the journal is there. Nothing is tried after a fault.
+    fn persist<T>(
+        &mut self,
+        work: impl Fn(&mut RunLease) -> Result<T, JournalError>,
+    ) -> Result<T, JournalError> {
         if let Some(error) = &*self.error.borrow() {
             return Err(error.clone());
         }
-        if events.is_empty() && end.is_none() {
-            return Ok(());
+        // One broken connection is no outage yet.
+        let mut result = work(&mut self.lease).or_else(|error| match error {
+            JournalError::Unreachable { .. } => work(&mut self.lease),
+            error => Err(error),
+        });
+        while let Err(error @ JournalError::Unreachable { .. }) = &result
+            && !self.gives_up.load(Ordering::Relaxed)
+        {
+            self.outage.send_if_modified(|outage| outage.replace(error.clone()).is_none());
+            std::thread::sleep(RETRY);
+            result = work(&mut self.lease);
         }
-        let result = self.lease.append(&events, end);
-        result.inspect_err(|error| _ = self.error.send_replace(Some(error.clone())))
+        let result = result.inspect_err(|error| _ = self.error.send_replace(Some(error.clone())));
+        self.outage.send_if_modified(|outage| outage.take().is_some());
+        result
     }
 }

@@ -111,5 +111,5 @@ fn previous_failed(
         return Ok(false);
     }
     let failed = message.occasions(false).contains(&Occasion::Failure);
-    journal?.swap_verdict(&message.plan.id, message.dry_run, failed)
+    journal?.schedules().swap_verdict(&message.plan.id, message.dry_run, failed)
 }

@@ -39,14 +39,9 @@ pub fn notify_of_refusal(path: &Path, options: &Options, errors: &Diagnostics) -
     let name = PlanName::of_file(&plan.path, &canonical(options.folder()));
     let mut message = Message::new(&name, Verdict::Invalid);
     message.reason = Some(brief(errors));
-    let journal = Store::open(options.state_dir.as_deref());
-    without_run(
-        &plan,
-        &params,
-        journal.as_ref().map_err(Clone::clone),
-        &message,
-        &mut Notified::default(),
-    )
+    let journal = sortie_project::journal::open(options, Some(&plan.path));
+    let journal = journal.as_ref().map_err(|error| JournalError::Storage(error.message.clone()));
+    without_run(&plan, &params, journal, &message, &mut Notified::default())
 }
 
 /// Sends `message`, and returns the warnings. This call blocks. It reads no inventory, and only the secrets that

@@ -6,7 +6,10 @@ impl Step {
     /// Whether `env`, `sudo` and the other settings apply to anything that the step itself does.
     pub(crate) fn uses_settings(&self) -> bool {
         let runs_nothing = self.action.is_group()
-            || matches!(self.action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_));
+            || matches!(
+                self.action,
+                Action::Print(_) | Action::Assert { .. } | Action::Approve { .. }
+            );
         !runs_nothing || !self.guards.is_empty()
     }
 
@@ -29,7 +32,7 @@ impl Action {
             | Self::Reconnect
             | Self::Print(_)
             | Self::Assert { .. }
-            | Self::Approve(_) => false,
+            | Self::Approve { .. } => false,
         }
     }
 }

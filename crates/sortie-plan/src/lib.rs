@@ -6,6 +6,7 @@
 //!
 //! A state action, such as `copy`, is known here only by its [`Declaration`].
 
+mod approver;
 mod arg;
 mod compile;
 mod context;
@@ -34,6 +35,7 @@ mod template_file;
 mod units;
 mod uses;
 
+pub use approver::Approver;
 pub use arg::{Arg, Env, FromValue, Parse, Sudo, ValueType, expected, invalid, scalar};
 pub use compile::{CompileOptions, check, compile, compile_hostless};
 pub use context::{

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 use sortie_inventory::LoadOptions;
 use sortie_journal::Retention;
+use sortie_journal::event::Project;
 use sortie_syntax::{Diagnostic, Source, Span};
 
 use crate::ansible_cfg::{AnsibleCfg, IDENTITY_LIST, PASSWORD_FILE, path_in};
@@ -21,6 +22,10 @@ const MAX_BYTES: u64 = 1 << 20;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[serde(deserialize_with = "project_name")]
+    project: Option<String>,
+    #[serde(deserialize_with = "non_empty_text")]
+    pub(crate) journal: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub inventory: Vec<String>,
     #[serde(deserialize_with = "non_empty_text")]
@@ -51,26 +56,27 @@ pub struct Config {
 impl Config {
     /// Reads the nearest file in or above the working folder, or else in or above the plan's folder.
     pub fn find(options: &Options, plan: Option<&Path>) -> Result<Self, Diagnostic> {
-        let starts = [Some(options.folder()), plan.and_then(Path::parent)].into_iter().flatten();
-        let mut folders = Vec::new();
-        for start in starts.filter_map(|start| start.canonicalize().ok()) {
-            // Anyone can leave a file in a folder like /tmp, and `sortie.toml` can name a program to run.
-            let trusted = |folder: &&Path| {
-                *folder == start || folder.metadata().is_ok_and(|it| it.mode() & 0o002 == 0)
-            };
-            folders.extend(start.ancestors().take_while(trusted).map(Path::to_owned));
-        }
-        let own = folders.iter().find(|folder| folder.join(FILE_NAME).is_file());
-        let config = own.map_or_else(|| Ok(Self::default()), |folder| Self::read(folder))?;
+        let folders = searched_folders([Some(options.folder()), plan.and_then(Path::parent)]);
+        let config = Self::first_in(&folders)?;
         Ok(Self { ansible: AnsibleCfg::find(options.folder(), folders.into_iter())?, ..config })
+    }
+
+    /// Reads the nearest file in or above the first of `starts` that has one, and no `ansible.cfg`.
+    pub(crate) fn nearest(starts: [Option<&Path>; 2]) -> Result<Self, Diagnostic> {
+        Self::first_in(&searched_folders(starts))
+    }
+
+    fn first_in(folders: &[PathBuf]) -> Result<Self, Diagnostic> {
+        let own = folders.iter().find(|folder| folder.join(FILE_NAME).is_file());
+        own.map_or_else(|| Ok(Self::default()), |folder| Self::read(folder))
     }
 
     fn read(folder: &Path) -> Result<Self, Diagnostic> {
         let source = Source::read(folder.join(FILE_NAME), MAX_BYTES)?;
         let config: Self = toml::from_str(source.text()).map_err(|error| {
-            let span = error
-                .span()
-                .map_or_else(|| Span::whole(&source), |range| Span::new(&source, range));
+            let shown = Source::new(source.name(), without_passwords(source.text()));
+            let span =
+                error.span().map_or_else(|| Span::whole(&shown), |range| Span::new(&shown, range));
             Diagnostic::error("config::invalid", error.message().trim()).at(&span, "here")
         })?;
         Ok(Self { folder: folder.to_owned(), ..config })
@@ -151,8 +157,37 @@ impl Config {
                 .keep_days
                 .map_or(default.older_than, |days| Duration::from_hours(u64::from(days) * 24)),
             keep: self.keep_runs.unwrap_or(default.keep),
+            project: self.project.clone(),
         }
     }
+
+    pub(crate) fn project(&self) -> Option<Project> {
+        Some(Project::new(self.project.clone()?, self.folder.clone()))
+    }
+}
+
+/// Stars out what follows `://` on each line, which may be a journal's password. Every position stays as it is.
+fn without_passwords(text: &str) -> String {
+    let hide = |line: &str| match line.split_once("://") {
+        Some((start, url)) => {
+            let end = &url[url.trim_end().len()..];
+            format!("{start}://{}{end}", "*".repeat(url.len() - end.len()))
+        }
+        None => line.to_owned(),
+    };
+    text.split_inclusive('\n').map(hide).collect()
+}
+
+fn searched_folders(starts: [Option<&Path>; 2]) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for start in starts.into_iter().flatten().filter_map(|start| start.canonicalize().ok()) {
+        // Anyone can leave a file in a folder like /tmp, and `sortie.toml` can name a program to run.
+        let trusted = |folder: &&Path| {
+            *folder == start || folder.metadata().is_ok_and(|it| it.mode() & 0o002 == 0)
+        };
+        folders.extend(start.ancestors().take_while(trusted).map(Path::to_owned));
+    }
+    folders
 }
 
 /// The retention that `sortie.toml` sets.
@@ -172,6 +207,18 @@ fn non_empty_text<'de, D: Deserializer<'de>, T: From<String>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(Some(not_empty::<D::Error>(String::deserialize(deserializer)?)?.into()))
+}
+
+/// The name begins the names of plans, before a colon.
+fn project_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = not_empty::<D::Error>(String::deserialize(deserializer)?)?;
+    let is_plain = |character: char| character.is_alphanumeric() || "-_./".contains(character);
+    if name.starts_with(char::is_alphanumeric) && name.len() <= 100 && name.chars().all(is_plain) {
+        return Ok(Some(name));
+    }
+    Err(de::Error::custom(
+        "a project's name has up to 100 letters, digits and `-_./`, and begins with a letter or a digit",
+    ))
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

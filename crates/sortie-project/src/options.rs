@@ -10,7 +10,7 @@ use crate::paths::{canonical, resolve, resolve_ssh_config};
 /// Which hosts and steps to run, and how to connect. Each field is the flag of the same name;
 /// what is left unset comes from `sortie.toml`.
 ///
-/// It serialises as the journal stores it: without `params`, the passwords, `allow_overlap` and `state_dir`.
+/// It serialises as the journal stores it: without `params`, the passwords, `allow_overlap`, `journal` and `state_dir`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -74,6 +74,10 @@ pub struct Options {
     #[doc(hidden)]
     #[serde(skip)]
     pub runs_no_step: bool,
+    /// `--journal`: a `postgres://` URL, which may hold a password. The default is `state_dir` if that is set, else
+    /// `$SORTIE_JOURNAL`, else `journal` in `sortie.toml`.
+    #[serde(skip)]
+    pub journal: Option<Password>,
     /// The journal's folder. The default is `$SORTIE_STATE_DIR`, `$XDG_STATE_HOME/sortie` or `~/.local/state/sortie`.
     #[serde(skip)]
     pub state_dir: Option<PathBuf>,
@@ -184,7 +188,7 @@ pub struct ResumeOptions {
     pub same: Vec<(String, String)>,
     /// Continue even if a later run of the plan has worked on the same hosts.
     pub even_if_superseded: bool,
-    /// Only the state folder, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap` and the connection
+    /// Only the journal, the folders, the passwords, `-c`, `--max-failures`, `--no-splay`, `--allow-overlap` and the connection
     /// and Vault flags are used. Those that are set replace the recorded options. A param is used only if its recorded value was
     /// masked.
     pub options: Options,
@@ -222,6 +226,7 @@ pub fn overridden(recorded: Options, given: &Options) -> Options {
         reconnect_timeout: given.reconnect_timeout.or(recorded.reconnect_timeout),
         password: given.password.clone(),
         sudo_password: given.sudo_password.clone(),
+        journal: given.journal.clone(),
         state_dir: given.state_dir.clone(),
         ..recorded
     }

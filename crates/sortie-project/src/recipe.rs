@@ -13,9 +13,11 @@ use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
 use crate::compiled::{Compiled, Inputs};
 use crate::config::Config;
+use crate::journal::PlanName;
 use crate::options::{Exec, Options};
 use crate::overlap_info::OverlapInfo;
 use crate::paths::{canonical, resolve};
+use crate::relocation::Relocation;
 use crate::{inputs, one_step};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +47,9 @@ pub struct Recipe {
     /// Later runs of the plan use this to detect an overlap.
     #[serde(default, rename = "footprint")]
     pub overlap_info: OverlapInfo,
+    /// The folders of the checkouts that earlier sessions ran in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checkouts: Vec<PathBuf>,
     /// The recipe comes from a saved plan.
     #[serde(skip)]
     pub is_saved: bool,
@@ -68,26 +73,6 @@ pub struct RecordedSource {
     sha256: Option<String>,
 }
 
-/// A plan's identity, which stays the same across runs and commits.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PlanName {
-    /// The id is unique within a journal.
-    pub id: String,
-    /// The name to show to users.
-    pub shown: String,
-}
-
-impl PlanName {
-    /// The name of the plan at the absolute `path`, which is shown relative to `folder`.
-    pub fn of_file(path: &Path, folder: &Path) -> Self {
-        let shown = path.strip_prefix(folder).unwrap_or(path);
-        Self {
-            id: path.to_string_lossy().into_owned(),
-            shown: shown.to_string_lossy().into_owned(),
-        }
-    }
-}
-
 impl Recipe {
     pub fn new(work: Work, options: &Options) -> Result<Self, Diagnostics> {
         Ok(Self {
@@ -101,6 +86,7 @@ impl Recipe {
             departed: Vec::new(),
             remote_localhost: false,
             overlap_info: OverlapInfo::default(),
+            checkouts: Vec::new(),
             is_saved: false,
         })
     }
@@ -109,6 +95,27 @@ impl Recipe {
     pub fn plan_path(&self) -> Option<PathBuf> {
         let Work::Plan(path) = &self.work else { return None };
         Some(canonical(&resolve(self.options.folder(), path)))
+    }
+
+    /// Moves a recorded recipe from the checkout in `from` to the one in `to`. Returns how to move the run's other paths.
+    pub fn relocate(&mut self, from: &Path, to: &Path) -> Relocation {
+        if from != to {
+            let latest = Relocation { from: vec![from.to_owned()], to: to.to_owned() };
+            let mut plan = self.plan_path();
+            latest.apply_to_options(&mut self.options);
+            let paths = self.sources.iter_mut().map(|source| &mut source.path);
+            paths.chain(&mut plan).for_each(|path| _ = latest.apply(path));
+            if let Some(plan) = plan {
+                self.work = Work::Plan(
+                    plan.strip_prefix(self.options.folder()).unwrap_or(&plan).to_owned(),
+                );
+            }
+            self.checkouts.push(from.to_owned());
+        }
+        Relocation {
+            from: self.checkouts.iter().cloned().chain([to.to_owned()]).collect(),
+            to: to.to_owned(),
+        }
     }
 
     pub fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {

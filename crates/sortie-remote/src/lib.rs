@@ -18,7 +18,7 @@ mod text;
 pub use connect::{Connection, Connector};
 pub use error::{ConnectError, OpenError, Stage};
 pub use lane::{Activity, Attached, Lane, Lock, LockHolder, Locking, Previous, until_set};
-pub use options::{ConnectOptions, Password, Prompter, SessionOptions, Target};
+pub use options::{ConnectOptions, Fences, Password, Prompter, SessionOptions, Target};
 pub use pipe::Pipe;
 pub use protocol::reply::Process;
 pub use protocol::request::{Control, Executable, LockClaim, OutputSink, Request};

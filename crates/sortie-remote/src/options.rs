@@ -114,11 +114,21 @@ impl fmt::Debug for ConnectOptions {
     }
 }
 
+/// Names sessions of a run, so that a host obeys only the latest.
+#[derive(Clone, Debug, Default)]
+pub struct Fences {
+    /// This session. Its shells end once another session has fenced it.
+    pub own: Option<String>,
+    /// The sessions that each new shell fences.
+    pub earlier: Vec<String>,
+}
+
 /// The settings of a run on one host.
 #[derive(Clone, Debug)]
 pub struct SessionOptions {
     /// The run's id.
     pub run: String,
+    pub fences: Fences,
     pub sudo_password: Option<Password>,
     /// Spools and locks go in the first of these folders that can be written. Runs exclude each other only if they use
     /// the same folders.
@@ -133,6 +143,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         Self {
             run: String::new(),
+            fences: Fences::default(),
             sudo_password: None,
             folders: ["/var/tmp", "/tmp", "/dev/shm"].map(str::to_owned).into(),
             spool_in_home: true,

@@ -84,6 +84,11 @@ impl HostSession {
         Ok(())
     }
 
+    /// Makes sure that the host has fenced the earlier sessions.
+    pub async fn raise_fences(&self) -> Result<(), ConnectError> {
+        self.helper_shell(None).await.map(|shell| self.return_shell(shell))
+    }
+
     async fn connect(&self) -> Result<Connection, ConnectError> {
         let connection = self.0.connector.connect(&self.0.target).await?;
         self.state().peer = Some(connection.peer());

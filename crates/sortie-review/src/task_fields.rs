@@ -183,7 +183,12 @@ impl TaskFields<'_, '_> {
                 self.expression("that", that);
                 self.optional("message", message);
             }
-            Action::Approve(question) => self.text("approve", question),
+            Action::Approve { question, by } => {
+                self.text("approve", question);
+                if *by == sortie_plan::Approver::Others {
+                    self.plain("by", by);
+                }
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use ureq::http::Uri;
@@ -67,10 +68,14 @@ pub fn names_loopback(url: &str) -> bool {
     with_scheme.parse().is_ok_and(|url| is_loopback(&url))
 }
 
+#[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl Tls {
     fn config(self, is_needed: bool) -> Result<TlsConfig, TlsError> {
-        #[allow(deprecated, reason = "SSH already uses ring, and one library for both is enough")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         // ureq would panic if the key did not match the certificate.
         if let Some(client) = &self.client_certificate {
             let unusable = |why: &dyn ToString| TlsError::ClientCertificate(why.to_string());

@@ -47,6 +47,12 @@ pub fn resume_hint(run: &str) -> String {
 
 /// Says what to do about a run that did not succeed.
 pub fn advice(run: &RunReport) -> Option<String> {
+    if run.was_taken_over() {
+        return Some(format!(
+            "To see how it goes on: {}",
+            Style::Bold.paint(format!("sortie show {} --follow", run.run))
+        ));
+    }
     if !matches!(run.status, RunStatus::Failed | RunStatus::Interrupted) || !is_resumable(&run.info)
     {
         return None;
@@ -90,24 +96,32 @@ pub fn last_line(run: &RunReport) -> String {
     format!("{mark} {state}{}", parts.join(" · "))
 }
 
+pub fn params(params: &serde_json::Map<String, serde_json::Value>) -> String {
+    params
+        .iter()
+        .map(|(name, value)| format!("{name}={}", compact(value)))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
 /// Says what was run, by whom and when, as pairs of a name and a line.
 pub fn metadata(run: &RunReport) -> Vec<(&'static str, String)> {
     let info = &run.info;
-    let params = info.params.iter().map(|(name, value)| format!("{name}={}", compact(value)));
     let git = info
         .git
         .as_ref()
         .map(|git| format!("{}{}", git.commit, if git.dirty { ", with changes" } else { "" }));
     let rows = [
+        ("project", info.project.as_ref().map(|project| project.name.clone())),
         ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
         (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
-        ("params", Some(params.collect::<Vec<_>>().join(" ")).filter(|params| !params.is_empty())),
+        ("params", Some(params(&info.params)).filter(|params| !params.is_empty())),
         (
             "started",
             Some(format!(
                 "{} by {} in {}",
                 local_time(run.started_at),
-                info.user,
+                info.operator(),
                 info.folder.display()
             )),
         ),

@@ -4,7 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ColorChoice, ValueHint};
-use sortie_engine::Options;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use sortie_engine::{Options, Password};
+use sortie_journal::Store;
 use sortie_plan::Amount;
 use sortie_project::options::split_vault_id;
 use sortie_syntax::Diagnostic;
@@ -63,6 +67,31 @@ impl ReportFlags {
                 .help("send the events to a file: `--events events.jsonl`"));
         }
         Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Journal")]
+pub struct JournalFlag {
+    /// A postgres:// URL, a folder or `local` [default: $SORTIE_JOURNAL, or sortie.toml's `journal`]
+    #[arg(long, value_name = "URL", value_parser = journal)]
+    journal: Option<Password>,
+}
+
+impl JournalFlag {
+    pub fn apply(&self, options: &mut Options) {
+        options.journal.clone_from(&self.journal);
+    }
+
+    /// Options with nothing else set.
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        self.apply(&mut options);
+        options
+    }
+
+    pub fn open(&self) -> Result<Store, Diagnostic> {
+        sortie_project::journal::open(&self.options(), None)
     }
 }
 
@@ -261,6 +290,11 @@ fn ask(console: &Console, prompt: &str, flag: &str, instead: &str) -> Result<Str
     }
 }
 
+/// It is checked later, since an error here would quote a URL's password.
+pub fn journal(text: &str) -> Result<Password, String> {
+    Ok(text.into())
+}
+
 /// Parses `name=value`.
 pub fn param(word: &str) -> Result<(String, String), String> {
     match word.split_once('=') {
@@ -284,6 +318,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
     sortie_plan::parse_duration(text).map_err(|error| error.to_string())
+}
+
+/// Parses a date or a time. Without an offset it is this machine's.
+pub fn time(text: &str) -> Result<Timestamp, String> {
+    let local = || text.parse::<DateTime>().and_then(|time| TimeZone::system().to_timestamp(time));
+    text.parse()
+        .or_else(|_| local())
+        .map_err(|_| "it must be a time such as 2030-03-30T12:00:00Z, or a date".to_owned())
 }
 
 pub fn at_least_one(text: &str) -> Result<u32, String> {

@@ -10,12 +10,12 @@ use sortie_tests::Running;
 
 use super::{Stage, statuses};
 
-const HOSTS: usize = 4;
+pub(super) const HOSTS: usize = 4;
 const MOST_FAULTS_IN_A_RUN: u64 = 12;
 
 /// Steps that are sent ahead, judged, guarded, looped, overlapped, limited, locked and delegated. The state actions undo
 /// one another, so an early answer that outlived a change or a command would lose one.
-const PLAN: &str = "
+pub(super) const PLAN: &str = "
     targets: all
     steps:
       - run: note a
@@ -49,7 +49,7 @@ const PLAN: &str = "
       - run: note l
       - run: note m
 ";
-const NOTES: [&str; 19] = [
+pub(super) const NOTES: [&str; 19] = [
     "a", "b", "c", "d", "e", "f17", "f27", "f37", "g", "h", "i", "in", "j", "k", "l", "m", "nop",
     "out", "qp",
 ];
@@ -61,7 +61,7 @@ enum Fault {
     DropSilently,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub(super) fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
@@ -130,6 +130,11 @@ fn run_once(stage: &Stage, random: &mut fastrand::Rng, faults: &mut BTreeMap<(Fa
             running = resume();
         }
     }
+    assert_each_once(stage);
+}
+
+#[track_caller]
+pub(super) fn assert_each_once(stage: &Stage) {
     for host in stage.fleet.hosts() {
         let notes = stage.notes(host.name());
         let mut sorted: Vec<_> = notes.split(", ").collect();

@@ -27,6 +27,7 @@ mod stopping;
 mod storage;
 mod successors;
 mod superseded;
+mod team;
 mod values;
 mod waiting;
 

@@ -17,6 +17,7 @@
 //! | Hosts with their own files, name and sudo | `Fleet::builder().hosts(3).own_files().sudo(Sudo::NoPassword).start()` |
 //! | Hosts that run systemd | `Fleet::builder().systemd().start()` |
 //! | Delay and faults | `Fleet::builder().relay().start()`, then [`Fleet::relay`] |
+//! | A database for a shared journal | [`Postgres::start`] |
 //! | 10,000 hosts | `Fleet::builder().hosts(10_000).private_network().start()` |
 //!
 //! As root, every server runs in its own namespaces on an overlay of `/`. Nothing done on a host
@@ -35,6 +36,7 @@ mod host;
 mod keys;
 mod machine;
 mod network;
+mod postgres;
 mod process;
 mod relay;
 mod server;
@@ -47,6 +49,7 @@ pub use folder::Folder;
 pub use host::{Host, Mount, Sh, Sudo};
 pub use keys::{Key, KeyType};
 pub use network::Port;
+pub use postgres::Postgres;
 pub use relay::{Counts, Relay};
 pub use tools::{is_root, require, require_root};
 pub use wait::{DEADLINE, wait_for, wait_until};

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use sortie_journal::event::RunStatus;
 use sortie_journal::{FiringRow, FiringStatus, RunSummary};
 use sortie_plan::{CatchUp, Overlap};
 
@@ -16,23 +15,30 @@ pub(super) struct Candidate<'a> {
     pub version: &'a PlanVersion,
     /// The plan's waiting, queued and running firings.
     pub open: &'a [FiringRow],
-    /// The latest runs of the plan's file, whoever started them.
+    /// The plan's live runs, whoever started them.
     pub runs: &'a [RunSummary],
     /// Whether the store has a later firing of the same series.
     pub has_later_firing: bool,
+    /// Whether this daemon may start another run.
+    pub has_room: bool,
 }
 
 pub(super) enum Decision<'a> {
     Start,
     Drop(DropReason<'a>),
     Queue {
-        /// The id of the run to wait for.
-        behind: &'a str,
+        behind: Obstacle<'a>,
         /// Older queued firings, which are dropped.
         supersedes: Vec<&'a FiringRow>,
         /// Running firings, whose runs are killed.
         replaces: Vec<&'a FiringRow>,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Obstacle<'a> {
+    Run(&'a str),
+    MaxRuns,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,8 +49,8 @@ pub(super) enum DropReason<'a> {
     Missed,
     #[error("run {0} is still going")]
     Overlap(&'a str),
-    #[error("another firing already waits for run {0}")]
-    QueueFull(&'a str),
+    #[error("another firing already waits for {0}")]
+    QueueFull(Obstacle<'a>),
     #[error("a later firing took its place")]
     Superseded,
 }
@@ -63,15 +69,19 @@ impl<'a> Candidate<'a> {
         let mut running = self.overlapping(entry, FiringStatus::Running);
         let mut queued = self.overlapping(entry, FiringStatus::Queued);
         let scheduled_run = running.iter().find_map(|other| other.firing.run.as_deref());
-        let Some(behind) = scheduled_run.or_else(|| self.manual_run(entry)) else {
-            return Decision::Start;
+        let behind = match scheduled_run.or_else(|| self.manual_run(entry)) {
+            Some(run) if entry.schedule.overlap == Overlap::Skip => {
+                return Decision::Drop(DropReason::Overlap(run));
+            }
+            Some(run) => Obstacle::Run(run),
+            None if self.has_room => return Decision::Start,
+            None => Obstacle::MaxRuns,
         };
         match entry.schedule.overlap {
-            Overlap::Skip => Decision::Drop(DropReason::Overlap(behind)),
-            Overlap::Queue if is_new && !queued.is_empty() => {
+            Overlap::Skip | Overlap::Queue if is_new && !queued.is_empty() => {
                 Decision::Drop(DropReason::QueueFull(behind))
             }
-            Overlap::Queue => {
+            Overlap::Skip | Overlap::Queue => {
                 Decision::Queue { behind, supersedes: Vec::new(), replaces: Vec::new() }
             }
             Overlap::Replace => {
@@ -99,8 +109,7 @@ impl<'a> Candidate<'a> {
     /// The id of a live run that somebody started or resumed by hand.
     fn manual_run(&self, entry: &Entry) -> Option<&'a str> {
         let is_manual = |run: &&RunSummary| {
-            run.status == RunStatus::Running
-                && run.dry_run == entry.schedule.dry_run
+            run.dry_run == entry.schedule.dry_run
                 && self.open.iter().all(|row| row.firing.run.as_ref() != Some(&run.id))
         };
         self.runs.iter().find(is_manual).map(|run| run.id.as_str())
@@ -113,12 +122,21 @@ impl DropReason<'_> {
     }
 }
 
+impl fmt::Display for Obstacle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(run) => write!(f, "run {run}"),
+            Self::MaxRuns => f.write_str("room under `--max-runs`"),
+        }
+    }
+}
+
 impl fmt::Display for Decision<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Start => f.write_str("starts, since no run overlaps with it"),
             Self::Drop(reason) => write!(f, "does not start: {reason}"),
-            Self::Queue { behind, .. } => write!(f, "waits for run {behind}"),
+            Self::Queue { behind, .. } => write!(f, "waits for {behind}"),
         }
     }
 }

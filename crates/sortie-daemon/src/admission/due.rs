@@ -27,7 +27,7 @@ pub(super) struct Recorded {
 
 /// Stores a plan's firings up to `now`, and moves its cursors. `started_at` is when this daemon started.
 pub(super) fn record(
-    lock: &dyn PlanLock,
+    lock: &PlanLock,
     version: &PlanVersion,
     owner: &str,
     started_at: Timestamp,

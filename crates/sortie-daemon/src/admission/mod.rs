@@ -2,6 +2,7 @@
 
 mod decision;
 mod due;
+mod load;
 #[cfg(test)]
 mod tests;
 
@@ -11,15 +12,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sortie_journal::event::RunStatus;
 use sortie_journal::{
-    FiringLease, FiringQuery, FiringRow, FiringStatus, JournalError, PlanLock, RunQuery, Store,
+    FiringLease, FiringQuery, FiringRow, FiringStatus, JournalError, PlanLock, RunFilter, RunQuery,
+    Store,
 };
+use sortie_project::journal::portable_name;
+use sortie_project::paths::canonical;
 
 use self::decision::{Candidate, Decision, DropReason};
+pub(crate) use self::load::Load;
 use crate::catalog::{Catalog, PlanVersion};
 use crate::log::{Level, LogLine};
-
-/// How many of a plan's latest runs are searched for one that somebody started by hand.
-const RECENT_RUNS: usize = 20;
 
 pub(crate) struct Admission {
     store: Store,
@@ -43,7 +45,13 @@ pub(crate) enum Effect {
 pub(crate) struct LeasedFiring {
     pub row: FiringRow,
     pub version: Arc<PlanVersion>,
-    pub lease: Box<dyn FiringLease>,
+    pub lease: FiringLease,
+}
+
+impl LeasedFiring {
+    pub fn is_run(&self) -> bool {
+        self.row.firing.status == FiringStatus::Running
+    }
 }
 
 impl Admission {
@@ -62,20 +70,20 @@ impl Admission {
         let is_known =
             |id: &String, version| old.get(id).is_some_and(|old| Arc::ptr_eq(old, version));
         let changed: Vec<_> = new.iter().filter(|(id, version)| !is_known(id, *version)).collect();
-        let mut removed = self.store.plans_of(&self.owner)?;
+        let mut removed = self.store.schedules().plans_of(&self.owner)?;
         removed.retain(|id| !new.contains_key(id));
 
         let ids: Vec<_> =
             changed.iter().map(|(id, _)| *id).chain(&removed).map(String::as_str).collect();
-        let lock = self.store.lock_plans(&ids)?;
+        let lock = self.store.schedules().lock_plans(&ids)?;
         for (id, version) in &changed {
             let timetables: Vec<_> =
                 version.entries.iter().map(|it| it.timetable.as_str()).collect();
             lock.save_plan(id, &self.owner, &version.sources, &timetables)?;
         }
-        removed.iter().try_for_each(|id| self.retire(&*lock, id))?;
+        removed.iter().try_for_each(|id| self.retire(&lock, id))?;
         lock.commit()?;
-        self.store.prune_retired_firings(now)?;
+        self.store.schedules().prune_retired_firings(now)?;
 
         let mut lines = Vec::new();
         for (id, version) in changed {
@@ -100,9 +108,9 @@ impl Admission {
     }
 
     /// Ends the open firings of a removed plan. A run that still has its process may finish.
-    fn retire(&self, lock: &dyn PlanLock, plan: &str) -> Result<(), JournalError> {
+    fn retire(&self, lock: &PlanLock, plan: &str) -> Result<(), JournalError> {
         for mut row in lock.firings(FiringQuery::Open { plan })? {
-            let Some(lease) = self.store.acquire_firing(row.key)? else { continue };
+            let Some(lease) = self.store.schedules().acquire_firing(row.key)? else { continue };
             row.firing.status = match row.firing.status {
                 FiringStatus::Running => FiringStatus::Interrupted,
                 _ => FiringStatus::Skipped,
@@ -119,24 +127,43 @@ impl Admission {
     pub fn advance(
         &mut self,
         now: Timestamp,
+        mut load: Load,
         effects: &mut Vec<Effect>,
     ) -> Result<(), JournalError> {
         if now < std::mem::replace(&mut self.last_tick, now) {
             self.next.clear();
         }
         self.record_due(now, effects)?;
-        let mut pending = self.store.firings(FiringQuery::Pending { now })?;
+        let schedules = self.store.schedules();
+        let mut pending = schedules.firings(FiringQuery::Pending { now })?;
+        pending.retain(|row| self.catalog.plans.contains_key(&row.plan));
         pending.sort_by_key(|row| row.firing.status != FiringStatus::Running);
-        for row in pending {
-            let Some(version) = self.catalog.plans.get(&row.plan) else { continue };
-            if row.firing.status == FiringStatus::Running {
-                effects.extend(self.take_over(row.key, version)?);
-            } else {
-                let lock = self.store.lock_plans(&[&row.plan])?;
-                let admitted = self.admit(&*lock, row.key, version, now)?;
-                lock.commit()?;
-                effects.extend(admitted);
+        let has = |status| pending.iter().any(|row| row.firing.status == status);
+        let daemons =
+            if has(FiringStatus::Waiting) { schedules.count_daemons(&self.owner)? } else { 1 };
+        let abandoned = schedules.abandoned(&pending)?;
+        let is_going = |plan: &String| {
+            pending.iter().any(|it| it.plan == *plan && it.firing.status == FiringStatus::Running)
+        };
+        for row in &pending {
+            let (version, before) = (&self.catalog.plans[&row.plan], effects.len());
+            match row.firing.status {
+                FiringStatus::Running if load.has_room() && abandoned.contains(&row.key) => {
+                    effects.extend(self.take_over(row, version)?);
+                }
+                FiringStatus::Running => {}
+                FiringStatus::Queued if !load.has_room() && !is_going(&row.plan) => {}
+                _ if load.leaves_to_peers(row, pending.len(), daemons, now) => {}
+                _ => {
+                    let lock = schedules.lock_plans(&[&row.plan])?;
+                    let admitted = self.admit(&lock, row.key, version, load.has_room(), now)?;
+                    lock.commit()?;
+                    effects.extend(admitted);
+                }
             }
+            let is_run =
+                |effect: &&Effect| matches!(effect, Effect::Spawn(leased) if leased.is_run());
+            load.running += effects[before..].iter().filter(is_run).count();
         }
         Ok(())
     }
@@ -151,11 +178,11 @@ impl Admission {
         if due.is_empty() {
             return Ok(());
         }
-        let lock = self.store.lock_plans(&due)?;
+        let lock = self.store.schedules().lock_plans(&due)?;
         let (mut next, mut recorded) = (Vec::new(), Vec::new());
         for id in due {
             let version = &self.catalog.plans[id];
-            let due = due::record(&*lock, version, &self.owner, self.started_at, now)?;
+            let due = due::record(&lock, version, &self.owner, self.started_at, now)?;
             recorded.extend(due.warnings.into_iter().map(Effect::Log));
             for row in due.missed {
                 self.announce(row, version, &mut recorded)?;
@@ -171,25 +198,25 @@ impl Admission {
     /// Takes over a running firing if its daemon and its process are both gone.
     fn take_over(
         &self,
-        key: i64,
+        row: &FiringRow,
         version: &Arc<PlanVersion>,
     ) -> Result<Option<Effect>, JournalError> {
-        let Some(lease) = self.store.acquire_firing(key)? else { return Ok(None) };
+        let (key, run) = (row.key, self.store.run(row.firing.run.as_deref().unwrap_or_default())?);
+        // Somebody is resuming the run by hand, or only its daemon is frozen.
+        if run.as_ref().is_some_and(|run| run.status == RunStatus::Running) {
+            return Ok(None);
+        }
+        let Some(lease) = self.store.schedules().acquire_firing(key)? else { return Ok(None) };
         // The firing may have ended just before its lease was released, so it is read again.
-        let row = self.store.firings(FiringQuery::Key(key))?.pop();
+        let row = self.store.schedules().firings(FiringQuery::Key(key))?.pop();
         let Some(mut row) = row.filter(|row| row.firing.status == FiringStatus::Running) else {
             lease.finish();
             return Ok(None);
         };
-        match self.store.run(row.firing.run.as_deref().unwrap_or_default())? {
-            // Somebody is resuming the run by hand.
-            Some(run) if run.status == RunStatus::Running => return Ok(None),
-            Some(_) => {}
-            // The run never began, and now starts from the commit in force.
-            None => {
-                row.firing.commit = self.catalog.commit();
-                self.store.update_firing(&row)?;
-            }
+        // A run that never began now starts from the commit in force.
+        if run.is_none() {
+            row.firing.commit = self.catalog.commit();
+            self.store.schedules().update_firing(&row, &lease)?;
         }
         tracing::debug!(
             plan = version.name.shown,
@@ -202,9 +229,10 @@ impl Admission {
     /// Reads what the decision on a firing depends on, and stores the decision.
     fn admit(
         &self,
-        lock: &dyn PlanLock,
+        lock: &PlanLock,
         key: i64,
         version: &Arc<PlanVersion>,
+        has_room: bool,
         now: Timestamp,
     ) -> Result<Vec<Effect>, JournalError> {
         let mut effects = Vec::new();
@@ -215,13 +243,12 @@ impl Admission {
         else {
             return Ok(effects);
         };
-        let runs = match version.sources.first().and_then(|(path, _)| path.canonicalize().ok()) {
-            Some(path) => self.store.runs(RunQuery::OfPlan { path: &path, limit: RECENT_RUNS })?,
-            None => Vec::new(),
-        };
+        let runs = lock
+            .runs(RunQuery::Matching { filter: &self.live_runs_of(version), limit: usize::MAX })?;
         let has_later_firing = !lock.firings(FiringQuery::After(row))?.is_empty();
         let decision =
-            Candidate { row, version, open: &open, runs: &runs, has_later_firing }.decide(now);
+            Candidate { row, version, open: &open, runs: &runs, has_later_firing, has_room }
+                .decide(now);
 
         let (mut row, is_new) = (row.clone(), row.firing.status == FiringStatus::Waiting);
         // A queued firing is decided again at every tick, which would fill the log.
@@ -236,7 +263,9 @@ impl Admission {
         };
         match decision {
             Decision::Start => {
-                let Some(lease) = self.store.acquire_firing(key)? else { return Ok(effects) };
+                let Some(lease) = self.store.schedules().acquire_firing(key)? else {
+                    return Ok(effects);
+                };
                 (row.firing.status, row.firing.commit) =
                     (FiringStatus::Running, self.catalog.commit());
                 row.firing.run = Some(sortie_journal::new_run_id());
@@ -260,13 +289,20 @@ impl Admission {
                 if is_new {
                     row.firing.status = FiringStatus::Queued;
                     lock.update_firing(&row)?;
-                    let message = format!("the firing of {scheduled_at} waits for run {behind}");
+                    let message = format!("the firing of {scheduled_at} waits for {behind}");
                     let line = LogLine::new(Level::Info, "firing_queued", message);
                     effects.push(Effect::Log(line.with_firing(&version.name, &row.firing)));
                 }
             }
         }
         Ok(effects)
+    }
+
+    fn live_runs_of(&self, version: &PlanVersion) -> RunFilter {
+        let path = version.sources.first().map(|(path, _)| canonical(path)).unwrap_or_default();
+        let own = (!self.store.location().is_shared()).then(|| path.to_string_lossy().into_owned());
+        let plan = own.into_iter().chain([portable_name(&path, &self.catalog.folder)]).collect();
+        RunFilter { plan, status: Some(RunStatus::Running), ..RunFilter::default() }
     }
 
     /// Logs that a firing did not run, and notifies if the plan asks for that.
@@ -279,13 +315,16 @@ impl Admission {
         effects.push(Effect::Log(LogLine::of_result(&version.name, &row.firing)));
         if version.notifies_skipped {
             effects.extend(
-                self.store.acquire_firing(row.key)?.map(|lease| spawn(row, version, lease)),
+                self.store
+                    .schedules()
+                    .acquire_firing(row.key)?
+                    .map(|lease| spawn(row, version, lease)),
             );
         }
         Ok(())
     }
 }
 
-fn spawn(row: FiringRow, version: &Arc<PlanVersion>, lease: Box<dyn FiringLease>) -> Effect {
+fn spawn(row: FiringRow, version: &Arc<PlanVersion>, lease: FiringLease) -> Effect {
     Effect::Spawn(Box::new(LeasedFiring { row, version: version.clone(), lease }))
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use sortie_journal::Location;
 use sortie_plan::Plan;
 use sortie_project::PlanName;
 use sortie_syntax::Source;
@@ -37,20 +38,25 @@ fn catalog(schedule: &str) -> Arc<Catalog> {
 struct TestDaemon {
     admission: Admission,
     running: Vec<LeasedFiring>,
+    max_runs: Option<usize>,
 }
 
 impl TestDaemon {
     fn start(state: &TempDir, schedule: &str, time: &str) -> Self {
-        let mut admission =
-            Admission::new(Store::open(Some(state.path())).unwrap(), "plans".to_owned(), at(time));
+        let mut admission = Admission::new(
+            Store::open(&Location::Folder(state.path().into())).unwrap(),
+            "plans".to_owned(),
+            at(time),
+        );
         admission.load(catalog(schedule), at(time)).unwrap();
-        Self { admission, running: Vec::new() }
+        Self { admission, running: Vec::new(), max_runs: None }
     }
 
     /// Returns the firings that it starts or takes over.
     fn tick_at(&mut self, now: Timestamp) -> Vec<Timestamp> {
         let mut effects = Vec::new();
-        self.admission.advance(now, &mut effects).unwrap();
+        let load = Load { running: self.running.len(), max_runs: self.max_runs };
+        self.admission.advance(now, load, &mut effects).unwrap();
         let before = self.running.len();
         for effect in effects {
             if let Effect::Spawn(leased) = effect {
@@ -67,7 +73,7 @@ impl TestDaemon {
     fn finish(&mut self) {
         for mut leased in self.running.drain(..) {
             leased.row.firing.status = FiringStatus::Ok;
-            self.admission.store.update_firing(&leased.row).unwrap();
+            self.admission.store.schedules().update_firing(&leased.row, &leased.lease).unwrap();
             leased.lease.finish();
         }
     }
@@ -77,6 +83,7 @@ impl TestDaemon {
         let rows = self
             .admission
             .store
+            .schedules()
             .firings(FiringQuery::Latest { plan: "/plans/plan.yaml", limit: 5000 })
             .unwrap();
         let words = rows.iter().rev().map(|row| match row.firing.count {
@@ -164,6 +171,29 @@ fn two_daemons_share_the_firings_and_one_takes_over_the_others_run() {
     assert_eq!(second.running[0].row.firing.run, run);
     assert_eq!(second.tick("02:00:00"), []);
     assert_eq!(second.record(), "running skipped");
+}
+
+const THREE: &str = "[{every: 1h}, {every: 1h, params: {v: 2}}, {every: 1h, params: {v: 3}}]";
+
+#[test]
+fn beyond_max_runs_one_firing_of_each_entry_waits_however_long_it_takes() {
+    let (_state, mut daemon) = started(THREE, "00:30:00");
+    daemon.max_runs = Some(2);
+    assert_eq!(["01:00:00", "02:00:00"].map(|time| daemon.tick(time).len()), [2, 0]);
+    assert_eq!(daemon.record(), "running running queued skipped skipped skipped");
+    daemon.finish();
+    assert_eq!(daemon.tick("02:30:00"), [at("01:00:00")]);
+}
+
+#[test]
+fn a_daemon_takes_its_share_and_then_what_its_peers_leave() {
+    let (state, first) = started(THREE, "00:30:00");
+    let mut daemons = [first, TestDaemon::start(&state, THREE, "00:30:00")];
+    let store = daemons[0].admission.store.clone();
+    let _three = [(); 3]
+        .map(|()| store.schedules().register_daemon("plans", &().into(), |_| false).unwrap());
+    assert_eq!(daemons.each_mut().map(|it| it.tick("01:00:00").len()), [1, 1]);
+    assert_eq!(daemons[0].tick("01:00:01").len(), 1);
 }
 
 #[test]

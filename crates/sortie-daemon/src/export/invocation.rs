@@ -15,6 +15,7 @@ pub(super) struct Invocation<'a> {
     pub program: &'a str,
     pub arguments: Vec<String>,
     pub folder: &'a str,
+    pub has_shared_journal: bool,
 }
 
 pub(super) struct Rendered {

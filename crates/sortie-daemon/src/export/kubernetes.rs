@@ -1,4 +1,4 @@
-//! Exports an entry as a CronJob, with a volume for its state.
+//! Exports an entry as a CronJob, with a volume for its journal unless that is shared.
 
 use serde_json::json;
 use sortie_plan::{CatchUp, Overlap};
@@ -34,18 +34,8 @@ pub(super) fn render(invocation: &Invocation, image: &str) -> Result<Rendered, I
         |value: serde_json::Value| terminal_safe_json(value.to_string()).trim_end().to_owned();
     let arguments = yaml(invocation.arguments.iter().map(|word| word.replace('$', "$$")).collect());
     let (name, zone, image) = (invocation.name, calendar.zone_name(), yaml(json!(image)));
-    let text = format!(
+    let mut text = format!(
         r#"---
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: {name}-state
-spec:
-  accessModes: [ReadWriteOnce]
-  resources:
-    requests:
-      storage: 1Gi
----
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -67,7 +57,21 @@ spec:
               workingDir: /plans
               command: [sortie]
               args: {arguments}
-              env:
+"#
+    );
+    if !invocation.has_shared_journal {
+        text = format!(
+            r#"---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {name}-state
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 1Gi
+{text}              env:
                 - name: SORTIE_STATE_DIR
                   value: /var/lib/sortie
               volumeMounts:
@@ -78,6 +82,7 @@ spec:
               persistentVolumeClaim:
                 claimName: {name}-state
 "#
-    );
+        );
+    }
     Ok(Rendered { files: vec![("yaml", text)], notes: notes.into_iter().flatten().collect() })
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use sortie_engine::Error;
 use sortie_plan::{Occasion, Plan, Schedule};
-use sortie_project::Options;
+use sortie_project::{Options, journal};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 use self::invocation::{Invocation, Rendered};
@@ -37,7 +37,7 @@ pub struct Export {
     pub left_out: Diagnostics,
 }
 
-/// Exports every entry of the plans in `paths`. Of the options, only `-i` and `-H` are passed on.
+/// Exports every entry of the plans in `paths`. Of the options, only `-i`, `-H` and the journal are passed on.
 pub fn export(paths: &[PathBuf], format: Format, options: &Options) -> Result<Export, Error> {
     let (plans, problems) = list(paths, None)?;
     if problems.has_errors() {
@@ -49,13 +49,27 @@ pub fn export(paths: &[PathBuf], format: Format, options: &Options) -> Result<Ex
     }
     let (program, folder) =
         (&text_of(std::env::current_exe())?, &text_of(std::env::current_dir())?);
+    let is_given = journal::given_location(options)?.is_some();
     let (mut export, mut names) = (Export::default(), HashSet::new());
     for ScheduledPlan { name: path, plan } in &plans {
         for entry in &plan.schedule {
             let name = &unique_name(&path.shown, &mut names);
-            let arguments = invocation::arguments(&path.shown, entry, options);
-            let invocation =
-                Invocation { name, plan: &path.shown, entry, arguments, program, folder };
+            let mut arguments = invocation::arguments(&path.shown, entry, options);
+            let journal = journal::location(options, Some(&plan.path))?;
+            let has_shared_journal = journal.is_shared();
+            // A pod keeps a journal of its own in its volume.
+            let is_passed_on =
+                is_given && (has_shared_journal || !matches!(format, Format::Kubernetes { .. }));
+            arguments.extend(is_passed_on.then(|| format!("--journal={}", journal.text(false))));
+            let invocation = Invocation {
+                name,
+                plan: &path.shown,
+                entry,
+                arguments,
+                program,
+                folder,
+                has_shared_journal,
+            };
             let (subject, rendered) = match format {
                 Format::Systemd => ("a systemd timer", systemd::render(&invocation)),
                 Format::Cron => ("a crontab", crontab::render(&invocation)),
@@ -65,7 +79,7 @@ pub fn export(paths: &[PathBuf], format: Format, options: &Options) -> Result<Ex
             };
             match rendered {
                 Ok(mut rendered) => {
-                    rendered.notes.extend(common_notes(plan, entry));
+                    rendered.notes.extend(common_notes(plan, entry, has_shared_journal));
                     export.add(name, rendered);
                 }
                 Err(what) => export.left_out.push(
@@ -98,8 +112,16 @@ impl Export {
 }
 
 /// The notes that hold for every format.
-fn common_notes(plan: &Plan, entry: &Schedule) -> impl Iterator<Item = String> {
+fn common_notes(
+    plan: &Plan,
+    entry: &Schedule,
+    has_shared_journal: bool,
+) -> impl Iterator<Item = String> {
     let notes = [
+        (
+            has_shared_journal,
+            "if the journal needs a password, give the job PGPASSWORD or a ~/.pgpass",
+        ),
         (plan.notifies(Occasion::Skipped), "`notify` is not told of skipped firings"),
         (
             plan.notifies(Occasion::Failure),

@@ -8,6 +8,8 @@ use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::MASK;
 use sortie_system::hash::stable_hash;
 
+use super::Repository;
+
 #[derive(Clone)]
 pub struct Remote {
     pub(crate) url: String,
@@ -68,6 +70,10 @@ impl Remote {
         sortie_plan::absolute(state_dir)
             .join("git")
             .join(format!("{:016x}", stable_hash(&self.id())))
+    }
+
+    pub(crate) fn repository(&self, state_dir: &Path) -> Repository {
+        Repository { folder: self.folder(state_dir), url: self.url.clone() }
     }
 
     /// The file that names the last commit in which `paths` passed the checks.

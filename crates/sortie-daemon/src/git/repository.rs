@@ -102,6 +102,7 @@ impl Tree {
 }
 
 /// One bare repository holds the objects of the submodules too, so each object is downloaded once.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Repository {
     pub folder: PathBuf,
     pub url: String,
@@ -110,6 +111,19 @@ pub(crate) struct Repository {
 impl Repository {
     pub fn checkout_folder(&self, commit: &str) -> PathBuf {
         self.folder.join("commits").join(commit)
+    }
+
+    /// Keeps other processes out of the repository.
+    pub fn lock(&self) -> std::io::Result<File> {
+        lock_file(&self.folder.join("lock")).and_then(|file| file.lock().map(|()| file))
+    }
+
+    /// Checks out all of a commit, and fetches it if necessary.
+    pub fn provide(&self, commit: &str) -> Result<Checkout, RepositoryError> {
+        let _lock = self.lock()?;
+        let commit = self.resolve(commit).or_else(|_| self.fetch(commit, git::TIMEOUT))?;
+        let checkout = self.check_out(&commit)?;
+        self.complete(&checkout).map(|()| checkout)
     }
 
     /// Returns the commit that `reference` names.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use sortie_journal::Store;
 use sortie_notify::{Verdict, brief};
 use sortie_plan::Plan;
-use sortie_project::{Options, PlanName};
+use sortie_project::{Options, PlanName, Relocation};
 
 use super::validate::{Inventories, validate};
 use crate::alert::Alert;
@@ -111,7 +111,7 @@ impl FileWatcher {
     ) {
         let name = PlanName::of_file(path, self.options.folder());
         if file.good.is_none() {
-            file.good = self.last_good(&name);
+            file.good = self.last_good(&name, path);
         }
         // A file is stamped before it is read, so that the next scan sees an edit in between.
         let stamps = std::cell::RefCell::new(vec![(path.to_owned(), stamp(path))]);
@@ -150,7 +150,7 @@ impl FileWatcher {
                 {
                     Ok(file.good.clone())
                 }
-                Some(plan) => validate(&plan, &self.options, inventories)
+                Some(plan) => validate(&plan, &self.options, self.store.location(), inventories)
                     .map(|()| Some(Arc::new(PlanVersion::new(name.clone(), &plan)))),
             }
         });
@@ -185,8 +185,11 @@ impl FileWatcher {
         }
     }
 
-    fn last_good(&self, name: &PlanName) -> Option<Arc<PlanVersion>> {
-        let sources = self.store.sources(&name.id).ok()??;
+    fn last_good(&self, name: &PlanName, path: &Path) -> Option<Arc<PlanVersion>> {
+        let mut sources = self.store.schedules().sources(&name.id).ok()??;
+        // A daemon in another checkout may have saved it.
+        let relocation = Relocation::between(&sources.first()?.0, path);
+        sources.iter_mut().for_each(|(path, _)| _ = relocation.apply(path));
         Some(Arc::new(PlanVersion::new(name.clone(), &*catalog::restore(&sources).ok()?)))
     }
 }

@@ -1,7 +1,7 @@
 //! Follows a ref of a git repository, and puts each commit that passes the checks in force.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -164,7 +164,7 @@ impl GitWatcher {
     }
 
     fn repository(&self) -> Repository {
-        Repository { folder: self.folder(), url: self.remote.url.clone() }
+        self.remote.repository(&self.state_dir)
     }
 
     fn log_saved(&self, folder: &Path) {
@@ -172,13 +172,8 @@ impl GitWatcher {
         (self.log)(LogLine::new(Level::Warning, "files_saved", message));
     }
 
-    /// Keeps other daemons out of the repository.
-    fn lock(&self) -> io::Result<File> {
-        lock_file(&self.folder().join("lock")).and_then(|file| file.lock().map(|()| file))
-    }
-
     fn last_good(&self) -> Option<Catalog> {
-        let _lock = self.lock().ok()?;
+        let _lock = self.repository().lock().ok()?;
         let commit = fs::read_to_string(self.remote.last_good_file(&self.state_dir, &self.paths));
         let checkout = self.repository().check_out(&commit.ok()?).ok()?;
         let (plans, _) = discover::load_all(&self.paths_in(&checkout.folder));
@@ -191,7 +186,7 @@ impl GitWatcher {
         current: Option<&str>,
         timeout: Duration,
     ) -> Result<Option<Catalog>, UpdateError> {
-        let _lock = self.lock()?;
+        let _lock = self.repository().lock()?;
         let commit = self.repository().fetch(&self.remote.reference, timeout)?;
         tracing::debug!(commit, in_force = current, "fetched the ref");
         if current == Some(&commit) {
@@ -230,7 +225,7 @@ impl GitWatcher {
             let file = lock_file(&lock)?;
             if file.try_lock().is_ok()
                 && !good.contains(&commit)
-                && self.store.firings(FiringQuery::NeedingCommit(&commit))?.is_empty()
+                && self.store.schedules().firings(FiringQuery::NeedingCommit(&commit))?.is_empty()
             {
                 // A run may have left files that we can't remove, and they must not delay the new commit.
                 if self.repository().remove(&commit, &file, &|to| self.log_saved(to)).is_ok() {
@@ -254,7 +249,12 @@ impl GitWatcher {
         let (plans, mut problems) = discover::load_all(&paths);
         let mut inventories = Inventories::new();
         for plan in &plans {
-            problems.extend(validate(plan, &options, &mut inventories).err().into_iter().flatten());
+            problems.extend(
+                validate(plan, &options, self.store.location(), &mut inventories)
+                    .err()
+                    .into_iter()
+                    .flatten(),
+            );
         }
         if problems.has_errors() { Err(brief(&problems)) } else { Ok(plans) }
     }

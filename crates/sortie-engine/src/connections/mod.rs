@@ -2,6 +2,7 @@
 
 mod exit;
 mod facts;
+pub(crate) mod fences;
 mod machines;
 mod reconnect;
 
@@ -15,8 +16,8 @@ use parking_lot::Mutex;
 use sortie_inventory::Inventory;
 use sortie_plan::HostId;
 use sortie_remote::{
-    ConnectError, ConnectOptions, Connector, HostSession, Lane, Password, Prompter, SessionOptions,
-    Spool, Stage, Target,
+    ConnectError, ConnectOptions, Connector, Fences, HostSession, Lane, Password, Prompter,
+    SessionOptions, Spool, Stage, Target,
 };
 use sortie_syntax::Diagnostic;
 use sortie_system::process::raise_open_file_limit;
@@ -46,6 +47,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The settings with which a run connects. All of the run's inventories share them.
 pub(crate) struct ConnectionSettings {
     run: String,
+    fences: Fences,
     connector: Arc<Connector>,
     sudo_password: Option<Password>,
     concurrency: Option<usize>,
@@ -57,6 +59,7 @@ pub(crate) struct ConnectionSettings {
 impl ConnectionSettings {
     pub(crate) fn new(
         run: &str,
+        fences: Fences,
         options: &Options,
         prompter: Option<Arc<dyn Prompter>>,
     ) -> Result<Arc<Self>, Diagnostic> {
@@ -80,6 +83,7 @@ impl ConnectionSettings {
         })?;
         Ok(Arc::new(Self {
             run: run.to_owned(),
+            fences,
             connector,
             sudo_password: secret(&options.sudo_password),
             concurrency: options.concurrency,
@@ -259,6 +263,7 @@ impl Connections {
             let password = self.inventory.connection(host)?.become_password.map(Password::new);
             let options = SessionOptions {
                 run: self.run.clone(),
+                fences: self.access.fences.clone(),
                 sudo_password: password.or(self.access.sudo_password.clone()),
                 ..SessionOptions::default()
             };

@@ -73,6 +73,10 @@ async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
     if fresh && queued && task.host.is_recalled() {
         return Err(Halt::NotStarted);
     }
+    if fresh {
+        // Guards and probes start without a commit, so they wait for the journal here.
+        _ = task.run().recorder.writer().outage().wait_for(Option::is_none).await;
+    }
     task.resolve_host().await?;
     let _disturbance = look_ahead::disturb_unless_looking(task);
     start_clock(task).await?;

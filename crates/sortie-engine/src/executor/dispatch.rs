@@ -67,6 +67,7 @@ impl Execution {
             ending: HostOutcomes::new(root, unreachable),
         };
         let mut fault = self.run.recorder.writer().fault();
+        let mut outage = self.run.recorder.writer().outage();
         let mut waits = WaitLog::new();
         stops.mark_changed();
         fault.mark_changed();
@@ -97,6 +98,10 @@ impl Execution {
                 () = waits.due() => waits.update(self, &dispatcher.scheduler),
                 Ok(()) = stops.changed() => stops.mark_changed(),
                 Ok(()) = fault.changed() => fault.mark_changed(),
+                // Nothing new starts while the journal is away, so the steps that were sent ahead are called back.
+                Ok(()) = outage.changed() => if outage.borrow().is_some() {
+                    dispatcher.recalls.values().for_each(|recall| _ = recall.send_replace(true));
+                },
             }
         }
     }

@@ -129,6 +129,7 @@ impl Execution {
         unreachable: UnreachableHosts,
     ) -> RunStatus {
         let mut history = self.restore(past);
+        self.connections.raise_fences(self.values.hosts_with_commands_in_flight()).await;
         let in_finally =
             history.split_off(|step| self.program.finally.is_some_and(|it| step >= it));
         let ending = self.drive(Graph::ROOT, history, unreachable, self.run.controls.stops()).await;

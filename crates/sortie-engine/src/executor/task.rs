@@ -132,9 +132,13 @@ impl Task {
         Ok(())
     }
 
-    pub(super) async fn commit(&self) -> Result<(), Halt> {
+    /// The journal may be away for long, which the step's `timeout` must not count.
+    pub(super) async fn commit(&mut self) -> Result<(), Halt> {
         tracing::debug!("waiting for the journal to commit");
-        self.run().recorder.commit().await.map_err(|_| Halt::NotStarted)
+        let began = tokio::time::Instant::now();
+        self.run().recorder.commit().await.map_err(|_| Halt::NotStarted)?;
+        self.host.excuse_time_since(began);
+        Ok(())
     }
 
     /// Stores a command's output in the result, and fails if the command timed out or was killed.

@@ -1,6 +1,7 @@
 //! Finds, kills and removes what a run without a controller has left on its hosts.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -15,9 +16,9 @@ use sortie_remote::{Activity, Control};
 use sortie_syntax::Diagnostic;
 use tokio::sync::watch;
 
-use super::Recipe;
 use super::resume::{latest_start, recorded_params};
-use crate::connections::{ConnectionSettings, Connections};
+use super::{Recipe, checkout};
+use crate::connections::{ConnectionSettings, Connections, fences};
 use crate::error::Error;
 use crate::resume::{Choices, compile_resumed};
 use crate::spool_record::{spools_left, to_spool};
@@ -36,7 +37,7 @@ pub(super) fn receipts_by_host(
     by_host
 }
 
-/// Returns None if the host can't be asked.
+/// Returns None if the host can't be asked. If no command runs, those that have not started never will.
 pub(super) async fn is_any_running(
     hosts: &Connections,
     host: Option<HostId>,
@@ -45,8 +46,13 @@ pub(super) async fn is_any_running(
     let handle = hosts.session_handle(host?).await.ok()?;
     for receipt in receipts {
         let spool = to_spool(receipt.spool.as_ref()?);
-        if handle.session.activity(&spool, &receipt.id).await.ok()? == Activity::Running {
-            return Some(true);
+        match handle.session.activity(&spool, &receipt.id).await.ok()? {
+            Activity::Running => return Some(true),
+            // A frozen controller may still send it.
+            Activity::Unstarted => {
+                _ = handle.session.attach(&spool, &receipt.id, Control::default()).await.ok()?
+            }
+            Activity::Idle => {}
         }
     }
     Some(false)
@@ -69,24 +75,27 @@ async fn kill_all(hosts: &Connections, host: Option<HostId>, receipts: &[Receipt
 
 /// Compiles a run's recorded plan again, to find the hosts that are still in the inventory.
 fn reopen(
+    journal: &Store,
     run: &str,
-    recipe: &Recipe,
     events: &[Event],
 ) -> Result<(Arc<Program>, Connections), Error> {
+    let recipe = &mut journal.recipe::<Recipe>(run)?;
+    checkout::relocate(&journal.find(run)?, Path::new("."), recipe, &mut [])?;
     let info = latest_start(run, events)?;
     let given = recorded_params(&info, recipe, &Options::default())?;
     let inputs = recipe.inputs(recipe.load_recorded_plan()?, &given)?;
+    let fences = fences::after(events, false);
     let starts = events.iter().filter(|event| event.kind.plan_start().is_some()).cloned().collect();
     let (compiled, _) = compile_resumed(inputs, starts, &Choices::default())?;
-    let access = ConnectionSettings::new(run, &compiled.options, None)?;
+    let access = ConnectionSettings::new(run, fences, &compiled.options, None)?;
     let hosts = Connections::new(access, compiled.program.inventory.clone(), None);
     Ok((compiled.program, hosts))
 }
 
 /// Removes what a run that is being pruned left on the hosts that can be reached. If a host says
 /// that a command still runs, it removes nothing and returns false.
-async fn remove_spools(run: &str, recipe: &Recipe, events: &[Event]) -> bool {
-    let Ok((program, hosts)) = reopen(run, recipe, events) else { return true };
+async fn remove_spools(journal: &Store, run: &str, events: &[Event]) -> bool {
+    let Ok((program, hosts)) = reopen(journal, run, events) else { return true };
     let (program, hosts) = (&program, &hosts);
     let by_host = receipts_by_host(&InFlight::after(events), |_| true);
     let asking = stream::iter(by_host).map(|(name, sent)| async move {
@@ -111,8 +120,7 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
         // A damaged run can't say where its spools are, and must still be deleted.
         if run.has_spools
             && let Ok(events) = journal.events(&run.id)
-            && let Ok(recipe) = journal.recipe(&run.id)
-            && !remove_spools(&run.id, &recipe, &events).await
+            && !remove_spools(journal, &run.id, &events).await
         {
             continue;
         }
@@ -130,7 +138,7 @@ pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
     if by_host.is_empty() {
         return Ok(());
     }
-    let (program, hosts) = &reopen(run, &journal.recipe(run)?, &events)?;
+    let (program, hosts) = &reopen(journal, run, &events)?;
     let killing = stream::iter(by_host).map(|(name, sent)| async move {
         let host = program.inventory.find(&name);
         let is_idle = kill_all(hosts, host, &sent).await.is_some()

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use sortie_journal::event::{Event, EventKind, NewRunInfo, RunInfo, RunKind, new};
+use sortie_journal::event::{
+    Event, EventKind, NewRunInfo, Operator, Project, RunInfo, RunKind, new,
+};
 use sortie_journal::state::RunState;
 use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store};
 use sortie_plan::Program;
+use sortie_project::journal::{plan_names, project_of};
 use sortie_project::paths::canonical;
 use sortie_project::{OverlapInfo, PlanName, Work};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::value;
-use sortie_system::identity;
 
 use super::Job;
 use super::overlap::{self, OverlapCheck};
@@ -21,7 +23,7 @@ use crate::resume::Decision;
 
 /// A session that the journal has recorded.
 pub(super) struct Admitted {
-    pub lease: Box<dyn RunLease>,
+    pub lease: RunLease,
     pub summary: RunSummary,
     pub name: PlanName,
     /// The events that were recorded with it.
@@ -30,21 +32,40 @@ pub(super) struct Admitted {
     pub state: RunState,
 }
 
+/// Whose run it is, and of which plan.
+pub(super) struct Identity {
+    operator: Operator,
+    project: Option<Project>,
+    /// The names by which the journal knows the plan.
+    plan_names: Vec<String>,
+}
+
 impl Job {
+    pub(super) fn identify(&self, journal: &Store) -> Result<Identity, Error> {
+        let (plan, folder) = (self.recipe.plan_path(), canonical(self.compiled.options.folder()));
+        let project = project_of(plan.as_ref().unwrap_or(&folder), Some(&folder))?;
+        let names =
+            plan.map(|path| plan_names(&path, project.as_ref(), journal.location())).transpose()?;
+        let scheduled_as = self.recipe.scheduled_as.as_ref().map(|name| name.id.clone());
+        let plan_names = names.into_iter().flatten().chain(scheduled_as).collect();
+        Ok(Identity { operator: journal.operator(), project, plan_names })
+    }
+
     /// Checks for overlap and records the session. Only the warnings that were not recorded with it are left in `prepared`.
     pub(super) async fn admit(
         &mut self,
         journal: &Store,
+        identity: Identity,
         masker: &Masker,
         prepared: &mut Prepared,
     ) -> Result<Admitted, Error> {
         let Prepared { program, connections, unreachable, decision, .. } = prepared;
-        let mut info = self.describe(program, decision, unreachable);
+        let mut info = self.describe(&identity, program, decision, unreachable);
         let warnings = &mut decision.warnings;
         info.mask(masker);
         let (name, info) = (self.plan_name(&info), Arc::new(info));
         let overlap_check = self.must_run_alone(program).then(|| OverlapCheck {
-            plan: &name.id,
+            plan_names: &identity.plan_names,
             info: &info,
             program,
         });
@@ -71,12 +92,13 @@ impl Job {
             .map_err(|error| JournalError::Storage(error.to_string()))?;
         let session = Session {
             summary: &summary,
-            plan_id: &name.id,
+            plan_names: &identity.plan_names,
+            is_resume: info.resumed,
             recipe,
             start: &start[0],
             warnings: &start[1..],
         };
-        warnings.extend(overlap::begin(&mut *lease, &session, overlap_check.as_ref())?);
+        warnings.extend(overlap::begin(&mut lease, &session, overlap_check.as_ref())?);
         Ok(Admitted { lease, summary, name, start, state: RunState::new(self.kept).after(&events) })
     }
 
@@ -95,6 +117,7 @@ impl Job {
 
     fn describe(
         &self,
+        identity: &Identity,
         program: &Program,
         decision: &mut Decision,
         unreachable: &UnreachableHosts,
@@ -121,7 +144,9 @@ impl Job {
                 .map(|(name, param)| (name.clone(), value::to_json(param)))
                 .collect(),
             dry_run: self.compiled.options.dry_run,
-            user: identity::operator(),
+            user: identity.operator.user.clone(),
+            role: identity.operator.role.clone(),
+            project: identity.project.clone(),
             folder: canonical(self.compiled.options.folder()),
             git: (plan.as_deref().and_then(|plan| sortie_system::git::head(plan.parent()?)))
                 .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),

@@ -7,14 +7,15 @@ use std::time::Instant;
 use jiff::Timestamp;
 use sortie_journal::event::{RunStatus, new};
 use sortie_journal::report::RunReport;
-use sortie_journal::{JournalError, SessionEnd, Store, Writer};
+use sortie_journal::{JournalError, SessionEnd, Writer};
+use sortie_remote::Fences;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::Masker;
 
 use super::admission::Admitted;
 use super::resume::has_unknown_secret;
-use super::{Job, notify};
-use crate::connections::{ConnectionSettings, Connections};
+use super::{Job, OtherCommit, notify, outage};
+use crate::connections::{ConnectionSettings, Connections, fences};
 use crate::error::Error;
 use crate::executor::{Execution, Files, Run};
 use crate::prepare::{PrepareError, Prepared, prepare, select_hosts};
@@ -36,20 +37,26 @@ impl Job {
             return Err(error.help("`Job::preview_resume` says what it would do").into());
         }
         let options = self.compiled.options.clone();
-        let journal =
-            self.store.take().map_or_else(|| Store::open(options.state_dir.as_deref()), Ok)?;
+        let open = || sortie_project::journal::open(&options, self.recipe.plan_path().as_deref());
+        let journal = self.store.clone().map_or_else(open, Ok)?;
+        let identity = self.identify(&journal)?;
         let (masker, files) = (Masker::for_run(), Files::new(std::mem::take(&mut self.reviewed)));
-        let access = ConnectionSettings::new(&self.id, &options, self.prompter.take())?;
+        // A step on the controller inherits the variable that holds it.
+        journal.location().password().inspect(|password| masker.add(password));
+        let fences = fences::after(&self.earlier.events, journal.location().is_shared());
+        let access =
+            ConnectionSettings::new(&self.id, fences.clone(), &options, self.prompter.take())?;
         let (mut prepared, hides_all_output) =
             self.prepare(&access, &masker, &files, false).await?;
-        let admitted = self.admit(&journal, &masker, &mut prepared).await;
+        prepared.decision.baseline.fence = fences.own;
+        let admitted = self.admit(&journal, identity, &masker, &mut prepared).await;
         let Prepared { program, connections, secrets, unreachable, decision } = prepared;
         if admitted.is_err() {
             connections.close_all(|_| self.choices.is_resume()).await;
         }
         let Admitted { lease, mut summary, name, start, state } = admitted?;
 
-        self.controls.approvals().restore(state.questions());
+        self.controls.approvals().restore(state.questions(), journal.operator());
         let controls = self.controls.clone();
         let writer = Writer::start(journal.clone(), lease, move |request| controls.apply(request));
         let observer = self.observer.map(|observer| self.controls.track_shown_question(observer));
@@ -74,16 +81,24 @@ impl Job {
         warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
 
         let execution = Execution::new(run.clone(), program, connections, secrets, None);
-        let status = execution.run_to_end(past, unreachable).await;
-        if status != RunStatus::Ok && !run.options.dry_run {
-            for (source, hash) in crate::resume::of_rewritten(&run.files.sources).await {
-                run.recorder.emit(new::SourceRewritten { source, hash });
+        let work = async {
+            let status = execution.run_to_end(past, unreachable).await;
+            if status != RunStatus::Ok && !run.options.dry_run {
+                for (source, hash) in crate::resume::of_rewritten(&run.files.sources).await {
+                    run.recorder.emit(new::SourceRewritten { source, hash });
+                }
             }
-        }
-        let error = run.recorder.commit().await.err().map(|error| error.to_string());
+            (status, run.recorder.commit().await.err())
+        };
+        let ended = outage::watch(&run, Box::pin(work)).await;
+        let (status, fault) = ended.unwrap_or((RunStatus::Failed, Some(JournalError::LeaseLost)));
+        let error = fault.as_ref().map(ToString::to_string);
         let status = if error.is_some() { RunStatus::Failed } else { status };
         let duration_s = clock.elapsed().as_secs_f64();
-        notify::after_run(&execution, &journal, &name, status, error.clone()).await;
+        // The run's new owner tells how it ends.
+        if !matches!(fault, Some(JournalError::LeaseLost)) {
+            notify::after_run(&execution, &journal, &name, status, error.clone()).await;
+        }
         run.recorder.emit(new::RunFinished { status, duration_s, error });
         let mut report =
             run.recorder.close().await.ok_or_else(|| JournalError::no_start(&run.id))?;
@@ -103,8 +118,12 @@ impl Job {
         if !self.choices.is_resume() {
             return Err(Diagnostic::error("resume::nothing", "this job is a new run").into());
         }
-        let access =
-            ConnectionSettings::new(&self.id, &self.compiled.options, self.prompter.take())?;
+        let access = ConnectionSettings::new(
+            &self.id,
+            Fences::default(),
+            &self.compiled.options,
+            self.prompter.take(),
+        )?;
         let (masker, files) = (Masker::for_run(), Files::new(Default::default()));
         let (Prepared { connections, decision, .. }, _) =
             self.prepare(&access, &masker, &files, true).await?;
@@ -115,6 +134,7 @@ impl Job {
             reasons.chain([&mut step.title]).for_each(|text| _ = masker.mask_text(text));
         }
         warnings.iter_mut().for_each(|text| _ = masker.mask_text(text));
+        let refusals = OtherCommit::explain(self.other_commit.as_ref(), refusals);
         let diagnostics = refusals.into_iter().map(crate::Diagnostic).collect();
         Ok(ResumePreview { format: 1, run: self.id, steps, warnings, diagnostics })
     }
@@ -139,19 +159,26 @@ impl Job {
         };
         let mut prepared = prepare(session, access).await.map_err(
             |(PrepareError::Invalid(error) | PrepareError::Refused(error))| {
-                self.recipe.explain(error)
+                OtherCommit::explain(self.other_commit.as_ref(), self.recipe.explain(error))
             },
         )?;
         let hides_all_output = has_unknown_secret(&self.earlier.events, &prepared.program);
         prepared.decision.warnings.extend(hides_all_output.then(|| ALL_HIDDEN.to_owned()));
+        prepared.decision.warnings.extend(
+            self.other_commit.iter().filter(|it| it.is_elsewhere).map(OtherCommit::describe),
+        );
         Ok((prepared, hides_all_output))
     }
 
     /// Returns the names of the selected hosts. It connects only if a selector needs facts, and runs no step.
     #[doc(hidden)]
     pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
-        let access =
-            ConnectionSettings::new(&self.id, &self.compiled.options, self.prompter.take())?;
+        let access = ConnectionSettings::new(
+            &self.id,
+            Fences::default(),
+            &self.compiled.options,
+            self.prompter.take(),
+        )?;
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = select_hosts(&self.compiled, &[], &hosts).await;
         hosts.close_all(|_| self.choices.is_resume()).await;

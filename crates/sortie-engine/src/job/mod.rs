@@ -2,8 +2,10 @@
 
 pub(crate) mod abandoned;
 mod admission;
+mod checkout;
 mod launch;
 mod notify;
+mod outage;
 mod overlap;
 mod resume;
 mod scheduled;
@@ -22,6 +24,8 @@ use sortie_project::{Exec, Options};
 use sortie_remote::Prompter;
 use sortie_review::LoadedPlan;
 
+use checkout::OtherCommit;
+
 use crate::controls::Controls;
 use crate::error::{Diagnostic, Error};
 use crate::executor::LiveOutput;
@@ -36,9 +40,11 @@ pub struct Job {
     compiled: Compiled,
     warnings: Vec<Diagnostic>,
     /// A resume holds the lease on its run from the start.
-    lease: Option<Box<dyn RunLease>>,
+    lease: Option<RunLease>,
     earlier: Earlier,
     choices: Choices,
+    /// Says which commit the run was last at, if a resume is at another.
+    other_commit: Option<OtherCommit>,
     /// The journal, if it is already open.
     store: Option<Store>,
     /// The local files of a saved plan.
@@ -102,6 +108,7 @@ impl Job {
             lease: None,
             earlier: Earlier::default(),
             choices: Choices::default(),
+            other_commit: None,
             store: None,
             reviewed: Reviewed::default(),
             scheduled_at: None,

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use sortie_inventory::fold;
 use sortie_journal::event::{RunInfo, RunStatus, TaskRef};
 use sortie_journal::state::InFlight;
-use sortie_journal::{PlanKey, RunLease, RunSummary, Session, Store, UnfinishedRun};
+use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store, UnfinishedRun};
 use sortie_plan::Program;
 use sortie_project::{OverlapInfo, Recipe};
 use sortie_syntax::Diagnostic;
@@ -18,7 +18,7 @@ use crate::error::Error;
 
 /// Records the start of a session, unless `check` refuses it because of a live run. Returns the warnings.
 pub(super) fn begin(
-    lease: &mut dyn RunLease,
+    lease: &mut RunLease,
     session: &Session,
     check: Option<&OverlapCheck>,
 ) -> Result<Vec<String>, Error> {
@@ -36,8 +36,7 @@ pub(super) fn begin(
 
 /// Compares a run that is about to start with the other runs of its plan.
 pub(super) struct OverlapCheck<'a> {
-    /// The id that a daemon gives the plan.
-    pub plan: &'a str,
+    pub plan_names: &'a [String],
     pub info: &'a RunInfo,
     pub program: &'a Program,
 }
@@ -62,11 +61,12 @@ impl OverlapCheck<'_> {
     fn check_live(&self, runs: Vec<UnfinishedRun>) -> Result<Vec<String>, Error> {
         let mut warnings = Vec::new();
         for other in self.other_runs(runs, true) {
-            let RunSummary { id, user, .. } = &other.summary;
+            let (id, user) = (&other.summary.id, other.summary.operator());
             let state =
                 format!("was started by {user}, and is still going on {}", names(&other.shared));
-            let advice =
-                format!("`sortie show {id}` follows it, and `sortie cancel {id}` stops it");
+            let advice = format!(
+                "`sortie show {id} --follow` follows it, and `sortie cancel {id}` stops it"
+            );
             warnings.extend(self.refuse_or_warn(&other, &state, &advice)?);
         }
         Ok(warnings)
@@ -79,12 +79,12 @@ impl OverlapCheck<'_> {
         hosts: &Connections,
     ) -> Result<Vec<String>, Error> {
         let mut warnings = Vec::new();
-        let plan = PlanKey { path: self.info.plan.as_deref(), id: self.plan };
-        for other in self.other_runs(journal.unfinished(plan)?, false) {
+        for other in self.other_runs(journal.unfinished(self.plan_names)?, false) {
             let id = &other.summary.id;
             let mut run = InFlight::default();
-            if journal.read_events(id, &mut |event| run.apply(&event)).is_err() {
-                continue;
+            match journal.replay(id, &mut |event| run.apply(&event)) {
+                Err(JournalError::Damaged(_)) => continue,
+                replayed => replayed?,
             }
             let HostAnswers { running, unreachable } = self.ask_hosts(&other, &run, hosts).await;
             if !running.is_empty() {
@@ -94,14 +94,21 @@ impl OverlapCheck<'_> {
                     "`sortie resume {id}` waits for them and finishes that run, and `sortie cancel {id} --kill` stops them"
                 );
                 warnings.extend(self.refuse_or_warn(&other, &state, &advice)?);
-            } else if !unreachable.is_empty() {
+                continue;
+            }
+            // Its controller may only be frozen, and must not go on beside this run.
+            let lease = match journal.acquire(id) {
+                Err(JournalError::Alive(_)) => continue,
+                lease => lease?,
+            };
+            if !unreachable.is_empty() {
                 // A host that is down must not keep the plan from running on the other hosts.
                 warnings.push(format!(
                     "can't ask {} whether the commands of run {id} still run there",
                     names(&unreachable)
                 ));
             } else if run.commands().iter().all(|(task, _)| other.concerns(task)) {
-                journal.mark_idle(id, run.event_count())?;
+                lease.mark_idle(run.event_count())?;
             }
         }
         Ok(warnings)

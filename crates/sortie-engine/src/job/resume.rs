@@ -9,7 +9,7 @@ use sortie_project::options::overridden;
 use sortie_project::{Options, ResumeOptions};
 use sortie_syntax::{Diagnostic, value};
 
-use super::{Job, Recipe, superseded};
+use super::{Job, OtherCommit, Recipe, checkout, superseded};
 use crate::error::Error;
 use crate::resume::{Choices, compile_resumed};
 
@@ -17,7 +17,7 @@ impl Job {
     /// Continues a failed or interrupted run, named by its id or a prefix of it. Its params, hosts and flags come from
     /// the journal. Its plan and secrets are read again.
     pub fn resume(run: &str, options: &ResumeOptions) -> Result<Self, Error> {
-        Self::reopen(&Store::open(options.options.state_dir.as_deref())?, run, options, false)
+        Self::reopen(&sortie_project::journal::open(&options.options, None)?, run, options, false)
     }
 
     /// [`Job::resume`] in a journal that is already open.
@@ -29,8 +29,12 @@ impl Job {
         unattended: bool,
     ) -> Result<Self, Error> {
         let id = journal.find(run)?.id;
-        let lease = journal.acquire(&id)?;
+        // Taking the lease ends a controller that has only lost touch, and a preview changes nothing.
+        let lease = (!options.options.dry_run).then(|| journal.acquire(&id)).transpose()?;
         let summary = journal.find(&id)?;
+        if lease.is_none() && summary.status == RunStatus::Running {
+            return Err(JournalError::Alive(id).into());
+        }
         let refuse = |code, why: &str, help: &str| {
             Diagnostic::error(code, format!("run {id} {why}")).help(help)
         };
@@ -63,24 +67,31 @@ impl Job {
         {
             return Err(superseded::refusal(&later, &choices).into());
         }
+        let mut events = journal.events(&id)?;
+        checkout::relocate(&summary, options.options.folder(), &mut recipe, &mut events)?;
         recipe.options = overridden(recipe.options, &options.options);
-        let events = journal.events(&id)?;
+        let other_commit = OtherCommit::find(&summary, &recipe).filter(|_| !unattended);
+        let explain = |errors| OtherCommit::explain(other_commit.as_ref(), errors);
         let info = latest_start(&id, &events)?;
-        let plan = if unattended { recipe.load_recorded_plan()? } else { recipe.load_plan()? };
+        let plan = if unattended { recipe.load_recorded_plan() } else { recipe.load_plan() }
+            .map_err(explain)?;
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // An edit may have removed a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));
-        let (compiled, mut earlier) =
-            compile_resumed(recipe.inputs(plan, &given)?, events, &choices)?;
+        let (compiled, mut earlier) = recipe
+            .inputs(plan, &given)
+            .and_then(|inputs| compile_resumed(inputs, events, &choices))
+            .map_err(explain)?;
         (earlier.undecided, earlier.removed_hosts) =
             (info.undecided.clone(), recipe.departed.clone());
-        let (store, lease, scheduled_at) = (Some(journal.clone()), Some(lease), info.scheduled_at);
+        let (store, scheduled_at) = (Some(journal.clone()), info.scheduled_at);
         Ok(Self {
             store,
             lease,
             scheduled_at,
             earlier,
             choices,
+            other_commit,
             ..Self::assemble(id, recipe, compiled)
         })
     }

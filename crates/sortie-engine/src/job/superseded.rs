@@ -48,8 +48,10 @@ pub(super) fn later_run(
 
 pub(super) fn refusal(later: &RunSummary, choices: &Choices) -> Diagnostic {
     let message = format!(
-        "run {} is superseded: the later run {} of its plan has worked on the same hosts",
-        choices.run, later.id
+        "run {} is superseded: the later run {} of its plan, by {}, has worked on the same hosts",
+        choices.run,
+        later.id,
+        later.operator()
     );
     Diagnostic::error("resume::superseded", message).help(format!(
         "to go on with the older params, which may undo the later run's work:\n  {}\nor start a new run",
@@ -62,6 +64,8 @@ pub(super) fn refusal(later: &RunSummary, choices: &Choices) -> Diagnostic {
 pub fn last_resumable(journal: &Store, folder: &Path) -> Result<String, Error> {
     let folder = canonical(folder);
     let mut runs = journal.runs(RunQuery::Resumable { folder: &folder })?;
+    // Colleagues and CI may have a folder of the same name.
+    runs.retain(|run| !journal.location().is_shared() || run.operator() == journal.operator());
     runs.sort_by_key(|run| (run.status == RunStatus::Running, run.kind != RunKind::Plan));
     let mut superseded = None;
     for run in runs {

@@ -24,6 +24,9 @@ pub struct Baseline {
     pub variables: BTreeMap<String, Vec<Option<ShortHash>>>,
     /// What the local files that earlier sessions sent hold now.
     pub sources: Vec<(LocalSource, ShortHash)>,
+    /// The name by which a later session can have the hosts refuse this one. Only a session in a shared journal has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence: Option<String>,
 }
 
 /// How a resume departed from what the events before it say. Tasks are named by this session's keys.

@@ -3,6 +3,7 @@
 mod baseline;
 mod construct;
 mod mask;
+mod operator;
 mod outline;
 mod receipt;
 mod result;
@@ -16,7 +17,10 @@ pub use baseline::{
     Baseline, KeyChanges, LocalSource, Machine, PendingFlags, RecordedDecision, ShortHash,
 };
 use construct::enum_with_twins;
-pub use outline::{GitState, NewRunInfo, NewStepInfo, RunInfo, RunKind, Section, StepInfo};
+pub use operator::Operator;
+pub use outline::{
+    GitState, NewRunInfo, NewStepInfo, Project, RunInfo, RunKind, Section, StepInfo,
+};
 pub use receipt::{ProcessRecord, Receipt, SpoolRecord};
 use result::present;
 pub use result::{
@@ -190,6 +194,9 @@ enum_with_twins! {
             question: String,
             #[serde(default)]
             number: u32,
+            /// Nobody who has started or resumed the run may answer.
+            #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+            by_others: bool,
         },
         /// A question was answered.
         ApprovalAnswered {

@@ -1,13 +1,13 @@
 //! What a run is about to do, in enough detail to report on it without the plan.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Baseline;
 use super::construct::struct_with_twin;
+use super::{Baseline, Operator};
 
 struct_with_twin! {
     NewRunInfo;
@@ -31,6 +31,12 @@ struct_with_twin! {
         pub dry_run: bool,
         /// Who started the run, as `user@machine`.
         pub user: String,
+        /// Their role in a shared journal.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub role: Option<String>,
+        /// The project that the run belongs to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub project: Option<Project>,
         /// The folder in which the run was started.
         pub folder: PathBuf,
         /// The repository that holds the plan, if one does.
@@ -47,6 +53,36 @@ struct_with_twin! {
         #[doc(hidden)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub baseline: Option<Arc<Baseline>>,
+    }
+}
+
+impl RunInfo {
+    #[doc(hidden)]
+    pub fn operator(&self) -> Operator {
+        Operator { user: self.user.clone(), role: self.role.clone() }
+    }
+}
+
+/// One checkout of a project.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Project {
+    /// `project` in its `sortie.toml`.
+    pub name: String,
+    /// The folder of that file.
+    pub folder: PathBuf,
+}
+
+impl Project {
+    #[doc(hidden)]
+    pub fn new(name: String, folder: PathBuf) -> Self {
+        Self { name, folder }
+    }
+
+    /// Names an absolute path in the same way in every checkout, as `PROJECT:plans/a.yaml`.
+    #[doc(hidden)]
+    pub fn name_of(&self, path: &Path) -> String {
+        format!("{}:{}", self.name, path.strip_prefix(&self.folder).unwrap_or(path).display())
     }
 }
 

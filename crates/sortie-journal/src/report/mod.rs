@@ -76,6 +76,14 @@ pub struct HostReport {
 }
 
 impl RunReport {
+    /// Whether this process lost the run to another, which now decides how it ends.
+    #[doc(hidden)]
+    pub fn was_taken_over(&self) -> bool {
+        self.error
+            .as_ref()
+            .is_some_and(|error| *error == crate::error::JournalError::LeaseLost.to_string())
+    }
+
     /// How many hosts ended in each way.
     pub fn counts(&self) -> BTreeMap<HostStatus, usize> {
         let mut counts = BTreeMap::new();

@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use crate::database::Lease;
 use crate::error::JournalError;
-use crate::schedules::FiringLease;
 
 pub(super) struct FileLock {
     file: File,
@@ -29,20 +29,6 @@ impl FileLock {
         File::open(path)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
-
-    /// Whether somebody deleted the file, and another process then made and locked a new one.
-    pub(super) fn is_replaced(&self) -> bool {
-        matches!(
-            (self.file.metadata(), self.path.metadata()),
-            (Ok(ours), Ok(current)) if ours.ino() != current.ino()
-        )
-    }
-
-    /// Deletes the file. While a lock is still needed its file must stay, or two processes could hold it.
-    pub(super) fn remove(self) {
-        // A file that stays behind does no harm.
-        _ = fs::remove_file(&self.path);
-    }
 }
 
 fn create(path: &Path) -> io::Result<File> {
@@ -52,18 +38,33 @@ fn create(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
-impl FiringLease for FileLock {
+impl Lease for FileLock {
+    /// A frozen process keeps its lock.
+    fn token(&self) -> Option<&str> {
+        None
+    }
+
+    /// Somebody may have deleted the file, and another process then made and locked a new one.
+    fn check(&self) -> Result<(), JournalError> {
+        match (self.file.metadata(), self.path.metadata()) {
+            (Ok(ours), Ok(current)) if ours.ino() != current.ino() => Err(JournalError::LeaseLost),
+            _ => Ok(()),
+        }
+    }
+
     /// The locked file itself carries the input, so the child inherits the lock.
-    fn share(&self, input: &[u8]) -> io::Result<Stdio> {
+    fn share(&self, input: Vec<u8>) -> io::Result<Stdio> {
         let mut file = self.file.try_clone()?;
         file.set_len(0)?;
         file.rewind()?;
-        file.write_all(input)?;
+        file.write_all(&input)?;
         file.rewind()?;
         Ok(file.into())
     }
 
-    fn finish(self: Box<Self>) {
-        self.remove();
+    /// While a lock is still needed its file must stay, or two processes could hold it.
+    fn remove(self: Box<Self>) {
+        // A file that stays behind does no harm.
+        _ = fs::remove_file(&self.path);
     }
 }

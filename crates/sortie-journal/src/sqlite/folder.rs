@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::error::JournalError;
 
-pub(super) const DATABASE: &str = "journal.db";
+pub(crate) const DATABASE: &str = "journal.db";
 pub(super) const LOCKS: &str = "locks";
 
 /// Creates what is missing. A folder that exists keeps its mode, as it may hold other files too.

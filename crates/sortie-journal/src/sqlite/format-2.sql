@@ -1,7 +1,34 @@
 -- Format 2 also has kinds of event that a reader of format 1 would take for damage.
+-- `index_format_1` fills in the new columns, which `postgres/format-2.sql` describes.
 
--- A run's summary says whether it found drift. The checks let a damaged row stay as it is.
-UPDATE runs SET summary = json_set(summary, '$.drift', json('true'))
-WHERE json_valid(summary) AND summary ->> '$.dry_run' AND EXISTS (
-    SELECT 1 FROM events WHERE run = runs.key AND json_valid(event) AND event ->> '$.result.drift'
-);
+ALTER TABLE runs ADD project TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD status TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD dry_run INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD is_idle INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD sort_key INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD session_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD active_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD start_event INTEGER NOT NULL DEFAULT 0;
+DROP INDEX runs_by_plan;
+ALTER TABLE runs DROP plan;
+
+CREATE INDEX runs_in_order ON runs (sort_key);
+CREATE INDEX runs_by_status ON runs (status, sort_key);
+CREATE INDEX runs_by_start ON runs (started_at);
+CREATE INDEX runs_by_session ON runs (session_at);
+CREATE INDEX runs_by_activity ON runs (active_at);
+CREATE INDEX unfinished_runs ON runs (key) WHERE has_spools = 1 AND is_idle = 0;
+
+CREATE TABLE run_terms (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    term TEXT NOT NULL,
+    sort_key INTEGER NOT NULL,
+    PRIMARY KEY (run, term)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX runs_by_term ON run_terms (term, sort_key);
+
+CREATE TABLE daemons (
+    lease TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    workload TEXT NOT NULL
+) STRICT;

@@ -1,67 +1,51 @@
-//! Opens the database and brings it up to this version's format.
+//! Brings the database up to this version's format.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::ErrorCode;
 
+use super::connection::{BUSY_TIMEOUT, Pooled};
+use crate::database::FORMAT;
 use crate::error::JournalError;
+use crate::runs::index_format_1;
+
+type Migration = fn(&Pooled) -> Result<(), JournalError>;
 
 /// Entry N takes a journal from format N to N + 1. A released entry is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
-
-const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
-    connect(path).map_err(|error| match error {
-        JournalError::Damaged(reason) => {
-            JournalError::Damaged(format!("{}: {reason}", path.display()))
-        }
-        error => error,
-    })
-}
-
-fn connect(path: &Path) -> Result<Connection, JournalError> {
-    // Only `folder::prepare` creates the file, because SQLite would let others read it.
-    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    // A commit must outlive a power cut, or a step could be sent twice.
-    connection.pragma_update(None, "synchronous", "FULL")?;
-    connection.pragma_update(None, "foreign_keys", true)?;
-    migrate(&mut connection, MIGRATIONS)?;
-    Ok(connection)
-}
+const MIGRATIONS: [Migration; FORMAT as usize] = [
+    |db| Ok(db.raw().execute_batch(include_str!("format-1.sql"))?),
+    |db| {
+        db.raw().execute_batch(include_str!("format-2.sql"))?;
+        index_format_1(db)
+    },
+];
 
 /// A newer release may migrate the journal while this one has it open.
-pub(super) fn check(connection: &Connection) -> Result<(), JournalError> {
-    format(connection, MIGRATIONS.len() as u32).map(drop)
+pub(super) fn check(db: &Pooled) -> Result<(), JournalError> {
+    format(db).map(drop)
 }
 
-fn format(connection: &Connection, known: u32) -> Result<u32, JournalError> {
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        found if found > known => Err(JournalError::TooNew { found, known }),
+fn format(db: &Pooled) -> Result<u32, JournalError> {
+    match db.raw().pragma_query_value(None, "user_version", |row| row.get(0))? {
+        found if found > FORMAT => Err(JournalError::TooNew { found, known: FORMAT }),
         found => Ok(found),
     }
 }
 
-fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<(), JournalError> {
-    let known = migrations.len() as u32;
-    if format(connection, known)? == known {
+pub(super) fn migrate(db: &Pooled) -> Result<(), JournalError> {
+    if format(db)? == FORMAT {
         return Ok(());
     }
-    use_write_ahead_log(connection)?;
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    use_write_ahead_log(db.raw())?;
+    db.raw().execute_batch("BEGIN IMMEDIATE")?;
     // The format is read again, since another process may have migrated first.
-    for migration in &migrations[format(&transaction, known)? as usize..] {
-        transaction.execute_batch(migration)?;
-    }
-    transaction.pragma_update(None, "user_version", known)?;
-    Ok(transaction.commit()?)
+    MIGRATIONS[format(db)? as usize..].iter().try_for_each(|migration| migration(db))?;
+    db.raw().pragma_update(None, "user_version", FORMAT)?;
+    Ok(db.raw().execute_batch("COMMIT")?)
 }
 
 /// SQLite ignores the busy timeout for this switch, which two first runs can make at once.
-fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
+fn use_write_ahead_log(connection: &rusqlite::Connection) -> rusqlite::Result<()> {
     let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {
@@ -78,34 +62,16 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    const FIRST: &str = "CREATE TABLE t (a); INSERT INTO t VALUES (7);";
-
-    fn at_first_format() -> Connection {
-        let mut connection = Connection::open_in_memory().unwrap();
-        migrate(&mut connection, &[FIRST]).unwrap();
-        connection
-    }
-
-    #[test]
-    fn only_the_missing_migrations_run() {
-        let mut connection = at_first_format();
-        migrate(&mut connection, &[FIRST, "ALTER TABLE t ADD b DEFAULT 1;"]).unwrap();
-        assert_eq!(connection.query_row("SELECT sum(a + b) FROM t", [], |row| row.get(0)), Ok(8));
-    }
+    use crate::sqlite::{DATABASE, Sqlite};
 
     #[test]
     fn a_migration_that_fails_changes_nothing() {
-        let mut connection = at_first_format();
-        migrate(&mut connection, &[FIRST, "DELETE FROM t; nonsense;"]).unwrap_err();
-        assert_eq!(connection.query_row("SELECT a FROM t", [], |row| row.get(0)), Ok(7));
-        migrate(&mut connection, &[FIRST]).unwrap();
-    }
-
-    #[test]
-    fn a_newer_journal_is_refused() {
-        let error = migrate(&mut at_first_format(), &[]).unwrap_err();
-        assert!(matches!(error, JournalError::TooNew { found: 1, known: 0 }), "{error}");
+        let folder = tempfile::tempdir().unwrap();
+        let raw = rusqlite::Connection::open(folder.path().join(DATABASE)).unwrap();
+        raw.execute_batch(include_str!("format-1.sql")).unwrap();
+        raw.execute_batch("PRAGMA user_version = 1; CREATE TABLE daemons (a)").unwrap();
+        Sqlite::open(folder.path()).unwrap_err();
+        raw.execute_batch("DROP TABLE daemons").unwrap();
+        Sqlite::open(folder.path()).unwrap();
     }
 }

@@ -69,7 +69,7 @@ impl RunState {
         }
         match &event.kind {
             EventKind::RunStarted(info) => {
-                questions.start_session();
+                questions.start_session(info.operator());
                 // The results and the progress ignore every task until they are given its step.
                 match part {
                     Part::Report | Part::Summary => results.start_session(info, at),
@@ -107,8 +107,8 @@ impl RunState {
                 let summary = (*part == Part::Summary).then(|| results.summary_of(result));
                 results.end_attempt(task, summary.flatten().as_ref().unwrap_or(result));
             }
-            EventKind::ApprovalRequested { step, question, number } => {
-                questions.ask(*number, step, question);
+            EventKind::ApprovalRequested { step, question, number, by_others } => {
+                questions.ask(*number, step, question, *by_others);
             }
             EventKind::ApprovalAnswered { step, approved, by, number } => {
                 questions.answer(*number, step, Approval { approved: *approved, by: by.clone() });

@@ -1,13 +1,15 @@
 //! The rules that every kind of store must follow.
 //!
-//! To check a new kind, implement [`Database`] for it, and name it in one more `conformance!`.
+//! To check a new kind, implement [`Database`] for it, and add a module to `conformance!`.
 
 #![allow(clippy::unwrap_used)]
 
 mod runs;
 mod schedules;
 
-use sortie_journal::Store;
+use std::sync::LazyLock;
+
+use sortie_journal::{Location, Store};
 use tempfile::TempDir;
 
 /// An empty journal that one test has to itself.
@@ -29,11 +31,43 @@ impl Database for Sqlite {
     }
 
     fn open(&self) -> Store {
-        Store::open(Some(self.0.path())).unwrap()
+        Store::open(&Location::Folder(self.0.path().into())).unwrap()
     }
 
     fn revoke_lease(&self, run: &str) {
         std::fs::remove_file(self.0.path().join("locks").join(run)).unwrap();
+    }
+}
+
+/// The name of a database on the one server that all tests share.
+struct Postgres(String);
+
+static SERVER: LazyLock<(sortie_fleet::Postgres, u16)> = LazyLock::new(|| {
+    let server = sortie_fleet::Postgres::start();
+    let pooler = server.pooler();
+    (server, pooler)
+});
+
+impl Database for Postgres {
+    fn create() -> Self {
+        Self(SERVER.0.create_database())
+    }
+
+    /// What works through the pooler works without it too.
+    fn open(&self) -> Store {
+        let url = sortie_fleet::Postgres::url("alice", SERVER.1, &self.0);
+        let settings =
+            sortie_journal::PostgresSettings::new(&url, "/".as_ref(), &|_| None).unwrap();
+        Store::open(&Location::Postgres(settings.into())).unwrap()
+    }
+
+    fn revoke_lease(&self, name: &str) {
+        SERVER.0.sql(
+            &self.0,
+            &format!(
+                "UPDATE sortie.leases SET token = name, expires_at = now() WHERE name = '{name}'"
+            ),
+        );
     }
 }
 
@@ -49,41 +83,50 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     (0..6000).find_map(retry).expect("it never happened")
 }
 
-/// Makes a test of each rule. The compiler warns of a rule that is missing here, as dead code.
+/// Makes a test of each rule for each kind. The compiler warns of a rule that is missing here, as dead code.
 macro_rules! conformance {
-    ($name:ident: $database:ident) => {
-        conformance!($name: $database,
-            runs::events_are_read_in_order_by_another_process,
-            runs::an_observer_of_events_may_use_the_store,
-            runs::a_run_is_live_only_while_its_lease_is_held,
-            runs::a_lease_that_was_taken_over_writes_nothing,
-            runs::requests_reach_their_run_once_and_in_order,
-            runs::a_resume_replaces_the_recipe_and_clears_a_cancel,
-            runs::of_runs_that_begin_at_once_only_one_finds_itself_alone,
-            runs::a_run_is_unfinished_while_it_may_be_at_work,
-            runs::a_run_is_idle_only_until_it_has_more_events,
-            runs::each_query_lists_its_runs_newest_first,
-            runs::old_runs_expire_except_for_the_newest,
-            schedules::a_plan_keeps_only_the_cursors_of_its_timetables,
-            schedules::changes_under_a_lock_are_private_until_its_commit,
-            schedules::a_plan_is_locked_by_one_process_at_a_time,
-            schedules::a_series_has_one_firing_at_each_time,
-            schedules::each_query_lists_its_firings,
-            schedules::pruning_keeps_open_firings_and_the_last_of_each_result,
-            schedules::only_a_deleted_plans_firings_expire_with_age,
-            schedules::a_run_can_be_killed_under_a_plans_lock,
-            schedules::a_firings_lease_has_one_holder_and_carries_a_childs_input,
-            schedules::each_plan_remembers_whether_its_last_run_failed
-        );
-    };
-    ($name:ident: $database:ident, $($module:ident::$rule:ident),*) => {
-        mod $name {
+    ($($module:ident::$rule:ident),*) => {
+        mod sqlite {
             $(#[test]
             fn $rule() {
-                crate::$module::$rule(&<crate::$database as crate::Database>::create());
+                crate::$module::$rule(&<crate::Sqlite as crate::Database>::create());
+            })*
+        }
+
+        mod postgres {
+            $(#[test]
+            #[ignore = "needs PostgreSQL"]
+            fn $rule() {
+                crate::$module::$rule(&<crate::Postgres as crate::Database>::create());
             })*
         }
     };
 }
 
-conformance!(sqlite: Sqlite);
+conformance!(
+    runs::events_are_read_in_order_by_another_process,
+    runs::an_observer_of_events_may_use_the_store,
+    runs::a_run_is_live_only_while_its_lease_is_held,
+    runs::a_lease_that_was_taken_over_writes_nothing,
+    runs::requests_reach_their_run_once_and_in_order,
+    runs::a_resume_replaces_the_recipe_and_clears_a_cancel,
+    runs::of_runs_that_begin_at_once_only_one_finds_itself_alone,
+    runs::a_run_is_unfinished_while_it_may_be_at_work,
+    runs::a_run_is_idle_only_until_it_has_more_events,
+    runs::each_query_lists_its_runs_newest_first,
+    runs::a_filter_finds_runs_by_what_they_did,
+    runs::a_reader_goes_on_from_its_position,
+    runs::a_new_run_does_not_begin_twice,
+    runs::old_runs_expire_except_for_the_newest,
+    schedules::a_plan_keeps_only_the_cursors_of_its_timetables,
+    schedules::changes_under_a_lock_are_private_until_its_commit,
+    schedules::a_plan_is_locked_by_one_process_at_a_time,
+    schedules::a_series_has_one_firing_at_each_time,
+    schedules::each_query_lists_its_firings,
+    schedules::pruning_keeps_open_firings_and_the_last_of_each_result,
+    schedules::only_a_deleted_plans_firings_expire_with_age,
+    schedules::a_run_can_be_killed_under_a_plans_lock,
+    schedules::a_firings_lease_has_one_holder_and_carries_a_childs_input,
+    schedules::a_daemon_is_known_while_it_lives,
+    schedules::each_plan_remembers_whether_its_last_run_failed
+);

@@ -1,4 +1,4 @@
-//! The rules of `RunStore` and `RunLease`.
+//! The rules for runs.
 
 use std::path::Path;
 use std::sync::Barrier;
@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sortie_journal::event::{Event, EventKind, HostStatus, RunKind, RunStatus};
+use sortie_journal::event::{
+    Event, EventKind, HostStatus, RunKind, RunStatus, TaskResult, TaskStatus,
+};
 use sortie_journal::{
-    Admit, JournalError, PlanKey, Request, Retention, RunLease, RunQuery, RunSummary, Session,
-    SessionEnd, Store, UnfinishedRun,
+    Admit, JournalError, Position, Request, Retention, RunFilter, RunLease, RunQuery, RunSummary,
+    Session, SessionEnd, Store, UnfinishedRun,
 };
 
 use crate::{Database, eventually};
@@ -19,9 +21,10 @@ const KILL: Request = Request::Cancel { kill: true };
 
 /// A run that a test writes.
 pub struct Run {
-    lease: Box<dyn RunLease>,
+    lease: RunLease,
     summary: RunSummary,
     start: Event,
+    may_exist: bool,
 }
 
 impl Run {
@@ -35,7 +38,7 @@ impl Run {
         let start: Event = serde_json::from_value(start).unwrap();
         let EventKind::RunStarted(info) = &start.kind else { unreachable!() };
         let summary = RunSummary::running(info, start.at);
-        Self { lease: eventually(|| store.acquire(id).ok()), summary, start }
+        Self { lease: eventually(|| store.acquire(id).ok()), summary, start, may_exist: true }
     }
 
     pub fn begin(store: &Store, id: &str) -> Self {
@@ -51,9 +54,20 @@ impl Run {
 
     fn try_begin(&mut self, admit: Option<Admit>) -> Result<bool, JournalError> {
         let recipe = json!({"work": [self.summary.user, 1.5, null]});
+        let RunSummary { kind, dry_run, scheduled_at, user, folder, plan, .. } =
+            self.summary.clone();
+        let EventKind::RunStarted(info) = &mut self.start.kind else { unreachable!() };
+        let info = std::sync::Arc::make_mut(info);
+        (info.kind, info.dry_run, info.scheduled_at, info.user, info.folder) =
+            (kind, dry_run, scheduled_at, user, folder);
+        let names = plan
+            .map(|path| path.display().to_string())
+            .into_iter()
+            .chain(scheduled_at.map(|_| "a".to_owned()));
         let session = Session {
             summary: &self.summary,
-            plan_id: "a",
+            plan_names: &names.collect::<Vec<_>>(),
+            is_resume: self.may_exist,
             recipe,
             start: &self.start,
             warnings: &[],
@@ -90,7 +104,7 @@ fn ids(store: &Store, query: RunQuery) -> Vec<String> {
 }
 
 fn unfinished(store: &Store) -> Vec<String> {
-    let runs = store.unfinished(PlanKey { path: Some(Path::new(PATH)), id: "a" }).unwrap();
+    let runs = store.unfinished(&[PATH.into(), "a".into()]).unwrap();
     runs.into_iter().map(|run| run.summary.id).collect()
 }
 
@@ -107,7 +121,7 @@ pub fn events_are_read_in_order_by_another_process(database: &impl Database) {
 pub fn an_observer_of_events_may_use_the_store(database: &impl Database) {
     let store = database.open();
     let mut run = Run::begin(&store, "a");
-    store.read_events("a", &mut |_| store.send("a", &[KILL]).unwrap()).unwrap();
+    store.replay("a", &mut |_| store.send("a", &[KILL]).unwrap()).unwrap();
     assert_eq!(run.requests(), [KILL]);
 }
 
@@ -126,7 +140,7 @@ pub fn a_lease_that_was_taken_over_writes_nothing(database: &impl Database) {
     let (mut old, store) = (Run::begin(&database.open(), "a"), database.open());
     database.revoke_lease("a");
     let mut new = Run::lease(&store, "a");
-    let is_lost = |error| matches!(error, Some(JournalError::LeaseLost(_)));
+    let is_lost = |error| matches!(error, Some(JournalError::LeaseLost));
     assert!(is_lost(old.lease.append(&[warning("stale")], None).err()));
     assert!(is_lost(old.try_begin(None).err()));
     new.try_begin(None).unwrap();
@@ -140,7 +154,7 @@ pub fn a_lease_that_was_taken_over_writes_nothing(database: &impl Database) {
 pub fn requests_reach_their_run_once_and_in_order(database: &impl Database) {
     let store = database.open();
     let (mut a, mut b) = (Run::begin(&store, "a"), Run::begin(&store, "b"));
-    let answer = Request::Answer { approved: true, by: "bob@there".into(), number: 2 };
+    let answer = Request::Answer { approved: true, by: "bob@there".into(), role: None, number: 2 };
     let is_cancelled = || store.find("a").unwrap().cancelled;
     database.open().send("a", std::slice::from_ref(&answer)).unwrap();
     assert!(!is_cancelled());
@@ -158,7 +172,10 @@ pub fn a_resume_replaces_the_recipe_and_clears_a_cancel(database: &impl Database
     let mut resumed = Run::begin_with(&store, "a", |run| run.user = "bob@there".into());
     assert_eq!(resumed.requests(), []);
     assert!(!store.find("a").unwrap().cancelled);
-    assert_eq!(store.recipe_json("a").unwrap()["work"], json!(["bob@there", 1.5, null]));
+    assert_eq!(
+        store.recipe::<serde_json::Value>("a").unwrap()["work"],
+        json!(["bob@there", 1.5, null])
+    );
     assert_eq!(ids(&store, RunQuery::Latest { limit: 9 }), ["b", "a"]);
     assert_eq!(unfinished(&store), ["a", "b"]);
 }
@@ -204,16 +221,16 @@ pub fn a_run_is_unfinished_while_it_may_be_at_work(database: &impl Database) {
 pub fn a_run_is_idle_only_until_it_has_more_events(database: &impl Database) {
     let store = database.open();
     Run::begin(&store, "a").lease.append(&[warning("late")], None).unwrap();
-    store.mark_idle("a", 1).unwrap();
+    Run::lease(&store, "a").lease.mark_idle(1).unwrap();
     assert_eq!(unfinished(&store), ["a"]);
-    store.mark_idle("a", 2).unwrap();
+    Run::lease(&store, "a").lease.mark_idle(2).unwrap();
     assert_eq!(unfinished(&store), [""; 0]);
 
     let mut resumed = Run::lease(&store, "a");
     let EventKind::RunStarted(info) = &mut resumed.start.kind else { unreachable!() };
     std::sync::Arc::make_mut(info).resumed = true;
     resumed.try_begin(None).unwrap();
-    let found = store.unfinished(PlanKey { path: Some(Path::new(PATH)), id: "" }).unwrap();
+    let found = store.unfinished(&[PATH.into()]).unwrap();
     assert!(matches!(&found[..], [run] if run.info.resumed && run.recipe["work"].is_array()));
 }
 
@@ -232,6 +249,7 @@ pub fn each_query_lists_its_runs_newest_first(database: &impl Database) {
     add("b7", RunStatus::Failed, |run| run.folder = "/elsewhere".into());
     add("b8", RunStatus::Failed, |run| (run.kind, run.plan) = (RunKind::Ping, None));
     add("b9", RunStatus::Interrupted, |run| (run.kind, run.plan) = (RunKind::Exec, None));
+    let of_plan = RunFilter { plan: vec![PATH.into(), "a".into()], ..RunFilter::default() };
     let prefix = |prefix| RunQuery::IdPrefix { prefix, limit: 5 };
     for (query, expected) in [
         (RunQuery::Id("a1"), "a1"),
@@ -241,7 +259,7 @@ pub fn each_query_lists_its_runs_newest_first(database: &impl Database) {
         (prefix("%"), ""),
         (prefix("A"), ""),
         (RunQuery::Latest { limit: 2 }, "b9 b8"),
-        (RunQuery::OfPlan { path: Path::new(PATH), limit: 3 }, "b7 b6 b4"),
+        (RunQuery::Matching { filter: &of_plan, limit: 3 }, "b7 b6 b4"),
         (RunQuery::Resumable { folder: Path::new("/plans") }, "b9 a1"),
         (RunQuery::Later { run: "a1" }, "b7 b6 a2"),
         (RunQuery::Later { run: "b7" }, ""),
@@ -252,6 +270,71 @@ pub fn each_query_lists_its_runs_newest_first(database: &impl Database) {
     assert_eq!(ids(&store, RunQuery::Later { run: "a1" }), [""; 0]);
     assert_eq!(ids(&store, RunQuery::Later { run: "b7" }), ["a1"]);
     assert_eq!(store.latest_start("a1").unwrap().run, "a1");
+}
+
+pub fn a_filter_finds_runs_by_what_they_did(database: &impl Database) {
+    let store = database.open();
+    let finished = |host: &str, field: &str| {
+        let mut result = serde_json::to_value(TaskResult::new(TaskStatus::Ok)).unwrap();
+        result[field] = true.into();
+        let task = json!({"host": "web1", "step": "a"});
+        result["delegate"] = host.into();
+        [serde_json::from_value(json!({"at": Timestamp::now(), "event": "task_finished", "task": task, "result": result})).unwrap()]
+    };
+    Run::begin(&store, "crashed").lease.append(&finished("db", "changed"), None).unwrap();
+    Run::begin_with(&store, "failed", |run| run.user = "bob@there".into())
+        .end(RunStatus::Failed, false);
+    let mut live = Run::begin_with(&store, "live", |run| run.dry_run = true);
+    live.lease
+        .append(&[finished("db", "changed"), finished("lb", "drift")].concat(), None)
+        .unwrap();
+    let cases: [(fn(&mut RunFilter), _); 12] = [
+        (|_| {}, "live failed crashed"),
+        (|it| it.host = Some("web1".into()), "live failed crashed"),
+        (|it| it.host = Some("WEB1".into()), ""),
+        (|it| it.host = Some("db".into()), "live crashed"),
+        (|it| it.changed = true, "crashed"),
+        (|it| (it.host, it.changed) = (Some("lb".into()), true), ""),
+        (|it| it.drift = true, "live"),
+        (|it| (it.user, it.host) = (Some("bob".into()), Some("web1".into())), "failed"),
+        (|it| it.status = Some(RunStatus::Interrupted), "crashed"),
+        (|it| (it.status, it.plan) = (Some(RunStatus::Running), vec![PATH.into()]), "live"),
+        (|it| it.status = Some(RunStatus::Failed), "failed"),
+        (|it| it.since = "2021-01-01T00:00:00Z".parse().ok(), "failed"),
+    ];
+    eventually(|| (store.find("crashed").unwrap().status != RunStatus::Running).then_some(()));
+    for (edit, expected) in cases {
+        let mut filter = RunFilter::default();
+        edit(&mut filter);
+        assert_eq!(
+            ids(&store, RunQuery::Matching { filter: &filter, limit: 9 }).join(" "),
+            expected,
+            "{filter:?}"
+        );
+    }
+}
+
+pub fn a_reader_goes_on_from_its_position(database: &impl Database) {
+    let (store, mut position) = (database.open(), Position::default());
+    let mut count_new = || {
+        let mut count = 0;
+        store.read_events("a", &mut position, &mut |_| count += 1).unwrap();
+        count
+    };
+    let mut run = Run::begin(&store, "a");
+    assert_eq!([count_new(), count_new()], [1, 0]);
+    run.lease.append(&vec![warning(&"long".repeat(500_000)); 5], None).unwrap();
+    drop(run);
+    Run::begin(&store, "a");
+    assert_eq!([count_new(), count_new()], [6, 0]);
+}
+
+pub fn a_new_run_does_not_begin_twice(database: &impl Database) {
+    let store = database.open();
+    Run::begin(&store, "a").end(RunStatus::Ok, false);
+    let mut late = Run { may_exist: false, ..Run::lease(&store, "a") };
+    assert!(matches!(late.try_begin(None), Err(JournalError::LeaseLost)));
+    assert_eq!(story(&store, "a"), ["start"]);
 }
 
 pub fn old_runs_expire_except_for_the_newest(database: &impl Database) {

@@ -1,4 +1,4 @@
-//! The rules of `ScheduleStore`, `PlanLock` and `FiringLease`.
+//! The rules for schedules.
 
 use std::process::Command;
 use std::time::Duration;
@@ -27,9 +27,9 @@ fn row(plan: &str, second: u32, status: FiringStatus) -> FiringRow {
 }
 
 /// Does `work` with the plans `a` and `b` locked, and commits it.
-fn locked<T>(store: &Store, work: impl FnOnce(&dyn PlanLock) -> T) -> T {
-    let lock = store.lock_plans(&["a", "b"]).unwrap();
-    let value = work(&*lock);
+fn locked<T>(store: &Store, work: impl FnOnce(&PlanLock) -> T) -> T {
+    let lock = store.schedules().lock_plans(&["a", "b"]).unwrap();
+    let value = work(&lock);
     lock.commit().unwrap();
     value
 }
@@ -40,7 +40,13 @@ fn add(store: &Store, rows: &mut [FiringRow]) {
 
 /// The scheduled times of the firings that `query` lists.
 fn seconds(store: &Store, query: FiringQuery) -> Vec<i64> {
-    store.firings(query).unwrap().iter().map(|row| row.firing.scheduled_at.as_second()).collect()
+    store
+        .schedules()
+        .firings(query)
+        .unwrap()
+        .iter()
+        .map(|row| row.firing.scheduled_at.as_second())
+        .collect()
 }
 
 fn all(plan: &str) -> FiringQuery<'_> {
@@ -56,18 +62,24 @@ pub fn a_plan_keeps_only_the_cursors_of_its_timetables(database: &impl Database)
         assert!(lock.set_cursor("a", "daily", at(3)).unwrap());
         lock.save_plan("a", "second", &sources, &["daily"]).unwrap();
     });
-    let cursors = |lock: &dyn PlanLock| ["hourly", "daily"].map(|it| lock.cursor("a", it).unwrap());
+    let cursors = |lock: &PlanLock| ["hourly", "daily"].map(|it| lock.cursor("a", it).unwrap());
     assert_eq!(locked(&store, cursors), [None, Some(at(3))]);
-    assert_eq!(["first", "second"].map(|it| store.plans_of(it).unwrap()), [vec![], vec!["a"]]);
-    assert_eq!(store.sources("a").unwrap(), Some(sources));
+    assert_eq!(
+        ["first", "second"].map(|it| store.schedules().plans_of(it).unwrap()),
+        [vec![], vec!["a"]]
+    );
+    assert_eq!(store.schedules().sources("a").unwrap(), Some(sources));
 
     locked(&store, |lock| lock.delete_plan("a").unwrap());
-    assert_eq!((locked(&store, cursors), store.sources("a").unwrap()), ([None, None], None));
+    assert_eq!(
+        (locked(&store, cursors), store.schedules().sources("a").unwrap()),
+        ([None, None], None)
+    );
 }
 
 pub fn changes_under_a_lock_are_private_until_its_commit(database: &impl Database) {
     let store = database.open();
-    let lock = store.lock_plans(&["a"]).unwrap();
+    let lock = store.schedules().lock_plans(&["a"]).unwrap();
     lock.add_firing(&mut row("a", 1, Waiting)).unwrap();
     assert_eq!(lock.firings(all("a")).unwrap().len(), 1);
     assert_eq!(seconds(&store, all("a")), [0; 0]);
@@ -80,7 +92,7 @@ pub fn a_plan_is_locked_by_one_process_at_a_time(database: &impl Database) {
     let mut rows = [row("a", 1, Waiting)];
     add(&database.open(), &mut rows);
     let this = FiringQuery::Key(rows[0].key);
-    let increment = |lock: &dyn PlanLock| {
+    let increment = |lock: &PlanLock| {
         let mut row = lock.firings(this).unwrap().remove(0);
         // This gives the others every chance to read the same count, if the store lets them.
         std::thread::sleep(Duration::from_millis(10));
@@ -90,7 +102,7 @@ pub fn a_plan_is_locked_by_one_process_at_a_time(database: &impl Database) {
     std::thread::scope(|scope| {
         (0..6).for_each(|_| _ = scope.spawn(|| locked(&database.open(), increment)));
     });
-    assert_eq!(database.open().firings(this).unwrap()[0].firing.count, 7);
+    assert_eq!(database.open().schedules().firings(this).unwrap()[0].firing.count, 7);
 }
 
 pub fn a_series_has_one_firing_at_each_time(database: &impl Database) {
@@ -109,7 +121,7 @@ pub fn each_query_lists_its_firings(database: &impl Database) {
     rows[3].firing.dry_run = true;
     add(&store, &mut rows);
     rows[8].firing.status = Running;
-    store.update_firing(&rows[8]).unwrap();
+    locked(&store, |lock| lock.update_firing(&rows[8]).unwrap());
     let last = |dry_run, status| FiringQuery::LastResult { plan: "a", dry_run, status };
     for (query, expected) in [
         (FiringQuery::Key(rows[4].key), &[4][..]),
@@ -144,7 +156,7 @@ pub fn only_a_deleted_plans_firings_expire_with_age(database: &impl Database) {
     let (store, year) = (database.open(), 365 * 24 * 60 * 60);
     add(&store, &mut [row("a", 0, Failed), row("b", 0, Failed), row("b", year, Failed)]);
     locked(&store, |lock| lock.save_plan("a", "owner", &Sources::new(), &[]).unwrap());
-    store.prune_retired_firings(at(year)).unwrap();
+    store.schedules().prune_retired_firings(at(year)).unwrap();
     assert_eq!(["a", "b"].map(|plan| seconds(&store, all(plan))), [[0], [i64::from(year)]]);
 }
 
@@ -152,7 +164,7 @@ pub fn a_run_can_be_killed_under_a_plans_lock(database: &impl Database) {
     let store = database.open();
     let mut live = Run::begin(&store, "live");
     Run::begin(&store, "over").end(RunStatus::Failed, false);
-    let kill = |lock: &dyn PlanLock| ["live", "over", "none"].map(|it| lock.kill_run(it).unwrap());
+    let kill = |lock: &PlanLock| ["live", "over", "none"].map(|it| lock.kill_run(it).unwrap());
     assert_eq!(locked(&store, kill), [true, false, false]);
     assert_eq!(live.requests(), [Request::Cancel { kill: true }]);
     assert_eq!(["live", "over"].map(|run| store.find(run).unwrap().cancelled), [true, false]);
@@ -160,24 +172,40 @@ pub fn a_run_can_be_killed_under_a_plans_lock(database: &impl Database) {
 
 pub fn a_firings_lease_has_one_holder_and_carries_a_childs_input(database: &impl Database) {
     let (store, other) = (database.open(), database.open());
-    let mut rows = [row("a", 1, Waiting), row("a", 2, Waiting)];
+    let mut rows = [row("a", 1, Running), row("a", 2, Running)];
     add(&store, &mut rows);
-    let [first, second] = rows.map(|row| row.key);
-    let lease = locked(&store, |_| store.acquire_firing(first).unwrap().unwrap());
-    assert_eq!([first, second].map(|key| other.is_firing_leased(key).unwrap()), [true, false]);
-    assert!(other.acquire_firing(first).unwrap().is_none());
+    let [first, second] = rows.each_ref().map(|row| row.key);
+    let lease = locked(&store, |_| store.schedules().acquire_firing(first).unwrap().unwrap());
+    assert_eq!(other.schedules().abandoned(&rows).unwrap(), [second]);
+    assert!(other.schedules().acquire_firing(first).unwrap().is_none());
     for input in ["a long input", "short"] {
-        let stdin = lease.share(input.as_bytes()).unwrap();
+        let stdin = lease.share(input.into()).unwrap();
         assert_eq!(Command::new("cat").stdin(stdin).output().unwrap().stdout, input.as_bytes());
     }
     drop(lease);
-    eventually(|| other.acquire_firing(first).unwrap()).finish();
-    assert!(!store.is_firing_leased(first).unwrap());
+    eventually(|| other.schedules().acquire_firing(first).unwrap()).finish();
+    assert_eq!(store.schedules().abandoned(&rows).unwrap(), [first, second]);
+}
+
+pub fn a_daemon_is_known_while_it_lives(database: &impl Database) {
+    let store = database.open();
+    let register = |hosts: &str| {
+        store.schedules().register_daemon("plans", &hosts.into(), |other| other != hosts).unwrap()
+    };
+    let daemons = [register("web"), register("web"), register("db")];
+    assert_eq!(daemons.each_ref().map(Option::is_some), [true, true, false]);
+    assert_eq!(
+        ["plans", "other"].map(|owner| store.schedules().count_daemons(owner).unwrap()),
+        [2, 0]
+    );
+    drop(daemons);
+    eventually(|| register("db"));
 }
 
 pub fn each_plan_remembers_whether_its_last_run_failed(database: &impl Database) {
     let store = database.open();
-    let swap = |plan, dry_run, failed| store.swap_verdict(plan, dry_run, failed).unwrap();
+    let swap =
+        |plan, dry_run, failed| store.schedules().swap_verdict(plan, dry_run, failed).unwrap();
     assert_eq!(
         [swap("a", false, true), swap("a", true, false), swap("b", false, true)],
         [false; 3]

@@ -19,7 +19,7 @@ pub(crate) const OTHERS: &[Key] = &[
     key("reboot", Either(&[Switch, Map(&REBOOT)]), "Reboot the host and wait until it is back."),
     key("print", Any, "Show a value."),
     key("assert", Either(&[Map(&ASSERT), Several(&Expression)]), "Fail unless expressions are true."),
-    key("approve", Text, "Ask a person this question, once for the run."),
+    key("approve", Either(&[Text, Map(&APPROVE)]), "Ask a person this question, once for the run."),
     key("steps", Steps, "A group of steps."),
     key("plan", Text, "Another plan, to run as a group: its path, which may be a template, or `std:NAME`."),
 ];
@@ -48,4 +48,10 @@ pub(crate) const REBOOT: Table =
 pub(crate) const ASSERT: Table = table("`assert`", &[&[
     required("that", Several(&Expression), "An expression, or a list of them, that must be true."),
     key("message", Text, "What to say if one is not."),
+]]);
+
+#[rustfmt::skip]
+pub(crate) const APPROVE: Table = table("`approve`", &[&[
+    required("question", Text, "What to ask."),
+    key("by", Word(crate::Approver::NAMES), "With `others`, nobody who started or resumed the run may answer. The default is `anyone`."),
 ]]);

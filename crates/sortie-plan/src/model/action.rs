@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use sortie_syntax::template::Dialect;
 use sortie_syntax::{Data, Expr, Script, Text};
 
-use crate::{ActionCall, Arg, ArgumentKind, Effect, Parse, Plan, ScopeId};
+use crate::{ActionCall, Approver, Arg, ArgumentKind, Effect, Parse, Plan, ScopeId};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -37,7 +37,10 @@ pub enum Action {
         that: Vec<Expr>,
         message: Option<Text>,
     },
-    Approve(Text),
+    Approve {
+        question: Text,
+        by: Approver,
+    },
 }
 
 impl Action {
@@ -55,7 +58,7 @@ impl Action {
             Self::Reboot { .. } => "reboot",
             Self::Print(_) => "print",
             Self::Assert { .. } => "assert",
-            Self::Approve(_) => "approve",
+            Self::Approve { .. } => "approve",
         }
     }
 
@@ -89,7 +92,7 @@ impl Action {
             | Self::Reboot { .. }
             | Self::Print(_)
             | Self::Assert { .. }
-            | Self::Approve(_) => None,
+            | Self::Approve { .. } => None,
         }
     }
 
@@ -108,7 +111,7 @@ impl Action {
             | Self::Reconnect
             | Self::Print(_)
             | Self::Assert { .. }
-            | Self::Approve(_) => true,
+            | Self::Approve { .. } => true,
         };
         if by_nature { written.unwrap_or(true) } else { inherited.unwrap_or(false) }
     }

@@ -4,10 +4,10 @@ use sortie_syntax::yaml::Node;
 
 use super::Parser;
 use crate::arg::{ExitCode, invalid};
-use crate::keys::actions::{ASSERT, REBOOT, SCRIPT, WAIT};
+use crate::keys::actions::{APPROVE, ASSERT, REBOOT, SCRIPT, WAIT};
 use crate::reader::{Fields, Reader, several};
 use crate::uses::Role::{self, Body as Task};
-use crate::{Action, Body, Command, WaitFor};
+use crate::{Action, Approver, Body, Command, WaitFor};
 
 impl Parser<'_, '_> {
     /// Reads any action except `steps` and `plan`.
@@ -22,7 +22,7 @@ impl Parser<'_, '_> {
             "reboot" => reader.reboot(node)?,
             "print" => Action::Print(reader.data(Some(node), Task)?),
             "assert" => reader.assert(node),
-            "approve" => Action::Approve(reader.text(Some(node), Task)?),
+            "approve" => reader.approve(node)?,
             _ => Action::State(self.state_action(self.loader.actions.find(name)?, node)?.into()),
         })
     }
@@ -110,6 +110,17 @@ impl Reader {
             None => self.switch("reboot", node).map(|()| None)?,
         };
         Some(Action::Reboot { command })
+    }
+
+    fn approve(&mut self, node: &Node) -> Option<Action> {
+        let (question, by) = match node.as_map().and_then(|_| self.fields(node, &APPROVE)) {
+            Some(fields) => (fields.get("question"), self.literal(fields.get("by"))),
+            None => (Some(node), None),
+        };
+        Some(Action::Approve {
+            question: self.text(question, Task)?,
+            by: by.unwrap_or(Approver::Anyone),
+        })
     }
 
     fn assert(&mut self, node: &Node) -> Action {

@@ -272,7 +272,7 @@ impl Reader {
 
         let has_commands = names(GUARDS).chain(["busy", "lock"]).any(|key| fields.has(key));
         let on_controller = match action {
-            Action::Print(_) | Action::Assert { .. } | Action::Approve(_) => true,
+            Action::Print(_) | Action::Assert { .. } | Action::Approve { .. } => true,
             Action::Wait(wait) => matches!(**wait, WaitFor::Time(_)),
             _ => false,
         };

@@ -98,6 +98,7 @@ steps:
       - assert: host.name != ''
       - assert: {that: [true], message: never}
       - approve: Go on?
+      - approve: {question: "Sure?", by: others}
     on_failure: [{print: "{{ failure.message }}"}]
     always: [{print: {a: 1}}]
     on_change: [{run: reload}]

@@ -128,7 +128,7 @@ impl Request {
         }
         out.extend_from_slice(b" _input=");
         push_escaped(&mut out, self.stdin.as_deref().unwrap_or_default());
-        out.extend(format!("; _start() {{ {}; }}; {call}; }}\n", start.body).bytes());
+        out.extend(format!("; _start() {{ {}; }}; _check_fence; {call}; }}\n", start.body).bytes());
         out
     }
 

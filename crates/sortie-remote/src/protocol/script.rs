@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 7] = [
     include_str!("sh/lane.sh"),
     include_str!("sh/launch.sh"),
     include_str!("sh/output.sh"),
     include_str!("sh/process.sh"),
     include_str!("sh/spool.sh"),
     include_str!("sh/lock.sh"),
+    include_str!("sh/fence.sh"),
 ];
 
 /// The sources without indentation, blank lines and comments.
@@ -61,7 +62,7 @@ pub(crate) fn push_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// A call of a library function. The braces keep a call that arrives incomplete from running.
 pub(crate) fn call(function: &str, arguments: &[&str]) -> String {
-    format!("{{ {function}{}; }}\n", quote_all(arguments))
+    format!("{{ _check_fence; {function}{}; }}\n", quote_all(arguments))
 }
 
 /// A short hash of `parts` that is safe in a path.

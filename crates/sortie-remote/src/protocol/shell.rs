@@ -8,10 +8,10 @@ use tracing::debug;
 use super::channel::{Channel, NoFrame};
 use super::reply::{Event, Process, ReplyReader};
 use super::result::Lost;
-use super::script::{LIBRARY, nonce, quote, quote_all};
+use super::script::{LIBRARY, digest, nonce, quote, quote_all};
 use super::spool::Spool;
 use super::wire::Frame;
-use crate::{ConnectError, Pipe, SessionOptions, Stage};
+use crate::{ConnectError, Fences, Pipe, SessionOptions, Stage};
 
 /// The only command that the login shell sees. It works in tcsh and fish too.
 pub(crate) const BOOTSTRAP: &str = "exec /bin/sh";
@@ -125,10 +125,16 @@ impl ShellSpec<'_> {
             let home = if self.options.spool_in_home { " \"$HOME\"" } else { "" };
             format!(" {prefix}.{}{}{home}", nonce(), quote_all(folders))
         });
+        let Fences { own, earlier } = &self.options.fences;
+        let names = |names: &[String]| {
+            names.iter().map(|name| digest(&[name])).collect::<Vec<_>>().join(" ")
+        };
         format!(
-            "{{ {}_shared={}; _open {marker}{}; }}\n",
+            "{{ {}_shared={} _fence='{}' _fenced='{}'; _open {marker}{}; }}\n",
             *LIBRARY,
             quote(&folders.join("\n")),
+            names(own.as_slice()),
+            names(earlier),
             spool.unwrap_or_default()
         )
     }

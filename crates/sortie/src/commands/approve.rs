@@ -4,13 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use sortie_engine::Question;
-use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
-use sortie_system::identity::operator;
 use sortie_text::one_line;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
+use crate::flags::JournalFlag;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +32,8 @@ pub struct Arguments {
     /// The questions to answer, by the numbers that they were shown with, such as 2,5-9
     #[arg(long, value_name = "N,…", value_delimiter = ',', value_parser = numbers)]
     question: Vec<RangeInclusive<u32>>,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 fn numbers(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
@@ -45,7 +46,7 @@ fn numbers(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Store::open(None)?;
+        let journal = self.journal.open()?;
         let id = journal.find(&self.run)?.id;
         let mut open = journal.open_questions(&id)?;
         // A question is shown a moment before it is in the journal.
@@ -57,7 +58,7 @@ impl Arguments {
             open = journal.open_questions(&id)?;
         }
         let questions = self.pick(&id, &open)?;
-        journal.answer(&id, &questions, !self.deny, &operator())?;
+        journal.answer(&id, &questions, !self.deny)?;
         let verdict = if self.deny { "Denied" } else { "Approved" };
         for question in questions {
             console.remark(&format!("{verdict}: {}", one_line(&question.text)));

@@ -1,10 +1,10 @@
 //! `sortie cancel`
 
 use sortie_engine::RunStatus;
-use sortie_journal::Store;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
+use crate::flags::JournalFlag;
 use crate::runner;
 
 const EXAMPLES: &str = "\
@@ -21,11 +21,13 @@ pub struct Arguments {
     /// Kill its running steps and run the handlers, as a second `cancel` does
     #[arg(long)]
     kill: bool,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Store::open(None)?;
+        let journal = self.journal.open()?;
         let run = journal.find(&self.run)?;
         journal.cancel(&run, self.kill)?;
         let id = &run.id;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use sortie_engine::{Exec, Job, Options};
+use sortie_engine::{Exec, Job};
 use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::exit::ExitResult;
 use crate::flags::{
-    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, SudoFlags, VaultFlags,
+    self, ConnectionFlags, HostFlags, JournalFlag, LimitFlags, ReportFlags, SudoFlags, VaultFlags,
 };
 use crate::runner::Runner;
 
@@ -56,6 +56,8 @@ pub struct Arguments {
     vault: VaultFlags,
     #[command(flatten)]
     report: ReportFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
@@ -66,7 +68,7 @@ impl Arguments {
         exec.sudo = self.sudo;
         exec.retry = self.retry;
         exec.timeout = self.timeout;
-        let mut options = Options::default();
+        let mut options = self.journal.options();
         options.dry_run = self.dry_run;
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);

@@ -8,6 +8,7 @@ mod exec;
 mod facts;
 mod hosts;
 mod init;
+mod journal;
 mod library;
 mod man;
 mod params;
@@ -68,6 +69,7 @@ pub enum Command {
     Cancel(cancel::Arguments),
     Approve(approve::Arguments),
     Schedule(schedule::Arguments),
+    Journal(journal::Arguments),
     Init(init::Arguments),
     Library(library::Arguments),
     Schema(schema::Arguments),
@@ -92,6 +94,7 @@ impl Command {
             Command::Cancel(arguments) => arguments.run(console),
             Command::Approve(arguments) => arguments.run(console),
             Command::Schedule(arguments) => arguments.run(console),
+            Command::Journal(arguments) => arguments.run(console),
             Command::Init(arguments) => arguments.run(console),
             Command::Library(arguments) => arguments.run(console),
             Command::Schema(arguments) => arguments.run(console),

@@ -4,7 +4,7 @@ use sortie_engine::{Job, Options};
 
 use crate::console::Console;
 use crate::exit::ExitResult;
-use crate::flags::{ConnectionFlags, HostFlags, LimitFlags, ReportFlags, VaultFlags};
+use crate::flags::{ConnectionFlags, HostFlags, JournalFlag, LimitFlags, ReportFlags, VaultFlags};
 use crate::runner::Runner;
 
 const EXAMPLES: &str = "\
@@ -42,6 +42,8 @@ pub(super) struct Query {
     vault: VaultFlags,
     #[command(flatten)]
     report: ReportFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Query {
@@ -51,7 +53,7 @@ impl Query {
         job: fn(&str, &Options) -> Result<Job, sortie_engine::Error>,
     ) -> ExitResult {
         let runner = Runner::new(console, self.report)?;
-        let mut options = Options::default();
+        let mut options = self.journal.options();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
         self.connection.apply(&mut options, console)?;

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use sortie_journal::Store;
 use sortie_syntax::Diagnostic;
 use sortie_text::one_line;
 use sortie_web::Timeline;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
+use crate::flags::JournalFlag;
 use crate::private_file;
 
 const EXAMPLES: &str = "\
@@ -26,15 +26,17 @@ pub struct Arguments {
     /// Where to write it [default: stdout; on a terminal, sortie-RUN.html]
     #[arg(short, long = "out", value_name = "FILE", alias = "output")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Store::open(None)?;
+        let journal = self.journal.open()?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
         let run = journal.report(&id)?;
         let mut timeline = Timeline::new(&run);
-        journal.read_events(&id, &mut |event| timeline.event(&event))?;
+        journal.replay(&id, &mut |event| timeline.event(&event))?;
         let page = sortie_web::page(&run, timeline).map_err(|error| {
             Diagnostic::error("report::page", format!("can't make the page: {error}"))
         })?;

@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use sortie_engine::{Job, ResumeOptions, ResumePreview, Verdict, last_resumable};
-use sortie_journal::Store;
 use sortie_syntax::Diagnostics;
 use sortie_text::grouping::HostList;
 use sortie_text::{Style, clean, fit, one_line, table};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, ConnectionFlags, LimitFlags, ReportFlags, SudoFlags, VaultFlags};
+use crate::flags::{
+    self, ConnectionFlags, JournalFlag, LimitFlags, ReportFlags, SudoFlags, VaultFlags,
+};
 use crate::report;
 use crate::runner::{Runner, runtime, with_prompts};
 
@@ -69,6 +70,8 @@ pub struct Arguments {
     vault: VaultFlags,
     #[command(flatten)]
     report: ReportFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
@@ -79,7 +82,7 @@ impl Arguments {
             self.params.insert(0, param);
             self.run = None;
         }
-        let journal = Store::open(None)?;
+        let journal = self.journal.open()?;
         let id = match self.run {
             Some(run) => journal.find(&run)?.id,
             None => last_resumable(&journal, Path::new("."))?,
@@ -92,6 +95,7 @@ impl Arguments {
         (resume.restart, resume.same) = (self.restart, self.same);
         resume.even_if_superseded = self.even_if_superseded;
         resume.options.params = self.params;
+        resume.options.dry_run = self.dry_run;
         resume.options.no_splay = self.no_splay;
         resume.options.allow_overlap = self.allow_overlap;
         self.limits.apply(&mut resume.options);
@@ -102,7 +106,7 @@ impl Arguments {
         if self.dry_run {
             return preview(job, console, json);
         }
-        journal.read_events(&id, &mut |event| runner.count_earlier(&event))?;
+        journal.replay(&id, &mut |event| runner.count_earlier(&event))?;
         runner.run(job)
     }
 }

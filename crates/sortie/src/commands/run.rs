@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sortie_engine::{Job, Options};
+use sortie_engine::Job;
 use sortie_notify::notify_of_refusal;
 use sortie_plan::Plan;
 use sortie_text::{Style, one_line};
@@ -10,7 +10,8 @@ use sortie_text::{Style, one_line};
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{
-    self, ConnectionFlags, HostFlags, LimitFlags, ReportFlags, StepFlags, SudoFlags, VaultFlags,
+    self, ConnectionFlags, HostFlags, JournalFlag, LimitFlags, ReportFlags, StepFlags, SudoFlags,
+    VaultFlags,
 };
 use crate::runner::Runner;
 
@@ -56,13 +57,15 @@ pub struct Arguments {
     vault: VaultFlags,
     #[command(flatten)]
     report: ReportFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let mut runner = Runner::new(console, self.report)?;
         runner.fail_on_change = self.fail_on_change;
-        let mut options = Options::default();
+        let mut options = self.journal.options();
         options.params = self.params;
         options.dry_run = self.dry_run;
         options.no_splay = self.no_splay;

@@ -1,19 +1,26 @@
 //! `sortie runs`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sortie_engine::{Options, RunStatus, RunSummary};
-use sortie_journal::{RunQuery, Store};
-use sortie_text::{Style, count, local_time, seconds, summary, table, wording};
+use sortie_journal::{RunFilter, RunQuery, Store};
+use sortie_project::journal::{plan_names, project_of};
+use sortie_project::paths::canonical;
+use sortie_syntax::Diagnostic;
+use sortie_text::{Style, count, fit, local_time, one_line, seconds, summary, table, wording};
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::{flags, runner};
+use crate::flags::{self, JournalFlag};
+use crate::runner;
 
 const EXAMPLES: &str = "\
 Examples:
   sortie runs -n 5
-  sortie runs --json | jq -r '.[] | select(.status == \"failed\") | .id'
+  sortie runs --host web1 --since 7d --changed     What changed web1 in the last week, and who did it
+  sortie runs --status failed --json | jq -r '.[].id'
   sortie runs --prune --older-than 30d --keep 10";
 
 /// List past and running runs, newest first
@@ -30,7 +37,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     /// Forget old runs, and remove what they left on hosts
-    #[arg(long, conflicts_with_all = ["limit", "all"])]
+    #[arg(long, conflicts_with_all = ["limit", "all", "Filters"])]
     prune: bool,
     /// With --prune: the age at which a run is old [default: sortie.toml's keep_days, or 90d]
     #[arg(long, value_name = "DURATION", requires = "prune", value_parser = flags::duration_or_zero)]
@@ -38,22 +45,100 @@ pub struct Arguments {
     /// With --prune: how many of the newest stay however old [default: keep_runs, or 100]
     #[arg(long, value_name = "N", requires = "prune")]
     keep: Option<usize>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    journal: JournalFlag,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Only the runs")]
+struct Filters {
+    /// That had this host
+    #[arg(long, value_name = "NAME", value_parser = host)]
+    host: Option<String>,
+    /// That this role or account started or resumed
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    user: Option<String>,
+    /// Of this plan
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// With this status
+    #[arg(long)]
+    status: Option<Status>,
+    /// That were going at or after this time: 7d, a date or a time
+    #[arg(long, value_name = "TIME", value_parser = since)]
+    since: Option<Timestamp>,
+    /// That changed a host, or with --host that host
+    #[arg(long)]
+    changed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Status {
+    Ok,
+    Drift,
+    Failed,
+    Interrupted,
+    Running,
+}
+
+impl Filters {
+    fn for_journal(self, journal: &Store) -> Result<RunFilter, Diagnostic> {
+        let Self { host, user, plan, status, since, changed } = self;
+        let names_of = |path: PathBuf| -> Result<_, Diagnostic> {
+            let path = canonical(&path);
+            Ok(plan_names(
+                &path,
+                project_of(&path, Some(".".as_ref()))?.as_ref(),
+                journal.location(),
+            )?)
+        };
+        let drift = status == Some(Status::Drift);
+        let status = status.map(|status| match status {
+            Status::Ok | Status::Drift => RunStatus::Ok,
+            Status::Failed => RunStatus::Failed,
+            Status::Interrupted => RunStatus::Interrupted,
+            Status::Running => RunStatus::Running,
+        });
+        let plan = plan.map(names_of).transpose()?.unwrap_or_default();
+        Ok(RunFilter { host, user, plan, status, drift, changed, since })
+    }
+}
+
+fn host(text: &str) -> Result<String, String> {
+    if text.contains(['*', '?', '[', ',']) {
+        return Err("it must be one host's name".to_owned());
+    }
+    flags::name(text)
+}
+
+fn since(text: &str) -> Result<Timestamp, &'static str> {
+    // A bare number could be days, seconds or a year.
+    let age =
+        sortie_plan::parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
+    let then = age.map(|age| Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN));
+    then.or_else(|| flags::time(text).ok()).ok_or(
+        "it must be an age such as 7d or 12h, a date, or a time such as 2030-03-30T12:00:00Z",
+    )
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = Store::open(None)?;
+        let journal = self.journal.open()?;
         if self.prune {
             return self.prune(&journal, console);
         }
         let limit = if self.all { usize::MAX } else { self.limit as usize };
-        let runs = journal.runs(RunQuery::Latest { limit })?;
+        let filter = self.filters.for_journal(&journal)?;
+        let runs = journal.runs(RunQuery::Matching { filter: &filter, limit })?;
         if self.json {
             console.document(&runs);
         } else if runs.is_empty() {
-            console.remark("No runs yet.");
+            let is_empty = journal.runs(RunQuery::Latest { limit: 1 })?.is_empty();
+            console.remark(if is_empty { "No runs yet." } else { "No run matches." });
         } else {
-            let heading = ["RUN", "STARTED", "TOOK", "STATUS", "WHAT", "HOSTS"]
+            let heading = ["RUN", "STARTED", "TOOK", "STATUS", "WHO", "WHAT", "HOSTS"]
                 .map(|word| Style::Dim.paint(word));
             let rows: Vec<_> = [heading.to_vec()].into_iter().chain(runs.iter().map(row)).collect();
             console.result(&table(&rows));
@@ -81,11 +166,14 @@ fn row(run: &RunSummary) -> Vec<String> {
         RunStatus::Running => Style::Cyan,
         _ => Style::Yellow,
     };
-    let end = run.finished_at.or((run.status == RunStatus::Running).then(jiff::Timestamp::now));
+    let end = run.finished_at.or((run.status == RunStatus::Running).then(Timestamp::now));
     let took =
         end.map_or("-".to_owned(), |end| seconds(end.duration_since(run.started_at).as_secs_f64()));
     let mut what =
         summary::subject(run.kind, run.plan.as_deref(), run.description.as_deref(), &run.folder);
+    if !run.params.is_empty() {
+        what += &format!(" {}", fit(&one_line(&summary::params(&run.params)), 40));
+    }
     for (applies, note) in
         [(run.dry_run, " (dry run)"), (run.scheduled_at.is_some(), " (scheduled)")]
     {
@@ -96,6 +184,7 @@ fn row(run: &RunSummary) -> Vec<String> {
         local_time(run.started_at),
         took,
         style.paint(summary::status(run.status, run.drift)),
+        one_line(run.role.as_ref().unwrap_or(&run.user)),
         what,
         wording::host_counts(&run.hosts),
     ]

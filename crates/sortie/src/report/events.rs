@@ -72,8 +72,8 @@ impl Reporter {
             EventKind::TaskFinished { task, result, .. } => {
                 self.task_finished(task, result, event.at)
             }
-            EventKind::ApprovalRequested { step, question, number, .. } => {
-                self.approval_requested(step, question, *number)
+            EventKind::ApprovalRequested { step, question, number, by_others, .. } => {
+                self.approval_requested(step, question, *number, *by_others)
             }
             EventKind::ApprovalAnswered { step, approved, by, number, .. } => {
                 // Journals of format 1 have no question numbers.
@@ -187,7 +187,7 @@ impl Reporter {
         self.early_failures.add(at, Notice { before, host: &task.host, after: cause, kind });
     }
 
-    fn approval_requested(&mut self, step: &str, question: &str, number: u32) {
+    fn approval_requested(&mut self, step: &str, question: &str, number: u32, by_others: bool) {
         self.flush();
         let mut lines = format!(
             "{} {}",
@@ -208,9 +208,15 @@ impl Reporter {
             } else {
                 String::new()
             };
-            let place = if self.console.can_ask() { "Answer here, or from" } else { "Answer from" };
+            let place = match self.mode {
+                _ if by_others => "Somebody who did not start the run must answer",
+                ReportMode::Live { .. } if self.console.can_ask() => {
+                    "Answer here, or from another shell"
+                }
+                _ => "Answer from another shell",
+            };
             lines += &format!(
-                "\n  {place} another shell: sortie approve {}{which} --question {number} [--deny]",
+                "\n  {place}: sortie approve {}{which} --question {number} [--deny]",
                 info.run
             );
         }
@@ -244,7 +250,7 @@ impl Reporter {
             lines += &format!("\n  and for {} more", running - waiting_for.len());
         }
         let next = match reason {
-            _ if self.mode == ReportMode::Replay || running == 0 => None,
+            _ if !matches!(self.mode, ReportMode::Live { .. }) || running == 0 => None,
             StopReason::Interrupted => {
                 Some("Ctrl-C again kills the running steps and runs the handlers.")
             }

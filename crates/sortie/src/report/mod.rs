@@ -34,6 +34,8 @@ pub enum ReportMode {
     Live { results: bool },
     /// The run is read from the journal.
     Replay,
+    /// The run is read from the journal as it goes.
+    Following,
 }
 
 pub struct Reporter {

@@ -38,7 +38,9 @@ impl Approvals {
     /// `report` shows the event, and is called before the prompt appears.
     pub fn observe(&self, event: &Event, report: impl FnOnce()) {
         match &event.kind {
-            EventKind::ApprovalRequested { number, question, .. } if self.console.can_ask() => {
+            EventKind::ApprovalRequested { number, question, by_others: false, .. }
+                if self.console.can_ask() =>
+            {
                 report();
                 lock(&self.open).insert(*number);
                 _ = self.queue.send((*number, question.clone()));

@@ -4,6 +4,7 @@ mod action;
 mod ansible;
 mod batch;
 mod inventory;
+mod journal_url;
 mod known_hosts;
 mod replies;
 mod selector;
@@ -50,4 +51,5 @@ targets! {
     replies: replies::REPLIES, 3000;
     action: action::ACTION, 4000;
     batch: batch::BATCH, 4000;
+    journal_url: journal_url::JOURNAL_URL, 3000;
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use sortie_journal::event::{Failure, new};
 use sortie_journal::state::Approval;
+use sortie_plan::Approver;
 use sortie_scheduler::Stop;
 use sortie_syntax::Text;
 
 use crate::executor::{Halt, Run, Task};
 
-pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt> {
+pub(super) async fn perform(task: &mut Task, question: &Text, by: Approver) -> Result<(), Halt> {
     let question = task.templates.eval(|context| question.render(context)).await?;
     if task.is_dry_run() {
         return Err(Halt::Skipped(format!("a real run asks: {question}")));
@@ -18,7 +19,7 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
     let earlier = task.run().recorder.approval(&step, &question);
     let approval = match earlier {
         Some(approval) => approval,
-        None => ask(task, step, question).await?,
+        None => ask(task, step, question, by == Approver::Others).await?,
     };
     if !approval.approved {
         return Err(Failure::action(format!("refused by {}", approval.by))
@@ -29,14 +30,24 @@ pub(super) async fn perform(task: &mut Task, question: &Text) -> Result<(), Halt
     Ok(())
 }
 
-async fn ask(task: &Task, step: Arc<str>, question: String) -> Result<Approval, Halt> {
+async fn ask(
+    task: &Task,
+    step: Arc<str>,
+    question: String,
+    by_others: bool,
+) -> Result<Approval, Halt> {
     let run = task.run();
     let (number, is_new) = {
         // The event is emitted under the lock, so that no answer is recorded before its question.
         let mut approvals = run.controls.approvals();
-        let (number, is_new) = approvals.ask(&step, &question);
+        let (number, is_new) = approvals.ask(&step, &question, by_others);
         if is_new {
-            run.recorder.emit(new::ApprovalRequested { step: step.clone(), question, number });
+            run.recorder.emit(new::ApprovalRequested {
+                step: step.clone(),
+                question,
+                number,
+                by_others,
+            });
         }
         (number, is_new)
     };
@@ -74,11 +85,8 @@ async fn wait_for_answer(run: &Run, step: &Arc<str>, number: u32) -> Approval {
 
 fn record_answer(run: &Run, step: &Arc<str>, number: u32) -> Option<Approval> {
     let mut approvals = run.controls.approvals();
-    if approvals.take_unclear(step) {
-        let warning = format!(
-            "an answer to `{step}` was ignored: the step has several questions, so give the question's number"
-        );
-        run.recorder.warn(None, warning);
+    if let Some(reason) = approvals.take_ignored(step) {
+        run.recorder.warn(None, format!("an answer to `{step}` was ignored: {reason}"));
     }
     let approval = approvals.answer_to(number)?;
     if approvals.mark_recorded(number) {

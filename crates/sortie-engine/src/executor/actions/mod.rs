@@ -29,7 +29,7 @@ pub(crate) async fn perform(task: &mut Task) -> Result<(), Halt> {
         Action::Reboot { command } => Box::pin(reboot::perform(task, command)).await,
         Action::Print(data) => print::print(task, data).await,
         Action::Assert { that, message } => print::assert(task, that, message).await,
-        Action::Approve(question) => Box::pin(approve::perform(task, question)).await,
+        Action::Approve { question, by } => Box::pin(approve::perform(task, question, *by)).await,
         Action::PlanWithInventory { plan, with, inventory } => {
             plan::perform(task, plan, with, inventory).await
         }
@@ -44,7 +44,7 @@ pub(crate) fn works_on_the_host(action: &Action) -> bool {
         action,
         Action::Wait(_) | Action::Ping | Action::Reconnect | Action::PlanWithInventory { .. }
     );
-    !waits && !matches!(action, Action::Print(_) | Action::Assert { .. } | Action::Approve(_))
+    !waits && !matches!(action, Action::Print(_) | Action::Assert { .. } | Action::Approve { .. })
 }
 
 /// Returns the request of a step that is to be sent ahead, if it can be rendered now.

@@ -248,7 +248,8 @@ impl Changes {
 /// Whether the step, with everything inside it, only looks at its host or computes a value.
 fn only_reads(program: &Program, step: StepId) -> bool {
     program.graph.inside(step).map(|step| &program[step]).all(|step| {
-        let waits = matches!(step.action, Action::Approve(_) | Action::Wait(_) | Action::Reconnect);
+        let waits =
+            matches!(step.action, Action::Approve { .. } | Action::Wait(_) | Action::Reconnect);
         !step.may_change() && !waits
     })
 }

@@ -118,7 +118,9 @@ impl Preflight<'_> {
         };
         match &self.program[id].action {
             Action::State(call) if call.writes_local_files() => true,
-            Action::Print(_) | Action::Assert { .. } | Action::Approve(_) | Action::Ping => false,
+            Action::Print(_) | Action::Assert { .. } | Action::Approve { .. } | Action::Ping => {
+                false
+            }
             _ => {
                 self.program.graph.lineage(id).any(is_controller)
                     || self.program.finally.is_some_and(|f| id > f)

@@ -176,7 +176,7 @@ impl<'a> Preflight<'a> {
         let program = self.program;
         if matches!(
             program[id].action,
-            Action::Print(_) | Action::Assert { .. } | Action::Approve(_)
+            Action::Print(_) | Action::Assert { .. } | Action::Approve { .. }
         ) {
             return;
         }

@@ -45,6 +45,9 @@ _open() {
     : "${_boot:=-}"
     _identify
     _lane_pid=$$ _lane_born=$_born
+    _check_fence
+    # shellcheck disable=SC2086
+    _raise_fences $_fenced
     shift
     [ $# -eq 0 ] || _make_spool "$@"
     _say ready "$_boot" "$_lane_pid" "$_lane_born" "$_spool"

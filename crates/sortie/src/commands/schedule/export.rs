@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use sortie_daemon::export;
-use sortie_engine::Options;
 use sortie_syntax::Diagnostic;
 use sortie_text::{Style, one_line};
 
 use super::or_here;
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, InventoryFlags};
+use crate::flags::{self, InventoryFlags, JournalFlag};
 use crate::report::diagnostics;
 
 const EXAMPLES: &str = "\
@@ -38,6 +37,8 @@ pub struct Arguments {
     image: Option<String>,
     #[command(flatten)]
     inventory: InventoryFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -60,7 +61,7 @@ impl Arguments {
                 return Err(Diagnostic::error("usage::image", message).into());
             }
         };
-        let mut options = Options::default();
+        let mut options = self.journal.options();
         self.inventory.apply(&mut options);
         let export::Export { files, notes, left_out } =
             export::export(&or_here(self.paths), format, &options)?;

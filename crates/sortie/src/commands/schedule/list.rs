@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use sortie_daemon::PlanSummary;
 use sortie_journal::{Firing, FiringStatus, Store};
 use sortie_plan::{Schedule, When, format_duration};
@@ -14,6 +12,7 @@ use sortie_text::{Style, indent, local_time, one_line, table, wording};
 use super::{GitFlags, or_here};
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
+use crate::flags::{self, JournalFlag};
 use crate::report::diagnostics;
 
 const EXAMPLES: &str = "\
@@ -33,16 +32,18 @@ pub struct Arguments {
     #[arg(short = 'n', long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
     /// Show those after this time; without an offset it is this machine's [default: now]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
     from: Option<Timestamp>,
     /// Also show each plan's last N firings
-    #[arg(long, value_name = "N", value_parser = crate::flags::at_least_one)]
+    #[arg(long, value_name = "N", value_parser = flags::at_least_one)]
     history: Option<u32>,
     /// Print a JSON document
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     git: GitFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
@@ -53,14 +54,25 @@ impl Arguments {
             return Err(problems.into());
         }
         diagnostics::show(console, &problems);
-        let store = Store::open(None).inspect_err(|error| {
-            console
-                .note(&format!("No results are shown: {}", Diagnostics::from(error.diagnostic())))
-        });
+        let first_plan = self.paths.first().filter(|_| self.git.git.is_none());
+        let location = sortie_project::journal::location(
+            &self.journal.options(),
+            first_plan.map(|path| &**path),
+        )?;
+        let store = match Store::open(&location) {
+            Err(error) if !location.is_shared() => {
+                console.note(&format!(
+                    "No results are shown: {}",
+                    Diagnostics::from(error.diagnostic())
+                ));
+                None
+            }
+            store => Some(store?),
+        };
         let next = (self.from.unwrap_or_else(Timestamp::now), self.count as usize);
         let items = plans
             .iter()
-            .map(|plan| plan.summary(next, store.as_ref().ok(), self.history))
+            .map(|plan| plan.summary(next, store.as_ref(), self.history))
             .collect::<Result<Vec<_>, _>>()?;
         if self.json {
             console.document(&items);
@@ -116,11 +128,4 @@ fn firing(firing: &Firing) -> String {
         firing.reason.as_deref().map(one_line),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
-}
-
-fn time(text: &str) -> Result<Timestamp, String> {
-    let local = || text.parse::<DateTime>().and_then(|time| TimeZone::system().to_timestamp(time));
-    text.parse()
-        .or_else(|_| local())
-        .map_err(|_| "it must be a time such as 2030-03-30T12:00:00Z, or a date".to_owned())
 }

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use sortie_daemon::{Completion, Origin, Settings};
-use sortie_engine::Options;
 use sortie_syntax::Diagnostic;
 
 use super::log::{self, LogFormat};
 use super::{GitFlags, or_here};
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, ExitResult};
-use crate::flags::{self, ConnectionFlags, HostFlags, LimitFlags, SudoFlags, VaultFlags};
+use crate::flags::{
+    self, ConnectionFlags, HostFlags, JournalFlag, LimitFlags, SudoFlags, VaultFlags,
+};
 use crate::runner;
 
 const EXAMPLES: &str = "\
@@ -32,6 +33,9 @@ pub struct Arguments {
     /// With --git: how often to fetch
     #[arg(long, value_name = "DURATION", default_value = "30s", requires = "git", value_parser = flags::duration)]
     poll: Duration,
+    /// How many runs may go at once; further firings queue
+    #[arg(long, value_name = "N", value_parser = flags::at_least_one)]
+    max_runs: Option<u32>,
     /// Serve /healthz and /metrics here, such as 127.0.0.1:9464
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
@@ -53,11 +57,13 @@ pub struct Arguments {
     sudo_password: SudoFlags,
     #[command(flatten)]
     vault: VaultFlags,
+    #[command(flatten)]
+    journal: JournalFlag,
 }
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let mut options = Options::default();
+        let mut options = self.journal.options();
         self.hosts.apply(&mut options);
         self.limits.apply(&mut options);
         let asks =
@@ -87,6 +93,7 @@ impl Arguments {
                 .remote()?
                 .map_or(Origin::Files, |remote| Origin::Git { remote, poll: self.poll }),
             options,
+            max_runs: self.max_runs.map(|most| most as usize),
             listen: self.listen,
             program: this_program()?,
             fire_arguments: fire_arguments.into_iter().flatten().map(Into::into).collect(),

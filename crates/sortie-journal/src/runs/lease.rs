@@ -1,0 +1,206 @@
+//! Writes a run.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Admit, Request, Session, SessionEnd, query, terms};
+use crate::database::{Connection, Database, Lease, values};
+use crate::encoding::encode;
+use crate::error::JournalError;
+use crate::event::Event;
+
+/// The time in `$2`, or later if another start already has that time.
+const NOW: &str = "(SELECT max(at) FROM
+    (SELECT max(session_at) + 1 AS at FROM sortie.runs UNION ALL SELECT $2) AS times)";
+
+/// The sole right to write a run. It ends when it is dropped or its process dies, and every write
+/// fails with `LeaseLost` once another process has taken it.
+pub struct RunLease {
+    database: Arc<dyn Database>,
+    lease: Box<dyn Lease>,
+    id: String,
+    written: Written,
+    /// The requests that were passed on, and that may still be stored.
+    taken: HashSet<i64>,
+}
+
+/// What the database holds of a run that has begun.
+#[derive(Default)]
+struct Written {
+    key: i64,
+    events: i64,
+    is_dry_run: bool,
+    terms: HashSet<String>,
+}
+
+impl RunLease {
+    pub(crate) fn take(database: &Arc<dyn Database>, id: &str) -> Result<Self, JournalError> {
+        // A process that lists runs takes a file's lock for an instant, which does not make the run live.
+        for _ in 0..20 {
+            if let Some(lease) = database.take_lease(id)? {
+                let (written, taken) = Default::default();
+                return Ok(Self {
+                    database: database.clone(),
+                    lease,
+                    id: id.to_owned(),
+                    written,
+                    taken,
+                });
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Err(JournalError::Alive(id.to_owned()))
+    }
+
+    /// Adds the run, or reopens it for a resume. This clears its requests, and its marks as
+    /// cancelled or idle.
+    ///
+    /// `admit` is given the plan's unfinished runs while no other run of the plan can begin. If it
+    /// returns false, so does this, and nothing is written.
+    pub fn begin(&mut self, session: &Session, admit: Option<Admit>) -> Result<bool, JournalError> {
+        let Session { summary, plan_names, recipe, start, warnings, is_resume } = session;
+        let names: Vec<_> = plan_names.iter().map(|name| terms::plan(name)).collect();
+        let db = self.database.write(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
+        if let Some(admit) = admit
+            && !admit(query::unfinished(&*db, plan_names)?)
+        {
+            return Ok(false);
+        }
+        // A new run that exists was begun by another process, while this one was frozen.
+        let sql = format!(
+            "INSERT INTO sortie.runs (id, sort_key, session_at, summary, recipe, project, status, dry_run, started_at, active_at)
+             VALUES ($1, {NOW}, {NOW}, $3, $4, $5, 'running', $6, $7, $8)
+             ON CONFLICT (id) DO UPDATE SET session_at = excluded.session_at, summary = $3, recipe = $4, project = $5,
+               status = 'running', active_at = $8, cancelled = 0, has_spools = 1, is_idle = 0 WHERE $9 = 1
+             RETURNING key, (SELECT count(*) FROM sortie.events WHERE run = runs.key)"
+        );
+        let values = values![
+            &*self.id,
+            start.at.as_microsecond(),
+            encode(summary)?,
+            encode(recipe)?,
+            summary.project.as_ref().map_or("", |it| &it.name),
+            summary.dry_run,
+            summary.started_at.as_second(),
+            start.at.as_second(),
+            *is_resume,
+        ];
+        let row = db.row(&sql, values)?.ok_or(JournalError::LeaseLost)?;
+        let (key, events) = (row.integer(0)?, row.integer(1)?);
+        db.execute("DELETE FROM sortie.requests WHERE run = $1", values![key])?;
+        db.add_events(key, events, &[encode(start)?])?;
+        let mark = "UPDATE sortie.runs SET start_event = (SELECT max(key) FROM sortie.events WHERE run = $1) WHERE key = $1";
+        db.execute(mark, values![key])?;
+        db.add_events(
+            key,
+            events + 1,
+            &warnings.iter().map(encode).collect::<Result<Vec<_>, _>>()?,
+        )?;
+        terms::add(
+            &*db,
+            key,
+            terms::of([*start], summary.dry_run).into_iter().chain(names).collect(),
+        )?;
+        db.commit_under(&*self.lease)?;
+        let events = events + 1 + warnings.len() as i64;
+        self.written = Written { key, events, is_dry_run: summary.dry_run, terms: HashSet::new() };
+        Ok(true)
+    }
+
+    /// Appends events, and records the end of the session, in one commit. After an error it may be called again with
+    /// the same events, and stores each once.
+    pub fn append(
+        &mut self,
+        events: &[Event],
+        end: Option<&SessionEnd>,
+    ) -> Result<(), JournalError> {
+        if events.is_empty() && end.is_none() {
+            return self.lease.check();
+        }
+        let written = &mut self.written;
+        let encoded = events.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
+        let mut new = terms::of(events, written.is_dry_run);
+        new.retain(|term| !written.terms.contains(term));
+        let db = self.database.write(&[])?;
+        db.add_events(written.key, written.events, &encoded)?;
+        terms::add(&*db, written.key, new.iter().cloned().collect())?;
+        if let Some(SessionEnd { summary, has_spools }) = end {
+            let ended_at = summary.finished_at.unwrap_or_else(Timestamp::now).as_second();
+            db.execute(
+                "UPDATE sortie.runs SET summary = $2, status = $3, has_spools = $4, active_at = $5 WHERE key = $1",
+                values![written.key, encode(summary)?, summary.status.as_str(), *has_spools, ended_at],
+            )?;
+        }
+        db.commit_under(&*self.lease)?;
+        written.events += events.len() as i64;
+        written.terms.extend(new);
+        Ok(())
+    }
+
+    /// Returns the run's new requests, oldest first.
+    pub fn take_requests(&mut self) -> Result<Vec<Request>, JournalError> {
+        self.lease.check()?;
+        let select = "SELECT key, request FROM sortie.requests WHERE run = $1 ORDER BY key";
+        let rows = self.database.read()?.rows(select, values![self.written.key])?;
+        let keys = rows.iter().map(|row| row.integer(0)).collect::<Result<Vec<_>, _>>()?;
+        let deleted = match self.delete_requests(&keys) {
+            // The rows may be gone or not, so the requests are acted on now, and remembered.
+            Err(JournalError::Unreachable { .. }) => false,
+            deleted => deleted.map(|()| true)?,
+        };
+        let new = rows.iter().zip(keys).filter(|(_, key)| self.taken.insert(*key));
+        // A request that can't be decoded must not hold up the others.
+        let requests = new.filter_map(|(row, _)| row.json(1).ok()).collect();
+        self.taken.retain(|_| !deleted);
+        Ok(requests)
+    }
+
+    /// It names each key, since a request with a lower one may not have committed yet.
+    fn delete_requests(&self, keys: &[i64]) -> Result<(), JournalError> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let db = self.database.write(&[])?;
+        keys.iter().try_for_each(|&key| {
+            db.execute("DELETE FROM sortie.requests WHERE key = $1", values![key])
+        })?;
+        db.commit_under(&*self.lease)
+    }
+
+    /// Notes that none of the run's commands is running, if it still has exactly this many events.
+    pub fn mark_idle(&self, events: usize) -> Result<(), JournalError> {
+        let db = self.database.write(&[])?;
+        db.execute(
+            "UPDATE sortie.runs SET is_idle = 1
+             WHERE id = $1 AND (SELECT count(*) FROM sortie.events WHERE run = runs.key) = $2",
+            values![&*self.id, events],
+        )?;
+        db.commit_under(&*self.lease)
+    }
+
+    /// Deletes the run and its events.
+    pub fn delete(self) -> Result<(), JournalError> {
+        let db = self.database.write(&[])?;
+        db.execute("DELETE FROM sortie.runs WHERE id = $1", values![&*self.id])?;
+        db.commit_under(&*self.lease)?;
+        self.lease.remove();
+        Ok(())
+    }
+}
+
+/// Queues a request for the holder of a run's lease. A `Cancel` also marks the run as cancelled.
+pub(crate) fn add_request(
+    db: &dyn Connection,
+    run: &str,
+    request: &Request,
+) -> Result<(), JournalError> {
+    if matches!(request, Request::Cancel { .. }) {
+        db.execute("UPDATE sortie.runs SET cancelled = 1 WHERE id = $1", values![run])?;
+    }
+    let insert =
+        "INSERT INTO sortie.requests (run, request) SELECT key, $2 FROM sortie.runs WHERE id = $1";
+    db.execute(insert, values![run, encode(request)?])
+}
