@@ -59,10 +59,10 @@ impl Location {
         matches!(self, Self::Postgres(_))
     }
 
-    pub fn password(&self) -> Option<&str> {
+    pub fn passwords(&self) -> &[String] {
         match self {
-            Self::Folder(_) => None,
-            Self::Postgres(settings) => settings.password(),
+            Self::Folder(_) => &[],
+            Self::Postgres(settings) => settings.passwords(),
         }
     }
 }

@@ -37,22 +37,30 @@ pub(super) fn receipts_by_host(
     by_host
 }
 
-/// Returns None if the host can't be asked. If no command runs, those that have not started never will.
+/// What to do with a command that has not started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unstarted {
+    Leave,
+    /// A frozen controller may still send it.
+    Block,
+}
+
+/// Returns None if the host can't be asked.
 pub(super) async fn is_any_running(
     hosts: &Connections,
     host: Option<HostId>,
     receipts: &[Receipt],
+    unstarted: Unstarted,
 ) -> Option<bool> {
     let handle = hosts.session_handle(host?).await.ok()?;
     for receipt in receipts {
         let spool = to_spool(receipt.spool.as_ref()?);
         match handle.session.activity(&spool, &receipt.id).await.ok()? {
             Activity::Running => return Some(true),
-            // A frozen controller may still send it.
-            Activity::Unstarted => {
+            Activity::Unstarted if unstarted == Unstarted::Block => {
                 _ = handle.session.attach(&spool, &receipt.id, Control::default()).await.ok()?
             }
-            Activity::Idle => {}
+            Activity::Unstarted | Activity::Idle => {}
         }
     }
     Some(false)
@@ -99,7 +107,7 @@ async fn remove_spools(journal: &Store, run: &str, events: &[Event]) -> bool {
     let (program, hosts) = (&program, &hosts);
     let by_host = receipts_by_host(&InFlight::after(events), |_| true);
     let asking = stream::iter(by_host).map(|(name, sent)| async move {
-        is_any_running(hosts, program.inventory.find(&name), &sent).await
+        is_any_running(hosts, program.inventory.find(&name), &sent, Unstarted::Block).await
     });
     let answers: Vec<_> = asking.buffer_unordered(hosts.parallelism()).collect().await;
     let is_idle = !answers.contains(&Some(true));
@@ -142,7 +150,7 @@ pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
     let killing = stream::iter(by_host).map(|(name, sent)| async move {
         let host = program.inventory.find(&name);
         let is_idle = kill_all(hosts, host, &sent).await.is_some()
-            && is_any_running(hosts, host, &sent).await == Some(false);
+            && is_any_running(hosts, host, &sent, Unstarted::Block).await == Some(false);
         (!is_idle).then_some(name)
     });
     let left: Vec<_> = killing.buffer_unordered(hosts.parallelism()).collect().await;

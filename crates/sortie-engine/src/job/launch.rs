@@ -42,7 +42,7 @@ impl Job {
         let identity = self.identify(&journal)?;
         let (masker, files) = (Masker::for_run(), Files::new(std::mem::take(&mut self.reviewed)));
         // A step on the controller inherits the variable that holds it.
-        journal.location().password().inspect(|password| masker.add(password));
+        journal.location().passwords().iter().for_each(|password| masker.add(password));
         let fences = fences::after(&self.earlier.events, journal.location().is_shared());
         let access =
             ConnectionSettings::new(&self.id, fences.clone(), &options, self.prompter.take())?;
@@ -97,7 +97,8 @@ impl Job {
         let duration_s = clock.elapsed().as_secs_f64();
         // The run's new owner tells how it ends.
         if !matches!(fault, Some(JournalError::LeaseLost)) {
-            notify::after_run(&execution, &journal, &name, status, error.clone()).await;
+            let notifying = notify::after_run(&execution, &journal, &name, status, error.clone());
+            outage::tell_during(&run, Box::pin(notifying)).await;
         }
         run.recorder.emit(new::RunFinished { status, duration_s, error });
         let mut report =
@@ -106,7 +107,8 @@ impl Job {
         (summary.status, summary.finished_at) = (status, Some(Timestamp::now()));
         (summary.hosts, summary.drift) = (report.counts(), report.drift);
         let end = SessionEnd { summary, has_spools: run.left_spools.load(Ordering::Relaxed) };
-        if let Err(error) = run.recorder.writer().close(end, self.compiled.retention).await {
+        let closing = run.recorder.writer().close(end, self.compiled.retention);
+        if let Err(error) = outage::until_killed(&run, closing).await {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
         }
         Ok(report)

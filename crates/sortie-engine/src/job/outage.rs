@@ -12,9 +12,33 @@ pub(super) async fn watch<T>(run: &Run, work: impl Future<Output = T>) -> Option
     tokio::select! {
         biased;
         true = async { fault.wait_for(is_lost).await.is_ok() } => None,
-        done = work => Some(done),
-        done = async { tell_of_outages(run).await; std::future::pending().await } => done,
+        done = tell_during(run, work) => Some(done),
     }
+}
+
+/// Does `work`, and tells of each outage.
+pub(super) async fn tell_during<T>(run: &Run, work: impl Future<Output = T>) -> T {
+    beside(work, tell_of_outages(run)).await
+}
+
+/// Waits for a write after the run's last event. A kill makes an outage a fault.
+pub(super) async fn until_killed<T>(run: &Run, write: impl Future<Output = T>) -> T {
+    beside(write, give_up_at_kill(run)).await
+}
+
+async fn beside<T>(work: impl Future<Output = T>, background: impl Future) -> T {
+    tokio::select! {
+        biased;
+        done = work => done,
+        done = async { background.await; std::future::pending().await } => done,
+    }
+}
+
+/// A kill from before now still has its handlers to run, so it doesn't count.
+async fn give_up_at_kill(run: &Run) {
+    let mut stops = run.controls.stops();
+    while stops.changed().await.is_ok() && *stops.borrow() != Some(Stop::Kill) {}
+    run.recorder.writer().give_up();
 }
 
 async fn tell_of_outages(run: &Run) -> Option<()> {
@@ -26,16 +50,9 @@ async fn tell_of_outages(run: &Run) -> Option<()> {
             None,
             format!("{error}; running steps go on, and nothing new starts until it is back"),
         );
-        // A kill from before the outage still has its handlers to run.
-        let mut stops = run.controls.stops();
-        let killed =
-            async { while stops.changed().await.is_ok() && *stops.borrow() != Some(Stop::Kill) {} };
         tokio::select! {
             _ = async { outage.wait_for(Option::is_none).await.is_ok() } => {}
-            () = killed => {
-                writer.give_up();
-                return None;
-            }
+            () = give_up_at_kill(run) => return None,
         }
         if writer.fault().borrow().is_none() {
             run.recorder.warn(None, "the journal is back, and the run goes on");

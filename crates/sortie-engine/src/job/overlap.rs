@@ -12,7 +12,7 @@ use sortie_plan::Program;
 use sortie_project::{OverlapInfo, Recipe};
 use sortie_syntax::Diagnostic;
 
-use super::abandoned::{is_any_running, receipts_by_host};
+use super::abandoned::{Unstarted, is_any_running, receipts_by_host};
 use crate::connections::Connections;
 use crate::error::Error;
 
@@ -86,8 +86,25 @@ impl OverlapCheck<'_> {
                 Err(JournalError::Damaged(_)) => continue,
                 replayed => replayed?,
             }
-            let HostAnswers { running, unreachable } = self.ask_hosts(&other, &run, hosts).await;
-            if !running.is_empty() {
+            // Its controller may only be frozen or cut off. Then it goes on, unless this run takes its place.
+            let may_live = journal.location().is_shared() && other.summary.finished_at.is_none();
+            let unstarted = if may_live { Unstarted::Leave } else { Unstarted::Block };
+            let mut answers = self.ask_hosts(&other, &run, hosts, unstarted).await;
+            let mut lease = None;
+            if answers.running.is_empty() {
+                if may_live && !other.has_same_params {
+                    continue;
+                }
+                lease = match journal.acquire(id) {
+                    Err(JournalError::Alive(_)) => continue,
+                    lease => Some(lease?),
+                };
+                if may_live {
+                    answers = self.ask_hosts(&other, &run, hosts, Unstarted::Block).await;
+                }
+            }
+            let HostAnswers { running, unreachable } = answers;
+            let Some(lease) = lease.filter(|_| running.is_empty()) else {
                 let state =
                     format!("has stopped, but its commands still run on {}", names(&running));
                 let advice = format!(
@@ -95,11 +112,6 @@ impl OverlapCheck<'_> {
                 );
                 warnings.extend(self.refuse_or_warn(&other, &state, &advice)?);
                 continue;
-            }
-            // Its controller may only be frozen, and must not go on beside this run.
-            let lease = match journal.acquire(id) {
-                Err(JournalError::Alive(_)) => continue,
-                lease => lease?,
             };
             if !unreachable.is_empty() {
                 // A host that is down must not keep the plan from running on the other hosts.
@@ -166,11 +178,12 @@ impl OverlapCheck<'_> {
         other: &OtherRun,
         run: &InFlight,
         hosts: &Connections,
+        unstarted: Unstarted,
     ) -> HostAnswers {
         let by_host = receipts_by_host(run, |task| other.concerns(task));
         let asking = futures_util::stream::iter(by_host).map(|(name, receipts)| async move {
             let host = other.overlap_info.find(&name, &self.program.inventory);
-            (name, is_any_running(hosts, host, &receipts).await)
+            (name, is_any_running(hosts, host, &receipts, unstarted).await)
         });
         let mut answers = HostAnswers::default();
         for (name, answer) in asking.buffer_unordered(hosts.parallelism()).collect::<Vec<_>>().await

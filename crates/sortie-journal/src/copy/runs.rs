@@ -86,10 +86,12 @@ fn copy_run(
     let (name, lacks_project) = add_project(&mut row, project_of)?;
 
     let places: Vec<_> = (1..=COLUMNS.len()).map(|number| format!("${number}")).collect();
-    // With the same events in both, the target may know more, such as that the run was cancelled.
+    // A cancel adds no event, so with the same events in both, either may know of one.
+    let is_cancelled = row.integer(6)? != 0;
     let is_replaced = |column: &&str| {
         ours > theirs
             || (name.is_some() && ["summary", "project"].contains(column))
+            || (is_cancelled && *column == "cancelled")
             || *column == "id"
     };
     let updates: Vec<_> =

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::ProjectOf;
 use crate::database::{Connection, Value, values};
 use crate::error::JournalError;
-use crate::schedules::{FiringQuery, Schedules};
+use crate::schedules::{FiringQuery, FiringRow, FiringStatus, Schedules};
 
 const FIRING: &str = "plan, series, due, start_at, dry_run, status, record, timetable";
 
@@ -22,6 +22,8 @@ pub(super) fn copy_all(
     let source = from.0.read()?;
     let plans = "SELECT id FROM sortie.scheduled_plans
         UNION SELECT plan FROM sortie.firings UNION SELECT plan FROM sortie.verdicts";
+    let has_daemon =
+        !source.held(source.texts("SELECT lease FROM sortie.daemons", values![])?)?.is_empty();
     let mut count = 0;
     for plan in source.texts(plans, values![])? {
         let id = portable(&plan);
@@ -52,10 +54,15 @@ pub(super) fn copy_all(
                 target.execute(&insert, values![&*id].into_iter().chain(row.0).collect())?;
             }
         }
-        // A firing that a daemon is at work on would be run again from its copy.
+        // A firing that a daemon is at work on, or will start, would be run again from its copy.
         let open = from.firings(FiringQuery::Open { plan: &plan })?;
         let abandoned = from.abandoned(&open)?;
-        count += copy_firings(&*source, &*target, (&plan, &id), &abandoned)?;
+        let is_idle = |row: &&FiringRow| match row.firing.status {
+            FiringStatus::Running => abandoned.contains(&row.key),
+            _ => !has_daemon,
+        };
+        let idle: Vec<_> = open.iter().filter(is_idle).map(|row| row.key).collect();
+        count += copy_firings(&*source, &*target, (&plan, &id), &idle)?;
         target.commit(None)?;
     }
     Ok(count)
@@ -65,36 +72,23 @@ fn copy_firings(
     source: &dyn Connection,
     target: &dyn Connection,
     (plan, id): (&str, &str),
-    abandoned: &[i64],
+    idle: &[i64],
 ) -> Result<usize, JournalError> {
-    let first = "SELECT due FROM sortie.firings WHERE plan = $1 ORDER BY key LIMIT 1";
-    let first = target.integer(first, values![id])?.unwrap_or(i64::MIN);
-    let (mut older, mut newer) = (Vec::new(), Vec::new());
     let select = format!("SELECT {FIRING}, key FROM sortie.firings WHERE plan = $1 ORDER BY key");
+    let insert = format!(
+        "INSERT INTO sortie.firings ({FIRING}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+         ON CONFLICT (plan, series, due) DO UPDATE SET status = $6, record = $7
+         WHERE firings.status IN ('waiting', 'queued', 'running') AND $6 NOT IN ('waiting', 'queued', firings.status)
+         RETURNING key"
+    );
+    let mut count = 0;
     for mut row in source.rows(&select, values![plan])? {
-        if row.text(5)? != "running" || abandoned.contains(&row.integer(8)?) {
-            let list = if row.integer(2)? < first { &mut older } else { &mut newer };
+        let is_open = ["waiting", "queued", "running"].contains(&row.text(5)?);
+        if !is_open || idle.contains(&row.integer(8)?) {
             row.0.truncate(8);
             row.0[0] = Value::from(id);
-            list.push(row.0);
+            count += target.rows(&insert, row.0)?.len();
         }
-    }
-    // Firings are listed by their keys, so those from before the target's first get lower ones.
-    let lower = ("key, ", "(SELECT min(key) - 1 FROM sortie.firings), ");
-    let mut count = 0;
-    for (values, (column, key)) in older
-        .into_iter()
-        .rev()
-        .map(|it| (it, lower))
-        .chain(newer.into_iter().map(|it| (it, ("", ""))))
-    {
-        let insert = format!(
-            "INSERT INTO sortie.firings ({column}{FIRING}) VALUES ({key}$1, $2, $3, $4, $5, $6, $7, $8)
-             ON CONFLICT (plan, series, due) DO UPDATE SET status = $6, record = $7
-             WHERE firings.status IN ('waiting', 'queued', 'running') AND $6 NOT IN ('waiting', 'queued', firings.status)
-             RETURNING key"
-        );
-        count += target.rows(&insert, values)?.len();
     }
     Ok(count)
 }

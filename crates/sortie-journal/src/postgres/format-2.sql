@@ -128,7 +128,7 @@ CREATE TABLE sortie.firings (
     timetable text NOT NULL,
     UNIQUE (plan, series, due)
 );
-CREATE INDEX ON sortie.firings (plan, key);
+CREATE INDEX ON sortie.firings (plan, due, key);
 CREATE INDEX ON sortie.firings (plan) WHERE status IN ('waiting', 'queued', 'running');
 
 -- The first statement of every write. Nothing here outlasts the transaction, so it works through a pooler.

@@ -51,6 +51,7 @@ pub struct PostgresSettings {
     pub(super) lease_time: Duration,
     /// What the URL itself says.
     given: Parameters,
+    passwords: Vec<String>,
     shown: String,
 }
 
@@ -106,12 +107,15 @@ impl PostgresSettings {
         let lease_time =
             Duration::from_secs(lease_seconds.ok_or(UrlError::Value(LEASE_VARIABLE.to_owned()))?);
         let config = driver_config(&all)?;
+        let spellings = [all.clone(), url::split(url)?, url::split(&url::write(&given))?];
+        let passwords = spellings.into_iter().filter_map(|mut it| it.remove("password")).collect();
         all.retain(|name, _| ["host", "port", "dbname", "user"].contains(&&**name));
-        Ok(Self { config, tls, lease_time, given, shown: url::write(&all) })
+        Ok(Self { config, tls, lease_time, given, passwords, shown: url::write(&all) })
     }
 
-    pub fn password(&self) -> Option<&str> {
-        str::from_utf8(self.config.get_password()?).ok()
+    /// The password, also as the given URL and [`Self::url`] escape it.
+    pub fn passwords(&self) -> &[String] {
+        &self.passwords
     }
 
     /// A URL that means the same from any folder.

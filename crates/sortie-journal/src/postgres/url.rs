@@ -32,6 +32,15 @@ pub enum UrlError {
 pub(super) type Parameters = BTreeMap<String, String>;
 
 pub(super) fn parse(url: &str) -> Result<Parameters, UrlError> {
+    let decode = |(name, value): (String, String)| {
+        let value = percent_decode_str(&value).decode_utf8().ok().filter(|it| !it.contains('\0'));
+        Ok((name, value.ok_or(UrlError::Encoding)?.into_owned()))
+    };
+    split(url)?.into_iter().map(decode).collect()
+}
+
+/// Returns the values as they are written.
+pub(super) fn split(url: &str) -> Result<Parameters, UrlError> {
     let rest = ["postgres://", "postgresql://"].iter().find_map(|scheme| url.strip_prefix(scheme));
     let rest = rest.ok_or(UrlError::Scheme)?;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -57,10 +66,8 @@ pub(super) fn parse(url: &str) -> Result<Parameters, UrlError> {
     let mut parameters = Parameters::new();
     for pair in own.into_iter().map(Ok).chain(options) {
         let (name, value) = pair.map_err(|_| UrlError::Option)?;
-        let value = percent_decode_str(value).decode_utf8().ok().filter(|it| !it.contains('\0'));
-        let value = value.ok_or(UrlError::Encoding)?;
         if !value.is_empty() && (name != "port" || value.contains(|it| it != ',')) {
-            parameters.insert(name.to_owned(), value.into_owned());
+            parameters.insert(name.to_owned(), value.to_owned());
         }
     }
     Ok(parameters)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::query::{self, HAS_RESULT, IS_OPEN};
+use super::query::{self, IS_OPEN, NEWEST_FIRST, last_results};
 use super::{FiringQuery, FiringRow, Sources};
 use crate::database::{Connection, values};
 use crate::encoding::encode;
@@ -57,8 +57,9 @@ impl PlanLock<'_> {
     pub fn prune_firings(&self, plan: &str) -> Result<(), JournalError> {
         let delete = format!(
             "DELETE FROM sortie.firings WHERE plan = $1 AND NOT {IS_OPEN}
-               AND key <= (SELECT key FROM sortie.firings WHERE plan = $1 ORDER BY key DESC LIMIT 1 OFFSET $2)
-               AND key NOT IN (SELECT max(key) FROM sortie.firings WHERE plan = $1 AND {HAS_RESULT} GROUP BY dry_run, status)"
+               AND key NOT IN (SELECT key FROM sortie.firings WHERE plan = $1 {NEWEST_FIRST} LIMIT $2)
+               AND key NOT IN ({})",
+            last_results("plan = $1", "dry_run, status")
         );
         self.0.execute(&delete, values![plan, i64::from(KEPT_FIRINGS)])
     }

@@ -7,7 +7,17 @@ use crate::database::{Connection, Value, values};
 use crate::error::JournalError;
 
 pub(super) const IS_OPEN: &str = "status IN ('waiting', 'queued', 'running')";
-pub(super) const HAS_RESULT: &str = "status IN ('ok', 'failed', 'interrupted', 'drift', 'invalid')";
+const HAS_RESULT: &str = "status IN ('ok', 'failed', 'interrupted', 'drift', 'invalid')";
+/// A copied firing may be older than those with lower keys.
+pub(super) const NEWEST_FIRST: &str = "ORDER BY due DESC, key DESC";
+
+/// Selects the key of the newest firing with a result in each group.
+pub(super) fn last_results(condition: &str, group: &str) -> String {
+    format!(
+        "SELECT key FROM (SELECT key, row_number() OVER (PARTITION BY {group} {NEWEST_FIRST}) AS place
+           FROM sortie.firings WHERE {condition} AND {HAS_RESULT}) AS ranked WHERE place = 1"
+    )
+}
 
 /// Which firings to list. A firing is open while it is waiting, queued or running.
 #[derive(Clone, Copy, Debug)]
@@ -49,22 +59,26 @@ pub(super) fn list(
             format!("{IS_OPEN} AND (status != 'waiting' OR start_at <= $1) ORDER BY key + 0"),
             values![now.as_millisecond()],
         ),
-        FiringQuery::Open { plan } => (format!("plan = $1 AND {IS_OPEN} ORDER BY key + 0"), values![plan]),
+        FiringQuery::Open { plan } => {
+            (format!("plan = $1 AND {IS_OPEN} ORDER BY key + 0"), values![plan])
+        }
         FiringQuery::Latest { plan, limit } => {
-            ("plan = $1 ORDER BY key DESC LIMIT $2".to_owned(), values![plan, i64::from(limit)])
+            (format!("plan = $1 {NEWEST_FIRST} LIMIT $2"), values![plan, i64::from(limit)])
         }
         FiringQuery::After(row) => (
             "plan = $1 AND series = $2 AND due > $3 LIMIT 1".to_owned(),
             values![&*row.plan, &*row.series, row.firing.scheduled_at.as_millisecond()],
         ),
         FiringQuery::LastResult { plan, dry_run, status } => (
-            format!("plan = $1 AND dry_run = $2 AND {HAS_RESULT} AND status = coalesce($3, status) ORDER BY key DESC LIMIT 1"),
+            format!(
+                "plan = $1 AND dry_run = $2 AND {HAS_RESULT} AND status = coalesce($3, status) {NEWEST_FIRST} LIMIT 1"
+            ),
             values![plan, dry_run, status.map_or(Value::Null, |it| it.to_string().into())],
         ),
         FiringQuery::NeedingCommit(_) => (
             format!(
-                "status = 'running' OR (status IN ('failed', 'interrupted') AND key IN
-                   (SELECT max(key) FROM sortie.firings WHERE {HAS_RESULT} AND dry_run = 0 GROUP BY plan))"
+                "status = 'running' OR (status IN ('failed', 'interrupted') AND key IN ({}))",
+                last_results("dry_run = 0", "plan")
             ),
             values![],
         ),

@@ -32,3 +32,6 @@ CREATE TABLE daemons (
     owner TEXT NOT NULL,
     workload TEXT NOT NULL
 ) STRICT;
+
+DROP INDEX firings_by_plan;
+CREATE INDEX firings_by_plan ON firings (plan, due);

@@ -127,6 +127,7 @@ conformance!(
     schedules::only_a_deleted_plans_firings_expire_with_age,
     schedules::a_run_can_be_killed_under_a_plans_lock,
     schedules::a_firings_lease_has_one_holder_and_carries_a_childs_input,
+    schedules::copied_firings_are_in_the_order_of_time_and_none_is_open_in_both,
     schedules::a_daemon_is_known_while_it_lives,
     schedules::each_plan_remembers_whether_its_last_run_failed
 );

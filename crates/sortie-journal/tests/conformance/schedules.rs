@@ -212,3 +212,21 @@ pub fn each_plan_remembers_whether_its_last_run_failed(database: &impl Database)
     );
     assert_eq!([true, false, false].map(|failed| swap("a", false, failed)), [true, true, false]);
 }
+
+pub fn copied_firings_are_in_the_order_of_time_and_none_is_open_in_both<D: Database>(database: &D) {
+    let other = D::create();
+    let (from, to) = (database.open(), other.open());
+    add(&to, &mut [row("a", 1, Failed), row("a", 4, Failed)]);
+    add(&from, &mut [row("a", 2, Failed), row("a", 3, Queued)]);
+    let copy = || {
+        sortie_journal::copy(&from, &to, &|_| None).unwrap();
+        seconds(&to, all("a"))
+    };
+    let daemon = from.schedules().register_daemon("owner", &json!(1), &|_| false).unwrap();
+    assert_eq!(copy(), [4, 2, 1]);
+    let last = FiringQuery::LastResult { plan: "a", dry_run: false, status: None };
+    assert_eq!(seconds(&to, last), [4]);
+    assert_eq!(seconds(&to, FiringQuery::NeedingCommit("c4")), [4]);
+    drop(daemon);
+    eventually(|| (copy() == [4, 3, 2, 1]).then_some(()));
+}

@@ -182,3 +182,14 @@ fn several_first_uses_at_once_make_one_journal_for_the_whole_team() {
     running.into_iter().for_each(|run| _ = run.wait().success());
     assert_eq!(server.sql(&database, "SELECT count(*) FROM sortie.runs WHERE status = 'ok'"), "8");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_password_is_masked_however_its_url_escapes_it() {
+    let (project, server) = (project(), Postgres::start());
+    let (port, database) = (server.address().port(), server.create_database());
+    server.sql(&database, "ALTER ROLE alice PASSWORD 'top/s3cret+~'");
+    let url = format!("postgres://alice:top%2fs3cret%2B~@127.0.0.1:{port}/{database}");
+    let exec = project.sortie(["exec", "localhost", "--", "env"]).env("SORTIE_JOURNAL", url);
+    exec.run().success().stdout_has("alice:***@").lacks("s3cret");
+}

@@ -57,6 +57,13 @@ fn a_copy_keeps_the_order_of_time_and_leaves_out_what_is_going_or_has_diverged()
     team.bob.run(["resume", id, "--even-if-superseded"]).code(1);
     alice.run(["resume", id, "--journal", "local"]).code(1);
     copy().code(1).stderr_has("resumed in both journals");
+
+    for is_cancelled in [false, true] {
+        team.sql(&format!("UPDATE sortie.runs SET cancelled = {}", u8::from(is_cancelled)));
+        alice.run(["journal", "copy", &url, "./backup"]).success();
+        let runs = alice.run(["runs", "--json", "--journal", "./backup"]).success().json();
+        assert_eq!(runs[0]["cancelled"], is_cancelled);
+    }
 }
 
 #[test]

@@ -83,10 +83,10 @@ fn without_the_fence_on_the_host_a_step_would_run_twice() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_frozen_controller_goes_on_unless_another_run_of_its_plan_has_begun() {
+fn a_frozen_controller_goes_on_unless_another_run_with_its_params_has_begun() {
     let team = Team::new(
         1,
-        "targets: all\nsteps: [{run: note first}, {approve: 'Go on?'}, {run: note second}]",
+        "targets: all\nparams: {v: {default: a}}\nsteps: [{run: note first}, {approve: 'Go on?'}, {run: note second}]",
     );
     for is_overtaken in [false, true] {
         team.stage.clear_log();
@@ -101,8 +101,12 @@ fn a_frozen_controller_goes_on_unless_another_run_of_its_plan_has_begun() {
             running.signal(Signal::CONT);
             running.wait().code(1).stderr_has("taken over");
         } else {
+            let mut beside = team.bob.sortie(["run", "plan.yaml", "v=b"]).spawn();
+            beside.wait_for_output("Go on?");
+            team.bob.run(["approve", &team.newest()]).success();
+            beside.wait().success();
             running.signal(Signal::CONT);
-            running.wait_until("its lease", || team.runs(&[])[0]["status"] == "running");
+            running.wait_until("its lease", || team.runs(&["--status", "running"]).len() == 1);
             team.bob.run(["approve", &id]).success();
             running.wait().success();
         }

@@ -46,9 +46,12 @@ fn check(bytes: &[u8]) -> bool {
     let parse = |url: &str| PostgresSettings::new(url, "/project".as_ref(), &variable);
     let Ok(settings) = parse(url) else { return false };
     let again = parse(&settings.url(true)).expect("a URL that was written can be read");
-    assert_eq!((again.to_string(), again.password()), (settings.to_string(), settings.password()));
+    assert_eq!(
+        (again.to_string(), again.passwords().first()),
+        (settings.to_string(), settings.passwords().first())
+    );
     let public =
         PostgresSettings::new(&settings.url(false), "/".as_ref(), &|_| None).expect("it is valid");
-    assert_eq!((public.to_string(), public.password()), (settings.to_string(), None));
+    assert_eq!((public.to_string(), public.passwords().first()), (settings.to_string(), None));
     true
 }
