@@ -18,6 +18,7 @@ pub struct Controls {
     stop: watch::Sender<Option<Stop>>,
     /// Holds a kill that was requested after `finally` began.
     later: watch::Sender<Option<Stop>>,
+    cancelled_by: Arc<Mutex<Option<String>>>,
     approvals: Arc<Mutex<Approvals>>,
     answered: watch::Sender<()>,
     /// The observer's thread, and the number of the question that the observer is handling.
@@ -59,8 +60,10 @@ impl Controls {
     /// Acts on a request from another process.
     pub(crate) fn apply(&self, request: Request) {
         match request {
-            Request::Cancel { kill: true } => self.kill(),
-            Request::Cancel { kill: false } => self.escalate(),
+            Request::Cancel { kill, by } => {
+                *self.cancelled_by.lock() = by;
+                if kill { self.kill() } else { self.escalate() }
+            }
             Request::Answer { number, approved, by, role } => {
                 self.answer_as(number, approved, Some(&Operator { user: by, role }))
             }
@@ -104,6 +107,10 @@ impl Controls {
         if stop == Stop::Kill {
             raise(&self.later, stop);
         }
+    }
+
+    pub(crate) fn cancelled_by(&self) -> Option<String> {
+        self.cancelled_by.lock().clone()
     }
 
     pub(crate) fn stopped(&self) -> Option<Stop> {

@@ -48,7 +48,9 @@ pub enum JournalError {
     NotAsked { run: String, step: String },
     #[error("`{step}` has asked several questions in run {run}")]
     SeveralQuestions { run: String, step: String },
-    #[error("`{step}` needs an answer from somebody other than {starter}, who started run {run}")]
+    #[error(
+        "`{step}` needs an answer from somebody other than {starter}, who started or resumed run {run}"
+    )]
     OwnRun { run: String, step: String, starter: String },
 }
 
@@ -87,9 +89,10 @@ impl JournalError {
                 "journal::damaged",
                 "if a newer sortie wrote it, upgrade; otherwise move journal.db out of the state folder to begin a new one",
             ),
-            Self::NoSuchRun(_) | Self::Empty => {
-                ("journal::no_such_run", "`sortie runs` lists the runs")
-            }
+            Self::NoSuchRun(_) | Self::Empty => (
+                "journal::no_such_run",
+                "`sortie runs` lists the runs; for one in another journal, pass `--journal` or go to its project",
+            ),
             Self::Ambiguous { .. } => ("journal::ambiguous_run", "give more of the id"),
             Self::NothingToResume(_) => ("resume::nothing", "name a run: `sortie runs` lists them"),
             Self::Alive(_) | Self::LeaseLost => (
@@ -112,7 +115,7 @@ fn connection_help(reason: &str) -> &'static str {
     if reason.contains("TLS") || reason.contains("certificate") {
         "`sslrootcert=FILE` in the URL names the authority to trust, and `sslmode` says what is checked"
     } else if reason.contains("password") || reason.contains("authentication") {
-        "give the password in PGPASSWORD, or in a ~/.pgpass that only you can read"
+        "give the password in PGPASSWORD, or in a ~/.pgpass that only you can read (chmod 600), on a line with this host, port, database and user"
     } else {
         "check the URL, and that the server is up"
     }

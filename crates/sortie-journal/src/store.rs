@@ -184,7 +184,7 @@ impl Store {
         if run.is_over() {
             return Err(JournalError::Over(run.id.clone()));
         }
-        self.send(&run.id, &[Request::Cancel { kill }])
+        self.send(&run.id, &[Request::Cancel { kill, by: Some(self.operator().to_string()) }])
     }
 
     /// The questions that a live run waits for, oldest first. `run` may be the start of an id.

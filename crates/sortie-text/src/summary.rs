@@ -41,23 +41,23 @@ pub fn is_resumable(info: &RunInfo) -> bool {
     !info.dry_run && matches!(info.kind, RunKind::Plan | RunKind::Exec)
 }
 
-pub fn resume_hint(run: &str) -> String {
-    format!("To go on from here: {}", Style::Bold.paint(format!("sortie resume {run}")))
+pub fn resume_hint(run: &str, flags: &str) -> String {
+    format!("To go on from here: {}", Style::Bold.paint(format!("sortie resume {run}{flags}")))
 }
 
-/// Says what to do about a run that did not succeed.
-pub fn advice(run: &RunReport) -> Option<String> {
+/// Says what to do about a run that did not succeed. `flags` follow its id in a command.
+pub fn advice(run: &RunReport, flags: &str) -> Option<String> {
     if run.was_taken_over() {
         return Some(format!(
             "To see how it goes on: {}",
-            Style::Bold.paint(format!("sortie show {} --follow", run.run))
+            Style::Bold.paint(format!("sortie show {}{flags} --follow", run.run))
         ));
     }
     if !matches!(run.status, RunStatus::Failed | RunStatus::Interrupted) || !is_resumable(&run.info)
     {
         return None;
     }
-    let mut advice = resume_hint(&run.run);
+    let mut advice = resume_hint(&run.run, flags);
     if run.hosts.values().any(|host| host.status == HostStatus::Unknown) {
         advice += "\nIt asks the hosts what became of unknown steps; `--rerun-unknown` starts again those that stay unknown.";
     }
@@ -116,17 +116,12 @@ pub fn metadata(run: &RunReport) -> Vec<(&'static str, String)> {
         ("plan", info.plan.as_ref().map(|plan| plan.display().to_string())),
         (if info.plan.is_some() { "about" } else { "command" }, info.description.clone()),
         ("params", Some(params(&info.params)).filter(|params| !params.is_empty())),
-        (
-            "started",
-            Some(format!(
-                "{} by {} in {}",
-                local_time(run.started_at),
-                info.operator(),
-                info.folder.display()
-            )),
-        ),
-        ("scheduled", info.scheduled_at.map(local_time)),
-        ("commit", git),
     ];
-    rows.into_iter().filter_map(|(name, text)| Some((name, one_line(&text?)))).collect()
+    let sessions = run.sessions.iter().enumerate().map(|(index, (at, operator, folder))| {
+        let text = format!("{} by {operator} in {}", local_time(*at), folder.display());
+        (if index == 0 { "started" } else { "resumed" }, Some(text))
+    });
+    let rest = [("scheduled", info.scheduled_at.map(local_time)), ("commit", git)];
+    let rows = rows.into_iter().chain(sessions).chain(rest);
+    rows.filter_map(|(name, text)| Some((name, one_line(&text?)))).collect()
 }

@@ -1,6 +1,6 @@
 //! The groups of flags that commands share. Each fills in its part of the engine's options.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ColorChoice, ValueHint};
@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use sortie_engine::{Options, Password};
-use sortie_journal::Store;
+use sortie_journal::{Location, Store};
 use sortie_plan::Amount;
 use sortie_project::options::split_vault_id;
 use sortie_syntax::Diagnostic;
+use sortie_text::one_line;
 
 use crate::console::{Console, SecretAnswer, Verbosity};
 use crate::exit::{Exit, Refusal};
@@ -91,7 +92,25 @@ impl JournalFlag {
     }
 
     pub fn open(&self) -> Result<Store, Diagnostic> {
-        sortie_project::journal::open(&self.options(), None)
+        self.open_for(None)
+    }
+
+    /// A folder that the flag names must hold a journal, since these commands begin no run.
+    pub fn open_for(&self, plan: Option<&Path>) -> Result<Store, Diagnostic> {
+        let location = sortie_project::journal::location(&self.options(), plan)?;
+        let names_folder =
+            !location.is_shared() && self.journal.as_ref().is_some_and(|it| it.0.trim() != "local");
+        Ok(if names_folder { Store::open_existing(&location) } else { Store::open(&location) }?)
+    }
+
+    /// What a command needs after a run's id to find this journal from here: nothing, or a space and the flag.
+    pub fn naming(location: &Location) -> String {
+        let text = location.text(false);
+        let default = sortie_project::journal::location(&Options::default(), None);
+        if default.is_ok_and(|default| default.text(false) == text) {
+            return String::new();
+        }
+        format!(" --journal {}", one_line(&sortie_syntax::shell::quote(&text)))
     }
 }
 

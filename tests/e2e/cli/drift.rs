@@ -18,7 +18,7 @@ steps:
 fn the_history_shows_a_dry_runs_drift() {
     let project = local_plan(2, STEPS);
     project.run(["run", "plan.yaml", "--dry-run", "--fail-on-change"]).code(3);
-    project.run(["runs"]).success().stdout_matches(r" drift +plan.yaml \(dry run\)");
+    project.run(["runs"]).success().stdout_matches(r" drift +\S+ +plan.yaml \(dry run\)");
     let listed = project.run(["runs", "--json"]).success().json();
     assert_eq!((&listed[0]["status"], &listed[0]["drift"]), (&json!("ok"), &json!(true)));
     project.run(["show"]).success().stdout_matches(r"^Dry run \w+: drift\n");

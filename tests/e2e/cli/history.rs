@@ -61,7 +61,7 @@ fn runs_are_listed_and_pruned() {
     project.run(["exec", "web", "--", "true"]).success();
     project.run(["exec", "web", "--", "false"]).code(1);
     let newest = project.run(["runs", "-n", "1"]).success().lacks("exec true");
-    newest.stdout_matches(r"(?m)^[0-9a-f]{12} .* failed +exec false +2 failed$");
+    newest.stdout_matches(r"(?m)^[0-9a-f]{12} .* failed +\S+@\S+ +exec false +2 failed$");
 
     project.run(["runs", "--prune"]).success().stderr_has("Pruned 0 runs");
     let pruned = project.run(["runs", "--prune", "--older-than", "0", "--keep", "1", "--json"]);

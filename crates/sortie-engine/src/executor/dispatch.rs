@@ -159,7 +159,12 @@ impl Dispatcher {
         self.feed(Input::Stop(stop));
     }
 
-    fn announce_stop(&self, reason: StopReason, message: String) {
+    fn announce_stop(&self, reason: StopReason, mut message: String) {
+        if matches!(reason, StopReason::Interrupted | StopReason::Killed)
+            && let Some(operator) = self.execution.run.controls.cancelled_by()
+        {
+            message += &format!("; {operator} cancelled the run");
+        }
         let running: Vec<_> = self.scheduler.waiting_for().collect();
         let waiting_for = running
             .iter()

@@ -80,7 +80,12 @@ impl Job {
         let mut lease = self.lease.take().map_or_else(|| journal.acquire(&self.id), Ok)?;
         let events = std::mem::take(&mut self.earlier.events);
         let now = Timestamp::now();
-        let summary = RunSummary::running(&info, events.first().map_or(now, |event| event.at));
+        let mut summary = RunSummary::running(&info, events.first().map_or(now, |event| event.at));
+        if let Some(EventKind::RunStarted(first)) = events.first().map(|event| &event.kind)
+            && !first.operator().is_same_person(&identity.operator)
+        {
+            summary.first_user = Some(first.role.as_ref().unwrap_or(&first.user).clone());
+        }
         let said = warnings.drain(..).chain(decision.reruns.drain(..));
         let said = said
             .map(|it| new::WarningRaised { host: None, message: masker.mask(&it).into() }.into());

@@ -7,7 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use sortie_journal::event::{RunStatus, new};
 use sortie_journal::report::RunReport;
-use sortie_journal::{JournalError, SessionEnd, Writer};
+use sortie_journal::{JournalError, Location, SessionEnd, Writer};
 use sortie_remote::Fences;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::Masker;
@@ -112,6 +112,14 @@ impl Job {
             (report.status, report.error) = (RunStatus::Failed, Some(error.to_string()));
         }
         Ok(report)
+    }
+
+    /// Where the run will be recorded.
+    #[doc(hidden)]
+    pub fn journal_location(&self) -> Result<Location, Diagnostic> {
+        let plan = self.recipe.plan_path();
+        let find = || sortie_project::journal::location(&self.compiled.options, plan.as_deref());
+        self.store.as_ref().map_or_else(find, |store| Ok(store.location().clone()))
     }
 
     /// Says what a job from [`Job::resume`] would do with each step on each host. It asks the hosts what the journal

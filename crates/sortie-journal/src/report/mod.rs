@@ -16,7 +16,9 @@ pub use drift::Drift;
 pub use name_map::NameMap;
 pub use step::StepReport;
 
-use crate::event::{Failure, HostStatus, KeyChanges, RunInfo, RunStatus, StepInfo, TaskResult};
+use crate::event::{
+    Failure, HostStatus, KeyChanges, Operator, RunInfo, RunStatus, StepInfo, TaskResult,
+};
 
 /// What happened in a run, by host and step. Its JSON is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +53,10 @@ pub struct RunReport {
     /// How it was last started.
     #[serde(skip)]
     pub info: Arc<RunInfo>,
+    /// When each session began, by whom, and in which folder.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub sessions: Vec<(Timestamp, Operator, PathBuf)>,
     /// Every step by key, including the steps of plans that were included during the run.
     #[serde(skip)]
     pub steps: NameMap<StepInfo>,

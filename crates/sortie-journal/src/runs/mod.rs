@@ -54,6 +54,9 @@ pub struct SessionEnd {
 pub enum Request {
     Cancel {
         kill: bool,
+        /// Who asks, unless a daemon does.
+        #[serde(default)]
+        by: Option<String>,
     },
     Answer {
         approved: bool,
@@ -126,6 +129,9 @@ pub struct RunSummary {
     /// Their role in a shared journal.
     #[serde(default)]
     pub role: Option<String>,
+    /// Who first started it, by role or else as `account@machine`, if somebody else has resumed it.
+    #[serde(default)]
+    pub first_user: Option<String>,
     /// Every param, with defaults filled in.
     #[serde(default)]
     pub params: serde_json::Map<String, serde_json::Value>,
@@ -154,6 +160,7 @@ impl RunSummary {
     #[doc(hidden)]
     pub fn running(info: &RunInfo, started_at: Timestamp) -> Self {
         Self {
+            first_user: None,
             id: info.run.clone(),
             kind: info.kind,
             plan: info.plan.clone(),

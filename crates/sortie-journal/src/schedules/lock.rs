@@ -110,7 +110,7 @@ impl PlanLock<'_> {
         if self.runs(RunQuery::Id(run))?.pop().is_none_or(|run| run.is_over()) {
             return Ok(false);
         }
-        runs::add_request(&*self.0, run, &Request::Cancel { kill: true }).map(|()| true)
+        runs::add_request(&*self.0, run, &Request::Cancel { kill: true, by: None }).map(|()| true)
     }
 
     pub fn commit(self) -> Result<(), JournalError> {

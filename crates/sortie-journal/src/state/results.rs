@@ -170,7 +170,9 @@ impl Results {
             info: info.clone(),
             steps: NameMap::default(),
             key_changes: Vec::new(),
+            sessions: Vec::new(),
         });
+        report.sessions.push((at, info.operator(), info.folder.clone()));
         report
             .key_changes
             .push(info.baseline.as_ref().map(|it| it.keys.clone()).unwrap_or_default());

@@ -17,7 +17,7 @@ use sortie_journal::{
 use crate::{Database, eventually};
 
 const PATH: &str = "/plans/a.yaml";
-const KILL: Request = Request::Cancel { kill: true };
+const KILL: Request = Request::Cancel { kill: true, by: None };
 
 /// A run that a test writes.
 pub struct Run {

@@ -166,7 +166,7 @@ pub fn a_run_can_be_killed_under_a_plans_lock(database: &impl Database) {
     Run::begin(&store, "over").end(RunStatus::Failed, false);
     let kill = |lock: &PlanLock| ["live", "over", "none"].map(|it| lock.kill_run(it).unwrap());
     assert_eq!(locked(&store, kill), [true, false, false]);
-    assert_eq!(live.requests(), [Request::Cancel { kill: true }]);
+    assert_eq!(live.requests(), [Request::Cancel { kill: true, by: None }]);
     assert_eq!(["live", "over"].map(|run| store.find(run).unwrap().cancelled), [true, false]);
 }
 
@@ -222,7 +222,7 @@ pub fn copied_firings_are_in_the_order_of_time_and_none_is_open_in_both<D: Datab
         sortie_journal::copy(&from, &to, &|_| None).unwrap();
         seconds(&to, all("a"))
     };
-    let daemon = from.schedules().register_daemon("owner", &json!(1), &|_| false).unwrap();
+    let daemon = from.schedules().register_daemon("owner", &json!(1), |_| false).unwrap();
     assert_eq!(copy(), [4, 2, 1]);
     let last = FiringQuery::LastResult { plan: "a", dry_run: false, status: None };
     assert_eq!(seconds(&to, last), [4]);

@@ -60,7 +60,7 @@ struct Filters {
     /// That this role or account started or resumed
     #[arg(long, value_name = "NAME", value_parser = flags::name)]
     user: Option<String>,
-    /// Of this plan
+    /// Of this plan: a file, or PROJECT:PATH
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     /// With this status
@@ -87,6 +87,9 @@ impl Filters {
     fn for_journal(self, journal: &Store) -> Result<RunFilter, Diagnostic> {
         let Self { host, user, plan, status, since, changed } = self;
         let names_of = |path: PathBuf| -> Result<_, Diagnostic> {
+            if let Some(name) = path.to_str().filter(|it| it.contains(':') && !path.exists()) {
+                return Ok(vec![name.to_owned()]);
+            }
             let path = canonical(&path);
             Ok(plan_names(
                 &path,
@@ -125,7 +128,8 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let journal = self.journal.open()?;
+        let journal =
+            self.journal.open_for(self.filters.plan.as_deref().map(canonical).as_deref())?;
         if self.prune {
             return self.prune(&journal, console);
         }
@@ -179,12 +183,14 @@ fn row(run: &RunSummary) -> Vec<String> {
     {
         what.extend(applies.then(|| Style::Dim.paint(note)));
     }
+    let last = run.role.as_ref().unwrap_or(&run.user);
+    let people: Vec<_> = run.first_user.iter().chain([last]).map(String::as_str).collect();
     vec![
         run.id.clone(),
         local_time(run.started_at),
         took,
         style.paint(summary::status(run.status, run.drift)),
-        one_line(run.role.as_ref().unwrap_or(&run.user)),
+        one_line(&people.join(", ")),
         what,
         wording::host_counts(&run.hosts),
     ]

@@ -51,10 +51,12 @@ impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let journal = self.journal.open()?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
+        let flag = JournalFlag::naming(journal.location());
         let filtered = !self.host.is_empty() || !self.step.is_empty();
         if self.follow && !self.json && !filtered {
             let console = console.with_notes_as_results();
             let mut reporter = Reporter::new(console.clone(), ReportMode::Following);
+            reporter.journal_flag = flag;
             follow(&journal, &id, &console, Some(&mut reporter))?;
             reporter.finish(&journal.report(&id)?);
             return Ok(Exit::Ok);
@@ -71,6 +73,7 @@ impl Arguments {
 
         let console = console.with_notes_as_results();
         let mut reporter = Reporter::new(console.clone(), ReportMode::Replay);
+        reporter.journal_flag.clone_from(&flag);
         console.result(&heading(&run));
         if console.verbosity > Verbosity::Quiet {
             if !filtered && run.plan.is_some() {
@@ -93,7 +96,7 @@ impl Arguments {
                 "Answer with"
             };
             console.result(&format!(
-                "{mark} {}\n  {who}: sortie approve {id} --step {step} --question {number} [--deny]",
+                "{mark} {}\n  {who}: sortie approve {id}{flag} --step {step} --question {number} [--deny]",
                 one_line(&text)
             ));
         }

@@ -55,6 +55,8 @@ pub struct Reporter {
     prints: PrintedValues,
     output: HostOutput,
     next_heartbeat: f64,
+    /// What follows the run's id in a suggested command.
+    pub journal_flag: String,
 }
 
 impl Reporter {
@@ -73,6 +75,7 @@ impl Reporter {
             stop_notice: None,
             prints: PrintedValues::default(),
             next_heartbeat: FIRST_HEARTBEAT,
+            journal_flag: String::new(),
         }
     }
 
@@ -159,7 +162,7 @@ impl Reporter {
         let mut sections: Vec<String> =
             Failures::of(run).render(shortened, shows_remarks).into_iter().chain(error).collect();
         let last_line = summary::last_line(run);
-        match summary::advice(run) {
+        match summary::advice(run, &self.journal_flag) {
             Some(advice) => sections.push(format!("{advice}\n{last_line}")),
             None if shows_remarks || shortened.is_none() || !sections.is_empty() => {
                 sections.push(last_line)

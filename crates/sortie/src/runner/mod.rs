@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 
 use crate::console::{Console, SecretAnswer, Verbosity, lock};
 use crate::exit::{Exit, ExitResult, Refusal};
-use crate::flags::ReportFlags;
+use crate::flags::{JournalFlag, ReportFlags};
 use crate::report;
 use crate::report::ReportMode;
 use crate::report::Reporter;
@@ -56,13 +56,15 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(self, job: Job) -> ExitResult {
-        let Runner { console, flags, reporter, fail_on_change } = self;
+        let Runner { console, flags, mut reporter, fail_on_change } = self;
         let warnings: Diagnostics = job.warnings().iter().map(Into::into).collect();
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
         report::diagnostics::show(console, &warnings);
 
+        reporter.journal_flag = JournalFlag::naming(&job.journal_location()?);
+        let hint = sortie_text::summary::resume_hint(job.id(), &reporter.journal_flag);
         let reporter = Arc::new(Mutex::new(reporter));
-        let interrupts = Interrupts::new(job.id(), job.controls(), console.clone());
+        let interrupts = Interrupts::new(hint, job.controls(), console.clone());
         let observer = {
             let (reporter, log, interrupts) = (reporter.clone(), log.clone(), interrupts.clone());
             let approvals = Approvals::new(job.controls(), console.clone());

@@ -19,7 +19,7 @@ const DUPLICATE_WINDOW: Duration = Duration::from_millis(20);
 const EXIT_MESSAGE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Interrupts {
-    run: String,
+    resume_hint: String,
     controls: Controls,
     console: Console,
     /// How many times the run has been asked to stop, by a signal or by `sortie cancel`.
@@ -28,9 +28,9 @@ pub struct Interrupts {
 }
 
 impl Interrupts {
-    pub fn new(run: &str, controls: Controls, console: Console) -> Arc<Interrupts> {
+    pub fn new(resume_hint: String, controls: Controls, console: Console) -> Arc<Interrupts> {
         let (requests, resumable) = (AtomicU8::new(0), AtomicBool::new(false));
-        Arc::new(Interrupts { run: run.to_owned(), controls, console, requests, resumable })
+        Arc::new(Interrupts { resume_hint, controls, console, requests, resumable })
     }
 
     pub fn observe(&self, event: &Event) {
@@ -96,7 +96,7 @@ impl Interrupts {
             Style::Yellow.paint("!")
         );
         if self.resumable.load(Ordering::Relaxed) {
-            message.push_str(&format!("\n{}", sortie_text::summary::resume_hint(&self.run)));
+            message.push_str(&format!("\n{}", self.resume_hint));
         }
         let console = self.console.clone();
         std::thread::spawn(move || {

@@ -49,6 +49,7 @@ fn a_colleague_watches_approves_and_cancels_a_run() {
         .stdout_matches(r"approved by bob \(\S+@\S+\)")
         .stdout_has("Interrupted");
     assert_eq!(team.stage.notes("host1"), "first, second");
+    team.bob.run(["show", &id]).success().stdout_has("; bob (").stdout_has("cancelled the run");
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn on_one_account_nobody_is_somebody_else() {
     let mut running = project.sortie(["run", "plan.yaml"]).spawn();
     running.wait_for_output("must answer");
     let id = project.run(["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
-    project.run(["approve", &id]).code(2).stderr_has("who started run");
+    project.run(["approve", &id]).code(2).stderr_has("who started or resumed run");
 }
 
 #[test]
@@ -101,6 +102,8 @@ fn another_checkout_resumes_a_run_and_one_that_differs_is_an_edit() {
     team.stage.give("fixed");
     bob.run(["resume", &id, "--keep", "send"]).success();
     assert_eq!(team.stage.notes("host1"), "sent, last");
+    bob.run(["show", &id]).success().stdout_has("by alice").stdout_has("by bob");
+    bob.run(["runs", "--plan", "fleet:plan.yaml"]).success().stdout_has("alice, bob");
     assert_eq!(["alice", "bob", "eve"].map(|user| team.runs(&["--user", user]).len()), [1, 1, 0]);
 }
 
@@ -153,4 +156,17 @@ fn a_command_on_a_controller_that_is_gone_is_unknown() {
     let report = team.bob.run(["resume", &id, "--json"]).code(1).json();
     assert_eq!(report["hosts"]["localhost"]["steps"]["local"]["status"], "unknown");
     assert_eq!(team.stage.notes("here"), "began");
+}
+
+#[test]
+fn a_journal_that_a_bare_command_would_not_find_is_named() {
+    let project = sortie_tests::Project::new();
+    project.write("co/plan.yaml", "targets: localhost\nsteps: [{run: 'false'}]");
+    project.write("co/sortie.toml", "journal = \"./journal\"\n");
+    let flag = format!(" --journal {}", project.path("co/journal").display());
+    project.run(["run", "co/plan.yaml"]).code(1).stderr_has(&flag);
+    project.sortie(["run", "plan.yaml"]).current_dir("co").run().code(1).lacks("--journal");
+    project.run(["runs", "--plan", "co/plan.yaml"]).success().stdout_has("failed");
+    project.run(["runs", "--journal", "./typo"]).code(2).stderr_has("journal::missing");
+    assert!(!project.exists("typo"));
 }
