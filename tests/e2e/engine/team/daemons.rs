@@ -163,6 +163,7 @@ fn max_runs_queues_a_firing_until_a_daemon_has_room_and_an_outage_loses_no_run()
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_daemon_on_git_does_not_keep_a_teams_runs_in_its_own_journal() {
     let project =
         Project::new().plan("targets: localhost\nschedule: {every: 1s}\nsteps: [{print: a}]");

@@ -28,7 +28,7 @@ fn runs_are_found_by_host_person_plan_status_time_and_change() {
         ("--status running", ""),
         (&format!("--user {user} --since 1h -n 2"), "drift fail"),
         (&format!("--user {} --plan look.yaml", user.split('@').next().unwrap()), "look"),
-        ("--user nobody", ""),
+        ("--user stranger", ""),
         ("--since 2999-01-01", ""),
     ] {
         let runs = project.sortie(["runs", "--json"]).args(flags.split(' ')).run().success().json();
