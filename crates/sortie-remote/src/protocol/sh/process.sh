@@ -85,7 +85,8 @@ _find_tree() {
 # SIGNAL: signals the leader's whole group in one call, so that no member can fork and escape.
 _signal_tree() {
     _reached=''
-    case $_tree in *":$_leader "*) kill -s "$1" -- "-$_leader" || kill "-$1" "-$_leader" && _reached=$_leader ;; esac
+    # BusyBox rejects `--` after it has sent the signal, and dash needs `--` after `-s`.
+    case $_tree in *":$_leader "*) kill "-$1" "-$_leader" && _reached=$_leader ;; esac
     for _member in $_tree; do
         [ "${_member##*:}" = "$_reached" ] || kill -s "$1" "${_member%%:*}"
     done
