@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use sortie_fleet::Fleet;
-use sortie_remote::{ConnectOptions, Connection, Connector, OpenError, Target};
+use sortie_remote::{ConnectOptions, Connector, OpenError, Target};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::support::{connector, eventually, exchange, host, options, run};
 
-async fn carries_streams(connection: Connection, fleet: &Fleet) {
-    let pipe = connection.open("cat; printf problem >&2", false).await.unwrap();
+async fn carries_streams(target: &Target, fleet: &Fleet) {
+    // Each command has its own connection, since Dropbear closes a new channel if another command ends just then.
+    let connect = async || connector(fleet).connect(target).await.unwrap();
+    let pipe = connect().await.open("cat; printf problem >&2", false).await.unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let input: Vec<u8> = (0..5 << 20).map(|_| random.u8(..)).collect();
     let (output, errors) = exchange(pipe, &input).await;
@@ -17,13 +19,14 @@ async fn carries_streams(connection: Connection, fleet: &Fleet) {
     assert_eq!(errors, b"problem");
 
     let mut terminal =
-        connection.open("test -t 0 && : </dev/tty && echo terminal", true).await.unwrap();
+        connect().await.open("test -t 0 && : </dev/tty && echo terminal", true).await.unwrap();
     let mut said = String::new();
     terminal.stdout.read_to_string(&mut said).await.unwrap();
     assert_eq!(said, "terminal\r\n");
 
     let last_words = fleet.shared().join("last-words");
     let command = format!("read words; cat; echo $words >{}", last_words.display());
+    let connection = connect().await;
     let mut dropped = connection.open(&command, false).await.unwrap();
     dropped.stdin.write_all(b"goodbye\n").await.unwrap();
     drop(dropped);
@@ -40,34 +43,28 @@ async fn carries_streams(connection: Connection, fleet: &Fleet) {
 #[ignore = "needs an SSH fleet"]
 async fn openssh_carries_streams() {
     let fleet = Fleet::start(1);
-    carries_streams(connector(&fleet).connect(&Target::named("host1")).await.unwrap(), &fleet)
-        .await;
+    carries_streams(&Target::named("host1"), &fleet).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an SSH fleet"]
 async fn dropbear_carries_streams() {
     let fleet = Fleet::builder().dropbear().start();
-    carries_streams(connector(&fleet).connect(&Target::named("host1")).await.unwrap(), &fleet)
-        .await;
+    carries_streams(&Target::named("host1"), &fleet).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an SSH fleet"]
 async fn a_tunnel_carries_streams() {
     let fleet = Fleet::start(2);
-    carries_streams(
-        connector(&fleet).connect(&host("host2", &["ProxyJump host1"])).await.unwrap(),
-        &fleet,
-    )
-    .await;
+    carries_streams(&host("host2", &["ProxyJump host1"]), &fleet).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an SSH fleet"]
 async fn this_machine_carries_streams() {
     let fleet = Fleet::start(1);
-    carries_streams(connector(&fleet).connect(&Target::local("here")).await.unwrap(), &fleet).await;
+    carries_streams(&Target::local("here"), &fleet).await;
 }
 
 #[tokio::test]
