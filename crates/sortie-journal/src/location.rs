@@ -19,14 +19,12 @@ pub enum Location {
 
 impl Location {
     /// Reads a URL, a path or `local`. A relative path starts from `folder`, and `source` says where the text is from.
-    ///
-    /// A path must look like one, so that a mistyped URL does not begin a new journal.
     pub fn parse(text: &str, folder: &Path, source: &str) -> Result<Self, JournalError> {
         let text = text.trim();
         if text == "local" {
             return Ok(Self::Folder(state_dir(None)?));
         }
-        if text.starts_with(['/', '.']) || text.starts_with("~/") {
+        if Self::is_path(text) {
             let in_home = text.strip_prefix("~/").zip(std::env::home_dir());
             let mut path =
                 in_home.map_or_else(|| folder.join(text), |(rest, home)| home.join(rest));
@@ -42,6 +40,11 @@ impl Location {
                 Err(JournalError::Url { origin: source.to_owned(), reason: error.to_string() })
             }
         }
+    }
+
+    /// A path must look like one, so that a mistyped URL does not begin a new journal.
+    pub fn is_path(text: &str) -> bool {
+        ["/", ".", "~/"].iter().any(|start| text.trim().starts_with(start))
     }
 
     /// Text that [`Location::parse`] turns back into this.

@@ -44,6 +44,15 @@ pub fn open(options: &Options, plan: Option<&Path>) -> Result<Store, Diagnostic>
     Ok(Store::open(&location(options, plan)?)?)
 }
 
+/// What a command in a hint needs to find this journal from here: nothing, or a space and the flag.
+pub fn flag_for(journal: &Location) -> String {
+    let text = journal.text(false);
+    if location(&Options::default(), None).is_ok_and(|default| default.text(false) == text) {
+        return String::new();
+    }
+    format!(" --journal {}", sortie_syntax::shell::quote(&text))
+}
+
 /// The project of the nearest `sortie.toml` above `path`, or else of the one above `fallback`.
 pub fn project_of(path: &Path, fallback: Option<&Path>) -> Result<Option<Project>, Diagnostic> {
     let own = Config::nearest([Some(folder_of(path)), None])?.project();

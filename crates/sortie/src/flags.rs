@@ -12,7 +12,6 @@ use sortie_journal::{Location, Store};
 use sortie_plan::Amount;
 use sortie_project::options::split_vault_id;
 use sortie_syntax::Diagnostic;
-use sortie_text::one_line;
 
 use crate::console::{Console, SecretAnswer, Verbosity};
 use crate::exit::{Exit, Refusal};
@@ -98,19 +97,8 @@ impl JournalFlag {
     /// A folder that the flag names must hold a journal, since these commands begin no run.
     pub fn open_for(&self, plan: Option<&Path>) -> Result<Store, Diagnostic> {
         let location = sortie_project::journal::location(&self.options(), plan)?;
-        let names_folder =
-            !location.is_shared() && self.journal.as_ref().is_some_and(|it| it.0.trim() != "local");
+        let names_folder = self.journal.as_ref().is_some_and(|it| Location::is_path(&it.0));
         Ok(if names_folder { Store::open_existing(&location) } else { Store::open(&location) }?)
-    }
-
-    /// What a command needs after a run's id to find this journal from here: nothing, or a space and the flag.
-    pub fn naming(location: &Location) -> String {
-        let text = location.text(false);
-        let default = sortie_project::journal::location(&Options::default(), None);
-        if default.is_ok_and(|default| default.text(false) == text) {
-            return String::new();
-        }
-        format!(" --journal {}", one_line(&sortie_syntax::shell::quote(&text)))
     }
 }
 

@@ -68,9 +68,10 @@ impl Job {
             plan_names: &identity.plan_names,
             info: &info,
             program,
+            journal,
         });
         if let Some(check) = &overlap_check {
-            warnings.extend(check.check_abandoned(journal, connections).await?);
+            warnings.extend(check.check_abandoned(connections).await?);
         }
 
         // The run may have been cancelled while it was being reopened.
@@ -84,7 +85,7 @@ impl Job {
         if let Some(EventKind::RunStarted(first)) = events.first().map(|event| &event.kind)
             && !first.operator().is_same_person(&identity.operator)
         {
-            summary.first_user = Some(first.role.as_ref().unwrap_or(&first.user).clone());
+            summary.first_user = Some(first.operator().name().to_owned());
         }
         let said = warnings.drain(..).chain(decision.reruns.drain(..));
         let said = said

@@ -7,7 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use sortie_journal::event::{RunStatus, new};
 use sortie_journal::report::RunReport;
-use sortie_journal::{JournalError, Location, SessionEnd, Writer};
+use sortie_journal::{JournalError, Location, SessionEnd, Store, Writer};
 use sortie_remote::Fences;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::Masker;
@@ -37,15 +37,16 @@ impl Job {
             return Err(error.help("`Job::preview_resume` says what it would do").into());
         }
         let options = self.compiled.options.clone();
-        let open = || sortie_project::journal::open(&options, self.recipe.plan_path().as_deref());
-        let journal = self.store.clone().map_or_else(open, Ok)?;
+        let journal = match &self.store {
+            Some(journal) => journal.clone(),
+            None => Store::open(&self.journal_location()?)?,
+        };
         let identity = self.identify(&journal)?;
         let (masker, files) = (Masker::for_run(), Files::new(std::mem::take(&mut self.reviewed)));
         // A step on the controller inherits the variable that holds it.
         journal.location().passwords().iter().for_each(|password| masker.add(password));
         let fences = fences::after(&self.earlier.events, journal.location().is_shared());
-        let access =
-            ConnectionSettings::new(&self.id, fences.clone(), &options, self.prompter.take())?;
+        let access = self.connection_settings(fences.clone())?;
         let (mut prepared, hides_all_output) =
             self.prepare(&access, &masker, &files, false).await?;
         prepared.decision.baseline.fence = fences.own;
@@ -128,12 +129,7 @@ impl Job {
         if !self.choices.is_resume() {
             return Err(Diagnostic::error("resume::nothing", "this job is a new run").into());
         }
-        let access = ConnectionSettings::new(
-            &self.id,
-            Fences::default(),
-            &self.compiled.options,
-            self.prompter.take(),
-        )?;
+        let access = self.connection_settings(Fences::default())?;
         let (masker, files) = (Masker::for_run(), Files::new(Default::default()));
         let (Prepared { connections, decision, .. }, _) =
             self.prepare(&access, &masker, &files, true).await?;
@@ -147,6 +143,10 @@ impl Job {
         let refusals = OtherCommit::explain(self.other_commit.as_ref(), refusals);
         let diagnostics = refusals.into_iter().map(crate::Diagnostic).collect();
         Ok(ResumePreview { format: 1, run: self.id, steps, warnings, diagnostics })
+    }
+
+    fn connection_settings(&mut self, fences: Fences) -> Result<Arc<ConnectionSettings>, Error> {
+        Ok(ConnectionSettings::new(&self.id, fences, &self.compiled.options, self.prompter.take())?)
     }
 
     /// Also returns whether the session must hide all that its hosts print.
@@ -183,12 +183,7 @@ impl Job {
     /// Returns the names of the selected hosts. It connects only if a selector needs facts, and runs no step.
     #[doc(hidden)]
     pub async fn hosts(mut self) -> Result<Vec<String>, Error> {
-        let access = ConnectionSettings::new(
-            &self.id,
-            Fences::default(),
-            &self.compiled.options,
-            self.prompter.take(),
-        )?;
+        let access = self.connection_settings(Fences::default())?;
         let hosts = Connections::new(access, self.compiled.program.inventory.clone(), None);
         let selected = select_hosts(&self.compiled, &[], &hosts).await;
         hosts.close_all(|_| self.choices.is_resume()).await;

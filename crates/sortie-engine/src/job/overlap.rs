@@ -9,6 +9,7 @@ use sortie_journal::event::{RunInfo, RunStatus, TaskRef};
 use sortie_journal::state::InFlight;
 use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store, UnfinishedRun};
 use sortie_plan::Program;
+use sortie_project::journal::flag_for;
 use sortie_project::{OverlapInfo, Recipe};
 use sortie_syntax::Diagnostic;
 
@@ -39,6 +40,7 @@ pub(super) struct OverlapCheck<'a> {
     pub plan_names: &'a [String],
     pub info: &'a RunInfo,
     pub program: &'a Program,
+    pub journal: &'a Store,
 }
 
 /// Another run of the plan, on some of the same hosts.
@@ -64,8 +66,9 @@ impl OverlapCheck<'_> {
             let (id, user) = (&other.summary.id, other.summary.operator());
             let state =
                 format!("was started by {user}, and is still going on {}", names(&other.shared));
+            let flag = flag_for(self.journal.location());
             let advice = format!(
-                "`sortie show {id} --follow` follows it, and `sortie cancel {id}` stops it"
+                "`sortie show {id}{flag} --follow` follows it, and `sortie cancel {id}{flag}` stops it"
             );
             warnings.extend(self.refuse_or_warn(&other, &state, &advice)?);
         }
@@ -73,12 +76,8 @@ impl OverlapCheck<'_> {
     }
 
     /// Asks the hosts about the runs that have no controller, and refuses or warns if their commands still run.
-    pub(super) async fn check_abandoned(
-        &self,
-        journal: &Store,
-        hosts: &Connections,
-    ) -> Result<Vec<String>, Error> {
-        let mut warnings = Vec::new();
+    pub(super) async fn check_abandoned(&self, hosts: &Connections) -> Result<Vec<String>, Error> {
+        let (journal, mut warnings) = (self.journal, Vec::new());
         for other in self.other_runs(journal.unfinished(self.plan_names)?, false) {
             let id = &other.summary.id;
             let mut run = InFlight::default();
@@ -107,8 +106,9 @@ impl OverlapCheck<'_> {
             let Some(lease) = lease.filter(|_| running.is_empty()) else {
                 let state =
                     format!("has stopped, but its commands still run on {}", names(&running));
+                let flag = flag_for(journal.location());
                 let advice = format!(
-                    "`sortie resume {id}` waits for them and finishes that run, and `sortie cancel {id} --kill` stops them"
+                    "`sortie resume {id}{flag}` waits for them and finishes that run, and `sortie cancel {id}{flag} --kill` stops them"
                 );
                 warnings.extend(self.refuse_or_warn(&other, &state, &advice)?);
                 continue;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::ProjectOf;
 use crate::database::{Connection, Value, values};
 use crate::error::JournalError;
-use crate::schedules::{FiringQuery, FiringRow, FiringStatus, Schedules};
+use crate::schedules::{FiringQuery, FiringRow, FiringStatus, IS_OPEN, Schedules};
 
 const FIRING: &str = "plan, series, due, start_at, dry_run, status, record, timetable";
 
@@ -74,18 +74,19 @@ fn copy_firings(
     (plan, id): (&str, &str),
     idle: &[i64],
 ) -> Result<usize, JournalError> {
-    let select = format!("SELECT {FIRING}, key FROM sortie.firings WHERE plan = $1 ORDER BY key");
+    let select = format!(
+        "SELECT {FIRING}, CASE WHEN {IS_OPEN} THEN key END FROM sortie.firings WHERE plan = $1 ORDER BY key"
+    );
     let insert = format!(
         "INSERT INTO sortie.firings ({FIRING}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
          ON CONFLICT (plan, series, due) DO UPDATE SET status = $6, record = $7
-         WHERE firings.status IN ('waiting', 'queued', 'running') AND $6 NOT IN ('waiting', 'queued', firings.status)
+         WHERE firings.{IS_OPEN} AND $6 NOT IN ('waiting', 'queued', firings.status)
          RETURNING key"
     );
     let mut count = 0;
     for mut row in source.rows(&select, values![plan])? {
-        let is_open = ["waiting", "queued", "running"].contains(&row.text(5)?);
-        if !is_open || idle.contains(&row.integer(8)?) {
-            row.0.truncate(8);
+        let is_busy = matches!(row.0.pop(), Some(Value::Integer(open)) if !idle.contains(&open));
+        if !is_busy {
             row.0[0] = Value::from(id);
             count += target.rows(&insert, row.0)?.len();
         }

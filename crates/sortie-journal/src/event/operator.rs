@@ -16,6 +16,11 @@ impl Operator {
         self.user.rsplit_once('@').map_or(&self.user, |(account, _)| account)
     }
 
+    /// The role, or else `account@machine`.
+    pub fn name(&self) -> &str {
+        self.role.as_ref().unwrap_or(&self.user)
+    }
+
     /// A person is the same on every machine.
     pub fn is_same_person(&self, other: &Self) -> bool {
         match (&self.role, &other.role) {

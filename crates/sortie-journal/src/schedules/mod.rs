@@ -14,6 +14,7 @@ pub use firing::{Firing, FiringRow, FiringStatus};
 use jiff::Timestamp;
 pub use lock::{KEPT_FIRINGS, PlanLock};
 pub use query::FiringQuery;
+pub(crate) use query::IS_OPEN;
 
 use crate::database::{Database, Lease, values};
 use crate::error::JournalError;

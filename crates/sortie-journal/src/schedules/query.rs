@@ -6,7 +6,7 @@ use super::{FiringRow, FiringStatus};
 use crate::database::{Connection, Value, values};
 use crate::error::JournalError;
 
-pub(super) const IS_OPEN: &str = "status IN ('waiting', 'queued', 'running')";
+pub(crate) const IS_OPEN: &str = "status IN ('waiting', 'queued', 'running')";
 const HAS_RESULT: &str = "status IN ('ok', 'failed', 'interrupted', 'drift', 'invalid')";
 /// A copied firing may be older than those with lower keys.
 pub(super) const NEWEST_FIRST: &str = "ORDER BY due DESC, key DESC";

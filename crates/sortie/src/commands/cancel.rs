@@ -1,6 +1,8 @@
 //! `sortie cancel`
 
 use sortie_engine::RunStatus;
+use sortie_project::journal::flag_for;
+use sortie_text::clean;
 
 use crate::console::Console;
 use crate::exit::{Exit, ExitResult};
@@ -30,13 +32,13 @@ impl Arguments {
         let journal = self.journal.open()?;
         let run = journal.find(&self.run)?;
         journal.cancel(&run, self.kill)?;
-        let id = &run.id;
+        let (id, flag) = (&run.id, clean(&flag_for(journal.location())));
         if self.kill && run.status != RunStatus::Running {
             runner::runtime()?.block_on(sortie_engine::kill_abandoned(&journal, id))?;
         }
         console.remark(&match run.status {
             RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),
-            RunStatus::Running => format!("Asked run {id} to stop. `sortie show {id}` says what it waits for."),
+            RunStatus::Running => format!("Asked run {id} to stop. `sortie show {id}{flag}` says what it waits for."),
             _ if self.kill => format!("Run {id} was not running, and none of its commands is left running. Only `sortie resume` will go on with it."),
             _ => format!("Run {id} was not running. It is marked as cancelled, so only `sortie resume` will go on with it. `--kill` stops any command that it left running."),
         });

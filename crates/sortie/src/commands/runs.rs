@@ -183,8 +183,8 @@ fn row(run: &RunSummary) -> Vec<String> {
     {
         what.extend(applies.then(|| Style::Dim.paint(note)));
     }
-    let last = run.role.as_ref().unwrap_or(&run.user);
-    let people: Vec<_> = run.first_user.iter().chain([last]).map(String::as_str).collect();
+    let last = run.operator();
+    let people: Vec<_> = run.first_user.as_deref().into_iter().chain([last.name()]).collect();
     vec![
         run.id.clone(),
         local_time(run.started_at),

@@ -6,7 +6,7 @@ use sortie_engine::{Event, Question, RunReport, RunStatus};
 use sortie_journal::report::filter;
 use sortie_journal::{JournalError, Position, RECOVERY_TIME, Store};
 use sortie_project::select_names;
-use sortie_text::{Style, indent, one_line, summary, table};
+use sortie_text::{Style, clean, indent, one_line, summary, table};
 
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, ExitResult, Refusal};
@@ -51,7 +51,7 @@ impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
         let journal = self.journal.open()?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
-        let flag = JournalFlag::naming(journal.location());
+        let flag = clean(&sortie_project::journal::flag_for(journal.location()));
         let filtered = !self.host.is_empty() || !self.step.is_empty();
         if self.follow && !self.json && !filtered {
             let console = console.with_notes_as_results();

@@ -216,8 +216,8 @@ impl Reporter {
                 _ => "Answer from another shell",
             };
             lines += &format!(
-                "\n  {place}: sortie approve {}{which} --question {number} [--deny]",
-                info.run
+                "\n  {place}: sortie approve {}{}{which} --question {number} [--deny]",
+                info.run, self.journal_flag
             );
         }
         self.console.note(&lines);

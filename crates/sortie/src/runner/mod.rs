@@ -10,12 +10,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 use sortie_engine::{Event, Job, LiveOutput, RunReport};
+use sortie_project::journal::flag_for;
 use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_text::clean;
 use tokio::runtime::Runtime;
 
 use crate::console::{Console, SecretAnswer, Verbosity, lock};
 use crate::exit::{Exit, ExitResult, Refusal};
-use crate::flags::{JournalFlag, ReportFlags};
+use crate::flags::ReportFlags;
 use crate::report;
 use crate::report::ReportMode;
 use crate::report::Reporter;
@@ -61,7 +63,7 @@ impl<'a> Runner<'a> {
         let log = Arc::new(Mutex::new(EventLog::open(&flags, console)?));
         report::diagnostics::show(console, &warnings);
 
-        reporter.journal_flag = JournalFlag::naming(&job.journal_location()?);
+        reporter.journal_flag = clean(&flag_for(&job.journal_location()?));
         let hint = sortie_text::summary::resume_hint(job.id(), &reporter.journal_flag);
         let reporter = Arc::new(Mutex::new(reporter));
         let interrupts = Interrupts::new(hint, job.controls(), console.clone());

@@ -169,4 +169,12 @@ fn a_journal_that_a_bare_command_would_not_find_is_named() {
     project.run(["runs", "--plan", "co/plan.yaml"]).success().stdout_has("failed");
     project.run(["runs", "--journal", "./typo"]).code(2).stderr_has("journal::missing");
     assert!(!project.exists("typo"));
+
+    project.write("co/plan.yaml", "targets: localhost\nsteps: [{approve: 'Go?'}, {run: 'true'}]");
+    let mut running = project.sortie(["run", "co/plan.yaml"]).spawn();
+    running.wait_for_output(&format!("{flag} --question 1"));
+    project.run(["run", "co/plan.yaml"]).code(2).stderr_has(&format!("{flag} --follow"));
+    let id = project.sortie(["show", "--json"]).current_dir("co").run().json()["run"].take();
+    project.run(["cancel", id.as_str().unwrap(), "--journal", "./co/journal"]).stderr_has(&flag);
+    running.wait().code(130);
 }
