@@ -111,10 +111,15 @@ impl JournalError {
     }
 }
 
+/// The driver gives no code for a missing password, and PgBouncer none of its own for a wrong one.
+pub(crate) fn is_about_password(reason: &str) -> bool {
+    reason.contains("password") || reason.contains("authentication")
+}
+
 fn connection_help(reason: &str) -> &'static str {
     if reason.contains("TLS") || reason.contains("certificate") {
         "`sslrootcert=FILE` in the URL names the authority to trust, and `sslmode` says what is checked"
-    } else if reason.contains("password") || reason.contains("authentication") {
+    } else if is_about_password(reason) {
         "give the password in PGPASSWORD, or in a ~/.pgpass that only you can read (chmod 600), on a line with this host, port, database and user"
     } else {
         "check the URL, and that the server is up"

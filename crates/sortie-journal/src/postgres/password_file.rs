@@ -1,7 +1,31 @@
 //! Reads libpq's password file, `~/.pgpass`.
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use sortie_syntax::Source;
+
+/// Each message follows the file's path.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PasswordFileError {
+    #[error("can't be read")]
+    Unreadable,
+    #[error("is ignored, since others can read it")]
+    Exposed,
+    #[error("has no line for this host, port, database and user")]
+    NoMatch,
+}
+
 /// The password on the first line that matches the host, port, database and user.
-pub(super) fn find(text: &str, wanted: [&[&str]; 4]) -> Option<String> {
+pub(super) fn read(path: &Path, wanted: [&[&str]; 4]) -> Result<String, PasswordFileError> {
+    if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        return Err(PasswordFileError::Exposed);
+    }
+    let source = Source::read(path, 1 << 20).map_err(|_| PasswordFileError::Unreadable)?;
+    find(source.text(), wanted).ok_or(PasswordFileError::NoMatch)
+}
+
+fn find(text: &str, wanted: [&[&str]; 4]) -> Option<String> {
     text.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
         let mut fields = fields(line).into_iter();
         let mut pairs = wanted.iter().zip(fields.by_ref());

@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::settings::PostgresSettings;
 use crate::database::FORMAT;
-use crate::error::JournalError;
+use crate::error::{JournalError, is_about_password};
 
 /// A second connection is closed after this long without use, since a server has room for few.
 const LONGEST_IDLE: Duration = Duration::from_secs(2);
@@ -23,6 +23,7 @@ pub(super) struct Pool {
     tls: MakeRustlsConnect,
     /// The URL, without its password.
     server: String,
+    password_note: Option<String>,
     runtime: Handle,
     idle: Mutex<Vec<(Link, Instant)>>,
     _running: oneshot::Sender<()>,
@@ -54,8 +55,9 @@ impl Pool {
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(stopped))
             .map_err(|error| unusable(&error))?;
-        let config = settings.config.clone();
-        Ok(Self { config, tls, server, runtime: handle, idle: Mutex::default(), _running: running })
+        let (config, password_note) = (settings.config.clone(), settings.password_note.clone());
+        let idle = Mutex::default();
+        Ok(Self { config, tls, server, password_note, runtime: handle, idle, _running: running })
     }
 
     pub(super) fn take(&self) -> Result<Link, JournalError> {
@@ -79,7 +81,13 @@ impl Pool {
         // The driver's own timeout ends once TCP has connected.
         let patience = each.saturating_mul(self.config.get_hosts().len() as u32);
         let connected = self.wait(patience, self.config.connect(self.tls.clone()))?;
-        let (client, connection) = connected.map_err(|error| self.unreachable(describe(&error)))?;
+        let (client, connection) = connected.map_err(|error| {
+            let reason = describe(&error);
+            self.unreachable(match &self.password_note {
+                Some(note) if is_about_password(&reason) => format!("{reason}; {note}"),
+                _ => reason,
+            })
+        })?;
         Ok(Link { client, driver: self.runtime.spawn(connection).abort_handle() })
     }
 

@@ -2,15 +2,13 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sortie_syntax::Source;
 use sortie_system::identity;
 use tokio_postgres::Config;
 
-use super::password_file;
+use super::password_file::{self, PasswordFileError};
 use super::tls::{Tls, Verification};
 use super::url::{self, Parameters, UrlError};
 
@@ -49,6 +47,8 @@ pub struct PostgresSettings {
     pub(super) config: Config,
     pub(super) tls: Tls,
     pub(super) lease_time: Duration,
+    /// What came of reading the password file, for when a login fails.
+    pub(super) password_note: Option<String>,
     /// What the URL itself says.
     given: Parameters,
     passwords: Vec<String>,
@@ -94,13 +94,16 @@ impl PostgresSettings {
         let verification = choose_verification(&mut all, authorities.as_deref())?;
         let tls =
             Tls { verification, authorities: authorities.filter(|it| it != "system"), client };
-        if !all.contains_key("password") {
-            all.extend(
-                passwords
-                    .and_then(|path| stored_password(&path, &all))
-                    .map(|it| ("password".to_owned(), it)),
-            );
-        }
+        let password_note = passwords.filter(|_| !all.contains_key("password")).map(|path| {
+            let found = stored_password(&path, &all);
+            let note = match &found {
+                Ok(it) if it.ends_with(' ') => "gave a password that ends with a space".to_owned(),
+                Ok(_) => "gave the password".to_owned(),
+                Err(error) => error.to_string(),
+            };
+            all.extend(found.map(|it| ("password".to_owned(), it)));
+            format!("{} {note}", path.display())
+        });
 
         let lease_seconds = variable(LEASE_VARIABLE).map_or(Some(20), |text| text.parse().ok());
         let lease_seconds = lease_seconds.filter(|it| (1..=3600).contains(it));
@@ -110,7 +113,8 @@ impl PostgresSettings {
         let spellings = [all.clone(), url::split(url)?, url::split(&url::write(&given))?];
         let passwords = spellings.into_iter().filter_map(|mut it| it.remove("password")).collect();
         all.retain(|name, _| ["host", "port", "dbname", "user"].contains(&&**name));
-        Ok(Self { config, tls, lease_time, given, passwords, shown: url::write(&all) })
+        let shown = url::write(&all);
+        Ok(Self { config, tls, lease_time, password_note, given, passwords, shown })
     }
 
     /// The password, also as the given URL and [`Self::url`] escape it.
@@ -181,15 +185,12 @@ fn choose_verification(
     Ok(verification)
 }
 
-/// As in libpq, a file that others can read is not used.
-fn stored_password(path: &Path, all: &Parameters) -> Option<String> {
-    path.metadata().ok().filter(|file| file.permissions().mode() & 0o077 == 0)?;
-    let source = Source::read(path, 1 << 20).ok()?;
+fn stored_password(path: &Path, all: &Parameters) -> Result<String, PasswordFileError> {
     let mut hosts: Vec<_> = all["host"].split(',').collect();
     hosts.extend(hosts.iter().any(|host| SOCKET_FOLDERS.contains(host)).then_some("localhost"));
     let ports: Vec<_> =
         all["port"].split(',').map(|port| if port.is_empty() { "5432" } else { port }).collect();
-    password_file::find(source.text(), [&hosts, &ports, &[&all["dbname"]], &[&all["user"]]])
+    password_file::read(path, [&hosts, &ports, &[&all["dbname"]], &[&all["user"]]])
 }
 
 fn driver_config(all: &Parameters) -> Result<Config, UrlError> {

@@ -98,9 +98,12 @@ fn the_url_is_completed_as_libpq_does_and_its_password_is_stored_nowhere() {
             Postgres::password("bob")
         ),
     );
-    runs().run().code(2).stderr_has("only you can read");
-    project.command("chmod").arg("600").arg(file).run().success();
+    runs().run().code(2).stderr_has(".pgpass is ignored, since others can read it");
+    project.command("chmod").arg("600").arg(&file).run().success();
     runs().run().success().stdout_has("alice");
+    runs().env("PGUSER", "eve").run().code(2).stderr_has(".pgpass has no line for this host");
+    std::fs::write(file, format!("*:*:*:bob:{} \n", Postgres::password("bob"))).unwrap();
+    runs().run().code(2).stderr_has(".pgpass gave a password that ends with a space");
     runs().args(["--journal", "local"]).run().success().stderr_has("No runs yet");
 }
 
