@@ -80,8 +80,9 @@ fn every_fact_of_ansible_is_the_same_or_is_refused() {
     assert_eq!(ours("default_ipv4"), theirs["ansible_default_ipv4"]);
     assert_eq!(ours("env")["HOME"], theirs["ansible_env"]["HOME"]);
     assert_eq!(ours("date_time")["tz_offset"], theirs["ansible_date_time"]["tz_offset"]);
+    // Ansible lists mounts in the order in which its threads finish.
     let points = |mounts: &Value| {
-        Vec::from_iter(
+        std::collections::BTreeSet::from_iter(
             mounts
                 .as_array()
                 .unwrap()

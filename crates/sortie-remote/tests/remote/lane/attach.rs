@@ -59,7 +59,9 @@ async fn asking_keeps_a_step_from_starting(host: TestHost<'_>) {
 async fn a_removed_spool_gives_unknown(host: TestHost<'_>) {
     let mut lane = host.lane().await;
     let spool = lane.spool().unwrap().clone();
-    let wiping = run(&mut lane, &host.step("a", "echo gone; rm -rf spools/*")).await;
+    // `rm` fails if the lane adds an output file while it works.
+    let wiping =
+        run(&mut lane, &host.step("a", "echo gone; until rm -rf spools/*; do :; done")).await;
     assert!(wiping.exit == Exit::Code(0) && wiping.stdout.incomplete);
     assert_eq!(run(&mut lane, &host.step("b", "echo on")).await.stdout.text(), "on\n");
     assert_eq!(lane.spool(), None);
