@@ -59,6 +59,11 @@ impl JournalError {
         move |error| Self::Folder { path: path.to_owned(), reason: error.to_string() }
     }
 
+    pub(crate) fn silent(server: impl ToString, waited: std::time::Duration) -> Self {
+        let reason = format!("it did not answer within {} s", waited.as_secs());
+        Self::Unreachable { server: server.to_string(), reason }
+    }
+
     pub fn no_start(run: &str) -> Self {
         Self::Damaged(format!("run {run} has no start"))
     }
@@ -97,7 +102,7 @@ impl JournalError {
             Self::NothingToResume(_) => ("resume::nothing", "name a run: `sortie runs` lists them"),
             Self::Alive(_) | Self::LeaseLost => (
                 "resume::alive",
-                "`sortie show --follow` follows it, and `sortie cancel` stops it; a shared journal takes 20 s to notice that a controller has died",
+                "`sortie show RUN --follow` follows it, and `sortie cancel RUN` stops it; a shared journal takes 20 s to notice that a controller has died",
             ),
             Self::Over(_) => ("journal::run_is_over", "`sortie show` says how it ended"),
             Self::SeveralQuestions { .. } => {
@@ -117,7 +122,9 @@ pub(crate) fn is_about_password(reason: &str) -> bool {
 }
 
 fn connection_help(reason: &str) -> &'static str {
-    if reason.contains("TLS") || reason.contains("certificate") {
+    if reason.contains("client") && reason.contains("certificate") {
+        "`sslcert=FILE` and `sslkey=FILE` in the URL name an X.509 version 3 certificate and its key"
+    } else if reason.contains("TLS") || reason.contains("certificate") {
         "`sslrootcert=FILE` in the URL names the authority to trust, and `sslmode` says what is checked"
     } else if is_about_password(reason) {
         "give the password in PGPASSWORD, or in a ~/.pgpass that only you can read (chmod 600), on a line with this host, port, database and user"

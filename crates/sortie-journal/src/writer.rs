@@ -16,6 +16,8 @@ use crate::store::Store;
 const TICK: Duration = Duration::from_millis(100);
 /// How often a journal that is away is tried.
 const RETRY: Duration = Duration::from_millis(500);
+/// A server that is silent for this long is away. A pooler makes its clients wait, and so does a network that drops packets.
+const SILENCE: Duration = Duration::from_secs(3);
 
 type Reply = oneshot::Sender<Result<(), JournalError>>;
 
@@ -171,10 +173,21 @@ impl Thread {
         if let Some(error) = &*self.error.borrow() {
             return Err(error.clone());
         }
-        // One broken connection is no outage yet.
-        let mut result = work(&mut self.lease).or_else(|error| match error {
-            JournalError::Unreachable { .. } => work(&mut self.lease),
-            error => Err(error),
+        let mut result = std::thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            let (journal, outage) = (self.store.location(), &self.outage);
+            if journal.is_shared() {
+                scope.spawn(move || {
+                    if done.recv_timeout(SILENCE) == Err(RecvTimeoutError::Timeout) {
+                        outage.send_replace(Some(JournalError::silent(journal, SILENCE)));
+                    }
+                });
+            }
+            // One broken connection is no outage yet.
+            work(&mut self.lease).or_else(|error| match error {
+                JournalError::Unreachable { .. } => work(&mut self.lease),
+                error => Err(error),
+            })
         });
         while let Err(error @ JournalError::Unreachable { .. }) = &result
             && !self.gives_up.load(Ordering::Relaxed)

@@ -100,9 +100,7 @@ impl Pool {
         let _context = self.runtime.enter();
         // The caller may be a tokio task whose budget is spent, and that can't yield while it blocks here.
         let work = tokio::task::unconstrained(tokio::time::timeout(patience, work));
-        let silent =
-            |_| self.unreachable(format!("it did not answer within {} s", patience.as_secs()));
-        futures_executor::block_on(work).map_err(silent)
+        futures_executor::block_on(work).map_err(|_| JournalError::silent(&self.server, patience))
     }
 
     fn unreachable(&self, reason: String) -> JournalError {

@@ -123,7 +123,7 @@ fn follow(
     console: &Console,
     mut reporter: Option<&mut Reporter>,
 ) -> Result<(), JournalError> {
-    let (mut position, mut is_away) = (Position::default(), false);
+    let (mut position, mut is_away, mut was_live) = (Position::default(), false, false);
     loop {
         // The status is read first, so that no event of a run that has ended is missed.
         let status = journal.find(id).and_then(|run| {
@@ -132,7 +132,7 @@ fn follow(
                     .read_events(id, &mut position, &mut |event: Event| reporter.event(&event))?;
                 reporter.tick(jiff::Timestamp::now());
             }
-            Ok(run.status)
+            Ok((run.status, run.finished_at))
         });
         match status {
             Err(error @ JournalError::Unreachable { .. }) => {
@@ -144,11 +144,14 @@ fn follow(
                     ));
                 }
             }
-            // The run's controller needs a moment to find the journal again.
-            Ok(RunStatus::Interrupted) if std::mem::take(&mut is_away) => {
+            // After an outage, which a pooler hides from a reader, the controller needs a moment to renew its lease.
+            Ok((RunStatus::Interrupted, None)) if was_live => {
+                was_live = false;
                 std::thread::sleep(RECOVERY_TIME)
             }
-            Ok(RunStatus::Running) => is_away = false,
+            Ok((RunStatus::Running, _)) => {
+                (is_away, was_live) = (false, journal.location().is_shared())
+            }
             ended => return ended.map(drop),
         }
         std::thread::sleep(FOLLOW_INTERVAL);

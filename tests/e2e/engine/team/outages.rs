@@ -1,6 +1,6 @@
 //! A run whose database goes away.
 
-use sortie_fleet::{Fleet, Postgres};
+use sortie_fleet::{Fleet, Postgres, Relay};
 use sortie_tests::Signal;
 
 use super::Team;
@@ -34,6 +34,23 @@ fn nothing_new_starts_until_the_database_is_back() {
         assert_eq!(team.stage.notes("host1"), "first, recalled, second, guard, third");
         watching.wait().success().stdout_has("1 ok");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_goes_silent_is_away_too() {
+    let server = Postgres::start();
+    let relay = Relay::start(server.address());
+    let ports = [relay.port(), server.address().port()];
+    let team = Team::through(server, ports, Fleet::start(1), PLAN);
+    let (mut running, _) = team.start_until("host1 first");
+    relay.drop_silently();
+    running.wait_for_output("it did not answer within 3 s; running steps go on");
+    team.stage.wait_for_note(&mut running, "host1 recalled");
+    relay.cut();
+    relay.heal();
+    running.wait().success();
+    assert_eq!(team.stage.notes("host1"), "first, recalled, second, guard, third");
 }
 
 #[test]
