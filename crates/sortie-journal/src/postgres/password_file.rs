@@ -8,8 +8,8 @@ use sortie_syntax::Source;
 /// Each message follows the file's path.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum PasswordFileError {
-    #[error("can't be read")]
-    Unreadable,
+    #[error("is ignored: {0}")]
+    Unreadable(String),
     #[error("is ignored, since others can read it")]
     Exposed,
     #[error("has no line for this host, port, database and user")]
@@ -21,7 +21,8 @@ pub(super) fn read(path: &Path, wanted: [&[&str]; 4]) -> Result<String, Password
     if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         return Err(PasswordFileError::Exposed);
     }
-    let source = Source::read(path, 1 << 20).map_err(|_| PasswordFileError::Unreadable)?;
+    let source = Source::read(path, 1 << 20)
+        .map_err(|error| PasswordFileError::Unreadable(error.message.clone()))?;
     find(source.text(), wanted).ok_or(PasswordFileError::NoMatch)
 }
 

@@ -79,6 +79,10 @@ impl PostgresSettings {
         let mut all: Parameters = from_variables.chain(given.clone()).collect();
         add_defaults(&mut all)?;
 
+        if all.contains_key("sslrootcert") {
+            all.entry("sslmode".to_owned()).or_insert("verify-full".to_owned());
+        }
+
         let home = variable("HOME").map(PathBuf::from).unwrap_or_default();
         let mut file = |name, default: &str| {
             all.remove(name)

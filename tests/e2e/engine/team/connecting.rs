@@ -154,6 +154,7 @@ fn a_server_that_is_not_local_must_prove_its_name() {
     runs("other.example", "sslrootcert=own.pem&sslmode=require").code(2);
     runs("other.example", "sslmode=require").success();
     runs("localhost", "").success();
+    runs("localhost", "sslrootcert=own.pem").code(2).stderr_has("certificate");
 
     let rules =
         server.add_file("hba.conf", "local all all trust\nhostssl all all 127.0.0.1/32 cert\n");
@@ -162,7 +163,10 @@ fn a_server_that_is_not_local_must_prove_its_name() {
         file("ca.pem"),
         rules.display()
     ));
-    runs("db.example", "sslrootcert=ca.pem").code(2).stderr_has("client certificate");
+    runs("db.example", "sslrootcert=ca.pem")
+        .code(2)
+        .stderr_has("client certificate")
+        .stderr_has("sslkey");
     runs("db.example", "sslrootcert=ca.pem&sslcert=alice.pem&sslkey=alice.key").success();
 }
 
