@@ -67,6 +67,11 @@ impl PlanVersion {
         }
     }
 
+    /// The paths differ from one checkout to another.
+    pub fn has_texts_of(&self, sources: &Sources) -> bool {
+        self.sources.iter().map(|(_, text)| text).eq(sources.iter().map(|(_, text)| text))
+    }
+
     /// Finds the entry that a firing came from, even if its times or its params have been edited since.
     pub fn entry_of(&self, row: &FiringRow) -> Option<usize> {
         let similarity =

@@ -15,11 +15,12 @@ use crate::alert::Alert;
 use crate::catalog::Catalog;
 use crate::http::{self, Status};
 use crate::log::{Level, Log, LogLine};
+use crate::peers::Membership;
 use crate::settings::{Origin, Settings};
 use crate::spec::Completion;
 use crate::supervisor::Supervisor;
 use crate::system::cannot;
-use crate::{peers, watch};
+use crate::watch;
 
 /// How often the clock is read. A longer sleep would not notice that the clock was set.
 const TICK: Duration = Duration::from_millis(100);
@@ -56,7 +57,7 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
         sortie_plan::absolute(&sortie_journal::state_dir(settings.options.state_dir.as_deref())?);
     let first_plan = settings.paths.first().filter(|_| matches!(settings.origin, Origin::Files));
     let store = sortie_project::journal::open(&settings.options, first_plan.map(|path| &**path))?;
-    let _registration = peers::register(&settings, &store)?;
+    let mut membership = Membership::join(&settings, &store)?;
     let (status, log) = (Arc::new(Status::new(store.clone())), settings.log.clone());
     if let Some(address) = settings.listen {
         let served = http::serve(address, status.clone()).await;
@@ -89,7 +90,10 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
             return Err(Diagnostic::error("schedule::watcher", message).into());
         }
         let catalog = catalogs.borrow_and_update().clone();
-        let error = daemon.tick(catalog.as_ref()).err();
+        let error = match membership.keep() {
+            Ok(false) => return Err(membership.conflict().into()),
+            kept => kept.and_then(|_| daemon.tick(catalog.as_ref())).err(),
+        };
         error.iter().for_each(|error| daemon.note_failure(error, catalog.as_deref()));
         if let Some(reason) = status.update(catalog, error.map(|error| error.to_string())) {
             log(LogLine::new(

@@ -27,7 +27,7 @@ mod watch;
 
 pub use daemon::run;
 pub use git::Remote;
-pub use listing::{PlanSummary, ScheduledPlan, list};
+pub use listing::{PlanSummary, ScheduledPlan, list, list_in_force};
 pub use log::{Level, Log, LogLine};
 pub use runner::fire;
 pub use settings::{Origin, Settings};

@@ -9,11 +9,11 @@ use sortie_engine::Error;
 use sortie_journal::{Firing, FiringQuery, FiringStatus, JournalError, Store};
 use sortie_plan::{Plan, Schedule};
 use sortie_project::PlanName;
-use sortie_syntax::Diagnostics;
+use sortie_syntax::{Diagnostic, Diagnostics};
 
-use crate::discover;
 use crate::git::Remote;
 use crate::times::FiringTimes;
+use crate::{catalog, discover};
 
 pub struct ScheduledPlan {
     pub(crate) name: PlanName,
@@ -35,29 +35,43 @@ pub struct PlanSummary<'a> {
     pub entries: &'a [Schedule],
 }
 
-/// Loads the plans with a schedule in `paths`, which are local or in the commit of `git` that is in force. Also returns
-/// the errors of the plans that don't load.
-pub fn list(
+/// Loads the plans with a schedule in `paths`. Also returns the errors of the plans that don't load.
+pub fn list(paths: &[PathBuf]) -> (Vec<ScheduledPlan>, Diagnostics) {
+    let (folder, (plans, problems)) =
+        (sortie_plan::absolute(Path::new(".")), discover::load_all(paths));
+    let named =
+        |plan: Arc<Plan>| ScheduledPlan { name: PlanName::of_file(&plan.path, &folder), plan };
+    (plans.into_iter().map(named).collect(), problems)
+}
+
+/// The plans in `paths` of a repository, as a daemon on any machine has last put them in force.
+pub fn list_in_force(
+    store: &Store,
+    remote: &Remote,
     paths: &[PathBuf],
-    git: Option<&Remote>,
-) -> Result<(Vec<ScheduledPlan>, Diagnostics), Error> {
-    let (folder, paths) = match git {
-        Some(remote) => {
-            let folder = remote.checkout_in_force(&sortie_journal::state_dir(None)?, paths)?;
-            let paths = paths.iter().map(|path| folder.join(path)).collect();
-            (folder, paths)
+) -> Result<Vec<ScheduledPlan>, Error> {
+    let (prefix, mut ids, mut plans) = (remote.id() + "/", store.schedules().plans()?, Vec::new());
+    ids.retain(|id| id.starts_with(&prefix));
+    if ids.is_empty() {
+        let message = format!("no plan of {} is in force", remote.id());
+        let help = "give the same --git, --ref and journal as `sortie schedule run` has";
+        return Err(Diagnostic::error("schedule::no_commit", message).help(help).into());
+    }
+    ids.sort();
+    for id in ids {
+        let shown = id[prefix.len()..].to_owned();
+        let holds_it =
+            |path: &PathBuf| Path::new("/").join(&shown).starts_with(Path::new("/").join(path));
+        if paths.iter().any(holds_it)
+            && let Some(sources) = store.schedules().sources(&id)?
+        {
+            plans.push(ScheduledPlan {
+                name: PlanName { id, shown },
+                plan: catalog::restore(&sources)?,
+            });
         }
-        None => (sortie_plan::absolute(Path::new(".")), paths.to_vec()),
-    };
-    let (plans, problems) = discover::load_all(&paths);
-    let scheduled = plans.into_iter().map(|plan| {
-        let name = match git {
-            Some(remote) => remote.plan_name(&plan.path, &folder),
-            None => PlanName::of_file(&plan.path, &folder),
-        };
-        ScheduledPlan { name, plan }
-    });
-    Ok((scheduled.collect(), problems))
+    }
+    Ok(plans)
 }
 
 impl ScheduledPlan {

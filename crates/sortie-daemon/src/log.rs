@@ -75,7 +75,12 @@ impl LogLine {
     }
 
     /// Describes a run's event, if it belongs in a service's log. `sortie show` has the other events.
-    pub(crate) fn of_event(event: &Event, plan: &PlanName, firing: &Firing) -> Option<Self> {
+    pub(crate) fn of_event(
+        event: &Event,
+        plan: &PlanName,
+        firing: &Firing,
+        journal_flag: &str,
+    ) -> Option<Self> {
         let run = firing.run.as_deref().unwrap_or_default();
         let (level, kind, message) = match &event.kind {
             EventKind::RunStarted(info) if info.resumed => {
@@ -92,7 +97,9 @@ impl LogLine {
             EventKind::ApprovalRequested { question, number, .. } => (
                 Level::Warning,
                 "approval_requested",
-                format!("waits for `sortie approve {run} --question {number}`: {question}"),
+                format!(
+                    "waits for `sortie approve {run}{journal_flag} --question {number}`: {question}"
+                ),
             ),
             EventKind::WarningRaised { host: Some(host), message, .. } => {
                 (Level::Warning, "warning_raised", format!("{host}: {message}"))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sortie_inventory::InventorySource;
-use sortie_journal::{Registration, Store};
+use sortie_journal::{JournalError, Registration, Store};
 use sortie_plan::{Params, absolute};
 use sortie_project::config::Config;
 use sortie_project::journal::project_of;
@@ -90,19 +90,42 @@ fn portable(path: &Path) -> PathBuf {
     inside.unwrap_or_else(|| path.to_owned())
 }
 
-/// Makes the daemon known to later daemons.
-pub(crate) fn register(settings: &Settings, store: &Store) -> Result<Registration, Diagnostic> {
-    let workload = Workload::of(settings);
-    let conflicts =
-        |other| serde_json::from_value(other).is_ok_and(|other| workload.conflicts_with(&other));
-    let stored = serde_json::to_value(&workload).unwrap_or_default();
-    store.schedules().register_daemon(&settings.owner(), &stored, conflicts)?.ok_or_else(|| {
+/// Makes a daemon known to the others.
+pub(crate) struct Membership {
+    store: Store,
+    owner: String,
+    workload: Workload,
+    registration: Option<Registration>,
+}
+
+impl Membership {
+    pub fn join(settings: &Settings, store: &Store) -> Result<Self, Diagnostic> {
+        let (store, owner, workload) = (store.clone(), settings.owner(), Workload::of(settings));
+        let mut membership = Self { store, owner, workload, registration: None };
+        if membership.keep()? { Ok(membership) } else { Err(membership.conflict()) }
+    }
+
+    /// Registers the daemon unless it still is registered. Returns false if a live daemon conflicts with it.
+    pub fn keep(&mut self) -> Result<bool, JournalError> {
+        if self.registration.as_ref().is_none_or(Registration::is_lost) {
+            let conflicts = |other| {
+                serde_json::from_value(other)
+                    .is_ok_and(|other| self.workload.conflicts_with(&other))
+            };
+            let stored = serde_json::to_value(&self.workload).unwrap_or_default();
+            self.registration =
+                self.store.schedules().register_daemon(&self.owner, &stored, conflicts)?;
+        }
+        Ok(self.registration.is_some())
+    }
+
+    pub fn conflict(&self) -> Diagnostic {
+        let journal = self.store.location();
         let message = format!(
-            "another daemon on {} runs these plans on other hosts, and each firing would reach only one of the two",
-            store.location()
+            "another daemon on {journal} runs these plans on other hosts, and each firing would reach only one of the two"
         );
-        let apart = if store.location().is_shared() { "journal or a `project`" } else { "SORTIE_STATE_DIR" };
+        let apart = if journal.is_shared() { "journal or a `project`" } else { "SORTIE_STATE_DIR" };
         Diagnostic::error("schedule::other_hosts", message)
             .help(format!("give this daemon a {apart} of its own, or the same inventory, `-H`, `--only` and `--skip`"))
-    })
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use sortie_engine::{Controls, Error, Job, ResumeOptions};
@@ -15,7 +15,7 @@ use sortie_syntax::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::git::Checkout;
+use crate::git::{Checkout, Repository, mask_credentials};
 use crate::log::{Level, Log, LogLine};
 use crate::spec::{Completion, FiringSpec, INTERRUPTED};
 use crate::system::cannot;
@@ -23,6 +23,8 @@ use crate::{alert, catalog};
 
 /// How often a firing checks whether what it waits for has passed: another run, another process, or an outage.
 const POLL: Duration = Duration::from_secs(2);
+/// How long the commit of a run that is taken over may be out of reach.
+const FETCH_PATIENCE: Duration = Duration::from_mins(10);
 
 /// The strongest request to stop that has arrived.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -229,17 +231,29 @@ impl FiringRunner {
         else {
             return Ok((self.plan.folder.to_path_buf(), None));
         };
-        // The cause could quote a token in the repository's URL.
-        let missing = |_| {
-            Diagnostic::error(
-                "schedule::source",
-                format!("its commit {commit} can't be checked out"),
-            )
-        };
-        let checkout = repository.provide(commit).map_err(missing)?;
+        let checkout = self.check_out(repository, commit)?;
         let inside =
             self.plan.folder.strip_prefix(self.spec.options.folder()).unwrap_or(Path::new(""));
         Ok((checkout.folder.join(inside), Some(checkout)))
+    }
+
+    /// A git server that is briefly away must not cost the rest of a run.
+    fn check_out(&self, repository: &Repository, commit: &str) -> Result<Checkout, Diagnostic> {
+        let (started, mut has_waited) = (Instant::now(), false);
+        loop {
+            let cause = match repository.provide(commit) {
+                Ok(checkout) => return Ok(checkout),
+                Err(error) => mask_credentials(&repository.url, &error.to_string()),
+            };
+            let message = format!("its commit {commit} can't be checked out: {cause}");
+            if started.elapsed() > FETCH_PATIENCE || *self.stops.borrow() != StopSignal::None {
+                return Err(Diagnostic::error("schedule::source", message));
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                self.log(Level::Warning, "firing_queued", format!("waits, since {message}"));
+            }
+            std::thread::sleep(POLL);
+        }
     }
 
     /// The run may be from another machine, whose keys and password files are not here.
@@ -259,8 +273,9 @@ impl FiringRunner {
         tokio::spawn(forward_signals(self.stops.clone(), job.controls()));
         let (name, firing, log) =
             (self.spec.name.clone(), self.spec.row.firing.clone(), self.log.clone());
+        let flag = sortie_project::journal::flag_for(self.store.location());
         job.on_event(move |event| {
-            LogLine::of_event(event, &name, &firing).into_iter().for_each(&*log)
+            LogLine::of_event(event, &name, &firing, &flag).into_iter().for_each(&*log)
         })
     }
 

@@ -186,7 +186,7 @@ fn a_token_in_the_url_reaches_no_log() {
     project
         .run(["schedule", "list", "--git", &url])
         .code(2)
-        .stderr_has("no commit of")
+        .stderr_has("no plan of")
         .lacks("s3cr3t");
 }
 

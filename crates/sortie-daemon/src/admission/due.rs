@@ -25,12 +25,14 @@ pub(super) struct Recorded {
     pub warnings: Vec<LogLine>,
 }
 
-/// Stores a plan's firings up to `now`, and moves its cursors. `started_at` is when this daemon started.
+/// Stores a plan's firings up to `now`, and moves its cursors. `started_at` is when this daemon started, and
+/// `expected` is the firing that it has waited for.
 pub(super) fn record(
     lock: &PlanLock,
     version: &PlanVersion,
     owner: &str,
     started_at: Timestamp,
+    expected: Option<Timestamp>,
     now: Timestamp,
 ) -> Result<Recorded, JournalError> {
     let plan = &version.name.id;
@@ -40,8 +42,11 @@ pub(super) fn record(
         .iter()
         .for_each(|entry| timetables.entry(&entry.timetable).or_default().push(entry));
     let (mut next, mut missed, mut warnings) = (Timestamp::MAX, Vec::new(), Vec::new());
+    // A daemon with another version of the plan may have deleted a cursor.
+    let first =
+        expected.and_then(|at| at.checked_sub(Duration::from_millis(1)).ok()).unwrap_or(now);
     for (timetable, entries) in timetables {
-        let mut since = lock.cursor(plan, timetable)?.unwrap_or(now);
+        let mut since = lock.cursor(plan, timetable)?.unwrap_or(first);
         if time_between(now, since) > LONGEST_WAIT_FOR_CLOCK {
             let message = format!(
                 "the clock has gone back from {since:.0}; only firings on record are left out"

@@ -3,6 +3,7 @@
 mod decision;
 mod due;
 mod load;
+mod renamed;
 #[cfg(test)]
 mod tests;
 
@@ -66,6 +67,7 @@ impl Admission {
         catalog: Arc<Catalog>,
         now: Timestamp,
     ) -> Result<Vec<LogLine>, JournalError> {
+        renamed::adopt(&self.store, &catalog, &self.owner)?;
         let (old, new) = (&self.catalog.plans, &catalog.plans);
         let is_known =
             |id: &String, version| old.get(id).is_some_and(|old| Arc::ptr_eq(old, version));
@@ -88,12 +90,9 @@ impl Admission {
         let mut lines = Vec::new();
         for (id, version) in changed {
             self.next.remove(id);
-            let texts = |version: &PlanVersion| {
-                version.sources.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>()
-            };
             let message = match old.get(id) {
                 None => "is scheduled",
-                Some(old) if texts(old) == texts(version) => continue,
+                Some(old) if version.has_texts_of(&old.sources) => continue,
                 Some(_) => "has a new version in force",
             };
             lines.push(LogLine::new(Level::Info, "plan_loaded", message).with_plan(&version.name));
@@ -154,6 +153,7 @@ impl Admission {
                 FiringStatus::Running => {}
                 FiringStatus::Queued if !load.has_room() && !is_going(&row.plan) => {}
                 _ if load.leaves_to_peers(row, pending.len(), daemons, now) => {}
+                _ if version.entry_of(row).is_none() && self.lags_a_peer(version)? => {}
                 _ => {
                     let lock = schedules.lock_plans(&[&row.plan])?;
                     let admitted = self.admit(&lock, row.key, version, load.has_room(), now)?;
@@ -166,6 +166,14 @@ impl Admission {
             load.running += effects[before..].iter().filter(is_run).count();
         }
         Ok(())
+    }
+
+    /// Whether another daemon may have a later version of the plan, with entries that this version lacks.
+    fn lags_a_peer(&self, version: &PlanVersion) -> Result<bool, JournalError> {
+        let schedules = self.store.schedules();
+        let saved = schedules.sources(&version.name.id)?;
+        Ok(saved.is_some_and(|saved| !version.has_texts_of(&saved))
+            && schedules.count_daemons(&self.owner)? > 1)
     }
 
     fn record_due(
@@ -182,7 +190,8 @@ impl Admission {
         let (mut next, mut recorded) = (Vec::new(), Vec::new());
         for id in due {
             let version = &self.catalog.plans[id];
-            let due = due::record(&lock, version, &self.owner, self.started_at, now)?;
+            let expected = self.next.get(id).copied();
+            let due = due::record(&lock, version, &self.owner, self.started_at, expected, now)?;
             recorded.extend(due.warnings.into_iter().map(Effect::Log));
             for row in due.missed {
                 self.announce(row, version, &mut recorded)?;

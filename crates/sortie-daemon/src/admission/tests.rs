@@ -43,12 +43,16 @@ struct TestDaemon {
 
 impl TestDaemon {
     fn start(state: &TempDir, schedule: &str, time: &str) -> Self {
+        Self::with(state, catalog(schedule), "plans", time)
+    }
+
+    fn with(state: &TempDir, catalog: Arc<Catalog>, owner: &str, time: &str) -> Self {
         let mut admission = Admission::new(
             Store::open(&Location::Folder(state.path().into())).unwrap(),
-            "plans".to_owned(),
+            owner.to_owned(),
             at(time),
         );
-        admission.load(catalog(schedule), at(time)).unwrap();
+        admission.load(catalog, at(time)).unwrap();
         Self { admission, running: Vec::new(), max_runs: None }
     }
 
@@ -80,11 +84,12 @@ impl TestDaemon {
 
     /// Each firing's status, oldest first, with its count if that is above 1.
     fn record(&self) -> String {
+        let plan = self.admission.catalog.plans.keys().next().map_or("/plans/plan.yaml", |id| id);
         let rows = self
             .admission
             .store
             .schedules()
-            .firings(FiringQuery::Latest { plan: "/plans/plan.yaml", limit: 5000 })
+            .firings(FiringQuery::Latest { plan, limit: 5000 })
             .unwrap();
         let words = rows.iter().rev().map(|row| match row.firing.count {
             1 => row.firing.status.to_string(),
@@ -171,6 +176,41 @@ fn two_daemons_share_the_firings_and_one_takes_over_the_others_run() {
     assert_eq!(second.running[0].row.firing.run, run);
     assert_eq!(second.tick("02:00:00"), []);
     assert_eq!(second.record(), "running skipped");
+}
+
+#[test]
+fn a_daemon_with_an_older_plan_costs_a_newer_one_no_firing() {
+    const OLD: &str = "{cron: '@yearly'}";
+    const NEW: &str = "[{cron: '@yearly'}, {every: 1h, params: {v: 2}}]";
+    let (state, mut old) = started(OLD, "00:30:00");
+    let mut new = TestDaemon::start(&state, NEW, "00:30:00");
+    let schedules = new.admission.store.schedules();
+    let _registered = [(); 2].map(|()| schedules.register_daemon("plans", &1.into(), |_| false));
+    new.max_runs = Some(0);
+    assert_eq!([new.tick("00:30:00"), new.tick("01:00:01"), old.tick("01:00:01")], [[]; 3]);
+    new.max_runs = None;
+    assert_eq!(new.tick("01:10:00"), [at("01:00:00")]);
+    new.finish();
+
+    TestDaemon::start(&state, OLD, "01:30:00");
+    assert_eq!(new.tick("02:00:00"), [at("02:00:00")]);
+}
+
+#[test]
+fn a_plan_that_gets_a_project_keeps_its_run_and_its_cursor() {
+    let (state, mut before) = started("{every: 1h}", "00:30:00");
+    assert_eq!(before.tick("01:00:00"), [at("01:00:00")]);
+    drop(before);
+
+    let mut catalog = Arc::into_inner(catalog("{every: 1h}")).unwrap();
+    let mut version = Arc::into_inner(catalog.plans.pop_first().unwrap().1).unwrap();
+    version.name.id = "fleet:plan.yaml".to_owned();
+    catalog.plans.insert(version.name.id.clone(), Arc::new(version));
+    let mut after = TestDaemon::with(&state, Arc::new(catalog), "fleet:", "03:30:00");
+    assert_eq!(after.record(), "running");
+    // Another test's child may hold a copy of the lease between its fork and its exec.
+    while after.tick("03:30:00").is_empty() {}
+    assert_eq!(after.record(), "running missed*2");
 }
 
 const THREE: &str = "[{every: 1h}, {every: 1h, params: {v: 2}}, {every: 1h, params: {v: 3}}]";

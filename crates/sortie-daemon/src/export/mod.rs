@@ -39,7 +39,7 @@ pub struct Export {
 
 /// Exports every entry of the plans in `paths`. Of the options, only `-i`, `-H` and the journal are passed on.
 pub fn export(paths: &[PathBuf], format: Format, options: &Options) -> Result<Export, Error> {
-    let (plans, problems) = list(paths, None)?;
+    let (plans, problems) = list(paths);
     if problems.has_errors() {
         return Err(problems.into());
     }
@@ -57,10 +57,12 @@ pub fn export(paths: &[PathBuf], format: Format, options: &Options) -> Result<Ex
             let mut arguments = invocation::arguments(&path.shown, entry, options);
             let journal = journal::location(options, Some(&plan.path))?;
             let has_shared_journal = journal.is_shared();
-            // A pod keeps a journal of its own in its volume.
-            let is_passed_on =
-                is_given && (has_shared_journal || !matches!(format, Format::Kubernetes { .. }));
-            arguments.extend(is_passed_on.then(|| format!("--journal={}", journal.text(false))));
+            let passed_on = match format {
+                // A pod keeps a journal of its own in its volume, whatever `sortie.toml` says.
+                Format::Kubernetes { .. } if !has_shared_journal => Some("local".to_owned()),
+                _ => is_given.then(|| journal.text(false)),
+            };
+            arguments.extend(passed_on.map(|text| format!("--journal={text}")));
             let invocation = Invocation {
                 name,
                 plan: &path.shown,

@@ -4,4 +4,5 @@ mod remote;
 mod repository;
 
 pub use remote::Remote;
+pub(crate) use remote::mask_credentials;
 pub(crate) use repository::{Checkout, Repository, RepositoryError};

@@ -1,6 +1,5 @@
 //! A ref of a git repository, and where the state folder keeps its copy.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use sortie_project::PlanName;
@@ -40,23 +39,13 @@ impl Remote {
         Ok(Self { url, reference: reference.to_owned() })
     }
 
-    /// The part of the URL before its host, which may hold a token.
-    fn credentials(&self) -> Option<&str> {
-        let authority = self.url.split_once("://")?.1.split('/').next()?;
-        Some(&authority[..=authority.rfind('@')?])
-    }
-
     pub(crate) fn mask_credentials(&self, text: &str) -> String {
-        let parts = self.credentials().into_iter().flat_map(|it| it.split([':', '@']));
-        parts
-            .filter(|part| part.len() > 3)
-            .fold(text.to_owned(), |text, part| text.replace(part, MASK))
+        mask_credentials(&self.url, text)
     }
 
     /// Returns `URL#REF` without credentials, so that a new token changes no plan's identity.
     pub(crate) fn id(&self) -> String {
-        let url = self
-            .credentials()
+        let url = credentials(&self.url)
             .map_or_else(|| self.url.clone(), |credentials| self.url.replacen(credentials, "", 1));
         format!("{url}#{}", self.reference)
     }
@@ -85,20 +74,15 @@ impl Remote {
             paths.iter().map(|path| parts(path).to_string_lossy().into_owned()).collect();
         self.folder(state_dir).join("good").join(format!("{:016x}", stable_hash(&paths.join("\n"))))
     }
+}
 
-    /// The folder of the commit that a daemon has in force.
-    pub(crate) fn checkout_in_force(
-        &self,
-        state_dir: &Path,
-        paths: &[PathBuf],
-    ) -> Result<PathBuf, Diagnostic> {
-        let commit = fs::read_to_string(self.last_good_file(state_dir, paths)).map_err(|_| {
-            Diagnostic::error(
-                "schedule::no_commit",
-                format!("no commit of {} is in force", self.id()),
-            )
-            .help("give the same --git, --ref, paths and state folder as `sortie schedule run` has")
-        })?;
-        Ok(self.folder(state_dir).join("commits").join(commit))
-    }
+/// The part of a URL before its host, which may hold a token.
+fn credentials(url: &str) -> Option<&str> {
+    let authority = url.split_once("://")?.1.split('/').next()?;
+    Some(&authority[..=authority.rfind('@')?])
+}
+
+pub(crate) fn mask_credentials(url: &str, text: &str) -> String {
+    let parts = credentials(url).into_iter().flat_map(|it| it.split([':', '@']));
+    parts.filter(|part| part.len() > 3).fold(text.to_owned(), |text, part| text.replace(part, MASK))
 }

@@ -160,6 +160,7 @@ pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!("can't stop the commands of run {run} on {names}");
-    let help = format!("they may still run there; `sortie resume {run}` says what is wrong");
+    let flag = sortie_project::journal::flag_for(journal.location());
+    let help = format!("they may still run there; `sortie resume {run}{flag}` says what is wrong");
     Err(Diagnostic::error("run::not_killed", message).help(help).into())
 }

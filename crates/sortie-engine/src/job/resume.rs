@@ -61,7 +61,8 @@ impl Job {
             )
             .into());
         }
-        let choices = Choices { run: id.clone(), flags: options.clone(), unattended };
+        let journal_flag = sortie_project::journal::flag_for(journal.location());
+        let choices = Choices { run: id.clone(), journal_flag, flags: options.clone(), unattended };
         if !options.even_if_superseded
             && let Some(later) = superseded::later_run(journal, &summary, unattended)?
         {

@@ -8,6 +8,7 @@ use sortie_inventory::LOCALHOST;
 use sortie_journal::event::{RunKind, RunStatus};
 use sortie_journal::{JournalError, RunQuery, RunSummary, Store};
 use sortie_project::Recipe;
+use sortie_project::journal::flag_for;
 use sortie_project::paths::canonical;
 use sortie_syntax::Diagnostic;
 
@@ -78,7 +79,11 @@ pub fn last_resumable(journal: &Store, folder: &Path) -> Result<String, Error> {
         }
     }
     Err(match superseded {
-        Some((run, later)) => refusal(&later, &Choices { run, ..Choices::default() }).into(),
+        Some((run, later)) => refusal(
+            &later,
+            &Choices { run, journal_flag: flag_for(journal.location()), ..Choices::default() },
+        )
+        .into(),
         None => JournalError::NothingToResume(folder).into(),
     })
 }

@@ -16,6 +16,8 @@ use super::versions::{Number, Versions};
 pub(crate) struct Choices {
     /// This is empty for a new run.
     pub run: String,
+    /// What a command needs to find the run's journal.
+    pub journal_flag: String,
     pub flags: ResumeOptions,
     /// Nobody is there to decide, so the recorded plan is used, and earlier failures still count.
     pub unattended: bool,
@@ -76,7 +78,7 @@ impl Choices {
         let mut words = vec!["sortie", "resume", &self.run];
         words.extend(switches.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag));
         words.extend(lists.iter().flat_map(|(flag, list)| list.iter().flat_map(|it| [*flag, it])));
-        quote_all(words.into_iter().chain(more.iter().copied()))
+        quote_all(words.into_iter().chain(more.iter().copied())) + &self.journal_flag
     }
 
     /// The pairs of `--same` that are about this plan. `program` is today's, and `today` describes it.

@@ -136,7 +136,7 @@ fn add_project(
 
 const OF_RUN: &str = "FROM sortie.events WHERE run = (SELECT key FROM sortie.runs WHERE id = $1)";
 
-fn count_events(db: &dyn Connection, id: &str) -> Result<i64, JournalError> {
+pub(super) fn count_events(db: &dyn Connection, id: &str) -> Result<i64, JournalError> {
     Ok(db.integer(&format!("SELECT count(*) {OF_RUN}"), values![id])?.unwrap_or(0))
 }
 

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::ProjectOf;
+use super::runs::count_events;
 use crate::database::{Connection, Value, values};
 use crate::error::JournalError;
-use crate::schedules::{FiringQuery, FiringRow, FiringStatus, IS_OPEN, Schedules};
+use crate::schedules::{FiringQuery, FiringStatus, IS_OPEN, Schedules};
 
 const FIRING: &str = "plan, series, due, start_at, dry_run, status, record, timetable";
 
@@ -54,14 +55,18 @@ pub(super) fn copy_all(
                 target.execute(&insert, values![&*id].into_iter().chain(row.0).collect())?;
             }
         }
-        // A firing that a daemon is at work on, or will start, would be run again from its copy.
-        let open = from.firings(FiringQuery::Open { plan: &plan })?;
-        let abandoned = from.abandoned(&open)?;
-        let is_idle = |row: &&FiringRow| match row.firing.status {
-            FiringStatus::Running => abandoned.contains(&row.key),
-            _ => !has_daemon,
-        };
-        let idle: Vec<_> = open.iter().filter(is_idle).map(|row| row.key).collect();
+        // A firing that a daemon will act on would be run again from its copy, and so would one without its run.
+        let open =
+            if has_daemon { Vec::new() } else { from.firings(FiringQuery::Open { plan: &plan })? };
+        let (abandoned, mut idle) = (from.abandoned(&open)?, Vec::new());
+        for row in open {
+            let run = row.firing.run.as_deref().unwrap_or_default();
+            if (row.firing.status != FiringStatus::Running || abandoned.contains(&row.key))
+                && count_events(&*source, run)? <= count_events(&*target, run)?
+            {
+                idle.push(row.key);
+            }
+        }
         count += copy_firings(&*source, &*target, (&plan, &id), &idle)?;
         target.commit(None)?;
     }

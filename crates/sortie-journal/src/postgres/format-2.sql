@@ -42,7 +42,7 @@ CREATE TABLE sortie.runs (
     has_spools bigint NOT NULL DEFAULT 1,
     -- 1 once none of its commands is known to be running.
     is_idle bigint NOT NULL DEFAULT 0,
-    -- In seconds since 1970: its first start, and its latest start or end.
+    -- In seconds since 1970: its first start, and its latest event or end.
     started_at bigint NOT NULL,
     active_at bigint NOT NULL,
     -- In microseconds since 1970: its first start and its latest. Whatever the clock of its machine says, a start is

@@ -33,6 +33,7 @@ fn index(db: &dyn Connection, key: i64) -> Result<(), JournalError> {
     let Some(row) = db.row(select, values![key])? else { return Ok(()) };
     let (mut summary, recipe): (RunSummary, Json) = (row.json(0)?, row.json(1).unwrap_or_default());
     let (mut found, mut start_event, mut session_at) = (HashSet::new(), 0, summary.started_at);
+    let mut active_at = summary.started_at;
     let select = "SELECT key, event FROM sortie.events WHERE run = $1 ORDER BY key";
     db.for_each(select, values![key], &mut |row| {
         let Ok(event) = decode_event(row.text(1)?) else { return Ok(()) };
@@ -41,6 +42,10 @@ fn index(db: &dyn Connection, key: i64) -> Result<(), JournalError> {
                 (row.integer(0)?, event.at, info.params.clone());
         }
         found.extend(terms::of([&event], summary.dry_run));
+        if summary.finished_at.is_none() {
+            found.extend(terms::provisional([&event], summary.dry_run));
+        }
+        active_at = event.at;
         Ok(())
     })?;
     summary.drift = summary.dry_run && found.contains(terms::DRIFT);
@@ -58,7 +63,7 @@ fn index(db: &dyn Connection, key: i64) -> Result<(), JournalError> {
             summary.dry_run,
             recipe["footprint"]["idle"] == true,
             session_at.as_microsecond().max(row.integer(2)?),
-            summary.finished_at.unwrap_or(session_at).as_second(),
+            summary.finished_at.unwrap_or(active_at).as_second(),
             start_event,
         ],
     )?;

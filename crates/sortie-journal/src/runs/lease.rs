@@ -1,6 +1,6 @@
 //! Writes a run.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +33,10 @@ struct Written {
     key: i64,
     events: i64,
     is_dry_run: bool,
-    terms: HashSet<String>,
+    /// In seconds since 1970.
+    active_at: i64,
+    /// Each term, and whether it outlasts the session.
+    terms: HashMap<String, bool>,
 }
 
 impl RunLease {
@@ -90,6 +93,8 @@ impl RunLease {
         ];
         let row = db.row(&sql, values)?.ok_or(JournalError::LeaseLost)?;
         let (key, events) = (row.integer(0)?, row.integer(1)?);
+        let select = "SELECT term FROM sortie.run_terms WHERE run = $1";
+        let earlier = if *is_resume { db.texts(select, values![key])? } else { Vec::new() };
         db.execute("DELETE FROM sortie.requests WHERE run = $1", values![key])?;
         db.add_events(key, events, &[encode(start)?])?;
         let mark = "UPDATE sortie.runs SET start_event = (SELECT max(key) FROM sortie.events WHERE run = $1) WHERE key = $1";
@@ -105,8 +110,13 @@ impl RunLease {
             terms::of([*start], summary.dry_run).into_iter().chain(names).collect(),
         )?;
         db.commit_under(&*self.lease)?;
-        let events = events + 1 + warnings.len() as i64;
-        self.written = Written { key, events, is_dry_run: summary.dry_run, terms: HashSet::new() };
+        self.written = Written {
+            key,
+            events: events + 1 + warnings.len() as i64,
+            is_dry_run: summary.dry_run,
+            active_at: start.at.as_second(),
+            terms: earlier.into_iter().map(|term| (term, true)).collect(),
+        };
         Ok(true)
     }
 
@@ -122,20 +132,32 @@ impl RunLease {
         }
         let written = &mut self.written;
         let encoded = events.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
-        let mut new = terms::of(events, written.is_dry_run);
-        new.retain(|term| !written.terms.contains(term));
+        let provisional =
+            terms::provisional(events, written.is_dry_run).into_iter().map(|it| (it, false));
+        let lasting = terms::of(events, written.is_dry_run).into_iter().map(|it| (it, true));
+        let mut new: HashMap<_, _> = provisional.chain(lasting).collect();
+        new.retain(|term, lasts| written.terms.get(term) < Some(lasts));
+        let active_at = events.last().map_or(written.active_at, |event| event.at.as_second());
         let db = self.database.write(&[])?;
         db.add_events(written.key, written.events, &encoded)?;
-        terms::add(&*db, written.key, new.iter().cloned().collect())?;
+        let unstored = new.keys().filter(|term| !written.terms.contains_key(*term));
+        terms::add(&*db, written.key, unstored.cloned().collect())?;
         if let Some(SessionEnd { summary, has_spools }) = end {
             let ended_at = summary.finished_at.unwrap_or_else(Timestamp::now).as_second();
             db.execute(
                 "UPDATE sortie.runs SET summary = $2, status = $3, has_spools = $4, active_at = $5 WHERE key = $1",
                 values![written.key, encode(summary)?, summary.status.as_str(), *has_spools, ended_at],
             )?;
+            let all = written.terms.iter().filter(|(term, _)| !new.contains_key(*term)).chain(&new);
+            let unconfirmed = all.filter(|(_, lasts)| !**lasts).map(|(term, _)| term.clone());
+            terms::remove(&*db, written.key, unconfirmed.collect())?;
+        } else if active_at > written.active_at {
+            let update = "UPDATE sortie.runs SET active_at = $2 WHERE key = $1";
+            db.execute(update, values![written.key, active_at])?;
         }
         db.commit_under(&*self.lease)?;
         written.events += events.len() as i64;
+        written.active_at = written.active_at.max(active_at);
         written.terms.extend(new);
         Ok(())
     }

@@ -87,7 +87,7 @@ impl Select {
         self.and(has_term, terms)
     }
 
-    fn of_filter(filter: &RunFilter) -> Self {
+    fn of_filter(db: &dyn Connection, filter: &RunFilter) -> Result<Self, JournalError> {
         let RunFilter { host, user, plan, status, drift, changed, since } = filter;
         let host = host.as_ref().map(|name| terms::host(name, *changed));
         let groups = [
@@ -102,16 +102,25 @@ impl Select {
         let mut select = groups
             .fold(Self { leading: leading.unwrap_or_default(), ..Self::default() }, Self::with_any);
         if let Some(since) = since {
-            select = select.and(
-                "key IN (SELECT key FROM sortie.runs WHERE active_at >= ?)",
-                since.as_second(),
+            // A live run is in progress however long ago its last event was.
+            let running = "SELECT id FROM sortie.runs WHERE status = 'running'";
+            let live = if *since <= Timestamp::now() {
+                db.held(db.texts(running, values![])?)?
+            } else {
+                Vec::new()
+            };
+            let live = select.bind(live);
+            let condition = format!(
+                "key IN (SELECT key FROM sortie.runs WHERE active_at >= ?
+                 UNION ALL SELECT key FROM sortie.runs WHERE id IN (SELECT value FROM unnest({live}) AS value))"
             );
+            select = select.and(&condition, since.as_second());
         }
-        match status {
+        Ok(match status {
             Some(RunStatus::Interrupted) => select.and("status IN (?, 'running')", "interrupted"),
             Some(status) => select.and("status = ?", status.as_str()),
             None => select,
-        }
+        })
     }
 
     /// Lists runs as they are stored, where one whose controller died is still `Running`.
@@ -160,8 +169,8 @@ pub(crate) fn list(db: &dyn Connection, query: RunQuery) -> Result<Vec<RunSummar
             // Only the leases tell these two apart.
             let is_open =
                 matches!(filter.status, Some(RunStatus::Running | RunStatus::Interrupted));
-            let mut runs =
-                Select::of_filter(filter).fetch(db, if is_open { usize::MAX } else { limit })?;
+            let mut runs = Select::of_filter(db, filter)?
+                .fetch(db, if is_open { usize::MAX } else { limit })?;
             mark_interrupted(db, &mut runs)?;
             runs.retain(|run| filter.status.is_none_or(|status| status == run.status));
             runs.truncate(limit);

@@ -59,14 +59,41 @@ pub(super) fn of<'a>(
                 terms.extend(result.delegate.as_deref().map(|name| host(name, false)));
                 // A command whose end nobody knows may have changed its host.
                 if !is_dry_run && (result.changed || result.status == TaskStatus::Unknown) {
-                    let hosts = [&*task.host].into_iter().chain(result.delegate.as_deref());
-                    terms.extend(hosts.map(|name| host(name, true)).chain([CHANGED.to_owned()]));
+                    terms.extend(changed(&task.host, result.delegate.as_deref()));
                 }
             }
             _ => {}
         }
     }
     terms
+}
+
+/// The terms that a run has until its session ends, since a crash would leave the results of these events unknown.
+pub(super) fn provisional<'a>(
+    events: impl IntoIterator<Item = &'a Event>,
+    is_dry_run: bool,
+) -> HashSet<String> {
+    let terms = events.into_iter().filter(|_| !is_dry_run).filter_map(|event| match &event.kind {
+        EventKind::CommandSent { task, on, .. } => Some(changed(&task.host, Some(on))),
+        EventKind::ChangeStarted { task, .. } => Some(changed(&task.host, None)),
+        _ => None,
+    });
+    terms.flatten().collect()
+}
+
+fn changed<'a>(own: &'a str, delegate: Option<&'a str>) -> impl Iterator<Item = String> {
+    [own].into_iter().chain(delegate).map(|name| host(name, true)).chain([CHANGED.to_owned()])
+}
+
+pub(super) fn remove(
+    db: &dyn Connection,
+    run: i64,
+    terms: Vec<String>,
+) -> Result<(), JournalError> {
+    db.execute(
+        "DELETE FROM sortie.run_terms WHERE run = $1 AND term IN (SELECT value FROM unnest($2) AS value)",
+        values![run, terms],
+    )
 }
 
 pub(crate) fn add(db: &dyn Connection, run: i64, terms: Vec<String>) -> Result<(), JournalError> {

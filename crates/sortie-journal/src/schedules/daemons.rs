@@ -3,9 +3,14 @@
 use crate::database::{Connection, Database, Lease, values};
 use crate::error::JournalError;
 
-/// A daemon counts as live while this exists.
-pub struct Registration {
-    _lease: Box<dyn Lease>,
+/// A daemon counts as live while this exists and is not lost.
+pub struct Registration(Box<dyn Lease>);
+
+impl Registration {
+    /// Whether a daemon that started while this one was cut off has taken it for dead.
+    pub fn is_lost(&self) -> bool {
+        self.0.check().is_err()
+    }
 }
 
 pub(super) fn register(
@@ -30,7 +35,7 @@ pub(super) fn register(
         values![name, owner, workload.to_string()],
     )?;
     db.commit(None)?;
-    Ok(Some(Registration { _lease: lease }))
+    Ok(Some(Registration(lease)))
 }
 
 pub(super) fn count(db: &dyn Connection, owner: &str) -> Result<usize, JournalError> {

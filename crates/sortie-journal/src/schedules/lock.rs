@@ -82,6 +82,19 @@ impl PlanLock<'_> {
         )
     }
 
+    /// Gives a plan's cursors, firings and verdicts to `new`, which has been saved for the first time.
+    pub fn rename_plan(&self, old: &str, new: &str) -> Result<(), JournalError> {
+        let statements = [
+            "UPDATE sortie.timetables SET plan = $2 WHERE plan = $1",
+            "UPDATE sortie.firings SET plan = $2 WHERE plan = $1
+               AND (series, due) NOT IN (SELECT series, due FROM sortie.firings WHERE plan = $2)",
+            "UPDATE sortie.verdicts SET plan = $2 WHERE plan = $1
+               AND dry_run NOT IN (SELECT dry_run FROM sortie.verdicts WHERE plan = $2)",
+        ];
+        statements.iter().try_for_each(|sql| self.0.execute(sql, values![old, new]))?;
+        self.delete_plan(old)
+    }
+
     /// Deletes a plan and its cursors. Its firings stay.
     pub fn delete_plan(&self, plan: &str) -> Result<(), JournalError> {
         self.0.execute("DELETE FROM sortie.scheduled_plans WHERE id = $1", values![plan])

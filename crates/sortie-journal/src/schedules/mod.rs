@@ -37,6 +37,10 @@ impl<'a> Schedules<'a> {
         row.map(|row| row.json(0)).transpose()
     }
 
+    pub fn plans(self) -> Result<Vec<String>, JournalError> {
+        self.0.read()?.texts("SELECT id FROM sortie.scheduled_plans", values![])
+    }
+
     /// The plans that were last saved by this owner.
     pub fn plans_of(self, owner: &str) -> Result<Vec<String>, JournalError> {
         self.0

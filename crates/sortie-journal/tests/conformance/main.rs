@@ -115,6 +115,8 @@ conformance!(
     runs::a_run_is_idle_only_until_it_has_more_events,
     runs::each_query_lists_its_runs_newest_first,
     runs::a_filter_finds_runs_by_what_they_did,
+    runs::a_run_is_in_progress_until_its_last_event_or_while_it_is_live,
+    runs::a_command_counts_as_a_change_unless_its_session_ends_without_one,
     runs::a_reader_goes_on_from_its_position,
     runs::a_new_run_does_not_begin_twice,
     runs::old_runs_expire_except_for_the_newest,
@@ -128,6 +130,7 @@ conformance!(
     schedules::a_run_can_be_killed_under_a_plans_lock,
     schedules::a_firings_lease_has_one_holder_and_carries_a_childs_input,
     schedules::copied_firings_are_in_the_order_of_time_and_none_is_open_in_both,
+    schedules::a_running_firing_is_copied_only_with_its_run_and_away_from_no_daemon,
     schedules::a_daemon_is_known_while_it_lives,
     schedules::each_plan_remembers_whether_its_last_run_failed
 );

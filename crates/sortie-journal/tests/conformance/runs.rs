@@ -300,7 +300,7 @@ pub fn a_filter_finds_runs_by_what_they_did(database: &impl Database) {
         (|it| it.status = Some(RunStatus::Interrupted), "crashed"),
         (|it| (it.status, it.plan) = (Some(RunStatus::Running), vec![PATH.into()]), "live"),
         (|it| it.status = Some(RunStatus::Failed), "failed"),
-        (|it| it.since = "2021-01-01T00:00:00Z".parse().ok(), "failed"),
+        (|it| it.since = "2021-01-01T00:00:00Z".parse().ok(), "live failed crashed"),
     ];
     eventually(|| (store.find("crashed").unwrap().status != RunStatus::Running).then_some(()));
     for (edit, expected) in cases {
@@ -312,6 +312,55 @@ pub fn a_filter_finds_runs_by_what_they_did(database: &impl Database) {
             "{filter:?}"
         );
     }
+}
+
+pub fn a_run_is_in_progress_until_its_last_event_or_while_it_is_live(database: &impl Database) {
+    let store = database.open();
+    let _live = Run::begin(&store, "live");
+    let mut event = warning("last");
+    event.at = "2021-06-01T00:00:00Z".parse().unwrap();
+    Run::begin(&store, "crashed").lease.append(&[event], None).unwrap();
+    eventually(|| (store.find("crashed").unwrap().status != RunStatus::Running).then_some(()));
+    let since = |year| {
+        let since = format!("{year}-01-01T00:00:00Z").parse().ok();
+        let filter = RunFilter { since, ..RunFilter::default() };
+        ids(&store, RunQuery::Matching { filter: &filter, limit: 9 }).join(" ")
+    };
+    assert_eq!([2021, 2022, 2999].map(since), ["crashed live", "live", ""]);
+}
+
+pub fn a_command_counts_as_a_change_unless_its_session_ends_without_one(database: &impl Database) {
+    let store = database.open();
+    let event = |mut event: serde_json::Value, host: &str| -> Event {
+        (event["at"], event["task"]) =
+            (json!(Timestamp::now()), json!({"host": host, "step": "a"}));
+        serde_json::from_value(event).unwrap()
+    };
+    let sent =
+        |host| event(json!({"event": "command_sent", "on": host, "receipt": {"id": "1"}}), host);
+    let mut result = TaskResult::new(TaskStatus::Ok);
+    result.changed = true;
+    let changed = |host| event(json!({"event": "task_finished", "result": result}), host);
+    let found = || {
+        let has_run = |host: &&str| {
+            let filter =
+                RunFilter { host: Some((*host).into()), changed: true, ..RunFilter::default() };
+            ids(&store, RunQuery::Matching { filter: &filter, limit: 9 }) == ["a"]
+        };
+        ["web1", "web2", "web3"].into_iter().filter(has_run).collect::<Vec<_>>().join(" ")
+    };
+    let mut run = Run::begin(&store, "a");
+    run.lease.append(&[sent("web1"), sent("web2")], None).unwrap();
+    assert_eq!(found(), "web1 web2");
+    run.lease.append(&[changed("web1"), sent("web1")], None).unwrap();
+    run.lease.append(&[sent("web1")], None).unwrap();
+    run.end(RunStatus::Failed, false);
+    assert_eq!(found(), "web1");
+
+    let mut resumed = Run::begin(&store, "a");
+    resumed.lease.append(&[sent("web1"), sent("web3")], None).unwrap();
+    resumed.end(RunStatus::Ok, false);
+    assert_eq!(found(), "web1");
 }
 
 pub fn a_reader_goes_on_from_its_position(database: &impl Database) {

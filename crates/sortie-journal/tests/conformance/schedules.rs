@@ -230,3 +230,25 @@ pub fn copied_firings_are_in_the_order_of_time_and_none_is_open_in_both<D: Datab
     drop(daemon);
     eventually(|| (copy() == [4, 3, 2, 1]).then_some(()));
 }
+
+pub fn a_running_firing_is_copied_only_with_its_run_and_away_from_no_daemon<D: Database>(
+    database: &D,
+) {
+    let other = D::create();
+    let (from, to) = (database.open(), other.open());
+    let mut firing = row("a", 1, Running);
+    firing.firing.run = Some("resumed".into());
+    add(&from, &mut [firing]);
+    let copy = || {
+        sortie_journal::copy(&from, &to, &|_| None).unwrap();
+        seconds(&to, all("a")).len()
+    };
+    let run = Run::begin(&from, "resumed");
+    assert_eq!(copy(), 0);
+    let daemon = from.schedules().register_daemon("owner", &json!(1), |_| false).unwrap();
+    run.end(RunStatus::Interrupted, false);
+    eventually(|| (copy(), to.run("resumed").unwrap()).1);
+    assert_eq!(copy(), 0);
+    drop(daemon);
+    eventually(|| (copy() == 1).then_some(()));
+}

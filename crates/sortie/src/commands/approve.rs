@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use sortie_engine::Question;
+use sortie_project::journal::flag_for;
 use sortie_syntax::Diagnostic;
 use sortie_text::one_line;
 
@@ -57,7 +58,7 @@ impl Arguments {
             std::thread::sleep(std::time::Duration::from_millis(100));
             open = journal.open_questions(&id)?;
         }
-        let questions = self.pick(&id, &open)?;
+        let questions = self.pick(&id, &flag_for(journal.location()), &open)?;
         journal.answer(&id, &questions, !self.deny)?;
         let verdict = if self.deny { "Denied" } else { "Approved" };
         for question in questions {
@@ -79,11 +80,16 @@ impl Arguments {
         numbers.map(|number| by_number.get(&number).map(|&it| it.clone()).ok_or(number)).collect()
     }
 
-    fn pick(&self, id: &str, open: &[Question]) -> Result<Vec<Question>, Diagnostic> {
+    fn pick(
+        &self,
+        id: &str,
+        journal_flag: &str,
+        open: &[Question],
+    ) -> Result<Vec<Question>, Diagnostic> {
         let refusal = |message| Diagnostic::error("usage::approve", message);
         if open.is_empty() {
             return Err(refusal(format!("run {id} is not waiting for an approval"))
-                .help(format!("`sortie show {id}` says how far it is")));
+                .help(format!("`sortie show {id}{journal_flag}` says how far it is")));
         }
         let message = match self.named(open).as_deref() {
             Err(number) => format!("run {id} is not waiting for an answer to question {number}"),

@@ -154,13 +154,17 @@ impl Reporter {
             results::outputs(console, run);
         }
         let shows_remarks = console.verbosity > Verbosity::Quiet;
-        let shortened = (self.mode != ReportMode::Replay).then_some(run.run.as_str());
+        let shortened =
+            (self.mode != ReportMode::Replay).then(|| run.run.clone() + &self.journal_flag);
         let error = run
             .error
             .as_ref()
             .map(|error| format!("{} {}", Style::Red.paint("✗"), one_line(error)));
-        let mut sections: Vec<String> =
-            Failures::of(run).render(shortened, shows_remarks).into_iter().chain(error).collect();
+        let mut sections: Vec<String> = Failures::of(run)
+            .render(shortened.as_deref(), shows_remarks)
+            .into_iter()
+            .chain(error)
+            .collect();
         let last_line = summary::last_line(run);
         match summary::advice(run, &self.journal_flag) {
             Some(advice) => sections.push(format!("{advice}\n{last_line}")),

@@ -113,10 +113,16 @@ fn a_dead_daemons_run_is_finished_by_another_from_the_commit_that_it_began_with(
     let mut first = start(source, &flags);
     team.stage.wait_for_note(&mut first, "host1 held");
     source.write("tool.sh", "#!/bin/sh\nnote new\n");
-    commit(source);
+    // The second daemon's fetch of the branch does not bring the run's commit.
+    let rewrite =
+        "git branch old && git -c user.name=a -c user.email=a@example.com commit -qa --amend -m b";
+    source.command("sh").args(["-c", rewrite]).run().success();
     let mut second = start(&team.bob, &flags);
+    std::fs::rename(source.path(".git"), source.path("away")).unwrap();
     first.kill();
     std::fs::remove_dir_all(source.state()).unwrap();
+    second.wait_for_output("can't be checked out: git fetch failed");
+    std::fs::rename(source.path("away"), source.path(".git")).unwrap();
     second.wait_for_output("resumed");
     team.stage.give("go");
     team.stage.wait_for_note(&mut second, "host1 new");
@@ -125,6 +131,9 @@ fn a_dead_daemons_run_is_finished_by_another_from_the_commit_that_it_began_with(
         "{:?}",
         team.stage.log()
     );
+    let list = |path: &str| source.run(["schedule", "list", "--git", &repository, path]).success();
+    list("./plan.yaml").stdout_has("every 1s").stdout_matches("last +.*ok");
+    list("plan").stderr_has("No plan there");
 }
 
 #[test]
@@ -163,6 +172,27 @@ fn max_runs_queues_a_firing_until_a_daemon_has_room_and_an_outage_loses_no_run()
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_daemon_that_was_taken_for_dead_registers_again_or_gives_way() {
+    let team = Team::new(1, "targets: all\nschedule: {cron: '@yearly'}\nsteps: [{print: a}]");
+    let live = "SELECT count(*) FROM sortie.daemons JOIN sortie.leases ON lease = name AND expires_at > now()";
+    let until_live = |count: &str| wait_until("the daemons' leases", || team.sql(live) == count);
+    let mut frozen = start(team.alice(), &[]);
+    frozen.signal(Signal::STOP);
+    until_live("0");
+    let peer = start(&team.bob, &[]);
+    frozen.signal(Signal::CONT);
+    until_live("2");
+
+    peer.kill();
+    frozen.signal(Signal::STOP);
+    until_live("0");
+    let _other = start(&team.bob, &["-H", "other"]);
+    frozen.signal(Signal::CONT);
+    frozen.wait().code(2).stderr_has("schedule::other_hosts");
+}
+
+#[test]
 #[ignore = "needs git"]
 fn a_daemon_on_git_does_not_keep_a_teams_runs_in_its_own_journal() {
     let project =
@@ -186,4 +216,8 @@ fn a_kubernetes_export_has_no_volume_and_no_password() {
         .lacks("olume");
     let job: Value = serde_yaml::from_str(&export.stdout).unwrap();
     assert_eq!(job["kind"], "CronJob");
+
+    project.write("sortie.toml", "journal = \"./journal\"\n");
+    let export = project.run(["schedule", "export", "--format", "kubernetes"]).success();
+    export.stdout_has("\"--journal=local\"").stdout_has("olume");
 }

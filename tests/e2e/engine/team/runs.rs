@@ -166,6 +166,9 @@ fn a_journal_that_a_bare_command_would_not_find_is_named() {
     let flag = format!(" --journal {}", project.path("co/journal").display());
     project.run(["run", "co/plan.yaml"]).code(1).stderr_has(&flag);
     project.sortie(["run", "plan.yaml"]).current_dir("co").run().code(1).lacks("--journal");
+    let older = project.run(["runs", "--json", "--journal", "./co/journal"]).json()[1]["id"].take();
+    let resume = project.run(["resume", older.as_str().unwrap(), "--journal", "./co/journal"]);
+    resume.code(2).stderr_has("resume::superseded").stderr_has(&flag);
     project.run(["runs", "--plan", "co/plan.yaml"]).success().stdout_has("failed");
     project.run(["runs", "--journal", "./typo"]).code(2).stderr_has("journal::missing");
     assert!(!project.exists("typo"));

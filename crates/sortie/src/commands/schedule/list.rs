@@ -48,19 +48,20 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        let (plans, problems) =
-            sortie_daemon::list(&or_here(self.paths.clone()), self.git.remote()?.as_ref())?;
+        let (paths, remote) = (or_here(self.paths.clone()), self.git.remote()?);
+        let (mut plans, problems) =
+            if remote.is_some() { Default::default() } else { sortie_daemon::list(&paths) };
         if plans.is_empty() && problems.has_errors() {
             return Err(problems.into());
         }
         diagnostics::show(console, &problems);
-        let first_plan = self.paths.first().filter(|_| self.git.git.is_none());
+        let first_plan = self.paths.first().filter(|_| remote.is_none());
         let location = sortie_project::journal::location(
             &self.journal.options(),
             first_plan.map(|path| &**path),
         )?;
         let store = match Store::open(&location) {
-            Err(error) if !location.is_shared() => {
+            Err(error) if !location.is_shared() && remote.is_none() => {
                 console.note(&format!(
                     "No results are shown: {}",
                     Diagnostics::from(error.diagnostic())
@@ -69,6 +70,9 @@ impl Arguments {
             }
             store => Some(store?),
         };
+        if let Some((store, remote)) = store.as_ref().zip(remote) {
+            plans = sortie_daemon::list_in_force(store, &remote, &paths)?;
+        }
         let next = (self.from.unwrap_or_else(Timestamp::now), self.count as usize);
         let items = plans
             .iter()
