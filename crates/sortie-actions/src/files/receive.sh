@@ -9,7 +9,7 @@ digests='' marker=''
 trap 'trap "" HUP INT TERM PIPE; [ ! -e "$marker" ] || rm -f "$marker"; clean' EXIT
 trap 'exit 1' HUP INT TERM PIPE
 
-# STAGE...
+# FOLDER...: makes stages, and the folders inside them.
 stage() {
     for folder; do
         # Removes the stages and markers that a crash of the host left behind.
@@ -21,8 +21,8 @@ stage() {
     for folder; do
         # BusyBox's -m drops the set-gid bit, which gives new files their folder's group.
         # Only a member of that group could set it again.
-        if [ -g "${folder%/*}/" ] && [ ! -g "$folder" ]; then
-            rmdir "$folder"
+        if [ ! -d "$folder" ] || { [ -g "${folder%/*}/" ] && [ ! -g "$folder" ]; }; then
+            rm -rf "$folder"
             (umask 077 && mkdir "$folder")
             # A default ACL overrides the umask.
             [ "$(stat -c %a "$folder")" = 2700 ] || chmod go-rwx "$folder"

@@ -140,15 +140,12 @@ impl<'a> UploadScript<'a> {
     pub fn text(&self, abandoned: &[PathBuf], input: Option<&[u8]>) -> String {
         let (validation, links) = self.validate_lines();
         let stages = || self.stages.iter().chain(&links);
+        let folders: BTreeSet<_> = self.staged.iter().map(|staged| &staged.folder).collect();
         let changes = self.changes;
         [
             format!("{COMMON}{DIGEST}clean() {{\n{}:\n}}\n{RECEIVE}", for_all("rm -rf", stages())),
             for_all("rm -rf", abandoned),
-            for_all("stage", stages()),
-            for_all(
-                "mkdir",
-                self.staged.iter().map(|staged| &staged.folder).collect::<BTreeSet<_>>(),
-            ),
+            for_all("stage", stages().chain(folders)),
             self.receive_lines(input),
             if input.is_some() { String::new() } else { self.verify_lines() },
             self.finish_lines(),
@@ -294,10 +291,14 @@ impl<'a> UploadScript<'a> {
         let folders = renamed.iter().flat_map(|write| {
             write.path.ancestors().skip(1).take_while(|folder| folder.starts_with(&write.base))
         });
-        let folders = self.flush(folders.collect::<BTreeSet<_>>().into_iter().collect());
+        let folders: Vec<_> = folders.collect::<BTreeSet<_>>().into_iter().collect();
         // A folder that we may write in but not read can't be flushed, and its files are whole anyway.
-        let folders = folders.lines().next().map(|_| format!("({folders}) 2>/dev/null || :\n"));
-        for_all("flush", overwritten.iter().map(|write| &write.path)) + &folders.unwrap_or_default()
+        let folders = match folders.len() {
+            0..=MOST_FLUSHED_SINGLY => for_all("2>/dev/null sync", folders),
+            _ => format!("({}) 2>/dev/null\n", self.flush(folders)),
+        };
+        let folders: String = folders.lines().map(|line| format!("{line} || :\n")).collect();
+        for_all("flush", overwritten.iter().map(|write| &write.path)) + &folders
     }
 
     /// Where the old file goes, if the step is about one file and keeps it.
