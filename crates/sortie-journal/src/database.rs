@@ -33,6 +33,9 @@ pub(crate) trait Database: Debug + Send + Sync {
     fn role(&self) -> Option<&str>;
 }
 
+/// Events as JSON. Each is made as it is stored, so that large outputs are not all in memory twice.
+pub(crate) type Encoded<'a> = &'a mut dyn Iterator<Item = Result<String, JournalError>>;
+
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<(), JournalError>;
 
 /// Dropping a connection undoes what it has not committed.
@@ -44,7 +47,7 @@ pub(crate) trait Connection {
     fn execute(&self, sql: &str, values: Vec<Value>) -> Result<(), JournalError>;
 
     /// Adds events to a run that has `stored` of them. If a commit's answer can get lost, a repeat adds nothing.
-    fn add_events(&self, run: i64, stored: i64, events: &[String]) -> Result<(), JournalError>;
+    fn add_events(&self, run: i64, stored: i64, events: Encoded) -> Result<(), JournalError>;
 
     /// Those of the leases that somebody holds.
     fn held(&self, leases: Vec<String>) -> Result<Vec<String>, JournalError>;

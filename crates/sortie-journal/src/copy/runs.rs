@@ -157,13 +157,13 @@ fn copy_events(
         part.push(row.text(0)?.to_owned());
         bytes += row.text(0)?.len();
         if bytes >= PART {
-            target.add_events(key, stored, &part)?;
-            (stored, bytes) = (stored + part.len() as i64, 0);
-            part.clear();
+            let count = part.len() as i64;
+            target.add_events(key, stored, &mut part.drain(..).map(Ok))?;
+            (stored, bytes) = (stored + count, 0);
         }
         Ok(())
     })?;
-    target.add_events(key, stored, &part)?;
+    target.add_events(key, stored, &mut part.into_iter().map(Ok))?;
 
     let before = format!(
         "SELECT count(*) {OF_RUN} AND key < (SELECT start_event FROM sortie.runs WHERE id = $1)"

@@ -10,7 +10,7 @@ use tokio_postgres::RowStream;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::pool::{Link, Pool};
-use crate::database::{Connection, Row, Value, Visit, values};
+use crate::database::{Connection, Encoded, Row, Value, Visit, values};
 use crate::error::JournalError;
 
 /// How long the server may stay silent. It is longer than a frozen process can keep a lock.
@@ -122,23 +122,16 @@ impl Connection for Session<'_> {
         if is_full || !self.is_in_transaction { self.send(&mut |_| Ok(())) } else { Ok(()) }
     }
 
-    fn add_events(
-        &self,
-        run: i64,
-        mut stored: i64,
-        mut events: &[String],
-    ) -> Result<(), JournalError> {
-        while !events.is_empty() {
-            let mut bytes = 0;
-            let fits = |event: &&String| {
-                let before = bytes;
-                bytes += event.len();
-                before < MOST_WAITING.0
-            };
-            let part: Vec<_> = events.iter().take_while(fits).cloned().collect();
-            let count = part.len();
-            self.execute("SELECT sortie.add_events($1, $2, $3)", values![run, stored, part])?;
-            (stored, events) = (stored + count as i64, &events[count..]);
+    fn add_events(&self, run: i64, mut stored: i64, events: Encoded) -> Result<(), JournalError> {
+        let (mut events, mut part, mut bytes) = (events.peekable(), Vec::new(), 0);
+        while let Some(event) = events.next().transpose()? {
+            bytes += event.len();
+            part.push(event);
+            if bytes >= MOST_WAITING.0 || events.peek().is_none() {
+                let (count, part) = (part.len() as i64, std::mem::take(&mut part));
+                self.execute("SELECT sortie.add_events($1, $2, $3)", values![run, stored, part])?;
+                (stored, bytes) = (stored + count, 0);
+            }
         }
         Ok(())
     }

@@ -96,14 +96,10 @@ impl RunLease {
         let select = "SELECT term FROM sortie.run_terms WHERE run = $1";
         let earlier = if *is_resume { db.texts(select, values![key])? } else { Vec::new() };
         db.execute("DELETE FROM sortie.requests WHERE run = $1", values![key])?;
-        db.add_events(key, events, &[encode(start)?])?;
+        db.add_events(key, events, &mut [start].into_iter().map(encode))?;
         let mark = "UPDATE sortie.runs SET start_event = (SELECT max(key) FROM sortie.events WHERE run = $1) WHERE key = $1";
         db.execute(mark, values![key])?;
-        db.add_events(
-            key,
-            events + 1,
-            &warnings.iter().map(encode).collect::<Result<Vec<_>, _>>()?,
-        )?;
+        db.add_events(key, events + 1, &mut warnings.iter().map(encode))?;
         terms::add(
             &*db,
             key,
@@ -131,7 +127,6 @@ impl RunLease {
             return self.lease.check();
         }
         let written = &mut self.written;
-        let encoded = events.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
         let provisional =
             terms::provisional(events, written.is_dry_run).into_iter().map(|it| (it, false));
         let lasting = terms::of(events, written.is_dry_run).into_iter().map(|it| (it, true));
@@ -139,7 +134,7 @@ impl RunLease {
         new.retain(|term, lasts| written.terms.get(term) < Some(lasts));
         let active_at = events.last().map_or(written.active_at, |event| event.at.as_second());
         let db = self.database.write(&[])?;
-        db.add_events(written.key, written.events, &encoded)?;
+        db.add_events(written.key, written.events, &mut events.iter().map(encode))?;
         let unstored = new.keys().filter(|term| !written.terms.contains_key(*term));
         terms::add(&*db, written.key, unstored.cloned().collect())?;
         if let Some(SessionEnd { summary, has_spools }) = end {

@@ -8,7 +8,7 @@ use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params, params_from_iter};
 
 use super::file_lock::FileLock;
-use crate::database::{Connection, Row, Value, Visit};
+use crate::database::{Connection, Encoded, Row, Value, Visit};
 use crate::error::JournalError;
 
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -76,10 +76,13 @@ impl Connection for Pooled<'_> {
         self.for_each(sql, values, &mut |_| Ok(()))
     }
 
-    fn add_events(&self, run: i64, _: i64, events: &[String]) -> Result<(), JournalError> {
+    fn add_events(&self, run: i64, _: i64, events: Encoded) -> Result<(), JournalError> {
         let sql = "INSERT INTO events (run, event) VALUES (?1, ?2)";
         let mut insert = self.raw().prepare_cached(sql)?;
-        Ok(events.iter().try_for_each(|event| insert.execute(params![run, event]).map(drop))?)
+        for event in events {
+            insert.execute(params![run, event?])?;
+        }
+        Ok(())
     }
 
     fn held(&self, mut leases: Vec<String>) -> Result<Vec<String>, JournalError> {
