@@ -79,6 +79,11 @@ impl<'a> Bench<'a> {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(require("time", "time"));
         command.args(["-f", "%U %S %M", "-o", "usage"]).arg(program);
+        self.isolated(command)
+    }
+
+    /// The same, for a command that is not measured.
+    pub fn isolated(&self, mut command: Command) -> Command {
         command.current_dir(&self.folder).stdin(Stdio::null()).env_clear();
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
         command.env("HOME", &self.folder).env("SORTIE_STATE_DIR", self.path("state"));

@@ -25,5 +25,6 @@ mod report;
 mod review;
 mod schedule;
 mod secrets;
+mod serve;
 mod shipped_plans;
 mod workflows;

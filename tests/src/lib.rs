@@ -21,6 +21,7 @@
 //! A [`Project`] makes an [`Invocation`], which gives an [`Finished`], or a [`Running`] process to
 //! signal, type at and wait for. Every wait fails after [`DEADLINE`] rather than hang.
 
+mod browser;
 #[cfg(test)]
 mod cycles;
 mod finished;
@@ -29,6 +30,7 @@ mod project;
 mod running;
 mod text;
 
+pub use browser::Browser;
 pub use finished::Finished;
 pub use invocation::Invocation;
 pub use project::{Project, binary, repository};

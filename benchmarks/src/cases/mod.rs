@@ -6,6 +6,7 @@ mod growth;
 mod journal;
 mod offline;
 mod simulated;
+mod site;
 mod state;
 mod steps;
 
@@ -20,7 +21,7 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 21] = [
+pub static CASES: [Case; 23] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
@@ -84,6 +85,16 @@ pub static CASES: [Case; 21] = [
     },
     Case { name: "latency", about: "20 hosts and 20 steps at 40 ms", run: steps::latency },
     Case { name: "loopback", about: "50 hosts and 20 steps", run: steps::loopback },
+    Case {
+        name: "site",
+        about: "The page of a live run on 10,000 simulated hosts",
+        run: site::large_run,
+    },
+    Case {
+        name: "watchers",
+        about: "A run on 100 hosts with 100 watchers, a stalled one, and none",
+        run: site::watchers,
+    },
     Case {
         name: "simulated",
         about: "10 steps on 100,000 simulated hosts and on 10,000",

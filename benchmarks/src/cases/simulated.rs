@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use russh::keys::load_secret_key;
 use russh::server::{self, Auth, ChannelOpenHandle, Msg, Server as _, Session, VerifiedPublicKey};
 use russh::{Channel, ChannelId};
+use sortie_fleet::Fleet;
 use tokio::net::TcpListener;
 use tokio::runtime;
 
@@ -86,39 +87,63 @@ impl server::Handler for Host {
     }
 }
 
-pub fn scale(bench: &Bench, table: &mut Table) -> Result<()> {
-    let settings = bench.settings;
-    let (many, few) = (settings.size(100_000, 20), settings.size(10_000, 2));
-    // The fleet lends its private network and its keys.
-    let fleet = bench.fleet(1, false)?;
-    let (host_key, client_key) = (&fleet.host_keys()[0], fleet.client_key().path.display());
-    let listener = fleet.enter(|| std::net::TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)))?;
-    listener.set_nonblocking(true)?;
-    let port = listener.local_addr()?.port();
-    bench.write("known_hosts", &format!("[127.*]:{port} {}\n", host_key.public))?;
-    let known_hosts = bench.path("known_hosts");
-    let client =
-        format!("Port {port}\nIdentityFile {client_key}\nUserKnownHostsFile {known_hosts:?}\n");
-    bench.write("ssh_config", &client)?;
-    let steps = (0..STEPS).map(|step| format!("  - run: ./step {step} {{{{ host.name }}}}\n"));
-    bench.write("plan.yaml", &format!("targets: all\nsteps:\n{}", steps.collect::<String>()))?;
+/// A server for any number of hosts, with `plan.yaml` and `ssh_config` for them.
+pub struct Simulation {
+    pub fleet: Fleet,
+    sent: Arc<AtomicUsize>,
+    _runtime: runtime::Runtime,
+}
 
-    let keys = vec![load_secret_key(&host_key.path, None)?];
-    let config = Arc::new(server::Config { keys, nodelay: true, ..Default::default() });
-    let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let mut server = Host::default();
-    let sent = server.steps.clone();
-    runtime.spawn(
-        async move { server.run_on_socket(config, &TcpListener::from_std(listener)?).await },
-    );
+impl Simulation {
+    pub fn start(bench: &Bench) -> Result<Self> {
+        // The fleet lends its private network and its keys.
+        let fleet = bench.fleet(1, false)?;
+        let (host_key, client_key) = (&fleet.host_keys()[0], fleet.client_key().path.display());
+        let listener = fleet.enter(|| std::net::TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)))?;
+        listener.set_nonblocking(true)?;
+        let port = listener.local_addr()?.port();
+        bench.write("known_hosts", &format!("[127.*]:{port} {}\n", host_key.public))?;
+        let known_hosts = bench.path("known_hosts");
+        let client =
+            format!("Port {port}\nIdentityFile {client_key}\nUserKnownHostsFile {known_hosts:?}\n");
+        bench.write("ssh_config", &client)?;
+        let steps = (0..STEPS).map(|step| format!("  - run: ./step {step} {{{{ host.name }}}}\n"));
+        bench
+            .write("plan.yaml", &format!("targets: all\nsteps:\n{}", steps.collect::<String>()))?;
 
-    let run = |hosts: usize| {
+        let keys = vec![load_secret_key(&host_key.path, None)?];
+        let config = Arc::new(server::Config { keys, nodelay: true, ..Default::default() });
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let mut server = Host::default();
+        let sent = server.steps.clone();
+        runtime.spawn(async move {
+            server.run_on_socket(config, &TcpListener::from_std(listener)?).await
+        });
+
+        Ok(Self { fleet, sent, _runtime: runtime })
+    }
+
+    /// Writes `hosts.ini`.
+    pub fn list_hosts(bench: &Bench, hosts: usize) -> Result<()> {
         let addresses = (FIRST_ADDRESS.to_bits()..).map(Ipv4Addr::from_bits).take(hosts);
-        bench.write("hosts.ini", &addresses.map(|it| format!("{it}\n")).collect::<String>())?;
+        bench.write("hosts.ini", &addresses.map(|it| format!("{it}\n")).collect::<String>())
+    }
+
+    pub fn expect_one_run(&self, hosts: usize) -> Result<()> {
+        expect("steps were sent", self.sent.swap(0, Ordering::Relaxed), hosts * STEPS)
+    }
+}
+
+pub fn scale(bench: &Bench, table: &mut Table) -> Result<()> {
+    let (settings, simulation) = (bench.settings, Simulation::start(bench)?);
+    let (many, few) = (settings.size(100_000, 20), settings.size(10_000, 2));
+    let run = |hosts: usize| {
+        Simulation::list_hosts(bench, hosts)?;
         let mut run = bench.sortie("run plan.yaml -i hosts.ini -F ssh_config");
-        let sample = bench.measure_on(&fleet, &mut run)?;
+        let sample = bench.measure_on(&simulation.fleet, &mut run)?;
         bench.shell("rm -r state")?;
-        expect("steps were sent", sent.swap(0, Ordering::Relaxed), hosts * STEPS).map(|()| sample)
+        simulation.expect_one_run(hosts).map(|()| sample)
     };
     let contestant =
         |hosts| Contestant::new(&format!("{hosts} hosts"), settings.slow_runs, move || run(hosts));

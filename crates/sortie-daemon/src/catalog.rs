@@ -19,6 +19,8 @@ pub(crate) struct Catalog {
     pub plans: BTreeMap<String, Arc<PlanVersion>>,
     /// How many plans, or commits, are rejected at present.
     pub rejected: usize,
+    /// Why the latest commit could not be fetched, or was rejected.
+    pub git_error: Option<String>,
     /// The working folder of the plans' runs.
     pub folder: PathBuf,
     pub checkout: Option<Arc<Checkout>>,

@@ -13,14 +13,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::admission::{Admission, Effect};
 use crate::alert::Alert;
 use crate::catalog::Catalog;
+use crate::handle::Handle;
 use crate::http::{self, Status};
+use crate::launcher::Launcher;
 use crate::log::{Level, Log, LogLine};
 use crate::peers::Membership;
 use crate::settings::{Origin, Settings};
 use crate::spec::Completion;
 use crate::supervisor::Supervisor;
-use crate::system::cannot;
-use crate::watch;
+use crate::system::{self, cannot};
+use crate::{takeover, watch};
 
 /// How often the clock is read. A longer sleep would not notice that the clock was set.
 const TICK: Duration = Duration::from_millis(100);
@@ -35,6 +37,8 @@ struct Daemon {
     store: Store,
     admission: Admission,
     supervisor: Supervisor,
+    launcher: Arc<Launcher>,
+    has_site: bool,
     log: Log,
     has_started: bool,
     /// When the journal went away, and when it was last found to be.
@@ -42,8 +46,11 @@ struct Daemon {
     alerted_at: Option<Instant>,
 }
 
+/// Starts a site in the background.
+pub type StartSite<'a> = Box<dyn FnOnce(Handle) -> Result<(), Diagnostic> + 'a>;
+
 /// Runs plans on their schedules, until a signal has stopped their runs.
-pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
+pub async fn run(mut settings: Settings, site: Option<StartSite<'_>>) -> Result<Completion, Error> {
     let subscribe = |kind| signal(kind).map_err(cannot("listen for signals"));
     let (mut terminate, mut ctrl_c) =
         (subscribe(SignalKind::terminate())?, subscribe(SignalKind::interrupt())?);
@@ -53,8 +60,7 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
     settings.resolve_paths()?;
     // Each run's lease is an open file, and a thousand plans may fire at once.
     sortie_system::process::raise_open_file_limit();
-    let state_dir =
-        sortie_plan::absolute(&sortie_journal::state_dir(settings.options.state_dir.as_deref())?);
+    let settings = Arc::new(settings);
     let first_plan = settings.paths.first().filter(|_| matches!(settings.origin, Origin::Files));
     let store = sortie_project::journal::open(&settings.options, first_plan.map(|path| &**path))?;
     let mut membership = Membership::join(&settings, &store)?;
@@ -64,10 +70,24 @@ pub async fn run(mut settings: Settings) -> Result<Completion, Error> {
         let address = served.map_err(cannot(&format!("listen on {address}")))?;
         log(LogLine::new(Level::Info, "listening", format!("listening on http://{address}")));
     }
-    let mut catalogs = watch::start(&settings, &store, &state_dir)?;
+    let mut catalogs = watch::start(&settings, &store)?;
+    let (launcher, has_site) =
+        (Arc::new(Launcher::new(settings.clone(), store.clone())), site.is_some());
+    if let Some(start) = site {
+        let (launcher, catalogs) = (launcher.clone(), catalogs.clone());
+        start(Handle {
+            launcher: launcher.clone(),
+            catalogs: catalogs.clone(),
+            status: status.clone(),
+        })?;
+        let thread = system::thread().spawn(move || takeover::watch(&launcher, &catalogs));
+        thread.map_err(cannot("start a thread"))?;
+    }
     let mut daemon = Daemon {
         admission: Admission::new(store.clone(), settings.owner(), Timestamp::now()),
-        supervisor: Supervisor::new(settings, store.clone(), state_dir),
+        supervisor: Supervisor::new(settings, store.clone()),
+        launcher,
+        has_site,
         store,
         log: log.clone(),
         has_started: false,
@@ -131,6 +151,8 @@ impl Daemon {
     }
 
     fn tick(&mut self, catalog: Option<&Arc<Catalog>>) -> Result<(), JournalError> {
+        let launched =
+            self.launcher.reap(self.supervisor.load().running, self.supervisor.is_stopping());
         // The check reports an unusable store now, and not only at the next firing.
         self.store.check().and(self.supervisor.reap(&self.admission.catalog))?;
         self.outage.take_if(|(_, latest)| latest.elapsed() > RECOVERY_TIME);
@@ -146,14 +168,15 @@ impl Daemon {
                 .for_each(&*self.log);
         }
         if !std::mem::replace(&mut self.has_started, true) {
-            let level = if catalog.plans.is_empty() { Level::Warning } else { Level::Info };
+            let is_idle = catalog.plans.is_empty() && !self.has_site;
+            let level = if is_idle { Level::Warning } else { Level::Info };
             let mut message = format!("started; plans with a schedule: {}", catalog.plans.len());
             message.extend(catalog.commit().map(|commit| format!(", from commit {commit}")));
             (self.log)(LogLine::new(level, "scheduler_started", message));
         }
-        let mut effects = Vec::new();
-        let mut result =
-            self.admission.advance(Timestamp::now(), self.supervisor.load(), &mut effects);
+        let (mut effects, mut load) = (Vec::new(), self.supervisor.load());
+        load.running += launched;
+        let mut result = self.admission.advance(Timestamp::now(), load, &mut effects);
         for effect in effects {
             match effect {
                 Effect::Log(line) => (self.log)(line),

@@ -52,15 +52,18 @@ impl Status {
     }
 }
 
+pub(crate) fn routes(status: Arc<Status>) -> axum::Router {
+    let routes = axum::Router::new().route("/healthz", get(health)).route("/metrics", get(metrics));
+    routes.with_state(status)
+}
+
 /// Serves in the background, and returns the address that was bound.
 pub(crate) async fn serve(address: SocketAddr, status: Arc<Status>) -> io::Result<SocketAddr> {
-    let routes = axum::Router::new()
-        .route("/healthz", get(health))
-        .route("/metrics", get(metrics))
+    let routes = routes(status)
         .fallback(async || reply(StatusCode::NOT_FOUND, "there are /healthz and /metrics\n"));
     let listener = LimitedListener::bind(address, CLIENT_TIMEOUT).await?;
     let address = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, routes.with_state(status)).into_future());
+    tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)
 }
 

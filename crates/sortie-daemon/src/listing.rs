@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use sortie_engine::Error;
 use sortie_journal::{Firing, FiringQuery, FiringStatus, JournalError, Store};
-use sortie_plan::{Plan, Schedule};
+use sortie_plan::{Plan, Schedule, When, format_duration};
 use sortie_project::PlanName;
 use sortie_syntax::{Diagnostic, Diagnostics};
+use sortie_text::one_line;
 
 use crate::git::Remote;
 use crate::times::FiringTimes;
@@ -125,4 +126,18 @@ impl ScheduledPlan {
         let firings = last(false)?.into_iter().chain(last(true)?).map(|row| row.firing);
         Ok(firings.max_by_key(|firing| firing.scheduled_at))
     }
+}
+
+/// Says in a line when an entry fires.
+pub fn describe_entry(entry: &Schedule) -> String {
+    let when = match &entry.when {
+        When::Cron { text, .. } => one_line(text),
+        When::Every(period) => format!("every {}", format_duration(*period)),
+    };
+    let parts = [
+        Some(format!("{when} ({})", entry.timezone.iana_name().unwrap_or("UTC"))),
+        (!entry.jitter.is_zero()).then(|| format!("up to {} later", format_duration(entry.jitter))),
+        entry.dry_run.then(|| "dry run".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

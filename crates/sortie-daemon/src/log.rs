@@ -36,7 +36,7 @@ pub struct LogLine {
 }
 
 impl LogLine {
-    pub(crate) fn new(level: Level, event: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(level: Level, event: &'static str, message: impl Into<String>) -> Self {
         Self {
             at: Timestamp::now(),
             level,
@@ -75,22 +75,16 @@ impl LogLine {
     }
 
     /// Describes a run's event, if it belongs in a service's log. `sortie show` has the other events.
-    pub(crate) fn of_event(
-        event: &Event,
-        plan: &PlanName,
-        firing: &Firing,
-        journal_flag: &str,
-    ) -> Option<Self> {
-        let run = firing.run.as_deref().unwrap_or_default();
+    pub(crate) fn of_event(event: &Event, run: &str, journal_flag: &str) -> Option<Self> {
         let (level, kind, message) = match &event.kind {
             EventKind::RunStarted(info) if info.resumed => {
                 (Level::Info, "run_resumed", "resumed".to_owned())
             }
-            EventKind::RunStarted(_) => (
-                Level::Info,
-                "run_started",
-                format!("started for the firing of {}", firing.scheduled_at),
-            ),
+            EventKind::RunStarted(info) => {
+                let firing = info.scheduled_at.map(|at| format!("the firing of {at}"));
+                let cause = firing.unwrap_or_else(|| info.user.clone());
+                (Level::Info, "run_started", format!("started for {cause}"))
+            }
             EventKind::RunStopping { message, .. } => {
                 (Level::Info, "run_stopping", format!("stopping: {message}"))
             }
@@ -126,6 +120,6 @@ impl LogLine {
             }
             _ => return None,
         };
-        Some(Self::new(level, kind, format!("run {run}: {message}")).with_firing(plan, firing))
+        Some(Self::new(level, kind, format!("run {run}: {message}")))
     }
 }

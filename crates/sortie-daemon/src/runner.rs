@@ -5,20 +5,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use sortie_engine::{Controls, Error, Job, ResumeOptions};
+use sortie_engine::{Error, Job};
 use sortie_journal::event::RunStatus;
 use sortie_journal::report::{Drift, RunReport};
 use sortie_journal::{FiringQuery, FiringStatus, JournalError, Location, RunSummary, Store};
 use sortie_notify::{Verdict, brief};
 use sortie_plan::{Overlap, Plan, Schedule};
 use sortie_syntax::Diagnostic;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
 
+use crate::child::{StopSignal, Stops, attach, resume_options};
 use crate::git::{Checkout, Repository, mask_credentials};
 use crate::log::{Level, Log, LogLine};
 use crate::spec::{Completion, FiringSpec, INTERRUPTED};
-use crate::system::cannot;
 use crate::{alert, catalog};
 
 /// How often a firing checks whether what it waits for has passed: another run, another process, or an outage.
@@ -26,29 +24,15 @@ const POLL: Duration = Duration::from_secs(2);
 /// How long the commit of a run that is taken over may be out of reach.
 const FETCH_PATIENCE: Duration = Duration::from_mins(10);
 
-/// The strongest request to stop that has arrived.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum StopSignal {
-    None,
-    Interrupt,
-    Kill,
-}
-
 struct FiringRunner {
     spec: FiringSpec,
     plan: Arc<Plan>,
     store: Store,
-    stops: watch::Receiver<StopSignal>,
+    stops: Stops,
     log: Log,
 }
 
-/// Runs the firing that standard input describes.
-pub async fn fire(log: Log) -> Result<Completion, Error> {
-    let stops = listen_for_signals()?;
-    let spec: FiringSpec = serde_json::from_reader(std::io::stdin().lock()).map_err(|error| {
-        let message = format!("this command is for `sortie schedule run` alone: {error}");
-        Diagnostic::error("schedule::order", message)
-    })?;
+pub(crate) async fn run(spec: FiringSpec, stops: Stops, log: Log) -> Result<Completion, Error> {
     exit_with_daemon(spec.daemon_pid);
     let (name, firing) = (spec.name.clone(), spec.row.firing.clone());
     let result = async { FiringRunner::new(spec, stops, log.clone())?.run().await }.await;
@@ -58,35 +42,6 @@ pub async fn fire(log: Log) -> Result<Completion, Error> {
         log(LogLine::new(Level::Error, "journal_failed", message).with_firing(&name, &firing));
         Ok(Completion::Finished)
     })
-}
-
-/// A service manager may send SIGTERM at the same time as the daemon does, so only SIGUSR1 kills.
-fn listen_for_signals() -> Result<watch::Receiver<StopSignal>, Diagnostic> {
-    let (sender, stops) = watch::channel(StopSignal::None);
-    for (kind, stop) in [
-        (SignalKind::terminate(), StopSignal::Interrupt),
-        (SignalKind::user_defined1(), StopSignal::Kill),
-    ] {
-        let (mut signals, sender) =
-            (signal(kind).map_err(cannot("listen for signals"))?, sender.clone());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                sender.send_if_modified(|level| stop > std::mem::replace(level, stop.max(*level)));
-            }
-        });
-    }
-    Ok(stops)
-}
-
-async fn forward_signals(mut stops: watch::Receiver<StopSignal>, controls: Controls) {
-    stops.mark_changed();
-    while stops.changed().await.is_ok() {
-        match *stops.borrow_and_update() {
-            StopSignal::None => {}
-            StopSignal::Interrupt => controls.interrupt(),
-            StopSignal::Kill => controls.kill(),
-        }
-    }
 }
 
 /// A run must not continue without a daemon to stop it. Its steps keep running, and the next daemon reattaches to them.
@@ -101,7 +56,7 @@ fn exit_with_daemon(daemon_pid: u32) {
 
 /// Repeats `work` until the journal is there, or the process is to stop.
 fn outlast_outage<T>(
-    stops: &watch::Receiver<StopSignal>,
+    stops: &Stops,
     work: impl Fn() -> Result<T, JournalError>,
 ) -> Result<T, JournalError> {
     loop {
@@ -115,7 +70,7 @@ fn outlast_outage<T>(
 }
 
 impl FiringRunner {
-    fn new(spec: FiringSpec, stops: watch::Receiver<StopSignal>, log: Log) -> Result<Self, Error> {
+    fn new(spec: FiringSpec, stops: Stops, log: Log) -> Result<Self, Error> {
         let (plan, journal) = (
             catalog::restore(&spec.sources)?,
             Location::parse(&spec.journal, Path::new("."), "the daemon")?,
@@ -172,7 +127,7 @@ impl FiringRunner {
         if *self.stops.borrow() != StopSignal::None {
             return Ok(Completion::Interrupted);
         }
-        let result = async { self.attach(job?).summary_only().run().await }.await;
+        let result = async { self.attach(job?).run().await }.await;
         let run = self.store.run(&id)?;
         let is_cancelled = run.as_ref().is_some_and(|run| run.cancelled);
         let waits = run.is_some() || self.entry().is_some_and(|it| it.overlap != Overlap::Skip);
@@ -256,27 +211,17 @@ impl FiringRunner {
         }
     }
 
-    /// The run may be from another machine, whose keys and password files are not here.
     fn resumed_job(&self, id: &str, folder: PathBuf) -> Result<Job, Error> {
-        let (mut resume, own) = (ResumeOptions::default(), self.spec.options.clone());
-        if self.store.location().is_shared() {
-            (resume.options.key, resume.options.ssh_config) = (own.key, own.ssh_config);
-            (resume.options.vault_password_files, resume.options.vault_ids) =
-                (own.vault_password_files, own.vault_ids);
-        }
-        resume.options.folder = Some(folder);
+        let resume = resume_options(&self.spec.options, &self.store, folder);
         Job::reopen(&self.store, id, &resume, true)
     }
 
     /// Connects a job to this process's signals and to the log.
     fn attach(&self, job: Job) -> Job {
-        tokio::spawn(forward_signals(self.stops.clone(), job.controls()));
         let (name, firing, log) =
             (self.spec.name.clone(), self.spec.row.firing.clone(), self.log.clone());
-        let flag = sortie_project::journal::flag_for(self.store.location());
-        job.on_event(move |event| {
-            LogLine::of_event(event, &name, &firing, &flag).into_iter().for_each(&*log)
-        })
+        let log = move |line: LogLine| log(line.with_firing(&name, &firing));
+        attach(job, &self.store, &self.stops, log, || {})
     }
 
     fn log(&self, level: Level, event: &'static str, message: String) {

@@ -1,8 +1,10 @@
-//! What `sortie schedule run` was asked to do.
+//! What the daemon was asked to do.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::{Component, PathBuf};
+use std::os::unix::process::CommandExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use sortie_plan::absolute;
@@ -27,6 +29,8 @@ pub struct Settings {
     pub origin: Origin,
     /// The options of every run.
     pub options: Options,
+    /// The absolute folder that holds the copies of repositories.
+    pub state_dir: PathBuf,
     /// How many runs may go at once.
     pub max_runs: Option<usize>,
     /// Where to serve `/healthz` and `/metrics`.
@@ -65,6 +69,13 @@ impl Settings {
         }
         self.options.folder = Some(folder);
         Ok(())
+    }
+
+    /// The child has its own process group, so that Ctrl-C reaches it only through the daemon.
+    pub(crate) fn child_command(&self, folder: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg0("sortie").args(&self.fire_arguments).current_dir(folder).process_group(0);
+        command
     }
 
     /// Names what this daemon watches. The store keeps it as the owner of the daemon's plans.

@@ -1,16 +1,46 @@
-//! What the daemon tells a firing's process, and how that process ends.
+//! What the daemon tells a run's process, and how that process ends.
 
 use serde::{Deserialize, Serialize};
 use sortie_journal::{FiringRow, Sources};
 use sortie_project::{Options, PlanName};
+use sortie_syntax::Diagnostic;
 
 use crate::git::Repository;
+use crate::order::Order;
 
 /// The exit code of a process that ended as [`Completion::Interrupted`].
 pub(crate) const INTERRUPTED: i32 = 130;
 
-/// The standard input of a firing's process. If the firing is running, the process starts or resumes its run. For any
-/// other status, the process only sends notifications.
+/// The standard input of a run's process.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Spec {
+    Firing(Box<FiringSpec>),
+    Order(Box<OrderSpec>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OrderSpec {
+    pub order: Order,
+    /// Its folder is the one in force.
+    pub options: Options,
+    /// The journal's path or URL, with its password.
+    pub journal: String,
+    /// What the server watches.
+    pub server: String,
+    /// The repository, and the commit that is in force.
+    pub git: Option<(Repository, String)>,
+}
+
+/// The line that an order's process writes to its standard output.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Started,
+    /// The document of `sortie resume --dry-run --json`.
+    Decision(serde_json::Value),
+    Refused(Vec<Diagnostic>),
+}
+
+/// If the firing is running, its process starts or resumes its run. For any other status, it only sends notifications.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FiringSpec {
     pub row: FiringRow,
@@ -28,7 +58,7 @@ pub(crate) struct FiringSpec {
     pub daemon_pid: u32,
 }
 
-/// How the daemon, or a firing's process, ended.
+/// How the daemon, or a run's process, ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion {
     Finished,

@@ -1,9 +1,8 @@
 //! Starts a process for each firing, stops those processes, and records how they ended.
 
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,20 +13,19 @@ use crate::alert;
 use crate::catalog::Catalog;
 use crate::log::{Level, LogLine};
 use crate::settings::{Origin, Settings};
-use crate::spec::{Completion, FiringSpec, INTERRUPTED};
+use crate::spec::{Completion, FiringSpec, INTERRUPTED, Spec};
 
 pub(crate) struct Supervisor {
-    settings: Settings,
+    settings: Arc<Settings>,
     store: Store,
-    state_dir: PathBuf,
     children: Vec<(Child, Box<LeasedFiring>)>,
     /// How many signals have asked the daemon to stop.
     stops: u8,
 }
 
 impl Supervisor {
-    pub fn new(settings: Settings, store: Store, state_dir: PathBuf) -> Self {
-        Self { settings, store, state_dir, children: Vec::new(), stops: 0 }
+    pub fn new(settings: Arc<Settings>, store: Store) -> Self {
+        Self { settings, store, children: Vec::new(), stops: 0 }
     }
 
     /// Signals every child, more forcefully at each call.
@@ -102,7 +100,9 @@ impl Supervisor {
     ) -> FiringSpec {
         let is_foreign = self.store.location().is_shared() && row.firing.commit != catalog.commit();
         let repository = match &self.settings.origin {
-            Origin::Git { remote, .. } if is_foreign => Some(remote.repository(&self.state_dir)),
+            Origin::Git { remote, .. } if is_foreign => {
+                Some(remote.repository(&self.settings.state_dir))
+            }
             _ => None,
         };
         FiringSpec {
@@ -119,11 +119,9 @@ impl Supervisor {
     }
 
     fn spawn(&self, leased: &LeasedFiring, catalog: &Catalog) -> io::Result<Child> {
-        let stdin = leased.lease.share(serde_json::to_vec(&self.spec(leased, catalog))?)?;
-        let mut command = Command::new(&self.settings.program);
-        command.arg0("sortie").args(&self.settings.fire_arguments).current_dir(&catalog.folder);
-        // The child has its own process group, so that Ctrl-C reaches it only through the daemon.
-        command.process_group(0).stdin(stdin).stdout(Stdio::null()).spawn()
+        let spec = Spec::Firing(Box::new(self.spec(leased, catalog)));
+        let stdin = leased.lease.share(serde_json::to_vec(&spec)?)?;
+        self.settings.child_command(&catalog.folder).stdin(stdin).stdout(Stdio::null()).spawn()
     }
 
     /// Collects the children that have ended. If one crashed, a new process notifies of that.

@@ -60,9 +60,7 @@ impl Recorder {
         }
         let mut state = self.state.lock();
         let event = Event::new(Timestamp::now(), kind);
-        if !live {
-            self.writer.append(event.clone());
-        }
+        self.writer.append(event.clone());
         self.show(&mut state, event);
     }
 

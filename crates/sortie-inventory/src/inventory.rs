@@ -11,6 +11,8 @@ use sortie_syntax::vault::Vault;
 use sortie_syntax::{Diagnostics, Source, Value};
 
 use crate::AnsibleSettings;
+use sortie_syntax::mask::Masker;
+
 use crate::vars::{Layer, VarReads};
 
 /// A host's number. Numbers are dense and follow the order in which hosts were first named.
@@ -74,6 +76,8 @@ pub struct Inventory {
     pub(crate) local_files: Arc<LocalFiles>,
     /// The sources that were decrypted, as they are on disk.
     pub(crate) encrypted_sources: Vec<Arc<Source>>,
+    /// Set by [`Inventory::guard_secrets`]. It finds the passwords and the decrypted values.
+    pub(crate) guarded: Option<OnceLock<Masker>>,
     /// Each layer once.
     pub(crate) layers: Vec<Arc<Layer>>,
     /// What each variable's own templates read, on any host.

@@ -52,6 +52,10 @@ pub enum JournalError {
         "`{step}` needs an answer from somebody other than {starter}, who started or resumed run {run}"
     )]
     OwnRun { run: String, step: String, starter: String },
+    #[error("there is already a token named `{0}`")]
+    TokenExists(String),
+    #[error("there is no token named `{0}`")]
+    NoSuchToken(String),
 }
 
 impl JournalError {
@@ -89,6 +93,10 @@ impl JournalError {
             Self::OwnRun { .. } => {
                 ("journal::own_run", "ask a colleague; `sortie cancel` stops the run")
             }
+            Self::TokenExists(_) => {
+                ("token::exists", "choose another name, or revoke that token first")
+            }
+            Self::NoSuchToken(_) => ("token::missing", "`sortie token list` lists the tokens"),
             Self::TooNew { .. } => ("journal::too_new", "upgrade sortie"),
             Self::Damaged(_) => (
                 "journal::damaged",

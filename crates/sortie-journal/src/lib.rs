@@ -3,7 +3,9 @@
 //! `sortie-engine` re-exports several of these types as its public API. On those types,
 //! `#[doc(hidden)]` marks what only sortie's own crates may use.
 
+mod audit;
 mod copy;
+mod credentials;
 mod database;
 mod encoding;
 mod error;
@@ -18,13 +20,15 @@ pub mod state;
 mod store;
 mod writer;
 
+pub use audit::{Action, Audit, AuditEntry};
 pub use copy::{Copied, copy};
+pub use credentials::{Credential, Credentials, Role, SignIn, Token};
 pub use error::JournalError;
 pub use location::{Location, state_dir};
 pub use postgres::PostgresSettings;
 pub use runs::{
     Admit, ExpiredRun, Position, Request, Retention, RunFilter, RunLease, RunQuery, RunSummary,
-    Session, SessionEnd, UnfinishedRun, new_run_id,
+    Session, SessionEnd, Tail, UnfinishedRun, new_run_id,
 };
 pub use schedules::{
     Firing, FiringLease, FiringQuery, FiringRow, FiringStatus, KEPT_FIRINGS, PlanLock,

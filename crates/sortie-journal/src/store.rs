@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::database::Database;
+use crate::audit::{self, Action, Audit, AuditEntry};
+use crate::credentials::Credentials;
+use crate::database::{Database, values};
 use crate::error::JournalError;
 use crate::event::{Event, Operator, RunInfo, RunStatus};
 use crate::location::Location;
 use crate::postgres::Postgres;
 use crate::report::RunReport;
 use crate::runs::{
-    self, ExpiredRun, Position, Request, Retention, RunLease, RunQuery, RunSummary, UnfinishedRun,
+    self, ExpiredRun, Position, Request, Retention, RunLease, RunQuery, RunSummary, Tail,
+    UnfinishedRun, events, tails,
 };
 use crate::schedules::Schedules;
 use crate::sqlite::{DATABASE, Sqlite};
@@ -27,6 +30,8 @@ pub const RECOVERY_TIME: Duration = Duration::from_secs(3);
 pub struct Store {
     pub(crate) database: Arc<dyn Database>,
     location: Location,
+    /// The person that a server acts for.
+    on_behalf_of: Option<Operator>,
 }
 
 impl Store {
@@ -36,7 +41,7 @@ impl Store {
             Location::Folder(folder) => Arc::new(Sqlite::open(folder)?),
             Location::Postgres(settings) => Arc::new(Postgres::open(settings)?),
         };
-        Ok(Self { database, location: location.clone() })
+        Ok(Self { database, location: location.clone(), on_behalf_of: None })
     }
 
     /// The same, but it creates nothing.
@@ -53,12 +58,25 @@ impl Store {
         &self.location
     }
 
-    /// Who this process is.
+    /// Who this process is, or acts for.
     pub fn operator(&self) -> Operator {
-        Operator {
+        self.on_behalf_of.clone().unwrap_or_else(|| Operator {
             user: sortie_system::identity::operator(),
             role: self.database.role().map(str::to_owned),
-        }
+        })
+    }
+
+    /// A handle that records its runs and requests in another's name.
+    pub fn on_behalf_of(&self, operator: Operator) -> Self {
+        Self { on_behalf_of: Some(operator), ..self.clone() }
+    }
+
+    pub fn audit(&self) -> Audit<'_> {
+        Audit(&*self.database)
+    }
+
+    pub fn credentials(&self) -> Credentials<'_> {
+        Credentials { database: &*self.database, user: self.operator().to_string() }
     }
 
     /// Fails if the journal can't be used, as when a newer release has migrated it.
@@ -126,7 +144,37 @@ impl Store {
         position: &mut Position,
         observer: &mut dyn FnMut(Event),
     ) -> Result<(), JournalError> {
-        runs::read_events(&*self.database.read()?, run, position, observer)
+        events::read(&*self.database.read()?, run, position, observer)
+    }
+
+    /// Some of the events that come after a position. As they are stored, they take about `bytes` or less.
+    pub fn event_page(
+        &self,
+        run: &str,
+        after: Position,
+        bytes: usize,
+    ) -> Result<Vec<(Position, Event)>, JournalError> {
+        events::page(&*self.database.read()?, run, after, bytes)
+    }
+
+    /// A report that is right only about the tasks that ran for a host or on it.
+    pub fn host_report(&self, run: &RunSummary, host: &str) -> Result<RunReport, JournalError> {
+        let mut state = RunState::new(Part::Report);
+        events::of_host(&*self.database.read()?, &run.id, host, &mut |it| _ = state.apply(&it))?;
+        let report = state.into_report(run.status == RunStatus::Running);
+        report.ok_or_else(|| JournalError::no_start(&run.id))
+    }
+
+    /// What some of a live run's tasks have printed lately, if the run follows their output.
+    pub fn tails(&self, run: &str) -> Result<Vec<Tail>, JournalError> {
+        tails::read(&*self.database.read()?, run)
+    }
+
+    /// Leaves a run for a person to resume, and not for a server.
+    pub fn release(&self, run: &str) -> Result<(), JournalError> {
+        let db = self.database.write(&[])?;
+        db.execute("UPDATE sortie.runs SET server = '' WHERE id = $1", values![run])?;
+        db.commit(None)
     }
 
     /// Calls `observer` with each of a run's events so far, in order.
@@ -174,9 +222,28 @@ impl Store {
 
     /// Queues requests for the holder of a run's lease. A `Cancel` also marks the run as cancelled.
     pub fn send(&self, run: &str, requests: &[Request]) -> Result<(), JournalError> {
+        self.send_and_audit(run, requests, &[])
+    }
+
+    fn send_and_audit(
+        &self,
+        run: &str,
+        requests: &[Request],
+        entries: &[AuditEntry],
+    ) -> Result<(), JournalError> {
         let db = self.database.write(&[])?;
         requests.iter().try_for_each(|request| runs::add_request(&*db, run, request))?;
+        entries.iter().try_for_each(|entry| audit::add(&*db, entry))?;
         db.commit(None)
+    }
+
+    fn audit_entry(&self, run: &RunSummary, action: Action) -> AuditEntry {
+        let project = run.project.as_ref().map(|project| project.name.clone());
+        AuditEntry {
+            run: Some(run.id.clone()),
+            project,
+            ..AuditEntry::new(self.operator(), action)
+        }
     }
 
     /// Asks a run to stop, and marks it so that no daemon resumes it.
@@ -184,18 +251,19 @@ impl Store {
         if run.is_over() {
             return Err(JournalError::Over(run.id.clone()));
         }
-        self.send(&run.id, &[Request::Cancel { kill, by: Some(self.operator().to_string()) }])
+        let entry = self.audit_entry(run, if kill { Action::Kill } else { Action::Cancel });
+        let request = Request::Cancel { kill, by: Some(entry.user.clone()) };
+        self.send_and_audit(&run.id, &[request], &[entry])
     }
 
     /// The questions that a live run waits for, oldest first. `run` may be the start of an id.
     pub fn open_questions(&self, run: &str) -> Result<Vec<Question>, JournalError> {
-        Ok(self.fold_live(run)?.questions().open())
+        Ok(self.fold_live(&self.find(run)?)?.questions().open())
     }
 
-    fn fold_live(&self, run: &str) -> Result<RunState, JournalError> {
-        let run = self.find(run)?;
+    fn fold_live(&self, run: &RunSummary) -> Result<RunState, JournalError> {
         if run.status != RunStatus::Running {
-            return Err(JournalError::Over(run.id));
+            return Err(JournalError::Over(run.id.clone()));
         }
         self.fold(&run.id, Part::Progress)
     }
@@ -207,7 +275,8 @@ impl Store {
         questions: &[Question],
         approved: bool,
     ) -> Result<(), JournalError> {
-        let (state, operator) = (self.fold_live(run)?, self.operator());
+        let summary = self.find(run)?;
+        let (state, operator) = (self.fold_live(&summary)?, self.operator());
         let open = state.questions().open();
         let open: HashSet<_> = open.iter().map(|it| (it.number, &it.text)).collect();
         if let Some(closed) = questions.iter().find(|it| !open.contains(&(it.number, &it.text))) {
@@ -227,7 +296,12 @@ impl Store {
             by: user.clone(),
             role: role.clone(),
         };
-        self.send(run, &questions.iter().map(answer).collect::<Vec<_>>())
+        let entry =
+            self.audit_entry(&summary, if approved { Action::Approve } else { Action::Deny });
+        let entry = |it: &Question| AuditEntry { detail: Some(it.text.clone()), ..entry.clone() };
+        let (requests, entries): (Vec<_>, Vec<_>) =
+            questions.iter().map(|it| (answer(it), entry(it))).unzip();
+        self.send_and_audit(run, &requests, &entries)
     }
 
     /// Deletes a few expired runs. A run that left spools stays, since removing those needs its hosts.

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{oneshot, watch};
 
 use crate::error::JournalError;
-use crate::event::Event;
+use crate::event::{Event, EventKind};
+use crate::runs::tails::Tails;
 use crate::runs::{Request, Retention, RunLease, SessionEnd};
 use crate::store::Store;
 
@@ -53,6 +54,7 @@ impl Writer {
             outage: outage_sender,
             gives_up: gives_up.clone(),
             pending: Vec::new(),
+            tails: Tails::default(),
         };
         std::thread::spawn(move || {
             // `serve` consumes the lease, so the run can be resumed as soon as the reply arrives.
@@ -113,6 +115,7 @@ struct Thread {
     outage: watch::Sender<Option<JournalError>>,
     gives_up: Arc<AtomicBool>,
     pending: Vec<Event>,
+    tails: Tails,
 }
 
 impl Thread {
@@ -129,7 +132,12 @@ impl Thread {
             let (mut waiters, mut close) = (Vec::new(), None);
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
-                    Message::Event(event) => self.pending.push(event),
+                    Message::Event(event) => {
+                        self.tails.apply(&event.kind);
+                        if !matches!(event.kind, EventKind::TaskPrinted { .. }) {
+                            self.pending.push(event);
+                        }
+                    }
                     Message::Commit(reply) => waiters.push(reply),
                     Message::Close(end, retention, reply) => close = Some((end, retention, reply)),
                 }
@@ -155,6 +163,9 @@ impl Thread {
                     taken => taken,
                 });
                 requests.into_iter().flatten().for_each(&mut on_request);
+                if let Some(tails) = self.tails.take_due().map(<[_]>::to_vec) {
+                    _ = self.persist(|lease| lease.store_tails(&tails));
+                }
                 next_tick = Instant::now() + TICK;
             }
         }

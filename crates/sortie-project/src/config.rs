@@ -14,6 +14,7 @@ use sortie_syntax::{Diagnostic, Source, Span};
 use crate::ansible_cfg::{AnsibleCfg, IDENTITY_LIST, PASSWORD_FILE, path_in};
 use crate::options::Options;
 use crate::paths::{resolve, resolve_ssh_config};
+use crate::serve::Team;
 use crate::vault_passwords::{self, PasswordFile};
 
 const FILE_NAME: &str = "sortie.toml";
@@ -46,6 +47,7 @@ pub struct Config {
     vault_id: Vec<String>,
     keep_days: Option<u32>,
     keep_runs: Option<usize>,
+    pub serve: Option<Team>,
     /// The folder that the file's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -62,7 +64,7 @@ impl Config {
     }
 
     /// Reads the nearest file in or above the first of `starts` that has one, and no `ansible.cfg`.
-    pub(crate) fn nearest(starts: [Option<&Path>; 2]) -> Result<Self, Diagnostic> {
+    pub fn nearest(starts: [Option<&Path>; 2]) -> Result<Self, Diagnostic> {
         Self::first_in(&searched_folders(starts))
     }
 
@@ -161,7 +163,7 @@ impl Config {
         }
     }
 
-    pub(crate) fn project(&self) -> Option<Project> {
+    pub fn project(&self) -> Option<Project> {
         Some(Project::new(self.project.clone()?, self.folder.clone()))
     }
 }

@@ -50,7 +50,11 @@ pub fn finish_inventory(
     options: &Options,
     plan: Option<&Plan>,
 ) -> Result<Arc<Inventory>, Diagnostics> {
-    Ok(Arc::new(loaded.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
+    let mut inventory = loaded.finish(&vars_folders(options, &config_of(options, plan)?, plan))?;
+    if options.guards_secrets {
+        inventory.guard_secrets();
+    }
+    Ok(Arc::new(inventory))
 }
 
 pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {

@@ -16,7 +16,9 @@ pub mod paths;
 mod recipe;
 mod relocation;
 pub mod secrets;
+pub mod serve;
 pub mod starter;
+pub mod times;
 mod variable_warnings;
 mod vault_passwords;
 
@@ -25,5 +27,5 @@ pub use host_query::{HostQuery, select_names};
 pub use journal::PlanName;
 pub use options::{Exec, Options, Password, ResumeOptions};
 pub use overlap_info::OverlapInfo;
-pub use recipe::{Recipe, Work};
+pub use recipe::{Launch, Recipe, Work};
 pub use relocation::Relocation;

@@ -74,6 +74,10 @@ pub struct Options {
     #[doc(hidden)]
     #[serde(skip)]
     pub runs_no_step: bool,
+    /// Whoever gives the params can't read the inventory, as on a server.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub guards_secrets: bool,
     /// `--journal`: a `postgres://` URL, which may hold a password. The default is `state_dir` if that is set, else
     /// `$SORTIE_JOURNAL`, else `journal` in `sortie.toml`.
     #[serde(skip)]
@@ -214,6 +218,7 @@ pub fn overridden(recorded: Options, given: &Options) -> Options {
         max_failures: given.max_failures.clone().or(recorded.max_failures),
         no_splay: given.no_splay || recorded.no_splay,
         allow_overlap: given.allow_overlap,
+        guards_secrets: given.guards_secrets,
         user: given.user.clone().or(recorded.user),
         key: given.key.as_ref().map(|path| resolve(&here, path)).or(recorded.key),
         ssh_config: given

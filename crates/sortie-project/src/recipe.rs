@@ -35,9 +35,11 @@ pub struct Recipe {
     pub masked: bool,
     #[serde(default)]
     pub masked_params: Vec<String>,
-    /// The plan's name, if a schedule started the run. The plan's path may then be specific to one commit.
+    /// The plan's name, if a daemon started the run. The plan's path may then be specific to one commit.
     #[serde(default)]
     pub scheduled_as: Option<PlanName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
     /// The hosts that had left the inventory, and that the latest resume continued without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub departed: Vec<String>,
@@ -53,6 +55,15 @@ pub struct Recipe {
     /// The recipe comes from a saved plan.
     #[serde(skip)]
     pub is_saved: bool,
+}
+
+/// What is kept of the request, for a run that somebody launched through a server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// A hash that tells a repeat of the request from another request.
+    pub request: String,
+    /// For a preview, the hashes of its inputs.
+    pub seal: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +94,7 @@ impl Recipe {
             masked: false,
             masked_params: Vec::new(),
             scheduled_as: None,
+            launch: None,
             departed: Vec::new(),
             remote_localhost: false,
             overlap_info: OverlapInfo::default(),
@@ -136,7 +148,12 @@ impl Recipe {
             false => Given::Text(text.clone()),
         };
         let params = self.options.params.iter().map(|(name, text)| (name.clone(), given(text)));
-        let compile = || self.inputs(self.load_plan()?, &params.collect::<Vec<_>>())?.compile();
+        self.compile_with(&params.collect::<Vec<_>>())
+    }
+
+    /// Compiles the recipe for a new run, with these params.
+    pub fn compile_with(&self, params: &[(String, Given)]) -> Result<Compiled, Diagnostics> {
+        let compile = || self.inputs(self.load_plan()?, params)?.compile();
         let compiled = compile().map_err(|error| self.explain(error))?;
         if !self.is_saved && compiled.plan.ambiguities.has_errors() {
             return Err(compiled.plan.ambiguities.clone());
@@ -160,6 +177,9 @@ impl Recipe {
             LoadedSources::read(&sources, &config.load_options(&self.options)?).finish(&folders)?;
         if self.remote_localhost {
             inventory.keep_localhost_remote();
+        }
+        if options.guards_secrets {
+            inventory.guard_secrets();
         }
         let retention = config.retention();
         Ok(Inputs {
@@ -261,7 +281,7 @@ impl Recipe {
                     let sha256 = masker.mask_text(&mut text).then(|| sha256(source.text()));
                     RecordedSource { path, text, sha256 }
                 };
-                // Templates are recorded only for a scheduled run, whose resume has nobody present to fix them.
+                // Templates are recorded only for a daemon's run, whose resume has nobody present to fix them.
                 let templates = self.scheduled_as.iter().flat_map(|_| compiled.plan.templates());
                 recipe.sources =
                     compiled.plan.sources().into_iter().chain(templates).map(record).collect();

@@ -16,10 +16,10 @@ mod saved;
 mod task_fields;
 mod walk;
 
-pub use check::{Checked, SKIPPED_FOLDERS, check};
+pub use check::{Checked, SKIPPED_FOLDERS, check, find_plans};
 pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
 pub use field::Field;
 pub use load::load;
 pub use model::{HostNames, Review, Section, StepReview, StepVariant, TaskReview};
-pub use saved::{LoadedPlan, is_saved, save};
+pub use saved::{LoadedPlan, Seal, is_saved, save};
 pub use walk::review;

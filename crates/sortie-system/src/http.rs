@@ -62,6 +62,12 @@ pub fn is_loopback(url: &Uri) -> bool {
     }
 }
 
+/// Whether nobody on the network can read or change what is sent to `url`.
+pub fn is_protected(url: &Uri) -> bool {
+    url.scheme() == Some(&Scheme::HTTPS)
+        || (url.scheme() == Some(&Scheme::HTTP) && is_loopback(url))
+}
+
 /// Like [`is_loopback`], for a URL as curl takes it, which may lack its scheme.
 pub fn names_loopback(url: &str) -> bool {
     let with_scheme = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };

@@ -22,6 +22,11 @@ impl Style {
     pub fn paint(self, text: impl Display) -> String {
         format!("\x1b[{}m{text}\x1b[0m", self as u8)
     }
+
+    /// Whether a line begins in this style.
+    pub fn starts(self, line: &str) -> bool {
+        line.starts_with(&format!("\x1b[{}m", self as u8))
+    }
 }
 
 /// Splits text into pieces, each paired with the colour sequence that follows it, if any.

@@ -1,5 +1,6 @@
 //! Internal to sortie: describes runs in words, for both the terminal and the HTML report. It prints nothing.
 
+pub mod details;
 pub mod failures;
 mod format;
 pub mod grouping;

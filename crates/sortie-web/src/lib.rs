@@ -1,64 +1,33 @@
-//! Internal to sortie: renders a run as one HTML page that needs no network. The summary, the failures and the graph
-//! are plain markup. `page.js` draws the grid and the timeline from data, a screenful at a time.
+//! Internal to sortie: the HTML report, and the site and API of `sortie serve`.
+//!
+//! A request passes the `gate`, which finds out who asks and applies the limits. `routes` names its handler, in `pages`
+//! or `api`. A handler is a blocking function of a `Call`, and reaches a plan or a run only through that, which checks
+//! the person's role. Whatever changes something is in `actions`. The server keeps no state that the journal lacks.
 
-mod graph;
-mod grid;
-mod timeline;
+mod access;
+mod actions;
+mod address;
+mod api;
+mod cache;
+mod call;
+mod gate;
+mod history;
+mod library;
+mod limits;
+mod listener;
+mod live;
+mod markup;
+mod pages;
+mod problem;
+mod report;
+mod routes;
+mod server;
+mod site;
+mod views;
 
-use base64::Engine as _;
-use serde_json::json;
-use sha2::{Digest, Sha256};
-use sortie_journal::report::RunReport;
-use sortie_syntax::minijinja::{self, Environment};
-use sortie_syntax::value;
-
-pub use timeline::Timeline;
-
-use sortie_text::failures::Failures;
-use sortie_text::summary;
-use sortie_text::wording;
-use sortie_text::{clean, seconds};
-
-const SCRIPT: &str = include_str!("page.js");
-
-pub fn page(run: &RunReport, timeline: Timeline) -> Result<String, minijinja::Error> {
-    let grid = grid::Grid::of(run);
-    let (timeline, critical_path) = timeline.finish(&grid);
-    // Inside a script element, only `<` can end the data early.
-    let data = json!({"grid": grid, "timeline": timeline}).to_string().replace('<', "\\u003c");
-    let context = json!({
-        "run": run.run,
-        "kind": if run.dry_run { "Dry run" } else { "Run" },
-        "status": summary::status(run.status, run.drift),
-        "counts": clean(&wording::host_counts(&run.counts())),
-        "duration": seconds(run.duration_s),
-        "error": run.error.as_deref().map(clean),
-        "facts": summary::metadata(run),
-        "failures": failures(run),
-        "graph": graph::lay_out(run, &grid),
-        "critical_path": critical_path,
-        "style": include_str!("page.css"),
-        "script": SCRIPT,
-        "script_hash": base64::engine::general_purpose::STANDARD.encode(Sha256::digest(SCRIPT)),
-        "data": sortie_text::terminal_safe_json(data),
-    });
-    // The `.html` in the name turns escaping on.
-    Environment::new().render_named_str(
-        "page.html",
-        include_str!("page.html"),
-        value::from_json(&context),
-    )
-}
-
-/// Splits the terminal's text for the failures into headings and bodies. Only a heading starts in the first column.
-fn failures(run: &RunReport) -> Vec<(String, String)> {
-    let text = clean(&Failures::of(run).render(None, true).unwrap_or_default());
-    let mut blocks: Vec<(String, String)> = Vec::new();
-    for line in text.lines() {
-        match (line.strip_prefix("  ").or(line.is_empty().then_some("")), blocks.last_mut()) {
-            (Some(line), Some((_, body))) => body.extend([line, "\n"]),
-            _ => blocks.push((line.to_owned(), String::new())),
-        }
-    }
-    blocks
-}
+pub use access::Secret;
+pub use address::Listen;
+pub use report::report;
+pub use routes::routes;
+pub use server::Server;
+pub use views::Timeline;

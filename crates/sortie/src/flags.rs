@@ -4,9 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ColorChoice, ValueHint};
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use sortie_engine::{Options, Password};
 use sortie_journal::{Location, Store};
 use sortie_plan::Amount;
@@ -325,14 +322,6 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
     sortie_plan::parse_duration(text).map_err(|error| error.to_string())
-}
-
-/// Parses a date or a time. Without an offset it is this machine's.
-pub fn time(text: &str) -> Result<Timestamp, String> {
-    let local = || text.parse::<DateTime>().and_then(|time| TimeZone::system().to_timestamp(time));
-    text.parse()
-        .or_else(|_| local())
-        .map_err(|_| "it must be a time such as 2030-03-30T12:00:00Z, or a date".to_owned())
 }
 
 pub fn at_least_one(text: &str) -> Result<u32, String> {

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod console;
+mod daemon;
 mod exit;
 mod flags;
 mod logging;

@@ -120,6 +120,15 @@ impl Repository {
 
     /// Checks out all of a commit, and fetches it if necessary.
     pub fn provide(&self, commit: &str) -> Result<Checkout, RepositoryError> {
+        // A commit that is there must not wait for another's fetch.
+        let folder = self.checkout_folder(commit);
+        if let Ok(in_use) = File::open(folder.with_extension("lock")) {
+            in_use.lock_shared()?;
+            let checkout = Checkout { commit: commit.to_owned(), folder, in_use };
+            if checkout.is_complete() && checkout.folder.is_dir() {
+                return Ok(checkout);
+            }
+        }
         let _lock = self.lock()?;
         let commit = self.resolve(commit).or_else(|_| self.fetch(commit, git::TIMEOUT))?;
         let checkout = self.check_out(&commit)?;

@@ -66,7 +66,7 @@ impl FileWatcher {
             plans: good.map(|version| (version.name.id.clone(), version)).collect(),
             rejected: files.values().filter(|file| file.rejection.is_some()).count(),
             folder: self.options.folder().to_owned(),
-            checkout: None,
+            ..Catalog::default()
         }
     }
 

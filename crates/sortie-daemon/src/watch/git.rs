@@ -102,7 +102,9 @@ impl GitWatcher {
                 .err();
             if let Some(catalog) = &mut current {
                 catalog.rejected = usize::from(error.is_some());
-                let state = (catalog.folder.clone(), catalog.rejected);
+                catalog.git_error =
+                    error.as_ref().map(|it| self.remote.mask_credentials(&it.to_string()));
+                let state = (catalog.folder.clone(), catalog.git_error.clone());
                 if published.replace(state.clone()) != Some(state) && !publish(catalog.clone()) {
                     return;
                 }
@@ -273,9 +275,9 @@ impl GitWatcher {
     fn catalog(&self, checkout: Checkout, plans: &[Arc<Plan>]) -> Catalog {
         Catalog {
             plans: self.versions(&checkout.folder, plans),
-            rejected: 0,
             folder: checkout.folder.clone(),
             checkout: Some(Arc::new(checkout)),
+            ..Catalog::default()
         }
     }
 }

@@ -4,7 +4,6 @@ mod files;
 mod git;
 mod validate;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use sortie_journal::Store;
@@ -17,17 +16,16 @@ use crate::catalog::Catalog;
 use crate::settings::{Origin, Settings};
 use crate::system::{self, cannot};
 
-/// Returns a channel with the latest catalog. The watcher has its own thread, since a fetch or an inventory may hang.
-pub(crate) fn start(
-    settings: &Settings,
-    store: &Store,
-    state_dir: &Path,
-) -> Result<watch::Receiver<Option<Arc<Catalog>>>, Diagnostic> {
+/// The latest catalog, once there is one.
+pub(crate) type Catalogs = watch::Receiver<Option<Arc<Catalog>>>;
+
+/// The watcher has its own thread, since a fetch or an inventory may hang.
+pub(crate) fn start(settings: &Settings, store: &Store) -> Result<Catalogs, Diagnostic> {
     let (sender, catalogs) = watch::channel(None);
     let publish = move |catalog| sender.send(Some(Arc::new(catalog))).is_ok();
     let (paths, options, log) =
         (settings.paths.clone(), settings.options.clone(), settings.log.clone());
-    let (store, state_dir) = (store.clone(), state_dir.to_owned());
+    let (store, state_dir) = (store.clone(), settings.state_dir.clone());
     let started = match &settings.origin {
         Origin::Files => {
             let watcher = FileWatcher { paths, options, store, log };

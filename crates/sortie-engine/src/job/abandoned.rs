@@ -86,9 +86,10 @@ fn reopen(
     journal: &Store,
     run: &str,
     events: &[Event],
+    folder: &Path,
 ) -> Result<(Arc<Program>, Connections), Error> {
     let recipe = &mut journal.recipe::<Recipe>(run)?;
-    checkout::relocate(&journal.find(run)?, Path::new("."), recipe, &mut [])?;
+    checkout::relocate(&journal.find(run)?, folder, recipe, &mut [])?;
     let info = latest_start(run, events)?;
     let given = recorded_params(&info, recipe, &Options::default())?;
     let inputs = recipe.inputs(recipe.load_recorded_plan()?, &given)?;
@@ -103,7 +104,7 @@ fn reopen(
 /// Removes what a run that is being pruned left on the hosts that can be reached. If a host says
 /// that a command still runs, it removes nothing and returns false.
 async fn remove_spools(journal: &Store, run: &str, events: &[Event]) -> bool {
-    let Ok((program, hosts)) = reopen(journal, run, events) else { return true };
+    let Ok((program, hosts)) = reopen(journal, run, events, Path::new(".")) else { return true };
     let (program, hosts) = (&program, &hosts);
     let by_host = receipts_by_host(&InFlight::after(events), |_| true);
     let asking = stream::iter(by_host).map(|(name, sent)| async move {
@@ -138,15 +139,15 @@ pub async fn prune(journal: &Store, retention: &Retention) -> Result<usize, Erro
     Ok(pruned)
 }
 
-/// Kills the commands that a run without a controller has left running.
-pub async fn kill_abandoned(journal: &Store, run: &str) -> Result<(), Error> {
+/// Kills the commands that a run without a controller has left running. `folder` may be in a checkout of its project.
+pub async fn kill_abandoned(journal: &Store, run: &str, folder: &Path) -> Result<(), Error> {
     let _lease = journal.acquire(run)?;
     let events = journal.events(run)?;
     let by_host = receipts_by_host(&InFlight::after(&events), |_| true);
     if by_host.is_empty() {
         return Ok(());
     }
-    let (program, hosts) = &reopen(journal, run, &events)?;
+    let (program, hosts) = &reopen(journal, run, &events, folder)?;
     let killing = stream::iter(by_host).map(|(name, sent)| async move {
         let host = program.inventory.find(&name);
         let is_idle = kill_all(hosts, host, &sent).await.is_some()

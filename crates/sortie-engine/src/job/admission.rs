@@ -61,6 +61,7 @@ impl Job {
     ) -> Result<Admitted, Error> {
         let Prepared { program, connections, unreachable, decision, .. } = prepared;
         let mut info = self.describe(&identity, program, decision, unreachable);
+        self.check_previewed_hosts(&info)?;
         let warnings = &mut decision.warnings;
         info.mask(masker);
         let (name, info) = (self.plan_name(&info), Arc::new(info));
@@ -100,6 +101,7 @@ impl Job {
             summary: &summary,
             plan_names: &identity.plan_names,
             is_resume: info.resumed,
+            server: self.server.as_deref(),
             recipe,
             start: &start[0],
             warnings: &start[1..],

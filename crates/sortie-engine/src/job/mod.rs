@@ -4,6 +4,7 @@ pub(crate) mod abandoned;
 mod admission;
 mod checkout;
 mod launch;
+mod launched;
 mod notify;
 mod outage;
 mod overlap;
@@ -50,6 +51,10 @@ pub struct Job {
     /// The local files of a saved plan.
     pub(crate) reviewed: Reviewed,
     scheduled_at: Option<Timestamp>,
+    /// What the server that starts this session watches.
+    server: Option<String>,
+    /// The hosts of the preview that the run must match.
+    previewed_hosts: Option<Vec<Arc<str>>>,
     controls: Controls,
     observer: Option<Observer>,
     live_output: LiveOutput,
@@ -112,6 +117,8 @@ impl Job {
             store: None,
             reviewed: Reviewed::default(),
             scheduled_at: None,
+            server: None,
+            previewed_hosts: None,
             controls: Controls::default(),
             observer: None,
             live_output: LiveOutput::Never,

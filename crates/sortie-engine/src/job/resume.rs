@@ -117,12 +117,7 @@ pub(super) fn has_unknown_secret(events: &[Event], program: &Program) -> bool {
             [&result.stdout, &result.stderr].iter().any(|text| !text.trim().is_empty());
         result.masked && has_output && (result.sensitive || any_may_be)
     };
-    events.iter().any(|event| match &event.kind {
-        EventKind::TaskFinished { result, .. } | EventKind::TaskRetrying { result, .. } => {
-            is_secret(result)
-        }
-        _ => false,
-    })
+    events.iter().filter_map(|event| event.kind.result()).any(|result| is_secret(result))
 }
 
 fn has_sensitive_step(program: &Program) -> bool {

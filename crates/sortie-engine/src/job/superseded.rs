@@ -23,7 +23,7 @@ pub(super) fn later_run(
 ) -> Result<Option<RunSummary>, JournalError> {
     let mut later = journal.runs(RunQuery::Later { run: &run.id })?;
     // The daemon's own firings are meant to run side by side, as far as `overlap` lets them.
-    later.retain(|other| !unattended || other.scheduled_at.is_none());
+    later.retain(|other| !(unattended && run.scheduled_at.and(other.scheduled_at).is_some()));
     if later.is_empty() {
         return Ok(None);
     }

@@ -10,6 +10,21 @@ use crate::vars::{BECOME_PASSWORD, HIDDEN, PASSWORD};
 use crate::{HostId, Inventory};
 
 impl Inventory {
+    /// Keeps selectors from spelling a secret out, for a person who may write one but can't read the inventory.
+    pub fn guard_secrets(&mut self) {
+        self.guarded = Some(Default::default());
+    }
+
+    pub(crate) fn is_guarded_secret(self: &Arc<Self>, text: &str) -> bool {
+        let secrets = || {
+            let masker = Masker::default();
+            self.passwords().iter().for_each(|password| masker.add(password));
+            masker.add_vault(self.vault());
+            masker
+        };
+        self.guarded.as_ref().is_some_and(|masker| masker.get_or_init(secrets).mask(text) != text)
+    }
+
     /// Removes the inventory's passwords and decrypted values from errors, which may quote the value of a template.
     pub fn hide_passwords_in(self: &Arc<Self>, problems: Diagnostics) -> Diagnostics {
         let mut passwords = if problems.is_empty() { Vec::new() } else { self.passwords() };

@@ -176,7 +176,20 @@ impl Condition {
         inventory: &Arc<Inventory>,
         host: HostId,
     ) -> Result<bool, Diagnostic> {
-        Ok(self.holds(self.variable(inventory, host)?.as_deref()))
+        let found = self.variable(inventory, host)?;
+        // A test for equality tells no more than a guess at a login would.
+        let narrows_down = matches!(
+            (&self.wanted, self.operator),
+            (Wanted::Regex(_), _) | (_, Operator::Order(_))
+        );
+        if narrows_down && found.iter().flatten().any(|it| inventory.is_guarded_secret(&it.text)) {
+            let message = format!(
+                "`{}` holds a secret, so a server compares it only with `=` or `!=`",
+                self.name
+            );
+            return Err(Diagnostic::error("selector::secret", message).at(&self.span, "here"));
+        }
+        Ok(self.holds(found.as_deref()))
     }
 
     /// `found` is the scalar, or the items of a list, or `None` if the host lacks the variable or fact.
@@ -260,7 +273,7 @@ impl Condition {
         let is_secret = |host| {
             inventory.lookup(host, self.path.first().unwrap_or(name)).is_some_and(Var::is_secret)
         };
-        if crate::vars::is_password(name) || hosts().any(is_secret) {
+        if crate::vars::is_password(name) || hosts().any(is_secret) || inventory.guarded.is_some() {
             return None;
         }
         let values: BTreeSet<&str> =

@@ -34,5 +34,6 @@ pub fn copy(from: &Store, to: &Store, project_of: ProjectOf) -> Result<Copied, J
     let mut copied = Copied::default();
     runs::copy_all(&*from.database, &*to.database, project_of, &mut copied)?;
     copied.firings = schedules::copy_all(from.schedules(), to.schedules(), project_of)?;
+    crate::audit::copy_all(&*from.database, &*to.database)?;
     Ok(copied)
 }

@@ -43,6 +43,27 @@ impl Event {
     pub fn new(at: Timestamp, kind: impl Into<EventKind>) -> Self {
         Self { at, kind: kind.into() }
     }
+
+    /// Leaves out the events and fields that are the journal's own bookkeeping, since no script should depend on them.
+    #[doc(hidden)]
+    pub fn public_json(&self) -> Option<String> {
+        let mut event = self.clone();
+        match &mut event.kind {
+            EventKind::CommandSent { .. }
+            | EventKind::CommandDropped { .. }
+            | EventKind::InputPinned { .. }
+            | EventKind::SourceRewritten { .. }
+            | EventKind::MachineReached { .. }
+            | EventKind::SlotsChosen { .. }
+            | EventKind::SourceRead { .. }
+            | EventKind::SpoolsRemoved { .. } => return None,
+            EventKind::RunStarted(info) => Arc::make_mut(info).baseline = None,
+            EventKind::StepsAdded { baseline, .. } => *baseline = None,
+            EventKind::LockTaken { held_as, .. } => *held_as = None,
+            _ => {}
+        }
+        serde_json::to_string(&event).ok()
+    }
 }
 
 /// One step on one host.
@@ -244,6 +265,15 @@ impl EventKind {
             | Self::TaskPrinted { task, .. }
             | Self::TaskRetrying { task, .. }
             | Self::TaskFinished { task, .. } => Some(task),
+            _ => None,
+        }
+    }
+
+    /// The result of the attempt that the event ends, if it ends one.
+    #[doc(hidden)]
+    pub fn result(&self) -> Option<&Arc<TaskResult>> {
+        match self {
+            Self::TaskRetrying { result, .. } | Self::TaskFinished { result, .. } => Some(result),
             _ => None,
         }
     }

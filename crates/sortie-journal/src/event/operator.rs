@@ -3,9 +3,9 @@
 use std::fmt;
 
 /// It prints as `role (account@machine)`, or without a role as `account@machine`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Operator {
-    /// `account@machine`.
+    /// `account@machine`, or the name by which a server knows a person or a token.
     pub user: String,
     /// The role in a shared journal.
     pub role: Option<String>,

@@ -50,7 +50,9 @@ CREATE TABLE sortie.runs (
     sort_key bigint NOT NULL,
     session_at bigint NOT NULL,
     -- The key of the event that began its latest session.
-    start_event bigint NOT NULL DEFAULT 0
+    start_event bigint NOT NULL DEFAULT 0,
+    -- What the server that began its latest session watches, for as long as such a server is to resume it.
+    server text NOT NULL DEFAULT ''
 );
 CREATE INDEX ON sortie.runs (sort_key);
 CREATE INDEX ON sortie.runs (project, sort_key);
@@ -84,6 +86,24 @@ CREATE TABLE sortie.requests (
     request text NOT NULL
 );
 CREATE INDEX ON sortie.requests (run);
+
+-- JSON: the last lines that a live run's tasks have printed.
+CREATE TABLE sortie.tails (run bigint PRIMARY KEY REFERENCES sortie.runs ON DELETE CASCADE, tails text NOT NULL);
+
+-- Tokens and sign-ins. `hash` is the SHA-256 of the secret, and `expires_at` is in seconds since 1970.
+CREATE TABLE sortie.credentials (
+    hash text PRIMARY KEY,
+    -- Empty for a sign-in.
+    token text NOT NULL,
+    expires_at bigint NOT NULL,
+    record text NOT NULL
+);
+CREATE UNIQUE INDEX ON sortie.credentials (token) WHERE token != '';
+
+-- Who asked for what. `at` is in microseconds since 1970, and `run` is a run's id or empty.
+CREATE TABLE sortie.audit (id text PRIMARY KEY, at bigint NOT NULL, run text NOT NULL, record text NOT NULL);
+CREATE INDEX ON sortie.audit (at);
+CREATE INDEX ON sortie.audit (run);
 
 CREATE TABLE sortie.leases (
     name text PRIMARY KEY,

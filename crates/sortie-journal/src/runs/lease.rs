@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Admit, Request, Session, SessionEnd, query, terms};
+use super::{Admit, Request, Session, SessionEnd, Tail, query, tails, terms};
 use crate::database::{Connection, Database, Lease, values};
 use crate::encoding::encode;
 use crate::error::JournalError;
@@ -64,7 +64,7 @@ impl RunLease {
     /// `admit` is given the plan's unfinished runs while no other run of the plan can begin. If it
     /// returns false, so does this, and nothing is written.
     pub fn begin(&mut self, session: &Session, admit: Option<Admit>) -> Result<bool, JournalError> {
-        let Session { summary, plan_names, recipe, start, warnings, is_resume } = session;
+        let Session { summary, plan_names, recipe, start, warnings, is_resume, server } = session;
         let names: Vec<_> = plan_names.iter().map(|name| terms::plan(name)).collect();
         let db = self.database.write(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
         if let Some(admit) = admit
@@ -74,10 +74,10 @@ impl RunLease {
         }
         // A new run that exists was begun by another process, while this one was frozen.
         let sql = format!(
-            "INSERT INTO sortie.runs (id, sort_key, session_at, summary, recipe, project, status, dry_run, started_at, active_at)
-             VALUES ($1, {NOW}, {NOW}, $3, $4, $5, 'running', $6, $7, $8)
+            "INSERT INTO sortie.runs (id, sort_key, session_at, summary, recipe, project, status, dry_run, started_at, active_at, server)
+             VALUES ($1, {NOW}, {NOW}, $3, $4, $5, 'running', $6, $7, $8, $10)
              ON CONFLICT (id) DO UPDATE SET session_at = excluded.session_at, summary = $3, recipe = $4, project = $5,
-               status = 'running', active_at = $8, cancelled = 0, has_spools = 1, is_idle = 0 WHERE $9 = 1
+               status = 'running', active_at = $8, cancelled = 0, has_spools = 1, is_idle = 0, server = $10 WHERE $9 = 1
              RETURNING key, (SELECT count(*) FROM sortie.events WHERE run = runs.key)"
         );
         let values = values![
@@ -90,12 +90,14 @@ impl RunLease {
             summary.started_at.as_second(),
             start.at.as_second(),
             *is_resume,
+            server.unwrap_or_default(),
         ];
         let row = db.row(&sql, values)?.ok_or(JournalError::LeaseLost)?;
         let (key, events) = (row.integer(0)?, row.integer(1)?);
         let select = "SELECT term FROM sortie.run_terms WHERE run = $1";
         let earlier = if *is_resume { db.texts(select, values![key])? } else { Vec::new() };
         db.execute("DELETE FROM sortie.requests WHERE run = $1", values![key])?;
+        tails::clear(&*db, key)?;
         db.add_events(key, events, &mut [start].into_iter().map(encode))?;
         let mark = "UPDATE sortie.runs SET start_event = (SELECT max(key) FROM sortie.events WHERE run = $1) WHERE key = $1";
         db.execute(mark, values![key])?;
@@ -143,6 +145,7 @@ impl RunLease {
                 "UPDATE sortie.runs SET summary = $2, status = $3, has_spools = $4, active_at = $5 WHERE key = $1",
                 values![written.key, encode(summary)?, summary.status.as_str(), *has_spools, ended_at],
             )?;
+            tails::clear(&*db, written.key)?;
             let all = written.terms.iter().filter(|(term, _)| !new.contains_key(*term)).chain(&new);
             let unconfirmed = all.filter(|(_, lasts)| !**lasts).map(|(term, _)| term.clone());
             terms::remove(&*db, written.key, unconfirmed.collect())?;
@@ -155,6 +158,15 @@ impl RunLease {
         written.active_at = written.active_at.max(active_at);
         written.terms.extend(new);
         Ok(())
+    }
+
+    pub fn store_tails(&self, tails: &[Tail]) -> Result<(), JournalError> {
+        let db = self.database.write(&[])?;
+        db.execute(
+            "INSERT INTO sortie.tails VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET tails = $2",
+            values![self.written.key, encode(&tails)?],
+        )?;
+        db.commit_under(&*self.lease)
     }
 
     /// Returns the run's new requests, oldest first.

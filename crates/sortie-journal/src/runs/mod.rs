@@ -1,8 +1,10 @@
 //! What is stored of runs.
 
+pub(crate) mod events;
 mod format_1;
 mod lease;
 mod query;
+pub(crate) mod tails;
 pub(crate) mod terms;
 
 use std::collections::BTreeMap;
@@ -10,13 +12,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use events::Position;
 pub(crate) use format_1::index_format_1;
 use jiff::Timestamp;
 pub use lease::RunLease;
 pub(crate) use lease::add_request;
-pub use query::{Position, RunFilter, RunQuery};
-pub(crate) use query::{expired, latest_start, list, read_events, recipe, unfinished};
+pub use query::{RunFilter, RunQuery};
+pub(crate) use query::{expired, latest_start, list, recipe, unfinished};
 use serde::{Deserialize, Serialize};
+pub use tails::Tail;
 
 use crate::event::{Event, GitState, HostStatus, Operator, Project, RunInfo, RunKind, RunStatus};
 
@@ -33,6 +37,8 @@ pub struct Session<'a> {
     /// The names of the run's plan, such as its path and its name in its project. Runs that share one are of the same plan.
     pub plan_names: &'a [String],
     pub is_resume: bool,
+    /// What the server that began the session watches. Any such server resumes the run if it is interrupted.
+    pub server: Option<&'a str>,
     /// A JSON object from which the engine can compile the run again.
     pub recipe: serde_json::Value,
     /// The session's `RunStarted` event.

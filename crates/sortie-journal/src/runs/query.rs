@@ -10,7 +10,7 @@ use super::{ExpiredRun, Retention, RunSummary, UnfinishedRun, terms};
 use crate::database::{Connection, Value, values};
 use crate::encoding::decode_event;
 use crate::error::JournalError;
-use crate::event::{Event, EventKind, HostStatus, RunInfo, RunStatus};
+use crate::event::{EventKind, HostStatus, RunInfo, RunStatus};
 
 /// Which runs to list. The newest comes first.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,11 @@ pub enum RunQuery<'a> {
     Later {
         run: &'a str,
     },
+    /// The real runs that such a server began, that nobody has cancelled, and that are running or interrupted.
+    OfServer {
+        server: &'a str,
+        active_since: Timestamp,
+    },
 }
 
 /// A run must match each part that is set.
@@ -53,11 +58,30 @@ pub struct RunFilter {
     pub changed: bool,
     /// It was started or resumed, or ended, at this time or later.
     pub since: Option<Timestamp>,
+    /// It was first started before this time.
+    pub until: Option<Timestamp>,
+    /// It was first started before the run with this id.
+    pub before: Option<String>,
+    /// It belongs to one of these projects. An empty name stands for no project.
+    pub projects: Option<Vec<String>>,
 }
 
-/// Where a reader has got to in a run's events.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Position(i64);
+impl RunFilter {
+    /// The words that [`Self::with_status`] takes.
+    pub const STATUSES: [&str; 5] = ["ok", "drift", "failed", "interrupted", "running"];
+
+    /// Returns None for an unknown word.
+    pub fn with_status(self, word: &str) -> Option<Self> {
+        let status = match word {
+            "ok" | "drift" => RunStatus::Ok,
+            "failed" => RunStatus::Failed,
+            "interrupted" => RunStatus::Interrupted,
+            "running" => RunStatus::Running,
+            _ => return None,
+        };
+        Some(Self { status: Some(status), drift: word == "drift", ..self })
+    }
+}
 
 /// A query on `runs`, as it is put together.
 #[derive(Default)]
@@ -88,7 +112,8 @@ impl Select {
     }
 
     fn of_filter(db: &dyn Connection, filter: &RunFilter) -> Result<Self, JournalError> {
-        let RunFilter { host, user, plan, status, drift, changed, since } = filter;
+        let RunFilter { host, user, plan, status, drift, changed, since, until, before, projects } =
+            filter;
         let host = host.as_ref().map(|name| terms::host(name, *changed));
         let groups = [
             host.or(changed.then(|| terms::CHANGED.to_owned())).into_iter().collect(),
@@ -101,6 +126,16 @@ impl Select {
         let leading = if *status == Some(RunStatus::Running) { None } else { groups.next() };
         let mut select = groups
             .fold(Self { leading: leading.unwrap_or_default(), ..Self::default() }, Self::with_any);
+        if let Some(until) = until {
+            select = select.and("started_at < ?", until.as_second());
+        }
+        if let Some(run) = before {
+            select = select
+                .and("runs.sort_key < (SELECT sort_key FROM sortie.runs WHERE id = ?)", &**run);
+        }
+        if let Some(names) = projects {
+            select = select.and("project IN (SELECT value FROM unnest(?) AS value)", names.clone());
+        }
         if let Some(since) = since {
             // A live run is in progress however long ago its last event was.
             let running = "SELECT id FROM sortie.runs WHERE status = 'running'";
@@ -180,6 +215,10 @@ pub(crate) fn list(db: &dyn Connection, query: RunQuery) -> Result<Vec<RunSummar
             Select { leading: vec![terms::resumable_in(folder)], ..all }.and("status != ?", "ok"),
             usize::MAX,
         ),
+        RunQuery::OfServer { server, active_since } => {
+            let condition = "server = ? AND status IN ('running', 'interrupted') AND cancelled = 0 AND dry_run = 0";
+            (all.and(condition, server).and("active_at >= ?", active_since.as_second()), usize::MAX)
+        }
         RunQuery::Later { run } => {
             let condition = format!(
                 "dry_run = 0 AND key IN (SELECT key FROM sortie.runs WHERE session_at > (SELECT session_at FROM sortie.runs WHERE id = ?))
@@ -216,21 +255,6 @@ fn mark_interrupted(db: &dyn Connection, runs: &mut [RunSummary]) -> Result<(), 
         }
     }
     Ok(())
-}
-
-pub(crate) fn read_events(
-    db: &dyn Connection,
-    run: &str,
-    position: &mut Position,
-    observer: &mut dyn FnMut(Event),
-) -> Result<(), JournalError> {
-    let sql = "SELECT key, event FROM sortie.events
-        WHERE run = (SELECT key FROM sortie.runs WHERE id = $1) AND key > $2 ORDER BY key";
-    db.for_each(sql, values![run, position.0], &mut |row| {
-        observer(decode_event(row.text(1)?)?);
-        position.0 = row.integer(0)?;
-        Ok(())
-    })
 }
 
 pub(crate) fn recipe(db: &dyn Connection, run: &str) -> Result<serde_json::Value, JournalError> {

@@ -9,6 +9,7 @@ ALTER TABLE runs ADD sort_key INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD session_at INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD active_at INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD start_event INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD server TEXT NOT NULL DEFAULT '';
 DROP INDEX runs_by_plan;
 ALTER TABLE runs DROP plan;
 
@@ -26,6 +27,20 @@ CREATE TABLE run_terms (
     PRIMARY KEY (run, term)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX runs_by_term ON run_terms (term, sort_key);
+
+CREATE TABLE tails (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, tails TEXT NOT NULL) STRICT;
+
+CREATE TABLE credentials (
+    hash TEXT PRIMARY KEY,
+    token TEXT NOT NULL,
+    expires_at INTEGER NOT NULL,
+    record TEXT NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX tokens ON credentials (token) WHERE token != '';
+
+CREATE TABLE audit (id TEXT PRIMARY KEY, at INTEGER NOT NULL, run TEXT NOT NULL, record TEXT NOT NULL) STRICT;
+CREATE INDEX audit_in_order ON audit (at);
+CREATE INDEX audit_by_run ON audit (run);
 
 CREATE TABLE daemons (
     lease TEXT PRIMARY KEY,

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod runs;
 mod schedules;
 
@@ -118,6 +119,11 @@ conformance!(
     runs::a_run_is_in_progress_until_its_last_event_or_while_it_is_live,
     runs::a_command_counts_as_a_change_unless_its_session_ends_without_one,
     runs::a_reader_goes_on_from_its_position,
+    runs::a_page_of_events_has_at_least_one_and_no_more_than_fit,
+    runs::a_server_keeps_a_run_until_it_is_released_cancelled_or_resumed_by_hand,
+    runs::tails_last_until_their_session_ends,
+    access::a_credential_is_found_until_it_expires_or_is_revoked,
+    access::the_audit_log_outlasts_its_runs_and_is_copied_once,
     runs::a_new_run_does_not_begin_twice,
     runs::old_runs_expire_except_for_the_newest,
     schedules::a_plan_keeps_only_the_cursors_of_its_timetables,

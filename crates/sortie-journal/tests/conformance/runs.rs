@@ -11,7 +11,7 @@ use sortie_journal::event::{
 };
 use sortie_journal::{
     Admit, JournalError, Position, Request, Retention, RunFilter, RunLease, RunQuery, RunSummary,
-    Session, SessionEnd, Store, UnfinishedRun,
+    Session, SessionEnd, Store, Tail, UnfinishedRun,
 };
 
 use crate::{Database, eventually};
@@ -25,6 +25,7 @@ pub struct Run {
     summary: RunSummary,
     start: Event,
     may_exist: bool,
+    server: Option<&'static str>,
 }
 
 impl Run {
@@ -38,7 +39,13 @@ impl Run {
         let start: Event = serde_json::from_value(start).unwrap();
         let EventKind::RunStarted(info) = &start.kind else { unreachable!() };
         let summary = RunSummary::running(info, start.at);
-        Self { lease: eventually(|| store.acquire(id).ok()), summary, start, may_exist: true }
+        Self {
+            lease: eventually(|| store.acquire(id).ok()),
+            summary,
+            start,
+            may_exist: true,
+            server: None,
+        }
     }
 
     pub fn begin(store: &Store, id: &str) -> Self {
@@ -68,6 +75,7 @@ impl Run {
             summary: &self.summary,
             plan_names: &names.collect::<Vec<_>>(),
             is_resume: self.may_exist,
+            server: self.server,
             recipe,
             start: &self.start,
             warnings: &[],
@@ -376,6 +384,47 @@ pub fn a_reader_goes_on_from_its_position(database: &impl Database) {
     drop(run);
     Run::begin(&store, "a");
     assert_eq!([count_new(), count_new()], [6, 0]);
+}
+
+pub fn a_page_of_events_has_at_least_one_and_no_more_than_fit(database: &impl Database) {
+    let store = database.open();
+    let mut run = Run::begin(&store, "a");
+    run.lease.append(&vec![warning(&"x".repeat(1000)); 5], None).unwrap();
+    let page = |after, bytes| store.event_page("a", after, bytes).unwrap();
+    let first = page(Position::default(), 1);
+    let second = page(first[0].0, 2500);
+    assert_eq!((first.len(), second.len(), page(second[2].0, 1 << 20).len()), (1, 3, 2));
+}
+
+pub fn a_server_keeps_a_run_until_it_is_released_cancelled_or_resumed_by_hand(
+    database: &impl Database,
+) {
+    let store = database.open();
+    for id in ["kept", "released", "cancelled", "resumed", "failed"] {
+        let mut run = Run { server: Some("plans"), ..Run::lease(&store, id) };
+        assert!(run.try_begin(None).unwrap());
+        run.end(if id == "failed" { RunStatus::Failed } else { RunStatus::Interrupted }, false);
+    }
+    store.release("released").unwrap();
+    store.send("cancelled", &[KILL]).unwrap();
+    drop(Run::begin(&store, "resumed"));
+    let of = |server, active_since| ids(&store, RunQuery::OfServer { server, active_since });
+    assert_eq!(of("plans", Timestamp::UNIX_EPOCH), ["kept"]);
+    assert!(
+        of("others", Timestamp::UNIX_EPOCH).is_empty() && of("plans", Timestamp::MAX).is_empty()
+    );
+}
+
+pub fn tails_last_until_their_session_ends(database: &impl Database) {
+    let store = database.open();
+    let run = Run::begin(&store, "a");
+    for text in ["one", "two"] {
+        let tails = [Tail { host: "web1".into(), step: "x".into(), text: text.into() }];
+        run.lease.store_tails(&tails).unwrap();
+        assert_eq!(store.tails("a").unwrap(), tails);
+    }
+    run.end(RunStatus::Ok, false);
+    assert_eq!(store.tails("a").unwrap(), []);
 }
 
 pub fn a_new_run_does_not_begin_twice(database: &impl Database) {

@@ -14,7 +14,7 @@ use crate::arg::invalid;
 use crate::model::vars::Var;
 use crate::model::written::{Written, WrittenSecret};
 use crate::params::bind_given;
-use crate::{Arg, Given, Notify, Occasion, Param, Params, Schedule};
+use crate::{Arg, Given, Notify, Occasion, Param, Params, Recipient, Schedule};
 
 /// A plan file, with the plans that it includes.
 #[derive(Debug)]
@@ -150,6 +150,14 @@ impl Plan {
     /// Whether the plan names its own hosts. If it does not, it can only be included.
     pub fn has_targets(&self) -> bool {
         self.steps[0].targets.is_some()
+    }
+
+    /// The URLs of webhooks that stand in the plan's own text.
+    pub fn literal_webhooks(&self) -> impl Iterator<Item = &str> {
+        self.notify.iter().filter_map(|notify| match &notify.to {
+            Recipient::Webhook(url) => url.as_literal(),
+            Recipient::Run(_) => None,
+        })
     }
 
     /// Whether somebody is told on this occasion.

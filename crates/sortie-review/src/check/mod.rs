@@ -41,6 +41,11 @@ pub fn check(paths: &[PathBuf], params: &[(String, String)], options: &Options) 
     }
 }
 
+/// The plans that [`check`] would find in `paths`, which are absolute.
+pub fn find_plans(paths: &[PathBuf]) -> Vec<PathBuf> {
+    discover::find(paths, Path::new("/"), &mut drop).plans
+}
+
 /// A file, a line and a column.
 type Location = (PathBuf, usize, usize);
 

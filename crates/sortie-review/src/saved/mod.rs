@@ -2,6 +2,7 @@
 
 mod hashes;
 mod request;
+mod seal;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use super::project_paths::{ProjectPaths, relative, repository};
 use super::{Review, walk};
 use hashes::InputHashes;
 use request::Request;
+pub use seal::Seal;
 
 const KIND: &str = "sortie saved plan";
 /// Readers ignore unknown fields, so a new field that restricts the run needs a new format number.

@@ -34,7 +34,11 @@ impl Arguments {
         journal.cancel(&run, self.kill)?;
         let (id, flag) = (&run.id, clean(&flag_for(journal.location())));
         if self.kill && run.status != RunStatus::Running {
-            runner::runtime()?.block_on(sortie_engine::kill_abandoned(&journal, id))?;
+            runner::runtime()?.block_on(sortie_engine::kill_abandoned(
+                &journal,
+                id,
+                ".".as_ref(),
+            ))?;
         }
         console.remark(&match run.status {
             RunStatus::Running if self.kill => format!("Asked run {id} to kill its running steps and stop."),

@@ -20,7 +20,9 @@ pub mod run;
 mod runs;
 mod schedule;
 mod schema;
+mod serve;
 mod show;
+mod token;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -69,6 +71,8 @@ pub enum Command {
     Cancel(cancel::Arguments),
     Approve(approve::Arguments),
     Schedule(schedule::Arguments),
+    Serve(serve::Arguments),
+    Token(token::Arguments),
     Journal(journal::Arguments),
     Init(init::Arguments),
     Library(library::Arguments),
@@ -94,6 +98,8 @@ impl Command {
             Command::Cancel(arguments) => arguments.run(console),
             Command::Approve(arguments) => arguments.run(console),
             Command::Schedule(arguments) => arguments.run(console),
+            Command::Serve(arguments) => arguments.run(console),
+            Command::Token(arguments) => arguments.run(console),
             Command::Journal(arguments) => arguments.run(console),
             Command::Init(arguments) => arguments.run(console),
             Command::Library(arguments) => arguments.run(console),

@@ -35,9 +35,9 @@ impl Arguments {
         let journal = self.journal.open()?;
         let id = journal.find_or_last(self.run.as_deref())?.id;
         let run = journal.report(&id)?;
-        let mut timeline = Timeline::new(&run);
+        let mut timeline = Timeline::default();
         journal.replay(&id, &mut |event| timeline.event(&event))?;
-        let page = sortie_web::page(&run, timeline).map_err(|error| {
+        let page = sortie_web::report(&run, &timeline).map_err(|error| {
             Diagnostic::error("report::page", format!("can't make the page: {error}"))
         })?;
 

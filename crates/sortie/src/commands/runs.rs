@@ -8,6 +8,7 @@ use sortie_engine::{Options, RunStatus, RunSummary};
 use sortie_journal::{RunFilter, RunQuery, Store};
 use sortie_project::journal::{plan_names, project_of};
 use sortie_project::paths::canonical;
+use sortie_project::times;
 use sortie_syntax::Diagnostic;
 use sortie_text::{Style, count, fit, local_time, one_line, seconds, summary, table, wording};
 
@@ -64,23 +65,14 @@ struct Filters {
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     /// With this status
-    #[arg(long)]
-    status: Option<Status>,
+    #[arg(long, value_parser = RunFilter::STATUSES)]
+    status: Option<String>,
     /// That were going at or after this time: 7d, a date or a time
-    #[arg(long, value_name = "TIME", value_parser = since)]
+    #[arg(long, value_name = "TIME", value_parser = times::past)]
     since: Option<Timestamp>,
     /// That changed a host, or with --host that host
     #[arg(long)]
     changed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Status {
-    Ok,
-    Drift,
-    Failed,
-    Interrupted,
-    Running,
 }
 
 impl Filters {
@@ -97,15 +89,9 @@ impl Filters {
                 journal.location(),
             )?)
         };
-        let drift = status == Some(Status::Drift);
-        let status = status.map(|status| match status {
-            Status::Ok | Status::Drift => RunStatus::Ok,
-            Status::Failed => RunStatus::Failed,
-            Status::Interrupted => RunStatus::Interrupted,
-            Status::Running => RunStatus::Running,
-        });
         let plan = plan.map(names_of).transpose()?.unwrap_or_default();
-        Ok(RunFilter { host, user, plan, status, drift, changed, since })
+        let filter = RunFilter { host, user, plan, changed, since, ..RunFilter::default() };
+        Ok(status.and_then(|word| filter.clone().with_status(&word)).unwrap_or(filter))
     }
 }
 
@@ -114,16 +100,6 @@ fn host(text: &str) -> Result<String, String> {
         return Err("it must be one host's name".to_owned());
     }
     flags::name(text)
-}
-
-fn since(text: &str) -> Result<Timestamp, &'static str> {
-    // A bare number could be days, seconds or a year.
-    let age =
-        sortie_plan::parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    let then = age.map(|age| Timestamp::now().saturating_sub(age).unwrap_or(Timestamp::MIN));
-    then.or_else(|| flags::time(text).ok()).ok_or(
-        "it must be an age such as 7d or 12h, a date, or a time such as 2030-03-30T12:00:00Z",
-    )
 }
 
 impl Arguments {

@@ -6,12 +6,12 @@ use sortie_engine::{Event, Question, RunReport, RunStatus};
 use sortie_journal::report::filter;
 use sortie_journal::{JournalError, Position, RECOVERY_TIME, Store};
 use sortie_project::select_names;
-use sortie_text::{Style, clean, indent, one_line, summary, table};
+use sortie_text::{Style, clean, details, indent, one_line, summary, table};
 
 use crate::console::{Console, Verbosity};
 use crate::exit::{Exit, ExitResult, Refusal};
 use crate::flags::{self, JournalFlag};
-use crate::report::{ReportMode, Reporter, details};
+use crate::report::{ReportMode, Reporter};
 
 /// How much of each stream is shown without `-v` or a filter.
 const OUTPUT_LINES: usize = 20;
@@ -82,7 +82,8 @@ impl Arguments {
                 reporter.end_session();
             }
             let in_full = filtered || console.verbosity == Verbosity::Verbose;
-            details::history(&console, &run, (!in_full).then_some(OUTPUT_LINES));
+            details::history(&run, (!in_full).then_some(OUTPUT_LINES))
+                .for_each(|step| console.result(&step.to_string()));
         }
         reporter.finish(&run);
         for Question { number, step, text, by_others, .. } in

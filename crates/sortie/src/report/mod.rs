@@ -1,6 +1,5 @@
 //! Shows a run on the terminal. It reads only events, so `show` can replay a run through it.
 
-pub mod details;
 pub mod diagnostics;
 mod events;
 mod host_output;
@@ -143,7 +142,8 @@ impl Reporter {
         let console = &self.console;
         if self.mode == (ReportMode::Live { results: true }) {
             match run.info.kind {
-                _ if run.dry_run => details::preview(console, run),
+                _ if run.dry_run => sortie_text::details::preview(run)
+                    .for_each(|step| console.result(&step.to_string())),
                 RunKind::Exec if !self.output.is_result => results::exec(console, run),
                 RunKind::Ping => results::ping(console, run),
                 RunKind::Facts => results::facts(console, run),

@@ -1,7 +1,6 @@
 //! `--events`: a line of JSON per event.
 
 use std::fs::File;
-use std::sync::Arc;
 
 use sortie_engine::{Event, EventKind};
 use sortie_syntax::Diagnostic;
@@ -51,24 +50,13 @@ impl EventLog {
             // A file that can't be emptied can't be written either, and `close` reports that.
             _ = private_file::reset(&file);
         }
-        let is_wanted = match event.kind {
-            // Without -v, live output is only fetched for the progress display.
-            EventKind::TaskPrinted { .. } => self.console.verbosity == Verbosity::Verbose,
-            // These events are the journal's own bookkeeping, and no script should depend on them.
-            EventKind::CommandSent { .. }
-            | EventKind::CommandDropped { .. }
-            | EventKind::InputPinned { .. }
-            | EventKind::SourceRewritten { .. }
-            | EventKind::MachineReached { .. }
-            | EventKind::SlotsChosen { .. }
-            | EventKind::SourceRead { .. }
-            | EventKind::SpoolsRemoved { .. } => false,
-            _ => true,
-        };
-        if !is_wanted || matches!(self.target, Target::Nowhere) {
+        // Without -v, live output is only fetched for the progress display.
+        let is_unwanted = matches!(event.kind, EventKind::TaskPrinted { .. })
+            && self.console.verbosity != Verbosity::Verbose;
+        if is_unwanted || matches!(self.target, Target::Nowhere) {
             return;
         }
-        let Ok(line) = to_json(event).map(terminal_safe_json) else { return };
+        let Some(line) = event.public_json().map(terminal_safe_json) else { return };
         match &mut self.target {
             Target::File { writer, .. } => writer.write(&line),
             _ => self.console.verbatim(&line),
@@ -83,16 +71,4 @@ impl EventLog {
         self.console.note(&format!("{mark} cannot write events to {}: {error}", one_line(name)));
         false
     }
-}
-
-/// Leaves out the fields that are only the journal's bookkeeping.
-fn to_json(event: &Event) -> serde_json::Result<String> {
-    let mut event = event.clone();
-    match &mut event.kind {
-        EventKind::RunStarted(info) => Arc::make_mut(info).baseline = None,
-        EventKind::StepsAdded { baseline, .. } => *baseline = None,
-        EventKind::LockTaken { held_as, .. } => *held_as = None,
-        _ => {}
-    }
-    serde_json::to_string(&event)
 }

@@ -132,8 +132,13 @@ pub fn with_prompts(job: Job, console: &Console) -> Job {
 }
 
 pub fn runtime() -> Result<Runtime, Diagnostic> {
-    Runtime::new().map_err(|error| {
-        Diagnostic::error("system::runtime", format!("cannot start: {error}"))
-            .help("check the limits on open files and processes (`ulimit -a`)")
-    })
+    // A server compiles plans on these threads, and a deeply nested one needs as much stack as the main thread has.
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(8 << 20)
+        .build()
+        .map_err(|error| {
+            Diagnostic::error("system::runtime", format!("cannot start: {error}"))
+                .help("check the limits on open files and processes (`ulimit -a`)")
+        })
 }

@@ -90,6 +90,7 @@ impl Builder {
         };
         let diagnostics: Diagnostics = self.diagnostics.into_iter().map(hide_passwords).collect();
         let mut inventory = Inventory {
+            guarded: None,
             hosts: pending_hosts.into_iter().map(|(name, pending)| (name, host(pending))).collect(),
             groups: names.into_iter().zip(groups).collect(),
             listed,

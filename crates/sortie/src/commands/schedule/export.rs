@@ -7,8 +7,8 @@ use sortie_daemon::export;
 use sortie_syntax::Diagnostic;
 use sortie_text::{Style, one_line};
 
-use super::or_here;
 use crate::console::Console;
+use crate::daemon::or_here;
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, InventoryFlags, JournalFlag};
 use crate::report::diagnostics;

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use sortie_daemon::PlanSummary;
 use sortie_journal::{Firing, FiringStatus, Store};
-use sortie_plan::{Schedule, When, format_duration};
 use sortie_syntax::Diagnostics;
 use sortie_text::{Style, indent, local_time, one_line, table, wording};
 
-use super::{GitFlags, or_here};
 use crate::console::Console;
+use crate::daemon::{GitFlags, or_here};
 use crate::exit::{Exit, ExitResult};
 use crate::flags::{self, JournalFlag};
 use crate::report::diagnostics;
@@ -32,7 +31,7 @@ pub struct Arguments {
     #[arg(short = 'n', long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
     /// Show those after this time; without an offset it is this machine's [default: now]
-    #[arg(long, value_name = "TIME", value_parser = flags::time)]
+    #[arg(long, value_name = "TIME", value_parser = sortie_project::times::time)]
     from: Option<Timestamp>,
     /// Also show each plan's last N firings
     #[arg(long, value_name = "N", value_parser = flags::at_least_one)]
@@ -97,24 +96,11 @@ fn describe(item: &PlanSummary) -> String {
             headings.zip(lines).map(|(heading, line)| vec![Style::Dim.paint(heading), line]),
         );
     };
-    add("when", item.entries.iter().map(entry).collect());
+    add("when", item.entries.iter().map(sortie_daemon::describe_entry).collect());
     add("next", item.next.clone());
     add("last", vec![item.last.as_ref().map_or("no run yet".to_owned(), firing)]);
     add("history", item.history.iter().flatten().map(firing).collect());
     format!("{}\n{}", Style::Bold.paint(one_line(item.plan)), indent("  ", &table(&rows)))
-}
-
-fn entry(entry: &Schedule) -> String {
-    let when = match &entry.when {
-        When::Cron { text, .. } => one_line(text),
-        When::Every(period) => format!("every {}", format_duration(*period)),
-    };
-    let parts = [
-        Some(format!("{when} ({})", entry.timezone.iana_name().unwrap_or("UTC"))),
-        (!entry.jitter.is_zero()).then(|| format!("up to {} later", format_duration(entry.jitter))),
-        entry.dry_run.then(|| "dry run".to_owned()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn firing(firing: &Firing) -> String {

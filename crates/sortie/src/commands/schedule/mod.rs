@@ -2,17 +2,10 @@
 
 mod export;
 mod list;
-mod log;
 mod run;
-
-use std::path::PathBuf;
-
-use sortie_daemon::Remote;
-use sortie_syntax::Diagnostic;
 
 use crate::console::Console;
 use crate::exit::ExitResult;
-use crate::flags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,25 +39,4 @@ impl Arguments {
             Command::Fire(arguments) => arguments.run(console),
         }
     }
-}
-
-#[derive(Debug, clap::Args)]
-struct GitFlags {
-    /// Take the plans from this repository; the paths are then within it
-    #[arg(long, value_name = "URL", value_parser = flags::name)]
-    git: Option<String>,
-    /// With --git: a branch, a tag or a commit [default: its default branch]
-    #[arg(long = "ref", value_name = "REF", requires = "git")]
-    reference: Option<String>,
-}
-
-impl GitFlags {
-    fn remote(&self) -> Result<Option<Remote>, Diagnostic> {
-        let reference = self.reference.as_deref().unwrap_or("HEAD");
-        self.git.as_deref().map(|url| Remote::new(url, reference)).transpose()
-    }
-}
-
-fn or_here(paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    if paths.is_empty() { vec![".".into()] } else { paths }
 }

@@ -1,26 +1,60 @@
-//! Shows, step by step, what a dry run would do or what a run did.
+//! Says, step by step, what a dry run would do or what a run did.
 
-use sortie_engine::{RunReport, TaskResult, TaskStatus};
+use std::fmt;
+
+use sortie_journal::event::{Section, TaskResult, TaskStatus};
+use sortie_journal::report::RunReport;
 use sortie_journal::state::StepState;
-use sortie_text::grouping::Grouped;
-use sortie_text::tasks::{self, StepView, TaskView};
-use sortie_text::{Style, clean, indent, one_line, seconds, wording};
 
-use crate::console::Console;
+use crate::format::{Style, clean, indent, one_line, seconds};
+use crate::grouping::{Grouped, HostList};
+use crate::tasks::{self, StepView, TaskView};
+use crate::wording;
 
-/// A task's summary, which follows its hosts, and the lines below that.
-type Entry = (String, String);
+/// One step. It prints as the terminal shows it.
+pub struct StepDetails {
+    pub label: String,
+    /// `FILE:LINE`, if the run has a plan.
+    pub location: Option<String>,
+    pub entries: Vec<Entry>,
+}
 
-/// Shows each step, grouping the hosts for which `describe` returns the same text.
+/// The hosts that have the same to show.
+pub struct Entry {
+    pub hosts: HostList,
+    /// Names the iteration, after a space.
+    pub item: String,
+    pub state: StepState,
+    pub summary: String,
+    pub body: String,
+    /// How long the slowest host took, where that is shown.
+    pub duration_s: Option<f64>,
+}
+
+impl fmt::Display for StepDetails {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let aside = |text: Option<String>| {
+            text.map(|text| Style::Dim.paint(format!("  {text}"))).unwrap_or_default()
+        };
+        write!(f, "\n{}{}", Style::Bold.paint(&self.label), aside(self.location.clone()))?;
+        for Entry { hosts, item, summary, body, duration_s, .. } in &self.entries {
+            write!(f, "\n  {}{item}: {summary}{}", hosts.all(), aside(duration_s.map(seconds)))?;
+            if !body.is_empty() {
+                write!(f, "\n{}", indent("    ", body))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Groups each step's hosts for which `describe` returns the same summary and body.
 fn by_step(
-    console: &Console,
     run: &RunReport,
     timed: bool,
-    describe: impl Fn(&StepView, &TaskView) -> Option<Entry>,
-) {
-    for step in tasks::steps(run) {
+    describe: impl Fn(&StepView, &TaskView) -> Option<(String, String)>,
+) -> impl Iterator<Item = StepDetails> {
+    tasks::steps(run).filter_map(move |step| {
         let mut groups = Grouped::default();
-
         for task in step.tasks() {
             let Some((summary, body)) = describe(&step, &task) else { continue };
             let result = &task.report.result;
@@ -28,33 +62,20 @@ fn by_step(
                 Some(label) => format!(" [{label}]"),
                 None => wording::with_item("", &task.items, result),
             };
-            let key = (task.items, item, summary, body);
-            let longest: &mut f64 = groups.add(key, task.host, 0.0);
-            *longest = longest.max(task.report.result.duration_s);
+            let state = StepState::of(result, step.allows_failure);
+            let (_, longest) =
+                groups.add((task.items, item, summary, body), task.host, (state, 0.0));
+            *longest = result.duration_s.max(*longest);
         }
-        if groups.is_empty() {
-            continue;
-        }
-        let mut lines =
-            vec![format!("\n{}{}", Style::Bold.paint(&step.label), location(run, &step))];
-        for ((_, item, summary, body), hosts, longest) in groups.into_groups() {
-            let time = Some(longest).filter(|time| timed && *time > 0.0);
-            let time = time
-                .map(|time| Style::Dim.paint(format!("  {}", seconds(time))))
-                .unwrap_or_default();
-
-            lines.push(format!("  {}{item}: {summary}{time}", hosts.all()));
-            lines.extend((!body.is_empty()).then(|| indent("    ", &body)));
-        }
-        console.result(&lines.join("\n"));
-    }
-}
-
-fn location(run: &RunReport, step: &StepView) -> String {
-    match run.plan {
-        Some(_) => Style::Dim.paint(format!("  {}", step.location())),
-        None => String::new(),
-    }
+        let entries =
+            groups.into_groups().map(|((_, item, summary, body), hosts, (state, time))| {
+                let duration_s = Some(time).filter(|time| timed && *time > 0.0);
+                Entry { hosts, item, state, summary, body, duration_s }
+            });
+        let (entries, location) =
+            (Vec::from_iter(entries), run.plan.as_ref().map(|_| step.location()));
+        (!entries.is_empty()).then_some(StepDetails { label: step.label, location, entries })
+    })
 }
 
 /// Says how a task ended, with what it changed or why it was skipped.
@@ -90,9 +111,9 @@ fn is_quiet_group(step: &StepView, result: &TaskResult) -> bool {
     step.info.group && result.status != TaskStatus::Skipped && !undecided
 }
 
-/// Shows a dry run's diffs, and its commands as they would be sent.
-pub fn preview(console: &Console, run: &RunReport) {
-    by_step(console, run, false, |step, task| {
+/// A dry run's diffs, and its commands as they would be sent.
+pub fn preview(run: &RunReport) -> impl Iterator<Item = StepDetails> {
+    by_step(run, false, |step, task| {
         let result = &task.report.result;
         let unreached =
             StepState::of(result, false) == StepState::Missed && result.message.is_none();
@@ -100,12 +121,12 @@ pub fn preview(console: &Console, run: &RunReport) {
             return None;
         }
         Some((summary(step, result), command_and_diff(result, true).join("\n")))
-    });
+    })
 }
 
-/// Shows every attempt at every step, with the last `lines` lines of its output, or all of it.
-pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
-    let attempt = |result: &TaskResult, with_command: bool| {
+/// Every attempt at every step, with the last `lines` lines of its output, or all of it.
+pub fn history(run: &RunReport, lines: Option<usize>) -> impl Iterator<Item = StepDetails> {
+    let attempt = move |result: &TaskResult, with_command: bool| {
         let mut parts = command_and_diff(result, with_command);
         for (name, output) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
             let output = wording::tail(output, lines);
@@ -116,10 +137,10 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
         }
         parts.join("\n")
     };
-    by_step(console, run, true, |step, task| {
+    by_step(run, true, move |step, task| {
         let (latest, earlier) = (&task.report.result, &task.report.earlier);
-        let idle_handler = step.info.section != sortie_engine::Section::Steps
-            && latest.status == TaskStatus::NotRun;
+        let idle_handler =
+            step.info.section != Section::Steps && latest.status == TaskStatus::NotRun;
         if (idle_handler && earlier.is_empty()) || is_quiet_group(step, latest) {
             return None;
         }
@@ -139,5 +160,5 @@ pub fn history(console: &Console, run: &RunReport, lines: Option<usize>) {
             );
         }
         Some((summary(step, latest), body.join("\n")))
-    });
+    })
 }

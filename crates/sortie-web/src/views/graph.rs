@@ -8,7 +8,7 @@ use sortie_journal::event::{Section, StepInfo};
 use sortie_journal::report::RunReport;
 use sortie_text::{fit, one_line};
 
-use crate::grid::Grid;
+use super::grid::Grid;
 
 const STEP_WIDTH: f64 = 250.0;
 const STEP_HEIGHT: f64 = 50.0;

@@ -1,16 +1,18 @@
 // Draws the grid and the timeline. All text goes in through textContent or the canvas, so none is ever markup.
 
 /**
- * @typedef {{name: string, status: string | null, cells: (number | null)[]}} Row
- * @typedef {{columns: {label: string, place: string}[], rows: Row[], cells: [state: string, text: string][]}} Grid
- * @typedef {[row: number, column: number, start: number, end: number | null, state: string]} Bar
- * @typedef {{bars: Bar[], marks: [time: number, label: string][], critical: number[], end: number}} Timeline
+ * @typedef {{name: string, status: string | null, rank: number, cells: (number | null)[]}} Row
+ * @typedef {{key: string, label: string, place: string}} Column
+ * @typedef {[all: number, matching: number | null]} HostCounts
+ * @typedef {{columns: Column[], rows: Row[], hosts: HostCounts, cells: [state: string, text: string][]}} Grid
+ * @typedef {[row: number, column: number, start: number, end: number | null, state: string, isCritical: boolean]} Bar
+ * @typedef {{bars: Bar[], marks: [time: number, label: string][], end: number}} Timeline
  */
 
 const ROWS_AT_ONCE = 100;
-const WORST_FIRST = ["unknown", "failed", "unreachable", "running", "stopped"];
 /** So that no state is told by its colour alone. @type {Record<string, string>} */
-const SIGNS = { ok: "✓", changed: "●", skipped: "–", failed: "✗", unreachable: "✗", unknown: "?", "failed (allowed)": "!" };
+const SIGNS = { ok: "✓", changed: "●", skipped: "–", failed: "✗", unreachable: "✗", unknown: "?", "failed (allowed)": "!",
+  running: "…", "would change": "~", "would run": "›" };
 const [AXIS_HEIGHT, TALLEST_ROW, TALLEST_CHART, ROW_WITH_A_NAME] = [34, 18, 560, 11];
 
 /**
@@ -19,7 +21,7 @@ const [AXIS_HEIGHT, TALLEST_ROW, TALLEST_CHART, ROW_WITH_A_NAME] = [34, 18, 560,
  * @param {new () => T} kind
  * @returns {T}
  */
-function find(selector, kind) {
+export function find(selector, kind) {
   const found = document.querySelector(selector);
   if (!(found instanceof kind)) throw new Error(`the page has no ${selector}`);
   return found;
@@ -37,18 +39,27 @@ function add(parent, tag, text = "") {
   return element;
 }
 
-/** @type {{grid: Grid, timeline: Timeline}} */
-const { grid, timeline } = JSON.parse(find("#data", HTMLElement).textContent);
-const table = find("#grid", HTMLTableElement);
-const canvas = find("#timeline", HTMLCanvasElement);
-const search = find("#search", HTMLInputElement);
-const more = find("#more", HTMLButtonElement);
-const legend = find("#legend", HTMLElement);
+/** @type {Grid} */
+let grid;
+/** @type {Timeline} */
+let timeline;
+/** @type {HTMLTableElement} */
+let table;
+/** @type {HTMLCanvasElement} */
+let canvas;
+/** @type {HTMLInputElement} */
+let search;
+/** @type {HTMLElement} */
+let legend;
+/** Fetches a cell's text, where the data has none. @type {((row: Row, column: Column) => Promise<string>) | undefined} */
+let fetchText;
+/** The cell whose text is shown. @type {{name: string, key: string, state: string} | undefined} */
+let chosen;
 
 /** The rows that match the search, in inventory order. @type {number[]} */
 let matching = [];
-/** Those that the grid has yet to show, failures first. @type {number[]} */
-let unshown = [];
+/** How many of them the grid shows, failures first. */
+let shown = ROWS_AT_ONCE;
 /** Where the timeline was last drawn. */
 let scale = { left: 0, perSecond: 1, rowHeight: 1 };
 
@@ -59,21 +70,27 @@ function seconds(time) {
 }
 
 /** @param {number} row @param {number} column */
-function showDetail(row, column) {
+async function showDetail(row, column) {
   const { name, cells } = grid.rows[row];
   const [state, text] = grid.cells[cells[column] ?? -1] ?? ["not run", ""];
-  const { label, place } = grid.columns[column];
+  const { key, label, place } = grid.columns[column];
+  const isNew = chosen?.name !== name || chosen.key !== key;
+  const choice = (chosen = { name, key, state });
+  const [detail, output] = [find("#detail", HTMLElement), find("#detail pre", HTMLElement)];
   find("#detail h3", HTMLElement).textContent = `${name} · ${label} (${place}): ${state}`;
-  find("#detail pre", HTMLElement).textContent = text;
-  const detail = find("#detail", HTMLElement);
+  output.textContent = fetchText ? "Loading…" : text;
   detail.hidden = false;
-  detail.scrollIntoView({ block: "nearest" });
+  const fetched = await fetchText?.(grid.rows[row], grid.columns[column]);
+  if (chosen === choice) output.textContent = fetched ?? text;
+  if (isNew) detail.scrollIntoView({ block: "nearest" });
 }
 
-function showMoreRows() {
-  for (const index of unshown.splice(0, ROWS_AT_ONCE)) {
+function drawGrid() {
+  const focused = document.activeElement?.id;
+  const body = document.createElement("tbody");
+  for (const index of matching.toSorted((a, b) => grid.rows[a].rank - grid.rows[b].rank).slice(0, shown)) {
     const row = grid.rows[index];
-    const line = add(table.tBodies[0], "tr");
+    const line = add(body, "tr");
     add(line, "th", row.name);
     add(line, "td", row.status ?? "").className = "note";
     row.cells.forEach((cell, column) => {
@@ -81,26 +98,33 @@ function showMoreRows() {
       if (cell === null) return;
       const [state] = grid.cells[cell];
       const button = add(slot, "button", SIGNS[state] ?? "");
+      button.id = `cell ${row.name} ${grid.columns[column].key}`;
       button.dataset.state = state;
-      button.title = `${grid.columns[column].label}: ${state}`;
-      button.onclick = () => showDetail(index, column);
+      button.ariaLabel = button.title = `${row.name} · ${grid.columns[column].label}: ${state}`;
+      button.onclick = () => showDetail(grid.rows.findIndex(({ name }) => name === row.name), column);
     });
   }
-  more.hidden = unshown.length === 0;
+  const head = document.createElement("thead");
+  const heading = add(head, "tr");
+  add(heading, "td");
+  add(heading, "td");
+  for (const { label } of grid.columns) add(add(heading, "th"), "span", label).title = label;
+  // An unchanged table stays, so that a click or a selection in it is not lost.
+  if (!body.isEqualNode(table.tBodies[0] ?? null) || !head.isEqualNode(table.tHead)) table.replaceChildren(head, body);
+  if (focused?.startsWith("cell ")) document.getElementById(focused)?.focus({ preventScroll: true });
+  find("#more", HTMLButtonElement).hidden = shown >= matching.length;
 }
 
 function applySearch() {
   const words = search.value.toLowerCase().split(/[\s,*]+/).filter(Boolean);
   /** @param {Row} row */
   const matches = (row) => words.every((word) => row.name.toLowerCase().includes(word) || row.status === word);
-  /** @param {number} row */
-  const rank = (row) => (WORST_FIRST.indexOf(grid.rows[row].status ?? "") + 1 || WORST_FIRST.length + 1);
   matching = [...grid.rows.keys()].filter((row) => matches(grid.rows[row]));
-  unshown = matching.toSorted((a, b) => rank(a) - rank(b));
-  const hosts = grid.rows.filter((row) => row.status);
-  find("#found", HTMLElement).textContent = `${hosts.filter(matches).length} of ${hosts.length} hosts, failures first`;
-  table.tBodies[0].replaceChildren();
-  showMoreRows();
+  const here = matching.filter((row) => grid.rows[row].status).length;
+  const [all, found] = [grid.hosts[0], grid.hosts[1] ?? here];
+  const rest = found > here ? `; ${here} are on this page, so search for the others` : "";
+  find("#found", HTMLElement).textContent = `${found} of ${all} hosts, failures first${rest}`;
+  drawGrid();
   drawTimeline();
 }
 
@@ -169,8 +193,8 @@ function drawBars(pen) {
   }
   pen.strokeStyle = getComputedStyle(document.body).color;
   pen.lineWidth = 1.5;
-  for (const index of timeline.critical) {
-    const box = outline(timeline.bars[index]);
+  for (const bar of timeline.bars.filter((bar) => bar[5])) {
+    const box = outline(bar);
     if (box) pen.strokeRect(...box);
   }
 }
@@ -182,36 +206,53 @@ function barUnder(event) {
   return timeline.bars.findLast((bar) => bar[0] === row && bar[2] <= time && time <= (bar[3] ?? timeline.end) + slack);
 }
 
-const heading = add(table.createTHead(), "tr");
-add(heading, "th");
-add(heading, "th");
-for (const { label } of grid.columns) add(add(heading, "th"), "span", label).title = label;
-table.createTBody();
-for (const state of new Set([...grid.cells.map((cell) => cell[0]), ...timeline.bars.map((bar) => bar[4])])) {
-  add(legend, "span", state).dataset.state = state;
+/** Draws what `#data` holds now. */
+export function drawViews() {
+  ({ grid, timeline } = JSON.parse(find("#data", HTMLElement).textContent));
+  legend.replaceChildren();
+  for (const state of new Set([...grid.cells.map((cell) => cell[0]), ...timeline.bars.map((bar) => bar[4])])) {
+    add(legend, "span", state).dataset.state = state;
+  }
+  applySearch();
+  const row = grid.rows.findIndex((row) => row.name === chosen?.name);
+  const column = grid.columns.findIndex((column) => column.key === chosen?.key);
+  const state = grid.cells[grid.rows[row]?.cells[column] ?? -1]?.[0];
+  if (state && state !== chosen?.state) showDetail(row, column);
 }
 
-search.oninput = applySearch;
-more.onclick = showMoreRows;
-canvas.onmousemove = (event) => {
-  const bar = barUnder(event);
-  if (!bar) return;
-  const [row, column, start, end, state] = bar;
-  const took = seconds((end ?? timeline.end) - start);
-  find("#pointed", HTMLElement).textContent = `${grid.rows[row].name} · ${grid.columns[column].label}: ${state}, ${took}`;
-};
-canvas.onclick = (event) => {
-  const bar = barUnder(event);
-  if (bar) showDetail(bar[0], bar[1]);
-};
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-find("#theme", HTMLButtonElement).onclick = () => {
+/** @param {typeof fetchText} [textSource] */
+export function startViews(textSource) {
+  fetchText = textSource;
+  [table, canvas] = [find("#grid", HTMLTableElement), find("#timeline", HTMLCanvasElement)];
+  [search, legend] = [find("#search", HTMLInputElement), find("#legend", HTMLElement)];
+  search.addEventListener("input", () => {
+    shown = ROWS_AT_ONCE;
+    applySearch();
+  });
+  find("#more", HTMLButtonElement).onclick = () => {
+    shown += ROWS_AT_ONCE;
+    drawGrid();
+  };
+  canvas.onmousemove = (event) => {
+    const bar = barUnder(event);
+    if (!bar) return;
+    const [row, column, start, end, state] = bar;
+    const took = seconds((end ?? timeline.end) - start);
+    find("#pointed", HTMLElement).textContent = `${grid.rows[row].name} · ${grid.columns[column].label}: ${state}, ${took}`;
+  };
+  canvas.onclick = (event) => {
+    const bar = barUnder(event);
+    if (bar) showDetail(bar[0], bar[1]);
+  };
+  matchMedia("(prefers-color-scheme: dark)").onchange = onresize = drawTimeline;
+  drawViews();
+}
+
+/** Changes from light to dark or back. @returns {string} the new colour scheme */
+export function switchTheme() {
   const style = document.documentElement.style;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : prefersDark.matches;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
-  drawTimeline();
-};
-prefersDark.onchange = onresize = drawTimeline;
-// A link can carry a search: report.html#web07
-search.value = new URLSearchParams(`q=${location.hash.slice(1)}`).get("q") ?? "";
-applySearch();
+  if (canvas) drawTimeline();
+  return style.colorScheme;
+}
