@@ -65,6 +65,11 @@ pub trait StateAction: Send + Sync {
         Ok(None)
     }
 
+    /// The text of the one file that the task sends, for a test to look at.
+    fn file_text(&self) -> Result<Option<String>, ActionError> {
+        Ok(None)
+    }
+
     /// Further states that the task wants, in order, after this one. A task sends commands at most once, so these may
     /// change only files.
     fn then(&self, _answer: &Answer) -> Result<Vec<Box<dyn StateAction>>, ActionError> {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use sortie_journal::{FiringRow, Sources};
 use sortie_plan::{Given, Occasion, Plan, PlanFiles, Schedule, list_among};
 use sortie_project::PlanName;
+use sortie_project::libraries::Libraries;
 use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 use sortie_system::hash::stable_hash;
 
-use crate::git::Checkout;
 use crate::times::FiringTimes;
+use sortie_system::git::Checkout;
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
@@ -105,7 +106,9 @@ pub(crate) fn restore(sources: &Sources) -> Result<Arc<Plan>, Diagnostics> {
             Diagnostic::error("schedule::source", format!("{} is not on record", wanted.display()))
         })
     };
+    let libraries = Libraries::of_plan(path);
     let files = PlanFiles {
+        library: &|name| libraries.recorded_folder(name, sources.iter().map(|(path, _)| path)),
         read: &read,
         templates: &|wanted| recorded(wanted).map(Ok),
         list: &|pattern| list_among(pattern, sources.iter().map(|(path, _)| path)),

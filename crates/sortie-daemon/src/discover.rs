@@ -53,7 +53,7 @@ pub(crate) fn looks_scheduled(path: &Path) -> bool {
 pub(crate) fn load_all(paths: &[PathBuf]) -> (Vec<Arc<Plan>>, Diagnostics) {
     let (mut plans, mut problems) = (Vec::new(), Diagnostics::new());
     for (path, _) in files(paths).iter().filter(|(path, named)| *named || looks_scheduled(path)) {
-        match Plan::load(path, &sortie_actions::ALL) {
+        match sortie_project::load_plan(path) {
             Ok(plan) => plans.extend(Some(plan).filter(|plan| !plan.schedule.is_empty())),
             Err(diagnostics) => problems.extend(diagnostics),
         }

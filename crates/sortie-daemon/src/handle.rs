@@ -69,7 +69,7 @@ impl Handle {
 
     /// Whether a server is going to resume this run, if it is interrupted.
     pub fn will_resume(&self, run: &str) -> Result<bool, JournalError> {
-        Ok(takeover::kept(&self.launcher)?.iter().any(|kept| kept.id == run))
+        takeover::is_kept(&self.launcher.store, &self.launcher.settings.owner(), run)
     }
 }
 

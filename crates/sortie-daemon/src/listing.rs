@@ -12,7 +12,7 @@ use sortie_project::PlanName;
 use sortie_syntax::{Diagnostic, Diagnostics};
 use sortie_text::one_line;
 
-use crate::git::Remote;
+use crate::remote::Remote;
 use crate::times::FiringTimes;
 use crate::{catalog, discover};
 

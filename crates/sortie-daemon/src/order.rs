@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sortie_journal::AuditEntry;
 use sortie_journal::event::Operator;
 use sortie_plan::Given;
 use sortie_project::PlanName;
@@ -15,6 +16,8 @@ pub struct Order {
     /// It is shown as its path from the folder in force.
     pub plan: PlanName,
     pub work: Work,
+    /// It is recorded along with the start of the session.
+    pub audit: Option<AuditEntry>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,15 +14,15 @@ use sortie_plan::{Overlap, Plan, Schedule};
 use sortie_syntax::Diagnostic;
 
 use crate::child::{StopSignal, Stops, attach, resume_options};
-use crate::git::{Checkout, Repository, mask_credentials};
 use crate::log::{Level, Log, LogLine};
 use crate::spec::{Completion, FiringSpec, INTERRUPTED};
 use crate::{alert, catalog};
+use sortie_system::git::{Checkout, Repository, mask_credentials};
 
 /// How often a firing checks whether what it waits for has passed: another run, another process, or an outage.
 const POLL: Duration = Duration::from_secs(2);
 /// How long the commit of a run that is taken over may be out of reach.
-const FETCH_PATIENCE: Duration = Duration::from_mins(10);
+pub(crate) const FETCH_PATIENCE: Duration = Duration::from_mins(10);
 
 struct FiringRunner {
     spec: FiringSpec,

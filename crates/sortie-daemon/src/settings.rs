@@ -13,8 +13,8 @@ use sortie_project::journal::portable_name;
 use sortie_project::paths::resolve;
 use sortie_syntax::Diagnostic;
 
-use crate::git::Remote;
 use crate::log::Log;
+use crate::remote::Remote;
 use crate::system::cannot;
 
 /// Where the plans come from.

@@ -5,8 +5,8 @@ use sortie_journal::{FiringRow, Sources};
 use sortie_project::{Options, PlanName};
 use sortie_syntax::Diagnostic;
 
-use crate::git::Repository;
 use crate::order::Order;
+use sortie_system::git::Repository;
 
 /// The exit code of a process that ended as [`Completion::Interrupted`].
 pub(crate) const INTERRUPTED: i32 = 130;

@@ -1,12 +1,13 @@
 //! Resumes the launched runs whose process has gone.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use sortie_journal::event::RunStatus;
-use sortie_journal::{Action, AuditEntry, JournalError, RECOVERY_TIME, RunQuery, RunSummary};
+use sortie_journal::{
+    Action, AuditEntry, JournalError, RECOVERY_TIME, RunQuery, RunSummary, Store,
+};
 use sortie_notify::brief;
 use sortie_project::Recipe;
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -15,6 +16,7 @@ use crate::catalog::Catalog;
 use crate::launcher::Launcher;
 use crate::log::{Level, LogLine};
 use crate::order::{Order, Work};
+use crate::runner::FETCH_PATIENCE;
 use crate::watch::Catalogs;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -23,7 +25,9 @@ const MAX_AGE: SignedDuration = SignedDuration::from_hours(24);
 /// A run that keeps crashing is left to a person.
 const MAX_TAKEOVERS: u32 = 5;
 /// After these refusals, another try may work.
-const PASSING: [&str; 3] = ["resume::alive", "journal::unreachable", "serve::busy"];
+const PASSING: [&str; 4] = ["resume::alive", "journal::unreachable", "serve::busy", "run::overlap"];
+/// So it may after these, but not for ever.
+const MAYBE_PASSING: [&str; 2] = ["schedule::source", "schedule::system"];
 
 /// Runs for as long as the plans are watched.
 pub(crate) fn watch(launcher: &Launcher, catalogs: &Catalogs) {
@@ -40,9 +44,17 @@ pub(crate) fn watch(launcher: &Launcher, catalogs: &Catalogs) {
         let catalog = catalogs.borrow().clone();
         for (run, catalog) in runs.iter().zip(catalog.iter().cycle()) {
             let count = takeovers.entry(run.id.clone()).or_default();
-            match take_over(launcher, run, catalog, *count) {
+            if *count >= MAX_TAKEOVERS {
+                _ = give_up(launcher, run, &format!("its process has died {} times", *count + 1));
+                continue;
+            }
+            let is_patient = noticed[&run.id].elapsed() < FETCH_PATIENCE;
+            let passes = |it: &Diagnostic| {
+                PASSING.contains(&&*it.code) || is_patient && MAYBE_PASSING.contains(&&*it.code)
+            };
+            match take_over(launcher, run, catalog) {
                 Ok(()) => *count += 1,
-                Err(refusal) if refusal.iter().any(|it| PASSING.contains(&&*it.code)) => {}
+                Err(refusal) if refusal.iter().any(passes) => {}
                 Err(refusal) => _ = give_up(launcher, run, &brief(&refusal)),
             }
         }
@@ -51,34 +63,34 @@ pub(crate) fn watch(launcher: &Launcher, catalogs: &Catalogs) {
 }
 
 /// The runs that a server is to resume if they are interrupted.
-pub(crate) fn kept(launcher: &Launcher) -> Result<Vec<RunSummary>, JournalError> {
+fn kept(store: &Store, server: &str) -> Result<Vec<RunSummary>, JournalError> {
     let active_since = Timestamp::now().saturating_sub(MAX_AGE).unwrap_or(Timestamp::MIN);
-    launcher.store.runs(RunQuery::OfServer { server: &launcher.settings.owner(), active_since })
+    store.runs(RunQuery::OfServer { server, active_since })
+}
+
+/// Another server or a person may have ended the run since it was listed.
+pub(crate) fn is_kept(store: &Store, server: &str, id: &str) -> Result<bool, JournalError> {
+    Ok(kept(store, server)?.iter().any(|run| run.id == id))
 }
 
 fn abandoned(launcher: &Launcher) -> Result<Vec<RunSummary>, JournalError> {
-    let mut runs = kept(launcher)?;
+    let mut runs = kept(&launcher.store, &launcher.settings.owner())?;
     runs.retain(|run| run.status == RunStatus::Interrupted && !launcher.has(&run.id));
     Ok(runs)
 }
 
-fn take_over(
-    launcher: &Launcher,
-    run: &RunSummary,
-    catalog: &Arc<Catalog>,
-    count: u32,
-) -> Result<(), Diagnostics> {
-    if count >= MAX_TAKEOVERS {
-        let message = format!("its process has died {} times", count + 1);
-        return Err(Diagnostic::error("schedule::system", message).into());
-    }
+fn take_over(launcher: &Launcher, run: &RunSummary, catalog: &Catalog) -> Result<(), Diagnostics> {
     let recipe = launcher.store.recipe::<Recipe>(&run.id).map_err(Diagnostic::from)?;
     let plan = recipe.scheduled_as.ok_or_else(|| JournalError::no_start(&run.id).diagnostic())?;
-    let order = Order { run: run.id.clone(), by: run.operator(), plan, work: Work::TakeOver };
+    let order =
+        Order { run: run.id.clone(), by: run.operator(), plan, work: Work::TakeOver, audit: None };
     launcher.submit(order, catalog).map(drop)
 }
 
 fn give_up(launcher: &Launcher, run: &RunSummary, reason: &str) -> Result<(), JournalError> {
+    if !is_kept(&launcher.store, &launcher.settings.owner(), &run.id)? {
+        return Ok(());
+    }
     launcher.store.release(&run.id)?;
     let message = format!("run {} can't be resumed by the server: {reason}", run.id);
     (launcher.settings.log)(LogLine::new(Level::Error, "run_abandoned", message));

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sortie_engine::{Error, Job, RunStatus};
-use sortie_journal::{Location, RunSummary, Store};
+use sortie_journal::{JournalError, Location, RunSummary, Store};
 use sortie_project::{Launch, Recipe};
 use sortie_syntax::Diagnostic;
 use sortie_text::wording::host_counts;
 
 use crate::child::{Stops, attach, resume_options};
-use crate::git::{Checkout, mask_credentials};
 use crate::log::{Level, Log, LogLine};
 use crate::order::{Input, Order, Work, given};
 use crate::spec::{Completion, OrderSpec, Reply};
+use crate::takeover;
+use sortie_system::git::{Checkout, mask_credentials};
 
 pub(crate) async fn run(spec: OrderSpec, stops: Stops, log: Log) -> Completion {
     let has_replied = Arc::new(AtomicBool::new(false));
@@ -37,12 +38,12 @@ async fn carry_out(
     log: Log,
     reply: impl Fn(Reply) + Send + 'static,
 ) -> Result<Completion, Error> {
-    let Order { run: id, by, plan, work } = &spec.order;
+    let Order { run: id, by, plan, work, audit } = &spec.order;
     let journal = Location::parse(&spec.journal, Path::new("."), "the daemon")?;
     let store = Store::open(&journal)?.on_behalf_of(by.clone());
     let checkout = check_out(spec, store.run(id)?)?;
     let folder = checkout.as_ref().map_or(spec.options.folder(), |it| &it.folder);
-    let job = make_job(spec, &store, folder)?.for_server(&spec.server, plan);
+    let job = make_job(spec, &store, folder)?.for_server(&spec.server, plan, audit.clone());
     if matches!(work, Work::Resume(request) if request.dry_run) {
         reply(Reply::Decision(serde_json::json!(job.preview_resume().await?)));
         return Ok(Completion::Finished);
@@ -104,6 +105,11 @@ fn make_job(spec: &OrderSpec, store: &Store, folder: &Path) -> Result<Job, Error
                 (request.redo, request.keep, request.restart);
             Job::reopen(store, id, &resume, false)
         }
-        Work::TakeOver => Job::reopen(store, id, &resume, true),
+        Work::TakeOver => {
+            // The job holds the lease, so the answer can't change any more.
+            let job = Job::reopen(store, id, &resume, true)?;
+            let is_kept = takeover::is_kept(store, &spec.server, id)?;
+            is_kept.then_some(job).ok_or_else(|| JournalError::Over(id.clone()).into())
+        }
     }
 }

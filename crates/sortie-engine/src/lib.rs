@@ -36,6 +36,7 @@ mod outline;
 mod prepare;
 mod recorder;
 mod resume;
+mod simulation;
 mod spool_record;
 mod translation;
 
@@ -48,9 +49,13 @@ pub use job::Job;
 #[doc(hidden)]
 pub use job::abandoned::{kill_abandoned, prune};
 #[doc(hidden)]
+pub use job::simulate::Simulated;
+#[doc(hidden)]
 pub use job::superseded::last_resumable;
 pub use journal::Journal;
 pub use resume::{ResumePreview, StepPreview, Verdict, VerdictOnHosts};
+#[doc(hidden)]
+pub use simulation::Scenario;
 pub use sortie_journal::RunSummary;
 pub use sortie_journal::event::{
     Event, EventKind, Failure, FailureKind, GitState, HostStatus, Loss, Preview, Project, RunInfo,

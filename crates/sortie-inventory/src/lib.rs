@@ -19,7 +19,7 @@ pub use settings::AnsibleSettings;
 pub use sources::{
     DefaultsSource, InventorySource, LoadOptions, LoadedSources, looks_like_inventory,
 };
-pub use vars::{Defaults, VarReads, hide_inline_passwords};
+pub use vars::{Defaults, VarReads, hide_inline_passwords, names_password};
 
 /// The size limit of each file or response that an inventory is read from.
 const MAX_BYTES: u64 = 256 << 20;

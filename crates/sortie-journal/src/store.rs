@@ -298,9 +298,14 @@ impl Store {
         };
         let entry =
             self.audit_entry(&summary, if approved { Action::Approve } else { Action::Deny });
-        let entry = |it: &Question| AuditEntry { detail: Some(it.text.clone()), ..entry.clone() };
+        // The log is paged by time, so no two entries may share one.
+        let entry = |it: &Question, index| AuditEntry {
+            at: entry.at + jiff::SignedDuration::from_micros(index),
+            detail: Some(it.text.clone()),
+            ..entry.clone()
+        };
         let (requests, entries): (Vec<_>, Vec<_>) =
-            questions.iter().map(|it| (answer(it), entry(it))).unzip();
+            questions.iter().zip(0..).map(|(it, index)| (answer(it), entry(it, index))).unzip();
         self.send_and_audit(run, &requests, &entries)
     }
 

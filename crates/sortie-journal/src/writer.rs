@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use crate::error::JournalError;
@@ -34,9 +35,20 @@ pub struct Writer {
     error: watch::Receiver<Option<JournalError>>,
     outage: watch::Receiver<Option<JournalError>>,
     gives_up: Arc<AtomicBool>,
+    /// Live output goes here and not into the queue, which nobody empties while the journal is away.
+    tails: Arc<Mutex<Tails>>,
+    /// A writer that has no thread keeps the channel of its faults open with this.
+    discards: Option<watch::Sender<Option<JournalError>>>,
 }
 
 impl Writer {
+    /// A writer for a run that leaves no record.
+    pub fn discarding() -> Self {
+        let ((sender, error), (gives_up, tails)) = (watch::channel(None), Default::default());
+        let (messages, outage) = (mpsc::channel().0, error.clone());
+        Self { messages, error, outage, gives_up, tails, discards: Some(sender) }
+    }
+
     /// Starts the thread, which calls `on_request` with each request from another process.
     pub fn start(
         store: Store,
@@ -47,6 +59,7 @@ impl Writer {
         let (error_sender, error) = watch::channel(None);
         let ((outage_sender, outage), gives_up) =
             (watch::channel(None), Arc::<AtomicBool>::default());
+        let tails = Arc::<Mutex<Tails>>::default();
         let thread = Thread {
             store,
             lease,
@@ -54,7 +67,7 @@ impl Writer {
             outage: outage_sender,
             gives_up: gives_up.clone(),
             pending: Vec::new(),
-            tails: Tails::default(),
+            tails: tails.clone(),
         };
         std::thread::spawn(move || {
             // `serve` consumes the lease, so the run can be resumed as soon as the reply arrives.
@@ -62,12 +75,15 @@ impl Writer {
                 _ = reply.send(result);
             }
         });
-        Self { messages, error, outage, gives_up }
+        Self { messages, error, outage, gives_up, tails, discards: None }
     }
 
     pub fn append(&self, event: Event) {
-        // If the thread is gone, the next commit reports that.
-        _ = self.messages.send(Message::Event(event));
+        self.tails.lock().apply(&event.kind);
+        if !matches!(event.kind, EventKind::TaskPrinted { .. }) {
+            // If the thread is gone, the next commit reports that.
+            _ = self.messages.send(Message::Event(event));
+        }
     }
 
     /// Returns once every event so far is stored. While the journal is away, it waits.
@@ -81,6 +97,9 @@ impl Writer {
     }
 
     async fn call(&self, message: impl FnOnce(Reply) -> Message) -> Result<(), JournalError> {
+        if self.discards.is_some() {
+            return Ok(());
+        }
         let (reply, answer) = oneshot::channel();
         _ = self.messages.send(message(reply));
         answer.await.unwrap_or_else(|_| Err(JournalError::Storage("its writer has stopped".into())))
@@ -115,7 +134,7 @@ struct Thread {
     outage: watch::Sender<Option<JournalError>>,
     gives_up: Arc<AtomicBool>,
     pending: Vec<Event>,
-    tails: Tails,
+    tails: Arc<Mutex<Tails>>,
 }
 
 impl Thread {
@@ -132,12 +151,7 @@ impl Thread {
             let (mut waiters, mut close) = (Vec::new(), None);
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
-                    Message::Event(event) => {
-                        self.tails.apply(&event.kind);
-                        if !matches!(event.kind, EventKind::TaskPrinted { .. }) {
-                            self.pending.push(event);
-                        }
-                    }
+                    Message::Event(event) => self.pending.push(event),
                     Message::Commit(reply) => waiters.push(reply),
                     Message::Close(end, retention, reply) => close = Some((end, retention, reply)),
                 }
@@ -163,7 +177,8 @@ impl Thread {
                     taken => taken,
                 });
                 requests.into_iter().flatten().for_each(&mut on_request);
-                if let Some(tails) = self.tails.take_due().map(<[_]>::to_vec) {
+                let due = self.tails.lock().take_due().map(<[_]>::to_vec);
+                if let Some(tails) = due {
                     _ = self.persist(|lease| lease.store_tails(&tails));
                 }
                 next_tick = Instant::now() + TICK;

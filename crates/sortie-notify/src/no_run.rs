@@ -31,7 +31,7 @@ pub fn notify_of_refusal(path: &Path, options: &Options, errors: &Diagnostics) -
         .iter()
         .map(|(name, text)| (name.clone(), Given::Text(text.clone())))
         .collect();
-    let Ok(plan) = Plan::load(&path, &sortie_actions::ALL) else { return Vec::new() };
+    let Ok(plan) = sortie_project::load_plan(&path) else { return Vec::new() };
     let Ok(params) = plan.bind(&given) else { return Vec::new() };
     if sortie_plan::compile_hostless(&plan, &params, false).notify.is_empty() {
         return Vec::new();

@@ -32,6 +32,7 @@ mod schema;
 mod shape;
 mod step_ids;
 mod template_file;
+pub mod test_file;
 mod units;
 mod uses;
 
@@ -61,11 +62,13 @@ pub use model::vars::Var;
 pub use on_change::Subject;
 pub use optional::{Optional, required_script};
 pub use params::{Given, Param, ParamKind, Params};
-pub use parse::{MAX_PLAN_BYTES, PlanFiles, list_among, list_on_disk};
+pub use parse::{
+    MAX_PLAN_BYTES, PlanFiles, in_library, is_library_name, list_among, list_on_disk, split_library,
+};
 pub use path_guard::{MarkedValues, PathGuard};
 pub use program::{OutputReader, Program, Scope, Secret, SecretSource};
 pub use schedule::{CatchUp, ChatFormat, Notify, Occasion, Overlap, Recipient, Schedule, When};
-pub use schema::schema;
+pub use schema::{schema, test_schema};
 pub use shape::Shape;
 pub use sortie_inventory::HostId;
 pub use units::{UnitError, format_duration, parse_duration};

@@ -1,4 +1,4 @@
-//! The JSON Schema of a plan, made from the tables that the parser reads.
+//! The JSON Schemas of plans and test files, made from the tables that the parser reads.
 
 use serde_json::{Map, Value, json};
 
@@ -29,8 +29,25 @@ pub fn schema(actions: &Actions) -> Value {
         "patternProperties": {format!("^{EXTENSION_PREFIX}"): {"description": "Ignored. It may hold YAML anchors."}},
     });
     merge(&mut plan, object(&PLAN));
-    plan["definitions"] = json!({
-        "step": step,
+    plan["definitions"] = json!({"step": step});
+    merge(&mut plan["definitions"], definitions());
+    plan
+}
+
+/// The schema of a `*.test.yaml` file.
+pub fn test_schema() -> Value {
+    let mut file = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "sortie test file",
+        "description": "Cases that `sortie test` runs on simulated hosts.",
+    });
+    merge(&mut file, object(&crate::test_file::FILE));
+    file["definitions"] = definitions();
+    file
+}
+
+fn definitions() -> Value {
+    json!({
         "text": {"type": ["string", "number", "boolean"]},
         "template": {"type": "string", "pattern": "\\{[{%]"},
         "bool": {"anyOf": [{"type": "boolean"}, {"type": "string", "pattern": BOOL_WORDS}]},
@@ -46,8 +63,7 @@ pub fn schema(actions: &Actions) -> Value {
             "pattern": "^([0-9]+|[0-9.]+ *%)$",
             "examples": [5, "25%"],
         },
-    });
-    plan
+    })
 }
 
 fn merge(into: &mut Value, from: Value) {

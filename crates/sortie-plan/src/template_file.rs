@@ -20,9 +20,21 @@ impl Program {
         path: &Path,
         source: Arc<Source>,
     ) -> Result<Text, Diagnostic> {
-        let step = &self[step];
+        let action = &self[step].action;
         let dialect =
-            if let Action::State(call) = &step.action { call.dialect } else { Dialect::default() };
+            if let Action::State(call) = action { call.dialect } else { Dialect::default() };
+        self.template_file_in(dialect, step, path, source)
+    }
+
+    /// The same, in another dialect than the step's.
+    pub fn template_file_in(
+        &self,
+        dialect: Dialect,
+        step: StepId,
+        path: &Path,
+        source: Arc<Source>,
+    ) -> Result<Text, Diagnostic> {
+        let step = &self[step];
         let source = match is_encrypted(source.text().as_bytes()) {
             true => self.inventory.vault().open_source(&source)?,
             false => source,

@@ -77,6 +77,7 @@ impl<I: Into<Arc<Inventory>>> Inputs<I> {
 }
 
 /// A program, with the [`Inputs`] that it was compiled from.
+#[derive(Clone)]
 pub struct Compiled {
     pub plan: Arc<Plan>,
     pub params: Params,

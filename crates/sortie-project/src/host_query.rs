@@ -33,6 +33,14 @@ impl HostQuery {
         self.filters.iter().chain([&self.selector]).any(|selector| selector.needs_facts().any())
     }
 
+    pub fn text(&self) -> &str {
+        self.selector.text()
+    }
+
+    pub fn nothing_selected(&self, inventory: &Arc<Inventory>) -> Diagnostic {
+        self.selector.nothing_selected(inventory)
+    }
+
     pub fn select(&self, inventory: &Arc<Inventory>) -> Result<Vec<HostId>, Diagnostic> {
         let mut hosts = self.selector.select(inventory)?.hosts;
         for filter in &self.filters {

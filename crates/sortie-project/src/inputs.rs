@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, InventorySource, LoadedSources};
-use sortie_plan::{Given, Params, Plan};
+use sortie_plan::{Given, MAX_PLAN_BYTES, Params, Plan};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::config::Config;
@@ -12,7 +12,7 @@ use crate::options::Options;
 use crate::paths::{canonical, resolve};
 
 pub const STDIN: &str = "-";
-const STDIN_NAME: &str = "standard input";
+pub(crate) const STDIN_NAME: &str = "standard input";
 const MAX_BYTES: u64 = 256 << 20;
 const DEFAULT_INVENTORIES: [&str; 4] =
     ["inventory.yaml", "inventory.yml", "inventory.ini", "inventory"];
@@ -22,6 +22,16 @@ pub(crate) fn read_stdin(options: &Options) -> Result<Option<String>, Diagnostic
         return Ok(None);
     }
     Ok(Some(Source::read_from(STDIN_NAME, std::io::stdin().lock(), MAX_BYTES)?.text().to_owned()))
+}
+
+/// Reads the text of a plan from standard input.
+pub fn read_piped_plan(options: &Options) -> Result<String, Diagnostic> {
+    if options.inventories.iter().any(|argument| argument == STDIN) {
+        let message = "the plan and the inventory can't both come on standard input";
+        return Err(Diagnostic::error("usage::inventory", message)
+            .help("give the hosts with `-H`, or in a file"));
+    }
+    Ok(Source::read_from(STDIN_NAME, std::io::stdin().lock(), MAX_PLAN_BYTES)?.text().to_owned())
 }
 
 /// The inventory that a run would use, if there is one.

@@ -9,6 +9,7 @@ use sortie_syntax::yaml::{self, Kind, Node, Style};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
 use crate::options::Exec;
+use crate::plans::load_tree;
 
 /// The name of the listing that events and reports show as the step's source. It is never parsed.
 const LISTING: &str = "the command line";
@@ -22,29 +23,57 @@ enum Value {
 }
 
 pub fn ping(selector: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
-    plan(selector, "ping", vec![("ping", Value::Plain("true".into()))], folder)
+    plan(selector, "ping", vec![("ping", Value::Plain("true".into()))], &[], folder)
 }
 
 pub fn facts(selector: &str, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
-    plan(selector, "facts", vec![("print", Value::Template("{{ facts }}"))], folder)
+    plan(selector, "facts", vec![("print", Value::Template("{{ facts }}"))], &[], folder)
 }
 
 pub fn exec(selector: &str, exec: &Exec, folder: &Path) -> Result<Arc<Plan>, Diagnostics> {
-    let mut keys = vec![("run", Value::Raw(exec.command.clone()))];
+    let written = exec.is_step.then(|| parse_step(&exec.command)).transpose()?;
+    let mut keys =
+        Vec::from_iter(written.is_none().then(|| ("run", Value::Raw(exec.command.clone()))));
     keys.extend(exec.sudo.clone().map(|user| ("sudo", Value::Raw(user))));
     keys.extend(exec.retry.map(|attempts| ("retry", Value::Plain(attempts.to_string()))));
     keys.extend(exec.timeout.map(|time| ("timeout", Value::Plain(format_duration(time)))));
-    plan(selector, "exec", keys, folder)
+    plan(
+        selector,
+        "exec",
+        keys,
+        written.as_ref().and_then(Node::as_map).unwrap_or_default(),
+        folder,
+    )
 }
 
+fn parse_step(text: &str) -> Result<Node, Diagnostics> {
+    let (source, mut problems) = (Source::new("--step", text), Diagnostics::new());
+    let step =
+        yaml::parse(&source, &mut problems).filter(|_| !problems.has_errors()).ok_or(problems)?;
+    if step.as_map().is_none_or(<[_]>::is_empty) {
+        return Err(Diagnostic::error("usage::exec", "`--step` takes one step, as a YAML map")
+            .at(&Span::whole(&source), "")
+            .help("write `--step 'copy: {src: motd, dest: /etc/motd}'`")
+            .into());
+    }
+    Ok(step)
+}
+
+/// `written` are further keys of the step, as the user wrote them.
 fn plan(
     selector: &str,
     id: &str,
     mut keys: Vec<(&str, Value)>,
+    written: &[(Node, Node)],
     folder: &Path,
 ) -> Result<Arc<Plan>, Diagnostics> {
     Selector::parse_leniently(selector, None)?;
     keys.insert(0, ("id", Value::Plain(id.into())));
+    let is_taken = |name: &str| name == "targets" || keys.iter().any(|(key, _)| *key == name);
+    if let Some((key, _)) = written.iter().find(|(key, _)| key.as_str().is_some_and(is_taken)) {
+        let problem = Diagnostic::error("usage::exec", "the command line already sets this key");
+        return Err(problem.at(&key.span, "").help("leave it out of `--step`").into());
+    }
     let (targets, budget) = (Value::Raw(selector.into()), Value::Plain("100%".into()));
 
     let lines: Vec<_> =
@@ -53,12 +82,16 @@ fn plan(
     let listing = Span::whole(&Source::new(LISTING, head.clone() + &lines.join("\n    ")));
     let step_span = listing.slice(head.len()..usize::MAX);
 
-    let step = map(keys.iter().map(|(key, value)| (*key, value.node(&step_span))), &step_span);
+    let mut step = map(keys.iter().map(|(key, value)| (*key, value.node(&step_span))), &step_span);
+    if let (Kind::Map(own), Some((first, _))) = (&mut step.kind, written.first()) {
+        *own = own.iter().chain(written).cloned().collect();
+        step.span = Span::whole(&first.span.source);
+    }
     let steps = Node { kind: Kind::List([step].into()), span: step_span, tag: None };
     // A mistake in the selector is shown in the selector itself, as it was typed.
     let targets = targets.node(&Span::whole(&Source::new("selector", selector)));
     let header = [("targets", targets), ("max_failures", budget.node(&listing)), ("steps", steps)];
-    Plan::from_tree(&map(header, &listing), folder, &sortie_actions::ALL)
+    load_tree(&map(header, &listing), folder)
 }
 
 fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Node)>, span: &Span) -> Node {

@@ -159,6 +159,9 @@ pub struct Exec {
     pub retry: Option<u32>,
     /// How long one attempt may take.
     pub timeout: Option<Duration>,
+    /// `command` is one step in YAML, as for `--step`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
 }
 
 impl From<String> for Exec {

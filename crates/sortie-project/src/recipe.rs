@@ -6,19 +6,21 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sortie_inventory::{Inventory, LoadedSources};
+use sortie_journal::event::RunKind;
 use sortie_plan::{Given, Plan, PlanFiles, list_among};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::template::template_on_disk;
-use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, value, yaml};
 
 use crate::compiled::{Compiled, Inputs};
 use crate::config::Config;
 use crate::journal::PlanName;
+use crate::libraries::{InCheckout, Libraries};
 use crate::options::{Exec, Options};
 use crate::overlap_info::OverlapInfo;
 use crate::paths::{canonical, resolve};
 use crate::relocation::Relocation;
-use crate::{inputs, one_step};
+use crate::{inputs, one_step, plans};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recipe {
@@ -70,9 +72,25 @@ pub struct Launch {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     Plan(PathBuf),
-    Exec { selector: String, exec: Exec },
+    /// The text of a plan that came on standard input.
+    Piped(String),
+    Exec {
+        selector: String,
+        exec: Exec,
+    },
     Ping(String),
     Facts(String),
+}
+
+impl Work {
+    pub fn kind(&self) -> RunKind {
+        match self {
+            Self::Plan(_) | Self::Piped(_) => RunKind::Plan,
+            Self::Exec { .. } => RunKind::Exec,
+            Self::Ping(_) => RunKind::Ping,
+            Self::Facts(_) => RunKind::Facts,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,10 +148,27 @@ impl Recipe {
         }
     }
 
+    /// Moves the recorded files of libraries to this machine's checkouts, unless theirs are still here.
+    pub fn find_libraries_here(&mut self) -> Result<(), Diagnostic> {
+        let libraries = Libraries::of_plan(&self.plan_path().unwrap_or_default());
+        for RecordedSource { path, .. } in &mut self.sources {
+            let missing = InCheckout::of(path).filter(|it| !it.top.exists());
+            let top = missing.map(|it| libraries.folder(it.library)).transpose()?.flatten();
+            InCheckout::relocate(path, |_| top.clone());
+        }
+        Ok(())
+    }
+
     pub fn load_plan(&self) -> Result<Arc<Plan>, Diagnostics> {
         let folder = self.options.folder();
         match &self.work {
-            Work::Plan(path) => Plan::load(&resolve(folder, path), &sortie_actions::ALL),
+            Work::Plan(path) => plans::load_plan(&resolve(folder, path)),
+            Work::Piped(text) => {
+                let (source, mut problems) =
+                    (Source::new(inputs::STDIN_NAME, &**text), Diagnostics::new());
+                let root = yaml::parse(&source, &mut problems).filter(|_| !problems.has_errors());
+                plans::load_tree(&root.ok_or(problems)?, folder)
+            }
             Work::Ping(selector) => one_step::ping(selector, folder),
             Work::Facts(selector) => one_step::facts(selector, folder),
             Work::Exec { selector, exec } => one_step::exec(selector, exec, folder),
@@ -254,12 +289,15 @@ impl Recipe {
                 }
             }
         };
+        let (paths, libraries) =
+            (|| self.sources.iter().map(|it| &it.path), Libraries::of_plan(&path));
         let files = PlanFiles {
+            library: &|name| libraries.recorded_folder(name, paths()),
             read: &read,
             templates: &|path| {
                 recorded(path).map(|_| read(path)).or_else(|| template_on_disk(path))
             },
-            list: &|pattern| list_among(pattern, self.sources.iter().map(|source| &source.path)),
+            list: &|pattern| list_among(pattern, paths()),
         };
         Plan::load_with(&path, &sortie_actions::ALL, files)
     }
@@ -275,6 +313,7 @@ impl Recipe {
         recipe.masked = recipe.stdin.as_mut().is_some_and(|text| masker.mask_text(text));
         match &mut recipe.work {
             Work::Exec { exec, .. } => recipe.masked |= masker.mask_text(&mut exec.command),
+            Work::Piped(text) => recipe.masked |= masker.mask_text(text),
             Work::Plan(_) => {
                 let record = |(path, source): (PathBuf, Arc<Source>)| {
                     let mut text = source.text().to_owned();

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_journal::event::{Baseline, Event, EventKind};
+use sortie_plan::Plan;
 
+use crate::libraries::InCheckout;
 use crate::options::{Options, split_vault_id};
 
 pub struct Relocation {
@@ -33,18 +35,7 @@ impl Relocation {
 
     /// Moves the local files that a run has sent.
     pub fn apply_to_event(&self, event: &mut Event) {
-        let in_baseline = |baseline: &mut Option<Arc<Baseline>>| {
-            let sources = baseline.iter_mut().flat_map(|it| &mut Arc::make_mut(it).sources);
-            sources.for_each(|(source, _)| _ = self.apply(&mut source.path));
-        };
-        match &mut event.kind {
-            EventKind::SourceRead { source, .. } | EventKind::SourceRewritten { source, .. } => {
-                _ = self.apply(&mut source.path)
-            }
-            EventKind::RunStarted(info) => in_baseline(&mut Arc::make_mut(info).baseline),
-            EventKind::StepsAdded { baseline, .. } => in_baseline(baseline),
-            _ => {}
-        }
+        for_each_path(event, |path| _ = self.apply(path));
     }
 
     /// `options.folder` is absolute. A key or a password file that is not on this machine was somebody's own.
@@ -81,5 +72,30 @@ impl Relocation {
             });
         options.vault_ids = ids.collect();
         options.folder = Some(folder);
+    }
+}
+
+/// Moves the files that a run has sent from libraries to the checkouts that `plan` has, so that a pin which has moved
+/// shows as an edit of those files.
+pub fn follow_libraries(plan: &Plan, events: &mut [Event]) {
+    let top = |old: &InCheckout| InCheckout::top_among(old.library, &plan.libraries);
+    for event in events.iter_mut().filter(|_| !plan.libraries.is_empty()) {
+        for_each_path(event, |path| InCheckout::relocate(path, top));
+    }
+}
+
+/// Visits the local files that an event names.
+fn for_each_path(event: &mut Event, visit: impl Fn(&mut PathBuf)) {
+    let in_baseline = |baseline: &mut Option<Arc<Baseline>>| {
+        let sources = baseline.iter_mut().flat_map(|it| &mut Arc::make_mut(it).sources);
+        sources.for_each(|(source, _)| visit(&mut source.path));
+    };
+    match &mut event.kind {
+        EventKind::SourceRead { source, .. } | EventKind::SourceRewritten { source, .. } => {
+            visit(&mut source.path)
+        }
+        EventKind::RunStarted(info) => in_baseline(&mut Arc::make_mut(info).baseline),
+        EventKind::StepsAdded { baseline, .. } => in_baseline(baseline),
+        _ => {}
     }
 }

@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sortie_plan::{Program, ScopeId, Secret, SecretSource};
+use sortie_plan::{Program, Scope, ScopeId, Secret, SecretSource};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::shell::{PipefailError, Purpose, with_pipefail};
 use sortie_syntax::{Diagnostic, Diagnostics};
@@ -67,6 +67,12 @@ impl Secrets {
         // Errors are masked last, because an error may quote a secret that was read after it.
         let masked = |error: Diagnostic| error.map_text(|text| masker.mask(text).into_owned());
         Err(errors.into_iter().map(masked).collect())
+    }
+
+    /// Reads nothing. The values are no real secrets, so they are not masked.
+    pub fn made_up(program: &Program, value: impl Fn(&str) -> String) -> Self {
+        let of = |scope: &Scope| scope.secrets.keys().map(|it| (it.clone(), value(it))).collect();
+        Self(program.scopes.iter().map(of).collect())
     }
 
     pub fn get(&self, scope: usize, name: &str) -> Option<&str> {

@@ -77,6 +77,7 @@ impl TryFrom<Vec<String>> for PlanGlobs {
         for glob in &globs {
             let glob = glob.trim_start_matches("./").trim_end_matches('/');
             set.add(GlobBuilder::new(glob).literal_separator(true).build()?);
+            set.add(GlobBuilder::new(&globset::escape(glob)).build()?);
             if !glob.contains(['*', '?', '[', '{']) && !glob.is_empty() {
                 set.add(GlobBuilder::new(&format!("{glob}/**")).build()?);
             }
@@ -103,6 +104,7 @@ mod tests {
             ("plans/**", "plans/db/a.yaml", true),
             ("./plans/", "plans/db/a.yaml", true),
             ("plans/web", "plans/web-db/a.yaml", false),
+            ("plans/x[1].yaml", "plans/x[1].yaml", true),
             ("a.yaml", "plans/a.yaml", false),
             ("", "/plans/a.yaml", false),
         ] {

@@ -15,6 +15,7 @@ fn locked_file(program: &Program) -> Option<Diagnostic> {
     let effect = match inventory.vault().when_locked {
         WhenLocked::Refuse => "any connection variable in it is ignored",
         WhenLocked::Defer => "the variables that it may set are decided at run time",
+        WhenLocked::StandIn => return None,
     };
     let message = format!("{file} is encrypted and there is no password for it, so {effect}");
     Some(

@@ -16,7 +16,7 @@ mod saved;
 mod task_fields;
 mod walk;
 
-pub use check::{Checked, SKIPPED_FOLDERS, check, find_plans};
+pub use check::{Checked, SKIPPED_FOLDERS, check, find_plans, find_tests};
 pub use compare::{Base, Change, ChangeKind, Comparison, Difference, compare};
 pub use field::Field;
 pub use load::load;

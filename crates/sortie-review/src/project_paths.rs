@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use sortie_project::Compiled;
+use sortie_project::libraries::InCheckout;
 use sortie_project::paths::{canonical, resolve};
 
 #[derive(Clone, Debug)]
@@ -28,7 +29,11 @@ impl ProjectPaths {
     }
 
     /// Names a file relative to the top of the project. A file outside it is named from `~/`, or by its absolute path.
+    /// A file of a library from git is `NAME:PATH`, whatever its commit.
     pub fn name(&self, path: &Path) -> String {
+        if let Some(in_library) = InCheckout::of(path) {
+            return in_library.to_string();
+        }
         let path = match self.mirror.as_deref().map(|mirror| path.strip_prefix(mirror)) {
             Some(Ok(inside)) => Path::new("/").join(inside),
             _ => path.to_owned(),

@@ -5,4 +5,5 @@ pub mod git;
 pub mod hash;
 pub mod http;
 pub mod identity;
+pub mod lock;
 pub mod process;

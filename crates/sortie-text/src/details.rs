@@ -113,11 +113,25 @@ fn is_quiet_group(step: &StepView, result: &TaskResult) -> bool {
 
 /// A dry run's diffs, and its commands as they would be sent.
 pub fn preview(run: &RunReport) -> impl Iterator<Item = StepDetails> {
-    by_step(run, false, |step, task| {
+    preview_where(run, |_, _| true)
+}
+
+/// The part of [`preview`] that a real run would or might change.
+pub fn changes(run: &RunReport) -> impl Iterator<Item = StepDetails> {
+    preview_where(run, |step, result| {
+        result.preview.is_some() && !["print", "assert"].contains(&&*step.info.action)
+    })
+}
+
+fn preview_where(
+    run: &RunReport,
+    is_wanted: fn(&StepView, &TaskResult) -> bool,
+) -> impl Iterator<Item = StepDetails> {
+    by_step(run, false, move |step, task| {
         let result = &task.report.result;
         let unreached =
             StepState::of(result, false) == StepState::Missed && result.message.is_none();
-        if unreached || is_quiet_group(step, result) {
+        if unreached || is_quiet_group(step, result) || !is_wanted(step, result) {
             return None;
         }
         Some((summary(step, result), command_and_diff(result, true).join("\n")))

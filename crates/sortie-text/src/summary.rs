@@ -19,6 +19,7 @@ pub fn subject(
         (Some(plan), _) => {
             one_line(&plan.strip_prefix(folder).unwrap_or(plan).display().to_string())
         }
+        (None, RunKind::Plan) => "a plan from standard input".to_owned(),
         (None, RunKind::Ping) => "ping".to_owned(),
         (None, RunKind::Facts) => "facts".to_owned(),
         (None, _) => format!("exec {}", fit(&one_line(description.unwrap_or_default()), 50)),

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use sortie_daemon::{Input, Order, ResumeRequest, Work, given};
 use sortie_journal::event::RunStatus;
 use sortie_journal::state::Question;
-use sortie_journal::{Action, JournalError};
+use sortie_journal::{Action, AuditEntry, JournalError};
 use sortie_project::Recipe;
 
 use crate::call::{Call, Run};
@@ -86,7 +86,7 @@ pub(crate) fn launch(
         }
     }
     call.run_named(&id)?;
-    call.site.audit(&call.entry.borrow());
+    call.site.log_audit(&call.entry.borrow());
     Ok((id, true))
 }
 
@@ -105,7 +105,8 @@ fn has_begun(call: &Call, id: &str, request: &str) -> Result<bool, Problem> {
 fn submit(call: &Call, served: &Served, run: &str, work: Work) -> Result<Option<Value>, Problem> {
     let in_force = call.library.in_force()?;
     let (by, plan) = (call.person.operator.clone(), in_force.plan_name(&served.path));
-    Ok(in_force.submit(Order { run: run.to_owned(), by, plan, work })?)
+    let audit = Some(AuditEntry { run: Some(run.to_owned()), ..call.entry.borrow().clone() });
+    Ok(in_force.submit(Order { run: run.to_owned(), by, plan, work, audit })?)
 }
 
 pub(crate) fn open_questions(call: &Call, run: &Run) -> Result<Vec<Question>, JournalError> {
@@ -181,7 +182,7 @@ pub(crate) fn resume(
         })?;
     let decision = submit(call, served, id, Work::Resume(request))?;
     let Some(mut decision) = decision else {
-        call.site.audit(&call.entry.borrow());
+        call.site.log_audit(&call.entry.borrow());
         return Ok(None);
     };
     let diagnostics =

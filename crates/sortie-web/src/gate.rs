@@ -114,7 +114,7 @@ async fn serve(
             let (library, uri, headers) = (own.library()?, parts.uri, parts.headers);
             Ok(answer(&Request { site: own, library, uri, headers, body, id }, route, client))
         };
-        site.limits.run(route.is_slow, work).await
+        site.limits.run(route.pool, work).await
     };
     answer.await.unwrap_or_else(|problem| refusal(route.path, &problem))
 }
@@ -183,14 +183,20 @@ fn admit<'a>(
         let help = "a program sends `Authorization: Bearer TOKEN`, with a token from `sortie token create`";
         return Err(Problem::new("serve::anonymous", message, help));
     };
-    if is_write && !site.access.address.is_own_origin(headers).unwrap_or(!proof.is_cookie) {
-        let help = format!("use the site's own pages, at {}", site.access.address.origin);
-        return Err(Problem::new("serve::origin", "another site made this request", help));
-    }
     let project = library.project().map(str::to_owned);
     let entry = AuditEntry { project, ..AuditEntry::new(&person.operator, action) };
     site.limits.count(&entry.user, action != Action::View)?;
-    Ok(Call { request, person, proof, role, entry: RefCell::new(entry) })
+    let is_own = site.access.address.is_own_origin(headers).unwrap_or(!proof.is_cookie);
+    let call = Call { request, person, proof, role, entry: RefCell::new(entry) };
+    if is_write && !is_own {
+        let help = format!("use the site's own pages, at {}", site.access.address.origin);
+        let problem = Problem::new("serve::origin", "another site made this request", help);
+        if action != Action::View {
+            call.audit_refusal(&problem);
+        }
+        return Err(problem);
+    }
+    Ok(call)
 }
 
 /// Looks up what the request was about, since the audit log should say so.

@@ -18,6 +18,9 @@ pub(crate) fn filter(call: &Call, query: &Fields) -> Result<RunFilter, Problem> 
             |why: &str| Problem::bad_request(format!("`{name}={text}` can't be used: {why}"));
         match name {
             _ if text.is_empty() => {}
+            "host" | "plan" if text.contains('*') || text.ends_with('/') => {
+                return Err(wrong("it takes one exact name"));
+            }
             "plan" => {
                 let plan = call.plan(text).map_or(text, |served| &served.name);
                 filter.plan = call.library.journal_names(plan, &call.site.daemon);

@@ -1,25 +1,40 @@
 //! How much the server does for one client, and for all of them at once.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use governor::{DefaultKeyedRateLimiter, Quota};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::problem::Problem;
 
 pub(crate) const MAX_BODY_BYTES: usize = 256 << 10;
 const MAX_STREAMS: usize = 1000;
+const MAX_STREAMS_PER_USER: usize = 250;
 
 pub(crate) struct Limits {
     strangers: DefaultKeyedRateLimiter<IpAddr>,
     reads: DefaultKeyedRateLimiter<String>,
     writes: DefaultKeyedRateLimiter<String>,
     streams: Arc<Semaphore>,
-    /// Each handler has a thread and a connection to the journal. Those that wait for a program or a host are apart.
-    quick_work: Arc<Semaphore>,
-    slow_work: Arc<Semaphore>,
+    streams_by_user: Mutex<HashMap<String, Arc<Semaphore>>>,
+    /// Indexed by [`Pool`].
+    pools: [Arc<Semaphore>; 4],
+}
+
+/// Each handler has a thread and a connection to the journal. Work that may wait is kept from holding up other work.
+#[derive(Clone, Copy)]
+pub(crate) enum Pool {
+    Quick,
+    /// It may wait for a program or a host.
+    Slow,
+    /// It answers or stops a run.
+    Urgent,
+    /// Strangers may ask for it, and it waits for the provider.
+    SignIn,
 }
 
 fn rate<K: Clone + Eq + std::hash::Hash>(
@@ -43,8 +58,8 @@ impl Limits {
             reads: rate(200, 1000),
             writes: rate(2, 100),
             streams: Semaphore::new(MAX_STREAMS).into(),
-            quick_work: Semaphore::new(8).into(),
-            slow_work: Semaphore::new(32).into(),
+            streams_by_user: Mutex::default(),
+            pools: [8, 32, 8, 8].map(|size| Semaphore::new(size).into()),
         }
     }
 
@@ -59,18 +74,23 @@ impl Limits {
         limiter.check_key(user).map_err(|_| too_many(&format!("requests from {user}")))
     }
 
-    pub fn open_stream(&self) -> Result<OwnedSemaphorePermit, Problem> {
-        self.streams.clone().try_acquire_owned().map_err(|_| too_many("streams of events"))
+    pub fn open_stream(&self, user: &str) -> Result<[OwnedSemaphorePermit; 2], Problem> {
+        let mut by_user = self.streams_by_user.lock();
+        let own = by_user.entry(user.to_owned());
+        let own = own.or_insert_with(|| Semaphore::new(MAX_STREAMS_PER_USER).into());
+        let take = |slots: &Arc<Semaphore>| {
+            slots.clone().try_acquire_owned().map_err(|_| too_many("streams of events"))
+        };
+        Ok([take(own)?, take(&self.streams)?])
     }
 
     /// Runs blocking work to its end, even if its client leaves.
     pub async fn run<T: Send + 'static>(
         &self,
-        is_slow: bool,
+        pool: Pool,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let turns = if is_slow { &self.slow_work } else { &self.quick_work };
-        let turn = turns.clone().acquire_owned().await;
+        let turn = self.pools[pool as usize].clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
         done.map_err(|_| {
             Problem::new("serve::internal", "the request crashed", "the server's log has the cause")
@@ -81,5 +101,6 @@ impl Limits {
         self.strangers.retain_recent();
         self.reads.retain_recent();
         self.writes.retain_recent();
+        self.streams_by_user.lock().retain(|_, slots| Arc::strong_count(slots) > 1);
     }
 }

@@ -9,6 +9,7 @@ use sortie_journal::{Action, Role};
 use crate::access::oidc::CALLBACK;
 use crate::api;
 use crate::call::{Call, Request};
+use crate::limits::Pool;
 use crate::pages::{history, launch, overview, plans, resume, run, sign_in};
 use crate::problem::Problem;
 
@@ -16,8 +17,7 @@ pub(crate) struct Route {
     pub method: Method,
     pub path: &'static str,
     pub handler: Handler,
-    /// It may wait for a program, a host or a provider.
-    pub is_slow: bool,
+    pub pool: Pool,
 }
 
 pub(crate) enum Handler {
@@ -34,7 +34,7 @@ const fn get(path: &'static str, role: Role, handler: Guarded) -> Route {
         method: Method::GET,
         path,
         handler: Handler::Guarded(role, View, handler),
-        is_slow: false,
+        pool: Pool::Quick,
     }
 }
 
@@ -43,16 +43,16 @@ const fn post(path: &'static str, role: Role, action: Action, handler: Guarded) 
         method: Method::POST,
         path,
         handler: Handler::Guarded(role, action, handler),
-        is_slow: true,
+        pool: if matches!(action, Approve | Cancel) { Pool::Urgent } else { Pool::Slow },
     }
 }
 
 const fn open(path: &'static str, handler: fn(&Request) -> Result<Response, Problem>) -> Route {
-    Route { method: Method::GET, path, handler: Handler::Open(handler), is_slow: true }
+    Route { method: Method::GET, path, handler: Handler::Open(handler), pool: Pool::SignIn }
 }
 
 const fn slow(mut route: Route) -> Route {
-    route.is_slow = true;
+    route.pool = Pool::Slow;
     route
 }
 

@@ -87,7 +87,7 @@ impl Site {
     ) {
         let mut message = format!("{user}: {action}");
         message.extend([run, detail].into_iter().flatten().map(|text| format!(" {text}")));
-        message.extend(refusal.iter().map(|reason| format!(": refused, since {reason}")));
+        message.extend(refusal.iter().map(|reason| format!(": refused: {reason}")));
         let (level, event) = match refusal {
             Some(_) => (Level::Warning, "request_refused"),
             None => (Level::Info, "request_accepted"),

@@ -27,6 +27,14 @@ fn no_page_or_document_has_one() {
             "plans/torn.yaml",
             "targets: all\nsteps: []\ninventory: {all: {vars: {ansible_password: SECRET-torn]",
         )
+        .with(
+            "plans/inline.yaml",
+            "{inventory: {all: {hosts: {a: {sortie_password: SECRET-own}}}}, targets: all, steps: [{run: x}]}",
+        )
+        .with(
+            "plans/hook.yaml",
+            "{targets: all, steps: [{run: x}], notify: [{webhook: 'https://a.invalid/SECRET?r={{ run.id }}'}]}",
+        )
         .with("plans/listed.yaml", "{inventory: ../bad.ini, targets: all, steps: [{run: x}]}")
         .with("bad.ini", "web1 ansible_password=SECRET-ini stray");
     let stage = Stage { project: stage.project.env("KEY", "SECRET-env"), ..stage };
@@ -39,7 +47,7 @@ fn no_page_or_document_has_one() {
     };
     let (preview, run) = (launch(true), launch(false));
     let look_everywhere = || {
-        let of_plans = ["leaky", "torn", "listed"]
+        let of_plans = ["leaky", "torn", "listed", "inline", "hook"]
             .map(|it| ["plan", "launch"].map(|page| format!("/{page}?plan={it}.yaml")));
         let of_runs = [&preview, &run].map(|id| {
             [
@@ -63,12 +71,12 @@ fn no_page_or_document_has_one() {
             assert!(owner.get(&path).lacks("SECRET").status < 404, "{path}");
         }
     };
-    for (hosts, code) in [("pw=/^S/", "selector::secret"), ("pw=guess", "selector::no_hosts")] {
+    for hosts in ["pw=/^S/", "pw=guess"] {
         let params = json!({"word": "x", "hosts": hosts});
         owner
             .post("/api/runs", json!({"plan": "leaky.yaml", "params": params}))
             .is(400)
-            .has(code)
+            .has("selector::secret")
             .lacks("SECRET");
     }
     owner

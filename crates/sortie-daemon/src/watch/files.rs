@@ -122,7 +122,12 @@ impl FileWatcher {
                 note(source);
                 sortie_syntax::Source::read(source, sortie_plan::MAX_PLAN_BYTES)
             };
+            let libraries = sortie_project::libraries::Libraries::of_plan(path);
             let files = sortie_plan::PlanFiles {
+                library: &|name| {
+                    libraries.files().iter().for_each(|file| note(file));
+                    libraries.folder(name)
+                },
                 read: &read,
                 templates: &|source| {
                     note(source);

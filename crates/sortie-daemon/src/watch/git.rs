@@ -12,15 +12,15 @@ use sortie_journal::{FiringQuery, JournalError, Store};
 use sortie_notify::{Verdict, brief};
 use sortie_plan::Plan;
 use sortie_project::Options;
-use sortie_system::git::TIMEOUT;
+use sortie_system::git::{Checkout, Repository, RepositoryError, TIMEOUT, mask_credentials};
+use sortie_system::lock::lock_file;
 
 use super::validate::{Inventories, validate};
 use crate::alert::Alert;
 use crate::catalog::{Catalog, PlanVersion};
 use crate::discover;
-use crate::git::{Checkout, Remote, Repository, RepositoryError};
 use crate::log::{Level, Log, LogLine};
-use crate::system::lock_file;
+use crate::remote::Remote;
 
 /// After a restart, the first fetch may delay the last good commit by this long.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(20);
@@ -103,7 +103,7 @@ impl GitWatcher {
             if let Some(catalog) = &mut current {
                 catalog.rejected = usize::from(error.is_some());
                 catalog.git_error =
-                    error.as_ref().map(|it| self.remote.mask_credentials(&it.to_string()));
+                    error.as_ref().map(|it| mask_credentials(&self.remote.url, &it.to_string()));
                 let state = (catalog.folder.clone(), catalog.git_error.clone());
                 if published.replace(state.clone()) != Some(state) && !publish(catalog.clone()) {
                     return;
@@ -143,7 +143,7 @@ impl GitWatcher {
         plans.extend(current.iter().flat_map(|catalog| catalog.plans.clone()));
         let alert = Alert {
             verdict: Verdict::Rejected,
-            reason: self.remote.mask_credentials(reason),
+            reason: mask_credentials(&self.remote.url, reason),
             commit: commit.map(str::to_owned),
             plans: plans.into_values().collect(),
         };
@@ -157,7 +157,7 @@ impl GitWatcher {
         LogLine::new(
             Level::Error,
             if error.rejection().is_some() { "commit_rejected" } else { "fetch_failed" },
-            self.remote.mask_credentials(&format!("{outcome}, since {error}")),
+            mask_credentials(&self.remote.url, &format!("{outcome}, since {error}")),
         )
     }
 
@@ -242,9 +242,10 @@ impl GitWatcher {
     fn check(&self, checkout: &Path) -> Result<Vec<Arc<Plan>>, String> {
         let (options, paths) = (self.options.in_folder(checkout), self.paths_in(checkout));
         // A file that makes the check panic must not stop the plans in force.
-        let checked =
-            catch_unwind(AssertUnwindSafe(|| sortie_review::check(&paths, &[], &options)))
-                .map_err(|_| "the check crashed")?;
+        let checked = catch_unwind(AssertUnwindSafe(|| {
+            sortie_review::check(&paths, &[], &options, |_| Default::default())
+        }))
+        .map_err(|_| "the check crashed")?;
         if checked.diagnostics.has_errors() {
             return Err(brief(&checked.diagnostics));
         }

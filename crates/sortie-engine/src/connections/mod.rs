@@ -28,6 +28,7 @@ pub(crate) use facts::FactParts;
 pub(crate) use reconnect::{Tries, lost_failure};
 
 use crate::items_label::items_label;
+use crate::simulation::Simulation;
 use facts::{Facts, FleetFacts};
 use machines::KnownMachine;
 use sortie_journal::event::{Failure, FailureKind, TaskRef};
@@ -48,7 +49,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) struct ConnectionSettings {
     run: String,
     fences: Fences,
-    connector: Arc<Connector>,
+    transport: Transport,
     sudo_password: Option<Password>,
     concurrency: Option<usize>,
     reconnect_timeout: Duration,
@@ -56,7 +57,28 @@ pub(crate) struct ConnectionSettings {
     pub room: usize,
 }
 
+enum Transport {
+    Ssh(Arc<Connector>),
+    Simulated(Arc<Simulation>),
+}
+
 impl ConnectionSettings {
+    pub(crate) fn simulated(simulation: Arc<Simulation>, options: &Options) -> Arc<Self> {
+        Arc::new(Self {
+            run: String::new(),
+            fences: Fences::default(),
+            transport: Transport::Simulated(simulation),
+            sudo_password: None,
+            concurrency: options.concurrency,
+            reconnect_timeout: DEFAULT_RECONNECT_TIMEOUT,
+            room: u32::MAX as usize,
+        })
+    }
+
+    pub(crate) fn simulation(&self) -> Option<&Arc<Simulation>> {
+        if let Transport::Simulated(simulation) = &self.transport { Some(simulation) } else { None }
+    }
+
     pub(crate) fn new(
         run: &str,
         fences: Fences,
@@ -84,7 +106,7 @@ impl ConnectionSettings {
         Ok(Arc::new(Self {
             run: run.to_owned(),
             fences,
-            connector,
+            transport: Transport::Ssh(connector),
             sudo_password: secret(&options.sudo_password),
             concurrency: options.concurrency,
             reconnect_timeout: options.reconnect_timeout.unwrap_or(DEFAULT_RECONNECT_TIMEOUT),
@@ -222,6 +244,10 @@ impl Connections {
         self.get(host).given_up.store(false, Ordering::Relaxed);
     }
 
+    pub(crate) fn reach_simulated(&self, hosts: &Simulation, host: HostId) -> Result<(), Failure> {
+        hosts.reach(self.inventory.name(host)).map(|()| self.mark_contacted(host))
+    }
+
     pub(crate) fn give_up(&self, host: HostId) {
         self.get(host).given_up.store(true, Ordering::Relaxed);
     }
@@ -259,6 +285,10 @@ impl Connections {
     }
 
     fn session(&self, host: HostId) -> Result<HostSession, Failure> {
+        // Every connection and every command begins here, also on the controller.
+        let Transport::Ssh(connector) = &self.access.transport else {
+            return Err(Failure::action("a test connects to nothing"));
+        };
         let session = self.get(host).session.get_or_init(|| {
             let password = self.inventory.connection(host)?.become_password.map(Password::new);
             let options = SessionOptions {
@@ -267,7 +297,7 @@ impl Connections {
                 sudo_password: password.or(self.access.sudo_password.clone()),
                 ..SessionOptions::default()
             };
-            Ok(HostSession::new(self.access.connector.clone(), self.target(host)?, options))
+            Ok(HostSession::new(connector.clone(), self.target(host)?, options))
         });
         session.clone()
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sortie_journal::event::{Failure, FailureKind};
 use sortie_plan::HostId;
-use sortie_remote::{CommandResult, Control, Lost, Request, SessionError, until_set};
+use sortie_remote::{CommandResult, Control, Exit, Lost, Request, SessionError, until_set};
 use tokio::time::Instant;
 
 use super::Connections;
@@ -130,6 +130,9 @@ impl Connections {
         request: &Request,
         control: &Control,
     ) -> Result<CommandResult, Failure> {
+        if let Some(simulation) = self.access.simulation() {
+            return self.reach_simulated(simulation, host).map(|()| Exit::Code(0).into());
+        }
         Ok(self.probe_before(host, sudo, request, None, control).await?.1)
     }
 

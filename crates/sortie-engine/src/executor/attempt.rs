@@ -65,6 +65,9 @@ fn repeat_kept_result(task: &Task, attempts: u32) -> Option<Outcome> {
 }
 
 async fn perform(task: &mut Task, queued: bool) -> Result<(), Halt> {
+    if let Some(simulation) = task.run().access.simulation().cloned() {
+        return Box::pin(actions::simulated::run(task, &simulation)).await;
+    }
     let sent_to = task.execution.state(task.id.host).sent.get(&task.id).map(|sent| sent.on);
     let recovering = sent_to.map(|on| task.execution.disturb(on));
     delivery::recover(task).await?;
@@ -120,7 +123,7 @@ pub(super) fn drop_deep_values(task: &mut Task) -> Result<(), Halt> {
     Ok(())
 }
 
-async fn check_until(task: &Task) -> Result<(), Halt> {
+pub(super) async fn check_until(task: &Task) -> Result<(), Halt> {
     let Some(until) = task.step().until.as_ref().filter(|_| !task.is_dry_run()) else {
         return Ok(());
     };
@@ -156,8 +159,11 @@ pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Out
 
 /// In a dry run, a probe may fail only because an earlier change was withheld.
 fn may_pass_in_a_real_run(task: &Task, failure: &Failure, decided_at_run_time: bool) -> bool {
-    let withheld =
-        [task.id.host, task.host.on].into_iter().any(|host| task.execution.state(host).withheld);
+    // A step on the controller may have been about to make the file that this one sends.
+    let controller =
+        task.step().action.local_source().map(|_| task.execution.program.inventory.localhost());
+    let mut hosts = [task.id.host, task.host.on].into_iter().chain(controller);
+    let withheld = hosts.any(|host| task.execution.state(host).withheld);
     let probed = matches!(failure.kind, FailureKind::Action | FailureKind::Connection)
         && !matches!(task.step().action, Action::Assert { .. });
     task.is_dry_run() && (decided_at_run_time || (withheld && probed))

@@ -115,7 +115,11 @@ impl Execution {
             dry_run: run.options.dry_run,
             no_splay: run.options.no_splay,
             skip_unreachable: self.program.skip_unreachable,
-            max_ahead: if run.options.dry_run { 0 } else { MAX_AHEAD },
+            max_ahead: if run.options.dry_run || run.access.simulation().is_some() {
+                0
+            } else {
+                MAX_AHEAD
+            },
             seed: fastrand::u64(..),
             departed: hosts.clone().filter(|&host| inventory.has_departed(host)).collect(),
             host_hashes: hosts.map(|host| stable_hash(inventory.name(host))).collect(),

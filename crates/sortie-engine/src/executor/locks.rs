@@ -11,7 +11,7 @@ use sortie_system::identity;
 
 use super::{Execution, Halt, Task, TaskHost};
 use crate::connections::is_transient;
-use crate::host_state::HeldLock;
+use crate::host_state::{HeldLock, RemoteLock};
 use crate::items_label::items_label;
 
 /// A host that does not answer releases the lock by itself, once it notices the lost connection.
@@ -36,6 +36,14 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
         return Err(Failure::action(message)
             .help("locks don't nest, as two runs could then wait for each other")
             .into());
+    }
+    if let Some(simulation) = task.run().access.simulation() {
+        execution.connections.reach_simulated(simulation, on)?;
+        let is_free =
+            simulation.locks.lock().insert((execution.connections.name(on), name.clone()));
+        let held = HeldLock { name, on, held_as: execution.key(task.id.step), remote: None };
+        execution.state(task.id.host).locks.extend(is_free.then(|| (task.id.clone(), held.into())));
+        return Ok(is_free);
     }
     if on != task.id.host {
         execution.connections.mark_delegate(on);
@@ -68,14 +76,9 @@ pub(super) async fn try_lock(task: &Task) -> Result<bool, Halt> {
         on: execution.connections.name(on),
         held_as: (held_as != key).then(|| held_as.clone()),
     });
-    let held = HeldLock {
-        name,
-        on,
-        held_as,
-        claim: lock.claim(),
-        lock: Some(lock).into(),
-        _session: execution.connections.session_handle(on).await?,
-    };
+    let _session = execution.connections.session_handle(on).await?;
+    let remote = Some(RemoteLock { claim: lock.claim(), lock: Some(lock).into(), _session });
+    let held = HeldLock { name, on, held_as, remote };
     execution.state(task.id.host).locks.insert(task.id.clone(), Arc::new(held));
     Ok(true)
 }
@@ -140,14 +143,15 @@ pub(super) fn claims(task: &TaskHost) -> Vec<LockClaim> {
     held_locks(task)
         .iter()
         .filter(|held| held.on == task.on)
-        .map(|held| held.claim.clone())
+        .filter_map(|held| Some(held.remote.as_ref()?.claim.clone()))
         .collect()
 }
 
 /// Takes the enclosing lock again if it was lost.
 pub async fn ensure_held(task: &TaskHost) -> Result<(), Halt> {
     for held in held_locks(task) {
-        let mut slot = held.lock.lock().await;
+        let Some(remote) = &held.remote else { continue };
+        let mut slot = remote.lock.lock().await;
         // Once another run has held the lock, not even the handlers may continue under it.
         let Some(lock) = &*slot else { return Err(lock_lost(&held.name, "another run").into()) };
         if lock.is_held() {
@@ -175,8 +179,12 @@ impl Execution {
     pub(super) fn unlock(&self, task_id: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
         let held = self.state(task_id.host).locks.remove(task_id)?;
         self.emit(new::LockReleased { task: self.task_ref(task_id) });
+        if let Some(simulation) = self.run.access.simulation() {
+            simulation.locks.lock().remove(&(self.connections.name(held.on), held.name.clone()));
+        }
         Some(async move {
-            if let Some(lock) = held.lock.lock().await.take().filter(Lock::is_held) {
+            let Some(remote) = &held.remote else { return };
+            if let Some(lock) = remote.lock.lock().await.take().filter(Lock::is_held) {
                 _ = tokio::time::timeout(RELEASE_TIMEOUT, lock.release()).await;
             }
         })

@@ -32,6 +32,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::{Mutex, MutexGuard};
 use sortie_plan::{Contexts, Graph, HostId, MarkedValues, Program, Section, StepId};
 use sortie_scheduler::{History, Key, Stop, TaskId};
+use sortie_syntax::Expr;
 use tokio::sync::watch;
 
 pub(crate) use actions::Files;
@@ -174,6 +175,20 @@ impl Execution {
     /// Makes the run's result visible to the templates of `finally` and `notify`.
     pub(crate) fn set_run_result(&self, status: RunStatus, report: Option<&RunReport>) {
         self.values.set_run_result(status, report);
+    }
+
+    /// Evaluates a condition where the plan's `outputs` are. The error is a masked message.
+    pub(crate) async fn holds_at_end(
+        self: &Arc<Self>,
+        condition: &Expr,
+        host: HostId,
+    ) -> Result<bool, String> {
+        let templates =
+            Templates::new(self.clone(), TaskId { host, step: Graph::ROOT, items: Vec::new() });
+        templates.eval(|context| condition.holds(context)).await.map_err(|halt| match halt {
+            Halt::Failed(failure) => self.run.masker.mask(&failure.message).into_owned(),
+            _ => "it has no value".to_owned(),
+        })
     }
 
     /// Removes the spools whose results are all in the journal, and closes every connection.

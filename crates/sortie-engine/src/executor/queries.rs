@@ -9,6 +9,7 @@ use sortie_syntax::shell::Purpose;
 use sortie_syntax::{Diagnostic, DiagnosticKind, Expr, Value, value};
 use sortie_system::hash::stable_hash;
 
+use super::actions::simulated;
 use super::{Execution, Halt, Task, check_pipelines};
 use super::{attempt, guards, locks, on_change, once};
 use crate::connections::{FactParts, describe_exit};
@@ -198,7 +199,10 @@ async fn guard(task: &mut Task) -> Result<Answer, Halt> {
     }
     task.resolve_host().await?;
     locks::ensure_held(&task.host).await?;
-    let checked = guards::check_guards(task).await;
+    let checked = match task.run().access.simulation() {
+        Some(simulation) => Box::pin(simulated::check_guards(task, simulation)).await.map(drop),
+        None => guards::check_guards(task).await,
+    };
     if matches!(checked, Err(Halt::Skipped(_))) {
         on_change::look_inside(task).await;
     }
@@ -252,6 +256,8 @@ async fn busy(task: &mut Task) -> Result<Answer, Halt> {
     };
     let outcome = task.host.probe_with(&request, &task.host.control).await?;
     match outcome.exit.code() {
+        // A simulated host lets every command succeed, and is never busy.
+        Some(0) if task.run().access.simulation().is_some() => Ok(Answer::No),
         Some(0) => {
             Ok(Answer::Busy { keys: task.templates.eval(|context| keys(task, context)).await? })
         }

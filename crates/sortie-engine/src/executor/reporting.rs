@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
 
 use sortie_journal::event::{
     Failure, FailureKind, HostStatus, Preview, TaskResult, TaskStatus, new,
@@ -10,6 +9,7 @@ use sortie_journal::event::{
 use sortie_plan::{Graph, HostId, Implied, StepId, format_duration};
 use sortie_scheduler::{Cause, Reason, SchedulerEvent, TaskId, WindDown};
 use sortie_syntax::value;
+use tokio::time::Instant;
 
 use super::{Execution, on_change, templates};
 use crate::host_state::HostState;

@@ -4,7 +4,6 @@ pub(crate) mod view;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
 
 use sortie_journal::event::{
     Event, FailureKind, PendingFlags, Preview, Receipt, TaskResult, TaskStatus,
@@ -14,6 +13,7 @@ use sortie_plan::{Graph, HostId, Program, StepId};
 use sortie_remote::{Lock, LockClaim};
 use sortie_scheduler::{SchedulerEvent, TaskId};
 use sortie_syntax::Value;
+use tokio::time::Instant;
 
 use crate::connections::{LaneHandle, SessionHandle};
 use view::ResultView;
@@ -36,6 +36,11 @@ pub(crate) struct HeldLock {
     pub on: HostId,
     /// The key by which the lock knows the step.
     pub held_as: Arc<str>,
+    /// A simulated host has none.
+    pub remote: Option<RemoteLock>,
+}
+
+pub(crate) struct RemoteLock {
     pub claim: LockClaim,
     pub lock: tokio::sync::Mutex<Option<Lock>>,
     /// This keeps the connection open.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sortie_journal::event::{
-    Event, EventKind, NewRunInfo, Operator, Project, RunInfo, RunKind, new,
+    Event, EventKind, GitState, NewRunInfo, Operator, Project, RunInfo, new,
 };
 use sortie_journal::state::RunState;
 use sortie_journal::{JournalError, RunLease, RunSummary, Session, Store};
@@ -33,9 +33,11 @@ pub(super) struct Admitted {
 }
 
 /// Whose run it is, and of which plan.
+#[derive(Default)]
 pub(super) struct Identity {
     operator: Operator,
     project: Option<Project>,
+    git: Option<GitState>,
     /// The names by which the journal knows the plan.
     plan_names: Vec<String>,
 }
@@ -44,11 +46,13 @@ impl Job {
     pub(super) fn identify(&self, journal: &Store) -> Result<Identity, Error> {
         let (plan, folder) = (self.recipe.plan_path(), canonical(self.compiled.options.folder()));
         let project = project_of(plan.as_ref().unwrap_or(&folder), Some(&folder))?;
+        let git = plan.as_deref().and_then(|plan| sortie_system::git::head(plan.parent()?));
+        let git = git.map(|(commit, dirty)| GitState::new(commit, dirty));
         let names =
             plan.map(|path| plan_names(&path, project.as_ref(), journal.location())).transpose()?;
         let scheduled_as = self.recipe.scheduled_as.as_ref().map(|name| name.id.clone());
         let plan_names = names.into_iter().flatten().chain(scheduled_as).collect();
-        Ok(Identity { operator: journal.operator(), project, plan_names })
+        Ok(Identity { operator: journal.operator(), project, git, plan_names })
     }
 
     /// Checks for overlap and records the session. Only the warnings that were not recorded with it are left in `prepared`.
@@ -102,6 +106,7 @@ impl Job {
             plan_names: &identity.plan_names,
             is_resume: info.resumed,
             server: self.server.as_deref(),
+            audit: self.audit.as_ref(),
             recipe,
             start: &start[0],
             warnings: &start[1..],
@@ -123,7 +128,7 @@ impl Job {
             && !(program.is_read_only() || program.takes_a_lock())
     }
 
-    fn describe(
+    pub(super) fn describe(
         &self,
         identity: &Identity,
         program: &Program,
@@ -134,12 +139,7 @@ impl Job {
         let name = |&host| Arc::from(program.inventory.name(host));
         RunInfo::from(NewRunInfo {
             run: self.id.clone(),
-            kind: match self.recipe.work {
-                Work::Plan(_) => RunKind::Plan,
-                Work::Exec { .. } => RunKind::Exec,
-                Work::Ping(_) => RunKind::Ping,
-                Work::Facts(_) => RunKind::Facts,
-            },
+            kind: self.recipe.work.kind(),
             resumed: self.lease.is_some(),
             description: match &self.recipe.work {
                 Work::Exec { exec, .. } => Some(exec.command.clone()),
@@ -156,8 +156,7 @@ impl Job {
             role: identity.operator.role.clone(),
             project: identity.project.clone(),
             folder: canonical(self.compiled.options.folder()),
-            git: (plan.as_deref().and_then(|plan| sortie_system::git::head(plan.parent()?)))
-                .map(|(commit, dirty)| crate::GitState::new(commit, dirty)),
+            git: identity.git.clone(),
             plan,
             scheduled_at: self.scheduled_at,
             steps: std::mem::take(&mut decision.steps),

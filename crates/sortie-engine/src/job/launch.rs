@@ -36,7 +36,6 @@ impl Job {
             let error = Diagnostic::error("resume::dry_run", "a resume is not run with `dry_run`");
             return Err(error.help("`Job::preview_resume` says what it would do").into());
         }
-        let options = self.compiled.options.clone();
         let journal = match &self.store {
             Some(journal) => journal.clone(),
             None => Store::open(&self.journal_location()?)?,
@@ -60,23 +59,10 @@ impl Job {
         self.controls.approvals().restore(state.questions(), journal.operator());
         let controls = self.controls.clone();
         let writer = Writer::start(journal.clone(), lease, move |request| controls.apply(request));
-        let observer = self.observer.map(|observer| self.controls.track_shown_question(observer));
-        let run = Arc::new(Run {
-            id: self.id,
-            kind: summary.kind,
-            recorder: Recorder::new(masker.clone(), writer, state, observer),
-            masker,
-            access,
-            controls: self.controls,
-            live_output: self.live_output,
-            started_at: summary.started_at,
-            scheduled_at: self.scheduled_at,
-            choices: self.choices,
-            hides_all_output,
-            files,
-            left_spools: Default::default(),
-            options,
-        });
+        let observer = self.observer.take().map(|it| self.controls.track_shown_question(it));
+        let recorder = Recorder::new(masker.clone(), writer, state, observer);
+        let run =
+            self.take_run(recorder, masker, access, files, summary.started_at, hides_all_output);
         start.into_iter().for_each(|event| run.recorder.announce(event));
         let Decision { state: past, warnings, .. } = decision;
         warnings.into_iter().for_each(|warning| run.recorder.warn(None, warning));
@@ -115,6 +101,33 @@ impl Job {
         Ok(report)
     }
 
+    pub(super) fn take_run(
+        &mut self,
+        recorder: Recorder,
+        masker: Masker,
+        access: Arc<ConnectionSettings>,
+        files: Files,
+        started_at: Timestamp,
+        hides_all_output: bool,
+    ) -> Arc<Run> {
+        Arc::new(Run {
+            id: self.id.clone(),
+            kind: self.recipe.work.kind(),
+            recorder,
+            masker,
+            access,
+            controls: self.controls.clone(),
+            live_output: self.live_output,
+            started_at,
+            scheduled_at: self.scheduled_at,
+            choices: std::mem::take(&mut self.choices),
+            hides_all_output,
+            files,
+            left_spools: Default::default(),
+            options: self.compiled.options.clone(),
+        })
+    }
+
     /// Where the run will be recorded.
     #[doc(hidden)]
     pub fn journal_location(&self) -> Result<Location, Diagnostic> {
@@ -145,12 +158,15 @@ impl Job {
         Ok(ResumePreview { format: 1, run: self.id, steps, warnings, diagnostics })
     }
 
-    fn connection_settings(&mut self, fences: Fences) -> Result<Arc<ConnectionSettings>, Error> {
+    pub(super) fn connection_settings(
+        &mut self,
+        fences: Fences,
+    ) -> Result<Arc<ConnectionSettings>, Error> {
         Ok(ConnectionSettings::new(&self.id, fences, &self.compiled.options, self.prompter.take())?)
     }
 
     /// Also returns whether the session must hide all that its hosts print.
-    async fn prepare(
+    pub(super) async fn prepare(
         &mut self,
         access: &Arc<ConnectionSettings>,
         masker: &Masker,

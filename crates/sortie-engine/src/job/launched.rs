@@ -2,7 +2,7 @@
 
 use sortie_inventory::fold;
 use sortie_journal::event::{RunInfo, RunStatus};
-use sortie_journal::{JournalError, Store};
+use sortie_journal::{AuditEntry, JournalError, Store};
 use sortie_plan::Given;
 use sortie_project::PlanName;
 use sortie_review::Seal;
@@ -65,7 +65,8 @@ impl Job {
 
     /// Has a server that watches the same plans resume the run, if this session is interrupted.
     #[doc(hidden)]
-    pub fn for_server(mut self, server: &str, plan: &PlanName) -> Self {
+    pub fn for_server(mut self, server: &str, plan: &PlanName, audit: Option<AuditEntry>) -> Self {
+        self.audit = audit;
         self.recipe.scheduled_as = Some(plan.clone());
         self.server = Some(server.to_owned());
         self

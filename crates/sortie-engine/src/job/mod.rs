@@ -3,6 +3,7 @@
 pub(crate) mod abandoned;
 mod admission;
 mod checkout;
+mod evaluate;
 mod launch;
 mod launched;
 mod notify;
@@ -10,6 +11,7 @@ mod outage;
 mod overlap;
 mod resume;
 mod scheduled;
+pub(crate) mod simulate;
 pub(crate) mod superseded;
 
 use std::path::Path;
@@ -19,7 +21,7 @@ use jiff::Timestamp;
 use sortie_actions::Reviewed;
 use sortie_journal::event::Event;
 use sortie_journal::state::Part;
-use sortie_journal::{RunLease, Store};
+use sortie_journal::{AuditEntry, RunLease, Store};
 use sortie_project::{Compiled, Recipe, Work};
 use sortie_project::{Exec, Options};
 use sortie_remote::Prompter;
@@ -53,6 +55,8 @@ pub struct Job {
     scheduled_at: Option<Timestamp>,
     /// What the server that starts this session watches.
     server: Option<String>,
+    /// Who asked that server for the session.
+    audit: Option<AuditEntry>,
     /// The hosts of the preview that the run must match.
     previewed_hosts: Option<Vec<Arc<str>>>,
     controls: Controls,
@@ -118,6 +122,7 @@ impl Job {
             reviewed: Reviewed::default(),
             scheduled_at: None,
             server: None,
+            audit: None,
             previewed_hosts: None,
             controls: Controls::default(),
             observer: None,

@@ -71,11 +71,15 @@ impl Job {
         let mut events = journal.events(&id)?;
         checkout::relocate(&summary, options.options.folder(), &mut recipe, &mut events)?;
         recipe.options = overridden(recipe.options, &options.options);
+        if unattended {
+            recipe.find_libraries_here()?;
+        }
         let other_commit = OtherCommit::find(&summary, &recipe).filter(|_| !unattended);
         let explain = |errors| OtherCommit::explain(other_commit.as_ref(), errors);
         let info = latest_start(&id, &events)?;
         let plan = if unattended { recipe.load_recorded_plan() } else { recipe.load_plan() }
             .map_err(explain)?;
+        sortie_project::follow_libraries(&plan, &mut events);
         let mut given = recorded_params(&info, &recipe, &options.options)?;
         // An edit may have removed a param along with the step that read it.
         given.retain(|(name, _)| plan.params.contains_key(name));

@@ -8,7 +8,7 @@ use sortie_plan::Program;
 use sortie_project::secrets::Secrets;
 use sortie_syntax::Diagnostics;
 
-pub(crate) use selection::{UnreachableHosts, select_hosts};
+pub(crate) use selection::{UnreachableHosts, plan_sudo, select_hosts};
 
 use crate::connections::{ConnectionSettings, Connections};
 use crate::resume::{Decision, Session, decide};
@@ -40,7 +40,10 @@ pub(crate) async fn prepare(
 ) -> Result<Prepared, PrepareError> {
     let Session { compiled, masker, .. } = session;
     compiled.mask_passwords(masker);
-    let secrets = Secrets::read(&compiled.program, masker)?;
+    let secrets = match access.simulation() {
+        Some(it) => Secrets::made_up(&compiled.program, |name| it.scenario.secret(name)),
+        None => Secrets::read(&compiled.program, masker)?,
+    };
     let connections =
         Connections::new(access.clone(), compiled.program.inventory.clone(), session.caller);
     let deciding = async {

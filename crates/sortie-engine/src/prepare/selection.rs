@@ -75,7 +75,7 @@ async fn decide_by_facts(
 }
 
 /// Puppet shows its classes and custom facts only to root, so they are read with the sudo of the plan, or of its only step.
-fn plan_sudo(program: &Program, contexts: &Contexts, host: HostId) -> Option<String> {
+pub(crate) fn plan_sudo(program: &Program, contexts: &Contexts, host: HostId) -> Option<String> {
     let only_step = match program.graph[Graph::ROOT].group.as_ref()?.steps[..] {
         [step] => Some(step),
         _ => None,

@@ -177,16 +177,9 @@ impl Condition {
         host: HostId,
     ) -> Result<bool, Diagnostic> {
         let found = self.variable(inventory, host)?;
-        // A test for equality tells no more than a guess at a login would.
-        let narrows_down = matches!(
-            (&self.wanted, self.operator),
-            (Wanted::Regex(_), _) | (_, Operator::Order(_))
-        );
-        if narrows_down && found.iter().flatten().any(|it| inventory.is_guarded_secret(&it.text)) {
-            let message = format!(
-                "`{}` holds a secret, so a server compares it only with `=` or `!=`",
-                self.name
-            );
+        if found.iter().flatten().any(|it| inventory.is_guarded_secret(&it.text)) {
+            let message =
+                format!("`{}` holds a secret, which a server does not compare", self.name);
             return Err(Diagnostic::error("selector::secret", message).at(&self.span, "here"));
         }
         Ok(self.holds(found.as_deref()))

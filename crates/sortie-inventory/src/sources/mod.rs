@@ -71,12 +71,15 @@ pub struct LoadOptions {
     pub folder: Option<PathBuf>,
     pub vault: Arc<Vault>,
     pub settings: Arc<AnsibleSettings>,
+    /// A source that is a program or a service is refused, as in a test.
+    pub files_only: bool,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        let (environment, folder, vault, settings) = Default::default();
-        LoadOptions { timeout: Duration::from_secs(60), environment, folder, vault, settings }
+        let (environment, folder, vault, settings, files_only) = Default::default();
+        let timeout = Duration::from_secs(60);
+        LoadOptions { timeout, environment, folder, vault, settings, files_only }
     }
 }
 
@@ -166,6 +169,7 @@ impl SourceLoader<'_> {
             }
             InventorySource::Path(path) => self.path(path, &mut Vec::new()),
             InventorySource::Consul(url) => {
+                self.allow_asking("Consul")?;
                 let groups = consul::fetch(url, self.options, &mut self.builder)?;
                 self.data(url, &groups);
                 Ok(())
@@ -186,6 +190,17 @@ impl SourceLoader<'_> {
                 }
             }
         }
+    }
+
+    fn allow_asking(&self, source: impl std::fmt::Display) -> Result<(), Diagnostic> {
+        if !self.options.files_only {
+            return Ok(());
+        }
+        let message = format!(
+            "a test runs no program and calls no service, so it can't ask {source} for hosts"
+        );
+        Err(Diagnostic::error("test::inventory", message)
+            .help("give the test file an `inventory` of its own"))
     }
 
     fn data(&mut self, name: &str, data: &serde_json::Value) {
@@ -219,6 +234,7 @@ impl SourceLoader<'_> {
         self.builder.files.insert(path.to_owned());
         self.builder.current_file = Some(Arc::new(path.to_owned()));
         if detect::is_program(path) {
+            self.allow_asking(path.display())?;
             return program::read(&mut self.builder, path, self.options);
         }
         let source = Source::read(path, MAX_BYTES).map_err(|error| match path.exists() {
@@ -256,6 +272,7 @@ impl SourceLoader<'_> {
             let is_plain_file = templates == Templates::Evaluated && !source.is_secret();
             match path.filter(|_| is_plain_file).zip(plugin::name(&root)) {
                 Some(plugin) => {
+                    self.allow_asking(plugin.0.display())?;
                     let earlier = self.builder.files.iter().filter(|file| *file != plugin.0);
                     let earlier: Vec<_> = earlier.cloned().collect();
                     plugin::read(&mut self.builder, plugin, &earlier, self.options)?;

@@ -8,10 +8,10 @@ mod typed;
 use std::sync::{Arc, OnceLock};
 
 pub use reads::VarReads;
-pub use secrets::hide_inline_passwords;
 pub(crate) use secrets::{
     BECOME_PASSWORD, HIDDEN, PASSWORD, hide_decrypted, hide_passwords, is_password,
 };
+pub use secrets::{hide_inline_passwords, names_password};
 use sha2::{Digest, Sha256};
 use sortie_syntax::vault::VaultError;
 use sortie_syntax::yaml::{Node, Style};

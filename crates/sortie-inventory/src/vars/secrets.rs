@@ -25,6 +25,11 @@ pub(crate) fn is_password(name: &str) -> bool {
     PASSWORD.contains(&name) || BECOME_PASSWORD.contains(&name)
 }
 
+/// Whether `text` has the name of a variable that holds a password.
+pub fn names_password(text: &str) -> bool {
+    PASSWORD.iter().chain(BECOME_PASSWORD).any(|name| text.contains(name))
+}
+
 /// Has the values of a decrypted variable masked. Very short ones would hide unrelated text.
 pub(crate) fn hide_decrypted(var: &Var, vault: &Vault) {
     // This says only `ssh` or `local`, which many messages have.

@@ -64,7 +64,8 @@ impl RunLease {
     /// `admit` is given the plan's unfinished runs while no other run of the plan can begin. If it
     /// returns false, so does this, and nothing is written.
     pub fn begin(&mut self, session: &Session, admit: Option<Admit>) -> Result<bool, JournalError> {
-        let Session { summary, plan_names, recipe, start, warnings, is_resume, server } = session;
+        let Session { summary, plan_names, recipe, start, warnings, is_resume, server, audit } =
+            session;
         let names: Vec<_> = plan_names.iter().map(|name| terms::plan(name)).collect();
         let db = self.database.write(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
         if let Some(admit) = admit
@@ -98,6 +99,7 @@ impl RunLease {
         let earlier = if *is_resume { db.texts(select, values![key])? } else { Vec::new() };
         db.execute("DELETE FROM sortie.requests WHERE run = $1", values![key])?;
         tails::clear(&*db, key)?;
+        audit.iter().try_for_each(|entry| crate::audit::add(&*db, entry))?;
         db.add_events(key, events, &mut [start].into_iter().map(encode))?;
         let mark = "UPDATE sortie.runs SET start_event = (SELECT max(key) FROM sortie.events WHERE run = $1) WHERE key = $1";
         db.execute(mark, values![key])?;

@@ -39,6 +39,8 @@ pub struct Session<'a> {
     pub is_resume: bool,
     /// What the server that began the session watches. Any such server resumes the run if it is interrupted.
     pub server: Option<&'a str>,
+    /// The request that the session answers.
+    pub audit: Option<&'a crate::AuditEntry>,
     /// A JSON object from which the engine can compile the run again.
     pub recipe: serde_json::Value,
     /// The session's `RunStarted` event.

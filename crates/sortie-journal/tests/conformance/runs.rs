@@ -73,6 +73,7 @@ impl Run {
             .chain(scheduled_at.map(|_| "a".to_owned()));
         let session = Session {
             summary: &self.summary,
+            audit: None,
             plan_names: &names.collect::<Vec<_>>(),
             is_resume: self.may_exist,
             server: self.server,

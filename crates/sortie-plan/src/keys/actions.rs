@@ -21,7 +21,7 @@ pub(crate) const OTHERS: &[Key] = &[
     key("assert", Either(&[Map(&ASSERT), Several(&Expression)]), "Fail unless expressions are true."),
     key("approve", Either(&[Text, Map(&APPROVE)]), "Ask a person this question, once for the run."),
     key("steps", Steps, "A group of steps."),
-    key("plan", Text, "Another plan, to run as a group: its path, which may be a template, or `std:NAME`."),
+    key("plan", Text, "Another plan, to run as a group: its path, which may be a template, `std:NAME` or `LIBRARY:PATH`."),
 ];
 
 #[rustfmt::skip]

@@ -44,6 +44,12 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether it asks no host itself, so that a test can run it as it is.
+    pub fn runs_as_written(&self) -> bool {
+        matches!(self, Self::Print(_) | Self::Assert { .. } | Self::PlanWithInventory { .. })
+            || matches!(self, Self::Wait(it) if matches!(**it, WaitFor::Time(_)))
+    }
+
     /// The key that the action is written with.
     pub fn name(&self) -> &'static str {
         match self {

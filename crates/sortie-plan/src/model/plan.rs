@@ -30,6 +30,8 @@ pub struct Plan {
     pub warnings: Diagnostics,
     /// Errors that keep a new run from starting. A stored run or a saved plan ignores them.
     pub ambiguities: Diagnostics,
+    /// The folders of the libraries that it includes from.
+    pub libraries: Vec<PathBuf>,
     /// The vars of the plan and of its steps, by [`var_key`](crate::model::vars::var_key).
     pub(crate) vars: IndexMap<String, Var>,
     /// Each with its absolute path if it is a file, lowest precedence first.
@@ -152,10 +154,10 @@ impl Plan {
         self.steps[0].targets.is_some()
     }
 
-    /// The URLs of webhooks that stand in the plan's own text.
-    pub fn literal_webhooks(&self) -> impl Iterator<Item = &str> {
+    /// The webhooks of which the plan's own text has the URL, or a part of it.
+    pub fn written_webhooks(&self) -> impl Iterator<Item = &str> {
         self.notify.iter().filter_map(|notify| match &notify.to {
-            Recipient::Webhook(url) => url.as_literal(),
+            Recipient::Webhook(url) => Some(url.source()).filter(|url| url.contains('/')),
             Recipient::Run(_) => None,
         })
     }

@@ -61,6 +61,18 @@ impl Parser<'_, '_> {
     }
 
     fn candidates(&self, path: &Text) -> Result<Vec<PathBuf>, Diagnostic> {
+        if let Some((name, _)) = super::split_library(path.source())
+            && !matches!((self.loader.files.library)(name), Ok(None))
+        {
+            return Err(Diagnostic::error(
+                "plan::template_not_allowed",
+                "a path in a library can't be a template",
+            )
+            .at(path.span(), "")
+            .help(
+                "include one of the library's plans, whose steps choose with a templated `plan`",
+            ));
+        }
         let mut files = Vec::new();
         for pattern in patterns(&self.plan.folder, path)? {
             files.extend((self.loader.files.list)(&pattern));

@@ -207,7 +207,7 @@ fn plain_text(node: &Node) -> Option<&str> {
 }
 
 /// A scalar given for a param stays text until the param's type converts it.
-pub(super) fn as_given(node: &Node) -> Node {
+pub(crate) fn as_given(node: &Node) -> Node {
     if node.as_scalar().is_some() && !node.is_null() { spelled(node) } else { node.clone() }
 }
 

@@ -1,6 +1,6 @@
 //! A step that includes another plan file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -8,6 +8,7 @@ use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Expr, Span};
 
 use super::header::as_given;
+use super::library::{in_library, keep_inside, split_library};
 use super::{Loader, Parser, real_path};
 use crate::declaration::BUILT_IN_PREFIX;
 use crate::model::plan::local_path;
@@ -17,6 +18,33 @@ use crate::uses::Role;
 use crate::{Action, Param, Plan, ScopeId, params};
 
 impl Loader<'_> {
+    /// Returns the file that a plan in `folder` names, after the folder of the library that it is in.
+    fn locate(
+        &mut self,
+        written: &str,
+        folder: &Path,
+    ) -> Result<(Option<PathBuf>, PathBuf), Diagnostic> {
+        if written.starts_with(BUILT_IN_PREFIX) {
+            return Ok((None, written.into()));
+        }
+        if let Some((library, path)) = in_library(written, self.files.library)? {
+            self.libraries.push(library.clone());
+            return Ok((Some(library), path));
+        }
+        let path = local_path(folder, written);
+        if let Some((name, _)) =
+            split_library(written).filter(|_| (self.files.read)(&path).is_err())
+        {
+            return Err(Diagnostic::error(
+                "library::unknown",
+                format!("there is no library `{name}`"),
+            )
+            .help("declare it under `[libraries]` in sortie.toml"));
+        }
+        self.library.iter().try_for_each(|library| keep_inside(library, &path, written))?;
+        Ok((self.library.clone(), path))
+    }
+
     fn included(&mut self, path: &Path, span: &Span) -> Result<Option<Arc<Plan>>, Diagnostic> {
         let real = real_path(path);
         if let Some(start) = self.open.iter().position(|(open, _)| *open == real) {
@@ -51,11 +79,13 @@ impl Parser<'_, '_> {
             .collect();
         let inventory = fields.get("inventory").map(|node| reader.inventory_expression(node));
         let node = reader.not_blank(fields.get("plan"))?;
-        let path = match reader.literal::<String>(Some(node))? {
-            name if name.starts_with(BUILT_IN_PREFIX) => name.into(),
-            path => local_path(&self.plan.folder, &path),
-        };
-        let plan = reader.ok(self.loader.included(&path, &node.span))??;
+        let name = reader.literal::<String>(Some(node))?;
+        let found = self.loader.locate(&name, &self.plan.folder);
+        let (library, path) = reader.ok(found.map_err(|problem| problem.at(&node.span, "")))?;
+        let outer = std::mem::replace(&mut self.loader.library, library);
+        let plan = self.loader.included(&path, &node.span);
+        self.loader.library = outer;
+        let plan = reader.ok(plan)??;
 
         reader.check_param_names(&plan.params, fields.get("with"), &node.span, "with");
         for (name, data) in &with {

@@ -8,7 +8,7 @@ use sortie_syntax::template::{ReadTemplate, template_on_disk};
 use sortie_syntax::yaml::Node;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use super::Loader;
+use super::{FindLibrary, Loader};
 use crate::{Actions, Plan, absolute};
 
 /// The size limit of a plan file.
@@ -23,6 +23,7 @@ pub struct PlanFiles<'a> {
     pub templates: ReadTemplate<'a>,
     /// Finds the files that a templated `plan` may name.
     pub list: &'a dyn Fn(&Pattern) -> Vec<PathBuf>,
+    pub library: FindLibrary<'a>,
 }
 
 impl PlanFiles<'_> {
@@ -30,6 +31,7 @@ impl PlanFiles<'_> {
         read: &|file| Source::read(file, MAX_PLAN_BYTES),
         templates: &template_on_disk,
         list: &list_on_disk,
+        library: &|_| Ok(None),
     };
 }
 
@@ -48,20 +50,6 @@ pub fn list_among<'a>(pattern: &Pattern, paths: impl Iterator<Item = &'a PathBuf
 }
 
 impl Plan {
-    pub fn load(path: &Path, actions: &Actions) -> Result<Arc<Plan>, Diagnostics> {
-        // Diagnostics name files the way that the user did.
-        let here = std::env::current_dir().ok().filter(|_| path.is_relative());
-        let whole = absolute(path);
-        let read = |file: &Path| {
-            let relative = here.as_ref().and_then(|here| file.strip_prefix(here).ok());
-            Source::read(
-                if file == whole { path } else { relative.unwrap_or(file) },
-                MAX_PLAN_BYTES,
-            )
-        };
-        Plan::load_with(path, actions, PlanFiles { read: &read, ..PlanFiles::ON_DISK })
-    }
-
     pub fn load_with(
         path: &Path,
         actions: &Actions,
@@ -99,9 +87,10 @@ impl Plan {
         root: &Node,
         folder: &Path,
         actions: &Actions,
+        files: PlanFiles,
     ) -> Result<Arc<Plan>, Diagnostics> {
         let (source, folder) = (&root.span.source, absolute(folder));
-        let mut loader = Loader::new(actions, PlanFiles::ON_DISK);
+        let mut loader = Loader::new(actions, files);
         let plan = loader.tree(source.clone(), root.clone(), &folder.join(source.name()), &folder);
         loader.finish(plan)
     }

@@ -4,6 +4,7 @@ mod actions;
 mod choice;
 mod header;
 mod include;
+mod library;
 mod limits;
 mod load;
 mod on_change;
@@ -14,6 +15,8 @@ mod tags;
 mod title;
 mod vars;
 
+pub(crate) use header::as_given;
+pub use library::{FindLibrary, in_library, is_library_name, split_library};
 pub use load::{MAX_PLAN_BYTES, PlanFiles, list_among, list_on_disk};
 
 use std::collections::{HashMap, HashSet};
@@ -35,6 +38,10 @@ struct Loader<'a> {
     files: PlanFiles<'a>,
     /// The files being read, outermost first: their real paths and their names.
     open: Vec<(PathBuf, String)>,
+    /// The folder of the library that the innermost open file is in.
+    library: Option<PathBuf>,
+    /// The folders of all the libraries that were read.
+    libraries: Vec<PathBuf>,
     /// How many nested lists of steps are being read, across all open files.
     depth: usize,
     /// How many steps the files have. Each file is counted once.
@@ -59,6 +66,8 @@ impl<'a> Loader<'a> {
             actions,
             files,
             open: Vec::new(),
+            library: None,
+            libraries: Vec::new(),
             depth: 0,
             steps: 0,
             loaded: HashMap::new(),
@@ -73,6 +82,7 @@ impl<'a> Loader<'a> {
         match plan {
             Some(mut plan) if !problems.has_errors() => {
                 plan.warnings = problems;
+                plan.libraries = self.libraries;
                 plan.ambiguities = in_reading_order(self.ambiguities);
                 Ok(Arc::new(plan))
             }
@@ -116,6 +126,7 @@ impl<'a> Loader<'a> {
             schedule: Vec::new(),
             warnings: Diagnostics::new(),
             ambiguities: Diagnostics::new(),
+            libraries: Vec::new(),
             vars: IndexMap::new(),
             defaults: Vec::new(),
             secrets: IndexMap::new(),

@@ -46,6 +46,14 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
     }
 }
 
+impl Plan {
+    /// Checks the names of a template that is evaluated at the plan's top level, and is not written in it.
+    pub fn check_names(&self, reads: &[Reference]) -> Result<(), Diagnostic> {
+        let names = Names { plan: self, items: IndexSet::new() };
+        reads.iter().try_for_each(|read| names.exists(read))
+    }
+}
+
 struct Names<'a> {
     plan: &'a Plan,
     /// The names of the items of the file's loops.

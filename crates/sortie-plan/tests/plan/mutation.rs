@@ -79,7 +79,7 @@ fn any_edit_of_a_real_plan_is_survived() {
     let folders = ["plans", "tests/fixtures/format-1/every-key"];
     let mut paths: Vec<_> =
         folders.iter().flat_map(|it| files_under(&repository().join(it))).collect();
-    paths.retain(|path| Plan::load(path, &sortie_actions::ALL).is_ok());
+    paths.retain(|path| Plan::load_with(path, &sortie_actions::ALL, PlanFiles::ON_DISK).is_ok());
     paths.sort();
     let stage = project("").file("hosts.ini", "[web]\nhost[1:2] rack=a\n[db]\ndb1\n");
     let inventory = stage.inventory();

@@ -55,7 +55,7 @@ fn every_shipped_plan_loads_and_matches_the_schema() {
         let root = is_yaml.then(|| tree(&fs::read_to_string(&path).unwrap())).flatten();
         if let Some(root) = root.filter(Plan::looks_like_plan) {
             assert_eq!(validate(&root), Ok(()), "{}", path.display());
-            assert_eq!(Plan::load(&path, &ALL).err(), None);
+            assert_eq!(Plan::load_with(&path, &ALL, sortie_plan::PlanFiles::ON_DISK).err(), None);
             plans += 1;
         }
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use sortie_syntax::Diagnostic;
 
-/// Each starter file has a name, its text, and the existing files that it would take precedence over.
-const STARTER: [(&str, &str, &[&str]); 3] = [
+/// Each starter file has a name, its text, and the existing files that it would take precedence over or might not fit.
+const STARTER: [(&str, &str, &[&str]); 4] = [
     ("sortie.toml", include_str!("sortie.toml"), &[]),
     (
         "inventory.yaml",
@@ -15,14 +15,20 @@ const STARTER: [(&str, &str, &[&str]); 3] = [
         &["inventory.yml", "inventory.ini", "inventory", "hosts.ini"],
     ),
     ("plans/hello.yaml", include_str!("hello.yaml"), &[]),
+    ("plans/hello.test.yaml", include_str!("hello.test.yaml"), &["plans/hello.yaml"]),
 ];
 
 /// Creates the starter files that `folder` lacks. `report` is told each file's path, and whether the file is new.
 pub fn create(folder: &Path, mut report: impl FnMut(&Path, bool)) -> Result<(), Diagnostic> {
-    for (name, text, alternatives) in STARTER {
+    let existing = STARTER.map(|(name, _, alternatives)| {
         let mut paths = [&name].into_iter().chain(alternatives).map(|name| folder.join(name));
-        if let Some(existing) = paths.find(|path| path.symlink_metadata().is_ok()) {
-            report(&existing, false);
+        paths.find(|path| path.symlink_metadata().is_ok())
+    });
+    for (index, (name, text, _)) in STARTER.into_iter().enumerate() {
+        if let Some(path) = &existing[index] {
+            if !existing[..index].contains(&existing[index]) {
+                report(path, false);
+            }
             continue;
         }
         let path = folder.join(name);

@@ -13,6 +13,14 @@ pub struct CommandResult {
     pub survivors: bool,
 }
 
+impl From<Exit> for CommandResult {
+    /// The result of a command that printed nothing.
+    fn from(exit: Exit) -> Self {
+        let (stdout, stderr, duration, survivors) = Default::default();
+        Self { exit, stdout, stderr, duration, survivors }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
@@ -23,7 +31,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub(crate) fn from_status(status: u8) -> Self {
+    pub fn from_status(status: u8) -> Self {
         match status {
             129..=159 => Self::Signal(i32::from(status) - 128),
             _ => Self::Code(status.into()),

@@ -1,4 +1,4 @@
-//! Finds the plans and inventories among other files.
+//! Finds the plans, inventories and test files among other files.
 
 use std::collections::HashSet;
 use std::fs;
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use sortie_inventory::looks_like_inventory;
+use sortie_plan::test_file::is_test_file;
 use sortie_plan::{MAX_PLAN_BYTES, Plan};
 use sortie_project::paths::{canonical, resolve};
 use sortie_syntax::yaml::{self, Node};
@@ -24,6 +25,7 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| sortie_plan::schema(&sortie_ac
 pub struct Found {
     pub plans: Vec<PathBuf>,
     pub inventories: Vec<PathBuf>,
+    pub tests: Vec<PathBuf>,
 }
 
 /// A file in `paths` is always checked. In a folder, only files that look like a plan or an inventory are.
@@ -38,14 +40,15 @@ pub fn find(paths: &[PathBuf], folder: &Path, report: &mut dyn FnMut(Diagnostic)
             Err(error) => report(unreadable(path, &error)),
             Ok(metadata) if metadata.is_dir() => search(path, &mut found, report),
             // sortie.toml is always checked, whether it is named or not.
-            Ok(_) if path.ends_with("sortie.toml") => {}
+            Ok(_) if path.ends_with("sortie.toml") || path.ends_with("sortie.lock") => {}
+            Ok(_) if is_test_file(path) && !is_plan(path) => found.tests.push(path.clone()),
             Ok(metadata) if metadata.is_file() && is_named_inventory(path) => {
                 found.inventories.push(path.clone())
             }
             Ok(_) => found.plans.push(path.clone()),
         }
     }
-    for list in [&mut found.plans, &mut found.inventories] {
+    for list in [&mut found.plans, &mut found.inventories, &mut found.tests] {
         let mut seen = HashSet::new();
         list.retain(|path| seen.insert(canonical(path)));
     }
@@ -90,6 +93,8 @@ fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) 
                 found.inventories.push(path.to_owned());
                 walk.skip_current_dir();
             }
+        } else if is_test_file(path) && is_own_test(path) {
+            found.tests.push(path.to_owned());
         } else if is_yaml(path) && path.is_file() && is_plan(path) {
             found.plans.push(path.to_owned());
         } else if looks_like_inventory(path) {
@@ -101,6 +106,14 @@ fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) 
 /// Drops the `./` from the paths that a search of `folder` finds.
 fn as_typed<'a>(path: &'a Path, folder: &Path) -> &'a Path {
     path.strip_prefix(".").ok().filter(|_| path != folder).unwrap_or(path)
+}
+
+/// Other tools name their files `*.test.yaml` too, as Prometheus's do, and a plan may be called so.
+fn is_own_test(path: &Path) -> bool {
+    Source::read(path, MAX_PLAN_BYTES).map_or(true, |source| {
+        let keys = top_level_keys(source.text());
+        keys.is_empty() || keys.contains(&"plan") || keys.contains(&"cases")
+    })
 }
 
 /// Lists the keys that start a line. This works even if the YAML is invalid.

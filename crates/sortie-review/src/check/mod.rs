@@ -22,19 +22,28 @@ pub use discover::SKIPPED_FOLDERS;
 pub struct Checked {
     pub plans: Vec<PathBuf>,
     pub inventories: Vec<PathBuf>,
+    pub tests: Vec<PathBuf>,
     pub diagnostics: Diagnostics,
 }
 
 /// Checks the given files, and the plans and inventories in the given folders.
 ///
 /// Paths are relative to the options' folder, which is searched if there are none. This may run inventory programs.
-pub fn check(paths: &[PathBuf], params: &[(String, String)], options: &Options) -> Checked {
+/// `check_test` returns the mistakes of a test file.
+pub fn check(
+    paths: &[PathBuf],
+    params: &[(String, String)],
+    options: &Options,
+    check_test: impl Fn(&Path) -> Diagnostics,
+) -> Checked {
     let mut findings = Findings::default();
     let found = discover::find(paths, options.folder(), &mut |problem| findings.add([problem]));
     let mut options = options.clone();
     options.runs_no_step = true;
     findings.check(&found, params, &options);
+    found.tests.iter().for_each(|path| findings.add(check_test(path)));
     Checked {
+        tests: found.tests,
         plans: found.plans,
         inventories: found.inventories,
         diagnostics: findings.diagnostics,
@@ -44,6 +53,31 @@ pub fn check(paths: &[PathBuf], params: &[(String, String)], options: &Options) 
 /// The plans that [`check`] would find in `paths`, which are absolute.
 pub fn find_plans(paths: &[PathBuf]) -> Vec<PathBuf> {
     discover::find(paths, Path::new("/"), &mut drop).plans
+}
+
+/// The test files in these folders, or else in the working folder. A file that is named is taken for one, unless it
+/// is a plan with a test file beside it.
+pub fn find_tests(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostics> {
+    let (files, folders): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.is_file());
+    let beside = |path: PathBuf| {
+        Some(path.with_extension("test.yaml")).filter(|it| it.is_file()).unwrap_or(path)
+    };
+    let (mut tests, mut errors) =
+        (Vec::from_iter(files.into_iter().map(beside)), Diagnostics::new());
+    if !folders.is_empty() || tests.is_empty() {
+        tests.extend(
+            discover::find(&folders, Path::new("."), &mut |error| errors.push(error)).tests,
+        );
+    }
+    let mut seen = HashSet::new();
+    tests.retain(|path| seen.insert(canonical(path)));
+    if errors.is_empty() && tests.is_empty() {
+        let problem = Diagnostic::error("test::nothing_found", "found no test file");
+        errors.push(
+            problem.help("a test file is called NAME.test.yaml; `sortie init` writes an example"),
+        );
+    }
+    if errors.is_empty() { Ok(tests) } else { Err(errors) }
 }
 
 /// A file, a line and a column.
@@ -83,6 +117,7 @@ impl Findings {
         let settings = settings.map_err(|error| self.add([error]));
         if found.plans.is_empty()
             && found.inventories.is_empty()
+            && found.tests.is_empty()
             && !is_named
             && self.diagnostics.is_empty()
         {
@@ -108,7 +143,7 @@ impl Findings {
             .plans
             .iter()
             .filter_map(|path| {
-                Plan::load(path, &sortie_actions::ALL).map_err(|problems| self.add(problems)).ok()
+                sortie_project::load_plan(path).map_err(|problems| self.add(problems)).ok()
             })
             .collect();
         if plans.is_empty() {

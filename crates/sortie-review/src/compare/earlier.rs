@@ -36,8 +36,12 @@ pub(super) fn link_untracked_inputs(
     let sent = tasks.filter_map(|task| Some(task.upload.as_ref()?.path()?.to_owned()));
     let inventory = compiled.program.inventory.files();
     let is_outside = |path: &Path| export.paths.inside(path).is_none();
-    let used: std::collections::BTreeSet<_> =
-        plans.chain(sent).chain(config).chain(inventory.iter().cloned()).collect();
+    let used: std::collections::BTreeSet<_> = plans
+        .chain(sent)
+        .chain(config)
+        .chain(compiled.plan.libraries.clone())
+        .chain(inventory.iter().cloned())
+        .collect();
     for path in used.iter().filter(|path| is_outside(path) && !export.paths.root.starts_with(path))
     {
         export.symlink_real_file(path)?;

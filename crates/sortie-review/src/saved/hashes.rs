@@ -202,7 +202,8 @@ impl InputHashes {
             }
             _ => Some(format!("the plan {name} {}", Edit::Changed.verb())),
         };
-        self.plans.iter().filter_map(edit).collect()
+        let own = self.plans.iter().filter(|(name, _)| sortie_plan::split_library(name).is_none());
+        own.filter_map(edit).collect()
     }
 }
 

@@ -173,13 +173,16 @@ impl SavedPlan {
         })
     }
 
-    /// The plan compiled when it was saved, so an error now means that something has changed, or that a password is missing.
+    /// The plan compiled when it was saved, so an error now means that something has changed, or that a password or a library is missing.
     fn explain(&self, mut problems: Diagnostics, paths: &ProjectPaths) -> Diagnostics {
         let edited = self.hashes.edited_plans(paths);
         if !edited.is_empty() {
             return self.stale(edited);
         }
-        if problems.iter().all(|problem| problem.kind == DiagnosticKind::Vault) {
+        if problems
+            .iter()
+            .all(|it| it.kind == DiagnosticKind::Vault || it.code.starts_with("library::"))
+        {
             return problems;
         }
         problems.extend(

@@ -38,7 +38,7 @@ impl Seal {
 
     /// The error for a difference from the preview, which is given as a clause.
     pub fn broken(difference: &str) -> Diagnostic {
-        Diagnostic::error("serve::stale_preview", format!("since the preview, {difference}"))
+        Diagnostic::error("serve::stale_preview", format!("{difference} since the preview"))
             .help("preview it again")
     }
 }

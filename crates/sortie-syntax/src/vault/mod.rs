@@ -22,6 +22,9 @@ const MAX_BYTES: u64 = 64 << 20;
 /// A shorter piece of a line would mask unrelated text.
 const SHORTEST_PIECE: usize = 12;
 
+/// As YAML it is an empty file.
+const STAND_IN: &str = "#encrypted";
+
 const HOW_TO_GIVE: &str =
     "give the password with --vault-password-file, --vault-id or --ask-vault-pass";
 
@@ -69,6 +72,8 @@ pub enum WhenLocked {
     Refuse,
     /// No step will run, so the value counts as decided at run time.
     Defer,
+    /// In a test, each encrypted text opens as [`STAND_IN`].
+    StandIn,
 }
 
 type Listener = Box<dyn Fn(&[&str]) + Send>;
@@ -147,6 +152,9 @@ impl Vault {
     }
 
     fn decrypt(&self, encrypted: &str) -> Opened {
+        if self.when_locked == WhenLocked::StandIn {
+            return Ok(STAND_IN.as_bytes().into());
+        }
         let keyring = self.keyring.as_ref().map_err(|why| VaultError::NoKeyring(why.clone()))?;
         let locked =
             || VaultError::Locked(keyring.skipped.iter().flat_map(|why| ["; ", why]).collect());
@@ -194,8 +202,10 @@ impl Vault {
     /// Has these texts masked from now on.
     pub fn hide<'a>(&self, texts: impl IntoIterator<Item = &'a str>) {
         let mut secrets = self.secrets.lock();
-        let new: Vec<_> =
-            texts.into_iter().filter(|&it| secrets.texts.insert(it.to_owned())).collect();
+        let new: Vec<_> = texts
+            .into_iter()
+            .filter(|&it| it != STAND_IN && secrets.texts.insert(it.to_owned()))
+            .collect();
         if !new.is_empty() {
             secrets.listeners.iter().for_each(|tell| tell(&new));
         }

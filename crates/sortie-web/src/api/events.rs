@@ -14,6 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::access::Secret;
 use crate::address;
 use crate::call::{Call, Run};
+use crate::limits::Pool;
 use crate::live::{Feed, Next};
 use crate::problem::Problem;
 use crate::site::Site;
@@ -27,7 +28,7 @@ struct Watcher {
     feed: Arc<Feed>,
     run: Run,
     secret: Secret,
-    _slot: OwnedSemaphorePermit,
+    _slots: [OwnedSemaphorePermit; 2],
 }
 
 pub(crate) fn events(call: &Call) -> Result<Response, Problem> {
@@ -40,8 +41,9 @@ pub(crate) fn events(call: &Call) -> Result<Response, Problem> {
     if matches!(feed.next(&site.daemon, &run.summary.id, after)?, Next::End) {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let (secret, _slot) = (call.proof.secret.clone(), site.limits.open_stream()?);
-    let watcher = Arc::new(Watcher { site, feed, run, secret, _slot });
+    let _slots = site.limits.open_stream(&call.entry.borrow().user)?;
+    let secret = call.proof.secret.clone();
+    let watcher = Arc::new(Watcher { site, feed, run, secret, _slots });
     let events = stream::unfold((after, Instant::now()), move |place| watcher.clone().next(place));
     let body =
         stream::iter([Bytes::from("retry: 1000\n\n")]).chain(events).map(Ok::<_, Infallible>);
@@ -62,7 +64,7 @@ impl Watcher {
                 true => this.check_access(after),
                 false => Ok(this.feed.next(&this.site.daemon, &this.run.summary.id, after)?),
             };
-            match self.site.limits.run(false, work).await {
+            match self.site.limits.run(Pool::Quick, work).await {
                 Ok(Next::Events(text, last)) => {
                     return Some((text, (last, if is_due { Instant::now() } else { heartbeat })));
                 }

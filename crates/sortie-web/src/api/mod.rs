@@ -1,11 +1,12 @@
 //! The JSON API. `openapi.json` describes it.
 
 mod events;
+mod params;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sortie_daemon::Input;
 use sortie_journal::state::Question;
 
@@ -70,7 +71,7 @@ pub(crate) fn launch(call: &Call) -> Result<Response, Problem> {
     #[serde(deny_unknown_fields)]
     struct Body {
         plan: String,
-        params: Option<Map<String, Value>>,
+        params: Option<params::Params>,
         #[serde(default)]
         dry_run: bool,
         preview: Option<String>,
@@ -78,7 +79,7 @@ pub(crate) fn launch(call: &Call) -> Result<Response, Problem> {
     let Body { plan, params, dry_run, preview } = call.json()?;
     let served = call.plan(&plan)?;
     let input = match preview {
-        None => Input::Params { params: params.unwrap_or_default(), dry_run },
+        None => Input::Params { params: params.unwrap_or_default().0, dry_run },
         Some(preview) if params.is_none() && !dry_run => Input::Preview(preview),
         Some(_) => {
             return Err(Problem::bad_request(
@@ -90,6 +91,11 @@ pub(crate) fn launch(call: &Call) -> Result<Response, Problem> {
     let key = call.headers.get("idempotency-key").map(|key| key.to_str().unwrap_or_default());
     if key.is_some_and(|key| key.is_empty() || key.len() > 255) {
         return Err(Problem::bad_request("`Idempotency-Key` must have 1 to 255 ASCII characters"));
+    }
+    if key.is_some() && matches!(input, Input::Preview(_)) {
+        let message =
+            "`preview` takes no `Idempotency-Key`: it starts one run, however often it is sent";
+        return Err(Problem::bad_request(message));
     }
     let (run, is_new) = actions::launch(call, served, input, key)?;
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };

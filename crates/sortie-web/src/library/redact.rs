@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sortie_inventory::{Inventory, InventorySource, LoadOptions};
+use sortie_inventory::{Inventory, InventorySource, LoadOptions, names_password};
 use sortie_plan::{MAX_PLAN_BYTES, Params};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
@@ -17,10 +17,10 @@ impl Served {
             return (!may_hold_secret(source.text())).then(|| source.text().to_owned());
         };
         let masker = Masker::default();
-        plan.literal_webhooks().for_each(|url| masker.add(url));
+        plan.written_webhooks().for_each(|url| masker.add(url));
         if let Ok(Some(sources)) = plan.inventory(&Params::new())
             && matches!(sources[..], [InventorySource::Inline(_)])
-            && may_hold_secret(plan.source.text())
+            && names_password(plan.source.text())
         {
             let inventory = Arc::new(Inventory::load(&sources, &LoadOptions::default()).ok()?);
             // A password that the file writes with escapes would not be found.
@@ -33,11 +33,9 @@ impl Served {
 }
 
 fn may_hold_secret(text: &str) -> bool {
-    let is_suspect = |line: &str| {
-        (line.contains("ansible_") && line.contains("_pass"))
-            || (line.contains("webhook") && !line.contains("{{"))
-    };
-    text.lines().any(is_suspect)
+    let has_webhook =
+        |line: &str| line.contains("webhook") && (line.contains('/') || !line.contains("{{"));
+    names_password(text) || text.lines().any(has_webhook)
 }
 
 impl Library {

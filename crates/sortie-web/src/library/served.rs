@@ -21,7 +21,7 @@ pub(crate) struct Served {
 impl Served {
     /// Returns None for a valid plan that can only be included.
     pub(super) fn load(name: String, path: PathBuf) -> Option<Self> {
-        let (plan, diagnostics) = match Plan::load(&path, &sortie_actions::ALL) {
+        let (plan, diagnostics) = match sortie_project::load_plan(&path) {
             Ok(plan) => (Some(plan.clone()), sortie_plan::check(&plan, &[], None)),
             Err(diagnostics) => (None, diagnostics),
         };

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use sortie_journal::event::RunStatus;
 use sortie_journal::{Role, RunFilter};
+use sortie_project::Recipe;
 use sortie_text::{fit, one_line};
 
 use super::{layout, rows};
@@ -42,11 +43,17 @@ pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
     let firings =
         firings.map(|(at, path, dry_run)| (at, call.library.name_of_file(&path), dry_run));
     let firings = firings.filter(|(_, plan, _)| call.person.may(Role::Viewer, Some(plan)));
+    let mut drifted = with_status(call, "drift", since)?;
+    // A preview shows what somebody means to change, which is not drift.
+    let is_preview = |run: &Run| {
+        call.site.store().recipe::<Recipe>(&run.summary.id).is_ok_and(|it| it.launch.is_some())
+    };
+    drifted.retain(|run| !is_preview(run));
     let context = json!({
         "waiting": waiting,
         "running": rows::runs(&running),
         "failed": rows::runs(&unresolved(call, failed)?),
-        "drifted": rows::runs(&unresolved(call, with_status(call, "drift", since)?)?),
+        "drifted": rows::runs(&unresolved(call, drifted)?),
         "firings": Vec::from_iter(firings.take(ROWS / 2)),
         "broken": call.plans().filter(|it| it.diagnostics.has_errors()).count(),
         "git": super::plans::git_state(call),

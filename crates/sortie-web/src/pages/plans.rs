@@ -39,7 +39,9 @@ pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
     let mut plan = describe(call, served, 10)?;
     // Unlike the list, this reads the inventory.
     let options = call.library.in_force()?.options();
-    let checked = sortie_review::check(std::slice::from_ref(&served.path), &[], &options);
+    let checked = sortie_review::check(std::slice::from_ref(&served.path), &[], &options, |_| {
+        Default::default()
+    });
     plan["diagnostics"] = json!(rows::diagnostics(&call.library.redact(&checked.diagnostics)));
     let source =
         served.source().map(|text| Vec::from_iter(clean(&text).lines().map(str::to_owned)));

@@ -3,7 +3,6 @@
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use sortie_daemon::ResumeRequest;
-use sortie_plan::Plan;
 use sortie_syntax::{Diagnostic, Diagnostics};
 use sortie_text::grouping::HostList;
 
@@ -42,7 +41,7 @@ fn decision(call: &Call, run: &Run) -> Value {
 fn agreement(call: &Call, run: &Run, decision: &Value) -> String {
     // The library's copy may be a second old.
     let served = run.plan.as_ref().and_then(|name| call.library.plans.get(name));
-    let plan = served.and_then(|it| Plan::load(&it.path, &sortie_actions::ALL).ok());
+    let plan = served.and_then(|it| sortie_project::load_plan(&it.path).ok());
     let sources =
         plan.map(|plan| Vec::from_iter(plan.sources().iter().map(|(_, it)| it.text().to_owned())));
     actions::hash(&json!([decision, choices(call, true), sources]))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use sortie_project::Options;
 use sortie_review::Checked;
+use sortie_test::Suite;
 use sortie_text::{Style, count};
 
 use crate::console::Console;
@@ -17,7 +18,7 @@ Examples:
   sortie check deploy.yaml version=1.4 -i prod.ini    Also against these params and hosts
   sortie check --deny-warnings --json                 For CI";
 
-/// Report every mistake in plans and inventories, without connecting
+/// Report every mistake in plans, inventories and test files, without connecting
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
@@ -52,7 +53,9 @@ impl Arguments {
         let mut options = Options::default();
         self.inventory.apply(&mut options);
         self.vault.apply(&mut options, console)?;
-        let checked = sortie_review::check(&paths, &params, &options);
+        let checked = sortie_review::check(&paths, &params, &options, |path| {
+            Suite::load(path).err().unwrap_or_default()
+        });
 
         let problems = &checked.diagnostics;
         let errors = problems.iter().filter(|problem| problem.is_error()).count();
@@ -68,6 +71,7 @@ impl Arguments {
                 "status": if passed { "ok" } else { "invalid" },
                 "plans": names(&checked.plans),
                 "inventories": names(&checked.inventories),
+                "tests": names(&checked.tests),
                 "diagnostics": problems,
             }));
         }
@@ -78,14 +82,20 @@ impl Arguments {
 
 fn last_line(checked: &Checked, errors: usize, warnings: usize, passed: bool) -> String {
     let mark = if passed { Style::Green.paint("✓") } else { Style::Red.paint("✗") };
-    let inventories = match checked.inventories.len() {
-        0 => String::new(),
-        1 => " and 1 inventory".to_owned(),
-        number => format!(" and {number} inventories"),
+    let mut kinds = vec![count(checked.plans.len(), "plan")];
+    kinds.extend(match checked.inventories.len() {
+        0 => None,
+        1 => Some("1 inventory".to_owned()),
+        number => Some(format!("{number} inventories")),
+    });
+    kinds.extend((!checked.tests.is_empty()).then(|| count(checked.tests.len(), "test file")));
+    let kinds = match kinds.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => kinds.concat(),
     };
     let verdict = match errors + warnings {
         0 => "no problems".to_owned(),
         _ => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
     };
-    format!("{mark} Checked {}{inventories}: {verdict}", count(checked.plans.len(), "plan"))
+    format!("{mark} Checked {kinds}: {verdict}")
 }

@@ -17,11 +17,12 @@ Examples:
   sortie exec web -- uptime
   sortie exec all -H 'ops@web[01:20]' -- 'df -h / | tail -1'
   sortie exec 'db and rack=r4' --sudo -c 2 -- systemctl restart postgresql
-  sortie exec db --sudo=postgres --timeout 30s --json -- psql -c \"'select 1'\"";
+  sortie exec db --sudo=postgres --timeout 30s --json -- psql -c \"'select 1'\"
+  sortie exec web --step 'copy: {src: motd, dest: /etc/motd}' --sudo --dry-run";
 
-/// Run one command on many hosts
+/// Run one command or one step on many hosts
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, override_usage = "sortie exec [OPTIONS] <SELECTOR> -- <COMMAND>...")]
+#[command(after_help = EXAMPLES, override_usage = "sortie exec [OPTIONS] <SELECTOR> -- <COMMAND>...\n       sortie exec [OPTIONS] <SELECTOR> --step <YAML>")]
 pub struct Arguments {
     /// The hosts: a group, a name, a glob, `all` and so on
     selector: Option<String>,
@@ -31,6 +32,9 @@ pub struct Arguments {
     /// The command. Its words are joined into a script as ssh does, and are not a template
     #[arg(last = true)]
     command: Vec<String>,
+    /// Run this step instead, written as in a plan
+    #[arg(long, value_name = "YAML", conflicts_with = "command")]
+    step: Option<String>,
     /// Run it as root or the host's ansible_become_user, or with --sudo=USER as that user
     #[arg(long, value_name = "USER", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_parser = flags::name)]
@@ -65,6 +69,7 @@ impl Arguments {
         let (selector, command) = self.selector_and_command()?;
         let runner = Runner::new(console, self.report)?;
         let mut exec = Exec::from(command);
+        exec.is_step = self.step.is_some();
         exec.sudo = self.sudo;
         exec.retry = self.retry;
         exec.timeout = self.timeout;
@@ -83,10 +88,10 @@ impl Arguments {
             |message: String, help: &str| Err(Diagnostic::error("usage::exec", message).help(help));
         let example =
             "write `sortie exec SELECTOR -- COMMAND`, such as `sortie exec all -- uptime`";
-        let command = self.command.join(" ");
+        let command = self.step.clone().unwrap_or_else(|| self.command.join(" "));
         match (&self.selector, self.stray.first()) {
             (None, _) => invalid("`exec` needs a selector that names the hosts".into(), example),
-            (_, Some(word)) if self.command.is_empty() => {
+            (_, Some(word)) if command.is_empty() => {
                 invalid(format!("`--` must come before the command `{word}`"), example)
             }
             (_, Some(word)) => invalid(

@@ -61,11 +61,11 @@ impl Arguments {
         options.runs_no_step = true;
         // Each `@FILE` is read once, because it may be a pipe.
         (options.only, options.skip) = inputs::host_filters(&options)?;
-        let plan =
-            self.plan.as_deref().map(|path| Plan::load(path, &sortie_actions::ALL)).transpose()?;
+        let plan = self.plan.as_deref().map(sortie_project::load_plan).transpose()?;
         let params = plan.as_ref().map(|plan| inventory_params(plan, &self.param)).transpose()?;
-        let plan = plan.as_deref().zip(params.as_ref());
-        let (inventory, hosts) = select(&self.selector, &options, plan, console)?;
+        let query = HostQuery::parse(&self.selector, &options)?;
+        let inventory = load(&query, &options, plan.as_deref().zip(params.as_ref()))?;
+        let hosts = select(&query, &inventory, &options, plan.as_deref(), console)?;
         let by_name = |entry: &dyn Fn(HostId) -> Value| -> Map<String, Value> {
             hosts.iter().map(|&host| (inventory.name(host).to_owned(), entry(host))).collect()
         };
@@ -94,41 +94,42 @@ impl Arguments {
 fn inventory_params(plan: &Plan, given: &[(String, String)]) -> Result<Params, Diagnostics> {
     let given: Vec<_> =
         given.iter().map(|(name, text)| (name.clone(), Given::Text(text.clone()))).collect();
-    // Only the error for a missing param gets the help.
-    plan.bind_partly(&given)?;
-    inputs::bind_for_inventory(plan, &given).map_err(|missing| {
-        missing.into_iter().map(|it| it.help("give it with `--param NAME=VALUE`")).collect()
-    })
+    inputs::bind_for_inventory(plan, &given).map_err(super::params::with_flag_help)
 }
 
-fn select(
-    text: &str,
+fn load(
+    query: &HostQuery,
     options: &Options,
     plan: Option<(&Plan, &Params)>,
-    console: &Console,
-) -> Result<(Arc<Inventory>, Vec<HostId>), Refusal> {
-    let query = HostQuery::parse(text, options)?;
+) -> Result<Arc<Inventory>, Refusal> {
     let inventory = inputs::load_inventory(options, plan)?;
-    if query.needs_facts() {
-        let inventory = inventory.unwrap_or_else(|| Arc::new(Inventory::empty()));
-        let (recipe, compiled) =
-            Recipe::ping_in(&inventory, text, options, plan.map(|(plan, _)| plan))?;
-        let job = runner::with_prompts(Job::from_compiled(recipe, compiled), console);
-        let names = runner::runtime()?.block_on(job.hosts())?;
-        let hosts = names.iter().filter_map(|name| inventory.find(name)).collect();
-        return Ok((inventory, hosts));
-    }
-    let inventory = inventory.ok_or_else(|| {
+    let inventory = inventory.or_else(|| query.needs_facts().then(|| Arc::new(Inventory::empty())));
+    Ok(inventory.ok_or_else(|| {
         Diagnostic::error("inventory::missing", "there is no inventory here")
             .help("name one with `-i FILE`, or hosts with `-H LIST`; inventory.yaml and inventory.ini are found without a flag")
-    })?;
+    })?)
+}
+
+pub fn select(
+    query: &HostQuery,
+    inventory: &Arc<Inventory>,
+    options: &Options,
+    plan: Option<&Plan>,
+    console: &Console,
+) -> Result<Vec<HostId>, Refusal> {
+    if query.needs_facts() {
+        let (recipe, compiled) = Recipe::ping_in(inventory, query.text(), options, plan)?;
+        let job = runner::with_prompts(Job::from_compiled(recipe, compiled), console);
+        let names = runner::runtime()?.block_on(job.hosts())?;
+        return Ok(names.iter().filter_map(|name| inventory.find(name)).collect());
+    }
     diagnostics::show(console, inventory.warnings());
-    let hosts = query.select(&inventory)?;
+    let hosts = query.select(inventory)?;
     let problems = inventory.vault_errors(&hosts, std::iter::empty());
     if problems.has_errors() {
         return Err(problems.into());
     }
-    Ok((inventory, hosts))
+    Ok(hosts)
 }
 
 fn require_variable(

@@ -4,6 +4,7 @@ mod approve;
 mod cancel;
 mod check;
 mod completions;
+mod eval;
 mod exec;
 mod facts;
 mod hosts;
@@ -22,6 +23,7 @@ mod schedule;
 mod schema;
 mod serve;
 mod show;
+mod test;
 mod token;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -60,10 +62,12 @@ pub enum Command {
     Run(run::Arguments),
     Exec(exec::Arguments),
     Check(check::Arguments),
+    Test(test::Arguments),
     Plan(plan::Arguments),
     Hosts(hosts::Arguments),
     Ping(ping::Arguments),
     Facts(facts::Arguments),
+    Eval(eval::Arguments),
     Runs(runs::Arguments),
     Show(show::Arguments),
     Report(report::Arguments),
@@ -87,10 +91,12 @@ impl Command {
             Command::Run(arguments) => arguments.run(console),
             Command::Exec(arguments) => arguments.run(console),
             Command::Check(arguments) => arguments.run(console),
+            Command::Test(arguments) => arguments.run(console),
             Command::Plan(arguments) => arguments.run(console),
             Command::Hosts(arguments) => arguments.run(console),
             Command::Ping(arguments) => arguments.run(console),
             Command::Facts(arguments) => arguments.run(console),
+            Command::Eval(arguments) => arguments.run(console),
             Command::Runs(arguments) => arguments.run(console),
             Command::Show(arguments) => arguments.run(console),
             Command::Report(arguments) => arguments.run(console),

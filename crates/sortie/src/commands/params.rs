@@ -2,6 +2,7 @@
 
 use sortie_plan::{Param, Plan};
 use sortie_syntax::value;
+use sortie_syntax::{Diagnostic, Diagnostics};
 use sortie_text::{Style, indent, one_line, table};
 
 /// An indented table.
@@ -24,4 +25,13 @@ fn about(param: &Param) -> String {
         words.push(format!("[one of: {}]", choices.join(", ")));
     }
     one_line(&words.join(" "))
+}
+
+/// Says how to give a missing param to a command that takes `--param`.
+pub fn with_flag_help(errors: Diagnostics) -> Diagnostics {
+    let explain = |error: Diagnostic| match &*error.code {
+        "plan::missing_param" => error.help("give it with `--param NAME=VALUE`"),
+        _ => error,
+    };
+    errors.into_iter().map(explain).collect()
 }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use sortie_engine::Job;
 use sortie_notify::notify_of_refusal;
-use sortie_plan::Plan;
 use sortie_text::{Style, one_line};
 
 use crate::console::Console;
@@ -26,7 +25,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The plan's file, or one that `sortie plan --out` saved
+    /// The plan's file, one that `sortie plan --out` saved, or - for standard input
     pub plan: PathBuf,
     /// The plan's params
     #[arg(value_name = "NAME=VALUE", value_parser = flags::param)]
@@ -94,7 +93,7 @@ pub fn describe(path: &Path, console: &Console) -> ExitResult {
         );
         return Ok(Exit::Ok);
     }
-    let plan = Plan::load(path, &sortie_actions::ALL)?;
+    let plan = sortie_project::load_plan(path)?;
     let mut usage = format!(
         "{} sortie run {}",
         Style::Bold.paint("Usage:"),

@@ -11,11 +11,19 @@ Example:
 /// Print the JSON Schema of plans, for editors
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Print the schema of *.test.yaml files instead
+    #[arg(long)]
+    test: bool,
+}
 
 impl Arguments {
     pub fn run(self, console: &Console) -> ExitResult {
-        console.document(&sortie_plan::schema(&sortie_actions::ALL));
+        console.document(&if self.test {
+            sortie_plan::test_schema()
+        } else {
+            sortie_plan::schema(&sortie_actions::ALL)
+        });
         Ok(Exit::Ok)
     }
 }

@@ -149,6 +149,7 @@ impl Reporter {
         let dry_run = self.session.as_ref().is_some_and(|(info, _)| info.dry_run);
         if step.info.action == "print"
             && self.is_plan()
+            && !self.session.as_ref().is_some_and(|(info, _)| self.shows_only_changes(info))
             && result.status == TaskStatus::Ok
             && self.mode == (ReportMode::Live { results: true })
             && let Some(value) = &result.value

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
 use sortie_journal::state::{Part, RunState};
+use sortie_text::details::{self, StepDetails};
 use sortie_text::failures::Failures;
 use sortie_text::{Style, one_line, summary};
 
@@ -20,6 +21,7 @@ use crate::console::{Console, Verbosity};
 use host_output::HostOutput;
 use notices::Notices;
 use results::PrintedValues;
+pub use results::heading;
 
 /// The progress display first appears after this many seconds.
 const FIRST_FRAME: f64 = 0.25;
@@ -139,18 +141,24 @@ impl Reporter {
     /// Shows the results, the failures and the last line.
     pub fn finish(&mut self, run: &RunReport) {
         self.end_session();
-        let console = &self.console;
+        let (console, shows_only_changes) = (&self.console, self.shows_only_changes(&run.info));
         if self.mode == (ReportMode::Live { results: true }) {
+            let show = |step: StepDetails| console.result(&step.to_string());
+            let is_command = run.steps.get("exec").is_some_and(|step| step.action == "run");
             match run.info.kind {
-                _ if run.dry_run => sortie_text::details::preview(run)
-                    .for_each(|step| console.result(&step.to_string())),
+                _ if shows_only_changes => details::changes(run).for_each(show),
+                _ if run.dry_run => details::preview(run).for_each(show),
+                RunKind::Exec if !is_command => details::history(run, None).for_each(show),
                 RunKind::Exec if !self.output.is_result => results::exec(console, run),
                 RunKind::Ping => results::ping(console, run),
                 RunKind::Facts => results::facts(console, run),
                 _ => {}
             }
         }
-        if self.mode != (ReportMode::Live { results: false }) && !self.prints.has_report {
+        if self.mode != (ReportMode::Live { results: false })
+            && !self.prints.has_report
+            && !shows_only_changes
+        {
             results::outputs(console, run);
         }
         let shows_remarks = console.verbosity > Verbosity::Quiet;
@@ -193,6 +201,12 @@ impl Reporter {
         if self.early_failures.is_due(now) {
             self.show_early_failures();
         }
+    }
+
+    fn shows_only_changes(&self, info: &RunInfo) -> bool {
+        info.dry_run
+            && self.console.verbosity == Verbosity::Quiet
+            && matches!(self.mode, ReportMode::Live { .. })
     }
 
     fn show_notices(&mut self) {

@@ -15,7 +15,7 @@ use crate::console::Console;
 /// On a terminal, a value is held for this long so that it can be grouped with slower hosts' values.
 const GROUPING_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
-fn heading(hosts: &HostList, remark: Option<&str>) -> String {
+pub fn heading(hosts: &HostList, remark: Option<&str>) -> String {
     let remark = remark.map(|remark| Style::Dim.paint(format!(" · {remark}"))).unwrap_or_default();
     format!("{} {}{remark}", Style::Dim.paint("──"), Style::Bold.paint(hosts.all()))
 }

@@ -129,6 +129,14 @@ impl Connections {
         if known.is_some() && parts.is_empty() {
             return Ok(());
         }
+        if let Some(simulation) = self.access.simulation() {
+            self.reach_simulated(simulation, host)?;
+            let mut given = simulation.scenario.facts(self.inventory.name(host));
+            let ansible = AnsibleFacts::given(given.shift_remove("ansible"));
+            let known = Known { parts: FactParts::all(), facts: given, ansible };
+            *facts.known.lock() = Some(Arc::new(known));
+            return Ok(());
+        }
         let for_ansible = if FactParts::PUPPET.contains(parts) { "" } else { ansible::SCRIPT };
         let python =
             parts.contains(FactParts::PYTHON).then(|| self.inventory.python_interpreter(host));

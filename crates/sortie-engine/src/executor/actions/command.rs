@@ -26,8 +26,6 @@ pub(super) async fn perform(task: &mut Task, command: &Command) -> Result<(), Ha
         _ => delivery::execute(task, request).await?,
     };
     task.result.duration_s = outcome.duration.as_secs_f64();
-    task.result.changed = !command.read_only && command.changed_if.is_none();
-    task.take_output(&outcome)?;
     judge(task, command, &outcome).await
 }
 
@@ -78,7 +76,13 @@ async fn read_script(task: &Task, src: &str) -> Result<Arc<[u8]>, Halt> {
     })
 }
 
-async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> Result<(), Halt> {
+pub(super) async fn judge(
+    task: &mut Task,
+    command: &Command,
+    outcome: &CommandResult,
+) -> Result<(), Halt> {
+    task.result.changed = !command.read_only && command.changed_if.is_none();
+    task.take_output(outcome)?;
     let accepted = outcome.exit.code().is_some_and(|code| command.ok_codes.contains(&code));
     let sensitive = task.step().sensitive;
     let parsed = command
@@ -86,7 +90,9 @@ async fn judge(task: &mut Task, command: &Command, outcome: &CommandResult) -> R
         .as_ref()
         .map(|format| parse(format, &task.result, sensitive, &task.run().masker))
         .transpose();
-    task.result.value = parsed.clone().ok().flatten().map(Box::new);
+    if let Ok(Some(value)) = &parsed {
+        task.result.value = Some(Box::new(value.clone()));
+    }
     let changed = match &command.changed_if {
         Some(condition) => task.templates.holds(condition, &task.result).await,
         None => Ok(task.result.changed),

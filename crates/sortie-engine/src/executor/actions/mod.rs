@@ -6,6 +6,7 @@ mod connection;
 mod plan;
 mod print;
 mod reboot;
+pub(super) mod simulated;
 mod state;
 mod wait;
 

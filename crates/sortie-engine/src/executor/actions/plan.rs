@@ -128,6 +128,7 @@ async fn compile(
     let options = LoadOptions {
         vault: outer.vault().clone(),
         settings: outer.settings().clone(),
+        files_only: run.access.simulation().is_some(),
         ..LoadOptions::default()
     };
     let loading = tokio::task::spawn_blocking(move || {

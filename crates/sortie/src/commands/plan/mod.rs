@@ -88,6 +88,10 @@ impl Arguments {
             .help("use `--format text`, `markdown` or `json`")
             .into());
         }
+        if self.plan == *"-" && (self.out.is_some() || self.against.is_some()) {
+            let message = "`--out` and `--against` need a plan that is in a file";
+            return Err(Diagnostic::error("usage::arguments", message).into());
+        }
         let mut options = Options::default();
         options.params = self.params;
         self.hosts.apply(&mut options);

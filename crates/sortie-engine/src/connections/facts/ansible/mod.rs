@@ -20,6 +20,11 @@ pub(super) const SCRIPT: &str = include_str!("gather.sh");
 pub(super) struct AnsibleFacts(HashMap<String, Value>);
 
 impl AnsibleFacts {
+    pub fn given(facts: Option<Json>) -> Self {
+        let facts = facts.iter().filter_map(Json::as_object).flatten();
+        Self(facts.map(|(name, fact)| (name.clone(), value::from_json(fact))).collect())
+    }
+
     pub fn get(&self, name: &str) -> Option<Value> {
         self.0.get(name).cloned()
     }

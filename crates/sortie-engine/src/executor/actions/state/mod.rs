@@ -70,7 +70,7 @@ async fn run_all(task: &mut Task, first: Box<dyn StateAction>) -> Result<(), Hal
     outcome
 }
 
-async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
+pub(super) async fn prepare(task: &Task, call: &ActionCall) -> Result<Box<dyn StateAction>, Halt> {
     loop {
         let step = step_context(&task.templates, &task.host.settings);
         let call = call.clone();

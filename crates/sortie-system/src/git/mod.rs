@@ -1,5 +1,8 @@
 //! Runs git, and reads a checkout: its submodules, and the pointers that stand in for Git LFS files.
 
+mod names;
+mod repository;
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -7,6 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+
+pub use names::{is_ref_name, mask_credentials, without_credentials};
+pub use repository::{Checkout, Repository, RepositoryError};
 
 use crate::process::{self, Limits, Mode, ProcessError};
 

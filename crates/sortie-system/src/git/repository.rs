@@ -1,14 +1,13 @@
-//! The daemon's copy of a repository, and a complete checkout of each commit that is in use.
+//! A copy of a repository, and a complete checkout of each commit that is in use.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sortie_system::git::{self, Git, Gitlink};
-use sortie_system::hash::stable_hash;
-use sortie_system::process::ProcessError;
-
-use crate::system::lock_file;
+use crate::git::{self, Git, Gitlink};
+use crate::hash::stable_hash;
+use crate::lock::lock_file;
+use crate::process::ProcessError;
 
 const FETCHED: &str = "refs/sortie/fetched";
 /// The length of a checkout's lock file once the checkout has the commit's own files, and runs may use it.
@@ -17,7 +16,7 @@ const CHECKED_OUT: u64 = 1;
 const COMPLETE: u64 = 2;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum RepositoryError {
+pub enum RepositoryError {
     #[error("git {0} failed: {1}")]
     Git(&'static str, ProcessError),
     #[error("can't use the repository's folder: {0}")]
@@ -33,7 +32,7 @@ pub(crate) enum RepositoryError {
 }
 
 /// A commit's files. They are not pruned while this value exists.
-pub(crate) struct Checkout {
+pub struct Checkout {
     pub commit: String,
     pub folder: PathBuf,
     in_use: File,
@@ -103,7 +102,7 @@ impl Tree {
 
 /// One bare repository holds the objects of the submodules too, so each object is downloaded once.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub(crate) struct Repository {
+pub struct Repository {
     pub folder: PathBuf,
     pub url: String,
 }

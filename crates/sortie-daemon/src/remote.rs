@@ -4,10 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use sortie_project::PlanName;
 use sortie_syntax::Diagnostic;
-use sortie_syntax::mask::MASK;
+use sortie_system::git::{Repository, is_ref_name, without_credentials};
 use sortie_system::hash::stable_hash;
-
-use super::Repository;
 
 #[derive(Clone)]
 pub struct Remote {
@@ -18,12 +16,7 @@ pub struct Remote {
 impl Remote {
     /// `reference` is a branch, a tag, a commit's full id or `HEAD`.
     pub fn new(url: &str, reference: &str) -> Result<Self, Diagnostic> {
-        let is_forbidden =
-            |character: char| character.is_whitespace() || ":*^~?[\\".contains(character);
-        if reference.is_empty()
-            || reference.starts_with(['-', '+'])
-            || reference.contains(is_forbidden)
-        {
+        if !is_ref_name(reference) {
             return Err(Diagnostic::error(
                 "usage::ref",
                 format!("`{reference}` is not a ref's name"),
@@ -39,15 +32,9 @@ impl Remote {
         Ok(Self { url, reference: reference.to_owned() })
     }
 
-    pub(crate) fn mask_credentials(&self, text: &str) -> String {
-        mask_credentials(&self.url, text)
-    }
-
     /// Returns `URL#REF` without credentials, so that a new token changes no plan's identity.
     pub(crate) fn id(&self) -> String {
-        let url = credentials(&self.url)
-            .map_or_else(|| self.url.clone(), |credentials| self.url.replacen(credentials, "", 1));
-        format!("{url}#{}", self.reference)
+        format!("{}#{}", without_credentials(&self.url), self.reference)
     }
 
     pub(crate) fn plan_name(&self, plan: &Path, checkout: &Path) -> PlanName {
@@ -74,15 +61,4 @@ impl Remote {
             paths.iter().map(|path| parts(path).to_string_lossy().into_owned()).collect();
         self.folder(state_dir).join("good").join(format!("{:016x}", stable_hash(&paths.join("\n"))))
     }
-}
-
-/// The part of a URL before its host, which may hold a token.
-fn credentials(url: &str) -> Option<&str> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    Some(&authority[..=authority.rfind('@')?])
-}
-
-pub(crate) fn mask_credentials(url: &str, text: &str) -> String {
-    let parts = credentials(url).into_iter().flat_map(|it| it.split([':', '@']));
-    parts.filter(|part| part.len() > 3).fold(text.to_owned(), |text, part| text.replace(part, MASK))
 }
