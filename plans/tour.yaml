@@ -70,6 +70,7 @@ steps:
         print: "{{ steps.start.stdout }}, in rack {{ host.vars.rack }}"
 
 always:
-  - name: Remove the scratch folder
+  - id: clean_up
+    name: Remove the scratch folder
     if: steps.scratch.ok
     run: rm -r {{ steps.scratch.stdout }}

@@ -44,35 +44,42 @@ steps:
     idempotent: true
     steps:
       - &drain
+        id: drain
         name: Take out of service
         foreach: hosts(params.balancers)
         delegate: "{{ item.name }}"
         script: {src: haproxy-server, args: [out, "{{ params.socket }}", "{{ params.backend }}", "{{ host.name }}"]}
         timeout: 5m
-      - name: Switch to the new release
+      - id: switch
+        name: Switch to the new release
         file: {path: "{{ vars.current }}", state: link, target: "{{ vars.release }}"}
       - &restart
+        id: restart
         name: Restart
         service: {name: "{{ params.service }}", state: restarted}
       - &listen
+        id: listen
         name: Wait for the port
         wait: {port: "{{ params.port }}", host: "{{ host.address }}"}
         timeout: 2m
       - &check
+        id: health
         name: Check its health
         run: curl -fsS -m 10 -o /dev/null http://{{ host.address }}:{{ params.port }}{{ params.health }}
         retry: "{{ params.checks }}"
       - &enable
+        id: enable
         name: Put back in service
         foreach: hosts(params.balancers)
         delegate: "{{ item.name }}"
         script: {src: haproxy-server, args: [in, "{{ params.socket }}", "{{ params.backend }}", "{{ host.name }}"]}
         timeout: 2m
     on_failure:
-      - *drain
-      - name: Switch back
+      - {<<: *drain, id: drain_again}
+      - id: rollback
+        name: Switch back
         file: {path: "{{ vars.current }}", state: link, target: "{{ steps.previous.stdout }}"}
-      - *restart
-      - *listen
-      - *check
-      - *enable
+      - {<<: *restart, id: restart_again}
+      - {<<: *listen, id: listen_again}
+      - {<<: *check, id: health_again}
+      - {<<: *enable, id: enable_again}
