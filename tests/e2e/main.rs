@@ -13,6 +13,7 @@
 mod actions;
 mod ansible;
 mod api;
+mod cases;
 mod cli;
 mod compatibility;
 mod contract;

@@ -222,6 +222,7 @@ fn the_index_names_all_that_is_in_plans() {
     let index = fs::read_to_string(plans.join("README.md")).unwrap();
     for entry in fs::read_dir(plans).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
+        let name = name.replace(".test.", ".");
         assert!(name == "README.md" || index.contains(&format!("]({name})")), "{name} is missing");
     }
 }

@@ -21,13 +21,14 @@ pub struct Case {
 }
 
 /// The quickest come first.
-pub static CASES: [Case; 23] = [
+pub static CASES: [Case; 24] = [
     Case { name: "exec", about: "`true` on one host, against ssh", run: exec::one_host },
     Case {
         name: "check",
         about: "50 steps with barriers, on 10,000 hosts and on 1,000",
         run: offline::check,
     },
+    Case { name: "test", about: "A test case of 10 steps on 1,000 hosts", run: offline::test },
     Case {
         name: "items",
         about: "A loop that reads another's results, with 20,000 items and 2,000",

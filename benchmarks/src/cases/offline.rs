@@ -1,4 +1,4 @@
-//! Work that connects to nothing: checking a plan, and reading an inventory.
+//! Work that connects to nothing: checking and testing a plan, and reading an inventory.
 
 use std::process::Command;
 
@@ -71,6 +71,45 @@ pub fn check(bench: &Bench, table: &mut Table) -> Result<()> {
         }),
     );
     table.figure(&format!("{many} ÷ {few} hosts"), ratio(large, small), "×", Target::AtMost(12.0));
+    Ok(())
+}
+
+pub fn test(bench: &Bench, table: &mut Table) -> Result<()> {
+    const PLAN: &str = "
+targets: fleet
+max_failures: 1
+steps:
+  - id: roll
+    batches: [1, 10%, 100%]
+    concurrency: [20, {max: 1, per: host.vars.rack}]
+    steps:
+      - {id: drain, run: 'drain {{ host.name }}'}
+      - {package: app}
+      - {template: {content: 'slot {{ host.vars.slot }}', dest: /etc/app}}
+      - {run: 'migrate {{ host.vars.rack }}'}
+      - {service: {name: app, state: restarted}}
+      - {wait: {port: 8080}}
+      - {id: health, run: check, retry: {attempts: 5, delay: 10s}}
+      - {run: warm}
+    on_failure: [{id: rollback, run: rollback}]
+    always: [{id: enable, run: 'enable {{ host.name }}'}]
+";
+    const CASES: &str = "
+plan: plan.yaml
+inventory: hosts.ini
+cases:
+  - name: one host is rolled back, and none stays drained
+    given: [{step: health, hosts: node000005, exit_code: 1}]
+    expect: {ran: {rollback: node000005, health: all}, that: steps.enable.ok}
+";
+    let hosts = bench.settings.size(1000, 20);
+    bench.write("hosts.ini", &inventory_text(hosts))?;
+    bench.write("plan.yaml", PLAN)?;
+    bench.write("plan.test.yaml", CASES)?;
+    let test = || bench.measure(&mut bench.sortie("test plan.test.yaml"));
+    let [time] =
+        race(table, [Contestant::new(&format!("{hosts} hosts"), bench.settings.runs, test)]);
+    table.figure("One case", time.map(|it| it.seconds), "s", Target::AtMost(1.0));
     Ok(())
 }
 

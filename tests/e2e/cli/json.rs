@@ -85,6 +85,12 @@ fn every_document_and_event_keeps_its_fields() {
     shapes.check("comparison", &json("plan plan.yaml --against HEAD"));
     project.write("wide.yaml", format!("{{description: {}, nope: 1}}", "x".repeat(2000)));
     shapes.check("check", &json("check wide.yaml inventory.ini"));
+    project
+        .write("a.test.yaml", "{plan: timed.yaml, cases: [{name: a, expect: {status: failed}}]}");
+    shapes.check("tested", &json("test"));
+    for expression in ["1", "host.vars.absent"] {
+        shapes.check("evaluated{}", &json(&format!("eval web1 {expression}")));
+    }
     shapes.check("refusal", &json("exec wbe -- true"));
     shapes.check("listed_host{}", &json("hosts"));
     shapes.check("origin[]{}", &json("hosts --explain ansible_host"));
@@ -113,13 +119,19 @@ struct Shapes {
 
 impl Shapes {
     fn pinned() -> Shapes {
-        let text = fs::read_to_string(repository().join("tests/fixtures/format-1/json.yaml"));
-        let objects: BTreeMap<String, String> = serde_yaml::from_str(&text.unwrap()).unwrap();
-        let fields = |list: &str| {
-            let pairs = list.split_whitespace().map(|field| field.split_once(':').unwrap());
-            pairs.map(|(name, kind)| (name.to_owned(), kind.to_owned())).collect()
-        };
-        let pinned = objects.into_iter().map(|(name, list)| (name, fields(&list))).collect();
+        let mut pinned = BTreeMap::<_, Vec<_>>::new();
+        for format in ["format-1", "format-2"] {
+            let text =
+                fs::read_to_string(repository().join(format!("tests/fixtures/{format}/json.yaml")));
+            let objects: BTreeMap<String, String> = serde_yaml::from_str(&text.unwrap()).unwrap();
+            for (object, list) in objects {
+                let pairs = list.split_whitespace().map(|field| field.split_once(':').unwrap());
+                pinned
+                    .entry(object)
+                    .or_default()
+                    .extend(pairs.map(|(name, kind)| (name.to_owned(), kind.to_owned())));
+            }
+        }
         Shapes { pinned, seen: BTreeSet::new() }
     }
 

@@ -7,6 +7,7 @@ mod debug_log;
 mod display;
 mod drift;
 mod empty_values;
+mod everyday;
 mod exec;
 mod filters;
 mod history;

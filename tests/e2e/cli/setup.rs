@@ -9,7 +9,10 @@ use sortie_tests::{Project, repository};
 fn the_starter_project_runs_here_and_over_ssh() {
     let project = Project::new();
     project.run(["init"]).success().stderr_has("created plans/hello.yaml");
-    project.run(["check", "--deny-warnings"]).success().stderr_has("1 plan and 1 inventory");
+    project
+        .run(["check", "--deny-warnings"])
+        .success()
+        .stderr_has("1 plan, 1 inventory and 1 test file");
     project
         .run(["run", "plans/hello.yaml"])
         .success()
@@ -31,6 +34,7 @@ fn init_neither_overwrites_nor_hides_a_file() {
     project.run(["init", "site"]).success().stderr_has("kept    site/inventory.ini");
     assert_eq!(project.read("site/plans/hello.yaml"), "mine");
     assert!(project.exists("site/sortie.toml") && !project.exists("site/inventory.yaml"));
+    assert!(!project.exists("site/plans/hello.test.yaml"));
     project.run(["init", "site/inventory.ini"]).code(2).stderr_has("cannot write");
 }
 

@@ -1,8 +1,9 @@
-//! `sortie plan`, saved plans, `--against` and the pre-commit hook, with real git.
+//! `sortie plan`, saved plans, `--against`, libraries and the pre-commit hook, with real git.
 
 mod against;
 mod formats;
 mod hook;
+mod libraries;
 mod plan;
 mod private;
 mod saved;

@@ -350,17 +350,17 @@ fn a_damaged_edited_or_newer_file_is_refused() {
     project.run(["run", "saved.plan"]).success();
 }
 
-/// The fixture is never made again: every later version must run it as it is.
+/// The fixtures are never made again: every later version must run them as they are.
 #[test]
-fn a_saved_plan_of_format_1_still_runs() {
-    let project = Project::new();
-    project
-        .command("cp")
-        .arg("-R")
-        .arg(repository().join("tests/fixtures/format-1/saved/."))
-        .arg(".")
-        .run()
-        .success();
+fn a_saved_plan_of_each_format_still_runs() {
+    still_runs("format-1").stderr_has("another version of sortie saved it");
+    still_runs("format-2");
+}
+
+/// Returns the refusal after an edit.
+fn still_runs(format: &str) -> sortie_tests::Finished {
+    let (project, fixture) = (Project::new(), repository().join("tests/fixtures").join(format));
+    project.command("cp").arg("-R").arg(fixture.join("saved/.")).arg(".").run().success();
     let result = project.run(["run", "deploy.plan", "--json"]).success().json();
     assert_eq!(hosts(&result), ["web1", "web2"]);
     let steps = &result["hosts"]["web2"]["steps"];
@@ -373,5 +373,4 @@ fn a_saved_plan_of_format_1_still_runs() {
         .run(["run", "deploy.plan"])
         .code(2)
         .stderr_has("the file files/www/index.html has changed")
-        .stderr_has("another version of sortie saved it");
 }

@@ -168,6 +168,7 @@ fn another_site_can_neither_post_with_the_cookie_nor_rebind_its_name() {
         browser().header(&format!("Origin: {origin}")).post("/api/runs", launch.clone()).is(403);
     }
     assert_eq!(browser().list("/api/runs").len(), 0);
+    assert_eq!(browser().get("/api/audit").body.matches("another site made").count(), 5);
     let own = || browser().header(&format!("Origin: {}", server.url));
     own().launch(launch);
     for path in ["/", "/api/runs", "/metrics"] {

@@ -303,3 +303,20 @@ fn schedules_fire_and_max_runs_counts_launches() {
     });
     owner.post("/api/runs", json!({"plan": "asks.yaml"})).is(429).has("limit of 1 runs");
 }
+
+#[test]
+#[ignore = "needs root and curl"]
+fn a_param_keeps_its_spelling_and_comes_once() {
+    let stage = Stage::new();
+    let server = stage.serve();
+    let owner = server.owner().header("Content-Type: application/json");
+    let launch = |params: &str| {
+        let body = format!(r#"{{"plan": "held.yaml", "dry_run": true, "params": {params}}}"#);
+        owner.send("/api/runs", Some(&body))
+    };
+    launch(r#"{"word": "a", "word": "b"}"#).is(400).has("given twice");
+    let preview = launch(r#"{"word": 1.10}"#).is(201).json()["run"].clone();
+    assert_eq!(owner.list("/api/runs")[0]["params"]["word"], "1.10");
+    let follow = json!({"plan": "held.yaml", "preview": preview});
+    server.owner().header("Idempotency-Key: a").post("/api/runs", follow).is(400);
+}

@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use sortie_journal::event::RunStatus;
 use sortie_journal::{Role, RunFilter};
-use sortie_project::Recipe;
 use sortie_text::{fit, one_line};
 
 use super::{layout, rows};
@@ -44,11 +43,8 @@ pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
         firings.map(|(at, path, dry_run)| (at, call.library.name_of_file(&path), dry_run));
     let firings = firings.filter(|(_, plan, _)| call.person.may(Role::Viewer, Some(plan)));
     let mut drifted = with_status(call, "drift", since)?;
-    // A preview shows what somebody means to change, which is not drift.
-    let is_preview = |run: &Run| {
-        call.site.store().recipe::<Recipe>(&run.summary.id).is_ok_and(|it| it.launch.is_some())
-    };
-    drifted.retain(|run| !is_preview(run));
+    // Previews that nobody went on with must not crowd out what the schedules have found.
+    drifted.sort_by_key(|run| run.summary.scheduled_at.is_none());
     let context = json!({
         "waiting": waiting,
         "running": rows::runs(&running),

@@ -10,6 +10,7 @@ mod replies;
 mod selector;
 mod ssh_config;
 mod template;
+mod test_file;
 mod yaml;
 
 use crate::Target;
@@ -52,4 +53,5 @@ targets! {
     action: action::ACTION, 4000;
     batch: batch::BATCH, 4000;
     journal_url: journal_url::JOURNAL_URL, 3000;
+    test_file: test_file::TEST_FILE, 3000;
 }

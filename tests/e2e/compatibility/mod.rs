@@ -1,4 +1,6 @@
-//! What the first release accepted and stored must work in every later one. See `tests/fixtures/format-1/`.
+//! What a release accepted and stored must work in every later one. See `tests/fixtures/`.
+
+mod format_2;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -148,7 +150,8 @@ fn every_key_of_the_schema_is_in_a_fixture() {
     let mut keys = BTreeSet::new();
     gather(&Project::new().run(["schema"]).success().json(), &mut keys);
     assert!(keys.len() > 100);
-    let plans = of_every_format("every-key/plan.yaml");
+    gather(&Project::new().run(["schema", "--test"]).success().json(), &mut keys);
+    let plans = of_every_format("every-key/plan.yaml") + &of_every_format("cases/plan.test.yaml");
     keys.retain(|key| !Regex::new(&format!(r"\b{key}:")).unwrap().is_match(&plans));
     assert_eq!(keys, BTreeSet::new());
 }
