@@ -12,6 +12,8 @@ use crate::sources::SourceReader;
 pub struct StepContext {
     pub sources: SourceReader,
     pub guard: PathGuard,
+    /// The action will never meet a host, and may start no program.
+    pub is_simulated: bool,
     /// The nearest `cwd` key as it is written, with the guard of the step that has it.
     pub cwd: Option<Arc<(Text, PathGuard)>>,
 }

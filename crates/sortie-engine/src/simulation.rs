@@ -26,14 +26,14 @@ pub(crate) struct Simulation {
     pub lost: Mutex<HashSet<Arc<str>>>,
     /// The locks that are held, each after its host.
     pub locks: Mutex<HashSet<(Arc<str>, String)>>,
-    /// The text of each file that a task has sent.
-    pub files: Mutex<Vec<(TaskRef, String)>>,
+    /// The command or the file of each attempt, not masked.
+    pub rendered: Mutex<Vec<(TaskRef, String)>>,
 }
 
 impl Simulation {
     pub(crate) fn new(scenario: Arc<dyn Scenario>) -> Self {
-        let (lost, locks, files) = Default::default();
-        Self { scenario, lost, locks, files }
+        let (lost, locks, rendered) = Default::default();
+        Self { scenario, lost, locks, rendered }
     }
 
     pub(crate) fn reach(&self, host: &str) -> Result<(), Failure> {

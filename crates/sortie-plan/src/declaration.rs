@@ -303,8 +303,9 @@ impl ActionCall {
         self.arguments.iter().find_map(WrittenArgument::typed)
     }
 
-    pub fn writes_local_files(&self) -> bool {
-        self.find(|argument| matches!(argument.kind, ArgumentKind::LocalOutput)).is_some()
+    /// The local path that the action writes to.
+    pub fn local_output(&self) -> Option<&Text> {
+        self.find(|argument| matches!(argument.kind, ArgumentKind::LocalOutput))?.text()
     }
 
     pub(crate) fn find(&self, wanted: impl Fn(&Argument) -> bool) -> Option<&WrittenArgument> {

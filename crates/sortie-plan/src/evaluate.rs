@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use sortie_syntax::{Diagnostic, Text, Value};
 
 use crate::{
-    ActionCall, Argument, ArgumentKind, Optional, PathGuard, ValueType, WrittenArgument, local_path,
+    ActionCall, Argument, ArgumentKind, Optional, PathGuard, ScopeId, ValueType, WrittenArgument,
+    local_path,
 };
 
 /// Declares a struct of evaluated arguments, and implements [`Arguments`] for it.
@@ -246,6 +247,21 @@ impl ArgumentType for LocalOutput {
     const KIND: ArgumentKind = ArgumentKind::LocalOutput;
 
     fn evaluate(written: &WrittenArgument, task: &Evaluation) -> Evaluated<Self> {
-        Ok(LocalSource::evaluate(written, task)?.map(|source| Self(source.path)))
+        let Some(LocalSource { path, .. }) = LocalSource::evaluate(written, task)? else {
+            return Ok(None);
+        };
+        let program = task.guard.contexts.program();
+        let folder = &program[task.guard.site.step].folder;
+        if program[ScopeId::ROOT]
+            .plan
+            .libraries
+            .iter()
+            .any(|it| folder.starts_with(it) && path.starts_with(it))
+        {
+            let problem =
+                Diagnostic::error("library::outside", "this would write into the library");
+            return Err(problem.at(written.span(), "").help("give an absolute path"));
+        }
+        Ok(Some(Self(path)))
     }
 }

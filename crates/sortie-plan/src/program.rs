@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sortie_inventory::{Defaults, FactNeeds, Inventory};
-use sortie_syntax::{Data, Diagnostics, Reference, Span, Value};
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Reference, Span, Value};
 
 use crate::uses::{Dependence, variable_of};
-use crate::{Graph, HostId, Notify, Plan, ScopeId, Step, StepId, Var};
+use crate::{Action, Graph, HostId, Notify, Plan, ScopeId, Step, StepId, Var};
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -41,6 +41,28 @@ impl Program {
     /// The step that has this key.
     pub fn find(&self, key: &str) -> Option<StepId> {
         self.graph.ids().find(|&step| self[step].key == key)
+    }
+
+    /// The file that a group's steps are written in.
+    pub fn scope_inside(&self, group: StepId) -> ScopeId {
+        if let Action::Plan { scope } = self[group].action { scope } else { self[group].scope }
+    }
+
+    /// Checks the names of a template that is written in no plan, and is evaluated inside `group`.
+    pub fn check_reads_inside(&self, group: StepId, reads: &[Reference]) -> Result<(), Diagnostic> {
+        let scope = self.scope_inside(group);
+        self[scope].plan.check_names(reads)?;
+        for (_, read) in self.follow(scope, reads) {
+            let [root, id, ..] = &read.path[..] else { continue };
+            let Some(step) = self[scope].step(id).filter(|_| root == "steps") else { continue };
+            let mut loops =
+                self.graph.lineage(step).skip(1).filter(|&it| self.graph[it].foreach.is_some());
+            if loops.any(|it| !self.graph.lineage(group).any(|outer| outer == it)) {
+                let message = format!("`{id}` is inside a loop, so it has no one result here");
+                return Err(Diagnostic::error("plan::unreadable_step", message).at(&read.span, ""));
+            }
+        }
+        Ok(())
     }
 
     /// Replaces the name of each var in the reads of a template of `step` with a key for [`Plan::var`].

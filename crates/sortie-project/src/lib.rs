@@ -27,6 +27,7 @@ mod vault_passwords;
 pub use compiled::{Compiled, Inputs, Pinned};
 pub use host_query::{HostQuery, select_names};
 pub use journal::PlanName;
+pub use one_step::STEP_SOURCE;
 pub use options::{Exec, Options, Password, ResumeOptions};
 pub use overlap_info::OverlapInfo;
 pub use plans::load_plan;

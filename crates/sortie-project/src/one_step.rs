@@ -14,6 +14,9 @@ use crate::plans::load_tree;
 /// The name of the listing that events and reports show as the step's source. It is never parsed.
 const LISTING: &str = "the command line";
 
+/// The file that the step of `exec --step` is said to be in.
+pub const STEP_SOURCE: &str = "--step";
+
 /// The value of one key. Its text and its tag go into the step's fingerprint, which stored runs hold.
 enum Value {
     Plain(String),
@@ -47,7 +50,7 @@ pub fn exec(selector: &str, exec: &Exec, folder: &Path) -> Result<Arc<Plan>, Dia
 }
 
 fn parse_step(text: &str) -> Result<Node, Diagnostics> {
-    let (source, mut problems) = (Source::new("--step", text), Diagnostics::new());
+    let (source, mut problems) = (Source::new(STEP_SOURCE, text), Diagnostics::new());
     let step =
         yaml::parse(&source, &mut problems).filter(|_| !problems.has_errors()).ok_or(problems)?;
     if step.as_map().is_none_or(<[_]>::is_empty) {

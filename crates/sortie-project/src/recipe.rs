@@ -148,12 +148,11 @@ impl Recipe {
         }
     }
 
-    /// Moves the recorded files of libraries to this machine's checkouts, unless theirs are still here.
+    /// Moves the recorded files of libraries to this machine's checkouts of the same commits.
     pub fn find_libraries_here(&mut self) -> Result<(), Diagnostic> {
         let libraries = Libraries::of_plan(&self.plan_path().unwrap_or_default());
         for RecordedSource { path, .. } in &mut self.sources {
-            let missing = InCheckout::of(path).filter(|it| !it.top.exists());
-            let top = missing.map(|it| libraries.folder(it.library)).transpose()?.flatten();
+            let top = InCheckout::of(path).map(|it| libraries.same_commit(&it)).transpose()?;
             InCheckout::relocate(path, |_| top.clone());
         }
         Ok(())

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use sortie_engine::Simulated;
 use sortie_plan::test_file::{Match, Rendered, Verb};
+use sortie_plan::{Graph, StepId};
 use sortie_syntax::Expr;
 use sortie_text::grouping::HostList;
-use sortie_text::indent;
 
 use crate::case::Expected;
 use crate::names::{Found, HostSet};
@@ -64,10 +64,33 @@ pub(crate) async fn judge(expected: &Expected, run: &Simulated, trace: &Trace) -
                 format!("`{title}` {verb}{on} {}, not{on} {}", folded(&found), folded(hosts));
             mismatch(message, &found ^ hosts)
         }
-        Expected::That(condition, hosts) => that(condition, hosts.as_ref(), run).await,
+        Expected::That { condition, hosts, inside: None } => {
+            let hosts = hosts.clone().unwrap_or_else(|| run.hosts().map(Arc::from).collect());
+            that(condition, Graph::ROOT, hosts.into_iter().map(|host| (host, &[][..])), run).await
+        }
+        Expected::That { condition, hosts, inside: Some(group) } => {
+            let mut entered = trace.runs(group, hosts.as_ref());
+            entered.retain(|it| it.task.items.len() == group.loop_depth());
+            that(
+                condition,
+                group.id,
+                entered.iter().map(|it| (it.task.host.clone(), &*it.task.items)),
+                run,
+            )
+            .await
+        }
         Expected::Text { of, step, hosts, how, text } => {
-            let texts = rendered(*of, step, hosts.as_ref(), run, trace)?;
-            texts.into_iter().try_for_each(|(host, texts)| compare(*of, &host, &texts, *how, text))
+            let mut texts = HashMap::<_, Vec<_>>::new();
+            for (task, text) in run.rendered.iter().filter(|(task, _)| task.step == step.key) {
+                texts.entry(&task.host).or_default().push(&**text);
+            }
+            hosts_of(runs_on(step, hosts.as_ref(), trace)?).iter().try_for_each(|host| {
+                let texts = texts.get(host).map_or(&[][..], Vec::as_slice);
+                compare(*of, host, texts, *how, text).map_err(|mut found| {
+                    found.text = found.text.map(|text| run.mask(&text));
+                    found
+                })
+            })
         }
         Expected::Before(steps) => before(steps, trace),
         Expected::MostAtOnce(step, most) => match most_at_once(&trace.runs(step, None)) {
@@ -81,11 +104,16 @@ pub(crate) async fn judge(expected: &Expected, run: &Simulated, trace: &Trace) -
     }
 }
 
-async fn that(condition: &Expr, hosts: Option<&HostSet>, run: &Simulated) -> Judged {
+/// `places` are hosts, each with the items of the group's loops.
+async fn that(
+    condition: &Expr,
+    group: StepId,
+    places: impl Iterator<Item = (Arc<str>, &[u32])>,
+    run: &Simulated,
+) -> Judged {
     let mut broken = HostSet::new();
-    let asked = hosts.cloned().unwrap_or_else(|| run.hosts().map(Arc::from).collect());
-    for host in asked {
-        match run.holds(condition, &host).await {
+    for (host, items) in places {
+        match run.holds(condition, group, &host, items).await {
             Ok(true) => {}
             Ok(false) => _ = broken.insert(host),
             Err(why) => {
@@ -119,30 +147,6 @@ fn runs_on<'a>(
     Ok(runs)
 }
 
-/// For each host, one text for each time that the step ran there.
-fn rendered<'a>(
-    of: Rendered,
-    step: &Found,
-    hosts: Option<&HostSet>,
-    run: &'a Simulated,
-    trace: &'a Trace,
-) -> Result<Vec<(Arc<str>, Vec<&'a str>)>, Mismatch> {
-    let runs = runs_on(step, hosts, trace)?;
-    let texts: Vec<(_, &str)> = match of {
-        Rendered::Command => {
-            runs.iter().filter_map(|it| Some((&it.task, it.result.command.as_deref()?))).collect()
-        }
-        Rendered::File => {
-            let files = run.files.iter().filter(|(task, _)| task.step == step.key);
-            files.map(|(task, text)| (task, &**text)).collect()
-        }
-    };
-    let mut by_host = HashMap::<_, Vec<_>>::new();
-    texts.into_iter().for_each(|(task, text)| by_host.entry(&task.host).or_default().push(text));
-    let with_texts = |host: Arc<str>| (host.clone(), by_host.remove(&host).unwrap_or_default());
-    Ok(hosts_of(runs.clone()).into_iter().map(with_texts).collect())
-}
-
 /// In a loop, one item's text must match, or with `lacks` every item's.
 fn compare(of: Rendered, host: &Arc<str>, texts: &[&str], how: Match, wanted: &str) -> Judged {
     let trimmed = |text: &'_ str| text.trim_end_matches('\n').to_owned();
@@ -156,7 +160,8 @@ fn compare(of: Rendered, host: &Arc<str>, texts: &[&str], how: Match, wanted: &s
     } else if holds {
         return Ok(());
     }
-    let shown = Vec::from_iter(texts.iter().map(|text| indent("  ", &trimmed(text))));
+    let mut shown = Vec::from_iter(texts.iter().map(|text| trimmed(text)));
+    shown.dedup();
     let text = Some(format!("it is:\n{}", shown.join("\nor:\n")));
     Err(Mismatch { message: format!("the {of} on {host} {verb}"), hosts: HostSet::new(), text })
 }

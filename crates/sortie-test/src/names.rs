@@ -16,9 +16,9 @@ pub(crate) struct Found {
     /// The key that events have.
     pub key: Arc<str>,
     program: Arc<Program>,
-    id: StepId,
+    pub id: StepId,
     /// Only the run knows the step's hosts.
-    is_later: bool,
+    pub is_later: bool,
     /// It is in an `on_failure`, an `always` or the `finally`.
     pub cleans_up: bool,
 }
@@ -47,6 +47,11 @@ impl Found {
     pub fn can_fail(&self) -> bool {
         !self.is_group()
             && !matches!(self.step().action, Action::Print(_) | Action::PlanWithInventory { .. })
+    }
+
+    /// How many loops the step is in, its own included.
+    pub fn loop_depth(&self) -> usize {
+        self.program.graph.loop_depth(self.id)
     }
 
     /// How many loops hold both steps.

@@ -2,26 +2,48 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use sortie_engine::TaskRef;
-use sortie_plan::test_file::{self, Attempt, Name};
+use sortie_plan::test_file::{self, Attempt, Name, Spanned};
 use sortie_plan::{Action, Program, Step};
 use sortie_syntax::Diagnostic;
 
 use crate::names::{Found, HostSet, Names};
 
+/// It is far more than a step usually takes in a test, and far less than the timeout of a group.
+const SLOW: Duration = Duration::from_millis(500);
+
 /// Something that holds on some hosts, or with None on all.
 type OnHosts<T> = (Option<HostSet>, T);
+
+#[derive(Clone)]
+pub(crate) struct Attempts {
+    /// The only item that they are about: which of the task's loops, and the position in it.
+    pub item: Option<(usize, u32)>,
+    pub each: Vec<Attempt>,
+}
+
+impl Attempts {
+    fn get(&self, task: &TaskRef, index: usize) -> Option<&Attempt> {
+        let applies = self.item.is_none_or(|(depth, item)| task.items.get(depth) == Some(&item));
+        self.each.get(index).or(self.each.last()).filter(|_| applies)
+    }
+}
 
 /// In each list, a later entry wins.
 #[derive(Clone, Default)]
 pub(crate) struct Given {
-    attempts: HashMap<String, Vec<OnHosts<Vec<Attempt>>>>,
+    attempts: HashMap<String, Vec<OnHosts<Attempts>>>,
     unreachable: Vec<OnHosts<bool>>,
     facts: Vec<OnHosts<Map<String, Value>>>,
     secrets: HashMap<String, String>,
+    /// The steps that the file has fail.
+    pub failures: Vec<Spanned<(Found, Option<HostSet>)>>,
+    /// The hosts that only a run can tell from a typo.
+    pub later_hosts: Vec<Spanned<HostSet>>,
 }
 
 fn on<'a, T>(entries: &'a [OnHosts<T>], host: &str) -> impl Iterator<Item = &'a T> {
@@ -40,14 +62,32 @@ impl Given {
         let hosts = written.hosts.as_ref().map(|it| names.hosts(it, step.as_ref())).transpose()?;
         if let Some((name, step)) = written.step.as_ref().zip(step) {
             check_keys(name, &step, &written.attempts)?;
-            // A group is asked only about its guards, and they don't skip each of its steps.
-            let inner = written.attempts.iter().map(|it| Attempt { skipped: None, ..it.clone() });
-            let inner = if step.is_group() { inner.collect() } else { written.attempts.clone() };
-            step.actions()
-                .for_each(|(key, _)| self.add_attempts(key, hosts.clone(), inner.clone()));
-            if step.is_group() {
-                self.add_attempts(step.key.to_string(), hosts, written.attempts.clone());
+            let innermost = step.loop_depth().checked_sub(1);
+            if written.item.is_some() && innermost.is_none() {
+                let message = format!("`{}` is in no loop, so `item` does nothing", name.value);
+                return Err(Diagnostic::error("test::step", message).at(&name.span, ""));
             }
+            let own =
+                Attempts { item: innermost.zip(written.item), each: written.attempts.clone() };
+            // A group's guards don't skip each of its steps.
+            let mut inner = own.clone();
+            inner.each.iter_mut().for_each(|it| it.skipped = None);
+            for (key, _) in step.actions().filter(|_| step.is_group()) {
+                self.add_attempts(key, hosts.clone(), inner.clone());
+            }
+            if let Some((written, hosts)) =
+                written.hosts.as_ref().zip(hosts.clone()).filter(|_| step.is_later)
+            {
+                self.later_hosts.push(Spanned { value: hosts, span: written.span.clone() });
+            }
+            let fails = |it: &Attempt| it.failed == Some(true) || it.exit_code > Some(0);
+            if own.each.iter().any(fails) {
+                self.failures.push(Spanned {
+                    value: (step.clone(), hosts.clone()),
+                    span: name.span.clone(),
+                });
+            }
+            self.add_attempts(step.key.to_string(), hosts, own);
             return Ok(());
         }
         let unreachable = written.attempts.first().and_then(|it| it.unreachable);
@@ -65,7 +105,19 @@ impl Given {
         Ok(())
     }
 
-    pub fn add_attempts(&mut self, key: String, hosts: Option<HostSet>, attempts: Vec<Attempt>) {
+    /// A copy in which the step takes longer than all others, unless the file gives it a duration.
+    pub fn with_slow(&self, step: &Found, hosts: &Option<HostSet>) -> Self {
+        let mut given = self.clone();
+        for (key, step) in step.actions() {
+            let duration = Some(step.timeout.map_or(SLOW, |timeout| SLOW.min(timeout / 2)));
+            let slow =
+                Attempts { item: None, each: vec![Attempt { duration, ..Attempt::default() }] };
+            given.attempts.entry(key).or_default().insert(0, (hosts.clone(), slow));
+        }
+        given
+    }
+
+    pub fn add_attempts(&mut self, key: String, hosts: Option<HostSet>, attempts: Attempts) {
         self.attempts.entry(key).or_default().push((hosts, attempts));
     }
 }
@@ -89,6 +141,8 @@ fn check_keys(name: &Name, step: &Found, attempts: &[Attempt]) -> Result<(), Dia
         && !has(|it| !it.action.runs_as_written())
     {
         "asks no host, so its output can't be given"
+    } else if is_given(|it| it.changed == Some(true)) && !has(|it| it.action.may_change()) {
+        "changes nothing, so `changed` can't be true"
     } else {
         return Ok(());
     };
@@ -117,7 +171,7 @@ impl sortie_engine::Scenario for Scenario {
         let mut attempted = self.attempted.lock();
         let count = attempted.entry(task.clone()).or_default();
         let index = std::mem::replace(count, *count + 1);
-        let each = on(entries, &task.host).filter_map(|all| all.get(index).or(all.last()));
+        let each = on(entries, &task.host).filter_map(|attempts| attempts.get(task, index));
         each.fold(Attempt::default(), |earlier, later| later.clone().or(earlier))
     }
 

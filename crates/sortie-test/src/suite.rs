@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sortie_inventory::{LoadOptions, LoadedSources};
-use sortie_plan::test_file::{self, Expectation, Rendered, Spanned, TestFile};
-use sortie_plan::{Action, Given, MAX_PLAN_BYTES, Params, Plan, WaitFor};
+use sortie_plan::test_file::{self, Expectation, Name, Rendered, Spanned, TestFile};
+use sortie_plan::{Action, Given, Graph, MAX_PLAN_BYTES, Params, Plan, WaitFor};
 use sortie_project::config::Config;
 use sortie_project::paths::canonical;
 use sortie_project::{Compiled, Inputs, Options, Recipe, Work, inputs, load_plan};
@@ -149,9 +149,21 @@ fn expectation(
             let hosts = names.hosts(hosts, Some(&step))?;
             Expected::Step(step, *verb, hosts)
         }
-        Expectation::That(condition, hosts) => {
-            compiled.plan.check_names(condition.references())?;
-            Expected::That(condition.clone(), on(hosts, None)?)
+        Expectation::That { condition, hosts, inside } => {
+            let group = inside.as_ref().map(|name| group(name, names)).transpose()?;
+            let id = group.as_ref().map_or(Graph::ROOT, |it| it.id);
+            compiled.program.check_reads_inside(id, condition.references()).map_err(|mut error| {
+                if ["plan::unreadable_step", "plan::unknown_step"].contains(&&*error.code) {
+                    let way = "for a step in a loop or an included plan, write `that: {in: GROUP, that: …}`";
+                    error.help = Some(error.help.into_iter().chain([way.into()]).collect::<Vec<_>>().join("; "));
+                }
+                error
+            })?;
+            Expected::That {
+                condition: condition.clone(),
+                hosts: on(hosts, group.as_ref())?,
+                inside: group,
+            }
         }
         Expectation::Text { of, step: name, hosts, how, text } => {
             let (step, hosts) = step_on(&(name.clone(), hosts.clone()))?;
@@ -165,6 +177,14 @@ fn expectation(
             Expected::Before([step_on(first)?, step_on(second)?])
         }
         Expectation::MostAtOnce(name, most) => Expected::MostAtOnce(names.step(name)?, *most),
+    })
+}
+
+fn group(name: &Name, names: &Names) -> Result<Found, Diagnostic> {
+    Some(names.step(name)?).filter(|it| it.is_group() && !it.is_later).ok_or_else(|| {
+        let message =
+            format!("`{}` is not a group or an included plan on the plan's own hosts", name.value);
+        Diagnostic::error("test::step", message).at(&name.span, "")
     })
 }
 

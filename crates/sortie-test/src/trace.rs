@@ -44,6 +44,8 @@ pub(crate) struct Trace {
     /// By step, in the order in which they first ended.
     visits: IndexMap<Arc<str>, Vec<Visit>>,
     pub hosts: IndexMap<Arc<str>, HostStatus>,
+    /// The hosts of the plans that were included with an inventory of their own.
+    pub added: HostSet,
     /// The first template that could not be rendered, with its host.
     pub broken_template: Option<(Arc<str>, Failure)>,
 }
@@ -61,6 +63,7 @@ impl Trace {
                     let visit = Visit { start: starts.remove(&task), end: position, task, result };
                     trace.visits.entry(visit.task.step.clone()).or_default().push(visit);
                 }
+                EventKind::StepsAdded { hosts, .. } => trace.added.extend(hosts),
                 EventKind::HostFinished { host, caller: None, status, failure, .. } => {
                     trace.note_failure(&host, failure.as_deref());
                     trace.hosts.insert(host, status);

@@ -50,7 +50,7 @@ const NONE_STAYS_DRAINED: &str = "
 
 #[test]
 fn every_failure_is_tried_and_the_one_that_breaks_the_expectation_is_named() {
-    test(&project(DEPLOY), NONE_STAYS_DRAINED).success().stdout_has("20 runs");
+    test(&project(DEPLOY), NONE_STAYS_DRAINED).success().stdout_has("21 runs");
     // A rollback that enables the server itself forgets the runs in which the last step fails.
     let careless = r#"
         params: {version: 1}
@@ -94,4 +94,78 @@ fn a_case_does_not_pass_because_its_plan_stopped_early() {
     }
     let idle = project("{targets: web, steps: [{print: a}]}");
     test(&idle, "for_every_failure: true\nexpect: {status: ok}").code(1).stdout_has("no step ran");
+}
+
+#[test]
+fn a_rollback_that_can_not_be_rendered_is_found() {
+    let plan = DEPLOY.replace("run: rollback", "run: 'rollback {{ steps.health.stdout | int }}'");
+    let case = "params: {version: 2}\nfor_every_failure: true\nexpect: {status: failed}";
+    test(&project(&plan), case).code(1).stdout_has("if `drain` fails on web1, a template can't be");
+}
+
+#[test]
+fn a_loop_also_fails_part_of_the_way() {
+    let plan = "
+        targets: web1
+        steps: [{id: drain, foreach: [lb1, lb2], run: 'drain {{ item }}'}]
+        always: [{id: enable, if: steps.drain.ok, run: enable}]
+        ";
+    let case =
+        "for_every_failure: true\nexpect: {that: 'not steps.drain.items[0].ok or steps.enable.ok'}";
+    test(&project(plan), case).code(1).stdout_has("if `drain` fails on web1 at item 1");
+    let case = "given: [{step: drain, item: 1, failed: true}]\nexpect: {status: failed, that: 'steps.drain.items[0].ok'}";
+    test(&project(plan), case).success();
+}
+
+#[test]
+fn a_sensitive_value_is_found_in_a_command_and_not_shown() {
+    let plan = "{targets: web1, steps: [{id: a, run: a, sensitive: true}, {id: b, run: 'b {{ steps.a.stdout }}'}]}";
+    let case = "given: [{step: a, stdout: the-token}]\nexpect: {command: {b: {lacks: token}}}";
+    test(&project(plan), case).code(1).stdout_has("b ***");
+}
+
+#[test]
+fn what_must_hold_after_every_failure_must_hold_without_one() {
+    let plan = "
+        params: {version: 1}
+        targets: web1
+        steps: [{id: drain, run: drain}, {id: never, run: a, if: 'false'}, {run: work}]
+        on_failure: [{id: enable, run: enable}]
+        ";
+    let failed = test(&project(plan), NONE_STAYS_DRAINED).code(1);
+    failed.stdout_has("if no step fails, this does not hold").stdout_has("did not run: `never`");
+    test(&project(plan), &NONE_STAYS_DRAINED.replace("{that", "{status: failed, that")).success();
+    let case = "given: [{step: never, failed: true}]\nexpect: {status: ok}";
+    test(&project(plan), case)
+        .success()
+        .stdout_has("line 4 gives a result to a step that did not run");
+}
+
+#[test]
+fn the_steps_of_a_loop_or_an_included_plan_are_read_from_inside() {
+    let project =
+        project("{targets: web1, steps: [{id: each, foreach: [a, b], plan: inner.yaml}]}");
+    let case = "for_every_failure: true\nexpect: {that: {in: each, that: not steps.drain.ok or steps.enable.ok}}";
+    project.write(
+        "inner.yaml",
+        "{steps: [{id: drain, run: a}, {run: b}], always: [{id: enable, run: c}]}",
+    );
+    test(&project, case).success();
+    project.write("inner.yaml", "steps: [{id: drain, run: a}, {run: b}, {id: enable, run: c}]");
+    test(&project, case).code(1).stdout_has("if `run: b` fails on web1");
+    project.write(
+        "plan.yaml",
+        "{targets: web1, steps: [{id: each, foreach: [a, b], steps: [{id: drain, run: a}]}]}",
+    );
+    test(&project, "expect: {that: not steps.drain.ok}").code(2).stderr_has("{in: GROUP");
+    test(&project, "expect: {that: {in: each, that: steps.drain.ok and item in 'ab'}}").success();
+    test(&project, "expect: {that: {in: each, that: item == 'a'}}").code(1);
+}
+
+#[test]
+fn an_order_does_not_hold_by_chance() {
+    let plan = "{targets: web1, steps: [{run: a}, {id: b, run: b}, {id: backup, run: c, needs: []}, {id: wipe, run: d, needs: [b]}]}";
+    test(&project(plan), "expect: {order: [backup, wipe]}")
+        .code(1)
+        .stdout_has("if `backup` is slow");
 }

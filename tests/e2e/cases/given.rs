@@ -143,4 +143,15 @@ fn a_plan_on_hosts_that_a_step_names_is_simulated_too() {
         expect: {ran: {new/set_up: 'vm[1:2]'}, failed: {set_up: vm2, new: lb1}}
         ";
     test(&project, case).success();
+    test(&project, &case.replacen("hosts: vm2", "hosts: vms", 1))
+        .code(1)
+        .stdout_has("no included plan ran on vms");
+}
+
+#[test]
+fn a_wait_for_ssh_times_out_and_the_controller_is_not_rebooted() {
+    let plan = "{targets: web1, unreachable: skip, steps: [{id: a, wait: {ssh: true}}]}";
+    test(&project(plan), "given: [{unreachable: true}]\nexpect: {hosts: {web1: failed}}").success();
+    test(&project("{targets: localhost, steps: [{reboot: true}]}"), "expect: {status: failed}")
+        .success();
 }

@@ -26,6 +26,7 @@ fn a_plan_that_reaches_for_everything_leaves_no_trace() {
           - {{copy: {{content: a, dest: {0}}}, on_change: [{{run: {touch}}}]}}
           - {{fetch: {{src: /etc/hostname, dest: trace}}}}
           - {{http: {{url: "http://127.0.0.1:{port}/"}}}}
+          - {{unpack: {{src: inventory.ini, dest: /a}}}}
           - {{ping: true}}
           - {{reconnect: true}}
           - {{wait: {{ssh: true}}}}

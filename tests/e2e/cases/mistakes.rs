@@ -44,9 +44,13 @@ fn each_mistake_is_shown_where_it_is_written() {
 
 #[test]
 fn a_file_of_another_tool_is_left_alone() {
-    let project = project(DEPLOY).file("alerts.test.yaml", "rule_files: [a.yaml]\ntests: []\n");
+    let project = project(DEPLOY)
+        .file("alerts.test.yaml", "rule_files: [a.yaml]\ntests: []\n")
+        .file("list.test.yaml", "- a");
     test(&project, "params: {version: 1}\nexpect: {status: ok}").success();
     project.run(["check"]).success().stderr_has("1 plan, 1 inventory and 1 test file");
+    project.write("hosts.test.yaml", "all: {hosts: {a: }}");
+    project.run(["check", "hosts.test.yaml"]).success().stderr_has("1 inventory");
 }
 
 #[test]

@@ -22,6 +22,9 @@ fn eval_folds_the_hosts_that_see_the_same_and_connects_only_for_facts() {
     assert!(
         values["web4"] == json!({"value": 81}) && values["web5"]["error"]["message"].is_string()
     );
+    project.write("b.j2", "a\r\n");
+    assert_eq!(eval(&["web1", "--template", "b.j2", "--json"]).json()["web1"]["value"], "a\r\n");
+    eval(&["web1", "run.dry_run"]).success().stdout_is("false\n");
     eval(&["web1", "facts.cpus"]).code(1).stderr_has("can't read the facts");
     eval(&["web1", "port"]).code(2).stderr_has("host.vars.port");
     eval(&["web1", "1 +"]).code(2);
@@ -46,7 +49,7 @@ fn eval_sees_a_plan_and_masks_its_secrets() {
     eval("vars.url").success().stdout_is("https://***@web01/1.10\n");
     eval("secrets.token | upper").success().lacks("REAL");
     eval("secrets.token | int").code(1).lacks("real-one");
-    eval("steps.a.stdout").code(1).stderr_has("decided at run time");
+    eval("steps.a.stdout").code(2).stderr_has("decided at run time");
     project
         .run(["eval", "web", "1", "--plan", "plan.yaml"])
         .code(2)
@@ -66,7 +69,14 @@ fn exec_runs_any_one_step() {
     assert_eq!(exec(&["--json"]).success().json()["changed"], false);
 
     let other = |text| project.run(["exec", "web01", "--retry", "2", "--step", text]);
-    other("run: echo {{ host.name }}").success().stdout_has("web01\nweb01");
+    other("run: echo {{ host.name }}").success().stdout_has("echo web01");
+    other("{run: 'expr {{ item }} + 40', foreach: [1, 2]}")
+        .success()
+        .stdout_has("41")
+        .stdout_has("42");
+    other("{run: a, creates: /}").success().stdout_has("skipped");
+    exec(&["--step", "run: a"]).code(2).stderr_has("one `--step`");
+    other("run: false | cat").code(1);
     other("stat: /").success().stdout_has("exists");
     other("copy: {src: motd, dst: a}").code(2).stderr_has("--step:1:19");
     other("uptime").code(2).stderr_has("takes one step");
@@ -132,4 +142,6 @@ fn a_quiet_dry_run_shows_only_what_would_change() {
 fn a_dry_run_goes_past_a_file_that_the_controller_would_have_made() {
     let steps = "steps: [{run: touch built, targets: localhost}, {copy: {src: built, dest: a}}, {id: last, run: a}]";
     local_plan(1, steps).run(["run", "plan.yaml", "--dry-run"]).success().stdout_has("last");
+    let project = local_plan(1, &steps.replace("dest: a", "dest: built/a")).file("built", "");
+    project.run(["run", "plan.yaml", "--dry-run"]).code(1);
 }

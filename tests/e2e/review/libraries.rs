@@ -167,6 +167,29 @@ fn the_daemon_follows_the_pin() {
 }
 
 #[test]
+#[ignore = "needs git"]
+fn a_run_that_the_daemon_resumes_keeps_its_commit_even_without_its_checkout() {
+    let team = Team::new();
+    let (project, go) = (&team.project, team.project.home().join("go"));
+    let hold =
+        format!("{{run: 'touch {0}.soon; until test -e {0}; do sleep 0.05; done'}}", go.display());
+    let plan = PLAN.replace("[{id", &format!("[{hold}, {{id"));
+    project.write("plan.yaml", plan.replace("{targets", "{schedule: {every: 1s}, targets"));
+    let mut daemon = project.sortie(["schedule", "run", "plan.yaml"]).spawn();
+    daemon.wait_for_file(go.with_extension("soon"));
+    daemon.kill();
+    team.publish("two");
+    team.update();
+    team.forget_checkouts();
+    project
+        .write("plan.yaml", plan.replace("{targets", "{schedule: {cron: '0 0 29 2 *'}, targets"));
+    project.write(go, "");
+    let mut daemon = project.sortie(["schedule", "run", "plan.yaml"]).spawn();
+    daemon.wait_until("the resume", || !team.said().is_empty());
+    assert_eq!(team.said(), "one");
+}
+
+#[test]
 fn a_path_can_not_lead_out_of_its_library() {
     let project = Project::new()
         .file("sortie.toml", "[libraries]\nlocal = {path = 'lib'}\ngone = {path = 'gone'}")
@@ -174,6 +197,8 @@ fn a_path_can_not_lead_out_of_its_library() {
         .file("c:d.yaml", "steps: [{print: a file of its own}]")
         .file("lib/up.yaml", "steps: [{plan: ../outside.yaml}]")
         .file("lib/a/b.yaml", "steps: [{plan: ../c.yaml}, {plan: 'local:c.yaml'}]")
+        .file("lib/src.yaml", "steps: [{script: ../outside.yaml}]")
+        .file("lib/dest.yaml", "steps: [{fetch: {src: /a, dest: out}}]")
         .file("lib/c.yaml", "steps: [{print: inside}]");
     std::os::unix::fs::symlink("../outside.yaml", project.path("lib/link.yaml")).unwrap();
     let include = |path: &str| {
@@ -183,9 +208,12 @@ fn a_path_can_not_lead_out_of_its_library() {
     include("local:a/b.yaml").success().stdout_has("inside");
     include("c:d.yaml").success().stdout_has("a file of its own");
     let whole = format!("local:{}", project.path("outside.yaml").display());
-    for path in ["local:../outside.yaml", "local:up.yaml", "local:link.yaml", &whole] {
+    for path in
+        ["local:../outside.yaml", "local:up.yaml", "local:link.yaml", "local:src.yaml", &whole]
+    {
         include(path).code(2).stderr_has("library::outside");
     }
+    include("local:dest.yaml").code(1).stderr_has("write into the library");
     include("gone:a.yaml").code(2).stderr_has("library::missing");
     include("other:a.yaml").code(2).stderr_has("there is no library `other`");
     include("local:{{ host.name }}.yaml").code(2).stderr_has("can't be a template");

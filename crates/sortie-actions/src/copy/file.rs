@@ -78,7 +78,7 @@ impl CopyFile {
 
 impl StateAction for CopyFile {
     fn file_text(&self) -> Result<Option<String>, ActionError> {
-        let content = Some(&self.source.content).filter(|it| it.size() <= LONGEST_COMPARED as u64);
+        let content = Some(&self.source.content).filter(|it| it.is_comparable());
         let bytes = content.map(FileContent::bytes).transpose()?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }

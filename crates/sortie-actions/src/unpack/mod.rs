@@ -42,6 +42,7 @@ pub(crate) fn prepare(arguments: Arguments, step: &StepContext) -> Prepared {
     check_attributes(&attributes)?;
     step.check_host_path(&dest, false)?;
     let source = match (src, host_src) {
+        (Some(src), _) if step.is_simulated && src.path.is_file() => Source::Host(String::new()),
         (Some(src), _) => {
             Source::Local(step.sources.archive(&src.path, |into| unpack_here(&src.path, into))?)
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 use sortie_journal::event::{Failure, FailureKind, Preview, TaskStatus};
-use sortie_plan::Action;
+use sortie_plan::{Action, local_path};
 use sortie_scheduler::Outcome;
 use sortie_syntax::template::SHORTEST_PART;
 use sortie_syntax::yaml::MAX_DEPTH;
@@ -159,14 +159,23 @@ pub(super) fn record_ending(task: &mut Task, performed: Result<(), Halt>) -> Out
 
 /// In a dry run, a probe may fail only because an earlier change was withheld.
 fn may_pass_in_a_real_run(task: &Task, failure: &Failure, decided_at_run_time: bool) -> bool {
-    // A step on the controller may have been about to make the file that this one sends.
-    let controller =
-        task.step().action.local_source().map(|_| task.execution.program.inventory.localhost());
-    let mut hosts = [task.id.host, task.host.on].into_iter().chain(controller);
-    let withheld = hosts.any(|host| task.execution.state(host).withheld);
+    let withheld =
+        [task.id.host, task.host.on].into_iter().any(|host| task.execution.state(host).withheld);
     let probed = matches!(failure.kind, FailureKind::Action | FailureKind::Connection)
         && !matches!(task.step().action, Action::Assert { .. });
-    task.is_dry_run() && (decided_at_run_time || (withheld && probed))
+    task.is_dry_run()
+        && (decided_at_run_time || (withheld && probed) || lacks_unmade_file(task, failure))
+}
+
+/// Whether the local file that the step sends is missing, and a withheld step on the controller may have made it.
+fn lacks_unmade_file(task: &Task, failure: &Failure) -> bool {
+    let (step, execution) = (task.step(), &task.execution);
+    let Some((src, _)) = step.action.local_source() else { return false };
+    let is_withheld = execution.state(execution.program.inventory.localhost()).withheld;
+    let written = || src.render(&execution.contexts.at(task.templates.site.clone()));
+    is_withheld
+        && failure.kind == FailureKind::Action
+        && written().is_ok_and(|path| !local_path(&step.folder, &path).exists())
 }
 
 fn withhold(task: &mut Task, preview: Preview) -> Outcome {

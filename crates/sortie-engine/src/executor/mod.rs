@@ -177,15 +177,15 @@ impl Execution {
         self.values.set_run_result(status, report);
     }
 
-    /// Evaluates a condition where the plan's `outputs` are. The error is a masked message.
-    pub(crate) async fn holds_at_end(
+    /// Evaluates a condition inside a group that has ended. The error is a masked message.
+    pub(crate) async fn holds_inside(
         self: &Arc<Self>,
         condition: &Expr,
-        host: HostId,
+        group: TaskId,
     ) -> Result<bool, String> {
-        let templates =
-            Templates::new(self.clone(), TaskId { host, step: Graph::ROOT, items: Vec::new() });
-        templates.eval(|context| condition.holds(context)).await.map_err(|halt| match halt {
+        let templates = Templates::new(self.clone(), group);
+        let holds = || condition.holds(&self.contexts.inside(templates.site.clone()));
+        templates.with_facts(holds).await.map_err(|halt| match halt {
             Halt::Failed(failure) => self.run.masker.mask(&failure.message).into_owned(),
             _ => "it has no value".to_owned(),
         })

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use jiff::Timestamp;
-use sortie_journal::event::RunKind;
 use sortie_project::Options;
 use sortie_syntax::mask::Masker;
 
@@ -16,7 +15,8 @@ use crate::resume::Choices;
 
 pub(crate) struct Run {
     pub id: String,
-    pub kind: RunKind,
+    /// The run is of the command after `exec --`.
+    pub is_bare_command: bool,
     pub options: Options,
     pub recorder: Recorder,
     pub masker: Masker,

@@ -44,7 +44,8 @@ impl Live for OnDemand {
     }
 
     fn run(&self) -> Value {
-        Value::from_pairs([("dry_run", true)])
+        let undecided = ["id", "started_at", "scheduled_at"].map(|name| (name, Offline.run()));
+        Value::from_pairs(undecided.into_iter().chain([("dry_run", false.into())]))
     }
 
     fn globals(&self) -> Option<Arc<Globals>> {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use sortie_journal::event::{RunStatus, new};
 use sortie_journal::report::RunReport;
 use sortie_journal::{JournalError, Location, SessionEnd, Store, Writer};
+use sortie_project::Work;
 use sortie_remote::Fences;
 use sortie_syntax::Diagnostic;
 use sortie_syntax::mask::Masker;
@@ -112,7 +113,7 @@ impl Job {
     ) -> Arc<Run> {
         Arc::new(Run {
             id: self.id.clone(),
-            kind: self.recipe.work.kind(),
+            is_bare_command: matches!(&self.recipe.work, Work::Exec { exec, .. } if !exec.is_step),
             recorder,
             masker,
             access,

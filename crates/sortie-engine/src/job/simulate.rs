@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use sortie_journal::Writer;
 use sortie_journal::event::{Event, EventKind, RunStatus, TaskRef};
 use sortie_journal::state::{Part, RunState};
+use sortie_plan::StepId;
+use sortie_scheduler::TaskId;
 use sortie_syntax::Expr;
 use sortie_syntax::mask::Masker;
 
@@ -24,8 +26,8 @@ pub struct Simulated {
     pub status: RunStatus,
     /// Its events, in order.
     pub events: Vec<Event>,
-    /// The text of each file that a task has sent.
-    pub files: Vec<(TaskRef, String)>,
+    /// The command or the file of each attempt, not masked.
+    pub rendered: Vec<(TaskRef, String)>,
     execution: Arc<Execution>,
 }
 
@@ -36,10 +38,21 @@ impl Simulated {
         program.hosts.iter().map(|&host| program.inventory.name(host))
     }
 
-    /// Evaluates a condition as the plan's `outputs` would be. The error is a message.
-    pub async fn holds(&self, condition: &Expr, host: &str) -> Result<bool, String> {
+    /// Hides the inventory's passwords and what `sensitive` steps have printed.
+    pub fn mask(&self, text: &str) -> String {
+        self.execution.run.masker.mask(text).into_owned()
+    }
+
+    /// Evaluates a condition inside a group, which may be the plan itself. The error is a message.
+    pub async fn holds(
+        &self,
+        condition: &Expr,
+        step: StepId,
+        host: &str,
+        items: &[u32],
+    ) -> Result<bool, String> {
         let host = self.execution.program.inventory.find(host).ok_or("there is no such host")?;
-        self.execution.holds_at_end(condition, host).await
+        self.execution.holds_inside(condition, TaskId { host, step, items: items.to_vec() }).await
     }
 }
 
@@ -65,7 +78,7 @@ impl Job {
         let execution = Execution::new(run.clone(), program, connections, secrets, None);
         let status = execution.run_to_end(decision.state, unreachable).await;
         execution.set_run_result(status, run.recorder.close().await.as_ref());
-        let files = std::mem::take(&mut *simulation.files.lock());
-        Ok(Simulated { status, events: events.into_iter().collect(), files, execution })
+        let rendered = std::mem::take(&mut *simulation.rendered.lock());
+        Ok(Simulated { status, events: events.into_iter().collect(), rendered, execution })
     }
 }

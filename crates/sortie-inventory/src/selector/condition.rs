@@ -12,13 +12,14 @@ use super::hosts::listing;
 use crate::vars::{Typed, Var};
 use crate::{Defaults, HostId, Inventory};
 
-const FACTS: [&str; 13] = [
+const FACTS: [&str; 14] = [
     "hostname",
     "fqdn",
     "ip",
     "os.id",
     "os.family",
     "os.version",
+    "os.codename",
     "kernel",
     "arch",
     "cpus",

@@ -259,6 +259,11 @@ impl Contexts {
         self.in_scope(self.shared.program[site.step].scope, site)
     }
 
+    /// The context for reading the results of a group's steps. Those of an included plan have that plan's names.
+    pub fn inside(&self, site: Site) -> Value {
+        self.in_scope(self.shared.program.scope_inside(site.step), site)
+    }
+
     pub(crate) fn in_scope(&self, scope: ScopeId, site: Site) -> Value {
         Value::from_object(ContextRoot::new(self.unowned(), scope, site))
     }

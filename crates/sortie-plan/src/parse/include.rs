@@ -8,7 +8,7 @@ use sortie_syntax::yaml::{Node, Style};
 use sortie_syntax::{Data, Diagnostic, Expr, Span};
 
 use super::header::as_given;
-use super::library::{in_library, keep_inside, split_library};
+use super::library::{check_files, in_library, keep_inside, split_library};
 use super::{Loader, Parser, real_path};
 use crate::declaration::BUILT_IN_PREFIX;
 use crate::model::plan::local_path;
@@ -63,6 +63,9 @@ impl Loader<'_> {
         };
         let source = source.map_err(|problem| problem.at(span, "included here"))?;
         let plan = self.file(source, path, folder).map(Arc::new);
+        if let Some((library, plan)) = self.library.as_ref().zip(plan.as_ref()) {
+            self.problems.extend(check_files(library, plan));
+        }
         self.loaded.insert(path.to_owned(), plan.clone());
         Ok(plan)
     }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use sortie_syntax::Diagnostic;
+use sortie_syntax::{Diagnostic, Diagnostics, Text};
 
 use super::real_path;
-use crate::absolute;
+use crate::model::written::Written;
+use crate::{Plan, Step, absolute};
 
 /// Gives the absolute folder of the library with this name, or None if there is no such library.
 pub type FindLibrary<'a> = &'a dyn Fn(&str) -> Result<Option<PathBuf>, Diagnostic>;
@@ -38,5 +39,27 @@ pub(super) fn keep_inside(library: &Path, path: &Path, written: &str) -> Result<
         return Ok(());
     }
     Err(Diagnostic::error("library::outside", format!("`{written}` leads out of its library"))
-        .help("a library's plans include only its own files, `std:NAME` and `LIBRARY:PATH`"))
+        .help(
+            "a library's plans use only its own files, and include those of others as `NAME:PATH`",
+        ))
+}
+
+/// The same holds for the files that a library's plan names by relative paths.
+pub(super) fn check_files(library: &Path, plan: &Plan) -> Diagnostics {
+    let mut problems = Diagnostics::new();
+    let relative =
+        |text: &Text| text.as_literal().filter(|it| !it.starts_with(['/', '~'])).map(str::to_owned);
+    for Written { step: Step { action, .. }, .. } in &plan.steps {
+        if let Some((src, _)) = action.local_source()
+            && let Some(written) = relative(src)
+            && let Err(problem) =
+                keep_inside(library, &absolute(&plan.folder.join(&written)), &written)
+        {
+            problems.push(problem.at(src.span(), ""));
+        }
+    }
+    for path in plan.defaults.iter().filter_map(|(path, _)| path.as_ref()) {
+        problems.extend(keep_inside(library, path, &path.to_string_lossy()).err());
+    }
+    problems
 }

@@ -29,12 +29,7 @@ const RESULT: &[&str] = &[
 ];
 
 pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
-    let items: IndexSet<&str> = plan
-        .steps
-        .iter()
-        .filter_map(|written| Some(written.step.foreach.as_ref()?.name()))
-        .collect();
-    let names = Names { plan, items };
+    let names = Names::of(plan);
     let in_vars = plan.vars.values().flat_map(|var| &var.reads);
     problems.extend(in_vars.filter_map(|reference| names.exists(reference).err()));
     for (index, written) in plan.steps.iter().enumerate() {
@@ -47,9 +42,9 @@ pub(super) fn check(plan: &Plan, vars: &VarGraph, problems: &mut Diagnostics) {
 }
 
 impl Plan {
-    /// Checks the names of a template that is evaluated at the plan's top level, and is not written in it.
-    pub fn check_names(&self, reads: &[Reference]) -> Result<(), Diagnostic> {
-        let names = Names { plan: self, items: IndexSet::new() };
+    /// Checks the names of a template that is not written in the plan.
+    pub(crate) fn check_names(&self, reads: &[Reference]) -> Result<(), Diagnostic> {
+        let names = Names::of(self);
         reads.iter().try_for_each(|read| names.exists(read))
     }
 }
@@ -60,7 +55,12 @@ struct Names<'a> {
     items: IndexSet<&'a str>,
 }
 
-impl Names<'_> {
+impl<'a> Names<'a> {
+    fn of(plan: &'a Plan) -> Self {
+        let items = plan.steps.iter().filter_map(|it| Some(it.step.foreach.as_ref()?.name()));
+        Self { plan, items: items.collect() }
+    }
+
     fn check_use(
         &self,
         step: usize,

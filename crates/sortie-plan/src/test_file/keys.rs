@@ -45,6 +45,7 @@ pub(super) const ATTEMPT: Table = table("an attempt", &[ATTEMPT_KEYS]);
 pub(super) const GIVEN: Table = table("an entry of `given`", &[&[
     key("step", Text, "A step's id or name. A group stands for its steps."),
     key("hosts", HOSTS, "The hosts that this is about. The default is all."),
+    key("item", Int(0, u32::MAX), "Only the item at this position of the step's loop, counting from 0."),
     key("attempts", List(&Map(&ATTEMPT)), "A result for each time that the step runs on a host. The last one repeats."),
     key("unreachable", Bool, "The hosts can't be reached, from the start or from `step` on."),
     key("facts", Names(&Any), "The hosts' facts."),
@@ -70,7 +71,8 @@ pub(super) const EXPECT: Table = table("`expect`", &[&[
 #[rustfmt::skip]
 pub(super) const THAT: Table = table("an entry of `that`", &[&[
     required("that", Expression, "An expression that holds at the end."),
-    required("hosts", HOSTS, "The hosts that it holds on."),
+    key("hosts", HOSTS, "The hosts that it holds on. The default is all."),
+    key("in", Text, "A group or an included plan. The expression sees its steps, and holds for each host and item that entered it."),
 ]]);
 
 #[rustfmt::skip]

@@ -50,6 +50,8 @@ pub struct Case {
 pub struct Given {
     pub step: Option<Name>,
     pub hosts: Option<Hosts>,
+    /// A position in the innermost loop.
+    pub item: Option<u32>,
     /// There is at least one, and the last one repeats.
     pub attempts: Vec<Attempt>,
     pub facts: Option<Map<String, Json>>,
@@ -112,7 +114,11 @@ pub enum Expectation<S = Name, H = Hosts> {
     Status(RunEnd),
     HostsEnd(H, HostEnd),
     Step(S, Verb, H),
-    That(Expr, Option<H>),
+    That {
+        condition: Expr,
+        hosts: Option<H>,
+        inside: Option<S>,
+    },
     Text {
         of: Rendered,
         step: S,

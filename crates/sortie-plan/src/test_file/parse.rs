@@ -110,7 +110,7 @@ fn given(reader: &mut Reader, fields: &Fields) -> Vec<Given> {
 
 fn one_given(reader: &mut Reader, node: &Node) -> Option<Given> {
     let fields = reader.fields(node, &GIVEN)?;
-    for name in ATTEMPT.keys().map(|key| key.name).chain(["attempts"]) {
+    for name in ATTEMPT.keys().map(|key| key.name).chain(["attempts", "item"]) {
         reader.only_with(&fields, name, &["step"]);
     }
     if fields.has("step") {
@@ -120,7 +120,7 @@ fn one_given(reader: &mut Reader, node: &Node) -> Option<Given> {
         let help = "a secret is the same everywhere, so give it an entry of its own";
         reader.refuse(&fields, "secrets", "with `step` or `hosts`", help);
     }
-    if entries(Some(node)).all(|entry| ["step", "hosts"].contains(&entry.name)) {
+    if entries(Some(node)).all(|entry| ["step", "hosts", "item"].contains(&entry.name)) {
         let problem = invalid("this entry gives nothing").at(&first_line(&node.span), "");
         reader.report(problem.help("add what happens, such as `failed: true`"));
     }
@@ -138,6 +138,7 @@ fn one_given(reader: &mut Reader, node: &Node) -> Option<Given> {
         secrets: entries(fields.get("secrets")).filter_map(secret).collect(),
         step: text(reader, fields.get("step")),
         hosts: some_hosts(reader, &fields),
+        item: reader.literal(fields.get("item")),
         attempts: attempts.unwrap_or_else(|| vec![common]),
         facts: facts.map(|it| value::to_json(&it).as_object().cloned().unwrap_or_default()),
     })
@@ -202,14 +203,15 @@ fn expect(reader: &mut Reader, node: &Node) -> Option<Expected> {
 }
 
 fn that(reader: &mut Reader, node: &Node) -> Option<Spanned<Expectation>> {
-    let (node, hosts) = match node.as_map() {
-        None => (node, None),
+    let (node, hosts, inside) = match node.as_map() {
+        None => (node, None, None),
         Some(_) => {
             let fields = reader.fields(node, &THAT)?;
-            (fields.get("that")?, some_hosts(reader, &fields))
+            (fields.get("that")?, some_hosts(reader, &fields), text(reader, fields.get("in")))
         }
     };
-    Some(at(Expectation::That(reader.ok(Expr::parse(node))?, hosts), &node.span))
+    let condition = reader.ok(Expr::parse(node))?;
+    Some(at(Expectation::That { condition, hosts, inside }, &node.span))
 }
 
 fn expected_text(

@@ -18,6 +18,7 @@ const FOLDER: &str = "libraries";
 /// A path in the checkout of a library.
 pub struct InCheckout<'a> {
     pub library: &'a str,
+    pub(super) commit: &'a str,
     pub top: &'a Path,
     pub inside: &'a Path,
 }
@@ -31,6 +32,7 @@ impl<'a> InCheckout<'a> {
             let inside = path.strip_prefix(top).ok()?;
             (all == FOLDER && commits == "commits" && is_commit(commit)).then_some(Self {
                 library,
+                commit,
                 top,
                 inside,
             })
@@ -79,7 +81,7 @@ fn unreachable(name: &str, what: &str, remote: &Remote, error: &RepositoryError)
         without_credentials(&remote.url)
     );
     Diagnostic::error("library::unreachable", mask_credentials(&remote.url, &message))
-        .help("git must be able to fetch it without a prompt")
+        .help("git must be able to fetch it without a prompt, and `ref` must be a branch or a tag there, or a commit's full id")
 }
 
 /// Returns the commit that the remote's ref has now, once it is checked out.

@@ -8,6 +8,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use sortie_syntax::Diagnostic;
+use sortie_system::git::Checkout;
 
 pub use checkout::InCheckout;
 pub use declared::Library;
@@ -82,6 +83,21 @@ impl Libraries {
         recorded: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Option<PathBuf>, Diagnostic> {
         InCheckout::top_among(name, recorded).map_or_else(|| self.folder(name), |top| Ok(Some(top)))
+    }
+
+    /// Returns this machine's checkout of the commit that a run has recorded, whatever is pinned now.
+    pub(crate) fn same_commit(&self, recorded: &InCheckout) -> Result<PathBuf, Diagnostic> {
+        if let Some(checkout) = Checkout::open(recorded.top.to_owned()) {
+            return Ok(checkout.folder);
+        }
+        let (config, name) = (self.config()?, recorded.library);
+        let remote = config.libraries.get(name).and_then(Library::remote).ok_or_else(|| {
+            Diagnostic::error(
+                "library::unknown",
+                format!("the library `{name}` is no longer from git"),
+            )
+        })?;
+        checkout::provide(name, remote, recorded.commit, &config.folder)
     }
 
     /// Every library, with its pin if it has one that holds.

@@ -41,7 +41,7 @@ pub fn find(paths: &[PathBuf], folder: &Path, report: &mut dyn FnMut(Diagnostic)
             Ok(metadata) if metadata.is_dir() => search(path, &mut found, report),
             // sortie.toml is always checked, whether it is named or not.
             Ok(_) if path.ends_with("sortie.toml") || path.ends_with("sortie.lock") => {}
-            Ok(_) if is_test_file(path) && !is_plan(path) => found.tests.push(path.clone()),
+            Ok(_) if is_test(path) => found.tests.push(path.clone()),
             Ok(metadata) if metadata.is_file() && is_named_inventory(path) => {
                 found.inventories.push(path.clone())
             }
@@ -93,7 +93,7 @@ fn search(folder: &Path, found: &mut Found, report: &mut dyn FnMut(Diagnostic)) 
                 found.inventories.push(path.to_owned());
                 walk.skip_current_dir();
             }
-        } else if is_test_file(path) && is_own_test(path) {
+        } else if is_test(path) {
             found.tests.push(path.to_owned());
         } else if is_yaml(path) && path.is_file() && is_plan(path) {
             found.plans.push(path.to_owned());
@@ -108,12 +108,17 @@ fn as_typed<'a>(path: &'a Path, folder: &Path) -> &'a Path {
     path.strip_prefix(".").ok().filter(|_| path != folder).unwrap_or(path)
 }
 
-/// Other tools name their files `*.test.yaml` too, as Prometheus's do, and a plan may be called so.
-fn is_own_test(path: &Path) -> bool {
-    Source::read(path, MAX_PLAN_BYTES).map_or(true, |source| {
-        let keys = top_level_keys(source.text());
-        keys.is_empty() || keys.contains(&"plan") || keys.contains(&"cases")
-    })
+/// Other tools name their files `*.test.yaml` too, and so may a plan or an inventory be called.
+fn is_test(path: &Path) -> bool {
+    let Some(source) =
+        is_test_file(path).then(|| Source::read(path, MAX_PLAN_BYTES).ok()).flatten()
+    else {
+        return false;
+    };
+    let root = yaml::parse(&source, &mut Diagnostics::new());
+    let top = root.as_ref().map_or_else(|| top_level_keys(source.text()), keys);
+    !top.contains(&"steps")
+        && (top.contains(&"plan") || top.contains(&"cases") && source.text().contains("expect:"))
 }
 
 /// Lists the keys that start a line. This works even if the YAML is invalid.

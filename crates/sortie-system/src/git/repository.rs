@@ -39,6 +39,14 @@ pub struct Checkout {
 }
 
 impl Checkout {
+    /// Returns the checkout in `folder`, if it is there and complete.
+    pub fn open(folder: PathBuf) -> Option<Self> {
+        let in_use = File::open(folder.with_extension("lock")).ok()?;
+        in_use.lock_shared().ok()?;
+        let checkout = Self { commit: folder.file_name()?.to_str()?.to_owned(), folder, in_use };
+        (checkout.is_complete() && checkout.folder.is_dir()).then_some(checkout)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.in_use.metadata().is_ok_and(|lock| lock.len() == COMPLETE)
     }
@@ -120,13 +128,8 @@ impl Repository {
     /// Checks out all of a commit, and fetches it if necessary.
     pub fn provide(&self, commit: &str) -> Result<Checkout, RepositoryError> {
         // A commit that is there must not wait for another's fetch.
-        let folder = self.checkout_folder(commit);
-        if let Ok(in_use) = File::open(folder.with_extension("lock")) {
-            in_use.lock_shared()?;
-            let checkout = Checkout { commit: commit.to_owned(), folder, in_use };
-            if checkout.is_complete() && checkout.folder.is_dir() {
-                return Ok(checkout);
-            }
+        if let Some(checkout) = Checkout::open(self.checkout_folder(commit)) {
+            return Ok(checkout);
         }
         let _lock = self.lock()?;
         let commit = self.resolve(commit).or_else(|_| self.fetch(commit, git::TIMEOUT))?;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 use sortie_engine::{Job, Options};
-use sortie_plan::{Graph, MAX_PLAN_BYTES, Program, ScopeId, absolute};
+use sortie_plan::{Graph, Program, absolute, decided_at_run_time};
 use sortie_project::{HostQuery, Recipe, Work, inputs};
-use sortie_syntax::template::Dialect;
+use sortie_syntax::template::{Dialect, read_template};
 use sortie_syntax::yaml::{Node, Style};
-use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Source, Span, Value};
+use sortie_syntax::{Data, Diagnostic, Diagnostics, Expr, Reference, Source, Span, Value};
 use sortie_text::grouping::Grouped;
 use sortie_text::{clean, wording};
 
@@ -101,20 +101,28 @@ impl Arguments {
 
 fn expression(text: &str, program: &Program) -> Result<Template, Diagnostics> {
     let node = Node::scalar(text, Style::Plain, Span::whole(&Source::new("expression", text)));
-    let plan = &program[ScopeId::ROOT].plan;
     if text.contains("{{") || text.contains("{%") {
         let data = Data::parse(&node)?;
-        plan.check_names(data.references())?;
+        check_reads(program, data.references())?;
         return Ok(Box::new(move |context| data.evaluate(context)));
     }
     let expression = Expr::parse(&node)?;
-    plan.check_names(expression.references())?;
+    check_reads(program, expression.references())?;
     Ok(Box::new(move |context| expression.evaluate(context)))
+}
+
+fn check_reads(program: &Program, reads: &[Reference]) -> Result<(), Diagnostic> {
+    match reads.iter().find(|read| read.path.first().is_some_and(|root| root == "steps")) {
+        Some(read) => {
+            Err(decided_at_run_time("a step's result is decided at run time").at(&read.span, ""))
+        }
+        None => program.check_reads_inside(Graph::ROOT, reads),
+    }
 }
 
 fn file(path: &Path, dialect: Option<&str>, program: &Program) -> Result<Template, Diagnostic> {
     let dialect = if dialect == Some("ansible") { Dialect::Ansible } else { Dialect::Sortie };
-    let source = Source::read(path, MAX_PLAN_BYTES)?;
+    let source = read_template(path)?;
     let text = program.template_file_in(dialect, Graph::ROOT, &absolute(path), source)?;
     let vault = program.inventory.vault().clone();
     Ok(Box::new(move |context| {

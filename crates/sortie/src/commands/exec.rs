@@ -34,7 +34,7 @@ pub struct Arguments {
     command: Vec<String>,
     /// Run this step instead, written as in a plan
     #[arg(long, value_name = "YAML", conflicts_with = "command")]
-    step: Option<String>,
+    step: Vec<String>,
     /// Run it as root or the host's ansible_become_user, or with --sudo=USER as that user
     #[arg(long, value_name = "USER", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_parser = flags::name)]
@@ -45,7 +45,7 @@ pub struct Arguments {
     /// Kill an attempt that takes longer
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     timeout: Option<Duration>,
-    /// Run nothing; show what would be sent where
+    /// Change nothing; show what would be sent where
     #[arg(short = 'n', long)]
     dry_run: bool,
     #[command(flatten)]
@@ -69,7 +69,7 @@ impl Arguments {
         let (selector, command) = self.selector_and_command()?;
         let runner = Runner::new(console, self.report)?;
         let mut exec = Exec::from(command);
-        exec.is_step = self.step.is_some();
+        exec.is_step = !self.step.is_empty();
         exec.sudo = self.sudo;
         exec.retry = self.retry;
         exec.timeout = self.timeout;
@@ -88,7 +88,7 @@ impl Arguments {
             |message: String, help: &str| Err(Diagnostic::error("usage::exec", message).help(help));
         let example =
             "write `sortie exec SELECTOR -- COMMAND`, such as `sortie exec all -- uptime`";
-        let command = self.step.clone().unwrap_or_else(|| self.command.join(" "));
+        let command = self.step.first().cloned().unwrap_or_else(|| self.command.join(" "));
         match (&self.selector, self.stray.first()) {
             (None, _) => invalid("`exec` needs a selector that names the hosts".into(), example),
             (_, Some(word)) if command.is_empty() => {
@@ -97,6 +97,10 @@ impl Arguments {
             (_, Some(word)) => invalid(
                 format!("`exec` takes one selector, and `{word}` is a second"),
                 "quote a selector that has spaces; sudo's user is written `--sudo=USER`",
+            ),
+            _ if self.step.len() > 1 => invalid(
+                "`exec` takes one `--step`".into(),
+                "write several as a group: `--step 'steps: [A, B]'`",
             ),
             _ if command.trim().is_empty() => invalid("`exec` needs a command".into(), example),
             (Some(selector), None) => Ok((selector.clone(), command)),

@@ -85,6 +85,14 @@ fn print(name: &str, libraries: &Libraries, console: &Console) -> ExitResult {
         Some((_, path)) => {
             console.result(&sortie_text::clean(Source::read(path, MAX_PLAN_BYTES)?.text()))
         }
+        None if sortie_plan::split_library(name).is_some()
+            || libraries.list()?.iter().any(|it| it.0 == name) =>
+        {
+            let message = format!("`{name}` names no plan of a library");
+            return Err(Diagnostic::error("library::unknown", message)
+                .help("write `NAME:PATH`; `sortie library` lists the names")
+                .into());
+        }
         None => {
             let name = format!("std:{}", name.trim_start_matches("std:"));
             console.verbatim(Plan::built_in(&name, &ALL)?.source.text());

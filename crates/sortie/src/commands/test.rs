@@ -94,11 +94,14 @@ fn load(paths: &[PathBuf]) -> Result<Vec<Suite>, Diagnostics> {
 fn show(path: &Path, verdicts: &[Verdict], console: &Console) {
     let is_shown = |it: &&Verdict| console.verbosity > Verbosity::Quiet || !it.failures.is_empty();
     let mut lines = Vec::new();
-    for Verdict { name, runs, failures, .. } in verdicts.iter().filter(is_shown) {
+    for Verdict { name, runs, failures, notes, .. } in verdicts.iter().filter(is_shown) {
         let mark =
             if failures.is_empty() { Style::Green.paint("✓") } else { Style::Red.paint("✗") };
         let runs = (*runs > 1).then(|| Style::Dim.paint(format!(" · {runs} runs")));
         lines.push(format!("  {mark} {}{}", one_line(name), runs.unwrap_or_default()));
+        lines.extend(
+            notes.iter().map(|note| Style::Yellow.paint(format!("    ! {}", one_line(note)))),
+        );
         lines.extend(failures.iter().map(|it| indent("    ", &wording::diagnostic(it)) + "\n"));
     }
     if !lines.is_empty() {
@@ -110,9 +113,9 @@ fn show(path: &Path, verdicts: &[Verdict], console: &Console) {
 fn document(results: &Results, passed: bool) -> serde_json::Value {
     let status = |passed| if passed { "ok" } else { "failed" };
     let cases = results.iter().flat_map(|(path, verdicts)| {
-        verdicts.iter().map(move |Verdict { name, runs, failures, .. }| {
+        verdicts.iter().map(move |Verdict { name, runs, failures, notes, .. }| {
             let (file, status) = (path.display().to_string(), status(failures.is_empty()));
-            json!({"file": file, "name": name, "status": status, "runs": runs, "diagnostics": failures})
+            json!({"file": file, "name": name, "status": status, "runs": runs, "notes": notes, "diagnostics": failures})
         })
     });
     json!({"format": 1, "status": status(passed), "cases": Vec::from_iter(cases)})

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use sortie_engine::{Event, RunInfo, RunKind, RunReport};
 use sortie_journal::state::{Part, RunState};
+use sortie_project::STEP_SOURCE;
 use sortie_text::details::{self, StepDetails};
 use sortie_text::failures::Failures;
 use sortie_text::{Style, one_line, summary};
@@ -144,7 +145,7 @@ impl Reporter {
         let (console, shows_only_changes) = (&self.console, self.shows_only_changes(&run.info));
         if self.mode == (ReportMode::Live { results: true }) {
             let show = |step: StepDetails| console.result(&step.to_string());
-            let is_command = run.steps.get("exec").is_some_and(|step| step.action == "run");
+            let is_command = run.steps.get("exec").is_some_and(|step| step.file != STEP_SOURCE);
             match run.info.kind {
                 _ if shows_only_changes => details::changes(run).for_each(show),
                 _ if run.dry_run => details::preview(run).for_each(show),

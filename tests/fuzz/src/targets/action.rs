@@ -50,6 +50,7 @@ fn check(bytes: &[u8]) -> bool {
     let action = &program[id].action;
     let (Action::State(call), None) = (action, action.local_source()) else { return false };
     let step = StepContext {
+        is_simulated: false,
         sources: SourceReader {
             sources: Arc::default(),
             step: Default::default(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sortie_journal::event::{Failure, Preview, RunKind, TaskResult};
+use sortie_journal::event::{Failure, Preview, TaskResult};
 use sortie_plan::{Body, Command, Optional, Parse, local_path, required_script};
 use sortie_remote::{CommandResult, Executable, Request};
 use sortie_syntax::mask::Masker;
@@ -35,11 +35,9 @@ pub(super) async fn prepare(task: &mut Task, command: &Command) -> Result<Reques
         Body::Script(script) => {
             let text = task.templates.eval(|context| required_script(script, context)).await?;
             let request = task.host.user_script(text.clone());
-            match task.run().kind {
-                // The command of `exec` behaves as it would with `ssh`.
-                RunKind::Exec => (request, text),
-                _ => (check_pipelines(request, Purpose::Command)?, text),
-            }
+            // The command of `exec` behaves as it would with `ssh`.
+            let is_bare = task.run().is_bare_command;
+            (if is_bare { request } else { check_pipelines(request, Purpose::Command)? }, text)
         }
         Body::Argv(argv) => {
             let argv = task.templates.eval(|context| argv.get(context)).await?;

@@ -2,7 +2,7 @@
 
 use sortie_journal::event::{Failure, Preview};
 use sortie_plan::Optional;
-use sortie_remote::{Attached, CommandResult, Reply};
+use sortie_remote::{Attached, CommandResult, Reply, Request};
 use sortie_syntax::Script;
 use sortie_syntax::shell::Purpose;
 
@@ -13,16 +13,20 @@ use crate::executor::{delivery, locks};
 
 const DEFAULT_COMMAND: &str = "PATH=$PATH:/usr/sbin:/sbin; if command -v shutdown >/dev/null; then shutdown -r now; else reboot; fi";
 
-pub(super) async fn perform(task: &mut Task, command: &Option<Script>) -> Result<(), Halt> {
+pub(super) async fn prepare(task: &mut Task, command: &Option<Script>) -> Result<Request, Halt> {
     let text = task.templates.eval(|context| command.if_set(context)).await?;
     if text.is_none() && task.execution.connections.is_local(task.host.on) {
         return Err(Failure::action("this would reboot the controller, and end the run").into());
     }
     task.result.command = Some(text.as_deref().unwrap_or("shutdown -r now").into());
-    let request = match text {
+    Ok(match text {
         Some(text) => check_pipelines(task.host.user_script(text), Purpose::Command)?,
         None => task.host.script(DEFAULT_COMMAND.to_owned()),
-    };
+    })
+}
+
+pub(super) async fn perform(task: &mut Task, command: &Option<Script>) -> Result<(), Halt> {
+    let request = prepare(task, command).await?;
     let mut asked_at = match task.recovered.take() {
         Some(Recovered::Reboot(boot_id)) => Some(boot_id),
         _ => None,

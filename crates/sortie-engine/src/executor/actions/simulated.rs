@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sortie_journal::event::Failure;
 use sortie_plan::test_file::Attempt;
-use sortie_plan::{Action, Command, Optional, WaitFor, required_script};
+use sortie_plan::{Action, Command, Optional, WaitFor};
 use sortie_remote::{CommandResult, Exit};
 use sortie_syntax::Expr;
 use tokio::time::Instant;
 
-use super::{command, state};
+use super::{command, reboot, state, wait};
 use crate::executor::{Halt, Task, attempt, on_change};
 use crate::simulation::Simulation;
 
@@ -33,7 +33,13 @@ pub(in crate::executor) async fn run(task: &mut Task, simulation: &Simulation) -
     if is_real {
         super::perform(task).await?;
     } else {
-        render(task, action, simulation).await?;
+        let text = render(task, action).await?;
+        simulation.rendered.lock().extend(text.map(|it| (task.execution.task_ref(&task.id), it)));
+    }
+    if waits_for_login(action)
+        && task.execution.connections.reach_simulated(simulation, task.host.on).is_err()
+    {
+        return task.host.bounded("SSH did not answer", tokio::time::sleep(LONGEST_DURATION)).await;
     }
     let duration = given.duration.unwrap_or(USUAL_DURATION).min(LONGEST_DURATION);
     task.host.bounded("it was still running", tokio::time::sleep(duration)).await?;
@@ -50,13 +56,18 @@ pub(in crate::executor) async fn run(task: &mut Task, simulation: &Simulation) -
         task.result.stdout = given.stdout.clone().unwrap_or_default();
         task.result.stderr = given.stderr.clone().unwrap_or_default();
     }
-    task.result.changed = given.changed.unwrap_or(task.result.changed);
+    task.result.changed =
+        given.changed.filter(|_| action.may_change()).unwrap_or(task.result.changed);
     task.result.value = given.value.clone().map(Box::new).or(task.result.value.take());
     if task.result.changed && matches!(action, Action::State(_)) {
         Box::pin(on_change::before_change(task)).await?;
     }
     ended?;
     if is_real || has_output(&given) { attempt::check_until(task).await } else { Ok(()) }
+}
+
+fn waits_for_login(action: &Action) -> bool {
+    matches!(action, Action::Wait(it) if matches!(**it, WaitFor::Ssh))
 }
 
 /// A step whose output the test leaves open succeeds, whatever the plan would look for in it.
@@ -78,8 +89,9 @@ pub(in crate::executor) async fn check_guards(
         .lost
         .lock()
         .extend(given.unreachable.filter(|&it| it).map(|_| hosts.name(task.host.on)));
-    let asks_nobody =
-        step.action.runs_as_written() || matches!(step.action, Action::Approve { .. });
+    let asks_nobody = step.action.runs_as_written()
+        || waits_for_login(&step.action)
+        || matches!(step.action, Action::Approve { .. });
     if !asks_nobody || !step.guards.is_empty() {
         hosts.reach_simulated(simulation, task.host.on)?;
     }
@@ -95,38 +107,19 @@ pub(in crate::executor) async fn check_guards(
     Ok(given)
 }
 
-async fn render(task: &mut Task, action: &Action, simulation: &Simulation) -> Result<(), Halt> {
-    let templates = &task.templates;
-    let command = match action {
-        Action::Command(command) => return command::prepare(task, command).await.map(drop),
-        Action::State(call) => {
-            if let Some(mut text) = state::prepare(task, call).await?.file_text()? {
-                task.run().masker.mask_text(&mut text);
-                simulation.files.lock().push((task.execution.task_ref(&task.id), text));
-            }
-            None
-        }
-        Action::Reboot { command } => templates.eval(|context| command.if_set(context)).await?,
+/// Renders the action's templates, and returns its command or its file.
+async fn render(task: &mut Task, action: &Action) -> Result<Option<String>, Halt> {
+    match action {
+        Action::Command(command) => _ = command::prepare(task, command).await?,
+        Action::State(call) => return Ok(state::prepare(task, call).await?.file_text()?),
+        Action::Reboot { command } => _ = reboot::prepare(task, command).await?,
+        Action::Wait(condition) => _ = wait::prepare(task, condition).await?,
         Action::Approve { question, .. } => {
-            templates.eval(|context| question.render(context)).await.map(|_| None)?
+            _ = task.templates.eval(|context| question.render(context)).await?
         }
-        Action::Wait(wait) => {
-            let render = |context: &_| match &**wait {
-                WaitFor::Command(script) => required_script(script, context).map(Some),
-                WaitFor::Url { url: text, .. } | WaitFor::Path(text) => {
-                    text.render(context).map(|_| None)
-                }
-                WaitFor::Port { port, host } => {
-                    port.get(context).and(host.if_set(context)).map(|_| None)
-                }
-                WaitFor::Time(_) | WaitFor::Ssh => Ok(None),
-            };
-            templates.eval(render).await?
-        }
-        _ => None,
-    };
-    task.result.command = command.map(Into::into);
-    Ok(())
+        _ => {}
+    }
+    Ok(task.result.command.as_deref().map(str::to_owned))
 }
 
 async fn end_command(task: &mut Task, command: &Command, given: &Attempt) -> Result<(), Halt> {

@@ -22,10 +22,30 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
         return Err(Halt::Skipped("a dry run does not wait".into()));
     }
     tracing::debug!("waiting for the time or condition of `wait`");
-    match condition {
-        WaitFor::Time(duration) => {
-            let duration = task.templates.eval(|context| duration.get(context)).await?;
+    match prepare(task, condition).await? {
+        Awaited::Time(duration) => {
             task.host.bounded("the wait is longer than that", tokio::time::sleep(duration)).await
+        }
+        Awaited::Poll { request, unmet, statuses } => {
+            poll_until(task, *request, &unmet, statuses.as_deref()).await
+        }
+        Awaited::Login => until_logged_in(task, "SSH did not answer", None).await,
+    }
+}
+
+/// A condition whose templates have been rendered.
+pub(super) enum Awaited {
+    Time(Duration),
+    Poll { request: Box<Request>, unmet: String, statuses: Option<Vec<u16>> },
+    Login,
+}
+
+pub(super) async fn prepare(task: &mut Task, condition: &WaitFor) -> Result<Awaited, Halt> {
+    let poll =
+        |request, unmet, statuses| Awaited::Poll { request: Box::new(request), unmet, statuses };
+    Ok(match condition {
+        WaitFor::Time(duration) => {
+            Awaited::Time(task.templates.eval(|context| duration.get(context)).await?)
         }
         WaitFor::Port { port, host } => {
             let port = task.templates.eval(|context| port.get(context)).await?;
@@ -39,8 +59,7 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                     "{SCRIPT}(port localhost {port}) && exit; own=${{SSH_CONNECTION#* * }}; own=${{own%% *}}; port \"${{own:-127.0.0.1}}\" {port}"
                 ),
             };
-            poll_until(task, task.host.script(script), &format!("port {port} was not open"), None)
-                .await
+            poll(task.host.script(script), format!("port {port} was not open"), None)
         }
         WaitFor::Url { url, status } => {
             let url = task.templates.eval(|context| url.render(context)).await?;
@@ -52,24 +71,22 @@ pub(super) async fn perform(task: &mut Task, condition: &WaitFor) -> Result<(), 
                 stdin: Some(format!("{url}\n").into_bytes()),
                 ..task.host.script(format!("{SCRIPT}url {public} {route}"))
             };
-            poll_until(task, request, &format!("{url} did not answer as wanted"), Some(&wanted))
-                .await
+            poll(request, format!("{url} did not answer as wanted"), Some(wanted))
         }
         WaitFor::Path(path) => {
             let path = task.templates.eval(|context| path.render(context)).await?;
             let script =
                 format!("[ -e {} ] || {{ echo 'it is not there' >&2; exit 1; }}", path_word(&path));
-            poll_until(task, task.host.script(script), &format!("{path} did not appear"), None)
-                .await
+            poll(task.host.script(script), format!("{path} did not appear"), None)
         }
         WaitFor::Command(script) => {
             let text = task.templates.eval(|context| required_script(script, context)).await?;
             let request = check_pipelines(task.host.user_script(text.clone()), Purpose::Guard)?;
             task.result.command = Some(text.into());
-            poll_until(task, request, "the command had not succeeded", None).await
+            poll(request, "the command had not succeeded".to_owned(), None)
         }
-        WaitFor::Ssh => until_logged_in(task, "SSH did not answer", None).await,
-    }
+        WaitFor::Ssh => Awaited::Login,
+    })
 }
 
 /// Repeats `poll` until it exits 0. With `statuses`, it must also print one of those HTTP statuses.

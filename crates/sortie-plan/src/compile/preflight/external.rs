@@ -117,7 +117,7 @@ impl Preflight<'_> {
                 || targets.is_some_and(|targets| targets == &["localhost"])
         };
         match &self.program[id].action {
-            Action::State(call) if call.writes_local_files() => true,
+            Action::State(call) if call.local_output().is_some() => true,
             Action::Print(_) | Action::Assert { .. } | Action::Approve { .. } | Action::Ping => {
                 false
             }

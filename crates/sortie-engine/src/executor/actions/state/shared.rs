@@ -54,6 +54,7 @@ pub(crate) fn step_context(templates: &Templates, settings: &Settings) -> StepCo
     StepContext {
         sources: source_reader(templates),
         guard: templates.path_guard(templates.id.step),
+        is_simulated: templates.execution.run.access.simulation().is_some(),
         cwd: settings.cwd_template.clone(),
     }
 }
@@ -109,7 +110,7 @@ pub(super) async fn blocking<T: Send + 'static>(
 pub(in crate::executor::actions) fn begin_local_work(task: &Task) -> Option<LocalWork> {
     let action = &task.step().action;
     let is_local = works_on_the_host(action) && task.execution.connections.is_local(task.host.on);
-    let writes_locally = matches!(action, Action::State(call) if call.writes_local_files());
+    let writes_locally = matches!(action, Action::State(call) if call.local_output().is_some());
     let may_write = !matches!(action, Action::Command(command) if command.read_only);
     (is_local || writes_locally)
         .then(|| task.run().files.sources.begin_local_work(may_write, task.recovered.is_some()))
