@@ -99,13 +99,13 @@ plan: plan.yaml
 inventory: hosts.ini
 cases:
   - name: one host is rolled back, and none stays drained
-    given: [{step: health, hosts: node000005, exit_code: 1}]
-    expect: {ran: {rollback: node000005, health: all}, that: steps.enable.ok}
+    given: [{step: health, hosts: LAST, exit_code: 1}]
+    expect: {ran: {rollback: LAST, health: all}, that: steps.enable.ok}
 ";
     let hosts = bench.settings.size(1000, 20);
     bench.write("hosts.ini", &inventory_text(hosts))?;
     bench.write("plan.yaml", PLAN)?;
-    bench.write("plan.test.yaml", CASES)?;
+    bench.write("plan.test.yaml", &CASES.replace("LAST", &format!("node{:06}", hosts - 1)))?;
     let test = || bench.measure(&mut bench.sortie("test plan.test.yaml"));
     let [time] =
         race(table, [Contestant::new(&format!("{hosts} hosts"), bench.settings.runs, test)]);
