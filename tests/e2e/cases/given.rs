@@ -128,6 +128,14 @@ fn approvals_guards_values_and_groups() {
 }
 
 #[test]
+fn a_refusal_for_a_group_is_only_for_its_approval() {
+    let plan =
+        "{targets: web1, steps: [{id: g, steps: [{id: a, ping: true}, {id: b, approve: Go?}]}]}";
+    test(&project(plan), "given: [{step: g, approved: false}]\nexpect: {failed: {a: [], b: web1}}")
+        .success();
+}
+
+#[test]
 fn hosts_that_share_a_lock_take_turns() {
     let plan = "{targets: web, steps: [{id: a, run: a, lock: {name: l, host: lb1}}, {id: b, run: b, lock: l, barrier: true}]}";
     test(&project(plan), "expect: {status: ok, most_at_once: {a: 1, b: 4}}").success();

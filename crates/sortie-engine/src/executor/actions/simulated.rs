@@ -48,7 +48,9 @@ pub(in crate::executor) async fn run(task: &mut Task, simulation: &Simulation) -
         _ if is_real => Ok(()),
         Action::Command(command) => end_command(task, command, &given).await,
         _ if fails => Err(Failure::action("the test has it fail").into()),
-        _ if given.approved == Some(false) => Err(Failure::action("refused by the test").into()),
+        Action::Approve { .. } if given.approved == Some(false) => {
+            Err(Failure::action("refused by the test").into())
+        }
         _ => Ok(()),
     };
     if !is_real && !matches!(action, Action::Command(_)) {
