@@ -13,7 +13,7 @@ use sortie_journal::event::Project;
 use sortie_syntax::{Diagnostic, Source, Span};
 
 use crate::ansible_cfg::{AnsibleCfg, IDENTITY_LIST, PASSWORD_FILE, path_in};
-use crate::libraries::{self, Library};
+use crate::library_settings::{self, Library};
 use crate::options::Options;
 use crate::paths::{resolve, resolve_ssh_config};
 use crate::serve::Team;
@@ -50,7 +50,7 @@ pub struct Config {
     keep_days: Option<u32>,
     keep_runs: Option<usize>,
     pub serve: Option<Team>,
-    pub(crate) libraries: BTreeMap<libraries::Name, Library>,
+    pub(crate) libraries: BTreeMap<library_settings::Name, Library>,
     /// The folder that the file's paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,

@@ -10,6 +10,7 @@ mod host_query;
 pub mod inputs;
 pub mod journal;
 pub mod libraries;
+mod library_settings;
 mod one_step;
 pub mod options;
 mod overlap_info;

@@ -9,8 +9,7 @@ use sortie_plan::{Graph, StepId};
 use sortie_syntax::Expr;
 use sortie_text::grouping::HostList;
 
-use crate::case::Expected;
-use crate::names::{Found, HostSet};
+use crate::names::{Expected, Found, HostSet};
 use crate::trace::{Trace, Visit, hosts_of};
 
 /// What happened instead.

@@ -7,6 +7,7 @@ mod case;
 mod judge;
 mod junit;
 mod names;
+mod places;
 mod scenario;
 mod suite;
 mod trace;

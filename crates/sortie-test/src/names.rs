@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sortie_inventory::{Inventory, InventorySource, LoadOptions, Selector};
-use sortie_plan::test_file::{Hosts, Name};
+use sortie_plan::test_file::{Expectation, Hosts, Name};
 use sortie_plan::{Action, Graph, HostId, Program, Section, Step, StepId};
 use sortie_syntax::{Diagnostic, Diagnostics};
 
 pub(crate) type HostSet = BTreeSet<Arc<str>>;
+/// An expectation whose steps and hosts have been found.
+pub(crate) type Expected = Expectation<Found, HostSet>;
 
 /// A step of the plan, or of a plan that it includes with an inventory of its own.
 #[derive(Clone)]

@@ -12,8 +12,8 @@ use sortie_project::{Compiled, Inputs, Options, Recipe, Work, inputs, load_plan}
 use sortie_syntax::vault::{Keyring, Vault, WhenLocked};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use crate::case::{Case, Expected};
-use crate::names::{Found, Names};
+use crate::case::Case;
+use crate::names::{Expected, Found, Names};
 use crate::scenario;
 
 /// The cases of one file.

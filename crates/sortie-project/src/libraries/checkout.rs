@@ -9,8 +9,8 @@ use sortie_system::git::{
 };
 use sortie_system::hash::stable_hash;
 
-use super::declared::Remote;
 use super::lock::is_commit;
+use crate::library_settings::Remote;
 use crate::paths::{canonical, resolve};
 
 const FOLDER: &str = "libraries";

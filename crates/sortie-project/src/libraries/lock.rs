@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sortie_syntax::{Diagnostic, Source, Span};
 use sortie_system::git::without_credentials;
 
-use super::declared::Remote;
 use crate::config::Config;
+use crate::library_settings::Remote;
 
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;

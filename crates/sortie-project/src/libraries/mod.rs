@@ -1,7 +1,6 @@
 //! A project's libraries: the folders and git repositories whose plans it includes as `NAME:PATH`.
 
 mod checkout;
-mod declared;
 mod lock;
 
 use std::cell::OnceCell;
@@ -10,12 +9,12 @@ use std::path::{Path, PathBuf};
 use sortie_syntax::Diagnostic;
 use sortie_system::git::Checkout;
 
+pub use crate::library_settings::Library;
 pub use checkout::InCheckout;
-pub use declared::Library;
-pub(crate) use declared::Name;
 pub use lock::Pin;
 
 use crate::config::Config;
+use crate::library_settings::Name;
 use crate::paths::{canonical, resolve};
 use lock::Lock;
 

@@ -38,7 +38,7 @@ pub enum Library {
 #[derive(Clone, Debug)]
 pub struct Remote {
     /// It may hold a token.
-    pub(super) url: String,
+    pub(crate) url: String,
     pub reference: String,
 }
 
@@ -72,7 +72,7 @@ impl TryFrom<Written> for Library {
 }
 
 impl Library {
-    pub(super) fn remote(&self) -> Option<&Remote> {
+    pub(crate) fn remote(&self) -> Option<&Remote> {
         if let Self::Git(remote) = self { Some(remote) } else { None }
     }
 }
