@@ -104,3 +104,19 @@ impl Limits {
         self.streams_by_user.lock().retain(|_, slots| Arc::strong_count(slots) > 1);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_person_can_not_take_every_stream() {
+        let limits = Limits::new();
+        let held = Vec::from_iter(std::iter::from_fn(|| limits.open_stream("ann").ok()));
+        limits.forget_idle_clients();
+        assert_eq!(held.len(), MAX_STREAMS_PER_USER);
+        assert!(limits.open_stream("ann").is_err() && limits.open_stream("bob").is_ok());
+        drop(held);
+        assert!(limits.open_stream("ann").is_ok());
+    }
+}

@@ -320,3 +320,20 @@ fn a_param_keeps_its_spelling_and_comes_once() {
     let follow = json!({"plan": "held.yaml", "preview": preview});
     server.owner().header("Idempotency-Key: a").post("/api/runs", follow).is(400);
 }
+
+#[test]
+#[ignore = "needs root and curl"]
+fn the_audit_log_is_paged_through_answers_that_were_given_at_once() {
+    let plan = "{targets: all, steps: [{approve: 'Go on with {{ host.name }}?'}]}";
+    let stage = Stage::new().with("plans/each.yaml", plan);
+    let server = stage.serve();
+    let owner = server.owner();
+    let run = owner.launch(json!({"plan": "each.yaml"}));
+    let questions = format!("/api/runs/{run}/questions");
+    sortie_fleet::wait_until("both questions", || owner.list(&questions).len() == 2);
+    owner.post(&format!("/api/runs/{run}/approve"), json!({"questions": [1, 2]})).is(200);
+    let newest = &owner.list("/api/audit?limit=1")[0];
+    let next =
+        &owner.list(&format!("/api/audit?limit=1&before={}", newest["at"].as_str().unwrap()))[0];
+    assert!(next["action"] == "approve" && next["detail"] != newest["detail"], "{next}");
+}
