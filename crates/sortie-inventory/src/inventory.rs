@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use indexmap::IndexMap;
+use sortie_syntax::mask::Masker;
 use sortie_syntax::template::LocalFiles;
 use sortie_syntax::vault::Vault;
 use sortie_syntax::{Diagnostics, Source, Value};
 
 use crate::AnsibleSettings;
-use sortie_syntax::mask::Masker;
-
 use crate::vars::{Layer, VarReads};
 
 /// A host's number. Numbers are dense and follow the order in which hosts were first named.
@@ -76,7 +75,7 @@ pub struct Inventory {
     pub(crate) local_files: Arc<LocalFiles>,
     /// The sources that were decrypted, as they are on disk.
     pub(crate) encrypted_sources: Vec<Arc<Source>>,
-    /// Set by [`Inventory::guard_secrets`]. It finds the passwords and the decrypted values.
+    /// Set by [`crate::LoadOptions::guards_secrets`]. It finds the passwords and the decrypted values.
     pub(crate) guarded: Option<OnceLock<Masker>>,
     /// Each layer once.
     pub(crate) layers: Vec<Arc<Layer>>,

@@ -121,6 +121,7 @@ impl Config {
             folder: options.folder.clone(),
             settings: Arc::new(self.ansible.settings(user.map(String::as_str), key.is_some())?),
             vault: Arc::new(vault_passwords::vault(options, self.password_files(options))?),
+            guards_secrets: options.guards_secrets,
             ..LoadOptions::default()
         })
     }

@@ -60,11 +60,7 @@ pub fn finish_inventory(
     options: &Options,
     plan: Option<&Plan>,
 ) -> Result<Arc<Inventory>, Diagnostics> {
-    let mut inventory = loaded.finish(&vars_folders(options, &config_of(options, plan)?, plan))?;
-    if options.guards_secrets {
-        inventory.guard_secrets();
-    }
-    Ok(Arc::new(inventory))
+    Ok(Arc::new(loaded.finish(&vars_folders(options, &config_of(options, plan)?, plan))?))
 }
 
 pub fn config_of(options: &Options, plan: Option<&Plan>) -> Result<Config, Diagnostic> {

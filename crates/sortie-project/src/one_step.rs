@@ -9,7 +9,7 @@ use sortie_syntax::yaml::{self, Kind, Node, Style};
 use sortie_syntax::{Diagnostic, Diagnostics, Source, Span};
 
 use crate::options::Exec;
-use crate::plans::load_tree;
+use crate::plans::{load_tree, parse_tree};
 
 /// The name of the listing that events and reports show as the step's source. It is never parsed.
 const LISTING: &str = "the command line";
@@ -50,9 +50,8 @@ pub fn exec(selector: &str, exec: &Exec, folder: &Path) -> Result<Arc<Plan>, Dia
 }
 
 fn parse_step(text: &str) -> Result<Node, Diagnostics> {
-    let (source, mut problems) = (Source::new(STEP_SOURCE, text), Diagnostics::new());
-    let step =
-        yaml::parse(&source, &mut problems).filter(|_| !problems.has_errors()).ok_or(problems)?;
+    let source = Source::new(STEP_SOURCE, text);
+    let step = parse_tree(&source)?;
     if step.as_map().is_none_or(<[_]>::is_empty) {
         return Err(Diagnostic::error("usage::exec", "`--step` takes one step, as a YAML map")
             .at(&Span::whole(&source), "")

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sortie_plan::{MAX_PLAN_BYTES, Plan, PlanFiles, absolute};
-use sortie_syntax::yaml::Node;
+use sortie_syntax::yaml::{self, Node};
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
 use crate::libraries::{InCheckout, Libraries};
@@ -20,6 +20,12 @@ pub fn load_plan(path: &Path) -> Result<Arc<Plan>, Diagnostics> {
     let files =
         PlanFiles { read: &read, library: &|name| libraries.folder(name), ..PlanFiles::ON_DISK };
     Plan::load_with(path, &sortie_actions::ALL, files)
+}
+
+/// Parses the text of a plan, or of a step, that is in no file.
+pub(crate) fn parse_tree(source: &Arc<Source>) -> Result<Node, Diagnostics> {
+    let mut problems = Diagnostics::new();
+    yaml::parse(source, &mut problems).filter(|_| !problems.has_errors()).ok_or(problems)
 }
 
 /// Loads a plan that is in no file. Its local paths are relative to `folder`.

@@ -10,7 +10,7 @@ use sortie_journal::event::RunKind;
 use sortie_plan::{Given, Plan, PlanFiles, list_among};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::template::template_on_disk;
-use sortie_syntax::{Diagnostic, Diagnostics, Source, value, yaml};
+use sortie_syntax::{Diagnostic, Diagnostics, Source, value};
 
 use crate::compiled::{Compiled, Inputs};
 use crate::config::Config;
@@ -163,10 +163,8 @@ impl Recipe {
         match &self.work {
             Work::Plan(path) => plans::load_plan(&resolve(folder, path)),
             Work::Piped(text) => {
-                let (source, mut problems) =
-                    (Source::new(inputs::STDIN_NAME, &**text), Diagnostics::new());
-                let root = yaml::parse(&source, &mut problems).filter(|_| !problems.has_errors());
-                plans::load_tree(&root.ok_or(problems)?, folder)
+                let source = Source::new(inputs::STDIN_NAME, &**text);
+                plans::load_tree(&plans::parse_tree(&source)?, folder)
             }
             Work::Ping(selector) => one_step::ping(selector, folder),
             Work::Facts(selector) => one_step::facts(selector, folder),
@@ -211,9 +209,6 @@ impl Recipe {
             LoadedSources::read(&sources, &config.load_options(&self.options)?).finish(&folders)?;
         if self.remote_localhost {
             inventory.keep_localhost_remote();
-        }
-        if options.guards_secrets {
-            inventory.guard_secrets();
         }
         let retention = config.retention();
         Ok(Inputs {

@@ -118,11 +118,12 @@ pub(crate) fn open_questions(call: &Call, run: &Run) -> Result<Vec<Question>, Jo
 }
 
 /// Answers the questions with these numbers. Without any, it answers the only question that can be meant.
+/// Returns the run's id, and the questions that it answered.
 pub(crate) fn answer(
     call: &Call,
     numbers: &[u32],
     approved: bool,
-) -> Result<Vec<Question>, Problem> {
+) -> Result<(String, Vec<Question>), Problem> {
     call.entry.borrow_mut().action = if approved { Action::Approve } else { Action::Deny };
     let run = call.run()?;
     let (id, mut questions) = (&run.summary.id, open_questions(call, &run)?);
@@ -148,7 +149,7 @@ pub(crate) fn answer(
     for _ in (0..ANSWER_POLLS).take_while(|_| open_questions(call, &run).is_ok_and(is_open)) {
         std::thread::sleep(POLL);
     }
-    Ok(questions)
+    Ok((run.summary.id, questions))
 }
 
 pub(crate) fn cancel(call: &Call, kill: bool) -> Result<String, Problem> {

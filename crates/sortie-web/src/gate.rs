@@ -41,7 +41,7 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
     let unknown = |code: &'static str, message: &'static str| {
         move |request: HttpRequest| async move {
             let problem = Problem::new(code, message, "/api/openapi.json describes the API");
-            refusal(request.uri().path(), &problem)
+            refuse(request.uri().path(), None, None, &problem)
         }
     };
     router
@@ -59,7 +59,8 @@ async fn guard(State(site): State<Arc<Site>>, request: HttpRequest, next: Next) 
         next.run(request).await
     } else {
         let help = "`sortie serve --url` gives it its name";
-        refusal(path, &Problem::new("serve::host", "the server does not go by this name", help))
+        let problem = Problem::new("serve::host", "the server does not go by this name", help);
+        refuse(path, None, None, &problem)
     };
     let status = response.status();
     let headers = [
@@ -77,14 +78,20 @@ async fn guard(State(site): State<Arc<Site>>, request: HttpRequest, next: Next) 
     response
 }
 
-/// Answers somebody who is not known.
-fn refusal(path: &str, problem: &Problem) -> Response {
-    let problem =
-        Problem { diagnostics: Library::default().redact(&problem.diagnostics), ..*problem };
+/// Without a request no plan is known, so no excerpt is shown.
+fn refuse(
+    path: &str,
+    request: Option<&Request>,
+    call: Option<&Call>,
+    problem: &Problem,
+) -> Response {
+    let empty = Library::default();
+    let library = request.map_or(&empty, |request| &request.library);
+    let problem = Problem { diagnostics: library.redact(&problem.diagnostics), ..*problem };
     if path.starts_with("/api/") {
         api::refusal(&problem)
     } else {
-        pages::problem::page(None, None, &problem)
+        pages::problem::page(request, call, &problem)
     }
 }
 
@@ -116,19 +123,20 @@ async fn serve(
         };
         site.limits.run(route.pool, work).await
     };
-    answer.await.unwrap_or_else(|problem| refusal(route.path, &problem))
+    answer.await.unwrap_or_else(|problem| refuse(route.path, None, None, &problem))
 }
 
 fn answer(request: &Request, route: &Route, client: IpAddr) -> Response {
     let (call, handler) = match route.handler {
         Handler::Open(handler) => {
             let answer = request.site.limits.count_stranger(client).and_then(|()| handler(request));
-            return answer.unwrap_or_else(|problem| refuse(request, None, &problem));
+            return answer
+                .unwrap_or_else(|problem| refuse(route.path, Some(request), None, &problem));
         }
         Handler::Guarded(role, action, handler) => {
             match admit(request, route, client, role, action) {
                 Ok(call) => (call, handler),
-                Err(problem) => return refuse(request, None, &problem),
+                Err(problem) => return refuse(route.path, Some(request), None, &problem),
             }
         }
     };
@@ -143,16 +151,8 @@ fn answer(request: &Request, route: &Route, client: IpAddr) -> Response {
             call.entry.borrow_mut().detail = Some(route.path.to_owned());
             call.audit_refusal(&problem);
         }
-        refuse(request, Some(&call), &problem)
+        refuse(route.path, Some(request), Some(&call), &problem)
     })
-}
-
-fn refuse(request: &Request, call: Option<&Call>, problem: &Problem) -> Response {
-    let problem = Problem { diagnostics: request.library.redact(&problem.diagnostics), ..*problem };
-    match request.uri.path().starts_with("/api/") {
-        true => api::refusal(&problem),
-        false => pages::problem::page(Some(request), call, &problem),
-    }
 }
 
 /// Finds out who asks.

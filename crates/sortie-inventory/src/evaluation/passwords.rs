@@ -10,11 +10,6 @@ use crate::vars::{BECOME_PASSWORD, HIDDEN, PASSWORD};
 use crate::{HostId, Inventory};
 
 impl Inventory {
-    /// Keeps selectors from spelling a secret out, for a person who may write one but can't read the inventory.
-    pub fn guard_secrets(&mut self) {
-        self.guarded = Some(Default::default());
-    }
-
     pub(crate) fn is_guarded_secret(self: &Arc<Self>, text: &str) -> bool {
         let secrets = || {
             let masker = Masker::default();

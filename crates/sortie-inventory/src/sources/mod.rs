@@ -73,13 +73,15 @@ pub struct LoadOptions {
     pub settings: Arc<AnsibleSettings>,
     /// A source that is a program or a service is refused, as in a test.
     pub files_only: bool,
+    /// Keeps selectors from spelling a secret out, for a person who may write one but can't read the inventory.
+    pub guards_secrets: bool,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        let (environment, folder, vault, settings, files_only) = Default::default();
+        let (environment, folder, vault, settings, files_only, guards_secrets) = Default::default();
         let timeout = Duration::from_secs(60);
-        LoadOptions { timeout, environment, folder, vault, settings, files_only }
+        LoadOptions { timeout, environment, folder, vault, settings, files_only, guards_secrets }
     }
 }
 
@@ -105,6 +107,7 @@ pub struct LoadedSources {
     builder: Builder,
     /// The sources' folders, which may have `group_vars/` and `host_vars/`.
     folders: Vec<PathBuf>,
+    guards_secrets: bool,
 }
 
 impl LoadedSources {
@@ -125,13 +128,13 @@ impl LoadedSources {
                 _ => {}
             }
         }
-        LoadedSources { builder: loader.builder, folders }
+        LoadedSources { builder: loader.builder, folders, guards_secrets: options.guards_secrets }
     }
 
     /// Adds the `group_vars/` and `host_vars/` beside the sources, and then those in `vars_folders`. Later folders take
     /// precedence.
     pub fn finish(self, vars_folders: &[PathBuf]) -> Result<Inventory, Diagnostics> {
-        let LoadedSources { builder, mut folders } = self;
+        let LoadedSources { builder, mut folders, guards_secrets } = self;
         folders.extend_from_slice(vars_folders);
         // If a folder is named twice, the later position decides its precedence, so it is read only there.
         let mut seen = IndexSet::new();
@@ -140,7 +143,9 @@ impl LoadedSources {
         folders.reverse();
         match builder.finish(&folders) {
             (_, diagnostics) if diagnostics.has_errors() => Err(diagnostics),
-            (inventory, _) => Ok(inventory),
+            (inventory, _) => {
+                Ok(Inventory { guarded: guards_secrets.then(Default::default), ..inventory })
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Leases as file locks, which the kernel releases when their process dies.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+
+use sortie_system::lock::lock_file;
 
 use crate::database::Lease;
 use crate::error::JournalError;
@@ -17,7 +19,7 @@ pub(super) struct FileLock {
 impl FileLock {
     /// Returns None if the lock is held.
     pub(super) fn take(path: &Path) -> Result<Option<Self>, JournalError> {
-        let file = create(path).map_err(JournalError::at(path))?;
+        let file = lock_file(path).map_err(JournalError::at(path))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { file, path: path.to_owned() })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -29,13 +31,6 @@ impl FileLock {
         File::open(path)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
-}
-
-fn create(path: &Path) -> io::Result<File> {
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    }
-    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 impl Lease for FileLock {

@@ -17,19 +17,20 @@ pub struct Seal(InputHashes);
 
 impl Seal {
     pub fn of(compiled: &Compiled) -> Result<Self, Diagnostic> {
-        Self::salted(compiled, format!("{:032x}", fastrand::u128(..)))
+        Self::salted(compiled, &ProjectPaths::of(compiled), format!("{:032x}", fastrand::u128(..)))
     }
 
-    fn salted(compiled: &Compiled, salt: String) -> Result<Self, Diagnostic> {
-        let (paths, mut uploads) = (ProjectPaths::of(compiled), Uploads::new(&compiled.program));
+    fn salted(compiled: &Compiled, paths: &ProjectPaths, salt: String) -> Result<Self, Diagnostic> {
+        let mut uploads = Uploads::new(&compiled.program);
         let review = walk::review(compiled);
-        InputHashes::of(compiled, &review, &paths, salt, Path::new(""), &mut uploads).map(Self)
+        InputHashes::of(compiled, &review, paths, salt, Path::new(""), &mut uploads).map(Self)
     }
 
     /// Fails if any input has changed.
     pub fn verify(&self, compiled: &Compiled) -> Result<(), Diagnostics> {
-        let Self(now) = Self::salted(compiled, self.0.salt.clone())?;
-        let differences = self.0.differences(&now, compiled, &ProjectPaths::of(compiled));
+        let paths = ProjectPaths::of(compiled);
+        let Self(now) = Self::salted(compiled, &paths, self.0.salt.clone())?;
+        let differences = self.0.differences(&now, compiled, &paths);
         if differences.is_empty() {
             return Ok(());
         }

@@ -120,8 +120,8 @@ pub(crate) fn approve(call: &Call) -> Result<Response, Problem> {
         deny: bool,
     }
     let Body { questions, deny } = call.json()?;
-    let answered = actions::answer(call, &questions, !deny)?;
-    Ok(reply(&json!({"run": call.run()?.summary.id, "answered": describe(&answered)})))
+    let (run, answered) = actions::answer(call, &questions, !deny)?;
+    Ok(reply(&json!({"run": run, "answered": describe(&answered)})))
 }
 
 pub(crate) fn cancel(call: &Call) -> Result<Response, Problem> {

@@ -1,6 +1,6 @@
 //! The form that launches a plan.
 
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use sortie_daemon::{Input, given};
@@ -11,6 +11,7 @@ use sortie_project::inputs::{bind_for_inventory, load_inventory};
 use sortie_syntax::{Diagnostics, value};
 use sortie_text::{clean, count, fit};
 
+use super::run::go_to;
 use super::{layout, rows};
 use crate::access::Secret;
 use crate::actions;
@@ -46,7 +47,7 @@ pub(crate) fn submit(call: &Call) -> Result<Response, Problem> {
     // A second click starts nothing, but the same form with other values does.
     let key = fields.get("key").map(|key| actions::hash(&json!([key, input])));
     let problem = match actions::launch(call, form.served, input, key.as_deref()) {
-        Ok((run, _)) => return Ok(Redirect::to(&format!("/runs/{run}")).into_response()),
+        Ok((run, _)) => return Ok(go_to(&run)),
         Err(problem) => problem,
     };
     call.audit_refusal(&problem);

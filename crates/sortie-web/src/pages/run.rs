@@ -97,8 +97,9 @@ pub(crate) fn follow_preview(call: &Call) -> Result<Response, Problem> {
 pub(crate) fn approve(call: &Call) -> Result<Response, Problem> {
     let form = call.form();
     let numbers = form.all("question").map(str::parse).collect::<Result<Vec<_>, _>>();
-    actions::answer(call, &numbers.map_err(Problem::bad_request)?, form.get("deny").is_none())?;
-    Ok(go_to(&call.run()?.summary.id))
+    let numbers = numbers.map_err(Problem::bad_request)?;
+    let (run, _) = actions::answer(call, &numbers, form.get("deny").is_none())?;
+    Ok(go_to(&run))
 }
 
 pub(crate) fn cancel(call: &Call) -> Result<Response, Problem> {
