@@ -11,8 +11,8 @@ use sortie_journal::{Action, AuditEntry, JournalError};
 use sortie_project::Recipe;
 
 use crate::call::{Call, Run};
-use crate::library::Served;
 use crate::problem::Problem;
+use crate::snapshot::Served;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How often a request looks for the run that its twin is starting.
@@ -103,7 +103,7 @@ fn has_begun(call: &Call, id: &str, request: &str) -> Result<bool, Problem> {
 }
 
 fn submit(call: &Call, served: &Served, run: &str, work: Work) -> Result<Option<Value>, Problem> {
-    let in_force = call.library.in_force()?;
+    let in_force = call.snapshot.in_force()?;
     let (by, plan) = (call.person.operator.clone(), in_force.plan_name(&served.path));
     let audit = Some(AuditEntry { run: Some(run.to_owned()), ..call.entry.borrow().clone() });
     Ok(in_force.submit(Order { run: run.to_owned(), by, plan, work, audit })?)
@@ -159,7 +159,7 @@ pub(crate) fn cancel(call: &Call, kill: bool) -> Result<String, Problem> {
     call.site.log_audit(&call.entry.borrow());
     if kill && summary.status != RunStatus::Running {
         let killing =
-            sortie_engine::kill_abandoned(&store, &summary.id, call.library.in_force()?.folder());
+            sortie_engine::kill_abandoned(&store, &summary.id, call.snapshot.in_force()?.folder());
         tokio::runtime::Handle::current().block_on(killing).map_err(|it| it.into_diagnostics())?;
     }
     Ok(summary.id)
@@ -173,7 +173,7 @@ pub(crate) fn resume(
 ) -> Result<Option<Value>, Problem> {
     let id = &run.summary.id;
     let served =
-        run.plan.as_ref().and_then(|name| call.library.plans.get(name)).ok_or_else(|| {
+        run.plan.as_ref().and_then(|name| call.snapshot.plans.get(name)).ok_or_else(|| {
             let help = format!("`sortie resume {id}` resumes it at a terminal");
             Problem::new(
                 "serve::conflict",
@@ -189,6 +189,6 @@ pub(crate) fn resume(
     let diagnostics =
         serde_json::from_value::<Vec<_>>(decision["diagnostics"].take()).unwrap_or_default();
     decision["diagnostics"] =
-        json!(Vec::from_iter(call.library.redact(&diagnostics.into_iter().collect())));
+        json!(Vec::from_iter(call.snapshot.redact(&diagnostics.into_iter().collect())));
     Ok(Some(decision))
 }

@@ -11,9 +11,9 @@ use sortie_journal::{AuditEntry, JournalError, Role, RunSummary, Store};
 use sortie_text::fit;
 
 use crate::access::{Person, Proof};
-use crate::library::{Library, Served};
 use crate::problem::Problem;
 use crate::site::Site;
+use crate::snapshot::{Served, Snapshot};
 
 /// The most that the audit log keeps of a text that a client chose.
 const AUDITED_COLUMNS: usize = 1000;
@@ -21,7 +21,7 @@ const AUDITED_COLUMNS: usize = 1000;
 /// Any request.
 pub(crate) struct Request {
     pub site: Arc<Site>,
-    pub library: Arc<Library>,
+    pub snapshot: Arc<Snapshot>,
     pub uri: Uri,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -105,15 +105,15 @@ impl Call<'_> {
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Served> {
-        self.library.plans.values().filter(|it| self.person.may(Role::Viewer, Some(&it.name)))
+        self.snapshot.plans.values().filter(|it| self.person.may(Role::Viewer, Some(&it.name)))
     }
 
     /// The plan with this name, or the only one whose name ends so.
     pub fn plan(&self, name: &str) -> Result<&Served, Problem> {
-        let exact = self.library.plans.get(name).map(|served| vec![served]);
+        let exact = self.snapshot.plans.get(name).map(|served| vec![served]);
         let ends_so =
             |served: &&Served| !name.is_empty() && Path::new(&served.name).ends_with(name);
-        self.library.in_force()?;
+        self.snapshot.in_force()?;
         let [served] = exact.unwrap_or_else(|| self.plans().filter(ends_so).collect())[..] else {
             let help = "the page of plans and `GET /api/plans` have their names";
             return Err(Problem::new(
@@ -135,10 +135,10 @@ impl Call<'_> {
         let summary = match self.site.store().find(id) {
             // The error would list runs that the person may not see.
             Err(JournalError::Ambiguous { .. }) => None,
-            found => Some(found?).filter(|run| self.library.shows_project(project_of(run))),
+            found => Some(found?).filter(|run| self.snapshot.shows_project(project_of(run))),
         };
         let summary = summary.ok_or_else(|| JournalError::NoSuchRun(id.to_owned()))?;
-        let plan = self.library.name_of_run(&summary);
+        let plan = self.snapshot.name_of_run(&summary);
         let mut entry = self.entry.borrow_mut();
         (entry.run, entry.plan) = (Some(summary.id.clone()), plan.clone());
         entry.project = project_of(&summary).map(str::to_owned);
@@ -146,8 +146,8 @@ impl Call<'_> {
     }
 
     pub fn visible(&self, summary: RunSummary) -> Option<Run> {
-        let plan = self.library.name_of_run(&summary);
-        let is_shown = self.library.shows_project(project_of(&summary));
+        let plan = self.snapshot.name_of_run(&summary);
+        let is_shown = self.snapshot.shows_project(project_of(&summary));
         (is_shown && self.person.may(Role::Viewer, plan.as_deref()))
             .then_some(Run { summary, plan })
     }

@@ -15,11 +15,11 @@ use sortie_daemon::{Level, LogLine};
 use sortie_journal::{Action, AuditEntry};
 
 use crate::call::{Call, Request};
-use crate::library::Library;
 use crate::limits::MAX_BODY_BYTES;
 use crate::problem::Problem;
 use crate::routes::{Handler, MONITORING, ROUTES, Route};
 use crate::site::Site;
+use crate::snapshot::Snapshot;
 use crate::{api, pages};
 
 type HttpRequest = axum::extract::Request;
@@ -85,9 +85,9 @@ fn refuse(
     call: Option<&Call>,
     problem: &Problem,
 ) -> Response {
-    let empty = Library::default();
-    let library = request.map_or(&empty, |request| &request.library);
-    let problem = Problem { diagnostics: library.redact(&problem.diagnostics), ..*problem };
+    let empty = Snapshot::default();
+    let snapshot = request.map_or(&empty, |request| &request.snapshot);
+    let problem = Problem { diagnostics: snapshot.redact(&problem.diagnostics), ..*problem };
     if path.starts_with("/api/") {
         api::refusal(&problem)
     } else {
@@ -118,8 +118,8 @@ async fn serve(
             })?;
         let own = site.clone();
         let work = move || {
-            let (library, uri, headers) = (own.library()?, parts.uri, parts.headers);
-            Ok(answer(&Request { site: own, library, uri, headers, body, id }, route, client))
+            let (snapshot, uri, headers) = (own.snapshot()?, parts.uri, parts.headers);
+            Ok(answer(&Request { site: own, snapshot, uri, headers, body, id }, route, client))
         };
         site.limits.run(route.pool, work).await
     };
@@ -163,9 +163,9 @@ fn admit<'a>(
     role: sortie_journal::Role,
     action: Action,
 ) -> Result<Call<'a>, Problem> {
-    let Request { site, library, headers, .. } = request;
+    let Request { site, snapshot, headers, .. } = request;
     let proof = site.access.proof(headers);
-    let person = proof.as_ref().map(|it| site.access.identify(&it.secret, library)).transpose()?;
+    let person = proof.as_ref().map(|it| site.access.identify(&it.secret, snapshot)).transpose()?;
     let is_write = route.method != Method::GET;
     let (Some(proof), Some(person)) = (proof.clone(), person.flatten()) else {
         site.limits.count_stranger(client)?;
@@ -183,7 +183,7 @@ fn admit<'a>(
         let help = "a program sends `Authorization: Bearer TOKEN`, with a token from `sortie token create`";
         return Err(Problem::new("serve::anonymous", message, help));
     };
-    let project = library.project().map(str::to_owned);
+    let project = snapshot.project().map(str::to_owned);
     let entry = AuditEntry { project, ..AuditEntry::new(&person.operator, action) };
     site.limits.count(&entry.user, action != Action::View)?;
     let is_own = site.access.address.is_own_origin(headers).unwrap_or(!proof.is_cookie);

@@ -23,7 +23,7 @@ pub(crate) fn filter(call: &Call, query: &Fields) -> Result<RunFilter, Problem> 
             }
             "plan" => {
                 let plan = call.plan(text).map_or(text, |served| &served.name);
-                filter.plan = call.library.journal_names(plan, &call.site.daemon);
+                filter.plan = call.snapshot.journal_names(plan, &call.site.daemon);
             }
             "host" => filter.host = Some(text.to_owned()),
             "user" => filter.user = Some(text.to_owned()),
@@ -46,7 +46,7 @@ pub(crate) fn filter(call: &Call, query: &Fields) -> Result<RunFilter, Problem> 
 
 /// The newest runs that match.
 pub(crate) fn runs(call: &Call, mut filter: RunFilter, limit: usize) -> Result<Vec<Run>, Problem> {
-    filter.projects = call.library.shown_projects();
+    filter.projects = call.snapshot.shown_projects();
     let (mut runs, mut batch) = (Vec::new(), limit);
     loop {
         let found = call.site.store().runs(RunQuery::Matching { filter: &filter, limit: batch })?;
@@ -60,7 +60,7 @@ pub(crate) fn runs(call: &Call, mut filter: RunFilter, limit: usize) -> Result<V
 }
 
 pub(crate) fn runs_of_plan(call: &Call, plan: &str, limit: usize) -> Result<Vec<Run>, Problem> {
-    let plan = call.library.journal_names(plan, &call.site.daemon);
+    let plan = call.snapshot.journal_names(plan, &call.site.daemon);
     runs(call, RunFilter { plan, ..RunFilter::default() }, limit)
 }
 
@@ -75,11 +75,11 @@ pub(crate) fn audit(call: &Call, limit: usize) -> Result<Vec<AuditEntry>, Proble
         let is_last = found.len() < BATCH;
         for mut entry in found {
             before = entry.at;
-            if !call.library.shows_project(entry.project.as_deref()) {
+            if !call.snapshot.shows_project(entry.project.as_deref()) {
                 continue;
             }
             if let (None, Some(run)) = (&entry.plan, &entry.run) {
-                entry.plan = store.run(run)?.and_then(|run| call.library.name_of_run(&run));
+                entry.plan = store.run(run)?.and_then(|run| call.snapshot.name_of_run(&run));
             }
             entries.extend(call.person.may(Role::Viewer, entry.plan.as_deref()).then_some(entry));
             if entries.len() == limit {

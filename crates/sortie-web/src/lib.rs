@@ -12,7 +12,6 @@ mod cache;
 mod call;
 mod gate;
 mod history;
-mod library;
 mod limits;
 mod listener;
 mod live;
@@ -23,6 +22,7 @@ mod report;
 mod routes;
 mod server;
 mod site;
+mod snapshot;
 mod views;
 
 pub use access::Secret;

@@ -50,7 +50,7 @@ impl Server {
         let (server, store, link) = (daemon.owner(), daemon.store().clone(), Secret::generate()?);
         let site =
             Arc::new(Site::new(daemon, Access { address: self.address, server, link, store }));
-        site.read_library()?;
+        site.read_snapshot()?;
         let origin = &site.access.address.origin;
         let own = Some(format!(" ({bound})")).filter(|_| !origin.ends_with(&bound.to_string()));
         let message = format!("listening on {origin}{}", own.unwrap_or_default());
@@ -63,7 +63,7 @@ impl Server {
             while site.daemon.in_force().is_none() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
-            if tokio::task::block_in_place(|| site.library()).is_ok_and(|it| it.team.is_none()) {
+            if tokio::task::block_in_place(|| site.snapshot()).is_ok_and(|it| it.team.is_none()) {
                 show_link(&format!(
                     "{}/login?token={}",
                     site.access.address.origin, site.access.link.0

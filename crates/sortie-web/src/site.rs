@@ -11,10 +11,10 @@ use sortie_syntax::{Diagnostic, Diagnostics};
 
 use crate::access::Access;
 use crate::cache::{Cache, Fresh};
-use crate::library::Library;
 use crate::limits::Limits;
 use crate::live::{Feed, Follower};
 use crate::problem::Problem;
+use crate::snapshot::Snapshot;
 
 const REREAD: Duration = Duration::from_secs(1);
 
@@ -27,14 +27,14 @@ pub(crate) struct Site {
     pub feeds: Cache<Feed>,
     /// For the hosts that a form shows while somebody types.
     pub inventories: Cache<OnceLock<Result<Option<Arc<Inventory>>, Diagnostics>>>,
-    library: Fresh<Library>,
+    snapshot: Fresh<Snapshot>,
     /// The latest reason why the settings do not load.
     logged: Mutex<String>,
 }
 
 impl Site {
     pub fn new(daemon: Handle, access: Access) -> Self {
-        let (followers, feeds, inventories, library, logged) = Default::default();
+        let (followers, feeds, inventories, snapshot, logged) = Default::default();
         Self {
             daemon,
             access,
@@ -42,7 +42,7 @@ impl Site {
             followers,
             feeds,
             inventories,
-            library,
+            snapshot,
             logged,
         }
     }
@@ -51,16 +51,16 @@ impl Site {
         self.daemon.store()
     }
 
-    pub fn read_library(&self) -> Result<Arc<Library>, Diagnostic> {
+    pub fn read_snapshot(&self) -> Result<Arc<Snapshot>, Diagnostic> {
         let commit = self.daemon.in_force().and_then(|it| it.commit());
         let is_current =
-            |library: &Library| library.in_force().ok().and_then(|it| it.commit()) == commit;
-        self.library.get(REREAD, is_current, || Library::read(&self.daemon))
+            |snapshot: &Snapshot| snapshot.in_force().ok().and_then(|it| it.commit()) == commit;
+        self.snapshot.get(REREAD, is_current, || Snapshot::read(&self.daemon))
     }
 
     /// Only the log gets the cause, since nobody can be told from a stranger without the settings.
-    pub fn library(&self) -> Result<Arc<Library>, Problem> {
-        self.read_library().map_err(|error| {
+    pub fn snapshot(&self) -> Result<Arc<Snapshot>, Problem> {
+        self.read_snapshot().map_err(|error| {
             let cause = Diagnostics::from(error).to_string();
             if std::mem::replace(&mut *self.logged.lock(), cause.clone()) != cause {
                 self.daemon.log(LogLine::new(Level::Error, "settings_rejected", cause));

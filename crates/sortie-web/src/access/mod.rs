@@ -12,7 +12,7 @@ pub(crate) use person::Person;
 pub use secret::Secret;
 
 use crate::address::{self, Address};
-use crate::library::Library;
+use crate::snapshot::Snapshot;
 
 /// The cookie of a sign-in.
 pub(crate) const SESSION: &str = "session";
@@ -43,26 +43,26 @@ impl Access {
         Some(Proof { secret: Secret(bearer.or_else(|| self.cookie(headers, SESSION))?), is_cookie })
     }
 
-    pub fn is_link(&self, secret: &Secret, library: &Library) -> bool {
-        library.team.is_none() && secret.hash() == self.link.hash()
+    pub fn is_link(&self, secret: &Secret, snapshot: &Snapshot) -> bool {
+        snapshot.team.is_none() && secret.hash() == self.link.hash()
     }
 
     pub fn identify(
         &self,
         secret: &Secret,
-        library: &Library,
+        snapshot: &Snapshot,
     ) -> Result<Option<Person>, JournalError> {
-        if self.is_link(secret, library) {
+        if self.is_link(secret, snapshot) {
             return Ok(Some(Person::owner(self.store.operator())));
         }
         Ok(self.store.credentials().find(&secret.hash())?.and_then(|found| match found {
             Credential::Token(token)
-                if token.project.as_ref().is_none_or(|it| library.has_project(it)) =>
+                if token.project.as_ref().is_none_or(|it| snapshot.has_project(it)) =>
             {
                 Person::of_token(token)
             }
             Credential::SignIn(sign_in) if sign_in.server == self.server => {
-                person_of(sign_in, library)
+                person_of(sign_in, snapshot)
             }
             _ => None,
         }))
@@ -89,9 +89,9 @@ impl Access {
 }
 
 /// Roles are looked up for each request, so an edit of `sortie.toml` also applies to those who have signed in.
-pub(crate) fn person_of(sign_in: SignIn, library: &Library) -> Option<Person> {
+pub(crate) fn person_of(sign_in: SignIn, snapshot: &Snapshot) -> Option<Person> {
     let SignIn { operator, issuer, groups, .. } = sign_in;
-    match (issuer, &library.team) {
+    match (issuer, &snapshot.team) {
         (None, None) => Some(Person::owner(operator)),
         (Some(issuer), Some(team)) if issuer == team.oidc.issuer.0 => {
             Some(Person::of_groups(operator, &groups, team))

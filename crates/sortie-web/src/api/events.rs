@@ -77,7 +77,7 @@ impl Watcher {
     }
 
     fn check_access(&self, after: Position) -> Result<Next, Problem> {
-        let person = self.site.access.identify(&self.secret, &*self.site.library()?)?;
+        let person = self.site.access.identify(&self.secret, &*self.site.snapshot()?)?;
         let may_view = person.is_some_and(|it| it.may(Role::Viewer, self.run.plan.as_deref()));
         Ok(if may_view { Next::Events(":\n\n".into(), after) } else { Next::End })
     }

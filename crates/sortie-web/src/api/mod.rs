@@ -43,11 +43,11 @@ pub(crate) fn openapi(_: &Call) -> Result<Response, Problem> {
 }
 
 pub(crate) fn plans(call: &Call) -> Result<Response, Problem> {
-    let commit = call.library.in_force()?.commit();
+    let commit = call.snapshot.in_force()?.commit();
     let plans = call.plans().map(|served| {
         let mut plan = served.describe();
         plan["commit"] = json!(commit);
-        plan["diagnostics"] = json!(Vec::from_iter(call.library.redact(&served.diagnostics)));
+        plan["diagnostics"] = json!(Vec::from_iter(call.snapshot.redact(&served.diagnostics)));
         plan
     });
     Ok(reply(&Vec::from_iter(plans)))

@@ -16,8 +16,8 @@ use super::{layout, rows};
 use crate::access::Secret;
 use crate::actions;
 use crate::call::{Call, Fields};
-use crate::library::Served;
 use crate::problem::Problem;
+use crate::snapshot::Served;
 
 /// For how many seconds the hosts that are shown come from one reading of the inventory.
 const INVENTORY_SECONDS: i64 = 20;
@@ -112,7 +112,7 @@ impl<'a> Form<'a> {
             "plan": self.served.describe(),
             "fields": Vec::from_iter(fields),
             "key": Secret::generate()?.hash(),
-            "diagnostics": rows::diagnostics(&self.call.library.redact(general)),
+            "diagnostics": rows::diagnostics(&self.call.snapshot.redact(general)),
             "git": super::plans::git_state(self.call),
         });
         layout::page(self.call, "launch.html", context)
@@ -155,7 +155,7 @@ impl<'a> Form<'a> {
 
     /// Says which hosts a selector matches, in the inventory that the other params lead to.
     fn hosts(&self, selector: &str) -> Result<String, Diagnostics> {
-        let options = self.call.library.in_force().map_err(|it| it.diagnostics)?.options();
+        let options = self.call.snapshot.in_force().map_err(|it| it.diagnostics)?.options();
         let query = HostQuery::parse(selector, &options)?;
         if query.needs_facts() {
             return Ok("This reads facts, so a preview shows its hosts.".to_owned());

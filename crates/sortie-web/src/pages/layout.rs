@@ -39,7 +39,7 @@ pub(super) fn frame(
     }
     if let Some(call) = call {
         context["user"] = json!(call.person.operator.name());
-        context["project"] = json!(call.library.project());
+        context["project"] = json!(call.snapshot.project());
     }
     Ok(Html(markup::render(template, &context)?).into_response())
 }

@@ -37,10 +37,10 @@ pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
     });
     failed.sort_by_key(|run| std::cmp::Reverse(run.summary.started_at));
 
-    let in_force = call.library.in_force();
+    let in_force = call.snapshot.in_force();
     let firings = in_force.iter().flat_map(|it| it.next_firings());
     let firings =
-        firings.map(|(at, path, dry_run)| (at, call.library.name_of_file(&path), dry_run));
+        firings.map(|(at, path, dry_run)| (at, call.snapshot.name_of_file(&path), dry_run));
     let firings = firings.filter(|(_, plan, _)| call.person.may(Role::Viewer, Some(plan)));
     let mut drifted = with_status(call, "drift", since)?;
     // Previews that nobody went on with must not crowd out what the schedules have found.

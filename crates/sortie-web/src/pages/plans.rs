@@ -9,12 +9,12 @@ use sortie_text::clean;
 use super::{layout, rows};
 use crate::call::Call;
 use crate::history;
-use crate::library::Served;
 use crate::problem::Problem;
+use crate::snapshot::Served;
 
 /// The commit in force, and why there is no newer one. The reason may quote any plan.
 pub(super) fn git_state(call: &Call) -> Value {
-    let Ok(in_force) = call.library.in_force() else { return json!({"is_missing": true}) };
+    let Ok(in_force) = call.snapshot.in_force() else { return json!({"is_missing": true}) };
     let sees_all = call.person.may(Role::Viewer, None);
     let error =
         in_force.git_error().map(|error| if sees_all { clean(error) } else { String::new() });
@@ -30,7 +30,7 @@ fn describe(
     let mut plan = served.describe();
     plan["runs"] = json!(rows::runs(&history::runs_of_plan(call, &served.name, runs)?));
     plan["may_launch"] = json!(call.person.may(Role::Operator, Some(&served.name)));
-    plan["diagnostics"] = json!(rows::diagnostics(&call.library.redact(diagnostics)));
+    plan["diagnostics"] = json!(rows::diagnostics(&call.snapshot.redact(diagnostics)));
     Ok(plan)
 }
 
@@ -43,7 +43,7 @@ pub(crate) fn list(call: &Call) -> Result<Response, Problem> {
 pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
     let served = call.plan(call.query().require("plan")?)?;
     // Unlike the list, this reads the inventory.
-    let options = call.library.in_force()?.options();
+    let options = call.snapshot.in_force()?.options();
     let checked = sortie_review::check(std::slice::from_ref(&served.path), &[], &options, |_| {
         Default::default()
     });

@@ -18,7 +18,7 @@ pub(crate) fn page(request: Option<&Request>, call: Option<&Call>, problem: &Pro
         "status": problem.status.as_u16(),
         "reason": problem.status.canonical_reason(),
         "is_anonymous": problem.code() == "serve::anonymous",
-        "has_provider": request.is_some_and(|it| it.library.team.is_some()),
+        "has_provider": request.is_some_and(|it| it.snapshot.team.is_some()),
         "next": next.map(|it| &it.uri).and_then(Uri::path_and_query).map_or("/", |it| it.as_str()),
         "run": run.map(|run| run.summary.id),
         "diagnostics": rows::diagnostics(&problem.diagnostics),

@@ -33,14 +33,14 @@ fn choices(call: &Call, dry_run: bool) -> ResumeRequest {
 /// A refusal is part of the decision, since another choice may lift it.
 fn decision(call: &Call, run: &Run) -> Value {
     actions::resume(call, run, choices(call, true)).map(Option::unwrap_or_default).unwrap_or_else(
-        |problem| json!({"diagnostics": Vec::from_iter(call.library.redact(&problem.diagnostics))}),
+        |problem| json!({"diagnostics": Vec::from_iter(call.snapshot.redact(&problem.diagnostics))}),
     )
 }
 
 /// What the person has agreed to. A plan that was edited since is another agreement, even if the verdicts are the same.
 fn agreement(call: &Call, run: &Run, decision: &Value) -> String {
-    // The library's copy may be a second old.
-    let served = run.plan.as_ref().and_then(|name| call.library.plans.get(name));
+    // The snapshot's copy may be a second old.
+    let served = run.plan.as_ref().and_then(|name| call.snapshot.plans.get(name));
     let plan = served.and_then(|it| sortie_project::load_plan(&it.path).ok());
     let sources =
         plan.map(|plan| Vec::from_iter(plan.sources().iter().map(|(_, it)| it.text().to_owned())));

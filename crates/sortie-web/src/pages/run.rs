@@ -32,7 +32,7 @@ pub(crate) fn page(call: &Call) -> Result<Response, Problem> {
     let question = |Question { number, text, by_others, .. }: &Question| json!({"number": number, "text": fit(&clean(text), 2000), "is_for_others": *by_others && is_starter});
     let will_resume =
         summary.status == RunStatus::Interrupted && call.site.daemon.will_resume(&summary.id)?;
-    let is_served = plan.as_ref().is_some_and(|plan| call.library.plans.contains_key(plan));
+    let is_served = plan.as_ref().is_some_and(|plan| call.snapshot.plans.contains_key(plan));
     let has_stopped_short = matches!(summary.status, RunStatus::Failed | RunStatus::Interrupted);
     let has_crashed = summary.status == RunStatus::Interrupted && summary.finished_at.is_none();
     let context = json!({

@@ -24,7 +24,7 @@ fn refused(message: impl Into<String>, help: impl Into<String>) -> Problem {
 pub(crate) fn begin(request: &Request) -> Result<Response, Problem> {
     let (access, query) = (&request.site.access, request.query());
     let next = query.get("next").unwrap_or("/");
-    if let Some(team) = &request.library.team {
+    if let Some(team) = &request.snapshot.team {
         let (provider, secret) =
             (Provider::discover(&team.oidc, &access.address.origin)?, Secret::generate()?);
         let cookie = access.set_cookie(PENDING, &format!("{} {next}", secret.0), PENDING_SECONDS);
@@ -33,7 +33,7 @@ pub(crate) fn begin(request: &Request) -> Result<Response, Problem> {
         );
     }
     let token = Secret(query.get("token").unwrap_or_default().to_owned());
-    if !access.is_link(&token, &request.library) {
+    if !access.is_link(&token, &request.snapshot) {
         return Err(refused(
             "this is not the server's sign-in link",
             "`sortie serve` prints a new link each time that it starts",
@@ -48,7 +48,7 @@ pub(crate) fn finish(request: &Request) -> Result<Response, Problem> {
     let pending = access.cookie(&request.headers, PENDING).unwrap_or_default();
     let pending = pending.split_once(' ').map(|(secret, next)| (Secret(secret.to_owned()), next));
     let pending = pending.filter(|(secret, _)| query.get("state") == Some(&secret.derive("state")));
-    let Some(((secret, next), team)) = pending.zip(request.library.team.as_ref()) else {
+    let Some(((secret, next), team)) = pending.zip(request.snapshot.team.as_ref()) else {
         let help = format!("sign in again, at {}", access.address.origin);
         return Err(refused("this sign-in did not begin in this browser, or took too long", help));
     };
@@ -67,10 +67,10 @@ pub(crate) fn finish(request: &Request) -> Result<Response, Problem> {
 }
 
 fn sign_in(request: &Request, who: SignIn, next: &str) -> Result<Response, Problem> {
-    let Request { site, library, .. } = request;
-    let project = library.project().map(str::to_owned);
+    let Request { site, snapshot, .. } = request;
+    let project = snapshot.project().map(str::to_owned);
     let entry = AuditEntry { project, ..AuditEntry::new(&who.operator, Action::SignIn) };
-    if !person_of(who.clone(), library).is_some_and(|person| person.has(Role::Viewer)) {
+    if !person_of(who.clone(), snapshot).is_some_and(|person| person.has(Role::Viewer)) {
         let groups = if who.groups.is_empty() {
             "none".to_owned()
         } else {

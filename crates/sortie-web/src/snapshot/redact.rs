@@ -7,7 +7,7 @@ use sortie_plan::{MAX_PLAN_BYTES, Params};
 use sortie_syntax::mask::Masker;
 use sortie_syntax::{Diagnostic, Diagnostics, Source};
 
-use super::{Library, Served};
+use super::{Served, Snapshot};
 
 impl Served {
     /// The plan's text with its passwords and webhooks masked, or None if those can't be told from the rest.
@@ -38,7 +38,7 @@ fn may_hold_secret(text: &str) -> bool {
     names_password(text) || text.lines().any(has_webhook)
 }
 
-impl Library {
+impl Snapshot {
     /// Keeps the excerpts of served plans that hold no secret, and names every file as the site does.
     pub fn redact(&self, diagnostics: &Diagnostics) -> Diagnostics {
         let folder = self.in_force.as_ref().map_or(&*self.root, |it| it.folder());

@@ -1,4 +1,4 @@
-//! The plans that are served, the names that the site gives them, and the team's settings.
+//! What is served at one moment: the plans, the names that the site gives them, and the team's settings.
 
 mod redact;
 mod served;
@@ -21,7 +21,7 @@ pub(crate) use served::Served;
 use crate::problem::Problem;
 
 #[derive(Default)]
-pub(crate) struct Library {
+pub(crate) struct Snapshot {
     /// None until a commit has been fetched.
     in_force: Option<InForce>,
     /// The folder that names start from.
@@ -33,7 +33,7 @@ pub(crate) struct Library {
     pub team: Option<Arc<Team>>,
 }
 
-impl Library {
+impl Snapshot {
     /// If a `sortie.toml` does not load, it fails, and so lets nobody in by settings that were meant to change.
     pub fn read(daemon: &Handle) -> Result<Self, Diagnostic> {
         let (in_force, here) = (daemon.in_force(), daemon.working_folder());
@@ -49,7 +49,7 @@ impl Library {
                 && paths.iter().all(|it| canonical(it).starts_with(&config.folder))
         };
         let root = configs.iter().rev().find(holds_all).filter(|_| !is_git);
-        let mut library = Self {
+        let mut snapshot = Self {
             root: root.map_or(top.clone(), |config| config.folder.clone()),
             projects: configs
                 .iter()
@@ -62,12 +62,12 @@ impl Library {
             in_force,
         };
         for path in if paths.is_empty() { Vec::new() } else { sortie_review::find_plans(&paths) } {
-            let Some(served) = Served::load(library.name_of_file(&path), path) else { continue };
+            let Some(served) = Served::load(snapshot.name_of_file(&path), path) else { continue };
             let project = project_of(&served.path, Some(&top)).ok().flatten();
-            library.projects.extend(project.filter(|it| !library.projects.contains(it)));
-            library.plans.insert(served.name.clone(), served);
+            snapshot.projects.extend(project.filter(|it| !snapshot.projects.contains(it)));
+            snapshot.plans.insert(served.name.clone(), served);
         }
-        Ok(library)
+        Ok(snapshot)
     }
 
     pub fn in_force(&self) -> Result<&InForce, Problem> {
