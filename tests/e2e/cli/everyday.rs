@@ -1,6 +1,7 @@
 //! `eval`, `exec --step`, `run -`, and the quiet dry run.
 
 use serde_json::json;
+use sortie_fleet::{Fleet, Sudo};
 use sortie_tests::{Project, Signal};
 
 use super::{local_plan, local_project};
@@ -144,4 +145,41 @@ fn a_dry_run_goes_past_a_file_that_the_controller_would_have_made() {
     local_plan(1, steps).run(["run", "plan.yaml", "--dry-run"]).success().stdout_has("last");
     let project = local_plan(1, &steps.replace("dest: a", "dest: built/a")).file("built", "");
     project.run(["run", "plan.yaml", "--dry-run"]).code(1);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn over_ssh_a_step_runs_with_sudo_and_each_tool_sees_what_it_did() {
+    let fleet =
+        Fleet::builder().hosts(2).own_files().private_network().sudo(Sudo::NoPassword).start();
+    let project = Project::new().fleet(&fleet).file("motd", "Hello\n");
+    let (step, dest) = ("copy: {src: motd, dest: /etc/greeting, mode: '0644'}", "/etc/greeting");
+    let exec = |flags: &[&str]| project.sortie(["exec", "all", "--step", step]).args(flags).run();
+    exec(&[]).code(1).stderr_has("Permission denied");
+    exec(&["--sudo", "--dry-run"]).success().stdout_has("+Hello");
+    assert!(fleet.hosts().iter().all(|host| !host.exists(dest)));
+    exec(&["--sudo"]).success().stdout_has("changed");
+    assert!(fleet.hosts().iter().all(|host| host.read(dest) == "Hello\n"));
+
+    fleet.host("host2").write(dest, "drifted\n");
+    let piped = |flags: &[&str]| {
+        let plan = format!("{{targets: all, sudo: true, steps: [{{{step}}}]}}");
+        project.sortie(["run", "-"]).args(flags).stdin(&plan).run().success()
+    };
+    piped(&["--dry-run", "-q"]).stdout_has("-drifted").lacks("host1");
+    piped(&[]);
+    assert_eq!(fleet.host("host2").read(dest), "Hello\n");
+
+    project
+        .run(["eval", "all", "facts.hostname"])
+        .success()
+        .stdout_is("── host1\nhost1\n── host2\nhost2\n");
+
+    let mut running = project.sortie(["exec", "all", "-v", "--", "tail", "-F", dest]).spawn();
+    running.wait_for_output("host1");
+    running.wait_for_output("host2");
+    running.signal(Signal::INT);
+    running.wait_for_output("Waiting for exec on host[1-2]");
+    running.signal(Signal::INT);
+    running.wait().code(130);
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use sortie_fleet::Fleet;
 use sortie_tests::{Project, Signal};
 
 use super::{commit, edit, git};
@@ -87,6 +88,16 @@ fn only_an_update_moves_the_pin_and_a_fetched_library_works_offline() {
     assert_eq!(team.project.read("sortie.lock"), lock);
     team.forget_checkouts();
     team.project.run(["check"]).code(2).stderr_has("library::unreachable").stderr_has("repository");
+}
+
+#[test]
+#[ignore = "needs root and git"]
+fn a_file_of_the_pinned_commit_is_sent_over_ssh() {
+    let (team, fleet) = (Team::new(), Fleet::builder().own_files().private_network().start());
+    team.publish("two");
+    let project = team.project.fleet(&fleet).file("group_vars/all.yaml", "folder: /tmp");
+    project.run(["run", "plan.yaml"]).success();
+    assert_eq!(fleet.host("host1").read("/tmp/host1.said"), "one");
 }
 
 #[test]
